@@ -1,0 +1,73 @@
+//! Where messages come from. A source hands out raw batches in order, and says how far it has read.
+
+mod raw;
+
+use std::sync::Arc;
+
+pub use raw::RawBatch;
+
+use crate::Micros;
+
+/// A supply of messages. The reader threads take turns to call it.
+pub trait Source: Send {
+    /// What has been read since the last call, or `None` at the end of the input. A source without an end returns
+    /// within about 50 ms even if it has nothing, and at once when it has something and nothing more is waiting.
+    fn read(&mut self) -> Result<Option<Reading>, SourceError>;
+}
+
+/// The input cannot be read any further. The text names the input, the place and the cause.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct SourceError(pub(crate) String);
+
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Reading {
+    /// Each holds messages of one topic, those of a partition in order.
+    pub batches: Vec<RawBatch>,
+    /// The subscriptions whose progress has changed, as it stands once `batches` have been taken in.
+    pub progress: Vec<TopicProgress>,
+}
+
+/// How far one subscription (a topic, or a pattern over topics) has been read.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TopicProgress {
+    /// As in [`crate::StreamSpec::topic`].
+    pub subscription: Arc<str>,
+    /// The least frontier of its partitions. It never goes back, and no later message arrives before it.
+    pub frontier: Option<Micros>,
+    pub state: TopicState,
+    pub partitions: Vec<PartitionProgress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TopicState {
+    /// Nothing has been heard yet.
+    Connecting,
+    Readable,
+    /// No broker answers; the text is the client's last error.
+    NoBroker(String),
+    Missing,
+    Denied,
+    /// Anything else that stalls the frontier, such as a hung transaction, said as an operator needs to hear it.
+    Stalled(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct PartitionProgress {
+    pub topic: String,
+    pub partition: i32,
+    /// The broker's id of the topic, which changes when it is recreated.
+    pub topic_id: Option<String>,
+    pub next_offset: i64,
+    pub end_offset: i64,
+    pub frontier: Option<Micros>,
+    /// Offsets that retention removed before they were read. For a topic that is read from its beginning, those that
+    /// were gone at the first start count too.
+    pub skipped_messages: u64,
+    /// The last loss, as an operator needs to hear it: to retention, or to a recreated topic.
+    pub loss: Option<String>,
+}

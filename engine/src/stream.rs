@@ -1,0 +1,177 @@
+//! A typed stream: what a decoder is told to find in each message.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use chrono_tz::Tz;
+
+/// The declaration of a stream. Several may read one topic.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct StreamSpec {
+    pub name: String,
+    /// A topic, a pattern over topics if it starts with `^`, or the name of a file input.
+    pub topic: String,
+    pub columns: Vec<Column>,
+    pub undeclared: Undeclared,
+    /// The names that lead to the column holding the event time. If empty, that is the Kafka timestamp.
+    pub event_time: Vec<String>,
+    /// Told from each message's framing if not given.
+    pub format: Option<WireFormat>,
+    /// Decodes binary messages that name no schema.
+    pub writer_schema: Option<WriterSchema>,
+    pub envelope: Envelope,
+    /// Under an envelope, the paths of the columns that identify a row. If empty, the Kafka key does.
+    pub key: Vec<Vec<String>>,
+}
+
+/// A column at any depth. The items of a list and the values of a map are columns with an empty name.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Column {
+    pub name: String,
+    pub kind: ColumnType,
+    /// Its absence, where its parent is there, is a finding.
+    pub required: bool,
+    pub null_means: NullMeans,
+    pub encoding: ValueEncoding,
+    /// The zone of a timestamp that has no offset; UTC if none is given.
+    pub timezone: Option<Tz>,
+    /// Its values, and those of all columns under it, are never shown.
+    pub sensitive: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub enum ColumnType {
+    String,
+    Boolean,
+    Int,
+    Bigint,
+    Double,
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    Timestamp,
+    Date,
+    Time,
+    Bytes,
+    Struct(Vec<Column>, Undeclared),
+    List(Box<Column>),
+    Map(Box<Column>),
+    /// Any value, as JSON text.
+    #[default]
+    Json,
+}
+
+/// What an explicit `null` is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum NullMeans {
+    #[default]
+    Missing,
+    /// A value of the type, which satisfies `required`.
+    Value,
+    WrongType,
+}
+
+/// What becomes of a key that no column declares.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Undeclared {
+    Ignore,
+    /// An `undeclared` finding for each.
+    #[default]
+    Note,
+    /// Those, and one `forbidden` finding for the message.
+    Forbid,
+}
+
+/// How a value is written where the wire format has no type for it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ValueEncoding {
+    #[default]
+    Plain,
+    /// A number inside a string.
+    String,
+    EpochDays,
+    EpochSeconds,
+    EpochMillis,
+    EpochMicros,
+    EpochNanos,
+    /// A date, time or timestamp as text in this `strftime` format.
+    Formatted(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WireFormat {
+    Json,
+    Avro,
+    Protobuf,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum WriterSchema {
+    /// As JSON text.
+    Avro(Arc<str>),
+    /// An encoded `FileDescriptorSet` with all imports, and the full name of the message.
+    Protobuf { descriptors: Arc<[u8]>, message: String },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Envelope {
+    #[default]
+    None,
+    Upsert,
+    Debezium,
+}
+
+/// The one type of every timestamp.
+pub(crate) fn timestamp_type() -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+}
+
+/// A map from text to `values`, with the names that DataFusion's map functions use.
+pub(crate) fn map_type(values: DataType) -> DataType {
+    let entry = Fields::from(vec![Field::new("key", DataType::Utf8, false), Field::new("value", values, true)]);
+    DataType::Map(Arc::new(Field::new("entries", DataType::Struct(entry), false)), false)
+}
+
+impl Column {
+    /// Always nullable, since a required column is NULL where a message lacks it.
+    pub(crate) fn arrow_field(&self) -> Field {
+        Field::new(&self.name, self.kind.arrow_type(), true)
+    }
+
+    pub(crate) fn holds_sensitive(&self) -> bool {
+        self.sensitive
+            || match &self.kind {
+                ColumnType::Struct(columns, _) => columns.iter().any(Self::holds_sensitive),
+                ColumnType::List(item) | ColumnType::Map(item) => item.holds_sensitive(),
+                _ => false,
+            }
+    }
+}
+
+impl ColumnType {
+    pub(crate) fn arrow_type(&self) -> DataType {
+        match self {
+            Self::String | Self::Json => DataType::Utf8,
+            Self::Boolean => DataType::Boolean,
+            Self::Int => DataType::Int32,
+            Self::Bigint => DataType::Int64,
+            Self::Double => DataType::Float64,
+            Self::Decimal { precision, scale } => DataType::Decimal128(*precision, scale.cast_signed()),
+            Self::Timestamp => timestamp_type(),
+            Self::Date => DataType::Date32,
+            Self::Time => DataType::Time64(TimeUnit::Microsecond),
+            Self::Bytes => DataType::Binary,
+            Self::Struct(columns, _) => DataType::Struct(columns.iter().map(Column::arrow_field).collect()),
+            Self::List(item) => DataType::new_list(item.kind.arrow_type(), true),
+            Self::Map(value) => map_type(value.kind.arrow_type()),
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! The contract, into which every format is read.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::NaiveDate;
+
+use crate::{Alerting, Field, Place, Rule, Sla};
+
+/// What a stream's producer promises.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Contract {
+    /// Never empty, and holds no `/`, `:` or control character.
+    pub name: String,
+    pub version: Option<String>,
+    pub description: Option<String>,
+    pub domain: Option<String>,
+    pub owner: Option<String>,
+    pub oncall: Option<String>,
+    pub runbook: Option<String>,
+    pub mode: Mode,
+    pub source: Source,
+    pub unknown_fields: UnknownFields,
+    pub fields: Vec<Field>,
+    /// Paths of fields, each of which a reader has made required.
+    pub primary_key: Vec<String>,
+    /// `sla.accuracy` is among them, as `accuracy_1`, `accuracy_2` and so on.
+    pub rules: Vec<Rule>,
+    pub sla: Sla,
+    /// By the id of an objective, which the compiler checks.
+    pub overrides: Vec<(String, Alerting, Place)>,
+    pub views: Vec<View>,
+    pub consumers: Vec<Consumer>,
+    pub examples: Vec<Example>,
+    pub quarantine: Option<Quarantine>,
+    pub compatibility: Compatibility,
+    pub deprecation: Option<Deprecation>,
+    pub deprecation_started_at: Option<NaiveDate>,
+    /// `compliance`, `tags` and `x-` keys: kept and shown, not checked.
+    pub facts: BTreeMap<String, serde_json::Value>,
+    /// What the file asks for that cannot be enforced on a stream.
+    pub skipped: Vec<Skipped>,
+    pub origin: Origin,
+    pub place: Place,
+}
+
+impl Contract {
+    pub fn topic(&self) -> &str {
+        self.source.topic.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Every field at any depth with its path, parents first: `shipping`, `shipping.country`, `lines[].sku`.
+    pub fn all_fields(&self) -> Vec<(String, &Field)> {
+        let mut found = Vec::new();
+        self.fields.iter().for_each(|field| field.walk(field.name.clone(), &mut found));
+        found
+    }
+
+    pub fn window(&self) -> Duration {
+        self.sla.window.unwrap_or(Duration::from_mins(10))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// Record everything and tell nobody.
+    Shadow,
+    #[default]
+    Monitor,
+    /// Also route each message to the valid or the invalid topic.
+    Enforce,
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Shadow => "shadow",
+            Self::Monitor => "monitor",
+            Self::Enforce => "enforce",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Source {
+    /// A topic, or a pattern over topics if it starts with `^`.
+    pub topic: Option<String>,
+    /// Told from each message's framing if not stated.
+    pub format: Option<WireFormat>,
+    pub envelope: Envelope,
+    /// The path of a timestamp or date field outside any array.
+    pub event_time: Option<String>,
+    /// Where a message names the version of the contract that it follows.
+    pub version_from: Option<VersionFrom>,
+    /// The registry's ids of the schemas that belong to this version.
+    pub schema_ids: Vec<String>,
+    /// The brokers that the file names, used when the command line and the config name none.
+    pub brokers: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WireFormat {
+    Json,
+    Avro,
+    Protobuf,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Envelope {
+    #[default]
+    None,
+    Upsert,
+    Debezium,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum VersionFrom {
+    Header(String),
+    Field(String),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum UnknownFields {
+    Allow,
+    /// Recorded as drift.
+    #[default]
+    Warn,
+    /// Recorded as drift, and a violation.
+    Forbid,
+}
+
+/// A user's view, from a contract or a `.sql` file.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct View {
+    pub name: String,
+    pub sql: String,
+    pub metric: Option<ViewMetric>,
+    /// Where its SQL stands.
+    pub place: Place,
+}
+
+/// The columns of a view that become Prometheus gauges.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ViewMetric {
+    pub labels: Vec<String>,
+    pub values: Vec<String>,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Consumer {
+    pub name: String,
+    /// A handle that the config routes, never a URL.
+    pub notify: Option<String>,
+    /// The fields that it reads; all of them if neither these nor `sql` are given.
+    pub fields: Vec<String>,
+    pub sql: Option<String>,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Example {
+    /// As JSON text, with numbers as they were typed.
+    pub message: String,
+    /// Every rule that it breaks.
+    pub violates: Vec<String>,
+    pub place: Place,
+}
+
+/// The topics that stipule writes to.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Quarantine {
+    /// `valid` and `invalid` are both given under `mode: enforce`, and unused under any other mode.
+    pub valid: Option<String>,
+    pub invalid: Option<String>,
+    pub violations: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Compatibility {
+    #[default]
+    Backward,
+    Forward,
+    Full,
+    None,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Deprecation {
+    pub notice_period_days: u32,
+    /// The kinds of change that need the notice; all breaking ones if empty.
+    pub breaking_changes: Vec<String>,
+}
+
+/// An objective that is listed and never judged.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Skipped {
+    pub slo: String,
+    pub reason: String,
+    pub place: Place,
+}
+
+/// The schema that the fields came from, where that has a life of its own: it decodes messages that name no
+/// schema, and has its own rules of compatibility.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Origin {
+    #[default]
+    Fields,
+    /// The schema as JSON text, with every named type defined inside it.
+    Avro(Arc<str>),
+    /// An encoded `FileDescriptorSet` with all imports, and the full name of the message.
+    Protobuf { descriptors: Arc<[u8]>, message: String },
+    /// The schema, which refers to nothing outside itself.
+    JsonSchema(Arc<serde_json::Value>),
+}

@@ -1,0 +1,19 @@
+//! Data contracts: the model, a reader for each format, and the compiler to SQL.
+//!
+//! Nothing here touches the network, a clock or DataFusion. Broken input gives every mistake at once, each with
+//! its place.
+
+mod contract;
+mod field;
+mod mistake;
+mod objective;
+
+pub use contract::{
+    Compatibility, Consumer, Contract, Deprecation, Envelope, Example, Mode, Origin, Quarantine, Skipped, Source,
+    UnknownFields, VersionFrom, View, ViewMetric, WireFormat,
+};
+pub use field::{Bound, Encoding, Field, FieldType, NullMeans, Reference};
+pub use mistake::{Level, Mistake, Place};
+pub use objective::{
+    Alerting, BurnAlert, Freshness, Latency, Measure, Objective, Rule, RuleKind, Severity, Share, Sla, Stated, Volume,
+};

@@ -1,0 +1,1 @@
+//! Tests of the readers, the compiler and the comparison of versions, from case files.

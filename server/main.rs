@@ -1,0 +1,5 @@
+//! The `stipule` command.
+
+mod standing;
+
+fn main() {}

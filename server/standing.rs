@@ -1,0 +1,72 @@
+//! How each objective stands: what the monitor reads from its views, and what alerting, metrics and reports consume.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use stipule_engine::Micros;
+use stipule_rules::{Contract, Objective};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Skipped,
+    Ok,
+    Unknown,
+    Breached,
+}
+
+impl Status {
+    pub const ALL: [Self; 4] = [Self::Ok, Self::Breached, Self::Unknown, Self::Skipped];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Skipped => "skipped",
+            Self::Ok => "ok",
+            Self::Unknown => "unknown",
+            Self::Breached => "breached",
+        }
+    }
+}
+
+/// One contract at one moment.
+#[derive(Clone, Debug)]
+pub struct ContractStanding {
+    pub contract: Arc<Contract>,
+    /// The time up to which its topic is known to have been read.
+    pub frontier: Option<Micros>,
+    /// It is reading a backlog. `status` is then `unknown`, and `at_frontier` says how things stood back then.
+    pub catching_up: bool,
+    /// No broker answers, which is one cause for all contracts.
+    pub no_broker: bool,
+    pub objectives: Vec<Standing>,
+}
+
+/// One objective at one moment.
+#[derive(Clone, Debug)]
+pub struct Standing {
+    pub objective: Arc<Objective>,
+    pub status: Status,
+    /// The status as of the frontier, whether or not that is the present.
+    pub at_frontier: Status,
+    pub value: Option<f64>,
+    /// When it took this status. For a breach: the first failing arrival, or the missed deadline.
+    pub since: Option<Micros>,
+    /// Why it is not ok, in a line for people.
+    pub reason: Option<String>,
+    /// What its window holds.
+    pub checked: u64,
+    pub failed: u64,
+    /// With a `budget`: the share of it that is left, which is negative once it is overspent.
+    pub budget_remaining: Option<f64>,
+    /// With a `budget`: the counts of each window that burn rates are judged over.
+    pub burn: Vec<BurnWindow>,
+}
+
+/// What a trailing window holds.
+#[derive(Clone, Copy, Debug)]
+pub struct BurnWindow {
+    pub length: Duration,
+    pub checked: u64,
+    pub failed: u64,
+}
