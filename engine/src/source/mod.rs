@@ -1,6 +1,7 @@
 //! Where messages come from. A source hands out raw batches in order, and says how far it has read.
 
 mod raw;
+pub(crate) mod stray;
 
 use std::sync::Arc;
 
