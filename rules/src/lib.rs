@@ -7,13 +7,17 @@ mod contract;
 mod field;
 mod mistake;
 mod objective;
+mod read;
 
 pub use contract::{
     Compatibility, Consumer, Contract, Deprecation, Envelope, Example, Mode, Origin, Quarantine, Skipped, Source,
     UnknownFields, VersionFrom, View, ViewMetric, WireFormat,
 };
 pub use field::{Bound, Encoding, Field, FieldType, NullMeans, Reference};
-pub use mistake::{Level, Mistake, Place};
+pub use mistake::{Level, Mistake, Place, suggest};
 pub use objective::{
     Alerting, BurnAlert, Freshness, Latency, Measure, Objective, Rule, RuleKind, Severity, Share, Sla, Stated, Volume,
+};
+pub use read::{
+    Files, LoadOptions, Loaded, MemoryFiles, SubjectSchema, Subjects, describe_duration, load, parse_duration,
 };

@@ -1,0 +1,196 @@
+//! Reads a node as what it should be, and notes the mistake if it is not.
+//!
+//! Each method takes a node or an absent one, and gives `None` for one that is absent or wrong, so a reader carries
+//! on and finds every mistake.
+
+use std::time::Duration;
+
+use chrono::NaiveDate;
+use chrono_tz::{TZ_VARIANTS, Tz};
+
+use super::Reading;
+use super::duration::parse_duration;
+use super::node::{Node, quoted};
+use super::number::{parse_count, parse_share};
+use crate::{Mistake, Share, suggest};
+
+/// "did you mean" the nearest of the known words, or else a list of them.
+pub(crate) fn choices<'a>(typed: &str, known: impl IntoIterator<Item = &'a str> + Clone) -> String {
+    const MOST_LISTED: usize = 40;
+    // Each mistake is compared with every word, so a huge file of them would take the square of its size.
+    const MOST_COMPARED: usize = 500;
+    if let Some(near) = suggest(typed, known.clone().into_iter().take(MOST_COMPARED)) {
+        return format!("did you mean {}?", quoted(near));
+    }
+    let listed: Vec<_> = known.into_iter().take(MOST_LISTED + 1).collect();
+    match listed.len() {
+        0 => "there are none to choose from".into(),
+        1..=MOST_LISTED => format!("expected one of: {}", listed.join(", ")),
+        _ => format!("expected one of: {}, …", listed[..MOST_LISTED].join(", ")),
+    }
+}
+
+impl Reading<'_> {
+    pub fn expected(&mut self, node: &Node, what: &str, hint: impl Into<String>) {
+        self.error(&node.place, format!("expected {what}, found {}", node.described()), hint);
+    }
+
+    /// A map of `what` whose keys are all known, or start with `x-`.
+    pub fn map<'n>(&mut self, node: impl Into<Option<&'n Node>>, what: &str, known: &[&str]) -> Option<&'n Node> {
+        let node = node.into()?;
+        if !node.is_map() {
+            let keys = known[..known.len().min(4)].join(", ");
+            self.expected(node, &format!("{what} as a map"), format!("it takes keys such as: {keys}"));
+            return None;
+        }
+        for (name, key, value) in node.entries().filter(|(name, ..)| !known.contains(name) && !name.starts_with("x-")) {
+            let hint = match name.split_once(':') {
+                Some((start, _)) if known.contains(&start) => "put a space after the colon".into(),
+                _ if value.text() == Some("") && suggest(name, known.iter().copied()).is_none() => {
+                    "between `{` and `}`, put quotes around a value that holds a comma".into()
+                }
+                _ => choices(name, known.iter().copied()),
+            };
+            self.error(&key.place, format!("unknown key {} in {what}", quoted(name)), hint);
+        }
+        Some(node)
+    }
+
+    /// The value of a key that `what` must have.
+    pub fn needed<'n>(&mut self, map: &'n Node, what: &str, key: &str) -> Option<&'n Node> {
+        let value = map.get(key);
+        if value.is_none() {
+            self.error(map.place_of(key), format!("{what} has no `{key}`"), format!("add `{key}:` and its value"));
+        }
+        value
+    }
+
+    pub fn list<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> &'n [Node] {
+        let Some(node) = node.into() else { return &[] };
+        if !node.is_list() {
+            self.expected(node, "a list", "start each item with `- `, or write `[a, b]`");
+        }
+        node.items()
+    }
+
+    /// The entries of a map whose keys the user chooses.
+    pub fn entries<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Vec<(&'n str, &'n Node, &'n Node)> {
+        let Some(node) = node.into() else { return Vec::new() };
+        if !node.is_map() {
+            self.expected(node, "a map", "write each entry as `name: value`");
+        }
+        node.entries().collect()
+    }
+
+    pub fn text<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<String> {
+        self.scalar(node, "text", "put quotes around it", |text| Some(text.to_owned()))
+    }
+
+    /// A list of texts, or a single one.
+    pub fn texts<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Vec<String> {
+        one_or_many(node.into()).iter().filter_map(|item| self.text(item)).collect()
+    }
+
+    pub fn flag<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<bool> {
+        self.scalar(node, "a boolean", "write `true` or `false`", parse_flag)
+    }
+
+    pub fn count<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<u64> {
+        self.scalar(node, "a whole number that is not negative", "write it in digits, as in `1000`", parse_count)
+    }
+
+    pub fn date<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<NaiveDate> {
+        self.scalar(node, "a date", "write it as in `2026-03-01`", parse_date)
+    }
+
+    pub fn share<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<Share> {
+        let node = node.into()?;
+        parse_share(node.text().unwrap_or_default()).map_err(|hint| self.expected(node, "a share", hint)).ok()
+    }
+
+    pub fn duration<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<Duration> {
+        let node = node.into()?;
+        let text =
+            self.scalar(node, "a length of time", "write it as in `10 minutes`", |text| Some(text.to_owned()))?;
+        self.report(parse_duration(&text).map_err(|message| match message.rsplit_once(": ") {
+            Some((message, hint)) => Mistake::error(&node.place, message).with_hint(hint),
+            None => Mistake::error(&node.place, message),
+        }))
+    }
+
+    /// A length of time that cannot be zero.
+    pub fn period<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<Duration> {
+        let node = node.into()?;
+        let period = self.duration(node)?;
+        if period < Duration::from_millis(1) {
+            self.expected(node, "a time of at least 1 ms", "write it as in `10 minutes`");
+            return None;
+        }
+        Some(period)
+    }
+
+    pub fn timezone<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<Tz> {
+        let node = node.into()?;
+        let name = self.text(node)?;
+        let zone = TZ_VARIANTS.into_iter().find(|zone| zone.name().eq_ignore_ascii_case(&name));
+        if zone.is_none() {
+            let near = suggest(&name, TZ_VARIANTS.iter().map(|zone| zone.name())).unwrap_or("Europe/Berlin");
+            self.expected(node, "a time zone", format!("give its IANA name, such as `{near}`"));
+        }
+        zone
+    }
+
+    /// One of a few words, in any letter case.
+    pub fn word<'n, T: Clone>(
+        &mut self,
+        node: impl Into<Option<&'n Node>>,
+        what: &str,
+        words: &[(&str, T)],
+    ) -> Option<T> {
+        let node = node.into()?;
+        let typed = node.text().unwrap_or_default().trim();
+        let found = words.iter().find(|(word, _)| word.eq_ignore_ascii_case(typed));
+        if found.is_none() {
+            self.expected(node, what, choices(typed, words.iter().map(|(word, _)| *word)));
+        }
+        found.map(|(_, meaning)| meaning.clone())
+    }
+
+    /// A scalar that `parse` accepts.
+    pub fn scalar<'n, T>(
+        &mut self,
+        node: impl Into<Option<&'n Node>>,
+        what: &str,
+        hint: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Option<T> {
+        let node = node.into()?;
+        let value = node.text().and_then(parse);
+        if value.is_none() {
+            self.expected(node, what, hint);
+        }
+        value
+    }
+}
+
+/// The items of a list, or anything else as a list of one.
+pub(crate) fn one_or_many(node: Option<&Node>) -> &[Node] {
+    match node {
+        Some(node) if node.is_list() => node.items(),
+        Some(node) => std::slice::from_ref(node),
+        None => &[],
+    }
+}
+
+pub(crate) fn parse_flag(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" => Some(true),
+        "false" | "no" | "off" => Some(false),
+        _ => None,
+    }
+}
+
+/// `YYYY-MM-DD`, whose year is written in full.
+pub(crate) fn parse_date(text: &str) -> Option<NaiveDate> {
+    text.parse().ok().filter(|_| text.find('-') == Some(4))
+}

@@ -1,0 +1,96 @@
+//! The text of one file, and the places in it.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::{Mistake, Place};
+
+/// The characters of a line that a place keeps.
+const SHOWN_CHARS: usize = 200;
+
+/// A file or a registry subject, with no byte-order mark and with `\n` for every line break.
+pub(crate) struct File {
+    pub path: PathBuf,
+    pub text: String,
+    /// The message, record or table that the including contract asks for.
+    pub wanted: Option<String>,
+    /// For a registry subject, the text of each schema that it may refer to, by the name that it uses.
+    pub references: Option<Rc<BTreeMap<String, String>>>,
+    name: Arc<str>,
+    /// Where each line starts, and its text once a place has asked for it.
+    lines: Vec<(usize, OnceCell<Arc<str>>)>,
+}
+
+impl File {
+    pub fn new(path: &Path, text: &str) -> Self {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1));
+        let lines = starts.map(|start| (start, OnceCell::new())).collect();
+        Self { path: path.into(), name: path.to_string_lossy().into(), text, wanted: None, references: None, lines }
+    }
+
+    /// Reads UTF-8, or UTF-16 that starts with a byte-order mark, as PowerShell saves it.
+    pub fn decode(path: &Path, bytes: &[u8]) -> Result<Self, Mistake> {
+        let wide = |units: &[u8], unit: fn([u8; 2]) -> u16| {
+            let (pairs, rest) = units.as_chunks();
+            let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
+            match text {
+                Ok(text) if rest.is_empty() => Ok(Self::new(path, &text)),
+                _ => Err(Mistake::error(&whole(path), "this file is damaged UTF-16").with_hint("save it as UTF-8")),
+            }
+        };
+        match bytes {
+            [0xff, 0xfe, units @ ..] => wide(units, u16::from_le_bytes),
+            [0xfe, 0xff, units @ ..] => wide(units, u16::from_be_bytes),
+            _ => std::str::from_utf8(bytes).map(|text| Self::new(path, text)).map_err(|error| {
+                let file = Self::new(path, &String::from_utf8_lossy(bytes));
+                let place = file.place_of(file.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(error.valid_up_to()));
+                Mistake::error(&place, "this is not UTF-8 text").with_hint("save the file as UTF-8")
+            }),
+        }
+    }
+
+    pub fn whole(&self) -> Place {
+        Place { file: self.name.clone(), ..Place::default() }
+    }
+
+    /// Both count from 1, and the column counts characters.
+    pub fn place(&self, line: usize, column: usize) -> Place {
+        let Some((start, shown)) = line.checked_sub(1).and_then(|index| self.lines.get(index)) else {
+            return Place { line, column, ..self.whole() };
+        };
+        let text = shown.get_or_init(|| {
+            self.text[*start..].chars().take_while(|c| *c != '\n').take(SHOWN_CHARS).collect::<String>().into()
+        });
+        Place { file: self.name.clone(), line, column, text: text.clone() }
+    }
+
+    /// The place of a byte of the text.
+    pub fn place_of(&self, offset: usize) -> Place {
+        let line = self.lines.partition_point(|(start, _)| *start <= offset);
+        let before = self.text.get(self.lines[line - 1].0..offset).unwrap_or_default();
+        self.place(line, before.chars().count() + 1)
+    }
+
+    /// The name up to its first dot, which names a contract whose format gives no name.
+    pub fn stem(&self) -> String {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        name.split('.').find(|part| !part.is_empty()).unwrap_or("contract").to_owned()
+    }
+
+    pub fn has_extension(&self, extension: &str) -> bool {
+        has_extension(&self.path, extension)
+    }
+}
+
+pub(super) fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+/// The place that stands for a whole file.
+pub(super) fn whole(path: &Path) -> Place {
+    Place { file: path.to_string_lossy().into(), ..Place::default() }
+}

@@ -1,0 +1,59 @@
+//! The formats of contracts, and how one is told from another.
+
+use super::{File, Node, Reading, yaml};
+use crate::Contract;
+
+/// A format with a syntax of its own.
+struct TextFormat {
+    recognises: fn(&File) -> bool,
+    read: fn(&File, &mut Reading<'_>) -> Vec<Contract>,
+}
+
+/// A format written in YAML or JSON.
+struct TreeFormat {
+    recognises: fn(&Node, &File) -> bool,
+    read: fn(&Node, &File, &mut Reading<'_>) -> Vec<Contract>,
+}
+
+/// The first format that recognises a file reads it. These are asked before the file is parsed as YAML.
+const TEXT_FORMATS: &[TextFormat] = &[];
+
+/// The first format that recognises a document reads it.
+const TREE_FORMATS: &[TreeFormat] = &[];
+
+/// The contracts of one document of a file.
+pub(super) struct Document {
+    pub contracts: Vec<Contract>,
+    pub failed: bool,
+}
+
+/// Reads each document of a file that is in a known format, and hands `unknown` each of the others.
+pub(super) fn read(
+    file: &File,
+    reading: &mut Reading<'_>,
+    unknown: impl Fn(Option<&Node>, &mut Reading<'_>),
+) -> Vec<Document> {
+    let start = reading.mistakes.len();
+    if let Some(format) = TEXT_FORMATS.iter().find(|format| (format.recognises)(file)) {
+        let contracts = (format.read)(file, reading);
+        return vec![Document { contracts, failed: reading.failed_since(start) }];
+    }
+    let roots = yaml::parse(file, &mut reading.mistakes);
+    let Some(roots) = reading.report(roots) else { return Vec::new() };
+    if roots.is_empty() {
+        unknown(None, reading);
+    }
+    let malformed = reading.failed_since(start);
+    let mut documents = Vec::new();
+    for root in &roots {
+        let start = reading.mistakes.len();
+        match TREE_FORMATS.iter().find(|format| (format.recognises)(root, file)) {
+            Some(format) => {
+                let contracts = (format.read)(root, file, reading);
+                documents.push(Document { contracts, failed: malformed || reading.failed_since(start) });
+            }
+            None => unknown(Some(root), reading),
+        }
+    }
+    documents
+}

@@ -1,0 +1,160 @@
+//! Loads contracts from files. Each format has one reader, listed in `formats`.
+
+mod duration;
+mod expect;
+mod file;
+mod files;
+mod formats;
+mod node;
+mod number;
+mod reading;
+mod validate;
+mod yaml;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use duration::{describe_duration, parse_duration};
+pub(crate) use file::File;
+pub use files::{Files, MemoryFiles, SubjectSchema, Subjects};
+pub(crate) use node::{Node, quoted};
+pub(crate) use reading::Reading;
+
+use self::files::Found;
+use self::formats::Document;
+use crate::{Contract, Level, Mistake, Place, View};
+
+const FORMATS_HINT: &str = "a contract has `name` and `schema`, or is ODCS, a Data Contract, a JSON Schema, Avro, \
+                            Protobuf, CREATE TABLE, dbt, Soda or Great Expectations";
+
+/// How to load.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct LoadOptions {
+    /// A larger file is refused.
+    pub max_bytes: usize,
+    /// The entry of each contract's `environments` to apply.
+    pub environment: Option<String>,
+    /// Where paths lead, if not to the disk.
+    pub files: Option<Arc<dyn Files>>,
+    /// The registry that `schema: {subject: ...}` asks.
+    pub subjects: Option<Arc<dyn Subjects>>,
+}
+
+impl Default for LoadOptions {
+    fn default() -> Self {
+        Self { max_bytes: 4 << 20, environment: None, files: None, subjects: None }
+    }
+}
+
+/// All that was found in some files.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Loaded {
+    /// The contracts that have no errors. Their SQL has not been looked at.
+    pub contracts: Vec<Contract>,
+    /// As much as could be read of those that have errors.
+    pub broken: Vec<Contract>,
+    /// The views of `.sql` files.
+    pub views: Vec<View>,
+    /// File by file, and in the order of their lines.
+    pub mistakes: Vec<Mistake>,
+    /// Every file that was read or looked for.
+    pub files: Vec<PathBuf>,
+}
+
+impl Loaded {
+    pub fn has_errors(&self) -> bool {
+        self.mistakes.iter().any(|mistake| mistake.level == Level::Error)
+    }
+}
+
+/// Reads the contracts and views in the given files, and in the given folders at any depth. Finding none is an error.
+pub fn load(paths: &[PathBuf], options: &LoadOptions) -> Loaded {
+    let mut loaded = Loaded::default();
+    let found = files::search(options.files(), paths, &mut loaded.mistakes);
+    let read: Vec<_> = found.iter().map(|found| read_file(found, options)).collect();
+    let included = included_files(&found, &read, options);
+    let mut environments = BTreeSet::new();
+    for (found, (documents, mut reading)) in found.iter().zip(read) {
+        loaded.files.push(found.path.clone());
+        loaded.files.append(&mut reading.included);
+        if included.contains(&found.identity) {
+            continue;
+        }
+        for Document { contracts, failed } in documents {
+            for contract in contracts {
+                let start = reading.mistakes.len();
+                validate::contract(&contract, &mut reading);
+                if failed || reading.failed_since(start) { &mut loaded.broken } else { &mut loaded.contracts }
+                    .push(contract);
+            }
+        }
+        reading.mistakes.sort_by_key(|Mistake { place, .. }| (place.file.clone(), place.line, place.column));
+        loaded.mistakes.append(&mut reading.mistakes);
+        loaded.views.append(&mut reading.views);
+        environments.append(&mut reading.environments);
+    }
+    validate::together(&mut loaded);
+    if loaded.contracts.is_empty() && loaded.views.is_empty() && !loaded.has_errors() {
+        let place = paths.first().map(|path| file::whole(path)).unwrap_or_default();
+        loaded.mistakes.push(Mistake::error(&place, "no contract was found").with_hint(FORMATS_HINT));
+    }
+    loaded.mistakes.extend(options.environment.as_deref().and_then(|name| unknown_environment(name, &environments)));
+    // An alias, an environment or a shared schema has the same lines read more than once.
+    let mut seen = HashSet::new();
+    loaded.mistakes.retain(|mistake| seen.insert((mistake.place.to_string(), mistake.message.clone())));
+    let mut seen = HashSet::new();
+    loaded.files.retain(|path| seen.insert(path.clone()));
+    loaded
+}
+
+fn read_file<'a>(found: &Found, options: &'a LoadOptions) -> (Vec<Document>, Reading<'a>) {
+    let mut reading = Reading::new(options);
+    // Sample messages often lie beside their contract.
+    let may_be_data = !found.named && file::has_extension(&found.path, "json");
+    if may_be_data && holds_messages(found, options) {
+        return (Vec::new(), reading);
+    }
+    let file = reading.open(&found.path, &file::whole(&found.path));
+    let Some(file) = reading.report(file) else { return (Vec::new(), reading) };
+    let documents = formats::read(&file, &mut reading, |root, reading| {
+        let place = root.map_or_else(|| file.whole(), |root| root.place.clone());
+        let fault = if root.is_some() { "this is not a contract in any known format" } else { "this file is empty" };
+        if found.named {
+            reading.error(&place, fault, FORMATS_HINT);
+        } else if !may_be_data {
+            reading.warn(&place, format!("{fault}, so it is left out"), FORMATS_HINT);
+        }
+    });
+    (documents, reading)
+}
+
+/// Whether a `.json` file starts as JSON Lines or as an array does, whatever its size.
+fn holds_messages(found: &Found, options: &LoadOptions) -> bool {
+    let bytes = options.files().read(&found.path, options.max_bytes).unwrap_or_default();
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
+    let values = serde_json::Deserializer::from_slice(bytes).into_iter::<serde::de::IgnoredAny>();
+    bytes.starts_with(b"[") || values.take(2).take_while(Result::is_ok).count() == 2
+}
+
+/// The files that are only a part of another. Two that include each other both stand.
+fn included_files(found: &[Found], read: &[(Vec<Document>, Reading<'_>)], options: &LoadOptions) -> HashSet<PathBuf> {
+    let identities =
+        |reading: &Reading<'_>| reading.included.iter().map(|path| options.files().identity(path)).collect();
+    let includes: HashMap<&PathBuf, HashSet<PathBuf>> =
+        found.iter().zip(read).map(|(found, (_, reading))| (&found.identity, identities(reading))).collect();
+    let pairs = includes.iter().flat_map(|(whole, parts)| parts.iter().map(move |part| (*whole, part)));
+    let one_way = pairs.filter(|(whole, part)| !includes.get(part).is_some_and(|parts| parts.contains(*whole)));
+    one_way.map(|(_, part)| part.clone()).collect()
+}
+
+fn unknown_environment(name: &str, declared: &BTreeSet<String>) -> Option<Mistake> {
+    let message = format!("no contract has the environment {}", quoted(name));
+    if declared.is_empty() {
+        return Some(Mistake::warning(&Place::default(), message).with_hint("add it under `environments`"));
+    }
+    let hint = expect::choices(name, declared.iter().map(String::as_str));
+    (!declared.contains(name)).then(|| Mistake::error(&Place::default(), message).with_hint(hint))
+}

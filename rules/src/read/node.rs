@@ -1,0 +1,134 @@
+//! A tree of YAML or JSON in which scalars stay as they were typed and every node has a place.
+
+use std::rc::Rc;
+
+use serde_json::Value as Json;
+
+use super::number::json_number;
+use crate::Place;
+
+/// Cloning one is cheap, since it shares its children.
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub value: Value,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Value {
+    /// With no quotes, so it may also be a number, a boolean or null.
+    Plain(Rc<str>),
+    Quoted(Rc<str>),
+    List(Rc<[Node]>),
+    /// Each key is a scalar, and occurs once.
+    Map(Rc<[(Node, Node)]>),
+}
+
+impl Node {
+    pub fn is_null(&self) -> bool {
+        matches!(&self.value, Value::Plain(text) if matches!(&**text, "" | "~" | "null" | "Null" | "NULL"))
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self.value, Value::List(_))
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.value, Value::Map(_))
+    }
+
+    /// A scalar as it was typed, `null` included.
+    pub fn text(&self) -> Option<&str> {
+        match &self.value {
+            Value::Plain(text) | Value::Quoted(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The items of a list, and none of anything else.
+    pub fn items(&self) -> &[Node] {
+        match &self.value {
+            Value::List(items) => items,
+            _ => &[],
+        }
+    }
+
+    /// The name, the key and the value of each entry of a map, and none of anything else.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &Node, &Node)> {
+        let entries = match &self.value {
+            Value::Map(entries) => &entries[..],
+            _ => &[],
+        };
+        entries.iter().map(|(key, value)| (key.text().unwrap_or_default(), key, value))
+    }
+
+    /// The value of a key, also if it is null.
+    pub fn entry(&self, key: &str) -> Option<&Node> {
+        self.entries().find(|(name, ..)| *name == key).map(|(.., value)| value)
+    }
+
+    /// The value of a key, unless it is null.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.entry(key).filter(|value| !value.is_null())
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.entry(key).is_some()
+    }
+
+    /// The scalar under a key.
+    pub fn text_of(&self, key: &str) -> Option<&str> {
+        self.get(key)?.text()
+    }
+
+    /// The items of the list under a key.
+    pub fn items_of(&self, key: &str) -> &[Node] {
+        self.get(key).map_or(&[], Self::items)
+    }
+
+    /// The place of a key, or this node's own if it has no such key.
+    pub fn place_of(&self, key: &str) -> &Place {
+        self.entries().find(|(name, ..)| *name == key).map_or(&self.place, |(_, key, _)| &key.place)
+    }
+
+    /// This map with the entries of `other` in place of its own of the same key.
+    pub fn overlaid(&self, other: &Node) -> Node {
+        let replaced: std::collections::HashSet<_> = other.entries().map(|(name, ..)| name).collect();
+        let entries = self.entries().filter(|(name, ..)| !replaced.contains(name)).chain(other.entries());
+        let entries = entries.map(|(_, key, value)| (key.clone(), value.clone())).collect();
+        Node { value: Value::Map(entries), place: other.place.clone() }
+    }
+
+    /// The same as JSON. Numbers keep their digits, and `007`, `no` and `on` are strings.
+    pub fn to_json(&self) -> Json {
+        match &self.value {
+            _ if self.is_null() => Json::Null,
+            Value::Plain(text) => match &**text {
+                "true" | "True" | "TRUE" => Json::Bool(true),
+                "false" | "False" | "FALSE" => Json::Bool(false),
+                text => json_number(text).map_or_else(|| text.into(), Json::Number),
+            },
+            Value::Quoted(text) => Json::String(text.to_string()),
+            Value::List(items) => items.iter().map(Self::to_json).collect(),
+            Value::Map(_) => self.entries().map(|(name, _, value)| (name, value.to_json())).collect(),
+        }
+    }
+
+    /// How a mistake speaks of this node.
+    pub fn described(&self) -> String {
+        match &self.value {
+            _ if self.is_null() => "nothing".into(),
+            Value::Plain(text) | Value::Quoted(text) => quoted(text),
+            Value::List(_) => "a list".into(),
+            Value::Map(_) => "a map".into(),
+        }
+    }
+}
+
+/// A user's text in backticks, cut if it is long.
+pub(crate) fn quoted(text: &str) -> String {
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("`{}…`", &text[..end]),
+        None => format!("`{text}`"),
+    }
+}

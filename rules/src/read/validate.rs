@@ -1,0 +1,53 @@
+//! What must hold of a contract, whatever its format.
+
+use std::collections::HashMap;
+
+use super::{Loaded, Reading, quoted};
+use crate::{Contract, Mistake, Place};
+
+const MAX_NAME_CHARS: usize = 249;
+
+pub(super) fn contract(contract: &Contract, reading: &mut Reading<'_>) {
+    let name = &contract.name;
+    if name.trim().is_empty() || name.chars().count() > MAX_NAME_CHARS {
+        let message = format!("the name of a contract has 1 to {MAX_NAME_CHARS} characters");
+        reading.error(&contract.place, message, "name it after its topic");
+    } else if name.contains(|c: char| c == '/' || c == ':' || c.is_control()) {
+        let message = format!("the name {} holds `/`, `:` or a control character", quoted(name));
+        reading.error(&contract.place, message, "use letters, digits, `_`, `-` and `.`");
+    }
+    distinct(contract.rules.iter().map(|rule| (&*rule.name, &rule.place)), "rule", &mut reading.mistakes);
+    distinct(contract.views.iter().map(|view| (&*view.name, &view.place)), "view", &mut reading.mistakes);
+    distinct(contract.consumers.iter().map(|one| (&*one.name, &one.place)), "consumer", &mut reading.mistakes);
+}
+
+/// Notes each name that has come before.
+pub(super) fn distinct<'a>(named: impl Iterator<Item = (&'a str, &'a Place)>, what: &str, mistakes: &mut Vec<Mistake>) {
+    let mut seen = HashMap::new();
+    for (name, place) in named {
+        if let Some(first) = seen.insert(name, place) {
+            let mistake = Mistake::error(place, format!("there is already a {what} named {}", quoted(name)));
+            mistakes.push(mistake.with_hint(format!("rename or remove one; the other is at {first}")));
+        }
+    }
+}
+
+/// Sets aside each contract that cannot be told from an earlier one.
+pub(super) fn together(loaded: &mut Loaded) {
+    let mut versions: HashMap<String, Vec<(Option<String>, Place)>> = HashMap::new();
+    for contract in std::mem::take(&mut loaded.contracts) {
+        let earlier = versions.entry(contract.name.clone()).or_default();
+        let differs =
+            |version: &Option<String>| version.as_ref().zip(contract.version.as_ref()).is_some_and(|(a, b)| a != b);
+        if let Some((_, first)) = earlier.iter().find(|(version, _)| !differs(version)) {
+            let message = format!("there is already a contract named {}, at {first}", quoted(&contract.name));
+            let hint = "rename one, or give each its own `version` to run both during a migration";
+            loaded.mistakes.push(Mistake::error(&contract.place, message).with_hint(hint));
+            loaded.broken.push(contract);
+        } else {
+            earlier.push((contract.version.clone(), contract.place.clone()));
+            loaded.contracts.push(contract);
+        }
+    }
+    distinct(loaded.views.iter().map(|view| (&*view.name, &view.place)), "view", &mut loaded.mistakes);
+}
