@@ -1,6 +1,6 @@
 //! The formats of contracts, and how one is told from another.
 
-use super::{File, Node, Reading, yaml};
+use super::{File, Node, Reading, native, sql, yaml};
 use crate::Contract;
 
 /// A format with a syntax of its own.
@@ -16,10 +16,10 @@ struct TreeFormat {
 }
 
 /// The first format that recognises a file reads it. These are asked before the file is parsed as YAML.
-const TEXT_FORMATS: &[TextFormat] = &[];
+const TEXT_FORMATS: &[TextFormat] = &[TextFormat { recognises: sql::recognises, read: sql::read }];
 
 /// The first format that recognises a document reads it.
-const TREE_FORMATS: &[TreeFormat] = &[];
+const TREE_FORMATS: &[TreeFormat] = &[TreeFormat { recognises: native::recognises, read: native::read }];
 
 /// The contracts of one document of a file.
 pub(super) struct Document {

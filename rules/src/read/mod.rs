@@ -1,14 +1,20 @@
 //! Loads contracts from files. Each format has one reader, listed in `formats`.
 
+mod constraint;
 mod duration;
 mod expect;
 mod file;
 mod files;
 mod formats;
+mod native;
 mod node;
 mod number;
+mod paths;
 mod reading;
+mod sql;
+mod types;
 mod validate;
+mod value;
 mod yaml;
 
 use std::collections::{BTreeSet, HashMap, HashSet};

@@ -21,11 +21,20 @@ pub(crate) struct Reading<'a> {
     pub(super) included: Vec<PathBuf>,
     /// The names under `environments`.
     pub(super) environments: BTreeSet<String>,
+    /// The file at hand is another contract's `schema`.
+    pub(super) in_schema: bool,
 }
 
 impl<'a> Reading<'a> {
     pub(super) fn new(options: &'a LoadOptions) -> Self {
-        Self { options, mistakes: Vec::new(), views: Vec::new(), included: Vec::new(), environments: BTreeSet::new() }
+        Self {
+            options,
+            mistakes: Vec::new(),
+            views: Vec::new(),
+            included: Vec::new(),
+            environments: BTreeSet::new(),
+            in_schema: false,
+        }
     }
 
     pub fn error(&mut self, place: &Place, message: impl Into<String>, hint: impl Into<String>) {

@@ -10,7 +10,7 @@ use super::node::{Node, Value, quoted};
 use crate::{Mistake, Place};
 
 /// Readers recurse over the tree, so its depth, aliases included, is bounded here once.
-const MAX_DEPTH: usize = 128;
+pub(super) const MAX_DEPTH: usize = 128;
 const MAX_NODES: usize = 500_000;
 /// The text that aliases may add to a file.
 const MAX_ALIASED_BYTES: usize = 16 << 20;

@@ -1,0 +1,339 @@
+//! Fields, their types and their constraints.
+
+use std::collections::HashMap;
+
+use super::{UNKNOWN_FIELDS, facts, set, set_some};
+use crate::read::constraint::{self, End, Fit, REFERENCE_GRACE, UNIQUE_WITHIN};
+use crate::read::expect::{choices, one_or_many};
+use crate::read::types::parse_type;
+use crate::read::validate::distinct;
+use crate::read::{Node, Reading, quoted};
+use crate::{Encoding, Field, FieldType, NullMeans, Reference};
+
+/// The name comes first, since the items of an array take all but it.
+pub(super) const KEYS: &[&str] = &[
+    "name",
+    "type",
+    "nullable",
+    "description",
+    "required",
+    "null_means",
+    "encoding",
+    "timezone",
+    "pii",
+    "enum",
+    "forbidden",
+    "range",
+    "multiple_of",
+    "length",
+    "pattern",
+    "format",
+    "unique_items",
+    "unique",
+    "references",
+    "max_null_rate",
+    "fields",
+    "items",
+    "values",
+    "unknown_fields",
+    "unit",
+    "deprecation_started_at",
+    "tags",
+    "compliance",
+];
+pub(super) const RANGE_KEYS: &[&str] = &["min", "max", "exclusive_min", "exclusive_max"];
+pub(super) const UNIQUE_KEYS: &[&str] = &["within"];
+pub(super) const REFERENCE_KEYS: &[&str] = &["field", "grace"];
+
+const ENCODINGS: &[(&str, Encoding)] = &[
+    ("plain", Encoding::Plain),
+    ("string", Encoding::String),
+    ("epoch_days", Encoding::EpochDays),
+    ("epoch_seconds", Encoding::EpochSeconds),
+    ("epoch_millis", Encoding::EpochMillis),
+    ("epoch_micros", Encoding::EpochMicros),
+    ("epoch_nanos", Encoding::EpochNanos),
+];
+const NULL_MEANINGS: &[(&str, NullMeans)] =
+    &[("missing", NullMeans::Missing), ("value", NullMeans::Value), ("wrong_type", NullMeans::WrongType)];
+
+pub(super) fn read_all(list: Option<&Node>, reading: &mut Reading<'_>) -> Vec<Field> {
+    let fields: Vec<_> = reading.list(list).iter().filter_map(|node| read(node, reading)).collect();
+    distinct(fields.iter().map(|field| (&*field.name, &field.place)), "field", &mut reading.mistakes);
+    fields
+}
+
+fn read(node: &Node, reading: &mut Reading<'_>) -> Option<Field> {
+    reading.map(node, "a field", KEYS)?;
+    let name = name_of(node, reading);
+    let field = typed(node, reading);
+    Some(Field { name: name?, ..field })
+}
+
+/// A message may have any key, `null` too.
+fn name_of(node: &Node, reading: &mut Reading<'_>) -> Option<String> {
+    let typed = node.entry("name").filter(|name| name.text() != Some(""));
+    let name = typed.or_else(|| reading.needed(node, "this field", "name"));
+    reading.text(name)
+}
+
+fn typed(node: &Node, reading: &mut Reading<'_>) -> Field {
+    let mut field = Field { place: node.place.clone(), ..Field::default() };
+    if reading.needed(node, "this field", "type").is_some() {
+        refine(&mut field, node, reading);
+    }
+    field
+}
+
+/// Adds constraints to fields that a schema has declared, each named by its path, or declares more.
+pub(super) fn refine_all(fields: &mut Vec<Field>, list: Option<&Node>, reading: &mut Reading<'_>) {
+    let mut named = Vec::new();
+    let mut index: HashMap<_, _> = fields.iter().enumerate().map(|(at, field)| (field.name.clone(), at)).collect();
+    for node in reading.list(list) {
+        let Some(path) = reading.map(node, "a field", KEYS).and_then(|node| name_of(node, reading)) else { continue };
+        let found = match index.get(&path) {
+            Some(at) => Some(&mut fields[*at]),
+            None if path.contains(['.', '[']) => find(fields, &path),
+            None => None,
+        };
+        if let Some(field) = found {
+            refine(field, node, reading);
+        } else if node.has("type") {
+            index.insert(path.clone(), fields.len());
+            fields.push(Field { name: path.clone(), ..typed(node, reading) });
+        } else {
+            let known = choices(&path, fields.iter().map(|field| field.name.as_str()));
+            reading.error(node.place_of("name"), format!("the schema has no field {}", quoted(&path)), known);
+        }
+        named.push((path, &node.place));
+    }
+    distinct(named.iter().map(|(path, place)| (path.as_str(), *place)), "field", &mut reading.mistakes);
+}
+
+fn find<'a>(fields: &'a mut [Field], path: &str) -> Option<&'a mut Field> {
+    fn descend<'a>(field: &'a mut Field, rest: &str) -> Option<&'a mut Field> {
+        if rest.is_empty() {
+            return Some(field);
+        }
+        match &mut field.kind {
+            FieldType::Object { fields, .. } => find(fields, rest.strip_prefix('.')?),
+            FieldType::Array(item) | FieldType::Map(item) => descend(item, rest.strip_prefix("[]")?),
+            _ => None,
+        }
+    }
+    fields.iter_mut().find_map(|field| descend(field, path.strip_prefix(field.name.as_str())?))
+}
+
+/// Applies each key that is given.
+fn refine(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
+    if let Some(kind) = node.get("type")
+        && retype(field, kind, reading).is_none()
+    {
+        // Each constraint would be blamed for the same mistake.
+        return;
+    }
+    parts(field, node, reading);
+    presence(field, node, reading);
+    representation(field, node, reading);
+    values(field, node, reading);
+    range(field, node, reading);
+    length(field, node, reading);
+    across_messages(field, node, reading);
+    reading.report(constraint::check_ends(field, node.place_of(if node.has("range") { "range" } else { "length" })));
+    set(&mut field.pii, reading.flag(node.get("pii")));
+    set_some(&mut field.description, reading.text(node.get("description")));
+    set_some(&mut field.unit, reading.text(node.get("unit")));
+    set_some(&mut field.deprecation_started_at, reading.date(node.get("deprecation_started_at")));
+    field.facts.extend(facts(node));
+}
+
+fn retype(field: &mut Field, node: &Node, reading: &mut Reading<'_>) -> Option<()> {
+    let text = reading.text(node)?;
+    let typed = reading.report(parse_type(&text, &node.place))?;
+    let says_no_more = matches!(text.to_lowercase().as_str(), "object" | "array" | "map");
+    if field.kind == typed.kind || says_no_more && field.kind.to_string() == typed.kind.to_string() {
+        set_some(&mut field.max_length, typed.max_length);
+        set_some(&mut field.format, typed.format);
+    } else {
+        // What the schema said of the values of another type does not carry over.
+        let Field { name, required, null_means, pii, unique, references, description, facts, place, .. } =
+            std::mem::take(field);
+        *field = Field { name, required, null_means, pii, unique, references, description, facts, place, ..typed };
+    }
+    Some(())
+}
+
+/// The fields of an object, the items of an array or the values of a map.
+fn parts(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
+    let own: &[&str] = match &mut field.kind {
+        FieldType::Object { fields, unknown_fields } => {
+            if fields.is_empty() {
+                *fields = read_all(node.get("fields"), reading);
+            } else {
+                refine_all(fields, node.get("fields"), reading);
+            }
+            set_some(unknown_fields, reading.word(node.get("unknown_fields"), "a policy", UNKNOWN_FIELDS));
+            &["fields", "unknown_fields"]
+        }
+        FieldType::Array(item) => part(item, node.get("items"), reading, &["items"]),
+        FieldType::Map(value) => part(value, node.get("values"), reading, &["values"]),
+        _ => &[],
+    };
+    let hints = [
+        ("fields", "it belongs to `type: object`; for an array of objects, put it under `items`"),
+        ("unknown_fields", "it belongs to `type: object`"),
+        ("items", "it belongs to `type: array`"),
+        ("values", "it belongs to `type: map`; to list the allowed values, use `enum`"),
+    ];
+    for (key, hint) in hints.into_iter().filter(|(key, _)| node.has(key) && !own.contains(key)) {
+        reading.error(node.place_of(key), format!("`{key}` does not apply to the type `{}`", field.kind), hint);
+    }
+}
+
+fn part<'k>(field: &mut Field, node: Option<&Node>, reading: &mut Reading<'_>, keys: &'k [&'k str]) -> &'k [&'k str] {
+    match node {
+        Some(node) if node.text().is_some() => drop(retype(field, node, reading)),
+        Some(node) if reading.map(node, &format!("`{}`", keys[0]), &KEYS[1..]).is_some() => {
+            field.place = node.place.clone();
+            refine(field, node, reading);
+        }
+        _ => {}
+    }
+    keys
+}
+
+fn presence(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
+    let nullable = reading.flag(node.get("nullable"));
+    let required = reading.flag(node.get("required"));
+    if nullable.is_some() && nullable == required {
+        let hint = "`required: true` is another way to say `nullable: false`; keep one";
+        reading.error(node.place_of("required"), "`required` contradicts `nullable`", hint);
+    }
+    set(&mut field.required, required.or(nullable.map(|nullable| !nullable)));
+    set(&mut field.null_means, reading.word(node.get("null_means"), "a meaning of null", NULL_MEANINGS));
+    set_some(&mut field.max_null_rate, reading.share(node.get("max_null_rate")));
+}
+
+fn representation(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
+    if let Some(encoding) = reading.word(node.get("encoding"), "an encoding", ENCODINGS) {
+        let (fits, hint) = match encoding {
+            Encoding::Plain => (true, ""),
+            Encoding::String => (Fit::Number.holds(&field.kind), "`string` is for a number inside quotes"),
+            Encoding::EpochDays => (field.kind == FieldType::Date, "`epoch_days` is for `type: date`"),
+            _ => (
+                matches!(field.kind, FieldType::Timestamp | FieldType::Date | FieldType::Time),
+                "it is for `type: timestamp`",
+            ),
+        };
+        if !fits {
+            reading.error(
+                node.place_of("encoding"),
+                format!("this encoding does not apply to the type `{}`", field.kind),
+                hint,
+            );
+        } else if node.has("format") && field.kind != FieldType::String {
+            reading.error(node.place_of("encoding"), "`encoding` and `format` both say how it is written", "keep one");
+        }
+        field.encoding = encoding;
+    }
+    set_some(&mut field.timezone, reading.timezone(node.get("timezone")));
+    if node.has("timezone") && field.kind != FieldType::Timestamp {
+        let message = format!("`timezone` does not apply to the type `{}`", field.kind);
+        reading.error(node.place_of("timezone"), message, "it is the zone of a timestamp that has no offset");
+    }
+    if let Some(format) = reading.text(node.get("format")) {
+        reading.report(constraint::set_format(field, &format, node.place_of("format")));
+    }
+}
+
+fn values(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
+    if let Some(list) = node.get("enum") {
+        match reading.list(list) {
+            items if list.is_list() => drop(reading.report(constraint::set_allowed(field, items, &list.place))),
+            _ => {}
+        }
+    }
+    if let Some(list) = node.get("forbidden") {
+        let forbidden = constraint::values(field, "forbidden", one_or_many(Some(list)), &list.place);
+        set(&mut field.forbidden, reading.report(forbidden));
+    }
+    if let Some(step) = node.get("multiple_of") {
+        reading.report(constraint::set_multiple_of(field, step));
+    }
+    if let Some(pattern) = node.get("pattern") {
+        reading.report(constraint::set_pattern(field, pattern));
+    }
+    if let Some(unique_items) = reading.flag(node.get("unique_items")) {
+        reading.report(Fit::Array.check(field, "unique_items", node.place_of("unique_items")));
+        field.unique_items = unique_items;
+    }
+}
+
+fn range(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
+    let Some(range) = node.get("range") else { return };
+    if reading.report(Fit::Ordered.check(field, "range", node.place_of("range"))).is_none() {
+        return;
+    }
+    let given = ends(range, "`range`", RANGE_KEYS, reading);
+    for (end, value) in [End::AtLeast, End::AtMost, End::Above, End::Below].into_iter().zip(given) {
+        if let Some(value) = value {
+            reading.report(constraint::set_bound(field, end, value));
+        }
+    }
+}
+
+fn length(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
+    let Some(length) = node.get("length") else { return };
+    reading.report(Fit::Sized.check(field, "length", node.place_of("length")));
+    let given = match length.text() {
+        Some(_) => vec![Some(length); 2],
+        None => ends(length, "`length`", &RANGE_KEYS[..2], reading),
+    };
+    for (end, value) in [&mut field.min_length, &mut field.max_length].into_iter().zip(given) {
+        set_some(end, reading.count(value));
+    }
+}
+
+/// The value of each key, from a map of them or from `[min, max]`.
+fn ends<'n>(node: &'n Node, what: &str, keys: &[&str], reading: &mut Reading<'_>) -> Vec<Option<&'n Node>> {
+    if node.is_map() {
+        reading.map(node, what, keys);
+        return keys.iter().map(|key| node.get(key)).collect();
+    }
+    if node.items().len() != 2 {
+        let hint = "write `[0, 1000]`, with no commas inside a number, and `null` for an end that is open";
+        reading.error(&node.place, format!("{what} takes two ends"), hint);
+        return Vec::new();
+    }
+    let is_open = |end: &Node| end.is_null() || matches!(end.text(), Some(".inf" | "-.inf" | "+.inf"));
+    node.items().iter().map(|end| Some(end).filter(|end| !is_open(end))).collect()
+}
+
+fn across_messages(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
+    match node.get("unique") {
+        Some(unique) if unique.is_map() => {
+            reading.map(unique, "`unique`", UNIQUE_KEYS);
+            field.unique = Some(reading.period(unique.get("within")).unwrap_or(UNIQUE_WITHIN));
+        }
+        unique => set(&mut field.unique, reading.flag(unique).map(|unique| unique.then_some(UNIQUE_WITHIN))),
+    }
+    if let Some(given) = node.get("references") {
+        let target = match given.is_map() {
+            true => reading
+                .map(given, "`references`", REFERENCE_KEYS)
+                .and_then(|_| reading.needed(given, "`references`", "field")),
+            false => Some(given),
+        };
+        let has_both = |text: &&str| text.trim_matches('.').contains('.');
+        let target = reading.scalar(target, "`CONTRACT.FIELD`", "write it as in `customers.customer_id`", |text| {
+            Some(text).filter(has_both).map(String::from)
+        });
+        let grace = reading.duration(given.get("grace")).unwrap_or(REFERENCE_GRACE);
+        field.references = target.map(|target| Reference { target, grace });
+    }
+    for (key, is_set) in [("unique", field.unique.is_some()), ("references", field.references.is_some())] {
+        if is_set && node.has(key) && field.kind != FieldType::Json {
+            reading.report(Fit::Scalar.check(field, key, node.place_of(key)));
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The `schema` key: a list of fields, a file or a registry subject.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use super::field;
+use crate::read::expect::choices;
+use crate::read::{File, Node, Reading, formats, quoted};
+use crate::{Contract, Mistake};
+
+pub(super) const KEYS: &[&str] = &["file", "subject", "version", "message"];
+
+pub(super) fn read(contract: &mut Contract, root: &Node, file: &File, reading: &mut Reading<'_>) {
+    let Some(schema) = root.get("schema") else {
+        let hint = if root.has("fields") { "rename `fields` to `schema`" } else { "list its fields under `schema:`" };
+        reading.error(root.place_of("schema"), "the contract has no `schema`", hint);
+        contract.fields = field::read_all(root.get("fields"), reading);
+        return;
+    };
+    if schema.is_list() {
+        contract.fields = field::read_all(Some(schema), reading);
+    } else if let Some(included) = include(schema, &contract.name, file, reading) {
+        let Contract { name, place, .. } = std::mem::take(contract);
+        // The file gives the shape of a message. Which topic is read, and under what name, is the contract's to say.
+        let source = crate::Source { format: included.source.format, ..crate::Source::default() };
+        *contract = Contract { name, place, source, version: None, ..included };
+    } else {
+        return;
+    }
+    field::refine_all(&mut contract.fields, root.get("fields"), reading);
+}
+
+fn include(schema: &Node, name: &str, from: &File, reading: &mut Reading<'_>) -> Option<Contract> {
+    if reading.in_schema {
+        let hint = "point both contracts at the same Avro, Protobuf, JSON Schema or SQL file";
+        reading.error(&schema.place, "a file that serves as a schema cannot take its own from another", hint);
+        return None;
+    }
+    let mut file = open(schema, from, reading)?;
+    file.wanted = reading.text(schema.get("message"));
+    let start = reading.mistakes.len();
+    reading.in_schema = true;
+    let documents = formats::read(&file, reading, |_, reading| {
+        let message = format!("{} is not a schema in any known format", quoted(&file.path.to_string_lossy()));
+        reading.error(&schema.place, message, "give an Avro schema, a .proto file, a JSON Schema or CREATE TABLE");
+    });
+    reading.in_schema = false;
+    let mut contracts: Vec<_> = documents.into_iter().flat_map(|document| document.contracts).collect();
+    let wanted = file.wanted.as_deref().unwrap_or(name);
+    let is_wanted = |contract: &Contract| contract.name.eq_ignore_ascii_case(wanted);
+    let chosen = contracts.iter().position(is_wanted).or((contracts.len() == 1).then_some(0));
+    if chosen.is_none() && !reading.failed_since(start) {
+        let names = choices(wanted, contracts.iter().map(|contract| contract.name.as_str()));
+        let message = format!("this holds {} schemas, and none is named {}", contracts.len(), quoted(wanted));
+        reading.error(&schema.place, message, format!("pick one with `schema: {{file: ..., message: NAME}}`; {names}"));
+    }
+    Some(contracts.swap_remove(chosen?))
+}
+
+fn open(schema: &Node, from: &File, reading: &mut Reading<'_>) -> Option<File> {
+    if schema.is_map() && !schema.has("file") && !schema.has("subject") {
+        let hint = "start each field with `- name:`, or give a file, or `{subject: NAME}`";
+        reading.expected(schema, "a list of fields", hint);
+        return None;
+    }
+    if schema.is_map() {
+        reading.map(schema, "`schema`", KEYS);
+    }
+    let file = match (schema.get("subject"), schema.get("file")) {
+        (Some(subject), None) => {
+            let version = reading.text(schema.get("version"));
+            let name = reading.text(subject)?;
+            fetch(&name, version.as_deref(), reading)
+                .map_err(|(message, hint)| Mistake::error(&subject.place, message).with_hint(hint))
+        }
+        (None, file) if !schema.has("version") => {
+            let node = file.unwrap_or(schema);
+            let name = reading.text(node)?;
+            reading.include(from, &name, &node.place)
+        }
+        _ => Err(Mistake::error(&schema.place, "this mixes a file with a registry's `subject` or `version`")
+            .with_hint("keep one of them")),
+    };
+    reading.report(file)
+}
+
+fn fetch(subject: &str, version: Option<&str>, reading: &Reading<'_>) -> Result<File, (String, &'static str)> {
+    let fault = |cause: &str| format!("cannot read the subject {}: {cause}", quoted(subject));
+    let Some(registry) = &reading.options.subjects else {
+        return Err((fault("no schema registry is configured"), "name one under `registry` in stipule.yaml"));
+    };
+    let schema = registry.schema(subject, version.filter(|version| *version != "latest"));
+    let schema = schema.map_err(|cause| (fault(&cause), "check the subject's name and the registry's address"))?;
+    let limit = reading.options.max_bytes;
+    if schema.text.len() > limit {
+        return Err((fault(&format!("it is larger than {limit} bytes")), "raise `limits.contract_bytes`"));
+    }
+    let mut file = File::new(Path::new(subject), &schema.text);
+    file.references = Some(Rc::new(schema.references));
+    Ok(file)
+}

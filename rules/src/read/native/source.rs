@@ -1,0 +1,91 @@
+//! The topics that a contract reads and writes.
+
+use super::{set, set_some};
+use crate::read::paths::Paths;
+use crate::read::{Node, Reading, quoted};
+use crate::{Contract, Envelope, Mode, Quarantine, VersionFrom, WireFormat};
+
+pub(super) const KEYS: &[&str] =
+    &["topic", "format", "envelope", "event_time", "version_from", "schema_ids", "brokers"];
+pub(super) const VERSION_FROM_KEYS: &[&str] = &["header", "field"];
+pub(super) const QUARANTINE_KEYS: &[&str] = &["valid", "invalid", "violations"];
+
+const FORMATS: &[(&str, WireFormat)] =
+    &[("json", WireFormat::Json), ("avro", WireFormat::Avro), ("protobuf", WireFormat::Protobuf)];
+const ENVELOPES: &[(&str, Envelope)] =
+    &[("none", Envelope::None), ("upsert", Envelope::Upsert), ("debezium", Envelope::Debezium)];
+
+pub(super) fn read(contract: &mut Contract, node: Option<&Node>, reading: &mut Reading<'_>) {
+    let Some(node) = reading.map(node, "`source`", KEYS) else { return };
+    let paths = Paths::of(contract);
+    let event_time = node.get("event_time").and_then(|given| {
+        let path = reading.text(given)?;
+        reading.report(paths.event_time(&path, &given.place)).map(|()| path)
+    });
+    let version_from = node.get("version_from").and_then(|given| version_from(given, &paths, reading));
+    let source = &mut contract.source;
+    set_some(&mut source.event_time, event_time);
+    set_some(&mut source.version_from, version_from);
+    set_some(&mut source.topic, node.get("topic").and_then(|given| topic_or_pattern(given, reading)));
+    set_some(&mut source.format, reading.word(node.get("format"), "a wire format", FORMATS));
+    set(&mut source.envelope, reading.word(node.get("envelope"), "an envelope", ENVELOPES));
+    source.schema_ids.extend(reading.texts(node.get("schema_ids")));
+    set_some(&mut source.brokers, node.get("brokers").map(|brokers| reading.texts(brokers).join(",")));
+}
+
+fn version_from(node: &Node, paths: &Paths<'_>, reading: &mut Reading<'_>) -> Option<VersionFrom> {
+    reading.map(node, "`version_from`", VERSION_FROM_KEYS)?;
+    match (node.get("header"), node.get("field")) {
+        (Some(header), None) => reading.text(header).map(VersionFrom::Header),
+        (None, Some(field)) => {
+            let path = reading.text(field)?;
+            reading.report(paths.single(&path, "version_from", &field.place)).map(|_| VersionFrom::Field(path))
+        }
+        _ => {
+            reading.error(&node.place, "`version_from` takes either `header` or `field`", "write `{header: version}`");
+            None
+        }
+    }
+}
+
+fn topic_or_pattern(node: &Node, reading: &mut Reading<'_>) -> Option<String> {
+    if node.text().is_some_and(|text| text.starts_with('^')) {
+        return reading.report(crate::read::constraint::pattern(node)).map(String::from);
+    }
+    topic(node, reading)
+}
+
+fn topic(node: &Node, reading: &mut Reading<'_>) -> Option<String> {
+    let is_legal = |text: &&str| {
+        (1..=249).contains(&text.len())
+            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+    };
+    let hint = "Kafka allows up to 249 letters, digits, `.`, `_` and `-`; a pattern over source topics starts with `^`";
+    reading.scalar(node, "the name of a topic", hint, |text| Some(text).filter(is_legal).map(String::from))
+}
+
+pub(super) fn quarantine(contract: &mut Contract, root: &Node, reading: &mut Reading<'_>) {
+    if let Some(node) = reading.map(root.get("quarantine"), "`quarantine`", QUARANTINE_KEYS) {
+        let mut taken = vec![contract.topic().to_owned()];
+        let [valid, invalid, violations] = ["valid", "invalid", "violations"].map(|key| {
+            let name = topic(node.get(key)?, reading)?;
+            if taken.contains(&name) || taken[0].starts_with('^') && matches(&taken[0], &name) {
+                let message = format!("the contract already reads or writes the topic {}", quoted(&name));
+                reading.error(node.place_of(key), message, "give each purpose a topic of its own");
+            }
+            taken.push(name.clone());
+            Some(name)
+        });
+        contract.quarantine = Some(Quarantine { valid, invalid, violations });
+    }
+    let has_both =
+        root.get("quarantine").is_some_and(|node| node.get("valid").is_some() && node.get("invalid").is_some());
+    if contract.mode == Mode::Enforce && !has_both {
+        let hint = "add `quarantine: {valid: TOPIC, invalid: TOPIC}`";
+        reading.error(root.place_of("mode"), "`mode: enforce` has nowhere to send messages", hint);
+    }
+}
+
+fn matches(pattern: &str, topic: &str) -> bool {
+    regress::Regex::new(pattern).is_ok_and(|pattern| pattern.find(topic).is_some())
+}

@@ -1,0 +1,58 @@
+//! Files of SQL: each `CREATE MATERIALIZED VIEW` is a view, and each `CREATE TABLE` a contract.
+
+mod statement;
+
+use self::statement::Statement;
+use super::{File, Reading, quoted};
+use crate::{Contract, View};
+
+pub(super) fn recognises(file: &File) -> bool {
+    let mut lines = file.text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("--"));
+    let first = lines.next().and_then(|line| line.split_whitespace().next());
+    file.has_extension("sql")
+        || file.has_extension("ddl")
+        || first.is_some_and(|word| word.eq_ignore_ascii_case("create"))
+}
+
+pub(super) fn read(file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
+    let statements = reading.report(statement::split(file)).unwrap_or_default();
+    for statement in &statements {
+        match statement.creates() {
+            Some(("VIEW", name_at)) => {
+                let view = view(statement, name_at, reading);
+                reading.views.extend(view);
+            }
+            _ => {
+                let message = format!("{} is not a statement that stipule runs", quoted(&statement.opening()));
+                reading.error(&statement.place(0), message, "write `CREATE MATERIALIZED VIEW name AS SELECT ...`");
+            }
+        }
+    }
+    Vec::new()
+}
+
+/// The query stays as it was typed. The compiler parses it.
+fn view(statement: &Statement<'_>, name_at: usize, reading: &mut Reading<'_>) -> Option<View> {
+    let (parts, mut at) = statement.name(name_at);
+    let name = match &parts[..] {
+        [name] => Some(name),
+        [schema, name] if schema.eq_ignore_ascii_case("public") => Some(name),
+        _ => None,
+    };
+    let Some(name) = name.filter(|name| !name.is_empty() && !name.contains(char::is_control)) else {
+        reading.error(&statement.place(name_at), "expected the name of a view", "views live in the schema `public`");
+        return None;
+    };
+    let columns = statement.bracketed(at).map(|end| statement.text(std::mem::replace(&mut at, end)..end));
+    if !statement.is_word(at, "AS") || at + 1 == statement.len() {
+        reading.error(
+            &statement.place(at),
+            "expected `AS` and a query",
+            "write `CREATE MATERIALIZED VIEW name AS SELECT ...`",
+        );
+        return None;
+    }
+    let query = statement.text(at + 1..statement.len());
+    let sql = columns.map_or_else(|| query.into(), |columns| format!("SELECT * FROM ({query}) AS renamed {columns}"));
+    Some(View { name: name.clone(), sql, metric: None, place: statement.place(at + 1) })
+}
