@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, Span, StructureStyle};
+use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, StructureStyle};
 
 use super::file::File;
 use super::node::{Node, Value, quoted};
@@ -35,6 +35,9 @@ pub(crate) fn parse(file: &File, mistakes: &mut Vec<Mistake>) -> Result<Vec<Node
 
 fn syntax_mistake(file: &File, error: &ScanError) -> Mistake {
     let place = file.place(error.marker().line(), error.marker().col() + 1);
+    if *error.kind() == ErrorKind::RecursionLimitExceeded {
+        return too_deep(&place);
+    }
     let indentation = &place.text[..place.text.len() - place.text.trim_start().len()];
     let hint = if file.has_extension("json") || file.has_extension("avsc") {
         "look for a missing comma, quote or bracket here or just before"
@@ -44,6 +47,11 @@ fn syntax_mistake(file: &File, error: &ScanError) -> Mistake {
         "check the indentation, and put quotes around a value that starts with `@` or holds `: `, a quote or a bracket"
     };
     Mistake::error(&place, format!("this cannot be read as YAML or JSON: {}", error.info())).with_hint(hint)
+}
+
+fn too_deep(place: &Place) -> Mistake {
+    Mistake::error(place, format!("this is nested more than {MAX_DEPTH} levels deep"))
+        .with_hint("declare the deepest part as `type: json`")
 }
 
 /// What a node amounts to with its aliases written out.
@@ -125,16 +133,16 @@ impl Builder<'_> {
 
     fn count(&mut self, size: Size, place: &Place) -> Result<(), Mistake> {
         self.nodes += size.nodes;
-        let (message, hint) = if self.open.len() + size.depth > MAX_DEPTH {
-            (format!("this is nested more than {MAX_DEPTH} levels deep"), "declare the deepest part as `type: json`")
+        let message = if self.open.len() + size.depth > MAX_DEPTH {
+            return Err(too_deep(place));
         } else if self.nodes > MAX_NODES {
-            (format!("this file holds more than {MAX_NODES} values, counting what its aliases repeat"), "split it up")
+            format!("this file holds more than {MAX_NODES} values, counting what its aliases repeat")
         } else if self.aliased > MAX_ALIASED_BYTES {
-            (format!("the aliases of this file repeat more than {MAX_ALIASED_BYTES} bytes"), "split it up")
+            format!("the aliases of this file repeat more than {MAX_ALIASED_BYTES} bytes")
         } else {
             return Ok(());
         };
-        Err(Mistake::error(place, message).with_hint(hint))
+        Err(Mistake::error(place, message).with_hint("split it up"))
     }
 
     fn add(&mut self, child: Child, size: Size, anchor: usize) {

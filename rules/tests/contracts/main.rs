@@ -1,1 +1,3 @@
 //! Tests of the readers, the compiler and the comparison of versions, from case files.
+
+mod read;
