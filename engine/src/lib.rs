@@ -10,6 +10,7 @@ mod source;
 mod stream;
 
 pub use limits::Limits;
+pub use source::kafka::{BearerToken, KafkaSettings, KafkaSource, Start, Subscription, TokenSource, Until, list_topics};
 pub use source::{PartitionProgress, RawBatch, Reading, Source, SourceError, TopicProgress, TopicState};
 pub use stream::{
     Column, ColumnType, Envelope, NullMeans, StreamSpec, Undeclared, ValueEncoding, WireFormat, WriterSchema,

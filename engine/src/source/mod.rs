@@ -1,5 +1,6 @@
 //! Where messages come from. A source hands out raw batches in order, and says how far it has read.
 
+pub(crate) mod kafka;
 mod raw;
 pub(crate) mod stray;
 

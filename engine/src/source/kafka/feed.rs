@@ -1,0 +1,62 @@
+//! One subscription, and what is reported of it.
+
+use std::sync::Arc;
+
+use super::settings::Selector;
+use super::topic::Topic;
+use crate::Micros;
+use crate::source::{TopicProgress, TopicState};
+
+/// How long the offsets of a deleted topic are kept for a pattern, in case a broker was only slow to learn of it.
+const FORGET_AFTER: Micros = 600_000_000;
+
+pub(super) struct Feed {
+    pub subscription: Arc<str>,
+    pub selector: Selector,
+    pub from_beginning: bool,
+    /// The places of its topics.
+    pub topics: Vec<usize>,
+    /// The frontier as last reported.
+    pub frontier: Option<Micros>,
+    /// A checkpoint or a survey has told which topics it had, so any other is new and is read from its beginning.
+    pub is_known: bool,
+    has_connected: bool,
+}
+
+impl Feed {
+    pub fn new(subscription: &str, selector: Selector, from_beginning: bool) -> Self {
+        let (subscription, topics) = (subscription.into(), Vec::new());
+        Self { subscription, selector, from_beginning, topics, frontier: None, is_known: false, has_connected: false }
+    }
+
+    /// Its progress, with a frontier no later than `ceiling`. `outage` is why no broker answers, if none does.
+    pub fn report(&mut self, all: &[Topic], outage: Option<&str>, ceiling: Micros, now: Micros) -> TopicProgress {
+        let is_named = matches!(self.selector, Selector::Name(_));
+        let topics = || self.topics.iter().map(|&place| &all[place]);
+        // One deleted topic does not hold up the others of a pattern.
+        let present = || topics().filter(|topic| is_named || topic.missing_since.is_none());
+        let least = present().map(Topic::frontier).min().flatten();
+        self.frontier = self.frontier.max(least.map(|time| time.min(ceiling)));
+
+        let worst = present().map(Topic::state).max_by_key(|state| match state {
+            TopicState::Readable => 0,
+            TopicState::Connecting => 1,
+            _ => 2,
+        });
+        let state = match (outage, worst) {
+            (Some(cause), _) => TopicState::NoBroker(cause.to_owned()),
+            (None, Some(TopicState::Connecting)) if self.has_connected => TopicState::Readable,
+            (None, Some(state)) => state.clone(),
+            (None, None) if self.is_known => TopicState::Missing,
+            (None, None) => TopicState::Connecting,
+        };
+        self.has_connected |= state == TopicState::Readable;
+
+        let kept =
+            topics().filter(|topic| is_named || topic.missing_since.is_none_or(|time| now - time < FORGET_AFTER));
+        let mut partitions: Vec<_> = kept.flat_map(Topic::progress).collect();
+        // A new partition starts where the subscription stands, so that a checkpoint never takes the frontier back.
+        partitions.iter_mut().for_each(|partition| partition.frontier = partition.frontier.max(self.frontier));
+        TopicProgress { subscription: self.subscription.clone(), frontier: self.frontier, state, partitions }
+    }
+}

@@ -1,0 +1,376 @@
+//! The reading of one partition: what it hands out, what it holds back and what it waits for. It does no I/O.
+
+mod place;
+
+use std::collections::VecDeque;
+
+use rdkafka::error::RDKafkaErrorCode as Code;
+
+use super::fetch::Event;
+use super::frontier::Frontier;
+use super::message::{BatchBuilder, Message};
+use super::settings::{Start, Until};
+use super::survey::{Bounds, Offsets};
+use crate::Micros;
+use crate::source::{PartitionProgress, TopicState};
+
+/// How far a partition may run ahead of the slowest before it waits.
+pub(super) const LEAD: Micros = 60_000_000;
+/// How long a partition may send nothing, though it has more, before it counts as stalled and is not waited for.
+const PATIENCE: Micros = 5_000_000;
+const RETRY_AFTER: Micros = 1_000_000;
+/// A waiting partition stops fetching once it holds the first, or the second while all together hold the third.
+const HELD_BYTES: (usize, usize, usize) = (4 << 20, 64 << 10, 24 << 20);
+
+/// What all partitions share.
+#[derive(Default)]
+pub(super) struct Shift {
+    pub now: Micros,
+    /// Runs only while the reader waits for messages, so that a busy reader never blames a partition for silence.
+    pub waited: Micros,
+    pub until: Option<Until>,
+    pub held_bytes: usize,
+    /// The weight of the messages that this reading has handled.
+    pub weight: usize,
+}
+
+/// Where a partition's messages go.
+pub(super) struct Outlet {
+    pub batch: BatchBuilder,
+    pub earlier: BatchBuilder,
+    /// A partition whose frontier is past this waits. `None` is before every time.
+    pub horizon: Option<Micros>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Origin {
+    From(Start),
+    /// Offset 0, so that whatever is gone counts as lost.
+    Beginning,
+    Checkpoint,
+}
+
+#[derive(Debug)]
+enum Phase {
+    /// Waits for bounds that were asked for no earlier than `since`.
+    Unplaced {
+        origin: Origin,
+        since: Micros,
+    },
+    /// Reads `span` offsets up to the start, for the last message before it.
+    LookingBack {
+        start: Start,
+        first: i64,
+        span: i64,
+        last: Option<Message<'static>>,
+    },
+    Reading,
+    Finished,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Order {
+    Start(i64),
+    Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fetch {
+    Off,
+    On,
+    /// It is to be stopped, and what still comes is ignored.
+    Halted,
+}
+
+#[derive(Debug)]
+pub(super) struct Partition {
+    number: i32,
+    phase: Phase,
+    fetch: Fetch,
+    retry_at: Micros,
+    /// After what has been handed out; `None` until the partition is first placed.
+    next_offset: Option<i64>,
+    /// After what has been handed out or is held.
+    fetch_offset: i64,
+    end_offset: i64,
+    /// Where a source with an end stops.
+    stop_offset: i64,
+    frontier: Frontier,
+    held: VecDeque<Message<'static>>,
+    held_bytes: usize,
+    /// The broker has answered a fetch. Until then an unchanged end offset proves nothing.
+    is_heard: bool,
+    is_at_end: bool,
+    /// [`Shift::waited`] when it last had nothing to answer for.
+    quiet_since: Micros,
+    fetch_trouble: Option<TopicState>,
+    survey_trouble: Option<TopicState>,
+    skipped_messages: u64,
+    loss: Option<String>,
+}
+
+impl Partition {
+    pub fn new(number: i32, origin: Origin, shift: &Shift) -> Self {
+        Self {
+            number,
+            phase: Phase::Unplaced { origin, since: Micros::MIN },
+            fetch: Fetch::Off,
+            retry_at: Micros::MIN,
+            next_offset: None,
+            fetch_offset: 0,
+            end_offset: 0,
+            stop_offset: i64::MAX,
+            frontier: Frontier::default(),
+            held: VecDeque::new(),
+            held_bytes: 0,
+            is_heard: false,
+            is_at_end: false,
+            quiet_since: shift.waited,
+            fetch_trouble: None,
+            survey_trouble: None,
+            skipped_messages: 0,
+            loss: None,
+        }
+    }
+
+    pub fn resume(saved: &PartitionProgress, shift: &Shift) -> Self {
+        let mut partition = Self::new(saved.partition, Origin::Checkpoint, shift);
+        partition.move_to(saved.next_offset);
+        partition.end_offset = saved.end_offset;
+        partition.frontier.raise(saved.frontier);
+        partition.skipped_messages = saved.skipped_messages;
+        partition.loss = saved.loss.clone();
+        partition
+    }
+
+    pub fn frontier(&self) -> Option<Micros> {
+        self.frontier.time()
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase, Phase::Finished)
+    }
+
+    pub fn is_starting(&self) -> bool {
+        !self.is_heard && !self.is_finished()
+    }
+
+    pub fn is_unplaced(&self) -> bool {
+        matches!(self.phase, Phase::Unplaced { .. })
+    }
+
+    pub fn is_holding(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    /// Whether others should wait for it: it has messages to come, and they are coming.
+    pub fn sets_pace(&self, shift: &Shift) -> bool {
+        let is_coming = self.owes_messages() && !self.is_at_end && self.trouble().is_none() && !self.is_quiet(shift);
+        self.is_holding() || is_coming
+    }
+
+    /// Whether it has sent nothing for long, though it should have. Its bounds tell why.
+    pub fn is_quiet(&self, shift: &Shift) -> bool {
+        self.owes_messages() && !self.is_holding() && shift.waited - self.quiet_since > PATIENCE
+    }
+
+    fn owes_messages(&self) -> bool {
+        self.is_starting() || self.frontier.has_backlog()
+    }
+
+    pub fn trouble(&self) -> Option<&TopicState> {
+        self.fetch_trouble.as_ref().or(self.survey_trouble.as_ref()).filter(|_| !self.is_finished())
+    }
+
+    pub fn progress(&self, topic: &str, topic_id: Option<&str>) -> Option<PartitionProgress> {
+        let next_offset = self.next_offset?;
+        Some(PartitionProgress {
+            topic: topic.to_owned(),
+            partition: self.number,
+            topic_id: topic_id.map(str::to_owned),
+            next_offset,
+            end_offset: self.end_offset.max(next_offset),
+            frontier: self.frontier(),
+            skipped_messages: self.skipped_messages,
+            loss: self.loss.clone(),
+        })
+    }
+
+    /// What the fetcher has to do for it next, which is taken as done.
+    pub fn order(&mut self, shift: &Shift) -> Option<Order> {
+        let is_due = matches!(self.phase, Phase::Reading | Phase::LookingBack { .. })
+            && shift.now >= self.retry_at
+            && self.held_bytes < HELD_BYTES.1 / 2
+            && self.fetch_offset < self.stop_offset;
+        let (fetch, order) = match self.fetch {
+            Fetch::Off | Fetch::Halted if is_due => (Fetch::On, Order::Start(self.fetch_offset)),
+            Fetch::Halted => (Fetch::Off, Order::Stop),
+            Fetch::Off | Fetch::On => return None,
+        };
+        self.fetch = fetch;
+        Some(order)
+    }
+
+    fn halt(&mut self) {
+        if self.fetch == Fetch::On {
+            self.fetch = Fetch::Halted;
+        }
+    }
+
+    fn move_to(&mut self, offset: i64) {
+        self.next_offset = Some(offset);
+        self.fetch_offset = offset;
+    }
+
+    /// Takes in what the broker said when it was asked at `asked_at`.
+    pub fn observe(&mut self, topic: &str, offsets: Result<Offsets, Code>, asked_at: Micros, shift: &Shift) {
+        let number = self.number;
+        let Offsets { end, bounds } = match offsets {
+            Ok(offsets) => offsets,
+            Err(Code::TopicAuthorizationFailed) => return self.survey_trouble = Some(TopicState::Denied),
+            Err(code) => {
+                let reason = format!("partition {number} of {topic} has no leader that answers: {code}");
+                return self.survey_trouble = Some(TopicState::Stalled(reason));
+            }
+        };
+        if !self.owes_messages() {
+            self.quiet_since = shift.waited;
+        }
+        if let (Phase::Unplaced { origin, since }, Some(bounds)) = (&self.phase, bounds)
+            && asked_at >= *since
+        {
+            self.place(topic, *origin, bounds, end, asked_at, shift);
+        }
+        if !self.is_unplaced() {
+            self.end_offset = end;
+            if shift.until.is_none() {
+                self.frontier.mark(end, asked_at);
+            }
+            self.settle(shift);
+        }
+        match bounds {
+            _ if !self.is_quiet(shift) => self.survey_trouble = None,
+            Some(bounds) => self.survey_trouble = Some(TopicState::Stalled(self.explain_silence(topic, bounds))),
+            None => {}
+        }
+    }
+
+    fn explain_silence(&self, topic: &str, Bounds { stable, .. }: Bounds) -> String {
+        let (number, offset) = (self.number, self.fetch_offset);
+        if stable <= offset && stable < self.end_offset {
+            return format!(
+                "a transaction is still open at offset {stable} in partition {number} of {topic}, \
+                 and nothing after it can be read until its producer commits or aborts it"
+            );
+        }
+        format!("the broker sends nothing from offset {offset} in partition {number} of {topic}")
+    }
+
+    /// Takes in what the fetcher brought.
+    pub fn accept(&mut self, topic: &str, event: Event, outlet: &mut Outlet, shift: &mut Shift) {
+        if self.fetch != Fetch::On {
+            return;
+        }
+        let (offset, message) = match event {
+            Event::Message(message) => (message.offset, Some(message)),
+            Event::End(offset) => (offset, None),
+            Event::OutOfRange => return self.unplace(shift),
+            Event::Denied => return self.fail(TopicState::Denied, shift),
+            Event::Failed(cause) => {
+                let (number, offset) = (self.number, self.fetch_offset);
+                let reason = format!("partition {number} of {topic} cannot be read at offset {offset}: {cause}");
+                return self.fail(TopicState::Stalled(reason), shift);
+            }
+        };
+        (self.is_heard, self.is_at_end, self.quiet_since) = (true, message.is_none(), shift.waited);
+        self.fetch_trouble = None;
+        if let Phase::LookingBack { last, .. } = &mut self.phase {
+            if message.is_some() && Some(offset) < self.next_offset {
+                *last = message.map(Message::into_owned);
+                if Some(offset + 1) == self.next_offset {
+                    self.end_look_back(outlet, shift);
+                }
+                return self.settle(shift);
+            }
+            self.end_look_back(outlet, shift);
+        }
+        if self.fetch == Fetch::On && offset >= self.fetch_offset {
+            self.fetch_offset = offset.min(self.stop_offset);
+            if let Some(message) = message.filter(|_| offset < self.stop_offset) {
+                self.fetch_offset = offset + 1;
+                self.hand_out_or_hold(message, outlet, shift);
+            }
+        }
+        self.settle(shift);
+    }
+
+    /// librdkafka skips what it cannot unpack and reports a refusal once, so the fetch is tried anew from here.
+    fn fail(&mut self, trouble: TopicState, shift: &Shift) {
+        self.halt();
+        (self.is_heard, self.fetch_trouble, self.retry_at) = (false, Some(trouble), shift.now + RETRY_AFTER);
+    }
+
+    fn hand_out_or_hold(&mut self, message: Message, outlet: &mut Outlet, shift: &mut Shift) {
+        let weight = message.weight();
+        shift.weight += weight;
+        if !self.is_holding() && self.frontier() <= outlet.horizon {
+            return self.hand_out(&message, outlet, shift);
+        }
+        self.held.push_back(message.into_owned());
+        self.held_bytes += weight;
+        shift.held_bytes += weight;
+        if self.held_bytes > HELD_BYTES.0 || (self.held_bytes > HELD_BYTES.1 && shift.held_bytes > HELD_BYTES.2) {
+            self.halt();
+        }
+    }
+
+    /// Hands out held messages up to the horizon, while the reading has room. Says whether there were any.
+    pub fn release(&mut self, outlet: &mut Outlet, shift: &mut Shift) -> bool {
+        let before = self.held.len();
+        while shift.weight < super::BATCH_BYTES
+            && self.frontier() <= outlet.horizon
+            && let Some(message) = self.held.pop_front()
+        {
+            let weight = message.weight();
+            self.held_bytes -= weight;
+            shift.held_bytes -= weight;
+            shift.weight += weight;
+            self.quiet_since = shift.waited;
+            self.hand_out(&message, outlet, shift);
+        }
+        let has_released = self.held.len() < before;
+        if has_released && !self.is_holding() {
+            self.held = VecDeque::new();
+            self.settle(shift);
+        }
+        has_released
+    }
+
+    fn hand_out(&mut self, message: &Message, outlet: &mut Outlet, shift: &Shift) {
+        self.frontier.reach(message.offset);
+        if let Some(timestamp) = message.timestamp {
+            self.frontier.follow(timestamp);
+        }
+        if !matches!(shift.until, Some(Until::At(time)) if message.timestamp >= Some(time)) {
+            outlet.batch.push(self.number, message);
+        }
+        self.next_offset = Some(message.offset + 1);
+    }
+
+    /// Draws the consequences of how far it has come.
+    fn settle(&mut self, shift: &Shift) {
+        if !matches!(self.phase, Phase::Reading) || self.is_holding() {
+            return;
+        }
+        self.next_offset = Some(self.fetch_offset);
+        // Messages are not quite in order, so reading goes on a little past the end.
+        let is_past = matches!(shift.until, Some(Until::At(time)) if self.frontier() > Some(time.saturating_add(LEAD)));
+        if is_past || self.fetch_offset >= self.stop_offset {
+            self.frontier.reach(i64::MAX);
+            self.halt();
+            self.phase = Phase::Finished;
+        } else if self.is_heard {
+            self.frontier.reach(self.fetch_offset);
+        }
+    }
+}

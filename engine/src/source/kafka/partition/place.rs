@@ -1,0 +1,137 @@
+//! Where the reading of a partition starts, or goes on after a loss.
+
+use super::{Origin, Outlet, Partition, Phase, Shift};
+use crate::Micros;
+use crate::source::kafka::Start;
+use crate::source::kafka::survey::Bounds;
+
+/// How many offsets back the last message before the start is looked for: at first, and at most.
+const LOOK_BACK: (i64, i64) = (4, 1 << 20);
+
+impl Partition {
+    /// Stops reading until bounds say where to go on, because the offset or the whole topic is gone.
+    pub fn unplace(&mut self, shift: &Shift) {
+        if let Phase::Reading | Phase::LookingBack { .. } = self.phase {
+            if !self.is_holding() {
+                self.fetch_offset = self.next_offset.unwrap_or(0);
+            }
+            self.halt();
+            self.is_heard = false;
+            self.phase = Phase::Unplaced { origin: Origin::Checkpoint, since: shift.now };
+        }
+    }
+
+    /// Starts again at the beginning of a topic that has taken the place of the one that was read.
+    pub fn recreate(&mut self, topic: &str, shift: &mut Shift) {
+        let unread = self.next_offset.map_or(0, |next_offset| (self.end_offset - next_offset).max(0));
+        shift.held_bytes -= self.held_bytes;
+        self.halt();
+        let before = std::mem::replace(self, Self::new(self.number, Origin::Beginning, shift));
+        self.fetch = before.fetch;
+        self.skipped_messages = before.skipped_messages;
+        self.frontier.raise(before.frontier());
+        self.move_to(0);
+        let loss = format!(
+            "topic {topic} was deleted and created again, and is read from its beginning; \
+             at least {unread} messages of partition {} had not been read",
+            self.number
+        );
+        self.lose(unread, loss);
+    }
+
+    fn lose(&mut self, messages: i64, loss: String) {
+        tracing::warn!("{loss}");
+        self.skipped_messages += messages.unsigned_abs();
+        self.loss = Some(loss);
+    }
+
+    pub(super) fn place(
+        &mut self,
+        topic: &str,
+        origin: Origin,
+        bounds: Bounds,
+        end: i64,
+        asked_at: Micros,
+        shift: &Shift,
+    ) {
+        let (number, Bounds { first, stable, at_start }) = (self.number, bounds);
+        let wanted = match origin {
+            Origin::From(Start::Earliest) => first,
+            Origin::From(Start::Latest) => stable.max(first),
+            Origin::From(Start::At(_)) => at_start.unwrap_or(stable).max(first),
+            Origin::Beginning => 0,
+            Origin::Checkpoint => self.fetch_offset,
+        };
+        if wanted < first {
+            let (gone, last) = (first - wanted, first - 1);
+            let loss = format!(
+                "retention removed {gone} messages from partition {number} of {topic} before they were read \
+                 (offsets {wanted} to {last})"
+            );
+            self.lose(gone, loss);
+        } else if wanted > end {
+            let loss = format!(
+                "partition {number} of {topic} now ends at offset {end}, though it had been read up to {wanted}: \
+                 the broker lost messages, and reading goes on from there"
+            );
+            self.lose(0, loss);
+            self.frontier.forget_marks();
+        }
+        self.fetch_offset = wanted.min(end).max(first);
+        if !self.is_holding() {
+            self.next_offset = Some(self.fetch_offset);
+        }
+        if shift.until.is_some() && self.stop_offset == i64::MAX {
+            self.stop_offset = stable.max(self.fetch_offset);
+            self.frontier.mark(stable, asked_at);
+            if stable < end {
+                tracing::warn!("an open transaction in partition {number} of {topic} hides offset {stable} and later");
+            }
+        }
+        self.quiet_since = shift.waited;
+        self.phase = Phase::Reading;
+        if let Origin::From(start @ (Start::Latest | Start::At(_))) = origin {
+            self.phase = Phase::LookingBack { start, first, span: 0, last: None };
+            self.look_further(shift);
+        }
+    }
+
+    /// Widens the search for the last message, since markers, aborted messages and compaction leave gaps.
+    fn look_further(&mut self, shift: &Shift) {
+        let (Phase::LookingBack { start, first, span, .. }, Some(next_offset)) = (&mut self.phase, self.next_offset)
+        else {
+            return;
+        };
+        if next_offset - *span <= *first || *span >= LOOK_BACK.1 {
+            let start = *start;
+            return self.begin(start, shift);
+        }
+        *span = (*span * 8).max(LOOK_BACK.0);
+        self.fetch_offset = (next_offset - *span).max(*first);
+        self.halt();
+    }
+
+    /// The look back has come to the start.
+    pub(super) fn end_look_back(&mut self, outlet: &mut Outlet, shift: &Shift) {
+        let Phase::LookingBack { start, first, last, .. } = &mut self.phase else { return };
+        let (start, first) = (*start, *first);
+        match (last.take(), start) {
+            (None, _) => return self.look_further(shift),
+            // This broker cannot look up times, as librdkafka's mock cannot: better too many messages than too few.
+            (Some(last), Start::At(time)) if last.timestamp >= Some(time) => {
+                self.next_offset = Some(first);
+                self.halt();
+            }
+            (Some(last), _) => outlet.earlier.push(self.number, &last),
+        }
+        self.begin(start, shift);
+    }
+
+    fn begin(&mut self, start: Start, shift: &Shift) {
+        self.phase = Phase::Reading;
+        self.fetch_offset = self.next_offset.unwrap_or(0);
+        if let Start::At(time) = start {
+            self.frontier.raise(Some(time.min(shift.now)));
+        }
+    }
+}

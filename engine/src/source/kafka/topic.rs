@@ -1,0 +1,147 @@
+//! The partitions of one topic, as they come and go.
+
+use std::sync::Arc;
+
+use rdkafka::error::RDKafkaErrorCode as Code;
+
+use super::fetch::{Event, Fetcher};
+use super::message::BatchBuilder;
+use super::partition::{Order, Origin, Outlet, Partition, Shift};
+use super::survey::TopicSurvey;
+use crate::Micros;
+use crate::source::{PartitionProgress, TopicState};
+
+pub(super) struct Topic {
+    pub name: Arc<str>,
+    /// The places of the subscriptions that it feeds.
+    pub feeds: Vec<usize>,
+    pub partitions: Vec<Partition>,
+    pub outlet: Outlet,
+    id: Option<String>,
+    /// Where partitions start that it is not yet known to have.
+    origin: Origin,
+    /// What the cluster says of the topic as a whole.
+    state: TopicState,
+    pub missing_since: Option<Micros>,
+    /// How many partitions a topic of this name once had, of which some may still be fetched.
+    most_partitions: usize,
+}
+
+impl Topic {
+    pub fn new(name: Arc<str>, feeds: Vec<usize>, origin: Origin, message_bytes: usize) -> Self {
+        let (batch, earlier) = (BatchBuilder::new(message_bytes), BatchBuilder::new(message_bytes));
+        Self {
+            name,
+            feeds,
+            partitions: Vec::new(),
+            outlet: Outlet { batch, earlier, horizon: Some(Micros::MAX) },
+            id: None,
+            origin,
+            state: TopicState::Connecting,
+            missing_since: None,
+            most_partitions: 0,
+        }
+    }
+
+    pub fn resume(&mut self, saved: &PartitionProgress, shift: &Shift) {
+        let Ok(number) = usize::try_from(saved.partition) else { return };
+        self.origin = Origin::Beginning;
+        self.id.clone_from(&saved.topic_id);
+        self.grow(number + 1, shift);
+        self.partitions[number] = Partition::resume(saved, shift);
+    }
+
+    fn grow(&mut self, count: usize, shift: &Shift) {
+        let numbers = self.partitions.len() as i32..count as i32;
+        self.partitions.extend(numbers.map(|number| Partition::new(number, self.origin, shift)));
+        self.most_partitions = self.most_partitions.max(count);
+    }
+
+    /// Takes in what the cluster said when it was asked at `asked_at`.
+    pub fn observe(&mut self, survey: Result<TopicSurvey, Code>, asked_at: Micros, shift: &mut Shift) {
+        self.state = match &survey {
+            Ok(_) => TopicState::Readable,
+            Err(Code::UnknownTopicOrPartition) => TopicState::Missing,
+            Err(Code::TopicAuthorizationFailed) => TopicState::Denied,
+            Err(code) => TopicState::Stalled(format!("the broker cannot describe topic {}: {code}", self.name)),
+        };
+        if self.state == TopicState::Missing {
+            self.origin = Origin::Beginning;
+            self.missing_since.get_or_insert(asked_at);
+            self.partitions.iter_mut().for_each(|partition| partition.unplace(shift));
+        }
+        let Ok(survey) = survey else { return };
+        let was_missing = self.missing_since.take().is_some();
+        let is_recreated = match (&self.id, &survey.id) {
+            (Some(before), Some(now)) => before != now,
+            _ => was_missing,
+        };
+        if is_recreated {
+            self.partitions.iter_mut().for_each(|partition| partition.recreate(&self.name, shift));
+            self.partitions.truncate(survey.partitions.len());
+        }
+        self.id = survey.id;
+        self.grow(survey.partitions.len(), shift);
+        self.origin = Origin::Beginning;
+        for (partition, offsets) in self.partitions.iter_mut().zip(survey.partitions) {
+            partition.observe(&self.name, offsets, asked_at, shift);
+        }
+    }
+
+    pub fn accept(&mut self, partition: i32, event: Event, shift: &mut Shift) {
+        if let Some(partition) = self.partitions.get_mut(partition as usize) {
+            partition.accept(&self.name, event, &mut self.outlet, shift);
+        }
+    }
+
+    /// Starts and stops fetches as the partitions want. `place` is the topic's among all.
+    pub fn direct(&mut self, place: usize, fetcher: &mut Fetcher, shift: &mut Shift) {
+        (self.partitions.len()..self.most_partitions).for_each(|number| fetcher.stop(place, number as i32));
+        for (number, partition) in (0..).zip(&mut self.partitions) {
+            match partition.order(shift) {
+                Some(Order::Start(offset)) => {
+                    if let Err(cause) = fetcher.start(place, &self.name, number, offset) {
+                        partition.accept(&self.name, Event::Failed(cause), &mut self.outlet, shift);
+                    }
+                }
+                Some(Order::Stop) => fetcher.stop(place, number),
+                None => {}
+            }
+        }
+    }
+
+    pub fn is_described(&self) -> bool {
+        self.state == TopicState::Readable
+    }
+
+    pub fn needs_bounds(&self, shift: &Shift) -> bool {
+        self.is_described() && self.partitions.iter().any(|it| it.is_unplaced() || it.is_quiet(shift))
+    }
+
+    pub fn is_finished(&self) -> bool {
+        !self.partitions.is_empty() && self.partitions.iter().all(Partition::is_finished)
+    }
+
+    /// The least frontier of the partitions that others should wait for, if there are any.
+    pub fn pace(&self, shift: &Shift) -> Option<Option<Micros>> {
+        let counts = |it: &&Partition| it.is_holding() || (self.is_described() && it.sets_pace(shift));
+        self.partitions.iter().filter(counts).map(Partition::frontier).min()
+    }
+
+    pub fn frontier(&self) -> Option<Micros> {
+        self.partitions.iter().map(Partition::frontier).min().flatten()
+    }
+
+    pub fn state(&self) -> &TopicState {
+        match self.partitions.iter().find_map(Partition::trouble) {
+            _ if !self.is_described() => &self.state,
+            Some(trouble) => trouble,
+            None if self.partitions.iter().any(Partition::is_starting) => &TopicState::Connecting,
+            None => &TopicState::Readable,
+        }
+    }
+
+    pub fn progress(&self) -> impl Iterator<Item = PartitionProgress> {
+        self.partitions.iter().filter_map(|partition| partition.progress(&self.name, self.id.as_deref()))
+    }
+}
