@@ -8,10 +8,13 @@ mod decode;
 mod limits;
 mod source;
 mod stream;
+mod text;
 
 pub use limits::Limits;
-pub use source::kafka::{BearerToken, KafkaSettings, KafkaSource, Start, Subscription, TokenSource, Until, list_topics};
-pub use source::{PartitionProgress, RawBatch, Reading, Source, SourceError, TopicProgress, TopicState};
+pub use source::kafka::{
+    BearerToken, KafkaSettings, KafkaSource, Start, Subscription, TokenSource, Until, list_topics,
+};
+pub use source::{FileSource, PartitionProgress, RawBatch, Reading, Source, SourceError, TopicProgress, TopicState};
 pub use stream::{
     Column, ColumnType, Envelope, NullMeans, StreamSpec, Undeclared, ValueEncoding, WireFormat, WriterSchema,
 };

@@ -1,11 +1,14 @@
 //! Where messages come from. A source hands out raw batches in order, and says how far it has read.
 
+mod file;
 pub(crate) mod kafka;
 mod raw;
 pub(crate) mod stray;
 
 use std::sync::Arc;
 
+pub use file::FileSource;
+pub(crate) use raw::Payload;
 pub use raw::RawBatch;
 
 use crate::Micros;

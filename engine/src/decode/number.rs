@@ -1,0 +1,165 @@
+//! Numbers in JSON's notation, read exactly.
+
+const POWERS: [u64; 20] = {
+    let mut powers = [1; 20];
+    let mut exponent = 1;
+    while exponent < 20 {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
+/// A number of at most 18 digits and no exponent, which is nearly every number.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Short {
+    /// All its digits, with its sign.
+    pub digits: i64,
+    /// How many of them follow the point.
+    pub places: usize,
+}
+
+impl Short {
+    /// Reads one at `start`, and says where it ends. `None` if something else is there, or nothing follows it.
+    #[inline(always)]
+    pub fn read(bytes: &[u8], start: usize) -> Option<(Self, usize)> {
+        let negative = *bytes.get(start)? == b'-';
+        let first = start + usize::from(negative);
+        let (mut digits, mut end) = add_digits(bytes, first, 0)?;
+        let whole = end - first;
+        if whole == 0 || (whole > 1 && bytes[first] == b'0') {
+            return None;
+        }
+        let mut places = 0;
+        if *bytes.get(end)? == b'.' {
+            let point = end + 1;
+            (digits, end) = add_digits(bytes, point, digits)?;
+            places = end - point;
+            if places == 0 {
+                return None;
+            }
+        }
+        if whole + places > 18 || *bytes.get(end)? | 0x20 == b'e' {
+            return None;
+        }
+        let digits = digits.cast_signed();
+        Some((Self { digits: if negative { -digits } else { digits }, places }, end))
+    }
+
+    /// Times ten to the `scale`, unless that needs a closer look.
+    #[inline(always)]
+    pub fn scaled(self, scale: u8) -> Option<i128> {
+        let power = POWERS.get(usize::from(scale).checked_sub(self.places)?)?;
+        Some(i128::from(self.digits) * i128::from(*power))
+    }
+
+    /// One division rounds correctly when both of its operands are exact.
+    #[inline(always)]
+    pub fn to_double(self) -> Option<f64> {
+        let power = POWERS.get(self.places)?.cast_signed();
+        (self.digits.unsigned_abs() < 1 << 53).then(|| self.digits as f64 / power as f64)
+    }
+}
+
+/// Appends the digits at `at` to `value`, eight at a time with no branch on their count. It wraps past 19 digits.
+#[inline(always)]
+fn add_digits(bytes: &[u8], mut at: usize, mut value: u64) -> Option<(u64, usize)> {
+    loop {
+        let word = u64::from_le_bytes(*bytes.get(at..at + 8)?.first_chunk()?) ^ 0x3030_3030_3030_3030;
+        let others = (word.wrapping_add(0x7676_7676_7676_7676) | word) & 0x8080_8080_8080_8080;
+        let count = others.trailing_zeros() as usize / 8;
+        if count == 0 {
+            return Some((value, at));
+        }
+        let word = word << (64 - 8 * count);
+        let pairs = (word.wrapping_mul(2561) >> 8) & 0x00ff_00ff_00ff_00ff;
+        let fours = (pairs.wrapping_mul(6_553_601) >> 16) & 0x0000_ffff_0000_ffff;
+        value = value.wrapping_mul(POWERS[count]).wrapping_add(fours.wrapping_mul(42_949_672_960_001) >> 32);
+        at += count;
+        if count < 8 {
+            return Some((value, at));
+        }
+    }
+}
+
+/// Any number: `digits` times ten to the `exponent`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Exact {
+    negative: bool,
+    /// The first 38 significant digits.
+    digits: u128,
+    exponent: i64,
+    /// The digits that it needs before the point, and after it.
+    pub whole: u64,
+    pub fraction: u64,
+}
+
+impl Exact {
+    /// Reads digits with an optional sign, point and exponent. It allows more than JSON does: `+1`, `007` and `.5`.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let (negative, text) = split_sign(text);
+        let (mantissa, exponent) = match text.iter().position(|byte| byte | 0x20 == b'e') {
+            Some(at) => (&text[..at], parse_exponent(&text[at + 1..])?),
+            None => (text, 0),
+        };
+        let (whole, fraction) = match mantissa.iter().position(|&byte| byte == b'.') {
+            Some(at) => (&mantissa[..at], &mantissa[at + 1..]),
+            None => (mantissa, &[][..]),
+        };
+        if whole.len() + fraction.len() == 0 {
+            return None;
+        }
+        let (mut digits, mut count, mut last_nonzero) = (0_u128, 0_i64, 0);
+        for byte in whole.iter().chain(fraction) {
+            let digit = byte.checked_sub(b'0').filter(|digit| *digit < 10)?;
+            count += i64::from(count > 0 || digit > 0);
+            if count <= 38 {
+                digits = digits * 10 + u128::from(digit);
+            }
+            if digit > 0 {
+                last_nonzero = count;
+            }
+        }
+        let point = if count == 0 { 0 } else { count + exponent - fraction.len() as i64 };
+        let (whole, fraction) = (point.max(0).unsigned_abs(), (last_nonzero - point).max(0).unsigned_abs());
+        Some(Self { negative, digits, exponent: point - count.min(38), whole, fraction })
+    }
+
+    /// Times ten to the `scale` and rounded down, if that has at most 38 digits.
+    pub fn floor(self, scale: i32) -> Option<i128> {
+        let shift = self.exponent + i64::from(scale);
+        let power = u32::try_from(shift.unsigned_abs()).ok().and_then(|shift| 10_u128.checked_pow(shift));
+        let magnitude = match (shift >= 0, power) {
+            (true, _) => self.digits.checked_mul(power?).filter(|value| *value < 10_u128.pow(38))?,
+            (false, Some(power)) => self.digits / power,
+            (false, None) => 0,
+        };
+        let lost = self.fraction > scale.max(0).unsigned_abs().into()
+            || shift < 0 && power.map_or(self.digits, |power| self.digits % power) > 0;
+        let magnitude = magnitude.cast_signed();
+        Some(if self.negative { -magnitude - i128::from(lost) } else { magnitude })
+    }
+
+    /// Times ten to the `scale`, if that is whole and has at most 38 digits.
+    pub fn scaled(self, scale: u8) -> Option<i128> {
+        if self.fraction > scale.into() { None } else { self.floor(scale.into()) }
+    }
+}
+
+fn split_sign(text: &[u8]) -> (bool, &[u8]) {
+    match text {
+        [b'-', rest @ ..] => (true, rest),
+        [b'+', rest @ ..] => (false, rest),
+        _ => (false, text),
+    }
+}
+
+/// Holds an absurd exponent at a size that is still past the length of any message.
+fn parse_exponent(text: &[u8]) -> Option<i64> {
+    let (negative, digits) = split_sign(text);
+    if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) {
+        return None;
+    }
+    let value = digits.iter().fold(0, |value: i64, digit| (value * 10 + i64::from(digit - b'0')).min(1 << 40));
+    Some(if negative { -value } else { value })
+}

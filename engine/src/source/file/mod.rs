@@ -1,0 +1,147 @@
+//! A file or standard input as a source. It is partition 0, and an offset is the number of a line or record from 1.
+
+mod input;
+mod json;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use arrow::buffer::Buffer;
+
+use super::raw::Payload;
+use super::{RawBatch, Reading, Source, SourceError};
+use crate::Limits;
+use input::Input;
+
+/// Large enough to spread the cost of a batch, and small enough to stay in the processor's cache.
+const CHUNK_BYTES: usize = 1 << 20;
+
+/// Reads JSON Lines, a JSON array or a series of JSON objects, plain or compressed, in bounded memory.
+pub struct FileSource {
+    name: String,
+    subscription: Arc<str>,
+    input: Input,
+    /// Chosen once enough of the input has been seen.
+    splitter: Option<Box<dyn Splitter>>,
+    window: Window,
+    /// Is reported once the messages before it have been handed out.
+    failure: Option<String>,
+}
+
+/// Finds where the messages of one kind of file begin and end.
+trait Splitter: Send {
+    /// Moves the window past each whole message in it. If the input has `ended`, that is all of them.
+    fn split(&mut self, window: &mut Window) -> Result<(), String>;
+}
+
+/// The part of the input that has been read and not yet handed out.
+#[derive(Default)]
+struct Window {
+    bytes: Vec<u8>,
+    /// Nothing will follow `bytes`.
+    ended: bool,
+    /// Where the unfinished message starts.
+    start: usize,
+    /// How far the splitter has looked.
+    scanned: usize,
+    /// The bytes of the unfinished message that were let go, because it is past the limit.
+    dropped: u64,
+    message_bytes: usize,
+    payloads: Vec<Payload>,
+    offsets: Vec<i64>,
+}
+
+impl Window {
+    #[inline]
+    fn found(&mut self, message: Range<usize>, offset: i64) {
+        let length = std::mem::take(&mut self.dropped) + message.len() as u64;
+        self.offsets.push(offset);
+        self.payloads.push(if length > self.message_bytes as u64 {
+            Payload::TooLarge(length)
+        } else {
+            Payload::At(message.start as u32..message.end as u32)
+        });
+    }
+
+    /// Gives up the bytes before the unfinished message, and keeps a copy of the rest.
+    fn advance(&mut self) -> Vec<u8> {
+        let mut rest = Vec::new();
+        // The limit leaves room for a carriage return.
+        if self.dropped > 0 || self.scanned - self.start > self.message_bytes + 1 {
+            self.dropped += (self.scanned - self.start) as u64;
+            self.start = self.scanned;
+        } else if self.start == 0 {
+            return rest;
+        }
+        rest.extend_from_slice(&self.bytes[self.start..]);
+        self.scanned -= std::mem::take(&mut self.start);
+        std::mem::replace(&mut self.bytes, rest)
+    }
+}
+
+impl FileSource {
+    /// Opens a file, or standard input if the path is `-`. Its batches name `subscription` as their topic.
+    pub fn open(path: &Path, subscription: &str, limits: &Limits) -> Result<Self, SourceError> {
+        let (name, input) = if path == Path::new("-") {
+            ("standard input".to_owned(), Input::piped(std::io::stdin()))
+        } else {
+            (path.display().to_string(), Input::open(path))
+        };
+        let input = input.map_err(|error| SourceError(format!("cannot read {name}: {error}")))?;
+        Ok(Self::new(name, input, subscription, limits))
+    }
+
+    fn new(name: String, input: Input, subscription: &str, limits: &Limits) -> Self {
+        // Places within a batch are kept in 31 bits.
+        let window = Window { message_bytes: limits.message_bytes.min(1 << 30), ..Window::default() };
+        Self { name, subscription: subscription.into(), input, splitter: None, window, failure: None }
+    }
+
+    /// The bytes of the file that have been consumed, and how many it has if that is known.
+    pub fn progress(&self) -> (Arc<AtomicU64>, Option<u64>) {
+        self.input.progress()
+    }
+
+    /// Reads one more chunk, and finds the messages that it completes.
+    fn fill(&mut self) -> Result<(), String> {
+        let window = &mut self.window;
+        let filled = self.input.fill(&mut window.bytes, CHUNK_BYTES);
+        window.ended = matches!(filled, Ok(true));
+        if self.splitter.is_none() {
+            self.splitter =
+                json::splitter(window, window.ended || filled.is_err() || window.bytes.len() >= CHUNK_BYTES);
+        }
+        let split = self.splitter.as_mut().map_or(Ok(()), |splitter| splitter.split(window));
+        filled.and(split)
+    }
+}
+
+impl Source for FileSource {
+    fn read(&mut self) -> Result<Option<Reading>, SourceError> {
+        if let Some(cause) = &self.failure {
+            return Err(SourceError(format!("cannot read {}: {cause}", self.name)));
+        }
+        if self.window.ended {
+            return Ok(None);
+        }
+        self.failure = self.fill().err();
+        let bytes = self.window.advance();
+        let count = self.window.payloads.len();
+        if count == 0 {
+            return Ok(Some(Reading::default()));
+        }
+        let batch = RawBatch {
+            subscription: self.subscription.clone(),
+            topic: self.subscription.clone(),
+            bytes: Buffer::from_vec(bytes),
+            payloads: std::mem::replace(&mut self.window.payloads, Vec::with_capacity(count + count / 8)),
+            offsets: std::mem::replace(&mut self.window.offsets, Vec::with_capacity(count + count / 8)),
+            ..RawBatch::default()
+        };
+        Ok(Some(Reading { batches: vec![batch], ..Reading::default() }))
+    }
+}
