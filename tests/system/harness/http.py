@@ -1,0 +1,67 @@
+"""Asking a local server, and being one."""
+
+import json
+import threading
+import urllib.error
+import urllib.request
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+
+# A proxy from the environment has no business with loopback.
+_opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def get(url: str, body: object = None) -> str:
+    """The text at `url`, or the answer to posting `body` as JSON. Any failure is an `OSError`."""
+    data = None if body is None else json.dumps(body).encode()
+    request = urllib.request.Request(url, data, {"Content-Type": "application/json"})
+    try:
+        with _opener.open(request, timeout=30) as response:
+            text: str = response.read().decode()
+    except urllib.error.HTTPError as error:
+        raise OSError(f"{url} answered {error.code}: {error.read().decode()}") from None
+    return text
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    headers: dict[str, str]
+    """By their names in lower case."""
+    body: bytes
+
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+
+class Sink:
+    """Within a `with` block, keeps whatever is posted to `url`, and answers with `answer` as JSON."""
+
+    def __init__(self, answer: object = None) -> None:
+        self.requests: list[Request] = []
+        requests, reply = self.requests, json.dumps(answer).encode()
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self) -> None:
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                requests.append(Request(self.path, {name.lower(): text for name, text in self.headers.items()}, body))
+                self.send_response(200)
+                self.send_header("Content-Type", "application/json")
+                self.send_header("Content-Length", str(len(reply)))
+                self.end_headers()
+                self.wfile.write(reply)
+
+            def log_message(self, format: str, *args: object) -> None:
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.shutdown()
+        self._server.server_close()
