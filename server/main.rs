@@ -1,5 +1,7 @@
 //! The `stipule` command.
 
+mod alerts;
+mod config;
 mod standing;
 
 fn main() {}

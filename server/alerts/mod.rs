@@ -1,0 +1,231 @@
+//! From standings to pages: incidents, silences, blame, routing and delivery.
+//!
+//! [`Alerts`] has no clock, thread or I/O, so `serve` and `backtest` drive the same code. It decides who is told what,
+//! and keeps each notification until [`Delivery`] reports what became of it.
+
+mod blame;
+mod delivery;
+mod drift;
+mod fields;
+mod incident;
+mod notification;
+mod outage;
+mod outbox;
+mod receivers;
+mod route;
+mod silence;
+mod tables;
+#[cfg(test)]
+mod tests;
+mod text;
+mod thread;
+mod time;
+mod verdict;
+mod watch;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use stipule_engine::Micros;
+
+use crate::config::Config;
+use crate::standing::{ContractStanding, Status};
+pub use blame::{Cause, Sampler};
+pub use delivery::Delivery;
+pub use drift::Drift;
+pub use incident::{Example, Incident};
+pub use notification::{Kind, Notification};
+use outbox::Outbox;
+pub use receivers::install_crypto;
+use route::Router;
+pub use silence::{NewSilence, Silence};
+use watch::Watches;
+
+const HISTORY: Duration = Duration::from_hours(35 * 24);
+/// Of incidents, and of notifications, within that time.
+const MAX_HISTORY_ROWS: usize = 20_000;
+
+/// What the monitor knows beyond standings. Everything in it is already masked.
+pub trait Evidence {
+    /// The newest few violations of each of these rules, among the messages that arrived at or after `since`.
+    fn examples(&self, contract: &str, rules: &[String], since: Micros) -> Vec<Example>;
+
+    /// [`Sampler::blame`] of the contract's sampler.
+    fn blame(&self, contract: &str, rules: &[String], since: Micros) -> Vec<Cause>;
+
+    /// The rows of `monitor.schema_drift`. Those that were told before are passed over.
+    fn drift(&self) -> Vec<Drift>;
+}
+
+/// All that a checkpoint holds of alerting. A clone shares the history, so it is cheap.
+///
+/// The names of the fields here, and of all types under them, are a stored format: add, with a default, and never rename.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AlertState {
+    last_incident: u64,
+    incidents: BTreeMap<u64, Arc<Incident>>,
+    /// Only the contracts that have something amiss.
+    contracts: BTreeMap<String, Watches>,
+    last_silence: u64,
+    silences: Vec<Silence>,
+    told_drift: BTreeMap<String, Arc<BTreeSet<String>>>,
+    outbox: Outbox,
+}
+
+pub struct Alerts {
+    state: AlertState,
+    router: Router,
+    deployment: String,
+    external_url: Option<String>,
+    group_wait: Micros,
+    /// In a backtest nothing is sent and nothing is forgotten.
+    replaying: bool,
+    revision: u64,
+    next_drift: Micros,
+    next_pruning: Micros,
+}
+
+/// One call of [`Alerts::observe`].
+struct Round<'a> {
+    now: Micros,
+    evidence: &'a dyn Evidence,
+    /// The input has ended, so nothing is held back for grouping.
+    last: bool,
+    made: Vec<Notification>,
+}
+
+/// Why an acknowledgement or a silence was not accepted.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl Alerts {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            state: AlertState::default(),
+            router: Router::new(config),
+            deployment: config.deployment.clone(),
+            external_url: config.external_url.as_ref().map(|url| url.as_str().trim_end_matches('/').to_owned()),
+            group_wait: time::micros(config.group_wait),
+            replaying: false,
+            revision: 0,
+            next_drift: Micros::MIN,
+            next_pruning: Micros::MIN,
+        }
+    }
+
+    /// For a backtest: nothing is queued to be sent, and history has no limit.
+    pub fn replaying(config: &Config) -> Self {
+        Self { replaying: true, ..Self::new(config) }
+    }
+
+    pub fn state(&self) -> AlertState {
+        self.state.clone()
+    }
+
+    /// Call before [`Delivery::start`].
+    pub fn restore(&mut self, state: AlertState) {
+        self.state = state;
+        self.revision += 1;
+    }
+
+    /// Changes whenever [`Self::tables`] would.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// Takes in how every loaded contract stands, and gives the notifications that this makes. They are also queued
+    /// for [`Delivery`]. A contract that is missing has been removed, which ends its incidents.
+    pub fn observe(
+        &mut self,
+        now: Micros,
+        standings: &[ContractStanding],
+        evidence: &dyn Evidence,
+    ) -> Vec<Notification> {
+        self.run(Round { now, evidence, last: false, made: Vec::new() }, standings)
+    }
+
+    /// As [`Self::observe`] at the end of a backtest: what still waits to be grouped is told now.
+    pub fn finish(
+        &mut self,
+        now: Micros,
+        standings: &[ContractStanding],
+        evidence: &dyn Evidence,
+    ) -> Vec<Notification> {
+        self.run(Round { now, evidence, last: true, made: Vec::new() }, standings)
+    }
+
+    /// When a group falls due, so that a virtual clock can stop there.
+    pub fn next_due(&self) -> Option<Micros> {
+        self.state.contracts.values().filter_map(|watches| watches.tell_at).min()
+    }
+
+    pub fn incident(&self, id: u64) -> Option<&Incident> {
+        self.state.incidents.get(&id).map(Arc::as_ref)
+    }
+
+    /// Oldest first.
+    pub fn incidents(&self) -> impl DoubleEndedIterator<Item = &Incident> {
+        self.state.incidents.values().map(Arc::as_ref)
+    }
+
+    fn run(&mut self, mut round: Round, standings: &[ContractStanding]) -> Vec<Notification> {
+        let mut unvisited = std::mem::take(&mut self.state.contracts);
+        let outage = outage::standing(standings, unvisited.contains_key(outage::ALL_CONTRACTS));
+        for standing in outage.iter().chain(standings) {
+            let name = &standing.contract.name;
+            let Some(mut watches) = unvisited.remove(name).or_else(|| is_amiss(standing).then(Watches::default)) else {
+                continue;
+            };
+            self.judge(&mut round, standing, &mut watches);
+            self.tell_due(&mut round, standing, &mut watches);
+            self.tell_resolved(&mut round, &mut watches);
+            if !watches.is_empty() {
+                self.state.contracts.insert(name.clone(), watches);
+            }
+        }
+        for mut watches in unvisited.into_values() {
+            self.end_unjudged(round.now, &mut watches, |_| false);
+            self.tell_resolved(&mut round, &mut watches);
+        }
+        self.tell_drift(&mut round, standings);
+        self.prune(round.now);
+        round.made
+    }
+
+    fn prune(&mut self, now: Micros) {
+        if self.replaying || now < self.next_pruning {
+            return;
+        }
+        self.next_pruning = now.saturating_add(time::micros(Duration::from_mins(1)));
+        let horizon = now.saturating_sub(time::micros(HISTORY));
+        let AlertState { incidents, silences, outbox, contracts, .. } = &mut self.state;
+        let before = incidents.len() + silences.len() + outbox.records.len();
+        let mut excess = incidents.len().saturating_sub(MAX_HISTORY_ROWS);
+        incidents.retain(|id, incident| {
+            let untold = || contracts.get(&incident.contract).is_some_and(|watches| watches.has_member(*id));
+            let forget = incident.resolved_at.is_some_and(|at| at < horizon || excess > 0) && !untold();
+            excess = excess.saturating_sub(usize::from(forget));
+            !forget
+        });
+        silences.retain(|silence| silence.ends_at >= horizon);
+        outbox.prune(horizon);
+        self.revision += u64::from(before != incidents.len() + silences.len() + outbox.records.len());
+    }
+}
+
+/// All that a healthy contract costs in a round.
+fn is_amiss(standing: &ContractStanding) -> bool {
+    standing.objectives.iter().any(|objective| {
+        objective.status == Status::Breached
+            || objective.at_frontier == Status::Breached
+            || objective.burn.iter().any(|window| window.failed > 0)
+    })
+}

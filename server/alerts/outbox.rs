@@ -1,0 +1,129 @@
+//! The notifications that are still to be sent, and the record of all.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use stipule_engine::Micros;
+use stipule_rules::Severity;
+
+use super::notification::Address;
+use super::{Alerts, Kind, MAX_HISTORY_ROWS, Notification};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outbox {
+    last_id: u64,
+    pub unsent: BTreeMap<u64, Arc<Notification>>,
+    pub records: BTreeMap<u64, Arc<Record>>,
+}
+
+/// A row of `monitor.notifications`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub at: Micros,
+    pub kind: Kind,
+    pub severity: Severity,
+    pub to: Address,
+    pub incidents: Vec<u64>,
+    pub title: String,
+    pub result: Outcome,
+    pub attempts: u32,
+    pub sent_at: Option<Micros>,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Queued,
+    Retried,
+    Sent,
+    /// The service refused it for good.
+    Failed,
+    /// It waited too long, or behind too many others.
+    Dropped,
+    Unrouted,
+    Shadow,
+    Backtest,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Retried => "retried",
+            Self::Sent => "sent",
+            Self::Failed => "failed",
+            Self::Dropped => "dropped",
+            Self::Unrouted => "unrouted",
+            Self::Shadow => "shadow",
+            Self::Backtest => "backtest",
+        }
+    }
+}
+
+/// What became of one try to send a notification.
+#[derive(Debug)]
+pub struct Attempt {
+    pub notification: u64,
+    pub at: Micros,
+    pub result: Outcome,
+    pub error: Option<String>,
+}
+
+impl Outbox {
+    pub fn prune(&mut self, horizon: Micros) {
+        while self.records.first_key_value().is_some_and(|(_, oldest)| oldest.at < horizon)
+            || self.records.len() > MAX_HISTORY_ROWS
+        {
+            self.records.pop_first();
+        }
+    }
+}
+
+impl Alerts {
+    /// Numbers a notification, records it, and queues it if it is to be sent.
+    pub(super) fn post(&mut self, mut notification: Notification) -> Notification {
+        let outbox = &mut self.state.outbox;
+        outbox.last_id += 1;
+        notification.id = outbox.last_id;
+        let result = match &notification.to {
+            Address { shadow: true, .. } => Outcome::Shadow,
+            _ if self.replaying => Outcome::Backtest,
+            Address { receiver: None, .. } => Outcome::Unrouted,
+            _ => Outcome::Queued,
+        };
+        if result == Outcome::Queued {
+            outbox.unsent.insert(notification.id, Arc::new(notification.clone()));
+        }
+        let record = Record {
+            at: notification.at,
+            kind: notification.kind,
+            severity: notification.severity,
+            to: notification.to.clone(),
+            incidents: notification.incidents.iter().map(|incident| incident.id).collect(),
+            title: notification.title(),
+            result,
+            attempts: 0,
+            sent_at: None,
+            error: None,
+        };
+        outbox.records.insert(notification.id, Arc::new(record));
+        self.revision += 1;
+        notification
+    }
+
+    pub(super) fn record(&mut self, attempt: Attempt) {
+        let outbox = &mut self.state.outbox;
+        if attempt.result != Outcome::Retried {
+            outbox.unsent.remove(&attempt.notification);
+        }
+        if let Some(record) = outbox.records.get_mut(&attempt.notification).map(Arc::make_mut) {
+            record.attempts += u32::from(attempt.result != Outcome::Dropped);
+            record.sent_at = (attempt.result == Outcome::Sent).then_some(attempt.at);
+            (record.result, record.error) = (attempt.result, attempt.error);
+        }
+        self.revision += 1;
+    }
+}

@@ -1,0 +1,87 @@
+//! One file for each service that can be told.
+
+mod alertmanager;
+mod email;
+mod heartbeat;
+mod http;
+mod pagerduty;
+mod slack;
+mod webhook;
+
+use std::time::Duration;
+
+use anyhow::Context;
+use async_trait::async_trait;
+
+use super::Notification;
+use crate::config::{Receiver, Service};
+pub use heartbeat::Heartbeat;
+use http::Http;
+
+#[async_trait]
+pub trait Sender: Send {
+    async fn send(&mut self, notification: &Notification) -> Result<(), Failure>;
+
+    /// The time that the service asks for between two requests.
+    fn pace(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    /// Takes note of what was firing before a restart, for [`Self::repeat`].
+    fn recall(&mut self, _firing: &[Notification]) {}
+
+    /// For a service that forgets what it is not told again.
+    async fn repeat(&mut self) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    /// Holds no URL and no credential.
+    pub message: String,
+    /// The same request would fail again.
+    pub is_final: bool,
+    pub retry_after: Option<Duration>,
+}
+
+impl Failure {
+    fn passing(message: impl Into<String>) -> Self {
+        Self { message: message.into(), is_final: false, retry_after: None }
+    }
+
+    fn lasting(message: impl Into<String>) -> Self {
+        Self { is_final: true, ..Self::passing(message) }
+    }
+}
+
+pub fn sender(receiver: &Receiver, timeout: Duration) -> anyhow::Result<Box<dyn Sender>> {
+    let build = || -> anyhow::Result<Box<dyn Sender>> {
+        Ok(match receiver.service.clone() {
+            Service::Alertmanager(config) => Box::new(alertmanager::Alertmanager::new(config, timeout)?),
+            Service::PagerDuty(config) => Box::new(pagerduty::PagerDuty::new(config, timeout)?),
+            Service::Slack(config) => Box::new(slack::Slack(Http::new(config.url, timeout)?)),
+            Service::Email(config) => Box::new(email::Email::new(config, timeout)?),
+            Service::Webhook(config) => Box::new(webhook::Webhook::new(config, timeout)?),
+        })
+    };
+    build().with_context(|| format!("receiver {}", receiver.name.value))
+}
+
+/// Must come before the first use of reqwest, lettre or rustls. A second call does nothing.
+#[expect(deprecated, reason = "ring is the one provider that is built in")]
+pub fn install_crypto() {
+    // It fails only if a provider is installed already.
+    rustls::crypto::ring::default_provider().install_default().ok();
+}
+
+/// A runbook may be prose or a path. Only a web address of a sane length becomes a link.
+fn link(text: &str) -> Option<String> {
+    let url = reqwest::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+    Some(String::from(url)).filter(|url| url.len() <= 1_000)
+}
+
+/// The same at each retry and after a restart, and never that of another notification.
+fn message_id(notification: &Notification) -> String {
+    format!("stipule-{}-{}", notification.at, notification.id)
+}

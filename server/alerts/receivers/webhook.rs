@@ -1,0 +1,73 @@
+//! JSON to any URL, signed as the Standard Webhooks specification says.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use async_trait::async_trait;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use chrono::Utc;
+use hmac::{Hmac, KeyInit, Mac};
+use serde_json::json;
+use sha2::Sha256;
+
+use super::http::{self, Http};
+use super::{Failure, Sender};
+use crate::alerts::{Notification, time};
+use crate::config;
+
+pub struct Webhook {
+    http: Http,
+    signer: Option<Hmac<Sha256>>,
+}
+
+impl Webhook {
+    pub fn new(config: config::Webhook, timeout: Duration) -> anyhow::Result<Self> {
+        let signer = |secret: &str| -> anyhow::Result<_> {
+            let key = match secret.strip_prefix("whsec_") {
+                Some(encoded) => {
+                    BASE64_STANDARD.decode(encoded).ok().context("a secret must be base64 after `whsec_`")?
+                }
+                None => secret.into(),
+            };
+            Ok(Hmac::new_from_slice(&key)?)
+        };
+        let signer = config.secret.map(|secret| signer(secret.expose())).transpose()?;
+        Ok(Self { http: Http::new(config.url, timeout)?, signer })
+    }
+}
+
+#[async_trait]
+impl Sender for Webhook {
+    async fn send(&mut self, notification: &Notification) -> Result<(), Failure> {
+        let (id, timestamp) = (super::message_id(notification), Utc::now().timestamp());
+        let to = &notification.to;
+        let body = json!({
+            "version": 1,
+            "id": id,
+            "kind": notification.kind,
+            "severity": notification.severity,
+            "at": time::rfc3339(notification.at),
+            "key": notification.key,
+            "deployment": notification.deployment,
+            "contract": Some(&to.contract).filter(|name| !name.is_empty()),
+            "owner": to.owner,
+            "oncall": to.oncall,
+            "consumer": to.consumer,
+            "title": notification.title(),
+            "description": notification.to_string(),
+            "incidents": notification.incidents,
+            "still_open": notification.still_open,
+            "drift": notification.drift,
+        })
+        .to_string();
+        let signed =
+            self.signer.clone().map(|signer| signer.chain_update(format!("{id}.{timestamp}.{body}")).finalize());
+        let mut request = self.http.post(body).header("webhook-id", id).header("webhook-timestamp", timestamp);
+        if let Some(signed) = signed {
+            request =
+                request.header("webhook-signature", format!("v1,{}", BASE64_STANDARD.encode(signed.into_bytes())));
+        }
+        http::send(request).await
+    }
+}

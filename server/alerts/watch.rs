@@ -1,0 +1,238 @@
+//! The life of an incident: pending, open, escalated, resolved.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use stipule_engine::Micros;
+use stipule_rules::{Measure, Severity};
+
+use super::thread::Thread;
+use super::time::has_passed;
+use super::verdict::{self, Verdict};
+use super::{Alerts, Incident, Refusal, Round, outage, text};
+use crate::standing::{ContractStanding, Standing, Status};
+
+/// How often an open incident takes a new value, examples and blame.
+const DESCRIBE_EVERY: Duration = Duration::from_secs(30);
+
+/// What is amiss with one contract.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Watches {
+    /// By objective: since when it has been breached, short of its `for`.
+    pending: BTreeMap<String, Micros>,
+    /// By objective.
+    pub open: BTreeMap<String, Watch>,
+    /// When the incidents that are due will be told together.
+    pub tell_at: Option<Micros>,
+    pub threads: Vec<Thread>,
+}
+
+/// An open incident.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Watch {
+    pub incident: u64,
+    /// Falls only where a budget has stopped burning fast.
+    pub severity: Severity,
+    pub told: Option<Severity>,
+    pub due: bool,
+    pub met_since: Option<Micros>,
+    slower_since: Option<Micros>,
+    /// Since when someone could have acknowledged it.
+    unanswered_since: Micros,
+    described_at: Micros,
+}
+
+impl Watches {
+    pub fn is_empty(&self) -> bool {
+        self.pending.is_empty() && self.open.is_empty() && self.threads.is_empty()
+    }
+
+    pub fn has_member(&self, incident: u64) -> bool {
+        self.threads.iter().any(|thread| thread.members.contains_key(&incident))
+    }
+}
+
+/// One objective at the time for which it can be judged: the present, or in a backlog the frontier.
+#[derive(Clone, Copy)]
+struct Moment<'a> {
+    of: &'a ContractStanding,
+    standing: &'a Standing,
+    at: Micros,
+    in_backlog: bool,
+}
+
+impl Alerts {
+    /// Stops the escalation of an open incident. A second acknowledgement changes nothing.
+    pub fn acknowledge(&mut self, now: Micros, id: u64, by: Option<&str>) -> Result<Incident, Refusal> {
+        let known = self.incident(id).ok_or_else(|| Refusal::NotFound(format!("there is no incident {id}")))?;
+        if known.resolved_at.is_some() {
+            return Err(Refusal::Invalid(format!("incident {id} is already resolved")));
+        }
+        if known.acknowledged_at.is_none() {
+            self.amend(id, |incident| {
+                incident.acknowledged_at = Some(now);
+                incident.acknowledged_by = by.map(|by| text::one_line(by, 100));
+            });
+            self.tell_acknowledged(now, id);
+        }
+        Ok(Incident::clone(&self.state.incidents[&id]))
+    }
+
+    pub(super) fn judge(&mut self, round: &mut Round, of: &ContractStanding, watches: &mut Watches) {
+        // An outage stays open for a while after the brokers return, which gives each topic time to be read again.
+        let in_outage = of.no_broker
+            || self.state.contracts.get(outage::ALL_CONTRACTS).is_some_and(|outage| !outage.open.is_empty());
+        let mut still_judged = 0;
+        let watched = watches.open.len() + watches.pending.len();
+        for standing in of.objectives.iter().filter(|standing| standing.status != Status::Skipped) {
+            let slo = &standing.objective.slo;
+            still_judged += usize::from(watches.open.contains_key(slo) || watches.pending.contains_key(slo));
+            let backlog = of.frontier.filter(|_| of.catching_up && standing.status == Status::Unknown);
+            let moment = Moment { of, standing, at: backlog.unwrap_or(round.now), in_backlog: backlog.is_some() };
+            let verdict = Verdict::of(standing, if moment.in_backlog { standing.at_frontier } else { standing.status });
+            match verdict {
+                Verdict::Firing(_) if in_outage && slo == outage::READABLE && !watches.open.contains_key(slo) => {}
+                Verdict::Firing(severity) => self.firing(round, moment, severity, watches),
+                Verdict::Met => self.met(moment, watches),
+                Verdict::Unknown => watches.open.get_mut(slo).into_iter().for_each(|watch| watch.met_since = None),
+            }
+        }
+        if still_judged < watched {
+            let judged =
+                |standing: &Standing, slo: &str| standing.objective.slo == slo && standing.status != Status::Skipped;
+            self.end_unjudged(round.now, watches, |slo| of.objectives.iter().any(|standing| judged(standing, slo)));
+        }
+    }
+
+    /// Ends the incidents of objectives that have left the contract.
+    pub(super) fn end_unjudged(&mut self, now: Micros, watches: &mut Watches, is_judged: impl Fn(&str) -> bool) {
+        watches.pending.retain(|slo, _| is_judged(slo));
+        for (_, watch) in watches.open.extract_if(.., |slo, _| !is_judged(slo)) {
+            self.amend(watch.incident, |incident| {
+                incident.resolved_at = Some(now);
+                incident.summary.push_str(" (ended because the objective is no longer judged)");
+            });
+        }
+    }
+
+    fn firing(&mut self, round: &mut Round, moment: Moment, severity: Severity, watches: &mut Watches) {
+        let Moment { of, standing, at, .. } = moment;
+        let slo = &standing.objective.slo;
+        if !watches.open.contains_key(slo) {
+            // A deadline is exact. A share may have been failing for long before it crossed its threshold.
+            let deadline = standing.since.filter(|_| standing.objective.measure == Measure::Age);
+            let since = *watches.pending.entry(slo.clone()).or_insert(deadline.unwrap_or(at).min(at));
+            if !has_passed(standing.objective.open_after, since, at) {
+                return;
+            }
+            watches.pending.remove(slo);
+            watches.open.insert(slo.clone(), self.open(round, moment, severity, since));
+        }
+        let Some(watch) = watches.open.get_mut(slo) else { return };
+        watch.met_since = None;
+        let silenced = self.is_silenced(round.now, &of.contract.name, slo);
+        if silenced || moment.in_backlog {
+            watch.unanswered_since = round.now;
+        }
+        let eased = self.weigh(moment, severity, watch);
+        if !moment.in_backlog && self.incident(watch.incident).is_some_and(|incident| incident.in_backlog) {
+            self.amend(watch.incident, |incident| (incident.in_backlog, incident.opened_at) = (false, at));
+        }
+        if !moment.in_backlog && !silenced && watch.told < Some(watch.severity) {
+            watch.due = true;
+            watches.tell_at.get_or_insert(at.saturating_add(self.group_wait));
+        }
+        let told_now = watch.due && watches.tell_at.is_some_and(|due| due <= round.now);
+        if told_now || round.last || has_passed(DESCRIBE_EVERY, watch.described_at, at) {
+            watch.described_at = at;
+            self.amend(watch.incident, |incident| incident.describe(of, standing, round.evidence));
+        }
+        if eased {
+            let incident = watch.incident;
+            self.tell_eased(round, incident, &mut watches.threads);
+        }
+    }
+
+    fn open(&mut self, round: &Round, moment: Moment, severity: Severity, breached_since: Micros) -> Watch {
+        let Moment { of, standing, at, in_backlog } = moment;
+        self.state.last_incident += 1;
+        let id = self.state.last_incident;
+        let mut incident = Incident::new(id, &of.contract.name, &standing.objective.slo, severity, at);
+        // A budget can burn while the objective's own window is met, and `since` then says when that began.
+        let since =
+            standing.since.filter(|_| standing.at_frontier == Status::Breached || standing.status == Status::Breached);
+        incident.started_at = since.map_or(breached_since, |since| since.min(breached_since));
+        incident.in_backlog = in_backlog;
+        incident.link = self.external_url.as_ref().map(|url| format!("{url}/#/incidents/{id}"));
+        incident.describe(of, standing, round.evidence);
+        self.state.incidents.insert(id, Arc::new(incident));
+        self.revision += 1;
+        Watch {
+            incident: id,
+            severity,
+            told: None,
+            due: false,
+            met_since: None,
+            slower_since: None,
+            unanswered_since: round.now,
+            described_at: at,
+        }
+    }
+
+    /// Sets the severity of a firing incident, and says whether that has fallen.
+    fn weigh(
+        &mut self,
+        Moment { standing, at, in_backlog, .. }: Moment,
+        severity: Severity,
+        watch: &mut Watch,
+    ) -> bool {
+        let Some(incident) = self.incident(watch.incident) else { return false };
+        let overdue =
+            standing.objective.escalate_after.is_some_and(|time| has_passed(time, watch.unanswered_since, at));
+        let escalates =
+            overdue && !in_backlog && watch.severity == Severity::Warning && incident.acknowledged_at.is_none();
+        if escalates || severity > watch.severity {
+            watch.severity = if escalates { Severity::Critical } else { severity };
+            self.amend(watch.incident, |incident| {
+                incident.severity = incident.severity.max(watch.severity);
+                incident.escalated_at = escalates.then_some(at);
+            });
+            return false;
+        }
+        // The slow windows of a budget burn for hours after a fault. The pager must be free for the next one by then.
+        if severity == watch.severity || in_backlog || !verdict::has_budget(standing) || incident.escalated_at.is_some()
+        {
+            watch.slower_since = None;
+            return false;
+        }
+        let eased = has_passed(standing.objective.resolve_after, *watch.slower_since.get_or_insert(at), at);
+        if eased {
+            (watch.severity, watch.told) = (severity, watch.told.min(Some(severity)));
+            (watch.slower_since, watch.unanswered_since) = (None, at);
+        }
+        eased
+    }
+
+    fn met(&mut self, Moment { standing, at, in_backlog, .. }: Moment, watches: &mut Watches) {
+        let slo = &standing.objective.slo;
+        watches.pending.remove(slo);
+        let Some(watch) = watches.open.get_mut(slo) else { return };
+        let held = has_passed(standing.objective.resolve_after, *watch.met_since.get_or_insert(at), at);
+        // What was found in the present is ended only by the present.
+        let id = watch.incident;
+        if held && (!in_backlog || self.incident(id).is_some_and(|incident| incident.in_backlog)) {
+            watches.open.remove(slo);
+            self.amend(id, |incident| incident.resolved_at = Some(at.max(incident.opened_at)));
+        }
+    }
+
+    fn amend(&mut self, id: u64, change: impl FnOnce(&mut Incident)) {
+        if let Some(incident) = self.state.incidents.get_mut(&id) {
+            change(Arc::make_mut(incident));
+            self.revision += 1;
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! `stipule.yaml`: what is about the place and not the data. No error quotes a value, since any may be a secret.
+
+mod error;
+mod limits;
+mod receivers;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use reqwest::Url;
+use serde::Deserialize;
+use serde_saphyr::Spanned;
+use stipule_engine::Limits;
+
+use error::Flaw;
+pub use receivers::{Alertmanager, Email, Heartbeat, PagerDuty, Receiver, Route, Service, SmtpTls, Webhook};
+pub use value::Secret;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// Part of each alert's identity: processes that watch the same topics share it, and so page once.
+    #[serde(deserialize_with = "value::one")]
+    pub deployment: String,
+    /// Where people reach the console, for the links in notifications.
+    #[serde(deserialize_with = "value::optional")]
+    pub external_url: Option<Url>,
+    /// librdkafka properties.
+    pub kafka: BTreeMap<String, Secret>,
+    pub source: SourceTimes,
+    #[serde(deserialize_with = "value::period")]
+    pub checkpoint_interval: Duration,
+    pub receivers: Vec<Receiver>,
+    pub routes: Vec<Route>,
+    /// The receivers of what concerns the whole process, such as a broker outage.
+    #[serde(deserialize_with = "value::placed")]
+    pub operator: Vec<Spanned<String>>,
+    #[serde(deserialize_with = "value::one")]
+    pub group_wait: Duration,
+    pub heartbeat: Option<Heartbeat>,
+    pub tokens: Vec<Token>,
+    pub tls: Option<Tls>,
+    #[serde(deserialize_with = "limits::read")]
+    pub limits: Limits,
+}
+
+/// When `source.readable` is breached.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SourceTimes {
+    /// For how long the frontier may stand still, and by how much it may trail the clock.
+    #[serde(deserialize_with = "value::period")]
+    pub stalled_after: Duration,
+    /// For how long it may trail by more than that without gaining.
+    #[serde(deserialize_with = "value::period")]
+    pub behind_for: Duration,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Token {
+    #[serde(deserialize_with = "value::credential")]
+    pub token: Secret,
+    #[serde(deserialize_with = "value::one")]
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Read,
+    Admin,
+}
+
+/// PEM files. The paths are already resolved against the folder of the config file.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    #[serde(deserialize_with = "value::one")]
+    pub certificate: PathBuf,
+    #[serde(deserialize_with = "value::one")]
+    pub key: PathBuf,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            deployment: "default".to_owned(),
+            external_url: None,
+            kafka: BTreeMap::new(),
+            source: SourceTimes::default(),
+            checkpoint_interval: Duration::from_secs(10),
+            receivers: Vec::new(),
+            routes: Vec::new(),
+            operator: Vec::new(),
+            group_wait: Duration::from_secs(10),
+            heartbeat: None,
+            tokens: Vec::new(),
+            tls: None,
+            limits: Limits::default(),
+        }
+    }
+}
+
+impl Default for SourceTimes {
+    fn default() -> Self {
+        Self { stalled_after: Duration::from_mins(2), behind_for: Duration::from_mins(10) }
+    }
+}
+
+impl Config {
+    /// Reads the file, or gives the defaults if none is named.
+    pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
+        let Some(path) = path else { return Ok(Self::default()) };
+        let text = read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Self::parse(&text, path)
+    }
+
+    /// `path` names the text in errors, and other paths are relative to its folder.
+    pub fn parse(text: &str, path: &Path) -> anyhow::Result<Self> {
+        let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let read = value::relative_to(folder, || serde_saphyr::from_str_with_options::<Option<Self>>(text, options));
+        let config = read.map(Option::unwrap_or_default).map_err(|error| Flaw::of_yaml(&error, text));
+        let checked = config.and_then(|config| receivers::check(&config).map(|()| config));
+        checked.map_err(|flaw| anyhow!(flaw.in_file(path)))
+    }
+
+    pub fn receiver(&self, name: &str) -> Option<&Receiver> {
+        self.receivers.iter().find(|receiver| receiver.name.value == name)
+    }
+}
+
+/// A small text file as editors save it: in UTF-8, or with a byte order mark that says otherwise.
+fn read_text(path: &Path) -> anyhow::Result<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is larger than the limit of 1 MiB");
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+    };
+    let text = match bytes.as_slice() {
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+    };
+    text.context("it is not UTF-8 text")
+}

@@ -1,0 +1,245 @@
+//! Receivers, the routes that lead to them, and the heartbeat.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use lettre::message::Mailbox;
+use reqwest::Url;
+use serde::Deserialize;
+use serde::de::value::Error as TextError;
+use serde_saphyr::{Location, Spanned};
+use stipule_rules::Severity;
+
+use super::error::{Flaw, quoted, suggestion};
+use super::value::{self, FromText};
+use super::{Config, Secret};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "StatedReceiver")]
+pub struct Receiver {
+    pub name: Spanned<String>,
+    pub service: Service,
+    /// It was named on the command line, and is told everything whatever the routes say.
+    pub unrouted: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Service {
+    Alertmanager(Alertmanager),
+    PagerDuty(PagerDuty),
+    Slack(Slack),
+    Email(Email),
+    Webhook(Webhook),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StatedReceiver {
+    #[serde(deserialize_with = "value::name")]
+    name: Spanned<String>,
+    alertmanager: Option<Alertmanager>,
+    pagerduty: Option<PagerDuty>,
+    slack: Option<Slack>,
+    email: Option<Email>,
+    webhook: Option<Webhook>,
+}
+
+impl TryFrom<StatedReceiver> for Receiver {
+    type Error = &'static str;
+
+    fn try_from(stated: StatedReceiver) -> Result<Self, Self::Error> {
+        let services = [
+            stated.alertmanager.map(Service::Alertmanager),
+            stated.pagerduty.map(Service::PagerDuty),
+            stated.slack.map(Service::Slack),
+            stated.email.map(Service::Email),
+            stated.webhook.map(Service::Webhook),
+        ];
+        let mut services = services.into_iter().flatten();
+        match (services.next(), services.next()) {
+            (Some(service), None) => Ok(Self { name: stated.name, service, unrouted: false }),
+            _ => Err("a receiver has exactly one of alertmanager, pagerduty, slack, email and webhook"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Alertmanager {
+    /// Of every replica.
+    #[serde(rename = "url", deserialize_with = "value::many")]
+    pub urls: Vec<Secret<Url>>,
+    #[serde(default, deserialize_with = "value::optional_credential")]
+    pub token: Option<Secret>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PagerDuty {
+    #[serde(deserialize_with = "value::credential")]
+    pub routing_key: Secret,
+    #[serde(default, deserialize_with = "value::optional")]
+    pub url: Option<Secret<Url>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Slack {
+    /// Of an incoming webhook.
+    #[serde(deserialize_with = "value::one")]
+    pub url: Secret<Url>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Email {
+    #[serde(deserialize_with = "value::one")]
+    pub host: String,
+    #[serde(default, deserialize_with = "value::optional")]
+    pub port: Option<u16>,
+    #[serde(default, deserialize_with = "value::one")]
+    pub tls: SmtpTls,
+    #[serde(default, deserialize_with = "value::optional")]
+    pub username: Option<Secret>,
+    #[serde(default, deserialize_with = "value::optional")]
+    pub password: Option<Secret>,
+    #[serde(deserialize_with = "value::one")]
+    pub from: Mailbox,
+    #[serde(deserialize_with = "value::many")]
+    pub to: Vec<Mailbox>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SmtpTls {
+    #[default]
+    Starttls,
+    Implicit,
+    None,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Webhook {
+    #[serde(deserialize_with = "value::one")]
+    pub url: Secret<Url>,
+    /// Signs each request.
+    #[serde(default, deserialize_with = "value::optional")]
+    pub secret: Option<Secret>,
+}
+
+/// Matches when each list that it states holds a match.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Route {
+    #[serde(default, deserialize_with = "value::many")]
+    pub oncall: Vec<String>,
+    #[serde(default, deserialize_with = "value::many")]
+    pub owner: Vec<String>,
+    #[serde(default, deserialize_with = "value::many")]
+    pub contract: Vec<String>,
+    #[serde(default, deserialize_with = "value::many")]
+    pub severity: Vec<Severity>,
+    /// The handles of consumers. A route with these is for consumers alone, and no other route is.
+    #[serde(default, deserialize_with = "value::many")]
+    pub notify: Vec<String>,
+    #[serde(deserialize_with = "value::placed")]
+    pub to: Vec<Spanned<String>>,
+    #[serde(default, rename = "continue")]
+    pub continues: bool,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Heartbeat {
+    /// Gets a POST at each beat.
+    #[serde(default, deserialize_with = "value::optional")]
+    pub url: Option<Secret<Url>>,
+    /// Alertmanager receivers, which get an alert that fires for as long as the process works.
+    #[serde(default, deserialize_with = "value::placed")]
+    pub to: Vec<Spanned<String>>,
+    #[serde(default = "one_minute", deserialize_with = "value::period")]
+    pub every: Duration,
+}
+
+fn one_minute() -> Duration {
+    Duration::from_mins(1)
+}
+
+impl Config {
+    /// Adds the receivers of `--alertmanager` and `--webhook`.
+    pub fn add_receivers(&mut self, alertmanagers: &[String], webhooks: &[String]) -> anyhow::Result<()> {
+        let url = |flag: &str, text: &String| {
+            Secret::from_text::<TextError>(text).map_err(|error| anyhow::anyhow!("{flag}: {error}"))
+        };
+        if !alertmanagers.is_empty() {
+            let urls = alertmanagers.iter().map(|text| url("--alertmanager", text)).collect::<Result<_, _>>()?;
+            self.add_unrouted("alertmanager", Service::Alertmanager(Alertmanager { urls, token: None }));
+        }
+        for text in webhooks {
+            self.add_unrouted("webhook", Service::Webhook(Webhook { url: url("--webhook", text)?, secret: None }));
+        }
+        Ok(())
+    }
+
+    fn add_unrouted(&mut self, kind: &str, service: Service) {
+        let (mut name, mut number) = (kind.to_owned(), 1);
+        while self.receiver(&name).is_some() {
+            number += 1;
+            name = format!("{kind}-{number}");
+        }
+        let name = Spanned::new(name, Location::UNKNOWN, Location::UNKNOWN);
+        self.receivers.push(Receiver { name, service, unrouted: true });
+    }
+}
+
+/// What can only be judged once the whole file is read.
+pub(super) fn check(config: &Config) -> Result<(), Flaw> {
+    let flaw = |name: &Spanned<String>, message: String| Err(Flaw { at: Some(name.referenced), message });
+    let mut known = Vec::new();
+    for Receiver { name, service, .. } in &config.receivers {
+        if known.contains(&name.value.as_str()) {
+            return flaw(name, format!("the receiver{} is defined twice", quoted(&name.value)));
+        }
+        if name.value.len() > 100 || name.value.contains(|c: char| c.is_control() || c == '/') {
+            return flaw(name, "a receiver's name is at most 100 characters, on one line, with no `/`".to_owned());
+        }
+        if let Service::Email(email) = service {
+            email.check().or_else(|message| flaw(name, message.to_owned()))?;
+        }
+        known.push(&name.value);
+    }
+    let beats = config.heartbeat.iter().flat_map(|heartbeat| &heartbeat.to);
+    for name in config.routes.iter().flat_map(|route| &route.to).chain(&config.operator).chain(beats.clone()) {
+        if config.receiver(&name.value).is_none() {
+            return flaw(name, format!("unknown receiver{}; {}", quoted(&name.value), suggestion(&name.value, &known)));
+        }
+    }
+    for name in beats {
+        if !matches!(config.receiver(&name.value), Some(Receiver { service: Service::Alertmanager(_), .. })) {
+            return flaw(name, "a heartbeat goes `to` Alertmanager receivers only; give others a `url`".to_owned());
+        }
+    }
+    match &config.heartbeat {
+        Some(Heartbeat { url: None, to, .. }) if to.is_empty() => {
+            Err(Flaw { at: None, message: "`heartbeat` needs `url` or `to`".to_owned() })
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Email {
+    fn check(&self) -> Result<(), &'static str> {
+        let address = self.host.parse::<IpAddr>().ok();
+        let local = self.host == "localhost" || address.is_some_and(|address| address.is_loopback());
+        if address.is_none() && self.host.contains([':', '/', '@', ' ']) {
+            Err("`host` is a name or an address alone; the port goes in `port`")
+        } else if self.username.is_some() != self.password.is_some() {
+            Err("`username` and `password` go together")
+        } else if self.password.is_some() && self.tls == SmtpTls::None && !local {
+            Err("with `tls: none` the password would cross the network in the clear")
+        } else {
+            Ok(())
+        }
+    }
+}
