@@ -200,7 +200,7 @@ pub enum Compatibility {
 #[non_exhaustive]
 pub struct Deprecation {
     pub notice_period_days: u32,
-    /// The kinds of change that need the notice; all breaking ones if empty.
+    /// The kinds of change that need the notice, beside removals, which always do.
     pub breaking_changes: Vec<String>,
 }
 

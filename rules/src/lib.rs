@@ -4,6 +4,7 @@
 //! its place.
 
 mod contract;
+mod diff;
 mod field;
 mod mistake;
 mod objective;
@@ -13,6 +14,7 @@ pub use contract::{
     Compatibility, Consumer, Contract, Deprecation, Envelope, Example, Mode, Origin, Quarantine, Skipped, Source,
     UnknownFields, VersionFrom, View, ViewMetric, WireFormat,
 };
+pub use diff::{Bump, Change, ChangeClass, Comparison, compare};
 pub use field::{Bound, Encoding, Field, FieldType, NullMeans, Reference};
 pub use mistake::{Level, Mistake, Place, suggest};
 pub use objective::{

@@ -1,12 +1,14 @@
 //! What a contract promises beyond its fields: rules, service levels, and how a breach is told.
 
+use std::fmt;
 use std::time::Duration;
 
 use chrono::NaiveTime;
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
-use crate::Place;
+use crate::read::number::unscaled;
+use crate::{Place, describe_duration};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -37,6 +39,13 @@ impl Share {
 
     pub fn ratio(self) -> f64 {
         f64::from(self.billionths) / 1e9
+    }
+}
+
+/// As a percentage, such as `99.9%`.
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%", unscaled(self.billionths.into(), 7))
     }
 }
 
@@ -117,6 +126,15 @@ pub enum Freshness {
     By { time: NaiveTime, timezone: Tz },
 }
 
+impl fmt::Display for Freshness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Max(age) => write!(f, "at most {} old", describe_duration(*age)),
+            Self::By { time, timezone } => write!(f, "each day by {} {timezone}", time.format("%H:%M")),
+        }
+    }
+}
+
 /// From event time to Kafka timestamp. The share that must be this quick is the threshold, 99% if not stated.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -134,6 +152,18 @@ pub struct Volume {
     pub per: Option<Duration>,
     /// How far the count may stray from that of the same time of day, and over how many whole days that is taken.
     pub baseline: Option<(Share, Duration)>,
+}
+
+impl fmt::Display for Volume {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [
+            self.min.map(|min| format!("at least {min} messages")),
+            self.max.map(|max| format!("at most {max} messages")),
+            self.baseline.map(|(within, days)| format!("within {within} of the last {}", describe_duration(days))),
+        ];
+        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(" and "))?;
+        self.per.map_or(Ok(()), |per| write!(f, " in {}", describe_duration(per)))
+    }
 }
 
 /// An objective of a compiled contract, with every default filled in.

@@ -1,6 +1,6 @@
 //! The formats of contracts, and how one is told from another.
 
-use super::{File, Node, Reading, native, sql, yaml};
+use super::{File, Node, Reading, avro, json_schema, native, protobuf, sql, yaml};
 use crate::Contract;
 
 /// A format with a syntax of its own.
@@ -16,10 +16,18 @@ struct TreeFormat {
 }
 
 /// The first format that recognises a file reads it. These are asked before the file is parsed as YAML.
-const TEXT_FORMATS: &[TextFormat] = &[TextFormat { recognises: sql::recognises, read: sql::read }];
+const TEXT_FORMATS: &[TextFormat] = &[
+    TextFormat { recognises: sql::recognises, read: sql::read },
+    TextFormat { recognises: avro::recognises_file, read: avro::read_file },
+    TextFormat { recognises: protobuf::recognises, read: protobuf::read },
+];
 
 /// The first format that recognises a document reads it.
-const TREE_FORMATS: &[TreeFormat] = &[TreeFormat { recognises: native::recognises, read: native::read }];
+const TREE_FORMATS: &[TreeFormat] = &[
+    TreeFormat { recognises: avro::recognises, read: avro::read },
+    TreeFormat { recognises: json_schema::recognises, read: json_schema::read },
+    TreeFormat { recognises: native::recognises, read: native::read },
+];
 
 /// The contracts of one document of a file.
 pub(super) struct Document {

@@ -1,15 +1,19 @@
 //! Loads contracts from files. Each format has one reader, listed in `formats`.
 
+pub(crate) mod avro;
+mod budget;
 mod constraint;
 mod duration;
 mod expect;
 mod file;
 mod files;
 mod formats;
+pub(crate) mod json_schema;
 mod native;
 mod node;
-mod number;
+pub(crate) mod number;
 mod paths;
+mod protobuf;
 mod reading;
 mod sql;
 mod types;

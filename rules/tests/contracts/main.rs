@@ -1,3 +1,5 @@
 //! Tests of the readers, the compiler and the comparison of versions, from case files.
 
+mod diff;
+mod expected;
 mod read;

@@ -3,24 +3,25 @@
 mod folders;
 mod mistakes;
 mod native;
+mod schemas;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use stipule_rules::{Contract, LoadOptions, Loaded, MemoryFiles, load};
 
-fn options_for<C: Into<Vec<u8>> + Copy>(files: &[(&str, C)]) -> LoadOptions {
+pub fn options_for<C: Into<Vec<u8>> + Copy>(files: &[(&str, C)]) -> LoadOptions {
     let mut options = LoadOptions::default();
     options.files = Some(Arc::new(files.iter().copied().collect::<MemoryFiles>()));
     options
 }
 
 /// Loads the first of these files, which may include the others.
-fn load_first<C: Into<Vec<u8>> + Copy>(files: &[(&str, C)]) -> Loaded {
+pub fn load_first<C: Into<Vec<u8>> + Copy>(files: &[(&str, C)]) -> Loaded {
     load(&[PathBuf::from(files[0].0)], &options_for(files))
 }
 
-fn rendered(loaded: &Loaded) -> String {
+pub fn rendered(loaded: &Loaded) -> String {
     loaded.mistakes.iter().map(|mistake| format!("{mistake}\n")).collect()
 }
 
@@ -34,6 +35,6 @@ fn contract(name: &str, text: &str) -> Contract {
 }
 
 /// The title and the body of each section that a line `--- TITLE` opens.
-fn sections(text: &str) -> impl Iterator<Item = (&str, &str)> {
+pub fn sections(text: &str) -> impl Iterator<Item = (&str, &str)> {
     text.split("\n--- ").skip(1).map(|section| section.split_once('\n').unwrap_or((section, "")))
 }

@@ -1,0 +1,197 @@
+//! Changes to the constraints and the meaning of one field.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use chrono::DateTime;
+use serde_json::Value;
+
+use super::change::{About, Effect, Kind};
+use super::number::Number;
+
+use crate::{Bound, Encoding, Field, FieldType, describe_duration};
+
+/// A list in a message shows no more values than this.
+const MAX_LISTED: usize = 10;
+
+pub(super) fn compare(old: &Field, new: &Field, about: &mut About) {
+    compare_values(old, new, about);
+    compare_bounds(old, new, about);
+    compare_keys(old, new, about);
+    compare_meaning(old, new, about);
+    let mut unordered = |key: &str, old: &Option<String>, new: &Option<String>| {
+        about.moved(Kind::Constraint, Effect::of_unordered(old.as_ref(), new.as_ref()), key, old.clone(), new.clone());
+    };
+    unordered("pattern", &old.pattern, &new.pattern);
+    unordered("format", &old.format, &new.format);
+    match (old.unique_items, new.unique_items) {
+        (false, true) => about.add(Kind::Constraint, Effect::Narrows, "its items must now differ"),
+        (true, false) => about.add(Kind::Constraint, Effect::Widens, "its items may now repeat"),
+        _ => {}
+    }
+    about.described("the description", &old.description, &new.description);
+    compare_facts(&old.facts, &new.facts, about);
+    let date = |field: &Field| field.deprecation_started_at.map(|date| date.to_string());
+    let effect = (date(old) != date(new)).then_some(Effect::Adds);
+    about.moved(Kind::Other, effect, "deprecation_started_at", date(old), date(new));
+}
+
+pub(super) fn compare_facts(old: &BTreeMap<String, Value>, new: &BTreeMap<String, Value>, about: &mut About) {
+    for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+        about.described(key, &old.get(key), &new.get(key));
+    }
+}
+
+/// A value in a form that compares as the field's type does, so that `1.0` is `1`.
+#[derive(PartialEq, Eq, Hash)]
+enum Comparable<'a> {
+    Number(Number),
+    Instant(DateTime<chrono::FixedOffset>),
+    Text(&'a str),
+}
+
+impl<'a> Comparable<'a> {
+    fn new(field: &Field, text: &'a str) -> Self {
+        match field.kind {
+            FieldType::Int | FieldType::Bigint | FieldType::Double | FieldType::Decimal { .. } => {
+                Number::parse(text).map(Self::Number)
+            }
+            FieldType::Timestamp => DateTime::parse_from_rfc3339(text).ok().map(Self::Instant),
+            _ => None,
+        }
+        .unwrap_or(Self::Text(text))
+    }
+
+    fn order(&self, other: &Self) -> Option<Ordering> {
+        match (self, other) {
+            (Self::Number(a), Self::Number(b)) => Some(a.compare(b)),
+            (Self::Instant(a), Self::Instant(b)) => Some(a.cmp(b)),
+            (Self::Text(a), Self::Text(b)) => Some(a.cmp(b)),
+            _ => None,
+        }
+    }
+}
+
+/// The values that `others` lacks, as words.
+fn lacking(field: &Field, values: &[String], others: &[String]) -> Option<String> {
+    let others: HashSet<_> = others.iter().map(|value| Comparable::new(field, value)).collect();
+    let lacked: Vec<_> = values.iter().filter(|value| !others.contains(&Comparable::new(field, value))).collect();
+    let listed = lacked.iter().take(MAX_LISTED).map(|value| value.as_str()).collect::<Vec<_>>().join(", ");
+    match lacked.len() {
+        0 => None,
+        1..=MAX_LISTED => Some(listed),
+        count => Some(format!("{listed} and {} more", count - MAX_LISTED)),
+    }
+}
+
+fn compare_values(old: &Field, new: &Field, about: &mut About) {
+    let mut list = |effect, words: &str, values: &[String], others: &[String]| {
+        if let Some(lacked) = lacking(new, values, others) {
+            about.add(Kind::Enum, effect, format!("{words} {lacked}"));
+        }
+    };
+    list(Effect::Narrows, "it now forbids", &new.forbidden, &old.forbidden);
+    list(Effect::Widens, "it no longer forbids", &old.forbidden, &new.forbidden);
+    match (&old.allowed, &new.allowed) {
+        (Some(before), Some(after)) => {
+            list(Effect::Narrows, "the enum lost", before, after);
+            list(Effect::Widens, "the enum gained", after, before);
+        }
+        (None, Some(after)) => list(Effect::Narrows, "it is now an enum of", after, &[]),
+        (Some(before), None) => list(Effect::Widens, "it is no longer an enum of", before, &[]),
+        (None, None) => {}
+    }
+}
+
+/// The effect of moving a limit, where `tightness` tells how the new one compares with the old.
+fn moved_limit<T>(old: Option<T>, new: Option<T>, tightness: impl Fn(T, T) -> Option<Ordering>) -> Option<Effect> {
+    match (old, new) {
+        (Some(old), Some(new)) => {
+            let order = tightness(old, new);
+            Effect::of(order.is_none_or(Ordering::is_gt), order.is_none_or(Ordering::is_lt))
+        }
+        (old, new) => Effect::of(new.is_some(), old.is_some()),
+    }
+}
+
+fn compare_bounds(old: &Field, new: &Field, about: &mut About) {
+    let shown = |bound: &Option<Bound>| {
+        bound.as_ref().map(|bound| format!("{}{}", bound.value, if bound.exclusive { " (exclusive)" } else { "" }))
+    };
+    for (key, before, after) in [("minimum", &old.minimum, &new.minimum), ("maximum", &old.maximum, &new.maximum)] {
+        let effect = moved_limit(before.as_ref(), after.as_ref(), |before, after| {
+            let order = Comparable::new(new, &after.value).order(&Comparable::new(old, &before.value))?;
+            Some(if key == "minimum" { order } else { order.reverse() }.then(after.exclusive.cmp(&before.exclusive)))
+        });
+        about.moved(Kind::Constraint, effect, key, shown(before), shown(after));
+    }
+    let text = |length: Option<u64>| length.map(|length| length.to_string());
+    let effect =
+        moved_limit(Some(old.min_length.unwrap_or(0)), Some(new.min_length.unwrap_or(0)), |a, b| Some(b.cmp(&a)));
+    about.moved(Kind::Constraint, effect, "minimum length", text(old.min_length), text(new.min_length));
+    let effect = moved_limit(old.max_length, new.max_length, |before, after| Some(before.cmp(&after)));
+    about.moved(Kind::Constraint, effect, "maximum length", text(old.max_length), text(new.max_length));
+
+    let effect = moved_limit(old.multiple_of.as_deref(), new.multiple_of.as_deref(), |before, after| {
+        let (before, after) = (Number::parse(before)?, Number::parse(after)?);
+        (after.is_multiple_of(&before) || before.is_multiple_of(&after)).then(|| after.compare(&before))
+    });
+    about.moved(Kind::Constraint, effect, "multiple_of", old.multiple_of.clone(), new.multiple_of.clone());
+
+    let effect = moved_limit(old.max_null_rate, new.max_null_rate, |before, after| Some(before.cmp(&after)));
+    let effect = effect.map(|effect| if effect == Effect::Narrows { Effect::Adds } else { Effect::Withdraws });
+    let (before, after) =
+        (old.max_null_rate.map(|share| share.to_string()), new.max_null_rate.map(|share| share.to_string()));
+    about.moved(Kind::ServiceLevel, effect, "max_null_rate", before, after);
+}
+
+fn compare_keys(old: &Field, new: &Field, about: &mut About) {
+    let effect = moved_limit(old.unique, new.unique, |before, after| Some(after.cmp(&before)));
+    let effect = effect.map(|effect| if effect == Effect::Widens { Effect::Withdraws } else { effect });
+    let within = |field: &Field| field.unique.map(|within| format!("within {}", describe_duration(within)));
+    about.moved(Kind::Key, effect, "uniqueness", within(old), within(new));
+
+    let (before, after) = (old.references.as_ref(), new.references.as_ref());
+    let effect = moved_limit(before, after, |a, b| (a.target == b.target).then(|| a.grace.cmp(&b.grace)));
+    let effect = effect.map(|effect| if after.is_none() { Effect::Withdraws } else { effect });
+    let shown = |to: &crate::Reference| format!("{} (grace {})", to.target, describe_duration(to.grace));
+    about.moved(Kind::Key, effect, "the reference", before.map(shown), after.map(shown));
+}
+
+/// What a value stands for, which can change while every message stays valid.
+fn compare_meaning(old: &Field, new: &Field, about: &mut About) {
+    let effect = match (&old.unit, &new.unit) {
+        (before, after) if before == after => None,
+        (Some(_), Some(_)) => Some(Effect::Replaces),
+        (Some(_), None) => Some(Effect::Withdraws),
+        (None, _) => Some(Effect::Describes),
+    };
+    about.moved(Kind::Unit, effect, "the unit", old.unit.clone(), new.unit.clone());
+
+    let mut replaced = |kind, key: &str, before: String, after: String| {
+        about.moved(kind, (before != after).then_some(Effect::Replaces), key, Some(before), Some(after));
+    };
+    replaced(Kind::Type, "the encoding", encoding(&old.encoding), encoding(&new.encoding));
+    let zone = |field: &Field| field.timezone.unwrap_or(chrono_tz::UTC).name().trim_start_matches("Etc/").to_owned();
+    replaced(Kind::Unit, "the time zone", zone(old), zone(new));
+
+    match (old.pii, new.pii) {
+        (true, false) => about.add(Kind::Other, Effect::Withdraws, "it is no longer PII, so its values will be shown"),
+        (false, true) => about.add(Kind::Other, Effect::Adds, "it is now PII, so its values will be masked"),
+        _ => {}
+    }
+}
+
+fn encoding(encoding: &Encoding) -> String {
+    match encoding {
+        Encoding::Plain => "plain",
+        Encoding::String => "string",
+        Encoding::EpochDays => "epoch_days",
+        Encoding::EpochSeconds => "epoch_seconds",
+        Encoding::EpochMillis => "epoch_millis",
+        Encoding::EpochMicros => "epoch_micros",
+        Encoding::EpochNanos => "epoch_nanos",
+        Encoding::Formatted(format) => format,
+    }
+    .to_owned()
+}

@@ -1,0 +1,156 @@
+//! One JSON Schema is backward compatible with another if it accepts all that the other does.
+
+use std::collections::HashSet;
+
+use jsonschema::canonical::{self, CanonicalSchema, Containment, Satisfiability};
+use serde_json::{Map, Value, json};
+
+use super::super::change::{Effect, Kind};
+use super::{Objection, joined};
+use crate::read::json_schema::flattened;
+use crate::read::json_schema::keywords::{referred, visit_all};
+
+/// A schema in a message is cut to this many characters.
+const SHOWN_CHARS: usize = 200;
+
+pub(super) fn objections(old: &Value, new: &Value) -> Option<Vec<Objection>> {
+    let (old, new) = (comparable(old)?, comparable(new)?);
+    let mut objections = Vec::new();
+    if let Some(loss) = lost(&old, &new) {
+        let mut gains = Gains { old: &old, new: new.clone(), seen: HashSet::new(), paths: Vec::new() };
+        gains.remove("", &old, String::new());
+        let loss = if gains.paths.is_empty() { Some(loss) } else { lost(&old, &gains.new) };
+        objections.extend(
+            loss.map(|loss| Objection::new("", Kind::Constraint, Effect::Narrows, format!("the new schema {loss}"))),
+        );
+        objections.extend(gains.paths.iter().map(|path| {
+            let note = "a registry will call this incompatible, since the old schema is open and took any value here";
+            Objection::new(path, Kind::Other, Effect::Adds, note)
+        }));
+    }
+    let gained = lost(&new, &old).map(|loss| format!("the old schema {loss}"));
+    objections.extend(gained.map(|reason| Objection::new("", Kind::Constraint, Effect::Widens, reason)));
+    Some(objections)
+}
+
+/// What a change of schema does to the set of valid messages.
+pub(in crate::diff) fn effect(old: &Value, new: &Value) -> Option<Effect> {
+    let Some((old, new)) = comparable(old).zip(comparable(new)) else { return Some(Effect::Replaces) };
+    Effect::of(lost(&old, &new).is_some(), lost(&new, &old).is_some())
+}
+
+/// A reader relies on the encoding and media type of a string though no validator does, so each counts as a pattern.
+fn comparable(schema: &Value) -> Option<Value> {
+    let mut schema = flattened(schema)?;
+    visit_all(&mut schema, &mut |keywords| {
+        for key in ["contentEncoding", "contentMediaType"] {
+            if let Some(Value::String(name)) = keywords.shift_remove(key)
+                && let Value::Array(members) = keywords.entry("allOf").or_insert(json!([]))
+            {
+                let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+                members.push(json!({"pattern": format!("{key} {name}")}));
+            }
+        }
+    });
+    Some(schema)
+}
+
+/// What `to` refuses of all that `from` accepts, in words; none if that is proved to be nothing.
+fn lost(from: &Value, to: &Value) -> Option<String> {
+    let normal = |schema| canonical::options().offline().should_validate_formats(true).canonicalize(schema).ok();
+    let unproved = || Some("cannot be shown to accept all that the other does".to_owned());
+    if without_annotations(from) == without_annotations(to) {
+        return None;
+    }
+    let Some((from, to)) = normal(from).zip(normal(to)) else { return unproved() };
+    if matches!(to.covers(&from), Ok(Containment::Yes)) {
+        return None;
+    }
+    match from.subtract(&to) {
+        Ok(rest) if rest.satisfiability() == Satisfiability::No => None,
+        Ok(rest) => Some(shown(&rest)),
+        Err(_) => unproved(),
+    }
+}
+
+fn without_annotations(schema: &Value) -> Value {
+    let mut schema = schema.clone();
+    visit_all(&mut schema, &mut |keywords| {
+        keywords.retain(|key, _| key == "$defs" || crate::read::json_schema::keywords::asserts(key));
+    });
+    schema
+}
+
+fn shown(rest: &CanonicalSchema) -> String {
+    let mut schema = rest.to_json_schema();
+    schema.as_object_mut().into_iter().for_each(|keywords| drop(keywords.shift_remove("$schema")));
+    match schema.to_string() {
+        text if text.len() <= SHOWN_CHARS => format!("refuses the messages that match {text}"),
+        _ => "refuses some messages that the other accepts".into(),
+    }
+}
+
+/// Finds the optional properties that an open object has gained, and takes them out of the new schema.
+struct Gains<'a> {
+    old: &'a Value,
+    new: Value,
+    /// Pointers into the new schema.
+    seen: HashSet<String>,
+    paths: Vec<String>,
+}
+
+impl<'a> Gains<'a> {
+    fn remove(&mut self, path: &str, old: &'a Value, pointer: String) {
+        let (Some(old), Some(Value::Object(new))) = (old.as_object(), self.new.pointer(&pointer)) else { return };
+        let definition = referred(new).map(|name| format!("/$defs/{name}"));
+        let old_definition = referred(old).map(|name| &self.old["$defs"][name]);
+        if !self.seen.insert(pointer.clone()) {
+            return;
+        }
+        let old = match (old_definition, definition) {
+            (Some(old), Some(definition)) => return self.remove(path, old, definition),
+            (Some(Value::Object(old)), None) => old,
+            (_, Some(definition)) => return self.within(path, old, &definition),
+            _ => old,
+        };
+        self.within(path, old, &pointer);
+    }
+
+    fn within(&mut self, path: &str, old: &'a Map<String, Value>, pointer: &str) {
+        let is_open = ["additionalProperties", "unevaluatedProperties", "patternProperties"]
+            .iter()
+            .all(|key| old.get(*key).is_none_or(|rest| *rest == true || *rest == json!({})));
+        let known = old.get("properties").and_then(Value::as_object);
+        if let Some(Value::Object(new)) = self.new.pointer_mut(pointer).filter(|_| is_open)
+            && let required = new.get("required").and_then(Value::as_array).cloned().unwrap_or_default()
+            && let Some(Value::Object(properties)) = new.get_mut("properties")
+        {
+            let was_required = |name: &str| {
+                old.get("required").and_then(Value::as_array).is_some_and(|all| all.contains(&json!(name)))
+            };
+            for (name, schema) in properties.iter_mut().filter(|(_, schema)| schema.is_object()) {
+                if !known.is_some_and(|known| known.contains_key(name))
+                    && !required.contains(&json!(name))
+                    && !was_required(name)
+                {
+                    *schema = true.into();
+                    self.paths.push(joined(path, name));
+                }
+            }
+        }
+        for (name, schema) in known.into_iter().flatten() {
+            let step = name.replace('~', "~0").replace('/', "~1");
+            self.remove(&joined(path, name), schema, format!("{pointer}/properties/{step}"));
+        }
+        for key in ["items", "additionalProperties"] {
+            old.get(key)
+                .into_iter()
+                .for_each(|item| self.remove(&format!("{path}[]"), item, format!("{pointer}/{key}")));
+        }
+        for key in ["allOf", "anyOf", "oneOf"] {
+            for (index, member) in old.get(key).and_then(Value::as_array).into_iter().flatten().enumerate() {
+                self.remove(path, member, format!("{pointer}/{key}/{index}"));
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The rules of compatibility that a schema's own format has, by which a registry accepts or refuses it.
+
+mod avro;
+pub(super) mod json_schema;
+mod protobuf;
+
+use super::change::{Changes, Effect, Kind};
+use crate::{Contract, Origin};
+
+/// What a format's rules object to.
+struct Objection {
+    subject: String,
+    kind: Kind,
+    /// `Narrows` if the new schema cannot read what the old one writes, `Widens` for the other way round.
+    effect: Effect,
+    reason: String,
+}
+
+impl Objection {
+    fn new(subject: &str, kind: Kind, effect: Effect, reason: impl Into<String>) -> Self {
+        Self { subject: subject.to_owned(), kind, effect, reason: reason.into() }
+    }
+}
+
+pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
+    let (format, objections) = match (&old.origin, &new.origin) {
+        (before, after) if before == after => return,
+        (Origin::Avro(before), Origin::Avro(after)) => ("Avro", avro::objections(before, after)),
+        (Origin::JsonSchema(before), Origin::JsonSchema(after)) => {
+            ("JSON Schema", json_schema::objections(before, after))
+        }
+        (Origin::Protobuf { descriptors: before, .. }, Origin::Protobuf { descriptors: after, .. }) => {
+            ("Protobuf", protobuf::objections(before, after))
+        }
+        (Origin::Fields, _) | (_, Origin::Fields) => return,
+        _ => {
+            let message = "the schema is of another format, so messages are written another way";
+            return changes.about("schema", &new.place).add(Kind::Type, Effect::Replaces, message);
+        }
+    };
+    let fields = new.all_fields();
+    let objections = objections.unwrap_or_else(|| {
+        vec![Objection::new("", Kind::Other, Effect::Replaces, "the two schemas could not be compared")]
+    });
+    for Objection { subject, kind, effect, reason } in objections {
+        let place = fields.iter().find(|(path, _)| *path == subject).map_or(&new.place, |(_, field)| &field.place);
+        let message = match effect {
+            Effect::Narrows => format!("not backward compatible in {format}: {reason}"),
+            Effect::Widens => format!("not forward compatible in {format}: {reason}"),
+            Effect::Replaces | Effect::Withdraws => format!("not compatible in {format}: {reason}"),
+            Effect::Adds | Effect::Describes => reason,
+        };
+        changes.about(if subject.is_empty() { "schema" } else { &subject }, place).add(kind, effect, message);
+    }
+    if changes.found.is_empty() {
+        changes.about("schema", &new.place).add(Kind::Other, Effect::Describes, "it changed in no way that matters");
+    }
+}
+
+/// The path of a field of the object at `path`.
+fn joined(path: &str, name: &str) -> String {
+    if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") }
+}

@@ -1,0 +1,201 @@
+//! A schema with the files that it refers to, each checked against its draft. Nothing is fetched.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::{Arc, Mutex};
+
+use referencing::{Draft, Registry, Retrieve, Uri, unescape_segment, uri};
+use serde_json::{Value, json};
+
+use super::keywords::{HOLD_LIST, HOLD_MAP, HOLD_ONE, asserts};
+use crate::read::{File, Node, Reading, quoted};
+use crate::{Mistake, Place};
+
+const MAX_DOCUMENTS: usize = 1_000;
+/// Stands for the folder of the contract, with room above it for `../`. A real path would end up in messages.
+const FOLDER: &str = "stipule:///_/_/_/_/_/_/_/_/_/_/_/_/_/_/_/_/";
+
+pub(super) struct Document {
+    pub uri: String,
+    pub draft: Draft,
+    pub schema: Value,
+    /// None if the schema came from no file.
+    pub node: Option<Node>,
+    /// Its path from the contract's folder.
+    name: String,
+}
+
+/// The contract's own document comes first.
+pub(super) struct Documents(pub Vec<Document>);
+
+/// Notes each document that is asked for, and answers with an empty one so that all are learnt in one pass.
+#[derive(Clone, Default)]
+struct Wanted(Arc<Mutex<BTreeSet<String>>>);
+
+impl Retrieve for Wanted {
+    fn retrieve(&self, uri: &Uri<String>) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
+        self.0.lock().map_err(|error| error.to_string())?.insert(uri.as_str().to_owned());
+        Ok(json!({}))
+    }
+}
+
+impl Documents {
+    pub fn of(schema: &Value) -> Option<Self> {
+        let draft = draft_of(schema, Draft::Draft202012);
+        let uri = format!("{FOLDER}schema");
+        (draft != Draft::Unknown)
+            .then(|| Self(vec![Document { uri, draft, schema: schema.clone(), node: None, name: String::new() }]))
+    }
+
+    pub fn load(root: &Node, file: &File, reading: &mut Reading<'_>) -> Option<Self> {
+        let name = file.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let escaped = name.bytes().map(|byte| match byte {
+            b'-' | b'.' | b'_' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(byte).to_string(),
+            _ => format!("%{byte:02X}"),
+        });
+        let mut documents = Self(Vec::new());
+        documents.add(format!("{FOLDER}{}", escaped.collect::<String>()), name, root.clone(), file, reading)?;
+        let mut sought = HashSet::new();
+        loop {
+            let wanted: Vec<_> = documents.registry().1.into_iter().filter(|uri| sought.insert(uri.clone())).collect();
+            if wanted.is_empty() {
+                return Some(documents);
+            }
+            if sought.len() > MAX_DOCUMENTS {
+                let message = format!("this schema refers to more than {MAX_DOCUMENTS} files");
+                reading.error(&root.place, message, "bundle them into fewer");
+                return None;
+            }
+            for uri in wanted {
+                if let Some((name, found)) = documents.find(&uri, file, reading) {
+                    let node = reading.tree(&found)?;
+                    documents.add(uri, name, node, file, reading)?;
+                }
+            }
+        }
+    }
+
+    /// The schema, if it needs no other document.
+    pub fn lone(&self) -> Option<&Value> {
+        (self.0.len() == 1).then(|| &self.0[0].schema)
+    }
+
+    /// All documents by their URIs, and the URIs that are referred to and lead nowhere.
+    pub fn registry(&self) -> (Result<Registry<'_>, referencing::Error>, BTreeSet<String>) {
+        let wanted = Wanted::default();
+        let resources = self.0.iter().map(|one| (one.uri.as_str(), one.draft.create_resource_ref(&one.schema)));
+        let builder = Registry::new().retriever(wanted.clone()).draft(self.0[0].draft).extend(resources);
+        let registry = builder.and_then(referencing::RegistryBuilder::prepare);
+        (registry, wanted.0.lock().map(|wanted| wanted.clone()).unwrap_or_default())
+    }
+
+    fn add(&mut self, uri: String, name: String, node: Node, file: &File, reading: &mut Reading<'_>) -> Option<()> {
+        let mut schema = node.to_json();
+        if Draft::default().detect(&schema) == Draft::Unknown {
+            self.follow_dialect(&mut schema, node.place_of("$schema"), file, reading);
+        }
+        let draft = draft_of(&schema, self.0.first().map_or(Draft::Draft202012, |root| root.draft));
+        let mistakes = mistakes_in(&schema, draft, &node);
+        let valid = mistakes.is_empty();
+        reading.mistakes.extend(mistakes);
+        self.0.push(Document { uri, draft, schema, node: Some(node), name });
+        valid.then_some(())
+    }
+
+    /// Puts the draft that a custom meta-schema builds on in its place, and removes the keywords that it turns off.
+    fn follow_dialect(&self, schema: &mut Value, place: &Place, file: &File, reading: &mut Reading<'_>) {
+        let Some(Value::String(dialect)) = schema.as_object_mut().and_then(|keys| keys.shift_remove("$schema")) else {
+            return;
+        };
+        let found = self.find(dialect.trim_end_matches('#'), file, reading).and_then(|(_, found)| reading.tree(&found));
+        let Some(meta) = found.map(|node| node.to_json()) else {
+            let message = format!("{} is no known draft, so the draft is told from the keywords", quoted(&dialect));
+            return reading.warn(place, message, "name one of drafts 4, 6, 7, 2019-09 and 2020-12");
+        };
+        if Draft::Unknown.detect(&meta) != Draft::Unknown {
+            schema["$schema"] = meta["$schema"].clone();
+        }
+        let Some(vocabularies) = meta["$vocabulary"].as_object() else { return };
+        let has = |name: &str| vocabularies.keys().any(|uri| uri.ends_with(name));
+        let (applies, validates) = (has("/applicator"), has("/validation"));
+        super::keywords::visit_all(schema, &mut |keywords| {
+            keywords.retain(|keyword, _| match keyword.as_str() {
+                "$ref" | "$defs" | "format" => true,
+                key if HOLD_ONE.iter().chain(&HOLD_LIST).chain(&HOLD_MAP).any(|holder| *holder == key) => applies,
+                key => validates || !asserts(key),
+            });
+        });
+    }
+
+    /// Looks for a URI where it would lie if the files were laid out as their URIs are.
+    fn find(&self, wanted: &str, file: &File, reading: &mut Reading<'_>) -> Option<(String, File)> {
+        let mut names = Vec::new();
+        for document in &self.0 {
+            let id = document.draft.create_resource_ref(&document.schema).id().map(str::to_owned);
+            let folder = document.name.rfind('/').map_or("", |end| &document.name[..=end]);
+            let paths = id.iter().chain([&document.uri]).filter_map(|base| path_between(base, wanted));
+            names.extend(paths.map(|path| format!("{folder}{path}")));
+        }
+        names.extend(match wanted.strip_prefix("file://") {
+            Some(path) => Some(decoded(path)),
+            None => wanted.splitn(4, '/').nth(3).filter(|_| !wanted.starts_with("stipule:")).map(decoded),
+        });
+        if file.references.is_some() {
+            names.insert(0, wanted.to_owned());
+            names.extend(names.clone().iter().map(|name| format!("./{name}")));
+        }
+        let mut tried = HashSet::new();
+        let spellings = names.iter().flat_map(|name| ["", ".json", ".yaml"].map(|ending| format!("{name}{ending}")));
+        let mut spellings = spellings.filter(|name| tried.insert(name.clone()));
+        spellings.find_map(|name| reading.include(file, &name, &file.whole()).ok().map(|found| (name, found)))
+    }
+}
+
+/// The relative path from the folder of one URI to another on the same host.
+fn path_between(base: &str, target: &str) -> Option<String> {
+    let (base, target): (Vec<_>, Vec<_>) = (base.split('/').collect(), target.split('/').collect());
+    let folder = &base[..base.len() - 1];
+    let shared = folder.iter().zip(&target[..target.len() - 1]).take_while(|(a, b)| a == b).count();
+    (shared >= 3).then(|| format!("{}{}", "../".repeat(folder.len() - shared), decoded(&target[shared..].join("/"))))
+}
+
+fn decoded(path: &str) -> String {
+    uri::EncodedString::new(path).map_or_else(|| path.to_owned(), |path| path.decode().to_string_lossy().into_owned())
+}
+
+fn meta_validator(draft: Draft) -> jsonschema::meta::MetaValidator<'static> {
+    match draft {
+        Draft::Draft4 => jsonschema::draft4::meta::validator(),
+        Draft::Draft6 => jsonschema::draft6::meta::validator(),
+        Draft::Draft7 => jsonschema::draft7::meta::validator(),
+        Draft::Draft201909 => jsonschema::draft201909::meta::validator(),
+        _ => jsonschema::draft202012::meta::validator(),
+    }
+}
+
+/// The draft that a schema names, else `usual` or the newest under which it is a schema at all.
+fn draft_of(schema: &Value, usual: Draft) -> Draft {
+    if schema.get("$schema").is_some_and(Value::is_string) {
+        return usual.detect(schema);
+    }
+    let drafts = [usual, Draft::Draft202012, Draft::Draft7, Draft::Draft4];
+    drafts.into_iter().find(|draft| meta_validator(*draft).is_valid(schema)).unwrap_or(usual)
+}
+
+fn mistakes_in(schema: &Value, draft: Draft, root: &Node) -> Vec<Mistake> {
+    let validator = meta_validator(draft);
+    let mistakes = validator.iter_errors(schema).map(|error| {
+        let pointer = error.instance_path().to_string();
+        let steps: Vec<_> = pointer.split('/').skip(1).map(unescape_segment).collect();
+        let node = steps.iter().fold(root, |node, step| {
+            node.entry(step).or_else(|| node.items().get(step.parse::<usize>().ok()?)).unwrap_or(node)
+        });
+        let keyword = steps.iter().rfind(|step| step.parse::<usize>().is_err()).map_or("schema", |step| step);
+        let hint = match keyword {
+            "type" => "the types are string, integer, number, boolean, object, array and null".into(),
+            "required" => "`required` is a list of names, and stands beside `properties`".into(),
+            _ => error.masked_with("it").to_string(),
+        };
+        Mistake::error(&node.place, format!("{} cannot be {} here", quoted(keyword), node.described())).with_hint(hint)
+    });
+    mistakes.collect()
+}

@@ -1,0 +1,118 @@
+//! The keywords of draft 2020-12, by what they hold and what they apply to.
+
+use serde_json::{Map, Value};
+
+pub(crate) const DRAFT_2020_12: &str = "https://json-schema.org/draft/2020-12/schema";
+/// How each reference of a flattened schema starts.
+pub(crate) const DEFINITIONS: &str = "#/$defs/";
+
+pub(super) const HOLD_ONE: [&str; 10] = [
+    "additionalProperties",
+    "contains",
+    "else",
+    "if",
+    "items",
+    "not",
+    "propertyNames",
+    "then",
+    "unevaluatedItems",
+    "unevaluatedProperties",
+];
+pub(super) const HOLD_LIST: [&str; 4] = ["allOf", "anyOf", "oneOf", "prefixItems"];
+pub(super) const HOLD_MAP: [&str; 4] = ["$defs", "dependentSchemas", "patternProperties", "properties"];
+
+/// The keywords that say nothing of a value unless it is of one type.
+pub(super) const OF_TYPE: [(&str, &[&str]); 4] = [
+    ("string", &["minLength", "maxLength", "pattern", "format"]),
+    ("number", &["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"]),
+    (
+        "array",
+        &[
+            "items",
+            "prefixItems",
+            "contains",
+            "minContains",
+            "maxContains",
+            "minItems",
+            "maxItems",
+            "uniqueItems",
+            "unevaluatedItems",
+        ],
+    ),
+    (
+        "object",
+        &[
+            "properties",
+            "patternProperties",
+            "additionalProperties",
+            "unevaluatedProperties",
+            "propertyNames",
+            "required",
+            "minProperties",
+            "maxProperties",
+            "dependentRequired",
+            "dependentSchemas",
+        ],
+    ),
+];
+/// The keywords that judge a value of any type.
+pub(super) const OF_ANY_TYPE: [&str; 11] =
+    ["$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "type", "enum", "const"];
+
+pub(super) const ANNOTATIONS: [&str; 10] = [
+    "title",
+    "description",
+    "default",
+    "examples",
+    "deprecated",
+    "readOnly",
+    "writeOnly",
+    "$comment",
+    "contentEncoding",
+    "contentMediaType",
+];
+
+/// The formats that are checked on a column.
+pub(crate) const COLUMN_FORMATS: [&str; 11] =
+    ["email", "uuid", "uri", "uri-reference", "hostname", "ipv4", "ipv6", "date", "time", "date-time", "duration"];
+pub(super) const OTHER_FORMATS: [&str; 8] = [
+    "idn-email",
+    "idn-hostname",
+    "iri",
+    "iri-reference",
+    "json-pointer",
+    "relative-json-pointer",
+    "regex",
+    "uri-template",
+];
+
+pub(super) fn asserting() -> impl Iterator<Item = &'static str> + Clone {
+    OF_ANY_TYPE.into_iter().chain(OF_TYPE.iter().flat_map(|(_, keywords)| keywords.iter().copied()))
+}
+
+pub(crate) fn asserts(keyword: &str) -> bool {
+    asserting().any(|known| known == keyword)
+}
+
+/// Calls `visit` on each schema that is written as an object, children first.
+pub(crate) fn visit_all(schema: &mut Value, visit: &mut impl FnMut(&mut Map<String, Value>)) {
+    let Value::Object(keywords) = schema else { return };
+    for (keyword, value) in keywords.iter_mut() {
+        match value {
+            Value::Array(list) if HOLD_LIST.contains(&keyword.as_str()) => {
+                list.iter_mut().for_each(|child| visit_all(child, visit));
+            }
+            Value::Object(map) if HOLD_MAP.contains(&keyword.as_str()) => {
+                map.values_mut().for_each(|child| visit_all(child, visit));
+            }
+            child if HOLD_ONE.contains(&keyword.as_str()) => visit_all(child, visit),
+            _ => {}
+        }
+    }
+    visit(keywords);
+}
+
+/// The name of the definition that a schema of a flattened document refers to.
+pub(crate) fn referred(keywords: &Map<String, Value>) -> Option<&str> {
+    keywords.get("$ref")?.as_str()?.strip_prefix(DEFINITIONS)
+}

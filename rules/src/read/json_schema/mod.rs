@@ -1,0 +1,72 @@
+//! JSON Schema, drafts 4 to 2020-12.
+//!
+//! A schema and all that it refers to are first flattened into one document of draft 2020-12. Each keyword that has
+//! an exact column form is then moved out of that document into a field, and what is left, if anything, becomes the
+//! rule `json_schema`. A message is valid if it keeps both, and no fault is seen by both.
+
+mod columns;
+mod documents;
+mod flatten;
+pub(crate) mod keywords;
+mod scalars;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use self::documents::Documents;
+use super::{File, Node, Reading};
+use crate::{Alerting, Contract, Origin, Rule, RuleKind};
+
+/// The name of the rule that holds whatever has no column form.
+pub(crate) const RULE: &str = "json_schema";
+
+pub(super) fn recognises(root: &Node, _: &File) -> bool {
+    let names_draft = root.text_of("$schema").is_some_and(|uri| uri.contains("json-schema.org"));
+    let describes_each = |properties: &Node| properties.entries().any(|(.., schema)| schema.is_map());
+    // Other formats may name, for editors, the schema that they follow. None of those is a draft.
+    names_draft
+        || root.text_of("type") == Some("object")
+        || root.get("properties").is_some_and(describes_each) && !root.has("type") && !root.has("schema")
+        || ["$ref", "allOf", "anyOf", "oneOf", "patternProperties", "additionalProperties"]
+            .iter()
+            .any(|key| root.has(key))
+}
+
+pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
+    let is_name = |title: &&str| {
+        (1..=100).contains(&title.trim().len()) && !title.contains(|c: char| c == '/' || c == ':' || c.is_control())
+    };
+    let mut contract = Contract {
+        name: root.text_of("title").filter(is_name).map_or_else(|| file.stem(), |title| title.trim().to_owned()),
+        version: root.text_of("version").map(str::to_owned),
+        place: root.place.clone(),
+        ..Contract::default()
+    };
+    let start = reading.mistakes.len();
+    let Some(documents) = Documents::load(root, file, reading) else { return vec![contract] };
+    let flat = flatten::flatten(&documents, &mut reading.mistakes);
+    let Some(flat) = flat.filter(|_| !reading.failed_since(start)) else { return vec![contract] };
+    match columns::split(&flat, &mut contract) {
+        Ok(rest) => contract.rules.extend(rest.map(|schema| Rule {
+            name: RULE.into(),
+            description: Some("The keywords of the JSON Schema that have no column form.".into()),
+            kind: RuleKind::JsonSchema { schema },
+            alerting: Alerting::default(),
+            place: root.place.clone(),
+        })),
+        Err(columns::NoObject) => {
+            let hint = "a message is a JSON object: describe one, with this as one of its `properties`";
+            reading.error(root.place_of("type"), "no object is valid under this schema", hint);
+        }
+    }
+    // A registry knows a schema by its text, so one that stands alone is kept as it was written.
+    let origin = documents.lone().cloned().unwrap_or_else(|| flat.into_schema());
+    contract.origin = Origin::JsonSchema(Arc::new(origin));
+    vec![contract]
+}
+
+/// A self-contained schema of any draft as one of draft 2020-12, whose references all lead to its own `$defs`.
+pub(crate) fn flattened(schema: &Value) -> Option<Value> {
+    flatten::flatten(&Documents::of(schema)?, &mut Vec::new()).map(flatten::Flat::into_schema)
+}
