@@ -8,6 +8,7 @@ use super::{Cause, Evidence, fields, outage, text, time, verdict};
 use crate::standing::{ContractStanding, Standing};
 
 const MAX_EXAMPLES: usize = 3;
+const ONE_FAULT_WITHIN: Micros = 3_600 * time::SECOND;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
@@ -89,6 +90,16 @@ impl Incident {
             (None, Some(_)) => "acknowledged",
             (None, None) => "open",
         }
+    }
+
+    /// Whether two incidents of a contract are plainly one fault: a stream that has stopped, or the same blame.
+    pub(super) fn shares_cause_with(&self, other: &Self) -> bool {
+        let is_absence = |incident: &Self| matches!(incident.slo.as_str(), "sla.freshness" | "sla.volume");
+        let same_blame =
+            |(a, b): (&Cause, &Cause)| (a.dimension, &a.name, &a.value) == (b.dimension, &b.name, &b.value);
+        self.opened_at.abs_diff(other.opened_at) <= ONE_FAULT_WITHIN.unsigned_abs()
+            && ((is_absence(self) && is_absence(other))
+                || self.blame.first().zip(other.blame.first()).is_some_and(same_blame))
     }
 
     /// Brings it up to date with a standing that fires.

@@ -47,6 +47,13 @@ impl Alerts {
             }
         }
         for (to, mut members) in groups {
+            // One cause makes one page. Without a receiver, count as a pager would.
+            if self.router.channel(&to).is_none_or(|channel| channel == Channel::Pager) {
+                members.retain(|member| !self.join_same_cause(watches, &to, *member));
+            }
+            if members.is_empty() {
+                continue;
+            }
             members.sort_by_key(|(id, severity)| (std::cmp::Reverse(*severity), *id));
             let thread = self.join(&mut watches.threads, to, &members);
             let notification = self.compose(round.now, Kind::Firing, thread, &members);
@@ -64,6 +71,22 @@ impl Alerts {
             }
         }
         addresses
+    }
+
+    /// Adds an incident, without a word, to a thread that is already firing for the same cause.
+    fn join_same_cause(&self, watches: &mut Watches, to: &Address, (id, severity): (u64, Severity)) -> bool {
+        let is_firing = |id: u64| watches.open.values().any(|watch| watch.incident == id && watch.met_since.is_none());
+        let explains = |(other, told): (&u64, &Severity)| {
+            let both = self.incident(id).zip(self.incident(*other));
+            *told >= severity && is_firing(*other) && both.is_some_and(|(new, old)| new.shares_cause_with(old))
+        };
+        let Some(at) =
+            watches.threads.iter().position(|thread| thread.to == *to && thread.members.iter().any(explains))
+        else {
+            return false;
+        };
+        watches.threads[at].members.insert(id, severity);
+        true
     }
 
     /// The thread for a group. One that shares a member or its key with the group goes on, since a key can name only

@@ -1,10 +1,10 @@
 //! `limits`: the engine's bounds, with sizes that may be written as `64 MiB`.
 
-use std::fmt;
+use std::collections::BTreeMap;
 
-use serde::de::{Error, MapAccess, Visitor};
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::{Map, json};
 use stipule_engine::Limits;
 
 use super::error::unknown_key;
@@ -39,28 +39,22 @@ impl FromText for u64 {
     }
 }
 
-pub(super) fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Limits, D::Error> {
-    from.deserialize_map(Overrides)
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+struct Key(String);
+
+impl TryFrom<String> for Key {
+    type Error = String;
+
+    fn try_from(key: String) -> Result<Self, String> {
+        let defaults = json!(Limits::default());
+        let known: Vec<_> = defaults.as_object().into_iter().flat_map(Map::keys).map(String::as_str).collect();
+        if known.contains(&key.as_str()) { Ok(Self(key)) } else { Err(unknown_key(&key, &known)) }
+    }
 }
 
-struct Overrides;
-
-impl<'de> Visitor<'de> for Overrides {
-    type Value = Limits;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a map of limits")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut stated: A) -> Result<Limits, A::Error> {
-        let mut limits = serde_json::to_value(Limits::default()).map_err(A::Error::custom)?;
-        while let Some(key) = stated.next_key::<String>()? {
-            if limits.get(&key).is_none() {
-                let known = limits.as_object().into_iter().flat_map(|limits| limits.keys().map(String::as_str));
-                return Err(A::Error::custom(unknown_key(&key, &known.collect::<Vec<_>>())));
-            }
-            limits[key] = Value::from(stated.next_value::<Amount>()?.0);
-        }
-        serde_json::from_value(limits).map_err(A::Error::custom)
-    }
+pub(super) fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Limits, D::Error> {
+    let stated: BTreeMap<Key, Amount> = value::section(from)?;
+    let stated = stated.into_iter().map(|(Key(key), Amount(amount))| (key, amount));
+    serde_json::from_value(stated.collect()).map_err(D::Error::custom)
 }

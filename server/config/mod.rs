@@ -34,11 +34,15 @@ pub struct Config {
     #[serde(deserialize_with = "value::optional")]
     pub external_url: Option<Url>,
     /// librdkafka properties.
+    #[serde(deserialize_with = "value::section")]
     pub kafka: BTreeMap<String, Secret>,
+    #[serde(deserialize_with = "value::section")]
     pub source: SourceTimes,
     #[serde(deserialize_with = "value::period")]
     pub checkpoint_interval: Duration,
+    #[serde(deserialize_with = "value::section")]
     pub receivers: Vec<Receiver>,
+    #[serde(deserialize_with = "value::section")]
     pub routes: Vec<Route>,
     /// The receivers of what concerns the whole process, such as a broker outage.
     #[serde(deserialize_with = "value::placed")]
@@ -46,6 +50,7 @@ pub struct Config {
     #[serde(deserialize_with = "value::one")]
     pub group_wait: Duration,
     pub heartbeat: Option<Heartbeat>,
+    #[serde(deserialize_with = "value::section")]
     pub tokens: Vec<Token>,
     pub tls: Option<Tls>,
     #[serde(deserialize_with = "limits::read")]

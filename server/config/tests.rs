@@ -1,4 +1,7 @@
+use std::collections::BTreeSet;
 use std::fs;
+
+use serde_json::{Value, json};
 
 use super::*;
 
@@ -88,4 +91,40 @@ fn each_mistake_has_its_line_and_quotes_no_secret() {
         (!right || said.contains("hunter2")).then(|| format!("{text:?}: {said}"))
     });
     assert_eq!(wrong.collect::<Vec<_>>(), [""; 0]);
+}
+
+/// Asks the reader which keys it takes wherever the schema has an object, by putting an unknown one there.
+fn compare_keys(schema: &Value, nest: &dyn Fn(Value) -> Value) {
+    if let Some(items) = schema.get("items") {
+        compare_keys(items, &|inner| nest(json!([inner])));
+    }
+    let Some(properties) = schema["properties"].as_object() else { return };
+    let probe = nest(json!({"0": 0})).to_string();
+    let said = parse(&probe).unwrap_err().to_string();
+    let taken: BTreeSet<_> = said.split_once("unknown key; expected one of ").expect(&said).1.split(", ").collect();
+    assert_eq!(properties.keys().map(String::as_str).collect::<BTreeSet<_>>(), taken, "at {probe}");
+    assert_eq!(schema["additionalProperties"], false, "at {probe}");
+    for (key, schema) in properties {
+        compare_keys(schema, &|inner| nest(json!({key: inner})));
+    }
+}
+
+#[test]
+fn the_published_schema_has_exactly_the_keys_that_are_read() {
+    compare_keys(&serde_json::from_str(include_str!("../../docs/schemas/config.schema.json")).unwrap(), &|whole| whole);
+}
+
+#[test]
+fn the_examples_in_the_docs_load() {
+    let pages = [include_str!("../../docs/configuration.md"), include_str!("../../docs/alerting.md")].concat();
+    let blocks = pages.split("```yaml\n").skip(1).filter_map(|rest| Some(rest.split_once("```")?.0));
+    let examples: Vec<_> = blocks.filter(|block| block.starts_with("# stipule.yaml")).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        let unset = example.split("${").enumerate().map(|(nth, part)| match part.split_once('}') {
+            Some((_, rest)) if nth > 0 => format!("https://example.org{rest}"),
+            _ => part.to_owned(),
+        });
+        parse(&unset.collect::<String>()).unwrap();
+    }
 }

@@ -162,6 +162,11 @@ pub(super) fn optional<'de, D: Deserializer<'de>, T: FromText>(from: D) -> Resul
     one(from).map(Some)
 }
 
+/// A list or a map whose entries may all be commented out.
+pub(super) fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}
+
 pub(super) fn period<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
     let time: Duration = one(from)?;
     if time.is_zero() { Err(D::Error::custom("the time must be above zero")) } else { Ok(time) }

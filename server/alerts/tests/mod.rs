@@ -1,1 +1,165 @@
+//! The core on a virtual clock, and delivery against local mocks.
 
+mod budget;
+mod delivery;
+mod life;
+mod mock;
+mod routes;
+mod wording;
+
+use std::path::Path;
+
+use stipule_rules::{Contract, Measure, Objective, Severity};
+
+use super::time::SECOND;
+use super::*;
+use crate::standing::Standing;
+
+/// 2026-03-01T10:00:00Z.
+const START: Micros = 1_772_359_200 * SECOND;
+
+const PAGER_AND_CHAT: &str = "receivers:\n\
+    - {name: pager, pagerduty: {routing_key: k}}\n\
+    - {name: chat, slack: {url: 'http://127.0.0.1/'}}\n";
+
+fn config(text: &str) -> Config {
+    Config::parse(text, Path::new("stipule.yaml")).unwrap()
+}
+
+#[derive(Default)]
+struct Facts {
+    examples: Vec<Example>,
+    blame: Vec<Cause>,
+    drift: Vec<Drift>,
+}
+
+impl Evidence for Facts {
+    fn examples(&self, _: &str, rules: &[String], _: Micros) -> Vec<Example> {
+        self.examples.iter().filter(|example| rules.contains(&example.rule)).cloned().collect()
+    }
+
+    fn blame(&self, _: &str, _: &[String], _: Micros) -> Vec<Cause> {
+        self.blame.clone()
+    }
+
+    fn drift(&self) -> Vec<Drift> {
+        self.drift.clone()
+    }
+}
+
+/// A contract in which all is well. Its `*.range` objectives are warnings, and the rest critical.
+fn healthy(name: &str) -> ContractStanding {
+    let standing = |slo: &str| {
+        let mut objective = Objective::new(slo, Measure::PassingShare);
+        objective.severity = if slo.ends_with(".range") { Severity::Warning } else { Severity::Critical };
+        objective.target = Some(1.0);
+        if let Some((field, _)) = slo.split_once('.').filter(|(field, _)| !["sla", "source"].contains(field)) {
+            (objective.rules, objective.fields) = (vec![slo.to_owned()], vec![field.to_owned()]);
+        }
+        Standing {
+            objective: objective.into(),
+            status: Status::Ok,
+            at_frontier: Status::Ok,
+            value: Some(1.0),
+            since: None,
+            reason: None,
+            checked: 100,
+            failed: 0,
+            budget_remaining: None,
+            burn: Vec::new(),
+        }
+    };
+    let mut contract = Contract::default();
+    contract.name = name.to_owned();
+    let objectives = ["amount.type", "id.required", "amount.range", "sla.validity", "source.readable"].map(standing);
+    ContractStanding {
+        contract: contract.into(),
+        frontier: Some(START),
+        catching_up: false,
+        no_broker: false,
+        objectives: objectives.into(),
+    }
+}
+
+/// Alerts over the contract `orders`, observed once a second. Each second it is saved and restored, so that every
+/// test also shows that a restart changes nothing.
+struct Rig {
+    config: Config,
+    alerts: Alerts,
+    standings: Vec<ContractStanding>,
+    facts: Facts,
+    now: Micros,
+    made: Vec<Notification>,
+}
+
+impl Rig {
+    fn new(text: &str) -> Self {
+        let config = config(text);
+        let (alerts, standings) = (Alerts::new(&config), vec![healthy("orders")]);
+        Self { config, alerts, standings, facts: Facts::default(), now: START, made: Vec::new() }
+    }
+
+    fn contract(&mut self) -> &mut Contract {
+        Arc::make_mut(&mut self.standings[0].contract)
+    }
+
+    fn standing(&mut self, slo: &str) -> &mut Standing {
+        self.standings[0].objectives.iter_mut().find(|standing| standing.objective.slo == slo).unwrap()
+    }
+
+    fn objective(&mut self, slo: &str) -> &mut Objective {
+        Arc::make_mut(&mut self.standing(slo).objective)
+    }
+
+    /// In every contract.
+    fn set(&mut self, slo: &str, status: Status) -> &mut Self {
+        for standing in self.standings.iter_mut().flat_map(|of| &mut of.objectives) {
+            if standing.objective.slo == slo {
+                (standing.status, standing.at_frontier, standing.since) = (status, status, Some(self.now));
+            }
+        }
+        self
+    }
+
+    fn step(&mut self, seconds: i64) {
+        self.made.extend(self.alerts.observe(self.now, &self.standings, &self.facts));
+        self.now += seconds * SECOND;
+    }
+
+    fn run(&mut self, seconds: i64) -> &mut Self {
+        for _ in 0..seconds {
+            let revision = self.alerts.revision();
+            self.step(1);
+            if revision != self.alerts.revision() || self.now % (7 * SECOND) == 0 {
+                let saved = serde_json::to_string(&self.alerts.state()).unwrap();
+                self.alerts = Alerts::new(&self.config);
+                self.alerts.restore(serde_json::from_str(&saved).unwrap());
+            }
+        }
+        self
+    }
+
+    /// What has been told since the last call: the second, receiver, kind, severity and subjects of each.
+    fn told(&mut self) -> Vec<String> {
+        let line = |made: Notification| {
+            let slos = made.incidents.iter().map(|incident| incident.slo.as_str());
+            let subjects: Vec<_> = slos.chain(made.drift.iter().map(Drift::subject)).collect();
+            let (second, receiver) = ((made.at - START) / SECOND, made.to.receiver.as_deref().unwrap_or("nobody"));
+            format!("{second} {receiver} {} {} {}", made.kind.name(), made.severity.name(), subjects.join("+"))
+        };
+        self.made.drain(..).map(line).collect()
+    }
+
+    /// The seconds at which each incident started, opened and resolved.
+    fn incidents(&self) -> Vec<(i64, i64, Option<i64>)> {
+        let second = |at: Micros| (at - START) / SECOND;
+        let times = |it: &Incident| (second(it.started_at), second(it.opened_at), it.resolved_at.map(second));
+        self.alerts.incidents().map(times).collect()
+    }
+
+    fn unsent(&self) -> Vec<Kind> {
+        self.alerts.state.outbox.unsent.values().map(|notification| notification.kind).collect()
+    }
+}
+
+const NOTHING: [&str; 0] = [];
