@@ -1,0 +1,234 @@
+# Made from deploy/prometheus/rules.yaml by deploy/grafana/alerting.py.
+# It expects a Prometheus data source whose uid is `prometheus`.
+apiVersion: 1
+groups:
+- name: stipule-process
+  folder: stipule
+  interval: 30s
+  rules:
+  - uid: StipuleDown
+    title: StipuleDown
+    condition: firing
+    data:
+    - refId: query
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: query
+        instant: true
+        expr: absent(up{job="stipule"} == 1)
+    - refId: firing
+      datasourceUid: __expr__
+      model:
+        refId: firing
+        type: math
+        expression: is_number($query)
+    noDataState: OK
+    execErrState: Error
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: No stipule process answers, so no contract is being checked.
+  - uid: StipuleReplicaDown
+    title: StipuleReplicaDown
+    condition: firing
+    data:
+    - refId: query
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: query
+        instant: true
+        expr: up{job="stipule"} == 0 and on (job) up == 1
+    - refId: firing
+      datasourceUid: __expr__
+      model:
+        refId: firing
+        type: math
+        expression: is_number($query)
+    noDataState: OK
+    execErrState: Error
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: stipule at {{ $labels.instance }} is down, while another process still answers.
+  - uid: StipuleNotificationsFailing
+    title: StipuleNotificationsFailing
+    condition: firing
+    data:
+    - refId: query
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: query
+        instant: true
+        expr: |
+          sum by (receiver) (increase(stipule_notifications_total{result=~"failed|dropped"}[15m])) > 0
+          or (
+            sum by (receiver) (increase(stipule_notifications_total{result="retried"}[15m])) > 10
+            unless sum by (receiver) (increase(stipule_notifications_total{result="sent"}[15m])) > 0
+          )
+    - refId: firing
+      datasourceUid: __expr__
+      model:
+        refId: firing
+        type: math
+        expression: is_number($query)
+    noDataState: OK
+    execErrState: Error
+    for: 0s
+    labels:
+      severity: critical
+    annotations:
+      summary: stipule cannot deliver to {{ $labels.receiver }}. The cause is in monitor.notifications.
+- name: stipule-contracts
+  folder: stipule
+  interval: 30s
+  rules:
+  - uid: StipuleSourceUnreadable
+    title: StipuleSourceUnreadable
+    condition: firing
+    data:
+    - refId: query
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: query
+        instant: true
+        expr: |
+          count(
+            min by (contract) (stipule_slo_status{slo="source.readable", status="breached"}) == 1
+            and on (contract) stipule_contract_info{mode!="shadow"}
+          )
+    - refId: firing
+      datasourceUid: __expr__
+      model:
+        refId: firing
+        type: math
+        expression: is_number($query)
+    noDataState: OK
+    execErrState: Error
+    for: 0s
+    labels:
+      severity: critical
+    annotations:
+      summary: stipule cannot read the topics of some contracts. The cause is in monitor.slos.
+  - uid: StipuleObjectiveBreached
+    title: StipuleObjectiveBreached
+    condition: firing
+    data:
+    - refId: query
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: query
+        instant: true
+        expr: |
+          (
+            max by (contract, slo, severity) (
+              max_over_time(stipule_slo_status{slo!="source.readable", status="breached"}[5m])
+            ) == 1
+            unless on (contract, slo) stipule_error_budget_remaining_ratio
+          )
+          * on (contract) group_left (owner, oncall)
+          topk by (contract) (1, stipule_contract_info{mode!="shadow"})
+    - refId: firing
+      datasourceUid: __expr__
+      model:
+        refId: firing
+        type: math
+        expression: is_number($query)
+    noDataState: OK
+    execErrState: Error
+    for: 0s
+    labels: {}
+    annotations:
+      summary: '{{ $labels.contract }}: {{ $labels.slo }} is breached.'
+  - uid: StipuleBudgetBurningFast
+    title: StipuleBudgetBurningFast
+    condition: firing
+    data:
+    - refId: query
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: query
+        instant: true
+        expr: |
+          max by (contract, slo) (
+            (
+              1 - avg_over_time(stipule_slo_value[1h]) > 14.4 * (1 - stipule_slo_target)
+              and 1 - avg_over_time(stipule_slo_value[5m]) > 14.4 * (1 - stipule_slo_target)
+              or
+              1 - avg_over_time(stipule_slo_value[6h]) > 6 * (1 - stipule_slo_target)
+              and 1 - avg_over_time(stipule_slo_value[30m]) > 6 * (1 - stipule_slo_target)
+            )
+            and stipule_error_budget_remaining_ratio
+          )
+          * on (contract) group_left (owner, oncall)
+          topk by (contract) (1, stipule_contract_info{mode!="shadow"})
+    - refId: firing
+      datasourceUid: __expr__
+      model:
+        refId: firing
+        type: math
+        expression: is_number($query)
+    noDataState: OK
+    execErrState: Error
+    for: 0s
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $labels.contract }}: {{ $labels.slo }} will use up its error budget within days.'
+  - uid: StipuleBudgetBurningSlowly
+    title: StipuleBudgetBurningSlowly
+    condition: firing
+    data:
+    - refId: query
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: query
+        instant: true
+        expr: |
+          max by (contract, slo) (
+            (
+              1 - avg_over_time(stipule_slo_value[1d]) > 3 * (1 - stipule_slo_target)
+              and 1 - avg_over_time(stipule_slo_value[2h]) > 3 * (1 - stipule_slo_target)
+              or
+              1 - avg_over_time(stipule_slo_value[3d]) > 1 - stipule_slo_target
+              and 1 - avg_over_time(stipule_slo_value[6h]) > 1 - stipule_slo_target
+            )
+            and stipule_error_budget_remaining_ratio
+          )
+          * on (contract) group_left (owner, oncall)
+          topk by (contract) (1, stipule_contract_info{mode!="shadow"})
+    - refId: firing
+      datasourceUid: __expr__
+      model:
+        refId: firing
+        type: math
+        expression: is_number($query)
+    noDataState: OK
+    execErrState: Error
+    for: 1h
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.contract }}: {{ $labels.slo }} will use up its error budget before the period ends.'

@@ -1,0 +1,102 @@
+# For alerting from Prometheus, which scrapes stipule as job `stipule`. If stipule pushes to Alertmanager itself,
+# load only the group `stipule-process`, or each breach is told twice.
+#
+# `max by` drops `instance`, so two replicas give one alert. `max_over_time` holds an alert for five minutes after
+# a breach, so a value that wavers around its line gives one alert.
+groups:
+  - name: stipule-process
+    rules:
+      - alert: StipuleDown
+        expr: absent(up{job="stipule"} == 1)
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: No stipule process answers, so no contract is being checked.
+
+      - alert: StipuleReplicaDown
+        expr: up{job="stipule"} == 0 and on (job) up == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "stipule at {{ $labels.instance }} is down, while another process still answers."
+
+      - alert: StipuleNotificationsFailing
+        expr: |
+          sum by (receiver) (increase(stipule_notifications_total{result=~"failed|dropped"}[15m])) > 0
+          or (
+            sum by (receiver) (increase(stipule_notifications_total{result="retried"}[15m])) > 10
+            unless sum by (receiver) (increase(stipule_notifications_total{result="sent"}[15m])) > 0
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: "stipule cannot deliver to {{ $labels.receiver }}. The cause is in monitor.notifications."
+
+  - name: stipule-contracts
+    rules:
+      # One alert for all contracts, since a broker outage blinds them all at once.
+      - alert: StipuleSourceUnreadable
+        expr: |
+          count(
+            min by (contract) (stipule_slo_status{slo="source.readable", status="breached"}) == 1
+            and on (contract) stipule_contract_info{mode!="shadow"}
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: stipule cannot read the topics of some contracts. The cause is in monitor.slos.
+
+      - alert: StipuleObjectiveBreached
+        expr: |
+          (
+            max by (contract, slo, severity) (
+              max_over_time(stipule_slo_status{slo!="source.readable", status="breached"}[5m])
+            ) == 1
+            unless on (contract, slo) stipule_error_budget_remaining_ratio
+          )
+          * on (contract) group_left (owner, oncall)
+          topk by (contract) (1, stipule_contract_info{mode!="shadow"})
+        annotations:
+          summary: "{{ $labels.contract }}: {{ $labels.slo }} is breached."
+
+      # The rates of the next two are those for a budget of 30 days.
+      - alert: StipuleBudgetBurningFast
+        expr: |
+          max by (contract, slo) (
+            (
+              1 - avg_over_time(stipule_slo_value[1h]) > 14.4 * (1 - stipule_slo_target)
+              and 1 - avg_over_time(stipule_slo_value[5m]) > 14.4 * (1 - stipule_slo_target)
+              or
+              1 - avg_over_time(stipule_slo_value[6h]) > 6 * (1 - stipule_slo_target)
+              and 1 - avg_over_time(stipule_slo_value[30m]) > 6 * (1 - stipule_slo_target)
+            )
+            and stipule_error_budget_remaining_ratio
+          )
+          * on (contract) group_left (owner, oncall)
+          topk by (contract) (1, stipule_contract_info{mode!="shadow"})
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.contract }}: {{ $labels.slo }} will use up its error budget within days."
+
+      - alert: StipuleBudgetBurningSlowly
+        expr: |
+          max by (contract, slo) (
+            (
+              1 - avg_over_time(stipule_slo_value[1d]) > 3 * (1 - stipule_slo_target)
+              and 1 - avg_over_time(stipule_slo_value[2h]) > 3 * (1 - stipule_slo_target)
+              or
+              1 - avg_over_time(stipule_slo_value[3d]) > 1 - stipule_slo_target
+              and 1 - avg_over_time(stipule_slo_value[6h]) > 1 - stipule_slo_target
+            )
+            and stipule_error_budget_remaining_ratio
+          )
+          * on (contract) group_left (owner, oncall)
+          topk by (contract) (1, stipule_contract_info{mode!="shadow"})
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.contract }}: {{ $labels.slo }} will use up its error budget before the period ends."
