@@ -52,13 +52,13 @@ impl Spans {
     }
 
     fn into_strings(self, nulls: Option<NullBuffer>) -> StringArray {
-        let (ends, bytes) = (OffsetBuffer::new(self.ends.into()), self.bytes.into());
+        let (ends, bytes) = (self.ends.into(), self.bytes.into());
         if cfg!(debug_assertions) {
-            return StringArray::new(ends, bytes, nulls);
+            return StringArray::new(OffsetBuffer::new(ends), bytes, nulls);
         }
-        // SAFETY: decoders check each text for UTF-8 before they close it, and a column has one end and one validity
-        // bit for each row. Every test takes the checked branch above.
-        unsafe { StringArray::new_unchecked(ends, bytes, nulls) }
+        // SAFETY: decoders check each text for UTF-8 before they close it, ends never fall, and a column has one end and
+        // one validity bit for each row. Every test takes the checked branch above.
+        unsafe { StringArray::new_unchecked(OffsetBuffer::new_unchecked(ends), bytes, nulls) }
     }
 }
 
@@ -107,6 +107,7 @@ pub(super) struct Builder {
     pub len: usize,
     /// Its values are written in the wire format's own way.
     pub plain: bool,
+    pub required: bool,
     nulls: Vec<Range<usize>>,
 }
 
@@ -137,7 +138,13 @@ impl Builder {
             ColumnType::List(_) => Values::List(ends_with_capacity(rows)),
             ColumnType::Map(_) => Values::Map(ends_with_capacity(rows), Spans::with_capacity(0, bytes)),
         };
-        Self { values, len: 0, plain: node.column.encoding == ValueEncoding::Plain, nulls: Vec::new() }
+        Self {
+            values,
+            len: 0,
+            plain: node.column.encoding == ValueEncoding::Plain,
+            required: node.column.required,
+            nulls: Vec::new(),
+        }
     }
 
     pub fn size(&self) -> Size {

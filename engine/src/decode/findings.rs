@@ -4,68 +4,30 @@ use std::fmt::{Display, Write};
 use std::ops::Range;
 
 use arrow::array::StringBuilder;
-use foldhash::HashMap;
-use parking_lot::RwLock;
 
-use super::layout::{Node, ROOT};
+use super::layout::Node;
+use super::undeclared::{Sightings, UndeclaredNames};
 use super::{Findings, MASK, cut};
 use crate::Undeclared;
 
 /// How much of an offending value is kept.
 pub(super) const OBSERVED_BYTES: usize = 256;
-const NAME_BYTES: usize = 128;
-/// Stands for the undeclared fields past the limit.
-const OTHERS: &str = "(others)";
-
-/// The paths of the undeclared fields that a stream has shown, each with a number from 1.
-#[derive(Debug)]
-pub(super) struct UndeclaredNames {
-    numbers: RwLock<HashMap<Box<str>, usize>>,
-    limit: usize,
-}
-
-impl UndeclaredNames {
-    pub fn new(limit: usize) -> Self {
-        Self { numbers: RwLock::default(), limit }
-    }
-
-    /// 0 if it is past the limit.
-    fn number(&self, path: &str) -> usize {
-        let known = self.numbers.read();
-        match known.get(path) {
-            Some(&number) => return number,
-            None if known.len() >= self.limit => return 0,
-            None => drop(known),
-        }
-        let mut known = self.numbers.write();
-        let next = known.len() + 1;
-        if next > self.limit {
-            known.get(path).copied().unwrap_or(0)
-        } else {
-            *known.entry(path.into()).or_insert(next)
-        }
-    }
-}
 
 /// A finding of the message being read. Its ranges are in [`Recorder::text`].
 enum Held {
     Required { node: usize },
     Type { node: usize, observed: Range<usize>, observed_type: &'static str, explanation: Range<usize> },
-    Undeclared { parent: usize, name: Range<usize>, observed_type: &'static str },
 }
 
 pub(super) struct Recorder<'a> {
     nodes: &'a [Node],
-    names: &'a UndeclaredNames,
+    sightings: Sightings<'a>,
     held: Vec<Held>,
     text: String,
     /// Counts the attempts at messages, from 1.
     attempt: u32,
     /// For each node, the last attempt in which it was missing, and mistyped.
     last_found: Vec<[u32; 2]>,
-    /// For each undeclared name, the last attempt that had it, and its last place in `held` then.
-    last_named: Vec<(u32, usize)>,
-    path: String,
     forbidden: String,
     table: Table,
 }
@@ -74,13 +36,11 @@ impl<'a> Recorder<'a> {
     pub fn new(nodes: &'a [Node], names: &'a UndeclaredNames) -> Self {
         Self {
             nodes,
-            names,
+            sightings: Sightings::new(nodes, names),
             held: Vec::new(),
             text: String::new(),
             attempt: 1,
             last_found: vec![[0; 2]; nodes.len()],
-            last_named: Vec::new(),
-            path: String::new(),
             forbidden: String::new(),
             table: Table::new(),
         }
@@ -121,11 +81,10 @@ impl<'a> Recorder<'a> {
         });
     }
 
+    #[inline]
     pub fn undeclared(&mut self, parent: usize, name: &[u8], observed_type: &'static str) {
         if self.nodes[parent].undeclared() != Undeclared::Ignore {
-            let start = self.text.len();
-            cut(name, NAME_BYTES, &mut self.text);
-            self.held.push(Held::Undeclared { parent, name: start..self.text.len(), observed_type });
+            self.sightings.add(parent, name, observed_type);
         }
     }
 
@@ -133,6 +92,7 @@ impl<'a> Recorder<'a> {
     pub fn discard(&mut self) {
         self.held.clear();
         self.text.clear();
+        self.sightings.clear();
         self.attempt += 1;
     }
 
@@ -144,7 +104,7 @@ impl<'a> Recorder<'a> {
 
     #[inline]
     pub fn commit(&mut self, message: u32) {
-        if !self.held.is_empty() {
+        if !self.held.is_empty() || !self.sightings.is_empty() {
             self.write_declared(message);
             self.write_undeclared(message);
             self.discard();
@@ -164,30 +124,12 @@ impl<'a> Recorder<'a> {
                     let explanation = [&self.text[explanation.clone()]];
                     self.table.push(message, "type", Some(path), Some(observed), Some(observed_type), &explanation);
                 }
-                Held::Undeclared { .. } => {}
             }
         }
     }
 
-    /// One finding for each name. Of those with one name, the last gives the type.
     fn write_undeclared(&mut self, message: u32) {
-        let mut numbers = Vec::new();
-        for place in 0..self.held.len() {
-            if self.spell_path(place).is_some() {
-                let number = self.names.number(&self.path);
-                if self.last_named.len() <= number {
-                    self.last_named.resize(number + 1, (0, 0));
-                }
-                if std::mem::replace(&mut self.last_named[number], (self.attempt, place)).0 != self.attempt {
-                    numbers.push(number);
-                }
-            }
-        }
-        self.forbidden.clear();
-        let mut forbids = false;
-        for number in numbers {
-            let Some((parent, observed_type)) = self.spell_path(self.last_named[number].1) else { continue };
-            let field = if number == 0 { OTHERS } else { &self.path };
+        self.sightings.each_field(|field, observed_type| {
             self.table.push(
                 message,
                 "undeclared",
@@ -196,45 +138,19 @@ impl<'a> Recorder<'a> {
                 Some(observed_type),
                 &[field, " is not declared"],
             );
-            forbids |= self.nodes[parent].undeclared() == Undeclared::Forbid;
-        }
-        // Past the limit, names that are forbidden and names that are not share one number.
-        if forbids || self.last_named.first().is_some_and(|others| others.0 == self.attempt) {
-            self.write_forbidden(message);
-        }
-    }
-
-    fn write_forbidden(&mut self, message: u32) {
-        let mut any = false;
-        for place in 0..self.held.len() {
-            let Some((parent, _)) = self.spell_path(place) else { continue };
-            if self.nodes[parent].undeclared() != Undeclared::Forbid
-                || any && self.forbidden.split(", ").any(|name| name == self.path)
-            {
-                continue;
-            }
+        });
+        let mut forbidden = self.sightings.forbidden();
+        let Some(first) = forbidden.next() else { return };
+        first.clone_into(&mut self.forbidden);
+        for path in forbidden {
             if self.forbidden.len() > OBSERVED_BYTES {
                 self.forbidden.push_str(", …");
                 break;
             }
-            self.forbidden.extend([if any { ", " } else { "" }, &self.path]);
-            any = true;
+            self.forbidden.extend([", ", path]);
         }
-        if any {
-            let explanation = ["the message has fields that are not declared: ", &self.forbidden];
-            self.table.push(message, "forbidden", None, Some(&self.forbidden), None, &explanation);
-        }
-    }
-
-    /// If this held finding is of an undeclared field, puts its path in `path` and gives its parent and type.
-    fn spell_path(&mut self, place: usize) -> Option<(usize, &'static str)> {
-        let Held::Undeclared { parent, name, observed_type } = &self.held[place] else { return None };
-        self.path.clear();
-        if *parent != ROOT {
-            self.path.extend([&self.nodes[*parent].path, "."]);
-        }
-        self.path.push_str(&self.text[name.clone()]);
-        Some((*parent, observed_type))
+        let explanation = ["the message has fields that are not declared: ", &self.forbidden];
+        self.table.push(message, "forbidden", None, Some(&self.forbidden), None, &explanation);
     }
 
     pub fn finish(self) -> Findings {

@@ -13,6 +13,7 @@ mod scalar;
 #[cfg(test)]
 mod tests;
 pub(crate) mod time;
+mod undeclared;
 
 use std::sync::Arc;
 
@@ -23,9 +24,9 @@ use parking_lot::Mutex;
 use crate::source::Payload;
 use crate::{Limits, RawBatch, StreamSpec};
 use columns::Size;
-use findings::UndeclaredNames;
 use layout::{Node, ROOT};
 use rows::Rows;
+use undeclared::UndeclaredNames;
 
 /// Stands for a sensitive value.
 const MASK: &str = "***";

@@ -20,14 +20,25 @@ pub(super) struct Short {
 }
 
 impl Short {
-    /// Reads one at `start`, and says where it ends. `None` if something else is there, or nothing follows it.
+    /// Reads one at `start`, and says where it ends. `None` if something else is there, or little follows it.
     #[inline(always)]
     pub fn read(bytes: &[u8], start: usize) -> Option<(Self, usize)> {
-        let negative = *bytes.get(start)? == b'-';
-        let first = start + usize::from(negative);
-        let (mut digits, mut end) = add_digits(bytes, first, 0)?;
-        let whole = end - first;
-        if whole == 0 || (whole > 1 && bytes[first] == b'0') {
+        let ahead: &[u8; 32] = bytes.get(start..)?.first_chunk()?;
+        // A branch, so that the digits are loaded without waiting for the sign.
+        if ahead[0] == b'-' {
+            std::hint::cold_path();
+            let (number, length) = Self::unsigned(ahead[1..].first_chunk()?)?;
+            return Some((Self { digits: -number.digits, ..number }, start + 1 + length));
+        }
+        let (number, length) = Self::unsigned(ahead.first_chunk()?)?;
+        Some((number, start + length))
+    }
+
+    #[inline(always)]
+    fn unsigned(bytes: &[u8; 31]) -> Option<(Self, usize)> {
+        let (mut digits, mut end) = add_digits(bytes, 0, 0)?;
+        let whole = end;
+        if whole == 0 || (bytes[0] == b'0' && whole > 1) {
             return None;
         }
         let mut places = 0;
@@ -42,8 +53,12 @@ impl Short {
         if whole + places > 18 || *bytes.get(end)? | 0x20 == b'e' {
             return None;
         }
-        let digits = digits.cast_signed();
-        Some((Self { digits: if negative { -digits } else { digits }, places }, end))
+        Some((Self { digits: digits.cast_signed(), places }, end))
+    }
+
+    #[inline(always)]
+    pub fn whole(self) -> Option<i64> {
+        (self.places == 0).then_some(self.digits)
     }
 
     /// Times ten to the `scale`, unless that needs a closer look.
@@ -63,9 +78,9 @@ impl Short {
 
 /// Appends the digits at `at` to `value`, eight at a time with no branch on their count. It wraps past 19 digits.
 #[inline(always)]
-fn add_digits(bytes: &[u8], mut at: usize, mut value: u64) -> Option<(u64, usize)> {
+fn add_digits(bytes: &[u8; 31], mut at: usize, mut value: u64) -> Option<(u64, usize)> {
     loop {
-        let word = u64::from_le_bytes(*bytes.get(at..at + 8)?.first_chunk()?) ^ 0x3030_3030_3030_3030;
+        let word = u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?) ^ 0x3030_3030_3030_3030;
         let others = (word.wrapping_add(0x7676_7676_7676_7676) | word) & 0x8080_8080_8080_8080;
         let count = others.trailing_zeros() as usize / 8;
         if count == 0 {

@@ -8,10 +8,11 @@ use hashbrown::HashTable;
 
 use super::Decoded;
 use super::columns::{self, Builder, Size, Values};
-use super::findings::{Recorder, UndeclaredNames};
+use super::findings::Recorder;
 use super::layout::{Node, ROOT};
 use super::misfit::{Explanation, Misfit};
 use super::scalar::Scalar;
+use super::undeclared::UndeclaredNames;
 use crate::NullMeans;
 
 /// Where each wire format puts what it reads. A method that takes a row wants the column to have reached it.

@@ -64,20 +64,21 @@ impl Format {
     }
 }
 
-/// Written with no branch and over whole blocks, so that the compiler makes vector code of it.
 #[inline]
 fn is_uuid(value: &str) -> bool {
-    const SHAPE: &[u8; 36] = b"00000000-0000-0000-0000-000000000000";
     let Ok(bytes) = <&[u8; 36]>::try_from(value.as_bytes()) else { return false };
-    let mut fits = [true; 16];
-    for start in [0, 16, 20] {
-        for lane in 0..16 {
-            let (byte, dash) = (bytes[start + lane], SHAPE[start + lane] == b'-');
-            let hex = (byte.wrapping_sub(b'0') < 10) | ((byte | 0x20).wrapping_sub(b'a') < 6);
-            fits[lane] &= (dash & (byte == b'-')) | (!dash & hex);
-        }
+    // Eight digits at once: adding to a byte of ASCII carries into its top bit just when the byte reaches a bound.
+    const ONES: u64 = u64::MAX / 255;
+    let within = |word: u64, first: u64, last: u64| {
+        word.wrapping_add(ONES * (0x80 - first)) & !word.wrapping_add(ONES * (0x7f - last))
+    };
+    let four = |at: usize| u64::from(u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]));
+    let mut hex = ONES * 0x80;
+    for (low, high) in [(0, 4), (9, 14), (19, 24), (28, 32)] {
+        let word = four(low) | four(high) << 32;
+        hex &= !word & (within(word, 0x30, 0x39) | within(word | (ONES * 0x20), 0x61, 0x66));
     }
-    fits == [true; 16]
+    hex == ONES * 0x80 && [bytes[8], bytes[13], bytes[18], bytes[23]] == *b"----"
 }
 
 /// 26 characters of Crockford's base 32 that hold no more than 128 bits.

@@ -1,9 +1,15 @@
 //! Looks at 16 or 32 bytes at once: with SSE2, which every x86-64 processor has, and in plain integers elsewhere.
 
 #[cfg(not(target_arch = "x86_64"))]
-pub(super) use portable::{equal_prefix, plain_prefix, unescaped_prefix};
+pub(super) use portable::{differences, plain_prefix, unescaped_prefix};
 #[cfg(target_arch = "x86_64")]
-pub(super) use sse2::{equal_prefix, plain_prefix, unescaped_prefix};
+pub(super) use sse2::{differences, plain_prefix, unescaped_prefix};
+
+/// The block that starts at `start`, if there is a whole one.
+#[inline(always)]
+pub(super) fn at<const LENGTH: usize>(bytes: &[u8], start: usize) -> Option<&[u8; LENGTH]> {
+    bytes.get(start..)?.first_chunk()
+}
 
 #[cfg(any(test, not(target_arch = "x86_64")))]
 mod portable {
@@ -33,13 +39,16 @@ mod portable {
         ((stops(word) | word) & (ONES * 0x80)).trailing_zeros() as usize / 8
     }
 
-    /// The bytes before the first difference.
+    /// One bit for each byte that differs.
     #[inline(always)]
-    pub fn equal_prefix(left: &[u8; 32], right: &[u8; 32]) -> usize {
+    pub fn differences(left: &[u8; 32], right: &[u8; 32]) -> u32 {
+        const LOW: u64 = 0x7f7f_7f7f_7f7f_7f7f;
         let (left, right) = (left.as_chunks().0, right.as_chunks().0);
-        let half =
-            |i: usize| (u128::from_le_bytes(left[i]) ^ u128::from_le_bytes(right[i])).trailing_zeros() as usize / 8;
-        if half(0) < 16 { half(0) } else { 16 + half(1) }
+        (0..4).fold(0, |bits, word| {
+            let other = u64::from_le_bytes(left[word]) ^ u64::from_le_bytes(right[word]);
+            let tops = (((other & LOW) + LOW) | other) & !LOW;
+            bits | ((tops.wrapping_mul(0x0002_0408_1020_4081) >> 56) as u32) << (8 * word)
+        })
     }
 }
 
@@ -81,10 +90,10 @@ mod sse2 {
     }
 
     #[inline(always)]
-    pub fn equal_prefix(left: &[u8; 32], right: &[u8; 32]) -> usize {
+    pub fn differences(left: &[u8; 32], right: &[u8; 32]) -> u32 {
         let (left, right) = (left.as_chunks().0, right.as_chunks().0);
-        let half = |i: usize| unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(load(&left[i]), load(&right[i]))) } as u64;
-        (half(0) | half(1) << 16).trailing_ones() as usize
+        let half = |i: usize| unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(load(&left[i]), load(&right[i]))) } as u32;
+        !(half(0) | half(1) << 16)
     }
 }
 
@@ -102,12 +111,12 @@ mod tests {
             let block = bytes.first_chunk().unwrap();
             let unescaped = block.iter().take_while(|&&byte| byte >= 0x20 && byte != b'"' && byte != b'\\').count();
             let plain = block[..unescaped].iter().take_while(|byte| byte.is_ascii()).count();
-            let equal = bytes.iter().take_while(|&&byte| byte == filler).count();
+            let different = u32::from(byte != filler) << place;
             assert_eq!([unescaped_prefix(block), portable::unescaped_prefix(block)], [unescaped; 2]);
             assert_eq!([plain_prefix(block), portable::plain_prefix(block)], [plain; 2]);
             assert_eq!(
-                [equal_prefix(&bytes, &[filler; 32]), portable::equal_prefix(&bytes, &[filler; 32])],
-                [equal; 2]
+                [differences(&bytes, &[filler; 32]), portable::differences(&bytes, &[filler; 32])],
+                [different; 2]
             );
         }
     }

@@ -1,32 +1,50 @@
 //! Predicts the next key of an object. A producer writes its keys in one order and with one spacing, so the bytes
 //! from one value to the next are nearly always bytes seen before, and one comparison takes the place of parsing.
 
+use foldhash::HashMap;
+
 use super::block;
 
 /// Room for two producers that each leave out a field now and then.
 const WAYS: usize = 4;
+/// How many undeclared fields are worth predicting.
+const STRANGERS: usize = 512;
 
 /// What follows a value or an opening brace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Next {
     /// The value of this node.
     Field(u32),
+    /// The value of an undeclared field, which ends at this place.
+    Stranger(u32),
     /// Nothing: the object has closed.
     End,
 }
 
 #[derive(Clone, Copy, Debug)]
+#[repr(align(64))]
 struct Guess {
     bytes: [u8; 32],
-    length: u8,
-    /// Rises with each hit, so that the usual guess is tried first and a rare one is the one replaced.
-    hits: u16,
+    /// One bit for each of `bytes` that counts.
+    mask: u32,
+    length: u32,
     next: Next,
 }
 
-/// For each node, what has followed its value and what has followed its opening brace.
+impl Guess {
+    /// Matches only zeros, and leads past the end of any message.
+    const NONE: Self = Self { bytes: [0; 32], mask: u32::MAX, length: 1 << 31, next: Next::End };
+}
+
+/// What has followed each place: the value of each node, its opening brace, and the value of each stranger.
 #[derive(Debug)]
-pub(in crate::decode) struct Guesses(Vec<[Guess; WAYS]>);
+pub(in crate::decode) struct Guesses {
+    places: Vec<[Guess; WAYS]>,
+    /// The names of the strangers, whose places come last.
+    names: Vec<Box<[u8]>>,
+    strangers: HashMap<usize, HashMap<Box<[u8]>, u32>>,
+    later_hits: u32,
+}
 
 /// The place after the value of a field.
 pub(super) fn after(node: usize) -> usize {
@@ -40,35 +58,54 @@ pub(super) fn inside(node: usize) -> usize {
 
 impl Guesses {
     pub fn new(nodes: usize) -> Self {
-        Self(vec![[Guess { bytes: [0; 32], length: u8::MAX, hits: 0, next: Next::End }; WAYS]; 2 * nodes])
+        let (names, strangers) = Default::default();
+        Self { places: vec![[Guess::NONE; WAYS]; 2 * nodes], names, strangers, later_hits: 0 }
     }
 
     /// What comes at `at`, and where its value starts.
     #[inline(always)]
     pub(super) fn find(&mut self, place: usize, bytes: &[u8], at: usize) -> Option<(Next, usize)> {
-        let ahead = bytes.get(at..at + 32)?.first_chunk()?;
-        let guesses = &mut self.0[place];
-        for way in 0..WAYS {
-            let guess = &mut guesses[way];
-            if block::equal_prefix(ahead, &guess.bytes) >= usize::from(guess.length) {
-                let found = (guess.next, at + usize::from(guess.length));
-                guess.hits = guess.hits.wrapping_add(1);
-                if way > 0 && guesses[way].hits > guesses[way - 1].hits {
-                    guesses.swap(way, way - 1);
-                }
-                return Some(found);
-            }
+        let ahead = block::at(bytes, at)?;
+        let guesses = self.places.get_mut(place)?;
+        let fits = |guess: &Guess| block::differences(ahead, &guess.bytes) & guess.mask == 0;
+        if fits(&guesses[0]) {
+            return Some((guesses[0].next, at + guesses[0].length as usize));
         }
-        None
+        let way = (1..WAYS).find(|&way| fits(&guesses[way]))?;
+        let found = (guesses[way].next, at + guesses[way].length as usize);
+        // Now and then a guess that hit moves up, so that the usual one is mostly tried first.
+        self.later_hits = self.later_hits.wrapping_add(1);
+        if self.later_hits.is_multiple_of(if way == 1 { 61 } else { 7 }) {
+            guesses.swap(way, way - 1);
+        }
+        Some(found)
     }
 
     pub(super) fn learn(&mut self, place: usize, between: &[u8], next: Next) {
         let mut bytes = [0; 32];
-        if let Some(start) = bytes.get_mut(..between.len()) {
+        if let (Some(start), Some(guesses)) = (bytes.get_mut(..between.len()), self.places.get_mut(place)) {
             start.copy_from_slice(between);
-            let guesses = &mut self.0[place];
-            guesses.iter_mut().for_each(|guess| guess.hits -= guess.hits.div_ceil(16));
-            guesses[WAYS - 1] = Guess { bytes, length: between.len() as u8, hits: 0, next };
+            let length = between.len() as u32;
+            // The end of a batch is parsed though it may be known.
+            if guesses.iter().all(|guess| guess.bytes != bytes) {
+                let way = guesses.iter().position(|guess| guess.length > 32).unwrap_or(WAYS - 1);
+                guesses[way] = Guess { bytes, mask: u32::MAX >> (32 - length), length, next };
+            }
         }
+    }
+
+    /// The place after an undeclared field of a struct, unless too many have one.
+    pub(super) fn stranger(&mut self, parent: usize, name: &[u8]) -> Option<u32> {
+        let known = self.strangers.entry(parent).or_default();
+        if name.len() < 32 && self.names.len() < STRANGERS && !known.contains_key(name) {
+            known.insert(name.into(), self.places.len() as u32);
+            self.names.push(name.into());
+            self.places.push([Guess::NONE; WAYS]);
+        }
+        known.get(name).copied()
+    }
+
+    pub(super) fn name(&self, stranger: u32) -> &[u8] {
+        &self.names[stranger as usize + self.names.len() - self.places.len()]
     }
 }

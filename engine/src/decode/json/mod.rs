@@ -7,6 +7,7 @@ mod block;
 mod guesses;
 mod scan;
 mod show;
+mod usual;
 
 use foldhash::HashMap;
 
@@ -16,17 +17,17 @@ use scan::{Cause, Damage};
 pub(super) use scan::{quote, type_of};
 pub(super) use show::show;
 
-use super::columns::{Spans, Values};
+use super::columns::Values;
 use super::findings::OBSERVED_BYTES;
 use super::layout::ROOT;
 use super::misfit::Misfit;
 use super::number::Short;
 use super::rows::Rows;
 use super::scalar::Scalar;
-use super::time;
+use crate::Undeclared;
 
 /// How many bytes past a message the reader likes to have, so that it can look at whole blocks up to the end.
-pub(super) const SLACK: usize = 32;
+pub(super) const SLACK: usize = 40;
 
 /// Reads the JSON messages of a batch. Its methods give the place after what they read, or `None` to give up.
 pub(super) struct Reader<'r, 'a> {
@@ -72,21 +73,36 @@ impl Reader<'_, '_> {
             return self.last_members(bytes, opener, node, row);
         }
         let (mut place, mut at) = (guesses::inside(node), opener + 1);
+        let mut missing = self.rows.nodes[node].required.len();
         loop {
             let (next, start) = match self.guesses.find(place, bytes, at) {
                 Some(found) => found,
                 None => self.next_field(bytes, at, node, place)?,
             };
-            let Next::Field(field) = next else {
-                self.rows.close_struct(node, row);
-                return Some(start);
-            };
-            at = self.value(bytes, start, field as usize, row)?;
-            place = guesses::after(field as usize);
+            match next {
+                Next::Field(field) => {
+                    let required;
+                    (at, required) = self.value(bytes, start, field as usize, row)?;
+                    missing -= usize::from(required);
+                    place = guesses::after(field as usize);
+                }
+                Next::Stranger(stranger) => {
+                    (at, place) = (self.stranger(bytes, start, node, stranger)?, stranger as usize);
+                }
+                Next::End if start > bytes.len() => return None,
+                Next::End => {
+                    if missing == 0 {
+                        self.rows.builders[node].len = row + 1
+                    } else {
+                        self.rows.close_struct(node, row)
+                    }
+                    return Some(start);
+                }
+            }
         }
     }
 
-    /// Parses up to the value of the next declared field, noting the undeclared ones on the way.
+    /// Parses up to the next value that can be guessed, and learns the way there.
     #[inline(never)]
     fn next_field(&mut self, bytes: &[u8], from: usize, node: usize, place: usize) -> Option<(Next, usize)> {
         let (parent, mut after) = (&self.rows.nodes[node], from);
@@ -103,6 +119,9 @@ impl Reader<'_, '_> {
             if let Some(field) = parent.child(name) {
                 break (Next::Field(field as u32), start);
             }
+            if let Some(stranger) = self.guesses.stranger(node, name) {
+                break (Next::Stranger(stranger), start);
+            }
             after = scan::value(bytes, start, self.levels - parent.depth - 1).ok()?;
             self.rows.findings.undeclared(node, name, type_of(&bytes[start..after]));
         };
@@ -112,20 +131,37 @@ impl Reader<'_, '_> {
         Some((next, start))
     }
 
-    /// Reads the commonest forms of each type, and leaves the rest to [`Self::any_value`].
+    #[inline(never)]
+    fn stranger(&mut self, bytes: &[u8], at: usize, parent: usize, stranger: u32) -> Option<usize> {
+        let (start, node) = (scan::space(bytes, at), &self.rows.nodes[parent]);
+        let end = match (bytes.get(start)?, Short::read(bytes, start)) {
+            (b'"', _) => scan::string(bytes, start).ok()?.0,
+            (_, Some((_, end))) => end,
+            _ => scan::value(bytes, start, self.levels - node.depth - 1).ok()?,
+        };
+        if node.undeclared() != Undeclared::Ignore {
+            self.rows.findings.undeclared(parent, self.guesses.name(stranger), type_of(&bytes[start..end]));
+        }
+        Some(end)
+    }
+
+    /// Reads the commonest forms of each type, and leaves the rest to [`Self::any_value`]. Also says whether a
+    /// required column now has its value.
     #[inline(always)]
-    fn value(&mut self, bytes: &[u8], at: usize, node: usize, row: usize) -> Option<usize> {
+    fn value(&mut self, bytes: &[u8], at: usize, node: usize, row: usize) -> Option<(usize, bool)> {
         let builder = &mut self.rows.builders[node];
         if !builder.reach(row) {
             return None;
         }
         if builder.plain
-            && let Some(end) = usual_value(bytes, at, &mut builder.values)
+            && let Some(end) = usual::value(bytes, at, &mut builder.values)
         {
             builder.len = row + 1;
-            return Some(end);
+            return Some((end, builder.required));
         }
-        self.any_value(bytes, at, node, row)
+        let end = self.any_value(bytes, at, node, row)?;
+        let builder = &self.rows.builders[node];
+        Some((end, builder.required && builder.len > row))
     }
 
     #[inline(never)]
@@ -181,7 +217,7 @@ impl Reader<'_, '_> {
                 self.rows.map_key(node, unescaped(&bytes[key], escaped, self.scratch));
                 at = start;
             }
-            at = scan::space(bytes, self.value(bytes, at, item, row)?);
+            at = scan::space(bytes, self.value(bytes, at, item, row)?.0);
             self.rows.close_item(item, row);
             row += 1;
             match *bytes.get(at)? {
@@ -209,7 +245,7 @@ impl Reader<'_, '_> {
         if let Values::Struct = self.rows.builders[node].values {
             for (name, value) in members {
                 match self.rows.nodes[node].child(&name) {
-                    Some(field) => drop(self.value(bytes, value.start, field, row)?),
+                    Some(field) => _ = self.value(bytes, value.start, field, row)?,
                     None => self.rows.findings.undeclared(node, &name, type_of(&bytes[value])),
                 }
             }
@@ -225,67 +261,6 @@ impl Reader<'_, '_> {
         }
         Some(scan::space(bytes, end) + 1)
     }
-}
-
-/// Adds the value at `at` if it is of the column's type and written in the usual way. Else it changes nothing.
-#[inline(always)]
-fn usual_value(bytes: &[u8], at: usize, values: &mut Values) -> Option<usize> {
-    let whole = || Short::read(bytes, at).filter(|(number, _)| number.places == 0);
-    match values {
-        Values::String(texts) => plain_string(bytes, at, texts),
-        Values::Bigint(values) => whole().map(|(number, end)| (values.push(number.digits), end).1),
-        Values::Int(values) => {
-            let (number, end) = whole()?;
-            values.push(number.digits.try_into().ok()?);
-            Some(end)
-        }
-        Values::Decimal { values, scale, bound } => {
-            let (number, end) = Short::read(bytes, at)?;
-            values.push(number.scaled(*scale).filter(|value| value.unsigned_abs() < *bound)?);
-            Some(end)
-        }
-        Values::Double(values) => {
-            let (number, end) = Short::read(bytes, at)?;
-            values.push(number.to_double()?);
-            Some(end)
-        }
-        Values::Boolean(values) => {
-            let word: &[u8; 5] = bytes.get(at..)?.first_chunk()?;
-            let value = word.starts_with(b"true");
-            (value || word == b"false").then(|| (values.push(value), at + 5 - usize::from(value)).1)
-        }
-        Values::Timestamp(values) => {
-            let text = bytes.get(at..)?.strip_prefix(b"\"")?;
-            let (written, length) = time::leading_timestamp(text)?;
-            let instant = written.local - written.offset?;
-            (*text.get(length)? == b'"').then(|| (values.push(instant), at + length + 2).1)
-        }
-        _ => None,
-    }
-}
-
-/// Copies a string of ASCII with no escapes, a block at a time.
-#[inline(always)]
-fn plain_string(bytes: &[u8], quote: usize, texts: &mut Spans) -> Option<usize> {
-    if *bytes.get(quote)? != b'"' {
-        return None;
-    }
-    let (kept, mut at) = (texts.bytes.len(), quote + 1);
-    while let Some(block) = bytes.get(at..at + 16).and_then(<[u8]>::first_chunk) {
-        texts.bytes.extend_from_slice(block);
-        let length = block::plain_prefix(block);
-        if let Some(&stop) = block.get(length) {
-            if stop != b'"' {
-                break;
-            }
-            texts.bytes.truncate(kept + at + length - quote - 1);
-            texts.close();
-            return Some(at + length + 1);
-        }
-        at += 16;
-    }
-    texts.bytes.truncate(kept);
-    None
 }
 
 #[inline]

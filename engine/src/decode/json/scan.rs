@@ -40,7 +40,7 @@ pub(super) fn space(bytes: &[u8], mut at: usize) -> usize {
 /// Steps over the bytes that `prefix` accepts. `accepts` is the same test for one byte.
 #[inline(always)]
 fn run(bytes: &[u8], mut at: usize, prefix: impl Fn(&[u8; 16]) -> usize, accepts: impl Fn(u8) -> bool) -> usize {
-    while let Some(block) = bytes.get(at..at + 16).and_then(<[u8]>::first_chunk) {
+    while let Some(block) = block::at(bytes, at) {
         let length = prefix(block);
         at += length;
         if length < 16 {
