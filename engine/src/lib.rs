@@ -12,7 +12,7 @@ mod text;
 
 pub use limits::Limits;
 pub use source::kafka::{
-    BearerToken, KafkaSettings, KafkaSource, Start, Subscription, TokenSource, Until, list_topics,
+    BearerToken, Forwarder, KafkaSettings, KafkaSource, Parcel, Start, Subscription, TokenSource, Until, list_topics,
 };
 pub use source::{FileSource, PartitionProgress, RawBatch, Reading, Source, SourceError, TopicProgress, TopicState};
 pub use stream::{

@@ -38,6 +38,8 @@ pub(crate) enum Payload {
 /// One value in each column for each message.
 #[derive(Clone, Debug)]
 pub(crate) struct KafkaColumns {
+    /// The broker's id of the topic, which changes when it is recreated.
+    pub topic_id: Option<Arc<str>>,
     pub partitions: Vec<i32>,
     /// Kafka's timestamps in microseconds; NULL where a message has none.
     pub timestamps: Int64Array,

@@ -2,10 +2,10 @@
 //!
 //! The `rdkafka` crate gives no topic ids, and its lookups of offsets fail as a whole when one partition does.
 
-use std::ffi::{CStr, CString, c_char};
-use std::ptr;
+use std::ffi::{CStr, CString};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{ptr, slice};
 
 use foldhash::HashMap;
 use rdkafka::TopicPartitionList;
@@ -16,8 +16,11 @@ use rdkafka::metadata::Metadata;
 use rdkafka::types::{RDKafkaAdminOp, RDKafkaRespErr};
 
 use super::client::{self, Consumer};
-use super::settings::is_internal;
+use super::forward::{Position, Positions};
+use super::native::{Owned, list, text};
+use super::settings::{KafkaSettings, is_internal};
 use crate::Micros;
+use crate::source::SourceError;
 
 /// How long the cluster has to answer.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
@@ -25,6 +28,7 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 const CHUNK: usize = 200;
 
 pub(super) type PartitionName = (Arc<str>, i32);
+pub(super) type Layouts = HashMap<String, Result<Layout, Code>>;
 
 /// A client of its own, because a broker answers a connection's requests in turn and a fetch may keep it waiting.
 pub(super) struct Admin {
@@ -51,17 +55,15 @@ pub(super) enum Which {
     At(Micros),
 }
 
-/// Something of librdkafka's, with the function that frees it.
-struct Owned<T>(*mut T, unsafe extern "C" fn(*mut T));
-
-impl<T> Drop for Owned<T> {
-    fn drop(&mut self) {
-        // SAFETY: it is ours, and is freed once, by its own function.
-        unsafe { self.1(self.0) }
-    }
-}
-
 impl Admin {
+    pub fn connect(
+        settings: &KafkaSettings,
+        keep_waiting: impl Fn() -> bool + Send + 'static,
+    ) -> Result<Self, SourceError> {
+        let client = client::create(settings, &client::configure(settings, &[])?)?;
+        Ok(Self { client, keep_waiting: Box::new(keep_waiting) })
+    }
+
     /// The names of the topics that this client may see, without Kafka's own.
     pub fn topics(&self) -> Result<Vec<String>, String> {
         let metadata = self.metadata(None)?;
@@ -69,7 +71,7 @@ impl Admin {
     }
 
     /// The layout of each of `topics`, which are distinct.
-    pub fn describe(&self, topics: &[Arc<str>]) -> Result<HashMap<String, Result<Layout, Code>>, String> {
+    pub fn describe(&self, topics: &[Arc<str>]) -> Result<Layouts, String> {
         let Some(first) = topics.first() else { return Ok(HashMap::default()) };
         // Left alone, librdkafka would ask the controller, which may be down and which its mock cluster lacks.
         let metadata = self.metadata(Some(first))?;
@@ -140,6 +142,45 @@ impl Admin {
             }
         }
         offsets
+    }
+
+    /// The offsets that `group` has committed, once no transaction that holds any is open.
+    pub fn committed(&self, group: &CStr) -> Result<Positions, String> {
+        let (queue, options) = self.prepare();
+        // SAFETY: every argument is alive for the call, and is copied by it. No list stands for all partitions.
+        unsafe {
+            sys::rd_kafka_AdminOptions_set_require_stable_offsets(options.0, 1);
+            let request = sys::rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), ptr::null());
+            let mut request = Owned(request, sys::rd_kafka_ListConsumerGroupOffsets_destroy);
+            let client = self.client.client().native_ptr();
+            sys::rd_kafka_ListConsumerGroupOffsets(client, &mut request.0, 1, options.0, queue.0);
+        }
+        let event = self.answer(&queue)?;
+        let mut positions = Positions::default();
+        // SAFETY: only results of this kind come to the queue, and the event owns all that is read from it.
+        unsafe {
+            let result = sys::rd_kafka_event_ListConsumerGroupOffsets_result(event.0);
+            for &group in list(|count| sys::rd_kafka_ListConsumerGroupOffsets_result_groups(result, count)) {
+                if let Some(error) = sys::rd_kafka_group_result_error(group).as_ref() {
+                    return Err(text(sys::rd_kafka_error_string(error)));
+                }
+                let Some(all) = sys::rd_kafka_group_result_partitions(group).as_ref() else { continue };
+                for found in (0..all.cnt as usize).map(|place| &*all.elems.add(place)) {
+                    if found.err != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
+                        return Err(Code::from(found.err).to_string());
+                    }
+                    let id = (found.metadata_size > 0)
+                        .then(|| slice::from_raw_parts(found.metadata.cast(), found.metadata_size));
+                    let topic_id = id.map(|id| String::from_utf8_lossy(id).into());
+                    positions.insert(
+                        (text(found.topic).into(), found.partition),
+                        Position { topic_id, offset: found.offset },
+                    );
+                }
+            }
+        }
+        positions.retain(|_, position| position.offset >= 0);
+        Ok(positions)
     }
 
     /// The call cannot be interrupted, so it is given little time at first.
@@ -237,20 +278,4 @@ unsafe fn layout(topic: *const sys::rd_kafka_TopicDescription_t) -> Result<Layou
         let id = (bits != (0, 0)).then(|| text(sys::rd_kafka_Uuid_base64str(id)).replace('+', "-").replace('/', "_"));
         Ok(Layout { id, led })
     }
-}
-
-/// # Safety
-/// `get` returns an array that outlives `'a`, and writes its length.
-unsafe fn list<'a, T>(get: impl FnOnce(*mut usize) -> *mut T) -> &'a [T] {
-    let mut count = 0;
-    let start = get(&mut count);
-    // SAFETY: as the caller promises.
-    if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start, count) } }
-}
-
-/// # Safety
-/// `start` points to text that ends in NUL.
-unsafe fn text(start: *const c_char) -> String {
-    // SAFETY: as the caller promises.
-    unsafe { CStr::from_ptr(start) }.to_string_lossy().into_owned()
 }

@@ -10,7 +10,8 @@ use rdkafka::client::OAuthToken;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::{ClientConfig, ClientContext};
+use rdkafka::producer::{DeliveryResult, ProducerContext};
+use rdkafka::{ClientConfig, ClientContext, Message as _};
 
 use super::settings::{KafkaSettings, TokenSource};
 use crate::source::SourceError;
@@ -25,6 +26,7 @@ const FIXED: &[(&str, &str, &str)] = &[
     ("enable.auto.offset.store", "false", "offsets are saved in checkpoints, together with the counts"),
     ("auto.offset.reset", "error", "lost messages would go unreported; --from says where to start"),
     ("enable.partition.eof", "true", "it is how the end of a transaction is noticed"),
+    ("enable.idempotence", "true", "a retry would forward a message twice"),
     ("allow.auto.create.topics", "false", "a misspelt topic would be created instead of reported"),
 ];
 
@@ -36,7 +38,7 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("topic.metadata.refresh.interval.ms", "30000"),
 ];
 
-/// Names under which a client joins something. Reading joins nothing, so only forwarding sets them.
+/// Names under which a client joins something. Reading joins nothing, and each forwarder adds its own name to them.
 const IDENTITIES: &[&str] = &["group.id", "transactional.id"];
 
 /// Hears what a client has to say, and gives it tokens.
@@ -45,6 +47,8 @@ pub(super) struct Context {
     token: Option<TokenSource>,
     is_debugging: bool,
     last_error: Mutex<Option<String>>,
+    /// Why a producer's message was refused, since the error of its transaction does not name the topic.
+    pub refusal: Mutex<Option<String>>,
 }
 
 /// The configuration that all clients share: `defaults`, overridden by the user's properties.
@@ -79,6 +83,7 @@ pub(super) fn create<T: FromClientConfigAndContext<Context>>(
         token: settings.token.clone(),
         is_debugging: settings.properties.contains_key("debug"),
         last_error: Mutex::default(),
+        refusal: Mutex::default(),
     };
     config.create_with_context(context).map_err(|error| {
         let cause = match error {
@@ -173,3 +178,14 @@ impl ClientContext for Context {
 }
 
 impl ConsumerContext for Context {}
+
+impl ProducerContext for Context {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, message)) = result {
+            let cause = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Unknown);
+            self.refusal.lock().get_or_insert_with(|| format!("topic {} took no message: {cause}", message.topic()));
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::forward::Valve;
 use super::settings::Selector;
 use super::topic::Topic;
 use crate::Micros;
@@ -14,6 +15,7 @@ pub(super) struct Feed {
     pub subscription: Arc<str>,
     pub selector: Selector,
     pub from_beginning: bool,
+    pub valves: Vec<Valve>,
     /// The places of its topics.
     pub topics: Vec<usize>,
     /// The frontier as last reported.
@@ -25,8 +27,17 @@ pub(super) struct Feed {
 
 impl Feed {
     pub fn new(subscription: &str, selector: Selector, from_beginning: bool) -> Self {
-        let (subscription, topics) = (subscription.into(), Vec::new());
-        Self { subscription, selector, from_beginning, topics, frontier: None, is_known: false, has_connected: false }
+        let (subscription, valves, topics) = (subscription.into(), Vec::new(), Vec::new());
+        Self {
+            subscription,
+            selector,
+            from_beginning,
+            valves,
+            topics,
+            frontier: None,
+            is_known: false,
+            has_connected: false,
+        }
     }
 
     /// Its progress, with a frontier no later than `ceiling`. `outage` is why no broker answers, if none does.

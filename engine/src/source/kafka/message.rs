@@ -107,13 +107,14 @@ impl BatchBuilder {
     }
 
     /// The messages so far, if any. They have no subscription and no arrivals until [`address`] gives them those.
-    pub fn finish(&mut self, topic: &Arc<str>, earlier: bool) -> Option<RawBatch> {
+    pub fn finish(&mut self, topic: &Arc<str>, topic_id: Option<&Arc<str>>, earlier: bool) -> Option<RawBatch> {
         let mut columns = *self.columns.take()?;
         self.last_size = (columns.payloads.len(), columns.bytes.len().min(super::BATCH_BYTES));
         if columns.bytes.capacity() > 2 * columns.bytes.len() {
             columns.bytes.shrink_to_fit();
         }
         let kafka = KafkaColumns {
+            topic_id: topic_id.cloned(),
             partitions: columns.partitions,
             timestamps: columns.timestamps.finish(),
             arrivals: Vec::new(),

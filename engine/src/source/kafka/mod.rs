@@ -8,8 +8,10 @@ mod admin;
 mod client;
 mod feed;
 mod fetch;
+mod forward;
 mod frontier;
 mod message;
+mod native;
 mod partition;
 mod settings;
 mod survey;
@@ -26,6 +28,7 @@ use rdkafka::error::RDKafkaErrorCode;
 
 use self::feed::Feed;
 use self::fetch::Fetcher;
+pub use self::forward::{Forwarder, Parcel};
 use self::partition::{LEAD, Origin, Shift};
 use self::settings::Selector;
 pub use self::settings::{BearerToken, KafkaSettings, Start, Subscription, TokenSource, Until};
@@ -71,8 +74,7 @@ pub struct KafkaSource {
 
 /// The names of the topics that the client may see, in order and without Kafka's own.
 pub fn list_topics(settings: &KafkaSettings) -> Result<Vec<String>, SourceError> {
-    let client = client::create(settings, &client::configure(settings, &[])?)?;
-    let admin = admin::Admin { client, keep_waiting: Box::new(|| true) };
+    let admin = admin::Admin::connect(settings, || true)?;
     let mut topics = admin.topics().map_err(|cause| no_broker(client::brokers(settings), &cause))?;
     topics.sort();
     Ok(topics)
@@ -95,6 +97,10 @@ impl KafkaSource {
                 Some(feed) => feed.from_beginning |= from_beginning,
                 None => feeds.push(Feed::new(topic, Selector::parse(topic)?, *from_beginning)),
             }
+        }
+        for (subscription, valve) in &settings.valves {
+            let feed = feeds.iter_mut().find(|feed| *feed.subscription == **subscription);
+            feed.into_iter().for_each(|feed| feed.valves.push(valve.clone()));
         }
         // A broker answers as soon as it has a message. This is only how soon a change to the fetch takes hold,
         // which is paid for with a request that lists every partition.
@@ -148,7 +154,8 @@ impl KafkaSource {
         let is_whole = feeds.iter().any(|&feed| self.feeds[feed].from_beginning || self.feeds[feed].is_known);
         let origin = if is_whole { Origin::Beginning } else { Origin::From(self.from) };
         feeds.iter().for_each(|&feed| self.feeds[feed].topics.push(place));
-        self.topics.push(Topic::new(name.clone(), feeds, origin, self.message_bytes));
+        let valves = feeds.iter().flat_map(|&feed| self.feeds[feed].valves.clone()).collect();
+        self.topics.push(Topic::new(name.clone(), feeds, valves, origin, self.message_bytes));
         self.places.insert(name, place);
         self.touched.insert(place);
         Some(place)
@@ -180,8 +187,7 @@ impl KafkaSource {
         let overall = paces.iter().flatten().min().copied();
         let of_feed = |feed: &Feed| feed.topics.iter().filter_map(|&place| paces[place]).min();
         let of_feeds: Vec<_> = self.feeds.iter().map(of_feed).collect();
-        self.is_uneven =
-            self.shift.held_bytes > 0 || overall.is_some_and(|pace| pace < Some(self.shift.now - LEAD / 2));
+        self.is_uneven = overall.is_some_and(|pace| pace < Some(self.shift.now - LEAD / 2));
         for topic in &mut self.topics {
             let own = topic.feeds.iter().filter_map(|&feed| of_feeds[feed]).min();
             let pace = if self.shift.until.is_some() { overall } else { own };
@@ -193,7 +199,7 @@ impl KafkaSource {
     /// Hands out what partitions held while they were ahead, for as long as that lets the others move up.
     fn release(&mut self) {
         let mut has_released = true;
-        while self.is_uneven && std::mem::take(&mut has_released) {
+        while (self.is_uneven || self.shift.held_bytes > 0) && std::mem::take(&mut has_released) {
             self.set_horizons();
             for (place, topic) in self.topics.iter_mut().enumerate() {
                 for partition in &mut topic.partitions {
@@ -229,9 +235,7 @@ impl KafkaSource {
             let topic = &mut self.topics[place];
             topic.direct(place, &mut self.fetcher, &mut self.shift);
             changed.extend(&topic.feeds);
-            let batches =
-                [topic.outlet.earlier.finish(&topic.name, true), topic.outlet.batch.finish(&topic.name, false)];
-            for batch in batches.into_iter().flatten() {
+            for batch in topic.batches().into_iter().flatten() {
                 for (batch, &feed) in std::iter::repeat_n(batch, topic.feeds.len()).zip(&topic.feeds) {
                     let Feed { subscription, frontier, .. } = &self.feeds[feed];
                     reading.batches.push(message::address(batch, subscription, *frontier, now));
@@ -279,6 +283,7 @@ impl Source for KafkaSource {
         }
         (self.shift.now, self.shift.weight) = (now(), 0);
         let has_news = self.surveyor.take().map(|survey| self.observe(survey)).is_some();
+        self.topics.iter_mut().for_each(Topic::heed_valves);
         self.release();
         self.drain();
         if self.touched.is_empty() && !has_news {

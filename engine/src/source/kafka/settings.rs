@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use regex::Regex;
 
+use super::forward::Valve;
 use crate::Micros;
 use crate::source::{PartitionProgress, SourceError};
 
@@ -23,6 +24,8 @@ pub struct KafkaSettings {
     pub resume: Vec<PartitionProgress>,
     /// Asked on a background thread, at the start and before each token expires.
     pub token: Option<TokenSource>,
+    /// By subscription, from [`super::Forwarder::attach`].
+    pub(super) valves: Vec<(String, Valve)>,
 }
 
 /// Gives a token for SASL OAUTHBEARER, or says why there is none.

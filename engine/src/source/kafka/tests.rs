@@ -14,7 +14,7 @@ use crate::source::raw::Payload;
 use crate::source::{PartitionProgress, RawBatch};
 
 const MINUTE: Micros = 60_000_000;
-const DEADLINE: Duration = Duration::from_secs(40);
+pub(super) const DEADLINE: Duration = Duration::from_secs(40);
 
 pub(super) struct Cluster {
     pub mock: MockCluster<'static, DefaultProducerContext>,
@@ -92,7 +92,7 @@ impl Reader {
     }
 
     #[track_caller]
-    fn until(&mut self, holds: impl Fn(&Self) -> bool) {
+    pub fn until(&mut self, holds: impl Fn(&Self) -> bool) {
         let began = Instant::now();
         while !holds(self) {
             assert!(began.elapsed() < DEADLINE, "{} messages, {:#?}", self.count(), self.progress);
@@ -109,7 +109,7 @@ impl Reader {
     }
 
     #[track_caller]
-    fn catch_up(&mut self, subscription: &str) {
+    pub fn catch_up(&mut self, subscription: &str) {
         let time = now();
         self.until(|reader| reader.frontier(subscription) >= Some(time));
     }
@@ -118,7 +118,7 @@ impl Reader {
         self.progress.get(subscription)?.frontier
     }
 
-    fn state(&self, subscription: &str) -> Option<&TopicState> {
+    pub fn state(&self, subscription: &str) -> Option<&TopicState> {
         self.progress.get(subscription).map(|progress| &progress.state)
     }
 

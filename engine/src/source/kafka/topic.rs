@@ -5,11 +5,12 @@ use std::sync::Arc;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::fetch::{Event, Fetcher};
+use super::forward::{Position, Valve};
 use super::message::BatchBuilder;
 use super::partition::{Order, Origin, Outlet, Partition, Shift};
 use super::survey::TopicSurvey;
 use crate::Micros;
-use crate::source::{PartitionProgress, TopicState};
+use crate::source::{PartitionProgress, RawBatch, TopicState};
 
 pub(super) struct Topic {
     pub name: Arc<str>,
@@ -17,7 +18,11 @@ pub(super) struct Topic {
     pub feeds: Vec<usize>,
     pub partitions: Vec<Partition>,
     pub outlet: Outlet,
-    id: Option<String>,
+    /// Of the forwarders that take its messages.
+    valves: Vec<Valve>,
+    /// Why one of them cannot.
+    blockage: Option<TopicState>,
+    id: Option<Arc<str>>,
     /// Where partitions start that it is not yet known to have.
     origin: Origin,
     /// What the cluster says of the topic as a whole.
@@ -28,13 +33,15 @@ pub(super) struct Topic {
 }
 
 impl Topic {
-    pub fn new(name: Arc<str>, feeds: Vec<usize>, origin: Origin, message_bytes: usize) -> Self {
+    pub fn new(name: Arc<str>, feeds: Vec<usize>, valves: Vec<Valve>, origin: Origin, message_bytes: usize) -> Self {
         let (batch, earlier) = (BatchBuilder::new(message_bytes), BatchBuilder::new(message_bytes));
         Self {
             name,
             feeds,
             partitions: Vec::new(),
-            outlet: Outlet { batch, earlier, horizon: Some(Micros::MAX) },
+            outlet: Outlet { batch, earlier, horizon: Some(Micros::MAX), is_shut: false },
+            valves,
+            blockage: None,
             id: None,
             origin,
             state: TopicState::Connecting,
@@ -46,7 +53,7 @@ impl Topic {
     pub fn resume(&mut self, saved: &PartitionProgress, shift: &Shift) {
         let Ok(number) = usize::try_from(saved.partition) else { return };
         self.origin = Origin::Beginning;
-        self.id.clone_from(&saved.topic_id);
+        self.id = saved.topic_id.as_deref().map(Into::into);
         self.grow(number + 1, shift);
         self.partitions[number] = Partition::resume(saved, shift);
     }
@@ -73,19 +80,42 @@ impl Topic {
         let Ok(survey) = survey else { return };
         let was_missing = self.missing_since.take().is_some();
         let is_recreated = match (&self.id, &survey.id) {
-            (Some(before), Some(now)) => before != now,
+            (Some(before), Some(now)) => **before != **now,
             _ => was_missing,
         };
         if is_recreated {
             self.partitions.iter_mut().for_each(|partition| partition.recreate(&self.name, shift));
             self.partitions.truncate(survey.partitions.len());
         }
-        self.id = survey.id;
+        self.id = survey.id.map(Into::into);
         self.grow(survey.partitions.len(), shift);
         self.origin = Origin::Beginning;
-        for (partition, offsets) in self.partitions.iter_mut().zip(survey.partitions) {
-            partition.observe(&self.name, offsets, asked_at, shift);
+        // Without new end offsets the frontier stalls, which is how a forwarder's trouble comes to page someone.
+        self.blockage = self.valves.iter().find_map(Valve::trouble).map(TopicState::Stalled);
+        if self.blockage.is_some() || !self.valves.iter().all(Valve::is_ready) {
+            return;
         }
+        for ((number, partition), offsets) in (0..).zip(&mut self.partitions).zip(survey.partitions) {
+            let (name, was_unplaced) = ((self.name.clone(), number), partition.is_unplaced());
+            let valves = if was_unplaced { &self.valves[..] } else { &[] };
+            for forwarded in valves.iter().filter_map(|valve| valve.forwarded(&name, self.id.as_ref())) {
+                partition.catch_up_with(forwarded);
+            }
+            partition.observe(&self.name, offsets, asked_at, shift);
+            if let Some(offset) = partition.next_offset().filter(|_| !partition.is_unplaced()) {
+                valves.iter().for_each(|valve| valve.start_at(&name, Position { topic_id: self.id.clone(), offset }));
+            }
+        }
+    }
+
+    pub fn heed_valves(&mut self) {
+        self.outlet.is_shut = self.valves.iter().any(Valve::is_shut);
+    }
+
+    /// The messages that have been handed out since the last call.
+    pub fn batches(&mut self) -> [Option<RawBatch>; 2] {
+        let (name, id) = (&self.name, self.id.as_ref());
+        [self.outlet.earlier.finish(name, id, true), self.outlet.batch.finish(name, id, false)]
     }
 
     pub fn accept(&mut self, partition: i32, event: Event, shift: &mut Shift) {
@@ -133,7 +163,7 @@ impl Topic {
     }
 
     pub fn state(&self) -> &TopicState {
-        match self.partitions.iter().find_map(Partition::trouble) {
+        match self.blockage.as_ref().or_else(|| self.partitions.iter().find_map(Partition::trouble)) {
             _ if !self.is_described() => &self.state,
             Some(trouble) => trouble,
             None if self.partitions.iter().any(Partition::is_starting) => &TopicState::Connecting,

@@ -40,6 +40,14 @@ pub(super) struct Outlet {
     pub earlier: BatchBuilder,
     /// A partition whose frontier is past this waits. `None` is before every time.
     pub horizon: Option<Micros>,
+    /// All wait, because a forwarder can take no more.
+    pub is_shut: bool,
+}
+
+impl Outlet {
+    fn admits(&self, frontier: Option<Micros>) -> bool {
+        !self.is_shut && frontier <= self.horizon
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,6 +56,8 @@ pub(super) enum Origin {
     /// Offset 0, so that whatever is gone counts as lost.
     Beginning,
     Checkpoint,
+    /// Where a forwarder left off, if that is before the start.
+    Forwarded(i64, Start),
 }
 
 #[derive(Debug)]
@@ -145,6 +155,10 @@ impl Partition {
 
     pub fn frontier(&self) -> Option<Micros> {
         self.frontier.time()
+    }
+
+    pub fn next_offset(&self) -> Option<i64> {
+        self.next_offset
     }
 
     pub fn is_finished(&self) -> bool {
@@ -313,7 +327,7 @@ impl Partition {
     fn hand_out_or_hold(&mut self, message: Message, outlet: &mut Outlet, shift: &mut Shift) {
         let weight = message.weight();
         shift.weight += weight;
-        if !self.is_holding() && self.frontier() <= outlet.horizon {
+        if !self.is_holding() && outlet.admits(self.frontier()) {
             return self.hand_out(&message, outlet, shift);
         }
         self.held.push_back(message.into_owned());
@@ -328,7 +342,7 @@ impl Partition {
     pub fn release(&mut self, outlet: &mut Outlet, shift: &mut Shift) -> bool {
         let before = self.held.len();
         while shift.weight < super::BATCH_BYTES
-            && self.frontier() <= outlet.horizon
+            && outlet.admits(self.frontier())
             && let Some(message) = self.held.pop_front()
         {
             let weight = message.weight();

@@ -9,6 +9,17 @@ use crate::source::kafka::survey::Bounds;
 const LOOK_BACK: (i64, i64) = (4, 1 << 20);
 
 impl Partition {
+    /// Has a partition that no checkpoint knows start no later than where a forwarder left off, so as to leave no gap.
+    pub fn catch_up_with(&mut self, forwarded: i64) {
+        if let Phase::Unplaced { origin, .. } = &mut self.phase {
+            *origin = match *origin {
+                Origin::From(start) => Origin::Forwarded(forwarded, start),
+                Origin::Forwarded(offset, start) => Origin::Forwarded(offset.min(forwarded), start),
+                origin => origin,
+            };
+        }
+    }
+
     /// Stops reading until bounds say where to go on, because the offset or the whole topic is gone.
     pub fn unplace(&mut self, shift: &Shift) {
         if let Phase::Reading | Phase::LookingBack { .. } = self.phase {
@@ -55,10 +66,21 @@ impl Partition {
         shift: &Shift,
     ) {
         let (number, Bounds { first, stable, at_start }) = (self.number, bounds);
+        let offset_of = |start| match start {
+            Start::Earliest => first,
+            Start::Latest => stable.max(first),
+            Start::At(_) => at_start.unwrap_or(stable).max(first),
+        };
+        let origin = match origin {
+            // A source with an end is there only to forward, so it has no use for what has been forwarded.
+            Origin::Forwarded(offset, start) if offset >= offset_of(start) && shift.until.is_none() => {
+                Origin::From(start)
+            }
+            origin => origin,
+        };
         let wanted = match origin {
-            Origin::From(Start::Earliest) => first,
-            Origin::From(Start::Latest) => stable.max(first),
-            Origin::From(Start::At(_)) => at_start.unwrap_or(stable).max(first),
+            Origin::From(start) => offset_of(start),
+            Origin::Forwarded(offset, _) => offset,
             Origin::Beginning => 0,
             Origin::Checkpoint => self.fetch_offset,
         };

@@ -1,0 +1,117 @@
+//! A batch of the source, and what is to be written on account of its messages.
+
+use std::ops::Range;
+
+use arrow::array::{Array, BinaryArray};
+
+use crate::Micros;
+use crate::source::raw::{KafkaColumns, Payload, RawBatch};
+
+/// What one batch leads to. Its messages count as forwarded once it is committed, also those that led to nothing.
+///
+/// Messages are named by their place in the batch, and topics by their place among the forwarder's targets. What comes
+/// of partition *p* goes to partition *p*, modulo the number that the target has, and keeps its order.
+pub struct Parcel {
+    pub(super) batch: RawBatch,
+    pub(super) records: Vec<Record>,
+    payloads: Vec<Option<Range<usize>>>,
+    weight: usize,
+}
+
+pub(super) struct Record {
+    /// Without one, it is written again after a crash.
+    pub message: Option<usize>,
+    pub target: usize,
+    body: Body,
+}
+
+enum Body {
+    Copy { kept_headers: usize, added_headers: Vec<(&'static str, String)> },
+    New { key: String, payload: String },
+}
+
+/// A record as it is sent.
+pub(super) struct Outgoing<'a> {
+    pub partition: i32,
+    pub timestamp: Option<Micros>,
+    pub key: Option<&'a [u8]>,
+    pub payload: Option<&'a [u8]>,
+    pub headers: Vec<(&'a [u8], Option<&'a [u8]>)>,
+}
+
+impl Parcel {
+    pub fn new(batch: &RawBatch) -> Self {
+        // A Kafka batch holds its payloads end to end, also those that were too large to judge.
+        let mut end = 0;
+        let place = |payload: &Payload| {
+            let range = match payload {
+                Payload::At(range) => range.start as usize..range.end as usize,
+                Payload::TooLarge(length) => end..end + *length as usize,
+                Payload::Tombstone => return None,
+            };
+            end = range.end;
+            Some(range)
+        };
+        let beside = |it: &KafkaColumns| it.keys.value_data().len() + it.header_values.value_data().len();
+        let weight = 256 + batch.bytes.len() + 64 * batch.len() + batch.kafka.as_ref().map_or(0, beside);
+        Self { batch: batch.clone(), records: Vec::new(), payloads: batch.payloads.iter().map(place).collect(), weight }
+    }
+
+    /// Copies a message byte for byte, with its key, its timestamp, its first `kept_headers` and then `added_headers`.
+    pub fn copy(
+        &mut self,
+        message: usize,
+        target: usize,
+        kept_headers: usize,
+        added_headers: Vec<(&'static str, String)>,
+    ) {
+        self.weight += 64 + added_headers.iter().map(|(_, value)| 48 + value.len()).sum::<usize>();
+        self.records.push(Record { message: Some(message), target, body: Body::Copy { kept_headers, added_headers } });
+    }
+
+    /// Writes a new message: exactly once if it is `about` one of the batch, and else at least once.
+    pub fn write(&mut self, about: Option<usize>, target: usize, key: String, payload: String) {
+        self.weight += 64 + key.len() + payload.len();
+        self.records.push(Record { message: about, target, body: Body::New { key, payload } });
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.weight
+    }
+
+    pub(super) fn outgoing<'a>(&'a self, record: &'a Record) -> Option<Outgoing<'a>> {
+        let source = self.batch.kafka.as_ref().zip(record.message);
+        let partition = source.map_or(0, |(kafka, message)| kafka.partitions[message]);
+        match &record.body {
+            Body::New { key, payload } => {
+                let (key, payload) = (Some(key.as_bytes()), Some(payload.as_bytes()));
+                Some(Outgoing { partition, timestamp: None, key, payload, headers: Vec::new() })
+            }
+            Body::Copy { kept_headers, added_headers } => {
+                let (kafka, message) = source?;
+                let added = added_headers.iter().map(|(name, value)| (name.as_bytes(), Some(value.as_bytes())));
+                Some(Outgoing {
+                    partition,
+                    timestamp: kafka.timestamps.is_valid(message).then(|| kafka.timestamps.value(message)),
+                    key: bytes_at(&kafka.keys, message),
+                    payload: self.payloads[message].clone().map(|range| &self.batch.bytes[range]),
+                    headers: self.batch.headers(message).take(*kept_headers).chain(added).collect(),
+                })
+            }
+        }
+    }
+}
+
+impl RawBatch {
+    /// The names and values of a message's headers, in their order and with their repeats.
+    pub fn headers(&self, message: usize) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        self.kafka.iter().flat_map(move |kafka| {
+            let places = kafka.header_ends[message] as usize..kafka.header_ends[message + 1] as usize;
+            places.map(|place| (kafka.header_names.value(place), bytes_at(&kafka.header_values, place)))
+        })
+    }
+}
+
+fn bytes_at(column: &BinaryArray, place: usize) -> Option<&[u8]> {
+    column.is_valid(place).then(|| column.value(place))
+}

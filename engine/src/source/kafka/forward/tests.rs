@@ -1,0 +1,77 @@
+//! The mock cluster keeps no offsets of transactions and hides no aborted messages, so crashes are left to `tests/system`.
+
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseRecord, Producer};
+
+use super::*;
+use crate::source::kafka::tests::{Cluster, DEADLINE, Reader};
+use crate::source::kafka::{Until, now};
+use crate::source::{RawBatch, TopicState};
+
+fn read(cluster: &Cluster, topic: &str) -> Vec<RawBatch> {
+    Reader::new(KafkaSettings { until: Some(Until::Now), ..cluster.settings(&[topic]) }).read_to_end().unwrap().batches
+}
+
+/// Each message as text, with all that forwarding keeps.
+fn described(batches: &[RawBatch]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for batch in batches {
+        let mut parcel = Parcel::new(batch);
+        (0..batch.len()).for_each(|message| parcel.copy(message, 0, usize::MAX, Vec::new()));
+        for it in parcel.records.iter().filter_map(|record| parcel.outgoing(record)) {
+            lines.push(format!("{:?}", (it.partition, it.timestamp, it.key, it.headers, it.payload)));
+        }
+    }
+    lines
+}
+
+#[test]
+fn messages_are_copied_byte_for_byte() {
+    let cluster = Cluster::with(&[("in", 2), ("out", 2), ("notes", 1)]);
+    let producer = cluster.producer(&[]);
+    let headers = OwnedHeaders::new()
+        .insert(Header { key: "a", value: Some("") })
+        .insert(Header::<&str> { key: "a", value: None });
+    producer
+        .send(BaseRecord::to("in").partition(1).key("k").payload(&b"\xff"[..]).headers(headers).timestamp(5))
+        .unwrap();
+    producer.send(BaseRecord::<_, ()>::to("in").partition(1).key("")).unwrap();
+    for payload in ["x".repeat(100_001), String::new()] {
+        producer.send(BaseRecord::<(), _>::to("in").partition(1).payload(&payload)).unwrap();
+    }
+    producer.flush(DEADLINE).unwrap();
+
+    let forwarder = Forwarder::start(&cluster.settings(&[]), "test", vec!["out".into(), "notes".into()]).unwrap();
+    let batches = read(&cluster, "in");
+    for batch in &batches {
+        let mut parcel = Parcel::new(batch);
+        (0..batch.len()).for_each(|message| parcel.copy(message, 0, usize::MAX, Vec::new()));
+        if batch.offsets[0] == 0 {
+            parcel.copy(0, 1, 1, vec![("b", "added".into())]);
+        }
+        forwarder.forward(parcel);
+    }
+    forwarder.flush(DEADLINE).unwrap();
+
+    let copies = described(&read(&cluster, "out"));
+    assert!(copies == described(&batches) && copies.len() == 4);
+    assert!(copies[2].ends_with(&format!("{:?}))", [b'x'; 100_001])), "one that is too large to judge");
+    let notes = read(&cluster, "notes");
+    assert_eq!(notes[0].headers(0).collect::<Vec<_>>(), [(&b"a"[..], Some(&b""[..])), (b"b", Some(b"added"))]);
+}
+
+#[test]
+fn a_missing_target_stalls_its_subscription_alone() {
+    let cluster = Cluster::with(&[("in", 1), ("other", 1)]);
+    cluster.send("in", 0, "m", [now()]);
+    let mut settings = cluster.settings(&["in", "other"]);
+    let forwarder = Forwarder::start(&settings, "test", vec!["out".into()]).unwrap();
+    forwarder.attach(&mut settings, "in");
+    let mut reader = Reader::new(settings);
+    reader.catch_up("other");
+    let reason = "stipule.test cannot forward messages: topic out does not exist; create it";
+    reader.until(|reader| reader.state("in") == Some(&TopicState::Stalled(reason.into())));
+    cluster.mock.create_topic("out", 1, 1).unwrap();
+    reader.catch_up("in");
+    assert_eq!(reader.batches.len(), 1);
+}
