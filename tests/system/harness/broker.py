@@ -122,6 +122,21 @@ class Broker(Process):
         except KafkaException:
             return False
 
+    def plain(self) -> dict[str, object]:
+        """The properties with which stipule connects in plain text, as a user who may do anything."""
+        return {"bootstrap.servers": self.address}
+
+    def sasl(self, mechanism: str = "PLAIN") -> dict[str, object]:
+        """The properties with which stipule connects over TLS, as `USER`."""
+        return {
+            "bootstrap.servers": self.sasl_address,
+            "security.protocol": "sasl_ssl",
+            "ssl.ca.location": self.certificates.authority,
+            "sasl.mechanism": mechanism,
+            "sasl.username": USER,
+            "sasl.password": PASSWORD,
+        }
+
     def _client(self, properties: Mapping[str, object]) -> dict[str, Any]:
         logger = logging.getLogger("librdkafka")
         return {"bootstrap.servers": self.address, "logger": logger, "reconnect.backoff.max.ms": 500, **properties}
