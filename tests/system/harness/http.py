@@ -2,9 +2,10 @@
 
 import json
 import threading
+import time
 import urllib.error
 import urllib.request
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
@@ -30,6 +31,7 @@ class Request:
     headers: dict[str, str]
     """By their names in lower case."""
     body: bytes
+    arrived: float = field(default_factory=time.monotonic)
 
     def json(self) -> Any:
         return json.loads(self.body)
