@@ -196,6 +196,17 @@ pub enum Compatibility {
     None,
 }
 
+impl Compatibility {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Backward => "backward",
+            Self::Forward => "forward",
+            Self::Full => "full",
+            Self::None => "none",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Deprecation {
@@ -222,8 +233,19 @@ pub enum Origin {
     Fields,
     /// The schema as JSON text, with every named type defined inside it.
     Avro(Arc<str>),
-    /// An encoded `FileDescriptorSet` with all imports, and the full name of the message.
-    Protobuf { descriptors: Arc<[u8]>, message: String },
+    /// An encoded `FileDescriptorSet` with all imports, the full name of the message, and the files that are not
+    /// Google's own, each after those that it imports.
+    Protobuf { descriptors: Arc<[u8]>, message: String, files: Arc<[ProtoFile]> },
     /// The schema, which refers to nothing outside itself.
     JsonSchema(Arc<serde_json::Value>),
+}
+
+/// A `.proto` file.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ProtoFile {
+    /// As an `import` names it.
+    pub name: String,
+    pub text: String,
+    pub imports: Vec<String>,
 }

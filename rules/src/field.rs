@@ -109,6 +109,22 @@ pub enum Encoding {
     Formatted(String),
 }
 
+impl Encoding {
+    /// As a contract spells it, or the format itself.
+    pub(crate) fn name(&self) -> &str {
+        match self {
+            Self::Plain => "plain",
+            Self::String => "string",
+            Self::EpochDays => "epoch_days",
+            Self::EpochSeconds => "epoch_seconds",
+            Self::EpochMillis => "epoch_millis",
+            Self::EpochMicros => "epoch_micros",
+            Self::EpochNanos => "epoch_nanos",
+            Self::Formatted(format) => format,
+        }
+    }
+}
+
 /// One end of a range.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Bound {

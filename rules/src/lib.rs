@@ -9,10 +9,11 @@ mod field;
 mod mistake;
 mod objective;
 mod read;
+mod write;
 
 pub use contract::{
-    Compatibility, Consumer, Contract, Deprecation, Envelope, Example, Mode, Origin, Quarantine, Skipped, Source,
-    UnknownFields, VersionFrom, View, ViewMetric, WireFormat,
+    Compatibility, Consumer, Contract, Deprecation, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped,
+    Source, UnknownFields, VersionFrom, View, ViewMetric, WireFormat,
 };
 pub use diff::{Bump, Change, ChangeClass, Comparison, compare};
 pub use field::{Bound, Encoding, Field, FieldType, NullMeans, Reference};
@@ -23,3 +24,4 @@ pub use objective::{
 pub use read::{
     Files, LoadOptions, Loaded, MemoryFiles, SubjectSchema, Subjects, describe_duration, load, parse_duration,
 };
+pub use write::{Target, Written, escape_markdown, write};

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::change::{About, Effect, Kind};
 use super::number::Number;
 
-use crate::{Bound, Encoding, Field, FieldType, describe_duration};
+use crate::{Bound, Field, FieldType, describe_duration};
 
 /// A list in a message shows no more values than this.
 const MAX_LISTED: usize = 10;
@@ -171,7 +171,7 @@ fn compare_meaning(old: &Field, new: &Field, about: &mut About) {
     let mut replaced = |kind, key: &str, before: String, after: String| {
         about.moved(kind, (before != after).then_some(Effect::Replaces), key, Some(before), Some(after));
     };
-    replaced(Kind::Type, "the encoding", encoding(&old.encoding), encoding(&new.encoding));
+    replaced(Kind::Type, "the encoding", old.encoding.name().into(), new.encoding.name().into());
     let zone = |field: &Field| field.timezone.unwrap_or(chrono_tz::UTC).name().trim_start_matches("Etc/").to_owned();
     replaced(Kind::Unit, "the time zone", zone(old), zone(new));
 
@@ -180,18 +180,4 @@ fn compare_meaning(old: &Field, new: &Field, about: &mut About) {
         (false, true) => about.add(Kind::Other, Effect::Adds, "it is now PII, so its values will be masked"),
         _ => {}
     }
-}
-
-fn encoding(encoding: &Encoding) -> String {
-    match encoding {
-        Encoding::Plain => "plain",
-        Encoding::String => "string",
-        Encoding::EpochDays => "epoch_days",
-        Encoding::EpochSeconds => "epoch_seconds",
-        Encoding::EpochMillis => "epoch_millis",
-        Encoding::EpochMicros => "epoch_micros",
-        Encoding::EpochNanos => "epoch_nanos",
-        Encoding::Formatted(format) => format,
-    }
-    .to_owned()
 }

@@ -3,3 +3,4 @@
 mod diff;
 mod expected;
 mod read;
+mod write;

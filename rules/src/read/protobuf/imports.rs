@@ -7,7 +7,7 @@ use protox::file::{FileResolver, GoogleFileResolver};
 use protox::prost::Message;
 
 use crate::read::{File, Reading, quoted};
-use crate::{Mistake, Place};
+use crate::{Mistake, Place, ProtoFile};
 
 const MAX_FILES: usize = 500;
 /// The parser recurses at each brace.
@@ -20,6 +20,7 @@ pub(super) struct Compiled {
     pub pool: DescriptorPool,
     /// An encoded `FileDescriptorSet` without those.
     pub descriptors: Vec<u8>,
+    pub files: Vec<ProtoFile>,
     /// The name of the file that was compiled.
     pub name: String,
     /// By the names under which they were imported.
@@ -65,7 +66,17 @@ pub(super) fn compile(root: &File, reading: &mut Reading<'_>) -> Result<Compiled
     }
     let mut set = compiler.file_descriptor_set();
     set.file.iter_mut().for_each(|file| file.source_code_info = None);
-    Ok(Compiled { pool: compiler.descriptor_pool(), descriptors: set.encode_to_vec(), name, imported })
+    let files = set.file.iter().filter_map(|file| {
+        let text = imported.get(file.name()).or((file.name() == name).then_some(root))?.text.clone();
+        Some(ProtoFile { name: file.name().to_owned(), text, imports: file.dependency.clone() })
+    });
+    Ok(Compiled {
+        files: files.collect(),
+        pool: compiler.descriptor_pool(),
+        descriptors: set.encode_to_vec(),
+        name,
+        imported,
+    })
 }
 
 fn parse(name: &str, file: &File) -> Result<protox::file::File, Mistake> {

@@ -45,6 +45,7 @@ pub(super) fn read(file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
         origin: Origin::Protobuf {
             descriptors: compiled.descriptors.as_slice().into(),
             message: message.full_name().into(),
+            files: compiled.files.as_slice().into(),
         },
         place,
         ..Contract::default()

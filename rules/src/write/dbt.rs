@@ -1,0 +1,103 @@
+//! The properties of a dbt model with an enforced contract, for dbt 1.10.5 or later, in PostgreSQL's dialect.
+
+use serde_json::{Value, json};
+
+use super::names::identifier;
+use super::postgres::{column_type, conditions, name, note_jsonb, rule_condition};
+use super::{LeftOut, json_value, object, yaml};
+use crate::{Contract, Field, NullMeans};
+
+pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
+    let mut constraints = Vec::new();
+    let is_column = |path: &String| is_bare(path) && contract.fields.iter().any(|field| field.name == *path);
+    if !contract.primary_key.is_empty() && contract.primary_key.iter().all(is_column) {
+        constraints.push(json!({"type": "primary_key", "columns": contract.primary_key}));
+        left_out.keep("primary_key");
+    }
+    for rule in
+        contract.rules.iter().filter(|rule| rule.alerting.threshold.is_none_or(|share| share == crate::Share::ALL))
+    {
+        if let Some(condition) = rule_condition(contract, rule).filter(|condition| !has_jinja(condition)) {
+            constraints.push(json!({"type": "check", "name": identifier(&rule.name), "expression": condition}));
+            left_out.keep(&rule.name);
+        }
+    }
+    let meta = object([
+        ("owner", raw(&contract.owner)),
+        ("domain", raw(&contract.domain)),
+        ("version", raw(&contract.version)),
+    ]);
+    let model = object([
+        ("name", json!(identifier(&contract.name))),
+        ("description", raw(&contract.description)),
+        ("config", object([("materialized", json!("table")), ("contract", json!({"enforced": true})), ("meta", meta)])),
+        ("constraints", constraints.into()),
+        (
+            "columns",
+            contract
+                .fields
+                .iter()
+                .filter(|field| !has_jinja(&field.name))
+                .map(|field| column(field, left_out))
+                .collect(),
+        ),
+    ]);
+    for field in contract.fields.iter().filter(|field| has_jinja(&field.name)) {
+        left_out.note(&field.name, "dbt would run its name as a template, so it is no column");
+    }
+    yaml::text(&json!({"version": 2, "models": [model]}))
+}
+
+fn is_bare(name: &str) -> bool {
+    identifier(name).to_lowercase() == name
+}
+
+fn has_jinja(text: &str) -> bool {
+    ["{{", "{%", "{#"].iter().any(|start| text.contains(start))
+}
+
+/// dbt runs text as a template, so each opening of a tag becomes an expression that gives it.
+fn raw(text: &Option<String>) -> Value {
+    json!(text.as_ref().map(|text| if has_jinja(text) { text.replace('{', "{{ '{' }}") } else { text.clone() }))
+}
+
+fn column(field: &Field, left_out: &mut LeftOut) -> Value {
+    let path = &field.name;
+    let mut tests = Vec::new();
+    if field.required && field.null_means != NullMeans::Value {
+        tests.push(json!("not_null"));
+        left_out.keep_of(path, &["required"]);
+    }
+    tests.extend(field.unique.map(|_| json!("unique")));
+    left_out.keep_of(path, &["unique", "pii"]);
+    // dbt puts each value between quotes as it is.
+    let listed =
+        field.allowed.as_ref().filter(|values| !values.iter().any(|value| has_jinja(value) || value.contains('\'')));
+    if let Some(values) = listed {
+        let values: Vec<_> = values.iter().map(|value| json_value(field, value)).collect();
+        let quote = values.iter().all(Value::is_string);
+        tests.push(json!({"accepted_values": {"arguments": {"values": values, "quote": quote}}}));
+        left_out.keep_of(path, &["enum"]);
+    }
+    if let Some((model, key)) =
+        field.references.as_ref().and_then(|to| to.target.split_once('.')).filter(|(_, key)| is_bare(key))
+    {
+        let to = format!("ref('{}')", identifier(model));
+        tests.push(json!({"relationships": {"arguments": {"to": to, "field": key}}}));
+        left_out.keep_of(path, &["references"]);
+    }
+    let mut checks = conditions(field, &name(path));
+    checks.retain(|(constraint, condition)| !has_jinja(condition) && (*constraint != "enum" || listed.is_none()));
+    checks.iter().for_each(|(constraint, _)| left_out.keep_of(path, &[constraint]));
+    note_jsonb(field, left_out);
+    let meta = object([("pii", json!(field.pii.then_some(true))), ("unit", raw(&field.unit))]);
+    object([
+        ("name", json!(path)),
+        ("quote", json!((!is_bare(path)).then_some(true))),
+        ("data_type", json!(column_type(field))),
+        ("description", raw(&field.description)),
+        ("config", object([("meta", meta)])),
+        ("constraints", checks.into_iter().map(|(_, check)| json!({"type": "check", "expression": check})).collect()),
+        ("data_tests", tests.into()),
+    ])
+}

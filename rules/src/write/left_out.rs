@@ -1,0 +1,92 @@
+//! What a target does not express. Everything starts as left out, so what a writer forgets is still told.
+
+use std::collections::HashSet;
+
+use crate::{Contract, Field, FieldType, LoadOptions, MemoryFiles, UnknownFields, load};
+
+pub(super) struct LeftOut {
+    promised: Vec<String>,
+    kept: HashSet<String>,
+    notes: Vec<String>,
+}
+
+/// The constraints that a field has, by the names that end their ids.
+fn constraints(field: &Field) -> impl Iterator<Item = &'static str> {
+    let forbids = matches!(field.kind, FieldType::Object { unknown_fields: Some(UnknownFields::Forbid), .. });
+    let all = [
+        ("required", field.required),
+        ("enum", field.allowed.is_some()),
+        ("forbidden", !field.forbidden.is_empty()),
+        ("range", field.minimum.is_some() || field.maximum.is_some()),
+        ("multiple_of", field.multiple_of.is_some()),
+        ("length", field.min_length.or(field.max_length).is_some()),
+        ("pattern", field.pattern.is_some()),
+        ("format", field.format.is_some()),
+        ("unique_items", field.unique_items),
+        ("unique", field.unique.is_some()),
+        ("references", field.references.is_some()),
+        ("null_rate", field.max_null_rate.is_some()),
+        ("unknown_fields", forbids),
+        ("pii", field.pii),
+    ];
+    all.into_iter().filter(|(_, has)| *has).map(|(name, _)| name)
+}
+
+impl LeftOut {
+    pub fn all_of(contract: &Contract) -> Self {
+        let fields = contract.all_fields();
+        let of_fields =
+            fields.iter().flat_map(|(path, field)| constraints(field).map(move |name| format!("{path}.{name}")));
+        let sla = &contract.sla;
+        let of_contract = [
+            ("unknown_fields", contract.unknown_fields == UnknownFields::Forbid),
+            ("primary_key", !contract.primary_key.is_empty()),
+            ("sla.freshness", sla.freshness.is_some()),
+            ("sla.latency", sla.latency.is_some()),
+            ("sla.volume", sla.volume.is_some()),
+            ("sla.completeness", sla.completeness.is_some()),
+            ("sla.uniqueness", sla.uniqueness.is_some()),
+            ("sla.validity", sla.validity.is_some()),
+        ];
+        let promised = of_fields
+            .chain(contract.rules.iter().map(|rule| rule.name.clone()))
+            .chain(of_contract.into_iter().filter(|(_, has)| *has).map(|(id, _)| id.to_owned()))
+            .chain(contract.skipped.iter().map(|skipped| skipped.slo.clone()))
+            .chain(contract.views.iter().map(|view| format!("view {}", view.name)));
+        Self { promised: promised.collect(), kept: HashSet::new(), notes: Vec::new() }
+    }
+
+    /// Records that the rule or objective of this id is expressed.
+    pub fn keep(&mut self, id: &str) {
+        self.kept.insert(id.to_owned());
+    }
+
+    /// Records that these constraints of a field are expressed, if it has them.
+    pub fn keep_of(&mut self, path: &str, constraints: &[&str]) {
+        self.kept.extend(constraints.iter().map(|name| format!("{path}.{name}")));
+    }
+
+    pub fn keep_all(&mut self) {
+        self.promised.clear();
+    }
+
+    /// Keeps what a contract has from these files alone, of which the last is its schema, and gives that contract.
+    pub fn keep_those_of(&mut self, files: &[(&str, &str)]) -> Option<Contract> {
+        let options = LoadOptions {
+            files: Some(std::sync::Arc::new(MemoryFiles::from_iter(files.iter().copied()))),
+            ..LoadOptions::default()
+        };
+        let contract = load(&[files.last()?.0.into()], &options).contracts.pop()?;
+        self.kept.extend(Self::all_of(&contract).promised);
+        Some(contract)
+    }
+
+    /// Records something that is expressed in another way than the contract has it.
+    pub fn note(&mut self, subject: &str, what: impl std::fmt::Display) {
+        self.notes.push(format!("{subject}: {what}"));
+    }
+
+    pub fn into_lines(self) -> Vec<String> {
+        self.promised.into_iter().filter(|id| !self.kept.contains(id)).chain(self.notes).collect()
+    }
+}

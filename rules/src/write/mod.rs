@@ -1,0 +1,92 @@
+//! Writes a contract for other systems. Each target is one file, and one line of `TARGETS`.
+
+mod avro;
+mod datahub;
+mod dbt;
+mod ddl;
+mod json_schema;
+mod left_out;
+mod markdown;
+mod names;
+mod postgres;
+mod protobuf;
+mod risingwave;
+mod yaml;
+
+use self::left_out::LeftOut;
+pub use self::markdown::escape_markdown;
+use crate::Contract;
+
+/// A format that a contract can be written in.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    name: &'static str,
+    extension: &'static str,
+    write: fn(&Contract, &mut LeftOut) -> String,
+}
+
+const TARGETS: &[Target] = &[
+    Target { name: "json-schema", extension: "schema.json", write: json_schema::write },
+    Target { name: "avro", extension: "avsc", write: avro::write },
+    Target { name: "protobuf", extension: "proto", write: protobuf::write },
+    Target { name: "ddl", extension: "sql", write: ddl::write },
+    Target { name: "dbt", extension: "yml", write: dbt::write },
+    Target { name: "risingwave", extension: "sql", write: risingwave::write },
+    Target { name: "markdown", extension: "md", write: markdown::write },
+    Target { name: "datahub", extension: "json", write: datahub::write },
+];
+
+impl Target {
+    pub fn all() -> &'static [Self] {
+        TARGETS
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        TARGETS.iter().find(|target| target.name == name).copied()
+    }
+
+    pub fn name(self) -> &'static str {
+        self.name
+    }
+
+    /// How the name of such a file ends, after a dot.
+    pub fn extension(self) -> &'static str {
+        self.extension
+    }
+}
+
+/// A contract in another format.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Written {
+    pub text: String,
+    /// What the target cannot express: the id of each such rule or objective, or a subject, `: ` and what became of it.
+    pub left_out: Vec<String>,
+}
+
+pub fn write(contract: &Contract, target: Target) -> Written {
+    let mut left_out = LeftOut::all_of(contract);
+    let text = (target.write)(contract, &mut left_out);
+    Written { text, left_out: left_out.into_lines() }
+}
+
+fn json_text(value: &serde_json::Value) -> String {
+    format!("{value:#}\n")
+}
+
+/// A JSON object of the entries that have a value.
+fn object<const N: usize>(entries: [(&str, serde_json::Value); N]) -> serde_json::Value {
+    let is_empty = |value: &serde_json::Value| {
+        value.is_null()
+            || value.as_array().is_some_and(Vec::is_empty)
+            || value.as_object().is_some_and(|map| map.is_empty())
+    };
+    entries.into_iter().filter(|(_, value)| !is_empty(value)).collect()
+}
+
+/// A value of a constraint as JSON: a number or a boolean if the field is one, and else text.
+fn json_value(field: &crate::Field, text: &str) -> serde_json::Value {
+    use crate::FieldType::{Bigint, Boolean, Decimal, Double, Int};
+    let is_bare = matches!(field.kind, Boolean | Int | Bigint | Double | Decimal { .. });
+    text.parse().ok().filter(|_| is_bare).unwrap_or_else(|| text.into())
+}
