@@ -9,7 +9,8 @@ use std::time::Duration;
 use chrono::format::{Item, StrftimeItems};
 
 use super::expect::choices;
-use super::number::scaled;
+use super::node::Value;
+use super::number::{parse_count, scaled};
 use super::{Node, quoted, value};
 use crate::{Encoding, Field, FieldType, Mistake, Place};
 
@@ -147,6 +148,26 @@ pub(crate) fn values(field: &Field, constraint: &str, nodes: &[Node], place: &Pl
     Ok(values)
 }
 
+/// Those of the values that a field of this type could hold. Lists of bad values are often shared between types.
+pub(crate) fn values_of_type(field: &Field, nodes: &[Node]) -> Vec<String> {
+    let each = nodes.iter().filter_map(|node| values(field, "forbidden", std::slice::from_ref(node), &node.place).ok());
+    let mut seen = HashSet::new();
+    each.flatten().filter(|value| seen.insert(value.clone())).collect()
+}
+
+pub(crate) fn set_length(field: &mut Field, least: Option<&Node>, most: Option<&Node>) -> Result<(), Mistake> {
+    let [least, most] = [least, most].map(|end| {
+        let counted = |end: &Node| {
+            Fit::Sized.check(field, "length", &end.place)?;
+            let count = end.text().and_then(parse_count);
+            count.ok_or_else(|| Mistake::error(&end.place, format!("{} is not a length", end.described())))
+        };
+        end.map(counted).transpose()
+    });
+    (field.min_length, field.max_length) = (least?, most?);
+    Ok(())
+}
+
 pub(crate) fn set_allowed(field: &mut Field, nodes: &[Node], place: &Place) -> Result<(), Mistake> {
     let allowed = values(field, "enum", nodes, place)?;
     if allowed.is_empty() {
@@ -176,6 +197,12 @@ pub(crate) fn pattern(node: &Node) -> Result<&str, Mistake> {
     if text.len() > MAX_PATTERN_BYTES {
         return Err(mistake(format!("this pattern is longer than {MAX_PATTERN_BYTES} bytes"), "list values in `enum`"));
     }
+    if let Some(foreign) =
+        ["\\A", "\\Z", "\\z", "\\Q", "[[:"].iter().find(|foreign| text.replace("\\\\", "").contains(**foreign))
+    {
+        let message = format!("`{foreign}` belongs to another dialect of patterns, and would be taken as plain text");
+        return Err(mistake(message, "use `^` and `$` as anchors, and classes such as `[A-Za-z]`"));
+    }
     // Unicode mode refuses needless escapes such as `\_`, which people write often.
     match regress::Regex::with_flags(text, "u").or_else(|_| regress::Regex::new(text)) {
         Ok(_) => Ok(text),
@@ -184,6 +211,15 @@ pub(crate) fn pattern(node: &Node) -> Result<&str, Mistake> {
             "patterns are in the dialect of JavaScript (ECMA-262)",
         )),
     }
+}
+
+/// A pattern of Python or of a database, with its anchors and named groups as ECMA-262 writes them.
+pub(crate) fn ecma_pattern(node: &Node) -> Node {
+    let Some(text) = node.text() else { return node.clone() };
+    let pieces = text
+        .split("\\\\")
+        .map(|piece| piece.replace("\\A", "^").replace("\\Z", "$").replace("\\z", "$").replace("(?P<", "(?<"));
+    Node { value: Value::Quoted(pieces.collect::<Vec<_>>().join("\\\\").into()), place: node.place.clone() }
 }
 
 pub(crate) fn set_pattern(field: &mut Field, node: &Node) -> Result<(), Mistake> {

@@ -20,6 +20,8 @@ pub(crate) struct File {
     /// For a registry subject, the text of each schema that it may refer to, by the name that it uses.
     pub references: Option<Rc<BTreeMap<String, String>>>,
     name: Arc<str>,
+    /// For text that is a value in another file, the place of that value.
+    within: Option<Place>,
     /// Where each line starts, and its text once a place has asked for it.
     lines: Vec<(usize, OnceCell<Arc<str>>)>,
 }
@@ -29,7 +31,20 @@ impl File {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1));
         let lines = starts.map(|start| (start, OnceCell::new())).collect();
-        Self { path: path.into(), name: path.to_string_lossy().into(), text, wanted: None, references: None, lines }
+        Self {
+            path: path.into(),
+            name: path.to_string_lossy().into(),
+            text,
+            wanted: None,
+            references: None,
+            within: None,
+            lines,
+        }
+    }
+
+    /// Text that stands at `place` in another file, which every mistake in it is blamed on.
+    pub fn within(place: &Place, text: &str) -> Self {
+        Self { within: Some(place.clone()), ..Self::new(Path::new(&*place.file), text) }
     }
 
     /// Reads UTF-8, or UTF-16 that starts with a byte-order mark, as PowerShell saves it.
@@ -59,6 +74,9 @@ impl File {
 
     /// Both count from 1, and the column counts characters.
     pub fn place(&self, line: usize, column: usize) -> Place {
+        if let Some(place) = &self.within {
+            return place.clone();
+        }
         let Some((start, shown)) = line.checked_sub(1).and_then(|index| self.lines.get(index)) else {
             return Place { line, column, ..self.whole() };
         };

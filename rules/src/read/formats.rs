@@ -1,6 +1,8 @@
 //! The formats of contracts, and how one is told from another.
 
-use super::{File, Node, Reading, avro, json_schema, native, protobuf, sql, yaml};
+use super::{
+    File, Node, Reading, avro, datacontract, dbt, expectations, json_schema, native, odcs, protobuf, soda, sql, yaml,
+};
 use crate::Contract;
 
 /// A format with a syntax of its own.
@@ -24,6 +26,11 @@ const TEXT_FORMATS: &[TextFormat] = &[
 
 /// The first format that recognises a document reads it.
 const TREE_FORMATS: &[TreeFormat] = &[
+    TreeFormat { recognises: odcs::recognises, read: odcs::read },
+    TreeFormat { recognises: datacontract::recognises, read: datacontract::read },
+    TreeFormat { recognises: dbt::recognises, read: dbt::read },
+    TreeFormat { recognises: soda::recognises, read: soda::read },
+    TreeFormat { recognises: expectations::recognises, read: expectations::read },
     TreeFormat { recognises: avro::recognises, read: avro::read },
     TreeFormat { recognises: json_schema::recognises, read: json_schema::read },
     TreeFormat { recognises: native::recognises, read: native::read },

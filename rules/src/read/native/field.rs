@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::{UNKNOWN_FIELDS, facts, set, set_some};
 use crate::read::constraint::{self, End, Fit, REFERENCE_GRACE, UNIQUE_WITHIN};
 use crate::read::expect::{choices, one_or_many};
+use crate::read::paths::find;
 use crate::read::types::parse_type;
 use crate::read::validate::distinct;
 use crate::read::{Node, Reading, quoted};
@@ -110,18 +111,11 @@ pub(super) fn refine_all(fields: &mut Vec<Field>, list: Option<&Node>, reading: 
     distinct(named.iter().map(|(path, place)| (path.as_str(), *place)), "field", &mut reading.mistakes);
 }
 
-fn find<'a>(fields: &'a mut [Field], path: &str) -> Option<&'a mut Field> {
-    fn descend<'a>(field: &'a mut Field, rest: &str) -> Option<&'a mut Field> {
-        if rest.is_empty() {
-            return Some(field);
-        }
-        match &mut field.kind {
-            FieldType::Object { fields, .. } => find(fields, rest.strip_prefix('.')?),
-            FieldType::Array(item) | FieldType::Map(item) => descend(item, rest.strip_prefix("[]")?),
-            _ => None,
-        }
+/// Adds the native keys that a field in another format carries.
+pub(in crate::read) fn extend_field(field: &mut Field, keys: &Node, reading: &mut Reading<'_>) {
+    if reading.map(keys, "the keys for stipule", &KEYS[1..]).is_some() {
+        refine(field, keys, reading);
     }
-    fields.iter_mut().find_map(|field| descend(field, path.strip_prefix(field.name.as_str())?))
 }
 
 /// Applies each key that is given.

@@ -8,6 +8,8 @@ mod source;
 
 use std::collections::BTreeMap;
 
+pub(super) use self::field::extend_field;
+pub(super) use self::source::is_topic;
 use super::expect::one_or_many;
 use super::paths::{Paths, set_primary_key};
 use super::{File, Node, Reading, quoted};

@@ -55,13 +55,13 @@ fn topic_or_pattern(node: &Node, reading: &mut Reading<'_>) -> Option<String> {
     topic(node, reading)
 }
 
+pub(in crate::read) fn is_topic(text: &str) -> bool {
+    (1..=249).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+}
+
 fn topic(node: &Node, reading: &mut Reading<'_>) -> Option<String> {
-    let is_legal = |text: &&str| {
-        (1..=249).contains(&text.len())
-            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
-    };
     let hint = "Kafka allows up to 249 letters, digits, `.`, `_` and `-`; a pattern over source topics starts with `^`";
-    reading.scalar(node, "the name of a topic", hint, |text| Some(text).filter(is_legal).map(String::from))
+    reading.scalar(node, "the name of a topic", hint, |text| Some(text).filter(|text| is_topic(text)).map(String::from))
 }
 
 pub(super) fn quarantine(contract: &mut Contract, root: &Node, reading: &mut Reading<'_>) {

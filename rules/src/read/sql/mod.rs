@@ -1,10 +1,31 @@
 //! Files of SQL: each `CREATE MATERIALIZED VIEW` is a view, and each `CREATE TABLE` a contract.
 
 mod statement;
+mod table;
 
 use self::statement::Statement;
+use self::table::Tables;
 use super::{File, Reading, quoted};
-use crate::{Contract, View};
+use crate::{Contract, Mistake, View};
+
+/// Statements that promise nothing about rows.
+const HOUSEKEEPING: [&str; 15] = [
+    "SET",
+    "USE",
+    "BEGIN",
+    "COMMIT",
+    "DROP",
+    "GRANT",
+    "REVOKE",
+    "COMMENT ON",
+    "CREATE INDEX",
+    "CREATE SCHEMA",
+    "CREATE DATABASE",
+    "CREATE EXTENSION",
+    "CREATE SEQUENCE",
+    "ALTER SEQUENCE",
+    "SELECT pg_catalog",
+];
 
 pub(super) fn recognises(file: &File) -> bool {
     let mut lines = file.text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("--"));
@@ -16,19 +37,28 @@ pub(super) fn recognises(file: &File) -> bool {
 
 pub(super) fn read(file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
     let statements = reading.report(statement::split(file)).unwrap_or_default();
+    let mut tables = Tables::default();
+    let mut others = Vec::new();
     for statement in &statements {
         match statement.creates() {
             Some(("VIEW", name_at)) => {
                 let view = view(statement, name_at, reading);
                 reading.views.extend(view);
             }
-            _ => {
-                let message = format!("{} is not a statement that stipule runs", quoted(&statement.opening()));
-                reading.error(&statement.place(0), message, "write `CREATE MATERIALIZED VIEW name AS SELECT ...`");
-            }
+            Some((_, name_at)) => tables.create(statement, name_at, reading),
+            None if tables.amend(statement, reading) => {}
+            None if HOUSEKEEPING.iter().any(|words| statement.after(0, words).is_some()) => {}
+            None => others.push(statement),
         }
     }
-    Vec::new()
+    for statement in others {
+        let message = format!("{} is not a statement that stipule runs", quoted(&statement.opening()));
+        // A dump holds much besides its tables.
+        let level = if tables.is_empty() { Mistake::error } else { Mistake::warning };
+        let hint = "write `CREATE MATERIALIZED VIEW name AS SELECT ...` or `CREATE TABLE name (...)`";
+        reading.mistakes.push(level(&statement.place(0), message).with_hint(hint));
+    }
+    tables.finish(reading)
 }
 
 /// The query stays as it was typed. The compiler parses it.

@@ -92,11 +92,13 @@ impl Statement<'_> {
         keywords.split(' ').try_fold(at, |at, keyword| self.is_word(at, keyword).then_some(at + 1))
     }
 
-    /// Whether it creates a `VIEW` or a `TABLE`, and where the name stands.
+    /// Whether it creates a `VIEW`, or a `TABLE` by any of its names, and where the name stands.
     pub fn creates(&self) -> Option<(&'static str, usize)> {
         let start = self.after(0, "CREATE")?;
         // Words such as `OR REPLACE`, `MATERIALIZED` and `TEMPORARY` come between.
-        let kinds = (start..start + 5).flat_map(|at| ["VIEW", "TABLE"].map(|kind| (kind, at)));
+        let words = (start..start + 5)
+            .take_while(|at| !["INDEX", "TYPE", "FUNCTION"].iter().any(|word| self.is_word(*at, word)));
+        let kinds = words.flat_map(|at| ["VIEW", "TABLE", "STREAM", "SOURCE"].map(|kind| (kind, at)));
         let (kind, at) = kinds.into_iter().find(|(kind, at)| self.is_word(*at, kind))?;
         Some((kind, self.after(at + 1, "IF NOT EXISTS").unwrap_or(at + 1)))
     }
@@ -125,5 +127,43 @@ impl Statement<'_> {
             }
         }
         None
+    }
+
+    /// The positions in `range` that lie in no bracket. `<` is one only in a type.
+    pub fn outermost(&self, range: Range<usize>) -> Vec<usize> {
+        let (mut round, mut angled) = (0_usize, 0_usize);
+        let outside = |at: &usize| {
+            let opens_type =
+                || ["ARRAY", "MAP", "STRUCT", "ROW"].iter().any(|word| self.is_word(at.wrapping_sub(1), word));
+            match self.token(*at) {
+                Token::LParen | Token::LBracket => round += 1,
+                Token::RParen | Token::RBracket => round = round.saturating_sub(1),
+                Token::Lt if opens_type() => angled += 1,
+                Token::Gt => angled = angled.saturating_sub(1),
+                Token::ShiftRight => angled = angled.saturating_sub(2),
+                _ => return round + angled == 0,
+            }
+            false
+        };
+        range.filter(outside).collect()
+    }
+
+    /// What commas separate in `range`.
+    pub fn elements(&self, range: Range<usize>) -> Vec<Range<usize>> {
+        let commas = self.outermost(range.clone()).into_iter().filter(|at| *self.token(*at) == Token::Comma);
+        let mut start = range.start;
+        let elements = commas.chain([range.end]).map(|end| std::mem::replace(&mut start, end + 1)..end);
+        elements.filter(|element| !element.is_empty()).collect()
+    }
+
+    pub fn string(&self, at: usize) -> Option<String> {
+        match self.token(at) {
+            Token::SingleQuotedString(text) => Some(text.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn strings(&self, range: Range<usize>) -> Vec<String> {
+        range.filter_map(|at| self.string(at)).collect()
     }
 }

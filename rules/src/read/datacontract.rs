@@ -1,0 +1,370 @@
+//! The Data Contract Specification, which ODCS has replaced. Each of its models is a contract.
+
+use super::constraint::{self, End, Fit};
+use super::odcs::property::{describe, set_unique};
+use super::odcs::{known_keys, quality, server, sla, without_schema};
+use super::table::{Check, Skip, Table, database_type, implied_type, skip};
+use super::{File, Node, Reading, native, quoted};
+use crate::{Alerting, Contract, Deprecation, Field, FieldType, Latency, Stated, UnknownFields};
+
+const KEYS: &[&str] = &[
+    "dataContractSpecification",
+    "id",
+    "info",
+    "models",
+    "servers",
+    "terms",
+    "definitions",
+    "servicelevels",
+    "quality",
+    "schema",
+    "examples",
+    "links",
+    "tags",
+];
+const MODEL_KEYS: &[&str] = &[
+    "fields",
+    "type",
+    "description",
+    "title",
+    "primaryKey",
+    "quality",
+    "examples",
+    "additionalFields",
+    "config",
+    "namespace",
+    "tags",
+    "links",
+];
+const FIELD_KEYS: &[&str] = &[
+    "type",
+    "required",
+    "description",
+    "unique",
+    "title",
+    "fields",
+    "items",
+    "keys",
+    "values",
+    "primary",
+    "primaryKey",
+    "references",
+    "enum",
+    "minLength",
+    "maxLength",
+    "format",
+    "precision",
+    "scale",
+    "pattern",
+    "minimum",
+    "exclusiveMinimum",
+    "maximum",
+    "exclusiveMaximum",
+    "example",
+    "examples",
+    "pii",
+    "classification",
+    "tags",
+    "links",
+    "$ref",
+    "quality",
+    "lineage",
+    "config",
+    "name",
+    "domain",
+    "namespace",
+    "deprecated",
+];
+/// Definitions may refer to each other, and so multiply or never end.
+const MAX_FIELDS: usize = 50_000;
+const MAX_DEPTH: usize = 32;
+
+pub(super) fn recognises(root: &Node, _: &File) -> bool {
+    root.has("dataContractSpecification")
+}
+
+pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
+    known_keys(root, "the contract", KEYS, false, reading);
+    reading.needed(root, "the contract", "id");
+    if let Some(info) = reading.needed(root, "the contract", "info") {
+        reading.needed(info, "`info`", "title");
+        reading.needed(info, "`info`", "version");
+    }
+    let mut budget = MAX_FIELDS;
+    let mut tables = Vec::new();
+    for (name, key, model) in reading.entries(root.get("models")) {
+        let mut walk =
+            Walk { root, file, table: Table::closed(name, &key.place), found: Vec::new(), budget: &mut budget };
+        walk.model(model, reading);
+        tables.push((walk.table, model));
+    }
+    if tables.is_empty() {
+        tables.push((without_schema(root.text_of("id"), root, file, reading), root));
+    }
+    let servers: Vec<_> =
+        reading.entries(root.get("servers")).into_iter().map(|(name, _, server)| (name, server)).collect();
+    let kafka = server::kafka(&servers, reading);
+    let names: Vec<_> = tables.iter().map(|(table, _)| table.contract.name.clone()).collect();
+    let finished = tables.into_iter().map(|(mut table, model)| {
+        describe_contract(&mut table.contract, root, model);
+        server::apply(&mut table.contract, kafka, names.len() == 1, reading);
+        service_levels(&mut table, root, &names, reading);
+        older_quality(&mut table, root, file, reading);
+        table.finish(model.get("config").and_then(|config| config.get("stipule")), reading)
+    });
+    finished.collect()
+}
+
+fn describe_contract(contract: &mut Contract, root: &Node, model: &Node) {
+    let info = |key| root.get("info")?.text_of(key).map(String::from);
+    contract.version = info("version");
+    contract.owner = info("owner");
+    contract.description = model.text_of("description").map(String::from).or(info("description"));
+    contract.facts.extend(root.get("tags").map(|tags| ("tags".into(), tags.to_json())));
+    let notice = root.get("terms").and_then(|terms| sla::length(terms.text_of("noticePeriod")?, "").ok());
+    contract.deprecation = notice.map(|notice| Deprecation {
+        notice_period_days: u32::try_from(notice.as_secs() / 86_400).unwrap_or(u32::MAX),
+        breaking_changes: Vec::new(),
+    });
+}
+
+/// The way down the fields of one model.
+struct Walk<'w> {
+    root: &'w Node,
+    file: &'w File,
+    table: Table,
+    /// Each field so far with its path, and with its definition filled in.
+    found: Vec<(String, Node)>,
+    budget: &'w mut usize,
+}
+
+impl Walk<'_> {
+    fn model(&mut self, model: &Node, reading: &mut Reading<'_>) {
+        known_keys(model, "a model", MODEL_KEYS, false, reading);
+        self.fields(model, "", 0, reading).into_iter().for_each(|field| self.table.add(field));
+        if let Some(allowed) = reading.flag(model.get("additionalFields")) {
+            self.table.contract.unknown_fields = if allowed { UnknownFields::Allow } else { UnknownFields::Forbid };
+        }
+        let mut key = reading.texts(model.get("primaryKey"));
+        let is_key = |node: &Node, reading: &mut Reading<'_>| {
+            reading.flag(node.get("primaryKey").or(node.get("primary"))) == Some(true)
+        };
+        key.extend(self.found.iter().filter(|(_, node)| is_key(node, reading)).map(|(path, _)| path.clone()));
+        let outcome = self.table.primary_key(&key);
+        self.table.settle("primary_key.unique", &model.place, outcome);
+        for (path, node) in &self.found {
+            if let Some(target) = reading.text(node.get("references")) {
+                let check = Check::new(Some(path), "references", None, node.place_of("references"));
+                let outcome = match target.split_once('.') {
+                    Some((model, field)) => {
+                        self.table.references(&check, std::slice::from_ref(path), model, &[field.into()])
+                    }
+                    None => skip(format!("{} is not `MODEL.FIELD`", quoted(&target))),
+                };
+                self.table.settle(&check.id, &check.place, outcome);
+            }
+            quality::read_all(&mut self.table, node, Some(path), false, reading);
+        }
+        quality::read_all(&mut self.table, model, None, false, reading);
+    }
+
+    fn fields(&mut self, parent: &Node, prefix: &str, depth: usize, reading: &mut Reading<'_>) -> Vec<Field> {
+        let mut fields = Vec::new();
+        for (name, key, node) in reading.entries(parent.get("fields")) {
+            if *self.budget == 0 {
+                reading.error(
+                    &self.root.place,
+                    format!("this file comes to more than {MAX_FIELDS} fields"),
+                    "split it up",
+                );
+                break;
+            }
+            *self.budget -= 1;
+            let field = self.field(node, &format!("{prefix}{name}"), depth, reading);
+            fields.push(Field { name: name.into(), place: key.place.clone(), ..field });
+        }
+        fields
+    }
+
+    fn field(&mut self, node: &Node, path: &str, depth: usize, reading: &mut Reading<'_>) -> Field {
+        if node.is_null() || known_keys(node, "a field", FIELD_KEYS, false, reading).is_none() {
+            return Field::default();
+        }
+        let node = &self.resolved(node, path, depth, reading);
+        let mut field = self.typed(node, path);
+        match &mut field.kind {
+            FieldType::Object { fields, unknown_fields } if node.has("fields") => {
+                (*fields, *unknown_fields) = (self.fields(node, &format!("{path}."), depth + 1, reading), None);
+            }
+            FieldType::Array(part) | FieldType::Map(part) => {
+                if let Some(inner) = node.get("items").or(node.get("values")) {
+                    **part = self.field(inner, &format!("{path}[]"), depth + 1, reading);
+                }
+            }
+            _ => {}
+        }
+        field.required = reading.flag(node.get("required")).unwrap_or(false);
+        for (key, _, value) in node.entries().filter(|(.., value)| !value.is_null()) {
+            let outcome = constrain(&mut field, path, key, value, reading);
+            self.table.settle(&format!("{path}.{key}"), &value.place, outcome);
+        }
+        reading.report(constraint::check_ends(&field, &node.place));
+        describe(&mut field, node);
+        if let Some(keys) = node.get("config").and_then(|config| config.get("stipule")) {
+            native::extend_field(&mut field, keys, reading);
+        }
+        self.found.push((path.into(), node.clone()));
+        field
+    }
+
+    fn typed(&mut self, node: &Node, path: &str) -> Field {
+        let implied = [("fields", "object"), ("items", "array")].into_iter().find(|(key, _)| node.has(key));
+        let kind = match (node.text_of("type").or(implied.map(|(_, kind)| kind)), node.text_of("precision")) {
+            (Some("decimal" | "numeric" | "number"), Some(precision)) => {
+                format!("decimal({precision},{})", node.text_of("scale").unwrap_or("0"))
+            }
+            (Some("null") | None, _) => {
+                return Field { kind: implied_type(node.items_of("enum")).unwrap_or_default(), ..Field::default() };
+            }
+            (Some(kind), _) => kind.into(),
+        };
+        database_type(&kind, &node.place).unwrap_or_else(|Skip(reason)| {
+            self.table.skip(&format!("{path}.declared_type"), reason, node.place_of("type"));
+            Field::default()
+        })
+    }
+
+    /// The field's own keys over those of the definitions that `$ref` leads to.
+    fn resolved(&mut self, node: &Node, path: &str, depth: usize, reading: &mut Reading<'_>) -> Node {
+        let mut whole = node.clone();
+        let (mut next, mut root) = (node.get("$ref").cloned(), self.root.clone());
+        for step in depth.. {
+            let Some(reference) = next.take() else { break };
+            let target = reference.text().unwrap_or_default();
+            if step >= MAX_DEPTH || target.starts_with("http") && target.contains("://") {
+                let cause = if step >= MAX_DEPTH { "refers to itself, or too deep" } else { "is on the network" };
+                self.table.skip(&format!("{path}.definition"), format!("{} {cause}", quoted(target)), &reference.place);
+                break;
+            }
+            let (name, pointer) = target.split_once('#').unwrap_or((target, ""));
+            if !name.is_empty() {
+                let Some(other) = included(self.file, name, &reference, reading) else { break };
+                root = other;
+            }
+            let within = |name: &str| root.get("definitions")?.get(name);
+            let found = pointer.split('/').filter(|key| !key.is_empty()).try_fold(&root, |node, key| node.get(key));
+            let Some(definition) = found.or_else(|| within(pointer.strip_prefix("/definitions/")?)) else {
+                let hint = "write `#/definitions/NAME`, with a name under `definitions`";
+                reading.error(&reference.place, format!("there is no definition {}", quoted(target)), hint);
+                break;
+            };
+            next = definition.get("$ref").cloned();
+            whole = definition.overlaid(&whole);
+        }
+        whole
+    }
+}
+
+fn included(from: &File, name: &str, reference: &Node, reading: &mut Reading<'_>) -> Option<Node> {
+    let file = reading.include(from, name.trim_start_matches("file://"), &reference.place);
+    let file = reading.report(file)?;
+    reading.tree(&file)
+}
+
+fn constrain(field: &mut Field, path: &str, key: &str, value: &Node, reading: &mut Reading<'_>) -> Result<(), Skip> {
+    match key {
+        "minimum" => constraint::set_bound(field, End::AtLeast, value)?,
+        "maximum" => constraint::set_bound(field, End::AtMost, value)?,
+        "exclusiveMinimum" => constraint::set_bound(field, End::Above, value)?,
+        "exclusiveMaximum" => constraint::set_bound(field, End::Below, value)?,
+        "minLength" | "maxLength" => {
+            Fit::Sized.check(field, key, &value.place)?;
+            *(if key == "minLength" { &mut field.min_length } else { &mut field.max_length }) = reading.count(value);
+        }
+        "pattern" => constraint::set_pattern(field, value)?,
+        "format" if field.kind == FieldType::Timestamp && value.text() == Some("date-time") => {}
+        "format" => constraint::set_format(field, value.text().unwrap_or_default(), &value.place)?,
+        "enum" => constraint::set_allowed(field, reading.list(value), &value.place)?,
+        "unique" if reading.flag(value) == Some(true) => set_unique(field, path)?,
+        "keys" if value.entries().any(|(key, ..)| !matches!(key, "type" | "description" | "required")) => {
+            return skip("the keys of a map are not checked");
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn service_levels(table: &mut Table, root: &Node, models: &[String], reading: &mut Reading<'_>) {
+    let mut levels = reading.entries(root.get("servicelevels"));
+    // Freshness chooses the event time.
+    levels.sort_by_key(|(name, ..)| *name != "freshness");
+    for (name, key, level) in levels {
+        let element = level.text_of("timestampField").or(level.text_of("sourceTimestampField"));
+        let own = element.and_then(|element| sla::column_of(element, std::slice::from_ref(&table.contract.name)));
+        if own.is_none() && element.is_some_and(|element| sla::column_of(element, models).is_some()) {
+            continue;
+        }
+        let column = own.or(element);
+        let check = Check::new(Some("sla"), name, None, &key.place);
+        let threshold =
+            level.text_of("threshold").map_or_else(|| skip("it has no threshold"), |text| sla::length(text, ""));
+        let outcome = match name {
+            "freshness" => threshold.and_then(|max| table.freshness(&check, column, max)),
+            "latency" => threshold.and_then(|max| latency(table, &check, level, column, max)),
+            "retention" => sla::retention(&mut table.contract, level.text_of("period").unwrap_or("36500 days")),
+            _ => skip("messages do not show it"),
+        };
+        table.settle(&check.id, &key.place, outcome);
+    }
+}
+
+/// From one field to another, or else from a field to the Kafka timestamp.
+fn latency(
+    table: &mut Table,
+    check: &Check,
+    level: &Node,
+    source: Option<&str>,
+    max: std::time::Duration,
+) -> Result<(), Skip> {
+    let Some(source) = source.filter(|_| !max.is_zero()) else { return skip("it needs a `sourceTimestampField`") };
+    let Some(processed) = level.text_of("processedTimestampField") else {
+        table.event_time(source)?;
+        let stated = Stated { level: Latency { max }, alerting: Alerting::default(), place: check.place.clone() };
+        table.contract.sla.latency = Some(stated);
+        return Ok(());
+    };
+    let processed = sla::column_of(processed, std::slice::from_ref(&table.contract.name)).unwrap_or(processed);
+    if [source, processed]
+        .iter()
+        .any(|name| !table.field(name, None).is_ok_and(|field| field.kind == FieldType::Timestamp))
+    {
+        return skip("its two fields are not both timestamps of this model");
+    }
+    let (source, processed) = (table.column(source, None)?, table.column(processed, None)?);
+    let passes = format!("{processed} <= {source} + INTERVAL '{} seconds'", max.as_secs_f64());
+    table.rows(&Check { id: "latency".into(), ..check.clone() }, &passes)
+}
+
+/// Before 1.1, checks for another engine and a schema in another language stood beside the models.
+fn older_quality(table: &mut Table, root: &Node, file: &File, reading: &mut Reading<'_>) {
+    if let Some(schema) = root.get("schema") {
+        table.skip("schema", "only `models` is read: load this schema as a file of its own", &schema.place);
+    }
+    let Some(node) = root.get("quality") else { return };
+    let engine = node.text_of("type").unwrap_or_default();
+    let specification = match node.get("specification") {
+        // Suites are listed by model.
+        Some(suites) if engine == "great-expectations" => suites.get(&table.contract.name),
+        specification => specification,
+    };
+    let Some(specification) = specification else { return };
+    let check = Check::new(None, "quality", None, &node.place);
+    let outcome = match specification.text_of("$ref").map(|name| reading.include(file, name, &specification.place)) {
+        Some(Err(mistake)) => Err(mistake.into()),
+        Some(Ok(other)) => {
+            reading.tree(&other).map_or(Ok(()), |tree| quality::custom(table, &check, engine, &tree, None))
+        }
+        None => quality::custom(table, &check, engine, specification, None),
+    };
+    table.settle(&check.id, &check.place, outcome);
+}

@@ -1,0 +1,223 @@
+//! The Open Data Contract Standard, 3.0 to 3.2. Each object of its `schema` is a contract.
+
+mod date_format;
+pub(super) mod property;
+pub(super) mod quality;
+mod relationship;
+pub(super) mod server;
+pub(super) mod sla;
+
+use super::table::Table;
+use super::{File, Node, Reading};
+use crate::Contract;
+
+const KEYS: &[&str] = &[
+    "apiVersion",
+    "kind",
+    "id",
+    "name",
+    "version",
+    "status",
+    "tenant",
+    "tags",
+    "servers",
+    "dataProduct",
+    "description",
+    "domain",
+    "context",
+    "schema",
+    "support",
+    "price",
+    "team",
+    "roles",
+    "slaDefaultElement",
+    "slaProperties",
+    "authoritativeDefinitions",
+    "customProperties",
+    "contractCreatedTs",
+];
+/// Those that objects and properties share.
+const ELEMENT_KEYS: &[&str] = &[
+    "name",
+    "logicalType",
+    "physicalName",
+    "physicalType",
+    "id",
+    "description",
+    "businessName",
+    "deprecated",
+    "synonyms",
+    "authoritativeDefinitions",
+    "tags",
+    "customProperties",
+    "properties",
+    "relationships",
+    "quality",
+];
+const OBJECT_KEYS: &[&str] = &["dataGranularityDescription", "context"];
+
+/// What the parts of one document need to know of the whole.
+#[derive(Clone, Copy)]
+struct Document<'n> {
+    root: &'n Node,
+    /// The 1 of 3.1.
+    minor: u8,
+}
+
+pub(super) fn recognises(root: &Node, _: &File) -> bool {
+    // Kubernetes has the same two keys, and never a dot in its `v1`.
+    let has_version = root
+        .text_of("apiVersion")
+        .is_some_and(|version| version.starts_with('v') && version.contains('.') && !version.contains('/'));
+    root.text_of("kind") == Some("DataContract") || has_version && !root.has("metadata")
+}
+
+pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
+    let Some(document) = fundamentals(root, reading) else { return Vec::new() };
+    let objects = reading.list(root.get("schema"));
+    let mut tables: Vec<_> =
+        objects.iter().filter_map(|object| Some((document.table(object, reading)?, object))).collect();
+    if objects.is_empty() {
+        tables.push((without_schema(root.text_of("name").or(root.text_of("id")), root, file, reading), root));
+    }
+    let kafka = server::kafka(&server::checked(root, reading), reading);
+    let levels = sla::properties(root, reading);
+    let names: Vec<_> = tables.iter().flat_map(|(table, _)| table.other_names.clone()).collect();
+    let is_alone = tables.len() == 1;
+    let finished = tables.into_iter().map(|(mut table, object)| {
+        describe(&mut table.contract, root, object);
+        server::apply(&mut table.contract, kafka, is_alone, reading);
+        sla::apply(&mut table, &levels, root.text_of("slaDefaultElement"), &names);
+        let own = custom(object, "stipule").filter(|_| !objects.is_empty());
+        table.finish(custom(root, "stipule").into_iter().chain(own), reading)
+    });
+    finished.collect()
+}
+
+/// The contract of a document that says nothing of fields, which still judges that messages can be decoded.
+pub(super) fn without_schema(name: Option<&str>, root: &Node, file: &File, reading: &mut Reading<'_>) -> Table {
+    reading.warn(&root.place, "this contract declares no fields", "add its schema, so that messages can be checked");
+    Table::open(&name.map_or_else(|| file.stem(), String::from), &root.place)
+}
+
+fn fundamentals<'n>(root: &'n Node, reading: &mut Reading<'_>) -> Option<Document<'n>> {
+    let version = reading.needed(root, "the contract", "apiVersion");
+    let minor =
+        reading.scalar(version, "a version of ODCS from v3.0.0 to v3.2", "write `apiVersion: v3.1.0`", |version| {
+            version
+                .trim_start_matches('v')
+                .strip_prefix("3.")?
+                .split('.')
+                .next()?
+                .parse()
+                .ok()
+                .filter(|minor| *minor <= 2)
+        })?;
+    reading.map(root, "the contract", KEYS);
+    let kind = reading.needed(root, "the contract", "kind");
+    reading.word(kind, "the kind of a contract", &[("DataContract", ())]);
+    for key in ["id", "version"].into_iter().chain((minor < 2).then_some("status")) {
+        let value = reading.needed(root, "the contract", key);
+        reading.text(value);
+    }
+    Some(Document { root, minor })
+}
+
+impl Document<'_> {
+    fn table(self, object: &Node, reading: &mut Reading<'_>) -> Option<Table> {
+        self.element(object, "an object", OBJECT_KEYS, reading)?;
+        let name = reading.needed(object, "this object", "name")?;
+        let mut table = Table::closed(&reading.text(name)?, &name.place);
+        table.other_names =
+            ["name", "physicalName"].iter().filter_map(|key| object.text_of(key)).map(String::from).collect();
+        table.contract.source.topic = reading.text(object.get("physicalName"));
+        let mut properties = Vec::new();
+        for node in reading.list(object.get("properties")) {
+            let mut walk = property::Walk { document: self, table: &mut table, found: &mut properties, reading };
+            if let Some(field) = walk.named(node, "") {
+                table.add(field);
+                table.alias(node.text_of("name").unwrap_or_default());
+            }
+        }
+        let mut key: Vec<_> =
+            properties.iter().filter(|(_, node)| reading.flag(node.get("primaryKey")) == Some(true)).collect();
+        key.sort_by_key(|(_, node)| {
+            node.text_of("primaryKeyPosition").and_then(|position| position.parse::<i64>().ok())
+        });
+        let outcome = table.primary_key(&key.into_iter().map(|(path, _)| path.clone()).collect::<Vec<_>>());
+        table.settle("primary_key.unique", &object.place, outcome);
+        for (path, node) in properties.iter().map(|(path, node)| (Some(path.as_str()), *node)).chain([(None, object)]) {
+            relationship::read_all(&mut table, self.root, node, path, reading);
+            quality::read_all(&mut table, node, path, self.minor > 0, reading);
+        }
+        Some(table)
+    }
+
+    /// Checks what an object and a property have in common.
+    fn element(self, node: &Node, what: &str, own_keys: &[&str], reading: &mut Reading<'_>) -> Option<()> {
+        known_keys(node, what, &[ELEMENT_KEYS, own_keys].concat(), self.minor > 0, reading)?;
+        if node.entry("description").is_some_and(Node::is_null) && self.minor > 0 {
+            reading.error(node.place_of("description"), "this description is empty", "write one, or remove the key");
+        }
+        for synonym in reading.list(node.get("synonyms")) {
+            reading.needed(synonym, "this synonym", "synonym");
+        }
+        Some(())
+    }
+}
+
+/// A map whose unknown keys are errors, or warnings where the format allows keys of one's own.
+pub(super) fn known_keys(
+    node: &Node,
+    what: &str,
+    keys: &[&str],
+    is_strict: bool,
+    reading: &mut Reading<'_>,
+) -> Option<()> {
+    let start = reading.mistakes.len();
+    reading.map(node, what, keys)?;
+    if !is_strict {
+        reading.mistakes[start..].iter_mut().for_each(|mistake| mistake.level = crate::Level::Warning);
+    }
+    Some(())
+}
+
+/// The value of a custom property.
+fn custom<'n>(node: &'n Node, name: &str) -> Option<&'n Node> {
+    node.items_of("customProperties").iter().find(|custom| custom.text_of("property") == Some(name))?.get("value")
+}
+
+fn describe(contract: &mut Contract, root: &Node, object: &Node) {
+    let owned = |text: Option<&str>| text.map(String::from);
+    contract.version = owned(root.text_of("version"));
+    contract.domain = owned(root.text_of("domain"));
+    let purpose = root.get("description").and_then(|description| description.text_of("purpose"));
+    contract.description = owned(object.text_of("description").or(purpose));
+    contract.owner = owned(root.get("team").and_then(owner));
+    contract.oncall = owned(oncall(root.items_of("support")));
+    let links = object.items_of("authoritativeDefinitions").iter().chain(root.items_of("authoritativeDefinitions"));
+    contract.runbook =
+        owned(links.filter(|link| link.text_of("type") == Some("runbook")).find_map(|link| link.text_of("url")));
+    let tags = [object, root].into_iter().find_map(|node| node.get("tags").filter(|tags| !tags.items().is_empty()));
+    contract.facts.extend(tags.map(|tags| ("tags".into(), tags.to_json())));
+}
+
+/// The team's name, or else its present owner.
+fn owner(team: &Node) -> Option<&str> {
+    let members = if team.is_list() { team.items() } else { team.items_of("members") };
+    let is_owner = |member: &&Node| member.text_of("role").is_some_and(|role| role.to_lowercase().contains("owner"));
+    let present = || members.iter().filter(|member| member.get("dateOut").is_none());
+    team.text_of("name").or_else(|| present().find(is_owner).or(present().next())?.text_of("username"))
+}
+
+/// The channel that is meant for trouble, or else the first that is not for announcements.
+fn oncall(support: &[Node]) -> Option<&str> {
+    let rank = |item: &Node| match item.text_of("scope") {
+        Some("notifications") => Some(0),
+        Some("issues") => Some(1),
+        Some("announcements") => None,
+        _ => Some(2),
+    };
+    let channels = support.iter().filter_map(|item| Some((rank(item)?, item.text_of("channel")?)));
+    channels.filter(|(_, channel)| !channel.contains("://")).min_by_key(|(rank, _)| *rank).map(|(_, channel)| channel)
+}

@@ -1,0 +1,351 @@
+//! Properties, with their logical types and the options of those.
+
+use super::date_format::{strftime, tells_time};
+use super::{Document, custom, known_keys};
+use crate::read::constraint::{self, End, Fit, UNIQUE_WITHIN};
+use crate::read::expect::parse_flag;
+use crate::read::node::Value;
+use crate::read::table::{Skip, Table, database_type, implied_type, is_sensitive, skip};
+use crate::read::types::parse_type;
+use crate::read::validate::distinct;
+use crate::read::{Node, Reading, native};
+use crate::{Encoding, Field, FieldType, UnknownFields};
+
+const KEYS: &[&str] = &[
+    "logicalTypeOptions",
+    "required",
+    "unique",
+    "primaryKey",
+    "primaryKeyPosition",
+    "semanticType",
+    "partitioned",
+    "partitionKeyPosition",
+    "classification",
+    "encryptedName",
+    "transformSourceObjects",
+    "transformLogic",
+    "transformDescription",
+    "examples",
+    "enum",
+    "criticalDataElement",
+    "items",
+    "map",
+];
+const OPTIONS: &[&str] = &[
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
+    "minLength",
+    "maxLength",
+    "pattern",
+    "format",
+    "minItems",
+    "maxItems",
+    "uniqueItems",
+    "minProperties",
+    "maxProperties",
+    "required",
+    "timezone",
+    "defaultTimezone",
+    "dimensions",
+    "elementType",
+    "distanceMetric",
+    "embeddingModel",
+    "embeddingModelVersion",
+    "normalized",
+    "precision",
+    "scale",
+];
+/// Each logical type, and the native type that it is unless more is said.
+const LOGICAL_TYPES: &[(&str, &str)] = &[
+    ("string", "string"),
+    ("integer", "bigint"),
+    ("number", "double"),
+    ("boolean", "boolean"),
+    ("date", "date"),
+    ("timestamp", "timestamp"),
+    ("time", "time"),
+    ("object", "object"),
+    ("array", "array"),
+    ("map", "map"),
+    ("vector", "array<double>"),
+];
+
+/// The way down the properties of one object.
+pub(super) struct Walk<'w, 'n, 'r> {
+    pub document: Document<'n>,
+    pub table: &'w mut Table,
+    /// Each property so far, with its path.
+    pub found: &'w mut Vec<(String, &'n Node)>,
+    pub reading: &'w mut Reading<'r>,
+}
+
+impl<'n> Walk<'_, 'n, '_> {
+    /// Messages hold a property under its physical name.
+    pub fn named(&mut self, node: &'n Node, prefix: &str) -> Option<Field> {
+        self.document.element(node, "a property", KEYS, self.reading)?;
+        let name = self.reading.needed(node, "this property", "name");
+        let name = self.reading.text(node.get("physicalName").or(name))?;
+        let path = format!("{prefix}{name}");
+        Some(Field { name, ..self.field(node, &path) })
+    }
+
+    fn part(&mut self, node: &'n Node, path: &str) -> Field {
+        self.document.element(node, "a property", KEYS, self.reading);
+        self.field(node, &format!("{path}[]"))
+    }
+
+    fn field(&mut self, node: &'n Node, path: &str) -> Field {
+        self.found.push((path.into(), node));
+        let mut field = Field { place: node.place.clone(), ..self.typed(node) };
+        self.parts(&mut field, node, path);
+        if let Some(options) = node.get("logicalTypeOptions")
+            && known_keys(options, "`logicalTypeOptions`", OPTIONS, self.document.minor > 0, self.reading).is_some()
+        {
+            field.timezone =
+                self.reading.timezone(options.get("defaultTimezone")).filter(|_| field.kind == FieldType::Timestamp);
+            // The format may change the type that the other options apply to.
+            let mut given: Vec<_> = options.entries().filter(|(.., value)| !value.is_null()).collect();
+            given.sort_by_key(|(name, ..)| *name != "format");
+            for (name, _, value) in given {
+                let outcome = self.option(&mut field, name, value, options);
+                self.table.settle(&format!("{path}.{name}"), &value.place, outcome);
+            }
+            self.reading.report(constraint::check_ends(&field, &options.place));
+        }
+        self.allowed(&mut field, node, path);
+        field.required = self.reading.flag(node.get("required")).unwrap_or(false);
+        if self.reading.flag(node.get("unique")) == Some(true) {
+            let outcome = set_unique(&mut field, path);
+            self.table.settle(&format!("{path}.unique"), node.place_of("unique"), outcome);
+        }
+        describe(&mut field, node);
+        if let Some(keys) = custom(node, "stipule") {
+            native::extend_field(&mut field, keys, self.reading);
+        }
+        field
+    }
+
+    /// The physical type has its say where it is a narrower case of the logical one.
+    fn typed(&mut self, node: &Node) -> Field {
+        let logical = self.reading.word(node.get("logicalType"), "a logical type", LOGICAL_TYPES);
+        let implied =
+            [("properties", "object"), ("items", "array")].into_iter().find(|(key, _)| node.get(key).is_some());
+        let logical = logical.or(implied.map(|(_, kind)| kind)).and_then(|kind| parse_type(kind, &node.place).ok());
+        let says_more = |physical: &&str| {
+            !node.text_of("logicalType").is_some_and(|logical| logical.eq_ignore_ascii_case(physical))
+        };
+        let physical = decimal(node).or(node.text_of("physicalType").filter(says_more).map(String::from));
+        let physical = physical.and_then(|physical| database_type(&physical, &node.place).ok());
+        let format = node.get("logicalTypeOptions").and_then(|options| options.text_of("format"));
+        use FieldType as T;
+        match (logical, physical) {
+            (Some(logical), _) if logical.kind == T::Date && format.is_some_and(tells_time) => {
+                Field { kind: T::Timestamp, ..logical }
+            }
+            (Some(logical), _) if logical.kind == T::Bigint && format.is_some() => logical,
+            (Some(logical), Some(physical)) => match (&logical.kind, &physical.kind) {
+                (T::String, T::String | T::Bytes)
+                | (T::Bigint, T::Int | T::Decimal { scale: 0, .. })
+                | (T::Double, T::Int | T::Bigint | T::Decimal { .. })
+                | (T::Date, T::Timestamp | T::Time) => physical,
+                // Exporters call whatever they have no word for an object or an array.
+                (T::Object { .. } | T::Array(_), kind) if implied.is_none() && Fit::Scalar.holds(kind) => physical,
+                _ => logical,
+            },
+            (logical, physical) => logical.or(physical).unwrap_or_default(),
+        }
+    }
+
+    fn parts(&mut self, field: &mut Field, node: &'n Node, path: &str) {
+        match &mut field.kind {
+            FieldType::Object { fields, unknown_fields } => {
+                let prefix = format!("{path}.");
+                fields.extend(
+                    self.reading.list(node.get("properties")).iter().filter_map(|child| self.named(child, &prefix)),
+                );
+                distinct(fields.iter().map(|field| (&*field.name, &field.place)), "field", &mut self.reading.mistakes);
+                *unknown_fields = fields.is_empty().then_some(UnknownFields::Allow);
+            }
+            FieldType::Array(item) => match node.get("items") {
+                Some(items) => **item = self.part(items, path),
+                None if node.has("properties") => self.table.skip(
+                    &format!("{path}.properties"),
+                    "an array has `items`, and no properties of its own",
+                    &node.place,
+                ),
+                None => {}
+            },
+            FieldType::Map(values) if node.has("logicalType") => {
+                let Some(map) = self.reading.needed(node, "this map", "map") else { return };
+                let key = self.reading.needed(map, "this map", "key");
+                if key.is_some_and(|key| ["logicalTypeOptions", "enum", "quality"].iter().any(|rule| key.has(rule))) {
+                    self.table.skip(&format!("{path}.key"), "the keys of a map are not checked", map.place_of("key"));
+                }
+                if let Some(value) = self.reading.needed(map, "this map", "value") {
+                    **values = self.part(value, path);
+                }
+            }
+            kind if node.has("properties") || node.has("items") => {
+                self.table.skip(&format!("{path}.properties"), format!("the type `{kind}` has no parts"), &node.place);
+            }
+            _ => {}
+        }
+    }
+
+    fn option(&mut self, field: &mut Field, name: &str, value: &Node, options: &Node) -> Result<(), Skip> {
+        // In 3.0, an exclusive bound is a flag beside the bound.
+        let is_exclusive = |flag: &str| options.text_of(flag).and_then(parse_flag) == Some(true);
+        let is_flag = value.text().and_then(parse_flag).is_some();
+        match name {
+            "minimum" => {
+                set_bound(field, if is_exclusive("exclusiveMinimum") { End::Above } else { End::AtLeast }, value)?
+            }
+            "maximum" => {
+                set_bound(field, if is_exclusive("exclusiveMaximum") { End::Below } else { End::AtMost }, value)?
+            }
+            "exclusiveMinimum" if !is_flag => set_bound(field, End::Above, value)?,
+            "exclusiveMaximum" if !is_flag => set_bound(field, End::Below, value)?,
+            "multipleOf" => constraint::set_multiple_of(field, value)?,
+            "pattern" => constraint::set_pattern(field, value)?,
+            "format" => set_format(field, value)?,
+            "minLength" | "minItems" | "minProperties" | "maxLength" | "maxItems" | "maxProperties" | "dimensions" => {
+                let count = self.reading.count(value);
+                Fit::Sized
+                    .check(field, name, &value.place)
+                    .map_err(|_| Skip(format!("the size of the type `{}` is not checked", field.kind)))?;
+                field.min_length = if name.starts_with("max") { field.min_length } else { count };
+                field.max_length = if name.starts_with("min") { field.max_length } else { count };
+            }
+            "uniqueItems" => {
+                Fit::Array.check(field, name, &value.place)?;
+                field.unique_items = self.reading.flag(value).unwrap_or(false);
+            }
+            "required" => require(field, self.reading.texts(value))?,
+            "normalized" if is_exclusive(name) => return skip("the norm of a vector is not checked"),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn allowed(&mut self, field: &mut Field, node: &Node, path: &str) {
+        let Some(list) = node.get("enum").or(custom(node, "enum").filter(|list| list.is_list())) else { return };
+        let items = self.reading.list(list);
+        let value = |item: &Node| {
+            if item.is_map() {
+                item.entry("value").or_else(|| self.reading.needed(item, "this entry", "value")).cloned()
+            } else {
+                Some(item.clone())
+            }
+        };
+        let values: Vec<_> = items.iter().filter_map(value).collect();
+        distinct(
+            values.iter().filter_map(|value| Some((value.text()?, &value.place))),
+            "value",
+            &mut self.reading.mistakes,
+        );
+        if items.is_empty() {
+            self.reading.error(&list.place, "this list allows no value", "list the values, or remove it");
+        }
+        if field.kind == FieldType::Json {
+            field.kind = implied_type(&values).unwrap_or_default();
+        }
+        let outcome = constraint::set_allowed(field, &values, &list.place);
+        self.table.settle(&format!("{path}.enum"), &list.place, outcome);
+    }
+}
+
+/// The decimal type that a precision and a scale among the options or the custom properties spell.
+fn decimal(node: &Node) -> Option<String> {
+    let given =
+        |name| node.get("logicalTypeOptions").and_then(|options| options.get(name)).or(custom(node, name))?.text();
+    Some(format!("decimal({},{})", given("precision")?, given("scale")?))
+}
+
+fn set_bound(field: &mut Field, end: End, value: &Node) -> Result<(), Skip> {
+    Ok(constraint::set_bound(field, end, value)?)
+}
+
+pub(in crate::read) fn set_unique(field: &mut Field, path: &str) -> Result<(), Skip> {
+    if path.contains("[]") || field.kind != FieldType::Json && !Fit::Scalar.holds(&field.kind) {
+        return skip("only a field with one plain value in each message can be unique");
+    }
+    field.unique = Some(UNIQUE_WITHIN);
+    Ok(())
+}
+
+fn set_format(field: &mut Field, node: &Node) -> Result<(), Skip> {
+    let format = node.text().unwrap_or_default();
+    match (&field.kind, format) {
+        // These say how a value is shown or stored, and rule none out.
+        (FieldType::String | FieldType::Bytes, "password" | "binary") => {}
+        (FieldType::String, "byte") => field.kind = FieldType::Bytes,
+        (FieldType::Bytes, "byte") => {}
+        (kind, "f32" | "f64") if Fit::Number.holds(kind) => {}
+        (FieldType::Bigint, _) => set_width(field, format, node)?,
+        (FieldType::Timestamp | FieldType::Date | FieldType::Time, _) => match strftime(format) {
+            Ok(format) => field.encoding = format.map_or(Encoding::Plain, Encoding::Formatted),
+            Err(refusal) => {
+                // Reading it as ISO 8601 would blame every message.
+                *field = Field { kind: FieldType::String, place: field.place.clone(), ..Field::default() };
+                return Err(refusal);
+            }
+        },
+        _ => constraint::set_format(field, format, &node.place)?,
+    }
+    Ok(())
+}
+
+/// `i8` to `u128`, as Rust names integers.
+fn set_width(field: &mut Field, format: &str, node: &Node) -> Result<(), Skip> {
+    let wide = |precision| FieldType::Decimal { precision, scale: 0 };
+    let (kind, least, most): (_, Option<i128>, Option<i128>) = match format {
+        "i8" => (FieldType::Int, Some(i8::MIN.into()), Some(i8::MAX.into())),
+        "i16" => (FieldType::Int, Some(i16::MIN.into()), Some(i16::MAX.into())),
+        "i32" => (FieldType::Int, None, None),
+        "i64" => (FieldType::Bigint, None, None),
+        "i128" => (wide(38), None, None),
+        "u8" => (FieldType::Int, Some(0), Some(u8::MAX.into())),
+        "u16" => (FieldType::Int, Some(0), Some(u16::MAX.into())),
+        "u32" => (FieldType::Bigint, Some(0), Some(u32::MAX.into())),
+        "u64" => (wide(20), Some(0), Some(u64::MAX.into())),
+        "u128" => (wide(38), Some(0), None),
+        _ => return skip(format!("{} is not a format of integers", node.described())),
+    };
+    field.kind = kind;
+    for (end, value) in [(End::AtLeast, least), (End::AtMost, most)] {
+        if let Some(value) = value {
+            set_bound(field, end, &Node { value: Value::Plain(value.to_string().into()), place: node.place.clone() })?;
+        }
+    }
+    Ok(())
+}
+
+fn require(object: &mut Field, names: Vec<String>) -> Result<(), Skip> {
+    let FieldType::Object { fields, .. } = &mut object.kind else {
+        return skip("only an object has required properties");
+    };
+    let mut wanted: std::collections::BTreeSet<_> = names.into_iter().collect();
+    fields.iter_mut().for_each(|field| field.required |= wanted.remove(&field.name));
+    fields.extend(wanted.into_iter().map(|name| Field {
+        name,
+        required: true,
+        place: object.place.clone(),
+        ..Field::default()
+    }));
+    Ok(())
+}
+
+/// What is only shown, and whether values may be.
+pub(in crate::read) fn describe(field: &mut Field, node: &Node) {
+    field.description = node.text_of("description").map(String::from);
+    let mut labels = node.items_of("tags").iter().chain(node.get("classification")).filter_map(Node::text);
+    let stated = node.get("pii").or(custom(node, "pii")).and_then(Node::text).and_then(parse_flag);
+    field.pii = stated.unwrap_or_else(|| labels.any(is_sensitive));
+    for (key, fact) in [("tags", "tags"), ("classification", "x-classification"), ("deprecated", "x-deprecated")] {
+        let value = node.get(key).filter(|value| !value.is_list() || !value.items().is_empty());
+        field.facts.extend(value.map(|value| (fact.into(), value.to_json())));
+    }
+}

@@ -1,0 +1,145 @@
+//! Service levels.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::read::number::{parse_count, parse_share};
+use crate::read::table::{Check, Skip, Table, skip};
+use crate::read::{Node, Reading, parse_duration, quoted};
+use crate::{Alerting, Contract, Share, Stated, Volume};
+
+const KEYS: &[&str] = &[
+    "property",
+    "value",
+    "unit",
+    "element",
+    "valueExt",
+    "id",
+    "driver",
+    "description",
+    "scheduler",
+    "schedule",
+    "customProperties",
+    "authoritativeDefinitions",
+];
+
+/// Each property under the name of its objective, with `frequency` last.
+pub(super) fn properties<'n>(root: &'n Node, reading: &mut Reading<'_>) -> Vec<(String, &'n Node)> {
+    let mut found = Vec::new();
+    for node in reading.list(root.get("slaProperties")) {
+        if reading.map(node, "a service level", KEYS).is_none() {
+            continue;
+        }
+        if !node.has("value") {
+            reading.needed(node, "this service level", "value");
+        }
+        let name = reading.needed(node, "this service level", "property");
+        let Some(name) = reading.text(name) else { continue };
+        let objective = match name.to_lowercase().as_str() {
+            "latency" | "ly" | "freshness" => "freshness",
+            "frequency" | "fy" => "frequency",
+            "throughput" | "th" => "volume",
+            "errorrate" | "er" => "validity",
+            "retention" | "re" => "retention",
+            _ => &name,
+        };
+        found.push((objective.to_owned(), node));
+    }
+    found.sort_by_key(|(objective, _)| objective == "frequency");
+    found
+}
+
+/// Applies each level that is about this table, or about none of those named `tables`.
+pub(super) fn apply(table: &mut Table, levels: &[(String, &Node)], default_element: Option<&str>, tables: &[String]) {
+    for (objective, node) in levels {
+        let elements: Vec<_> =
+            node.text_of("element").or(default_element).unwrap_or_default().split(',').map(str::trim).collect();
+        let own = elements.iter().find_map(|element| column_of(element, &table.other_names));
+        if own.is_none() && elements.iter().any(|element| column_of(element, tables).is_some()) {
+            continue;
+        }
+        let column = Some(own.unwrap_or(elements[0])).filter(|column| !column.is_empty());
+        let check = Check::new(Some("sla"), objective, None, &node.place);
+        let (value, unit) = (node.text_of("value").unwrap_or_default(), node.text_of("unit").unwrap_or_default());
+        let outcome = match objective.as_str() {
+            "frequency" if table.contract.sla.freshness.is_some() => {
+                skip("`latency` already says how old the data may be")
+            }
+            "freshness" | "frequency" => length(value, unit).and_then(|max| table.freshness(&check, column, max)),
+            "volume" => throughput(&mut table.contract, node, value, unit),
+            "validity" => error_rate(&mut table.contract, node, value, unit),
+            "retention" => {
+                retention(&mut table.contract, &format!("{value} {}", if unit == "m" { "months" } else { unit }))
+            }
+            _ => skip("messages do not show it"),
+        };
+        table.settle(&check.id, &node.place, outcome);
+    }
+}
+
+/// The rest of an element that starts with one of these tables' names.
+pub(in crate::read) fn column_of<'e>(element: &'e str, tables: &[String]) -> Option<&'e str> {
+    let rest = |table: &String| {
+        element
+            .strip_prefix(table.as_str())
+            .and_then(|rest| if rest.is_empty() { Some(rest) } else { rest.strip_prefix('.') })
+    };
+    tables.iter().find_map(rest)
+}
+
+/// A length of time, in which a month is 30 days and a year 365.
+pub(in crate::read) fn length(value: &str, unit: &str) -> Result<Duration, Skip> {
+    let text = format!("{value} {unit}").trim().to_lowercase();
+    let (number, unit) = match text.strip_prefix('p').filter(|iso| !iso.contains('t')) {
+        Some(iso) if iso.ends_with('m') => (iso.trim_end_matches('m'), "months"),
+        iso => {
+            let text = iso.unwrap_or(&text);
+            text.split_at(text.find(char::is_alphabetic).unwrap_or(0))
+        }
+    };
+    let days = match unit {
+        "y" | "yr" | "yrs" | "year" | "years" => 365.0,
+        "mo" | "month" | "months" => 30.0,
+        _ => return parse_duration(&text).map_err(Skip),
+    };
+    let count: f64 = number.trim().parse().map_err(|_| Skip(format!("{} is not a length of time", quoted(&text))))?;
+    parse_duration(&format!("{} days", count * days)).map_err(Skip)
+}
+
+/// Keeps the period as a fact of the catalog.
+pub(in crate::read) fn retention(contract: &mut Contract, period: &str) -> Result<(), Skip> {
+    let days = length(period, "")?.as_secs() / 86_400;
+    contract.facts.insert("compliance".into(), json!({"retention_days": days}));
+    skip("retention is a setting of the topic, which messages do not show")
+}
+
+/// At least `value` messages in each `unit`, such as `h`, `events/s` or `rows per minute`.
+fn throughput(contract: &mut Contract, node: &Node, value: &str, unit: &str) -> Result<(), Skip> {
+    let (counted, period) = unit.rsplit_once('/').or(unit.rsplit_once("per ")).unwrap_or(("", unit));
+    let counts_messages =
+        ["", "message", "msg", "event", "row", "record"].contains(&counted.trim().to_lowercase().trim_end_matches('s'));
+    let (Some(count), Ok(per), true, None) =
+        (parse_count(value), length("1", period), counts_messages, &contract.sla.volume)
+    else {
+        return skip("only one throughput is checked, in messages for a unit of time, such as `events/s`");
+    };
+    // A rate for each second is meant on average, and not for every second.
+    let times = u32::try_from(contract.window().as_nanos() / per.as_nanos().max(1)).unwrap_or(1).max(1);
+    let min = count.saturating_mul(times.into()).min(i64::MAX as u64);
+    let level = Volume { min: Some(min), max: None, per: Some(per * times), baseline: None };
+    contract.sla.volume = Some(Stated { level, alerting: Alerting::default(), place: node.place.clone() });
+    Ok(())
+}
+
+fn error_rate(contract: &mut Contract, node: &Node, value: &str, unit: &str) -> Result<(), Skip> {
+    let is_percent = (unit == "%" || unit.to_lowercase().starts_with("percent")) && !value.ends_with('%');
+    let rate =
+        parse_share(&format!("{value}{}", if is_percent { "%" } else { "" })).map_err(|hint| Skip(hint.into()))?;
+    if contract.sla.validity.is_some() {
+        return skip("a contract has one error rate");
+    }
+    let level = Share { billionths: Share::ALL.billionths - rate.billionths };
+    contract.sla.validity = Some(Stated { level, alerting: Alerting::default(), place: node.place.clone() });
+    Ok(())
+}

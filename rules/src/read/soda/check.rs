@@ -1,0 +1,228 @@
+//! The metrics that all of Soda's languages share.
+
+use crate::read::constraint::{self, End};
+use crate::read::expect::one_or_many;
+use crate::read::table::{Check, Skip, Table, implied_by_bound, implied_type, skip, text_literal};
+use crate::read::{Node, parse_duration, quoted};
+use crate::{Field, FieldType};
+
+const VALIDITY_KEYS: [&str; 15] = [
+    "valid_values",
+    "invalid_values",
+    "valid_regex",
+    "invalid_regex",
+    "valid_format",
+    "invalid_format",
+    "valid_length",
+    "valid_min_length",
+    "valid_max_length",
+    "valid_min",
+    "valid_max",
+    "valid_reference_data",
+    "valid_values_reference_data",
+    "missing_values",
+    "missing_regex",
+];
+
+/// The keys of a check, which are spelled `valid regex`, `valid_regex` or `valid_regex_sql`.
+#[derive(Default)]
+pub(super) struct Settings<'n>(Vec<(String, &'n Node)>);
+
+impl<'n> Settings<'n> {
+    /// The keys of each map, those of the first before all others.
+    pub fn of(maps: impl IntoIterator<Item = &'n Node>) -> Self {
+        let entries = maps.into_iter().flat_map(Node::entries).filter(|(.., value)| !value.is_null());
+        Self(entries.map(|(key, _, value)| (key.replace(' ', "_").trim_end_matches("_sql").into(), value)).collect())
+    }
+
+    pub fn get(&self, key: &str) -> Option<&'n Node> {
+        self.0.iter().find(|(name, _)| name == key).map(|(_, value)| *value)
+    }
+
+    pub fn text(&self, key: &str) -> Option<&'n str> {
+        self.get(key)?.text()
+    }
+
+    /// Refuses a key that might change what the check means.
+    pub fn only(&self, is_known: impl Fn(&str) -> bool) -> Result<(), Skip> {
+        let anywhere = ["name", "filter", "attributes", "qualifier", "identity", "missing_format", "store_failed_rows"];
+        let is_known = |key: &str| is_known(key) || anywhere.contains(&key) || VALIDITY_KEYS.contains(&key);
+        match self.0.iter().find(|(key, _)| !is_known(key) && !key.starts_with("samples_")) {
+            Some((key, _)) => skip(format!("its key {} is not understood", quoted(key))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Holds one metric of some columns to the check's threshold.
+pub(super) fn metric(
+    table: &mut Table,
+    check: &Check,
+    name: &str,
+    columns: &[String],
+    settings: &Settings<'_>,
+) -> Result<(), Skip> {
+    let mut check = check.clone();
+    check.threshold.percent |= name.ends_with("_percent");
+    let kind = name
+        .trim_start_matches("no_")
+        .trim_end_matches("_percent")
+        .trim_end_matches("_count")
+        .trim_end_matches("_values");
+    match (kind, columns) {
+        ("row", _) => table.row_count(&check),
+        ("duplicate", _) => table.duplicates(&check, columns),
+        ("missing", [column]) => missing(table, &check, column, settings),
+        ("invalid", [column]) => invalid(table, &check, column, settings),
+        ("percentile", [column, share]) if share.parse::<f64>().is_ok_and(|share| (0.0..=1.0).contains(&share)) => {
+            let column = table.number(column)?;
+            table.measure(&check, &format!("percentile_cont({share}) WITHIN GROUP (ORDER BY {column})"))
+        }
+        (
+            "avg" | "sum" | "min" | "max" | "stddev" | "stddev_pop" | "stddev_samp" | "variance" | "var_pop"
+            | "var_samp",
+            [column],
+        ) => {
+            let column = table.number(column)?;
+            table.measure(&check, &format!("{}({column})", if kind == "variance" { "var_samp" } else { kind }))
+        }
+        ("avg_length" | "min_length" | "max_length" | "avgLength" | "minLength" | "maxLength", [column]) => {
+            let column = table.text(column)?;
+            table.measure(&check, &format!("{}(character_length({column}))", &kind[..3]))
+        }
+        _ => skip(format!("{} is not a metric that stipule measures, or lacks its column", quoted(name))),
+    }
+}
+
+/// The threshold is a number of these units.
+pub(super) fn freshness(table: &mut Table, check: &Check, column: Option<&str>, unit: &str) -> Result<(), Skip> {
+    let Some(most) = check.threshold.ceiling() else { return skip("freshness takes only an upper bound") };
+    table.freshness(check, column, parse_duration(&format!("{most} {unit}")).map_err(Skip)?)
+}
+
+/// The rows for which a condition is true, or those of a query.
+pub(super) fn failed_rows(
+    table: &mut Table,
+    check: &Check,
+    condition: Option<&str>,
+    query: Option<&str>,
+) -> Result<(), Skip> {
+    match (condition, query) {
+        (Some(condition), _) => {
+            let fails = table.expression(condition, None)?;
+            table.failing_rows(check, &fails)
+        }
+        (_, Some(query)) => table.query_rows(check, query, None),
+        _ => skip("it has neither a condition nor a query"),
+    }
+}
+
+/// An aggregate, or the one value of a query.
+pub(super) fn own_metric(
+    table: &mut Table,
+    check: &Check,
+    expression: Option<&str>,
+    query: Option<&str>,
+) -> Result<(), Skip> {
+    match (expression, query) {
+        (Some(expression), _) => {
+            let aggregate = table.expression(expression, None)?;
+            table.measure(check, &format!("({aggregate})"))
+        }
+        (_, Some(query)) => table.query_value(check, query, None),
+        _ => skip("it has neither an expression nor a query"),
+    }
+}
+
+fn missing(table: &mut Table, check: &Check, column: &str, settings: &Settings<'_>) -> Result<(), Skip> {
+    let listed = one_or_many(settings.get("missing_values"));
+    let pattern = text_test(table, column, settings, "missing")?;
+    let mut probe = table.probe(column, implied_type(listed))?;
+    probe.required = true;
+    probe.forbidden = constraint::values_of_type(&probe, listed);
+    table.values(check, column, probe, pattern.into_iter().map(|test| format!("NOT {test}")).collect())
+}
+
+fn invalid(table: &mut Table, check: &Check, column: &str, settings: &Settings<'_>) -> Result<(), Skip> {
+    if let Some(reference) = settings.get("valid_reference_data").or(settings.get("valid_values_reference_data")) {
+        let dataset = reference.text_of("dataset").unwrap_or_default().rsplit('/').next().unwrap_or_default();
+        let to: Vec<_> = reference.text_of("column").map(String::from).into_iter().collect();
+        let outcome = table.references(check, &[column.into()], dataset, &to);
+        if !VALIDITY_KEYS[..11].iter().any(|key| settings.get(key).is_some()) {
+            return outcome;
+        }
+        table.settle(&format!("{column}.references"), &check.place, outcome);
+    }
+    let refused = text_test(table, column, settings, "invalid")?.map(|test| format!("NOT {test}"));
+    let probe = validity(table, column, settings)?;
+    // A value that counts as missing is never invalid.
+    let listed = constraint::values_of_type(&probe, one_or_many(settings.get("missing_values")));
+    let excused = text_test(table, column, settings, "missing")?.into_iter().chain(table.among(column, &listed)?);
+    match excused.reduce(|one, other| format!("{one} OR {other}")) {
+        Some(excused) => {
+            let valid = table.condition(column, &probe, refused.into_iter().collect())?;
+            table.rows(check, &format!("{excused} OR {valid}"))
+        }
+        None => table.values(check, column, probe, refused.into_iter().collect()),
+    }
+}
+
+fn validity(table: &mut Table, column: &str, settings: &Settings<'_>) -> Result<Field, Skip> {
+    let (valid, invalid) = (settings.get("valid_values"), one_or_many(settings.get("invalid_values")));
+    let bounds = [(End::AtLeast, settings.get("valid_min")), (End::AtMost, settings.get("valid_max"))];
+    let implied = implied_type(one_or_many(valid))
+        .or(implied_type(invalid))
+        .or(bounds.iter().find_map(|(_, bound)| bound.map(implied_by_bound)));
+    let mut probe = table.probe(column, implied.or(Some(FieldType::String)))?;
+    valid.map(|valid| constraint::set_allowed(&mut probe, one_or_many(Some(valid)), &valid.place)).transpose()?;
+    probe.forbidden = constraint::values_of_type(&probe, invalid);
+    for (end, bound) in bounds {
+        bound.map(|bound| constraint::set_bound(&mut probe, end, bound)).transpose()?;
+    }
+    let exact = settings.get("valid_length");
+    constraint::set_length(
+        &mut probe,
+        settings.get("valid_min_length").or(exact),
+        settings.get("valid_max_length").or(exact),
+    )?;
+    match text_form(settings, "valid")? {
+        Some(TextForm::Pattern(pattern)) => constraint::set_pattern(&mut probe, &pattern)?,
+        Some(TextForm::Format(format, node)) => constraint::set_format(&mut probe, format, &node.place)?,
+        None => {}
+    }
+    Ok(probe)
+}
+
+enum TextForm<'n> {
+    Pattern(Node),
+    Format(&'static str, &'n Node),
+}
+
+/// What `PREFIX_regex` or `PREFIX_format` asks of a text.
+fn text_form<'n>(settings: &Settings<'n>, prefix: &str) -> Result<Option<TextForm<'n>>, Skip> {
+    let format = settings.get(&format!("{prefix}_format"));
+    match (settings.get(&format!("{prefix}_regex")), format) {
+        (Some(_), Some(_)) => skip("it has both a regex and a format"),
+        (Some(pattern), None) => Ok(Some(TextForm::Pattern(constraint::ecma_pattern(pattern)))),
+        (None, Some(format)) => Ok(Some(match (format.get("regex"), format.text().unwrap_or_default()) {
+            (Some(pattern), _) => TextForm::Pattern(constraint::ecma_pattern(pattern)),
+            (_, "email") => TextForm::Format("email", format),
+            (_, "uuid") => TextForm::Format("uuid", format),
+            (_, "ip address" | "ipv4 address") => TextForm::Format("ipv4", format),
+            (_, "ipv6 address") => TextForm::Format("ipv6", format),
+            _ => return skip(format!("the format {} is Soda's own: give a regex in its place", format.described())),
+        })),
+        (None, None) => Ok(None),
+    }
+}
+
+/// SQL that is true of a text in the form that the settings give under `prefix`.
+fn text_test(table: &mut Table, column: &str, settings: &Settings<'_>, prefix: &str) -> Result<Option<String>, Skip> {
+    Ok(match text_form(settings, prefix)? {
+        Some(TextForm::Pattern(pattern)) => Some(table.matches(column, &pattern)?),
+        Some(TextForm::Format(format, _)) => {
+            Some(format!("has_format({}, {})", table.text(column)?, text_literal(format)))
+        }
+        None => None,
+    })
+}

@@ -1,0 +1,37 @@
+//! Soda: the contracts of its versions 3 and 4, and files of SodaCL checks.
+
+mod check;
+mod contract;
+mod sodacl;
+
+use super::table::{Check, Skip, Table, skip};
+use super::{File, Node, Reading};
+use crate::Contract;
+
+pub(super) fn recognises(root: &Node, _: &File) -> bool {
+    is_contract(root) || sodacl::recognises(root)
+}
+
+fn is_contract(root: &Node) -> bool {
+    root.has("dataset") && (root.has("columns") || root.has("checks"))
+}
+
+pub(super) fn read(root: &Node, _: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
+    if is_contract(root) { contract::read(root, reading).into_iter().collect() } else { sodacl::read(root, reading) }
+}
+
+/// Checks inside a contract of another format, where `outer` is the rule that holds them.
+pub(super) fn embedded(table: &mut Table, outer: &Check, node: &Node, column: Option<&str>) -> Result<(), Skip> {
+    if sodacl::recognises(node) {
+        sodacl::add_own(table, node, outer);
+    } else if node.is_list() {
+        node.items().iter().for_each(|item| sodacl::add(table, item, outer));
+    } else if node.has("type") {
+        contract::add(table, node, None, column, outer);
+    } else if node.is_map() {
+        sodacl::add(table, node, outer);
+    } else {
+        return skip("its implementation holds no check");
+    }
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! What a measured number must be.
+
+use crate::Share;
+use crate::read::Node;
+use crate::read::number::{json_number, parse_share};
+
+use super::{Skip, skip};
+
+/// Comparisons with numbers. With none, a count of failing rows must be zero.
+#[derive(Clone, Default)]
+pub(crate) struct Threshold {
+    /// An operator of SQL and a number.
+    terms: Vec<(&'static str, String)>,
+    /// One comparison that holds is enough.
+    any: bool,
+    /// A count of rows is taken as a percentage of all rows.
+    pub percent: bool,
+}
+
+impl Threshold {
+    /// Adds a comparison. A number that ends in `%` makes it a percentage.
+    pub fn and(&mut self, operator: &str, number: &str) -> Result<(), Skip> {
+        let operator = match operator {
+            "==" => "=",
+            "!=" => "<>",
+            operator => operator,
+        };
+        let Some(operator) = ["=", "<>", "<", "<=", ">", ">="].into_iter().find(|known| *known == operator) else {
+            return skip(format!("`{operator}` is not a comparison"));
+        };
+        let bare = number.trim().trim_end_matches('%');
+        self.percent |= bare.len() < number.trim().len();
+        match json_number(&bare.trim().replace('_', "")) {
+            Some(number) => self.terms.push((operator, number.to_string())),
+            None => return skip(format!("{} is not a number", crate::read::quoted(number))),
+        }
+        Ok(())
+    }
+
+    pub fn and_node(&mut self, operator: &str, number: &Node) -> Result<(), Skip> {
+        self.and(operator, number.text().ok_or_else(|| Skip(format!("{} is not a number", number.described())))?)
+    }
+
+    /// Adds a comparison written as `>= 10`.
+    pub fn and_text(&mut self, comparison: &str) -> Result<(), Skip> {
+        let comparison = comparison.trim();
+        let number = comparison.trim_start_matches(['<', '>', '=', '!']);
+        self.and(&comparison[..comparison.len() - number.len()], number)
+    }
+
+    /// Between two numbers, both included.
+    pub fn between(ends: &Node) -> Result<Self, Skip> {
+        let [least, most] = ends.items() else { return skip("a range takes two numbers") };
+        let mut threshold = Self::default();
+        threshold.and_node(">=", least)?;
+        threshold.and_node("<=", most)?;
+        Ok(threshold)
+    }
+
+    pub fn is_stated(&self) -> bool {
+        !self.terms.is_empty()
+    }
+
+    /// Holds where this does not.
+    pub fn negated(self) -> Self {
+        let opposites = [("=", "<>"), ("<>", "="), ("<", ">="), (">=", "<"), (">", "<="), ("<=", ">")];
+        let opposite = |operator| opposites.iter().find(|(one, _)| *one == operator).map_or(operator, |pair| pair.1);
+        let any = !self.any && self.terms.len() > 1;
+        Self {
+            terms: self.terms.into_iter().map(|(operator, number)| (opposite(operator), number)).collect(),
+            any,
+            ..self
+        }
+    }
+
+    /// Holds where one of its comparisons does.
+    pub fn either(self) -> Self {
+        Self { any: true, ..self }
+    }
+
+    pub fn sql(&self, measured: &str) -> String {
+        let terms: Vec<_> =
+            self.terms.iter().map(|(operator, number)| format!("{measured} {operator} {number}")).collect();
+        if terms.is_empty() { format!("{measured} = 0") } else { terms.join(if self.any { " OR " } else { " AND " }) }
+    }
+
+    pub fn allows_zero(&self) -> bool {
+        let holds = |(operator, number): &(&str, String)| match number.parse::<f64>().unwrap_or_default() {
+            0.0 => matches!(*operator, "=" | "<=" | ">="),
+            number if number > 0.0 => matches!(*operator, "<" | "<=" | "<>"),
+            _ => matches!(*operator, ">" | ">=" | "<>"),
+        };
+        if self.any { self.terms.iter().any(holds) } else { self.terms.iter().all(holds) }
+    }
+
+    /// Whether a single failing row breaks it.
+    pub fn allows_no_row(&self) -> bool {
+        match self.only_term().map(|(operator, number)| (operator, number.parse::<f64>())) {
+            Some(("=" | "<=", Ok(0.0))) => true,
+            Some(("<", Ok(1.0))) => !self.percent,
+            _ => self.terms.is_empty(),
+        }
+    }
+
+    /// The share of rows that must pass, if it can be said so.
+    pub fn passing_share(&self) -> Option<Share> {
+        let ("<=", number) = self.only_term().filter(|_| self.percent)? else { return None };
+        Some(Share { billionths: Share::ALL.billionths - parse_share(&format!("{number}%")).ok()?.billionths })
+    }
+
+    /// At least this share of rows must pass.
+    pub fn of_passing(share: Share) -> Self {
+        let failing = crate::read::number::unscaled((Share::ALL.billionths - share.billionths).into(), 7);
+        Self { terms: vec![("<=", failing)], any: false, percent: true }
+    }
+
+    /// The number that it stays under, if that is all it says.
+    pub fn ceiling(&self) -> Option<&str> {
+        self.only_term().filter(|(operator, _)| matches!(*operator, "<" | "<=")).map(|(_, number)| number)
+    }
+
+    fn only_term(&self) -> Option<(&str, &str)> {
+        match &self.terms[..] {
+            [(operator, number)] => Some((operator, number)),
+            _ => None,
+        }
+    }
+}
