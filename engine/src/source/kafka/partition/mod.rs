@@ -297,7 +297,7 @@ impl Partition {
             }
         };
         (self.is_heard, self.is_at_end, self.quiet_since) = (true, message.is_none(), shift.waited);
-        self.fetch_trouble = None;
+        (self.fetch_trouble, self.survey_trouble) = (None, None);
         if let Phase::LookingBack { last, .. } = &mut self.phase {
             if message.is_some() && Some(offset) < self.next_offset {
                 *last = message.map(Message::into_owned);

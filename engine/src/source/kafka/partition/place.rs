@@ -42,11 +42,11 @@ impl Partition {
         self.skipped_messages = before.skipped_messages;
         self.frontier.raise(before.frontier());
         self.move_to(0);
-        let loss = format!(
-            "topic {topic} was deleted and created again, and is read from its beginning; \
-             at least {unread} messages of partition {} had not been read",
-            self.number
-        );
+        let number = self.number;
+        let mut loss = format!("topic {topic} was deleted and created again, so partition {number} is read anew");
+        if unread > 0 {
+            loss += &format!("; at least {unread} of its messages had not been read");
+        }
         self.lose(unread, loss);
     }
 
