@@ -2,16 +2,13 @@
 
 use std::collections::HashSet;
 
-use jsonschema::canonical::{self, CanonicalSchema, Containment, Satisfiability};
 use serde_json::{Map, Value, json};
 
 use super::super::change::{Effect, Kind};
+use super::cover::lost;
 use super::{Objection, joined};
 use crate::read::json_schema::flattened;
-use crate::read::json_schema::keywords::{referred, visit_all};
-
-/// A schema in a message is cut to this many characters.
-const SHOWN_CHARS: usize = 200;
+use crate::read::json_schema::keywords::{asserts, referred, visit_all};
 
 pub(super) fn objections(old: &Value, new: &Value) -> Option<Vec<Objection>> {
     let (old, new) = (comparable(old)?, comparable(new)?);
@@ -43,6 +40,7 @@ pub(in crate::diff) fn effect(old: &Value, new: &Value) -> Option<Effect> {
 fn comparable(schema: &Value) -> Option<Value> {
     let mut schema = flattened(schema)?;
     visit_all(&mut schema, &mut |keywords| {
+        keywords.retain(|key, _| asserts(key) || key == "$defs" || key.starts_with("content"));
         for key in ["contentEncoding", "contentMediaType"] {
             if let Some(Value::String(name)) = keywords.shift_remove(key)
                 && let Value::Array(members) = keywords.entry("allOf").or_insert(json!([]))
@@ -53,41 +51,6 @@ fn comparable(schema: &Value) -> Option<Value> {
         }
     });
     Some(schema)
-}
-
-/// What `to` refuses of all that `from` accepts, in words; none if that is proved to be nothing.
-fn lost(from: &Value, to: &Value) -> Option<String> {
-    let normal = |schema| canonical::options().offline().should_validate_formats(true).canonicalize(schema).ok();
-    let unproved = || Some("cannot be shown to accept all that the other does".to_owned());
-    if without_annotations(from) == without_annotations(to) {
-        return None;
-    }
-    let Some((from, to)) = normal(from).zip(normal(to)) else { return unproved() };
-    if matches!(to.covers(&from), Ok(Containment::Yes)) {
-        return None;
-    }
-    match from.subtract(&to) {
-        Ok(rest) if rest.satisfiability() == Satisfiability::No => None,
-        Ok(rest) => Some(shown(&rest)),
-        Err(_) => unproved(),
-    }
-}
-
-fn without_annotations(schema: &Value) -> Value {
-    let mut schema = schema.clone();
-    visit_all(&mut schema, &mut |keywords| {
-        keywords.retain(|key, _| key == "$defs" || crate::read::json_schema::keywords::asserts(key));
-    });
-    schema
-}
-
-fn shown(rest: &CanonicalSchema) -> String {
-    let mut schema = rest.to_json_schema();
-    schema.as_object_mut().into_iter().for_each(|keywords| drop(keywords.shift_remove("$schema")));
-    match schema.to_string() {
-        text if text.len() <= SHOWN_CHARS => format!("refuses the messages that match {text}"),
-        _ => "refuses some messages that the other accepts".into(),
-    }
 }
 
 /// Finds the optional properties that an open object has gained, and takes them out of the new schema.

@@ -1,6 +1,7 @@
 //! The rules of compatibility that a schema's own format has, by which a registry accepts or refuses it.
 
 mod avro;
+mod cover;
 pub(super) mod json_schema;
 mod protobuf;
 
