@@ -224,6 +224,22 @@ pub struct Skipped {
     pub place: Place,
 }
 
+impl Skipped {
+    const FIGURE: &str = "; it promises ";
+
+    /// A reason that tells what is promised, so that a weaker promise shows between two versions.
+    pub(crate) fn with_figure(reason: &str, figure: &str) -> String {
+        match figure.trim() {
+            "" => reason.to_owned(),
+            figure => format!("{reason}{}{figure}", Self::FIGURE),
+        }
+    }
+
+    pub(crate) fn figure(&self) -> Option<&str> {
+        self.reason.split_once(Self::FIGURE).map(|(_, figure)| figure)
+    }
+}
+
 /// The schema that the fields came from, where that has a life of its own: it decodes messages that name no
 /// schema, and has its own rules of compatibility.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -6,6 +6,7 @@ mod change;
 mod constraint;
 mod field;
 mod format;
+mod levels;
 mod notice;
 mod number;
 mod promise;

@@ -1,20 +1,19 @@
-//! Changes to all that is not a field: the source, the key, rules, service levels, views and catalog facts.
+//! Changes to the source, the key, rules, views, consumers and catalog facts.
 
-use std::collections::HashSet;
-use std::time::Duration;
+use std::collections::HashMap;
 
 use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::change::{About, Changes, Effect, Kind};
+use super::levels::{self, compare_alerting, is_stronger, level};
 use super::{constraint, format};
-use crate::{Alerting, Contract, Freshness, Origin, Place, Rule, RuleKind, Share, Stated, Volume, describe_duration};
+use crate::{Contract, Origin, Rule, RuleKind, Share, Skipped};
 
 pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
     compare_source(old, new, changes);
     compare_rules(old, new, changes);
-    compare_levels(old, new, changes);
-    compare_overrides(old, new, changes);
+    levels::compare(old, new, changes);
     compare_lists(old, new, changes);
     let about = &mut changes.about("contract", &new.place);
     for (key, before, after) in [
@@ -137,153 +136,53 @@ fn compare_rule(old: &RuleKind, new: &RuleKind, about: &mut About) {
     about.add(Kind::Constraint, effect, message);
 }
 
-fn compare_alerting(old: &Alerting, new: &Alerting, usual: Share, about: &mut About) {
-    let (before, after) = (old.threshold.unwrap_or(usual), new.threshold.unwrap_or(usual));
-    if before != after {
-        level(about, "the threshold", Some(before.to_string()), Some(after.to_string()), after < before);
-    }
-    let rest = |alerting: &Alerting| Alerting { threshold: None, ..alerting.clone() };
-    about.described("how it alerts", &rest(old), &rest(new));
-}
-
-/// A promise that is gone is weaker, and a new one is not.
-fn level(about: &mut About, name: &str, old: Option<String>, new: Option<String>, weaker: bool) {
-    match (old, new) {
-        (Some(old), Some(new)) if weaker => {
-            about.add(Kind::ServiceLevel, Effect::Withdraws, format!("{name} weakened from {old} to {new}"));
-        }
-        (old, new) => {
-            let effect = (old != new).then_some(if new.is_none() { Effect::Withdraws } else { Effect::Adds });
-            about.moved(Kind::ServiceLevel, effect, name, old, new);
-        }
-    }
-}
-
-struct Levels<'a> {
-    changes: &'a mut Changes,
-    place: &'a Place,
-}
-
-impl Levels<'_> {
-    fn compare<T>(
-        &mut self,
-        slo: &str,
-        (old, new): (&Option<Stated<T>>, &Option<Stated<T>>),
-        shown: impl Fn(&T) -> String,
-        weaker: impl Fn(&T, &T) -> bool,
-    ) {
-        let (old, new) = (old.as_ref(), new.as_ref());
-        let about = &mut self.changes.about(slo, new.map_or(self.place, |new| &new.place));
-        let is_weaker = old.zip(new).is_some_and(|(old, new)| weaker(&old.level, &new.level));
-        level(about, "the promise", old.map(|old| shown(&old.level)), new.map(|new| shown(&new.level)), is_weaker);
-        if let Some((old, new)) = old.zip(new) {
-            compare_alerting(&old.alerting, &new.alerting, usual_threshold(slo), about);
-        }
-    }
-}
-
-fn usual_threshold(slo: &str) -> Share {
-    if slo == "sla.latency" { Share { billionths: 990_000_000 } } else { Share::ALL }
-}
-
-fn compare_levels(old: &Contract, new: &Contract, changes: &mut Changes) {
-    let (before, after) = (&old.sla, &new.sla);
-    let mut levels = Levels { changes, place: &new.place };
-    levels.compare("sla.freshness", (&before.freshness, &after.freshness), Freshness::to_string, |old, new| {
-        match (old, new) {
-            (Freshness::Max(old), Freshness::Max(new)) => new > old,
-            (Freshness::By { time, timezone }, Freshness::By { time: new, timezone: zone }) => {
-                new > time || zone != timezone
-            }
-            _ => true,
-        }
-    });
-    let latencies = (&before.latency, &after.latency);
-    levels.compare("sla.latency", latencies, |one| describe_duration(one.max), |old, new| new.max > old.max);
-    let windowed = |contract: &Contract| {
-        let mut volume = contract.sla.volume.clone();
-        volume.iter_mut().for_each(|volume| volume.level.per = volume.level.per.or(Some(contract.window())));
-        volume
-    };
-    levels.compare("sla.volume", (&windowed(old), &windowed(new)), Volume::to_string, is_weaker_volume);
-    for (slo, shares) in [
-        ("sla.completeness", (&before.completeness, &after.completeness)),
-        ("sla.uniqueness", (&before.uniqueness, &after.uniqueness)),
-        ("sla.validity", (&before.validity, &after.validity)),
-    ] {
-        levels.compare(slo, shares, Share::to_string, |old, new| new < old);
-    }
-    let effect = (old.window() != new.window()).then_some(Effect::Adds);
-    let (before, after) = (describe_duration(old.window()), describe_duration(new.window()));
-    changes.about("sla.window", &new.place).moved(Kind::ServiceLevel, effect, "it", Some(before), Some(after));
-}
-
-/// The new promise must hold in each of the old one's windows, however messages fall within its own.
-fn is_weaker_volume(old: &Volume, new: &Volume) -> bool {
-    let nanos = |per: Option<Duration>| per.unwrap_or_default().as_nanos().max(1);
-    let (inside, around) = (nanos(old.per) / nanos(new.per), nanos(old.per).div_ceil(nanos(new.per)));
-    old.min.is_some_and(|min| u128::from(new.min.unwrap_or(0)) * inside < min.into())
-        || old.max.is_some_and(|max| new.max.is_none_or(|new| u128::from(new) * around > max.into()))
-        || old.baseline.is_some_and(|(within, _)| new.baseline.is_none_or(|(new, _)| new > within))
-}
-
-fn compare_overrides(old: &Contract, new: &Contract, changes: &mut Changes) {
-    let of = |contract: &Contract, slo: &str| {
-        contract
-            .overrides
-            .iter()
-            .find(|(id, ..)| id == slo)
-            .map(|(_, alerting, _)| alerting.clone())
-            .unwrap_or_default()
-    };
-    let mut seen = HashSet::new();
-    let in_new = new.overrides.iter().map(|(slo, _, place)| (slo, place));
-    for (slo, place) in in_new.chain(old.overrides.iter().map(|(slo, ..)| (slo, &new.place))) {
-        if seen.insert(slo) {
-            compare_alerting(&of(old, slo), &of(new, slo), usual_threshold(slo), &mut changes.about(slo, place));
-        }
-    }
+/// Each item of either list with its namesake in the other.
+fn by_name<'a, T>(old: &'a [T], new: &'a [T], name: fn(&T) -> &str) -> Vec<(&'a str, Option<&'a T>, Option<&'a T>)> {
+    let mut unpaired: HashMap<_, _> = new.iter().map(|item| (name(item), item)).collect();
+    let mut pairs: Vec<_> = old.iter().map(|item| (name(item), Some(item), unpaired.remove(name(item)))).collect();
+    pairs.extend(new.iter().filter_map(|item| Some((name(item), None, Some(unpaired.remove(name(item))?)))));
+    pairs
 }
 
 fn compare_lists(old: &Contract, new: &Contract, changes: &mut Changes) {
-    type Entries<'a> = Vec<(String, String, &'a Place)>;
-    fn views(contract: &Contract) -> Entries<'_> {
-        contract
-            .views
-            .iter()
-            .map(|one| (format!("view {}", one.name), tokens(&one.sql).join(" "), &one.place))
-            .collect()
-    }
-    fn consumers(contract: &Contract) -> Entries<'_> {
-        let content = |one: &crate::Consumer| format!("{:?}", (&one.notify, &one.fields, &one.sql));
-        contract.consumers.iter().map(|one| (format!("consumer {}", one.name), content(one), &one.place)).collect()
-    }
-    fn skipped(contract: &Contract) -> Entries<'_> {
-        contract.skipped.iter().map(|one| (one.slo.clone(), one.reason.clone(), &one.place)).collect()
-    }
-    // Each with the effects of removing, changing and adding one.
-    for (before, after, what, kind, [removed, changed, added]) in [
-        (views(old), views(new), "the view", Kind::Other, [Effect::Withdraws, Effect::Adds, Effect::Adds]),
-        (consumers(old), consumers(new), "the consumer", Kind::Other, [Effect::Describes; 3]),
-        (
-            skipped(old),
-            skipped(new),
-            "this promise, which is not enforced,",
-            Kind::ServiceLevel,
-            [Effect::Withdraws, Effect::Replaces, Effect::Adds],
-        ),
-    ] {
-        for (name, content, _) in &before {
-            match after.iter().find(|(other, ..)| other == name) {
-                None => changes.about(name, &new.place).add(kind, removed, format!("{what} was removed")),
-                Some((_, other, place)) if other != content => {
-                    changes.about(name, place).add(kind, changed, format!("{what} changed"));
-                }
-                Some(_) => {}
+    for (name, before, after) in by_name(&old.views, &new.views, |view| &view.name) {
+        let (effect, message) = match (before, after) {
+            (Some(before), Some(after))
+                if tokens(&before.sql) == tokens(&after.sql) && before.metric == after.metric =>
+            {
+                continue;
             }
-        }
-        for (name, _, place) in after.iter().filter(|(name, ..)| !before.iter().any(|(other, ..)| other == name)) {
-            changes.about(name, place).add(kind, added, format!("{what} is new"));
+            (Some(_), Some(_)) => (Effect::Adds, "the view changed"),
+            (Some(_), None) => (Effect::Withdraws, "the view was removed"),
+            (None, _) => (Effect::Adds, "a new view"),
+        };
+        changes.about(&format!("view {name}"), after.map_or(&new.place, |view| &view.place)).add(
+            Kind::Other,
+            effect,
+            message,
+        );
+    }
+    for (name, before, after) in by_name(&old.consumers, &new.consumers, |consumer| &consumer.name) {
+        let message = match (before, after) {
+            _ if before == after => continue,
+            (Some(_), Some(_)) => "what it reads or whom to tell changed",
+            (Some(_), None) => "the consumer was removed",
+            (None, _) => "a new consumer",
+        };
+        let place = after.map_or(&new.place, |consumer| &consumer.place);
+        changes.about(&format!("consumer {name}"), place).add(Kind::Other, Effect::Describes, message);
+    }
+    for (slo, before, after) in by_name(&old.skipped, &new.skipped, |skipped| &skipped.slo) {
+        let about = &mut changes.about(slo, after.map_or(&new.place, |skipped| &skipped.place));
+        match (before.map(Skipped::figure), after.map(Skipped::figure)) {
+            (Some(before), Some(after)) => {
+                let weaker = before.zip(after).is_some_and(|(before, after)| !is_stronger(slo, before, after));
+                level(about, "the promise", before.map(str::to_owned), after.map(str::to_owned), weaker);
+            }
+            (Some(_), None) => {
+                about.add(Kind::ServiceLevel, Effect::Withdraws, "a promise that is not enforced was removed")
+            }
+            (None, _) => about.add(Kind::ServiceLevel, Effect::Adds, "a new promise that is not enforced"),
         }
     }
 }

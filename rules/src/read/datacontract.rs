@@ -312,7 +312,10 @@ fn service_levels(table: &mut Table, root: &Node, models: &[String], reading: &m
             "freshness" => threshold.and_then(|max| table.freshness(&check, column, max)),
             "latency" => threshold.and_then(|max| latency(table, &check, level, column, max)),
             "retention" => sla::retention(&mut table.contract, level.text_of("period").unwrap_or("36500 days")),
-            _ => skip("messages do not show it"),
+            _ => {
+                let figure = ["percentage", "interval", "responseTime"].iter().find_map(|key| level.text_of(key));
+                skip(crate::Skipped::with_figure("messages do not show it", figure.unwrap_or_default()))
+            }
         };
         table.settle(&check.id, &key.place, outcome);
     }

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::read::number::{parse_count, parse_share};
 use crate::read::table::{Check, Skip, Table, skip};
 use crate::read::{Node, Reading, parse_duration, quoted};
-use crate::{Alerting, Contract, Share, Stated, Volume};
+use crate::{Alerting, Contract, Share, Skipped, Stated, Volume};
 
 const KEYS: &[&str] = &[
     "property",
@@ -72,7 +72,7 @@ pub(super) fn apply(table: &mut Table, levels: &[(String, &Node)], default_eleme
             "retention" => {
                 retention(&mut table.contract, &format!("{value} {}", if unit == "m" { "months" } else { unit }))
             }
-            _ => skip("messages do not show it"),
+            _ => skip(Skipped::with_figure("messages do not show it", &format!("{value} {unit}"))),
         };
         table.settle(&check.id, &node.place, outcome);
     }
@@ -111,7 +111,10 @@ pub(in crate::read) fn length(value: &str, unit: &str) -> Result<Duration, Skip>
 pub(in crate::read) fn retention(contract: &mut Contract, period: &str) -> Result<(), Skip> {
     let days = length(period, "")?.as_secs() / 86_400;
     contract.facts.insert("compliance".into(), json!({"retention_days": days}));
-    skip("retention is a setting of the topic, which messages do not show")
+    skip(Skipped::with_figure(
+        "retention is a setting of the topic, which messages do not show",
+        &format!("{days} days"),
+    ))
 }
 
 /// At least `value` messages in each `unit`, such as `h`, `events/s` or `rows per minute`.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use stipule_rules::{Change, ChangeClass, Compatibility, Contract, compare, load};
+use stipule_rules::{Change, ChangeClass, Compatibility, Contract, Level, LoadOptions, compare, load};
 
 use super::{TODAY, side};
 use crate::expected::{corpus, files_under};
@@ -146,4 +146,18 @@ fn each_finding_of_buf_is_breaking() {
     println!("buf: {found} of {} findings; {in_editions} are in files of editions, which are refused", rows.len());
     let explained = include_str!("buf.txt").lines().filter_map(|line| line.strip_prefix("- "));
     assert_eq!(missed.join("\n"), explained.collect::<Vec<_>>().join("\n"));
+}
+
+#[test]
+#[ignore = "needs STIPULE_CORPORA"]
+fn the_pairs_of_datacontract_cli_break_where_listed() {
+    crate::expected::assert_cases("diff/datacontract.txt", |files| {
+        let [old, new] = [files[0].0, files[0].1.trim()]
+            .map(|name| load(&[corpus("datacontract").join(name)], &LoadOptions::default()));
+        if let Some(error) = old.mistakes.iter().chain(&new.mistakes).find(|mistake| mistake.level == Level::Error) {
+            return format!("refused: {}", error.message);
+        }
+        let line = |change: &Change| format!("{} {}: {}\n", change.class.name(), change.subject, change.message);
+        changes(&old.contracts, &new.contracts, Compatibility::Backward).iter().map(line).collect()
+    });
 }
