@@ -1,5 +1,7 @@
 //! The Data Contract Specification, which ODCS has replaced. Each of its models is a contract.
 
+use std::collections::HashMap;
+
 use super::constraint::{self, End, Fit};
 use super::odcs::property::{describe, set_unique};
 use super::odcs::{known_keys, quality, server, sla, without_schema};
@@ -90,11 +92,17 @@ pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<C
         reading.needed(info, "`info`", "title");
         reading.needed(info, "`info`", "version");
     }
-    let mut budget = MAX_FIELDS;
+    let mut shared = Shared::default();
     let mut tables = Vec::new();
     for (name, key, model) in reading.entries(root.get("models")) {
-        let mut walk =
-            Walk { root, file, table: Table::closed(name, &key.place), found: Vec::new(), budget: &mut budget };
+        let mut walk = Walk {
+            root,
+            file,
+            table: Table::closed(name, &key.place),
+            found: Vec::new(),
+            entered: Vec::new(),
+            shared: &mut shared,
+        };
         walk.model(model, reading);
         tables.push((walk.table, model));
     }
@@ -128,6 +136,13 @@ fn describe_contract(contract: &mut Contract, root: &Node, model: &Node) {
     });
 }
 
+/// What the models of one file have in common.
+#[derive(Default)]
+struct Shared {
+    fields: usize,
+    files: HashMap<String, Option<Node>>,
+}
+
 /// The way down the fields of one model.
 struct Walk<'w> {
     root: &'w Node,
@@ -135,7 +150,9 @@ struct Walk<'w> {
     table: Table,
     /// Each field so far with its path, and with its definition filled in.
     found: Vec<(String, Node)>,
-    budget: &'w mut usize,
+    /// The definitions that the way down has gone through.
+    entered: Vec<String>,
+    shared: &'w mut Shared,
 }
 
 impl Walk<'_> {
@@ -171,7 +188,7 @@ impl Walk<'_> {
     fn fields(&mut self, parent: &Node, prefix: &str, depth: usize, reading: &mut Reading<'_>) -> Vec<Field> {
         let mut fields = Vec::new();
         for (name, key, node) in reading.entries(parent.get("fields")) {
-            if *self.budget == 0 {
+            if self.shared.fields == MAX_FIELDS {
                 reading.error(
                     &self.root.place,
                     format!("this file comes to more than {MAX_FIELDS} fields"),
@@ -179,7 +196,7 @@ impl Walk<'_> {
                 );
                 break;
             }
-            *self.budget -= 1;
+            self.shared.fields += 1;
             let field = self.field(node, &format!("{prefix}{name}"), depth, reading);
             fields.push(Field { name: name.into(), place: key.place.clone(), ..field });
         }
@@ -190,6 +207,7 @@ impl Walk<'_> {
         if node.is_null() || known_keys(node, "a field", FIELD_KEYS, false, reading).is_none() {
             return Field::default();
         }
+        let entered = self.entered.len();
         let node = &self.resolved(node, path, depth, reading);
         let mut field = self.typed(node, path);
         match &mut field.kind {
@@ -203,6 +221,7 @@ impl Walk<'_> {
             }
             _ => {}
         }
+        self.entered.truncate(entered);
         field.required = reading.flag(node.get("required")).unwrap_or(false);
         for (key, _, value) in node.entries().filter(|(.., value)| !value.is_null()) {
             let outcome = constrain(&mut field, path, key, value, reading);
@@ -241,14 +260,21 @@ impl Walk<'_> {
         for step in depth.. {
             let Some(reference) = next.take() else { break };
             let target = reference.text().unwrap_or_default();
-            if step >= MAX_DEPTH || target.starts_with("http") && target.contains("://") {
-                let cause = if step >= MAX_DEPTH { "refers to itself, or too deep" } else { "is on the network" };
+            let is_remote = target.starts_with("http") && target.contains("://");
+            if is_remote || step >= MAX_DEPTH || self.entered.iter().any(|entered| entered == target) {
+                let cause = if is_remote { "is on the network" } else { "lies inside itself, or too deep" };
                 self.table.skip(&format!("{path}.definition"), format!("{} {cause}", quoted(target)), &reference.place);
                 break;
             }
+            self.entered.push(target.into());
             let (name, pointer) = target.split_once('#').unwrap_or((target, ""));
             if !name.is_empty() {
-                let Some(other) = included(self.file, name, &reference, reading) else { break };
+                let other = self
+                    .shared
+                    .files
+                    .entry(name.into())
+                    .or_insert_with(|| included(self.file, name, &reference, reading));
+                let Some(other) = other.clone() else { break };
                 root = other;
             }
             let within = |name: &str| root.get("definitions")?.get(name);

@@ -31,9 +31,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub(crate) use constraint::{REFERENCE_GRACE, UNIQUE_WITHIN};
 pub use duration::{describe_duration, parse_duration};
 pub(crate) use file::File;
 pub use files::{Files, MemoryFiles, SubjectSchema, Subjects};
+pub(crate) use native::words;
 pub(crate) use node::{Node, quoted};
 pub(crate) use reading::Reading;
 

@@ -11,6 +11,7 @@ mod names;
 mod postgres;
 mod protobuf;
 mod risingwave;
+mod stipule;
 mod yaml;
 
 use self::left_out::LeftOut;
@@ -26,6 +27,7 @@ pub struct Target {
 }
 
 const TARGETS: &[Target] = &[
+    Target { name: "stipule", extension: "yaml", write: stipule::write },
     Target { name: "json-schema", extension: "schema.json", write: json_schema::write },
     Target { name: "avro", extension: "avsc", write: avro::write },
     Target { name: "protobuf", extension: "proto", write: protobuf::write },

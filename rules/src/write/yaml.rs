@@ -33,7 +33,7 @@ fn string(text: &str, in_flow: bool) -> String {
 }
 
 /// The value on one line, if it suits one.
-fn inline(value: &Value, in_flow: bool) -> Option<String> {
+pub(super) fn inline(value: &Value, in_flow: bool) -> Option<String> {
     match value {
         Value::String(text) => Some(string(text, in_flow)),
         // YAML 1.1 reads `1e+6` as text unless it has a point.

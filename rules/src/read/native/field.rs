@@ -2,14 +2,15 @@
 
 use std::collections::HashMap;
 
-use super::{UNKNOWN_FIELDS, facts, set, set_some};
+use super::words::{ENCODINGS, NULL_MEANINGS, UNKNOWN_FIELDS};
+use super::{facts, set, set_some};
 use crate::read::constraint::{self, End, Fit, REFERENCE_GRACE, UNIQUE_WITHIN};
 use crate::read::expect::{choices, one_or_many};
 use crate::read::paths::find;
 use crate::read::types::parse_type;
 use crate::read::validate::distinct;
 use crate::read::{Node, Reading, quoted};
-use crate::{Encoding, Field, FieldType, NullMeans, Reference};
+use crate::{Encoding, Field, FieldType, Reference};
 
 /// The name comes first, since the items of an array take all but it.
 pub(super) const KEYS: &[&str] = &[
@@ -45,18 +46,6 @@ pub(super) const KEYS: &[&str] = &[
 pub(super) const RANGE_KEYS: &[&str] = &["min", "max", "exclusive_min", "exclusive_max"];
 pub(super) const UNIQUE_KEYS: &[&str] = &["within"];
 pub(super) const REFERENCE_KEYS: &[&str] = &["field", "grace"];
-
-const ENCODINGS: &[(&str, Encoding)] = &[
-    ("plain", Encoding::Plain),
-    ("string", Encoding::String),
-    ("epoch_days", Encoding::EpochDays),
-    ("epoch_seconds", Encoding::EpochSeconds),
-    ("epoch_millis", Encoding::EpochMillis),
-    ("epoch_micros", Encoding::EpochMicros),
-    ("epoch_nanos", Encoding::EpochNanos),
-];
-const NULL_MEANINGS: &[(&str, NullMeans)] =
-    &[("missing", NullMeans::Missing), ("value", NullMeans::Value), ("wrong_type", NullMeans::WrongType)];
 
 pub(super) fn read_all(list: Option<&Node>, reading: &mut Reading<'_>) -> Vec<Field> {
     let fields: Vec<_> = reading.list(list).iter().filter_map(|node| read(node, reading)).collect();

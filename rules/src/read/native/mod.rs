@@ -5,17 +5,17 @@ mod rule;
 mod schema;
 mod sla;
 mod source;
+pub(crate) mod words;
 
 use std::collections::BTreeMap;
 
 pub(super) use self::field::extend_field;
 pub(super) use self::source::is_topic;
+use self::words::{COMPATIBILITIES, MODES, UNKNOWN_FIELDS};
 use super::expect::one_or_many;
 use super::paths::{Paths, set_primary_key};
 use super::{File, Node, Reading, quoted};
-use crate::{
-    Compatibility, Consumer, Contract, Deprecation, Example, Mode, Skipped, UnknownFields, View, ViewMetric, suggest,
-};
+use crate::{Consumer, Contract, Deprecation, Example, Skipped, View, ViewMetric, suggest};
 
 const KEYS: &[&str] = &[
     "name",
@@ -54,16 +54,6 @@ const CONSUMER_KEYS: &[&str] = &["name", "notify", "fields", "sql", "description
 const EXAMPLE_KEYS: &[&str] = &["message", "violates", "description"];
 const DEPRECATION_KEYS: &[&str] = &["notice_period_days", "breaking_changes"];
 const SKIPPED_KEYS: &[&str] = &["slo", "reason"];
-
-const MODES: &[(&str, Mode)] = &[("shadow", Mode::Shadow), ("monitor", Mode::Monitor), ("enforce", Mode::Enforce)];
-const UNKNOWN_FIELDS: &[(&str, UnknownFields)] =
-    &[("allow", UnknownFields::Allow), ("warn", UnknownFields::Warn), ("forbid", UnknownFields::Forbid)];
-const COMPATIBILITIES: &[(&str, Compatibility)] = &[
-    ("backward", Compatibility::Backward),
-    ("forward", Compatibility::Forward),
-    ("full", Compatibility::Full),
-    ("none", Compatibility::None),
-];
 
 /// It is asked last, and takes a contract with a mistyped key too, so that the mistake is named.
 pub(super) fn recognises(root: &Node, file: &File) -> bool {

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use super::words::SEVERITIES;
 use super::{field_list, name_of};
 use crate::read::constraint::UNIQUE_WITHIN;
 use crate::read::expect::one_or_many;
 use crate::read::paths::Paths;
 use crate::read::{Node, Reading, quoted};
-use crate::{Alerting, Mistake, Rule, RuleKind, Severity, Share};
+use crate::{Alerting, Mistake, Rule, RuleKind, Share};
 
 pub(super) const ALERTING_KEYS: &[&str] =
     &["severity", "threshold", "runbook", "for", "resolve_after", "escalate_after", "min_violations", "budget"];
@@ -20,9 +21,6 @@ pub(super) const KINDS: [&[&str]; 5] = [
     &["json_schema"],
 ];
 pub(super) const DISTRIBUTION_KEYS: &[&str] = &["field", "max_psi", "baseline", "window", "min_rows"];
-
-const SEVERITIES: &[(&str, Severity)] =
-    &[("info", Severity::Info), ("warning", Severity::Warning), ("critical", Severity::Critical)];
 
 pub(super) fn alerting(node: &Node, reading: &mut Reading<'_>) -> Alerting {
     let alerting = Alerting {

@@ -1,19 +1,15 @@
 //! The topics that a contract reads and writes.
 
+use super::words::{ENVELOPES, FORMATS};
 use super::{set, set_some};
 use crate::read::paths::Paths;
 use crate::read::{Node, Reading, quoted};
-use crate::{Contract, Envelope, Mode, Quarantine, VersionFrom, WireFormat};
+use crate::{Contract, Mode, Quarantine, VersionFrom};
 
 pub(super) const KEYS: &[&str] =
     &["topic", "format", "envelope", "event_time", "version_from", "schema_ids", "brokers"];
 pub(super) const VERSION_FROM_KEYS: &[&str] = &["header", "field"];
 pub(super) const QUARANTINE_KEYS: &[&str] = &["valid", "invalid", "violations"];
-
-const FORMATS: &[(&str, WireFormat)] =
-    &[("json", WireFormat::Json), ("avro", WireFormat::Avro), ("protobuf", WireFormat::Protobuf)];
-const ENVELOPES: &[(&str, Envelope)] =
-    &[("none", Envelope::None), ("upsert", Envelope::Upsert), ("debezium", Envelope::Debezium)];
 
 pub(super) fn read(contract: &mut Contract, node: Option<&Node>, reading: &mut Reading<'_>) {
     let Some(node) = reading.map(node, "`source`", KEYS) else { return };

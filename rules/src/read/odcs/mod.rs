@@ -80,7 +80,7 @@ pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<C
     if objects.is_empty() {
         tables.push((without_schema(root.text_of("name").or(root.text_of("id")), root, file, reading), root));
     }
-    let kafka = server::kafka(&server::checked(root, reading), reading);
+    let kafka = server::kafka(&server::checked(root, document.minor > 0, reading), reading);
     let levels = sla::properties(root, reading);
     let names: Vec<_> = tables.iter().flat_map(|(table, _)| table.other_names.clone()).collect();
     let is_alone = tables.len() == 1;

@@ -104,6 +104,7 @@ fn read(
                 library(table, &Check { threshold, ..check.clone() }, metric.unwrap_or_default(), arguments, column)
             })
         }
+        "sql" if !is_strict && !node.has("query") => skip("it has no `query`"),
         "sql" => {
             let query = reading.needed(node, "this rule", "query")?;
             let (sql, threshold) = (reading.text(query)?, threshold(node, is_strict, reading)?);
@@ -129,7 +130,7 @@ fn threshold(node: &Node, is_strict: bool, reading: &mut Reading<'_>) -> Option<
     let given: Vec<_> = OPERATORS.iter().filter_map(|(key, operator)| Some((*operator, node.get(key)?))).collect();
     let is_range = |operator: &str| matches!(operator, "between" | "outside");
     if given.len() != 1 && is_strict || given.len() > 1 && given.iter().any(|(operator, _)| is_range(operator)) {
-        let message = format!("this rule has {} operators", given.len());
+        let message = if given.is_empty() { "this rule has no operator" } else { "this rule has several operators" };
         reading.error(&node.place, message, "give it exactly one, such as `mustBe: 0` or `mustBeBetween: [1, 9]`");
         return None;
     }

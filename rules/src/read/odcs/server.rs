@@ -29,14 +29,14 @@ const NEEDS: &[(&str, &str)] = &[
 ];
 
 /// Each server with its name.
-pub(super) fn checked<'n>(root: &'n Node, reading: &mut Reading<'_>) -> Vec<(&'n str, &'n Node)> {
+pub(super) fn checked<'n>(root: &'n Node, is_strict: bool, reading: &mut Reading<'_>) -> Vec<(&'n str, &'n Node)> {
     let types: Vec<_> =
         NEEDS.iter().flat_map(|(keys, types)| types.split(' ').map(move |kind| (kind, *keys))).collect();
     let servers = reading.list(root.get("servers"));
     for server in servers {
         let kind = reading.needed(server, "this server", "type");
         let keys = reading.word(kind, "a type of server", &types).unwrap_or_default();
-        for key in keys.split_whitespace().chain(["server"]) {
+        for key in keys.split_whitespace().filter(|_| is_strict).chain(["server"]) {
             reading.needed(server, "this server", key);
         }
     }

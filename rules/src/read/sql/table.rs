@@ -9,7 +9,7 @@ use sqlparser::parser::{Parser, ParserError, ParserOptions};
 use sqlparser::tokenizer::Token;
 
 use super::statement::Statement;
-use crate::read::table::{Check, Skip, Table, skip};
+use crate::read::table::{Check, Skip, Table, database_type, skip};
 use crate::read::{Reading, native};
 use crate::{Contract, Field, FieldType, Mistake, Place};
 
@@ -191,6 +191,9 @@ impl Tables {
                 place: place.clone(),
                 ..Field::default()
             }),
+            None if lacks_comma(statement, element.start + 1..type_end) => {
+                return Err(mistake("a comma is missing after this column"));
+            }
             None if kind.is_empty() => return Err(mistake("this column has no type")),
             None => {
                 table.add_column(&name.value, Some(kind), &place).required = kind.to_lowercase().ends_with("serial")
@@ -262,6 +265,13 @@ fn is_constraint(statement: &Statement<'_>, at: usize) -> bool {
     let is_index = ["KEY", "INDEX"].iter().any(|word| statement.is_word(at, word))
         && (lists_columns(at + 1) || lists_columns(at + 2));
     is_index || CONSTRAINT_WORDS.iter().any(|words| statement.after(at, words).is_some())
+}
+
+/// Whether what stands for a type is a type, a name and another type.
+fn lacks_comma(statement: &Statement<'_>, tokens: Range<usize>) -> bool {
+    let is_type = |tokens| database_type(statement.text(tokens), &Place::default()).is_ok();
+    let mut words = statement.outermost(tokens.clone()).into_iter().take(6);
+    !is_type(tokens.clone()) && words.any(|at| is_type(tokens.start..at) && is_type(at + 1..at + 2))
 }
 
 fn names(columns: &[IndexColumn]) -> Vec<String> {

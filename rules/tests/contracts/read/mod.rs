@@ -4,6 +4,7 @@ mod folders;
 mod mistakes;
 mod native;
 mod schemas;
+mod tables;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,0 +1,296 @@
+//! The native format, with every default left out. Reading it back gives the same contract.
+
+use serde_json::{Value, json};
+
+use super::{LeftOut, json_value, object, yaml};
+use crate::read::words::{ENVELOPES, FORMATS, NULL_MEANINGS, UNKNOWN_FIELDS};
+use crate::read::{REFERENCE_GRACE, UNIQUE_WITHIN};
+use crate::{
+    Alerting, Contract, Encoding, Field, FieldType, Freshness, Origin, Rule, RuleKind, Share, Sla, Source, Stated,
+    VersionFrom, describe_duration,
+};
+
+/// An item of a list is written on one line if that is no longer than this.
+const LINE_CHARS: usize = 116;
+
+pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
+    left_out.keep_all();
+    if matches!(contract.origin, Origin::Avro(_) | Origin::Protobuf { .. }) {
+        left_out.note("schema", "its fields are written out, so each message must name its own schema in a registry");
+    }
+    let Value::Object(mut keys) = document(contract) else { return String::new() };
+    keys.entry("schema").or_insert(json!([]));
+    let sections = keys.into_iter().map(|(key, value)| match value {
+        Value::Array(items) if items.first().is_some_and(Value::is_object) => {
+            format!("\n{key}:\n{}", items.iter().map(item).collect::<String>())
+        }
+        value => format!("{}{}", if value.is_object() { "\n" } else { "" }, yaml::text(&json!({key: value}))),
+    });
+    sections.collect()
+}
+
+fn item(value: &Value) -> String {
+    let entries = value.as_object().into_iter().flatten();
+    let entry = |(key, value): (&String, &Value)| {
+        Some(format!("{}: {}", yaml::inline(&key.as_str().into(), true)?, yaml::inline(value, true)?))
+    };
+    match entries.map(entry).collect::<Option<Vec<_>>>().map(|entries| entries.join(", ")) {
+        Some(line) if line.len() + "  - {}".len() <= LINE_CHARS => format!("  - {{{line}}}\n"),
+        _ => yaml::text(&json!([value])).lines().map(|line| format!("  {line}\n")).collect(),
+    }
+}
+
+fn document(contract: &Contract) -> Value {
+    let views = contract.views.iter().map(|view| {
+        let metric = view
+            .metric
+            .as_ref()
+            .map(|metric| object([("labels", json!(metric.labels)), ("values", json!(metric.values))]));
+        object([("name", json!(view.name)), ("sql", json!(view.sql)), ("metric", metric.into())])
+    });
+    let consumers = contract.consumers.iter().map(|one| {
+        object([
+            ("name", json!(one.name)),
+            ("notify", json!(one.notify)),
+            ("fields", json!(one.fields)),
+            ("sql", json!(one.sql)),
+        ])
+    });
+    let examples = contract
+        .examples
+        .iter()
+        .map(|one| object([("message", json!(one.message)), ("violates", json!(one.violates))]));
+    let quarantine = contract.quarantine.as_ref().map(|topics| {
+        object([
+            ("valid", json!(topics.valid)),
+            ("invalid", json!(topics.invalid)),
+            ("violations", json!(topics.violations)),
+        ])
+    });
+    let deprecation = contract.deprecation.as_ref().map(|policy| {
+        object([
+            ("notice_period_days", json!(policy.notice_period_days)),
+            ("breaking_changes", json!(policy.breaking_changes)),
+        ])
+    });
+    let head = object([
+        ("name", json!(contract.name)),
+        ("version", json!(contract.version)),
+        ("description", json!(contract.description)),
+        ("domain", json!(contract.domain)),
+        ("owner", json!(contract.owner)),
+        ("oncall", json!(contract.oncall)),
+        ("runbook", json!(contract.runbook)),
+        ("mode", stated(contract.mode).map(|mode| mode.name()).into()),
+        ("unknown_fields", word(stated(contract.unknown_fields), UNKNOWN_FIELDS)),
+        ("primary_key", json!(contract.primary_key)),
+        ("compatibility", stated(contract.compatibility).map(|compatibility| compatibility.name()).into()),
+        ("deprecation_started_at", json!(contract.deprecation_started_at)),
+    ]);
+    let body = object([
+        ("source", source(&contract.source)),
+        ("schema", contract.fields.iter().map(|one| field(one, true)).collect()),
+        ("rules", contract.rules.iter().map(rule).collect()),
+        ("sla", sla(&contract.sla)),
+        ("overrides", contract.overrides.iter().map(|(slo, keys, _)| (slo.as_str(), alerting(keys))).collect()),
+        ("views", views.collect()),
+        ("consumers", consumers.collect()),
+        ("examples", examples.collect()),
+        ("quarantine", quarantine.into()),
+        ("deprecation", deprecation.into()),
+        ("skipped", contract.skipped.iter().map(|one| json!({"slo": one.slo, "reason": one.reason})).collect()),
+    ]);
+    joined([head, json!(contract.facts), body])
+}
+
+/// The value, unless it is the default.
+fn stated<T: Default + PartialEq>(value: T) -> Option<T> {
+    Some(value).filter(|value| *value != T::default())
+}
+
+fn word<T: PartialEq>(value: Option<T>, words: &[(&str, T)]) -> Value {
+    words.iter().find(|(_, meaning)| Some(meaning) == value.as_ref()).map(|(word, _)| *word).into()
+}
+
+fn time(duration: impl Into<Option<std::time::Duration>>) -> Value {
+    duration.into().map(describe_duration).into()
+}
+
+fn share(share: impl Into<Option<Share>>) -> Value {
+    share.into().map(|share| share.to_string()).into()
+}
+
+fn joined<const N: usize>(maps: [Value; N]) -> Value {
+    maps.into_iter()
+        .filter_map(|map| if let Value::Object(entries) = map { Some(entries) } else { None })
+        .flatten()
+        .collect()
+}
+
+/// The value of the map's only entry, if that has this key.
+fn shortened(map: Value, key: &str) -> Value {
+    match map.as_object() {
+        Some(entries) if entries.len() == 1 && entries.contains_key(key) => entries[key].clone(),
+        _ => map,
+    }
+}
+
+fn source(source: &Source) -> Value {
+    let version_from = source.version_from.as_ref().map(|from| match from {
+        VersionFrom::Header(header) => json!({"header": header}),
+        VersionFrom::Field(field) => json!({"field": field}),
+    });
+    object([
+        ("topic", json!(source.topic)),
+        ("format", word(source.format, FORMATS)),
+        ("envelope", word(stated(source.envelope), ENVELOPES)),
+        ("event_time", json!(source.event_time)),
+        ("version_from", version_from.into()),
+        ("schema_ids", json!(source.schema_ids)),
+        ("brokers", json!(source.brokers)),
+    ])
+}
+
+fn field(field: &Field, is_named: bool) -> Value {
+    // The text of a number with an exponent would not survive as a YAML number.
+    let value = |text: &String| {
+        if text.contains(['e', 'E']) && field.kind == FieldType::Double { json!(text) } else { json_value(field, text) }
+    };
+    let (encoding, format) = match &field.encoding {
+        Encoding::Plain => (None, field.format.as_deref()),
+        Encoding::Formatted(format) => (None, Some(format.as_str())),
+        other => (Some(other.name()), field.format.as_deref()),
+    };
+    let unique =
+        field.unique.map(|within| if within == UNIQUE_WITHIN { json!(true) } else { json!({"within": time(within)}) });
+    let references = field.references.as_ref().map(|reference| {
+        let grace = time(Some(reference.grace).filter(|grace| *grace != REFERENCE_GRACE));
+        shortened(object([("field", json!(reference.target)), ("grace", grace)]), "field")
+    });
+    let length = field.min_length.or(field.max_length).map(|_| json!([field.min_length, field.max_length]));
+    // Where null is a value, `nullable: false` would say the opposite of what it does.
+    let (presence, when_required) =
+        if stated(field.null_means).is_some() { ("required", true) } else { ("nullable", false) };
+    let own = object([
+        ("name", is_named.then_some(field.name.as_str()).into()),
+        ("type", json!(field.kind.to_string())),
+        (presence, field.required.then_some(when_required).into()),
+        ("null_means", word(stated(field.null_means), NULL_MEANINGS)),
+        ("encoding", encoding.into()),
+        ("timezone", field.timezone.map(|zone| zone.name()).into()),
+        ("pii", stated(field.pii).into()),
+        ("enum", field.allowed.iter().flatten().map(value).collect()),
+        ("forbidden", field.forbidden.iter().map(value).collect()),
+        ("range", range(field, value)),
+        ("multiple_of", field.multiple_of.as_ref().map(value).into()),
+        ("length", length.into()),
+        ("pattern", json!(field.pattern)),
+        ("format", format.into()),
+        ("unique_items", stated(field.unique_items).into()),
+        ("unique", unique.into()),
+        ("references", references.into()),
+        ("max_null_rate", share(field.max_null_rate)),
+        ("unit", json!(field.unit)),
+        ("description", json!(field.description)),
+        ("deprecation_started_at", json!(field.deprecation_started_at)),
+    ]);
+    joined([own, json!(field.facts), parts(&field.kind)])
+}
+
+fn range(field: &Field, value: impl Fn(&String) -> Value) -> Value {
+    let ends = [(&field.minimum, "min", "exclusive_min"), (&field.maximum, "max", "exclusive_max")];
+    let [least, most] = ends.map(|(end, inclusive, exclusive)| match end {
+        Some(end) => (if end.exclusive { exclusive } else { inclusive }, value(&end.value)),
+        None => (inclusive, Value::Null),
+    });
+    match (least, most) {
+        ((_, Value::Null), (_, Value::Null)) => Value::Null,
+        (("min", least), ("max", most)) => json!([least, most]),
+        (least, most) => object([least, most]),
+    }
+}
+
+fn parts(kind: &FieldType) -> Value {
+    let part =
+        |part: &Field| if *part == Field::default() { Value::Null } else { shortened(field(part, false), "type") };
+    match kind {
+        FieldType::Object { fields, unknown_fields } => object([
+            ("unknown_fields", word(*unknown_fields, UNKNOWN_FIELDS)),
+            ("fields", fields.iter().map(|one| field(one, true)).collect()),
+        ]),
+        FieldType::Array(item) => object([("items", part(item))]),
+        FieldType::Map(values) => object([("values", part(values))]),
+        _ => Value::Null,
+    }
+}
+
+fn rule(rule: &Rule) -> Value {
+    let judged = |window, min_rows: Option<u64>| object([("window", time(window)), ("min_rows", min_rows.into())]);
+    let kind = match &rule.kind {
+        RuleKind::Check { check, filter, by, window, min_rows } => joined([
+            object([("where", json!(filter)), ("check", json!(check)), ("by", json!(by))]),
+            judged(*window, *min_rows),
+        ]),
+        RuleKind::Query { query, windowed } => {
+            object([("query", json!(query)), ("windowed", stated(*windowed).into())])
+        }
+        RuleKind::Distribution { field, max_psi, baseline, window, min_rows } => {
+            let distribution = json!({"field": field, "max_psi": max_psi, "baseline": time(*baseline)});
+            joined([json!({"distribution": distribution}), judged(*window, *min_rows)])
+        }
+        RuleKind::Unique { fields, within } => object([
+            ("unique", json!(fields)),
+            ("within", time(Some(*within).filter(|within| *within != UNIQUE_WITHIN))),
+        ]),
+        RuleKind::JsonSchema { schema } => json!({"json_schema": schema}),
+    };
+    joined([
+        object([("name", json!(rule.name)), ("description", json!(rule.description))]),
+        kind,
+        alerting(&rule.alerting),
+    ])
+}
+
+fn alerting(alerting: &Alerting) -> Value {
+    object([
+        ("threshold", share(alerting.threshold)),
+        ("severity", json!(alerting.severity)),
+        ("for", time(alerting.open_after)),
+        ("resolve_after", time(alerting.resolve_after)),
+        ("escalate_after", time(alerting.escalate_after)),
+        ("min_violations", json!(alerting.min_violations)),
+        ("budget", time(alerting.budget)),
+        ("runbook", json!(alerting.runbook)),
+    ])
+}
+
+fn sla(sla: &Sla) -> Value {
+    fn level<T>(stated: Option<&Stated<T>>, main_key: &str, keys: impl Fn(&T) -> Value) -> Value {
+        stated.map(|stated| shortened(joined([keys(&stated.level), alerting(&stated.alerting)]), main_key)).into()
+    }
+    let freshness = level(sla.freshness.as_ref(), "max", |freshness| match freshness {
+        Freshness::Max(max) => json!({"max": time(*max)}),
+        Freshness::By { time, timezone } => json!({"by": time, "timezone": timezone.name()}),
+    });
+    let volume = level(sla.volume.as_ref(), "", |volume| {
+        let (within, days) = volume.baseline.unzip();
+        object([
+            ("min", json!(volume.min)),
+            ("max", json!(volume.max)),
+            ("per", time(volume.per)),
+            ("within", share(within)),
+            ("baseline", time(days)),
+        ])
+    });
+    let target =
+        |stated: &Option<Stated<Share>>| level(stated.as_ref(), "target", |target| json!({"target": share(*target)}));
+    object([
+        ("window", time(sla.window)),
+        ("freshness", freshness),
+        ("latency", level(sla.latency.as_ref(), "max", |latency| json!({"max": time(latency.max)}))),
+        ("volume", volume),
+        ("completeness", target(&sla.completeness)),
+        ("uniqueness", target(&sla.uniqueness)),
+        ("validity", target(&sla.validity)),
+    ])
+}
