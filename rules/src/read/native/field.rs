@@ -13,7 +13,7 @@ use crate::read::{Node, Reading, quoted};
 use crate::{Encoding, Field, FieldType, Reference};
 
 /// The name comes first, since the items of an array take all but it.
-pub(super) const KEYS: &[&str] = &[
+const KEYS: &[&str] = &[
     "name",
     "type",
     "nullable",
@@ -43,9 +43,9 @@ pub(super) const KEYS: &[&str] = &[
     "tags",
     "compliance",
 ];
-pub(super) const RANGE_KEYS: &[&str] = &["min", "max", "exclusive_min", "exclusive_max"];
-pub(super) const UNIQUE_KEYS: &[&str] = &["within"];
-pub(super) const REFERENCE_KEYS: &[&str] = &["field", "grace"];
+const RANGE_KEYS: &[&str] = &["min", "max", "exclusive_min", "exclusive_max"];
+const UNIQUE_KEYS: &[&str] = &["within"];
+const REFERENCE_KEYS: &[&str] = &["field", "grace"];
 
 pub(super) fn read_all(list: Option<&Node>, reading: &mut Reading<'_>) -> Vec<Field> {
     let fields: Vec<_> = reading.list(list).iter().filter_map(|node| read(node, reading)).collect();

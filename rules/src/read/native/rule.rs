@@ -13,14 +13,14 @@ use crate::{Alerting, Mistake, Rule, RuleKind, Share};
 pub(super) const ALERTING_KEYS: &[&str] =
     &["severity", "threshold", "runbook", "for", "resolve_after", "escalate_after", "min_violations", "budget"];
 /// The key that makes each kind of rule, then the others that it takes.
-pub(super) const KINDS: [&[&str]; 5] = [
+const KINDS: [&[&str]; 5] = [
     &["check", "where", "by", "window", "min_rows"],
     &["query", "windowed"],
     &["distribution", "window", "min_rows"],
     &["unique", "within"],
     &["json_schema"],
 ];
-pub(super) const DISTRIBUTION_KEYS: &[&str] = &["field", "max_psi", "baseline", "window", "min_rows"];
+const DISTRIBUTION_KEYS: &[&str] = &["field", "max_psi", "baseline", "window", "min_rows"];
 
 pub(super) fn alerting(node: &Node, reading: &mut Reading<'_>) -> Alerting {
     let alerting = Alerting {

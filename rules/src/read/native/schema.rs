@@ -8,7 +8,7 @@ use crate::read::expect::choices;
 use crate::read::{File, Node, Reading, formats, quoted};
 use crate::{Contract, Mistake};
 
-pub(super) const KEYS: &[&str] = &["file", "subject", "version", "message"];
+const KEYS: &[&str] = &["file", "subject", "version", "message"];
 
 pub(super) fn read(contract: &mut Contract, root: &Node, file: &File, reading: &mut Reading<'_>) {
     let Some(schema) = root.get("schema") else {

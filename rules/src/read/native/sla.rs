@@ -9,12 +9,12 @@ use crate::read::value::parse_time;
 use crate::read::{Node, Reading};
 use crate::{Alerting, Contract, Freshness, Latency, Rule, RuleKind, Share, Stated, Volume};
 
-pub(super) const KEYS: &[&str] =
+const KEYS: &[&str] =
     &["freshness", "completeness", "latency", "volume", "uniqueness", "validity", "accuracy", "window"];
-pub(super) const FRESHNESS_KEYS: &[&str] = &["max", "by", "timezone"];
-pub(super) const LATENCY_KEYS: &[&str] = &["max", "target"];
-pub(super) const VOLUME_KEYS: &[&str] = &["min", "max", "per", "within", "baseline"];
-pub(super) const SHARE_KEYS: &[&str] = &["target"];
+const FRESHNESS_KEYS: &[&str] = &["max", "by", "timezone"];
+const LATENCY_KEYS: &[&str] = &["max", "target"];
+const VOLUME_KEYS: &[&str] = &["min", "max", "per", "within", "baseline"];
+const SHARE_KEYS: &[&str] = &["target"];
 
 const DAY: Duration = Duration::from_hours(24);
 

@@ -6,10 +6,10 @@ use crate::read::paths::Paths;
 use crate::read::{Node, Reading, quoted};
 use crate::{Contract, Mode, Quarantine, VersionFrom};
 
-pub(super) const KEYS: &[&str] =
+const KEYS: &[&str] =
     &["topic", "format", "envelope", "event_time", "version_from", "schema_ids", "brokers"];
-pub(super) const VERSION_FROM_KEYS: &[&str] = &["header", "field"];
-pub(super) const QUARANTINE_KEYS: &[&str] = &["valid", "invalid", "violations"];
+const VERSION_FROM_KEYS: &[&str] = &["header", "field"];
+const QUARANTINE_KEYS: &[&str] = &["valid", "invalid", "violations"];
 
 pub(super) fn read(contract: &mut Contract, node: Option<&Node>, reading: &mut Reading<'_>) {
     let Some(node) = reading.map(node, "`source`", KEYS) else { return };

@@ -65,7 +65,7 @@ fn public_contracts_load_unless_they_are_invalid() {
                 faults.push(format!("{}\n{}", path.display(), rendered(&loaded)));
             }
             *(if loaded.has_errors() { &mut refused } else { &mut valid }) += 1;
-            contracts += loaded.contracts.iter().map(as_native).count();
+            contracts += loaded.contracts.iter().inspect(|contract| drop(as_native(contract))).count();
             skipped += loaded.contracts.iter().map(|contract| contract.skipped.len()).sum::<usize>();
         }
         assert!(valid > 0);
@@ -81,7 +81,7 @@ fn public_contracts_load_unless_they_are_invalid() {
 fn public_schemas_survive_conversion() {
     let paths = [".avsc", ".proto", "schema.json"].map(|ending| files_under(&corpus(""), ending)).concat();
     let contracts = paths.into_iter().flat_map(|path| load(&[path], &LoadOptions::default()).contracts);
-    let converted = contracts.map(|contract| as_native(&contract)).count();
+    let converted = contracts.inspect(|contract| drop(as_native(contract))).count();
     println!("{converted} schemas read back the same");
     assert!(converted > 0);
 }
