@@ -44,6 +44,15 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
     json_text(&schema)
 }
 
+/// What follows `min` and `max` in the keywords for a length.
+pub(super) fn unit_of_length(kind: &FieldType) -> &'static str {
+    match kind {
+        FieldType::Array(_) => "Items",
+        FieldType::Map(_) => "Properties",
+        _ => "Length",
+    }
+}
+
 struct Writer<'a> {
     contract: &'a Contract,
     left_out: &'a mut LeftOut,
@@ -77,11 +86,7 @@ impl Writer<'_> {
         if let Value::Object(keywords) = &mut schema {
             keywords.shift_insert(0, "type".into(), if takes_null { json!([name, "null"]) } else { json!(name) });
         }
-        let unit = match field.kind {
-            FieldType::Array(_) => "Items",
-            FieldType::Map(_) => "Properties",
-            _ => "Length",
-        };
+        let unit = unit_of_length(&field.kind);
         // Base64 has more characters than there are bytes.
         let lengths = if field.kind == FieldType::Bytes { [None; 2] } else { [field.min_length, field.max_length] };
         if field.kind == FieldType::Bytes && field.min_length.or(field.max_length).is_some() {

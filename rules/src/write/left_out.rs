@@ -86,6 +86,13 @@ impl LeftOut {
         self.notes.push(format!("{subject}: {what}"));
     }
 
+    /// Says what became of all that is left out, if anything is.
+    pub fn if_any(&mut self, what: &str) {
+        if self.promised.iter().any(|id| !self.kept.contains(id)) {
+            self.note("all of these", what);
+        }
+    }
+
     pub fn into_lines(self) -> Vec<String> {
         self.promised.into_iter().filter(|id| !self.kept.contains(id)).chain(self.notes).collect()
     }

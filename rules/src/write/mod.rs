@@ -8,6 +8,7 @@ mod json_schema;
 mod left_out;
 mod markdown;
 mod names;
+mod odcs;
 mod postgres;
 mod protobuf;
 mod risingwave;
@@ -28,6 +29,7 @@ pub struct Target {
 
 const TARGETS: &[Target] = &[
     Target { name: "stipule", extension: "yaml", write: stipule::write },
+    Target { name: "odcs", extension: "odcs.yaml", write: odcs::write },
     Target { name: "json-schema", extension: "schema.json", write: json_schema::write },
     Target { name: "avro", extension: "avsc", write: avro::write },
     Target { name: "protobuf", extension: "proto", write: protobuf::write },

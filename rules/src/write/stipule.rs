@@ -40,7 +40,7 @@ fn item(value: &Value) -> String {
     }
 }
 
-fn document(contract: &Contract) -> Value {
+pub(super) fn document(contract: &Contract) -> Value {
     let views = contract.views.iter().map(|view| {
         let metric = view
             .metric
@@ -151,7 +151,7 @@ fn source(source: &Source) -> Value {
     ])
 }
 
-fn field(field: &Field, is_named: bool) -> Value {
+pub(super) fn field(field: &Field, is_named: bool) -> Value {
     // The text of a number with an exponent would not survive as a YAML number.
     let value = |text: &String| {
         if text.contains(['e', 'E']) && field.kind == FieldType::Double { json!(text) } else { json_value(field, text) }

@@ -1,8 +1,8 @@
 //! Writing contracts for other systems. The system tests give the same two contracts to each target's own parser.
 
-use stipule_rules::{Contract, Target, write};
+use stipule_rules::{ChangeClass, Contract, LoadOptions, Target, compare, load, write};
 
-use crate::expected::assert_cases;
+use crate::expected::{assert_cases, corpus, files_under};
 use crate::read::{load_first, rendered};
 
 const ORDERS: &str = include_str!("orders.yaml");
@@ -32,4 +32,35 @@ fn what_is_written_in_a_format_of_contracts_loads_with_as_many_fields() {
             assert_eq!(again.fields.len(), contract.fields.len(), "{}", target.name());
         }
     }
+}
+
+/// What differs between a contract and itself read back from ODCS, other than what is only shown.
+fn lost_in_odcs(contract: Contract) -> Vec<String> {
+    let again = [read(&[("a.yaml", &write(&contract, Target::named("odcs").unwrap()).text)])];
+    let contract = [contract];
+    let changes = compare(&contract, &again, None, Default::default()).remove(0).changes;
+    let lost = changes.iter().filter(|change| change.class != ChangeClass::Cosmetic);
+    lost.map(|change| format!("{} {}: {}", contract[0].place.file, change.subject, change.message)).collect()
+}
+
+#[test]
+fn odcs_read_back_is_the_same_contract() {
+    let schema = "{type: object, required: [a], minProperties: 2, properties: {a: {type: [string, 'null']}, b: {type: integer}}}";
+    for text in [ORDERS, AWKWARD, schema] {
+        assert_eq!(lost_in_odcs(read(&[("a.yaml", text)])), [""; 0]);
+    }
+}
+
+#[test]
+#[ignore = "needs STIPULE_CORPORA"]
+fn each_public_contract_is_written_for_each_target_and_survives_odcs() {
+    let folders = [("odcs/examples", "yaml"), ("datacontract", "yaml"), ("dbt", "yml"), ("avro", "avsc")];
+    let paths = folders.iter().flat_map(|(folder, ending)| files_under(&corpus(folder), ending));
+    let contracts: Vec<_> = paths.flat_map(|path| load(&[path], &LoadOptions::default()).contracts).collect();
+    println!("{} contracts", contracts.len());
+    assert!(contracts.len() > 100);
+    for contract in &contracts {
+        assert!(Target::all().iter().all(|target| !write(contract, *target).text.is_empty()));
+    }
+    assert_eq!(contracts.into_iter().flat_map(lost_in_odcs).collect::<Vec<_>>().join("\n"), "");
 }
