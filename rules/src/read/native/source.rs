@@ -6,8 +6,7 @@ use crate::read::paths::Paths;
 use crate::read::{Node, Reading, quoted};
 use crate::{Contract, Mode, Quarantine, VersionFrom};
 
-const KEYS: &[&str] =
-    &["topic", "format", "envelope", "event_time", "version_from", "schema_ids", "brokers"];
+const KEYS: &[&str] = &["topic", "format", "envelope", "event_time", "version_from", "schema_ids", "brokers"];
 const VERSION_FROM_KEYS: &[&str] = &["header", "field"];
 const QUARANTINE_KEYS: &[&str] = &["valid", "invalid", "violations"];
 

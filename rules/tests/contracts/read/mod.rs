@@ -3,6 +3,7 @@
 mod folders;
 mod mistakes;
 mod native;
+mod reference;
 mod schemas;
 mod tables;
 
