@@ -250,7 +250,7 @@ pub enum Origin {
     /// The schema as JSON text, with every named type defined inside it.
     Avro(Arc<str>),
     /// An encoded `FileDescriptorSet` with all imports, the full name of the message, and the files that are not
-    /// Google's own, each after those that it imports.
+    /// built in, each after those that it imports.
     Protobuf { descriptors: Arc<[u8]>, message: String, files: Arc<[ProtoFile]> },
     /// The schema, which refers to nothing outside itself.
     JsonSchema(Arc<serde_json::Value>),

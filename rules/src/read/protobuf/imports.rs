@@ -6,6 +6,7 @@ use prost_reflect::DescriptorPool;
 use protox::file::{FileResolver, GoogleFileResolver};
 use protox::prost::Message;
 
+use super::built_in;
 use crate::read::{File, Reading, quoted};
 use crate::{Mistake, Place, ProtoFile};
 
@@ -31,7 +32,11 @@ struct Parsed(HashMap<String, protox::file::File>);
 
 impl FileResolver for Parsed {
     fn open_file(&self, name: &str) -> Result<protox::file::File, protox::Error> {
-        self.0.get(name).cloned().map_or_else(|| GoogleFileResolver::new().open_file(name), Ok)
+        match (self.0.get(name), built_in::source(name)) {
+            (Some(file), _) => Ok(file.clone()),
+            (None, Some(source)) => protox::file::File::from_source(name, &source),
+            (None, None) => GoogleFileResolver::new().open_file(name),
+        }
     }
 }
 
@@ -54,7 +59,10 @@ pub(super) fn compile(root: &File, reading: &mut Reading<'_>) -> Result<Compiled
             if imported.len() + found.len() >= MAX_FILES {
                 return Err(Mistake::error(&place, format!("this schema imports more than {MAX_FILES} files")));
             }
-            found.push((import.clone(), find(import, root, file, &place, reading)?));
+            match find(import, root, file, &place, reading) {
+                Err(_) if built_in::source(import).is_some() => {}
+                outcome => found.push((import.clone(), outcome?)),
+            }
         }
         pending.extend(found.iter().map(|(import, _)| import.clone()));
         imported.extend(found);

@@ -1,5 +1,6 @@
 //! `.proto` files. The contract is one message of the file.
 
+mod built_in;
 mod imports;
 
 use std::collections::{HashMap, HashSet};
@@ -11,6 +12,8 @@ use super::budget::Budget;
 use super::expect::choices;
 use super::{File, Reading, quoted};
 use crate::{Contract, Field, FieldType, Mistake, Origin, Place};
+
+const DECIMAL: &str = "confluent.type.Decimal";
 
 pub(super) fn recognises(file: &File) -> bool {
     let declares_message = |line: &str| line.starts_with("message ") && line.contains('{');
@@ -132,10 +135,13 @@ impl Fields<'_, '_> {
                 holder(FieldType::Map(Box::new(self.value(&entry.map_entry_value_field().kind(), &place, depth + 1))))
             }
             kind if member.is_list() => holder(FieldType::Array(Box::new(self.value(&kind, &place, depth + 1)))),
+            Kind::Message(message) if message.full_name() == DECIMAL => {
+                holder(built_in::stated_decimal(member).unwrap_or_default())
+            }
             kind => self.value(&kind, &place, depth),
         };
         let required = member.cardinality() == Cardinality::Required;
-        Field { name: member.name().to_owned(), required, description, ..field }
+        Field { name: member.name().to_owned(), required, description, pii: built_in::is_tagged_pii(member), ..field }
     }
 
     fn value(&mut self, kind: &Kind, place: &Place, depth: usize) -> Field {
@@ -157,17 +163,17 @@ impl Fields<'_, '_> {
                     Some(values.enum_descriptor_proto().value.iter().map(|one| one.name().into()).collect());
                 FieldType::String
             }
-            Kind::Message(message) => {
-                match (message.full_name().strip_prefix("google.protobuf."), message.get_field(1)) {
-                    (Some("Timestamp"), _) => FieldType::Timestamp,
-                    (Some(_), Some(wrapped)) if message.parent_file().name().ends_with("/wrappers.proto") => {
-                        return self.value(&wrapped.kind(), place, depth);
-                    }
-                    (Some(_), _) => FieldType::Json,
-                    _ if message.fields().len() == 0 || self.open.contains(message) => FieldType::Json,
-                    _ => FieldType::Object { fields: self.members(message, depth), unknown_fields: None },
+            Kind::Message(message) => match (message.full_name(), message.get_field(1)) {
+                ("google.protobuf.Timestamp", _) => FieldType::Timestamp,
+                ("google.type.Date", _) => FieldType::Date,
+                ("google.type.TimeOfDay", _) => FieldType::Time,
+                (_, Some(wrapped)) if message.parent_file().name() == "google/protobuf/wrappers.proto" => {
+                    return self.value(&wrapped.kind(), place, depth);
                 }
-            }
+                (name, _) if name.starts_with("google.protobuf.") || name == DECIMAL => FieldType::Json,
+                _ if message.fields().len() == 0 || self.open.contains(message) => FieldType::Json,
+                _ => FieldType::Object { fields: self.members(message, depth), unknown_fields: None },
+            },
         };
         field
     }
