@@ -94,7 +94,8 @@ pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<C
     }
     let mut shared = Shared::default();
     let mut tables = Vec::new();
-    for (name, key, model) in reading.entries(root.get("models")) {
+    let models = reading.entries(root.get("models"));
+    for &(name, key, model) in reading.few(&models, "models", root.place_of("models")) {
         let mut walk = Walk {
             root,
             file,
@@ -324,7 +325,7 @@ fn service_levels(table: &mut Table, root: &Node, models: &[String], reading: &m
     let mut levels = reading.entries(root.get("servicelevels"));
     // Freshness chooses the event time.
     levels.sort_by_key(|(name, ..)| *name != "freshness");
-    for (name, key, level) in levels {
+    for &(name, key, level) in reading.few(&levels, "service levels", root.place_of("servicelevels")) {
         let element = level.text_of("timestampField").or(level.text_of("sourceTimestampField"));
         let own = element.and_then(|element| sla::column_of(element, std::slice::from_ref(&table.contract.name)));
         if own.is_none() && element.is_some_and(|element| sla::column_of(element, models).is_some()) {

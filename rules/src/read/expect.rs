@@ -12,7 +12,7 @@ use super::Reading;
 use super::duration::parse_duration;
 use super::node::{Node, quoted};
 use super::number::{parse_count, parse_share};
-use crate::{Mistake, Share, suggest};
+use crate::{Mistake, Place, Share, suggest};
 
 /// "did you mean" the nearest of the known words, or else a list of them.
 pub(crate) fn choices<'a>(typed: &str, known: impl IntoIterator<Item = &'a str> + Clone) -> String {
@@ -71,6 +71,16 @@ impl Reading<'_> {
             self.expected(node, "a list", "start each item with `- `, or write `[a, b]`");
         }
         node.items()
+    }
+
+    /// Bounds a list each of whose items is weighed against much of its file.
+    pub fn few<'l, T>(&mut self, items: &'l [T], what: &str, place: &Place) -> &'l [T] {
+        const MOST: usize = 500;
+        if items.len() > MOST {
+            self.error(place, format!("this file has more than {MOST} {what}"), "split it up");
+            return &items[..1];
+        }
+        items
     }
 
     /// The entries of a map whose keys the user chooses.

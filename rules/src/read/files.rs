@@ -139,9 +139,12 @@ fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
-fn may_be_contract(path: &Path) -> bool {
+pub(super) fn is_config_or_scenario(path: &Path) -> bool {
     let name = name_of(path);
     let yaml_stem = name.strip_suffix(".yaml").or_else(|| name.strip_suffix(".yml"));
-    let config_or_scenario = yaml_stem.is_some_and(|stem| stem == "stipule" || stem.ends_with(".test"));
-    !config_or_scenario && EXTENSIONS.iter().any(|extension| has_extension(path, extension))
+    yaml_stem.is_some_and(|stem| stem == "stipule" || stem.ends_with(".test"))
+}
+
+fn may_be_contract(path: &Path) -> bool {
+    !is_config_or_scenario(path) && EXTENSIONS.iter().any(|extension| has_extension(path, extension))
 }

@@ -102,9 +102,9 @@ pub fn load(paths: &[PathBuf], options: &LoadOptions) -> Loaded {
             continue;
         }
         for Document { contracts, failed } in documents {
-            for contract in contracts {
+            for mut contract in contracts {
                 let start = reading.mistakes.len();
-                validate::contract(&contract, &mut reading);
+                validate::contract(&mut contract, &mut reading);
                 if failed || reading.failed_since(start) { &mut loaded.broken } else { &mut loaded.contracts }
                     .push(contract);
             }
@@ -140,7 +140,9 @@ fn read_file<'a>(found: &Found, options: &'a LoadOptions) -> (Vec<Document>, Rea
     let documents = formats::read(&file, &mut reading, |root, reading| {
         let place = root.map_or_else(|| file.whole(), |root| root.place.clone());
         let fault = if root.is_some() { "this is not a contract in any known format" } else { "this file is empty" };
-        if found.named {
+        if files::is_config_or_scenario(&found.path) {
+            // A pattern of the shell names these along with the contracts.
+        } else if found.named {
             reading.error(&place, fault, FORMATS_HINT);
         } else if !may_be_data {
             reading.warn(&place, format!("{fault}, so it is left out"), FORMATS_HINT);

@@ -3,11 +3,31 @@
 use std::collections::HashMap;
 
 use super::{Loaded, Reading, quoted};
-use crate::{Contract, Mistake, Place};
+use crate::{Contract, Field, FieldType, Mistake, Place};
 
 const MAX_NAME_CHARS: usize = 249;
 
-pub(super) fn contract(contract: &Contract, reading: &mut Reading<'_>) {
+const MAX_PATH_BYTES: usize = 16 << 20;
+
+/// A path repeats the names above it, so those of a small file can be vast. Fields that have such paths are dropped.
+pub(super) fn bound_paths(contract: &mut Contract, reading: &mut Reading<'_>) {
+    fn bytes(field: &Field, above: usize) -> usize {
+        let own = above + field.name.len() + 2;
+        own + match &field.kind {
+            FieldType::Object { fields, .. } => fields.iter().map(|field| bytes(field, own)).sum(),
+            FieldType::Array(part) | FieldType::Map(part) => bytes(part, own),
+            _ => 0,
+        }
+    }
+    if contract.fields.iter().map(|field| bytes(field, 0)).sum::<usize>() > MAX_PATH_BYTES {
+        let message = format!("the paths of this contract's fields come to more than {MAX_PATH_BYTES} bytes");
+        reading.error(&contract.place, message, "declare its largest objects as `type: json`");
+        contract.fields.clear();
+    }
+}
+
+pub(super) fn contract(contract: &mut Contract, reading: &mut Reading<'_>) {
+    bound_paths(contract, reading);
     let name = &contract.name;
     if name.trim().is_empty() || name.chars().count() > MAX_NAME_CHARS {
         let message = format!("the name of a contract has 1 to {MAX_NAME_CHARS} characters");

@@ -7,13 +7,14 @@ mod sla;
 mod source;
 pub(crate) mod words;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 pub(super) use self::field::extend_field;
 pub(super) use self::source::is_topic;
 use self::words::{COMPATIBILITIES, MODES, UNKNOWN_FIELDS};
 use super::expect::one_or_many;
 use super::paths::{Paths, set_primary_key};
+use super::validate::bound_paths;
 use super::{File, Node, Reading, quoted};
 use crate::{Consumer, Contract, Deprecation, Example, Skipped, View, ViewMetric, suggest};
 
@@ -93,6 +94,7 @@ pub(super) fn extend(contract: &mut Contract, keys: &Node, reading: &mut Reading
 
 /// Every key but the name and the schema. What is not given stays as it is.
 fn apply(contract: &mut Contract, root: &Node, reading: &mut Reading<'_>) {
+    bound_paths(contract, reading);
     describe(contract, root, reading);
     set(&mut contract.unknown_fields, reading.word(root.get("unknown_fields"), "a policy", UNKNOWN_FIELDS));
     set(&mut contract.compatibility, reading.word(root.get("compatibility"), "a compatibility", COMPATIBILITIES));
@@ -219,10 +221,10 @@ fn field_list(node: &Node, purpose: &str, paths: &Paths<'_>, reading: &mut Readi
     if node.is_list() && node.items().is_empty() {
         reading.error(&node.place, format!("`{purpose}` names no field"), "list its fields, or remove it");
     }
-    let mut found = Vec::new();
+    let (mut found, mut seen) = (Vec::new(), HashSet::new());
     for item in one_or_many(Some(node)) {
         let Some(path) = reading.text(item) else { continue };
-        if found.contains(&path) {
+        if !seen.insert(path.clone()) {
             reading.error(&item.place, format!("{} is listed twice", quoted(&path)), "remove one");
         } else if reading.report(paths.single(&path, purpose, &item.place)).is_some() {
             found.push(path);

@@ -75,6 +75,7 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
 pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
     let Some(document) = fundamentals(root, reading) else { return Vec::new() };
     let objects = reading.list(root.get("schema"));
+    let objects = reading.few(objects, "objects", root.place_of("schema"));
     let mut tables: Vec<_> =
         objects.iter().filter_map(|object| Some((document.table(object, reading)?, object))).collect();
     if objects.is_empty() {

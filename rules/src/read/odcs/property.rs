@@ -58,6 +58,7 @@ const OPTIONS: &[&str] = &[
     "precision",
     "scale",
 ];
+const MAX_PATH_BYTES: usize = 1_024;
 /// Each logical type, and the native type that it is unless more is said.
 const LOGICAL_TYPES: &[(&str, &str)] = &[
     ("string", "string"),
@@ -89,6 +90,14 @@ impl<'n> Walk<'_, 'n, '_> {
         let name = self.reading.needed(node, "this property", "name");
         let name = self.reading.text(node.get("physicalName").or(name))?;
         let path = format!("{prefix}{name}");
+        if path.len() > MAX_PATH_BYTES {
+            self.reading.error(
+                &node.place,
+                format!("this property's path is longer than {MAX_PATH_BYTES} bytes"),
+                "shorten it",
+            );
+            return None;
+        }
         Some(Field { name, ..self.field(node, &path) })
     }
 

@@ -27,7 +27,8 @@ const KEYS: &[&str] = &[
 /// Each property under the name of its objective, with `frequency` last.
 pub(super) fn properties<'n>(root: &'n Node, reading: &mut Reading<'_>) -> Vec<(String, &'n Node)> {
     let mut found = Vec::new();
-    for node in reading.list(root.get("slaProperties")) {
+    let levels = reading.list(root.get("slaProperties"));
+    for node in reading.few(levels, "service levels", root.place_of("slaProperties")) {
         if reading.map(node, "a service level", KEYS).is_none() {
             continue;
         }

@@ -20,7 +20,8 @@ fn section<'k>(key: &'k str, opening: &str) -> Option<(&'k str, Option<&'k str>)
 
 pub(super) fn read(root: &Node, reading: &mut Reading<'_>) -> Vec<Contract> {
     let mut tables = BTreeMap::new();
-    for (name, key, checks) in root.entries() {
+    let sections: Vec<_> = root.entries().collect();
+    for &(name, key, checks) in reading.few(&sections, "sections", &root.place) {
         match section(name, "checks for ") {
             Some((table, _)) => {
                 reading.list(checks);

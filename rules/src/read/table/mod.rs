@@ -121,7 +121,7 @@ impl Table {
         if let Some(at) = self.columns.get(name).or_else(|| self.columns.get(&name.to_lowercase())) {
             return Ok(self.contract.fields[*at].name.clone());
         }
-        if find(&mut self.contract.fields, name).is_none() {
+        if !name.contains(['.', '[']) || find(&mut self.contract.fields, name).is_none() {
             if !self.is_open || name.is_empty() {
                 return skip(format!("there is no field {}", quoted(name)));
             }

@@ -58,6 +58,15 @@ fn what_would_exhaust_memory_or_the_stack_is_refused() {
         (format!("a0: &a0 x\n{chain}"), "128 levels"),
         ("- ".repeat(100_000), "128 levels"),
         ("[".repeat(100_000), "128 levels"),
+        (
+            field(format!(
+                "type: object, fields: [{{name: {}, type: object, fields: [&f {{name: c, type: int}}{}]}}]",
+                "x".repeat(1 << 20),
+                ", *f".repeat(99)
+            )),
+            "paths",
+        ),
+        ((0..501).map(|n| format!("checks for t{n}: []\n")).collect(), "more than 500 sections"),
         ("a: &a [*a]".into(), "inside what it refers to"),
         ("#".repeat(5 << 20), "larger than 4194304 bytes"),
         (field(format!("type: 'int{}'", "[]".repeat(50_000))), "nested too deeply"),

@@ -1,5 +1,6 @@
 //! Loading contracts.
 
+mod damage;
 mod folders;
 mod mistakes;
 mod native;
