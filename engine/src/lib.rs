@@ -4,17 +4,49 @@
 //! accounted for, also one that cannot be decoded, and one bad message never affects another. The work for a batch
 //! follows the size of the change, never of the history.
 
+mod build;
+mod catalog;
+mod cells;
+mod change;
+mod checkpoint;
 mod decode;
+mod engine;
+mod function;
+mod intake;
+mod keep;
 mod limits;
+mod mask;
+mod operator;
+mod pipeline;
+mod plan;
+mod program;
+mod query;
+mod replay;
+mod row;
+mod runs;
+mod saved;
+mod scalar;
+mod snapshot;
 mod source;
+mod sql;
 mod stream;
 mod text;
 
+pub use build::{Builder, Keep, ViewSpec};
+pub use catalog::Name;
+pub use cells::{Cells, type_name};
+pub use checkpoint::{Checkpoint, CheckpointError, StateFolder};
+pub use engine::{Engine, State};
+pub use intake::{Batch, Intake};
 pub use limits::Limits;
+pub use pipeline::{Frontiers, Step};
+pub use query::{Answer, Query, Tables};
+pub use snapshot::{Changes, RelationId, RelationRef, Snapshot, ViewStatus};
 pub use source::kafka::{
     BearerToken, Forwarder, KafkaSettings, KafkaSource, Parcel, Start, Subscription, TokenSource, Until, list_topics,
 };
 pub use source::{FileSource, PartitionProgress, RawBatch, Reading, Source, SourceError, TopicProgress, TopicState};
+pub use sql::{STACK_BYTES, SqlError, SqlErrorKind};
 pub use stream::{
     Column, ColumnType, Envelope, NullMeans, StreamSpec, Undeclared, ValueEncoding, WireFormat, WriterSchema,
 };

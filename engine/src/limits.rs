@@ -59,7 +59,7 @@ impl Default for Limits {
             pattern_bytes: 10 * MIB,
             pattern_steps: 1_000_000,
             sql_bytes: 256 * 1_024,
-            sql_depth: 200,
+            sql_depth: 500,
             concurrent_queries: 8,
             query_seconds: 30,
             query_memory_bytes: 256 * MIB,

@@ -39,6 +39,8 @@ pub struct Column {
     pub timezone: Option<Tz>,
     /// Its values, and those of all columns under it, are never shown.
     pub sensitive: bool,
+    /// It is meant to hold only a few distinct values, so grouping by it is not called unbounded.
+    pub few_values: bool,
 }
 
 #[derive(Clone, Debug, Default)]

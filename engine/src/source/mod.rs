@@ -2,7 +2,7 @@
 
 mod file;
 pub(crate) mod kafka;
-mod raw;
+pub(crate) mod raw;
 pub(crate) mod stray;
 
 use std::sync::Arc;

@@ -1,0 +1,269 @@
+//! Declares streams, tables and views, and builds the engine that keeps them current.
+
+mod order;
+mod view;
+
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+
+use crate::catalog::{Catalog, Columns, Kind, Name, Relation};
+use crate::change::Change;
+use crate::engine::Engine;
+use crate::intake::Stream;
+use crate::keep::{Bag, Kept, Log};
+use crate::mask::Mask;
+use crate::operator::bound::Ticks;
+use crate::operator::map::{Map, Union};
+use crate::operator::upsert::Upsert;
+use crate::operator::{Operator, Output, Transform, layout_of};
+use crate::plan::{self, ColumnShape, Shape};
+use crate::program::{Node, Program};
+use crate::scalar::Scalar;
+use crate::sql::{Dialect, SqlError};
+use crate::{Envelope, Limits, Micros, StreamSpec};
+
+/// The clock of tables and unions, which the engine's user sets. Stream `n` has clock `n + 1`.
+pub(crate) const OWN_CLOCK: usize = 0;
+
+/// A view to be kept current.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ViewSpec {
+    pub name: Name,
+    /// A query, unless `members` makes the view a union.
+    pub sql: Arc<str>,
+    /// The view is what these relations show, together. It keeps no rows of its own, and its `now()` is that of tables.
+    pub members: Vec<Name>,
+    pub keep: Keep,
+    /// What its state means. A view that has this keeps its state while this stays the same, whatever becomes of its
+    /// SQL and of what it reads, all of which must only append.
+    pub identity: Option<String>,
+    /// The one stream whose frontier is its `now()`, in place of the least of all that it reads.
+    pub follows: Option<String>,
+    /// Its changes are handed to the engine's user.
+    pub watched: bool,
+}
+
+/// Which rows of a view that only appends are kept for queries. Of any other view, all are.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Keep {
+    #[default]
+    Newest,
+    /// The newest for each value of this column.
+    NewestBy(String),
+    Nothing,
+}
+
+pub struct Builder {
+    catalog: Catalog,
+    dialect: Dialect,
+    streams: Vec<Stream>,
+    nodes: Vec<Node>,
+    operators: Vec<Option<Box<dyn Operator>>>,
+    kept: Vec<Kept>,
+    ticks: Ticks,
+}
+
+/// FNV-1a, which is the same in every run and release.
+fn fingerprint<'a>(parts: impl IntoIterator<Item = &'a str>) -> u64 {
+    let bytes = parts.into_iter().flat_map(|part| part.bytes().chain([0]));
+    bytes.fold(0xCBF2_9CE4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01B3))
+}
+
+impl Builder {
+    /// `now()` moves in whole seconds. With a `last_instant`, those are shifted so that it can show that exactly.
+    pub fn new(limits: &Limits, last_instant: Option<Micros>) -> Self {
+        Self {
+            catalog: Catalog::default(),
+            dialect: Dialect::new(limits),
+            streams: Vec::new(),
+            nodes: Vec::new(),
+            operators: Vec::new(),
+            kept: Vec::new(),
+            ticks: last_instant.map(Ticks::through).unwrap_or_default(),
+        }
+    }
+
+    fn node(&mut self, relation: usize, node: plan::Node, inputs: Vec<usize>) -> usize {
+        let id = self.nodes.len();
+        inputs.iter().enumerate().for_each(|(port, input)| self.nodes[*input].readers.push((id, port)));
+        let (text, transform, operator) = match node {
+            plan::Node::Transform(transform) => (transform.describe(), Some(transform), None),
+            plan::Node::Operator(operator) => (operator.describe(), None, Some(operator)),
+        };
+        let stateless = transform.is_some() && inputs.iter().all(|input| self.nodes[*input].stateless);
+        self.nodes.push(Node {
+            transform,
+            relation,
+            readers: Vec::new(),
+            stateless,
+            is_output: false,
+            text: text.into(),
+            inputs,
+        });
+        self.operators.push(operator);
+        id
+    }
+
+    /// Adds a relation whose nodes are the last ones, from `first_node` on.
+    fn relation(&mut self, mut relation: Relation, first_node: usize, kept: Kept) -> usize {
+        relation.nodes = first_node..self.nodes.len();
+        relation.output = relation.nodes.clone().last();
+        if let Some(output) = relation.output {
+            self.nodes[output].is_output = relation.watched || !matches!(kept, Kept::Nothing);
+        }
+        self.kept.push(kept);
+        self.catalog.add(relation)
+    }
+
+    /// A relation whose rows come from outside the graph.
+    fn entrance(&mut self, relation: Relation, kept: Kept) -> usize {
+        let node = self.node(self.kept.len(), plan::Node::Transform(Arc::new(Union)), Vec::new());
+        self.relation(relation, node, kept);
+        node
+    }
+
+    /// Declares `public.NAME`, and beside it `messages.NAME` (each decoded message, with its payload) and
+    /// `findings.NAME` (what the decoder found wrong).
+    pub fn stream(&mut self, spec: StreamSpec) -> Result<(), SqlError> {
+        if self.catalog.find(&Name::new("public", &spec.name)).is_some() {
+            return Err(SqlError::invalid(format!("there is already a stream or view `{}`", spec.name)));
+        }
+        let mut stream = Stream::new(spec, &self.dialect.limits).map_err(SqlError::invalid)?;
+        let (spec, clock) = (stream.spec.clone(), self.streams.len() + 1);
+        let relation = |schema: &str, columns: Columns, shape: Shape| Relation {
+            fingerprint: fingerprint([schema, &spec.name, &spec.topic, &stream.sensitive]),
+            name: Name::new(schema, &spec.name),
+            columns,
+            shape,
+            clocks: vec![clock],
+            ..Relation::default()
+        };
+        let (messages, findings, public) = (stream.messages.clone(), stream.findings.clone(), stream.public_columns());
+        let mut shape =
+            messages.1.with_columns(public.iter().map(|index| messages.1.columns[*index].clone()).collect());
+        let fields = public.iter().map(|index| messages.0.schema.field(*index));
+        let columns = Columns::new(fields.map(|field| (field.name().as_str(), field.data_type().clone())), &shape);
+        if spec.envelope != Envelope::None {
+            shape = Shape { append_only: false, ..shape.out_of_step() };
+        }
+        let relations = [
+            relation("messages", messages.0, messages.1),
+            relation("findings", findings.0, findings.1),
+            relation("public", columns.clone(), shape),
+        ];
+        let [messages, findings, table] = relations;
+        stream.entrances =
+            [self.entrance(messages, Kept::Nothing), self.entrance(findings, Kept::Nothing), self.nodes.len()];
+        let (id, first_node, limits) = (self.kept.len(), self.nodes.len(), &self.dialect.limits);
+        let kept = if spec.envelope == Envelope::None {
+            let log = Log::new(limits.stream_rows, limits.kept_bytes, None);
+            let picked = public
+                .iter()
+                .zip(columns.types.iter())
+                .map(|(index, data_type)| Scalar::column(*index, data_type.clone()));
+            self.node(
+                id,
+                plan::Node::Transform(Arc::new(Map::new(Vec::new(), picked.collect()))),
+                vec![stream.entrances[0]],
+            );
+            Kept::Newest(log)
+        } else {
+            let entrance = self.node(id, plan::Node::Transform(Arc::new(Union)), Vec::new());
+            self.node(id, plan::Node::Operator(Box::new(Upsert::new(columns.types))), vec![entrance]);
+            Kept::All(Bag::default())
+        };
+        self.relation(table, first_node, kept);
+        self.streams.push(stream);
+        Ok(())
+    }
+
+    /// Declares a table whose rows the engine's user supplies: to views by [`Engine::replace`], and to each query.
+    pub fn table(&mut self, name: Name, schema: &Schema) {
+        let shape =
+            Shape { columns: vec![ColumnShape::default(); schema.fields().len()], bounded: true, ..Shape::default() };
+        let columns = Columns::of(schema, &shape);
+        let fingerprint = fingerprint([name.to_string().as_str(), &layout_of(columns.types.iter())]);
+        let relation = Relation {
+            name,
+            kind: Kind::Table,
+            columns,
+            shape,
+            clocks: vec![OWN_CLOCK],
+            fingerprint,
+            ..Relation::default()
+        };
+        self.entrance(relation, Kept::All(Bag::default()));
+    }
+
+    /// Gives a union its nodes, which it needs only if a view reads it.
+    fn output_of(&mut self, id: usize) -> usize {
+        let relation = &self.catalog.relations[id];
+        let (None, Kind::Union(members)) = (relation.output, relation.kind.clone()) else {
+            return relation.output.unwrap_or_default();
+        };
+        let mut inputs = Vec::new();
+        for member in members {
+            let (input, relation) = (self.output_of(member), &self.catalog.relations[member]);
+            let shown =
+                Relation { columns: relation.columns.clone(), shape: relation.shape.clone(), ..Relation::default() };
+            let show = Show(shown, self.catalog.relations[id].columns.schema.clone());
+            inputs.push(self.node(id, plan::Node::Transform(Arc::new(show)), vec![input]));
+        }
+        let output = self.node(id, plan::Node::Transform(Arc::new(Union)), inputs);
+        *self.catalog.relations[id].output.insert(output)
+    }
+
+    /// Keeps every row of the relations that this query names, whatever the limits on kept rows are.
+    pub fn keep_all_for(&mut self, sql: &str) {
+        let Ok(words) = crate::sql::Words::new(sql, usize::MAX, &self.dialect.limits) else { return };
+        let named = |relation: &Relation| {
+            words.names().any(|(name, _)| name.to_lowercase() == relation.name.name.to_lowercase())
+        };
+        for (id, relation) in self.catalog.relations.iter().enumerate().filter(|(_, relation)| named(relation)) {
+            for id in if let Kind::Union(members) = &relation.kind { members.clone() } else { vec![id] } {
+                if let Kept::Newest(log) = &mut self.kept[id] {
+                    log.keep_all();
+                }
+            }
+        }
+    }
+
+    /// `started_at` is when its views begin, unless they are restored.
+    pub fn build(self, started_at: Micros) -> Engine {
+        let query_permits = Arc::new(tokio::sync::Semaphore::new(self.dialect.limits.concurrent_queries.min(1 << 20)));
+        let Self { catalog, dialect, streams, nodes, operators, kept, ticks } = self;
+        Engine::new(
+            Arc::new(Program { catalog, dialect, streams, nodes, ticks, query_permits }),
+            operators,
+            kept,
+            started_at,
+        )
+    }
+}
+
+/// Masks the rows of a member of a union, so that views over the union compute on what queries see.
+struct Show(Relation, arrow::datatypes::SchemaRef);
+
+impl Transform for Show {
+    fn apply(&self, changes: &[Change], out: &mut Output) {
+        for change in changes {
+            let shown = self.0.shown(change, 0..change.columns.len());
+            out.push(change.with_columns(crate::catalog::batch(&self.1, shown).columns().to_vec()));
+        }
+    }
+
+    fn describe(&self) -> String {
+        "Mask".into()
+    }
+}
+
+/// The shape of what several relations show together.
+fn shown_shape<'a>(members: impl IntoIterator<Item = &'a Relation>) -> Shape {
+    let mut shape =
+        members.into_iter().map(|member| member.shape.clone()).reduce(|a, b| a.union(&b)).unwrap_or_default();
+    shape.columns.iter_mut().for_each(|column| *column = ColumnShape::masked(Mask::Clear));
+    shape
+}

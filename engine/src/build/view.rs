@@ -1,0 +1,182 @@
+//! Plans one view and adds its operators to the graph.
+
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use datafusion::common::TableReference;
+use datafusion::logical_expr::{LogicalTableSource, TableSource};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use parking_lot::Mutex;
+
+use super::{Builder, Keep, OWN_CLOCK, ViewSpec, fingerprint, shown_shape};
+use crate::catalog::{Columns, Kind, Relation};
+use crate::keep::{Bag, Kept, Log};
+use crate::operator::layout_of;
+use crate::operator::map::Union;
+use crate::plan::{self, Input, Lowered};
+use crate::sql::{SqlError, SqlErrorKind, Surroundings, Words};
+
+pub(super) enum Planned {
+    Union(Vec<usize>),
+    Query { lowered: Lowered, reads: Vec<usize>, normal_form: String },
+}
+
+impl Builder {
+    fn own_clock(&self, view: &ViewSpec) -> Option<usize> {
+        let stream = self.catalog.find(&crate::Name::new("messages", view.follows.as_ref()?))?;
+        self.catalog.relations[stream].clocks.first().copied()
+    }
+
+    pub(super) fn plan(&self, view: &ViewSpec) -> Result<Planned, SqlError> {
+        if !view.members.is_empty() {
+            return Ok(Planned::Union(view.members.iter().filter_map(|member| self.catalog.find(member)).collect()));
+        }
+        // Views outside `public` are written by a program, from input that has limits of its own.
+        let max_bytes = if view.name.schema == "public" { self.dialect.limits.sql_bytes } else { usize::MAX };
+        let mut words = Words::new(&view.sql, max_bytes, &self.dialect.limits)?;
+        if let Some(set) =
+            [Keyword::EXCEPT, Keyword::INTERSECT].into_iter().find(|set| words.has_pair(*set, Keyword::ALL))
+        {
+            return Err(SqlError {
+                hint: Some("leave out ALL".into()),
+                ..SqlError::invalid(format!("{set:?} ALL cannot be maintained"))
+            });
+        }
+        if words.has_pair(Keyword::WITH, Keyword::RECURSIVE) {
+            return Err(SqlError::invalid("WITH RECURSIVE cannot be maintained"));
+        }
+        self.catalog.resolve_names(&mut words);
+        let (reads, own_clock) = (Mutex::new(BTreeSet::new()), self.own_clock(view));
+        let source = |name: &TableReference| {
+            let relation = &self.catalog.relations[self.catalog.resolve(name)?];
+            Ok(Arc::new(LogicalTableSource::new(relation.columns.schema.clone())) as Arc<dyn TableSource>)
+        };
+        let resolve = |name: &TableReference| {
+            let id = self.catalog.resolve(name)?;
+            let (relation, _) = (&self.catalog.relations[id], reads.lock().insert(id));
+            let mut shape = relation.shape.clone();
+            // A floor is in terms of its relation's clock, and says nothing to a view whose own may be ahead of it.
+            if own_clock.is_some_and(|clock| relation.clocks != [clock]) {
+                shape.columns.iter_mut().for_each(|column| column.floor = None);
+            }
+            Ok((id, shape))
+        };
+        let lower = || {
+            let plan = self.dialect.plan(words.parse()?, &Surroundings { relation: &source, functions: &[] })?;
+            Ok(plan::lower(plan, &self.dialect, &resolve, self.ticks)?)
+        };
+        let panicked = |_| Err(SqlError::new(SqlErrorKind::Internal, "the planner failed on this SQL"));
+        let lowered =
+            catch_unwind(AssertUnwindSafe(lower)).unwrap_or_else(panicked).map_err(|error| words.locate(error))?;
+        Ok(Planned::Query {
+            lowered,
+            reads: reads.into_inner().into_iter().collect(),
+            normal_form: words.normal_form(),
+        })
+    }
+
+    pub(super) fn add(&mut self, view: &ViewSpec, planned: Planned) -> Result<(), SqlError> {
+        if self.catalog.find(&view.name).is_some() {
+            return Err(SqlError::invalid(format!("there is already a stream or view `{}`", view.name)));
+        }
+        match planned {
+            Planned::Union(members) => self.add_union(view, members),
+            Planned::Query { lowered, reads, normal_form } => self.add_query(view, lowered, reads, &normal_form),
+        }
+    }
+
+    fn add_union(&mut self, view: &ViewSpec, members: Vec<usize>) -> Result<(), SqlError> {
+        let relations = || members.iter().map(|member| &self.catalog.relations[*member]);
+        let first = relations().next().ok_or_else(|| SqlError::invalid("none of its members could be loaded"))?;
+        let shape = shown_shape(relations());
+        // Rows of a member that only appends stay true whatever becomes of it.
+        let retracting =
+            relations().filter(|member| !member.shape.append_only).map(|member| member.fingerprint.to_string());
+        let parts: Vec<_> = retracting.chain([view.name.to_string()]).collect();
+        let relation = Relation {
+            name: view.name.clone(),
+            columns: Columns::of(&first.columns.shown, &shape),
+            shape,
+            clocks: vec![OWN_CLOCK],
+            fingerprint: fingerprint(parts.iter().map(String::as_str)),
+            lasting: true,
+            reads: members.clone(),
+            kind: Kind::Union(members),
+            ..Relation::default()
+        };
+        self.relation(relation, self.nodes.len(), Kept::Nothing);
+        Ok(())
+    }
+
+    fn add_query(
+        &mut self,
+        view: &ViewSpec,
+        lowered: Lowered,
+        reads: Vec<usize>,
+        normal_form: &str,
+    ) -> Result<(), SqlError> {
+        let columns = Columns::of(lowered.schema.as_arrow(), &lowered.shape);
+        let mut names = BTreeSet::new();
+        if let Some(twice) = columns.schema.fields().iter().find(|field| !names.insert(field.name())) {
+            let error = SqlError::invalid(format!("it has two columns named `{}`", twice.name()));
+            return Err(SqlError { hint: Some("give one another name with AS".into()), ..error });
+        }
+        let limits = &self.dialect.limits;
+        let kept = match &view.keep {
+            _ if !lowered.shape.append_only || lowered.shape.bounded => Kept::All(Bag::default()),
+            Keep::Newest => Kept::Newest(Log::new(limits.view_rows, limits.kept_bytes, None)),
+            Keep::NewestBy(column) => {
+                Kept::Newest(Log::new(limits.rule_violations, limits.kept_bytes, columns.schema.index_of(column).ok()))
+            }
+            Keep::Nothing => Kept::Nothing,
+        };
+        let grows = matches!(kept, Kept::All(_)) && !lowered.shape.bounded;
+        let outputs: Vec<_> = reads.iter().map(|read| (*read, self.output_of(*read))).collect();
+        let (id, first_node) = (self.kept.len(), self.nodes.len());
+        let node_of = |input: &Input| match input {
+            Input::Step(step) => first_node + step,
+            Input::Relation(relation) => outputs.iter().find(|(read, _)| read == relation).map_or(0, |(_, node)| *node),
+        };
+        for step in lowered.steps {
+            self.node(id, step.node, step.inputs.iter().map(node_of).collect());
+        }
+        if self.nodes.len() == first_node || node_of(&lowered.output) != self.nodes.len() - 1 {
+            self.node(id, plan::Node::Transform(Arc::new(Union)), vec![node_of(&lowered.output)]);
+        }
+
+        let inputs = || reads.iter().map(|read| &self.catalog.relations[*read]);
+        let mut meaning = vec![layout_of(columns.types.iter())];
+        match &view.identity {
+            Some(identity) => meaning.push(identity.clone()),
+            None => meaning.extend(
+                inputs()
+                    .map(|input| input.fingerprint.to_string())
+                    .collect::<BTreeSet<_>>()
+                    .into_iter()
+                    .chain([normal_form.into()]),
+            ),
+        }
+        let clocks: BTreeSet<_> = inputs().flat_map(|input| input.clocks.iter().copied()).collect();
+        let relation = Relation {
+            name: view.name.clone(),
+            kind: Kind::View,
+            columns,
+            shape: lowered.shape,
+            clocks: self.own_clock(view).map_or_else(
+                || if clocks.is_empty() { vec![OWN_CLOCK] } else { clocks.into_iter().collect() },
+                |clock| vec![clock],
+            ),
+            fingerprint: fingerprint(meaning.iter().map(String::as_str)),
+            sql: Some(view.sql.clone()),
+            lasting: view.identity.is_some(),
+            watched: view.watched,
+            needs_clock: lowered.uses_clock || (view.identity.is_none() && inputs().any(|input| input.needs_clock)),
+            unbounded: lowered.unbounded.or_else(|| grows.then(|| "every row of its result".into())),
+            reads,
+            ..Relation::default()
+        };
+        self.relation(relation, first_node, kept);
+        Ok(())
+    }
+}

@@ -1,0 +1,42 @@
+//! Arithmetic that fails where DataFusion's would wrap around or give an infinity.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Datum};
+use arrow::compute::kernels::numeric;
+use arrow::datatypes::{DataType, Float64Type};
+use arrow::error::ArrowError;
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, ScalarUDF};
+
+use super::Function;
+
+type Kernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
+
+fn on_doubles(left: &dyn Datum, right: &dyn Datum, divide: fn(f64, f64) -> f64) -> Result<ArrayRef, ArrowError> {
+    let [left, right] = [left, right].map(|operand| operand.get().0.as_primitive::<Float64Type>());
+    let checked = |a, b| if b == 0.0 { Err(ArrowError::DivideByZero) } else { Ok(divide(a, b)) };
+    Ok(Arc::new(arrow::compute::try_binary::<_, _, _, Float64Type>(left, right, checked)?))
+}
+
+/// The operation as a function that fails on overflow or on division by zero, if DataFusion's would not.
+pub(crate) fn checked(binary: &BinaryExpr, schema: &DFSchema) -> Option<Expr> {
+    let (name, kernel): (_, Kernel) = match binary.op {
+        Operator::Plus => ("add", numeric::add),
+        Operator::Minus => ("subtract", numeric::sub),
+        Operator::Multiply => ("multiply", numeric::mul),
+        Operator::Divide => ("divide", |a, b| on_doubles(a, b, |a, b| a / b)),
+        Operator::Modulo => ("remainder", |a, b| on_doubles(a, b, |a, b| a % b)),
+        _ => return None,
+    };
+    let divides = matches!(binary.op, Operator::Divide | Operator::Modulo);
+    let applies = |operand: &DataType| if divides { *operand == DataType::Float64 } else { operand.is_integer() };
+    let operand = binary.right.get_type(schema).ok().filter(applies)?;
+    binary.left.get_type(schema).ok().filter(|left| *left == operand)?;
+    let (constants, operands) = (operand.to_string(), [operand.clone(), operand.clone()]);
+    let function = Function::new(name, &operands, operand, move |operands, _| Ok(kernel(&operands[0], &operands[1])?));
+    Some(
+        ScalarUDF::new_from_impl(Function { constants, ..function })
+            .call(vec![*binary.left.clone(), *binary.right.clone()]),
+    )
+}

@@ -1,0 +1,428 @@
+//! GROUP BY, also over a sliding window, for which it keeps partial results for slices of time instead of rows.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::Array;
+use arrow::datatypes::DataType;
+use foldhash::fast::RandomState;
+use hashbrown::{HashMap, HashTable};
+
+use super::accumulator::{Accumulator, Argument, Call, integers};
+use super::bound::{Bound, Expiry};
+use super::{Clock, ENTRY_BYTES, Operator, Output, Transform, layout_of};
+use crate::Micros;
+use crate::change::Change;
+use crate::row::{Emitter, Encoder};
+use crate::runs::runs;
+use crate::saved::{Fields, Saved, put_bytes, put_integer};
+
+/// The input's columns are the keys, the arguments of the calls, and the time of each bound.
+pub(crate) struct Grouping {
+    pub keys: usize,
+    pub calls: Vec<Call>,
+    /// Bounds at a fixed offset from `now()`, with their columns.
+    pub bounds: Vec<(Bound, usize)>,
+    pub input_retracts: bool,
+    /// When a group can change no more, so that it can be dropped and its result left standing.
+    pub closes: Option<Expiry>,
+    /// Those of the keys, then of the results.
+    pub types: Arc<[DataType]>,
+    pub text: String,
+}
+
+/// The ticks at which rows leave and enter the window.
+type Span = (Micros, Micros);
+const ALWAYS: Span = (Micros::MAX, Clock::UNSET);
+
+#[derive(Default)]
+struct Partial {
+    rows: i64,
+    accumulators: Box<[Accumulator]>,
+}
+
+#[derive(Default)]
+struct Group {
+    key: Box<[u8]>,
+    total: Partial,
+    /// The results as they were last given out.
+    emitted: Option<Box<[u8]>>,
+    /// How many slices hold a part of it.
+    slices: u32,
+    closes_at: Option<Micros>,
+    dirty: bool,
+}
+
+pub(crate) struct Aggregate {
+    grouping: Arc<Grouping>,
+    hasher: RandomState,
+    index: HashTable<u32>,
+    groups: Vec<Group>,
+    free: Vec<u32>,
+    dirty: Vec<u32>,
+    slices: BTreeMap<Span, HashMap<u32, Partial>>,
+    /// The spans of the slices that have not entered, entry first.
+    entering: BTreeSet<(Micros, Micros)>,
+    closing: BTreeSet<(Micros, u32)>,
+    bytes: usize,
+}
+
+impl Partial {
+    fn new(calls: &[Call], retracts: bool) -> Self {
+        Self { rows: 0, accumulators: calls.iter().map(|call| Accumulator::new(call, retracts)).collect() }
+    }
+
+    #[inline]
+    fn bytes(&self) -> usize {
+        ENTRY_BYTES + self.accumulators.iter().map(Accumulator::bytes).sum::<usize>()
+    }
+
+    fn merge(&mut self, calls: &[Call], slice: &Self, sign: i64) {
+        self.rows += slice.rows * sign;
+        for ((total, part), call) in self.accumulators.iter_mut().zip(&slice.accumulators).zip(calls) {
+            total.merge(call, part, sign);
+        }
+    }
+
+    fn save(&self, out: &mut Vec<u8>) {
+        self.accumulators.iter().for_each(|accumulator| accumulator.save(out));
+    }
+
+    fn restore(&mut self, calls: &[Call], rows: i64, fields: &mut Fields<'_>) -> Option<()> {
+        self.rows = rows;
+        self.accumulators.iter_mut().zip(calls).try_for_each(|(accumulator, call)| accumulator.restore(call, fields))
+    }
+}
+
+impl Group {
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + self.key.len() + self.total.bytes() + self.emitted.as_ref().map_or(0, |row| row.len())
+    }
+}
+
+impl Aggregate {
+    pub fn new(grouping: Arc<Grouping>) -> Self {
+        let mut aggregate = Self {
+            grouping,
+            hasher: RandomState::default(),
+            index: HashTable::new(),
+            groups: Vec::new(),
+            free: Vec::new(),
+            dirty: Vec::new(),
+            slices: BTreeMap::new(),
+            entering: BTreeSet::new(),
+            closing: BTreeSet::new(),
+            bytes: 0,
+        };
+        if aggregate.grouping.keys == 0 {
+            // Without keys there is one row, even of no input.
+            aggregate.touch(&[], || None);
+        }
+        aggregate
+    }
+
+    /// Finds or makes a group, and notes that it may change.
+    #[inline]
+    fn touch(&mut self, key: &[u8], closes_at: impl FnOnce() -> Option<Micros>) -> u32 {
+        let hash = self.hasher.hash_one(key);
+        let found = self.index.find(hash, |id| *self.groups[*id as usize].key == *key).copied();
+        let id = found.unwrap_or_else(|| self.insert(hash, key, closes_at()));
+        self.mark(id);
+        id
+    }
+
+    fn insert(&mut self, hash: u64, key: &[u8], closes_at: Option<Micros>) -> u32 {
+        let retracts = self.grouping.input_retracts || self.grouping.bounds.iter().any(|(bound, _)| bound.until);
+        let total = Partial::new(&self.grouping.calls, retracts);
+        let group = Group { key: key.into(), total, closes_at, ..Group::default() };
+        self.bytes += group.bytes();
+        let id = self.free.pop().unwrap_or_else(|| {
+            self.groups.push(Group::default());
+            self.groups.len() as u32 - 1
+        });
+        self.groups[id as usize] = group;
+        self.index.insert_unique(hash, id, |id| self.hasher.hash_one(&*self.groups[*id as usize].key));
+        self.closing.extend(closes_at.map(|at| (at, id)));
+        id
+    }
+
+    fn mark(&mut self, id: u32) {
+        if !std::mem::replace(&mut self.groups[id as usize].dirty, true) {
+            self.dirty.push(id);
+        }
+    }
+
+    fn remove(&mut self, id: u32) {
+        let group = std::mem::take(&mut self.groups[id as usize]);
+        if let Ok(entry) = self.index.find_entry(self.hasher.hash_one(&*group.key), |other| *other == id) {
+            entry.remove();
+        }
+        if let Some(at) = group.closes_at {
+            self.closing.remove(&(at, id));
+        }
+        self.bytes -= group.bytes();
+        self.free.push(id);
+    }
+
+    /// Adds rows of one group and span: to the group's total if they are in the window, and to their slice if
+    /// the clock has yet to move them in or out.
+    #[inline]
+    fn add(&mut self, id: u32, span: Span, clock: Clock, rows: Range<usize>, arguments: &[Argument], change: &Change) {
+        let (group, calls) = (&mut self.groups[id as usize], &self.grouping.calls);
+        let count = change.weights.as_ref().map_or(rows.len() as i64, |weights| weights[rows.clone()].iter().sum());
+        let (inside, mut before, mut after) = (span.1 <= clock.now, group.total.bytes(), 0);
+        let mut slice = (span != ALWAYS).then(|| {
+            if !inside {
+                self.entering.insert((span.1, span.0));
+            }
+            let slice = self.slices.entry(span).or_default().entry(id);
+            slice.and_modify(|slice| before += slice.bytes()).or_insert_with(|| {
+                group.slices += 1;
+                Partial::new(calls, self.grouping.input_retracts)
+            })
+        });
+        for (index, (call, argument)) in calls.iter().zip(arguments).enumerate() {
+            let total = &mut group.total.accumulators[index];
+            match slice.as_mut().map(|slice| &mut slice.accumulators[index]) {
+                // The total holds only the extreme of each slice.
+                Some(part @ Accumulator::Extreme(_)) if inside => {
+                    let old = part.clone();
+                    part.add_rows(call, argument, rows.clone(), change);
+                    if !matches!((&old, &*part), (Accumulator::Extreme(a), Accumulator::Extreme(b)) if a == b) {
+                        total.merge(call, &old, -1);
+                        total.merge(call, part, 1);
+                    }
+                }
+                part => {
+                    for accumulator in part.into_iter().chain(inside.then_some(total)) {
+                        accumulator.add_rows(call, argument, rows.clone(), change);
+                    }
+                }
+            }
+        }
+        if let Some(slice) = slice {
+            slice.rows += count;
+            after += slice.bytes();
+        }
+        group.total.rows += if inside { count } else { 0 };
+        self.bytes = self.bytes + after + group.total.bytes() - before;
+    }
+
+    /// Moves slices into and out of the totals.
+    fn slide(&mut self, now: Micros) {
+        let mut moved = Vec::new();
+        let mut apply = |slice: &HashMap<u32, Partial>, sign: i64, dropped: bool| {
+            for (id, part) in slice {
+                let group = &mut self.groups[*id as usize];
+                self.bytes -= group.total.bytes() + if dropped { part.bytes() } else { 0 };
+                group.total.merge(&self.grouping.calls, part, sign);
+                self.bytes += group.total.bytes();
+                moved.push((*id, dropped));
+            }
+        };
+        while let Some(&(enter, leave)) = self.entering.first().filter(|(enter, _)| *enter <= now) {
+            self.entering.pop_first();
+            let stays_for_good = leave == ALWAYS.0;
+            self.slices.get(&(leave, enter)).into_iter().for_each(|slice| apply(slice, 1, stays_for_good));
+            if stays_for_good {
+                self.slices.remove(&(leave, enter));
+            }
+        }
+        while let Some(slice) = self.slices.first_entry().filter(|slice| slice.key().0 <= now) {
+            apply(&slice.remove(), -1, true);
+        }
+        for (id, dropped) in moved {
+            self.groups[id as usize].slices -= u32::from(dropped);
+            self.mark(id);
+        }
+    }
+
+    fn emit(&mut self, out: &mut Output) {
+        let mut emitter = Emitter::new(&self.grouping.types);
+        for id in std::mem::take(&mut self.dirty) {
+            let group = &mut self.groups[id as usize];
+            let (present, mut row) = (group.total.rows > 0 || self.grouping.keys == 0, Vec::new());
+            let mut results = group.total.accumulators.iter_mut().zip(&self.grouping.calls);
+            let written = present.then(|| results.try_for_each(|(result, call)| result.write_result(call, &mut row)));
+            if let Some(Err(error)) = written {
+                out.error(1, error);
+            }
+            let row = (written == Some(Ok(()))).then(|| row.into_boxed_slice());
+            if row != group.emitted {
+                group.emitted.iter().for_each(|old| emitter.push(&[&group.key, old], -1));
+                row.iter().for_each(|new| emitter.push(&[&group.key, new], 1));
+                self.bytes -= group.bytes();
+                group.emitted = row;
+                self.bytes += group.bytes();
+            }
+            group.dirty = false;
+            if !present && group.slices == 0 {
+                self.remove(id);
+            }
+        }
+        out.changes.extend(emitter.finish());
+    }
+
+    /// Gives each row's span, or `None` for a row that is never in the window from now on.
+    fn spans(grouping: &Grouping, change: &Change, now: Micros) -> impl Fn(usize) -> Option<Span> {
+        let times: Vec<_> = grouping.bounds.iter().map(|(_, column)| integers(&change.columns[*column])).collect();
+        move |row| {
+            let (mut leave, mut enter) = ALWAYS;
+            for ((bound, column), times) in grouping.bounds.iter().zip(&times) {
+                let key = bound.key(times.as_ref().filter(|_| change.columns[*column].is_valid(row))?[row]);
+                if bound.until { leave = leave.min(key) } else { enter = enter.max(key) }
+            }
+            (leave > now.max(enter)).then_some((leave, if enter <= now { ALWAYS.1 } else { enter }))
+        }
+    }
+}
+
+impl Operator for Aggregate {
+    fn push(&mut self, _port: usize, change: &Change, clock: Clock, _out: &mut Output) {
+        let grouping = self.grouping.clone();
+        let arguments: Vec<_> = grouping.calls.iter().map(|call| Argument::new(call, change)).collect();
+        let (keys, mut key) = (Encoder::new(&change.columns[..grouping.keys]), Vec::new());
+        let span_of = Self::spans(&grouping, change, clock.now);
+        let deadline = grouping.closes.map(|expiry| expiry.deadlines(change));
+        for run in runs(&change.columns[..grouping.keys], change.len) {
+            let (mut start, mut id) = (run.start, None);
+            while start < run.end {
+                let span = span_of(start);
+                let differs = |row: &usize| span_of(*row) != span;
+                let end = if grouping.bounds.is_empty() { None } else { (start + 1..run.end).find(differs) };
+                let rows = start..end.unwrap_or(run.end);
+                start = rows.end;
+                let Some(span) = span else { continue };
+                let id = *id.get_or_insert_with(|| {
+                    key.clear();
+                    keys.write(run.start, &mut key);
+                    self.touch(&key, || deadline.as_ref()?(run.start))
+                });
+                self.add(id, span, clock, rows, &arguments, change);
+            }
+        }
+    }
+
+    fn is_due(&self, clock: Clock) -> bool {
+        let next = [
+            self.slices.first_key_value().map(|(span, _)| span.0),
+            self.entering.first().map(|span| span.0),
+            self.closing.first().map(|closing| closing.0),
+        ];
+        !self.dirty.is_empty() || next.into_iter().flatten().any(|at| at <= clock.now)
+    }
+
+    fn settle(&mut self, clock: Clock, out: &mut Output) {
+        self.slide(clock.now);
+        self.emit(out);
+        while let Some(&(_, id)) = self.closing.first().filter(|(at, _)| *at <= clock.now) {
+            self.remove(id);
+        }
+    }
+
+    fn state_bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn layout(&self) -> String {
+        let Grouping { keys, calls, bounds, input_retracts, types, .. } = &*self.grouping;
+        let call = |call: &Call| format!("{:?}/{}/{}", call.function, call.distinct, layout_of([&call.argument_type]));
+        let calls: Vec<_> = calls.iter().map(call).collect();
+        format!("aggregate ({}) [{}] {} {input_retracts}", layout_of(&types[..*keys]), calls.join(" "), bounds.len())
+    }
+
+    fn save(&self) -> Saved {
+        let mut saved = Saved::default();
+        for group in self.index.iter().map(|id| &self.groups[*id as usize]) {
+            saved.record(group.total.rows, |out| {
+                put_bytes(&group.key, out);
+                [ALWAYS.0, ALWAYS.1, group.closes_at.unwrap_or(Micros::MAX)]
+                    .into_iter()
+                    .for_each(|time| put_integer(time, out));
+                put_integer(group.emitted.is_some(), out);
+                put_bytes(group.emitted.as_deref().unwrap_or_default(), out);
+                group.total.save(out);
+            });
+        }
+        for (span, slice) in &self.slices {
+            for (id, part) in slice {
+                saved.record(part.rows, |out| {
+                    put_bytes(&self.groups[*id as usize].key, out);
+                    [span.0, span.1].into_iter().for_each(|time| put_integer(time, out));
+                    part.save(out);
+                });
+            }
+        }
+        saved
+    }
+
+    fn restore(&mut self, saved: &Saved, clock: Clock) -> Option<()> {
+        let grouping = self.grouping.clone();
+        saved.each(|mut fields, rows| {
+            let (key, span): (_, Span) = (fields.bytes()?, (fields.integer()?, fields.integer()?));
+            if span == ALWAYS {
+                let closes_at = Some(fields.integer()?).filter(|at| *at != Micros::MAX);
+                let id = self.touch(key, || closes_at);
+                let group = &mut self.groups[id as usize];
+                self.bytes -= group.bytes();
+                let (present, row) = (fields.integer::<u8>()? == 1, fields.bytes()?);
+                group.emitted = present.then(|| row.into());
+                group.total.restore(&grouping.calls, rows, &mut fields)?;
+                self.bytes += group.bytes();
+            } else {
+                let (id, mut part) = (self.touch(key, || None), Partial::new(&grouping.calls, grouping.input_retracts));
+                part.restore(&grouping.calls, rows, &mut fields)?;
+                self.bytes += part.bytes();
+                self.groups[id as usize].slices += 1;
+                self.slices.entry(span).or_default().insert(id, part);
+                self.entering.extend((span.1 > clock.now).then_some((span.1, span.0)));
+            }
+            Some(())
+        })?;
+        self.dirty.drain(..).for_each(|id| self.groups[id as usize].dirty = false);
+        Some(())
+    }
+
+    fn clear(&mut self) {
+        *self = Self::new(self.grouping.clone());
+    }
+
+    fn forget(&mut self, key_prefix: &[u8]) {
+        let doomed = |id: &u32| self.groups[*id as usize].key.starts_with(key_prefix);
+        for slice in self.slices.values_mut() {
+            self.bytes -= slice.extract_if(|id, _| doomed(id)).map(|(_, part)| part.bytes()).sum::<usize>();
+        }
+        for id in self.index.iter().copied().filter(doomed).collect::<Vec<_>>() {
+            let group = &mut self.groups[id as usize];
+            self.bytes -= group.bytes();
+            (group.total, group.slices) = (Partial::new(&self.grouping.calls, true), 0);
+            self.bytes += group.bytes();
+            self.mark(id);
+        }
+    }
+
+    fn describe(&self) -> String {
+        let bounds: Vec<_> = self.grouping.bounds.iter().map(|(bound, _)| bound.text.as_str()).collect();
+        match bounds.is_empty() {
+            true => format!("Aggregate {}", self.grouping.text),
+            false => format!("Aggregate {} in slices of time, {}", self.grouping.text, bounds.join(" AND ")),
+        }
+    }
+}
+
+/// An aggregate each of whose groups lies within one batch of messages, so that it needs no state.
+pub(crate) struct BatchAggregate(pub Arc<Grouping>);
+
+impl Transform for BatchAggregate {
+    fn apply(&self, changes: &[Change], out: &mut Output) {
+        let mut aggregate = Aggregate::new(self.0.clone());
+        changes.iter().for_each(|change| aggregate.push(0, change, Clock::START, out));
+        aggregate.emit(out);
+    }
+
+    fn describe(&self) -> String {
+        format!("Aggregate {} within each batch", self.0.text)
+    }
+}

@@ -1,0 +1,104 @@
+//! A condition that the clock makes true or false, once, for each row.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, TimestampMicrosecondArray};
+
+use super::Clock;
+use super::accumulator::integers;
+use crate::Micros;
+use crate::change::Change;
+use crate::scalar::Scalar;
+
+const SECOND: Micros = 1_000_000;
+
+/// The instants that a clock can show: whole seconds, shifted by `phase`. Rows that cross a bound between the same
+/// two of them can never be told apart, which is what lets an aggregate keep slices instead of rows.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Ticks {
+    phase: Micros,
+}
+
+impl Ticks {
+    pub fn through(instant: Micros) -> Self {
+        Self { phase: instant.rem_euclid(SECOND) }
+    }
+
+    pub fn floor(self, time: Micros) -> Micros {
+        time.saturating_sub(time.saturating_sub(self.phase).rem_euclid(SECOND))
+    }
+
+    pub fn ceil(self, time: Micros) -> Micros {
+        self.floor(time.saturating_add(SECOND - 1))
+    }
+}
+
+/// A comparison of a row's time with a threshold that never goes back. A row has *crossed* once its time is at or
+/// before the threshold.
+#[derive(Clone)]
+pub(crate) struct Bound {
+    /// A row is there until it crosses. Otherwise it is there from then on.
+    pub until: bool,
+    /// A row at the threshold has not crossed yet.
+    pub strict: bool,
+    pub threshold: Threshold,
+    pub text: String,
+}
+
+#[derive(Clone)]
+pub(crate) enum Threshold {
+    /// `now()` plus this.
+    Offset(Micros, Ticks),
+    /// An expression of one column, `now()`, such as the start of the day.
+    Computed(Arc<Scalar>),
+    /// Everything crosses when the input ends.
+    End,
+}
+
+impl Bound {
+    /// The row has crossed once [`Self::level`] has reached this.
+    #[inline]
+    pub fn key(&self, time: Micros) -> Micros {
+        let time = time.saturating_add(self.strict.into());
+        match self.threshold {
+            Threshold::Offset(offset, ticks) => ticks.ceil(time.saturating_sub(offset)).max(Clock::UNSET + 1),
+            Threshold::Computed(_) => time.max(Clock::UNSET + 1),
+            Threshold::End => Micros::MAX,
+        }
+    }
+
+    pub fn level(&self, clock: Clock) -> Micros {
+        match &self.threshold {
+            Threshold::End if clock.ended => Micros::MAX,
+            Threshold::Offset(..) => clock.now,
+            Threshold::Computed(scalar) if clock.now != Clock::UNSET => {
+                let (level, _) = scalar.evaluate(&Change::inserts(vec![now_column(clock.now, 1)], 1));
+                integers(&level).filter(|_| level.is_valid(0)).map_or(Clock::UNSET, |level| level[0])
+            }
+            _ => Clock::UNSET,
+        }
+    }
+}
+
+pub(super) fn now_column(now: Micros, len: usize) -> ArrayRef {
+    Arc::new(TimestampMicrosecondArray::from_value(now, len).with_timezone("UTC"))
+}
+
+/// When state can go because no later change can touch it: once `now()` is past a column's time plus `after`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Expiry {
+    pub column: usize,
+    pub after: Micros,
+}
+
+impl Expiry {
+    /// For each row, the whole second from which it can go. A row whose time is NULL never goes.
+    pub fn deadlines(self, change: &Change) -> impl Fn(usize) -> Option<Micros> + use<> {
+        let column = &change.columns[self.column];
+        let (times, nulls) = (integers(column), column.logical_nulls());
+        move |row| {
+            let time = times.as_ref().filter(|_| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)))?[row];
+            Some(Ticks::default().ceil(time.saturating_add(self.after).saturating_add(1)))
+        }
+    }
+}

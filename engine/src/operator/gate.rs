@@ -1,0 +1,145 @@
+//! A filter against `now()`: rows wait in it for the clock to let them in or take them out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, BooleanArray};
+use arrow::datatypes::DataType;
+
+use super::accumulator::integers;
+use super::bound::Bound;
+use super::{Clock, ENTRY_BYTES, Operator, Output, layout_of};
+use crate::Micros;
+use crate::change::Change;
+use crate::row::{Emitter, Encoder, Rows};
+use crate::saved::{Saved, put_integer};
+
+/// Its input has the row's time as a last column, which its output lacks.
+pub(crate) struct Gate {
+    bound: Bound,
+    types: Arc<[DataType]>,
+    /// The rows that have not crossed, by their key.
+    waiting: BTreeMap<Micros, Waiting>,
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct Waiting {
+    chunks: Vec<Rows>,
+    len: usize,
+    retractions: usize,
+}
+
+impl Waiting {
+    fn bytes(&self) -> usize {
+        ENTRY_BYTES + self.chunks.iter().map(|chunk| size_of::<Rows>() + chunk.bytes()).sum::<usize>()
+    }
+
+    fn push(&mut self, weight: i64, write: impl FnOnce(&mut Vec<u8>)) {
+        Rows::open(&mut self.chunks).push_with(weight, write);
+        self.len += 1;
+        self.retractions += usize::from(weight < 0);
+    }
+
+    /// Lets retractions cancel their rows, which keeps a row that is updated often from piling up.
+    fn consolidate(&mut self) {
+        let old = std::mem::take(self);
+        for (row, weight) in Rows::consolidate(&old.chunks) {
+            self.push(weight, |out| out.extend_from_slice(row));
+        }
+        self.retractions = 0;
+    }
+}
+
+impl Gate {
+    pub fn new(bound: Bound, types: Arc<[DataType]>) -> Self {
+        Self { bound, types, waiting: BTreeMap::new(), bytes: 0 }
+    }
+
+    fn hold(&mut self, key: Micros, weight: i64, write: impl FnOnce(&mut Vec<u8>)) {
+        let waiting = self.waiting.entry(key).or_default();
+        self.bytes -= if waiting.chunks.is_empty() { 0 } else { waiting.bytes() };
+        waiting.push(weight, write);
+        if waiting.retractions * 3 >= waiting.len {
+            waiting.consolidate();
+        }
+        if waiting.chunks.is_empty() {
+            self.waiting.remove(&key);
+        } else {
+            self.bytes += waiting.bytes();
+        }
+    }
+}
+
+impl Operator for Gate {
+    fn push(&mut self, _port: usize, change: &Change, clock: Clock, out: &mut Output) {
+        let (columns, time) = (&change.columns[..self.types.len()], &change.columns[self.types.len()]);
+        let (Some(times), encoder, level) = (integers(time), Encoder::new(columns), self.bound.level(clock)) else {
+            return;
+        };
+        let mut passing = vec![false; change.len];
+        for row in (0..change.len).filter(|row| time.is_valid(*row)) {
+            let key = self.bound.key(times[row]);
+            passing[row] = (key > level) == self.bound.until;
+            if key > level {
+                self.hold(key, change.weight(row), |out| encoder.write(row, out));
+            }
+        }
+        out.push(change.with_columns(columns.to_vec()).filter(&BooleanArray::from(passing)));
+    }
+
+    fn is_due(&self, clock: Clock) -> bool {
+        self.waiting.first_key_value().is_some_and(|(key, _)| *key <= self.bound.level(clock))
+    }
+
+    fn settle(&mut self, clock: Clock, out: &mut Output) {
+        let (level, sign) = (self.bound.level(clock), if self.bound.until { -1 } else { 1 });
+        let mut emitter = Emitter::new(&self.types);
+        while let Some(entry) = self.waiting.first_entry().filter(|entry| *entry.key() <= level) {
+            let mut waiting = entry.remove();
+            self.bytes -= waiting.bytes();
+            if waiting.retractions > 0 {
+                waiting.consolidate();
+            }
+            waiting.chunks.iter().flat_map(Rows::iter).for_each(|(row, weight)| emitter.push(&[row], weight * sign));
+        }
+        out.changes.extend(emitter.finish());
+    }
+
+    fn state_bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn layout(&self) -> String {
+        format!("gate {} ({})", if self.bound.until { "until" } else { "from" }, layout_of(self.types.iter()))
+    }
+
+    fn save(&self) -> Saved {
+        let mut saved = Saved::default();
+        for (key, waiting) in &self.waiting {
+            for (row, weight) in waiting.chunks.iter().flat_map(Rows::iter) {
+                saved.record(weight, |out| {
+                    put_integer(*key, out);
+                    out.extend_from_slice(row);
+                });
+            }
+        }
+        saved
+    }
+
+    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Option<()> {
+        saved.each(|mut fields, weight| {
+            let key = fields.integer()?;
+            self.hold(key, weight, |out| out.extend_from_slice(fields.0));
+            Some(())
+        })
+    }
+
+    fn clear(&mut self) {
+        *self = Self::new(self.bound.clone(), self.types.clone());
+    }
+
+    fn describe(&self) -> String {
+        format!("Sliding filter {}", self.bound.text)
+    }
+}

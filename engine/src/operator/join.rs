@@ -1,0 +1,323 @@
+//! Inner, outer, semi and anti joins. Each side holds its rows by key, with how many partners each has.
+
+use std::collections::BTreeMap;
+use std::ops::Bound::{Included, Unbounded};
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::DataType;
+
+use super::bound::Expiry;
+use super::{Clock, ENTRY_BYTES, Operator, Output, layout_of};
+use crate::Micros;
+use crate::change::Change;
+use crate::row::{Emitter, Encoder, NULL_CELL, decode_rows};
+use crate::saved::{Saved, put_integer};
+use crate::scalar::Scalar;
+
+/// How many pairs are judged by the condition at a time.
+const PAIRS: usize = 4_096;
+/// How many rows one change may give. Past it the view has outgrown any limit, and fails before memory does.
+const OUTPUT_ROWS: usize = 10_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    /// Pairs, and for each side whether its rows without a partner are kept.
+    Pairs([bool; 2]),
+    /// Left rows that have a partner.
+    Semi,
+    /// Left rows that have none.
+    Anti,
+    /// Left rows, with whether they have one.
+    Mark,
+}
+
+/// Each input's columns are the keys and then its own.
+pub(crate) struct Joining {
+    pub kind: Kind,
+    pub keys: usize,
+    pub nulls_match: bool,
+    /// Over the left row's columns followed by the right row's.
+    pub condition: Option<Scalar>,
+    pub sides: [SideSpec; 2],
+    /// The right side only appends, and is only asked whether its least row passes, so no other is kept.
+    pub least_right_suffices: bool,
+    pub output: Arc<[DataType]>,
+    pub text: String,
+}
+
+pub(crate) struct SideSpec {
+    pub key_types: Vec<DataType>,
+    pub types: Vec<DataType>,
+    pub retracts: bool,
+    /// When no later change of the other side can match a row.
+    pub expiry: Option<Expiry>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    weight: i64,
+    partners: i64,
+    expires_at: Option<Micros>,
+}
+
+/// A key and a row, joined.
+type Keyed = Arc<[u8]>;
+
+#[derive(Default)]
+struct Side {
+    rows: BTreeMap<Keyed, Entry>,
+    expiring: BTreeMap<Micros, Vec<Keyed>>,
+    bytes: usize,
+}
+
+impl Side {
+    fn with_key<'a>(&'a self, key: &'a [u8]) -> impl Iterator<Item = (&'a Keyed, &'a Entry)> {
+        self.rows.range::<[u8], _>((Included(key), Unbounded)).take_while(move |(row, _)| row.starts_with(key))
+    }
+
+    fn add(&mut self, row: &Keyed, entry: Entry) {
+        match self.rows.get_mut(row) {
+            Some(held) if held.weight == -entry.weight => self.remove(row),
+            Some(held) => held.weight += entry.weight,
+            None => {
+                self.rows.insert(row.clone(), entry);
+                self.bytes += row.len() + ENTRY_BYTES + size_of::<Entry>();
+                if let Some(at) = entry.expires_at {
+                    self.expiring.entry(at).or_default().push(row.clone());
+                }
+            }
+        }
+    }
+
+    fn remove(&mut self, row: &[u8]) {
+        if self.rows.remove(row).is_some() {
+            self.bytes -= row.len() + ENTRY_BYTES + size_of::<Entry>();
+        }
+    }
+}
+
+pub(crate) struct Join {
+    joining: Arc<Joining>,
+    sides: [Side; 2],
+    overflowed: bool,
+}
+
+/// A row of the change that is being taken.
+struct Incoming {
+    keyed: Keyed,
+    key_len: usize,
+    matchable: bool,
+    entry: Entry,
+}
+
+/// Gathers the output of one change.
+struct Joined<'a> {
+    joining: &'a Joining,
+    emitter: Emitter,
+    left_nulls: Vec<u8>,
+    rows: usize,
+}
+
+impl Joined<'_> {
+    /// A row on its own, as it appears while it has, or has not, a partner.
+    fn alone(&mut self, side: usize, row: &[u8], matched: bool, weight: i64) {
+        match (self.joining.kind, side) {
+            (Kind::Pairs(outer), 0) if outer[0] && !matched => self.emitter.push(&[row], weight),
+            (Kind::Pairs(outer), 1) if outer[1] && !matched => self.emitter.push(&[&self.left_nulls, row], weight),
+            (Kind::Semi, 0) if matched => self.emitter.push(&[row], weight),
+            (Kind::Anti, 0) if !matched => self.emitter.push(&[row], weight),
+            (Kind::Mark, 0) => self.emitter.push(&[row, &[1, matched.into()]], weight),
+            _ => {}
+        }
+    }
+}
+
+impl Join {
+    pub fn new(joining: Arc<Joining>) -> Self {
+        Self { joining, sides: Default::default(), overflowed: false }
+    }
+
+    fn incoming(&self, port: usize, change: &Change) -> Vec<Incoming> {
+        let (keys, columns) = change.columns.split_at(self.joining.keys);
+        let (keys, columns, mut bytes) = (Encoder::new(keys), Encoder::new(columns), Vec::new());
+        let deadline = self.joining.sides[port].expiry.map(|expiry| expiry.deadlines(change));
+        let row = |row: usize| {
+            bytes.clear();
+            keys.write(row, &mut bytes);
+            let key_len = bytes.len();
+            columns.write(row, &mut bytes);
+            // A NULL time matches nothing, so such a row need not wait.
+            let expires_at = deadline.as_ref().map(|deadline| deadline(row).unwrap_or(Micros::MIN));
+            let entry = Entry { weight: change.weight(row), partners: 0, expires_at };
+            let matchable = self.joining.nulls_match || !keys.has_null(row);
+            Incoming { keyed: bytes.as_slice().into(), key_len, matchable, entry }
+        };
+        (0..change.len).map(row).collect()
+    }
+
+    /// Takes right rows where only their presence counts, and keeps of them the changes that left rows can notice.
+    fn thin_right(&mut self, rows: Vec<Incoming>) -> Vec<Incoming> {
+        let right = &mut self.sides[1];
+        let noticed = |mut row: Incoming| {
+            if self.joining.least_right_suffices {
+                let (key, value) = row.keyed.split_at(row.key_len);
+                let held = right.with_key(key).next().map(|(held, _)| held.clone());
+                if value == NULL_CELL || held.as_ref().is_some_and(|held| *held <= row.keyed) {
+                    return None;
+                }
+                held.iter().for_each(|held| right.remove(held));
+            }
+            let before = right.rows.contains_key(&row.keyed);
+            right.add(&row.keyed, row.entry);
+            row.entry.weight = i64::from(right.rows.contains_key(&row.keyed)) - i64::from(before);
+            (row.entry.weight != 0).then_some(row)
+        };
+        rows.into_iter().filter(|row| row.matchable).filter_map(noticed).collect()
+    }
+
+    /// Applies candidate pairs, each an incoming row and a held row of the other side.
+    fn pair(
+        &mut self,
+        port: usize,
+        rows: &mut [Incoming],
+        pairs: &[(usize, Keyed)],
+        joined: &mut Joined<'_>,
+        out: &mut Output,
+    ) {
+        let passing = self.joining.condition.as_ref().map(|condition| {
+            let mine = pairs.iter().map(|(index, _)| &rows[*index].keyed[rows[*index].key_len..]);
+            let theirs = pairs.iter().map(|(index, held)| &held[rows[*index].key_len..]);
+            let mut columns = [
+                decode_rows(&self.joining.sides[port].types, mine),
+                decode_rows(&self.joining.sides[1 - port].types, theirs),
+            ];
+            columns.rotate_left(port);
+            let weights = pairs.iter().map(|(index, _)| rows[*index].entry.weight).collect();
+            let both = Change::weighted(columns.concat(), weights);
+            let (passing, failures) = condition.evaluate(&both);
+            super::map::count(&both, failures, out);
+            passing
+        });
+        let passes =
+            |at: usize| passing.as_ref().is_none_or(|passing| passing.is_valid(at) && passing.as_boolean().value(at));
+        let by_presence = !matches!(self.joining.kind, Kind::Pairs(_));
+        for (_, (index, keyed)) in pairs.iter().enumerate().filter(|(at, _)| passes(*at)) {
+            let Some(held) = self.sides[1 - port].rows.get_mut(keyed) else { continue };
+            let row = &mut rows[*index];
+            let (mine, theirs) = (&row.keyed[row.key_len..], &keyed[row.key_len..]);
+            row.entry.partners += if by_presence { 1 } else { held.weight };
+            if !by_presence {
+                joined
+                    .emitter
+                    .push(&if port == 0 { [mine, theirs] } else { [theirs, mine] }, row.entry.weight * held.weight);
+                joined.rows += 1;
+            }
+            let matched = held.partners > 0;
+            held.partners += row.entry.weight;
+            if matched != (held.partners > 0) {
+                joined.alone(1 - port, theirs, matched, -held.weight);
+                joined.alone(1 - port, theirs, !matched, held.weight);
+            }
+            if port == 1 && self.joining.is_final_once_matched() {
+                self.sides[0].remove(keyed);
+            }
+        }
+    }
+}
+
+impl Joining {
+    /// A left row that has found a partner keeps it, and so need not be held.
+    fn is_final_once_matched(&self) -> bool {
+        !matches!(self.kind, Kind::Pairs(_)) && !self.sides[0].retracts && !self.sides[1].retracts
+    }
+}
+
+impl Operator for Join {
+    fn push(&mut self, port: usize, change: &Change, _clock: Clock, out: &mut Output) {
+        let joining = self.joining.clone();
+        let thinned = port == 1 && !matches!(joining.kind, Kind::Pairs(_));
+        let mut rows = self.incoming(port, change);
+        if thinned {
+            rows = self.thin_right(rows);
+        }
+        let left_nulls = NULL_CELL.repeat(joining.sides[0].types.len());
+        let mut joined = Joined { joining: &joining, emitter: Emitter::new(&joining.output), left_nulls, rows: 0 };
+        let mut pairs = Vec::new();
+        for index in 0..rows.len() {
+            let row = &rows[index];
+            let held = self.sides[1 - port].with_key(&row.keyed[..row.key_len]).take_while(|_| row.matchable);
+            pairs.extend(held.map(|(held, _)| (index, held.clone())));
+            if pairs.len() >= PAIRS || index + 1 == rows.len() {
+                for pairs in std::mem::take(&mut pairs).chunks(PAIRS) {
+                    self.pair(port, &mut rows, pairs, &mut joined, out);
+                }
+            }
+            if joined.rows > OUTPUT_ROWS {
+                self.overflowed = true;
+                return;
+            }
+        }
+        for row in rows.iter().filter(|_| !thinned) {
+            let matched = row.entry.partners > 0;
+            joined.alone(port, &row.keyed[row.key_len..], matched, row.entry.weight);
+            if row.matchable && !(matched && joining.is_final_once_matched()) {
+                self.sides[port].add(&row.keyed, row.entry);
+            }
+        }
+        out.changes.extend(joined.emitter.finish());
+    }
+
+    fn is_due(&self, clock: Clock) -> bool {
+        self.sides.iter().filter_map(|side| side.expiring.first_key_value()).any(|(at, _)| *at <= clock.now)
+    }
+
+    fn settle(&mut self, clock: Clock, _out: &mut Output) {
+        for side in &mut self.sides {
+            while let Some(due) = side.expiring.first_entry().filter(|due| *due.key() <= clock.now) {
+                due.remove().iter().for_each(|row| side.remove(row));
+            }
+        }
+    }
+
+    fn state_bytes(&self) -> usize {
+        if self.overflowed { usize::MAX / 2 } else { self.sides[0].bytes + self.sides[1].bytes }
+    }
+
+    fn layout(&self) -> String {
+        let side = |side: &SideSpec| format!("({};{})", layout_of(&side.key_types), layout_of(&side.types));
+        format!("join {:?} {} {}", self.joining.kind, side(&self.joining.sides[0]), side(&self.joining.sides[1]))
+    }
+
+    fn save(&self) -> Saved {
+        let mut saved = Saved::default();
+        for (port, side) in (0..).zip(&self.sides) {
+            for (row, entry) in &side.rows {
+                saved.record(entry.weight, |out| {
+                    [port, entry.partners, entry.expires_at.unwrap_or(Micros::MAX)]
+                        .into_iter()
+                        .for_each(|value| put_integer(value, out));
+                    out.extend_from_slice(row);
+                });
+            }
+        }
+        saved
+    }
+
+    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Option<()> {
+        saved.each(|mut fields, weight| {
+            let (port, partners): (usize, _) = (fields.integer()?, fields.integer()?);
+            let expires_at = Some(fields.integer()?).filter(|at| *at != Micros::MAX);
+            self.sides.get_mut(port)?.add(&fields.0.into(), Entry { weight, partners, expires_at });
+            Some(())
+        })
+    }
+
+    fn clear(&mut self) {
+        *self = Self::new(self.joining.clone());
+    }
+
+    fn describe(&self) -> String {
+        self.joining.text.clone()
+    }
+}

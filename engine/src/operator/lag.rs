@@ -1,0 +1,288 @@
+//! `lag()` in the order of reading, which needs only the last values of each key. It is how `unique` is said.
+//!
+//! The state is a log of entries and a table of their numbers, so a key costs little, old keys leave from the front,
+//! and a checkpoint shares the log instead of copying it.
+
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use arrow::array::{Array, new_null_array};
+use arrow::datatypes::DataType;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+
+use super::accumulator::integers;
+use super::bound::Expiry;
+use super::{Clock, Operator, Output, layout_of};
+use crate::Micros;
+use crate::change::Change;
+use crate::row::{ColumnEncoder, Encoder, NULL_CELL, Rows, decode_rows};
+use crate::saved::{Fields, Part, Saved, put_bytes, put_integer};
+
+const CHUNK_ENTRIES: u32 = 1_024;
+/// Keys are spread over this many tables, so that growing one is a short pause.
+const TABLES: usize = 16;
+
+/// One `lag(value, offset, default)`, by the input's columns.
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub value: usize,
+    /// At least 1.
+    pub offset: usize,
+    pub default: Option<usize>,
+    pub value_type: DataType,
+}
+
+/// The output is the first `width` columns of the input, and then one for each call.
+#[derive(Clone)]
+pub(crate) struct Lagging {
+    pub width: usize,
+    pub keys: Vec<usize>,
+    pub key_types: Vec<DataType>,
+    pub calls: Vec<Call>,
+    /// When the query can no longer tell a key that was seen from one that was not.
+    pub expiry: Option<Expiry>,
+    pub text: String,
+}
+
+struct Chunk {
+    /// Each is the key with its length, then the cells of the key's rows, newest first, each but the last with its length.
+    entries: Arc<Rows>,
+    newest: Micros,
+}
+
+#[derive(Default)]
+struct Log {
+    chunks: VecDeque<Chunk>,
+    open: Rows,
+    open_newest: Option<Micros>,
+    /// The number of the first entry. Numbers wrap around.
+    first: u32,
+    bytes: usize,
+}
+
+impl Log {
+    fn len(&self) -> u32 {
+        self.chunks.len() as u32 * CHUNK_ENTRIES + self.open.len() as u32
+    }
+
+    #[inline]
+    fn get(&self, number: u32) -> (&[u8], &[u8]) {
+        let at = number.wrapping_sub(self.first);
+        let rows = self.chunks.get((at / CHUNK_ENTRIES) as usize).map_or(&self.open, |chunk| &chunk.entries);
+        split(rows.get((at % CHUNK_ENTRIES) as usize))
+    }
+
+    #[inline]
+    fn push(&mut self, time: Micros, write: impl FnOnce(&mut Vec<u8>)) -> u32 {
+        let number = self.first.wrapping_add(self.len());
+        self.open.push_with(1, write);
+        self.open_newest = self.open_newest.max(Some(time));
+        if self.open.len() as u32 == CHUNK_ENTRIES {
+            // The copy has no spare room, and the open chunk keeps its own.
+            let entries = Arc::new(self.open.clone());
+            self.open.clear();
+            self.bytes += entries.bytes();
+            self.chunks.push_back(Chunk { entries, newest: self.open_newest.take().unwrap_or(time) });
+        }
+        number
+    }
+}
+
+#[inline]
+fn split(entry: &[u8]) -> (&[u8], &[u8]) {
+    let mut fields = Fields(entry);
+    (fields.bytes().unwrap_or_default(), fields.0)
+}
+
+pub(crate) struct Lag {
+    lagging: Lagging,
+    hasher: RandomState,
+    tables: [HashTable<u32>; TABLES],
+    log: Log,
+}
+
+fn table_of(hash: u64) -> usize {
+    (hash >> 40) as usize % TABLES
+}
+
+impl Lag {
+    pub fn new(lagging: Lagging) -> Self {
+        Self { lagging, hasher: RandomState::default(), tables: Default::default(), log: Log::default() }
+    }
+
+    /// Points the key at the entry that comes next in the log, and gives the entry that it pointed at.
+    #[inline]
+    fn point(&mut self, key: &[u8], hash: u64, number: u32) -> Option<u32> {
+        let rehash = |number: &u32| self.hasher.hash_one(self.log.get(*number).0);
+        match self.tables[table_of(hash)].entry(hash, |number| self.log.get(*number).0 == key, rehash) {
+            Entry::Occupied(mut entry) => Some(std::mem::replace(entry.get_mut(), number)),
+            Entry::Vacant(entry) => {
+                entry.insert(number);
+                None
+            }
+        }
+    }
+
+    fn append(&mut self, entry: &[u8], time: Micros) {
+        let key = split(entry).0;
+        self.point(key, self.hasher.hash_one(key), self.log.first.wrapping_add(self.log.len()));
+        self.log.push(time, |out| out.extend_from_slice(entry));
+    }
+
+    fn keys(&self) -> usize {
+        self.tables.iter().map(HashTable::len).sum()
+    }
+
+    /// Takes the oldest chunk off the log. Its keys that have no later entry go too, or move to the end.
+    fn pop_chunk(&mut self, keep: bool) {
+        let Some(Chunk { entries, newest }) = self.log.chunks.front() else { return };
+        let (entries, newest, first) = (entries.clone(), *newest, self.log.first);
+        for (index, (entry, _)) in (0..).zip(entries.iter()) {
+            let hash = self.hasher.hash_one(split(entry).0);
+            let latest = self.tables[table_of(hash)].find_entry(hash, |number| *number == first.wrapping_add(index));
+            match latest {
+                Ok(mut latest) if keep => *latest.get_mut() = self.log.push(newest, |out| out.extend_from_slice(entry)),
+                Ok(latest) => drop(latest.remove()),
+                Err(_) => {}
+            }
+        }
+        self.log.chunks.pop_front();
+        self.log.first = first.wrapping_add(CHUNK_ENTRIES);
+        self.log.bytes -= entries.bytes();
+    }
+}
+
+/// The cells of an entry, where every cell but the last of a full entry has its length before it.
+fn cells(mut entry: &[u8], full: usize) -> impl Iterator<Item = &[u8]> {
+    (1..=full).map_while(move |place| {
+        let mut fields = Fields(entry);
+        let cell = if place == full { std::mem::take(&mut fields.0) } else { fields.bytes()? };
+        entry = fields.0;
+        Some(cell).filter(|cell| !cell.is_empty())
+    })
+}
+
+impl Operator for Lag {
+    fn push(&mut self, _port: usize, change: &Change, _clock: Clock, out: &mut Output) {
+        let Lagging { width, keys, calls, expiry, .. } = self.lagging.clone();
+        let full = calls.len() * calls.iter().map(|call| call.offset).max().unwrap_or(1);
+        let column = |index: usize| ColumnEncoder::new(&change.columns[index]);
+        let values: Vec<_> = calls.iter().map(|call| column(call.value)).collect();
+        let defaults: Vec<_> = calls.iter().map(|call| call.default.map(column)).collect();
+        let times = expiry.and_then(|expiry| integers(&change.columns[expiry.column]));
+        let (encoder, mut encoded) =
+            (Encoder::new(&keys.iter().map(|key| change.columns[*key].clone()).collect::<Vec<_>>()), Rows::default());
+        (0..change.len).for_each(|row| encoded.push_with(1, |out| encoder.write(row, out)));
+        // A loop that does nothing else lets the processor wait for several misses of its cache at once.
+        let hashes: Vec<_> = encoded.iter().map(|(key, _)| self.hasher.hash_one(key)).collect();
+        let seen = hashes.iter().filter(|hash| self.tables[table_of(**hash)].find(**hash, |_| true).is_some());
+        std::hint::black_box(seen.count());
+
+        let (mut found, mut found_rows, mut earlier, mut cell) = (Rows::default(), Vec::new(), Vec::new(), Vec::new());
+        let has_default = defaults.iter().any(Option::is_some);
+        for (row, ((key, _), hash)) in encoded.iter().zip(hashes).enumerate() {
+            earlier.clear();
+            if let Some(previous) = self.point(key, hash, self.log.first.wrapping_add(self.log.len())) {
+                earlier.extend_from_slice(self.log.get(previous).1);
+            }
+            if has_default || !earlier.is_empty() {
+                found_rows.push(row);
+                found.push_with(1, |out| {
+                    for (index, (call, default)) in calls.iter().zip(&defaults).enumerate() {
+                        match (cells(&earlier, full).nth((call.offset - 1) * calls.len() + index), default) {
+                            (None, Some(default)) => default.write(row, out),
+                            (cell, _) => out.extend_from_slice(cell.unwrap_or(NULL_CELL)),
+                        }
+                    }
+                });
+            }
+            self.log.push(times.as_ref().map_or(0, |times| times[row]), |out| {
+                put_bytes(key, out);
+                if full == 1 {
+                    return values[0].write(row, out);
+                }
+                let mut older = cells(&earlier, full);
+                for place in 0..full {
+                    cell.clear();
+                    match values.get(place) {
+                        Some(value) => value.write(row, &mut cell),
+                        None => cell.extend_from_slice(older.next().unwrap_or_default()),
+                    }
+                    if place + 1 == full { out.extend_from_slice(&cell) } else { put_bytes(&cell, out) }
+                }
+            });
+        }
+        while self.log.len() as usize > 2 * self.keys() + 2 * CHUNK_ENTRIES as usize {
+            self.pop_chunk(true);
+        }
+
+        let types: Vec<_> = calls.iter().map(|call| call.value_type.clone()).collect();
+        let mut columns = change.columns[..width].to_vec();
+        let mut places = vec![None; if found.is_empty() { 0 } else { change.len }];
+        (0_u32..).zip(found_rows).for_each(|(place, row)| places[row] = Some(place));
+        let places = arrow::array::UInt32Array::from(places);
+        for lagged in decode_rows(&types, found.iter().map(|(row, _)| row)) {
+            let spread = (!found.is_empty()).then(|| arrow::compute::take(&lagged, &places, None).ok()).flatten();
+            columns.push(spread.unwrap_or_else(|| new_null_array(lagged.data_type(), change.len)));
+        }
+        out.push(change.with_columns(columns));
+    }
+
+    fn is_due(&self, clock: Clock) -> bool {
+        let oldest = self.log.chunks.front().zip(self.lagging.expiry);
+        oldest.is_some_and(|(chunk, expiry)| chunk.newest.saturating_add(expiry.after) < clock.now)
+    }
+
+    fn settle(&mut self, clock: Clock, _out: &mut Output) {
+        while self.is_due(clock) {
+            self.pop_chunk(false);
+        }
+        for table in self.tables.iter_mut().filter(|table| table.allocation_size() > 20 * table.len() + 1_024) {
+            table.shrink_to(table.len() * 9 / 8, |number| self.hasher.hash_one(self.log.get(*number).0));
+        }
+    }
+
+    fn state_bytes(&self) -> usize {
+        self.log.bytes + self.log.open.bytes() + self.tables.iter().map(HashTable::allocation_size).sum::<usize>()
+    }
+
+    fn layout(&self) -> String {
+        let call = |call: &Call| format!("{}/{}", layout_of([&call.value_type]), call.offset);
+        let calls: Vec<_> = self.lagging.calls.iter().map(call).collect();
+        format!("lag ({}) [{}]", layout_of(&self.lagging.key_types), calls.join(" "))
+    }
+
+    /// Each chunk follows a record of weight 0 that holds its newest time.
+    fn save(&self) -> Saved {
+        let mut saved = Saved::default();
+        let open = Chunk { entries: Arc::new(self.log.open.clone()), newest: self.log.open_newest.unwrap_or(0) };
+        for chunk in self.log.chunks.iter().chain([&open]) {
+            saved.record(0, |out| put_integer(chunk.newest, out));
+            saved.share(Part::Encoded(chunk.entries.clone()));
+        }
+        saved
+    }
+
+    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Option<()> {
+        self.tables = std::array::from_fn(|_| HashTable::with_capacity(saved.len() / TABLES));
+        let mut newest = 0;
+        saved.each(|mut fields, weight| {
+            match weight {
+                0 => newest = fields.integer()?,
+                _ => self.append(fields.0, newest),
+            }
+            Some(())
+        })
+    }
+
+    fn clear(&mut self) {
+        *self = Self::new(self.lagging.clone());
+    }
+
+    fn describe(&self) -> String {
+        self.lagging.text.clone()
+    }
+}

@@ -1,0 +1,100 @@
+//! Filter, projection and UNION ALL.
+
+use arrow::array::{AsArray, BooleanArray};
+
+use super::{Output, Transform};
+use crate::change::Change;
+use crate::scalar::{Failure, Scalar};
+
+/// Keeps the rows that pass every filter, and computes columns for those alone. A row that cannot be evaluated is
+/// left out and counted; its retraction fails in the same way, so it is left out too.
+pub(crate) struct Map {
+    filters: Vec<Scalar>,
+    columns: Vec<Scalar>,
+    /// For each filter, the input columns that are read after it.
+    needed: Vec<Vec<usize>>,
+}
+
+impl Map {
+    pub fn new(filters: Vec<Scalar>, columns: Vec<Scalar>) -> Self {
+        let read_after = |index: usize| {
+            let mut read = Vec::new();
+            filters[index + 1..].iter().chain(&columns).for_each(|scalar| scalar.inputs(&mut read));
+            read.sort_unstable();
+            read.dedup();
+            read
+        };
+        Self { needed: (0..filters.len()).map(read_after).collect(), filters, columns }
+    }
+
+    fn map(&self, change: &Change, out: &mut Output) -> Option<Change> {
+        let mut filtered = None;
+        for (filter, needed) in self.filters.iter().zip(&self.needed) {
+            let change: &Change = filtered.as_ref().unwrap_or(change);
+            let (keep, failures) = filter.evaluate(change);
+            count(change, failures, out);
+            if keep.as_boolean().true_count() == 0 {
+                return None;
+            }
+            filtered = Some(change.filter_needed(keep.as_boolean(), |index| needed.binary_search(&index).is_ok()));
+        }
+        let change = filtered.as_ref().unwrap_or(change);
+        let mut failures = Vec::new();
+        let evaluate = |scalar: &Scalar| {
+            let (column, failed) = scalar.evaluate(change);
+            failures.extend(failed);
+            column
+        };
+        let mapped = change.with_columns(self.columns.iter().map(evaluate).collect());
+        if failures.is_empty() {
+            return Some(mapped);
+        }
+        let mut keep = vec![true; change.len];
+        failures.retain(|failure| std::mem::replace(&mut keep[failure.row], false));
+        count(change, failures, out);
+        Some(mapped.filter(&BooleanArray::from(keep)))
+    }
+}
+
+/// Counts the inserted rows among the failures.
+pub(super) fn count(change: &Change, failures: Vec<Failure>, out: &mut Output) {
+    for failure in failures.into_iter().filter(|failure| change.weight(failure.row) > 0) {
+        out.error(change.weight(failure.row).unsigned_abs(), failure.message);
+    }
+}
+
+impl Transform for Map {
+    fn apply(&self, changes: &[Change], out: &mut Output) {
+        for change in changes {
+            if let Some(mapped) = self.map(change, out) {
+                out.push(mapped);
+            }
+        }
+    }
+
+    fn describe(&self) -> String {
+        let filters: Vec<_> = self.filters.iter().map(Scalar::text).collect();
+        match filters.is_empty() {
+            true => format!("Project {} columns", self.columns.len()),
+            false => format!("Filter {}", filters.join(" AND ")),
+        }
+    }
+}
+
+/// Passes on the changes of all its inputs. Small ones are joined, since every later operator pays for each.
+pub(crate) struct Union;
+
+impl Transform for Union {
+    fn apply(&self, changes: &[Change], out: &mut Output) {
+        let (small, large): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.len < 256);
+        out.changes.extend(large.into_iter().cloned());
+        match (small.len() > 1).then(|| Change::concat(&small)).flatten() {
+            Some(joined) => out.push(joined),
+            None => out.changes.extend(small.into_iter().cloned()),
+        }
+    }
+
+    fn describe(&self) -> String {
+        "Union".into()
+    }
+}

@@ -1,0 +1,105 @@
+//! Incremental operators: changes of the inputs and ticks of the clock in, changes of the result out.
+
+pub(crate) mod accumulator;
+pub(crate) mod aggregate;
+pub(crate) mod bound;
+pub(crate) mod constants;
+mod exact;
+pub(crate) mod gate;
+pub(crate) mod join;
+pub(crate) mod lag;
+pub(crate) mod map;
+mod multiset;
+pub(crate) mod neighbors;
+pub(crate) mod ordered;
+pub(crate) mod top;
+pub(crate) mod unnest;
+pub(crate) mod upsert;
+pub(crate) mod with_clock;
+
+use crate::Micros;
+use crate::change::Change;
+use crate::saved::Saved;
+
+/// What a hash table or tree takes for an entry, beyond the entry's own bytes.
+const ENTRY_BYTES: usize = 56;
+
+/// The time of a view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Clock {
+    /// The least frontier of its sources, or [`Clock::UNSET`] until each has one.
+    pub now: Micros,
+    /// Every input has ended.
+    pub ended: bool,
+}
+
+impl Clock {
+    pub const UNSET: Micros = Micros::MIN;
+    pub const START: Self = Self { now: Self::UNSET, ended: false };
+}
+
+/// What one call of an operator gives.
+#[derive(Debug, Default)]
+pub(crate) struct Output {
+    pub changes: Vec<Change>,
+    /// The rows that were left out because they could not be evaluated.
+    pub errors: u64,
+    pub last_error: Option<String>,
+}
+
+impl Output {
+    pub fn push(&mut self, change: Change) {
+        if change.len > 0 {
+            self.changes.push(change);
+        }
+    }
+
+    pub fn error(&mut self, rows: u64, message: impl Into<String>) {
+        self.errors += rows;
+        self.last_error = Some(message.into());
+    }
+}
+
+/// An operator without state, which any reader thread may run.
+pub(crate) trait Transform: Send + Sync {
+    /// Takes all that one batch of messages has changed in the input.
+    fn apply(&self, changes: &[Change], out: &mut Output);
+
+    fn describe(&self) -> String;
+}
+
+/// An operator with state, which runs in the core.
+pub(crate) trait Operator: Send + Sync {
+    /// Takes a change of the input numbered `port`. `clock` is the one that the operator last settled at.
+    fn push(&mut self, port: usize, change: &Change, clock: Clock, out: &mut Output);
+
+    /// Whether settling at this clock has anything to do.
+    fn is_due(&self, clock: Clock) -> bool;
+
+    /// Gives what it has held back, and moves to `clock`. Its inputs have already done so.
+    fn settle(&mut self, clock: Clock, out: &mut Output);
+
+    fn state_bytes(&self) -> usize;
+
+    /// Names the kind of state and its types. Saved state fits any operator with the same layout.
+    fn layout(&self) -> String;
+
+    /// Called only when settled.
+    fn save(&self) -> Saved;
+
+    /// Fills an operator that has taken nothing yet, or gives `None` if the records are not of its layout.
+    fn restore(&mut self, saved: &Saved, clock: Clock) -> Option<()>;
+
+    /// Drops all that it holds.
+    fn clear(&mut self);
+
+    /// Retracts the groups whose key starts with these bytes, if it has groups.
+    fn forget(&mut self, _key_prefix: &[u8]) {}
+
+    fn describe(&self) -> String;
+}
+
+/// The types of columns as [`Operator::layout`] names them, in words of our own since Arrow's may change.
+pub(crate) fn layout_of<'a>(types: impl IntoIterator<Item = &'a arrow::datatypes::DataType>) -> String {
+    types.into_iter().map(crate::cells::exact_type_name).collect::<Vec<_>>().join(",")
+}

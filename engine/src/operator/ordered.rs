@@ -1,0 +1,111 @@
+//! Rows held in the order of a window or an ORDER BY, for the operators that look at a row's place.
+
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Included, Unbounded};
+
+use arrow::array::ArrayRef;
+
+use super::ENTRY_BYTES;
+use crate::change::Change;
+use crate::row::{Encoder, SortOrder};
+use crate::saved::{Saved, put_integer};
+
+/// The input's columns that partition and order its rows.
+#[derive(Clone)]
+pub(crate) struct Ordering {
+    pub partition: Vec<usize>,
+    pub order: Vec<(usize, SortOrder)>,
+}
+
+/// Where the parts of a held row end: its partition, then its place in the order. The rest is the row.
+#[derive(Clone, Copy)]
+pub(super) struct Cuts {
+    pub partition: usize,
+    pub order: usize,
+}
+
+pub(super) struct Placer {
+    partition: Encoder,
+    order: Encoder,
+    orders: Vec<SortOrder>,
+}
+
+impl Placer {
+    pub fn new(ordering: &Ordering, change: &Change) -> Self {
+        let column = |index: &usize| -> ArrayRef { change.columns[*index].clone() };
+        let (order, orders): (Vec<_>, _) = ordering.order.iter().map(|(index, order)| (column(index), *order)).unzip();
+        let partition: Vec<_> = ordering.partition.iter().map(column).collect();
+        Self { partition: Encoder::new(&partition), order: Encoder::new(&order), orders }
+    }
+
+    /// Replaces `out` with what comes before the row itself.
+    pub fn write(&self, row: usize, out: &mut Vec<u8>) -> Cuts {
+        out.clear();
+        self.partition.write(row, out);
+        let partition = out.len();
+        self.order.write_sorted(row, &self.orders, out);
+        Cuts { partition, order: out.len() }
+    }
+}
+
+/// Rows that tie in the order are in the order of their bytes.
+#[derive(Default)]
+pub(super) struct OrderedRows {
+    rows: BTreeMap<Box<[u8]>, (Cuts, i64)>,
+    bytes: usize,
+}
+
+/// A held row with its weight.
+pub(super) type Held<'a> = (&'a [u8], Cuts, i64);
+
+impl OrderedRows {
+    pub fn add(&mut self, row: &[u8], cuts: Cuts, weight: i64) {
+        match self.rows.get_mut(row) {
+            Some((_, held)) if *held == -weight => {
+                self.rows.remove(row);
+                self.bytes -= row.len() + ENTRY_BYTES;
+            }
+            Some((_, held)) => *held += weight,
+            None => {
+                self.rows.insert(row.into(), (cuts, weight));
+                self.bytes += row.len() + ENTRY_BYTES;
+            }
+        }
+    }
+
+    /// The rows of a partition from `start` on.
+    pub fn from<'a>(&'a self, partition: &'a [u8], start: &'a [u8]) -> impl Iterator<Item = Held<'a>> {
+        let rows = self.rows.range::<[u8], _>((Included(start), Unbounded));
+        rows.map(|(row, (cuts, weight))| (&**row, *cuts, *weight)).take_while(|(row, ..)| row.starts_with(partition))
+    }
+
+    /// The rows of a partition before `end`, nearest first.
+    pub fn before<'a>(&'a self, partition: &'a [u8], end: &'a [u8]) -> impl Iterator<Item = Held<'a>> {
+        let rows = self.rows.range::<[u8], _>((Included(partition), Excluded(end))).rev();
+        rows.map(|(row, (cuts, weight))| (&**row, *cuts, *weight))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn save(&self) -> Saved {
+        let mut saved = Saved::default();
+        for (row, (cuts, weight)) in &self.rows {
+            saved.record(*weight, |out| {
+                [cuts.partition, cuts.order].into_iter().for_each(|cut| put_integer(cut as i128, out));
+                out.extend_from_slice(row);
+            });
+        }
+        saved
+    }
+
+    pub fn restore(&mut self, saved: &Saved, mut seen: impl FnMut(&[u8])) -> Option<()> {
+        saved.each(|mut fields, weight| {
+            let cuts = Cuts { partition: fields.integer()?, order: fields.integer()? };
+            seen(fields.0.get(..cuts.partition)?);
+            self.add(fields.0, cuts, weight);
+            Some(())
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! Turns the keyed images and deletes of an enveloped stream into the changes of a table.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::DataType;
+use hashbrown::HashMap;
+
+use super::{Clock, ENTRY_BYTES, Operator, Output, layout_of};
+use crate::change::Change;
+use crate::row::{ColumnEncoder, Emitter};
+use crate::saved::{Fields, Saved, put_bytes};
+
+/// Its input has, in the order of reading, the table's columns and then three more:
+/// the row's key (binary), whether it is a delete (boolean), and which columns the message leaves as they were
+/// (binary, one byte for each column, or NULL if none).
+pub(crate) struct Upsert {
+    types: Arc<[DataType]>,
+    /// Each row as its cells, each with its length.
+    rows: HashMap<Box<[u8]>, Box<[u8]>>,
+    bytes: usize,
+}
+
+fn cells(row: &[u8]) -> Vec<&[u8]> {
+    let mut fields = Fields(row);
+    std::iter::from_fn(|| fields.bytes()).collect()
+}
+
+impl Upsert {
+    pub fn new(types: Arc<[DataType]>) -> Self {
+        Self { types, rows: HashMap::new(), bytes: 0 }
+    }
+
+    fn insert(&mut self, key: &[u8], row: &[u8]) {
+        self.bytes += key.len() + row.len() + ENTRY_BYTES;
+        self.rows.insert(key.into(), row.into());
+    }
+}
+
+impl Operator for Upsert {
+    fn push(&mut self, _port: usize, change: &Change, _clock: Clock, out: &mut Output) {
+        let (columns, [keys, deletes, unchanged]) = change.columns.split_at(self.types.len()) else { return };
+        let (keys, deletes, unchanged) = (keys.as_binary::<i32>(), deletes.as_boolean(), unchanged.as_binary::<i32>());
+        let encoders: Vec<_> = columns.iter().map(ColumnEncoder::new).collect();
+        let (mut emitter, mut row, mut cell) = (Emitter::new(&self.types), Vec::new(), Vec::new());
+        for index in 0..change.len {
+            let key = keys.value(index);
+            let old = self.rows.remove(key).inspect(|old| self.bytes -= key.len() + old.len() + ENTRY_BYTES);
+            let old = old.as_deref().map(cells);
+            old.iter().for_each(|old| emitter.push(old, -1));
+            if deletes.value(index) {
+                continue;
+            }
+            row.clear();
+            for (column, encoder) in encoders.iter().enumerate() {
+                let kept = unchanged.is_valid(index) && unchanged.value(index).get(column) == Some(&1);
+                cell.clear();
+                encoder.write(index, &mut cell);
+                put_bytes(old.as_ref().filter(|_| kept).map_or(&cell, |old| old[column]), &mut row);
+            }
+            emitter.push(&cells(&row), 1);
+            self.insert(key, &row);
+        }
+        out.changes.extend(emitter.finish());
+    }
+
+    fn is_due(&self, _clock: Clock) -> bool {
+        false
+    }
+
+    fn settle(&mut self, _clock: Clock, _out: &mut Output) {}
+
+    fn state_bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn layout(&self) -> String {
+        format!("upsert ({})", layout_of(self.types.iter()))
+    }
+
+    fn save(&self) -> Saved {
+        let mut saved = Saved::default();
+        for (key, row) in &self.rows {
+            saved.record(1, |out| {
+                put_bytes(key, out);
+                out.extend_from_slice(row);
+            });
+        }
+        saved
+    }
+
+    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Option<()> {
+        saved.each(|mut fields, _| {
+            let key = fields.bytes()?;
+            self.insert(key, fields.0);
+            Some(())
+        })
+    }
+
+    fn clear(&mut self) {
+        *self = Self::new(self.types.clone());
+    }
+
+    fn describe(&self) -> String {
+        "Upsert by key".into()
+    }
+}

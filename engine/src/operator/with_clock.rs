@@ -1,0 +1,107 @@
+//! `now()` as a column, for the uses of it that are no simple bound. Every row changes at every tick.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use hashbrown::HashMap;
+use hashbrown::hash_map::EntryRef;
+
+use super::bound::now_column;
+use super::{Clock, ENTRY_BYTES, Operator, Output, layout_of};
+use crate::Micros;
+use crate::change::Change;
+use crate::row::{Emitter, Encoder};
+use crate::saved::Saved;
+
+pub(crate) struct WithClock {
+    types: Arc<[DataType]>,
+    rows: HashMap<Box<[u8]>, i64>,
+    bytes: usize,
+    /// What the rows were last given. Until the clock is set there are no rows.
+    shown: Micros,
+}
+
+impl WithClock {
+    pub fn new(types: Arc<[DataType]>) -> Self {
+        Self { types, rows: HashMap::new(), bytes: 0, shown: Clock::UNSET }
+    }
+
+    fn add(&mut self, row: &[u8], weight: i64) {
+        match self.rows.entry_ref(row) {
+            EntryRef::Occupied(entry) if *entry.get() == -weight => {
+                entry.remove();
+                self.bytes -= row.len() + ENTRY_BYTES;
+            }
+            EntryRef::Occupied(mut entry) => *entry.get_mut() += weight,
+            EntryRef::Vacant(entry) => {
+                entry.insert_with_key(row.into(), weight);
+                self.bytes += row.len() + ENTRY_BYTES;
+            }
+        }
+    }
+
+    fn emit(&self, mut change: Change, out: &mut Output) {
+        if self.shown != Clock::UNSET {
+            change.columns.push(now_column(self.shown, change.len));
+            out.push(change);
+        }
+    }
+
+    fn emit_all(&self, sign: i64, out: &mut Output) {
+        let mut emitter = Emitter::new(&self.types);
+        self.rows.iter().for_each(|(row, weight)| emitter.push(&[row], weight * sign));
+        emitter.finish().into_iter().for_each(|change| self.emit(change, out));
+    }
+}
+
+impl Operator for WithClock {
+    fn push(&mut self, _port: usize, change: &Change, _clock: Clock, out: &mut Output) {
+        let (encoder, mut row) = (Encoder::new(&change.columns), Vec::new());
+        for index in 0..change.len {
+            row.clear();
+            encoder.write(index, &mut row);
+            self.add(&row, change.weight(index));
+        }
+        self.emit(change.clone(), out);
+    }
+
+    fn is_due(&self, clock: Clock) -> bool {
+        clock.now != self.shown
+    }
+
+    fn settle(&mut self, clock: Clock, out: &mut Output) {
+        self.emit_all(-1, out);
+        self.shown = clock.now;
+        self.emit_all(1, out);
+    }
+
+    fn state_bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn layout(&self) -> String {
+        format!("clock ({})", layout_of(self.types.iter()))
+    }
+
+    fn save(&self) -> Saved {
+        let mut saved = Saved::default();
+        self.rows.iter().for_each(|(row, weight)| saved.record(*weight, |out| out.extend_from_slice(row)));
+        saved
+    }
+
+    fn restore(&mut self, saved: &Saved, clock: Clock) -> Option<()> {
+        self.shown = clock.now;
+        saved.each(|row, weight| {
+            self.add(row.0, weight);
+            Some(())
+        })
+    }
+
+    fn clear(&mut self) {
+        *self = Self::new(self.types.clone());
+    }
+
+    fn describe(&self) -> String {
+        "Evaluate again at each tick of now()".into()
+    }
+}

@@ -1,0 +1,248 @@
+//! Joins, and the subqueries and set operations that DataFusion writes as joins.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::{Column, DFSchemaRef, JoinType, NullEquality, Result, ScalarValue, not_impl_err};
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{self as logical, Expr, ExprSchemable, LogicalPlan, lit, when};
+
+use super::filter::{cast_to_boolean, conditions};
+use super::flow::{Flow, Lowering, stored};
+use super::linear::{Precedes, time_column};
+use super::{ColumnShape, Floor, Shape};
+use crate::operator::bound::Expiry;
+use crate::operator::join::{Join, Joining, Kind, SideSpec};
+use crate::scalar::{Scalar, Scope, uses_now};
+
+/// How two sides are matched.
+#[derive(Clone)]
+struct Matching {
+    keys: Vec<(Expr, Expr)>,
+    nulls_match: bool,
+    conditions: Vec<Expr>,
+}
+
+impl Lowering<'_> {
+    pub(super) fn join(&mut self, plan: &logical::Join) -> Result<Flow> {
+        let (left, right) = (self.lower(&plan.left, &[])?, self.lower(&plan.right, &[])?);
+        let (mut left, mut right) = (self.flush(left)?, self.flush(right)?);
+        let scalar =
+            matches!(&*plan.right, LogicalPlan::SubqueryAlias(alias) if alias.alias.table().starts_with("__scalar_sq"));
+        if scalar && plan.on.is_empty() && !right.shape.single {
+            return not_impl_err!(
+                "a scalar subquery that may have several rows cannot be maintained; aggregate it, or add ORDER BY and LIMIT 1"
+            );
+        }
+        let both = left.schema.join(&right.schema)?;
+        let all = plan.filter.as_ref().map(|filter| conditions(filter, &both)).transpose()?.unwrap_or_default();
+        let (timed, conditions): (Vec<_>, Vec<_>) =
+            all.into_iter().filter(|condition| *condition != lit(true)).partition(uses_now);
+        if plan.on.iter().any(|(a, b)| uses_now(a) || uses_now(b))
+            || !timed.is_empty() && plan.join_type != JoinType::Inner
+        {
+            return not_impl_err!(
+                "now() in a condition on both sides of this join cannot be maintained; compare each side with now() on its own"
+            );
+        }
+        let mut matching = Matching {
+            keys: plan.on.clone(),
+            nulls_match: plan.null_equality == NullEquality::NullEqualsNull,
+            conditions,
+        };
+        if matches!(plan.join_type, JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark) {
+            std::mem::swap(&mut left, &mut right);
+            matching.keys.iter_mut().for_each(|(a, b)| std::mem::swap(a, b));
+        }
+        let kind = match plan.join_type {
+            JoinType::Inner => Kind::Pairs([false, false]),
+            JoinType::Left => Kind::Pairs([true, false]),
+            JoinType::Right => Kind::Pairs([false, true]),
+            JoinType::Full => Kind::Pairs([true, true]),
+            JoinType::LeftSemi | JoinType::RightSemi => Kind::Semi,
+            JoinType::LeftAnti | JoinType::RightAnti => Kind::Anti,
+            JoinType::LeftMark | JoinType::RightMark => Kind::Mark,
+        };
+        if plan.null_aware {
+            return self.not_in(plan, kind, left, &right, &matching);
+        }
+        let joined = self.pair(kind, left, right, &matching, plan.schema.clone())?;
+        self.restrict(joined, timed)
+    }
+
+    /// `x NOT IN (...)` is unknown where `x` is NULL and there is any row, or where any row is NULL. Each of those is
+    /// a join of its own, so that none has to compare every pair.
+    fn not_in(
+        &mut self,
+        plan: &logical::Join,
+        kind: Kind,
+        mut left: Flow,
+        right: &Flow,
+        matching: &Matching,
+    ) -> Result<Flow> {
+        let Some((value, listed)) = matching.keys.first().filter(|_| plan.null_aware_value_keys <= 1) else {
+            return not_impl_err!("NOT IN over several columns cannot be maintained; use NOT EXISTS");
+        };
+        let on = |first: (Expr, Expr)| Matching { keys: [&[first], &matching.keys[1..]].concat(), ..matching.clone() };
+        let cases =
+            [matching.clone(), on((lit(true), listed.clone().is_null())), on((value.clone().is_null(), lit(true)))];
+        let mut columns: Vec<_> = left.schema.columns().into_iter().map(Expr::Column).collect();
+        let marks = ["mark 1", "mark 2", "mark 3"];
+        for (matching, mark) in cases.iter().zip(marks) {
+            let schema =
+                if kind == Kind::Mark { left.schema_with(mark, DataType::Boolean)? } else { left.schema.clone() };
+            left = self.pair(kind, left, right.branch(), matching, schema)?;
+        }
+        if kind == Kind::Mark {
+            let [found, null_listed, null_sought] = marks.map(|mark| Expr::Column(Column::from_name(mark)));
+            let unknown = lit(ScalarValue::Boolean(None));
+            columns.push(when(found, lit(true)).when(null_listed.or(null_sought), unknown).otherwise(lit(false))?);
+        }
+        self.project(left, &columns, plan.schema.clone())
+    }
+
+    fn pair(
+        &mut self,
+        kind: Kind,
+        left: Flow,
+        mut right: Flow,
+        matching: &Matching,
+        schema: DFSchemaRef,
+    ) -> Result<Flow> {
+        let mut key_scalars = [Vec::new(), Vec::new()];
+        for (a, b) in &matching.keys {
+            let a = left.compile(a)?;
+            key_scalars[1].push(right.compile(&b.clone().cast_to(&a.data_type, &right.schema)?)?);
+            key_scalars[0].push(a);
+        }
+        let key_types = stored(key_scalars[0].iter().map(|key| &key.data_type))?;
+        // Of a right row that is only looked for, nothing is kept but what the conditions read.
+        let read =
+            |column: &Column| matching.conditions.iter().any(|condition| condition.column_refs().contains(column));
+        let kept = right
+            .schema
+            .columns()
+            .into_iter()
+            .enumerate()
+            .filter(|(_, column)| matches!(kind, Kind::Pairs(_)) || read(column));
+        let kept: Vec<_> = kept.map(|(index, _)| index).collect();
+        let right_columns =
+            kept.iter().map(|index| Scalar::column(*index, right.schema.field(*index).data_type().clone()));
+        let [left_keys, right_keys] = key_scalars;
+        let inputs = vec![
+            self.map(left.input, Vec::new(), left_keys.into_iter().chain(left.columns()).collect()),
+            self.map(right.input, Vec::new(), right_keys.into_iter().chain(right_columns).collect()),
+        ];
+        let fields = kept
+            .iter()
+            .map(|index| right.schema.qualified_field(*index))
+            .map(|(relation, field)| (relation.cloned(), field.clone()));
+        right.schema = Arc::new(datafusion::common::DFSchema::new_with_metadata(
+            fields.collect(),
+            std::collections::HashMap::new(),
+        )?);
+        right.shape.columns = kept.iter().map(|index| right.shape.columns[*index].clone()).collect();
+
+        let both = left.schema.join(&right.schema)?;
+        let shapes = [&left.shape.columns[..], &right.shape.columns].concat();
+        let scope = Scope { schema: &both, mask: &|index| shapes[index].mask.clone() };
+        let condition = conjunction(matching.conditions.clone())
+            .map(|all| Scalar::compile(&cast_to_boolean(all, &both)?, scope))
+            .transpose()?;
+        let equalities = matching.keys.iter().filter(|_| !matching.nulls_match).map(|(a, b)| a.clone().eq(b.clone()));
+        let all: Vec<_> = equalities.chain(matching.conditions.iter().cloned()).collect();
+        let orders: Vec<_> = Precedes::all(&all, &both)
+            .filter_map(|order| {
+                Some((time_column(order.earlier, &both)?, time_column(order.later, &both)?, order.slack))
+            })
+            .filter(|(earlier, later, _)| (*earlier < left.width()) != (*later < left.width()))
+            .collect();
+        // With `a <= b + slack` and every later `a` at or past its floor, a row's `b` is one day too old to match.
+        let expiry = |side: &Flow, start: usize| {
+            let mine = orders
+                .iter()
+                .filter(|(_, later, _)| side.shape.append_only && (start..start + side.width()).contains(later));
+            let expiry = |(earlier, later, slack): &(usize, usize, i64)| {
+                Some(Expiry { column: later - start, after: slack.checked_sub(shapes[*earlier].floor?.offset)? })
+            };
+            mine.filter_map(expiry).min_by_key(|expiry| expiry.after)
+        };
+        let expiries = [expiry(&left, 0), expiry(&right, left.width())];
+        let only_an_upper_limit =
+            matching.conditions.len() == 1 && Precedes::all(&matching.conditions, &both).count() == 1;
+        let least_right_suffices = !matches!(kind, Kind::Pairs(_))
+            && right.shape.append_only
+            && right.width() == 1
+            && only_an_upper_limit
+            && orders.last().is_some_and(|(earlier, ..)| *earlier == left.width());
+
+        let shape = joined_shape(kind, [&left.shape, &right.shape], expiries);
+        let text = describe(kind, &all);
+        if [&left, &right].iter().zip(expiries).any(|(side, expiry)| !side.shape.bounded && expiry.is_none()) {
+            self.grows(|| format!("the rows of a side of its {}", text[..1].to_lowercase() + &text[1..]));
+        }
+        let side = |flow: &Flow, expiry: Option<Expiry>| {
+            let expiry = expiry.map(|expiry| Expiry { column: expiry.column + key_types.len(), ..expiry });
+            Ok::<_, datafusion::common::DataFusionError>(SideSpec {
+                key_types: key_types.clone(),
+                types: flow.stored_types()?,
+                retracts: !flow.shape.append_only,
+                expiry,
+            })
+        };
+        let sides = [side(&left, expiries[0])?, side(&right, expiries[1])?];
+        let output = stored(schema.fields().iter().map(|field| field.data_type()))?.into();
+        let joining = Joining {
+            kind,
+            keys: key_types.len(),
+            nulls_match: matching.nulls_match,
+            condition,
+            sides,
+            least_right_suffices,
+            output,
+            text,
+        };
+        Ok(Flow::new(self.operator(Join::new(Arc::new(joining)), inputs), schema, shape))
+    }
+}
+
+fn joined_shape(kind: Kind, sides: [&Shape; 2], expiries: [Option<Expiry>; 2]) -> Shape {
+    let [mut columns, right] = [0, 1].map(|side| {
+        let mut columns = sides[side].out_of_step().columns;
+        if let Some(Expiry { column, after }) = expiries[side] {
+            let floor = sides[side].columns[column].floor;
+            columns[column].floor = floor.map(|floor| Floor { offset: floor.offset.min(-after), of_all_rows: false });
+        }
+        columns
+    });
+    let [left_side, right_side] = sides;
+    let pairs = matches!(kind, Kind::Pairs(_));
+    match kind {
+        Kind::Pairs(_) => columns.extend(right),
+        Kind::Mark => columns.push(ColumnShape { few_values: true, ..ColumnShape::default() }),
+        Kind::Semi | Kind::Anti => {}
+    }
+    Shape {
+        columns,
+        append_only: left_side.append_only
+            && right_side.append_only
+            && matches!(kind, Kind::Pairs([false, false]) | Kind::Semi),
+        bounded: left_side.bounded && (!pairs || right_side.bounded),
+        single: left_side.single && (!pairs || right_side.single) && kind != Kind::Pairs([true, true]),
+        per_message: left_side.per_message || (pairs && right_side.per_message),
+    }
+}
+
+fn describe(kind: Kind, conditions: &[Expr]) -> String {
+    let name = match kind {
+        Kind::Pairs([false, false]) => "Inner",
+        Kind::Pairs([true, false]) => "Left",
+        Kind::Pairs([false, true]) => "Right",
+        Kind::Pairs([true, true]) => "Full",
+        Kind::Semi => "Semi",
+        Kind::Anti => "Anti",
+        Kind::Mark => "Mark",
+    };
+    let conditions: Vec<_> = conditions.iter().map(|condition| condition.human_display().to_string()).collect();
+    format!("{name} join{}{}", if conditions.is_empty() { "" } else { " on " }, conditions.join(" AND "))
+}

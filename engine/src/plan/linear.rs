@@ -1,0 +1,131 @@
+//! Reads comparisons of times as sums, however they are written: `now() - ts < x` says the same as `ts > now() - x`.
+
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
+
+use crate::Micros;
+use crate::scalar::{constant, is_now, uses_now};
+
+const DAY: Micros = 86_400_000_000;
+
+/// The length of an interval that has no months.
+pub(crate) fn fixed_length(value: &ScalarValue) -> Option<Micros> {
+    match value {
+        ScalarValue::IntervalMonthDayNano(Some(interval)) if interval.months == 0 => {
+            (Micros::from(interval.days).checked_mul(DAY)?).checked_add(interval.nanoseconds / 1_000)
+        }
+        ScalarValue::IntervalDayTime(Some(interval)) => {
+            Micros::from(interval.days).checked_mul(DAY)?.checked_add(Micros::from(interval.milliseconds) * 1_000)
+        }
+        ScalarValue::DurationMicrosecond(length) => *length,
+        ScalarValue::DurationNanosecond(length) => length.map(|length| length / 1_000),
+        _ => None,
+    }
+}
+
+/// A sum of times, each added or taken away, and a constant.
+#[derive(Default)]
+pub(super) struct Sum<'a> {
+    pub added: Vec<&'a Expr>,
+    pub taken: Vec<&'a Expr>,
+    pub offset: Micros,
+}
+
+/// A type in which a day always has 24 hours.
+fn is_steady(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Timestamp(TimeUnit::Microsecond | TimeUnit::Nanosecond, zone) => {
+            zone.as_deref().is_none_or(|zone| matches!(zone, "UTC" | "+00:00"))
+        }
+        DataType::Duration(TimeUnit::Microsecond | TimeUnit::Nanosecond) | DataType::Interval(_) => true,
+        _ => false,
+    }
+}
+
+impl<'a> Sum<'a> {
+    pub fn of(expr: &'a Expr, schema: &DFSchema) -> Option<Self> {
+        let mut sum = Self::default();
+        sum.add(expr, 1, schema)?;
+        Some(sum)
+    }
+
+    fn add(&mut self, expr: &'a Expr, sign: i64, schema: &DFSchema) -> Option<()> {
+        let steady = |expr: &Expr| expr.get_type(schema).is_ok_and(|data_type| is_steady(&data_type));
+        let is_time = |expr: &Expr| matches!(expr.get_type(schema), Ok(DataType::Timestamp(..)));
+        let has_months = |expr: &Expr| !is_time(expr) && Sum::of(expr, schema).is_none();
+        match expr {
+            Expr::Alias(alias) => return self.add(&alias.expr, sign, schema),
+            Expr::Cast(cast) if steady(expr) && steady(&cast.expr) => return self.add(&cast.expr, sign, schema),
+            Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Plus | Operator::Minus), right })
+                if steady(left) && steady(right) && !has_months(left) && !has_months(right) =>
+            {
+                self.add(left, sign, schema)?;
+                return self.add(right, if *op == Operator::Plus { sign } else { -sign }, schema);
+            }
+            _ if is_time(expr) && (is_now(expr) || !uses_now(expr)) => {
+                (if sign > 0 { &mut self.added } else { &mut self.taken }).push(expr);
+            }
+            _ => self.offset = self.offset.checked_add(fixed_length(&constant(expr)?)?.checked_mul(sign)?)?,
+        }
+        Some(())
+    }
+}
+
+/// `earlier <= later + slack`, or the same with `<`.
+pub(super) struct Precedes<'a> {
+    pub earlier: &'a Expr,
+    pub later: &'a Expr,
+    pub slack: Micros,
+}
+
+/// A comparison as one or, for equality, two of the form `low <= high` or `low < high`.
+pub(super) fn inequalities(condition: &Expr) -> Vec<(&Expr, &Expr, bool)> {
+    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else { return Vec::new() };
+    match op {
+        Operator::Lt | Operator::LtEq => vec![(left, right, *op == Operator::Lt)],
+        Operator::Gt | Operator::GtEq => vec![(right, left, *op == Operator::Gt)],
+        Operator::Eq => vec![(left, right, false), (right, left, false)],
+        _ => Vec::new(),
+    }
+}
+
+impl<'a> Precedes<'a> {
+    pub fn of((low, high, _): (&'a Expr, &'a Expr, bool), schema: &DFSchema) -> Option<Self> {
+        let mut sum = Sum::of(low, schema)?;
+        sum.add(high, -1, schema)?;
+        let ([earlier], [later]) = (&sum.added[..], &sum.taken[..]) else { return None };
+        Some(Self { earlier, later, slack: sum.offset.checked_neg()? })
+    }
+
+    /// All that some conditions say of the order of two times.
+    pub fn all(conditions: &'a [Expr], schema: &'a DFSchema) -> impl Iterator<Item = Self> {
+        conditions.iter().flat_map(inequalities).filter_map(|inequality| Self::of(inequality, schema))
+    }
+}
+
+/// The index of a column of microseconds.
+pub(super) fn time_column(expr: &Expr, schema: &DFSchema) -> Option<usize> {
+    let index = schema.maybe_index_of_column(expr.try_as_col()?)?;
+    matches!(schema.field(index).data_type(), DataType::Timestamp(TimeUnit::Microsecond, _)).then_some(index)
+}
+
+/// Whether an expression of `now()` alone never goes back as the clock goes on.
+pub(super) fn follows_clock(expr: &Expr) -> bool {
+    match expr {
+        _ if is_now(expr) => true,
+        Expr::Cast(cast) => {
+            matches!(cast.field.data_type(), DataType::Timestamp(..) | DataType::Date32) && follows_clock(&cast.expr)
+        }
+        // A month before 30 March at noon is later than a month before 31 March at midnight. Whole days have no such step.
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Plus | Operator::Minus, right }) => {
+            right.as_literal().is_some_and(|length| fixed_length(length).is_some() || !is_now(left))
+                && follows_clock(left)
+        }
+        Expr::ScalarFunction(call) if matches!(call.name(), "date_trunc" | "date_bin" | "bin") => {
+            let mut variable = call.args.iter().filter(|argument| argument.as_literal().is_none());
+            variable.next().is_some_and(follows_clock) && variable.next().is_none()
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,64 @@
+//! The passes of DataFusion that a view's plan goes through: those that change its structure, and none that change
+//! what an expression can fail on.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
+use datafusion::optimizer::{self as passes, AnalyzerRule, Optimizer, OptimizerContext};
+
+use crate::scalar::uses_now;
+use crate::sql::Dialect;
+
+static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
+    Optimizer::with_rules(vec![
+        Arc::new(passes::rewrite_set_comparison::RewriteSetComparison::new()),
+        Arc::new(passes::replace_distinct_aggregate::ReplaceDistinctWithAggregate::new()),
+        Arc::new(passes::decorrelate_predicate_subquery::DecorrelatePredicateSubquery::new()),
+        Arc::new(passes::scalar_subquery_to_join::ScalarSubqueryToJoin::new()),
+        Arc::new(passes::decorrelate_lateral_join::DecorrelateLateralJoin::new()),
+        Arc::new(passes::extract_equijoin_predicate::ExtractEquijoinPredicate::new()),
+        Arc::new(passes::eliminate_cross_join::EliminateCrossJoin::new()),
+        Arc::new(passes::push_down_filter::PushDownFilter::new()),
+        Arc::new(passes::optimize_projections::OptimizeProjections::new()),
+    ])
+});
+
+pub(super) fn optimize(plan: LogicalPlan, dialect: &Dialect) -> Result<LogicalPlan> {
+    let plan = TypeCoercion::new().analyze(plan, &dialect.options)?;
+    if !holds_rows(&plan)? {
+        return Ok(plan);
+    }
+    let context =
+        OptimizerContext::new_with_config_options(dialect.options.clone()).without_query_execution_start_time();
+    OPTIMIZER.optimize(plan, &context, |_, _| {})
+}
+
+/// Most views only filter, project and aggregate. Those gain nothing from the passes, which take most of the time of
+/// planning.
+fn holds_rows(plan: &LogicalPlan) -> Result<bool> {
+    use LogicalPlan as P;
+    let is_subquery = |expr: &Expr| {
+        Ok(matches!(expr, Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_) | Expr::SetComparison(_)))
+    };
+    plan.exists(|node| {
+        let mut found = !matches!(
+            node,
+            P::TableScan(_)
+                | P::SubqueryAlias(_)
+                | P::Projection(_)
+                | P::Filter(_)
+                | P::Union(_)
+                | P::Aggregate(_)
+                | P::Values(_)
+        );
+        node.apply_expressions(|expr| {
+            found |= expr.exists(is_subquery)?;
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        let slides = |input: &&LogicalPlan| matches!(input, P::Filter(filter) if uses_now(&filter.predicate));
+        Ok(found || !matches!(node, P::Aggregate(_)) && node.inputs().iter().any(slides))
+    })
+}

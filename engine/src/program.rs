@@ -1,0 +1,81 @@
+//! The graph of all operators, which never changes once built, and the way that changes travel through it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::catalog::Catalog;
+use crate::change::Change;
+use crate::intake::Stream;
+use crate::operator::bound::Ticks;
+use crate::operator::{Output, Transform};
+use crate::sql::Dialect;
+
+pub(crate) struct Program {
+    pub catalog: Catalog,
+    pub dialect: Dialect,
+    pub streams: Vec<Stream>,
+    /// Each comes after its inputs.
+    pub nodes: Vec<Node>,
+    pub ticks: Ticks,
+    /// One for each query that may run.
+    pub query_permits: Arc<tokio::sync::Semaphore>,
+}
+
+pub(crate) struct Node {
+    /// `None` for an operator with state, which the engine holds.
+    pub transform: Option<Arc<dyn Transform>>,
+    pub relation: usize,
+    /// The nodes that read it, each with the number of that input.
+    pub readers: Vec<(usize, usize)>,
+    /// It needs no state and neither does anything before it, so a reader thread runs it.
+    pub stateless: bool,
+    /// Its output is that of its relation.
+    pub is_output: bool,
+    /// For EXPLAIN.
+    pub text: Box<str>,
+    pub inputs: Vec<usize>,
+}
+
+/// Changes on their way through the graph.
+#[derive(Default)]
+pub(crate) struct Work {
+    /// For each node, what its inputs have given.
+    pub waiting: BTreeMap<usize, Vec<(usize, Change)>>,
+    /// The changes of whole relations.
+    pub results: Vec<(usize, Change)>,
+    /// By relation: the rows that could not be evaluated, and the last reason.
+    pub errors: Vec<(usize, u64, String)>,
+}
+
+impl Program {
+    /// Hands what a node gave to those that read it.
+    pub fn pass_on(&self, from: usize, output: Output, work: &mut Work) {
+        let node = &self.nodes[from];
+        work.errors.extend(output.last_error.map(|error| (node.relation, output.errors, error)));
+        for change in output.changes {
+            for (reader, port) in &node.readers {
+                work.waiting.entry(*reader).or_default().push((*port, change.clone()));
+            }
+            if node.is_output {
+                work.results.push((node.relation, change));
+            }
+        }
+    }
+
+    pub fn transform(&self, id: usize, inputs: Vec<(usize, Change)>, work: &mut Work) {
+        let (changes, mut output): (Vec<_>, _) =
+            (inputs.into_iter().map(|(_, change)| change).collect(), Output::default());
+        self.nodes[id].transform.iter().for_each(|transform| transform.apply(&changes, &mut output));
+        self.pass_on(id, output, work);
+    }
+
+    /// Does all the work that needs no state.
+    pub fn run_stateless(&self, work: &mut Work) {
+        let mut from = 0;
+        while let Some(id) = work.waiting.range(from..).map(|(id, _)| *id).find(|id| self.nodes[*id].stateless) {
+            let inputs = work.waiting.remove(&id).unwrap_or_default();
+            self.transform(id, inputs, work);
+            from = id;
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Reads the past on a virtual clock: the messages of all sources in the order of their arrival, a step at a time.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::intake::{Intake, Opened};
+use crate::pipeline::{Frontiers, Step};
+use crate::{Micros, Source, SourceError};
+
+/// Messages of one batch whose arrivals never go back, and which have not been handed on.
+struct Held {
+    opened: Arc<Opened>,
+    range: Range<usize>,
+}
+
+impl Held {
+    fn first_arrival(&self) -> Micros {
+        self.opened.arrivals()[self.range.start]
+    }
+}
+
+/// An input, and how far each of the streams that read it has been read.
+struct Input<'a> {
+    source: &'a mut dyn Source,
+    frontiers: std::collections::HashMap<Arc<str>, Micros>,
+}
+
+impl Input<'_> {
+    fn frontier(&self) -> Micros {
+        self.frontiers.values().copied().min().unwrap_or(Micros::MIN)
+    }
+}
+
+impl Intake {
+    /// Calls `sink` with the clock at each multiple of `step`, from the first arrival to the last, and with the messages
+    /// that arrived up to then. Gives the last arrival, at which the last call is made.
+    pub fn replay(
+        &self,
+        sources: &mut [Box<dyn Source>],
+        step: Micros,
+        sink: &mut dyn FnMut(Micros, Step),
+    ) -> Result<Option<Micros>, SourceError> {
+        let mut inputs: Vec<_> =
+            sources.iter_mut().map(|source| Input { source: &mut **source, frontiers: Default::default() }).collect();
+        let (mut held, mut clock, mut last) = (Vec::<Held>::new(), None, None);
+        loop {
+            if let Some(behind) = (0..inputs.len()).min_by_key(|input| inputs[*input].frontier()) {
+                match inputs[behind].source.read()? {
+                    Some(reading) => self.hold(reading, &mut inputs[behind], &mut held, &mut last),
+                    None => drop(inputs.swap_remove(behind)),
+                }
+            }
+            let read_to = inputs.iter().map(Input::frontier).min().unwrap_or(Micros::MAX);
+            while let Some(first) = held.iter().map(Held::first_arrival).min() {
+                let after = clock.map_or(first, |clock: Micros| clock + 1);
+                let next = after.saturating_add(step - 1).div_euclid(step) * step;
+                let next = if inputs.is_empty() { next.min(last.unwrap_or(next)) } else { next };
+                if next >= read_to {
+                    break;
+                }
+                sink(next, self.release(&mut held, next));
+                clock = Some(next);
+            }
+            if inputs.is_empty() {
+                return Ok(last);
+            }
+        }
+    }
+
+    fn hold(&self, reading: crate::Reading, input: &mut Input<'_>, held: &mut Vec<Held>, last: &mut Option<Micros>) {
+        for mut opened in reading.batches.into_iter().flat_map(|raw| self.open(raw)) {
+            if let Some(frontier) = self.arrive(&mut opened) {
+                input.frontiers.insert(opened.raw.subscription.clone(), frontier);
+            }
+            let (opened, mut start) = (Arc::new(opened), 0);
+            *last = opened.arrivals().iter().copied().max().max(*last);
+            for run in opened.arrivals().chunk_by(|a, b| a <= b) {
+                held.push(Held { opened: opened.clone(), range: start..start + run.len() });
+                start += run.len();
+            }
+        }
+        let progress = reading.progress.into_iter();
+        input
+            .frontiers
+            .extend(progress.map(|progress| (progress.subscription, progress.frontier.unwrap_or(Micros::MIN))));
+    }
+
+    fn release(&self, held: &mut Vec<Held>, until: Micros) -> Step {
+        let mut step = Step {
+            frontiers: Frontiers((0..self.streams()).map(|stream| (stream, until)).collect()),
+            ..Step::default()
+        };
+        for Held { opened, range } in held.iter_mut() {
+            let due = opened.arrivals()[range.clone()].partition_point(|arrival| *arrival <= until);
+            if due > 0 {
+                step.batches.push(self.prepare(opened, range.start..range.start + due, self.number(due)));
+                range.start += due;
+            }
+        }
+        held.retain(|held| !held.range.is_empty());
+        step
+    }
+}

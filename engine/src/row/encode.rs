@@ -1,0 +1,193 @@
+//! From Arrow columns to encoded rows.
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, new_null_array};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow::datatypes::{DataType, Float64Type};
+
+use super::{ESCAPED, NULL, Number, VALUE, fixed_layout, plain_type};
+
+/// Encodes the rows of some columns.
+pub(crate) struct Encoder(Vec<ColumnEncoder>);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct SortOrder {
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+impl Encoder {
+    pub fn new(columns: &[ArrayRef]) -> Self {
+        Self(columns.iter().map(ColumnEncoder::new).collect())
+    }
+
+    #[inline]
+    pub fn write(&self, row: usize, out: &mut Vec<u8>) {
+        self.0.iter().for_each(|column| column.write(row, out));
+    }
+
+    /// Writes bytes that sort in the given orders. They cannot be decoded.
+    pub fn write_sorted(&self, row: usize, orders: &[SortOrder], out: &mut Vec<u8>) {
+        for (column, order) in self.0.iter().zip(orders) {
+            let start = out.len();
+            column.write(row, out);
+            if out[start] == NULL {
+                out[start] = if order.nulls_first { NULL } else { VALUE + 1 };
+            } else if order.descending {
+                out[start + 1..].iter_mut().for_each(|byte| *byte = !*byte);
+            }
+        }
+    }
+
+    pub fn has_null(&self, row: usize) -> bool {
+        self.0.iter().any(|column| column.is_null(row))
+    }
+}
+
+pub(crate) struct ColumnEncoder {
+    nulls: Option<NullBuffer>,
+    values: Values,
+}
+
+enum Values {
+    Boolean(BooleanBuffer),
+    Signed64(ScalarBuffer<i64>),
+    Real64(ScalarBuffer<f64>),
+    Fixed { bytes: Buffer, width: usize, number: Number, parts: &'static [usize] },
+    Bytes(OffsetBuffer<i32>, Buffer),
+    Views(BinaryViewArray),
+    List(OffsetBuffer<i32>, Box<ColumnEncoder>),
+    Struct(Encoder),
+}
+
+impl ColumnEncoder {
+    pub fn new(array: &ArrayRef) -> Self {
+        let values = match array.data_type() {
+            DataType::Boolean => Values::Boolean(array.as_boolean().values().clone()),
+            DataType::Float64 => Values::Real64(array.as_primitive::<Float64Type>().values().clone()),
+            DataType::Utf8 => {
+                Values::Bytes(array.as_string().offsets().clone(), array.as_string::<i32>().values().clone())
+            }
+            DataType::Binary => {
+                Values::Bytes(array.as_binary().offsets().clone(), array.as_binary::<i32>().values().clone())
+            }
+            DataType::BinaryView => Values::Views(array.as_binary_view().clone()),
+            DataType::List(_) => {
+                let list = array.as_list::<i32>();
+                Values::List(list.offsets().clone(), Box::new(Self::new(list.values())))
+            }
+            DataType::Map(..) => {
+                let entries: ArrayRef = std::sync::Arc::new(array.as_map().entries().clone());
+                Values::List(array.as_map().offsets().clone(), Box::new(Self::new(&entries)))
+            }
+            DataType::Struct(_) => Values::Struct(Encoder::new(array.as_struct().columns())),
+            other => match fixed_layout(other) {
+                Some((number, parts)) => Values::fixed(array, number, parts),
+                // The planner has refused every type that is neither fixed nor plain, but for that of NULL itself.
+                None => {
+                    let plain = plain_type(other).and_then(|plain| arrow::compute::cast(array, &plain).ok());
+                    return Self::new(&plain.unwrap_or_else(|| new_null_array(&DataType::Boolean, array.len())));
+                }
+            },
+        };
+        Self { nulls: array.nulls().filter(|nulls| nulls.null_count() > 0).cloned(), values }
+    }
+
+    #[inline]
+    pub fn is_null(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    #[inline]
+    pub fn write(&self, row: usize, out: &mut Vec<u8>) {
+        if self.is_null(row) {
+            out.push(NULL);
+        } else if let Values::Signed64(values) = &self.values {
+            let mut cell = [VALUE; 9];
+            cell[1..].copy_from_slice(&(values[row] ^ i64::MIN).to_be_bytes());
+            out.extend_from_slice(&cell);
+        } else {
+            self.write_value(row, out);
+        }
+    }
+
+    fn write_value(&self, row: usize, out: &mut Vec<u8>) {
+        match &self.values {
+            Values::Boolean(values) => out.extend_from_slice(&[VALUE, values.value(row).into()]),
+            Values::Signed64(values) => encode_integer(values[row].into(), 8, out),
+            Values::Real64(values) => encode_real(values[row], out),
+            Values::Fixed { bytes, width, number, parts } => {
+                out.push(VALUE);
+                let mut value = &bytes[row * width..];
+                for &part in *parts {
+                    write_sortable(&value[..part], *number, out);
+                    value = &value[part..];
+                }
+            }
+            Values::Bytes(offsets, bytes) => write_bytes(&bytes[offsets[row] as usize..offsets[row + 1] as usize], out),
+            Values::Views(views) => write_bytes(views.value(row), out),
+            Values::List(offsets, items) => {
+                out.push(VALUE);
+                for item in offsets[row]..offsets[row + 1] {
+                    out.push(VALUE);
+                    items.write(item as usize, out);
+                }
+                out.push(NULL);
+            }
+            Values::Struct(fields) => {
+                out.push(VALUE);
+                fields.write(row, out);
+            }
+        }
+    }
+}
+
+impl Values {
+    fn fixed(array: &ArrayRef, number: Number, parts: &'static [usize]) -> Self {
+        let (data, width) = (array.to_data(), parts.iter().sum::<usize>());
+        let bytes = data.buffers()[0].slice_with_length(data.offset() * width, data.len() * width);
+        match (number, parts) {
+            (Number::Signed, [8]) => Self::Signed64(bytes.into()),
+            _ => Self::Fixed { bytes, width, number, parts },
+        }
+    }
+}
+
+fn write_sortable(little_endian: &[u8], number: Number, out: &mut Vec<u8>) {
+    let start = out.len();
+    out.extend(little_endian.iter().rev());
+    match number {
+        Number::Real if out[start] >= 0x80 => out[start..].iter_mut().for_each(|byte| *byte = !*byte),
+        Number::Real | Number::Signed => out[start] ^= 0x80,
+        Number::Unsigned => {}
+    }
+}
+
+fn write_bytes(mut bytes: &[u8], out: &mut Vec<u8>) {
+    out.push(VALUE);
+    while let Some(zero) = memchr::memchr(0, bytes) {
+        out.extend_from_slice(&bytes[..=zero]);
+        out.push(ESCAPED);
+        bytes = &bytes[zero + 1..];
+    }
+    out.extend_from_slice(bytes);
+    out.extend_from_slice(&[0, 0]);
+}
+
+/// Writes a cell of a signed type that is `width` bytes wide, in which the value fits.
+pub(crate) fn encode_integer(value: i128, width: usize, out: &mut Vec<u8>) {
+    out.push(VALUE);
+    write_sortable(&value.to_le_bytes()[..width], Number::Signed, out);
+}
+
+/// Writes a cell of a double. The two zeros are one value, and so are all NaNs.
+pub(crate) fn encode_real(value: f64, out: &mut Vec<u8>) {
+    let value = if value.is_nan() { f64::NAN } else { value + 0.0 };
+    out.push(VALUE);
+    write_sortable(&value.to_le_bytes(), Number::Real, out);
+}
+
+pub(crate) fn text_cell(text: &str) -> Vec<u8> {
+    let mut cell = Vec::new();
+    write_bytes(text.as_bytes(), &mut cell);
+    cell
+}

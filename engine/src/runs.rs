@@ -1,0 +1,41 @@
+//! Finds stretches of rows with equal keys, so that an aggregate looks a key up once for each stretch.
+
+use std::ops::Range;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::DataType;
+
+/// Ranges that cover `0..len`, within each of which every column has one value. They need not be the longest such.
+pub(crate) fn runs(columns: &[ArrayRef], len: usize) -> Vec<Range<usize>> {
+    let each_row = || (0..len).map(|row| row..row + 1).collect();
+    if len < 64 && !columns.is_empty() {
+        return each_row();
+    }
+    let mut ends: Option<BooleanBuffer> = None;
+    for column in columns.iter().filter(|column| !is_constant_text(column)) {
+        let Ok(differs) = arrow::compute::kernels::cmp::distinct(&column.slice(0, len - 1), &column.slice(1, len - 1))
+        else {
+            return each_row();
+        };
+        let all = ends.map_or_else(|| differs.values().clone(), |ends| &ends | differs.values());
+        if all.count_set_bits() > len / 2 {
+            return each_row();
+        }
+        ends = Some(all);
+    }
+    let ends = ends.iter().flat_map(BooleanBuffer::set_indices).map(|last| last + 1).chain([len]);
+    ends.scan(0, |start, end| Some(std::mem::replace(start, end)..end)).collect()
+}
+
+/// A literal makes such columns, and two comparisons of memory are quicker than one for each row.
+fn is_constant_text(column: &ArrayRef) -> bool {
+    if column.data_type() != &DataType::Utf8 || column.null_count() > 0 {
+        return false;
+    }
+    let (text, offsets) = (column.as_string::<i32>(), column.as_string::<i32>().value_offsets());
+    let (width, bytes) =
+        (offsets[1] - offsets[0], &text.value_data()[offsets[0] as usize..offsets[text.len()] as usize]);
+    let even = offsets.iter().zip(&offsets[1..]).fold(true, |even, (start, end)| even & (end - start == width));
+    even && bytes[width as usize..] == bytes[..bytes.len() - width as usize]
+}

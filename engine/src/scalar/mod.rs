@@ -1,0 +1,235 @@
+//! Scalar expressions, evaluated by DataFusion so that a row that fails does so alone.
+
+mod compile;
+mod rewrite;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, StringArray, new_null_array,
+};
+use arrow::datatypes::{DataType, SchemaRef};
+use arrow::error::ArrowError;
+pub(crate) use compile::{Scope, mask_of};
+use datafusion::common::{DataFusionError, ScalarValue};
+use datafusion::physical_expr::PhysicalExpr;
+use parking_lot::RwLock;
+pub(crate) use rewrite::{constant, is_now, prepare, uses_now};
+
+use crate::cells::Cells;
+use crate::change::Change;
+use crate::mask::Mask;
+
+/// How many characters of a value `shown` keeps.
+const SHOWN_CHARACTERS: usize = 200;
+/// The longest constant column that is kept for the next batch.
+const CACHED_ROWS: usize = 32_768;
+
+pub(crate) struct Scalar {
+    form: Form,
+    pub data_type: DataType,
+    text: Box<str>,
+}
+
+enum Form {
+    Column(usize),
+    Constant(Constant),
+    Computed {
+        inputs: Vec<Scalar>,
+        schema: SchemaRef,
+        expression: Arc<dyn PhysicalExpr>,
+        /// Its errors may quote what must not be shown.
+        sensitive: bool,
+    },
+    /// `breaks(check)`: true where the check is false or cannot be evaluated.
+    Breaks(Box<Scalar>),
+    /// `error_of(check)`: why it cannot be evaluated.
+    ErrorOf(Box<Scalar>),
+    /// `shown(value)` or `shown('name', value, ...)`: masked text for people.
+    Shown(Vec<(Option<String>, Scalar, Mask)>),
+}
+
+/// A row that could not be evaluated.
+pub(crate) struct Failure {
+    pub row: usize,
+    pub message: String,
+}
+
+/// One value as a column of any length, made once.
+pub(crate) struct Constant {
+    value: ScalarValue,
+    column: RwLock<Option<ArrayRef>>,
+}
+
+impl Constant {
+    pub fn new(value: ScalarValue) -> Self {
+        Self { value, column: RwLock::new(None) }
+    }
+
+    pub fn column(&self, len: usize) -> ArrayRef {
+        if let Some(column) = self.column.read().as_ref().filter(|column| column.len() >= len) {
+            return column.slice(0, len);
+        }
+        let make =
+            |len| self.value.to_array_of_size(len).unwrap_or_else(|_| new_null_array(&self.value.data_type(), len));
+        if len > CACHED_ROWS {
+            return make(len);
+        }
+        self.column.write().insert(make(len.next_power_of_two())).slice(0, len)
+    }
+}
+
+impl Scalar {
+    pub fn column(index: usize, data_type: DataType) -> Self {
+        Self { form: Form::Column(index), data_type, text: Box::default() }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Adds the columns that it reads.
+    pub fn inputs(&self, found: &mut Vec<usize>) {
+        match &self.form {
+            Form::Column(index) => found.push(*index),
+            Form::Constant(_) => {}
+            Form::Computed { inputs, .. } => inputs.iter().for_each(|input| input.inputs(found)),
+            Form::Breaks(check) | Form::ErrorOf(check) => check.inputs(found),
+            Form::Shown(values) => values.iter().for_each(|(_, value, _)| value.inputs(found)),
+        }
+    }
+
+    /// The value of each row, which is NULL for those that failed.
+    pub fn evaluate(&self, change: &Change) -> (ArrayRef, Vec<Failure>) {
+        let column: ArrayRef = match &self.form {
+            Form::Column(index) => change.columns[*index].clone(),
+            Form::Constant(constant) => constant.column(change.len),
+            Form::Computed { inputs, schema, expression, sensitive } => {
+                let columns = inputs.iter().map(|input| input.evaluate(change).0).collect();
+                let options = RecordBatchOptions::new().with_row_count(Some(change.len)).with_match_field_names(false);
+                let batch = RecordBatch::try_new_with_options(schema.clone(), columns, &options);
+                return self.compute(expression, batch, change.len, *sensitive);
+            }
+            Form::Breaks(check) => {
+                let (verdicts, failures) = check.evaluate(change);
+                Arc::new(broken(verdicts.as_boolean(), &failures))
+            }
+            Form::ErrorOf(check) => {
+                let mut errors = vec![None; change.len];
+                check.evaluate(change).1.into_iter().for_each(|failure| errors[failure.row] = Some(failure.message));
+                Arc::new(StringArray::from(errors))
+            }
+            Form::Shown(values) => Arc::new(shown(values, change)),
+        };
+        (column, Vec::new())
+    }
+
+    /// Evaluates the batch, halving whatever part of it fails until the rows that do so stand alone.
+    fn compute(
+        &self,
+        expression: &Arc<dyn PhysicalExpr>,
+        batch: Result<RecordBatch, ArrowError>,
+        len: usize,
+        sensitive: bool,
+    ) -> (ArrayRef, Vec<Failure>) {
+        let (mut pieces, mut failures, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
+        let mut next = Some(0..len);
+        while let Some(rows) = next.take().or_else(|| ranges.pop()) {
+            let attempt = || {
+                let batch = batch.as_ref().map_err(|error| DataFusionError::Execution(error.to_string()))?;
+                let value = if rows.len() == len {
+                    expression.evaluate(batch)
+                } else {
+                    expression.evaluate(&batch.slice(rows.start, rows.len()))
+                };
+                let column = value?.into_array(rows.len())?;
+                Ok(if column.data_type() == &self.data_type {
+                    column
+                } else {
+                    arrow::compute::cast(&column, &self.data_type)?
+                })
+            };
+            let panicked = || DataFusionError::Execution("a function could not handle this value".into());
+            match catch_unwind(AssertUnwindSafe(attempt)).unwrap_or_else(|_| Err(panicked())) {
+                Ok(column) if rows.len() == len => return (column, failures),
+                Ok(column) => pieces.push(column),
+                Err(_) if rows.len() > 1 => {
+                    let middle = rows.start + rows.len() / 2;
+                    ranges.extend([middle..rows.end, rows.start..middle]);
+                }
+                Err(error) => {
+                    failures.extend(rows.clone().map(|row| Failure { row, message: describe(&error, sensitive) }));
+                    pieces.push(new_null_array(&self.data_type, rows.len()));
+                }
+            }
+        }
+        match arrow::compute::concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>()) {
+            Ok(column) => (column, failures),
+            Err(error) => {
+                let failures = (0..len).map(|row| Failure { row, message: error.to_string() });
+                (new_null_array(&self.data_type, len), failures.collect())
+            }
+        }
+    }
+}
+
+fn describe(error: &DataFusionError, sensitive: bool) -> String {
+    let arrow = if let DataFusionError::ArrowError(error, _) = error.find_root() { Some(&**error) } else { None };
+    match (arrow, sensitive) {
+        (Some(ArrowError::DivideByZero), _) => "division by zero".into(),
+        (Some(ArrowError::ArithmeticOverflow(_)), true) => "overflow".into(),
+        (Some(ArrowError::CastError(_) | ArrowError::ParseError(_)), true) => "a masked value cannot be cast".into(),
+        (_, true) => "it cannot be evaluated for a masked value".into(),
+        (_, false) => cut(crate::sql::plain_message(error)),
+    }
+}
+
+fn cut(mut text: String) -> String {
+    if let Some((end, _)) = text.char_indices().nth(SHOWN_CHARACTERS).filter(|_| text.len() > SHOWN_CHARACTERS) {
+        text.truncate(end);
+        text.push('…');
+    }
+    text
+}
+
+fn broken(verdicts: &BooleanArray, failures: &[Failure]) -> BooleanArray {
+    let broken = !verdicts.values();
+    let broken = verdicts.nulls().map_or_else(|| broken.clone(), |nulls| &broken & nulls.inner());
+    if failures.is_empty() {
+        return BooleanArray::new(broken, None);
+    }
+    let mut broken: Vec<_> = broken.iter().collect();
+    failures.iter().for_each(|failure| broken[failure.row] = true);
+    broken.into()
+}
+
+fn shown(values: &[(Option<String>, Scalar, Mask)], change: &Change) -> StringArray {
+    let cells = |(_, value, mask): &(_, Scalar, Mask)| {
+        let column = value.evaluate(change).0;
+        let hidden = matches!(mask, Mask::Hidden);
+        (hidden, Cells::new(&if hidden { column } else { mask.apply(&column, None) }))
+    };
+    let columns: Vec<_> = values.iter().map(cells).collect();
+    let text = |row: usize| {
+        let value = |(hidden, cells): &(bool, Cells)| match hidden {
+            true => (!cells.is_null(row)).then(|| crate::mask::HIDDEN.into()),
+            false => cells.text(row).map(cut),
+        };
+        if let [(None, ..)] = values {
+            return value(&columns[0]);
+        }
+        let mut text = String::new();
+        for ((name, ..), column) in values.iter().zip(&columns) {
+            let separator = if text.is_empty() { "" } else { ", " };
+            text.extend([
+                separator,
+                name.as_deref().unwrap_or_default(),
+                " = ",
+                value(column).as_deref().unwrap_or("NULL"),
+            ]);
+        }
+        Some(text)
+    };
+    (0..change.len).map(text).collect()
+}

@@ -1,0 +1,164 @@
+//! From the text of a query to DataFusion's logical plan, in the same way for views and for ad-hoc queries.
+
+mod error;
+mod parse;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, TableReference, resources_err};
+use datafusion::execution::SessionStateDefaults;
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
+use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF};
+use datafusion::sql::planner::SqlToRel;
+use datafusion::sql::sqlparser::ast;
+pub(crate) use error::plain_message;
+pub use error::{SqlError, SqlErrorKind};
+pub(crate) use parse::Words;
+
+use crate::Limits;
+use crate::function::Functions;
+
+/// How many nodes a plan may have once each use of a CTE is written out.
+const PLAN_NODES: usize = 50_000;
+/// Plans and expressions are walked by recursion, so each thread that does so gets a stack of this size.
+pub const STACK_BYTES: usize = 128 << 20;
+
+/// The settings and functions of stipule's SQL.
+pub(crate) struct Dialect {
+    pub options: Arc<ConfigOptions>,
+    pub limits: Limits,
+    functions: Functions,
+    planners: Vec<Arc<dyn ExprPlanner>>,
+}
+
+/// What differs from one query to the next.
+pub(crate) struct Surroundings<'a> {
+    pub relation: &'a dyn Fn(&TableReference) -> Result<Arc<dyn TableSource>>,
+    /// Functions that take the place of those of the same name.
+    pub functions: &'a [Arc<ScalarUDF>],
+}
+
+impl Dialect {
+    pub fn new(limits: &Limits) -> Self {
+        let mut options = ConfigOptions::new();
+        options.sql_parser.parse_float_as_decimal = true;
+        // Names have been matched by then, see `Words::resolve_names`.
+        options.sql_parser.enable_ident_normalization = false;
+        options.sql_parser.map_string_types_to_utf8view = false;
+        options.execution.enable_recursive_ctes = false;
+        options.execution.target_partitions = 1;
+        options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
+        let (functions, planners) = (Functions::new(limits), SessionStateDefaults::default_expr_planners());
+        Self { options: Arc::new(options), limits: limits.clone(), functions, planners }
+    }
+
+    pub fn plan(&self, query: Box<ast::Query>, surroundings: &Surroundings<'_>) -> Result<LogicalPlan> {
+        let plan = SqlToRel::new(&Provider { dialect: self, surroundings })
+            .sql_statement_to_plan(ast::Statement::Query(query))?;
+        let mut nodes = 0;
+        plan.apply_with_subqueries(|node| match node {
+            LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Statement(_) => {
+                datafusion::common::plan_err!("queries are read-only")
+            }
+            _ if nodes == PLAN_NODES => resources_err!("the query's plan has more than {PLAN_NODES} steps"),
+            _ => {
+                nodes += 1;
+                Ok(TreeNodeRecursion::Continue)
+            }
+        })?;
+        Ok(plan)
+    }
+}
+
+/// Adds the name of a field, and those of the fields within it.
+pub(crate) fn field_names<'a>(field: &'a Field, names: &mut HashSet<&'a str>) {
+    names.insert(field.name());
+    let mut data_type = field.data_type();
+    while let DataType::List(item) | DataType::Map(item, _) = data_type {
+        data_type = item.data_type();
+    }
+    if let DataType::Struct(fields) = data_type {
+        fields.iter().for_each(|field| field_names(field, names));
+    }
+}
+
+/// Timestamps and times are in microseconds, in a cast as in a stream.
+#[derive(Debug)]
+struct Microseconds;
+
+impl TypePlanner for Microseconds {
+    fn plan_type_field(&self, sql_type: &ast::DataType) -> Result<Option<FieldRef>> {
+        let data_type = match sql_type {
+            ast::DataType::Timestamp(None, _) | ast::DataType::Datetime(None) => crate::stream::timestamp_type(),
+            ast::DataType::Time(None, ast::TimezoneInfo::None) => DataType::Time64(TimeUnit::Microsecond),
+            _ => return Ok(None),
+        };
+        Ok(Some(Arc::new(Field::new("", data_type, true))))
+    }
+}
+
+struct Provider<'a> {
+    dialect: &'a Dialect,
+    surroundings: &'a Surroundings<'a>,
+}
+
+impl ContextProvider for Provider<'_> {
+    fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
+        (self.surroundings.relation)(&name)
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        &self.dialect.planners
+    }
+
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        Some(Arc::new(Microseconds))
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        let named = |function: &&Arc<ScalarUDF>| {
+            function.name() == name || function.aliases().iter().any(|alias| alias == name)
+        };
+        self.surroundings.functions.iter().find(named).or_else(|| self.dialect.functions.scalar.get(name)).cloned()
+    }
+
+    fn get_higher_order_meta(&self, _name: &str) -> Option<Arc<HigherOrderUDF>> {
+        None
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        self.dialect.functions.aggregate.get(name).cloned()
+    }
+
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        self.dialect.functions.window.get(name).cloned()
+    }
+
+    fn get_variable_type(&self, _names: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        &self.dialect.options
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        self.dialect.functions.scalar.keys().cloned().collect()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        self.dialect.functions.aggregate.keys().cloned().collect()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        self.dialect.functions.window.keys().cloned().collect()
+    }
+}

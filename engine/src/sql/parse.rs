@@ -1,0 +1,185 @@
+//! The words of a query: checked against the limits, matched to the names that they mean, and parsed.
+
+use std::collections::{HashMap, HashSet};
+
+use datafusion::sql::sqlparser::ast::{Query, Statement};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Word};
+
+use super::{SqlError, SqlErrorKind};
+use crate::Limits;
+
+/// How deep brackets and subqueries may nest in the parser's own count.
+const PARSER_DEPTH: usize = 100;
+
+/// The tokens of one statement, without white space and comments.
+#[derive(Clone)]
+pub(crate) struct Words(Vec<TokenWithSpan>);
+
+/// How much one level of brackets adds to the depth of the tree.
+#[derive(Default)]
+struct Level {
+    operators: usize,
+    /// Joins and set operations, whose chain goes on past commas.
+    relations: usize,
+    in_from: bool,
+}
+
+impl Words {
+    pub fn new(sql: &str, max_bytes: usize, limits: &Limits) -> Result<Self, SqlError> {
+        if sql.len() > max_bytes {
+            let message = format!("the SQL has {} bytes, and the limit `sql_bytes` is {max_bytes}", sql.len());
+            return Err(SqlError::new(SqlErrorKind::Limit, message));
+        }
+        let tokens = Tokenizer::new(&GenericDialect, sql.trim_start_matches('\u{feff}')).tokenize_with_location();
+        let mut tokens = tokens.map_err(|error| syntax(&error.to_string()))?;
+        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        while tokens.pop_if(|last| last.token == Token::SemiColon).is_some() {}
+        let words = Self(tokens);
+        if words.depth() > limits.sql_depth {
+            let message =
+                format!("the SQL nests or chains more than {} operators, the limit `sql_depth`", limits.sql_depth);
+            return Err(SqlError::new(SqlErrorKind::Limit, message));
+        }
+        Ok(words)
+    }
+
+    /// An upper estimate of the depth of the tree. The parser builds a chain in a loop, but all else recurses on it.
+    fn depth(&self) -> usize {
+        use Keyword as K;
+        let (mut levels, mut level, mut outer, mut deepest) = (Vec::new(), Level::default(), 0, 0);
+        for token in &self.0 {
+            match &token.token {
+                Token::LParen | Token::LBracket | Token::LBrace => {
+                    level.operators += usize::from(token.token == Token::LBracket);
+                    outer += 1 + level.operators + level.relations;
+                    levels.push(std::mem::take(&mut level));
+                }
+                Token::RParen | Token::RBracket | Token::RBrace => {
+                    level = levels.pop().unwrap_or_default();
+                    outer = outer.saturating_sub(1 + level.operators + level.relations);
+                }
+                Token::Comma => (level.operators, level.relations) = (0, level.relations + usize::from(level.in_from)),
+                Token::Word(word) => match word.keyword {
+                    K::UNION | K::EXCEPT | K::INTERSECT | K::JOIN => {
+                        (level.operators, level.relations) = (0, level.relations + 1)
+                    }
+                    K::FROM => level.in_from = true,
+                    K::SELECT | K::WHERE | K::GROUP | K::ORDER => level.in_from = false,
+                    K::WHEN => level.operators = 0,
+                    K::AND | K::OR | K::XOR | K::IS | K::IN | K::LIKE | K::ILIKE | K::AT | K::BETWEEN | K::COLLATE => {
+                        level.operators += 1
+                    }
+                    K::NOTNULL | K::SIMILAR | K::RLIKE | K::REGEXP | K::OPERATOR | K::DIV => level.operators += 1,
+                    _ => {}
+                },
+                Token::Number(..) | Token::SingleQuotedString(_) | Token::Period | Token::Placeholder(_) => {}
+                _ => level.operators += 1,
+            }
+            deepest = deepest.max(outer + level.operators + level.relations);
+        }
+        deepest
+    }
+
+    /// Every name and keyword, with whether it is quoted.
+    pub fn names(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.0.iter().filter_map(|token| match &token.token {
+            Token::Word(Word { value, quote_style, .. }) => Some((value.as_str(), quote_style.is_some())),
+            _ => None,
+        })
+    }
+
+    /// Whether these two keywords stand side by side.
+    pub fn has_pair(&self, first: Keyword, second: Keyword) -> bool {
+        let is = |token: &TokenWithSpan, keyword| matches!(&token.token, Token::Word(word) if word.keyword == keyword);
+        self.0.windows(2).any(|pair| is(&pair[0], first) && is(&pair[1], second))
+    }
+
+    /// Takes these keywords off the front, if they are there.
+    pub fn strip(&mut self, keywords: &[&str]) -> bool {
+        let is = |(token, keyword): (&TokenWithSpan, &&str)| token.token.to_string().eq_ignore_ascii_case(keyword);
+        let found = self.0.len() >= keywords.len() && self.0.iter().zip(keywords).all(is);
+        self.0.drain(..if found { keywords.len() } else { 0 });
+        found
+    }
+
+    /// The parts of the name that is all there is.
+    pub fn as_name(&self) -> Option<Vec<&str>> {
+        let dotted =
+            self.0.len() % 2 == 1 && self.0.iter().skip(1).step_by(2).all(|token| token.token == Token::Period);
+        let parts: Vec<_> = self.names().map(|(name, _)| name).collect();
+        (dotted && parts.len() == self.0.len().div_ceil(2)).then_some(parts)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The statement in a form that layout, comments and the case of keywords do not change.
+    pub fn normal_form(&self) -> String {
+        self.0.iter().flat_map(|token| [token.token.to_string(), " ".into()]).collect()
+    }
+
+    /// Gives each unquoted name the spelling of the known name that it matches exactly, else of the only one that it
+    /// matches ignoring case, else lower case. Names that the query itself quotes are known too.
+    pub fn resolve_names(&mut self, known: &HashSet<&str>) {
+        let quoted: Vec<_> = self.names().filter(|(_, quoted)| *quoted).map(|(name, _)| name.to_owned()).collect();
+        let mut by_lower_case = HashMap::<String, Option<&str>>::new();
+        for name in known
+            .iter()
+            .copied()
+            .chain(quoted.iter().map(String::as_str))
+            .filter(|name| name.contains(char::is_uppercase))
+        {
+            let only = by_lower_case.entry(name.to_lowercase()).or_insert(Some(name));
+            *only = only.filter(|only| *only == name);
+        }
+        for token in &mut self.0 {
+            let Token::Word(word) = &mut token.token else { continue };
+            if word.quote_style.is_none() && !known.contains(word.value.as_str()) {
+                let lower = word.value.to_lowercase();
+                let other = by_lower_case.get(&lower).copied().flatten().filter(|_| !known.contains(lower.as_str()));
+                word.value = other.map_or(lower, str::to_owned);
+            }
+        }
+    }
+
+    pub fn parse(&self) -> Result<Box<Query>, SqlError> {
+        let parser = Parser::new(&GenericDialect).with_recursion_limit(PARSER_DEPTH);
+        let statements =
+            parser.with_tokens_with_locations(self.0.clone()).parse_statements().map_err(|error| match error {
+                ParserError::TokenizerError(text) | ParserError::ParserError(text) => syntax(&text),
+                ParserError::RecursionLimitExceeded => {
+                    SqlError::new(SqlErrorKind::Limit, format!("the SQL nests more than {PARSER_DEPTH} levels deep"))
+                }
+            })?;
+        match <[Statement; 1]>::try_from(statements) {
+            Ok([Statement::Query(query)]) => Ok(query),
+            Ok(_) => {
+                Err(SqlError::invalid("queries are read-only: only SELECT, EXPLAIN, SHOW TABLES and DESCRIBE can run"))
+            }
+            Err(none) if none.is_empty() => Err(SqlError::invalid("the query is empty")),
+            Err(_) => Err(SqlError::invalid("there is more than one statement")),
+        }
+    }
+
+    /// Gives an error about a name the position of that name.
+    pub fn locate(&self, mut error: SqlError) -> SqlError {
+        let named = |token: &&TokenWithSpan| matches!(&token.token, Token::Word(word) if Some(&word.value) == error.unknown_name.as_ref());
+        let found =
+            self.0.iter().find(named).map(|token| (token.span.start.line as usize, token.span.start.column as usize));
+        error.position = error.position.or(found);
+        error
+    }
+}
+
+/// The parser's messages end in ` at Line: 1, Column: 8`.
+fn syntax(text: &str) -> SqlError {
+    let (message, place) = text.rsplit_once(" at Line: ").unwrap_or((text, ""));
+    let position =
+        place.split_once(", Column: ").and_then(|(line, column)| Some((line.parse().ok()?, column.parse().ok()?)));
+    let message = message.replacen("Expected:", "expected", 1).replacen(", found:", ", found", 1);
+    SqlError { position, ..SqlError::invalid(format!("syntax error: {message}")) }
+}
