@@ -13,6 +13,7 @@ mod outage;
 mod outbox;
 mod receivers;
 mod route;
+mod sample;
 mod silence;
 mod tables;
 #[cfg(test)]
@@ -40,6 +41,7 @@ pub use notification::{Kind, Notification};
 use outbox::Outbox;
 pub use receivers::install_crypto;
 use route::Router;
+pub use sample::{receivers_of, send_sample};
 pub use silence::{NewSilence, Silence};
 use watch::Watches;
 

@@ -63,15 +63,19 @@ pub struct Address {
 }
 
 impl Address {
-    pub(super) fn all(contract: &Contract, consumer: Option<&str>, receivers: Vec<&str>) -> Vec<Self> {
-        let address = |receiver: Option<&str>| Self {
+    pub(super) fn new(contract: &Contract, consumer: Option<&str>, receiver: Option<&str>) -> Self {
+        Self {
             consumer: consumer.map(str::to_owned),
             receiver: receiver.map(str::to_owned),
             contract: contract.name.clone(),
             owner: contract.owner.clone(),
             oncall: contract.oncall.clone(),
             shadow: contract.mode == Mode::Shadow,
-        };
+        }
+    }
+
+    pub(super) fn all(contract: &Contract, consumer: Option<&str>, receivers: Vec<&str>) -> Vec<Self> {
+        let address = |receiver| Self::new(contract, consumer, receiver);
         if receivers.is_empty() { vec![address(None)] } else { receivers.into_iter().map(Some).map(address).collect() }
     }
 }

@@ -2,20 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use stipule_engine::Micros;
 use stipule_rules::{Measure, Severity};
 
 use super::thread::Thread;
-use super::time::has_passed;
+use super::time::{SECOND, has_passed};
 use super::verdict::{self, Verdict};
 use super::{Alerts, Incident, Refusal, Round, outage, text};
 use crate::standing::{ContractStanding, Standing, Status};
 
-/// How often an open incident takes a new value, examples and blame.
-const DESCRIBE_EVERY: Duration = Duration::from_secs(30);
+/// How often an open incident takes a new value, examples and blame: when it is young, and when it is old.
+const DESCRIBE_EVERY: (Micros, Micros) = (30 * SECOND, 300 * SECOND);
 
 /// What is amiss with one contract.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -141,19 +140,32 @@ impl Alerts {
         if !moment.in_backlog && self.incident(watch.incident).is_some_and(|incident| incident.in_backlog) {
             self.amend(watch.incident, |incident| (incident.in_backlog, incident.opened_at) = (false, at));
         }
-        if !moment.in_backlog && !silenced && watch.told < Some(watch.severity) {
+        let about_to_tell = watches.tell_at.unwrap_or(at.saturating_add(self.group_wait)) <= round.now;
+        let is_news = !moment.in_backlog && !silenced && watch.told < Some(watch.severity);
+        let has_spread = self.redescribe(round, moment, watch, is_news && about_to_tell);
+        if is_news || (has_spread && watch.told.is_some()) {
             watch.due = true;
-            watches.tell_at.get_or_insert(at.saturating_add(self.group_wait));
-        }
-        let told_now = watch.due && watches.tell_at.is_some_and(|due| due <= round.now);
-        if told_now || round.last || has_passed(DESCRIBE_EVERY, watch.described_at, at) {
-            watch.described_at = at;
-            self.amend(watch.incident, |incident| incident.describe(of, standing, round.evidence));
+            watches.tell_at.get_or_insert(round.now.saturating_add(self.group_wait));
         }
         if eased {
             let incident = watch.incident;
             self.tell_eased(round, incident, &mut watches.threads);
         }
+    }
+
+    /// Takes a new value, examples and blame if it is time to, and says whether more consumers are affected now.
+    fn redescribe(&mut self, round: &Round, moment: Moment, watch: &mut Watch, at_once: bool) -> bool {
+        let Some(incident) = self.incident(watch.incident) else { return false };
+        // An old incident has little new to say, and blame is the dearest part of a round.
+        let slowest = if self.replaying { Micros::MAX } else { DESCRIBE_EVERY.1 };
+        let every = (moment.at.saturating_sub(incident.opened_at) / 8).clamp(DESCRIBE_EVERY.0, slowest);
+        if !at_once && !round.last && moment.at.saturating_sub(watch.described_at) < every {
+            return false;
+        }
+        let consumers = incident.consumers.len();
+        watch.described_at = moment.at;
+        self.amend(watch.incident, |incident| incident.describe(moment.of, moment.standing, round.evidence));
+        self.incident(watch.incident).is_some_and(|incident| incident.consumers.len() > consumers)
     }
 
     fn open(&mut self, round: &Round, moment: Moment, severity: Severity, breached_since: Micros) -> Watch {

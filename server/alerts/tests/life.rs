@@ -223,6 +223,24 @@ fn consumers_hear_of_their_own_fields_and_of_recovery() {
 }
 
 #[test]
+fn a_consumer_hears_when_a_stated_share_spreads_to_its_field() {
+    let mut rig = Rig::new(PAGER_AND_CHAT);
+    let mut consumer = Consumer::default();
+    (consumer.name, consumer.notify, consumer.fields) = ("finance".into(), Some("chat".into()), vec!["amount".into()]);
+    rig.contract().consumers.push(consumer);
+    rig.objective("sla.validity").rules = vec!["id.type".into(), "amount.type".into()];
+    for field in ["id", "amount"] {
+        rig.facts.examples.push(Example {
+            rule: format!("{field}.type"),
+            field: Some(field.into()),
+            ..Example::default()
+        });
+        rig.set("sla.validity", Breached).run(60);
+    }
+    assert_eq!(rig.told(), ["10 pager firing critical sla.validity", "80 chat firing critical sla.validity"]);
+}
+
+#[test]
 fn drift_is_told_once_and_wakes_nobody() {
     let mut rig = Rig::new(PAGER_AND_CHAT);
     let drift = |field: &str| Drift {
