@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use datafusion::common::TableReference;
-use datafusion::logical_expr::{LogicalTableSource, TableSource};
+use datafusion::logical_expr::TableSource;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use parking_lot::Mutex;
 
@@ -20,6 +21,15 @@ use crate::sql::{SqlError, SqlErrorKind, Surroundings, Words};
 pub(super) enum Planned {
     Union(Vec<usize>),
     Query { lowered: Lowered, reads: Vec<usize>, normal_form: String },
+}
+
+/// A relation that takes no filters into its scan. DataFusion's `LogicalTableSource` claims to apply them all.
+struct Unfiltered(SchemaRef);
+
+impl TableSource for Unfiltered {
+    fn schema(&self) -> SchemaRef {
+        self.0.clone()
+    }
 }
 
 impl Builder {
@@ -50,7 +60,7 @@ impl Builder {
         let (reads, own_clock) = (Mutex::new(BTreeSet::new()), self.own_clock(view));
         let source = |name: &TableReference| {
             let relation = &self.catalog.relations[self.catalog.resolve(name)?];
-            Ok(Arc::new(LogicalTableSource::new(relation.columns.schema.clone())) as Arc<dyn TableSource>)
+            Ok(Arc::new(Unfiltered(relation.columns.schema.clone())) as Arc<dyn TableSource>)
         };
         let resolve = |name: &TableReference| {
             let id = self.catalog.resolve(name)?;
