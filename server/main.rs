@@ -2,6 +2,7 @@
 
 mod alerts;
 mod config;
+mod registry;
 mod standing;
 
 fn main() {}

@@ -36,6 +36,7 @@ pub use build::{Builder, Keep, ViewSpec};
 pub use catalog::Name;
 pub use cells::{Cells, type_name};
 pub use checkpoint::{Checkpoint, CheckpointError, StateFolder};
+pub use decode::{Framing, RegisteredSchema, Registry, SchemaId, Schemas};
 pub use engine::{Engine, State};
 pub use intake::{Batch, Intake};
 pub use limits::Limits;

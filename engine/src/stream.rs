@@ -20,6 +20,8 @@ pub struct StreamSpec {
     pub format: Option<WireFormat>,
     /// Decodes binary messages that name no schema.
     pub writer_schema: Option<WriterSchema>,
+    /// The registry that holds the schemas which messages name.
+    pub schemas: Option<Arc<crate::Schemas>>,
     pub envelope: Envelope,
     /// Under an envelope, the paths of the columns that identify a row. If empty, the Kafka key does.
     pub key: Vec<Vec<String>>,

@@ -3,6 +3,7 @@
 mod error;
 mod limits;
 mod receivers;
+mod registry;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -20,6 +21,7 @@ use stipule_engine::Limits;
 
 use error::Flaw;
 pub use receivers::{Alertmanager, Email, Heartbeat, PagerDuty, Receiver, Route, Service, SmtpTls, Webhook};
+pub use registry::{RegistryKind, RegistrySettings};
 pub use value::Secret;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -36,6 +38,8 @@ pub struct Config {
     /// librdkafka properties.
     #[serde(deserialize_with = "value::section")]
     pub kafka: BTreeMap<String, Secret>,
+    #[serde(deserialize_with = "registry::read")]
+    pub registry: Option<RegistrySettings>,
     #[serde(deserialize_with = "value::section")]
     pub source: SourceTimes,
     #[serde(deserialize_with = "value::period")]
@@ -101,6 +105,7 @@ impl Default for Config {
             deployment: "default".to_owned(),
             external_url: None,
             kafka: BTreeMap::new(),
+            registry: None,
             source: SourceTimes::default(),
             checkpoint_interval: Duration::from_secs(10),
             receivers: Vec::new(),

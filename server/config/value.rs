@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 use stipule_rules::Severity;
 
-use super::{Role, SmtpTls};
+use super::{RegistryKind, Role, SmtpTls};
 
 /// A value that has no way to be printed or serialised.
 #[derive(Clone, PartialEq, Eq)]
@@ -135,6 +135,7 @@ impl FromText for u16 {
 
 /// Marks an enum that is written as one word, in any letter case.
 trait Word: for<'de> Deserialize<'de> {}
+impl Word for RegistryKind {}
 impl Word for Role {}
 impl Word for Severity {}
 impl Word for SmtpTls {}

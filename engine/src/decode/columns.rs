@@ -238,6 +238,37 @@ pub(super) fn truncate(nodes: &[Node], builders: &mut [Builder], node: usize, ro
     nodes[node].children.iter().for_each(|&child| truncate(nodes, builders, child, rows));
 }
 
+/// Appends bytes that are equal just for equal values, and says whether the value is not NULL. Checkpoints hold them.
+pub(super) fn write_key(nodes: &[Node], builders: &[Builder], node: usize, row: usize, out: &mut Vec<u8>) -> bool {
+    let (builder, children) = (&builders[node], &nodes[node].children);
+    let nulls = builder.nulls.get(builder.nulls.partition_point(|nulls| nulls.end <= row));
+    let is_valid = row < builder.len && !nulls.is_some_and(|nulls| nulls.contains(&row));
+    out.push(is_valid.into());
+    let span = |bytes: &[u8], out: &mut Vec<u8>| out.extend((bytes.len() as u32).to_be_bytes().iter().chain(bytes));
+    match &builder.values {
+        _ if !is_valid => {}
+        Values::String(spans) | Values::Json(spans) | Values::Bytes(spans) => span(spans.get(row), out),
+        Values::Boolean(values) => out.push(values[row].into()),
+        Values::Int(values) | Values::Date(values) => out.extend(i64::from(values[row]).to_be_bytes()),
+        Values::Bigint(values) | Values::Timestamp(values) | Values::Time(values) => {
+            out.extend(values[row].to_be_bytes())
+        }
+        Values::Double(values) => out.extend(values[row].to_be_bytes()),
+        Values::Decimal { values, .. } => out.extend(values[row].to_be_bytes()),
+        Values::Struct => children.iter().for_each(|&child| _ = write_key(nodes, builders, child, row, out)),
+        Values::List(ends) | Values::Map(ends, _) => {
+            out.extend((ends[row + 1] - ends[row]).to_be_bytes());
+            for item in ends[row] as usize..ends[row + 1] as usize {
+                if let Values::Map(_, keys) = &builder.values {
+                    span(keys.get(item), out);
+                }
+                write_key(nodes, builders, children[0], item, out);
+            }
+        }
+    }
+    is_valid
+}
+
 /// Takes a column and those under it out of their builders, as an array of `rows` values of `data_type`.
 pub(super) fn finish(
     nodes: &[Node],

@@ -102,6 +102,10 @@ impl<'a> Recorder<'a> {
         self.table.push(message, kind, None, None, None, &[explanation]);
     }
 
+    pub fn tombstone(&mut self, message: u32) {
+        self.no_row(message, "tombstone", "the message is a tombstone");
+    }
+
     #[inline]
     pub fn commit(&mut self, message: u32) {
         if !self.held.is_empty() || !self.sightings.is_empty() {

@@ -16,6 +16,8 @@ pub(super) struct Node {
     pub path: String,
     /// The objects and arrays around a value of this column.
     pub depth: usize,
+    /// Roughly what a row takes in this column and those under it, even if it is NULL.
+    pub row_bytes: usize,
     /// It is, holds or lies under a sensitive column.
     pub masked: bool,
     /// The fields of a struct, or the one item of a list or map.
@@ -65,6 +67,7 @@ fn add(nodes: &mut Vec<Node>, column: &Column, path: String, depth: usize, hidde
         column: column.clone(),
         path: path.clone(),
         depth,
+        row_bytes: 8,
         masked: hidden || column.holds_sensitive(),
         children: Vec::new(),
         required: Vec::new(),
@@ -83,6 +86,9 @@ fn add(nodes: &mut Vec<Node>, column: &Column, path: String, depth: usize, hidde
             return Err(format!("{} is declared twice", nodes[child].path));
         }
         nodes[index].children.push(child);
+        if matches!(column.kind, ColumnType::Struct(..)) {
+            nodes[index].row_bytes += nodes[child].row_bytes;
+        }
         if field.required {
             nodes[index].required.push(child);
         }

@@ -2,12 +2,23 @@
 //!
 //! Nothing is coerced or rounded, one bad message never affects another, and what is wrong comes out as findings.
 
+pub(crate) mod avro;
+mod batch;
+pub(crate) mod binary;
+mod cells;
 mod columns;
+mod connect;
+mod envelope;
 mod findings;
-mod json;
+mod framing;
+pub(crate) mod json;
 mod layout;
 mod misfit;
+mod moment;
 mod number;
+mod opener;
+mod protobuf;
+mod registry;
 mod rows;
 mod scalar;
 #[cfg(test)]
@@ -15,16 +26,25 @@ mod tests;
 pub(crate) mod time;
 mod undeclared;
 
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::DataType;
 use parking_lot::Mutex;
 
-use crate::source::Payload;
-use crate::{Limits, RawBatch, StreamSpec};
+use crate::source::Origin;
+use crate::{Limits, RawBatch, StreamSpec, WriterSchema};
+use batch::Batch;
+use binary::JsonWriter;
 use columns::Size;
+pub(crate) use envelope::Changes;
+use framing::Frame;
 use layout::{Node, ROOT};
+use opener::{Body, Opener, Room};
+use registry::Writer;
+pub use registry::{Framing, RegisteredSchema, Registry, SchemaId, Schemas};
 use rows::Rows;
 use undeclared::UndeclaredNames;
 
@@ -33,7 +53,14 @@ const MASK: &str = "***";
 
 /// The decoder of one stream, shared by all reader threads and by queries that show payloads.
 pub(crate) struct Decoder {
+    stream: Arc<StreamSpec>,
     nodes: Vec<Node>,
+    /// The nodes of the stream's key.
+    key: Vec<usize>,
+    /// The stream's writer schema, and for Protobuf which of its messages.
+    own_schema: Option<(Writer, usize)>,
+    /// The schemas of the files that have been read, by the header of their records.
+    file_schemas: Mutex<HashMap<[u8; 10], Arc<avro::Schema>>>,
     message_type: DataType,
     limits: Limits,
     undeclared: UndeclaredNames,
@@ -56,6 +83,8 @@ pub(crate) struct Decoded {
     /// For each message of the raw batch, the id of the schema that it names, if any message names one.
     pub schema_ids: Option<StringArray>,
     pub findings: Findings,
+    /// Under an envelope, what the messages do to the table.
+    pub changes: Option<Changes>,
 }
 
 /// What the decoder found beside the rows, by ascending message, with at most one finding for a message, kind and
@@ -78,51 +107,91 @@ pub(crate) struct Findings {
 impl Decoder {
     pub fn new(stream: Arc<StreamSpec>, limits: &Limits) -> Result<Self, String> {
         let nodes = layout::lay_out(&stream)?;
+        let column = |path: &Vec<String>| {
+            let found = path
+                .iter()
+                .try_fold(ROOT, |node, name| nodes[node].child(name.as_bytes()).filter(|_| !name.is_empty()));
+            found.ok_or_else(|| format!("the key {} is not a column", path.join(".")))
+        };
+        let own_schema = stream.writer_schema.as_ref().map(|schema| match schema {
+            WriterSchema::Avro(text) => {
+                avro::Schema::parse(text, &BTreeMap::new()).map(|schema| (Writer::Avro(schema), 0))
+            }
+            WriterSchema::Protobuf { descriptors, message } => protobuf::Schema::from_descriptors(descriptors, message)
+                .map(|(schema, place)| (Writer::Protobuf(schema), place)),
+        });
         Ok(Self {
+            key: stream.key.iter().map(column).collect::<Result<_, _>>()?,
+            own_schema: own_schema.transpose().map_err(|cause| format!("the schema cannot be read: {cause}"))?,
+            file_schemas: Mutex::default(),
             message_type: nodes[ROOT].column.kind.arrow_type(),
             nodes,
             limits: limits.clone(),
             undeclared: UndeclaredNames::new(limits.unknown_fields),
             habits: Mutex::default(),
+            stream,
         })
     }
 
+    /// Waits for as long as the schema registry gives no answer.
     pub fn decode(&self, raw: &RawBatch) -> Decoded {
+        loop {
+            match self.try_decode(raw) {
+                Ok(decoded) => return decoded,
+                Err(_) => std::thread::sleep(Duration::from_millis(200)),
+            }
+        }
+    }
+
+    /// Fails only if the schema registry gives no answer. The batch is then to be tried again.
+    pub fn try_decode(&self, raw: &RawBatch) -> Result<Decoded, String> {
+        if let Origin::Avro(schema) = &raw.origin {
+            self.file_schemas.lock().insert(schema.single_object_header(), schema.clone());
+        }
         let habits = self.habits.lock().pop();
         let Habits { mut guesses, sizes } =
             habits.unwrap_or_else(|| Habits { guesses: json::Guesses::new(self.nodes.len()), sizes: Vec::new() });
-        let mut rows = Rows::new(&self.nodes, &self.undeclared, raw.len(), raw.bytes.len(), &sizes);
+        let mut rows = Rows::new(self, raw.len(), raw.bytes.len(), &sizes);
         let (scratch, levels) = (&mut Vec::new(), self.limits.nesting_depth);
-        let mut reader = json::Reader { rows: &mut rows, guesses: &mut guesses, scratch, levels, repeats: false };
-        for (message, payload) in (0..).zip(&raw.payloads) {
-            let read = match payload {
-                Payload::At(range) if range.len() <= self.limits.message_bytes => {
-                    let end = raw.bytes.len().min(range.end as usize + json::SLACK);
-                    reader.message(&raw.bytes[range.start as usize..end], range.len())
-                }
-                Payload::At(range) => Err(self.too_large(range.len() as u64)),
-                Payload::TooLarge(bytes) => Err(self.too_large(*bytes)),
-                Payload::Tombstone => {
-                    reader.rows.findings.no_row(message, "tombstone", "the message is a tombstone");
-                    continue;
-                }
-            };
-            match read {
-                Ok(()) => reader.rows.commit(message),
-                Err(explanation) => reader.rows.reject(message, &explanation),
-            }
-        }
+        let reader = json::Reader { rows: &mut rows, guesses: &mut guesses, scratch, levels, repeats: false };
+        let mut batch = Batch::new(self, raw, reader);
+        batch.decode()?;
+        let (schema_ids, changes) = (batch.schema_ids(), batch.table.map(envelope::Table::finish));
         self.habits.lock().push(Habits { guesses, sizes: rows.sizes() });
-        rows.finish(&self.message_type, None)
+        Ok(Decoded { schema_ids, changes, ..rows.finish(self) })
     }
 
-    /// A payload as JSON text for people: masked, and cut to the limit.
-    pub fn show(&self, payload: &[u8], _schema_id: Option<&str>) -> String {
-        json::show(&self.nodes, payload, self.limits.nesting_depth, self.limits.payload_bytes)
+    /// A payload as JSON text for people: masked, and cut to the limit. `schema_id` is what decoding gave for it.
+    pub fn show(&self, payload: &[u8], schema_id: Option<&str>) -> String {
+        match self.to_json(payload, schema_id) {
+            Some(json) => json::show(&self.nodes, &json, self.stream.envelope, &self.limits),
+            None if self.nodes[ROOT].masked => MASK.to_owned(),
+            None => json::show(&self.nodes, payload, self.stream.envelope, &self.limits),
+        }
     }
 
-    fn too_large(&self, bytes: u64) -> String {
-        format!("the message has {bytes} bytes, past the limit of {}", self.limits.message_bytes)
+    /// A payload without its framing, and as JSON if it is binary. It is **not masked**, and JSON is not checked.
+    pub fn to_json(&self, payload: &[u8], schema_id: Option<&str>) -> Option<Vec<u8>> {
+        let (mut opener, mut room, mut indexes) = (Opener::new(self), Room::default(), Vec::new());
+        let of_file = payload
+            .split_first_chunk()
+            .and_then(|(header, rest)| Some((self.file_schemas.lock().get(header)?.clone(), rest)));
+        let body = match (&of_file, schema_id) {
+            (Some((schema, rest)), None) => Body::Avro(schema.message(rest)),
+            (None, None) if json::opens_object(payload) && json::document(payload, usize::MAX).is_ok() => {
+                Body::Json(payload)
+            }
+            (None, None) => opener.bare(payload).ok()?,
+            (_, Some(id)) => {
+                let frame = Frame::from_text(id, payload, opener.framing(), &mut indexes)?;
+                opener.open(payload, Some(frame), &mut room, &mut String::new()).ok()?
+            }
+        };
+        if let Body::Json(bytes) = body {
+            return Some(bytes.to_vec());
+        }
+        let mut out = JsonWriter::new(Some(self.limits.message_bytes));
+        body.write(self.limits.nesting_depth, &mut out).ok().map(|()| out.text)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Numbers in JSON's notation, read exactly.
+//! Numbers, read exactly.
 
 const POWERS: [u64; 20] = {
     let mut powers = [1; 20];
@@ -54,6 +54,14 @@ impl Short {
             return None;
         }
         Some((Self { digits: digits.cast_signed(), places }, end))
+    }
+
+    /// From a big-endian integer in two's complement, if that has at most 64 bits.
+    #[inline(always)]
+    pub fn from_bytes(bytes: &[u8], places: i32) -> Option<Self> {
+        let (first, rest) = bytes.split_first().filter(|(_, rest)| rest.len() < 8)?;
+        let digits = rest.iter().fold(i64::from(first.cast_signed()), |value, &byte| value << 8 | i64::from(byte));
+        Some(Self { digits, places: places.try_into().ok()? })
     }
 
     #[inline(always)]
@@ -158,6 +166,58 @@ impl Exact {
     /// Times ten to the `scale`, if that is whole and has at most 38 digits.
     pub fn scaled(self, scale: u8) -> Option<i128> {
         if self.fraction > scale.into() { None } else { self.floor(scale.into()) }
+    }
+}
+
+impl From<i64> for Exact {
+    fn from(value: i64) -> Self {
+        let whole = value.unsigned_abs().checked_ilog10().map_or(0, |log| u64::from(log) + 1);
+        Self { negative: value < 0, digits: value.unsigned_abs().into(), exponent: 0, whole, fraction: 0 }
+    }
+}
+
+/// A double times ten to the `scale`, if it is the double nearest to a number of that scale and at most 15 digits.
+#[inline(always)]
+pub(super) fn scale_double(value: f64, scale: u8) -> Option<i128> {
+    let power = *POWERS.get(usize::from(scale))? as f64;
+    let scaled = (value * power + 0.5_f64.copysign(value)) as i64;
+    (scaled.unsigned_abs() < POWERS[15] && scaled as f64 / power == value).then_some(scaled.into())
+}
+
+/// A big-endian integer in two's complement, with `scale` digits after the point, in JSON's notation. One that is far
+/// past any decimal type is only given as its order of magnitude.
+pub(super) fn decimal_text(bytes: &[u8], scale: i32) -> String {
+    let negative = bytes.first().is_some_and(|byte| *byte >= 0x80);
+    let (sign, fill) = if negative { ("-", 0xff) } else { ("", 0) };
+    let padding = bytes.iter().take_while(|&&byte| byte == fill).count().saturating_sub(1);
+    let mut magnitude: Vec<u8> = bytes[padding..].iter().map(|byte| byte ^ fill).collect();
+    if magnitude.len() > 64 {
+        return format!("{sign}1e{}", (magnitude.len() * 12 / 5).max(100 + scale.max(0) as usize));
+    }
+    if negative {
+        let _ = magnitude.iter_mut().rev().try_for_each(|byte| {
+            *byte = byte.wrapping_add(1);
+            (*byte == 0).then_some(())
+        });
+    }
+    let mut digits = Vec::new();
+    while digits.is_empty() || magnitude.iter().any(|&byte| byte != 0) {
+        let remainder = magnitude.iter_mut().fold(0, |carry, byte| {
+            let value = carry * 256 + u16::from(*byte);
+            *byte = (value / 10) as u8;
+            value % 10
+        });
+        digits.push(char::from(b'0' + remainder as u8));
+    }
+    let digits: String = digits.into_iter().rev().collect();
+    match usize::try_from(scale) {
+        Ok(0) => format!("{sign}{digits}"),
+        Ok(scale @ ..=76) => {
+            let digits = format!("{digits:0>width$}", width = scale + 1);
+            let (whole, fraction) = digits.split_at(digits.len() - scale);
+            format!("{sign}{whole}.{fraction}")
+        }
+        _ => format!("{sign}{digits}e{}", -i64::from(scale)),
     }
 }
 

@@ -1,19 +1,21 @@
 //! The rows of one batch as they are decoded. A message is kept whole or leaves no trace.
 
 use std::hash::BuildHasher;
+use std::rc::Rc;
 
-use arrow::array::{AsArray, StringArray};
-use arrow::datatypes::DataType;
+use arrow::array::AsArray;
 use hashbrown::HashTable;
 
-use super::Decoded;
 use super::columns::{self, Builder, Size, Values};
 use super::findings::Recorder;
 use super::layout::{Node, ROOT};
 use super::misfit::{Explanation, Misfit};
 use super::scalar::Scalar;
-use super::undeclared::UndeclaredNames;
-use crate::NullMeans;
+use super::{Decoded, Decoder, connect};
+use crate::{Envelope, NullMeans, ValueEncoding};
+
+/// How many times the limit on the size of a message its items may take in columns.
+const EXPANSION: usize = 16;
 
 /// Where each wire format puts what it reads. A method that takes a row wants the column to have reached it.
 pub(super) struct Rows<'a> {
@@ -21,13 +23,24 @@ pub(super) struct Rows<'a> {
     /// One for each node.
     pub builders: Vec<Builder>,
     pub findings: Recorder<'a>,
+    /// The limit on the size of a message.
+    pub limit_bytes: usize,
+    /// The values are JSON made from a format with types of its own, which need no encoding.
+    pub transcoded: bool,
+    /// The values are JSON as Kafka Connect writes it.
+    pub connect: Option<Rc<connect::Types>>,
+    /// Empty, or a byte for each column of the message being read: 1 where Debezium had no value to send.
+    pub unchanged: Vec<u8>,
+    is_debezium: bool,
+    /// What the items of the message being read take in columns.
+    item_bytes: usize,
     messages: Vec<u32>,
     map_keys: HashTable<usize>,
 }
 
 impl<'a> Rows<'a> {
     /// `sizes` is what the columns held after an earlier batch, from which their room is guessed.
-    pub fn new(nodes: &'a [Node], names: &'a UndeclaredNames, messages: usize, bytes: usize, sizes: &[Size]) -> Self {
+    pub fn new(decoder: &'a Decoder, messages: usize, bytes: usize, sizes: &[Size]) -> Self {
         let earlier = sizes.first().map_or(1, |root| root.rows.max(1));
         let scale = |amount: usize| (amount.saturating_mul(messages) / earlier).min(bytes);
         let room = |node: usize| {
@@ -35,10 +48,23 @@ impl<'a> Rows<'a> {
             let rows = if rows <= earlier { messages } else { scale(rows + rows / 8) };
             Size { rows, bytes: scale(bytes + bytes / 8) + 32 }
         };
+        let (nodes, is_debezium) = (&decoder.nodes[..], decoder.stream.envelope == Envelope::Debezium);
+        let builder = |(index, node)| {
+            let mut builder = Builder::new(node, room(index));
+            // Any text may be Debezium's marker.
+            builder.plain &= !(is_debezium && matches!(builder.values, Values::String(_)));
+            builder
+        };
         Self {
             nodes,
-            builders: nodes.iter().enumerate().map(|(index, node)| Builder::new(node, room(index))).collect(),
-            findings: Recorder::new(nodes, names),
+            builders: nodes.iter().enumerate().map(builder).collect(),
+            findings: Recorder::new(nodes, &decoder.undeclared),
+            limit_bytes: decoder.limits.message_bytes,
+            transcoded: false,
+            connect: None,
+            unchanged: Vec::new(),
+            is_debezium,
+            item_bytes: 0,
             messages: Vec::with_capacity(messages),
             map_keys: HashTable::new(),
         }
@@ -50,10 +76,32 @@ impl<'a> Rows<'a> {
     }
 
     /// Adds a value, or a NULL and a finding if it is not of the column's type.
-    #[inline]
+    #[inline(always)]
     pub fn put(&mut self, node: usize, row: usize, value: Scalar) {
         let builder = &mut self.builders[node];
-        match value.store(&self.nodes[node], &mut builder.values) {
+        if !self.is_debezium && value.store_usual(&mut builder.values).is_some() {
+            builder.len += 1;
+        } else {
+            self.put_any(node, row, value);
+        }
+    }
+
+    #[inline(never)]
+    fn put_any(&mut self, node: usize, row: usize, written: Scalar) {
+        let (column, builder) = (&self.nodes[node], &mut self.builders[node]);
+        if self.is_debezium && connect::is_unavailable(written) {
+            let columns = &self.nodes[ROOT].children;
+            self.unchanged.resize(columns.len(), 0);
+            self.unchanged[columns.partition_point(|&column| column <= node) - 1] = 1;
+            return builder.pad(row + 1);
+        }
+        let mut room = Vec::new();
+        let value = self.connect.as_ref().map_or(written, |types| types.interpret(node, written, &mut room));
+        let stored = match value.store(column, &column.column.encoding, &mut builder.values) {
+            Err(_) if self.transcoded => value.store(column, &ValueEncoding::Plain, &mut builder.values),
+            stored => stored,
+        };
+        match stored {
             Ok(()) => builder.len += 1,
             Err(misfit) => self.mistyped(node, row, value.json_type(), misfit, || value.to_json()),
         }
@@ -98,15 +146,18 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// Finishes an item of a list or a value of a map.
+    /// Finishes an item of a list or a value of a map. `None` if the message has too many: an item of two bytes can
+    /// stand for a row in each of many columns.
     #[inline]
-    pub fn close_item(&mut self, item: usize, row: usize) {
+    pub fn close_item(&mut self, item: usize, row: usize) -> Option<()> {
         if self.builders[item].len <= row {
             self.builders[item].pad(row + 1);
             if self.nodes[item].column.required {
                 self.findings.required(item);
             }
         }
+        self.item_bytes += self.nodes[item].row_bytes;
+        (self.item_bytes / EXPANSION <= self.limit_bytes).then_some(())
     }
 
     /// Starts an entry of a map. The key must be UTF-8.
@@ -138,12 +189,16 @@ impl<'a> Rows<'a> {
     pub fn commit(&mut self, message: u32) {
         self.messages.push(message);
         self.findings.commit(message);
+        self.unchanged.clear();
+        self.item_bytes = 0;
     }
 
     /// Forgets all of the message being read.
     pub fn roll_back(&mut self) {
         columns::truncate(self.nodes, &mut self.builders, ROOT, self.messages.len());
         self.findings.discard();
+        self.unchanged.clear();
+        self.item_bytes = 0;
     }
 
     /// Forgets the message being read, and records why it has no row.
@@ -156,10 +211,9 @@ impl<'a> Rows<'a> {
         self.builders.iter().map(Builder::size).collect()
     }
 
-    /// `message_type` is the Arrow type of the root node.
-    pub fn finish(mut self, message_type: &DataType, schema_ids: Option<StringArray>) -> Decoded {
-        let message = columns::finish(self.nodes, &mut self.builders, ROOT, message_type, self.messages.len());
+    pub fn finish(mut self, decoder: &Decoder) -> Decoded {
+        let message = columns::finish(self.nodes, &mut self.builders, ROOT, &decoder.message_type, self.messages.len());
         let columns = message.as_struct().columns().to_vec();
-        Decoded { columns, messages: self.messages, schema_ids, findings: self.findings.finish() }
+        Decoded { columns, messages: self.messages, schema_ids: None, findings: self.findings.finish(), changes: None }
     }
 }

@@ -1,16 +1,19 @@
 //! Which single values are of which type. Nothing is coerced or rounded.
 
+use std::borrow::Cow;
+use std::io::Write;
+
 use base64::Engine;
 use base64::alphabet::{STANDARD, URL_SAFE};
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
-use super::columns::{Spans, Values};
+use super::columns::Values;
 use super::json;
 use super::layout::Node;
 use super::misfit::Misfit;
-use super::number::Exact;
-use super::time::{self, DAY, DAYS};
-use crate::{Micros, ValueEncoding};
+use super::moment::{self, Counted};
+use super::number::{self, Exact, Short};
+use crate::ValueEncoding;
 
 /// A value that is not null and holds no others, as a wire format has it.
 #[derive(Clone, Copy, Debug)]
@@ -20,14 +23,26 @@ pub(super) enum Scalar<'a> {
     Number(&'a [u8]),
     /// Checked to be UTF-8.
     Text(&'a [u8]),
+    Bytes(&'a [u8]),
+    Integer(i64),
+    Unsigned(u64),
+    /// It stands for the shortest decimal that reads back as it, as does a `Double`.
+    Float(f32),
+    Double(f64),
+    /// A big-endian integer in two's complement, and how many of its digits follow the point.
+    Decimal(&'a [u8], i32),
+    Uuid(&'a [u8; 16]),
+    Moment(Counted),
 }
 
-impl Scalar<'_> {
+impl<'a> Scalar<'a> {
     pub fn json_type(self) -> &'static str {
         match self {
             Self::Boolean(_) => "boolean",
             Self::Number(text) => json::type_of(text),
-            Self::Text(_) => "string",
+            Self::Integer(_) | Self::Unsigned(_) => "integer",
+            Self::Float(_) | Self::Double(_) | Self::Decimal(..) => "number",
+            Self::Text(_) | Self::Bytes(_) | Self::Uuid(_) | Self::Moment(_) => "string",
         }
     }
 
@@ -38,174 +53,134 @@ impl Scalar<'_> {
     }
 
     pub fn write_json(self, out: &mut Vec<u8>) {
-        match self {
-            Self::Boolean(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
-            Self::Number(text) => out.extend_from_slice(text),
-            Self::Text(text) => json::quote(text, out),
-        }
+        let _ = match self {
+            Self::Boolean(value) => write!(out, "{value}"),
+            Self::Number(text) => out.write_all(text),
+            Self::Text(text) => return json::quote(text, out),
+            Self::Bytes(bytes) => write!(out, "\"{}\"", base64::display::Base64Display::new(bytes, &ALPHABETS[0])),
+            Self::Integer(value) => write!(out, "{value}"),
+            Self::Unsigned(value) => write!(out, "{value}"),
+            Self::Float(value) if value.is_finite() => write!(out, "{value:?}"),
+            Self::Double(value) if value.is_finite() => write!(out, "{value:?}"),
+            Self::Float(value) => write!(out, "\"{value}\""),
+            Self::Double(value) => write!(out, "\"{value}\""),
+            Self::Decimal(bytes, scale) => out.write_all(number::decimal_text(bytes, scale).as_bytes()),
+            Self::Uuid(bytes) => write!(out, "\"{}\"", uuid_text(bytes)),
+            Self::Moment(counted) => write!(out, "{counted}"),
+        };
     }
 
-    /// Adds it to the values of a column, or leaves them as they are.
-    pub fn store(self, node: &Node, values: &mut Values) -> Result<(), Misfit> {
+    /// Adds it to the values of a column if that takes no thought. It is [`Self::store`] for the commonest cases.
+    #[inline(always)]
+    pub fn store_usual(self, values: &mut Values) -> Option<()> {
+        match (self, values) {
+            (Self::Text(text), Values::String(texts)) => texts.push(text),
+            (Self::Boolean(value), Values::Boolean(values)) => values.push(value),
+            (Self::Integer(value), Values::Bigint(values)) => values.push(value),
+            (Self::Integer(value), Values::Int(values)) => values.push(value.try_into().ok()?),
+            (Self::Double(value), Values::Double(values)) => values.push(value + 0.0),
+            (Self::Double(value), Values::Decimal { values, scale, bound }) => {
+                values.push(number::scale_double(value, *scale).filter(|value| value.unsigned_abs() < *bound)?);
+            }
+            (Self::Decimal(bytes, places), Values::Decimal { values, scale, bound }) => {
+                let number = Short::from_bytes(bytes, places)?;
+                values.push(number.scaled(*scale).filter(|value| value.unsigned_abs() < *bound)?);
+            }
+            (Self::Moment(counted), Values::Timestamp(values)) => values.push(counted.instant()?),
+            _ => return None,
+        }
+        Some(())
+    }
+
+    /// Adds it to the values of a column in which it should be written with `encoding`, or leaves them as they are.
+    pub fn store(self, node: &Node, encoding: &ValueEncoding, values: &mut Values) -> Result<(), Misfit> {
         match (values, self) {
             (Values::String(texts), Self::Text(text)) => texts.push(text),
+            (Values::String(texts), Self::Uuid(bytes)) => texts.push(uuid_text(bytes).as_bytes()),
+            (Values::String(_), Self::Bytes(_)) => return Err(Misfit::Is("bytes")),
+            (Values::String(_), Self::Moment(_)) => return Err(Misfit::Is("a date or a time")),
             (Values::Boolean(values), Self::Boolean(value)) => values.push(value),
-            (Values::Bytes(spans), Self::Text(text)) => push_base64(text, spans)?,
+            (Values::Bytes(spans), Self::Bytes(bytes) | Self::Decimal(bytes, _)) => spans.push(bytes),
+            (Values::Bytes(spans), Self::Uuid(bytes)) => spans.push(bytes),
+            (Values::Bytes(spans), Self::Text(text)) => {
+                from_base64(text, &mut spans.bytes).ok_or(Misfit::Is("a string that is not base64"))?;
+                spans.close();
+            }
             (Values::Json(texts), _) => {
                 self.write_json(&mut texts.bytes);
                 texts.close();
             }
             (Values::Int(values), _) => {
-                values.push(i32::try_from(self.bigint(node)?).map_err(|_| Misfit::NeedsType("bigint"))?);
+                values.push(i32::try_from(self.bigint(encoding)?).map_err(|_| Misfit::NeedsType("bigint"))?);
             }
-            (Values::Bigint(values), _) => values.push(self.bigint(node)?),
+            (Values::Bigint(values), _) => values.push(self.bigint(encoding)?),
             (Values::Decimal { values, scale, bound }, _) => {
-                values.push(self.scaled(node, *scale, |value| value.unsigned_abs() < *bound)?);
+                values.push(self.scaled(encoding, *scale, |value| value.unsigned_abs() < *bound)?);
             }
-            (Values::Double(values), _) => values.push(self.double(node)?),
-            (Values::Timestamp(values), _) => values.push(self.timestamp(node)?),
-            (Values::Date(values), _) => values.push(self.date(node)?),
-            (Values::Time(values), _) => values.push(self.time(node)?),
+            (Values::Double(values), _) => values.push(self.double(encoding)?),
+            (Values::Timestamp(values), _) => values.push(moment::timestamp(self, node, encoding)?),
+            (Values::Date(values), _) => values.push(moment::date(self, node, encoding)?),
+            (Values::Time(values), _) => values.push(moment::time(self, node, encoding)?),
             _ => return Err(Misfit::Kind),
         }
         Ok(())
     }
 
-    /// The text of a number, if it is written as the column says.
-    fn number(&self, node: &Node) -> Result<(&[u8], Exact), Misfit> {
-        let (text, quoted) = match *self {
-            Self::Number(text) => (text, false),
-            Self::Text(text) => (text, true),
-            Self::Boolean(_) => return Err(Misfit::Kind),
-        };
-        match (Exact::parse(text), quoted, node.column.encoding == ValueEncoding::String) {
-            (None, _, true) => Err(Misfit::Is("a string that holds no number")),
-            (None, _, false) => Err(Misfit::Kind),
-            (Some(_), true, false) => Err(Misfit::NeedsEncoding("string")),
-            (Some(_), false, true) => Err(Misfit::NeedsNoEncoding),
+    /// The text of a value that is a number. A time is the count that it was written as.
+    pub fn digits(self) -> Option<Cow<'a, [u8]>> {
+        match self {
+            Self::Number(text) => Some(text.into()),
+            Self::Moment(counted) => Self::Integer(counted.count).digits(),
+            Self::Boolean(_) | Self::Text(_) | Self::Bytes(_) | Self::Uuid(_) => None,
+            _ => Some(self.to_json().into()),
+        }
+    }
+
+    /// A number and its text, if it is written as the column says. Only JSON has need of an encoding.
+    fn number(self, encoding: &ValueEncoding) -> Result<(Cow<'a, [u8]>, Exact), Misfit> {
+        let text = if let Self::Text(text) = self { text.into() } else { self.digits().ok_or(Misfit::Kind)? };
+        match (Exact::parse(&text), self, *encoding == ValueEncoding::String) {
+            (None, Self::Text(_), true) => Err(Misfit::Is("a string that holds no number")),
+            (None, ..) => Err(Misfit::Kind),
+            (Some(_), Self::Text(_), false) => Err(Misfit::NeedsEncoding("string")),
+            (Some(_), Self::Number(_), true) => Err(Misfit::NeedsNoEncoding),
             (Some(exact), ..) => Ok((text, exact)),
         }
     }
 
-    fn scaled(self, node: &Node, scale: u8, fits: impl Fn(&i128) -> bool) -> Result<i128, Misfit> {
-        let (_, exact) = self.number(node)?;
+    fn scaled(self, encoding: &ValueEncoding, scale: u8, fits: impl Fn(&i128) -> bool) -> Result<i128, Misfit> {
+        let (_, exact) = self.number(encoding)?;
         exact.scaled(scale).filter(fits).ok_or(Misfit::Digits { whole: exact.whole, fraction: exact.fraction })
     }
 
-    fn bigint(self, node: &Node) -> Result<i64, Misfit> {
-        self.scaled(node, 0, |value| i64::try_from(*value).is_ok()).map(|value| value as i64)
+    fn bigint(self, encoding: &ValueEncoding) -> Result<i64, Misfit> {
+        self.scaled(encoding, 0, |value| i64::try_from(*value).is_ok()).map(|value| value as i64)
     }
 
     /// Adding zero turns -0.0 into 0.0, so that the two are one value to SQL.
-    fn double(self, node: &Node) -> Result<f64, Misfit> {
-        let value = str::from_utf8(self.number(node)?.0).ok().and_then(|text| text.parse::<f64>().ok());
+    fn double(self, encoding: &ValueEncoding) -> Result<f64, Misfit> {
+        match self {
+            Self::Double(value) => return Ok(value + 0.0),
+            Self::Float(value) if !value.is_finite() => return Ok(value.into()),
+            _ => {}
+        }
+        let value = str::from_utf8(&self.number(encoding)?.0).ok().and_then(|text| text.parse::<f64>().ok());
         value.filter(|value| value.is_finite()).map(|value| value + 0.0).ok_or(Misfit::Is("too large for one"))
-    }
-
-    /// A count of the column's unit since 1970 or midnight, in microseconds. `None` if the column has no unit.
-    fn counted(self, node: &Node) -> Option<Result<Micros, Misfit>> {
-        let (scale, unit) = match node.column.encoding {
-            ValueEncoding::EpochDays => (0, DAY),
-            ValueEncoding::EpochSeconds => (6, 1),
-            ValueEncoding::EpochMillis => (3, 1),
-            ValueEncoding::EpochMicros => (0, 1),
-            ValueEncoding::EpochNanos => (-3, 1),
-            _ => return None,
-        };
-        let count = match self {
-            Self::Number(text) => Exact::parse(text)?,
-            Self::Text(text) if time::timestamp(text).is_some() || time::date(text).is_some() => {
-                return Some(Err(Misfit::NeedsNoEncoding));
-            }
-            _ => return Some(Err(Misfit::Kind)),
-        };
-        if unit == DAY && count.fraction > 0 {
-            return Some(Err(Misfit::Is("a number with a fraction")));
-        }
-        let micros = count.floor(scale).and_then(|count| i64::try_from(count).ok()?.checked_mul(unit));
-        let micros = micros.filter(|micros| DAYS.contains(&micros.div_euclid(DAY)));
-        Some(micros.ok_or(Misfit::Is("outside the years 0 to 9999; it may fit with a finer `encoding`")))
-    }
-
-    /// Text in the column's own format. `None` if the column has none.
-    fn formatted(self, node: &Node) -> Option<Result<time::Written, Misfit>> {
-        matches!(node.column.encoding, ValueEncoding::Formatted(_)).then(|| match self {
-            Self::Text(text) => time::formatted(text, &node.format).ok_or(Misfit::Is("a string that is not")),
-            _ => Err(Misfit::Kind),
-        })
-    }
-
-    fn timestamp(self, node: &Node) -> Result<Micros, Misfit> {
-        if let Some(counted) = self.counted(node) {
-            return counted;
-        }
-        let written = self.formatted(node).unwrap_or_else(|| match self {
-            Self::Text(text) if time::date(text).is_some() => {
-                Err(Misfit::Is("a date alone; it would fit the type date"))
-            }
-            Self::Text(text) => {
-                time::timestamp(text).ok_or(Misfit::Is("a string that is no date and time in ISO 8601"))
-            }
-            // The size of the number only picks the hint.
-            Self::Number(text) => Err(Misfit::NeedsEncoding(match Exact::parse(text).map_or(0, |exact| exact.whole) {
-                ..=11 => "epoch_seconds",
-                12..=14 => "epoch_millis",
-                15..=17 => "epoch_micros",
-                _ => "epoch_nanos",
-            })),
-            Self::Boolean(_) => Err(Misfit::Kind),
-        })?;
-        written.instant(node.column.timezone).ok_or(Misfit::Is("a time that the clocks of its `timezone` skip"))
-    }
-
-    fn date(self, node: &Node) -> Result<i32, Misfit> {
-        if let Some(counted) = self.counted(node) {
-            let micros = counted?;
-            return if micros % DAY == 0 { Ok((micros / DAY) as i32) } else { Err(Misfit::Is("not a whole day")) };
-        }
-        if let Some(written) = self.formatted(node) {
-            return Ok(written?.local.div_euclid(DAY) as i32);
-        }
-        match self {
-            Self::Text(text) => time::date(text).ok_or_else(|| match time::timestamp(text) {
-                Some(_) => Misfit::Is("a date and a time; it would fit the wider type timestamp"),
-                None => Misfit::Is("a string that is no date of the form YYYY-MM-DD"),
-            }),
-            Self::Number(_) => Err(Misfit::NeedsEncoding("epoch_days")),
-            Self::Boolean(_) => Err(Misfit::Kind),
-        }
-    }
-
-    fn time(self, node: &Node) -> Result<Micros, Misfit> {
-        if let Some(counted) = self.counted(node) {
-            return Some(counted?).filter(|micros| (0..DAY).contains(micros)).ok_or(Misfit::Is("not within a day"));
-        }
-        if let Some(written) = self.formatted(node) {
-            return written.map(|written| (written.local - written.offset.unwrap_or(0)).rem_euclid(DAY));
-        }
-        match self {
-            Self::Text(text) => {
-                time::time_of_day(text).ok_or(Misfit::Is("a string that is no time of the form HH:MM:SS"))
-            }
-            Self::Number(_) => Err(Misfit::Is("a number; it may fit with an `encoding` such as epoch_millis")),
-            Self::Boolean(_) => Err(Misfit::Kind),
-        }
     }
 }
 
-/// Takes both alphabets, with or without padding.
-fn push_base64(text: &[u8], spans: &mut Spans) -> Result<(), Misfit> {
-    const CONFIG: GeneralPurposeConfig =
-        GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
-    static ALPHABETS: [GeneralPurpose; 2] =
-        [GeneralPurpose::new(&STANDARD, CONFIG), GeneralPurpose::new(&URL_SAFE, CONFIG)];
-    let start = spans.bytes.len();
-    for alphabet in &ALPHABETS {
-        if alphabet.decode_vec(text, &mut spans.bytes).is_ok() {
-            spans.close();
-            return Ok(());
-        }
-        spans.bytes.truncate(start);
-    }
-    Err(Misfit::Is("a string that is not base64"))
+const PADDING: GeneralPurposeConfig =
+    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+static ALPHABETS: [GeneralPurpose; 2] =
+    [GeneralPurpose::new(&STANDARD, PADDING), GeneralPurpose::new(&URL_SAFE, PADDING)];
+
+/// Appends the bytes, or nothing. It takes both alphabets, with or without padding.
+pub(super) fn from_base64(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    let start = out.len();
+    ALPHABETS.iter().find_map(|alphabet| alphabet.decode_vec(text, out).inspect_err(|_| out.truncate(start)).ok())
+}
+
+pub(super) fn uuid_text(bytes: &[u8; 16]) -> String {
+    let hex = format!("{:032x}", u128::from_be_bytes(*bytes));
+    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }

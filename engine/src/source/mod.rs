@@ -8,7 +8,9 @@ pub(crate) mod stray;
 use std::sync::Arc;
 
 pub use file::FileSource;
-pub(crate) use raw::Payload;
+#[cfg(test)]
+pub(crate) use raw::KafkaColumns;
+pub(crate) use raw::{Origin, Payload};
 pub use raw::RawBatch;
 
 use crate::Micros;

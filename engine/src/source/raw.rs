@@ -24,6 +24,19 @@ pub struct RawBatch {
     pub(crate) kafka: Option<KafkaColumns>,
     /// These are the last messages from before reading began. They set freshness and count for nothing else.
     pub(crate) earlier: bool,
+    pub(crate) origin: Origin,
+}
+
+/// What the payloads of a batch are.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Origin {
+    /// Messages as their producers wrote them.
+    #[default]
+    Messages,
+    /// The rows of a CSV file, each as a JSON object of strings.
+    Cells,
+    /// The records of an Avro or Parquet file, each in Avro's single-object encoding.
+    Avro(Arc<crate::decode::avro::Schema>),
 }
 
 #[derive(Clone, Debug)]

@@ -13,11 +13,14 @@ use foldhash::HashMap;
 
 pub(super) use guesses::Guesses;
 use guesses::Next;
+pub(crate) use scan::quote;
 use scan::{Cause, Damage};
-pub(super) use scan::{quote, type_of};
+pub(super) use scan::{document, members, opens_object, parts, text, type_of, unwrapped};
 pub(super) use show::show;
 
+use super::binary::TOO_LARGE;
 use super::columns::Values;
+use super::connect;
 use super::findings::OBSERVED_BYTES;
 use super::layout::ROOT;
 use super::misfit::Misfit;
@@ -36,7 +39,7 @@ pub(super) struct Reader<'r, 'a> {
     pub scratch: &'r mut Vec<u8>,
     /// How deep the message may nest.
     pub levels: usize,
-    /// The message is known to be well formed, and to repeat a key.
+    /// The message is known to be well formed, and may repeat keys.
     pub repeats: bool,
 }
 
@@ -62,7 +65,24 @@ impl Reader<'_, '_> {
         self.repeats = true;
         let end = self.object(value, 0, ROOT, self.rows.next_row());
         self.repeats = false;
-        end.map(drop).ok_or_else(|| "the message is not JSON".to_owned())
+        end.map(drop).ok_or_else(|| format!("the message {TOO_LARGE}"))
+    }
+
+    /// Reads a value that is known to be well formed into a column that has reached the row.
+    pub fn checked(&mut self, value: &[u8], node: usize, row: usize) -> Option<()> {
+        self.repeats = true;
+        let end = self.any_value(value, 0, node, row);
+        self.repeats = false;
+        end.map(drop)
+    }
+
+    /// Like [`Self::checked`], for JSON that was made from a binary value.
+    pub fn transcoded(&mut self, value: &[u8], node: usize, row: usize) -> Option<()> {
+        self.rows.builders[node].reach(row);
+        self.rows.transcoded = true;
+        let read = self.checked(value, node, row);
+        self.rows.transcoded = false;
+        read
     }
 
     fn object(&mut self, bytes: &[u8], opener: usize, node: usize, row: usize) -> Option<usize> {
@@ -171,7 +191,6 @@ impl Reader<'_, '_> {
         match (first, &builder.values) {
             (b'{', Values::Struct) => return self.object(bytes, at, node, row),
             (b'[', Values::List(_)) | (b'{', Values::Map(..)) => return self.items(bytes, at, node),
-            (_, Values::Json(_)) => {}
             (b'"', _) => {
                 let (end, escaped) = scan::string(bytes, at).ok()?;
                 self.rows.put(node, row, Scalar::Text(unescaped(&bytes[at..end], escaped, self.scratch)));
@@ -187,6 +206,12 @@ impl Reader<'_, '_> {
                 scan::compact(value, &mut texts.bytes, usize::MAX);
                 texts.close();
                 builder.len += 1;
+            }
+            (b'{', Values::Decimal { .. } | Values::Double(_) | Values::Int(_) | Values::Bigint(_))
+                if self.rows.connect.is_some()
+                    && let Some((digits, scale)) = connect::variable_decimal(value) =>
+            {
+                self.rows.put(node, row, Scalar::Decimal(&digits, scale));
             }
             (b't' | b'f', _) => self.rows.put(node, row, Scalar::Boolean(first == b't')),
             (b'{' | b'[', _) => self.rows.mistyped(node, row, type_of(value), Misfit::Kind, || {
@@ -218,7 +243,7 @@ impl Reader<'_, '_> {
                 at = start;
             }
             at = scan::space(bytes, self.value(bytes, at, item, row)?.0);
-            self.rows.close_item(item, row);
+            self.rows.close_item(item, row)?;
             row += 1;
             match *bytes.get(at)? {
                 b',' => at = scan::space(bytes, at + 1),
@@ -255,7 +280,7 @@ impl Reader<'_, '_> {
             for (row, (name, value)) in (first..).zip(&members) {
                 self.rows.map_key(node, name);
                 self.value(bytes, value.start, item, row)?;
-                self.rows.close_item(item, row);
+                self.rows.close_item(item, row)?;
             }
             self.rows.builders[node].close_items(first + members.len());
         }
@@ -275,7 +300,7 @@ fn unescaped<'t>(quoted: &'t [u8], escaped: bool, scratch: &'t mut Vec<u8>) -> &
 }
 
 /// The object that a message is, or why it is none. Nothing of a `masked` message is quoted.
-fn object_of(bytes: &[u8], levels: usize, masked: bool) -> Result<&[u8], String> {
+pub(super) fn object_of(bytes: &[u8], levels: usize, masked: bool) -> Result<&[u8], String> {
     let Damage { at, cause } = match scan::document(bytes, levels) {
         Ok(value @ [b'{', ..]) => return Ok(value),
         Ok(value) => return Err(format!("the message is a JSON {}, not an object", type_of(value))),

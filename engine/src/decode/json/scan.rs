@@ -229,6 +229,11 @@ pub(super) fn start(bytes: &[u8]) -> usize {
     space(bytes, if bytes.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 })
 }
 
+#[inline(always)]
+pub(in crate::decode) fn opens_object(bytes: &[u8]) -> bool {
+    bytes.first() == Some(&b'{') || bytes.get(start(bytes)) == Some(&b'{')
+}
+
 /// Checks a whole message, and gives its value without the space around it.
 pub(in crate::decode) fn document(bytes: &[u8], levels: usize) -> Scanned<&[u8]> {
     let start = start(bytes);
@@ -253,6 +258,30 @@ pub(in crate::decode) fn parts(bytes: &[u8], opener: usize) -> impl Iterator<Ite
     })
 }
 
+/// The last value of each of these keys in a checked object.
+pub(in crate::decode) fn members<'a, const N: usize>(object: &'a [u8], names: [&str; N]) -> [Option<&'a [u8]>; N] {
+    let mut found = [None; N];
+    for (key, value) in parts(object, 0) {
+        if let Some(place) = names.iter().position(|name| *name.as_bytes() == *text(key)) {
+            found[place] = Some(&object[value]);
+        }
+    }
+    found
+}
+
+/// The `schema` and the `payload` of a checked object that has just those, as Kafka Connect writes them.
+pub(in crate::decode) fn unwrapped(object: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (mut schema, mut payload) = (None, None);
+    for (key, value) in parts(object, 0) {
+        match key {
+            b"\"schema\"" => schema = Some(&object[value]),
+            b"\"payload\"" => payload = Some(&object[value]),
+            _ => return None,
+        }
+    }
+    schema.zip(payload)
+}
+
 /// Appends a checked value without the space between its parts, and stops once `out` is longer than `limit`.
 pub(super) fn compact(value: &[u8], out: &mut Vec<u8>, limit: usize) {
     let mut at = 0;
@@ -264,7 +293,7 @@ pub(super) fn compact(value: &[u8], out: &mut Vec<u8>, limit: usize) {
 }
 
 /// Appends UTF-8 as a JSON string.
-pub(in crate::decode) fn quote(mut text: &[u8], out: &mut Vec<u8>) {
+pub(crate) fn quote(mut text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
     loop {
         let plain = run(text, 0, block::unescaped_prefix, |_| true);

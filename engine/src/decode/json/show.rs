@@ -1,16 +1,25 @@
 //! A message as people may see it.
 
 use super::scan;
-use crate::ColumnType;
 use crate::decode::layout::{Node, ROOT};
 use crate::decode::{MASK, cut};
+use crate::{ColumnType, Envelope, Limits};
 
 /// Compact JSON of at most about `limit` bytes, in which no sensitive value is left. Where a stream has sensitive
 /// columns, whatever cannot be told to be harmless is masked too.
-pub(in crate::decode) fn show(nodes: &[Node], payload: &[u8], levels: usize, limit: usize) -> String {
-    let mut shown = String::new();
+pub(in crate::decode) fn show(nodes: &[Node], payload: &[u8], envelope: Envelope, limits: &Limits) -> String {
+    let (mut shown, limit) = (String::new(), limits.payload_bytes);
     let mut masker = Masker { nodes, out: Vec::new(), limit };
-    match (scan::document(payload, levels), nodes[ROOT].masked) {
+    let may_be_wrapped =
+        envelope == Envelope::Debezium || envelope == Envelope::Upsert && nodes[ROOT].child(b"payload").is_none();
+    let value = scan::document(payload, limits.nesting_depth).map(|value| {
+        (may_be_wrapped && value[0] == b'{')
+            .then(|| scan::unwrapped(value))
+            .flatten()
+            .map_or(value, |(_, payload)| payload)
+    });
+    match (value, nodes[ROOT].masked) {
+        (Ok(event @ [b'{', ..]), true) if envelope == Envelope::Debezium => masker.event(event),
         (Ok(value @ [b'{', ..]), true) => masker.value(value, Some(ROOT)),
         (_, true) => return MASK.to_owned(),
         (Ok(value), false) => scan::compact(value, &mut masker.out, limit),
@@ -32,16 +41,27 @@ impl Masker<'_> {
         let open = node.map(|node| &self.nodes[node]).filter(|node| !node.column.sensitive);
         match (open.map(|node| (node, &node.column.kind)), value[0]) {
             (_, b'n') => self.out.extend_from_slice(value),
-            (Some((node, ColumnType::Struct(..))), b'{') => self.parts(value, |key| node.child(&scan::text(key))),
+            (Some((node, ColumnType::Struct(..))), b'{') => {
+                self.parts(value, |masker, key, part| masker.value(part, node.child(&scan::text(key))));
+            }
             (Some((node, ColumnType::Map(_))), b'{') | (Some((node, ColumnType::List(_))), b'[') => {
-                self.parts(value, |_| Some(node.children[0]));
+                self.parts(value, |masker, _, part| masker.value(part, Some(node.children[0])));
             }
             (Some((node, _)), _) if !node.masked => scan::compact(value, &mut self.out, self.limit),
             _ => scan::quote(MASK.as_bytes(), &mut self.out),
         }
     }
 
-    fn parts(&mut self, value: &[u8], node_of: impl Fn(&[u8]) -> Option<usize>) {
+    /// All but the rows and the operation is masked, since `source` can hold the statement that made the change.
+    fn event(&mut self, event: &[u8]) {
+        self.parts(event, |masker, key, part| match (key, part) {
+            (b"\"before\"" | b"\"after\"", _) => masker.value(part, Some(ROOT)),
+            (b"\"op\"", [b'"', _, b'"']) => masker.out.extend_from_slice(part),
+            _ => masker.value(part, None),
+        });
+    }
+
+    fn parts(&mut self, value: &[u8], write: impl Fn(&mut Self, &[u8], &[u8])) {
         self.out.push(value[0]);
         for (index, (key, part)) in scan::parts(value, 0).enumerate() {
             if self.out.len() > self.limit {
@@ -54,7 +74,7 @@ impl Masker<'_> {
                 self.out.extend_from_slice(key);
                 self.out.push(b':');
             }
-            self.value(&value[part], node_of(key));
+            write(self, key, &value[part]);
         }
         self.out.push(value[value.len() - 1]);
     }

@@ -146,6 +146,17 @@ impl Input {
         Ok(Self { supply: Supply::Piped(receiver), consumed, total: None })
     }
 
+    /// Gives up a plain file that starts with these bytes, after which this input is empty.
+    pub fn take_if_it_starts(&mut self, magic: &[u8; 4]) -> io::Result<Option<File>> {
+        let Supply::Plain(file) = &mut self.supply else { return Ok(None) };
+        let taken = (head_of(file)? == magic).then(|| file.try_clone()).transpose()?;
+        file.rewind()?;
+        if taken.is_some() {
+            self.supply = Supply::Packed(Box::new(io::empty()));
+        }
+        Ok(taken)
+    }
+
     pub fn progress(&self) -> (Arc<AtomicU64>, Option<u64>) {
         (self.consumed.clone(), self.total)
     }

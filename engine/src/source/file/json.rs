@@ -2,9 +2,7 @@
 
 use serde::de::IgnoredAny;
 
-use super::{Splitter, Window};
-
-const BOM: &[u8] = b"\xef\xbb\xbf";
+use super::{BOM, Splitter, Window};
 
 /// Tells the layout of a file from its start, or waits for more of it unless this is the `last_chance`.
 pub(super) fn splitter(window: &mut Window, last_chance: bool) -> Option<Box<dyn Splitter>> {

@@ -1,7 +1,10 @@
 //! A file or standard input as a source. It is partition 0, and an offset is the number of a line or record from 1.
 
+mod avro;
+mod csv;
 mod input;
 mod json;
+mod parquet;
 #[cfg(test)]
 mod tests;
 
@@ -12,15 +15,16 @@ use std::sync::atomic::AtomicU64;
 
 use arrow::buffer::Buffer;
 
-use super::raw::Payload;
+use super::raw::{Origin, Payload};
 use super::{RawBatch, Reading, Source, SourceError};
 use crate::Limits;
 use input::Input;
 
 /// Large enough to spread the cost of a batch, and small enough to stay in the processor's cache.
 const CHUNK_BYTES: usize = 1 << 20;
+const BOM: &[u8] = b"\xef\xbb\xbf";
 
-/// Reads JSON Lines, a JSON array or a series of JSON objects, plain or compressed, in bounded memory.
+/// Reads JSON Lines, a JSON array, a series of JSON objects, CSV, Avro or Parquet, in bounded memory.
 pub struct FileSource {
     name: String,
     subscription: Arc<str>,
@@ -36,6 +40,11 @@ pub struct FileSource {
 trait Splitter: Send {
     /// Moves the window past each whole message in it. If the input has `ended`, that is all of them.
     fn split(&mut self, window: &mut Window) -> Result<(), String>;
+
+    /// It stopped at the size of a batch, and has more messages without more input.
+    fn has_more(&self) -> bool {
+        false
+    }
 }
 
 /// The part of the input that has been read and not yet handed out.
@@ -51,6 +60,9 @@ struct Window {
     /// The bytes of the unfinished message that were let go, because it is past the limit.
     dropped: u64,
     message_bytes: usize,
+    origin: Origin,
+    /// The messages, where they are not the bytes of the file as they stand.
+    rewritten: Vec<u8>,
     payloads: Vec<Payload>,
     offsets: Vec<i64>,
 }
@@ -65,6 +77,16 @@ impl Window {
         } else {
             Payload::At(message.start as u32..message.end as u32)
         });
+    }
+
+    /// Makes a message of what `write` appends.
+    fn rewrite(&mut self, offset: i64, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.rewritten.len();
+        write(&mut self.rewritten);
+        self.found(start..self.rewritten.len(), offset);
+        if let Some(Payload::TooLarge(_)) = self.payloads.last() {
+            self.rewritten.truncate(start);
+        }
     }
 
     /// Gives up the bytes before the unfinished message, and keeps a copy of the rest.
@@ -86,13 +108,15 @@ impl Window {
 impl FileSource {
     /// Opens a file, or standard input if the path is `-`. Its batches name `subscription` as their topic.
     pub fn open(path: &Path, subscription: &str, limits: &Limits) -> Result<Self, SourceError> {
-        let (name, input) = if path == Path::new("-") {
-            ("standard input".to_owned(), Input::piped(std::io::stdin()))
-        } else {
-            (path.display().to_string(), Input::open(path))
-        };
-        let input = input.map_err(|error| SourceError(format!("cannot read {name}: {error}")))?;
-        Ok(Self::new(name, input, subscription, limits))
+        let name = if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
+        let failed = |cause: &dyn std::fmt::Display| SourceError(format!("cannot read {name}: {cause}"));
+        let input = if path == Path::new("-") { Input::piped(std::io::stdin()) } else { Input::open(path) };
+        let mut source = Self::new(name.clone(), input.map_err(|error| failed(&error))?, subscription, limits);
+        if let Some(file) = source.input.take_if_it_starts(parquet::MAGIC).map_err(|error| failed(&error))? {
+            source.splitter =
+                Some(Box::new(parquet::Rows::open(file, source.progress()).map_err(|cause| failed(&cause))?));
+        }
+        Ok(source)
     }
 
     fn new(name: String, input: Input, subscription: &str, limits: &Limits) -> Self {
@@ -109,11 +133,24 @@ impl FileSource {
     /// Reads one more chunk, and finds the messages that it completes.
     fn fill(&mut self) -> Result<(), String> {
         let window = &mut self.window;
-        let filled = self.input.fill(&mut window.bytes, CHUNK_BYTES);
+        let filled = match &self.splitter {
+            Some(splitter) if splitter.has_more() => Ok(window.ended),
+            _ => self.input.fill(&mut window.bytes, CHUNK_BYTES),
+        };
         window.ended = matches!(filled, Ok(true));
         if self.splitter.is_none() {
-            self.splitter =
-                json::splitter(window, window.ended || filled.is_err() || window.bytes.len() >= CHUNK_BYTES);
+            let last_chance = window.ended || filled.is_err() || window.bytes.len() >= CHUNK_BYTES;
+            self.splitter = match &window.bytes[..] {
+                bytes if !last_chance && !bytes.contains(&b'\n') && !bytes.starts_with(avro::MAGIC) => None,
+                bytes if bytes.starts_with(avro::MAGIC) => Some(Box::new(avro::Container::default())),
+                bytes if bytes.starts_with(parquet::MAGIC) && bytes.contains(&0) => {
+                    return Err(
+                        "Parquet is read from its end, so it must be a plain file, not a pipe or an archive".to_owned()
+                    );
+                }
+                bytes if csv::recognises(&self.name, bytes) => csv::splitter(window, last_chance),
+                _ => json::splitter(window, last_chance),
+            };
         }
         let split = self.splitter.as_mut().map_or(Ok(()), |splitter| splitter.split(window));
         filled.and(split)
@@ -125,11 +162,13 @@ impl Source for FileSource {
         if let Some(cause) = &self.failure {
             return Err(SourceError(format!("cannot read {}: {cause}", self.name)));
         }
-        if self.window.ended {
+        if self.window.ended && !self.splitter.as_ref().is_some_and(|splitter| splitter.has_more()) {
             return Ok(None);
         }
         self.failure = self.fill().err();
         let bytes = self.window.advance();
+        let is_rewritten = !matches!(self.window.origin, Origin::Messages);
+        let bytes = if is_rewritten { std::mem::take(&mut self.window.rewritten) } else { bytes };
         let count = self.window.payloads.len();
         if count == 0 {
             return Ok(Some(Reading::default()));
@@ -140,6 +179,7 @@ impl Source for FileSource {
             bytes: Buffer::from_vec(bytes),
             payloads: std::mem::replace(&mut self.window.payloads, Vec::with_capacity(count + count / 8)),
             offsets: std::mem::replace(&mut self.window.offsets, Vec::with_capacity(count + count / 8)),
+            origin: self.window.origin.clone(),
             ..RawBatch::default()
         };
         Ok(Some(Reading { batches: vec![batch], ..Reading::default() }))

@@ -1,0 +1,143 @@
+//! What Avro and Protobuf share: reading bytes, matching a writer's fields to columns, and writing JSON.
+
+use foldhash::HashMap;
+
+use super::json;
+use super::layout::Node;
+use super::scalar::Scalar;
+
+/// Why bytes are not a message, in words that follow "it".
+pub(crate) type Fault = &'static str;
+
+pub(crate) const CUT_SHORT: Fault = "is cut short";
+pub(super) const TOO_DEEP: Fault = "nests deeper than the limit";
+pub(super) const TOO_LARGE: Fault = "expands past the limit on the size of a message";
+/// These readers recurse, so they stop here whatever the limit on nesting allows.
+pub(super) const MAX_LEVELS: usize = 200;
+
+/// The bytes that are still to be read.
+#[derive(Clone, Copy)]
+pub(crate) struct Cursor<'a>(pub &'a [u8]);
+
+impl<'a> Cursor<'a> {
+    #[inline(always)]
+    pub fn take(&mut self, length: u64) -> Result<&'a [u8], Fault> {
+        let taken;
+        (taken, self.0) = usize::try_from(length).ok().and_then(|at| self.0.split_at_checked(at)).ok_or(CUT_SHORT)?;
+        Ok(taken)
+    }
+
+    #[inline(always)]
+    pub fn array<const LENGTH: usize>(&mut self) -> Result<&'a [u8; LENGTH], Fault> {
+        let taken;
+        (taken, self.0) = self.0.split_first_chunk().ok_or(CUT_SHORT)?;
+        Ok(taken)
+    }
+
+    #[inline(always)]
+    pub fn varint(&mut self) -> Result<u64, Fault> {
+        if let [byte @ ..0x80, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Ok((*byte).into());
+        }
+        let mut value = 0;
+        for (place, &byte) in self.0.iter().take(10).enumerate() {
+            value |= u64::from(byte & 0x7f) << (7 * place);
+            if byte < if place == 9 { 2 } else { 0x80 } {
+                self.0 = &self.0[place + 1..];
+                return Ok(value);
+            }
+        }
+        Err(if self.0.len() < 10 { CUT_SHORT } else { "has a number of more than 64 bits" })
+    }
+
+    #[inline(always)]
+    pub fn zigzag(&mut self) -> Result<i64, Fault> {
+        self.varint().map(unzigzag)
+    }
+
+    /// Avro's bytes: a length in zigzag, and that many.
+    #[inline(always)]
+    pub fn counted(&mut self) -> Result<&'a [u8], Fault> {
+        let length = self.zigzag()?;
+        self.take(length.try_into().map_err(|_| "has a negative length")?)
+    }
+}
+
+#[inline(always)]
+pub(super) fn unzigzag(value: u64) -> i64 {
+    (value >> 1).cast_signed() ^ -(value & 1).cast_signed()
+}
+
+#[inline(always)]
+pub(super) fn utf8(bytes: &[u8]) -> Result<&[u8], Fault> {
+    if bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok() {
+        Ok(bytes)
+    } else {
+        Err("has text that is not UTF-8")
+    }
+}
+
+/// Which column each field of a writer's record goes to, worked out once for a batch.
+#[derive(Default)]
+pub(super) struct Bindings {
+    /// By a struct's node and the address of the writer's fields, whose schema is held for the whole batch.
+    starts: HashMap<(usize, usize), usize>,
+    columns: Vec<Option<usize>>,
+}
+
+impl Bindings {
+    /// Where the columns of these fields start, for [`Self::column`].
+    #[inline]
+    pub fn bind<F>(&mut self, nodes: &[Node], node: usize, fields: &[F], name: impl Fn(&F) -> &str) -> usize {
+        *self.starts.entry((node, fields.as_ptr().addr())).or_insert_with(|| {
+            self.columns.extend(fields.iter().map(|field| nodes[node].child(name(field).as_bytes())));
+            self.columns.len() - fields.len()
+        })
+    }
+
+    #[inline(always)]
+    pub fn column(&self, place: usize) -> Option<usize> {
+        self.columns[place]
+    }
+}
+
+/// JSON text under construction. One with no limit keeps nothing, for values that are only to be checked.
+pub(super) struct JsonWriter {
+    pub text: Vec<u8>,
+    limit: Option<usize>,
+}
+
+impl JsonWriter {
+    pub fn new(limit: Option<usize>) -> Self {
+        Self { text: Vec::new(), limit }
+    }
+
+    #[inline]
+    fn write(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Result<(), Fault> {
+        let Some(limit) = self.limit else { return Ok(()) };
+        write(&mut self.text);
+        if self.text.len() > limit { Err(TOO_LARGE) } else { Ok(()) }
+    }
+
+    pub fn raw(&mut self, text: &str) -> Result<(), Fault> {
+        self.write(|out| out.extend_from_slice(text.as_bytes()))
+    }
+
+    pub fn scalar(&mut self, value: Scalar) -> Result<(), Fault> {
+        self.write(|out| value.write_json(out))
+    }
+
+    /// Starts an item, or with a key a member.
+    pub fn part(&mut self, key: Option<&[u8]>) -> Result<(), Fault> {
+        self.write(|out| {
+            if !matches!(out.last(), Some(b'[' | b'{')) {
+                out.push(b',');
+            }
+            if let Some(key) = key {
+                json::quote(key, out);
+                out.push(b':');
+            }
+        })
+    }
+}

@@ -1,0 +1,147 @@
+use std::io::Write;
+
+use super::*;
+use WireFormat::{Avro, Json, Protobuf};
+
+const AVRO: &str =
+    r#"{"type": "record", "name": "R", "fields": [{"name": "n", "type": "long"}, {"name": "s", "type": "string"}]}"#;
+const NULLABLE: &str = r#"{"type": "record", "name": "R", "fields": [{"name": "s", "type": ["null", "string"]}]}"#;
+const PROTO: &str = "syntax = \"proto3\"; package p; message B { int64 n = 1; } message A { string s = 1; message C { sint64 n = 1; } }";
+
+fn columns() -> Vec<Column> {
+    vec![column("n", ColumnType::Bigint), column("s", ColumnType::String)]
+}
+
+fn mixed(framing: Framing) -> Decoder {
+    decoder(registered(
+        framing,
+        &[(Avro, NULLABLE), (Avro, AVRO), (Protobuf, PROTO), (Json, "{}"), (Avro, "{")],
+        columns(),
+    ))
+}
+
+/// Each case is a header, a payload, the outcome, the schema id and how the payload is shown.
+fn assert_frames(decoder: &Decoder, cases: &[(&str, &str, &str, &str, &str)]) {
+    let bytes: Vec<_> = cases
+        .iter()
+        .map(|case| (case.0.split_once('=').map(|(name, value)| (name, hex(value))), hex(case.1)))
+        .collect();
+    let records: Vec<Record> = bytes
+        .iter()
+        .map(|(header, payload)| (None, header.as_ref().map(|(name, value)| (*name, &value[..])), Some(&payload[..])))
+        .collect();
+    let decoded = decoder.decode(&kafka_batch(&records));
+    for (index, (_, payload, expected, expected_id, shown)) in cases.iter().enumerate() {
+        let id = decoded.schema_ids.as_ref().and_then(|ids| ids.iter().nth(index)?);
+        assert_eq!((&*outcome(&decoded, index), id.unwrap_or_default()), (*expected, *expected_id), "{payload}");
+        assert!(shown.is_empty() || decoder.show(&bytes[index].1, id) == *shown, "{payload}");
+    }
+}
+
+#[test]
+fn one_topic_mixes_versions_and_formats() {
+    let guid = |byte: &str, indexes: &str| format!("__value_schema_id=01 {} {indexes}", [byte; 16].join(" "));
+    assert_frames(
+        &mixed(Framing::Confluent),
+        &[
+            ("", r#"'{"n": 1}'"#, "1 -", "", r#"{"n":1}"#),
+            ("", "00 00 00 00 01 02 02 61", "- a", "1", r#"{"s":"a"}"#),
+            ("", "00 00 00 00 02 02 04 'hi'", "1 hi", "2", r#"{"n":1,"s":"hi"}"#),
+            ("", r#"00 00 00 00 04 '{"n": 2}'"#, "2 -", "4", r#"{"n":2}"#),
+            ("", "00 00 00 00 03 00 08 04", "4 -", "3", r#"{"n":4}"#),
+            ("", "00 00 00 00 03 02 00 08 04", "4 -", "3", r#"{"n":4}"#),
+            ("", "00 00 00 00 03 02 02 0a 01 'b'", "- b", "3", r#"{"s":"b"}"#),
+            ("", "00 00 00 00 03 04 02 00 08 04", "2 -", "3", r#"{"n":2}"#),
+            ("", "00 00 00 00 03 02 0a", "decode:", "3", ""),
+            ("", "00 00 00 00 03 fe ff ff ff ff ff ff ff 7f", "decode:", "3", ""),
+            ("", "00 00 00 00 05 00", "decode:", "", ""),
+            ("", "00 00 00 00 09 00", "decode:", "", ""),
+            ("", "00 00", "decode:", "", ""),
+            (
+                &guid("02", ""),
+                "00 08 61 62 63 64",
+                "0 abcd",
+                "02020202-0202-0202-0202-020202020202",
+                r#"{"n":0,"s":"abcd"}"#,
+            ),
+            (&guid("03", "00"), "", "0 -", "03030303-0303-0303-0303-030303030303", r#"{"n":0}"#),
+            (&guid("03", "04 02 00"), "08 04", "2 -", "03030303-0303-0303-0303-030303030303#040200", r#"{"n":2}"#),
+            ("__value_schema_id=01", "00", "decode:", "", ""),
+            ("__key_schema_id=01", "'{}'", "- -", "", "{}"),
+        ],
+    );
+}
+
+#[test]
+fn apicurio_and_glue_have_layouts_of_their_own() {
+    assert_frames(
+        &mixed(Framing::Apicurio3),
+        &[
+            ("", "00 00 00 00 03 03 0a 01 'A' 0a 01 'b'", "- b", "3", r#"{"s":"b"}"#),
+            ("apicurio.value.contentId=00 00 00 00 00 00 00 02", "00 00", "0 ", "2", r#"{"n":0,"s":""}"#),
+        ],
+    );
+    assert_frames(
+        &mixed(Framing::Apicurio2),
+        &[
+            ("", "00 00 00 00 00 00 00 00 02 02 00", "1 ", "global:2", r#"{"n":1,"s":""}"#),
+            ("apicurio.value.globalId=00 00 00 00 00 00 00 03", "08 04", "4 -", "global:3", r#"{"n":4}"#),
+        ],
+    );
+    let packed = |body: &[u8]| {
+        let mut encoder =
+            flate2::write::ZlibEncoder::new([&[3, 5][..], &[2; 16]].concat(), flate2::Compression::fast());
+        encoder.write_all(body).unwrap();
+        encoder.finish().unwrap()
+    };
+    // Glue ranks messages by name: A, A.C, B.
+    let by_rank = [&[3, 0][..], &[3; 16], &hex("01 08 04")].concat();
+    assert_outcomes(&mixed(Framing::Glue), &[(packed(&hex("02 04 'hi'")), "1 hi"), (by_rank, "2 -")]);
+    let small =
+        Decoder::new(mixed(Framing::Glue).stream, &Limits { message_bytes: 1_000, ..Limits::default() }).unwrap();
+    assert!(explanation(&small, packed(&[0; 2_000])).contains("unpacks to more than the limit"));
+}
+
+#[test]
+fn references_are_followed() {
+    let mut avro = RegisteredSchema::new(
+        Avro,
+        r#"{"type": "record", "name": "a.R", "fields": [{"name": "s", "type": "E"}]}"#.into(),
+    );
+    avro.references.insert("any".into(), r#"{"type": "enum", "name": "E", "namespace": "a", "symbols": ["x"]}"#.into());
+    let mut proto =
+        RegisteredSchema::new(Protobuf, r#"syntax = "proto3"; import "e.proto"; message M { E s = 1; }"#.into());
+    proto.references.insert("e.proto".into(), r#"syntax = "proto3"; enum E { y = 0; }"#.into());
+    let schemas = Some(Schemas::new(Memory { schemas: vec![avro, proto], ..Memory::default() }).into());
+    let cases = [(hex("00 00 00 00 01 00"), "- x"), (hex("00 00 00 00 02 00"), "- y")];
+    assert_outcomes(&decoder(StreamSpec { schemas, ..stream(columns()) }), &cases);
+}
+
+#[test]
+fn only_json_is_read_with_no_registry_and_a_stated_format_is_kept() {
+    let alone = decoder(stream(columns()));
+    assert_outcomes(&alone, &[(hex(r#"00 00 00 00 07 '{"n": 1}'"#), "1 -")]);
+    assert!(explanation(&alone, hex("00 00 00 00 07 02")).contains("no schema registry is configured"));
+    let json_only =
+        decoder(StreamSpec { format: Some(Json), ..registered(Framing::Confluent, &[(Avro, AVRO)], columns()) });
+    assert_eq!(explanation(&json_only, hex("00 00 00 00 01 00 00")), "the message is Avro, but must be JSON");
+}
+
+#[test]
+fn a_flood_of_unknown_ids_spares_the_registry_and_an_outage_blames_nobody() {
+    let with =
+        |registry: Memory| decoder(StreamSpec { schemas: Some(Schemas::new(registry).into()), ..stream(columns()) });
+    let framed = |id: u32| [&[0][..], &id.to_be_bytes(), &[2, 0]].concat();
+    let asked = Arc::<AtomicUsize>::default();
+    let flooded = with(Memory {
+        asked: asked.clone(),
+        schemas: vec![RegisteredSchema::new(Avro, AVRO.into())],
+        ..Memory::default()
+    });
+    let flood: Vec<_> = [9; 500].into_iter().chain(10..5_000).chain([1, 1]).map(framed).collect();
+    let decoded = flooded.decode(&batch(&flood));
+    assert!(asked.load(Ordering::Relaxed) < 1_000 && decoded.findings.messages.len() >= flood.len() - 2);
+    assert_eq!(outcome(&decoded, flood.len() - 1), "1 ");
+    let down = with(Memory { is_down: true, ..Memory::default() });
+    assert_eq!(down.try_decode(&batch(&[framed(1)])).err().as_deref(), Some("down"));
+}
