@@ -23,6 +23,8 @@ pub struct StreamSpec {
     /// The registry that holds the schemas which messages name.
     pub schemas: Option<Arc<crate::Schemas>>,
     pub envelope: Envelope,
+    /// Fills the column `_json` with each row as JSON text. Otherwise that is NULL, and costs nothing.
+    pub needs_json: bool,
     /// Under an envelope, the paths of the columns that identify a row. If empty, the Kafka key does.
     pub key: Vec<Vec<String>>,
 }

@@ -2,6 +2,7 @@
 //!
 //! Nothing is coerced or rounded, one bad message never affects another, and what is wrong comes out as findings.
 
+mod as_json;
 pub(crate) mod avro;
 mod batch;
 pub(crate) mod binary;

@@ -1,27 +1,108 @@
-//! `matches_json_schema(payload, 'schema')`: whether a message is valid under a JSON Schema.
+//! `matches_json_schema(json, 'schema')`, whether a value is valid under a JSON Schema, and
+//! `json_schema_fault(json, 'schema')`, where and why it is not.
+//!
+//! The draft is the one that the schema names, else 2020-12. `format` is asserted, and patterns and formats are those
+//! of columns, so that a keyword means the same wherever it stands. No reference leads outside the schema.
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray};
-use arrow::datatypes::DataType::{BinaryView, Boolean, Utf8};
-use datafusion::common::plan_datafusion_err;
+use arrow::array::{ArrayRef, AsArray, BooleanArray, StringArray};
+use arrow::datatypes::DataType::{self, BinaryView, Boolean, Utf8};
+use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err};
+use jsonschema::{Keyword, ValidationError, Validator};
+use serde_json::Value;
 
 use super::{Function, constant_text};
+use crate::Limits;
+use crate::text::{Format, Pattern};
 
-pub(super) fn function() -> Function {
-    Function::planned("matches_json_schema", &[BinaryView, Utf8], Boolean, |arguments| {
-        let text = constant_text("matches_json_schema", &arguments, 1)?;
-        let invalid = |error: &dyn std::fmt::Display| plan_datafusion_err!("the JSON Schema is not valid: {error}");
-        let schema = serde_json::from_str(text).map_err(|error| invalid(&error))?;
+/// The formats of JSON Schema that columns have too.
+const FORMATS: [&str; 11] =
+    ["email", "uuid", "uri", "uri-reference", "hostname", "ipv4", "ipv6", "date", "time", "date-time", "duration"];
+const MAX_FAULT_CHARS: usize = 300;
+
+pub(super) fn functions(limits: &Limits) -> [Function; 2] {
+    let matches = over_values(["matches_json_schema", "matches_schema"], Boolean, limits, |validator, values| {
+        let valid = values.map(|value| Ok(value?.map(|value| validator.is_valid(&value))));
+        Ok(Arc::new(valid.collect::<Result<BooleanArray>>()?))
+    });
+    let fault = over_values(["json_schema_fault", "schema_fault"], Utf8, limits, |validator, values| {
+        let faults = values.map(|value| match value {
+            Ok(value) => validator.validate(&value?).err().map(|error| described(&error)),
+            Err(error) => Some(error.message().into_owned()),
+        });
+        Ok(Arc::new(faults.collect::<StringArray>()))
+    });
+    [matches, fault]
+}
+
+type Values<'a> = &'a mut dyn Iterator<Item = Result<Option<Value>>>;
+
+/// A function whose schema is compiled when it is planned. Its names are those before and after that.
+fn over_values(
+    [name, bound_name]: [&'static str; 2],
+    returns: DataType,
+    limits: &Limits,
+    judge: fn(&Validator, Values) -> Result<ArrayRef>,
+) -> Function {
+    let limits = limits.clone();
+    Function::planned(name, &[BinaryView, Utf8], returns.clone(), move |arguments| {
+        let text = constant_text(name, &arguments, 1)?;
         let validator =
-            jsonschema::options().should_validate_formats(true).build(&schema).map_err(|error| invalid(&error))?;
-        let bound = Function::new("matches_schema", &[BinaryView], Boolean, move |arguments, _| {
-            let valid =
-                |payload: &[u8]| serde_json::from_slice(payload).is_ok_and(|message| validator.is_valid(&message));
-            Ok(Arc::new(
-                arguments[0].as_binary_view().iter().map(|payload| payload.map(valid)).collect::<BooleanArray>(),
-            ))
+            compile(text, &limits).map_err(|error| plan_datafusion_err!("the JSON Schema is not valid: {error}"))?;
+        let bound = Function::new(bound_name, &[BinaryView], returns.clone(), move |arguments, _| {
+            judge(&validator, &mut arguments[0].as_binary_view().iter().map(|text| text.map(parse).transpose()))
         });
         Ok(bound.call(text, arguments[0].clone()))
     })
+}
+
+fn parse(text: &[u8]) -> Result<Value> {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    serde_json::from_slice(text).map_err(|error| exec_datafusion_err!("it cannot be read as JSON: {error}"))
+}
+
+fn compile(text: &str, limits: &Limits) -> Result<Validator, String> {
+    let schema: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    let limits = limits.clone();
+    let options = jsonschema::options().offline().should_validate_formats(true);
+    let mut options = options.with_keyword("pattern", move |_, source, _| {
+        let source = source.as_str().unwrap_or_default().to_owned();
+        Ok(Box::new(Matches { pattern: Pattern::new(&source, &limits).map_err(ValidationError::custom)?, source }))
+    });
+    for (name, format) in FORMATS.into_iter().filter_map(|name| Some((name, Format::named(name)?))) {
+        options = options.with_format(name, move |text: &str| format.matches(&StringArray::from(vec![text])).value(0));
+    }
+    options.build(&schema).map_err(|error| error.to_string())
+}
+
+/// It quotes no value, since one may be sensitive.
+fn described(error: &ValidationError) -> String {
+    let fault = match error.instance_path().as_str() {
+        "" => error.masked_with("the message").to_string(),
+        path => format!("at {path}: {}", error.masked_with("the value")),
+    };
+    fault.char_indices().nth(MAX_FAULT_CHARS).map_or(fault.clone(), |(end, _)| format!("{}…", &fault[..end]))
+}
+
+struct Matches {
+    pattern: Pattern,
+    source: String,
+}
+
+impl<'i> Keyword<'i> for Matches {
+    fn validate(&self, value: &'i Value) -> Result<(), ValidationError<'i>> {
+        if self.is_valid(value) {
+            Ok(())
+        } else {
+            Err(ValidationError::custom(format!("it must match {}", self.source)))
+        }
+    }
+
+    /// A text that takes more steps than the limit does not match.
+    fn is_valid(&self, value: &'i Value) -> bool {
+        value
+            .as_str()
+            .is_none_or(|text| self.pattern.matches(&StringArray::from(vec![text])).is_ok_and(|found| found.value(0)))
+    }
 }

@@ -184,7 +184,8 @@ static WINDOW: LazyLock<HashMap<String, Arc<WindowUDF>>> =
 impl Functions {
     pub fn new(limits: &Limits) -> Self {
         let own = verdict_functions().into_iter().chain(text::functions(limits)).chain(time::functions());
-        let own = own.chain([json_schema::function()]).map(|function| Arc::new(ScalarUDF::new_from_impl(function)));
+        let own =
+            own.chain(json_schema::functions(limits)).map(|function| Arc::new(ScalarUDF::new_from_impl(function)));
         let theirs =
             SessionStateDefaults::default_scalar_functions().into_iter().filter_map(|f| growth::guard(f, limits));
         let scalar = by_name(theirs.chain(own).chain(clock_functions(None)), |f| (f.name(), f.aliases()));

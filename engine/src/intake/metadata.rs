@@ -31,12 +31,16 @@ pub(super) enum Metadata {
     Batch,
     Bytes,
     Payload,
+    Json,
 }
 
 impl Metadata {
-    pub const ALL: [Self; 13] = {
+    pub const ALL: [Self; 14] = {
         use Metadata::*;
-        [Topic, Partition, Offset, Key, Headers, Timestamp, SchemaId, EventTime, ArrivedAt, Seq, Batch, Bytes, Payload]
+        [
+            Topic, Partition, Offset, Key, Headers, Timestamp, SchemaId, EventTime, ArrivedAt, Seq, Batch, Bytes,
+            Payload, Json,
+        ]
     };
 
     pub fn name(self) -> &'static str {
@@ -54,11 +58,12 @@ impl Metadata {
             Self::Batch => "_batch",
             Self::Bytes => "_bytes",
             Self::Payload => "_payload",
+            Self::Json => "_json",
         }
     }
 
     pub fn is_public(self) -> bool {
-        !matches!(self, Self::Batch | Self::Bytes | Self::Payload)
+        !matches!(self, Self::Batch | Self::Bytes | Self::Payload | Self::Json)
     }
 
     pub fn data_type(self) -> DataType {
@@ -68,7 +73,7 @@ impl Metadata {
             Self::Offset | Self::Seq | Self::Batch | Self::Bytes => DataType::Int64,
             Self::Headers => map_type(DataType::Utf8),
             Self::Timestamp | Self::EventTime | Self::ArrivedAt => timestamp_type(),
-            Self::Payload => DataType::BinaryView,
+            Self::Payload | Self::Json => DataType::BinaryView,
         }
     }
 
@@ -148,6 +153,13 @@ impl Selection<'_> {
                 })))
             }
             Metadata::Payload => Arc::new(self.payloads()),
+            Metadata::Json if !self.stream.spec.needs_json => return None,
+            Metadata::Json => {
+                let ids = self.opened.decoded.schema_ids.as_ref();
+                let id = |message| ids.filter(|ids| ids.is_valid(message)).map(|ids| ids.value(message));
+                let rows = each.map(|message| self.stream.decoder.row_as_json(raw, message, id(message)));
+                Arc::new(rows.collect::<BinaryViewArray>())
+            }
         })
     }
 

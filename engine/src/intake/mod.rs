@@ -66,7 +66,7 @@ impl Stream {
             };
             let metadata = Metadata::ALL.map(|column| {
                 let mask = match column {
-                    Metadata::Key if !paths.is_empty() => Mask::Hidden,
+                    Metadata::Key | Metadata::Json if !paths.is_empty() => Mask::Hidden,
                     Metadata::EventTime if time_is_sensitive => Mask::Hidden,
                     Metadata::Payload => Mask::Payload(decoder.clone(), !paths.is_empty()),
                     _ => Mask::Clear,

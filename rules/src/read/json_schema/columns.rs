@@ -217,9 +217,9 @@ impl Split<'_> {
     }
 }
 
-/// A field would hide a metadata column, such as the payload that the rule reads, or share its path with another.
+/// The other names would have no path, or that of another field.
 fn can_be_column(name: &str) -> bool {
-    !name.is_empty() && name != "_payload" && !name.contains(char::is_control) && !name.contains("[]")
+    !name.is_empty() && !name.contains(char::is_control) && !name.contains("[]")
 }
 
 /// The declared and the required properties, in order.
