@@ -1,12 +1,17 @@
 //! Reads a source on several threads, and hands its batches on in the order in which they were read.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::intake::{Batch, Intake};
+use crate::intake::{Batch, Intake, Opened};
 use crate::sql::STACK_BYTES;
-use crate::{Micros, Source, SourceError, TopicProgress};
+use crate::{Micros, RawBatch, Source, SourceError, TopicProgress};
+
+/// How often a batch that waits for the schema registry is tried again.
+const RETRY: Duration = Duration::from_millis(100);
 
 /// What one call of a source brought, ready for the engine: first its batches, then its progress.
 #[derive(Default)]
@@ -16,6 +21,8 @@ pub struct Step {
     pub progress: Vec<TopicProgress>,
     /// The frontiers that have moved, by stream.
     pub frontiers: Frontiers,
+    /// Reading waits for the schema registry, for this cause. Such a step holds nothing else, and comes again and again.
+    pub waiting: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -38,6 +45,13 @@ impl Turnstile {
         state.0 += 1;
         self.moved.notify_all();
         result
+    }
+
+    /// Like `pass`, but the turn stays with the ticket.
+    fn visit<T>(&self, ticket: u64, work: impl FnOnce() -> T) -> Option<T> {
+        let mut state = self.state.lock();
+        self.moved.wait_while(&mut state, |(turn, stopped)| *turn != ticket && !*stopped);
+        (!state.1).then(work)
     }
 
     fn stop(&self) {
@@ -75,9 +89,20 @@ impl Intake {
         let work = || {
             let _guard = StopOnPanic([&stamping, &sinking]);
             while let Some((ticket, reading)) = next()? {
-                let mut opened: Vec<_> = reading.batches.into_iter().flat_map(|raw| self.open(raw)).collect();
+                let goes_on = |cause| {
+                    let waiting = Step { waiting: Some(cause), ..Step::default() };
+                    sinking.visit(ticket, || sink(waiting)).is_some_and(|flow| flow.is_continue())
+                };
+                let mut opened = match self.open_all(reading.batches, goes_on) {
+                    Ok(Some(opened)) => opened,
+                    stopped => {
+                        stamping.stop();
+                        sinking.stop();
+                        return stopped.map(drop);
+                    }
+                };
                 let mut frontiers = self.frontiers_of(&reading.progress);
-                let stamp = |opened: &mut crate::intake::Opened| {
+                let stamp = |opened: &mut Opened| {
                     frontiers.0.extend(self.arrive(opened).map(|frontier| (opened.stream, frontier)));
                     self.number(opened.raw.len())
                 };
@@ -86,7 +111,7 @@ impl Intake {
                 };
                 let batches =
                     opened.into_iter().zip(seqs).map(|(opened, seq)| self.prepare(&opened, 0..opened.raw.len(), seq));
-                let step = Step { batches: batches.collect(), progress: reading.progress, frontiers };
+                let step = Step { batches: batches.collect(), progress: reading.progress, frontiers, waiting: None };
                 if sinking.pass(ticket, || sink(step)).is_none_or(|flow| flow.is_break()) {
                     stamping.stop();
                     sinking.stop();
@@ -104,6 +129,26 @@ impl Intake {
                 reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             })
         })
+    }
+
+    /// While the schema registry gives no answer, a topic waits for as long as `goes_on` agrees, and a file fails.
+    fn open_all(
+        &self,
+        batches: Vec<RawBatch>,
+        goes_on: impl Fn(String) -> bool,
+    ) -> Result<Option<Vec<Opened>>, SourceError> {
+        let mut all = Vec::new();
+        for raw in batches.into_iter().map(Arc::new) {
+            loop {
+                match self.open(&raw) {
+                    Ok(opened) => break all.extend(opened),
+                    Err(cause) if raw.kafka.is_none() => return Err(SourceError(cause)),
+                    Err(cause) if goes_on(cause.clone()) => std::thread::sleep(RETRY),
+                    Err(_) => return Ok(None),
+                }
+            }
+        }
+        Ok(Some(all))
     }
 
     pub(crate) fn frontiers_of(&self, progress: &[TopicProgress]) -> Frontiers {

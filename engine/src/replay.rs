@@ -46,7 +46,7 @@ impl Intake {
         loop {
             if let Some(behind) = (0..inputs.len()).min_by_key(|input| inputs[*input].frontier()) {
                 match inputs[behind].source.read()? {
-                    Some(reading) => self.hold(reading, &mut inputs[behind], &mut held, &mut last),
+                    Some(reading) => self.hold(reading, &mut inputs[behind], &mut held, &mut last)?,
                     None => drop(inputs.swap_remove(behind)),
                 }
             }
@@ -67,8 +67,15 @@ impl Intake {
         }
     }
 
-    fn hold(&self, reading: crate::Reading, input: &mut Input<'_>, held: &mut Vec<Held>, last: &mut Option<Micros>) {
-        for mut opened in reading.batches.into_iter().flat_map(|raw| self.open(raw)) {
+    fn hold(
+        &self,
+        reading: crate::Reading,
+        input: &mut Input<'_>,
+        held: &mut Vec<Held>,
+        last: &mut Option<Micros>,
+    ) -> Result<(), SourceError> {
+        let opened: Result<Vec<_>, _> = reading.batches.into_iter().map(|raw| self.open(&Arc::new(raw))).collect();
+        for mut opened in opened.map_err(SourceError)?.into_iter().flatten() {
             if let Some(frontier) = self.arrive(&mut opened) {
                 input.frontiers.insert(opened.raw.subscription.clone(), frontier);
             }
@@ -83,6 +90,7 @@ impl Intake {
         input
             .frontiers
             .extend(progress.map(|progress| (progress.subscription, progress.frontier.unwrap_or(Micros::MIN))));
+        Ok(())
     }
 
     fn release(&self, held: &mut Vec<Held>, until: Micros) -> Step {

@@ -15,7 +15,7 @@ use super::{Decoder, cells, columns, json};
 use crate::Envelope;
 
 /// What the messages of a batch do to a table, in their order. One message may make two changes, or none.
-pub(crate) struct Changes {
+pub(crate) struct TableChanges {
     /// The index of the message in the raw batch.
     pub messages: Vec<u32>,
     /// The row that the key now has, or none if it is deleted.
@@ -60,8 +60,8 @@ impl Table {
         self.unchanged.append_option(unchanged);
     }
 
-    pub fn finish(mut self) -> Changes {
-        Changes {
+    pub fn finish(mut self) -> TableChanges {
+        TableChanges {
             messages: self.messages,
             rows: self.rows,
             keys: self.keys.finish(),

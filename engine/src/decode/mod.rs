@@ -29,7 +29,6 @@ mod undeclared;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
 
 use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::DataType;
@@ -40,7 +39,7 @@ use crate::{Limits, RawBatch, StreamSpec, WriterSchema};
 use batch::Batch;
 use binary::JsonWriter;
 use columns::Size;
-pub(crate) use envelope::Changes;
+pub(crate) use envelope::TableChanges;
 use framing::Frame;
 use layout::{Node, ROOT};
 use opener::{Body, Opener, Room};
@@ -85,7 +84,7 @@ pub(crate) struct Decoded {
     pub schema_ids: Option<StringArray>,
     pub findings: Findings,
     /// Under an envelope, what the messages do to the table.
-    pub changes: Option<Changes>,
+    pub changes: Option<TableChanges>,
 }
 
 /// What the decoder found beside the rows, by ascending message, with at most one finding for a message, kind and
@@ -134,18 +133,8 @@ impl Decoder {
         })
     }
 
-    /// Waits for as long as the schema registry gives no answer.
-    pub fn decode(&self, raw: &RawBatch) -> Decoded {
-        loop {
-            match self.try_decode(raw) {
-                Ok(decoded) => return decoded,
-                Err(_) => std::thread::sleep(Duration::from_millis(200)),
-            }
-        }
-    }
-
     /// Fails only if the schema registry gives no answer. The batch is then to be tried again.
-    pub fn try_decode(&self, raw: &RawBatch) -> Result<Decoded, String> {
+    pub fn decode(&self, raw: &RawBatch) -> Result<Decoded, String> {
         if let Origin::Avro(schema) = &raw.origin {
             self.file_schemas.lock().insert(schema.single_object_header(), schema.clone());
         }

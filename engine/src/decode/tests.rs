@@ -5,6 +5,7 @@ mod envelope;
 mod files;
 mod framing;
 mod json;
+mod pipeline;
 mod property;
 mod protobuf;
 
@@ -80,12 +81,12 @@ fn outcome(decoded: &Decoded, message: usize) -> String {
 #[track_caller]
 fn assert_outcomes(decoder: &Decoder, cases: &[(impl AsRef<[u8]>, &str)]) {
     let messages: Vec<_> = cases.iter().chain(cases).map(|(message, _)| message).collect();
-    let together = decoder.decode(&batch(&messages));
+    let together = decoder.decode(&batch(&messages)).unwrap();
     together.columns.iter().for_each(|column| column.to_data().validate_full().unwrap());
     for (index, (message, expected)) in cases.iter().chain(cases).enumerate() {
         let shown = message.as_ref().escape_ascii();
         assert_eq!(outcome(&together, index), *expected, "{shown}");
-        assert_eq!(outcome(&decoder.decode(&batch(&[message])), 0), *expected, "{shown} alone");
+        assert_eq!(outcome(&decoder.decode(&batch(&[message])).unwrap(), 0), *expected, "{shown} alone");
     }
 }
 
@@ -155,7 +156,7 @@ fn registered(framing: Framing, schemas: &[(WireFormat, &str)], columns: Vec<Col
 
 /// Damages a message in every way that one byte can. Nothing may panic, or affect the message after it.
 fn assert_damage_is_contained(decoder: &Decoder, message: &[u8]) {
-    let expected = outcome(&decoder.decode(&batch(&[message])), 0);
+    let expected = outcome(&decoder.decode(&batch(&[message])).unwrap(), 0);
     assert!(!expected.contains("decode:"));
     let mut messages = Vec::new();
     for at in 0..message.len() {
@@ -164,7 +165,7 @@ fn assert_damage_is_contained(decoder: &Decoder, message: &[u8]) {
             changed.into_iter().chain([message[..at].to_vec()]).flat_map(|damaged| [damaged, message.to_vec()]),
         );
     }
-    let decoded = decoder.decode(&batch(&messages));
+    let decoded = decoder.decode(&batch(&messages)).unwrap();
     decoded.columns.iter().for_each(|column| column.to_data().validate_full().unwrap());
     for (index, pair) in messages.chunks(2).enumerate() {
         decoder.show(&pair[0], decoded.schema_ids.as_ref().and_then(|ids| ids.iter().nth(2 * index)?));
@@ -173,5 +174,5 @@ fn assert_damage_is_contained(decoder: &Decoder, message: &[u8]) {
 }
 
 fn explanation(decoder: &Decoder, message: impl AsRef<[u8]>) -> String {
-    decoder.decode(&batch(&[message])).findings.explanations.value(0).to_owned()
+    decoder.decode(&batch(&[message])).unwrap().findings.explanations.value(0).to_owned()
 }

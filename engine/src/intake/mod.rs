@@ -2,6 +2,7 @@
 
 mod arrival;
 mod metadata;
+mod table;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -199,19 +200,19 @@ impl Intake {
         self.by_subscription.get(subscription).map_or(&[], Vec::as_slice)
     }
 
-    /// Decodes a batch for each stream that reads it. Threads may do so in any order.
-    pub(crate) fn open(&self, raw: RawBatch) -> Vec<Opened> {
-        let raw = Arc::new(raw);
+    /// Decodes a batch for each stream that reads it. Threads may do so in any order. It fails only while the schema
+    /// registry gives no answer.
+    pub(crate) fn open(&self, raw: &Arc<RawBatch>) -> Result<Vec<Opened>, String> {
         let open = |id: &usize| {
             let stream = &self.program.streams[*id];
-            let decoded = stream.decoder.decode(&raw);
-            Opened {
+            let decoded = stream.decoder.decode(raw)?;
+            Ok(Opened {
                 stream: *id,
                 raw: raw.clone(),
                 event_times: stream.event_times(&decoded),
                 decoded,
                 file_arrivals: Vec::new(),
-            }
+            })
         };
         self.streams_of(&raw.subscription).iter().map(open).collect()
     }
@@ -270,7 +271,11 @@ impl Intake {
             )
         };
         let mut work = Work::default();
-        for (entrance, change) in stream.entrances.iter().zip([&messages, &findings]) {
+        let table = decoded.changes.as_ref().filter(|_| !opened.raw.earlier).map(|changes| {
+            let first_row = within(&decoded.messages).start;
+            table::changes(changes, within(&changes.messages), &messages, first_row, &stream.public_columns())
+        });
+        for (entrance, change) in stream.entrances.iter().zip([&messages, &findings].into_iter().chain(&table)) {
             let mut output = Output::default();
             output.push(change.clone());
             self.program.pass_on(*entrance, output, &mut work);

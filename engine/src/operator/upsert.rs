@@ -12,7 +12,7 @@ use crate::row::{ColumnEncoder, Emitter};
 use crate::saved::{Fields, Saved, put_bytes};
 
 /// Its input has, in the order of reading, the table's columns and then three more:
-/// the row's key (binary), whether it is a delete (boolean), and which columns the message leaves as they were
+/// the row's key (binary, or NULL to delete every row), whether it is a delete (boolean), and which columns the message leaves as they were
 /// (binary, one byte for each column, or NULL if none).
 pub(crate) struct Upsert {
     types: Arc<[DataType]>,
@@ -44,6 +44,11 @@ impl Operator for Upsert {
         let encoders: Vec<_> = columns.iter().map(ColumnEncoder::new).collect();
         let (mut emitter, mut row, mut cell) = (Emitter::new(&self.types), Vec::new(), Vec::new());
         for index in 0..change.len {
+            if keys.is_null(index) {
+                self.rows.values().for_each(|old| emitter.push(&cells(old), -1));
+                self.clear();
+                continue;
+            }
             let key = keys.value(index);
             let old = self.rows.remove(key).inspect(|old| self.bytes -= key.len() + old.len() + ENTRY_BYTES);
             let old = old.as_deref().map(cells);

@@ -25,7 +25,7 @@ fn changes(decoder: &Decoder, records: &[(&str, &str)]) -> String {
             (Some(&key[..]).filter(|key| !key.is_empty()), None, Some(&value[..]).filter(|value| !value.is_empty()))
         })
         .collect();
-    let (changes, mut keys) = (decoder.decode(&kafka_batch(&records)).changes.unwrap(), Vec::new());
+    let (changes, mut keys) = (decoder.decode(&kafka_batch(&records)).unwrap().changes.unwrap(), Vec::new());
     let describe = |((key, row), unchanged): ((Option<&[u8]>, &Option<u32>), Option<&[u8]>)| {
         let letter = key.map_or('*', |key| {
             keys.extend((!keys.contains(&key.to_vec())).then(|| key.to_vec()));
@@ -139,7 +139,7 @@ fn real_events_decode_to_their_known_content() {
         let events: Vec<_> = text.lines().filter(|line| line.starts_with('{')).collect();
         let decoder =
             table(Envelope::Debezium, &["id"], StreamSpec { undeclared: Undeclared::Ignore, ..stream(columns) });
-        let decoded = decoder.decode(&batch(&events));
+        let decoded = decoder.decode(&batch(&events)).unwrap();
         assert!(events.len() > 10);
         for (index, event) in events.iter().map(|event| serde_json::from_str::<Value>(event).unwrap()).enumerate() {
             let after = &event.get("payload").unwrap_or(&event)["after"];

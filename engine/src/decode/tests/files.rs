@@ -18,7 +18,7 @@ fn read_path(decoder: &Decoder, path: &Path) -> Vec<String> {
     let result = FileSource::open(path, "file", &decoder.limits).and_then(|mut source| {
         while let Some(reading) = source.read()? {
             for raw in reading.batches {
-                let decoded = decoder.decode(&raw);
+                let decoded = decoder.decode(&raw).unwrap();
                 seen.extend(
                     (0..raw.len()).map(|message| format!("{}: {}", raw.offsets[message], outcome(&decoded, message))),
                 );

@@ -30,7 +30,7 @@ fn assert_frames(decoder: &Decoder, cases: &[(&str, &str, &str, &str, &str)]) {
         .iter()
         .map(|(header, payload)| (None, header.as_ref().map(|(name, value)| (*name, &value[..])), Some(&payload[..])))
         .collect();
-    let decoded = decoder.decode(&kafka_batch(&records));
+    let decoded = decoder.decode(&kafka_batch(&records)).unwrap();
     for (index, (_, payload, expected, expected_id, shown)) in cases.iter().enumerate() {
         let id = decoded.schema_ids.as_ref().and_then(|ids| ids.iter().nth(index)?);
         assert_eq!((&*outcome(&decoded, index), id.unwrap_or_default()), (*expected, *expected_id), "{payload}");
@@ -139,9 +139,9 @@ fn a_flood_of_unknown_ids_spares_the_registry_and_an_outage_blames_nobody() {
         ..Memory::default()
     });
     let flood: Vec<_> = [9; 500].into_iter().chain(10..5_000).chain([1, 1]).map(framed).collect();
-    let decoded = flooded.decode(&batch(&flood));
+    let decoded = flooded.decode(&batch(&flood)).unwrap();
     assert!(asked.load(Ordering::Relaxed) < 1_000 && decoded.findings.messages.len() >= flood.len() - 2);
     assert_eq!(outcome(&decoded, flood.len() - 1), "1 ");
     let down = with(Memory { is_down: true, ..Memory::default() });
-    assert_eq!(down.try_decode(&batch(&[framed(1)])).err().as_deref(), Some("down"));
+    assert_eq!(down.decode(&batch(&[framed(1)])).err().as_deref(), Some("down"));
 }

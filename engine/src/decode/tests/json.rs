@@ -145,7 +145,7 @@ fn limits_hold() {
         (r#"{"e":1,"a":1}"#, "- forbidden: undeclared:(others) undeclared:a"),
     ];
     assert_outcomes(&decoder, &cases);
-    let observed = decoder.decode(&batch(&[cases[1].0])).findings.observed;
+    let observed = decoder.decode(&batch(&[cases[1].0])).unwrap().findings.observed;
     assert_eq!(observed.iter().flatten().collect::<Vec<_>>(), ["e, a"]);
 }
 
@@ -166,7 +166,7 @@ fn sensitive_values_are_never_shown() {
         (r#"["secret"]"#, "***"),
     ] {
         assert_eq!(decoder.show(message.as_bytes(), None), shown);
-        let findings = decoder.decode(&batch(&[message])).findings;
+        let findings = decoder.decode(&batch(&[message])).unwrap().findings;
         assert!(!format!("{:?}{:?}", findings.observed, findings.explanations).contains("secret"), "{message}");
     }
 }

@@ -157,7 +157,7 @@ fn agrees_with_serde_json() {
         let (decoder, kind) = (decoder(stream(columns.clone())), ColumnType::Struct(columns, Undeclared::Note));
         let mut messages: Vec<_> = (0..200).map(|_| random_text(rng, &kind).into_bytes()).collect();
         messages.iter_mut().step_by(3).for_each(|message| damage(rng, message));
-        let decoded = decoder.decode(&batch(&messages));
+        let decoded = decoder.decode(&batch(&messages)).unwrap();
         decoded.columns.iter().for_each(|column| column.to_data().validate_full().unwrap());
         assert!(decoded.findings.messages.is_sorted());
         for (index, message) in messages.iter().enumerate() {
