@@ -143,7 +143,7 @@ fn read_frame(input: &mut impl Read) -> io::Result<Vec<u8>> {
     if checksum.finalize().to_le_bytes() == expected { Ok(bytes) } else { Err(damaged("a checksum is wrong")) }
 }
 
-fn write_file(checkpoint: &Checkpoint, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write_file(checkpoint: &Checkpoint, out: &mut impl Write) -> io::Result<()> {
     out.write_all(MAGIC)?;
     write_frame(&FORMAT.to_le_bytes(), out)?;
     write_frame(&checkpoint.own, out)?;
@@ -164,7 +164,7 @@ fn write_file(checkpoint: &Checkpoint, out: &mut impl Write) -> io::Result<()> {
 }
 
 /// The checkpoint, or the format of one that is too new.
-fn read_file(input: &mut impl Read) -> io::Result<Result<Checkpoint, u32>> {
+pub(crate) fn read_file(input: &mut impl Read) -> io::Result<Result<Checkpoint, u32>> {
     let mut magic = [0; MAGIC.len()];
     input.read_exact(&mut magic)?;
     let format =

@@ -30,6 +30,8 @@ mod snapshot;
 mod source;
 mod sql;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use build::{Builder, Keep, ViewSpec};

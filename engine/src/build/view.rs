@@ -56,6 +56,10 @@ impl Builder {
         if words.has_pair(Keyword::WITH, Keyword::RECURSIVE) {
             return Err(SqlError::invalid("WITH RECURSIVE cannot be maintained"));
         }
+        if words.has_pair(Keyword::DISTINCT, Keyword::ON) {
+            let hint = Some("keep the rows where row_number() OVER (...) = 1".into());
+            return Err(SqlError { hint, ..SqlError::invalid("DISTINCT ON cannot be maintained") });
+        }
         self.catalog.resolve_names(&mut words);
         let (reads, own_clock) = (Mutex::new(BTreeSet::new()), self.own_clock(view));
         let source = |name: &TableReference| {

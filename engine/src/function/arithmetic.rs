@@ -6,8 +6,8 @@ use arrow::array::{ArrayRef, AsArray, Datum};
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::{DataType, Float64Type};
 use arrow::error::ArrowError;
-use datafusion::common::DFSchema;
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, ScalarUDF};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, ScalarUDF, lit};
 
 use super::Function;
 
@@ -20,13 +20,25 @@ fn on_doubles(left: &dyn Datum, right: &dyn Datum, divide: fn(f64, f64) -> f64) 
 }
 
 /// The operation as a function that fails on overflow or on division by zero, if DataFusion's would not.
-pub(crate) fn checked(binary: &BinaryExpr, schema: &DFSchema) -> Option<Expr> {
+pub(crate) fn checked(expr: &Expr, schema: &DFSchema) -> Option<Expr> {
+    match expr {
+        Expr::BinaryExpr(binary) => checked_binary(binary, schema),
+        Expr::Negative(value) => {
+            let integer = value.get_type(schema).ok().filter(DataType::is_signed_integer)?;
+            let zero = lit(ScalarValue::new_zero(&integer).ok()?);
+            checked_binary(&BinaryExpr::new(Box::new(zero), Operator::Minus, value.clone()), schema)
+        }
+        _ => None,
+    }
+}
+
+fn checked_binary(binary: &BinaryExpr, schema: &DFSchema) -> Option<Expr> {
     let (name, kernel): (_, Kernel) = match binary.op {
-        Operator::Plus => ("add", numeric::add),
-        Operator::Minus => ("subtract", numeric::sub),
-        Operator::Multiply => ("multiply", numeric::mul),
-        Operator::Divide => ("divide", |a, b| on_doubles(a, b, |a, b| a / b)),
-        Operator::Modulo => ("remainder", |a, b| on_doubles(a, b, |a, b| a % b)),
+        Operator::Plus => ("+", numeric::add),
+        Operator::Minus => ("-", numeric::sub),
+        Operator::Multiply => ("*", numeric::mul),
+        Operator::Divide => ("/", |a, b| on_doubles(a, b, |a, b| a / b)),
+        Operator::Modulo => ("%", |a, b| on_doubles(a, b, |a, b| a % b)),
         _ => return None,
     };
     let divides = matches!(binary.op, Operator::Divide | Operator::Modulo);

@@ -1,6 +1,7 @@
 //! The SQL functions that stipule adds to DataFusion's, and the list of all that queries may call.
 
 mod arithmetic;
+mod bin;
 mod growth;
 mod json_schema;
 mod text;
@@ -13,15 +14,17 @@ use std::sync::{Arc, LazyLock};
 pub(crate) use arithmetic::checked;
 use arrow::array::{ArrayRef, AsArray, BooleanArray, StringArray, new_null_array};
 use arrow::datatypes::DataType;
+pub(crate) use bin::{Bins, binned};
 use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::execution::SessionStateDefaults;
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     AggregateUDF, ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature,
     Volatility, WindowUDF,
 };
 pub(crate) use text::among;
-pub(crate) use time::{clock_functions, quick_date_bin};
+pub(crate) use time::clock_functions;
 
 use crate::Limits;
 use crate::cells::Cells;
@@ -128,6 +131,19 @@ impl ScalarUDFImpl for Function {
             Some(bind) => bind(arguments).map(ExprSimplifyResult::Simplified),
             None => Ok(ExprSimplifyResult::Original(arguments)),
         }
+    }
+}
+
+/// A call as text for people, from the text of its arguments. It says what a bound function stands for.
+pub(crate) fn spelled(call: &ScalarFunction, arguments: &[String]) -> String {
+    let constants = call.func.inner().downcast_ref::<Function>().map_or("", |function| &function.constants);
+    match (call.name(), Bins::of(call), arguments) {
+        (_, Some(Bins::Months(months)), [time]) => format!("date_bin(INTERVAL '{months} months', {time})"),
+        (_, Some(bins), [time]) => format!("date_bin({}, {time})", crate::sql::interval(bins.longest())),
+        (operator @ ("+" | "-" | "*" | "/" | "%"), _, [left, right]) => format!("({left} {operator} {right})"),
+        ("among", _, [value]) => format!("{value} IN {constants}"),
+        (name, _, [value]) if !constants.is_empty() => format!("{name}({value}, {constants})"),
+        (name, ..) => format!("{name}({})", arguments.join(", ")),
     }
 }
 

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, ListArray, TimestampMicrosecondArray};
 use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, Field, IntervalUnit, TimestampMicrosecondType};
 use chrono::{DateTime, NaiveTime, TimeDelta, TimeZone};
 use chrono_tz::Tz;
-use datafusion::common::{DFSchema, Result, ScalarValue, exec_err, plan_datafusion_err, plan_err};
-use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF, cast, lit};
+use datafusion::common::{Result, ScalarValue, exec_err, plan_datafusion_err, plan_err};
+use datafusion::logical_expr::{Expr, ScalarUDF, cast, lit};
 
 use super::{Function, constant_text};
 use crate::Micros;
@@ -96,26 +95,4 @@ fn next_day_at(arguments: Vec<Expr>) -> Result<Expr> {
         Ok(Arc::new(times(&arguments[0]).unary_opt::<_, TimestampMicrosecondType>(deadline).with_timezone("UTC")))
     });
     Ok(function.call(format!("{at} {zone}"), arguments[0].clone()))
-}
-
-/// `date_bin` of a fixed width from 1970. DataFusion's goes through nanoseconds, which is slow and ends in 2262.
-pub(crate) fn quick_date_bin(call: &ScalarFunction, schema: &DFSchema) -> Option<Expr> {
-    let ("date_bin", [width, time]) = (call.name(), call.args.as_slice()) else { return None };
-    let width = width.as_literal().and_then(fixed_length).filter(|width| *width > 0)?;
-    let data_type =
-        time.get_type(schema).ok().filter(|t| matches!(t, DataType::Timestamp(TimeUnit::Microsecond, _)))?;
-    let function = Function::new("bin", std::slice::from_ref(&data_type), data_type.clone(), move |arguments, _| {
-        let (times, mut start) = (times(&arguments[0]), 0);
-        // Neighbours mostly share a bin, and a comparison costs less than a division.
-        let bin = |time: &Micros| {
-            if *time < start || time.wrapping_sub(start).cast_unsigned() >= width.cast_unsigned() {
-                start = time.saturating_sub(time.rem_euclid(width));
-            }
-            start
-        };
-        let bins =
-            TimestampMicrosecondArray::new(times.values().iter().map(bin).collect(), arguments[0].nulls().cloned());
-        Ok(Arc::new(bins.with_data_type(arguments[0].data_type().clone())))
-    });
-    Some(function.call(width.to_string(), time.clone()))
 }

@@ -33,6 +33,29 @@ pub(crate) enum Function {
     ApproxPercentile(f64),
 }
 
+impl Function {
+    /// Its name in a layout, which never changes.
+    pub fn layout(self) -> String {
+        match self {
+            Self::Count => "count",
+            Self::Sum => "sum",
+            Self::Avg => "avg",
+            Self::Min => "min",
+            Self::Max => "max",
+            Self::Variance { sample: true, root: false } => "var_samp",
+            Self::Variance { sample: false, root: false } => "var_pop",
+            Self::Variance { sample: true, root: true } => "stddev_samp",
+            Self::Variance { sample: false, root: true } => "stddev_pop",
+            Self::Covariance { sample: true } => "covar_samp",
+            Self::Covariance { sample: false } => "covar_pop",
+            Self::Correlation => "corr",
+            Self::Percentile(share) => return format!("percentile<{share:.6}>"),
+            Self::ApproxPercentile(share) => return format!("approx_percentile<{share:.6}>"),
+        }
+        .into()
+    }
+}
+
 /// One aggregate of a query.
 #[derive(Clone, Debug)]
 pub(crate) struct Call {

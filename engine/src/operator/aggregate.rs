@@ -12,7 +12,7 @@ use hashbrown::{HashMap, HashTable};
 
 use super::accumulator::{Accumulator, Argument, Call, integers};
 use super::bound::{Bound, Expiry};
-use super::{Clock, ENTRY_BYTES, Operator, Output, Transform, layout_of};
+use super::{Clock, ENTRY_BYTES, Operator, Output, Transform, input_layout, layout_of};
 use crate::Micros;
 use crate::change::Change;
 use crate::row::{Emitter, Encoder};
@@ -328,9 +328,15 @@ impl Operator for Aggregate {
 
     fn layout(&self) -> String {
         let Grouping { keys, calls, bounds, input_retracts, types, .. } = &*self.grouping;
-        let call = |call: &Call| format!("{:?}/{}/{}", call.function, call.distinct, layout_of([&call.argument_type]));
+        let call = |call: &Call| {
+            let distinct = if call.distinct { " distinct" } else { "" };
+            format!("{}{distinct} {}", call.function.layout(), layout_of([&call.argument_type]))
+        };
         let calls: Vec<_> = calls.iter().map(call).collect();
-        format!("aggregate ({}) [{}] {} {input_retracts}", layout_of(&types[..*keys]), calls.join(" "), bounds.len())
+        let bounds: Vec<_> = bounds.iter().map(|(bound, _)| bound.layout()).collect();
+        let (keys, results) = (layout_of(&types[..*keys]), layout_of(&types[*keys..]));
+        let input = input_layout(*input_retracts);
+        format!("aggregate ({keys};{results}) [{}] [{}] {input}", calls.join(","), bounds.join(","))
     }
 
     fn save(&self) -> Saved {

@@ -67,6 +67,10 @@ impl Bound {
         }
     }
 
+    pub fn layout(&self) -> &'static str {
+        if self.until { "until" } else { "from" }
+    }
+
     pub fn level(&self, clock: Clock) -> Micros {
         match &self.threshold {
             Threshold::End if clock.ended => Micros::MAX,

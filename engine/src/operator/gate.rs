@@ -111,7 +111,7 @@ impl Operator for Gate {
     }
 
     fn layout(&self) -> String {
-        format!("gate {} ({})", if self.bound.until { "until" } else { "from" }, layout_of(self.types.iter()))
+        format!("gate {} ({})", self.bound.layout(), layout_of(self.types.iter()))
     }
 
     fn save(&self) -> Saved {

@@ -8,7 +8,7 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::DataType;
 
 use super::bound::Expiry;
-use super::{Clock, ENTRY_BYTES, Operator, Output, layout_of};
+use super::{Clock, ENTRY_BYTES, Operator, Output, input_layout, layout_of};
 use crate::Micros;
 use crate::change::Change;
 use crate::row::{Emitter, Encoder, NULL_CELL, decode_rows};
@@ -30,6 +30,21 @@ pub(crate) enum Kind {
     Anti,
     /// Left rows, with whether they have one.
     Mark,
+}
+
+impl Kind {
+    /// Also its name in a layout, so it never changes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pairs([false, false]) => "inner",
+            Self::Pairs([true, false]) => "left",
+            Self::Pairs([false, true]) => "right",
+            Self::Pairs([true, true]) => "full",
+            Self::Semi => "semi",
+            Self::Anti => "anti",
+            Self::Mark => "mark",
+        }
+    }
 }
 
 /// Each input's columns are the keys and then its own.
@@ -285,8 +300,10 @@ impl Operator for Join {
     }
 
     fn layout(&self) -> String {
-        let side = |side: &SideSpec| format!("({};{})", layout_of(&side.key_types), layout_of(&side.types));
-        format!("join {:?} {} {}", self.joining.kind, side(&self.joining.sides[0]), side(&self.joining.sides[1]))
+        let [left, right] = self.joining.sides.each_ref().map(|side| {
+            format!("({};{}) {}", layout_of(&side.key_types), layout_of(&side.types), input_layout(side.retracts))
+        });
+        format!("join {} {left} {right}", self.joining.kind.name())
     }
 
     fn save(&self) -> Saved {

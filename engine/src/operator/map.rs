@@ -86,11 +86,12 @@ pub(crate) struct Union;
 
 impl Transform for Union {
     fn apply(&self, changes: &[Change], out: &mut Output) {
-        let (small, large): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.len < 256);
-        out.changes.extend(large.into_iter().cloned());
-        match (small.len() > 1).then(|| Change::concat(&small)).flatten() {
-            Some(joined) => out.push(joined),
-            None => out.changes.extend(small.into_iter().cloned()),
+        // The order stays, so that no retraction overtakes the row that it retracts.
+        for run in changes.chunk_by(|a, b| a.len.max(b.len) < 256) {
+            match (run.len() > 1).then(|| Change::concat(&run.iter().collect::<Vec<_>>())).flatten() {
+                Some(joined) => out.push(joined),
+                None => out.changes.extend_from_slice(run),
+            }
         }
     }
 

@@ -99,6 +99,11 @@ pub(crate) trait Operator: Send + Sync {
     fn describe(&self) -> String;
 }
 
+/// Whether an input retracts, as [`Operator::layout`] says it. What an operator holds depends on that.
+fn input_layout(retracts: bool) -> &'static str {
+    if retracts { "retracting" } else { "appending" }
+}
+
 /// The types of columns as [`Operator::layout`] names them, in words of our own since Arrow's may change.
 pub(crate) fn layout_of<'a>(types: impl IntoIterator<Item = &'a arrow::datatypes::DataType>) -> String {
     types.into_iter().map(crate::cells::exact_type_name).collect::<Vec<_>>().join(",")

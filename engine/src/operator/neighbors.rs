@@ -99,7 +99,7 @@ impl Operator for Neighbors {
     }
 
     fn layout(&self) -> String {
-        format!("neighbors ({})", layout_of(self.spec.types.iter()))
+        format!("neighbors ({}) {}", layout_of(self.spec.types.iter()), self.spec.ordering.layout())
     }
 
     fn save(&self) -> Saved {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
 
-use super::ENTRY_BYTES;
+use super::{ENTRY_BYTES, layout_of};
 use crate::change::Change;
 use crate::row::{Encoder, SortOrder};
 use crate::saved::{Saved, put_integer};
@@ -15,6 +16,15 @@ use crate::saved::{Saved, put_integer};
 pub(crate) struct Ordering {
     pub partition: Vec<usize>,
     pub order: Vec<(usize, SortOrder)>,
+    /// Those of the partition, then of the order.
+    pub types: Vec<DataType>,
+}
+
+impl Ordering {
+    pub fn layout(&self) -> String {
+        let (partition, order) = self.types.split_at(self.partition.len());
+        format!("({};{})", layout_of(partition), layout_of(order))
+    }
 }
 
 /// Where the parts of a held row end: its partition, then its place in the order. The rest is the row.

@@ -6,7 +6,7 @@ use arrow::datatypes::DataType;
 use hashbrown::{HashMap, HashSet};
 
 use super::ordered::{OrderedRows, Ordering, Placer};
-use super::{Clock, ENTRY_BYTES, Operator, Output, layout_of};
+use super::{Clock, ENTRY_BYTES, Operator, Output, input_layout, layout_of};
 use crate::change::Change;
 use crate::row::{Emitter, Encoder, Rows};
 use crate::saved::Saved;
@@ -142,7 +142,8 @@ impl Operator for Top {
     }
 
     fn layout(&self) -> String {
-        format!("top ({})", layout_of(self.ranking.types.iter()))
+        let Ranking { types, ordering, input_retracts, .. } = &self.ranking;
+        format!("top ({}) {} {}", layout_of(types.iter()), ordering.layout(), input_layout(*input_retracts))
     }
 
     fn save(&self) -> Saved {

@@ -14,6 +14,7 @@ use crate::operator::accumulator::{Call, Function};
 use crate::operator::aggregate::{Aggregate, BatchAggregate, Grouping};
 use crate::operator::bound::{Expiry, Threshold};
 use crate::scalar::constant;
+use crate::sql::readable_list;
 use crate::stream::timestamp_type;
 
 /// The function of a call, and those of its arguments that are values.
@@ -46,7 +47,7 @@ fn function_of(call: &AggregateFunction) -> Result<(Function, &[Expr])> {
         "approx_percentile_cont" => return Ok((Function::ApproxPercentile(share()?), &arguments[..1])),
         "first_value" | "last_value" | "nth_value" => {
             return not_impl_err!(
-                "{}() and DISTINCT ON cannot be maintained; keep the rows where row_number() OVER (...) = 1",
+                "{}() cannot be maintained; keep the rows where row_number() OVER (...) = 1",
                 call.func.name()
             );
         }
@@ -152,8 +153,7 @@ impl Lowering<'_> {
         };
         let closes = (0..keys).filter(|_| appends && !in_batch).find_map(closing);
         let few_groups = shapes[..keys].iter().all(|key| key.few_values);
-        let names =
-            |exprs: &[Expr]| exprs.iter().map(|expr| expr.human_display().to_string()).collect::<Vec<_>>().join(", ");
+        let names = |exprs: &[Expr]| readable_list(exprs, ", ");
         let holds_values = calls.iter().any(|call| call.distinct || matches!(call.function, Function::Percentile(_)));
         if !(flow.shape.bounded || in_batch || closes.is_some()) && (holds_values || !few_groups) {
             self.grows(|| {

@@ -13,6 +13,7 @@ use super::{ColumnShape, Floor};
 use crate::mask::Mask;
 use crate::operator::bound::{Bound, Threshold};
 use crate::scalar::{Scalar, Scope, is_now, prepare, uses_now};
+use crate::sql::readable;
 use crate::stream::timestamp_type;
 
 /// The conditions that must all hold, each as simple as it gets.
@@ -48,7 +49,7 @@ impl Lowering<'_> {
 
     /// The condition as bounds, each with the row's time, if that says all of it.
     fn bounds(&self, condition: &Expr, schema: &DFSchema) -> Result<Option<Vec<(Bound, Expr)>>> {
-        let text = condition.human_display().to_string();
+        let text = readable(condition);
         if matches!(condition, Expr::ScalarFunction(call) if call.name() == "end_of_input") {
             let any_time = lit(ScalarValue::TimestampMicrosecond(Some(0), Some("UTC".into())));
             return Ok(Some(vec![(Bound { until: false, strict: false, threshold: Threshold::End, text }, any_time)]));

@@ -8,14 +8,15 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, DFSchemaRef, Result, not_impl_err};
 use datafusion::logical_expr::{Expr, ExprSchemable, cast};
 
-use super::linear::{Sum, fixed_length, time_column};
+use super::linear::{Sum, time_column};
 use super::{ColumnShape, Floor, Resolve, Shape};
+use crate::function::Bins;
 use crate::operator::bound::{Bound, Ticks};
 use crate::operator::gate::Gate;
 use crate::operator::map::Map;
 use crate::operator::with_clock::WithClock;
 use crate::operator::{Operator, Transform};
-use crate::scalar::{Scalar, Scope, constant, is_now, mask_of, prepare, uses_now};
+use crate::scalar::{Scalar, Scope, is_now, mask_of, prepare, uses_now};
 use crate::stream::timestamp_type;
 
 /// The name of the column that stands for `now()`.
@@ -105,8 +106,9 @@ impl Flow {
     fn floor_of(&self, expr: &Expr) -> Option<Floor> {
         let sum = Sum::of(expr, &self.schema)?;
         let floor = match (&sum.added[..], &sum.taken[..]) {
-            ([Expr::ScalarFunction(call)], []) if call.name() == "date_bin" => {
-                self.floor_of(&call.args[1])?.shifted(-fixed_length(&constant(&call.args[0])?)?)
+            ([Expr::ScalarFunction(call)], []) => {
+                let longest = Bins::of(call)?.longest();
+                self.floor_of(&call.args[0])?.shifted(-longest)
             }
             ([time], []) => self.shape.columns[time_column(time, &self.schema)?].floor?,
             _ => return None,
@@ -242,7 +244,8 @@ impl Lowering<'_> {
         if flow.shape.per_message && !flow.shape.bounded {
             return not_impl_err!(
                 "this use of now() cannot be maintained, since every row ever read would change at each tick; \
-                 compare a time with now() in WHERE, joined to other conditions by AND, or use _arrived_at"
+                 in WHERE, compare a time with now() less an interval of days or shorter units, and join that to other \
+                 conditions by AND"
             );
         }
         self.uses_clock = true;

@@ -11,9 +11,11 @@ use super::filter::{cast_to_boolean, conditions};
 use super::flow::{Flow, Lowering, stored};
 use super::linear::{Precedes, time_column};
 use super::{ColumnShape, Floor, Shape};
+use crate::mask::Mask;
 use crate::operator::bound::Expiry;
 use crate::operator::join::{Join, Joining, Kind, SideSpec};
 use crate::scalar::{Scalar, Scope, uses_now};
+use crate::sql::readable_list;
 
 /// How two sides are matched.
 #[derive(Clone)]
@@ -109,6 +111,8 @@ impl Lowering<'_> {
         matching: &Matching,
         schema: DFSchemaRef,
     ) -> Result<Flow> {
+        let compared = matching.keys.iter().flat_map(|(a, b)| [left.shape_of(a).mask, right.shape_of(b).mask]);
+        let compared: Vec<_> = compared.collect();
         let mut key_scalars = [Vec::new(), Vec::new()];
         for (a, b) in &matching.keys {
             let a = left.compile(a)?;
@@ -176,10 +180,14 @@ impl Lowering<'_> {
             && only_an_upper_limit
             && orders.last().is_some_and(|(earlier, ..)| *earlier == left.width());
 
-        let shape = joined_shape(kind, [&left.shape, &right.shape], expiries);
-        let text = describe(kind, &all);
+        let mut shape = joined_shape(kind, [&left.shape, &right.shape], expiries);
+        if let (Kind::Mark, Some(mark)) = (kind, shape.columns.last_mut()) {
+            mark.mask = Mask::derived(&compared);
+        }
+        let text =
+            format!("{} join{}{}", kind.name(), if all.is_empty() { "" } else { " on " }, readable_list(&all, " AND "));
         if [&left, &right].iter().zip(expiries).any(|(side, expiry)| !side.shape.bounded && expiry.is_none()) {
-            self.grows(|| format!("the rows of a side of its {}", text[..1].to_lowercase() + &text[1..]));
+            self.grows(|| format!("the rows of a side of its {text}"));
         }
         let side = |flow: &Flow, expiry: Option<Expiry>| {
             let expiry = expiry.map(|expiry| Expiry { column: expiry.column + key_types.len(), ..expiry });
@@ -200,7 +208,7 @@ impl Lowering<'_> {
             sides,
             least_right_suffices,
             output,
-            text,
+            text: text[..1].to_uppercase() + &text[1..],
         };
         Ok(Flow::new(self.operator(Join::new(Arc::new(joining)), inputs), schema, shape))
     }
@@ -231,18 +239,4 @@ fn joined_shape(kind: Kind, sides: [&Shape; 2], expiries: [Option<Expiry>; 2]) -
         single: left_side.single && (!pairs || right_side.single) && kind != Kind::Pairs([true, true]),
         per_message: left_side.per_message || (pairs && right_side.per_message),
     }
-}
-
-fn describe(kind: Kind, conditions: &[Expr]) -> String {
-    let name = match kind {
-        Kind::Pairs([false, false]) => "Inner",
-        Kind::Pairs([true, false]) => "Left",
-        Kind::Pairs([false, true]) => "Right",
-        Kind::Pairs([true, true]) => "Full",
-        Kind::Semi => "Semi",
-        Kind::Anti => "Anti",
-        Kind::Mark => "Mark",
-    };
-    let conditions: Vec<_> = conditions.iter().map(|condition| condition.human_display().to_string()).collect();
-    format!("{name} join{}{}", if conditions.is_empty() { "" } else { " on " }, conditions.join(" AND "))
 }

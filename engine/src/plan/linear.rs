@@ -122,7 +122,7 @@ pub(super) fn follows_clock(expr: &Expr) -> bool {
             right.as_literal().is_some_and(|length| fixed_length(length).is_some() || !is_now(left))
                 && follows_clock(left)
         }
-        Expr::ScalarFunction(call) if matches!(call.name(), "date_trunc" | "date_bin" | "bin") => {
+        Expr::ScalarFunction(call) if matches!(call.name(), "date_trunc" | "date_bin") => {
             let mut variable = call.args.iter().filter(|argument| argument.as_literal().is_none());
             variable.next().is_some_and(follows_clock) && variable.next().is_none()
         }

@@ -15,6 +15,7 @@ use crate::operator::ordered::Ordering;
 use crate::operator::top::{Numbering, Ranking, Top};
 use crate::row::SortOrder;
 use crate::scalar::{constant, uses_now};
+use crate::sql::{readable, readable_list};
 
 /// How far `lag()` may look back.
 const LAG_ROWS: u64 = 1_000;
@@ -28,15 +29,18 @@ fn whole_number(expr: &Expr) -> Option<i64> {
     if let Some(ScalarValue::Int64(whole)) = whole { whole } else { None }
 }
 
-/// The columns that partition and order, as they stand after the first `width`.
-fn ordering(width: usize, partition: &[Expr], order: &[SortExpr], reversed: bool) -> (Ordering, Vec<Expr>) {
+/// The columns that partition and order, as they stand after those of the flow.
+fn ordering(flow: &Flow, partition: &[Expr], order: &[SortExpr], reversed: bool) -> Result<(Ordering, Vec<Expr>)> {
+    let exprs: Vec<_> = partition.iter().chain(order.iter().map(|sort| &sort.expr)).cloned().collect();
+    let width = flow.width();
     let direction =
         |sort: &SortExpr| SortOrder { descending: sort.asc == reversed, nulls_first: sort.nulls_first != reversed };
     let ordering = Ordering {
         partition: (width..width + partition.len()).collect(),
         order: (width + partition.len()..).zip(order.iter().map(direction)).collect(),
+        types: exprs.iter().map(|expr| expr.get_type(&flow.schema)).collect::<Result<_>>()?,
     };
-    (ordering, partition.iter().chain(order.iter().map(|sort| &sort.expr)).cloned().collect())
+    Ok((ordering, exprs))
 }
 
 /// A call of `lag()` or `lead()`, with an offset that is negative for looking ahead.
@@ -142,7 +146,7 @@ impl Lowering<'_> {
         };
         let expiry =
             Precedes::all(above, schema).find_map(expiry).filter(|_| calls.iter().all(|call| call.offset == 1));
-        let keys: Vec<_> = partition.iter().map(|key| key.human_display().to_string()).collect();
+        let keys: Vec<_> = partition.iter().map(readable).collect();
         if expiry.is_none() && !partition.iter().all(|key| flow.shape_of(key).few_values) {
             self.grows(|| format!("the last row of each {}", keys.join(", ")));
         }
@@ -169,7 +173,7 @@ impl Lowering<'_> {
 
     fn neighbors(&mut self, flow: Flow, look: &Look<'_>, schema: &DFSchemaRef) -> Result<Flow> {
         let (width, params, field) = (flow.width(), &look.call.params, schema.field(look.column));
-        let (ordering, mut extra) = ordering(width, &params.partition_by, &params.order_by, look.offset < 0);
+        let (ordering, mut extra) = ordering(&flow, &params.partition_by, &params.order_by, look.offset < 0)?;
         let (call, column) = look.plan(&flow, schema, &mut extra)?;
         if !flow.shape.bounded {
             self.grows(|| format!("every row, for {}() in another order than _seq", look.call.fun.name()));
@@ -255,12 +259,10 @@ impl Lowering<'_> {
         numbering: Option<Numbering>,
         rows: std::ops::Range<i64>,
     ) -> Result<Flow> {
-        let (ordering, extra) = ordering(flow.width(), partition, order, false);
+        let (ordering, extra) = ordering(&flow, partition, order, false)?;
         let few_partitions = partition.iter().all(|key| flow.shape_of(key).few_values);
         let (flow, _) = self.extend(flow, &extra)?;
-        let (input_retracts, names) = (!flow.shape.append_only, |exprs: &[Expr]| {
-            exprs.iter().map(|expr| expr.human_display().to_string()).collect::<Vec<_>>().join(", ")
-        });
+        let (input_retracts, names) = (!flow.shape.append_only, |exprs: &[Expr]| readable_list(exprs, ", "));
         if !flow.shape.bounded && (input_retracts || !few_partitions) {
             self.grows(|| {
                 if input_retracts {

@@ -15,10 +15,7 @@ pub(super) fn checked_arithmetic(plan: LogicalPlan, dialect: &Dialect) -> Result
     let plan = TypeCoercion::new().analyze(plan, &dialect.options)?;
     let rewritten = plan.transform_up_with_subqueries(|plan| {
         let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-        let check = |expr: Expr| {
-            let Expr::BinaryExpr(binary) = &expr else { return Ok(Transformed::no(expr)) };
-            Ok(checked(binary, &schema).map_or(Transformed::no(expr), Transformed::yes))
-        };
+        let check = |expr: Expr| Ok(checked(&expr, &schema).map_or(Transformed::no(expr), Transformed::yes));
         plan.map_expressions(|expr| {
             let name = names.save(&expr);
             Ok(expr.transform_up(check)?.update_data(|expr| name.restore(expr)))

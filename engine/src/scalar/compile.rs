@@ -70,7 +70,7 @@ impl Scalar {
             _ => Self::of_prepared(&prepare(expr.clone(), scope.schema)?, scope)?,
         };
         if scalar.data_type == DataType::Boolean {
-            scalar.text = expr.human_display().to_string().into();
+            scalar.text = crate::sql::readable(expr).into();
         }
         Ok(scalar)
     }

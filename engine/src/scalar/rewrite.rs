@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{DataType, Schema, TimeUnit};
+use arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, ScalarValue, not_impl_err};
 use datafusion::logical_expr::expr::{InList, ScalarFunction};
@@ -51,6 +51,9 @@ pub(crate) fn prepare(expr: Expr, schema: &DFSchema) -> Result<Expr> {
 }
 
 fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    if let Some(checked) = function::checked(&expr, schema) {
+        return Ok(checked);
+    }
     Ok(match expr {
         Expr::Alias(alias) => *alias.expr,
         Expr::Between(between) => {
@@ -61,7 +64,7 @@ fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Expr> {
                 true => compare(Operator::Lt, low).or(compare(Operator::Gt, high)),
             }
         }
-        Expr::BinaryExpr(binary) => function::checked(&binary, schema).unwrap_or_else(|| narrow(binary, schema)),
+        Expr::BinaryExpr(binary) => narrow(binary, schema),
         Expr::InList(list) => among(list, schema),
         Expr::ScalarFunction(call) => bind(call, schema)?,
         other => other,
@@ -71,9 +74,6 @@ fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Expr> {
 fn bind(call: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
     if call.func.signature().volatility == Volatility::Volatile || call.name() == "current_time" {
         return not_impl_err!("{}() cannot be maintained, since it gives another answer each time", call.name());
-    }
-    if let Some(quick) = function::quick_date_bin(&call, schema) {
-        return Ok(quick);
     }
     if !REPLACED.contains(&call.name()) {
         return Ok(Expr::ScalarFunction(call));
@@ -113,7 +113,6 @@ fn widens(from: &DataType, to: &DataType) -> bool {
     };
     match (from, to) {
         (DataType::Int32, DataType::Int64) | (DataType::Date32, DataType::Timestamp(..)) => true,
-        (DataType::Timestamp(TimeUnit::Microsecond, _), DataType::Timestamp(TimeUnit::Nanosecond, _)) => true,
         (_, DataType::Decimal128(..)) => {
             digits(from).zip(digits(to)).is_some_and(|(from, to)| from.0 <= to.0 && from.1 <= to.1)
         }
@@ -121,8 +120,7 @@ fn widens(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// Compares a column with a constant in the column's own type, where the constant fits it. That saves a cast for each
-/// row, and keeps timestamps out of nanoseconds, which end in the year 2262.
+/// Compares a column with a constant in the column's own type, where the constant fits it. It saves a cast for each row.
 fn narrow(binary: BinaryExpr, schema: &DFSchema) -> Expr {
     let narrowed = |column: &Expr, value: &Expr| {
         let (Expr::Cast(cast), Some(value)) = (column, value.as_literal()) else { return None };

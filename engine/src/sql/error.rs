@@ -71,6 +71,8 @@ pub(crate) fn plain_message(error: &DataFusionError) -> String {
 impl From<DataFusionError> for SqlError {
     fn from(error: DataFusionError) -> Self {
         let message = plain_message(&error);
+        // DataFusion's hints follow on further lines.
+        let message = message.split("\n\tCandidate").next().unwrap_or_default().replace(".\nDid you", "; did you");
         match error.find_root() {
             DataFusionError::External(inner) => inner.downcast_ref().cloned().unwrap_or_else(|| Self::invalid(message)),
             DataFusionError::SchemaError(inner, _) => match &**inner {

@@ -1,7 +1,10 @@
 //! From the text of a query to DataFusion's logical plan, in the same way for views and for ad-hoc queries.
 
+mod coerce;
 mod error;
+mod lateral;
 mod parse;
+mod readable;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -18,6 +21,7 @@ use datafusion::sql::sqlparser::ast;
 pub(crate) use error::plain_message;
 pub use error::{SqlError, SqlErrorKind};
 pub(crate) use parse::Words;
+pub(crate) use readable::{interval, readable, readable_list};
 
 use crate::Limits;
 use crate::function::Functions;
@@ -70,7 +74,14 @@ impl Dialect {
                 Ok(TreeNodeRecursion::Continue)
             }
         })?;
-        Ok(plan)
+        let mut changed = false;
+        let mend = |plan: LogicalPlan| {
+            let plan = if changed { plan.recompute_schema()? } else { plan };
+            let mended = lateral::unnest_in_place(plan)?.transform_data(coerce::coerce)?;
+            changed |= mended.transformed;
+            if mended.transformed { mended.map_data(LogicalPlan::recompute_schema) } else { Ok(mended) }
+        };
+        Ok(plan.transform_up_with_subqueries(mend)?.data)
     }
 }
 

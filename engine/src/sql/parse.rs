@@ -1,8 +1,11 @@
 //! The words of a query: checked against the limits, matched to the names that they mean, and parsed.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Query, Statement};
+use datafusion::sql::sqlparser::ast::{
+    CastKind, DataType, ExactNumberInfo, Expr, Query, Statement, Value, visit_expressions_mut,
+};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -156,7 +159,10 @@ impl Words {
                 }
             })?;
         match <[Statement; 1]>::try_from(statements) {
-            Ok([Statement::Query(query)]) => Ok(query),
+            Ok([Statement::Query(mut query)]) => {
+                let _ = visit_expressions_mut(&mut query, settle_number);
+                Ok(query)
+            }
             Ok(_) => {
                 Err(SqlError::invalid("queries are read-only: only SELECT, EXPLAIN, SHOW TABLES and DESCRIBE can run"))
             }
@@ -173,6 +179,35 @@ impl Words {
         error.position = error.position.or(found);
         error
     }
+}
+
+/// A number is a decimal if one can hold it, whether or not it has an exponent, and else a double.
+fn settle_number(expr: &mut Expr) -> ControlFlow<()> {
+    let Expr::Value(value) = expr else { return ControlFlow::Continue(()) };
+    let Value::Number(text, _) = &mut value.value else { return ControlFlow::Continue(()) };
+    match without_exponent(text) {
+        Some(plain) => *text = plain,
+        None => {
+            let text = Box::new(Expr::value(Value::SingleQuotedString(std::mem::take(text))));
+            let data_type = DataType::Double(ExactNumberInfo::None);
+            *expr = Expr::Cast { kind: CastKind::Cast, expr: text, data_type, format: None };
+        }
+    }
+    ControlFlow::Continue(())
+}
+
+/// The number in at most 38 digits. One that had an exponent has a point, so that it does not divide as an integer.
+fn without_exponent(number: &str) -> Option<String> {
+    let Some((mantissa, exponent)) = number.split_once(['e', 'E']) else {
+        return (number.trim_start_matches('0').replace('.', "").len() <= 38).then(|| number.to_owned());
+    };
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let (digits, point) =
+        (format!("{whole}{fraction}"), whole.len() as isize + isize::from(exponent.parse::<i8>().ok()?));
+    let padded = "0".repeat((-point).max(0).cast_unsigned()) + &digits;
+    let padded = format!("{padded:0<width$}", width = point.max(0).cast_unsigned() + 1);
+    let (whole, fraction) = padded.split_at(point.max(0).cast_unsigned());
+    without_exponent(&format!("0{whole}.{fraction}"))
 }
 
 /// The parser's messages end in ` at Line: 1, Column: 8`.

@@ -1,0 +1,183 @@
+//! An engine that a test feeds, whose clock it moves, and which it can restart from a checkpoint.
+
+use std::sync::Arc;
+
+use arrow::array::{BinaryArray, RecordBatch};
+use arrow::buffer::Buffer;
+
+use crate::checkpoint::{read_file, write_file};
+use crate::source::raw::{KafkaColumns, Payload};
+use crate::{
+    Answer, Builder, Cells, Checkpoint, Column, ColumnType, Engine, Frontiers, Limits, Micros, Name, Query, RawBatch,
+    SqlError, StreamSpec, Undeclared, ViewSpec,
+};
+
+pub const SECOND: Micros = 1_000_000;
+
+#[derive(Default)]
+pub struct Rig {
+    pub limits: Limits,
+    pub last_instant: Option<Micros>,
+    pub streams: Vec<StreamSpec>,
+    pub views: Vec<ViewSpec>,
+    /// Built when it is first needed.
+    engine: Option<Engine>,
+    now: Micros,
+}
+
+impl Rig {
+    /// The views that are refused, by their places.
+    pub fn build(&self) -> (Engine, Vec<(usize, Option<SqlError>)>) {
+        let mut builder = Builder::new(&self.limits, self.last_instant);
+        self.streams.iter().for_each(|stream| builder.stream(stream.clone()).unwrap());
+        let refused = builder.views(&self.views);
+        (builder.build(self.now), refused)
+    }
+
+    /// Starts the engine, and gives the views that are refused.
+    pub fn start(&mut self) -> Vec<(usize, Option<SqlError>)> {
+        let (engine, refused) = self.build();
+        self.engine = Some(engine);
+        refused
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.engine.is_some()
+    }
+
+    pub fn engine(&mut self) -> &mut Engine {
+        self.engine.as_mut().expect("the rig has started")
+    }
+
+    /// One batch of messages, each with its arrival.
+    pub fn send(&mut self, topic: &str, messages: &[(Micros, impl AsRef<str>)]) {
+        let intake = self.engine().intake(Micros::MAX);
+        for opened in intake.open(&Arc::new(raw_batch(topic, messages))).unwrap() {
+            let mut batch = intake.prepare(&opened, 0..messages.len(), intake.number(messages.len()));
+            self.engine().push(&mut batch);
+        }
+    }
+
+    /// Moves the frontier of one stream, or of all.
+    pub fn advance(&mut self, stream: Option<&str>, to: Micros) {
+        self.now = self.now.max(to);
+        match self.streams.iter().position(|spec| Some(spec.name.as_str()) == stream) {
+            Some(stream) => self.engine().advance(&Frontiers(vec![(stream, to)])),
+            None => self.engine().advance_all(to),
+        }
+    }
+
+    pub fn checkpoint(&mut self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        write_file(&Checkpoint { engine: self.engine().save(), own: Vec::new() }, &mut bytes).unwrap();
+        bytes
+    }
+
+    /// Plans everything anew and restores it. Gives the relations that lost their state.
+    pub fn restore(&mut self, mut checkpoint: &[u8]) -> Vec<Name> {
+        self.start();
+        self.engine().restore(&read_file(&mut checkpoint).unwrap().unwrap().engine)
+    }
+
+    pub fn restart(&mut self) -> Vec<Name> {
+        let checkpoint = self.checkpoint();
+        self.restore(&checkpoint)
+    }
+
+    pub fn query(&mut self, sql: &str) -> Result<Answer, SqlError> {
+        block_on(self.engine().snapshot().query(Query::new(sql, self.now)))
+    }
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(future)
+}
+
+/// Plans and expressions need more stack than a test's thread has.
+pub fn on_deep_stack(test: impl FnOnce() + Send + 'static) {
+    let thread = std::thread::Builder::new().stack_size(crate::STACK_BYTES).spawn(test).unwrap();
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+}
+
+fn raw_batch(topic: &str, messages: &[(Micros, impl AsRef<str>)]) -> RawBatch {
+    let (len, mut bytes, mut payloads) = (messages.len(), Vec::new(), Vec::new());
+    for (_, message) in messages {
+        let start = bytes.len() as u32;
+        bytes.extend_from_slice(message.as_ref().as_bytes());
+        payloads.push(Payload::At(start..bytes.len() as u32));
+    }
+    let arrivals: Vec<_> = messages.iter().map(|(arrival, _)| *arrival).collect();
+    let kafka = KafkaColumns {
+        topic_id: None,
+        partitions: vec![0; len],
+        timestamps: arrivals.clone().into(),
+        arrivals,
+        keys: BinaryArray::from_iter_values(vec![b"key"; len]),
+        header_ends: vec![0; len + 1],
+        header_names: BinaryArray::new_null(0),
+        header_values: BinaryArray::new_null(0),
+    };
+    let topic: Arc<str> = topic.into();
+    RawBatch {
+        subscription: topic.clone(),
+        topic,
+        bytes: Buffer::from_vec(bytes),
+        payloads,
+        offsets: (0..len as i64).collect(),
+        kafka: Some(kafka),
+        ..RawBatch::default()
+    }
+}
+
+pub fn view(name: &str, sql: &str) -> ViewSpec {
+    ViewSpec { name: Name::new("public", name), sql: sql.into(), ..ViewSpec::default() }
+}
+
+/// A stream from its columns, written as `id bigint, email string pii, tags array string, ship (zip int few)`.
+pub fn stream(name: &str, columns: &str) -> StreamSpec {
+    let spaced = columns.replace('(', " ( ").replace(')', " ) ").replace(',', " , ");
+    let columns = fields(&mut spaced.split_whitespace().peekable());
+    StreamSpec { name: name.into(), topic: name.into(), columns, ..StreamSpec::default() }
+}
+
+type Words<'a> = std::iter::Peekable<std::str::SplitWhitespace<'a>>;
+
+fn fields(words: &mut Words<'_>) -> Vec<Column> {
+    let mut columns = Vec::new();
+    while let Some(name) = words.next().filter(|word| *word != ")") {
+        columns.push(column(name, words));
+        words.next_if_eq(&",");
+    }
+    columns
+}
+
+fn column(name: &str, words: &mut Words<'_>) -> Column {
+    let kind = match words.next().unwrap() {
+        "string" => ColumnType::String,
+        "boolean" => ColumnType::Boolean,
+        "int" => ColumnType::Int,
+        "bigint" => ColumnType::Bigint,
+        "double" => ColumnType::Double,
+        "decimal" => ColumnType::Decimal { precision: 10, scale: 2 },
+        "timestamp" => ColumnType::Timestamp,
+        "date" => ColumnType::Date,
+        "time" => ColumnType::Time,
+        "bytes" => ColumnType::Bytes,
+        "array" => ColumnType::List(column("", words).into()),
+        "map" => ColumnType::Map(column("", words).into()),
+        "(" => ColumnType::Struct(fields(words), Undeclared::Note),
+        other => panic!("no type is called {other}"),
+    };
+    let (sensitive, few_values) = (words.next_if_eq(&"pii").is_some(), words.next_if_eq(&"few").is_some());
+    Column { name: name.into(), kind, sensitive, few_values, ..Column::default() }
+}
+
+/// Each row as the text of its cells.
+pub fn texts(batches: &[RecordBatch]) -> Vec<Vec<String>> {
+    let rows = |batch: &RecordBatch| {
+        let columns: Vec<_> = batch.columns().iter().map(Cells::new).collect();
+        let row = |row| columns.iter().map(|cells| cells.text(row).unwrap_or_else(|| "NULL".into())).collect();
+        (0..batch.num_rows()).map(row).collect::<Vec<_>>()
+    };
+    batches.iter().flat_map(rows).collect()
+}
