@@ -3,6 +3,7 @@
 //! Nothing here touches the network, a clock or DataFusion. Broken input gives every mistake at once, each with
 //! its place.
 
+mod compile;
 mod contract;
 mod diff;
 mod field;
@@ -11,6 +12,7 @@ mod objective;
 mod read;
 mod write;
 
+pub use compile::{Compiled, CompiledRule, CompiledView, Horizon, Role, compile, counters};
 pub use contract::{
     Compatibility, Consumer, Contract, Deprecation, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped,
     Source, UnknownFields, VersionFrom, View, ViewMetric, WireFormat,

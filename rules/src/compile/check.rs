@@ -1,0 +1,178 @@
+//! The SQL that a user writes in a rule: parsed, and taken apart as far as the compiler needs.
+
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{
+    Expr, FunctionArguments, Query, VisitMut, VisitorMut, WindowType, visit_expressions, visit_expressions_mut,
+};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Token, Tokenizer};
+
+use super::sql::Sql;
+
+/// How many operators and keywords one expression may chain. A tree is walked by recursion.
+const CHAIN: usize = 2_000;
+
+const AGGREGATES: [&str; 40] = [
+    "approx_distinct",
+    "approx_median",
+    "approx_percentile_cont",
+    "array_agg",
+    "avg",
+    "bit_and",
+    "bit_or",
+    "bit_xor",
+    "bool_and",
+    "bool_or",
+    "corr",
+    "count",
+    "covar",
+    "covar_pop",
+    "covar_samp",
+    "first_value",
+    "last_value",
+    "max",
+    "mean",
+    "median",
+    "min",
+    "percentile_cont",
+    "quantile_cont",
+    "regr_avgx",
+    "regr_avgy",
+    "regr_count",
+    "regr_intercept",
+    "regr_r2",
+    "regr_slope",
+    "stddev",
+    "stddev_pop",
+    "stddev_samp",
+    "string_agg",
+    "sum",
+    "var",
+    "var_pop",
+    "var_population",
+    "var_samp",
+    "var_sample",
+    "variance",
+];
+
+fn parse<T>(text: &str, read: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserError>) -> Result<T, String> {
+    let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|error| error.to_string())?;
+    let chains = |token: &Token| match token {
+        Token::Word(word) => word.keyword != Keyword::NoKeyword,
+        other => {
+            !matches!(other, Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
+        }
+    };
+    if tokens.iter().filter(|token| chains(&token.token)).count() > CHAIN {
+        return Err(format!("it has more than {CHAIN} operators and keywords"));
+    }
+    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
+    let plain = |error: ParserError| {
+        error.to_string().replacen("sql parser error: Expected:", "expected", 1).replacen(", found:", ", found", 1)
+    };
+    let parsed = read(&mut parser).map_err(plain)?;
+    while parser.consume_token(&Token::SemiColon) {}
+    match parser.next_token().token {
+        Token::EOF => Ok(parsed),
+        extra => Err(format!("it goes on with `{extra}` after it should have ended")),
+    }
+}
+
+pub(super) fn expression(text: &str) -> Result<Expr, String> {
+    parse(text, |parser| parser.parse_expr())
+}
+
+pub(super) fn query(text: &str) -> Result<Box<Query>, String> {
+    parse(text, |parser| parser.parse_query())
+}
+
+fn function_name(expr: &Expr) -> Option<String> {
+    let Expr::Function(call) = expr else { return None };
+    Some(call.name.to_string().to_lowercase())
+}
+
+pub(super) fn is_aggregate(expr: &Expr) -> bool {
+    !is_windowed(expr) && function_name(expr).is_some_and(|name| AGGREGATES.contains(&name.as_str()))
+}
+
+pub(super) fn is_windowed(expr: &Expr) -> bool {
+    matches!(expr, Expr::Function(call) if call.over.is_some())
+}
+
+pub(super) fn is_subquery(expr: &Expr) -> bool {
+    matches!(expr, Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. })
+        || matches!(expr, Expr::Function(call) if matches!(call.args, FunctionArguments::Subquery(_)))
+}
+
+pub(super) fn is_column(expr: &Expr) -> bool {
+    matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::CompoundFieldAccess { .. })
+}
+
+pub(super) fn has(expr: &Expr, test: fn(&Expr) -> bool) -> bool {
+    visit_expressions(expr, |expr| if test(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        .is_break()
+}
+
+/// Whether a window function is `lag()` in the order of reading, the one whose value no later message can change.
+pub(super) fn looks_back(expr: &Expr, seq: &str) -> bool {
+    let Expr::Function(call) = expr else { return false };
+    let Some(WindowType::WindowSpec(window)) = &call.over else { return false };
+    let order = window.order_by.first().map(|order| order.to_string().replace('"', "").to_lowercase());
+    function_name(expr).as_deref() == Some("lag") && order.is_some_and(|order| order.trim_end_matches(" asc") == seq)
+}
+
+/// Puts `clock` in the place of `now()` and its like. Gives whether there was any.
+pub(super) fn replace_clock(expr: &mut Expr, clock: &Sql) -> bool {
+    let mut found = false;
+    let _ = visit_expressions_mut(expr, |expr| {
+        let replacement = match function_name(expr).as_deref() {
+            Some("now" | "current_timestamp") => expression(clock.piece()).ok(),
+            Some("current_date" | "today") => expression(&format!("CAST({} AS DATE)", clock.piece())).ok(),
+            _ => None,
+        };
+        found |= replacement.map(|replacement| *expr = replacement).is_some();
+        ControlFlow::<()>::Continue(())
+    });
+    found
+}
+
+/// Hands `found` each outermost part that passes `test`, to keep or to replace.
+pub(super) fn outermost(expr: &mut Expr, test: fn(&Expr) -> bool, found: impl FnMut(&mut Expr)) {
+    struct Outermost<F> {
+        test: fn(&Expr) -> bool,
+        found: F,
+        /// How far below a part that was found the walk is.
+        depth: usize,
+    }
+    impl<F: FnMut(&mut Expr)> VisitorMut for Outermost<F> {
+        type Break = ();
+
+        fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+            if self.depth > 0 {
+                self.depth += 1;
+            } else if (self.test)(expr) {
+                (self.found)(expr);
+                self.depth = 1;
+            }
+            ControlFlow::Continue(())
+        }
+
+        fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<()> {
+            self.depth = self.depth.saturating_sub(1);
+            ControlFlow::Continue(())
+        }
+    }
+    let _ = expr.visit(&mut Outermost { test, found, depth: 0 });
+}
+
+/// The distinct outermost parts that pass `test`.
+pub(super) fn parts<'a>(exprs: impl IntoIterator<Item = &'a Expr>, test: fn(&Expr) -> bool) -> Vec<Expr> {
+    let mut parts = Vec::new();
+    for expr in exprs {
+        outermost(&mut expr.clone(), test, |part| parts.extend((!parts.contains(part)).then(|| part.clone())));
+    }
+    parts
+}

@@ -1,0 +1,203 @@
+//! The constraints of fields, each as a condition on the field's value.
+
+use std::time::Duration;
+
+use super::Compiler;
+use super::rows::Breach;
+use super::sql::{Sql, sql};
+use crate::{Alerting, Bound, Contract, Field, FieldType};
+
+/// For how long a primary key must not repeat.
+const KEY_WITHIN: Duration = Duration::from_hours(1);
+/// How many values of a list a message names.
+const LISTED_VALUES: usize = 12;
+
+/// The value of the field at a path, if there is one outside any array or map.
+pub(super) fn column(contract: &Contract, path: &str) -> Option<Sql> {
+    fn find(fields: &[Field], path: &str, value: &dyn Fn(&str) -> Sql) -> Option<Sql> {
+        fields.iter().find_map(|field| match (path.strip_prefix(&field.name)?, &field.kind) {
+            ("", _) => Some(value(&field.name)),
+            (rest, FieldType::Object { fields, .. }) => {
+                let parent = value(&field.name);
+                find(fields, rest.strip_prefix('.')?, &|name| member(&parent, name))
+            }
+            _ => None,
+        })
+    }
+    find(&contract.fields, path, &Sql::name)
+}
+
+fn member(object: &Sql, name: &str) -> Sql {
+    sql!("get_field({}, {})", object, Sql::text(name))
+}
+
+fn literal(kind: &FieldType, value: &str) -> Sql {
+    let text = Sql::text(value);
+    match kind {
+        FieldType::Int | FieldType::Bigint | FieldType::Decimal { .. } => Sql::number(value),
+        FieldType::Double => sql!("CAST({} AS DOUBLE)", text),
+        FieldType::Boolean if value == "true" => sql!("TRUE"),
+        FieldType::Boolean => sql!("FALSE"),
+        FieldType::Timestamp => sql!("CAST({} AS TIMESTAMP)", text),
+        FieldType::Date => sql!("CAST({} AS DATE)", text),
+        FieldType::Time => sql!("CAST({} AS TIME)", text),
+        FieldType::Bytes => sql!("decode({}, 'base64')", text),
+        _ => text,
+    }
+}
+
+fn listed(values: &[String]) -> String {
+    let more = values.len().saturating_sub(LISTED_VALUES);
+    values[..values.len() - more].join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
+}
+
+/// A condition on a value between two ends, and the same in words.
+fn between(value: &Sql, low: Option<(Sql, &Bound)>, high: Option<(Sql, &Bound)>) -> Option<(Sql, String)> {
+    let low = low.map(|(limit, end)| {
+        if end.exclusive {
+            (sql!("{} > {}", value, limit), format!("above {}", end.value))
+        } else {
+            (sql!("{} >= {}", value, limit), format!("at least {}", end.value))
+        }
+    });
+    let high = high.map(|(limit, end)| {
+        if end.exclusive {
+            (sql!("{} < {}", value, limit), format!("below {}", end.value))
+        } else {
+            (sql!("{} <= {}", value, limit), format!("at most {}", end.value))
+        }
+    });
+    low.into_iter()
+        .chain(high)
+        .reduce(|low, high| (sql!("{} AND {}", low.0, high.0), format!("{} and {}", low.1, high.1)))
+}
+
+fn length(field: &Field, value: &Sql) -> Option<(Sql, String)> {
+    let (length, unit) = match field.kind {
+        FieldType::Array(_) => {
+            (sql!("CASE WHEN {} IS NOT NULL THEN coalesce(array_length({}), 0) END", value, value), "items")
+        }
+        FieldType::Map(_) => (sql!("cardinality({})", value), "entries"),
+        FieldType::Bytes => (sql!("octet_length(encode({}, 'hex')) / 2", value), "bytes"),
+        _ => (sql!("character_length({})", value), "characters"),
+    };
+    if let Some(exact) = field.min_length.filter(|_| field.min_length == field.max_length) {
+        return Some((sql!("{} = {}", length, Sql::number(exact)), format!("have {exact} {unit}")));
+    }
+    let [low, high] = [field.min_length, field.max_length]
+        .map(|end| end.map(|end| Bound { value: end.to_string(), exclusive: false }));
+    let [low, high] = [&low, &high].map(|end| end.as_ref().map(|end| (Sql::number(&end.value), end)));
+    between(&length, low, high).map(|(condition, words)| (condition, format!("have {words} {unit}")))
+}
+
+/// Each constraint of a field: its name, the condition that a value must meet, and what it "must" do in words.
+fn conditions(field: &Field, value: &Sql) -> Vec<(&'static str, (Sql, String))> {
+    let literals = |values: &[String]| Sql::join(", ", values.iter().map(|value| literal(&field.kind, value)));
+    let [low, high] =
+        [&field.minimum, &field.maximum].map(|end| end.as_ref().map(|end| (literal(&field.kind, &end.value), end)));
+    let allowed = |values: &Vec<String>| match values.is_empty() {
+        true => (sql!("{} IS NULL", value), "have no value".into()),
+        false => (sql!("{} IN ({})", value, literals(values)), format!("be one of {}", listed(values))),
+    };
+    let multiple = |of: &String| {
+        let condition = match (&field.kind, literal(&field.kind, of)) {
+            // Doubles such as 0.1 are not exact, so neither is their quotient.
+            (FieldType::Double, of) => {
+                sql!("abs({0} / {1} - round({0} / {1})) <= abs({0} / {1}) * CAST('1e-14' AS DOUBLE)", value, of)
+            }
+            (_, of) => sql!("{} % {} = 0", value, of),
+        };
+        (condition, format!("be a multiple of {of}"))
+    };
+    let forbidden =
+        || (sql!("{} NOT IN ({})", value, literals(&field.forbidden)), format!("not be {}", listed(&field.forbidden)));
+    let all = [
+        ("enum", field.allowed.as_ref().map(allowed)),
+        ("forbidden", (!field.forbidden.is_empty()).then(forbidden)),
+        ("range", between(value, low, high).map(|(condition, words)| (condition, format!("be {words}")))),
+        ("multiple_of", field.multiple_of.as_ref().map(multiple)),
+        ("length", length(field, value)),
+        (
+            "pattern",
+            field
+                .pattern
+                .as_ref()
+                .map(|pattern| (sql!("matches({}, {})", value, Sql::text(pattern)), format!("match {pattern}"))),
+        ),
+        (
+            "format",
+            field
+                .format
+                .as_ref()
+                .map(|name| (sql!("has_format({}, {})", value, Sql::text(name)), format!("have the format {name}"))),
+        ),
+        (
+            "unique_items",
+            field.unique_items.then(|| {
+                (sql!("array_length(array_distinct({0})) = array_length({0})", value), "have no item twice".into())
+            }),
+        ),
+    ];
+    all.into_iter().filter_map(|(name, condition)| Some((name, condition?))).collect()
+}
+
+impl Compiler<'_> {
+    pub(super) fn column(&self, path: &str) -> Option<Sql> {
+        column(self.contract, path)
+    }
+
+    pub(super) fn constraints(&mut self) {
+        let contract = self.contract;
+        contract.fields.iter().for_each(|field| self.field(field, &field.name, &Sql::name(&field.name), None));
+        let key = &contract.primary_key;
+        let id = if let [field] = &key[..] { format!("{field}.unique") } else { "primary_key.unique".into() };
+        if !key.is_empty() && !self.out.rules.iter().any(|rule| rule.id == id) {
+            self.unique(&id, key, KEY_WITHIN, &Alerting::default(), &contract.place);
+        }
+    }
+
+    /// Inside an array, `items` has a row for each item, as `_item`.
+    fn field(&mut self, field: &Field, path: &str, value: &Sql, items: Option<&Sql>) {
+        let none = Alerting::default();
+        for (kind, (condition, must)) in conditions(field, value) {
+            let rule =
+                self.new_rule(&format!("{path}.{kind}"), kind, vec![path.into()], format!("{path} must {must}"), &none);
+            let message = Sql::text(&rule.promise);
+            let breach = match items {
+                None => Breach::new(
+                    sql!("shown({})", value),
+                    message,
+                    sql!("{}\nWHERE breaks({})", self.messages(), condition),
+                ),
+                Some(items) => {
+                    let source = sql!("{}\nWHERE breaks({})\nGROUP BY {}", items, condition, self.carried());
+                    Breach::new(sql!("min(shown({}))", value), message, source)
+                }
+            };
+            self.judge(rule, breach, &field.place);
+        }
+        if let Some(within) = field.unique {
+            self.unique(&format!("{path}.unique"), &[path.into()], within, &none, &field.place);
+        }
+        if let Some(reference) = &field.references {
+            self.references(path, reference, value, items, &field.place);
+        }
+        let (inner, list) = match &field.kind {
+            FieldType::Object { fields, .. } => {
+                return fields.iter().for_each(|inner| {
+                    self.field(inner, &format!("{path}.{}", inner.name), &member(value, &inner.name), items)
+                });
+            }
+            FieldType::Array(item) => (item, value.clone()),
+            FieldType::Map(entry) => (entry, sql!("map_values({})", value)),
+            _ => return,
+        };
+        let spread = sql!(
+            "SELECT unnest({}) AS _item, {} FROM {}",
+            list,
+            self.carried(),
+            items.cloned().unwrap_or_else(|| self.messages())
+        );
+        self.field(inner, &format!("{path}[]"), &sql!("_item"), Some(&spread.subquery()));
+    }
+}

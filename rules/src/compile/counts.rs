@@ -1,0 +1,268 @@
+//! The views that gather and count what the rules find, and the objectives that are shares of those counts.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::sql::{Sql, sql};
+use super::{Compiler, Role, counters, slice_of, within};
+use crate::{Measure, Share};
+
+/// For how long `monitor.history` and `monitor.traffic` go back.
+const HISTORY: Duration = Duration::from_hours(35 * 24);
+
+/// An objective that is met while one counter stays within a share of some others.
+pub(super) struct ShareOf {
+    pub slo: String,
+    pub failed: String,
+    pub checked: Vec<String>,
+    /// The share that must pass.
+    pub threshold: Share,
+}
+
+/// A share as a decimal, with which counts compare exactly.
+pub(super) fn exactly(share: Share) -> Sql {
+    Sql::number(format!("{}.{:09}", share.billionths / 1_000_000_000, share.billionths % 1_000_000_000))
+}
+
+/// A row of `:counts` for each message that `source` gives, before they are added up.
+fn marks(counter: &Sql, [batch, arrived_at]: [Sql; 2], source: &Sql) -> Sql {
+    sql!("SELECT {}, {}, {}, 0, CAST(NULL AS TIMESTAMP) FROM {}", counter, batch, arrived_at, source)
+}
+
+/// For each share, whether each of its counters counts failures.
+fn terms<'a>(shares: impl Iterator<Item = &'a ShareOf>) -> Sql {
+    let rows = shares.flat_map(|share| {
+        let counters =
+            share.checked.iter().map(|counter| (counter, sql!("FALSE"))).chain([(&share.failed, sql!("TRUE"))]);
+        counters.map(|(counter, fails)| {
+            sql!("({}, {}, {}, {})", Sql::text(&share.slo), exactly(share.threshold), Sql::text(counter), fails)
+        })
+    });
+    sql!("(VALUES\n  {}\n) AS term (slo, threshold, counter, fails)", Sql::join(",\n  ", rows))
+}
+
+impl Compiler<'_> {
+    /// Counts the decoded messages that meet a condition.
+    pub(super) fn mark(&mut self, counter: &str, condition: &Sql) {
+        let source = sql!("{} WHERE {}", self.messages(), condition);
+        self.marks.push(marks(&Sql::text(counter), ["_batch", "_arrived_at"].map(|name| self.metadata(name)), &source));
+    }
+
+    /// Counts the messages that break any rule of some kinds, each once.
+    pub(super) fn mark_broken(&mut self, counter: &str, kinds: Option<Sql>) {
+        let source = sql!(
+            "{}{} GROUP BY _batch, _seq, _arrived_at",
+            self.named(":broken"),
+            kinds.map(|kinds| sql!(" WHERE {}", kinds)).unwrap_or_default()
+        );
+        self.marks.push(marks(&Sql::text(counter), [sql!("_batch"), sql!("_arrived_at")], &source));
+    }
+
+    pub(super) fn counts(&mut self) {
+        let all = |views: &[Sql]| Sql::union_all(views.iter().map(|view| sql!("SELECT * FROM {}", view)).collect());
+        self.lasting(":broken", Role::Step, all(&self.at_once), Some("broken"));
+        let broken = if self.late.is_empty() {
+            self.named(":broken")
+        } else {
+            all(&[&[self.named(":broken")][..], &self.late].concat()).subquery()
+        };
+        let violations = sql!(
+            "SELECT {} AS contract, {} AS contract_version, rule, kind, field, severity, observed, message,\n  \
+             _payload AS payload, _topic AS topic, _partition AS kafka_partition, _offset AS kafka_offset, _key AS message_key,\n  \
+             _event_time AS event_time, detected_at, _schema_id AS schema_id, _seq AS message_seq, _arrived_at AS arrived_at\nFROM {}",
+            Sql::text(&self.contract.name),
+            Sql::optional_text(self.contract.version.as_deref()),
+            broken,
+        );
+        // What was kept while other fields were PII is not shown again.
+        let fields = self.contract.all_fields().into_iter();
+        let pii: BTreeSet<_> = fields.filter(|(_, field)| field.pii).map(|(path, _)| path).collect();
+        self.lasting(
+            ":violations",
+            Role::Violations,
+            violations,
+            Some(&pii.into_iter().fold("violations".to_owned(), |all, path| all + " " + &path)),
+        );
+        let mut late = Vec::new();
+        if self.late.is_empty() {
+            self.mark_broken(counters::INVALID, None);
+        } else {
+            let invalid = self.view(":invalid", Role::Step, sql!("SELECT DISTINCT _seq, _arrived_at FROM {}", broken));
+            invalid.identity = Some("invalid".into());
+            let one = |counter: Sql, at: Sql, view: &Sql| {
+                sql!(
+                    "SELECT {0}, date_bin(INTERVAL '1 second', {1}), 1, 0, {1} AS first_at, {1} AS last_at, CAST(NULL AS TIMESTAMP) FROM {2}",
+                    counter,
+                    at,
+                    view
+                )
+            };
+            late.extend(self.late.iter().map(|view| one(sql!("rule"), sql!("detected_at"), view)));
+            late.push(one(Sql::text(counters::INVALID), sql!("_arrived_at"), &self.named(":invalid")));
+        }
+        let counts = Sql::union_all([self.counted_in_batches()].into_iter().chain(late).collect());
+        self.lasting(":counts", Role::Step, counts, Some("counts"));
+        let totals = sql!(
+            "SELECT counter, sum(messages) AS messages, min(first_at) AS first_at, max(last_at) AS last_at, max(newest_event) AS newest_event\nFROM {}\nGROUP BY counter",
+            self.named(":counts"),
+        );
+        self.lasting(":totals", Role::Totals, totals, Some("totals"));
+        self.by_minute();
+        self.drift();
+    }
+
+    /// A few rows for each batch, so that all that follows costs next to nothing.
+    fn counted_in_batches(&mut self) -> Sql {
+        // An event time counts as no later than its arrival.
+        let own = |counter: Sql, [batch, arrived_at, bytes, event_time]: [Sql; 4], source: Sql| {
+            sql!(
+                "SELECT {0} AS counter, {1} AS batch, {2} AS at, {3} AS bytes,\n  CASE WHEN {4} > {2} THEN {2} ELSE {4} END AS event_at\nFROM {5}",
+                counter,
+                batch,
+                arrived_at,
+                bytes,
+                event_time,
+                source
+            )
+        };
+        let names = ["_batch", "_arrived_at", "_bytes", "_event_time"];
+        let rowless =
+            sql!("{}\nWHERE kind IN ('decode', 'tombstone', 'delete', 'earlier', 'start')", self.findings_relation());
+        let mut all = vec![
+            own(Sql::text(counters::DECODED), names.map(|name| self.metadata(name)), self.messages()),
+            own(sql!("':' || kind"), names.map(Sql::name), rowless),
+            marks(&sql!("rule"), [sql!("_batch"), sql!("_arrived_at")], &self.named(":broken")),
+        ];
+        all.append(&mut self.marks);
+        sql!(
+            "SELECT counter, date_bin(INTERVAL '1 second', at) AS second, count(*) AS messages, sum(bytes) AS bytes,\n  \
+             min(at) AS first_at, max(at) AS last_at, max(event_at) AS newest_event\nFROM {}\nGROUP BY batch, counter, 2",
+            Sql::union_all(all).subquery(),
+        )
+    }
+
+    fn by_minute(&mut self) {
+        let (contract, counts) = (Sql::text(&self.contract.name), self.named(":counts"));
+        let recent = (!self.horizon.whole_input).then(|| within(&sql!("second"), HISTORY, Duration::from_mins(1)));
+        let history = sql!(
+            "SELECT {} AS contract, counter AS rule, date_bin(INTERVAL '1 minute', second) AS minute, sum(messages) AS violations\nFROM {}{}\nGROUP BY 2, 3",
+            contract,
+            counts,
+            Sql::filter([sql!("counter NOT LIKE ':%'")].into_iter().chain(recent.clone())),
+        );
+        self.lasting(":history", Role::History, history, Some("history"));
+        let counted = sql!("counter IN ({})", Sql::texts(counters::MESSAGES.into_iter().chain([counters::INVALID])));
+        let traffic = sql!(
+            "SELECT {0} AS contract, date_bin(INTERVAL '1 minute', second) AS minute,\n  \
+             sum(CASE WHEN counter = {1} THEN 0 ELSE messages END) AS messages,\n  \
+             sum(CASE WHEN counter = {1} THEN messages ELSE 0 END) AS invalid_messages, sum(bytes) AS bytes\nFROM {2}{3}\nGROUP BY 2",
+            contract,
+            Sql::text(counters::INVALID),
+            counts,
+            Sql::filter([counted].into_iter().chain(recent)),
+        );
+        self.lasting(":traffic", Role::Traffic, traffic, Some("traffic"));
+    }
+
+    fn drift(&mut self) {
+        let seen = sql!(
+            "SELECT field, CASE kind WHEN 'type' THEN 'changed_type' ELSE 'new_field' END AS change, observed_type,\n  \
+             CAST(NULL AS TEXT) AS schema_id, _arrived_at AS at\nFROM {0}\nWHERE kind IN ('undeclared', 'type')\nUNION ALL\n\
+             SELECT CAST(NULL AS TEXT) AS field, 'new_schema_id', {1} AS observed_type, {1} AS schema_id, {2} FROM {3} WHERE {1} IS NOT NULL",
+            self.findings_relation(),
+            self.metadata("_schema_id"),
+            self.metadata("_arrived_at"),
+            self.messages(),
+        );
+        let drift = sql!(
+            "SELECT {} AS contract, field, change, observed_type, schema_id, count(*) AS messages, min(at) AS first_seen, max(at) AS last_seen\n\
+             FROM {}\nGROUP BY field, change, observed_type, schema_id",
+            Sql::text(&self.contract.name),
+            seen.subquery(),
+        );
+        // Once a field is declared otherwise, what was drift may no longer be.
+        let declared = self.contract.all_fields().into_iter().map(|(path, field)| format!(" {path} {}", field.kind));
+        self.lasting(":drift", Role::Drift, drift, Some(&declared.fold("drift".to_owned(), |all, field| all + &field)));
+    }
+
+    /// The sum of each counter over a trailing window.
+    fn window_of(&self, columns: &Sql, window: Duration) -> Sql {
+        let recent = within(&sql!("second"), window, slice_of(window, 60));
+        sql!("SELECT counter, {}\nFROM {}\nWHERE {}\nGROUP BY counter", columns, self.named(":counts"), recent)
+    }
+
+    pub(super) fn share_views(&mut self) {
+        let (whole, shares) = (self.horizon.whole_input, std::mem::take(&mut self.shares));
+        if !whole {
+            self.lasting(
+                ":window",
+                Role::Counts,
+                self.window_of(&sql!("sum(messages) AS messages, min(first_at) AS first_at"), self.contract.window()),
+                None,
+            );
+        }
+        // A reference is judged after its grace period, when the message may have left the window.
+        let sums = sql!(
+            "greatest(coalesce(sum(messages) FILTER (WHERE NOT fails), 0), sum(messages) FILTER (WHERE fails)) AS checked,\n  \
+             coalesce(sum(messages) FILTER (WHERE fails), 0) AS failed"
+        );
+        let summed = sql!(
+            "SELECT slo, threshold, {},\n  min(first_at) FILTER (WHERE fails) AS since\nFROM {}\nLEFT JOIN {} AS counted ON counted.counter = term.counter\nGROUP BY slo, threshold",
+            sums,
+            terms(shares.iter()),
+            self.named(if whole { ":totals" } else { ":window" }),
+        );
+        let objective = |share: &ShareOf| self.out.objectives.iter().find(|objective| objective.slo == share.slo);
+        let of_nulls = shares
+            .iter()
+            .filter(|share| objective(share).is_some_and(|objective| objective.measure == Measure::NullShare));
+        let measured = match Sql::texts(of_nulls.map(|share| &share.slo)) {
+            none if none.piece().is_empty() => sql!("checked - failed"),
+            some => sql!("CASE WHEN slo IN ({}) THEN failed ELSE checked - failed END", some),
+        };
+        let objectives = sql!(
+            "SELECT slo, checked, failed, CAST({} AS DOUBLE) / nullif(checked, 0) AS value,\n  checked - failed >= threshold * checked AS met, since\nFROM {}",
+            measured,
+            summed.subquery(),
+        );
+        let budgeted: Vec<_> = shares
+            .iter()
+            .filter_map(|share| Some((share, objective(share).filter(|objective| objective.budget.is_some())?)))
+            .collect();
+        let lengths = budgeted.iter().flat_map(|(_, objective)| {
+            objective.burn_alerts().into_iter().flat_map(|alert| [alert.long, alert.short]).chain(objective.budget)
+        });
+        let (lengths, budget_terms): (BTreeSet<_>, _) =
+            (lengths.collect(), terms(budgeted.iter().map(|(share, _)| *share)));
+        self.view(
+            ":objectives",
+            Role::Objectives(shares.iter().map(|share| share.slo.clone()).collect()),
+            objectives,
+        )
+        .own_clock = true;
+        if whole || lengths.is_empty() {
+            return;
+        }
+        let mut windows = Vec::new();
+        for length in lengths {
+            let suffix = format!(":window {}", crate::describe_duration(length));
+            self.lasting(
+                &suffix,
+                Role::Counts,
+                self.window_of(
+                    &sql!("{} AS seconds, sum(messages) AS messages", Sql::number(length.as_secs())),
+                    length,
+                ),
+                None,
+            );
+            windows.push(sql!("SELECT * FROM {}", self.named(&suffix)));
+        }
+        let budget = sql!(
+            "SELECT slo, seconds, {}\nFROM {}\nJOIN {} AS counted ON counted.counter = term.counter\nGROUP BY slo, seconds",
+            sums,
+            budget_terms,
+            Sql::union_all(windows).subquery(),
+        );
+        self.view(":budget", Role::Budget, budget).own_clock = true;
+    }
+}

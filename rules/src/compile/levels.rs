@@ -1,0 +1,150 @@
+//! Service levels: null rates, latency, freshness and volume.
+
+use std::time::Duration;
+
+use super::counts::{ShareOf, exactly};
+use super::sql::{Sql, sql};
+use super::{Compiler, NEEDS_CLOCK, Role, counters, slice_of, within};
+use crate::{Alerting, Freshness, Measure, Objective, Severity, Share, Volume, describe_duration};
+
+const DAY: Duration = Duration::from_hours(24);
+
+impl Compiler<'_> {
+    fn level(&self, slo: &str, measure: Measure, target: Option<f64>, promise: String, own: &Alerting) -> Objective {
+        Objective { target, promise, ..self.objective(slo, measure, &self.alerting(slo, own), Severity::Critical) }
+    }
+
+    pub(super) fn null_rates(&mut self) {
+        for (path, field) in self.contract.all_fields() {
+            let Some(rate) = field.max_null_rate else { continue };
+            let (slo, promise) = (format!("{path}.null_rate"), format!("{path} is NULL in at most {rate} of messages"));
+            let objective =
+                self.objective(&slo, Measure::NullShare, &self.alerting(&slo, &Alerting::default()), Severity::Warning);
+            let mut objective =
+                Objective { target: Some(rate.ratio()), promise, fields: vec![path.clone()], ..objective };
+            match self.column(&path) {
+                Some(value) => {
+                    let (failed, threshold) =
+                        (format!(":{slo}"), Share { billionths: Share::ALL.billionths - rate.billionths });
+                    self.mark(&failed, &sql!("{} IS NULL", value));
+                    self.shares.push(ShareOf { slo, failed, checked: vec![counters::DECODED.into()], threshold });
+                }
+                None => objective.skipped = Some("its field lies inside an array or map".into()),
+            }
+            self.out.objectives.push(objective);
+        }
+    }
+
+    pub(super) fn latency(&mut self) {
+        let Some(stated) = &self.contract.sla.latency else { return };
+        let (slo, max) = ("sla.latency", stated.level.max);
+        let threshold = self.alerting(slo, &stated.alerting).threshold.unwrap_or(Share { billionths: 990_000_000 });
+        let promise =
+            format!("{threshold} of messages reach Kafka within {} of their event time", describe_duration(max));
+        let mut objective = self.level(slo, Measure::PassingShare, Some(threshold.ratio()), promise, &stated.alerting);
+        if self.contract.source.event_time.is_none() {
+            objective.skipped = Some("it needs `source.event_time`".into());
+        } else if !self.horizon.has_kafka {
+            objective.skipped = Some("a file has no Kafka timestamps".into());
+        } else {
+            let [sent, happened] = ["_timestamp", "_event_time"].map(|name| self.metadata(name));
+            let (failed, checked) = (format!(":{slo}"), format!(":checked {slo}"));
+            self.mark(&failed, &sql!("{} - {} > {}", sent, Sql::interval(max), happened));
+            self.mark(&checked, &sql!("{} IS NOT NULL AND {} IS NOT NULL", sent, happened));
+            self.shares.push(ShareOf { slo: slo.into(), failed, checked: vec![checked], threshold });
+        }
+        self.out.objectives.push(objective);
+    }
+
+    /// Why messages cannot be placed in time, if they cannot.
+    fn timeless(&self) -> Option<String> {
+        let no_time = !self.horizon.has_kafka && self.contract.source.event_time.is_none();
+        let reason = if self.horizon.has_clock {
+            no_time.then_some("a file needs `source.event_time` for this")
+        } else {
+            Some(NEEDS_CLOCK)
+        };
+        reason.map(str::to_owned)
+    }
+
+    pub(super) fn freshness(&mut self) {
+        let Some(stated) = &self.contract.sla.freshness else { return };
+        let (slo, promise) = ("sla.freshness", format!("the newest event is {}", stated.level));
+        let (target, due_at) = match &stated.level {
+            Freshness::Max(age) => (Some(age.as_secs_f64()), sql!("since + {}", Sql::interval(*age))),
+            Freshness::By { time, timezone } => {
+                (None, sql!("next_day_at(since, {}, {})", Sql::text(&time.to_string()), Sql::text(timezone.name())))
+            }
+        };
+        let promise = if target.is_some() { promise } else { format!("there is a new event {}", stated.level) };
+        let objective = self.level(slo, Measure::Age, target, promise, &stated.alerting);
+        self.out.objectives.push(Objective { window: None, skipped: self.timeless(), ..objective });
+        if self.timeless().is_none() {
+            let newest = sql!(
+                "SELECT coalesce(max(newest_event) FILTER (WHERE counter <> {0}), min(first_at) FILTER (WHERE counter = {0})) AS since\nFROM {1}",
+                Sql::text(counters::START),
+                self.named(":totals"),
+            );
+            let query = sql!("SELECT 'sla.freshness' AS slo, since, {} AS due_at\nFROM {}", due_at, newest.subquery());
+            self.view(":freshness", Role::Objectives(vec![slo.into()]), query).place = stated.place.clone();
+        }
+    }
+
+    pub(super) fn volume(&mut self) {
+        let Some(stated) = &self.contract.sla.volume else { return };
+        let Volume { min, max, per, baseline } = stated.level;
+        let (slo, per) = ("sla.volume", per.unwrap_or(self.contract.window()));
+        let promise = format!("there are {}", Volume { per: Some(per), ..stated.level });
+        let objective =
+            self.level(slo, Measure::Messages, min.or(max).map(|count| count as f64), promise, &stated.alerting);
+        self.out.objectives.push(Objective { window: Some(per), skipped: self.timeless(), ..objective });
+        if self.timeless().is_some() {
+            return;
+        }
+        let count = |day: u32, during: Sql| {
+            let counted = sql!("counter IN ({})", Sql::texts(counters::MESSAGES));
+            sql!(
+                "SELECT {} AS day, coalesce(sum(messages), 0) AS messages\nFROM {}{}",
+                Sql::number(day),
+                self.named(":counts"),
+                Sql::filter([counted, during])
+            )
+        };
+        let days = baseline.map_or(0, |(_, length)| length.div_duration_f64(DAY).ceil() as u32);
+        let counts = if days == 0 {
+            let slice = if self.horizon.whole_input { Duration::from_secs(1) } else { slice_of(per, 600) };
+            count(0, within(&sql!("second"), per, slice))
+        } else {
+            // Whole slices only, so that each day's window is as long as today's.
+            let slice = slice_of(per, 10);
+            let on = |day: u32| {
+                sql!(
+                    "{} AND date_bin({}, second) <= now() - {}",
+                    within(&sql!("second"), DAY * day + per, slice),
+                    Sql::interval(slice),
+                    Sql::interval(DAY * day + slice)
+                )
+            };
+            Sql::union_all((0..=days).map(|day| count(day, on(day))).collect())
+        };
+        self.lasting(":volumes", Role::Step, counts, None);
+        let mut conditions: Vec<_> = min.iter().map(|min| sql!("messages >= {}", Sql::number(min))).collect();
+        conditions.extend(max.map(|max| sql!("messages <= {}", Sql::number(max))));
+        conditions.extend(
+            baseline.map(|(share, _)| sql!("(usual = 0 OR abs(messages - usual) <= {} * usual)", exactly(share))),
+        );
+        // Too many messages are too many however little has been read.
+        let needs = Sql::number(if min.is_none() && days == 0 { 0 } else { (DAY * days + per).as_secs() });
+        let needs = max
+            .map_or(needs.clone(), |max| sql!("CASE WHEN messages > {} THEN 0 ELSE {} END", Sql::number(max), needs));
+        let query = sql!(
+            "SELECT 'sla.volume' AS slo, CAST(messages AS DOUBLE) AS value, {} AS met, {} AS needs_seconds,\n  \
+             'the median of the same time on the days before is ' || shown(CAST(usual AS BIGINT)) AS detail\nFROM (\n\
+             SELECT max(messages) FILTER (WHERE day = 0) AS messages, median(CAST(messages AS DECIMAL(20, 1))) FILTER (WHERE day > 0) AS usual\nFROM {}\n)",
+            Sql::join(" AND ", conditions),
+            needs,
+            self.named(":volumes"),
+        );
+        self.view(":volume", Role::Objectives(vec![slo.into()]), query).place = stated.place.clone();
+    }
+}

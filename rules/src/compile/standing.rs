@@ -1,0 +1,258 @@
+//! Rules whose violations last only while they are true: window rules, query rules, and shifts of a distribution.
+
+use std::time::Duration;
+
+use sqlparser::ast::{Expr, Query, With};
+
+use super::rows::{Refused, shown};
+use super::sql::{Sql, sql};
+use super::{CompiledRule, Compiler, NEEDS_CLOCK, Role, check, slice_of, within};
+use crate::{FieldType, Measure, Place, Rule, Share, describe_duration};
+
+/// With fewer messages on either side, chance alone looks like a shift.
+const DISTRIBUTION_ROWS: u64 = 100;
+
+impl Compiler<'_> {
+    /// The condition that keeps the rows of the last `window`, unless all the input is judged.
+    fn recent(&self, window: Duration) -> Option<Sql> {
+        (!self.horizon.whole_input).then(|| within(&self.metadata("_arrived_at"), window, slice_of(window, 60)))
+    }
+
+    /// The stream, as a table if it has an envelope.
+    fn table(&self) -> Sql {
+        let hides_metadata = self.contract.fields.iter().any(|field| field.name == "_arrived_at");
+        if hides_metadata { self.messages() } else { sql!("public.{}", Sql::name(&self.contract.name)) }
+    }
+
+    fn step(&mut self, rule: &CompiledRule, part: &str, role: Role, query: Sql, place: &Place) -> Sql {
+        let suffix = format!("/{}{part}", rule.id);
+        let view = self.view(&suffix, role, query);
+        (view.subject, view.place) = (format!("the rule `{}`", rule.id), place.clone());
+        self.named(&suffix)
+    }
+
+    /// Adds a rule's present violations, which are the rows of `source`, and the view of its objective.
+    fn stand(
+        &mut self,
+        mut rule: CompiledRule,
+        [observed, source, objective]: [Sql; 3],
+        measure: Measure,
+        target: f64,
+        place: &Place,
+    ) {
+        let no_text = Sql::optional_text(None);
+        let rows = sql!(
+            "SELECT {} AS contract, {} AS contract_version, {} AS rule, {} AS kind, {} AS field, {} AS severity,\n  {} AS observed, {} AS message,\n  \
+             {8} AS payload, {9} AS topic, CAST(NULL AS INT) AS kafka_partition, CAST(NULL AS BIGINT) AS kafka_offset, {8} AS message_key,\n  \
+             CAST(NULL AS TIMESTAMP) AS event_time, CAST(NULL AS TIMESTAMP) AS detected_at, {8} AS schema_id,\n  \
+             CAST(NULL AS BIGINT) AS message_seq, CAST(NULL AS TIMESTAMP) AS arrived_at\nFROM {10}",
+            Sql::text(&self.contract.name),
+            Sql::optional_text(self.contract.version.as_deref()),
+            Sql::text(&rule.id),
+            Sql::text(rule.kind),
+            Sql::optional_text(rule.field()),
+            Sql::text(rule.severity.name()),
+            observed,
+            Sql::text(&format!("it must hold that {}", rule.promise)),
+            no_text,
+            Sql::text(self.contract.topic()),
+            source,
+        );
+        self.step(&rule, "", Role::Standing, rows, place);
+        let objective = sql!("SELECT {} AS slo, {}", Sql::text(&rule.id), objective);
+        self.step(&rule, "/objective", Role::Objectives(vec![rule.id.clone()]), objective, place);
+        (rule.view, rule.checked, rule.at_once) =
+            (Some(format!("{}/{}", self.contract.name, rule.id)), Vec::new(), false);
+        let objective = self.objective_of(&rule, measure, Some(target));
+        self.out.objectives.push(objective);
+        self.out.rules.push(rule);
+    }
+
+    pub(super) fn window_rule(
+        &mut self,
+        rule: &Rule,
+        condition: &Expr,
+        filter: Option<&Expr>,
+        by: &[(String, Sql)],
+        window: Duration,
+        min_rows: u64,
+    ) {
+        let each = if by.is_empty() {
+            String::new()
+        } else {
+            format!(" for each {}", by.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", "))
+        };
+        let promise =
+            format!("{condition}{}{each}", filter.map(|filter| format!(" where {filter}")).unwrap_or_default());
+        let compiled = self.new_rule(
+            &rule.name,
+            "window",
+            self.fields_in(filter.into_iter().chain([condition])),
+            promise,
+            &rule.alerting,
+        );
+        let aggregates = check::parts([condition], check::is_aggregate);
+        let observed = shown(
+            by.iter().cloned().chain(aggregates.iter().map(|aggregate| (aggregate.to_string(), Sql::of(aggregate)))),
+        );
+        let conditions = filter.map(|filter| sql!("({})", Sql::of(filter))).into_iter().chain(self.recent(window));
+        let keys = Sql::join(", ", by.iter().map(|(_, key)| key.clone()));
+        let groups = sql!(
+            "SELECT breaks({0}) AS fails, error_of({0}) AS error,\n  {1} AS observed\nFROM {2}{3}{4}\nHAVING count(*) >= {5}",
+            Sql::of(condition),
+            observed,
+            self.table(),
+            Sql::filter(conditions),
+            if by.is_empty() { keys } else { sql!("\nGROUP BY {}", keys) },
+            Sql::number(min_rows),
+        );
+        let groups = self.step(&compiled, "/groups", Role::Step, groups, &rule.place);
+        let counted = sql!(
+            "SELECT count(*) - count(error) AS checked, count(*) FILTER (WHERE fails AND error IS NULL) AS failed,\n  \
+             min(observed) FILTER (WHERE fails AND error IS NULL) AS example, min(error) AS error\nFROM {}",
+            groups,
+        );
+        let threshold = compiled.alerting.threshold.unwrap_or(Share::ALL);
+        // A group that cannot be evaluated is neither passed nor failed.
+        let objective = sql!(
+            "checked, failed, CAST(checked - failed AS DOUBLE) / nullif(checked, 0) AS value,\n  \
+             CASE WHEN checked - failed < {} * checked THEN FALSE WHEN error IS NULL THEN TRUE END AS met, coalesce(example, error) AS detail\nFROM {}",
+            super::counts::exactly(threshold),
+            counted.subquery(),
+        );
+        let source = sql!("{}\nWHERE fails AND error IS NULL", groups);
+        self.stand(
+            compiled,
+            [sql!("observed"), source, objective],
+            Measure::PassingShare,
+            threshold.ratio(),
+            &rule.place,
+        );
+        let last = self.out.objectives.len() - 1;
+        self.out.objectives[last].window = (!self.horizon.whole_input).then_some(window);
+    }
+
+    pub(super) fn query_rule(&mut self, rule: &Rule, text: &str, windowed: bool) -> Refused {
+        let mut query =
+            check::query(text).map_err(|fault| (fault, "write one SELECT, each row of which is a violation"))?;
+        if let Some(recent) = self.recent(self.contract.window()).filter(|_| windowed) {
+            let narrowed = sql!(
+                "WITH {} AS (SELECT * FROM {} WHERE {}) SELECT 1",
+                Sql::name(&self.contract.name),
+                self.table(),
+                recent
+            );
+            let Query { with: Some(With { cte_tables, with_token, .. }), .. } =
+                *check::query(narrowed.piece()).map_err(|fault| (fault, ""))?
+            else {
+                return Ok(());
+            };
+            query
+                .with
+                .get_or_insert(With { with_token, recursive: false, cte_tables: Vec::new() })
+                .cte_tables
+                .splice(..0, cte_tables);
+        }
+        let promise = rule.description.clone().unwrap_or_else(|| format!("the query of {} has no rows", rule.name));
+        let compiled = self.new_rule(&rule.name, "query", Vec::new(), promise, &rule.alerting);
+        let rows = self.step(&compiled, "/rows", Role::Step, Sql::of(&*query), &rule.place);
+        self.no_rows(compiled, sql!("shown()"), rows, &rule.place);
+        Ok(())
+    }
+
+    /// `unique` under an envelope: no two live rows share the value.
+    pub(super) fn unique_rows(&mut self, rule: CompiledRule, keys: &[Sql], observed: Sql, place: &Place) {
+        let present = Sql::filter(keys.iter().map(|key| sql!("{} IS NOT NULL", key)));
+        let shared = sql!(
+            "SELECT {} AS observed\nFROM {}{}\nGROUP BY {}\nHAVING count(*) > 1",
+            observed,
+            self.table(),
+            present,
+            Sql::join(", ", keys.to_vec())
+        );
+        let rows = self.step(&rule, "/rows", Role::Step, shared, place);
+        self.no_rows(rule, sql!("observed"), rows, place);
+    }
+
+    fn no_rows(&mut self, rule: CompiledRule, observed: Sql, rows: Sql, place: &Place) {
+        let violations = self.named(&format!("/{}", rule.id));
+        let objective = sql!(
+            "count(*) AS failed, CAST(count(*) AS DOUBLE) AS value, count(*) = 0 AS met, min(observed) AS detail\nFROM {}",
+            violations
+        );
+        self.stand(rule, [observed, rows, objective], Measure::Rows, 0.0, place);
+    }
+
+    /// The population stability index of the last `window` against the `baseline` before it.
+    pub(super) fn distribution(
+        &mut self,
+        rule: &Rule,
+        path: &str,
+        max_psi: f64,
+        [window, baseline]: [Duration; 2],
+        min_rows: Option<u64>,
+    ) {
+        let promise = format!(
+            "the values of {path} shift by a PSI of at most {max_psi} from the {} before",
+            describe_duration(baseline)
+        );
+        let compiled = self.new_rule(&rule.name, "distribution", vec![path.into()], promise, &rule.alerting);
+        let field = self.contract.all_fields().into_iter().find(|(other, _)| other == path);
+        let (Some(value), Some((_, field))) = (self.column(path), field) else {
+            return self.skip(compiled, "its field lies inside an array or map");
+        };
+        if !self.horizon.has_clock {
+            return self.skip(compiled, NEEDS_CLOCK);
+        }
+        let numeric =
+            matches!(field.kind, FieldType::Int | FieldType::Bigint | FieldType::Double | FieldType::Decimal { .. });
+        // Numbers are told apart by their power of two.
+        let category = match numeric && field.allowed.is_none() {
+            true => sql!(
+                "CAST(signum(CAST({0} AS DOUBLE)) * power(2, floor(log2(nullif(abs(CAST({0} AS DOUBLE)), 0)))) AS TEXT)",
+                value
+            ),
+            false => sql!("CAST({} AS TEXT)", value),
+        };
+        let (arrived_at, slice) = (self.metadata("_arrived_at"), slice_of(baseline, 168));
+        let earlier = sql!(
+            "{} AND date_bin({}, {}) <= now() - {}",
+            within(&arrived_at, baseline + window, slice),
+            Sql::interval(slice),
+            arrived_at,
+            Sql::interval(window + slice)
+        );
+        let sides = [
+            (sql!("count(*) AS recent, 0 AS earlier"), within(&arrived_at, window, slice_of(window, 60))),
+            (sql!("0 AS recent, count(*) AS earlier"), earlier),
+        ];
+        let sides = sides.map(|(counts, during)| {
+            sql!("SELECT {} AS category, {}\nFROM {}\nWHERE {}\nGROUP BY 1", category, counts, self.messages(), during)
+        });
+        let counts = sql!(
+            "SELECT sum(recent) AS recent, sum(earlier) AS earlier\nFROM {}\nGROUP BY category",
+            Sql::union_all(sides.into()).subquery()
+        );
+        let counts = self.step(&compiled, "/categories", Role::Step, counts, &rule.place);
+        let shares = sql!(
+            "SELECT greatest(CAST(recent AS DOUBLE) / all_recent, 1e-4) AS p, greatest(CAST(earlier AS DOUBLE) / all_earlier, 1e-4) AS q\n\
+             FROM {0} CROSS JOIN (SELECT sum(recent) AS all_recent, sum(earlier) AS all_earlier FROM {0}) AS totals\n\
+             WHERE all_recent >= {1} AND all_earlier >= {1}",
+            counts,
+            Sql::number(min_rows.unwrap_or(DISTRIBUTION_ROWS).max(1)),
+        );
+        let shift = self.step(
+            &compiled,
+            "/shift",
+            Role::Step,
+            sql!("SELECT sum((p - q) * ln(p / q)) AS psi\nFROM {}", shares.subquery()),
+            &rule.place,
+        );
+        let (limit, needs) =
+            (sql!("CAST({} AS DOUBLE)", Sql::text(&max_psi.to_string())), Sql::number(baseline.as_secs()));
+        let objective =
+            sql!("psi AS value, coalesce(psi <= {}, TRUE) AS met, {} AS needs_seconds\nFROM {}", limit, needs, shift);
+        let violations = [sql!("shown('psi', round(psi, 3))"), sql!("{}\nWHERE psi > {}", shift, limit), objective];
+        self.stand(compiled, violations, Measure::Shift, max_psi, &rule.place);
+    }
+}
