@@ -1,8 +1,30 @@
 //! The `stipule` command.
 
 mod alerts;
+mod answer;
+mod client;
+mod commands;
 mod config;
-mod registry;
+mod http;
+mod inputs;
+mod monitor;
+mod report;
+mod service;
 mod standing;
+mod table;
+mod text;
+mod time;
 
-fn main() {}
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let cli = commands::Cli::parse();
+    // Contracts and plans are walked by recursion, which the main thread's stack may be too small for.
+    let command = std::thread::Builder::new().stack_size(stipule_engine::STACK_BYTES).spawn(|| cli.run());
+    command.ok().and_then(|command| command.join().ok()).unwrap_or(commands::Verdict::Unjudged).into()
+}

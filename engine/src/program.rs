@@ -17,6 +17,8 @@ pub(crate) struct Program {
     /// Each comes after its inputs.
     pub nodes: Vec<Node>,
     pub ticks: Ticks,
+    /// No clock goes past it.
+    pub last_instant: crate::Micros,
     /// One for each query that may run.
     pub query_permits: Arc<tokio::sync::Semaphore>,
 }

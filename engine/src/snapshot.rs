@@ -39,7 +39,7 @@ pub enum ViewStatus {
 
 /// The place of a relation in the snapshots of one engine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct RelationId(usize);
+pub struct RelationId(pub(crate) usize);
 
 /// One stream, table or view in a snapshot.
 #[derive(Clone, Copy)]

@@ -18,9 +18,7 @@ mod silence;
 mod tables;
 #[cfg(test)]
 mod tests;
-mod text;
 mod thread;
-mod time;
 mod verdict;
 mod watch;
 
@@ -33,6 +31,7 @@ use stipule_engine::Micros;
 
 use crate::config::Config;
 use crate::standing::{ContractStanding, Status};
+use crate::{text, time};
 pub use blame::{Cause, Sampler};
 pub use delivery::Delivery;
 pub use drift::Drift;

@@ -1,13 +1,10 @@
 //! The views of `monitor` that alerting fills.
 
-use std::sync::Arc;
-
-use arrow::array::{
-    ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
-};
+use arrow::array::RecordBatch;
 use stipule_engine::Micros;
 
 use super::{Alerts, Incident};
+use crate::table::Table;
 
 impl Alerts {
     /// By their names within `monitor`.
@@ -102,49 +99,4 @@ fn id(id: u64) -> Option<i64> {
 /// NULL for a broker outage.
 fn contract(name: &str) -> Option<&str> {
     Some(name).filter(|name| !name.is_empty())
-}
-
-struct Table<R> {
-    rows: Vec<R>,
-    columns: Vec<(&'static str, ArrayRef, bool)>,
-}
-
-impl<R: Copy> Table<R> {
-    fn of(rows: impl Iterator<Item = R>) -> Self {
-        Self { rows: rows.collect(), columns: Vec::new() }
-    }
-
-    fn with<V, A: FromIterator<V>>(
-        mut self,
-        name: &'static str,
-        cell: impl Fn(R) -> V,
-        array: fn(A) -> ArrayRef,
-    ) -> Self {
-        self.columns.push((name, array(self.rows.iter().copied().map(cell).collect()), true));
-        self
-    }
-
-    fn text<S: AsRef<str>>(self, name: &'static str, cell: impl Fn(R) -> Option<S>) -> Self {
-        self.with(name, cell, |array: StringArray| Arc::new(array))
-    }
-
-    fn integer(self, name: &'static str, cell: impl Fn(R) -> Option<i64>) -> Self {
-        self.with(name, cell, |array: Int64Array| Arc::new(array))
-    }
-
-    fn number(self, name: &'static str, cell: impl Fn(R) -> Option<f64>) -> Self {
-        self.with(name, cell, |array: Float64Array| Arc::new(array))
-    }
-
-    fn flag(self, name: &'static str, cell: impl Fn(R) -> bool) -> Self {
-        self.with(name, |row| Some(cell(row)), |array: BooleanArray| Arc::new(array))
-    }
-
-    fn time(self, name: &'static str, cell: impl Fn(R) -> Option<Micros>) -> Self {
-        self.with(name, cell, |array: TimestampMicrosecondArray| Arc::new(array.with_timezone("UTC")))
-    }
-
-    fn finish(self) -> RecordBatch {
-        RecordBatch::try_from_iter_with_nullable(self.columns).expect("each column has one cell for each row")
-    }
 }

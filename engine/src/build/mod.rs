@@ -64,6 +64,7 @@ pub struct Builder {
     operators: Vec<Option<Box<dyn Operator>>>,
     kept: Vec<Kept>,
     ticks: Ticks,
+    last_instant: Micros,
 }
 
 /// FNV-1a, which is the same in every run and release.
@@ -73,7 +74,7 @@ fn fingerprint<'a>(parts: impl IntoIterator<Item = &'a str>) -> u64 {
 }
 
 impl Builder {
-    /// `now()` moves in whole seconds. With a `last_instant`, those are shifted so that it can show that exactly.
+    /// `now()` moves in whole seconds. With a `last_instant`, those are shifted so that it stops exactly there.
     pub fn new(limits: &Limits, last_instant: Option<Micros>) -> Self {
         Self {
             catalog: Catalog::default(),
@@ -83,6 +84,7 @@ impl Builder {
             operators: Vec::new(),
             kept: Vec::new(),
             ticks: last_instant.map(Ticks::through).unwrap_or_default(),
+            last_instant: last_instant.unwrap_or(Micros::MAX),
         }
     }
 
@@ -234,9 +236,9 @@ impl Builder {
     /// `started_at` is when its views begin, unless they are restored.
     pub fn build(self, started_at: Micros) -> Engine {
         let query_permits = Arc::new(tokio::sync::Semaphore::new(self.dialect.limits.concurrent_queries.min(1 << 20)));
-        let Self { catalog, dialect, streams, nodes, operators, kept, ticks } = self;
+        let Self { catalog, dialect, streams, nodes, operators, kept, ticks, last_instant } = self;
         Engine::new(
-            Arc::new(Program { catalog, dialect, streams, nodes, ticks, query_permits }),
+            Arc::new(Program { catalog, dialect, streams, nodes, ticks, last_instant, query_permits }),
             operators,
             kept,
             started_at,

@@ -90,6 +90,15 @@ impl Engine {
         Intake::new(self.program.clone(), self.next_seq, file_clock)
     }
 
+    /// The relations with their columns and no rows. Unlike a snapshot, it leaves the engine fit to be restored.
+    pub fn catalog(&self) -> Arc<Snapshot> {
+        let frozen = |live: &Live| {
+            let (kept, status) = (live.kept.clone(), ViewStatus::Running);
+            Arc::new(Frozen { kept, status, since: live.since, errors: 0, last_error: None, node_bytes: Vec::new() })
+        };
+        Arc::new(Snapshot { program: self.program.clone(), frozen: self.live.iter().map(frozen).collect() })
+    }
+
     /// Stops the views that depend on `now()`, for a run that has no clock.
     pub fn skip_clocked_views(&mut self, reason: &str) {
         for id in 0..self.live.len() {
@@ -119,7 +128,7 @@ impl Engine {
     }
 
     fn move_clock(&mut self, clock: usize, to: Micros) {
-        let to = self.program.ticks.floor(to);
+        let to = self.program.ticks.floor(to.min(self.program.last_instant));
         self.unsettled |= to > self.frontiers[clock];
         self.frontiers[clock] = self.frontiers[clock].max(to);
     }
@@ -165,8 +174,7 @@ impl Engine {
     }
 
     /// Drops from a view the groups whose first key is this text, and the rows that it keeps for that value.
-    pub fn forget(&mut self, view: &Name, key: &str) {
-        let Some(id) = self.program.catalog.find(view) else { return };
+    pub fn forget(&mut self, crate::RelationId(id): crate::RelationId, key: &str) {
         let cell = text_cell(key);
         let nodes = self.program.catalog.relations[id].nodes.clone();
         self.operators[nodes].iter_mut().flatten().for_each(|operator| operator.forget(&cell));

@@ -10,8 +10,8 @@ use std::sync::Arc;
 pub use file::FileSource;
 #[cfg(test)]
 pub(crate) use raw::KafkaColumns;
-pub(crate) use raw::{Origin, Payload};
 pub use raw::RawBatch;
+pub(crate) use raw::{Origin, Payload};
 
 use crate::Micros;
 
@@ -77,4 +77,11 @@ pub struct PartitionProgress {
     pub skipped_messages: u64,
     /// The last loss, as an operator needs to hear it: to retention, or to a recreated topic.
     pub loss: Option<String>,
+}
+
+impl TopicProgress {
+    /// With no partitions.
+    pub fn new(subscription: &str, frontier: Option<Micros>, state: TopicState) -> Self {
+        Self { subscription: subscription.into(), frontier, state, partitions: Vec::new() }
+    }
 }

@@ -46,3 +46,8 @@ pub fn matches(pattern: &str, text: &str) -> bool {
     let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
     between.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
 }
+
+/// `1 message`, `18,211 messages`.
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number.cast_signed()), if number == 1 { "" } else { "s" })
+}

@@ -66,3 +66,23 @@ pub mod optional {
         Option::<String>::deserialize(from)?.map(|text| parse(&text)).transpose()
     }
 }
+
+pub fn now() -> Micros {
+    Utc::now().timestamp_micros()
+}
+
+pub fn seconds(length: Micros) -> f64 {
+    length as f64 / SECOND as f64
+}
+
+/// A time as people type it: RFC 3339, the same in UTC without an offset, a date, or how long ago.
+pub fn parse_instant(text: &str) -> Result<Micros, String> {
+    let spelled = text.trim().replacen(' ', "T", 1);
+    let forms = [spelled.clone(), format!("{spelled}Z"), format!("{spelled}:00Z"), format!("{spelled}T00:00:00Z")];
+    let absolute =
+        forms.iter().find_map(|form| DateTime::parse_from_rfc3339(form).ok()).map(|at| at.timestamp_micros());
+    let ago = || stipule_rules::parse_duration(text).ok().map(|length| now().saturating_sub(micros(length)));
+    absolute
+        .or_else(ago)
+        .ok_or_else(|| "expected a time such as 2026-03-01T10:00:00Z, or how long ago, such as 1h".into())
+}

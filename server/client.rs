@@ -1,0 +1,71 @@
+//! How the commands reach a running server.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use reqwest::blocking::{RequestBuilder, Response};
+use reqwest::{Method, Url};
+
+#[derive(clap::Args, Clone)]
+pub struct Server {
+    /// The address of the server
+    #[arg(long, env = "STIPULE_URL", default_value = "http://127.0.0.1:8642", value_parser = parse_url)]
+    pub url: Url,
+    /// A token of the server. Prefer the variable, since other users can see a command line
+    #[arg(long, env = "STIPULE_TOKEN", hide_env_values = true)]
+    pub token: Option<String>,
+}
+
+fn parse_url(text: &str) -> Result<Url, String> {
+    let url = if text.contains("://") { text.into() } else { format!("http://{text}") };
+    Url::parse(&url)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or("expected an address such as http://127.0.0.1:8642".into())
+}
+
+/// What the server answered in place of a result.
+#[derive(Debug, thiserror::Error, serde::Deserialize)]
+#[error("{message}")]
+pub struct Refused {
+    pub message: String,
+    pub line: Option<usize>,
+    pub column: Option<usize>,
+}
+
+impl Server {
+    /// A request for the path under `/api/v1` that has these segments.
+    pub fn request(&self, method: Method, segments: &[&str]) -> anyhow::Result<RequestBuilder> {
+        let mut url = self.url.clone();
+        url.path_segments_mut()
+            .map_err(|()| anyhow!("the address cannot have a path"))?
+            .pop_if_empty()
+            .extend(["api", "v1"])
+            .extend(segments);
+        let client = reqwest::blocking::Client::builder().timeout(None).connect_timeout(Duration::from_secs(5));
+        let client = if self.url.scheme() == "http" { client.tls_certs_only([]) } else { client };
+        let request = client.build()?.request(method, url);
+        Ok(if let Some(token) = &self.token { request.bearer_auth(token) } else { request })
+    }
+
+    /// The response, unless it is an error.
+    pub fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
+        #[derive(serde::Deserialize)]
+        struct Body {
+            error: Refused,
+        }
+        let origin = self.url.origin().ascii_serialization();
+        let unreachable = |error: reqwest::Error| {
+            anyhow!("cannot reach {origin}: {}; is `stipule serve` running there?", anyhow!(error).root_cause())
+        };
+        let response = request.send().map_err(unreachable)?;
+        match response.status() {
+            status if status.is_success() => Ok(response),
+            status => Err(response
+                .json::<Body>()
+                .with_context(|| format!("{origin} answered {status}, and not as stipule does"))?
+                .error
+                .into()),
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! `stipule compile`: the SQL that `serve` runs for each contract.
+
+use std::io::Write;
+
+use super::Verdict;
+use super::options::{Contracts, assemble};
+use crate::monitor::Setting;
+use crate::text::one_line;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    contracts: Contracts,
+}
+
+pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
+    let config = arguments.contracts.config()?;
+    let assembly = assemble(arguments.contracts.load(&config), &config, &Setting::default())?;
+    let (definitions, mut out) = (&assembly.definitions, std::io::stdout().lock());
+    let all: Vec<_> = definitions.contracts.iter().map(AsRef::as_ref).collect();
+    for contract in &all {
+        let compiled = stipule_rules::compile(contract, &all, stipule_rules::Horizon::default());
+        let title = format!(
+            "{} {}, from the topic {}",
+            contract.name,
+            contract.version.as_deref().unwrap_or("without a version"),
+            contract.topic()
+        );
+        writeln!(out, "-- {}", one_line(&title, 1_000))?;
+        for (slo, reason) in
+            compiled.objectives.iter().filter_map(|objective| Some((&objective.slo, objective.skipped.as_ref()?)))
+        {
+            writeln!(out, "-- {}", one_line(&format!("{slo} is skipped: {reason}"), 1_000))?;
+        }
+        write!(out, "\n{compiled}")?;
+    }
+    definitions.all_views().try_for_each(|view| writeln!(out, "{view}\n"))?;
+    Ok(Verdict::Holds)
+}

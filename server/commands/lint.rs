@@ -1,0 +1,57 @@
+//! `stipule lint`: every mistake in one run, before any message is read.
+
+use std::io::Write;
+
+use serde_json::json;
+use stipule_rules::{Level, Mistake};
+
+use super::Verdict;
+use super::options::{Contracts, ReportFormat};
+use crate::monitor::{Assembly, Setting};
+use crate::text::{counted, one_line};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    contracts: Contracts,
+    #[arg(long, value_enum, default_value_t)]
+    format: ReportFormat,
+}
+
+pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
+    let config = arguments.contracts.config()?;
+    let assembly = Assembly::new(arguments.contracts.load(&config), &config.limits, &Setting::default());
+    let count = |level| assembly.mistakes.iter().filter(|mistake| mistake.level == level).count() as u64;
+    let mut out = std::io::stdout().lock();
+    match arguments.format {
+        ReportFormat::Json => writeln!(out, "{:#}", as_json(&assembly))?,
+        ReportFormat::Text => {
+            assembly.mistakes.iter().try_for_each(|mistake| writeln!(out, "{mistake}\n"))?;
+            for loaded in &assembly.contracts {
+                for (slo, reason) in
+                    loaded.objectives.iter().filter_map(|objective| Some((&objective.slo, objective.skipped.as_ref()?)))
+                {
+                    writeln!(
+                        out,
+                        "{}",
+                        one_line(&format!("skipped: {slo} of {}: {reason}", loaded.contract.name), 1_000)
+                    )?;
+                }
+            }
+            let (contracts, views) = (assembly.contracts.len() as u64, assembly.definitions.all_views().count() as u64);
+            let (errors, warnings) = (counted(count(Level::Error), "error"), counted(count(Level::Warning), "warning"));
+            writeln!(out, "{} and {}: {errors}, {warnings}", counted(contracts, "contract"), counted(views, "view"))?;
+        }
+    }
+    Ok(if count(Level::Error) == 0 { Verdict::Holds } else { Verdict::Unjudged })
+}
+
+fn as_json(assembly: &Assembly) -> serde_json::Value {
+    let mistake = |Mistake { level, place, message, hint, .. }: &Mistake| json!({"level": level.name(), "file": place.file, "line": place.line, "column": place.column, "text": place.text, "message": message, "hint": hint});
+    let contracts = assembly.contracts.iter().map(|loaded| {
+        let slos = loaded.objectives.iter().map(|objective| json!({"slo": objective.slo, "severity": objective.severity, "skipped": objective.skipped}));
+        let rules: Vec<_> = loaded.rules.iter().map(|rule| &rule.id).collect();
+        json!({"contract": loaded.contract.name, "version": loaded.contract.version, "rules": rules, "slos": slos.collect::<Vec<_>>()})
+    });
+    json!({"mistakes": assembly.mistakes.iter().map(mistake).collect::<Vec<_>>(), "contracts": contracts.collect::<Vec<_>>()})
+}

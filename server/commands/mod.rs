@@ -1,0 +1,85 @@
+//! The command line. Results go to standard output, and all else to standard error.
+
+mod check;
+mod compile;
+mod lint;
+pub mod options;
+pub mod serve;
+mod sql;
+
+use std::io::{ErrorKind, IsTerminal};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A streaming-SQL monitor for data contracts on Kafka.
+#[derive(Parser)]
+#[command(name = "stipule", version, max_term_width = 110, after_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How much is logged to standard error
+    #[arg(
+        long,
+        global = true,
+        env = "STIPULE_LOG",
+        default_value = "info",
+        value_name = "LEVEL",
+        help_heading = "Logging"
+    )]
+    log: tracing::level_filters::LevelFilter,
+}
+
+const EXIT_STATUS: &str = "Exit status: 0 all holds, 1 something is breached or breaking, 2 it could not be judged.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch Kafka topics, and serve the views, the metrics and the pages
+    Serve(serve::Arguments),
+    /// Judge files, or a stretch of a topic, and report
+    Check(check::Arguments),
+    /// Query a running server
+    Sql(sql::Arguments),
+    /// Report every mistake in contracts and views
+    Lint(lint::Arguments),
+    /// Print the SQL that a contract runs as
+    Compile(compile::Arguments),
+}
+
+/// How a command ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Holds = 0,
+    Breached = 1,
+    Unjudged = 2,
+}
+
+impl From<Verdict> for ExitCode {
+    fn from(verdict: Verdict) -> Self {
+        Self::from(verdict as u8)
+    }
+}
+
+impl Cli {
+    pub fn run(self) -> Verdict {
+        let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).with_max_level(self.log);
+        logs.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).init();
+        crate::alerts::install_crypto();
+        let outcome = match self.command {
+            Command::Serve(arguments) => serve::run(arguments),
+            Command::Check(arguments) => check::run(&arguments),
+            Command::Sql(arguments) => sql::run(&arguments),
+            Command::Lint(arguments) => lint::run(&arguments),
+            Command::Compile(arguments) => compile::run(&arguments),
+        };
+        outcome.unwrap_or_else(|error| {
+            // Whoever reads the output has seen enough, as `head` has.
+            if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
+                let lines: Vec<_> =
+                    format!("{error:#}").lines().map(|line| crate::text::one_line(line, 2_000)).collect();
+                eprintln!("error: {}", lines.join("\n"));
+            }
+            Verdict::Unjudged
+        })
+    }
+}

@@ -1,0 +1,110 @@
+//! The arguments that several commands share.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{bail, ensure};
+use clap::{Args, ValueEnum};
+use stipule_engine::{KafkaSettings, Start};
+use stipule_rules::{Contract, Level, LoadOptions, Mistake, Severity};
+
+use crate::config::Config;
+use crate::monitor::{Assembly, Definitions, Setting};
+
+#[derive(Args, Clone, Default)]
+pub struct Contracts {
+    /// Contracts and files of views, or folders of them
+    #[arg(required = true, value_name = "CONTRACTS")]
+    pub paths: Vec<PathBuf>,
+    /// The settings of this place: Kafka properties, receivers, tokens, limits
+    #[arg(long, env = "STIPULE_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// The entry of each contract's `environments` to apply
+    #[arg(long, env = "STIPULE_ENV", value_name = "NAME")]
+    pub env: Option<String>,
+}
+
+impl Contracts {
+    pub fn config(&self) -> anyhow::Result<Config> {
+        Config::load(self.config.as_deref())
+    }
+
+    pub fn load_options(&self, config: &Config) -> LoadOptions {
+        let mut options = LoadOptions::default();
+        (options.max_bytes, options.environment) = (config.limits.contract_bytes, self.env.clone());
+        options
+    }
+
+    pub fn load(&self, config: &Config) -> Definitions {
+        Definitions::of(stipule_rules::load(&self.paths, &self.load_options(config)))
+    }
+}
+
+/// Builds the engine, unless there are errors, which are then printed.
+pub fn assemble(definitions: Definitions, config: &Config, setting: &Setting) -> anyhow::Result<Assembly> {
+    let assembly = Assembly::new(definitions, &config.limits, setting);
+    let errors: Vec<&Mistake> = assembly.mistakes.iter().filter(|mistake| mistake.level == Level::Error).collect();
+    errors.iter().for_each(|error| eprintln!("{error}\n"));
+    ensure!(errors.is_empty(), "nothing was read, because of {}", crate::text::counted(errors.len() as u64, "mistake"));
+    Ok(assembly)
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum ReportFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum FailOn {
+    Info,
+    Warning,
+    Critical,
+}
+
+impl From<FailOn> for Severity {
+    fn from(level: FailOn) -> Self {
+        match level {
+            FailOn::Info => Self::Info,
+            FailOn::Warning => Self::Warning,
+            FailOn::Critical => Self::Critical,
+        }
+    }
+}
+
+pub fn parse_start(text: &str) -> Result<Start, String> {
+    match text.to_lowercase().as_str() {
+        "earliest" => Ok(Start::Earliest),
+        "latest" => Ok(Start::Latest),
+        _ => crate::time::parse_instant(text)
+            .map(Start::At)
+            .map_err(|expected| format!("{expected}, or earliest or latest")),
+    }
+}
+
+/// The number of reader threads: as given, or one for each core.
+pub fn threads(given: Option<u16>) -> usize {
+    given.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from)
+}
+
+/// How to reach Kafka: at the brokers of the command line, else of the config, else of the contracts, else local ones.
+pub fn kafka_settings(
+    brokers: Option<&str>,
+    config: &Config,
+    contracts: &[Arc<Contract>],
+) -> anyhow::Result<KafkaSettings> {
+    const SERVERS: &str = "bootstrap.servers";
+    let mut settings = KafkaSettings::default();
+    settings.properties = config.kafka.iter().map(|(name, value)| (name.clone(), value.expose().clone())).collect();
+    settings.properties.extend(brokers.map(|brokers| (SERVERS.into(), brokers.into())));
+    if !settings.properties.contains_key(SERVERS) {
+        let mut named = contracts.iter().filter_map(|contract| contract.source.brokers.as_deref());
+        let first = named.next().unwrap_or("localhost:9092");
+        if let Some(other) = named.find(|other| *other != first) {
+            bail!("the contracts name different brokers, {first} and {other}; say which to read with --brokers");
+        }
+        settings.properties.insert(SERVERS.into(), first.into());
+    }
+    Ok(settings)
+}

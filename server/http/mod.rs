@@ -1,0 +1,79 @@
+//! The HTTP API. Handlers read the latest board, so no request holds up reading or paging.
+
+mod changes;
+mod contracts;
+mod error;
+mod metrics;
+mod sql;
+
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+pub use error::Error;
+use serde_json::{Value, json};
+pub use sql::NOTICE_HEADER;
+use tokio::net::TcpListener;
+
+use crate::service::Service;
+
+type Shared = State<Arc<Service>>;
+
+pub async fn serve(listener: TcpListener, service: Arc<Service>) {
+    if let Err(error) = axum::serve(listener, router(service.clone())).with_graceful_shutdown(service.stopped()).await {
+        tracing::error!("the HTTP server has stopped: {error}");
+        service.stop();
+    }
+}
+
+fn router(service: Arc<Service>) -> Router {
+    // A query in JSON may be six times as long as itself.
+    let body_bytes = service.options.config.limits.sql_bytes.saturating_mul(6).saturating_add(1_024);
+    Router::new()
+        .route("/api/v1/sql", get(sql::get).post(sql::post))
+        .route("/api/v1/views/{name}/changes", get(changes::follow))
+        .route("/api/v1/contracts", get(contracts::list))
+        .route("/api/v1/contracts/{name}", get(contracts::one))
+        .route("/api/v1/reload", post(reload))
+        .route("/metrics", get(metrics::scrape))
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .fallback(async || Error::not_found("there is no such route"))
+        .method_not_allowed_fallback(async || {
+            Error::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "this route does not take that method")
+        })
+        .layer(DefaultBodyLimit::max(body_bytes))
+        .with_state(service)
+}
+
+/// Runs work that takes a while, or waits for the monitor, away from the threads that serve requests.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|_| Error::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", "the request could not be finished"))
+}
+
+/// Ready means that contracts and state are loaded and can be saved. Kafka is no part of it: the server must stay in
+/// reach while it has an outage to tell of.
+async fn ready(State(service): Shared) -> (StatusCode, String) {
+    match service.checkpoints.health().error {
+        _ if service.is_stopping() => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n".into()),
+        Some(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("checkpoints cannot be written: {error}\n")),
+        None => (StatusCode::OK, "ready\n".into()),
+    }
+}
+
+async fn reload(State(service): Shared) -> Result<Json<Value>, Error> {
+    let reloaded: crate::service::Reloaded = blocking(move || service.reload()).await?;
+    let errors: Vec<_> = reloaded.errors.iter().map(|error| format!("{}: {}", error.place, error.message)).collect();
+    match errors.is_empty() {
+        true => Ok(Json(json!({"changed": reloaded.changed}))),
+        false => Err(Error::new(
+            StatusCode::UNPROCESSABLE_ENTITY,
+            "invalid_contract",
+            format!("these files keep their last version: {}", errors.join("; ")),
+        )),
+    }
+}

@@ -1,0 +1,298 @@
+//! From contracts and views to an engine that runs them, with every mistake that turns up on the way.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use stipule_engine::{Builder, Engine, Keep, Limits, Micros, Name, RelationId, Snapshot, SqlError, ViewSpec};
+use stipule_rules::{
+    Compiled, CompiledRule, CompiledView, Contract, Horizon, Level, Mistake, Objective, Place, Role, View,
+};
+
+use super::gauges::Gauges;
+use super::{stream, tables};
+
+/// What a set of files defines.
+#[derive(Clone, Default)]
+pub struct Definitions {
+    pub contracts: Vec<Arc<Contract>>,
+    /// Those of `.sql` files.
+    pub views: Vec<View>,
+    /// Contracts with errors, whose SQL is looked at all the same.
+    pub broken: Vec<Arc<Contract>>,
+    pub mistakes: Vec<Mistake>,
+    pub files: Vec<PathBuf>,
+}
+
+impl Definitions {
+    pub fn of(loaded: stipule_rules::Loaded) -> Self {
+        let shared = |contracts: Vec<Contract>| contracts.into_iter().map(Arc::new).collect();
+        Self {
+            contracts: shared(loaded.contracts),
+            views: loaded.views,
+            broken: shared(loaded.broken),
+            mistakes: loaded.mistakes,
+            files: loaded.files,
+        }
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.mistakes.iter().any(|mistake| mistake.level == Level::Error)
+    }
+
+    pub fn all_views(&self) -> impl Iterator<Item = &View> {
+        self.contracts.iter().chain(&self.broken).flat_map(|contract| &contract.views).chain(&self.views)
+    }
+}
+
+/// What sets one kind of run apart from another.
+#[derive(Clone, Default)]
+pub struct Setting {
+    pub horizon: Horizon,
+    /// Messages are read as they are written, so the frontier is held against the wall clock.
+    pub live: bool,
+    /// The time at which the input ends, if that is known.
+    pub last_instant: Option<Micros>,
+    /// The time from which the topics are read, unless that is their beginning.
+    pub read_from: Option<Micros>,
+    /// The only topics that have input, if not all have.
+    pub topics: Option<HashSet<String>>,
+    /// The one query that will be asked, which is to see every row.
+    pub query: Option<String>,
+}
+
+impl Setting {
+    fn reads(&self, contract: &Contract) -> bool {
+        self.topics.as_ref().is_none_or(|topics| topics.contains(contract.topic()))
+    }
+}
+
+/// A contract with the views that it was compiled to.
+pub struct Loaded {
+    pub contract: Arc<Contract>,
+    pub rules: Vec<CompiledRule>,
+    pub objectives: Vec<Arc<Objective>>,
+    /// The contracts that it refers to, each with the rule that does.
+    pub references: Vec<(String, String)>,
+    pub views: Vec<(Role, RelationId)>,
+    /// For each rule, the view that finds its violations.
+    pub rule_views: Vec<Option<RelationId>>,
+    pub has_input: bool,
+}
+
+impl Loaded {
+    pub fn view(&self, role: &Role) -> Option<RelationId> {
+        self.views.iter().find(|(other, _)| other == role).map(|(_, id)| *id)
+    }
+}
+
+pub struct Assembly {
+    pub definitions: Definitions,
+    pub setting: Setting,
+    pub engine: Engine,
+    pub contracts: Vec<Arc<Loaded>>,
+    pub gauges: Arc<[Gauges]>,
+    /// Those of reading, compiling and planning, in the order of their places.
+    pub mistakes: Vec<Mistake>,
+}
+
+/// The views of `monitor` that are those of all contracts together.
+const UNIONS: [(&str, &[Role]); 4] = [
+    ("violations", &[Role::Violations, Role::Standing]),
+    ("history", &[Role::History]),
+    ("traffic", &[Role::Traffic]),
+    ("schema_drift", &[Role::Drift]),
+];
+
+fn checks(name: &str) -> Name {
+    Name::new("checks", name)
+}
+
+impl Assembly {
+    pub fn new(definitions: Definitions, limits: &Limits, setting: &Setting) -> Self {
+        let (mut builder, mut mistakes) =
+            (Builder::new(&limits_of(limits, setting), setting.last_instant), definitions.mistakes.clone());
+        tables::declare(&mut builder);
+        let mut contracts: Vec<_> = definitions.contracts.iter().chain(&definitions.broken).collect();
+        contracts.retain(|contract| {
+            let declared = builder.stream(stream::spec(contract));
+            let is_sound = definitions.contracts.iter().any(|sound| Arc::ptr_eq(sound, contract));
+            mistakes.extend(
+                declared
+                    .as_ref()
+                    .err()
+                    .filter(|_| is_sound)
+                    .map(|error| mistake(&contract.place, &format!("the contract `{}`", contract.name), error)),
+            );
+            declared.is_ok()
+        });
+        let read: Vec<_> =
+            contracts.iter().filter(|contract| setting.reads(contract)).map(|contract| &***contract).collect();
+        let mut compiled: Vec<_> =
+            contracts.iter().map(|contract| stipule_rules::compile(contract, &read, setting.horizon)).collect();
+        compiled.iter_mut().for_each(|compiled| mistakes.append(&mut compiled.mistakes));
+        mistakes.extend(plan(&mut builder, &contracts, &mut compiled, &definitions));
+        setting.query.iter().for_each(|query| builder.keep_all_for(query));
+        let mut engine = builder.build(crate::time::now());
+        if !setting.horizon.has_clock {
+            engine.skip_clocked_views("it depends on now(), which needs a clock; pass --now");
+        }
+        let catalog = engine.catalog();
+        let gauges = definitions
+            .all_views()
+            .filter_map(|view| Gauges::of(view, &catalog).map_err(|mistake| mistakes.push(mistake)).ok()?)
+            .collect::<Arc<[_]>>();
+        mistakes.extend(Gauges::clashes(&gauges));
+        let contracts: Vec<_> = contracts
+            .into_iter()
+            .zip(compiled)
+            .map(|(contract, compiled)| Arc::new(loaded(contract, compiled, &catalog, setting)))
+            .collect();
+        mistakes.extend(
+            unbounded(&definitions, &contracts, &catalog).into_iter().chain(consumer_mistakes(&definitions, &catalog)),
+        );
+        mistakes.sort_by_key(|Mistake { place, .. }| (place.file.clone(), place.line, place.column));
+        mistakes
+            .dedup_by(|a, b| (&a.place.file, a.place.line, &a.message) == (&b.place.file, b.place.line, &b.message));
+        Self { definitions, setting: setting.clone(), engine, contracts, gauges, mistakes }
+    }
+
+    pub fn errors(&self) -> impl Iterator<Item = &Mistake> {
+        self.mistakes.iter().filter(|mistake| mistake.level == Level::Error)
+    }
+}
+
+/// The limits on a result protect a server, and a command's one query has the process to itself.
+fn limits_of(limits: &Limits, setting: &Setting) -> Limits {
+    let mut limits = limits.clone();
+    if setting.query.is_some() {
+        (limits.result_rows, limits.query_seconds) = (usize::MAX, limits.query_seconds.max(3_600));
+        (limits.result_bytes, limits.query_memory_bytes) =
+            (limits.result_bytes.max(limits.view_state_bytes), limits.query_memory_bytes.max(limits.view_state_bytes));
+    }
+    limits
+}
+
+fn mistake(place: &Place, subject: &str, error: &SqlError) -> Mistake {
+    let is_no_condition = ["'breaks", "'error_of"].iter().any(|function| error.message.contains(function));
+    let fault = if is_no_condition {
+        "the check is not true or false"
+    } else {
+        error.message.lines().next().unwrap_or_default()
+    };
+    let mistake = Mistake::error(place, format!("in {subject}: {fault}"));
+    match error.hint.as_deref().or(is_no_condition.then_some("compare it with something, as in `amount > 0`")) {
+        Some(hint) => mistake.with_hint(hint),
+        None => mistake,
+    }
+}
+
+/// Adds all views to the builder. Gives what is wrong with them.
+fn plan(
+    builder: &mut Builder,
+    contracts: &[&Arc<Contract>],
+    compiled: &mut [Compiled],
+    definitions: &Definitions,
+) -> Vec<Mistake> {
+    let (mut specs, mut subjects) = (Vec::new(), Vec::new());
+    let mut members: HashMap<_, Vec<_>> = HashMap::new();
+    for (contract, compiled) in contracts.iter().zip(compiled) {
+        for view in &mut compiled.views {
+            UNIONS
+                .iter()
+                .filter(|(_, roles)| roles.contains(&view.role))
+                .for_each(|(union, _)| members.entry(*union).or_default().push(checks(&view.name)));
+            specs.push(spec(contract, view));
+            subjects.push(Some((view.subject.clone(), view.place.clone())));
+        }
+    }
+    for (name, members) in UNIONS.iter().filter_map(|(name, _)| members.remove_entry(name)) {
+        let mut spec = ViewSpec::default();
+        (spec.name, spec.members) = (Name::new("monitor", name), members);
+        specs.push(spec);
+        subjects.push(None);
+    }
+    for view in definitions.all_views() {
+        let mut spec = ViewSpec::default();
+        (spec.name, spec.sql) = (Name::new("public", &view.name), view.sql.as_str().into());
+        specs.push(spec);
+        subjects.push(Some((format!("the view `{}`", view.name), view.place.clone())));
+    }
+    let refused = builder.views(&specs).into_iter();
+    refused
+        .filter_map(|(index, error)| {
+            subjects[index].as_ref().zip(error).map(|((subject, place), error)| mistake(place, subject, &error))
+        })
+        .collect()
+}
+
+fn spec(contract: &Contract, view: &mut CompiledView) -> ViewSpec {
+    let mut spec = ViewSpec::default();
+    (spec.name, spec.sql) = (checks(&view.name), std::mem::take(&mut view.sql).into());
+    // What was counted on another topic says nothing of this one.
+    spec.identity = view.identity.take().map(|identity| format!("{}\n{identity}", contract.topic()));
+    spec.follows = view.own_clock.then(|| contract.name.clone());
+    spec.watched = view.role == Role::Violations;
+    spec.keep = if spec.watched { Keep::NewestBy("rule".into()) } else { Keep::Nothing };
+    if view.role == Role::Standing {
+        spec.keep = Keep::Newest;
+    }
+    spec
+}
+
+fn loaded(contract: &Arc<Contract>, compiled: Compiled, catalog: &Snapshot, setting: &Setting) -> Loaded {
+    let id = |name: &str| Some(catalog.find(&checks(name))?.id());
+    let has_input = setting.reads(contract);
+    let objective = |mut objective: Objective| {
+        objective.skipped =
+            objective.skipped.or_else(|| (!has_input).then(|| "no input was given for this contract".into()));
+        Arc::new(objective)
+    };
+    Loaded {
+        contract: contract.clone(),
+        views: compiled
+            .views
+            .into_iter()
+            .filter(|view| view.role != Role::Step)
+            .filter_map(|view| Some((view.role, id(&view.name)?)))
+            .collect(),
+        rule_views: compiled.rules.iter().map(|rule| id(rule.view.as_deref()?)).collect(),
+        rules: compiled.rules,
+        objectives: compiled.objectives.into_iter().map(objective).collect(),
+        references: compiled.references,
+        has_input,
+    }
+}
+
+/// Warns of users' views and rules whose state has no bound.
+fn unbounded(definitions: &Definitions, contracts: &[Arc<Loaded>], catalog: &Snapshot) -> Vec<Mistake> {
+    let views = definitions
+        .all_views()
+        .map(|view| (Name::new("public", &view.name), format!("the view `{}`", view.name), &view.place));
+    let rules =
+        contracts.iter().flat_map(|loaded| loaded.contract.rules.iter().map(|rule| (&loaded.contract.name, rule)));
+    let rules = rules.map(|(contract, rule)| {
+        let part = if matches!(rule.kind, stipule_rules::RuleKind::Query { .. }) { "/rows" } else { "" };
+        (checks(&format!("{contract}/{}{part}", rule.name)), format!("the rule `{}`", rule.name), &rule.place)
+    });
+    let warning = |(name, subject, place): (Name, String, &Place)| {
+        let warning = Mistake::warning(
+            place,
+            format!("the state of {subject} has no bound: it keeps {}", catalog.find(&name)?.unbounded()?),
+        );
+        Some(warning.with_hint("let rows leave by a condition such as `_arrived_at > now() - INTERVAL '1 day'`; a check with lag() takes `window:`"))
+    };
+    views.chain(rules).filter_map(warning).collect()
+}
+
+/// A consumer's SQL runs elsewhere, perhaps in another dialect, so what is wrong with it stops nothing.
+fn consumer_mistakes(definitions: &Definitions, catalog: &Arc<Snapshot>) -> Vec<Mistake> {
+    let consumers = definitions.contracts.iter().flat_map(|contract| &contract.consumers);
+    let refused = consumers.filter_map(|consumer| Some((consumer, catalog.plan(consumer.sql.as_deref()?).err()?)));
+    let warning = |(consumer, error): (&stipule_rules::Consumer, SqlError)| {
+        let mut warning = mistake(&consumer.place, &format!("the SQL of the consumer `{}`", consumer.name), &error);
+        warning.level = Level::Warning;
+        warning
+    };
+    refused.map(warning).collect()
+}

@@ -1,0 +1,99 @@
+//! What alerting asks of the monitor: examples, blame and drift.
+
+use arrow::array::{AsArray, RecordBatch, StringArray};
+use arrow::datatypes::Int64Type;
+use stipule_engine::{Batch, Changes, Micros, Name, Snapshot};
+use stipule_rules::Role;
+
+use super::rows::{self, Row};
+use super::{Watched, assembly::Loaded};
+use crate::alerts::{Cause, Drift, Evidence, Example, Sampler};
+
+const EXAMPLES: usize = 3;
+
+pub struct Witness<'a> {
+    pub snapshot: &'a Snapshot,
+    pub contracts: &'a [Watched],
+}
+
+/// A row of `monitor.violations`.
+pub fn example(row: Row<'_>) -> Example {
+    let text = |name| row.text(name).map(str::to_owned);
+    Example {
+        rule: text("rule").unwrap_or_default(),
+        field: text("field"),
+        observed: text("observed"),
+        message: text("message").unwrap_or_default(),
+        kafka_partition: row.integer("kafka_partition").and_then(|partition| partition.try_into().ok()),
+        kafka_offset: row.integer("kafka_offset"),
+    }
+}
+
+/// A few of the newest violations of a rule, or of those that it has now.
+pub fn examples_of(snapshot: &Snapshot, loaded: &Loaded, rule: &str, since: Micros) -> Vec<Example> {
+    let Some((compiled, view)) = loaded.rules.iter().zip(&loaded.rule_views).find(|(compiled, _)| compiled.id == rule)
+    else {
+        return Vec::new();
+    };
+    let batches = match compiled.checked.is_empty() {
+        true => view.map(|view| snapshot.get(view).rows()),
+        false => loaded.view(&Role::Violations).map(|view| snapshot.get(view).newest(rule, EXAMPLES)),
+    };
+    let recent = |row: &Row<'_>| row.time("detected_at").is_none_or(|at| at >= since);
+    rows::each(&batches.unwrap_or_default()).filter(recent).take(EXAMPLES).map(example).collect()
+}
+
+impl Witness<'_> {
+    fn find(&self, contract: &str) -> Option<&Watched> {
+        self.contracts.iter().find(|watched| watched.figures.loaded.contract.name == contract)
+    }
+}
+
+impl Evidence for Witness<'_> {
+    fn examples(&self, contract: &str, rules: &[String], since: Micros) -> Vec<Example> {
+        let Some(watched) = self.find(contract) else { return Vec::new() };
+        rules.iter().flat_map(|rule| examples_of(self.snapshot, &watched.figures.loaded, rule, since)).collect()
+    }
+
+    fn blame(&self, contract: &str, rules: &[String], since: Micros) -> Vec<Cause> {
+        self.find(contract).map(|watched| watched.sampler.blame(rules, since)).unwrap_or_default()
+    }
+
+    fn drift(&self) -> Vec<Drift> {
+        let batches =
+            self.snapshot.find(&Name::new("monitor", "schema_drift")).map(|view| view.rows()).unwrap_or_default();
+        let drift = |row: Row<'_>| {
+            let text = |name| row.text(name).map(str::to_owned);
+            Some(Drift {
+                contract: text("contract")?,
+                field: text("field"),
+                change: text("change")?,
+                observed_type: text("observed_type"),
+            })
+        };
+        rows::each(&batches).filter_map(drift).collect()
+    }
+}
+
+/// Shows a sampler one batch, with the violations found in it.
+pub fn sample(sampler: &mut Sampler, batch: &Batch, violations: &[Changes]) {
+    let columns: Vec<_> =
+        violations.iter().filter_map(|found| found.column("rule").zip(found.column("message_seq"))).collect();
+    let pairs =
+        columns.iter().flat_map(|(rules, seqs)| rules.as_string::<i32>().iter().zip(seqs.as_primitive::<Int64Type>()));
+    let failures: Vec<_> = pairs.filter_map(|(rule, seq)| rule.zip(seq)).collect();
+    let undecodable =
+        failures.iter().any(|(rule, _)| *rule == "decode").then(|| undecodable(&batch.findings())).flatten();
+    sampler.observe(&batch.messages(), undecodable.as_ref(), &failures);
+}
+
+fn undecodable(findings: &RecordBatch) -> Option<RecordBatch> {
+    let keep =
+        arrow::compute::kernels::cmp::eq(findings.column_by_name("kind")?, &StringArray::new_scalar("decode")).ok()?;
+    let metadata = findings.schema_ref().fields().iter().enumerate().filter(|(_, field)| field.name().starts_with('_'));
+    arrow::compute::filter_record_batch(
+        &findings.project(&metadata.map(|(index, _)| index).collect::<Vec<_>>()).ok()?,
+        &keep,
+    )
+    .ok()
+}

@@ -1,0 +1,297 @@
+//! Reads each objective from its view, and says how it stands given what is known of the source.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use stipule_engine::{Micros, RelationRef, Snapshot, ViewStatus};
+use stipule_rules::{Measure, Objective, Role, describe_duration};
+
+use super::assembly::Loaded;
+use super::figures::Figures;
+use super::rows::{self, Row};
+use super::topic::Sight;
+use crate::standing::{BurnWindow, ContractStanding, Status};
+use crate::text::{count, percent};
+use crate::time;
+
+/// An objective's row, and what is known of the views behind it.
+#[derive(Clone, Default)]
+struct Reading {
+    value: Option<f64>,
+    met: Option<bool>,
+    checked: u64,
+    failed: u64,
+    since: Option<Micros>,
+    /// If the row has a deadline in place of a verdict.
+    due_at: Option<Option<Micros>>,
+    needs: Micros,
+    detail: Option<String>,
+    /// When its view began.
+    began: Micros,
+    stopped: Option<(Status, String)>,
+    burn: Vec<BurnWindow>,
+}
+
+/// The last readings of a contract's objectives, which are taken anew only from views that have changed.
+pub struct Judge {
+    readings: Vec<Reading>,
+    /// By objective: a rule under it has stopped, for this reason.
+    gaps: Vec<Option<String>>,
+    places: HashMap<String, usize>,
+}
+
+fn stopped(view: RelationRef<'_>) -> Option<(Status, String)> {
+    match view.status() {
+        ViewStatus::Failed(why) => Some((Status::Unknown, format!("its view has failed: {why}"))),
+        ViewStatus::Skipped(why) => Some((Status::Skipped, why.clone())),
+        _ => None,
+    }
+}
+
+impl Reading {
+    fn fill(&mut self, row: Row<'_>) {
+        (self.value, self.met, self.since) = (row.number("value"), row.flag("met"), row.time("since"));
+        (self.checked, self.failed) = (row.count("checked"), row.count("failed"));
+        (self.due_at, self.needs) =
+            (row.has("due_at").then(|| row.time("due_at")), row.integer("needs_seconds").unwrap_or(0) * time::SECOND);
+        self.detail = row.text("detail").map(str::to_owned);
+    }
+}
+
+impl Judge {
+    pub fn new(loaded: &Loaded) -> Self {
+        let places =
+            loaded.objectives.iter().enumerate().map(|(place, objective)| (objective.slo.clone(), place)).collect();
+        Self {
+            readings: vec![Reading::default(); loaded.objectives.len()],
+            gaps: vec![None; loaded.objectives.len()],
+            places,
+        }
+    }
+
+    /// Takes in the views that differ from the `earlier` snapshot of the same engine.
+    pub fn read(&mut self, figures: &mut Arc<Figures>, snapshot: &Snapshot, earlier: Option<&Snapshot>) {
+        let loaded = figures.loaded.clone();
+        let changed =
+            |id| Some(snapshot.get(id)).filter(|view| earlier.is_none_or(|earlier| view.differs_from(earlier)));
+        for (role, view) in loaded.views.iter().filter_map(|(role, id)| Some((role, changed(*id)?))) {
+            match role {
+                Role::Totals => Arc::make_mut(figures).read_totals(view),
+                Role::Objectives(slos) => self.read_objectives(slos, view),
+                Role::Budget => self.read_budget(&loaded, view),
+                _ => {}
+            }
+        }
+        for (rule, view) in
+            loaded.rules.iter().zip(&loaded.rule_views).filter_map(|(rule, id)| Some((rule, changed((*id)?)?)))
+        {
+            for (objective, gap) in
+                loaded.objectives.iter().zip(&mut self.gaps).filter(|_| *view.status() != ViewStatus::Running)
+            {
+                if let Some((_, why)) = stopped(view).filter(|_| objective.rules.contains(&rule.id)) {
+                    *gap = Some(format!("the rule {} is not judged: {why}", rule.id));
+                }
+            }
+            if rule.checked.is_empty() {
+                let (counted, standing) = (
+                    Arc::make_mut(figures).memory.counted.entry(rule.id.clone()).or_default(),
+                    view.row_count() as u64,
+                );
+                counted.raised += standing.saturating_sub(std::mem::replace(&mut counted.standing, standing));
+            }
+        }
+    }
+
+    fn read_objectives(&mut self, slos: &[String], view: RelationRef<'_>) {
+        for place in slos.iter().filter_map(|slo| self.places.get(slo)) {
+            let burn = std::mem::take(&mut self.readings[*place].burn);
+            self.readings[*place] = Reading {
+                began: view.since(),
+                stopped: stopped(view),
+                detail: view.errors().1.map(str::to_owned),
+                burn,
+                ..Reading::default()
+            };
+        }
+        for row in rows::each(&view.rows()) {
+            if let Some(place) = row.text("slo").and_then(|slo| self.places.get(slo)) {
+                self.readings[*place].fill(row);
+            }
+        }
+    }
+
+    fn read_budget(&mut self, loaded: &Loaded, view: RelationRef<'_>) {
+        let batches = view.rows();
+        for (objective, reading) in
+            loaded.objectives.iter().zip(&mut self.readings).filter(|(objective, _)| objective.budget.is_some())
+        {
+            let mut lengths: Vec<_> = objective
+                .burn_alerts()
+                .iter()
+                .flat_map(|alert| [alert.long, alert.short])
+                .chain(objective.budget)
+                .collect();
+            lengths.sort();
+            lengths.dedup();
+            let window = |length: Duration| {
+                let row = rows::each(&batches)
+                    .find(|row| row.text("slo") == Some(&objective.slo) && row.count("seconds") == length.as_secs());
+                BurnWindow {
+                    length,
+                    checked: row.map_or(0, |row| row.count("checked")),
+                    failed: row.map_or(0, |row| row.count("failed")),
+                }
+            };
+            reading.burn = lengths.into_iter().map(window).collect();
+        }
+    }
+
+    /// Brings a contract's standing up to date. `doubts` are the rules that cannot be believed now, with the reasons.
+    pub fn judge(
+        &self,
+        standing: &mut ContractStanding,
+        figures: &mut Arc<Figures>,
+        sight: &Sight,
+        doubts: &[(&str, String)],
+        now: Micros,
+    ) {
+        (standing.frontier, standing.catching_up, standing.no_broker) =
+            (sight.frontier, sight.catching_up, sight.no_broker);
+        for ((standing, reading), gap) in standing.objectives.iter_mut().zip(&self.readings).zip(&self.gaps) {
+            let objective = &*standing.objective;
+            let doubt = doubts.iter().find(|(rule, _)| *rule == objective.slo).map(|(_, why)| why);
+            let verdict = match (&objective.skipped, &reading.stopped, doubt) {
+                (Some(why), ..) => Verdict::without_value(Status::Skipped, why),
+                _ if objective.measure == Measure::Lag => Verdict {
+                    status: sight.status,
+                    value: sight.lag.map(time::seconds),
+                    since: sight.since,
+                    reason: sight.reason.clone(),
+                },
+                (_, Some((status, why)), _) => Verdict::without_value(*status, why),
+                (.., Some(why)) => Verdict::without_value(Status::Unknown, why),
+                _ => match (verdict(objective, reading, figures, sight.frontier), gap) {
+                    (Verdict { status: Status::Ok, .. }, Some(why)) => Verdict::without_value(Status::Unknown, why),
+                    (verdict, _) => verdict,
+                },
+            };
+            let blind =
+                sight.blind.as_ref().filter(|_| verdict.status != Status::Skipped && objective.measure != Measure::Lag);
+            let status = if blind.is_some() { Status::Unknown } else { verdict.status };
+            let breached_since = note_breach(figures, &objective.slo, &verdict, sight.frontier.unwrap_or(now));
+            standing.since = breached_since
+                .or(standing.since.filter(|_| status == standing.status && standing.at_frontier != Status::Breached))
+                .or(Some(now));
+            standing.budget_remaining = budget_remaining(objective, reading).filter(|_| status != Status::Skipped);
+            (standing.status, standing.at_frontier, standing.value) = (status, verdict.status, verdict.value);
+            (standing.reason, standing.checked, standing.failed) =
+                (blind.cloned().or(verdict.reason), reading.checked, reading.failed);
+            standing.burn.clone_from(&reading.burn);
+        }
+    }
+}
+
+struct Verdict {
+    status: Status,
+    value: Option<f64>,
+    /// When a breach began, if the view tells.
+    since: Option<Micros>,
+    reason: Option<String>,
+}
+
+impl Verdict {
+    fn without_value(status: Status, reason: &str) -> Self {
+        Self { status, value: None, since: None, reason: Some(reason.into()) }
+    }
+}
+
+/// Gives when the breach began, if there is one. That stays while its first violations leave the window.
+fn note_breach(figures: &mut Arc<Figures>, slo: &str, verdict: &Verdict, at: Micros) -> Option<Micros> {
+    match (verdict.status, figures.memory.breaches.get(slo).copied()) {
+        (Status::Breached, None) => {
+            Some(*Arc::make_mut(figures).memory.breaches.entry(slo.into()).or_insert(verdict.since.unwrap_or(at)))
+        }
+        (Status::Breached, since) => since,
+        (Status::Ok, Some(_)) => Arc::make_mut(figures).memory.breaches.remove(slo).and(None),
+        _ => None,
+    }
+}
+
+fn verdict(objective: &Objective, reading: &Reading, figures: &Figures, frontier: Option<Micros>) -> Verdict {
+    if let Some(due_at) = reading.due_at {
+        let Some((due_at, frontier)) = due_at.zip(frontier) else {
+            return Verdict::without_value(Status::Unknown, "no event time has been read");
+        };
+        let age = figures.age(Some(frontier));
+        let what = if figures.last_event_time().is_some() {
+            "the newest event is"
+        } else {
+            "there has been no event, and the watch is"
+        };
+        let reason = (frontier > due_at).then(|| {
+            format!("{what} {} old; another was due at {}", time::span(age.unwrap_or(0)), time::for_people(due_at))
+        });
+        return Verdict {
+            status: if reason.is_some() { Status::Breached } else { Status::Ok },
+            value: age.map(time::seconds),
+            since: Some(due_at),
+            reason,
+        };
+    }
+    // A view that began after its contract did has seen only what came since.
+    let seen_from = figures.read_from().max(Some(reading.began).filter(|began| *began > figures.memory.loaded_at));
+    let seen = seen_from.zip(frontier).map_or(0, |(from, frontier)| frontier.saturating_sub(from).max(0));
+    let (status, reason) = match reading.met {
+        _ if seen < reading.needs => (
+            Status::Unknown,
+            Some(format!(
+                "it needs {} of messages, and {} have been read",
+                time::span(reading.needs),
+                time::span(seen)
+            )),
+        ),
+        Some(true) => (Status::Ok, None),
+        Some(false) => (Status::Breached, Some(breach(objective, reading))),
+        None => (
+            Status::Unknown,
+            Some(format!("it cannot be evaluated: {}", reading.detail.as_deref().unwrap_or("its view has no verdict"))),
+        ),
+    };
+    Verdict { status, value: reading.value, since: reading.since, reason }
+}
+
+fn breach(objective: &Objective, reading: &Reading) -> String {
+    let (failed, checked, value) =
+        (count(reading.failed.cast_signed()), count(reading.checked.cast_signed()), reading.value.unwrap_or(0.0));
+    let share = percent(reading.failed as f64 / reading.checked.max(1) as f64);
+    let what = match (objective.measure, &reading.detail) {
+        (Measure::PassingShare, Some(_)) => format!("{failed} of {checked} groups fail"),
+        (Measure::PassingShare, None) => format!("{failed} of {checked} fail ({share})"),
+        (Measure::NullShare, _) => format!("{failed} of {checked} are NULL ({share})"),
+        (Measure::Messages, _) => crate::text::counted(value as u64, "message"),
+        (Measure::Shift, _) => format!("the PSI is {value:.3}"),
+        _ => crate::text::counted(reading.failed, "row"),
+    };
+    let window =
+        objective.window.map(|window| format!(" in the last {}", describe_duration(window))).unwrap_or_default();
+    let detail = reading
+        .detail
+        .as_ref()
+        .map(|detail| format!("{} {detail}", if objective.measure == Measure::Messages { ";" } else { ", such as" }));
+    format!("{what}{window}{}", detail.unwrap_or_default())
+}
+
+/// From the sums of the counts over the budget's period, or over the whole input.
+fn budget_remaining(objective: &Objective, reading: &Reading) -> Option<f64> {
+    let (period, target) = (objective.budget?, objective.target?);
+    let (checked, failed) = reading
+        .burn
+        .iter()
+        .find(|window| window.length == period)
+        .map_or((reading.checked, reading.failed), |window| (window.checked, window.failed));
+    // A share is exact in billionths, and 1 - 0.99 as a double is not.
+    let allowed =
+        (if objective.measure == Measure::NullShare { target } else { 1.0 - target } * 1e9).round() * checked as f64;
+    Some(if failed == 0 { 1.0 } else { (allowed - failed as f64 * 1e9) / allowed }).filter(|left| left.is_finite())
+}

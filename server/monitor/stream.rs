@@ -1,0 +1,93 @@
+//! A contract as the engine's declaration of a stream.
+
+use stipule_engine as engine;
+use stipule_rules::{Contract, Encoding, Envelope, Field, FieldType, NullMeans, Origin, UnknownFields, WireFormat};
+
+pub fn spec(contract: &Contract) -> engine::StreamSpec {
+    let mut spec = engine::StreamSpec::default();
+    (spec.name, spec.topic) = (contract.name.clone(), contract.topic().into());
+    spec.columns = contract.fields.iter().map(|field| column(field, contract.unknown_fields)).collect();
+    spec.undeclared = undeclared(contract.unknown_fields);
+    spec.event_time =
+        contract.source.event_time.as_deref().and_then(|path| names(&contract.fields, path)).unwrap_or_default();
+    spec.key = contract.primary_key.iter().filter_map(|path| names(&contract.fields, path)).collect();
+    spec.format = contract.source.format.map(|format| match format {
+        WireFormat::Avro => engine::WireFormat::Avro,
+        WireFormat::Protobuf => engine::WireFormat::Protobuf,
+        _ => engine::WireFormat::Json,
+    });
+    spec.envelope = match contract.source.envelope {
+        Envelope::Upsert => engine::Envelope::Upsert,
+        Envelope::Debezium => engine::Envelope::Debezium,
+        _ => engine::Envelope::None,
+    };
+    spec.writer_schema = match &contract.origin {
+        Origin::Avro(schema) => Some(engine::WriterSchema::Avro(schema.clone())),
+        Origin::Protobuf { descriptors, message, .. } => {
+            Some(engine::WriterSchema::Protobuf { descriptors: descriptors.clone(), message: message.clone() })
+        }
+        _ => None,
+    };
+    spec
+}
+
+/// The names along a path, any of which may hold a dot.
+fn names(fields: &[Field], path: &str) -> Option<Vec<String>> {
+    fields.iter().find_map(|field| match (path.strip_prefix(&field.name)?, &field.kind) {
+        ("", _) => Some(vec![field.name.clone()]),
+        (rest, FieldType::Object { fields, .. }) => {
+            Some([vec![field.name.clone()], names(fields, rest.strip_prefix('.')?)?].concat())
+        }
+        _ => None,
+    })
+}
+
+fn undeclared(setting: UnknownFields) -> engine::Undeclared {
+    match setting {
+        UnknownFields::Allow => engine::Undeclared::Ignore,
+        UnknownFields::Warn => engine::Undeclared::Note,
+        UnknownFields::Forbid => engine::Undeclared::Forbid,
+    }
+}
+
+fn column(field: &Field, unknown_fields: UnknownFields) -> engine::Column {
+    use engine::{ColumnType as To, ValueEncoding};
+    let mut column = engine::Column::default();
+    (column.name, column.required, column.timezone) = (field.name.clone(), field.required, field.timezone);
+    (column.sensitive, column.few_values) = (field.pii, field.allowed.is_some());
+    column.kind = match &field.kind {
+        FieldType::String => To::String,
+        FieldType::Boolean => To::Boolean,
+        FieldType::Int => To::Int,
+        FieldType::Bigint => To::Bigint,
+        FieldType::Double => To::Double,
+        &FieldType::Decimal { precision, scale } => To::Decimal { precision, scale },
+        FieldType::Timestamp => To::Timestamp,
+        FieldType::Date => To::Date,
+        FieldType::Time => To::Time,
+        FieldType::Bytes => To::Bytes,
+        FieldType::Object { fields, unknown_fields: own } => To::Struct(
+            fields.iter().map(|field| self::column(field, unknown_fields)).collect(),
+            undeclared(own.unwrap_or(unknown_fields)),
+        ),
+        FieldType::Array(item) => To::List(Box::new(self::column(item, unknown_fields))),
+        FieldType::Map(value) => To::Map(Box::new(self::column(value, unknown_fields))),
+        _ => To::Json,
+    };
+    column.null_means = match field.null_means {
+        NullMeans::Missing => engine::NullMeans::Missing,
+        NullMeans::Value => engine::NullMeans::Value,
+        NullMeans::WrongType => engine::NullMeans::WrongType,
+    };
+    column.encoding = match &field.encoding {
+        Encoding::String => ValueEncoding::String,
+        Encoding::EpochDays => ValueEncoding::EpochDays,
+        Encoding::EpochSeconds => ValueEncoding::EpochSeconds,
+        Encoding::EpochMillis => ValueEncoding::EpochMillis,
+        Encoding::EpochMicros => ValueEncoding::EpochMicros,
+        Encoding::EpochNanos => ValueEncoding::EpochNanos,
+        Encoding::Formatted(format) => ValueEncoding::Formatted(format.clone()),
+        _ => ValueEncoding::Plain,
+    };
+    column
+}

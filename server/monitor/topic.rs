@@ -1,0 +1,169 @@
+//! Whether a topic is being read: `source.readable`, and whether the other objectives can be believed.
+
+use std::sync::Arc;
+
+use stipule_engine::{Micros, TopicProgress, TopicState};
+
+use crate::config::SourceTimes;
+use crate::standing::Status;
+use crate::time::{self, SECOND};
+
+/// A backlog has been read once the frontier is this near the clock, or has stayed within the limit for a minute.
+const CAUGHT_UP: Micros = 5 * SECOND;
+const NEARLY_CAUGHT_UP_FOR: Micros = 60 * SECOND;
+
+#[derive(Clone)]
+pub struct Topic {
+    /// As of the last batch that the engine took.
+    pub progress: Option<Arc<TopicProgress>>,
+    pub frontier: Option<Micros>,
+    /// When the frontier last moved, or reading began.
+    moved_at: Micros,
+    /// While it trails by more than the limit: the least that it has, and when.
+    closest: Option<(Micros, Micros)>,
+    /// When it last trailed by more than the limit, until it has caught up.
+    backlog_at: Option<Micros>,
+}
+
+/// How the reading of a topic stands.
+#[derive(Clone)]
+pub struct Sight {
+    pub frontier: Option<Micros>,
+    pub lag: Option<Micros>,
+    /// Of `source.readable`.
+    pub status: Status,
+    pub since: Option<Micros>,
+    pub reason: Option<String>,
+    /// Why the other objectives are unknown.
+    pub blind: Option<String>,
+    pub catching_up: bool,
+    pub no_broker: bool,
+}
+
+impl Sight {
+    /// An input that is not held against the wall clock.
+    pub fn clear(frontier: Option<Micros>) -> Self {
+        Self {
+            frontier,
+            lag: None,
+            status: Status::Ok,
+            since: None,
+            reason: None,
+            blind: None,
+            catching_up: false,
+            no_broker: false,
+        }
+    }
+}
+
+impl Topic {
+    pub fn new(now: Micros) -> Self {
+        Self { progress: None, frontier: None, moved_at: now, closest: None, backlog_at: Some(now) }
+    }
+
+    pub fn report(&mut self, mut progress: TopicProgress, now: Micros) {
+        if progress.frontier > self.frontier {
+            (self.frontier, self.moved_at) = (progress.frontier, now);
+        }
+        // A source that has just started may not know its partitions yet, and their offsets must not be lost.
+        if let Some(known) = self.progress.as_ref().filter(|_| progress.partitions.is_empty()) {
+            progress.partitions.clone_from(&known.partitions);
+        }
+        self.progress = Some(Arc::new(progress));
+    }
+
+    /// Whether retention has removed messages before they were read.
+    pub fn has_lost_messages(&self) -> bool {
+        self.progress.iter().flat_map(|progress| &progress.partitions).any(|partition| partition.skipped_messages > 0)
+    }
+
+    fn trouble(&self, name: &str) -> Option<String> {
+        match self.progress.as_ref().map_or(&TopicState::Connecting, |progress| &progress.state) {
+            TopicState::Readable => None,
+            TopicState::NoBroker(error) => Some(format!("no broker answers: {error}")),
+            TopicState::Missing => Some(format!("the topic {name} does not exist")),
+            TopicState::Denied => Some(format!("reading the topic {name} is denied")),
+            TopicState::Stalled(why) => Some(why.clone()),
+            _ => Some("connecting to Kafka".into()),
+        }
+    }
+
+    pub fn sight(&mut self, name: &str, now: Micros, times: SourceTimes) -> Sight {
+        let (limit, lag) = (time::micros(times.stalled_after), self.frontier.map(|frontier| (now - frontier).max(0)));
+        let behind = lag.filter(|lag| *lag > limit);
+        self.closest = behind.map(|lag| self.closest.filter(|(least, _)| *least <= lag + SECOND).unwrap_or((lag, now)));
+        let caught_up = |since: &Micros| lag.is_some_and(|lag| lag <= CAUGHT_UP) || now - since >= NEARLY_CAUGHT_UP_FOR;
+        self.backlog_at = if lag.is_none_or(|lag| lag > limit) {
+            Some(now)
+        } else {
+            self.backlog_at.filter(|since| !caught_up(since))
+        };
+
+        let trouble = self.trouble(name);
+        let (status, since, reason) = match self.closest {
+            _ if now - self.moved_at >= limit => {
+                let cause = trouble.clone().unwrap_or_else(|| "its messages are not being taken in".into());
+                (
+                    Status::Breached,
+                    Some(self.moved_at),
+                    Some(format!("nothing has been read for {}: {cause}", time::span(now - self.moved_at))),
+                )
+            }
+            Some((_, at)) if time::has_passed(times.behind_for, at, now) => (
+                Status::Breached,
+                Some(at),
+                Some(format!("reading is {} behind, and not gaining", time::span(lag.unwrap_or(0)))),
+            ),
+            _ if trouble.is_some() => (Status::Unknown, None, trouble.clone()),
+            _ => (Status::Ok, None, None),
+        };
+        let blind = match (status, self.backlog_at) {
+            (Status::Breached, _) => Some("the source is not readable".into()),
+            (_, Some(_)) => trouble.or_else(|| {
+                Some(lag.map_or("catching up".into(), |lag| format!("catching up, {} behind", time::span(lag))))
+            }),
+            _ => None,
+        };
+        let no_broker = self
+            .progress
+            .as_ref()
+            .is_none_or(|progress| matches!(progress.state, TopicState::NoBroker(_) | TopicState::Connecting));
+        Sight {
+            frontier: self.frontier,
+            lag,
+            status,
+            since,
+            reason,
+            catching_up: status != Status::Breached && blind.is_some(),
+            blind,
+            no_broker,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Reads a topic for `seconds`, with the frontier at `frontier(now)`, and gives how it stands at the end.
+    fn after(seconds: i64, frontier: impl Fn(i64) -> i64) -> (Status, bool) {
+        let (mut topic, mut last) = (Topic::new(0), None);
+        for now in 1..=seconds {
+            topic.report(TopicProgress::new("t", Some(frontier(now) * SECOND), TopicState::Readable), now * SECOND);
+            last = Some(topic.sight("t", now * SECOND, SourceTimes::default()));
+        }
+        last.map(|sight| (sight.status, sight.blind.is_some())).unwrap()
+    }
+
+    #[test]
+    fn a_stalled_or_losing_frontier_breaches_and_a_gaining_one_is_only_blind() {
+        assert_eq!(after(700, |now| now - 1), (Status::Ok, false));
+        assert_eq!(after(129, |now| now.min(10)), (Status::Ok, false));
+        assert_eq!(after(130, |now| now.min(10)), (Status::Breached, true));
+        assert_eq!(after(700, |now| 2 * now - 3_600), (Status::Ok, true));
+        assert_eq!(after(590, |now| now - 3_600), (Status::Ok, true));
+        assert_eq!(after(610, |now| now - 3_600), (Status::Breached, true));
+        assert_eq!(after(30, |now| now - 20), (Status::Ok, true));
+        assert_eq!(after(70, |now| now - 20), (Status::Ok, false));
+    }
+}

@@ -1,0 +1,260 @@
+//! A monitor that runs for good: its reader threads, its clock, its checkpoints and its HTTP server.
+
+mod checkpoints;
+mod reload;
+
+use std::net::SocketAddr;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Context;
+use checkpoints::Checkpoints;
+use parking_lot::{Mutex, RwLock};
+pub use reload::Reloaded;
+use stipule_engine::{KafkaSource, Micros, STACK_BYTES, Start};
+use stipule_rules::LoadOptions;
+use tokio::sync::{broadcast, watch};
+
+use crate::alerts::{Delivery, Notification};
+use crate::commands::options::{assemble, kafka_settings};
+use crate::config::Config;
+use crate::monitor::{Assembly, Board, Definitions, Monitor, Setting};
+use crate::time;
+
+/// How often a board is published while views change, and how often while they do not.
+const TICK: Duration = Duration::from_millis(25);
+const IDLE_TICK: Micros = time::SECOND / 4;
+/// How many boards a follower of a view may fall behind before it is cut off.
+const FOLLOWER_BACKLOG: usize = 128;
+
+pub struct Options {
+    pub paths: Vec<PathBuf>,
+    pub load: LoadOptions,
+    pub config: Config,
+    pub brokers: Option<String>,
+    pub from: Start,
+    pub listen: SocketAddr,
+    /// Without a folder, nothing outlives the process.
+    pub state: Option<PathBuf>,
+    pub threads: usize,
+}
+
+/// Whoever started the service, if they want to follow it.
+pub trait Audience: Sync {
+    fn listening(&self, _address: SocketAddr) {}
+
+    fn notified(&self, _notification: &Notification) {}
+}
+
+pub struct Silent;
+
+impl Audience for Silent {}
+
+/// What the threads and the handlers of requests share.
+pub struct Service {
+    pub options: Options,
+    /// Held for a batch or a tick at a time. Never wait for it on a thread of tokio's.
+    pub monitor: Mutex<Monitor>,
+    board: RwLock<Arc<Board>>,
+    boards: broadcast::Sender<Arc<Board>>,
+    pub notifications: prometheus::IntCounterVec,
+    pub checkpoints: Checkpoints,
+    /// Contracts that have been loaded anew, and wait for the readers to stop.
+    next: Mutex<Option<Assembly>>,
+    /// One reload at a time.
+    reloading: Mutex<()>,
+    /// The readers are to stop, for good or for a reload.
+    interrupted: AtomicBool,
+    stopping: watch::Sender<bool>,
+}
+
+impl Service {
+    pub fn board(&self) -> Arc<Board> {
+        self.board.read().clone()
+    }
+
+    /// Every board from now on.
+    pub fn follow(&self) -> broadcast::Receiver<Arc<Board>> {
+        self.boards.subscribe()
+    }
+
+    /// Call with the monitor held, so that boards come in order.
+    pub fn show(&self, board: Arc<Board>) {
+        // Nobody may be following.
+        let _ = self.boards.send(board.clone());
+        *self.board.write() = board;
+    }
+
+    pub fn stop(&self) {
+        self.stopping.send_replace(true);
+        self.interrupted.store(true, Ordering::Release);
+        self.checkpoints.wake();
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        *self.stopping.borrow()
+    }
+
+    pub fn stopped(&self) -> impl Future<Output = ()> + use<> {
+        let mut stopping = self.stopping.subscribe();
+        async move { drop(stopping.wait_for(|stopping| *stopping).await) }
+    }
+
+    /// Reads until the service stops. A reload starts the source anew, from the offsets that the engine has taken.
+    fn read(&self) -> anyhow::Result<()> {
+        let Options { config, brokers, from, threads, .. } = &self.options;
+        while !self.is_stopping() {
+            let (intake, settings) = {
+                let (mut monitor, mut next) = (self.monitor.lock(), self.next.lock());
+                self.interrupted.store(false, Ordering::Release);
+                if let Some(assembly) = next.take() {
+                    monitor.reload(assembly, config);
+                }
+                monitor.start(time::now());
+                self.show(monitor.publish(time::now()));
+                let mut settings = kafka_settings(brokers.as_deref(), config, &monitor.definitions().contracts)?;
+                (settings.subscriptions, settings.from, settings.resume) =
+                    (monitor.subscriptions(), *from, monitor.offsets());
+                (monitor.intake(Micros::MAX), settings)
+            };
+            intake.read(&mut KafkaSource::connect(settings, &config.limits)?, *threads, &|step| {
+                if !step.batches.is_empty() || !step.progress.is_empty() {
+                    let mut monitor = self.monitor.lock();
+                    monitor.take(step, time::now(), &mut |_, _| {});
+                    parking_lot::MutexGuard::unlock_fair(monitor);
+                }
+                if self.interrupted.load(Ordering::Acquire) || self.is_stopping() {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Judges, alerts and publishes. It goes on whatever holds the readers up, which is how that gets told.
+    fn tick(&self, mut delivery: Delivery, audience: &dyn Audience) {
+        while !self.is_stopping() {
+            std::thread::sleep(TICK);
+            let (mut monitor, now) = (self.monitor.lock(), time::now());
+            monitor.settle();
+            if !monitor.has_news() && (0..IDLE_TICK).contains(&(now - self.board().now)) {
+                continue;
+            }
+            let made = monitor.alert(now, false);
+            // A crash before the next checkpoint would open these incidents, or send these pages, again.
+            if delivery.exchange(&mut monitor.alerts) || !made.is_empty() {
+                self.checkpoints.wake();
+            }
+            self.show(monitor.board(now));
+            drop(monitor);
+            made.iter().for_each(|notification| audience.notified(notification));
+        }
+    }
+}
+
+fn setting(from: Start) -> Setting {
+    let read_from = match from {
+        Start::At(time) => Some(time),
+        Start::Latest => Some(time::now()),
+        _ => None,
+    };
+    Setting { live: true, read_from, ..Setting::default() }
+}
+
+/// Stops the service when a thread ends, however it does: half a monitor must not pass for a whole one.
+struct StopWhenDone<'a>(&'a Service);
+
+impl Drop for StopWhenDone<'_> {
+    fn drop(&mut self) {
+        self.0.stop();
+    }
+}
+
+/// Runs until a signal says to stop, and then takes a last checkpoint.
+pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
+    let files = reload::look_at(&options.paths, &[]);
+    let assembly = assemble(
+        Definitions::of(stipule_rules::load(&options.paths, &options.load)),
+        &options.config,
+        &setting(options.from),
+    )?;
+    let (checkpoints, mut monitor) = Checkpoints::open(options.state.as_deref(), assembly, &options.config)?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()?;
+    let listener = runtime
+        .block_on(tokio::net::TcpListener::bind(options.listen))
+        .with_context(|| format!("cannot listen on {}", options.listen))?;
+    let delivery = Delivery::start(&options.config, &monitor.alerts, runtime.handle())?;
+    let service = Arc::new(Service {
+        board: RwLock::new(monitor.publish(time::now())),
+        monitor: Mutex::new(monitor),
+        boards: broadcast::Sender::new(FOLLOWER_BACKLOG),
+        notifications: delivery.counter(),
+        next: Mutex::default(),
+        reloading: Mutex::default(),
+        interrupted: AtomicBool::new(false),
+        stopping: watch::Sender::new(false),
+        checkpoints,
+        options,
+    });
+    let address = listener.local_addr()?;
+    runtime.block_on(async { signals(service.clone()) })?;
+    runtime.spawn(crate::http::serve(listener, service.clone()));
+    tracing::info!(
+        "watching {}; listening on http://{address}",
+        crate::text::counted(service.board().contracts.len() as u64, "contract")
+    );
+    audience.listening(address);
+    let read = std::thread::scope(|scope| {
+        let (service, _stop) = (&*service, StopWhenDone(&service));
+        let jobs: [(_, Box<dyn FnOnce() + Send>); 3] = [
+            ("clock", Box::new(|| service.tick(delivery, audience))),
+            ("checkpoints", Box::new(|| service.take_checkpoints())),
+            ("reload", Box::new(|| service.watch_files(files))),
+        ];
+        for (name, job) in jobs {
+            std::thread::Builder::new()
+                .name(name.into())
+                .stack_size(STACK_BYTES)
+                .spawn_scoped(scope, move || (StopWhenDone(service), job()).1)?;
+        }
+        service.read()
+    });
+    let saved = service.checkpoint();
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    read.and(saved)
+}
+
+#[cfg(unix)]
+fn signals(service: Arc<Service>) -> std::io::Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt, mut hang_up) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?);
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => service.stop(),
+                _ = interrupt.recv() => service.stop(),
+                _ = hang_up.recv() => {
+                    let service = service.clone();
+                    tokio::task::spawn_blocking(move || service.reload());
+                }
+            }
+        }
+    });
+    Ok(())
+}
+
+#[cfg(not(unix))]
+fn signals(service: Arc<Service>) -> std::io::Result<()> {
+    tokio::spawn(async move { tokio::signal::ctrl_c().await.map(|()| service.stop()) });
+    Ok(())
+}

@@ -1,0 +1,168 @@
+//! Takes on changed contracts while running. A file with a mistake keeps what it defined before, and harms no other.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, SystemTime};
+
+use stipule_rules::{Level, Mistake};
+
+use super::{Service, setting};
+use crate::monitor::{Assembly, Definitions};
+use crate::text::one_line;
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+const EXTENSIONS: [&str; 6] = ["yaml", "yml", "json", "sql", "avsc", "proto"];
+const FOLDER_DEPTH: usize = 32;
+
+/// For each file: where it really is, its size, and when it changed. A ConfigMap swap changes the first.
+pub(super) type Look = BTreeMap<PathBuf, Option<(PathBuf, u64, Option<SystemTime>)>>;
+
+pub(super) fn look_at(paths: &[PathBuf], included: &[PathBuf]) -> Look {
+    fn add(path: &Path, depth: usize, named: bool, look: &mut Look) {
+        let metadata = path.metadata().ok();
+        if metadata.as_ref().is_some_and(std::fs::Metadata::is_dir) {
+            let entries = path.read_dir().into_iter().flatten().flatten().filter(|_| depth < FOLDER_DEPTH);
+            entries
+                .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
+                .for_each(|entry| add(&entry.path(), depth + 1, false, look));
+        } else if named
+            || path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
+        {
+            look.insert(
+                path.into(),
+                metadata
+                    .and_then(|metadata| Some((path.canonicalize().ok()?, metadata.len(), metadata.modified().ok()))),
+            );
+        }
+    }
+    let mut look = Look::new();
+    paths.iter().for_each(|path| add(path, 0, true, &mut look));
+    for path in included {
+        if !look.contains_key(path) {
+            add(path, FOLDER_DEPTH, true, &mut look);
+        }
+    }
+    look
+}
+
+pub struct Reloaded {
+    pub changed: bool,
+    pub errors: Arc<[Mistake]>,
+}
+
+/// `new`, with what `old` had in place of all that the `refused` files define.
+fn mixed(new: &Definitions, old: &Definitions, refused: &HashSet<Arc<str>>) -> Definitions {
+    let contracts = new.contracts.iter().filter(|contract| !refused.contains(&contract.place.file));
+    let mut contracts: Vec<_> = contracts
+        .chain(old.contracts.iter().filter(|contract| refused.contains(&contract.place.file)))
+        .cloned()
+        .collect();
+    contracts.sort_by_key(|contract| contract.place.file.clone());
+    let views = new.views.iter().filter(|view| !refused.contains(&view.place.file));
+    let views = views.chain(old.views.iter().filter(|view| refused.contains(&view.place.file))).cloned().collect();
+    Definitions { contracts, views, files: new.files.clone(), ..Definitions::default() }
+}
+
+fn same(a: &Definitions, b: &Definitions) -> bool {
+    let all_in = |a: &Definitions, b: &Definitions| {
+        let by_name: BTreeMap<_, _> =
+            b.contracts.iter().map(|contract| ((&contract.name, &contract.version), contract)).collect();
+        a.contracts.iter().all(|contract| by_name.get(&(&contract.name, &contract.version)) == Some(&contract))
+            && a.views.iter().all(|view| b.views.contains(view))
+    };
+    all_in(a, b) && all_in(b, a)
+}
+
+impl Service {
+    /// Gives what is to run in place of `old`, if that differs, and the errors that were passed over for it.
+    fn load_anew(&self, old: &Definitions) -> (Option<Assembly>, Vec<Mistake>) {
+        let new = Definitions::of(stipule_rules::load(&self.options.paths, &self.options.load));
+        let mut errors: Vec<_> = new.mistakes.iter().filter(|mistake| mistake.level == Level::Error).cloned().collect();
+        let places = errors.iter().map(|error| &error.place).chain(new.broken.iter().map(|contract| &contract.place));
+        let mut refused: HashSet<_> = places.map(|place| place.file.clone()).collect();
+        // A folder that cannot be read is no reason to stop watching what was in it.
+        let within_refused =
+            |file: &Arc<str>| errors.iter().any(|error| Path::new(&**file).starts_with(&*error.place.file));
+        let old_files = old
+            .contracts
+            .iter()
+            .map(|contract| &contract.place.file)
+            .chain(old.views.iter().map(|view| &view.place.file));
+        refused.extend(old_files.filter(|file| within_refused(file)).cloned());
+        loop {
+            let definitions = mixed(&new, old, &refused);
+            if same(&definitions, old) {
+                return (None, errors);
+            }
+            let assembly = Assembly::new(definitions, &self.options.config.limits, &setting(self.options.from));
+            let (found, before): (Vec<_>, _) = (assembly.errors().cloned().collect(), refused.len());
+            if found.is_empty() {
+                return (Some(assembly), errors);
+            }
+            refused.extend(found.iter().map(|error| error.place.file.clone()));
+            errors.extend(
+                found
+                    .into_iter()
+                    .filter(|error| errors.iter().all(|known| known.message != error.message))
+                    .collect::<Vec<_>>(),
+            );
+            // What is left is a file that did not change and no longer fits one that did.
+            if refused.len() == before {
+                return (None, errors);
+            }
+        }
+    }
+
+    /// Loads the files again, and returns once what they define is running. It takes as long as starting does.
+    pub fn reload(&self) -> Reloaded {
+        let _one_at_a_time = self.reloading.lock();
+        let old = self.monitor.lock().definitions().clone();
+        let (assembly, errors) = self.load_anew(&old);
+        errors.iter().for_each(|error| {
+            tracing::error!("not loaded: {}", one_line(&format!("{}: {}", error.place, error.message), 1_000))
+        });
+        let (changed, errors): (_, Arc<[_]>) = (assembly.is_some(), errors.into());
+        {
+            let mut monitor = self.monitor.lock();
+            monitor.load_errors = errors.clone();
+            self.show(monitor.publish(crate::time::now()));
+        }
+        if changed {
+            *self.next.lock() = assembly;
+            self.interrupted.store(true, Ordering::Release);
+            while self.next.lock().is_some() && !self.is_stopping() {
+                std::thread::sleep(super::TICK);
+            }
+            tracing::info!(
+                "reloaded: watching {}",
+                crate::text::counted(self.board().contracts.len() as u64, "contract")
+            );
+        }
+        Reloaded { changed, errors }
+    }
+
+    /// Reloads once the files differ from those that were loaded, and have stood still for one look.
+    pub(super) fn watch_files(&self, mut loaded: Look) {
+        let included = || self.monitor.lock().definitions().files.clone();
+        loaded.extend(
+            look_at(&[], &included()).into_iter().filter(|(path, _)| !loaded.contains_key(path)).collect::<Vec<_>>(),
+        );
+        let mut last = loaded.clone();
+        loop {
+            for _ in 0..LOOK_EVERY.as_millis() / 100 {
+                std::thread::sleep(Duration::from_millis(100));
+                if self.is_stopping() {
+                    return;
+                }
+            }
+            let look = look_at(&self.options.paths, &included());
+            if look == last && look != loaded {
+                self.reload();
+                loaded = look.clone();
+            }
+            last = look;
+        }
+    }
+}
