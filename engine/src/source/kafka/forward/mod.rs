@@ -21,6 +21,7 @@ pub use self::parcel::Parcel;
 use self::session::{Plan, Session};
 use super::KafkaSettings;
 use super::admin::PartitionName;
+use super::settings::check_topic_name;
 use crate::source::SourceError;
 
 /// With this much waiting to be committed, the source holds the subscription's messages back.
@@ -60,21 +61,28 @@ struct State {
     committed: Option<Positions>,
     /// Where the source began in partitions that have no committed offset. They get one although nothing may come.
     starts: Positions,
+    targets: Vec<Option<String>>,
     trouble: Option<String>,
     is_closed: bool,
 }
 
 impl Forwarder {
-    /// Checks the settings and starts to connect, without waiting for a broker. `targets` are the topics that it
-    /// writes to, which it never creates. Its transactional id and its group are `name`, after the property of that
-    /// kind or else `stipule`, and a dot.
-    pub fn start(settings: &KafkaSettings, name: &str, targets: Vec<String>) -> Result<Self, SourceError> {
-        let (plan, valve) = (Plan::new(settings, name, targets)?, Valve::default());
+    /// Checks the settings and starts to connect, without waiting for a broker. Its transactional id and its group
+    /// are `name`, after the property of that kind or else `stipule`, and a dot. See [`Self::aim`] for `targets`.
+    pub fn start(settings: &KafkaSettings, name: &str, targets: Vec<Option<String>>) -> Result<Self, SourceError> {
+        let (plan, valve) = (Plan::new(settings, name)?, Valve::default());
+        valve.aim(targets)?;
         let shared = valve.clone();
         let thread = thread::Builder::new().name("kafka-forward".into()).spawn(move || shared.run(&plan));
         let thread =
             thread.map_err(|error| SourceError(format!("cannot start a thread to write to Kafka: {error}")))?;
         Ok(Self { valve, thread: Some(thread) })
+    }
+
+    /// Names the topics that it writes to, also for what is still queued. It never creates them, and drops what is
+    /// meant for a target that is `None`.
+    pub fn aim(&self, targets: Vec<Option<String>>) -> Result<(), SourceError> {
+        self.valve.aim(targets)
     }
 
     /// Ties a subscription of the source that `settings` will make to this forwarder. It then leaves no gap after what
@@ -151,6 +159,16 @@ impl Valve {
         of_parcels.chain(of_starts).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
+    fn aim(&self, targets: Vec<Option<String>>) -> Result<(), SourceError> {
+        targets.iter().flatten().try_for_each(|target| check_topic_name(target))?;
+        self.change(|state| state.targets = targets);
+        Ok(())
+    }
+
+    fn targets(&self) -> Vec<Option<String>> {
+        self.0.0.lock().targets.clone()
+    }
+
     fn is_closed(&self) -> bool {
         self.0.0.lock().is_closed
     }
@@ -167,26 +185,26 @@ impl Valve {
 
     /// Every failure has the one remedy: a new session, which ends whatever the last one left open.
     fn run(&self, plan: &Plan) {
-        while let Err(cause) = Session::open(plan, self).and_then(|session| self.commit_all(session)) {
+        while !self.is_closed() {
+            let targets = self.targets();
+            let session = Session::open(plan, &targets, self);
+            let Err(cause) = session.and_then(|session| self.commit_all(session, &targets)) else { continue };
             let trouble = format!("{} cannot forward messages: {cause}", plan.transactional_id);
             if !self.is_closed() && self.change(|state| state.trouble.replace(trouble.clone())).is_none() {
                 tracing::warn!("{trouble}");
             }
             self.pause(RETRY_AFTER);
-            if self.is_closed() {
-                return;
-            }
         }
     }
 
-    /// Commits what is queued, until the forwarder is closed.
-    fn commit_all(&self, mut session: Session) -> Result<(), String> {
+    /// Commits what is queued, until the forwarder is closed or has other targets.
+    fn commit_all(&self, mut session: Session, targets: &[Option<String>]) -> Result<(), String> {
         self.change(|state| {
             state.committed = Some(session.committed().clone());
             // With something still to commit, only committing it shows that the trouble is over.
             state.trouble.take_if(|_| state.queue.is_empty() && state.starts.is_empty());
         });
-        while let Some((parcels, starts)) = self.next_transaction() {
+        while let Some((parcels, starts)) = self.next_transaction().filter(|_| self.targets() == targets) {
             let began = Instant::now();
             session.commit(&parcels, &starts)?;
             let has_backlog = self.change(|state| {

@@ -19,7 +19,6 @@ use crate::source::kafka::KafkaSettings;
 use crate::source::kafka::admin::{Admin, Layouts};
 use crate::source::kafka::client::{self, Context};
 use crate::source::kafka::native::{Owned, text};
-use crate::source::kafka::settings::check_topic_name;
 
 const PRODUCER_DEFAULTS: &[(&str, &str)] = &[
     // After a crash, this is how long readers of the targets wait unless the process comes back sooner.
@@ -40,7 +39,6 @@ pub(super) struct Plan {
     group: CString,
     settings: KafkaSettings,
     producer: ClientConfig,
-    targets: Vec<String>,
 }
 
 pub(super) struct Session<'a> {
@@ -48,7 +46,7 @@ pub(super) struct Session<'a> {
     plan: &'a Plan,
     valve: &'a Valve,
     /// The name and the number of partitions of each target.
-    targets: Vec<(CString, i32)>,
+    targets: Vec<Option<(CString, i32)>>,
     committed: Positions,
     /// What earlier sessions committed, for partitions that this one has not yet taken past it.
     floors: Positions,
@@ -57,8 +55,7 @@ pub(super) struct Session<'a> {
 }
 
 impl Plan {
-    pub fn new(settings: &KafkaSettings, name: &str, targets: Vec<String>) -> Result<Self, SourceError> {
-        targets.iter().try_for_each(|target| check_topic_name(target))?;
+    pub fn new(settings: &KafkaSettings, name: &str) -> Result<Self, SourceError> {
         let named =
             |property| format!("{}.{name}", settings.properties.get(property).map_or("stipule", String::as_str));
         let mut producer = client::configure(settings, PRODUCER_DEFAULTS)?;
@@ -69,15 +66,15 @@ impl Plan {
         let group =
             CString::new(named("group.id")).map_err(|_| SourceError(format!("{name:?} cannot name a group")))?;
         let settings = KafkaSettings { valves: Vec::new(), ..settings.clone() };
-        Ok(Self { transactional_id, group, settings, producer, targets })
+        Ok(Self { transactional_id, group, settings, producer })
     }
 }
 
 impl<'a> Session<'a> {
-    pub fn open(plan: &'a Plan, valve: &'a Valve) -> Result<Self, String> {
+    pub fn open(plan: &'a Plan, targets: &[Option<String>], valve: &'a Valve) -> Result<Self, String> {
         let watched = valve.clone();
         let admin = Admin::connect(&plan.settings, move || !watched.is_closed()).map_err(|error| error.0)?;
-        let targets = find_targets(&admin, &plan.targets)?;
+        let targets = find_targets(&admin, targets)?;
         let mut deleted = valve.queued_topics();
         let layouts = describe(&admin, deleted.iter().map(|(name, _)| &**name))?;
         deleted.retain(|(name, id)| match layouts.get(&**name) {
@@ -156,7 +153,7 @@ impl<'a> Session<'a> {
 
     /// The `rdkafka` crate would take only header names that are UTF-8.
     fn send(&self, target: usize, record: &Outgoing) -> Result<(), String> {
-        let (topic, partitions) = &self.targets[target];
+        let Some(Some((topic, partitions))) = self.targets.get(target) else { return Ok(()) };
         let raw = |bytes: Option<&[u8]>| bytes.map_or((ptr::null::<c_void>(), 0), |it| (it.as_ptr().cast(), it.len()));
         let ((key, key_length), (payload, payload_length)) = (raw(record.key), raw(record.payload));
         // SAFETY: each tag is followed by the types that it calls for, and all bytes are copied. The headers become
@@ -241,8 +238,8 @@ fn describe<'a>(admin: &Admin, topics: impl Iterator<Item = &'a str>) -> Result<
     admin.describe(&distinct).map_err(|cause| format!("no broker answers: {cause}"))
 }
 
-fn find_targets(admin: &Admin, targets: &[String]) -> Result<Vec<(CString, i32)>, String> {
-    let layouts = describe(admin, targets.iter().map(String::as_str))?;
+fn find_targets(admin: &Admin, targets: &[Option<String>]) -> Result<Vec<Option<(CString, i32)>>, String> {
+    let layouts = describe(admin, targets.iter().flatten().map(String::as_str))?;
     let target = |name: &String| match layouts.get(name) {
         Some(Ok(layout)) => {
             Ok((CString::new(&name[..]).map_err(|error| error.to_string())?, layout.led.len().max(1) as i32))
@@ -251,5 +248,5 @@ fn find_targets(admin: &Admin, targets: &[String]) -> Result<Vec<(CString, i32)>
         Some(Err(Code::TopicAuthorizationFailed)) => Err(format!("writing to topic {name} is denied")),
         Some(Err(code)) => Err(format!("topic {name} cannot be described: {code}")),
     };
-    targets.iter().map(target).collect()
+    targets.iter().map(|name| name.as_ref().map(target).transpose()).collect()
 }

@@ -41,7 +41,8 @@ fn messages_are_copied_byte_for_byte() {
     }
     producer.flush(DEADLINE).unwrap();
 
-    let forwarder = Forwarder::start(&cluster.settings(&[]), "test", vec!["out".into(), "notes".into()]).unwrap();
+    let forwarder =
+        Forwarder::start(&cluster.settings(&[]), "test", vec![Some("out".into()), Some("notes".into())]).unwrap();
     let batches = read(&cluster, "in");
     for batch in &batches {
         let mut parcel = Parcel::new(batch);
@@ -65,13 +66,13 @@ fn a_missing_target_stalls_its_subscription_alone() {
     let cluster = Cluster::with(&[("in", 1), ("other", 1)]);
     cluster.send("in", 0, "m", [now()]);
     let mut settings = cluster.settings(&["in", "other"]);
-    let forwarder = Forwarder::start(&settings, "test", vec!["out".into()]).unwrap();
+    let forwarder = Forwarder::start(&settings, "test", vec![Some("out".into())]).unwrap();
     forwarder.attach(&mut settings, "in");
     let mut reader = Reader::new(settings);
     reader.catch_up("other");
     let reason = "stipule.test cannot forward messages: topic out does not exist; create it";
     reader.until(|reader| reader.state("in") == Some(&TopicState::Stalled(reason.into())));
-    cluster.mock.create_topic("out", 1, 1).unwrap();
+    forwarder.aim(vec![Some("other".into())]).unwrap();
     reader.catch_up("in");
     assert_eq!(reader.batches.len(), 1);
 }
