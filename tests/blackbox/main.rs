@@ -1,1 +1,6 @@
-//! Black-box tests of the binary.
+//! Black-box tests of the binary. Those that need a broker get librdkafka's mock cluster; `tests/system` has a real one.
+
+mod cases;
+mod harness;
+mod serve;
+mod state;
