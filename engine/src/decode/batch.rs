@@ -111,7 +111,7 @@ impl<'r, 'a> Batch<'r, 'a> {
                 self.id.clear();
                 let opened = self.opener.open(bytes, header, &mut self.room, &mut self.id);
                 if !self.id.is_empty() {
-                    self.ids.append_nulls(message as usize - self.ids.len());
+                    (self.ids.len()..message as usize).for_each(|_| self.ids.append_null());
                     self.ids.append_value(&self.id);
                 }
                 opened.and_then(|body| self.opener.check_format(body).map(|()| body))?

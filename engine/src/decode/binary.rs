@@ -1,7 +1,11 @@
 //! What Avro and Protobuf share: reading bytes, matching a writer's fields to columns, and writing JSON.
 
+use std::num::NonZeroUsize;
+use std::ops::Range;
+
 use foldhash::HashMap;
 
+use super::columns::Spans;
 use super::json;
 use super::layout::Node;
 use super::scalar::Scalar;
@@ -14,6 +18,16 @@ pub(super) const TOO_DEEP: Fault = "nests deeper than the limit";
 pub(super) const TOO_LARGE: Fault = "expands past the limit on the size of a message";
 /// These readers recurse, so they stop here whatever the limit on nesting allows.
 pub(super) const MAX_LEVELS: usize = 200;
+
+/// The top bit of each of the first so many bytes.
+const TOP_BITS: [u128; 16] = {
+    let (mut masks, mut length) = ([0; 16], 1);
+    while length < 16 {
+        masks[length] = masks[length - 1] << 8 | 0x80;
+        length += 1;
+    }
+    masks
+};
 
 /// The bytes that are still to be read.
 #[derive(Clone, Copy)]
@@ -40,20 +54,35 @@ impl<'a> Cursor<'a> {
             self.0 = rest;
             return Ok((*byte).into());
         }
-        let mut value = 0;
-        for (place, &byte) in self.0.iter().take(10).enumerate() {
-            value |= u64::from(byte & 0x7f) << (7 * place);
-            if byte < if place == 9 { 2 } else { 0x80 } {
-                self.0 = &self.0[place + 1..];
-                return Ok(value);
-            }
-        }
-        Err(if self.0.len() < 10 { CUT_SHORT } else { "has a number of more than 64 bits" })
+        let (value, length) = long_varint(self.0).ok_or(if self.0.len() < 10 {
+            CUT_SHORT
+        } else {
+            "has a number of more than 64 bits"
+        })?;
+        self.0 = &self.0[length.get()..];
+        Ok(value)
     }
 
     #[inline(always)]
     pub fn zigzag(&mut self) -> Result<i64, Fault> {
         self.varint().map(unzigzag)
+    }
+
+    /// Adds the next `length` bytes to a column if they are UTF-8. Else it changes nothing there.
+    #[inline(always)]
+    pub(super) fn copy_text(&mut self, length: u64, texts: &mut Spans) -> Option<()> {
+        let (ahead, text) = (self.0, self.take(length).ok()?);
+        // A short text is copied with the bytes after it, which takes no call and no loop.
+        match ahead.first_chunk::<16>() {
+            Some(block) if text.len() < 16 && u128::from_le_bytes(*block) & TOP_BITS[text.len()] == 0 => {
+                let end = texts.bytes.len() + text.len();
+                texts.bytes.extend_from_slice(block);
+                texts.bytes.truncate(end);
+                texts.close();
+            }
+            _ => texts.push(utf8(text).ok()?),
+        }
+        Some(())
     }
 
     /// Avro's bytes: a length in zigzag, and that many.
@@ -62,6 +91,19 @@ impl<'a> Cursor<'a> {
         let length = self.zigzag()?;
         self.take(length.try_into().map_err(|_| "has a negative length")?)
     }
+}
+
+#[inline(never)]
+fn long_varint(bytes: &[u8]) -> Option<(u64, NonZeroUsize)> {
+    let mut value = 0;
+    for place in 0..10 {
+        let byte = *bytes.get(place)?;
+        value |= u64::from(byte & 0x7f) << (7 * place);
+        if byte < if place == 9 { 2 } else { 0x80 } {
+            return Some((value, NonZeroUsize::MIN.saturating_add(place)));
+        }
+    }
+    None
 }
 
 #[inline(always)]
@@ -87,7 +129,7 @@ pub(super) struct Bindings {
 }
 
 impl Bindings {
-    /// Where the columns of these fields start, for [`Self::column`].
+    /// Where the columns of these fields start, for [`Self::columns`].
     #[inline]
     pub fn bind<F>(&mut self, nodes: &[Node], node: usize, fields: &[F], name: impl Fn(&F) -> &str) -> usize {
         *self.starts.entry((node, fields.as_ptr().addr())).or_insert_with(|| {
@@ -97,8 +139,8 @@ impl Bindings {
     }
 
     #[inline(always)]
-    pub fn column(&self, place: usize) -> Option<usize> {
-        self.columns[place]
+    pub fn columns(&self, places: Range<usize>) -> &[Option<usize>] {
+        &self.columns[places]
     }
 }
 

@@ -60,7 +60,7 @@ fn in_range(micros: &Micros) -> bool {
 }
 
 impl Counted {
-    #[inline]
+    #[inline(always)]
     fn micros(self) -> Option<Micros> {
         let micros = match self.unit {
             Unit::Days => self.count.checked_mul(DAY)?,

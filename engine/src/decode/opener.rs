@@ -63,6 +63,7 @@ pub(super) enum Refusal {
 
 /// A schema that a message has named.
 pub(super) struct Named {
+    id: SchemaId,
     text: String,
     answer: Answer,
 }
@@ -105,7 +106,11 @@ impl<'a> Opener<'a> {
             return self.bare(payload);
         };
         let Room { named, unpacked } = room;
-        let named: &Named = named.insert(self.look_up(frame.id)?);
+        // One that was not looked up has no text, and is asked for again.
+        let named: &Named = match named.take().filter(|last| last.id == frame.id && !last.text.is_empty()) {
+            Some(last) => named.insert(last),
+            None => named.insert(self.look_up(frame.id)?),
+        };
         // A bare message may start like a frame.
         if named.answer.is_err()
             && header.is_none()
@@ -162,10 +167,10 @@ impl<'a> Opener<'a> {
             Some(Ok(Some(answer))) => answer,
             Some(Ok(None)) => {
                 let answer = refused("which was not looked up amid a flood of ids that the registry does not know");
-                return Ok(Rc::new(Named { text: String::new(), answer }));
+                return Ok(Rc::new(Named { id, text: String::new(), answer }));
             }
         };
-        Ok(self.named.entry(id).or_insert(Rc::new(Named { text: id.to_string(), answer })).clone())
+        Ok(self.named.entry(id).or_insert(Rc::new(Named { id, text: id.to_string(), answer })).clone())
     }
 
     /// A message that names no schema in a registry.

@@ -31,7 +31,8 @@ pub(super) struct Rows<'a> {
     pub connect: Option<Rc<connect::Types>>,
     /// Empty, or a byte for each column of the message being read: 1 where Debezium had no value to send.
     pub unchanged: Vec<u8>,
-    is_debezium: bool,
+    /// Any text may be the marker for a value that is unavailable.
+    pub is_debezium: bool,
     /// What the items of the message being read take in columns.
     item_bytes: usize,
     messages: Vec<u32>,
@@ -51,7 +52,6 @@ impl<'a> Rows<'a> {
         let (nodes, is_debezium) = (&decoder.nodes[..], decoder.stream.envelope == Envelope::Debezium);
         let builder = |(index, node)| {
             let mut builder = Builder::new(node, room(index));
-            // Any text may be Debezium's marker.
             builder.plain &= !(is_debezium && matches!(builder.values, Values::String(_)));
             builder
         };

@@ -1,9 +1,10 @@
 //! Avro's binary encoding. A message is read with its writer's schema, and its fields go to the columns of their names.
 
 mod schema;
+mod usual;
 
 pub(crate) use schema::Schema;
-use schema::Type;
+use schema::{Field, Type};
 
 use super::binary::{Bindings, Cursor, Fault, JsonWriter, MAX_LEVELS, TOO_DEEP, TOO_LARGE, utf8};
 use super::columns::{self, Values};
@@ -61,7 +62,7 @@ impl<'a> Unread<'a> {
     pub fn fields<const N: usize>(mut self, names: [&str; N], levels: usize) -> Result<[Option<Self>; N], Fault> {
         let Type::Record(fields) = self.datum.branch(self.kind)? else { return Err("is not a record") };
         let mut found = [None; N];
-        for (name, kind) in fields {
+        for Field { name, kind, .. } in fields {
             let kind = self.datum.branch(&self.datum.types[*kind])?;
             let mut datum = self.datum;
             self.datum.write(kind, levels.min(MAX_LEVELS), &mut JsonWriter::new(None))?;
@@ -174,7 +175,7 @@ impl<'a> Datum<'a> {
             Type::Record(fields) => {
                 self.spend(1)?;
                 out.raw("{")?;
-                for (name, kind) in fields {
+                for Field { name, kind, .. } in fields {
                     out.part(Some(name.as_bytes()))?;
                     self.write(&self.types[*kind], inner?, out)?;
                 }
@@ -241,18 +242,30 @@ impl<'a> Filler<'a, '_, '_, '_> {
         self.reader.transcoded(&out.text, node, row).ok_or(TOO_LARGE)
     }
 
-    fn record(&mut self, fields: &'a [(String, usize)], node: usize, row: usize) -> Result<(), Fault> {
-        let first = self.bindings.bind(self.reader.rows.nodes, node, fields, |(name, _)| name);
-        for (place, (name, kind)) in (first..).zip(fields) {
-            let kind = &self.datum.types[*kind];
-            if let Some(column) = self.bindings.column(place) {
+    fn record(&mut self, fields: &'a [Field], node: usize, row: usize) -> Result<(), Fault> {
+        let first = self.bindings.bind(self.reader.rows.nodes, node, fields, |field| &field.name);
+        let mut done = 0;
+        loop {
+            let columns = self.bindings.columns(first + done..first + fields.len());
+            let count = usual::fields(
+                self.datum.types,
+                &fields[done..],
+                columns,
+                &mut self.datum.cursor,
+                self.reader.rows,
+                row,
+            );
+            let Some((field, &column)) = fields.get(done + count).zip(columns.get(count)) else { break };
+            done += count + 1;
+            let kind = &self.datum.types[field.kind];
+            if let Some(column) = column {
                 self.value(kind, column, row)?;
                 continue;
             }
             // Null is Avro's only way to leave a field out.
             match self.datum.write(kind, self.levels(node) - 1, &mut JsonWriter::new(None))? {
                 "null" => {}
-                observed_type => self.reader.rows.findings.undeclared(node, name.as_bytes(), observed_type),
+                observed_type => self.reader.rows.findings.undeclared(node, field.name.as_bytes(), observed_type),
             }
         }
         self.reader.rows.close_struct(node, row);

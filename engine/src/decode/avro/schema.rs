@@ -11,6 +11,7 @@ const MAX_DEPTH: usize = 128;
 const MAX_SYMBOL_BYTES: usize = 1_024;
 
 #[derive(Debug)]
+#[repr(u8)]
 pub(in crate::decode) enum Type {
     Null,
     Boolean,
@@ -32,7 +33,17 @@ pub(in crate::decode) enum Type {
     Array(usize),
     Map(usize),
     Union(Vec<usize>),
-    Record(Vec<(String, usize)>),
+    Record(Vec<Field>),
+}
+
+#[derive(Debug)]
+pub(in crate::decode) struct Field {
+    pub name: String,
+    pub kind: usize,
+    /// The type that it has unless it is null.
+    pub usual: usize,
+    /// For a union, the bytes that choose that type and null.
+    pub tags: Option<(u8, Option<u8>)>,
 }
 
 /// Its types name each other by their places, so that they can be recursive.
@@ -180,7 +191,7 @@ impl Parser<'_> {
             _ => ("record", "fields"),
         };
         let faulty = || format!("the `{key}` of {name} is missing or not valid");
-        let index = self.add(Type::Null);
+        let index = self.add(Type::Record(Vec::new()));
         self.names.insert(name.clone(), index);
         let _ = write!(self.canonical, r#"{{"name":"{name}","type":"{what}","{key}":"#);
         self.types[index] = match (what, &schema[key]) {
@@ -199,6 +210,18 @@ impl Parser<'_> {
         Ok(index)
     }
 
+    fn field(&self, name: &str, kind: usize) -> Field {
+        let mut field = Field { name: name.to_owned(), kind, usual: kind, tags: None };
+        if let Type::Union(branches) = &self.types[kind] {
+            let tagged = || branches.iter().zip((0..0x80).step_by(2));
+            let first = |is_null| tagged().find(|(branch, _)| matches!(self.types[**branch], Type::Null) == is_null);
+            if let Some((usual, tag)) = first(false) {
+                (field.usual, field.tags) = (*usual, Some((tag, first(true).map(|(_, tag)| tag))));
+            }
+        }
+        field
+    }
+
     fn record(&mut self, name: &str, fields: &[Value], depth: usize) -> Result<Type, String> {
         let (namespace, mut seen) = (name.rsplit_once('.').map_or("", |(namespace, _)| namespace), HashSet::new());
         let fields = self.list(fields, |parser, field| {
@@ -209,9 +232,9 @@ impl Parser<'_> {
             let _ = write!(parser.canonical, r#"{{"name":"{own}","type":"#);
             let kind = parser.kind(&field["type"], namespace, depth + 1)?;
             parser.canonical.push('}');
-            Ok((own.to_owned(), kind))
+            Ok(parser.field(own, kind))
         })?;
-        let kinds: Vec<_> = fields.iter().map(|(_, kind)| &self.types[*kind]).collect();
+        let kinds: Vec<_> = fields.iter().map(|field| &self.types[field.kind]).collect();
         let is_decimal =
             name == "io.debezium.data.VariableScaleDecimal" && matches!(kinds[..], [Type::Int(_), Type::Bytes(None)]);
         Ok(if is_decimal { Type::VariableDecimal } else { Type::Record(fields) })

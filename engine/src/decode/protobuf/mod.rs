@@ -2,6 +2,7 @@
 
 mod schema;
 mod text;
+mod usual;
 mod wire;
 
 use std::borrow::Cow;
@@ -11,7 +12,7 @@ pub(super) use schema::Schema;
 use schema::{Field, Kind, Known, Message, Shape};
 use wire::Entry;
 
-use super::binary::{Bindings, Fault, JsonWriter, MAX_LEVELS, TOO_DEEP, TOO_LARGE};
+use super::binary::{Bindings, Cursor, Fault, JsonWriter, MAX_LEVELS, TOO_DEEP, TOO_LARGE};
 use super::columns::{self, Values};
 use super::json;
 use super::layout::ROOT;
@@ -37,10 +38,14 @@ impl Unread<'_> {
 
     /// Reads it as the next row.
     pub fn read(self, reader: &mut json::Reader, bindings: &mut Bindings, entries: &mut Entries) -> Result<(), Fault> {
-        entries.0.clear();
-        let row = reader.rows.next_row();
-        let mut filler = Filler { schema: self.schema, entries: &mut entries.0, reader, bindings };
-        filler.message(&self.schema.messages[self.message], self.body, ROOT, row)
+        let (message, row) = (&self.schema.messages[self.message], reader.rows.next_row());
+        let mut filler = Filler { schema: self.schema, entries: &mut entries.0, reader, bindings, hopeful: true };
+        filler.entries.clear();
+        filler.message(message, self.body, ROOT, row).or_else(|_| {
+            filler.reader.rows.roll_back();
+            filler.hopeful = false;
+            filler.message(message, self.body, ROOT, row)
+        })
     }
 }
 
@@ -66,6 +71,8 @@ struct Filler<'a, 'r, 'n> {
     entries: &'a mut Vec<Entry>,
     reader: &'a mut json::Reader<'r, 'n>,
     bindings: &'a mut Bindings,
+    /// Fields are taken to come in the order of their numbers, as every library writes them. It fails if they do not.
+    hopeful: bool,
 }
 
 impl Filler<'_, '_, '_> {
@@ -76,32 +83,101 @@ impl Filler<'_, '_, '_> {
 
     /// Reads a message into a struct.
     fn message(&mut self, message: &Message, body: &[u8], node: usize, row: usize) -> Result<(), Fault> {
-        let levels = self.levels(node).checked_sub(1).ok_or(TOO_DEEP)?;
-        let mut rest = wire::gather(message, body, self.entries)?;
-        let first = rest.start;
-        let columns = self.bindings.bind(self.reader.rows.nodes, node, &message.fields, |field| &field.name);
-        for (place, field) in message.fields.iter().enumerate() {
-            let values = wire::values_of(place, self.entries, &mut rest);
-            match (self.bindings.column(columns + place), field.shape) {
-                (None, _) | (_, Shape::Optional) if values.is_empty() => {}
-                (Some(column), Shape::Implicit | Shape::Optional) => {
-                    self.single(field.kind, values, body, column, row)?
-                }
-                (Some(column), _) => self.repeated(field, values, body, column, row)?,
-                (None, _) => {
-                    let mut writer =
-                        text::Writer { schema: self.schema, entries: self.entries, out: &mut JsonWriter::new(None) };
-                    let observed_type = writer.field(field, values, body, levels)?;
-                    self.reader.rows.findings.undeclared(node, field.name.as_bytes(), observed_type);
-                }
-            }
+        if self.levels(node) == 0 {
+            return Err(TOO_DEEP);
         }
-        for (name, observed_type) in self.entries[rest].iter().map(|entry| entry.unknown()) {
+        let first = self.entries.len();
+        let start = self.bindings.bind(self.reader.rows.nodes, node, &message.fields, |field| &field.name);
+        let unknown = if self.hopeful {
+            self.in_order(message, body, start, node, row)?
+        } else {
+            let mut rest = wire::gather(message, body, self.entries)?;
+            for (place, field) in message.fields.iter().enumerate() {
+                let (values, column) = (
+                    wire::values_of(place, self.entries, &mut rest),
+                    self.bindings.columns(start + place..start + place + 1)[0],
+                );
+                self.field(field, values, body, column.ok_or(node), row)?;
+            }
+            rest
+        };
+        for (name, observed_type) in self.entries[unknown].iter().map(|entry| entry.unknown()) {
             self.reader.rows.findings.undeclared(node, name.as_bytes(), observed_type);
         }
         self.entries.truncate(first);
         self.reader.rows.close_struct(node, row);
         Ok(())
+    }
+
+    /// Reads the fields as they come, and gives the unknown ones that follow them. Their columns are bound from `start`.
+    fn in_order(
+        &mut self,
+        message: &Message,
+        body: &[u8],
+        start: usize,
+        node: usize,
+        row: usize,
+    ) -> Result<Range<usize>, Fault> {
+        const UNUSUAL: Fault = "is not in order";
+        let (first, mut cursor, mut done, mut oneofs) = (self.entries.len(), Cursor(body), 0, 0_u64);
+        loop {
+            let columns = self.bindings.columns(start + done..start + message.fields.len());
+            let count = usual::fields(&message.fields[done..], columns, &mut cursor, self.reader.rows, row);
+            let Some((field, &column)) = message.fields.get(done + count).zip(columns.get(count)) else { break };
+            done += count + 1;
+            if let (Kind::Message(inner), Shape::Optional, None, Some(column)) =
+                (field.kind, field.shape, field.oneof, column)
+                && let (inner, builder) = (&self.schema.messages[inner], &mut self.reader.rows.builders[column])
+                && let (None, Values::Struct) = (inner.known, &builder.values)
+                && let mut ahead = cursor
+                && ahead.varint() == Ok(field.tag)
+            {
+                builder.reach(row);
+                let length = ahead.varint()?;
+                self.message(inner, ahead.take(length)?, column, row)?;
+                cursor = ahead;
+                continue;
+            }
+            while { cursor }.varint().is_ok_and(|tag| tag >> 3 == u64::from(field.number)) {
+                wire::gather_one(message, body, &mut cursor, self.entries)?;
+            }
+            if let Some(oneof) = field.oneof.filter(|_| self.entries.len() > first) {
+                let bit = 1 << (oneof % 64);
+                oneofs = if oneofs & bit == 0 { oneofs | bit } else { return Err(UNUSUAL) };
+            }
+            self.field(field, first..self.entries.len(), body, column.ok_or(node), row)?;
+            self.entries.truncate(first);
+        }
+        while !cursor.0.is_empty() {
+            if wire::gather_one(message, body, &mut cursor, self.entries)? != wire::UNKNOWN {
+                return Err(UNUSUAL);
+            }
+        }
+        Ok(first..self.entries.len())
+    }
+
+    /// `column` is the field's, or else the struct that does not declare it.
+    #[inline(always)]
+    fn field(
+        &mut self,
+        field: &Field,
+        values: Range<usize>,
+        body: &[u8],
+        column: Result<usize, usize>,
+        row: usize,
+    ) -> Result<(), Fault> {
+        match (column, field.shape) {
+            (Err(_), _) | (_, Shape::Optional) if values.is_empty() => Ok(()),
+            (Ok(column), Shape::Implicit | Shape::Optional) => self.single(field.kind, values, body, column, row),
+            (Ok(column), _) => self.repeated(field, values, body, column, row),
+            (Err(parent), _) => {
+                let (levels, out) = (self.levels(parent) - 1, &mut JsonWriter::new(None));
+                let observed_type = text::Writer { schema: self.schema, entries: self.entries, out }
+                    .field(field, values, body, levels)?;
+                self.reader.rows.findings.undeclared(parent, field.name.as_bytes(), observed_type);
+                Ok(())
+            }
+        }
     }
 
     #[inline(always)]

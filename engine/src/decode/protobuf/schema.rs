@@ -52,6 +52,9 @@ pub(super) struct Field {
     pub number: u32,
     pub kind: Kind,
     pub shape: Shape,
+    /// What starts one value of it on the wire.
+    pub tag: u64,
+    pub is_timestamp: bool,
     /// Its `oneof`, if that has other fields.
     pub oneof: Option<u32>,
 }
@@ -227,9 +230,11 @@ fn field(descriptor: &FieldDescriptor, places: &HashMap<String, usize>) -> Field
         _ if descriptor.supports_presence() && !descriptor.parent_message().is_map_entry() => Shape::Optional,
         _ => Shape::Implicit,
     };
+    let tag = u64::from(descriptor.number()) << 3 | u64::from(super::wire::wire_type(kind));
+    let is_timestamp = descriptor.field_descriptor_proto().type_name() == ".google.protobuf.Timestamp";
     let shared = descriptor.containing_oneof().filter(|oneof| oneof.fields().len() > 1);
     let oneof = shared.map(|_| descriptor.field_descriptor_proto().oneof_index().unsigned_abs());
-    Field { name: descriptor.name().to_owned(), number: descriptor.number(), kind, shape, oneof }
+    Field { name: descriptor.name().to_owned(), number: descriptor.number(), kind, shape, tag, is_timestamp, oneof }
 }
 
 struct Files(BTreeMap<String, String>);

@@ -52,7 +52,7 @@ impl Entry {
 }
 
 #[inline(always)]
-fn wire_type(kind: Kind) -> u8 {
+pub(super) fn wire_type(kind: Kind) -> u8 {
     match kind {
         Kind::Double | Kind::Fixed64 | Kind::Sfixed64 => FIXED64,
         Kind::Float | Kind::Fixed32 | Kind::Sfixed32 => FIXED32,
@@ -93,38 +93,44 @@ fn group(cursor: &mut Cursor, tag: u64, end: usize) -> Result<Raw, Fault> {
     }
 }
 
+/// Appends the value after the next tag, or its values if they are packed, and says of which field they are.
+#[inline]
+pub(super) fn gather_one(
+    message: &Message,
+    body: &[u8],
+    cursor: &mut Cursor,
+    entries: &mut Vec<Entry>,
+) -> Result<u32, Fault> {
+    let tag = cursor.varint()?;
+    let (number, wire) = (tag >> 3, tag as u8 & 7);
+    if !(1..1 << 29).contains(&number) {
+        return Err("has a field number that is not valid");
+    }
+    let value = if wire == GROUP_START { group(cursor, tag, body.len())? } else { raw(cursor, wire, body.len())? };
+    let place = message.field(number as u32);
+    let field = place.map_or(UNKNOWN, |place| place as u32);
+    match place.map(|place| &message.fields[place]) {
+        None => entries.push(Entry { field, raw: Raw(tag) }),
+        Some(declared) if wire == wire_type(declared.kind) => entries.push(Entry { field, raw: value }),
+        Some(Field { kind: Kind::Message(_), .. }) if wire == GROUP_START => entries.push(Entry { field, raw: value }),
+        Some(Field { kind, shape: Shape::List, .. }) if wire == DELIMITED => {
+            let mut packed = Cursor(value.bytes(body));
+            while !packed.0.is_empty() {
+                entries.push(Entry { field, raw: raw(&mut packed, wire_type(*kind), body.len())? });
+            }
+        }
+        Some(_) => return Err("has a field whose wire type is not that of its schema"),
+    }
+    Ok(field)
+}
+
 /// Appends the values of a message by field, those of one field in their order, and the unknown ones last.
 #[inline]
 pub(super) fn gather(message: &Message, body: &[u8], entries: &mut Vec<Entry>) -> Result<Range<usize>, Fault> {
     let (first, mut cursor, mut last, mut ordered) = (entries.len(), Cursor(body), 0, true);
     while !cursor.0.is_empty() {
-        let tag = cursor.varint()?;
-        let (number, wire) = (tag >> 3, tag as u8 & 7);
-        if !(1..1 << 29).contains(&number) {
-            return Err("has a field number that is not valid");
-        }
-        let value = if wire == GROUP_START {
-            group(&mut cursor, tag, body.len())?
-        } else {
-            raw(&mut cursor, wire, body.len())?
-        };
-        let place = message.field(number as u32);
-        let field = place.map_or(UNKNOWN, |place| place as u32);
+        let field = gather_one(message, body, &mut cursor, entries)?;
         (ordered, last) = (ordered & (last <= field), field);
-        match place.map(|place| &message.fields[place]) {
-            None => entries.push(Entry { field, raw: Raw(tag) }),
-            Some(declared) if wire == wire_type(declared.kind) => entries.push(Entry { field, raw: value }),
-            Some(Field { kind: Kind::Message(_), .. }) if wire == GROUP_START => {
-                entries.push(Entry { field, raw: value })
-            }
-            Some(Field { kind, shape: Shape::List, .. }) if wire == DELIMITED => {
-                let mut packed = Cursor(value.bytes(body));
-                while !packed.0.is_empty() {
-                    entries.push(Entry { field, raw: raw(&mut packed, wire_type(*kind), body.len())? });
-                }
-            }
-            Some(_) => return Err("has a field whose wire type is not that of its schema"),
-        }
     }
     if message.has_oneof {
         keep_last_of_oneofs(message, entries, first);
@@ -209,13 +215,37 @@ pub(super) fn scalar<'b>(schema: &'b Schema, kind: Kind, raw: Raw, body: &'b [u8
 /// The last value of each of the first four fields of a message.
 #[inline]
 pub(super) fn first_fields(message: &Message, body: &[u8], entries: &mut Vec<Entry>) -> Result<[Raw; 4], Fault> {
-    let (gathered, mut values) = (gather(message, body, entries)?, [Raw::default(); 4]);
-    for entry in entries.drain(gathered) {
+    let (mut cursor, mut values) = (Cursor(body), [Raw::default(); 4]);
+    for (field, value) in message.fields.iter().zip(&mut values) {
+        if let [tag, rest @ ..] = cursor.0
+            && u64::from(*tag) == field.tag
+            && *tag < 0x80
+        {
+            cursor.0 = rest;
+            *value = raw(&mut cursor, tag & 7, body.len())?;
+        }
+    }
+    // They nearly always come in order, and once.
+    let gathered = if cursor.0.is_empty() { 0..0 } else { gather(message, body, entries)? };
+    for entry in &entries[gathered.clone()] {
         if let Some(value) = values.get_mut(entry.field as usize) {
             *value = entry.raw;
         }
     }
+    entries.truncate(entries.len() - gathered.len());
     Ok(values)
+}
+
+#[inline]
+fn micros(nanos: u32) -> Option<i64> {
+    (nanos < 1_000_000_000).then_some((nanos / 1_000).into())
+}
+
+/// A `Timestamp` from its two fields.
+#[inline]
+pub(super) fn instant(seconds: u64, nanos: u32) -> Option<Counted> {
+    let count = seconds.cast_signed().saturating_mul(SECOND).saturating_add(micros(nanos)?);
+    Some(Counted { count, unit: Unit::Micros, meaning: Meaning::Instant })
 }
 
 /// The single value that a well-known message stands for, if it stands for one and is valid.
@@ -230,12 +260,8 @@ pub(super) fn known<'b>(
     };
     let values = first_fields(message, body, entries)?;
     let [a, b, c, d] = values.map(|raw| raw.0 as u32);
-    let micros = |nanos: u32| (nanos < 1_000_000_000).then_some(i64::from(nanos / 1_000));
     let (count, meaning) = match known {
-        Known::Timestamp => (
-            micros(b).map(|part| values[0].0.cast_signed().saturating_mul(SECOND).saturating_add(part)),
-            Meaning::Instant,
-        ),
+        Known::Timestamp => return Ok(instant(values[0].0, b).map(Scalar::Moment)),
         Known::Date => {
             let date = chrono::NaiveDate::from_ymd_opt(a.cast_signed(), b, c).filter(|_| a > 0);
             (date.map(|date| i64::from(date.to_epoch_days()) * DAY), Meaning::Date)

@@ -26,7 +26,8 @@ fn changes(decoder: &Decoder, records: &[(&str, &str)]) -> String {
         })
         .collect();
     let (changes, mut keys) = (decoder.decode(&kafka_batch(&records)).unwrap().changes.unwrap(), Vec::new());
-    let describe = |((key, row), unchanged): ((Option<&[u8]>, &Option<u32>), Option<&[u8]>)| {
+    let describe = |(index, key): (usize, Option<&[u8]>)| {
+        let (row, unchanged) = (changes.rows[index], changes.unchanged.iter().nth(index).flatten());
         let letter = key.map_or('*', |key| {
             keys.extend((!keys.contains(&key.to_vec())).then(|| key.to_vec()));
             char::from(b'a' + keys.iter().position(|known| known == key).unwrap() as u8)
@@ -37,7 +38,7 @@ fn changes(decoder: &Decoder, records: &[(&str, &str)]) -> String {
             unchanged.map(|kept| format!("~{kept:?}")).unwrap_or_default()
         )
     };
-    changes.keys.iter().zip(&changes.rows).zip(&changes.unchanged).map(describe).collect::<Vec<_>>().join(" ")
+    changes.keys.iter().enumerate().map(describe).collect::<Vec<_>>().join(" ")
 }
 
 #[test]

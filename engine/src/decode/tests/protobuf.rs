@@ -80,6 +80,17 @@ fn values_are_judged_against_the_column() {
 }
 
 #[test]
+fn small_items_cannot_fill_the_memory() {
+    let wide = (0..100).map(|number| column(&format!("f{number}"), Bigint)).collect();
+    let stream = framed("repeated M v = 1;", vec![list("v", object("", wide))]).stream;
+    let decoder = Decoder::new(stream, &Limits { message_bytes: 4_000, ..Limits::default() }).unwrap();
+    for message in [message(&"0a 00 ".repeat(1_000)), format!(r#"{{"v":[{}{{}}]}}"#, "{},".repeat(1_000)).into_bytes()]
+    {
+        assert!(explanation(&decoder, message).contains("expands past the limit"));
+    }
+}
+
+#[test]
 fn nesting_is_limited() {
     let decoder = framed("M v = 1;", vec![column("v", Json)]);
     let wrap = |inner: Vec<u8>, _| [vec![0x0a, inner.len() as u8 | 0x80, (inner.len() >> 7) as u8], inner].concat();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::Arc;
 
-use super::{CHUNK_BYTES, Origin, Splitter, Window};
+use super::{Origin, Splitter, Window};
 use crate::decode::avro::Schema;
 use crate::decode::binary::{CUT_SHORT, Cursor, Fault};
 
@@ -29,8 +29,8 @@ pub(super) struct Container {
     has_more: bool,
 }
 
-/// The schema, the codec and the marker between blocks.
-fn header<'a>(cursor: &mut Cursor<'a>) -> Result<(&'a [u8], &'a [u8], [u8; 16]), Fault> {
+/// The schema and the codec, and the marker between blocks.
+fn header<'a>(cursor: &mut Cursor<'a>) -> Result<([&'a [u8]; 2], [u8; 16]), Fault> {
     let (mut schema, mut codec) = (&b""[..], &b"null"[..]);
     cursor.take(MAGIC.len() as u64)?;
     while let count @ (..=-1 | 1..) = cursor.zigzag()? {
@@ -45,7 +45,7 @@ fn header<'a>(cursor: &mut Cursor<'a>) -> Result<(&'a [u8], &'a [u8], [u8; 16]),
             }
         }
     }
-    Ok((schema, codec, *cursor.array()?))
+    Ok(([schema, codec], *cursor.array()?))
 }
 
 fn block<'a>(cursor: &mut Cursor<'a>, sync: &[u8; 16]) -> Result<(u64, &'a [u8]), Fault> {
@@ -98,7 +98,7 @@ impl Container {
             }
             (self.at, self.left) = (0, count);
         } else {
-            let (schema, codec, sync) = match header(&mut cursor) {
+            let ([schema, codec], sync) = match header(&mut cursor) {
                 Ok(header) => header,
                 Err(fault) => return short(fault),
             };
@@ -120,7 +120,7 @@ impl Container {
 impl Splitter for Container {
     fn split(&mut self, window: &mut Window) -> Result<(), String> {
         self.has_more = true;
-        while self.has_more && window.rewritten.len() < CHUNK_BYTES {
+        while self.has_more && !window.is_full() {
             match &self.header {
                 Some(Header { schema, .. }) if self.left > 0 => {
                     // Only its schema says where a record ends, so none after a damaged one can be found.

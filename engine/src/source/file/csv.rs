@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 
-use super::{BOM, CHUNK_BYTES, Origin, Splitter, Window};
+use super::{BOM, Origin, Splitter, Window};
 use crate::decode::json::quote;
 
 const DELIMITERS: [u8; 4] = *b"|\t;,";
@@ -185,7 +185,7 @@ fn write_row<'a>(headings: &[Vec<u8>], cells: impl Iterator<Item = &'a [u8]> + C
 
 impl Splitter for Rows {
     fn split(&mut self, window: &mut Window) -> Result<(), String> {
-        while window.scanned < window.bytes.len() && window.rewritten.len() < 2 * CHUNK_BYTES {
+        while window.scanned < window.bytes.len() && !window.is_full() {
             let (taken, is_whole) = self.feed(&window.bytes[window.scanned..], window.message_bytes);
             window.scanned += taken;
             window.start = window.scanned;

@@ -29,20 +29,27 @@ pub(super) fn splitter(window: &mut Window, last_chance: bool) -> Option<Box<dyn
         }
         _ => false,
     };
-    let place = if first.starts_with(b"[") { Place::BeforeArray } else { Place::NoArray };
+    let place = if first.starts_with(b"[") { Place::BeforeArray } else { Place::Series };
     (window.start, window.scanned) = (skipped, skipped);
-    Some(if records { Box::new(Records { place, ..Records::default() }) } else { Box::new(Lines { number: 0 }) })
+    Some(if records { Box::new(Records { place, ..Records::default() }) } else { Box::new(Lines::default()) })
 }
 
+#[derive(Default)]
 struct Lines {
     number: i64,
+    has_more: bool,
 }
 
 impl Splitter for Lines {
     fn split(&mut self, window: &mut Window) -> Result<(), String> {
         let (bytes, from) = (std::mem::take(&mut window.bytes), window.scanned);
         let ends = memchr::memchr_iter(b'\n', &bytes[from..]).map(|end| from + end);
+        self.has_more = false;
         for end in ends.chain(window.ended.then_some(bytes.len())) {
+            if window.is_full() {
+                self.has_more = true;
+                break;
+            }
             self.number += 1;
             let line = &bytes[window.start..end];
             if window.dropped > 0 || !line.trim_ascii_start().is_empty() {
@@ -50,9 +57,13 @@ impl Splitter for Lines {
             }
             window.start = bytes.len().min(end + 1);
         }
-        window.scanned = bytes.len();
+        window.scanned = if self.has_more { window.start } else { bytes.len() };
         window.bytes = bytes;
         Ok(())
+    }
+
+    fn has_more(&self) -> bool {
+        self.has_more
     }
 }
 
@@ -60,7 +71,7 @@ impl Splitter for Lines {
 enum Place {
     /// The file is a series of values.
     #[default]
-    NoArray,
+    Series,
     BeforeArray,
     InArray,
     AfterArray,
@@ -75,6 +86,7 @@ struct Records {
     in_string: bool,
     escaped: bool,
     depth: u64,
+    has_more: bool,
 }
 
 impl Records {
@@ -109,7 +121,12 @@ impl Records {
 
 impl Splitter for Records {
     fn split(&mut self, window: &mut Window) -> Result<(), String> {
+        self.has_more = false;
         while let Some(&byte) = window.bytes.get(window.scanned) {
+            if window.is_full() {
+                self.has_more = true;
+                return Ok(());
+            }
             if self.in_record {
                 match self.end_of_record(&window.bytes, window.scanned) {
                     Some(end) => self.close_record(window, end),
@@ -118,7 +135,7 @@ impl Splitter for Records {
                 continue;
             }
             match (byte, self.place) {
-                (b' ' | b'\t' | b'\r' | b'\n' | b'\x0c', _) | (b',', Place::InArray | Place::NoArray) => {}
+                (b' ' | b'\t' | b'\r' | b'\n' | b'\x0c', _) | (b',', Place::InArray | Place::Series) => {}
                 (b'[', Place::BeforeArray) => self.place = Place::InArray,
                 (b']', Place::InArray) => self.place = Place::AfterArray,
                 (_, Place::AfterArray) => {
@@ -143,5 +160,9 @@ impl Splitter for Records {
             (true, _, true) => Err(format!("record {next} is not closed: it is cut short or lacks a bracket")),
             _ => Ok(()),
         }
+    }
+
+    fn has_more(&self) -> bool {
+        self.has_more
     }
 }

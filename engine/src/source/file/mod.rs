@@ -22,6 +22,8 @@ use input::Input;
 
 /// Large enough to spread the cost of a batch, and small enough to stay in the processor's cache.
 const CHUNK_BYTES: usize = 1 << 20;
+/// Bounds the memory of a batch of tiny messages, each of which is a row in every column and may lack them all.
+const CHUNK_MESSAGES: usize = 8_192;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// Reads JSON Lines, a JSON array, a series of JSON objects, CSV, Avro or Parquet, in bounded memory.
@@ -42,9 +44,7 @@ trait Splitter: Send {
     fn split(&mut self, window: &mut Window) -> Result<(), String>;
 
     /// It stopped at the size of a batch, and has more messages without more input.
-    fn has_more(&self) -> bool {
-        false
-    }
+    fn has_more(&self) -> bool;
 }
 
 /// The part of the input that has been read and not yet handed out.
@@ -68,6 +68,10 @@ struct Window {
 }
 
 impl Window {
+    fn is_full(&self) -> bool {
+        self.payloads.len() >= CHUNK_MESSAGES || self.rewritten.len() >= CHUNK_BYTES
+    }
+
     #[inline]
     fn found(&mut self, message: Range<usize>, offset: i64) {
         let length = std::mem::take(&mut self.dropped) + message.len() as u64;
@@ -131,7 +135,7 @@ impl FileSource {
     }
 
     /// Reads one more chunk, and finds the messages that it completes.
-    fn fill(&mut self) -> Result<(), String> {
+    fn fill(&mut self) {
         let window = &mut self.window;
         let filled = match &self.splitter {
             Some(splitter) if splitter.has_more() => Ok(window.ended),
@@ -144,28 +148,33 @@ impl FileSource {
                 bytes if !last_chance && !bytes.contains(&b'\n') && !bytes.starts_with(avro::MAGIC) => None,
                 bytes if bytes.starts_with(avro::MAGIC) => Some(Box::new(avro::Container::default())),
                 bytes if bytes.starts_with(parquet::MAGIC) && bytes.contains(&0) => {
-                    return Err(
-                        "Parquet is read from its end, so it must be a plain file, not a pipe or an archive".to_owned()
+                    self.failure = Some(
+                        "Parquet is read from its end, so it must be a plain file, not a pipe or an archive".to_owned(),
                     );
+                    None
                 }
                 bytes if csv::recognises(&self.name, bytes) => csv::splitter(window, last_chance),
                 _ => json::splitter(window, last_chance),
             };
         }
         let split = self.splitter.as_mut().map_or(Ok(()), |splitter| splitter.split(window));
-        filled.and(split)
+        if split.is_err() {
+            self.splitter = None;
+        }
+        self.failure = self.failure.take().or(filled.and(split).err());
     }
 }
 
 impl Source for FileSource {
     fn read(&mut self) -> Result<Option<Reading>, SourceError> {
-        if let Some(cause) = &self.failure {
+        let has_more = self.splitter.as_ref().is_some_and(|splitter| splitter.has_more());
+        if let Some(cause) = self.failure.as_ref().filter(|_| !has_more) {
             return Err(SourceError(format!("cannot read {}: {cause}", self.name)));
         }
-        if self.window.ended && !self.splitter.as_ref().is_some_and(|splitter| splitter.has_more()) {
+        if self.window.ended && !has_more {
             return Ok(None);
         }
-        self.failure = self.fill().err();
+        self.fill();
         let bytes = self.window.advance();
         let is_rewritten = !matches!(self.window.origin, Origin::Messages);
         let bytes = if is_rewritten { std::mem::take(&mut self.window.rewritten) } else { bytes };

@@ -18,7 +18,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReader,
 use parquet::basic::LogicalType;
 use serde_json::{Value, json};
 
-use super::{CHUNK_BYTES, Origin, Splitter, Window};
+use super::{Origin, Splitter, Window};
 use crate::decode::avro::Schema;
 
 pub(super) const MAGIC: &[u8; 4] = b"PAR1";
@@ -66,7 +66,7 @@ impl Rows {
 impl Splitter for Rows {
     fn split(&mut self, window: &mut Window) -> Result<(), String> {
         window.origin = Origin::Avro(self.schema.clone());
-        while let Some(reader) = self.reader.as_mut().filter(|_| window.rewritten.len() < CHUNK_BYTES) {
+        while let Some(reader) = self.reader.as_mut().filter(|_| !window.is_full()) {
             if self.at < self.batch.len() {
                 self.number += 1;
                 window.rewrite(self.number, |out| {

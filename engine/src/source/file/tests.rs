@@ -17,6 +17,7 @@ fn drain(mut source: FileSource) -> Vec<String> {
 }
 
 fn listing(batch: &RawBatch) -> Vec<String> {
+    assert!(batch.len() <= CHUNK_MESSAGES);
     let text = |message| match &batch.payloads[message] {
         Payload::TooLarge(bytes) => format!("{bytes} bytes"),
         _ => String::from_utf8_lossy(batch.payload(message).unwrap()).into_owned(),
@@ -85,6 +86,17 @@ fn messages_cross_chunks_and_huge_ones_are_not_held() {
         assert!(read_file(text.as_bytes(), &limits) == expected);
     }
     assert_eq!(read_file(huge.as_bytes(), &limits), [format!("1:{} bytes", huge.len())]);
+}
+
+#[test]
+fn tiny_messages_come_in_several_batches() {
+    let expected: Vec<_> = (1..=2 * CHUNK_MESSAGES).map(|number| format!("{number}:{{}}")).collect();
+    let (lines, array) = ("{}\n".repeat(expected.len()), format!("[{}]", vec!["{}"; expected.len()].join(",")));
+    assert!(read_file(lines.as_bytes(), &Limits::default()) == expected);
+    assert!(read_file(array.as_bytes(), &Limits::default()) == expected);
+    let packed = gzip(lines.as_bytes());
+    let seen = read_file(&packed[..packed.len() - 1], &Limits::default());
+    assert!(seen[..expected.len()] == expected && seen[expected.len()].contains("cut short"));
 }
 
 #[test]
