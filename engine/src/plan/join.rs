@@ -25,10 +25,23 @@ struct Matching {
     conditions: Vec<Expr>,
 }
 
+/// The kind of a join, and whether its sides change places for that.
+fn kind_of(join_type: JoinType) -> (Kind, bool) {
+    let kind = match join_type {
+        JoinType::Inner => Kind::Pairs([false, false]),
+        JoinType::Left => Kind::Pairs([true, false]),
+        JoinType::Right => Kind::Pairs([false, true]),
+        JoinType::Full => Kind::Pairs([true, true]),
+        JoinType::LeftSemi | JoinType::RightSemi => Kind::Semi,
+        JoinType::LeftAnti | JoinType::RightAnti => Kind::Anti,
+        JoinType::LeftMark | JoinType::RightMark => Kind::Mark,
+    };
+    (kind, matches!(join_type, JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark))
+}
+
 impl Lowering<'_> {
     pub(super) fn join(&mut self, plan: &logical::Join) -> Result<Flow> {
         let (left, right) = (self.lower(&plan.left, &[])?, self.lower(&plan.right, &[])?);
-        let (mut left, mut right) = (self.flush(left)?, self.flush(right)?);
         let scalar =
             matches!(&*plan.right, LogicalPlan::SubqueryAlias(alias) if alias.alias.table().starts_with("__scalar_sq"));
         if scalar && plan.on.is_empty() && !right.shape.single {
@@ -38,13 +51,25 @@ impl Lowering<'_> {
         }
         let both = left.schema.join(&right.schema)?;
         let all = plan.filter.as_ref().map(|filter| conditions(filter, &both)).transpose()?.unwrap_or_default();
-        let (timed, conditions): (Vec<_>, Vec<_>) =
+        let (mut timed, conditions): (Vec<_>, Vec<_>) =
             all.into_iter().filter(|condition| *condition != lit(true)).partition(uses_now);
+        let (kind, swapped) = kind_of(plan.join_type);
+        let [left, right] = if swapped { [right, left] } else { [left, right] };
+        // A side whose rows appear only with a partner can be filtered before the join.
+        let filterable = if let Kind::Pairs(outer) = kind { outer.map(|outer| !outer) } else { [false, true] };
+        let mut side = |flow: Flow, filterable: bool| {
+            let own =
+                |condition: &mut Expr| condition.column_refs().iter().all(|column| flow.schema.has_column(column));
+            let own = timed.extract_if(.., |condition| filterable && own(condition)).collect();
+            let flow = self.restrict(flow, own)?;
+            self.flush(flow)
+        };
+        let (left, right) = (side(left, filterable[0])?, side(right, filterable[1])?);
         if plan.on.iter().any(|(a, b)| uses_now(a) || uses_now(b))
             || !timed.is_empty() && plan.join_type != JoinType::Inner
         {
             return not_impl_err!(
-                "now() in a condition on both sides of this join cannot be maintained; compare each side with now() on its own"
+                "now() in this condition of a join cannot be maintained; compare each side with now() in a subquery of its own"
             );
         }
         let mut matching = Matching {
@@ -52,19 +77,7 @@ impl Lowering<'_> {
             nulls_match: plan.null_equality == NullEquality::NullEqualsNull,
             conditions,
         };
-        if matches!(plan.join_type, JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark) {
-            std::mem::swap(&mut left, &mut right);
-            matching.keys.iter_mut().for_each(|(a, b)| std::mem::swap(a, b));
-        }
-        let kind = match plan.join_type {
-            JoinType::Inner => Kind::Pairs([false, false]),
-            JoinType::Left => Kind::Pairs([true, false]),
-            JoinType::Right => Kind::Pairs([false, true]),
-            JoinType::Full => Kind::Pairs([true, true]),
-            JoinType::LeftSemi | JoinType::RightSemi => Kind::Semi,
-            JoinType::LeftAnti | JoinType::RightAnti => Kind::Anti,
-            JoinType::LeftMark | JoinType::RightMark => Kind::Mark,
-        };
+        matching.keys.iter_mut().filter(|_| swapped).for_each(|(a, b)| std::mem::swap(a, b));
         if plan.null_aware {
             return self.not_in(plan, kind, left, &right, &matching);
         }

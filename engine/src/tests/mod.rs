@@ -1,4 +1,5 @@
 //! Tests of the whole engine, from JSON messages to the rows of views.
 
+mod property;
 mod rig;
 mod transcript;
