@@ -2,8 +2,10 @@
 
 mod check;
 mod compile;
+mod demo;
 mod lint;
 pub mod options;
+mod replay;
 pub mod serve;
 mod sql;
 
@@ -34,6 +36,8 @@ const EXIT_STATUS: &str = "Exit status: 0 all holds, 1 something is breached or 
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch faulty producers on a broker of its own, to see it all work
+    Demo(demo::Arguments),
     /// Watch Kafka topics, and serve the views, the metrics and the pages
     Serve(serve::Arguments),
     /// Judge files, or a stretch of a topic, and report
@@ -44,6 +48,8 @@ enum Command {
     Lint(lint::Arguments),
     /// Print the SQL that a contract runs as
     Compile(compile::Arguments),
+    /// Judge quarantined messages again, and forward those that now pass
+    Replay(replay::Arguments),
 }
 
 /// How a command ends.
@@ -66,11 +72,13 @@ impl Cli {
         logs.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).init();
         crate::alerts::install_crypto();
         let outcome = match self.command {
+            Command::Demo(arguments) => demo::run(&arguments),
             Command::Serve(arguments) => serve::run(arguments),
             Command::Check(arguments) => check::run(&arguments),
             Command::Sql(arguments) => sql::run(&arguments),
             Command::Lint(arguments) => lint::run(&arguments),
             Command::Compile(arguments) => compile::run(&arguments),
+            Command::Replay(arguments) => replay::run(&arguments),
         };
         outcome.unwrap_or_else(|error| {
             // Whoever reads the output has seen enough, as `head` has.

@@ -106,5 +106,6 @@ pub fn kafka_settings(
         }
         settings.properties.insert(SERVERS.into(), first.into());
     }
+    crate::oauth::provide_tokens(&mut settings)?;
     Ok(settings)
 }

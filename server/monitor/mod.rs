@@ -18,7 +18,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-pub use assembly::{Assembly, Definitions, Setting};
+pub use assembly::{Assembly, Definitions, Loaded, Setting};
 pub use board::Board;
 use evidence::Witness;
 pub use evidence::{example, examples_of};

@@ -65,12 +65,11 @@ impl Service {
             let mut monitor = self.monitor.lock();
             // Saving settles the views, and their followers must not miss what that changes.
             self.show(monitor.publish(time::now()));
+            self.enforcers.take_late(&monitor.settle());
             monitor.carry()
         };
-        let written = carried
-            .into_checkpoint()
-            .map_err(anyhow::Error::from)
-            .and_then(|checkpoint| Ok(folder.write(&checkpoint)?));
+        // After a crash, messages before the checkpoint are not read again, so they must have been forwarded.
+        let written = self.enforcers.flush().and_then(|()| Ok(folder.write(&carried.into_checkpoint()?)?));
         let mut health = self.checkpoints.health.lock();
         match (&written, health.error.take()) {
             (Ok(()), failed) => {

@@ -21,6 +21,7 @@ use tokio::sync::{broadcast, watch};
 use crate::alerts::{Delivery, Notification};
 use crate::commands::options::{assemble, kafka_settings};
 use crate::config::Config;
+use crate::enforce::Enforcers;
 use crate::monitor::{Assembly, Board, Definitions, Monitor, Setting};
 use crate::time;
 
@@ -62,6 +63,7 @@ pub struct Service {
     boards: broadcast::Sender<Arc<Board>>,
     pub notifications: prometheus::IntCounterVec,
     pub checkpoints: Checkpoints,
+    enforcers: Enforcers,
     /// Contracts that have been loaded anew, and wait for the readers to stop.
     next: Mutex<Option<Assembly>>,
     /// One reload at a time.
@@ -107,7 +109,7 @@ impl Service {
     fn read(&self) -> anyhow::Result<()> {
         let Options { config, brokers, from, threads, .. } = &self.options;
         while !self.is_stopping() {
-            let (intake, settings) = {
+            let (intake, mut settings, contracts) = {
                 let (mut monitor, mut next) = (self.monitor.lock(), self.next.lock());
                 self.interrupted.store(false, Ordering::Release);
                 if let Some(assembly) = next.take() {
@@ -118,12 +120,13 @@ impl Service {
                 let mut settings = kafka_settings(brokers.as_deref(), config, &monitor.definitions().contracts)?;
                 (settings.subscriptions, settings.from, settings.resume) =
                     (monitor.subscriptions(), *from, monitor.offsets());
-                (monitor.intake(Micros::MAX), settings)
+                (monitor.intake(Micros::MAX), settings, monitor.definitions().contracts.clone())
             };
+            self.enforcers.prepare(&contracts, &config.deployment, &mut settings)?;
             intake.read(&mut KafkaSource::connect(settings, &config.limits)?, *threads, &|step| {
                 if !step.batches.is_empty() || !step.progress.is_empty() {
                     let mut monitor = self.monitor.lock();
-                    monitor.take(step, time::now(), &mut |_, _| {});
+                    monitor.take(step, time::now(), &mut |batch, violations| self.enforcers.take(batch, violations));
                     parking_lot::MutexGuard::unlock_fair(monitor);
                 }
                 if self.interrupted.load(Ordering::Acquire) || self.is_stopping() {
@@ -141,7 +144,7 @@ impl Service {
         while !self.is_stopping() {
             std::thread::sleep(TICK);
             let (mut monitor, now) = (self.monitor.lock(), time::now());
-            monitor.settle();
+            self.enforcers.take_late(&monitor.settle());
             if !monitor.has_news() && (0..IDLE_TICK).contains(&(now - self.board().now)) {
                 continue;
             }
@@ -198,6 +201,7 @@ pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
         monitor: Mutex::new(monitor),
         boards: broadcast::Sender::new(FOLLOWER_BACKLOG),
         notifications: delivery.counter(),
+        enforcers: Enforcers::default(),
         next: Mutex::default(),
         reloading: Mutex::default(),
         interrupted: AtomicBool::new(false),

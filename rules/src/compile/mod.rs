@@ -124,6 +124,8 @@ pub struct CompiledRule {
     pub checked: Vec<String>,
     /// Differs exactly when its counts would mean something else.
     pub meaning: String,
+    /// Its verdict on a message depends on the messages before it.
+    pub looks_back: bool,
     promise: String,
     alerting: Alerting,
     /// Whether a stated share can take its place.
@@ -289,6 +291,7 @@ impl Compiler<'_> {
             view: None,
             checked: vec![counters::DECODED.into()],
             meaning: String::new(),
+            looks_back: kind == "unique",
             promise,
             alerting,
             at_once: true,

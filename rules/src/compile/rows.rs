@@ -274,6 +274,7 @@ impl Compiler<'_> {
                 "a message is judged once, as it is read; for any other order write the rule with `query:`",
             ));
         }
+        compiled.looks_back = !lags.is_empty();
         if timed && !self.horizon.has_clock {
             self.skip(compiled, NEEDS_CLOCK);
             return Ok(());
