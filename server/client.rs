@@ -1,10 +1,14 @@
 //! How the commands reach a running server.
 
+use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use reqwest::blocking::{RequestBuilder, Response};
 use reqwest::{Method, Url};
+use serde::de::DeserializeOwned;
+
+use crate::commands::options::ReportFormat;
 
 #[derive(clap::Args, Clone)]
 pub struct Server {
@@ -67,5 +71,34 @@ impl Server {
                 .error
                 .into()),
         }
+    }
+}
+
+/// The arguments of a command that asks a server one thing.
+#[derive(clap::Args)]
+pub struct Asking {
+    #[arg(long, value_enum, default_value_t)]
+    format: ReportFormat,
+    #[command(flatten)]
+    pub server: Server,
+}
+
+impl Asking {
+    /// Prints the answer, as the server gave it or for people, and gives it.
+    pub fn report<T: DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+        print: impl FnOnce(&T) -> std::io::Result<()>,
+    ) -> anyhow::Result<T> {
+        const STRANGE: &str = "the server did not answer as stipule does";
+        // A scheduler must not hang on a server that does.
+        let json: serde_json::Value =
+            self.server.send(request.timeout(Duration::from_secs(30)))?.json().context(STRANGE)?;
+        let answer = T::deserialize(&json).context(STRANGE)?;
+        match self.format {
+            ReportFormat::Json => writeln!(std::io::stdout(), "{json:#}")?,
+            ReportFormat::Text => print(&answer)?,
+        }
+        Ok(answer)
     }
 }

@@ -17,6 +17,7 @@ use crate::commands::options::{kafka_settings, parse_start};
 use crate::config::Config;
 use crate::monitor::{Board, Definitions, Monitor, Setting};
 use crate::time;
+use crate::virtual_clock::{Replayed, VirtualClock};
 
 /// How often the views are brought up to date while reading, which is what lets their state go.
 const SETTLE_EVERY: Duration = Duration::from_millis(50);
@@ -179,8 +180,7 @@ impl Opened {
             if settled_at.elapsed() >= SETTLE_EVERY {
                 monitor.settle().iter().for_each(found);
                 *settled_at = Instant::now();
-                bar.set_message(crate::text::counted(monitor.messages_taken(), "message"));
-                bar.set_position(self.progress.iter().map(|(bytes, _)| bytes.load(Ordering::Relaxed)).sum());
+                show_progress(&bar, &self.progress, monitor.messages_taken());
             }
             ControlFlow::Continue(())
         };
@@ -193,8 +193,31 @@ impl Opened {
         Ok(board)
     }
 
+    /// Reads all sources side by side in the order of arrival, on a virtual clock that then runs on to `until`.
+    pub fn replay(mut self, monitor: &mut Monitor, until: Option<Micros>) -> anyhow::Result<Replayed> {
+        let in_files = |contract: &&Arc<Contract>| self.names.iter().any(|(topic, _)| topic == contract.topic());
+        let contracts = monitor.definitions().contracts.iter().filter(in_files);
+        let timeless: Vec<_> = contracts.filter(|contract| contract.source.event_time.is_none()).collect();
+        for contract in &timeless {
+            eprintln!("notice: {} has no `source.event_time`, so all of its file arrives at once", contract.name);
+        }
+        // Made-up data may lie in the future.
+        let ahead = if timeless.is_empty() { time::micros(Duration::from_hours(10 * 365 * 24)) } else { 0 };
+        let (intake, bar) = (monitor.intake(self.now.unwrap_or(time::now() + ahead)), self.progress_bar());
+        let mut clock = VirtualClock::new(monitor);
+        let read = intake.replay(&mut self.sources, &mut |now, step| {
+            show_progress(&bar, &self.progress, clock.messages_taken());
+            clock.stop(now, step)
+        });
+        bar.finish_and_clear();
+        read?;
+        let replayed = clock.finish(until);
+        self.refuse_empty(&replayed.board)?;
+        Ok(replayed)
+    }
+
     /// Nothing is green for want of messages.
-    pub fn refuse_empty(&self, board: &Board) -> anyhow::Result<()> {
+    fn refuse_empty(&self, board: &Board) -> anyhow::Result<()> {
         let is_empty = |topic: Option<&str>| {
             board
                 .contracts
@@ -210,5 +233,12 @@ impl Opened {
             "no message was found, so nothing could be judged; --from goes 1 hour back unless it is given"
         );
         Ok(())
+    }
+}
+
+fn show_progress(bar: &ProgressBar, files: &[(Arc<AtomicU64>, Option<u64>)], messages: u64) {
+    if !bar.is_hidden() {
+        bar.set_message(crate::text::counted(messages, "message"));
+        bar.set_position(files.iter().map(|(bytes, _)| bytes.load(Ordering::Relaxed)).sum());
     }
 }

@@ -16,6 +16,7 @@ mod standing;
 mod table;
 mod text;
 mod time;
+mod virtual_clock;
 
 use std::process::ExitCode;
 

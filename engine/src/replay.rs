@@ -1,6 +1,6 @@
 //! Reads the past on a virtual clock: the messages of all sources in the order of their arrival, a step at a time.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use crate::intake::{Intake, Opened};
@@ -32,17 +32,17 @@ impl Input<'_> {
 }
 
 impl Intake {
-    /// Calls `sink` with the clock at each multiple of `step`, from the first arrival to the last, and with the messages
-    /// that arrived up to then. Gives the last arrival, at which the last call is made.
+    /// Calls `sink` with the clock, from the first arrival to the last, and with the messages that arrived up to then.
+    /// `sink` answers between which times the clock is to stop next; within those, it stops at the next arrival.
     pub fn replay(
         &self,
         sources: &mut [Box<dyn Source>],
-        step: Micros,
-        sink: &mut dyn FnMut(Micros, Step),
-    ) -> Result<Option<Micros>, SourceError> {
+        sink: &mut dyn FnMut(Micros, Step) -> RangeInclusive<Micros>,
+    ) -> Result<(), SourceError> {
         let mut inputs: Vec<_> =
             sources.iter_mut().map(|source| Input { source: &mut **source, frontiers: Default::default() }).collect();
-        let (mut held, mut clock, mut last) = (Vec::<Held>::new(), None, None);
+        let (mut held, mut last) = (Vec::<Held>::new(), None);
+        let (mut earliest, mut latest) = (Micros::MIN, Micros::MAX);
         loop {
             if let Some(behind) = (0..inputs.len()).min_by_key(|input| inputs[*input].frontier()) {
                 match inputs[behind].source.read()? {
@@ -52,17 +52,16 @@ impl Intake {
             }
             let read_to = inputs.iter().map(Input::frontier).min().unwrap_or(Micros::MAX);
             while let Some(first) = held.iter().map(Held::first_arrival).min() {
-                let after = clock.map_or(first, |clock: Micros| clock + 1);
-                let next = after.saturating_add(step - 1).div_euclid(step) * step;
+                let next = first.max(earliest).min(latest);
                 let next = if inputs.is_empty() { next.min(last.unwrap_or(next)) } else { next };
                 if next >= read_to {
                     break;
                 }
-                sink(next, self.release(&mut held, next));
-                clock = Some(next);
+                (earliest, latest) = sink(next, self.release(&mut held, next)).into_inner();
+                latest = latest.max(next.saturating_add(1));
             }
             if inputs.is_empty() {
-                return Ok(last);
+                return Ok(());
             }
         }
     }

@@ -84,6 +84,17 @@ impl Incident {
         }
     }
 
+    /// What to call its contract.
+    pub fn subject(&self) -> &str {
+        outage::subject(&self.contract)
+    }
+
+    pub fn as_json(&self) -> serde_json::Value {
+        let mut json = serde_json::json!(self);
+        json["status"] = self.status().into();
+        json
+    }
+
     pub fn status(&self) -> &'static str {
         match (self.resolved_at, self.acknowledged_at) {
             (Some(_), _) => "resolved",

@@ -23,6 +23,7 @@ mod verdict;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,7 +35,7 @@ use crate::standing::{ContractStanding, Status};
 use crate::{text, time};
 pub use blame::{Cause, Sampler};
 pub use delivery::Delivery;
-pub use drift::Drift;
+pub use drift::{DRIFT, Drift};
 pub use incident::{Example, Incident};
 pub use notification::{Kind, Notification};
 use outbox::Outbox;
@@ -76,6 +77,13 @@ pub struct AlertState {
     outbox: Outbox,
 }
 
+impl AlertState {
+    /// Oldest first.
+    pub fn incidents(&self) -> impl DoubleEndedIterator<Item = &Incident> {
+        self.incidents.values().map(Arc::as_ref)
+    }
+}
+
 pub struct Alerts {
     state: AlertState,
     router: Router,
@@ -85,6 +93,8 @@ pub struct Alerts {
     /// In a backtest nothing is sent and nothing is forgotten.
     replaying: bool,
     revision: u64,
+    /// The first `for`, `resolve_after` or `escalate_after` to run out, as of the last round.
+    wait_ends: Option<Micros>,
     next_drift: Micros,
     next_pruning: Micros,
 }
@@ -117,6 +127,7 @@ impl Alerts {
             group_wait: time::micros(config.group_wait),
             replaying: false,
             revision: 0,
+            wait_ends: None,
             next_drift: Micros::MIN,
             next_pruning: Micros::MIN,
         }
@@ -163,9 +174,17 @@ impl Alerts {
         self.run(Round { now, evidence, last: true, made: Vec::new() }, standings)
     }
 
-    /// When a group falls due, so that a virtual clock can stop there.
+    /// The next time at which waiting alone changes something, so that a virtual clock can stop there.
     pub fn next_due(&self) -> Option<Micros> {
-        self.state.contracts.values().filter_map(|watches| watches.tell_at).min()
+        self.state.contracts.values().filter_map(|watches| watches.tell_at).chain(self.wait_ends).min()
+    }
+
+    /// Without an `external_url`, links lead to where the server listens.
+    pub fn link_by_default(&mut self, address: SocketAddr, has_tls: bool) {
+        let host = || std::env::var("HOSTNAME").unwrap_or_else(|_| "localhost".to_owned());
+        let place =
+            if address.ip().is_unspecified() { format!("{}:{}", host(), address.port()) } else { address.to_string() };
+        self.external_url.get_or_insert(format!("{}://{place}", if has_tls { "https" } else { "http" }));
     }
 
     pub fn incident(&self, id: u64) -> Option<&Incident> {
@@ -174,10 +193,11 @@ impl Alerts {
 
     /// Oldest first.
     pub fn incidents(&self) -> impl DoubleEndedIterator<Item = &Incident> {
-        self.state.incidents.values().map(Arc::as_ref)
+        self.state.incidents()
     }
 
     fn run(&mut self, mut round: Round, standings: &[ContractStanding]) -> Vec<Notification> {
+        self.wait_ends = None;
         let mut unvisited = std::mem::take(&mut self.state.contracts);
         let outage = outage::standing(standings, unvisited.contains_key(outage::ALL_CONTRACTS));
         for standing in outage.iter().chain(standings) {

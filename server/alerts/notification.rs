@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use stipule_engine::Micros;
 use stipule_rules::{Contract, Mode, Severity};
 
@@ -100,6 +101,34 @@ impl Notification {
         }
     }
 
+    /// The same at each retry and after a restart, and never that of another notification.
+    pub(super) fn unique_id(&self) -> String {
+        format!("stipule-{}-{}", self.at, self.id)
+    }
+
+    /// As a webhook gets it.
+    pub fn as_json(&self) -> Value {
+        let to = &self.to;
+        json!({
+            "version": 1,
+            "id": self.unique_id(),
+            "kind": self.kind,
+            "severity": self.severity,
+            "at": time::rfc3339(self.at),
+            "key": self.key,
+            "deployment": self.deployment,
+            "contract": Some(&to.contract).filter(|name| !name.is_empty()),
+            "owner": to.owner,
+            "oncall": to.oncall,
+            "consumer": to.consumer,
+            "title": self.title(),
+            "description": self.to_string(),
+            "incidents": Value::from_iter(self.incidents.iter().map(Incident::as_json)),
+            "still_open": self.still_open,
+            "drift": self.drift,
+        })
+    }
+
     /// Whether it wakes the on-call.
     pub fn is_page(&self) -> bool {
         self.kind == Kind::Firing && self.severity == Severity::Critical && self.to.consumer.is_none()
@@ -108,7 +137,7 @@ impl Notification {
     /// One line that is safe to show: `[critical] orders: amount.type is breached: ...`.
     pub fn title(&self) -> String {
         let tag = if self.kind == Kind::Firing { self.severity.name() } else { self.kind.name() };
-        let subject = if self.to.contract == outage::ALL_CONTRACTS { "Kafka" } else { &self.to.contract };
+        let subject = outage::subject(&self.to.contract);
         let reader = self.to.consumer.as_ref().map(|name| format!(", which {name} reads")).unwrap_or_default();
         let slos = listed(self.incidents.iter().map(|incident| incident.slo.as_str()));
         let is = if self.incidents.len() == 1 { "is" } else { "are" };

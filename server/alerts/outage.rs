@@ -10,6 +10,10 @@ use crate::standing::{ContractStanding, Standing, Status};
 pub const ALL_CONTRACTS: &str = "";
 pub const READABLE: &str = "source.readable";
 
+pub fn subject(contract: &str) -> &str {
+    if contract == ALL_CONTRACTS { "Kafka" } else { contract }
+}
+
 /// `watched` says that an outage is already on record, and so needs a standing to end it.
 pub fn standing(standings: &[ContractStanding], watched: bool) -> Option<ContractStanding> {
     let any_cut_off = standings.iter().any(|standing| standing.no_broker);

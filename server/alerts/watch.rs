@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use stipule_engine::Micros;
 use stipule_rules::{Measure, Severity};
 
 use super::thread::Thread;
-use super::time::{SECOND, has_passed};
+use super::time::{SECOND, has_passed, micros};
 use super::verdict::{self, Verdict};
 use super::{Alerts, Incident, Refusal, Round, outage, text};
 use crate::standing::{ContractStanding, Standing, Status};
@@ -124,7 +125,7 @@ impl Alerts {
             // A deadline is exact. A share may have been failing for long before it crossed its threshold.
             let deadline = standing.since.filter(|_| standing.objective.measure == Measure::Age);
             let since = *watches.pending.entry(slo.clone()).or_insert(deadline.unwrap_or(at).min(at));
-            if !has_passed(standing.objective.open_after, since, at) {
+            if !self.has_waited(standing.objective.open_after, since, at) {
                 return;
             }
             watches.pending.remove(slo);
@@ -201,9 +202,9 @@ impl Alerts {
         severity: Severity,
         watch: &mut Watch,
     ) -> bool {
-        let Some(incident) = self.incident(watch.incident) else { return false };
         let overdue =
-            standing.objective.escalate_after.is_some_and(|time| has_passed(time, watch.unanswered_since, at));
+            standing.objective.escalate_after.is_some_and(|time| self.has_waited(time, watch.unanswered_since, at));
+        let Some(incident) = self.incident(watch.incident) else { return false };
         let escalates =
             overdue && !in_backlog && watch.severity == Severity::Warning && incident.acknowledged_at.is_none();
         if escalates || severity > watch.severity {
@@ -232,13 +233,20 @@ impl Alerts {
         let slo = &standing.objective.slo;
         watches.pending.remove(slo);
         let Some(watch) = watches.open.get_mut(slo) else { return };
-        let held = has_passed(standing.objective.resolve_after, *watch.met_since.get_or_insert(at), at);
+        let held = self.has_waited(standing.objective.resolve_after, *watch.met_since.get_or_insert(at), at);
         // What was found in the present is ended only by the present.
         let id = watch.incident;
         if held && (!in_backlog || self.incident(id).is_some_and(|incident| incident.in_backlog)) {
             watches.open.remove(slo);
             self.amend(id, |incident| incident.resolved_at = Some(at.max(incident.opened_at)));
         }
+    }
+
+    fn has_waited(&mut self, time: Duration, since: Micros, now: Micros) -> bool {
+        let is_over = has_passed(time, since, now);
+        let end = (!is_over).then(|| since.saturating_add(micros(time)));
+        self.wait_ends = self.wait_ends.into_iter().chain(end).min();
+        is_over
     }
 
     fn amend(&mut self, id: u64, change: impl FnOnce(&mut Incident)) {

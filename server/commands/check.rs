@@ -12,32 +12,39 @@ use crate::monitor::{Monitor, Setting};
 use crate::report::{Examples, Report, ViolationsFile};
 use crate::time;
 
+/// What `check` and `backtest` both take.
+#[derive(clap::Args)]
+pub struct Judging {
+    #[command(flatten)]
+    pub contracts: Contracts,
+    #[command(flatten)]
+    pub inputs: Inputs,
+    /// The time at which the input ends. Without it, check skips what needs a clock, and backtest ends at the last message
+    #[arg(long, value_name = "TIME", value_parser = time::parse_instant)]
+    pub now: Option<Micros>,
+    /// Print the result of this query in place of the report
+    #[arg(long, value_name = "QUERY")]
+    pub sql: Option<String>,
+    /// The least severity whose breach makes the exit status 1
+    #[arg(long, value_enum, default_value = "warning", value_name = "SEVERITY")]
+    pub fail_on: FailOn,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: ReportFormat,
+}
+
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    contracts: Contracts,
-    #[command(flatten)]
-    inputs: Inputs,
-    /// The time at which the input ends. Without it, what needs a clock is skipped
-    #[arg(long, value_name = "TIME", value_parser = time::parse_instant)]
-    now: Option<Micros>,
+    judging: Judging,
     /// Write every violation to this file, as JSON Lines
     #[arg(long, value_name = "FILE")]
     violations: Option<PathBuf>,
-    /// Print the result of this query in place of the report
-    #[arg(long, value_name = "QUERY")]
-    sql: Option<String>,
-    /// The least severity whose breach makes the exit status 1
-    #[arg(long, value_enum, default_value = "warning", value_name = "SEVERITY")]
-    fail_on: FailOn,
-    #[arg(long, value_enum, default_value_t)]
-    format: ReportFormat,
     /// Reader threads [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
 }
 
-pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
+pub fn run(Arguments { judging: arguments, violations, threads: readers }: &Arguments) -> anyhow::Result<Verdict> {
     let config = arguments.contracts.config()?;
     let definitions = arguments.contracts.load(&config);
     let plan = arguments.inputs.plan(&definitions)?;
@@ -48,9 +55,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     }
     let inputs = plan.open(&monitor, &config, arguments.now)?;
     let mut examples = Examples::default();
-    let mut file =
-        arguments.violations.as_deref().map(|path| ViolationsFile::create(path, &plan.files())).transpose()?;
-    let board = inputs.read_whole(&mut monitor, threads(arguments.threads), &mut |violations| {
+    let mut file = violations.as_deref().map(|path| ViolationsFile::create(path, &plan.files())).transpose()?;
+    let board = inputs.read_whole(&mut monitor, threads(*readers), &mut |violations| {
         examples.note(violations);
         file.iter_mut().for_each(|file| file.write(violations));
     })?;

@@ -1,18 +1,25 @@
 //! The command line. Results go to standard output, and all else to standard error.
 
+mod backtest;
 mod check;
 mod compile;
 mod demo;
+mod incidents;
 mod lint;
+mod notify;
 pub mod options;
 mod replay;
 pub mod serve;
+mod silence;
 mod sql;
+mod status;
 
 use std::io::{ErrorKind, IsTerminal};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use crate::standing::Status;
 
 /// A streaming-SQL monitor for data contracts on Kafka.
 #[derive(Parser)]
@@ -42,6 +49,18 @@ enum Command {
     Serve(serve::Arguments),
     /// Judge files, or a stretch of a topic, and report
     Check(check::Arguments),
+    /// Replay the past, and print the incidents and pages that there would have been
+    Backtest(check::Judging),
+    /// Say how contracts stand on a running server, as a gate for schedulers
+    Status(status::Arguments),
+    /// List the incidents of a running server, or show one
+    Incidents(incidents::Arguments),
+    /// Acknowledge an incident, which stops its escalation
+    Ack(incidents::Acknowledgement),
+    /// Hold back the notifications of a contract for a while
+    Silence(silence::Arguments),
+    /// Send a sample notification down a route
+    Notify(notify::Arguments),
     /// Query a running server
     Sql(sql::Arguments),
     /// Report every mistake in contracts and views
@@ -60,6 +79,17 @@ pub enum Verdict {
     Unjudged = 2,
 }
 
+impl Verdict {
+    /// By the worst of these objectives.
+    pub fn of(statuses: impl Iterator<Item = Status>) -> Self {
+        match statuses.max() {
+            Some(Status::Breached) => Self::Breached,
+            Some(Status::Unknown) => Self::Unjudged,
+            _ => Self::Holds,
+        }
+    }
+}
+
 impl From<Verdict> for ExitCode {
     fn from(verdict: Verdict) -> Self {
         Self::from(verdict as u8)
@@ -75,6 +105,12 @@ impl Cli {
             Command::Demo(arguments) => demo::run(&arguments),
             Command::Serve(arguments) => serve::run(arguments),
             Command::Check(arguments) => check::run(&arguments),
+            Command::Backtest(arguments) => backtest::run(&arguments),
+            Command::Status(arguments) => status::run(&arguments),
+            Command::Incidents(arguments) => incidents::run(&arguments),
+            Command::Ack(arguments) => incidents::acknowledge(&arguments),
+            Command::Silence(arguments) => silence::run(arguments),
+            Command::Notify(arguments) => notify::run(&arguments),
             Command::Sql(arguments) => sql::run(&arguments),
             Command::Lint(arguments) => lint::run(&arguments),
             Command::Compile(arguments) => compile::run(&arguments),

@@ -40,6 +40,23 @@ impl Contracts {
     }
 }
 
+/// Receivers that need no config file.
+#[derive(Args, Clone, Default)]
+pub struct Receivers {
+    /// Send every alert to this Alertmanager. Repeat it for each replica
+    #[arg(long, env = "STIPULE_ALERTMANAGER", hide_env_values = true, value_name = "URL")]
+    alertmanager: Vec<String>,
+    /// Post every notification to this URL, as JSON
+    #[arg(long, env = "STIPULE_WEBHOOK", hide_env_values = true, value_name = "URL")]
+    webhook: Vec<String>,
+}
+
+impl Receivers {
+    pub fn add_to(&self, config: &mut Config) -> anyhow::Result<()> {
+        config.add_receivers(&self.alertmanager, &self.webhook)
+    }
+}
+
 /// Builds the engine, unless there are errors, which are then printed.
 pub fn assemble(definitions: Definitions, config: &Config, setting: &Setting) -> anyhow::Result<Assembly> {
     let assembly = Assembly::new(definitions, &config.limits, setting);

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use stipule_engine::Start;
 
 use super::Verdict;
-use super::options::{Contracts, parse_start, threads};
+use super::options::{Contracts, Receivers, parse_start, threads};
 use crate::service::{self, Options};
 
 #[derive(clap::Args)]
@@ -25,6 +25,8 @@ pub struct Arguments {
     /// The folder for checkpoints
     #[arg(long, env = "STIPULE_STATE", value_name = "DIR", default_value = "stipule-state")]
     state: PathBuf,
+    #[command(flatten)]
+    receivers: Receivers,
     /// Reader threads [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
@@ -40,7 +42,8 @@ pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
     let Arguments { contracts, brokers, from, listen, state, .. } = arguments;
-    let config = contracts.config()?;
+    let mut config = contracts.config()?;
+    arguments.receivers.add_to(&mut config)?;
     let load = contracts.load_options(&config);
     let options = Options {
         paths: contracts.paths,

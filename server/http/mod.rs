@@ -3,14 +3,16 @@
 mod changes;
 mod contracts;
 mod error;
+mod incidents;
 mod metrics;
+mod silences;
 mod sql;
 
 use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 pub use error::Error;
 use serde_json::{Value, json};
@@ -36,6 +38,12 @@ fn router(service: Arc<Service>) -> Router {
         .route("/api/v1/views/{name}/changes", get(changes::follow))
         .route("/api/v1/contracts", get(contracts::list))
         .route("/api/v1/contracts/{name}", get(contracts::one))
+        .route("/api/v1/status", get(incidents::status))
+        .route("/api/v1/incidents", get(incidents::list))
+        .route("/api/v1/incidents/{id}", get(incidents::one))
+        .route("/api/v1/incidents/{id}/ack", post(incidents::acknowledge))
+        .route("/api/v1/silences", get(silences::list).post(silences::create))
+        .route("/api/v1/silences/{id}", delete(silences::end))
         .route("/api/v1/reload", post(reload))
         .route("/metrics", get(metrics::scrape))
         .route("/healthz", get(async || "ok\n"))
@@ -53,6 +61,10 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     tokio::task::spawn_blocking(work)
         .await
         .map_err(|_| Error::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", "the request could not be finished"))
+}
+
+fn json_body<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
+    serde_json::from_slice(body).map_err(|error| Error::bad_request(format!("the body is not as expected: {error}")))
 }
 
 /// Ready means that contracts and state are loaded and can be saved. Kafka is no part of it: the server must stay in

@@ -72,6 +72,15 @@ impl Monitor {
         &self.definitions
     }
 
+    pub fn standings(&self) -> &[ContractStanding] {
+        &self.standings
+    }
+
+    /// Whether a view reads the monitor's own tables, which get their rows in [`Self::board`].
+    pub fn feeds_tables(&self) -> bool {
+        !self.fed.0.is_empty()
+    }
+
     /// The topics to read. One that is referenced or has an envelope is read from its beginning, to learn its keys.
     pub fn subscriptions(&self) -> Vec<Subscription> {
         let all = || self.contracts.iter().map(|watched| &*watched.figures.loaded);

@@ -103,11 +103,7 @@ impl<'a> Report<'a> {
 
     pub fn verdict(&self, fail_on: Severity) -> Verdict {
         let all = self.contracts.iter().flat_map(|contract| &contract.standing.objectives);
-        match all.filter(|standing| standing.objective.severity >= fail_on).map(|standing| standing.status).max() {
-            Some(Status::Breached) => Verdict::Breached,
-            Some(Status::Unknown) => Verdict::Unjudged,
-            _ => Verdict::Holds,
-        }
+        Verdict::of(all.filter(|standing| standing.objective.severity >= fail_on).map(|standing| standing.status))
     }
 
     pub fn print(&self, format: ReportFormat) -> std::io::Result<()> {

@@ -18,7 +18,7 @@ use stipule_engine::{KafkaSource, Micros, STACK_BYTES, Start};
 use stipule_rules::LoadOptions;
 use tokio::sync::{broadcast, watch};
 
-use crate::alerts::{Delivery, Notification};
+use crate::alerts::{Alerts, Delivery, Notification};
 use crate::commands::options::{assemble, kafka_settings};
 use crate::config::Config;
 use crate::enforce::Enforcers;
@@ -88,6 +88,15 @@ impl Service {
         // Nobody may be following.
         let _ = self.boards.send(board.clone());
         *self.board.write() = board;
+    }
+
+    /// Acknowledges or silences. The change is in the views when this returns, and is checkpointed at once.
+    pub fn change_alerts<T>(&self, change: impl FnOnce(&mut Alerts, Micros) -> T) -> T {
+        let (mut monitor, now) = (self.monitor.lock(), time::now());
+        let changed = change(&mut monitor.alerts, now);
+        self.show(monitor.publish(now));
+        self.checkpoints.wake();
+        changed
     }
 
     pub fn stop(&self) {
@@ -195,6 +204,7 @@ pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
     let listener = runtime
         .block_on(tokio::net::TcpListener::bind(options.listen))
         .with_context(|| format!("cannot listen on {}", options.listen))?;
+    monitor.alerts.link_by_default(listener.local_addr()?, options.config.tls.is_some());
     let delivery = Delivery::start(&options.config, &monitor.alerts, runtime.handle())?;
     let service = Arc::new(Service {
         board: RwLock::new(monitor.publish(time::now())),

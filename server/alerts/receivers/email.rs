@@ -44,7 +44,7 @@ impl Email {
         message
             .from(from.clone())
             .subject(text::cut(notification.title(), 200))
-            .message_id(Some(format!("<{}@{}>", super::message_id(notification), from.email.domain())))
+            .message_id(Some(format!("<{}@{}>", notification.unique_id(), from.email.domain())))
             .raw_header(HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".to_owned()))
             .header(ContentType::TEXT_PLAIN)
             .body(notification.to_string())

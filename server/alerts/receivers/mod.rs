@@ -80,8 +80,3 @@ fn link(text: &str) -> Option<String> {
     let url = reqwest::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
     Some(String::from(url)).filter(|url| url.len() <= 1_000)
 }
-
-/// The same at each retry and after a restart, and never that of another notification.
-fn message_id(notification: &Notification) -> String {
-    format!("stipule-{}-{}", notification.at, notification.id)
-}

@@ -8,12 +8,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use chrono::Utc;
 use hmac::{Hmac, KeyInit, Mac};
-use serde_json::json;
 use sha2::Sha256;
 
 use super::http::{self, Http};
 use super::{Failure, Sender};
-use crate::alerts::{Notification, time};
+use crate::alerts::Notification;
 use crate::config;
 
 pub struct Webhook {
@@ -40,27 +39,8 @@ impl Webhook {
 #[async_trait]
 impl Sender for Webhook {
     async fn send(&mut self, notification: &Notification) -> Result<(), Failure> {
-        let (id, timestamp) = (super::message_id(notification), Utc::now().timestamp());
-        let to = &notification.to;
-        let body = json!({
-            "version": 1,
-            "id": id,
-            "kind": notification.kind,
-            "severity": notification.severity,
-            "at": time::rfc3339(notification.at),
-            "key": notification.key,
-            "deployment": notification.deployment,
-            "contract": Some(&to.contract).filter(|name| !name.is_empty()),
-            "owner": to.owner,
-            "oncall": to.oncall,
-            "consumer": to.consumer,
-            "title": notification.title(),
-            "description": notification.to_string(),
-            "incidents": notification.incidents,
-            "still_open": notification.still_open,
-            "drift": notification.drift,
-        })
-        .to_string();
+        let (id, timestamp) = (notification.unique_id(), Utc::now().timestamp());
+        let body = notification.as_json().to_string();
         let signed =
             self.signer.clone().map(|signer| signer.chain_update(format!("{id}.{timestamp}.{body}")).finalize());
         let mut request = self.http.post(body).header("webhook-id", id).header("webhook-timestamp", timestamp);

@@ -1,0 +1,51 @@
+//! `/api/v1/silences`.
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::rejection::{BytesRejection, PathRejection};
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use serde_json::{Value, json};
+
+use super::incidents::unknown;
+use super::{Error, Shared, blocking, json_body};
+use crate::alerts::{DRIFT, NewSilence, Silence};
+use crate::monitor::Board;
+use crate::{text, time};
+
+pub async fn list(State(service): Shared) -> Result<Json<Value>, Error> {
+    let mut silences = blocking(move || service.monitor.lock().alerts.silences().to_vec()).await?;
+    silences.retain(|silence| silence.ends_at > time::now());
+    Ok(Json(json!({"silences": silences})))
+}
+
+pub async fn create(
+    State(service): Shared,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<(StatusCode, Json<Silence>), Error> {
+    let silence = json_body::<NewSilence>(&body?)?.checked(time::now())?;
+    refuse_misspelt(&silence, &service.board())?;
+    let made = blocking(move || service.change_alerts(|alerts, now| alerts.silence(now, silence))).await??;
+    Ok((StatusCode::CREATED, Json(made)))
+}
+
+pub async fn end(State(service): Shared, id: Result<Path<u64>, PathRejection>) -> Result<Json<Silence>, Error> {
+    let Path(id) = id?;
+    Ok(Json(blocking(move || service.change_alerts(|alerts, now| alerts.end_silence(now, id))).await??))
+}
+
+/// A silence that covers nothing would let someone go to bed believing that it does.
+fn refuse_misspelt(silence: &Silence, board: &Board) -> Result<(), Error> {
+    let covered: Vec<_> =
+        board.standings.iter().filter(|of| text::matches(&silence.contract, &of.contract.name)).collect();
+    let slos =
+        covered.iter().flat_map(|of| &of.objectives).map(|standing| standing.objective.slo.as_str()).chain([DRIFT]);
+    if covered.is_empty() {
+        let names = board.standings.iter().map(|of| of.contract.name.as_str());
+        Err(Error::bad_request(unknown("contract", &silence.contract, names)))
+    } else if !slos.clone().any(|slo| text::matches(&silence.slo, slo)) {
+        Err(Error::bad_request(unknown("objective", &silence.slo, slos)))
+    } else {
+        Ok(())
+    }
+}
