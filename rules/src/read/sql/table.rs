@@ -9,7 +9,7 @@ use sqlparser::parser::{Parser, ParserError, ParserOptions};
 use sqlparser::tokenizer::Token;
 
 use super::statement::Statement;
-use crate::read::table::{Check, Skip, Table, database_type, skip};
+use crate::read::table::{Check, Skip, Table, check_functions, database_type, skip};
 use crate::read::{Reading, native};
 use crate::{Contract, Field, FieldType, Mistake, Place};
 
@@ -219,7 +219,10 @@ impl Tables {
             ColumnOption::Unique(_) => {
                 table.duplicates(&Check::new(Some(column), "unique", None, place), &[column.into()])
             }
-            ColumnOption::Check(stated) => table.rows(&check("check"), &stated.expr.to_string()),
+            ColumnOption::Check(stated) => {
+                add_check(table, &check("check"), &stated.expr);
+                Ok(())
+            }
             ColumnOption::ForeignKey(key) => {
                 return self.foreign_keys.push((at, check("foreign_key"), vec![column.into()], key));
             }
@@ -242,7 +245,8 @@ impl Tables {
                 table.duplicates(&named(&name, Some(&columns.join("_")), "unique"), &columns).map_err(unknown)
             }
             Some(TableConstraint::Check(stated)) => {
-                table.rows(&named(&stated.name, None, "check"), &stated.expr.to_string()).map_err(unknown)
+                add_check(table, &named(&stated.name, None, "check"), &stated.expr);
+                Ok(())
             }
             Some(TableConstraint::ForeignKey(key)) => {
                 let from: Vec<_> = key.columns.iter().map(|column| column.value.clone()).collect();
@@ -256,6 +260,12 @@ impl Tables {
             }
         }
     }
+}
+
+/// The compiler reports a column that the table does not have.
+fn add_check(table: &mut Table, check: &Check, passes: &Expr) {
+    let outcome = check_functions(passes).and_then(|()| table.rows(check, &passes.to_string()));
+    table.settle(&check.id, &check.place, outcome);
 }
 
 fn is_constraint(statement: &Statement<'_>, at: usize) -> bool {

@@ -5,14 +5,14 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query,
-    SelectItem, SetExpr, TableFactor, Value, VisitMut, VisitorMut,
+    SelectItem, SetExpr, TableFactor, Value, Visit, VisitMut, VisitorMut,
 };
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::{Parser, ParserError, ParserOptions};
 use sqlparser::tokenizer::Token;
 
 use super::sql_text::identifier;
-use super::{Check, Skip, Table, skip};
+use super::{Check, Skip, Table, check_functions, skip};
 use crate::read::quoted;
 use crate::{FieldType, RuleKind};
 
@@ -127,9 +127,10 @@ impl Table {
     }
 
     /// Points the SQL at the stream, and makes sure that each column it computes on has a type.
-    fn adapt(&mut self, tree: &mut impl VisitMut) -> Result<(), Skip> {
+    fn adapt(&mut self, tree: &mut (impl Visit + VisitMut)) -> Result<(), Skip> {
+        check_functions(tree)?;
         let mut found = Adapter { table: self, own_names: HashSet::new(), uses: Vec::new(), harmless: HashMap::new() };
-        if let ControlFlow::Break(refusal) = tree.visit(&mut found) {
+        if let ControlFlow::Break(refusal) = VisitMut::visit(tree, &mut found) {
             return Err(refusal);
         }
         let Adapter { own_names, mut uses, mut harmless, .. } = found;
@@ -209,11 +210,6 @@ impl VisitorMut for Adapter<'_> {
                 }
                 _ => {}
             },
-            Expr::Function(Function { over: Some(_), name, .. }) => {
-                let reason =
-                    format!("its SQL has the window function `{name}`, which needs the rows of a table in order");
-                return ControlFlow::Break(Skip(reason));
-            }
             other => self.note_types(other),
         }
         ControlFlow::Continue(())

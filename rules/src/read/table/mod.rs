@@ -5,6 +5,7 @@
 
 mod check;
 mod foreign_sql;
+mod functions;
 mod sql_text;
 mod threshold;
 
@@ -12,6 +13,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 pub(crate) use check::Check;
+pub(crate) use functions::check_functions;
 pub(crate) use sql_text::text_literal;
 pub(crate) use threshold::Threshold;
 
