@@ -1,11 +1,12 @@
 //! How the commands reach a running server.
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use reqwest::blocking::{RequestBuilder, Response};
-use reqwest::{Method, Url};
+use reqwest::{Certificate, Method, Url};
 use serde::de::DeserializeOwned;
 
 use crate::commands::options::ReportFormat;
@@ -18,6 +19,9 @@ pub struct Server {
     /// A token of the server. Prefer the variable, since other users can see a command line
     #[arg(long, env = "STIPULE_TOKEN", hide_env_values = true)]
     pub token: Option<String>,
+    /// The PEM file of the authority that signed the server's certificate [default: the system's]
+    #[arg(long, env = "STIPULE_CA_FILE", value_name = "FILE")]
+    pub ca_file: Option<PathBuf>,
 }
 
 fn parse_url(text: &str) -> Result<Url, String> {
@@ -26,6 +30,13 @@ fn parse_url(text: &str) -> Result<Url, String> {
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
         .ok_or("expected an address such as http://127.0.0.1:8642".into())
+}
+
+fn authorities(path: &std::path::Path) -> anyhow::Result<Vec<Certificate>> {
+    let text = crate::config::read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let authorities = Certificate::from_pem_bundle(text.as_bytes()).unwrap_or_default();
+    ensure!(!authorities.is_empty(), "{} holds no certificate in PEM form", path.display());
+    Ok(authorities)
 }
 
 /// What the server answered in place of a result.
@@ -47,9 +58,13 @@ impl Server {
             .extend(["api", "v1"])
             .extend(segments);
         let client = reqwest::blocking::Client::builder().timeout(None).connect_timeout(Duration::from_secs(5));
-        let client = if self.url.scheme() == "http" { client.tls_certs_only([]) } else { client };
+        let client = match &self.ca_file {
+            _ if self.url.scheme() == "http" => client.tls_certs_only([]),
+            Some(path) => client.tls_certs_only(authorities(path)?),
+            None => client,
+        };
         let request = client.build()?.request(method, url);
-        Ok(if let Some(token) = &self.token { request.bearer_auth(token) } else { request })
+        Ok(if let Some(token) = &self.token { request.bearer_auth(token.trim()) } else { request })
     }
 
     /// The response, unless it is an error.
@@ -60,7 +75,12 @@ impl Server {
         }
         let origin = self.url.origin().ascii_serialization();
         let unreachable = |error: reqwest::Error| {
-            anyhow!("cannot reach {origin}: {}; is `stipule serve` running there?", anyhow!(error).root_cause())
+            let cause = anyhow!(error).root_cause().to_string();
+            let hint = match cause.contains("certificate") {
+                true => "name the server's authority with --ca-file",
+                false => "is `stipule serve` running there?",
+            };
+            anyhow!("cannot reach {origin}: {cause}; {hint}")
         };
         let response = request.send().map_err(unreachable)?;
         match response.status() {

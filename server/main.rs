@@ -1,5 +1,6 @@
 //! The `stipule` command.
 
+mod access;
 mod alerts;
 mod answer;
 mod client;

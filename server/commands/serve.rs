@@ -1,12 +1,12 @@
 //! `stipule serve`: watches topics until it is told to stop.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use stipule_engine::Start;
 
 use super::Verdict;
 use super::options::{Contracts, Receivers, parse_start, threads};
+use crate::access::Addresses;
 use crate::service::{self, Options};
 
 #[derive(clap::Args)]
@@ -19,9 +19,8 @@ pub struct Arguments {
     /// Where to start in a topic that no checkpoint knows: how long ago, a time, earliest or latest
     #[arg(long, value_name = "WHEN", default_value = "1h", value_parser = parse_start)]
     from: Start,
-    /// The address for HTTP
-    #[arg(long, env = "STIPULE_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:8642", value_parser = parse_address)]
-    listen: SocketAddr,
+    #[command(flatten)]
+    addresses: Addresses,
     /// The folder for checkpoints
     #[arg(long, env = "STIPULE_STATE", value_name = "DIR", default_value = "stipule-state")]
     state: PathBuf,
@@ -32,16 +31,8 @@ pub struct Arguments {
     threads: Option<u16>,
 }
 
-pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
-    let mut addresses = std::net::ToSocketAddrs::to_socket_addrs(text)
-        .map_err(|_| "expected HOST:PORT, such as 127.0.0.1:8642")?
-        .collect::<Vec<_>>();
-    addresses.sort_by_key(SocketAddr::is_ipv6);
-    addresses.first().copied().ok_or_else(|| format!("{text} has no address"))
-}
-
 pub fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
-    let Arguments { contracts, brokers, from, listen, state, .. } = arguments;
+    let Arguments { contracts, brokers, from, addresses, state, .. } = arguments;
     let mut config = contracts.config()?;
     arguments.receivers.add_to(&mut config)?;
     let load = contracts.load_options(&config);
@@ -51,7 +42,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
         config,
         brokers,
         from,
-        listen,
+        addresses,
         state: Some(state),
         threads: threads(arguments.threads),
     };

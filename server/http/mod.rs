@@ -1,6 +1,8 @@
 //! The HTTP API. Handlers read the latest board, so no request holds up reading or paging.
 
+mod access;
 mod changes;
+mod connection;
 mod contracts;
 mod error;
 mod incidents;
@@ -24,10 +26,9 @@ use crate::service::Service;
 type Shared = State<Arc<Service>>;
 
 pub async fn serve(listener: TcpListener, service: Arc<Service>) {
-    if let Err(error) = axum::serve(listener, router(service.clone())).with_graceful_shutdown(service.stopped()).await {
-        tracing::error!("the HTTP server has stopped: {error}");
-        service.stop();
-    }
+    let (router, tls) = (router(service.clone()), service.access.tls.as_ref().map(|tls| tls.acceptor("http/1.1")));
+    let talk = |stream, connection| connection::talk(stream, tls.clone(), router.clone(), connection);
+    service.access.connections.accept(listener, talk).await;
 }
 
 fn router(service: Arc<Service>) -> Router {
@@ -53,6 +54,7 @@ fn router(service: Arc<Service>) -> Router {
             Error::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "this route does not take that method")
         })
         .layer(DefaultBodyLimit::max(body_bytes))
+        .layer(axum::middleware::from_fn_with_state(service.clone(), access::guard))
         .with_state(service)
 }
 

@@ -10,7 +10,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::Context;
 use checkpoints::Checkpoints;
 use parking_lot::{Mutex, RwLock};
 pub use reload::Reloaded;
@@ -18,6 +17,7 @@ use stipule_engine::{KafkaSource, Micros, STACK_BYTES, Start};
 use stipule_rules::LoadOptions;
 use tokio::sync::{broadcast, watch};
 
+use crate::access::{self, Access, Addresses};
 use crate::alerts::{Alerts, Delivery, Notification};
 use crate::commands::options::{assemble, kafka_settings};
 use crate::config::Config;
@@ -37,7 +37,7 @@ pub struct Options {
     pub config: Config,
     pub brokers: Option<String>,
     pub from: Start,
-    pub listen: SocketAddr,
+    pub addresses: Addresses,
     /// Without a folder, nothing outlives the process.
     pub state: Option<PathBuf>,
     pub threads: usize,
@@ -57,6 +57,7 @@ impl Audience for Silent {}
 /// What the threads and the handlers of requests share.
 pub struct Service {
     pub options: Options,
+    pub access: Access,
     /// Held for a batch or a tick at a time. Never wait for it on a thread of tokio's.
     pub monitor: Mutex<Monitor>,
     board: RwLock<Arc<Board>>,
@@ -189,6 +190,7 @@ impl Drop for StopWhenDone<'_> {
 
 /// Runs until a signal says to stop, and then takes a last checkpoint.
 pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
+    let access = Access::new(&options.addresses, &options.config)?;
     let files = reload::look_at(&options.paths, &[]);
     let assembly = assemble(
         Definitions::of(stipule_rules::load(&options.paths, &options.load)),
@@ -201,9 +203,7 @@ pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
         .thread_stack_size(STACK_BYTES)
         .enable_all()
         .build()?;
-    let listener = runtime
-        .block_on(tokio::net::TcpListener::bind(options.listen))
-        .with_context(|| format!("cannot listen on {}", options.listen))?;
+    let listener = runtime.block_on(access::bind(options.addresses.listen))?;
     monitor.alerts.link_by_default(listener.local_addr()?, options.config.tls.is_some());
     let delivery = Delivery::start(&options.config, &monitor.alerts, runtime.handle())?;
     let service = Arc::new(Service {
@@ -217,14 +217,16 @@ pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
         interrupted: AtomicBool::new(false),
         stopping: watch::Sender::new(false),
         checkpoints,
+        access,
         options,
     });
     let address = listener.local_addr()?;
     runtime.block_on(async { signals(service.clone()) })?;
     runtime.spawn(crate::http::serve(listener, service.clone()));
     tracing::info!(
-        "watching {}; listening on http://{address}",
-        crate::text::counted(service.board().contracts.len() as u64, "contract")
+        "watching {}; listening on {}://{address}",
+        crate::text::counted(service.board().contracts.len() as u64, "contract"),
+        service.access.scheme()
     );
     audience.listening(address);
     let read = std::thread::scope(|scope| {

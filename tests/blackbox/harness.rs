@@ -60,6 +60,19 @@ impl Folder {
     }
 }
 
+pub const ORDERS: &str = "name: orders\nschema: [{name: id, type: bigint}, {name: note, type: string}]\n";
+
+/// A server of the contract `ORDERS`, with this config and these further arguments.
+pub fn serve_orders(config: &str, arguments: &[&str]) -> (Folder, Broker, Server) {
+    let (folder, broker) = (Folder::new(), Broker::new(&["orders"]));
+    folder.write("orders.yaml", ORDERS);
+    folder.write("stipule.yaml", config);
+    let serve =
+        ["serve", "orders.yaml", "--config", "stipule.yaml", "--from", "earliest", "--brokers", &broker.address()];
+    let server = folder.listen(&[&serve, arguments].concat());
+    (folder, broker, server)
+}
+
 /// All that a command printed.
 pub fn said(output: &Output) -> String {
     String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into()
@@ -84,6 +97,10 @@ pub struct Server {
 }
 
 impl Server {
+    pub fn address(&self) -> &str {
+        self.url.trim_start_matches("http://")
+    }
+
     pub fn log(&self) -> String {
         std::fs::read_to_string(&self.log).unwrap()
     }

@@ -1,5 +1,6 @@
 //! Black-box tests of the binary. Those that need a broker get librdkafka's mock cluster; `tests/system` has a real one.
 
+mod access;
 mod cases;
 mod docs;
 mod harness;

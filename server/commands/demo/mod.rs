@@ -15,7 +15,7 @@ use stipule_engine::Start;
 use stipule_rules::LoadOptions;
 
 use super::Verdict;
-use super::serve::parse_address;
+use crate::access::{Addresses, DEFAULT_ADDRESS};
 use crate::alerts::Notification;
 use crate::config::Config;
 use crate::service::{self, Audience, Options};
@@ -26,13 +26,11 @@ const CONTRACTS: [(&str, &str); 3] = [
     ("shipments", include_str!("../../../examples/shipments.yaml")),
 ];
 const PARTITIONS: i32 = 3;
-const DEFAULT_ADDRESS: &str = "127.0.0.1:8642";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The address for HTTP
-    #[arg(long, env = "STIPULE_LISTEN", value_name = "ADDRESS", default_value = DEFAULT_ADDRESS, value_parser = parse_address)]
-    listen: SocketAddr,
+    #[command(flatten)]
+    addresses: Addresses,
 }
 
 /// Tells what to try, and each page.
@@ -60,7 +58,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
         brokers: Some(brokers.clone()),
         // The mock cluster cannot look up a time.
         from: Start::Earliest,
-        listen: arguments.listen,
+        addresses: arguments.addresses.clone(),
         state: None,
         threads: 1,
     };

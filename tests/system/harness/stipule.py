@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import socket
 import subprocess
 import textwrap
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from .certificates import Certificates
 from .http import get
 from .process import Process, free_port
 
@@ -23,6 +25,8 @@ class Server(Process):
         super().__init__([os.environ["STIPULE"], *arguments, "--listen", self.address], folder / "stipule.log")
 
     def answers(self) -> bool:
+        if self.url.startswith("https"):
+            return "listening on" in self.output()
         get(f"{self.url}/healthz")
         return True
 
@@ -90,4 +94,15 @@ class Stipule:
         """Starts `stipule serve` in a folder of its own, where it keeps its state."""
         options: list[str | Path] = [] if config is None else ["--config", self.config(config)]
         server = Server(self.folder / f"server-{next(self._numbers)}", "serve", *arguments, *options)
+        return self._stack.enter_context(server)
+
+    def serve_alone(self, *arguments: str, certificates: Certificates | None = None, **config: object) -> Server:
+        """Serves one contract with no messages: in the place of a broker is a port that never answers."""
+        silent = self._stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        contract = self.write("orders.yaml", "name: orders\nschema: [{name: id, type: bigint}]\n")
+        if certificates:
+            config["tls"] = {"certificate": certificates.certificate, "key": certificates.key}
+        options = ["--brokers", f"127.0.0.1:{silent.getsockname()[1]}", "--config", str(self.config(config))]
+        server = Server(self.folder / f"server-{next(self._numbers)}", "serve", contract, *options, *arguments)
+        server.url = f"https://{server.address}" if certificates else server.url
         return self._stack.enter_context(server)

@@ -1,0 +1,114 @@
+//! Who may come in, and how: the addresses, tokens, TLS and connections that HTTP and the Postgres protocol share.
+
+mod connections;
+mod tls;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+pub use connections::{Connection, Connections};
+use sha2::{Digest, Sha256};
+use subtle::{Choice, ConstantTimeEq};
+pub use tls::Tls;
+use tokio::net::TcpListener;
+
+use crate::config::{Config, Role};
+
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8642";
+
+#[derive(clap::Args, Clone)]
+pub struct Addresses {
+    /// The address for HTTP
+    #[arg(long, env = "STIPULE_LISTEN", value_name = "ADDRESS", default_value = DEFAULT_ADDRESS, value_parser = parse_address)]
+    pub listen: SocketAddr,
+    /// Listen beyond loopback with no tokens, so that whoever reaches the address may read and change everything
+    #[arg(long, env = "STIPULE_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
+    pub insecure: bool,
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let mut addresses = std::net::ToSocketAddrs::to_socket_addrs(text)
+        .map_err(|_| "expected HOST:PORT, such as 127.0.0.1:8642")?
+        .collect::<Vec<_>>();
+    addresses.sort_by_key(SocketAddr::is_ipv6);
+    addresses.first().copied().ok_or_else(|| format!("{text} has no address"))
+}
+
+pub fn is_loopback(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
+}
+
+pub async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+}
+
+pub struct Access {
+    /// Digests, since those are of one length whatever the tokens are.
+    tokens: Vec<([u8; 32], Role)>,
+    pub tls: Option<Tls>,
+    pub connections: Arc<Connections>,
+}
+
+impl Access {
+    /// Fails if the addresses would let strangers in unasked, or the certificate cannot be used.
+    pub fn new(addresses: &Addresses, config: &Config) -> anyhow::Result<Self> {
+        for address in [addresses.listen].into_iter().filter(|address| !is_loopback(*address)) {
+            ensure!(
+                !config.tokens.is_empty() || addresses.insecure,
+                "other machines can reach {address}: set `tokens` in the config, or let everyone in with --insecure"
+            );
+            if config.tokens.is_empty() {
+                tracing::warn!("no tokens are set, so whoever reaches {address} is let in");
+            } else if config.tls.is_none() {
+                tracing::warn!("`tls` is not set, so tokens reach {address} unencrypted");
+            }
+        }
+        Ok(Self {
+            tokens: config.tokens.iter().map(|it| (Sha256::digest(it.token.expose()).into(), it.role)).collect(),
+            tls: config.tls.as_ref().map(Tls::load).transpose()?,
+            connections: Arc::default(),
+        })
+    }
+
+    pub fn needs_token(&self) -> bool {
+        !self.tokens.is_empty()
+    }
+
+    /// What the holder of `token` may do. The time that this takes tells nothing of the tokens.
+    pub fn role(&self, token: &[u8]) -> Option<Role> {
+        let (digest, mut known, mut admin) = (Sha256::digest(token), Choice::from(0), Choice::from(0));
+        for (expected, role) in &self.tokens {
+            let same = expected.ct_eq(&digest[..]);
+            known |= same;
+            admin |= same & Choice::from(u8::from(*role == Role::Admin));
+        }
+        if admin.into() || !self.needs_token() { Some(Role::Admin) } else { bool::from(known).then_some(Role::Read) }
+    }
+
+    pub fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn beyond_loopback_it_takes_tokens_or_consent() {
+        const TOKENS: &str = "tokens: [{token: a, role: read}]";
+        for (listen, insecure, config, allowed) in [
+            ("127.0.0.2:1", false, "", true),
+            ("[::ffff:127.0.0.1]:1", false, "", true),
+            ("0.0.0.0:1", false, "", false),
+            ("[::]:1", false, "tokens: []", false),
+            ("0.0.0.0:1", true, "", true),
+            ("0.0.0.0:1", false, TOKENS, true),
+        ] {
+            let addresses = Addresses { listen: listen.parse().unwrap(), insecure };
+            let access = Access::new(&addresses, &Config::parse(config, "stipule.yaml".as_ref()).unwrap());
+            assert_eq!(access.is_ok(), allowed, "{listen} {insecure} {config}");
+        }
+    }
+}
