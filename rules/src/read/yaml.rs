@@ -39,7 +39,15 @@ fn syntax_mistake(file: &File, error: &ScanError) -> Mistake {
         return too_deep(&place);
     }
     let indentation = &place.text[..place.text.len() - place.text.trim_start().len()];
-    let hint = if file.has_extension("json") || file.has_extension("avsc") {
+    // The parser may fail on the line after the one that holds it.
+    let line_before = file.place(place.line.saturating_sub(1), 1).text;
+    let hint = if place.text.contains('\u{a0}') || line_before.contains('\u{a0}') {
+        "this line or the one before holds a non-breaking space; type a plain one in its place"
+    } else if place.text.starts_with("```") {
+        "remove the Markdown fence"
+    } else if line_before.trim_start().starts_with("//") || place.text.trim_start().starts_with("//") {
+        "remove the `//` comment, which neither YAML nor JSON has"
+    } else if file.has_extension("json") || file.has_extension("avsc") {
         "look for a missing comma, quote or bracket here or just before"
     } else if indentation.contains('\t') {
         "indent with spaces, not tabs"
