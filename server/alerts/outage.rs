@@ -1,6 +1,7 @@
 //! A broker outage is one cause, so it is judged as one objective of a contract that stands for all.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use stipule_rules::{Contract, Mode};
 
@@ -9,6 +10,8 @@ use crate::standing::{ContractStanding, Standing, Status};
 /// No contract has this name.
 pub const ALL_CONTRACTS: &str = "";
 pub const READABLE: &str = "source.readable";
+/// The source takes a timeout or two to tell that no broker answers. A younger stall may yet turn out to be an outage.
+pub const TOLD_APART_AFTER: Duration = Duration::from_secs(15);
 
 pub fn subject(contract: &str) -> &str {
     if contract == ALL_CONTRACTS { "Kafka" } else { contract }

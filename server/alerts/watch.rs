@@ -93,8 +93,13 @@ impl Alerts {
             let backlog = of.frontier.filter(|_| of.catching_up && standing.status == Status::Unknown);
             let moment = Moment { of, standing, at: backlog.unwrap_or(round.now), in_backlog: backlog.is_some() };
             let verdict = Verdict::of(standing, if moment.in_backlog { standing.at_frontier } else { standing.status });
+            let may_be_outage = || {
+                let is_young = |since| !has_passed(outage::TOLD_APART_AFTER, since, round.now);
+                in_outage || (of.contract.name != outage::ALL_CONTRACTS && standing.since.is_some_and(is_young))
+            };
             match verdict {
-                Verdict::Firing(_) if in_outage && slo == outage::READABLE && !watches.open.contains_key(slo) => {}
+                Verdict::Firing(_) if slo == outage::READABLE && !watches.open.contains_key(slo) && may_be_outage() => {
+                }
                 Verdict::Firing(severity) => self.firing(round, moment, severity, watches),
                 Verdict::Met => self.met(moment, watches),
                 Verdict::Unknown => watches.open.get_mut(slo).into_iter().for_each(|watch| watch.met_since = None),

@@ -182,8 +182,10 @@ fn a_broker_outage_is_one_page_to_the_operator() {
     let mut rig =
         Rig::new(&format!("{PAGER_AND_CHAT}- {{name: platform, pagerduty: {{routing_key: p}}}}\noperator: platform"));
     rig.standings.extend(["payments", "refunds"].map(healthy));
+    // The stall is seen before its cause is.
+    rig.run(110).set("source.readable", Breached).run(10);
     rig.standings.iter_mut().for_each(|standing| standing.no_broker = true);
-    rig.run(120).set("source.readable", Breached).run(80);
+    rig.run(80);
     rig.standings.iter_mut().for_each(|standing| standing.no_broker = false);
     // The topics are read again a little after the brokers answer.
     rig.run(30).set("source.readable", Ok).run(400);
@@ -195,7 +197,7 @@ fn a_broker_outage_is_one_page_to_the_operator() {
     assert_eq!(rig.incidents().len(), 1);
 
     rig.standings.truncate(1);
-    assert_eq!(rig.set("source.readable", Breached).run(20).told(), ["640 pager firing critical source.readable"]);
+    assert_eq!(rig.set("source.readable", Breached).run(30).told(), ["655 pager firing critical source.readable"]);
 }
 
 #[test]
