@@ -9,7 +9,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use stipule_engine::{Framing, RegisteredSchema, Registry, SchemaId};
+use stipule_engine::{Framing, RegisteredSchema, Registry, SchemaId, Schemas};
 use stipule_rules::{SubjectSchema, Subjects};
 
 use crate::config::{RegistryKind, RegistrySettings};
@@ -42,14 +42,34 @@ trait Service: Send + Sync {
 }
 
 #[derive(Clone)]
-pub struct Client {
+struct Client {
     service: Arc<dyn Service>,
     framing: Framing,
 }
 
-impl Client {
+/// A registry as the engine and the readers of contracts take it.
+#[derive(Clone)]
+pub struct Connection {
+    pub schemas: Arc<Schemas>,
+    pub subjects: Arc<dyn Subjects>,
+}
+
+impl std::fmt::Debug for Connection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.schemas.fmt(f)
+    }
+}
+
+impl Connection {
     /// Asks nothing yet.
     pub fn new(settings: &RegistrySettings) -> anyhow::Result<Self> {
+        let client = Client::new(settings)?;
+        Ok(Self { schemas: Arc::new(Schemas::new(client.clone())), subjects: Arc::new(client) })
+    }
+}
+
+impl Client {
+    fn new(settings: &RegistrySettings) -> anyhow::Result<Self> {
         let http = apart(|| Http::new(settings))?;
         let (service, framing): (Arc<dyn Service>, _) = match settings.kind {
             RegistryKind::Confluent => (Arc::new(confluent::Confluent(http)), Framing::Confluent),
