@@ -11,6 +11,7 @@ mod http;
 mod inputs;
 mod monitor;
 mod oauth;
+mod registry;
 mod report;
 mod service;
 mod standing;
