@@ -6,6 +6,7 @@ mod compile;
 mod demo;
 mod incidents;
 mod lint;
+mod manual;
 mod notify;
 pub mod options;
 mod replay;
@@ -69,6 +70,10 @@ enum Command {
     Compile(compile::Arguments),
     /// Judge quarantined messages again, and forward those that now pass
     Replay(replay::Arguments),
+    /// Print the script that completes these commands in a shell
+    Completions(manual::Completions),
+    /// Write the man pages
+    Man(manual::Man),
 }
 
 /// How a command ends.
@@ -115,6 +120,8 @@ impl Cli {
             Command::Lint(arguments) => lint::run(&arguments),
             Command::Compile(arguments) => compile::run(&arguments),
             Command::Replay(arguments) => replay::run(&arguments),
+            Command::Completions(arguments) => manual::completions(&arguments),
+            Command::Man(arguments) => manual::man(&arguments),
         };
         outcome.unwrap_or_else(|error| {
             // Whoever reads the output has seen enough, as `head` has.

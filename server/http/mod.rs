@@ -3,6 +3,7 @@
 mod access;
 mod changes;
 mod connection;
+mod console;
 mod contracts;
 mod error;
 mod incidents;
@@ -35,6 +36,8 @@ fn router(service: Arc<Service>) -> Router {
     // A query in JSON may be six times as long as itself.
     let body_bytes = service.options.config.limits.sql_bytes.saturating_mul(6).saturating_add(1_024);
     Router::new()
+        .route("/", get(console::page))
+        .route("/assets/{*name}", get(console::asset))
         .route("/api/v1/sql", get(sql::get).post(sql::post))
         .route("/api/v1/views/{name}/changes", get(changes::follow))
         .route("/api/v1/contracts", get(contracts::list))

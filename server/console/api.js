@@ -1,0 +1,101 @@
+// The public HTTP API, which is all that the console knows of the server.
+
+import { parseExactly } from "./json.js";
+
+/**
+ * Numbers are the strings of their digits, and nested values their JSON text.
+ * @typedef {Record<string, any>} Row
+ * @typedef {{columns: {name: string, type: string}[], rows: Row[], notices: string[]}} Answer
+ * @typedef {{method?: string, body?: object, signal?: AbortSignal}} Call
+ */
+
+const TOKEN_KEY = "stipule.token";
+const BUSY_ATTEMPTS = 4;
+
+export class ApiError extends Error {
+  /**
+   * @param {number} status 0 if the server was not reached
+   * @param {{message: string, line?: number, column?: number}} error
+   */
+  constructor(status, { message, line, column }) {
+    super(message);
+    this.status = status;
+    this.position = line && column ? { line, column } : null;
+  }
+}
+
+export const token = {
+  get: () => sessionStorage.getItem(TOKEN_KEY) ?? localStorage.getItem(TOKEN_KEY),
+  /** @param {string} value @param {boolean} outlastsTab */
+  set(value, outlastsTab) {
+    token.forget();
+    (outlastsTab ? localStorage : sessionStorage).setItem(TOKEN_KEY, value);
+  },
+  forget() {
+    sessionStorage.removeItem(TOKEN_KEY);
+    localStorage.removeItem(TOKEN_KEY);
+  },
+};
+
+let clockOffset = 0;
+
+/** The server's time in milliseconds, since ages must not depend on the reader's clock. */
+export const now = () => Date.now() + clockOffset;
+
+/** @param {string} path @param {Call} call */
+async function send(path, { method, body, signal }) {
+  const headers = new Headers(body && { "Content-Type": "application/json" });
+  // A header holds bytes, so a token goes as its UTF-8.
+  const bytes = new TextEncoder().encode(token.get() ?? "");
+  if (bytes.length) headers.set("Authorization", `Bearer ${String.fromCharCode(...bytes)}`);
+  try {
+    const response = await fetch(`api/v1/${path}`, { method, headers, signal, body: JSON.stringify(body) });
+    // The header is in whole seconds, so a small difference says nothing.
+    const offset = Date.parse(response.headers.get("Date") ?? "") - Date.now();
+    clockOffset = Math.abs(offset) > 3_000 ? offset : 0;
+    return { status: response.status, text: await response.text() };
+  } catch {
+    throw new ApiError(0, { message: "the server does not answer" });
+  }
+}
+
+/** @param {string} path @param {Call} call */
+async function request(path, call) {
+  for (let attempt = 1; ; attempt++) {
+    const { status, text } = await send(path, call);
+    if (status < 300) return text;
+    if (status !== 429 || attempt === BUSY_ATTEMPTS) throw errorOf(status, text);
+    await new Promise((resume) => setTimeout(resume, attempt * 250));
+  }
+}
+
+/** @param {number} status @param {string} text */
+function errorOf(status, text) {
+  try {
+    return new ApiError(status, JSON.parse(text).error);
+  } catch {
+    // It is not in stipule's form, so a proxy has answered.
+    return new ApiError(status >= 500 ? 0 : status, { message: `the answer was HTTP ${status}` });
+  }
+}
+
+/**
+ * @param {string} path @param {Call} call
+ * @returns {Promise<Row>}
+ */
+export async function call(path, call = {}) {
+  return parseExactly(await request(path, call));
+}
+
+/**
+ * @param {{text: string}} sql @param {AbortSignal} [signal]
+ * @returns {Promise<Answer>}
+ */
+export async function query({ text }, signal) {
+  return parseExactly(await request("sql", { method: "POST", body: { query: text }, signal }), 3);
+}
+
+/** @param {string} text */
+export function queryAsCsv(text) {
+  return request("sql?format=csv", { method: "POST", body: { query: text } });
+}

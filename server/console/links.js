@@ -1,0 +1,29 @@
+// The console's addresses. They are in the fragment, so a shared query never reaches a proxy's log.
+
+/** @param {string} path @param {Record<string, string | null | undefined>} parameters */
+function link(path, parameters = {}) {
+  const given = new URLSearchParams();
+  for (const [name, value] of Object.entries(parameters)) if (value) given.set(name, value);
+  return given.size ? `#/${path}?${given}` : `#/${path}`;
+}
+
+export const links = {
+  /** @param {{search?: string, status?: string}} [filter] */
+  overview: (filter) => link("", filter),
+  /** @param {string} name @param {{tab?: string, range?: string, field?: string}} [choices] */
+  contract: (name, choices) => link(`contracts/${encodeURIComponent(name)}`, choices),
+  incidents: () => link("incidents"),
+  /** @param {string} id */
+  incident: (id) => link(`incidents/${id}`),
+  /** @param {{text: string}} [sql] */
+  query: (sql) => link("sql", { query: sql?.text }),
+};
+
+/** Where the browser is. */
+export function place() {
+  const [path, ...rest] = location.hash.replace(/^#\/?/, "").split("?");
+  const [section, name = ""] = path.split("/");
+  // Unlike `decodeURIComponent`, this bears a link that was cut off.
+  const decoded = new URLSearchParams(`name=${name.replace(/[+&]/g, encodeURIComponent)}`).get("name") ?? "";
+  return { section, name: decoded, parameters: new URLSearchParams(rest.join("?")) };
+}

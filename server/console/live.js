@@ -1,0 +1,55 @@
+// Keeps a page current by asking again.
+
+/**
+ * A piece of a page that loads its own data.
+ * @typedef {{element: HTMLElement, refresh: (signal: AbortSignal) => Promise<void>}} Part
+ * @typedef {Pick<Part, "refresh">} Loader
+ * @typedef {{name: string, parameters: URLSearchParams, signal: AbortSignal, refresh: () => void}} Visit
+ */
+
+/**
+ * `first` loads what the other parts depend on.
+ * @typedef {{title: string, content: import("./dom.js").Content[], first?: Loader, parts: Loader[]}} Page
+ */
+
+const PAUSE_MILLISECONDS = 2_000;
+const MAX_PAUSE_MILLISECONDS = 30_000;
+/** The server runs only a few queries at once, for everyone. */
+const LANES = 2;
+
+/**
+ * Runs `work` until `signal` aborts, but not in a hidden tab, and less often if it is slow.
+ * Gives a function that cuts the pause short.
+ * @param {() => Promise<unknown>} work @param {AbortSignal} signal
+ */
+export function repeat(work, signal) {
+  let [isWanted, wake] = [false, () => {}];
+  const hurry = () => {
+    isWanted = true;
+    wake();
+  };
+  document.addEventListener("visibilitychange", hurry, { signal });
+  (async () => {
+    for (let isFirst = true; !signal.aborted; isFirst = false) {
+      const began = performance.now();
+      isWanted = false;
+      if (isFirst || !document.hidden) await work().catch(reportError);
+      const pause = Math.min(Math.max(PAUSE_MILLISECONDS, 2 * (performance.now() - began)), MAX_PAUSE_MILLISECONDS);
+      await new Promise((resume) => {
+        wake = () => resume(null);
+        setTimeout(wake, isWanted ? 0 : pause);
+      });
+    }
+  })();
+  return hurry;
+}
+
+/** @param {Page} page @param {AbortSignal} signal */
+export async function refreshParts({ first, parts }, signal) {
+  await first?.refresh(signal);
+  const waiting = parts.values();
+  const lane = async () => {
+    for (const part of waiting) if (!signal.aborted) await part.refresh(signal);
+  };
+  await Promise.all(Array.from({ length: LANES }, lane));
+}

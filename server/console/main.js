@@ -1,0 +1,147 @@
+// The frame around the pages: navigation, the state of the connection, and signing in.
+
+import { ApiError, now, query, token } from "./api.js";
+import { h, show } from "./dom.js";
+import { moment, zone } from "./format.js";
+import { links, place } from "./links.js";
+import { refreshParts, repeat } from "./live.js";
+import { contractPage } from "./pages/contract.js";
+import { incidentPage } from "./pages/incident.js";
+import { incidentsPage } from "./pages/incidents.js";
+import { overviewPage } from "./pages/overview.js";
+import { queryPage } from "./pages/query.js";
+import { signInPage } from "./pages/sign-in.js";
+import { icon } from "./parts/marks.js";
+import { sql } from "./sql.js";
+
+const THEME_KEY = "stipule.theme";
+const PATIENCE_MILLISECONDS = 10_000;
+const OPEN_INCIDENTS = sql`SELECT count(*) AS open FROM monitor.incidents WHERE resolved_at IS NULL`;
+
+const bar = h("header", { class: "bar" });
+const notice = h("div", { class: "lost", role: "alert" });
+const main = h("main", { tabindex: -1 });
+
+/** @type {"connecting" | "live" | "lost" | "signed out"} */
+let connection = "connecting";
+let [heardAt, openIncidents] = [0, 0];
+let visit = new AbortController();
+
+/** @param {import("./live.js").Visit} visit */
+function pageFor(visit) {
+  const { section, name } = place();
+  if (connection === "signed out") return signInPage(checkConnection);
+  if (section === "contracts" && name) return contractPage(visit);
+  if (section === "incidents") return name ? incidentPage(visit) : incidentsPage(visit);
+  return section === "sql" ? queryPage(visit) : overviewPage(visit);
+}
+
+function showPage() {
+  visit.abort();
+  visit = new AbortController();
+  const { signal } = visit;
+  const page = pageFor({ ...place(), signal, refresh: () => hurry() });
+  document.title = `${page.title} · stipule`;
+  main.replaceChildren(h("div", { class: "page" }, ...page.content));
+  const hurry = repeat(async () => connection === "lost" || refreshParts(page, signal), signal);
+  showFrame();
+}
+
+function navigate() {
+  const chosen = document.activeElement?.closest("main nav a")?.getAttribute("href");
+  showPage();
+  // A tab or a range keeps the focus, so that the keyboard can go on from there.
+  const same = [...main.querySelectorAll("a")].find((link) => chosen && link.getAttribute("href") === chosen);
+  (same ?? [...main.querySelectorAll("input")].find((input) => input.autofocus) ?? main).focus({ preventScroll: true });
+  if (!same) scrollTo(0, 0);
+}
+
+/** Asks the server one thing, and says whether it let us in. */
+async function checkConnection() {
+  const before = connection;
+  try {
+    const { rows } = await query(OPEN_INCIDENTS, AbortSignal.timeout(PATIENCE_MILLISECONDS));
+    [connection, heardAt, openIncidents] = ["live", now(), Number(rows[0].open)];
+  } catch (error) {
+    const status = error instanceof ApiError ? error.status : 0;
+    if (status === 401) connection = "signed out";
+    else if (before !== "signed out") connection = status === 429 ? "live" : "lost";
+  }
+  const isSignedOut = connection === "signed out";
+  if (before === "connecting" || isSignedOut !== (before === "signed out")) navigate();
+  else showFrame();
+  return !isSignedOut;
+}
+
+function signOut() {
+  token.forget();
+  location.reload();
+}
+
+function isDark() {
+  const chosen = localStorage.getItem(THEME_KEY);
+  return chosen ? chosen === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+}
+
+function toggleTheme() {
+  localStorage.setItem(THEME_KEY, isDark() ? "light" : "dark");
+  showPage();
+}
+
+function toggleZone() {
+  zone.toggle();
+  showPage();
+}
+
+function sections() {
+  const { section } = place();
+  const here = section === "incidents" || section === "sql" ? section : "";
+  /** @param {string} name @param {string} href @param {import("./dom.js").Content[]} label */
+  const entry = (name, href, ...label) => h("a", { href, "aria-current": name === here && "page" }, ...label);
+  const open = openIncidents > 0 && h("span", { class: "tally", title: "Open incidents" }, openIncidents);
+  return h(
+    "nav",
+    { "aria-label": "Sections" },
+    entry("", links.overview(), "Contracts"),
+    entry("incidents", links.incidents(), "Incidents", open),
+    entry("sql", links.query(), "SQL"),
+  );
+}
+
+function showFrame() {
+  document.documentElement.dataset.theme = localStorage.getItem(THEME_KEY) ?? "";
+  document.body.dataset.connection = connection;
+  const isIn = connection !== "signed out";
+  const theme = isDark() ? "Switch to light" : "Switch to dark";
+  show(
+    bar,
+    h("button", { class: "skip", onclick: () => main.focus() }, "Skip to content"),
+    h("a", { class: "brand", href: links.overview() }, h("img", { src: "assets/icon.svg", alt: "" }), "stipule"),
+    isIn && sections(),
+    h(
+      "div",
+      { class: "tools" },
+      isIn && h("span", { class: "pulse" }, connection === "live" ? "Live" : "Offline"),
+      h("button", { onclick: toggleZone, title: "Switch the time zone" }, zone.isUtc() ? "UTC" : "Local time"),
+      h("button", { onclick: toggleTheme, title: theme, "aria-label": theme }, icon(isDark() ? "sun" : "moon")),
+      isIn && token.get() !== null && h("button", { onclick: signOut }, "Sign out"),
+    ),
+  );
+  const since = heardAt > 0 && [" What you see is from ", moment(new Date(heardAt).toISOString()), "."];
+  show(notice, connection === "lost" && [icon("unknown"), h("p", {}, "Lost the server.", since, " Trying again…")]);
+}
+
+/** @param {KeyboardEvent} event */
+function focusSearch(event) {
+  const search = main.querySelector("input[type=search]");
+  const isTyping = event.target instanceof Element && event.target.matches("input, textarea, select");
+  if (event.key !== "/" || isTyping || !(search instanceof HTMLElement)) return;
+  event.preventDefault();
+  search.focus();
+}
+
+document.body.append(bar, notice, main);
+addEventListener("hashchange", navigate);
+addEventListener("keydown", focusSearch);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", showPage);
+repeat(async () => connection === "signed out" || checkConnection(), new AbortController().signal);

@@ -1,0 +1,239 @@
+// All contracts, the worst first.
+
+import { now, query } from "../api.js";
+import { h, show, svg } from "../dom.js";
+import { compact, count, counted, duration, percent } from "../format.js";
+import { links } from "../links.js";
+import { incidentsWhere, incidentTable } from "../parts/incident-table.js";
+import { icon, meter, statusBadge, tag } from "../parts/marks.js";
+import { empty, panel, reporting } from "../parts/panel.js";
+import { table, twoLines } from "../parts/table.js";
+import { sql, WORST_FIRST } from "../sql.js";
+
+/** @import { Row } from "../api.js" */
+
+const PAGE_ROWS = 50;
+const TREND_MINUTES = 30;
+
+const CONTRACTS = sql`
+  SELECT * FROM (
+    SELECT c.contract, c.status, s.severity, s.trouble, c.owner, c.oncall, c.domain, c.topic, c.mode, c.description,
+      f.age_seconds, f.max_age_seconds, f.status AS freshness, t.messages, t.invalid_messages, s.budget_remaining
+    FROM monitor.contracts c
+    LEFT JOIN monitor.freshness f ON f.contract = c.contract
+    LEFT JOIN (
+      SELECT contract, min(budget_remaining) AS budget_remaining,
+        CASE WHEN bool_or(status = 'breached' AND severity = 'critical') THEN 'critical'
+          WHEN bool_or(status = 'breached' AND severity = 'warning') THEN 'warning'
+          WHEN bool_or(status = 'breached') THEN 'info' END AS severity,
+        coalesce(string_agg(CASE WHEN status = 'breached' THEN slo END, ', ' ORDER BY slo),
+          min(CASE WHEN status = 'unknown' THEN reason END)) AS trouble
+      FROM monitor.slos GROUP BY contract
+    ) s ON s.contract = c.contract
+    LEFT JOIN (
+      SELECT contract, sum(messages) AS messages, sum(invalid_messages) AS invalid_messages
+      FROM monitor.traffic WHERE minute > now() - INTERVAL '30 minutes' GROUP BY contract
+    ) t ON t.contract = c.contract
+  )
+  ORDER BY ${WORST_FIRST}, contract`;
+
+/** @param {Row[]} minutes of one contract */
+function trend(minutes = []) {
+  const most = Math.max(1, ...minutes.map((row) => Number(row.messages)));
+  /** @param {string} column */
+  const bars = (column) => {
+    const strokes = minutes.map((row) => {
+      const x = (TREND_MINUTES - Math.floor((now() - Date.parse(row.minute)) / 60_000)) * 4 - 2;
+      return Number(row[column]) > 0 ? `M${x} 24v-${Math.max(2, (row[column] / most) * 24).toFixed(1)}` : "";
+    });
+    return strokes.join("");
+  };
+  const paths = [
+    svg("path", { class: "ground", d: "M0 24.5h120" }),
+    svg("path", { class: "valid", d: bars("messages") }),
+    svg("path", { class: "invalid", d: bars("invalid_messages") }),
+  ];
+  return svg("svg", { class: "trend", viewBox: "0 0 120 25", "aria-hidden": "true" }, paths);
+}
+
+/** @param {Row} row */
+function nameCell({ contract, mode, trouble, description }) {
+  const name = [h("a", { class: "name", href: links.contract(contract) }, contract), mode !== "monitor" && tag(mode)];
+  return twoLines(name, h("span", { class: "clipped" }, trouble ?? description));
+}
+
+/** @param {Row} row */
+function freshnessCell({ age_seconds, max_age_seconds, freshness }) {
+  const age = age_seconds !== null && age_seconds < 1 ? "<1s" : duration(age_seconds);
+  const shown = freshness === "breached" ? h("span", { class: "late" }, icon("warning"), age) : age;
+  return twoLines(shown, max_age_seconds && `limit ${duration(max_age_seconds)}`);
+}
+
+/** @param {Row} row */
+function budgetCell({ budget_remaining: left }) {
+  if (left === null) return null;
+  const tone = left <= 0 ? "critical" : left < 0.25 ? "warning" : "ok";
+  return twoLines(left <= 0 ? "spent" : percent(left, 0), meter(left, tone));
+}
+
+/** @param {Row[]} rows @param {Map<string, Row[]>} trends */
+function contractTable(rows, trends) {
+  /** @param {Row} row */
+  const invalid = (row) => (row.messages > 0 ? percent(row.invalid_messages / row.messages) : null);
+  return table(
+    "Contracts",
+    [
+      { title: "Status", kind: "narrow", cell: statusBadge },
+      { title: "Contract", kind: "prose", cell: nameCell },
+      { title: "Owner", kind: "minor", cell: (row) => (row.owner ?? row.oncall) && twoLines(row.owner, row.oncall) },
+      { title: "Freshness", kind: "number", cell: freshnessCell },
+      { title: "Last 30 minutes", kind: "minor narrow", cell: (row) => trend(trends.get(row.contract)) },
+      { title: "Messages", kind: "minor number narrow", cell: (row) => compact(row.messages ?? 0) },
+      { title: "Invalid", kind: "minor number narrow", cell: invalid },
+      { title: "Budget left", kind: "minor number narrow", cell: budgetCell },
+    ],
+    rows,
+    (row) => row.contract,
+  );
+}
+
+/** @param {Row[]} rows @param {string} chosen @param {(status: string) => void} choose */
+function statusTiles(rows, chosen, choose) {
+  const tiles = [
+    ["", "info", "All contracts"],
+    ["breached", "critical", "Breached"],
+    ["unknown", "unknown", "Unknown"],
+    ["ok", "ok", "OK"],
+  ];
+  return tiles.map(([status, tone, label]) => {
+    const total = rows.filter((row) => !status || row.status === status).length;
+    return h(
+      "button",
+      {
+        class: `tile ${status && total ? tone : ""}`,
+        "aria-pressed": `${status === chosen}`,
+        onclick: () => choose(status),
+      },
+      h("span", {}, status && icon(tone), label),
+      h("b", {}, count(total)),
+    );
+  });
+}
+
+function loadErrorsPanel() {
+  /** @type {import("../parts/table.js").Column[]} */
+  const columns = [
+    { title: "Place", kind: "prose", cell: (row) => h("code", {}, `${row.file}:${row.line}`) },
+    { title: "Mistake", kind: "prose", cell: (row) => twoLines(row.message, row.hint) },
+  ];
+  return panel({
+    title: "Files that keep their last version",
+    sql: sql`SELECT file, line, message, hint FROM monitor.load_errors LIMIT 100`,
+    onlyWithRows: true,
+    render: (rows) => table("Mistakes", columns, rows),
+  });
+}
+
+/** The searchable list. Trends are asked for only for the rows in sight. */
+class ContractList {
+  tiles = h("div", { class: "tiles", role: "group", "aria-label": "Filter by status" });
+  #search = h("input", {
+    type: "search",
+    placeholder: "Search name, owner or topic",
+    "aria-label": "Search contracts",
+  });
+  #body = h("div");
+  /** @type {Row[]} */
+  #rows = [];
+  /** @type {Map<string, Row[]>} */
+  #trends = new Map();
+  #limit = PAGE_ROWS;
+  #status;
+
+  /** @param {URLSearchParams} parameters */
+  constructor(parameters) {
+    this.#status = parameters.get("status") ?? "";
+    this.#search.value = parameters.get("search") ?? "";
+    this.#search.oninput = () => this.#filter(this.#status);
+    this.#search.onkeydown = (event) => void (event.key === "Enter" && this.#body.querySelector("a")?.click());
+    const list = panel({
+      title: "All contracts",
+      sql: CONTRACTS,
+      tools: this.#search,
+      render: (rows, body) => {
+        [this.#rows, this.#body] = [rows, /** @type {HTMLDivElement} */ (body)];
+        this.#draw();
+      },
+    });
+    const failure = h("div");
+    this.element = h("div", {}, list.element, failure);
+    /** @param {AbortSignal} signal */
+    this.refresh = (signal) => list.refresh(signal).then(() => reporting(failure, () => this.#loadTrends(signal)));
+  }
+
+  #matching() {
+    const words = this.#search.value.toLowerCase().split(/\s+/);
+    return this.#rows.filter(({ contract, owner, oncall, domain, topic, description, status }) => {
+      const text = [contract, owner, oncall, domain, topic, description].join(" ").toLowerCase();
+      return (!this.#status || status === this.#status) && words.every((word) => text.includes(word));
+    });
+  }
+
+  /** @param {AbortSignal} signal */
+  async #loadTrends(signal) {
+    const inSight = this.#matching().slice(0, this.#limit);
+    if (!inSight.length) return;
+    const minutes = sql`
+      SELECT contract, minute, messages, invalid_messages FROM monitor.traffic
+      WHERE minute > now() - INTERVAL '30 minutes' AND contract IN ${inSight.map((row) => String(row.contract))}`;
+    const { rows } = await query(minutes, signal);
+    for (const { contract } of inSight) this.#trends.set(contract, []);
+    for (const row of rows) this.#trends.get(row.contract)?.push(row);
+    this.#draw();
+  }
+
+  /** @param {string} status */
+  #filter(status) {
+    [this.#status, this.#limit] = [status, PAGE_ROWS];
+    history.replaceState(null, "", links.overview({ search: this.#search.value, status }));
+    this.#draw();
+  }
+
+  #draw() {
+    const matching = this.#matching();
+    const onclick = () => {
+      this.#limit += 4 * PAGE_ROWS;
+      this.#draw();
+    };
+    const more = [
+      `${count(this.#limit)} of ${counted(matching.length, "contract")}`,
+      h("button", { onclick }, "Show more"),
+    ];
+    show(this.tiles, statusTiles(this.#rows, this.#status, this.#filter.bind(this)));
+    show(
+      this.#body,
+      matching.length ? contractTable(matching.slice(0, this.#limit), this.#trends) : empty("No contract matches."),
+      matching.length > this.#limit && h("footer", {}, more),
+    );
+  }
+}
+
+/**
+ * @param {import("../live.js").Visit} visit
+ * @returns {import("../live.js").Page}
+ */
+export function overviewPage({ parameters }) {
+  const contracts = new ContractList(parameters);
+  const mistakes = loadErrorsPanel();
+  const incidents = panel({
+    title: "Open incidents",
+    sql: incidentsWhere(sql`resolved_at IS NULL`, 5),
+    tools: h("a", { href: links.incidents() }, "All incidents"),
+    render: (rows) => (rows.length ? incidentTable(rows) : empty("No incident is open.")),
+  });
+  return {
+    title: "Contracts",
+    content: [h("h1", {}, "Contracts"), contracts.tiles, mistakes.element, incidents.element, contracts.element],
+    parts: [contracts, incidents, mistakes],
+  };
+}

@@ -1,0 +1,157 @@
+// Stacked bars over time, with incidents marked behind them.
+
+import { now } from "../api.js";
+import { h, show } from "../dom.js";
+import { compact, count, dayAndTime, zone } from "../format.js";
+import uPlot from "../vendor/uplot.js";
+
+/**
+ * Times are in milliseconds. `colour` names a CSS variable.
+ * @typedef {{name: string, colour: string, values: number[]}} Series
+ * @typedef {{starts: number[], step: number, series: Series[], incidents: import("../api.js").Row[]}} Bars
+ */
+
+const HEIGHT = 190;
+
+/** @param {string} colour */
+const swatch = (colour) => h("span", { class: `swatch ${colour}` });
+
+/** @param {number[]} values */
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+export class Chart {
+  #canvas = h("div", { class: "plot", role: "img" });
+  #tip = h("div", { class: "tip", hidden: true });
+  #legend = h("ul", { class: "legend" });
+  element = h("div", { class: "chart" }, this.#canvas, this.#tip, this.#legend);
+  /** @type {uPlot | undefined} */
+  #plot;
+  /** @type {Bars} */
+  #bars = { starts: [], step: 0, series: [], incidents: [] };
+
+  /** @param {AbortSignal} signal */
+  constructor(signal) {
+    const sizes = new ResizeObserver(() => this.#plot?.setSize(this.#size()));
+    sizes.observe(this.#canvas);
+    signal.addEventListener("abort", () => {
+      sizes.disconnect();
+      this.#plot?.destroy();
+    });
+  }
+
+  /** @param {Bars} bars */
+  draw(bars) {
+    const colours = () => this.#bars.series.map(({ colour }) => colour).join();
+    const before = colours();
+    this.#bars = bars;
+    const { starts, step, series, incidents } = bars;
+    // Each series is drawn from the ground, the tallest first.
+    const tops = series.map((_, top) => starts.map((_, at) => sum(series.slice(0, top + 1).map((s) => s.values[at]))));
+    /** @type {uPlot.AlignedData} */
+    const data = [starts.map((start) => (start + step / 2) / 1_000), ...tops.reverse()];
+    if (this.#plot && before === colours()) {
+      this.#plot.setData(data);
+    } else {
+      this.#plot?.destroy();
+      this.#plot = new uPlot(this.#options(), data, this.#canvas);
+    }
+    const totals = series.map(({ name, colour, values }) => ({ name, colour, total: count(sum(values)) }));
+    this.#canvas.ariaLabel = `Bars over time. ${totals.map(({ name, total }) => `${name}: ${total}`).join(", ")}`;
+    show(
+      this.#legend,
+      totals.map(({ name, colour, total }) => h("li", {}, swatch(colour), name, h("b", {}, total))),
+      incidents.length > 0 && h("li", {}, swatch("band"), "Incident"),
+    );
+  }
+
+  #size() {
+    return { width: this.#canvas.clientWidth, height: HEIGHT };
+  }
+
+  /**
+   * A canvas cannot read variables, so the browser is asked what one comes to.
+   * @param {string} name
+   */
+  #colour(name) {
+    this.#canvas.style.color = `var(--${name})`;
+    return getComputedStyle(this.#canvas).color;
+  }
+
+  /** @returns {uPlot.Options} */
+  #options() {
+    const font = `11px ${getComputedStyle(this.#canvas).fontFamily}`;
+    const axis = { stroke: this.#colour("faint"), font, ticks: { show: false } };
+    const paths = uPlot.paths.bars?.({ size: [0.78, 48] });
+    const bars = this.#bars.series.map(({ colour }) => ({ paths, fill: this.#colour(colour), width: 0 }));
+    const edge = () => this.#bars.step / 2_000;
+    /** @param {number} seconds @param {number} gap */
+    const label = (seconds, gap) => {
+      const [day, time] = dayAndTime(seconds * 1_000);
+      return gap >= 86_400 || time === "00:00:00" ? day.slice(5) : time.slice(0, 5);
+    };
+    return {
+      ...this.#size(),
+      padding: [18, 14, 0, 0],
+      legend: { show: false },
+      cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
+      tzDate: (seconds) => (zone.isUtc() ? uPlot.tzDate(new Date(seconds * 1e3), "Etc/UTC") : new Date(seconds * 1e3)),
+      scales: {
+        x: { range: (_, first, last) => [first - edge(), last + edge()] },
+        y: { range: (_, _least, most) => [0, Math.max(most * 1.08, 4)] },
+      },
+      axes: [
+        {
+          ...axis,
+          size: 26,
+          space: 64,
+          incrs: [1, 2, 5, 10, 15, 30, 60, 120, 240, 360, 720, 1_440, 2_880, 7_200, 14_400].map((gap) => gap * 60),
+          grid: { show: false },
+          values: (_, times, _axis, _space, gap) => times.map((time) => label(time, gap)),
+        },
+        {
+          ...axis,
+          size: 46,
+          grid: { stroke: this.#colour("line"), width: 1 },
+          values: (_, ticks) => ticks.map((tick) => (Number.isInteger(tick) ? compact(tick) : "")),
+        },
+      ],
+      series: [{}, ...bars.reverse().map((series) => ({ ...series, points: { show: false } }))],
+      hooks: { drawAxes: [(plot) => this.#markIncidents(plot)], setCursor: [(plot) => this.#showTip(plot)] },
+    };
+  }
+
+  /** @param {uPlot} plot */
+  #markIncidents(plot) {
+    const { ctx, bbox } = plot;
+    /** @param {number} time */
+    const x = (time) => Math.min(Math.max(plot.valToPos(time / 1_000, "x", true), bbox.left), bbox.left + bbox.width);
+    const [band, ink] = [this.#colour("band"), this.#colour("critical")];
+    let freeFrom = 0;
+    ctx.save();
+    ctx.font = `600 ${10 * devicePixelRatio}px ${getComputedStyle(this.#canvas).fontFamily}`;
+    [ctx.textAlign, ctx.textBaseline] = ["left", "bottom"];
+    for (const { id, started_at, resolved_at } of this.#bars.incidents) {
+      const left = x(Date.parse(started_at));
+      const width = Math.max(x(resolved_at ? Date.parse(resolved_at) : now()) - left, 2 * devicePixelRatio);
+      ctx.fillStyle = band;
+      ctx.fillRect(left, bbox.top, width, bbox.height);
+      ctx.fillStyle = ink;
+      ctx.fillRect(left, bbox.top, width, 2 * devicePixelRatio);
+      if (left < freeFrom) continue;
+      ctx.fillText(`#${id}`, left, bbox.top - 2 * devicePixelRatio);
+      freeFrom = left + ctx.measureText(`#${id} `).width;
+    }
+    ctx.restore();
+  }
+
+  /** @param {uPlot} plot */
+  #showTip({ cursor: { idx, left = 0 }, width }) {
+    this.#tip.hidden = idx == null;
+    if (idx == null) return;
+    this.#tip.classList.toggle("left", left > width / 2);
+    const lines = this.#bars.series.map(({ name, colour, values }) =>
+      h("div", {}, swatch(colour), name, h("b", {}, count(values[idx]))),
+    );
+    show(this.#tip, h("div", { class: "faint" }, dayAndTime(this.#bars.starts[idx]).join(" ").slice(0, -3)), lines);
+  }
+}
