@@ -16,7 +16,15 @@ use crate::time;
 /// Of what was told, how much the text report spells out.
 const MAX_SHOWN: usize = 100;
 
-pub fn run(arguments: &Judging) -> anyhow::Result<Verdict> {
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    judging: Judging,
+    #[arg(long, value_enum, default_value_t)]
+    format: ReportFormat,
+}
+
+pub fn run(Arguments { judging: arguments, format }: &Arguments) -> anyhow::Result<Verdict> {
     let config = arguments.contracts.config()?;
     let definitions = arguments.contracts.load(&config);
     let plan = arguments.inputs.plan(&definitions)?;
@@ -30,12 +38,12 @@ pub fn run(arguments: &Judging) -> anyhow::Result<Verdict> {
     let inputs = plan.open(&monitor, &config, arguments.now)?;
     let replayed = inputs.replay(&mut monitor, arguments.now.or(arguments.inputs.to))?;
     if let Some(sql) = &arguments.sql {
-        crate::answer::print_query(&replayed.board, sql, arguments.format)?;
+        crate::answer::print_query(&replayed.board, sql, *format)?;
         return Ok(Verdict::Holds);
     }
     let incidents: Vec<_> = monitor.alerts.incidents().collect();
     let report = Report { from: replayed.from, board: &replayed.board, incidents, told: &replayed.notifications };
-    match arguments.format {
+    match *format {
         ReportFormat::Json => writeln!(std::io::stdout(), "{:#}", report.as_json())?,
         ReportFormat::Text => report.print()?,
     }

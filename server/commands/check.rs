@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use stipule_engine::Micros;
 
 use super::Verdict;
-use super::options::{Contracts, FailOn, ReportFormat, assemble, threads};
+use super::options::{Contracts, FailOn, GateFormat, ReportFormat, assemble, threads};
 use crate::inputs::Inputs;
 use crate::monitor::{Monitor, Setting};
 use crate::report::{Examples, Report, ViolationsFile};
@@ -28,14 +28,14 @@ pub struct Judging {
     /// The least severity whose breach makes the exit status 1
     #[arg(long, value_enum, default_value = "warning", value_name = "SEVERITY")]
     pub fail_on: FailOn,
-    #[arg(long, value_enum, default_value_t)]
-    pub format: ReportFormat,
 }
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     judging: Judging,
+    #[arg(long, value_enum, default_value_t)]
+    format: GateFormat,
     /// Write every violation to this file, as JSON Lines
     #[arg(long, value_name = "FILE")]
     violations: Option<PathBuf>,
@@ -44,13 +44,16 @@ pub struct Arguments {
     threads: Option<u16>,
 }
 
-pub fn run(Arguments { judging: arguments, violations, threads: readers }: &Arguments) -> anyhow::Result<Verdict> {
+pub fn run(
+    Arguments { judging: arguments, format, violations, threads: readers }: &Arguments,
+) -> anyhow::Result<Verdict> {
     let config = arguments.contracts.config()?;
     let definitions = arguments.contracts.load(&config);
     let plan = arguments.inputs.plan(&definitions)?;
     let setting = Setting { query: arguments.sql.clone(), ..plan.setting(arguments.now) };
     let mut monitor = Monitor::new(assemble(definitions, &config, &setting)?, &config);
     if let Some(sql) = &arguments.sql {
+        ensure!(matches!(format, GateFormat::Text | GateFormat::Json), "--sql prints text or json");
         monitor.try_query(sql)?;
     }
     let inputs = plan.open(&monitor, &config, arguments.now)?;
@@ -64,10 +67,11 @@ pub fn run(Arguments { judging: arguments, violations, threads: readers }: &Argu
         file.finish(&board).context("cannot write the violations")?;
     }
     if let Some(sql) = &arguments.sql {
-        crate::answer::print_query(&board, sql, arguments.format)?;
+        let format = if *format == GateFormat::Json { ReportFormat::Json } else { ReportFormat::Text };
+        crate::answer::print_query(&board, sql, format)?;
         return Ok(Verdict::Holds);
     }
     let report = Report::new(&board, &monitor, &examples, plan.reads_files());
-    report.print(arguments.format)?;
+    report.print(*format, arguments.fail_on.into())?;
     Ok(report.verdict(arguments.fail_on.into()))
 }

@@ -1,6 +1,10 @@
-//! `stipule compile`: the SQL that `serve` runs for each contract.
+//! `stipule compile`: the SQL that `serve` runs for each contract, or the contract for another system.
 
 use std::io::Write;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use stipule_rules::Target;
 
 use super::Verdict;
 use super::options::{Contracts, assemble};
@@ -11,11 +15,22 @@ use crate::text::one_line;
 pub struct Arguments {
     #[command(flatten)]
     contracts: Contracts,
+    /// Write the contract for this system. What it cannot express is listed on standard error
+    #[arg(long, value_parser = PossibleValuesParser::new(Target::all().iter().map(|target| target.name()))
+        .try_map(|name| Target::named(&name).ok_or("unknown")))]
+    target: Option<Target>,
+    /// Write each contract to a file of its own in this folder
+    #[arg(long, value_name = "FOLDER", requires = "target")]
+    output: Option<PathBuf>,
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     let config = arguments.contracts.config()?;
     let assembly = assemble(arguments.contracts.load(&config), &config, &Setting::default())?;
+    if let Some(target) = arguments.target {
+        super::export::export(&assembly.definitions, target, arguments.output.as_deref())?;
+        return Ok(Verdict::Holds);
+    }
     let (definitions, mut out) = (&assembly.definitions, std::io::stdout().lock());
     let all: Vec<_> = definitions.contracts.iter().map(AsRef::as_ref).collect();
     for contract in &all {

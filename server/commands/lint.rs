@@ -6,8 +6,9 @@ use serde_json::json;
 use stipule_rules::{Level, Mistake};
 
 use super::Verdict;
-use super::options::{Contracts, ReportFormat};
+use super::options::{Contracts, GateFormat};
 use crate::monitor::{Assembly, Setting};
+use crate::report::ci::{self, Finding, Outcome, Section};
 use crate::text::{counted, one_line};
 
 #[derive(clap::Args)]
@@ -15,7 +16,7 @@ pub struct Arguments {
     #[command(flatten)]
     contracts: Contracts,
     #[arg(long, value_enum, default_value_t)]
-    format: ReportFormat,
+    format: GateFormat,
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
@@ -24,8 +25,17 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     let count = |level| assembly.mistakes.iter().filter(|mistake| mistake.level == level).count() as u64;
     let mut out = std::io::stdout().lock();
     match arguments.format {
-        ReportFormat::Json => writeln!(out, "{:#}", as_json(&assembly))?,
-        ReportFormat::Text => {
+        GateFormat::Json => writeln!(out, "{:#}", as_json(&assembly))?,
+        format @ (GateFormat::Markdown | GateFormat::Github | GateFormat::Junit) => {
+            let summary =
+                format!("{}, {}", counted(count(Level::Error), "error"), counted(count(Level::Warning), "warning"));
+            ci::print(
+                format,
+                "lint",
+                &[Section { title: "contracts".into(), summary, findings: findings(&assembly) }],
+            )?;
+        }
+        GateFormat::Text => {
             assembly.mistakes.iter().try_for_each(|mistake| writeln!(out, "{mistake}\n"))?;
             for loaded in &assembly.contracts {
                 for (slo, reason) in
@@ -44,6 +54,30 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
         }
     }
     Ok(if count(Level::Error) == 0 { Verdict::Holds } else { Verdict::Unjudged })
+}
+
+fn findings(assembly: &Assembly) -> Vec<Finding> {
+    let mistakes = assembly.mistakes.iter().map(|Mistake { level, place, message, hint, .. }| Finding {
+        outcome: if *level == Level::Error { Outcome::Failed } else { Outcome::Warned },
+        label: level.name(),
+        subject: place.to_string(),
+        lines: [message].into_iter().chain(hint).cloned().collect(),
+        place: place.clone(),
+    });
+    let skipped = assembly.contracts.iter().flat_map(|loaded| {
+        loaded.objectives.iter().filter_map(|objective| {
+            let (subject, place) =
+                (format!("{} of {}", objective.slo, loaded.contract.name), loaded.contract.place.clone());
+            Some(Finding {
+                outcome: Outcome::Skipped,
+                label: "skipped",
+                subject,
+                lines: vec![objective.skipped.clone()?],
+                place,
+            })
+        })
+    });
+    mistakes.chain(skipped).collect()
 }
 
 fn as_json(assembly: &Assembly) -> serde_json::Value {

@@ -4,11 +4,14 @@ mod backtest;
 mod check;
 mod compile;
 mod demo;
+mod diff;
+mod export;
 mod incidents;
 mod lint;
 mod manual;
 mod notify;
 pub mod options;
+mod publish;
 mod replay;
 pub mod serve;
 mod silence;
@@ -51,7 +54,7 @@ enum Command {
     /// Judge files, or a stretch of a topic, and report
     Check(check::Arguments),
     /// Replay the past, and print the incidents and pages that there would have been
-    Backtest(check::Judging),
+    Backtest(backtest::Arguments),
     /// Say how contracts stand on a running server, as a gate for schedulers
     Status(status::Arguments),
     /// List the incidents of a running server, or show one
@@ -66,7 +69,7 @@ enum Command {
     Sql(sql::Arguments),
     /// Report every mistake in contracts and views
     Lint(lint::Arguments),
-    /// Print the SQL that a contract runs as
+    /// Print the SQL that a contract runs as, or write it for another system
     Compile(compile::Arguments),
     /// Judge quarantined messages again, and forward those that now pass
     Replay(replay::Arguments),
@@ -74,6 +77,10 @@ enum Command {
     Completions(manual::Completions),
     /// Write the man pages
     Man(manual::Man),
+    /// Compare two versions of contracts, and refuse a breaking change
+    Diff(diff::Arguments),
+    /// Register the schemas of contracts, if the registry finds them compatible
+    Publish(publish::Arguments),
 }
 
 /// How a command ends.
@@ -122,6 +129,8 @@ impl Cli {
             Command::Replay(arguments) => replay::run(&arguments),
             Command::Completions(arguments) => manual::completions(&arguments),
             Command::Man(arguments) => manual::man(&arguments),
+            Command::Diff(arguments) => diff::run(&arguments),
+            Command::Publish(arguments) => publish::run(&arguments),
         };
         outcome.unwrap_or_else(|error| {
             // Whoever reads the output has seen enough, as `head` has.

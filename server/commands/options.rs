@@ -73,6 +73,20 @@ pub enum ReportFormat {
     Json,
 }
 
+/// The formats of the commands that gate a change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum GateFormat {
+    #[default]
+    Text,
+    Json,
+    /// For a pull request
+    Markdown,
+    /// Annotations for GitHub Actions
+    Github,
+    /// A test report in XML
+    Junit,
+}
+
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum FailOn {
     Info,

@@ -21,6 +21,7 @@ pub fn spec(contract: &Contract) -> engine::StreamSpec {
         Envelope::Debezium => engine::Envelope::Debezium,
         _ => engine::Envelope::None,
     };
+    spec.needs_json = contract.rules.iter().any(|rule| matches!(rule.kind, stipule_rules::RuleKind::JsonSchema { .. }));
     spec.writer_schema = match &contract.origin {
         Origin::Avro(schema) => Some(engine::WriterSchema::Avro(schema.clone())),
         Origin::Protobuf { descriptors, message, .. } => {

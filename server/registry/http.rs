@@ -68,11 +68,20 @@ impl Http {
         Ok(Self { client: client.build().context("cannot set up HTTPS")?, url, settings: settings.clone() })
     }
 
-    /// Each part of the path is escaped, since subjects may hold any character.
     pub fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Response, String> {
+        self.ask(path, |url| self.client.get(url).query(query))
+    }
+
+    pub fn post(&self, path: &[&str], query: &[(&str, &str)], body: &Value) -> Result<Response, String> {
+        let kind = "application/vnd.schemaregistry.v1+json";
+        self.ask(path, |url| self.client.post(url).query(query).header("content-type", kind).body(body.to_string()))
+    }
+
+    /// Each part of the path is escaped, since subjects may hold any character.
+    fn ask(&self, path: &[&str], request: impl FnOnce(Url) -> RequestBuilder) -> Result<Response, String> {
         let mut url = self.url.clone();
         url.path_segments_mut().map_err(|()| "the registry's URL can have no path")?.pop_if_empty().extend(path);
-        let request = self.client.get(url).query(query);
+        let request = request(url);
         send(match (&self.settings.username, &self.settings.password, &self.settings.token) {
             (Some(username), Some(password), _) => request.basic_auth(username, Some(password.expose())),
             (_, _, Some(token)) => request.bearer_auth(token.expose()),

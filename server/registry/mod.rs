@@ -4,6 +4,7 @@ mod apicurio;
 mod confluent;
 mod glue;
 mod http;
+mod publisher;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use stipule_rules::{SubjectSchema, Subjects};
 
 use crate::config::{RegistryKind, RegistrySettings};
 use http::Http;
+pub use publisher::{Fit, Publisher, Submission};
 
 /// How many schemas one may refer to, directly or not.
 const MAX_REFERENCES: usize = 500;

@@ -1,6 +1,8 @@
 //! What `check` tells: for each contract, breaches first, each with its count, its share and some examples.
 
+pub mod ci;
 mod examples;
+mod findings;
 mod text;
 mod violations;
 
@@ -14,7 +16,7 @@ pub use violations::ViolationsFile;
 
 use crate::alerts::{Cause, Drift, Evidence, Example};
 use crate::commands::Verdict;
-use crate::commands::options::ReportFormat;
+use crate::commands::options::GateFormat;
 use crate::monitor::{Board, Figures, Monitor, examples_of};
 use crate::standing::{ContractStanding, Standing, Status};
 
@@ -106,10 +108,11 @@ impl<'a> Report<'a> {
         Verdict::of(all.filter(|standing| standing.objective.severity >= fail_on).map(|standing| standing.status))
     }
 
-    pub fn print(&self, format: ReportFormat) -> std::io::Result<()> {
+    pub fn print(&self, format: GateFormat, fail_on: Severity) -> std::io::Result<()> {
         match format {
-            ReportFormat::Json => writeln!(std::io::stdout(), "{:#}", self.as_json()),
-            ReportFormat::Text => self.write_text(&mut anstream::stdout().lock()),
+            GateFormat::Json => writeln!(std::io::stdout(), "{:#}", self.as_json()),
+            GateFormat::Text => self.write_text(&mut anstream::stdout().lock()),
+            format => ci::print(format, "check", &self.sections(fail_on)),
         }
     }
 

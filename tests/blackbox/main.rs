@@ -4,5 +4,7 @@ mod access;
 mod cases;
 mod docs;
 mod harness;
+mod json_schema_suite;
+mod lifecycle;
 mod serve;
 mod state;

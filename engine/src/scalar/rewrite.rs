@@ -14,7 +14,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, Volati
 use crate::function;
 
 /// Functions that exist only to be replaced when planned.
-const REPLACED: [&str; 13] = [
+const REPLACED: [&str; 14] = [
     "coalesce",
     "nvl",
     "nvl2",
@@ -26,6 +26,7 @@ const REPLACED: [&str; 13] = [
     "matches",
     "has_format",
     "matches_json_schema",
+    "json_schema_fault",
     "hop",
     "next_day_at",
 ];

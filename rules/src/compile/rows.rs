@@ -175,12 +175,14 @@ impl Compiler<'_> {
                     "messages are valid under the JSON Schema".into(),
                     &rule.alerting,
                 );
-                let valid =
-                    sql!("matches_json_schema({}, {})", self.metadata("_payload"), Sql::text(&schema.to_string()));
-                let (message, source) = (
-                    Sql::text("it is not valid under the JSON Schema"),
-                    sql!("{}\nWHERE breaks({})", self.messages(), valid),
-                );
+                let (json, schema) = (self.metadata("_json"), Sql::text(&schema.to_string()));
+                let source =
+                    sql!("{}\nWHERE breaks(matches_json_schema({}, {}) IS TRUE)", self.messages(), json, schema);
+                // The place of a fault may hold the key of a map, so it would be masked whole.
+                let message = match self.contract.all_fields().iter().any(|(_, field)| field.pii) {
+                    true => Sql::text("it is not valid under the JSON Schema"),
+                    false => sql!("coalesce(json_schema_fault({}, {}), 'it cannot be written as JSON')", json, schema),
+                };
                 self.judge(compiled, Breach::new(Sql::optional_text(None), message, source), &rule.place);
                 Ok(())
             }
