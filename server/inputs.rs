@@ -110,7 +110,7 @@ impl Plan {
     }
 
     pub fn open(&self, monitor: &Monitor, config: &Config, now: Option<Micros>) -> anyhow::Result<Opened> {
-        let mut opened = Opened { sources: Vec::new(), progress: Vec::new(), names: Vec::new(), now };
+        let mut opened = Opened::of(Vec::new(), now);
         let subscriptions = monitor.subscriptions();
         if !self.reads_files() {
             let contracts = &monitor.definitions().contracts;
@@ -151,6 +151,10 @@ pub struct Opened {
 }
 
 impl Opened {
+    pub fn of(sources: Vec<Box<dyn Source>>, now: Option<Micros>) -> Self {
+        Self { sources, progress: Vec::new(), names: Vec::new(), now }
+    }
+
     /// It is drawn only on a terminal.
     fn progress_bar(&self) -> ProgressBar {
         let total =

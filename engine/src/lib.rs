@@ -24,6 +24,7 @@ mod query;
 mod replay;
 mod row;
 mod runs;
+mod sample;
 mod saved;
 mod scalar;
 mod snapshot;
@@ -44,6 +45,8 @@ pub use intake::{Batch, Intake};
 pub use limits::Limits;
 pub use pipeline::{Frontiers, Step};
 pub use query::{Answer, Query, Tables};
+pub use sample::{Sampled, sample};
+pub use source::{MemorySource, Message};
 pub use snapshot::{Changes, RelationId, RelationRef, Snapshot, ViewStatus};
 pub use source::kafka::{
     BearerToken, Forwarder, KafkaSettings, KafkaSource, Parcel, Start, Subscription, TokenSource, Until, list_topics,

@@ -14,6 +14,7 @@ pub(crate) struct Program {
     pub catalog: Catalog,
     pub dialect: Dialect,
     pub streams: Vec<Stream>,
+    pub alternatives: Vec<Vec<crate::intake::Alternative>>,
     /// Each comes after its inputs.
     pub nodes: Vec<Node>,
     pub ticks: Ticks,

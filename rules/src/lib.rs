@@ -7,18 +7,20 @@ mod compile;
 mod contract;
 mod diff;
 mod field;
+mod infer;
 mod mistake;
 mod objective;
 mod read;
 mod write;
 
-pub use compile::{Compiled, CompiledRule, CompiledView, Horizon, Role, compile, counters};
+pub use compile::{Compiled, CompiledRule, CompiledView, Horizon, Role, Version, compile, counters};
 pub use contract::{
     Compatibility, Consumer, Contract, Deprecation, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped,
     Source, UnknownFields, VersionFrom, View, ViewMetric, WireFormat,
 };
 pub use diff::{Bump, Change, ChangeClass, Comparison, compare};
 pub use field::{Bound, Encoding, Field, FieldType, NullMeans, Reference};
+pub use infer::{Inferred, infer};
 pub use mistake::{Level, Mistake, Place, suggest};
 pub use objective::{
     Alerting, BurnAlert, Freshness, Latency, Measure, Objective, Rule, RuleKind, Severity, Share, Sla, Stated, Volume,

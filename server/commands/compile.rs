@@ -33,7 +33,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     }
     let (definitions, mut out) = (&assembly.definitions, std::io::stdout().lock());
     let all: Vec<_> = definitions.contracts.iter().map(AsRef::as_ref).collect();
-    for contract in &all {
+    for contract in definitions.newest() {
         let compiled = stipule_rules::compile(contract, &all, stipule_rules::Horizon::default());
         let title = format!(
             "{} {}, from the topic {}",

@@ -7,6 +7,7 @@ mod demo;
 mod diff;
 mod export;
 mod incidents;
+mod infer;
 mod lint;
 mod manual;
 mod notify;
@@ -17,6 +18,7 @@ pub mod serve;
 mod silence;
 mod sql;
 mod status;
+mod test;
 
 use std::io::{ErrorKind, IsTerminal};
 use std::process::ExitCode;
@@ -65,6 +67,10 @@ enum Command {
     Silence(silence::Arguments),
     /// Send a sample notification down a route
     Notify(notify::Arguments),
+    /// Write a first contract from a file or a topic
+    Infer(infer::Arguments),
+    /// Run the examples, the consumers' SQL and the scenarios of contracts
+    Test(test::Arguments),
     /// Query a running server
     Sql(sql::Arguments),
     /// Report every mistake in contracts and views
@@ -118,6 +124,8 @@ impl Cli {
             Command::Serve(arguments) => serve::run(arguments),
             Command::Check(arguments) => check::run(&arguments),
             Command::Backtest(arguments) => backtest::run(&arguments),
+            Command::Infer(arguments) => infer::run(&arguments),
+            Command::Test(arguments) => test::run(&arguments),
             Command::Status(arguments) => status::run(&arguments),
             Command::Incidents(arguments) => incidents::run(&arguments),
             Command::Ack(arguments) => incidents::acknowledge(&arguments),

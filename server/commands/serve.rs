@@ -24,6 +24,9 @@ pub struct Arguments {
     /// The folder for checkpoints
     #[arg(long, env = "STIPULE_STATE", value_name = "DIR", default_value = "stipule-state")]
     state: PathBuf,
+    /// List the cluster's topics, so that monitor.topics shows those without a contract
+    #[arg(long)]
+    discover: bool,
     #[command(flatten)]
     receivers: Receivers,
     /// Reader threads [default: one for each core]
@@ -44,6 +47,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
         from,
         addresses,
         state: Some(state),
+        discover: arguments.discover,
         threads: threads(arguments.threads),
     };
     service::run(options, &service::Silent)?;

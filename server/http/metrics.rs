@@ -22,7 +22,7 @@ use crate::time::seconds;
 const LABEL_BYTES: usize = 200;
 
 /// A name that ends in `_total` is a counter's.
-const HELP: [(&str, &str); 20] = [
+const HELP: [(&str, &str); 22] = [
     ("messages_total", "Messages read, whether or not they could be decoded."),
     ("invalid_messages_total", "Messages that broke at least one rule."),
     ("violations_total", "Violations of each rule."),
@@ -35,6 +35,8 @@ const HELP: [(&str, &str); 20] = [
     ("source_lag_messages", "Offsets that have not been read yet."),
     ("source_lag_seconds", "How far the frontier trails the clock."),
     ("source_skipped_messages_total", "Offsets that were gone before they could be read."),
+    ("topic_covered", "1 if a contract reads the topic, and 0 if --discover found it without one."),
+    ("topics_without_contract", "Topics that --discover found without a contract."),
     ("view_state_bytes", "The state of a view; for checks.CONTRACT, of all views of a contract's rules."),
     ("view_failed", "1 if a view has stopped because its state grew past a limit."),
     ("view_errors_total", "Rows that a view left out because they could not be evaluated."),
@@ -139,6 +141,9 @@ impl Scrape {
     }
 
     fn sources(&mut self, board: &Board) {
+        let coverage = board.coverage();
+        coverage.iter().for_each(|(topic, contract)| self.add("topic_covered", &[("topic", topic)], contract.is_some().into()));
+        self.add("topics_without_contract", &[], coverage.values().filter(|contract| contract.is_none()).count() as f64);
         let mut frontiers = BTreeMap::new();
         for partition in board.partitions() {
             let labels = [("topic", partition.topic.as_str()), ("partition", &partition.partition.to_string())];

@@ -10,6 +10,7 @@ mod incidents;
 mod metrics;
 mod silences;
 mod sql;
+mod validate;
 
 use std::sync::Arc;
 
@@ -35,6 +36,7 @@ pub async fn serve(listener: TcpListener, service: Arc<Service>) {
 fn router(service: Arc<Service>) -> Router {
     // A query in JSON may be six times as long as itself.
     let body_bytes = service.options.config.limits.sql_bytes.saturating_mul(6).saturating_add(1_024);
+    let message_bytes = service.options.config.limits.message_bytes;
     Router::new()
         .route("/", get(console::page))
         .route("/assets/{*name}", get(console::asset))
@@ -42,6 +44,7 @@ fn router(service: Arc<Service>) -> Router {
         .route("/api/v1/views/{name}/changes", get(changes::follow))
         .route("/api/v1/contracts", get(contracts::list))
         .route("/api/v1/contracts/{name}", get(contracts::one))
+        .route("/api/v1/contracts/{name}/validate", post(validate::validate).layer(DefaultBodyLimit::max(message_bytes)))
         .route("/api/v1/status", get(incidents::status))
         .route("/api/v1/incidents", get(incidents::list))
         .route("/api/v1/incidents/{id}", get(incidents::one))

@@ -40,8 +40,18 @@ impl Definitions {
         self.mistakes.iter().any(|mistake| mistake.level == Level::Error)
     }
 
+    /// The newest version of each contract.
+    pub fn newest(&self) -> impl Iterator<Item = &Arc<Contract>> {
+        let mut by_name = HashMap::<_, &Arc<Contract>>::new();
+        for contract in &self.contracts {
+            let newest = by_name.entry(&contract.name).or_insert(contract);
+            *newest = std::cmp::max_by_key(*newest, contract, |contract| contract.version_order());
+        }
+        self.contracts.iter().filter(move |contract| Arc::ptr_eq(by_name[&contract.name], contract))
+    }
+
     pub fn all_views(&self) -> impl Iterator<Item = &View> {
-        self.contracts.iter().chain(&self.broken).flat_map(|contract| &contract.views).chain(&self.views)
+        self.newest().chain(&self.broken).flat_map(|contract| &contract.views).chain(&self.views)
     }
 }
 
@@ -77,6 +87,8 @@ pub struct Loaded {
     pub views: Vec<(Role, RelationId)>,
     /// For each rule, the view that finds its violations.
     pub rule_views: Vec<Option<RelationId>>,
+    /// Newest first, if several are loaded.
+    pub versions: Vec<stipule_rules::Version>,
     pub has_input: bool,
 }
 
@@ -97,11 +109,12 @@ pub struct Assembly {
 }
 
 /// The views of `monitor` that are those of all contracts together.
-const UNIONS: [(&str, &[Role]); 4] = [
+const UNIONS: [(&str, &[Role]); 5] = [
     ("violations", &[Role::Violations, Role::Standing]),
     ("history", &[Role::History]),
     ("traffic", &[Role::Traffic]),
     ("schema_drift", &[Role::Drift]),
+    ("deprecated_fields", &[Role::Deprecated]),
 ];
 
 fn checks(name: &str) -> Name {
@@ -113,7 +126,13 @@ impl Assembly {
         let (mut builder, mut mistakes) =
             (Builder::new(&limits_of(limits, setting), setting.last_instant), definitions.mistakes.clone());
         tables::declare(&mut builder);
-        let mut contracts: Vec<_> = definitions.contracts.iter().chain(&definitions.broken).collect();
+        let mut contracts: Vec<_> = definitions.newest().chain(&definitions.broken).collect();
+        let is_older = |older: &&Arc<Contract>| !contracts.iter().any(|newest| Arc::ptr_eq(newest, older));
+        let olders: Vec<_> = definitions.contracts.iter().filter(is_older).collect();
+        for older in &olders {
+            let declared = builder.stream(stream::spec(&older.as_older_version()));
+            mistakes.extend(declared.err().map(|error| mistake(&older.place, &format!("the contract `{}`", older.name), &error)));
+        }
         contracts.retain(|contract| {
             let declared = builder.stream(stream::spec(contract));
             let is_sound = definitions.contracts.iter().any(|sound| Arc::ptr_eq(sound, contract));
@@ -127,11 +146,15 @@ impl Assembly {
             declared.is_ok()
         });
         let read: Vec<_> =
-            contracts.iter().filter(|contract| setting.reads(contract)).map(|contract| &***contract).collect();
+            contracts.iter().chain(&olders).filter(|contract| setting.reads(contract)).map(|contract| &***contract).collect();
         let mut compiled: Vec<_> =
             contracts.iter().map(|contract| stipule_rules::compile(contract, &read, setting.horizon)).collect();
         compiled.iter_mut().for_each(|compiled| mistakes.append(&mut compiled.mistakes));
         mistakes.extend(plan(&mut builder, &contracts, &mut compiled, &definitions));
+        for versions in compiled.iter().map(|compiled| &compiled.versions) {
+            let streams = versions.iter().map(|version| (version.stream.as_str(), checks(&version.claims), checks(&version.rejects)));
+            builder.alternatives(&streams.collect::<Vec<_>>());
+        }
         setting.query.iter().for_each(|query| builder.keep_all_for(query));
         let mut engine = builder.build(crate::time::now());
         if !setting.horizon.has_clock {
@@ -206,6 +229,9 @@ fn plan(
             subjects.push(Some((view.subject.clone(), view.place.clone())));
         }
     }
+    if !members.contains_key("deprecated_fields") {
+        tables::declare_none_deprecated(builder);
+    }
     for (name, members) in UNIONS.iter().filter_map(|(name, _)| members.remove_entry(name)) {
         let mut spec = ViewSpec::default();
         (spec.name, spec.members) = (Name::new("monitor", name), members);
@@ -260,6 +286,7 @@ fn loaded(contract: &Arc<Contract>, compiled: Compiled, catalog: &Snapshot, sett
         rules: compiled.rules,
         objectives: compiled.objectives.into_iter().map(objective).collect(),
         references: compiled.references,
+        versions: compiled.versions,
         has_input,
     }
 }

@@ -22,6 +22,8 @@ pub struct Board {
     /// By subscription.
     pub topics: BTreeMap<Arc<str>, Arc<TopicProgress>>,
     pub gauges: Arc<[Gauges]>,
+    /// Those that `--discover` has found.
+    pub cluster_topics: Arc<[String]>,
     /// What the last reload refused.
     pub load_errors: Arc<[Mistake]>,
     /// The tables that alerting fills.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use stipule_engine::{Checkpoint, Engine, Micros, PartitionProgress, State, TopicProgress, TopicState};
-use stipule_rules::{Measure, Role};
+use stipule_engine::{Checkpoint, Engine, Micros, Name, PartitionProgress, State, TopicProgress, TopicState};
+use stipule_rules::{Envelope, Measure, Role};
 
 use super::assembly::{Assembly, Loaded};
 use super::figures::{Counted, Figures, Memory};
@@ -30,6 +30,28 @@ pub struct Carried {
 }
 
 impl Carried {
+    /// A new reference or table needs the keys of a topic that has been read without it. That topic is read again from
+    /// its beginning, and all that was counted on it starts anew, since it would else be counted twice.
+    fn forget_unlearned(&mut self, engine: &Engine, contracts: &[Arc<Loaded>]) {
+        let Some(state) = &mut self.engine else { return };
+        let topic_of = |name: &str| Some(contracts.iter().find(|loaded| loaded.contract.name == name)?.contract.topic());
+        let holders = contracts.iter().flat_map(|loaded| {
+            let contract = &loaded.contract;
+            let table = (contract.source.envelope != Envelope::None).then(|| (Name::new("public", &contract.name), contract.topic()));
+            let references = loaded.references.iter().filter_map(|(other, rule)| {
+                let view = loaded.rules.iter().find(|known| known.id == *rule)?.view.as_ref()?;
+                Some((Name::new("checks", format!("{view}/unmatched")), topic_of(other)?))
+            });
+            table.into_iter().chain(references)
+        });
+        let unlearned: Vec<_> = holders.filter(|(holder, _)| !engine.fits(state, holder)).collect();
+        for (holder, topic) in unlearned.into_iter().filter(|(_, topic)| self.partitions.remove(*topic).is_some()) {
+            tracing::warn!("{topic} is read again from its beginning, and its counts start anew: {holder} needs its keys");
+            engine.forget_topic(state, topic);
+            self.contracts.retain(|_, memory| memory.topic != topic);
+        }
+    }
+
     /// The slow part of a checkpoint, which needs the monitor no longer.
     pub fn into_checkpoint(mut self) -> serde_json::Result<Checkpoint> {
         Ok(Checkpoint { engine: self.engine.take().unwrap_or_default(), own: serde_json::to_vec(&self)? })
@@ -101,6 +123,7 @@ impl Monitor {
     pub(super) fn resumed(assembly: Assembly, times: SourceTimes, alerts: Alerts, mut carried: Carried) -> Self {
         let Assembly { definitions, setting, mut engine, contracts, gauges, .. } = assembly;
         let now = engine.catalog().relations().next().map_or(0, |relation| relation.since());
+        carried.forget_unlearned(&engine, &contracts);
         carried.engine.iter().for_each(|state| drop(engine.restore(state)));
         let mut watched = Vec::new();
         for loaded in &contracts {
@@ -151,6 +174,7 @@ impl Monitor {
             alert_tables: (alerts.revision(), alerts.tables().into()),
             contracts: watched,
             load_errors: Arc::default(),
+            cluster_topics: Arc::default(),
             judged: None,
             taken: 0,
             engine,
@@ -190,9 +214,12 @@ impl Monitor {
     pub fn reload(&mut self, assembly: Assembly, config: &Config) {
         let (carried, alerts) = (self.carry(), std::mem::replace(&mut self.alerts, Alerts::new(config)));
         let mut next = Self::resumed(assembly, self.times, alerts, carried);
-        next.topics
-            .iter_mut()
-            .for_each(|(name, topic)| self.topics.remove(name).into_iter().for_each(|known| *topic = known));
+        let has_offsets = |topic: &Topic| topic.progress.as_ref().is_some_and(|progress| !progress.partitions.is_empty());
+        for (name, topic) in &mut next.topics {
+            if let Some(known) = self.topics.remove(name).filter(|known| has_offsets(known) == has_offsets(topic)) {
+                *topic = known;
+            }
+        }
         for (old, standing) in self.contracts.drain(..).zip(self.standings.iter()) {
             let Some(place) = next.places.get(&standing.contract.name).copied() else { continue };
             let new = &mut Arc::make_mut(&mut next.standings)[place];
@@ -205,7 +232,7 @@ impl Monitor {
                 }
             }
         }
-        next.load_errors = self.load_errors.clone();
+        (next.load_errors, next.cluster_topics) = (self.load_errors.clone(), self.cluster_topics.clone());
         *self = next;
     }
 }

@@ -118,7 +118,7 @@ impl Figures {
         self.count(&rule.id) + self.memory.counted.get(&rule.id).map_or(0, |counted| counted.raised)
     }
 
-    pub fn last_violation_at(&self, rule: &CompiledRule) -> Option<Micros> {
-        self.totals.get(&rule.id)?.last_at
+    pub fn last_at(&self, counter: &str) -> Option<Micros> {
+        self.totals.get(counter)?.last_at
     }
 }

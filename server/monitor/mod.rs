@@ -13,6 +13,7 @@ pub mod rows;
 mod stream;
 mod tables;
 mod topic;
+mod trial;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -29,6 +30,7 @@ use stipule_engine::{Batch, Changes, Engine, Intake, Micros, Name, Snapshot, Sql
 use stipule_rules::{Envelope, Mistake};
 pub use tables::lag_messages;
 use topic::{Sight, Topic};
+pub use trial::trial;
 
 use crate::alerts::{Alerts, Evidence, Notification, Sampler};
 use crate::config::{Config, SourceTimes};
@@ -56,6 +58,7 @@ pub struct Monitor {
     pub alerts: Alerts,
     alert_tables: (u64, Arc<[(&'static str, RecordBatch)]>),
     pub load_errors: Arc<[Mistake]>,
+    pub cluster_topics: Arc<[String]>,
     /// The tables that views read, and when they were last given their rows.
     fed: (Vec<Name>, Micros),
     /// The snapshot that the objectives were last read from.
@@ -237,6 +240,7 @@ impl Monitor {
                 .filter_map(|(name, topic)| Some((name.clone(), topic.progress.clone()?)))
                 .collect(),
             gauges: self.gauges.clone(),
+            cluster_topics: self.cluster_topics.clone(),
             load_errors: self.load_errors.clone(),
             alert_tables: self.alert_tables.1.clone(),
         };

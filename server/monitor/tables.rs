@@ -16,7 +16,7 @@ use crate::time::seconds;
 /// Makes a table from a board, or with no rows from none.
 type Make = fn(Option<&Board>) -> RecordBatch;
 
-const TABLES: [(&str, Make); 9] = [
+const TABLES: [(&str, Make); 11] = [
     ("contracts", contracts),
     ("rules", rules),
     ("slos", slos),
@@ -25,6 +25,8 @@ const TABLES: [(&str, Make); 9] = [
     ("consumers", consumers),
     ("partitions", partitions),
     ("views", views),
+    ("versions", versions),
+    ("topics", topics),
     ("load_errors", load_errors),
 ];
 
@@ -36,6 +38,13 @@ fn empty() -> impl Iterator<Item = (Name, RecordBatch)> {
 
 pub fn declare(builder: &mut Builder) {
     empty().for_each(|(name, rows)| builder.table(name, &rows.schema()));
+}
+
+/// `monitor.deprecated_fields`, for when no contract has a view to add to it.
+pub fn declare_none_deprecated(builder: &mut Builder) {
+    let texts = ["contract", "version", "field", "sender"].into_iter().fold(Table::of(std::iter::empty::<()>()), |table, name| table.text(name, |()| None::<&str>));
+    let rows = texts.count("messages", |()| 0).time("first_seen", |()| None).time("last_seen", |()| None).finish();
+    builder.table(Name::new("monitor", "deprecated_fields"), &rows.schema());
 }
 
 pub fn names() -> impl Iterator<Item = Name> {
@@ -91,7 +100,7 @@ fn rules(board: Option<&Board>) -> RecordBatch {
         .text("sql", |(.., view)| view?.sql())
         .count("checked", |(rule, figures, standing, _)| standing.checked_by(rule, figures))
         .count("violations", |(rule, figures, ..)| figures.violations(rule))
-        .time("last_violation_at", |(rule, figures, ..)| figures.last_violation_at(rule))
+        .time("last_violation_at", |(rule, figures, ..)| figures.last_at(&rule.id))
         .time("since", |(rule, figures, ..)| Some(figures.memory.counted.get(&rule.id)?.since))
         .finish()
 }
@@ -220,6 +229,39 @@ fn views(board: Option<&Board>) -> RecordBatch {
         .text("last_error", |view| status(view).1)
         .flag("built_in", |view| view.name().schema != "public")
         .finish()
+}
+
+fn versions(board: Option<&Board>) -> RecordBatch {
+    let all = each(board).flat_map(|(figures, standing)| {
+        let several = figures.loaded.versions.iter().map(|version| (Some(&version.version), version.counter.as_str()));
+        let only = figures.loaded.versions.is_empty().then_some((standing.contract.version.as_ref(), counters::DECODED));
+        several.chain(only).map(move |(version, counter)| (version, counter, figures, &standing.contract))
+    });
+    Table::of(all)
+        .text("contract", |(.., contract)| Some(&contract.name))
+        .text("version", |(version, ..)| version)
+        .flag("newest", |(version, .., contract)| version == contract.version.as_ref())
+        .count("messages", |(_, counter, figures, _)| figures.count(counter))
+        .time("last_seen", |(_, counter, figures, _)| figures.last_at(counter))
+        .finish()
+}
+
+impl Board {
+    /// Each topic that is read or has been discovered, with the first contract that reads it.
+    pub fn coverage(&self) -> std::collections::BTreeMap<&str, Option<&str>> {
+        let mut topics: std::collections::BTreeMap<_, _> = self.cluster_topics.iter().map(|topic| (topic.as_str(), None)).collect();
+        for contract in self.standings.iter().map(|standing| &standing.contract) {
+            let matched = self.topics.get(contract.topic()).into_iter().flat_map(|read| &read.partitions).map(|partition| partition.topic.as_str());
+            for topic in matched.chain(Some(contract.topic()).filter(|topic| !topic.starts_with('^'))) {
+                topics.entry(topic).or_default().get_or_insert(contract.name.as_str());
+            }
+        }
+        topics
+    }
+}
+
+fn topics(board: Option<&Board>) -> RecordBatch {
+    Table::of(board.into_iter().flat_map(Board::coverage)).text("topic", |(topic, _)| Some(topic)).text("contract", |(_, contract)| contract).finish()
 }
 
 fn load_errors(board: Option<&Board>) -> RecordBatch {

@@ -1,6 +1,7 @@
 //! A monitor that runs for good: its reader threads, its clock, its checkpoints and its HTTP server.
 
 mod checkpoints;
+mod discover;
 mod reload;
 
 use std::net::SocketAddr;
@@ -40,6 +41,7 @@ pub struct Options {
     pub addresses: Addresses,
     /// Without a folder, nothing outlives the process.
     pub state: Option<PathBuf>,
+    pub discover: bool,
     pub threads: usize,
 }
 
@@ -228,6 +230,7 @@ pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
         crate::text::counted(service.board().contracts.len() as u64, "contract"),
         service.access.scheme()
     );
+    runtime.spawn(service.clone().discover());
     audience.listening(address);
     let read = std::thread::scope(|scope| {
         let (service, _stop) = (&*service, StopWhenDone(&service));

@@ -151,3 +151,17 @@ fn a_follower_that_does_not_read_is_cut_off_and_holds_nothing_up() {
     }
     assert_eq!(events.last().unwrap()["error"]["code"], "too_slow");
 }
+
+#[test]
+fn validating_judges_messages_and_touches_no_count() {
+    let (_folder, _broker, server) = serving("");
+    let validate = |name: &str, body: &'static str| server.request("POST", &format!("/api/v1/contracts/{name}/validate")).body(body).send().unwrap();
+    for body in ["[{\"id\": 1},\n {\"id\": 1, \"amount\": -1}]", "{\"id\": 1}\r\n\r\n{\"id\": 1, \"amount\": -1}\r\n"] {
+        let answer: Value = validate("orders", body).json().unwrap();
+        assert_eq!((&answer["valid"], &answer["messages"][0]["valid"]), (&json!(false), &json!(true)), "{answer}");
+        assert_eq!(answer["messages"][1]["violations"][0]["rule"], "amount.range");
+    }
+    assert_eq!(validate("orders", "{\"id\":\n 1}").json::<Value>().unwrap()["valid"], true);
+    assert_eq!((validate("orders", "").status().as_u16(), validate("other", "{}").status().as_u16()), (400, 404));
+    server.expect("SELECT messages, invalid_messages FROM contracts", json!([[0, 0]]));
+}

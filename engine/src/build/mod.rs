@@ -10,7 +10,7 @@ use arrow::datatypes::Schema;
 use crate::catalog::{Catalog, Columns, Kind, Name, Relation};
 use crate::change::Change;
 use crate::engine::Engine;
-use crate::intake::Stream;
+use crate::intake::{Alternative, Stream};
 use crate::keep::{Bag, Kept, Log};
 use crate::mask::Mask;
 use crate::operator::bound::Ticks;
@@ -60,6 +60,7 @@ pub struct Builder {
     catalog: Catalog,
     dialect: Dialect,
     streams: Vec<Stream>,
+    alternatives: Vec<Vec<Alternative>>,
     nodes: Vec<Node>,
     operators: Vec<Option<Box<dyn Operator>>>,
     kept: Vec<Kept>,
@@ -80,6 +81,7 @@ impl Builder {
             catalog: Catalog::default(),
             dialect: Dialect::new(limits),
             streams: Vec::new(),
+            alternatives: Vec::new(),
             nodes: Vec::new(),
             operators: Vec::new(),
             kept: Vec::new(),
@@ -218,6 +220,22 @@ impl Builder {
         *self.catalog.relations[id].output.insert(output)
     }
 
+    /// Has these streams of one topic share its messages: each goes to the first that it asks for, else to the first that
+    /// does not reject it, else to the first. Beside each stream stand two views that keep no state, which give the
+    /// `_seq` of the messages that ask for it and of those that it rejects.
+    pub fn alternatives(&mut self, streams: &[(&str, Name, Name)]) {
+        let one = |(stream, claims, rejects): &(&str, Name, Name)| {
+            let stream = self.streams.iter().position(|declared| declared.spec.name == *stream)?;
+            Some(Alternative { stream, claims: self.catalog.find(claims)?, rejects: self.catalog.find(rejects)? })
+        };
+        let Some(group) = streams.iter().map(one).collect::<Option<Vec<_>>>().filter(|group| group.len() > 1) else { return };
+        for view in group.iter().flat_map(|one| [one.claims, one.rejects]) {
+            let output = self.output_of(view);
+            self.nodes[output].is_output = true;
+        }
+        self.alternatives.push(group);
+    }
+
     /// Keeps every row of the relations that this query names, whatever the limits on kept rows are.
     pub fn keep_all_for(&mut self, sql: &str) {
         let Ok(words) = crate::sql::Words::new(sql, usize::MAX, &self.dialect.limits) else { return };
@@ -236,9 +254,9 @@ impl Builder {
     /// `started_at` is when its views begin, unless they are restored.
     pub fn build(self, started_at: Micros) -> Engine {
         let query_permits = Arc::new(tokio::sync::Semaphore::new(self.dialect.limits.concurrent_queries.min(1 << 20)));
-        let Self { catalog, dialect, streams, nodes, operators, kept, ticks, last_instant } = self;
+        let Self { catalog, dialect, streams, alternatives, nodes, operators, kept, ticks, last_instant } = self;
         Engine::new(
-            Arc::new(Program { catalog, dialect, streams, nodes, ticks, last_instant, query_permits }),
+            Arc::new(Program { catalog, dialect, streams, alternatives, nodes, ticks, last_instant, query_permits }),
             operators,
             kept,
             started_at,

@@ -1,5 +1,6 @@
 //! From raw batches to the first changes of the graph: decoding, the metadata columns, and all stateless work.
 
+mod alternatives;
 mod arrival;
 mod metadata;
 mod table;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, TimestampMicrosecondArray};
 use arrow::datatypes::{DataType, TimestampMicrosecondType};
 use datafusion::common::ScalarValue;
+pub(crate) use alternatives::Alternative;
 use metadata::{Metadata, Selection};
 use parking_lot::Mutex;
 
@@ -124,6 +126,8 @@ pub(crate) struct Opened {
     event_times: Option<TimestampMicrosecondArray>,
     /// For each message of a file, once [`Intake::arrive`] has run.
     file_arrivals: Vec<Micros>,
+    /// For each message, whether it is this stream's, if several share them.
+    share: Option<Vec<bool>>,
 }
 
 impl Opened {
@@ -212,9 +216,12 @@ impl Intake {
                 event_times: stream.event_times(&decoded),
                 decoded,
                 file_arrivals: Vec::new(),
+                share: None,
             })
         };
-        self.streams_of(&raw.subscription).iter().map(open).collect()
+        let mut opened = self.streams_of(&raw.subscription).iter().map(open).collect::<Result<Vec<_>, String>>()?;
+        self.share_out(&mut opened);
+        Ok(opened)
     }
 
     /// Gives the messages of a file their arrivals, and then that file's frontier. Called in the order of reading.
@@ -250,7 +257,8 @@ impl Intake {
                 batch: first_seq,
             };
             let own = own.iter().map(|column| column.slice(rows.start, rows.len()));
-            Change::inserts(own.chain(Metadata::ALL.map(|column| selection.column(column))).collect(), rows.len())
+            let columns = own.chain(Metadata::ALL.map(|column| selection.column(column))).collect();
+            opened.own_share(Change::inserts(columns, rows.len()), selection.messages)
         };
         let rows = within(&decoded.messages);
         let times = opened.event_times.as_ref().map(|times| Arc::new(times.slice(rows.start, rows.len())) as ArrayRef);

@@ -9,12 +9,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, new_null_array};
 use arrow::datatypes::DataType;
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
+use foldhash::quality::RandomState;
 
 use super::accumulator::integers;
 use super::bound::Expiry;
+use super::numbers::Numbers;
 use super::{Clock, Operator, Output, layout_of};
 use crate::Micros;
 use crate::change::Change;
@@ -100,12 +99,12 @@ fn split(entry: &[u8]) -> (&[u8], &[u8]) {
 pub(crate) struct Lag {
     lagging: Lagging,
     hasher: RandomState,
-    tables: [HashTable<u32>; TABLES],
+    tables: [Numbers; TABLES],
     log: Log,
 }
 
 fn table_of(hash: u64) -> usize {
-    (hash >> 40) as usize % TABLES
+    hash as usize % TABLES
 }
 
 impl Lag {
@@ -116,14 +115,7 @@ impl Lag {
     /// Points the key at the entry that comes next in the log, and gives the entry that it pointed at.
     #[inline]
     fn point(&mut self, key: &[u8], hash: u64, number: u32) -> Option<u32> {
-        let rehash = |number: &u32| self.hasher.hash_one(self.log.get(*number).0);
-        match self.tables[table_of(hash)].entry(hash, |number| self.log.get(*number).0 == key, rehash) {
-            Entry::Occupied(mut entry) => Some(std::mem::replace(entry.get_mut(), number)),
-            Entry::Vacant(entry) => {
-                entry.insert(number);
-                None
-            }
-        }
+        self.tables[table_of(hash)].point(hash, number, |number| self.log.get(number).0 == key)
     }
 
     fn append(&mut self, entry: &[u8], time: Micros) {
@@ -133,7 +125,7 @@ impl Lag {
     }
 
     fn keys(&self) -> usize {
-        self.tables.iter().map(HashTable::len).sum()
+        self.tables.iter().map(Numbers::len).sum()
     }
 
     /// Takes the oldest chunk off the log. Its keys that have no later entry go too, or move to the end.
@@ -142,12 +134,8 @@ impl Lag {
         let (entries, newest, first) = (entries.clone(), *newest, self.log.first);
         for (index, (entry, _)) in (0..).zip(entries.iter()) {
             let hash = self.hasher.hash_one(split(entry).0);
-            let latest = self.tables[table_of(hash)].find_entry(hash, |number| *number == first.wrapping_add(index));
-            match latest {
-                Ok(mut latest) if keep => *latest.get_mut() = self.log.push(newest, |out| out.extend_from_slice(entry)),
-                Ok(latest) => drop(latest.remove()),
-                Err(_) => {}
-            }
+            let moved = || keep.then(|| self.log.push(newest, |out| out.extend_from_slice(entry)));
+            self.tables[table_of(hash)].release(hash, first.wrapping_add(index), moved);
         }
         self.log.chunks.pop_front();
         self.log.first = first.wrapping_add(CHUNK_ENTRIES);
@@ -178,8 +166,7 @@ impl Operator for Lag {
         (0..change.len).for_each(|row| encoded.push_with(1, |out| encoder.write(row, out)));
         // A loop that does nothing else lets the processor wait for several misses of its cache at once.
         let hashes: Vec<_> = encoded.iter().map(|(key, _)| self.hasher.hash_one(key)).collect();
-        let seen = hashes.iter().filter(|hash| self.tables[table_of(**hash)].find(**hash, |_| true).is_some());
-        std::hint::black_box(seen.count());
+        std::hint::black_box(hashes.iter().fold(0, |all, hash| all ^ self.tables[table_of(*hash)].touch(*hash)));
 
         let (mut found, mut found_rows, mut earlier, mut cell) = (Rows::default(), Vec::new(), Vec::new(), Vec::new());
         let has_default = defaults.iter().any(Option::is_some);
@@ -240,13 +227,11 @@ impl Operator for Lag {
         while self.is_due(clock) {
             self.pop_chunk(false);
         }
-        for table in self.tables.iter_mut().filter(|table| table.allocation_size() > 20 * table.len() + 1_024) {
-            table.shrink_to(table.len() * 9 / 8, |number| self.hasher.hash_one(self.log.get(*number).0));
-        }
+        self.tables.iter_mut().for_each(Numbers::shrink_if_sparse);
     }
 
     fn state_bytes(&self) -> usize {
-        self.log.bytes + self.log.open.bytes() + self.tables.iter().map(HashTable::allocation_size).sum::<usize>()
+        self.log.bytes + self.log.open.bytes() + self.tables.iter().map(Numbers::bytes).sum::<usize>()
     }
 
     fn layout(&self) -> String {
@@ -267,7 +252,7 @@ impl Operator for Lag {
     }
 
     fn restore(&mut self, saved: &Saved, _clock: Clock) -> Option<()> {
-        self.tables = std::array::from_fn(|_| HashTable::with_capacity(saved.len() / TABLES));
+        self.tables.iter_mut().for_each(|table| table.resize(saved.len() / TABLES));
         let mut newest = 0;
         saved.each(|mut fields, weight| {
             match weight {

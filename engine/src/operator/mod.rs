@@ -11,6 +11,7 @@ pub(crate) mod lag;
 pub(crate) mod map;
 mod multiset;
 pub(crate) mod neighbors;
+mod numbers;
 pub(crate) mod ordered;
 pub(crate) mod top;
 pub(crate) mod unnest;

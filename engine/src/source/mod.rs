@@ -2,12 +2,14 @@
 
 mod file;
 pub(crate) mod kafka;
+mod memory;
 pub(crate) mod raw;
 pub(crate) mod stray;
 
 use std::sync::Arc;
 
 pub use file::FileSource;
+pub use memory::{MemorySource, Message};
 #[cfg(test)]
 pub(crate) use raw::KafkaColumns;
 pub use raw::RawBatch;

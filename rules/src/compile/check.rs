@@ -1,16 +1,13 @@
 //! The SQL that a user writes in a rule: parsed, and taken apart as far as the compiler needs.
 
-use std::ops::ControlFlow;
-
-use sqlparser::ast::{
-    Expr, FunctionArguments, Query, VisitMut, VisitorMut, WindowType, visit_expressions, visit_expressions_mut,
-};
+use sqlparser::ast::{Expr, FunctionArguments, Query, WindowType};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::sql::Sql;
+use super::walk::{Part, walk};
 
 /// How many operators and keywords one expression may chain. A tree is walked by recursion.
 const CHAIN: usize = 2_000;
@@ -112,8 +109,7 @@ pub(super) fn is_column(expr: &Expr) -> bool {
 }
 
 pub(super) fn has(expr: &Expr, test: fn(&Expr) -> bool) -> bool {
-    visit_expressions(expr, |expr| if test(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        .is_break()
+    !parts([expr], test).is_empty()
 }
 
 /// Whether a window function is `lag()` in the order of reading, the one whose value no later message can change.
@@ -127,45 +123,31 @@ pub(super) fn looks_back(expr: &Expr, seq: &str) -> bool {
 /// Puts `clock` in the place of `now()` and its like. Gives whether there was any.
 pub(super) fn replace_clock(expr: &mut Expr, clock: &Sql) -> bool {
     let mut found = false;
-    let _ = visit_expressions_mut(expr, |expr| {
+    walk(expr, &mut |part| {
+        let Part::Enter(expr) = part else { return };
         let replacement = match function_name(expr).as_deref() {
             Some("now" | "current_timestamp") => expression(clock.piece()).ok(),
             Some("current_date" | "today") => expression(&format!("CAST({} AS DATE)", clock.piece())).ok(),
             _ => None,
         };
         found |= replacement.map(|replacement| *expr = replacement).is_some();
-        ControlFlow::<()>::Continue(())
     });
     found
 }
 
 /// Hands `found` each outermost part that passes `test`, to keep or to replace.
-pub(super) fn outermost(expr: &mut Expr, test: fn(&Expr) -> bool, found: impl FnMut(&mut Expr)) {
-    struct Outermost<F> {
-        test: fn(&Expr) -> bool,
-        found: F,
-        /// How far below a part that was found the walk is.
-        depth: usize,
-    }
-    impl<F: FnMut(&mut Expr)> VisitorMut for Outermost<F> {
-        type Break = ();
-
-        fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-            if self.depth > 0 {
-                self.depth += 1;
-            } else if (self.test)(expr) {
-                (self.found)(expr);
-                self.depth = 1;
-            }
-            ControlFlow::Continue(())
+pub(super) fn outermost(expr: &mut Expr, test: fn(&Expr) -> bool, mut found: impl FnMut(&mut Expr)) {
+    // How far below a part that was found the walk is.
+    let mut depth = 0_usize;
+    walk(expr, &mut |part| match part {
+        Part::Enter(_) if depth > 0 => depth += 1,
+        Part::Enter(expr) if test(expr) => {
+            found(expr);
+            depth = 1;
         }
-
-        fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<()> {
-            self.depth = self.depth.saturating_sub(1);
-            ControlFlow::Continue(())
-        }
-    }
-    let _ = expr.visit(&mut Outermost { test, found, depth: 0 });
+        Part::Leave => depth = depth.saturating_sub(1),
+        _ => {}
+    });
 }
 
 /// The distinct outermost parts that pass `test`.

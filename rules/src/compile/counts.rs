@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::sql::{Sql, sql};
-use super::{Compiler, Role, counters, slice_of, within};
-use crate::{Measure, Share};
+use super::{Compiler, Role, counters, metadata, slice_of, within};
+use crate::{Contract, Measure, Share};
 
 /// For how long `monitor.history` and `monitor.traffic` go back.
 const HISTORY: Duration = Duration::from_hours(35 * 24);
@@ -58,7 +58,7 @@ impl Compiler<'_> {
         self.marks.push(marks(&Sql::text(counter), [sql!("_batch"), sql!("_arrived_at")], &source));
     }
 
-    pub(super) fn counts(&mut self) {
+    pub(super) fn counts(&mut self, olders: &[Contract]) {
         let all = |views: &[Sql]| Sql::union_all(views.iter().map(|view| sql!("SELECT * FROM {}", view)).collect());
         self.lasting(":broken", Role::Step, all(&self.at_once), Some("broken"));
         let broken = if self.late.is_empty() {
@@ -67,15 +67,14 @@ impl Compiler<'_> {
             all(&[&[self.named(":broken")][..], &self.late].concat()).subquery()
         };
         let violations = sql!(
-            "SELECT {} AS contract, {} AS contract_version, rule, kind, field, severity, observed, message,\n  \
+            "SELECT {} AS contract, version AS contract_version, rule, kind, field, severity, observed, message,\n  \
              _payload AS payload, _topic AS topic, _partition AS kafka_partition, _offset AS kafka_offset, _key AS message_key,\n  \
              _event_time AS event_time, detected_at, _schema_id AS schema_id, _seq AS message_seq, _arrived_at AS arrived_at\nFROM {}",
             Sql::text(&self.contract.name),
-            Sql::optional_text(self.contract.version.as_deref()),
             broken,
         );
         // What was kept while other fields were PII is not shown again.
-        let fields = self.contract.all_fields().into_iter();
+        let fields = olders.iter().chain([self.contract]).flat_map(Contract::all_fields);
         let pii: BTreeSet<_> = fields.filter(|(_, field)| field.pii).map(|(path, _)| path).collect();
         self.lasting(
             ":violations",
@@ -100,7 +99,7 @@ impl Compiler<'_> {
             late.extend(self.late.iter().map(|view| one(sql!("rule"), sql!("detected_at"), view)));
             late.push(one(Sql::text(counters::INVALID), sql!("_arrived_at"), &self.named(":invalid")));
         }
-        let counts = Sql::union_all([self.counted_in_batches()].into_iter().chain(late).collect());
+        let counts = Sql::union_all([self.counted_in_batches(olders)].into_iter().chain(late).collect());
         self.lasting(":counts", Role::Step, counts, Some("counts"));
         let totals = sql!(
             "SELECT counter, sum(messages) AS messages, min(first_at) AS first_at, max(last_at) AS last_at, max(newest_event) AS newest_event\nFROM {}\nGROUP BY counter",
@@ -112,7 +111,7 @@ impl Compiler<'_> {
     }
 
     /// A few rows for each batch, so that all that follows costs next to nothing.
-    fn counted_in_batches(&mut self) -> Sql {
+    fn counted_in_batches(&mut self, olders: &[Contract]) -> Sql {
         // An event time counts as no later than its arrival.
         let own = |counter: Sql, [batch, arrived_at, bytes, event_time]: [Sql; 4], source: Sql| {
             sql!(
@@ -126,13 +125,14 @@ impl Compiler<'_> {
             )
         };
         let names = ["_batch", "_arrived_at", "_bytes", "_event_time"];
-        let rowless =
-            sql!("{}\nWHERE kind IN ('decode', 'tombstone', 'delete', 'earlier', 'start')", self.findings_relation());
-        let mut all = vec![
-            own(Sql::text(counters::DECODED), names.map(|name| self.metadata(name)), self.messages()),
-            own(sql!("':' || kind"), names.map(Sql::name), rowless),
-            marks(&sql!("rule"), [sql!("_batch"), sql!("_arrived_at")], &self.named(":broken")),
-        ];
+        let mut all = Vec::new();
+        for version in [self.contract].into_iter().chain(olders) {
+            let stream = Sql::name(&version.name);
+            let rowless = sql!("findings.{}\nWHERE kind IN ('decode', 'tombstone', 'delete', 'earlier', 'start')", stream);
+            all.push(own(Sql::text(counters::DECODED), names.map(|name| metadata(version, name)), sql!("messages.{}", stream)));
+            all.push(own(sql!("':' || kind"), names.map(Sql::name), rowless));
+        }
+        all.push(marks(&sql!("rule"), [sql!("_batch"), sql!("_arrived_at")], &self.named(":broken")));
         all.append(&mut self.marks);
         sql!(
             "SELECT counter, date_bin(INTERVAL '1 second', at) AS second, count(*) AS messages, sum(bytes) AS bytes,\n  \

@@ -10,6 +10,8 @@ mod objectives;
 mod rows;
 mod sql;
 mod standing;
+mod versions;
+mod walk;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -47,7 +49,22 @@ pub struct Compiled {
     pub objectives: Vec<Objective>,
     /// The contracts whose keys it refers to, which must be read from their beginning, each with the rule that does.
     pub references: Vec<(String, String)>,
+    /// Newest first, if several are loaded.
+    pub versions: Vec<Version>,
     pub mistakes: Vec<Mistake>,
+}
+
+/// One of several versions that share a topic's messages.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Version {
+    pub version: String,
+    pub stream: String,
+    /// The views of the `_seq` of the messages that name it, and of those that break a rule of it on their own.
+    pub claims: String,
+    pub rejects: String,
+    /// Counts the decoded messages that it judged.
+    pub counter: String,
 }
 
 #[derive(Clone, Debug)]
@@ -85,6 +102,8 @@ pub enum Role {
     History,
     Traffic,
     Drift,
+    /// Its part of `monitor.deprecated_fields`.
+    Deprecated,
     /// For each of these objectives: `slo`, and some of `value`, `met`, `checked`, `failed`, `since`, `due_at` (after
     /// which it is breached), `needs_seconds` (how much must have been read) and `detail`.
     Objectives(Vec<String>),
@@ -103,6 +122,7 @@ pub mod counters {
     pub const EARLIER: &str = ":earlier";
     /// Not messages: when the contract was first watched.
     pub const START: &str = ":start";
+    pub(crate) const VERSION: &str = ":version ";
     /// These add up to all messages.
     pub const MESSAGES: [&str; 4] = [DECODED, UNDECODABLE, TOMBSTONES, DELETES];
 }
@@ -153,27 +173,20 @@ impl fmt::Display for Compiled {
     }
 }
 
-/// `loaded` are the contracts whose topics are read too, which `references` can name.
+/// `loaded` are the contracts whose topics are read too, which `references` can name, and among which may be older
+/// versions of this one.
 pub fn compile(contract: &Contract, loaded: &[&Contract], horizon: Horizon) -> Compiled {
-    let overrides = contract.overrides.iter().map(|(id, alerting, _)| (id.as_str(), alerting)).collect();
-    let mut compiler = Compiler {
-        contract,
-        loaded,
-        horizon,
-        overrides,
-        out: Compiled::default(),
-        at_once: Vec::new(),
-        late: Vec::new(),
-        marks: Vec::new(),
-        shares: Vec::new(),
-    };
-    compiler.findings();
-    compiler.constraints();
-    contract.rules.iter().for_each(|rule| compiler.rule(rule));
+    let mut olders: Vec<_> = loaded.iter().filter(|other| other.name == contract.name && other.version_order() < contract.version_order()).collect();
+    olders.sort_by_key(|older| std::cmp::Reverse(older.version_order()));
+    let olders: Vec<_> = olders.into_iter().map(|older| older.as_older_version()).collect();
+    let mut compiler = Compiler::new(contract, loaded, horizon);
+    compiler.rules();
+    compiler.older_versions(&olders);
     compiler.objectives_of_rules();
     compiler.null_rates();
     compiler.latency();
-    compiler.counts();
+    compiler.counts(&olders);
+    compiler.deprecated_fields(&olders);
     compiler.share_views();
     compiler.freshness();
     compiler.volume();
@@ -186,6 +199,8 @@ struct Compiler<'a> {
     contract: &'a Contract,
     loaded: &'a [&'a Contract],
     horizon: Horizon,
+    /// It is an older version, of which only the rules on messages are wanted.
+    only_messages: bool,
     overrides: HashMap<&'a str, &'a Alerting>,
     out: Compiled,
     /// The views whose violations are found as a message is read, and those that wait for another topic.
@@ -216,7 +231,19 @@ fn within(time: &Sql, window: Duration, slice: Duration) -> Sql {
     sql!("date_bin({}, {}) > now() - {}", Sql::interval(slice), time, Sql::interval(window + slice))
 }
 
-impl Compiler<'_> {
+impl<'a> Compiler<'a> {
+    fn new(contract: &'a Contract, loaded: &'a [&'a Contract], horizon: Horizon) -> Self {
+        let overrides = contract.overrides.iter().map(|(id, alerting, _)| (id.as_str(), alerting)).collect();
+        let (out, at_once, late, marks, shares) = Default::default();
+        Self { contract, loaded, horizon, only_messages: false, overrides, out, at_once, late, marks, shares }
+    }
+
+    fn rules(&mut self) {
+        self.findings();
+        self.constraints();
+        self.contract.rules.iter().for_each(|rule| self.rule(rule));
+    }
+
     fn metadata(&self, name: &str) -> Sql {
         metadata(self.contract, name)
     }

@@ -66,7 +66,7 @@ impl Compiler<'_> {
             renamed => sql!("{} AS {}", renamed, Sql::name(name)),
         });
         let query = sql!(
-            "SELECT {} AS rule, {} AS kind, {} AS field, {} AS severity,\n  {} AS observed,\n  {} AS message,\n  {} AS detected_at, {}\nFROM {}",
+            "SELECT {} AS rule, {} AS kind, {} AS field, {} AS severity,\n  {} AS observed,\n  {} AS message,\n  {} AS detected_at, {} AS version, {}\nFROM {}",
             Sql::text(&rule.id),
             Sql::text(rule.kind),
             Sql::optional_text(rule.field()),
@@ -74,6 +74,7 @@ impl Compiler<'_> {
             breach.observed,
             breach.message,
             detected_at,
+            Sql::optional_text(self.contract.version.as_deref()),
             Sql::join(", ", carried),
             breach.source,
         );
@@ -135,8 +136,9 @@ impl Compiler<'_> {
             self.findings_relation(),
         );
         let query = sql!(
-            "SELECT rule, kind, field, {} AS severity, observed, explanation AS message,\n  _arrived_at AS detected_at, {}\nFROM {}\nWHERE rule IN ({})",
+            "SELECT rule, kind, field, {} AS severity, observed, explanation AS message,\n  _arrived_at AS detected_at, {} AS version, {}\nFROM {}\nWHERE rule IN ({})",
             severity,
+            Sql::optional_text(self.contract.version.as_deref()),
             carried,
             found.subquery(),
             Sql::texts(rules.iter().map(|rule| &rule.id)),
@@ -149,6 +151,7 @@ impl Compiler<'_> {
 
     pub(super) fn rule(&mut self, rule: &Rule) {
         let compiled = match &rule.kind {
+            RuleKind::Query { .. } | RuleKind::Distribution { .. } if self.only_messages => Ok(()),
             RuleKind::Check { check, filter, by, window, min_rows } => {
                 self.check(rule, check, filter.as_deref(), by, *window, *min_rows)
             }
@@ -212,6 +215,9 @@ impl Compiler<'_> {
             ));
         }
         if check::has(&condition, check::is_aggregate) {
+            if self.only_messages {
+                return Ok(());
+            }
             let by = by.iter().map(|key| {
                 Ok((key.clone(), self.column(key).map_or_else(|| parse(key).map(|key| Sql::of(&key)), Ok)?))
             });
@@ -378,7 +384,7 @@ impl Compiler<'_> {
         };
         let split =
             self.loaded.iter().filter_map(|other| Some((*other, target.strip_prefix(&other.name)?.strip_prefix('.')?)));
-        let Some((other, field)) = split.max_by_key(|(other, _)| other.name.len()) else {
+        let Some((other, field)) = split.max_by_key(|(other, _)| (other.name.len(), other.version_order())) else {
             return self.skip(rule, format!("the contract that has {target} is not loaded, or has no input"));
         };
         let Some(key) = super::constraints::column(other, field) else {
@@ -393,6 +399,10 @@ impl Compiler<'_> {
                 hint,
             );
         };
+        // A value of type `json` is JSON text, in which a string has quotes.
+        let is_json = |contract: &crate::Contract, path: &str| contract.all_fields().iter().any(|(other, field)| other == path && field.kind == FieldType::Json);
+        let as_text = |value: &Sql| sql!("btrim(CAST({} AS TEXT), '\"')", value);
+        let (value, key) = if is_json(self.contract, path) == is_json(other, field) { (value.clone(), key) } else { (as_text(value), as_text(&key)) };
         let (arrived_at, grace, suffix) =
             (self.metadata("_arrived_at"), Sql::interval(reference.grace), format!("/{id}/unmatched"));
         let (mut matches, whole) = (vec![sql!("known._wanted = own._value")], self.horizon.whole_input);

@@ -2,10 +2,11 @@
 //! node.
 
 use std::fmt;
-use std::ops::ControlFlow;
 use std::time::Duration;
 
-use sqlparser::ast::{Expr, Ident, Value, ValueWithSpan, VisitMut, VisitorMut};
+use sqlparser::ast::{Expr, Ident, Value, VisitMut};
+
+use super::walk::{Part, walk};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Sql(String);
@@ -30,7 +31,7 @@ impl Sql {
     /// A node of a parsed tree, or a whole one.
     pub fn of(node: &(impl VisitMut + Clone + fmt::Display)) -> Self {
         let mut node = node.clone();
-        let _ = node.visit(&mut Requote);
+        walk(&mut node, &mut requote);
         Self(node.to_string())
     }
 
@@ -106,23 +107,15 @@ impl Sql {
 
 /// `sqlparser` prints a quote unescaped if it follows a backslash or another quote, taking it to be escaped already.
 /// Such texts and names are escaped here in full, and marked so that it prints them as they are.
-struct Requote;
-
-impl VisitorMut for Requote {
-    type Break = ();
-
-    fn pre_visit_value(&mut self, value: &mut ValueWithSpan) -> ControlFlow<()> {
-        if let Value::SingleQuotedString(text) = &value.value {
-            value.value = Value::Placeholder(format!("'{}'", text.replace('\'', "''")));
+fn requote(part: Part<'_>) {
+    match part {
+        Part::Value(value) => {
+            if let Value::SingleQuotedString(text) = value {
+                *value = Value::Placeholder(format!("'{}'", text.replace('\'', "''")));
+            }
         }
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_ident(&mut self, name: &mut Ident) -> ControlFlow<()> {
-        if name.quote_style.take().is_some() {
-            name.value = format!("\"{}\"", name.value.replace('"', "\"\""));
-        }
-        ControlFlow::Continue(())
+        Part::Name(name) if name.quote_style.is_some() => *name = Ident::new(format!("\"{}\"", name.value.replace('"', "\"\""))),
+        _ => {}
     }
 }
 

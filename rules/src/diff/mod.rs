@@ -16,6 +16,7 @@ use std::path::Path;
 
 use chrono::NaiveDate;
 
+pub(crate) use version::numbers as version_numbers;
 pub use change::{Change, ChangeClass};
 use change::{Changes, Effect, Kind};
 pub use version::Bump;

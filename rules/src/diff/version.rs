@@ -24,7 +24,7 @@ impl Bump {
 const PARTS: [Bump; 3] = [Bump::Major, Bump::Minor, Bump::Patch];
 
 /// Major, minor and patch, where a part that is left out is 0.
-pub(super) fn numbers(version: Option<&str>) -> Option<[u64; 3]> {
+pub(crate) fn numbers(version: Option<&str>) -> Option<[u64; 3]> {
     let core = version?.trim_start_matches(['v', 'V']).split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
     let mut parts = core.split('.').map(|part| part.parse().ok());
     Some([parts.next()??, parts.next().flatten().unwrap_or(0), parts.next().flatten().unwrap_or(0)])

@@ -60,6 +60,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
         from: Start::Earliest,
         addresses: arguments.addresses.clone(),
         state: None,
+        discover: false,
         threads: 1,
     };
     std::thread::scope(|scope| {
