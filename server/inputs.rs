@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
@@ -178,7 +178,12 @@ impl Opened {
         let (now, bar) = (self.now.unwrap_or_else(time::now), self.progress_bar());
         let intake = monitor.intake(now);
         let reading = Mutex::new((&mut *monitor, &mut *found, Instant::now()));
-        let sink = |step| {
+        let outage = OnceLock::new();
+        let sink = |step: stipule_engine::Step| {
+            if let Some(cause) = &step.waiting {
+                outage.get_or_init(|| cause.clone());
+                return ControlFlow::Break(());
+            }
             let (monitor, found, settled_at) = &mut *reading.lock();
             monitor.take(step, now, &mut |_, violations| violations.iter().for_each(&mut *found));
             if settled_at.elapsed() >= SETTLE_EVERY {
@@ -191,6 +196,7 @@ impl Opened {
         let read = self.sources.iter_mut().try_for_each(|source| intake.read(&mut **source, threads, &sink));
         bar.finish_and_clear();
         read?;
+        outage.into_inner().map_or(Ok(()), |cause| Err(anyhow::anyhow!(cause)))?;
         monitor.end(now).iter().for_each(found);
         let board = monitor.publish(now);
         self.refuse_empty(&board)?;

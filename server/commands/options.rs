@@ -32,6 +32,7 @@ impl Contracts {
     pub fn load_options(&self, config: &Config) -> LoadOptions {
         let mut options = LoadOptions::default();
         (options.max_bytes, options.environment) = (config.limits.contract_bytes, self.env.clone());
+        options.subjects = config.registry_connection.as_ref().map(|registry| registry.subjects.clone());
         options
     }
 
@@ -59,7 +60,8 @@ impl Receivers {
 
 /// Builds the engine, unless there are errors, which are then printed.
 pub fn assemble(definitions: Definitions, config: &Config, setting: &Setting) -> anyhow::Result<Assembly> {
-    let assembly = Assembly::new(definitions, &config.limits, setting);
+    let assembly =
+        Assembly::new(definitions, &config.limits, &Setting { schemas: config.schemas(), ..setting.clone() });
     let errors: Vec<&Mistake> = assembly.mistakes.iter().filter(|mistake| mistake.level == Level::Error).collect();
     errors.iter().for_each(|error| eprintln!("{error}\n"));
     ensure!(errors.is_empty(), "nothing was read, because of {}", crate::text::counted(errors.len() as u64, "mistake"));

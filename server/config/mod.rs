@@ -11,14 +11,16 @@ mod value;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
-use stipule_engine::Limits;
+use stipule_engine::{Limits, Schemas};
 
+use crate::registry::Connection;
 use error::Flaw;
 pub use receivers::{Alertmanager, Email, Heartbeat, PagerDuty, Receiver, Route, Service, SmtpTls, Webhook};
 pub use registry::{RegistryKind, RegistrySettings};
@@ -40,6 +42,9 @@ pub struct Config {
     pub kafka: BTreeMap<String, Secret>,
     #[serde(deserialize_with = "registry::read")]
     pub registry: Option<RegistrySettings>,
+    /// Made from `registry` when a file is loaded.
+    #[serde(skip)]
+    pub registry_connection: Option<Connection>,
     #[serde(deserialize_with = "value::section")]
     pub source: SourceTimes,
     #[serde(deserialize_with = "value::period")]
@@ -106,6 +111,7 @@ impl Default for Config {
             external_url: None,
             kafka: BTreeMap::new(),
             registry: None,
+            registry_connection: None,
             source: SourceTimes::default(),
             checkpoint_interval: Duration::from_secs(10),
             receivers: Vec::new(),
@@ -131,7 +137,9 @@ impl Config {
     pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
         let Some(path) = path else { return Ok(Self::default()) };
         let text = read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Self::parse(&text, path)
+        let mut config = Self::parse(&text, path)?;
+        config.registry_connection = config.registry.as_ref().map(Connection::new).transpose()?;
+        Ok(config)
     }
 
     /// `path` names the text in errors, and other paths are relative to its folder.
@@ -142,6 +150,10 @@ impl Config {
         let config = read.map(Option::unwrap_or_default).map_err(|error| Flaw::of_yaml(&error, text));
         let checked = config.and_then(|config| receivers::check(&config).map(|()| config));
         checked.map_err(|flaw| anyhow!(flaw.in_file(path)))
+    }
+
+    pub fn schemas(&self) -> Option<Arc<Schemas>> {
+        Some(self.registry_connection.as_ref()?.schemas.clone())
     }
 
     pub fn receiver(&self, name: &str) -> Option<&Receiver> {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stipule_engine::{Builder, Engine, Keep, Limits, Micros, Name, RelationId, Snapshot, SqlError, ViewSpec};
+use stipule_engine::{Builder, Engine, Keep, Limits, Micros, Name, RelationId, Schemas, Snapshot, SqlError, ViewSpec};
 use stipule_rules::{
     Compiled, CompiledRule, CompiledView, Contract, Horizon, Level, Mistake, Objective, Place, Role, View,
 };
@@ -69,6 +69,8 @@ pub struct Setting {
     pub topics: Option<HashSet<String>>,
     /// The one query that will be asked, which is to see every row.
     pub query: Option<String>,
+    /// Where the schemas that messages name are looked up.
+    pub schemas: Option<Arc<Schemas>>,
 }
 
 impl Setting {
@@ -134,7 +136,9 @@ impl Assembly {
             mistakes.extend(declared.err().map(|error| mistake(&older.place, &format!("the contract `{}`", older.name), &error)));
         }
         contracts.retain(|contract| {
-            let declared = builder.stream(stream::spec(contract));
+            let mut spec = stream::spec(contract);
+            spec.schemas.clone_from(&setting.schemas);
+            let declared = builder.stream(spec);
             let is_sound = definitions.contracts.iter().any(|sound| Arc::ptr_eq(sound, contract));
             mistakes.extend(
                 declared

@@ -17,6 +17,8 @@ pub struct Topic {
     /// As of the last batch that the engine took.
     pub progress: Option<Arc<TopicProgress>>,
     pub frontier: Option<Micros>,
+    /// Why reading waits for the schema registry, while it does.
+    pub waiting: Option<String>,
     /// When the frontier last moved, or reading began.
     moved_at: Micros,
     /// While it trails by more than the limit: the least that it has, and when.
@@ -58,7 +60,7 @@ impl Sight {
 
 impl Topic {
     pub fn new(now: Micros) -> Self {
-        Self { progress: None, frontier: None, moved_at: now, closest: None, backlog_at: Some(now) }
+        Self { progress: None, frontier: None, waiting: None, moved_at: now, closest: None, backlog_at: Some(now) }
     }
 
     pub fn report(&mut self, mut progress: TopicProgress, now: Micros) {
@@ -79,6 +81,7 @@ impl Topic {
 
     fn trouble(&self, name: &str) -> Option<String> {
         match self.progress.as_ref().map_or(&TopicState::Connecting, |progress| &progress.state) {
+            _ if self.waiting.is_some() => self.waiting.clone(),
             TopicState::Readable => None,
             TopicState::NoBroker(error) => Some(format!("no broker answers: {error}")),
             TopicState::Missing => Some(format!("the topic {name} does not exist")),
@@ -124,10 +127,11 @@ impl Topic {
             }),
             _ => None,
         };
-        let no_broker = self
-            .progress
-            .as_ref()
-            .is_none_or(|progress| matches!(progress.state, TopicState::NoBroker(_) | TopicState::Connecting));
+        let no_broker = self.waiting.is_none()
+            && self
+                .progress
+                .as_ref()
+                .is_none_or(|progress| matches!(progress.state, TopicState::NoBroker(_) | TopicState::Connecting));
         Sight {
             frontier: self.frontier,
             lag,

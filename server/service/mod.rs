@@ -136,7 +136,7 @@ impl Service {
             };
             self.enforcers.prepare(&contracts, &config.deployment, &mut settings)?;
             intake.read(&mut KafkaSource::connect(settings, &config.limits)?, *threads, &|step| {
-                if !step.batches.is_empty() || !step.progress.is_empty() {
+                if !step.batches.is_empty() || !step.progress.is_empty() || step.waiting.is_some() {
                     let mut monitor = self.monitor.lock();
                     monitor.take(step, time::now(), &mut |batch, violations| self.enforcers.take(batch, violations));
                     parking_lot::MutexGuard::unlock_fair(monitor);

@@ -96,7 +96,9 @@ impl Service {
             if same(&definitions, old) {
                 return (None, errors);
             }
-            let assembly = Assembly::new(definitions, &self.options.config.limits, &setting(self.options.from));
+            let setting =
+                crate::monitor::Setting { schemas: self.options.config.schemas(), ..setting(self.options.from) };
+            let assembly = Assembly::new(definitions, &self.options.config.limits, &setting);
             let (found, before): (Vec<_>, _) = (assembly.errors().cloned().collect(), refused.len());
             if found.is_empty() {
                 return (Some(assembly), errors);
