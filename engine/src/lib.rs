@@ -46,12 +46,12 @@ pub use limits::Limits;
 pub use pipeline::{Frontiers, Step};
 pub use query::{Answer, Query, Tables};
 pub use sample::{Sampled, sample};
-pub use source::{MemorySource, Message};
 pub use snapshot::{Changes, RelationId, RelationRef, Snapshot, ViewStatus};
 pub use source::kafka::{
     BearerToken, Forwarder, KafkaSettings, KafkaSource, Parcel, Start, Subscription, TokenSource, Until, list_topics,
 };
 pub use source::{FileSource, PartitionProgress, RawBatch, Reading, Source, SourceError, TopicProgress, TopicState};
+pub use source::{MemorySource, Message};
 pub use sql::{STACK_BYTES, SqlError, SqlErrorKind};
 pub use stream::{
     Column, ColumnType, Envelope, NullMeans, StreamSpec, Undeclared, ValueEncoding, WireFormat, WriterSchema,

@@ -35,14 +35,19 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     let config = Config::load(arguments.config.as_deref())?;
-    let stem = arguments.input.as_ref().and_then(|path| path.file_name()?.to_str()?.split('.').next()).filter(|stem| !["", "-"].contains(stem));
+    let stem = arguments
+        .input
+        .as_ref()
+        .and_then(|path| path.file_name()?.to_str()?.split('.').next())
+        .filter(|stem| !["", "-"].contains(stem));
     let topic = arguments.topic.as_deref().or(stem).unwrap_or("messages");
     let read = |from: Start| -> anyhow::Result<_> {
         let mut source: Box<dyn Source> = match &arguments.input {
             Some(path) => Box::new(FileSource::open(path, topic, &config.limits)?),
             None => {
                 let mut settings = kafka_settings(arguments.brokers.as_deref(), &config, &[])?;
-                (settings.subscriptions, settings.from, settings.until) = (vec![Subscription::new(topic, false)], from, Some(Until::Now));
+                (settings.subscriptions, settings.from, settings.until) =
+                    (vec![Subscription::new(topic, false)], from, Some(Until::Now));
                 Box::new(KafkaSource::connect(settings, &config.limits)?)
             }
         };
@@ -54,8 +59,14 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     if sample.is_empty() && arguments.input.is_none() && arguments.from.is_none() {
         sample = read(Start::Earliest)?;
     }
-    let has_fields = sample.iter().any(|(message, _)| message.as_ref().and_then(|message| message.as_object()).is_some_and(|fields| !fields.is_empty()));
-    ensure!(has_fields, "there is nothing to learn from: {} read, and no object with a field among them", counted(sample.len() as u64, "message"));
+    let has_fields = sample.iter().any(|(message, _)| {
+        message.as_ref().and_then(|message| message.as_object()).is_some_and(|fields| !fields.is_empty())
+    });
+    ensure!(
+        has_fields,
+        "there is nothing to learn from: {} read, and no object with a field among them",
+        counted(sample.len() as u64, "message")
+    );
     let inferred = stipule_rules::infer(topic, &sample);
     inferred.faults.iter().for_each(|fault| eprintln!("rare, so taken for a fault: {}", one_line(fault, 500)));
     std::io::stdout().write_all(inferred.contract.as_bytes())?;

@@ -142,8 +142,14 @@ impl Scrape {
 
     fn sources(&mut self, board: &Board) {
         let coverage = board.coverage();
-        coverage.iter().for_each(|(topic, contract)| self.add("topic_covered", &[("topic", topic)], contract.is_some().into()));
-        self.add("topics_without_contract", &[], coverage.values().filter(|contract| contract.is_none()).count() as f64);
+        coverage
+            .iter()
+            .for_each(|(topic, contract)| self.add("topic_covered", &[("topic", topic)], contract.is_some().into()));
+        self.add(
+            "topics_without_contract",
+            &[],
+            coverage.values().filter(|contract| contract.is_none()).count() as f64,
+        );
         let mut frontiers = BTreeMap::new();
         for partition in board.partitions() {
             let labels = [("topic", partition.topic.as_str()), ("partition", &partition.partition.to_string())];

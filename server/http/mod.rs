@@ -44,7 +44,10 @@ fn router(service: Arc<Service>) -> Router {
         .route("/api/v1/views/{name}/changes", get(changes::follow))
         .route("/api/v1/contracts", get(contracts::list))
         .route("/api/v1/contracts/{name}", get(contracts::one))
-        .route("/api/v1/contracts/{name}/validate", post(validate::validate).layer(DefaultBodyLimit::max(message_bytes)))
+        .route(
+            "/api/v1/contracts/{name}/validate",
+            post(validate::validate).layer(DefaultBodyLimit::max(message_bytes)),
+        )
         .route("/api/v1/status", get(incidents::status))
         .route("/api/v1/incidents", get(incidents::list))
         .route("/api/v1/incidents/{id}", get(incidents::one))

@@ -132,13 +132,13 @@ impl Assembly {
         let is_older = |older: &&Arc<Contract>| !contracts.iter().any(|newest| Arc::ptr_eq(newest, older));
         let olders: Vec<_> = definitions.contracts.iter().filter(is_older).collect();
         for older in &olders {
-            let declared = builder.stream(stream::spec(&older.as_older_version()));
-            mistakes.extend(declared.err().map(|error| mistake(&older.place, &format!("the contract `{}`", older.name), &error)));
+            let declared = builder.stream(stream::spec(&older.as_older_version(), setting));
+            mistakes.extend(
+                declared.err().map(|error| mistake(&older.place, &format!("the contract `{}`", older.name), &error)),
+            );
         }
         contracts.retain(|contract| {
-            let mut spec = stream::spec(contract);
-            spec.schemas.clone_from(&setting.schemas);
-            let declared = builder.stream(spec);
+            let declared = builder.stream(stream::spec(contract, setting));
             let is_sound = definitions.contracts.iter().any(|sound| Arc::ptr_eq(sound, contract));
             mistakes.extend(
                 declared
@@ -149,14 +149,20 @@ impl Assembly {
             );
             declared.is_ok()
         });
-        let read: Vec<_> =
-            contracts.iter().chain(&olders).filter(|contract| setting.reads(contract)).map(|contract| &***contract).collect();
+        let read: Vec<_> = contracts
+            .iter()
+            .chain(&olders)
+            .filter(|contract| setting.reads(contract))
+            .map(|contract| &***contract)
+            .collect();
         let mut compiled: Vec<_> =
             contracts.iter().map(|contract| stipule_rules::compile(contract, &read, setting.horizon)).collect();
         compiled.iter_mut().for_each(|compiled| mistakes.append(&mut compiled.mistakes));
         mistakes.extend(plan(&mut builder, &contracts, &mut compiled, &definitions));
         for versions in compiled.iter().map(|compiled| &compiled.versions) {
-            let streams = versions.iter().map(|version| (version.stream.as_str(), checks(&version.claims), checks(&version.rejects)));
+            let streams = versions
+                .iter()
+                .map(|version| (version.stream.as_str(), checks(&version.claims), checks(&version.rejects)));
             builder.alternatives(&streams.collect::<Vec<_>>());
         }
         setting.query.iter().for_each(|query| builder.keep_all_for(query));

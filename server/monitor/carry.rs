@@ -34,10 +34,12 @@ impl Carried {
     /// its beginning, and all that was counted on it starts anew, since it would else be counted twice.
     fn forget_unlearned(&mut self, engine: &Engine, contracts: &[Arc<Loaded>]) {
         let Some(state) = &mut self.engine else { return };
-        let topic_of = |name: &str| Some(contracts.iter().find(|loaded| loaded.contract.name == name)?.contract.topic());
+        let topic_of =
+            |name: &str| Some(contracts.iter().find(|loaded| loaded.contract.name == name)?.contract.topic());
         let holders = contracts.iter().flat_map(|loaded| {
             let contract = &loaded.contract;
-            let table = (contract.source.envelope != Envelope::None).then(|| (Name::new("public", &contract.name), contract.topic()));
+            let table = (contract.source.envelope != Envelope::None)
+                .then(|| (Name::new("public", &contract.name), contract.topic()));
             let references = loaded.references.iter().filter_map(|(other, rule)| {
                 let view = loaded.rules.iter().find(|known| known.id == *rule)?.view.as_ref()?;
                 Some((Name::new("checks", format!("{view}/unmatched")), topic_of(other)?))
@@ -46,7 +48,9 @@ impl Carried {
         });
         let unlearned: Vec<_> = holders.filter(|(holder, _)| !engine.fits(state, holder)).collect();
         for (holder, topic) in unlearned.into_iter().filter(|(_, topic)| self.partitions.remove(*topic).is_some()) {
-            tracing::warn!("{topic} is read again from its beginning, and its counts start anew: {holder} needs its keys");
+            tracing::warn!(
+                "{topic} is read again from its beginning, and its counts start anew: {holder} needs its keys"
+            );
             engine.forget_topic(state, topic);
             self.contracts.retain(|_, memory| memory.topic != topic);
         }
@@ -214,7 +218,8 @@ impl Monitor {
     pub fn reload(&mut self, assembly: Assembly, config: &Config) {
         let (carried, alerts) = (self.carry(), std::mem::replace(&mut self.alerts, Alerts::new(config)));
         let mut next = Self::resumed(assembly, self.times, alerts, carried);
-        let has_offsets = |topic: &Topic| topic.progress.as_ref().is_some_and(|progress| !progress.partitions.is_empty());
+        let has_offsets =
+            |topic: &Topic| topic.progress.as_ref().is_some_and(|progress| !progress.partitions.is_empty());
         for (name, topic) in &mut next.topics {
             if let Some(known) = self.topics.remove(name).filter(|known| has_offsets(known) == has_offsets(topic)) {
                 *topic = known;

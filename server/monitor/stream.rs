@@ -3,10 +3,11 @@
 use stipule_engine as engine;
 use stipule_rules::{Contract, Encoding, Envelope, Field, FieldType, NullMeans, Origin, UnknownFields, WireFormat};
 
-pub fn spec(contract: &Contract) -> engine::StreamSpec {
+pub fn spec(contract: &Contract, setting: &super::Setting) -> engine::StreamSpec {
     let mut spec = engine::StreamSpec::default();
     (spec.name, spec.topic) = (contract.name.clone(), contract.topic().into());
     spec.columns = contract.fields.iter().map(|field| column(field, contract.unknown_fields)).collect();
+    spec.schemas.clone_from(&setting.schemas);
     spec.undeclared = undeclared(contract.unknown_fields);
     spec.event_time =
         contract.source.event_time.as_deref().and_then(|path| names(&contract.fields, path)).unwrap_or_default();

@@ -42,7 +42,9 @@ pub fn declare(builder: &mut Builder) {
 
 /// `monitor.deprecated_fields`, for when no contract has a view to add to it.
 pub fn declare_none_deprecated(builder: &mut Builder) {
-    let texts = ["contract", "version", "field", "sender"].into_iter().fold(Table::of(std::iter::empty::<()>()), |table, name| table.text(name, |()| None::<&str>));
+    let texts = ["contract", "version", "field", "sender"]
+        .into_iter()
+        .fold(Table::of(std::iter::empty::<()>()), |table, name| table.text(name, |()| None::<&str>));
     let rows = texts.count("messages", |()| 0).time("first_seen", |()| None).time("last_seen", |()| None).finish();
     builder.table(Name::new("monitor", "deprecated_fields"), &rows.schema());
 }
@@ -234,7 +236,8 @@ fn views(board: Option<&Board>) -> RecordBatch {
 fn versions(board: Option<&Board>) -> RecordBatch {
     let all = each(board).flat_map(|(figures, standing)| {
         let several = figures.loaded.versions.iter().map(|version| (Some(&version.version), version.counter.as_str()));
-        let only = figures.loaded.versions.is_empty().then_some((standing.contract.version.as_ref(), counters::DECODED));
+        let only =
+            figures.loaded.versions.is_empty().then_some((standing.contract.version.as_ref(), counters::DECODED));
         several.chain(only).map(move |(version, counter)| (version, counter, figures, &standing.contract))
     });
     Table::of(all)
@@ -249,9 +252,15 @@ fn versions(board: Option<&Board>) -> RecordBatch {
 impl Board {
     /// Each topic that is read or has been discovered, with the first contract that reads it.
     pub fn coverage(&self) -> std::collections::BTreeMap<&str, Option<&str>> {
-        let mut topics: std::collections::BTreeMap<_, _> = self.cluster_topics.iter().map(|topic| (topic.as_str(), None)).collect();
+        let mut topics: std::collections::BTreeMap<_, _> =
+            self.cluster_topics.iter().map(|topic| (topic.as_str(), None)).collect();
         for contract in self.standings.iter().map(|standing| &standing.contract) {
-            let matched = self.topics.get(contract.topic()).into_iter().flat_map(|read| &read.partitions).map(|partition| partition.topic.as_str());
+            let matched = self
+                .topics
+                .get(contract.topic())
+                .into_iter()
+                .flat_map(|read| &read.partitions)
+                .map(|partition| partition.topic.as_str());
             for topic in matched.chain(Some(contract.topic()).filter(|topic| !topic.starts_with('^'))) {
                 topics.entry(topic).or_default().get_or_insert(contract.name.as_str());
             }
@@ -261,7 +270,10 @@ impl Board {
 }
 
 fn topics(board: Option<&Board>) -> RecordBatch {
-    Table::of(board.into_iter().flat_map(Board::coverage)).text("topic", |(topic, _)| Some(topic)).text("contract", |(_, contract)| contract).finish()
+    Table::of(board.into_iter().flat_map(Board::coverage))
+        .text("topic", |(topic, _)| Some(topic))
+        .text("contract", |(_, contract)| contract)
+        .finish()
 }
 
 fn load_errors(board: Option<&Board>) -> RecordBatch {

@@ -29,13 +29,23 @@ pub fn trial(versions: &[Arc<Contract>], messages: &[Message], config: &Config) 
         (contract.views, contract.consumers, contract.examples, contract.overrides) = Default::default();
         Arc::new(contract)
     };
-    let definitions = Definitions { contracts: versions.iter().map(&mut by_itself).collect(), ..Definitions::default() };
-    let assembly = Assembly::new(definitions, &config.limits, &Setting::default());
+    let definitions =
+        Definitions { contracts: versions.iter().map(&mut by_itself).collect(), ..Definitions::default() };
+    let assembly =
+        Assembly::new(definitions, &config.limits, &Setting { schemas: config.schemas(), ..Setting::default() });
     if let Some(error) = assembly.errors().next() {
         bail!("{}", error.message);
     }
-    let (Some(loaded), now) = (assembly.contracts.first().cloned(), crate::time::now()) else { bail!("there is no contract") };
-    unjudged.extend(loaded.rules.iter().filter(|rule| rule.checked.is_empty() || rule.kind == "references").map(|rule| rule.id.clone()));
+    let (Some(loaded), now) = (assembly.contracts.first().cloned(), crate::time::now()) else {
+        bail!("there is no contract")
+    };
+    unjudged.extend(
+        loaded
+            .rules
+            .iter()
+            .filter(|rule| rule.checked.is_empty() || rule.kind == "references")
+            .map(|rule| rule.id.clone()),
+    );
     let monitor = Monitor::new(assembly, config);
     let (intake, found) = (monitor.intake(now), Mutex::new((monitor, vec![Vec::new(); messages.len()])));
     intake.read(&mut MemorySource::new(loaded.contract.topic(), messages, &config.limits), 1, &|step| {

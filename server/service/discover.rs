@@ -14,9 +14,11 @@ impl Service {
             let service = self.clone();
             let list = move || {
                 let contracts = service.monitor.lock().definitions().contracts.clone();
-                let settings = kafka_settings(service.options.brokers.as_deref(), &service.options.config, &contracts).ok()?;
+                let settings =
+                    kafka_settings(service.options.brokers.as_deref(), &service.options.config, &contracts).ok()?;
                 let topics = stipule_engine::list_topics(&settings).ok()?;
-                service.monitor.lock().cluster_topics = topics.into_iter().filter(|topic| !topic.starts_with('_')).collect();
+                service.monitor.lock().cluster_topics =
+                    topics.into_iter().filter(|topic| !topic.starts_with('_')).collect();
                 Some(())
             };
             let listed = tokio::task::spawn_blocking(list).await.ok().flatten();

@@ -155,7 +155,9 @@ fn a_follower_that_does_not_read_is_cut_off_and_holds_nothing_up() {
 #[test]
 fn validating_judges_messages_and_touches_no_count() {
     let (_folder, _broker, server) = serving("");
-    let validate = |name: &str, body: &'static str| server.request("POST", &format!("/api/v1/contracts/{name}/validate")).body(body).send().unwrap();
+    let validate = |name: &str, body: &'static str| {
+        server.request("POST", &format!("/api/v1/contracts/{name}/validate")).body(body).send().unwrap()
+    };
     for body in ["[{\"id\": 1},\n {\"id\": 1, \"amount\": -1}]", "{\"id\": 1}\r\n\r\n{\"id\": 1, \"amount\": -1}\r\n"] {
         let answer: Value = validate("orders", body).json().unwrap();
         assert_eq!((&answer["valid"], &answer["messages"][0]["valid"]), (&json!(false), &json!(true)), "{answer}");

@@ -142,7 +142,10 @@ fn a_reload_keeps_what_is_unchanged_and_a_broken_file_keeps_its_last_version() {
 #[test]
 fn a_new_reference_learns_the_keys_that_were_read_before_it() {
     let (folder, broker, server) = started();
-    folder.write("contracts/users.yaml", "name: users\nschema: [{name: last, type: bigint, references: {field: orders.id, grace: 1s}}]");
+    folder.write(
+        "contracts/users.yaml",
+        "name: users\nschema: [{name: last, type: bigint, references: {field: orders.id, grace: 1s}}]",
+    );
     assert_eq!(server.request("POST", "/api/v1/reload").send().unwrap().status(), 200);
     broker.send("users", &[r#"{"last": 1}"#, r#"{"last": 7}"#]);
     server.expect("SELECT observed FROM violations WHERE contract = 'users'", json!([["7"]]));

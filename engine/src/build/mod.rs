@@ -228,7 +228,9 @@ impl Builder {
             let stream = self.streams.iter().position(|declared| declared.spec.name == *stream)?;
             Some(Alternative { stream, claims: self.catalog.find(claims)?, rejects: self.catalog.find(rejects)? })
         };
-        let Some(group) = streams.iter().map(one).collect::<Option<Vec<_>>>().filter(|group| group.len() > 1) else { return };
+        let Some(group) = streams.iter().map(one).collect::<Option<Vec<_>>>().filter(|group| group.len() > 1) else {
+            return;
+        };
         for view in group.iter().flat_map(|one| [one.claims, one.rejects]) {
             let output = self.output_of(view);
             self.nodes[output].is_output = true;

@@ -124,15 +124,20 @@ impl Engine {
     /// Whether the saved state of a relation is there, and still means the same.
     pub fn fits(&self, state: &State, name: &Name) -> bool {
         let saved = state.views.iter().find(|view| view.schema == name.schema && view.name == name.name);
-        let fits = |(id, view): (usize, &ViewState)| self.program.catalog.relations[id].fingerprint == view.fingerprint && self.layouts(id) == view.layouts;
+        let fits = |(id, view): (usize, &ViewState)| {
+            self.program.catalog.relations[id].fingerprint == view.fingerprint && self.layouts(id) == view.layouts
+        };
         self.program.catalog.find(name).zip(saved).is_some_and(fits)
     }
 
     /// Takes out of `state` all that goes by the clock of a topic, for when that is to be read again from its beginning.
     pub fn forget_topic(&self, state: &mut State, topic: &str) {
-        let reads_it = |clock: &usize| clock.checked_sub(1).is_some_and(|stream| self.program.streams[stream].spec.topic == topic);
+        let reads_it =
+            |clock: &usize| clock.checked_sub(1).is_some_and(|stream| self.program.streams[stream].spec.topic == topic);
         let relation = |view: &ViewState| self.program.catalog.find(&Name::new(&view.schema, &view.name));
-        state.views.retain(|view| relation(view).is_none_or(|id| !self.program.catalog.relations[id].clocks.iter().any(reads_it)));
+        state.views.retain(|view| {
+            relation(view).is_none_or(|id| !self.program.catalog.relations[id].clocks.iter().any(reads_it))
+        });
     }
 
     fn restore_view(&mut self, id: usize, view: &ViewState) -> bool {

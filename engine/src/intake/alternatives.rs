@@ -20,7 +20,8 @@ impl Intake {
     /// first of all.
     pub(super) fn share_out(&self, opened: &mut [Opened]) {
         for group in &self.program.alternatives {
-            let places: Option<Vec<_>> = group.iter().map(|one| opened.iter().position(|opened| opened.stream == one.stream)).collect();
+            let places: Option<Vec<_>> =
+                group.iter().map(|one| opened.iter().position(|opened| opened.stream == one.stream)).collect();
             let Some(places) = places else { continue };
             let len = opened[places[0]].raw.len();
             let mut best = vec![(2_u8, 0); len];
@@ -46,7 +47,9 @@ impl Opened {
     /// Of rows for these messages, those that are this stream's.
     pub(super) fn own_share(&self, rows: Change, messages: &[u32]) -> Change {
         match &self.share {
-            Some(share) => rows.filter(&messages.iter().map(|message| Some(share[*message as usize])).collect::<BooleanArray>()),
+            Some(share) => {
+                rows.filter(&messages.iter().map(|message| Some(share[*message as usize])).collect::<BooleanArray>())
+            }
             None => rows,
         }
     }

@@ -111,7 +111,8 @@ mod tests {
 
     #[test]
     fn it_agrees_with_a_map_also_when_hashes_collide() {
-        let (mut random, mut numbers, mut map, mut log) = (fastrand::Rng::with_seed(1), Numbers::default(), std::collections::HashMap::new(), Vec::new());
+        let (mut random, mut numbers, mut map, mut log) =
+            (fastrand::Rng::with_seed(1), Numbers::default(), std::collections::HashMap::new(), Vec::new());
         let hash = |key: u64| (key / 3).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         for _ in 0..20_000 {
             let key = random.u64(..300);
@@ -121,7 +122,10 @@ mod tests {
                 map.remove(&key);
             } else {
                 let number = log.len() as u32;
-                assert_eq!(numbers.point(hash(key), number, |other| log[other as usize] == key), map.insert(key, number));
+                assert_eq!(
+                    numbers.point(hash(key), number, |other| log[other as usize] == key),
+                    map.insert(key, number)
+                );
                 log.push(key);
             }
             assert_eq!(numbers.len(), map.len());

@@ -34,7 +34,8 @@ impl MemorySource {
                 Payload::At((bytes.len() - payload.len()) as u32..bytes.len() as u32)
             }
         };
-        let (payloads, headers) = (messages.iter().map(payload).collect(), || messages.iter().flat_map(|message| &message.headers));
+        let (payloads, headers) =
+            (messages.iter().map(payload).collect(), || messages.iter().flat_map(|message| &message.headers));
         let ends = messages.iter().scan(0, |end, message| {
             *end += message.headers.len() as i32;
             Some(*end)
@@ -50,7 +51,15 @@ impl MemorySource {
             header_values: BinaryArray::from_iter_values(headers().map(|(_, value)| value).collect::<Vec<_>>()),
         };
         let (name, offsets) = (Arc::<str>::from(subscription), (0..messages.len() as i64).collect());
-        let raw = RawBatch { subscription: name.clone(), topic: name, bytes: bytes.into(), payloads, offsets, kafka: Some(kafka), ..RawBatch::default() };
+        let raw = RawBatch {
+            subscription: name.clone(),
+            topic: name,
+            bytes: bytes.into(),
+            payloads,
+            offsets,
+            kafka: Some(kafka),
+            ..RawBatch::default()
+        };
         Self(Some(raw).filter(|_| !messages.is_empty()))
     }
 }

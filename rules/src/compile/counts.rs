@@ -128,8 +128,13 @@ impl Compiler<'_> {
         let mut all = Vec::new();
         for version in [self.contract].into_iter().chain(olders) {
             let stream = Sql::name(&version.name);
-            let rowless = sql!("findings.{}\nWHERE kind IN ('decode', 'tombstone', 'delete', 'earlier', 'start')", stream);
-            all.push(own(Sql::text(counters::DECODED), names.map(|name| metadata(version, name)), sql!("messages.{}", stream)));
+            let rowless =
+                sql!("findings.{}\nWHERE kind IN ('decode', 'tombstone', 'delete', 'earlier', 'start')", stream);
+            all.push(own(
+                Sql::text(counters::DECODED),
+                names.map(|name| metadata(version, name)),
+                sql!("messages.{}", stream),
+            ));
             all.push(own(sql!("':' || kind"), names.map(Sql::name), rowless));
         }
         all.push(marks(&sql!("rule"), [sql!("_batch"), sql!("_arrived_at")], &self.named(":broken")));

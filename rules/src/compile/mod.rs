@@ -176,7 +176,10 @@ impl fmt::Display for Compiled {
 /// `loaded` are the contracts whose topics are read too, which `references` can name, and among which may be older
 /// versions of this one.
 pub fn compile(contract: &Contract, loaded: &[&Contract], horizon: Horizon) -> Compiled {
-    let mut olders: Vec<_> = loaded.iter().filter(|other| other.name == contract.name && other.version_order() < contract.version_order()).collect();
+    let mut olders: Vec<_> = loaded
+        .iter()
+        .filter(|other| other.name == contract.name && other.version_order() < contract.version_order())
+        .collect();
     olders.sort_by_key(|older| std::cmp::Reverse(older.version_order()));
     let olders: Vec<_> = olders.into_iter().map(|older| older.as_older_version()).collect();
     let mut compiler = Compiler::new(contract, loaded, horizon);

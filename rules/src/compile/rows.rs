@@ -400,9 +400,15 @@ impl Compiler<'_> {
             );
         };
         // A value of type `json` is JSON text, in which a string has quotes.
-        let is_json = |contract: &crate::Contract, path: &str| contract.all_fields().iter().any(|(other, field)| other == path && field.kind == FieldType::Json);
+        let is_json = |contract: &crate::Contract, path: &str| {
+            contract.all_fields().iter().any(|(other, field)| other == path && field.kind == FieldType::Json)
+        };
         let as_text = |value: &Sql| sql!("btrim(CAST({} AS TEXT), '\"')", value);
-        let (value, key) = if is_json(self.contract, path) == is_json(other, field) { (value.clone(), key) } else { (as_text(value), as_text(&key)) };
+        let (value, key) = if is_json(self.contract, path) == is_json(other, field) {
+            (value.clone(), key)
+        } else {
+            (as_text(value), as_text(&key))
+        };
         let (arrived_at, grace, suffix) =
             (self.metadata("_arrived_at"), Sql::interval(reference.grace), format!("/{id}/unmatched"));
         let (mut matches, whole) = (vec![sql!("known._wanted = own._value")], self.horizon.whole_input);

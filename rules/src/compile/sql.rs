@@ -114,7 +114,9 @@ fn requote(part: Part<'_>) {
                 *value = Value::Placeholder(format!("'{}'", text.replace('\'', "''")));
             }
         }
-        Part::Name(name) if name.quote_style.is_some() => *name = Ident::new(format!("\"{}\"", name.value.replace('"', "\"\""))),
+        Part::Name(name) if name.quote_style.is_some() => {
+            *name = Ident::new(format!("\"{}\"", name.value.replace('"', "\"\"")))
+        }
         _ => {}
     }
 }

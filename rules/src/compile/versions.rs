@@ -19,7 +19,8 @@ impl Contract {
     /// The same contract under the name that its stream has while a newer version is loaded.
     #[must_use]
     pub fn as_older_version(&self) -> Self {
-        let mut older = Self { name: format!("{}@{}", self.name, self.version.as_deref().unwrap_or_default()), ..self.clone() };
+        let mut older =
+            Self { name: format!("{}@{}", self.name, self.version.as_deref().unwrap_or_default()), ..self.clone() };
         older.source.topic = Some(self.topic().into());
         older
     }
@@ -32,12 +33,25 @@ impl Compiler<'_> {
         let contract = self.contract;
         let alone = |contract: &Contract| contract.mode == Mode::Enforce || contract.source.envelope != Envelope::None;
         if olders.iter().chain([contract]).any(alone) {
-            self.mistake(&first.place, format!("`{}` has several versions, which cannot go with `enforce` or an `envelope`", contract.name), "load one version");
+            self.mistake(
+                &first.place,
+                format!("`{}` has several versions, which cannot go with `enforce` or an `envelope`", contract.name),
+                "load one version",
+            );
         }
         for older in olders.iter().filter(|older| older.topic() != contract.topic()) {
-            self.mistake(&older.place, format!("the versions of `{}` read different topics", contract.name), "give this one a name of its own");
+            self.mistake(
+                &older.place,
+                format!("the versions of `{}` read different topics", contract.name),
+                "give this one a name of its own",
+            );
         }
-        let named_in = olders.iter().rev().chain([contract]).filter_map(|version| version.source.version_from.as_ref()).next_back();
+        let named_in = olders
+            .iter()
+            .rev()
+            .chain([contract])
+            .filter_map(|version| version.source.version_from.as_ref())
+            .next_back();
         self.version(named_in);
         for older in olders {
             let mut compiler = Compiler { only_messages: true, ..Compiler::new(older, self.loaded, self.horizon) };
@@ -66,15 +80,27 @@ impl Compiler<'_> {
         // `2`, `v2` and `2.0` all name 2.0.0.
         let bare = version.trim_start_matches(['v', 'V']);
         let spellings: Vec<_> = std::iter::successors(Some(bare), |name| name.strip_suffix(".0")).collect();
-        let mut names: Vec<_> = said.map(|said| sql!("ltrim({}, 'vV') IN ({})", said, Sql::texts(spellings))).into_iter().collect();
+        let mut names: Vec<_> =
+            said.map(|said| sql!("ltrim({}, 'vV') IN ({})", said, Sql::texts(spellings))).into_iter().collect();
         if !contract.source.schema_ids.is_empty() {
             names.push(sql!("{} IN ({})", self.metadata("_schema_id"), Sql::texts(&contract.source.schema_ids)));
         }
-        let claims = sql!("SELECT {} AS _seq FROM {} WHERE {}", self.metadata("_seq"), self.messages(), Sql::join(" OR ", names.into_iter().chain([sql!("FALSE")])));
+        let claims = sql!(
+            "SELECT {} AS _seq FROM {} WHERE {}",
+            self.metadata("_seq"),
+            self.messages(),
+            Sql::join(" OR ", names.into_iter().chain([sql!("FALSE")]))
+        );
         let claims = self.view(":claims", Role::Step, claims).name.clone();
-        let alone = self.out.rules.iter().filter(|rule| rule.at_once && !rule.looks_back).filter_map(|rule| rule.view.as_deref());
+        let alone = self
+            .out
+            .rules
+            .iter()
+            .filter(|rule| rule.at_once && !rule.looks_back)
+            .filter_map(|rule| rule.view.as_deref());
         let views: std::collections::BTreeSet<_> = alone.collect();
-        let rejects = Sql::union_all(views.into_iter().map(|view| sql!("SELECT _seq FROM checks.{}", Sql::name(view))).collect());
+        let rejects =
+            Sql::union_all(views.into_iter().map(|view| sql!("SELECT _seq FROM checks.{}", Sql::name(view))).collect());
         let rejects = self.view(":rejects", Role::Step, rejects).name.clone();
         let counter = format!("{}{version}", counters::VERSION);
         self.mark(&counter, &sql!("TRUE"));
@@ -84,24 +110,42 @@ impl Compiler<'_> {
     /// Who sends a field that is deprecated in any version, or that the newest one no longer has.
     pub(super) fn deprecated_fields(&mut self, olders: &[Contract]) {
         let versions = || [self.contract].into_iter().chain(olders);
-        let deprecated: Vec<_> = versions().flat_map(Contract::all_fields).filter(|(_, field)| field.deprecation_started_at.is_some()).map(|(path, _)| path).collect();
+        let deprecated: Vec<_> = versions()
+            .flat_map(Contract::all_fields)
+            .filter(|(_, field)| field.deprecation_started_at.is_some())
+            .map(|(path, _)| path)
+            .collect();
         let mut uses = Vec::new();
         for version in versions() {
-            let going = version.all_fields().into_iter().map(|(path, _)| path).filter(|path| deprecated.contains(path) || self.column(path).is_none());
-            let headers = SENDER_HEADERS.map(|name| sql!("get_field({}, {})", metadata(version, "_headers"), Sql::text(name)));
-            let sender = sql!("coalesce({}, 'partition ' || CAST({} AS TEXT))", Sql::join(", ", headers), metadata(version, "_partition"));
+            let going = version
+                .all_fields()
+                .into_iter()
+                .map(|(path, _)| path)
+                .filter(|path| deprecated.contains(path) || self.column(path).is_none());
+            let headers =
+                SENDER_HEADERS.map(|name| sql!("get_field({}, {})", metadata(version, "_headers"), Sql::text(name)));
+            let sender = sql!(
+                "coalesce({}, 'partition ' || CAST({} AS TEXT))",
+                Sql::join(", ", headers),
+                metadata(version, "_partition")
+            );
             uses.extend(going.filter_map(|path| {
                 Some(sql!(
                     "SELECT {} AS version, {} AS field, {} AS sender, {} AS at\nFROM messages.{}\nWHERE {} IS NOT NULL",
-                    Sql::optional_text(version.version.as_deref()), Sql::text(&path), sender, metadata(version, "_arrived_at"),
-                    Sql::name(&version.name), constraints::column(version, &path)?,
+                    Sql::optional_text(version.version.as_deref()),
+                    Sql::text(&path),
+                    sender,
+                    metadata(version, "_arrived_at"),
+                    Sql::name(&version.name),
+                    constraints::column(version, &path)?,
                 ))
             }));
         }
         if !uses.is_empty() {
             let query = sql!(
                 "SELECT {} AS contract, version, field, sender, count(*) AS messages, min(at) AS first_seen, max(at) AS last_seen\nFROM {}\nGROUP BY version, field, sender",
-                Sql::text(&self.contract.name), Sql::union_all(uses).subquery(),
+                Sql::text(&self.contract.name),
+                Sql::union_all(uses).subquery(),
             );
             self.lasting(":deprecated", Role::Deprecated, query, Some("deprecated"));
         }

@@ -16,10 +16,10 @@ use std::path::Path;
 
 use chrono::NaiveDate;
 
-pub(crate) use version::numbers as version_numbers;
 pub use change::{Change, ChangeClass};
 use change::{Changes, Effect, Kind};
 pub use version::Bump;
+pub(crate) use version::numbers as version_numbers;
 
 use crate::{Compatibility, Consumer, Contract, Place};
 

@@ -51,28 +51,58 @@ fn members<'a>(objects: &[&'a Value]) -> Vec<(&'a str, Vec<&'a Value>)> {
     members
 }
 
-pub(super) fn fields<'a>(objects: &[&'a Value], parent: &str, depth: usize, faults: &mut Vec<String>) -> Vec<Guess<'a>> {
-    let (strays, usual): (Vec<_>, Vec<_>) = members(objects).into_iter().partition(|(name, values)| name.is_empty() || is_rare(values.len(), objects.len()));
-    faults.extend(strays.iter().take(NAMED_STRAYS).map(|(name, values)| match name.chars().all(|c| c.is_ascii_alphabetic() || c == '_') {
-        true => format!("{parent}{name}: only {} have this field, so it is not declared", values.len()),
-        false => format!("{} have a field of their own, which is not declared", values.len()),
+pub(super) fn fields<'a>(
+    objects: &[&'a Value],
+    parent: &str,
+    depth: usize,
+    faults: &mut Vec<String>,
+) -> Vec<Guess<'a>> {
+    let (strays, usual): (Vec<_>, Vec<_>) = members(objects)
+        .into_iter()
+        .partition(|(name, values)| name.is_empty() || is_rare(values.len(), objects.len()));
+    faults.extend(strays.iter().take(NAMED_STRAYS).map(|(name, values)| {
+        match name.chars().all(|c| c.is_ascii_alphabetic() || c == '_') {
+            true => format!("{parent}{name}: only {} have this field, so it is not declared", values.len()),
+            false => format!("{} have a field of their own, which is not declared", values.len()),
+        }
     }));
-    usual.into_iter().map(|(name, values)| Guess::of(name, &format!("{parent}{name}"), values, objects.len(), depth, faults)).collect()
+    usual
+        .into_iter()
+        .map(|(name, values)| Guess::of(name, &format!("{parent}{name}"), values, objects.len(), depth, faults))
+        .collect()
 }
 
 impl<'a> Guess<'a> {
     /// `places` is how often it could have been there.
-    fn of(name: &str, path: &str, mut values: Vec<&'a Value>, places: usize, depth: usize, faults: &mut Vec<String>) -> Self {
+    fn of(
+        name: &str,
+        path: &str,
+        mut values: Vec<&'a Value>,
+        places: usize,
+        depth: usize,
+        faults: &mut Vec<String>,
+    ) -> Self {
         values.retain(|value| !value.is_null());
         let missing = places - values.len();
-        let mut guess = Self { name: name.into(), kind: "json".into(), required: places >= 10 && is_rare(missing, places), ..Self::default() };
+        let mut guess = Self {
+            name: name.into(),
+            kind: "json".into(),
+            required: places >= 10 && is_rare(missing, places),
+            ..Self::default()
+        };
         guess.pii = scalar::is_named_like_pii(path);
         match (guess.required, missing) {
             (_, 0) => {}
             (true, _) => faults.push(format!("{path}: missing or null in {missing}")),
-            (false, _) => guess.note = Some(format!("missing or null in {:.0}%", (100.0 * missing as f64 / places as f64).ceil())),
+            (false, _) => {
+                guess.note = Some(format!("missing or null in {:.0}%", (100.0 * missing as f64 / places as f64).ceil()))
+            }
         }
-        let usual = values.iter().take(1_000).map(|value| kind_of(value)).find(|kind| is_rare(values.iter().filter(|value| kind_of(value) != *kind).count(), values.len()));
+        let usual = values
+            .iter()
+            .take(1_000)
+            .map(|value| kind_of(value))
+            .find(|kind| is_rare(values.iter().filter(|value| kind_of(value) != *kind).count(), values.len()));
         let Some(usual) = usual.filter(|_| depth < DEPTH) else {
             guess.note = Some(if values.is_empty() { "always null" } else { "of several types" }.into());
             return guess;
@@ -85,22 +115,45 @@ impl<'a> Guess<'a> {
             Value::Bool(_) => guess.kind = "boolean".into(),
             Value::Number(_) => scalar::number(&mut guess, path, faults),
             Value::String(_) => scalar::text(&mut guess, path, faults),
-            Value::Array(_) => guess.collection("array", "items", guess.values.iter().filter_map(|array| array.as_array()).flatten().collect(), path, depth, faults),
+            Value::Array(_) => guess.collection(
+                "array",
+                "items",
+                guess.values.iter().filter_map(|array| array.as_array()).flatten().collect(),
+                path,
+                depth,
+                faults,
+            ),
             _ => guess.object(path, depth, faults),
         }
         guess
     }
 
-    fn collection(&mut self, kind: &str, key: &'static str, items: Vec<&'a Value>, path: &str, depth: usize, faults: &mut Vec<String>) {
+    fn collection(
+        &mut self,
+        kind: &str,
+        key: &'static str,
+        items: Vec<&'a Value>,
+        path: &str,
+        depth: usize,
+        faults: &mut Vec<String>,
+    ) {
         let places = items.len();
-        (self.kind, self.inner) = (kind.into(), Some((key, vec![Self::of("", &format!("{path}[]"), items, places, depth + 1, faults)])));
+        (self.kind, self.inner) =
+            (kind.into(), Some((key, vec![Self::of("", &format!("{path}[]"), items, places, depth + 1, faults)])));
     }
 
     fn object(&mut self, path: &str, depth: usize, faults: &mut Vec<String>) {
         let members = members(&self.values);
         let sparse = members.iter().filter(|(_, values)| values.len() * 10 < self.values.len()).count();
         if members.is_empty() || (members.len() > MAP_KEYS && sparse * 2 > members.len()) {
-            return self.collection("map", "values", members.into_iter().flat_map(|(_, values)| values).collect(), path, depth, faults);
+            return self.collection(
+                "map",
+                "values",
+                members.into_iter().flat_map(|(_, values)| values).collect(),
+                path,
+                depth,
+                faults,
+            );
         }
         let inner = fields(&self.values, &format!("{path}."), depth + 1, faults);
         if !inner.is_empty() {
@@ -116,10 +169,19 @@ impl<'a> Guess<'a> {
     pub fn write(&self, indent: usize, out: &mut String) {
         let flags = [self.required.then_some(("nullable", "false")), self.pii.then_some(("pii", "true"))];
         let (name, pad) = (yaml(&self.name), " ".repeat(indent));
-        let own = [(!self.name.is_empty()).then_some(("name", name.as_str())), Some(("type", self.kind.as_str())), flags[0]];
-        let keys = own.into_iter().flatten().chain(self.keys.iter().map(|(key, value)| (*key, value.as_str()))).chain(flags[1]);
-        let (keys, note) = (keys.map(|(key, value)| format!("{key}: {value}")).collect::<Vec<_>>(), self.note.as_ref().map(|note| format!("  # {note}")).unwrap_or_default());
-        let (first, rest) = if self.name.is_empty() { (pad.clone(), pad) } else { (format!("{pad}- "), format!("{pad}  ")) };
+        let own =
+            [(!self.name.is_empty()).then_some(("name", name.as_str())), Some(("type", self.kind.as_str())), flags[0]];
+        let keys = own
+            .into_iter()
+            .flatten()
+            .chain(self.keys.iter().map(|(key, value)| (*key, value.as_str())))
+            .chain(flags[1]);
+        let (keys, note) = (
+            keys.map(|(key, value)| format!("{key}: {value}")).collect::<Vec<_>>(),
+            self.note.as_ref().map(|note| format!("  # {note}")).unwrap_or_default(),
+        );
+        let (first, rest) =
+            if self.name.is_empty() { (pad.clone(), pad) } else { (format!("{pad}- "), format!("{pad}  ")) };
         let Some((key, inner)) = &self.inner else {
             let _ = writeln!(out, "{first}{{{}}}{note}", keys.join(", "));
             return;

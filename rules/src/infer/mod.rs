@@ -29,11 +29,19 @@ fn is_rare(count: usize, of: usize) -> bool {
 
 /// Text as YAML reads it back, also between `{}`.
 fn yaml(text: &str) -> String {
-    let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+    let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
     match text {
         _ if is_word && !text.eq_ignore_ascii_case("null") => text.into(),
-        _ if !text.chars().any(|c| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}')) => format!("'{}'", text.replace('\'', "''")),
-        _ => format!("\"{}\"", text.chars().map(|c| if c.is_ascii_alphanumeric() { c.into() } else { format!("\\U{:08X}", u32::from(c)) }).collect::<String>()),
+        _ if !text.chars().any(|c| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}')) => {
+            format!("'{}'", text.replace('\'', "''"))
+        }
+        _ => format!(
+            "\"{}\"",
+            text.chars()
+                .map(|c| if c.is_ascii_alphanumeric() { c.into() } else { format!("\\U{:08X}", u32::from(c)) })
+                .collect::<String>()
+        ),
     }
 }
 
@@ -50,9 +58,19 @@ pub fn infer(topic: &str, sample: &[(Option<Value>, Option<i64>)]) -> Inferred {
     let event_time = levels::event_time(&fields);
     let sent: Vec<_> = sample.iter().filter_map(|(_, at)| *at).collect();
 
-    let mut text = format!("# Inferred from {} messages. It says what they had in common; check that this is what you promise.\n", sample.len());
-    let _ = writeln!(text, "name: {}\nversion: 0.1.0\n# owner: your-team\n# oncall: \"@your-oncall\"\nmode: shadow  # tells nobody; take this out to page", yaml(&name));
-    let source = [(name != topic).then(|| format!("topic: {}", yaml(topic))), event_time.map(|field| format!("event_time: {}", yaml(&field.name)))];
+    let mut text = format!(
+        "# Inferred from {} messages. It says what they had in common; check that this is what you promise.\n",
+        sample.len()
+    );
+    let _ = writeln!(
+        text,
+        "name: {}\nversion: 0.1.0\n# owner: your-team\n# oncall: \"@your-oncall\"\nmode: shadow  # tells nobody; take this out to page",
+        yaml(&name)
+    );
+    let source = [
+        (name != topic).then(|| format!("topic: {}", yaml(topic))),
+        event_time.map(|field| format!("event_time: {}", yaml(&field.name))),
+    ];
     let source: Vec<_> = source.into_iter().flatten().collect();
     if !source.is_empty() {
         let _ = writeln!(text, "source: {{{}}}", source.join(", "));
@@ -65,18 +83,30 @@ pub fn infer(topic: &str, sample: &[(Option<Value>, Option<i64>)]) -> Inferred {
     text += &levels::service_levels(event_time.map_or(&sent, |field| &field.times));
     if !faults.is_empty() {
         text += "\n# Rare in the sample, and so taken for faults:\n";
-        faults.iter().for_each(|fault| _ = writeln!(text, "#   {}", fault.escape_debug().to_string().replace("\\'", "'").replace("\\\"", "\"")));
+        faults.iter().for_each(|fault| {
+            _ = writeln!(text, "#   {}", fault.escape_debug().to_string().replace("\\'", "'").replace("\\\"", "\""))
+        });
     }
     Inferred { contract: text, faults }
 }
 
 /// Of the required fields that are named like an id and hardly ever repeat, the one named after the topic, else the first.
 fn choose_key(name: &str, fields: &mut [Guess<'_>], faults: &mut Vec<String>) {
-    let repeats = |field: &Guess<'_>| field.values.len() - field.values.iter().map(ToString::to_string).collect::<HashSet<_>>().len();
+    let repeats = |field: &Guess<'_>| {
+        field.values.len() - field.values.iter().map(ToString::to_string).collect::<HashSet<_>>().len()
+    };
     let own = name.rsplit(['.', '-', '_']).next().unwrap_or(name).trim_end_matches('s').to_lowercase();
-    let keys = fields.iter_mut().filter(|field| field.required && field.is_id() && field.values.len() >= 20 && is_rare(repeats(field), field.values.len()));
-    if let Some(key) = keys.min_by_key(|field| !(field.name.to_lowercase().starts_with(&own) || field.name.eq_ignore_ascii_case("id"))) {
+    let keys = fields.iter_mut().filter(|field| {
+        field.required && field.is_id() && field.values.len() >= 20 && is_rare(repeats(field), field.values.len())
+    });
+    if let Some(key) =
+        keys.min_by_key(|field| !(field.name.to_lowercase().starts_with(&own) || field.name.eq_ignore_ascii_case("id")))
+    {
         key.keys.push(("unique", "true".into()));
-        faults.extend(Some(repeats(key)).filter(|repeats| *repeats > 0).map(|repeats| format!("{}: {repeats} repeat an earlier value", key.name)));
+        faults.extend(
+            Some(repeats(key))
+                .filter(|repeats| *repeats > 0)
+                .map(|repeats| format!("{}: {repeats} repeat an earlier value", key.name)),
+        );
     }
 }

@@ -36,11 +36,18 @@ fn example(contract: &Arc<Contract>, number: usize, example: &Example, config: &
     (message.payload, message.at) = (Some(example.message.clone().into()), crate::time::now());
     let judged = trial(std::slice::from_ref(contract), &[message], config)?;
     let broken = judged.violations.concat();
-    let unexpected = broken.iter().filter(|found| !example.violates.contains(&found.rule)).map(|found| format!("it also breaks {}: {}", found.rule, found.message));
-    let missing = example.violates.iter().filter(|rule| broken.iter().all(|found| found.rule != **rule)).map(|rule| match judged.unjudged.contains(rule) {
-        true => format!("{rule} cannot be judged on one message; test it in a scenario"),
-        false => format!("it does not break {rule}"),
-    });
+    let unexpected = broken
+        .iter()
+        .filter(|found| !example.violates.contains(&found.rule))
+        .map(|found| format!("it also breaks {}: {}", found.rule, found.message));
+    let missing =
+        example.violates.iter().filter(|rule| broken.iter().all(|found| found.rule != **rule)).map(|rule| match judged
+            .unjudged
+            .contains(rule)
+        {
+            true => format!("{rule} cannot be judged on one message; test it in a scenario"),
+            false => format!("it does not break {rule}"),
+        });
     Ok(outcome(format!("example {number} of {}", contract.name), &example.place, unexpected.chain(missing).collect()))
 }
 
@@ -48,27 +55,39 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     let config = arguments.contracts.config()?;
     let (paths, scenarios) = scenario::find(&arguments.contracts.paths);
     let definitions = Contracts { paths, ..arguments.contracts.clone() }.load(&config);
-    let (catalog, mut tests) = (assemble(definitions.clone(), &config, &Setting::default())?.engine.catalog(), Vec::new());
+    let (catalog, mut tests) =
+        (assemble(definitions.clone(), &config, &Setting::default())?.engine.catalog(), Vec::new());
     for contract in &definitions.contracts {
         for (number, one) in (1..).zip(&contract.examples) {
             tests.push(example(contract, number, one, &config)?);
         }
-        for (consumer, sql) in contract.consumers.iter().filter_map(|consumer| Some((consumer, consumer.sql.as_ref()?))) {
+        for (consumer, sql) in contract.consumers.iter().filter_map(|consumer| Some((consumer, consumer.sql.as_ref()?)))
+        {
             let faults = catalog.plan(sql).err().map(|error| error.to_string());
-            tests.push(outcome(format!("the SQL of {}, a consumer of {}", consumer.name, contract.name), &consumer.place, Vec::from_iter(faults)));
+            tests.push(outcome(
+                format!("the SQL of {}, a consumer of {}", consumer.name, contract.name),
+                &consumer.place,
+                Vec::from_iter(faults),
+            ));
         }
     }
     for path in scenarios {
         tests.extend(scenario::run_file(&path, &definitions, &config)?);
     }
-    anyhow::ensure!(!tests.is_empty(), "there is nothing to test; add `examples` to a contract, or scenarios in a file named NAME.test.yaml");
+    anyhow::ensure!(
+        !tests.is_empty(),
+        "there is nothing to test; add `examples` to a contract, or scenarios in a file named NAME.test.yaml"
+    );
     let failed = tests.iter().filter(|test| test.outcome == Outcome::Failed).count();
     print(tests, failed, arguments.format)?;
     Ok(if failed == 0 { Verdict::Holds } else { Verdict::Breached })
 }
 
 fn print(tests: Vec<Finding>, failed: usize, format: GateFormat) -> std::io::Result<()> {
-    let (summary, mut out) = (format!("{}: {} passed, {failed} failed", counted(tests.len() as u64, "test"), tests.len() - failed), std::io::stdout());
+    let (summary, mut out) = (
+        format!("{}: {} passed, {failed} failed", counted(tests.len() as u64, "test"), tests.len() - failed),
+        std::io::stdout(),
+    );
     match format {
         GateFormat::Text => {
             for test in &tests {
@@ -79,7 +98,11 @@ fn print(tests: Vec<Finding>, failed: usize, format: GateFormat) -> std::io::Res
         }
         GateFormat::Json => {
             let test = |test: &Finding| json!({"test": test.subject, "status": test.label, "file": test.place.file, "line": test.place.line, "faults": test.lines});
-            writeln!(out, "{:#}", json!({"passed": tests.len() - failed, "failed": failed, "tests": tests.iter().map(test).collect::<Vec<_>>()}))
+            writeln!(
+                out,
+                "{:#}",
+                json!({"passed": tests.len() - failed, "failed": failed, "tests": tests.iter().map(test).collect::<Vec<_>>()})
+            )
         }
         _ => ci::print(format, "test", &[Section { title: "tests".into(), summary, findings: tests }]),
     }

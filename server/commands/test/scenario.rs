@@ -85,11 +85,16 @@ fn is_scenario(path: &Path) -> bool {
 pub(super) fn find(paths: &[PathBuf]) -> (Vec<PathBuf>, Vec<PathBuf>) {
     fn search(path: &Path, depth: usize, found: &mut Vec<PathBuf>) {
         let entries = path.read_dir().into_iter().flatten().flatten().filter(|_| depth < FOLDER_DEPTH);
-        entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')).for_each(|entry| search(&entry.path(), depth + 1, found));
+        entries
+            .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
+            .for_each(|entry| search(&entry.path(), depth + 1, found));
         found.extend((is_scenario(path) && path.is_file()).then(|| path.into()));
     }
     let (mut scenarios, mut contracts): (Vec<_>, Vec<_>) = paths.iter().cloned().partition(|path| is_scenario(path));
-    contracts.iter().flat_map(|path| [path.clone(), path.with_extension("test.yaml")]).for_each(|path| search(&path, 0, &mut scenarios));
+    contracts
+        .iter()
+        .flat_map(|path| [path.clone(), path.with_extension("test.yaml")])
+        .for_each(|path| search(&path, 0, &mut scenarios));
     if contracts.is_empty() {
         contracts = scenarios.iter().map(|path| path.with_extension("").with_extension("yaml")).collect();
     }
@@ -100,11 +105,16 @@ pub(super) fn find(paths: &[PathBuf]) -> (Vec<PathBuf>, Vec<PathBuf>) {
 
 pub(super) fn run_file(path: &Path, definitions: &Definitions, config: &Config) -> anyhow::Result<Vec<Finding>> {
     let text = crate::config::read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let file: File = serde_saphyr::from_str_with_options(&text, serde_saphyr::options! { strict_booleans: true }).map_err(|error| anyhow!("{}: {error}", path.display()))?;
+    let file: File = serde_saphyr::from_str_with_options(&text, serde_saphyr::options! { strict_booleans: true })
+        .map_err(|error| anyhow!("{}: {error}", path.display()))?;
     let run = |scenario: &Spanned<Scenario>| {
         let mut place = Place::default();
-        (place.file, place.line, place.column) = (path.display().to_string().into(), scenario.referenced.line() as usize, 1);
-        let faults = scenario.value.run(definitions, config).with_context(|| format!("{place}: in the scenario `{}`", scenario.value.name))?;
+        (place.file, place.line, place.column) =
+            (path.display().to_string().into(), scenario.referenced.line() as usize, 1);
+        let faults = scenario
+            .value
+            .run(definitions, config)
+            .with_context(|| format!("{place}: in the scenario `{}`", scenario.value.name))?;
         Ok(super::outcome(scenario.value.name.clone(), &place, faults))
     };
     file.tests.iter().map(run).collect()
@@ -116,10 +126,15 @@ impl Sending {
         let payload = if let Some(text) = self.message.as_str() { text.to_owned() } else { self.message.to_string() };
         (0..self.repeat.unwrap_or(1) as i64).map(move |index| {
             let (mut message, number) = (Message::default(), (index + 1).to_string());
-            message.at = (start + self.at.0).saturating_add(index.saturating_mul(self.every.map_or(SECOND, |every| every.0)));
-            let filled = |text: &str| text.replace("\"$n\"", &number).replace("$n", &number).replace("$time", &time::rfc3339(message.at));
-            let (payload, key) = ((!self.message.is_null()).then(|| filled(&payload).into()), self.key.as_deref().map(filled));
-            (message.payload, message.key, message.headers) = (payload, key, self.headers.clone().into_iter().collect());
+            message.at =
+                (start + self.at.0).saturating_add(index.saturating_mul(self.every.map_or(SECOND, |every| every.0)));
+            let filled = |text: &str| {
+                text.replace("\"$n\"", &number).replace("$n", &number).replace("$time", &time::rfc3339(message.at))
+            };
+            let (payload, key) =
+                ((!self.message.is_null()).then(|| filled(&payload).into()), self.key.as_deref().map(filled));
+            (message.payload, message.key, message.headers) =
+                (payload, key, self.headers.clone().into_iter().collect());
             message
         })
     }
@@ -128,20 +143,40 @@ impl Sending {
 impl Scenario {
     /// Gives what went otherwise than expected.
     fn run(&self, definitions: &Definitions, config: &Config) -> anyhow::Result<Vec<String>> {
-        let start = time::parse_instant(self.start.as_deref().unwrap_or("2026-01-05")).map_err(|expected| anyhow!("`start`: {expected}"))?;
-        let size = |sending: &Sending| (sending.repeat.unwrap_or(1) as u128, sending.repeat.unwrap_or(1) as u128 * sending.message.to_string().len() as u128);
+        let start = time::parse_instant(self.start.as_deref().unwrap_or("2026-01-05"))
+            .map_err(|expected| anyhow!("`start`: {expected}"))?;
+        let size = |sending: &Sending| {
+            (
+                sending.repeat.unwrap_or(1) as u128,
+                sending.repeat.unwrap_or(1) as u128 * sending.message.to_string().len() as u128,
+            )
+        };
         let (count, bytes) = self.messages.iter().map(size).fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
-        ensure!((1..=MESSAGES as u128).contains(&count) && bytes <= MESSAGES_BYTES as u128, "it must have from 1 to {MESSAGES} messages, of at most 512 MiB together");
+        ensure!(
+            (1..=MESSAGES as u128).contains(&count) && bytes <= MESSAGES_BYTES as u128,
+            "it must have from 1 to {MESSAGES} messages, of at most 512 MiB together"
+        );
         let (until, mut topics) = (start + self.until.0, BTreeMap::<_, Vec<_>>::new());
         for sending in &self.messages {
-            let mut named = definitions.newest().filter(|contract| sending.contract.as_ref().is_none_or(|name| *name == contract.name));
-            let contract = named.next().filter(|_| named.next().is_none()).context("each message needs the name of a loaded `contract`, unless there is only one")?;
+            let mut named = definitions
+                .newest()
+                .filter(|contract| sending.contract.as_ref().is_none_or(|name| *name == contract.name));
+            let contract = named
+                .next()
+                .filter(|_| named.next().is_none())
+                .context("each message needs the name of a loaded `contract`, unless there is only one")?;
             topics.entry(contract.topic()).or_default().extend(sending.messages(start));
         }
         ensure!(topics.values().flatten().all(|message| message.at <= until), "a message comes after `until`");
         topics.values_mut().for_each(|messages| messages.sort_by_key(|message| message.at));
-        let sources = topics.iter().map(|(topic, messages)| Box::new(MemorySource::new(topic, messages, &config.limits)) as Box<dyn Source>);
-        let setting = Setting { read_from: Some(start), topics: Some(topics.keys().map(|topic| (*topic).into()).collect()), ..Setting::default() };
+        let sources = topics
+            .iter()
+            .map(|(topic, messages)| Box::new(MemorySource::new(topic, messages, &config.limits)) as Box<dyn Source>);
+        let setting = Setting {
+            read_from: Some(start),
+            topics: Some(topics.keys().map(|topic| (*topic).into()).collect()),
+            ..Setting::default()
+        };
         let mut monitor = Monitor::new(assemble(definitions.clone(), config, &setting)?, config);
         monitor.alerts = Alerts::replaying(config);
         Opened::of(sources.collect(), Some(until)).replay(&mut monitor, Some(until))?;
@@ -154,9 +189,16 @@ impl Scenario {
             }
         }
         faults.extend(found.iter().map(|incident| {
-            let end = incident.resolved_at.map_or("still open".into(), |at| format!("resolved at {}", time::span(at - start)));
+            let end = incident
+                .resolved_at
+                .map_or("still open".into(), |at| format!("resolved at {}", time::span(at - start)));
             let opened = time::span(incident.opened_at - start);
-            format!("not expected: {} of {} ({}), opened at {opened}, {end}", incident.slo, incident.contract, incident.severity.name())
+            format!(
+                "not expected: {} of {} ({}), opened at {opened}, {end}",
+                incident.slo,
+                incident.contract,
+                incident.severity.name()
+            )
         }));
         Ok(faults)
     }
@@ -164,7 +206,9 @@ impl Scenario {
 
 impl Expected {
     fn is(&self, incident: &Incident, start: Micros) -> bool {
-        let near = |expected: Option<Length>, at: Option<Micros>| expected.is_none_or(|expected| at.is_some_and(|at| (at - start - expected.0).abs() <= SLACK));
+        let near = |expected: Option<Length>, at: Option<Micros>| {
+            expected.is_none_or(|expected| at.is_some_and(|at| (at - start - expected.0).abs() <= SLACK))
+        };
         self.slo == incident.slo
             && self.contract.as_ref().is_none_or(|contract| *contract == incident.contract)
             && self.severity.is_none_or(|severity| severity == incident.severity)
