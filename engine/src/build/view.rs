@@ -15,7 +15,7 @@ use crate::catalog::{Columns, Kind, Relation};
 use crate::keep::{Bag, Kept, Log};
 use crate::operator::layout_of;
 use crate::operator::map::Union;
-use crate::plan::{self, Input, Lowered};
+use crate::plan::{self, Input, Lowered, Step};
 use crate::sql::{SqlError, SqlErrorKind, Surroundings, Words};
 
 pub(super) enum Planned {
@@ -32,6 +32,22 @@ impl TableSource for Unfiltered {
     }
 }
 
+/// Refuses the constructs that DataFusion's plan no longer tells from others, or that it cannot plan here.
+fn refuse_by_keywords(words: &Words) -> Result<(), SqlError> {
+    let refused = [
+        (Keyword::EXCEPT, Keyword::ALL, "EXCEPT ALL", Some("leave out ALL")),
+        (Keyword::INTERSECT, Keyword::ALL, "INTERSECT ALL", Some("leave out ALL")),
+        (Keyword::WITH, Keyword::RECURSIVE, "WITH RECURSIVE", None),
+        (Keyword::DISTINCT, Keyword::ON, "DISTINCT ON", Some("keep the rows where row_number() OVER (...) = 1")),
+    ];
+    refused.into_iter().find(|(first, second, ..)| words.has_pair(*first, *second)).map_or(
+        Ok(()),
+        |(.., name, hint)| {
+            Err(SqlError { hint: hint.map(Into::into), ..SqlError::invalid(format!("{name} cannot be maintained")) })
+        },
+    )
+}
+
 impl Builder {
     fn own_clock(&self, view: &ViewSpec) -> Option<usize> {
         let stream = self.catalog.find(&crate::Name::new("messages", view.follows.as_ref()?))?;
@@ -45,21 +61,7 @@ impl Builder {
         // Views outside `public` are written by a program, from input that has limits of its own.
         let max_bytes = if view.name.schema == "public" { self.dialect.limits.sql_bytes } else { usize::MAX };
         let mut words = Words::new(&view.sql, max_bytes, &self.dialect.limits)?;
-        if let Some(set) =
-            [Keyword::EXCEPT, Keyword::INTERSECT].into_iter().find(|set| words.has_pair(*set, Keyword::ALL))
-        {
-            return Err(SqlError {
-                hint: Some("leave out ALL".into()),
-                ..SqlError::invalid(format!("{set:?} ALL cannot be maintained"))
-            });
-        }
-        if words.has_pair(Keyword::WITH, Keyword::RECURSIVE) {
-            return Err(SqlError::invalid("WITH RECURSIVE cannot be maintained"));
-        }
-        if words.has_pair(Keyword::DISTINCT, Keyword::ON) {
-            let hint = Some("keep the rows where row_number() OVER (...) = 1".into());
-            return Err(SqlError { hint, ..SqlError::invalid("DISTINCT ON cannot be maintained") });
-        }
+        refuse_by_keywords(&words)?;
         self.catalog.resolve_names(&mut words);
         let (reads, own_clock) = (Mutex::new(BTreeSet::new()), self.own_clock(view));
         let source = |name: &TableReference| {
@@ -123,6 +125,23 @@ impl Builder {
         Ok(())
     }
 
+    /// Adds the nodes of a view, the last of which is its output. Gives the first.
+    fn add_steps(&mut self, steps: Vec<Step>, output: Input, reads: &[usize]) -> usize {
+        let outputs: Vec<_> = reads.iter().map(|read| (*read, self.output_of(*read))).collect();
+        let (id, first_node) = (self.kept.len(), self.nodes.len());
+        let node_of = |input: &Input| match input {
+            Input::Step(step) => first_node + step,
+            Input::Relation(relation) => outputs.iter().find(|(read, _)| read == relation).map_or(0, |(_, node)| *node),
+        };
+        for step in steps {
+            self.node(id, step.node, step.inputs.iter().map(node_of).collect());
+        }
+        if self.nodes.len() == first_node || node_of(&output) != self.nodes.len() - 1 {
+            self.node(id, plan::Node::Transform(Arc::new(Union)), vec![node_of(&output)]);
+        }
+        first_node
+    }
+
     fn add_query(
         &mut self,
         view: &ViewSpec,
@@ -146,18 +165,7 @@ impl Builder {
             Keep::Nothing => Kept::Nothing,
         };
         let grows = matches!(kept, Kept::All(_)) && !lowered.shape.bounded;
-        let outputs: Vec<_> = reads.iter().map(|read| (*read, self.output_of(*read))).collect();
-        let (id, first_node) = (self.kept.len(), self.nodes.len());
-        let node_of = |input: &Input| match input {
-            Input::Step(step) => first_node + step,
-            Input::Relation(relation) => outputs.iter().find(|(read, _)| read == relation).map_or(0, |(_, node)| *node),
-        };
-        for step in lowered.steps {
-            self.node(id, step.node, step.inputs.iter().map(node_of).collect());
-        }
-        if self.nodes.len() == first_node || node_of(&lowered.output) != self.nodes.len() - 1 {
-            self.node(id, plan::Node::Transform(Arc::new(Union)), vec![node_of(&lowered.output)]);
-        }
+        let first_node = self.add_steps(lowered.steps, lowered.output, &reads);
 
         let inputs = || reads.iter().map(|read| &self.catalog.relations[*read]);
         let mut meaning = vec![layout_of(columns.types.iter())];

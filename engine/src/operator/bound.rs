@@ -1,8 +1,10 @@
 //! A condition that the clock makes true or false, once, for each row.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, TimestampMicrosecondArray};
+use parking_lot::Mutex;
 
 use super::Clock;
 use super::accumulator::integers;
@@ -50,7 +52,7 @@ pub(crate) enum Threshold {
     /// `now()` plus this.
     Offset(Micros, Ticks),
     /// An expression of one column, `now()`, such as the start of the day.
-    Computed(Arc<Scalar>),
+    Computed(Arc<Curve>),
     /// Everything crosses when the input ends.
     End,
 }
@@ -60,9 +62,9 @@ impl Bound {
     #[inline]
     pub fn key(&self, time: Micros) -> Micros {
         let time = time.saturating_add(self.strict.into());
-        match self.threshold {
-            Threshold::Offset(offset, ticks) => ticks.ceil(time.saturating_sub(offset)).max(Clock::UNSET + 1),
-            Threshold::Computed(_) => time.max(Clock::UNSET + 1),
+        match &self.threshold {
+            Threshold::Offset(offset, ticks) => ticks.ceil(time.saturating_sub(*offset)).max(Clock::UNSET + 1),
+            Threshold::Computed(curve) => curve.first_tick_at(time),
             Threshold::End => Micros::MAX,
         }
     }
@@ -72,15 +74,56 @@ impl Bound {
     }
 
     pub fn level(&self, clock: Clock) -> Micros {
-        match &self.threshold {
+        match self.threshold {
             Threshold::End if clock.ended => Micros::MAX,
-            Threshold::Offset(..) => clock.now,
-            Threshold::Computed(scalar) if clock.now != Clock::UNSET => {
-                let (level, _) = scalar.evaluate(&Change::inserts(vec![now_column(clock.now, 1)], 1));
-                integers(&level).filter(|_| level.is_valid(0)).map_or(Clock::UNSET, |level| level[0])
-            }
-            _ => Clock::UNSET,
+            Threshold::End => Clock::UNSET,
+            _ => clock.now,
         }
+    }
+}
+
+/// A time that depends on `now()` alone, and never goes back as that goes on.
+pub(crate) struct Curve {
+    scalar: Scalar,
+    ticks: Ticks,
+    /// The steps that have been found, by their tops: the time below each, and the tick at which it is taken.
+    steps: Mutex<BTreeMap<Micros, (Micros, Micros)>>,
+}
+
+impl Curve {
+    /// The years 1716 to 2223, within which every function of time works.
+    const SECONDS: i64 = 8_000_000_000;
+    const REMEMBERED_STEPS: usize = 4_096;
+
+    /// `scalar` reads one column, `now()`.
+    pub fn new(scalar: Scalar, ticks: Ticks) -> Self {
+        Self { scalar, ticks, steps: Mutex::default() }
+    }
+
+    fn at(&self, now: Micros) -> Micros {
+        let (time, _) = self.scalar.evaluate(&Change::inserts(vec![now_column(now, 1)], 1));
+        integers(&time).filter(|_| time.is_valid(0)).map_or(Micros::MIN, |time| time[0])
+    }
+
+    /// The first tick at which it has reached `time`. All times of one step share that, and so can share a slice.
+    fn first_tick_at(&self, time: Micros) -> Micros {
+        let mut steps = self.steps.lock();
+        if let Some((_, (_, tick))) = steps.range(time..).next().filter(|(_, (below, _))| *below < time) {
+            return *tick;
+        }
+        let tick = |second: i64| self.ticks.ceil(second * SECOND);
+        let (mut low, mut high) = ((-Self::SECONDS, Micros::MIN), (Self::SECONDS, Micros::MAX));
+        while high.0 - low.0 > 1 {
+            let second = low.0.midpoint(high.0);
+            let middle = (second, self.at(tick(second)));
+            if middle.1 >= time { high = middle } else { low = middle }
+        }
+        let first = if high.0 == Self::SECONDS { Micros::MAX } else { tick(high.0) };
+        if steps.len() >= Self::REMEMBERED_STEPS {
+            steps.clear();
+        }
+        steps.insert(high.1, (low.1, first));
+        first
     }
 }
 

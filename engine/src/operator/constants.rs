@@ -5,17 +5,27 @@ use crate::change::Change;
 use crate::saved::Saved;
 
 /// Gives its rows once, when it first settles.
-pub(crate) struct Constants(pub Option<Change>);
+pub(crate) struct Constants {
+    rows: Change,
+    given: bool,
+}
+
+impl Constants {
+    pub fn new(rows: Change) -> Self {
+        Self { rows, given: false }
+    }
+}
 
 impl Operator for Constants {
     fn push(&mut self, _port: usize, _change: &Change, _clock: Clock, _out: &mut Output) {}
 
     fn is_due(&self, _clock: Clock) -> bool {
-        self.0.is_some()
+        !self.given
     }
 
     fn settle(&mut self, _clock: Clock, out: &mut Output) {
-        self.0.take().into_iter().for_each(|rows| out.push(rows));
+        self.given = true;
+        out.push(self.rows.clone());
     }
 
     fn state_bytes(&self) -> usize {
@@ -31,11 +41,13 @@ impl Operator for Constants {
     }
 
     fn restore(&mut self, _saved: &Saved, _clock: Clock) -> Option<()> {
-        self.0 = None;
+        self.given = true;
         Some(())
     }
 
-    fn clear(&mut self) {}
+    fn clear(&mut self) {
+        self.given = false;
+    }
 
     fn describe(&self) -> String {
         "Values".into()

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use arrow::array::{Array, new_null_array};
+use arrow::array::{Array, ArrayRef, UInt32Array, new_null_array};
 use arrow::datatypes::DataType;
 use foldhash::quality::RandomState;
 
@@ -153,13 +153,70 @@ fn cells(mut entry: &[u8], full: usize) -> impl Iterator<Item = &[u8]> {
     })
 }
 
+/// The values and defaults of the calls, for one change.
+struct Arguments<'a> {
+    calls: &'a [Call],
+    values: Vec<ColumnEncoder>,
+    defaults: Vec<Option<ColumnEncoder>>,
+    /// How many cells an entry has once its key has been seen often enough.
+    full: usize,
+}
+
+impl<'a> Arguments<'a> {
+    fn new(calls: &'a [Call], change: &Change) -> Self {
+        let column = |index: usize| ColumnEncoder::new(&change.columns[index]);
+        Self {
+            calls,
+            values: calls.iter().map(|call| column(call.value)).collect(),
+            defaults: calls.iter().map(|call| call.default.map(column)).collect(),
+            full: calls.len() * calls.iter().map(|call| call.offset).max().unwrap_or(1),
+        }
+    }
+
+    /// Writes what each call gives for a row whose key had the cells `earlier`.
+    fn write_lagged(&self, row: usize, earlier: &[u8], out: &mut Vec<u8>) {
+        for (index, (call, default)) in self.calls.iter().zip(&self.defaults).enumerate() {
+            match (cells(earlier, self.full).nth((call.offset - 1) * self.calls.len() + index), default) {
+                (None, Some(default)) => default.write(row, out),
+                (cell, _) => out.extend_from_slice(cell.unwrap_or(NULL_CELL)),
+            }
+        }
+    }
+
+    /// Writes the cells that the key has after this row. `cell` is room to work in.
+    #[inline]
+    fn write_cells(&self, row: usize, earlier: &[u8], cell: &mut Vec<u8>, out: &mut Vec<u8>) {
+        if self.full == 1 {
+            return self.values[0].write(row, out);
+        }
+        let mut older = cells(earlier, self.full);
+        for place in 0..self.full {
+            cell.clear();
+            match self.values.get(place) {
+                Some(value) => value.write(row, cell),
+                None => cell.extend_from_slice(older.next().unwrap_or_default()),
+            }
+            if place + 1 == self.full { out.extend_from_slice(cell) } else { put_bytes(cell, out) }
+        }
+    }
+
+    /// A column of `len` rows for each call, with what was `found` at `rows` and NULL elsewhere.
+    fn spread(&self, found: &Rows, rows: Vec<usize>, len: usize) -> impl Iterator<Item = ArrayRef> {
+        let types: Vec<_> = self.calls.iter().map(|call| call.value_type.clone()).collect();
+        let mut places = vec![None; if found.is_empty() { 0 } else { len }];
+        (0_u32..).zip(rows).for_each(|(place, row)| places[row] = Some(place));
+        let places = UInt32Array::from(places);
+        decode_rows(&types, found.iter().map(|(row, _)| row)).into_iter().map(move |lagged| {
+            let spread = (!places.is_empty()).then(|| arrow::compute::take(&lagged, &places, None).ok()).flatten();
+            spread.unwrap_or_else(|| new_null_array(lagged.data_type(), len))
+        })
+    }
+}
+
 impl Operator for Lag {
     fn push(&mut self, _port: usize, change: &Change, _clock: Clock, out: &mut Output) {
         let Lagging { width, keys, calls, expiry, .. } = self.lagging.clone();
-        let full = calls.len() * calls.iter().map(|call| call.offset).max().unwrap_or(1);
-        let column = |index: usize| ColumnEncoder::new(&change.columns[index]);
-        let values: Vec<_> = calls.iter().map(|call| column(call.value)).collect();
-        let defaults: Vec<_> = calls.iter().map(|call| call.default.map(column)).collect();
+        let arguments = Arguments::new(&calls, change);
         let times = expiry.and_then(|expiry| integers(&change.columns[expiry.column]));
         let (encoder, mut encoded) =
             (Encoder::new(&keys.iter().map(|key| change.columns[*key].clone()).collect::<Vec<_>>()), Rows::default());
@@ -169,7 +226,7 @@ impl Operator for Lag {
         std::hint::black_box(hashes.iter().fold(0, |all, hash| all ^ self.tables[table_of(*hash)].touch(*hash)));
 
         let (mut found, mut found_rows, mut earlier, mut cell) = (Rows::default(), Vec::new(), Vec::new(), Vec::new());
-        let has_default = defaults.iter().any(Option::is_some);
+        let has_default = calls.iter().any(|call| call.default.is_some());
         for (row, ((key, _), hash)) in encoded.iter().zip(hashes).enumerate() {
             earlier.clear();
             if let Some(previous) = self.point(key, hash, self.log.first.wrapping_add(self.log.len())) {
@@ -177,45 +234,18 @@ impl Operator for Lag {
             }
             if has_default || !earlier.is_empty() {
                 found_rows.push(row);
-                found.push_with(1, |out| {
-                    for (index, (call, default)) in calls.iter().zip(&defaults).enumerate() {
-                        match (cells(&earlier, full).nth((call.offset - 1) * calls.len() + index), default) {
-                            (None, Some(default)) => default.write(row, out),
-                            (cell, _) => out.extend_from_slice(cell.unwrap_or(NULL_CELL)),
-                        }
-                    }
-                });
+                found.push_with(1, |out| arguments.write_lagged(row, &earlier, out));
             }
             self.log.push(times.as_ref().map_or(0, |times| times[row]), |out| {
                 put_bytes(key, out);
-                if full == 1 {
-                    return values[0].write(row, out);
-                }
-                let mut older = cells(&earlier, full);
-                for place in 0..full {
-                    cell.clear();
-                    match values.get(place) {
-                        Some(value) => value.write(row, &mut cell),
-                        None => cell.extend_from_slice(older.next().unwrap_or_default()),
-                    }
-                    if place + 1 == full { out.extend_from_slice(&cell) } else { put_bytes(&cell, out) }
-                }
+                arguments.write_cells(row, &earlier, &mut cell, out);
             });
         }
         while self.log.len() as usize > 2 * self.keys() + 2 * CHUNK_ENTRIES as usize {
             self.pop_chunk(true);
         }
-
-        let types: Vec<_> = calls.iter().map(|call| call.value_type.clone()).collect();
-        let mut columns = change.columns[..width].to_vec();
-        let mut places = vec![None; if found.is_empty() { 0 } else { change.len }];
-        (0_u32..).zip(found_rows).for_each(|(place, row)| places[row] = Some(place));
-        let places = arrow::array::UInt32Array::from(places);
-        for lagged in decode_rows(&types, found.iter().map(|(row, _)| row)) {
-            let spread = (!found.is_empty()).then(|| arrow::compute::take(&lagged, &places, None).ok()).flatten();
-            columns.push(spread.unwrap_or_else(|| new_null_array(lagged.data_type(), change.len)));
-        }
-        out.push(change.with_columns(columns));
+        let lagged = arguments.spread(&found, found_rows, change.len);
+        out.push(change.with_columns(change.columns[..width].iter().cloned().chain(lagged).collect()));
     }
 
     fn is_due(&self, clock: Clock) -> bool {

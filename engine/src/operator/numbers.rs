@@ -99,7 +99,7 @@ impl Numbers {
     }
 
     pub fn shrink_if_sparse(&mut self) {
-        if self.slots.len() > 3 * self.len + LEAST_SLOTS {
+        if self.slots.len() > self.len * 17 / 8 + LEAST_SLOTS {
             self.resize(self.len);
         }
     }

@@ -1,6 +1,7 @@
 //! Rows held in the order of a window or an ORDER BY, for the operators that look at a row's place.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use arrow::array::ArrayRef;
@@ -70,14 +71,14 @@ pub(super) type Held<'a> = (&'a [u8], Cuts, i64);
 
 impl OrderedRows {
     pub fn add(&mut self, row: &[u8], cuts: Cuts, weight: i64) {
-        match self.rows.get_mut(row) {
-            Some((_, held)) if *held == -weight => {
-                self.rows.remove(row);
+        match self.rows.entry(row.into()) {
+            Entry::Occupied(held) if held.get().1 == -weight => {
+                held.remove();
                 self.bytes -= row.len() + ENTRY_BYTES;
             }
-            Some((_, held)) => *held += weight,
-            None => {
-                self.rows.insert(row.into(), (cuts, weight));
+            Entry::Occupied(mut held) => held.get_mut().1 += weight,
+            Entry::Vacant(place) => {
+                place.insert((cuts, weight));
                 self.bytes += row.len() + ENTRY_BYTES;
             }
         }

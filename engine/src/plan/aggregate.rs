@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::{DFSchema, Result, ScalarValue, not_impl_err, plan_err};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{self as logical, Expr, ExprSchemable, lit, when};
@@ -119,6 +119,26 @@ fn plan_call(expr: &Expr, planned_type: &DataType, flow: &Flow, columns: &mut Ve
     Ok((Call { function, distinct, arguments, argument_type, result_type }, mask))
 }
 
+/// What grows with the history, unless the input has a bound or the groups close.
+fn growth(plan: &logical::Aggregate, calls: &[Call], few_groups: bool) -> Option<String> {
+    if !few_groups {
+        return Some(format!("a group for each {}", readable_list(&plan.group_expr, ", ")));
+    }
+    let holds_values = calls.iter().any(|call| call.distinct || matches!(call.function, Function::Percentile(_)));
+    holds_values.then(|| format!("the values of {}", readable_list(&plan.aggr_expr, ", ")))
+}
+
+fn describe(plan: &logical::Aggregate) -> String {
+    let [calls, keys] = [&plan.aggr_expr, &plan.group_expr].map(|exprs| readable_list(exprs, ", "));
+    if keys.is_empty() { calls } else { format!("{calls} by {keys}").trim().into() }
+}
+
+/// A schema whose columns are named by their places.
+fn numbered(types: &[DataType]) -> Result<DFSchema> {
+    let field = |(index, data_type): (usize, &DataType)| Field::new(index.to_string(), data_type.clone(), true);
+    DFSchema::try_from(Schema::new(types.iter().enumerate().map(field).collect::<Vec<_>>()))
+}
+
 impl Lowering<'_> {
     pub(super) fn aggregate(&mut self, plan: &logical::Aggregate) -> Result<Flow> {
         if plan.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) {
@@ -128,7 +148,7 @@ impl Lowering<'_> {
         }
         let flow = self.lower(&plan.input, &[])?;
         let flow = self.with_clock(flow, &[&plan.group_expr[..], &plan.aggr_expr].concat())?;
-        let sliceable = flow.bounds.iter().all(|(bound, _)| matches!(bound.threshold, Threshold::Offset(..)));
+        let sliceable = flow.bounds.iter().all(|(bound, _)| !matches!(bound.threshold, Threshold::End));
         let mut flow = if sliceable { flow } else { self.flush(flow)? };
 
         let mut columns =
@@ -153,16 +173,10 @@ impl Lowering<'_> {
         };
         let closes = (0..keys).filter(|_| appends && !in_batch).find_map(closing);
         let few_groups = shapes[..keys].iter().all(|key| key.few_values);
-        let names = |exprs: &[Expr]| readable_list(exprs, ", ");
-        let holds_values = calls.iter().any(|call| call.distinct || matches!(call.function, Function::Percentile(_)));
-        if !(flow.shape.bounded || in_batch || closes.is_some()) && (holds_values || !few_groups) {
-            self.grows(|| {
-                if few_groups {
-                    format!("the values of {}", names(&plan.aggr_expr))
-                } else {
-                    format!("a group for each {}", names(&plan.group_expr))
-                }
-            });
+        if let Some(what) =
+            growth(plan, &calls, few_groups).filter(|_| !(flow.shape.bounded || in_batch || closes.is_some()))
+        {
+            self.grows(|| what);
         }
         shapes.iter_mut().for_each(|column| (column.in_batch, column.ascending) = (column.in_batch && in_batch, false));
         let shape = Shape {
@@ -172,27 +186,13 @@ impl Lowering<'_> {
             per_message: in_batch,
             columns: shapes,
         };
-        let text =
-            format!("{}{}{}", names(&plan.aggr_expr), if keys > 0 { " by " } else { "" }, names(&plan.group_expr));
         let bounds = flow.bounds.into_iter().map(|(bound, _)| bound).zip(columns.len()..).collect();
-        let grouping = Grouping {
-            keys,
-            calls,
-            bounds,
-            input_retracts: flow.input_retracts,
-            closes,
-            types: types.clone(),
-            text: text.trim().into(),
-        };
+        let (text, input_retracts, own) = (describe(plan), flow.input_retracts, numbered(&types)?);
+        let grouping = Grouping { keys, calls, bounds, input_retracts, closes, types, text };
         let input = match in_batch {
             true => self.transform(BatchAggregate(Arc::new(grouping)), vec![flow.input]),
             false => self.operator(Aggregate::new(Arc::new(grouping)), vec![flow.input]),
         };
-        let field = |(index, data_type): (usize, &DataType)| Field::new(index.to_string(), data_type.clone(), true);
-        let own = DFSchema::from_unqualified_fields(
-            types.iter().enumerate().map(field).collect(),
-            std::collections::HashMap::new(),
-        )?;
         self.retype(Flow::new(input, Arc::new(own), shape), &plan.schema)
     }
 }

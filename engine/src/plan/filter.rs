@@ -11,7 +11,7 @@ use super::flow::{Flow, Lowering, reading_clock};
 use super::linear::{Precedes, follows_clock, inequalities, time_column};
 use super::{ColumnShape, Floor};
 use crate::mask::Mask;
-use crate::operator::bound::{Bound, Threshold};
+use crate::operator::bound::{Bound, Curve, Threshold, Ticks};
 use crate::scalar::{Scalar, Scope, is_now, prepare, uses_now};
 use crate::sql::readable;
 use crate::stream::timestamp_type;
@@ -66,8 +66,8 @@ impl Lowering<'_> {
                 Some(order) if is_now(order.earlier) && !is_now(order.later) => {
                     (true, Threshold::Offset(-order.slack, self.ticks), order.later)
                 }
-                _ if is_time(low) && follows_clock(high) => (false, computed(high)?, low),
-                _ if is_time(high) && follows_clock(low) => (true, computed(low)?, high),
+                _ if is_time(low) && follows_clock(high) => (false, computed(high, self.ticks)?, low),
+                _ if is_time(high) && follows_clock(low) => (true, computed(low, self.ticks)?, high),
                 _ => return Ok(None),
             };
             // `time < limit` has not crossed at the limit, and neither has `time >= limit`.
@@ -111,8 +111,9 @@ pub(super) fn cast_to_boolean(condition: Expr, schema: &DFSchema) -> Result<Expr
     condition.cast_to(&DataType::Boolean, schema)
 }
 
-fn computed(threshold: &Expr) -> Result<Threshold> {
+fn computed(threshold: &Expr, ticks: Ticks) -> Result<Threshold> {
     let clock = DFSchema::try_from(Schema::new(vec![Field::new("now()", timestamp_type(), true)]))?;
     let expr = cast(reading_clock(threshold, &clock)?, timestamp_type());
-    Ok(Threshold::Computed(Arc::new(Scalar::compile(&expr, Scope { schema: &clock, mask: &|_| Mask::Clear })?)))
+    let scalar = Scalar::compile(&expr, Scope { schema: &clock, mask: &|_| Mask::Clear })?;
+    Ok(Threshold::Computed(Arc::new(Curve::new(scalar, ticks))))
 }

@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::{Column, DFSchemaRef, JoinType, NullEquality, Result, ScalarValue, not_impl_err};
+use datafusion::common::{Column, DFSchema, DFSchemaRef, JoinType, NullEquality, Result, ScalarValue, not_impl_err};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{self as logical, Expr, ExprSchemable, LogicalPlan, lit, when};
 
 use super::filter::{cast_to_boolean, conditions};
-use super::flow::{Flow, Lowering, stored};
+use super::flow::{Flow, Input, Lowering, stored};
 use super::linear::{Precedes, time_column};
 use super::{ColumnShape, Floor, Shape};
+use crate::Micros;
 use crate::mask::Mask;
 use crate::operator::bound::Expiry;
 use crate::operator::join::{Join, Joining, Kind, SideSpec};
-use crate::scalar::{Scalar, Scope, uses_now};
+use crate::scalar::{Scalar, Scope, mask_of, uses_now};
 use crate::sql::readable_list;
 
 /// How two sides are matched.
@@ -81,7 +82,7 @@ impl Lowering<'_> {
         if plan.null_aware {
             return self.not_in(plan, kind, left, &right, &matching);
         }
-        let joined = self.pair(kind, left, right, &matching, plan.schema.clone())?;
+        let joined = self.pair(kind, &left, right, &matching, plan.schema.clone())?;
         self.restrict(joined, timed)
     }
 
@@ -106,7 +107,7 @@ impl Lowering<'_> {
         for (matching, mark) in cases.iter().zip(marks) {
             let schema =
                 if kind == Kind::Mark { left.schema_with(mark, DataType::Boolean)? } else { left.schema.clone() };
-            left = self.pair(kind, left, right.branch(), matching, schema)?;
+            left = self.pair(kind, &left, right.branch(), matching, schema)?;
         }
         if kind == Kind::Mark {
             let [found, null_listed, null_sought] = marks.map(|mark| Expr::Column(Column::from_name(mark)));
@@ -116,118 +117,120 @@ impl Lowering<'_> {
         self.project(left, &columns, plan.schema.clone())
     }
 
+    /// Puts the keys before the columns of each side. Gives those inputs, and the types of the keys.
+    fn keyed(
+        &mut self,
+        kind: Kind,
+        left: &Flow,
+        right: &mut Flow,
+        matching: &Matching,
+    ) -> Result<(Vec<Input>, Vec<DataType>)> {
+        let (mut left_keys, mut right_keys) = (Vec::new(), Vec::new());
+        for (a, b) in &matching.keys {
+            let a = left.compile(a)?;
+            right_keys.push(right.compile(&b.clone().cast_to(&a.data_type, &right.schema)?)?);
+            left_keys.push(a);
+        }
+        let key_types = stored(left_keys.iter().map(|key| &key.data_type))?;
+        // Of a right row that is only looked for, nothing is kept but what the conditions read.
+        let read: Vec<_> = matching.conditions.iter().flat_map(Expr::column_refs).collect();
+        let columns = right.schema.columns();
+        let kept: Vec<_> = (0..columns.len())
+            .filter(|index| matches!(kind, Kind::Pairs(_)) || read.contains(&&columns[*index]))
+            .collect();
+        let right_columns =
+            kept.iter().map(|index| Scalar::column(*index, right.schema.field(*index).data_type().clone()));
+        let inputs = vec![
+            self.map(left.input, Vec::new(), left_keys.into_iter().chain(left.columns()).collect()),
+            self.map(right.input, Vec::new(), right_keys.into_iter().chain(right_columns).collect()),
+        ];
+        let fields = kept.iter().map(|index| (columns[*index].relation.clone(), right.schema.field(*index).clone()));
+        right.schema = Arc::new(DFSchema::new_with_metadata(fields.collect(), right.schema.metadata().clone())?);
+        right.shape.columns = kept.iter().map(|index| right.shape.columns[*index].clone()).collect();
+        Ok((inputs, key_types))
+    }
+
     fn pair(
         &mut self,
         kind: Kind,
-        left: Flow,
+        left: &Flow,
         mut right: Flow,
         matching: &Matching,
         schema: DFSchemaRef,
     ) -> Result<Flow> {
         let compared = matching.keys.iter().flat_map(|(a, b)| [left.shape_of(a).mask, right.shape_of(b).mask]);
-        let compared: Vec<_> = compared.collect();
-        let mut key_scalars = [Vec::new(), Vec::new()];
-        for (a, b) in &matching.keys {
-            let a = left.compile(a)?;
-            key_scalars[1].push(right.compile(&b.clone().cast_to(&a.data_type, &right.schema)?)?);
-            key_scalars[0].push(a);
-        }
-        let key_types = stored(key_scalars[0].iter().map(|key| &key.data_type))?;
-        // Of a right row that is only looked for, nothing is kept but what the conditions read.
-        let read =
-            |column: &Column| matching.conditions.iter().any(|condition| condition.column_refs().contains(column));
-        let kept = right
-            .schema
-            .columns()
-            .into_iter()
-            .enumerate()
-            .filter(|(_, column)| matches!(kind, Kind::Pairs(_)) || read(column));
-        let kept: Vec<_> = kept.map(|(index, _)| index).collect();
-        let right_columns =
-            kept.iter().map(|index| Scalar::column(*index, right.schema.field(*index).data_type().clone()));
-        let [left_keys, right_keys] = key_scalars;
-        let inputs = vec![
-            self.map(left.input, Vec::new(), left_keys.into_iter().chain(left.columns()).collect()),
-            self.map(right.input, Vec::new(), right_keys.into_iter().chain(right_columns).collect()),
-        ];
-        let fields = kept
-            .iter()
-            .map(|index| right.schema.qualified_field(*index))
-            .map(|(relation, field)| (relation.cloned(), field.clone()));
-        right.schema = Arc::new(datafusion::common::DFSchema::new_with_metadata(
-            fields.collect(),
-            std::collections::HashMap::new(),
-        )?);
-        right.shape.columns = kept.iter().map(|index| right.shape.columns[*index].clone()).collect();
-
-        let both = left.schema.join(&right.schema)?;
+        let mut compared: Vec<_> = compared.collect();
+        let (inputs, key_types) = self.keyed(kind, left, &mut right, matching)?;
+        let (sides, both) = ([left, &right], left.schema.join(&right.schema)?);
         let shapes = [&left.shape.columns[..], &right.shape.columns].concat();
         let scope = Scope { schema: &both, mask: &|index| shapes[index].mask.clone() };
+        compared.extend(matching.conditions.iter().map(|condition| mask_of(condition, scope)));
         let condition = conjunction(matching.conditions.clone())
             .map(|all| Scalar::compile(&cast_to_boolean(all, &both)?, scope))
             .transpose()?;
+
         let equalities = matching.keys.iter().filter(|_| !matching.nulls_match).map(|(a, b)| a.clone().eq(b.clone()));
         let all: Vec<_> = equalities.chain(matching.conditions.iter().cloned()).collect();
-        let orders: Vec<_> = Precedes::all(&all, &both)
-            .filter_map(|order| {
-                Some((time_column(order.earlier, &both)?, time_column(order.later, &both)?, order.slack))
-            })
-            .filter(|(earlier, later, _)| (*earlier < left.width()) != (*later < left.width()))
-            .collect();
-        // With `a <= b + slack` and every later `a` at or past its floor, a row's `b` is one day too old to match.
-        let expiry = |side: &Flow, start: usize| {
-            let mine = orders
-                .iter()
-                .filter(|(_, later, _)| side.shape.append_only && (start..start + side.width()).contains(later));
-            let expiry = |(earlier, later, slack): &(usize, usize, i64)| {
-                Some(Expiry { column: later - start, after: slack.checked_sub(shapes[*earlier].floor?.offset)? })
-            };
-            mine.filter_map(expiry).min_by_key(|expiry| expiry.after)
-        };
-        let expiries = [expiry(&left, 0), expiry(&right, left.width())];
-        let only_an_upper_limit =
-            matching.conditions.len() == 1 && Precedes::all(&matching.conditions, &both).count() == 1;
+        let orders = orders_across(&all, &both, left.width());
+        let expiries = [expiry(left, 0, &orders, &shapes), expiry(&right, left.width(), &orders, &shapes)];
+        let limits_right = |orders: Vec<Order>| matches!(orders[..], [(earlier, ..)] if earlier == left.width());
         let least_right_suffices = !matches!(kind, Kind::Pairs(_))
             && right.shape.append_only
-            && right.width() == 1
-            && only_an_upper_limit
-            && orders.last().is_some_and(|(earlier, ..)| *earlier == left.width());
+            && (right.width(), matching.conditions.len()) == (1, 1)
+            && limits_right(orders_across(&matching.conditions, &both, left.width()));
 
-        let mut shape = joined_shape(kind, [&left.shape, &right.shape], expiries);
-        if let (Kind::Mark, Some(mark)) = (kind, shape.columns.last_mut()) {
-            mark.mask = Mask::derived(&compared);
-        }
+        let shape = joined_shape(kind, [&left.shape, &right.shape], expiries, Mask::derived(&compared));
         let text =
             format!("{} join{}{}", kind.name(), if all.is_empty() { "" } else { " on " }, readable_list(&all, " AND "));
-        if [&left, &right].iter().zip(expiries).any(|(side, expiry)| !side.shape.bounded && expiry.is_none()) {
+        if sides.iter().zip(expiries).any(|(side, expiry)| !side.shape.bounded && expiry.is_none()) {
             self.grows(|| format!("the rows of a side of its {text}"));
         }
-        let side = |flow: &Flow, expiry: Option<Expiry>| {
-            let expiry = expiry.map(|expiry| Expiry { column: expiry.column + key_types.len(), ..expiry });
-            Ok::<_, datafusion::common::DataFusionError>(SideSpec {
-                key_types: key_types.clone(),
-                types: flow.stored_types()?,
-                retracts: !flow.shape.append_only,
-                expiry,
-            })
-        };
-        let sides = [side(&left, expiries[0])?, side(&right, expiries[1])?];
-        let output = stored(schema.fields().iter().map(|field| field.data_type()))?.into();
         let joining = Joining {
             kind,
             keys: key_types.len(),
             nulls_match: matching.nulls_match,
             condition,
-            sides,
+            sides: [side_spec(left, &key_types, expiries[0])?, side_spec(&right, &key_types, expiries[1])?],
             least_right_suffices,
-            output,
+            output: stored(schema.fields().iter().map(|field| field.data_type()))?.into(),
             text: text[..1].to_uppercase() + &text[1..],
         };
         Ok(Flow::new(self.operator(Join::new(Arc::new(joining)), inputs), schema, shape))
     }
 }
 
-fn joined_shape(kind: Kind, sides: [&Shape; 2], expiries: [Option<Expiry>; 2]) -> Shape {
+/// `earlier <= later + slack`, by the columns of both sides.
+type Order = (usize, usize, Micros);
+
+/// What the conditions say of a time of one side and a time of the other.
+fn orders_across(conditions: &[Expr], both: &DFSchema, left_width: usize) -> Vec<Order> {
+    Precedes::all(conditions, both)
+        .filter_map(|order| Some((time_column(order.earlier, both)?, time_column(order.later, both)?, order.slack)))
+        .filter(|(earlier, later, _)| (*earlier < left_width) != (*later < left_width))
+        .collect()
+}
+
+/// With `a <= b + slack` and every later `a` at or past its floor, a row's `b` is one day too old to match. The
+/// side's columns are those of `shapes` from `start` on.
+fn expiry(side: &Flow, start: usize, orders: &[Order], shapes: &[ColumnShape]) -> Option<Expiry> {
+    let own =
+        orders.iter().filter(|(_, later, _)| side.shape.append_only && (start..start + side.width()).contains(later));
+    let expiry = |(earlier, later, slack): &Order| {
+        Some(Expiry { column: later - start, after: slack.checked_sub(shapes[*earlier].floor?.offset)? })
+    };
+    own.filter_map(expiry).min_by_key(|expiry| expiry.after)
+}
+
+fn side_spec(side: &Flow, key_types: &[DataType], expiry: Option<Expiry>) -> Result<SideSpec> {
+    Ok(SideSpec {
+        key_types: key_types.to_vec(),
+        types: side.stored_types()?,
+        retracts: !side.shape.append_only,
+        expiry: expiry.map(|expiry| Expiry { column: expiry.column + key_types.len(), ..expiry }),
+    })
+}
+
+fn joined_shape(kind: Kind, sides: [&Shape; 2], expiries: [Option<Expiry>; 2], mark: Mask) -> Shape {
     let [mut columns, right] = [0, 1].map(|side| {
         let mut columns = sides[side].out_of_step().columns;
         if let Some(Expiry { column, after }) = expiries[side] {
@@ -240,7 +243,7 @@ fn joined_shape(kind: Kind, sides: [&Shape; 2], expiries: [Option<Expiry>; 2]) -
     let pairs = matches!(kind, Kind::Pairs(_));
     match kind {
         Kind::Pairs(_) => columns.extend(right),
-        Kind::Mark => columns.push(ColumnShape { few_values: true, ..ColumnShape::default() }),
+        Kind::Mark => columns.push(ColumnShape { few_values: true, ..ColumnShape::masked(mark) }),
         Kind::Semi | Kind::Anti => {}
     }
     Shape {

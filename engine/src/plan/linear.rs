@@ -1,6 +1,7 @@
 //! Reads comparisons of times as sums, however they are written: `now() - ts < x` says the same as `ts > now() - x`.
 
 use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 
@@ -114,6 +115,7 @@ pub(super) fn time_column(expr: &Expr, schema: &DFSchema) -> Option<usize> {
 pub(super) fn follows_clock(expr: &Expr) -> bool {
     match expr {
         _ if is_now(expr) => true,
+        Expr::Cast(cast) if cast.field.data_type() == &DataType::Date32 && is_local_clock(&cast.expr) => true,
         Expr::Cast(cast) => {
             matches!(cast.field.data_type(), DataType::Timestamp(..) | DataType::Date32) && follows_clock(&cast.expr)
         }
@@ -122,10 +124,23 @@ pub(super) fn follows_clock(expr: &Expr) -> bool {
             right.as_literal().is_some_and(|length| fixed_length(length).is_some() || !is_now(left))
                 && follows_clock(left)
         }
+        // The start of a local day, as an instant again.
+        Expr::ScalarFunction(call) if is_local_clock(expr) => {
+            call.args.iter().any(|day| day.exists(|part| Ok(is_local_clock(part))).unwrap_or(false))
+        }
         Expr::ScalarFunction(call) if matches!(call.name(), "date_trunc" | "date_bin") => {
             let mut variable = call.args.iter().filter(|argument| argument.as_literal().is_none());
-            variable.next().is_some_and(follows_clock) && variable.next().is_none()
+            let unit = call.args[0].as_literal().and_then(ScalarValue::try_as_str).flatten().map(str::to_lowercase);
+            let in_days = matches!(unit.as_deref(), Some("day" | "week" | "month" | "quarter" | "year"));
+            let follows = |time| follows_clock(time) || (in_days && is_local_clock(time));
+            variable.next().is_some_and(follows) && variable.next().is_none()
         }
         _ => false,
     }
+}
+
+/// `now() AT TIME ZONE '...'`, which goes back when summer time ends, though its day does not.
+fn is_local_clock(expr: &Expr) -> bool {
+    let Expr::ScalarFunction(call) = expr else { return false };
+    call.name() == "timezone" && call.args.last().is_some_and(follows_clock)
 }

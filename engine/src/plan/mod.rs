@@ -173,7 +173,7 @@ impl Lowering<'_> {
             single: rows.len() <= 1,
             per_message: false,
         };
-        let input = self.operator(Constants(Some(Change::inserts(columns, rows.len()))), Vec::new());
+        let input = self.operator(Constants::new(Change::inserts(columns, rows.len())), Vec::new());
         Ok(Flow::new(input, Arc::clone(schema), shape))
     }
 }

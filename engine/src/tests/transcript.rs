@@ -10,6 +10,7 @@
 //! | `limits JSON`, `last-instant TIME` | |
 //! | `stream NAME: COLUMNS`, `view NAME: SQL` | declares it, or replaces the one of that name |
 //! | `start`, `reload` | prints the views that are refused, or those that lost their state |
+//! | `restore FILE` | as `reload`, but from that checkpoint, which a rewrite makes if it is missing |
 //! | `refuse SQL` | prints why it cannot be a view |
 //! | `send STREAM TIME` | one batch, of the messages on its further lines |
 //! | `flood STREAM TIME COUNT` | that many messages, with `$` in the further line replaced by a running number |
@@ -18,7 +19,7 @@
 //! | `state VIEW...` | prints whether they only append, what is unbounded, and about how much their operators hold |
 //! | `query SQL` | prints the answer of an ad-hoc query |
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::rig::{Rig, SECOND, on_deep_stack, stream, texts, view};
 use crate::{Micros, Name, SqlError, ViewStatus};
@@ -45,6 +46,22 @@ fn refusal(error: Option<SqlError>) -> String {
     error.map_or("it reads a refused view".into(), |error| format!("{error}{}", place.unwrap_or_default()))
 }
 
+fn folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("src/tests/cases")
+}
+
+fn rewrites() -> bool {
+    std::env::var_os("STIPULE_REWRITE").is_some()
+}
+
+fn stored_checkpoint(rig: &mut Rig, name: &str) -> Vec<u8> {
+    let path = folder().join(name);
+    if rewrites() && !path.exists() {
+        std::fs::write(&path, rig.checkpoint()).unwrap();
+    }
+    std::fs::read(path).unwrap()
+}
+
 impl Run {
     fn command(&mut self, word: &str, rest: &str) -> Vec<String> {
         let (head, body) = rest.split_once('\n').unwrap_or((rest, ""));
@@ -60,7 +77,10 @@ impl Run {
                 let refused = rig.start().into_iter();
                 return refused.map(|(at, error)| format!("{}: {}", rig.views[at].name, refusal(error))).collect();
             }
-            "reload" => return rig.restart().iter().map(|name| format!("{name} starts anew")).collect(),
+            "reload" | "restore" => {
+                let checkpoint = if word == "reload" { rig.checkpoint() } else { stored_checkpoint(rig, rest) };
+                return rig.restore(&checkpoint).iter().map(|name| format!("{name} starts anew")).collect();
+            }
             "refuse" => {
                 rig.views.push(view("refused", rest));
                 let (_, mut refused) = rig.build();
@@ -161,15 +181,15 @@ fn first_difference(expected: &str, printed: &str) -> Option<String> {
 }
 
 fn run_all(restarts: bool) {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/tests/cases");
     let only = std::env::var("STIPULE_CASE").ok();
-    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let paths = std::fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().path());
+    let paths = paths.filter(|path| path.extension().is_some_and(|extension| extension == "txt"));
     let paths: Vec<_> =
         paths.filter(|path| only.as_ref().is_none_or(|only| path.file_stem().unwrap() == &**only)).collect();
-    let check = |path: &std::path::PathBuf| {
+    let check = |path: &PathBuf| {
         let expected = std::fs::read_to_string(path).unwrap();
         let printed = run(&expected, restarts);
-        if !restarts && std::env::var_os("STIPULE_REWRITE").is_some() {
+        if !restarts && rewrites() {
             std::fs::write(path, printed).unwrap();
             return None;
         }

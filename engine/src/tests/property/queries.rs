@@ -147,7 +147,7 @@ impl<'a> Queries<'a> {
             0 => format!("now() - {time} {compare} {length}"),
             1 => format!("{time} + {length} {compare} now()"),
             2 => format!("{time} BETWEEN now() - {length} - {} AND now() - {length}", self.interval()),
-            3 => format!("{time} {compare} date_bin(INTERVAL '4 seconds', now())"),
+            3 => format!("{time} {compare} date_bin(INTERVAL '4 seconds', now() - {length})"),
             4 => format!("{time} {compare} now()"),
             5 => format!("{time} > now() - INTERVAL '9 seconds' AND (n > 1 OR t {compare} now() - {length})"),
             _ => format!("{time} {compare} now() - {length}"),

@@ -1,5 +1,7 @@
 //! GROUP BY, also over a sliding window, for which it keeps partial results for slices of time instead of rows.
 
+mod group;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -8,22 +10,23 @@ use std::sync::Arc;
 use arrow::array::Array;
 use arrow::datatypes::DataType;
 use foldhash::fast::RandomState;
+use group::{Group, Partial};
 use hashbrown::{HashMap, HashTable};
 
 use super::accumulator::{Accumulator, Argument, Call, integers};
 use super::bound::{Bound, Expiry};
-use super::{Clock, ENTRY_BYTES, Operator, Output, Transform, input_layout, layout_of};
+use super::{Clock, Operator, Output, Transform, input_layout, layout_of};
 use crate::Micros;
 use crate::change::Change;
 use crate::row::{Emitter, Encoder};
 use crate::runs::runs;
-use crate::saved::{Fields, Saved, put_bytes, put_integer};
+use crate::saved::{Saved, put_bytes, put_integer};
 
 /// The input's columns are the keys, the arguments of the calls, and the time of each bound.
 pub(crate) struct Grouping {
     pub keys: usize,
     pub calls: Vec<Call>,
-    /// Bounds at a fixed offset from `now()`, with their columns.
+    /// Bounds on `now()`, with their columns.
     pub bounds: Vec<(Bound, usize)>,
     pub input_retracts: bool,
     /// When a group can change no more, so that it can be dropped and its result left standing.
@@ -37,24 +40,6 @@ pub(crate) struct Grouping {
 type Span = (Micros, Micros);
 const ALWAYS: Span = (Micros::MAX, Clock::UNSET);
 
-#[derive(Default)]
-struct Partial {
-    rows: i64,
-    accumulators: Box<[Accumulator]>,
-}
-
-#[derive(Default)]
-struct Group {
-    key: Box<[u8]>,
-    total: Partial,
-    /// The results as they were last given out.
-    emitted: Option<Box<[u8]>>,
-    /// How many slices hold a part of it.
-    slices: u32,
-    closes_at: Option<Micros>,
-    dirty: bool,
-}
-
 pub(crate) struct Aggregate {
     grouping: Arc<Grouping>,
     hasher: RandomState,
@@ -67,39 +52,6 @@ pub(crate) struct Aggregate {
     entering: BTreeSet<(Micros, Micros)>,
     closing: BTreeSet<(Micros, u32)>,
     bytes: usize,
-}
-
-impl Partial {
-    fn new(calls: &[Call], retracts: bool) -> Self {
-        Self { rows: 0, accumulators: calls.iter().map(|call| Accumulator::new(call, retracts)).collect() }
-    }
-
-    #[inline]
-    fn bytes(&self) -> usize {
-        ENTRY_BYTES + self.accumulators.iter().map(Accumulator::bytes).sum::<usize>()
-    }
-
-    fn merge(&mut self, calls: &[Call], slice: &Self, sign: i64) {
-        self.rows += slice.rows * sign;
-        for ((total, part), call) in self.accumulators.iter_mut().zip(&slice.accumulators).zip(calls) {
-            total.merge(call, part, sign);
-        }
-    }
-
-    fn save(&self, out: &mut Vec<u8>) {
-        self.accumulators.iter().for_each(|accumulator| accumulator.save(out));
-    }
-
-    fn restore(&mut self, calls: &[Call], rows: i64, fields: &mut Fields<'_>) -> Option<()> {
-        self.rows = rows;
-        self.accumulators.iter_mut().zip(calls).try_for_each(|(accumulator, call)| accumulator.restore(call, fields))
-    }
-}
-
-impl Group {
-    fn bytes(&self) -> usize {
-        size_of::<Self>() + self.key.len() + self.total.bytes() + self.emitted.as_ref().map_or(0, |row| row.len())
-    }
 }
 
 impl Aggregate {

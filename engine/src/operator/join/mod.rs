@@ -1,14 +1,17 @@
 //! Inner, outer, semi and anti joins. Each side holds its rows by key, with how many partners each has.
 
-use std::collections::BTreeMap;
-use std::ops::Bound::{Included, Unbounded};
+mod side;
+
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::DataType;
+use foldhash::fast::RandomState;
+use side::{Entry, Key, Keyed, Side};
 
 use super::bound::Expiry;
-use super::{Clock, ENTRY_BYTES, Operator, Output, input_layout, layout_of};
+use super::{Clock, Operator, Output, input_layout, layout_of};
 use crate::Micros;
 use crate::change::Change;
 use crate::row::{Emitter, Encoder, NULL_CELL, decode_rows};
@@ -69,50 +72,8 @@ pub(crate) struct SideSpec {
     pub expiry: Option<Expiry>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Entry {
-    weight: i64,
-    partners: i64,
-    expires_at: Option<Micros>,
-}
-
-/// A key and a row, joined.
-type Keyed = Arc<[u8]>;
-
-#[derive(Default)]
-struct Side {
-    rows: BTreeMap<Keyed, Entry>,
-    expiring: BTreeMap<Micros, Vec<Keyed>>,
-    bytes: usize,
-}
-
-impl Side {
-    fn with_key<'a>(&'a self, key: &'a [u8]) -> impl Iterator<Item = (&'a Keyed, &'a Entry)> {
-        self.rows.range::<[u8], _>((Included(key), Unbounded)).take_while(move |(row, _)| row.starts_with(key))
-    }
-
-    fn add(&mut self, row: &Keyed, entry: Entry) {
-        match self.rows.get_mut(row) {
-            Some(held) if held.weight == -entry.weight => self.remove(row),
-            Some(held) => held.weight += entry.weight,
-            None => {
-                self.rows.insert(row.clone(), entry);
-                self.bytes += row.len() + ENTRY_BYTES + size_of::<Entry>();
-                if let Some(at) = entry.expires_at {
-                    self.expiring.entry(at).or_default().push(row.clone());
-                }
-            }
-        }
-    }
-
-    fn remove(&mut self, row: &[u8]) {
-        if self.rows.remove(row).is_some() {
-            self.bytes -= row.len() + ENTRY_BYTES + size_of::<Entry>();
-        }
-    }
-}
-
 pub(crate) struct Join {
+    hasher: RandomState,
     joining: Arc<Joining>,
     sides: [Side; 2],
     overflowed: bool,
@@ -121,7 +82,6 @@ pub(crate) struct Join {
 /// A row of the change that is being taken.
 struct Incoming {
     keyed: Keyed,
-    key_len: usize,
     matchable: bool,
     entry: Entry,
 }
@@ -150,7 +110,14 @@ impl Joined<'_> {
 
 impl Join {
     pub fn new(joining: Arc<Joining>) -> Self {
-        Self { joining, sides: Default::default(), overflowed: false }
+        Self { hasher: RandomState::default(), joining, sides: Default::default(), overflowed: false }
+    }
+
+    fn keyed(&self, key: &[u8], bytes: &[u8]) -> Keyed {
+        Keyed {
+            bytes: bytes.into(),
+            key: Key { hash: (self.hasher.hash_one(key) >> 32) as u32, len: key.len() as u32 },
+        }
     }
 
     fn incoming(&self, port: usize, change: &Change) -> Vec<Incoming> {
@@ -163,10 +130,10 @@ impl Join {
             let key_len = bytes.len();
             columns.write(row, &mut bytes);
             // A NULL time matches nothing, so such a row need not wait.
-            let expires_at = deadline.as_ref().map(|deadline| deadline(row).unwrap_or(Micros::MIN));
+            let expires_at = deadline.as_ref().map_or(Micros::MAX, |deadline| deadline(row).unwrap_or(Micros::MIN));
             let entry = Entry { weight: change.weight(row), partners: 0, expires_at };
             let matchable = self.joining.nulls_match || !keys.has_null(row);
-            Incoming { keyed: bytes.as_slice().into(), key_len, matchable, entry }
+            Incoming { keyed: self.keyed(&bytes[..key_len], &bytes), matchable, entry }
         };
         (0..change.len).map(row).collect()
     }
@@ -176,16 +143,15 @@ impl Join {
         let right = &mut self.sides[1];
         let noticed = |mut row: Incoming| {
             if self.joining.least_right_suffices {
-                let (key, value) = row.keyed.split_at(row.key_len);
-                let held = right.with_key(key).next().map(|(held, _)| held.clone());
-                if value == NULL_CELL || held.as_ref().is_some_and(|held| *held <= row.keyed) {
+                let held = right.with_key_of(&row.keyed).next();
+                if row.keyed.row() == NULL_CELL || held.as_ref().is_some_and(|held| held.row() <= row.keyed.row()) {
                     return None;
                 }
-                held.iter().for_each(|held| right.remove(held));
+                if let Some(held) = held {
+                    right.remove(&held);
+                }
             }
-            let before = right.rows.contains_key(&row.keyed);
-            right.add(&row.keyed, row.entry);
-            row.entry.weight = i64::from(right.rows.contains_key(&row.keyed)) - i64::from(before);
+            row.entry.weight = right.add(&row.keyed, row.entry);
             (row.entry.weight != 0).then_some(row)
         };
         rows.into_iter().filter(|row| row.matchable).filter_map(noticed).collect()
@@ -201,8 +167,8 @@ impl Join {
         out: &mut Output,
     ) {
         let passing = self.joining.condition.as_ref().map(|condition| {
-            let mine = pairs.iter().map(|(index, _)| &rows[*index].keyed[rows[*index].key_len..]);
-            let theirs = pairs.iter().map(|(index, held)| &held[rows[*index].key_len..]);
+            let mine = pairs.iter().map(|(index, _)| rows[*index].keyed.row());
+            let theirs = pairs.iter().map(|(_, held)| held.row());
             let mut columns = [
                 decode_rows(&self.joining.sides[port].types, mine),
                 decode_rows(&self.joining.sides[1 - port].types, theirs),
@@ -218,9 +184,9 @@ impl Join {
             |at: usize| passing.as_ref().is_none_or(|passing| passing.is_valid(at) && passing.as_boolean().value(at));
         let by_presence = !matches!(self.joining.kind, Kind::Pairs(_));
         for (_, (index, keyed)) in pairs.iter().enumerate().filter(|(at, _)| passes(*at)) {
-            let Some(held) = self.sides[1 - port].rows.get_mut(keyed) else { continue };
+            let Some(held) = self.sides[1 - port].get_mut(keyed) else { continue };
             let row = &mut rows[*index];
-            let (mine, theirs) = (&row.keyed[row.key_len..], &keyed[row.key_len..]);
+            let (mine, theirs) = (row.keyed.row(), keyed.row());
             row.entry.partners += if by_presence { 1 } else { held.weight };
             if !by_presence {
                 joined
@@ -261,8 +227,8 @@ impl Operator for Join {
         let mut pairs = Vec::new();
         for index in 0..rows.len() {
             let row = &rows[index];
-            let held = self.sides[1 - port].with_key(&row.keyed[..row.key_len]).take_while(|_| row.matchable);
-            pairs.extend(held.map(|(held, _)| (index, held.clone())));
+            let held = self.sides[1 - port].with_key_of(&row.keyed).take_while(|_| row.matchable);
+            pairs.extend(held.map(|held| (index, held)));
             if pairs.len() >= PAIRS || index + 1 == rows.len() {
                 for pairs in std::mem::take(&mut pairs).chunks(PAIRS) {
                     self.pair(port, &mut rows, pairs, &mut joined, out);
@@ -275,7 +241,7 @@ impl Operator for Join {
         }
         for row in rows.iter().filter(|_| !thinned) {
             let matched = row.entry.partners > 0;
-            joined.alone(port, &row.keyed[row.key_len..], matched, row.entry.weight);
+            joined.alone(port, row.keyed.row(), matched, row.entry.weight);
             if row.matchable && !(matched && joining.is_final_once_matched()) {
                 self.sides[port].add(&row.keyed, row.entry);
             }
@@ -284,15 +250,11 @@ impl Operator for Join {
     }
 
     fn is_due(&self, clock: Clock) -> bool {
-        self.sides.iter().filter_map(|side| side.expiring.first_key_value()).any(|(at, _)| *at <= clock.now)
+        self.sides.iter().any(|side| side.is_due(clock.now))
     }
 
     fn settle(&mut self, clock: Clock, _out: &mut Output) {
-        for side in &mut self.sides {
-            while let Some(due) = side.expiring.first_entry().filter(|due| *due.key() <= clock.now) {
-                due.remove().iter().for_each(|row| side.remove(row));
-            }
-        }
+        self.sides.iter_mut().for_each(|side| side.expire(clock.now));
     }
 
     fn state_bytes(&self) -> usize {
@@ -309,9 +271,9 @@ impl Operator for Join {
     fn save(&self) -> Saved {
         let mut saved = Saved::default();
         for (port, side) in (0..).zip(&self.sides) {
-            for (row, entry) in &side.rows {
+            for (key, row, entry) in side.iter() {
                 saved.record(entry.weight, |out| {
-                    [port, entry.partners, entry.expires_at.unwrap_or(Micros::MAX)]
+                    [port, entry.partners, entry.expires_at, key.len.into()]
                         .into_iter()
                         .for_each(|value| put_integer(value, out));
                     out.extend_from_slice(row);
@@ -324,8 +286,9 @@ impl Operator for Join {
     fn restore(&mut self, saved: &Saved, _clock: Clock) -> Option<()> {
         saved.each(|mut fields, weight| {
             let (port, partners): (usize, _) = (fields.integer()?, fields.integer()?);
-            let expires_at = Some(fields.integer()?).filter(|at| *at != Micros::MAX);
-            self.sides.get_mut(port)?.add(&fields.0.into(), Entry { weight, partners, expires_at });
+            let (expires_at, key_len): (_, usize) = (fields.integer()?, fields.integer()?);
+            let row = self.keyed(fields.0.get(..key_len)?, fields.0);
+            self.sides.get_mut(port)?.add(&row, Entry { weight, partners, expires_at });
             Some(())
         })
     }

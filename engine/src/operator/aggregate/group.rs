@@ -1,0 +1,57 @@
+//! What an aggregate holds for one group, in all and for one slice of time.
+
+use crate::Micros;
+use crate::operator::ENTRY_BYTES;
+use crate::operator::accumulator::{Accumulator, Call};
+use crate::saved::Fields;
+
+#[derive(Default)]
+pub(super) struct Partial {
+    pub rows: i64,
+    pub accumulators: Box<[Accumulator]>,
+}
+
+#[derive(Default)]
+pub(super) struct Group {
+    pub key: Box<[u8]>,
+    pub total: Partial,
+    /// The results as they were last given out.
+    pub emitted: Option<Box<[u8]>>,
+    /// How many slices hold a part of it.
+    pub slices: u32,
+    pub closes_at: Option<Micros>,
+    pub dirty: bool,
+}
+
+impl Partial {
+    pub fn new(calls: &[Call], retracts: bool) -> Self {
+        Self { rows: 0, accumulators: calls.iter().map(|call| Accumulator::new(call, retracts)).collect() }
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        ENTRY_BYTES + self.accumulators.iter().map(Accumulator::bytes).sum::<usize>()
+    }
+
+    pub fn merge(&mut self, calls: &[Call], slice: &Self, sign: i64) {
+        self.rows += slice.rows * sign;
+        for ((total, part), call) in self.accumulators.iter_mut().zip(&slice.accumulators).zip(calls) {
+            total.merge(call, part, sign);
+        }
+    }
+
+    pub fn save(&self, out: &mut Vec<u8>) {
+        self.accumulators.iter().for_each(|accumulator| accumulator.save(out));
+    }
+
+    pub fn restore(&mut self, calls: &[Call], rows: i64, fields: &mut Fields<'_>) -> Option<()> {
+        self.rows = rows;
+        self.accumulators.iter_mut().zip(calls).try_for_each(|(accumulator, call)| accumulator.restore(call, fields))
+    }
+}
+
+impl Group {
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.key.len() + self.total.bytes() + self.emitted.as_ref().map_or(0, |row| row.len())
+    }
+}

@@ -1,0 +1,172 @@
+//! The rows that one side of a join holds, found by their key.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hashbrown::HashTable;
+
+use crate::Micros;
+use crate::operator::ENTRY_BYTES;
+
+/// Keys are spread over 2 to the power of this many tables, so that growing one is a short pause.
+const TABLE_BITS: u32 = 5;
+
+/// A key and a row, joined.
+#[derive(Clone)]
+pub(super) struct Keyed {
+    pub bytes: Arc<[u8]>,
+    pub key: Key,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Key {
+    pub hash: u32,
+    pub len: u32,
+}
+
+impl Keyed {
+    pub fn row(&self) -> &[u8] {
+        &self.bytes[self.key.len as usize..]
+    }
+}
+
+impl Key {
+    fn table(self) -> usize {
+        (self.hash >> (u32::BITS - TABLE_BITS)) as usize
+    }
+
+    fn spread(self) -> u64 {
+        u64::from(self.hash).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub weight: i64,
+    pub partners: i64,
+    /// `Micros::MAX` if it never does.
+    pub expires_at: Micros,
+}
+
+/// The rows of one key, of which there is at least one.
+enum Bucket {
+    One(Arc<[u8]>, Entry),
+    Many(BTreeMap<Arc<[u8]>, Entry>),
+}
+
+impl Bucket {
+    fn iter(&self) -> impl Iterator<Item = (&Arc<[u8]>, &Entry)> {
+        let (one, many) = match self {
+            Self::One(row, entry) => (Some((row, entry)), None),
+            Self::Many(rows) => (None, Some(rows)),
+        };
+        one.into_iter().chain(many.into_iter().flatten())
+    }
+
+    fn get_mut(&mut self, bytes: &Arc<[u8]>) -> Option<&mut Entry> {
+        match self {
+            Self::One(row, entry) => (row == bytes).then_some(entry),
+            Self::Many(rows) => rows.get_mut(bytes),
+        }
+    }
+
+    fn insert(&mut self, bytes: Arc<[u8]>, entry: Entry) {
+        match self {
+            Self::One(row, held) => *self = Self::Many([(row.clone(), *held), (bytes, entry)].into()),
+            Self::Many(rows) => drop(rows.insert(bytes, entry)),
+        }
+    }
+
+    /// A node of a tree has room for eleven rows, however few it holds.
+    fn spare_bytes(&self) -> usize {
+        if matches!(self, Self::Many(_)) { 6 * ENTRY_BYTES } else { 0 }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Side {
+    tables: [HashTable<(Key, Bucket)>; 1 << TABLE_BITS],
+    expiring: BTreeMap<Micros, Vec<Keyed>>,
+    pub bytes: usize,
+}
+
+fn has_key(row: &Keyed) -> impl Fn(&(Key, Bucket)) -> bool {
+    let wanted = &row.bytes[..row.key.len as usize];
+    move |(key, bucket)| *key == row.key && bucket.iter().next().is_some_and(|(held, _)| held.starts_with(wanted))
+}
+
+fn size(row: &Keyed) -> usize {
+    row.bytes.len() + 2 * ENTRY_BYTES
+}
+
+impl Side {
+    /// The rows that have the key of this one, in the order of their bytes.
+    pub fn with_key_of(&self, row: &Keyed) -> impl Iterator<Item = Keyed> {
+        let found = self.tables[row.key.table()].find(row.key.spread(), has_key(row));
+        found
+            .into_iter()
+            .flat_map(|(key, bucket)| bucket.iter().map(|(bytes, _)| Keyed { bytes: bytes.clone(), key: *key }))
+    }
+
+    pub fn get_mut(&mut self, row: &Keyed) -> Option<&mut Entry> {
+        self.tables[row.key.table()].find_mut(row.key.spread(), has_key(row))?.1.get_mut(&row.bytes)
+    }
+
+    /// Gives 1 if the row has appeared, -1 if it has gone, else 0.
+    pub fn add(&mut self, row: &Keyed, entry: Entry) -> i64 {
+        let table = &mut self.tables[row.key.table()];
+        if let Some((_, bucket)) = table.find_mut(row.key.spread(), has_key(row)) {
+            if let Some(held) = bucket.get_mut(&row.bytes) {
+                held.weight += entry.weight;
+                return if held.weight == 0 { -i64::from(self.remove(row)) } else { 0 };
+            }
+            self.bytes -= bucket.spare_bytes();
+            bucket.insert(row.bytes.clone(), entry);
+            self.bytes += bucket.spare_bytes();
+        } else {
+            table.insert_unique(row.key.spread(), (row.key, Bucket::One(row.bytes.clone(), entry)), |held| {
+                held.0.spread()
+            });
+        }
+        self.bytes += size(row);
+        if entry.expires_at != Micros::MAX {
+            self.expiring.entry(entry.expires_at).or_default().push(row.clone());
+        }
+        1
+    }
+
+    /// Says whether the row was there.
+    pub fn remove(&mut self, row: &Keyed) -> bool {
+        let table = &mut self.tables[row.key.table()];
+        let Ok(mut found) = table.find_entry(row.key.spread(), has_key(row)) else { return false };
+        let (removed, emptied) = match &mut found.get_mut().1 {
+            Bucket::One(held, _) => (*held == row.bytes, *held == row.bytes),
+            Bucket::Many(rows) => (rows.remove(&row.bytes).is_some(), rows.is_empty()),
+        };
+        self.bytes -= if removed { size(row) } else { 0 };
+        if emptied {
+            self.bytes -= found.remove().0.1.spare_bytes();
+            if table.len() < table.capacity() / 8 {
+                table.shrink_to(table.len() * 2, |held| held.0.spread());
+            }
+        }
+        removed
+    }
+
+    pub fn is_due(&self, now: Micros) -> bool {
+        self.expiring.first_key_value().is_some_and(|(at, _)| *at <= now)
+    }
+
+    pub fn expire(&mut self, now: Micros) {
+        while let Some(due) = self.expiring.first_entry().filter(|due| *due.key() <= now) {
+            for row in due.remove() {
+                self.remove(&row);
+            }
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Key, &[u8], &Entry)> {
+        let buckets = self.tables.iter().flatten();
+        buckets.flat_map(|(key, bucket)| bucket.iter().map(|(bytes, entry)| (*key, &**bytes, entry)))
+    }
+}
