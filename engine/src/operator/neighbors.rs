@@ -1,4 +1,4 @@
-//! `lag()` and `lead()` in any order and under retractions: a row that comes or goes changes the few after it.
+//! `lag()` and `lead()` in any order and under retractions: a row that comes or goes changes the few around it.
 
 use std::sync::Arc;
 
@@ -11,25 +11,31 @@ use crate::change::Change;
 use crate::row::{ColumnEncoder, Emitter, Encoder, NULL_CELL, Rows};
 use crate::saved::{Fields, Saved, put_bytes};
 
-/// The output is the first `width` columns of the input, and then one for the call.
+/// The output is the first `width` columns of the input, and then one for each call. All calls of a window are in one
+/// operator, so that they break ties alike.
 #[derive(Clone)]
 pub(crate) struct Neighboring {
     pub width: usize,
     pub ordering: Ordering,
-    pub call: Call,
+    /// Each with whether it looks ahead.
+    pub calls: Vec<(Call, bool)>,
     pub types: Arc<[DataType]>,
     pub text: String,
 }
 
 pub(crate) struct Neighbors {
     spec: Neighboring,
-    /// After its place, a row holds its value and its default, each with its length, and then its columns.
+    /// After its place, a row holds the value and the default of each call, each with its length, and then its columns.
     held: OrderedRows,
 }
 
-fn parts<'a>((row, cuts, _): &Held<'a>) -> [&'a [u8]; 3] {
-    let mut fields = Fields(&row[cuts.order..]);
-    [fields.bytes().unwrap_or_default(), fields.bytes().unwrap_or_default(), fields.0]
+/// One copy of a held row.
+struct Place<'a> {
+    /// The value and the default of each call.
+    cells: Vec<[&'a [u8]; 2]>,
+    columns: &'a [u8],
+    /// How many copies it stands for in the output, which is none if it is there only to be seen.
+    weight: i64,
 }
 
 impl Neighbors {
@@ -37,29 +43,45 @@ impl Neighbors {
         Self { spec, held: OrderedRows::default() }
     }
 
-    /// Writes the output of `row` and of the held rows after it that can see it, with weights of this sign.
+    /// The held rows that can see `row` or are it, and around those the rows that they can see.
+    fn places<'a>(&'a self, partition: &'a [u8], row: &'a [u8]) -> Vec<Place<'a>> {
+        let reach = |ahead: bool| self.spec.calls.iter().filter(|call| call.1 == ahead).map(|call| call.0.offset).max();
+        let (back, ahead) = (reach(false).unwrap_or(0), reach(true).unwrap_or(0));
+        let nearest = |(distance, held): (usize, Held<'a>), reach: usize| (held, distance < reach);
+        let earlier = self.held.before(partition, row).take(ahead + back).enumerate();
+        let mut rows: Vec<_> = earlier.map(|held| nearest(held, ahead)).collect();
+        rows.reverse();
+        let mut later = self.held.from(partition, row).peekable();
+        rows.extend(later.next_if(|held| held.0 == row).map(|held| (held, true)));
+        rows.extend(later.take(back + ahead).enumerate().map(|held| nearest(held, back)));
+
+        let mut places = Vec::new();
+        for ((bytes, cuts, weight), sees) in rows {
+            // Of many copies, those in the middle see only each other, so one stands for them all.
+            let copies = weight.min((back + ahead + 1) as i64);
+            for copy in 0..copies {
+                let mut fields = Fields(&bytes[cuts.order..]);
+                let cells =
+                    self.spec.calls.iter().map(|_| [(); 2].map(|()| fields.bytes().unwrap_or_default())).collect();
+                let weight = if copy == back as i64 { 1 + weight - copies } else { 1 };
+                places.push(Place { cells, columns: fields.0, weight: if sees { weight } else { 0 } });
+            }
+        }
+        places
+    }
+
+    /// Writes the output of `row` and of the held rows that can see it, with weights of this sign.
     fn around(&self, partition: &[u8], row: &[u8], sign: i64, out: &mut Rows) {
-        let offset = self.spec.call.offset;
-        let copies = |held: &Held<'_>| (held.2.max(0) as usize).min(offset);
-        let earlier =
-            self.held.before(partition, row).flat_map(|held| std::iter::repeat_n(parts(&held)[0], copies(&held)));
-        let mut values: Vec<_> = earlier.take(offset).collect();
-        values.reverse();
-        let mut others = 0;
-        for held in self.held.from(partition, row) {
-            others += usize::from(held.0 != row);
-            if others > offset {
-                break;
-            }
-            let [value, default, columns] = parts(&held);
-            let mut show = |lagged: &[u8], weight: i64| out.push(&[columns, lagged].concat(), weight * sign);
-            for _ in 0..copies(&held) {
-                show(values.len().checked_sub(offset).map_or(default, |at| values[at]), 1);
-                values.push(value);
-            }
-            if held.2 > offset as i64 {
-                show(value, held.2 - offset as i64);
-            }
+        let places = self.places(partition, row);
+        for (at, place) in places.iter().enumerate().filter(|(_, place)| place.weight != 0) {
+            out.push_with(place.weight * sign, |out| {
+                out.extend_from_slice(place.columns);
+                for (index, (call, ahead)) in self.spec.calls.iter().enumerate() {
+                    let seen = if *ahead { Some(at + call.offset) } else { at.checked_sub(call.offset) };
+                    let seen = seen.and_then(|seen| places.get(seen));
+                    out.extend_from_slice(seen.map_or(place.cells[index][1], |seen| seen.cells[index][0]));
+                }
+            });
         }
     }
 }
@@ -68,8 +90,9 @@ impl Operator for Neighbors {
     fn push(&mut self, _port: usize, change: &Change, _clock: Clock, out: &mut Output) {
         let (placer, columns) =
             (Placer::new(&self.spec.ordering, change), Encoder::new(&change.columns[..self.spec.width]));
-        let cells = [Some(self.spec.call.value), self.spec.call.default];
-        let cells = cells.map(|column| column.map(|column| ColumnEncoder::new(&change.columns[column])));
+        let cells = self.spec.calls.iter().flat_map(|(call, _)| [Some(call.value), call.default]);
+        let cells: Vec<_> =
+            cells.map(|column| column.map(|column| ColumnEncoder::new(&change.columns[column]))).collect();
         let (mut bytes, mut cell, mut changes) = (Vec::new(), Vec::new(), Rows::default());
         for row in 0..change.len {
             let cuts = placer.write(row, &mut bytes);
@@ -99,7 +122,8 @@ impl Operator for Neighbors {
     }
 
     fn layout(&self) -> String {
-        format!("neighbors ({}) {}", layout_of(self.spec.types.iter()), self.spec.ordering.layout())
+        let (columns, calls) = self.spec.types.split_at(self.spec.width);
+        format!("neighbors ({};{}) {}", layout_of(columns), layout_of(calls), self.spec.ordering.layout())
     }
 
     fn save(&self) -> Saved {

@@ -30,11 +30,10 @@ fn whole_number(expr: &Expr) -> Option<i64> {
 }
 
 /// The columns that partition and order, as they stand after those of the flow.
-fn ordering(flow: &Flow, partition: &[Expr], order: &[SortExpr], reversed: bool) -> Result<(Ordering, Vec<Expr>)> {
+fn ordering(flow: &Flow, partition: &[Expr], order: &[SortExpr]) -> Result<(Ordering, Vec<Expr>)> {
     let exprs: Vec<_> = partition.iter().chain(order.iter().map(|sort| &sort.expr)).cloned().collect();
     let width = flow.width();
-    let direction =
-        |sort: &SortExpr| SortOrder { descending: sort.asc == reversed, nulls_first: sort.nulls_first != reversed };
+    let direction = |sort: &SortExpr| SortOrder { descending: !sort.asc, nulls_first: sort.nulls_first };
     let ordering = Ordering {
         partition: (width..width + partition.len()).collect(),
         order: (width + partition.len()..).zip(order.iter().map(direction)).collect(),
@@ -89,6 +88,14 @@ impl<'a> Look<'a> {
     }
 }
 
+/// Adds to the schema of a flow the columns that these calls have in `schema`.
+fn add_columns(flow: &mut Flow, looks: &[Look<'_>], schema: &DFSchemaRef) -> Result<()> {
+    for field in looks.iter().map(|look| schema.field(look.column)) {
+        flow.schema = flow.schema_with(field.name(), field.data_type().clone())?;
+    }
+    Ok(())
+}
+
 impl Lowering<'_> {
     pub(super) fn window(&mut self, plan: &logical::Window, above: &[Expr]) -> Result<Flow> {
         let exprs: Vec<_> = plan.window_expr.iter().map(|expr| expr.clone().unalias_nested().data).collect();
@@ -113,15 +120,16 @@ impl Lowering<'_> {
             .map(|(call, column)| Look::of(call, column))
             .collect::<Result<Vec<_>>>()?;
         let same_window = |a: &Look<'_>, b: &Look<'_>| {
-            (&a.call.params.partition_by, &a.call.params.order_by, a.offset > 0)
-                == (&b.call.params.partition_by, &b.call.params.order_by, b.offset > 0)
+            (&a.call.params.partition_by, &a.call.params.order_by)
+                == (&b.call.params.partition_by, &b.call.params.order_by)
         };
         for looks in looks.chunk_by(same_window) {
-            let order = looks[0].call.params.order_by.first().filter(|sort| sort.asc == (looks[0].offset > 0));
-            if flow.shape.append_only && order.is_some_and(|sort| flow.shape_of(&sort.expr).ascending) {
+            let order = looks[0].call.params.order_by.first();
+            let backwards = order.filter(|sort| looks.iter().all(|look| sort.asc == (look.offset > 0)));
+            if flow.shape.append_only && backwards.is_some_and(|sort| flow.shape_of(&sort.expr).ascending) {
                 flow = self.lag(flow, looks, &plan.schema, above)?;
             } else {
-                flow = looks.iter().try_fold(flow, |flow, look| self.neighbors(flow, look, &plan.schema))?;
+                flow = self.neighbors(flow, looks, &plan.schema)?;
             }
         }
         Ok(Flow { schema: plan.schema.clone(), ..flow })
@@ -164,27 +172,28 @@ impl Lowering<'_> {
             expiry,
             text,
         };
-        for look in looks {
-            let field = schema.field(look.column);
-            flow.schema = flow.schema_with(field.name(), field.data_type().clone())?;
-        }
+        add_columns(&mut flow, looks, schema)?;
         Ok(Flow::new(self.operator(Lag::new(lagging), vec![flow.input]), flow.schema, shape))
     }
 
-    fn neighbors(&mut self, flow: Flow, look: &Look<'_>, schema: &DFSchemaRef) -> Result<Flow> {
-        let (width, params, field) = (flow.width(), &look.call.params, schema.field(look.column));
-        let (ordering, mut extra) = ordering(&flow, &params.partition_by, &params.order_by, look.offset < 0)?;
-        let (call, column) = look.plan(&flow, schema, &mut extra)?;
-        if !flow.shape.bounded {
-            self.grows(|| format!("every row, for {}() in another order than _seq", look.call.fun.name()));
+    fn neighbors(&mut self, flow: Flow, looks: &[Look<'_>], schema: &DFSchemaRef) -> Result<Flow> {
+        let (width, params, name) = (flow.width(), &looks[0].call.params, looks[0].call.fun.name());
+        let (ordering, mut extra) = ordering(&flow, &params.partition_by, &params.order_by)?;
+        let (mut shape, mut calls) = (Shape { append_only: false, ..flow.shape.out_of_step() }, Vec::new());
+        for look in looks {
+            let (call, column) = look.plan(&flow, schema, &mut extra)?;
+            calls.push((call, look.offset < 0));
+            shape.columns.push(column);
         }
-        let (flow, _) = self.extend(flow, &extra)?;
-        let mut shape = Shape { append_only: false, ..flow.shape.out_of_step() };
-        shape.columns.push(column);
-        let types = flow.stored_types()?.into_iter().chain([field.data_type().clone()]).collect();
-        let text = format!("Neighbors for {}()", look.call.fun.name());
-        let input = self.operator(Neighbors::new(Neighboring { width, ordering, call, types, text }), vec![flow.input]);
-        Ok(Flow::new(input, flow.schema_with(field.name(), field.data_type().clone())?, shape))
+        if !flow.shape.bounded {
+            self.grows(|| format!("every row, for {name}() in another order than _seq"));
+        }
+        let (mut flow, _) = self.extend(flow, &extra)?;
+        add_columns(&mut flow, looks, schema)?;
+        let (types, text) = (flow.stored_types()?.into(), format!("Neighbors for {name}()"));
+        let input =
+            self.operator(Neighbors::new(Neighboring { width, ordering, calls, types, text }), vec![flow.input]);
+        Ok(Flow::new(input, flow.schema, shape))
     }
 
     fn numbered(
@@ -259,7 +268,7 @@ impl Lowering<'_> {
         numbering: Option<Numbering>,
         rows: std::ops::Range<i64>,
     ) -> Result<Flow> {
-        let (ordering, extra) = ordering(&flow, partition, order, false)?;
+        let (ordering, extra) = ordering(&flow, partition, order)?;
         let few_partitions = partition.iter().all(|key| flow.shape_of(key).few_values);
         let (flow, _) = self.extend(flow, &extra)?;
         let (input_retracts, names) = (!flow.shape.append_only, |exprs: &[Expr]| readable_list(exprs, ", "));
