@@ -4,7 +4,7 @@
 
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{ptr, slice};
 
 use foldhash::HashMap;
@@ -149,6 +149,9 @@ impl Admin {
         let (queue, options) = self.prepare();
         // SAFETY: every argument is alive for the call, and is copied by it. No list stands for all partitions.
         unsafe {
+            // If this request times out while the group's coordinator is still being looked for, librdkafka 2.16 uses
+            // freed memory once that is found. So only the wait for the answer ends, and the client is dropped soon after.
+            sys::rd_kafka_AdminOptions_set_request_timeout(options.0, 3_600_000, ptr::null_mut(), 0);
             sys::rd_kafka_AdminOptions_set_require_stable_offsets(options.0, 1);
             let request = sys::rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), ptr::null());
             let mut request = Owned(request, sys::rd_kafka_ListConsumerGroupOffsets_destroy);
@@ -212,9 +215,10 @@ impl Admin {
         }
     }
 
-    /// The next result. Each request gets one, at the latest when it times out.
+    /// The next result. A request that times out gets one too.
     fn answer(&self, queue: &Owned<sys::rd_kafka_queue_t>) -> Result<Owned<sys::rd_kafka_event_t>, String> {
-        while (self.keep_waiting)() {
+        let began = Instant::now();
+        while (self.keep_waiting)() && began.elapsed() < 3 * TIMEOUT {
             client::serve_events(&self.client);
             // SAFETY: the queue is alive, and an event is ours to read and free.
             unsafe {
@@ -228,7 +232,7 @@ impl Admin {
                 }
             }
         }
-        Err("the source was closed".into())
+        Err(self.explain(Code::OperationTimedOut))
     }
 
     fn explain(&self, failure: impl ToString) -> String {

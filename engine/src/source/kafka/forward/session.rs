@@ -16,7 +16,7 @@ use super::parcel::{Outgoing, Parcel};
 use super::{Position, Positions, Valve};
 use crate::source::SourceError;
 use crate::source::kafka::KafkaSettings;
-use crate::source::kafka::admin::{Admin, Layouts};
+use crate::source::kafka::admin::{Admin, Layouts, TIMEOUT};
 use crate::source::kafka::client::{self, Context};
 use crate::source::kafka::native::{Owned, text};
 
@@ -87,13 +87,11 @@ impl<'a> Session<'a> {
         // This fences every earlier producer of the name and ends its transaction, so the offsets after it are final.
         // SAFETY: the client is alive.
         session.persist(|client| unsafe { sys::rd_kafka_init_transactions(client, CALL_MILLIS) })?;
-        let mut committed = admin.committed(&plan.group);
+        let (began, mut committed) = (Instant::now(), admin.committed(&plan.group));
         // The markers of that transaction, or the group's coordinator, may be a moment late.
-        for _ in 0..10 {
-            if committed.is_err() {
-                valve.pause(Duration::from_millis(200));
-                committed = admin.committed(&plan.group);
-            }
+        while committed.is_err() && began.elapsed() < TIMEOUT && !valve.is_closed() {
+            valve.pause(Duration::from_millis(200));
+            committed = admin.committed(&plan.group);
         }
         session.committed = committed.map_err(|cause| format!("group {:?} cannot be read: {cause}", plan.group))?;
         session.floors = session.committed.clone();
