@@ -26,6 +26,7 @@ const main = h("main", { tabindex: -1 });
 let connection = "connecting";
 let [heardAt, openIncidents] = [0, 0];
 let visit = new AbortController();
+let refresh = () => {};
 
 /** @param {import("./live.js").Visit} visit */
 function pageFor(visit) {
@@ -40,10 +41,10 @@ function showPage() {
   visit.abort();
   visit = new AbortController();
   const { signal } = visit;
-  const page = pageFor({ ...place(), signal, refresh: () => hurry() });
+  const page = pageFor({ ...place(), signal, refresh: () => refresh() });
   document.title = `${page.title} · stipule`;
   main.replaceChildren(h("div", { class: "page" }, ...page.content));
-  const hurry = repeat(async () => connection === "lost" || refreshParts(page, signal), signal);
+  refresh = repeat(async () => connection === "lost" || refreshParts(page, signal), signal);
   showFrame();
 }
 
@@ -83,14 +84,19 @@ function isDark() {
   return chosen ? chosen === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
 }
 
+function repaint() {
+  showFrame();
+  refresh();
+}
+
 function toggleTheme() {
   localStorage.setItem(THEME_KEY, isDark() ? "light" : "dark");
-  showPage();
+  repaint();
 }
 
 function toggleZone() {
   zone.toggle();
-  showPage();
+  repaint();
 }
 
 function sections() {
@@ -143,5 +149,5 @@ function focusSearch(event) {
 document.body.append(bar, notice, main);
 addEventListener("hashchange", navigate);
 addEventListener("keydown", focusSearch);
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", showPage);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", repaint);
 repeat(async () => connection === "signed out" || checkConnection(), new AbortController().signal);

@@ -24,7 +24,7 @@ function fieldsPanel(contract) {
     [!nullable && "required", pii && "PII", unit, deprecated && `deprecated ${deprecated}`].filter(Boolean).map(tag);
   /** @param {Row} row */
   const violations = ({ field, violations }) =>
-    violations > 0 ? h("a", { href: links.contract(contract, { field }) }, count(violations)) : "0";
+    violations > 0 ? h("a", { class: "late", href: links.contract(contract, { field }) }, count(violations)) : "0";
   return tablePanel(
     "Fields",
     sql`

@@ -10,7 +10,7 @@ import { badge, factList, icon, incidentBadge, meter, runbookLink, tag } from ".
 import { messagesPanel } from "../parts/messages.js";
 import { box, empty, panel, queryLink, reporting } from "../parts/panel.js";
 import { act, askToSilence, covers, readerName, SILENCES, silenceTable } from "../parts/silence.js";
-import { table } from "../parts/table.js";
+import { table, twoLines } from "../parts/table.js";
 import { sql } from "../sql.js";
 
 /** @import { Row } from "../api.js" */
@@ -44,7 +44,7 @@ function heading(incident, { owner, oncall, isSilenced }, visit, failure) {
       ),
       h("div", { class: "actions" }, actions),
     ),
-    h("p", { class: "lead" }, incident.summary),
+    h("p", { class: "lead" }, incident.summary, h("span", { class: "faint" }, `Promised: ${incident.promise}`)),
     factList({
       Contract: contract && h("a", { href: links.contract(contract) }, contract),
       Started: moment(started_at),
@@ -82,17 +82,40 @@ function causeOf(cause) {
 }
 
 /** @param {Row} incident */
-function blameBox({ id, blame, examples, promise }) {
+function blameBox({ id, blame }) {
   const causes = sql`SELECT * FROM monitor.blame WHERE incident = ${Number(id)} ORDER BY rank`;
-  const reason = examples.length
-    ? "Nothing sets the failing messages apart: no header, partition, schema id or field value stands out."
-    : `No single message is at fault. The promise is: ${promise}.`;
+  const none = "No header, partition, schema id or field value sets the failing messages apart.";
   return box(
     "Blame",
     queryLink("Blame", causes),
-    blame.length ? h("ol", { class: "blame" }, blame.map(causeOf)) : empty(reason),
+    blame.length ? h("ol", { class: "blame" }, blame.map(causeOf)) : empty(none),
   );
 }
+
+/**
+ * Where no message is at fault, this tells a producer that has stopped from a reader that is behind.
+ * @param {Row[]} rows
+ */
+function partitionTable(rows) {
+  if (!rows.length) return empty("No broker has told of any partition.");
+  return table(
+    "Partitions",
+    [
+      { title: "Topic", kind: "prose", cell: (row) => twoLines(row.topic, row.last_loss) },
+      { title: "Partition", kind: "number", cell: (row) => row.kafka_partition },
+      { title: "End offset", kind: "minor number", cell: (row) => row.end_offset },
+      { title: "Unread", kind: "number", cell: (row) => count(row.lag_messages) },
+      { title: "Read up to", kind: "number", cell: (row) => moment(row.frontier) },
+    ],
+    rows,
+  );
+}
+
+/** @param {string | null} topic null for all */
+const partitionsOf = (topic) => sql`
+  SELECT topic, kafka_partition, end_offset, lag_messages, frontier, last_loss
+  FROM monitor.partitions${topic ? sql` WHERE topic = ${topic}` : sql``}
+  ORDER BY lag_messages DESC, topic, kafka_partition LIMIT 12`;
 
 /** @param {Row} notification */
 function delivery({ kind, result, receiver, consumer, attempts, error }) {
@@ -138,14 +161,26 @@ function exampleTable(examples) {
   );
 }
 
-/** @param {Row} incident */
-function violationsOf({ contract, slo, started_at, resolved_at, examples }) {
-  const rules = sql`SELECT rule FROM monitor.rules WHERE contract = ${contract} AND slo = ${slo}`;
-  const named = [...new Set(/** @type {Row[]} */ (examples).map((example) => String(example.rule)))];
+/** @param {Row} incident @param {string[]} rules those of its objective */
+function violationsOf({ contract, started_at, resolved_at, examples }, rules) {
+  const all = new Set([...rules, ...examples.map((/** @type {Row} */ example) => example.rule)]);
   const until = resolved_at ? sql` AND detected_at <= TIMESTAMP ${resolved_at}` : sql``;
   return sql`
-    contract = ${contract} AND detected_at >= TIMESTAMP ${started_at}${until}
-      AND rule IN (${rules} UNION SELECT unnest(make_array${named}))`;
+    contract = ${contract} AND rule IN ${[...all]}
+      AND detected_at >= TIMESTAMP ${started_at}${until}`;
+}
+
+/**
+ * What the contract adds to an incident. It may have been removed since.
+ * @param {Row} incident @param {AbortSignal} signal
+ */
+async function contextOf({ contract, slo }, signal) {
+  const about = sql`
+    SELECT owner, oncall, topic, rule
+    FROM monitor.contracts c LEFT JOIN monitor.rules r ON r.contract = c.contract AND r.slo = ${slo}
+    WHERE c.contract = ${contract}`;
+  const { rows } = await query(about, signal);
+  return { ...rows[0], rules: rows.flatMap((row) => row.rule ?? []) };
 }
 
 /**
@@ -167,9 +202,9 @@ function surroundings(incident) {
 export function incidentPage(visit) {
   /** @type {Row | null} */
   let incident = null;
-  const [head, failure, blame] = [h("div", { class: "heading" }), h("div"), h("div", { class: "fill" })];
+  const [head, failure, blame] = [h("div", { class: "heading" }), h("div"), h("div")];
   const missing = h("div");
-  const context = { owner: null, oncall: null, isSilenced: false };
+  const context = { owner: null, oncall: null, topic: null, rules: [], isSilenced: false };
   const drawHeading = () => incident && show(head, heading(incident, context, visit, failure));
   const silences = panel({
     title: "Silenced",
@@ -196,32 +231,34 @@ export function incidentPage(visit) {
   });
   const traffic = trafficPanel(() => (incident?.contract ? surroundings(incident) : null), visit.signal);
   const messages = messagesPanel({
-    where: () => (incident?.examples.length ? violationsOf(incident) : null),
+    where: () => (incident?.examples.length ? violationsOf(incident, context.rules) : null),
     first: "oldest",
     otherwise: () => exampleTable(incident?.examples),
   });
+  const partitions = panel({
+    title: "Partitions",
+    sql: () => (incident && !incident.examples.length ? partitionsOf(context.topic) : null),
+    render: partitionTable,
+  });
+  const lead = h("div", { class: "stack" }, blame, messages.element, partitions.element);
+  const side = h("div", { class: "stack" }, events.element);
   /** @param {AbortSignal} signal */
   async function load(signal) {
     const found = await call(`incidents/${encodeURIComponent(visit.name)}`, { signal });
-    if (!incident) {
-      const owners = sql`SELECT owner, oncall FROM monitor.contracts WHERE contract = ${found.contract}`;
-      Object.assign(context, (await query(owners, signal)).rows[0]);
-    }
+    if (!incident) Object.assign(context, await contextOf(found, signal));
     incident = found;
     drawHeading();
-    show(blame, blameBox(found));
+    const hasExamples = found.examples.length > 0;
+    show(blame, hasExamples && blameBox(found));
+    partitions.element.hidden = hasExamples;
+    const home = hasExamples ? side : lead;
+    if (traffic.element.parentNode !== home) home.prepend(traffic.element);
   }
   show(head, h("h1", {}, `Incident ${visit.name}`));
-  const columns = h(
-    "div",
-    { class: "columns" },
-    h("div", { class: "stack" }, blame, messages.element),
-    h("div", { class: "stack" }, traffic.element, events.element),
-  );
   return {
     title: `Incident ${visit.name}`,
-    content: [head, missing, failure, silences.element, columns],
+    content: [head, missing, failure, silences.element, h("div", { class: "columns" }, lead, side)],
     first: { refresh: (signal) => reporting(missing, () => load(signal)) },
-    parts: [messages, traffic, events, silences],
+    parts: [messages, traffic, events, silences, partitions],
   };
 }

@@ -139,7 +139,7 @@ class ContractList {
   tiles = h("div", { class: "tiles", role: "group", "aria-label": "Filter by status" });
   #search = h("input", {
     type: "search",
-    placeholder: "Search name, owner or topic",
+    placeholder: "Search",
     "aria-label": "Search contracts",
   });
   #body = h("div");

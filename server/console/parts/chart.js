@@ -26,6 +26,8 @@ export class Chart {
   element = h("div", { class: "chart" }, this.#canvas, this.#tip, this.#legend);
   /** @type {uPlot | undefined} */
   #plot;
+  /** What the plot was made for, and cannot change. */
+  #look = "";
   /** @type {Bars} */
   #bars = { starts: [], step: 0, series: [], incidents: [] };
 
@@ -41,18 +43,18 @@ export class Chart {
 
   /** @param {Bars} bars */
   draw(bars) {
-    const colours = () => this.#bars.series.map(({ colour }) => colour).join();
-    const before = colours();
     this.#bars = bars;
     const { starts, step, series, incidents } = bars;
     // Each series is drawn from the ground, the tallest first.
     const tops = series.map((_, top) => starts.map((_, at) => sum(series.slice(0, top + 1).map((s) => s.values[at]))));
     /** @type {uPlot.AlignedData} */
     const data = [starts.map((start) => (start + step / 2) / 1_000), ...tops.reverse()];
-    if (this.#plot && before === colours()) {
+    const look = [zone.isUtc(), ...series.map(({ colour }) => this.#colour(colour))].join();
+    if (this.#plot && look === this.#look) {
       this.#plot.setData(data);
     } else {
       this.#plot?.destroy();
+      this.#look = look;
       this.#plot = new uPlot(this.#options(), data, this.#canvas);
     }
     const totals = series.map(({ name, colour, values }) => ({ name, colour, total: count(sum(values)) }));

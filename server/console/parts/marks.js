@@ -28,7 +28,12 @@ export function icon(shape) {
 
 /** @param {string} tone @param {string} word */
 export function badge(tone, word, shape = tone) {
-  return h("span", { class: `badge ${tone}` }, icon(shape), word === "ok" ? "OK" : word[0].toUpperCase() + word.slice(1));
+  return h(
+    "span",
+    { class: `badge ${tone}` },
+    icon(shape),
+    word === "ok" ? "OK" : word[0].toUpperCase() + word.slice(1),
+  );
 }
 
 /**

@@ -60,6 +60,7 @@ export function panel({ title, sql, render, tools, onlyWithRows = false }) {
   async function refresh(signal) {
     const asked = current();
     if (!asked) return;
+    if (!onlyWithRows) element.hidden = false;
     show(link, queryLink(title, asked));
     await reporting(failure, async () => {
       const { rows } = await query(asked, signal);
