@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::TableReference;
-use datafusion::logical_expr::TableSource;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::logical_expr::{LogicalPlan, TableSource};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use parking_lot::Mutex;
 
@@ -70,7 +71,7 @@ impl Builder {
         };
         let resolve = |name: &TableReference| {
             let id = self.catalog.resolve(name)?;
-            let (relation, _) = (&self.catalog.relations[id], reads.lock().insert(id));
+            let relation = &self.catalog.relations[id];
             let mut shape = relation.shape.clone();
             // A floor is in terms of its relation's clock, and says nothing to a view whose own may be ahead of it.
             if own_clock.is_some_and(|clock| relation.clocks != [clock]) {
@@ -80,6 +81,13 @@ impl Builder {
         };
         let lower = || {
             let plan = self.dialect.plan(words.parse()?, &Surroundings { relation: &source, functions: &[] })?;
+            // What it reads decides its clock and its fingerprint, so that is taken before any scan is optimized away.
+            plan.apply_with_subqueries(|step| {
+                if let LogicalPlan::TableScan(scan) = step {
+                    reads.lock().insert(self.catalog.resolve(&scan.table_name)?);
+                }
+                Ok(TreeNodeRecursion::Continue)
+            })?;
             Ok(plan::lower(plan, &self.dialect, &resolve, self.ticks)?)
         };
         let panicked = |_| Err(SqlError::new(SqlErrorKind::Internal, "the planner failed on this SQL"));
