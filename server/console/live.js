@@ -14,6 +14,8 @@
 
 const PAUSE_MILLISECONDS = 2_000;
 const MAX_PAUSE_MILLISECONDS = 30_000;
+/** A request that hangs must not stop the updates for good. */
+const ROUND_MILLISECONDS = 120_000;
 /** The server runs only a few queries at once, for everyone. */
 const LANES = 2;
 
@@ -44,8 +46,9 @@ export function repeat(work, signal) {
   return hurry;
 }
 
-/** @param {Page} page @param {AbortSignal} signal */
-export async function refreshParts({ first, parts }, signal) {
+/** @param {Page} page @param {AbortSignal} visit */
+export async function refreshParts({ first, parts }, visit) {
+  const signal = AbortSignal.any([visit, AbortSignal.timeout(ROUND_MILLISECONDS)]);
   await first?.refresh(signal);
   const waiting = parts.values();
   const lane = async () => {

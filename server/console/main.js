@@ -25,6 +25,8 @@ const main = h("main", { tabindex: -1 });
 /** @type {"connecting" | "live" | "lost" | "signed out"} */
 let connection = "connecting";
 let [heardAt, openIncidents] = [0, 0];
+/** @type {ApiError | null} */
+let failure = null;
 let visit = new AbortController();
 let refresh = () => {};
 
@@ -57,21 +59,21 @@ function navigate() {
   if (!same) scrollTo(0, 0);
 }
 
-/** Asks the server one thing, and says whether it let us in. */
+/** Asks the server one thing, and gives the error if that fails. */
 async function checkConnection() {
   const before = connection;
   try {
     const { rows } = await query(OPEN_INCIDENTS, AbortSignal.timeout(PATIENCE_MILLISECONDS));
-    [connection, heardAt, openIncidents] = ["live", now(), Number(rows[0].open)];
+    [connection, heardAt, openIncidents, failure] = ["live", now(), Number(rows[0].open), null];
   } catch (error) {
-    const status = error instanceof ApiError ? error.status : 0;
-    if (status === 401) connection = "signed out";
-    else if (before !== "signed out") connection = status === 429 ? "live" : "lost";
+    failure = error instanceof ApiError ? error : new ApiError(0, { message: "the answer is not stipule's" });
+    if (failure.status === 401) connection = "signed out";
+    else if (before !== "signed out") connection = failure.status === 429 ? "live" : "lost";
   }
   const isSignedOut = connection === "signed out";
   if (before === "connecting" || isSignedOut !== (before === "signed out")) navigate();
   else showFrame();
-  return !isSignedOut;
+  return failure;
 }
 
 function signOut() {
@@ -134,7 +136,8 @@ function showFrame() {
     ),
   );
   const since = heardAt > 0 && [" What you see is from ", moment(new Date(heardAt).toISOString()), "."];
-  show(notice, connection === "lost" && [icon("unknown"), h("p", {}, "Lost the server.", since, " Trying again…")]);
+  const what = failure?.status ? `The server refuses: ${failure.message}.` : "Lost the server.";
+  show(notice, connection === "lost" && [icon("unknown"), h("p", {}, what, since, " Trying again…")]);
 }
 
 /** @param {KeyboardEvent} event */

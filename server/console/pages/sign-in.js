@@ -3,10 +3,10 @@ import { h, show } from "../dom.js";
 import { problem } from "../parts/panel.js";
 
 /**
- * @param {() => Promise<boolean>} isAccepted tries the token that is stored
+ * @param {() => Promise<import("../api.js").ApiError | null>} tryToken tries the one that is stored
  * @returns {import("../live.js").Page}
  */
-export function signInPage(isAccepted) {
+export function signInPage(tryToken) {
   const secret = h("input", { type: "password", required: true, autofocus: true, autocomplete: "current-password" });
   const keep = h("input", { type: "checkbox" });
   const failure = h("div", {}, token.get() !== null && problem("the server no longer accepts your token"));
@@ -14,9 +14,10 @@ export function signInPage(isAccepted) {
   async function onsubmit(event) {
     event.preventDefault();
     token.set(secret.value.trim(), keep.checked);
-    if (await isAccepted()) return;
+    const error = await tryToken();
+    if (!error) return;
     token.forget();
-    show(failure, problem("the server did not accept this token"));
+    show(failure, problem(error.status === 401 ? "the server did not accept this token" : error));
   }
   const form = h(
     "form",
