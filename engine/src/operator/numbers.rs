@@ -38,10 +38,11 @@ impl Numbers {
         if at + 1 == self.slots.len() { 0 } else { at + 1 }
     }
 
-    /// Reads the slot that a hash belongs in, which brings it into the cache.
+    /// Reads the slots that a search for a hash is likely to pass, which brings them into the cache.
     #[inline]
     pub fn touch(&self, hash: u64) -> u64 {
-        self.slots.get(self.home(half(hash))).copied().unwrap_or(EMPTY)
+        let home = self.home(half(hash));
+        self.slots.get(home).copied().unwrap_or(EMPTY) ^ self.slots.get(home + 8).copied().unwrap_or(EMPTY)
     }
 
     /// The slot of the key, or the empty one that it would take.

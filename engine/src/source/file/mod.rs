@@ -20,10 +20,10 @@ use super::{RawBatch, Reading, Source, SourceError};
 use crate::Limits;
 use input::Input;
 
-/// Large enough to spread the cost of a batch, and small enough to stay in the processor's cache.
-const CHUNK_BYTES: usize = 1 << 20;
+/// Each batch pays for every view that it passes, so it is as large as stays in the last level of the cache.
+const CHUNK_BYTES: usize = 3 << 20;
 /// Bounds the memory of a batch of tiny messages, each of which is a row in every column and may lack them all.
-const CHUNK_MESSAGES: usize = 8_192;
+const CHUNK_MESSAGES: usize = 16_384;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// Reads JSON Lines, a JSON array, a series of JSON objects, CSV, Avro or Parquet, in bounded memory.
