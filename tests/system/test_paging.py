@@ -138,6 +138,25 @@ def test_a_page_outlives_a_crash_and_is_not_sent_twice(orders, sink):
     assert server.sql("SELECT id, status FROM incidents") == [{"id": 1, "status": "open"}]
 
 
+def test_a_broker_outage_is_one_page(stipule, broker, sink):
+    names = [broker.create_topic() for _ in range(3)]
+    for name in names:
+        stipule.write(f"contracts/{name}.yaml", f"name: {name}\nschema: [{{name: id, type: int}}]")
+    config = {**QUICK, "source": {"stalled_after": "5s"}}
+    server = stipule.serve(
+        stipule.folder / "contracts", "--brokers", broker.address, "--webhook", sink.url, config=config
+    )
+    for name in names:
+        server.wait_for_status(name, "source.readable", "ok")
+    broker.kill()
+    wait_until_equal(lambda: told(sink, "contract"), [None])
+    assert "3 of 3 contracts" in told(sink, "title")[0]
+    broker.start()
+    for name in names:
+        server.wait_for_status(name, "source.readable", "ok")
+    stays(lambda: told(sink, "contract"), [None], seconds=2)
+
+
 def test_the_on_call_commands(stipule, orders, sink):
     server = orders.serve("--webhook", sink.url, window="1 hour")
 
