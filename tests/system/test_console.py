@@ -1,0 +1,222 @@
+"""The console in Chromium, against the demo."""
+
+import json
+import re
+import urllib.parse
+
+import pytest
+from confluent_kafka import Producer
+from playwright.sync_api import expect
+
+from harness import REPOSITORY, Server, free_port, get, wait_for
+from harness.browser import Tab, chromium
+
+SCRIPT = "<script>alert('sku')</script><img src=x>"
+LARGE_ID = 9_007_199_254_740_993
+PHONE = {"viewport": {"width": 375, "height": 740}}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """With one more fault, a bad `sku`, whose incident stays open for five minutes."""
+    with Server(tmp_path_factory.mktemp("demo"), "demo") as server:
+        brokers = wait_for(lambda: re.search(r"broker at (\S+),", server.output()), "the broker's address")[1]
+        producer = Producer({"bootstrap.servers": brokers})
+        order = {"order_id": LARGE_ID, "sku": SCRIPT, "quantity": 1, "price": 1, "created_at": "2026-03-01T10:00:00Z"}
+        server.wait_for_status("orders", "sku.pattern", "ok")
+        producer.produce("orders", json.dumps(order))
+        assert producer.flush(30) == 0
+        yield server
+
+
+def incident_of(server, slo):
+    query = f"SELECT max(id) FROM monitor.incidents WHERE slo = '{slo}'"
+    return wait_for(lambda: server.value(query), f"an incident of {slo}", seconds=150)
+
+
+@pytest.fixture
+def new_tab(browser):
+    yield lambda server, **options: Tab(browser.new_context(**options).new_page(), server.url)
+    for context in browser.contexts:
+        context.close()
+
+
+@pytest.fixture
+def tab(new_tab, demo):
+    tab = new_tab(demo)
+    yield tab
+    assert tab.errors == []
+
+
+def region(tab, name):
+    return tab.page.get_by_role("region", name=name, exact=True)
+
+
+def test_a_page_leads_to_its_blame_a_failing_message_and_a_silence(tab, demo):
+    page = tab.page
+    tab.open()
+    breached = region(tab, "All contracts").get_by_role("row").nth(1)
+    expect(breached).to_contain_text(re.compile("Breached.*orders.*checkout"))
+    region(tab, "Open incidents").get_by_role("link", name="orders: price.type").click()
+
+    expect(region(tab, "Blame")).to_contain_text("app_version = 4.2.0")
+    expect(region(tab, "Timeline")).to_contain_text("Incident opened")
+    expect(region(tab, "Traffic").get_by_role("img")).to_have_accessible_name(re.compile(r"Invalid: [1-9]"))
+    runbook = page.get_by_role("link", name="runbooks/orders")
+    expect(runbook).to_have_attribute("href", "https://wiki.example.org/runbooks/orders")
+    messages = region(tab, "Failing messages")
+    second = messages.get_by_role("listitem").nth(1).get_by_role("button")
+    second.click()
+    expect(second).to_have_attribute("aria-pressed", "true")
+    expect(messages.locator("mark")).to_have_text(f'"price": {second.locator("code").inner_text()}')
+    expect(messages.get_by_label("Payload")).not_to_contain_text("shopper")
+
+    page.get_by_role("button", name="Silence", exact=True).click()
+    expect(page.get_by_label("Reason")).to_be_focused()
+    assert tab.barriers() == []
+    page.keyboard.type("it's being <b>rolled back</b>\n")
+    expect(region(tab, "Silenced")).to_contain_text("it's being <b>rolled back</b>")
+    in_force = "SELECT contract, slo FROM monitor.silences WHERE ends_at > now() + INTERVAL '1 hour'"
+    assert demo.sql(in_force) == [{"contract": "orders", "slo": "price.type"}]
+    page.get_by_role("button", name="End silence").click()
+    expect(region(tab, "Silenced")).to_be_hidden()
+    assert demo.sql(in_force) == []
+
+
+def test_a_message_stays_text_and_its_id_exact(tab, demo):
+    tab.open("contracts/orders?tab=schema")
+    region(tab, "Fields").get_by_role("row").filter(has_text="sku").get_by_role("link").click()
+    messages = region(tab, "Failing messages")
+    expect(messages.locator("mark")).to_have_text(f'"sku": "{SCRIPT}"')
+    expect(messages).to_contain_text(f'"order_id": {LARGE_ID},')
+    messages.get_by_role("link", name="Open as SQL").click()
+    expect(region(tab, "Result").get_by_role("cell", name=SCRIPT, exact=True)).to_be_visible()
+    expect(tab.page.locator("main script, main img")).to_have_count(0)
+
+
+def test_the_link_of_a_notification_opens_its_incident_to_acknowledge(new_tab, stipule):
+    contract = stipule.write("quiet.yaml", "{name: quiet, schema: [{name: id, type: int}]}")
+    config = {"source": {"stalled_after": "2 seconds"}}
+    server = stipule.serve(contract, "--brokers", f"127.0.0.1:{free_port()}", config=config)
+    number = incident_of(server, "source.readable")
+    tab = new_tab(server)
+    tab.page.goto(json.loads(get(f"{server.url}/api/v1/incidents/{number}"))["link"])
+    expect(tab.page.get_by_role("heading", level=1)).to_contain_text("source.readable")
+    tab.page.get_by_role("button", name="Acknowledge").press("Enter")
+    expect(region(tab, "Timeline")).to_contain_text("Acknowledged")
+    assert server.value(f"SELECT status FROM monitor.incidents WHERE id = {number}") == "acknowledged"
+    assert tab.errors == []
+
+
+@pytest.mark.parametrize("options", [{}, {"color_scheme": "dark", **PHONE}], ids=["light", "dark phone"])
+def test_no_page_has_a_barrier(new_tab, demo, options):
+    tab = new_tab(demo, **options)
+    contract = [f"contracts/orders?{choice}" for choice in ("range=30d", "tab=schema", "tab=sql")]
+    for place in ["", *contract, "incidents", f"incidents/{incident_of(demo, 'price.type')}", "sql"]:
+        tab.open(place)
+        expect(tab.page.locator("main :is(td, summary, .blame)").first).to_be_attached()
+        assert (place, tab.barriers(), tab.errors) == (place, [], [])
+
+
+def test_the_overview_is_searched_by_keyboard(tab):
+    tab.open()
+    names = region(tab, "All contracts").get_by_role("row").get_by_role("link")
+    expect(names).to_have_count(3)
+    tab.page.keyboard.type("/WAREHOUSE oncall")
+    expect(names).to_have_text(["shipments"])
+    tab.page.keyboard.press("Enter")
+    expect(tab.page.get_by_role("heading", level=1)).to_have_text("shipments")
+
+
+def test_a_name_in_a_link_is_never_sql(tab):
+    tab.open("contracts/" + urllib.parse.quote("x\\' OR contract <> '"))
+    expect(tab.page.get_by_text("There is no such contract")).to_be_visible()
+
+
+def test_a_result_is_live_exact_shared_and_saved(tab, demo, new_tab):
+    query = (
+        f"SELECT messages, {LARGE_ID} AS id, [{LARGE_ID}] AS ids, CAST(1.5 AS DECIMAL(9, 2)) AS price, '#&+%' AS marks\n"
+        "FROM monitor.contracts WHERE contract = 'orders'"
+    )
+    tab.open("sql")
+    tab.page.get_by_role("textbox", name="Query").fill(query)
+    tab.page.keyboard.press("Control+Enter")
+    cells = region(tab, "Result").get_by_role("cell")
+    row = [re.compile(r"^\d+$"), str(LARGE_ID), f"[{LARGE_ID}]", "1.50", "#&+%"]
+    expect(cells).to_have_text(row)
+    expect(cells.first).not_to_have_text(cells.first.inner_text())
+
+    with tab.page.expect_download() as download:
+        tab.page.get_by_role("button", name="Download CSV").click()
+    assert download.value.path().read_text().endswith(f",{LARGE_ID},[{LARGE_ID}],1.50,#&+%\n")
+
+    shared = new_tab(demo)
+    shared.page.goto(tab.page.url)
+    expect(region(shared, "Result").get_by_role("cell")).to_have_text(row)
+
+
+def test_an_error_is_marked_at_its_position(new_tab, demo):
+    tab = new_tab(demo)
+    tab.open("sql?" + urllib.parse.urlencode({"query": "SELECT contract,\n  '😀', nope FROM monitor.slos"}))
+    expect(region(tab, "Query").get_by_role("alert")).to_contain_text("Line 2, column 8")
+    expect(tab.page.locator(".editor mark")).to_have_text("nope")
+
+
+# A payload, the field and the value that a violation names, and what is then marked.
+MARKS = [
+    ('{"a":{"b":"x"},"b":"x"}', "a.b", '"x"', ['"b": "x"']),
+    ('{"a.b":1.50}', "a.b", "1.50", ['"a.b": 1.50']),
+    ('{"lines":[{"sku":"A"},{"sku":"x"}]}', "lines[].sku", "x", ['"sku": "x"']),
+    ('{"tags":["a",5,[]],"n":{}}', "tags[]", "5", ["5"]),
+    ('{"map":{"k":1,"l":"v"}}', "map[]", '"v"', ['"l": "v"']),
+    ('{"a":1,"a":null}', "a", None, ['"a": null']),
+    ('{"lines":[{"sku":"A"},{}]}', "lines[].sku", None, []),
+    ('{"fee":3,"amount":1,"id":2}', None, "fee = 3, amount = 1", ['"fee": 3', '"amount": 1']),
+    ('{"a":"\\"{","b":"cut o', "a", '"{', ['"a": "\\"{"']),
+]
+
+
+def test_the_bad_field_is_marked(tab):
+    tab.open("incidents")
+    script = """async (violation) => {
+        const shown = (await import("/assets/parts/payload.js")).payloadOf(violation);
+        return [[...shown.querySelectorAll("mark")].map((mark) => mark.textContent), shown.textContent];
+    }"""
+    for payload, field, observed, marked in MARKS:
+        marks, text = tab.page.evaluate(script, {"payload": payload, "field": field, "observed": observed})
+        assert ("".join(text.split()), marks) == ("".join(payload.split()), marked)
+
+
+def test_it_signs_in_and_says_when_it_has_lost_the_server(new_tab, stipule):
+    config = {"tokens": [{"token": "only-reads", "role": "read"}]}
+    server = stipule.serve(REPOSITORY / "examples/orders.yaml", "--brokers", f"127.0.0.1:{free_port()}", config=config)
+    tab = new_tab(server)
+    page = tab.page
+    tab.open("contracts/orders")
+    expect(page.get_by_label("Token")).to_be_focused()
+    page.keyboard.type("mistyped\n")
+    expect(page.get_by_text("did not accept this token")).to_be_visible()
+    assert tab.barriers() == []
+    page.get_by_label("Token").fill("only-reads")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("orders")
+
+    page.get_by_role("button", name="Silence").click()
+    page.keyboard.type("noise\n")
+    expect(page.get_by_role("dialog")).to_contain_text("sign in with an admin token")
+    page.keyboard.press("Escape")
+
+    server.kill()
+    expect(page.get_by_text("Lost the server")).to_be_visible()
+    expect(page.get_by_text("checkout", exact=True)).to_be_visible()
+    server.start()
+    expect(page.get_by_text("Lost the server")).to_be_hidden()
+
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Token")).to_be_visible()
