@@ -12,6 +12,7 @@ import fastavro
 import jsonschema
 import pytest
 import yaml
+
 from harness.exports import CONTRACTS, ORDERS, WORKLOAD, export
 from harness.workload import Workload
 

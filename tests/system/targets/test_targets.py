@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from datahub.emitter.mcp import MetadataChangeProposalWrapper
 from datahub.metadata.urns import DatasetUrn
+
 from harness.exports import CONTRACTS, ORDERS, export
 from harness.postgres import Postgres
 
