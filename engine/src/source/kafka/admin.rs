@@ -56,11 +56,15 @@ pub(super) enum Which {
 }
 
 impl Admin {
+    /// [`Self::committed`] needs a `group`, which is never joined: in a client without one, librdkafka 2.16 follows a
+    /// null pointer when a broker answers that it is not the coordinator.
     pub fn connect(
         settings: &KafkaSettings,
+        group: Option<&str>,
         keep_waiting: impl Fn() -> bool + Send + 'static,
     ) -> Result<Self, SourceError> {
-        let client = client::create(settings, &client::configure(settings, &[])?)?;
+        let group = group.map(|group| ("group.id", group));
+        let client = client::create(settings, &client::configure(settings, group.as_slice())?)?;
         Ok(Self { client, keep_waiting: Box::new(keep_waiting) })
     }
 

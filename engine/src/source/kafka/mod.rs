@@ -74,7 +74,7 @@ pub struct KafkaSource {
 
 /// The names of the topics that the client may see, in order and without Kafka's own.
 pub fn list_topics(settings: &KafkaSettings) -> Result<Vec<String>, SourceError> {
-    let admin = admin::Admin::connect(settings, || true)?;
+    let admin = admin::Admin::connect(settings, None, || true)?;
     let mut topics = admin.topics().map_err(|cause| no_broker(client::brokers(settings), &cause))?;
     topics.sort();
     Ok(topics)

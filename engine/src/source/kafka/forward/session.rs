@@ -73,7 +73,8 @@ impl Plan {
 impl<'a> Session<'a> {
     pub fn open(plan: &'a Plan, targets: &[Option<String>], valve: &'a Valve) -> Result<Self, String> {
         let watched = valve.clone();
-        let admin = Admin::connect(&plan.settings, move || !watched.is_closed()).map_err(|error| error.0)?;
+        let admin = Admin::connect(&plan.settings, plan.group.to_str().ok(), move || !watched.is_closed())
+            .map_err(|error| error.0)?;
         let targets = find_targets(&admin, targets)?;
         let mut deleted = valve.queued_topics();
         let layouts = describe(&admin, deleted.iter().map(|(name, _)| &**name))?;
