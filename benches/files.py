@@ -58,7 +58,13 @@ def generate(folder: Path, messages: int, fault_rate: float) -> tuple[Path, Coun
     expected = data.with_suffix(".json")
     if not expected.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        command = [sys.executable, str(WORKLOAD / "generate.py"), str(messages), str(data), f"--fault-rate={fault_rate}"]
+        command = [
+            sys.executable,
+            str(WORKLOAD / "generate.py"),
+            str(messages),
+            str(data),
+            f"--fault-rate={fault_rate}",
+        ]
         expected.write_bytes(subprocess.run(command, capture_output=True, check=True).stdout)
     return data, json.loads(expected.read_text())
 

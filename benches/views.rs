@@ -221,7 +221,8 @@ fn main() -> ExitCode {
         Some(name) => growth(name, VIEWS.iter().find(|view| view.0 == name).expect("no view has that name").1),
         // Each has a process of its own, so that its memory is its own.
         None => {
-            let run = |name: &&str| Command::new(std::env::current_exe().unwrap()).arg(name).status().unwrap().success();
+            let run =
+                |name: &&str| Command::new(std::env::current_exe().unwrap()).arg(name).status().unwrap().success();
             VIEWS.map(|view| view.0).iter().chain(&["unique", "key-bytes"]).filter(|name| !run(name)).count() == 0
         }
     };

@@ -77,7 +77,9 @@ class Process:
         """Like `wait_for`, but fails at once, with the end of the output, if the process has ended."""
 
         def probe_while_running() -> object:
-            assert self.is_running, f"{self.command[0]} ended with {self.wait()} before {what}:\n{self.output()[-4000:]}"
+            assert self.is_running, (
+                f"{self.command[0]} ended with {self.wait()} before {what}:\n{self.output()[-4000:]}"
+            )
             return probe()
 
         wait_for(probe_while_running, f"{what} (see {self.log})", seconds)
