@@ -47,7 +47,7 @@ impl Folder {
         let child = self
             .command(arguments)
             .args(["--listen", "127.0.0.1:0"])
-            .stdout(Stdio::null())
+            .stdout(log.0.try_clone().unwrap())
             .stderr(log.0)
             .spawn()
             .unwrap();

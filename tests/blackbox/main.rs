@@ -2,6 +2,7 @@
 
 mod access;
 mod cases;
+mod demo;
 mod docs;
 mod harness;
 mod json_schema_suite;

@@ -2,6 +2,7 @@
 
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer};
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 
 use super::*;
 use crate::source::kafka::tests::{Cluster, DEADLINE, Reader};
@@ -66,6 +67,8 @@ fn a_missing_target_stalls_its_subscription_alone() {
     let cluster = Cluster::with(&[("in", 1), ("other", 1)]);
     cluster.send("in", 0, "m", [now()]);
     let mut settings = cluster.settings(&["in", "other"]);
+    // As a new cluster answers at first.
+    cluster.mock.request_errors(RDKafkaApiKey::OffsetFetch, &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_COORDINATOR]);
     let forwarder = Forwarder::start(&settings, "test", vec![Some("out".into())]).unwrap();
     forwarder.attach(&mut settings, "in");
     let mut reader = Reader::new(settings);
