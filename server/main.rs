@@ -11,6 +11,7 @@ mod http;
 mod inputs;
 mod monitor;
 mod oauth;
+mod postgres;
 mod registry;
 mod report;
 mod service;
@@ -23,11 +24,13 @@ mod virtual_clock;
 use std::process::ExitCode;
 
 use clap::Parser;
+use stipule_engine::Metered;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Metered<mimalloc::MiMalloc> = Metered(mimalloc::MiMalloc);
 
 fn main() -> ExitCode {
+    service::work_if_asked();
     let cli = commands::Cli::parse();
     // Contracts and plans are walked by recursion, which the main thread's stack may be too small for.
     let command = std::thread::Builder::new().stack_size(stipule_engine::STACK_BYTES).spawn(|| cli.run());

@@ -44,7 +44,7 @@ pub use engine::{Engine, State};
 pub use intake::{Batch, Intake};
 pub use limits::Limits;
 pub use pipeline::{Frontiers, Step};
-pub use query::{Answer, Query, Tables};
+pub use query::{Answer, Metered, Parameter, Query, Room, Tables, Workers};
 pub use sample::{Sampled, sample};
 pub use snapshot::{Changes, RelationId, RelationRef, Snapshot, ViewStatus};
 pub use source::kafka::{

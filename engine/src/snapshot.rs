@@ -146,6 +146,10 @@ impl<'a> RelationRef<'a> {
         self.relation().shape.columns[column].mask.hides_anything()
     }
 
+    pub fn is_stream(&self) -> bool {
+        self.relation().kind == Kind::Stream
+    }
+
     pub fn only_appends(&self) -> bool {
         self.relation().shape.append_only
     }

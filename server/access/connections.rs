@@ -5,11 +5,15 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use stipule_engine::Room;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
+use tokio::task::AbortHandle;
 
 /// Half of the descriptors that a process gets by default on Linux.
 const CONNECTIONS: usize = 512;
+/// How long a client may take to read a large result, which holds memory that others need.
+const SENDING: Duration = Duration::from_mins(2);
 
 #[derive(Default)]
 pub struct Connections(Mutex<Vec<Weak<Connection>>>);
@@ -20,7 +24,28 @@ pub struct Connection {
     displaced: Notify,
 }
 
+/// A large result is on its way for as long as this lives.
+pub struct Sending {
+    deadline: AbortHandle,
+    _room: Room,
+}
+
+impl Drop for Sending {
+    fn drop(&mut self) {
+        self.deadline.abort();
+    }
+}
+
 impl Connection {
+    pub fn sending(self: &Arc<Self>, room: Room) -> Sending {
+        let connection = self.clone();
+        let deadline = tokio::spawn(async move {
+            tokio::time::sleep(SENDING).await;
+            connection.displaced.notify_one();
+        });
+        Sending { deadline: deadline.abort_handle(), _room: room }
+    }
+
     /// Notes a request by someone who may make it.
     pub fn used(&self) {
         *self.claim.lock() = (true, Instant::now());

@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-pub use connections::{Connection, Connections};
+pub use connections::{Connection, Connections, Sending};
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 pub use tls::Tls;
@@ -22,6 +22,9 @@ pub struct Addresses {
     /// The address for HTTP
     #[arg(long, env = "STIPULE_LISTEN", value_name = "ADDRESS", default_value = DEFAULT_ADDRESS, value_parser = parse_address)]
     pub listen: SocketAddr,
+    /// The address for the Postgres protocol, such as 127.0.0.1:5432 [default: none]
+    #[arg(long, env = "STIPULE_POSTGRES", value_name = "ADDRESS", value_parser = parse_address)]
+    pub postgres: Option<SocketAddr>,
     /// Listen beyond loopback with no tokens, so that whoever reaches the address may read and change everything
     #[arg(long, env = "STIPULE_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
     pub insecure: bool,
@@ -53,7 +56,8 @@ pub struct Access {
 impl Access {
     /// Fails if the addresses would let strangers in unasked, or the certificate cannot be used.
     pub fn new(addresses: &Addresses, config: &Config) -> anyhow::Result<Self> {
-        for address in [addresses.listen].into_iter().filter(|address| !is_loopback(*address)) {
+        for address in [addresses.listen].into_iter().chain(addresses.postgres).filter(|address| !is_loopback(*address))
+        {
             ensure!(
                 !config.tokens.is_empty() || addresses.insecure,
                 "other machines can reach {address}: set `tokens` in the config, or let everyone in with --insecure"
@@ -106,9 +110,11 @@ mod tests {
             ("0.0.0.0:1", true, "", true),
             ("0.0.0.0:1", false, TOKENS, true),
         ] {
-            let addresses = Addresses { listen: listen.parse().unwrap(), insecure };
-            let access = Access::new(&addresses, &Config::parse(config, "stipule.yaml".as_ref()).unwrap());
-            assert_eq!(access.is_ok(), allowed, "{listen} {insecure} {config}");
+            let (address, config) = (listen.parse().unwrap(), Config::parse(config, "stipule.yaml".as_ref()).unwrap());
+            for (listen, postgres) in [(address, None), (DEFAULT_ADDRESS.parse().unwrap(), Some(address))] {
+                let access = Access::new(&Addresses { listen, postgres, insecure }, &config);
+                assert_eq!(access.is_ok(), allowed, "{listen} {postgres:?} {insecure}");
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ mod contracts;
 mod error;
 mod incidents;
 mod metrics;
+mod openapi;
 mod silences;
 mod sql;
 mod validate;
@@ -40,7 +41,7 @@ fn router(service: Arc<Service>) -> Router {
     Router::new()
         .route("/", get(console::page))
         .route("/assets/{*name}", get(console::asset))
-        .route("/api/v1/sql", get(sql::get).post(sql::post))
+        .route("/api/v1/sql", get(sql::ask).post(sql::ask))
         .route("/api/v1/views/{name}/changes", get(changes::follow))
         .route("/api/v1/contracts", get(contracts::list))
         .route("/api/v1/contracts/{name}", get(contracts::one))
@@ -55,6 +56,7 @@ fn router(service: Arc<Service>) -> Router {
         .route("/api/v1/silences", get(silences::list).post(silences::create))
         .route("/api/v1/silences/{id}", delete(silences::end))
         .route("/api/v1/reload", post(reload))
+        .route("/api/v1/openapi.json", get(openapi::document))
         .route("/metrics", get(metrics::scrape))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))

@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod discover;
+mod queries;
 mod reload;
 
 use std::net::SocketAddr;
@@ -13,8 +14,9 @@ use std::time::Duration;
 
 use checkpoints::Checkpoints;
 use parking_lot::{Mutex, RwLock};
+pub use queries::work_if_asked;
 pub use reload::Reloaded;
-use stipule_engine::{KafkaSource, Micros, STACK_BYTES, Start};
+use stipule_engine::{KafkaSource, Micros, STACK_BYTES, Start, Workers};
 use stipule_rules::LoadOptions;
 use tokio::sync::{broadcast, watch};
 
@@ -60,6 +62,7 @@ impl Audience for Silent {}
 pub struct Service {
     pub options: Options,
     pub access: Access,
+    workers: Arc<Workers>,
     /// Held for a batch or a tick at a time. Never wait for it on a thread of tokio's.
     pub monitor: Mutex<Monitor>,
     board: RwLock<Arc<Board>>,
@@ -206,6 +209,7 @@ pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
         .enable_all()
         .build()?;
     let listener = runtime.block_on(access::bind(options.addresses.listen))?;
+    let postgres = options.addresses.postgres.map(|address| runtime.block_on(access::bind(address))).transpose()?;
     monitor.alerts.link_by_default(listener.local_addr()?, options.config.tls.is_some());
     let delivery = Delivery::start(&options.config, &monitor.alerts, runtime.handle())?;
     let service = Arc::new(Service {
@@ -220,10 +224,15 @@ pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
         stopping: watch::Sender::new(false),
         checkpoints,
         access,
+        workers: queries::workers(&options.config.limits)?,
         options,
     });
     let address = listener.local_addr()?;
     runtime.block_on(async { signals(service.clone()) })?;
+    if let Some(listener) = postgres {
+        tracing::info!("the Postgres protocol is at {}", listener.local_addr()?);
+        runtime.spawn(crate::postgres::serve(listener, service.clone()));
+    }
     runtime.spawn(crate::http::serve(listener, service.clone()));
     tracing::info!(
         "watching {}; listening on {}://{address}",

@@ -1,5 +1,5 @@
 //! Guards the functions whose result can be far larger than their arguments. DataFusion's memory limit does not
-//! cover what a function allocates.
+//! cover what a function allocates, and a view, unlike a server's ad-hoc query, has no worker to hold it to its memory.
 
 use std::sync::Arc;
 

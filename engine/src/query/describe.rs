@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch, StringArray};
 use datafusion::common::TableReference;
 
-use crate::catalog::{Kind, SEARCH_PATH};
+use crate::catalog::SEARCH_PATH;
 use crate::cells::type_name;
 use crate::keep::Kept;
 use crate::snapshot::{RelationRef, Snapshot};
@@ -28,8 +28,7 @@ fn listed(snapshot: &Snapshot) -> Vec<RelationRef<'_>> {
 
 fn tables(snapshot: &Snapshot) -> RecordBatch {
     let relations = listed(snapshot);
-    let kind =
-        |relation: &RelationRef<'_>| if relation.relation().kind == Kind::Stream { "BASE TABLE" } else { "VIEW" };
+    let kind = |relation: &RelationRef<'_>| if relation.is_stream() { "BASE TABLE" } else { "VIEW" };
     rows([
         ("table_catalog", texts(relations.iter().map(|_| "stipule"))),
         ("table_schema", texts(relations.iter().map(|relation| &relation.name().schema))),
@@ -58,6 +57,9 @@ fn columns(relations: &[RelationRef<'_>]) -> RecordBatch {
 
 pub(super) fn information_schema(snapshot: &Snapshot, name: &TableReference) -> Option<RecordBatch> {
     match (name.schema()?, name.table()) {
+        ("information_schema", "schemata") => {
+            Some(rows([("catalog_name", texts(SEARCH_PATH.map(|_| "stipule"))), ("schema_name", texts(SEARCH_PATH))]))
+        }
         ("information_schema", "tables") => Some(tables(snapshot)),
         ("information_schema", "columns") => Some(columns(&listed(snapshot))),
         _ => None,

@@ -1,48 +1,95 @@
 //! Makes overflow and division by zero errors in an ad-hoc query, as they are in a view.
 
+use std::sync::Arc;
+
+use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType;
-use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, DFSchema, Result, exec_datafusion_err};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, cast, ident};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ExprSchemable, LogicalPlan, Projection, Volatility, cast, create_udf,
+};
 use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 
+use crate::cells::type_name;
 use crate::function::checked;
 use crate::sql::Dialect;
 
 pub(super) fn checked_arithmetic(plan: LogicalPlan, dialect: &Dialect) -> Result<LogicalPlan> {
+    // Left for later, this would take away a hidden column that the step above a widened sum passes on.
+    let plan = ResolveGroupingFunction::new().analyze(plan, &dialect.options)?;
     let plan = TypeCoercion::new().analyze(plan, &dialect.options)?;
     let rewritten = plan.transform_up_with_subqueries(|plan| {
-        let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-        let check = |expr: Expr| Ok(checked(&expr, &schema).map_or(Transformed::no(expr), Transformed::yes));
-        let checked = plan.map_expressions(|expr| {
-            let name = names.save(&expr);
-            Ok(expr.transform_up(check)?.update_data(|expr| name.restore(expr)))
-        });
-        checked?.transform_data(widen_sums)
+        let check =
+            |expr: Expr, schema: &DFSchema| checked(&expr, schema).map_or(Transformed::no(expr), Transformed::yes);
+        rewrite(plan, check)?.transform_data(checked_sums)
     });
     Ok(rewritten?.data)
 }
 
-/// Sums integers as decimals, and casts each sum back, which fails where DataFusion's sum would wrap around.
-fn widen_sums(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
-    let (mut calls, names) = (aggregate.aggr_expr.clone(), aggregate.schema.columns());
-    let mut results: Vec<_> = names.iter().cloned().map(Expr::Column).collect();
-    for (call, index) in calls.iter_mut().zip(names.len() - aggregate.aggr_expr.len()..) {
-        let Expr::AggregateFunction(mut sum) = call.clone().unalias_nested().data else { continue };
-        if sum.func.name() == "sum" && aggregate.schema.field(index).data_type() == &DataType::Int64 {
-            let wide = format!("wide {}", names[index].name);
-            sum.params.args[0] = cast(sum.params.args[0].clone(), DataType::Decimal128(28, 0));
-            *call = Expr::AggregateFunction(sum).alias(&wide);
-            results[index] = cast(ident(wide), DataType::Int64).alias(&names[index].name);
-        }
-    }
-    if calls == aggregate.aggr_expr {
+/// Rewrites the expressions of one step, and keeps their names.
+fn rewrite(
+    plan: LogicalPlan,
+    change: impl Fn(Expr, &DFSchema) -> Transformed<Expr>,
+) -> Result<Transformed<LogicalPlan>> {
+    let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
+    plan.map_expressions(|expr| {
+        let name = names.save(&expr);
+        Ok(expr.transform_up(|expr| Ok(change(expr, &schema)))?.update_data(|expr| name.restore(expr)))
+    })
+}
+
+/// DataFusion's sums wrap around. So each is taken in a type too wide for that, and then has to fit its own.
+fn checked_sums(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    if !matches!(plan, LogicalPlan::Aggregate(_) | LogicalPlan::Window(_)) {
         return Ok(Transformed::no(plan));
     }
-    let wide = Aggregate::try_new(aggregate.input.clone(), aggregate.group_expr.clone(), calls)?;
-    Ok(Transformed::yes(LogicalPlan::Projection(Projection::try_new(results, LogicalPlan::Aggregate(wide).into())?)))
+    let own = plan.schema().clone();
+    let widened = rewrite(plan, widen)?;
+    if !widened.transformed {
+        return Ok(widened);
+    }
+    let wide = widened.data.recompute_schema()?;
+    let columns = own.iter().zip(wide.schema().fields()).map(|((relation, field), wide)| {
+        let column = Expr::Column(Column::from((relation, field)));
+        match field.data_type() == wide.data_type() {
+            true => column,
+            false => {
+                narrow(column, wide.data_type(), field.data_type()).alias_qualified(relation.cloned(), field.name())
+            }
+        }
+    });
+    Ok(Transformed::yes(LogicalPlan::Projection(Projection::try_new(columns.collect(), Arc::new(wide))?)))
+}
+
+fn widen(mut expr: Expr, schema: &DFSchema) -> Transformed<Expr> {
+    let argument = match &mut expr {
+        Expr::AggregateFunction(call) if call.func.name() == "sum" => call.params.args.first_mut(),
+        Expr::WindowFunction(call) if call.fun.name() == "sum" => call.params.args.first_mut(),
+        _ => None,
+    };
+    let widened = argument.and_then(|argument| {
+        let wider = match argument.get_type(schema).ok()? {
+            DataType::Decimal128(29.., scale) => DataType::Decimal256(76, scale),
+            integer if integer.is_integer() => DataType::Decimal128(28, 0),
+            _ => return None,
+        };
+        *argument = cast(std::mem::take(argument), wider);
+        Some(())
+    });
+    Transformed::new_transformed(expr, widened.is_some())
+}
+
+fn narrow(sum: Expr, from: &DataType, to: &DataType) -> Expr {
+    let own = to.clone();
+    let fit = move |arguments: &[ColumnarValue]| {
+        let strict = CastOptions { safe: false, ..CastOptions::default() };
+        let fitted = cast_with_options(&ColumnarValue::values_to_arrays(arguments)?[0], &own, &strict);
+        fitted.map(ColumnarValue::Array).map_err(|_| exec_datafusion_err!("a sum overflows {}", type_name(&own)))
+    };
+    create_udf("checked_sum", vec![from.clone()], to.clone(), Volatility::Immutable, Arc::new(fit)).call(vec![sum])
 }

@@ -2,30 +2,30 @@
 
 mod describe;
 mod exact;
+mod job;
+mod parameter;
+mod reader;
 mod scan;
+mod worker;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
-use datafusion::common::{Result, TableReference};
-use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
-use datafusion::prelude::SessionConfig;
-use futures::StreamExt;
-use parking_lot::Mutex;
+use arrow::datatypes::{DataType, SchemaRef};
+use job::{Heading, Job};
+pub use parameter::Parameter;
+use reader::Reader;
+use worker::Leash;
+pub use worker::{Metered, Room, Workers};
 
+use crate::Micros;
 use crate::catalog::Name;
-use crate::function::clock_functions;
 use crate::snapshot::Snapshot;
-use crate::sql::{STACK_BYTES, SqlError, SqlErrorKind, Surroundings, Words};
-use crate::{Limits, Micros};
+use crate::sql::{STACK_BYTES, SqlError, SqlErrorKind, Words};
 
-/// Small batches keep what one operator holds at a time, and the wait for a cancel, short.
-const BATCH_ROWS: usize = 1_024;
+/// A dashboard sends all its panels at once, so a query waits a little for its turn.
+const TURN: Duration = Duration::from_secs(2);
 
 /// Supplies the rows of the tables that the engine's user declared.
 pub trait Tables: Send + Sync {
@@ -39,11 +39,18 @@ pub struct Query {
     /// What `now()` gives.
     pub now: Micros,
     pub tables: Option<Arc<dyn Tables>>,
+    /// What `$1`, `$2` and so on stand for.
+    pub parameters: Vec<Parameter>,
+    /// Only find the columns and the types of the parameters, whose values are not looked at.
+    pub plan_only: bool,
+    /// Where it runs. Without them it runs in this process, where only what DataFusion counts is held to the limits:
+    /// that is for queries that can be trusted.
+    pub workers: Option<Arc<Workers>>,
 }
 
 impl Query {
     pub fn new(sql: impl Into<String>, now: Micros) -> Self {
-        Self { sql: sql.into(), now, tables: None }
+        Self { sql: sql.into(), now, tables: None, parameters: Vec::new(), plan_only: false, workers: None }
     }
 }
 
@@ -54,6 +61,20 @@ pub struct Answer {
     pub batches: Vec<RecordBatch>,
     /// What the reader should know, such as that a relation has dropped rows.
     pub notices: Vec<String>,
+    /// The type of each parameter, if the query was only planned.
+    pub parameters: Vec<DataType>,
+    /// To be kept until a large result of a worker has been sent.
+    pub room: Option<Room>,
+}
+
+impl Answer {
+    fn new(Heading { schema, parameters }: Heading, batches: Vec<RecordBatch>) -> Self {
+        Self { schema, batches, notices: Vec::new(), parameters, room: None }
+    }
+}
+
+fn internal(cause: impl std::fmt::Display) -> SqlError {
+    SqlError::new(SqlErrorKind::Internal, format!("the query could not run: {cause}"))
 }
 
 impl Snapshot {
@@ -61,119 +82,66 @@ impl Snapshot {
     pub async fn query(self: Arc<Self>, query: Query) -> Result<Answer, SqlError> {
         let limits = &self.program.dialect.limits;
         let (seconds, permits) = (limits.query_seconds, self.program.query_permits.clone());
-        // A dashboard sends all its panels at once, so a query waits a little for its turn.
-        let Ok(Ok(permit)) = tokio::time::timeout(Duration::from_secs(2), permits.acquire_owned()).await else {
+        let Ok(Ok(permit)) = tokio::time::timeout(TURN, permits.acquire_owned()).await else {
             let message = format!("{} queries are running, the limit `concurrent_queries`", limits.concurrent_queries);
             return Err(SqlError::new(SqlErrorKind::Busy, message));
         };
-        let (mut sender, receiver) = tokio::sync::oneshot::channel();
-        let internal = |what: &dyn std::fmt::Display| {
-            SqlError::new(SqlErrorKind::Internal, format!("the query could not run: {what}"))
-        };
+        let ((sender, receiver), leash) = (tokio::sync::oneshot::channel(), Arc::new(Leash::default()));
+        let watch = leash.watch();
         let run = move || {
-            let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_time().build() else { return };
-            let answer = runtime.block_on(async {
-                tokio::select! {
-                    answer = self.answer(&query) => Some(answer),
-                    () = sender.closed() => None,
-                }
-            });
+            let answer = self.answer(query, &leash);
             drop(permit);
-            answer.map(|answer| sender.send(answer));
+            sender.send(answer).ok();
         };
-        std::thread::Builder::new()
-            .name("query".into())
-            .stack_size(STACK_BYTES)
-            .spawn(run)
-            .map_err(|error| internal(&error))?;
-        match tokio::time::timeout(Duration::from_secs(seconds), receiver).await {
-            Ok(answer) => answer.map_err(|_| internal(&"DataFusion failed on it"))?,
-            Err(_) => Err(SqlError::new(
-                SqlErrorKind::Timeout,
-                format!("the query took over {seconds} s, the limit `query_seconds`"),
-            )),
+        std::thread::Builder::new().name("query".into()).stack_size(STACK_BYTES).spawn(run).map_err(internal)?;
+        tokio::select! {
+            answer = receiver => answer.map_err(|_| internal("DataFusion failed on it"))?,
+            _ = tokio::time::timeout(Duration::from_secs(seconds), watch) => {
+                let message = format!("the query took over {seconds} s, the limit `query_seconds`");
+                Err(SqlError::new(SqlErrorKind::Timeout, message))
+            }
         }
     }
 
     /// Plans a query without running it. Gives its columns, and the names of the columns that it reads.
     pub fn plan(self: &Arc<Self>, sql: &str) -> Result<(SchemaRef, Vec<String>), SqlError> {
-        let (mut words, query) = (self.words(sql)?, Query::new(sql, 0));
-        self.program.catalog.resolve_names(&mut words);
-        let plan = self.logical_plan(&words, &query, &Mutex::default()).map_err(|error| words.locate(error))?;
-        let plan = session(&self.program.dialect.limits, self)?.optimize(&plan)?;
+        let (dialect, reader) = (&self.program.dialect, Arc::new(Reader::new(self.clone(), None)));
+        let plan = job::logical_plan(&self.words(sql)?, 0, dialect, &(reader as _))?;
+        let plan = job::session(dialect, None)?.optimize(&plan)?;
         Ok((plan.schema().inner().clone(), scan::columns_read(&plan)?))
     }
 
     fn words(&self, sql: &str) -> Result<Words, SqlError> {
         let limits = &self.program.dialect.limits;
-        Words::new(sql, limits.sql_bytes, limits)
-    }
-
-    fn logical_plan(
-        self: &Arc<Self>,
-        words: &Words,
-        query: &Query,
-        notices: &Mutex<Vec<String>>,
-    ) -> Result<LogicalPlan, SqlError> {
-        let relation = |name: &TableReference| scan::source(self, name, query, &mut notices.lock());
-        let surroundings = Surroundings { relation: &relation, functions: &clock_functions(Some(query.now)) };
-        Ok(self.program.dialect.plan(words.parse()?, &surroundings)?)
-    }
-
-    async fn answer(self: &Arc<Self>, query: &Query) -> Result<Answer, SqlError> {
-        let (mut words, notices, limits) = (self.words(&query.sql)?, Mutex::default(), &self.program.dialect.limits);
+        let mut words = Words::new(sql, limits.sql_bytes, limits)?;
         self.program.catalog.resolve_names(&mut words);
+        Ok(words)
+    }
+
+    fn answer(self: &Arc<Self>, query: Query, leash: &Leash) -> Result<Answer, SqlError> {
+        let (words, dialect) = (self.words(&query.sql)?, &self.program.dialect);
         if let Some(rows) = describe::statement(self, &words)? {
-            return Ok(Answer { schema: rows.schema(), batches: vec![rows], notices: Vec::new() });
+            return Ok(Answer::new(Heading { schema: rows.schema(), parameters: Vec::new() }, vec![rows]));
         }
-        let explain = words.strip(&["explain"]);
-        let plan = self.logical_plan(&words, query, &notices).map_err(|error| words.locate(error))?;
-        let plan = exact::checked_arithmetic(plan, &self.program.dialect)?;
-        let plan = if explain { LogicalPlanBuilder::from(plan).explain(false, false)?.build()? } else { plan };
-        let session = session(limits, self)?;
-        let mut stream =
-            datafusion::physical_plan::execute_stream(session.create_physical_plan(&plan).await?, session.task_ctx())?;
-        let (schema, mut batches, mut rows, mut bytes) = (stream.schema(), Vec::new(), 0, 0);
-        while let Some(batch) = stream.next().await.transpose().map_err(|error| explain_memory(error.into(), limits))? {
-            rows += batch.num_rows();
-            bytes += batch
-                .columns()
-                .iter()
-                .map(|column| column.to_data().get_slice_memory_size().unwrap_or(0))
-                .sum::<usize>();
-            let past = [
-                (rows > limits.result_rows, limits.result_rows, "rows"),
-                (bytes > limits.result_bytes, limits.result_bytes, "bytes"),
-            ];
-            if let Some((_, limit, unit)) = past.into_iter().find(|(past, ..)| *past) {
-                let error = SqlError::new(
-                    SqlErrorKind::Limit,
-                    format!("the result has over {limit} {unit}, the limit `result_{unit}`"),
-                );
-                return Err(SqlError { hint: Some("add a LIMIT, or aggregate".into()), ..error });
+        let Query { sql, now, tables, parameters, plan_only, workers } = query;
+        let names = words.names().map(|(name, _)| name.to_owned()).collect();
+        let (job, reader) =
+            (Job { sql, names, now, parameters, plan_only }, Arc::new(Reader::new(self.clone(), tables)));
+        let answer = match workers {
+            Some(workers) => workers.run(&job, &dialect.limits, &reader, leash)?,
+            None => {
+                let mut batches = Vec::new();
+                let mut keep = |batch, _| batches.push(batch);
+                let run = job.run(dialect, Some(dialect.limits.query_memory_bytes), reader.clone(), &mut keep);
+                let heading = job::runtime()?.block_on(async {
+                    tokio::select! {
+                        heading = run => heading,
+                        () = leash.cancelled() => Err(internal("it was cancelled")),
+                    }
+                });
+                Answer::new(heading?, batches)
             }
-            batches.push(batch);
-        }
-        Ok(Answer { schema, batches, notices: notices.into_inner() })
+        };
+        Ok(Answer { notices: reader.notices(), ..answer })
     }
-}
-
-/// DataFusion's own words are about its pools and operators.
-fn explain_memory(mut error: SqlError, limits: &Limits) -> SqlError {
-    if error.kind == SqlErrorKind::Limit && !error.message.contains("the limit `") {
-        error.message = format!(
-            "the query needs over {} bytes of memory, the limit `query_memory_bytes`",
-            limits.query_memory_bytes
-        );
-    }
-    error
-}
-
-fn session(limits: &Limits, snapshot: &Snapshot) -> Result<SessionState> {
-    let no_disk = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
-    let runtime =
-        RuntimeEnvBuilder::new().with_memory_limit(limits.query_memory_bytes, 1.0).with_disk_manager_builder(no_disk);
-    let config = SessionConfig::from(snapshot.program.dialect.options.as_ref().clone()).with_batch_size(BATCH_ROWS);
-    let config = config.with_create_default_catalog_and_schema(false).with_sort_spill_reservation_bytes(0);
-    Ok(SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.build_arc()?).build())
 }

@@ -1,4 +1,4 @@
-//! The relations of a snapshot as DataFusion's tables.
+//! Relations as DataFusion's tables.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,59 +9,40 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, TableReference};
 use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::datasource::provider_as_source;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableSource, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Query, describe};
-use crate::catalog::Kind;
-use crate::keep::Kept;
-use crate::snapshot::{RelationRef, Snapshot, ViewStatus};
+use super::job::BATCH_ROWS;
 use crate::sql::SqlError;
 
-/// The relation of this name, and a notice if it has dropped rows.
-pub(super) fn source(
-    snapshot: &Arc<Snapshot>,
-    name: &TableReference,
-    query: &Query,
-    notices: &mut Vec<String>,
-) -> Result<Arc<dyn TableSource>> {
-    let whole =
-        |rows: RecordBatch| Ok(provider_as_source(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?)));
-    if let Some(rows) = describe::information_schema(snapshot, name) {
-        return whole(rows);
-    }
-    let relation = snapshot.at(snapshot.program.catalog.resolve(name)?);
-    let refuse = |message: String| Err(SqlError::invalid(message).into());
-    match (relation.status(), &relation.relation().kind, &relation.frozen().kept) {
-        (ViewStatus::Failed(reason), ..) => refuse(format!("the view {} has failed: {reason}", relation.name())),
-        (ViewStatus::Skipped(reason), ..) => refuse(format!("the view {} is skipped: {reason}", relation.name())),
-        (_, Kind::Table, _) => {
-            let rows = query.tables.as_ref().and_then(|tables| tables.rows(relation.name()));
-            whole(rows.unwrap_or_else(|| RecordBatch::new_empty(relation.schema().clone())))
-        }
-        (_, Kind::Stream | Kind::View, Kept::Nothing) => {
-            refuse(format!("{} keeps no rows; only views can read it", relation.name()))
-        }
-        _ => {
-            notices.extend(dropped(relation).filter(|notice| !notices.contains(notice)));
-            Ok(provider_as_source(Arc::new(Scan { snapshot: snapshot.clone(), id: relation.id })))
-        }
-    }
+/// What a query can read.
+pub(super) trait Relations: Send + Sync {
+    /// A number by which the relation is read, and its columns.
+    fn find(&self, name: &TableReference) -> Result<(usize, SchemaRef), SqlError>;
+
+    /// The first part is from 0.
+    fn read(&self, table: usize, columns: &[usize], from: usize) -> Result<Part, SqlError>;
 }
 
-fn dropped(relation: RelationRef<'_>) -> Option<String> {
-    let appended = |member: &RelationRef<'_>| {
-        if let Kept::Newest(log) = &member.frozen().kept { log.appended() } else { member.row_count() as u64 }
-    };
-    let (kept, all) = (relation.row_count(), relation.members().iter().map(appended).sum::<u64>());
-    let exact = match relation.relation().kind {
-        Kind::Stream => "in monitor.contracts and monitor.traffic, or in a view over it",
-        Kind::Union(_) => "in monitor.rules and monitor.history",
-        _ => "in a view over it",
-    };
-    (all > kept as u64)
-        .then(|| format!("{} keeps only its newest {kept} of {all} rows; exact counts are {exact}", relation.name()))
+#[derive(Clone)]
+pub(super) struct Part {
+    pub batches: Vec<RecordBatch>,
+    /// Where the next part is from.
+    pub next: Option<usize>,
+}
+
+pub(super) fn bytes(rows: &RecordBatch) -> usize {
+    rows.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).sum()
+}
+
+pub(super) fn source(relations: &Arc<dyn Relations>, name: &TableReference) -> Result<Arc<dyn TableSource>> {
+    let (table, schema) = relations.find(name)?;
+    Ok(provider_as_source(Arc::new(Table { relations: relations.clone(), table, schema })))
 }
 
 /// The columns that an optimized plan reads, each as `RELATION.COLUMN`.
@@ -81,22 +62,23 @@ pub(super) fn columns_read(plan: &LogicalPlan) -> Result<Vec<String>> {
     Ok(read.into_iter().collect())
 }
 
-/// Masks only the columns that are read, since showing a payload costs more than all the rest.
-struct Scan {
-    snapshot: Arc<Snapshot>,
-    id: usize,
+#[derive(Clone)]
+struct Table {
+    relations: Arc<dyn Relations>,
+    table: usize,
+    schema: SchemaRef,
 }
 
-impl std::fmt::Debug for Scan {
+impl std::fmt::Debug for Table {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}", self.snapshot.at(self.id).name())
+        write!(f, "relation {}", self.table)
     }
 }
 
 #[async_trait::async_trait]
-impl TableProvider for Scan {
+impl TableProvider for Table {
     fn schema(&self) -> SchemaRef {
-        self.snapshot.at(self.id).schema().clone()
+        self.schema.clone()
     }
 
     fn table_type(&self) -> TableType {
@@ -110,8 +92,48 @@ impl TableProvider for Scan {
         _: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let wanted = projection.map_or_else(|| (0..self.schema().fields().len()).collect(), <[usize]>::to_vec);
-        let rows = self.snapshot.at(self.id).columns(&wanted);
-        Ok(MemorySourceConfig::try_new_exec(&[rows], Arc::new(self.schema().project(&wanted)?), None)?)
+        let columns = projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[usize]>::to_vec);
+        let (schema, first) = (Arc::new(self.schema.project(&columns)?), self.relations.read(self.table, &columns, 0)?);
+        // Rows at hand have a known size, by which DataFusion picks the side of a join to hold.
+        if first.next.is_none() {
+            return Ok(MemorySourceConfig::try_new_exec(&[first.batches], schema, None)?);
+        }
+        let scan = Scan { table: Self { schema: schema.clone(), ..self.clone() }, columns, first };
+        Ok(Arc::new(StreamingTableExec::try_new(schema, vec![Arc::new(scan)], None, [], false, None)?))
+    }
+}
+
+/// A relation that is read as the query goes, so that it may be larger than the query's memory.
+struct Scan {
+    table: Table,
+    columns: Vec<usize>,
+    first: Part,
+}
+
+impl std::fmt::Debug for Scan {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.table.fmt(f)
+    }
+}
+
+impl PartitionStream for Scan {
+    fn schema(&self) -> &SchemaRef {
+        &self.table.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let (Table { relations, table, schema }, columns) = (self.table.clone(), self.columns.clone());
+        let mut next = self.first.next;
+        let rest = std::iter::from_fn(move || {
+            Some(relations.read(table, &columns, next.take()?).inspect(|part| next = part.next))
+        });
+        let slices = |rows: RecordBatch| {
+            let starts = (0..rows.num_rows()).step_by(BATCH_ROWS);
+            starts.map(move |start| Result::Ok(rows.slice(start, BATCH_ROWS.min(rows.num_rows() - start))))
+        };
+        let parts = stream::iter([Ok(self.first.clone())].into_iter().chain(rest)).err_into();
+        let batches = parts.map_ok(move |part| stream::iter(part.batches.into_iter().flat_map(slices)));
+        let batches = batches.map(|part: Result<_>| part).try_flatten();
+        Box::pin(RecordBatchStreamAdapter::new(schema, batches))
     }
 }

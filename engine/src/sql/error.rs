@@ -2,9 +2,10 @@
 
 use arrow::error::ArrowError;
 use datafusion::common::{DataFusionError, SchemaError};
+use serde::{Deserialize, Serialize};
 
 /// A query or view that cannot be planned or run.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 #[error("{message}{}", hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default())]
 #[non_exhaustive]
 pub struct SqlError {
@@ -18,7 +19,7 @@ pub struct SqlError {
     pub(crate) unknown_name: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum SqlErrorKind {
     /// The author's mistake, or SQL that is not supported.

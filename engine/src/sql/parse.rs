@@ -149,6 +149,26 @@ impl Words {
         }
     }
 
+    /// Gives each name the spelling that `names` had for the same text.
+    pub fn respell(&mut self, names: &[String]) {
+        let words =
+            self.0.iter_mut().filter_map(|it| if let Token::Word(word) = &mut it.token { Some(word) } else { None });
+        words.zip(names).for_each(|(word, name)| word.value.clone_from(name));
+    }
+
+    /// Replaces each parameter, such as `$1`, with tokens at its position.
+    pub fn fill(&mut self, mut value: impl FnMut(&str) -> Result<Vec<Token>, SqlError>) -> Result<(), SqlError> {
+        for word in std::mem::take(&mut self.0) {
+            match &word.token {
+                Token::Placeholder(name) => {
+                    self.0.extend(value(name)?.into_iter().map(|it| TokenWithSpan::new(it, word.span)))
+                }
+                _ => self.0.push(word),
+            }
+        }
+        Ok(())
+    }
+
     pub fn parse(&self) -> Result<Box<Query>, SqlError> {
         let parser = Parser::new(&GenericDialect).with_recursion_limit(PARSER_DEPTH);
         let statements =

@@ -1,0 +1,157 @@
+//! Plans and runs one query. It sees the snapshot only through `Relations`, so it can run in another process.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::compute::BatchCoalescer;
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::{Result, TableReference};
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::prelude::SessionConfig;
+use futures::StreamExt;
+use serde::{Deserialize, Serialize};
+
+use super::parameter::{self, Parameter};
+use super::scan::{self, Relations};
+use super::{exact, internal};
+use crate::cells::Cells;
+use crate::function::clock_functions;
+use crate::sql::{Dialect, SqlError, SqlErrorKind, Surroundings, Words};
+use crate::{Limits, Micros};
+
+/// Small batches keep what one operator holds at a time, and the wait for a cancel, short.
+pub(super) const BATCH_ROWS: usize = 1_024;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Job {
+    pub sql: String,
+    /// Each word of `sql`, as the catalog spells it.
+    pub names: Vec<String>,
+    pub now: Micros,
+    pub parameters: Vec<Parameter>,
+    pub plan_only: bool,
+}
+
+/// All of an answer but its rows.
+pub(super) struct Heading {
+    pub schema: SchemaRef,
+    pub parameters: Vec<DataType>,
+}
+
+/// Takes rows of the result, with the size that the result has reached.
+type Emit<'a> = &'a mut dyn FnMut(RecordBatch, usize);
+
+impl Job {
+    /// `pool_bytes` bounds the memory that DataFusion counts.
+    pub async fn run(
+        &self,
+        dialect: &Dialect,
+        pool_bytes: Option<usize>,
+        relations: Arc<dyn Relations>,
+        emit: Emit<'_>,
+    ) -> Result<Heading, SqlError> {
+        let mut words = Words::new(&self.sql, dialect.limits.sql_bytes, &dialect.limits)?;
+        words.respell(&self.names);
+        let explain = words.strip(&["explain"]);
+        let plan = |words: &Words| logical_plan(words, self.now, dialect, &relations);
+        let parameters = if self.plan_only { parameter::types(&words, &self.parameters, plan)? } else { Vec::new() };
+        let blanks: Vec<_> = parameters.iter().cloned().map(Parameter::blank).collect();
+        parameter::bind(&mut words, if self.plan_only { &blanks } else { &self.parameters })?;
+        let plan = exact::checked_arithmetic(plan(&words)?, dialect)?;
+        let plan = if explain { LogicalPlanBuilder::from(plan).explain(false, false)?.build()? } else { plan };
+        if self.plan_only {
+            return Ok(Heading { schema: plan.schema().inner().clone(), parameters });
+        }
+        let session = session(dialect, pool_bytes)?;
+        let stream =
+            datafusion::physical_plan::execute_stream(session.create_physical_plan(&plan).await?, session.task_ctx())?;
+        let schema = stream.schema();
+        collect(stream, &dialect.limits, emit).await.map_err(|error| match error.kind {
+            // DataFusion's own words are about its pools and operators.
+            SqlErrorKind::Limit if !error.message.contains("the limit `") => out_of_memory(&dialect.limits),
+            _ => error,
+        })?;
+        Ok(Heading { schema, parameters })
+    }
+}
+
+pub(super) fn out_of_memory(limits: &Limits) -> SqlError {
+    let bytes = limits.query_memory_bytes;
+    SqlError::new(
+        SqlErrorKind::Limit,
+        format!("the query needs over {bytes} bytes of memory, the limit `query_memory_bytes`"),
+    )
+}
+
+/// The size of a result is that of its JSON, where that is larger: names repeat in each row, and columns can share bytes.
+async fn collect(mut stream: SendableRecordBatchStream, limits: &Limits, emit: Emit<'_>) -> Result<(), SqlError> {
+    let within = |reached: usize, limit: usize, unit: &str| match reached > limit {
+        false => Ok(()),
+        true => Err(SqlError {
+            hint: Some("add a LIMIT, or aggregate".into()),
+            ..SqlError::new(
+                SqlErrorKind::Limit,
+                format!("the result has over {limit} {unit}, the limit `result_{unit}`"),
+            )
+        }),
+    };
+    let (schema, mut rows, mut json_bytes, mut arrow_bytes) = (stream.schema(), 0, 0, 0);
+    if schema.fields().is_empty() {
+        return Err(SqlError::invalid("the query selects no column"));
+    }
+    let (mut pending, mut line, mut ended) = (BatchCoalescer::new(schema.clone(), BATCH_ROWS), String::new(), false);
+    while !ended {
+        let next = stream.next().await.transpose()?;
+        ended = next.is_none();
+        if let Some(batch) = &next {
+            rows += batch.num_rows();
+            within(rows, limits.result_rows, "rows")?;
+            let names = schema.fields().iter().map(|field| field.name().clone());
+            let columns: Vec<_> = names.zip(batch.columns().iter().map(Cells::new)).collect();
+            for row in 0..batch.num_rows() {
+                line.clear();
+                Cells::write_object(&columns, row, &mut line);
+                json_bytes += line.len();
+                within(json_bytes, limits.result_bytes, "bytes")?;
+            }
+        }
+        match next {
+            Some(batch) => pending.push_batch(batch),
+            None => pending.finish_buffered_batch(),
+        }
+        .map_err(internal)?;
+        while let Some(batch) = pending.next_completed_batch() {
+            arrow_bytes += scan::bytes(&batch);
+            within(arrow_bytes, limits.result_bytes, "bytes")?;
+            emit(batch, json_bytes.max(arrow_bytes));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn logical_plan(
+    words: &Words,
+    now: Micros,
+    dialect: &Dialect,
+    relations: &Arc<dyn Relations>,
+) -> Result<LogicalPlan, SqlError> {
+    let relation = |name: &TableReference| scan::source(relations, name);
+    let surroundings = Surroundings { relation: &relation, functions: &clock_functions(Some(now)) };
+    dialect.plan(words.parse()?, &surroundings).map_err(|error| words.locate(error.into()))
+}
+
+pub(super) fn runtime() -> Result<tokio::runtime::Runtime, SqlError> {
+    tokio::runtime::Builder::new_current_thread().enable_time().build().map_err(internal)
+}
+
+pub(super) fn session(dialect: &Dialect, pool_bytes: Option<usize>) -> Result<SessionState> {
+    let no_disk = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
+    let runtime = RuntimeEnvBuilder::new().with_disk_manager_builder(no_disk);
+    let runtime = pool_bytes.into_iter().fold(runtime, |runtime, bytes| runtime.with_memory_limit(bytes, 1.0));
+    let config = SessionConfig::from(dialect.options.as_ref().clone()).with_batch_size(BATCH_ROWS);
+    let config = config.with_create_default_catalog_and_schema(false).with_sort_spill_reservation_bytes(0);
+    Ok(SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.build_arc()?).build())
+}

@@ -1,0 +1,124 @@
+//! The relations of a snapshot as one query reads them: masked, and a part at a time.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::common::TableReference;
+use parking_lot::Mutex;
+
+use super::scan::{Part, Relations, bytes};
+use super::{Tables, describe, internal};
+use crate::catalog::{Kind, batch};
+use crate::change::Change;
+use crate::keep::Kept;
+use crate::snapshot::{RelationRef, Snapshot, ViewStatus};
+use crate::sql::SqlError;
+
+const PART_BYTES: usize = 1 << 20;
+
+pub(super) struct Reader {
+    snapshot: Arc<Snapshot>,
+    tables: Option<Arc<dyn Tables>>,
+    /// Each is made once, however often the query names it.
+    found: Mutex<Vec<(TableReference, Source)>>,
+}
+
+enum Source {
+    Whole(RecordBatch),
+    /// A relation, and once it has been read, its chunks with the member that each is of.
+    Kept(usize, Option<Vec<(usize, Change)>>),
+}
+
+impl Reader {
+    pub fn new(snapshot: Arc<Snapshot>, tables: Option<Arc<dyn Tables>>) -> Self {
+        Self { snapshot, tables, found: Mutex::default() }
+    }
+
+    /// One for each relation that was named and has dropped rows.
+    pub fn notices(&self) -> Vec<String> {
+        let mut notices = Vec::new();
+        for (_, source) in self.found.lock().iter() {
+            if let Source::Kept(id, _) = source {
+                notices.extend(dropped(self.snapshot.at(*id)).filter(|notice| !notices.contains(notice)));
+            }
+        }
+        notices
+    }
+
+    fn source(&self, name: &TableReference) -> Result<Source, SqlError> {
+        if let Some(rows) = describe::information_schema(&self.snapshot, name) {
+            return Ok(Source::Whole(rows));
+        }
+        let relation = self.snapshot.at(self.snapshot.program.catalog.resolve(name)?);
+        let refuse = |message: String| Err(SqlError::invalid(message));
+        match (relation.status(), &relation.relation().kind, &relation.frozen().kept) {
+            (ViewStatus::Failed(reason), ..) => refuse(format!("the view {} has failed: {reason}", relation.name())),
+            (ViewStatus::Skipped(reason), ..) => refuse(format!("the view {} is skipped: {reason}", relation.name())),
+            (_, Kind::Table, _) => {
+                let rows = self.tables.as_ref().and_then(|tables| tables.rows(relation.name()));
+                Ok(Source::Whole(rows.unwrap_or_else(|| RecordBatch::new_empty(relation.schema().clone()))))
+            }
+            (_, Kind::Stream | Kind::View, Kept::Nothing) => {
+                refuse(format!("{} keeps no rows; only views can read it", relation.name()))
+            }
+            _ => Ok(Source::Kept(relation.id, None)),
+        }
+    }
+}
+
+impl Relations for Reader {
+    fn find(&self, name: &TableReference) -> Result<(usize, SchemaRef), SqlError> {
+        let mut found = self.found.lock();
+        let place = found.iter().position(|(known, _)| known == name).unwrap_or(found.len());
+        if place == found.len() {
+            found.push((name.clone(), self.source(name)?));
+        }
+        Ok(match &found[place].1 {
+            Source::Whole(rows) => (place, rows.schema()),
+            Source::Kept(id, _) => (place, self.snapshot.at(*id).schema().clone()),
+        })
+    }
+
+    /// Masks only the columns that are read, since showing a payload costs more than all the rest.
+    fn read(&self, table: usize, columns: &[usize], from: usize) -> Result<Part, SqlError> {
+        let mut found = self.found.lock();
+        let (relation, chunks) = match &mut found[table].1 {
+            Source::Whole(rows) => {
+                return Ok(Part { batches: vec![rows.project(columns).map_err(internal)?], next: None });
+            }
+            Source::Kept(id, chunks) => (self.snapshot.at(*id), chunks),
+        };
+        let chunks_of = |member: RelationRef<'_>| {
+            let (id, chunks) = (member.id, member.frozen().kept.rows(&member.relation().columns.types));
+            chunks.into_iter().map(move |chunk| (id, chunk))
+        };
+        let chunks = chunks.get_or_insert_with(|| relation.members().into_iter().flat_map(chunks_of).collect());
+        let (schema, mut batches, mut size) =
+            (Arc::new(relation.schema().project(columns).map_err(internal)?), Vec::new(), 0);
+        for (place, (member, chunk)) in chunks.iter().enumerate().skip(from) {
+            if size >= PART_BYTES {
+                return Ok(Part { batches, next: Some(place) });
+            }
+            let shown = self.snapshot.at(*member).relation().shown(chunk, columns.iter().copied());
+            let rows = batch(&schema, shown.repeated().map_err(internal)?);
+            size += bytes(&rows);
+            batches.push(rows);
+        }
+        Ok(Part { batches, next: None })
+    }
+}
+
+fn dropped(relation: RelationRef<'_>) -> Option<String> {
+    let appended = |member: &RelationRef<'_>| {
+        if let Kept::Newest(log) = &member.frozen().kept { log.appended() } else { member.row_count() as u64 }
+    };
+    let (kept, all) = (relation.row_count(), relation.members().iter().map(appended).sum::<u64>());
+    let exact = match relation.relation().kind {
+        Kind::Stream => "in monitor.contracts and monitor.traffic, or in a view over it",
+        Kind::Union(_) => "in monitor.rules and monitor.history",
+        _ => "in a view over it",
+    };
+    (all > kept as u64)
+        .then(|| format!("{} keeps only its newest {kept} of {all} rows; exact counts are {exact}", relation.name()))
+}

@@ -1,0 +1,84 @@
+//! What passes between a server and its worker. Both are the same program, so this has no versions.
+//!
+//! A message is two frames, each after its length: JSON, and rows as an Arrow stream or nothing.
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::buffer::Buffer;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::ipc::reader::StreamDecoder;
+use arrow::ipc::writer::StreamWriter;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::Limits;
+use crate::query::job::{Heading, Job};
+use crate::sql::SqlError;
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum ToWorker {
+    Start { job: Job, limits: Limits, memory_bytes: usize },
+    Found(usize),
+    Part(Option<usize>),
+    Refused(SqlError),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum FromWorker {
+    Find { catalog: Option<String>, schema: Option<String>, table: String },
+    Read { table: usize, columns: Vec<usize>, from: usize },
+    Rows { bytes: usize },
+    Done { parameters: usize },
+    Failed(SqlError),
+}
+
+pub(super) type Rows = Option<(SchemaRef, Vec<RecordBatch>)>;
+
+impl Heading {
+    /// One schema, of the parameters and then the columns.
+    pub(super) fn pack(&self) -> SchemaRef {
+        let parameters = self.parameters.iter().map(|data_type| Arc::new(Field::new("", data_type.clone(), true)));
+        Arc::new(Schema::new(parameters.chain(self.schema.fields().iter().cloned()).collect::<Vec<_>>()))
+    }
+
+    pub(super) fn unpack(packed: &Schema, parameters: usize) -> Self {
+        let (parameters, columns) = packed.fields().split_at(parameters);
+        let parameters = parameters.iter().map(|field| field.data_type().clone()).collect();
+        Self { schema: Arc::new(Schema::new(columns.to_vec())), parameters }
+    }
+}
+
+pub(super) fn send(to: &mut impl Write, message: &impl Serialize, rows: Rows) -> io::Result<()> {
+    let mut stream = Vec::new();
+    if let Some((schema, batches)) = rows {
+        let mut writer = StreamWriter::try_new(&mut stream, &schema).map_err(io::Error::other)?;
+        batches
+            .iter()
+            .try_for_each(|batch| writer.write(batch))
+            .and_then(|()| writer.finish())
+            .map_err(io::Error::other)?;
+    }
+    let json = serde_json::to_vec(message)?;
+    to.write_all(&[&json.len().to_ne_bytes()[..], &json, &stream.len().to_ne_bytes()].concat())?;
+    to.write_all(&stream)?;
+    to.flush()
+}
+
+pub(super) fn receive<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<(T, Rows)> {
+    let (message, mut stream) = (serde_json::from_slice(&frame(from)?)?, Buffer::from_vec(frame(from)?));
+    let (mut decoder, mut batches) = (StreamDecoder::new(), Vec::new());
+    while !stream.is_empty() {
+        batches.extend(decoder.decode(&mut stream).map_err(io::Error::other)?);
+    }
+    Ok((message, decoder.schema().zip(Some(batches))))
+}
+
+fn frame(from: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut length = [0; size_of::<usize>()];
+    from.read_exact(&mut length)?;
+    let mut frame = vec![0; usize::from_ne_bytes(length)];
+    from.read_exact(&mut frame)?;
+    Ok(frame)
+}

@@ -1,0 +1,488 @@
+openapi: 3.1.0
+info:
+  title: stipule
+  summary: A streaming-SQL monitor for data contracts on Kafka.
+  description: >-
+    Times are RFC 3339 in UTC. Integers and decimals have their exact digits, which a double may not hold. Where the
+    server has tokens, an operation needs one with its `x-role`; `admin` includes `read`.
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+security: [{bearer: []}, {basic: []}, {}]
+
+paths:
+  /api/v1/sql:
+    get:
+      operationId: query
+      summary: Run a query
+      x-role: read
+      parameters:
+        - {name: query, in: query, required: true, schema: {type: string, examples: [SELECT * FROM slos]}}
+        - $ref: "#/components/parameters/Format"
+      responses:
+        "200": {$ref: "#/components/responses/Result"}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: queryWithBody
+      summary: Run a query, with parameters
+      x-role: read
+      parameters: [$ref: "#/components/parameters/Format"]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [query]
+              properties:
+                query: {type: string}
+                format: {anyOf: [$ref: "#/components/schemas/Format", type: "null"]}
+                parameters:
+                  description: What $1, $2 and so on stand for.
+                  type: array
+                  items: {}
+            example: {query: SELECT * FROM slos WHERE status = $1, parameters: [breached]}
+          text/plain:
+            schema: {type: string}
+            example: SELECT * FROM freshness
+      responses:
+        "200": {$ref: "#/components/responses/Result"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/views/{name}/changes:
+    get:
+      operationId: followView
+      summary: The rows of a view, and then each change
+      x-role: read
+      parameters: [$ref: "#/components/parameters/Name"]
+      responses:
+        "200":
+          description: >-
+            Events with JSON as their data, without end. `rows` has a result, which replaces all that came before;
+            `changes` has `{"changes": [{"weight", "row"}]}`; `error` has an error, and is the last.
+          content: {text/event-stream: {}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/contracts:
+    get:
+      operationId: listContracts
+      summary: The catalog
+      x-role: read
+      responses:
+        "200":
+          description: The rows of `monitor.contracts`.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [contracts]
+                properties:
+                  contracts: {type: array, items: {$ref: "#/components/schemas/Contract"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/contracts/{name}:
+    get:
+      operationId: getContract
+      summary: One contract
+      x-role: read
+      parameters: [$ref: "#/components/parameters/Name"]
+      responses:
+        "200":
+          description: The contract, with its rows of four more views of `monitor`.
+          content:
+            application/json:
+              schema:
+                allOf:
+                  - $ref: "#/components/schemas/Contract"
+                  - required: [slos, rules, fields, consumers]
+                    properties:
+                      slos: {type: array, items: {$ref: "#/components/schemas/Objective"}}
+                      rules: {$ref: "#/components/schemas/Rows"}
+                      fields: {$ref: "#/components/schemas/Rows"}
+                      consumers: {$ref: "#/components/schemas/Rows"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/contracts/{name}/validate:
+    post:
+      operationId: validateMessages
+      summary: Judge messages before they are sent, and count nothing
+      x-role: read
+      parameters: [$ref: "#/components/parameters/Name"]
+      requestBody:
+        description: One message, an array of up to 10,000, or one on each line.
+        required: true
+        content:
+          application/json: {schema: {}, example: {order_id: 1}}
+      responses:
+        "200":
+          description: A verdict on each message, in order.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [valid, messages, unjudged]
+                properties:
+                  valid: {type: boolean}
+                  unjudged: {description: The rules that these messages alone cannot decide., type: array, items: {type: string}}
+                  messages:
+                    type: array
+                    items:
+                      type: object
+                      required: [valid, violations]
+                      properties:
+                        valid: {type: boolean}
+                        violations: {type: array, items: {$ref: "#/components/schemas/Violation"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/status:
+    get:
+      operationId: getStatus
+      summary: How every objective stands
+      x-role: read
+      parameters: [$ref: "#/components/parameters/Contract"]
+      responses:
+        "200":
+          description: Each status is the worst of those under it.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [status, contracts]
+                properties:
+                  status: {$ref: "#/components/schemas/Status"}
+                  contracts:
+                    type: array
+                    items:
+                      type: object
+                      required: [contract, status, slos]
+                      properties:
+                        contract: {type: string}
+                        status: {$ref: "#/components/schemas/Status"}
+                        slos: {type: array, items: {$ref: "#/components/schemas/Objective"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/incidents:
+    get:
+      operationId: listIncidents
+      summary: Incidents, newest first
+      x-role: read
+      parameters:
+        - $ref: "#/components/parameters/Contract"
+        - {name: status, in: query, schema: {type: string, enum: [open, resolved]}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 0, maximum: 18446744073709551615, default: 1000}}
+      responses:
+        "200":
+          description: At most `limit` incidents, and how many match.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [incidents, total]
+                properties:
+                  incidents: {type: array, items: {$ref: "#/components/schemas/Incident"}}
+                  total: {type: integer}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/incidents/{id}:
+    get:
+      operationId: getIncident
+      summary: One incident
+      x-role: read
+      parameters: [$ref: "#/components/parameters/Id"]
+      responses:
+        "200": {$ref: "#/components/responses/Incident"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/incidents/{id}/ack:
+    post:
+      operationId: acknowledgeIncident
+      summary: Acknowledge an open incident
+      x-role: admin
+      parameters: [$ref: "#/components/parameters/Id"]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                by: {type: [string, "null"]}
+      responses:
+        "200": {$ref: "#/components/responses/Incident"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/silences:
+    get:
+      operationId: listSilences
+      summary: The silences that have not ended
+      x-role: read
+      responses:
+        "200":
+          description: Oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [silences]
+                properties:
+                  silences: {type: array, items: {$ref: "#/components/schemas/Silence"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createSilence
+      summary: Silence objectives for a time
+      x-role: admin
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              description: It has exactly one of `duration` and `ends_at`, ends within a year, and covers an objective.
+              type: object
+              additionalProperties: false
+              required: [contract, reason]
+              properties:
+                contract: {description: "`*` stands for any run of characters.", type: string, minLength: 1}
+                slo: {description: All objectives if not given., type: [string, "null"]}
+                reason: {type: string, minLength: 1}
+                duration: {type: [string, "null"]}
+                starts_at: {type: [string, "null"]}
+                ends_at: {type: [string, "null"]}
+                created_by: {type: [string, "null"]}
+            example: {contract: "*", duration: 2 hours, reason: A planned migration}
+      responses:
+        "201": {$ref: "#/components/responses/Silence"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/silences/{id}:
+    delete:
+      operationId: endSilence
+      summary: End a silence now
+      x-role: admin
+      parameters: [$ref: "#/components/parameters/Id"]
+      responses:
+        "200": {$ref: "#/components/responses/Silence"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/reload:
+    post:
+      operationId: reload
+      summary: Load the contracts again
+      x-role: admin
+      responses:
+        "200":
+          description: Every file could be loaded.
+          content:
+            application/json:
+              schema: {type: object, required: [changed], properties: {changed: {type: boolean}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/openapi.json:
+    get:
+      operationId: getDocument
+      summary: This document
+      x-role: read
+      responses:
+        "200": {description: OpenAPI 3.1., content: {application/json: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Metrics for Prometheus
+      x-role: read
+      responses:
+        "200": {$ref: "#/components/responses/Text"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: Whether the process answers
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Text"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /readyz:
+    get:
+      operationId: getReadiness
+      summary: Whether contracts and state are loaded, and checkpoints can be written
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Text"}
+        "503": {$ref: "#/components/responses/Text"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /:
+    get:
+      operationId: getConsole
+      summary: The console
+      security: []
+      responses:
+        "200": {description: Its one page., content: {text/html: {}}}
+        "304": {description: It has not changed.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /assets/{name}:
+    get:
+      operationId: getAsset
+      summary: A file of the console
+      security: []
+      parameters: [{name: name, in: path, required: true, schema: {type: string, minLength: 1}, example: main.js}]
+      responses:
+        "200": {description: The file., content: {"*/*": {}}}
+        "304": {description: It has not changed.}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer}
+    basic: {type: http, scheme: basic, description: The token is the password of any user name.}
+
+  parameters:
+    Name: {name: name, in: path, required: true, schema: {type: string, minLength: 1}, example: orders}
+    Id: {name: id, in: path, required: true, schema: {type: integer, minimum: 0, maximum: 18446744073709551615}, example: 1}
+    Contract: {name: contract, in: query, description: Only this contract., schema: {type: string}}
+    Format:
+      name: format
+      in: query
+      description: Takes the place of `Accept`.
+      schema: {$ref: "#/components/schemas/Format"}
+
+  responses:
+    Text: {description: Plain text., content: {text/plain: {schema: {type: string}}}}
+    Incident: {description: The incident., content: {application/json: {schema: {$ref: "#/components/schemas/Incident"}}}}
+    Silence: {description: The silence., content: {application/json: {schema: {$ref: "#/components/schemas/Silence"}}}}
+    Result:
+      description: The whole result.
+      headers:
+        Stipule-Notice: {description: One for each notice., schema: {type: string}}
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [columns, rows, notices]
+            properties:
+              columns:
+                type: array
+                items: {type: object, required: [name, type], properties: {name: {type: string}, type: {type: string}}}
+              rows: {$ref: "#/components/schemas/Rows"}
+              notices: {type: array, items: {type: string}}
+        application/x-ndjson: {}
+        application/vnd.apache.arrow.stream: {}
+        text/csv: {}
+        text/plain: {}
+    Error:
+      description: Why the request was refused or failed.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties:
+              error:
+                type: object
+                required: [code, message]
+                properties:
+                  code: {type: string, examples: [invalid_query, limit_exceeded, unauthorized]}
+                  message: {type: string}
+                  line: {description: "In the query, from 1.", type: integer}
+                  column: {type: integer}
+
+  schemas:
+    Format:
+      type: string
+      enum: [json, jsonl, ndjson, csv, arrow, text]
+    Rows: {type: array, items: {description: Has every column., type: object}}
+    Status: {type: string, enum: [ok, breached, unknown, skipped]}
+    Severity: {type: string, enum: [info, warning, critical]}
+    Time: {type: string, format: date-time}
+    OptionalTime: {type: [string, "null"], format: date-time}
+    Contract:
+      type: object
+      required: [contract, version, owner, oncall, domain, topic, mode, status, messages, invalid_messages, tombstones]
+      properties:
+        contract: {type: string}
+        version: {type: [string, "null"]}
+        owner: {type: [string, "null"]}
+        oncall: {type: [string, "null"]}
+        domain: {type: [string, "null"]}
+        topic: {type: string}
+        mode: {type: string, enum: [shadow, monitor, enforce]}
+        status: {$ref: "#/components/schemas/Status"}
+        messages: {type: integer}
+        invalid_messages: {type: integer}
+        tombstones: {type: integer}
+        since: {$ref: "#/components/schemas/OptionalTime"}
+        description: {type: [string, "null"]}
+        runbook: {type: [string, "null"]}
+    Objective:
+      type: object
+      required: [slo, severity, status, value, target, since, reason]
+      properties:
+        slo: {type: string}
+        severity: {$ref: "#/components/schemas/Severity"}
+        status: {$ref: "#/components/schemas/Status"}
+        value: {type: [number, "null"]}
+        target: {type: [number, "null"]}
+        since: {$ref: "#/components/schemas/OptionalTime"}
+        reason: {type: [string, "null"]}
+    Violation:
+      type: object
+      required: [rule, field, observed, message]
+      properties:
+        rule: {type: string}
+        field: {type: [string, "null"]}
+        observed: {description: Masked if it is sensitive., type: [string, "null"]}
+        message: {type: string}
+        kafka_partition: {type: [integer, "null"]}
+        kafka_offset: {type: [integer, "null"]}
+    Cause:
+      description: What the failing messages have in common.
+      type: object
+      required: [dimension, name, value, failing_share, passing_share]
+      properties:
+        dimension: {type: string, enum: [header, schema_id, field, partition]}
+        name: {type: [string, "null"]}
+        value: {type: [string, "null"]}
+        failing_share: {type: number}
+        passing_share: {type: number}
+        against_earlier: {description: The passing messages are from before the fault., type: boolean}
+        kafka_partition: {type: integer}
+        kafka_offset: {type: integer}
+        is_first: {description: The message at that offset is the first of the fault., type: boolean}
+    Incident:
+      type: object
+      required: [id, contract, slo, severity, status, summary, started_at, opened_at, acknowledged_at, resolved_at]
+      properties:
+        id: {type: integer}
+        contract: {description: Empty for a broker outage., type: string}
+        slo: {type: string}
+        severity: {$ref: "#/components/schemas/Severity"}
+        status: {type: string, enum: [open, acknowledged, resolved]}
+        summary: {type: string}
+        promise: {type: string}
+        value: {type: [number, "null"]}
+        target: {type: [number, "null"]}
+        reading: {description: The value and the target for people., type: [string, "null"]}
+        started_at: {$ref: "#/components/schemas/Time"}
+        opened_at: {$ref: "#/components/schemas/Time"}
+        escalated_at: {$ref: "#/components/schemas/OptionalTime"}
+        acknowledged_at: {$ref: "#/components/schemas/OptionalTime"}
+        acknowledged_by: {type: [string, "null"]}
+        resolved_at: {$ref: "#/components/schemas/OptionalTime"}
+        in_backlog: {type: boolean}
+        examples: {type: array, items: {$ref: "#/components/schemas/Violation"}}
+        blame: {type: array, items: {$ref: "#/components/schemas/Cause"}}
+        consumers: {type: array, items: {type: string}}
+        runbook: {type: [string, "null"]}
+        link: {type: [string, "null"]}
+    Silence:
+      type: object
+      required: [id, contract, slo, starts_at, ends_at, reason, created_by]
+      properties:
+        id: {type: integer}
+        contract: {type: string}
+        slo: {type: string}
+        starts_at: {$ref: "#/components/schemas/Time"}
+        ends_at: {$ref: "#/components/schemas/Time"}
+        reason: {type: string}
+        created_by: {type: [string, "null"]}

@@ -1,0 +1,132 @@
+//! Parameters as clients send them, in text or in binary.
+
+use bytes::Buf;
+use pgwire::api::Type as Postgres;
+use serde_json::Value;
+use stipule_engine::Parameter;
+
+use super::encode::{clock, hex, moment};
+use super::types::{DAY_MICROS, EPOCH_DAYS, Scalar, Type};
+
+/// Gives nothing if the bytes are no value of the type.
+pub fn parameter(bytes: Option<&[u8]>, oid: u32, is_binary: bool) -> Option<Parameter> {
+    let own = Type::of_oid(oid)?;
+    let value = match (bytes, own.is_array, is_binary) {
+        (None, ..) => Value::Null,
+        (Some(bytes), false, true) => binary(bytes, oid)?,
+        (Some(bytes), true, true) => binary_array(bytes)?,
+        (Some(bytes), false, false) => text(str::from_utf8(bytes).ok()?, own.scalar)?,
+        (Some(bytes), true, false) => text_array(str::from_utf8(bytes).ok()?, own.scalar)?,
+    };
+    Some(Parameter::new(value, Some(&own.data_type())))
+}
+
+fn text(text: &str, scalar: Scalar) -> Option<Value> {
+    Some(match scalar {
+        Scalar::Int | Scalar::Bigint => text.trim().parse::<i64>().ok()?.into(),
+        Scalar::Decimal => {
+            let (sign, digits) = text.trim().strip_prefix('-').map_or(("", text.trim()), |digits| ("-", digits));
+            let digits = digits.trim_start_matches('+').trim_start_matches('0');
+            let zero = if digits.starts_with(|c: char| c.is_ascii_digit()) { "" } else { "0" };
+            Value::Number(
+                format!("{sign}{zero}{digits}").trim_end_matches('.').parse().ok().filter(|_| !text.is_empty())?,
+            )
+        }
+        // JDBC sends a date or a time with an offset, which PostgreSQL ignores.
+        Scalar::Date => text.trim().split(' ').next()?.into(),
+        Scalar::Time => text.trim().split(['+', '-']).next()?.into(),
+        Scalar::Interval => interval(text).into(),
+        Scalar::Bytes => text.strip_prefix("\\x").map_or_else(|| hex(text.as_bytes()), str::to_owned).into(),
+        _ => text.into(),
+    })
+}
+
+/// The engine takes `2 days 3 hours`, and not `2 days 03:00:00`.
+fn interval(text: &str) -> String {
+    let spelled = |part: &str| {
+        let sign = if part.starts_with('-') { "-" } else { "" };
+        let counts = part.trim_start_matches(['+', '-']).split(':').zip(["hours", "minutes", "seconds"]);
+        counts.map(|(count, unit)| format!("{sign}{count} {unit}")).collect::<Vec<_>>().join(" ")
+    };
+    let parts = text.split_whitespace().map(|part| if part.contains(':') { spelled(part) } else { part.into() });
+    parts.collect::<Vec<_>>().join(" ")
+}
+
+/// `{a,"b, c",NULL}`.
+fn text_array(array: &str, scalar: Scalar) -> Option<Value> {
+    let mut rest = array.trim().strip_prefix('{')?.strip_suffix('}')?.trim().chars();
+    let (mut items, mut more) = (Vec::new(), !rest.as_str().is_empty());
+    while std::mem::take(&mut more) {
+        let (mut item, mut is_open, mut is_quoted) = (String::new(), false, false);
+        while !more && let Some(c) = rest.next() {
+            match c {
+                '\\' => item.push(rest.next()?),
+                '"' => (is_open, is_quoted) = (!is_open, true),
+                _ if is_open => item.push(c),
+                ',' => more = true,
+                '{' | '}' => return None,
+                _ if c.is_whitespace() && (is_quoted || item.is_empty()) => {}
+                _ => item.push(c),
+            }
+        }
+        let item = if is_quoted { &item } else { item.trim_end() };
+        items.push(if !is_quoted && item.eq_ignore_ascii_case("null") { Value::Null } else { text(item, scalar)? });
+    }
+    Some(items.into())
+}
+
+fn binary(mut bytes: &[u8], oid: u32) -> Option<Value> {
+    let scalar = Type::of_oid(oid).filter(|own| !own.is_array)?.scalar;
+    let value = match (scalar, bytes.len()) {
+        (Scalar::Text, 16) if oid == Postgres::UUID.oid() => {
+            [0..4, 4..6, 6..8, 8..10, 10..16].map(|at| hex(&bytes[at])).join("-")
+        }
+        (Scalar::Text, 1..) if oid == Postgres::JSONB.oid() => str::from_utf8(&bytes[1..]).ok()?.into(),
+        (Scalar::Text | Scalar::Json, _) => str::from_utf8(bytes).ok()?.into(),
+        (Scalar::Boolean, 1) => (bytes[0] != 0).to_string(),
+        (Scalar::Int | Scalar::Bigint, length @ (2 | 4 | 8)) => bytes.get_int(length).to_string(),
+        (Scalar::Double, 4) => f64::from(bytes.get_f32()).to_string(),
+        (Scalar::Double, 8) => bytes.get_f64().to_string(),
+        (Scalar::Decimal, _) => numeric(bytes)?,
+        (Scalar::Timestamp, 8) => moment(bytes.get_i64().saturating_add(i64::from(EPOCH_DAYS) * DAY_MICROS), true),
+        (Scalar::Date, 4) => {
+            moment((i64::from(bytes.get_i32()) + i64::from(EPOCH_DAYS)).saturating_mul(DAY_MICROS), false)
+        }
+        (Scalar::Time, 8) => clock(bytes.get_i64()),
+        (Scalar::Interval, 16) => {
+            let (micros, days, months) = (bytes.get_i64(), bytes.get_i32(), bytes.get_i32());
+            format!("{months} months {days} days {micros} microseconds")
+        }
+        (Scalar::Bytes, _) => format!("\\x{}", hex(bytes)),
+        _ => return None,
+    };
+    text(&value, scalar)
+}
+
+fn binary_array(mut bytes: &[u8]) -> Option<Value> {
+    let (dimensions, _, oid) = (bytes.try_get_i32().ok()?, bytes.try_get_i32().ok()?, bytes.try_get_u32().ok()?);
+    let count = match dimensions {
+        0 => 0,
+        1 => (bytes.try_get_i32().ok()?, bytes.try_get_i32().ok()?).0,
+        _ => return None,
+    };
+    let item = |_| match usize::try_from(bytes.try_get_i32().ok()?) {
+        Ok(length) => binary(bytes.split_off(..length)?, oid),
+        Err(_) => Some(Value::Null),
+    };
+    (0..count).map(item).collect::<Option<Vec<_>>>().map(Value::from)
+}
+
+/// Up to 400 digits on either side of the point, which is more than a double has.
+fn numeric(bytes: &[u8]) -> Option<String> {
+    let numbers: Vec<_> = bytes.as_chunks().0.iter().copied().map(i16::from_be_bytes).collect();
+    let [count, place @ -100..100, sign @ (0 | 0x4000), scale @ 0..400, ref groups @ ..] = numbers[..] else {
+        return None;
+    };
+    let group =
+        |at: i16| format!("{:04}", usize::try_from(place - at).ok().and_then(|at| groups.get(at)).unwrap_or(&0));
+    let whole: String = (0..=place.max(0)).rev().map(group).collect();
+    let fraction: String = (1..=(scale + 3) / 4).map(|at| group(-at)).collect();
+    let is_valid = usize::try_from(count) == Ok(groups.len()) && groups.iter().all(|group| (0..10_000).contains(group));
+    is_valid.then(|| format!("{}{whole}.{}", if sign == 0 { "" } else { "-" }, &fraction[..scale as usize]))
+}

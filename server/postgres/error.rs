@@ -1,0 +1,78 @@
+//! Errors and notices, with the SQLSTATE that PostgreSQL has for their like.
+
+use pgwire::messages::response::{ErrorResponse, NoticeResponse};
+use stipule_engine::{SqlError, SqlErrorKind};
+
+use crate::text::one_line;
+
+const GONE: &str = "08006";
+
+#[derive(Debug)]
+pub struct Error {
+    code: &'static str,
+    message: String,
+    hint: Option<String>,
+    /// In characters, from 1.
+    position: Option<usize>,
+}
+
+impl Error {
+    pub fn new(code: &'static str, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), hint: None, position: None }
+    }
+
+    pub fn protocol(message: impl Into<String>) -> Self {
+        Self::new("08P01", message)
+    }
+
+    pub fn unsupported(message: impl Into<String>) -> Self {
+        Self::new("0A000", message)
+    }
+
+    pub fn limit(message: impl Into<String>) -> Self {
+        Self::new("54000", message)
+    }
+
+    pub fn gone() -> Self {
+        Self::new(GONE, "the client has gone")
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.code == GONE
+    }
+
+    /// `sql` is what the engine was given, and `before` how many characters the client sent ahead of that.
+    pub fn of_query(error: SqlError, sql: &str, before: usize) -> Self {
+        let says = |words| error.message.starts_with(words);
+        let code = match error.kind {
+            SqlErrorKind::Invalid if says("syntax error") => "42601",
+            SqlErrorKind::Invalid if says("there is no column") => "42703",
+            SqlErrorKind::Invalid if says("there is no stream or view") => "42P01",
+            SqlErrorKind::Invalid if error.message.contains("queries are read-only") => "25006",
+            SqlErrorKind::Invalid if says("division by zero") => "22012",
+            SqlErrorKind::Invalid => "42000",
+            SqlErrorKind::Limit => "54000",
+            SqlErrorKind::Timeout => "57014",
+            SqlErrorKind::Busy => "53000",
+            _ => "XX000",
+        };
+        let lines = |count| sql.split_inclusive('\n').take(count).map(|line| line.chars().count()).sum::<usize>();
+        let position = error.position.map(|(line, column)| before + lines(line.saturating_sub(1)) + column);
+        Self { code, message: error.message, hint: error.hint, position }
+    }
+
+    pub fn response(self, severity: &str) -> ErrorResponse {
+        let mut fields = fields(severity, self.code, &self.message);
+        fields.extend(self.hint.map(|hint| (b'H', one_line(&hint, 2_000))));
+        fields.extend(self.position.map(|position| (b'P', position.to_string())));
+        ErrorResponse::new(fields)
+    }
+}
+
+pub fn notice(message: &str) -> NoticeResponse {
+    NoticeResponse::new(fields("NOTICE", "00000", message))
+}
+
+fn fields(severity: &str, code: &str, message: &str) -> Vec<(u8, String)> {
+    vec![(b'S', severity.into()), (b'V', severity.into()), (b'C', code.into()), (b'M', one_line(message, 2_000))]
+}

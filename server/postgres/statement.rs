@@ -1,0 +1,190 @@
+//! Splits what a client sends into statements, and tells those that the session answers from those for the engine.
+
+use sqlparser::dialect::GenericDialect;
+use sqlparser::tokenizer::{Location, Token, Tokenizer};
+
+use super::Error;
+use super::catalog::Lookup;
+use super::settings::Settings;
+
+#[derive(Debug, PartialEq)]
+pub enum Statement {
+    Empty,
+    /// With its tag, and whether a transaction is open after it.
+    Transaction(&'static str, bool),
+    Set(String, String),
+    Show(String),
+    /// One prepared statement or all, with its tag.
+    Deallocate(&'static str, Option<String>),
+    /// There is nothing to do but to send this tag.
+    Accepted(&'static str),
+    Catalog(Lookup),
+    /// With the number of characters before it.
+    Query(String, usize),
+}
+
+/// A token that is no white space, and its place in the text in bytes.
+pub struct Word {
+    pub token: Token,
+    /// In lower case, unless it is quoted.
+    pub text: String,
+    place: std::ops::Range<usize>,
+}
+
+impl Word {
+    /// Without its quotes.
+    pub fn value(&self) -> &str {
+        match &self.token {
+            Token::SingleQuotedString(value) => value,
+            Token::Word(word) if word.quote_style.is_some() => &word.value,
+            _ => &self.text,
+        }
+    }
+
+    /// How many brackets it opens, or closes.
+    pub fn depth(&self) -> isize {
+        isize::from(matches!(self.token, Token::LParen | Token::LBracket))
+            - isize::from(matches!(self.token, Token::RParen | Token::RBracket))
+    }
+}
+
+fn words(sql: &str) -> Option<Vec<Word>> {
+    let (mut rest, mut at) = (sql.chars(), Location::new(1, 1));
+    let mut offset = |wanted: Location| {
+        while at < wanted
+            && let Some(c) = rest.next()
+        {
+            at = if c == '\n' { Location::new(at.line + 1, 1) } else { Location::new(at.line, at.column + 1) };
+        }
+        sql.len() - rest.as_str().len()
+    };
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().ok()?.into_iter();
+    let words = tokens.filter(|word| !matches!(word.token, Token::Whitespace(_))).map(|word| {
+        let text = match &word.token {
+            Token::Word(name) if name.quote_style.is_none() => name.value.to_lowercase(),
+            other => other.to_string(),
+        };
+        Word { text, place: offset(word.span.start)..offset(word.span.end), token: word.token }
+    });
+    Some(words.collect())
+}
+
+/// Never none: text with only comments in it is one empty statement.
+pub fn split(sql: &str, max_bytes: usize, settings: &Settings) -> Result<Vec<Statement>, Error> {
+    // The engine has the words for what is too long, or has a quote that is never closed.
+    let Some(words) = (sql.len() <= max_bytes).then(|| words(sql)).flatten() else {
+        return Ok(vec![Statement::Query(sql.into(), 0)]);
+    };
+    let (mut statements, mut counted) = (Vec::new(), (0, 0));
+    for words in words.split(|word| word.token == Token::SemiColon).filter(|words| !words.is_empty()) {
+        let start = words[0].place.start;
+        counted = (start, counted.1 + sql[counted.0..start].chars().count());
+        statements.push(
+            match command(words)
+                .map_or_else(|| Ok::<_, Error>(Lookup::of(words)?.map(Statement::Catalog)), |it| Ok(Some(it)))?
+            {
+                Some(statement) => statement,
+                None => Statement::Query(with_session_values(sql, words, settings)?, counted.1),
+            },
+        );
+    }
+    statements.extend(statements.is_empty().then_some(Statement::Empty));
+    Ok(statements)
+}
+
+fn command(words: &[Word]) -> Option<Statement> {
+    let texts: Vec<_> = words.iter().map(Word::value).collect();
+    let set = |name: &str, value: &[&str]| Statement::Set(name.to_lowercase(), value.concat().replace(',', ", "));
+    Some(match texts.as_slice() {
+        ["begin", ..] => Statement::Transaction("BEGIN", true),
+        ["start", "transaction", ..] => Statement::Transaction("START TRANSACTION", true),
+        ["rollback", rest @ ..] if rest.contains(&"to") => Statement::Accepted("ROLLBACK"),
+        ["commit" | "end", rest @ ..] => Statement::Transaction("COMMIT", rest.ends_with(&["and", "chain"])),
+        ["rollback" | "abort", rest @ ..] => Statement::Transaction("ROLLBACK", rest.ends_with(&["and", "chain"])),
+        ["savepoint", _] => Statement::Accepted("SAVEPOINT"),
+        ["release", ..] => Statement::Accepted("RELEASE"),
+        ["reset", ..] => Statement::Accepted("RESET"),
+        ["unlisten", _] => Statement::Accepted("UNLISTEN"),
+        ["close", "all"] => Statement::Accepted("CLOSE CURSOR ALL"),
+        ["discard", "all"] => Statement::Deallocate("DISCARD ALL", None),
+        ["deallocate", .., "all"] => Statement::Deallocate("DEALLOCATE ALL", None),
+        ["deallocate", .., name] => Statement::Deallocate("DEALLOCATE", Some((*name).into())),
+        ["set", "session" | "local", rest @ ..] | ["set", rest @ ..] => match rest {
+            ["time", "zone", value @ ..] => set("timezone", value),
+            ["transaction" | "characteristics", modes @ ..] => {
+                match modes.iter().find(|mode| ["serializable", "repeatable"].contains(mode)) {
+                    Some(level) => set("transaction_isolation", &[level]),
+                    None => Statement::Accepted("SET"),
+                }
+            }
+            [name, "=" | "to", value @ ..] | [name, value @ ..] => set(name, value),
+            [] => return None,
+        },
+        ["show", "tables" | "views" | "columns", ..] => return None,
+        ["show", "time", "zone"] => Statement::Show("TimeZone".into()),
+        ["show", "transaction", "isolation", "level"] => Statement::Show("transaction_isolation".into()),
+        ["show", name] => Statement::Show((*name).into()),
+        _ => return None,
+    })
+}
+
+/// The text of a statement, with each call of a function such as `version()` replaced by its value.
+fn with_session_values(sql: &str, words: &[Word], settings: &Settings) -> Result<String, Error> {
+    let (mut text, mut copied, mut depth) = (String::new(), words[0].place.start, 0);
+    let texts: Vec<_> = words.iter().map(|word| word.text.as_str()).collect();
+    for (first, word) in words.iter().enumerate() {
+        depth += word.depth();
+        let before = first.checked_sub(1).map_or("", |before| texts[before]);
+        let at = first + if texts[first..].starts_with(&["pg_catalog", "."]) { 2 } else { 0 };
+        let (value, length) = match texts[at..] {
+            _ if matches!(before, "." | "as") => continue,
+            ["current_setting", "(", _, ")", ..] => (Some(settings.get(words[at + 2].value())?.to_owned()), 4),
+            [name, "(", ")", ..] => (settings.function(name), 3),
+            [name, ..] if name != "version" => (settings.function(name), 1),
+            _ => continue,
+        };
+        let Some(value) = value else { continue };
+        text += &format!("{}'{}'", &sql[copied..word.place.start], value.replace('\'', "''"));
+        let is_column =
+            matches!(before, "select" | ",") && matches!(texts.get(at + length), None | Some(&("," | "from")));
+        if depth == 0 && is_column {
+            text += &format!(" AS \"{}\"", texts[at]);
+        }
+        copied = words[at + length - 1].place.end;
+    }
+    Ok(text + &sql[copied..words[words.len() - 1].place.end])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Statement::*;
+    use super::*;
+
+    #[test]
+    fn text_is_split_where_the_engine_would_split_it() {
+        let settings = Settings::new(&[("user".into(), "o'x".into())].into());
+        let query = |sql: &str, before| Query(sql.into(), before);
+        for (sql, expected) in [
+            ("-- ping", vec![Empty]),
+            (" ; /* ; */ ;", vec![Empty]),
+            ("SELECT 'é;'\r\n; -- ;\nSELECT \"a;\";", vec![query("SELECT 'é;'", 0), query("SELECT \"a;\"", 20)]),
+            ("SELECT 'open;", vec![query("SELECT 'open;", 0)]),
+            (
+                "BEGIN READ ONLY;ROLLBACK TO a;END",
+                vec![Transaction("BEGIN", true), Accepted("ROLLBACK"), Transaction("COMMIT", false)],
+            ),
+            ("SET SESSION TIME ZONE 'Asia/Tokyo'", vec![Set("timezone".into(), "Asia/Tokyo".into())]),
+            ("SHOW TABLES", vec![query("SHOW TABLES", 0)]),
+            (
+                "SELECT version, 'version()' FROM contracts",
+                vec![query("SELECT version, 'version()' FROM contracts", 0)],
+            ),
+            (
+                "SELECT current_user, upper(pg_catalog.current_schema())",
+                vec![query("SELECT 'o''x' AS \"current_user\", upper('public')", 0)],
+            ),
+        ] {
+            assert_eq!(split(sql, 1_000, &settings).unwrap(), expected, "{sql}");
+        }
+    }
+}

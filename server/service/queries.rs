@@ -1,0 +1,44 @@
+//! Users' queries, which run in workers: processes of this same program.
+
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::Context;
+use stipule_engine::{Answer, Limits, Query, SqlError, Workers};
+
+use super::Service;
+
+const WORKER: &str = "query-worker";
+
+/// Never returns if this process was started as a worker.
+pub fn work_if_asked() {
+    if std::env::args_os().skip(1).eq([WORKER]) {
+        Workers::work();
+    }
+}
+
+pub(super) fn workers(limits: &Limits) -> anyhow::Result<Arc<Workers>> {
+    let path = std::env::current_exe().context("cannot find the program's own file")?;
+    // Linux keeps this link to the running program, also once an upgrade has replaced the file.
+    let running = std::path::PathBuf::from("/proc/self/exe");
+    let is_same = running.read_link().is_ok_and(|target| target == path);
+    let command = move || {
+        let mut command = Command::new(if is_same { &running } else { &path });
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::arg0(&mut command, "stipule");
+        command.arg(WORKER);
+        command
+    };
+    Ok(Arc::new(Workers::new(command, limits)))
+}
+
+impl Service {
+    /// Runs the query on the latest board.
+    pub async fn query(&self, mut query: Query) -> Result<Answer, SqlError> {
+        let board = self.board();
+        let snapshot = board.snapshot.clone();
+        query.tables = Some(board);
+        query.workers = Some(self.workers.clone());
+        snapshot.query(query).await
+    }
+}
