@@ -305,18 +305,19 @@ impl<'a> Session<'a> {
 
     async fn execute(&mut self, portal: &mut Portal, most: Option<usize>) -> Result<(), Error> {
         self.start(portal).await?;
-        let tag = match (&mut portal.cursor, &*portal.statement) {
-            (Some(cursor), statement) => match cursor.send(self.wire, &portal.formats, most).await? {
-                _ if !cursor.has_ended() => return Ok(self.wire.put(PortalSuspended::new())),
-                _ if matches!(statement, Statement::Show(_)) => "SHOW".into(),
-                rows => format!("SELECT {rows}"),
-            },
-            (None, command) => match self.obey(command) {
-                Some(tag) => tag.into(),
-                None => return Ok(self.wire.put(EmptyQueryResponse::new())),
-            },
+        let Some(cursor) = &mut portal.cursor else {
+            match self.obey(&portal.statement) {
+                Some(tag) => self.wire.put(CommandComplete::new(tag.into())),
+                None => self.wire.put(EmptyQueryResponse::new()),
+            }
+            return Ok(());
         };
-        self.wire.put(CommandComplete::new(tag));
+        let rows = cursor.send(self.wire, &portal.formats, most).await?;
+        match *portal.statement {
+            _ if !cursor.has_ended() => self.wire.put(PortalSuspended::new()),
+            Statement::Show(_) => self.wire.put(CommandComplete::new("SHOW".into())),
+            _ => self.wire.put(CommandComplete::new(format!("SELECT {rows}"))),
+        }
         Ok(())
     }
 
