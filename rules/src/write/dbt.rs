@@ -48,8 +48,17 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
     yaml::text(&json!({"version": 2, "models": [model]}))
 }
 
+/// The words that PostgreSQL does not take as the name of a column.
+const RESERVED: &str = "all analyse analyze and any array as asc asymmetric authorization binary both case cast check \
+    collate collation column concurrently constraint create cross current_catalog current_date current_role \
+    current_schema current_time current_timestamp current_user default deferrable desc distinct do else end except \
+    false fetch for foreign freeze from full grant group having ilike in initially inner intersect into is isnull \
+    join lateral leading left like limit localtime localtimestamp natural not notnull null offset on only or order \
+    outer overlaps placing primary references returning right select session_user similar some symmetric \
+    system_user table tablesample then to trailing true union unique user using variadic verbose when where window with";
+
 fn is_bare(name: &str) -> bool {
-    identifier(name).to_lowercase() == name
+    identifier(name).to_lowercase() == name && !RESERVED.split(' ').any(|word| word == name)
 }
 
 fn has_jinja(text: &str) -> bool {
