@@ -79,7 +79,8 @@ def main() -> None:
             broker.create_topic(name)
             stipule.write(f"contracts/{name}.yaml", contract)
         server = stipule.serve(folder / "contracts", config={"kafka": broker.plain()})
-        producer, calm, waits = broker.producer({"linger.ms": 50}), broker.producer(), []
+        producer, calm = broker.producer({"linger.ms": 50}), broker.producer()
+        waits: list[float] = []
 
         def stays_current() -> None:
             started, sent = time.monotonic(), len(waits) + 1

@@ -137,6 +137,7 @@ impl<'a> RelationRef<'a> {
     }
 
     /// Its columns as they are shown.
+    #[expect(clippy::misnamed_getters, reason = "the field of that name includes the hidden columns")]
     pub fn schema(&self) -> &'a SchemaRef {
         &self.relation().columns.shown
     }

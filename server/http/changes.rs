@@ -104,7 +104,8 @@ fn changes_of(view: RelationRef<'_>, told: &Board) -> Option<Vec<(String, i64)>>
     let mut all = Vec::new();
     for changes in view.changes_since(&told.snapshot)? {
         let Ok(()) = json_rows(view.schema(), &changes.rows(), |index, row| {
-            Ok::<_, Infallible>(all.push((row.to_owned(), changes.weight(index))))
+            all.push((row.to_owned(), changes.weight(index)));
+            Ok::<_, Infallible>(())
         });
     }
     Some(all)
@@ -115,7 +116,8 @@ fn difference(before: &arrow::array::RecordBatch, after: &arrow::array::RecordBa
     let mut weights = HashMap::<String, i64>::new();
     for (rows, sign) in [(before, -1), (after, 1)] {
         let Ok(()) = json_rows(rows.schema_ref(), rows, |_, row| {
-            Ok::<_, Infallible>(*weights.entry(row.into()).or_default() += sign)
+            *weights.entry(row.into()).or_default() += sign;
+            Ok::<_, Infallible>(())
         });
     }
     let mut changes: Vec<_> = weights.into_iter().filter(|(_, weight)| *weight != 0).collect();

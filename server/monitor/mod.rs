@@ -193,7 +193,7 @@ impl Monitor {
                     .topics
                     .get(&topic)
                     .is_some_and(Topic::has_lost_messages)
-                    .then(|| "retention has removed some of its keys");
+                    .then_some("retention has removed some of its keys");
                 Some((rule.as_str(), format!("of {other}: {}", lost.or(sights.get(&topic)?.blind.as_deref())?)))
             });
             let (doubts, sight): (Vec<_>, _) =

@@ -106,6 +106,7 @@ impl Server {
     }
 
     pub fn request(&self, method: &str, path: &str) -> RequestBuilder {
+        #[allow(deprecated, reason = "ring is the provider that the binary is built with")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = Client::builder().timeout(PATIENCE).tls_certs_only([]).no_proxy().build().unwrap();
         client.request(method.parse().unwrap(), format!("{}{path}", self.url))

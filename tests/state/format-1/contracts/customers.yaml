@@ -1,7 +1,0 @@
-name: customers
-oncall: "@customers"
-source: {envelope: upsert}
-primary_key: [id]
-schema:
-  - {name: id, type: int}
-  - {name: country, type: string}
