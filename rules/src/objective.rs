@@ -187,6 +187,8 @@ pub struct Objective {
     pub runbook: Option<String>,
     pub open_after: Duration,
     pub resolve_after: Duration,
+    /// How far failures that come minutes apart may stretch `resolve_after`. One that is stated is not stretched.
+    pub resolve_after_at_most: Duration,
     pub escalate_after: Option<Duration>,
     /// Until its window holds this many violations, it is sent as a warning. 0 where that does not apply.
     pub min_violations: u64,
@@ -250,6 +252,7 @@ impl Objective {
             runbook: None,
             open_after: Duration::ZERO,
             resolve_after: Duration::from_mins(5),
+            resolve_after_at_most: Duration::from_mins(45),
             escalate_after: None,
             min_violations: 0,
             budget: None,

@@ -19,6 +19,7 @@ mod tables;
 #[cfg(test)]
 mod tests;
 mod thread;
+mod trickle;
 mod verdict;
 mod watch;
 

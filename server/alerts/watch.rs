@@ -10,6 +10,7 @@ use stipule_rules::{Measure, Severity};
 
 use super::thread::Thread;
 use super::time::{SECOND, has_passed, micros};
+use super::trickle::Trickle;
 use super::verdict::{self, Verdict};
 use super::{Alerts, Incident, Refusal, Round, outage, text};
 use crate::standing::{ContractStanding, Standing, Status};
@@ -43,6 +44,8 @@ pub struct Watch {
     /// Since when someone could have acknowledged it.
     unanswered_since: Micros,
     described_at: Micros,
+    #[serde(default)]
+    trickle: Trickle,
 }
 
 impl Watches {
@@ -138,6 +141,7 @@ impl Alerts {
         }
         let Some(watch) = watches.open.get_mut(slo) else { return };
         watch.met_since = None;
+        watch.trickle.observe(standing, at);
         let silenced = self.is_silenced(round.now, &of.contract.name, slo);
         if silenced || moment.in_backlog {
             watch.unanswered_since = round.now;
@@ -197,6 +201,7 @@ impl Alerts {
             slower_since: None,
             unanswered_since: round.now,
             described_at: at,
+            trickle: Trickle::default(),
         }
     }
 
@@ -238,7 +243,10 @@ impl Alerts {
         let slo = &standing.objective.slo;
         watches.pending.remove(slo);
         let Some(watch) = watches.open.get_mut(slo) else { return };
-        let held = self.has_waited(standing.objective.resolve_after, *watch.met_since.get_or_insert(at), at);
+        watch.trickle.pause();
+        let is_page = watch.severity == Severity::Critical;
+        let wait = if is_page { watch.trickle.resolve_after(standing) } else { standing.objective.resolve_after };
+        let held = self.has_waited(wait, *watch.met_since.get_or_insert(at), at);
         // What was found in the present is ended only by the present.
         let id = watch.incident;
         if held && (!in_backlog || self.incident(id).is_some_and(|incident| incident.in_backlog)) {

@@ -18,6 +18,7 @@ impl Compiler<'_> {
             runbook: alerting.runbook.clone().or_else(|| self.contract.runbook.clone()),
             open_after: alerting.open_after.unwrap_or(defaults.open_after),
             resolve_after: alerting.resolve_after.unwrap_or(defaults.resolve_after),
+            resolve_after_at_most: alerting.resolve_after.unwrap_or(defaults.resolve_after_at_most),
             escalate_after: alerting.escalate_after,
             min_violations: alerting.min_violations.unwrap_or(0),
             budget: alerting.budget,

@@ -288,3 +288,33 @@ fn state_of_the_first_layout_is_still_read() {
     assert_eq!(rig.told(), ["400 pager resolved critical amount.type"]);
     assert_eq!((rig.unsent(), rig.alerts.silences().len()), (vec![Kind::Firing, Kind::Resolved], 1));
 }
+
+/// Runs `amount.type`, judged over 10 minutes, for three hours with a failure at each of these minutes. Gives the minutes
+/// at which incidents resolved.
+fn resolved(failures: &[i64], change: fn(&mut Objective)) -> Vec<i64> {
+    let mut rig = Rig::new(PAGER_AND_CHAT);
+    rig.objective("amount.type").window = Some(Duration::from_mins(10));
+    change(rig.objective("amount.type"));
+    for second in (0..3 * 3_600).step_by(10) {
+        let failed = failures.iter().filter(|minute| (0..600).contains(&(second - **minute * 60))).count() as u64;
+        rig.standing("amount.type").failed = failed;
+        rig.set("amount.type", if failed > 0 { Breached } else { Ok }).step(10);
+    }
+    rig.incidents().into_iter().map(|(_, _, resolved)| resolved.unwrap() / 60).collect()
+}
+
+#[test]
+fn a_trickle_of_failures_is_one_incident_through_its_pauses() {
+    let trickle = [0, 2, 4, 6, 8, 10, 30, 32];
+    assert_eq!(resolved(&trickle, |_| ()), [87]);
+    assert_eq!(resolved(&trickle[..6], |_| ()), [37], "14 gaps of 2 minutes after the last");
+    assert_eq!(resolved(&trickle, |it| it.resolve_after_at_most = it.resolve_after), [25, 47]);
+    assert_eq!(resolved(&trickle, |it| it.severity = Severity::Warning), [25, 47]);
+}
+
+#[test]
+fn a_burst_a_steady_fault_and_two_strays_resolve_on_time() {
+    assert_eq!(resolved(&[0; 5], |_| ()), [15]);
+    assert_eq!(resolved(&Vec::from_iter(0..=30), |_| ()), [45]);
+    assert_eq!(resolved(&[0, 12], |_| ()), [27]);
+}
