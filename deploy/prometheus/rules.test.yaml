@@ -106,3 +106,19 @@ tests:
         exp_alerts:
           - exp_labels: {contract: orders, slo: sla.validity, severity: warning, owner: shop, oncall: "@shop"}
             exp_annotations: {summary: "orders: sla.validity will use up its error budget before the period ends."}
+
+  - name: the budget of a null rate is burnt by NULLs, and not by their absence
+    interval: 1m
+    input_series:
+      - {series: 'stipule_slo_value{contract="orders", slo="email.null_rate"}', values: 0x239 0.9x160}
+      - {series: 'stipule_slo_target{contract="orders", slo="email.null_rate"}', values: 0.01x400}
+      - {series: 'stipule_error_budget_remaining_ratio{contract="orders", slo="email.null_rate"}', values: 0.5x400}
+      - *orders
+    alert_rule_test:
+      - {eval_time: 230m, alertname: StipuleBudgetBurningFast, exp_alerts: []}
+      - {eval_time: 230m, alertname: StipuleBudgetBurningSlowly, exp_alerts: []}
+      - eval_time: 255m
+        alertname: StipuleBudgetBurningFast
+        exp_alerts:
+          - exp_labels: {contract: orders, slo: email.null_rate, severity: critical, owner: shop, oncall: "@shop"}
+            exp_annotations: {summary: "orders: email.null_rate will use up its error budget within days."}

@@ -61,7 +61,8 @@ groups:
         annotations:
           summary: "{{ $labels.contract }}: {{ $labels.slo }} is breached."
 
-      # The rates of the next two are those for a budget of 30 days.
+      # The rates of the next two are those for a budget of 30 days. The value of a null rate is the share that fails,
+      # and that of any other objective the share that passes.
       - alert: StipuleBudgetBurningFast
         expr: |
           max by (contract, slo) (
@@ -72,7 +73,15 @@ groups:
               1 - avg_over_time(stipule_slo_value[6h]) > 6 * (1 - stipule_slo_target)
               and 1 - avg_over_time(stipule_slo_value[30m]) > 6 * (1 - stipule_slo_target)
             )
-            and stipule_error_budget_remaining_ratio
+            and stipule_error_budget_remaining_ratio{slo!~".+[.]null_rate"}
+            or (
+              avg_over_time(stipule_slo_value[1h]) > 14.4 * stipule_slo_target
+              and avg_over_time(stipule_slo_value[5m]) > 14.4 * stipule_slo_target
+              or
+              avg_over_time(stipule_slo_value[6h]) > 6 * stipule_slo_target
+              and avg_over_time(stipule_slo_value[30m]) > 6 * stipule_slo_target
+            )
+            and stipule_error_budget_remaining_ratio{slo=~".+[.]null_rate"}
           )
           * on (contract) group_left (owner, oncall)
           topk by (contract) (1, stipule_contract_info{mode!="shadow"})
@@ -88,10 +97,18 @@ groups:
               1 - avg_over_time(stipule_slo_value[1d]) > 3 * (1 - stipule_slo_target)
               and 1 - avg_over_time(stipule_slo_value[2h]) > 3 * (1 - stipule_slo_target)
               or
-              1 - avg_over_time(stipule_slo_value[3d]) > 1 - stipule_slo_target
-              and 1 - avg_over_time(stipule_slo_value[6h]) > 1 - stipule_slo_target
+              1 - avg_over_time(stipule_slo_value[3d]) > (1 - stipule_slo_target)
+              and 1 - avg_over_time(stipule_slo_value[6h]) > (1 - stipule_slo_target)
             )
-            and stipule_error_budget_remaining_ratio
+            and stipule_error_budget_remaining_ratio{slo!~".+[.]null_rate"}
+            or (
+              avg_over_time(stipule_slo_value[1d]) > 3 * stipule_slo_target
+              and avg_over_time(stipule_slo_value[2h]) > 3 * stipule_slo_target
+              or
+              avg_over_time(stipule_slo_value[3d]) > stipule_slo_target
+              and avg_over_time(stipule_slo_value[6h]) > stipule_slo_target
+            )
+            and stipule_error_budget_remaining_ratio{slo=~".+[.]null_rate"}
           )
           * on (contract) group_left (owner, oncall)
           topk by (contract) (1, stipule_contract_info{mode!="shadow"})

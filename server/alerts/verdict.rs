@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use stipule_rules::{BurnAlert, Severity};
+use stipule_rules::{BurnAlert, Measure, Severity};
 
 use super::time;
 use crate::standing::{Standing, Status};
@@ -39,7 +39,8 @@ pub fn has_budget(standing: &Standing) -> bool {
 
 /// The gravest alert whose two windows both burn too fast, with the rate of its long one.
 fn burning(standing: &Standing) -> Option<(BurnAlert, f64)> {
-    let allowed = 1.0 - standing.objective.target.unwrap_or(1.0);
+    let target = standing.objective.target?;
+    let allowed = if standing.objective.measure == Measure::NullShare { target } else { 1.0 - target };
     let rate = |length: Duration, min_failures: u64| {
         let window = standing.burn.iter().find(|window| window.length == length && window.failed >= min_failures)?;
         Some(window.failed as f64 / window.checked.max(1) as f64 / allowed)
