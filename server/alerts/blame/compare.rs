@@ -8,7 +8,7 @@ use super::{Cause, Dimension};
 const MAX_CAUSES: usize = 3;
 /// By how much a value's share of the failing rows must exceed its share of the passing ones.
 const MIN_LIFT: f64 = 0.3;
-/// The chance of naming anything at all where nothing is to blame.
+/// The chance that one comparison names anything at all where nothing is to blame.
 const FALSE_BLAME: f64 = 0.001;
 
 pub struct Comparison<'a> {
@@ -90,8 +90,9 @@ impl<'a> Suspect<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    pub fn against(&self, passing: &[&'a Row]) -> Vec<Cause> {
-        self.suspects(passing).iter().filter_map(|suspect| self.cause(suspect, false)).collect()
+    /// `usual` are rows that pass, enough of them to tell an identifier from a value that many messages share.
+    pub fn against(&self, passing: &[&'a Row], usual: &[&'a Row]) -> Vec<Cause> {
+        self.suspects(passing, usual).iter().filter_map(|suspect| self.cause(suspect, false)).collect()
     }
 
     /// For a release that replaced the one before and fails now and then. Anything that changes with time could pass
@@ -100,13 +101,13 @@ impl<'a> Comparison<'a> {
         let is_new = |suspect: &&Suspect| {
             suspect.feature != Feature::Partition && suspect.failing.with >= 20 && suspect.lift() >= 0.95
         };
-        self.suspects(earlier).iter().filter(is_new).filter_map(|suspect| self.cause(suspect, true)).collect()
+        self.suspects(earlier, earlier).iter().filter(is_new).filter_map(|suspect| self.cause(suspect, true)).collect()
     }
 
     /// Best first, without those that only stand out by going along with a better one.
-    fn suspects(&self, passing: &[&'a Row]) -> Vec<Suspect<'a>> {
+    fn suspects(&self, passing: &[&'a Row], usual: &[&'a Row]) -> Vec<Suspect<'a>> {
         let mut all = Vec::new();
-        for feature in self.features(passing) {
+        for feature in self.features(usual) {
             let values: BTreeSet<_> = self.failing.iter().map(|row| feature.of(row)).collect();
             // A field is NULL also where it is mistyped, which is the failure and not its cause.
             let is_named = |value: &Value| {
@@ -117,7 +118,7 @@ impl<'a> Comparison<'a> {
             );
         }
         let tried = all.len();
-        all.retain(|suspect| suspect.stands_out(tried) && !self.follows_from_own(suspect.feature, passing));
+        all.retain(|suspect| suspect.stands_out(tried) && !self.follows_from_own(suspect.feature, usual));
         all.sort_by(|a, b| b.lift().total_cmp(&a.lift()));
         let mut chosen: Vec<Suspect> = Vec::new();
         for suspect in all {

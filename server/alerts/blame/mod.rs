@@ -231,7 +231,8 @@ impl Sampler {
         let passes = |row: &Row| row.broken.iter().all(|rule| !indexes.contains(rule));
         let around = rules.clone().flat_map(|rule| rule.passing.rows()).filter(|drawn| passes(&drawn.row));
         let mut passing = sample::even(around.clone().filter(|drawn| drawn.row.seq >= start));
-        if passing.len() < MIN_PASSING_ROWS {
+        let during = passing.len();
+        if during < MIN_PASSING_ROWS {
             let mut taken: HashSet<_> = passing.iter().map(|row| row.seq).collect();
             let spare = around.chain(&self.recent).map(|drawn| &*drawn.row);
             let mut spare: Vec<_> = spare.filter(|row| passes(row) && taken.insert(row.seq)).collect();
@@ -246,7 +247,11 @@ impl Sampler {
             |field: &SampledField| main.iter().any(|rule| fields::rule_reads(&self.contract, &rule.id, &field.path));
         let comparison =
             Comparison { fields: &self.fields, own: self.fields.iter().map(own).collect(), failing, onsets };
-        let causes = comparison.against(&passing);
+        let mut causes = comparison.against(&passing, &passing);
+        // A partition or a value that broke just now passed until then, so the rows from before can hide it.
+        if causes.is_empty() && during < passing.len() {
+            causes = comparison.against(&passing[..during], &passing);
+        }
         if !causes.is_empty() {
             return causes;
         }

@@ -161,6 +161,15 @@ fn the_planted_cause_is_named_and_nothing_else() {
 }
 
 #[test]
+fn a_value_that_passed_until_now_is_named_from_five_failures() {
+    let sampler = sampled(0, 40, 5, |it, _| {
+        it.channel = if it.seq % 4 == 0 { "android" } else { "web" };
+        fail(it, it.seq >= 180 && it.channel == "android", |_| ());
+    });
+    assert_eq!(blamed(&sampler, 0), "origin.channel=android");
+}
+
+#[test]
 fn chance_is_not_blamed() {
     for seed in 0..100 {
         let sampler = sampled(seed, 4, 50, |it, rng| fail(it, rng.f64() < 0.05, |_| ()));
