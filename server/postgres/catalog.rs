@@ -78,7 +78,7 @@ enum Filter {
 }
 
 /// What an item of a select list is: the first of these whose words it has.
-const FACTS: [(&str, Fact); 37] = [
+const FACTS: [(&str, Fact); 39] = [
     ("case c . relkind", Fact::Kind),
     ("case c . relpersistence", Fact::Fixed("permanent")),
     ("pg_get_userbyid", Fact::Fixed(DATABASE)),
@@ -106,6 +106,8 @@ const FACTS: [(&str, Fact); 37] = [
     ("attstorage", Fact::Fixed("p")),
     ("attstattarget", Fact::Null),
     ("pg_encoding_to_char", Fact::Fixed("UTF8")),
+    ("pg_database_size", Fact::Null),
+    ("spcname", Fact::Null),
     ("datname", Fact::Fixed(DATABASE)),
     ("d . datc", Fact::Fixed("C")),
     ("d . dat", Fact::Null),
@@ -154,7 +156,8 @@ impl Lookup {
         if words[0].text != "select" || !(words.windows(2).any(reads) || has("pg_get_viewdef")) {
             return Ok(None);
         }
-        let unknown = "of PostgreSQL's catalog there is only what psql and Grafana read; use information_schema";
+        let unknown =
+            r"of PostgreSQL's catalog there is only what \d, \dn, \l and Grafana read; use information_schema";
         Self::of_psql(words).map(Some).ok_or_else(|| Error::unsupported(unknown))
     }
 
@@ -267,6 +270,7 @@ fn filter(condition: &[Word]) -> Option<Option<Filter>> {
         "c . oid =" | "a . attrelid =" => Filter::Among(Fact::Oid, vec![only?]),
         "c . relname operator ( ~ )" => Filter::Matches(Fact::Relation, only?),
         "n . nspname operator ( ~ )" => Filter::Matches(Fact::Schema, only?),
+        "d . datname operator ( ~ )" => Filter::Matches(Fact::Fixed(DATABASE), only?),
         _ => return None,
     }))
 }

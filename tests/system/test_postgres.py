@@ -97,6 +97,7 @@ def test_psql_lists_and_describes(demo: Demo) -> None:
     assert psql(url, r"\dv monitor.*") == "".join(f"monitor|{name}|view|stipule\n" for name in sorted(demo.views))
     assert psql(url, r"\d").count("\n") == demo.server.value("SELECT count(*) FROM information_schema.tables")
     assert psql(url, r"\dn", r"\l").startswith("monitor|stipule\npublic|stipule\nstipule|stipule|UTF8|")
+    assert psql(url, r"\l+ sti*", r"\l other").count("\n") == 1 and "ERROR" not in psql(url, r"\l+ sti*")
     assert "|numeric(10,2)|" in psql(url, r"\d orders") and "ERROR" not in psql(
         url, r"\d+ orders", r"\d+ slos", r"\dt+"
     )
