@@ -2,15 +2,17 @@
 
 import json
 import re
+import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
 import yaml
 
-from harness import REPOSITORY, Prometheus, Server, wait_for
+from harness import REPOSITORY, Prometheus, Server, free_port, wait_for
 
 GRAFANA = REPOSITORY / "deploy/grafana"
 DASHBOARD = json.loads((GRAFANA / "dashboards/stipule.json").read_text())
+POSTGRES = f"127.0.0.1:{free_port()}"
 # The demo acts out its faults once a minute.
 PATIENCE_SECONDS = 150
 
@@ -21,14 +23,9 @@ def queries(key):
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("demo"), "demo") as demo:
-        yield demo
-
-
-@pytest.fixture(scope="module")
-def prometheus(tmp_path_factory, demo):
-    with Prometheus(tmp_path_factory.mktemp("prometheus"), [demo.address]) as prometheus:
+def prometheus(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dashboard")
+    with Server(folder, "demo", "--postgres", POSTGRES) as demo, Prometheus(folder, [demo.address]) as prometheus:
         yield prometheus
 
 
@@ -53,10 +50,18 @@ def test_a_prometheus_panel_has_data(prometheus, expression):
     assert all(value >= 0 for _, value in series)
 
 
+@pytest.mark.usefixtures("prometheus")
 @pytest.mark.parametrize("query", queries("rawSql"))
-def test_a_sql_panel_has_rows(demo, query):
+def test_a_sql_panel_has_rows(query):
     start, end = (f"'{datetime.now(UTC) + timedelta(hours=hours):%Y-%m-%dT%H:%M:%S.123Z}'" for hours in (-1, 1))
     query = re.sub(r"\$__timeFilter\((\w+)\)", rf"\1 BETWEEN {start} AND {end}", query)
     query = query.replace("$__timeFrom()", start).replace("$__timeTo()", end)
     query = query.replace("${contract:sqlstring}", "'orders','shipments'")
-    wait_for(lambda: any(row["contract"] == "orders" for row in demo.sql(query)), query, PATIENCE_SECONDS)
+
+    def rows():
+        command = ["psql", "-XAt", f"postgresql://grafana@{POSTGRES}/stipule?sslmode=disable", "--command", query]
+        answer = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+        assert answer.returncode == 0, answer.stderr
+        return "|orders|" in answer.stdout
+
+    wait_for(rows, query, PATIENCE_SECONDS)
