@@ -193,6 +193,15 @@ def test_the_bad_field_is_marked(tab):
         assert ("".join(text.split()), marks) == ("".join(payload.split()), marked)
 
 
+def test_a_budget_shows_what_is_left_or_that_it_is_spent(tab):
+    tab.open("incidents")
+    script = """async (figures) => {
+        const [{ h }, { budgetLeft }] = await Promise.all([import("/assets/dom.js"), import("/assets/parts/marks.js")]);
+        return figures.map((budget_remaining) => h("td", {}, budgetLeft({ budget_remaining })).textContent);
+    }"""
+    assert tab.page.evaluate(script, ["1.0", "0.42", "0.0", "-113.25", None]) == ["100%", "42%", "spent", "spent", ""]
+
+
 def test_it_signs_in_and_says_when_it_has_lost_the_server(new_tab, stipule):
     config = {"tokens": [{"token": "only-reads", "role": "read"}]}
     server = stipule.serve(REPOSITORY / "examples/orders.yaml", "--brokers", f"127.0.0.1:{free_port()}", config=config)

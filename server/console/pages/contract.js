@@ -6,7 +6,7 @@ import { ago, count, counted, duration, measure, percent } from "../format.js";
 import { links } from "../links.js";
 import { trafficPanel, violationsPanel } from "../parts/history.js";
 import { incidentsWhere, incidentTable } from "../parts/incident-table.js";
-import { factList, icon, meter, runbookLink, statusBadge, tag } from "../parts/marks.js";
+import { budgetLeft, factList, icon, runbookLink, statusBadge, tag } from "../parts/marks.js";
 import { messagesPanel } from "../parts/messages.js";
 import { empty, panel, problem, reporting } from "../parts/panel.js";
 import { askToSilence } from "../parts/silence.js";
@@ -72,9 +72,6 @@ function headingPart(visit, rest) {
 
 /** @param {Row[]} rows */
 function objectiveTable(rows) {
-  /** @param {Row} row */
-  const budget = ({ budget_remaining: left }) =>
-    left && twoLines(percent(left, 0), meter(left, left < 0.25 ? "critical" : "ok"));
   return table(
     "Objectives",
     [
@@ -84,7 +81,7 @@ function objectiveTable(rows) {
       { title: "Value", kind: "number", cell: (row) => measure(row.value, row.unit) },
       { title: "Target", kind: "minor number", cell: (row) => measure(row.target, row.unit) },
       { title: "Window", kind: "minor number", cell: (row) => duration(row.window_seconds) },
-      { title: "Budget left", kind: "minor number", cell: budget },
+      { title: "Budget left", kind: "minor number", cell: budgetLeft },
       { title: "Since", kind: "minor number", cell: (row) => ago(row.since) },
     ],
     rows,

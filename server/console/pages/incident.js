@@ -118,8 +118,9 @@ const partitionsOf = (topic) => sql`
   ORDER BY lag_messages DESC, topic, kafka_partition LIMIT 12`;
 
 /** @param {Row} notification */
-function delivery({ kind, result, receiver, consumer, attempts, error }) {
-  const what = { firing: "Page", acknowledged: "Acknowledgement", resolved: "All-clear" }[String(kind)] ?? kind;
+function delivery({ kind, severity, result, receiver, consumer, attempts, error }) {
+  const firing = severity === "critical" && !consumer ? "Page" : "Notification";
+  const what = { firing, acknowledged: "Acknowledgement", resolved: "All-clear" }[String(kind)] ?? kind;
   const to = [consumer && ` for ${consumer}`, receiver && ` to ${receiver}`].filter(Boolean).join("");
   const outcome = { unrouted: "not sent: no route", shadow: "not sent: shadow mode" }[String(result)] ?? result;
   return `${what}${to} ${outcome}${attempts > 1 ? `, ${count(attempts)} attempts` : ""}${error ? `: ${error}` : ""}`;
@@ -202,6 +203,7 @@ function surroundings(incident) {
 export function incidentPage(visit) {
   /** @type {Row | null} */
   let incident = null;
+  let readAt = 0;
   const [head, failure, blame] = [h("div", { class: "heading" }), h("div"), h("div")];
   const missing = h("div");
   const context = { owner: null, oncall: null, topic: null, rules: [], isSilenced: false };
@@ -223,11 +225,15 @@ export function incidentPage(visit) {
     sql: () =>
       incident &&
       sql`
-        SELECT created_at, kind, receiver, consumer, result, attempts, error
+        SELECT created_at, kind, severity, receiver, consumer, result, attempts, error
         FROM monitor.notifications
         WHERE ',' || incidents || ',' LIKE ${`%,${incident.id},%`}
         ORDER BY id LIMIT 100`,
-    render: (rows) => incident && timeline(incident, rows),
+    // The incident is read first, so an all-clear that is newer than that waits for the next update.
+    render(rows) {
+      const isAhead = (/** @type {Row} */ row) => row.kind === "resolved" && Date.parse(row.created_at) > readAt;
+      return incident && timeline(incident, incident.resolved_at ? rows : rows.filter((row) => !isAhead(row)));
+    },
   });
   const traffic = trafficPanel(() => (incident?.contract ? surroundings(incident) : null), visit.signal);
   const messages = messagesPanel({
@@ -244,6 +250,7 @@ export function incidentPage(visit) {
   const side = h("div", { class: "stack" }, events.element);
   /** @param {AbortSignal} signal */
   async function load(signal) {
+    readAt = now();
     const found = await call(`incidents/${encodeURIComponent(visit.name)}`, { signal });
     if (!incident) Object.assign(context, await contextOf(found, signal));
     incident = found;

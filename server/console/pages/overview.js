@@ -5,7 +5,7 @@ import { h, show, svg } from "../dom.js";
 import { compact, count, counted, duration, percent } from "../format.js";
 import { links } from "../links.js";
 import { incidentsWhere, incidentTable } from "../parts/incident-table.js";
-import { icon, meter, statusBadge, tag } from "../parts/marks.js";
+import { budgetLeft, icon, statusBadge, tag } from "../parts/marks.js";
 import { empty, panel, reporting } from "../parts/panel.js";
 import { table, twoLines } from "../parts/table.js";
 import { sql, WORST_FIRST } from "../sql.js";
@@ -69,13 +69,6 @@ function freshnessCell({ age_seconds, max_age_seconds, freshness }) {
   return twoLines(shown, max_age_seconds && `limit ${duration(max_age_seconds)}`);
 }
 
-/** @param {Row} row */
-function budgetCell({ budget_remaining: left }) {
-  if (left === null) return null;
-  const tone = left <= 0 ? "critical" : left < 0.25 ? "warning" : "ok";
-  return twoLines(left <= 0 ? "spent" : percent(left, 0), meter(left, tone));
-}
-
 /** @param {Row[]} rows @param {Map<string, Row[]>} trends */
 function contractTable(rows, trends) {
   /** @param {Row} row */
@@ -90,7 +83,7 @@ function contractTable(rows, trends) {
       { title: "Last 30 minutes", kind: "minor narrow", cell: (row) => trend(trends.get(row.contract)) },
       { title: "Messages", kind: "minor number narrow", cell: (row) => compact(row.messages ?? 0) },
       { title: "Invalid", kind: "minor number narrow", cell: invalid },
-      { title: "Budget left", kind: "minor number narrow", cell: budgetCell },
+      { title: "Budget left", kind: "minor number narrow", cell: budgetLeft },
     ],
     rows,
     (row) => row.contract,

@@ -1,6 +1,7 @@
 // Icons, badges and bars. A status always has a shape and a word beside its colour.
 
 import { h, svg } from "../dom.js";
+import { percent } from "../format.js";
 
 const RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5 6.25 6.25 0 0 0 0-12.5z";
 
@@ -61,6 +62,17 @@ export function meter(share, tone) {
   const width = `${Math.min(Math.max(share, 0), 1) * 100}%`;
   const bars = [svg("rect", { class: "track", width: "100%", height: "100%" }), svg("rect", { width, height: "100%" })];
   return svg("svg", { class: `meter ${tone}`, "aria-hidden": "true" }, bars);
+}
+
+/**
+ * What is left of an error budget, which is below zero once it is overspent.
+ * @param {import("../api.js").Row} row
+ */
+export function budgetLeft({ budget_remaining: figure }) {
+  if (figure === null) return null;
+  const left = Number(figure);
+  if (left <= 0) return h("span", { class: "late" }, icon("warning"), "spent");
+  return [h("div", {}, percent(left, 0)), meter(left, left < 0.25 ? "warning" : "ok")];
 }
 
 /**
