@@ -38,7 +38,7 @@ function fieldsPanel(contract) {
     [
       { title: "Field", kind: "prose", cell: (row) => twoLines(h("b", {}, row.field), row.description) },
       { title: "Type", cell: (row) => h("code", {}, row.type) },
-      { title: "Traits", cell: traits },
+      { title: "Traits", kind: "minor", cell: traits },
       { title: "Checks", kind: "minor prose", cell: (row) => row.checks },
       { title: "Violations", kind: "number", cell: violations },
     ],
@@ -59,7 +59,7 @@ export function schemaTab(contract) {
       { title: "Field", kind: "prose", cell: (row) => row.field && h("b", {}, row.field) },
       { title: "Change", cell: (row) => row.change.replaceAll("_", " ") },
       { title: "Observed", cell: (row) => h("code", {}, row.observed_type) },
-      { title: "Messages", kind: "number", cell: (row) => count(row.messages) },
+      { title: "Messages", kind: "minor number", cell: (row) => count(row.messages) },
       { title: "First seen", kind: "minor number", cell: (row) => ago(row.first_seen) },
       { title: "Last seen", kind: "minor number", cell: (row) => ago(row.last_seen) },
     ],
@@ -72,7 +72,7 @@ export function schemaTab(contract) {
       { title: "Consumer", cell: (row) => h("b", {}, row.consumer) },
       { title: "Told at", cell: (row) => row.notify },
       { title: "Reads", kind: "prose", cell: (row) => row.fields },
-      { title: "Query", kind: "prose", cell: (row) => row.sql && h("code", {}, row.sql) },
+      { title: "Query", kind: "minor prose", cell: (row) => row.sql && h("code", {}, row.sql) },
     ],
     "The contract names no consumer.",
   );

@@ -121,9 +121,10 @@ const partitionsOf = (topic) => sql`
 function delivery({ kind, severity, result, receiver, consumer, attempts, error }) {
   const firing = severity === "critical" && !consumer ? "Page" : "Notification";
   const what = { firing, acknowledged: "Acknowledgement", resolved: "All-clear" }[String(kind)] ?? kind;
-  const to = [consumer && ` for ${consumer}`, receiver && ` to ${receiver}`].filter(Boolean).join("");
+  const [whose, to] = [consumer ? ` for ${consumer}` : "", receiver ? ` to ${receiver}` : ""];
   const outcome = { unrouted: "not sent: no route", shadow: "not sent: shadow mode" }[String(result)] ?? result;
-  return `${what}${to} ${outcome}${attempts > 1 ? `, ${count(attempts)} attempts` : ""}${error ? `: ${error}` : ""}`;
+  const fate = result === "sent" ? ` sent${to}` : `${to} ${outcome}`;
+  return `${what}${whose}${fate}${attempts > 1 ? `, ${count(attempts)} attempts` : ""}${error ? `: ${error}` : ""}`;
 }
 
 /** @param {Row} incident @param {Row[]} notifications */
