@@ -117,7 +117,9 @@ impl Monitor {
 
     /// Takes one step of the source. `found` is shown each batch, in order, with the violations found in it.
     pub fn take(&mut self, step: Step, now: Micros, found: &mut dyn FnMut(&Batch, &[Changes])) {
-        self.topics.values_mut().for_each(|topic| topic.waiting.clone_from(&step.waiting));
+        for (name, topic) in &mut self.topics {
+            topic.waiting = step.waiting.clone().filter(|_| step.waiting_subscriptions.contains(name));
+        }
         for mut batch in step.batches {
             self.engine.push(&mut batch);
             let violations = self.engine.take_watched();

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::scalar::uuid_text;
 use super::{avro, protobuf};
 use crate::WireFormat;
+use crate::sql::STACK_BYTES;
 
 /// How long an id stays unknown before the registry is asked again.
 const UNKNOWN_FOR: Duration = Duration::from_mins(1);
@@ -92,17 +93,24 @@ pub(super) enum Writer {
 pub(super) type Answer = Result<Arc<Writer>, Arc<str>>;
 
 /// The schemas of one registry, shared by all streams that use it.
-pub struct Schemas {
+pub struct Schemas(Arc<Shared>);
+
+struct Shared {
     registry: Box<dyn Registry>,
     /// Each with the time at which it lapses, if it does.
     answers: Mutex<HashMap<SchemaId, (Answer, Option<Instant>)>>,
     /// Held while the registry is asked, so that schemas already known never wait for it.
     pace: Mutex<Pace>,
+    outage: Mutex<Option<Outage>>,
+}
+
+struct Outage {
+    cause: String,
+    /// When the registry last failed. `None` while it is being asked again.
+    failed_at: Option<Instant>,
 }
 
 struct Pace {
-    /// The last failure, and when it came.
-    outage: Option<(String, Instant)>,
     /// When the allowance of misses will be whole again: that of new ids, and that of ids which were put off.
     recovered: [Instant; 2],
     put_off: HashSet<SchemaId>,
@@ -116,31 +124,57 @@ impl fmt::Debug for Schemas {
 
 impl Schemas {
     pub fn new(registry: impl Registry + 'static) -> Self {
-        let pace = Pace { outage: None, recovered: [Instant::now(); 2], put_off: HashSet::new() };
-        Self { registry: Box::new(registry), answers: Mutex::default(), pace: pace.into() }
+        let pace = Pace { recovered: [Instant::now(); 2], put_off: HashSet::new() };
+        let (answers, outage) = Default::default();
+        Self(Arc::new(Shared { registry: Box::new(registry), answers, pace: pace.into(), outage }))
     }
 
     pub(super) fn framing(&self) -> Framing {
-        self.registry.framing()
+        self.0.registry.framing()
     }
 
+    /// `Ok(None)` if the id was not looked up, because so many were unknown of late. It fails while the registry does.
+    pub(super) fn get(&self, id: SchemaId) -> Result<Option<Answer>, String> {
+        if let Some(answer) = self.0.known(id) {
+            return Ok(Some(answer));
+        }
+        if let Some(outage) = &mut *self.0.outage.lock() {
+            // A registry that hangs must not hold up a reader, which has other topics to read.
+            if outage.failed_at.take_if(|at| at.elapsed() >= RETRY_AFTER).is_some() {
+                let shared = self.0.clone();
+                let retry = move || drop(shared.ask(id, &mut shared.pace.lock()));
+                if std::thread::Builder::new().name("registry".into()).stack_size(STACK_BYTES).spawn(retry).is_err() {
+                    outage.failed_at = Some(Instant::now());
+                }
+            }
+            return Err(outage.cause.clone());
+        }
+        let mut pace = self.0.pace.lock();
+        let cause = self.0.outage.lock().as_ref().map(|outage| outage.cause.clone());
+        match (self.0.known(id), cause) {
+            (Some(answer), _) => Ok(Some(answer)),
+            (_, Some(cause)) => Err(cause),
+            _ => self.0.ask(id, &mut pace),
+        }
+    }
+}
+
+impl Shared {
     fn known(&self, id: SchemaId) -> Option<Answer> {
         let (answer, lapses) = self.answers.lock().get(&id)?.clone();
         lapses.is_none_or(|at| Instant::now() < at).then_some(answer)
     }
 
-    /// `Ok(None)` if the id was not looked up, because so many were unknown of late. An id that comes again is
-    /// likelier to be real, and draws on an allowance of its own. It fails while the registry does.
-    pub(super) fn get(&self, id: SchemaId) -> Result<Option<Answer>, String> {
-        if let Some(answer) = self.known(id) {
-            return Ok(Some(answer));
-        }
-        let mut pace = self.pace.lock();
-        match (self.known(id), &pace.outage) {
-            (Some(answer), _) => return Ok(Some(answer)),
-            (_, Some((cause, since))) if since.elapsed() < RETRY_AFTER => return Err(cause.clone()),
-            _ => {}
-        }
+    /// Notes whether the registry is down.
+    fn ask(&self, id: SchemaId, pace: &mut Pace) -> Result<Option<Answer>, String> {
+        let outcome = self.look_up(id, pace);
+        let outage = |cause: &String| Outage { cause: cause.clone(), failed_at: Some(Instant::now()) };
+        *self.outage.lock() = outcome.as_ref().err().map(outage);
+        outcome
+    }
+
+    /// An id that comes again after it was put off is likelier to be real, and draws on an allowance of its own.
+    fn look_up(&self, id: SchemaId, pace: &mut Pace) -> Result<Option<Answer>, String> {
         let (now, allowance) = (Instant::now(), usize::from(pace.put_off.contains(&id)));
         if pace.recovered[allowance] >= now + MISSES.1 * MISSES.0 {
             if pace.put_off.len() >= MAX_IDS {
@@ -149,8 +183,7 @@ impl Schemas {
             pace.put_off.insert(id);
             return Ok(None);
         }
-        let found =
-            self.registry.schema(id).inspect_err(|cause| pace.outage = Some((cause.clone(), Instant::now())))?;
+        let found = self.registry.schema(id)?;
         let entry = if let Some(schema) = found {
             (parse(&schema).map_err(|cause| format!("the message's schema {id} cannot be read: {cause}").into()), None)
         } else {

@@ -128,7 +128,7 @@ struct Memory {
     framing: Framing,
     schemas: Vec<RegisteredSchema>,
     asked: Arc<AtomicUsize>,
-    is_down: bool,
+    is_down: Arc<std::sync::atomic::AtomicBool>,
 }
 
 impl Registry for Memory {
@@ -142,7 +142,11 @@ impl Registry for Memory {
             SchemaId::Number(number) | SchemaId::Global(number) => number as usize,
             SchemaId::Uuid(bytes) => bytes[0].into(),
         };
-        if self.is_down { Err("down".to_owned()) } else { Ok(self.schemas.get(number.wrapping_sub(1)).cloned()) }
+        if self.is_down.load(Ordering::Relaxed) {
+            Err("down".to_owned())
+        } else {
+            Ok(self.schemas.get(number.wrapping_sub(1)).cloned())
+        }
     }
 }
 

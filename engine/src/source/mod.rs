@@ -22,6 +22,12 @@ pub trait Source: Send {
     /// What has been read since the last call, or `None` at the end of the input. A source without an end returns
     /// within about 50 ms even if it has nothing, and at once when it has something and nothing more is waiting.
     fn read(&mut self) -> Result<Option<Reading>, SourceError>;
+
+    /// Hands out no more messages of these subscriptions, and goes on with all others. False if it cannot, and then it
+    /// is not read while any wait.
+    fn pause(&mut self, _subscriptions: &[Arc<str>]) -> bool {
+        false
+    }
 }
 
 /// The input cannot be read any further. The text names the input, the place and the cause.

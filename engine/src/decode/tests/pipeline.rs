@@ -1,11 +1,12 @@
 //! What the engine makes of the decoder's changes, and of its waiting.
 
 use std::ops::ControlFlow;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
 use super::*;
-use crate::{Builder, Engine, Envelope, Name, Reading, Source, SourceError, ViewSpec};
+use crate::{Builder, Engine, Envelope, Name, Reading, Source, SourceError, TopicProgress, TopicState, ViewSpec};
 
 struct Batches(std::vec::IntoIter<RawBatch>);
 
@@ -62,7 +63,7 @@ fn a_view_sees_updates_deletes_and_truncation() {
 
 #[test]
 fn reading_waits_for_the_registry_and_can_be_stopped() {
-    let schemas = Some(Schemas::new(Memory { is_down: true, ..Memory::default() }).into());
+    let schemas = Some(Schemas::new(Memory { is_down: Arc::new(true.into()), ..Memory::default() }).into());
     let engine = engine(StreamSpec { schemas, ..stream(vec![column("id", ColumnType::Int)]) }, "SELECT id FROM t");
     let steps = Mutex::new(Vec::new());
     let sink = |step: crate::Step| {
@@ -72,4 +73,67 @@ fn reading_waits_for_the_registry_and_can_be_stopped() {
     };
     engine.intake(0).read(&mut source(&[&[b"{}"], &[b"\0\0\0\0\x01\x02"], &[b"{}"]]), 3, &sink).unwrap();
     assert_eq!(steps.into_inner(), [(1, None), (0, Some("down".into())), (0, Some("down".into()))]);
+}
+
+/// Each reading has the next message of every subscription that is not paused, and its offset as the frontier.
+struct Topics {
+    /// The subscription, its topic, the payload of its messages and how many it has handed out.
+    feeds: Vec<(&'static str, &'static str, &'static [u8], i64)>,
+    paused: Vec<Arc<str>>,
+}
+
+impl Source for Topics {
+    fn read(&mut self) -> Result<Option<Reading>, SourceError> {
+        std::thread::sleep(std::time::Duration::from_millis(5));
+        let mut reading = Reading::default();
+        for (name, topic, payload, count) in &mut self.feeds {
+            if !self.paused.contains(&(*name).into()) {
+                *count += 1;
+                let raw = kafka_batch(&[(None, None, Some(*payload))]);
+                reading.batches.push(RawBatch { subscription: (*name).into(), offsets: vec![*count], ..raw });
+            }
+            let partitions = vec![crate::PartitionProgress { topic: (*topic).into(), ..Default::default() }];
+            let progress = TopicProgress::new(name, Some(*count), TopicState::Readable);
+            reading.progress.push(TopicProgress { partitions, ..progress });
+        }
+        Ok(Some(reading))
+    }
+
+    fn pause(&mut self, subscriptions: &[Arc<str>]) -> bool {
+        self.paused = subscriptions.to_vec();
+        true
+    }
+}
+
+#[test]
+fn only_the_subscriptions_that_need_the_registry_wait_for_it() {
+    let feeds: Vec<(_, _, &[u8], _)> =
+        vec![("framed", "a", b"\0\0\0\0\x01{}", 0), ("sharing", "a", b"{}", 0), ("plain", "b", b"{}", 0)];
+    let (is_down, mut builder) = (Arc::new(AtomicBool::new(true)), Builder::new(&Limits::default(), None));
+    let known = vec![RegisteredSchema::new(WireFormat::Json, "{}".into())];
+    let schemas = Arc::new(Schemas::new(Memory { is_down: is_down.clone(), schemas: known, ..Memory::default() }));
+    for &(name, ..) in &feeds {
+        let (topic, schemas) = (name.into(), Some(schemas.clone()));
+        builder.stream(StreamSpec { name: name.into(), topic, schemas, ..stream(Vec::new()) }).unwrap();
+    }
+    let taken = Mutex::new(std::collections::HashMap::<String, i64>::new());
+    let sink = |step: crate::Step| {
+        let mut taken = taken.lock();
+        for batch in &step.batches {
+            let count = taken.entry(batch.stream().into()).or_default();
+            *count += 1;
+            assert_eq!(batch.raw().0.offsets, [*count], "none is lost, repeated or out of order");
+        }
+        for progress in &step.progress {
+            assert_eq!(progress.frontier, taken.get(&*progress.subscription).copied());
+        }
+        if is_down.load(Ordering::Relaxed) {
+            assert_eq!(step.waiting_subscriptions, ["framed".into(), "sharing".into()]);
+            assert_eq!(taken.len(), 1);
+            is_down.store(taken["plain"] < 20, Ordering::Relaxed);
+        }
+        if taken.get("framed") > Some(&10) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    builder.build(0).intake(0).read(&mut Topics { feeds, paused: Vec::new() }, 3, &sink).unwrap();
+    assert_eq!(taken.lock()["framed"], taken.lock()["sharing"]);
 }

@@ -301,4 +301,12 @@ impl Source for KafkaSource {
         }
         Ok(Some(reading))
     }
+
+    /// A source with an end keeps its subscriptions abreast, so it pauses none.
+    fn pause(&mut self, subscriptions: &[Arc<str>]) -> bool {
+        for topic in &mut self.topics {
+            topic.is_paused = topic.feeds.iter().any(|&feed| subscriptions.contains(&self.feeds[feed].subscription));
+        }
+        self.shift.until.is_none()
+    }
 }

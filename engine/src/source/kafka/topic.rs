@@ -18,6 +18,8 @@ pub(super) struct Topic {
     pub feeds: Vec<usize>,
     pub partitions: Vec<Partition>,
     pub outlet: Outlet,
+    /// What it has handed out waits for the schema registry.
+    pub is_paused: bool,
     /// Of the forwarders that take its messages.
     valves: Vec<Valve>,
     /// Why one of them cannot.
@@ -40,6 +42,7 @@ impl Topic {
             feeds,
             partitions: Vec::new(),
             outlet: Outlet { batch, earlier, horizon: Some(Micros::MAX), is_shut: false },
+            is_paused: false,
             valves,
             blockage: None,
             id: None,
@@ -109,7 +112,7 @@ impl Topic {
     }
 
     pub fn heed_valves(&mut self) {
-        self.outlet.is_shut = self.valves.iter().any(Valve::is_shut);
+        self.outlet.is_shut = self.is_paused || self.valves.iter().any(Valve::is_shut);
     }
 
     /// The messages that have been handed out since the last call.

@@ -1,17 +1,16 @@
 //! Reads a source on several threads, and hands its batches on in the order in which they were read.
 
+mod backlog;
+
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
+use self::backlog::{Backlog, RETRY, Tried};
 use crate::intake::{Batch, Intake, Opened};
 use crate::sql::STACK_BYTES;
-use crate::{Micros, RawBatch, Source, SourceError, TopicProgress};
-
-/// How often a batch that waits for the schema registry is tried again.
-const RETRY: Duration = Duration::from_millis(100);
+use crate::{Micros, RawBatch, Reading, Source, SourceError, TopicProgress};
 
 /// What one call of a source brought, ready for the engine: first its batches, then its progress.
 #[derive(Default)]
@@ -21,8 +20,10 @@ pub struct Step {
     pub progress: Vec<TopicProgress>,
     /// The frontiers that have moved, by stream.
     pub frontiers: Frontiers,
-    /// Reading waits for the schema registry, for this cause. Such a step holds nothing else, and comes again and again.
+    /// Some subscriptions wait for the schema registry, for this cause. Steps keep coming while they do.
     pub waiting: Option<String>,
+    /// Those that wait. None of their batches or progress is in this step.
+    pub waiting_subscriptions: Vec<Arc<str>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -45,13 +46,6 @@ impl Turnstile {
         state.0 += 1;
         self.moved.notify_all();
         result
-    }
-
-    /// Like `pass`, but the turn stays with the ticket.
-    fn visit<T>(&self, ticket: u64, work: impl FnOnce() -> T) -> Option<T> {
-        let mut state = self.state.lock();
-        self.moved.wait_while(&mut state, |(turn, stopped)| *turn != ticket && !*stopped);
-        (!state.1).then(work)
     }
 
     fn stop(&self) {
@@ -77,44 +71,24 @@ impl Intake {
         threads: usize,
         sink: &(dyn Fn(Step) -> ControlFlow<()> + Sync),
     ) -> Result<(), SourceError> {
-        let (source, stamping, sinking) = (Mutex::new(Some((source, 0))), Turnstile::default(), Turnstile::default());
+        let (source, stamping, sinking) = (Mutex::new((Some(source), 0)), Turnstile::default(), Turnstile::default());
+        let backlog = Mutex::new(Backlog::default());
         let next = || {
-            let mut open = source.lock();
-            let Some((source, tickets)) = open.as_mut() else { return Ok(None) };
-            *tickets += 1;
-            let reading = source.read().map(|reading| Some((*tickets - 1, reading?)));
-            open.take_if(|_| !matches!(reading, Ok(Some(_))));
-            reading
+            let (open, tickets) = &mut *source.lock();
+            let waiting = backlog.lock().subscriptions();
+            let reading = next_reading(open, &waiting)?;
+            Ok(reading.map(|reading| (std::mem::replace(tickets, *tickets + 1), reading)))
         };
+        let stop = || [&stamping, &sinking].into_iter().for_each(Turnstile::stop);
         let work = || {
             let _guard = StopOnPanic([&stamping, &sinking]);
             while let Some((ticket, reading)) = next()? {
-                let goes_on = |cause| {
-                    let waiting = Step { waiting: Some(cause), ..Step::default() };
-                    sinking.visit(ticket, || sink(waiting)).is_some_and(|flow| flow.is_continue())
-                };
-                let mut opened = match self.open_all(reading.batches, goes_on) {
-                    Ok(Some(opened)) => opened,
-                    stopped => {
-                        stamping.stop();
-                        sinking.stop();
-                        return stopped.map(drop);
-                    }
-                };
-                let mut frontiers = self.frontiers_of(&reading.progress);
-                let stamp = |opened: &mut Opened| {
-                    frontiers.0.extend(self.arrive(opened).map(|frontier| (opened.stream, frontier)));
-                    self.number(opened.raw.len())
-                };
-                let Some(seqs) = stamping.pass(ticket, || opened.iter_mut().map(stamp).collect::<Vec<_>>()) else {
-                    break;
-                };
-                let batches =
-                    opened.into_iter().zip(seqs).map(|(opened, seq)| self.prepare(&opened, 0..opened.raw.len(), seq));
-                let step = Step { batches: batches.collect(), progress: reading.progress, frontiers, waiting: None };
+                let tried = self.open_all(reading.batches).inspect_err(|_| stop())?;
+                let stamped = stamping.pass(ticket, || self.stamp(&mut backlog.lock(), tried, reading.progress));
+                let Some((opened, mut step)) = stamped else { break };
+                step.batches.extend(opened.into_iter().map(|(it, seq)| self.prepare(&it, 0..it.raw.len(), seq)));
                 if sinking.pass(ticket, || sink(step)).is_none_or(|flow| flow.is_break()) {
-                    stamping.stop();
-                    sinking.stop();
+                    stop();
                     break;
                 }
             }
@@ -131,24 +105,33 @@ impl Intake {
         })
     }
 
-    /// While the schema registry gives no answer, a topic waits for as long as `goes_on` agrees, and a file fails.
-    fn open_all(
+    /// While the schema registry gives no answer, a topic waits and a file fails.
+    fn open_all(&self, batches: Vec<RawBatch>) -> Result<Vec<Tried>, SourceError> {
+        let open = |raw: Arc<RawBatch>| match self.open(&raw) {
+            Err(cause) if raw.kafka.is_none() => Err(SourceError(cause)),
+            outcome => Ok((raw, outcome)),
+        };
+        batches.into_iter().map(Arc::new).map(open).collect()
+    }
+
+    /// What goes on now, each with the number of its first message, and the rest of its step. Called in the order of
+    /// reading.
+    fn stamp(
         &self,
-        batches: Vec<RawBatch>,
-        goes_on: impl Fn(String) -> bool,
-    ) -> Result<Option<Vec<Opened>>, SourceError> {
-        let mut all = Vec::new();
-        for raw in batches.into_iter().map(Arc::new) {
-            loop {
-                match self.open(&raw) {
-                    Ok(opened) => break all.extend(opened),
-                    Err(cause) if raw.kafka.is_none() => return Err(SourceError(cause)),
-                    Err(cause) if goes_on(cause.clone()) => std::thread::sleep(RETRY),
-                    Err(_) => return Ok(None),
-                }
-            }
-        }
-        Ok(Some(all))
+        backlog: &mut Backlog,
+        batches: Vec<Tried>,
+        progress: Vec<TopicProgress>,
+    ) -> (Vec<(Opened, i64)>, Step) {
+        let (opened, progress) = backlog.pass(self, batches, progress);
+        let mut frontiers = self.frontiers_of(&progress);
+        let number = |mut opened: Opened| {
+            frontiers.0.extend(self.arrive(&mut opened).map(|frontier| (opened.stream, frontier)));
+            let seq = self.number(opened.raw.len());
+            (opened, seq)
+        };
+        let opened = opened.into_iter().map(number).collect();
+        let (waiting, waiting_subscriptions) = (backlog.cause(), backlog.subscriptions());
+        (opened, Step { batches: Vec::new(), progress, frontiers, waiting, waiting_subscriptions })
     }
 
     pub(crate) fn frontiers_of(&self, progress: &[TopicProgress]) -> Frontiers {
@@ -156,4 +139,16 @@ impl Intake {
             progress.iter().filter_map(|progress| Some((self.streams_of(&progress.subscription), progress.frontier?)));
         Frontiers(moved.flat_map(|(streams, frontier)| streams.iter().map(move |stream| (*stream, frontier))).collect())
     }
+}
+
+/// Closes the source at its end. While subscriptions wait that it cannot pause, its readings are empty.
+fn next_reading(open: &mut Option<&mut dyn Source>, waiting: &[Arc<str>]) -> Result<Option<Reading>, SourceError> {
+    let has_paused = open.as_mut().is_some_and(|source| source.pause(waiting));
+    if !waiting.is_empty() && !has_paused {
+        std::thread::sleep(RETRY);
+        return Ok(Some(Reading::default()));
+    }
+    let reading = open.as_mut().map_or(Ok(None), |source| source.read());
+    open.take_if(|_| !matches!(reading, Ok(Some(_))));
+    reading
 }
