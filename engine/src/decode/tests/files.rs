@@ -91,6 +91,20 @@ fn an_avro_container_brings_its_schema() {
     assert_eq!(read(&decoder, "a", &file), ["1: 1", "2: 2", "3: 3"]);
     assert_eq!(read(&decoder, "a", &file[..file.len() - 1]), ["1: 1", "2: 2", "the block after record 2 is cut short"]);
     assert_eq!(read(&decoder, "a", &file[..20]), ["its header is cut short"]);
+
+    // The first two records as Python's `bz2` and `lzma` pack them, after their length.
+    let bzip2 = "4a 42 5a 68 39 31 41 59 26 53 59 4c be 73 51 00 00 00 40 00 14 00 20 00 21 00 82 b1 77 24 53 85 09 \
+         04 cb e7 35 10";
+    let xz = "78 fd 37 7a 58 5a 00 00 04 e6 d6 b4 46 02 00 21 01 16 00 00 00 74 2f e5 a3 01 00 01 02 04 00 00 00 \
+         ae e6 64 17 37 7d 12 90 00 01 1a 02 dc 2e a5 7e 1f b6 f3 7d 01 00 00 00 00 04 59 5a";
+    for (codec, block) in [("0a 'bzip2'", bzip2), ("04 'xz'", xz)] {
+        let header = format!("'Obj' 01 04 16 'avro.schema' 84 01 '{schema}' 14 'avro.codec' {codec} 00 {sync}");
+        let mut file = hex(&format!("{header} 04 {block} {sync}"));
+        assert_eq!(read(&decoder, "a", &file), ["1: 1", "2: 2"]);
+        let damaged = file.len() - 30;
+        file[damaged] ^= 0xff;
+        assert_eq!(read(&decoder, "a", &file), ["the block after record 0 cannot be unpacked"]);
+    }
 }
 
 #[test]

@@ -11,6 +11,8 @@ use crate::decode::binary::{CUT_SHORT, Cursor, Fault};
 pub(super) const MAGIC: &[u8] = b"Obj\x01";
 /// A block, also once unpacked, may be this many times the limit on a message.
 const BLOCK_MESSAGES: usize = 4;
+/// The memory that unpacking xz may take. Its highest preset needs 65 MiB.
+const XZ_KILOBYTES: u32 = 80 << 10;
 
 struct Header {
     schema: Arc<Schema>,
@@ -59,6 +61,8 @@ fn unpack(codec: &[u8], packed: &[u8], limit: usize, out: &mut Vec<u8>) -> Optio
     let reader: Box<dyn Read> = match codec {
         b"deflate" => Box::new(flate2::bufread::DeflateDecoder::new(packed)),
         b"zstandard" => Box::new(zstd::Decoder::with_buffer(packed).ok()?),
+        b"bzip2" => Box::new(bzip2::bufread::BzDecoder::new(packed)),
+        b"xz" => Box::new(lzma_rust2::XzReader::new_mem_limit(packed, false, XZ_KILOBYTES)),
         b"snappy" => {
             let (packed, checksum) = packed.split_last_chunk()?;
             out.resize(snap::raw::decompress_len(packed).ok()?.min(limit + 1), 0);
@@ -102,9 +106,11 @@ impl Container {
                 Ok(header) => header,
                 Err(fault) => return short(fault),
             };
-            if !matches!(codec, b"null" | b"deflate" | b"snappy" | b"zstandard") {
+            if !matches!(codec, b"null" | b"deflate" | b"snappy" | b"zstandard" | b"bzip2" | b"xz") {
                 let codec = codec[..codec.len().min(20)].escape_ascii();
-                return Err(format!("its codec is `{codec}`; write it with deflate, snappy, zstandard or none"));
+                return Err(format!(
+                    "its codec is `{codec}`; write it with deflate, snappy, zstandard, bzip2, xz or none"
+                ));
             }
             let schema = Schema::parse(&String::from_utf8_lossy(schema), &BTreeMap::new());
             let schema = Arc::new(schema.map_err(|cause| format!("its schema cannot be read: {cause}"))?);
