@@ -75,6 +75,8 @@ pub struct Rule {
     pub description: Option<String>,
     pub kind: RuleKind,
     pub alerting: Alerting,
+    /// Its SQL was written for another database, so it is skipped if it cannot run.
+    pub is_foreign: bool,
     /// Where its SQL stands.
     pub place: Place,
 }

@@ -124,7 +124,19 @@ fn checks(name: &str) -> Name {
 }
 
 impl Assembly {
+    /// Whether SQL from another database can run shows only when it is planned, so that may take a second round.
     pub fn new(definitions: Definitions, limits: &Limits, setting: &Setting) -> Self {
+        let mut assembly = Self::as_written(definitions, limits, setting);
+        let mut has_changed = false;
+        for contract in assembly.definitions.contracts.iter_mut().chain(&mut assembly.definitions.broken) {
+            if let Some(fit) = contract.without_unfit_rules(&assembly.mistakes) {
+                (*contract, has_changed) = (Arc::new(fit), true);
+            }
+        }
+        if has_changed { Self::new(assembly.definitions, limits, setting) } else { assembly }
+    }
+
+    fn as_written(definitions: Definitions, limits: &Limits, setting: &Setting) -> Self {
         let (mut builder, mut mistakes) =
             (Builder::new(&limits_of(limits, setting), setting.last_instant), definitions.mistakes.clone());
         tables::declare(&mut builder);

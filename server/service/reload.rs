@@ -101,7 +101,7 @@ impl Service {
             let assembly = Assembly::new(definitions, &self.options.config.limits, &setting);
             let (found, before): (Vec<_>, _) = (assembly.errors().cloned().collect(), refused.len());
             if found.is_empty() {
-                return (Some(assembly), errors);
+                return (Some(assembly).filter(|new| !same(&new.definitions, old)), errors);
             }
             refused.extend(found.iter().map(|error| error.place.file.clone()));
             errors.extend(

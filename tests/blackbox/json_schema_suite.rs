@@ -9,8 +9,11 @@ use serde_json::{Value, json};
 
 use crate::harness::{Folder, said};
 
-const DRAFTS: [(&str, &str); 2] = [
+const DRAFTS: [(&str, &str); 5] = [
+    ("draft4", "http://json-schema.org/draft-04/schema#"),
+    ("draft6", "http://json-schema.org/draft-06/schema#"),
     ("draft7", "http://json-schema.org/draft-07/schema#"),
+    ("draft2019-09", "https://json-schema.org/draft/2019-09/schema"),
     ("draft2020-12", "https://json-schema.org/draft/2020-12/schema"),
 ];
 
@@ -95,7 +98,9 @@ fn misses(folder: &Folder, trials: &[Trial]) -> BTreeSet<String> {
 fn each_required_case_gets_the_suites_verdict() {
     let suite = PathBuf::from(std::env::var_os("STIPULE_CORPORA").unwrap()).join("json-schema-test-suite");
     let mut unexplained = Vec::new();
-    for (name, draft) in DRAFTS {
+    let present: Vec<_> = DRAFTS.into_iter().filter(|(name, _)| suite.join("tests").join(name).is_dir()).collect();
+    assert!(present.len() >= 2, "the suite's drafts are missing");
+    for (name, draft) in present {
         let (folder, mut groups) = (Folder::new(), Vec::new());
         copy_remotes(&suite.join("remotes"), "", &folder);
         for path in sorted_entries(&suite.join("tests").join(name)).into_iter().filter(|path| path.is_file()) {
@@ -116,7 +121,7 @@ fn each_required_case_gets_the_suites_verdict() {
         let cases: usize = groups.iter().map(|(_, group)| group["tests"].as_array().unwrap().len()).sum();
         let right = cases - by_design.len() - others.len();
         println!("{name}: {right} of {cases} cases; {} differ because `format` is asserted", by_design.len());
-        assert!(cases > 900);
+        assert!(cases > 600);
         unexplained.extend(others.into_iter().map(|case| format!("{name}/{case}")));
     }
     assert!(unexplained.is_empty(), "{}", unexplained.join("\n"));

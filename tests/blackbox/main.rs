@@ -4,6 +4,7 @@ mod access;
 mod cases;
 mod demo;
 mod docs;
+mod error_budget;
 mod harness;
 mod json_schema_suite;
 mod lifecycle;

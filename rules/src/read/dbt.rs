@@ -1,5 +1,6 @@
 //! dbt's property files. Each model, seed, snapshot and source table is a contract, with its tests and constraints.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::constraint::{self, End};
@@ -226,6 +227,7 @@ impl<'n> Test<'n> {
             check.threshold = check.threshold.clone().negated();
         }
         table.filter(check, text("where"))?;
+        table.filter(check, self.arguments().text_of("condition"))?;
         table.filter(check, self.arguments().text_of("row_condition"))
     }
 
@@ -239,7 +241,7 @@ impl<'n> Test<'n> {
     }
 
     fn enforce(&self, table: &mut Table, check: Check) -> Result<(), Skip> {
-        let arguments = &self.arguments();
+        let arguments = &literals(self.arguments())?;
         match (self.kind, self.column) {
             (_, Some(column)) if column.contains(['(', '|']) => {
                 skip("its `column_name` is an expression, and no column")
@@ -265,6 +267,46 @@ impl<'n> Test<'n> {
             (kind, None) => skip(format!("{} is a test that only dbt can run", quoted(kind))),
         }
     }
+}
+
+/// dbt pastes bounds and unquoted values into SQL, so a text among them is in quotes of its own, or an expression.
+fn literals(mut arguments: Node) -> Result<Node, Skip> {
+    let is_unquoted = is_on(arguments.get("quote").or(arguments.get("quote_values"))) == Some(false);
+    let is_raw = is_on(arguments.get("is_raw")) == Some(true);
+    let Value::Map(entries) = &mut arguments.value else { return Ok(arguments) };
+    for (key, value) in Rc::make_mut(entries) {
+        let key = key.text().unwrap_or_default();
+        match key {
+            "expression" | "to" | "condition" | "row_condition" => {}
+            _ if value.mentions("{{") || value.mentions("{%") => {
+                return skip(format!(
+                    "its argument {} is a template, whose variables stipule does not have",
+                    quoted(key)
+                ));
+            }
+            "regex" | "regex_list" if !is_raw && value.mentions(r"\\") => {
+                return skip(r"`\\` in its regex is one backslash in some databases and two in others");
+            }
+            "min_value" | "max_value" => unquote(value)?,
+            "values" | "value_set" if is_unquoted => {
+                let Value::List(items) = &mut value.value else { continue };
+                Rc::make_mut(items).iter_mut().try_for_each(unquote)?;
+            }
+            _ => {}
+        }
+    }
+    Ok(arguments)
+}
+
+fn unquote(value: &mut Node) -> Result<(), Skip> {
+    let Some(text) = value.text().map(str::trim).filter(|_| !value.is_null()) else { return Ok(()) };
+    let is_plain = parse_flag(text).is_some() || text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c));
+    match text.strip_prefix('\'').and_then(|text| text.strip_suffix('\'')) {
+        Some(inner) => value.value = Value::Quoted(inner.replace("''", "'").into()),
+        None if is_plain => {}
+        None => return skip(format!("{} is an expression, and no value", quoted(text))),
+    }
+    Ok(())
 }
 
 fn of_column(table: &mut Table, mut check: Check, kind: &str, arguments: &Node, column: &str) -> Result<(), Skip> {
@@ -297,10 +339,7 @@ fn of_column(table: &mut Table, mut check: Check, kind: &str, arguments: &Node, 
             let is_inclusive = is_on(arguments.get("inclusive")) != Some(false);
             let ends = if is_inclusive { [End::AtLeast, End::AtMost] } else { [End::Above, End::Below] };
             let bounds = [arguments.get("min_value"), arguments.get("max_value")];
-            let is_value = |bound: &&Node| {
-                bound.text().is_some_and(|text| text.starts_with(|c: char| c.is_ascii_digit() || c == '-'))
-            };
-            let mut probe = table.probe(column, bounds.into_iter().flatten().find(is_value).map(implied_by_bound))?;
+            let mut probe = table.probe(column, bounds.into_iter().flatten().next().map(implied_by_bound))?;
             for (end, bound) in ends.into_iter().zip(bounds) {
                 bound.map(|bound| constraint::set_bound(&mut probe, end, bound)).transpose()?;
             }

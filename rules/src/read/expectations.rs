@@ -23,6 +23,8 @@ const ARGUMENTS: &[&str] = &[
     "value_set",
     "min_value",
     "max_value",
+    "minValue",
+    "maxValue",
     "strict_min",
     "strict_max",
     "strictly",
@@ -141,6 +143,9 @@ pub(super) fn add(
     if let Some((key, ..)) = arguments.entries().find(|(key, _, value)| !ARGUMENTS.contains(key) && is_set(value)) {
         return skip(format!("its argument {} is not understood", quoted(key)));
     }
+    if arguments.entries().any(|(.., value)| value.has("$PARAMETER")) {
+        return skip("it takes a parameter, which is given only when the suite is run");
+    }
     if let Some(mostly) = arguments.text_of("mostly") {
         check.threshold = Threshold::of_passing(parse_share(mostly).map_err(|hint| Skip(hint.into()))?);
     }
@@ -174,12 +179,12 @@ impl<'e> Expectation<'e> {
 
     /// Each end that is given, and whether it is left out.
     fn ends(&self) -> [Option<(&'e Node, bool)>; 2] {
-        [("min_value", "strict_min"), ("max_value", "strict_max")].map(|(key, strict)| {
-            Some((
-                self.arguments.get(key).or(self.arguments.get("value"))?,
-                self.is_on(strict) || self.is_on("strictly"),
-            ))
-        })
+        // The example in ODCS spells them in camel case.
+        [["min_value", "minValue", "strict_min"], ["max_value", "maxValue", "strict_max"]].map(
+            |[key, camel, strict]| {
+                Some((self.argument(&[key, camel, "value"]).ok()?, self.is_on(strict) || self.is_on("strictly")))
+            },
+        )
     }
 
     fn set_threshold(&mut self) -> Result<(), Skip> {

@@ -94,7 +94,7 @@ pub fn load(paths: &[PathBuf], options: &LoadOptions) -> Loaded {
     let found = files::search(options.files(), paths, &mut loaded.mistakes);
     let read: Vec<_> = found.iter().map(|found| read_file(found, options)).collect();
     let included = included_files(&found, &read, options);
-    let mut environments = BTreeSet::new();
+    let (mut environments, mut open_tables) = (BTreeSet::new(), HashSet::new());
     for (found, (documents, mut reading)) in found.iter().zip(read) {
         loaded.files.push(found.path.clone());
         loaded.files.append(&mut reading.included);
@@ -113,7 +113,9 @@ pub fn load(paths: &[PathBuf], options: &LoadOptions) -> Loaded {
         loaded.mistakes.append(&mut reading.mistakes);
         loaded.views.append(&mut reading.views);
         environments.append(&mut reading.environments);
+        open_tables.extend(reading.open_tables);
     }
+    table::declare_referenced(&mut loaded.contracts, &open_tables);
     validate::together(&mut loaded);
     if loaded.contracts.is_empty() && loaded.views.is_empty() && !loaded.has_errors() {
         let place = paths.first().map(|path| file::whole(path)).unwrap_or_default();

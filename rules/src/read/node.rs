@@ -29,6 +29,12 @@ impl Node {
         matches!(&self.value, Value::Plain(text) if matches!(&**text, "" | "~" | "null" | "Null" | "NULL"))
     }
 
+    /// Whether any text in it, at any depth, holds this mark.
+    pub fn mentions(&self, mark: &str) -> bool {
+        let mut parts = self.items().iter().chain(self.entries().map(|(.., value)| value));
+        self.text().is_some_and(|text| text.contains(mark)) || parts.any(|part| part.mentions(mark))
+    }
+
     pub fn is_list(&self) -> bool {
         matches!(self.value, Value::List(_))
     }

@@ -21,6 +21,8 @@ pub(crate) struct Reading<'a> {
     pub(super) included: Vec<PathBuf>,
     /// The names under `environments`.
     pub(super) environments: BTreeSet<String>,
+    /// The contracts that need not list their fields.
+    pub(super) open_tables: Vec<String>,
     /// The file at hand is another contract's `schema`.
     pub(super) in_schema: bool,
 }
@@ -33,6 +35,7 @@ impl<'a> Reading<'a> {
             views: Vec::new(),
             included: Vec::new(),
             environments: BTreeSet::new(),
+            open_tables: Vec::new(),
             in_schema: false,
         }
     }

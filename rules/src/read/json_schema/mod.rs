@@ -49,6 +49,7 @@ pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<C
     let Some(flat) = flat.filter(|_| !reading.failed_since(start)) else { return vec![contract] };
     match columns::split(&flat, &mut contract) {
         Ok(rest) => contract.rules.extend(rest.map(|schema| Rule {
+            is_foreign: false,
             name: RULE.into(),
             description: Some("The keywords of the JSON Schema that have no column form.".into()),
             kind: RuleKind::JsonSchema { schema },

@@ -109,7 +109,7 @@ fn named(node: &Node, body: &Node, kind: Option<RuleKind>, reading: &mut Reading
         );
         return None;
     }
-    Some(Rule { name, description, kind: kind?, alerting, place: body.place.clone() })
+    Some(Rule { name, description, kind: kind?, alerting, is_foreign: false, place: body.place.clone() })
 }
 
 pub(super) fn sql(node: &Node, reading: &mut Reading<'_>) -> Option<String> {

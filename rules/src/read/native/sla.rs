@@ -32,6 +32,7 @@ pub(super) fn read(contract: &mut Contract, node: Option<&Node>, reading: &mut R
     }
     for (index, item) in one_or_many(node.get("accuracy")).iter().enumerate() {
         contract.rules.extend(sql(item, reading).map(|check| Rule {
+            is_foreign: false,
             name: format!("accuracy_{}", index + 1),
             description: None,
             kind: RuleKind::Check { check, filter: None, by: Vec::new(), window: None, min_rows: None },

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use prost_reflect::DescriptorPool;
+use prost_reflect::prost_types::FileDescriptorProto;
 use protox::file::{FileResolver, GoogleFileResolver};
 use protox::prost::Message;
 
@@ -87,7 +89,17 @@ pub(super) fn compile(root: &File, reading: &mut Reading<'_>) -> Result<Compiled
     })
 }
 
+/// Some of Confluent's clients register a file's descriptor in base64, and Apicurio gives it back so.
+pub(super) fn descriptor(file: &File) -> Option<FileDescriptorProto> {
+    let bytes = file.references.as_ref().and_then(|_| BASE64_STANDARD.decode(&file.text).ok())?;
+    FileDescriptorProto::decode(&bytes[..]).ok().filter(|descriptor| descriptor.name.is_some())
+}
+
 fn parse(name: &str, file: &File) -> Result<protox::file::File, Mistake> {
+    if let Some(descriptor) = descriptor(file) {
+        let renamed = FileDescriptorProto { name: Some(name.into()), ..descriptor };
+        return Ok(protox::file::File::from_file_descriptor_proto(renamed));
+    }
     let mut depth = 0_usize;
     for (offset, brace) in file.text.match_indices(['{', '}']) {
         depth = if brace == "{" { depth + 1 } else { depth.saturating_sub(1) };

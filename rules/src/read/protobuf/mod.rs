@@ -19,6 +19,7 @@ pub(super) fn recognises(file: &File) -> bool {
     let declares_message = |line: &str| line.starts_with("message ") && line.contains('{');
     // A registry's subject has no extension, and a YAML contract may quote a whole schema, indented.
     file.has_extension("proto")
+        || imports::descriptor(file).is_some()
         || file.text.lines().any(|line| states(line, "syntax") || states(line, "edition") || declares_message(line))
 }
 

@@ -24,6 +24,20 @@ const VALIDITY_KEYS: [&str; 15] = [
     "missing_regex",
 ];
 
+/// The keys that any check may have. Most say only how Soda reports it.
+const ANYWHERE: [&str; 10] = [
+    "name",
+    "filter",
+    "attributes",
+    "qualifier",
+    "identity",
+    "missing_format",
+    "store_failed_rows",
+    "collect_failed_rows",
+    "failed_rows_query",
+    "rows_tested_query",
+];
+
 /// The keys of a check, which are spelled `valid regex`, `valid_regex` or `valid_regex_sql`.
 #[derive(Default)]
 pub(super) struct Settings<'n>(Vec<(String, &'n Node)>);
@@ -45,8 +59,10 @@ impl<'n> Settings<'n> {
 
     /// Refuses a key that might change what the check means.
     pub fn only(&self, is_known: impl Fn(&str) -> bool) -> Result<(), Skip> {
-        let anywhere = ["name", "filter", "attributes", "qualifier", "identity", "missing_format", "store_failed_rows"];
-        let is_known = |key: &str| is_known(key) || anywhere.contains(&key) || VALIDITY_KEYS.contains(&key);
+        let is_known = |key: &str| is_known(key) || ANYWHERE.contains(&key) || VALIDITY_KEYS.contains(&key);
+        if VALIDITY_KEYS.iter().filter_map(|key| self.get(key)).any(|value| value.mentions("${")) {
+            return skip("its values are variables, which stipule does not have");
+        }
         match self.0.iter().find(|(key, _)| !is_known(key) && !key.starts_with("samples_")) {
             Some((key, _)) => skip(format!("its key {} is not understood", quoted(key))),
             None => Ok(()),

@@ -22,6 +22,7 @@ const KEYS: &[&str] = &[
     "check_attributes",
     "soda_runner",
     "soda_agent",
+    "checks_schedule",
 ];
 const COLUMN_KEYS: &[&str] = &[
     "name",

@@ -73,6 +73,9 @@ impl<'s> Sentence<'s> {
     fn parse(text: &'s str) -> Self {
         let text = text.trim();
         let (metric, rest) = text.split_at(text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len()));
+        if let Some((column, rest)) = rest.strip_prefix(" using ").and_then(|rest| rest.split_once(' ')) {
+            return Self { metric, columns: names(column), rest: rest.trim() };
+        }
         match rest.trim_start().strip_prefix('(').and_then(|rest| rest.split_once(')')) {
             Some((columns, rest)) => Self { metric, columns: names(columns), rest: rest.trim() },
             None => Self { metric, columns: Vec::new(), rest: rest.trim() },
@@ -81,7 +84,11 @@ impl<'s> Sentence<'s> {
 }
 
 fn names(list: &str) -> Vec<String> {
-    list.trim().trim_matches(['(', ')']).split(',').map(|name| name.trim().trim_matches(['"', '`']).into()).collect()
+    list.trim()
+        .trim_matches(['(', ')'])
+        .split(',')
+        .map(|name| name.trim().trim_matches(['"', '`', '[', ']']).into())
+        .collect()
 }
 
 /// Adds one check, which is a sentence alone or with a map of settings.

@@ -1,5 +1,7 @@
 //! Files of SQL: each `CREATE MATERIALIZED VIEW` is a view, and each `CREATE TABLE` a contract.
 
+mod key;
+mod script;
 mod statement;
 mod table;
 
@@ -27,6 +29,22 @@ const HOUSEKEEPING: [&str; 15] = [
     "SELECT pg_catalog",
 ];
 
+/// Those that fill and tune the tables of a dump. With no table beside them, they are a mistake.
+const UPKEEP: [&str; 10] = [
+    "INSERT",
+    "UPDATE",
+    "DELETE",
+    "LOCK",
+    "UNLOCK",
+    "PRAGMA",
+    "START TRANSACTION",
+    "CREATE CLUSTERED",
+    "CREATE NONCLUSTERED",
+    "CREATE FULLTEXT",
+];
+/// What follows the name of a table that takes its columns from elsewhere.
+const DERIVED: [&str; 4] = ["AS", "LIKE", "CLONE", "PARTITION"];
+
 pub(super) fn recognises(file: &File) -> bool {
     let mut lines = file.text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("--"));
     let first = lines.next().and_then(|line| line.split_whitespace().next());
@@ -36,7 +54,8 @@ pub(super) fn recognises(file: &File) -> bool {
 }
 
 pub(super) fn read(file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
-    let statements = reading.report(statement::split(file)).unwrap_or_default();
+    let sql = script::plain_sql(&file.text);
+    let statements = reading.report(statement::split(file, &sql)).unwrap_or_default();
     let mut tables = Tables::default();
     let mut others = Vec::new();
     for statement in &statements {
@@ -45,14 +64,21 @@ pub(super) fn read(file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
                 let view = view(statement, name_at, reading);
                 reading.views.extend(view);
             }
+            Some((_, name_at)) if DERIVED.iter().any(|word| statement.is_word(statement.name(name_at).1, word)) => {
+                others.push(statement);
+            }
             Some((_, name_at)) => tables.create(statement, name_at, reading),
             None if tables.amend(statement, reading) => {}
             None if HOUSEKEEPING.iter().any(|words| statement.after(0, words).is_some()) => {}
             None => others.push(statement),
         }
     }
-    for statement in others {
-        let message = format!("{} is not a statement that stipule runs", quoted(&statement.opening()));
+    let is_upkeep = |statement: &Statement<'_>| UPKEEP.iter().any(|words| statement.after(0, words).is_some());
+    for statement in others.into_iter().filter(|statement| tables.is_empty() || !is_upkeep(statement)) {
+        let message = match statement.creates() {
+            Some(_) => "this table does not list its columns".into(),
+            None => format!("{} is not a statement that stipule runs", quoted(&statement.opening())),
+        };
         // A dump holds much besides its tables.
         let level = if tables.is_empty() { Mistake::error } else { Mistake::warning };
         let hint = "write `CREATE MATERIALIZED VIEW name AS SELECT ...` or `CREATE TABLE name (...)`";

@@ -11,6 +11,7 @@ use crate::{Mistake, Place};
 /// The tokens between two semicolons, without spaces and comments. It has at least one.
 pub(super) struct Statement<'a> {
     file: &'a File,
+    sql: &'a str,
     tokens: Vec<Located>,
 }
 
@@ -20,12 +21,13 @@ struct Located {
     bytes: Range<usize>,
 }
 
-pub(super) fn split(file: &File) -> Result<Vec<Statement<'_>>, Mistake> {
-    let tokens = Tokenizer::new(&GenericDialect, &file.text).tokenize_with_location().map_err(|error| {
+/// `sql` is the file's text, with all that is no SQL blanked out.
+pub(super) fn split<'a>(file: &'a File, sql: &'a str) -> Result<Vec<Statement<'a>>, Mistake> {
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(|error| {
         Mistake::error(&place(file, error.location), format!("this cannot be read as SQL: {}", error.message))
             .with_hint("look for a quote or a comment that is never closed")
     })?;
-    let mut characters = file.text.chars();
+    let mut characters = sql.chars();
     let (mut here, mut offset) = (Location::new(1, 1), 0);
     let mut offset_of = |location: Location| {
         while here < location
@@ -49,7 +51,11 @@ pub(super) fn split(file: &File) -> Result<Vec<Statement<'_>>, Mistake> {
         }
     }
     statements.push(open);
-    Ok(statements.into_iter().filter(|tokens| !tokens.is_empty()).map(|tokens| Statement { file, tokens }).collect())
+    Ok(statements
+        .into_iter()
+        .filter(|tokens| !tokens.is_empty())
+        .map(|tokens| Statement { file, sql, tokens })
+        .collect())
 }
 
 fn place(file: &File, location: Location) -> Place {
@@ -73,7 +79,7 @@ impl Statement<'_> {
     /// These tokens as they were typed.
     pub fn text(&self, range: Range<usize>) -> &str {
         match self.tokens.get(range) {
-            Some(tokens @ [first, ..]) => &self.file.text[first.bytes.start..tokens[tokens.len() - 1].bytes.end],
+            Some(tokens @ [first, ..]) => &self.sql[first.bytes.start..tokens[tokens.len() - 1].bytes.end],
             _ => "",
         }
     }
@@ -90,6 +96,11 @@ impl Statement<'_> {
     /// The position after these keywords, if they stand at `at`.
     pub fn after(&self, at: usize, keywords: &str) -> Option<usize> {
         keywords.split(' ').try_fold(at, |at, keyword| self.is_word(at, keyword).then_some(at + 1))
+    }
+
+    /// The position after those of the phrases that stand at `at`, in their order.
+    pub fn past(&self, at: usize, phrases: &[&str]) -> usize {
+        phrases.iter().fold(at, |at, keywords| self.after(at, keywords).unwrap_or(at))
     }
 
     /// Whether it creates a `VIEW`, or a `TABLE` by any of its names, and where the name stands.

@@ -1,13 +1,16 @@
 //! `CREATE TABLE`, and the statements of a dump that add to a table.
 
 use std::collections::HashMap;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
-use sqlparser::ast::{ColumnOption, ColumnOptionDef, Expr, ForeignKeyConstraint, Ident, IndexColumn, TableConstraint};
+use sqlparser::ast::{
+    ColumnOption, ColumnOptionDef, Expr, ForeignKeyConstraint, Ident, TableConstraint, visit_expressions,
+};
 use sqlparser::dialect::{Dialect, GenericDialect, MsSqlDialect, MySqlDialect, PostgreSqlDialect};
 use sqlparser::parser::{Parser, ParserError, ParserOptions};
 use sqlparser::tokenizer::Token;
 
+use super::key::{self, PROMISES, STORAGE};
 use super::statement::Statement;
 use crate::read::table::{Check, Skip, Table, check_functions, database_type, skip};
 use crate::read::{Reading, native};
@@ -16,32 +19,22 @@ use crate::{Contract, Field, FieldType, Mistake, Place};
 /// Dropping a tree recurses as deep as its longest chain of operators.
 const MAX_ELEMENT_TOKENS: usize = 8_192;
 
-/// The words that end a column's type.
-const OPTION_WORDS: [&str; 21] = [
-    "NOT",
-    "NULL",
-    "PRIMARY",
+/// The words that end a column's type, besides those that open an option.
+const TYPE_ENDS: [&str; 6] = ["NOT", "NULL", "ON", "METADATA", "AS", "HEADERS"];
+const CONSTRAINT_WORDS: [&str; 9] = [
+    "CONSTRAINT",
+    "PRIMARY KEY",
+    "FOREIGN KEY",
     "UNIQUE",
     "CHECK",
-    "REFERENCES",
-    "CONSTRAINT",
-    "DEFAULT",
-    "GENERATED",
-    "COLLATE",
-    "COMMENT",
-    "AUTO_INCREMENT",
-    "AUTOINCREMENT",
-    "IDENTITY",
-    "ON",
-    "OPTIONS",
-    "CHARACTER SET",
-    "KEY",
-    "METADATA",
-    "AS",
-    "HEADERS",
+    "FULLTEXT",
+    "SPATIAL KEY",
+    "SPATIAL INDEX",
+    "EXCLUDE USING",
 ];
-const CONSTRAINT_WORDS: [&str; 7] =
-    ["CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "UNIQUE", "CHECK", "FULLTEXT", "EXCLUDE USING"];
+
+/// The name, the place and the options of a column.
+type Column = (String, Place, Vec<ColumnOptionDef>);
 
 /// The tables of one file.
 #[derive(Default)]
@@ -57,7 +50,12 @@ pub(super) struct Tables {
 
 impl Tables {
     pub fn create(&mut self, statement: &Statement<'_>, name_at: usize, reading: &mut Reading<'_>) {
-        let (parts, open) = statement.name(name_at);
+        // The name of a project in BigQuery may have hyphens, and ClickHouse names a cluster after the table.
+        let is_dot = |at: &usize| *statement.token(*at) == Token::Period;
+        let qualifiers = (name_at..statement.len()).take_while(|at| *statement.token(*at) != Token::LParen);
+        let start = qualifiers.filter(is_dot).last().filter(|_| *statement.token(name_at + 1) == Token::Minus);
+        let (parts, open) = statement.name(start.map_or(name_at, |dot| dot + 1));
+        let open = statement.after(open, "ON CLUSTER").map_or(open, |at| at + 1);
         let (Some(name), Some(end)) = (parts.last(), statement.bracketed(open)) else {
             let hint = "write `CREATE TABLE name (column TYPE, ...)`";
             return reading.error(&statement.place(open), "expected a name, and columns in brackets", hint);
@@ -71,9 +69,7 @@ impl Tables {
         // A column's check may name a later column.
         let options: Vec<_> =
             columns.into_iter().filter_map(|column| reading.report(self.column(at, statement, column))?).collect();
-        for (column, place, options) in options {
-            options.into_iter().for_each(|option| self.option(at, &column, option, &place));
-        }
+        options.into_iter().for_each(|column| self.options(at, column));
         for element in constraints {
             reading.report(self.constraint(at, statement, element));
         }
@@ -84,47 +80,63 @@ impl Tables {
             topic.and_then(|at| statement.string(at + 2)).filter(|topic| native::is_topic(topic));
     }
 
-    /// `ALTER TABLE name ADD CONSTRAINT ...`, `CREATE UNIQUE INDEX` or `CREATE TYPE ... AS ENUM`. False for any other.
+    /// `ALTER TABLE`, `CREATE UNIQUE INDEX` or `CREATE TYPE ... AS ENUM`. False for any other, or if some of it is not read.
     pub fn amend(&mut self, statement: &Statement<'_>, reading: &mut Reading<'_>) -> bool {
         let table_after = |at: usize| {
-            let (parts, next) = statement.name(statement.after(at, "ONLY").unwrap_or(at));
+            let (parts, next) = statement.name(statement.past(at, &["IF EXISTS", "ONLY"]));
             Some((*self.by_name.get(&parts.last()?.to_lowercase())?, next))
         };
         if let Some((at, next)) = statement.after(0, "ALTER TABLE").and_then(table_after) {
-            let actions = statement.elements(next..statement.len());
-            let adds = |action: &Range<usize>| {
-                statement.is_word(action.start, "ADD") && is_constraint(statement, action.start + 1)
-            };
-            for action in actions.iter().filter(|action| adds(action)) {
-                reading.report(self.constraint(at, statement, action.start + 1..action.end));
-            }
-            return actions.iter().all(|action| {
-                adds(action)
-                    || statement.is_word(action.start, "OWNER")
-                    || statement.is_word(action.start + 4, "DEFAULT")
-            });
+            let actions = statement.elements(statement.past(next, &["WITH CHECK", "WITH NOCHECK"])..statement.len());
+            return actions.into_iter().filter(|action| !self.alter(at, statement, action.clone(), reading)).count()
+                == 0;
         }
-        if let Some(start) = statement.after(0, "CREATE UNIQUE INDEX")
+        if let Some(start) = statement.after(0, "CREATE UNIQUE")
             && let Some((at, next)) =
                 (start..statement.len()).find_map(|at| statement.after(at, "ON")).and_then(table_after)
         {
-            let open = statement.after(next, "USING").map_or(next, |at| at + 1);
-            let end = statement.bracketed(open).unwrap_or(open + 2);
-            let columns: Vec<_> = statement
-                .elements(open + 1..end - 1)
-                .into_iter()
-                .map(|column| statement.text(column).trim_matches(['"', '`']).into())
-                .collect();
-            let (table, mut check) =
-                (&mut self.tables[at], Check::new(Some(&columns.join("_")), "unique", None, &statement.place(0)));
-            let filter = statement.after(end, "WHERE").map(|at| statement.text(at..statement.len()));
-            let outcome = table.filter(&mut check, filter).and_then(|()| table.duplicates(&check, &columns));
-            table.settle(&check.id, &check.place, outcome);
+            let key = key::columns(statement, next..statement.len());
+            let filter = key.as_ref().and_then(|(_, end)| statement.after(*end, "WHERE"));
+            let filter = filter.map(|at| statement.text(at..statement.len()));
+            add_unique(&mut self.tables[at], key.map(|(columns, _)| columns), filter, &statement.place(0));
             return true;
         }
         let Some((parts, next)) = statement.after(0, "CREATE TYPE").map(|at| statement.name(at)) else { return false };
         let values = statement.after(next, "AS ENUM").map(|open| statement.strings(open..statement.len()));
         values.zip(parts.last()).map(|(values, name)| self.enums.insert(name.to_lowercase(), values)).is_some()
+    }
+
+    /// One action of an `ALTER TABLE`. False if it is not read.
+    fn alter(&mut self, at: usize, statement: &Statement<'_>, action: Range<usize>, reading: &mut Reading<'_>) -> bool {
+        let words = statement.outermost(action.clone());
+        let says = |keywords: &str| words.iter().any(|at| statement.after(*at, keywords).is_some());
+        if let Some(start) = statement.after(action.start, "ADD") {
+            let column = statement.past(start, &["COLUMN", "IF NOT EXISTS"]);
+            let name = statement.name(column).0.concat();
+            if says("DEFAULT") && says("FOR") {
+                // SQL Server calls a default a constraint.
+            } else if is_constraint(statement, start) {
+                reading.report(self.constraint(at, statement, start..action.end));
+            } else if name.is_empty() || self.tables[at].path(&name).is_ok() {
+                return false;
+            } else {
+                let is_position = |at: &&usize| ["AFTER", "FIRST"].iter().any(|word| statement.is_word(**at, word));
+                let end = words.iter().filter(|at| **at > column).find(is_position).map_or(action.end, |at| *at);
+                let column = reading.report(self.column(at, statement, column..end)).flatten();
+                column.into_iter().for_each(|column| self.options(at, column));
+            }
+            return true;
+        }
+        if let Some(start) = statement.after(action.start, "ALTER") {
+            let (name, next) = statement.name(statement.past(start, &["COLUMN"]));
+            let says = |keywords: &str| statement.after(next, keywords).is_some();
+            if says("SET NOT NULL") || says("DROP NOT NULL") {
+                return self.tables[at].field(&name.concat(), None).map(|it| it.required = says("SET")).is_ok();
+            }
+            return ["SET DEFAULT", "DROP DEFAULT", "ADD GENERATED"].into_iter().any(says);
+        }
+        let harmless = ["OWNER", "REPLICA IDENTITY", "CHECK CONSTRAINT", "ENABLE", "DISABLE KEYS"];
+        harmless.iter().any(|keywords| statement.after(action.start, keywords).is_some())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -136,9 +148,13 @@ impl Tables {
             let name = key.foreign_table.0.last().and_then(|part| part.as_ident()).map_or("", |name| &name.value);
             let other = self.by_name.get(&name.to_lowercase()).map(|at| &self.tables[*at].contract);
             let name = other.map_or(name, |other| &other.name).to_owned();
+            let spelled = |column: Ident| {
+                let mut fields = other.into_iter().flat_map(|other| &other.fields);
+                fields.find(|it| it.name.eq_ignore_ascii_case(&column.value)).map_or(column.value, |it| it.name.clone())
+            };
             let to = match other {
                 Some(other) if key.referred_columns.is_empty() => other.primary_key.clone(),
-                _ => key.referred_columns.into_iter().map(|column| column.value).collect(),
+                _ => key.referred_columns.into_iter().map(spelled).collect(),
             };
             let table = &mut self.tables[at];
             let outcome = if to.is_empty() {
@@ -151,13 +167,13 @@ impl Tables {
         self.tables.into_iter().map(|table| table.finish(None, reading)).collect()
     }
 
-    /// Declares a column, and gives its name, its place and its options.
+    /// Declares a column, but for its options.
     fn column(
         &mut self,
         at: usize,
         statement: &Statement<'_>,
         element: Range<usize>,
-    ) -> Result<Option<(String, Place, Vec<ColumnOptionDef>)>, Mistake> {
+    ) -> Result<Option<Column>, Mistake> {
         let (table, place) = (&mut self.tables[at], statement.place(element.start));
         let mistake =
             |message: &str| Mistake::error(&place, message).with_hint("write a column as `name TYPE [NOT NULL]`");
@@ -169,7 +185,9 @@ impl Tables {
         let Token::Word(name) = statement.token(element.start) else {
             return Err(mistake("expected the name of a column"));
         };
-        let ends_type = |at: &usize| OPTION_WORDS.iter().any(|words| statement.after(*at, words).is_some());
+        let ends_type = |at: &usize| {
+            TYPE_ENDS.iter().chain(&PROMISES).chain(&STORAGE).any(|words| statement.after(*at, words).is_some())
+        };
         let type_end =
             statement.outermost(element.start + 1..element.end).into_iter().find(ends_type).unwrap_or(element.end);
         if ["METADATA", "HEADERS"].iter().any(|word| statement.is_word(type_end, word))
@@ -179,7 +197,7 @@ impl Tables {
             return Ok(None);
         }
         let kind = statement.text(element.start + 1..type_end);
-        let allowed = match statement.is_word(element.start + 1, "ENUM") {
+        let allowed = match ["ENUM", "ENUM8", "ENUM16"].iter().any(|word| statement.is_word(element.start + 1, word)) {
             true => Some(statement.strings(element.start..type_end)),
             false => self.enums.get(&kind.rsplit('.').next().unwrap_or(kind).trim_matches('"').to_lowercase()).cloned(),
         };
@@ -201,8 +219,15 @@ impl Tables {
         }
         // ksqlDB's `KEY` says where the value travels, and is no constraint.
         let options = statement.after(type_end, "KEY").unwrap_or(type_end).min(element.end)..element.end;
-        let definition = parse(statement, "c INT ", options, |parser| parser.parse_column_def())?;
+        let read =
+            |text: &str| parse(statement, &options, &format!("c INT {text}"), |parser| parser.parse_column_def());
+        let definition = read(statement.text(options.clone()))
+            .or_else(|mistake| read(&key::promises(statement, options.clone())).map_err(|_| mistake))?;
         Ok(Some((name.value.clone(), place, definition.options)))
+    }
+
+    fn options(&mut self, at: usize, (column, place, options): Column) {
+        options.into_iter().for_each(|option| self.option(at, &column, option, &place));
     }
 
     fn option(&mut self, at: usize, column: &str, ColumnOptionDef { name, option }: ColumnOptionDef, place: &Place) {
@@ -237,13 +262,38 @@ impl Tables {
         let named = |name: &Option<Ident>, column: Option<&str>, kind| {
             Check::new(column, kind, name.as_ref().map(|name| name.value.as_str()), &place)
         };
-        match parse(statement, "", element, |parser| parser.parse_optional_table_constraint())? {
-            Some(TableConstraint::PrimaryKey(key)) => table.primary_key(&names(&key.columns)).map_err(unknown),
-            Some(TableConstraint::Unique(key)) => {
-                let columns = names(&key.columns);
-                let name = key.name.filter(|_| columns.len() > 1);
-                table.duplicates(&named(&name, Some(&columns.join("_")), "unique"), &columns).map_err(unknown)
-            }
+        let name = statement.after(element.start, "CONSTRAINT").filter(|at| !is_constraint(statement, *at));
+        let start = name.map_or(statement.past(element.start, &["CONSTRAINT"]), |at| at + 1);
+        let is_primary = statement.after(start, "PRIMARY KEY").is_some();
+        if is_primary || statement.is_word(start, "UNIQUE") {
+            return match key::columns(statement, start..element.end) {
+                Some((_, end))
+                    if end < element.end && database_type(statement.text(end + 1..end + 2), &place).is_ok() =>
+                {
+                    Err(Mistake::error(&place, "a comma is missing after this key").with_hint("add one"))
+                }
+                Some((columns, _)) if is_primary => table.primary_key(&columns).map_err(unknown),
+                Some((columns, _)) => {
+                    let name = name.filter(|_| columns.len() > 1).map(|at| statement.name(at).0.concat());
+                    let check = Check::new(Some(&columns.join("_")), "unique", name.as_deref(), &place);
+                    table.duplicates(&check, &columns).map_err(unknown)
+                }
+                None => {
+                    add_unique(table, None, None, &place);
+                    Ok(())
+                }
+            };
+        } else if ["KEY", "INDEX", "FULLTEXT", "SPATIAL"].iter().any(|word| statement.is_word(start, word)) {
+            return Ok(());
+        }
+        let read = |text: &str| parse(statement, &element, text, |parser| parser.parse_optional_table_constraint());
+        let is_adornment = |at: &usize| {
+            ["ENABLE", "NOT VALID", "NOT FOR REPLICATION", "RELY", "NORELY"]
+                .iter()
+                .any(|it| statement.after(*at, it).is_some())
+        };
+        let end = statement.outermost(start + 2..element.end).into_iter().find(is_adornment).unwrap_or(element.end);
+        match read(statement.text(element.start..end))? {
             Some(TableConstraint::Check(stated)) => {
                 add_check(table, &named(&stated.name, None, "check"), &stated.expr);
                 Ok(())
@@ -253,7 +303,6 @@ impl Tables {
                 self.foreign_keys.push((at, named(&key.name, Some(&from.join("_")), "foreign_key"), from, key));
                 Ok(())
             }
-            Some(TableConstraint::Index(_) | TableConstraint::FulltextOrSpatial(_)) => Ok(()),
             _ => {
                 table.skip("constraint", "only a database can check this kind of constraint", &place);
                 Ok(())
@@ -262,10 +311,28 @@ impl Tables {
     }
 }
 
-/// The compiler reports a column that the table does not have.
 fn add_check(table: &mut Table, check: &Check, passes: &Expr) {
+    // No database takes a column that the table lacks, so that is left for the compiler to report.
+    let is_mistyped = visit_expressions(passes, |part| match part {
+        Expr::Identifier(name) if name.quote_style.is_none() && table.path(&name.value).is_err() => {
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    });
+    let count = table.contract.rules.len();
     let outcome = check_functions(passes).and_then(|()| table.rows(check, &passes.to_string()));
+    table.contract.rules[count..].iter_mut().for_each(|rule| rule.is_foreign = is_mistyped.is_continue());
     table.settle(&check.id, &check.place, outcome);
+}
+
+/// An index of these columns, or with none of expressions.
+fn add_unique(table: &mut Table, columns: Option<Vec<String>>, filter: Option<&str>, place: &Place) {
+    let mut check = Check::new(columns.as_ref().map(|it| it.join("_")).as_deref(), "unique", None, place);
+    let outcome = match columns {
+        Some(columns) => table.filter(&mut check, filter).and_then(|()| table.duplicates(&check, &columns)),
+        None => skip("it is of an expression, and no column"),
+    };
+    table.settle(&check.id, place, outcome);
 }
 
 fn is_constraint(statement: &Statement<'_>, at: usize) -> bool {
@@ -284,19 +351,11 @@ fn lacks_comma(statement: &Statement<'_>, tokens: Range<usize>) -> bool {
     !is_type(tokens.clone()) && words.any(|at| is_type(tokens.start..at) && is_type(at + 1..at + 2))
 }
 
-fn names(columns: &[IndexColumn]) -> Vec<String> {
-    let name = |column: &IndexColumn| match &column.column.expr {
-        Expr::Identifier(name) => name.value.clone(),
-        other => other.to_string(),
-    };
-    columns.iter().map(name).collect()
-}
-
-/// Parses some tokens after `opening`, in the first dialect that takes them all.
+/// Parses the SQL that stands for some tokens, in the first dialect that takes all of it.
 fn parse<T>(
     statement: &Statement<'_>,
-    opening: &str,
-    tokens: Range<usize>,
+    tokens: &Range<usize>,
+    sql: &str,
     part: fn(&mut Parser<'_>) -> Result<T, ParserError>,
 ) -> Result<T, Mistake> {
     let place = statement.place(tokens.start);
@@ -305,10 +364,9 @@ fn parse<T>(
             Mistake::error(&place, format!("this is longer than {MAX_ELEMENT_TOKENS} tokens")).with_hint("split it up")
         );
     }
-    let sql = format!("{opening}{}", statement.text(tokens));
     let attempt = |dialect: &dyn Dialect| {
         let mut parser =
-            Parser::new(dialect).with_options(ParserOptions::new().with_unescape(false)).try_with_sql(&sql)?;
+            Parser::new(dialect).with_options(ParserOptions::new().with_unescape(false)).try_with_sql(sql)?;
         let parsed = part(&mut parser)?;
         parser.expect_token(&Token::EOF).map(|_| parsed)
     };

@@ -156,7 +156,7 @@ impl Table {
         let name = self.unused(&check.id);
         let alerting = Alerting { severity: check.severity, threshold, ..Alerting::default() };
         let (description, place) = (check.description.clone(), check.place.clone());
-        self.contract.rules.push(Rule { name, description, kind, alerting, place });
+        self.contract.rules.push(Rule { name, description, kind, alerting, is_foreign: true, place });
     }
 
     /// Gives a constraint the severity of the first check that asks for it with one.

@@ -8,6 +8,7 @@ mod foreign_sql;
 mod functions;
 mod sql_text;
 mod threshold;
+mod unfit;
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -16,6 +17,7 @@ pub(crate) use check::Check;
 pub(crate) use functions::check_functions;
 pub(crate) use sql_text::text_literal;
 pub(crate) use threshold::Threshold;
+pub(crate) use unfit::declare_referenced;
 
 use super::constraint::{self, End, Fit, REFERENCE_GRACE};
 use super::node::Value;
@@ -245,6 +247,7 @@ impl Table {
             contract.unknown_fields = UnknownFields::Allow;
         }
         native.into_iter().for_each(|keys| native::extend(contract, keys, reading));
+        reading.open_tables.extend(self.is_open.then(|| contract.name.clone()));
         self.contract
     }
 }
@@ -252,14 +255,36 @@ impl Table {
 /// A type as a database spells it, which is looser than a native contract may be.
 pub(crate) fn database_type(text: &str, place: &Place) -> Result<Field, Skip> {
     let lower = text.trim().to_lowercase();
-    let (signed, is_unsigned) = lower.strip_suffix(" unsigned").map_or((&*lower, false), |signed| (signed, true));
-    let mut field = match signed {
-        "numeric" | "decimal" | "dec" | "bignumeric" | "money" => parse_type("double", place),
-        "xml" | "inet" | "cidr" | "macaddr" | "interval" | "ntext" => parse_type("string", place),
-        "bit" | "tinyint(1)" => parse_type("boolean", place),
-        _ if is_unsigned && signed.starts_with("bigint") => parse_type("decimal(20,0)", place),
-        _ if is_unsigned && signed.starts_with("int") => parse_type("bigint", place),
-        _ => parse_type(if is_unsigned { signed } else { text }, place),
+    let mut wrapped = ["lowcardinality(", "nullable("].iter().filter(|wrapper| lower.starts_with(**wrapper));
+    if let Some(wrapper) = wrapped.next().filter(|_| lower.ends_with(')') && lower.matches('(').count() <= 3) {
+        return database_type(&text.trim()[wrapper.len()..text.trim().len() - 1], place);
+    }
+    let bare = lower.trim_end_matches(" zerofill").trim_end_matches(" binary");
+    let (signed, is_unsigned) = bare.strip_suffix(" unsigned").map_or((bare, false), |signed| (signed, true));
+    // SQL Server quotes the name of a type.
+    let unquoted = if signed.starts_with('"') { signed.replacen('"', "", 2) } else { signed.into() };
+    let signed = unquoted.as_str();
+    let (name, size) = signed.split_at(signed.find('(').unwrap_or(signed.len()));
+    let is_unsigned = is_unsigned || name.starts_with("uint");
+    let mut field = match (name.trim_end(), size) {
+        ("numeric" | "decimal" | "dec" | "bignumeric" | "money" | "smallmoney", "")
+        | ("binary_float" | "binary_double", _) => parse_type("double", place),
+        ("number", "(*,0)" | "(*, 0)") => parse_type("decimal(38,0)", place),
+        ("double" | "float" | "real" | "double precision", _) => parse_type("double", place),
+        ("xml" | "inet" | "cidr" | "macaddr" | "interval" | "ntext" | "nclob" | "longvarchar" | "long varchar", _) => {
+            parse_type("string", place)
+        }
+        ("fixedstring" | "set", _) => parse_type("string", place),
+        ("tinyblob" | "mediumblob" | "image" | "raw" | "long raw" | "longvarbinary" | "long varbinary", _) => {
+            parse_type("bytes", place)
+        }
+        ("smalldatetime" | "datetime64", _) => parse_type("timestamp", place),
+        ("timetz" | "time with time zone", _) => parse_type("time", place),
+        ("bit", "" | "(1)") | ("tinyint", "(1)") if !is_unsigned => parse_type("boolean", place),
+        ("year" | "uint8" | "uint16", _) => parse_type("int", place),
+        ("bigint" | "uint64", _) if is_unsigned => parse_type("decimal(20,0)", place),
+        ("int" | "integer" | "uint32", _) if is_unsigned => parse_type("bigint", place),
+        _ => parse_type(if signed == lower { text } else { signed }, place),
     }?;
     let plain = |text: &str| Node { value: Value::Plain(text.into()), place: place.clone() };
     if is_unsigned {

@@ -112,6 +112,12 @@ fn a_subject_finds_its_references_in_the_registry() {
             "a/b.proto",
             "syntax = \"proto3\";\nmessage Address { string city = 1; }",
         ],
+        // The same two files as descriptors.
+        [
+            "CgdvLnByb3RvGglhL2IucHJvdG8iHQoFT3JkZXISFAoCdG8YASABKAsyCC5BZGRyZXNzYgZwcm90bzM=",
+            "a/b.proto",
+            "CglhL2IucHJvdG8iFwoHQWRkcmVzcxIMCgRjaXR5GAEgASgJYgZwcm90bzM=",
+        ],
     ] {
         let mut options = options_for(&[("a.yaml", "name: a\nschema: {subject: orders-value}")]);
         options.subjects = Some(Arc::new(Registry(texts)));

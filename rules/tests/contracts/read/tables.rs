@@ -14,6 +14,7 @@ fn as_native(contract: &Contract) -> String {
     let again = load_first(&[("again.yaml", text.as_str())]);
     let mut expected = contract.clone();
     expected.origin = Origin::Fields;
+    expected.rules.iter_mut().for_each(|rule| rule.is_foreign = false);
     assert!(again.contracts == [expected], "{} differs:\n{}{text}", contract.place, rendered(&again));
     text
 }
