@@ -5,6 +5,7 @@ import threading
 import time
 import urllib.error
 import urllib.request
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
@@ -13,10 +14,10 @@ from typing import Any, Self
 _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def get(url: str, body: object = None) -> str:
+def get(url: str, body: object = None, headers: Mapping[str, str] | None = None) -> str:
     """The text at `url`, or the answer to posting `body` as JSON. Any failure is an `OSError`."""
     data = None if body is None else json.dumps(body).encode()
-    request = urllib.request.Request(url, data, {"Content-Type": "application/json"})
+    request = urllib.request.Request(url, data, {"Content-Type": "application/json", **(headers or {})})
     try:
         with _opener.open(request, timeout=30) as response:
             text: str = response.read().decode()
@@ -37,28 +38,34 @@ class Request:
         return json.loads(self.body)
 
 
-class Sink:
-    """Within a `with` block, keeps whatever is posted to `url`, and answers with `answer` as JSON."""
+class Loopback:
+    """Within a `with` block, answers each request to `url` with the status and the JSON that `answer` gives."""
 
-    def __init__(self, answer: object = None) -> None:
-        self.requests: list[Request] = []
-        requests, reply = self.requests, json.dumps(answer).encode()
+    def __init__(self) -> None:
+        answer = self.answer
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                requests.append(Request(self.path, {name.lower(): text for name, text in self.headers.items()}, body))
-                self.send_response(200)
+                headers = {name.lower(): text for name, text in self.headers.items()}
+                status, content = answer(Request(self.path, headers, body))
+                reply = json.dumps(content).encode()
+                self.send_response(status)
                 self.send_header("Content-Type", "application/json")
                 self.send_header("Content-Length", str(len(reply)))
                 self.end_headers()
                 self.wfile.write(reply)
+
+            do_GET = do_POST
 
             def log_message(self, format: str, *args: object) -> None:
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def answer(self, request: Request) -> tuple[int, object]:
+        raise NotImplementedError
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
@@ -67,3 +74,16 @@ class Sink:
     def __exit__(self, *_: object) -> None:
         self._server.shutdown()
         self._server.server_close()
+
+
+class Sink(Loopback):
+    """Keeps whatever is sent to it, and gives `answer` to each."""
+
+    def __init__(self, answer: object = None) -> None:
+        super().__init__()
+        self.requests: list[Request] = []
+        self._answer = answer
+
+    def answer(self, request: Request) -> tuple[int, object]:
+        self.requests.append(request)
+        return 200, self._answer

@@ -1,41 +1,56 @@
-"""A stand-in for Confluent's schema registry, built from the documentation of its API."""
+"""Schema registries: a real Apicurio, and a stand-in for Confluent's, built from the documentation of its API."""
 
 import json
+import os
 import threading
 import uuid
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, Self
+from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
-Answer = tuple[int, dict[str, Any]]
+from .http import Loopback, Request, get
+from .process import Process, free_port
 
 
-class Registry:
-    """Within a `with` block, registers schemas and serves them by id, GUID and subject, unless it `is_down`."""
+class Apicurio(Process):
+    """Apicurio Registry 2, with its own API at `own_url` and Confluent's at `url`. It keeps its schemas in memory."""
+
+    def __init__(self, folder: Path) -> None:
+        port = free_port()
+        self.own_url, self.url = (f"http://127.0.0.1:{port}/apis/{api}" for api in ["registry/v2", "ccompat/v6"])
+        (jar,) = Path(os.environ["STIPULE_APICURIO"]).glob("*-runner.jar")
+        options = [
+            "-Xmx512m",
+            "-XX:TieredStopAtLevel=1",
+            "-Dquarkus.http.host=127.0.0.1",
+            f"-Dquarkus.http.port={port}",
+        ]
+        super().__init__(["java", *options, "-jar", jar], folder / "apicurio.log")
+
+    def answers(self) -> bool:
+        get(f"{self.url}/subjects")
+        return True
+
+    def create(self, group: str, artifact: str, kind: str, text: str, references: object = ()) -> int:
+        """Registers a schema through its own API, and gives the global id."""
+        headers = {
+            "Content-Type": "application/create.extended+json",
+            "X-Registry-ArtifactId": artifact,
+            "X-Registry-ArtifactType": kind,
+        }
+        answer = get(f"{self.own_url}/groups/{group}/artifacts", {"content": text, "references": references}, headers)
+        return int(json.loads(answer)["globalId"])
+
+
+class Registry(Loopback):
+    """Registers schemas and serves them by id, GUID and subject, unless it `is_down`. It hangs while `awake` is clear."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.is_down = False
+        self.awake = threading.Event()
+        self.awake.set()
         self._schemas: list[dict[str, Any]] = []
-        answer = self._answer
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self) -> None:
-                posted = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
-                status, body = answer([unquote(part) for part in urlsplit(self.path).path.split("/")[1:]], posted)
-                reply = json.dumps(body).encode()
-                self.send_response(status)
-                self.send_header("Content-Type", "application/vnd.schemaregistry.v1+json")
-                self.send_header("Content-Length", str(len(reply)))
-                self.end_headers()
-                self.wfile.write(reply)
-
-            do_POST = do_GET
-
-            def log_message(self, format: str, *args: object) -> None:
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def _register(self, subject: str, posted: dict[str, Any]) -> dict[str, Any]:
         versions = [schema for schema in self._schemas if schema["subject"] == subject]
@@ -46,8 +61,10 @@ class Registry:
         self._schemas.append({**posted, **names, "subject": subject})
         return self._schemas[-1]
 
-    def _answer(self, path: list[str], posted: Any) -> Answer:
-        match path:
+    def answer(self, request: Request) -> tuple[int, object]:
+        self.awake.wait(30)
+        posted = request.json() if request.body else None
+        match [unquote(part) for part in urlsplit(request.path).path.split("/")[1:]]:
             case _ if self.is_down:
                 return 503, {"error_code": 50301, "message": "Unavailable"}
             case ["subjects", subject, "versions"] | ["subjects", subject] if posted:
@@ -61,11 +78,3 @@ class Registry:
             case _:
                 return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
         return (200, found[-1]) if found else (404, {"error_code": 40403, "message": "Schema not found"})
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._server.serve_forever, daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()

@@ -92,9 +92,8 @@ def serialize(
     @cache
     def serializer(types: Types) -> Any:
         if wire_format == "json":
-            return JSONSerializer(
-                json.dumps({"title": "Order", "type": "object"}), client, conf={**settings, "validate": False}
-            )
+            schema = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "Order", "type": "object"}
+            return JSONSerializer(json.dumps(schema), client, conf={**settings, "validate": False})
         if wire_format == "avro":
             return AvroSerializer(client, json.dumps(_avro_record("Order", types)), conf=settings)
         message = _protobuf_class(types)
