@@ -135,5 +135,6 @@ fn only_the_subscriptions_that_need_the_registry_wait_for_it() {
         if taken.get("framed") > Some(&10) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     builder.build(0).intake(0).read(&mut Topics { feeds, paused: Vec::new() }, 3, &sink).unwrap();
-    assert_eq!(taken.lock()["framed"], taken.lock()["sharing"]);
+    let taken = taken.into_inner();
+    assert!(taken["sharing"] > 1 && taken["plain"] > taken["framed"], "{taken:?}");
 }

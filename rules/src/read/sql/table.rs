@@ -110,7 +110,9 @@ impl Tables {
     fn alter(&mut self, at: usize, statement: &Statement<'_>, action: Range<usize>, reading: &mut Reading<'_>) -> bool {
         let words = statement.outermost(action.clone());
         let says = |keywords: &str| words.iter().any(|at| statement.after(*at, keywords).is_some());
-        if let Some(start) = statement.after(action.start, "ADD") {
+        // One `ADD` of SQL Server serves several constraints.
+        let further = statement.is_word(action.start, "CONSTRAINT").then_some(action.start);
+        if let Some(start) = statement.after(action.start, "ADD").or(further) {
             let column = statement.past(start, &["COLUMN", "IF NOT EXISTS"]);
             let name = statement.name(column).0.concat();
             if says("DEFAULT") && says("FOR") {
