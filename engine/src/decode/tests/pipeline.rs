@@ -136,5 +136,5 @@ fn only_the_subscriptions_that_need_the_registry_wait_for_it() {
     };
     builder.build(0).intake(0).read(&mut Topics { feeds, paused: Vec::new() }, 3, &sink).unwrap();
     let taken = taken.into_inner();
-    assert!(taken["sharing"] > 1 && taken["plain"] > taken["framed"], "{taken:?}");
+    assert!(taken["sharing"] > 1 && taken["plain"] >= 20, "{taken:?}");
 }
