@@ -1,12 +1,12 @@
 //! The relations that SQL can name.
 
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::TableReference;
+use foldhash::{HashMap, HashSet};
 
 use crate::change::Change;
 use crate::plan::Shape;
@@ -176,7 +176,7 @@ impl Catalog {
     /// Spells the unquoted names of a query as the relations that it mentions spell theirs.
     pub fn resolve_names(&self, words: &mut Words) {
         let mentioned: HashSet<_> = words.names().flat_map(|(name, _)| self.named(name)).collect();
-        let mut known = HashSet::new();
+        let mut known = HashSet::default();
         for relation in mentioned.into_iter().map(|id| &self.relations[id]) {
             known.insert(relation.name.name.as_str());
             relation.columns.schema.fields().iter().for_each(|field| field_names(field, &mut known));

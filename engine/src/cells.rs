@@ -74,6 +74,7 @@ pub struct Cells {
 enum Kind {
     Text,
     Bytes,
+    Integer,
     Real,
     /// The array holds the ticks, of which a second has this many.
     Instant(i64),
@@ -92,6 +93,7 @@ impl Cells {
         let (plain, kind) = match array.data_type() {
             T::Utf8 | T::LargeUtf8 | T::Utf8View => (Some(T::Utf8), Kind::Text),
             T::Binary | T::LargeBinary | T::BinaryView | T::FixedSizeBinary(_) => (Some(T::Binary), Kind::Bytes),
+            T::Int32 | T::Int64 => (Some(T::Int64), Kind::Integer),
             T::Float16 | T::Float32 | T::Float64 => (Some(T::Float64), Kind::Real),
             T::Timestamp(unit, _) => (Some(T::Int64), Kind::Instant(per_second(*unit))),
             T::List(_) => (None, Kind::List(Box::new(Self::new(array.as_list::<i32>().values())))),
@@ -132,6 +134,7 @@ impl Cells {
             Kind::Bytes => {
                 out.write_str(&base64::prelude::BASE64_STANDARD.encode(self.array.as_binary::<i32>().value(row)))
             }
+            Kind::Integer => write!(out, "{}", self.array.as_primitive::<Int64Type>().value(row)),
             Kind::Real => match self.array.as_primitive::<Float64Type>().value(row) {
                 value if value.is_infinite() => out.write_str(if value > 0.0 { "Infinity" } else { "-Infinity" }),
                 value if value == 0.0 || (1e-5..1e16).contains(&value.abs()) => write!(out, "{value}"),
@@ -165,7 +168,7 @@ impl Cells {
         match &self.kind {
             _ if self.is_null(row) => out.push_str("null"),
             Kind::Text => write_json_string(self.array.as_string::<i32>().value(row), out),
-            Kind::Formatted { quoted: false } => self.write_text(row, out),
+            Kind::Integer | Kind::Formatted { quoted: false } => self.write_text(row, out),
             Kind::Real if self.array.as_primitive::<Float64Type>().value(row).is_finite() => self.write_text(row, out),
             Kind::List(items) => {
                 let offsets = self.array.as_list::<i32>().offsets();

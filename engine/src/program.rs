@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::catalog::Catalog;
 use crate::change::Change;
@@ -17,6 +18,8 @@ pub(crate) struct Program {
     pub alternatives: Vec<Vec<crate::intake::Alternative>>,
     /// Each comes after its inputs.
     pub nodes: Vec<Node>,
+    /// By relation: it has stopped, so reader threads need no longer work for it.
+    pub stopped: Vec<AtomicBool>,
     pub ticks: Ticks,
     /// No clock goes past it.
     pub last_instant: crate::Micros,
@@ -48,6 +51,8 @@ pub(crate) struct Work {
     pub results: Vec<(usize, Change)>,
     /// By relation: the rows that could not be evaluated, and the last reason.
     pub errors: Vec<(usize, u64, String)>,
+    /// The relations that cannot go on, and why.
+    pub failures: Vec<(usize, String)>,
 }
 
 impl Program {
@@ -55,6 +60,7 @@ impl Program {
     pub fn pass_on(&self, from: usize, output: Output, work: &mut Work) {
         let node = &self.nodes[from];
         work.errors.extend(output.last_error.map(|error| (node.relation, output.errors, error)));
+        work.failures.extend(output.failure.map(|reason| (node.relation, reason)));
         for change in output.changes {
             for (reader, port) in &node.readers {
                 work.waiting.entry(*reader).or_default().push((*port, change.clone()));
@@ -77,7 +83,9 @@ impl Program {
         let mut from = 0;
         while let Some(id) = work.waiting.range(from..).map(|(id, _)| *id).find(|id| self.nodes[*id].stateless) {
             let inputs = work.waiting.remove(&id).unwrap_or_default();
-            self.transform(id, inputs, work);
+            if !self.stopped[self.nodes[id].relation].load(Ordering::Relaxed) {
+                self.transform(id, inputs, work);
+            }
             from = id;
         }
     }

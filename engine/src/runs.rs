@@ -2,9 +2,42 @@
 
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
+use foldhash::HashMap;
+
+use crate::change::Change;
+use crate::row::Encoder;
+
+/// Gathering rows pays where a key has about this many.
+const ROWS_OF_A_KEY: usize = 16;
+
+/// The rows of each value of some columns, by its cells, unless the values are too many for that to pay.
+pub(crate) fn rows_by_key(columns: &[ArrayRef], len: usize) -> Option<HashMap<Vec<u8>, Vec<u32>>> {
+    let (encoder, mut key, mut rows) = (Encoder::new(columns), Vec::new(), HashMap::<_, Vec<u32>>::default());
+    for row in 0..len {
+        key.clear();
+        encoder.write(row, &mut key);
+        if let Some(rows) = rows.get_mut(&key) {
+            rows.push(row as u32);
+        } else if rows.len() < len / ROWS_OF_A_KEY {
+            rows.insert(key.clone(), vec![row as u32]);
+        } else {
+            return None;
+        }
+    }
+    Some(rows)
+}
+
+/// The change with the rows of each value of its first `keys` columns side by side and still in their order, and the
+/// range of each value.
+pub(crate) fn gathered(change: &Change, keys: usize) -> Option<(Change, Vec<Range<usize>>)> {
+    let mut groups: Vec<_> = rows_by_key(&change.columns[..keys], change.len)?.into_values().collect();
+    groups.sort_unstable_by_key(|rows| rows[0]);
+    let ranges = groups.iter().scan(0, |end, rows| Some(std::mem::replace(end, *end + rows.len())..*end)).collect();
+    Some((change.take(&UInt32Array::from(groups.concat())).ok()?, ranges))
+}
 
 /// Ranges that cover `0..len`, within each of which every column has one value. They need not be the longest such.
 pub(crate) fn runs(columns: &[ArrayRef], len: usize) -> Vec<Range<usize>> {

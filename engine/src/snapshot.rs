@@ -23,6 +23,7 @@ pub(crate) struct Frozen {
     pub since: Micros,
     pub errors: u64,
     pub last_error: Option<String>,
+    pub erred_at: Option<Micros>,
     /// The state of each of its nodes.
     pub node_bytes: Vec<usize>,
 }
@@ -180,6 +181,11 @@ impl<'a> RelationRef<'a> {
     /// How many rows it left out because they could not be evaluated, and why it left out the last.
     pub fn errors(&self) -> (u64, Option<&'a str>) {
         (self.frozen().errors, self.frozen().last_error.as_deref())
+    }
+
+    /// Its `now()` when it last left out a row, unless it has had no clock since.
+    pub fn erred_at(&self) -> Option<Micros> {
+        self.frozen().erred_at
     }
 
     /// Whether anything about it differs from an earlier snapshot of the same engine.

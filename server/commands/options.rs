@@ -24,6 +24,13 @@ pub struct Contracts {
     pub env: Option<String>,
 }
 
+#[derive(Args)]
+pub struct Cluster {
+    /// The Kafka brokers, as HOST:PORT,... [default: those of the config, else localhost:9092]
+    #[arg(long, env = "STIPULE_BROKERS")]
+    pub brokers: Option<String>,
+}
+
 impl Contracts {
     pub fn config(&self) -> anyhow::Result<Config> {
         Config::load(self.config.as_deref())

@@ -16,7 +16,7 @@ use stipule_engine::{Batch, Changes, Forwarder, KafkaSource, Parcel, Subscriptio
 use stipule_rules::Contract;
 
 use super::Verdict;
-use super::options::{Contracts, ReportFormat, assemble, kafka_settings, threads};
+use super::options::{Cluster, Contracts, ReportFormat, assemble, kafka_settings, threads};
 use crate::enforce::{self, INVALID, Stamp, VALID};
 use crate::monitor::{Definitions, Loaded, Monitor, Setting};
 use crate::text::{count, counted, one_line};
@@ -28,9 +28,8 @@ const FLUSH_TIMEOUT: Duration = Duration::from_mins(2);
 pub struct Arguments {
     #[command(flatten)]
     contracts: Contracts,
-    /// The Kafka brokers, as HOST:PORT,... [default: those of the config, else localhost:9092]
-    #[arg(long, env = "STIPULE_BROKERS")]
-    brokers: Option<String>,
+    #[command(flatten)]
+    cluster: Cluster,
     /// Count what would pass, and forward nothing
     #[arg(long)]
     dry_run: bool,
@@ -60,7 +59,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     let mut definitions = arguments.contracts.load(&config);
     let setting = turn_to_quarantine(&mut definitions);
     let assembly = assemble(definitions, &config, &setting)?;
-    let mut settings = kafka_settings(arguments.brokers.as_deref(), &config, &assembly.definitions.contracts)?;
+    let mut settings = kafka_settings(arguments.cluster.brokers.as_deref(), &config, &assembly.definitions.contracts)?;
     settings.until = Some(Until::Now);
     let mut replays = BTreeMap::new();
     for loaded in &assembly.contracts {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use stipule_engine::Start;
 
 use super::Verdict;
-use super::options::{Contracts, Receivers, parse_start, threads};
+use super::options::{Cluster, Contracts, Receivers, parse_start, threads};
 use crate::access::Addresses;
 use crate::service::{self, Options};
 
@@ -13,9 +13,8 @@ use crate::service::{self, Options};
 pub struct Arguments {
     #[command(flatten)]
     contracts: Contracts,
-    /// The Kafka brokers, as HOST:PORT,... [default: those of the config, else localhost:9092]
-    #[arg(long, env = "STIPULE_BROKERS")]
-    brokers: Option<String>,
+    #[command(flatten)]
+    cluster: Cluster,
     /// Where to start in a topic that no checkpoint knows: how long ago, a time, earliest or latest
     #[arg(long, value_name = "WHEN", default_value = "1h", value_parser = parse_start)]
     from: Start,
@@ -35,7 +34,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
-    let Arguments { contracts, brokers, from, addresses, state, .. } = arguments;
+    let Arguments { contracts, cluster: Cluster { brokers }, from, addresses, state, .. } = arguments;
     let mut config = contracts.config()?;
     arguments.receivers.add_to(&mut config)?;
     let load = contracts.load_options(&config);

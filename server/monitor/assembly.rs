@@ -89,6 +89,8 @@ pub struct Loaded {
     pub views: Vec<(Role, RelationId)>,
     /// For each rule, the view that finds its violations.
     pub rule_views: Vec<Option<RelationId>>,
+    /// Every view of every rule, with the rule.
+    pub rule_steps: Vec<(String, RelationId)>,
     /// Newest first, if several are loaded.
     pub versions: Vec<stipule_rules::Version>,
     pub has_input: bool,
@@ -280,6 +282,7 @@ fn spec(contract: &Contract, view: &mut CompiledView) -> ViewSpec {
     // What was counted on another topic says nothing of this one.
     spec.identity = view.identity.take().map(|identity| format!("{}\n{identity}", contract.topic()));
     spec.follows = view.own_clock.then(|| contract.name.clone());
+    spec.keeps_failed_rows = view.rule.is_some() && view.role == Role::Step;
     spec.watched = view.role == Role::Violations;
     spec.keep = if spec.watched { Keep::NewestBy("rule".into()) } else { Keep::Nothing };
     if view.role == Role::Standing {
@@ -298,6 +301,7 @@ fn loaded(contract: &Arc<Contract>, compiled: Compiled, catalog: &Snapshot, sett
     };
     Loaded {
         contract: contract.clone(),
+        rule_steps: compiled.views.iter().filter_map(|view| view.rule.clone().zip(id(&view.name))).collect(),
         views: compiled
             .views
             .into_iter()

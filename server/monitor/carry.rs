@@ -56,6 +56,12 @@ impl Carried {
         }
     }
 
+    /// What an earlier checkpoint has beside the engine's state, with these alerts in place of its own.
+    pub fn alerts_over(self, earlier: Option<&[u8]>) -> serde_json::Result<Vec<u8>> {
+        let earlier = earlier.map_or_else(|| Ok(Self::default()), serde_json::from_slice)?;
+        serde_json::to_vec(&Self { alerts: self.alerts, ..earlier })
+    }
+
     /// The slow part of a checkpoint, which needs the monitor no longer.
     pub fn into_checkpoint(mut self) -> serde_json::Result<Checkpoint> {
         Ok(Checkpoint { engine: self.engine.take().unwrap_or_default(), own: serde_json::to_vec(&self)? })
@@ -144,7 +150,7 @@ impl Monitor {
             forget_changed(&mut engine, loaded, &mut memory, now);
             watched.push(Watched {
                 figures: Arc::new(Figures::new(loaded.clone(), memory)),
-                judge: Judge::new(loaded),
+                judge: Judge::new(loaded, setting.horizon.whole_input),
                 sampler: Sampler::new(contract.clone()),
             });
         }

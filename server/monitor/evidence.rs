@@ -81,7 +81,8 @@ pub fn sample(sampler: &mut Sampler, batch: &Batch, violations: &[Changes]) {
         violations.iter().filter_map(|found| found.column("rule").zip(found.column("message_seq"))).collect();
     let pairs =
         columns.iter().flat_map(|(rules, seqs)| rules.as_string::<i32>().iter().zip(seqs.as_primitive::<Int64Type>()));
-    let failures: Vec<_> = pairs.filter_map(|(rule, seq)| rule.zip(seq)).collect();
+    let mut failures = Vec::with_capacity(columns.iter().map(|(rules, _)| rules.len()).sum());
+    pairs.for_each(|(rule, seq)| failures.extend(rule.zip(seq)));
     let undecodable =
         failures.iter().any(|(rule, _)| *rule == "decode").then(|| undecodable(&batch.findings())).flatten();
     sampler.observe(&batch.messages(), undecodable.as_ref(), &failures);

@@ -38,6 +38,9 @@ pub struct Judge {
     readings: Vec<Reading>,
     /// By objective: a rule under it has stopped, for this reason.
     gaps: Vec<Option<String>>,
+    /// By rule: when it last could not be evaluated for a row, if that is known, and why.
+    lapses: HashMap<String, (Option<Micros>, String)>,
+    whole_input: bool,
     places: HashMap<String, usize>,
 }
 
@@ -60,12 +63,14 @@ impl Reading {
 }
 
 impl Judge {
-    pub fn new(loaded: &Loaded) -> Self {
+    pub fn new(loaded: &Loaded, whole_input: bool) -> Self {
         let places =
             loaded.objectives.iter().enumerate().map(|(place, objective)| (objective.slo.clone(), place)).collect();
         Self {
             readings: vec![Reading::default(); loaded.objectives.len()],
             gaps: vec![None; loaded.objectives.len()],
+            lapses: HashMap::new(),
+            whole_input,
             places,
         }
     }
@@ -81,6 +86,16 @@ impl Judge {
                 Role::Objectives(slos) => self.read_objectives(slos, view),
                 Role::Budget => self.read_budget(&loaded, view),
                 _ => {}
+            }
+        }
+        for (rule, view) in loaded.rule_steps.iter().filter_map(|(rule, id)| Some((rule, changed(*id)?))) {
+            let is_latest =
+                |(at, _): &(Option<Micros>, _)| at.is_none() || view.erred_at().is_none_or(|own| Some(own) >= *at);
+            if let (_, Some(error)) = view.errors()
+                && self.lapses.get(rule).is_none_or(is_latest)
+            {
+                let why = format!("the rule {rule} could not be evaluated for some rows: {error}");
+                self.lapses.insert(rule.clone(), (view.erred_at(), why));
             }
         }
         for (rule, view) in
@@ -147,6 +162,15 @@ impl Judge {
         }
     }
 
+    /// Why a rule under an objective has left rows of its window unjudged, if one has.
+    fn lapse(&self, objective: &Objective, figures: &Figures, frontier: Option<Micros>) -> Option<&String> {
+        let window = objective.window.unwrap_or(figures.loaded.contract.window());
+        let start =
+            frontier.filter(|_| !self.whole_input).map(|frontier| frontier.saturating_sub(time::micros(window)));
+        let mut lapses = objective.rules.iter().filter_map(|rule| self.lapses.get(rule));
+        lapses.find(|(at, _)| at.is_none() || *at >= start).map(|(_, why)| why)
+    }
+
     /// Brings a contract's standing up to date. `doubts` are the rules that cannot be believed now, with the reasons.
     pub fn judge(
         &self,
@@ -161,6 +185,7 @@ impl Judge {
         for ((standing, reading), gap) in standing.objectives.iter_mut().zip(&self.readings).zip(&self.gaps) {
             let objective = &*standing.objective;
             let doubt = doubts.iter().find(|(rule, _)| *rule == objective.slo).map(|(_, why)| why);
+            let lapse = || self.lapse(objective, figures, sight.frontier);
             let verdict = match (&objective.skipped, &reading.stopped, doubt) {
                 (Some(why), ..) => Verdict::without_value(Status::Skipped, why),
                 _ if objective.measure == Measure::Lag => Verdict {
@@ -171,7 +196,7 @@ impl Judge {
                 },
                 (_, Some((status, why)), _) => Verdict::without_value(*status, why),
                 (.., Some(why)) => Verdict::without_value(Status::Unknown, why),
-                _ => match (verdict(objective, reading, figures, sight.frontier), gap) {
+                _ => match (verdict(objective, reading, figures, sight.frontier), gap.as_ref().or_else(lapse)) {
                     (Verdict { status: Status::Ok, .. }, Some(why)) => Verdict::without_value(Status::Unknown, why),
                     (verdict, _) => verdict,
                 },

@@ -69,7 +69,11 @@ impl Service {
             monitor.carry()
         };
         // After a crash, messages before the checkpoint are not read again, so they must have been forwarded.
-        let written = self.enforcers.flush().and_then(|()| Ok(folder.write(&carried.into_checkpoint()?)?));
+        let written = match self.enforcers.flush() {
+            Ok(()) => carried.into_checkpoint().map_err(Into::into).and_then(|it| Ok(folder.write(&it)?)),
+            // Counts can be read again. What was paged, acknowledged and silenced cannot.
+            Err(stuck) => folder.amend(|earlier| Ok(carried.alerts_over(earlier)?)).map_err(Into::into).and(Err(stuck)),
+        };
         let mut health = self.checkpoints.health.lock();
         match (&written, health.error.take()) {
             (Ok(()), failed) => {

@@ -10,9 +10,6 @@ const LIST_EVERY: Duration = Duration::from_secs(30);
 impl Service {
     /// A listing that fails leaves the last one standing; the outage is `source.readable`'s to tell.
     pub(super) async fn discover(self: std::sync::Arc<Self>) {
-        if !self.options.discover {
-            return;
-        }
         loop {
             let service = self.clone();
             let list = move || {

@@ -239,7 +239,9 @@ pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
         crate::text::counted(service.board().contracts.len() as u64, "contract"),
         service.access.scheme()
     );
-    runtime.spawn(service.clone().discover());
+    if service.options.discover {
+        runtime.spawn(service.clone().discover());
+    }
     audience.listening(address);
     let read = std::thread::scope(|scope| {
         let (service, _stop) = (&*service, StopWhenDone(&service));

@@ -6,7 +6,6 @@ STIPULE_KILLS sets how many times, and STIPULE_SEED the moments.
 import json
 import os
 import random
-import re
 import threading
 import time
 from collections import Counter
@@ -31,12 +30,6 @@ views:
 """
 
 
-def partition_of(message: bytes) -> int:
-    """By order id. Across partitions, a crash can put both holders of a unique key on one side: see docs/kafka.md."""
-    order_id = re.search(rb'"order_id": ?(\d+)', message)
-    return int(order_id[1]) % PARTITIONS if order_id else 0
-
-
 class Load:
     """Writes messages at an even pace, each under its number as key, as far as it has been allowed."""
 
@@ -51,7 +44,7 @@ class Load:
         for number, message in enumerate(messages):
             while number >= self.allowed:
                 self._producer.poll(0.05)
-            self._producer.produce(topic, message, str(number), partition_of(message), self._delivered)
+            self._producer.produce(topic, message, str(number), number % PARTITIONS, self._delivered)
             if number % 20 == 0:
                 self._producer.poll(0)
                 time.sleep(0.02)
@@ -126,7 +119,7 @@ def test_counts_and_forwarding_are_exact_through_kills(stipule: Stipule, broker:
         for partition in range(PARTITIONS):
             numbers = [int(record.key or "") for record in records if record.partition == partition]
             assert numbers == sorted(numbers)
-            assert {partition_of(workload.messages[number]) for number in numbers} == {partition}
+            assert {number % PARTITIONS for number in numbers} == {partition}
     rules = [rule for record in invalid for rule in json.loads(dict(record.headers)["stipule.rules"] or "")]
     assert Counter(rules) == workload.violations
     assert Counter(json.loads(record.value or "")["rule"] for record in violations) == workload.violations

@@ -113,6 +113,15 @@ def test_a_target_that_refuses_breaches_readable_and_loses_nothing(
     wait_until_equal(lambda: server.messages(other), 1)
     assert server.slo(other, "source.readable")["status"] == "ok"
 
+    # No checkpoint of the counts can be taken now, but a silence still outlives a crash.
+    assert stipule.run("silence", other, "--for", "1h", "--reason", "kept", "--url", server.url).returncode == 0
+    state = server.log.parent / "stipule-state"
+    server.wait_for(lambda: any(b"kept" in path.read_bytes() for path in state.glob("checkpoint-*")), "the silence")
+    server.kill()
+    server.start()
+    assert server.value("SELECT reason FROM silences") == "kept"
+    wait_until_equal(lambda: server.messages(other), 1)
+
     broker.delete_topic(f"{topic}.invalid")
     broker.create_topic(f"{topic}.invalid")
     server.wait_for_status(topic, "source.readable", "ok")

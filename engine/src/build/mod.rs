@@ -4,6 +4,7 @@ mod order;
 mod view;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use arrow::datatypes::Schema;
 
@@ -43,6 +44,8 @@ pub struct ViewSpec {
     pub follows: Option<String>,
     /// Its changes are handed to the engine's user.
     pub watched: bool,
+    /// A row whose selected values cannot be evaluated stays, with NULL for those, because it is the row that counts.
+    pub keeps_failed_rows: bool,
 }
 
 /// Which rows of a view that only appends are kept for queries. Of any other view, all are.
@@ -257,12 +260,10 @@ impl Builder {
     pub fn build(self, started_at: Micros) -> Engine {
         let query_permits = Arc::new(tokio::sync::Semaphore::new(self.dialect.limits.concurrent_queries.min(1 << 20)));
         let Self { catalog, dialect, streams, alternatives, nodes, operators, kept, ticks, last_instant } = self;
-        Engine::new(
-            Arc::new(Program { catalog, dialect, streams, alternatives, nodes, ticks, last_instant, query_permits }),
-            operators,
-            kept,
-            started_at,
-        )
+        let stopped = kept.iter().map(|_| AtomicBool::new(false)).collect();
+        let program =
+            Program { catalog, dialect, streams, alternatives, nodes, stopped, ticks, last_instant, query_permits };
+        Engine::new(Arc::new(program), operators, kept, started_at)
     }
 }
 

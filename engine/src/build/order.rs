@@ -1,6 +1,6 @@
 //! Plans views in an order in which each comes after those that it reads, several at a time.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -60,11 +60,16 @@ fn lower_case(name: &Name) -> Name {
 }
 
 impl Builder {
-    /// The views among `places` that a view reads.
-    fn needs(&self, view: &ViewSpec, places: &HashMap<Name, Vec<usize>>) -> Vec<usize> {
+    /// The views among `places` that a view reads. `bare` are the names of those that need no schema.
+    fn needs(&self, view: &ViewSpec, places: &HashMap<Name, Vec<usize>>, bare: &HashSet<&String>) -> Vec<usize> {
         let mut mentions = Mentions::default();
-        if let Ok(query) = Words::new(&view.sql, usize::MAX, &self.dialect.limits).and_then(|words| words.parse()) {
-            let _ = query.visit(&mut mentions);
+        if let Ok(words) = Words::new(&view.sql, usize::MAX, &self.dialect.limits) {
+            // Only parsing tells whether a name without its schema is that of a view. Generated views have none.
+            if words.names().any(|(name, _)| bare.contains(&name.to_lowercase())) {
+                let _ = words.parse().map(|query| query.visit(&mut mentions));
+            } else {
+                mentions.relations.extend(words.dotted_names().map(|parts| parts.map(str::to_lowercase).into()));
+            }
         }
         let own = lower_case(&view.name);
         let known = |name: &Name| places.contains_key(name) || self.catalog.find(name).is_some();
@@ -92,7 +97,9 @@ impl Builder {
             .iter()
             .enumerate()
             .for_each(|(place, view)| places.entry(lower_case(&view.name)).or_default().push(place));
-        let needs = in_parallel(views, |view| self.needs(view, &places));
+        let on_path = places.keys().filter(|name| SEARCH_PATH.contains(&name.schema.as_str()));
+        let bare = on_path.map(|name| &name.name).collect();
+        let needs = in_parallel(views, |view| self.needs(view, &places, &bare));
         let (mut planned, mut refused): (Vec<Option<bool>>, _) = (vec![None; views.len()], Vec::new());
         loop {
             let is_ready =

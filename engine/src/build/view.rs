@@ -88,7 +88,7 @@ impl Builder {
                 }
                 Ok(TreeNodeRecursion::Continue)
             })?;
-            Ok(plan::lower(plan, &self.dialect, &resolve, self.ticks)?)
+            Ok(plan::lower(plan, &self.dialect, &resolve, self.ticks, view.keeps_failed_rows)?)
         };
         let panicked = |_| Err(SqlError::new(SqlErrorKind::Internal, "the planner failed on this SQL"));
         let lowered =

@@ -1,6 +1,6 @@
 //! Decodes one raw batch: opens each message, and hands it to the reader of its format.
 
-use arrow::array::{ArrayBuilder, StringArray, StringBuilder};
+use arrow::array::{Array, ArrayBuilder, StringArray, StringBuilder};
 
 use super::binary::Bindings;
 use super::cells::{self, Headings};
@@ -21,16 +21,19 @@ pub(super) struct Readers<'r, 'a> {
 }
 
 impl Readers<'_, '_> {
+    #[inline(always)]
+    fn read_json(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
+        // The bytes after a message that lies in the batch let the reader look at whole blocks.
+        let start = bytes.as_ptr().addr().wrapping_sub(self.raw.bytes.as_ptr().addr());
+        let longer = self.raw.bytes.get(start..).and_then(|rest| rest.get(..bytes.len() + json::SLACK));
+        self.json.message(longer.unwrap_or(bytes), bytes.len()).map_err(Refusal::Bad)
+    }
+
     /// Reads a message as the next row, which is then to be committed or rolled back.
     #[inline]
     pub fn read(&mut self, body: Body) -> Result<(), Refusal> {
         match body {
-            Body::Json(bytes) => {
-                // The bytes after a message that lies in the batch let the reader look at whole blocks.
-                let start = bytes.as_ptr().addr().wrapping_sub(self.raw.bytes.as_ptr().addr());
-                let longer = self.raw.bytes.get(start..).and_then(|rest| rest.get(..bytes.len() + json::SLACK));
-                self.json.message(longer.unwrap_or(bytes), bytes.len()).map_err(Refusal::Bad)
-            }
+            Body::Json(bytes) => self.read_json(bytes),
             Body::Cells(bytes) => cells::read(&mut self.json, &mut self.headings, bytes).map_err(Refusal::Bad),
             Body::Avro(message) => {
                 message.read(&mut self.json, &mut self.bindings).map_err(|fault| body.explain(fault))
@@ -75,13 +78,17 @@ impl<'r, 'a> Batch<'r, 'a> {
         // A line of a file that looks like JSON is JSON, whatever the topic's format is.
         let takes_json = matches!(raw.origin, Origin::Messages)
             && (raw.kafka.is_none() || matches!(self.decoder.stream.format, None | Some(WireFormat::Json)));
+        let is_plain = takes_json && self.table.is_none();
+        let has_headers = raw.kafka.as_ref().is_some_and(|kafka| !kafka.header_names.is_empty());
         for (message, payload) in (0..).zip(&raw.payloads) {
             let outcome = match payload {
                 Payload::At(range) if range.len() <= limit => {
                     let bytes = &raw.bytes[range.start as usize..range.end as usize];
-                    match Frame::in_headers(raw, message as usize, b"value", bytes).transpose() {
-                        Ok(None) if takes_json && json::opens_object(bytes) && self.table.is_none() => {
-                            self.readers.read(Body::Json(bytes)).map(|()| self.readers.json.rows.commit(message))
+                    let frame =
+                        if has_headers { Frame::in_headers(raw, message as usize, b"value", bytes) } else { None };
+                    match frame.transpose() {
+                        Ok(None) if is_plain && json::opens_object(bytes) => {
+                            self.readers.read_json(bytes).map(|()| self.readers.json.rows.commit(message))
                         }
                         Ok(header) => self.message(message, bytes, header),
                         Err(cause) => Err(Refusal::Bad(cause.to_owned())),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow::array::StringBuilder;
 
-use super::layout::Node;
+use super::layout::{Node, ROOT};
 use super::undeclared::{Sightings, UndeclaredNames};
 use super::{Findings, MASK, cut};
 use crate::Undeclared;
@@ -66,7 +66,8 @@ impl<'a> Recorder<'a> {
             return;
         }
         let start = self.text.len();
-        if self.nodes[node].masked {
+        // An object where none belongs may hold the sensitive fields, moved.
+        if self.nodes[node].masked || self.nodes[ROOT].masked && matches!(observed_type, "object" | "array") {
             self.text.push_str(MASK);
         } else {
             cut(&observed(), OBSERVED_BYTES, &mut self.text);

@@ -20,6 +20,8 @@ pub(super) struct Node {
     pub row_bytes: usize,
     /// It is, holds or lies under a sensitive column.
     pub masked: bool,
+    /// It is or lies under one, so that even the names within it may be sensitive.
+    pub hidden: bool,
     /// The fields of a struct, or the one item of a list or map.
     pub children: Vec<usize>,
     /// Those of `children` whose absence is a finding.
@@ -69,6 +71,7 @@ fn add(nodes: &mut Vec<Node>, column: &Column, path: String, depth: usize, hidde
         depth,
         row_bytes: 8,
         masked: hidden || column.holds_sensitive(),
+        hidden: hidden || column.sensitive,
         children: Vec::new(),
         required: Vec::new(),
         format,

@@ -7,8 +7,8 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use parking_lot::RwLock;
 
-use super::cut;
 use super::layout::{Node, ROOT};
+use super::{MASK, cut};
 use crate::Undeclared;
 
 const NAME_BYTES: usize = 128;
@@ -92,6 +92,7 @@ impl<'a> Sightings<'a> {
     pub fn add(&mut self, parent: usize, name: &[u8], observed_type: &'static str) {
         // A message with more names than the stream may have needs no more of them kept.
         let crowded = self.current.len() > self.names.limit;
+        let name = if self.nodes[parent].hidden { MASK.as_bytes() } else { name };
         let name = if crowded { OTHERS.as_bytes() } else { &name[..name.len().min(NAME_BYTES + 1)] };
         let (fields, hash) = (&mut self.fields, |parent: usize, name: &[u8]| self.hasher.hash_one((parent, name)));
         let entry = self.by_name.entry(

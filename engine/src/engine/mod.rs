@@ -4,6 +4,7 @@ mod state;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use arrow::array::RecordBatch;
 pub use state::State;
@@ -29,6 +30,8 @@ struct Live {
     since: Micros,
     errors: u64,
     last_error: Option<String>,
+    /// Its `now()` when it last left out a row, once it has had one since.
+    erred_at: Option<Micros>,
     /// Of its operators and, if it keeps all rows, of those.
     state_bytes: usize,
 }
@@ -49,6 +52,8 @@ pub struct Engine {
     /// A clock has moved, or an operator has taken something, since the last settling.
     unsettled: bool,
     touched: BTreeSet<usize>,
+    /// The relations that have left out a row, and have had no clock since.
+    undated: BTreeSet<usize>,
     watched: Vec<Changes>,
     snapshot: Option<Arc<Snapshot>>,
 }
@@ -67,6 +72,7 @@ impl Engine {
             since,
             errors: 0,
             last_error: None,
+            erred_at: None,
             state_bytes: 0,
         };
         Self {
@@ -80,6 +86,7 @@ impl Engine {
             next_seq: 1,
             total_bytes: 0,
             unsettled: true,
+            undated: BTreeSet::new(),
             watched: Vec::new(),
             snapshot: None,
         }
@@ -94,7 +101,15 @@ impl Engine {
     pub fn catalog(&self) -> Arc<Snapshot> {
         let frozen = |live: &Live| {
             let (kept, status) = (live.kept.clone(), ViewStatus::Running);
-            Arc::new(Frozen { kept, status, since: live.since, errors: 0, last_error: None, node_bytes: Vec::new() })
+            Arc::new(Frozen {
+                kept,
+                status,
+                since: live.since,
+                errors: 0,
+                last_error: None,
+                erred_at: None,
+                node_bytes: Vec::new(),
+            })
         };
         Arc::new(Snapshot { program: self.program.clone(), frozen: self.live.iter().map(frozen).collect() })
     }
@@ -193,6 +208,7 @@ impl Engine {
     /// Runs the nodes that wait, up to and including `last`, and takes in what they gave.
     fn run(&mut self, work: &mut Work, last: usize) {
         let program = self.program.clone();
+        self.heed_failures(work);
         while let Some((id, inputs)) =
             work.waiting.first_entry().filter(|next| *next.key() <= last).map(|next| next.remove_entry())
         {
@@ -220,8 +236,18 @@ impl Engine {
         }
         for (id, rows, error) in work.errors.drain(..) {
             self.live[id].errors += rows;
-            self.live[id].last_error = Some(error);
+            (self.live[id].last_error, self.live[id].erred_at) = (Some(error), None);
+            self.undated.insert(id);
             self.touched.insert(id);
+        }
+        self.heed_failures(work);
+    }
+
+    fn heed_failures(&mut self, work: &mut Work) {
+        for (id, reason) in work.failures.drain(..) {
+            if self.live[id].status == ViewStatus::Running {
+                self.fail(id, reason);
+            }
         }
     }
 
@@ -276,6 +302,7 @@ impl Engine {
         let live = &mut self.live[id];
         self.total_bytes -= std::mem::take(&mut live.state_bytes);
         (live.kept, live.status) = (Kept::Nothing, status);
+        self.program.stopped[id].store(true, Ordering::Relaxed);
         self.touched.insert(id);
     }
 
@@ -312,9 +339,21 @@ impl Engine {
         self.unsettled = false;
     }
 
+    fn date_errors(&mut self) {
+        for id in std::mem::take(&mut self.undated) {
+            self.live[id].erred_at = Some(self.clock_of(id).now).filter(|now| *now != Clock::UNSET);
+            if self.live[id].erred_at.is_some() {
+                self.touched.insert(id)
+            } else {
+                self.undated.insert(id)
+            };
+        }
+    }
+
     /// Settles, and gives every relation as it now stands. Unless something has changed, that is the last snapshot.
     pub fn snapshot(&mut self) -> Arc<Snapshot> {
         self.settle();
+        self.date_errors();
         if let Some(snapshot) = self.snapshot.as_ref().filter(|_| self.touched.is_empty()) {
             return snapshot.clone();
         }
@@ -326,7 +365,7 @@ impl Engine {
             }
         }
         for id in std::mem::take(&mut self.touched) {
-            let Live { kept, status, since, errors, last_error, .. } = &self.live[id];
+            let Live { kept, status, since, errors, last_error, erred_at, .. } = &self.live[id];
             let operators = self.operators[self.program.catalog.relations[id].nodes.clone()].iter();
             let node_bytes =
                 operators.map(|operator| operator.as_ref().map_or(0, |operator| operator.state_bytes())).collect();
@@ -336,6 +375,7 @@ impl Engine {
                 since: *since,
                 errors: *errors,
                 last_error: last_error.clone(),
+                erred_at: *erred_at,
                 node_bytes,
             });
             if id < frozen.len() { frozen[id] = view } else { frozen.push(view) }

@@ -32,6 +32,8 @@ pub(crate) struct ViewState {
     now: Micros,
     errors: u64,
     last_error: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    erred_at: Option<Micros>,
     /// Of each operator with state, and last of the kept rows.
     pub layouts: Vec<String>,
     /// One for each layout.
@@ -70,6 +72,7 @@ impl Engine {
                     now: live.clock.now,
                     errors: live.errors,
                     last_error: live.last_error.clone(),
+                    erred_at: live.erred_at,
                     layouts: self.layouts(id),
                     sections: operators.map(|operator| operator.save()).chain([live.kept.save()]).collect(),
                 }
@@ -88,7 +91,7 @@ impl Engine {
     pub fn restore(&mut self, state: &State) -> Vec<Name> {
         let (program, mut work) = (self.program.clone(), Work::default());
         let saved: HashMap<_, _> = state.views.iter().map(|view| ((&view.schema, &view.name), view)).collect();
-        self.next_seq = state.next_seq;
+        self.next_seq = self.next_seq.max(state.next_seq);
         let mut restored = vec![false; self.live.len()];
         for (id, relation) in program.catalog.relations.iter().enumerate() {
             let intact = |read: &usize| {
@@ -157,7 +160,8 @@ impl Engine {
         }
         let live = &mut self.live[id];
         (live.kept, live.clock, live.since) = (kept, clock, view.since);
-        (live.errors, live.last_error) = (view.errors, view.last_error.clone());
+        (live.errors, live.last_error, live.erred_at) = (view.errors, view.last_error.clone(), view.erred_at);
+        self.undated.extend((view.errors > 0 && view.erred_at.is_none()).then_some(id));
         self.weigh(id);
         true
     }

@@ -23,6 +23,7 @@ use datafusion::logical_expr::{
     AggregateUDF, ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature,
     Volatility, WindowUDF,
 };
+pub(crate) use growth::{guarded_operator, is_growing_operator, within_allowance};
 pub(crate) use text::among;
 pub(crate) use time::clock_functions;
 
@@ -140,7 +141,7 @@ pub(crate) fn spelled(call: &ScalarFunction, arguments: &[String]) -> String {
     match (call.name(), Bins::of(call), arguments) {
         (_, Some(Bins::Months(months)), [time]) => format!("date_bin(INTERVAL '{months} months', {time})"),
         (_, Some(bins), [time]) => format!("date_bin({}, {time})", crate::sql::interval(bins.longest())),
-        (operator @ ("+" | "-" | "*" | "/" | "%"), _, [left, right]) => format!("({left} {operator} {right})"),
+        (operator @ ("+" | "-" | "*" | "/" | "%" | "||"), _, [left, right]) => format!("({left} {operator} {right})"),
         ("among", _, [value]) => format!("{value} IN {constants}"),
         (name, _, [value]) if !constants.is_empty() => format!("{name}({value}, {constants})"),
         (name, ..) => format!("{name}({})", arguments.join(", ")),

@@ -33,13 +33,26 @@ pub(super) fn functions(limits: &Limits) -> [Function; 2] {
     [matches, has_format]
 }
 
-/// The length and the first seven bytes, which tell short texts apart without a branch.
-fn head(bytes: &[u8], start: usize, len: usize) -> u64 {
+const HEAD_BYTES: usize = 15;
+
+/// For each length, the bits of that many bytes.
+static HEAD_MASKS: [u128; HEAD_BYTES + 1] = {
+    let (mut masks, mut len) = ([0; HEAD_BYTES + 1], 1);
+    while len <= HEAD_BYTES {
+        masks[len] = (1 << (8 * len)) - 1;
+        len += 1;
+    }
+    masks
+};
+
+/// The length and the first bytes, which tell short texts apart without a branch.
+#[inline(always)]
+fn head(bytes: &[u8], start: usize, len: usize) -> u128 {
     let word = bytes.get(start..).and_then(<[u8]>::first_chunk).map_or_else(
-        || bytes[start..].iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)),
-        |word| u64::from_le_bytes(*word),
+        || bytes[start..].iter().rev().fold(0, |word, byte| word << 8 | u128::from(*byte)),
+        |word| u128::from_le_bytes(*word),
     );
-    (word & ((1 << (8 * len.min(7))) - 1)) | (len.min(255) as u64) << 56
+    (word & HEAD_MASKS[len.min(HEAD_BYTES)]) | (len.min(255) as u128) << (8 * HEAD_BYTES)
 }
 
 /// `value IN (texts)`.
@@ -54,8 +67,8 @@ pub(crate) fn among(value: Expr, texts: Vec<String>) -> Expr {
             let head = head(bytes, start, len);
             let same_head = heads.iter().fold(false, |found, other| found | (head == *other));
             let same_rest =
-                |(text, other): (&String, &u64)| head == *other && text.as_bytes() == &bytes[start..start + len];
-            same_head && (len <= 7 || texts.iter().zip(&heads).any(same_rest))
+                |(text, other): (&String, &u128)| head == *other && text.as_bytes() == &bytes[start..start + len];
+            if len <= HEAD_BYTES { same_head } else { same_head && texts.iter().zip(&heads).any(same_rest) }
         });
         Ok(Arc::new(BooleanArray::new(found, column.nulls().cloned())))
     });

@@ -5,6 +5,9 @@ use arrow::array::TimestampMicrosecondArray;
 use crate::Micros;
 use crate::source::stray::{FAR_AHEAD, WITNESSES, is_stray};
 
+/// A first message that lies this far before all that follow has a wrong time, such as 1970, and starts no clock.
+const LONG_AGO: Micros = 365 * 86_400_000_000;
+
 /// The arrival of each of `len` messages. `times` are the event times of the rows, with the message of each row. A
 /// message without a time of its own arrives with the one before it; until there is any, they arrive at the clock.
 pub(super) fn arrivals(
@@ -21,7 +24,10 @@ pub(super) fn arrivals(
                 let later = times.slice(row + 1, times.len() - row - 1);
                 let following: Vec<_> = later.iter().flatten().take(WITNESSES).collect();
                 // With nothing after it to speak for it, a time that the clock has not reached is no reason to move.
-                if is_stray(time, *frontier, &following) || (time > clock && following.is_empty() && frontier.is_some())
+                let is_long_ago = following.iter().min().is_some_and(|next| next.saturating_sub(time) > LONG_AGO);
+                if is_stray(time, *frontier, &following)
+                    || (is_long_ago && frontier.is_none())
+                    || (time > clock && following.is_empty() && frontier.is_some())
                 {
                     continue;
                 }

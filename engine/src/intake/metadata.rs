@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::builder::{MapBuilder, StringBuilder, make_view};
 use arrow::array::{
-    Array, ArrayRef, BinaryViewArray, Int32Array, Int64Array, MapFieldNames, StringArray, TimestampMicrosecondArray,
-    UInt32Array, new_null_array,
+    Array, ArrayRef, BinaryViewArray, ByteView, Int32Array, Int64Array, MAX_INLINE_VIEW_LEN, MapFieldNames,
+    StringArray, TimestampMicrosecondArray, UInt32Array, new_null_array,
 };
 use arrow::buffer::NullBuffer;
 use arrow::compute::take;
@@ -167,7 +167,12 @@ impl Selection<'_> {
     fn payloads(&self) -> BinaryViewArray {
         let (raw, mut all_there) = (&self.opened.raw, true);
         let view = |message: &u32| match &raw.payloads[*message as usize] {
-            Payload::At(range) => make_view(&raw.bytes[range.start as usize..range.end as usize], 0, range.start),
+            Payload::At(range) => match &raw.bytes[range.start as usize..range.end as usize] {
+                long @ [a, b, c, d, ..] if long.len() > MAX_INLINE_VIEW_LEN as usize => {
+                    ByteView::new(long.len() as u32, &[*a, *b, *c, *d]).with_offset(range.start).as_u128()
+                }
+                short => make_view(short, 0, range.start),
+            },
             Payload::Tombstone | Payload::TooLarge(_) => {
                 all_there = false;
                 0
@@ -177,7 +182,12 @@ impl Selection<'_> {
         let nulls = (!all_there).then(|| {
             self.messages.iter().map(|message| raw.payload(*message as usize).is_some()).collect::<NullBuffer>()
         });
-        BinaryViewArray::new(views.into(), vec![raw.bytes.clone()], nulls)
+        if cfg!(debug_assertions) {
+            return BinaryViewArray::new(views.into(), vec![raw.bytes.clone()], nulls);
+        }
+        // SAFETY: each view was made from the bytes that it points to, in the one buffer. Checking would fetch every
+        // message from memory again. Every test takes the checked branch above.
+        unsafe { BinaryViewArray::new_unchecked(views.into(), vec![raw.bytes.clone()].into(), nulls) }
     }
 }
 

@@ -3,14 +3,17 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use arrow::array::Array;
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType;
 
 use crate::change::Change;
-use crate::row::{ColumnEncoder, Emitter, Encoder, Rows};
+use crate::row::{Emitter, Encoder, Rows};
+use crate::runs::{rows_by_key, runs};
 use crate::saved::{Part, Saved, put_bytes, put_integer};
 
-/// A change of this many rows is kept as it is. Smaller ones are gathered in chunks of this many encoded rows.
+/// A change of this many rows is kept as columns.
+const WHOLE_ROWS: usize = 128;
+/// Smaller ones are gathered in chunks of this many encoded rows.
 const CHUNK_ROWS: usize = 256;
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -50,9 +53,17 @@ impl Lane {
         (self.len, self.appended) = (self.len + 1, self.appended + 1);
     }
 
-    fn push_whole(&mut self, change: Change) {
-        let size = |column: &arrow::array::ArrayRef| column.to_data().get_slice_memory_size().unwrap_or(0);
-        let bytes = change.columns.iter().map(size).sum();
+    fn push_whole(&mut self, mut change: Change) {
+        let mut bytes = 0;
+        for column in &mut change.columns {
+            // A view of bytes would keep the whole batch of messages alive.
+            if let Some(views) = column.as_binary_view_opt() {
+                *column = Arc::new(views.gc());
+                bytes += column.get_buffer_memory_size();
+            } else {
+                bytes += column.to_data().get_slice_memory_size().unwrap_or(0);
+            }
+        }
         (self.len, self.bytes, self.appended) =
             (self.len + change.len, self.bytes + bytes, self.appended + change.len as u64);
         self.parts.push_back((Part::Columns(Arc::new(change)), bytes));
@@ -84,6 +95,12 @@ impl Lane {
     }
 }
 
+fn cell_at(columns: &[ArrayRef], row: usize) -> Vec<u8> {
+    let mut cell = Vec::new();
+    Encoder::new(columns).write(row, &mut cell);
+    cell
+}
+
 impl Log {
     pub fn new(max_rows: usize, max_bytes: usize, by: Option<usize>) -> Self {
         Self { max_rows, max_bytes, by, lanes: BTreeMap::new() }
@@ -102,22 +119,33 @@ impl Log {
 
     pub fn push(&mut self, change: &Change) {
         let Ok(change) = change.repeated() else { return };
-        // A view of bytes would keep the whole batch of messages alive.
-        let borrows = change.columns.iter().any(|column| column.data_type() == &DataType::BinaryView);
-        if self.by.is_none() && change.len >= CHUNK_ROWS && !borrows {
-            self.lane(&[]).push_whole(change);
+        let by = self.by.map_or(&[][..], |by| &change.columns[by..=by]);
+        let runs = runs(by, change.len);
+        if let [_] = runs[..] {
+            self.push_lane(&cell_at(by, 0), change.clone());
+        } else if let Some(lanes) = (change.len >= CHUNK_ROWS).then(|| rows_by_key(by, change.len)).flatten() {
+            for (key, rows) in lanes {
+                change.take(&rows.into()).into_iter().for_each(|rows| self.push_lane(&key, rows));
+            }
         } else {
-            let (encoder, by) =
-                (Encoder::new(&change.columns), self.by.map(|by| ColumnEncoder::new(&change.columns[by])));
-            let mut key = Vec::new();
-            for run in crate::runs::runs(self.by.map_or(&[], |by| &change.columns[by..=by]), change.len) {
+            let (keys, encoder, mut key) = (Encoder::new(by), Encoder::new(&change.columns), Vec::new());
+            for run in runs {
                 key.clear();
-                by.iter().for_each(|by| by.write(run.start, &mut key));
+                keys.write(run.start, &mut key);
                 let lane = self.lane(&key);
                 run.for_each(|row| lane.push_row(|out| encoder.write(row, out)));
             }
         }
         self.lanes.values_mut().for_each(|lane| lane.trim(self.max_rows, self.max_bytes));
+    }
+
+    fn push_lane(&mut self, key: &[u8], change: Change) {
+        let lane = self.lane(key);
+        if change.len >= WHOLE_ROWS {
+            return lane.push_whole(change);
+        }
+        let encoder = Encoder::new(&change.columns);
+        (0..change.len).for_each(|row| lane.push_row(|out| encoder.write(row, out)));
     }
 
     /// Drops the rows that have this cell in the column that the limits go by.

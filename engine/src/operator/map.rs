@@ -1,9 +1,13 @@
 //! Filter, projection and UNION ALL.
 
+use std::borrow::Cow;
+
 use arrow::array::{AsArray, BooleanArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 
 use super::{Output, Transform};
 use crate::change::Change;
+use crate::function::within_allowance;
 use crate::scalar::{Failure, Scalar};
 
 /// Keeps the rows that pass every filter, and computes columns for those alone. A row that cannot be evaluated is
@@ -27,18 +31,29 @@ impl Map {
         Self { needed: (0..filters.len()).map(read_after).collect(), filters, columns }
     }
 
-    fn map(&self, change: &Change, out: &mut Output) -> Option<Change> {
-        let mut filtered = None;
-        for (filter, needed) in self.filters.iter().zip(&self.needed) {
-            let change: &Change = filtered.as_ref().unwrap_or(change);
-            let (keep, failures) = filter.evaluate(change);
-            count(change, failures, out);
-            if keep.as_boolean().true_count() == 0 {
-                return None;
+    /// The rows that pass every filter, unless none does.
+    fn passing<'a>(&self, change: &'a Change, out: &mut Output) -> Option<Cow<'a, Change>> {
+        let (mut change, mut passed) = (Cow::Borrowed(change), None::<BooleanBuffer>);
+        for (index, (filter, needed)) in self.filters.iter().zip(&self.needed).enumerate() {
+            let (keep, mut failures) = filter.evaluate(&change);
+            failures.retain(|failure| passed.as_ref().is_none_or(|passed| passed.value(failure.row)));
+            count(&change, failures, out);
+            let others = keep.nulls().map(NullBuffer::inner).into_iter().chain(&passed);
+            let keep = others.fold(keep.as_boolean().values().clone(), |keep, other| &keep & other);
+            let kept = Some(keep.count_set_bits()).filter(|kept| *kept > 0)?;
+            // Trying a few rows in vain costs less than copying all the others.
+            if index + 1 < self.filters.len() && kept > change.len - change.len / 16 {
+                passed = Some(keep);
+            } else {
+                let needed = |index| needed.binary_search(&index).is_ok();
+                (change, passed) = (Cow::Owned(change.filter_needed(&BooleanArray::new(keep, None), needed)), None);
             }
-            filtered = Some(change.filter_needed(keep.as_boolean(), |index| needed.binary_search(&index).is_ok()));
         }
-        let change = filtered.as_ref().unwrap_or(change);
+        Some(change)
+    }
+
+    fn map(&self, change: &Change, out: &mut Output) -> Option<Change> {
+        let change = &*self.passing(change, out)?;
         let mut failures = Vec::new();
         let evaluate = |scalar: &Scalar| {
             let (column, failed) = scalar.evaluate(change);
@@ -66,8 +81,9 @@ pub(super) fn count(change: &Change, failures: Vec<Failure>, out: &mut Output) {
 impl Transform for Map {
     fn apply(&self, changes: &[Change], out: &mut Output) {
         for change in changes {
-            if let Some(mapped) = self.map(change, out) {
-                out.push(mapped);
+            match within_allowance(|| self.map(change, out)) {
+                Ok(mapped) => mapped.into_iter().for_each(|mapped| out.push(mapped)),
+                Err(reason) => return out.failure = Some(reason),
             }
         }
     }

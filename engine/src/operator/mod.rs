@@ -4,6 +4,7 @@ pub(crate) mod accumulator;
 pub(crate) mod aggregate;
 pub(crate) mod bound;
 pub(crate) mod constants;
+pub(crate) mod distinct;
 mod exact;
 pub(crate) mod gate;
 pub(crate) mod join;
@@ -11,7 +12,6 @@ pub(crate) mod lag;
 pub(crate) mod map;
 mod multiset;
 pub(crate) mod neighbors;
-mod numbers;
 pub(crate) mod ordered;
 pub(crate) mod top;
 pub(crate) mod unnest;
@@ -46,6 +46,8 @@ pub(crate) struct Output {
     /// The rows that were left out because they could not be evaluated.
     pub errors: u64,
     pub last_error: Option<String>,
+    /// Why its view cannot go on.
+    pub failure: Option<String>,
 }
 
 impl Output {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::{DFSchema, Result, ScalarValue, not_impl_err, plan_err};
 use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{self as logical, Expr, ExprSchemable, lit, when};
 
 use super::flow::{Flow, Lowering, reading_clock, stored};
@@ -13,6 +14,7 @@ use crate::mask::Mask;
 use crate::operator::accumulator::{Call, Function};
 use crate::operator::aggregate::{Aggregate, BatchAggregate, Grouping};
 use crate::operator::bound::{Expiry, Threshold};
+use crate::operator::distinct::BatchDistinct;
 use crate::scalar::constant;
 use crate::sql::readable_list;
 use crate::stream::timestamp_type;
@@ -151,8 +153,12 @@ impl Lowering<'_> {
         let sliceable = flow.bounds.iter().all(|(bound, _)| !matches!(bound.threshold, Threshold::End));
         let mut flow = if sliceable { flow } else { self.flush(flow)? };
 
-        let mut columns =
-            plan.group_expr.iter().map(|key| reading_clock(key, &flow.schema)).collect::<Result<Vec<_>>>()?;
+        // A key that is named twice is one column of the plan.
+        let keys = grouping_set_to_exprlist(&plan.group_expr)?;
+        if keys.len() + plan.aggr_expr.len() != plan.schema.fields().len() {
+            return not_impl_err!("this GROUP BY cannot be maintained; name each key once");
+        }
+        let mut columns = keys.into_iter().map(|key| reading_clock(key, &flow.schema)).collect::<Result<Vec<_>>>()?;
         let (keys, mut shapes) = (columns.len(), columns.iter().map(|key| flow.shape_of(key)).collect::<Vec<_>>());
         let mut calls = Vec::new();
         for (expr, field) in plan.aggr_expr.iter().zip(&plan.schema.fields()[keys..]) {
@@ -190,6 +196,9 @@ impl Lowering<'_> {
         let (text, input_retracts, own) = (describe(plan), flow.input_retracts, numbered(&types)?);
         let grouping = Grouping { keys, calls, bounds, input_retracts, closes, types, text };
         let input = match in_batch {
+            true if grouping.calls.is_empty() => {
+                self.transform(BatchDistinct { text: grouping.text }, vec![flow.input])
+            }
             true => self.transform(BatchAggregate(Arc::new(grouping)), vec![flow.input]),
             false => self.operator(Aggregate::new(Arc::new(grouping)), vec![flow.input]),
         };

@@ -210,6 +210,17 @@ impl Lowering<'_> {
     }
 
     pub fn project(&mut self, flow: Flow, exprs: &[Expr], schema: DFSchemaRef) -> Result<Flow> {
+        self.project_with(flow, exprs, schema, |scalar| scalar)
+    }
+
+    /// `adjust` is applied to each column.
+    pub fn project_with(
+        &mut self,
+        flow: Flow,
+        exprs: &[Expr],
+        schema: DFSchemaRef,
+        adjust: fn(Scalar) -> Scalar,
+    ) -> Result<Flow> {
         let mut flow = self.with_clock(flow, exprs)?;
         let (mut columns, mut shapes) = (Vec::new(), Vec::new());
         for (expr, field) in exprs.iter().zip(schema.fields()) {
@@ -223,7 +234,7 @@ impl Lowering<'_> {
             });
             shapes.push(flow.shape_of(&expr));
         }
-        self.compute(&mut flow, columns);
+        self.compute(&mut flow, columns.into_iter().map(adjust).collect());
         Ok(Flow { schema, shape: flow.shape.with_columns(shapes), ..flow })
     }
 

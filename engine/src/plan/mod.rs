@@ -42,10 +42,16 @@ pub(crate) struct Lowered {
 /// Finds a relation that the plan reads.
 pub(crate) type Resolve<'a> = &'a dyn Fn(&TableReference) -> Result<(usize, Shape)>;
 
-pub(crate) fn lower(plan: LogicalPlan, dialect: &Dialect, resolve: Resolve<'_>, ticks: Ticks) -> Result<Lowered> {
+pub(crate) fn lower(
+    plan: LogicalPlan,
+    dialect: &Dialect,
+    resolve: Resolve<'_>,
+    ticks: Ticks,
+    keeps_failed_rows: bool,
+) -> Result<Lowered> {
     let plan = optimize::optimize(plan, dialect)?;
     let mut lowering = Lowering { steps: Vec::new(), resolve, ticks, uses_clock: false, unbounded: None };
-    let flow = lowering.lower(&plan, &[])?;
+    let flow = if keeps_failed_rows { lowering.lower_keeping_rows(&plan)? } else { lowering.lower(&plan, &[])? };
     let flow = lowering.flush(flow)?;
     flow.stored_types()?;
     let Lowering { steps, uses_clock, unbounded, .. } = lowering;
@@ -81,6 +87,18 @@ impl Lowering<'_> {
             LogicalPlan::Subquery(_) => not_impl_err!("this LATERAL subquery cannot be maintained; write it as a join"),
             LogicalPlan::AsOfJoin(_) => not_impl_err!("ASOF JOIN cannot be maintained; use a join and row_number()"),
             other => not_impl_err!("{} cannot be maintained", other.display()),
+        }
+    }
+
+    /// Like [`Self::lower`], but a selected value that cannot be evaluated is NULL.
+    fn lower_keeping_rows(&mut self, plan: &LogicalPlan) -> Result<Flow> {
+        match plan {
+            LogicalPlan::Sort(sort) if sort.fetch.is_none() => self.lower_keeping_rows(&sort.input),
+            LogicalPlan::Projection(projection) => {
+                let input = self.lower(&projection.input, &[])?;
+                self.project_with(input, &projection.expr, projection.schema.clone(), Scalar::or_null)
+            }
+            _ => self.lower(plan, &[]),
         }
     }
 

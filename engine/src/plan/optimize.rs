@@ -4,11 +4,15 @@
 use std::sync::{Arc, LazyLock};
 
 use datafusion::common::Result;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::{self as passes, AnalyzerRule, Optimizer, OptimizerContext};
 
+use crate::Limits;
+use crate::function::{guarded_operator, is_growing_operator};
 use crate::scalar::uses_now;
 use crate::sql::Dialect;
 
@@ -28,12 +32,34 @@ static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
 
 pub(super) fn optimize(plan: LogicalPlan, dialect: &Dialect) -> Result<LogicalPlan> {
     let plan = TypeCoercion::new().analyze(plan, &dialect.options)?;
+    let plan = guard_operators(plan, &dialect.limits)?;
     if !holds_rows(&plan)? {
         return Ok(plan);
     }
     let context =
         OptimizerContext::new_with_config_options(dialect.options.clone()).without_query_execution_start_time();
     OPTIMIZER.optimize(plan, &context, |_, _| {})
+}
+
+fn guard_operators(plan: LogicalPlan, limits: &Limits) -> Result<LogicalPlan> {
+    let step = |plan: LogicalPlan| {
+        let mut is_wanted = false;
+        plan.apply_expressions(|expr| {
+            is_wanted |= expr.exists(|expr| Ok(is_growing_operator(expr)))?;
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        if !is_wanted {
+            return Ok(Transformed::no(plan));
+        }
+        let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
+        plan.map_expressions(|expr| {
+            let name = names.save(&expr);
+            let guard =
+                |expr| Ok(guarded_operator(&expr, &schema, limits).map_or(Transformed::no(expr), Transformed::yes));
+            Ok(expr.transform_up(guard)?.update_data(|expr| name.restore(expr)))
+        })
+    };
+    Ok(plan.transform_up_with_subqueries(step)?.data)
 }
 
 /// Most views only filter, project and aggregate. Those gain nothing from the passes, which take most of the time of

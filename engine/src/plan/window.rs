@@ -3,6 +3,7 @@
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchemaRef, Result, ScalarValue, not_impl_err};
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
+use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{self as logical, Expr, ExprSchemable, FetchType, LogicalPlan, SkipType, SortExpr};
 
 use super::flow::{Flow, Lowering};
@@ -88,6 +89,13 @@ impl<'a> Look<'a> {
     }
 }
 
+/// Whether the calls ask only for rows that came earlier, so that no later row changes their answers.
+fn looks_back(flow: &Flow, looks: &[Look<'_>]) -> bool {
+    let order = looks[0].call.params.order_by.first();
+    let backwards = order.filter(|sort| looks.iter().all(|look| sort.asc == (look.offset > 0)));
+    flow.shape.append_only && backwards.is_some_and(|sort| flow.shape_of(&sort.expr).ascending)
+}
+
 /// Adds to the schema of a flow the columns that these calls have in `schema`.
 fn add_columns(flow: &mut Flow, looks: &[Look<'_>], schema: &DFSchemaRef) -> Result<()> {
     for field in looks.iter().map(|look| schema.field(look.column)) {
@@ -104,6 +112,9 @@ impl Lowering<'_> {
             _ => not_impl_err!("now() inside a window function cannot be maintained"),
         });
         let calls = calls.collect::<Result<Vec<_>>>()?;
+        if let Some(flow) = self.lag_of_present_keys(plan, &calls, above)? {
+            return Ok(flow);
+        }
         let mut flow = self.lower(&plan.input, &[])?;
         let numbering = |call: &&WindowFunction| match call.fun.name() {
             "row_number" => Some(Numbering::RowNumber),
@@ -124,10 +135,8 @@ impl Lowering<'_> {
                 == (&b.call.params.partition_by, &b.call.params.order_by)
         };
         for looks in looks.chunk_by(same_window) {
-            let order = looks[0].call.params.order_by.first();
-            let backwards = order.filter(|sort| looks.iter().all(|look| sort.asc == (look.offset > 0)));
-            if flow.shape.append_only && backwards.is_some_and(|sort| flow.shape_of(&sort.expr).ascending) {
-                flow = self.lag(flow, looks, &plan.schema, above)?;
+            if looks_back(&flow, looks) {
+                flow = self.lag(flow, looks, &plan.schema, above, false)?;
             } else {
                 flow = self.neighbors(flow, looks, &plan.schema)?;
             }
@@ -135,7 +144,43 @@ impl Lowering<'_> {
         Ok(Flow { schema: plan.schema.clone(), ..flow })
     }
 
-    fn lag(&mut self, flow: Flow, looks: &[Look<'_>], schema: &DFSchemaRef, above: &[Expr]) -> Result<Flow> {
+    /// `unique` leaves out the rows without a key. Doing so first would copy every column of all the others, so they
+    /// are passed over, and left out with those that do not repeat.
+    fn lag_of_present_keys(
+        &mut self,
+        plan: &logical::Window,
+        calls: &[&WindowFunction],
+        above: &[Expr],
+    ) -> Result<Option<Flow>> {
+        let ([call], LogicalPlan::Filter(filter)) = (calls, &*plan.input) else { return Ok(None) };
+        let present: Vec<_> = call.params.partition_by.iter().map(|key| key.clone().is_not_null()).collect();
+        let conditions = split_conjunction(&filter.predicate);
+        if call.fun.name() != "lag"
+            || conditions.iter().any(|condition| !present.contains(condition))
+            || present.iter().any(|condition| !conditions.contains(&condition))
+        {
+            return Ok(None);
+        }
+        let flow = self.lower(&filter.input, &[])?;
+        let looks = [Look::of(call, flow.width())?];
+        let flow = if looks_back(&flow, &looks) {
+            let flow = self.lag(flow, &looks, &plan.schema, above, true)?;
+            self.restrict(Flow { schema: plan.schema.clone(), ..flow }, present)?
+        } else {
+            let flow = self.restrict(flow, present)?;
+            self.neighbors(flow, &looks, &plan.schema)?
+        };
+        Ok(Some(Flow { schema: plan.schema.clone(), ..flow }))
+    }
+
+    fn lag(
+        &mut self,
+        flow: Flow,
+        looks: &[Look<'_>],
+        schema: &DFSchemaRef,
+        above: &[Expr],
+        skips_null_keys: bool,
+    ) -> Result<Flow> {
         let (width, partition) = (flow.width(), &looks[0].call.params.partition_by);
         let (mut extra, mut shape, mut calls) = (partition.clone(), flow.shape.clone(), Vec::new());
         for look in looks {
@@ -170,6 +215,7 @@ impl Lowering<'_> {
             key_types: types[..keys.len()].to_vec(),
             calls,
             expiry,
+            skips_null_keys,
             text,
         };
         add_columns(&mut flow, looks, schema)?;

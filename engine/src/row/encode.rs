@@ -20,9 +20,11 @@ impl Encoder {
         Self(columns.iter().map(ColumnEncoder::new).collect())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, row: usize, out: &mut Vec<u8>) {
-        self.0.iter().for_each(|column| column.write(row, out));
+        for column in &self.0 {
+            column.write(row, out);
+        }
     }
 
     /// Writes bytes that sort in the given orders. They cannot be decoded.
@@ -52,8 +54,14 @@ enum Values {
     Boolean(BooleanBuffer),
     Signed64(ScalarBuffer<i64>),
     Real64(ScalarBuffer<f64>),
-    Fixed { bytes: Buffer, width: usize, number: Number, parts: &'static [usize] },
-    Bytes(OffsetBuffer<i32>, Buffer),
+    Fixed {
+        bytes: Buffer,
+        width: usize,
+        number: Number,
+        parts: &'static [usize],
+    },
+    /// With whether any value holds a zero, which is looked for once in all of them.
+    Bytes(OffsetBuffer<i32>, Buffer, bool),
     Views(BinaryViewArray),
     List(OffsetBuffer<i32>, Box<ColumnEncoder>),
     Struct(Encoder),
@@ -64,12 +72,8 @@ impl ColumnEncoder {
         let values = match array.data_type() {
             DataType::Boolean => Values::Boolean(array.as_boolean().values().clone()),
             DataType::Float64 => Values::Real64(array.as_primitive::<Float64Type>().values().clone()),
-            DataType::Utf8 => {
-                Values::Bytes(array.as_string().offsets().clone(), array.as_string::<i32>().values().clone())
-            }
-            DataType::Binary => {
-                Values::Bytes(array.as_binary().offsets().clone(), array.as_binary::<i32>().values().clone())
-            }
+            DataType::Utf8 => Values::bytes(array.as_string().offsets(), array.as_string::<i32>().values()),
+            DataType::Binary => Values::bytes(array.as_binary().offsets(), array.as_binary::<i32>().values()),
             DataType::BinaryView => Values::Views(array.as_binary_view().clone()),
             DataType::List(_) => {
                 let list = array.as_list::<i32>();
@@ -97,7 +101,7 @@ impl ColumnEncoder {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, row: usize, out: &mut Vec<u8>) {
         if self.is_null(row) {
             out.push(NULL);
@@ -123,7 +127,15 @@ impl ColumnEncoder {
                     value = &value[part..];
                 }
             }
-            Values::Bytes(offsets, bytes) => write_bytes(&bytes[offsets[row] as usize..offsets[row + 1] as usize], out),
+            Values::Bytes(offsets, bytes, has_zero) => {
+                let value = &bytes[offsets[row] as usize..offsets[row + 1] as usize];
+                if *has_zero {
+                    return write_bytes(value, out);
+                }
+                out.push(VALUE);
+                out.extend_from_slice(value);
+                out.extend_from_slice(&[0, 0]);
+            }
             Values::Views(views) => write_bytes(views.value(row), out),
             Values::List(offsets, items) => {
                 out.push(VALUE);
@@ -142,6 +154,11 @@ impl ColumnEncoder {
 }
 
 impl Values {
+    fn bytes(offsets: &OffsetBuffer<i32>, bytes: &Buffer) -> Self {
+        let all = &bytes[offsets[0] as usize..offsets[offsets.len() - 1] as usize];
+        Self::Bytes(offsets.clone(), bytes.clone(), memchr::memchr(0, all).is_some())
+    }
+
     fn fixed(array: &ArrayRef, number: Number, parts: &'static [usize]) -> Self {
         let (data, width) = (array.to_data(), parts.iter().sum::<usize>());
         let bytes = data.buffers()[0].slice_with_length(data.offset() * width, data.len() * width);

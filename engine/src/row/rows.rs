@@ -48,7 +48,7 @@ impl Rows {
     }
 
     /// Adds the row that `write` appends to the buffer.
-    #[inline]
+    #[inline(always)]
     pub fn push_with(&mut self, weight: i64, write: impl FnOnce(&mut Vec<u8>)) {
         write(&mut self.bytes);
         if weight != 1 || !self.weights.is_empty() {

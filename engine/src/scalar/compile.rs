@@ -82,7 +82,7 @@ impl Scalar {
                 let index = scope.schema.index_of_column(column)?;
                 (Form::Column(index), scope.schema.field(index).data_type().clone())
             }
-            (Expr::Literal(value, _), _) => (Form::Constant(Constant::new(value.clone())), value.data_type()),
+            (Expr::Literal(value, _), _) => (Form::Constant(Box::new(Constant::new(value.clone()))), value.data_type()),
             (_, Some(("breaks", [check]))) => (Form::Breaks(Box::new(of(check)?)), DataType::Boolean),
             (_, Some(("error_of", [check]))) => (Form::ErrorOf(Box::new(of(check)?)), DataType::Utf8),
             (_, Some((_, arguments))) => (Form::Shown(shown_values(arguments, scope)?), DataType::Utf8),

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, StringArray, new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, StringArray, StringBuilder, new_null_array,
 };
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::error::ArrowError;
@@ -34,7 +34,7 @@ pub(crate) struct Scalar {
 
 enum Form {
     Column(usize),
-    Constant(Constant),
+    Constant(Box<Constant>),
     Computed {
         inputs: Vec<Scalar>,
         schema: SchemaRef,
@@ -42,6 +42,8 @@ enum Form {
         /// Its errors may quote what must not be shown.
         sensitive: bool,
     },
+    /// NULL where the value cannot be evaluated.
+    OrNull(Box<Scalar>),
     /// `breaks(check)`: true where the check is false or cannot be evaluated.
     Breaks(Box<Scalar>),
     /// `error_of(check)`: why it cannot be evaluated.
@@ -85,6 +87,15 @@ impl Scalar {
         Self { form: Form::Column(index), data_type, text: Box::default() }
     }
 
+    pub fn or_null(self) -> Self {
+        match self.form {
+            Form::Computed { .. } => {
+                Self { data_type: self.data_type.clone(), text: Box::default(), form: Form::OrNull(Box::new(self)) }
+            }
+            _ => self,
+        }
+    }
+
     pub fn text(&self) -> &str {
         &self.text
     }
@@ -95,7 +106,7 @@ impl Scalar {
             Form::Column(index) => found.push(*index),
             Form::Constant(_) => {}
             Form::Computed { inputs, .. } => inputs.iter().for_each(|input| input.inputs(found)),
-            Form::Breaks(check) | Form::ErrorOf(check) => check.inputs(found),
+            Form::OrNull(inner) | Form::Breaks(inner) | Form::ErrorOf(inner) => inner.inputs(found),
             Form::Shown(values) => values.iter().for_each(|(_, value, _)| value.inputs(found)),
         }
     }
@@ -111,6 +122,7 @@ impl Scalar {
                 let batch = RecordBatch::try_new_with_options(schema.clone(), columns, &options);
                 return self.compute(expression, batch, change.len, *sensitive);
             }
+            Form::OrNull(value) => value.evaluate(change).0,
             Form::Breaks(check) => {
                 let (verdicts, failures) = check.evaluate(change);
                 Arc::new(broken(verdicts.as_boolean(), &failures))
@@ -181,16 +193,22 @@ fn describe(error: &DataFusionError, sensitive: bool) -> String {
         (Some(ArrowError::ArithmeticOverflow(_)), true) => "overflow".into(),
         (Some(ArrowError::CastError(_) | ArrowError::ParseError(_)), true) => "a masked value cannot be cast".into(),
         (_, true) => "it cannot be evaluated for a masked value".into(),
-        (_, false) => cut(crate::sql::plain_message(error)),
+        (_, false) => {
+            let mut message = crate::sql::plain_message(error);
+            cut(&mut message, 0);
+            message
+        }
     }
 }
 
-fn cut(mut text: String) -> String {
-    if let Some((end, _)) = text.char_indices().nth(SHOWN_CHARACTERS).filter(|_| text.len() > SHOWN_CHARACTERS) {
-        text.truncate(end);
+/// Shortens what follows `start`.
+fn cut(text: &mut String, start: usize) {
+    if text.len() - start > SHOWN_CHARACTERS
+        && let Some((end, _)) = text[start..].char_indices().nth(SHOWN_CHARACTERS)
+    {
+        text.truncate(start + end);
         text.push('…');
     }
-    text
 }
 
 fn broken(verdicts: &BooleanArray, failures: &[Failure]) -> BooleanArray {
@@ -211,25 +229,23 @@ fn shown(values: &[(Option<String>, Scalar, Mask)], change: &Change) -> StringAr
         (hidden, Cells::new(&if hidden { column } else { mask.apply(&column, None) }))
     };
     let columns: Vec<_> = values.iter().map(cells).collect();
-    let text = |row: usize| {
-        let value = |(hidden, cells): &(bool, Cells)| match hidden {
-            true => (!cells.is_null(row)).then(|| crate::mask::HIDDEN.into()),
-            false => cells.text(row).map(cut),
-        };
-        if let [(None, ..)] = values {
-            return value(&columns[0]);
+    let (mut texts, mut text) = (StringBuilder::with_capacity(change.len, 0), String::new());
+    for row in 0..change.len {
+        text.clear();
+        for ((name, ..), (hidden, cells)) in values.iter().zip(&columns) {
+            if let Some(name) = name {
+                text.extend([if text.is_empty() { "" } else { ", " }, name, " = "]);
+            }
+            let start = text.len();
+            match (cells.is_null(row), hidden) {
+                (true, _) => text.push_str("NULL"),
+                (false, true) => text.push_str(crate::mask::HIDDEN),
+                (false, false) => cells.write_text(row, &mut text),
+            }
+            cut(&mut text, start);
         }
-        let mut text = String::new();
-        for ((name, ..), column) in values.iter().zip(&columns) {
-            let separator = if text.is_empty() { "" } else { ", " };
-            text.extend([
-                separator,
-                name.as_deref().unwrap_or_default(),
-                " = ",
-                value(column).as_deref().unwrap_or("NULL"),
-            ]);
-        }
-        Some(text)
-    };
-    (0..change.len).map(text).collect()
+        let is_null = matches!(values, [(None, ..)]) && columns[0].1.is_null(row);
+        texts.append_option((!is_null).then_some(&text));
+    }
+    texts.finish()
 }

@@ -5,8 +5,8 @@ mod error;
 mod lateral;
 mod parse;
 mod readable;
+mod using;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
@@ -20,6 +20,7 @@ use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast;
 pub(crate) use error::plain_message;
 pub use error::{SqlError, SqlErrorKind};
+use foldhash::HashSet;
 pub(crate) use parse::Words;
 pub(crate) use readable::{interval, readable, readable_list};
 

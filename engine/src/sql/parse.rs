@@ -1,15 +1,17 @@
 //! The words of a query: checked against the limits, matched to the names that they mean, and parsed.
 
-use std::collections::{HashMap, HashSet};
+use std::fmt::Write;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    CastKind, DataType, ExactNumberInfo, Expr, Query, Statement, Value, visit_expressions_mut,
+    CastKind, DataType, ExactNumberInfo, Expr, GroupByExpr, Query, Select, Statement, TableFactor, Value, VisitMut,
+    VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Word};
+use foldhash::{HashMap, HashSet};
 
 use super::{SqlError, SqlErrorKind};
 use crate::Limits;
@@ -94,6 +96,14 @@ impl Words {
         })
     }
 
+    /// Every two names with a dot between them.
+    pub fn dotted_names(&self) -> impl Iterator<Item = [&str; 2]> {
+        self.0.windows(3).filter_map(|tokens| match [0, 1, 2].map(|index| &tokens[index].token) {
+            [Token::Word(first), Token::Period, Token::Word(second)] => Some([&*first.value, &*second.value]),
+            _ => None,
+        })
+    }
+
     /// Whether these two keywords stand side by side.
     pub fn has_pair(&self, first: Keyword, second: Keyword) -> bool {
         let is = |token: &TokenWithSpan, keyword| matches!(&token.token, Token::Word(word) if word.keyword == keyword);
@@ -122,14 +132,17 @@ impl Words {
 
     /// The statement in a form that layout, comments and the case of keywords do not change.
     pub fn normal_form(&self) -> String {
-        self.0.iter().flat_map(|token| [token.token.to_string(), " ".into()]).collect()
+        let mut form = String::new();
+        // Writing to a string cannot fail.
+        self.0.iter().for_each(|token| _ = write!(form, "{} ", token.token));
+        form
     }
 
     /// Gives each unquoted name the spelling of the known name that it matches exactly, else of the only one that it
     /// matches ignoring case, else lower case. Names that the query itself quotes are known too.
     pub fn resolve_names(&mut self, known: &HashSet<&str>) {
         let quoted: Vec<_> = self.names().filter(|(_, quoted)| *quoted).map(|(name, _)| name.to_owned()).collect();
-        let mut by_lower_case = HashMap::<String, Option<&str>>::new();
+        let mut by_lower_case = HashMap::<String, Option<&str>>::default();
         for name in known
             .iter()
             .copied()
@@ -179,10 +192,7 @@ impl Words {
                 }
             })?;
         match <[Statement; 1]>::try_from(statements) {
-            Ok([Statement::Query(mut query)]) => {
-                let _ = visit_expressions_mut(&mut query, settle_number);
-                Ok(query)
-            }
+            Ok([Statement::Query(mut query)]) => query.visit(&mut Mender).break_value().map_or(Ok(query), Err),
             Ok(_) => {
                 Err(SqlError::invalid("queries are read-only: only SELECT, EXPLAIN, SHOW TABLES and DESCRIBE can run"))
             }
@@ -201,10 +211,46 @@ impl Words {
     }
 }
 
+/// Rewrites or refuses what DataFusion would misread or pass over.
+struct Mender;
+
+fn unsupported(what: &str, hint: &str) -> ControlFlow<SqlError> {
+    ControlFlow::Break(SqlError { hint: Some(hint.into()), ..SqlError::invalid(format!("{what} is not supported")) })
+}
+
+impl VisitorMut for Mender {
+    type Break = SqlError;
+
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<SqlError> {
+        super::using::spell_out(query).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<SqlError> {
+        let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = &select.group_by;
+        let hint = "write a UNION ALL of the groupings";
+        modifiers.first().map_or(ControlFlow::Continue(()), |it| unsupported(&format!("GROUP BY ... {it}"), hint))
+    }
+
+    fn pre_visit_table_factor(&mut self, relation: &mut TableFactor) -> ControlFlow<SqlError> {
+        match relation {
+            TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
+                unsupported("TABLESAMPLE", "filter by a column, as in `_offset % 10 = 0`")
+            }
+            TableFactor::Table { version: Some(_), .. } => unsupported("AS OF", "filter by `_arrived_at`"),
+            _ => ControlFlow::Continue(()),
+        }
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<SqlError> {
+        settle_number(expr);
+        ControlFlow::Continue(())
+    }
+}
+
 /// A number is a decimal if one can hold it, whether or not it has an exponent, and else a double.
-fn settle_number(expr: &mut Expr) -> ControlFlow<()> {
-    let Expr::Value(value) = expr else { return ControlFlow::Continue(()) };
-    let Value::Number(text, _) = &mut value.value else { return ControlFlow::Continue(()) };
+fn settle_number(expr: &mut Expr) {
+    let Expr::Value(value) = expr else { return };
+    let Value::Number(text, _) = &mut value.value else { return };
     match without_exponent(text) {
         Some(plain) => *text = plain,
         None => {
@@ -213,7 +259,6 @@ fn settle_number(expr: &mut Expr) -> ControlFlow<()> {
             *expr = Expr::Cast { kind: CastKind::Cast, expr: text, data_type, format: None };
         }
     }
-    ControlFlow::Continue(())
 }
 
 /// The number in at most 38 digits. One that had an exponent has a point, so that it does not divide as an integer.

@@ -1,6 +1,6 @@
 //! The SQL that a user writes in a rule: parsed, and taken apart as far as the compiler needs.
 
-use sqlparser::ast::{Expr, FunctionArguments, Query, WindowType};
+use sqlparser::ast::{BinaryOperator, Expr, FunctionArguments, Query, WindowType};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
@@ -93,6 +93,28 @@ fn function_name(expr: &Expr) -> Option<String> {
 
 pub(super) fn is_aggregate(expr: &Expr) -> bool {
     !is_windowed(expr) && function_name(expr).is_some_and(|name| AGGREGATES.contains(&name.as_str()))
+}
+
+/// Whether it is a comparison such as `count(*) >= 10`, which a part of a window may fail though the whole would not.
+pub(super) fn wants_a_least_total(expr: &Expr) -> bool {
+    use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq};
+    let is_total = |expr: &Expr| matches!(function_name(expr).as_deref(), Some("count" | "sum" | "approx_distinct"));
+    let is_extent = |expr: &Expr| {
+        has(expr, is_aggregate) && !has(expr, is_ratio) && parts([expr], is_aggregate).iter().all(is_total)
+    };
+    let wants = |total: &Expr, least: &Expr| is_extent(total) && !has(least, is_aggregate);
+    match expr {
+        Expr::BinaryOp { left, op: Gt | GtEq, right } | Expr::BinaryOp { left: right, op: Lt | LtEq, right: left } => {
+            wants(left, right)
+        }
+        Expr::BinaryOp { left, op: Eq, right } => wants(left, right) && right.to_string() != "0",
+        Expr::Between { expr, negated: false, low, .. } => wants(expr, low),
+        _ => false,
+    }
+}
+
+fn is_ratio(expr: &Expr) -> bool {
+    matches!(expr, Expr::BinaryOp { op: BinaryOperator::Divide, right, .. } if has(right, is_aggregate))
 }
 
 pub(super) fn is_windowed(expr: &Expr) -> bool {

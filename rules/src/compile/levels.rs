@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use chrono::NaiveTime;
+
 use super::counts::{ShareOf, exactly};
 use super::sql::{Sql, sql};
 use super::{Compiler, NEEDS_CLOCK, Role, counters, slice_of, within};
@@ -73,7 +75,11 @@ impl Compiler<'_> {
         let (target, due_at) = match &stated.level {
             Freshness::Max(age) => (Some(age.as_secs_f64()), sql!("since + {}", Sql::interval(*age))),
             Freshness::By { time, timezone } => {
-                (None, sql!("next_day_at(since, {}, {})", Sql::text(&time.to_string()), Sql::text(timezone.name())))
+                let next = |after| {
+                    sql!("next_day_at({}, {}, {})", after, Sql::text(&time.to_string()), Sql::text(timezone.name()))
+                };
+                // No event of a day can come by its start, so midnight is its end.
+                (None, if *time == NaiveTime::MIN { next(next(sql!("since"))) } else { next(sql!("since")) })
             }
         };
         let promise = if target.is_some() { promise } else { format!("there is a new event {}", stated.level) };

@@ -78,6 +78,8 @@ pub struct CompiledView {
     pub identity: Option<String>,
     /// Its `now()` is the frontier of the contract's own topic, whatever else it reads.
     pub own_clock: bool,
+    /// The rule whose verdict is in doubt when this view cannot evaluate a row.
+    pub rule: Option<String>,
     /// What to call it, and where to point, if it cannot be planned.
     pub subject: String,
     pub place: Place,
@@ -274,11 +276,19 @@ impl<'a> Compiler<'a> {
             role,
             identity: None,
             own_clock: false,
+            rule: None,
             subject,
             place,
         });
         let last = self.out.views.len() - 1;
         &mut self.out.views[last]
+    }
+
+    /// Adds one of the views of a rule.
+    fn view_of_rule(&mut self, rule: &str, place: &Place, suffix: &str, role: Role, query: Sql) -> &mut CompiledView {
+        let view = self.view(suffix, role, query);
+        (view.rule, view.subject, view.place) = (Some(rule.into()), format!("the rule `{rule}`"), place.clone());
+        view
     }
 
     /// Adds a view that counts on whatever becomes of the rules. Its state means what `identity` says, or its SQL.

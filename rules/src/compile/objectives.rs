@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::counts::ShareOf;
 use super::sql::sql;
 use super::{CompiledRule, Compiler, counters};
-use crate::{Alerting, Measure, Mistake, Mode, Objective, Place, Severity, Share, Stated, suggest};
+use crate::{Alerting, Contract, Measure, Mistake, Mode, Objective, Place, Severity, Share, Stated, suggest};
 
 const MIN_VIOLATIONS: u64 = 5;
 
@@ -156,11 +156,8 @@ impl Compiler<'_> {
             );
         }
         for objective in &self.out.objectives {
-            self.out.mistakes.extend(budget_mistake(
-                objective,
-                self.out.rules.iter().any(|rule| rule.id == objective.slo && rule.checked.is_empty()),
-                &contract.place,
-            ));
+            let is_standing = self.out.rules.iter().any(|rule| rule.id == objective.slo && rule.checked.is_empty());
+            self.out.mistakes.extend(budget_mistake(objective, is_standing, place_of(contract, &objective.slo)));
         }
         let stated_critical = self
             .out
@@ -179,6 +176,22 @@ impl Compiler<'_> {
                 ));
         }
     }
+}
+
+/// Where the keys of an objective are written.
+fn place_of<'a>(contract: &'a Contract, slo: &str) -> &'a Place {
+    let sla = &contract.sla;
+    let stated = match slo {
+        "sla.completeness" => sla.completeness.as_ref().map(|stated| &stated.place),
+        "sla.uniqueness" => sla.uniqueness.as_ref().map(|stated| &stated.place),
+        "sla.validity" => sla.validity.as_ref().map(|stated| &stated.place),
+        "sla.latency" => sla.latency.as_ref().map(|stated| &stated.place),
+        "sla.freshness" => sla.freshness.as_ref().map(|stated| &stated.place),
+        "sla.volume" => sla.volume.as_ref().map(|stated| &stated.place),
+        _ => contract.rules.iter().find(|rule| rule.name == slo).map(|rule| &rule.place),
+    };
+    let over = contract.overrides.iter().find(|(id, alerting, _)| id == slo && alerting.budget.is_some());
+    over.map(|(.., place)| place).or(stated).unwrap_or(&contract.place)
 }
 
 fn budget_mistake(objective: &Objective, is_standing: bool, place: &Place) -> Option<Mistake> {

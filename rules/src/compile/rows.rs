@@ -7,7 +7,8 @@ use sqlparser::ast::{Expr, Ident};
 use super::sql::{Sql, sql};
 use super::{CompiledRule, Compiler, NEEDS_CLOCK, Role, check, counters, metadata};
 use crate::{
-    Alerting, Envelope, FieldType, Place, Reference, Rule, RuleKind, UnknownFields, describe_duration, suggest,
+    Alerting, Contract, Envelope, FieldType, Place, Reference, Rule, RuleKind, UnknownFields, describe_duration,
+    suggest,
 };
 
 /// The metadata that every rule's view passes on.
@@ -81,8 +82,7 @@ impl Compiler<'_> {
         let reference = self.named(&suffix);
         if rule.at_once { &mut self.at_once } else { &mut self.late }.push(reference);
         rule.meaning += breach.source.piece();
-        let view = self.view(&suffix, Role::Step, query);
-        (view.subject, view.place) = (format!("the rule `{}`", rule.id), place.clone());
+        let view = self.view_of_rule(&rule.id, place, &suffix, Role::Step, query);
         view.identity = rule.at_once.then(|| rule.meaning.clone());
         rule.view = Some(view.name.clone());
         self.out.rules.push(rule);
@@ -399,16 +399,7 @@ impl Compiler<'_> {
                 hint,
             );
         };
-        // A value of type `json` is JSON text, in which a string has quotes.
-        let is_json = |contract: &crate::Contract, path: &str| {
-            contract.all_fields().iter().any(|(other, field)| other == path && field.kind == FieldType::Json)
-        };
-        let as_text = |value: &Sql| sql!("btrim(CAST({} AS TEXT), '\"')", value);
-        let (value, key) = if is_json(self.contract, path) == is_json(other, field) {
-            (value.clone(), key)
-        } else {
-            (as_text(value), as_text(&key))
-        };
+        let [value, key] = comparable([(self.contract, path, value.clone()), (other, field, key)]);
         let (arrived_at, grace, suffix) =
             (self.metadata("_arrived_at"), Sql::interval(reference.grace), format!("/{id}/unmatched"));
         let (mut matches, whole) = (vec![sql!("known._wanted = own._value")], self.horizon.whole_input);
@@ -432,8 +423,7 @@ impl Compiler<'_> {
             Sql::filter(matches),
         );
         let meaning = unmatched.piece().to_owned();
-        let view = self.view(&suffix, Role::Step, unmatched);
-        (view.subject, view.place) = (format!("the rule `{id}`"), place.clone());
+        self.view_of_rule(&id, place, &suffix, Role::Step, unmatched);
         let due = if whole { sql!("end_of_input()") } else { sql!("{} < now() - {}", arrived_at, grace) };
         let (mut observed, mut source) = (sql!("shown(_value)"), sql!("{}\nWHERE {}", self.named(&suffix), due));
         if items.is_some() {
@@ -449,6 +439,21 @@ impl Compiler<'_> {
         self.out.references.push((other.name.clone(), id));
         self.judge(CompiledRule { meaning, ..rule }, breach, place);
     }
+}
+
+/// The values of two fields in a form in which they can be compared whatever they hold.
+fn comparable(sides: [(&Contract, &str, Sql); 2]) -> [Sql; 2] {
+    use FieldType::{Bigint, Int, Json, String};
+    let kinds = sides.each_ref().map(|(contract, path, _)| {
+        contract.all_fields().into_iter().find(|(other, _)| other == path).map(|(_, field)| &field.kind)
+    });
+    sides.map(|(.., value)| match kinds {
+        [Some(Json), Some(Json)] => value,
+        // A value of type `json` is JSON text, in which a string has quotes.
+        [Some(Json), _] | [_, Some(Json)] => sql!("btrim(CAST({} AS TEXT), '\"')", value),
+        [Some(String), Some(Int | Bigint)] | [Some(Int | Bigint), Some(String)] => sql!("CAST({} AS TEXT)", value),
+        _ => value,
+    })
 }
 
 /// What is wrong with a rule, and what to do about it.

@@ -26,8 +26,7 @@ impl Compiler<'_> {
 
     fn step(&mut self, rule: &CompiledRule, part: &str, role: Role, query: Sql, place: &Place) -> Sql {
         let suffix = format!("/{}{part}", rule.id);
-        let view = self.view(&suffix, role, query);
-        (view.subject, view.place) = (format!("the rule `{}`", rule.id), place.clone());
+        self.view_of_rule(&rule.id, place, &suffix, role, query);
         self.named(&suffix)
     }
 
@@ -113,11 +112,15 @@ impl Compiler<'_> {
             groups,
         );
         let threshold = compiled.alerting.threshold.unwrap_or(Share::ALL);
+        // Like a minimum volume, a total is not too small until its whole window has been read.
+        let needs = (!self.horizon.whole_input && check::has(condition, check::wants_a_least_total))
+            .then(|| sql!(",\n  CASE WHEN failed > 0 THEN {} END AS needs_seconds", Sql::number(window.as_secs())));
         // A group that cannot be evaluated is neither passed nor failed.
         let objective = sql!(
             "checked, failed, CAST(checked - failed AS DOUBLE) / nullif(checked, 0) AS value,\n  \
-             CASE WHEN checked - failed < {} * checked THEN FALSE WHEN error IS NULL THEN TRUE END AS met, coalesce(example, error) AS detail\nFROM {}",
+             CASE WHEN checked - failed < {} * checked THEN FALSE WHEN error IS NULL THEN TRUE END AS met, coalesce(example, error) AS detail{}\nFROM {}",
             super::counts::exactly(threshold),
+            needs.unwrap_or_default(),
             counted.subquery(),
         );
         let source = sql!("{}\nWHERE fails AND error IS NULL", groups);

@@ -79,7 +79,9 @@ impl Audience for Narrator<'_> {
             if address.to_string() == DEFAULT_ADDRESS { String::new() } else { format!(" --url http://{address}") };
         say(&format!(
             "Three producers write orders, payments and shipments to a broker at {brokers}, and stipule watches them.
-Once a minute they go wrong and recover. Each page is printed here. Meanwhile, in another terminal:
+Once a minute they go wrong and recover. Each page is printed here.
+
+The console is at http://{address}. Or, in another terminal:
 
   {program} sql{url} \"SELECT contract, slo, status, reason FROM slos WHERE status <> 'ok'\"
   {program} sql{url} \"SELECT rule, observed, message FROM violations LIMIT 5\"

@@ -22,7 +22,7 @@ pub(super) enum Next {
 }
 
 #[derive(Clone, Copy, Debug)]
-#[repr(align(64))]
+#[repr(C, align(64))]
 struct Guess {
     bytes: [u8; 32],
     /// One bit for each of `bytes` that counts.
@@ -75,7 +75,7 @@ impl Guesses {
         let found = (guesses[way].next, at + guesses[way].length as usize);
         // Now and then a guess that hit moves up, so that the usual one is mostly tried first.
         self.later_hits = self.later_hits.wrapping_add(1);
-        if self.later_hits.is_multiple_of(if way == 1 { 61 } else { 7 }) {
+        if self.later_hits.is_multiple_of(61) || (way > 1 && self.later_hits.is_multiple_of(7)) {
             guesses.swap(way, way - 1);
         }
         Some(found)

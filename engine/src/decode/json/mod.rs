@@ -45,7 +45,7 @@ pub(super) struct Reader<'r, 'a> {
 
 impl Reader<'_, '_> {
     /// Reads the message in the first `length` of `bytes` as the next row, or says why it has none.
-    #[inline]
+    #[inline(always)]
     pub fn message(&mut self, bytes: &[u8], length: usize) -> Result<(), String> {
         let start = scan::start(bytes);
         // Whatever follows the message can only be read if the message is cut short, and then `end` is past it.

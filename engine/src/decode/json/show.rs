@@ -47,7 +47,12 @@ impl Masker<'_> {
             (Some((node, ColumnType::Map(_))), b'{') | (Some((node, ColumnType::List(_))), b'[') => {
                 self.parts(value, |masker, _, part| masker.value(part, Some(node.children[0])));
             }
-            (Some((node, _)), _) if !node.masked => scan::compact(value, &mut self.out, self.limit),
+            // An object where none belongs is made of undeclared fields.
+            (Some((node, kind)), first)
+                if !node.masked && (matches!(kind, ColumnType::Json) || !matches!(first, b'{' | b'[')) =>
+            {
+                scan::compact(value, &mut self.out, self.limit)
+            }
             _ => scan::quote(MASK.as_bytes(), &mut self.out),
         }
     }

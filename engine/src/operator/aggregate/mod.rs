@@ -19,7 +19,7 @@ use super::{Clock, Operator, Output, Transform, input_layout, layout_of};
 use crate::Micros;
 use crate::change::Change;
 use crate::row::{Emitter, Encoder};
-use crate::runs::runs;
+use crate::runs::{gathered, runs};
 use crate::saved::{Saved, put_bytes, put_integer};
 
 /// The input's columns are the keys, the arguments of the calls, and the time of each bound.
@@ -234,11 +234,19 @@ impl Aggregate {
 impl Operator for Aggregate {
     fn push(&mut self, _port: usize, change: &Change, clock: Clock, _out: &mut Output) {
         let grouping = self.grouping.clone();
+        let stretches = runs(&change.columns[..grouping.keys], change.len);
+        // Sorting would scatter the rows of a slice of time.
+        let sorted =
+            (stretches.len() == change.len && grouping.bounds.is_empty()).then(|| gathered(change, grouping.keys));
+        let (change, stretches) = match &sorted {
+            Some(Some((change, stretches))) => (change, stretches),
+            _ => (change, &stretches),
+        };
         let arguments: Vec<_> = grouping.calls.iter().map(|call| Argument::new(call, change)).collect();
         let (keys, mut key) = (Encoder::new(&change.columns[..grouping.keys]), Vec::new());
         let span_of = Self::spans(&grouping, change, clock.now);
         let deadline = grouping.closes.map(|expiry| expiry.deadlines(change));
-        for run in runs(&change.columns[..grouping.keys], change.len) {
+        for run in stretches {
             let (mut start, mut id) = (run.start, None);
             while start < run.end {
                 let span = span_of(start);

@@ -124,6 +124,11 @@ impl Side {
             bucket.insert(row.bytes.clone(), entry);
             self.bytes += bucket.spare_bytes();
         } else {
+            // Removed keys use up room too. Left to itself, a table that is over half full would double to get it back.
+            if table.len() == table.capacity() && table.len() > 64 {
+                let old = std::mem::replace(table, HashTable::with_capacity(table.len() + table.len() / 8));
+                old.into_iter().for_each(|held| _ = table.insert_unique(held.0.spread(), held, |held| held.0.spread()));
+            }
             table.insert_unique(row.key.spread(), (row.key, Bucket::One(row.bytes.clone(), entry)), |held| {
                 held.0.spread()
             });

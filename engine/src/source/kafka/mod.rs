@@ -69,6 +69,8 @@ pub struct KafkaSource {
     outage: Option<String>,
     /// Some partition is so far behind that others may have to wait.
     is_uneven: bool,
+    /// Some messages that were forwarded before a crash have yet to be read again.
+    is_recovering: bool,
     troubled_since: Option<Micros>,
 }
 
@@ -125,6 +127,7 @@ impl KafkaSource {
             brokers: client::brokers(&settings).to_owned(),
             outage: None,
             is_uneven: false,
+            is_recovering: false,
             troubled_since: None,
         };
         for Subscription { topic, .. } in settings.subscriptions.iter().filter(|it| !it.topic.starts_with('^')) {
@@ -284,6 +287,10 @@ impl Source for KafkaSource {
         (self.shift.now, self.shift.weight) = (now(), 0);
         let has_news = self.surveyor.take().map(|survey| self.observe(survey)).is_some();
         self.topics.iter_mut().for_each(Topic::heed_valves);
+        if has_news || self.is_recovering {
+            self.is_recovering = forward::stop_at_cuts(&self.feeds, &mut self.topics);
+            self.is_uneven |= self.is_recovering;
+        }
         self.release();
         self.drain();
         if self.touched.is_empty() && !has_news {

@@ -111,6 +111,10 @@ impl Topic {
         }
     }
 
+    pub fn id(&self) -> Option<&Arc<str>> {
+        self.id.as_ref()
+    }
+
     pub fn heed_valves(&mut self) {
         self.outlet.is_shut = self.is_paused || self.valves.iter().any(Valve::is_shut);
     }
@@ -158,7 +162,7 @@ impl Topic {
     /// The least frontier of the partitions that others should wait for, if there are any.
     pub fn pace(&self, shift: &Shift) -> Option<Option<Micros>> {
         let counts = |it: &&Partition| it.is_holding() || (self.is_described() && it.sets_pace(shift));
-        self.partitions.iter().filter(counts).map(Partition::frontier).min()
+        self.partitions.iter().filter(|it| !it.is_at_cut()).filter(counts).map(Partition::frontier).min()
     }
 
     pub fn frontier(&self) -> Option<Micros> {

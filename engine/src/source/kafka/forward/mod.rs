@@ -4,6 +4,7 @@
 //! read back and nothing below them is written again. So a source may go back to a checkpoint, as long as no checkpoint
 //! is ahead of what is committed.
 
+mod cut;
 mod parcel;
 mod session;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex};
 
+pub(super) use self::cut::stop_at_cuts;
 pub use self::parcel::Parcel;
 use self::session::{Plan, Session};
 use super::KafkaSettings;

@@ -79,3 +79,20 @@ fn a_missing_target_stalls_its_subscription_alone() {
     reader.catch_up("in");
     assert_eq!(reader.batches.len(), 1);
 }
+
+#[test]
+fn all_that_was_forwarded_is_read_again_before_anything_that_was_not() {
+    let cluster = Cluster::with(&[("in", 3)]);
+    (0..3).for_each(|partition| cluster.send("in", partition, "m", [now(); 50]));
+    let topic_id = read(&cluster, "in")[0].kafka.as_ref().unwrap().topic_id.clone();
+    let (cut, valve, mut settings) = ([40, 0, 10], Valve::default(), cluster.settings(&["in"]));
+    let position = |(partition, offset)| (("in".into(), partition), Position { topic_id: topic_id.clone(), offset });
+    valve.change(|state| state.committed = Some((0..).zip(cut).map(position).collect()));
+    settings.valves.push(("in".into(), valve));
+    let mut reader = Reader::new(settings);
+    reader.catch_up("in");
+    let places =
+        reader.batches.iter().flat_map(|batch| batch.kafka.as_ref().unwrap().partitions.iter().zip(&batch.offsets));
+    let is_new: Vec<_> = places.map(|(partition, offset)| *offset >= cut[*partition as usize]).collect();
+    assert_eq!(is_new, [&[false; 50][..], &[true; 100]].concat());
+}

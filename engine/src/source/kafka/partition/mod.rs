@@ -105,6 +105,8 @@ pub(super) struct Partition {
     end_offset: i64,
     /// Where a source with an end stops.
     stop_offset: i64,
+    /// Messages from this offset on wait, while other partitions have forwarded messages to read again.
+    pub cut: i64,
     frontier: Frontier,
     held: VecDeque<Message<'static>>,
     held_bytes: usize,
@@ -130,6 +132,7 @@ impl Partition {
             fetch_offset: 0,
             end_offset: 0,
             stop_offset: i64::MAX,
+            cut: i64::MAX,
             frontier: Frontier::default(),
             held: VecDeque::new(),
             held_bytes: 0,
@@ -175,6 +178,24 @@ impl Partition {
 
     pub fn is_holding(&self) -> bool {
         !self.held.is_empty()
+    }
+
+    /// The offset of the next message that it will hand out, as far as that is known.
+    fn position(&self) -> i64 {
+        self.held.front().map(|message| message.offset).or(self.next_offset).unwrap_or(0)
+    }
+
+    /// At most how many messages before this offset it has yet to hand out.
+    pub fn unread_before(&self, offset: i64) -> i64 {
+        match self.phase {
+            Phase::Finished => 0,
+            Phase::Unplaced { .. } => (offset - self.position()).max(0),
+            _ => (offset.min(self.end_offset) - self.position()).max(0),
+        }
+    }
+
+    pub fn is_at_cut(&self) -> bool {
+        self.position() >= self.cut
     }
 
     /// Whether others should wait for it: it has messages to come, and they are coming.
@@ -327,7 +348,7 @@ impl Partition {
     fn hand_out_or_hold(&mut self, message: Message, outlet: &mut Outlet, shift: &mut Shift) {
         let weight = message.weight();
         shift.weight += weight;
-        if !self.is_holding() && outlet.admits(self.frontier()) {
+        if !self.is_holding() && message.offset < self.cut && outlet.admits(self.frontier()) {
             return self.hand_out(&message, outlet, shift);
         }
         self.held.push_back(message.into_owned());
@@ -342,6 +363,7 @@ impl Partition {
     pub fn release(&mut self, outlet: &mut Outlet, shift: &mut Shift) -> bool {
         let before = self.held.len();
         while shift.weight < super::BATCH_BYTES
+            && !self.is_at_cut()
             && outlet.admits(self.frontier())
             && let Some(message) = self.held.pop_front()
         {

@@ -3,24 +3,28 @@
 //! The state is a log of entries and a table of their numbers, so a key costs little, old keys leave from the front,
 //! and a checkpoint shares the log instead of copying it.
 
-use std::collections::VecDeque;
-use std::hash::BuildHasher;
-use std::sync::Arc;
+mod log;
+mod numbers;
 
-use arrow::array::{Array, ArrayRef, UInt32Array, new_null_array};
+use std::hash::{BuildHasher, Hasher};
+
+use arrow::array::{Array, ArrayRef, BooleanBufferBuilder, UInt32Array, new_null_array};
+use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::datatypes::DataType;
 use foldhash::quality::RandomState;
+use log::{CHUNK_ENTRIES, Chunk, Log, split};
+use numbers::Numbers;
 
 use super::accumulator::integers;
 use super::bound::Expiry;
-use super::numbers::Numbers;
 use super::{Clock, Operator, Output, layout_of};
 use crate::Micros;
 use crate::change::Change;
 use crate::row::{ColumnEncoder, Encoder, NULL_CELL, Rows, decode_rows};
-use crate::saved::{Fields, Part, Saved, put_bytes, put_integer};
+use crate::saved::{Fields, Part, Saved, put_bytes, put_integer, put_written};
 
-const CHUNK_ENTRIES: u32 = 1_024;
+/// Their buckets stay in the first level of the cache.
+const KEYS_AT_A_TIME: usize = 128;
 /// Keys are spread over this many tables, so that growing one is a short pause.
 const TABLES: usize = 16;
 
@@ -43,57 +47,9 @@ pub(crate) struct Lagging {
     pub calls: Vec<Call>,
     /// When the query can no longer tell a key that was seen from one that was not.
     pub expiry: Option<Expiry>,
+    /// Rows with a NULL in their key are filtered out afterwards, so they need no answer.
+    pub skips_null_keys: bool,
     pub text: String,
-}
-
-struct Chunk {
-    /// Each is the key with its length, then the cells of the key's rows, newest first, each but the last with its length.
-    entries: Arc<Rows>,
-    newest: Micros,
-}
-
-#[derive(Default)]
-struct Log {
-    chunks: VecDeque<Chunk>,
-    open: Rows,
-    open_newest: Option<Micros>,
-    /// The number of the first entry. Numbers wrap around.
-    first: u32,
-    bytes: usize,
-}
-
-impl Log {
-    fn len(&self) -> u32 {
-        self.chunks.len() as u32 * CHUNK_ENTRIES + self.open.len() as u32
-    }
-
-    #[inline]
-    fn get(&self, number: u32) -> (&[u8], &[u8]) {
-        let at = number.wrapping_sub(self.first);
-        let rows = self.chunks.get((at / CHUNK_ENTRIES) as usize).map_or(&self.open, |chunk| &chunk.entries);
-        split(rows.get((at % CHUNK_ENTRIES) as usize))
-    }
-
-    #[inline]
-    fn push(&mut self, time: Micros, write: impl FnOnce(&mut Vec<u8>)) -> u32 {
-        let number = self.first.wrapping_add(self.len());
-        self.open.push_with(1, write);
-        self.open_newest = self.open_newest.max(Some(time));
-        if self.open.len() as u32 == CHUNK_ENTRIES {
-            // The copy has no spare room, and the open chunk keeps its own.
-            let entries = Arc::new(self.open.clone());
-            self.open.clear();
-            self.bytes += entries.bytes();
-            self.chunks.push_back(Chunk { entries, newest: self.open_newest.take().unwrap_or(time) });
-        }
-        number
-    }
-}
-
-#[inline]
-fn split(entry: &[u8]) -> (&[u8], &[u8]) {
-    let mut fields = Fields(entry);
-    (fields.bytes().unwrap_or_default(), fields.0)
 }
 
 pub(crate) struct Lag {
@@ -101,6 +57,13 @@ pub(crate) struct Lag {
     hasher: RandomState,
     tables: [Numbers; TABLES],
     log: Log,
+}
+
+#[inline(always)]
+fn hash_of(hasher: &RandomState, key: &[u8]) -> u64 {
+    let mut hasher = hasher.build_hasher();
+    hasher.write(key);
+    hasher.finish()
 }
 
 fn table_of(hash: u64) -> usize {
@@ -113,14 +76,13 @@ impl Lag {
     }
 
     /// Points the key at the entry that comes next in the log, and gives the entry that it pointed at.
-    #[inline]
-    fn point(&mut self, key: &[u8], hash: u64, number: u32) -> Option<u32> {
-        self.tables[table_of(hash)].point(hash, number, |number| self.log.get(number).0 == key)
+    fn point(&mut self, key: &[u8]) -> Option<u32> {
+        let hash = hash_of(&self.hasher, key);
+        self.tables[table_of(hash)].point(hash, self.log.next_number(), |number| self.log.get(number).0 == key)
     }
 
     fn append(&mut self, entry: &[u8], time: Micros) {
-        let key = split(entry).0;
-        self.point(key, self.hasher.hash_one(key), self.log.first.wrapping_add(self.log.len()));
+        self.point(split(entry).0);
         self.log.push(time, |out| out.extend_from_slice(entry));
     }
 
@@ -130,16 +92,19 @@ impl Lag {
 
     /// Takes the oldest chunk off the log. Its keys that have no later entry go too, or move to the end.
     fn pop_chunk(&mut self, keep: bool) {
-        let Some(Chunk { entries, newest }) = self.log.chunks.front() else { return };
-        let (entries, newest, first) = (entries.clone(), *newest, self.log.first);
-        for (index, (entry, _)) in (0..).zip(entries.iter()) {
-            let hash = self.hasher.hash_one(split(entry).0);
-            let moved = || keep.then(|| self.log.push(newest, |out| out.extend_from_slice(entry)));
+        let Some((first, Chunk { entries, newest })) = self.log.oldest() else { return };
+        let (entries, newest) = (entries.clone(), *newest);
+        let hashes: Vec<_> = entries.iter().map(|(entry, _)| hash_of(&self.hasher, split(entry).0)).collect();
+        std::hint::black_box(hashes.iter().fold(0, |all, hash| all ^ self.tables[table_of(*hash)].touch(*hash)));
+        for ((index, (entry, _)), hash) in (0..).zip(entries.iter()).zip(hashes) {
+            let moved = || {
+                let number = keep.then(|| self.log.next_number())?;
+                self.log.push(newest, |out| out.extend_from_slice(entry));
+                Some(number)
+            };
             self.tables[table_of(hash)].release(hash, first.wrapping_add(index), moved);
         }
-        self.log.chunks.pop_front();
-        self.log.first = first.wrapping_add(CHUNK_ENTRIES);
-        self.log.bytes -= entries.bytes();
+        self.log.drop_oldest();
     }
 }
 
@@ -184,11 +149,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// Writes the cells that the key has after this row. `cell` is room to work in.
-    #[inline]
     fn write_cells(&self, row: usize, earlier: &[u8], cell: &mut Vec<u8>, out: &mut Vec<u8>) {
-        if self.full == 1 {
-            return self.values[0].write(row, out);
-        }
         let mut older = cells(earlier, self.full);
         for place in 0..self.full {
             cell.clear();
@@ -201,56 +162,120 @@ impl<'a> Arguments<'a> {
     }
 
     /// A column of `len` rows for each call, with what was `found` at `rows` and NULL elsewhere.
-    fn spread(&self, found: &Rows, rows: Vec<usize>, len: usize) -> impl Iterator<Item = ArrayRef> {
+    fn spread(&self, found: &Rows, rows: &[usize], len: usize) -> impl Iterator<Item = ArrayRef> {
         let types: Vec<_> = self.calls.iter().map(|call| call.value_type.clone()).collect();
-        let mut places = vec![None; if found.is_empty() { 0 } else { len }];
-        (0_u32..).zip(rows).for_each(|(place, row)| places[row] = Some(place));
-        let places = UInt32Array::from(places);
+        let (mut places, mut is_found) = (vec![0; len], BooleanBufferBuilder::new(len));
+        is_found.append_n(len, false);
+        for (place, row) in (0..).zip(rows) {
+            places[*row] = place;
+            is_found.set_bit(*row, true);
+        }
+        let places = UInt32Array::new(places.into(), Some(is_found.finish().into()));
         decode_rows(&types, found.iter().map(|(row, _)| row)).into_iter().map(move |lagged| {
-            let spread = (!places.is_empty()).then(|| arrow::compute::take(&lagged, &places, None).ok()).flatten();
+            let spread = (!lagged.is_empty()).then(|| arrow::compute::take(&lagged, &places, None).ok()).flatten();
             spread.unwrap_or_else(|| new_null_array(lagged.data_type(), len))
         })
     }
 }
 
-impl Operator for Lag {
-    fn push(&mut self, _port: usize, change: &Change, _clock: Clock, out: &mut Output) {
-        let Lagging { width, keys, calls, expiry, .. } = self.lagging.clone();
-        let arguments = Arguments::new(&calls, change);
-        let times = expiry.and_then(|expiry| integers(&change.columns[expiry.column]));
-        let (encoder, mut encoded) =
-            (Encoder::new(&keys.iter().map(|key| change.columns[*key].clone()).collect::<Vec<_>>()), Rows::default());
-        (0..change.len).for_each(|row| encoded.push_with(1, |out| encoder.write(row, out)));
-        // A loop that does nothing else lets the processor wait for several misses of its cache at once.
-        let hashes: Vec<_> = encoded.iter().map(|(key, _)| self.hasher.hash_one(key)).collect();
-        std::hint::black_box(hashes.iter().fold(0, |all, hash| all ^ self.tables[table_of(*hash)].touch(*hash)));
+/// One change on its way through the operator.
+struct Pass<'a> {
+    keys: Encoder,
+    arguments: Arguments<'a>,
+    times: Option<ScalarBuffer<i64>>,
+    has_default: bool,
+    /// What the calls give, for those rows for which that is not all NULL.
+    found: Rows,
+    found_rows: Vec<usize>,
+}
 
-        let (mut found, mut found_rows, mut earlier, mut cell) = (Rows::default(), Vec::new(), Vec::new(), Vec::new());
-        let has_default = calls.iter().any(|call| call.default.is_some());
-        for (row, ((key, _), hash)) in encoded.iter().zip(hashes).enumerate() {
+impl Pass<'_> {
+    #[inline(always)]
+    fn time(&self, row: usize) -> Micros {
+        self.times.as_ref().map_or(0, |times| times[row])
+    }
+
+    #[inline(always)]
+    fn note(&mut self, row: usize, earlier: &[u8]) {
+        if self.has_default || !earlier.is_empty() {
+            self.found_rows.push(row);
+            self.found.push_with(1, |out| self.arguments.write_lagged(row, earlier, out));
+        }
+    }
+}
+
+impl Lag {
+    /// For one call that looks one row back, as `unique` does. An entry then holds nothing of the one before, so the
+    /// entries are written first, and the table is searched for several at a time.
+    fn take_last(&mut self, pass: &mut Pass<'_>, rows: &[usize]) {
+        let (first, mut hashes) = (self.log.next_number(), [0; KEYS_AT_A_TIME]);
+        for (row, hash) in rows.iter().zip(&mut hashes) {
+            self.log.push(pass.time(*row), |out| {
+                let key = put_written(out, |out| pass.keys.write(*row, out));
+                *hash = hash_of(&self.hasher, &out[key..]);
+                pass.arguments.values[0].write(*row, out);
+            });
+        }
+        // A loop that does nothing else lets the processor wait for several misses of its cache at once.
+        let hashes = &hashes[..rows.len()];
+        std::hint::black_box(hashes.iter().fold(0, |all, hash| all ^ self.tables[table_of(*hash)].touch(*hash)));
+        for ((place, row), hash) in (0..).zip(rows).zip(hashes) {
+            let number = first.wrapping_add(place);
+            let is_key = |other| self.log.get(other).0 == self.log.get(number).0;
+            let previous = self.tables[table_of(*hash)].point(*hash, number, is_key);
+            pass.note(*row, previous.map_or(&[], |previous| self.log.get(previous).1));
+        }
+    }
+
+    fn take_any(&mut self, pass: &mut Pass<'_>, rows: &[usize]) {
+        let (mut key, mut earlier, mut cell) = (Vec::new(), Vec::new(), Vec::new());
+        for row in rows.iter().copied() {
+            key.clear();
+            pass.keys.write(row, &mut key);
             earlier.clear();
-            if let Some(previous) = self.point(key, hash, self.log.first.wrapping_add(self.log.len())) {
+            if let Some(previous) = self.point(&key) {
                 earlier.extend_from_slice(self.log.get(previous).1);
             }
-            if has_default || !earlier.is_empty() {
-                found_rows.push(row);
-                found.push_with(1, |out| arguments.write_lagged(row, &earlier, out));
-            }
-            self.log.push(times.as_ref().map_or(0, |times| times[row]), |out| {
-                put_bytes(key, out);
-                arguments.write_cells(row, &earlier, &mut cell, out);
+            pass.note(row, &earlier);
+            self.log.push(pass.time(row), |out| {
+                put_bytes(&key, out);
+                pass.arguments.write_cells(row, &earlier, &mut cell, out);
             });
+        }
+    }
+}
+
+impl Operator for Lag {
+    fn push(&mut self, _port: usize, change: &Change, _clock: Clock, out: &mut Output) {
+        let Lagging { width, keys, calls, expiry, skips_null_keys, .. } = self.lagging.clone();
+        let keys: Vec<_> = keys.iter().map(|key| change.columns[*key].clone()).collect();
+        let present = keys.iter().filter(|_| skips_null_keys).map(Array::logical_nulls);
+        let rows: Vec<_> = match present.fold(None, |all, own| NullBuffer::union(all.as_ref(), own.as_ref())) {
+            Some(present) => present.valid_indices().collect(),
+            None => (0..change.len).collect(),
+        };
+        let mut pass = Pass {
+            keys: Encoder::new(&keys),
+            arguments: Arguments::new(&calls, change),
+            times: expiry.and_then(|expiry| integers(&change.columns[expiry.column])),
+            has_default: calls.iter().any(|call| call.default.is_some()),
+            found: Rows::default(),
+            found_rows: Vec::new(),
+        };
+        match pass.arguments.full {
+            1 => rows.chunks(KEYS_AT_A_TIME).for_each(|rows| self.take_last(&mut pass, rows)),
+            _ => self.take_any(&mut pass, &rows),
         }
         while self.log.len() as usize > 2 * self.keys() + 2 * CHUNK_ENTRIES as usize {
             self.pop_chunk(true);
         }
-        let lagged = arguments.spread(&found, found_rows, change.len);
+        let lagged = pass.arguments.spread(&pass.found, &pass.found_rows, change.len);
         out.push(change.with_columns(change.columns[..width].iter().cloned().chain(lagged).collect()));
     }
 
     fn is_due(&self, clock: Clock) -> bool {
-        let oldest = self.log.chunks.front().zip(self.lagging.expiry);
-        oldest.is_some_and(|(chunk, expiry)| chunk.newest.saturating_add(expiry.after) < clock.now)
+        let oldest = self.log.oldest().zip(self.lagging.expiry);
+        oldest.is_some_and(|((_, chunk), expiry)| chunk.newest.saturating_add(expiry.after) < clock.now)
     }
 
     fn settle(&mut self, clock: Clock, _out: &mut Output) {
@@ -261,7 +286,7 @@ impl Operator for Lag {
     }
 
     fn state_bytes(&self) -> usize {
-        self.log.bytes + self.log.open.bytes() + self.tables.iter().map(Numbers::bytes).sum::<usize>()
+        self.log.bytes() + self.tables.iter().map(Numbers::bytes).sum::<usize>()
     }
 
     fn layout(&self) -> String {
@@ -273,10 +298,9 @@ impl Operator for Lag {
     /// Each chunk follows a record of weight 0 that holds its newest time.
     fn save(&self) -> Saved {
         let mut saved = Saved::default();
-        let open = Chunk { entries: Arc::new(self.log.open.clone()), newest: self.log.open_newest.unwrap_or(0) };
-        for chunk in self.log.chunks.iter().chain([&open]) {
+        for chunk in self.log.chunks() {
             saved.record(0, |out| put_integer(chunk.newest, out));
-            saved.share(Part::Encoded(chunk.entries.clone()));
+            saved.share(Part::Encoded(chunk.entries));
         }
         saved
     }

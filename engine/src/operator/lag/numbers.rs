@@ -1,0 +1,200 @@
+//! A hash table of the numbers of a log's entries, whose keys stay in the log.
+//!
+//! A slot holds half of its key's hash beside the number, and a bucket of slots fills one line of the cache. So finding
+//! a new key misses the cache once, takes no branch that depends on the key, and never reads the log. Buckets are in the
+//! order of those halves, so resizing is one pass from front to back. A general table would read the log for every key
+//! that it moves.
+
+const SLOTS: usize = 8;
+const EMPTY: u32 = 0;
+
+/// Filled from the front. Only past a full one can a key lie in a later bucket than its own.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct Bucket {
+    halves: [u32; SLOTS],
+    numbers: [u32; SLOTS],
+}
+
+impl Bucket {
+    /// One bit for each slot that holds this half.
+    #[inline(always)]
+    fn holding(&self, half: u32) -> u32 {
+        (0..SLOTS).fold(0, |slots, slot| slots | u32::from(self.halves[slot] == half) << slot)
+    }
+
+    #[inline(always)]
+    fn len(&self) -> usize {
+        (self.holding(EMPTY) | 1 << SLOTS).trailing_zeros() as usize
+    }
+
+    #[inline(always)]
+    fn set(&mut self, slot: usize, (half, number): (u32, u32)) {
+        (self.halves[slot], self.numbers[slot]) = (half, number);
+    }
+
+    /// The last takes its place.
+    fn remove(&mut self, slot: usize) -> (u32, u32) {
+        let (removed, last) = ((self.halves[slot], self.numbers[slot]), self.len() - 1);
+        self.set(slot, (self.halves[last], self.numbers[last]));
+        self.halves[last] = EMPTY;
+        removed
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Numbers {
+    buckets: Vec<Bucket>,
+    len: usize,
+}
+
+/// Never that of an empty slot.
+#[inline(always)]
+fn half(hash: u64) -> u32 {
+    (hash >> 32) as u32 | 1
+}
+
+impl Numbers {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.buckets.len() * size_of::<Bucket>()
+    }
+
+    #[inline(always)]
+    fn home(&self, half: u32) -> usize {
+        ((u64::from(half) * self.buckets.len() as u64) >> 32) as usize
+    }
+
+    #[inline(always)]
+    fn next(&self, at: usize) -> usize {
+        if at + 1 == self.buckets.len() { 0 } else { at + 1 }
+    }
+
+    /// Reads the buckets that a search for a hash is likely to pass, which brings them into the cache.
+    #[inline(always)]
+    pub fn touch(&self, hash: u64) -> u32 {
+        let (home, first) = (self.home(half(hash)), |bucket: &Bucket| bucket.halves[0]);
+        self.buckets.get(home).map_or(EMPTY, first) ^ self.buckets.get(home + 1).map_or(EMPTY, first)
+    }
+
+    /// The bucket and slot of the key, or else the empty ones that it would take.
+    #[inline(always)]
+    fn find(&self, half: u32, is_key: impl Fn(u32) -> bool) -> Result<(usize, usize), (usize, usize)> {
+        let mut at = self.home(half);
+        loop {
+            let bucket = &self.buckets[at];
+            let mut slots = bucket.holding(half);
+            while slots != 0 {
+                let slot = slots.trailing_zeros() as usize;
+                if is_key(bucket.numbers[slot]) {
+                    return Ok((at, slot));
+                }
+                slots &= slots - 1;
+            }
+            match bucket.len() {
+                SLOTS => at = self.next(at),
+                len => return Err((at, len)),
+            }
+        }
+    }
+
+    /// Points a key at `number`, and gives the number that it pointed at.
+    #[inline(always)]
+    pub fn point(&mut self, hash: u64, number: u32, is_key: impl Fn(u32) -> bool) -> Option<u32> {
+        if self.len * 5 >= self.buckets.len() * SLOTS * 4 {
+            self.resize(self.len);
+        }
+        match self.find(half(hash), is_key) {
+            Ok((at, slot)) => Some(std::mem::replace(&mut self.buckets[at].numbers[slot], number)),
+            Err((at, slot)) => {
+                self.buckets[at].set(slot, (half(hash), number));
+                self.len += 1;
+                None
+            }
+        }
+    }
+
+    /// If the key still points at `number`, it now points at what `moved` gives, or is gone.
+    pub fn release(&mut self, hash: u64, number: u32, moved: impl FnOnce() -> Option<u32>) {
+        let Ok((mut gap, slot)) = self.find(half(hash), |other| other == number) else { return };
+        if let Some(number) = moved() {
+            self.buckets[gap].numbers[slot] = number;
+            return;
+        }
+        let (mut at, mut was_full) = (gap, self.buckets[gap].len() == SLOTS);
+        self.buckets[gap].remove(slot);
+        self.len -= 1;
+        // A later key that passed the bucket because that was full moves into it, and leaves a gap in turn.
+        while was_full {
+            at = self.next(at);
+            let (bucket, len) = (&self.buckets[at], self.buckets[at].len());
+            let behind = |from: usize| if at >= from { at - from } else { at + self.buckets.len() - from };
+            was_full = len == SLOTS;
+            if let Some(slot) =
+                (0..len).find(|slot| at != gap && behind(self.home(bucket.halves[*slot])) >= behind(gap))
+            {
+                let passed = self.buckets[at].remove(slot);
+                self.buckets[gap].set(SLOTS - 1, passed);
+                gap = at;
+            }
+        }
+    }
+
+    /// Makes it half full once it has this many keys.
+    #[inline(never)]
+    pub fn resize(&mut self, keys: usize) {
+        let count = keys * 2 / SLOTS + 1;
+        let (old, mut lens) = (std::mem::replace(&mut self.buckets, vec![Bucket::default(); count]), vec![0_u8; count]);
+        for bucket in &old {
+            for (half, number) in bucket.halves.into_iter().zip(bucket.numbers).take(bucket.len()) {
+                let mut at = self.home(half);
+                while usize::from(lens[at]) == SLOTS {
+                    at = self.next(at);
+                }
+                self.buckets[at].set(lens[at].into(), (half, number));
+                lens[at] += 1;
+            }
+        }
+    }
+
+    pub fn shrink_if_sparse(&mut self) {
+        if self.buckets.len() > self.len * 17 / 8 / SLOTS + 1 {
+            self.resize(self.len);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Numbers;
+
+    #[test]
+    fn it_agrees_with_a_map_also_when_hashes_collide() {
+        [1, 3, 20].into_iter().for_each(agrees);
+    }
+
+    fn agrees(keys_for_each_hash: u64) {
+        let (mut random, mut numbers, mut map, mut log) =
+            (fastrand::Rng::with_seed(1), Numbers::default(), std::collections::HashMap::new(), Vec::new());
+        let hash = |key: u64| (key / keys_for_each_hash).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        for _ in 0..20_000 {
+            let key = random.u64(..300);
+            if let Some(number) = map.get(&key).copied().filter(|_| random.bool()) {
+                numbers.release(hash(key), number, || None);
+                numbers.shrink_if_sparse();
+                map.remove(&key);
+            } else {
+                let number = log.len() as u32;
+                assert_eq!(
+                    numbers.point(hash(key), number, |other| log[other as usize] == key),
+                    map.insert(key, number)
+                );
+                log.push(key);
+            }
+            assert_eq!(numbers.len(), map.len());
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! Gives the shared column of an outer `JOIN ... USING` its meaning. DataFusion takes that of one side, whichever it is,
+//! so the column would be NULL in the rows that only the other side has.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    CaseWhen, Expr, Ident, JoinConstraint, JoinOperator, OrderByKind, Query, ReplaceSelectElement, ReplaceSelectItem,
+    Select, SelectItem, SetExpr, TableFactor, TableWithJoins, VisitMut, VisitorMut,
+    helpers::attached_token::AttachedToken,
+};
+
+use super::SqlError;
+
+/// A column of `USING`, and what it stands for.
+struct Shared {
+    name: Ident,
+    /// `None` where it is that of the left side, which is several relations.
+    value: Option<Expr>,
+    is_outer: bool,
+    /// It can come from the right side.
+    is_mixed: bool,
+}
+
+fn refusal<T>(what: &str) -> Result<T, SqlError> {
+    let hint = "join with ON, and select coalesce(a.key, b.key) where either side may lack the row";
+    Err(SqlError { hint: Some(hint.into()), ..SqlError::invalid(format!("{what} is not supported")) })
+}
+
+fn column_of(relation: &TableFactor, column: &Ident) -> Option<Expr> {
+    let name = match relation {
+        TableFactor::Table { alias: Some(alias), .. } | TableFactor::Derived { alias: Some(alias), .. } => &alias.name,
+        TableFactor::Table { name, .. } => name.0.last()?.as_ident()?,
+        _ => return None,
+    };
+    Some(Expr::CompoundIdentifier(vec![name.clone(), column.clone()]))
+}
+
+fn either(left: Expr, right: Expr) -> Expr {
+    let conditions = vec![CaseWhen { condition: Expr::IsNull(Box::new(left.clone())), result: right }];
+    let (case_token, end_token) = (AttachedToken::empty(), AttachedToken::empty());
+    Expr::Case { case_token, end_token, operand: None, conditions, else_result: Some(Box::new(left)) }
+}
+
+fn find_shared(from: &TableWithJoins, selects_all: bool, all: &mut Vec<Shared>) -> Result<(), SqlError> {
+    use JoinOperator as J;
+    for relation in [&from.relation].into_iter().chain(from.joins.iter().map(|join| &join.relation)) {
+        if let TableFactor::NestedJoin { table_with_joins, .. } = relation {
+            find_shared(table_with_joins, selects_all, all)?;
+        }
+    }
+    for (place, join) in from.joins.iter().enumerate() {
+        let (constraint, keeps_left, keeps_right) = match &join.join_operator {
+            J::Join(constraint) | J::Inner(constraint) => (constraint, false, false),
+            J::Left(constraint) | J::LeftOuter(constraint) => (constraint, true, false),
+            J::Right(constraint) | J::RightOuter(constraint) => (constraint, false, true),
+            J::FullOuter(constraint) => (constraint, true, true),
+            _ => continue,
+        };
+        let is_mixed = all.iter().any(|shared| shared.is_mixed);
+        let names = match constraint {
+            JoinConstraint::Using(names) => names,
+            JoinConstraint::Natural if keeps_right || is_mixed || keeps_left && selects_all => {
+                return refusal("NATURAL with this outer join");
+            }
+            _ => continue,
+        };
+        for name in names.iter().filter_map(|name| name.0.last()?.as_ident()) {
+            let earlier = all.extract_if(.., |shared| shared.name.value == name.value).next();
+            let is_outer = keeps_left || keeps_right || earlier.as_ref().is_some_and(|earlier| earlier.is_outer);
+            let left = match earlier {
+                Some(Shared { is_mixed: true, .. }) => {
+                    return refusal("USING a column of an earlier RIGHT or FULL JOIN");
+                }
+                Some(earlier) => earlier.value,
+                None => column_of(&from.relation, name).filter(|_| place == 0),
+            };
+            let value = match (keeps_left, keeps_right, left, column_of(&join.relation, name)) {
+                (_, false, left, _) => left,
+                (false, true, _, Some(right)) => Some(right),
+                (true, true, Some(left), Some(right)) => Some(either(left, right)),
+                _ => return refusal("USING in a RIGHT or FULL JOIN of a side that has no one name"),
+            };
+            all.push(Shared { name: name.clone(), value, is_outer, is_mixed: keeps_right });
+        }
+    }
+    Ok(())
+}
+
+/// Replaces the bare names of shared columns, outside subqueries.
+struct Replacer<'a> {
+    all: &'a [Shared],
+    depth: usize,
+}
+
+impl Replacer<'_> {
+    fn shared(&self, expr: &Expr) -> Option<&Shared> {
+        let Expr::Identifier(name) = expr else { return None };
+        self.all.iter().find(|shared| shared.name.value == name.value && self.depth == 0)
+    }
+
+    fn select(&mut self, select: &mut Select) {
+        for item in &mut select.projection {
+            if let SelectItem::UnnamedExpr(expr) = item
+                && let Some(shared) = self.shared(expr)
+            {
+                *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: shared.name.clone() };
+            } else if let SelectItem::Wildcard(options) = item {
+                let items = &mut options.opt_replace.get_or_insert(ReplaceSelectItem { items: Vec::new() }).items;
+                items.extend(self.all.iter().map(|Shared { name, .. }| {
+                    let (expr, column_name) = (Expr::Identifier(name.clone()), name.clone());
+                    Box::new(ReplaceSelectElement { expr, column_name, as_keyword: true })
+                }));
+            }
+        }
+        let _ = select.visit(self);
+    }
+}
+
+impl VisitorMut for Replacer<'_> {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        if let Some(value) = self.shared(expr).and_then(|shared| shared.value.clone()) {
+            *expr = value;
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// Gives the shared columns of the body, if that is one SELECT.
+fn spell_out_body(body: &mut SetExpr) -> Result<Vec<Shared>, SqlError> {
+    let mut all = Vec::new();
+    match body {
+        SetExpr::Select(select) => {
+            let selects_all = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
+            select.from.iter().try_for_each(|from| find_shared(from, selects_all, &mut all))?;
+            all.retain(|shared| shared.is_outer);
+            if !all.is_empty() {
+                Replacer { all: &all, depth: 0 }.select(select);
+            }
+        }
+        SetExpr::SetOperation { left, right, .. } => drop((spell_out_body(left)?, spell_out_body(right)?)),
+        _ => {}
+    }
+    Ok(all)
+}
+
+/// Rewrites one query, and not those within it.
+pub(super) fn spell_out(query: &mut Query) -> Result<(), SqlError> {
+    let mut all = spell_out_body(&mut query.body)?;
+    if let (SetExpr::Select(select), Some(OrderByKind::Expressions(keys))) =
+        (&*query.body, query.order_by.as_mut().map(|order| &mut order.kind))
+    {
+        // There, a name means a column of the result before any other.
+        let selects = |name: &Ident, item: &SelectItem| match item {
+            SelectItem::ExprWithAlias { alias, .. } => alias.value == name.value,
+            other => matches!(other, SelectItem::Wildcard(_)),
+        };
+        all.retain(|shared| !select.projection.iter().any(|item| selects(&shared.name, item)));
+        let _ = keys.visit(&mut Replacer { all: &all, depth: 0 });
+    }
+    Ok(())
+}
