@@ -10,10 +10,10 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from files import counts_of_report, measure
 from harness import Broker, Stipule, Workload
 from harness.registry import Registry
 from harness.serializers import FORMATS, serialize
+from measure import counts_of_report, measure
 
 # Confluent's serializers are slow, so these many are written by them and then sent again and again.
 DISTINCT = 10_000

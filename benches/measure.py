@@ -1,0 +1,124 @@
+"""What a program takes of the machine, as the kernel counts it, and whether it counted right."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+WORKLOAD = Path(__file__).parent / "workload"
+Counts = dict[str, Any]
+
+
+@dataclass
+class Run:
+    cpu_seconds: float
+    wall_seconds: float
+    peak_bytes: int
+    counts: Counts
+
+    @property
+    def speed(self) -> float:
+        """Messages for each CPU second."""
+        return float(self.counts["messages"] / self.cpu_seconds)
+
+
+@dataclass
+class Goal:
+    """A figure, and what it is meant to reach."""
+
+    measure: str
+    target: str
+    measured: str
+    is_met: bool
+
+
+@dataclass
+class Results:
+    runs: dict[str, Run]
+    goals: list[Goal]
+
+
+# How to run a program once, and the counts that it must give.
+Entrant = tuple[Callable[[], Run], Counts]
+
+
+def measure(command: Sequence[str | Path], read: Callable[[Any], Counts]) -> Run:
+    """Runs a command that prints JSON."""
+    with tempfile.TemporaryFile() as output:
+        started = time.perf_counter()
+        child = subprocess.Popen(command, stdout=output)
+        _, status, usage = os.wait4(child.pid, 0)
+        wall_seconds = time.perf_counter() - started
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode not in (0, 1):
+            raise SystemExit(f"{command[0]} ended with {child.returncode}")
+        output.seek(0)
+        printed = json.load(output)
+    # DuckDB times its query alone, so that starting Python is not held against it.
+    cpu_seconds = printed.get("cpu_seconds", usage.ru_utime + usage.ru_stime)
+    return Run(cpu_seconds, wall_seconds, usage.ru_maxrss * 1024, read(printed))
+
+
+def cpu_seconds_of(pid: int) -> float:
+    """Of a process that is still running."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def memory_of(pid: int, which: str = "VmHWM") -> int:
+    """The most that a running process has had resident, or with `VmRSS` what it has now."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(which)) * 1024
+
+
+def counts_of_report(report: Any) -> Counts:
+    (contract,) = report["contracts"]
+    violations = {rule["rule"]: rule["violations"] for rule in contract["rules"] if rule["violations"]}
+    return {"messages": contract["messages"], "violations": violations}
+
+
+def counts_of_peer(printed: Any) -> Counts:
+    return {"messages": printed["messages"], "violations": printed["violations"]}
+
+
+def only_decode(right: Counts) -> Counts:
+    """What a program that only parses can count."""
+    return {"messages": right["messages"], "violations": {"decode": right["violations"].get("decode", 0)}}
+
+
+def generate(folder: Path, messages: int, fault_rate: float = 0.01, script: str = "generate") -> tuple[Path, Counts]:
+    """A workload's file and its right counts, made once."""
+    data = folder / f"{script}-{messages}-{fault_rate}.jsonl"
+    expected = data.with_suffix(".json")
+    if not expected.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        command = [sys.executable, f"{WORKLOAD / script}.py", str(messages), str(data), f"--fault-rate={fault_rate}"]
+        expected.write_bytes(subprocess.check_output(command))
+    return data, json.loads(expected.read_text())
+
+
+def take_turns(entrants: Mapping[str, Entrant], rounds: int) -> dict[str, Run]:
+    """The median times and the peak memory of each. They take turns, so that noise falls on all alike, and a first
+    round that warms the caches is dropped."""
+    runs: dict[str, list[Run]] = {name: [] for name in entrants}
+    for _ in range(rounds + 1):
+        for name, (run, right) in entrants.items():
+            runs[name].append(run())
+            if runs[name][-1].counts != right:
+                raise SystemExit(f"{name} counted {runs[name][-1].counts}, and the right counts are {right}")
+    return {
+        name: Run(
+            statistics.median(run.cpu_seconds for run in each),
+            statistics.median(run.wall_seconds for run in each),
+            max(run.peak_bytes for run in each),
+            each[0].counts,
+        )
+        for name, (_, *each) in runs.items()
+    }
