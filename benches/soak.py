@@ -14,6 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from harness import Broker, Stipule
+from measure import memory_of
 
 RATE = 1_000
 # Every window and every cap on kept rows fills within the first third.
@@ -47,11 +48,6 @@ def message(number: int) -> str:
     return "{cut" if number % 20 == 1 else json.dumps(order | {"step": ["paid", "shipped"][number % 2]})
 
 
-def resident_megabytes(pid: int) -> float:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmRSS")) * 1024 / 1e6
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=int, default=30)
@@ -70,7 +66,7 @@ def main() -> None:
             if second % 10 == 9:
                 server.metrics()
                 server.sql("SELECT * FROM slos")
-                samples.append(resident_megabytes(server.pid))
+                samples.append(memory_of(server.pid, "VmRSS") / 1e6)
             if second % 60 == 59:
                 state = server.value("SELECT sum(state_bytes) FROM views") / 1e6
                 print(f"minute {second // 60 + 1}: {samples[-1]:.0f} MB resident, {state:.1f} MB of state", flush=True)

@@ -4,6 +4,7 @@ import re
 import time
 from pathlib import Path
 
+import flink_peer
 from files import peer
 from harness import Broker, Stipule, Workload
 from measure import Counts, Goal, Results, Run, cpu_seconds_of, generate, memory_of, only_decode, take_turns
@@ -49,6 +50,14 @@ def has_silence(checkpoint: Path) -> bool:
         return b"the end" in file.read(1 << 20)
 
 
+def flink(broker: Broker, topic: str, right: Counts) -> Run:
+    """It is run once, since it warms itself up and takes minutes."""
+    run = flink_peer.measure(broker.address, topic, right["messages"])
+    if run.violations != (expected := flink_peer.as_flink_counts(right["violations"])):
+        raise SystemExit(f"Flink counted {run.violations}, and the right counts are {expected}")
+    return Run(run.cpu_seconds, run.wall_seconds, run.peak_bytes, right)
+
+
 def compare(stipule: Stipule, broker: Broker, peers: Path, folder: Path, messages: int, rounds: int) -> Results:
     data, right = generate(folder, messages)
     topic = fill(broker, data)
@@ -56,10 +65,13 @@ def compare(stipule: Stipule, broker: Broker, peers: Path, folder: Path, message
         "Kafka: stipule": (lambda: serve(stipule, broker, topic, messages), right),
         "Kafka: parsing alone": peer(only_decode(right), peers / "kafka-loop", broker.address, topic, str(PARTITIONS)),
     }
-    runs = take_turns(entrants, rounds)
-    ours = runs["Kafka: stipule"]
+    runs = take_turns(entrants, rounds) | {"Kafka: Flink SQL": flink(broker, topic, right)}
+    ours, theirs = runs["Kafka: stipule"], runs["Kafka: Flink SQL"]
+    times, memory = ours.speed / theirs.speed, ours.peak_bytes / theirs.peak_bytes
     floor = ours.speed / runs["Kafka: parsing alone"].speed
     goals = [
+        Goal("From Kafka, against Flink SQL", "10 times", f"{times:.1f} times", times >= 10),
+        Goal("The same: memory", "10%", f"{memory:.0%}", memory <= 0.1),
         Goal("From Kafka, against a librdkafka loop that only parses", "60%", f"{floor:.0%}", floor >= 0.6),
     ]
     return Results(runs, goals)

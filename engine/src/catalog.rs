@@ -174,13 +174,13 @@ impl Catalog {
     }
 
     /// Spells the unquoted names of a query as the relations that it mentions spell theirs.
-    pub fn resolve_names(&self, words: &mut Words) {
+    pub fn resolve_names(&self, words: &mut Words) -> Vec<(String, String)> {
         let mentioned: HashSet<_> = words.names().flat_map(|(name, _)| self.named(name)).collect();
         let mut known = HashSet::default();
         for relation in mentioned.into_iter().map(|id| &self.relations[id]) {
             known.insert(relation.name.name.as_str());
             relation.columns.schema.fields().iter().for_each(|field| field_names(field, &mut known));
         }
-        words.resolve_names(&known);
+        words.resolve_names(&known)
     }
 }

@@ -42,23 +42,32 @@ pub(crate) fn gathered(change: &Change, keys: usize) -> Option<(Change, Vec<Rang
 /// Ranges that cover `0..len`, within each of which every column has one value. They need not be the longest such.
 pub(crate) fn runs(columns: &[ArrayRef], len: usize) -> Vec<Range<usize>> {
     let each_row = || (0..len).map(|row| row..row + 1).collect();
-    if len < 64 && !columns.is_empty() {
+    // The items of an array each carry their whole message, which must not be read once for each.
+    let has_views = columns.iter().any(|column| column.as_binary_view_opt().is_some());
+    if len < 2 || len < 64 && !columns.is_empty() && !has_views {
         return each_row();
     }
     let mut ends: Option<BooleanBuffer> = None;
     for column in columns.iter().filter(|column| !is_constant_text(column)) {
-        let Ok(differs) = arrow::compute::kernels::cmp::distinct(&column.slice(0, len - 1), &column.slice(1, len - 1))
-        else {
-            return each_row();
-        };
-        let all = ends.map_or_else(|| differs.values().clone(), |ends| &ends | differs.values());
-        if all.count_set_bits() > len / 2 {
+        let Some(differs) = differs_from_next(column, len) else { return each_row() };
+        let all = ends.map_or_else(|| differs.clone(), |ends| &ends | &differs);
+        if all.count_set_bits() > len / 2 && !has_views {
             return each_row();
         }
         ends = Some(all);
     }
     let ends = ends.iter().flat_map(BooleanBuffer::set_indices).map(|last| last + 1).chain([len]);
     ends.scan(0, |start, end| Some(std::mem::replace(start, end)..end)).collect()
+}
+
+/// For each row but the last, whether the next may have another value.
+fn differs_from_next(column: &ArrayRef, len: usize) -> Option<BooleanBuffer> {
+    if let Some(bytes) = column.as_binary_view_opt() {
+        let view = |row| (bytes.views()[row], bytes.is_valid(row));
+        return Some(BooleanBuffer::collect_bool(len - 1, |row| view(row) != view(row + 1)));
+    }
+    let differs = arrow::compute::kernels::cmp::distinct(&column.slice(0, len - 1), &column.slice(1, len - 1));
+    Some(differs.ok()?.values().clone())
 }
 
 /// A literal makes such columns, and two comparisons of memory are quicker than one for each row.

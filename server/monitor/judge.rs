@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stipule_engine::{Micros, RelationRef, Snapshot, ViewStatus};
-use stipule_rules::{Measure, Objective, Role, describe_duration};
+use stipule_rules::{Measure, Mode, Objective, Role, describe_duration};
 
 use super::assembly::Loaded;
 use super::figures::Figures;
@@ -40,6 +40,8 @@ pub struct Judge {
     gaps: Vec<Option<String>>,
     /// By rule: when it last could not be evaluated for a row, if that is known, and why.
     lapses: HashMap<String, (Option<Micros>, String)>,
+    /// A rule that routes messages has failed, for this reason.
+    failed_rule: Option<String>,
     whole_input: bool,
     places: HashMap<String, usize>,
 }
@@ -70,6 +72,7 @@ impl Judge {
             readings: vec![Reading::default(); loaded.objectives.len()],
             gaps: vec![None; loaded.objectives.len()],
             lapses: HashMap::new(),
+            failed_rule: None,
             whole_input,
             places,
         }
@@ -107,6 +110,12 @@ impl Judge {
                 if let Some((_, why)) = stopped(view).filter(|_| objective.rules.contains(&rule.id)) {
                     *gap = Some(format!("the rule {} is not judged: {why}", rule.id));
                 }
+            }
+            if let ViewStatus::Failed(why) = view.status()
+                && !rule.checked.is_empty()
+                && rule.kind != "references"
+            {
+                self.failed_rule = Some(format!("messages are forwarded without the rule {}: {why}", rule.id));
             }
             if rule.checked.is_empty() {
                 let (counted, standing) = (
@@ -182,6 +191,8 @@ impl Judge {
     ) {
         (standing.frontier, standing.catching_up, standing.no_broker) =
             (sight.frontier, sight.catching_up, sight.no_broker);
+        // An enforced contract would pass on as valid whatever breaks a rule that has stopped.
+        let leak = self.failed_rule.as_ref().filter(|_| standing.contract.mode == Mode::Enforce);
         for ((standing, reading), gap) in standing.objectives.iter_mut().zip(&self.readings).zip(&self.gaps) {
             let objective = &*standing.objective;
             let doubt = doubts.iter().find(|(rule, _)| *rule == objective.slo).map(|(_, why)| why);
@@ -189,10 +200,10 @@ impl Judge {
             let verdict = match (&objective.skipped, &reading.stopped, doubt) {
                 (Some(why), ..) => Verdict::without_value(Status::Skipped, why),
                 _ if objective.measure == Measure::Lag => Verdict {
-                    status: sight.status,
+                    status: if leak.is_some() { Status::Breached } else { sight.status },
                     value: sight.lag.map(time::seconds),
                     since: sight.since,
-                    reason: sight.reason.clone(),
+                    reason: sight.reason.clone().or_else(|| leak.cloned()),
                 },
                 (_, Some((status, why)), _) => Verdict::without_value(*status, why),
                 (.., Some(why)) => Verdict::without_value(Status::Unknown, why),

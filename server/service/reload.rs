@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
-use stipule_rules::{Level, Mistake};
+use stipule_rules::{Level, Mistake, Place};
 
 use super::{Service, setting};
 use crate::monitor::{Assembly, Definitions};
@@ -65,6 +65,20 @@ fn mixed(new: &Definitions, old: &Definitions, refused: &HashSet<Arc<str>>) -> D
     Definitions { contracts, views, files: new.files.clone(), ..Definitions::default() }
 }
 
+/// A file that is being written anew, or whose writer failed, is empty. Only removing it removes what it defined.
+fn emptied(old: &Definitions, errors: &[Mistake]) -> Vec<Mistake> {
+    let places = old.contracts.iter().map(|contract| &contract.place).chain(old.views.iter().map(|view| &view.place));
+    let files: BTreeMap<_, _> = places.map(|place| (&place.file, place)).collect();
+    let is_empty = |file: &str| std::fs::read(file).is_ok_and(|bytes| bytes.trim_ascii().is_empty());
+    let untold = files.into_values().filter(|place| errors.iter().all(|error| error.place.file != place.file));
+    let mistake = |place: &Place| {
+        let mut whole = place.clone();
+        (whole.line, whole.column, whole.text) = (0, 0, "".into());
+        Mistake::error(&whole, "this file is empty").with_hint("remove it to stop watching what it defined")
+    };
+    untold.filter(|place| is_empty(&place.file)).map(mistake).collect()
+}
+
 fn same(a: &Definitions, b: &Definitions) -> bool {
     let all_in = |a: &Definitions, b: &Definitions| {
         let by_name: BTreeMap<_, _> =
@@ -80,6 +94,7 @@ impl Service {
     fn load_anew(&self, old: &Definitions) -> (Option<Assembly>, Vec<Mistake>) {
         let new = Definitions::of(stipule_rules::load(&self.options.paths, &self.options.load));
         let mut errors: Vec<_> = new.mistakes.iter().filter(|mistake| mistake.level == Level::Error).cloned().collect();
+        errors.extend(emptied(old, &errors));
         let places = errors.iter().map(|error| &error.place).chain(new.broken.iter().map(|contract| &contract.place));
         let mut refused: HashSet<_> = places.map(|place| place.file.clone()).collect();
         // A folder that cannot be read is no reason to stop watching what was in it.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Broker, Folder, Server, said, until};
+use crate::harness::{Broker, Folder, Server, project, said, until};
 
 const ORDERS: &str = "
 name: orders
@@ -188,4 +188,35 @@ fn a_view_past_its_limit_fails_alone() {
         json!([["each", true]]),
     );
     server.expect("SELECT status FROM contracts", json!([["ok"]]));
+}
+
+#[test]
+fn an_emptied_file_keeps_its_last_version_until_it_is_removed() {
+    let (folder, _broker, server) = started();
+    let reload = || server.request("POST", "/api/v1/reload").send().unwrap();
+    folder.write("contracts/users.yaml", "name: users\nschema: [{name: id, type: int}]");
+    folder.write("contracts/orders.yaml", "");
+    reload();
+    server.expect("SELECT file FROM load_errors", json!([["contracts/orders.yaml"]]));
+    server.expect("SELECT contract, messages FROM contracts ORDER BY 1", json!([["orders", 2], ["users", 0]]));
+    std::fs::remove_file(folder.path("contracts/orders.yaml")).unwrap();
+    reload();
+    server.expect("SELECT contract FROM contracts", json!([["users"]]));
+}
+
+/// The folder was written by the first release, and is never written again: `expected.json` says what it holds.
+#[test]
+fn state_of_format_1_opens_whole() {
+    let (folder, kept) = (Folder::new(), project("tests/state/format-1"));
+    for name in ["contracts/orders.yaml", "contracts/customers.yaml", "state/checkpoint-000000000001"] {
+        folder.write(name, std::fs::read(kept.join(name)).unwrap());
+    }
+    // With no broker to answer, the frontier and so every window stay where they were.
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let brokers = silent.local_addr().unwrap().to_string();
+    let server = folder.listen(&["serve", "contracts", "--state", "state", "--brokers", &brokers]);
+    let expected = std::fs::read(kept.join("expected.json")).unwrap();
+    let expected: serde_json::Map<_, _> = serde_json::from_slice(&expected).unwrap();
+    assert!(expected.len() > 10);
+    expected.into_iter().for_each(|(query, rows)| assert_eq!(server.rows(&query), rows, "{query}"));
 }

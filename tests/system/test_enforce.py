@@ -155,3 +155,10 @@ def test_replay_forwards_what_now_passes_once(stipule: Stipule, broker: Broker, 
         topic.encode(),
         b"3",
     )
+
+
+def test_a_rule_that_fails_at_its_limit_pages(stipule: Stipule, broker: Broker, topic: str) -> None:
+    config = {"limits": {"view_state_bytes": 100_000}}
+    server = stipule.serve(contract(stipule, topic), "--brokers", broker.address, config=config)
+    broker.produce(topic, [order(number) for number in range(5_000)])
+    server.wait_for_status(topic, "source.readable", "breached", reason="forwarded without the rule id.unique")

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
-use datafusion::common::TableReference;
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{DFSchema, DFSchemaRef, TableReference};
 use datafusion::logical_expr::{LogicalPlan, TableSource};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use parking_lot::Mutex;
@@ -49,6 +49,16 @@ fn refuse_by_keywords(words: &Words) -> Result<(), SqlError> {
     )
 }
 
+fn as_written(schema: &DFSchema, respelled: &[(String, String)]) -> Result<DFSchemaRef, SqlError> {
+    let field = |field: &FieldRef| match respelled.iter().find(|(known, _)| known == field.name()) {
+        Some((_, written)) if !schema.has_column_with_unqualified_name(written) => {
+            field.as_ref().clone().with_name(written)
+        }
+        _ => field.as_ref().clone(),
+    };
+    Ok(Arc::new(DFSchema::try_from(Schema::new(schema.fields().iter().map(field).collect::<Vec<_>>()))?))
+}
+
 impl Builder {
     fn own_clock(&self, view: &ViewSpec) -> Option<usize> {
         let stream = self.catalog.find(&crate::Name::new("messages", view.follows.as_ref()?))?;
@@ -63,7 +73,7 @@ impl Builder {
         let max_bytes = if view.name.schema == "public" { self.dialect.limits.sql_bytes } else { usize::MAX };
         let mut words = Words::new(&view.sql, max_bytes, &self.dialect.limits)?;
         refuse_by_keywords(&words)?;
-        self.catalog.resolve_names(&mut words);
+        let respelled = self.catalog.resolve_names(&mut words);
         let (reads, own_clock) = (Mutex::new(BTreeSet::new()), self.own_clock(view));
         let source = |name: &TableReference| {
             let relation = &self.catalog.relations[self.catalog.resolve(name)?];
@@ -91,8 +101,12 @@ impl Builder {
             Ok(plan::lower(plan, &self.dialect, &resolve, self.ticks, view.keeps_failed_rows)?)
         };
         let panicked = |_| Err(SqlError::new(SqlErrorKind::Internal, "the planner failed on this SQL"));
-        let lowered =
+        let mut lowered =
             catch_unwind(AssertUnwindSafe(lower)).unwrap_or_else(panicked).map_err(|error| words.locate(error))?;
+        // A program knows its columns by the names that it gave them, though a field may differ from one only in case.
+        if view.name.schema != "public" && !respelled.is_empty() {
+            lowered.schema = as_written(&lowered.schema, &respelled)?;
+        }
         Ok(Planned::Query {
             lowered,
             reads: reads.into_inner().into_iter().collect(),

@@ -47,7 +47,7 @@ impl<'a> Rows<'a> {
         let room = |node: usize| {
             let Size { rows, bytes } = sizes.get(node).copied().unwrap_or_default();
             let rows = if rows <= earlier { messages } else { scale(rows + rows / 8) };
-            Size { rows, bytes: scale(bytes + bytes / 8) + 32 }
+            Size { rows, bytes: scale(bytes + bytes / 8) + 64 }
         };
         let (nodes, is_debezium) = (&decoder.nodes[..], decoder.stream.envelope == Envelope::Debezium);
         let builder = |(index, node)| {

@@ -80,7 +80,12 @@ fn leading_time(text: &[u8]) -> Option<(Written, usize)> {
         None => return None,
     };
     let mut fraction = 0;
-    if at == 8 && matches!(text.get(at), Some(b'.' | b',')) {
+    if at == 8
+        && let Some(millis) = text.get(5..).and_then(|rest| pairs(rest, b":00.000Z"))
+    {
+        // The commonest form needs no loop. The last pair is the last digit and a zero.
+        (fraction, at) = (i64::from(millis[4]) * 10_000 + i64::from(millis[6]) * 100, 12);
+    } else if at == 8 && matches!(text.get(at), Some(b'.' | b',')) {
         at += 1;
         while let Some(digit @ b'0'..=b'9') = text.get(at) {
             fraction += i64::from(digit - b'0') * [100_000, 10_000, 1_000, 100, 10, 1, 0][(at - 9).min(6)];

@@ -55,22 +55,58 @@ fn head(bytes: &[u8], start: usize, len: usize) -> u128 {
     (word & HEAD_MASKS[len.min(HEAD_BYTES)]) | (len.min(255) as u128) << (8 * HEAD_BYTES)
 }
 
-/// `value IN (texts)`.
-pub(crate) fn among(value: Expr, texts: Vec<String>) -> Expr {
-    let constants = format!("{texts:?}");
-    let heads: Vec<_> = texts.iter().map(|text| head(text.as_bytes(), 0, text.len())).collect();
+/// A few texts, each in a slot of its own that its head leads to.
+struct Slots {
+    multiplier: u64,
+    heads: Box<[u128; SLOTS]>,
+    texts: Vec<String>,
+}
+
+const SLOTS: usize = 64;
+
+impl Slots {
+    #[inline(always)]
+    fn of(head: u128, multiplier: u64) -> usize {
+        let folded = (head as u64).wrapping_add(((head >> 64) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15));
+        (folded.wrapping_mul(multiplier) >> (u64::BITS - SLOTS.ilog2())) as usize
+    }
+
+    /// Tries multipliers until no two heads share a slot. For 16 texts, one in seven will do.
+    fn new(texts: Vec<String>) -> Option<Self> {
+        let own: Vec<_> = texts.iter().map(|text| head(text.as_bytes(), 0, text.len())).collect();
+        let multipliers = std::iter::successors(Some(1_u64), |last| Some(last.wrapping_mul(0xD134_2543_DE82_EF95)));
+        let (multiplier, heads) = multipliers.take(500).find_map(|multiplier| {
+            // No text has no bytes and this head.
+            let mut heads = Box::new([1; SLOTS]);
+            let is_alone =
+                |head: &u128| [1, *head].contains(&std::mem::replace(&mut heads[Self::of(*head, multiplier)], *head));
+            own.iter().all(is_alone).then_some((multiplier, heads))
+        })?;
+        Some(Self { multiplier, heads, texts })
+    }
+
+    #[inline(always)]
+    fn has(&self, bytes: &[u8], start: usize, len: usize) -> bool {
+        let head = head(bytes, start, len);
+        let is_there = self.heads[Self::of(head, self.multiplier)] == head;
+        if len <= HEAD_BYTES {
+            is_there
+        } else {
+            is_there && self.texts.iter().any(|text| text.as_bytes() == &bytes[start..start + len])
+        }
+    }
+}
+
+/// `value IN (texts)`, for a short list.
+pub(crate) fn among(value: &Expr, texts: Vec<String>) -> Option<Expr> {
+    let (constants, slots) = (format!("{texts:?}"), Slots::new(texts)?);
     let function = Function::new("among", &[Utf8], Boolean, move |arguments, rows| {
         let column = arguments[0].as_string::<i32>();
-        let (offsets, bytes) = (column.value_offsets(), column.value_data());
+        let (offsets, bytes) = (&column.value_offsets()[..=rows], column.value_data());
         let found = BooleanBuffer::collect_bool(rows, |row| {
-            let (start, len) = (offsets[row] as usize, (offsets[row + 1] - offsets[row]) as usize);
-            let head = head(bytes, start, len);
-            let same_head = heads.iter().fold(false, |found, other| found | (head == *other));
-            let same_rest =
-                |(text, other): (&String, &u128)| head == *other && text.as_bytes() == &bytes[start..start + len];
-            if len <= HEAD_BYTES { same_head } else { same_head && texts.iter().zip(&heads).any(same_rest) }
+            slots.has(bytes, offsets[row] as usize, (offsets[row + 1] - offsets[row]) as usize)
         });
         Ok(Arc::new(BooleanArray::new(found, column.nulls().cloned())))
     });
-    function.call(constants, value)
+    Some(function.call(constants, value.clone()))
 }

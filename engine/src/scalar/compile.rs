@@ -7,7 +7,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, Result, ScalarValue, not_impl_err, plan_err};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
-use datafusion::logical_expr::{Expr, ExprSchemable};
+use datafusion::logical_expr::{Case, Expr, ExprSchemable};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
 use super::{Constant, Form, Scalar, prepare};
@@ -39,6 +39,10 @@ pub(crate) fn mask_of(expr: &Expr, scope: Scope<'_>) -> Mask {
     match expr {
         Expr::Alias(alias) => mask_of(&alias.expr, scope),
         Expr::Column(column) => scope.schema.maybe_index_of_column(column).map_or(Mask::Hidden, scope.mask),
+        // A payload stays one where it is left out for some rows.
+        Expr::Case(Case { when_then_expr: arms, else_expr: None, .. }) if arms.len() == 1 => {
+            Some(mask_of(&arms[0].1, scope)).filter(|mask| matches!(mask, Mask::Payload(..))).unwrap_or_else(derived)
+        }
         Expr::ScalarFunction(call) => match (call.name(), call.args.as_slice()) {
             ("shown" | "error_of", _) => Mask::Clear,
             ("get_field", [base, path @ ..]) => field_mask(base, path, scope).unwrap_or_else(derived),

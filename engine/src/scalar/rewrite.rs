@@ -148,9 +148,10 @@ fn narrow(binary: BinaryExpr, schema: &DFSchema) -> Expr {
 fn among(list: InList, schema: &DFSchema) -> Expr {
     let text = |item: &Expr| item.as_literal()?.try_as_str()?.map(str::to_owned);
     let texts: Option<Vec<_>> = list.list.iter().map(text).collect();
-    match texts.filter(|texts| texts.len() <= 16 && list.expr.get_type(schema).ok() == Some(DataType::Utf8)) {
-        Some(texts) if list.negated => !function::among(*list.expr, texts),
-        Some(texts) => function::among(*list.expr, texts),
+    let texts = texts.filter(|texts| texts.len() <= 16 && list.expr.get_type(schema).ok() == Some(DataType::Utf8));
+    match texts.and_then(|texts| function::among(&list.expr, texts)) {
+        Some(among) if list.negated => !among,
+        Some(among) => among,
         None => Expr::InList(list),
     }
 }

@@ -74,6 +74,8 @@ impl From<DataFusionError> for SqlError {
         let message = plain_message(&error);
         // DataFusion's hints follow on further lines.
         let message = message.split("\n\tCandidate").next().unwrap_or_default().replace(".\nDid you", "; did you");
+        // A call that fits no signature is told once for each that was tried, and the end says it all.
+        let message = message[message.rfind("No function matches").unwrap_or(0)..].to_owned();
         match error.find_root() {
             DataFusionError::External(inner) => inner.downcast_ref().cloned().unwrap_or_else(|| Self::invalid(message)),
             DataFusionError::SchemaError(inner, _) => match &**inner {

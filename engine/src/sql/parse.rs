@@ -139,8 +139,10 @@ impl Words {
     }
 
     /// Gives each unquoted name the spelling of the known name that it matches exactly, else of the only one that it
-    /// matches ignoring case, else lower case. Names that the query itself quotes are known too.
-    pub fn resolve_names(&mut self, known: &HashSet<&str>) {
+    /// matches ignoring case, else lower case. Names that the query itself quotes are known too. Gives those that it
+    /// changed to a known name, each with how it was written.
+    pub fn resolve_names(&mut self, known: &HashSet<&str>) -> Vec<(String, String)> {
+        let mut respelled = Vec::new();
         let quoted: Vec<_> = self.names().filter(|(_, quoted)| *quoted).map(|(name, _)| name.to_owned()).collect();
         let mut by_lower_case = HashMap::<String, Option<&str>>::default();
         for name in known
@@ -157,9 +159,11 @@ impl Words {
             if word.quote_style.is_none() && !known.contains(word.value.as_str()) {
                 let lower = word.value.to_lowercase();
                 let other = by_lower_case.get(&lower).copied().flatten().filter(|_| !known.contains(lower.as_str()));
-                word.value = other.map_or(lower, str::to_owned);
+                let written = std::mem::replace(&mut word.value, other.map_or(lower, str::to_owned));
+                respelled.extend(other.map(|other| (other.to_owned(), written)));
             }
         }
+        respelled
     }
 
     /// Gives each name the spelling that `names` had for the same text.

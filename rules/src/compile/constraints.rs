@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use super::Compiler;
 use super::rows::Breach;
 use super::sql::{Sql, sql};
+use super::{Compiler, Role};
 use crate::{Alerting, Bound, Contract, Field, FieldType};
 
 /// For how long a primary key must not repeat.
 const KEY_WITHIN: Duration = Duration::from_hours(1);
+/// The longest message that is kept beside each of its items.
+const HELD_PAYLOAD_BYTES: usize = 4_096;
 /// How many values of a list a message names.
 const LISTED_VALUES: usize = 12;
 
@@ -141,6 +143,24 @@ fn conditions(field: &Field, value: &Sql) -> Vec<(&'static str, (Sql, String))> 
     all.into_iter().filter_map(|(name, condition)| Some((name, condition?))).collect()
 }
 
+fn has_conditions(field: &Field) -> bool {
+    !conditions(field, &sql!("_item")).is_empty()
+        || match &field.kind {
+            FieldType::Object { fields, .. } => fields.iter().any(has_conditions),
+            FieldType::Array(inner) | FieldType::Map(inner) => has_conditions(inner),
+            _ => false,
+        }
+}
+
+/// Relations with a row for each item of an array, as `_item`, beside the metadata of its message.
+#[derive(Clone)]
+struct Items {
+    /// The view that all constraints on the items read.
+    shared: Sql,
+    /// For a rule that holds its rows. Each would hold the whole message, so a long one is left out.
+    held: Sql,
+}
+
 impl Compiler<'_> {
     pub(super) fn column(&self, path: &str) -> Option<Sql> {
         column(self.contract, path)
@@ -156,8 +176,7 @@ impl Compiler<'_> {
         }
     }
 
-    /// Inside an array, `items` has a row for each item, as `_item`.
-    fn field(&mut self, field: &Field, path: &str, value: &Sql, items: Option<&Sql>) {
+    fn field(&mut self, field: &Field, path: &str, value: &Sql, items: Option<&Items>) {
         let none = Alerting::default();
         for (kind, (condition, must)) in conditions(field, value) {
             let rule =
@@ -170,7 +189,7 @@ impl Compiler<'_> {
                     sql!("{}\nWHERE breaks({})", self.messages(), condition),
                 ),
                 Some(items) => {
-                    let source = sql!("{}\nWHERE breaks({})\nGROUP BY {}", items, condition, self.carried());
+                    let source = sql!("{}\nWHERE breaks({})\nGROUP BY {}", items.shared, condition, self.carried());
                     Breach::new(sql!("min(shown({}))", value), message, source)
                 }
             };
@@ -180,7 +199,7 @@ impl Compiler<'_> {
             self.unique(&format!("{path}.unique"), &[path.into()], within, &none, &field.place);
         }
         if let Some(reference) = &field.references {
-            self.references(path, reference, value, items, &field.place);
+            self.references(path, reference, value, items.map(|items| &items.held), &field.place);
         }
         let (inner, list) = match &field.kind {
             FieldType::Object { fields, .. } => {
@@ -192,12 +211,20 @@ impl Compiler<'_> {
             FieldType::Map(entry) => (entry, sql!("map_values({})", value)),
             _ => return,
         };
-        let spread = sql!(
-            "SELECT unnest({}) AS _item, {} FROM {}",
-            list,
-            self.carried(),
-            items.cloned().unwrap_or_else(|| self.messages())
-        );
-        self.field(inner, &format!("{path}[]"), &sql!("_item"), Some(&spread.subquery()));
+        let (path, suffix) = (format!("{path}[]"), format!(":items {path}"));
+        let items =
+            items.cloned().unwrap_or_else(|| Items { shared: self.messages(), held: self.with_short_payloads() });
+        let [shared, held] = [items.shared, items.held]
+            .map(|from| sql!("SELECT unnest({}) AS _item, {} FROM {}", list, self.carried(), from));
+        if has_conditions(inner) {
+            self.lasting(&suffix, Role::Step, shared, None);
+        }
+        self.field(inner, &path, &sql!("_item"), Some(&Items { shared: self.named(&suffix), held: held.subquery() }));
+    }
+
+    fn with_short_payloads(&self) -> Sql {
+        let (payload, bytes) = (self.metadata("_payload"), self.metadata("_bytes"));
+        let short = sql!("CASE WHEN {} <= {} THEN {} END", bytes, Sql::number(HELD_PAYLOAD_BYTES), payload);
+        sql!("SELECT * REPLACE ({} AS {}) FROM {}", short, payload, self.messages()).subquery()
     }
 }

@@ -65,14 +65,19 @@ impl Guesses {
     /// What comes at `at`, and where its value starts.
     #[inline(always)]
     pub(super) fn find(&mut self, place: usize, bytes: &[u8], at: usize) -> Option<(Next, usize)> {
-        let ahead = block::at(bytes, at)?;
+        self.find_in(place, block::at(bytes, at)?).map(|(next, length)| (next, at + length))
+    }
+
+    /// What comes at the start of `ahead`, and after how many bytes its value starts.
+    #[inline(always)]
+    pub(super) fn find_in(&mut self, place: usize, ahead: &[u8; 32]) -> Option<(Next, usize)> {
         let guesses = self.places.get_mut(place)?;
         let fits = |guess: &Guess| block::differences(ahead, &guess.bytes) & guess.mask == 0;
         if fits(&guesses[0]) {
-            return Some((guesses[0].next, at + guesses[0].length as usize));
+            return Some((guesses[0].next, guesses[0].length as usize));
         }
         let way = (1..WAYS).find(|&way| fits(&guesses[way]))?;
-        let found = (guesses[way].next, at + guesses[way].length as usize);
+        let found = (guesses[way].next, guesses[way].length as usize);
         // Now and then a guess that hit moves up, so that the usual one is mostly tried first.
         self.later_hits = self.later_hits.wrapping_add(1);
         if self.later_hits.is_multiple_of(61) || (way > 1 && self.later_hits.is_multiple_of(7)) {

@@ -30,7 +30,7 @@ use super::scalar::Scalar;
 use crate::Undeclared;
 
 /// How many bytes past a message the reader likes to have, so that it can look at whole blocks up to the end.
-pub(super) const SLACK: usize = 40;
+pub(super) const SLACK: usize = usual::WINDOW;
 
 /// Reads the JSON messages of a batch. Its methods give the place after what they read, or `None` to give up.
 pub(super) struct Reader<'r, 'a> {
@@ -95,7 +95,9 @@ impl Reader<'_, '_> {
         let (mut place, mut at) = (guesses::inside(node), opener + 1);
         let mut missing = self.rows.nodes[node].required.len();
         loop {
-            let (next, start) = match self.guesses.find(place, bytes, at) {
+            let stop = usual::fields(bytes, (at, place), row, self.guesses, &mut self.rows.builders);
+            (at, place, missing) = (stop.at, stop.place, missing - stop.required);
+            let (next, start) = match stop.next.or_else(|| self.guesses.find(place, bytes, at)) {
                 Some(found) => found,
                 None => self.next_field(bytes, at, node, place)?,
             };

@@ -1,17 +1,86 @@
 //! The forms in which values nearly always come, read with as little work as can be.
 
 use super::block;
-use crate::decode::columns::{Spans, Values};
+use super::guesses::{self, Guesses, Next};
+use crate::decode::columns::{Builder, Spans, Values};
 use crate::decode::number::Short;
 use crate::decode::time;
+
+/// Holds the bytes up to a value, and a short value. With a fixed length the compiler can drop the checks of bounds.
+pub(super) const WINDOW: usize = 32 + VALUE_BYTES;
+const VALUE_BYTES: usize = 56;
+
+/// Where [`fields`] stopped: after a value or an opening brace.
+pub(super) struct Stop {
+    pub at: usize,
+    pub place: usize,
+    /// How many required columns were given their values.
+    pub required: usize,
+    /// What follows and where its value starts, if that was guessed.
+    pub next: Option<(Next, usize)>,
+}
+
+/// Adds the fields that follow, for as long as each comes as guessed and has a short value of the usual form. This is
+/// where most of the time goes, and by itself it keeps all that it needs in registers.
+#[inline(never)]
+pub(super) fn fields(
+    bytes: &[u8],
+    (mut at, mut place): (usize, usize),
+    row: usize,
+    guesses: &mut Guesses,
+    builders: &mut [Builder],
+) -> Stop {
+    let mut required = 0;
+    let next = loop {
+        let Some(window) = block::at::<WINDOW>(bytes, at) else { break None };
+        let Some((next, between)) = window.first_chunk().and_then(|ahead| guesses.find_in(place, ahead)) else {
+            break None;
+        };
+        if let (Next::Field(field), Some(text)) = (next, block::at(window, between))
+            && let Some(builder) = builders.get_mut(field as usize).filter(|it| it.len == row && it.plain)
+            && let Some(length) = short_value(text, &mut builder.values)
+        {
+            builder.len = row + 1;
+            required += usize::from(builder.required);
+            (at, place) = (at + between + length, guesses::after(field as usize));
+        } else {
+            break Some((next, at + between));
+        }
+    };
+    Stop { at, place, required, next }
+}
+
+#[inline(always)]
+fn short_value(text: &[u8; VALUE_BYTES], values: &mut Values) -> Option<usize> {
+    let Values::String(texts) = values else { return other_value(text, 0, values) };
+    let [b'"', rest @ ..] = text else { return None };
+    let (inner, blocks) = (rest.first_chunk::<48>()?, rest.as_chunks().0);
+    let mut length = block::plain_prefix(&blocks[0]);
+    if length == 16 {
+        length += block::plain_prefix(&blocks[1]);
+        if length == 32 {
+            length += block::plain_prefix(&blocks[2]);
+        }
+    }
+    if *rest.get(length)? != b'"' {
+        return None;
+    }
+    let end = texts.bytes.len() + length;
+    texts.bytes.extend_from_slice(inner);
+    texts.bytes.truncate(end);
+    texts.ends.push(end as i32);
+    Some(length + 2)
+}
 
 /// Adds the value at `at` if it is of the column's type and written in the usual way. Else it changes nothing.
 #[inline(always)]
 pub(super) fn value(bytes: &[u8], at: usize, values: &mut Values) -> Option<usize> {
-    // A test for the commonest type is predicted better than a jump through a table.
-    if let Values::String(texts) = values {
-        return string(bytes, at, texts);
-    }
+    let Values::String(texts) = values else { return other_value(bytes, at, values) };
+    string(bytes, at, texts)
+}
+
+#[inline(always)]
+fn other_value(bytes: &[u8], at: usize, values: &mut Values) -> Option<usize> {
     match values {
         Values::Boolean(values) => {
             let word: &[u8; 5] = block::at(bytes, at)?;

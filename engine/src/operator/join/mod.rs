@@ -20,8 +20,8 @@ use crate::scalar::Scalar;
 
 /// How many pairs are judged by the condition at a time.
 const PAIRS: usize = 4_096;
-/// How many rows one change may give. Past it the view has outgrown any limit, and fails before memory does.
-const OUTPUT_ROWS: usize = 10_000_000;
+/// How many pairs one change may make. Past it the view fails, before it fills the memory or holds up all others.
+const TRIED_PAIRS: usize = 10_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
@@ -76,7 +76,6 @@ pub(crate) struct Join {
     hasher: RandomState,
     joining: Arc<Joining>,
     sides: [Side; 2],
-    overflowed: bool,
 }
 
 /// A row of the change that is being taken.
@@ -91,7 +90,6 @@ struct Joined<'a> {
     joining: &'a Joining,
     emitter: Emitter,
     left_nulls: Vec<u8>,
-    rows: usize,
 }
 
 impl Joined<'_> {
@@ -110,7 +108,7 @@ impl Joined<'_> {
 
 impl Join {
     pub fn new(joining: Arc<Joining>) -> Self {
-        Self { hasher: RandomState::default(), joining, sides: Default::default(), overflowed: false }
+        Self { hasher: RandomState::default(), joining, sides: Default::default() }
     }
 
     fn keyed(&self, key: &[u8], bytes: &[u8]) -> Keyed {
@@ -192,7 +190,6 @@ impl Join {
                 joined
                     .emitter
                     .push(&if port == 0 { [mine, theirs] } else { [theirs, mine] }, row.entry.weight * held.weight);
-                joined.rows += 1;
             }
             let matched = held.partners > 0;
             held.partners += row.entry.weight;
@@ -223,20 +220,21 @@ impl Operator for Join {
             rows = self.thin_right(rows);
         }
         let left_nulls = NULL_CELL.repeat(joining.sides[0].types.len());
-        let mut joined = Joined { joining: &joining, emitter: Emitter::new(&joining.output), left_nulls, rows: 0 };
-        let mut pairs = Vec::new();
+        let mut joined = Joined { joining: &joining, emitter: Emitter::new(&joining.output), left_nulls };
+        let (mut pairs, mut tried) = (Vec::new(), 0);
         for index in 0..rows.len() {
             let row = &rows[index];
             let held = self.sides[1 - port].with_key_of(&row.keyed).take_while(|_| row.matchable);
             pairs.extend(held.map(|held| (index, held)));
             if pairs.len() >= PAIRS || index + 1 == rows.len() {
+                tried += pairs.len();
                 for pairs in std::mem::take(&mut pairs).chunks(PAIRS) {
                     self.pair(port, &mut rows, pairs, &mut joined, out);
                 }
             }
-            if joined.rows > OUTPUT_ROWS {
-                self.overflowed = true;
-                return;
+            if tried > TRIED_PAIRS {
+                let what = format!("its join tried over {TRIED_PAIRS} pairs of rows for one batch of messages");
+                return out.failure = Some(what + "; join on a key that fewer rows share");
             }
         }
         for row in rows.iter().filter(|_| !thinned) {
@@ -258,7 +256,7 @@ impl Operator for Join {
     }
 
     fn state_bytes(&self) -> usize {
-        if self.overflowed { usize::MAX / 2 } else { self.sides[0].bytes + self.sides[1].bytes }
+        self.sides[0].bytes + self.sides[1].bytes
     }
 
     fn layout(&self) -> String {

@@ -95,7 +95,7 @@ impl Lag {
         let Some((first, Chunk { entries, newest })) = self.log.oldest() else { return };
         let (entries, newest) = (entries.clone(), *newest);
         let hashes: Vec<_> = entries.iter().map(|(entry, _)| hash_of(&self.hasher, split(entry).0)).collect();
-        std::hint::black_box(hashes.iter().fold(0, |all, hash| all ^ self.tables[table_of(*hash)].touch(*hash)));
+        hashes.iter().for_each(|hash| self.tables[table_of(*hash)].prefetch(*hash));
         for ((index, (entry, _)), hash) in (0..).zip(entries.iter()).zip(hashes) {
             let moved = || {
                 let number = keep.then(|| self.log.next_number())?;
@@ -215,11 +215,9 @@ impl Lag {
                 *hash = hash_of(&self.hasher, &out[key..]);
                 pass.arguments.values[0].write(*row, out);
             });
+            self.tables[table_of(*hash)].prefetch(*hash);
         }
-        // A loop that does nothing else lets the processor wait for several misses of its cache at once.
-        let hashes = &hashes[..rows.len()];
-        std::hint::black_box(hashes.iter().fold(0, |all, hash| all ^ self.tables[table_of(*hash)].touch(*hash)));
-        for ((place, row), hash) in (0..).zip(rows).zip(hashes) {
+        for ((place, row), hash) in (0..).zip(rows).zip(&hashes) {
             let number = first.wrapping_add(place);
             let is_key = |other| self.log.get(other).0 == self.log.get(number).0;
             let previous = self.tables[table_of(*hash)].point(*hash, number, is_key);

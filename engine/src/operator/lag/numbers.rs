@@ -17,15 +17,15 @@ struct Bucket {
 }
 
 impl Bucket {
-    /// One bit for each slot that holds this half.
     #[inline(always)]
-    fn holding(&self, half: u32) -> u32 {
-        (0..SLOTS).fold(0, |slots, slot| slots | u32::from(self.halves[slot] == half) << slot)
+    fn holds(&self, half: u32) -> bool {
+        self.halves.iter().fold(false, |holds, other| holds | (*other == half))
     }
 
     #[inline(always)]
     fn len(&self) -> usize {
-        (self.holding(EMPTY) | 1 << SLOTS).trailing_zeros() as usize
+        // The half of a key is odd.
+        self.halves.iter().map(|half| half & 1).sum::<u32>() as usize
     }
 
     #[inline(always)]
@@ -73,11 +73,21 @@ impl Numbers {
         if at + 1 == self.buckets.len() { 0 } else { at + 1 }
     }
 
-    /// Reads the buckets that a search for a hash is likely to pass, which brings them into the cache.
+    /// Has the buckets that a search for a hash is likely to pass brought into the cache, while other work goes on.
     #[inline(always)]
-    pub fn touch(&self, hash: u64) -> u32 {
-        let (home, first) = (self.home(half(hash)), |bucket: &Bucket| bucket.halves[0]);
-        self.buckets.get(home).map_or(EMPTY, first) ^ self.buckets.get(home + 1).map_or(EMPTY, first)
+    pub fn prefetch(&self, hash: u64) {
+        let home = self.home(half(hash));
+        for bucket in [home, home + 1].into_iter().filter_map(|at| self.buckets.get(at)) {
+            // SAFETY: it is only a hint, and part of every x86-64 processor.
+            #[cfg(target_arch = "x86_64")]
+            unsafe {
+                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(
+                    std::ptr::from_ref(bucket).cast(),
+                );
+            }
+            #[cfg(not(target_arch = "x86_64"))]
+            std::hint::black_box(bucket.halves[0]);
+        }
     }
 
     /// The bucket and slot of the key, or else the empty ones that it would take.
@@ -86,13 +96,11 @@ impl Numbers {
         let mut at = self.home(half);
         loop {
             let bucket = &self.buckets[at];
-            let mut slots = bucket.holding(half);
-            while slots != 0 {
-                let slot = slots.trailing_zeros() as usize;
-                if is_key(bucket.numbers[slot]) {
-                    return Ok((at, slot));
-                }
-                slots &= slots - 1;
+            if bucket.holds(half)
+                && let Some(slot) =
+                    (0..SLOTS).find(|slot| bucket.halves[*slot] == half && is_key(bucket.numbers[*slot]))
+            {
+                return Ok((at, slot));
             }
             match bucket.len() {
                 SLOTS => at = self.next(at),
