@@ -134,10 +134,14 @@ pub(crate) struct Catalog {
     pub relations: Vec<Relation>,
     /// By the name in lower case, without the schema.
     by_name: HashMap<String, Vec<usize>>,
+    /// The views of all rules have the same columns, which are kept once.
+    columns: HashMap<[SchemaRef; 2], Columns>,
 }
 
 impl Catalog {
-    pub fn add(&mut self, relation: Relation) -> usize {
+    pub fn add(&mut self, mut relation: Relation) -> usize {
+        let schemas = [relation.columns.schema.clone(), relation.columns.shown.clone()];
+        relation.columns = self.columns.entry(schemas).or_insert(relation.columns).clone();
         self.by_name.entry(relation.name.name.to_lowercase()).or_default().push(self.relations.len());
         self.relations.push(relation);
         self.relations.len() - 1

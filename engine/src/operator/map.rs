@@ -13,10 +13,10 @@ use crate::scalar::{Failure, Scalar};
 /// Keeps the rows that pass every filter, and computes columns for those alone. A row that cannot be evaluated is
 /// left out and counted; its retraction fails in the same way, so it is left out too.
 pub(crate) struct Map {
-    filters: Vec<Scalar>,
-    columns: Vec<Scalar>,
+    filters: Box<[Scalar]>,
+    columns: Box<[Scalar]>,
     /// For each filter, the input columns that are read after it.
-    needed: Vec<Vec<usize>>,
+    needed: Box<[Box<[usize]>]>,
 }
 
 impl Map {
@@ -26,9 +26,11 @@ impl Map {
             filters[index + 1..].iter().chain(&columns).for_each(|scalar| scalar.inputs(&mut read));
             read.sort_unstable();
             read.dedup();
-            read
+            read[..].into()
         };
-        Self { needed: (0..filters.len()).map(read_after).collect(), filters, columns }
+        // Shrinking in place would leave the room taken, and a thousand contracts have a million of these.
+        let exact = |mut scalars: Vec<Scalar>| scalars.drain(..).collect();
+        Self { needed: (0..filters.len()).map(read_after).collect(), filters: exact(filters), columns: exact(columns) }
     }
 
     /// The rows that pass every filter, unless none does.

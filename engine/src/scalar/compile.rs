@@ -1,6 +1,6 @@
 //! From a planned expression to one that can be evaluated.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -10,7 +10,7 @@ use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext
 use datafusion::logical_expr::{Case, Expr, ExprSchemable};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
-use super::{Constant, Form, Scalar, prepare};
+use super::{Computed, Constant, Form, Scalar, prepare};
 use crate::mask::Mask;
 
 /// The columns that an expression can read.
@@ -89,7 +89,7 @@ impl Scalar {
             (Expr::Literal(value, _), _) => (Form::Constant(Box::new(Constant::new(value.clone()))), value.data_type()),
             (_, Some(("breaks", [check]))) => (Form::Breaks(Box::new(of(check)?)), DataType::Boolean),
             (_, Some(("error_of", [check]))) => (Form::ErrorOf(Box::new(of(check)?)), DataType::Utf8),
-            (_, Some((_, arguments))) => (Form::Shown(shown_values(arguments, scope)?), DataType::Utf8),
+            (_, Some((_, arguments))) => (Form::Shown(shown_values(arguments, scope)?.into()), DataType::Utf8),
             _ => return Self::computed(expr, scope),
         };
         Ok(Self { form, data_type, text: Box::default() })
@@ -113,7 +113,8 @@ impl Scalar {
         let schema = Arc::new(Schema::new(inputs.iter().enumerate().map(field).collect::<Vec<_>>()));
         let expression = physical(&narrowed.data, &DFSchema::try_from(schema.clone())?)?;
         let (data_type, sensitive) = (expression.data_type(&schema)?, mask_of(expr, scope).hides_anything());
-        Ok(Self { form: Form::Computed { inputs, schema, expression, sensitive }, data_type, text: Box::default() })
+        let computed = Box::new(Computed { inputs: inputs.into(), schema, expression, sensitive });
+        Ok(Self { form: Form::Computed(computed), data_type, text: Box::default() })
     }
 }
 
@@ -144,5 +145,8 @@ pub(super) fn physical(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn Physica
     if expr.exists(|expr| Ok(matches!(expr, Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_))))? {
         return not_impl_err!("a subquery in this place cannot be maintained; write it as a join, or move it to WHERE");
     }
-    create_physical_expr(expr, schema, &ExecutionProps::new(), &PhysicalPlanningContext::default())
+    // Without these, each call of a function gets a copy of all of DataFusion's settings.
+    static PROPERTIES: LazyLock<ExecutionProps> =
+        LazyLock::new(|| ExecutionProps { config_options: Some(Arc::default()), ..ExecutionProps::new() });
+    create_physical_expr(expr, schema, &PROPERTIES, &PhysicalPlanningContext::default())
 }

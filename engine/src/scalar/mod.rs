@@ -35,13 +35,7 @@ pub(crate) struct Scalar {
 enum Form {
     Column(usize),
     Constant(Box<Constant>),
-    Computed {
-        inputs: Vec<Scalar>,
-        schema: SchemaRef,
-        expression: Arc<dyn PhysicalExpr>,
-        /// Its errors may quote what must not be shown.
-        sensitive: bool,
-    },
+    Computed(Box<Computed>),
     /// NULL where the value cannot be evaluated.
     OrNull(Box<Scalar>),
     /// `breaks(check)`: true where the check is false or cannot be evaluated.
@@ -49,7 +43,15 @@ enum Form {
     /// `error_of(check)`: why it cannot be evaluated.
     ErrorOf(Box<Scalar>),
     /// `shown(value)` or `shown('name', value, ...)`: masked text for people.
-    Shown(Vec<(Option<String>, Scalar, Mask)>),
+    Shown(Box<[(Option<String>, Scalar, Mask)]>),
+}
+
+struct Computed {
+    inputs: Box<[Scalar]>,
+    schema: SchemaRef,
+    expression: Arc<dyn PhysicalExpr>,
+    /// Its errors may quote what must not be shown.
+    sensitive: bool,
 }
 
 /// A row that could not be evaluated.
@@ -89,7 +91,7 @@ impl Scalar {
 
     pub fn or_null(self) -> Self {
         match self.form {
-            Form::Computed { .. } => {
+            Form::Computed(_) => {
                 Self { data_type: self.data_type.clone(), text: Box::default(), form: Form::OrNull(Box::new(self)) }
             }
             _ => self,
@@ -105,7 +107,7 @@ impl Scalar {
         match &self.form {
             Form::Column(index) => found.push(*index),
             Form::Constant(_) => {}
-            Form::Computed { inputs, .. } => inputs.iter().for_each(|input| input.inputs(found)),
+            Form::Computed(computed) => computed.inputs.iter().for_each(|input| input.inputs(found)),
             Form::OrNull(inner) | Form::Breaks(inner) | Form::ErrorOf(inner) => inner.inputs(found),
             Form::Shown(values) => values.iter().for_each(|(_, value, _)| value.inputs(found)),
         }
@@ -116,7 +118,8 @@ impl Scalar {
         let column: ArrayRef = match &self.form {
             Form::Column(index) => change.columns[*index].clone(),
             Form::Constant(constant) => constant.column(change.len),
-            Form::Computed { inputs, schema, expression, sensitive } => {
+            Form::Computed(computed) => {
+                let Computed { inputs, schema, expression, sensitive } = &**computed;
                 let columns = inputs.iter().map(|input| input.evaluate(change).0).collect();
                 let options = RecordBatchOptions::new().with_row_count(Some(change.len)).with_match_field_names(false);
                 let batch = RecordBatch::try_new_with_options(schema.clone(), columns, &options);

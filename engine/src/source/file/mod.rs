@@ -139,9 +139,7 @@ impl FileSource {
         let window = &mut self.window;
         let filled = match &self.splitter {
             Some(splitter) if splitter.has_more() => Ok(window.ended),
-            _ => {
-                self.input.fill(&mut window.bytes, std::env::var("CHUNK").map_or(CHUNK_BYTES, |it| it.parse().unwrap()))
-            }
+            _ => self.input.fill(&mut window.bytes, CHUNK_BYTES),
         };
         window.ended = matches!(filled, Ok(true));
         if self.splitter.is_none() {
