@@ -34,6 +34,27 @@ impl Short {
         Some((number, start + length))
     }
 
+    /// Like [`Self::read`], and quicker for one such as `19.99`, whose digits and point fill less than a word.
+    #[inline(always)]
+    pub fn read_pointed<const LENGTH: usize>(text: &[u8; LENGTH]) -> Option<(Self, usize)> {
+        let (word, others) = digits_of(text.first_chunk()?);
+        let [point, end] = [others, others & others.wrapping_sub(1)].map(|bits| bits.trailing_zeros() as usize / 8);
+        let has_zero_ahead = text[0] == b'0' && point > 1;
+        if end == 8
+            || point == 0
+            || end == point + 1
+            || text[point] != b'.'
+            || text[end] | 0x20 == b'e'
+            || has_zero_ahead
+        {
+            return Self::read(text, 0);
+        }
+        // The digits before the point move up into its place.
+        let before = (1 << (8 * point)) - 1;
+        let joined = (word & before) << 8 | word & !before << 8;
+        Some((Self { digits: value_of(joined << (64 - 8 * end)).cast_signed(), places: end - point - 1 }, end))
+    }
+
     #[inline(always)]
     fn unsigned(bytes: &[u8; 31]) -> Option<(Self, usize)> {
         let (mut digits, mut end) = add_digits(bytes, 0, 0)?;
@@ -69,11 +90,16 @@ impl Short {
         (self.places == 0).then_some(self.digits)
     }
 
-    /// Times ten to the `scale`, unless that needs a closer look.
+    /// Times ten to the `scale`, unless that needs a closer look or its magnitude reaches `bound`.
     #[inline(always)]
-    pub fn scaled(self, scale: u8) -> Option<i128> {
+    pub fn scaled(self, scale: u8, bound: u128) -> Option<i128> {
         let power = POWERS.get(usize::from(scale).checked_sub(self.places)?)?;
-        Some(i128::from(self.digits) * i128::from(*power))
+        let magnitude = Some(u128::from(self.digits.unsigned_abs()) * u128::from(*power)).filter(|it| *it < bound)?;
+        if self.digits < 0 {
+            std::hint::cold_path();
+            return Some(-magnitude.cast_signed());
+        }
+        Some(magnitude.cast_signed())
     }
 
     /// One division rounds correctly when both of its operands are exact.
@@ -84,20 +110,31 @@ impl Short {
     }
 }
 
+/// Each byte as the value of a digit, and the top bit of each that is none. Past one that is not ASCII, more may be set.
+#[inline(always)]
+fn digits_of(bytes: &[u8; 8]) -> (u64, u64) {
+    let word = u64::from_le_bytes(*bytes) ^ 0x3030_3030_3030_3030;
+    (word, (word.wrapping_add(0x7676_7676_7676_7676) | word) & 0x8080_8080_8080_8080)
+}
+
+/// The number of eight digits, one in each byte, the first in the lowest.
+#[inline(always)]
+fn value_of(word: u64) -> u64 {
+    let pairs = (word.wrapping_mul(2561) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(6_553_601) >> 16) & 0x0000_ffff_0000_ffff;
+    fours.wrapping_mul(42_949_672_960_001) >> 32
+}
+
 /// Appends the digits at `at` to `value`, eight at a time with no branch on their count. It wraps past 19 digits.
 #[inline(always)]
 fn add_digits(bytes: &[u8; 31], mut at: usize, mut value: u64) -> Option<(u64, usize)> {
     loop {
-        let word = u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?) ^ 0x3030_3030_3030_3030;
-        let others = (word.wrapping_add(0x7676_7676_7676_7676) | word) & 0x8080_8080_8080_8080;
+        let (word, others) = digits_of(bytes.get(at..)?.first_chunk()?);
         let count = others.trailing_zeros() as usize / 8;
         if count == 0 {
             return Some((value, at));
         }
-        let word = word << (64 - 8 * count);
-        let pairs = (word.wrapping_mul(2561) >> 8) & 0x00ff_00ff_00ff_00ff;
-        let fours = (pairs.wrapping_mul(6_553_601) >> 16) & 0x0000_ffff_0000_ffff;
-        value = value.wrapping_mul(POWERS[count]).wrapping_add(fours.wrapping_mul(42_949_672_960_001) >> 32);
+        value = value.wrapping_mul(POWERS[count]).wrapping_add(value_of(word << (64 - 8 * count)));
         at += count;
         if count < 8 {
             return Some((value, at));

@@ -84,7 +84,7 @@ impl<'a> Scalar<'a> {
             }
             (Self::Decimal(bytes, places), Values::Decimal { values, scale, bound }) => {
                 let number = Short::from_bytes(bytes, places)?;
-                values.push(number.scaled(*scale).filter(|value| value.unsigned_abs() < *bound)?);
+                values.push(number.scaled(*scale, *bound)?);
             }
             (Self::Moment(counted), Values::Timestamp(values)) => values.push(counted.instant()?),
             _ => return None,

@@ -21,6 +21,7 @@ fn pairs(text: &[u8], shape: &[u8; 8]) -> Option<[u8; 8]> {
     fits.then(|| (digits * 10 + (digits >> 8)).to_le_bytes())
 }
 
+#[inline(always)]
 fn two_digits(text: &[u8]) -> Option<u8> {
     let [tens, ones] = text.first_chunk()?.map(|byte| byte.wrapping_sub(b'0'));
     (tens < 10 && ones < 10).then(|| tens * 10 + ones)
@@ -111,6 +112,7 @@ fn leading_time(text: &[u8]) -> Option<(Written, usize)> {
 }
 
 /// `+HH:MM`, `+HHMM` or `+HH`.
+#[inline(always)]
 fn leading_offset(text: &[u8]) -> Option<(Micros, usize)> {
     let hours = two_digits(&text[1..])?;
     let (minutes, length) = match text.get(3) {

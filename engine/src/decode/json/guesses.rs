@@ -23,23 +23,37 @@ pub(super) enum Next {
 
 #[derive(Clone, Copy, Debug)]
 #[repr(C, align(64))]
-struct Guess {
+pub(super) struct Guess {
     bytes: [u8; 32],
     /// One bit for each of `bytes` that counts.
     mask: u32,
     length: u32,
-    next: Next,
+    pub next: Next,
 }
+
+/// The guesses at what follows one place.
+pub(super) type Place = [Guess; WAYS];
 
 impl Guess {
     /// Matches only zeros, and leads past the end of any message.
     const NONE: Self = Self { bytes: [0; 32], mask: u32::MAX, length: 1 << 31, next: Next::End };
+
+    #[inline(always)]
+    pub fn fits(&self, ahead: &[u8; 32]) -> bool {
+        block::differences(ahead, &self.bytes) & self.mask == 0
+    }
+
+    /// The bytes up to the value.
+    #[inline(always)]
+    pub fn length(&self) -> usize {
+        self.length as usize
+    }
 }
 
 /// What has followed each place: the value of each node, its opening brace, and the value of each stranger.
 #[derive(Debug)]
 pub(in crate::decode) struct Guesses {
-    places: Vec<[Guess; WAYS]>,
+    places: Vec<Place>,
     /// The names of the strangers, whose places come last.
     names: Vec<Box<[u8]>>,
     strangers: HashMap<usize, HashMap<Box<[u8]>, u32>>,
@@ -62,25 +76,18 @@ impl Guesses {
         Self { places: vec![[Guess::NONE; WAYS]; 2 * nodes], names, strangers, later_hits: 0 }
     }
 
-    /// What comes at `at`, and where its value starts.
-    #[inline(always)]
-    pub(super) fn find(&mut self, place: usize, bytes: &[u8], at: usize) -> Option<(Next, usize)> {
-        self.find_in(place, block::at(bytes, at)?).map(|(next, length)| (next, at + length))
+    pub(super) fn places(&self) -> &[Place] {
+        &self.places
     }
 
-    /// What comes at the start of `ahead`, and after how many bytes its value starts.
-    #[inline(always)]
-    pub(super) fn find_in(&mut self, place: usize, ahead: &[u8; 32]) -> Option<(Next, usize)> {
-        let guesses = self.places.get_mut(place)?;
-        let fits = |guess: &Guess| block::differences(ahead, &guess.bytes) & guess.mask == 0;
-        if fits(&guesses[0]) {
-            return Some((guesses[0].next, guesses[0].length as usize));
-        }
-        let way = (1..WAYS).find(|&way| fits(&guesses[way]))?;
-        let found = (guesses[way].next, guesses[way].length as usize);
-        // Now and then a guess that hit moves up, so that the usual one is mostly tried first.
-        self.later_hits = self.later_hits.wrapping_add(1);
-        if self.later_hits.is_multiple_of(61) || (way > 1 && self.later_hits.is_multiple_of(7)) {
+    /// What comes at `at`, and where its value starts. A guess that hits may move up, so that the usual one is mostly
+    /// tried first.
+    pub(super) fn find(&mut self, place: usize, bytes: &[u8], at: usize) -> Option<(Next, usize)> {
+        let (ahead, guesses) = (block::at(bytes, at)?, self.places.get_mut(place)?);
+        let way = guesses.iter().position(|guess| guess.fits(ahead))?;
+        let found = (guesses[way].next, at + guesses[way].length());
+        self.later_hits = self.later_hits.wrapping_add(u32::from(way > 0));
+        if way > 0 && self.later_hits.is_multiple_of(3) {
             guesses.swap(way, way - 1);
         }
         Some(found)

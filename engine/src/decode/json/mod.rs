@@ -17,6 +17,7 @@ pub(crate) use scan::quote;
 use scan::{Cause, Damage};
 pub(super) use scan::{document, members, opens_object, parts, text, type_of, unwrapped};
 pub(super) use show::show;
+use usual::Cursor;
 
 use super::binary::TOO_LARGE;
 use super::columns::Values;
@@ -92,28 +93,30 @@ impl Reader<'_, '_> {
         if self.repeats {
             return self.last_members(bytes, opener, node, row);
         }
-        let (mut place, mut at) = (guesses::inside(node), opener + 1);
-        let mut missing = self.rows.nodes[node].required.len();
+        let mut cursor =
+            Cursor { at: opener + 1, place: guesses::inside(node), missing: self.rows.nodes[node].required.len() };
+        // Now and then a row takes the long way, on which the guesses are put in order.
+        let places = if row.is_multiple_of(64) { 0 } else { usize::MAX };
         loop {
-            let stop = usual::fields(bytes, (at, place), row, self.guesses, &mut self.rows.builders);
-            (at, place, missing) = (stop.at, stop.place, missing - stop.required);
-            let (next, start) = match stop.next.or_else(|| self.guesses.find(place, bytes, at)) {
+            let known = self.guesses.places();
+            let guess =
+                usual::fields(bytes, &mut cursor, row, &known[..places.min(known.len())], &mut self.rows.builders);
+            let (next, start) = match guess.map(|guess| (guess.next, cursor.at + guess.length())) {
                 Some(found) => found,
-                None => self.next_field(bytes, at, node, place)?,
+                None => self.next_field(bytes, cursor.at, node, cursor.place)?,
             };
             match next {
                 Next::Field(field) => {
-                    let required;
-                    (at, required) = self.value(bytes, start, field as usize, row)?;
-                    missing -= usize::from(required);
-                    place = guesses::after(field as usize);
+                    let (at, required) = self.value(bytes, start, field as usize, row)?;
+                    let missing = cursor.missing - usize::from(required);
+                    cursor = Cursor { at, place: guesses::after(field as usize), missing };
                 }
                 Next::Stranger(stranger) => {
-                    (at, place) = (self.stranger(bytes, start, node, stranger)?, stranger as usize);
+                    (cursor.at, cursor.place) = (self.stranger(bytes, start, node, stranger)?, stranger as usize);
                 }
                 Next::End if start > bytes.len() => return None,
                 Next::End => {
-                    if missing == 0 {
+                    if cursor.missing == 0 {
                         self.rows.builders[node].len = row + 1
                     } else {
                         self.rows.close_struct(node, row)
@@ -127,6 +130,9 @@ impl Reader<'_, '_> {
     /// Parses up to the next value that can be guessed, and learns the way there.
     #[inline(never)]
     fn next_field(&mut self, bytes: &[u8], from: usize, node: usize, place: usize) -> Option<(Next, usize)> {
+        if let Some(found) = self.guesses.find(place, bytes, from) {
+            return Some(found);
+        }
         let (parent, mut after) = (&self.rows.nodes[node], from);
         let (next, start) = loop {
             let at = scan::space(bytes, after);
@@ -181,7 +187,8 @@ impl Reader<'_, '_> {
             builder.len = row + 1;
             return Some((end, builder.required));
         }
-        let end = self.any_value(bytes, at, node, row)?;
+        let is_object = matches!(builder.values, Values::Struct) && bytes.get(at) == Some(&b'{');
+        let end = if is_object { self.object(bytes, at, node, row) } else { self.any_value(bytes, at, node, row) }?;
         let builder = &self.rows.builders[node];
         Some((end, builder.required && builder.len > row))
     }

@@ -1,7 +1,7 @@
 //! The forms in which values nearly always come, read with as little work as can be.
 
 use super::block;
-use super::guesses::{self, Guesses, Next};
+use super::guesses::{self, Guess, Next, Place};
 use crate::decode::columns::{Builder, Spans, Values};
 use crate::decode::number::Short;
 use crate::decode::time;
@@ -10,49 +10,94 @@ use crate::decode::time;
 pub(super) const WINDOW: usize = 32 + VALUE_BYTES;
 const VALUE_BYTES: usize = 56;
 
-/// Where [`fields`] stopped: after a value or an opening brace.
-pub(super) struct Stop {
+/// How far an object has been read.
+pub(super) struct Cursor {
+    /// After a value or the opening brace.
     pub at: usize,
     pub place: usize,
-    /// How many required columns were given their values.
-    pub required: usize,
-    /// What follows and where its value starts, if that was guessed.
-    pub next: Option<(Next, usize)>,
+    /// The required fields that have no value yet.
+    pub missing: usize,
 }
 
-/// Adds the fields that follow, for as long as each comes as guessed and has a short value of the usual form. This is
-/// where most of the time goes, and by itself it keeps all that it needs in registers.
+/// Adds the fields that follow, for as long as each comes as guessed and has a short value of the usual form. Gives
+/// the guess at what comes then, if one fits.
+///
+/// Most of the time goes here. It calls nothing, not even to grow a column, so all that it needs stays in registers.
 #[inline(never)]
-pub(super) fn fields(
+pub(super) fn fields<'g>(
     bytes: &[u8],
-    (mut at, mut place): (usize, usize),
+    cursor: &mut Cursor,
     row: usize,
-    guesses: &mut Guesses,
+    places: &'g [Place],
     builders: &mut [Builder],
-) -> Stop {
-    let mut required = 0;
-    let next = loop {
-        let Some(window) = block::at::<WINDOW>(bytes, at) else { break None };
-        let Some((next, between)) = window.first_chunk().and_then(|ahead| guesses.find_in(place, ahead)) else {
-            break None;
-        };
-        if let (Next::Field(field), Some(text)) = (next, block::at(window, between))
-            && let Some(builder) = builders.get_mut(field as usize).filter(|it| it.len == row && it.plain)
+) -> Option<&'g Guess> {
+    let mut rest = bytes.get(cursor.at..)?;
+    let stop = loop {
+        let (Some(window), Some(ways)) = (rest.first_chunk::<WINDOW>(), places.get(cursor.place)) else { break None };
+        let Some(guess) = ways.iter().find(|guess| guess.fits(&window.as_chunks().0[0])) else { break None };
+        if let (Next::Field(field), Some(text)) = (guess.next, block::at(window, guess.length()))
+            && let Some(builder) = builders.get_mut(field as usize)
+            && builder.len == row
+            && builder.plain
             && let Some(length) = short_value(text, &mut builder.values)
+            && let Some(after) = rest.get(guess.length() + length..)
         {
-            builder.len = row + 1;
-            required += usize::from(builder.required);
-            (at, place) = (at + between + length, guesses::after(field as usize));
+            builder.len += 1;
+            cursor.missing -= usize::from(builder.required);
+            (rest, cursor.place) = (after, guesses::after(field as usize));
         } else {
-            break Some((next, at + between));
+            break Some(guess);
         }
     };
-    Stop { at, place, required, next }
+    cursor.at = bytes.len() - rest.len();
+    stop
+}
+
+#[inline(always)]
+fn push_within<T>(values: &mut Vec<T>, value: T) -> Option<()> {
+    (values.len() != values.capacity()).then(|| values.push(value))
 }
 
 #[inline(always)]
 fn short_value(text: &[u8; VALUE_BYTES], values: &mut Values) -> Option<usize> {
-    let Values::String(texts) = values else { return other_value(text, 0, values) };
+    // A test for the commonest type is predicted better than a jump through a table.
+    if let Values::String(texts) = values {
+        return short_string(text, texts);
+    }
+    match values {
+        Values::Boolean(values) => {
+            let value = text.starts_with(b"true");
+            (value | text.starts_with(b"false")).then_some(())?;
+            push_within(values, value).map(|()| 5 - usize::from(value))
+        }
+        Values::Timestamp(values) => {
+            let [b'"', inner @ ..] = text else { return None };
+            let (written, length) = time::leading_timestamp(inner)?;
+            (*inner.get(length)? == b'"').then_some(())?;
+            push_within(values, written.local - written.offset?).map(|()| length + 2)
+        }
+        Values::Int(values) => {
+            let (number, length) = Short::read(text, 0)?;
+            push_within(values, number.whole()?.try_into().ok()?).map(|()| length)
+        }
+        Values::Bigint(values) => {
+            let (number, length) = Short::read(text, 0)?;
+            push_within(values, number.whole()?).map(|()| length)
+        }
+        Values::Decimal { values, scale, bound } => {
+            let (number, length) = Short::read_pointed(text)?;
+            push_within(values, number.scaled(*scale, *bound)?).map(|()| length)
+        }
+        Values::Double(values) => {
+            let (number, length) = Short::read_pointed(text)?;
+            push_within(values, number.to_double()?).map(|()| length)
+        }
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn short_string(text: &[u8; VALUE_BYTES], texts: &mut Spans) -> Option<usize> {
     let [b'"', rest @ ..] = text else { return None };
     let (inner, blocks) = (rest.first_chunk::<48>()?, rest.as_chunks().0);
     let mut length = block::plain_prefix(&blocks[0]);
@@ -62,103 +107,39 @@ fn short_value(text: &[u8; VALUE_BYTES], values: &mut Values) -> Option<usize> {
             length += block::plain_prefix(&blocks[2]);
         }
     }
-    if *rest.get(length)? != b'"' {
+    let start = texts.bytes.len();
+    if *rest.get(length)? != b'"' || inner.len() > texts.bytes.capacity() - start {
         return None;
     }
-    let end = texts.bytes.len() + length;
+    push_within(&mut texts.ends, (start + length) as i32)?;
     texts.bytes.extend_from_slice(inner);
-    texts.bytes.truncate(end);
-    texts.ends.push(end as i32);
+    texts.bytes.truncate(start + length);
     Some(length + 2)
 }
 
 /// Adds the value at `at` if it is of the column's type and written in the usual way. Else it changes nothing.
 #[inline(always)]
 pub(super) fn value(bytes: &[u8], at: usize, values: &mut Values) -> Option<usize> {
-    let Values::String(texts) = values else { return other_value(bytes, at, values) };
-    string(bytes, at, texts)
-}
-
-#[inline(always)]
-fn other_value(bytes: &[u8], at: usize, values: &mut Values) -> Option<usize> {
     match values {
-        Values::Boolean(values) => {
-            let word: &[u8; 5] = block::at(bytes, at)?;
-            let value = word.starts_with(b"true");
-            if !(value | (word == b"false")) {
-                return None;
-            }
-            values.push(value);
-            Some(at + 5 - usize::from(value))
-        }
-        Values::Timestamp(values) => timestamp(bytes, at, values),
-        Values::Int(values) => {
-            let (number, end) = Short::read(bytes, at)?;
-            values.push(number.whole()?.try_into().ok()?);
-            Some(end)
-        }
-        Values::Bigint(values) => {
-            let (number, end) = Short::read(bytes, at)?;
-            values.push(number.whole()?);
-            Some(end)
-        }
-        Values::Decimal { values, scale, bound } => {
-            let (number, end) = Short::read(bytes, at)?;
-            values.push(number.scaled(*scale).filter(|value| value.unsigned_abs() < *bound)?);
-            Some(end)
-        }
-        Values::Double(values) => {
-            let (number, end) = Short::read(bytes, at)?;
-            values.push(number.to_double().or_else(|| long_double(&bytes[at..end]))?);
-            Some(end)
-        }
-        _ => None,
+        Values::String(texts) => string(bytes, at, texts),
+        Values::Struct | Values::List(_) | Values::Map(..) => None,
+        _ => other_value(block::at(bytes, at)?, values).map(|length| at + length),
     }
 }
 
 #[inline(never)]
-fn long_double(text: &[u8]) -> Option<f64> {
-    str::from_utf8(text).ok()?.parse().ok()
+fn other_value(text: &[u8; VALUE_BYTES], values: &mut Values) -> Option<usize> {
+    short_value(text, values).or_else(|| {
+        let (Values::Double(values), (_, length)) = (values, Short::read(text, 0)?) else { return None };
+        values.push(str::from_utf8(&text[..length]).ok()?.parse().ok()?);
+        Some(length)
+    })
 }
 
+/// A string of any length, with or without escapes.
 #[inline(never)]
-fn timestamp(bytes: &[u8], quote: usize, values: &mut Vec<i64>) -> Option<usize> {
-    // A fixed length lets the compiler drop every check of bounds.
-    let [b'"', text @ ..] = block::at::<40>(bytes, quote)? else { return None };
-    let (written, length) = time::leading_timestamp(text)?;
-    if *text.get(length)? != b'"' {
-        return None;
-    }
-    values.push(written.local - written.offset?);
-    Some(quote + length + 2)
-}
-
-/// Copies a string of ASCII with no escapes, a block at a time.
-#[inline(always)]
 fn string(bytes: &[u8], quote: usize, texts: &mut Spans) -> Option<usize> {
-    if *bytes.get(quote)? != b'"' {
-        return None;
-    }
-    let (kept, mut at) = (texts.bytes.len(), quote + 1);
-    while let Some(&block) = block::at(bytes, at) {
-        let length = block::plain_prefix(&block);
-        texts.bytes.extend_from_slice(&block);
-        if length < 16 {
-            if bytes[at + length] != b'"' {
-                break;
-            }
-            texts.bytes.truncate(kept + at + length - quote - 1);
-            texts.close();
-            return Some(at + length + 1);
-        }
-        at += 16;
-    }
-    texts.bytes.truncate(kept);
-    other_string(bytes, quote, texts)
-}
-
-#[inline(never)]
-fn other_string(bytes: &[u8], quote: usize, texts: &mut Spans) -> Option<usize> {
+    (*bytes.get(quote)? == b'"').then_some(())?;
     let (end, escaped) = super::scan::string(bytes, quote).ok()?;
     let inner = &bytes[quote + 1..end - 1];
     if escaped {
