@@ -141,6 +141,8 @@ pub(crate) struct Catalog {
 impl Catalog {
     pub fn add(&mut self, mut relation: Relation) -> usize {
         let schemas = [relation.columns.schema.clone(), relation.columns.shown.clone()];
+        // A copy has no spare room.
+        relation.shape = relation.shape.clone();
         relation.columns = self.columns.entry(schemas).or_insert(relation.columns).clone();
         self.by_name.entry(relation.name.name.to_lowercase()).or_default().push(self.relations.len());
         self.relations.push(relation);

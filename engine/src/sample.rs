@@ -32,7 +32,7 @@ pub fn sample(
                 let id = ids.as_ref().filter(|ids| ids.is_valid(index)).map(|ids| ids.value(index));
                 let json = raw.payload(index).and_then(|payload| decoder.to_json(payload, id)).unwrap_or_default();
                 let mut message = serde_json::from_slice(&json).ok().filter(Value::is_object);
-                message.iter_mut().filter(|_| matches!(raw.origin, Origin::Cells)).for_each(type_cells);
+                message.iter_mut().filter(|_| matches!(raw.origin, Origin::Cells(_))).for_each(type_cells);
                 sampled.push((
                     message,
                     raw.kafka

@@ -111,7 +111,7 @@ impl<'r, 'a> Batch<'r, 'a> {
     fn message(&mut self, message: u32, bytes: &[u8], header: Option<Frame>) -> Result<(), Refusal> {
         let raw = self.readers.raw;
         let body = match &raw.origin {
-            Origin::Cells => Body::Cells(bytes),
+            Origin::Cells(_) => Body::Cells(bytes),
             Origin::Avro(schema) => Body::Avro(schema.message(&bytes[schema.single_object_header().len()..])),
             Origin::Messages if raw.kafka.is_none() && json::opens_object(bytes) => Body::Json(bytes),
             Origin::Messages => {

@@ -34,6 +34,17 @@ fn route(nodes: &[Node], parent: usize, heading: &[u8]) -> Option<Vec<usize>> {
     })
 }
 
+/// Fails for a file none of whose cells would be judged, such as one with a title above its header.
+pub(super) fn check_headings(nodes: &[Node], headings: &[Vec<u8>], stream: &str) -> Result<(), String> {
+    let is_declared = |key: &Vec<u8>| route(nodes, ROOT, &json::text(&key[..key.len() - 1])).is_some();
+    if nodes[ROOT].children.is_empty() || headings.iter().any(is_declared) {
+        return Ok(());
+    }
+    Err(format!(
+        "the first row of the CSV file names no field of {stream}; it must be the header, with no title above it"
+    ))
+}
+
 /// Reads a row as the next one, or says why it has none.
 pub(super) fn read(reader: &mut json::Reader, headings: &mut Headings, payload: &[u8]) -> Result<(), String> {
     let (nodes, row) = (reader.rows.nodes, reader.rows.next_row());

@@ -133,10 +133,14 @@ impl Decoder {
         })
     }
 
-    /// Fails only if the schema registry gives no answer. The batch is then to be tried again.
+    /// A batch of a topic fails only if the schema registry gives no answer, and is then to be tried again.
     pub fn decode(&self, raw: &RawBatch) -> Result<Decoded, String> {
-        if let Origin::Avro(schema) = &raw.origin {
-            self.file_schemas.lock().insert(schema.single_object_header(), schema.clone());
+        match &raw.origin {
+            Origin::Avro(schema) => {
+                drop(self.file_schemas.lock().insert(schema.single_object_header(), schema.clone()))
+            }
+            Origin::Cells(headings) => cells::check_headings(&self.nodes, headings, &self.stream.name)?,
+            Origin::Messages => {}
         }
         let habits = self.habits.lock().pop();
         let Habits { mut guesses, sizes } =

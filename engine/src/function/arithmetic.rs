@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Datum};
 use arrow::compute::kernels::numeric;
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::datatypes::{DataType, Float64Type, TimestampMicrosecondType};
 use arrow::error::ArrowError;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, ScalarUDF, lit};
 
 use super::Function;
+use crate::plan::fixed_length;
+use crate::stream::timestamp_type;
 
 type Kernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
 
@@ -30,6 +32,23 @@ pub(crate) fn checked(expr: &Expr, schema: &DFSchema) -> Option<Expr> {
         }
         _ => None,
     }
+}
+
+/// A timestamp of a stream plus or minus a fixed length, as a sum of integers. Arrow's goes through the calendar.
+pub(crate) fn shifted(expr: &Expr, schema: &DFSchema) -> Option<Expr> {
+    let Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Plus | Operator::Minus), right }) = expr else {
+        return None;
+    };
+    let length = fixed_length(right.as_literal()?).filter(|_| left.get_type(schema).ok() == Some(timestamp_type()))?;
+    let by = if *op == Operator::Plus { length } else { length.checked_neg()? };
+    let function = Function::new("shifted", &[timestamp_type()], timestamp_type(), move |times, _| {
+        let times = times[0].as_primitive::<TimestampMicrosecondType>();
+        let shift = |time: i64| {
+            time.checked_add(by).ok_or_else(|| ArrowError::ArithmeticOverflow("the time is out of range".into()))
+        };
+        Ok(Arc::new(times.try_unary::<_, TimestampMicrosecondType, _>(shift)?.with_timezone("UTC")))
+    });
+    Some(function.call(by.to_string(), *left.clone()))
 }
 
 fn checked_binary(binary: &BinaryExpr, schema: &DFSchema) -> Option<Expr> {

@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
-pub(crate) use arithmetic::checked;
+pub(crate) use arithmetic::{checked, shifted};
 use arrow::array::{ArrayRef, AsArray, BooleanArray, StringArray, new_null_array};
 use arrow::datatypes::DataType;
 pub(crate) use bin::{Bins, binned};

@@ -11,6 +11,7 @@ use datafusion::logical_expr::{Case, Expr, ExprSchemable};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
 use super::{Computed, Constant, Form, Scalar, prepare};
+use crate::function::shifted;
 use crate::mask::Mask;
 
 /// The columns that an expression can read.
@@ -111,7 +112,12 @@ impl Scalar {
         let inputs = inputs.iter().map(|input| Self::of_prepared(input, scope)).collect::<Result<Vec<_>>>()?;
         let field = |(index, input): (usize, &Self)| Field::new(index.to_string(), input.data_type.clone(), true);
         let schema = Arc::new(Schema::new(inputs.iter().enumerate().map(field).collect::<Vec<_>>()));
-        let expression = physical(&narrowed.data, &DFSchema::try_from(schema.clone())?)?;
+        let own = DFSchema::try_from(schema.clone())?;
+        // This comes last, since the planner looks for sums of times and intervals.
+        let quicker = narrowed
+            .data
+            .transform_up(|expr| Ok(shifted(&expr, &own).map_or(Transformed::no(expr), Transformed::yes)))?;
+        let expression = physical(&quicker.data, &own)?;
         let (data_type, sensitive) = (expression.data_type(&schema)?, mask_of(expr, scope).hides_anything());
         let computed = Box::new(Computed { inputs: inputs.into(), schema, expression, sensitive });
         Ok(Self { form: Form::Computed(computed), data_type, text: Box::default() })

@@ -33,8 +33,8 @@ pub(crate) enum Origin {
     /// Messages as their producers wrote them.
     #[default]
     Messages,
-    /// The rows of a CSV file, each as a JSON object of strings.
-    Cells,
+    /// The rows of a CSV file, each as a JSON object of strings; and its headings, each as a JSON key with its colon.
+    Cells(Arc<[Vec<u8>]>),
     /// The records of an Avro or Parquet file, each in Avro's single-object encoding.
     Avro(Arc<crate::decode::avro::Schema>),
 }

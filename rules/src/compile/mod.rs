@@ -197,6 +197,8 @@ pub fn compile(contract: &Contract, loaded: &[&Contract], horizon: Horizon) -> C
     compiler.volume();
     compiler.remaining_objectives();
     compiler.check_names();
+    compiler.out.rules.shrink_to_fit();
+    compiler.out.objectives.shrink_to_fit();
     compiler.out
 }
 

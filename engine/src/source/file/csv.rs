@@ -1,6 +1,7 @@
 //! CSV as spreadsheets save it. The first row names the columns, and an offset is the line on which a row starts.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 
@@ -53,14 +54,14 @@ pub(super) fn splitter(window: &mut Window, last_chance: bool) -> Option<Box<dyn
         None
     };
     let rows = Rows::new(stated.or_else(|| delimiter(first)).unwrap_or(b','));
-    (window.start, window.scanned, window.origin) = (start, start, Origin::Cells);
+    (window.start, window.scanned, window.origin) = (start, start, Origin::Cells(Arc::default()));
     Some(Box::new(rows))
 }
 
 struct Rows {
     reader: Reader,
     /// Each heading as a JSON key with its colon.
-    headings: Option<Vec<Vec<u8>>>,
+    headings: Option<Arc<[Vec<u8>]>>,
     /// The cells of the row so far, end to end, and where each ends.
     cells: Vec<u8>,
     ends: Vec<usize>,
@@ -131,7 +132,7 @@ impl Rows {
             if is_too_large || count > MAX_COLUMNS {
                 return Err(format!("its first row is past the limit on a message, or has over {MAX_COLUMNS} columns"));
             }
-            self.headings = Some(headings(cells)?);
+            window.origin = Origin::Cells(self.headings.insert(headings(cells)?.into()).clone());
             return Ok(());
         };
         if is_too_large {

@@ -38,7 +38,7 @@ use super::{Reading, Source, SourceError, TopicProgress, TopicState};
 use crate::{Limits, Micros};
 
 /// A reading closes once its messages weigh this much.
-const BATCH_BYTES: usize = 1 << 20;
+const BATCH_BYTES: usize = 2 << 20;
 const IDLE_WAIT: Duration = Duration::from_millis(40);
 /// How long a source with an end bears an outage or a stall, on top of the time that it takes to notice one.
 const GIVE_UP_AFTER: Micros = 4_000_000;
