@@ -13,7 +13,7 @@ mod objective;
 mod read;
 mod write;
 
-pub use compile::{Compiled, CompiledRule, CompiledView, Horizon, Role, Version, compile, counters};
+pub use compile::{Compiled, CompiledRule, CompiledView, FlinkJob, Horizon, Role, Version, compile, counters};
 pub use contract::{
     Compatibility, Consumer, Contract, Deprecation, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped,
     Source, UnknownFields, VersionFrom, View, ViewMetric, WireFormat,

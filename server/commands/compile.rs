@@ -3,10 +3,11 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::PossibleValuesParser;
 use stipule_rules::Target;
 
 use super::Verdict;
+use super::export::{FLINK, export, export_jobs};
 use super::options::{Contracts, assemble};
 use crate::monitor::Setting;
 use crate::text::one_line;
@@ -16,9 +17,8 @@ pub struct Arguments {
     #[command(flatten)]
     contracts: Contracts,
     /// Write the contract for this system. What it cannot express is listed on standard error
-    #[arg(long, value_parser = PossibleValuesParser::new(Target::all().iter().map(|target| target.name()))
-        .try_map(|name| Target::named(&name).ok_or("unknown")))]
-    target: Option<Target>,
+    #[arg(long, value_parser = PossibleValuesParser::new(Target::all().iter().map(|target| target.name()).chain([FLINK])))]
+    target: Option<String>,
     /// Write each contract to a file of its own in this folder
     #[arg(long, value_name = "FOLDER", requires = "target")]
     output: Option<PathBuf>,
@@ -27,8 +27,11 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     let config = arguments.contracts.config()?;
     let assembly = assemble(arguments.contracts.load(&config), &config, &Setting::default())?;
-    if let Some(target) = arguments.target {
-        super::export::export(&assembly.definitions, target, arguments.output.as_deref())?;
+    if let Some(name) = &arguments.target {
+        match Target::named(name) {
+            Some(target) => export(&assembly.definitions, target, arguments.output.as_deref())?,
+            None => export_jobs(&assembly.definitions, &config, arguments.output.as_deref())?,
+        }
         return Ok(Verdict::Holds);
     }
     let (definitions, mut out) = (&assembly.definitions, std::io::stdout().lock());

@@ -4,15 +4,49 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use stipule_rules::{Contract, Target};
+use stipule_rules::{Contract, Target, Written};
 
-use crate::monitor::Definitions;
-use crate::text::one_line;
+use crate::config::Config;
+use crate::monitor::{Definitions, flink};
+use crate::text::{counted, one_line};
 
-/// Prints each contract, or writes it to a file of its own in `folder`.
+/// The target that is a job, which needs the config and refuses what it cannot run.
+pub const FLINK: &str = "flink";
+
 pub fn export(definitions: &Definitions, target: Target, folder: Option<&Path>) -> anyhow::Result<()> {
-    let (contracts, extension) = (&definitions.contracts, target.extension());
+    put(definitions, [target.name(), target.extension()], folder, |index| {
+        written(&definitions.contracts[index], target)
+    })
+}
+
+/// Writes nothing unless every contract can run.
+pub fn export_jobs(definitions: &Definitions, config: &Config, folder: Option<&Path>) -> anyhow::Result<()> {
+    let (mut jobs, mut refusals) = (Vec::new(), Vec::new());
+    for contract in definitions.newest() {
+        match flink::job(definitions, contract, &config.flink) {
+            Ok(job) => jobs.push((job, contract)),
+            Err(mistakes) => refusals.extend(mistakes),
+        }
+    }
+    refusals.iter().for_each(|refusal| eprintln!("{refusal}\n"));
+    ensure!(refusals.is_empty(), "no job was written, because of {}", counted(refusals.len() as u64, "refusal"));
+    let configured = config.kafka.get("bootstrap.servers").map(|brokers| brokers.expose().as_str());
+    put(definitions, [FLINK, "flink.sql"], folder, |index| {
+        let (job, contract) = &jobs[index];
+        told(contract, FLINK, job.write(configured.or(contract.source.brokers.as_deref()).unwrap_or("localhost:9092")))
+    })
+}
+
+/// Prints the text of each contract, or writes it to a file of its own in `folder`.
+fn put(
+    definitions: &Definitions,
+    [target, extension]: [&str; 2],
+    folder: Option<&Path>,
+    text_of: impl Fn(usize) -> String,
+) -> anyhow::Result<()> {
+    let contracts = &definitions.contracts;
     let separator = match extension.rsplit('.').next() {
+        _ if target == FLINK => None,
         Some("yaml" | "yml") => Some("---\n"),
         Some("sql" | "md") => Some("\n"),
         _ => None,
@@ -21,12 +55,12 @@ pub fn export(definitions: &Definitions, target: Target, folder: Option<&Path>) 
     ensure!(
         folder.is_some() || separator.is_some() || contracts.len() == 1,
         "{} holds one contract in a file, and there are {}; name one, or give --output FOLDER",
-        target.name(),
+        target,
         contracts.len()
     );
     let sources: Vec<_> = definitions.files.iter().filter_map(|file| file.canonicalize().ok()).collect();
     for (index, contract) in contracts.iter().enumerate() {
-        let text = written(contract, target);
+        let text = text_of(index);
         let Some(folder) = folder else {
             write!(std::io::stdout(), "{}{text}", separator.filter(|_| index > 0).unwrap_or_default())?;
             continue;
@@ -46,9 +80,12 @@ pub fn export(definitions: &Definitions, target: Target, folder: Option<&Path>) 
 
 /// The contract's text for a target. What that cannot express goes to standard error.
 pub fn written(contract: &Contract, target: Target) -> String {
-    let written = stipule_rules::write(contract, target);
+    told(contract, target.name(), stipule_rules::write(contract, target))
+}
+
+fn told(contract: &Contract, target: &str, written: Written) -> String {
     if !written.left_out.is_empty() {
-        eprintln!("{}: {} cannot express:", one_line(&contract.name, 300), target.name());
+        eprintln!("{}: {} cannot express:", one_line(&contract.name, 300), target);
         written.left_out.iter().for_each(|line| eprintln!("  {}", one_line(line, 300)));
     }
     written.text

@@ -1,6 +1,7 @@
 //! `stipule.yaml`: what is about the place and not the data. No error quotes a value, since any may be a secret.
 
 mod error;
+mod flink;
 mod limits;
 mod receivers;
 mod registry;
@@ -22,6 +23,7 @@ use stipule_engine::{Limits, Schemas};
 
 use crate::registry::Connection;
 use error::Flaw;
+pub use flink::FlinkSettings;
 pub use receivers::{Alertmanager, Email, Heartbeat, PagerDuty, Receiver, Route, Service, SmtpTls, Webhook};
 pub use registry::{RegistryKind, RegistrySettings};
 pub use value::Secret;
@@ -47,6 +49,8 @@ pub struct Config {
     pub registry_connection: Option<Connection>,
     #[serde(deserialize_with = "value::section")]
     pub source: SourceTimes,
+    #[serde(deserialize_with = "value::section")]
+    pub flink: FlinkSettings,
     #[serde(deserialize_with = "value::period")]
     pub checkpoint_interval: Duration,
     #[serde(deserialize_with = "value::section")]
@@ -113,6 +117,7 @@ impl Default for Config {
             registry: None,
             registry_connection: None,
             source: SourceTimes::default(),
+            flink: FlinkSettings::default(),
             checkpoint_interval: Duration::from_secs(10),
             receivers: Vec::new(),
             routes: Vec::new(),

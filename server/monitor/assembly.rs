@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use stipule_engine::{Builder, Engine, Keep, Limits, Micros, Name, RelationId, Schemas, Snapshot, SqlError, ViewSpec};
 use stipule_rules::{
-    Compiled, CompiledRule, CompiledView, Contract, Horizon, Level, Mistake, Objective, Place, Role, View,
+    Compiled, CompiledRule, CompiledView, Contract, FlinkJob, Horizon, Level, Mistake, Objective, Place, Role, View,
 };
 
 use super::gauges::Gauges;
-use super::{stream, tables};
+use super::{flink, stream, tables};
+use crate::config::FlinkSettings;
 
 /// What a set of files defines.
 #[derive(Clone, Default)]
@@ -71,6 +72,8 @@ pub struct Setting {
     pub query: Option<String>,
     /// Where the schemas that messages name are looked up.
     pub schemas: Option<Arc<Schemas>>,
+    /// The contracts for which a job's reports are read, and not the messages.
+    pub flink: FlinkSettings,
 }
 
 impl Setting {
@@ -94,9 +97,15 @@ pub struct Loaded {
     /// Newest first, if several are loaded.
     pub versions: Vec<stipule_rules::Version>,
     pub has_input: bool,
+    pub job: Option<Arc<FlinkJob>>,
 }
 
 impl Loaded {
+    /// The topic that is read for it, or the pattern over topics.
+    pub fn subscription(&self) -> &str {
+        self.job.as_ref().map_or(&*self.contract, |job| job.reports()).topic()
+    }
+
     pub fn view(&self, role: &Role) -> Option<RelationId> {
         self.views.iter().find(|(other, _)| other == role).map(|(_, id)| *id)
     }
@@ -121,6 +130,11 @@ const UNIONS: [(&str, &[Role]); 5] = [
     ("deprecated_fields", &[Role::Deprecated]),
 ];
 
+/// What is read for a contract: its messages, or the reports of its job.
+fn stream_of<'a>(contract: &'a Contract, jobs: &'a flink::Jobs) -> &'a Contract {
+    jobs.get(&contract.name).map_or(contract, |job| job.reports())
+}
+
 fn checks(name: &str) -> Name {
     Name::new("checks", name)
 }
@@ -142,6 +156,7 @@ impl Assembly {
         let (mut builder, mut mistakes) =
             (Builder::new(&limits_of(limits, setting), setting.last_instant), definitions.mistakes.clone());
         tables::declare(&mut builder);
+        let jobs = flink::jobs(&definitions, &setting.flink, &mut mistakes);
         let mut contracts: Vec<_> = definitions.newest().chain(&definitions.broken).collect();
         let is_older = |older: &&Arc<Contract>| !contracts.iter().any(|newest| Arc::ptr_eq(newest, older));
         let olders: Vec<_> = definitions.contracts.iter().filter(is_older).collect();
@@ -152,7 +167,7 @@ impl Assembly {
             );
         }
         contracts.retain(|contract| {
-            let declared = builder.stream(stream::spec(contract, setting));
+            let declared = builder.stream(stream::spec(stream_of(contract, &jobs), setting));
             let is_sound = definitions.contracts.iter().any(|sound| Arc::ptr_eq(sound, contract));
             mistakes.extend(
                 declared
@@ -166,13 +181,18 @@ impl Assembly {
         let read: Vec<_> = contracts
             .iter()
             .chain(&olders)
-            .filter(|contract| setting.reads(contract))
+            .filter(|contract| setting.reads(contract) && !jobs.contains_key(&contract.name))
             .map(|contract| &***contract)
             .collect();
-        let mut compiled: Vec<_> =
-            contracts.iter().map(|contract| stipule_rules::compile(contract, &read, setting.horizon)).collect();
+        let compile = |contract: &&Arc<Contract>| match jobs.get(&contract.name) {
+            Some(job) => job.compiled(),
+            None => stipule_rules::compile(contract, &read, setting.horizon),
+        };
+        let mut compiled: Vec<_> = contracts.iter().map(compile).collect();
         compiled.iter_mut().for_each(|compiled| mistakes.append(&mut compiled.mistakes));
-        mistakes.extend(plan(&mut builder, &contracts, &mut compiled, &definitions));
+        let streams: Vec<_> = contracts.iter().map(|contract| stream_of(contract, &jobs)).collect();
+        let refused = plan(&mut builder, &streams, &mut compiled, &definitions);
+        mistakes.extend(refused.into_iter().map(|mistake| flink::explain(&jobs, mistake)));
         for versions in compiled.iter().map(|compiled| &compiled.versions) {
             let streams = versions
                 .iter()
@@ -193,7 +213,7 @@ impl Assembly {
         let contracts: Vec<_> = contracts
             .into_iter()
             .zip(compiled)
-            .map(|(contract, compiled)| Arc::new(loaded(contract, compiled, &catalog, setting)))
+            .map(|(contract, compiled)| Arc::new(loaded(contract, compiled, &catalog, setting, &jobs)))
             .collect();
         mistakes.extend(
             unbounded(&definitions, &contracts, &catalog).into_iter().chain(consumer_mistakes(&definitions, &catalog)),
@@ -237,7 +257,7 @@ fn mistake(place: &Place, subject: &str, error: &SqlError) -> Mistake {
 /// Adds all views to the builder. Gives what is wrong with them.
 fn plan(
     builder: &mut Builder,
-    contracts: &[&Arc<Contract>],
+    contracts: &[&Contract],
     compiled: &mut [Compiled],
     definitions: &Definitions,
 ) -> Vec<Mistake> {
@@ -291,7 +311,13 @@ fn spec(contract: &Contract, view: &mut CompiledView) -> ViewSpec {
     spec
 }
 
-fn loaded(contract: &Arc<Contract>, compiled: Compiled, catalog: &Snapshot, setting: &Setting) -> Loaded {
+fn loaded(
+    contract: &Arc<Contract>,
+    compiled: Compiled,
+    catalog: &Snapshot,
+    setting: &Setting,
+    jobs: &flink::Jobs,
+) -> Loaded {
     let id = |name: &str| Some(catalog.find(&checks(name))?.id());
     let has_input = setting.reads(contract);
     let objective = |mut objective: Objective| {
@@ -314,6 +340,7 @@ fn loaded(contract: &Arc<Contract>, compiled: Compiled, catalog: &Snapshot, sett
         references: compiled.references,
         versions: compiled.versions,
         has_input,
+        job: jobs.get(&contract.name).cloned(),
     }
 }
 

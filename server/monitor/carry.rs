@@ -10,6 +10,7 @@ use stipule_rules::{Envelope, Measure, Role};
 
 use super::assembly::{Assembly, Loaded};
 use super::figures::{Counted, Figures, Memory};
+use super::flink::Heard;
 use super::judge::Judge;
 use super::topic::Topic;
 use super::{Monitor, Watched, tables};
@@ -137,16 +138,12 @@ impl Monitor {
         carried.engine.iter().for_each(|state| drop(engine.restore(state)));
         let mut watched = Vec::new();
         for loaded in &contracts {
-            let (contract, is_being_read) =
-                (&loaded.contract, carried.partitions.contains_key(loaded.contract.topic()));
-            let known = carried.contracts.remove(&contract.name).filter(|memory| memory.topic == contract.topic());
+            let (contract, topic) = (&loaded.contract, loaded.subscription());
+            let is_being_read = carried.partitions.contains_key(topic);
+            let known = carried.contracts.remove(&contract.name).filter(|memory| memory.topic == topic);
             let read_from = if is_being_read { Some(now) } else { setting.read_from };
-            let mut memory = known.unwrap_or(Memory {
-                topic: contract.topic().into(),
-                loaded_at: now,
-                read_from,
-                ..Memory::default()
-            });
+            let mut memory =
+                known.unwrap_or(Memory { topic: topic.into(), loaded_at: now, read_from, ..Memory::default() });
             forget_changed(&mut engine, loaded, &mut memory, now);
             watched.push(Watched {
                 figures: Arc::new(Figures::new(loaded.clone(), memory)),
@@ -170,7 +167,8 @@ impl Monitor {
             }
         }
         let topic = |loaded: &Arc<Loaded>| {
-            let (name, mut topic) = (loaded.contract.topic(), Topic::new(crate::time::now()));
+            let (name, mut topic) = (loaded.subscription(), Topic::new(crate::time::now()));
+            topic.job = loaded.job.as_ref().map(|job| (job.clone(), Heard::default()));
             let mut progress = TopicProgress::new(name, None, TopicState::Connecting);
             progress.partitions = carried.partitions.get(name).cloned().unwrap_or_default();
             topic.progress = Some(Arc::new(progress));
@@ -228,7 +226,7 @@ impl Monitor {
             |topic: &Topic| topic.progress.as_ref().is_some_and(|progress| !progress.partitions.is_empty());
         for (name, topic) in &mut next.topics {
             if let Some(known) = self.topics.remove(name).filter(|known| has_offsets(known) == has_offsets(topic)) {
-                *topic = known;
+                topic.go_on_from(known);
             }
         }
         for (old, standing) in self.contracts.drain(..).zip(self.standings.iter()) {

@@ -7,6 +7,7 @@ mod board;
 mod carry;
 mod evidence;
 mod figures;
+pub mod flink;
 mod gauges;
 mod judge;
 pub mod rows;
@@ -89,8 +90,8 @@ impl Monitor {
         let all = || self.contracts.iter().map(|watched| &*watched.figures.loaded);
         let referenced: Vec<_> = all().flat_map(|loaded| &loaded.references).map(|(contract, _)| contract).collect();
         let mut topics = BTreeMap::<_, bool>::new();
-        for contract in all().map(|loaded| &loaded.contract) {
-            *topics.entry(contract.topic()).or_default() |=
+        for loaded @ Loaded { contract, .. } in all() {
+            *topics.entry(loaded.subscription()).or_default() |=
                 contract.source.envelope != Envelope::None || referenced.contains(&&contract.name);
         }
         topics.into_iter().map(|(topic, from_beginning)| Subscription::new(topic, from_beginning)).collect()
@@ -116,7 +117,7 @@ impl Monitor {
     }
 
     /// Takes one step of the source. `found` is shown each batch, in order, with the violations found in it.
-    pub fn take(&mut self, step: Step, now: Micros, found: &mut dyn FnMut(&Batch, &[Changes])) {
+    pub fn take(&mut self, mut step: Step, now: Micros, found: &mut dyn FnMut(&Batch, &[Changes])) {
         for (name, topic) in &mut self.topics {
             topic.waiting = step.waiting.clone().filter(|_| step.waiting_subscriptions.contains(name));
         }
@@ -125,9 +126,15 @@ impl Monitor {
             let violations = self.engine.take_watched();
             if let Some(place) = self.places.get(batch.stream()) {
                 evidence::sample(&mut self.contracts[*place].sampler, &batch, &violations);
+            } else {
+                let jobs = self.topics.values_mut().filter_map(|topic| topic.job.as_mut());
+                jobs.for_each(|(job, heard)| heard.take(&batch, job));
             }
             self.taken += batch.raw().1.len() as u64;
             found(&batch, &violations);
+        }
+        for (job, heard) in self.topics.values().filter_map(|topic| topic.job.as_ref()) {
+            self.engine.hold(&mut step.frontiers, &job.reports().name, heard.read_to);
         }
         if self.setting.horizon.has_clock {
             self.engine.advance(&step.frontiers);
@@ -198,8 +205,7 @@ impl Monitor {
                     .then_some("retention has removed some of its keys");
                 Some((rule.as_str(), format!("of {other}: {}", lost.or(sights.get(&topic)?.blind.as_deref())?)))
             });
-            let (doubts, sight): (Vec<_>, _) =
-                (doubts.collect(), sights.get(loaded.contract.topic()).unwrap_or(&clear));
+            let (doubts, sight): (Vec<_>, _) = (doubts.collect(), sights.get(loaded.subscription()).unwrap_or(&clear));
             watched.judge.judge(&mut standings[place], &mut watched.figures, sight, &doubts, now);
         }
     }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use stipule_engine::{Micros, TopicProgress, TopicState};
+use stipule_rules::FlinkJob;
 
+use super::flink::Heard;
 use crate::config::SourceTimes;
 use crate::standing::Status;
 use crate::time::{self, SECOND};
@@ -19,6 +21,8 @@ pub struct Topic {
     pub frontier: Option<Micros>,
     /// Why reading waits for the schema registry, while it does.
     pub waiting: Option<String>,
+    /// The Flink job that writes it, if one does. The frontier is then no further than that has read.
+    pub job: Option<(Arc<FlinkJob>, Heard)>,
     /// When the frontier last moved, or reading began.
     moved_at: Micros,
     /// While it trails by more than the limit: the least that it has, and when.
@@ -60,10 +64,29 @@ impl Sight {
 
 impl Topic {
     pub fn new(now: Micros) -> Self {
-        Self { progress: None, frontier: None, waiting: None, moved_at: now, closest: None, backlog_at: Some(now) }
+        Self {
+            progress: None,
+            frontier: None,
+            waiting: None,
+            job: None,
+            moved_at: now,
+            closest: None,
+            backlog_at: Some(now),
+        }
+    }
+
+    /// Takes on what was known before a reload, unless its job must now be another.
+    pub fn go_on_from(&mut self, known: Self) {
+        let fingerprint = |topic: &Self| topic.job.as_ref().map(|(job, _)| job.fingerprint().to_owned());
+        if fingerprint(self) == fingerprint(&known) {
+            *self = known;
+        }
     }
 
     pub fn report(&mut self, mut progress: TopicProgress, now: Micros) {
+        if let Some((_, heard)) = &self.job {
+            progress.frontier = progress.frontier.min(heard.read_to);
+        }
         if progress.frontier > self.frontier {
             (self.frontier, self.moved_at) = (progress.frontier, now);
         }
@@ -82,7 +105,8 @@ impl Topic {
     fn trouble(&self, name: &str) -> Option<String> {
         match self.progress.as_ref().map_or(&TopicState::Connecting, |progress| &progress.state) {
             _ if self.waiting.is_some() => self.waiting.clone(),
-            TopicState::Readable => None,
+            TopicState::Readable => self.job.as_ref().and_then(|(_, heard)| heard.problem.clone()),
+            TopicState::Missing if self.job.is_some() => Some("the topics of the Flink job do not exist".into()),
             TopicState::NoBroker(error) => Some(format!("no broker answers: {error}")),
             TopicState::Missing => Some(format!("the topic {name} does not exist")),
             TopicState::Denied => Some(format!("reading the topic {name} is denied")),
@@ -96,7 +120,8 @@ impl Topic {
         let behind = lag.filter(|lag| *lag > limit);
         self.closest = behind.map(|lag| self.closest.filter(|(least, _)| *least <= lag + SECOND).unwrap_or((lag, now)));
         let caught_up = |since: &Micros| lag.is_some_and(|lag| lag <= CAUGHT_UP) || now - since >= NEARLY_CAUGHT_UP_FOR;
-        self.backlog_at = if lag.is_none_or(|lag| lag > limit) {
+        let differs = self.job.as_ref().is_some_and(|(_, heard)| heard.differs);
+        self.backlog_at = if differs || lag.is_none_or(|lag| lag > limit) {
             Some(now)
         } else {
             self.backlog_at.filter(|since| !caught_up(since))
@@ -105,7 +130,8 @@ impl Topic {
         let trouble = self.trouble(name);
         let (status, since, reason) = match self.closest {
             _ if now - self.moved_at >= limit => {
-                let cause = trouble.clone().unwrap_or_else(|| "its messages are not being taken in".into());
+                let silent = self.job.as_ref().map(|_| "the Flink job reports no progress");
+                let cause = trouble.as_deref().or(silent).unwrap_or("its messages are not being taken in");
                 (
                     Status::Breached,
                     Some(self.moved_at),

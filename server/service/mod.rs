@@ -175,13 +175,13 @@ impl Service {
     }
 }
 
-fn setting(from: Start) -> Setting {
-    let read_from = match from {
+fn setting(options: &Options) -> Setting {
+    let read_from = match options.from {
         Start::At(time) => Some(time),
         Start::Latest => Some(time::now()),
         _ => None,
     };
-    Setting { live: true, read_from, ..Setting::default() }
+    Setting { live: true, read_from, flink: options.config.flink.clone(), ..Setting::default() }
 }
 
 /// Stops the service when a thread ends, however it does: half a monitor must not pass for a whole one.
@@ -200,7 +200,7 @@ pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
     let assembly = assemble(
         Definitions::of(stipule_rules::load(&options.paths, &options.load)),
         &options.config,
-        &setting(options.from),
+        &setting(&options),
     )?;
     let (checkpoints, mut monitor) = Checkpoints::open(options.state.as_deref(), assembly, &options.config)?;
     let runtime = tokio::runtime::Builder::new_multi_thread()

@@ -111,8 +111,7 @@ impl Service {
             if same(&definitions, old) {
                 return (None, errors);
             }
-            let setting =
-                crate::monitor::Setting { schemas: self.options.config.schemas(), ..setting(self.options.from) };
+            let setting = crate::monitor::Setting { schemas: self.options.config.schemas(), ..setting(&self.options) };
             let assembly = Assembly::new(definitions, &self.options.config.limits, &setting);
             let (found, before): (Vec<_>, _) = (assembly.errors().cloned().collect(), refused.len());
             if found.is_empty() {

@@ -5,6 +5,7 @@ mod cases;
 mod demo;
 mod docs;
 mod error_budget;
+mod flink;
 mod harness;
 mod json_schema_suite;
 mod lifecycle;

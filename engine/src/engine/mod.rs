@@ -152,6 +152,14 @@ impl Engine {
         frontiers.0.iter().for_each(|(stream, frontier)| self.move_clock(stream + 1, *frontier));
     }
 
+    /// Keeps a stream's frontier from passing `until`, or from moving at all, where its messages tell of earlier ones.
+    pub fn hold(&self, frontiers: &mut Frontiers, stream: &str, until: Option<Micros>) {
+        frontiers.0.retain_mut(|(id, frontier)| {
+            self.program.streams[*id].spec.name != stream
+                || until.map(|until| *frontier = until.min(*frontier)).is_some()
+        });
+    }
+
     /// Sets the `now()` of views that read tables and unions.
     pub fn advance_tables(&mut self, now: Micros) {
         self.move_clock(OWN_CLOCK, now);

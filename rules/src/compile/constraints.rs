@@ -8,7 +8,7 @@ use super::{Compiler, Role};
 use crate::{Alerting, Bound, Contract, Field, FieldType};
 
 /// For how long a primary key must not repeat.
-const KEY_WITHIN: Duration = Duration::from_hours(1);
+pub(super) const KEY_WITHIN: Duration = Duration::from_hours(1);
 /// The longest message that is kept beside each of its items.
 const HELD_PAYLOAD_BYTES: usize = 4_096;
 /// How many values of a list a message names.
@@ -93,7 +93,7 @@ fn length(field: &Field, value: &Sql) -> Option<(Sql, String)> {
 }
 
 /// Each constraint of a field: its name, the condition that a value must meet, and what it "must" do in words.
-fn conditions(field: &Field, value: &Sql) -> Vec<(&'static str, (Sql, String))> {
+pub(super) fn conditions(field: &Field, value: &Sql) -> Vec<(&'static str, (Sql, String))> {
     let literals = |values: &[String]| Sql::join(", ", values.iter().map(|value| literal(&field.kind, value)));
     let [low, high] =
         [&field.minimum, &field.maximum].map(|end| end.as_ref().map(|end| (literal(&field.kind, &end.value), end)));

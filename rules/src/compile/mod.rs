@@ -5,6 +5,7 @@
 mod check;
 mod constraints;
 mod counts;
+mod flink;
 mod levels;
 mod objectives;
 mod rows;
@@ -17,6 +18,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
+pub use flink::FlinkJob;
 use sql::{Sql, sql};
 
 use crate::{Alerting, Contract, Mistake, Objective, Place, Severity};

@@ -35,7 +35,7 @@ pub(crate) use constraint::{REFERENCE_GRACE, UNIQUE_WITHIN};
 pub use duration::{describe_duration, parse_duration};
 pub(crate) use file::File;
 pub use files::{Files, MemoryFiles, SubjectSchema, Subjects};
-pub(crate) use native::words;
+pub(crate) use native::{is_topic, words};
 pub(crate) use node::{Node, quoted};
 pub(crate) use reading::Reading;
 

@@ -2,5 +2,6 @@
 
 mod diff;
 mod expected;
+mod flink;
 mod read;
 mod write;

@@ -56,6 +56,10 @@ class FlinkJob(Process):
         self._starts = 0
         super().__init__(self._first_command, folder / "flink.log")
 
+    def cpu_seconds(self) -> float:
+        user, system = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
     def start(self) -> None:
         found = sorted(self._checkpoints.glob("*/chk-*/_metadata"), key=lambda file: file.stat().st_mtime)
         self.command = self._first_command + [f"execution.state-recovery.path={file.parent}" for file in found[-1:]]

@@ -10,7 +10,7 @@ pub(crate) mod words;
 use std::collections::{BTreeMap, HashSet};
 
 pub(super) use self::field::extend_field;
-pub(super) use self::source::is_topic;
+pub(crate) use self::source::is_topic;
 use self::words::{COMPATIBILITIES, MODES, UNKNOWN_FIELDS};
 use super::expect::one_or_many;
 use super::paths::{Paths, set_primary_key};

@@ -50,7 +50,7 @@ fn topic_or_pattern(node: &Node, reading: &mut Reading<'_>) -> Option<String> {
     topic(node, reading)
 }
 
-pub(in crate::read) fn is_topic(text: &str) -> bool {
+pub(crate) fn is_topic(text: &str) -> bool {
     (1..=249).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 

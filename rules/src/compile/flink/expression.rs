@@ -1,0 +1,213 @@
+//! A check's SQL as a term of the plan. Whatever is not listed here is refused, by name.
+
+use serde_json::json;
+use sqlparser::ast::{
+    AccessExpr, BinaryOperator, CaseWhen, CastKind, DataType, Expr, Ident, Interval, UnaryOperator, Value,
+};
+
+use super::term::{Term, Translated, Type};
+use super::{functions, pattern};
+use crate::{Contract, Field, FieldType};
+
+/// How deep a check may nest. Flink evaluates it by recursion.
+const DEPTH: usize = 200;
+
+/// The names that an expression can use.
+pub(super) struct Scope<'a> {
+    pub contract: &'a Contract,
+    pub fields: &'a [(String, &'a Field)],
+    /// In a constraint, the number of its field, which is all that it names.
+    pub own: Option<usize>,
+}
+
+fn depth(json: &serde_json::Value) -> usize {
+    json.as_array().map_or(0, |parts| 1 + parts.iter().map(depth).max().unwrap_or(0))
+}
+
+fn refused<T>(expr: &Expr) -> Translated<T> {
+    Err(format!("it has `{}`", expr.to_string().chars().take(80).collect::<String>()))
+}
+
+/// The field that a name means: the one that it matches exactly, else, if it has no quotes, ignoring case.
+fn named<'f>(fields: &'f [Field], name: &Ident) -> Option<&'f Field> {
+    let loosely = |field: &&Field| name.quote_style.is_none() && field.name.to_lowercase() == name.value.to_lowercase();
+    fields.iter().find(|field| field.name == name.value).or_else(|| fields.iter().find(loosely))
+}
+
+/// The names along `a.b.c`.
+fn names(expr: &Expr) -> Option<Vec<Ident>> {
+    match expr {
+        Expr::Identifier(name) => Some(vec![name.clone()]),
+        Expr::CompoundIdentifier(names) => Some(names.clone()),
+        Expr::CompoundFieldAccess { root, access_chain } => access_chain.iter().try_fold(names(root)?, |path, step| {
+            let AccessExpr::Dot(name) = step else { return None };
+            Some([path, names(name)?].concat())
+        }),
+        _ => None,
+    }
+}
+
+fn interval(interval: &Interval) -> Option<Term> {
+    let Expr::Value(amount) = &*interval.value else { return None };
+    let (Value::SingleQuotedString(amount) | Value::Number(amount, _)) = &amount.value else { return None };
+    let unit = interval.leading_field.as_ref().map(ToString::to_string).unwrap_or_default();
+    let text = format!("{amount} {unit}").to_lowercase();
+    let words: Vec<_> = text.split_whitespace().collect();
+    let length = |pair: &[&str]| {
+        let millis: i64 = match pair.get(1)?.trim_end_matches('s') {
+            "millisecond" => 1,
+            "second" => 1_000,
+            "minute" => 60_000,
+            "hour" => 3_600_000,
+            "day" => 86_400_000,
+            "week" => 604_800_000,
+            _ => return None,
+        };
+        pair[0].parse::<i64>().ok()?.checked_mul(millis * 1_000)
+    };
+    let micros = words.chunks(2).try_fold(0_i64, |sum, pair| sum.checked_add(length(pair)?))?;
+    interval.last_field.is_none().then(|| Term::integer(micros, Type::Interval))
+}
+
+fn cast(term: Term, to: &DataType) -> Translated<Term> {
+    match (to.to_string().to_lowercase().as_str(), term.kind) {
+        ("date", Type::Timestamp) => Ok(Term::call("to date", [term], Type::Date)),
+        ("date", _) => term.to(Type::Date),
+        ("timestamp", _) => term.to(Type::Timestamp),
+        ("time", _) => term.to(Type::Time),
+        ("bigint", _) => term.to(Type::Bigint),
+        ("double" | "double precision", _) => term.to(Type::Double),
+        (name, _) => Err(format!("it casts to {name}")),
+    }
+}
+
+impl Scope<'_> {
+    pub fn condition(&self, expr: &Expr) -> Translated<serde_json::Value> {
+        let json = self.truth(expr)?.json;
+        if depth(&json) > DEPTH { Err(format!("it nests more than {DEPTH} deep")) } else { Ok(json) }
+    }
+
+    fn truth(&self, expr: &Expr) -> Translated<Term> {
+        self.term(expr)?.to(Type::Boolean)
+    }
+
+    pub fn terms<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Translated<Vec<Term>> {
+        exprs.into_iter().map(|expr| self.term(expr)).collect()
+    }
+
+    pub fn term(&self, expr: &Expr) -> Translated<Term> {
+        let is_null = |value: &Expr| Ok::<_, String>(Term::call("is null", [self.term(value)?], Type::Boolean));
+        let is = |value: &Expr, truth: &str| self.term(value)?.compare("same", Term::call(truth, [], Type::Boolean));
+        match expr {
+            _ if let Some(names) = names(expr) => self.column(&names).map_or_else(|| refused(expr), Ok),
+            Expr::Nested(inner) => self.term(inner),
+            Expr::Value(value) => match &value.value {
+                Value::Null => Ok(Term::null()),
+                Value::Boolean(truth) => Ok(Term::call(&truth.to_string(), [], Type::Boolean)),
+                Value::Number(text, _) => Term::number(text),
+                Value::SingleQuotedString(text) => Ok(Term::text(text)),
+                _ => refused(expr),
+            },
+            Expr::Interval(length) => interval(length).map_or_else(|| refused(expr), Ok),
+            Expr::TypedString(typed) => cast(self.term(&Expr::Value(typed.value.clone()))?, &typed.data_type),
+            Expr::Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, format: None } => {
+                cast(self.term(expr)?, data_type)
+            }
+            Expr::UnaryOp { op: UnaryOperator::Not, expr } => Ok(self.truth(expr)?.not(true)),
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr } => self.negative(expr),
+            Expr::BinaryOp { left, op, right } => self.binary(left, op, right),
+            Expr::IsNull(value) | Expr::IsUnknown(value) => is_null(value),
+            Expr::IsNotNull(value) | Expr::IsNotUnknown(value) => Ok(is_null(value)?.not(true)),
+            Expr::IsTrue(value) => is(value, "true"),
+            Expr::IsFalse(value) => is(value, "false"),
+            Expr::IsNotTrue(value) => Ok(is(value, "true")?.not(true)),
+            Expr::IsNotFalse(value) => Ok(is(value, "false")?.not(true)),
+            Expr::IsNotDistinctFrom(left, right) => self.term(left)?.compare("same", self.term(right)?),
+            Expr::IsDistinctFrom(left, right) => Ok(self.term(left)?.compare("same", self.term(right)?)?.not(true)),
+            Expr::InList { expr, list, negated } => {
+                let (terms, _) = Term::unify(self.terms([&**expr].into_iter().chain(list))?)?;
+                Ok(Term::call("in", terms, Type::Boolean).not(*negated))
+            }
+            Expr::Between { expr, negated, low, high } => {
+                let (terms, _) = Term::unify(self.terms([&**expr, low, high])?)?;
+                Ok(Term::call("between", terms, Type::Boolean).not(*negated))
+            }
+            Expr::Like { negated, any: false, expr: value, pattern, escape_char: None } => {
+                let Some(like) = self.term(pattern)?.constant(&["text"]).map(pattern::like) else {
+                    return refused(expr);
+                };
+                Ok(Term::call("matches", [self.term(value)?.to(Type::Text)?, Term::text(&like)], Type::Boolean)
+                    .not(*negated))
+            }
+            Expr::Trim { trim_where: None, trim_what: None, expr, trim_characters: None } => {
+                Ok(Term::call("trim", [self.term(expr)?.to(Type::Text)?], Type::Text))
+            }
+            Expr::Case { operand, conditions, else_result, .. } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref())
+            }
+            Expr::Function(call) => functions::call(self, call),
+            _ => refused(expr),
+        }
+    }
+
+    fn column(&self, names: &[Ident]) -> Option<Term> {
+        if let Some(own) = self.own {
+            return Some(Term { json: json!(["field", own]), kind: Type::of(&self.fields[own].1.kind) });
+        }
+        let (first, rest) = names.split_first()?;
+        let Some(outer) = named(&self.contract.fields, first) else {
+            let kind = match first.value.as_str() {
+                _ if !rest.is_empty() => return self.column(rest),
+                "_timestamp" | "_event_time" | "_arrived_at" => Type::Timestamp,
+                "_partition" => Type::Int,
+                "_offset" => Type::Bigint,
+                _ => return None,
+            };
+            return Some(Term::call(&first.value, [], kind));
+        };
+        let field = rest.iter().try_fold(outer, |field, name| match &field.kind {
+            FieldType::Object { fields, .. } => named(fields, name),
+            _ => None,
+        })?;
+        let number = self.fields.iter().position(|(_, other)| std::ptr::eq(*other, field))?;
+        Some(Term { json: json!(["field", number]), kind: Type::of(&field.kind) })
+    }
+
+    fn negative(&self, expr: &Expr) -> Translated<Term> {
+        match expr {
+            Expr::Value(value) if let Value::Number(text, _) = &value.value => Term::number(&format!("-{text}")),
+            _ => Term::integer(0, Type::Int).arithmetic("-", self.term(expr)?),
+        }
+    }
+
+    fn binary(&self, left: &Expr, op: &BinaryOperator, right: &Expr) -> Translated<Term> {
+        let (left, sign, right) = (self.term(left)?, op.to_string().to_lowercase(), self.term(right)?);
+        match sign.as_str() {
+            "and" | "or" => Ok(Term::call(&sign, [left.to(Type::Boolean)?, right.to(Type::Boolean)?], Type::Boolean)),
+            "||" => Ok(Term::call(&sign, [left.to(Type::Text)?, right.to(Type::Text)?], Type::Text)),
+            "=" | "<>" | "<" | "<=" | ">" | ">=" => left.compare(&sign, right),
+            "+" | "-" | "*" | "/" | "%" => left.arithmetic(&sign, right),
+            _ => Err(format!("it has the operator {op}")),
+        }
+    }
+
+    /// `["case", WHEN, THEN, ..., ELSE]`.
+    fn case(&self, operand: Option<&Expr>, arms: &[CaseWhen], otherwise: Option<&Expr>) -> Translated<Term> {
+        let mut results = self.terms(arms.iter().map(|arm| &arm.result))?;
+        results.push(otherwise.map_or_else(|| Ok(Term::null()), |otherwise| self.term(otherwise))?);
+        let ((results, kind), mut parts) = (Term::unify(results)?, Vec::new());
+        let operand = operand.map(|operand| self.term(operand)).transpose()?;
+        for (index, result) in results.into_iter().enumerate() {
+            match (arms.get(index), &operand) {
+                (Some(arm), Some(operand)) if depth(&operand.json) == 1 => {
+                    parts.push(operand.clone().compare("=", self.term(&arm.condition)?)?);
+                }
+                (Some(_), Some(_)) => return Err("it has a CASE on a computed value; write CASE WHEN".into()),
+                (Some(arm), None) => parts.push(self.truth(&arm.condition)?),
+                (None, _) => {}
+            }
+            parts.push(result);
+        }
+        Ok(Term::call("case", parts, kind))
+    }
+}

@@ -1,0 +1,101 @@
+//! A contract as a job for Apache Flink, and as views over what that job reports.
+//!
+//! Flink's JSON format coerces, and its arithmetic wraps around or fails the job. So the job's SQL reads, looks for
+//! repeats, counts and writes, and leaves each message's verdict to the functions of `deploy/flink`, which are given
+//! the contract as a plan in JSON. Both are made from the compiled rules, so that none can be forgotten.
+
+mod expression;
+mod functions;
+mod pattern;
+mod plan;
+mod reports;
+mod script;
+mod term;
+
+use super::{Compiled, CompiledRule, Horizon, compile};
+use crate::{Contract, Envelope, Mistake, Mode, Origin, WireFormat, Written};
+
+/// A contract whose messages are judged on Apache Flink.
+#[derive(Clone, Debug)]
+pub struct FlinkJob {
+    contract: Contract,
+    compiled: Compiled,
+    plan: plan::Plan,
+    /// The names of its topics start so.
+    stem: String,
+    reports: Contract,
+}
+
+impl FlinkJob {
+    /// Its topics are named `topic_prefix`, the contract's name, and `.counts` or `.violations`. Fails with all that
+    /// cannot be translated.
+    pub fn new(contract: &Contract, topic_prefix: &str) -> Result<Self, Vec<Mistake>> {
+        let (compiled, stem) = (compile(contract, &[], Horizon::default()), format!("{topic_prefix}{}", contract.name));
+        let refuse = |what| Mistake::error(&contract.place, format!("Flink cannot run `{}`: {what}", contract.name));
+        let mut mistakes: Vec<_> = obstacles(contract, &stem).map(refuse).collect();
+        match plan::Plan::new(contract, &compiled) {
+            Ok(plan) if mistakes.is_empty() => {
+                Ok(Self { contract: contract.clone(), compiled, plan, reports: reports::stream(contract, &stem), stem })
+            }
+            planned => {
+                mistakes.extend(planned.err().into_iter().flatten());
+                Err(mistakes)
+            }
+        }
+    }
+
+    /// The job in Flink SQL, and the rules that it leaves out.
+    pub fn write(&self, brokers: &str) -> Written {
+        let left_out = self.compiled.rules.iter().filter_map(|rule| Some(format!("{}: {}", rule.id, left_out(rule)?)));
+        Written { text: script::write(self, brokers), left_out: left_out.collect() }
+    }
+
+    /// The stream of what the job writes, which is read in the place of the contract's own.
+    pub fn reports(&self) -> &Contract {
+        &self.reports
+    }
+
+    /// The job reports it. It differs when the job would give other verdicts or counts.
+    pub fn fingerprint(&self) -> &str {
+        &self.plan.fingerprint
+    }
+
+    /// The contract's views and objectives, over [`Self::reports`].
+    pub fn compiled(&self) -> Compiled {
+        reports::compiled(self)
+    }
+}
+
+/// Why the job does not judge a rule, if it does not.
+fn left_out(rule: &CompiledRule) -> Option<&str> {
+    match rule.kind {
+        "references" => Some("it needs the messages of two topics, and a Flink job reads one"),
+        "window" | "query" | "distribution" => Some("it needs the messages themselves, which stay in Flink"),
+        _ => rule.skipped.as_deref(),
+    }
+}
+
+fn obstacles(contract: &Contract, stem: &str) -> impl Iterator<Item = &'static str> {
+    let is_json = match contract.source.format {
+        Some(format) => format == WireFormat::Json,
+        None => !matches!(contract.origin, Origin::Avro(_) | Origin::Protobuf { .. }),
+    };
+    let writes_violations = contract.quarantine.as_ref().is_some_and(|topics| topics.violations.is_some());
+    let holds_time = |path: &str| contract.source.event_time.iter().any(|time| time.starts_with(&format!("{path}.")));
+    let all = [
+        (
+            contract.all_fields().iter().any(|(path, field)| field.pii && holds_time(path)),
+            "its event time lies within a `pii` field, and the job would report it",
+        ),
+        (!is_json, "its messages are Avro or Protobuf, and the job reads only JSON"),
+        (contract.source.envelope != Envelope::None, "it has a `source.envelope`"),
+        (contract.topic().starts_with('^'), "its `source.topic` is a pattern"),
+        (contract.mode == Mode::Enforce, "it has `mode: enforce`"),
+        (writes_violations, "it has `quarantine.violations`, and the job has a topic of its own for those"),
+        (
+            !crate::read::is_topic(&format!("{stem}.violations")),
+            "its name, after `flink.topic_prefix`, cannot be part of the name of a topic",
+        ),
+    ];
+    all.into_iter().filter(|(holds, _)| *holds).map(|(_, what)| what)
+}

@@ -1,0 +1,212 @@
+//! The contract as the job's functions take it: fields, rules and further counters, in JSON.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use sqlparser::ast::Expr;
+
+use super::super::constraints::{KEY_WITHIN, conditions};
+use super::super::sql::sql;
+use super::super::{Compiled, CompiledRule, check};
+use super::expression::Scope;
+use super::left_out;
+use super::term::Translated;
+use crate::{Contract, Encoding, Field, FieldType, Measure, Mistake, NullMeans, Place, Rule, RuleKind, UnknownFields};
+
+#[derive(Clone, Debug)]
+pub(super) struct Plan {
+    pub json: Value,
+    pub fingerprint: String,
+    /// For how long the key of each `unique` rule must not repeat, in the order of the rules.
+    pub uniques: Vec<Duration>,
+}
+
+struct Planner<'a> {
+    contract: &'a Contract,
+    /// A field's number is its place here.
+    fields: Vec<(String, &'a Field)>,
+    counters: Vec<Value>,
+    uniques: Vec<Duration>,
+}
+
+impl Plan {
+    pub fn new(contract: &Contract, compiled: &Compiled) -> Result<Self, Vec<Mistake>> {
+        let mut planner =
+            Planner { contract, fields: contract.all_fields(), counters: Vec::new(), uniques: Vec::new() };
+        let (mut rules, mut mistakes) = (Vec::new(), Vec::new());
+        for rule in compiled.rules.iter().filter(|rule| left_out(rule).is_none()) {
+            match planner.rule(rule) {
+                Ok(planned) => rules.push(planned),
+                Err(what) => mistakes.push(
+                    Mistake::error(planner.place(rule), format!("Flink cannot run the rule `{}`: {what}", rule.id))
+                        .with_hint("docs/flink.md lists what a job can check"),
+                ),
+            }
+        }
+        if !mistakes.is_empty() {
+            return Err(mistakes);
+        }
+        planner.levels(compiled);
+        let mut json = json!({
+            "layout": 1,
+            "topic": contract.topic(),
+            "unknown_fields": setting(contract.unknown_fields),
+            "event_time": contract.source.event_time.as_deref().and_then(|path| planner.number(path).ok()),
+            "fields": planner.fields.iter().map(|(path, field)| planner.field(path, field)).collect::<Value>(),
+            "rules": rules,
+            "counters": planner.counters,
+        });
+        // Wording may change with a release of stipule, and a job need not be started anew for that.
+        let fingerprint = fingerprint(&json);
+        for (planned, rule) in json["rules"]
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .zip(compiled.rules.iter().filter(|rule| left_out(rule).is_none()))
+        {
+            planned["promise"] = rule.promise.as_str().into();
+        }
+        Ok(Self { json, fingerprint, uniques: planner.uniques })
+    }
+}
+
+/// FNV-1a.
+fn fingerprint(plan: &Value) -> String {
+    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    format!("{:016x}", plan.to_string().bytes().fold(0xcbf2_9ce4_8422_2325, step))
+}
+
+fn setting(unknown_fields: UnknownFields) -> &'static str {
+    match unknown_fields {
+        UnknownFields::Allow => "allow",
+        UnknownFields::Warn => "warn",
+        UnknownFields::Forbid => "forbid",
+    }
+}
+
+impl<'a> Planner<'a> {
+    fn number(&self, path: &str) -> Translated<usize> {
+        let mut numbers = self.fields.iter().enumerate().filter(|(_, (other, _))| other == path);
+        match (numbers.next(), numbers.next()) {
+            (Some((number, _)), None) => Ok(number),
+            _ => Err(format!("`{path}` is not the path of just one field")),
+        }
+    }
+
+    fn written(&self, id: &str) -> Option<&'a Rule> {
+        self.contract.rules.iter().find(|rule| rule.name == id)
+    }
+
+    fn place(&self, rule: &CompiledRule) -> &'a Place {
+        let field = || Some(&self.fields[self.number(rule.field()?).ok()?].1.place);
+        self.written(&rule.id).map(|rule| &rule.place).or_else(field).unwrap_or(&self.contract.place)
+    }
+
+    fn scope(&self, own: Option<usize>) -> Scope<'_> {
+        Scope { contract: self.contract, fields: &self.fields, own }
+    }
+
+    /// Each field is followed by those under it.
+    fn field(&self, path: &str, field: &Field) -> Value {
+        let mut planned = json!({"path": path, "name": field.name, "type": field.kind.to_string()});
+        let null_means = match field.null_means {
+            NullMeans::Missing => None,
+            NullMeans::Value => Some("value"),
+            NullMeans::WrongType => Some("wrong_type"),
+        };
+        let mut more = vec![
+            ("required", json!(field.required.then_some(true))),
+            ("pii", json!(field.pii.then_some(true))),
+            ("null_means", json!(null_means)),
+            ("encoding", json!((field.encoding != Encoding::Plain).then(|| field.encoding.name()))),
+            ("timezone", json!(field.timezone.map(|zone| zone.name()))),
+        ];
+        if let FieldType::Object { fields, unknown_fields } = &field.kind {
+            more.push(("fields", fields.len().into()));
+            more.push(("unknown_fields", setting(unknown_fields.unwrap_or(self.contract.unknown_fields)).into()));
+        }
+        more.into_iter().filter(|(_, value)| !value.is_null()).for_each(|(key, value)| planned[key] = value);
+        planned
+    }
+
+    fn rule(&mut self, rule: &CompiledRule) -> Translated<Value> {
+        let mut planned = json!({"id": rule.id, "kind": rule.kind});
+        match (rule.kind, rule.field(), self.written(&rule.id).map(|written| &written.kind)) {
+            ("decode" | "unknown_fields", ..) => {}
+            ("unique", _, written) => self.unique(rule, written, &mut planned)?,
+            ("row", _, Some(RuleKind::Check { check, filter, .. })) => {
+                self.row(rule, check, filter.as_deref(), &mut planned)?;
+            }
+            (kind, Some(path), _) => self.constraint(kind, self.number(path)?, &mut planned)?,
+            (kind, ..) => return Err(format!("it is of the kind `{kind}`")),
+        }
+        Ok(planned)
+    }
+
+    fn constraint(&self, kind: &str, number: usize, planned: &mut Value) -> Translated<()> {
+        let field = self.fields[number].1;
+        planned["field"] = number.into();
+        if let ("type", Encoding::Formatted(format)) = (kind, &field.encoding) {
+            return Err(format!("its field is written in the format `{format}`"));
+        }
+        if !matches!(kind, "type" | "required") {
+            let own = conditions(field, &sql!("_value")).into_iter().find(|(name, _)| *name == kind);
+            let (_, (condition, _)) = own.ok_or_else(|| format!("it is of the kind `{kind}`"))?;
+            planned["check"] = self.scope(Some(number)).condition(&check::expression(condition.piece())?)?;
+        }
+        Ok(())
+    }
+
+    fn unique(&mut self, rule: &CompiledRule, written: Option<&RuleKind>, planned: &mut Value) -> Translated<()> {
+        let keys = rule.fields.iter().map(|path| self.number(path)).collect::<Translated<Vec<_>>>()?;
+        let within = match (written, &keys[..]) {
+            (Some(RuleKind::Unique { within, .. }), _) => *within,
+            (_, [only]) => self.fields[*only].1.unique.unwrap_or(KEY_WITHIN),
+            _ => KEY_WITHIN,
+        };
+        (planned["keys"], planned["within"]) = (keys.into(), within.as_secs_f64().into());
+        self.uniques.push(within);
+        Ok(())
+    }
+
+    fn row(&mut self, rule: &CompiledRule, text: &str, filter: Option<&str>, planned: &mut Value) -> Translated<()> {
+        let (condition, filter) = (check::expression(text)?, filter.map(check::expression).transpose()?);
+        let scope = self.scope(None);
+        let (holds, applies) = (scope.condition(&condition)?, filter.as_ref().map(|filter| scope.condition(filter)));
+        let shown = |column: &Expr| Some(json!([column.to_string(), scope.term(column).ok()?.json]));
+        let columns = check::parts(filter.iter().chain([&condition]), check::is_column);
+        planned["shown"] = columns.iter().filter_map(shown).collect();
+        planned["check"] = match applies.transpose()? {
+            None => holds,
+            Some(applies) => {
+                self.counters.extend(rule.checked.iter().map(|name| json!({"name": name, "when": applies})));
+                json!(["case", applies, holds, ["null"]])
+            }
+        };
+        Ok(())
+    }
+
+    /// The counters of the objectives that are no rule's own.
+    fn levels(&mut self, compiled: &Compiled) {
+        for objective in compiled.objectives.iter().filter(|objective| objective.skipped.is_none()) {
+            let name = format!(":{}", objective.slo);
+            match (objective.slo.as_str(), &self.contract.sla.latency) {
+                ("sla.completeness" | "sla.uniqueness" | "sla.validity", _) => {
+                    self.counters.push(json!({"name": name, "rules": objective.rules}));
+                }
+                ("sla.latency", Some(latency)) => {
+                    let took = json!(["bigint -", ["_timestamp"], ["_event_time"]]);
+                    let late = json!([">", took, ["integer", latency.level.max.as_micros().to_string()]]);
+                    self.counters.push(json!({"name": name, "when": late}));
+                    self.counters.push(json!({"name": ":checked sla.latency", "when": ["not", ["is null", took]]}));
+                }
+                _ if objective.measure == Measure::NullShare => {
+                    let numbers: Vec<_> = objective.fields.iter().filter_map(|path| self.number(path).ok()).collect();
+                    let counter = |number| json!({"name": name, "when": ["is null", ["field", number]]});
+                    self.counters.extend(numbers.into_iter().map(counter));
+                }
+                _ => {}
+            }
+        }
+    }
+}

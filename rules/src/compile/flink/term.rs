@@ -1,0 +1,213 @@
+//! A typed expression of the plan, and how values of unlike types meet. The choices are those of stipule's own SQL.
+
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
+use serde_json::{Value, json};
+
+use crate::FieldType;
+
+/// The error names what cannot be translated.
+pub(super) type Translated<T> = Result<T, String>;
+
+/// The least scale of a decimal dividend. A quotient has four places more.
+const DIVIDEND_SCALE: u8 = 8;
+const MAX_SCALE: u8 = 38;
+pub(super) const DAY_MICROS: i64 = 86_400_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Type {
+    Null,
+    Boolean,
+    Int,
+    Bigint,
+    /// With its scale.
+    Decimal(u8),
+    Double,
+    Text,
+    Bytes,
+    Timestamp,
+    Date,
+    Time,
+    Interval,
+    Array,
+    Map,
+    Object,
+}
+
+impl Type {
+    pub fn of(kind: &FieldType) -> Self {
+        match kind {
+            FieldType::String | FieldType::Json => Self::Text,
+            FieldType::Boolean => Self::Boolean,
+            FieldType::Int => Self::Int,
+            FieldType::Bigint => Self::Bigint,
+            FieldType::Double => Self::Double,
+            FieldType::Decimal { scale, .. } => Self::Decimal(*scale),
+            FieldType::Timestamp => Self::Timestamp,
+            FieldType::Date => Self::Date,
+            FieldType::Time => Self::Time,
+            FieldType::Bytes => Self::Bytes,
+            FieldType::Object { .. } => Self::Object,
+            FieldType::Array(_) => Self::Array,
+            FieldType::Map(_) => Self::Map,
+        }
+    }
+
+    pub fn name(self) -> String {
+        if let Self::Decimal(_) = self { "decimal".into() } else { format!("{self:?}").to_lowercase() }
+    }
+
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Int | Self::Bigint | Self::Decimal(_) | Self::Double)
+    }
+
+    fn scale(self) -> u8 {
+        if let Self::Decimal(scale) = self { scale } else { 0 }
+    }
+
+    fn meet(self, other: Self) -> Option<Self> {
+        let one_way = |a: Self, b: Self| match (a, b) {
+            (Self::Array | Self::Map | Self::Object, _) => None,
+            _ if a == b => Some(a),
+            (_, Self::Null) | (Self::Bigint, Self::Int) | (Self::Timestamp, Self::Date) => Some(a),
+            (Self::Timestamp | Self::Date | Self::Time, Self::Text) => Some(a),
+            (Self::Double, _) if b.is_number() => Some(a),
+            (Self::Decimal(scale), Self::Int | Self::Bigint | Self::Decimal(_)) => {
+                Some(Self::Decimal(scale.max(b.scale())))
+            }
+            _ => None,
+        };
+        one_way(self, other).or_else(|| one_way(other, self))
+    }
+}
+
+/// `[OPERATION, ARGUMENT...]`, as `Expression.java` evaluates it. Times and intervals are microseconds.
+#[derive(Clone, Debug)]
+pub(super) struct Term {
+    pub json: Value,
+    pub kind: Type,
+}
+
+impl Term {
+    pub fn call(operation: &str, arguments: impl IntoIterator<Item = Self>, kind: Type) -> Self {
+        let arguments = arguments.into_iter().map(|argument| argument.json);
+        Self { json: [operation.into()].into_iter().chain(arguments).collect(), kind }
+    }
+
+    pub fn null() -> Self {
+        Self::call("null", [], Type::Null)
+    }
+
+    pub fn text(text: &str) -> Self {
+        Self { json: json!(["text", text]), kind: Type::Text }
+    }
+
+    pub fn integer(value: i64, kind: Type) -> Self {
+        Self { json: json!(["integer", value.to_string()]), kind }
+    }
+
+    pub fn number(text: &str) -> Translated<Self> {
+        if let Ok(value) = text.parse() {
+            return Ok(Self::integer(value, Type::Bigint));
+        }
+        let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+        let places = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i64);
+        let exponent = exponent.parse::<i8>().ok().filter(|_| text.parse::<f64>().is_ok());
+        let scale = exponent.and_then(|exponent| u8::try_from((places - i64::from(exponent)).max(0)).ok());
+        let scale = scale.filter(|scale| *scale <= MAX_SCALE).ok_or_else(|| format!("it has the number {text}"))?;
+        Ok(Self { json: json!(["decimal", text]), kind: Type::Decimal(scale) })
+    }
+
+    /// The text of a constant that was written as one of these.
+    pub fn constant(&self, operations: &[&str]) -> Option<&str> {
+        self.json[1].as_str().filter(|_| operations.iter().any(|operation| self.json[0] == *operation))
+    }
+
+    pub fn not(self, negated: bool) -> Self {
+        if negated { Self::call("not", [self], Type::Boolean) } else { self }
+    }
+
+    /// The same value in a type that is no narrower. Of texts, only a constant is read as another type.
+    pub fn to(self, kind: Type) -> Translated<Self> {
+        let (from, scale) = (self.kind, |kind: Type| Self::integer(kind.scale().into(), Type::Int));
+        let double = |text: &str| text.parse::<f64>().ok().filter(|value| value.is_finite());
+        let converted = match (from, kind) {
+            _ if from == kind => Some(self),
+            (Type::Null, _) | (Type::Int, Type::Bigint) | (Type::Date, Type::Timestamp) => Some(self),
+            (Type::Decimal(_), Type::Decimal(_)) => Some(self),
+            (_, Type::Double) if let Some(text) = self.constant(&["integer", "decimal", "text"]) => {
+                double(text).map(|value| Self { json: json!(["double", format!("{value:e}")]), kind })
+            }
+            (_, Type::Double) if from.is_number() => Some(Self::call("to double", [self, scale(from)], kind)),
+            (Type::Int | Type::Bigint, Type::Decimal(_)) => Some(Self::call("to decimal", [self], kind)),
+            (Type::Text, _) => {
+                self.constant(&["text"]).and_then(|text| micros(text, kind)).map(|time| Self::integer(time, kind))
+            }
+            _ => None,
+        };
+        let converted = converted.ok_or_else(|| format!("it converts {} to {}", from.name(), kind.name()))?;
+        Ok(Self { kind, ..converted })
+    }
+
+    /// All in the one type in which they meet, and that type.
+    pub fn unify(terms: Vec<Self>) -> Translated<(Vec<Self>, Type)> {
+        let meet = |kind: Type, term: &Self| {
+            kind.meet(term.kind).ok_or_else(|| match kind {
+                Type::Null => format!("it compares or picks a whole {}", term.kind.name()),
+                _ => format!("it mixes {} and {}", kind.name(), term.kind.name()),
+            })
+        };
+        let kind = terms.iter().try_fold(Type::Null, meet)?;
+        Ok((terms.into_iter().map(|term| term.to(kind)).collect::<Translated<_>>()?, kind))
+    }
+
+    pub fn compare(self, sign: &str, other: Self) -> Translated<Self> {
+        Ok(Self::call(sign, Self::unify(vec![self, other])?.0, Type::Boolean))
+    }
+
+    pub fn arithmetic(self, sign: &str, other: Self) -> Translated<Self> {
+        let (left, right) = (self.kind, other.kind);
+        let in_days = other.constant(&["integer"]).and_then(|text| text.parse::<i64>().ok());
+        let of_times = match (left, sign, right) {
+            (Type::Timestamp | Type::Interval, "+" | "-", Type::Interval) => Some(left),
+            (Type::Date, "+" | "-", Type::Interval) if in_days.is_some_and(|n| n % DAY_MICROS == 0) => Some(left),
+            (Type::Timestamp, "-", Type::Timestamp) => Some(Type::Interval),
+            _ if left.is_number() && right.is_number() => None,
+            _ => return Err(format!("it has {} {sign} {}", left.name(), right.name())),
+        };
+        if let Some(kind) = of_times {
+            return Ok(Self::call(&format!("bigint {sign}"), [self, other], kind));
+        }
+        let (mut operands, met) = Self::unify(vec![self, other])?;
+        let kind = match (met, sign) {
+            (Type::Decimal(_), "*") => Type::Decimal(left.scale() + right.scale()),
+            (Type::Decimal(_), "/") => Type::Decimal(left.scale().max(DIVIDEND_SCALE) + 4),
+            _ => met,
+        };
+        if kind.scale() > MAX_SCALE {
+            return Err(format!("its arithmetic needs more than {MAX_SCALE} decimal places"));
+        }
+        operands.extend(matches!(kind, Type::Decimal(_)).then(|| Self::integer(kind.scale().into(), Type::Int)));
+        Ok(Self::call(&format!("{} {sign}", kind.name()), operands, kind))
+    }
+}
+
+fn micros(text: &str, kind: Type) -> Option<i64> {
+    let midnight = || Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN).and_utc().timestamp_micros());
+    match kind {
+        Type::Date => midnight(),
+        Type::Timestamp => {
+            let text = text.replacen(' ', "T", 1);
+            let local = || Some(text.parse::<NaiveDateTime>().ok()?.and_utc().timestamp_micros());
+            DateTime::parse_from_rfc3339(&text)
+                .ok()
+                .map(|time| time.timestamp_micros())
+                .or_else(local)
+                .or_else(midnight)
+        }
+        Type::Time => {
+            let time = text.parse::<NaiveTime>().ok()?;
+            Some(i64::from(time.num_seconds_from_midnight()) * 1_000_000 + i64::from(time.nanosecond() / 1_000))
+        }
+        _ => None,
+    }
+}
