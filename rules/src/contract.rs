@@ -36,7 +36,7 @@ pub struct Contract {
     pub examples: Vec<Example>,
     pub quarantine: Option<Quarantine>,
     pub compatibility: Compatibility,
-    pub deprecation: Option<Deprecation>,
+    pub(crate) deprecation: Option<Deprecation>,
     pub deprecation_started_at: Option<NaiveDate>,
     /// `compliance`, `tags` and `x-` keys: kept and shown, not checked.
     pub facts: BTreeMap<String, serde_json::Value>,
@@ -47,6 +47,11 @@ pub struct Contract {
 }
 
 impl Contract {
+    /// Whether a character cannot be in a name. In that of a view, `/` and `:` end the contract's.
+    pub(crate) fn is_barred_from_name(c: char) -> bool {
+        c == '/' || c == ':' || c.is_control()
+    }
+
     pub fn topic(&self) -> &str {
         self.source.topic.as_deref().unwrap_or(&self.name)
     }
@@ -94,9 +99,9 @@ pub struct Source {
     /// The path of a timestamp or date field outside any array.
     pub event_time: Option<String>,
     /// Where a message names the version of the contract that it follows.
-    pub version_from: Option<VersionFrom>,
+    pub(crate) version_from: Option<VersionFrom>,
     /// The registry's ids of the schemas that belong to this version.
-    pub schema_ids: Vec<String>,
+    pub(crate) schema_ids: Vec<String>,
     /// The brokers that the file names, used when the command line and the config name none.
     pub brokers: Option<String>,
 }
@@ -119,8 +124,7 @@ pub enum Envelope {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum VersionFrom {
+pub(crate) enum VersionFrom {
     Header(String),
     Field(String),
 }
@@ -208,8 +212,7 @@ impl Compatibility {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Deprecation {
+pub(crate) struct Deprecation {
     pub notice_period_days: u32,
     /// The kinds of change that need the notice, beside removals, which always do.
     pub breaking_changes: Vec<String>,

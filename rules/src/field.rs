@@ -28,7 +28,7 @@ pub struct Field {
     /// `enum`: the only values allowed.
     pub allowed: Option<Vec<String>>,
     /// `forbidden`: values that are never allowed.
-    pub forbidden: Vec<String>,
+    pub(crate) forbidden: Vec<String>,
     pub minimum: Option<Bound>,
     pub maximum: Option<Bound>,
     pub multiple_of: Option<String>,
@@ -43,7 +43,7 @@ pub struct Field {
     /// For how long a value must not repeat.
     pub unique: Option<Duration>,
     pub references: Option<Reference>,
-    pub max_null_rate: Option<Share>,
+    pub(crate) max_null_rate: Option<Share>,
 
     pub description: Option<String>,
     pub unit: Option<String>,
@@ -127,6 +127,7 @@ impl Encoding {
 
 /// One end of a range.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Bound {
     pub value: String,
     pub exclusive: bool,
@@ -138,11 +139,11 @@ pub struct Bound {
 pub struct Reference {
     /// `CONTRACT.FIELD`. Both may hold dots, so it is split only when the loaded contracts are known.
     pub target: String,
-    pub grace: Duration,
+    pub(crate) grace: Duration,
 }
 
 impl Field {
-    /// The id of each field at or under this one, in declared order: `shipping.country`, `lines[].sku`.
+    /// The path of each field at or under this one, in declared order: `shipping.country`, `lines[].sku`.
     pub(crate) fn walk<'a>(&'a self, path: String, found: &mut Vec<(String, &'a Field)>) {
         found.push((path.clone(), self));
         match &self.kind {
@@ -152,6 +153,17 @@ impl Field {
             FieldType::Array(item) | FieldType::Map(item) => item.walk(format!("{path}[]"), found),
             _ => {}
         }
+    }
+}
+
+impl FieldType {
+    pub(crate) fn is_number(&self) -> bool {
+        matches!(self, Self::Int | Self::Bigint | Self::Double | Self::Decimal { .. })
+    }
+
+    /// Whether it is an object that itself forbids undeclared fields, whatever its contract says.
+    pub(crate) fn is_closed(&self) -> bool {
+        matches!(self, Self::Object { unknown_fields: Some(UnknownFields::Forbid), .. })
     }
 }
 

@@ -15,17 +15,20 @@ mod write;
 
 pub use compile::{Compiled, CompiledRule, CompiledView, FlinkJob, Horizon, Role, Version, compile, counters};
 pub use contract::{
-    Compatibility, Consumer, Contract, Deprecation, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped,
-    Source, UnknownFields, VersionFrom, View, ViewMetric, WireFormat,
+    Compatibility, Consumer, Contract, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped, Source,
+    UnknownFields, View, ViewMetric, WireFormat,
 };
 pub use diff::{Bump, Change, ChangeClass, Comparison, compare};
 pub use field::{Bound, Encoding, Field, FieldType, NullMeans, Reference};
 pub use infer::{Inferred, infer};
 pub use mistake::{Level, Mistake, Place, suggest};
 pub use objective::{
-    Alerting, BurnAlert, Freshness, Latency, Measure, Objective, Rule, RuleKind, Severity, Share, Sla, Stated, Volume,
+    Alerting, BurnAlert, Freshness, Latency, Measure, Objective, Rule, RuleKind, Severity, Share, Sla, Stated,
 };
 pub use read::{
     Files, LoadOptions, Loaded, MemoryFiles, SubjectSchema, Subjects, describe_duration, load, parse_duration,
 };
 pub use write::{Target, Written, escape_markdown, write};
+
+use contract::{Deprecation, VersionFrom};
+use objective::Volume;

@@ -37,6 +37,11 @@ pub struct Share {
 impl Share {
     pub(crate) const ALL: Self = Self { billionths: 1_000_000_000 };
 
+    /// What is left of all without this share.
+    pub(crate) fn rest(self) -> Self {
+        Self { billionths: Self::ALL.billionths - self.billionths }
+    }
+
     pub fn ratio(self) -> f64 {
         f64::from(self.billionths) / 1e9
     }
@@ -53,18 +58,25 @@ impl fmt::Display for Share {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Alerting {
-    pub severity: Option<Severity>,
+    pub(crate) severity: Option<Severity>,
     /// The share that must pass: `threshold`, or the `target` of a stated share.
-    pub threshold: Option<Share>,
-    pub runbook: Option<String>,
+    pub(crate) threshold: Option<Share>,
+    pub(crate) runbook: Option<String>,
     /// `for`: how long it must stay breached to open an incident.
-    pub open_after: Option<Duration>,
-    pub resolve_after: Option<Duration>,
+    pub(crate) open_after: Option<Duration>,
+    pub(crate) resolve_after: Option<Duration>,
     /// How long a warning may go unacknowledged before it becomes critical.
-    pub escalate_after: Option<Duration>,
-    pub min_violations: Option<u64>,
+    pub(crate) escalate_after: Option<Duration>,
+    pub(crate) min_violations: Option<u64>,
     /// The period of the error budget, which turns on burn-rate alerts.
-    pub budget: Option<Duration>,
+    pub(crate) budget: Option<Duration>,
+}
+
+impl Alerting {
+    /// Whether a single failure breaches a rule with these keys.
+    pub(crate) fn allows_no_failure(&self) -> bool {
+        self.threshold.is_none_or(|share| share == Share::ALL)
+    }
 }
 
 /// A named rule. Its SQL is as the user wrote it; the compiler parses it and reports what is wrong at `place`.
@@ -74,7 +86,7 @@ pub struct Rule {
     pub name: String,
     pub description: Option<String>,
     pub kind: RuleKind,
-    pub alerting: Alerting,
+    pub(crate) alerting: Alerting,
     /// Its SQL was written for another database, so it is skipped if it cannot run.
     pub is_foreign: bool,
     /// Where its SQL stands.
@@ -102,7 +114,7 @@ pub enum RuleKind {
 #[non_exhaustive]
 pub struct Stated<T> {
     pub level: T,
-    pub alerting: Alerting,
+    pub(crate) alerting: Alerting,
     pub place: Place,
 }
 
@@ -110,13 +122,13 @@ pub struct Stated<T> {
 #[non_exhaustive]
 pub struct Sla {
     /// Over which shares are judged; 10 minutes if not stated.
-    pub window: Option<Duration>,
+    pub(crate) window: Option<Duration>,
     pub freshness: Option<Stated<Freshness>>,
     pub latency: Option<Stated<Latency>>,
-    pub volume: Option<Stated<Volume>>,
+    pub(crate) volume: Option<Stated<Volume>>,
     pub completeness: Option<Stated<Share>>,
-    pub uniqueness: Option<Stated<Share>>,
-    pub validity: Option<Stated<Share>>,
+    pub(crate) uniqueness: Option<Stated<Share>>,
+    pub(crate) validity: Option<Stated<Share>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -141,13 +153,16 @@ impl fmt::Display for Freshness {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Latency {
-    pub max: Duration,
+    pub(crate) max: Duration,
+}
+
+impl Latency {
+    pub(crate) const USUAL_THRESHOLD: Share = Share { billionths: 990_000_000 };
 }
 
 /// At least one of the bounds and the baseline is given.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Volume {
+pub(crate) struct Volume {
     pub min: Option<u64>,
     pub max: Option<u64>,
     /// Over which messages are counted; `sla.window` if not stated.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::rows::Breach;
+use super::judge::Violations;
 use super::sql::{Sql, sql};
 use super::{Compiler, Role};
 use crate::{Alerting, Bound, Contract, Field, FieldType};
@@ -182,18 +182,18 @@ impl Compiler<'_> {
             let rule =
                 self.new_rule(&format!("{path}.{kind}"), kind, vec![path.into()], format!("{path} must {must}"), &none);
             let message = Sql::text(&rule.promise);
-            let breach = match items {
-                None => Breach::new(
+            let violations = match items {
+                None => Violations::new(
                     sql!("shown({})", value),
                     message,
                     sql!("{}\nWHERE breaks({})", self.messages(), condition),
                 ),
                 Some(items) => {
                     let source = sql!("{}\nWHERE breaks({})\nGROUP BY {}", items.shared, condition, self.carried());
-                    Breach::new(sql!("min(shown({}))", value), message, source)
+                    Violations::new(sql!("min(shown({}))", value), message, source)
                 }
             };
-            self.judge(rule, breach, &field.place);
+            self.judge(rule, violations, &field.place);
         }
         if let Some(within) = field.unique {
             self.unique(&format!("{path}.unique"), &[path.into()], within, &none, &field.place);

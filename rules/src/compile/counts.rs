@@ -1,44 +1,18 @@
-//! The views that gather and count what the rules find, and the objectives that are shares of those counts.
+//! The views that gather and count what the rules find.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::sql::{Sql, sql};
-use super::{Compiler, Role, counters, metadata, slice_of, within};
-use crate::{Contract, Measure, Share};
+use super::{Compiler, Role, counters, metadata, within};
+use crate::Contract;
 
 /// For how long `monitor.history` and `monitor.traffic` go back.
 const HISTORY: Duration = Duration::from_hours(35 * 24);
 
-/// An objective that is met while one counter stays within a share of some others.
-pub(super) struct ShareOf {
-    pub slo: String,
-    pub failed: String,
-    pub checked: Vec<String>,
-    /// The share that must pass.
-    pub threshold: Share,
-}
-
-/// A share as a decimal, with which counts compare exactly.
-pub(super) fn exactly(share: Share) -> Sql {
-    Sql::number(format!("{}.{:09}", share.billionths / 1_000_000_000, share.billionths % 1_000_000_000))
-}
-
 /// A row of `:counts` for each message that `source` gives, before they are added up.
 fn marks(counter: &Sql, [batch, arrived_at]: [Sql; 2], source: &Sql) -> Sql {
     sql!("SELECT {}, {}, {}, 0, CAST(NULL AS TIMESTAMP) FROM {}", counter, batch, arrived_at, source)
-}
-
-/// For each share, whether each of its counters counts failures.
-fn terms<'a>(shares: impl Iterator<Item = &'a ShareOf>) -> Sql {
-    let rows = shares.flat_map(|share| {
-        let counters =
-            share.checked.iter().map(|counter| (counter, sql!("FALSE"))).chain([(&share.failed, sql!("TRUE"))]);
-        counters.map(|(counter, fails)| {
-            sql!("({}, {}, {}, {})", Sql::text(&share.slo), exactly(share.threshold), Sql::text(counter), fails)
-        })
-    });
-    sql!("(VALUES\n  {}\n) AS term (slo, threshold, counter, fails)", Sql::join(",\n  ", rows))
 }
 
 impl Compiler<'_> {
@@ -188,86 +162,5 @@ impl Compiler<'_> {
         // Once a field is declared otherwise, what was drift may no longer be.
         let declared = self.contract.all_fields().into_iter().map(|(path, field)| format!(" {path} {}", field.kind));
         self.lasting(":drift", Role::Drift, drift, Some(&declared.fold("drift".to_owned(), |all, field| all + &field)));
-    }
-
-    /// The sum of each counter over a trailing window.
-    fn window_of(&self, columns: &Sql, window: Duration) -> Sql {
-        let recent = within(&sql!("second"), window, slice_of(window, 60));
-        sql!("SELECT counter, {}\nFROM {}\nWHERE {}\nGROUP BY counter", columns, self.named(":counts"), recent)
-    }
-
-    pub(super) fn share_views(&mut self) {
-        let (whole, shares) = (self.horizon.whole_input, std::mem::take(&mut self.shares));
-        if !whole {
-            self.lasting(
-                ":window",
-                Role::Counts,
-                self.window_of(&sql!("sum(messages) AS messages, min(first_at) AS first_at"), self.contract.window()),
-                None,
-            );
-        }
-        // A reference is judged after its grace period, when the message may have left the window.
-        let sums = sql!(
-            "greatest(coalesce(sum(messages) FILTER (WHERE NOT fails), 0), sum(messages) FILTER (WHERE fails)) AS checked,\n  \
-             coalesce(sum(messages) FILTER (WHERE fails), 0) AS failed"
-        );
-        let summed = sql!(
-            "SELECT slo, threshold, {},\n  min(first_at) FILTER (WHERE fails) AS since\nFROM {}\nLEFT JOIN {} AS counted ON counted.counter = term.counter\nGROUP BY slo, threshold",
-            sums,
-            terms(shares.iter()),
-            self.named(if whole { ":totals" } else { ":window" }),
-        );
-        let objective = |share: &ShareOf| self.out.objectives.iter().find(|objective| objective.slo == share.slo);
-        let of_nulls = shares
-            .iter()
-            .filter(|share| objective(share).is_some_and(|objective| objective.measure == Measure::NullShare));
-        let measured = match Sql::texts(of_nulls.map(|share| &share.slo)) {
-            none if none.piece().is_empty() => sql!("checked - failed"),
-            some => sql!("CASE WHEN slo IN ({}) THEN failed ELSE checked - failed END", some),
-        };
-        let objectives = sql!(
-            "SELECT slo, checked, failed, CAST({} AS DOUBLE) / nullif(checked, 0) AS value,\n  checked - failed >= threshold * checked AS met, since\nFROM {}",
-            measured,
-            summed.subquery(),
-        );
-        let budgeted: Vec<_> = shares
-            .iter()
-            .filter_map(|share| Some((share, objective(share).filter(|objective| objective.budget.is_some())?)))
-            .collect();
-        let lengths = budgeted.iter().flat_map(|(_, objective)| {
-            objective.burn_alerts().into_iter().flat_map(|alert| [alert.long, alert.short]).chain(objective.budget)
-        });
-        let (lengths, budget_terms): (BTreeSet<_>, _) =
-            (lengths.collect(), terms(budgeted.iter().map(|(share, _)| *share)));
-        self.view(
-            ":objectives",
-            Role::Objectives(shares.iter().map(|share| share.slo.clone()).collect()),
-            objectives,
-        )
-        .own_clock = true;
-        if whole || lengths.is_empty() {
-            return;
-        }
-        let mut windows = Vec::new();
-        for length in lengths {
-            let suffix = format!(":window {}", crate::describe_duration(length));
-            self.lasting(
-                &suffix,
-                Role::Counts,
-                self.window_of(
-                    &sql!("{} AS seconds, sum(messages) AS messages", Sql::number(length.as_secs())),
-                    length,
-                ),
-                None,
-            );
-            windows.push(sql!("SELECT * FROM {}", self.named(&suffix)));
-        }
-        let budget = sql!(
-            "SELECT slo, seconds, {}\nFROM {}\nJOIN {} AS counted ON counted.counter = term.counter\nGROUP BY slo, seconds",
-            sums,
-            budget_terms,
-            Sql::union_all(windows).subquery(),
-        );
-        self.view(":budget", Role::Budget, budget).own_clock = true;
     }
 }

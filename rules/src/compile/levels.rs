@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use chrono::NaiveTime;
 
-use super::counts::{ShareOf, exactly};
+use super::shares::{ShareOf, exactly};
 use super::sql::{Sql, sql};
 use super::{Compiler, NEEDS_CLOCK, Role, counters, slice_of, within};
-use crate::{Alerting, Freshness, Measure, Objective, Severity, Share, Volume, describe_duration};
+use crate::{Alerting, Freshness, Latency, Measure, Objective, Severity, Volume, describe_duration};
 
 const DAY: Duration = Duration::from_hours(24);
 
@@ -26,8 +26,7 @@ impl Compiler<'_> {
                 Objective { target: Some(rate.ratio()), promise, fields: vec![path.clone()], ..objective };
             match self.column(&path) {
                 Some(value) => {
-                    let (failed, threshold) =
-                        (format!(":{slo}"), Share { billionths: Share::ALL.billionths - rate.billionths });
+                    let (failed, threshold) = (format!(":{slo}"), rate.rest());
                     self.mark(&failed, &sql!("{} IS NULL", value));
                     self.shares.push(ShareOf { slo, failed, checked: vec![counters::DECODED.into()], threshold });
                 }
@@ -40,7 +39,7 @@ impl Compiler<'_> {
     pub(super) fn latency(&mut self) {
         let Some(stated) = &self.contract.sla.latency else { return };
         let (slo, max) = ("sla.latency", stated.level.max);
-        let threshold = self.alerting(slo, &stated.alerting).threshold.unwrap_or(Share { billionths: 990_000_000 });
+        let threshold = self.alerting(slo, &stated.alerting).threshold.unwrap_or(Latency::USUAL_THRESHOLD);
         let promise =
             format!("{threshold} of messages reach Kafka within {} of their event time", describe_duration(max));
         let mut objective = self.level(slo, Measure::PassingShare, Some(threshold.ratio()), promise, &stated.alerting);

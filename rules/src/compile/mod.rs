@@ -5,12 +5,19 @@
 mod check;
 mod constraints;
 mod counts;
+mod findings;
 mod flink;
+mod judge;
 mod levels;
+mod mistakes;
+mod named;
 mod objectives;
+mod references;
 mod rows;
+mod shares;
 mod sql;
 mod standing;
+mod unique;
 mod versions;
 mod walk;
 
@@ -118,9 +125,9 @@ pub enum Role {
 /// The counters that every contract has.
 pub mod counters {
     pub const DECODED: &str = ":decoded";
-    pub const UNDECODABLE: &str = ":decode";
+    pub(crate) const UNDECODABLE: &str = ":decode";
     pub const TOMBSTONES: &str = ":tombstone";
-    pub const DELETES: &str = ":delete";
+    pub(crate) const DELETES: &str = ":delete";
     pub const INVALID: &str = ":invalid";
     /// The last message of each partition from before reading began.
     pub const EARLIER: &str = ":earlier";
@@ -198,7 +205,7 @@ pub fn compile(contract: &Contract, loaded: &[&Contract], horizon: Horizon) -> C
     compiler.freshness();
     compiler.volume();
     compiler.remaining_objectives();
-    compiler.check_names();
+    compiler.find_mistakes();
     compiler.out.rules.shrink_to_fit();
     compiler.out.objectives.shrink_to_fit();
     compiler.out
@@ -217,7 +224,7 @@ struct Compiler<'a> {
     late: Vec<Sql>,
     /// Queries for the messages that some further counter counts.
     marks: Vec<Sql>,
-    shares: Vec<counts::ShareOf>,
+    shares: Vec<shares::ShareOf>,
 }
 
 /// The name of a metadata column in `messages.CONTRACT`: its own, unless a field has taken that.

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use sqlparser::ast::{Expr, Query, With};
 
-use super::rows::{Refused, shown};
+use super::judge::shown;
+use super::named::Refused;
+use super::shares::exactly;
 use super::sql::{Sql, sql};
 use super::{CompiledRule, Compiler, NEEDS_CLOCK, Role, check, slice_of, within};
-use crate::{FieldType, Measure, Place, Rule, Share, describe_duration};
+use crate::{Measure, Place, Rule, Share, describe_duration};
 
 /// With fewer messages on either side, chance alone looks like a shift.
 const DISTRIBUTION_ROWS: u64 = 100;
@@ -119,7 +121,7 @@ impl Compiler<'_> {
         let objective = sql!(
             "checked, failed, CAST(checked - failed AS DOUBLE) / nullif(checked, 0) AS value,\n  \
              CASE WHEN checked - failed < {} * checked THEN FALSE WHEN error IS NULL THEN TRUE END AS met, coalesce(example, error) AS detail{}\nFROM {}",
-            super::counts::exactly(threshold),
+            exactly(threshold),
             needs.unwrap_or_default(),
             counted.subquery(),
         );
@@ -207,10 +209,8 @@ impl Compiler<'_> {
         if !self.horizon.has_clock {
             return self.skip(compiled, NEEDS_CLOCK);
         }
-        let numeric =
-            matches!(field.kind, FieldType::Int | FieldType::Bigint | FieldType::Double | FieldType::Decimal { .. });
         // Numbers are told apart by their power of two.
-        let category = match numeric && field.allowed.is_none() {
+        let category = match field.kind.is_number() && field.allowed.is_none() {
             true => sql!(
                 "CAST(signum(CAST({0} AS DOUBLE)) * power(2, floor(log2(nullif(abs(CAST({0} AS DOUBLE)), 0)))) AS TEXT)",
                 value

@@ -53,9 +53,7 @@ enum Comparable<'a> {
 impl<'a> Comparable<'a> {
     fn new(field: &Field, text: &'a str) -> Self {
         match field.kind {
-            FieldType::Int | FieldType::Bigint | FieldType::Double | FieldType::Decimal { .. } => {
-                Number::parse(text).map(Self::Number)
-            }
+            _ if field.kind.is_number() => Number::parse(text).map(Self::Number),
             FieldType::Timestamp => DateTime::parse_from_rfc3339(text).ok().map(Self::Instant),
             _ => None,
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::change::{About, Changes, Effect, Kind};
 use super::number::Number;
-use crate::{Alerting, Contract, Freshness, Place, Share, Stated, Volume, describe_duration};
+use crate::{Alerting, Contract, Freshness, Latency, Place, Share, Stated, Volume, describe_duration};
 
 pub(super) fn compare_alerting(old: &Alerting, new: &Alerting, usual: Share, about: &mut About) {
     let (before, after) = (old.threshold.unwrap_or(usual), new.threshold.unwrap_or(usual));
@@ -53,7 +53,7 @@ impl Levels<'_> {
 }
 
 fn usual_threshold(slo: &str) -> Share {
-    if slo == "sla.latency" { Share { billionths: 990_000_000 } } else { Share::ALL }
+    if slo == "sla.latency" { Latency::USUAL_THRESHOLD } else { Share::ALL }
 }
 
 pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {

@@ -9,7 +9,8 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-use field::Guess;
+use self::field::Guess;
+use crate::Contract;
 
 /// What at most one in this many messages shows is taken for a fault.
 const RARE: usize = 200;
@@ -53,7 +54,7 @@ pub fn infer(topic: &str, sample: &[(Option<Value>, Option<i64>)]) -> Inferred {
         faults.push(format!("{} cannot be decoded as an object", sample.len() - messages.len()));
     }
     let mut fields = field::fields(&messages, "", 0, &mut faults);
-    let name: String = topic.chars().map(|c| if matches!(c, '/' | ':') || c.is_control() { '_' } else { c }).collect();
+    let name = topic.replace(Contract::is_barred_from_name, "_");
     choose_key(&name, &mut fields, &mut faults);
     let event_time = levels::event_time(&fields);
     let sent: Vec<_> = sample.iter().filter_map(|(_, at)| *at).collect();

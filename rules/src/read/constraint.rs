@@ -57,7 +57,7 @@ impl Fit {
         use FieldType as T;
         match self {
             Self::Text => matches!(kind, T::String),
-            Self::Number => matches!(kind, T::Int | T::Bigint | T::Double | T::Decimal { .. }),
+            Self::Number => kind.is_number(),
             Self::Ordered => Self::Number.holds(kind) || matches!(kind, T::Timestamp | T::Date | T::Time),
             Self::Listable => Self::Ordered.holds(kind) || matches!(kind, T::String | T::Boolean),
             Self::Scalar => Self::Listable.holds(kind) || matches!(kind, T::Bytes),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::constraint::{self, End, Fit};
 use super::odcs::property::{describe, set_unique};
-use super::odcs::{known_keys, quality, server, sla, without_schema};
+use super::odcs::{quality, server, sla, without_schema};
 use super::table::{Check, Skip, Table, database_type, implied_type, skip};
 use super::{File, Node, Reading, native, quoted};
 use crate::{Alerting, Contract, Deprecation, Field, FieldType, Latency, Stated, UnknownFields};
@@ -86,7 +86,7 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
 }
 
 pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
-    known_keys(root, "the contract", KEYS, false, reading);
+    reading.known_keys(root, "the contract", KEYS, false);
     reading.needed(root, "the contract", "id");
     if let Some(info) = reading.needed(root, "the contract", "info") {
         reading.needed(info, "`info`", "title");
@@ -158,7 +158,7 @@ struct Walk<'w> {
 
 impl Walk<'_> {
     fn model(&mut self, model: &Node, reading: &mut Reading<'_>) {
-        known_keys(model, "a model", MODEL_KEYS, false, reading);
+        reading.known_keys(model, "a model", MODEL_KEYS, false);
         self.fields(model, "", 0, reading).into_iter().for_each(|field| self.table.add(field));
         if let Some(allowed) = reading.flag(model.get("additionalFields")) {
             self.table.contract.unknown_fields = if allowed { UnknownFields::Allow } else { UnknownFields::Forbid };
@@ -205,7 +205,7 @@ impl Walk<'_> {
     }
 
     fn field(&mut self, node: &Node, path: &str, depth: usize, reading: &mut Reading<'_>) -> Field {
-        if node.is_null() || known_keys(node, "a field", FIELD_KEYS, false, reading).is_none() {
+        if node.is_null() || reading.known_keys(node, "a field", FIELD_KEYS, false).is_none() {
             return Field::default();
         }
         let entered = self.entered.len();

@@ -12,21 +12,21 @@ use super::Reading;
 use super::duration::parse_duration;
 use super::node::{Node, quoted};
 use super::number::{parse_count, parse_share};
-use crate::{Mistake, Place, Share, suggest};
+use crate::{Level, Mistake, Place, Share, suggest};
 
 /// "did you mean" the nearest of the known words, or else a list of them.
 pub(crate) fn choices<'a>(typed: &str, known: impl IntoIterator<Item = &'a str> + Clone) -> String {
-    const MOST_LISTED: usize = 40;
+    const MAX_LISTED: usize = 40;
     // Each mistake is compared with every word, so a huge file of them would take the square of its size.
-    const MOST_COMPARED: usize = 500;
-    if let Some(near) = suggest(typed, known.clone().into_iter().take(MOST_COMPARED)) {
+    const MAX_COMPARED: usize = 500;
+    if let Some(near) = suggest(typed, known.clone().into_iter().take(MAX_COMPARED)) {
         return format!("did you mean {}?", quoted(near));
     }
-    let listed: Vec<_> = known.into_iter().take(MOST_LISTED + 1).collect();
+    let listed: Vec<_> = known.into_iter().take(MAX_LISTED + 1).collect();
     match listed.len() {
         0 => "there are none to choose from".into(),
-        1..=MOST_LISTED => format!("expected one of: {}", listed.join(", ")),
-        _ => format!("expected one of: {}, …", listed[..MOST_LISTED].join(", ")),
+        1..=MAX_LISTED => format!("expected one of: {}", listed.join(", ")),
+        _ => format!("expected one of: {}, …", listed[..MAX_LISTED].join(", ")),
     }
 }
 
@@ -56,6 +56,16 @@ impl Reading<'_> {
         Some(node)
     }
 
+    /// As `map`, but unless `is_strict` an unknown key is a warning, for a format that allows keys of one's own.
+    pub fn known_keys(&mut self, node: &Node, what: &str, known: &[&str], is_strict: bool) -> Option<()> {
+        let start = self.mistakes.len();
+        self.map(node, what, known)?;
+        if !is_strict {
+            self.mistakes[start..].iter_mut().for_each(|mistake| mistake.level = Level::Warning);
+        }
+        Some(())
+    }
+
     /// The value of a key that `what` must have.
     pub fn needed<'n>(&mut self, map: &'n Node, what: &str, key: &str) -> Option<&'n Node> {
         let value = map.get(key);
@@ -75,9 +85,9 @@ impl Reading<'_> {
 
     /// Bounds a list each of whose items is weighed against much of its file.
     pub fn few<'l, T>(&mut self, items: &'l [T], what: &str, place: &Place) -> &'l [T] {
-        const MOST: usize = 500;
-        if items.len() > MOST {
-            self.error(place, format!("this file has more than {MOST} {what}"), "split it up");
+        const MAX_ITEMS: usize = 500;
+        if items.len() > MAX_ITEMS {
+            self.error(place, format!("this file has more than {MAX_ITEMS} {what}"), "split it up");
             return &items[..1];
         }
         items

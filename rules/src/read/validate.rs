@@ -32,7 +32,7 @@ pub(super) fn contract(contract: &mut Contract, reading: &mut Reading<'_>) {
     if name.trim().is_empty() || name.chars().count() > MAX_NAME_CHARS {
         let message = format!("the name of a contract has 1 to {MAX_NAME_CHARS} characters");
         reading.error(&contract.place, message, "name it after its topic");
-    } else if name.contains(|c: char| c == '/' || c == ':' || c.is_control()) {
+    } else if name.contains(Contract::is_barred_from_name) {
         let message = format!("the name {} holds `/`, `:` or a control character", quoted(name));
         reading.error(&contract.place, message, "use letters, digits, `_`, `-` and `.`");
     }

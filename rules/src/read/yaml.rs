@@ -230,7 +230,7 @@ fn rejoin(children: &[Child], is_map: bool, text: &str) -> Vec<Node> {
 
 /// The scalar that the first of `children` begins, if that leaves a bracket open, and how many of them it takes.
 fn whole_call(children: &[Child], is_map: bool, text: &str) -> Option<(Node, usize)> {
-    const MOST_PIECES: usize = 256;
+    const MAX_PIECES: usize = 256;
     let first = &children[0];
     let mut end = first.bytes.as_ref()?.end;
     let start = first.node.text()?;
@@ -246,7 +246,7 @@ fn whole_call(children: &[Child], is_map: bool, text: &str) -> Option<(Node, usi
     // In a map, each later piece has become a key with no value.
     let stride = if is_map { 2 } else { 1 };
     let mut whole = start.to_owned();
-    for (index, piece) in children[1..].chunks(stride).take(MOST_PIECES).enumerate() {
+    for (index, piece) in children[1..].chunks(stride).take(MAX_PIECES).enumerate() {
         if piece.get(1).is_some_and(|value| value.node.text() != Some("")) {
             return None;
         }

@@ -14,9 +14,7 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
         constraints.push(json!({"type": "primary_key", "columns": contract.primary_key}));
         left_out.keep("primary_key");
     }
-    for rule in
-        contract.rules.iter().filter(|rule| rule.alerting.threshold.is_none_or(|share| share == crate::Share::ALL))
-    {
+    for rule in contract.rules.iter().filter(|rule| rule.alerting.allows_no_failure()) {
         if let Some(condition) = rule_condition(contract, rule).filter(|condition| !has_jinja(condition)) {
             constraints.push(json!({"type": "check", "name": identifier(&rule.name), "expression": condition}));
             left_out.keep(&rule.name);

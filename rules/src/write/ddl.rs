@@ -44,9 +44,7 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
                 .map(|condition| format!("CONSTRAINT {} CHECK ({condition})", name(&rule.name))),
         };
         // A table cannot let a share of its rows break a constraint.
-        if let Some(constraint) =
-            constraint.filter(|_| rule.alerting.threshold.is_none_or(|share| share == crate::Share::ALL))
-        {
+        if let Some(constraint) = constraint.filter(|_| rule.alerting.allows_no_failure()) {
             lines.push(constraint);
             left_out.keep(&rule.name);
         }

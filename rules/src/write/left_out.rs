@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::{Contract, Field, FieldType, LoadOptions, MemoryFiles, UnknownFields, load};
+use crate::{Contract, Field, LoadOptions, MemoryFiles, UnknownFields, load};
 
 pub(super) struct LeftOut {
     promised: Vec<String>,
@@ -12,7 +12,6 @@ pub(super) struct LeftOut {
 
 /// The constraints that a field has, by the names that end their ids.
 fn constraints(field: &Field) -> impl Iterator<Item = &'static str> {
-    let forbids = matches!(field.kind, FieldType::Object { unknown_fields: Some(UnknownFields::Forbid), .. });
     let all = [
         ("required", field.required),
         ("enum", field.allowed.is_some()),
@@ -26,7 +25,7 @@ fn constraints(field: &Field) -> impl Iterator<Item = &'static str> {
         ("unique", field.unique.is_some()),
         ("references", field.references.is_some()),
         ("null_rate", field.max_null_rate.is_some()),
-        ("unknown_fields", forbids),
+        ("unknown_fields", field.kind.is_closed()),
         ("pii", field.pii),
     ];
     all.into_iter().filter(|(_, has)| *has).map(|(name, _)| name)

@@ -1,7 +1,7 @@
 //! A page about the contract, for people.
 
 use super::LeftOut;
-use crate::{Contract, Field, FieldType, NullMeans, Rule, RuleKind, UnknownFields, describe_duration};
+use crate::{Contract, Field, NullMeans, Rule, RuleKind, UnknownFields, describe_duration};
 
 pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
     left_out.keep_all();
@@ -105,7 +105,6 @@ fn constraints(field: &Field) -> String {
     let bound = |bound: &Option<crate::Bound>, words: [&str; 2]| {
         bound.as_ref().map(|bound| format!("{} {}", words[usize::from(bound.exclusive)], bound.value))
     };
-    let is_closed = matches!(field.kind, FieldType::Object { unknown_fields: Some(UnknownFields::Forbid), .. });
     let all = [
         field.required.then(|| "required".into()),
         (field.required && field.null_means == NullMeans::Value).then(|| "may be null".into()),
@@ -122,7 +121,7 @@ fn constraints(field: &Field) -> String {
         (field.encoding != crate::Encoding::Plain).then(|| format!("written as {}", field.encoding.name())),
         field.timezone.map(|zone| format!("in {zone}")),
         field.unique_items.then(|| "no repeated items".into()),
-        is_closed.then(|| "no undeclared fields".into()),
+        field.kind.is_closed().then(|| "no undeclared fields".into()),
         field.unique.map(|within| format!("unique within {}", describe_duration(within))),
         field.references.as_ref().map(|to| format!("references {}", to.target)),
         field.max_null_rate.map(|share| format!("null in at most {share}")),

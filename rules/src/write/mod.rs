@@ -17,7 +17,7 @@ mod yaml;
 
 use self::left_out::LeftOut;
 pub use self::markdown::escape_markdown;
-use crate::Contract;
+use crate::{Contract, Field, FieldType};
 
 /// A format that a contract can be written in.
 #[derive(Clone, Copy, Debug)]
@@ -89,8 +89,7 @@ fn object<const N: usize>(entries: [(&str, serde_json::Value); N]) -> serde_json
 }
 
 /// A value of a constraint as JSON: a number or a boolean if the field is one, and else text.
-fn json_value(field: &crate::Field, text: &str) -> serde_json::Value {
-    use crate::FieldType::{Bigint, Boolean, Decimal, Double, Int};
-    let is_bare = matches!(field.kind, Boolean | Int | Bigint | Double | Decimal { .. });
+fn json_value(field: &Field, text: &str) -> serde_json::Value {
+    let is_bare = field.kind.is_number() || field.kind == FieldType::Boolean;
     text.parse().ok().filter(|_| is_bare).unwrap_or_else(|| text.into())
 }

@@ -57,7 +57,7 @@ pub(super) fn note_jsonb(field: &Field, left_out: &mut super::LeftOut) {
 }
 
 /// Whether a pattern uses only what ECMA-262 and PostgreSQL share.
-fn is_portable(pattern: &str) -> bool {
+fn is_portable_pattern(pattern: &str) -> bool {
     let mut chars = pattern.chars();
     while let Some(c) = chars.next() {
         if c == '\\' && chars.next().is_some_and(|c| c.is_alphanumeric() && !"dDsSwWfnrtv".contains(c)) {
@@ -106,14 +106,14 @@ pub(super) fn conditions(field: &Field, value: &str) -> Vec<(&'static str, Strin
         ("length", both(length)),
         (
             "pattern",
-            field.pattern.as_ref().filter(|one| is_portable(one)).map(|one| format!("{value} ~ {}", text(one))),
+            field.pattern.as_ref().filter(|one| is_portable_pattern(one)).map(|one| format!("{value} ~ {}", text(one))),
         ),
         ("format", (field.format.as_deref() == Some("uuid")).then(|| format!("{value} ~ {}", text(uuid)))),
     ];
     all.into_iter().filter_map(|(constraint, condition)| Some((constraint, condition?))).collect()
 }
 
-/// The condition of a row rule that every message must keep, if it uses only scalar columns and common SQL.
+/// The condition of a row rule, if it uses only columns that are not `jsonb`, and SQL that means the same there.
 pub(super) fn rule_condition(contract: &Contract, rule: &Rule) -> Option<String> {
     let RuleKind::Check { check, filter, .. } = &rule.kind else { return None };
     let check = translated(contract, check)?;
@@ -127,11 +127,11 @@ fn translated(contract: &Contract, sql: &str) -> Option<String> {
     let mut parser = Parser::new(&GenericDialect).try_with_sql(sql).ok()?;
     let mut expression = parser.parse_expr().ok().filter(|_| parser.peek_token().token == Token::EOF)?;
     let walk = visit_expressions_mut(&mut expression, |node| {
-        let is_common = match node {
+        let is_portable = match node {
             Expr::Identifier(ident) => column(contract, ident).map(|column| *ident = column).is_some(),
-            node => is_common(node),
+            node => is_portable_node(node),
         };
-        if is_common { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if is_portable { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
     walk.is_continue().then(|| expression.to_string())
 }
@@ -147,7 +147,7 @@ fn column(contract: &Contract, ident: &Ident) -> Option<Ident> {
     (column_type(field) != "jsonb" && !field.name.contains('"')).then(|| Ident::with_quote('"', &field.name))
 }
 
-fn is_common(node: &Expr) -> bool {
+fn is_portable_node(node: &Expr) -> bool {
     use BinaryOperator::{And, Divide, Eq, Gt, GtEq, Lt, LtEq, Minus, Multiply, NotEq, Or, Plus, StringConcat};
     match node {
         Expr::BinaryOp { op, .. } => {

@@ -34,9 +34,8 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
 }
 
 pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
-    let is_name = |title: &&str| {
-        (1..=100).contains(&title.trim().len()) && !title.contains(|c: char| c == '/' || c == ':' || c.is_control())
-    };
+    let is_name =
+        |title: &&str| (1..=100).contains(&title.trim().len()) && !title.contains(Contract::is_barred_from_name);
     let mut contract = Contract {
         name: root.text_of("title").filter(is_name).map_or_else(|| file.stem(), |title| title.trim().to_owned()),
         version: root.text_of("version").map(str::to_owned),

@@ -137,13 +137,13 @@ fn describe(contract: &mut Contract, root: &Node, reading: &mut Reading<'_>) {
 
 /// Applies the chosen environment, and reads the others for their mistakes.
 fn deploy_in_environment(contract: &mut Contract, root: &Node, reading: &mut Reading<'_>) {
-    const MOST_ENVIRONMENTS: usize = 64;
+    const MAX_ENVIRONMENTS: usize = 64;
     let environments = reading.entries(root.get("environments"));
-    if let Some((_, key, _)) = environments.get(MOST_ENVIRONMENTS) {
-        reading.error(&key.place, format!("there are more than {MOST_ENVIRONMENTS} environments"), "remove some");
+    if let Some((_, key, _)) = environments.get(MAX_ENVIRONMENTS) {
+        reading.error(&key.place, format!("there are more than {MAX_ENVIRONMENTS} environments"), "remove some");
     }
     let mut chosen = None;
-    for (name, _, keys) in environments.into_iter().take(MOST_ENVIRONMENTS) {
+    for (name, _, keys) in environments.into_iter().take(MAX_ENVIRONMENTS) {
         reading.environments.insert(name.into());
         if keys.is_null() || reading.map(keys, "an environment", ENVIRONMENT_KEYS).is_none() {
             continue;

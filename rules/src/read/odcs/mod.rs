@@ -156,7 +156,7 @@ impl Document<'_> {
 
     /// Checks what an object and a property have in common.
     fn element(self, node: &Node, what: &str, own_keys: &[&str], reading: &mut Reading<'_>) -> Option<()> {
-        known_keys(node, what, &[ELEMENT_KEYS, own_keys].concat(), self.minor > 0, reading)?;
+        reading.known_keys(node, what, &[ELEMENT_KEYS, own_keys].concat(), self.minor > 0)?;
         if node.entry("description").is_some_and(Node::is_null) && self.minor > 0 {
             reading.error(node.place_of("description"), "this description is empty", "write one, or remove the key");
         }
@@ -165,22 +165,6 @@ impl Document<'_> {
         }
         Some(())
     }
-}
-
-/// A map whose unknown keys are errors, or warnings where the format allows keys of one's own.
-pub(super) fn known_keys(
-    node: &Node,
-    what: &str,
-    keys: &[&str],
-    is_strict: bool,
-    reading: &mut Reading<'_>,
-) -> Option<()> {
-    let start = reading.mistakes.len();
-    reading.map(node, what, keys)?;
-    if !is_strict {
-        reading.mistakes[start..].iter_mut().for_each(|mistake| mistake.level = crate::Level::Warning);
-    }
-    Some(())
 }
 
 /// The value of a custom property.

@@ -1,8 +1,8 @@
 //! Properties, with their logical types and the options of those.
 
 use super::date_format::{strftime, tells_time};
-use super::{Document, custom, known_keys};
-use crate::read::constraint::{self, End, Fit, UNIQUE_WITHIN};
+use super::{Document, custom};
+use crate::read::constraint::{self, End, Fit, UNIQUE_WITHIN, set_bound};
 use crate::read::expect::parse_flag;
 use crate::read::node::Value;
 use crate::read::table::{Skip, Table, database_type, implied_type, is_sensitive, skip};
@@ -111,7 +111,7 @@ impl<'n> Walk<'_, 'n, '_> {
         let mut field = Field { place: node.place.clone(), ..self.typed(node) };
         self.parts(&mut field, node, path);
         if let Some(options) = node.get("logicalTypeOptions")
-            && known_keys(options, "`logicalTypeOptions`", OPTIONS, self.document.minor > 0, self.reading).is_some()
+            && self.reading.known_keys(options, "`logicalTypeOptions`", OPTIONS, self.document.minor > 0).is_some()
         {
             field.timezone =
                 self.reading.timezone(options.get("defaultTimezone")).filter(|_| field.kind == FieldType::Timestamp);
@@ -206,15 +206,11 @@ impl<'n> Walk<'_, 'n, '_> {
 
     fn option(&mut self, field: &mut Field, name: &str, value: &Node, options: &Node) -> Result<(), Skip> {
         // In 3.0, an exclusive bound is a flag beside the bound.
-        let is_exclusive = |flag: &str| options.text_of(flag).and_then(parse_flag) == Some(true);
+        let is_on = |flag: &str| options.text_of(flag).and_then(parse_flag) == Some(true);
         let is_flag = value.text().and_then(parse_flag).is_some();
         match name {
-            "minimum" => {
-                set_bound(field, if is_exclusive("exclusiveMinimum") { End::Above } else { End::AtLeast }, value)?
-            }
-            "maximum" => {
-                set_bound(field, if is_exclusive("exclusiveMaximum") { End::Below } else { End::AtMost }, value)?
-            }
+            "minimum" => set_bound(field, if is_on("exclusiveMinimum") { End::Above } else { End::AtLeast }, value)?,
+            "maximum" => set_bound(field, if is_on("exclusiveMaximum") { End::Below } else { End::AtMost }, value)?,
             "exclusiveMinimum" if !is_flag => set_bound(field, End::Above, value)?,
             "exclusiveMaximum" if !is_flag => set_bound(field, End::Below, value)?,
             "multipleOf" => constraint::set_multiple_of(field, value)?,
@@ -233,7 +229,7 @@ impl<'n> Walk<'_, 'n, '_> {
                 field.unique_items = self.reading.flag(value).unwrap_or(false);
             }
             "required" => require(field, self.reading.texts(value))?,
-            "normalized" if is_exclusive(name) => return skip("the norm of a vector is not checked"),
+            "normalized" if is_on(name) => return skip("the norm of a vector is not checked"),
             _ => {}
         }
         Ok(())
@@ -271,10 +267,6 @@ fn decimal(node: &Node) -> Option<String> {
     let given =
         |name| node.get("logicalTypeOptions").and_then(|options| options.get(name)).or(custom(node, name))?.text();
     Some(format!("decimal({},{})", given("precision")?, given("scale")?))
-}
-
-fn set_bound(field: &mut Field, end: End, value: &Node) -> Result<(), Skip> {
-    Ok(constraint::set_bound(field, end, value)?)
 }
 
 pub(in crate::read) fn set_unique(field: &mut Field, path: &str) -> Result<(), Skip> {

@@ -1,6 +1,5 @@
 //! Quality rules, which the older Data Contract Specification writes in the same way.
 
-use super::known_keys;
 use crate::FieldType;
 use crate::read::expect::one_or_many;
 use crate::read::table::{Check, Skip, Table, Threshold, implied_type, severity, skip};
@@ -57,7 +56,7 @@ pub(in crate::read) fn read_all(
 ) {
     for node in one_or_many(owner.get("quality")) {
         let keys: Vec<_> = KEYS.iter().copied().chain(OPERATORS.iter().map(|(key, _)| *key)).collect();
-        if known_keys(node, "a quality rule", &keys, is_strict, reading).is_some() {
+        if reading.known_keys(node, "a quality rule", &keys, is_strict).is_some() {
             read(table, node, column, is_strict, reading);
         }
     }

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::read::number::{parse_count, parse_share};
 use crate::read::table::{Check, Skip, Table, skip};
 use crate::read::{Node, Reading, parse_duration, quoted};
-use crate::{Alerting, Contract, Share, Skipped, Stated, Volume};
+use crate::{Alerting, Contract, Skipped, Stated, Volume};
 
 const KEYS: &[&str] = &[
     "property",
@@ -143,7 +143,7 @@ fn error_rate(contract: &mut Contract, node: &Node, value: &str, unit: &str) -> 
     if contract.sla.validity.is_some() {
         return skip("a contract has one error rate");
     }
-    let level = Share { billionths: Share::ALL.billionths - rate.billionths };
-    contract.sla.validity = Some(Stated { level, alerting: Alerting::default(), place: node.place.clone() });
+    contract.sla.validity =
+        Some(Stated { level: rate.rest(), alerting: Alerting::default(), place: node.place.clone() });
     Ok(())
 }

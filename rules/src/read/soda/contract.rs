@@ -2,7 +2,6 @@
 
 use super::check::{self, Settings};
 use crate::read::expect::{one_or_many, parse_flag};
-use crate::read::odcs::known_keys;
 use crate::read::table::{Check, Skip, Table, Threshold, severity, skip};
 use crate::read::{Node, Reading};
 use crate::{Contract, FieldType, UnknownFields};
@@ -61,7 +60,7 @@ const COMPARISONS: &[(&str, &str)] = &[
 ];
 
 pub(super) fn read(root: &Node, reading: &mut Reading<'_>) -> Option<Contract> {
-    known_keys(root, "the contract", KEYS, false, reading);
+    reading.known_keys(root, "the contract", KEYS, false);
     let dataset = reading.needed(root, "the contract", "dataset")?;
     let mut table = Table::open(reading.text(dataset)?.rsplit('/').next().unwrap_or_default(), &dataset.place);
     table.contract.owner = root.text_of("owner").map(String::from);

@@ -87,7 +87,7 @@ pub(super) fn read(file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
     tables.finish(reading)
 }
 
-/// The query stays as it was typed. The compiler parses it.
+/// The query stays as it was typed. The engine parses it.
 fn view(statement: &Statement<'_>, name_at: usize, reading: &mut Reading<'_>) -> Option<View> {
     let (parts, mut at) = statement.name(name_at);
     let name = match &parts[..] {

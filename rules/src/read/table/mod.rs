@@ -8,7 +8,9 @@ mod foreign_sql;
 mod functions;
 mod sql_text;
 mod threshold;
+mod types;
 mod unfit;
+mod words;
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -17,17 +19,16 @@ pub(crate) use check::Check;
 pub(crate) use functions::check_functions;
 pub(crate) use sql_text::text_literal;
 pub(crate) use threshold::Threshold;
+pub(crate) use types::{database_type, implied_by_bound, implied_type};
 pub(crate) use unfit::declare_referenced;
+pub(crate) use words::{is_sensitive, severity};
 
-use super::constraint::{self, End, Fit, REFERENCE_GRACE};
-use super::node::Value;
+use super::constraint::{Fit, REFERENCE_GRACE};
 use super::paths::{find, set_primary_key};
-use super::types::parse_type;
 use super::validate::distinct;
 use super::{Node, Reading, native, quoted};
 use crate::{
-    Alerting, Contract, Field, FieldType, Freshness, Mistake, Place, Reference, Severity, Skipped, Stated,
-    UnknownFields,
+    Alerting, Contract, Field, FieldType, Freshness, Mistake, Place, Reference, Skipped, Stated, UnknownFields,
 };
 
 /// Why a check cannot be enforced.
@@ -60,7 +61,7 @@ pub(crate) struct Table {
 impl Table {
     /// A table that lists all its columns.
     pub fn closed(name: &str, place: &Place) -> Self {
-        let name = name.replace(|c: char| c == '/' || c == ':' || c.is_control(), "_");
+        let name = name.replace(Contract::is_barred_from_name, "_");
         let contract = Contract { name, place: place.clone(), ..Contract::default() };
         let ids = ["decode", "unknown_fields", "source.readable"].map(|id| (id.to_owned(), 1)).into();
         Self {
@@ -250,92 +251,4 @@ impl Table {
         reading.open_tables.extend(self.is_open.then(|| contract.name.clone()));
         self.contract
     }
-}
-
-/// A type as a database spells it, which is looser than a native contract may be.
-pub(crate) fn database_type(text: &str, place: &Place) -> Result<Field, Skip> {
-    let lower = text.trim().to_lowercase();
-    let mut wrapped = ["lowcardinality(", "nullable("].iter().filter(|wrapper| lower.starts_with(**wrapper));
-    if let Some(wrapper) = wrapped.next().filter(|_| lower.ends_with(')') && lower.matches('(').count() <= 3) {
-        return database_type(&text.trim()[wrapper.len()..text.trim().len() - 1], place);
-    }
-    let bare = lower.trim_end_matches(" zerofill").trim_end_matches(" binary");
-    let (signed, is_unsigned) = bare.strip_suffix(" unsigned").map_or((bare, false), |signed| (signed, true));
-    // SQL Server quotes the name of a type.
-    let unquoted = if signed.starts_with('"') { signed.replacen('"', "", 2) } else { signed.into() };
-    let signed = unquoted.as_str();
-    let (name, size) = signed.split_at(signed.find('(').unwrap_or(signed.len()));
-    let is_unsigned = is_unsigned || name.starts_with("uint");
-    let mut field = match (name.trim_end(), size) {
-        ("numeric" | "decimal" | "dec" | "bignumeric" | "money" | "smallmoney", "")
-        | ("binary_float" | "binary_double", _) => parse_type("double", place),
-        ("number", "(*,0)" | "(*, 0)") => parse_type("decimal(38,0)", place),
-        ("double" | "float" | "real" | "double precision", _) => parse_type("double", place),
-        ("xml" | "inet" | "cidr" | "macaddr" | "interval" | "ntext" | "nclob" | "longvarchar" | "long varchar", _) => {
-            parse_type("string", place)
-        }
-        ("fixedstring" | "set", _) => parse_type("string", place),
-        ("tinyblob" | "mediumblob" | "image" | "raw" | "long raw" | "longvarbinary" | "long varbinary", _) => {
-            parse_type("bytes", place)
-        }
-        ("smalldatetime" | "datetime64", _) => parse_type("timestamp", place),
-        ("timetz" | "time with time zone", _) => parse_type("time", place),
-        ("bit", "" | "(1)") | ("tinyint", "(1)") if !is_unsigned => parse_type("boolean", place),
-        ("year" | "uint8" | "uint16", _) => parse_type("int", place),
-        ("bigint" | "uint64", _) if is_unsigned => parse_type("decimal(20,0)", place),
-        ("int" | "integer" | "uint32", _) if is_unsigned => parse_type("bigint", place),
-        _ => parse_type(if signed == lower { text } else { signed }, place),
-    }?;
-    let plain = |text: &str| Node { value: Value::Plain(text.into()), place: place.clone() };
-    if is_unsigned {
-        constraint::set_bound(&mut field, End::AtLeast, &plain("0"))?;
-    } else if matches!(signed, "smallint" | "int2") {
-        constraint::set_bound(&mut field, End::AtLeast, &plain("-32768"))?;
-        constraint::set_bound(&mut field, End::AtMost, &plain("32767"))?;
-    }
-    if let FieldType::Object { fields, unknown_fields } = &mut field.kind
-        && fields.is_empty()
-    {
-        *unknown_fields = Some(UnknownFields::Allow);
-    }
-    Ok(field)
-}
-
-/// The type that a check implies by comparing a column with these values.
-pub(crate) fn implied_type(values: &[Node]) -> Option<FieldType> {
-    let mut kinds = values.iter().filter(|value| !value.is_null()).map(|value| match value.to_json() {
-        serde_json::Value::Number(_) => FieldType::Double,
-        serde_json::Value::Bool(_) => FieldType::Boolean,
-        _ => FieldType::String,
-    });
-    let first = kinds.next()?;
-    Some(if kinds.all(|kind| kind == first) { first } else { FieldType::String })
-}
-
-/// The type that a check implies by bounding a column with this value.
-pub(crate) fn implied_by_bound(bound: &Node) -> FieldType {
-    match bound.text().unwrap_or_default() {
-        text if text.parse::<f64>().is_ok() => FieldType::Double,
-        text if text.len() == "2026-03-01".len() => FieldType::Date,
-        _ => FieldType::Timestamp,
-    }
-}
-
-/// What other tools call a severity.
-pub(crate) fn severity(word: Option<&str>) -> Option<Severity> {
-    match word?.to_lowercase().as_str() {
-        "info" | "low" => Some(Severity::Info),
-        "warn" | "warning" | "medium" | "minor" => Some(Severity::Warning),
-        "error" | "fail" | "critical" | "high" | "major" | "blocker" => Some(Severity::Critical),
-        _ => None,
-    }
-}
-
-/// Whether a classification or a tag marks values that must not be shown.
-pub(crate) fn is_sensitive(label: &str) -> bool {
-    let label = label.to_lowercase();
-    let words: Vec<_> = label.split(|c: char| !c.is_alphanumeric()).collect();
-    let marks = ["pii", "phi", "pci", "personal", "sensitive", "restricted", "confidential", "classified", "secret"];
-    words.iter().any(|word| marks.contains(word))
-        && !words.iter().any(|word| matches!(*word, "non" | "no" | "not" | "false"))
 }

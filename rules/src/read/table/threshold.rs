@@ -1,10 +1,9 @@
 //! What a measured number must be.
 
-use crate::Share;
-use crate::read::Node;
-use crate::read::number::{json_number, parse_share};
-
 use super::{Skip, skip};
+use crate::Share;
+use crate::read::number::{json_number, parse_share, unscaled};
+use crate::read::{Node, quoted};
 
 /// Comparisons with numbers. With none, a count of failing rows must be zero.
 #[derive(Clone, Default)]
@@ -32,7 +31,7 @@ impl Threshold {
         self.percent |= bare.len() < number.trim().len();
         match json_number(&bare.trim().replace('_', "")) {
             Some(number) => self.terms.push((operator, number.to_string())),
-            None => return skip(format!("{} is not a number", crate::read::quoted(number))),
+            None => return skip(format!("{} is not a number", quoted(number))),
         }
         Ok(())
     }
@@ -105,12 +104,12 @@ impl Threshold {
     /// The share of rows that must pass, if it can be said so.
     pub fn passing_share(&self) -> Option<Share> {
         let ("<=", number) = self.only_term().filter(|_| self.percent)? else { return None };
-        Some(Share { billionths: Share::ALL.billionths - parse_share(&format!("{number}%")).ok()?.billionths })
+        parse_share(&format!("{number}%")).ok().map(Share::rest)
     }
 
     /// At least this share of rows must pass.
     pub fn of_passing(share: Share) -> Self {
-        let failing = crate::read::number::unscaled((Share::ALL.billionths - share.billionths).into(), 7);
+        let failing = unscaled(share.rest().billionths.into(), 7);
         Self { terms: vec![("<=", failing)], any: false, percent: true }
     }
 

@@ -1,0 +1,67 @@
+//! The rules that the decoder judges, which share one view over its findings.
+
+use super::judge::CARRIED;
+use super::sql::{Sql, sql};
+use super::{CompiledRule, Compiler, Role, counters};
+use crate::{Alerting, FieldType, NullMeans, Severity, UnknownFields};
+
+impl Compiler<'_> {
+    /// `decode`, `unknown_fields`, and each field's `type` and `required`, which the decoder is directed to find.
+    pub(super) fn findings(&mut self) {
+        let none = Alerting::default();
+        let mut decode = self.new_rule("decode", "decode", Vec::new(), "messages can be decoded".into(), &none);
+        decode.checked.push(counters::UNDECODABLE.into());
+        let (mut rules, fields) = (vec![decode], self.contract.all_fields());
+        if self.contract.unknown_fields == UnknownFields::Forbid
+            || fields.iter().any(|(_, field)| field.kind.is_closed())
+        {
+            rules.push(self.new_rule(
+                "unknown_fields",
+                "unknown_fields",
+                Vec::new(),
+                "messages have only declared fields".into(),
+                &none,
+            ));
+        }
+        for (path, field) in &fields {
+            let rule =
+                |kind, promise| self.new_rule(&format!("{path}.{kind}"), kind, vec![path.clone()], promise, &none);
+            if field.kind != FieldType::Json || field.null_means == NullMeans::WrongType {
+                let meaning = format!("{} {} {:?}", field.kind, field.encoding.name(), field.null_means);
+                rules.push(CompiledRule { meaning, ..rule("type", format!("{path} is of type {}", field.kind)) });
+            }
+            rules.extend(field.required.then(|| rule("required", format!("{path} is there"))));
+        }
+        let of_severity =
+            |severity| Sql::texts(rules.iter().filter(|rule| rule.severity == severity).map(|rule| &rule.id));
+        let lesser = [Severity::Info, Severity::Warning].map(|severity| (of_severity(severity), severity));
+        let lesser = lesser.into_iter().filter(|(ids, _)| !ids.piece().is_empty());
+        let severity = match Sql::join(
+            " ",
+            lesser.map(|(ids, severity)| sql!("WHEN rule IN ({}) THEN {}", ids, Sql::text(severity.name()))),
+        ) {
+            cases if cases.piece().is_empty() => sql!("'critical'"),
+            cases => sql!("CASE {} ELSE 'critical' END", cases),
+        };
+        let carried = Sql::join(", ", CARRIED.map(Sql::name));
+        let found = sql!(
+            "SELECT CASE kind WHEN 'decode' THEN 'decode' WHEN 'forbidden' THEN 'unknown_fields' ELSE field || '.' || kind END AS rule,\n  \
+             CASE kind WHEN 'forbidden' THEN 'unknown_fields' ELSE kind END AS kind, field, observed, explanation, {}\n\
+             FROM {}\nWHERE kind IN ('decode', 'forbidden', 'type', 'required')",
+            carried,
+            self.findings_relation(),
+        );
+        let query = sql!(
+            "SELECT rule, kind, field, {} AS severity, observed, explanation AS message,\n  _arrived_at AS detected_at, {} AS version, {}\nFROM {}\nWHERE rule IN ({})",
+            severity,
+            Sql::optional_text(self.contract.version.as_deref()),
+            carried,
+            found.subquery(),
+            Sql::texts(rules.iter().map(|rule| &rule.id)),
+        );
+        self.at_once.push(self.named(":schema"));
+        self.lasting(":schema", Role::Step, query, Some("schema"));
+        let view = format!("{}:schema", self.contract.name);
+        self.out.rules.extend(rules.into_iter().map(|rule| CompiledRule { view: Some(view.clone()), ..rule }));
+    }
+}

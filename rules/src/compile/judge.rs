@@ -1,0 +1,85 @@
+//! The view that each rule on messages has: a row for each message that breaks it, with that message's metadata.
+
+use std::time::Duration;
+
+use super::sql::{Sql, sql};
+use super::{CompiledRule, Compiler, Role};
+use crate::Place;
+
+/// The metadata that every rule's view passes on.
+pub(super) const CARRIED: [&str; 10] = [
+    "_payload",
+    "_topic",
+    "_partition",
+    "_offset",
+    "_key",
+    "_event_time",
+    "_schema_id",
+    "_seq",
+    "_batch",
+    "_arrived_at",
+];
+/// How many values a violation of a row rule shows.
+const SHOWN_VALUES: usize = 8;
+
+/// The parts of a query for the messages that break a rule.
+pub(super) struct Violations {
+    pub observed: Sql,
+    pub message: Sql,
+    /// From `FROM` on.
+    pub source: Sql,
+    /// How long after its arrival a message is judged.
+    pub delay: Option<Duration>,
+}
+
+impl Violations {
+    pub fn new(observed: Sql, message: Sql, source: Sql) -> Self {
+        Self { observed, message, source, delay: None }
+    }
+}
+
+/// The values that some expressions have, by name, masked as their sources are.
+pub(super) fn shown(values: impl IntoIterator<Item = (String, Sql)>) -> Sql {
+    let pairs = Sql::join(
+        ", ",
+        values.into_iter().take(SHOWN_VALUES).map(|(name, value)| sql!("{}, {}", Sql::text(&name), value)),
+    );
+    if pairs.piece().is_empty() { Sql::optional_text(None) } else { sql!("shown({})", pairs) }
+}
+
+impl Compiler<'_> {
+    pub(super) fn carried(&self) -> Sql {
+        Sql::join(", ", CARRIED.map(|name| self.metadata(name)))
+    }
+
+    /// Adds a rule that judges messages, with its view.
+    pub(super) fn judge(&mut self, mut rule: CompiledRule, violations: Violations, place: &Place) {
+        let (arrived_at, suffix) = (self.metadata("_arrived_at"), format!("/{}", rule.id));
+        let detected_at =
+            violations.delay.map_or(arrived_at.clone(), |delay| sql!("{} + {}", arrived_at, Sql::interval(delay)));
+        let carried = CARRIED.map(|name| match self.metadata(name) {
+            own if own == Sql::name(name) => own,
+            renamed => sql!("{} AS {}", renamed, Sql::name(name)),
+        });
+        let query = sql!(
+            "SELECT {} AS rule, {} AS kind, {} AS field, {} AS severity,\n  {} AS observed,\n  {} AS message,\n  {} AS detected_at, {} AS version, {}\nFROM {}",
+            Sql::text(&rule.id),
+            Sql::text(rule.kind),
+            Sql::optional_text(rule.field()),
+            Sql::text(rule.severity.name()),
+            violations.observed,
+            violations.message,
+            detected_at,
+            Sql::optional_text(self.contract.version.as_deref()),
+            Sql::join(", ", carried),
+            violations.source,
+        );
+        let reference = self.named(&suffix);
+        if rule.at_once { &mut self.at_once } else { &mut self.late }.push(reference);
+        rule.meaning += violations.source.piece();
+        let view = self.view_of_rule(&rule.id, place, &suffix, Role::Step, query);
+        view.identity = rule.at_once.then(|| rule.meaning.clone());
+        rule.view = Some(view.name.clone());
+        self.out.rules.push(rule);
+    }
+}

@@ -1,0 +1,131 @@
+//! The mistakes that show only once a contract's rules and objectives are known.
+
+use std::collections::HashSet;
+
+use super::Compiler;
+use crate::{Contract, Measure, Mistake, Mode, Objective, Place, Severity, suggest};
+
+impl Compiler<'_> {
+    pub(super) fn find_mistakes(&mut self) {
+        self.check_ids();
+        self.check_event_time();
+        self.check_budgets();
+        self.check_oncall();
+    }
+
+    fn unknown_id(&mut self, id: &str, what: &str, known: &[String], place: &Place) {
+        if !known.iter().any(|known| known == id)
+            && self.out.mistakes.iter().all(|mistake| !mistake.message.contains(&format!("`{id}`")))
+        {
+            let hint = suggest(id, known.iter().map(String::as_str))
+                .map_or("`stipule lint --format json` lists the ids".into(), |meant| {
+                    format!("did you mean `{meant}`?")
+                });
+            self.mistake(place, format!("`{id}` is no {what} of this contract"), hint);
+        }
+    }
+
+    fn check_ids(&mut self) {
+        let (contract, mut seen) = (self.contract, HashSet::new());
+        let rules: Vec<_> = self.out.rules.iter().map(|rule| rule.id.clone()).collect();
+        let levels = self.out.objectives.iter().filter(|objective| objective.rules != [objective.slo.clone()]);
+        let ids: Vec<_> = rules.iter().cloned().chain(levels.map(|objective| objective.slo.clone())).collect();
+        for id in ids.iter().filter(|id| !seen.insert(*id) || id.starts_with(':')) {
+            let place = contract.rules.iter().find(|rule| rule.name == *id).map_or(&contract.place, |rule| &rule.place);
+            self.mistake(
+                place,
+                format!("the name `{id}` is taken"),
+                "give the rule another name, one that does not start with `:`",
+            );
+        }
+        contract.overrides.iter().for_each(|(id, _, place)| self.unknown_id(id, "rule or objective", &ids, place));
+        for example in &contract.examples {
+            example.violates.iter().for_each(|id| self.unknown_id(id, "rule", &rules, &example.place));
+        }
+    }
+
+    fn check_event_time(&mut self) {
+        let contract = self.contract;
+        if let Some((path, field)) = contract
+            .all_fields()
+            .into_iter()
+            .find(|(path, field)| field.pii && contract.source.event_time.as_ref() == Some(path))
+        {
+            self.mistake(
+                &field.place,
+                format!("`{path}` is the event time, so it cannot be `pii`"),
+                "freshness shows it; take `pii` off, or name another event time",
+            );
+        }
+    }
+
+    fn check_budgets(&mut self) {
+        for objective in &self.out.objectives {
+            let is_standing = self.out.rules.iter().any(|rule| rule.id == objective.slo && rule.checked.is_empty());
+            self.out.mistakes.extend(budget_mistake(objective, is_standing, place_of(self.contract, &objective.slo)));
+        }
+    }
+
+    fn check_oncall(&mut self) {
+        let contract = self.contract;
+        let has_critical = self
+            .out
+            .objectives
+            .iter()
+            .any(|objective| objective.severity == Severity::Critical && objective.skipped.is_none());
+        if has_critical && contract.oncall.is_none() && contract.mode != Mode::Shadow {
+            let warning = Mistake::warning(
+                &contract.place,
+                format!("`{}` has critical objectives and no `oncall`", contract.name),
+            );
+            self.out
+                .mistakes
+                .push(warning.with_hint(
+                    "name the handle that the config routes pages by, such as `oncall: \"@orders-oncall\"`",
+                ));
+        }
+    }
+}
+
+/// Where the keys of an objective are written.
+fn place_of<'a>(contract: &'a Contract, slo: &str) -> &'a Place {
+    let sla = &contract.sla;
+    let stated = match slo {
+        "sla.completeness" => sla.completeness.as_ref().map(|stated| &stated.place),
+        "sla.uniqueness" => sla.uniqueness.as_ref().map(|stated| &stated.place),
+        "sla.validity" => sla.validity.as_ref().map(|stated| &stated.place),
+        "sla.latency" => sla.latency.as_ref().map(|stated| &stated.place),
+        "sla.freshness" => sla.freshness.as_ref().map(|stated| &stated.place),
+        "sla.volume" => sla.volume.as_ref().map(|stated| &stated.place),
+        _ => contract.rules.iter().find(|rule| rule.name == slo).map(|rule| &rule.place),
+    };
+    let over = contract.overrides.iter().find(|(id, alerting, _)| id == slo && alerting.budget.is_some());
+    over.map(|(.., place)| place).or(stated).unwrap_or(&contract.place)
+}
+
+fn budget_mistake(objective: &Objective, is_standing: bool, place: &Place) -> Option<Mistake> {
+    let (slo, target) = (&objective.slo, objective.target?);
+    objective.budget.filter(|_| objective.skipped.is_none())?;
+    let allowed = match objective.measure {
+        Measure::PassingShare if !is_standing => 1.0 - target,
+        Measure::NullShare => target,
+        _ => {
+            return Some(
+                Mistake::error(place, format!("`{slo}` cannot have a budget"))
+                    .with_hint("a budget is for a share of messages"),
+            );
+        }
+    };
+    if allowed == 0.0 {
+        return Some(
+            Mistake::error(place, format!("`{slo}` has a budget, and its target allows no failure"))
+                .with_hint("state a target below 100%"),
+        );
+    }
+    let fastest = objective.burn_alerts().into_iter().find(|alert| alert.rate * allowed > 1.0)?;
+    let message = format!(
+        "the target of `{slo}` is so low that its budget cannot burn at the rate {:.1} of its fastest alert",
+        fastest.rate
+    );
+    Some(Mistake::warning(place, message).with_hint("raise the target, or take the budget off"))
+}

@@ -1,0 +1,123 @@
+//! The rules that a contract names. Each is told by its kind, and a check also by what its SQL does.
+
+use std::time::Duration;
+
+use sqlparser::ast::Expr;
+
+use super::judge::Violations;
+use super::sql::{Sql, sql};
+use super::{Compiler, check};
+use crate::{Rule, RuleKind};
+
+/// What is wrong with a rule, and what to do about it.
+pub(super) type Refused = Result<(), (String, &'static str)>;
+
+impl Compiler<'_> {
+    pub(super) fn rule(&mut self, rule: &Rule) {
+        let compiled = match &rule.kind {
+            RuleKind::Query { .. } | RuleKind::Distribution { .. } if self.only_messages => Ok(()),
+            RuleKind::Check { check, filter, by, window, min_rows } => {
+                self.check(rule, check, filter.as_deref(), by, *window, *min_rows)
+            }
+            RuleKind::Query { query, windowed } => self.query_rule(rule, query, *windowed),
+            RuleKind::Distribution { field, max_psi, baseline, window, min_rows } => {
+                self.distribution(
+                    rule,
+                    field,
+                    *max_psi,
+                    [window.unwrap_or(self.contract.window()), *baseline],
+                    *min_rows,
+                );
+                Ok(())
+            }
+            RuleKind::Unique { fields, within } => {
+                self.unique(&rule.name, fields, *within, &rule.alerting, &rule.place);
+                Ok(())
+            }
+            RuleKind::JsonSchema { schema } => {
+                self.json_schema_rule(rule, schema);
+                Ok(())
+            }
+        };
+        if let Err((fault, hint)) = compiled {
+            self.mistake(&rule.place, format!("in the rule `{}`: {fault}", rule.name), hint);
+        }
+    }
+
+    fn json_schema_rule(&mut self, rule: &Rule, schema: &serde_json::Value) {
+        let compiled = self.new_rule(
+            &rule.name,
+            "json_schema",
+            Vec::new(),
+            "messages are valid under the JSON Schema".into(),
+            &rule.alerting,
+        );
+        let (json, schema) = (self.metadata("_json"), Sql::text(&schema.to_string()));
+        let source = sql!("{}\nWHERE breaks(matches_json_schema({}, {}) IS TRUE)", self.messages(), json, schema);
+        // The place of a fault may hold the key of a map, so it would be masked whole.
+        let message = match self.contract.all_fields().iter().any(|(_, field)| field.pii) {
+            true => Sql::text("it is not valid under the JSON Schema"),
+            false => sql!("coalesce(json_schema_fault({}, {}), 'it cannot be written as JSON')", json, schema),
+        };
+        self.judge(compiled, Violations::new(Sql::optional_text(None), message, source), &rule.place);
+    }
+
+    fn check(
+        &mut self,
+        rule: &Rule,
+        text: &str,
+        filter: Option<&str>,
+        by: &[String],
+        window: Option<Duration>,
+        min_rows: Option<u64>,
+    ) -> Refused {
+        let parse = |text: &str| {
+            check::expression(text).map_err(|fault| (fault, "write one SQL condition, as in a WHERE clause"))
+        };
+        let (condition, filter) = (parse(text)?, filter.map(parse).transpose()?);
+        if filter.iter().chain([&condition]).any(|expr| check::has(expr, check::is_subquery)) {
+            return Err((
+                "a check cannot hold a subquery".into(),
+                "write the rule with `query:`; each row of that is a violation",
+            ));
+        }
+        if check::has(&condition, check::is_aggregate) {
+            if self.only_messages {
+                return Ok(());
+            }
+            let by = by.iter().map(|key| {
+                Ok((key.clone(), self.column(key).map_or_else(|| parse(key).map(|key| Sql::of(&key)), Ok)?))
+            });
+            let by = by.collect::<Result<Vec<_>, _>>()?;
+            self.window_rule(
+                rule,
+                &condition,
+                filter.as_ref(),
+                &by,
+                window.unwrap_or(self.contract.window()),
+                min_rows.unwrap_or(1),
+            );
+            return Ok(());
+        }
+        let looks_back = filter.iter().chain([&condition]).any(|expr| check::has(expr, check::is_windowed));
+        if !by.is_empty() || min_rows.is_some() || (window.is_some() && !looks_back) {
+            let fault = "`by`, `window` and `min_rows` are for a check that aggregates, and this one does not";
+            return Err((fault.into(), "use an aggregate such as avg(), or take those keys out"));
+        }
+        self.row_rule(rule, condition, filter, window)
+    }
+
+    /// The paths of the fields that some expressions name.
+    pub(super) fn fields_in<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Vec<String> {
+        let named: Vec<_> = check::parts(exprs, check::is_column)
+            .iter()
+            .map(|column| column.to_string().replace('"', "").to_lowercase())
+            .collect();
+        let is_named = |path: &String| {
+            named.iter().any(|name| {
+                name.strip_prefix(&path.to_lowercase()).is_some_and(|rest| rest.is_empty() || rest.starts_with('['))
+            })
+        };
+        self.contract.all_fields().into_iter().map(|(path, _)| path).filter(is_named).collect()
+    }
+}

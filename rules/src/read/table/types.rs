@@ -1,0 +1,77 @@
+//! The type of a column, as a database spells it or as a check implies it.
+
+use super::Skip;
+use crate::read::Node;
+use crate::read::constraint::{self, End};
+use crate::read::node::Value;
+use crate::read::types::parse_type;
+use crate::{Field, FieldType, Place, UnknownFields};
+
+/// A type as a database spells it, which is looser than a native contract may be.
+pub(crate) fn database_type(text: &str, place: &Place) -> Result<Field, Skip> {
+    let lower = text.trim().to_lowercase();
+    let mut wrapped = ["lowcardinality(", "nullable("].iter().filter(|wrapper| lower.starts_with(**wrapper));
+    if let Some(wrapper) = wrapped.next().filter(|_| lower.ends_with(')') && lower.matches('(').count() <= 3) {
+        return database_type(&text.trim()[wrapper.len()..text.trim().len() - 1], place);
+    }
+    let bare = lower.trim_end_matches(" zerofill").trim_end_matches(" binary");
+    let (signed, is_unsigned) = bare.strip_suffix(" unsigned").map_or((bare, false), |signed| (signed, true));
+    // SQL Server quotes the name of a type.
+    let unquoted = if signed.starts_with('"') { signed.replacen('"', "", 2) } else { signed.into() };
+    let signed = unquoted.as_str();
+    let (name, size) = signed.split_at(signed.find('(').unwrap_or(signed.len()));
+    let is_unsigned = is_unsigned || name.starts_with("uint");
+    let mut field = match (name.trim_end(), size) {
+        ("numeric" | "decimal" | "dec" | "bignumeric" | "money" | "smallmoney", "")
+        | ("binary_float" | "binary_double", _) => parse_type("double", place),
+        ("number", "(*,0)" | "(*, 0)") => parse_type("decimal(38,0)", place),
+        ("double" | "float" | "real" | "double precision", _) => parse_type("double", place),
+        ("xml" | "inet" | "cidr" | "macaddr" | "interval" | "ntext" | "nclob" | "longvarchar" | "long varchar", _) => {
+            parse_type("string", place)
+        }
+        ("fixedstring" | "set", _) => parse_type("string", place),
+        ("tinyblob" | "mediumblob" | "image" | "raw" | "long raw" | "longvarbinary" | "long varbinary", _) => {
+            parse_type("bytes", place)
+        }
+        ("smalldatetime" | "datetime64", _) => parse_type("timestamp", place),
+        ("timetz" | "time with time zone", _) => parse_type("time", place),
+        ("bit", "" | "(1)") | ("tinyint", "(1)") if !is_unsigned => parse_type("boolean", place),
+        ("year" | "uint8" | "uint16", _) => parse_type("int", place),
+        ("bigint" | "uint64", _) if is_unsigned => parse_type("decimal(20,0)", place),
+        ("int" | "integer" | "uint32", _) if is_unsigned => parse_type("bigint", place),
+        _ => parse_type(if signed == lower { text } else { signed }, place),
+    }?;
+    let plain = |text: &str| Node { value: Value::Plain(text.into()), place: place.clone() };
+    if is_unsigned {
+        constraint::set_bound(&mut field, End::AtLeast, &plain("0"))?;
+    } else if matches!(signed, "smallint" | "int2") {
+        constraint::set_bound(&mut field, End::AtLeast, &plain("-32768"))?;
+        constraint::set_bound(&mut field, End::AtMost, &plain("32767"))?;
+    }
+    if let FieldType::Object { fields, unknown_fields } = &mut field.kind
+        && fields.is_empty()
+    {
+        *unknown_fields = Some(UnknownFields::Allow);
+    }
+    Ok(field)
+}
+
+/// The type that a check implies by comparing a column with these values.
+pub(crate) fn implied_type(values: &[Node]) -> Option<FieldType> {
+    let mut kinds = values.iter().filter(|value| !value.is_null()).map(|value| match value.to_json() {
+        serde_json::Value::Number(_) => FieldType::Double,
+        serde_json::Value::Bool(_) => FieldType::Boolean,
+        _ => FieldType::String,
+    });
+    let first = kinds.next()?;
+    Some(if kinds.all(|kind| kind == first) { first } else { FieldType::String })
+}
+
+/// The type that a check implies by bounding a column with this value.
+pub(crate) fn implied_by_bound(bound: &Node) -> FieldType {
+    match bound.text().unwrap_or_default() {
+        text if text.parse::<f64>().is_ok() => FieldType::Double,
+        text if text.len() == "2026-03-01".len() => FieldType::Date,
+        _ => FieldType::Timestamp,
+    }
+}
