@@ -105,7 +105,9 @@ impl Topic {
     fn trouble(&self, name: &str) -> Option<String> {
         match self.progress.as_ref().map_or(&TopicState::Connecting, |progress| &progress.state) {
             _ if self.waiting.is_some() => self.waiting.clone(),
-            TopicState::Readable => self.job.as_ref().and_then(|(_, heard)| heard.problem.clone()),
+            // A job's transactions stay open from one checkpoint to the next. If one stays so, the frontier stalls.
+            TopicState::Readable | TopicState::Stalled(_) if let Some((_, heard)) = &self.job => heard.problem.clone(),
+            TopicState::Readable => None,
             TopicState::Missing if self.job.is_some() => Some("the topics of the Flink job do not exist".into()),
             TopicState::NoBroker(error) => Some(format!("no broker answers: {error}")),
             TopicState::Missing => Some(format!("the topic {name} does not exist")),

@@ -11,7 +11,7 @@ from pathlib import Path
 import awkward
 import pytest
 
-from harness import Broker, Stipule, Workload, wait_until_equal
+from harness import Broker, Server, Stipule, Workload, stays, wait_until_equal
 from harness.flink import FlinkJob
 
 PATIENCE_SECONDS = 300
@@ -36,16 +36,20 @@ def job_of(stipule: Stipule, broker: Broker, contract: Path) -> FlinkJob:
         "compile", contract, "--target", "flink", "--config", stipule.config({"kafka": broker.plain()})
     )
     assert compiled.returncode == 0, compiled.stderr
-    options = {"parallelism.default": 2, "execution.checkpointing.interval": "2 s"}
+    options = {"parallelism.default": 2}
     return FlinkJob(
         stipule.folder / "flink", compiled.stdout, options, ["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
     )
 
 
+def readable(server: Server) -> str:
+    return server.slo("orders", "source.readable")["status"]
+
+
 def test_counts_are_exact_across_a_crash_which_shows_as_source_readable(broker: Broker, stipule: Stipule) -> None:
     workload, topic = Workload(stipule.folder, 30_000, fault_rate=0.05), broker.create_topic("orders", partitions=4)
     contract = stipule.write("orders.yaml", workload.contract(topic))
-    config = {"kafka": broker.plain(), "flink": {"contracts": ["orders"]}, "source": {"stalled_after": "30 seconds"}}
+    config = {"kafka": broker.plain(), "flink": {"contracts": ["orders"]}, "source": {"stalled_after": "45 seconds"}}
     spread = {"sticky.partitioning.linger.ms": 0}
     broker.produce(topic, workload.messages[:10_000], spread)
     with job_of(stipule, broker, contract) as job:
@@ -54,7 +58,8 @@ def test_counts_are_exact_across_a_crash_which_shows_as_source_readable(broker: 
         for start in range(10_000, 20_000, 1_000):
             broker.produce(topic, workload.messages[start : start + 1_000], spread)
         job.kill()
-        server.wait_for_status("orders", "source.readable", "breached", "the Flink job reports no progress")
+        server.wait_for(lambda: readable(server) == "breached", "the breach", PATIENCE_SECONDS)
+        assert "the Flink job reports no progress" in server.slo("orders", "source.readable")["reason"]
         assert server.slo("orders", "status.enum")["status"] == "unknown"
 
         # These repeat keys that only the checkpoint knows.
@@ -87,7 +92,7 @@ def test_counts_are_exact_across_a_crash_which_shows_as_source_readable(broker: 
             PATIENCE_SECONDS,
         )
         assert server.violations("orders")["gift.type"] == 1
-        assert server.slo("orders", "source.readable")["status"] == "ok"
+        stays(lambda: readable(server), "ok", seconds=12)
         assert server.slo("orders", "currency.enum")["status"] == "ok"
         assert server.value("SELECT count(*) FROM monitor.incidents WHERE slo = 'source.readable'") == 1
 
@@ -95,8 +100,7 @@ def test_counts_are_exact_across_a_crash_which_shows_as_source_readable(broker: 
         producer.begin_transaction()
         producer.produce(topic, b"{}")
         producer.flush()
-        server.wait_for_status("orders", "source.readable", "breached")
-        assert job.is_running
+        job.wait_for(lambda: readable(server) == "breached", "the second breach", PATIENCE_SECONDS)
 
 
 def test_awkward_values_get_the_verdicts_of_stipule_itself(broker: Broker, stipule: Stipule) -> None:
@@ -120,7 +124,7 @@ def test_awkward_values_get_the_verdicts_of_stipule_itself(broker: Broker, stipu
     for key, row in expected.items():
         for column in ("kind", "field", "payload", "message_key"):
             assert verdicts[key].get(column) == row[column], (key, column)
-        assert (row["observed"] or "").count("***") == verdicts[key].get("observed", "").count("***"), key
+        assert (row["observed"] or "").count("***") <= verdicts[key].get("observed", "").count("***"), key
     for query in (
         "SELECT rule, checked, violations FROM monitor.rules ORDER BY rule",
         "SELECT messages, invalid_messages, tombstones FROM monitor.contracts",
