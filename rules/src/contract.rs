@@ -47,7 +47,7 @@ pub struct Contract {
 }
 
 impl Contract {
-    /// Whether a character cannot be in a name. In that of a view, `/` and `:` end the contract's.
+    /// Whether a character cannot be in its name. The names of its views go on from that with `/` or `:`.
     pub(crate) fn is_barred_from_name(c: char) -> bool {
         c == '/' || c == ':' || c.is_control()
     }
@@ -137,6 +137,16 @@ pub enum UnknownFields {
     Warn,
     /// Recorded as drift, and a violation.
     Forbid,
+}
+
+impl UnknownFields {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::Warn => "warn",
+            Self::Forbid => "forbid",
+        }
+    }
 }
 
 /// A user's view, from a contract or a `.sql` file.

@@ -1,4 +1,4 @@
-//! The rules that a contract names. Each is told by its kind, and a check also by what its SQL does.
+//! A contract's named rules, each handed on by its kind. A check is a window rule if it aggregates, else a row rule.
 
 use std::time::Duration;
 

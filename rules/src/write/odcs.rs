@@ -190,12 +190,10 @@ impl Writer<'_> {
         match &field.kind {
             // An object with no properties is read as one that may have any.
             FieldType::Object { fields, unknown_fields } if fields.is_empty() => {
-                let setting = match unknown_fields.unwrap_or(self.contract.unknown_fields) {
-                    UnknownFields::Allow => return,
-                    UnknownFields::Warn => "warn",
-                    UnknownFields::Forbid => "forbid",
-                };
-                rest.0.insert("unknown_fields".into(), setting.into());
+                let setting = unknown_fields.unwrap_or(self.contract.unknown_fields);
+                if setting != UnknownFields::Allow {
+                    rest.0.insert("unknown_fields".into(), setting.name().into());
+                }
             }
             FieldType::Object { fields, .. } => {
                 property["properties"] =

@@ -11,7 +11,7 @@ use super::super::{Compiled, CompiledRule, check};
 use super::expression::Scope;
 use super::left_out;
 use super::term::Translated;
-use crate::{Contract, Encoding, Field, FieldType, Measure, Mistake, NullMeans, Place, Rule, RuleKind, UnknownFields};
+use crate::{Contract, Encoding, Field, FieldType, Measure, Mistake, NullMeans, Place, Rule, RuleKind};
 
 #[derive(Clone, Debug)]
 pub(super) struct Plan {
@@ -50,7 +50,7 @@ impl Plan {
         let mut json = json!({
             "layout": 1,
             "topic": contract.topic(),
-            "unknown_fields": setting(contract.unknown_fields),
+            "unknown_fields": contract.unknown_fields.name(),
             "event_time": contract.source.event_time.as_deref().and_then(|path| planner.number(path).ok()),
             "fields": planner.fields.iter().map(|(path, field)| planner.field(path, field)).collect::<Value>(),
             "rules": rules,
@@ -74,14 +74,6 @@ impl Plan {
 fn fingerprint(plan: &Value) -> String {
     let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     format!("{:016x}", plan.to_string().bytes().fold(0xcbf2_9ce4_8422_2325, step))
-}
-
-fn setting(unknown_fields: UnknownFields) -> &'static str {
-    match unknown_fields {
-        UnknownFields::Allow => "allow",
-        UnknownFields::Warn => "warn",
-        UnknownFields::Forbid => "forbid",
-    }
 }
 
 impl<'a> Planner<'a> {
@@ -123,7 +115,7 @@ impl<'a> Planner<'a> {
         ];
         if let FieldType::Object { fields, unknown_fields } = &field.kind {
             more.push(("fields", fields.len().into()));
-            more.push(("unknown_fields", setting(unknown_fields.unwrap_or(self.contract.unknown_fields)).into()));
+            more.push(("unknown_fields", unknown_fields.unwrap_or(self.contract.unknown_fields).name().into()));
         }
         more.into_iter().filter(|(_, value)| !value.is_null()).for_each(|(key, value)| planned[key] = value);
         planned
