@@ -41,38 +41,40 @@ fn either(left: Expr, right: Expr) -> Expr {
     Expr::Case { case_token, end_token, operand: None, conditions, else_result: Some(Box::new(left)) }
 }
 
-fn find_shared(from: &TableWithJoins, selects_all: bool, all: &mut Vec<Shared>) -> Result<(), SqlError> {
+fn find_shared(from: &TableWithJoins, selects_all: bool) -> Result<Vec<Shared>, SqlError> {
     use JoinOperator as J;
-    for relation in [&from.relation].into_iter().chain(from.joins.iter().map(|join| &join.relation)) {
-        if let TableFactor::NestedJoin { table_with_joins, .. } = relation {
-            find_shared(table_with_joins, selects_all, all)?;
-        }
-    }
+    let within = |relation: &TableFactor| match relation {
+        TableFactor::NestedJoin { table_with_joins, .. } => find_shared(table_with_joins, selects_all),
+        _ => Ok(Vec::new()),
+    };
+    let mut all = within(&from.relation)?;
     for (place, join) in from.joins.iter().enumerate() {
+        let mut of_right = within(&join.relation)?;
         let (constraint, keeps_left, keeps_right) = match &join.join_operator {
             J::Join(constraint) | J::Inner(constraint) => (constraint, false, false),
             J::Left(constraint) | J::LeftOuter(constraint) => (constraint, true, false),
             J::Right(constraint) | J::RightOuter(constraint) => (constraint, false, true),
             J::FullOuter(constraint) => (constraint, true, true),
-            _ => continue,
+            _ => (&JoinConstraint::None, false, false),
         };
-        let is_mixed = all.iter().any(|shared| shared.is_mixed);
+        let is_mixed = all.iter().chain(&of_right).any(|shared| shared.is_mixed);
         let names = match constraint {
-            JoinConstraint::Using(names) => names,
+            JoinConstraint::Using(names) => names.as_slice(),
             JoinConstraint::Natural if keeps_right || is_mixed || keeps_left && selects_all => {
                 return refusal("NATURAL with this outer join");
             }
-            _ => continue,
+            _ => &[],
         };
         for name in names.iter().filter_map(|name| name.0.last()?.as_ident()) {
-            let earlier = all.extract_if(.., |shared| shared.name.value == name.value).next();
-            let is_outer = keeps_left || keeps_right || earlier.as_ref().is_some_and(|earlier| earlier.is_outer);
+            let earlier = [&mut all, &mut of_right]
+                .map(|side| side.extract_if(.., |shared| shared.name.value == name.value).next());
+            if earlier.iter().flatten().any(|earlier| earlier.is_mixed) {
+                return refusal("USING a column of an earlier RIGHT or FULL JOIN");
+            }
+            let is_outer = keeps_left || keeps_right || earlier.iter().flatten().any(|earlier| earlier.is_outer);
             let left = match earlier {
-                Some(Shared { is_mixed: true, .. }) => {
-                    return refusal("USING a column of an earlier RIGHT or FULL JOIN");
-                }
-                Some(earlier) => earlier.value,
-                None => column_of(&from.relation, name).filter(|_| place == 0),
+                [Some(of_left), _] => of_left.value,
+                [None, _] => column_of(&from.relation, name).filter(|_| place == 0),
             };
             let value = match (keeps_left, keeps_right, left, column_of(&join.relation, name)) {
                 (_, false, left, _) => left,
@@ -82,8 +84,9 @@ fn find_shared(from: &TableWithJoins, selects_all: bool, all: &mut Vec<Shared>) 
             };
             all.push(Shared { name: name.clone(), value, is_outer, is_mixed: keeps_right });
         }
+        all.append(&mut of_right);
     }
-    Ok(())
+    Ok(all)
 }
 
 /// Replaces the bare names of shared columns, outside subqueries.
@@ -143,7 +146,9 @@ fn spell_out_body(body: &mut SetExpr) -> Result<Vec<Shared>, SqlError> {
     match body {
         SetExpr::Select(select) => {
             let selects_all = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
-            select.from.iter().try_for_each(|from| find_shared(from, selects_all, &mut all))?;
+            for from in &select.from {
+                all.extend(find_shared(from, selects_all)?);
+            }
             all.retain(|shared| shared.is_outer);
             if !all.is_empty() {
                 Replacer { all: &all, depth: 0 }.select(select);

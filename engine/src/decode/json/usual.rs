@@ -131,7 +131,8 @@ pub(super) fn value(bytes: &[u8], at: usize, values: &mut Values) -> Option<usiz
 fn other_value(text: &[u8; VALUE_BYTES], values: &mut Values) -> Option<usize> {
     short_value(text, values).or_else(|| {
         let (Values::Double(values), (_, length)) = (values, Short::read(text, 0)?) else { return None };
-        values.push(str::from_utf8(&text[..length]).ok()?.parse().ok()?);
+        // Any number comes here when the column is full. Adding zero turns -0.0 into 0.0.
+        values.push(str::from_utf8(&text[..length]).ok()?.parse::<f64>().ok()? + 0.0);
         Some(length)
     })
 }

@@ -48,6 +48,7 @@ fn numbers_are_exact() {
     assert_values(column("v", Double), &[
         ("1", "1.0"), ("-0.0", "0.0"), ("-1e-999", "0.0"), ("0.1", "0.1"), ("1e999", "!too large"), ("\"NaN\"", "!string"),
     ]);
+    assert_values(list("v", column("", Double)), &[("[-0.0,-0.0,-0.0,-0.0]", "[0.0, 0.0, 0.0, 0.0]")]);
 }
 
 #[test]
