@@ -6,8 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, TimestampMicrosecondArray};
 use parking_lot::Mutex;
 
-use super::Clock;
-use super::accumulator::integers;
+use super::{Clock, integers};
 use crate::Micros;
 use crate::change::Change;
 use crate::scalar::Scalar;

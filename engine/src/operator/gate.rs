@@ -6,9 +6,8 @@ use std::sync::Arc;
 use arrow::array::{Array, BooleanArray};
 use arrow::datatypes::DataType;
 
-use super::accumulator::integers;
 use super::bound::Bound;
-use super::{Clock, ENTRY_BYTES, Operator, Output, layout_of};
+use super::{Clock, ENTRY_BYTES, Operator, Output, integers, layout_of};
 use crate::Micros;
 use crate::change::Change;
 use crate::row::{Emitter, Encoder, Rows};

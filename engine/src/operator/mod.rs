@@ -1,22 +1,23 @@
 //! Incremental operators: changes of the inputs and ticks of the clock in, changes of the result out.
 
-pub(crate) mod accumulator;
 pub(crate) mod aggregate;
 pub(crate) mod bound;
 pub(crate) mod constants;
 pub(crate) mod distinct;
-mod exact;
 pub(crate) mod gate;
 pub(crate) mod join;
 pub(crate) mod lag;
 pub(crate) mod map;
-mod multiset;
 pub(crate) mod neighbors;
 pub(crate) mod ordered;
 pub(crate) mod top;
 pub(crate) mod unnest;
 pub(crate) mod upsert;
 pub(crate) mod with_clock;
+
+use arrow::array::ArrayRef;
+use arrow::buffer::ScalarBuffer;
+use arrow::datatypes::DataType;
 
 use crate::Micros;
 use crate::change::Change;
@@ -108,6 +109,15 @@ fn input_layout(retracts: bool) -> &'static str {
 }
 
 /// The types of columns as [`Operator::layout`] names them, in words of our own since Arrow's may change.
-pub(crate) fn layout_of<'a>(types: impl IntoIterator<Item = &'a arrow::datatypes::DataType>) -> String {
+pub(crate) fn layout_of<'a>(types: impl IntoIterator<Item = &'a DataType>) -> String {
     types.into_iter().map(crate::cells::exact_type_name).collect::<Vec<_>>().join(",")
+}
+
+/// The values of a column whose type is a 64-bit signed integer underneath.
+fn integers(array: &ArrayRef) -> Option<ScalarBuffer<i64>> {
+    use DataType::{Date64, Duration, Int64, Time64, Timestamp};
+    matches!(array.data_type(), Int64 | Timestamp(..) | Duration(_) | Time64(_) | Date64).then(|| {
+        let data = array.to_data();
+        ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
+    })
 }

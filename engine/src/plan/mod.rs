@@ -4,9 +4,11 @@ mod aggregate;
 mod filter;
 mod flow;
 mod join;
+mod lag;
 mod linear;
 mod optimize;
 mod shape;
+mod top;
 mod window;
 
 use std::sync::Arc;

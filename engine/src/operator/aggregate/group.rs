@@ -1,8 +1,9 @@
 //! What an aggregate holds for one group, in all and for one slice of time.
 
+use super::accumulator::Accumulator;
+use super::call::Call;
 use crate::Micros;
 use crate::operator::ENTRY_BYTES;
-use crate::operator::accumulator::{Accumulator, Call};
 use crate::saved::Fields;
 
 #[derive(Default)]

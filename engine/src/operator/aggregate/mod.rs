@@ -1,21 +1,27 @@
 //! GROUP BY, also over a sliding window, for which it keeps partial results for slices of time instead of rows.
 
+mod accumulator;
+mod call;
+mod exact;
 mod group;
+mod multiset;
+mod result;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
+use accumulator::{Accumulator, Argument};
 use arrow::array::Array;
 use arrow::datatypes::DataType;
+pub(crate) use call::{Call, Function};
 use foldhash::fast::RandomState;
 use group::{Group, Partial};
 use hashbrown::{HashMap, HashTable};
 
-use super::accumulator::{Accumulator, Argument, Call, integers};
 use super::bound::{Bound, Expiry};
-use super::{Clock, Operator, Output, Transform, input_layout, layout_of};
+use super::{Clock, Operator, Output, Transform, input_layout, integers, layout_of};
 use crate::Micros;
 use crate::change::Change;
 use crate::row::{Emitter, Encoder};

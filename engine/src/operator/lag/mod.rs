@@ -15,9 +15,8 @@ use foldhash::quality::RandomState;
 use log::{CHUNK_ENTRIES, Chunk, Log, split};
 use numbers::Numbers;
 
-use super::accumulator::integers;
 use super::bound::Expiry;
-use super::{Clock, Operator, Output, layout_of};
+use super::{Clock, Operator, Output, integers, layout_of};
 use crate::Micros;
 use crate::change::Change;
 use crate::row::{ColumnEncoder, Encoder, NULL_CELL, Rows, decode_rows};

@@ -8,7 +8,7 @@ const SCALE: f64 = 3.402_823_669_209_385e38; // 2^128
 
 /// A sum held as doubles that do not overlap, smallest first (Shewchuk's expansions).
 #[derive(Clone, Debug, Default)]
-pub(crate) struct ExactSum {
+pub(super) struct ExactSum {
     parts: Vec<f64>,
     huge: Vec<f64>,
     /// How many NaNs, positive and negative infinities it holds.

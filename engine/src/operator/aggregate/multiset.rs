@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Bound::{Excluded, Unbounded};
 
-use super::ENTRY_BYTES;
+use crate::operator::ENTRY_BYTES;
 use crate::saved::{Fields, put_bytes, put_integer};
 
 /// One value that is not NULL. Values of one column are of one variant, and sort as SQL sorts them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Value {
+pub(super) enum Value {
     Integer(i128),
     /// The bits of a double, changed so that they sort.
     Real(i64),
@@ -63,7 +63,7 @@ impl Value {
 /// Values in order, each with its count. It remembers where it last found a rank, so that following a percentile
 /// costs as much as the changes since then.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Multiset {
+pub(super) struct Multiset {
     counts: BTreeMap<Value, i64>,
     total: i64,
     bytes: usize,

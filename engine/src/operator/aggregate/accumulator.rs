@@ -1,4 +1,4 @@
-//! Aggregate functions that can retract. Each ignores NULLs, and its result does not depend on the order of rows.
+//! The state of one aggregate for one group. It can retract, ignores NULLs, and does not depend on the order of rows.
 
 use std::ops::Range;
 
@@ -6,66 +6,13 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, i256};
 
+use super::call::{Call, Function};
 use super::exact::ExactSum;
 use super::multiset::{Multiset, Value};
 use crate::change::Change;
-use crate::row::{ColumnEncoder, NULL_CELL, encode_integer, encode_real};
+use crate::operator::integers;
+use crate::row::ColumnEncoder;
 use crate::saved::{Fields, put_bytes, put_integer};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Function {
-    Count,
-    Sum,
-    Avg,
-    Min,
-    Max,
-    Variance {
-        sample: bool,
-        root: bool,
-    },
-    Covariance {
-        sample: bool,
-    },
-    Correlation,
-    /// Interpolates between the two nearest values.
-    Percentile(f64),
-    /// The same over values rounded to 1 part in 256, so that its state stays small.
-    ApproxPercentile(f64),
-}
-
-impl Function {
-    /// Its name in a layout, which never changes.
-    pub fn layout(self) -> String {
-        match self {
-            Self::Count => "count",
-            Self::Sum => "sum",
-            Self::Avg => "avg",
-            Self::Min => "min",
-            Self::Max => "max",
-            Self::Variance { sample: true, root: false } => "var_samp",
-            Self::Variance { sample: false, root: false } => "var_pop",
-            Self::Variance { sample: true, root: true } => "stddev_samp",
-            Self::Variance { sample: false, root: true } => "stddev_pop",
-            Self::Covariance { sample: true } => "covar_samp",
-            Self::Covariance { sample: false } => "covar_pop",
-            Self::Correlation => "corr",
-            Self::Percentile(share) => return format!("percentile<{share:.6}>"),
-            Self::ApproxPercentile(share) => return format!("approx_percentile<{share:.6}>"),
-        }
-        .into()
-    }
-}
-
-/// One aggregate of a query.
-#[derive(Clone, Debug)]
-pub(crate) struct Call {
-    pub function: Function,
-    pub distinct: bool,
-    /// Columns of the operator's input; none for `count(*)`.
-    pub arguments: Vec<usize>,
-    pub argument_type: DataType,
-    pub result_type: DataType,
-}
 
 /// The first argument of a call for one change.
 pub(super) struct Argument {
@@ -81,15 +28,6 @@ enum Values {
     Decimals(ScalarBuffer<i128>),
     Reals(ScalarBuffer<f64>),
     Cells(ColumnEncoder),
-}
-
-/// The values of a column whose type is a 64-bit signed integer underneath.
-pub(super) fn integers(array: &ArrayRef) -> Option<ScalarBuffer<i64>> {
-    use DataType::{Date64, Duration, Int64, Time64, Timestamp};
-    matches!(array.data_type(), Int64 | Timestamp(..) | Duration(_) | Time64(_) | Date64).then(|| {
-        let data = array.to_data();
-        ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
-    })
 }
 
 impl Argument {
@@ -250,30 +188,6 @@ impl Accumulator {
             }
     }
 
-    /// Appends the result as a cell, unless it does not fit its type.
-    pub fn write_result(&mut self, call: &Call, out: &mut Vec<u8>) -> Result<(), &'static str> {
-        let result = match self {
-            Self::Distinct(distinct) => return distinct.1.write_result(call, out),
-            Self::Count(count) => Some(Value::Integer((*count).into())),
-            Self::Integers(0, _) => None,
-            Self::Integers(count, sum) => Some(Value::Integer(integer_result(call, *count, *sum).ok_or(OVERFLOW)?)),
-            Self::Reals(count, sums) => real_result(call.function, *count, sums).map(Value::real),
-            Self::Extreme(best) => best.clone(),
-            Self::Values(values) => match call.function {
-                Function::Percentile(share) | Function::ApproxPercentile(share) => percentile(values, share),
-                Function::Min => values.iter().next().map(|(value, _)| value.clone()),
-                _ => values.iter().next_back().map(|(value, _)| value.clone()),
-            },
-        };
-        match result {
-            None => out.extend_from_slice(NULL_CELL),
-            Some(Value::Cell(cell)) => out.extend_from_slice(&cell),
-            Some(Value::Integer(value)) => encode_integer(value, call.result_type.primitive_width().unwrap_or(8), out),
-            Some(real) => encode_real(real.as_real(), out),
-        }
-        Ok(())
-    }
-
     pub fn save(&self, out: &mut Vec<u8>) {
         match self {
             Self::Count(count) => put_integer(*count, out),
@@ -330,60 +244,9 @@ impl Accumulator {
     }
 }
 
-const OVERFLOW: &str = "a sum or average overflows its type";
-
 /// Rounds to eight bits of mantissa. Rounding again changes nothing.
 fn coarse(value: f64) -> f64 {
     const DROPPED: u32 = 44;
     let rounded = f64::from_bits((value.to_bits().saturating_add(1 << (DROPPED - 1)) >> DROPPED) << DROPPED);
     if rounded.is_finite() && value.is_finite() { rounded } else { value }
-}
-
-fn integer_result(call: &Call, count: i64, sum: i256) -> Option<i128> {
-    let scale = |data_type: &DataType| if let DataType::Decimal128(_, scale) = data_type { *scale } else { 0 };
-    let more_digits = u32::try_from(scale(&call.result_type) - scale(&call.argument_type)).ok()?;
-    let scaled = sum.checked_mul(i256::from_i128(10_i128.checked_pow(more_digits)?))?;
-    let result = if call.function == Function::Avg { scaled.checked_div(count.into())? } else { scaled }.to_i128()?;
-    let fits = match call.result_type {
-        DataType::Decimal128(precision, _) => result.unsigned_abs() < 10_u128.pow(precision.into()),
-        _ => i64::try_from(result).is_ok(),
-    };
-    fits.then_some(result)
-}
-
-fn real_result(function: Function, count: i64, sums: &[ExactSum]) -> Option<f64> {
-    let centered = |products: usize, a: usize, b: usize| ExactSum::centered(count, &sums[products], &sums[a], &sums[b]);
-    let pairs = |sample: bool| Some(count as f64 * (count - i64::from(sample)) as f64).filter(|pairs| *pairs > 0.0);
-    match function {
-        _ if count == 0 => None,
-        Function::Avg => Some(sums[0].value() / count as f64),
-        Function::Variance { sample, root } => {
-            let variance = centered(1, 0, 0) / pairs(sample)?;
-            Some(if root { variance.sqrt() } else { variance })
-        }
-        Function::Covariance { sample } => Some(centered(4, 0, 2) / pairs(sample)?),
-        Function::Correlation => {
-            let spread = centered(1, 0, 0).sqrt() * centered(3, 2, 2).sqrt();
-            (spread != 0.0).then(|| centered(4, 0, 2) / spread)
-        }
-        _ => Some(sums[0].value()),
-    }
-}
-
-fn percentile(values: &mut Multiset, share: f64) -> Option<Value> {
-    let position = share * (values.total() - 1) as f64;
-    let (low, fraction) = (values.at_rank(position as i64)?, position.fract());
-    if fraction == 0.0 {
-        return Some(low);
-    }
-    Some(match (&low, values.at_rank(position as i64 + 1)?) {
-        (Value::Integer(low), Value::Integer(high)) => {
-            const PARTS: i64 = 1_000_000_000_000;
-            let gap = i256::from_i128(high).wrapping_sub(i256::from_i128(*low));
-            let step = gap.wrapping_mul(((fraction * PARTS as f64).round() as i64).into()).wrapping_div(PARTS.into());
-            Value::Integer(i256::from_i128(*low).wrapping_add(step).as_i128())
-        }
-        (_, high) if high == low => low,
-        (_, high) => Value::real(low.as_real() * (1.0 - fraction) + high.as_real() * fraction),
-    })
 }
