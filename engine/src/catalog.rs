@@ -114,6 +114,12 @@ impl Relation {
         };
         change.with_columns(wanted.into_iter().map(shown).collect())
     }
+
+    /// A change of this relation as one of a union that it is a member of, which has this schema.
+    pub fn shown_in_union(&self, change: &Change, schema: &SchemaRef) -> Change {
+        let shown = self.shown(change, 0..change.columns.len());
+        change.with_columns(batch(schema, shown).columns().to_vec())
+    }
 }
 
 /// The columns as a batch of this schema. One of another type, such as a column that is always NULL, is cast.

@@ -6,17 +6,15 @@ use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StringArray, S
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 
-use crate::decode::Decoder;
+use crate::decode::{Decoder, MASK};
 use crate::{Column, ColumnType};
-
-/// What stands for hidden text. A hidden value of any other type is NULL.
-pub(crate) const HIDDEN: &str = "***";
 
 /// How a column is shown.
 #[derive(Clone, Default)]
 pub(crate) enum Mask {
     #[default]
     Clear,
+    /// Text is [`MASK`], and a value of any other type is NULL.
     Hidden,
     /// One for each field of a struct, or one for the items of a list or the values of a map.
     Within(Arc<[Mask]>),
@@ -86,7 +84,7 @@ impl Mask {
 }
 
 fn hide_text(column: &ArrayRef) -> Option<ArrayRef> {
-    let stars = || (0..column.len()).map(|row| column.is_valid(row).then_some(HIDDEN)).collect::<StringArray>();
+    let stars = || (0..column.len()).map(|row| column.is_valid(row).then_some(MASK)).collect::<StringArray>();
     column.data_type().is_string().then(|| cast(&stars(), column.data_type()).ok())?
 }
 

@@ -35,7 +35,7 @@ pub(crate) struct Node {
     pub readers: Vec<(usize, usize)>,
     /// It needs no state and neither does anything before it, so a reader thread runs it.
     pub stateless: bool,
-    /// Its output is that of its relation.
+    /// Its output is that of its relation, and is wanted beyond the nodes that read it.
     pub is_output: bool,
     /// For EXPLAIN.
     pub text: Box<str>,

@@ -61,10 +61,6 @@ impl Changes {
         Self { program: program.clone(), relation, change }
     }
 
-    pub fn relation(&self) -> RelationId {
-        RelationId(self.relation)
-    }
-
     /// The rows, masked.
     pub fn rows(&self) -> RecordBatch {
         let relation = &self.program.catalog.relations[self.relation];
@@ -85,16 +81,16 @@ impl Changes {
 
 impl Snapshot {
     pub fn relations(&self) -> impl Iterator<Item = RelationRef<'_>> {
-        (0..self.frozen.len()).map(|id| RelationRef { snapshot: self, id })
+        (0..self.frozen.len()).map(|id| self.at(id))
     }
 
     pub fn find(&self, name: &Name) -> Option<RelationRef<'_>> {
-        self.program.catalog.find(name).map(|id| RelationRef { snapshot: self, id })
+        self.program.catalog.find(name).map(|id| self.at(id))
     }
 
     /// The relation of an id that a snapshot of the same engine gave.
     pub fn get(&self, id: RelationId) -> RelationRef<'_> {
-        RelationRef { snapshot: self, id: id.0 }
+        self.at(id.0)
     }
 
     pub(crate) fn at(&self, id: usize) -> RelationRef<'_> {
@@ -138,7 +134,7 @@ impl<'a> RelationRef<'a> {
     }
 
     /// Its columns as they are shown.
-    #[expect(clippy::misnamed_getters, reason = "the field of that name includes the hidden columns")]
+    #[expect(clippy::misnamed_getters, reason = "the field of that name has the types from before masking")]
     pub fn schema(&self) -> &'a SchemaRef {
         &self.relation().columns.shown
     }
@@ -152,7 +148,8 @@ impl<'a> RelationRef<'a> {
         self.relation().kind == Kind::Stream
     }
 
-    pub fn only_appends(&self) -> bool {
+    #[cfg(test)]
+    pub(crate) fn only_appends(&self) -> bool {
         self.relation().shape.append_only
     }
 
@@ -195,7 +192,15 @@ impl<'a> RelationRef<'a> {
 
     /// Its kept rows, masked.
     pub fn rows(&self) -> Vec<RecordBatch> {
-        self.columns(&(0..self.schema().fields().len()).collect::<Vec<_>>())
+        let schema = self.schema();
+        let of = |member: Self| {
+            let relation = member.relation();
+            let rows = member.frozen().kept.rows(&relation.columns.types).into_iter();
+            rows.filter_map(move |rows| {
+                Some(batch(schema, relation.shown(&rows, 0..schema.fields().len()).repeated().ok()?))
+            })
+        };
+        self.members().into_iter().flat_map(of).collect()
     }
 
     /// Of a view that keeps its newest rows by a column: the newest few for one value, oldest first and masked.
@@ -203,18 +208,6 @@ impl<'a> RelationRef<'a> {
         let (Kept::Newest(log), relation) = (&self.frozen().kept, self.relation()) else { return Vec::new() };
         let rows = log.newest(&crate::row::text_cell(value), count, &relation.columns.types).into_iter();
         rows.map(|rows| batch(self.schema(), relation.shown(&rows, 0..rows.columns.len()))).collect()
-    }
-
-    pub(crate) fn columns(&self, wanted: &[usize]) -> Vec<RecordBatch> {
-        let Ok(schema) = self.schema().project(wanted).map(Arc::new) else { return Vec::new() };
-        let of = |member: Self| {
-            let (relation, schema) = (member.relation(), &schema);
-            let rows = member.frozen().kept.rows(&relation.columns.types).into_iter();
-            rows.filter_map(move |rows| {
-                Some(batch(schema, relation.shown(&rows, wanted.iter().copied()).repeated().ok()?))
-            })
-        };
-        self.members().into_iter().flat_map(of).collect()
     }
 
     /// What it gained and lost since the snapshot just before this one, or `None` if that is no longer known.

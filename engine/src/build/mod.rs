@@ -273,8 +273,7 @@ struct Show(Relation, arrow::datatypes::SchemaRef);
 impl Transform for Show {
     fn apply(&self, changes: &[Change], out: &mut Output) {
         for change in changes {
-            let shown = self.0.shown(change, 0..change.columns.len());
-            out.push(change.with_columns(crate::catalog::batch(&self.1, shown).columns().to_vec()));
+            out.push(self.0.shown_in_union(change, &self.1));
         }
     }
 

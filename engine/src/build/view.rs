@@ -175,7 +175,7 @@ impl Builder {
         let mut names = BTreeSet::new();
         if let Some(twice) = columns.schema.fields().iter().find(|field| !names.insert(field.name())) {
             let error = SqlError::invalid(format!("it has two columns named `{}`", twice.name()));
-            return Err(SqlError { hint: Some("give one another name with AS".into()), ..error });
+            return Err(error.with_hint("give one another name with AS"));
         }
         let limits = &self.dialect.limits;
         let kept = match &view.keep {

@@ -88,8 +88,8 @@ impl<'a> Frame<'a> {
         })
     }
 
-    /// Appends the text of `_schema_id`. Indexes that only a header holds follow a `#` in hex, so that the text and
-    /// the payload are enough to read the message again.
+    /// Ends the text of `_schema_id` with a `#` and, in hex, the indexes that only a header holds, so that the text
+    /// and the payload are enough to read the message again.
     pub fn write_indexes(&self, out: &mut impl Write) {
         if let Choice::Indexes(indexes @ [1..=255, ..]) = self.choice {
             let _ = out.write_char('#');

@@ -49,7 +49,7 @@ use rows::Rows;
 use undeclared::UndeclaredNames;
 
 /// Stands for a sensitive value.
-const MASK: &str = "***";
+pub(crate) const MASK: &str = "***";
 
 /// The decoder of one stream, shared by all reader threads and by queries that show payloads.
 pub(crate) struct Decoder {

@@ -6,8 +6,8 @@ use chrono_tz::Tz;
 
 use crate::Micros;
 
-pub(super) const SECOND: Micros = 1_000_000;
-pub(super) const DAY: Micros = 86_400 * SECOND;
+pub(crate) const SECOND: Micros = 1_000_000;
+pub(crate) const DAY: Micros = 86_400 * SECOND;
 /// The years 0 to 9999, in days since 1970.
 pub(super) const DAYS: std::ops::Range<i64> = -719_528..2_932_897;
 

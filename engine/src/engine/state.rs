@@ -181,8 +181,7 @@ impl Engine {
         match (&relations[id].kind, &self.live[id].kept) {
             (Kind::Union(members), _) => {
                 let shown = |member: usize, rows: Change| {
-                    let shown = relations[member].shown(&rows, 0..rows.columns.len());
-                    rows.with_columns(crate::catalog::batch(&relations[id].columns.schema, shown).columns().to_vec())
+                    relations[member].shown_in_union(&rows, &relations[id].columns.schema)
                 };
                 members
                     .iter()

@@ -12,11 +12,10 @@ use datafusion::logical_expr::{
 };
 
 use crate::Micros;
+use crate::decode::time::DAY;
 use crate::plan::fixed_length;
 use crate::scalar::constant;
 use crate::stream::timestamp_type;
-
-const DAY: Micros = 86_400_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Bins {

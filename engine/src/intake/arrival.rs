@@ -3,10 +3,11 @@
 use arrow::array::TimestampMicrosecondArray;
 
 use crate::Micros;
+use crate::decode::time::DAY;
 use crate::source::stray::{FAR_AHEAD, WITNESSES, is_stray};
 
 /// A first message that lies this far before all that follow has a wrong time, such as 1970, and starts no clock.
-const LONG_AGO: Micros = 365 * 86_400_000_000;
+const LONG_AGO: Micros = 365 * DAY;
 
 /// The arrival of each of `len` messages. `times` are the event times of the rows, with the message of each row. A
 /// message without a time of its own arrives with the one before it; until there is any, they arrive at the clock.

@@ -9,9 +9,8 @@ use parking_lot::Mutex;
 use super::{Clock, integers};
 use crate::Micros;
 use crate::change::Change;
+use crate::decode::time::SECOND;
 use crate::scalar::Scalar;
-
-const SECOND: Micros = 1_000_000;
 
 /// The instants that a clock can show: whole seconds, shifted by `phase`. Rows that cross a bound between the same
 /// two of them can never be told apart, which is what lets an aggregate keep slices instead of rows.

@@ -11,9 +11,9 @@ use crate::change::Change;
 use crate::row::{ColumnEncoder, Emitter};
 use crate::saved::{Fields, Saved, put_bytes};
 
-/// Its input has, in the order of reading, the table's columns and then three more:
-/// the row's key (binary, or NULL to delete every row), whether it is a delete (boolean), and which columns the message leaves as they were
-/// (binary, one byte for each column, or NULL if none).
+/// Its input has, in the order of reading, the table's columns and then three more: the row's key (binary, or NULL to
+/// delete every row), whether it is a delete (boolean), and which columns the message leaves as they were (binary, one
+/// byte for each column, or NULL if none).
 pub(crate) struct Upsert {
     types: Arc<[DataType]>,
     /// Each row as its cells, each with its length.

@@ -134,7 +134,7 @@ impl Intake {
         (opened, Step { batches: Vec::new(), progress, frontiers, waiting, waiting_subscriptions })
     }
 
-    pub(crate) fn frontiers_of(&self, progress: &[TopicProgress]) -> Frontiers {
+    fn frontiers_of(&self, progress: &[TopicProgress]) -> Frontiers {
         let moved =
             progress.iter().filter_map(|progress| Some((self.streams_of(&progress.subscription), progress.frontier?)));
         Frontiers(moved.flat_map(|(streams, frontier)| streams.iter().map(move |stream| (*stream, frontier))).collect())

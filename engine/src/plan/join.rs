@@ -210,7 +210,7 @@ fn orders_across(conditions: &[Expr], both: &DFSchema, left_width: usize) -> Vec
         .collect()
 }
 
-/// With `a <= b + slack` and every later `a` at or past its floor, a row's `b` is one day too old to match. The
+/// With `a <= b + slack` and every later `a` at or past its floor, a row's `b` in time grows too old to match. The
 /// side's columns are those of `shapes` from `start` on.
 fn expiry(side: &Flow, start: usize, orders: &[Order], shapes: &[ColumnShape]) -> Option<Expiry> {
     let own =

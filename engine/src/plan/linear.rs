@@ -6,9 +6,8 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 
 use crate::Micros;
+use crate::decode::time::DAY;
 use crate::scalar::{constant, is_now, uses_now};
-
-const DAY: Micros = 86_400_000_000;
 
 /// The length of an interval that has no months.
 pub(crate) fn fixed_length(value: &ScalarValue) -> Option<Micros> {

@@ -5,8 +5,6 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::{self as passes, AnalyzerRule, Optimizer, OptimizerContext};
@@ -14,7 +12,7 @@ use datafusion::optimizer::{self as passes, AnalyzerRule, Optimizer, OptimizerCo
 use crate::Limits;
 use crate::function::{guarded_operator, is_growing_operator};
 use crate::scalar::uses_now;
-use crate::sql::Dialect;
+use crate::sql::{Dialect, rewrite_expressions};
 
 static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
     Optimizer::with_rules(vec![
@@ -51,12 +49,8 @@ fn guard_operators(plan: LogicalPlan, limits: &Limits) -> Result<LogicalPlan> {
         if !is_wanted {
             return Ok(Transformed::no(plan));
         }
-        let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-        plan.map_expressions(|expr| {
-            let name = names.save(&expr);
-            let guard =
-                |expr| Ok(guarded_operator(&expr, &schema, limits).map_or(Transformed::no(expr), Transformed::yes));
-            Ok(expr.transform_up(guard)?.update_data(|expr| name.restore(expr)))
+        rewrite_expressions(plan, |expr, schema| {
+            Ok(guarded_operator(&expr, schema, limits).map_or(Transformed::no(expr), Transformed::yes))
         })
     };
     Ok(plan.transform_up_with_subqueries(step)?.data)

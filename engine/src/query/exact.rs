@@ -4,10 +4,8 @@ use std::sync::Arc;
 
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, DFSchema, Result, exec_datafusion_err};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, LogicalPlan, Projection, Volatility, cast, create_udf,
 };
@@ -17,7 +15,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 
 use crate::cells::type_name;
 use crate::function::checked;
-use crate::sql::Dialect;
+use crate::sql::{Dialect, rewrite_expressions};
 
 pub(super) fn checked_arithmetic(plan: LogicalPlan, dialect: &Dialect) -> Result<LogicalPlan> {
     // Left for later, this would take away a hidden column that the step above a widened sum passes on.
@@ -25,22 +23,10 @@ pub(super) fn checked_arithmetic(plan: LogicalPlan, dialect: &Dialect) -> Result
     let plan = TypeCoercion::new().analyze(plan, &dialect.options)?;
     let rewritten = plan.transform_up_with_subqueries(|plan| {
         let check =
-            |expr: Expr, schema: &DFSchema| checked(&expr, schema).map_or(Transformed::no(expr), Transformed::yes);
-        rewrite(plan, check)?.transform_data(checked_sums)
+            |expr: Expr, schema: &DFSchema| Ok(checked(&expr, schema).map_or(Transformed::no(expr), Transformed::yes));
+        rewrite_expressions(plan, check)?.transform_data(checked_sums)
     });
     Ok(rewritten?.data)
-}
-
-/// Rewrites the expressions of one step, and keeps their names.
-fn rewrite(
-    plan: LogicalPlan,
-    change: impl Fn(Expr, &DFSchema) -> Transformed<Expr>,
-) -> Result<Transformed<LogicalPlan>> {
-    let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-    plan.map_expressions(|expr| {
-        let name = names.save(&expr);
-        Ok(expr.transform_up(|expr| Ok(change(expr, &schema)))?.update_data(|expr| name.restore(expr)))
-    })
 }
 
 /// DataFusion's sums wrap around. So each is taken in a type too wide for that, and then has to fit its own.
@@ -49,7 +35,7 @@ fn checked_sums(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         return Ok(Transformed::no(plan));
     }
     let own = plan.schema().clone();
-    let widened = rewrite(plan, widen)?;
+    let widened = rewrite_expressions(plan, |expr, schema| Ok(widen(expr, schema)))?;
     if !widened.transformed {
         return Ok(widened);
     }

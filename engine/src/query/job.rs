@@ -90,13 +90,10 @@ pub(super) fn out_of_memory(limits: &Limits) -> SqlError {
 async fn collect(mut stream: SendableRecordBatchStream, limits: &Limits, emit: Emit<'_>) -> Result<(), SqlError> {
     let within = |reached: usize, limit: usize, unit: &str| match reached > limit {
         false => Ok(()),
-        true => Err(SqlError {
-            hint: Some("add a LIMIT, or aggregate".into()),
-            ..SqlError::new(
-                SqlErrorKind::Limit,
-                format!("the result has over {limit} {unit}, the limit `result_{unit}`"),
-            )
-        }),
+        true => {
+            let message = format!("the result has over {limit} {unit}, the limit `result_{unit}`");
+            Err(SqlError::new(SqlErrorKind::Limit, message).with_hint("add a LIMIT, or aggregate"))
+        }
     };
     let (schema, mut rows, mut json_bytes, mut arrow_bytes) = (stream.schema(), 0, 0, 0);
     if schema.fields().is_empty() {

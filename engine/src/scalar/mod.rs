@@ -19,6 +19,7 @@ pub(crate) use rewrite::{constant, is_now, prepare, uses_now};
 
 use crate::cells::Cells;
 use crate::change::Change;
+use crate::decode::MASK;
 use crate::mask::Mask;
 
 /// How many characters of a value `shown` keeps.
@@ -242,7 +243,7 @@ fn shown(values: &[(Option<String>, Scalar, Mask)], change: &Change) -> StringAr
             let start = text.len();
             match (cells.is_null(row), hidden) {
                 (true, _) => text.push_str("NULL"),
-                (false, true) => text.push_str(crate::mask::HIDDEN),
+                (false, true) => text.push_str(MASK),
                 (false, false) => cells.write_text(row, &mut text),
             }
             cut(&mut text, start);

@@ -76,7 +76,7 @@ pub struct PartitionProgress {
     pub topic: String,
     pub partition: i32,
     /// The broker's id of the topic, which changes when it is recreated.
-    pub topic_id: Option<String>,
+    pub(crate) topic_id: Option<String>,
     pub next_offset: i64,
     pub end_offset: i64,
     pub frontier: Option<Micros>,

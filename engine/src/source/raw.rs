@@ -44,7 +44,7 @@ pub(crate) enum Payload {
     /// Within [`RawBatch::bytes`].
     At(Range<u32>),
     Tombstone,
-    /// The source did not keep it, because it has this many bytes, which is past the limit.
+    /// It has this many bytes, which is past the limit. Only a batch of a topic still holds them, to forward them.
     TooLarge(u64),
 }
 
@@ -70,7 +70,7 @@ impl RawBatch {
         self.payloads.len()
     }
 
-    /// The bytes of a message, unless it is a tombstone or was too large to keep.
+    /// The bytes of a message, unless it is a tombstone or is too large.
     pub(crate) fn payload(&self, message: usize) -> Option<&[u8]> {
         match &self.payloads[message] {
             Payload::At(range) => Some(&self.bytes[range.start as usize..range.end as usize]),

@@ -4,13 +4,14 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result, ScalarValue};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::expr_schema::cast_subquery;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Union, lit};
 
+use super::rewrite_expressions;
+use crate::decode::time::DAY;
 use crate::function::binned;
 use crate::scalar::constant;
 use crate::stream::timestamp_type;
@@ -21,17 +22,13 @@ const DURATION: DataType = DataType::Duration(TimeUnit::Microsecond);
 
 /// Rewrites one step of a plan, whose inputs have been rewritten.
 pub(super) fn coerce(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-    let coerced = plan.map_expressions(|expr| {
-        let name = names.save(&expr);
-        let step =
-            |mut expr| coerce_expr(&mut expr, &schema).map(|changed| Transformed::new_transformed(expr, changed));
-        Ok(expr.transform_up(step)?.update_data(|expr| name.restore(expr)))
+    let coerced = rewrite_expressions(plan, |mut expr, schema| {
+        coerce_expr(&mut expr, schema).map(|changed| Transformed::new_transformed(expr, changed))
     })?;
     coerced.transform_data(|plan| match plan {
         LogicalPlan::Union(union) => coerce_union(union),
         LogicalPlan::Join(mut join) => {
-            let mut changed = false;
+            let (schema, mut changed) = (merge_schema(&[&*join.left, &*join.right]), false);
             for (left, right) in &mut join.on {
                 changed |= unify(vec![left, right], &schema)?;
             }
@@ -65,7 +62,7 @@ fn convert(expr: Expr, to: &DataType, schema: &DFSchema) -> Result<Expr> {
         // Beside a length of time, a month counts as 30 days, as in PostgreSQL.
         (Some(ScalarValue::IntervalMonthDayNano(Some(interval))), DataType::Duration(_)) => {
             let days = i64::from(interval.months) * 30 + i64::from(interval.days);
-            let length = days.saturating_mul(86_400_000_000).saturating_add(interval.nanoseconds / 1_000);
+            let length = days.saturating_mul(DAY).saturating_add(interval.nanoseconds / 1_000);
             Ok(lit(ScalarValue::DurationMicrosecond(Some(length))))
         }
         _ => expr.cast_to(to, schema),

@@ -42,6 +42,14 @@ impl SqlError {
         Self::new(SqlErrorKind::Invalid, message)
     }
 
+    pub(crate) fn unsupported(what: &str, hint: &str) -> Self {
+        Self::invalid(format!("{what} is not supported")).with_hint(hint)
+    }
+
+    pub(crate) fn with_hint(self, hint: &str) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
     /// Says that there is no `what` of this name, and which of `known` may have been meant.
     pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let hint = near_miss(name, known).map(|meant| format!("did you mean `{meant}`?"));
@@ -88,7 +96,7 @@ impl From<DataFusionError> for SqlError {
             },
             DataFusionError::ResourcesExhausted(_) => Self::new(SqlErrorKind::Limit, message),
             DataFusionError::NotImplemented(_) | DataFusionError::Plan(_) => match message.split_once("; ") {
-                Some((message, hint)) => Self { hint: Some(hint.into()), ..Self::invalid(message) },
+                Some((message, hint)) => Self::invalid(message).with_hint(hint),
                 None => Self::invalid(message),
             },
             DataFusionError::Internal(text) => Self::invalid(text.clone()),

@@ -219,7 +219,7 @@ impl Words {
 struct Mender;
 
 fn unsupported(what: &str, hint: &str) -> ControlFlow<SqlError> {
-    ControlFlow::Break(SqlError { hint: Some(hint.into()), ..SqlError::invalid(format!("{what} is not supported")) })
+    ControlFlow::Break(SqlError::unsupported(what, hint))
 }
 
 impl VisitorMut for Mender {

@@ -5,6 +5,7 @@ use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::Expr;
 
 use crate::Micros;
+use crate::decode::time::DAY;
 use crate::function::spelled;
 use crate::plan::fixed_length;
 
@@ -50,7 +51,7 @@ fn literal(value: &ScalarValue) -> String {
 }
 
 pub(crate) fn interval(length: Micros) -> String {
-    let units = [("day", 86_400_000_000), ("hour", 3_600_000_000), ("minute", 60_000_000), ("second", 1_000_000)];
+    let units = [("day", DAY), ("hour", 3_600_000_000), ("minute", 60_000_000), ("second", 1_000_000)];
     let (unit, size) = units.into_iter().find(|(_, size)| length % size == 0).unwrap_or(("microsecond", 1));
     format!("INTERVAL '{} {unit}{}'", length / size, if length == size { "" } else { "s" })
 }

@@ -23,7 +23,7 @@ struct Shared {
 
 fn refusal<T>(what: &str) -> Result<T, SqlError> {
     let hint = "join with ON, and select coalesce(a.key, b.key) where either side may lack the row";
-    Err(SqlError { hint: Some(hint.into()), ..SqlError::invalid(format!("{what} is not supported")) })
+    Err(SqlError::unsupported(what, hint))
 }
 
 fn column_of(relation: &TableFactor, column: &Ident) -> Option<Expr> {
