@@ -9,7 +9,7 @@ use crate::alerts::Example;
 use crate::commands::options::{assemble, threads};
 use crate::config::Config;
 use crate::inputs::Inputs;
-use crate::monitor::{Assembly, Definitions, Figures, Monitor};
+use crate::monitor::{Assembly, Definitions, Figures, Monitor, Setting};
 use crate::report::Examples;
 
 #[derive(Serialize)]
@@ -55,7 +55,7 @@ pub(super) fn gather(
     let plan = inputs.plan(&alone)?;
     let (mut both, setting) = (alone.clone(), plan.setting(None));
     both.contracts.extend(olds);
-    let assembly = Assembly::new(both, &config.limits, &setting);
+    let assembly = Assembly::new(both, &config.limits, &Setting { schemas: config.schemas(), ..setting.clone() });
     let assembly =
         if assembly.errors().next().is_none() { assembly } else { assemble(alone.clone(), config, &setting)? };
     let (mut monitor, mut examples) = (Monitor::new(assembly, config), Examples::default());
