@@ -6,6 +6,7 @@ mod answer;
 mod client;
 mod commands;
 mod config;
+mod crypto;
 mod enforce;
 mod http;
 mod inputs;

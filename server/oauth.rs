@@ -74,7 +74,7 @@ fn read(path: &Path) -> anyhow::Result<BearerToken> {
 impl Credentials {
     /// RFC 6749, section 4.4. Neither the URL nor the answer is quoted, since either may hold a secret.
     fn ask(&self) -> anyhow::Result<BearerToken> {
-        crate::alerts::install_crypto();
+        crate::crypto::install();
         let mut client = Client::builder().timeout(TIMEOUT).redirect(Policy::none());
         if self.url.scheme() == "http" {
             client = client.tls_certs_only([]);

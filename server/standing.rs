@@ -42,6 +42,17 @@ pub struct ContractStanding {
     pub objectives: Vec<Standing>,
 }
 
+impl ContractStanding {
+    /// The worst of its objectives'.
+    pub fn status(&self) -> Status {
+        self.objectives.iter().map(|standing| standing.status).max().unwrap_or(Status::Skipped)
+    }
+
+    pub fn objective(&self, slo: &str) -> Option<&Standing> {
+        self.objectives.iter().find(|standing| standing.objective.slo == slo)
+    }
+}
+
 /// One objective at one moment.
 #[derive(Clone, Debug)]
 pub struct Standing {

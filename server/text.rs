@@ -1,4 +1,4 @@
-//! Text from messages and contracts, made safe to show to people.
+//! Text and numbers as people are shown them. What comes from messages and contracts is made safe here.
 
 /// At most `max_bytes` on one line, with whatever could move a cursor or reorder the line spelled out.
 pub fn one_line(text: &str, max_bytes: usize) -> String {
@@ -25,7 +25,8 @@ pub fn cut(mut text: String, max_bytes: usize) -> String {
 }
 
 /// `18,211`.
-pub fn count(number: i64) -> String {
+pub fn count(number: impl Into<i128>) -> String {
+    let number: i128 = number.into();
     let digits = number.unsigned_abs().to_string();
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     format!("{}{}", if number < 0 { "-" } else { "" }, groups.join(","))
@@ -49,5 +50,13 @@ pub fn matches(pattern: &str, text: &str) -> bool {
 
 /// `1 message`, `18,211 messages`.
 pub fn counted(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(number.cast_signed()), if number == 1 { "" } else { "s" })
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
 }

@@ -4,7 +4,6 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::Utc;
 use prometheus::{IntCounterVec, Opts};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -161,7 +160,7 @@ impl Courier {
             self.settle(&notification, Outcome::Failed, Some(message));
             return self.sender.pace();
         }
-        if time::has_passed(GIVE_UP_AFTER, notification.at, Utc::now().timestamp_micros()) {
+        if time::has_passed(GIVE_UP_AFTER, notification.at, time::now()) {
             self.settle(&notification, Outcome::Dropped, Some(message));
         } else {
             self.settle(&notification, Outcome::Retried, Some(message));
@@ -187,7 +186,7 @@ impl Courier {
             }
             _ => {}
         }
-        let attempt = Attempt { notification: notification.id, at: Utc::now().timestamp_micros(), result, error };
+        let attempt = Attempt { notification: notification.id, at: time::now(), result, error };
         // With nobody left to hear, the process is stopping.
         self.report.send(attempt).ok();
     }

@@ -40,7 +40,6 @@ pub use drift::{DRIFT, Drift};
 pub use incident::{Example, Incident};
 pub use notification::{Kind, Notification};
 use outbox::Outbox;
-pub use receivers::install_crypto;
 use route::Router;
 pub use sample::{receivers_of, send_sample};
 pub use silence::{NewSilence, Silence};

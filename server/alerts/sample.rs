@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use chrono::Utc;
 use stipule_rules::{Contract, Severity};
 
 use super::delivery::Timing;
 use super::notification::Address;
 use super::route::Router;
-use super::{Incident, Kind, Notification, receivers};
+use super::{Incident, Kind, Notification, receivers, time};
 use crate::config::{Config, Receiver};
 
 const SLO: &str = "stipule.test";
@@ -31,12 +30,12 @@ pub async fn send_sample(
         summary: "this is a test from `stipule notify --test`, and nothing is wrong".to_owned(),
         runbook: contract.runbook.clone(),
         link: config.external_url.as_ref().map(ToString::to_string),
-        ..Incident::new(0, &contract.name, SLO, severity, Utc::now().timestamp_micros())
+        ..Incident::new(0, &contract.name, SLO, severity, time::now())
     };
     for kind in [Kind::Firing, Kind::Resolved] {
         if kind == Kind::Resolved {
             tokio::time::sleep(hold.max(sender.pace())).await;
-            incident.resolved_at = Some(Utc::now().timestamp_micros());
+            incident.resolved_at = Some(time::now());
         }
         let to = Address::new(contract, None, Some(&receiver.name.value));
         let at = incident.resolved_at.unwrap_or(incident.opened_at);

@@ -118,7 +118,7 @@ impl Cli {
     pub fn run(self) -> Verdict {
         let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).with_max_level(self.log);
         logs.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).init();
-        crate::alerts::install_crypto();
+        crate::crypto::install();
         let outcome = match self.command {
             Command::Demo(arguments) => demo::run(&arguments),
             Command::Serve(arguments) => serve::run(arguments),

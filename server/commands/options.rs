@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{bail, ensure};
 use clap::{Args, ValueEnum};
 use stipule_engine::{KafkaSettings, Start};
-use stipule_rules::{Contract, Level, LoadOptions, Mistake, Severity};
+use stipule_rules::{Contract, LoadOptions, Severity};
 
 use crate::config::Config;
 use crate::monitor::{Assembly, Definitions, Setting};
@@ -69,7 +69,7 @@ impl Receivers {
 pub fn assemble(definitions: Definitions, config: &Config, setting: &Setting) -> anyhow::Result<Assembly> {
     let assembly =
         Assembly::new(definitions, &config.limits, &Setting { schemas: config.schemas(), ..setting.clone() });
-    let errors: Vec<&Mistake> = assembly.mistakes.iter().filter(|mistake| mistake.level == Level::Error).collect();
+    let errors: Vec<_> = assembly.errors().collect();
     errors.iter().for_each(|error| eprintln!("{error}\n"));
     ensure!(errors.is_empty(), "nothing was read, because of {}", crate::text::counted(errors.len() as u64, "mistake"));
     Ok(assembly)

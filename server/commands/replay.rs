@@ -168,10 +168,10 @@ fn print(tallies: &[Tally], arguments: &Arguments) -> std::io::Result<()> {
     }
     let verb = if arguments.dry_run { "would be forwarded" } else { "forwarded" };
     for Tally { contract, valid_messages, invalid_messages, rules } in tallies {
-        let (valid, invalid) = (counted(*valid_messages, "message"), count(*invalid_messages as i64));
+        let (valid, invalid) = (counted(*valid_messages, "message"), count(*invalid_messages));
         writeln!(out, "{}: {valid} {verb}, {invalid} still invalid", one_line(contract, 200))?;
         for (rule, messages) in rules {
-            writeln!(out, "  {:>11}  {}", count(*messages as i64), one_line(rule, 200))?;
+            writeln!(out, "  {:>11}  {}", count(*messages), one_line(rule, 200))?;
         }
     }
     Ok(())

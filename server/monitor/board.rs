@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use stipule_engine::{Answer, Micros, Query, Snapshot, SqlError, TopicProgress};
+use stipule_engine::{Answer, Micros, PartitionProgress, Query, Snapshot, SqlError, TopicProgress};
 use stipule_rules::Mistake;
 
 use super::figures::Figures;
 use super::gauges::Gauges;
-use crate::standing::{ContractStanding, Standing, Status};
+use crate::standing::ContractStanding;
 
 pub struct Board {
     pub now: Micros,
@@ -35,24 +35,34 @@ impl Board {
         self.contracts.iter().map(AsRef::as_ref).zip(self.standings.iter())
     }
 
-    pub fn request(self: &Arc<Self>, sql: &str) -> Query {
-        let mut query = Query::new(sql, if self.virtual_clock { self.now } else { crate::time::now() });
-        query.tables = Some(self.clone());
-        query
+    /// Each once, though several subscriptions may read it.
+    pub fn partitions(&self) -> Vec<&PartitionProgress> {
+        let mut all: Vec<_> = self.topics.values().map(Arc::as_ref).flat_map(|topic| &topic.partitions).collect();
+        all.sort_by_key(|partition| (&partition.topic, partition.partition));
+        all.dedup_by_key(|partition| (&partition.topic, partition.partition));
+        all
+    }
+
+    /// Each topic that is read or has been discovered, with the first contract that reads it.
+    pub fn coverage(&self) -> BTreeMap<&str, Option<&str>> {
+        let mut topics: BTreeMap<_, _> = self.cluster_topics.iter().map(|topic| (topic.as_str(), None)).collect();
+        for contract in self.standings.iter().map(|standing| &standing.contract) {
+            let matched = self
+                .topics
+                .get(contract.topic())
+                .into_iter()
+                .flat_map(|read| &read.partitions)
+                .map(|partition| partition.topic.as_str());
+            for topic in matched.chain(Some(contract.topic()).filter(|topic| !topic.starts_with('^'))) {
+                topics.entry(topic).or_default().get_or_insert(contract.name.as_str());
+            }
+        }
+        topics
     }
 
     pub async fn query(self: &Arc<Self>, sql: &str) -> Result<Answer, SqlError> {
-        self.snapshot.clone().query(self.request(sql)).await
-    }
-}
-
-impl ContractStanding {
-    /// The worst of its objectives'.
-    pub fn status(&self) -> Status {
-        self.objectives.iter().map(|standing| standing.status).max().unwrap_or(Status::Skipped)
-    }
-
-    pub fn objective(&self, slo: &str) -> Option<&Standing> {
-        self.objectives.iter().find(|standing| standing.objective.slo == slo)
+        let mut query = Query::new(sql, if self.virtual_clock { self.now } else { crate::time::now() });
+        query.tables = Some(self.clone());
+        self.snapshot.clone().query(query).await
     }
 }

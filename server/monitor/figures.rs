@@ -9,6 +9,7 @@ use stipule_rules::{CompiledRule, counters};
 
 use super::assembly::Loaded;
 use super::rows;
+use crate::standing::ContractStanding;
 
 /// What a checkpoint holds of a contract beside its views. The names of the fields are a stored format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -120,5 +121,16 @@ impl Figures {
 
     pub fn last_at(&self, counter: &str) -> Option<Micros> {
         self.totals.get(counter)?.last_at
+    }
+}
+
+impl ContractStanding {
+    /// The messages that a rule has judged, or the groups that it judges now.
+    pub fn checked_by(&self, rule: &CompiledRule, figures: &Figures) -> u64 {
+        if rule.checked.is_empty() {
+            self.objective(&rule.id).map_or(0, |standing| standing.checked)
+        } else {
+            figures.checked(rule)
+        }
     }
 }

@@ -298,8 +298,7 @@ fn verdict(objective: &Objective, reading: &Reading, figures: &Figures, frontier
 }
 
 fn breach(objective: &Objective, reading: &Reading) -> String {
-    let (failed, checked, value) =
-        (count(reading.failed.cast_signed()), count(reading.checked.cast_signed()), reading.value.unwrap_or(0.0));
+    let (failed, checked, value) = (count(reading.failed), count(reading.checked), reading.value.unwrap_or(0.0));
     let share = percent(reading.failed as f64 / reading.checked.max(1) as f64);
     let what = match (objective.measure, &reading.detail) {
         (Measure::PassingShare, Some(_)) => format!("{failed} of {checked} groups fail"),

@@ -1,7 +1,5 @@
 //! The views of `monitor` that are read off a board. The others are the engine's own, or alerting's.
 
-use std::sync::Arc;
-
 use arrow::array::RecordBatch;
 use stipule_engine::{Builder, Name, PartitionProgress, RelationRef, Tables, ViewStatus};
 use stipule_rules::{Measure, counters};
@@ -107,17 +105,6 @@ fn rules(board: Option<&Board>) -> RecordBatch {
         .finish()
 }
 
-impl ContractStanding {
-    /// The messages that a rule has judged, or the groups that it judges now.
-    pub fn checked_by(&self, rule: &stipule_rules::CompiledRule, figures: &super::Figures) -> u64 {
-        if rule.checked.is_empty() {
-            self.objective(&rule.id).map_or(0, |standing| standing.checked)
-        } else {
-            figures.checked(rule)
-        }
-    }
-}
-
 fn slos(board: Option<&Board>) -> RecordBatch {
     let unit = |measure| match measure {
         Measure::PassingShare | Measure::NullShare => "share",
@@ -187,16 +174,6 @@ fn consumers(board: Option<&Board>) -> RecordBatch {
     .finish()
 }
 
-impl Board {
-    /// Each once, though several subscriptions may read it.
-    pub fn partitions(&self) -> Vec<&PartitionProgress> {
-        let mut all: Vec<_> = self.topics.values().map(Arc::as_ref).flat_map(|topic| &topic.partitions).collect();
-        all.sort_by_key(|partition| (&partition.topic, partition.partition));
-        all.dedup_by_key(|partition| (&partition.topic, partition.partition));
-        all
-    }
-}
-
 pub fn lag_messages(partition: &PartitionProgress) -> u64 {
     partition.end_offset.saturating_sub(partition.next_offset).max(0).cast_unsigned()
 }
@@ -247,26 +224,6 @@ fn versions(board: Option<&Board>) -> RecordBatch {
         .count("messages", |(_, counter, figures, _)| figures.count(counter))
         .time("last_seen", |(_, counter, figures, _)| figures.last_at(counter))
         .finish()
-}
-
-impl Board {
-    /// Each topic that is read or has been discovered, with the first contract that reads it.
-    pub fn coverage(&self) -> std::collections::BTreeMap<&str, Option<&str>> {
-        let mut topics: std::collections::BTreeMap<_, _> =
-            self.cluster_topics.iter().map(|topic| (topic.as_str(), None)).collect();
-        for contract in self.standings.iter().map(|standing| &standing.contract) {
-            let matched = self
-                .topics
-                .get(contract.topic())
-                .into_iter()
-                .flat_map(|read| &read.partitions)
-                .map(|partition| partition.topic.as_str());
-            for topic in matched.chain(Some(contract.topic()).filter(|topic| !topic.starts_with('^'))) {
-                topics.entry(topic).or_default().get_or_insert(contract.name.as_str());
-            }
-        }
-        topics
-    }
 }
 
 fn topics(board: Option<&Board>) -> RecordBatch {

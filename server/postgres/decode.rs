@@ -5,8 +5,9 @@ use pgwire::api::Type as Postgres;
 use serde_json::Value;
 use stipule_engine::Parameter;
 
-use super::encode::{clock, hex, moment};
+use super::encode::{clock, moment};
 use super::types::{DAY_MICROS, EPOCH_DAYS, Scalar, Type};
+use crate::text::hex;
 
 /// Gives nothing if the bytes are no value of the type.
 pub fn parameter(bytes: Option<&[u8]>, oid: u32, is_binary: bool) -> Option<Parameter> {

@@ -11,6 +11,7 @@ use chrono::{DateTime, Datelike};
 use stipule_engine::Cells;
 
 use super::types::{DAY_MICROS, EPOCH_DAYS, Scalar, Type};
+use crate::text::hex;
 
 pub struct Column {
     scalar: Scalar,
@@ -138,14 +139,6 @@ impl Column {
 /// PostgreSQL's text cannot hold a NUL, and clients would take one for the end.
 pub fn without_nul(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes
-        .iter()
-        .flat_map(|byte| [byte >> 4, byte & 15])
-        .filter_map(|digit| char::from_digit(digit.into(), 16))
-        .collect()
 }
 
 fn array_item(text: String) -> String {

@@ -23,9 +23,13 @@ struct Link {
     version: i64,
 }
 
-/// Only the registry's own codes mean "unknown". A plain 404 comes from a wrong URL, which is no producer's fault.
+/// The registry's own codes for a subject, version or schema that it does not have. A plain 404 is a wrong URL.
+pub(super) fn is_unknown(response: &Response) -> bool {
+    response.status == 404 && matches!(response.json()["error_code"].as_u64(), Some(40_401..=40_403))
+}
+
 fn read(response: &Response) -> Answer<Found> {
-    if response.status == 404 && matches!(response.json()["error_code"].as_u64(), Some(40_401..=40_403)) {
+    if is_unknown(response) {
         return Ok(None);
     }
     let body = serde_json::from_str::<Body>(&response.text).ok().filter(|_| response.status.is_success());

@@ -11,6 +11,7 @@ use stipule_engine::{RegisteredSchema, SchemaId, WireFormat};
 use super::http::{self, Http};
 use super::{Answer, Found, Service};
 use crate::config::{RegistrySettings, Secret};
+use crate::text::hex;
 
 pub(super) struct Glue {
     http: Http,
@@ -22,10 +23,6 @@ pub(super) struct Signer {
     pub access_key_id: Secret,
     pub secret_access_key: Secret,
     pub session_token: Option<Secret>,
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn sign(key: &[u8], text: &str) -> Vec<u8> {

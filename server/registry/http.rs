@@ -50,7 +50,7 @@ impl Http {
             (None, region) if region.starts_with("cn-") => format!("https://glue.{region}.amazonaws.com.cn").parse()?,
             (None, region) => format!("https://glue.{region}.amazonaws.com").parse()?,
         };
-        crate::alerts::install_crypto();
+        crate::crypto::install();
         // A redirect could take a credential elsewhere.
         let mut client = Client::builder()
             .timeout(TIMEOUT)

@@ -3,6 +3,7 @@
 use anyhow::{anyhow, bail, ensure};
 use serde_json::{Value, json};
 
+use super::confluent::is_unknown;
 use super::http::{Http, Response};
 use crate::config::{RegistryKind, RegistrySettings};
 
@@ -73,11 +74,6 @@ impl Publisher {
         let body = json!({"schema": schema.text, "schemaType": schema.schema_type, "references": references});
         self.0.post(path, query, &body).map_err(anyhow::Error::msg)
     }
-}
-
-/// The registry's own codes for a subject, version or schema that it does not have. A plain 404 is a wrong URL.
-fn is_unknown(response: &Response) -> bool {
-    response.status == 404 && matches!(response.json()["error_code"].as_u64(), Some(40_401..=40_403))
 }
 
 /// With 422 the registry says what is wrong with the schema that it was sent.

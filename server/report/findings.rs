@@ -14,11 +14,7 @@ impl Report<'_> {
             let status = report.standing.status().name();
             Section {
                 title: report.standing.contract.name.clone(),
-                summary: format!(
-                    "{status}, {}, {} invalid",
-                    counted(messages, "message"),
-                    count(invalid.cast_signed())
-                ),
+                summary: format!("{status}, {}, {} invalid", counted(messages, "message"), count(invalid)),
                 findings: report.objectives.iter().map(|(standing, _)| finding(report, standing, fail_on)).collect(),
             }
         };
@@ -34,8 +30,7 @@ fn finding(report: &ContractReport<'_>, standing: &Standing, fail_on: Severity) 
         _ if objective.severity >= fail_on => Outcome::Failed,
         _ => Outcome::Warned,
     };
-    let failing =
-        || format!("{} of {} fail", count(standing.failed.cast_signed()), count(standing.checked.cast_signed()));
+    let failing = || format!("{} of {} fail", count(standing.failed), count(standing.checked));
     let rules = report.rules.iter().filter(|rule| objective.rules.contains(&rule.rule.id));
     let lines = [standing.reason.clone().unwrap_or_else(failing), objective.promise.clone()];
     let examples = rules.flat_map(|rule| &rule.examples).map(super::ci::example);

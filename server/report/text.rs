@@ -29,12 +29,7 @@ fn safe(text: &str) -> String {
 }
 
 fn share(part: u64, whole: u64) -> String {
-    format!(
-        "{} of {} ({})",
-        count(part.cast_signed()),
-        count(whole.cast_signed()),
-        percent(part as f64 / whole.max(1) as f64)
-    )
+    format!("{} of {} ({})", count(part), count(whole), percent(part as f64 / whole.max(1) as f64))
 }
 
 impl Report<'_> {
@@ -60,7 +55,7 @@ impl Report<'_> {
         let invalid = if invalid == 0 {
             "none invalid".into()
         } else {
-            format!("{} invalid ({})", count(invalid.cast_signed()), percent(invalid as f64 / messages as f64))
+            format!("{} invalid ({})", count(invalid), percent(invalid as f64 / messages as f64))
         };
         writeln!(
             out,

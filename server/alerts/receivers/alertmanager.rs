@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use chrono::Utc;
 use futures::future::select_ok;
 use serde_json::{Value, json};
 use stipule_engine::Micros;
@@ -102,7 +101,7 @@ impl Alertmanager {
 #[async_trait]
 impl Sender for Alertmanager {
     async fn send(&mut self, notification: &Notification) -> Result<(), Failure> {
-        let now = Utc::now().timestamp_micros();
+        let now = time::now();
         let mut alerts = self.update(notification, now);
         if notification.kind == Kind::Drift {
             let annotations =
@@ -115,12 +114,12 @@ impl Sender for Alertmanager {
 
     fn recall(&mut self, firing: &[Notification]) {
         for notification in firing {
-            self.update(notification, Utc::now().timestamp_micros());
+            self.update(notification, time::now());
         }
     }
 
     async fn repeat(&mut self) -> Result<(), Failure> {
-        let now = Utc::now().timestamp_micros();
+        let now = time::now();
         self.alerts.retain(|_, alert| alert.ended_at.is_none_or(|at| now - at < REPEAT_RESOLVED_FOR));
         if self.alerts.is_empty() {
             return Ok(());

@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use chrono::Utc;
 use serde_json::json;
 use tokio::runtime::Handle;
 
@@ -41,7 +40,7 @@ impl Heartbeat {
             return;
         }
         self.due = Instant::now() + self.every;
-        let now = Utc::now().timestamp_micros();
+        let now = time::now();
         if let Some(url) = &self.url {
             let body = json!({"kind": "heartbeat", "deployment": self.deployment, "at": time::rfc3339(now)});
             runtime.spawn(logged(http::send(url.post(body.to_string()))));

@@ -68,13 +68,6 @@ pub fn sender(receiver: &Receiver, timeout: Duration) -> anyhow::Result<Box<dyn 
     build().with_context(|| format!("receiver {}", receiver.name.value))
 }
 
-/// Must come before the first use of reqwest, lettre or rustls. A second call does nothing.
-#[expect(deprecated, reason = "ring is the one provider that is built in")]
-pub fn install_crypto() {
-    // It fails only if a provider is installed already.
-    rustls::crypto::ring::default_provider().install_default().ok();
-}
-
 /// A runbook may be prose or a path. Only a web address of a sane length becomes a link.
 fn link(text: &str) -> Option<String> {
     let url = reqwest::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;

@@ -139,7 +139,7 @@ fn title(comparison: &Comparison) -> String {
 fn summary(comparison: &Comparison) -> String {
     let Some(gravest) = comparison.changes.first() else { return "no change".into() };
     let counts = comparison.changes.chunk_by(|a, b| a.class == b.class);
-    let counts: Vec<_> = counts.map(|same| format!("{} {}", count(same.len() as i64), same[0].class.name())).collect();
+    let counts: Vec<_> = counts.map(|same| format!("{} {}", count(same.len() as u64), same[0].class.name())).collect();
     let verdict = match comparison.refusal() {
         Some(reason) => format!(". Refused: {reason}"),
         None if gravest.class != ChangeClass::Breaking => String::new(),
@@ -177,8 +177,8 @@ fn in_words(evidence: &Evidence) -> Vec<(String, Vec<String>)> {
     let rejected = |new: u64, old: Option<u64>| {
         let (all, share) =
             (counted(evidence.messages, "message"), percent(new as f64 / evidence.messages.max(1) as f64));
-        let before = old.map(|old| format!("; the old one, {}", count(old.cast_signed()))).unwrap_or_default();
-        format!("would have rejected {} of {all} ({share}){before}", count(new.cast_signed()))
+        let before = old.map(|old| format!("; the old one, {}", count(old))).unwrap_or_default();
+        format!("would have rejected {} of {all} ({share}){before}", count(new))
     };
     let rules = evidence.rules.iter().map(|rule| {
         let examples = rule.examples.iter().map(ci::example);
