@@ -13,11 +13,11 @@ use parking_lot::Mutex;
 use stipule_engine::{Changes, FileSource, KafkaSource, Micros, Source, Start, Until};
 use stipule_rules::Contract;
 
-use crate::commands::options::{kafka_settings, parse_start};
+use crate::commands::options::parse_start;
 use crate::config::Config;
 use crate::monitor::{Board, Definitions, Monitor, Setting};
-use crate::time;
 use crate::virtual_clock::{Replayed, VirtualClock};
+use crate::{kafka, time};
 
 /// How often the views are brought up to date while reading, which is what lets their state go.
 const SETTLE_EVERY: Duration = Duration::from_millis(50);
@@ -118,7 +118,7 @@ impl Plan {
                 || !config.kafka.is_empty()
                 || contracts.iter().any(|contract| contract.source.brokers.is_some());
             ensure!(named, "there is nothing to read; give --input FILE or --brokers HOST:PORT");
-            let mut settings = kafka_settings(self.inputs.brokers.as_deref(), config, contracts)?;
+            let mut settings = kafka::settings(self.inputs.brokers.as_deref(), config, contracts)?;
             (settings.subscriptions, settings.from) = (subscriptions, self.start());
             settings.until = Some(self.inputs.to.or(now.map(|now| now + 1)).map_or(Until::Now, Until::At));
             opened.sources.push(Box::new(KafkaSource::connect(settings, &config.limits)?));

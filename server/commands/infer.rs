@@ -7,8 +7,9 @@ use anyhow::ensure;
 use stipule_engine::{FileSource, KafkaSource, Source, Start, StreamSpec, Subscription, Until};
 
 use super::Verdict;
-use super::options::{kafka_settings, parse_start};
+use super::options::parse_start;
 use crate::config::Config;
+use crate::kafka;
 use crate::text::{counted, one_line};
 
 #[derive(clap::Args)]
@@ -45,7 +46,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
         let mut source: Box<dyn Source> = match &arguments.input {
             Some(path) => Box::new(FileSource::open(path, topic, &config.limits)?),
             None => {
-                let mut settings = kafka_settings(arguments.brokers.as_deref(), &config, &[])?;
+                let mut settings = kafka::settings(arguments.brokers.as_deref(), &config, &[])?;
                 (settings.subscriptions, settings.from, settings.until) =
                     (vec![Subscription::new(topic, false)], from, Some(Until::Now));
                 Box::new(KafkaSource::connect(settings, &config.limits)?)

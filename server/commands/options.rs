@@ -1,12 +1,11 @@
 //! The arguments that several commands share.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use clap::{Args, ValueEnum};
-use stipule_engine::{KafkaSettings, Start};
-use stipule_rules::{Contract, LoadOptions, Severity};
+use stipule_engine::Start;
+use stipule_rules::{LoadOptions, Severity};
 
 use crate::config::Config;
 use crate::monitor::{Assembly, Definitions, Setting};
@@ -126,26 +125,4 @@ pub fn parse_start(text: &str) -> Result<Start, String> {
 /// The number of reader threads: as given, or one for each core.
 pub fn threads(given: Option<u16>) -> usize {
     given.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from)
-}
-
-/// How to reach Kafka: at the brokers of the command line, else of the config, else of the contracts, else local ones.
-pub fn kafka_settings(
-    brokers: Option<&str>,
-    config: &Config,
-    contracts: &[Arc<Contract>],
-) -> anyhow::Result<KafkaSettings> {
-    const SERVERS: &str = "bootstrap.servers";
-    let mut settings = KafkaSettings::default();
-    settings.properties = config.kafka.iter().map(|(name, value)| (name.clone(), value.expose().clone())).collect();
-    settings.properties.extend(brokers.map(|brokers| (SERVERS.into(), brokers.into())));
-    if !settings.properties.contains_key(SERVERS) {
-        let mut named = contracts.iter().filter_map(|contract| contract.source.brokers.as_deref());
-        let first = named.next().unwrap_or("localhost:9092");
-        if let Some(other) = named.find(|other| *other != first) {
-            bail!("the contracts name different brokers, {first} and {other}; say which to read with --brokers");
-        }
-        settings.properties.insert(SERVERS.into(), first.into());
-    }
-    crate::oauth::provide_tokens(&mut settings)?;
-    Ok(settings)
 }

@@ -16,11 +16,11 @@ use stipule_engine::{Batch, Changes, Forwarder, KafkaSource, Parcel, Subscriptio
 use stipule_rules::Contract;
 
 use super::Verdict;
-use super::options::{Cluster, Contracts, ReportFormat, assemble, kafka_settings, threads};
+use super::options::{Cluster, Contracts, ReportFormat, assemble, threads};
 use crate::enforce::{self, INVALID, Stamp, VALID};
 use crate::monitor::{Definitions, Loaded, Monitor, Setting};
 use crate::text::{count, counted, one_line};
-use crate::time;
+use crate::{kafka, time};
 
 const FLUSH_TIMEOUT: Duration = Duration::from_mins(2);
 
@@ -59,7 +59,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     let mut definitions = arguments.contracts.load(&config);
     let setting = turn_to_quarantine(&mut definitions);
     let assembly = assemble(definitions, &config, &setting)?;
-    let mut settings = kafka_settings(arguments.cluster.brokers.as_deref(), &config, &assembly.definitions.contracts)?;
+    let mut settings = kafka::settings(arguments.cluster.brokers.as_deref(), &config, &assembly.definitions.contracts)?;
     settings.until = Some(Until::Now);
     let mut replays = BTreeMap::new();
     for loaded in &assembly.contracts {

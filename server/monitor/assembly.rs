@@ -1,60 +1,16 @@
 //! From contracts and views to an engine that runs them, with every mistake that turns up on the way.
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use stipule_engine::{Builder, Engine, Keep, Limits, Micros, Name, RelationId, Schemas, Snapshot, SqlError, ViewSpec};
 use stipule_rules::{
-    Compiled, CompiledRule, CompiledView, Contract, FlinkJob, Horizon, Level, Mistake, Objective, Place, Role, View,
+    Compiled, CompiledRule, CompiledView, Contract, FlinkJob, Horizon, Level, Mistake, Objective, Place, Role,
 };
 
 use super::gauges::Gauges;
-use super::{flink, stream, tables};
+use super::{Definitions, flink, stream, tables};
 use crate::config::FlinkSettings;
-
-/// What a set of files defines.
-#[derive(Clone, Default)]
-pub struct Definitions {
-    pub contracts: Vec<Arc<Contract>>,
-    /// Those of `.sql` files.
-    pub views: Vec<View>,
-    /// Contracts with errors, whose SQL is looked at all the same.
-    pub broken: Vec<Arc<Contract>>,
-    pub mistakes: Vec<Mistake>,
-    pub files: Vec<PathBuf>,
-}
-
-impl Definitions {
-    pub fn of(loaded: stipule_rules::Loaded) -> Self {
-        let shared = |contracts: Vec<Contract>| contracts.into_iter().map(Arc::new).collect();
-        Self {
-            contracts: shared(loaded.contracts),
-            views: loaded.views,
-            broken: shared(loaded.broken),
-            mistakes: loaded.mistakes,
-            files: loaded.files,
-        }
-    }
-
-    pub fn has_errors(&self) -> bool {
-        self.mistakes.iter().any(|mistake| mistake.level == Level::Error)
-    }
-
-    /// The newest version of each contract.
-    pub fn newest(&self) -> impl Iterator<Item = &Arc<Contract>> {
-        let mut by_name = HashMap::<_, &Arc<Contract>>::new();
-        for contract in &self.contracts {
-            let newest = by_name.entry(&contract.name).or_insert(contract);
-            *newest = std::cmp::max_by_key(*newest, contract, |contract| contract.version_order());
-        }
-        self.contracts.iter().filter(move |contract| Arc::ptr_eq(by_name[&contract.name], contract))
-    }
-
-    pub fn all_views(&self) -> impl Iterator<Item = &View> {
-        self.newest().chain(&self.broken).flat_map(|contract| &contract.views).chain(&self.views)
-    }
-}
 
 /// What sets one kind of run apart from another.
 #[derive(Clone, Default)]

@@ -70,7 +70,7 @@ impl Carried {
 }
 
 fn digest(text: &str) -> String {
-    Sha256::digest(text)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    crate::text::hex(&Sha256::digest(text)[..8])
 }
 
 /// Makes a contract's counters start anew where what they count has changed or gone.
@@ -175,7 +175,8 @@ impl Monitor {
             (name.into(), topic)
         };
         Self {
-            fed: (tables::names().filter(|name| engine.is_read(name)).collect(), Micros::MIN),
+            fed_tables: tables::names().filter(|name| engine.is_read(name)).collect(),
+            fed_at: Micros::MIN,
             standings: Arc::new(contracts.iter().map(|loaded| unjudged(loaded)).collect()),
             places: contracts.iter().enumerate().map(|(place, loaded)| (loaded.contract.name.clone(), place)).collect(),
             topics: contracts.iter().map(topic).collect(),

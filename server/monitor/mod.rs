@@ -5,6 +5,7 @@
 mod assembly;
 mod board;
 mod carry;
+mod definitions;
 mod evidence;
 mod figures;
 pub mod flink;
@@ -20,8 +21,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-pub use assembly::{Assembly, Definitions, Loaded, Setting};
+pub use assembly::{Assembly, Loaded, Setting};
 pub use board::Board;
+pub use definitions::Definitions;
 use evidence::Witness;
 pub use evidence::{example, examples_of};
 pub use figures::Figures;
@@ -61,7 +63,8 @@ pub struct Monitor {
     pub load_errors: Arc<[Mistake]>,
     pub cluster_topics: Arc<[String]>,
     /// The tables that views read, and when they were last given their rows.
-    fed: (Vec<Name>, Micros),
+    fed_tables: Vec<Name>,
+    fed_at: Micros,
     /// The snapshot that the objectives were last read from.
     judged: Option<Arc<Snapshot>>,
     taken: u64,
@@ -82,7 +85,7 @@ impl Monitor {
 
     /// Whether a view reads the monitor's own tables, which get their rows in [`Self::board`].
     pub fn feeds_tables(&self) -> bool {
-        !self.fed.0.is_empty()
+        !self.fed_tables.is_empty()
     }
 
     /// The topics to read. One that is referenced or has an envelope is read from its beginning, to learn its keys.
@@ -172,7 +175,7 @@ impl Monitor {
             self.advance(now);
         }
         self.engine.end();
-        self.fed.1 = Micros::MIN;
+        self.fed_at = Micros::MIN;
         self.settle()
     }
 
@@ -253,13 +256,12 @@ impl Monitor {
             load_errors: self.load_errors.clone(),
             alert_tables: self.alert_tables.1.clone(),
         };
-        if !self.fed.0.is_empty() && now.saturating_sub(self.fed.1) >= SECOND {
-            self.fed
-                .0
+        if !self.fed_tables.is_empty() && now.saturating_sub(self.fed_at) >= SECOND {
+            self.fed_tables
                 .iter()
                 .filter_map(|name| Some((name, board.rows(name)?)))
                 .for_each(|(name, rows)| self.engine.replace(name, &rows));
-            (self.fed.1, board.snapshot) = (now, self.engine.snapshot());
+            (self.fed_at, board.snapshot) = (now, self.engine.snapshot());
         }
         Arc::new(board)
     }

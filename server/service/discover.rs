@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Service;
-use crate::commands::options::kafka_settings;
+use crate::kafka;
 
 const LIST_EVERY: Duration = Duration::from_secs(30);
 
@@ -15,7 +15,7 @@ impl Service {
             let list = move || {
                 let contracts = service.monitor.lock().definitions().contracts.clone();
                 let settings =
-                    kafka_settings(service.options.brokers.as_deref(), &service.options.config, &contracts).ok()?;
+                    kafka::settings(service.options.brokers.as_deref(), &service.options.config, &contracts).ok()?;
                 let topics = stipule_engine::list_topics(&settings).ok()?;
                 service.monitor.lock().cluster_topics =
                     topics.into_iter().filter(|topic| !topic.starts_with('_')).collect();

@@ -2,8 +2,10 @@
 
 mod checkpoints;
 mod discover;
+mod files;
 mod queries;
 mod reload;
+mod signals;
 
 use std::net::SocketAddr;
 use std::ops::ControlFlow;
@@ -22,11 +24,11 @@ use tokio::sync::{broadcast, watch};
 
 use crate::access::{self, Access, Addresses};
 use crate::alerts::{Alerts, Delivery, Notification};
-use crate::commands::options::{assemble, kafka_settings};
+use crate::commands::options::assemble;
 use crate::config::Config;
 use crate::enforce::Enforcers;
 use crate::monitor::{Assembly, Board, Definitions, Monitor, Setting};
-use crate::time;
+use crate::{kafka, time};
 
 /// How often a board is published while views change, and how often while they do not.
 const TICK: Duration = Duration::from_millis(25);
@@ -132,7 +134,7 @@ impl Service {
                 }
                 monitor.start(time::now());
                 self.show(monitor.publish(time::now()));
-                let mut settings = kafka_settings(brokers.as_deref(), config, &monitor.definitions().contracts)?;
+                let mut settings = kafka::settings(brokers.as_deref(), config, &monitor.definitions().contracts)?;
                 (settings.subscriptions, settings.from, settings.resume) =
                     (monitor.subscriptions(), *from, monitor.offsets());
                 (monitor.intake(Micros::MAX), settings, monitor.definitions().contracts.clone())
@@ -196,7 +198,7 @@ impl Drop for StopWhenDone<'_> {
 /// Runs until a signal says to stop, and then takes a last checkpoint.
 pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
     let access = Access::new(&options.addresses, &options.config)?;
-    let files = reload::look_at(&options.paths, &[]);
+    let look = files::look_at(&options.paths, &[]);
     let assembly = assemble(
         Definitions::of(stipule_rules::load(&options.paths, &options.load)),
         &options.config,
@@ -228,7 +230,7 @@ pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
         options,
     });
     let address = listener.local_addr()?;
-    runtime.block_on(async { signals(service.clone()) })?;
+    runtime.block_on(async { signals::heed(service.clone()) })?;
     if let Some(listener) = postgres {
         tracing::info!("the Postgres protocol is at {}", listener.local_addr()?);
         runtime.spawn(crate::postgres::serve(listener, service.clone()));
@@ -248,7 +250,7 @@ pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
         let jobs: [(_, Box<dyn FnOnce() + Send>); 3] = [
             ("clock", Box::new(|| service.tick(delivery, audience))),
             ("checkpoints", Box::new(|| service.take_checkpoints())),
-            ("reload", Box::new(|| service.watch_files(files))),
+            ("reload", Box::new(|| service.watch_files(look))),
         ];
         for (name, job) in jobs {
             std::thread::Builder::new()
@@ -261,30 +263,4 @@ pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
     let saved = service.checkpoint();
     runtime.shutdown_timeout(Duration::from_secs(1));
     read.and(saved)
-}
-
-#[cfg(unix)]
-fn signals(service: Arc<Service>) -> std::io::Result<()> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt, mut hang_up) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?);
-    tokio::spawn(async move {
-        loop {
-            tokio::select! {
-                _ = terminate.recv() => service.stop(),
-                _ = interrupt.recv() => service.stop(),
-                _ = hang_up.recv() => {
-                    let service = service.clone();
-                    tokio::task::spawn_blocking(move || service.reload());
-                }
-            }
-        }
-    });
-    Ok(())
-}
-
-#[cfg(not(unix))]
-fn signals(service: Arc<Service>) -> std::io::Result<()> {
-    tokio::spawn(async move { tokio::signal::ctrl_c().await.map(|()| service.stop()) });
-    Ok(())
 }

@@ -1,51 +1,15 @@
 //! Takes on changed contracts while running. A file with a mistake keeps what it defined before, and harms no other.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, SystemTime};
 
 use stipule_rules::{Level, Mistake, Place};
 
 use super::{Service, setting};
 use crate::monitor::{Assembly, Definitions};
 use crate::text::one_line;
-
-const LOOK_EVERY: Duration = Duration::from_secs(1);
-const EXTENSIONS: [&str; 6] = ["yaml", "yml", "json", "sql", "avsc", "proto"];
-const FOLDER_DEPTH: usize = 32;
-
-/// For each file: where it really is, its size, and when it changed. A ConfigMap swap changes the first.
-pub(super) type Look = BTreeMap<PathBuf, Option<(PathBuf, u64, Option<SystemTime>)>>;
-
-pub(super) fn look_at(paths: &[PathBuf], included: &[PathBuf]) -> Look {
-    fn add(path: &Path, depth: usize, named: bool, look: &mut Look) {
-        let metadata = path.metadata().ok();
-        if metadata.as_ref().is_some_and(std::fs::Metadata::is_dir) {
-            let entries = path.read_dir().into_iter().flatten().flatten().filter(|_| depth < FOLDER_DEPTH);
-            entries
-                .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
-                .for_each(|entry| add(&entry.path(), depth + 1, false, look));
-        } else if named
-            || path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
-        {
-            look.insert(
-                path.into(),
-                metadata
-                    .and_then(|metadata| Some((path.canonicalize().ok()?, metadata.len(), metadata.modified().ok()))),
-            );
-        }
-    }
-    let mut look = Look::new();
-    paths.iter().for_each(|path| add(path, 0, true, &mut look));
-    for path in included {
-        if !look.contains_key(path) {
-            add(path, FOLDER_DEPTH, true, &mut look);
-        }
-    }
-    look
-}
 
 pub struct Reloaded {
     pub changed: bool,
@@ -67,8 +31,7 @@ fn mixed(new: &Definitions, old: &Definitions, refused: &HashSet<Arc<str>>) -> D
 
 /// A file that is being written anew, or whose writer failed, is empty. Only removing it removes what it defined.
 fn emptied(old: &Definitions, errors: &[Mistake]) -> Vec<Mistake> {
-    let places = old.contracts.iter().map(|contract| &contract.place).chain(old.views.iter().map(|view| &view.place));
-    let files: BTreeMap<_, _> = places.map(|place| (&place.file, place)).collect();
+    let files: BTreeMap<_, _> = old.places().map(|place| (&place.file, place)).collect();
     let is_empty = |file: &str| std::fs::read(file).is_ok_and(|bytes| bytes.trim_ascii().is_empty());
     let untold = files.into_values().filter(|place| errors.iter().all(|error| error.place.file != place.file));
     let mistake = |place: &Place| {
@@ -100,12 +63,7 @@ impl Service {
         // A folder that cannot be read is no reason to stop watching what was in it.
         let within_refused =
             |file: &Arc<str>| errors.iter().any(|error| Path::new(&**file).starts_with(&*error.place.file));
-        let old_files = old
-            .contracts
-            .iter()
-            .map(|contract| &contract.place.file)
-            .chain(old.views.iter().map(|view| &view.place.file));
-        refused.extend(old_files.filter(|file| within_refused(file)).cloned());
+        refused.extend(old.places().map(|place| &place.file).filter(|file| within_refused(file)).cloned());
         loop {
             let definitions = mixed(&new, old, &refused);
             if same(&definitions, old) {
@@ -157,28 +115,5 @@ impl Service {
             );
         }
         Reloaded { changed, errors }
-    }
-
-    /// Reloads once the files differ from those that were loaded, and have stood still for one look.
-    pub(super) fn watch_files(&self, mut loaded: Look) {
-        let included = || self.monitor.lock().definitions().files.clone();
-        loaded.extend(
-            look_at(&[], &included()).into_iter().filter(|(path, _)| !loaded.contains_key(path)).collect::<Vec<_>>(),
-        );
-        let mut last = loaded.clone();
-        loop {
-            for _ in 0..LOOK_EVERY.as_millis() / 100 {
-                std::thread::sleep(Duration::from_millis(100));
-                if self.is_stopping() {
-                    return;
-                }
-            }
-            let look = look_at(&self.options.paths, &included());
-            if look == last && look != loaded {
-                self.reload();
-                loaded = look.clone();
-            }
-            last = look;
-        }
     }
 }

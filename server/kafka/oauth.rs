@@ -32,7 +32,7 @@ struct Credentials {
 }
 
 /// Takes the properties about tokens out of `settings`, and puts a source of tokens in their place.
-pub fn provide_tokens(settings: &mut KafkaSettings) -> anyhow::Result<()> {
+pub(super) fn provide_tokens(settings: &mut KafkaSettings) -> anyhow::Result<()> {
     let mut stated: BTreeMap<_, _> = settings.properties.extract_if(.., |name, _| name.starts_with(PREFIX)).collect();
     let mechanism = ["sasl.mechanism", "sasl.mechanisms"].iter().find_map(|name| settings.properties.get(*name));
     if mechanism.is_none_or(|mechanism| mechanism != "OAUTHBEARER") {

@@ -1,0 +1,31 @@
+//! SIGTERM and SIGINT stop the service, and SIGHUP reloads it.
+
+use std::sync::Arc;
+
+use super::Service;
+
+#[cfg(unix)]
+pub(super) fn heed(service: Arc<Service>) -> std::io::Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt, mut hang_up) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?);
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => service.stop(),
+                _ = interrupt.recv() => service.stop(),
+                _ = hang_up.recv() => {
+                    let service = service.clone();
+                    tokio::task::spawn_blocking(move || service.reload());
+                }
+            }
+        }
+    });
+    Ok(())
+}
+
+#[cfg(not(unix))]
+pub(super) fn heed(service: Arc<Service>) -> std::io::Result<()> {
+    tokio::spawn(async move { tokio::signal::ctrl_c().await.map(|()| service.stop()) });
+    Ok(())
+}
