@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 use stipule_rules::{Level, Mistake, Place};
 
 use super::{Service, setting};
+use crate::kafka;
 use crate::monitor::{Assembly, Definitions};
 use crate::text::one_line;
 
@@ -53,6 +54,15 @@ fn same(a: &Definitions, b: &Definitions) -> bool {
 }
 
 impl Service {
+    /// One process reads one cluster. Where `new` names several, the contracts that leave that of `old` are at fault.
+    fn of_other_clusters(&self, new: &Definitions, old: &Definitions) -> Vec<Mistake> {
+        let settings = kafka::settings(self.options.brokers.as_deref(), &self.options.config, &new.contracts);
+        let Err(error) = settings else { return Vec::new() };
+        let read = old.contracts.iter().chain(&new.contracts).find_map(|contract| contract.source.brokers.as_ref());
+        let others = new.contracts.iter().filter(|contract| contract.source.brokers.as_ref().or(read) != read);
+        others.map(|contract| Mistake::error(&contract.place, error.to_string())).collect()
+    }
+
     /// Gives what is to run in place of `old`, if that differs, and the errors that were passed over for it.
     fn load_anew(&self, old: &Definitions) -> (Option<Assembly>, Vec<Mistake>) {
         let new = Definitions::of(stipule_rules::load(&self.options.paths, &self.options.load));
@@ -71,7 +81,8 @@ impl Service {
             }
             let setting = crate::monitor::Setting { schemas: self.options.config.schemas(), ..setting(&self.options) };
             let assembly = Assembly::new(definitions, &self.options.config.limits, &setting);
-            let (found, before): (Vec<_>, _) = (assembly.errors().cloned().collect(), refused.len());
+            let found = assembly.errors().cloned().chain(self.of_other_clusters(&assembly.definitions, old));
+            let (found, before): (Vec<_>, _) = (found.collect(), refused.len());
             if found.is_empty() {
                 return (Some(assembly).filter(|new| !same(&new.definitions, old)), errors);
             }

@@ -220,3 +220,22 @@ fn state_of_format_1_opens_whole() {
     assert!(expected.len() > 10);
     expected.into_iter().for_each(|(query, rows)| assert_eq!(server.rows(&query), rows, "{query}"));
 }
+
+#[test]
+fn a_contract_that_names_another_cluster_is_refused_alone() {
+    let (folder, own, other) = (Folder::new(), Broker::new(&["orders"]), Broker::new(&["users"]));
+    let write = |name: &str, broker: &Broker| {
+        let source = format!("source: {{topic: {name}, brokers: '{}'}}", broker.address());
+        folder.write(
+            &format!("contracts/{name}.yaml"),
+            format!("name: {name}\n{source}\nschema: [{{name: id, type: int}}]"),
+        );
+    };
+    write("orders", &own);
+    let server = folder.listen(&["serve", "contracts", "--from", "earliest"]);
+    write("users", &other);
+    assert_eq!(server.request("POST", "/api/v1/reload").send().unwrap().status(), 422);
+    server.expect("SELECT file FROM load_errors", json!([["contracts/users.yaml"]]));
+    own.send("orders", &["{}"]);
+    server.expect("SELECT contract, messages FROM contracts", json!([["orders", 1]]));
+}
