@@ -12,7 +12,7 @@ use tokio::task::AbortHandle;
 
 /// Half of the descriptors that a process gets by default on Linux.
 const CONNECTIONS: usize = 512;
-/// How long a client may take to read a large result, which holds memory that others need.
+/// How long a client may take to read a large result or a view's change, which hold memory that others need.
 const SENDING: Duration = Duration::from_mins(2);
 
 #[derive(Default)]
@@ -24,10 +24,10 @@ pub struct Connection {
     displaced: Notify,
 }
 
-/// A large result is on its way for as long as this lives.
+/// Something is on its way for as long as this lives, and the connection is closed if that takes too long.
 pub struct Sending {
     deadline: AbortHandle,
-    _room: Room,
+    _room: Option<Room>,
 }
 
 impl Drop for Sending {
@@ -37,7 +37,7 @@ impl Drop for Sending {
 }
 
 impl Connection {
-    pub fn sending(self: &Arc<Self>, room: Room) -> Sending {
+    pub fn sending(self: &Arc<Self>, room: Option<Room>) -> Sending {
         let connection = self.clone();
         let deadline = tokio::spawn(async move {
             tokio::time::sleep(SENDING).await;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
@@ -14,6 +15,7 @@ use tokio::sync::broadcast::Receiver;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Error, Shared, blocking};
+use crate::access::{Connection, Sending};
 use crate::answer::{Format, Rows, json_rows};
 use crate::monitor::Board;
 
@@ -25,11 +27,15 @@ struct Follower {
     boards: Receiver<Arc<Board>>,
     /// The board that the reader is up to date with.
     told: Option<Arc<Board>>,
+    connection: Arc<Connection>,
+    /// The last event, until there is room for another. A reader that has stopped would never hear `too_slow`.
+    sending: Option<Sending>,
     _place: SemaphorePermit<'static>,
 }
 
 pub async fn follow(
     State(service): Shared,
+    Extension(connection): Extension<Arc<Connection>>,
     name: Result<Path<String>, PathRejection>,
 ) -> Result<Sse<impl Stream<Item = Result<Event, Infallible>>>, Error> {
     let (Path(name), board) = (name?, service.board());
@@ -44,7 +50,7 @@ pub async fn follow(
     let place = PLACES.try_acquire().map_err(|_| {
         Error::new(StatusCode::TOO_MANY_REQUESTS, "busy", format!("{FOLLOWERS} readers are following views"))
     })?;
-    let follower = Follower { name, boards: service.follow(), told: None, _place: place };
+    let follower = Follower { name, boards: service.follow(), told: None, connection, sending: None, _place: place };
     let events = futures::stream::unfold(Some(follower), async |follower| {
         let mut follower = follower?;
         Some(match follower.next().await {
@@ -65,10 +71,12 @@ fn too_slow() -> Error {
 
 impl Follower {
     async fn next(&mut self) -> Result<Event, Error> {
+        self.sending = None;
         loop {
             let board = self.boards.recv().await.map_err(|_| too_slow())?;
             let (told, name) = (self.told.replace(board.clone()), self.name.clone());
             if let Some(event) = blocking(move || event(&name, told.as_deref(), &board)).await?? {
+                self.sending = Some(self.connection.sending(None));
                 return Ok(event);
             }
         }

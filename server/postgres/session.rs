@@ -292,7 +292,7 @@ impl<'a> Session<'a> {
             Statement::Query(sql, before) => {
                 let answer = self.ask(sql, *before, std::mem::take(&mut portal.parameters), false).await?;
                 answer.notices.iter().for_each(|text| self.wire.put(notice(text)));
-                (answer.schema, answer.batches, answer.room.map(|room| self.connection.sending(room)))
+                (answer.schema, answer.batches, answer.room.map(|room| self.connection.sending(Some(room))))
             }
             other => match self.look_up(other)? {
                 Some(rows) => (rows.schema(), vec![rows], None),
