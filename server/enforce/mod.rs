@@ -43,6 +43,10 @@ fn targets(contract: &Contract) -> Option<Vec<Option<String>>> {
     targets.iter().any(Option::is_some).then_some(targets)
 }
 
+pub fn forwards(contract: &Contract) -> bool {
+    targets(contract).is_some()
+}
+
 impl Enforcers {
     /// Gives each contract that writes to topics a forwarder, and ties it to the source that `settings` will make.
     /// One that has a forwarder keeps it, with whatever that has yet to commit.

@@ -1,16 +1,18 @@
 //! Takes on changed contracts while running. A file with a mistake keeps what it defined before, and harms no other.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use stipule_rules::{Level, Mistake, Place};
+use stipule_engine::{Forwarder, Subscription};
+use stipule_rules::{Contract, Level, Mistake, Place};
 
 use super::{Service, setting};
-use crate::kafka;
 use crate::monitor::{Assembly, Definitions};
 use crate::text::one_line;
+use crate::{enforce, kafka};
 
 pub struct Reloaded {
     pub changed: bool,
@@ -53,14 +55,27 @@ fn same(a: &Definitions, b: &Definitions) -> bool {
     all_in(a, b) && all_in(b, a)
 }
 
+/// One process reads one cluster. Where `new` names several, the contracts that leave that of `old` are at fault.
+fn of_other_clusters(new: &Definitions, old: &Definitions, fault: &str) -> Vec<Mistake> {
+    let read = old.contracts.iter().chain(&new.contracts).find_map(|contract| contract.source.brokers.as_ref());
+    let others = new.contracts.iter().filter(|contract| contract.source.brokers.as_ref().or(read) != read);
+    others.map(|contract| Mistake::error(&contract.place, fault)).collect()
+}
+
 impl Service {
-    /// One process reads one cluster. Where `new` names several, the contracts that leave that of `old` are at fault.
-    fn of_other_clusters(&self, new: &Definitions, old: &Definitions) -> Vec<Mistake> {
-        let settings = kafka::settings(self.options.brokers.as_deref(), &self.options.config, &new.contracts);
-        let Err(error) = settings else { return Vec::new() };
-        let read = old.contracts.iter().chain(&new.contracts).find_map(|contract| contract.source.brokers.as_ref());
-        let others = new.contracts.iter().filter(|contract| contract.source.brokers.as_ref().or(read) != read);
-        others.map(|contract| Mistake::error(&contract.place, error.to_string())).collect()
+    /// The contracts with which reading could not start again.
+    fn unreadable(&self, new: &Definitions, old: &Definitions) -> Vec<Mistake> {
+        let settings = match kafka::settings(self.options.brokers.as_deref(), &self.options.config, &new.contracts) {
+            Ok(settings) => settings,
+            Err(error) => return of_other_clusters(new, old, &error.to_string()),
+        };
+        let forwarding = LazyCell::new(|| Forwarder::check(&settings).err().map(|error| error.to_string()));
+        let mistake = |contract: &Arc<Contract>| {
+            let fault = Subscription::new(contract.topic(), false).check().err().map(|error| error.to_string());
+            let fault = fault.or_else(|| enforce::forwards(contract).then(|| forwarding.clone()).flatten())?;
+            Some(Mistake::error(&contract.place, fault))
+        };
+        new.contracts.iter().filter_map(mistake).collect()
     }
 
     /// Gives what is to run in place of `old`, if that differs, and the errors that were passed over for it.
@@ -81,7 +96,7 @@ impl Service {
             }
             let setting = crate::monitor::Setting { schemas: self.options.config.schemas(), ..setting(&self.options) };
             let assembly = Assembly::new(definitions, &self.options.config.limits, &setting);
-            let found = assembly.errors().cloned().chain(self.of_other_clusters(&assembly.definitions, old));
+            let found = assembly.errors().cloned().chain(self.unreadable(&assembly.definitions, old));
             let (found, before): (Vec<_>, _) = (found.collect(), refused.len());
             if found.is_empty() {
                 return (Some(assembly).filter(|new| !same(&new.definitions, old)), errors);

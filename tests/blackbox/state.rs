@@ -222,6 +222,26 @@ fn state_of_format_1_opens_whole() {
 }
 
 #[test]
+fn a_contract_that_could_not_be_read_from_kafka_is_refused_alone() {
+    let (folder, broker) = (Folder::new(), Broker::new(&["orders"]));
+    let write = |file: &str, keys: &str| {
+        folder.write(&format!("contracts/{file}.yaml"), format!("{keys}\nschema: [{{name: id, type: int}}]"));
+    };
+    write("orders", "name: orders");
+    // Transactions need every replica's word.
+    folder.write("stipule.yaml", format!("kafka: {{acks: '1', bootstrap.servers: '{}'}}", broker.address()));
+    let server = folder.listen(&["serve", "contracts", "--from", "earliest", "--config", "stipule.yaml"]);
+    write("a", "name: no topic");
+    write("b", "name: b\nsource: {topic: '^(?!orders)'}");
+    write("c", "name: c\nmode: enforce\nquarantine: {valid: good, invalid: bad}");
+    assert_eq!(server.request("POST", "/api/v1/reload").send().unwrap().status(), 422);
+    let files = json!([["contracts/a.yaml"], ["contracts/b.yaml"], ["contracts/c.yaml"]]);
+    server.expect("SELECT file FROM load_errors ORDER BY 1", files);
+    broker.send("orders", &["{}"]);
+    server.expect("SELECT contract, messages FROM contracts", json!([["orders", 1]]));
+}
+
+#[test]
 fn a_contract_that_names_another_cluster_is_refused_alone() {
     let (folder, own, other) = (Folder::new(), Broker::new(&["orders"]), Broker::new(&["users"]));
     let write = |name: &str, broker: &Broker| {

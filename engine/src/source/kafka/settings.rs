@@ -75,6 +75,11 @@ impl BearerToken {
 }
 
 impl Subscription {
+    /// Fails if a source could not be made with it.
+    pub fn check(&self) -> Result<(), SourceError> {
+        Selector::parse(&self.topic).map(drop)
+    }
+
     pub fn new(topic: impl Into<String>, from_beginning: bool) -> Self {
         Self { topic: topic.into(), from_beginning }
     }

@@ -69,6 +69,11 @@ struct State {
 }
 
 impl Forwarder {
+    /// Fails if none could be started with these settings.
+    pub fn check(settings: &KafkaSettings) -> Result<(), SourceError> {
+        Plan::new(settings, "check").map(drop)
+    }
+
     /// Checks the settings and starts to connect, without waiting for a broker. Its transactional id and its group
     /// are `name`, after the property of that kind or else `stipule`, and a dot. See [`Self::aim`] for `targets`.
     pub fn start(settings: &KafkaSettings, name: &str, targets: Vec<Option<String>>) -> Result<Self, SourceError> {
