@@ -93,6 +93,13 @@ pub struct Rule {
     pub place: Place,
 }
 
+impl Rule {
+    /// How the message of each mistake in it begins.
+    pub(crate) fn mistakes_opening(&self) -> String {
+        format!("in the rule `{}`: ", self.name)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum RuleKind {

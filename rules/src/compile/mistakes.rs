@@ -46,14 +46,13 @@ impl Compiler<'_> {
 
     fn check_event_time(&mut self) {
         let contract = self.contract;
-        if let Some((path, field)) = contract
-            .all_fields()
-            .into_iter()
-            .find(|(path, field)| field.pii && contract.source.event_time.as_ref() == Some(path))
-        {
+        let Some(time) = &contract.source.event_time else { return };
+        let holds_time = |path: &str| time.strip_prefix(path).is_some_and(|it| it.is_empty() || it.starts_with('.'));
+        if let Some((path, field)) = contract.all_fields().iter().find(|(path, field)| field.pii && holds_time(path)) {
+            let verb = if path == time { "is" } else { "holds" };
             self.mistake(
                 &field.place,
-                format!("`{path}` is the event time, so it cannot be `pii`"),
+                format!("`{path}` {verb} the event time, so it cannot be `pii`"),
                 "freshness shows it; take `pii` off, or name another event time",
             );
         }

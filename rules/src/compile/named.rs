@@ -40,7 +40,7 @@ impl Compiler<'_> {
             }
         };
         if let Err((fault, hint)) = compiled {
-            self.mistake(&rule.place, format!("in the rule `{}`: {fault}", rule.name), hint);
+            self.mistake(&rule.place, format!("{}{fault}", rule.mistakes_opening()), hint);
         }
     }
 

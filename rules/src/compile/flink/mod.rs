@@ -81,12 +81,7 @@ fn obstacles(contract: &Contract, stem: &str) -> impl Iterator<Item = &'static s
         None => !matches!(contract.origin, Origin::Avro(_) | Origin::Protobuf { .. }),
     };
     let writes_violations = contract.quarantine.as_ref().is_some_and(|topics| topics.violations.is_some());
-    let holds_time = |path: &str| contract.source.event_time.iter().any(|time| time.starts_with(&format!("{path}.")));
     let all = [
-        (
-            contract.all_fields().iter().any(|(path, field)| field.pii && holds_time(path)),
-            "its event time lies within a `pii` field, and the job would report it",
-        ),
         (!is_json, "its messages are Avro or Protobuf, and the job reads only JSON"),
         (contract.source.envelope != Envelope::None, "it has a `source.envelope`"),
         (contract.topic().starts_with('^'), "its `source.topic` is a pattern"),

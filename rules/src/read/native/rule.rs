@@ -8,7 +8,7 @@ use crate::read::constraint::UNIQUE_WITHIN;
 use crate::read::expect::one_or_many;
 use crate::read::paths::Paths;
 use crate::read::{Node, Reading, quoted};
-use crate::{Alerting, Mistake, Rule, RuleKind, Share};
+use crate::{Alerting, Mistake, Rule, RuleKind};
 
 pub(super) const ALERTING_KEYS: &[&str] =
     &["severity", "threshold", "runbook", "for", "resolve_after", "escalate_after", "min_violations", "budget"];
@@ -23,7 +23,7 @@ const KINDS: [&[&str]; 5] = [
 const DISTRIBUTION_KEYS: &[&str] = &["field", "max_psi", "baseline", "window", "min_rows"];
 
 pub(super) fn alerting(node: &Node, reading: &mut Reading<'_>) -> Alerting {
-    let alerting = Alerting {
+    Alerting {
         severity: reading.word(node.get("severity"), "a severity", SEVERITIES),
         threshold: reading.share(node.get("threshold")),
         runbook: reading.text(node.get("runbook")),
@@ -32,14 +32,6 @@ pub(super) fn alerting(node: &Node, reading: &mut Reading<'_>) -> Alerting {
         escalate_after: reading.duration(node.get("escalate_after")),
         min_violations: reading.count(node.get("min_violations")),
         budget: reading.period(node.get("budget")),
-    };
-    check_budget(alerting.threshold, node, reading);
-    alerting
-}
-
-pub(super) fn check_budget(target: Option<Share>, node: &Node, reading: &mut Reading<'_>) {
-    if target == Some(Share::ALL) && node.has("budget") {
-        reading.error(node.place_of("budget"), "a target of 100% leaves no error budget", "lower it, as to 99.9%");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::rule::{ALERTING_KEYS, alerting, check_budget, sql};
+use super::rule::{ALERTING_KEYS, alerting, sql};
 use super::set_some;
 use crate::read::expect::one_or_many;
 use crate::read::value::parse_time;
@@ -86,7 +86,6 @@ fn freshness(node: &Node, _: &mut Alerting, reading: &mut Reading<'_>) -> Option
 
 fn latency(node: &Node, alerting: &mut Alerting, reading: &mut Reading<'_>) -> Option<Latency> {
     set_some(&mut alerting.threshold, reading.share(node.get("target")));
-    check_budget(alerting.threshold, node, reading);
     let max = main_value(node, "max", reading);
     reading.period(max).map(|max| Latency { max })
 }
@@ -96,9 +95,7 @@ fn share(node: &Node, alerting: &mut Alerting, reading: &mut Reading<'_>) -> Opt
         return alerting.threshold.take();
     }
     let target = main_value(node, "target", reading);
-    let target = reading.share(target);
-    check_budget(target, node, reading);
-    target
+    reading.share(target)
 }
 
 fn volume(node: &Node, _: &mut Alerting, reading: &mut Reading<'_>) -> Option<Volume> {

@@ -10,7 +10,7 @@ impl Contract {
     pub fn without_unfit_rules(&self, mistakes: &[Mistake]) -> Option<Self> {
         let spot = |place: &Place| (place.file.clone(), place.line, place.column);
         let skipped = |rule: &Rule| {
-            let opening = format!("in the rule `{}`: ", rule.name);
+            let opening = rule.mistakes_opening();
             let mut errors =
                 mistakes.iter().filter(|it| it.level == Level::Error && spot(&it.place) == spot(&rule.place));
             let reason =
