@@ -269,7 +269,7 @@ fn spec(contract: &Contract, view: &mut CompiledView) -> ViewSpec {
 
 fn loaded(
     contract: &Arc<Contract>,
-    compiled: Compiled,
+    mut compiled: Compiled,
     catalog: &Snapshot,
     setting: &Setting,
     jobs: &flink::Jobs,
@@ -286,13 +286,14 @@ fn loaded(
         rule_steps: compiled.views.iter().filter_map(|view| view.rule.clone().zip(id(&view.name))).collect(),
         views: compiled
             .views
-            .into_iter()
+            .iter()
             .filter(|view| view.role != Role::Step)
-            .filter_map(|view| Some((view.role, id(&view.name)?)))
+            .filter_map(|view| Some((view.role.clone(), id(&view.name)?)))
             .collect(),
         rule_views: compiled.rules.iter().map(|rule| id(rule.view.as_deref()?)).collect(),
         rules: compiled.rules,
-        objectives: compiled.objectives.into_iter().map(objective).collect(),
+        // Collecting from `into_iter` would keep the old vector's room, which is many times as large.
+        objectives: compiled.objectives.drain(..).map(objective).collect(),
         references: compiled.references,
         versions: compiled.versions,
         has_input,
