@@ -42,7 +42,7 @@ pub use checkpoint::{Checkpoint, CheckpointError, StateFolder};
 pub use decode::{Framing, RegisteredSchema, Registry, SchemaId, Schemas};
 pub use engine::{Engine, State};
 pub use intake::{Batch, Intake};
-pub use limits::Limits;
+pub use limits::{Limits, STACK_BYTES};
 pub use pipeline::{Frontiers, Step};
 pub use query::{Answer, Metered, Parameter, Query, Room, Tables, Workers};
 pub use sample::{Sampled, sample};
@@ -52,7 +52,7 @@ pub use source::kafka::{
 };
 pub use source::{FileSource, PartitionProgress, RawBatch, Reading, Source, SourceError, TopicProgress, TopicState};
 pub use source::{MemorySource, Message};
-pub use sql::{STACK_BYTES, SqlError, SqlErrorKind};
+pub use sql::{SqlError, SqlErrorKind};
 pub use stream::{
     Column, ColumnType, Envelope, NullMeans, StreamSpec, Undeclared, ValueEncoding, WireFormat, WriterSchema,
 };

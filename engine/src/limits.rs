@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 const MIB: usize = 1 << 20;
+/// Plans, expressions and schemas are walked by recursion, so each thread that does so gets a stack of this size.
+pub const STACK_BYTES: usize = if cfg!(debug_assertions) { 128 * MIB } else { 32 * MIB };
 
 /// The bounds that keep one input or one query from harming the rest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -21,7 +21,9 @@ use decode::{Decoded, Decoder, Schemas};
 use limits::Limits;
 use prost_reflect::prost::Message;
 use source::{Origin, Payload, RawBatch};
-use stream::{Column, ColumnType, Envelope, NullMeans, StreamSpec, Undeclared, ValueEncoding, WireFormat, WriterSchema};
+use stream::{
+    Column, ColumnType, Envelope, NullMeans, StreamSpec, Undeclared, ValueEncoding, WireFormat, WriterSchema,
+};
 
 type Micros = i64;
 
@@ -36,7 +38,12 @@ const PROTO: &str = r#"syntax = "proto3"; message M { sint64 i = 1; optional str
 
 fn columns(depth: usize) -> Vec<Column> {
     let column = |name: &str, kind| Column { name: name.into(), kind, ..Column::default() };
-    let object = || ColumnType::Struct(if depth == 0 { vec![column("i", ColumnType::Int)] } else { columns(depth - 1) }, Undeclared::Forbid);
+    let object = || {
+        ColumnType::Struct(
+            if depth == 0 { vec![column("i", ColumnType::Int)] } else { columns(depth - 1) },
+            Undeclared::Forbid,
+        )
+    };
     vec![
         Column { required: true, ..column("i", ColumnType::Bigint) },
         Column { sensitive: depth == 0, ..column("s", ColumnType::String) },
@@ -67,7 +74,14 @@ static DECODERS: LazyLock<Vec<Decoder>> = LazyLock::new(|| {
         (Some(WireFormat::Protobuf), Some(WriterSchema::Protobuf { descriptors, message: "M".into() }), Envelope::None),
     ];
     let decoder = |(format, writer_schema, envelope)| {
-        let stream = StreamSpec { columns: columns(1), format, writer_schema, envelope, key: vec![vec!["i".into()]], ..StreamSpec::default() };
+        let stream = StreamSpec {
+            columns: columns(1),
+            format,
+            writer_schema,
+            envelope,
+            key: vec![vec!["i".into()]],
+            ..StreamSpec::default()
+        };
         Decoder::new(Arc::new(stream), &Limits { message_bytes: 1 << 16, ..Limits::default() }).unwrap()
     };
     forms.into_iter().map(decoder).collect()
@@ -85,16 +99,20 @@ fn decode(decoder: &Decoder, messages: &[&[u8]]) -> Decoded {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((form, rest)) = input.split_first() else { return };
-    let (form, messages): (_, Vec<_>) = (*form as usize % DECODERS.len(), rest.splitn(4, |byte| *byte == b'\n').collect());
+    let (form, messages): (_, Vec<_>) =
+        (*form as usize % DECODERS.len(), rest.splitn(4, |byte| *byte == b'\n').collect());
     let (decoder, together) = (&DECODERS[form], decode(&DECODERS[form], &messages));
     together.columns.iter().for_each(|column| column.to_data().validate_full().unwrap());
-    let rowless = together.findings.kinds.iter().flatten().filter(|kind| matches!(*kind, "decode" | "tombstone" | "delete"));
+    let rowless =
+        together.findings.kinds.iter().flatten().filter(|kind| matches!(*kind, "decode" | "tombstone" | "delete"));
     assert_eq!(together.messages.len() + rowless.count(), messages.len());
 
     let (last, alone) = (messages[messages.len() - 1], decode(decoder, &messages[messages.len() - 1..]));
     let row = together.messages.iter().position(|message| *message as usize == messages.len() - 1);
     assert_eq!(row.is_some(), alone.messages.len() == 1);
-    for (row, (among, alone)) in row.into_iter().flat_map(|row| together.columns.iter().zip(&alone.columns).map(move |pair| (row, pair))) {
+    for (row, (among, alone)) in
+        row.into_iter().flat_map(|row| together.columns.iter().zip(&alone.columns).map(move |pair| (row, pair)))
+    {
         assert_eq!(&among.slice(row, 1), alone);
     }
     // A byte order mark and a registry's framing are ours to accept, and the limits on nesting differ by one.

@@ -8,7 +8,8 @@ use datafusion::sql::sqlparser::ast::{ObjectName, Query, Visit, Visitor};
 
 use super::{Builder, ViewSpec};
 use crate::catalog::{Name, SEARCH_PATH};
-use crate::sql::{STACK_BYTES, SqlError, Words};
+use crate::limits::STACK_BYTES;
+use crate::sql::{SqlError, Words};
 
 /// How many views are planned before their plans are turned into the graph, which bounds the memory of planning.
 const VIEWS_AT_A_TIME: usize = 256;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::scalar::uuid_text;
 use super::{avro, protobuf};
 use crate::WireFormat;
-use crate::sql::STACK_BYTES;
+use crate::limits::STACK_BYTES;
 
 /// How long an id stays unknown before the registry is asked again.
 const UNKNOWN_FOR: Duration = Duration::from_mins(1);

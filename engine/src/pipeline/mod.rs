@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 
 use self::backlog::{Backlog, RETRY, Tried};
 use crate::intake::{Batch, Intake, Opened};
-use crate::sql::STACK_BYTES;
+use crate::limits::STACK_BYTES;
 use crate::{Micros, RawBatch, Reading, Source, SourceError, TopicProgress};
 
 /// What one call of a source brought, ready for the engine: first its batches, then its progress.

@@ -21,8 +21,9 @@ pub use worker::{Metered, Room, Workers};
 
 use crate::Micros;
 use crate::catalog::Name;
+use crate::limits::STACK_BYTES;
 use crate::snapshot::Snapshot;
-use crate::sql::{STACK_BYTES, SqlError, SqlErrorKind, Words};
+use crate::sql::{SqlError, SqlErrorKind, Words};
 
 /// A dashboard sends all its panels at once, so a query waits a little for its turn.
 const TURN: Duration = Duration::from_secs(2);

@@ -31,8 +31,6 @@ use crate::function::Functions;
 
 /// How many nodes a plan may have once each use of a CTE is written out.
 const PLAN_NODES: usize = 50_000;
-/// Plans and expressions are walked by recursion, so each thread that does so gets a stack of this size.
-pub const STACK_BYTES: usize = if cfg!(debug_assertions) { 128 << 20 } else { 32 << 20 };
 
 /// The settings and functions of stipule's SQL.
 pub(crate) struct Dialect {

@@ -10,9 +10,10 @@ use datafusion::common::TableReference;
 
 use super::meter;
 use super::wire::{self, FromWorker, Rows, ToWorker};
+use crate::limits::STACK_BYTES;
 use crate::query::scan::{Part, Relations};
 use crate::query::{internal, job};
-use crate::sql::{Dialect, STACK_BYTES, SqlError};
+use crate::sql::{Dialect, SqlError};
 
 /// This thread only listens, so that the worker ends with the server even in the middle of a query.
 pub(super) fn work() -> ! {
