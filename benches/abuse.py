@@ -12,7 +12,6 @@ import os
 import tempfile
 import time
 import urllib.error
-import urllib.request
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
@@ -20,6 +19,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import Broker, Stipule
+from harness.http import opener
 from memory_cap import MemoryCap
 
 CAP_BYTES = 10**9
@@ -99,7 +99,7 @@ class Abuse:
 
     def refusal(self, path: str, body: str, words: str) -> str:
         try:
-            with urllib.request.urlopen(self.server.url + path, body.encode(), timeout=120) as answer:
+            with opener.open(self.server.url + path, body.encode(), timeout=120) as answer:
                 raise SystemExit(f"{body[:60]} was answered with {answer.status}")
         except urllib.error.HTTPError as error:
             message = str(json.load(error)["error"]["message"])

@@ -3,6 +3,7 @@
 import time
 
 from confluent_kafka.cimpl import NewTopic
+
 from harness import Broker, Stipule, Workload, get, wait_for
 from measure import Goal, Results, cpu_seconds_of, memory_of
 

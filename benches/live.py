@@ -67,7 +67,9 @@ def compare(stipule: Stipule, broker: Broker, folder: Path) -> Results:
     server = stipule.serve(stipule.write("orders.yaml", Workload.contract(topic) + VIEW), "--brokers", broker.address)
     server.wait_for_status("orders", "source.readable", "ok")
     start = time.monotonic() + 1
-    producer = multiprocessing.get_context("fork").Process(target=produce, args=(broker, topic, data, start), daemon=True)
+    producer = multiprocessing.get_context("fork").Process(
+        target=produce, args=(broker, topic, data, start), daemon=True
+    )
     producer.start()
     with ThreadPoolExecutor() as pool:
         metrics = pool.submit(answers, server.metrics, start)

@@ -13,8 +13,13 @@ CHARTED = "File", "Kafka"
 
 def tables(results: Results) -> str:
     lines = ["| Measure | Goal | Measured | Met |", "|---|--:|--:|---|"]
-    lines += [f"| {it.measure} | {it.target} | {it.measured} | {'yes' if it.is_met else '**no**'} |" for it in results.goals]
-    lines += ["", "| Workload | Program | Messages | CPU seconds | Wall seconds | Messages a CPU second | Peak memory |"]
+    lines += [
+        f"| {it.measure} | {it.target} | {it.measured} | {'yes' if it.is_met else '**no**'} |" for it in results.goals
+    ]
+    lines += [
+        "",
+        "| Workload | Program | Messages | CPU seconds | Wall seconds | Messages a CPU second | Peak memory |",
+    ]
     lines += ["|---|---|--:|--:|--:|--:|--:|"]
     for name, run in results.runs.items():
         times = f"{run.cpu_seconds:.2f} | {run.wall_seconds:.2f} | {run.speed:,.0f} | {run.peak_bytes / 1e6:,.0f} MB"
@@ -25,14 +30,18 @@ def tables(results: Results) -> str:
 def chart(runs: dict[str, Run]) -> str:
     bars = {name: run.speed for name, run in runs.items() if name.startswith(CHARTED) and "threads" not in name}
     title = "Messages a CPU second"
+    looks = f'width="720" height="{52 + 30 * len(bars)}" font-family="sans-serif" font-size="14"'
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{52 + 30 * len(bars)}" font-family="sans-serif"'
-        f' font-size="14" role="img" aria-label="{title}">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" {looks} role="img" aria-label="{title}">',
         '<rect width="100%" height="100%" fill="#fff"/>',
         f'<text x="12" y="26" font-weight="bold">{title}</text>',
     ]
     for place, (name, speed) in enumerate(bars.items()):
-        top, width, colour = 42 + 30 * place, 450 * speed / max(bars.values()), "#2563eb" if "stipule" in name else "#9ca3af"
+        top, width, colour = (
+            42 + 30 * place,
+            450 * speed / max(bars.values()),
+            "#2563eb" if "stipule" in name else "#9ca3af",
+        )
         parts += [
             f'<text x="160" y="{top + 16}" text-anchor="end">{escape(name)}</text>',
             f'<rect x="170" y="{top}" width="{width:.0f}" height="22" fill="{colour}"/>',

@@ -142,7 +142,9 @@ def main() -> int:
             print(f"week {seed}: {'not so: ' + '; '.join(missed) if missed else 'all holds'}", file=sys.stderr)
     for claim in results[0]:
         print(f"{sum(result[claim] for result in results):3} of {len(results)}  {claim}")
-    return int(not all(holds for result in results for claim, holds in result.items() if "pages" in claim))
+    pages_hold = all(holds for result in results for claim, holds in result.items() if "pages" in claim)
+    blamed = sum(result["the incident blames the planted cause first"] for result in results)
+    return int(not pages_hold or blamed < 0.95 * len(results))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any
 
 SECTIONS = ["buyer", "seller", "billing", "delivery", "payment", "risk", "device", "campaign"]
-WORDS = "parcel left with the neighbour at number twelve Straße gate code ring twice fragile 大阪 thanks".split()
+TEXT = "parcel left with the neighbour at number twelve Straße gate code ring twice fragile 大阪 thanks"
+WORDS = TEXT.split()
 Draw = Callable[[random.Random], object]
 
 

@@ -30,7 +30,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (mut unfinished, mut messages, mut damaged) = (partitions.parse::<i32>()?, 0_u64, 0_u64);
     // SAFETY: the client outlives the queue and the topic, and each message is read only until it is destroyed.
     unsafe {
-        let (queue, topic) = (sys::rd_kafka_queue_new(client), sys::rd_kafka_topic_new(client, name.as_ptr(), ptr::null_mut()));
+        let (queue, topic) =
+            (sys::rd_kafka_queue_new(client), sys::rd_kafka_topic_new(client, name.as_ptr(), ptr::null_mut()));
         (0..unfinished).for_each(|partition| _ = sys::rd_kafka_consume_start_queue(topic, partition, 0, queue));
         let mut gulp = [ptr::null_mut(); GULP];
         while unfinished > 0 {

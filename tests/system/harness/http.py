@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 # A proxy from the environment has no business with loopback.
-_opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def get(url: str, body: object = None, headers: Mapping[str, str] | None = None) -> str:
@@ -19,7 +19,7 @@ def get(url: str, body: object = None, headers: Mapping[str, str] | None = None)
     data = None if body is None else json.dumps(body).encode()
     request = urllib.request.Request(url, data, {"Content-Type": "application/json", **(headers or {})})
     try:
-        with _opener.open(request, timeout=30) as response:
+        with opener.open(request, timeout=30) as response:
             text: str = response.read().decode()
     except urllib.error.HTTPError as error:
         raise OSError(f"{url} answered {error.code}: {error.read().decode()}") from None
