@@ -65,6 +65,12 @@ fn convert(expr: Expr, to: &DataType, schema: &DFSchema) -> Result<Expr> {
             let length = days.saturating_mul(DAY).saturating_add(interval.nanoseconds / 1_000);
             Ok(lit(ScalarValue::DurationMicrosecond(Some(length))))
         }
+        (None, DataType::Duration(_)) if let Expr::Case(mut case) = expr.clone() => {
+            for result in case.when_then_expr.iter_mut().map(|(_, then)| then).chain(&mut case.else_expr) {
+                **result = convert(std::mem::take(result), to, schema)?;
+            }
+            Ok(Expr::Case(case))
+        }
         _ => expr.cast_to(to, schema),
     }
 }
@@ -115,6 +121,12 @@ fn coerce_operands(BinaryExpr { left, op, right }: &mut BinaryExpr, schema: &DFS
         return Ok(false);
     }
     if unify(vec![left, right], schema)? {
+        return Ok(true);
+    }
+    if compares && [&left, &right].iter().all(|side| matches!(side.get_type(schema), Ok(DataType::Interval(_)))) {
+        for side in [left, right] {
+            **side = convert(std::mem::take(side), &DURATION, schema)?;
+        }
         return Ok(true);
     }
     let whole_digits =
