@@ -21,7 +21,8 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     let config = arguments.contracts.config()?;
-    let assembly = Assembly::new(arguments.contracts.load(&config), &config.limits, &Setting::default());
+    let setting = Setting { flink: config.flink.clone(), ..Setting::default() };
+    let assembly = Assembly::new(arguments.contracts.load(&config), &config.limits, &setting);
     let count = |level| assembly.mistakes.iter().filter(|mistake| mistake.level == level).count() as u64;
     let mut out = std::io::stdout().lock();
     match arguments.format {

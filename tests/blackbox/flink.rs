@@ -86,9 +86,11 @@ fn the_reports_of_a_job_feed_the_views_and_its_silence_is_a_breach() {
 fn a_view_of_messages_that_stay_in_flink_is_refused_with_the_reason() {
     let folder = folder(&format!("{CONTRACT}views: [{{name: ids, sql: SELECT id FROM orders}}]"));
     let broker = Broker::new(&[]);
-    let output = folder.run(&[&SERVE[..], &["--listen", "127.0.0.1:0", "--brokers", &broker.address()]].concat());
-    assert_eq!(output.status.code(), Some(2));
-    assert!(said(&output).contains("`orders` runs on Flink, so its messages are not here"), "{}", said(&output));
+    let served = folder.run(&[&SERVE[..], &["--listen", "127.0.0.1:0", "--brokers", &broker.address()]].concat());
+    for output in [served, folder.run(&["lint", "orders.yaml", "--config", "stipule.yaml"])] {
+        assert_eq!(output.status.code(), Some(2));
+        assert!(said(&output).contains("`orders` runs on Flink, so its messages are not here"), "{}", said(&output));
+    }
 }
 
 #[test]

@@ -61,6 +61,7 @@ rules:
   - {name: cases, check: "CASE s WHEN 'a' THEN flag WHEN 'b' THEN NULL ELSE I IS DISTINCT FROM j END"}
   - {name: lists, check: "i NOT IN (7, j) AND nullif(j, 0) IS NOT NULL AND greatest(i, j) > least(d, 3)"}
   - {name: texts, check: "upper(trim(s)) || t NOT LIKE 'A_B%' AND s < 'ｚ' AND NOT starts_with(lower(t), 'abc')"}
+  - {name: late_item, check: "i IN (7, 7 / j)"}
   - {name: nested, check: "place.country <> 'DE' OR place.street > 0"}
   - {name: times, check: "ts - local < INTERVAL '1 hour' AND ts + INTERVAL '1' DAY > day AND CAST(ts AS DATE) <> '2026-03-01'"}
   - {name: past, check: millis <= now() AND _offset <> 3 AND flag IS NOT FALSE}

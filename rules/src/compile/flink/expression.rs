@@ -28,9 +28,13 @@ fn refused<T>(expr: &Expr) -> Translated<T> {
     Err(format!("it has `{}`", expr.to_string().chars().take(80).collect::<String>()))
 }
 
+fn is_named(own: &str, name: &Ident) -> bool {
+    own == name.value || name.quote_style.is_none() && own.to_lowercase() == name.value.to_lowercase()
+}
+
 /// The field that a name means: the one that it matches exactly, else, if it has no quotes, ignoring case.
 fn named<'f>(fields: &'f [Field], name: &Ident) -> Option<&'f Field> {
-    let loosely = |field: &&Field| name.quote_style.is_none() && field.name.to_lowercase() == name.value.to_lowercase();
+    let loosely = |field: &&Field| is_named(&field.name, name);
     fields.iter().find(|field| field.name == name.value).or_else(|| fields.iter().find(loosely))
 }
 
@@ -156,14 +160,15 @@ impl Scope<'_> {
         }
         let (first, rest) = names.split_first()?;
         let Some(outer) = named(&self.contract.fields, first) else {
-            let kind = match first.value.as_str() {
-                _ if !rest.is_empty() => return self.column(rest),
+            let name = if first.quote_style.is_some() { first.value.clone() } else { first.value.to_lowercase() };
+            let kind = match name.as_str() {
+                _ if !rest.is_empty() => return self.column(rest).filter(|_| is_named(&self.contract.name, first)),
                 "_timestamp" | "_event_time" | "_arrived_at" => Type::Timestamp,
                 "_partition" => Type::Int,
                 "_offset" => Type::Bigint,
                 _ => return None,
             };
-            return Some(Term::call(&first.value, [], kind));
+            return Some(Term::call(&name, [], kind));
         };
         let field = rest.iter().try_fold(outer, |field, name| match &field.kind {
             FieldType::Object { fields, .. } => named(fields, name),

@@ -44,10 +44,13 @@ impl FlinkJob {
         }
     }
 
-    /// The job in Flink SQL, and the rules that it leaves out.
+    /// The job in Flink SQL, and the rules and objectives that it leaves out.
     pub fn write(&self, brokers: &str) -> Written {
-        let left_out = self.compiled.rules.iter().filter_map(|rule| Some(format!("{}: {}", rule.id, left_out(rule)?)));
-        Written { text: script::write(self, brokers), left_out: left_out.collect() }
+        let Compiled { rules, objectives, .. } = &self.compiled;
+        let levels = objectives.iter().filter(|objective| rules.iter().all(|rule| rule.id != objective.slo));
+        let levels = levels.filter_map(|objective| Some((&objective.slo, objective.skipped.as_deref()?)));
+        let all = rules.iter().filter_map(|rule| Some((&rule.id, left_out(rule)?))).chain(levels);
+        Written { text: script::write(self, brokers), left_out: all.map(|(id, why)| format!("{id}: {why}")).collect() }
     }
 
     /// The stream of what the job writes, which is read in the place of the contract's own.

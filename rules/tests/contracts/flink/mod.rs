@@ -25,6 +25,13 @@ fn a_job_is_written_or_all_that_stands_in_its_way_is_named() {
 }
 
 #[test]
+fn an_objective_that_is_skipped_is_listed_as_left_out() {
+    let contract = "name: a\nschema: [{name: l, type: array, items: {type: int, max_null_rate: 1%}}]";
+    let left_out = job(&[("a.yaml", contract)]).unwrap().write("kafka:9092").left_out;
+    assert!(matches!(&left_out[..], [only] if only.contains("null_rate: ")), "{left_out:?}");
+}
+
+#[test]
 fn a_users_text_stays_within_the_plan_and_reads_back_as_itself() {
     let text = "'; DROP TABLE messages; --- /* `é😀` $topic$ \\";
     let contract = serde_json::json!({"name": "a", "schema": [{"name": text, "type": "string", "enum": [text]}]});

@@ -147,16 +147,16 @@ interface Expression {
                 .evaluate(message);
     }
 
+    /** Every item is evaluated, so that one which fails does so wherever it stands. */
     private static Boolean among(Object value, List<Expression> all, Message message) {
-        Boolean found = value == null ? null : Boolean.FALSE;
-        for (int place = 1; place < all.size() && value != null; place++) {
+        boolean isFound = false;
+        boolean hasNull = value == null;
+        for (int place = 1; place < all.size(); place++) {
             Object item = all.get(place).evaluate(message);
-            if (isSame(value, item)) {
-                return true;
-            }
-            found = item == null ? null : found;
+            isFound |= value != null && isSame(value, item);
+            hasNull |= item == null;
         }
-        return found;
+        return hasNull && !isFound ? null : Boolean.valueOf(isFound);
     }
 
     private static Object chosen(List<Expression> all, Message message) {
