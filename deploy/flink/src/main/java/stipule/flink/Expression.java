@@ -147,16 +147,17 @@ interface Expression {
                 .evaluate(message);
     }
 
-    /** Every item is evaluated, so that one which fails does so wherever it stands. */
+    /** The items are evaluated up to the first that is equal, also when the value is NULL and none can be. */
     private static Boolean among(Object value, List<Expression> all, Message message) {
-        boolean isFound = false;
         boolean hasNull = value == null;
         for (int place = 1; place < all.size(); place++) {
             Object item = all.get(place).evaluate(message);
-            isFound |= value != null && isSame(value, item);
+            if (value != null && isSame(value, item)) {
+                return true;
+            }
             hasNull |= item == null;
         }
-        return hasNull && !isFound ? null : Boolean.valueOf(isFound);
+        return hasNull ? null : Boolean.FALSE;
     }
 
     private static Object chosen(List<Expression> all, Message message) {
