@@ -48,7 +48,7 @@ QUERIES = {
     "|| in CTEs": (doubled("contract", "SELECT x || x AS x FROM {last}"), [MEMORY]),
     "|| in subqueries": (nested("contract", "x || x"), [MEMORY]),
     "concat": (nested("contract", "concat(x, x)"), [BYTES, MEMORY]),
-    "array_concat": (doubled("[messages]", "SELECT array_concat(x, x) AS x FROM {last}"), [MEMORY]),
+    "array_concat": (doubled("[messages]", "SELECT array_concat(x, x) AS x FROM {last}"), [BYTES]),
     "arrays of arrays": (nested("repeat(contract, 1000000)", "[x, x]"), [MEMORY]),
     "a constant in each row": (f"{MANY} SELECT repeat('x', 9000000), n FROM many", [MEMORY, BYTES]),
     "a constant in a join": (f"{MANY} SELECT max(x || n) FROM (SELECT repeat('x', 9000000) x), many", [SECONDS]),
