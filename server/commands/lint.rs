@@ -3,7 +3,8 @@
 use std::io::Write;
 
 use serde_json::json;
-use stipule_rules::{Level, Mistake};
+use stipule_engine::Subscription;
+use stipule_rules::{Contract, Level, Mistake};
 
 use super::Verdict;
 use super::options::{Contracts, GateFormat};
@@ -22,7 +23,8 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     let config = arguments.contracts.config()?;
     let setting = Setting { flink: config.flink.clone(), ..Setting::default() };
-    let assembly = Assembly::new(arguments.contracts.load(&config), &config.limits, &setting);
+    let mut assembly = Assembly::new(arguments.contracts.load(&config), &config.limits, &setting);
+    assembly.mistakes.extend(assembly.contracts.iter().filter_map(|loaded| unreadable_topic(&loaded.contract)));
     let count = |level| assembly.mistakes.iter().filter(|mistake| mistake.level == level).count() as u64;
     let mut out = std::io::stdout().lock();
     match arguments.format {
@@ -55,6 +57,15 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
         }
     }
     Ok(if count(Level::Error) == 0 { Verdict::Holds } else { Verdict::Unjudged })
+}
+
+/// A contract whose name stands in for its topic may be meant for files alone, so that is no error.
+fn unreadable_topic(contract: &Contract) -> Option<Mistake> {
+    let fault = Subscription::new(contract.topic(), false).check().err()?.to_string();
+    Some(match contract.source.topic {
+        Some(_) => Mistake::error(&contract.place, fault),
+        None => Mistake::warning(&contract.place, fault).with_hint("to read it from Kafka, set `source.topic`"),
+    })
 }
 
 fn findings(assembly: &Assembly) -> Vec<Finding> {

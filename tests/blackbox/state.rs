@@ -237,6 +237,10 @@ fn a_contract_that_could_not_be_read_from_kafka_is_refused_alone() {
     assert_eq!(server.request("POST", "/api/v1/reload").send().unwrap().status(), 422);
     let files = json!([["contracts/a.yaml"], ["contracts/b.yaml"], ["contracts/c.yaml"]]);
     server.expect("SELECT file FROM load_errors ORDER BY 1", files);
+    for (file, words) in [("a", "warning: \"no topic\" cannot name"), ("b", "error: the topic pattern")] {
+        let linted = said(&folder.run(&["lint", &format!("contracts/{file}.yaml")]));
+        assert!(linted.contains(words), "{linted}");
+    }
     broker.send("orders", &["{}"]);
     server.expect("SELECT contract, messages FROM contracts", json!([["orders", 1]]));
 }
