@@ -1,6 +1,6 @@
 //! The columns that every stream has beside its fields.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::builder::{MapBuilder, StringBuilder, make_view};
 use arrow::array::{
@@ -77,6 +77,16 @@ impl Metadata {
         }
     }
 
+    /// All streams share these, since most lack several of the columns in every batch.
+    fn nulls(self, len: usize) -> ArrayRef {
+        const SHARED_ROWS: usize = 16_384;
+        static SHARED: [OnceLock<ArrayRef>; Metadata::ALL.len()] = [const { OnceLock::new() }; _];
+        if len > SHARED_ROWS {
+            return new_null_array(&self.data_type(), len);
+        }
+        SHARED[self as usize].get_or_init(|| new_null_array(&self.data_type(), SHARED_ROWS)).slice(0, len)
+    }
+
     pub fn shape(self) -> ColumnShape {
         ColumnShape {
             floor: (self == Self::ArrivedAt).then_some(Floor { offset: 0, of_all_rows: false }),
@@ -110,7 +120,7 @@ impl Selection<'_> {
     }
 
     pub fn column(&self, column: Metadata) -> ArrayRef {
-        self.known(column).unwrap_or_else(|| new_null_array(&column.data_type(), self.messages.len()))
+        self.known(column).unwrap_or_else(|| column.nulls(self.messages.len()))
     }
 
     fn known(&self, column: Metadata) -> Option<ArrayRef> {

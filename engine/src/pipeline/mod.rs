@@ -1,13 +1,15 @@
 //! Reads a source on several threads, and hands its batches on in the order in which they were read.
 
 mod backlog;
+mod in_order;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use self::backlog::{Backlog, RETRY, Tried};
+use self::in_order::InOrder;
 use crate::intake::{Batch, Intake, Opened};
 use crate::limits::STACK_BYTES;
 use crate::{Micros, RawBatch, Reading, Source, SourceError, TopicProgress};
@@ -29,37 +31,45 @@ pub struct Step {
 #[derive(Clone, Debug, Default)]
 pub struct Frontiers(pub(crate) Vec<(usize, Micros)>);
 
-/// Lets threads through in the order of their tickets. No thread runs more than one batch ahead, so this is also what
-/// bounds the batches in memory.
+/// Beside a batch for each thread, these many may be under way, so that one thread's pause does not idle the others.
+/// That bounds the batches in memory.
+const SPARE_BATCHES: usize = 2;
+
+/// The batches between the source and the sink. A thread leaves one here if its turn has not come, and finds other work.
 #[derive(Default)]
-struct Turnstile {
-    /// The ticket whose turn it is, and whether reading has stopped.
-    state: Mutex<(u64, bool)>,
+struct Line<'a> {
+    /// Gone while a thread reads it, and from its end on.
+    source: Option<&'a mut dyn Source>,
+    has_ended: bool,
+    tickets: u64,
+    to_stamp: InOrder<(Vec<Tried>, Vec<TopicProgress>)>,
+    to_sink: InOrder<Step>,
+    is_stopped: bool,
+    failure: Option<SourceError>,
+}
+
+#[derive(Default)]
+struct Shared<'a> {
+    line: Mutex<Line<'a>>,
     moved: Condvar,
+    backlog: Mutex<Backlog>,
 }
 
-impl Turnstile {
-    fn pass<T>(&self, ticket: u64, work: impl FnOnce() -> T) -> Option<T> {
-        let mut state = self.state.lock();
-        self.moved.wait_while(&mut state, |(turn, stopped)| *turn != ticket && !*stopped);
-        let result = (!state.1).then(work);
-        state.0 += 1;
+impl<'a> Shared<'a> {
+    /// Tells the other threads what has changed, and leaves the line to them while it works.
+    fn apart<T>(&self, line: &mut MutexGuard<'_, Line<'a>>, work: impl FnOnce() -> T) -> T {
         self.moved.notify_all();
-        result
-    }
-
-    fn stop(&self) {
-        self.state.lock().1 = true;
-        self.moved.notify_all();
+        MutexGuard::unlocked(line, work)
     }
 }
 
-/// Releases the other threads if this one panics.
-struct StopOnPanic<'a>([&'a Turnstile; 2]);
+/// Once one thread ends, by a panic too, the others have nothing to wait for.
+struct StopWhenDone<'s, 'a>(&'s Shared<'a>);
 
-impl Drop for StopOnPanic<'_> {
+impl Drop for StopWhenDone<'_, '_> {
     fn drop(&mut self) {
-        self.0.iter().filter(|_| std::thread::panicking()).for_each(|turnstile| turnstile.stop());
+        self.0.line.lock().is_stopped = true;
+        self.0.moved.notify_all();
     }
 }
 
@@ -71,38 +81,63 @@ impl Intake {
         threads: usize,
         sink: &(dyn Fn(Step) -> ControlFlow<()> + Sync),
     ) -> Result<(), SourceError> {
-        let (source, stamping, sinking) = (Mutex::new((Some(source), 0)), Turnstile::default(), Turnstile::default());
-        let backlog = Mutex::new(Backlog::default());
-        let next = || {
-            let (open, tickets) = &mut *source.lock();
-            let waiting = backlog.lock().subscriptions();
-            let reading = next_reading(open, &waiting)?;
-            Ok(reading.map(|reading| (std::mem::replace(tickets, *tickets + 1), reading)))
-        };
-        let stop = || [&stamping, &sinking].into_iter().for_each(Turnstile::stop);
-        let work = || {
-            let _guard = StopOnPanic([&stamping, &sinking]);
-            while let Some((ticket, reading)) = next()? {
-                let tried = self.open_all(reading.batches).inspect_err(|_| stop())?;
-                let stamped = stamping.pass(ticket, || self.stamp(&mut backlog.lock(), tried, reading.progress));
-                let Some((opened, mut step)) = stamped else { break };
-                step.batches.extend(opened.into_iter().map(|(it, seq)| self.prepare(&it, 0..it.raw.len(), seq)));
-                if sinking.pass(ticket, || sink(step)).is_none_or(|flow| flow.is_break()) {
-                    stop();
-                    break;
-                }
-            }
-            Ok(())
-        };
+        let (threads, shared) = (threads.max(1), Shared::default());
+        shared.line.lock().source = Some(source);
+        let work = || self.work(&shared, threads + SPARE_BATCHES, sink);
         std::thread::scope(|scope| {
             let spawn =
                 |_| std::thread::Builder::new().name("reader".into()).stack_size(STACK_BYTES).spawn_scoped(scope, work);
-            let readers: Vec<_> = (0..threads.max(1)).map(spawn).collect();
+            let readers: Vec<_> = (0..threads).map(spawn).collect();
             readers.into_iter().try_for_each(|reader| {
                 let reader = reader.map_err(|error| SourceError(format!("cannot start a reader thread: {error}")))?;
-                reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                Ok(())
             })
-        })
+        })?;
+        shared.line.into_inner().failure.map_or(Ok(()), Err)
+    }
+
+    /// What each thread does: the work that is nearest to the sink comes first.
+    fn work(&self, shared: &Shared<'_>, most_batches: usize, sink: &dyn Fn(Step) -> ControlFlow<()>) {
+        let _stop = StopWhenDone(shared);
+        let line = &mut shared.line.lock();
+        while !line.is_stopped {
+            let under_way = (line.tickets - line.to_sink.finished()) as usize;
+            if let Some(step) = line.to_sink.take() {
+                let flow = shared.apart(line, || sink(step));
+                line.is_stopped |= flow.is_break();
+                line.to_sink.finish();
+            } else if let Some((tried, progress)) = line.to_stamp.take() {
+                let (opened, mut step) = shared.apart(line, || self.stamp(&mut shared.backlog.lock(), tried, progress));
+                let ticket = line.to_stamp.finish();
+                let prepared = opened.into_iter().map(|(it, seq)| self.prepare(&it, 0..it.raw.len(), seq));
+                shared.apart(line, || step.batches.extend(prepared));
+                line.to_sink.put(ticket, step);
+            } else if let Some(source) = line.source.take_if(|_| under_way < most_batches) {
+                self.read_next(shared, line, source);
+            } else if line.has_ended && under_way == 0 {
+                return;
+            } else {
+                shared.moved.wait(line);
+            }
+        }
+    }
+
+    /// If the source fails, what it gave before still reaches the sink.
+    fn read_next<'a>(&self, shared: &Shared<'a>, line: &mut MutexGuard<'_, Line<'a>>, source: &'a mut dyn Source) {
+        let reading = match shared.apart(line, || next_reading(source, &shared.backlog)) {
+            Ok(Some(reading)) => reading,
+            end => {
+                (line.has_ended, line.failure) = (true, line.failure.take().or(end.err()));
+                return;
+            }
+        };
+        let ticket = line.tickets;
+        (line.source, line.tickets) = (Some(source), ticket + 1);
+        match shared.apart(line, || self.open_all(reading.batches)) {
+            Ok(tried) => line.to_stamp.put(ticket, (tried, reading.progress)),
+            Err(error) => (line.is_stopped, line.failure) = (true, Some(error)),
+        }
     }
 
     /// While the schema registry gives no answer, a topic waits and a file fails.
@@ -141,14 +176,12 @@ impl Intake {
     }
 }
 
-/// Closes the source at its end. While subscriptions wait that it cannot pause, its readings are empty.
-fn next_reading(open: &mut Option<&mut dyn Source>, waiting: &[Arc<str>]) -> Result<Option<Reading>, SourceError> {
-    let has_paused = open.as_mut().is_some_and(|source| source.pause(waiting));
-    if !waiting.is_empty() && !has_paused {
+/// While subscriptions wait that the source cannot pause, its readings are empty.
+fn next_reading(source: &mut dyn Source, backlog: &Mutex<Backlog>) -> Result<Option<Reading>, SourceError> {
+    let waiting = backlog.lock().subscriptions();
+    if !source.pause(&waiting) && !waiting.is_empty() {
         std::thread::sleep(RETRY);
         return Ok(Some(Reading::default()));
     }
-    let reading = open.as_mut().map_or(Ok(None), |source| source.read());
-    open.take_if(|_| !matches!(reading, Ok(Some(_))));
-    reading
+    source.read()
 }

@@ -1,7 +1,7 @@
 //! What the engine makes of the decoder's changes, and of its waiting.
 
 use std::ops::ControlFlow;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
@@ -73,6 +73,41 @@ fn reading_waits_for_the_registry_and_can_be_stopped() {
     };
     engine.intake(0).read(&mut source(&[&[b"{}"], &[b"\0\0\0\0\x01\x02"], &[b"{}"]]), 3, &sink).unwrap();
     assert_eq!(steps.into_inner(), [(1, None), (0, Some("down".into())), (0, Some("down".into()))]);
+}
+
+/// Counts its batches, and fails after a hundred.
+struct Failing<'a>(&'a AtomicUsize);
+
+impl Source for Failing<'_> {
+    fn read(&mut self) -> Result<Option<Reading>, SourceError> {
+        if self.0.load(Ordering::SeqCst) == 100 {
+            return Err(SourceError("cut short".into()));
+        }
+        self.0.fetch_add(1, Ordering::SeqCst);
+        source(&[&[b"{}"]]).read()
+    }
+}
+
+#[test]
+fn threads_run_a_bounded_way_ahead_and_all_before_a_failure_arrives_in_order() {
+    for threads in [2, 5] {
+        let engine = engine(stream(vec![column("id", ColumnType::Int)]), "SELECT id FROM t");
+        let (read, numbers) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+        let sink = |step: crate::Step| {
+            let (mut numbers, started) = (numbers.lock(), std::time::Instant::now());
+            let most = 100.min(numbers.len() + threads + 2);
+            while read.load(Ordering::SeqCst) < most && started.elapsed().as_secs() < 60 {
+                std::thread::yield_now();
+            }
+            assert_eq!(read.load(Ordering::SeqCst), most);
+            numbers.push(step.batches[0].first_seq);
+            ControlFlow::Continue(())
+        };
+        let failure = engine.intake(0).read(&mut Failing(&read), threads, &sink).unwrap_err();
+        let numbers = numbers.into_inner();
+        assert_eq!(failure.0, "cut short");
+        assert_eq!(numbers, (numbers[0]..).take(100).collect::<Vec<_>>());
+    }
 }
 
 /// Each reading has the next message of every subscription that is not paused, and its offset as the frontier.

@@ -71,7 +71,8 @@ fn table_of(hash: u64) -> usize {
 
 impl Lag {
     pub fn new(lagging: Lagging) -> Self {
-        Self { lagging, hasher: RandomState::default(), tables: Default::default(), log: Log::default() }
+        let tables = std::array::from_fn(|table| Numbers::new(table as f64 / TABLES as f64));
+        Self { lagging, hasher: RandomState::default(), tables, log: Log::default() }
     }
 
     /// Points the key at the entry that comes next in the log, and gives the entry that it pointed at.

@@ -7,6 +7,8 @@
 
 const SLOTS: usize = 8;
 const EMPTY: u32 = 0;
+/// From one size at which a table grows to the next, which is from half full to 80%.
+const GROWTH: f64 = 1.6;
 
 /// Filled from the front. Only past a full one can a key lie in a later bucket than its own.
 #[derive(Clone, Copy, Default)]
@@ -42,10 +44,13 @@ impl Bucket {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Numbers {
     buckets: Vec<Bucket>,
     len: usize,
+    /// It grows when it has this many keys.
+    grows_at: usize,
+    /// From 0 to 1. Tables that fill side by side differ in it, so that they do not all grow at once.
+    phase: f64,
 }
 
 /// Never that of an empty slot.
@@ -55,6 +60,10 @@ fn half(hash: u64) -> u32 {
 }
 
 impl Numbers {
+    pub fn new(phase: f64) -> Self {
+        Self { buckets: Vec::new(), len: 0, grows_at: 0, phase }
+    }
+
     pub fn len(&self) -> usize {
         self.len
     }
@@ -112,8 +121,8 @@ impl Numbers {
     /// Points a key at `number`, and gives the number that it pointed at.
     #[inline(always)]
     pub fn point(&mut self, hash: u64, number: u32, is_key: impl Fn(u32) -> bool) -> Option<u32> {
-        if self.len * 5 >= self.buckets.len() * SLOTS * 4 {
-            self.resize(self.len);
+        if self.len >= self.grows_at {
+            self.grow();
         }
         match self.find(half(hash), is_key) {
             Ok((at, slot)) => Some(std::mem::replace(&mut self.buckets[at].numbers[slot], number)),
@@ -151,10 +160,18 @@ impl Numbers {
         }
     }
 
-    /// Makes it half full once it has this many keys.
+    /// It will grow again at its own next step, unless it is 80% full before.
     #[inline(never)]
+    fn grow(&mut self) {
+        self.resize(self.len);
+        let step = (((self.len + 1) as f64).log(GROWTH) - self.phase + 0.1).floor() + 1.0;
+        self.grows_at = self.grows_at.min(GROWTH.powf(step + self.phase) as usize);
+    }
+
+    /// Makes it half full once it has this many keys.
     pub fn resize(&mut self, keys: usize) {
         let count = keys * 2 / SLOTS + 1;
+        self.grows_at = count * SLOTS * 4 / 5;
         let (old, mut lens) = (std::mem::replace(&mut self.buckets, vec![Bucket::default(); count]), vec![0_u8; count]);
         for bucket in &old {
             for (half, number) in bucket.halves.into_iter().zip(bucket.numbers).take(bucket.len()) {
@@ -184,9 +201,25 @@ mod tests {
         [1, 3, 20].into_iter().for_each(agrees);
     }
 
+    #[test]
+    fn tables_that_fill_side_by_side_grow_at_different_times() {
+        let sizes = |phase| {
+            let mut numbers = Numbers::new(phase);
+            let grows = |key: &u32| {
+                let before = numbers.bytes();
+                numbers.point(u64::from(*key).wrapping_mul(0x9E37_79B9_7F4A_7C15), *key, |_| false);
+                numbers.bytes() > before
+            };
+            (0..20_000).filter(grows).filter(|keys| *keys > 5_000).collect::<Vec<_>>()
+        };
+        let (first, second) = (sizes(0.0), sizes(0.5));
+        assert_eq!((first.len(), second.len()), (3, 3));
+        assert!(first.iter().all(|first| second.iter().all(|second| first.abs_diff(*second) > 1_000)));
+    }
+
     fn agrees(keys_for_each_hash: u64) {
         let (mut random, mut numbers, mut map, mut log) =
-            (fastrand::Rng::with_seed(1), Numbers::default(), std::collections::HashMap::new(), Vec::new());
+            (fastrand::Rng::with_seed(1), Numbers::new(0.0), std::collections::HashMap::new(), Vec::new());
         let hash = |key: u64| (key / keys_for_each_hash).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         for _ in 0..20_000 {
             let key = random.u64(..300);
