@@ -32,7 +32,7 @@ use crate::{kafka, time};
 
 /// How often a board is published while views change, and how often while they do not.
 const TICK: Duration = Duration::from_millis(25);
-const IDLE_TICK: Micros = time::SECOND / 4;
+const IDLE_TICK: Micros = time::SECOND / 2;
 /// How many boards a follower of a view may fall behind before it is cut off.
 const FOLLOWER_BACKLOG: usize = 128;
 

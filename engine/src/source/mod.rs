@@ -20,7 +20,7 @@ use crate::Micros;
 /// A supply of messages. The reader threads take turns to call it.
 pub trait Source: Send {
     /// What has been read since the last call, or `None` at the end of the input. A source without an end returns
-    /// within about 50 ms even if it has nothing, and at once when it has something and nothing more is waiting.
+    /// within about 50 ms even if it has nothing, and within about 10 ms when it has something.
     fn read(&mut self) -> Result<Option<Reading>, SourceError>;
 
     /// Hands out no more messages of these subscriptions, and goes on with all others. False if it cannot, and then it

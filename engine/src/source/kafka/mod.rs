@@ -39,6 +39,8 @@ use crate::{Limits, Micros};
 
 /// A reading closes once its messages weigh this much.
 const BATCH_BYTES: usize = 2 << 20;
+/// The pause after a reading that is under half full. Each batch pays for every view, however few messages it has.
+const GATHER: Duration = Duration::from_millis(10);
 const IDLE_WAIT: Duration = Duration::from_millis(40);
 /// How long a source with an end bears an outage or a stall, on top of the time that it takes to notice one.
 const GIVE_UP_AFTER: Micros = 4_000_000;
@@ -72,6 +74,8 @@ pub struct KafkaSource {
     /// Some messages that were forwarded before a crash have yet to be read again.
     is_recovering: bool,
     troubled_since: Option<Micros>,
+    /// The next reading begins no sooner.
+    gathers_until: Instant,
 }
 
 /// The names of the topics that the client may see, in order and without Kafka's own.
@@ -129,6 +133,7 @@ impl KafkaSource {
             is_uneven: false,
             is_recovering: false,
             troubled_since: None,
+            gathers_until: Instant::now(),
         };
         for Subscription { topic, .. } in settings.subscriptions.iter().filter(|it| !it.topic.starts_with('^')) {
             source.place_of(topic);
@@ -284,6 +289,7 @@ impl Source for KafkaSource {
         if self.has_ended() {
             return Ok(None);
         }
+        std::thread::sleep(self.gathers_until.saturating_duration_since(Instant::now()));
         (self.shift.now, self.shift.weight) = (now(), 0);
         let has_news = self.surveyor.take().map(|survey| self.observe(survey)).is_some();
         self.topics.iter_mut().for_each(Topic::heed_valves);
@@ -298,6 +304,9 @@ impl Source for KafkaSource {
             self.fetcher.wait(IDLE_WAIT);
             self.shift.waited += began.elapsed().min(2 * IDLE_WAIT).as_micros() as Micros;
             self.drain();
+        }
+        if (1..BATCH_BYTES / 2).contains(&self.shift.weight) {
+            self.gathers_until = Instant::now() + GATHER;
         }
         let reading = self.close(has_news);
         if has_news
