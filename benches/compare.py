@@ -11,7 +11,7 @@ import live
 import page
 import topics
 from harness import Broker, Stipule
-from measure import Results
+from measure import Results, machine_ticks
 
 PARTS = ["files", "topics", "live", "idle"]
 
@@ -26,6 +26,7 @@ def main() -> None:
     arguments = parser.parse_args()
     wanted, workload = arguments.only or PARTS, (arguments.peers, arguments.data, arguments.messages, arguments.rounds)
 
+    before = machine_ticks()
     parts = [files.compare(*workload)] if "files" in wanted else []
     if wanted != ["files"]:
         with ExitStack() as stack:
@@ -36,9 +37,10 @@ def main() -> None:
             parts += [idle.compare(stipule, broker)] if "idle" in wanted else []
     runs = {name: run for part in parts for name, run in part.runs.items()}
     results = Results(runs, [goal for part in parts for goal in part.goals])
-    print(page.tables(results))
+    busy, stolen = (now - then for now, then in zip(machine_ticks(), before, strict=True))
+    print(page.tables(results, stolen / busy))
     if arguments.only is None:
-        page.write(results)
+        page.write(results, stolen / busy)
 
 
 if __name__ == "__main__":

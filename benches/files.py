@@ -50,7 +50,7 @@ def compare(peers: Path, folder: Path, messages: int, rounds: int) -> Results:
     two = one.wall_seconds / runs["File: stipule, two threads"].wall_seconds
     half = runs["Half violating: stipule"].speed / one.speed
     goals = [
-        Goal("A file on one thread, against DuckDB", "5 times", f"{duck:.1f} times", duck >= 5),
+        Goal("A file on one thread, against DuckDB", "5 times", f"{duck:.2f} times", duck >= 5),
         Goal("The same, against parsing alone", "55%", f"{floor:.0%}", floor >= 0.55),
         Goal("Two threads against one, by the clock", "1.7 times", f"{two:.2f} times", two >= 1.7),
         Goal("Half of the messages violating, against 1%", "50%", f"{half:.0%}", half >= 0.5),

@@ -72,6 +72,12 @@ def cpu_seconds_of(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def machine_ticks() -> tuple[int, int]:
+    """The time for which the machine has had work, and how much of that a virtual machine's host withheld."""
+    user, nice, system, _, _, irq, softirq, stolen = map(int, Path("/proc/stat").read_text().split()[1:9])
+    return user + nice + system + irq + softirq + stolen, stolen
+
+
 def memory_of(pid: int, which: str = "VmHWM") -> int:
     """The most that a running process has had resident, or with `VmRSS` what it has now."""
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()

@@ -11,7 +11,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 CHARTED = "File", "Kafka"
 
 
-def tables(results: Results) -> str:
+def tables(results: Results, stolen: float) -> str:
     lines = ["| Measure | Goal | Measured | Met |", "|---|--:|--:|---|"]
     lines += [
         f"| {it.measure} | {it.target} | {it.measured} | {'yes' if it.is_met else '**no**'} |" for it in results.goals
@@ -24,6 +24,7 @@ def tables(results: Results) -> str:
     for name, run in results.runs.items():
         times = f"{run.cpu_seconds:.2f} | {run.wall_seconds:.2f} | {run.speed:,.0f} | {run.peak_bytes / 1e6:,.0f} MB"
         lines.append(f"| {name.replace(': ', ' | ')} | {run.counts['messages']:,} | {times} |")
+    lines += ["", f"During this run the host withheld {stolen:.0%} of the CPU time that the machine asked for."]
     return "\n".join(lines)
 
 
@@ -50,9 +51,9 @@ def chart(runs: dict[str, Run]) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
-def write(results: Results) -> None:
+def write(results: Results, stolen: float) -> None:
     page, marked = DOCS / "performance.md", r"(?s)(?<=<!-- benches/run -->\n).*(?=\n<!-- end -->)"
-    text, count = re.subn(marked, lambda _: tables(results), page.read_text())
+    text, count = re.subn(marked, lambda _: tables(results, stolen), page.read_text())
     assert count == 1, f"{page} lacks the marks that the tables go between"
     page.write_text(text)
     (DOCS / "images" / "performance.svg").write_text(chart(results.runs))
