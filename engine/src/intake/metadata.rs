@@ -10,9 +10,11 @@ use arrow::array::{
 use arrow::buffer::NullBuffer;
 use arrow::compute::take;
 use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 
 use super::{FINDING_COLUMNS, Opened, Stream};
 use crate::plan::{ColumnShape, Floor};
+use crate::scalar::Constant;
 use crate::source::raw::{KafkaColumns, Payload};
 use crate::stream::{map_type, timestamp_type};
 
@@ -79,12 +81,9 @@ impl Metadata {
 
     /// All streams share these, since most lack several of the columns in every batch.
     fn nulls(self, len: usize) -> ArrayRef {
-        const SHARED_ROWS: usize = 16_384;
-        static SHARED: [OnceLock<ArrayRef>; Metadata::ALL.len()] = [const { OnceLock::new() }; _];
-        if len > SHARED_ROWS {
-            return new_null_array(&self.data_type(), len);
-        }
-        SHARED[self as usize].get_or_init(|| new_null_array(&self.data_type(), SHARED_ROWS)).slice(0, len)
+        static SHARED: [OnceLock<Constant>; Metadata::ALL.len()] = [const { OnceLock::new() }; _];
+        let null = || ScalarValue::try_new_null(&self.data_type()).expect("each of these types has a NULL");
+        SHARED[self as usize].get_or_init(|| Constant::new(null())).column(len)
     }
 
     pub fn shape(self) -> ColumnShape {
@@ -249,4 +248,16 @@ pub(super) fn marks(kind: &str, len: usize) -> [ArrayRef; 5] {
             new_null_array(&DataType::Utf8, len)
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shared_nulls_equal_new_ones() {
+        for (column, len) in Metadata::ALL.into_iter().flat_map(|column| [0, 3, 1, 40_000].map(|len| (column, len))) {
+            assert_eq!(&column.nulls(len), &new_null_array(&column.data_type(), len), "{}", column.name());
+        }
+    }
 }
