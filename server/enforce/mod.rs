@@ -27,7 +27,6 @@ const VIOLATIONS: usize = 2;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// By the name of their contract. Each has a transaction of its own, so one that is stuck holds up no other.
-#[derive(Default)]
 pub struct Enforcers(RwLock<HashMap<String, Enforcer>>);
 
 struct Enforcer {
@@ -48,6 +47,10 @@ pub fn forwards(contract: &Contract) -> bool {
 }
 
 impl Enforcers {
+    pub fn new(_state: Option<&std::path::Path>) -> Self {
+        Self(RwLock::default())
+    }
+
     /// Gives each contract that writes to topics a forwarder, and ties it to the source that `settings` will make.
     /// One that has a forwarder keeps it, with whatever that has yet to commit.
     pub fn prepare(

@@ -219,7 +219,7 @@ pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
         monitor: Mutex::new(monitor),
         boards: broadcast::Sender::new(FOLLOWER_BACKLOG),
         notifications: delivery.counter(),
-        enforcers: Enforcers::default(),
+        enforcers: Enforcers::new(options.state.as_deref()),
         next: Mutex::default(),
         reloading: Mutex::default(),
         interrupted: AtomicBool::new(false),
