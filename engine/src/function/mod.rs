@@ -2,8 +2,10 @@
 
 mod arithmetic;
 mod bin;
+mod canonical_json;
 mod growth;
 mod json_schema;
+mod positions;
 mod text;
 mod time;
 
@@ -15,6 +17,7 @@ pub(crate) use arithmetic::{checked, shifted};
 use arrow::array::{ArrayRef, AsArray, BooleanArray, StringArray, new_null_array};
 use arrow::datatypes::DataType;
 pub(crate) use bin::{Bins, binned};
+pub(crate) use canonical_json::canonical_json;
 use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::expr::ScalarFunction;
@@ -201,8 +204,8 @@ static WINDOW: LazyLock<HashMap<String, Arc<WindowUDF>>> =
 impl Functions {
     pub fn new(limits: &Limits) -> Self {
         let own = verdict_functions().into_iter().chain(text::functions(limits)).chain(time::functions());
-        let own =
-            own.chain(json_schema::functions(limits)).map(|function| Arc::new(ScalarUDF::new_from_impl(function)));
+        let own = own.chain(json_schema::functions(limits)).map(ScalarUDF::new_from_impl);
+        let own = own.chain([canonical_json::function(), positions::function()]).map(Arc::new);
         let theirs =
             SessionStateDefaults::default_scalar_functions().into_iter().filter_map(|f| growth::guard(f, limits));
         let scalar = by_name(theirs.chain(own).chain(clock_functions(None)), |f| (f.name(), f.aliases()));

@@ -1,0 +1,167 @@
+//! `canonical_json(text)`: one spelling for all JSON texts of the same value, so that `=` and `GROUP BY` compare values.
+//!
+//! `{"b": 1.0, "a": "\u0041"}` becomes `{"a":"A","b":1}`. The result is a key of stored state, so it must never change.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, StringArray};
+use arrow::datatypes::{DataType, Field};
+use datafusion::common::{Result, plan_err};
+use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
+use serde_json::Value;
+
+/// A number that would need more zeros than this is written with an exponent, so that `1e999999999` stays short.
+const MAX_ZEROS: i128 = 40;
+
+/// Text that is not JSON, or that nests 128 levels deep, is returned as it is.
+pub(crate) fn canonical_json(text: &str) -> Cow<'_, str> {
+    let Ok(value) = serde_json::from_str::<Value>(text) else { return Cow::Borrowed(text) };
+    let mut canonical = String::with_capacity(text.len());
+    write_value(&value, &mut canonical);
+    if canonical == text { Cow::Borrowed(text) } else { Cow::Owned(canonical) }
+}
+
+fn write_value(value: &Value, out: &mut String) {
+    match value {
+        Value::Null | Value::Bool(_) | Value::String(_) => out.push_str(&value.to_string()),
+        Value::Number(number) => write_number(number.as_str(), out),
+        Value::Array(items) => {
+            out.push('[');
+            for (place, item) in items.iter().enumerate() {
+                if place > 0 {
+                    out.push(',');
+                }
+                write_value(item, out);
+            }
+            out.push(']');
+        }
+        Value::Object(members) => {
+            let mut members: Vec<_> = members.iter().collect();
+            members.sort_unstable_by_key(|(key, _)| *key);
+            out.push('{');
+            for (place, (key, member)) in members.into_iter().enumerate() {
+                if place > 0 {
+                    out.push(',');
+                }
+                out.push_str(&Value::from(key.as_str()).to_string());
+                out.push(':');
+                write_value(member, out);
+            }
+            out.push('}');
+        }
+    }
+}
+
+/// Works on the digits, so none is lost.
+fn write_number(number: &str, out: &mut String) {
+    let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let all_digits = [whole.trim_start_matches('-'), fraction].concat();
+    let digits = all_digits.trim_matches('0');
+    if digits.is_empty() {
+        return out.push('0');
+    }
+    let Ok(exponent) = exponent.parse::<i64>() else { return out.push_str(number) };
+    let trailing_zeros = all_digits.len() - all_digits.trim_end_matches('0').len();
+    // The number is `digits` times ten to this power, and its point stands after `point` of those digits.
+    let power = i128::from(exponent) + trailing_zeros as i128 - fraction.len() as i128;
+    let point = digits.len() as i128 + power;
+    if number.starts_with('-') {
+        out.push('-');
+    }
+    if power > MAX_ZEROS || point < -MAX_ZEROS {
+        out.push_str(&format!("{digits}e{power}"));
+    } else if power >= 0 {
+        out.extend([digits, &"0".repeat(power as usize)]);
+    } else if point > 0 {
+        let (whole, fraction) = digits.split_at(point as usize);
+        out.extend([whole, ".", fraction]);
+    } else {
+        out.extend(["0.", &"0".repeat(point.unsigned_abs() as usize), digits]);
+    }
+}
+
+pub(super) fn function() -> ScalarUDF {
+    ScalarUDF::new_from_impl(CanonicalJson(Signature::user_defined(Volatility::Immutable)))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct CanonicalJson(Signature);
+
+/// Text, or arrays of it at any depth.
+fn text_type(given: &DataType) -> Result<DataType> {
+    match given {
+        DataType::List(item) => Ok(DataType::new_list(text_type(item.data_type())?, true)),
+        text if text.is_string() || text.is_null() => Ok(DataType::Utf8),
+        _ => plan_err!("canonical_json() takes text or an array of text"),
+    }
+}
+
+fn canonical_column(column: &ArrayRef) -> Result<ArrayRef> {
+    let Some(list) = column.as_list_opt::<i32>() else {
+        let texts = column.as_string::<i32>().iter();
+        return Ok(Arc::new(texts.map(|text| text.map(canonical_json)).collect::<StringArray>()));
+    };
+    let items = canonical_column(list.values())?;
+    let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+    Ok(Arc::new(ListArray::try_new(item, list.offsets().clone(), items, list.nulls().cloned())?))
+}
+
+impl ScalarUDFImpl for CanonicalJson {
+    fn name(&self) -> &str {
+        "canonical_json"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        Ok(vec![self.return_type(types)?])
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        match types {
+            [only] => text_type(only),
+            _ => plan_err!("canonical_json() takes one argument"),
+        }
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        canonical_column(&call.args[0].to_array(call.number_rows)?).map(ColumnarValue::Array)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::canonical_json;
+
+    #[test]
+    fn equal_values_have_one_spelling() {
+        let spellings: [&[&str]; 11] = [
+            &["1", "1.0", "1e0", "10E-1", "0.01e+2", " 1 "],
+            &["0", "-0", "0.000", "0e99999999999999999999"],
+            &["-1200", "-1.2e3", "-1200.00"],
+            &["0.0015", "1.5e-3"],
+            &["12345678901234567890123.000000000000000000001", "12345678901234567890123000000000000000000001e-21"],
+            &["1e999999999", "10e999999998"],
+            &["15e-101", "1.5E-100"],
+            &[r#""A/é\n""#, r#""\u0041\/\u00e9\u000a""#],
+            &[r#"{"a":[{"x":null,"y":true}],"b":2}"#, r#"{ "b": 1, "a": [ {"y": true, "x": null} ], "\u0062": 2.0 }"#],
+            &["[2,1]"],
+            &["{not json}"],
+        ];
+        for equal in spellings {
+            for text in equal {
+                assert_eq!(canonical_json(text), equal[0]);
+            }
+        }
+    }
+
+    #[test]
+    fn deep_nesting_is_left_as_it_is() {
+        let deep = "[ ".repeat(100_000) + &"]".repeat(100_000);
+        assert_eq!(canonical_json(&deep), deep);
+    }
+}
