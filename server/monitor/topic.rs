@@ -112,7 +112,7 @@ impl Topic {
             TopicState::NoBroker(error) => Some(format!("no broker answers: {error}")),
             TopicState::Missing => Some(format!("the topic {name} does not exist")),
             TopicState::Denied => Some(format!("reading the topic {name} is denied")),
-            TopicState::Stalled(why) => Some(why.clone()),
+            TopicState::Stalled(why) | TopicState::OpenTransaction(why) => Some(why.clone()),
             _ => Some("connecting to Kafka".into()),
         }
     }

@@ -54,6 +54,11 @@ pub struct TopicProgress {
     pub frontier: Option<Micros>,
     pub state: TopicState,
     pub partitions: Vec<PartitionProgress>,
+    /// Every partition is in `partitions`, and where it starts is final. That also comes about while the subscription
+    /// is paused. A topic that does not exist counts as placed, since it will be read from its beginning.
+    pub is_placed: bool,
+    /// The source has an end, and has handed out all that it will of this subscription.
+    pub is_finished: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,7 +71,10 @@ pub enum TopicState {
     NoBroker(String),
     Missing,
     Denied,
-    /// Anything else that stalls the frontier, such as a hung transaction, said as an operator needs to hear it.
+    /// All that is committed in a partition has been read, and an open transaction holds its frontier. The text names
+    /// the partition and the offset. Any trouble is reported in its place.
+    OpenTransaction(String),
+    /// Anything else that stalls the frontier, said as an operator needs to hear it.
     Stalled(String),
 }
 
@@ -76,7 +84,7 @@ pub struct PartitionProgress {
     pub topic: String,
     pub partition: i32,
     /// The broker's id of the topic, which changes when it is recreated.
-    pub(crate) topic_id: Option<String>,
+    pub topic_id: Option<String>,
     pub next_offset: i64,
     pub end_offset: i64,
     pub frontier: Option<Micros>,
@@ -85,11 +93,16 @@ pub struct PartitionProgress {
     pub skipped_messages: u64,
     /// The last loss, as an operator needs to hear it: to retention, or to a recreated topic.
     pub loss: Option<String>,
+    /// Messages that arrived before this time may be missing from what was read. It is the timestamp of the first
+    /// message after the gap. Until that is fetched, or if there is none, it is the time at which the gap was found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gap_until: Option<Micros>,
 }
 
 impl TopicProgress {
     /// With no partitions.
     pub fn new(subscription: &str, frontier: Option<Micros>, state: TopicState) -> Self {
-        Self { subscription: subscription.into(), frontier, state, partitions: Vec::new() }
+        let subscription = subscription.into();
+        Self { subscription, frontier, state, partitions: Vec::new(), is_placed: false, is_finished: false }
     }
 }

@@ -2,18 +2,19 @@
 //!
 //! The `rdkafka` crate gives no topic ids, and its lookups of offsets fail as a whole when one partition does.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{ptr, slice};
 
 use foldhash::HashMap;
-use rdkafka::TopicPartitionList;
 use rdkafka::bindings as sys;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::metadata::Metadata;
 use rdkafka::types::{RDKafkaAdminOp, RDKafkaRespErr};
+use rdkafka::{Offset, TopicPartitionList};
 
 use super::client::{self, Consumer};
 use super::forward::{Position, Positions};
@@ -46,13 +47,13 @@ pub(super) struct Layout {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Which {
+pub(super) enum Which<'a> {
     First,
     /// Where the oldest open transaction starts, or else the end.
     Stable,
     End,
-    /// The first committed message at or after this time, or -1.
-    At(Micros),
+    /// The first committed message at or after its topic's time, or -1.
+    At(&'a BTreeMap<Arc<str>, Micros>),
 }
 
 impl Admin {
@@ -122,7 +123,7 @@ impl Admin {
             let mut asked = TopicPartitionList::with_capacity(chunk.len());
             for (topic, partition) in chunk {
                 // Every offset that `Which` stands for can be set.
-                let _ = asked.add_partition(topic, *partition).set_offset(which.into());
+                let _ = asked.add_partition(topic, *partition).set_offset(which.query(topic));
             }
             // SAFETY: every argument is alive for the call, and is copied by it.
             unsafe { sys::rd_kafka_ListOffsets(self.client.client().native_ptr(), asked.ptr(), options.0, queue.0) };
@@ -245,12 +246,15 @@ impl Admin {
     }
 }
 
-impl From<Which> for rdkafka::Offset {
-    fn from(which: Which) -> Self {
-        match which {
-            Which::First => Self::Beginning,
-            Which::Stable | Which::End => Self::End,
-            Which::At(time) => Self::Offset(time.max(0).saturating_add(999) / 1_000),
+impl Which<'_> {
+    /// What a request holds in the place of an offset.
+    fn query(self, topic: &str) -> Offset {
+        match self {
+            Self::First => Offset::Beginning,
+            Self::Stable | Self::End => Offset::End,
+            Self::At(times) => {
+                Offset::Offset(times.get(topic).map_or(0, |time| (*time).max(0).saturating_add(999) / 1_000))
+            }
         }
     }
 }

@@ -34,7 +34,7 @@ use self::settings::Selector;
 pub use self::settings::{BearerToken, KafkaSettings, Start, Subscription, TokenSource, Until};
 use self::survey::{Survey, Surveyor};
 use self::topic::Topic;
-use super::{Reading, Source, SourceError, TopicProgress, TopicState};
+use super::{PartitionProgress, Reading, Source, SourceError, TopicProgress, TopicState};
 use crate::{Limits, Micros};
 
 /// A reading closes once its messages weigh this much.
@@ -64,7 +64,7 @@ pub struct KafkaSource {
     /// The topics to which something has happened in this reading.
     touched: BTreeSet<usize>,
     shift: Shift,
-    from: Start,
+    stop_at: Vec<PartitionProgress>,
     message_bytes: usize,
     brokers: String,
     /// Why no broker answers, while none does.
@@ -98,10 +98,14 @@ impl KafkaSource {
     /// Checks the settings and starts to connect, without waiting for a broker.
     pub fn connect(settings: KafkaSettings, limits: &Limits) -> Result<Self, SourceError> {
         let mut feeds: Vec<Feed> = Vec::new();
-        for Subscription { topic, from_beginning } in &settings.subscriptions {
+        for Subscription { topic, from_beginning, from } in &settings.subscriptions {
+            let from = from.unwrap_or(settings.from);
             match feeds.iter_mut().find(|feed| *feed.subscription == **topic) {
-                Some(feed) => feed.from_beginning |= from_beginning,
-                None => feeds.push(Feed::new(topic, Selector::parse(topic)?, *from_beginning)),
+                Some(feed) => {
+                    feed.from_beginning |= from_beginning;
+                    feed.from = feed.from.earliest(from);
+                }
+                None => feeds.push(Feed::new(topic, Selector::parse(topic)?, *from_beginning, from)),
             }
         }
         for (subscription, valve) in &settings.valves {
@@ -114,10 +118,8 @@ impl KafkaSource {
         let config = client::configure(&settings, &[FETCH_DEFAULTS, &fetch_wait].concat())?;
         let consumer = Arc::new(client::create(&settings, &config)?);
         let selectors = feeds.iter().map(|feed| feed.selector.clone()).collect();
-        let start_time = if let Start::At(time) = settings.from { Some(time) } else { None };
-        let surveyor =
-            Surveyor::spawn(client::create(&settings, &config)?, Arc::clone(&consumer), selectors, start_time)
-                .map_err(|error| SourceError(format!("cannot start a thread to watch Kafka: {error}")))?;
+        let surveyor = Surveyor::spawn(client::create(&settings, &config)?, Arc::clone(&consumer), selectors)
+            .map_err(|error| SourceError(format!("cannot start a thread to watch Kafka: {error}")))?;
         let mut source = Self {
             surveyor,
             fetcher: Fetcher::new(consumer),
@@ -125,8 +127,8 @@ impl KafkaSource {
             topics: Vec::new(),
             places: HashMap::default(),
             touched: BTreeSet::new(),
-            shift: Shift { until: settings.until, ..Shift::default() },
-            from: settings.from,
+            shift: Shift { until: settings.until, has_stops: !settings.stop_at.is_empty(), ..Shift::default() },
+            stop_at: settings.stop_at.clone(),
             message_bytes: limits.message_bytes,
             brokers: client::brokers(&settings).to_owned(),
             outage: None,
@@ -137,6 +139,9 @@ impl KafkaSource {
         };
         for Subscription { topic, .. } in settings.subscriptions.iter().filter(|it| !it.topic.starts_with('^')) {
             source.place_of(topic);
+        }
+        for stop in &settings.stop_at {
+            source.place_of(&stop.topic);
         }
         for saved in &settings.resume {
             if let Some(place) = source.place_of(&saved.topic) {
@@ -155,15 +160,17 @@ impl KafkaSource {
             return Some(place);
         }
         let feeds: Vec<_> = (0..self.feeds.len()).filter(|&feed| self.feeds[feed].selector.matches(name)).collect();
-        if feeds.is_empty() {
+        let stops: Vec<_> = self.stop_at.iter().filter(|stop| stop.topic == name).cloned().collect();
+        let from = feeds.iter().map(|&feed| self.feeds[feed].from).reduce(Start::earliest)?;
+        if self.shift.has_stops && stops.is_empty() {
             return None;
         }
         let (place, name) = (self.topics.len(), Arc::<str>::from(name));
         let is_whole = feeds.iter().any(|&feed| self.feeds[feed].from_beginning || self.feeds[feed].is_known);
-        let origin = if is_whole { Origin::Beginning } else { Origin::From(self.from) };
+        let origin = if is_whole { Origin::Beginning } else { Origin::From(from) };
         feeds.iter().for_each(|&feed| self.feeds[feed].topics.push(place));
         let valves = feeds.iter().flat_map(|&feed| self.feeds[feed].valves.clone()).collect();
-        self.topics.push(Topic::new(name.clone(), feeds, valves, origin, self.message_bytes));
+        self.topics.push(Topic::new(name.clone(), feeds, valves, origin, stops, self.message_bytes));
         self.places.insert(name, place);
         self.touched.insert(place);
         Some(place)
@@ -179,17 +186,20 @@ impl KafkaSource {
                 let had_partitions = !topic.partitions.is_empty();
                 topic.observe(survey, asked_at, &mut self.shift);
                 if topic.needs_bounds(&self.shift) {
-                    self.surveyor.ask(&topic.name, !had_partitions);
+                    self.surveyor.ask(&topic.name, topic.start_time, !had_partitions);
                 }
             }
-            self.feeds.iter_mut().for_each(|feed| feed.is_known = true);
+            for feed in &mut self.feeds {
+                feed.is_known = true;
+                feed.is_surveyed = true;
+            }
         }
         self.touched.extend(0..self.topics.len());
         self.is_uneven = true;
     }
 
-    /// Sets how far each topic may be read. A source with an end keeps all its subscriptions abreast, for the sake of
-    /// a virtual clock; otherwise a backlog in one does not delay the others.
+    /// Sets how far each topic may be read. A source with an `until` keeps all its subscriptions abreast, for the sake
+    /// of a virtual clock; otherwise a backlog in one does not delay the others.
     fn set_horizons(&mut self) {
         let paces: Vec<_> = self.topics.iter().map(|topic| topic.pace(&self.shift)).collect();
         let overall = paces.iter().flatten().min().copied();
@@ -251,14 +261,16 @@ impl KafkaSource {
             }
         }
         let ceiling = if let Some(Until::At(time)) = self.shift.until { time } else { Micros::MAX };
-        let report = |feed: usize| self.feeds[feed].report(&self.topics, self.outage.as_deref(), ceiling, now);
+        let report = |feed: usize| self.feeds[feed].report(&self.topics, self.outage.as_deref(), ceiling, &self.shift);
         reading.progress = changed.into_iter().map(report).collect();
         reading
     }
 
     /// For a source with an end, given the progress of all subscriptions: the error, if waiting is of no use.
     fn give_up(&mut self, progress: &[TopicProgress]) -> Option<SourceError> {
-        let is_well = |it: &&TopicProgress| matches!(it.state, TopicState::Connecting | TopicState::Readable);
+        let is_well = |it: &&TopicProgress| {
+            matches!(it.state, TopicState::Connecting | TopicState::Readable | TopicState::OpenTransaction(_))
+        };
         let Some(TopicProgress { subscription, state, .. }) = progress.iter().find(|it| !is_well(it)) else {
             self.troubled_since = None;
             return None;
@@ -278,9 +290,7 @@ impl KafkaSource {
     }
 
     fn has_ended(&self) -> bool {
-        let is_over =
-            |feed: &Feed| !feed.topics.is_empty() && feed.topics.iter().all(|&it| self.topics[it].is_finished());
-        self.shift.until.is_some() && self.feeds.iter().all(is_over)
+        self.shift.has_end() && self.feeds.iter().all(|feed| feed.is_finished)
     }
 }
 
@@ -292,7 +302,10 @@ impl Source for KafkaSource {
         std::thread::sleep(self.gathers_until.saturating_duration_since(Instant::now()));
         (self.shift.now, self.shift.weight) = (now(), 0);
         let has_news = self.surveyor.take().map(|survey| self.observe(survey)).is_some();
-        self.topics.iter_mut().for_each(Topic::heed_valves);
+        for topic in &mut self.topics {
+            let is_paused = topic.feeds.iter().any(|&feed| self.feeds[feed].is_paused);
+            topic.set_outlet(is_paused);
+        }
         if has_news || self.is_recovering {
             self.is_recovering = forward::stop_at_cuts(&self.feeds, &mut self.topics);
             self.is_uneven |= self.is_recovering;
@@ -318,10 +331,10 @@ impl Source for KafkaSource {
         Ok(Some(reading))
     }
 
-    /// A source with an end keeps its subscriptions abreast, so it pauses none.
+    /// A source with an `until` keeps its subscriptions abreast, so it pauses none.
     fn pause(&mut self, subscriptions: &[Arc<str>]) -> bool {
-        for topic in &mut self.topics {
-            topic.is_paused = topic.feeds.iter().any(|&feed| subscriptions.contains(&self.feeds[feed].subscription));
+        for feed in &mut self.feeds {
+            feed.is_paused = subscriptions.contains(&feed.subscription);
         }
         self.shift.until.is_none()
     }

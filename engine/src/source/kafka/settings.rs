@@ -20,6 +20,9 @@ pub struct KafkaSettings {
     pub from: Start,
     /// With an end, what would otherwise be waited out (no broker, no topic, no permission) is an error.
     pub until: Option<Until>,
+    /// If there are any, only these partitions are read, each below its `next_offset`, and then the source ends. It
+    /// waits out outages and logs no losses, because it reads again what another source has passed.
+    pub stop_at: Vec<PartitionProgress>,
     /// Where a checkpoint left off, which overrides `from` for its topics.
     pub resume: Vec<PartitionProgress>,
     /// Asked on a background thread, at the start and before each token expires.
@@ -43,8 +46,10 @@ pub struct BearerToken {
 pub struct Subscription {
     /// A topic's name, or a pattern over names if it starts with `^`.
     pub topic: String,
-    /// Read it from its beginning, whatever [`KafkaSettings::from`] says.
+    /// Read it from its beginning, whatever `from` says.
     pub from_beginning: bool,
+    /// Its own start, in place of [`KafkaSettings::from`]. A topic that several subscriptions share takes the earliest.
+    pub from: Option<Start>,
 }
 
 /// Where reading starts in a topic that no checkpoint knows.
@@ -81,7 +86,17 @@ impl Subscription {
     }
 
     pub fn new(topic: impl Into<String>, from_beginning: bool) -> Self {
-        Self { topic: topic.into(), from_beginning }
+        Self { topic: topic.into(), from_beginning, from: None }
+    }
+}
+
+impl Start {
+    pub(super) fn earliest(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Earliest, _) | (_, Self::Earliest) => Self::Earliest,
+            (Self::Latest, start) | (start, Self::Latest) => start,
+            (Self::At(one), Self::At(other)) => Self::At(one.min(other)),
+        }
     }
 }
 

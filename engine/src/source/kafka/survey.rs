@@ -27,6 +27,9 @@ pub(super) struct Survey {
 
 type Topics = Vec<(Arc<str>, Result<TopicSurvey, Code>)>;
 
+/// Topics whose bounds a survey is to hold, each with the time that its reading starts from, if it starts from one.
+type Asked = BTreeMap<Arc<str>, Option<Micros>>;
+
 pub(super) struct TopicSurvey {
     pub id: Option<String>,
     pub partitions: Vec<Result<Offsets, Code>>,
@@ -58,8 +61,8 @@ pub(super) struct Surveyor {
 #[derive(Default)]
 struct Shared {
     newest: Mutex<Option<Survey>>,
-    /// Topics whose bounds the next survey is to hold.
-    asked: Mutex<BTreeSet<Arc<str>>>,
+    /// For the next survey.
+    asked: Mutex<Asked>,
     is_closed: AtomicBool,
 }
 
@@ -68,18 +71,12 @@ struct Worker {
     admin: Admin,
     consumer: Arc<Consumer>,
     selectors: Vec<Selector>,
-    start_time: Option<Micros>,
     layouts: BTreeMap<Arc<str>, Result<Layout, Code>>,
     described_at: Option<Instant>,
 }
 
 impl Surveyor {
-    pub fn spawn(
-        client: Consumer,
-        consumer: Arc<Consumer>,
-        selectors: Vec<Selector>,
-        start_time: Option<Micros>,
-    ) -> std::io::Result<Self> {
+    pub fn spawn(client: Consumer, consumer: Arc<Consumer>, selectors: Vec<Selector>) -> std::io::Result<Self> {
         let shared = Arc::<Shared>::default();
         let (watched, served) = (shared.clone(), consumer.clone());
         let keep_waiting = Box::new(move || {
@@ -88,8 +85,7 @@ impl Surveyor {
         });
         let admin = Admin { client, keep_waiting };
         let layouts = BTreeMap::new();
-        let worker =
-            Worker { shared: shared.clone(), admin, consumer, selectors, start_time, layouts, described_at: None };
+        let worker = Worker { shared: shared.clone(), admin, consumer, selectors, layouts, described_at: None };
         let thread = thread::Builder::new().name("kafka-survey".into()).spawn(|| worker.run())?;
         Ok(Self { shared, thread: Some(thread) })
     }
@@ -99,8 +95,8 @@ impl Surveyor {
     }
 
     /// Has the next survey hold the bounds of a topic, and makes it now if `is_urgent`.
-    pub fn ask(&self, topic: &Arc<str>, is_urgent: bool) {
-        self.shared.asked.lock().insert(topic.clone());
+    pub fn ask(&self, topic: &Arc<str>, start_time: Option<Micros>, is_urgent: bool) {
+        self.shared.asked.lock().insert(topic.clone(), start_time);
         if is_urgent && let Some(thread) = &self.thread {
             thread.thread().unpark();
         }
@@ -120,16 +116,16 @@ impl Drop for Surveyor {
 
 impl Worker {
     fn run(mut self) {
+        let mut asked_before = Asked::new();
         while (self.admin.keep_waiting)() {
             let began = Instant::now();
             let asked = std::mem::take(&mut *self.shared.asked.lock());
             let survey = self.survey(&asked);
             // Bounds that the reader has not seen yet are about to be replaced, so they are fetched again.
-            if let Some(Survey { topics: Ok(unseen), .. }) = self.shared.newest.lock().replace(survey) {
-                let has_bounds = |topic: &TopicSurvey| topic.partitions.iter().flatten().any(|it| it.bounds.is_some());
-                let unseen = unseen.into_iter().filter(|(_, topic)| topic.as_ref().is_ok_and(has_bounds));
-                self.shared.asked.lock().extend(unseen.map(|(name, _)| name));
+            if self.shared.newest.lock().replace(survey).is_some() {
+                self.shared.asked.lock().append(&mut asked_before);
             }
+            asked_before = asked;
             let interval = Duration::from_millis(if self.is_small() { 250 } else { 1_000 });
             thread::park_timeout(interval.saturating_sub(began.elapsed()));
         }
@@ -140,7 +136,7 @@ impl Worker {
         self.layouts.values().map(partitions).sum::<usize>() <= FEW_PARTITIONS
     }
 
-    fn survey(&mut self, asked: &BTreeSet<Arc<str>>) -> Survey {
+    fn survey(&mut self, asked: &Asked) -> Survey {
         let has_patterns = self.selectors.iter().any(|selector| matches!(selector, Selector::Pattern(_)));
         let lifetime = Duration::from_secs(if self.is_small() && !has_patterns { 1 } else { 3 });
         // Bounds are judged by the topic's id, so they come with a new look at it.
@@ -189,21 +185,25 @@ impl Worker {
     }
 
     /// The offsets of every partition that has a leader.
-    fn offsets(&self, asked: &BTreeSet<Arc<str>>) -> HashMap<PartitionName, Result<Offsets, Code>> {
+    fn offsets(&self, asked: &Asked) -> HashMap<PartitionName, Result<Offsets, Code>> {
         let mut all = Vec::new();
         for (name, layout) in &self.layouts {
             let led = layout.iter().flat_map(|layout| (0..).zip(&layout.led)).filter(|(_, led)| **led);
             all.extend(led.map(|(partition, _)| (name.clone(), partition)));
         }
-        let some: Vec<_> = all.iter().filter(|(name, _)| asked.contains(name)).cloned().collect();
+        let some: Vec<_> = all.iter().filter(|(name, _)| asked.contains_key(name)).cloned().collect();
+        let start_times: BTreeMap<_, _> =
+            asked.iter().filter_map(|(name, time)| Some((name.clone(), (*time)?))).collect();
+        let timed: Vec<_> = some.iter().filter(|(name, _)| start_times.contains_key(name)).cloned().collect();
         // In this order, a message that is written meanwhile lies after whichever of them reading starts from.
         let stable = self.admin.offsets(&some, Which::Stable);
-        let at_start = self.start_time.map(|time| self.admin.offsets(&some, Which::At(time)));
+        let at_start = self.admin.offsets(&timed, Which::At(&start_times));
+        let at_start: HashMap<_, _> = timed.iter().zip(at_start).collect();
         let first = self.admin.offsets(&some, Which::First);
         let ends = self.admin.offsets(&all, Which::End);
 
         let mut bounds = (0..some.len()).map(|place| -> Result<Bounds, Code> {
-            let at_start = at_start.as_ref().map(|offsets| offsets[place]).transpose()?;
+            let at_start = at_start.get(&some[place]).copied().transpose()?;
             Ok(Bounds {
                 first: first[place]?,
                 stable: stable[place]?,
@@ -211,7 +211,7 @@ impl Worker {
             })
         });
         let offsets = all.into_iter().zip(ends).map(|(partition, end)| {
-            let bounds = if asked.contains(&partition.0) { bounds.next() } else { None };
+            let bounds = if asked.contains_key(&partition.0) { bounds.next() } else { None };
             (partition, end.and_then(|end| Ok(Offsets { end, bounds: bounds.transpose()? })))
         });
         offsets.collect()

@@ -360,3 +360,89 @@ fn bad_settings_are_named_and_secrets_are_not() {
         assert!(error.contains(words) && !error.contains("hunter2"), "{error}");
     }
 }
+
+#[test]
+fn each_subscription_may_have_its_own_start_and_a_shared_topic_takes_the_earliest() {
+    let cluster = Cluster::with(&[("own", 1), ("shared", 1), ("plain", 1)]);
+    let time = now() - 600 * MINUTE;
+    for topic in ["own", "shared", "plain"] {
+        cluster.send(topic, 0, topic, [time]);
+    }
+    let mut settings = KafkaSettings { from: Start::Latest, ..cluster.settings(&["own", "shared", "^sh", "plain"]) };
+    settings.subscriptions[0].from = Some(Start::At(time - MINUTE));
+    settings.subscriptions[2].from = Some(Start::Earliest);
+    let mut reader = Reader::new(settings);
+    for subscription in ["own", "shared", "plain"] {
+        reader.catch_up(subscription);
+    }
+    let mut read: Vec<_> = reader.batches.iter().map(|batch| &*batch.subscription).collect();
+    read.sort();
+    assert_eq!(read, ["^sh", "own", "shared"]);
+    assert_eq!(payloads(&reader.earlier), ["plain"]);
+}
+
+#[test]
+fn a_source_with_stops_reads_below_them_and_nothing_else() {
+    let cluster = Cluster::with(&[("t", 4), ("replaced", 1), ("other", 1)]);
+    for partition in 0..4 {
+        cluster.send("t", partition, &partition.to_string(), [now(); 5]);
+    }
+    cluster.send("replaced", 0, "m", [now()]);
+    cluster.send("other", 0, "m", [now()]);
+    let at = |topic: &str, partition, next_offset| PartitionProgress {
+        topic: topic.into(),
+        partition,
+        next_offset,
+        ..PartitionProgress::default()
+    };
+    let replaced = PartitionProgress { topic_id: Some("another".into()), ..at("replaced", 0, 1) };
+    let stop_at = vec![at("t", 0, 3), at("t", 1, 4), at("t", 2, 0), replaced];
+    let settings = cluster.settings(&["t", "replaced", "other", "^absent"]);
+    cluster.mock.broker_down(1).unwrap();
+    let mut reader = Reader::new(KafkaSettings { stop_at, resume: vec![at("t", 1, 3)], ..settings });
+    reader.until(|reader| matches!(reader.state("t"), Some(TopicState::NoBroker(_))));
+    assert!(!reader.progress["t"].is_finished);
+    cluster.mock.broker_up(1).unwrap();
+    let reader = reader.read_to_end().unwrap();
+    let mut read = payloads(&reader.batches);
+    read.sort();
+    assert_eq!(read, ["0", "0", "0", "1"]);
+    assert_eq!(reader.progress.values().filter(|progress| progress.is_finished).count(), 4);
+    assert!(reader.partitions("replaced")[0].gap_until.is_some());
+}
+
+#[test]
+fn a_paused_subscription_is_placed_and_hands_out_nothing() {
+    let cluster = Cluster::with(&[("t", 2)]);
+    cluster.send("t", 0, "before", [now() - 600 * MINUTE; 3]);
+    let mut reader = Reader::new(KafkaSettings { from: Start::Latest, ..cluster.settings(&["^t$"]) });
+    assert!(reader.source.pause(&["^t$".into()]));
+    reader.until(|reader| reader.progress.get("^t$").is_some_and(|progress| progress.is_placed));
+    cluster.send("t", 0, "after", [now()]);
+    reader.until(|reader| reader.source.shift.held_bytes > 0);
+    let offsets: Vec<_> = reader.partitions("^t$").iter().map(|it| it.next_offset).collect();
+    assert_eq!(offsets, [3, 0]);
+    assert_eq!(payloads(&reader.earlier), ["before"]);
+    assert_eq!(reader.count(), 0);
+    reader.source.pause(&[]);
+    reader.until(|reader| reader.count() == 1);
+}
+
+#[test]
+fn a_gap_ends_at_the_first_message_that_is_left_and_outlives_a_restart() {
+    let cluster = Cluster::with(&[("t", 2)]);
+    let start = (now() / MINUTE - 600) * MINUTE;
+    // The mock keeps 5 MiB of a partition.
+    cluster.send("t", 0, &"x".repeat(90_000), (0..80).map(|minute| start + minute * MINUTE));
+    cluster.send("t", 1, "whole", [start]);
+    for from in [Start::Earliest, Start::At(start)] {
+        let mut reader = Reader::new(KafkaSettings { from, ..cluster.settings(&["t"]) });
+        reader.catch_up("t");
+        let gone = 81 - reader.count() as i64;
+        assert!(gone > 0);
+        let mut resumed = Reader::new(KafkaSettings { resume: reader.partitions("t"), ..cluster.settings(&["t"]) });
+        resumed.catch_up("t");
+        let gaps: Vec<_> = resumed.partitions("t").iter().map(|it| it.gap_until).collect();
+        assert_eq!(gaps, [Some(start + gone * MINUTE), None]);
+    }
+}

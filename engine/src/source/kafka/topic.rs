@@ -8,9 +8,13 @@ use super::fetch::{Event, Fetcher};
 use super::forward::{Position, Valve};
 use super::message::BatchBuilder;
 use super::partition::{Order, Origin, Outlet, Partition, Shift};
+use super::settings::Start;
 use super::survey::TopicSurvey;
 use crate::Micros;
 use crate::source::{PartitionProgress, RawBatch, TopicState};
+
+/// How long a source with stops waits for a topic that is missing, in case a broker is only slow to learn of it.
+const MISSING_FOR: Micros = 30_000_000;
 
 pub(super) struct Topic {
     pub name: Arc<str>,
@@ -18,8 +22,10 @@ pub(super) struct Topic {
     pub feeds: Vec<usize>,
     pub partitions: Vec<Partition>,
     pub outlet: Outlet,
-    /// What it has handed out waits for the schema registry.
-    pub is_paused: bool,
+    /// The time that reading starts from, which the broker has to look up.
+    pub start_time: Option<Micros>,
+    /// Its entries of [`super::KafkaSettings::stop_at`].
+    stops: Vec<PartitionProgress>,
     /// Of the forwarders that take its messages.
     valves: Vec<Valve>,
     /// Why one of them cannot.
@@ -35,14 +41,22 @@ pub(super) struct Topic {
 }
 
 impl Topic {
-    pub fn new(name: Arc<str>, feeds: Vec<usize>, valves: Vec<Valve>, origin: Origin, message_bytes: usize) -> Self {
+    pub fn new(
+        name: Arc<str>,
+        feeds: Vec<usize>,
+        valves: Vec<Valve>,
+        origin: Origin,
+        stops: Vec<PartitionProgress>,
+        message_bytes: usize,
+    ) -> Self {
         let (batch, earlier) = (BatchBuilder::new(message_bytes), BatchBuilder::new(message_bytes));
         Self {
             name,
             feeds,
             partitions: Vec::new(),
             outlet: Outlet { batch, earlier, horizon: Some(Micros::MAX), is_shut: false },
-            is_paused: false,
+            start_time: if let Origin::From(Start::At(time)) = origin { Some(time) } else { None },
+            stops,
             valves,
             blockage: None,
             id: None,
@@ -77,8 +91,11 @@ impl Topic {
         };
         if self.state == TopicState::Missing {
             self.origin = Origin::Beginning;
-            self.missing_since.get_or_insert(asked_at);
+            let missing_since = *self.missing_since.get_or_insert(asked_at);
             self.partitions.iter_mut().for_each(|partition| partition.unplace(shift));
+            if shift.has_stops && asked_at - missing_since >= MISSING_FOR {
+                self.abandon(asked_at, shift);
+            }
         }
         let Ok(survey) = survey else { return };
         let was_missing = self.missing_since.take().is_some();
@@ -93,6 +110,9 @@ impl Topic {
         self.id = survey.id.map(Into::into);
         self.grow(survey.partitions.len(), shift);
         self.origin = Origin::Beginning;
+        if shift.has_stops {
+            self.set_stops(asked_at);
+        }
         // Without new end offsets the frontier stalls, which is how a forwarder's trouble comes to page someone.
         self.blockage = self.valves.iter().find_map(Valve::trouble).map(TopicState::Stalled);
         if self.blockage.is_some() || !self.valves.iter().all(Valve::is_ready) {
@@ -111,12 +131,38 @@ impl Topic {
         }
     }
 
+    /// Tells each partition that is about to be placed where it stops, or that it is not to be read.
+    fn set_stops(&mut self, asked_at: Micros) {
+        for (number, partition) in (0..).zip(&mut self.partitions).filter(|(_, it)| it.is_unplaced()) {
+            let is_replaced =
+                |stop: &PartitionProgress| stop.topic_id.is_some() && stop.topic_id.as_deref() != self.id.as_deref();
+            match self.stops.iter().find(|stop| stop.partition == number) {
+                Some(stop) if is_replaced(stop) => partition.abandon(stop.next_offset, asked_at),
+                Some(stop) => partition.stop_at(stop.next_offset),
+                None => partition.leave_out(asked_at),
+            }
+        }
+    }
+
+    /// Ends the reading of a topic with stops that no longer exists.
+    fn abandon(&mut self, asked_at: Micros, shift: &Shift) {
+        let count = self.stops.iter().map(|stop| stop.partition.max(0) as usize + 1).max().unwrap_or(0);
+        self.grow(count, shift);
+        for (number, partition) in (0..).zip(&mut self.partitions).filter(|(_, it)| it.is_unplaced()) {
+            match self.stops.iter().find(|stop| stop.partition == number) {
+                Some(stop) => partition.abandon(stop.next_offset, asked_at),
+                None => partition.leave_out(asked_at),
+            }
+        }
+    }
+
     pub fn id(&self) -> Option<&Arc<str>> {
         self.id.as_ref()
     }
 
-    pub fn heed_valves(&mut self) {
-        self.outlet.is_shut = self.is_paused || self.valves.iter().any(Valve::is_shut);
+    /// Shuts the outlet while a subscription is paused or a forwarder is behind, and opens it otherwise.
+    pub fn set_outlet(&mut self, is_paused: bool) {
+        self.outlet.is_shut = is_paused || self.valves.iter().any(Valve::is_shut);
     }
 
     /// The messages that have been handed out since the last call.
@@ -152,7 +198,12 @@ impl Topic {
     }
 
     pub fn needs_bounds(&self, shift: &Shift) -> bool {
-        self.is_described() && self.partitions.iter().any(|it| it.is_unplaced() || it.is_quiet(shift))
+        self.is_described() && self.partitions.iter().any(|it| it.needs_bounds(shift))
+    }
+
+    pub fn is_placed(&self) -> bool {
+        self.missing_since.is_some()
+            || (!self.partitions.is_empty() && self.partitions.iter().all(Partition::is_placed))
     }
 
     pub fn is_finished(&self) -> bool {
@@ -170,7 +221,8 @@ impl Topic {
     }
 
     pub fn state(&self) -> &TopicState {
-        match self.blockage.as_ref().or_else(|| self.partitions.iter().find_map(Partition::trouble)) {
+        let trouble = self.blockage.as_ref().or_else(|| self.partitions.iter().find_map(Partition::trouble));
+        match trouble.or_else(|| self.partitions.iter().find_map(Partition::open_transaction)) {
             _ if !self.is_described() => &self.state,
             Some(trouble) => trouble,
             None if self.partitions.iter().any(Partition::is_starting) => &TopicState::Connecting,

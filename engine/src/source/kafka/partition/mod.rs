@@ -1,11 +1,15 @@
 //! The reading of one partition: what it hands out, what it holds back and what it waits for. It does no I/O.
 
+mod gap;
 mod place;
+mod transaction;
 
 use std::collections::VecDeque;
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 
+use self::gap::Gap;
+use self::transaction::TransactionWatch;
 use super::fetch::Event;
 use super::frontier::Frontier;
 use super::message::{BatchBuilder, Message};
@@ -29,9 +33,17 @@ pub(super) struct Shift {
     /// Runs only while the reader waits for messages, so that a busy reader never blames a partition for silence.
     pub waited: Micros,
     pub until: Option<Until>,
+    /// The source was given [`super::KafkaSettings::stop_at`].
+    pub has_stops: bool,
     pub held_bytes: usize,
     /// The weight of the messages that this reading has handled.
     pub weight: usize,
+}
+
+impl Shift {
+    pub fn has_end(&self) -> bool {
+        self.until.is_some() || self.has_stops
+    }
 }
 
 /// Where a partition's messages go.
@@ -119,6 +131,10 @@ pub(super) struct Partition {
     survey_trouble: Option<TopicState>,
     skipped_messages: u64,
     loss: Option<String>,
+    gap: Gap,
+    transaction: TransactionWatch,
+    /// Where it starts is final, and so is any gap before that.
+    is_placed: bool,
 }
 
 impl Partition {
@@ -143,6 +159,9 @@ impl Partition {
             survey_trouble: None,
             skipped_messages: 0,
             loss: None,
+            gap: Gap::default(),
+            transaction: TransactionWatch::default(),
+            is_placed: false,
         }
     }
 
@@ -153,6 +172,8 @@ impl Partition {
         partition.frontier.raise(saved.frontier);
         partition.skipped_messages = saved.skipped_messages;
         partition.loss = saved.loss.clone();
+        partition.gap = Gap::new(saved.gap_until);
+        partition.is_placed = true;
         partition
     }
 
@@ -165,7 +186,7 @@ impl Partition {
     }
 
     pub fn is_finished(&self) -> bool {
-        matches!(self.phase, Phase::Finished)
+        matches!(self.phase, Phase::Finished) && !self.is_holding()
     }
 
     pub fn is_starting(&self) -> bool {
@@ -174,6 +195,14 @@ impl Partition {
 
     pub fn is_unplaced(&self) -> bool {
         matches!(self.phase, Phase::Unplaced { .. })
+    }
+
+    pub fn is_placed(&self) -> bool {
+        self.is_placed
+    }
+
+    pub fn needs_bounds(&self, shift: &Shift) -> bool {
+        self.is_unplaced() || self.is_quiet(shift) || self.transaction.needs_bounds(shift.now)
     }
 
     pub fn is_holding(&self) -> bool {
@@ -201,11 +230,11 @@ impl Partition {
     /// Whether others should wait for it: it has messages to come, and they are coming.
     pub fn sets_pace(&self, shift: &Shift) -> bool {
         let is_coming = self.owes_messages() && !self.is_at_end && self.trouble().is_none() && !self.is_quiet(shift);
-        self.is_holding() || is_coming
+        self.is_holding() || (is_coming && self.open_transaction().is_none())
     }
 
     /// Whether it has sent nothing for long, though it should have. Its bounds tell why.
-    pub fn is_quiet(&self, shift: &Shift) -> bool {
+    fn is_quiet(&self, shift: &Shift) -> bool {
         self.owes_messages() && !self.is_holding() && shift.waited - self.quiet_since > PATIENCE
     }
 
@@ -215,6 +244,10 @@ impl Partition {
 
     pub fn trouble(&self) -> Option<&TopicState> {
         self.fetch_trouble.as_ref().or(self.survey_trouble.as_ref()).filter(|_| !self.is_finished())
+    }
+
+    pub fn open_transaction(&self) -> Option<&TopicState> {
+        self.transaction.open()
     }
 
     pub fn progress(&self, topic: &str, topic_id: Option<&str>) -> Option<PartitionProgress> {
@@ -228,6 +261,7 @@ impl Partition {
             frontier: self.frontier(),
             skipped_messages: self.skipped_messages,
             loss: self.loss.clone(),
+            gap_until: self.gap.until(),
         })
     }
 
@@ -278,27 +312,34 @@ impl Partition {
         }
         if !self.is_unplaced() {
             self.end_offset = end;
-            if shift.until.is_none() {
+            if !shift.has_end() {
                 self.frontier.mark(end, asked_at);
             }
             self.settle(shift);
         }
-        match bounds {
-            _ if !self.is_quiet(shift) => self.survey_trouble = None,
-            Some(bounds) => self.survey_trouble = Some(TopicState::Stalled(self.explain_silence(topic, bounds))),
-            None => {}
+        self.watch_for_transaction(topic, bounds, shift);
+        if !self.is_quiet(shift) {
+            self.survey_trouble = None;
+        } else if bounds.is_some() {
+            let offset = self.fetch_offset;
+            let reason = format!("the broker sends nothing from offset {offset} in partition {number} of {topic}");
+            self.survey_trouble = Some(TopicState::Stalled(reason));
         }
     }
 
-    fn explain_silence(&self, topic: &str, Bounds { stable, .. }: Bounds) -> String {
-        let (number, offset) = (self.number, self.fetch_offset);
-        if stable <= offset && stable < self.end_offset {
-            return format!(
-                "a transaction is still open at offset {stable} in partition {number} of {topic}, \
-                 and nothing after it can be read until its producer commits or aborts it"
-            );
+    fn watch_for_transaction(&mut self, topic: &str, bounds: Option<Bounds>, shift: &Shift) {
+        if !matches!(self.phase, Phase::Reading) || self.is_holding() || self.fetch_offset >= self.end_offset {
+            self.transaction = TransactionWatch::default();
+            return;
         }
-        format!("the broker sends nothing from offset {offset} in partition {number} of {topic}")
+        self.transaction.stand(self.fetch_offset, shift.now);
+        if let Some(bounds) = bounds {
+            self.transaction.learn(topic, self.number, bounds.stable, shift.now);
+        }
+        // Its silence is accounted for.
+        if self.open_transaction().is_some() {
+            self.quiet_since = shift.waited;
+        }
     }
 
     /// Takes in what the fetcher brought.
@@ -330,11 +371,13 @@ impl Partition {
             self.end_look_back(outlet, shift);
         }
         if self.fetch == Fetch::On && offset >= self.fetch_offset {
+            self.gap.close(message.as_ref().and_then(|message| message.timestamp));
             self.fetch_offset = offset.min(self.stop_offset);
             if let Some(message) = message.filter(|_| offset < self.stop_offset) {
                 self.fetch_offset = offset + 1;
                 self.hand_out_or_hold(message, outlet, shift);
             }
+            self.transaction.reach(self.fetch_offset);
         }
         self.settle(shift);
     }
@@ -395,7 +438,11 @@ impl Partition {
 
     /// Draws the consequences of how far it has come.
     fn settle(&mut self, shift: &Shift) {
-        if !matches!(self.phase, Phase::Reading) || self.is_holding() {
+        if !matches!(self.phase, Phase::Reading) {
+            return;
+        }
+        self.is_placed |= !self.gap.is_open();
+        if self.is_holding() {
             return;
         }
         self.next_offset = Some(self.fetch_offset);
@@ -403,10 +450,17 @@ impl Partition {
         let is_past = matches!(shift.until, Some(Until::At(time)) if self.frontier() > Some(time.saturating_add(LEAD)));
         if is_past || self.fetch_offset >= self.stop_offset {
             self.frontier.reach(i64::MAX);
-            self.halt();
-            self.phase = Phase::Finished;
+            self.finish();
         } else if self.is_heard {
             self.frontier.reach(self.fetch_offset);
         }
+    }
+
+    fn finish(&mut self) {
+        self.halt();
+        self.gap.close(None);
+        self.transaction = TransactionWatch::default();
+        self.is_placed = true;
+        self.phase = Phase::Finished;
     }
 }

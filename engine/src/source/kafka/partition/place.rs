@@ -20,6 +20,24 @@ impl Partition {
         }
     }
 
+    /// Has it read only below this offset.
+    pub fn stop_at(&mut self, offset: i64) {
+        self.stop_offset = offset;
+    }
+
+    /// Finishes it without reading it, so that it holds no frontier back.
+    pub fn leave_out(&mut self, asked_at: Micros) {
+        self.frontier.raise(Some(asked_at));
+        self.finish();
+    }
+
+    /// Finishes it at `stop_offset`, because the messages before that went with their topic.
+    pub fn abandon(&mut self, stop_offset: i64, asked_at: Micros) {
+        self.move_to(stop_offset);
+        self.gap.open(asked_at);
+        self.leave_out(asked_at);
+    }
+
     /// Stops reading until bounds say where to go on, because the offset or the whole topic is gone.
     pub fn unplace(&mut self, shift: &Shift) {
         if let Phase::Reading | Phase::LookingBack { .. } = self.phase {
@@ -41,17 +59,22 @@ impl Partition {
         self.fetch = before.fetch;
         self.skipped_messages = before.skipped_messages;
         self.frontier.raise(before.frontier());
+        self.is_placed = before.is_placed;
+        self.gap = before.gap;
+        self.gap.open(shift.now);
         self.move_to(0);
         let number = self.number;
         let mut loss = format!("topic {topic} was deleted and created again, so partition {number} is read anew");
         if unread > 0 {
             loss += &format!("; at least {unread} of its messages had not been read");
         }
-        self.lose(unread, loss);
+        self.lose(unread, loss, shift);
     }
 
-    fn lose(&mut self, messages: i64, loss: String) {
-        tracing::warn!("{loss}");
+    fn lose(&mut self, messages: i64, loss: String, shift: &Shift) {
+        if !shift.has_stops {
+            tracing::warn!("{loss}");
+        }
         self.skipped_messages += messages.unsigned_abs();
         self.loss = Some(loss);
     }
@@ -90,16 +113,27 @@ impl Partition {
                 "retention removed {gone} messages from partition {number} of {topic} before they were read \
                  (offsets {wanted} to {last})"
             );
-            self.lose(gone, loss);
+            self.lose(gone, loss, shift);
         } else if wanted > end {
             let loss = format!(
                 "partition {number} of {topic} now ends at offset {end}, though it had been read up to {wanted}: \
                  the broker lost messages, and reading goes on from there"
             );
-            self.lose(0, loss);
+            self.lose(0, loss, shift);
             self.frontier.forget_marks();
         }
-        self.fetch_offset = wanted.min(end).max(first);
+        let wants_earlier = wanted == first && matches!(origin, Origin::From(Start::Earliest | Start::At(_)));
+        if wanted < first || (wants_earlier && first > 0) {
+            self.gap.open(asked_at);
+        }
+        if shift.has_stops {
+            self.stop_offset = self.stop_offset.min(end);
+            self.frontier.mark(self.stop_offset, asked_at);
+        }
+        self.fetch_offset = wanted.min(end).min(self.stop_offset).max(first);
+        if self.fetch_offset >= stable {
+            self.gap.close(None);
+        }
         if !self.is_holding() {
             self.next_offset = Some(self.fetch_offset);
         }
@@ -112,9 +146,16 @@ impl Partition {
         }
         self.quiet_since = shift.waited;
         self.phase = Phase::Reading;
-        if let Origin::From(start @ (Start::Latest | Start::At(_))) = origin {
-            self.phase = Phase::LookingBack { start, first, span: 0, last: None };
-            self.look_further(shift);
+        match origin {
+            // A source with stops looks back only to learn whether the broker can look up times.
+            Origin::From(start) if shift.has_stops && (at_start.is_some() || start == Start::Latest) => {
+                self.begin(start, shift);
+            }
+            Origin::From(start @ (Start::Latest | Start::At(_))) => {
+                self.phase = Phase::LookingBack { start, first, span: 0, last: None };
+                self.look_further(shift);
+            }
+            _ => {}
         }
     }
 
@@ -142,8 +183,12 @@ impl Partition {
             // This broker cannot look up times, as librdkafka's mock cannot: better too many messages than too few.
             (Some(last), Start::At(time)) if last.timestamp >= Some(time) => {
                 self.next_offset = Some(first);
+                if first > 0 {
+                    self.gap.open(shift.now);
+                }
                 self.halt();
             }
+            (Some(_), _) if shift.has_stops => {}
             (Some(last), _) => outlet.earlier.push(self.number, &last),
         }
         self.begin(start, shift);
