@@ -100,8 +100,7 @@ impl Plan {
             (true, now.is_some(), !self.reads_files());
         setting.topics =
             self.reads_files().then(|| self.files.iter().map(|(topic, _)| topic.clone()).collect::<HashSet<_>>());
-        setting.read_from =
-            if let (false, Start::At(from)) = (self.reads_files(), self.start()) { Some(from) } else { None };
+        setting.from = (!self.reads_files()).then(|| self.start());
         setting
     }
 

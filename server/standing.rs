@@ -72,6 +72,27 @@ pub struct Standing {
     pub budget_remaining: Option<f64>,
     /// With a `budget`: the counts of each window that burn rates are judged over.
     pub burn: Vec<BurnWindow>,
+    /// It is unknown for a reason that will not pass by itself, of which its owner should hear.
+    pub is_stuck: bool,
+}
+
+impl Standing {
+    /// With nothing measured.
+    pub fn new(objective: impl Into<Arc<Objective>>, status: Status) -> Self {
+        Self {
+            objective: objective.into(),
+            status,
+            at_frontier: status,
+            value: None,
+            since: None,
+            reason: None,
+            checked: 0,
+            failed: 0,
+            budget_remaining: None,
+            burn: Vec::new(),
+            is_stuck: false,
+        }
+    }
 }
 
 /// What a trailing window holds.

@@ -1,7 +1,7 @@
 //! The relations that SQL can name.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -9,6 +9,7 @@ use datafusion::common::TableReference;
 use foldhash::{HashMap, HashSet};
 
 use crate::change::Change;
+use crate::mask::Withheld;
 use crate::plan::Shape;
 use crate::sql::{SqlError, Words, field_names};
 
@@ -16,7 +17,7 @@ use crate::sql::{SqlError, Words, field_names};
 pub(crate) const SEARCH_PATH: [&str; 2] = ["public", "monitor"];
 
 /// The full name of a relation.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Name {
     pub schema: String,
@@ -63,6 +64,14 @@ pub(crate) struct Relation {
     pub clocks: Vec<usize>,
     /// Equal across runs exactly when saved state still means the same.
     pub fingerprint: u64,
+    /// Equal across runs exactly when the same state gives the same rows.
+    pub rendering: u64,
+    /// Its fingerprint comes from an identity that it was given, and not from its SQL.
+    pub has_identity: bool,
+    /// As in [`crate::ViewSpec::span`].
+    pub span: Option<crate::Micros>,
+    /// Shared with the node that shows its rows to a union.
+    pub withheld: Arc<OnceLock<Withheld>>,
     pub sql: Option<Arc<str>>,
     /// It goes on, with its state, whatever becomes of what it reads.
     pub lasting: bool,
@@ -110,7 +119,13 @@ impl Relation {
     pub fn shown(&self, change: &Change, wanted: impl IntoIterator<Item = usize>) -> Change {
         let ids = ["schema_id", "_schema_id"].into_iter().find_map(|name| self.columns.schema.index_of(name).ok());
         let shown = |index: usize| {
-            self.shape.columns[index].mask.apply(&change.columns[index], ids.map(|ids| &change.columns[ids]))
+            let column =
+                self.shape.columns[index].mask.apply(&change.columns[index], ids.map(|ids| &change.columns[ids]));
+            let schema = &self.columns.schema;
+            match self.withheld.get() {
+                Some(withheld) => withheld.apply(column, schema.field(index).name(), change, schema),
+                None => column,
+            }
         };
         change.with_columns(wanted.into_iter().map(shown).collect())
     }

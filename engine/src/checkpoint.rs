@@ -105,29 +105,10 @@ impl StateFolder {
 
     /// Adds a checkpoint, whole or not at all, and removes the oldest.
     pub fn write(&self, checkpoint: &Checkpoint) -> Result<(), CheckpointError> {
-        self.add(|out| write_file(checkpoint, out))
-    }
-
-    /// Adds a checkpoint that has the engine's state of the newest, or none, and what `own` makes of the rest of it.
-    pub fn amend(&self, own: impl FnOnce(Option<&[u8]>) -> io::Result<Vec<u8>>) -> Result<(), CheckpointError> {
-        let newest = self.files()?.into_iter().next();
-        self.add(|out| {
-            let Some((_, path)) = newest else {
-                return write_file(&Checkpoint { own: own(None)?, ..Checkpoint::default() }, out);
-            };
-            let mut input = BufReader::new(File::open(path)?);
-            io::copy(&mut (&mut input).take(MAGIC.len() as u64), out)?;
-            write_frame(&read_frame(&mut input)?, out)?;
-            write_frame(&own(Some(&read_frame(&mut input)?))?, out)?;
-            io::copy(&mut input, out).map(drop)
-        })
-    }
-
-    fn add(&self, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<(), CheckpointError> {
         let (files, partial) = (self.files()?, self.path.join("partial"));
         let written = create_private(&partial).and_then(|file| {
             let mut out = BufWriter::with_capacity(1 << 20, file);
-            write(&mut out)?;
+            write_file(checkpoint, &mut out)?;
             out.into_inner()?.sync_all()?;
             fs::rename(
                 &partial,

@@ -40,10 +40,11 @@ pub use catalog::Name;
 pub use cells::{Cells, type_name};
 pub use checkpoint::{Checkpoint, CheckpointError, StateFolder};
 pub use decode::{Framing, RegisteredSchema, Registry, SchemaId, Schemas};
-pub use engine::{Engine, State};
+pub use engine::{Engine, Fresh, Loss, PastReader, State};
 pub use intake::{Batch, Intake};
 pub use limits::{Limits, STACK_BYTES};
-pub use pipeline::{Frontiers, Step};
+pub use mask::{Withheld, WithheldRows};
+pub use pipeline::{Frontiers, Pace, Paced, Step};
 pub use query::{Answer, Metered, Parameter, Query, Room, Tables, Workers};
 pub use sample::{Sampled, sample};
 pub use snapshot::{Changes, RelationId, RelationRef, Snapshot, ViewStatus};
@@ -54,7 +55,7 @@ pub use source::{FileSource, PartitionProgress, RawBatch, Reading, Source, Sourc
 pub use source::{MemorySource, Message};
 pub use sql::{SqlError, SqlErrorKind};
 pub use stream::{
-    Column, ColumnType, Envelope, NullMeans, StreamSpec, Undeclared, ValueEncoding, WireFormat, WriterSchema,
+    Column, ColumnType, Envelope, NullMeans, Privacy, StreamSpec, Undeclared, ValueEncoding, WireFormat, WriterSchema,
 };
 
 /// Microseconds since 1970 in UTC, or a length of time in microseconds.

@@ -78,12 +78,13 @@ impl Program {
         self.pass_on(id, output, work);
     }
 
-    /// Does all the work that needs no state.
-    pub fn run_stateless(&self, work: &mut Work) {
+    /// Does all the work that needs no state, or that of the nodes which are `wanted`.
+    pub fn run_stateless(&self, work: &mut Work, wanted: Option<&[bool]>) {
         let mut from = 0;
         while let Some(id) = work.waiting.range(from..).map(|(id, _)| *id).find(|id| self.nodes[*id].stateless) {
             let inputs = work.waiting.remove(&id).unwrap_or_default();
-            if !self.stopped[self.nodes[id].relation].load(Ordering::Relaxed) {
+            if wanted.is_none_or(|wanted| wanted[id]) && !self.stopped[self.nodes[id].relation].load(Ordering::Relaxed)
+            {
                 self.transform(id, inputs, work);
             }
             from = id;

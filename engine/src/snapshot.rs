@@ -141,15 +141,20 @@ impl<'a> RelationRef<'a> {
 
     /// Whether the column is, or is derived from, a sensitive one.
     pub fn is_masked(&self, column: usize) -> bool {
-        self.relation().shape.columns[column].mask.hides_anything()
+        let mask = &self.relation().shape.columns[column].mask;
+        mask.hides_anything() && !matches!(mask, crate::mask::Mask::Headers(_))
+    }
+
+    /// Whether it keeps some of its text back, as [`crate::Engine::withhold`] has it do.
+    pub fn is_withholding(&self) -> bool {
+        self.relation().withheld.get().is_some()
     }
 
     pub fn is_stream(&self) -> bool {
         self.relation().kind == Kind::Stream
     }
 
-    #[cfg(test)]
-    pub(crate) fn only_appends(&self) -> bool {
+    pub fn only_appends(&self) -> bool {
         self.relation().shape.append_only
     }
 

@@ -27,6 +27,21 @@ pub struct StreamSpec {
     pub needs_json: bool,
     /// Under an envelope, the paths of the columns that identify a row. If empty, the Kafka key does.
     pub key: Vec<Vec<String>>,
+    pub privacy: Privacy,
+}
+
+/// What must not be shown of a stream, beside its sensitive columns.
+#[derive(Clone, Default)]
+pub struct Privacy {
+    /// The paths of all that is sensitive in its messages, whether or not this stream declares it.
+    pub paths: Vec<String>,
+    pub headers: Option<Arc<crate::mask::PrivateHeaders>>,
+}
+
+impl std::fmt::Debug for Privacy {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Privacy").field("paths", &self.paths).finish_non_exhaustive()
+    }
 }
 
 /// A column at any depth. The items of a list and the values of a map are columns with an empty name.

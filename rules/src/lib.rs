@@ -10,10 +10,13 @@ mod field;
 mod infer;
 mod mistake;
 mod objective;
+mod pii;
 mod read;
 mod write;
 
-pub use compile::{Compiled, CompiledRule, CompiledView, FlinkJob, Horizon, Role, Version, compile, counters};
+pub use compile::{
+    Compiled, CompiledRule, CompiledView, FlinkJob, Horizon, Past, Role, Tally, Version, compile, counters,
+};
 pub use contract::{
     Compatibility, Consumer, Contract, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped, Source,
     UnknownFields, View, ViewMetric, WireFormat,
@@ -25,6 +28,7 @@ pub use mistake::{Level, Mistake, Place, suggest};
 pub use objective::{
     Alerting, BurnAlert, Freshness, Latency, Measure, Objective, Rule, RuleKind, Severity, Share, Sla, Stated,
 };
+pub use pii::{Pii, paths_overlap};
 pub use read::{
     Files, LoadOptions, Loaded, MemoryFiles, SubjectSchema, Subjects, describe_duration, load, parse_duration,
 };

@@ -7,8 +7,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use stipule_rules::Severity;
 
-use super::notification::Address;
-use super::route::Channel;
 use super::{Alerts, Kind, Notification, Round, text, time};
 use crate::standing::{ContractStanding, Status};
 
@@ -72,12 +70,12 @@ impl Alerts {
         for of in standings {
             let Some(mut drift) = news.remove(&of.contract.name) else { continue };
             drift.retain(|drift| !drift.is_violation(of));
-            for to in Address::all(&of.contract, None, self.router.of_oncall(&of.contract, Severity::Info)) {
-                // An alert on a pager would never resolve.
-                if !drift.is_empty() && self.router.channel(&to) != Some(Channel::Pager) {
-                    let notification = Notification::new(round.now, Kind::Drift, &self.deployment, to, DRIFT);
-                    round.made.push(self.post(Notification { drift: drift.clone(), ..notification }));
-                }
+            if !drift.is_empty() {
+                let (now, deployment) = (round.now, self.deployment.clone());
+                self.tell_chat(round, &of.contract, Severity::Info, |to| Notification {
+                    drift: drift.clone(),
+                    ..Notification::new(now, Kind::Drift, &deployment, to, DRIFT)
+                });
             }
         }
     }

@@ -1,18 +1,10 @@
 //! Which fields a rule or a consumer reads.
 
-use stipule_rules::{Consumer, Contract, RuleKind};
-
-/// Whether one path is the other, or lies inside it.
-pub fn overlap(a: &str, b: &str) -> bool {
-    let inside = |inner: &str, outer: &str| {
-        inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-    };
-    inside(a, b) || inside(b, a)
-}
+use stipule_rules::{Consumer, Contract, RuleKind, paths_overlap as overlap};
 
 /// Whether SQL spells the name as a whole word. A literal can pass for a name, which errs towards telling a consumer
 /// and away from blaming a field.
-fn spells(sql: &str, name: &str) -> bool {
+pub fn spells(sql: &str, name: &str) -> bool {
     let (sql, name) = (sql.to_lowercase(), name.to_lowercase());
     let in_word = |c: char| c.is_alphanumeric() || c == '_';
     sql.match_indices(&name)

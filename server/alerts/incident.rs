@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use stipule_engine::Micros;
 use stipule_rules::{Measure, Severity};
 
-use super::{Cause, Evidence, fields, outage, text, time, verdict};
+use super::{Cause, Evidence, fields, operator, text, time, verdict};
 use crate::standing::{ContractStanding, Standing};
 
 const MAX_EXAMPLES: usize = 3;
@@ -13,7 +13,7 @@ const ONE_FAULT_WITHIN: Micros = 3_600 * time::SECOND;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
     pub id: u64,
-    /// Empty for a broker outage, which concerns all contracts.
+    /// Empty for what concerns the whole process, such as a broker outage.
     pub contract: String,
     pub slo: String,
     /// The highest that it has reached. In a notification: that at which it is told.
@@ -36,10 +36,16 @@ pub struct Incident {
     pub acknowledged_by: Option<String>,
     #[serde(with = "time::optional")]
     pub resolved_at: Option<Micros>,
+    /// Since when its objective has been met again, while it is.
+    #[serde(default, with = "time::optional")]
+    pub met_at: Option<Micros>,
     /// It was found in a backlog, and has not been seen to last into the present.
     pub in_backlog: bool,
     pub examples: Vec<Example>,
     pub blame: Vec<Cause>,
+    /// Enough messages were compared, so that no blame means that nothing sets the failing ones apart.
+    #[serde(default)]
+    pub blame_is_conclusive: bool,
     /// The names of those that read what is affected.
     pub consumers: Vec<String>,
     pub runbook: Option<String>,
@@ -75,7 +81,9 @@ impl Incident {
             acknowledged_at: None,
             acknowledged_by: None,
             resolved_at: None,
+            met_at: None,
             in_backlog: false,
+            blame_is_conclusive: false,
             examples: Vec::new(),
             blame: Vec::new(),
             consumers: Vec::new(),
@@ -86,7 +94,7 @@ impl Incident {
 
     /// What to call its contract.
     pub fn subject(&self) -> &str {
-        outage::subject(&self.contract)
+        operator::subject(&self.contract, self.slo == operator::READABLE)
     }
 
     pub fn as_json(&self) -> serde_json::Value {
@@ -136,13 +144,17 @@ impl Incident {
                 self.examples = varied(examples);
             }
             // What stood out at the start stays true once the samples no longer show it.
-            let blame = evidence.blame(&self.contract, &objective.rules, self.started_at);
+            let mut blame = evidence.blame(&self.contract, &objective.rules, self.started_at);
+            for cause in &mut blame {
+                cause.keep_first_of(&self.blame);
+            }
             if !blame.is_empty() {
                 self.blame = blame;
             }
+            self.blame_is_conclusive |= evidence.can_blame(&self.contract, &objective.rules, self.started_at);
         }
         // A monitor that cannot read says nothing about the data.
-        for consumer in of.contract.consumers.iter().filter(|_| self.slo != outage::READABLE) {
+        for consumer in of.contract.consumers.iter().filter(|_| self.slo != operator::READABLE) {
             if fields::consumer_reads(consumer, &affected) && !self.consumers.contains(&consumer.name) {
                 self.consumers.push(consumer.name.clone());
             }
@@ -157,6 +169,8 @@ impl Incident {
         if let Some(at) = self.resolved_at {
             let lasted = time::span(at.saturating_sub(self.started_at));
             lines.push(("Resolved", format!("{}, after {lasted}", time::for_people(at))));
+        } else if let Some(at) = self.met_at {
+            lines.push(("Met again", time::for_people(at)));
         } else if let Some(at) = self.escalated_at {
             lines.push(("Escalated", format!("unacknowledged for {}", time::span(at.saturating_sub(self.opened_at)))));
         }

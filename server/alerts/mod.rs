@@ -4,12 +4,14 @@
 //! and keeps each notification until [`Delivery`] reports what became of it.
 
 mod blame;
+mod conceal;
 mod delivery;
 mod drift;
 mod fields;
 mod incident;
+mod notices;
 mod notification;
-mod outage;
+mod operator;
 mod outbox;
 mod receivers;
 mod route;
@@ -34,11 +36,14 @@ use stipule_engine::Micros;
 use crate::config::Config;
 use crate::standing::{ContractStanding, Status};
 use crate::{text, time};
-pub use blame::{Cause, Sampler};
+pub use blame::{Cause, Sampler, Samples};
+pub use conceal::Concealment;
 pub use delivery::Delivery;
 pub use drift::{DRIFT, Drift};
+pub use fields::spells;
 pub use incident::{Example, Incident};
 pub use notification::{Kind, Notification};
+pub use operator::Fault;
 use outbox::Outbox;
 use route::Router;
 pub use sample::{receivers_of, send_sample};
@@ -57,6 +62,9 @@ pub trait Evidence {
     /// [`Sampler::blame`] of the contract's sampler.
     fn blame(&self, contract: &str, rules: &[String], since: Micros) -> Vec<Cause>;
 
+    /// Whether there are enough samples for blame to find what there is to find.
+    fn can_blame(&self, contract: &str, rules: &[String], since: Micros) -> bool;
+    fn faults(&self) -> &[Fault];
     /// The rows of `monitor.schema_drift`. Those that were told before are passed over.
     fn drift(&self) -> Vec<Drift>;
 }
@@ -74,6 +82,8 @@ pub struct AlertState {
     last_silence: u64,
     silences: Vec<Silence>,
     told_drift: BTreeMap<String, Arc<BTreeSet<String>>>,
+    /// By contract and objective: when it was last seen to be stuck.
+    stuck: BTreeMap<String, BTreeMap<String, Micros>>,
     outbox: Outbox,
 }
 
@@ -164,6 +174,19 @@ impl Alerts {
         self.run(Round { now, evidence, last: false, made: Vec::new() }, standings)
     }
 
+    /// As [`Self::observe`] for one contract, which is being read at another pace than the clock's.
+    pub fn observe_one(&mut self, now: Micros, of: &ContractStanding, evidence: &dyn Evidence) -> Vec<Notification> {
+        let mut round = Round { now, evidence, last: false, made: Vec::new() };
+        let watches = self.state.contracts.remove(&of.contract.name);
+        self.visit(&mut round, of, watches);
+        round.made
+    }
+
+    /// Whether the contract has an incident, or is about to.
+    pub fn is_watching(&self, contract: &str) -> bool {
+        self.state.contracts.contains_key(contract)
+    }
+
     /// As [`Self::observe`] at the end of a backtest: what still waits to be grouped is told now.
     pub fn finish(
         &mut self,
@@ -199,18 +222,9 @@ impl Alerts {
     fn run(&mut self, mut round: Round, standings: &[ContractStanding]) -> Vec<Notification> {
         self.wait_ends = None;
         let mut unvisited = std::mem::take(&mut self.state.contracts);
-        let outage = outage::standing(standings, unvisited.contains_key(outage::ALL_CONTRACTS));
-        for standing in outage.iter().chain(standings) {
-            let name = &standing.contract.name;
-            let Some(mut watches) = unvisited.remove(name).or_else(|| is_amiss(standing).then(Watches::default)) else {
-                continue;
-            };
-            self.judge(&mut round, standing, &mut watches);
-            self.tell_due(&mut round, standing, &mut watches);
-            self.tell_resolved(&mut round, &mut watches);
-            if !watches.is_empty() {
-                self.state.contracts.insert(name.clone(), watches);
-            }
+        let own = operator::standing(standings, round.evidence.faults(), unvisited.get(operator::ALL_CONTRACTS));
+        for standing in own.iter().chain(standings) {
+            self.visit(&mut round, standing, unvisited.remove(&standing.contract.name));
         }
         for mut watches in unvisited.into_values() {
             self.end_unjudged(round.now, &mut watches, |_| false);
@@ -221,13 +235,29 @@ impl Alerts {
         round.made
     }
 
+    fn visit(&mut self, round: &mut Round, of: &ContractStanding, watches: Option<Watches>) {
+        let Some(mut watches) = watches.or_else(|| is_amiss(of).then(Watches::default)) else { return };
+        self.judge(round, of, &mut watches);
+        self.tell_due(round, of, &mut watches);
+        // The rest of a backlog may yet open again what has ended in it.
+        if !of.catching_up {
+            self.tell_resolved(round, &mut watches);
+            self.tell_backlog(round, of, &mut watches);
+            self.tell_stuck(round, of);
+        }
+        if !watches.is_empty() {
+            self.state.contracts.insert(of.contract.name.clone(), watches);
+        }
+    }
+
     fn prune(&mut self, now: Micros) {
         if self.replaying || now < self.next_pruning {
             return;
         }
         self.next_pruning = now.saturating_add(time::micros(Duration::from_mins(1)));
         let horizon = now.saturating_sub(time::micros(HISTORY));
-        let AlertState { incidents, silences, outbox, contracts, .. } = &mut self.state;
+        let AlertState { incidents, silences, outbox, contracts, stuck, .. } = &mut self.state;
+        stuck.retain(|_, seen| seen.values().any(|at| *at >= horizon));
         let before = incidents.len() + silences.len() + outbox.records.len();
         let mut excess = incidents.len().saturating_sub(MAX_HISTORY_ROWS);
         incidents.retain(|id, incident| {
@@ -247,6 +277,7 @@ fn is_amiss(standing: &ContractStanding) -> bool {
     standing.objectives.iter().any(|objective| {
         objective.status == Status::Breached
             || objective.at_frontier == Status::Breached
+            || objective.is_stuck
             || objective.burn.iter().any(|window| window.failed > 0)
     })
 }

@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 use stipule_engine::Micros;
 use stipule_rules::{Contract, Mode, Severity};
 
-use super::{Drift, Incident, outage, text, time};
+use super::{Drift, Incident, operator, text, time};
 
 /// How many incidents are spelled out for people. The rest are named.
 const MAX_DETAILED: usize = 10;
+pub(super) const IS_BREACHED: &str = " is breached";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notification {
@@ -27,6 +28,15 @@ pub struct Notification {
     /// The objectives of the same group that are still breached.
     pub still_open: Vec<String>,
     pub drift: Vec<Drift>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notice: Option<Notice>,
+}
+
+/// An objective that cannot be judged, for a reason that will not pass by itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    pub slo: String,
+    pub reason: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +46,9 @@ pub enum Kind {
     Acknowledged,
     Resolved,
     Drift,
+    Notice,
+    /// Incidents that began and ended while stipule was not reading.
+    Backlog,
 }
 
 impl Kind {
@@ -45,6 +58,8 @@ impl Kind {
             Self::Acknowledged => "acknowledged",
             Self::Resolved => "resolved",
             Self::Drift => "drift",
+            Self::Notice => "notice",
+            Self::Backlog => "backlog",
         }
     }
 }
@@ -98,6 +113,7 @@ impl Notification {
             incidents: Vec::new(),
             still_open: Vec::new(),
             drift: Vec::new(),
+            notice: None,
         }
     }
 
@@ -126,6 +142,7 @@ impl Notification {
             "incidents": Value::from_iter(self.incidents.iter().map(Incident::as_json)),
             "still_open": self.still_open,
             "drift": self.drift,
+        "notice": self.notice,
         })
     }
 
@@ -137,14 +154,18 @@ impl Notification {
     /// One line that is safe to show: `[critical] orders: amount.type is breached: ...`.
     pub fn title(&self) -> String {
         let tag = if self.kind == Kind::Firing { self.severity.name() } else { self.kind.name() };
-        let subject = outage::subject(&self.to.contract);
+        let is_outage = self.incidents.iter().all(|incident| incident.slo == operator::READABLE);
+        let subject = operator::subject(&self.to.contract, is_outage);
         let reader = self.to.consumer.as_ref().map(|name| format!(", which {name} reads")).unwrap_or_default();
-        let slos = listed(self.incidents.iter().map(|incident| incident.slo.as_str()));
+        let mut named = std::collections::HashSet::new();
+        let slos = listed(self.incidents.iter().map(|incident| incident.slo.as_str()).filter(|slo| named.insert(*slo)));
         let is = if self.incidents.len() == 1 { "is" } else { "are" };
         let news = match (self.kind, self.incidents.as_slice()) {
             (Kind::Drift, _) => format!("schema drift in {}", listed(self.drift.iter().map(Drift::subject))),
+            (Kind::Notice, _) => format!("{} cannot be judged", listed(self.notice.iter().map(|it| it.slo.as_str()))),
+            (Kind::Backlog, _) => format!("{slos} broke and recovered while stipule was not reading"),
             (Kind::Resolved, _) => format!("{slos} {is} met again"),
-            (_, [only]) => format!("{slos} is breached: {}", only.summary),
+            (_, [only]) => format!("{slos}{IS_BREACHED}: {}", only.summary),
             _ => format!("{slos} are breached"),
         };
         text::one_line(&format!("[{tag}] {subject}{reader}: {news}"), 300)
@@ -158,6 +179,7 @@ impl Notification {
         let mut sections: Vec<_> = detailed.iter().map(|incident| (heading(incident), incident.details())).collect();
         let named: Vec<_> = named.iter().map(|incident| incident.slo.as_str()).collect();
         let mut rest = vec![("Also", named.join(", ")), ("Still open", self.still_open.join(", "))];
+        rest.extend(self.notice.iter().map(|notice| ("Reason", notice.reason.clone())));
         rest.extend(self.drift.iter().take(MAX_DETAILED).map(|drift| ("Drift", drift.to_string())));
         if self.drift.len() > MAX_DETAILED {
             rest.push(("Drift", format!("{} more, in monitor.schema_drift", self.drift.len() - MAX_DETAILED)));

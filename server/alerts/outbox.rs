@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use stipule_engine::Micros;
 use stipule_rules::Severity;
 
-use super::notification::Address;
+use super::notification::{Address, IS_BREACHED};
 use super::{Alerts, Kind, MAX_HISTORY_ROWS, Notification};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -70,6 +70,15 @@ pub struct Attempt {
     pub at: Micros,
     pub result: Outcome,
     pub error: Option<String>,
+}
+
+impl Record {
+    /// The title of a notification of one incident ends in its summary.
+    pub fn drop_summary(&mut self) {
+        if let Some(at) = self.title.find(IS_BREACHED) {
+            self.title.truncate(at + IS_BREACHED.len());
+        }
+    }
 }
 
 impl Outbox {

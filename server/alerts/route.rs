@@ -3,7 +3,7 @@
 use stipule_rules::{Contract, Severity};
 
 use super::notification::Address;
-use super::{outage, text};
+use super::{operator, text};
 use crate::config::{Config, Route, Service};
 
 /// What a receiver is good for.
@@ -64,7 +64,7 @@ impl Router {
             Some(suited(names.iter().filter_map(|name| self.find(name)).collect(), severity))
                 .filter(|to| !to.is_empty())
         };
-        let is_outage = contract.name == outage::ALL_CONTRACTS;
+        let is_outage = contract.name == operator::ALL_CONTRACTS;
         let chosen = listed(&self.operator)
             .filter(|_| is_outage)
             .or_else(|| self.by_routes(contract, None, severity))

@@ -12,7 +12,7 @@ use super::thread::Thread;
 use super::time::{SECOND, has_passed, micros};
 use super::trickle::Trickle;
 use super::verdict::{self, Verdict};
-use super::{Alerts, Incident, Refusal, Round, outage, text};
+use super::{Alerts, Incident, Refusal, Round, operator, text};
 use crate::standing::{ContractStanding, Standing, Status};
 
 /// How often an open incident takes a new value, examples and blame: when it is young, and when it is old.
@@ -29,6 +29,8 @@ pub struct Watches {
     /// When the incidents that are due will be told together.
     pub tell_at: Option<Micros>,
     pub threads: Vec<Thread>,
+    /// The incidents that opened in a backlog, until they have been told one way or the other.
+    pub from_backlog: Vec<u64>,
 }
 
 /// An open incident.
@@ -50,11 +52,12 @@ pub struct Watch {
 
 impl Watches {
     pub fn is_empty(&self) -> bool {
-        self.pending.is_empty() && self.open.is_empty() && self.threads.is_empty()
+        self.pending.is_empty() && self.open.is_empty() && self.threads.is_empty() && self.from_backlog.is_empty()
     }
 
     pub fn has_member(&self, incident: u64) -> bool {
-        self.threads.iter().any(|thread| thread.members.contains_key(&incident))
+        self.from_backlog.contains(&incident)
+            || self.threads.iter().any(|thread| thread.members.contains_key(&incident))
     }
 }
 
@@ -87,7 +90,11 @@ impl Alerts {
     pub(super) fn judge(&mut self, round: &mut Round, of: &ContractStanding, watches: &mut Watches) {
         // An outage stays open for a while after the brokers return, which gives each topic time to be read again.
         let in_outage = of.no_broker
-            || self.state.contracts.get(outage::ALL_CONTRACTS).is_some_and(|outage| !outage.open.is_empty());
+            || self
+                .state
+                .contracts
+                .get(operator::ALL_CONTRACTS)
+                .is_some_and(|own| own.open.contains_key(operator::READABLE));
         let mut still_judged = 0;
         let watched = watches.open.len() + watches.pending.len();
         for standing in of.objectives.iter().filter(|standing| standing.status != Status::Skipped) {
@@ -97,15 +104,19 @@ impl Alerts {
             let moment = Moment { of, standing, at: backlog.unwrap_or(round.now), in_backlog: backlog.is_some() };
             let verdict = Verdict::of(standing, if moment.in_backlog { standing.at_frontier } else { standing.status });
             let may_be_outage = || {
-                let is_young = |since| !has_passed(outage::TOLD_APART_AFTER, since, round.now);
-                in_outage || (of.contract.name != outage::ALL_CONTRACTS && standing.since.is_some_and(is_young))
+                let is_young = |since| !has_passed(operator::TOLD_APART_AFTER, since, round.now);
+                in_outage || (of.contract.name != operator::ALL_CONTRACTS && standing.since.is_some_and(is_young))
             };
             match verdict {
-                Verdict::Firing(_) if slo == outage::READABLE && !watches.open.contains_key(slo) && may_be_outage() => {
-                }
+                Verdict::Firing(_)
+                    if slo == operator::READABLE && !watches.open.contains_key(slo) && may_be_outage() => {}
                 Verdict::Firing(severity) => self.firing(round, moment, severity, watches),
                 Verdict::Met => self.met(moment, watches),
-                Verdict::Unknown => watches.open.get_mut(slo).into_iter().for_each(|watch| watch.met_since = None),
+                Verdict::Unknown => {
+                    if let Some(watch) = watches.open.get_mut(slo) {
+                        watch.met_since = None;
+                    }
+                }
             }
         }
         if still_judged < watched {
@@ -137,10 +148,17 @@ impl Alerts {
                 return;
             }
             watches.pending.remove(slo);
-            watches.open.insert(slo.clone(), self.open(round, moment, severity, since));
+            let watch = self.open(round, moment, severity, since);
+            if moment.in_backlog {
+                watches.from_backlog.push(watch.incident);
+            }
+            watches.open.insert(slo.clone(), watch);
         }
         let Some(watch) = watches.open.get_mut(slo) else { return };
         watch.met_since = None;
+        if self.incident(watch.incident).is_some_and(|incident| incident.met_at.is_some()) {
+            self.amend(watch.incident, |incident| incident.met_at = None);
+        }
         watch.trickle.observe(standing, at);
         let silenced = self.is_silenced(round.now, &of.contract.name, slo);
         if silenced || moment.in_backlog {
@@ -239,7 +257,7 @@ impl Alerts {
         eased
     }
 
-    fn met(&mut self, Moment { standing, at, in_backlog, .. }: Moment, watches: &mut Watches) {
+    fn met(&mut self, Moment { standing, at, .. }: Moment, watches: &mut Watches) {
         let slo = &standing.objective.slo;
         watches.pending.remove(slo);
         let Some(watch) = watches.open.get_mut(slo) else { return };
@@ -247,9 +265,11 @@ impl Alerts {
         let is_page = watch.severity == Severity::Critical;
         let wait = if is_page { watch.trickle.resolve_after(standing) } else { standing.objective.resolve_after };
         let held = self.has_waited(wait, *watch.met_since.get_or_insert(at), at);
-        // What was found in the present is ended only by the present.
         let id = watch.incident;
-        if held && (!in_backlog || self.incident(id).is_some_and(|incident| incident.in_backlog)) {
+        if self.incident(id).is_some_and(|incident| incident.met_at.is_none()) {
+            self.amend(id, |incident| incident.met_at = Some(at));
+        }
+        if held {
             watches.open.remove(slo);
             self.amend(id, |incident| incident.resolved_at = Some(at.max(incident.opened_at)));
         }

@@ -15,9 +15,10 @@ pub struct Arguments {
     contracts: Contracts,
     #[command(flatten)]
     cluster: Cluster,
-    /// Where to start in a topic that no checkpoint knows: how long ago, a time, earliest or latest
-    #[arg(long, value_name = "WHEN", default_value = "1h", value_parser = parse_start)]
-    from: Start,
+    /// Where to start in a topic that no checkpoint knows: how long ago, a time, earliest or latest [default: 1h, or
+    /// the contract's sla.window if that is longer]
+    #[arg(long, value_name = "WHEN", value_parser = parse_start)]
+    from: Option<Start>,
     #[command(flatten)]
     addresses: Addresses,
     /// The folder for checkpoints

@@ -72,15 +72,27 @@ pub struct Config {
 
 /// When `source.readable` is breached.
 #[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(from = "StatedTimes")]
 pub struct SourceTimes {
     /// For how long the frontier may stand still, and by how much it may trail the clock.
-    #[serde(deserialize_with = "value::period")]
     pub stalled_after: Duration,
     /// For how long it may trail by more than that without gaining.
-    #[serde(deserialize_with = "value::period")]
     pub behind_for: Duration,
+    /// For how long it may stand still behind a producer's open transaction.
+    pub transaction_open_for: Duration,
 }
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct StatedTimes {
+    stalled_after: Option<Period>,
+    behind_for: Option<Period>,
+    transaction_open_for: Option<Period>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(transparent)]
+struct Period(#[serde(deserialize_with = "value::period")] Duration);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -131,9 +143,21 @@ impl Default for Config {
     }
 }
 
+impl From<StatedTimes> for SourceTimes {
+    fn from(stated: StatedTimes) -> Self {
+        let or = |period: Option<Period>, minutes| period.map_or(Duration::from_mins(minutes), |period| period.0);
+        Self {
+            stalled_after: or(stated.stalled_after, 2),
+            behind_for: or(stated.behind_for, 10),
+            // A broker aborts a transaction after 15 minutes, unless it is set otherwise.
+            transaction_open_for: or(stated.transaction_open_for.or(stated.stalled_after), 16),
+        }
+    }
+}
+
 impl Default for SourceTimes {
     fn default() -> Self {
-        Self { stalled_after: Duration::from_mins(2), behind_for: Duration::from_mins(10) }
+        StatedTimes::default().into()
     }
 }
 

@@ -3,9 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use stipule_engine::{Builder, Engine, Keep, Limits, Micros, Name, RelationId, Schemas, Snapshot, SqlError, ViewSpec};
+use stipule_engine::{
+    Builder, Engine, Keep, Limits, Micros, Name, RelationId, Schemas, Snapshot, SqlError, Start, ViewSpec,
+};
 use stipule_rules::{
-    Compiled, CompiledRule, CompiledView, Contract, FlinkJob, Horizon, Level, Mistake, Objective, Place, Role,
+    Compiled, CompiledRule, CompiledView, Contract, FlinkJob, Horizon, Level, Mistake, Objective, Past, Pii, Place,
+    Role, Tally,
 };
 
 use super::gauges::Gauges;
@@ -20,8 +23,10 @@ pub struct Setting {
     pub live: bool,
     /// The time at which the input ends, if that is known.
     pub last_instant: Option<Micros>,
-    /// The time from which the topics are read, unless that is their beginning.
-    pub read_from: Option<Micros>,
+    /// Where reading starts in a topic that no checkpoint knows. If not given, that follows from its contracts.
+    pub from: Option<Start>,
+    /// When the contracts are loaded, if that is not now.
+    pub loaded_at: Option<Micros>,
     /// The only topics that have input, if not all have.
     pub topics: Option<HashSet<String>>,
     /// The one query that will be asked, which is to see every row.
@@ -41,13 +46,21 @@ impl Setting {
 /// A contract with the views that it was compiled to.
 pub struct Loaded {
     pub contract: Arc<Contract>,
+    pub pii: Arc<Pii>,
     pub rules: Vec<CompiledRule>,
+    pub tallies: Vec<Tally>,
+    /// What each rule needs of the messages from before it began.
+    pub pasts: Vec<(String, Past)>,
     pub objectives: Vec<Arc<Objective>>,
     /// The contracts that it refers to, each with the rule that does.
     pub references: Vec<(String, String)>,
     pub views: Vec<(Role, RelationId)>,
     /// For each rule, the view that finds its violations.
     pub rule_views: Vec<Option<RelationId>>,
+    /// The views that belong to no one rule.
+    pub shared_views: Vec<RelationId>,
+    /// Those of them that a message passes on its way to a verdict.
+    pub routing_views: Vec<RelationId>,
     /// Every view of every rule, with the rule.
     pub rule_steps: Vec<(String, RelationId)>,
     /// Newest first, if several are loaded.
@@ -60,6 +73,19 @@ impl Loaded {
     /// The topic that is read for it, or the pattern over topics.
     pub fn subscription(&self) -> &str {
         self.job.as_ref().map_or(&*self.contract, |job| job.reports()).topic()
+    }
+
+    /// The rule that a view of this contract belongs to.
+    pub fn rule_of(&self, view: RelationId) -> Option<&str> {
+        self.rule_steps.iter().find(|(_, step)| *step == view).map(|(rule, _)| rule.as_str())
+    }
+
+    /// Whether a relation is its stream, or one of its views.
+    pub fn owns(&self, view: RelationId, name: &Name) -> bool {
+        match name.schema.as_str() {
+            "checks" => self.shared_views.contains(&view) || self.rule_of(view).is_some(),
+            _ => name.schema != "monitor" && name.name == self.contract.name,
+        }
     }
 
     pub fn view(&self, role: &Role) -> Option<RelationId> {
@@ -91,7 +117,7 @@ fn stream_of<'a>(contract: &'a Contract, jobs: &'a flink::Jobs) -> &'a Contract 
     jobs.get(&contract.name).map_or(contract, |job| job.reports())
 }
 
-fn checks(name: &str) -> Name {
+pub(super) fn checks(name: &str) -> Name {
     Name::new("checks", name)
 }
 
@@ -113,17 +139,20 @@ impl Assembly {
             (Builder::new(&limits_of(limits, setting), setting.last_instant), definitions.mistakes.clone());
         tables::declare(&mut builder);
         let jobs = flink::jobs(&definitions, &setting.flink, &mut mistakes);
+        let pii = Pii::by_topic(definitions.contracts.iter().chain(&definitions.broken).map(Arc::as_ref));
+        let pii_of = |contract: &Contract| pii.get(contract.topic()).cloned().unwrap_or_default();
+        let stream_spec = |contract: &Contract| stream::spec(contract, &pii_of(contract), setting);
         let mut contracts: Vec<_> = definitions.newest().chain(&definitions.broken).collect();
         let is_older = |older: &&Arc<Contract>| !contracts.iter().any(|newest| Arc::ptr_eq(newest, older));
         let olders: Vec<_> = definitions.contracts.iter().filter(is_older).collect();
         for older in &olders {
-            let declared = builder.stream(stream::spec(&older.as_older_version(), setting));
+            let declared = builder.stream(stream_spec(&older.as_older_version()));
             mistakes.extend(
                 declared.err().map(|error| mistake(&older.place, &format!("the contract `{}`", older.name), &error)),
             );
         }
         contracts.retain(|contract| {
-            let declared = builder.stream(stream::spec(stream_of(contract, &jobs), setting));
+            let declared = builder.stream(stream_spec(stream_of(contract, &jobs)));
             let is_sound = definitions.contracts.iter().any(|sound| Arc::ptr_eq(sound, contract));
             mistakes.extend(
                 declared
@@ -156,7 +185,7 @@ impl Assembly {
             builder.alternatives(&streams.collect::<Vec<_>>());
         }
         setting.query.iter().for_each(|query| builder.keep_all_for(query));
-        let mut engine = builder.build(crate::time::now());
+        let mut engine = builder.build(setting.loaded_at.unwrap_or_else(crate::time::now));
         if !setting.horizon.has_clock {
             engine.skip_clocked_views("it depends on now(), which needs a clock; pass --now");
         }
@@ -169,7 +198,9 @@ impl Assembly {
         let contracts: Vec<_> = contracts
             .into_iter()
             .zip(compiled)
-            .map(|(contract, compiled)| Arc::new(loaded(contract, compiled, &catalog, setting, &jobs)))
+            .map(|(contract, compiled)| {
+                Arc::new(loaded(contract, pii_of(contract), compiled, &catalog, setting, &jobs))
+            })
             .collect();
         mistakes.extend(
             unbounded(&definitions, &contracts, &catalog).into_iter().chain(consumer_mistakes(&definitions, &catalog)),
@@ -256,7 +287,10 @@ fn spec(contract: &Contract, view: &mut CompiledView) -> ViewSpec {
     let mut spec = ViewSpec::default();
     (spec.name, spec.sql) = (checks(&view.name), std::mem::take(&mut view.sql).into());
     // What was counted on another topic says nothing of this one.
-    spec.identity = view.identity.take().map(|identity| format!("{}\n{identity}", contract.topic()));
+    spec.identity = view.identity.take().map(|identity| format!("{}\n{}\n{identity}", contract.name, contract.topic()));
+    spec.lasting = view.lasting;
+    spec.span = view.span.map(crate::time::micros);
+    spec.ordered_by = view.ordered_by.take();
     spec.follows = view.own_clock.then(|| contract.name.clone());
     spec.keeps_failed_rows = view.rule.is_some() && view.role == Role::Step;
     spec.watched = view.role == Role::Violations;
@@ -269,6 +303,7 @@ fn spec(contract: &Contract, view: &mut CompiledView) -> ViewSpec {
 
 fn loaded(
     contract: &Arc<Contract>,
+    pii: Arc<Pii>,
     mut compiled: Compiled,
     catalog: &Snapshot,
     setting: &Setting,
@@ -281,8 +316,16 @@ fn loaded(
             objective.skipped.or_else(|| (!has_input).then(|| "no input was given for this contract".into()));
         Arc::new(objective)
     };
+    let own_pasts = compiled.rules.iter().filter_map(|rule| Some((rule.id.clone(), rule.past.clone()?)));
+    let pasts = own_pasts.chain(compiled.older_pasts).filter(|(_, past)| id(&past.view).is_some()).collect();
+    let shared = compiled.views.iter().filter(|view| view.rule.is_none());
     Loaded {
         contract: contract.clone(),
+        pii,
+        pasts,
+        tallies: compiled.tallies,
+        routing_views: shared.clone().filter(|view| view.routes).filter_map(|view| id(&view.name)).collect(),
+        shared_views: shared.filter_map(|view| id(&view.name)).collect(),
         rule_steps: compiled.views.iter().filter_map(|view| view.rule.clone().zip(id(&view.name))).collect(),
         views: compiled
             .views

@@ -7,6 +7,7 @@ use arrow::array::RecordBatch;
 use stipule_engine::{Answer, Micros, PartitionProgress, Query, Snapshot, SqlError, TopicProgress};
 use stipule_rules::Mistake;
 
+use super::changes::Resets;
 use super::figures::Figures;
 use super::gauges::Gauges;
 use crate::standing::ContractStanding;
@@ -26,6 +27,7 @@ pub struct Board {
     pub cluster_topics: Arc<[String]>,
     /// What the last reload refused.
     pub load_errors: Arc<[Mistake]>,
+    pub resets: Resets,
     /// The tables that alerting fills.
     pub alert_tables: Arc<[(&'static str, RecordBatch)]>,
 }

@@ -1,20 +1,21 @@
 //! Carries a monitor's state over a restart or a reload. What is unchanged goes on, and the rest starts anew.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
-use stipule_engine::{Checkpoint, Engine, Micros, Name, PartitionProgress, State, TopicProgress, TopicState};
-use stipule_rules::{Envelope, Measure, Role};
+use stipule_engine::{Checkpoint, Engine, Fresh, Micros, PartitionProgress, State};
+use stipule_rules::Role;
 
 use super::assembly::{Assembly, Loaded};
-use super::figures::{Counted, Figures, Memory};
-use super::flink::Heard;
+use super::changes::{self, Resets};
+use super::figures::{Figures, Memory};
 use super::judge::Judge;
+use super::lookback::{Lookback, Lookbacks, Position};
+use super::masks::{self, NewMarks};
 use super::topic::Topic;
-use super::{Monitor, Watched, tables};
-use crate::alerts::{AlertState, Alerts, Sampler};
+use super::{Monitor, Watched, first_release, reading, tables};
+use crate::alerts::{AlertState, Alerts, Sampler, Samples};
 use crate::config::{Config, SourceTimes};
 use crate::standing::{ContractStanding, Standing, Status};
 
@@ -26,101 +27,83 @@ pub struct Carried {
     partitions: BTreeMap<Arc<str>, Vec<PartitionProgress>>,
     contracts: BTreeMap<String, Memory>,
     alerts: AlertState,
+    /// By contract.
+    samples: BTreeMap<String, Samples>,
+    lookbacks: Vec<Lookback>,
     #[serde(skip)]
     engine: Option<State>,
+    #[serde(skip)]
+    resets: Resets,
 }
 
 impl Carried {
-    /// A new reference or table needs the keys of a topic that has been read without it. That topic is read again from
-    /// its beginning, and all that was counted on it starts anew, since it would else be counted twice.
-    fn forget_unlearned(&mut self, engine: &Engine, contracts: &[Arc<Loaded>]) {
-        let Some(state) = &mut self.engine else { return };
-        let topic_of =
-            |name: &str| Some(contracts.iter().find(|loaded| loaded.contract.name == name)?.contract.topic());
-        let holders = contracts.iter().flat_map(|loaded| {
-            let contract = &loaded.contract;
-            let table = (contract.source.envelope != Envelope::None)
-                .then(|| (Name::new("public", &contract.name), contract.topic()));
-            let references = loaded.references.iter().filter_map(|(other, rule)| {
-                let view = loaded.rules.iter().find(|known| known.id == *rule)?.view.as_ref()?;
-                Some((Name::new("checks", format!("{view}/unmatched")), topic_of(other)?))
-            });
-            table.into_iter().chain(references)
-        });
-        let unlearned: Vec<_> = holders.filter(|(holder, _)| !engine.fits(state, holder)).collect();
-        for (holder, topic) in unlearned.into_iter().filter(|(_, topic)| self.partitions.remove(*topic).is_some()) {
-            tracing::warn!(
-                "{topic} is read again from its beginning, and its counts start anew: {holder} needs its keys"
-            );
-            engine.forget_topic(state, topic);
-            self.contracts.retain(|_, memory| memory.topic != topic);
-        }
-    }
-
-    /// What an earlier checkpoint has beside the engine's state, with these alerts in place of its own.
-    pub fn alerts_over(self, earlier: Option<&[u8]>) -> serde_json::Result<Vec<u8>> {
-        let earlier = earlier.map_or_else(|| Ok(Self::default()), serde_json::from_slice)?;
-        serde_json::to_vec(&Self { alerts: self.alerts, ..earlier })
-    }
-
     /// The slow part of a checkpoint, which needs the monitor no longer.
     pub fn into_checkpoint(mut self) -> serde_json::Result<Checkpoint> {
+        self.samples.values_mut().for_each(Samples::shrink);
         Ok(Checkpoint { engine: self.engine.take().unwrap_or_default(), own: serde_json::to_vec(&self)? })
     }
+
+    /// Gives the engine its state. Gives the views that are without theirs.
+    fn restore(&mut self, engine: &mut Engine, contracts: &[Arc<Loaded>]) -> Vec<Fresh> {
+        let mut state = self.engine.take().unwrap_or_default();
+        let is_of_first_release = state.is_of_first_release();
+        if is_of_first_release {
+            first_release::upgrade(engine, &mut state, contracts, &mut self.contracts);
+        }
+        let fresh = engine.restore(&state);
+        if is_of_first_release {
+            first_release::upgrade_keys(engine, contracts);
+        }
+        self.resets.note_views(&fresh);
+        fresh
+    }
+
+    /// What is known of a contract, if it still reads the same topic.
+    fn take_memory(&mut self, loaded: &Loaded) -> Option<Memory> {
+        let memory = self.contracts.remove(&loaded.contract.name)?;
+        if memory.topic != loaded.subscription() {
+            self.resets.note_topic(&loaded.contract.name, &memory.topic, loaded.subscription());
+            return None;
+        }
+        Some(memory)
+    }
 }
 
-fn digest(text: &str) -> String {
-    crate::text::hex(&Sha256::digest(text)[..8])
-}
-
-/// Makes a contract's counters start anew where what they count has changed or gone.
-fn forget_changed(engine: &mut Engine, loaded: &Loaded, memory: &mut Memory, now: Micros) {
-    let rules = loaded.rules.iter().map(|rule| (rule.id.clone(), digest(&rule.meaning)));
-    let levels = loaded.objectives.iter().filter(|objective| {
-        objective.rules.is_empty() && matches!(objective.measure, Measure::PassingShare | Measure::NullShare)
-    });
-    let meanings: BTreeMap<_, _> =
-        rules.chain(levels.map(|objective| (objective.slo.clone(), digest(&objective.promise)))).collect();
-    let stale = memory.counted.extract_if(.., |id, counted| meanings.get(id) != Some(&counted.meaning));
-    let stale: Vec<_> = stale.map(|(id, _)| id).collect();
-    for (role, view) in
-        loaded.views.iter().filter(|(role, _)| matches!(role, Role::Totals | Role::Counts | Role::Violations))
-    {
-        for id in &stale {
-            let own_counters = [format!(":{id}"), format!(":checked {id}")]
-                .into_iter()
-                .filter(|_| *role != Role::Violations && id != "decode");
-            own_counters.chain([id.clone()]).for_each(|counter| engine.forget(*view, &counter));
+/// The views that are without their state, by the names of their contracts.
+fn by_contract(fresh: &[Fresh]) -> HashMap<&str, Vec<&Fresh>> {
+    let mut all = HashMap::<_, Vec<_>>::new();
+    for view in fresh {
+        let stream = view.name.name.split(['/', ':']).next().unwrap_or_default();
+        all.entry(stream).or_default().push(view);
+        // The stream of an older version is `NAME@VERSION`.
+        if let Some((name, _)) = stream.rsplit_once('@') {
+            all.entry(name).or_default().push(view);
         }
     }
-    memory
-        .breaches
-        .retain(|slo, _| !stale.contains(slo) && loaded.objectives.iter().any(|objective| objective.slo == *slo));
-    for (id, meaning) in meanings {
-        memory.counted.entry(id).or_insert(Counted { meaning, since: now, ..Counted::default() });
-    }
+    all
 }
 
 fn unjudged(loaded: &Loaded) -> ContractStanding {
-    let standing = |objective: &Arc<_>| Standing {
-        objective: Arc::clone(objective),
-        status: Status::Unknown,
-        at_frontier: Status::Unknown,
-        value: None,
-        since: None,
-        reason: None,
-        checked: 0,
-        failed: 0,
-        budget_remaining: None,
-        burn: Vec::new(),
-    };
     ContractStanding {
         contract: loaded.contract.clone(),
         frontier: None,
         catching_up: false,
         no_broker: false,
-        objectives: loaded.objectives.iter().map(standing).collect(),
+        objectives: loaded
+            .objectives
+            .iter()
+            .map(|objective| Standing::new(objective.clone(), Status::Unknown))
+            .collect(),
     }
+}
+
+/// What loading has done to one contract.
+struct Edit {
+    memory: Memory,
+    /// The rules and objectives that are new, changed or gone.
+    changed: Vec<String>,
+    /// The fields that have become PII.
+    marked: Vec<String>,
 }
 
 impl Monitor {
@@ -131,118 +114,169 @@ impl Monitor {
         Ok(Self::resumed(assembly, config.source, alerts, carried))
     }
 
-    pub(super) fn resumed(assembly: Assembly, times: SourceTimes, alerts: Alerts, mut carried: Carried) -> Self {
+    pub(super) fn resumed(assembly: Assembly, times: SourceTimes, mut alerts: Alerts, mut carried: Carried) -> Self {
         let Assembly { definitions, setting, mut engine, contracts, gauges, .. } = assembly;
         let now = engine.catalog().relations().next().map_or(0, |relation| relation.since());
-        carried.forget_unlearned(&engine, &contracts);
-        carried.engine.iter().for_each(|state| drop(engine.restore(state)));
-        let mut watched = Vec::new();
-        for loaded in &contracts {
-            let (contract, topic) = (&loaded.contract, loaded.subscription());
-            let is_being_read = carried.partitions.contains_key(topic);
-            let known = carried.contracts.remove(&contract.name).filter(|memory| memory.topic == topic);
-            let read_from = if is_being_read { Some(now) } else { setting.read_from };
-            let mut memory =
-                known.unwrap_or(Memory { topic: topic.into(), loaded_at: now, read_from, ..Memory::default() });
-            forget_changed(&mut engine, loaded, &mut memory, now);
-            watched.push(Watched {
-                figures: Arc::new(Figures::new(loaded.clone(), memory)),
-                judge: Judge::new(loaded, setting.horizon.whole_input),
-                sampler: Sampler::new(contract.clone()),
-            });
-        }
-        let snapshot = engine.snapshot();
-        for figures in watched.iter_mut().map(|watched| Arc::make_mut(&mut watched.figures)) {
-            let loaded = figures.loaded.clone();
-            loaded.view(&Role::Totals).into_iter().for_each(|totals| figures.read_totals(snapshot.get(totals)));
-            for rule in &loaded.rules {
-                let read_before = figures.checked(rule);
-                figures
-                    .memory
-                    .counted
-                    .get_mut(&rule.id)
-                    .filter(|counted| counted.since == now)
-                    .into_iter()
-                    .for_each(|counted| counted.unchecked = read_before);
-            }
-        }
-        let topic = |loaded: &Arc<Loaded>| {
-            let (name, mut topic) = (loaded.subscription(), Topic::new(crate::time::now()));
-            topic.job = loaded.job.as_ref().map(|job| (job.clone(), Heard::default()));
-            let mut progress = TopicProgress::new(name, None, TopicState::Connecting);
-            progress.partitions = carried.partitions.get(name).cloned().unwrap_or_default();
-            topic.progress = Some(Arc::new(progress));
-            (name.into(), topic)
+        let fresh = if carried.engine.is_some() || setting.live {
+            carried.restore(&mut engine, &contracts)
+        } else {
+            Vec::new()
         };
-        Self {
+        let mut lookbacks = Lookbacks::resume(std::mem::take(&mut carried.lookbacks), &engine, &fresh);
+
+        let starts = reading::starts(&contracts, &setting, now);
+        let mut topics = BTreeMap::new();
+        for loaded in &contracts {
+            let partitions = carried.partitions.get(loaded.subscription()).cloned().unwrap_or_default();
+            topics.insert(loaded.subscription().into(), Topic::resumed(loaded, partitions, now));
+        }
+        let places: HashMap<_, _> =
+            contracts.iter().enumerate().map(|(place, loaded)| (loaded.contract.name.clone(), place)).collect();
+        let position = |contract: &str| {
+            let subscription: Arc<str> = contracts[places[contract]].subscription().into();
+            let topic: &Topic = &topics[&subscription];
+            let time = match topic.partitions() {
+                [] => reading::start_time(&starts[&subscription], now),
+                _ => topic.frontier.or(Some(now)),
+            };
+            Position { partitions: topic.partitions().to_vec(), subscription, time }
+        };
+
+        let fresh_of = by_contract(&fresh);
+        let mut edits = Vec::new();
+        for loaded in &contracts {
+            let name = &loaded.contract.name;
+            let own = fresh_of.get(name.as_str()).into_iter().flatten().copied();
+            let own: Vec<_> = own.filter(|view| loaded.owns(view.id, &view.name)).collect();
+            let read_from = position(name).time;
+            let known = carried.take_memory(loaded);
+            // Incidents outlive their contract, so one that comes back may have some.
+            let is_new = known.is_none() && alerts.incidents().all(|incident| incident.contract != *name);
+            let topic = loaded.subscription().into();
+            let mut memory = known.unwrap_or(Memory { topic, loaded_at: now, read_from, ..Memory::default() });
+            let changed = changes::recount(&mut engine, loaded, &mut memory, &mut carried.resets, now);
+            let marked = masks::mark(&mut memory.marks, &loaded.pii, engine.next_seq(), is_new);
+            changes::forget_drift(&mut engine, loaded, &changed, &marked);
+            changes::note_losses(loaded, &mut memory, &own, &changed, read_from.unwrap_or(now));
+            if setting.live {
+                lookbacks.plan(loaded, &mut memory, &own, &position);
+            }
+            edits.push(Edit { memory, changed, marked });
+        }
+        conceal(&mut engine, &mut alerts, &contracts, &edits);
+
+        let snapshot = engine.snapshot();
+        let mut watched = Vec::new();
+        for (loaded, Edit { memory, changed, marked }) in contracts.iter().zip(edits) {
+            let mut figures = Figures::new(loaded.clone(), memory);
+            if let Some(totals) = loaded.view(&Role::Totals) {
+                figures.read_totals(snapshot.get(totals));
+            }
+            figures.leave_out_earlier(&changed);
+            let mut sampler = Sampler::new(loaded.contract.clone(), loaded.pii.clone());
+            if let Some(samples) = carried.samples.remove(&loaded.contract.name) {
+                sampler.resume(samples, &changed, !marked.is_empty());
+            }
+            let judge = Judge::new(loaded, setting.horizon.whole_input);
+            watched.push(Watched { figures: Arc::new(figures), judge, sampler, judged: None });
+        }
+        let mut monitor = Self {
             fed_tables: tables::names().filter(|name| engine.is_read(name)).collect(),
             fed_at: Micros::MIN,
             standings: Arc::new(contracts.iter().map(|loaded| unjudged(loaded)).collect()),
-            places: contracts.iter().enumerate().map(|(place, loaded)| (loaded.contract.name.clone(), place)).collect(),
-            topics: contracts.iter().map(topic).collect(),
             alert_tables: (alerts.revision(), alerts.tables().into()),
             contracts: watched,
             load_errors: Arc::default(),
             cluster_topics: Arc::default(),
+            checkpoint_error: None,
+            resets: carried.resets,
             judged: None,
+            judged_at: None,
+            made: Vec::new(),
             taken: 0,
+            places,
+            topics,
+            starts,
+            lookbacks,
             engine,
             definitions,
             setting,
             gauges,
             times,
             alerts,
-        }
-    }
-
-    /// The offsets that the engine has taken, from which a source must go on.
-    pub fn offsets(&self) -> Vec<PartitionProgress> {
-        self.topics
-            .values()
-            .filter_map(|topic| topic.progress.as_ref())
-            .flat_map(|progress| progress.partitions.clone())
-            .collect()
+        };
+        monitor.end_lookbacks();
+        monitor
     }
 
     /// All of it at one point of the topics. This is quick, since the large parts are shared.
     pub fn carry(&mut self) -> Carried {
-        let read = self
-            .topics
-            .iter()
-            .filter_map(|(name, topic)| Some((name.clone(), topic.progress.as_ref()?.partitions.clone())));
-        let memory = |watched: &Watched| (watched.figures.loaded.contract.name.clone(), watched.figures.memory.clone());
-        Carried {
-            partitions: read.filter(|(_, partitions)| !partitions.is_empty()).collect(),
-            contracts: self.contracts.iter().map(memory).collect(),
+        let mut carried = Carried {
             alerts: self.alerts.state(),
+            lookbacks: self.lookbacks.all.clone(),
             engine: Some(self.engine.save()),
+            resets: self.resets.clone(),
+            ..Carried::default()
+        };
+        for (name, topic) in self.topics.iter().filter(|(_, topic)| !topic.partitions().is_empty()) {
+            carried.partitions.insert(name.clone(), topic.partitions().to_vec());
         }
+        for watched in &self.contracts {
+            let name = &watched.figures.loaded.contract.name;
+            carried.contracts.insert(name.clone(), watched.figures.memory.clone());
+            if self.alerts.is_watching(name) {
+                carried.samples.insert(name.clone(), watched.sampler.samples());
+            }
+        }
+        carried
     }
 
     /// Takes on other contracts and views. No source may be feeding it.
     pub fn reload(&mut self, assembly: Assembly, config: &Config) {
-        let (carried, alerts) = (self.carry(), std::mem::replace(&mut self.alerts, Alerts::new(config)));
+        let mut carried = self.carry();
+        for watched in &self.contracts {
+            carried.samples.insert(watched.figures.loaded.contract.name.clone(), watched.sampler.samples());
+        }
+        let alerts = std::mem::replace(&mut self.alerts, Alerts::new(config));
         let mut next = Self::resumed(assembly, self.times, alerts, carried);
-        let has_offsets =
-            |topic: &Topic| topic.progress.as_ref().is_some_and(|progress| !progress.partitions.is_empty());
         for (name, topic) in &mut next.topics {
-            if let Some(known) = self.topics.remove(name).filter(|known| has_offsets(known) == has_offsets(topic)) {
+            if let Some(known) = self.topics.remove(name) {
                 topic.go_on_from(known);
             }
         }
-        for (old, standing) in self.contracts.drain(..).zip(self.standings.iter()) {
+        for standing in self.standings.iter() {
             let Some(place) = next.places.get(&standing.contract.name).copied() else { continue };
-            let new = &mut Arc::make_mut(&mut next.standings)[place];
-            if new.contract == standing.contract {
-                next.contracts[place].sampler = old.sampler;
-            }
-            for new in &mut new.objectives {
-                if let Some(old) = standing.objective(&new.objective.slo).filter(|old| old.objective == new.objective) {
-                    (new.status, new.since) = (old.status, old.since);
+            for new in &mut Arc::make_mut(&mut next.standings)[place].objectives {
+                if let Some(old) = standing.objective(&new.objective.slo) {
+                    new.status = old.status;
+                    new.at_frontier = old.at_frontier;
+                    new.since = old.since;
                 }
             }
         }
-        (next.load_errors, next.cluster_topics) = (self.load_errors.clone(), self.cluster_topics.clone());
+        next.load_errors = self.load_errors.clone();
+        next.cluster_topics = self.cluster_topics.clone();
+        next.checkpoint_error = self.checkpoint_error.take();
+        next.made = std::mem::take(&mut self.made);
         *self = next;
+    }
+}
+
+/// Withholds all that was written about fields before they were PII.
+fn conceal(engine: &mut Engine, alerts: &mut Alerts, contracts: &[Arc<Loaded>], edits: &[Edit]) {
+    let latest = edits.iter().flat_map(|edit| edit.memory.marks.values()).copied().max().unwrap_or(0);
+    let any_added = edits.iter().any(|edit| !edit.marked.is_empty());
+    if latest == 0 {
+        return;
+    }
+    let catalog = engine.catalog();
+    for (loaded, edit) in contracts.iter().zip(edits) {
+        masks::withhold(engine, &catalog, loaded, &edit.memory.marks, latest);
+        if any_added {
+            alerts.conceal(&loaded.contract.name, &NewMarks { loaded, added: &edit.marked });
+        }
+    }
+    if any_added {
+        catalog.relations().for_each(|view| engine.withhold_error(view.id()));
     }
 }

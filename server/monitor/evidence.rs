@@ -7,13 +7,14 @@ use stipule_rules::Role;
 
 use super::rows::{self, Row};
 use super::{Watched, assembly::Loaded};
-use crate::alerts::{Cause, Drift, Evidence, Example, Sampler};
+use crate::alerts::{Cause, Drift, Evidence, Example, Fault, Sampler};
 
 const EXAMPLES: usize = 3;
 
 pub struct Witness<'a> {
     pub snapshot: &'a Snapshot,
     pub contracts: &'a [Watched],
+    pub faults: Vec<Fault>,
 }
 
 /// A row of `monitor.violations`.
@@ -57,6 +58,14 @@ impl Evidence for Witness<'_> {
 
     fn blame(&self, contract: &str, rules: &[String], since: Micros) -> Vec<Cause> {
         self.find(contract).map(|watched| watched.sampler.blame(rules, since)).unwrap_or_default()
+    }
+
+    fn can_blame(&self, contract: &str, rules: &[String], since: Micros) -> bool {
+        self.find(contract).is_some_and(|watched| watched.sampler.can_blame(rules, since))
+    }
+
+    fn faults(&self) -> &[Fault] {
+        &self.faults
     }
 
     fn drift(&self) -> Vec<Drift> {

@@ -8,6 +8,7 @@ use stipule_engine::{Micros, RelationRef};
 use stipule_rules::{CompiledRule, counters};
 
 use super::assembly::Loaded;
+use super::masks::Marks;
 use super::rows;
 use crate::standing::ContractStanding;
 
@@ -23,12 +24,13 @@ pub struct Memory {
     pub counted: BTreeMap<String, Counted>,
     /// Since when each objective that is breached has been.
     pub breaches: BTreeMap<String, Micros>,
+    pub marks: Marks,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Counted {
-    /// A digest of what is counted.
+    /// A digest of the identity of what is counted.
     pub meaning: String,
     pub since: Micros,
     /// The messages that were read before the rule was there.
@@ -36,6 +38,17 @@ pub struct Counted {
     /// For a rule whose violations come and go: how many there are, and how many have come.
     pub standing: u64,
     pub raised: u64,
+    /// For a rule that looks back: how far, and the time from which it has seen every message, unless it has seen all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub looks_back: Option<Micros>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub whole_from: Option<Micros>,
+    /// For `references`: some keys were gone when it read them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_keys: bool,
+    /// Up to this time its window has messages that it did not judge, or has forgotten, for this reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_doubt: Option<(Micros, String)>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -68,6 +81,16 @@ impl Figures {
             ))
         };
         self.totals = rows::each(&view.rows()).filter_map(total).collect();
+    }
+
+    /// Notes that the messages so far were not judged by the rules that are `new`.
+    pub fn leave_out_earlier(&mut self, new: &[String]) {
+        for rule in self.loaded.clone().rules.iter().filter(|rule| new.contains(&rule.id)) {
+            let read_before = self.checked(rule);
+            if let Some(counted) = self.memory.counted.get_mut(&rule.id) {
+                counted.unchecked = read_before;
+            }
+        }
     }
 
     pub fn count(&self, counter: &str) -> u64 {

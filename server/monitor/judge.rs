@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stipule_engine::{Micros, RelationRef, Snapshot, ViewStatus};
-use stipule_rules::{Measure, Mode, Objective, Role, describe_duration};
+use stipule_rules::{Measure, Objective, Role, describe_duration};
 
 use super::assembly::Loaded;
+use super::doubts::Doubt;
 use super::figures::Figures;
 use super::rows::{self, Row};
 use super::topic::Sight;
@@ -27,6 +28,7 @@ struct Reading {
     due_at: Option<Option<Micros>>,
     needs: Micros,
     detail: Option<String>,
+    hides_detail: bool,
     /// When its view began.
     began: Micros,
     stopped: Option<(Status, String)>,
@@ -40,8 +42,7 @@ pub struct Judge {
     gaps: Vec<Option<String>>,
     /// By rule: when it last could not be evaluated for a row, if that is known, and why.
     lapses: HashMap<String, (Option<Micros>, String)>,
-    /// A rule that routes messages has failed, for this reason.
-    failed_rule: Option<String>,
+
     whole_input: bool,
     places: HashMap<String, usize>,
 }
@@ -72,7 +73,7 @@ impl Judge {
             readings: vec![Reading::default(); loaded.objectives.len()],
             gaps: vec![None; loaded.objectives.len()],
             lapses: HashMap::new(),
-            failed_rule: None,
+
             whole_input,
             places,
         }
@@ -89,6 +90,13 @@ impl Judge {
                 Role::Objectives(slos) => self.read_objectives(slos, view),
                 Role::Budget => self.read_budget(&loaded, view),
                 _ => {}
+            }
+        }
+        for view in loaded.routing_views.iter().filter_map(|id| changed(*id)) {
+            if let ViewStatus::Failed(why) = view.status() {
+                for (_, gap) in loaded.objectives.iter().zip(&mut self.gaps).filter(|(it, _)| !it.rules.is_empty()) {
+                    *gap = Some(format!("the view {} has failed: {why}", view.name()));
+                }
             }
         }
         for (rule, view) in loaded.rule_steps.iter().filter_map(|(rule, id)| Some((rule, changed(*id)?))) {
@@ -111,11 +119,13 @@ impl Judge {
                     *gap = Some(format!("the rule {} is not judged: {why}", rule.id));
                 }
             }
-            if let ViewStatus::Failed(why) = view.status()
-                && !rule.checked.is_empty()
-                && rule.kind != "references"
+            // Its example may be from before a field was masked.
+            if rule.kind == "query"
+                && view.only_appends()
+                && view.is_withholding()
+                && let Some(place) = self.places.get(&rule.id)
             {
-                self.failed_rule = Some(format!("messages are forwarded without the rule {}: {why}", rule.id));
+                self.readings[*place].hides_detail = true;
             }
             if rule.checked.is_empty() {
                 let (counted, standing) = (
@@ -134,6 +144,7 @@ impl Judge {
                 began: view.since(),
                 stopped: stopped(view),
                 detail: view.errors().1.map(str::to_owned),
+                hides_detail: self.readings[*place].hides_detail,
                 burn,
                 ..Reading::default()
             };
@@ -180,37 +191,47 @@ impl Judge {
         lapses.find(|(at, _)| at.is_none() || *at >= start).map(|(_, why)| why)
     }
 
-    /// Brings a contract's standing up to date. `doubts` are the rules that cannot be believed now, with the reasons.
+    /// Brings a contract's standing up to date. `held_for` is why its messages are not being forwarded, if they are not.
     pub fn judge(
         &self,
         standing: &mut ContractStanding,
         figures: &mut Arc<Figures>,
         sight: &Sight,
-        doubts: &[(&str, String)],
+        doubts: &[Doubt],
+        held_for: Option<&str>,
         now: Micros,
     ) {
-        (standing.frontier, standing.catching_up, standing.no_broker) =
-            (sight.frontier, sight.catching_up, sight.no_broker);
-        // An enforced contract would pass on as valid whatever breaks a rule that has stopped.
-        let leak = self.failed_rule.as_ref().filter(|_| standing.contract.mode == Mode::Enforce);
+        standing.frontier = sight.frontier;
+        standing.catching_up = sight.catching_up;
+        standing.no_broker = sight.no_broker;
         for ((standing, reading), gap) in standing.objectives.iter_mut().zip(&self.readings).zip(&self.gaps) {
             let objective = &*standing.objective;
-            let doubt = doubts.iter().find(|(rule, _)| *rule == objective.slo).map(|(_, why)| why);
-            let lapse = || self.lapse(objective, figures, sight.frontier);
-            let verdict = match (&objective.skipped, &reading.stopped, doubt) {
-                (Some(why), ..) => Verdict::without_value(Status::Skipped, why),
+            let mut is_stuck = false;
+            let verdict = match (&objective.skipped, &reading.stopped) {
+                (Some(why), _) => Verdict::without_value(Status::Skipped, why),
                 _ if objective.measure == Measure::Lag => Verdict {
-                    status: if leak.is_some() { Status::Breached } else { sight.status },
+                    status: if held_for.is_some() { Status::Breached } else { sight.status },
                     value: sight.lag.map(time::seconds),
                     since: sight.since,
-                    reason: sight.reason.clone().or_else(|| leak.cloned()),
+                    reason: sight.reason.clone().or_else(|| held_for.map(str::to_owned)),
                 },
-                (_, Some((status, why)), _) => Verdict::without_value(*status, why),
-                (.., Some(why)) => Verdict::without_value(Status::Unknown, why),
-                _ => match (verdict(objective, reading, figures, sight.frontier), gap.as_ref().or_else(lapse)) {
-                    (Verdict { status: Status::Ok, .. }, Some(why)) => Verdict::without_value(Status::Unknown, why),
-                    (verdict, _) => verdict,
-                },
+                (_, Some((status, why))) => Verdict::without_value(*status, why),
+                _ => {
+                    let verdict = verdict(objective, reading, figures, sight.frontier);
+                    let lapse = self.lapse(objective, figures, sight.frontier);
+                    let doubt = doubts.iter().find(|doubt| doubt.is_about(objective, verdict.status));
+                    match (verdict.status, gap.as_ref().or(lapse), doubt) {
+                        (_, _, Some(doubt)) => {
+                            is_stuck = doubt.lasts;
+                            verdict.doubted(doubt)
+                        }
+                        (Status::Ok, Some(why), _) => {
+                            is_stuck = gap.is_none();
+                            Verdict::without_value(Status::Unknown, why)
+                        }
+                        _ => verdict,
+                    }
+                }
             };
             let blind =
                 sight.blind.as_ref().filter(|_| verdict.status != Status::Skipped && objective.measure != Measure::Lag);
@@ -224,6 +245,7 @@ impl Judge {
             (standing.reason, standing.checked, standing.failed) =
                 (blind.cloned().or(verdict.reason), reading.checked, reading.failed);
             standing.burn.clone_from(&reading.burn);
+            standing.is_stuck = is_stuck && blind.is_none();
         }
     }
 }
@@ -239,6 +261,17 @@ struct Verdict {
 impl Verdict {
     fn without_value(status: Status, reason: &str) -> Self {
         Self { status, value: None, since: None, reason: Some(reason.into()) }
+    }
+
+    /// A breach that is in doubt keeps its counts.
+    fn doubted(self, doubt: &Doubt) -> Self {
+        match self.reason.filter(|_| doubt.of == Some(Status::Breached)) {
+            Some(breach) => Self {
+                value: self.value,
+                ..Self::without_value(Status::Unknown, &format!("{breach}, but {}", doubt.reason))
+            },
+            None => Self::without_value(Status::Unknown, &doubt.reason),
+        }
     }
 }
 
@@ -276,7 +309,10 @@ fn verdict(objective: &Objective, reading: &Reading, figures: &Figures, frontier
         };
     }
     // A view that began after its contract did has seen only what came since.
-    let seen_from = figures.read_from().max(Some(reading.began).filter(|began| *began > figures.memory.loaded_at));
+    let mut seen_from = figures.read_from().max(Some(reading.began).filter(|began| *began > figures.memory.loaded_at));
+    if let Some(from) = figures.memory.counted.get(&objective.slo).and_then(|counted| counted.whole_from) {
+        seen_from = Some(from);
+    }
     let seen = seen_from.zip(frontier).map_or(0, |(from, frontier)| frontier.saturating_sub(from).max(0));
     let (status, reason) = match reading.met {
         _ if seen < reading.needs => (
@@ -310,10 +346,10 @@ fn breach(objective: &Objective, reading: &Reading) -> String {
     };
     let window =
         objective.window.map(|window| format!(" in the last {}", describe_duration(window))).unwrap_or_default();
-    let detail = reading
-        .detail
-        .as_ref()
-        .map(|detail| format!("{} {detail}", if objective.measure == Measure::Messages { ";" } else { ", such as" }));
+    let detail =
+        reading.detail.as_ref().filter(|_| !reading.hides_detail).map(|detail| {
+            format!("{} {detail}", if objective.measure == Measure::Messages { ";" } else { ", such as" })
+        });
     format!("{what}{window}{}", detail.unwrap_or_default())
 }
 

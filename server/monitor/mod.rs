@@ -5,19 +5,26 @@
 mod assembly;
 mod board;
 mod carry;
+mod changes;
 mod definitions;
+mod doubts;
 mod evidence;
+mod faults;
 mod figures;
+mod first_release;
 pub mod flink;
 mod gauges;
 mod judge;
+mod lookback;
+mod masks;
+mod reading;
 pub mod rows;
 mod stream;
 mod tables;
 mod topic;
 mod trial;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -29,8 +36,9 @@ pub use evidence::{example, examples_of};
 pub use figures::Figures;
 pub use gauges::Gauges;
 use judge::Judge;
+use lookback::Lookbacks;
 use stipule_engine::{Batch, Changes, Engine, Intake, Micros, Name, Snapshot, SqlError, Step, Subscription, Tables};
-use stipule_rules::{Envelope, Mistake};
+use stipule_rules::Mistake;
 pub use tables::lag_messages;
 use topic::{Sight, Topic};
 pub use trial::trial;
@@ -40,10 +48,17 @@ use crate::config::{Config, SourceTimes};
 use crate::standing::ContractStanding;
 use crate::time::SECOND;
 
+/// A frontier that is further behind the clock has moved through a backlog.
+const LIVE: Micros = 5 * SECOND;
+/// A live monitor is judged twice a second. After a longer pause, its process did not run.
+const FROZEN_AFTER: Micros = 3 * SECOND;
+
 struct Watched {
     figures: Arc<Figures>,
     judge: Judge,
     sampler: Sampler,
+    /// The snapshot that its objectives were last read from.
+    judged: Option<Arc<Snapshot>>,
 }
 
 pub struct Monitor {
@@ -57,16 +72,24 @@ pub struct Monitor {
     gauges: Arc<[Gauges]>,
     /// By subscription.
     topics: BTreeMap<Arc<str>, Topic>,
+    starts: BTreeMap<Arc<str>, Subscription>,
+    lookbacks: Lookbacks,
     times: SourceTimes,
     pub alerts: Alerts,
     alert_tables: (u64, Arc<[(&'static str, RecordBatch)]>),
     pub load_errors: Arc<[Mistake]>,
     pub cluster_topics: Arc<[String]>,
+    /// Why checkpoints are not being written, while they are not.
+    pub checkpoint_error: Option<String>,
+    resets: changes::Resets,
     /// The tables that views read, and when they were last given their rows.
     fed_tables: Vec<Name>,
     fed_at: Micros,
-    /// The snapshot that the objectives were last read from.
+    /// The snapshot that all objectives were last read from, and when.
     judged: Option<Arc<Snapshot>>,
+    judged_at: Option<Micros>,
+    /// The notifications that were made in a backlog, since the last [`Self::alert`].
+    made: Vec<Notification>,
     taken: u64,
 }
 
@@ -86,18 +109,6 @@ impl Monitor {
     /// Whether a view reads the monitor's own tables, which get their rows in [`Self::board`].
     pub fn feeds_tables(&self) -> bool {
         !self.fed_tables.is_empty()
-    }
-
-    /// The topics to read. One that is referenced or has an envelope is read from its beginning, to learn its keys.
-    pub fn subscriptions(&self) -> Vec<Subscription> {
-        let all = || self.contracts.iter().map(|watched| &*watched.figures.loaded);
-        let referenced: Vec<_> = all().flat_map(|loaded| &loaded.references).map(|(contract, _)| contract).collect();
-        let mut topics = BTreeMap::<_, bool>::new();
-        for loaded @ Loaded { contract, .. } in all() {
-            *topics.entry(loaded.subscription()).or_default() |=
-                contract.source.envelope != Envelope::None || referenced.contains(&&contract.name);
-        }
-        topics.into_iter().map(|(topic, from_beginning)| Subscription::new(topic, from_beginning)).collect()
     }
 
     /// No message of a file arrives after `file_clock`.
@@ -142,8 +153,32 @@ impl Monitor {
         if self.setting.horizon.has_clock {
             self.engine.advance(&step.frontiers);
         }
+        let mut in_backlog = HashSet::new();
         for progress in step.progress {
-            self.topics.entry(progress.subscription.clone()).or_insert_with(|| Topic::new(now)).report(progress, now);
+            let name = progress.subscription.clone();
+            if progress.is_placed {
+                self.place_lookbacks(&name, &progress.partitions);
+            }
+            let topic = self.topics.entry(name.clone()).or_insert_with(|| Topic::new(now));
+            let before = topic.frontier;
+            topic.report(progress, now);
+            if self.setting.live && topic.frontier > before && topic.frontier < Some(now - LIVE) {
+                in_backlog.insert(name);
+            }
+        }
+        if !in_backlog.is_empty() {
+            self.alert_in_backlog(&in_backlog, now);
+        }
+    }
+
+    /// A backlog is judged at each stop of its frontier, since the clock would see only some of them.
+    fn alert_in_backlog(&mut self, subscriptions: &HashSet<Arc<str>>, now: Micros) {
+        let is_read = |place: &usize| subscriptions.contains(self.contracts[*place].figures.loaded.subscription());
+        let places: Vec<_> = (0..self.contracts.len()).filter(is_read).collect();
+        let snapshot = self.judge_some(&places, now);
+        let witness = Witness { snapshot: &snapshot, contracts: &self.contracts, faults: Vec::new() };
+        for place in places {
+            self.made.extend(self.alerts.observe_one(now, &self.standings[place], &witness));
         }
     }
 
@@ -184,49 +219,68 @@ impl Monitor {
         if self.setting.horizon.has_clock {
             self.engine.advance_tables(now);
         }
+        let places: Vec<_> = (0..self.contracts.len()).collect();
+        self.judged = Some(self.judge_some(&places, now));
+    }
+
+    fn judge_some(&mut self, places: &[usize], now: Micros) -> Arc<Snapshot> {
         let snapshot = self.engine.snapshot();
-        let earlier = self.judged.replace(snapshot.clone());
+        let sights = if self.setting.live { self.sights(places, now) } else { HashMap::new() };
         let clear = Sight::clear(self.setting.horizon.has_clock.then_some(now));
-        let live = self.topics.iter_mut().filter(|_| self.setting.live);
-        let sights: HashMap<_, _> =
-            live.map(|(name, topic)| (name.clone(), topic.sight(name, now, self.times))).collect();
-        let standings = Arc::make_mut(&mut self.standings);
-        let topic_of = |contract: &str, standings: &[ContractStanding]| {
-            Some(Arc::<str>::from(standings[*self.places.get(contract)?].contract.topic()))
-        };
-        for (place, watched) in self.contracts.iter_mut().enumerate() {
+        for place in places.iter().copied() {
+            let watched = &mut self.contracts[place];
+            let earlier = watched.judged.replace(snapshot.clone());
             if earlier.as_ref().is_none_or(|earlier| !Arc::ptr_eq(earlier, &snapshot)) {
                 watched.judge.read(&mut watched.figures, &snapshot, earlier.as_deref());
             }
             let loaded = watched.figures.loaded.clone();
-            let doubts = loaded.references.iter().filter_map(|(other, rule)| {
-                let topic = topic_of(other, standings)?;
-                let lost = self
-                    .topics
-                    .get(&topic)
-                    .is_some_and(Topic::has_lost_messages)
-                    .then_some("retention has removed some of its keys");
-                Some((rule.as_str(), format!("of {other}: {}", lost.or(sights.get(&topic)?.blind.as_deref())?)))
-            });
-            let (doubts, sight): (Vec<_>, _) = (doubts.collect(), sights.get(loaded.subscription()).unwrap_or(&clear));
-            watched.judge.judge(&mut standings[place], &mut watched.figures, sight, &doubts, now);
+            let doubts = self.doubts(&self.contracts[place].figures, &sights);
+            let stopped = self.stopped_rules(&loaded).join(", ");
+            let held_for = format!("its messages are not forwarded, since {stopped} cannot be judged");
+            let held_for = Some(held_for.as_str()).filter(|_| !stopped.is_empty());
+            let sight = sights.get(loaded.subscription()).unwrap_or(&clear);
+            let (watched, standing) = (&mut self.contracts[place], &mut Arc::make_mut(&mut self.standings)[place]);
+            watched.judge.judge(standing, &mut watched.figures, sight, &doubts, held_for, now);
         }
+        snapshot
+    }
+
+    /// How the reading stands of the topics that these contracts read or refer to.
+    fn sights(&mut self, places: &[usize], now: Micros) -> HashMap<Arc<str>, Sight> {
+        let pause = self.judged_at.replace(now).map_or(0, |last| now - last);
+        if pause > FROZEN_AFTER {
+            tracing::warn!("stipule did not run for {}, and reads what came meanwhile", crate::time::span(pause));
+            self.topics.values_mut().for_each(|topic| topic.skip_time(pause, now));
+        }
+        let mut sights = HashMap::new();
+        for loaded in places.iter().map(|place| &self.contracts[*place].figures.loaded) {
+            let referenced = loaded.references.iter().filter_map(|(name, _)| self.places.get(name));
+            let referenced = referenced.map(|place| self.contracts[*place].figures.loaded.subscription());
+            for name in referenced.chain([loaded.subscription()]) {
+                if let Some(topic) = self.topics.get_mut(name).filter(|_| !sights.contains_key(name)) {
+                    let held_for = self.lookbacks.holds(name).then_some("its earlier messages cannot be read");
+                    sights.insert(name.into(), topic.sight(name, now, self.times, held_for));
+                }
+            }
+        }
+        sights
     }
 
     pub fn evidence(&self) -> Option<impl Evidence> {
-        Some(Witness { snapshot: self.judged.as_ref()?, contracts: &self.contracts })
+        Some(Witness { snapshot: self.judged.as_ref()?, contracts: &self.contracts, faults: Vec::new() })
     }
 
     /// Judges, and lets alerting act on that. With `last`, nothing is held back for grouping.
     pub fn alert(&mut self, now: Micros, last: bool) -> Vec<Notification> {
         self.judge(now);
-        let Some(snapshot) = &self.judged else { return Vec::new() };
-        let witness = Witness { snapshot, contracts: &self.contracts };
-        if last {
-            self.alerts.finish(now, &self.standings, &witness)
-        } else {
-            self.alerts.observe(now, &self.standings, &witness)
-        }
+        let mut made = std::mem::take(&mut self.made);
+        let Some(snapshot) = &self.judged else { return made };
+        let witness = Witness { snapshot, contracts: &self.contracts, faults: self.faults(snapshot) };
+        made.extend(match last {
+            true => self.alerts.finish(now, &self.standings, &witness),
+            false => self.alerts.observe(now, &self.standings, &witness),
+        });
+        made
     }
 
     /// Judges, and gives the board.
@@ -254,6 +308,7 @@ impl Monitor {
             gauges: self.gauges.clone(),
             cluster_topics: self.cluster_topics.clone(),
             load_errors: self.load_errors.clone(),
+            resets: self.resets.clone(),
             alert_tables: self.alert_tables.1.clone(),
         };
         if !self.fed_tables.is_empty() && now.saturating_sub(self.fed_at) >= SECOND {

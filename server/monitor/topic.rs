@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use stipule_engine::{Micros, TopicProgress, TopicState};
+use stipule_engine::{Micros, PartitionProgress, TopicProgress, TopicState};
 use stipule_rules::FlinkJob;
 
+use super::assembly::Loaded;
 use super::flink::Heard;
 use crate::config::SourceTimes;
 use crate::standing::Status;
@@ -13,6 +14,8 @@ use crate::time::{self, SECOND};
 /// A backlog has been read once the frontier is this near the clock, or has stayed within the limit for a minute.
 const CAUGHT_UP: Micros = 5 * SECOND;
 const NEARLY_CAUGHT_UP_FOR: Micros = 60 * SECOND;
+/// A frontier that has stood this long behind an open transaction has reached all that can be read.
+const HELD_AFTER: Micros = 2 * SECOND;
 
 #[derive(Clone)]
 pub struct Topic {
@@ -25,6 +28,8 @@ pub struct Topic {
     pub job: Option<(Arc<FlinkJob>, Heard)>,
     /// When the frontier last moved, or reading began.
     moved_at: Micros,
+    /// When it last stood still for a good reason.
+    excused_at: Micros,
     /// While it trails by more than the limit: the least that it has, and when.
     closest: Option<(Micros, Micros)>,
     /// When it last trailed by more than the limit, until it has caught up.
@@ -70,9 +75,46 @@ impl Topic {
             waiting: None,
             job: None,
             moved_at: now,
+            excused_at: now,
             closest: None,
             backlog_at: Some(now),
         }
+    }
+
+    /// With the partitions that a checkpoint has.
+    pub fn resumed(loaded: &Loaded, partitions: Vec<PartitionProgress>, now: Micros) -> Self {
+        let mut topic = Self::new(now);
+        topic.job = loaded.job.as_ref().map(|job| (job.clone(), Heard::default()));
+        let frontier = partitions.iter().map(|partition| partition.frontier).min().flatten();
+        topic.frontier = frontier.filter(|_| topic.job.is_none());
+        let mut progress = TopicProgress::new(loaded.subscription(), topic.frontier, TopicState::Connecting);
+        progress.partitions = partitions;
+        topic.progress = Some(Arc::new(progress));
+        topic
+    }
+
+    pub fn partitions(&self) -> &[PartitionProgress] {
+        self.progress.as_ref().map_or(&[], |progress| &progress.partitions)
+    }
+
+    /// It is not being read because something else is being read for it.
+    pub fn excuse(&mut self, now: Micros) {
+        self.excused_at = now;
+        self.closest = None;
+    }
+
+    /// The process did not run for this long, which says nothing of the topic.
+    pub fn skip_time(&mut self, length: Micros, now: Micros) {
+        let closest = self.closest.as_mut().map(|(_, at)| at);
+        for time in [&mut self.moved_at, &mut self.excused_at].into_iter().chain(closest) {
+            *time = time.saturating_add(length).min(now);
+        }
+        self.backlog_at = Some(now);
+    }
+
+    /// The time before which messages may be missing from what has been read.
+    pub fn gap_until(&self) -> Option<Micros> {
+        self.partitions().iter().filter_map(|partition| partition.gap_until).max()
     }
 
     /// Takes on what was known before a reload, unless its job must now be another.
@@ -99,41 +141,66 @@ impl Topic {
 
     /// Whether retention has removed messages before they were read.
     pub fn has_lost_messages(&self) -> bool {
-        self.progress.iter().flat_map(|progress| &progress.partitions).any(|partition| partition.skipped_messages > 0)
+        self.partitions().iter().any(|partition| partition.skipped_messages > 0)
     }
 
     fn trouble(&self, name: &str) -> Option<String> {
         match self.progress.as_ref().map_or(&TopicState::Connecting, |progress| &progress.state) {
             _ if self.waiting.is_some() => self.waiting.clone(),
             // A job's transactions stay open from one checkpoint to the next. If one stays so, the frontier stalls.
-            TopicState::Readable | TopicState::Stalled(_) if let Some((_, heard)) = &self.job => heard.problem.clone(),
-            TopicState::Readable => None,
+            TopicState::Readable | TopicState::OpenTransaction(_) if let Some((_, heard)) = &self.job => {
+                heard.problem.clone()
+            }
+            TopicState::Readable | TopicState::OpenTransaction(_) => None,
             TopicState::Missing if self.job.is_some() => Some("the topics of the Flink job do not exist".into()),
             TopicState::NoBroker(error) => Some(format!("no broker answers: {error}")),
             TopicState::Missing => Some(format!("the topic {name} does not exist")),
             TopicState::Denied => Some(format!("reading the topic {name} is denied")),
-            TopicState::Stalled(why) | TopicState::OpenTransaction(why) => Some(why.clone()),
+            TopicState::Stalled(why) => Some(why.clone()),
             _ => Some("connecting to Kafka".into()),
         }
     }
 
-    pub fn sight(&mut self, name: &str, now: Micros, times: SourceTimes) -> Sight {
-        let (limit, lag) = (time::micros(times.stalled_after), self.frontier.map(|frontier| (now - frontier).max(0)));
-        let behind = lag.filter(|lag| *lag > limit);
+    /// The open transaction that the frontier stands behind, if it does.
+    fn transaction(&self, now: Micros) -> Option<&str> {
+        match &self.progress.as_ref()?.state {
+            TopicState::OpenTransaction(which) if self.job.is_none() && now - self.moved_at >= HELD_AFTER => {
+                Some(which)
+            }
+            _ => None,
+        }
+    }
+
+    /// `held_for` is why the monitor itself holds the topic back, if it does.
+    pub fn sight(&mut self, name: &str, now: Micros, times: SourceTimes, held_for: Option<&str>) -> Sight {
+        let limit = time::micros(times.stalled_after);
+        let lag = self.frontier.map(|frontier| (now - frontier).max(0));
+        let transaction = self.transaction(now).map(str::to_owned);
+        let is_too_long = time::has_passed(times.transaction_open_for, self.moved_at, now);
+        // No reader can have more than is committed, so that is the present.
+        let has_all_committed = transaction.is_some() && !is_too_long;
+        if has_all_committed {
+            self.excuse(now);
+        }
+        let behind = lag.filter(|lag| *lag > limit && !has_all_committed);
         self.closest = behind.map(|lag| self.closest.filter(|(least, _)| *least <= lag + SECOND).unwrap_or((lag, now)));
-        let caught_up = |since: &Micros| lag.is_some_and(|lag| lag <= CAUGHT_UP) || now - since >= NEARLY_CAUGHT_UP_FOR;
+        let caught_up = |since: &Micros| {
+            has_all_committed || lag.is_some_and(|lag| lag <= CAUGHT_UP) || now - since >= NEARLY_CAUGHT_UP_FOR
+        };
         let differs = self.job.as_ref().is_some_and(|(_, heard)| heard.differs);
-        self.backlog_at = if differs || lag.is_none_or(|lag| lag > limit) {
+        self.backlog_at = if differs || lag.is_none() || behind.is_some() {
             Some(now)
         } else {
             self.backlog_at.filter(|since| !caught_up(since))
         };
 
         let trouble = self.trouble(name);
+        let is_stalled = now - self.moved_at.max(self.excused_at) >= limit || (transaction.is_some() && is_too_long);
         let (status, since, reason) = match self.closest {
-            _ if now - self.moved_at >= limit => {
+            _ if is_stalled => {
                 let silent = self.job.as_ref().map(|_| "the Flink job reports no progress");
-                let cause = trouble.as_deref().or(silent).unwrap_or("its messages are not being taken in");
+                let causes = [trouble.as_deref(), held_for, transaction.as_deref(), silent];
+                let cause = causes.into_iter().flatten().next().unwrap_or("its messages are not being taken in");
                 (
                     Status::Breached,
                     Some(self.moved_at),
@@ -182,7 +249,7 @@ mod tests {
         let (mut topic, mut last) = (Topic::new(0), None);
         for now in 1..=seconds {
             topic.report(TopicProgress::new("t", Some(frontier(now) * SECOND), TopicState::Readable), now * SECOND);
-            last = Some(topic.sight("t", now * SECOND, SourceTimes::default()));
+            last = Some(topic.sight("t", now * SECOND, SourceTimes::default(), None));
         }
         last.map(|sight| (sight.status, sight.blind.is_some())).unwrap()
     }
@@ -197,5 +264,34 @@ mod tests {
         assert_eq!(after(610, |now| now - 3_600), (Status::Breached, true));
         assert_eq!(after(30, |now| now - 20), (Status::Ok, true));
         assert_eq!(after(70, |now| now - 20), (Status::Ok, false));
+    }
+
+    /// A producer commits each `seconds`. Gives the worst that is said of the topic in 40 minutes, past the first two.
+    fn with_transactions(seconds: i64) -> (Status, bool) {
+        let (mut topic, mut worst) = (Topic::new(0), (Status::Ok, false));
+        for now in 1..2_400 {
+            let is_open = now % seconds != 0;
+            let state = if is_open { TopicState::OpenTransaction("it is open".into()) } else { TopicState::Readable };
+            topic.report(TopicProgress::new("t", Some((now - now % seconds) * SECOND), state), now * SECOND);
+            let sight = topic.sight("t", now * SECOND, SourceTimes::default(), None);
+            worst = worst.max((sight.status, now > 120 && sight.blind.is_some()));
+        }
+        worst
+    }
+
+    #[test]
+    fn a_transaction_is_no_fault_for_as_long_as_kafka_allows_it() {
+        assert_eq!(with_transactions(180), (Status::Ok, false));
+        assert_eq!(with_transactions(900), (Status::Ok, false));
+        assert_eq!(with_transactions(1_000), (Status::Breached, true));
+    }
+
+    #[test]
+    fn time_in_which_the_process_did_not_run_is_no_stall() {
+        let mut topic = Topic::new(0);
+        topic.report(TopicProgress::new("t", Some(SECOND), TopicState::Readable), SECOND);
+        topic.skip_time(600 * SECOND, 601 * SECOND);
+        let mut status = |now: i64| topic.sight("t", now * SECOND, SourceTimes::default(), None).status;
+        assert_eq!([status(601), status(720), status(721)], [Status::Ok, Status::Ok, Status::Breached]);
     }
 }

@@ -69,21 +69,20 @@ impl Service {
             monitor.carry()
         };
         // After a crash, messages before the checkpoint are not read again, so they must have been forwarded.
-        let written = match self.enforcers.flush() {
-            Ok(()) => carried.into_checkpoint().map_err(Into::into).and_then(|it| Ok(folder.write(&it)?)),
-            // Counts can be read again. What was paged, acknowledged and silenced cannot.
-            Err(stuck) => folder.amend(|earlier| Ok(carried.alerts_over(earlier)?)).map_err(Into::into).and(Err(stuck)),
-        };
+        let written = self.enforcers.flush().and_then(|()| Ok(folder.write(&carried.into_checkpoint()?)?));
         let mut health = self.checkpoints.health.lock();
         match (&written, health.error.take()) {
             (Ok(()), failed) => {
+                self.monitor.lock().checkpoint_error = None;
                 failed.inspect(|_| tracing::info!("checkpoints are being written again"));
                 health.written_at = Some(time::now());
             }
             (Err(error), failed) => {
-                failed.is_none().then(|| {
-                    tracing::error!("cannot write a checkpoint, so a restart would go back to the last one: {error}")
-                });
+                if failed.is_none() {
+                    tracing::error!("cannot write a checkpoint, so a restart would go back to the last one: {error}");
+                }
+                // One failure that the next checkpoint mends wakes nobody.
+                self.monitor.lock().checkpoint_error = failed.map(|_| error.to_string());
                 (health.failures, health.error) = (health.failures + 1, Some(error.to_string()));
             }
         }

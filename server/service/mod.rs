@@ -3,6 +3,7 @@
 mod checkpoints;
 mod discover;
 mod files;
+mod lookback;
 mod queries;
 mod reload;
 mod signals;
@@ -18,7 +19,7 @@ use checkpoints::Checkpoints;
 use parking_lot::{Mutex, RwLock};
 pub use queries::work_if_asked;
 pub use reload::Reloaded;
-use stipule_engine::{KafkaSource, Micros, STACK_BYTES, Start, Workers};
+use stipule_engine::{KafkaSource, Micros, Paced, STACK_BYTES, Start, Workers};
 use stipule_rules::LoadOptions;
 use tokio::sync::{broadcast, watch};
 
@@ -41,7 +42,7 @@ pub struct Options {
     pub load: LoadOptions,
     pub config: Config,
     pub brokers: Option<String>,
-    pub from: Start,
+    pub from: Option<Start>,
     pub addresses: Addresses,
     /// Without a folder, nothing outlives the process.
     pub state: Option<PathBuf>,
@@ -76,6 +77,10 @@ pub struct Service {
     next: Mutex<Option<Assembly>>,
     /// One reload at a time.
     reloading: Mutex<()>,
+    /// The subscriptions that the monitor wants no messages of for now.
+    held_back: Arc<Mutex<Vec<Arc<str>>>>,
+    /// Contracts have been loaded anew, so what waits to be sent may have to be masked.
+    is_reloaded: AtomicBool,
     /// The readers are to stop, for good or for a reload.
     interrupted: AtomicBool,
     stopping: watch::Sender<bool>,
@@ -124,26 +129,31 @@ impl Service {
 
     /// Reads until the service stops. A reload starts the source anew, from the offsets that the engine has taken.
     fn read(&self) -> anyhow::Result<()> {
-        let Options { config, brokers, from, threads, .. } = &self.options;
+        let Options { config, brokers, threads, .. } = &self.options;
         while !self.is_stopping() {
-            let (intake, mut settings, contracts) = {
+            let (intake, mut settings, paces, contracts) = {
                 let (mut monitor, mut next) = (self.monitor.lock(), self.next.lock());
                 self.interrupted.store(false, Ordering::Release);
                 if let Some(assembly) = next.take() {
                     monitor.reload(assembly, config);
+                    self.is_reloaded.store(true, Ordering::Release);
                 }
                 monitor.start(time::now());
                 self.show(monitor.publish(time::now()));
                 let mut settings = kafka::settings(brokers.as_deref(), config, &monitor.definitions().contracts)?;
-                (settings.subscriptions, settings.from, settings.resume) =
-                    (monitor.subscriptions(), *from, monitor.offsets());
-                (monitor.intake(Micros::MAX), settings, monitor.definitions().contracts.clone())
+                settings.subscriptions = monitor.subscriptions();
+                settings.resume = monitor.offsets();
+                *self.held_back.lock() = monitor.held_back();
+                (monitor.intake(Micros::MAX), settings, monitor.paces(), monitor.definitions().contracts.clone())
             };
             self.enforcers.prepare(&contracts, &config.deployment, &mut settings)?;
-            intake.read(&mut KafkaSource::connect(settings, &config.limits)?, *threads, &|step| {
+            let source = KafkaSource::connect(settings, &config.limits)?;
+            let mut source = Paced::new(source, paces, self.held_back.clone(), time::now);
+            intake.read(&mut source, *threads, &|step| {
                 if !step.batches.is_empty() || !step.progress.is_empty() || step.waiting.is_some() {
                     let mut monitor = self.monitor.lock();
                     monitor.take(step, time::now(), &mut |batch, violations| self.enforcers.take(batch, violations));
+                    *self.held_back.lock() = monitor.held_back();
                     parking_lot::MutexGuard::unlock_fair(monitor);
                 }
                 if self.interrupted.load(Ordering::Acquire) || self.is_stopping() {
@@ -178,12 +188,7 @@ impl Service {
 }
 
 fn setting(options: &Options) -> Setting {
-    let read_from = match options.from {
-        Start::At(time) => Some(time),
-        Start::Latest => Some(time::now()),
-        _ => None,
-    };
-    Setting { live: true, read_from, flink: options.config.flink.clone(), ..Setting::default() }
+    Setting { live: true, from: options.from, flink: options.config.flink.clone(), ..Setting::default() }
 }
 
 /// Stops the service when a thread ends, however it does: half a monitor must not pass for a whole one.
@@ -222,6 +227,8 @@ pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
         enforcers: Enforcers::new(options.state.as_deref()),
         next: Mutex::default(),
         reloading: Mutex::default(),
+        held_back: Arc::default(),
+        is_reloaded: AtomicBool::new(false),
         interrupted: AtomicBool::new(false),
         stopping: watch::Sender::new(false),
         checkpoints,
@@ -247,10 +254,11 @@ pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
     audience.listening(address);
     let read = std::thread::scope(|scope| {
         let (service, _stop) = (&*service, StopWhenDone(&service));
-        let jobs: [(_, Box<dyn FnOnce() + Send>); 3] = [
+        let jobs: [(_, Box<dyn FnOnce() + Send>); 4] = [
             ("clock", Box::new(|| service.tick(delivery, audience))),
             ("checkpoints", Box::new(|| service.take_checkpoints())),
             ("reload", Box::new(|| service.watch_files(look))),
+            ("lookback", Box::new(|| service.look_back())),
         ];
         for (name, job) in jobs {
             std::thread::Builder::new()

@@ -37,9 +37,14 @@ pub struct ViewSpec {
     /// The view is what these relations show, together. It keeps no rows of its own, and its `now()` is that of tables.
     pub members: Vec<Name>,
     pub keep: Keep,
-    /// What its state means. A view that has this keeps its state while this stays the same, whatever becomes of its
-    /// SQL and of what it reads, all of which must only append.
+    /// What its state means, in place of its SQL. It keeps its state while this and what it reads stay the same.
     pub identity: Option<String>,
+    /// It goes on, with its state, whatever becomes of what it reads, all of which must only append.
+    pub lasting: bool,
+    /// How long after its time a row leaves the view's one window, or enters it. State is carried over a change of this.
+    pub span: Option<Micros>,
+    /// It unites rows of different messages, which are to come in the order of this column, their `_seq`.
+    pub ordered_by: Option<String>,
     /// The one stream whose frontier is its `now()`, in place of the least of all that it reads.
     pub follows: Option<String>,
     /// Its changes are handed to the engine's user.
@@ -72,7 +77,7 @@ pub struct Builder {
 }
 
 /// FNV-1a, which is the same in every run and release.
-fn fingerprint<'a>(parts: impl IntoIterator<Item = &'a str>) -> u64 {
+pub(crate) fn fingerprint<'a>(parts: impl IntoIterator<Item = &'a str>) -> u64 {
     let bytes = parts.into_iter().flat_map(|part| part.bytes().chain([0]));
     bytes.fold(0xCBF2_9CE4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01B3))
 }
@@ -141,7 +146,7 @@ impl Builder {
         let mut stream = Stream::new(spec, &self.dialect.limits).map_err(SqlError::invalid)?;
         let (spec, clock) = (stream.spec.clone(), self.streams.len() + 1);
         let relation = |schema: &str, columns: Columns, shape: Shape| Relation {
-            fingerprint: fingerprint([schema, &spec.name, &spec.topic, &stream.sensitive]),
+            fingerprint: fingerprint([schema, &spec.name, &spec.topic]),
             name: Name::new(schema, &spec.name),
             columns,
             shape,
@@ -161,7 +166,12 @@ impl Builder {
             relation("findings", findings.0, findings.1),
             relation("public", columns.clone(), shape),
         ];
-        let [messages, findings, table] = relations;
+        let [messages, findings, mut table] = relations;
+        if spec.envelope != Envelope::None {
+            let envelope = if spec.envelope == Envelope::Debezium { "debezium" } else { "upsert" };
+            let key = spec.key.iter().flatten().map(String::as_str);
+            table.fingerprint = fingerprint([&spec.name, &spec.topic, envelope].into_iter().chain(key));
+        }
         stream.entrances =
             [self.entrance(messages, Kept::Nothing), self.entrance(findings, Kept::Nothing), self.nodes.len()];
         let (id, first_node, limits) = (self.kept.len(), self.nodes.len(), &self.dialect.limits);
@@ -214,8 +224,12 @@ impl Builder {
         let mut inputs = Vec::new();
         for member in members {
             let (input, relation) = (self.output_of(member), &self.catalog.relations[member]);
-            let shown =
-                Relation { columns: relation.columns.clone(), shape: relation.shape.clone(), ..Relation::default() };
+            let shown = Relation {
+                columns: relation.columns.clone(),
+                shape: relation.shape.clone(),
+                withheld: relation.withheld.clone(),
+                ..Relation::default()
+            };
             let show = Show(shown, self.catalog.relations[id].columns.schema.clone());
             inputs.push(self.node(id, plan::Node::Transform(Arc::new(show)), vec![input]));
         }
@@ -286,6 +300,9 @@ impl Transform for Show {
 fn shown_shape<'a>(members: impl IntoIterator<Item = &'a Relation>) -> Shape {
     let mut shape =
         members.into_iter().map(|member| member.shape.clone()).reduce(|a, b| a.union(&b)).unwrap_or_default();
-    shape.columns.iter_mut().for_each(|column| *column = ColumnShape::masked(Mask::Clear));
+    for column in &mut shape.columns {
+        let is_clear = matches!(column.mask, Mask::Clear);
+        *column = ColumnShape::masked(if is_clear { Mask::Clear } else { Mask::Written });
+    }
     shape
 }

@@ -14,9 +14,9 @@ use parking_lot::Mutex;
 use super::{Builder, Keep, OWN_CLOCK, ViewSpec, fingerprint, shown_shape};
 use crate::catalog::{Columns, Kind, Relation};
 use crate::keep::{Bag, Kept, Log};
-use crate::operator::layout_of;
-use crate::operator::map::Union;
-use crate::plan::{self, Input, Lowered, Step};
+
+use crate::operator::map::{Sort, Union};
+use crate::plan::{self, Input, Lowered, Shape, Step};
 use crate::sql::{SqlError, SqlErrorKind, Surroundings, Words};
 
 pub(super) enum Planned {
@@ -128,16 +128,12 @@ impl Builder {
         let relations = || members.iter().map(|member| &self.catalog.relations[*member]);
         let first = relations().next().ok_or_else(|| SqlError::invalid("none of its members could be loaded"))?;
         let shape = shown_shape(relations());
-        // Rows of a member that only appends stay true whatever becomes of it.
-        let retracting =
-            relations().filter(|member| !member.shape.append_only).map(|member| member.fingerprint.to_string());
-        let parts: Vec<_> = retracting.chain([view.name.to_string()]).collect();
         let relation = Relation {
             name: view.name.clone(),
             columns: Columns::of(&first.columns.shown, &shape),
             shape,
             clocks: vec![OWN_CLOCK],
-            fingerprint: fingerprint(parts.iter().map(String::as_str)),
+            fingerprint: fingerprint([view.name.to_string().as_str()]),
             lasting: true,
             reads: members.clone(),
             kind: Kind::Union(members),
@@ -164,10 +160,31 @@ impl Builder {
         first_node
     }
 
+    /// If a view has text that was masked as it was computed: what is sensitive in each stream that leads to it.
+    fn written_masks(&self, shape: &Shape, reads: &[usize]) -> BTreeSet<&str> {
+        let mut masks = BTreeSet::new();
+        if !shape.has_written_text() {
+            return masks;
+        }
+        let mut seen = BTreeSet::new();
+        let mut pending = reads.to_vec();
+        while let Some(id) = pending.pop() {
+            let relation = &self.catalog.relations[id];
+            pending.extend(relation.reads.iter().filter(|read| seen.insert(**read)));
+            if relation.kind == Kind::Stream {
+                let stream = &self.streams[relation.clocks[0] - 1];
+                if !stream.sensitive.is_empty() {
+                    masks.extend([stream.spec.topic.as_str(), &stream.sensitive]);
+                }
+            }
+        }
+        masks
+    }
+
     fn add_query(
         &mut self,
         view: &ViewSpec,
-        lowered: Lowered,
+        mut lowered: Lowered,
         reads: Vec<usize>,
         normal_form: &str,
     ) -> Result<(), SqlError> {
@@ -188,19 +205,16 @@ impl Builder {
         };
         let grows = matches!(kept, Kept::All(_)) && !lowered.shape.bounded;
         let first_node = self.add_steps(lowered.steps, lowered.output, &reads);
+        if let Some(column) = view.ordered_by.as_ref().and_then(|name| columns.schema.index_of(name).ok()) {
+            self.node(self.kept.len(), plan::Node::Transform(Arc::new(Sort { column })), vec![self.nodes.len() - 1]);
+            lowered.shape.columns[column].ascending = true;
+        }
 
         let inputs = || reads.iter().map(|read| &self.catalog.relations[*read]);
-        let mut meaning = vec![layout_of(columns.types.iter())];
-        match &view.identity {
-            Some(identity) => meaning.push(identity.clone()),
-            None => meaning.extend(
-                inputs()
-                    .map(|input| input.fingerprint.to_string())
-                    .collect::<BTreeSet<_>>()
-                    .into_iter()
-                    .chain([normal_form.into()]),
-            ),
-        }
+        let read: BTreeSet<_> = inputs().filter(|_| !view.lasting).map(|input| input.fingerprint.to_string()).collect();
+        let meaning = read.iter().map(String::as_str).chain([view.identity.as_deref().unwrap_or(normal_form)]);
+        let masks = self.written_masks(&lowered.shape, &reads);
+        let rendering = fingerprint(masks.into_iter().chain([normal_form]));
         let clocks: BTreeSet<_> = inputs().flat_map(|input| input.clocks.iter().copied()).collect();
         let relation = Relation {
             name: view.name.clone(),
@@ -211,11 +225,14 @@ impl Builder {
                 || if clocks.is_empty() { vec![OWN_CLOCK] } else { clocks.into_iter().collect() },
                 |clock| vec![clock],
             ),
-            fingerprint: fingerprint(meaning.iter().map(String::as_str)),
+            fingerprint: fingerprint(meaning),
+            rendering,
+            has_identity: view.identity.is_some(),
+            span: view.span,
             sql: Some(view.sql.clone()),
-            lasting: view.identity.is_some(),
+            lasting: view.lasting,
             watched: view.watched,
-            needs_clock: lowered.uses_clock || (view.identity.is_none() && inputs().any(|input| input.needs_clock)),
+            needs_clock: lowered.uses_clock || (!view.lasting && inputs().any(|input| input.needs_clock)),
             unbounded: lowered.unbounded.or_else(|| grows.then(|| "every row of its result".into())),
             reads,
             ..Relation::default()

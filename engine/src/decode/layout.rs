@@ -49,6 +49,7 @@ pub(super) fn lay_out(stream: &StreamSpec) -> Result<Vec<Node>, String> {
     let message = Column { kind: ColumnType::Struct(stream.columns.clone(), stream.undeclared), ..Column::default() };
     let mut nodes = Vec::new();
     add(&mut nodes, &message, String::new(), 0, false)?;
+    nodes[ROOT].masked |= !stream.privacy.paths.is_empty();
     Ok(nodes)
 }
 

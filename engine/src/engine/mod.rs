@@ -1,5 +1,9 @@
 //! The synchronous core: batches and ticks of the clock in, changes and snapshots out.
 
+mod amend;
+mod first_release;
+mod past;
+mod restore;
 mod state;
 
 use std::collections::BTreeSet;
@@ -7,6 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use arrow::array::RecordBatch;
+pub use past::PastReader;
+pub use restore::{Fresh, Loss};
 pub use state::State;
 
 use crate::Micros;
@@ -18,7 +24,7 @@ use crate::keep::Kept;
 use crate::operator::{Clock, Operator, Output};
 use crate::pipeline::Frontiers;
 use crate::program::{Program, Work};
-use crate::row::text_cell;
+
 use crate::snapshot::{Changes, Frozen, Snapshot, ViewStatus};
 
 /// What the engine holds of one relation.
@@ -34,6 +40,8 @@ struct Live {
     erred_at: Option<Micros>,
     /// Of its operators and, if it keeps all rows, of those.
     state_bytes: usize,
+    /// Its clock stands still.
+    is_held: bool,
 }
 
 pub struct Engine {
@@ -55,6 +63,8 @@ pub struct Engine {
     /// The relations that have left out a row, and have had no clock since.
     undated: BTreeSet<usize>,
     watched: Vec<Changes>,
+    /// The views that have failed by themselves, and not with one that they read.
+    failed: Vec<crate::RelationId>,
     snapshot: Option<Arc<Snapshot>>,
 }
 
@@ -74,6 +84,7 @@ impl Engine {
             last_error: None,
             erred_at: None,
             state_bytes: 0,
+            is_held: false,
         };
         Self {
             stateful: (0..operators.len()).filter(|node| operators[*node].is_some()).collect(),
@@ -88,6 +99,7 @@ impl Engine {
             unsettled: true,
             undated: BTreeSet::new(),
             watched: Vec::new(),
+            failed: Vec::new(),
             snapshot: None,
         }
     }
@@ -95,6 +107,15 @@ impl Engine {
     /// The part that reader threads use. No message of a file arrives after `file_clock`.
     pub fn intake(&self, file_clock: Micros) -> Intake {
         Intake::new(self.program.clone(), self.next_seq, file_clock)
+    }
+
+    pub fn find(&self, name: &Name) -> Option<crate::RelationId> {
+        self.program.catalog.find(name).map(crate::RelationId)
+    }
+
+    /// The `_seq` of the next message.
+    pub fn next_seq(&self) -> i64 {
+        self.next_seq
     }
 
     /// The relations with their columns and no rows. Unlike a snapshot, it leaves the engine fit to be restored.
@@ -190,22 +211,20 @@ impl Engine {
             return;
         };
         let changes =
-            bag.changes_to(&Change::inserts(rows.columns().to_vec(), rows.num_rows()), &relation.columns.types);
+            bag.changes_to(&[Change::inserts(rows.columns().to_vec(), rows.num_rows())], &relation.columns.types);
         let mut work = Work::default();
         self.program.pass_on(output, Output { changes, ..Output::default() }, &mut work);
         self.run(&mut work, usize::MAX);
     }
 
-    /// Drops from a view the groups whose first key is this text, and the rows that it keeps for that value.
-    pub fn forget(&mut self, crate::RelationId(id): crate::RelationId, key: &str) {
-        let cell = text_cell(key);
-        let nodes = self.program.catalog.relations[id].nodes.clone();
-        self.operators[nodes].iter_mut().flatten().for_each(|operator| operator.forget(&cell));
-        if let Kept::Newest(log) = &mut self.live[id].kept {
-            log.forget(&cell);
-        }
-        self.touched.insert(id);
-        self.unsettled = true;
+    /// The views that have failed by themselves, in the order in which they did.
+    pub fn failed(&self) -> &[crate::RelationId] {
+        &self.failed
+    }
+
+    /// Whether a view has failed, by itself or with one that it reads.
+    pub fn has_failed(&self, view: crate::RelationId) -> bool {
+        matches!(self.live[view.0].status, ViewStatus::Failed(_))
     }
 
     /// The changes of watched views since the last call.
@@ -294,6 +313,7 @@ impl Engine {
         let name = &program.catalog.relations[id].name;
         tracing::error!("the view {name} has failed: {reason}");
         self.stop(id, ViewStatus::Failed(reason));
+        self.failed.push(crate::RelationId(id));
         for (other, relation) in program.catalog.relations.iter().enumerate().skip(id + 1) {
             if !relation.lasting && relation.reads.iter().any(|read| failed.contains(read)) {
                 failed.insert(other);
@@ -316,7 +336,8 @@ impl Engine {
 
     fn clock_of(&self, relation: usize) -> Clock {
         let clocks = self.program.catalog.relations[relation].clocks.iter();
-        let now = clocks.map(|clock| self.frontiers[*clock]).min().unwrap_or(Clock::UNSET);
+        let least = clocks.map(|clock| self.frontiers[*clock]).min();
+        let now = least.filter(|_| !self.live[relation].is_held).unwrap_or(Clock::UNSET);
         Clock { now: now.max(self.live[relation].clock.now), ended: self.ended }
     }
 

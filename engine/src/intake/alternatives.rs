@@ -5,6 +5,7 @@ use arrow::datatypes::Int64Type;
 
 use super::{Intake, Opened};
 use crate::change::Change;
+use crate::program::Work;
 
 /// One of several streams, in order of preference. Both views give the `_seq` of messages, and keep no state.
 #[derive(Clone, Copy)]
@@ -17,8 +18,8 @@ pub(crate) struct Alternative {
 
 impl Intake {
     /// Gives each message to the first stream that it asks for, else to the first that does not reject it, else to the
-    /// first of all.
-    pub(super) fn share_out(&self, opened: &mut [Opened]) {
+    /// first of all. The first takes the others along, so that a message has one `_seq` and one batch whichever has it.
+    pub(super) fn share_out(&self, mut opened: Vec<Opened>) -> Vec<Opened> {
         for group in &self.program.alternatives {
             let places: Option<Vec<_>> =
                 group.iter().map(|one| opened.iter().position(|opened| opened.stream == one.stream)).collect();
@@ -28,9 +29,12 @@ impl Intake {
             for (rank, (one, place)) in group.iter().zip(&places).enumerate() {
                 // Arrivals are given later, in the order of reading; until then a file's messages arrive at the clock.
                 opened[*place].file_arrivals = vec![self.file_clock; len];
-                let (trial, mut merits) = (self.prepare(&opened[*place], 0..len, 0), vec![1_u8; len]);
+                let mut trial = Work::default();
+                self.enter(&opened[*place], 0..len, 0, &mut trial);
+                self.program.run_stateless(&mut trial, None);
+                let mut merits = vec![1_u8; len];
                 for (view, merit) in [(one.rejects, 3), (one.claims, 0)] {
-                    let found = trial.work.results.iter().filter(|(relation, _)| *relation == view);
+                    let found = trial.results.iter().filter(|(relation, _)| *relation == view);
                     let seqs = found.filter_map(|(_, change)| change.columns[0].as_primitive_opt::<Int64Type>());
                     seqs.flat_map(|seqs| seqs.values().iter()).for_each(|seq| merits[*seq as usize] = merit);
                 }
@@ -39,7 +43,13 @@ impl Intake {
             for (rank, place) in places.into_iter().enumerate() {
                 opened[place].share = Some(best.iter().map(|(_, chosen)| *chosen == rank).collect());
             }
+            let is_other = |opened: &mut Opened| group[1..].iter().any(|one| one.stream == opened.stream);
+            let others = opened.extract_if(.., is_other).collect();
+            if let Some(first) = opened.iter_mut().find(|opened| opened.stream == group[0].stream) {
+                first.others = others;
+            }
         }
+        opened
     }
 }
 

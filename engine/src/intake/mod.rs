@@ -36,7 +36,7 @@ pub(crate) struct Stream {
     decoder: Arc<Decoder>,
     pub messages: (Columns, Shape),
     pub findings: (Columns, Shape),
-    /// The paths of its sensitive columns. What was kept while those were others is not shown again.
+    /// The paths of all that is sensitive in its messages.
     pub sensitive: String,
     /// The nodes that take its messages, its findings and, under an envelope, the changes of its table.
     pub entrances: [usize; 3],
@@ -58,7 +58,9 @@ impl Stream {
         let spec = Arc::new(spec);
         let (decoder, mut paths) = (Arc::new(Decoder::new(spec.clone(), limits)?), Vec::new());
         spec.columns.iter().for_each(|column| sensitive_paths(column, "", &mut paths));
+        paths.extend(spec.privacy.paths.iter().map(|path| format!(".{path}")));
         paths.sort();
+        paths.dedup();
         let time_is_sensitive =
             paths.iter().any(|path| format!(".{}.", spec.event_time.join(".")).starts_with(&format!("{path}.")));
         let relation = |own: Vec<(String, DataType, ColumnShape)>| {
@@ -71,6 +73,7 @@ impl Stream {
                 let mask = match column {
                     Metadata::Key | Metadata::Json if !paths.is_empty() => Mask::Hidden,
                     Metadata::EventTime if time_is_sensitive => Mask::Hidden,
+                    Metadata::Headers => spec.privacy.headers.clone().map_or(Mask::Clear, Mask::Headers),
                     Metadata::Payload => Mask::Payload(decoder.clone(), !paths.is_empty()),
                     _ => Mask::Clear,
                 };
@@ -93,8 +96,11 @@ impl Stream {
             (column.name.clone(), column.kind.arrow_type(), shape)
         };
         let messages = relation(spec.columns.iter().map(field).collect());
-        let mut findings =
-            relation(FINDING_COLUMNS.map(|name| (name.to_owned(), DataType::Utf8, ColumnShape::default())).into());
+        let finding = |name: &str| {
+            let mask = if matches!(name, "observed" | "explanation") { Mask::Written } else { Mask::Clear };
+            (name.to_owned(), DataType::Utf8, ColumnShape::masked(mask))
+        };
+        let mut findings = relation(FINDING_COLUMNS.map(finding).into());
         findings.1.columns.iter_mut().for_each(|column| column.ascending = false);
         let topic = Constant::new(ScalarValue::from(spec.topic.as_str()));
         Ok(Self { spec, decoder, messages, findings, sensitive: paths.join(" "), entrances: [0; 3], topic })
@@ -128,9 +134,15 @@ pub(crate) struct Opened {
     file_arrivals: Vec<Micros>,
     /// For each message, whether it is this stream's, if several share them.
     share: Option<Vec<bool>>,
+    /// The same messages for the other streams that share them.
+    others: Vec<Opened>,
 }
 
 impl Opened {
+    /// Its own stream, and those that share its messages.
+    pub fn streams(&self) -> impl Iterator<Item = usize> {
+        [self].into_iter().chain(&self.others).map(|opened| opened.stream)
+    }
     pub fn arrivals(&self) -> &[Micros] {
         self.raw.kafka.as_ref().map_or(&self.file_arrivals, |kafka| &kafka.arrivals)
     }
@@ -178,6 +190,8 @@ pub struct Intake {
     stamps: Mutex<Stamps>,
     /// No message of a file arrives after this.
     file_clock: Micros,
+    /// By node, if only some are to be worked for.
+    pub(crate) wanted: Option<Box<[bool]>>,
 }
 
 struct Stamps {
@@ -193,7 +207,7 @@ impl Intake {
             by_subscription.entry(stream.spec.topic.clone()).or_default().push(id);
         }
         let stamps = Mutex::new(Stamps { next_seq, file_frontiers: vec![None; program.streams.len()] });
-        Self { program, by_subscription, stamps, file_clock }
+        Self { program, by_subscription, stamps, file_clock, wanted: None }
     }
 
     pub(crate) fn streams(&self) -> usize {
@@ -217,11 +231,11 @@ impl Intake {
                 decoded,
                 file_arrivals: Vec::new(),
                 share: None,
+                others: Vec::new(),
             })
         };
-        let mut opened = self.streams_of(&raw.subscription).iter().map(open).collect::<Result<Vec<_>, String>>()?;
-        self.share_out(&mut opened);
-        Ok(opened)
+        let opened = self.streams_of(&raw.subscription).iter().map(open).collect::<Result<Vec<_>, String>>()?;
+        Ok(self.share_out(opened))
     }
 
     /// Gives the messages of a file their arrivals, and then that file's frontier. Called in the order of reading.
@@ -230,6 +244,9 @@ impl Intake {
             let frontier = &mut self.stamps.lock().file_frontiers[opened.stream];
             let times = opened.event_times.as_ref().map(|times| (times, opened.decoded.messages.as_slice()));
             opened.file_arrivals = arrival::arrivals(times, opened.raw.len(), frontier, self.file_clock);
+            for other in &mut opened.others {
+                other.file_arrivals.clone_from(&opened.file_arrivals);
+            }
             *frontier
         })?
     }
@@ -242,6 +259,18 @@ impl Intake {
 
     /// Adds the metadata to some messages, and does all the work on them that needs no state.
     pub(crate) fn prepare(&self, opened: &Opened, range: Range<usize>, first_seq: i64) -> Batch {
+        let mut work = Work::default();
+        let (messages, findings) = self.enter(opened, range.clone(), first_seq, &mut work);
+        for other in &opened.others {
+            self.enter(other, range.clone(), first_seq, &mut work);
+        }
+        self.program.run_stateless(&mut work, self.wanted.as_deref());
+        let program = self.program.clone();
+        Batch { stream: opened.stream, raw: opened.raw.clone(), range, first_seq, work, messages, findings, program }
+    }
+
+    /// Hands the rows of one stream to those that read them. Gives its messages and its findings.
+    fn enter(&self, opened: &Opened, range: Range<usize>, first_seq: i64, work: &mut Work) -> (Change, Change) {
         let (stream, decoded) = (&self.program.streams[opened.stream], &opened.decoded);
         let within = |messages: &[u32]| {
             let before = |end: usize| messages.partition_point(|message| (*message as usize) < end);
@@ -278,7 +307,6 @@ impl Intake {
                 change(&own, &found.messages, found_rows, found_times),
             )
         };
-        let mut work = Work::default();
         let table = decoded.changes.as_ref().filter(|_| !opened.raw.earlier).map(|changes| {
             let first_row = within(&decoded.messages).start;
             table::changes(changes, within(&changes.messages), &messages, first_row, &stream.public_columns())
@@ -286,19 +314,9 @@ impl Intake {
         for (entrance, change) in stream.entrances.iter().zip([&messages, &findings].into_iter().chain(&table)) {
             let mut output = Output::default();
             output.push(change.clone());
-            self.program.pass_on(*entrance, output, &mut work);
+            self.program.pass_on(*entrance, output, work);
         }
-        self.program.run_stateless(&mut work);
-        Batch {
-            stream: opened.stream,
-            raw: opened.raw.clone(),
-            range,
-            first_seq,
-            work,
-            messages,
-            findings,
-            program: self.program.clone(),
-        }
+        (messages, findings)
     }
 }
 

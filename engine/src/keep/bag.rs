@@ -77,11 +77,11 @@ impl Bag {
     }
 
     /// The changes that would leave it holding exactly these rows.
-    pub fn changes_to(&self, rows: &Change, types: &Arc<[DataType]>) -> Vec<Change> {
+    pub fn changes_to(&self, rows: &[Change], types: &Arc<[DataType]>) -> Vec<Change> {
         let held: Rows =
             self.chunks().chain(&self.open).flat_map(Rows::iter).map(|(row, weight)| (row, -weight)).collect();
-        let wanted = Part::Columns(Arc::new(rows.clone())).encoded();
-        decoded(Rows::consolidate([&held, &wanted]), types)
+        let wanted: Vec<_> = rows.iter().map(|rows| Part::Columns(Arc::new(rows.clone())).encoded()).collect();
+        decoded(Rows::consolidate(wanted.iter().map(AsRef::as_ref).chain([&held])), types)
     }
 
     pub fn changes_since(&self, earlier: &Self, types: &Arc<[DataType]>) -> Option<Vec<Change>> {

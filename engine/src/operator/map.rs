@@ -117,3 +117,25 @@ impl Transform for Union {
         "Union".into()
     }
 }
+
+/// Puts the rows that one batch of messages has added in the order of one column.
+pub(crate) struct Sort {
+    pub column: usize,
+}
+
+impl Transform for Sort {
+    fn apply(&self, changes: &[Change], out: &mut Output) {
+        let sorted = Change::concat(&changes.iter().collect::<Vec<_>>()).and_then(|all| {
+            let order = arrow::compute::sort_to_indices(&all.columns[self.column], None, None).ok()?;
+            all.take(&order).ok()
+        });
+        match sorted {
+            Some(sorted) => out.push(sorted),
+            None => out.changes.extend_from_slice(changes),
+        }
+    }
+
+    fn describe(&self) -> String {
+        "Sort within each batch".into()
+    }
+}

@@ -100,6 +100,20 @@ pub(crate) trait Operator: Send + Sync {
     /// Retracts the groups whose key starts with these bytes, if it has groups.
     fn forget(&mut self, _key_prefix: &[u8]) {}
 
+    /// Adds all that one group holds in its window to another group, if it has groups.
+    fn add_group(&mut self, _from_key: &[u8], _to_key: &[u8]) {}
+
+    /// Has all that is in its window leave this much later, if it keeps slices of time.
+    fn postpone(&mut self, _by: Micros) {}
+
+    /// All that it has given out and not retracted, if it knows that.
+    fn present_rows(&self) -> Option<Vec<Change>> {
+        None
+    }
+
+    /// Replaces the columns of its keys, if it is a `lag()`.
+    fn respell_keys(&mut self, _respell: &dyn Fn(Vec<ArrayRef>) -> Vec<ArrayRef>) {}
+
     fn describe(&self) -> String;
 }
 

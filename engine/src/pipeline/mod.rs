@@ -2,6 +2,8 @@
 
 mod backlog;
 mod in_order;
+mod lane;
+mod paced;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -10,6 +12,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use self::backlog::{Backlog, RETRY, Tried};
 use self::in_order::InOrder;
+pub use self::lane::Pace;
+pub use self::paced::Paced;
 use crate::intake::{Batch, Intake, Opened};
 use crate::limits::STACK_BYTES;
 use crate::{Micros, RawBatch, Reading, Source, SourceError, TopicProgress};
@@ -160,7 +164,9 @@ impl Intake {
         let (opened, progress) = backlog.pass(self, batches, progress);
         let mut frontiers = self.frontiers_of(&progress);
         let number = |mut opened: Opened| {
-            frontiers.0.extend(self.arrive(&mut opened).map(|frontier| (opened.stream, frontier)));
+            if let Some(frontier) = self.arrive(&mut opened) {
+                frontiers.0.extend(opened.streams().map(|stream| (stream, frontier)));
+            }
             let seq = self.number(opened.raw.len());
             (opened, seq)
         };

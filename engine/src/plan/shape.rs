@@ -75,6 +75,11 @@ impl Shape {
         Self { columns, append_only, bounded, single, per_message }
     }
 
+    /// Whether a column holds text that was masked as it was computed.
+    pub fn has_written_text(&self) -> bool {
+        self.columns.iter().any(|column| matches!(column.mask, Mask::Written))
+    }
+
     /// The shape of UNION ALL.
     pub fn union(&self, other: &Self) -> Self {
         Self {

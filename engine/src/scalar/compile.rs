@@ -40,16 +40,30 @@ pub(crate) fn mask_of(expr: &Expr, scope: Scope<'_>) -> Mask {
     match expr {
         Expr::Alias(alias) => mask_of(&alias.expr, scope),
         Expr::Column(column) => scope.schema.maybe_index_of_column(column).map_or(Mask::Hidden, scope.mask),
+        Expr::IsNull(map) | Expr::IsNotNull(map)
+            if map.try_as_col().is_some() && matches!(mask_of(map, scope), Mask::Headers(_)) =>
+        {
+            Mask::Clear
+        }
         // A payload stays one where it is left out for some rows.
         Expr::Case(Case { when_then_expr: arms, else_expr: None, .. }) if arms.len() == 1 => {
             Some(mask_of(&arms[0].1, scope)).filter(|mask| matches!(mask, Mask::Payload(..))).unwrap_or_else(derived)
         }
         Expr::ScalarFunction(call) => match (call.name(), call.args.as_slice()) {
-            ("shown" | "error_of", _) => Mask::Clear,
+            ("shown" | "error_of", _) => Mask::Written,
+            (name, [map @ Expr::Column(_), rest @ ..]) if let Mask::Headers(is_private) = mask_of(map, scope) => {
+                let header = rest.first().and_then(Expr::as_literal).and_then(ScalarValue::try_as_str).flatten();
+                match (name, header) {
+                    ("get_field" | "map_extract", Some(header)) if !is_private(header) => Mask::Clear,
+                    ("map_keys" | "cardinality", _) => Mask::Clear,
+                    _ => Mask::Hidden,
+                }
+            }
             ("get_field", [base, path @ ..]) => field_mask(base, path, scope).unwrap_or_else(derived),
             ("array_element", [list, index]) if !mask_of(index, scope).hides_anything() => {
                 mask_of(list, scope).child(0)
             }
+            ("positions", _) => Mask::Clear,
             ("map_values", [map]) => mask_of(map, scope),
             _ => derived(),
         },

@@ -23,6 +23,14 @@ pub struct Message {
 pub struct MemorySource(Option<RawBatch>);
 
 impl MemorySource {
+    /// The same for messages of any partitions and offsets, which `places` has side by side with them.
+    pub fn placed(subscription: &str, messages: &[Message], places: &[(i32, i64)], limits: &Limits) -> Self {
+        let mut source = Self::new(subscription, messages, limits);
+        if let Some(RawBatch { offsets, kafka: Some(kafka), .. }) = &mut source.0 {
+            (kafka.partitions, *offsets) = places.iter().copied().unzip();
+        }
+        source
+    }
     /// The messages must be in the order of their times, and no more than 2 GiB together.
     pub fn new(subscription: &str, messages: &[Message], limits: &Limits) -> Self {
         let mut bytes = Vec::new();

@@ -28,6 +28,11 @@ pub trait Source: Send {
     fn pause(&mut self, _subscriptions: &[Arc<str>]) -> bool {
         false
     }
+
+    /// Whether its last reading was made while messages that were forwarded before a crash were yet to be read again.
+    fn is_recovering(&self) -> bool {
+        false
+    }
 }
 
 /// The input cannot be read any further. The text names the input, the place and the cause.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{BinaryArray, Int64Array};
+use arrow::array::{Array, BinaryArray, Int64Array};
 use arrow::buffer::Buffer;
 
 use crate::Micros;
@@ -65,7 +65,76 @@ pub(crate) struct KafkaColumns {
     pub header_values: BinaryArray,
 }
 
+/// A message of a batch, with where its payload lies.
+pub(crate) type Part<'a> = (&'a RawBatch, usize, Range<usize>);
+
 impl RawBatch {
+    /// Of a batch of a topic, which holds its payloads end to end, also those that are too large to judge.
+    pub(crate) fn payload_ranges(&self) -> Vec<Range<usize>> {
+        let mut end = 0;
+        let place = |payload: &Payload| {
+            let range = match payload {
+                Payload::At(range) => range.start as usize..range.end as usize,
+                Payload::TooLarge(length) => end..end + *length as usize,
+                Payload::Tombstone => end..end,
+            };
+            end = range.end;
+            range
+        };
+        self.payloads.iter().map(place).collect()
+    }
+
+    /// Copies messages of one topic into a batch of their own.
+    pub(crate) fn gather(parts: &[Part<'_>]) -> Self {
+        fn at(column: &BinaryArray, index: usize) -> Option<&[u8]> {
+            column.is_valid(index).then(|| column.value(index))
+        }
+        let Some((first, ..)) = parts.first() else { return Self::default() };
+        let mut bytes = Vec::with_capacity(parts.iter().map(|(.., range)| range.len()).sum());
+        let mut payloads = Vec::with_capacity(parts.len());
+        for (batch, message, range) in parts {
+            let start = bytes.len() as u32;
+            bytes.extend_from_slice(&batch.bytes[range.clone()]);
+            payloads.push(match &batch.payloads[*message] {
+                Payload::At(_) => Payload::At(start..bytes.len() as u32),
+                other => other.clone(),
+            });
+        }
+        let each = || parts.iter().filter_map(|(batch, message, _)| Some((batch.kafka.as_ref()?, *message)));
+        let mut headers = Vec::new();
+        let mut header_ends = vec![0];
+        for (kafka, message) in each() {
+            let own = kafka.header_ends[message] as usize..kafka.header_ends[message + 1] as usize;
+            headers.extend(own.map(|header| (kafka, header)));
+            header_ends.push(headers.len() as i32);
+        }
+        let timestamp =
+            |(kafka, at): (&KafkaColumns, _)| kafka.timestamps.is_valid(at).then(|| kafka.timestamps.value(at));
+        let kafka = first.kafka.as_ref().map(|kafka| KafkaColumns {
+            topic_id: kafka.topic_id.clone(),
+            partitions: each().map(|(kafka, message)| kafka.partitions[message]).collect(),
+            timestamps: each().map(timestamp).collect(),
+            arrivals: each().map(|(kafka, message)| kafka.arrivals[message]).collect(),
+            keys: each().map(|(kafka, message)| at(&kafka.keys, message)).collect(),
+            header_ends,
+            header_names: headers.iter().map(|(kafka, header)| at(&kafka.header_names, *header)).collect(),
+            header_values: headers.iter().map(|(kafka, header)| at(&kafka.header_values, *header)).collect(),
+        });
+        Self {
+            subscription: first.subscription.clone(),
+            topic: first.topic.clone(),
+            bytes: bytes.into(),
+            payloads,
+            offsets: parts.iter().map(|(batch, message, _)| batch.offsets[*message]).collect(),
+            kafka,
+            ..Self::default()
+        }
+    }
+
+    /// As in [`crate::StreamSpec::topic`].
+    pub fn subscription(&self) -> &str {
+        &self.subscription
+    }
     pub(crate) fn len(&self) -> usize {
         self.payloads.len()
     }

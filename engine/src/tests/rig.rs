@@ -76,7 +76,11 @@ impl Rig {
     /// Plans everything anew and restores it. Gives the relations that lost their state.
     pub fn restore(&mut self, mut checkpoint: &[u8]) -> Vec<Name> {
         self.start();
-        self.engine().restore(&read_file(&mut checkpoint).unwrap().unwrap().engine)
+        let mut state = read_file(&mut checkpoint).unwrap().unwrap().engine;
+        if state.is_of_first_release() {
+            self.engine().upgrade(&mut state, |_| false);
+        }
+        self.engine().restore(&state).into_iter().map(|fresh| fresh.name).collect()
     }
 
     pub fn restart(&mut self) -> Vec<Name> {

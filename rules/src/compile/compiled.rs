@@ -1,6 +1,7 @@
 //! What the compiler gives: views, what each is read for, and the rules that they judge.
 
 use std::fmt;
+use std::time::Duration;
 
 use super::sql::Sql;
 use crate::{Alerting, Mistake, Objective, Place, Severity, View};
@@ -13,11 +14,40 @@ pub struct Compiled {
     pub views: Vec<CompiledView>,
     pub rules: Vec<CompiledRule>,
     pub objectives: Vec<Objective>,
+    /// One for each rule, and for each objective that has counters of its own.
+    pub tallies: Vec<Tally>,
     /// The contracts whose keys it refers to, which must be read from their beginning, each with the rule that does.
     pub references: Vec<(String, String)>,
+    /// What the rules of older versions need, where a newer version has a rule of the same id.
+    pub older_pasts: Vec<(String, Past)>,
     /// Newest first, if several are loaded.
     pub versions: Vec<Version>,
     pub mistakes: Vec<Mistake>,
+}
+
+/// What is counted under one id.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Tally {
+    pub id: String,
+    /// Differs exactly when its counts would mean something else.
+    pub identity: String,
+    /// The text that the first release knew it by, if that tells whether it has changed since.
+    pub first_release: Option<String>,
+    /// The counters that add up to what it has judged, and that were there before it.
+    pub shared_counters: Vec<String>,
+}
+
+/// The messages from before a rule began that its verdicts depend on.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Past {
+    /// The view that is to be given them.
+    pub view: String,
+    /// The contract whose messages they are.
+    pub contract: String,
+    /// How far back they go. Without a length they are keys, all of which the view looks values up in.
+    pub length: Option<Duration>,
 }
 
 /// One of several versions that share a topic's messages.
@@ -40,8 +70,16 @@ pub struct CompiledView {
     pub name: String,
     pub sql: String,
     pub role: Role,
-    /// What its state means, for a view whose state stays good while the rest of the contract changes.
+    /// What its state is known by. One without holds nothing, or nothing that the rows of other views do not tell.
     pub identity: Option<String>,
+    /// It goes on whatever becomes of what it reads.
+    pub lasting: bool,
+    /// Without it, messages that break a rule would pass for valid.
+    pub routes: bool,
+    /// The length of its window, or of its delay, over a change of which its state is carried.
+    pub span: Option<Duration>,
+    /// It unites the messages of several versions, which are to come in the order of this column.
+    pub ordered_by: Option<String>,
     /// Its `now()` is the frontier of the contract's own topic, whatever else it reads.
     pub own_clock: bool,
     /// The rule whose verdict is in doubt when this view cannot evaluate a row.
@@ -93,6 +131,26 @@ pub mod counters {
     pub(crate) const VERSION: &str = ":version ";
     /// These add up to all messages.
     pub const MESSAGES: [&str; 4] = [DECODED, UNDECODABLE, TOMBSTONES, DELETES];
+
+    /// Whether it is one of those above.
+    pub fn is_shared(counter: &str) -> bool {
+        MESSAGES.contains(&counter) || [INVALID, EARLIER, START].contains(&counter) || counter.starts_with(VERSION)
+    }
+
+    /// The messages of a window that came before a rule or objective was there, and so are no part of its share.
+    pub fn before(id: &str) -> String {
+        format!(":before {id}")
+    }
+
+    /// The messages that a rule or objective has judged, if it selects only some.
+    pub fn checked(id: &str) -> String {
+        format!(":checked {id}")
+    }
+
+    /// The messages that fail an objective which is no rule.
+    pub fn failed(slo: &str) -> String {
+        format!(":{slo}")
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -111,10 +169,15 @@ pub struct CompiledRule {
     /// The counters that add up to the messages that it has judged. None for a rule that does not judge messages.
     pub checked: Vec<String>,
     /// Differs exactly when its counts would mean something else.
-    pub meaning: String,
+    pub identity: String,
+    pub past: Option<Past>,
+    /// For `unique`: whether each part of the key is JSON.
+    pub json_keys: Vec<bool>,
+    /// As in [`Tally::first_release`].
+    pub(super) first_release: String,
     /// Its verdict on a message depends on the messages before it.
     pub looks_back: bool,
-    pub(super) promise: String,
+    pub promise: String,
     pub(super) alerting: Alerting,
     /// Whether a stated share can take its place.
     pub(super) at_once: bool,
@@ -122,6 +185,11 @@ pub struct CompiledRule {
 }
 
 impl CompiledRule {
+    /// Whether it judges each message as that is read, and so decides where an enforced one goes.
+    pub fn routes(&self) -> bool {
+        self.at_once
+    }
+
     /// The one field that a constraint is on.
     pub fn field(&self) -> Option<&str> {
         match &self.fields[..] {

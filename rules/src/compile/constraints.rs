@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::judge::Violations;
 use super::sql::{Sql, sql};
-use super::{Compiler, Role};
+use super::{Compiler, Role, identity};
 use crate::{Alerting, Bound, Contract, Field, FieldType};
 
 /// For how long a primary key must not repeat.
@@ -27,6 +27,11 @@ pub(super) fn column(contract: &Contract, path: &str) -> Option<Sql> {
         })
     }
     find(&contract.fields, path, &Sql::name)
+}
+
+/// The field at a path.
+pub(super) fn field_at<'a>(contract: &'a Contract, path: &str) -> Option<&'a Field> {
+    contract.all_fields().into_iter().find(|(other, _)| other == path).map(|(_, field)| field)
 }
 
 fn member(object: &Sql, name: &str) -> Sql {
@@ -136,7 +141,9 @@ pub(super) fn conditions(field: &Field, value: &Sql) -> Vec<(&'static str, (Sql,
         (
             "unique_items",
             field.unique_items.then(|| {
-                (sql!("array_length(array_distinct({0})) = array_length({0})", value), "have no item twice".into())
+                let holds_json = matches!(&field.kind, FieldType::Array(item) if item.kind == FieldType::Json);
+                let items = if holds_json { sql!("canonical_json({})", value) } else { value.clone() };
+                (sql!("array_length(array_distinct({})) = array_length({})", items, value), "have no item twice".into())
             }),
         ),
     ];
@@ -159,6 +166,43 @@ struct Items {
     shared: Sql,
     /// For a rule that holds its rows. Each would hold the whole message, so a long one is left out.
     held: Sql,
+    /// For each array or map around an item, outermost first: whether it is a map. `_place_1` and so on hold the
+    /// item's position or key in it.
+    levels: Vec<bool>,
+}
+
+/// Wide enough for any position in an array.
+const PLACE_DIGITS: usize = 10;
+/// More than `shown()` gives of a map's key.
+const KEY_CHARACTERS: usize = 256;
+
+fn place_column(level: usize) -> Sql {
+    Sql::name(&format!("_place_{}", level + 1))
+}
+
+impl Items {
+    /// A text of the first failing item of a message.
+    fn of_first(&self, text: &Sql) -> Sql {
+        let arrays = (0..self.levels.len()).filter(|level| !self.levels[*level]);
+        let digits = |level| sql!("lpad(CAST({} AS TEXT), {}, '0')", place_column(level), Sql::number(PLACE_DIGITS));
+        let maps = (0..self.levels.len()).filter(|level| self.levels[*level]);
+        let padded = |level| sql!("rpad(shown({}), {}, ' ')", place_column(level), Sql::number(KEY_CHARACTERS));
+        let width = arrays.clone().count() * PLACE_DIGITS + maps.clone().count() * KEY_CHARACTERS;
+        let order = Sql::join(" || ", arrays.map(digits).chain(maps.map(padded)));
+        sql!("substr(min({} || {}), {})", order, text, Sql::number(width + 1))
+    }
+
+    /// Such as `lines[1].qty`, for the path `lines[].qty`.
+    fn path(&self, path: &str) -> Sql {
+        let mut parts = Vec::new();
+        for (level, name) in path.splitn(self.levels.len() + 1, "[]").enumerate() {
+            parts.push(Sql::text(name));
+            if level < self.levels.len() {
+                parts.push(sql!("'[' || shown({}) || ']'", place_column(level)));
+            }
+        }
+        Sql::join(" || ", parts)
+    }
 }
 
 impl Compiler<'_> {
@@ -179,18 +223,20 @@ impl Compiler<'_> {
     fn field(&mut self, field: &Field, path: &str, value: &Sql, items: Option<&Items>) {
         let none = Alerting::default();
         for (kind, (condition, must)) in conditions(field, value) {
-            let rule =
+            let mut rule =
                 self.new_rule(&format!("{path}.{kind}"), kind, vec![path.into()], format!("{path} must {must}"), &none);
-            let message = Sql::text(&rule.promise);
+            rule.identity = identity::of_constraint(kind, path, field);
             let violations = match items {
                 None => Violations::new(
                     sql!("shown({})", value),
-                    message,
+                    Sql::text(&rule.promise),
                     sql!("{}\nWHERE breaks({})", self.messages(), condition),
                 ),
                 Some(items) => {
                     let source = sql!("{}\nWHERE breaks({})\nGROUP BY {}", items.shared, condition, self.carried());
-                    Violations::new(sql!("min(shown({}))", value), message, source)
+                    let message =
+                        sql!("{} || {}", items.of_first(&items.path(path)), Sql::text(&format!(" must {must}")));
+                    Violations::new(items.of_first(&sql!("shown({})", value)), message, source)
                 }
             };
             self.judge(rule, violations, &field.place);
@@ -201,25 +247,28 @@ impl Compiler<'_> {
         if let Some(reference) = &field.references {
             self.references(path, reference, value, items.map(|items| &items.held), &field.place);
         }
-        let (inner, list) = match &field.kind {
+        let (inner, list, places) = match &field.kind {
             FieldType::Object { fields, .. } => {
                 return fields.iter().for_each(|inner| {
                     self.field(inner, &format!("{path}.{}", inner.name), &member(value, &inner.name), items)
                 });
             }
-            FieldType::Array(item) => (item, value.clone()),
-            FieldType::Map(entry) => (entry, sql!("map_values({})", value)),
+            FieldType::Array(item) => (item, value.clone(), sql!("positions({})", value)),
+            FieldType::Map(entry) => (entry, sql!("map_values({})", value), sql!("map_keys({})", value)),
             _ => return,
         };
         let (path, suffix) = (format!("{path}[]"), format!(":items {path}"));
-        let items =
-            items.cloned().unwrap_or_else(|| Items { shared: self.messages(), held: self.with_short_payloads() });
-        let [shared, held] = [items.shared, items.held]
-            .map(|from| sql!("SELECT unnest({}) AS _item, {} FROM {}", list, self.carried(), from));
+        let whole = || Items { shared: self.messages(), held: self.with_short_payloads(), levels: Vec::new() };
+        let Items { shared, held, mut levels } = items.cloned().unwrap_or_else(whole);
         if has_conditions(inner) {
-            self.lasting(&suffix, Role::Step, shared, None);
+            let own = sql!("unnest({}) AS {}", places, place_column(levels.len()));
+            let places = Sql::join(", ", (0..levels.len()).map(place_column).chain([own]));
+            let query = sql!("SELECT unnest({}) AS _item, {}, {} FROM {}", list, places, self.carried(), shared);
+            self.lasting(&suffix, Role::Step, query, identity::of_kind("items")).routes = true;
         }
-        self.field(inner, &path, &sql!("_item"), Some(&Items { shared: self.named(&suffix), held: held.subquery() }));
+        levels.push(matches!(field.kind, FieldType::Map(_)));
+        let held = sql!("SELECT unnest({}) AS _item, {} FROM {}", list, self.carried(), held).subquery();
+        self.field(inner, &path, &sql!("_item"), Some(&Items { shared: self.named(&suffix), held, levels }));
     }
 
     fn with_short_payloads(&self) -> Sql {

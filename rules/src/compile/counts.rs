@@ -1,8 +1,8 @@
 //! The views that gather and count what the rules find.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::identity::of_kind;
 use super::sql::{Sql, sql};
 use super::{Compiler, Role, counters, metadata, within};
 use crate::Contract;
@@ -16,10 +16,11 @@ fn marks(counter: &Sql, [batch, arrived_at]: [Sql; 2], source: &Sql) -> Sql {
 }
 
 impl Compiler<'_> {
-    /// Counts the decoded messages that meet a condition.
-    pub(super) fn mark(&mut self, counter: &str, condition: &Sql) {
-        let source = sql!("{} WHERE {}", self.messages(), condition);
-        self.marks.push(marks(&Sql::text(counter), ["_batch", "_arrived_at"].map(|name| self.metadata(name)), &source));
+    /// Counts the decoded messages of one version that meet a condition.
+    pub(super) fn mark(&mut self, version: &Contract, counter: &str, condition: &Sql) {
+        let source = sql!("messages.{} WHERE {}", Sql::name(&version.name), condition);
+        let columns = ["_batch", "_arrived_at"].map(|name| metadata(version, name));
+        self.marks.push(marks(&Sql::text(counter), columns, &source));
     }
 
     /// Counts the messages that break any rule of some kinds, each once.
@@ -34,7 +35,7 @@ impl Compiler<'_> {
 
     pub(super) fn counts(&mut self, olders: &[Contract]) {
         let all = |views: &[Sql]| Sql::union_all(views.iter().map(|view| sql!("SELECT * FROM {}", view)).collect());
-        self.lasting(":broken", Role::Step, all(&self.at_once), Some("broken"));
+        self.lasting(":broken", Role::Step, all(&self.at_once), of_kind("broken")).routes = true;
         let broken = if self.late.is_empty() {
             self.named(":broken")
         } else {
@@ -47,21 +48,15 @@ impl Compiler<'_> {
             Sql::text(&self.contract.name),
             broken,
         );
-        // What was kept while other fields were PII is not shown again.
-        let fields = olders.iter().chain([self.contract]).flat_map(Contract::all_fields);
-        let pii: BTreeSet<_> = fields.filter(|(_, field)| field.pii).map(|(path, _)| path).collect();
-        self.lasting(
-            ":violations",
-            Role::Violations,
-            violations,
-            Some(&pii.into_iter().fold("violations".to_owned(), |all, path| all + " " + &path)),
-        );
+        self.lasting(":violations", Role::Violations, violations, of_kind("violations")).routes = true;
+
         let mut late = Vec::new();
         if self.late.is_empty() {
             self.mark_broken(counters::INVALID, None);
         } else {
             let invalid = self.view(":invalid", Role::Step, sql!("SELECT DISTINCT _seq, _arrived_at FROM {}", broken));
-            invalid.identity = Some("invalid".into());
+            invalid.identity = Some(of_kind("invalid"));
+            invalid.lasting = true;
             let one = |counter: Sql, at: Sql, view: &Sql| {
                 sql!(
                     "SELECT {0}, date_bin(INTERVAL '1 second', {1}), 1, 0, {1} AS first_at, {1} AS last_at, CAST(NULL AS TIMESTAMP) FROM {2}",
@@ -74,12 +69,12 @@ impl Compiler<'_> {
             late.push(one(Sql::text(counters::INVALID), sql!("_arrived_at"), &self.named(":invalid")));
         }
         let counts = Sql::union_all([self.counted_in_batches(olders)].into_iter().chain(late).collect());
-        self.lasting(":counts", Role::Step, counts, Some("counts"));
+        self.lasting(":counts", Role::Step, counts, of_kind("counts"));
         let totals = sql!(
             "SELECT counter, sum(messages) AS messages, min(first_at) AS first_at, max(last_at) AS last_at, max(newest_event) AS newest_event\nFROM {}\nGROUP BY counter",
             self.named(":counts"),
         );
-        self.lasting(":totals", Role::Totals, totals, Some("totals"));
+        self.lasting(":totals", Role::Totals, totals, of_kind("totals"));
         self.by_minute();
         self.drift();
     }
@@ -129,7 +124,7 @@ impl Compiler<'_> {
             counts,
             Sql::filter([sql!("counter NOT LIKE ':%'")].into_iter().chain(recent.clone())),
         );
-        self.lasting(":history", Role::History, history, Some("history"));
+        self.lasting(":history", Role::History, history, of_kind("history"));
         let counted = sql!("counter IN ({})", Sql::texts(counters::MESSAGES.into_iter().chain([counters::INVALID])));
         let traffic = sql!(
             "SELECT {0} AS contract, date_bin(INTERVAL '1 minute', second) AS minute,\n  \
@@ -140,7 +135,7 @@ impl Compiler<'_> {
             counts,
             Sql::filter([counted].into_iter().chain(recent)),
         );
-        self.lasting(":traffic", Role::Traffic, traffic, Some("traffic"));
+        self.lasting(":traffic", Role::Traffic, traffic, of_kind("traffic"));
     }
 
     fn drift(&mut self) {
@@ -159,8 +154,6 @@ impl Compiler<'_> {
             Sql::text(&self.contract.name),
             seen.subquery(),
         );
-        // Once a field is declared otherwise, what was drift may no longer be.
-        let declared = self.contract.all_fields().into_iter().map(|(path, field)| format!(" {path} {}", field.kind));
-        self.lasting(":drift", Role::Drift, drift, Some(&declared.fold("drift".to_owned(), |all, field| all + &field)));
+        self.lasting(":drift", Role::Drift, drift, of_kind("drift"));
     }
 }

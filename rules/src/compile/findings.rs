@@ -2,7 +2,7 @@
 
 use super::judge::CARRIED;
 use super::sql::{Sql, sql};
-use super::{CompiledRule, Compiler, Role, counters};
+use super::{CompiledRule, Compiler, Role, counters, identity};
 use crate::{Alerting, FieldType, NullMeans, Severity, UnknownFields};
 
 impl Compiler<'_> {
@@ -11,6 +11,7 @@ impl Compiler<'_> {
         let none = Alerting::default();
         let mut decode = self.new_rule("decode", "decode", Vec::new(), "messages can be decoded".into(), &none);
         decode.checked.push(counters::UNDECODABLE.into());
+        decode.identity = identity::of_decoding(&self.contract.source);
         let (mut rules, fields) = (vec![decode], self.contract.all_fields());
         if self.contract.unknown_fields == UnknownFields::Forbid
             || fields.iter().any(|(_, field)| field.kind.is_closed())
@@ -24,11 +25,13 @@ impl Compiler<'_> {
             ));
         }
         for (path, field) in &fields {
-            let rule =
-                |kind, promise| self.new_rule(&format!("{path}.{kind}"), kind, vec![path.clone()], promise, &none);
+            let rule = |kind, promise| CompiledRule {
+                identity: identity::of_constraint(kind, path, field),
+                ..self.new_rule(&format!("{path}.{kind}"), kind, vec![path.clone()], promise, &none)
+            };
             if field.kind != FieldType::Json || field.null_means == NullMeans::WrongType {
-                let meaning = format!("{} {} {:?}", field.kind, field.encoding.name(), field.null_means);
-                rules.push(CompiledRule { meaning, ..rule("type", format!("{path} is of type {}", field.kind)) });
+                let first_release = format!("{} {} {:?}", field.kind, field.encoding.name(), field.null_means);
+                rules.push(CompiledRule { first_release, ..rule("type", format!("{path} is of type {}", field.kind)) });
             }
             rules.extend(field.required.then(|| rule("required", format!("{path} is there"))));
         }
@@ -60,7 +63,7 @@ impl Compiler<'_> {
             Sql::texts(rules.iter().map(|rule| &rule.id)),
         );
         self.at_once.push(self.named(":schema"));
-        self.lasting(":schema", Role::Step, query, Some("schema"));
+        self.lasting(":schema", Role::Step, query, identity::of_kind("schema"));
         let view = format!("{}:schema", self.contract.name);
         self.out.rules.extend(rules.into_iter().map(|rule| CompiledRule { view: Some(view.clone()), ..rule }));
     }

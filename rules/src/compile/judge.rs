@@ -30,11 +30,13 @@ pub(super) struct Violations {
     pub source: Sql,
     /// How long after its arrival a message is judged.
     pub delay: Option<Duration>,
+    /// The version of each message, if they are of several.
+    pub version: Option<Sql>,
 }
 
 impl Violations {
     pub fn new(observed: Sql, message: Sql, source: Sql) -> Self {
-        Self { observed, message, source, delay: None }
+        Self { observed, message, source, delay: None, version: None }
     }
 }
 
@@ -70,15 +72,19 @@ impl Compiler<'_> {
             violations.observed,
             violations.message,
             detected_at,
-            Sql::optional_text(self.contract.version.as_deref()),
+            violations.version.unwrap_or_else(|| Sql::optional_text(self.contract.version.as_deref())),
             Sql::join(", ", carried),
             violations.source,
         );
         let reference = self.named(&suffix);
         if rule.at_once { &mut self.at_once } else { &mut self.late }.push(reference);
-        rule.meaning += violations.source.piece();
+        if rule.first_release.is_empty() {
+            rule.first_release = violations.source.into_text();
+        }
         let view = self.view_of_rule(&rule.id, place, &suffix, Role::Step, query);
-        view.identity = rule.at_once.then(|| rule.meaning.clone());
+        view.identity = Some(rule.identity.clone());
+        view.lasting = rule.at_once;
+        view.span = violations.delay;
         rule.view = Some(view.name.clone());
         self.out.rules.push(rule);
     }

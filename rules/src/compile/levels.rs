@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use chrono::NaiveTime;
+use serde_json::json;
 
+use super::constraints::column;
 use super::shares::{ShareOf, exactly};
 use super::sql::{Sql, sql};
-use super::{Compiler, NEEDS_CLOCK, Role, counters, slice_of, within};
+use super::{Compiler, NEEDS_CLOCK, Role, Tally, counters, identity, metadata, slice_of, within};
 use crate::{Alerting, Freshness, Latency, Measure, Objective, Severity, Volume, describe_duration};
 
 const DAY: Duration = Duration::from_hours(24);
@@ -25,10 +27,21 @@ impl Compiler<'_> {
             let mut objective =
                 Objective { target: Some(rate.ratio()), promise, fields: vec![path.clone()], ..objective };
             match self.column(&path) {
-                Some(value) => {
-                    let (failed, threshold) = (format!(":{slo}"), rate.rest());
-                    self.mark(&failed, &sql!("{} IS NULL", value));
-                    self.shares.push(ShareOf { slo, failed, checked: vec![counters::DECODED.into()], threshold });
+                Some(_) => {
+                    let failed = counters::failed(&slo);
+                    for version in self.versions {
+                        if let Some(value) = column(version, &path) {
+                            self.mark(version, &failed, &sql!("{} IS NULL", value));
+                        }
+                    }
+                    let checked = vec![counters::DECODED.to_owned()];
+                    self.out.tallies.push(Tally {
+                        id: slo.clone(),
+                        identity: identity::identity("null_rate", identity::typed(&path, field), json!([])),
+                        first_release: None,
+                        shared_counters: checked.clone(),
+                    });
+                    self.shares.push(ShareOf { slo, failed, checked, threshold: rate.rest() });
                 }
                 None => objective.skipped = Some("its field lies inside an array or map".into()),
             }
@@ -48,10 +61,19 @@ impl Compiler<'_> {
         } else if !self.horizon.has_kafka {
             objective.skipped = Some("a file has no Kafka timestamps".into());
         } else {
-            let [sent, happened] = ["_timestamp", "_event_time"].map(|name| self.metadata(name));
-            let (failed, checked) = (format!(":{slo}"), format!(":checked {slo}"));
-            self.mark(&failed, &sql!("{} - {} > {}", sent, Sql::interval(max), happened));
-            self.mark(&checked, &sql!("{} IS NOT NULL AND {} IS NOT NULL", sent, happened));
+            let (failed, checked) = (counters::failed(slo), counters::checked(slo));
+            for version in self.versions.iter().filter(|version| version.source.event_time.is_some()) {
+                let [sent, happened] = ["_timestamp", "_event_time"].map(|name| metadata(version, name));
+                self.mark(version, &failed, &sql!("{} - {} > {}", sent, Sql::interval(max), happened));
+                self.mark(version, &checked, &sql!("{} IS NOT NULL AND {} IS NOT NULL", sent, happened));
+            }
+            let reads = identity::reads(self.contract, self.contract.source.event_time.as_slice());
+            self.out.tallies.push(Tally {
+                id: slo.into(),
+                identity: identity::identity("latency", reads, json!([max.as_micros().to_string()])),
+                first_release: Some(objective.promise.clone()),
+                shared_counters: Vec::new(),
+            });
             self.shares.push(ShareOf { slo: slo.into(), failed, checked: vec![checked], threshold });
         }
         self.out.objectives.push(objective);
@@ -132,7 +154,8 @@ impl Compiler<'_> {
             };
             Sql::union_all((0..=days).map(|day| count(day, on(day))).collect())
         };
-        self.lasting(":volumes", Role::Step, counts, None);
+        let holds = json!([per.as_millis().to_string(), days]);
+        self.lasting(":volumes", Role::Step, counts, identity::identity("volume", json!([]), holds));
         let mut conditions: Vec<_> = min.iter().map(|min| sql!("messages >= {}", Sql::number(min))).collect();
         conditions.extend(max.map(|max| sql!("messages <= {}", Sql::number(max))));
         conditions.extend(

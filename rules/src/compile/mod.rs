@@ -8,6 +8,7 @@ mod constraints;
 mod counts;
 mod findings;
 mod flink;
+mod identity;
 mod judge;
 mod levels;
 mod mistakes;
@@ -25,7 +26,7 @@ mod walk;
 use std::collections::HashMap;
 use std::time::Duration;
 
-pub use compiled::{Compiled, CompiledRule, CompiledView, Role, Version, counters};
+pub use compiled::{Compiled, CompiledRule, CompiledView, Past, Role, Tally, Version, counters};
 pub use flink::FlinkJob;
 use sql::{Sql, sql};
 
@@ -58,9 +59,11 @@ pub fn compile(contract: &Contract, loaded: &[&Contract], horizon: Horizon) -> C
         .collect();
     olders.sort_by_key(|older| std::cmp::Reverse(older.version_order()));
     let olders: Vec<_> = olders.into_iter().map(|older| older.as_older_version()).collect();
-    let mut compiler = Compiler::new(contract, loaded, horizon);
+    let versions: Vec<_> = [contract].into_iter().chain(&olders).collect();
+    let mut compiler = Compiler::new(contract, &versions, loaded, horizon);
     compiler.rules();
     compiler.older_versions(&olders);
+    compiler.tally_rules();
     compiler.objectives_of_rules();
     compiler.null_rates();
     compiler.latency();
@@ -78,6 +81,8 @@ pub fn compile(contract: &Contract, loaded: &[&Contract], horizon: Horizon) -> C
 
 struct Compiler<'a> {
     contract: &'a Contract,
+    /// All its versions, newest first, each under the name of its stream.
+    versions: &'a [&'a Contract],
     loaded: &'a [&'a Contract],
     horizon: Horizon,
     /// It is an older version, of which only the rules on messages are wanted.
@@ -113,10 +118,10 @@ fn within(time: &Sql, window: Duration, slice: Duration) -> Sql {
 }
 
 impl<'a> Compiler<'a> {
-    fn new(contract: &'a Contract, loaded: &'a [&'a Contract], horizon: Horizon) -> Self {
+    fn new(contract: &'a Contract, versions: &'a [&'a Contract], loaded: &'a [&'a Contract], horizon: Horizon) -> Self {
         let overrides = contract.overrides.iter().map(|(id, alerting, _)| (id.as_str(), alerting)).collect();
         let (out, at_once, late, marks, shares) = Default::default();
-        Self { contract, loaded, horizon, only_messages: false, overrides, out, at_once, late, marks, shares }
+        Self { contract, versions, loaded, horizon, only_messages: false, overrides, out, at_once, late, marks, shares }
     }
 
     fn rules(&mut self) {
@@ -151,6 +156,10 @@ impl<'a> Compiler<'a> {
             sql: query.into_text(),
             role,
             identity: None,
+            lasting: false,
+            routes: false,
+            span: None,
+            ordered_by: None,
             own_clock: false,
             rule: None,
             subject,
@@ -167,10 +176,25 @@ impl<'a> Compiler<'a> {
         view
     }
 
-    /// Adds a view that counts on whatever becomes of the rules. Its state means what `identity` says, or its SQL.
-    fn lasting(&mut self, suffix: &str, role: Role, query: Sql, identity: Option<&str>) {
+    /// Adds a view whose state is kept when rules are added, change or fail.
+    fn lasting(&mut self, suffix: &str, role: Role, query: Sql, identity: String) -> &mut CompiledView {
         let view = self.view(suffix, role, query);
-        (view.identity, view.own_clock) = (Some(identity.unwrap_or(&view.sql).to_owned()), true);
+        view.identity = Some(identity);
+        view.lasting = true;
+        view.own_clock = true;
+        view
+    }
+
+    fn tally_rules(&mut self) {
+        for rule in &mut self.out.rules {
+            let own = counters::checked(&rule.id);
+            self.out.tallies.push(Tally {
+                id: rule.id.clone(),
+                identity: rule.identity.clone(),
+                first_release: Some(std::mem::take(&mut rule.first_release)),
+                shared_counters: rule.checked.iter().filter(|counter| **counter != own).cloned().collect(),
+            });
+        }
     }
 
     /// The keys of an objective: those under `overrides`, else its own.
@@ -186,6 +210,13 @@ impl<'a> Compiler<'a> {
             min_violations: over.min_violations.or(own.min_violations),
             budget: over.budget.or(own.budget),
         }
+    }
+
+    /// The last `length` of its own messages, for the view `CONTRACT` + `suffix`.
+    fn own_past(&self, suffix: &str, length: Duration) -> Option<Past> {
+        let view = format!("{}{suffix}", self.contract.name);
+        let past = Past { view, contract: self.versions[0].name.clone(), length: Some(length) };
+        (!self.horizon.whole_input).then_some(past)
     }
 
     /// A rule with its defaults, to be filled in and added.
@@ -206,7 +237,10 @@ impl<'a> Compiler<'a> {
             slo: id.into(),
             view: None,
             checked: vec![counters::DECODED.into()],
-            meaning: String::new(),
+            identity: identity::of_kind(kind),
+            past: None,
+            json_keys: Vec::new(),
+            first_release: String::new(),
             looks_back: kind == "unique",
             promise,
             alerting,

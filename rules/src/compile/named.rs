@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use serde_json::json;
 use sqlparser::ast::Expr;
 
 use super::judge::Violations;
 use super::sql::{Sql, sql};
-use super::{Compiler, check};
-use crate::{Rule, RuleKind};
+use super::{Compiler, check, identity};
+use crate::{Pii, Rule, RuleKind};
 
 /// What is wrong with a rule, and what to do about it.
 pub(super) type Refused = Result<(), (String, &'static str)>;
@@ -45,17 +46,20 @@ impl Compiler<'_> {
     }
 
     fn json_schema_rule(&mut self, rule: &Rule, schema: &serde_json::Value) {
-        let compiled = self.new_rule(
+        let mut compiled = self.new_rule(
             &rule.name,
             "json_schema",
             Vec::new(),
             "messages are valid under the JSON Schema".into(),
             &rule.alerting,
         );
+        compiled.identity = identity::identity("json_schema", json!([]), identity::assertions_of(schema));
         let (json, schema) = (self.metadata("_json"), Sql::text(&schema.to_string()));
         let source = sql!("{}\nWHERE breaks(matches_json_schema({}, {}) IS TRUE)", self.messages(), json, schema);
         // The place of a fault may hold the key of a map, so it would be masked whole.
-        let message = match self.contract.all_fields().iter().any(|(_, field)| field.pii) {
+        let same_topic = self.loaded.iter().copied().filter(|other| other.topic() == self.contract.topic());
+        let pii = Pii::by_topic(same_topic.chain([self.contract]));
+        let message = match pii.values().any(|pii| !pii.is_empty()) {
             true => Sql::text("it is not valid under the JSON Schema"),
             false => sql!("coalesce(json_schema_fault({}, {}), 'it cannot be written as JSON')", json, schema),
         };

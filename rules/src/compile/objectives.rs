@@ -2,7 +2,7 @@
 
 use super::shares::ShareOf;
 use super::sql::sql;
-use super::{CompiledRule, Compiler, counters};
+use super::{CompiledRule, Compiler, Tally, counters, identity};
 use crate::{Alerting, Measure, Objective, Severity, Share, Stated};
 
 const MIN_VIOLATIONS: u64 = 5;
@@ -68,7 +68,7 @@ impl Compiler<'_> {
 
     fn stated_share(&mut self, slo: &str, stated: Option<&Stated<Share>>, words: &str, covers: fn(&str) -> bool) {
         let Some(stated) = stated else { return };
-        let (alerting, failed) = (self.alerting(slo, &stated.alerting), format!(":{slo}"));
+        let (alerting, failed) = (self.alerting(slo, &stated.alerting), counters::failed(slo));
         let threshold = self.overrides.get(slo).and_then(|over| over.threshold).unwrap_or(stated.level);
         let promise = format!("{threshold} of messages {words}");
         let mut objective = Objective {
@@ -89,7 +89,15 @@ impl Compiler<'_> {
         };
         self.mark_broken(&failed, Some(kinds));
         let checked = [counters::DECODED].into_iter().chain(covers("decode").then_some(counters::UNDECODABLE));
-        self.shares.push(ShareOf { slo: slo.into(), failed, checked: checked.map(str::to_owned).collect(), threshold });
+        let checked: Vec<_> = checked.map(str::to_owned).collect();
+        let identity = identity::of_kind(slo.trim_start_matches("sla."));
+        self.out.tallies.push(Tally {
+            id: slo.into(),
+            identity,
+            first_release: None,
+            shared_counters: checked.clone(),
+        });
+        self.shares.push(ShareOf { slo: slo.into(), failed, checked, threshold });
         self.out.objectives.push(objective);
     }
 

@@ -1,8 +1,11 @@
 //! `references`: values that another contract's messages must hold, by the end of a grace period.
 
+use serde_json::json;
+
+use super::constraints::{column, field_at};
 use super::judge::Violations;
 use super::sql::{Sql, sql};
-use super::{CompiledRule, Compiler, Role, metadata};
+use super::{CompiledRule, Compiler, Past, Role, identity, metadata};
 use crate::{Alerting, Contract, FieldType, Place, Reference, suggest};
 
 impl Compiler<'_> {
@@ -17,8 +20,10 @@ impl Compiler<'_> {
     ) {
         let (id, target) = (format!("{path}.references"), &reference.target);
         let promise = format!("{path} is found in {target}");
-        let rule = CompiledRule {
+        let own_field = identity::reads(self.contract, &[path.into()]);
+        let mut rule = CompiledRule {
             at_once: false,
+            identity: identity::identity("references", own_field, json!([target])),
             ..self.new_rule(&id, "references", vec![path.into()], promise, &Alerting::default())
         };
         let split =
@@ -26,7 +31,7 @@ impl Compiler<'_> {
         let Some((other, field)) = split.max_by_key(|(other, _)| (other.name.len(), other.version_order())) else {
             return self.skip(rule, format!("the contract that has {target} is not loaded, or has no input"));
         };
-        let Some(key) = super::constraints::column(other, field) else {
+        let Some(key) = column(other, field) else {
             let fields = other.all_fields();
             let meant = suggest(field, fields.iter().map(|(path, _)| path.as_str())).filter(|meant| *meant != field);
             let hint = meant.map_or("name a field that is outside any array".into(), |meant| {
@@ -49,20 +54,31 @@ impl Compiler<'_> {
             self.carried(),
             items.cloned().unwrap_or_else(|| self.messages())
         );
-        let known = sql!(
-            "SELECT {} AS _wanted, {} AS _known_at FROM messages.{}",
-            key,
-            metadata(other, "_arrived_at"),
-            Sql::name(&other.name)
-        );
+        let keys_of = |version: &Contract, key: Sql| {
+            let known_at = metadata(version, "_arrived_at");
+            sql!("SELECT {} AS _wanted, {} AS _known_at FROM messages.{}", key, known_at, Sql::name(&version.name))
+        };
+        let mut known = vec![keys_of(other, key)];
+        // A key is there whichever version its message is of.
+        let is_older = |version: &&&Contract| version.name == other.name && version.version != other.version;
+        for older in self.loaded.iter().filter(is_older).map(|older| older.as_older_version()) {
+            let types = [&older, other].map(|version| field_at(version, field).map(|field| &field.kind));
+            if let Some(key) = column(&older, field).filter(|_| are_comparable(types)) {
+                let [_, key] = comparable([(self.contract, path, Sql::default()), (&older, field, key)]);
+                known.push(keys_of(&older, key));
+            }
+        }
+        let known = Sql::union_all(known);
         let unmatched = sql!(
             "SELECT * FROM ({}) AS own\nWHERE _value IS NOT NULL AND NOT EXISTS (\nSELECT 1 FROM ({}) AS known{}\n)",
             own,
             known,
             Sql::filter(matches),
         );
-        let meaning = unmatched.piece().to_owned();
-        self.view_of_rule(&id, place, &suffix, Role::Step, unmatched);
+        let first_release = unmatched.piece().to_owned();
+        let view = self.view_of_rule(&id, place, &suffix, Role::Step, unmatched);
+        view.identity = Some(rule.identity.clone());
+        rule.past = (!whole).then(|| Past { view: view.name.clone(), contract: other.name.clone(), length: None });
         let due = if whole { sql!("end_of_input()") } else { sql!("{} < now() - {}", arrived_at, grace) };
         let (mut observed, mut source) = (sql!("shown(_value)"), sql!("{}\nWHERE {}", self.named(&suffix), due));
         if items.is_some() {
@@ -74,18 +90,23 @@ impl Compiler<'_> {
             message: Sql::text(&format!("{path} is not found in {target}")),
             source,
             delay: (!whole).then_some(reference.grace),
+            version: None,
         };
         self.out.references.push((other.name.clone(), id));
-        self.judge(CompiledRule { meaning, ..rule }, violations, place);
+        rule.first_release = first_release + violations.source.piece();
+        self.judge(rule, violations, place);
     }
+}
+
+fn are_comparable(types: [Option<&FieldType>; 2]) -> bool {
+    use FieldType::{Bigint, Int, String};
+    types[0] == types[1] || types.iter().all(|kind| matches!(kind, Some(Int | Bigint | String)))
 }
 
 /// The values of two fields in a form in which they can be compared whatever they hold.
 fn comparable(sides: [(&Contract, &str, Sql); 2]) -> [Sql; 2] {
     use FieldType::{Bigint, Int, Json, String};
-    let kinds = sides.each_ref().map(|(contract, path, _)| {
-        contract.all_fields().into_iter().find(|(other, _)| other == path).map(|(_, field)| &field.kind)
-    });
+    let kinds = sides.each_ref().map(|(contract, path, _)| field_at(contract, path).map(|field| &field.kind));
     sides.map(|(.., value)| match kinds {
         [Some(Json), Some(Json)] => value,
         // A value of type `json` is JSON text, in which a string has quotes.

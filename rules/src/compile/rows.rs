@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use serde_json::json;
 use sqlparser::ast::{Expr, Ident};
 
 use super::judge::{Violations, shown};
 use super::named::Refused;
 use super::sql::{Sql, sql};
-use super::{Compiler, NEEDS_CLOCK, check};
+use super::{Compiler, NEEDS_CLOCK, check, counters, identity};
 use crate::Rule;
 
 impl Compiler<'_> {
@@ -26,6 +27,9 @@ impl Compiler<'_> {
             promise.clone(),
             &rule.alerting,
         );
+        let written = json!([condition.to_string(), filter.as_ref().map(Expr::to_string)]);
+        compiled.identity =
+            identity::identity("row", identity::reads_in_any_order(self.contract, &compiled.fields), written);
         let (arrived_at, seq) = (self.metadata("_arrived_at"), self.metadata("_seq"));
         let timed = filter
             .iter_mut()
@@ -66,8 +70,8 @@ impl Compiler<'_> {
         });
         let (mut from, mut conditions) = (self.messages(), vec![sql!("breaks({})", holds)]);
         if let Some(narrows) = &narrows {
-            compiled.checked = vec![format!(":checked {}", rule.name)];
-            self.mark(&compiled.checked[0], narrows);
+            compiled.checked = vec![counters::checked(&rule.name)];
+            self.mark(self.contract, &compiled.checked[0], narrows);
         }
         if let Some(Expr::Function(first)) = lags.first() {
             let mut columns: Vec<_> = lags
@@ -77,6 +81,7 @@ impl Compiler<'_> {
                 .collect();
             if let Some((window, over)) = window.filter(|_| !self.horizon.whole_input).zip(first.over.as_ref()) {
                 columns.push(sql!("lag({}) OVER {} AS _lag_arrived_at", arrived_at, Sql::of(over)));
+                compiled.past = self.own_past(&format!("/{}", rule.name), window);
                 conditions.push(sql!("_lag_arrived_at > {} - {}", arrived_at, Sql::interval(window)));
             }
             let lagged = sql!("SELECT *, {}\nFROM {}{}", Sql::join(", ", columns), from, Sql::filter(narrows));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::sql::{Sql, sql};
-use super::{Compiler, Role, slice_of, within};
+use super::{Compiler, Role, counters, identity, slice_of, within};
 use crate::{Measure, Share, describe_duration};
 
 /// An objective that is met while one counter stays within a share of some others.
@@ -21,42 +21,44 @@ pub(super) fn exactly(share: Share) -> Sql {
     Sql::number(format!("{}.{:09}", share.billionths / 1_000_000_000, share.billionths % 1_000_000_000))
 }
 
-/// For each share, whether each of its counters counts failures.
+/// For each share, what each of its counters adds to the messages that it has judged: 1, or -1 for those that came
+/// before it was there, or 0 for its failures.
 fn terms<'a>(shares: impl Iterator<Item = &'a ShareOf>) -> Sql {
-    let rows = shares.flat_map(|share| {
-        let counters =
-            share.checked.iter().map(|counter| (counter, sql!("FALSE"))).chain([(&share.failed, sql!("TRUE"))]);
-        counters.map(|(counter, fails)| {
-            sql!("({}, {}, {}, {})", Sql::text(&share.slo), exactly(share.threshold), Sql::text(counter), fails)
-        })
-    });
-    sql!("(VALUES\n  {}\n) AS term (slo, threshold, counter, fails)", Sql::join(",\n  ", rows))
+    let mut rows = Vec::new();
+    for share in shares {
+        let before = counters::before(&share.slo);
+        let checked = share.checked.iter().map(|counter| (counter, 1));
+        for (counter, sign) in checked.chain([(&before, -1), (&share.failed, 0)]) {
+            let (slo, threshold) = (Sql::text(&share.slo), exactly(share.threshold));
+            rows.push(sql!("({}, {}, {}, {})", slo, threshold, Sql::text(counter), Sql::number(sign)));
+        }
+    }
+    sql!("(VALUES\n  {}\n) AS term (slo, threshold, counter, sign)", Sql::join(",\n  ", rows))
 }
 
 impl Compiler<'_> {
-    /// The sum of each counter over a trailing window.
-    fn window_of(&self, columns: &Sql, window: Duration) -> Sql {
-        let recent = within(&sql!("second"), window, slice_of(window, 60));
-        sql!("SELECT counter, {}\nFROM {}\nWHERE {}\nGROUP BY counter", columns, self.named(":counts"), recent)
+    /// Adds a view of the sum of each counter over a trailing window.
+    fn window(&mut self, suffix: &str, kind: &str, columns: &Sql, length: Duration) {
+        let slice = slice_of(length, 60);
+        let recent = within(&sql!("second"), length, slice);
+        let query =
+            sql!("SELECT counter, {}\nFROM {}\nWHERE {}\nGROUP BY counter", columns, self.named(":counts"), recent);
+        self.lasting(suffix, Role::Counts, query, identity::of_kind(kind)).span = Some(length + slice);
     }
 
     pub(super) fn share_views(&mut self) {
         let (whole, shares) = (self.horizon.whole_input, std::mem::take(&mut self.shares));
         if !whole {
-            self.lasting(
-                ":window",
-                Role::Counts,
-                self.window_of(&sql!("sum(messages) AS messages, min(first_at) AS first_at"), self.contract.window()),
-                None,
-            );
+            let columns = sql!("sum(messages) AS messages, min(first_at) AS first_at");
+            self.window(":window", "shares", &columns, self.contract.window());
         }
         // A reference is judged after its grace period, when the message may have left the window.
         let sums = sql!(
-            "greatest(coalesce(sum(messages) FILTER (WHERE NOT fails), 0), sum(messages) FILTER (WHERE fails)) AS checked,\n  \
-             coalesce(sum(messages) FILTER (WHERE fails), 0) AS failed"
+            "greatest(coalesce(sum(messages * sign), 0), sum(messages) FILTER (WHERE sign = 0)) AS checked,\n  \
+             coalesce(sum(messages) FILTER (WHERE sign = 0), 0) AS failed"
         );
         let summed = sql!(
-            "SELECT slo, threshold, {},\n  min(first_at) FILTER (WHERE fails) AS since\nFROM {}\nLEFT JOIN {} AS counted ON counted.counter = term.counter\nGROUP BY slo, threshold",
+            "SELECT slo, threshold, {},\n  min(first_at) FILTER (WHERE sign = 0) AS since\nFROM {}\nLEFT JOIN {} AS counted ON counted.counter = term.counter\nGROUP BY slo, threshold",
             sums,
             terms(shares.iter()),
             self.named(if whole { ":totals" } else { ":window" }),
@@ -95,15 +97,8 @@ impl Compiler<'_> {
         let mut windows = Vec::new();
         for length in lengths {
             let suffix = format!(":window {}", describe_duration(length));
-            self.lasting(
-                &suffix,
-                Role::Counts,
-                self.window_of(
-                    &sql!("{} AS seconds, sum(messages) AS messages", Sql::number(length.as_secs())),
-                    length,
-                ),
-                None,
-            );
+            let columns = sql!("{} AS seconds, sum(messages) AS messages", Sql::number(length.as_secs()));
+            self.window(&suffix, "budget", &columns, length);
             windows.push(sql!("SELECT * FROM {}", self.named(&suffix)));
         }
         let budget = sql!(

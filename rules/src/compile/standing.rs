@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use serde_json::json;
 use sqlparser::ast::{Expr, Query, With};
 
 use super::judge::shown;
 use super::named::Refused;
 use super::shares::exactly;
 use super::sql::{Sql, sql};
-use super::{CompiledRule, Compiler, NEEDS_CLOCK, Role, check, slice_of, within};
-use crate::{Measure, Place, Rule, Share, describe_duration};
+use super::{CompiledRule, Compiler, NEEDS_CLOCK, Role, check, identity, slice_of, within};
+use crate::{Envelope, Measure, Place, Rule, Share, describe_duration};
 
 /// With fewer messages on either side, chance alone looks like a shift.
 const DISTRIBUTION_ROWS: u64 = 100;
@@ -28,7 +29,7 @@ impl Compiler<'_> {
 
     fn step(&mut self, rule: &CompiledRule, part: &str, role: Role, query: Sql, place: &Place) -> Sql {
         let suffix = format!("/{}{part}", rule.id);
-        self.view_of_rule(&rule.id, place, &suffix, role, query);
+        self.view_of_rule(&rule.id, place, &suffix, role, query).identity = Some(rule.identity.clone());
         self.named(&suffix)
     }
 
@@ -85,7 +86,7 @@ impl Compiler<'_> {
         };
         let promise =
             format!("{condition}{}{each}", filter.map(|filter| format!(" where {filter}")).unwrap_or_default());
-        let compiled = self.new_rule(
+        let mut compiled = self.new_rule(
             &rule.name,
             "window",
             self.fields_in(filter.into_iter().chain([condition])),
@@ -93,6 +94,18 @@ impl Compiler<'_> {
             &rule.alerting,
         );
         let aggregates = check::parts([condition], check::is_aggregate);
+        // What the aggregates are held against is a threshold.
+        let reads = identity::reads_in_any_order(self.contract, &self.fields_in(filter.into_iter().chain(&aggregates)));
+        let holds = json!([
+            Vec::from_iter(aggregates.iter().map(Expr::to_string)),
+            filter.map(Expr::to_string),
+            Vec::from_iter(by.iter().map(|(name, _)| name)),
+            window.as_millis().to_string(),
+        ]);
+        compiled.identity = identity::identity("window", reads, holds);
+        if self.contract.source.envelope == Envelope::None {
+            compiled.past = self.own_past(&format!("/{}/groups", rule.name), window + slice_of(window, 60));
+        }
         let observed = shown(
             by.iter().cloned().chain(aggregates.iter().map(|aggregate| (aggregate.to_string(), Sql::of(aggregate)))),
         );
@@ -140,6 +153,7 @@ impl Compiler<'_> {
     pub(super) fn query_rule(&mut self, rule: &Rule, text: &str, windowed: bool) -> Refused {
         let mut query =
             check::query(text).map_err(|fault| (fault, "write one SELECT, each row of which is a violation"))?;
+        let written = query.to_string();
         if let Some(recent) = self.recent(self.contract.window()).filter(|_| windowed) {
             let narrowed = sql!(
                 "WITH {} AS (SELECT * FROM {} WHERE {}) SELECT 1",
@@ -159,8 +173,13 @@ impl Compiler<'_> {
                 .splice(..0, cte_tables);
         }
         let promise = rule.description.clone().unwrap_or_else(|| format!("the query of {} has no rows", rule.name));
-        let compiled = self.new_rule(&rule.name, "query", Vec::new(), promise, &rule.alerting);
+        let mut compiled = self.new_rule(&rule.name, "query", Vec::new(), promise, &rule.alerting);
+        compiled.identity = identity::identity("query", json!([]), json!([written, windowed]));
         let rows = self.step(&compiled, "/rows", Role::Step, Sql::of(&*query), &rule.place);
+        if let Some(view) = self.out.views.last_mut().filter(|_| windowed) {
+            let window = self.contract.window().as_millis().to_string();
+            view.identity = Some(identity::identity("query", json!([]), json!([written, window])));
+        }
         self.no_rows(compiled, sql!("shown()"), rows, &rule.place);
         Ok(())
     }
@@ -201,7 +220,7 @@ impl Compiler<'_> {
             "the values of {path} shift by a PSI of at most {max_psi} from the {} before",
             describe_duration(baseline)
         );
-        let compiled = self.new_rule(&rule.name, "distribution", vec![path.into()], promise, &rule.alerting);
+        let mut compiled = self.new_rule(&rule.name, "distribution", vec![path.into()], promise, &rule.alerting);
         let field = self.contract.all_fields().into_iter().find(|(other, _)| other == path);
         let (Some(value), Some((_, field))) = (self.column(path), field) else {
             return self.skip(compiled, "its field lies inside an array or map");
@@ -210,7 +229,10 @@ impl Compiler<'_> {
             return self.skip(compiled, NEEDS_CLOCK);
         }
         // Numbers are told apart by their power of two.
-        let category = match field.kind.is_number() && field.allowed.is_none() {
+        let is_binned = field.kind.is_number() && field.allowed.is_none();
+        let holds = json!([is_binned, baseline.as_millis().to_string()]);
+        compiled.identity = identity::identity("distribution", identity::typed(path, field), holds);
+        let category = match is_binned {
             true => sql!(
                 "CAST(signum(CAST({0} AS DOUBLE)) * power(2, floor(log2(nullif(abs(CAST({0} AS DOUBLE)), 0)))) AS TEXT)",
                 value

@@ -2,45 +2,162 @@
 
 use std::time::Duration;
 
-use super::Compiler;
-use super::judge::{Violations, shown};
+use serde_json::json;
+
+use super::constraints::{column, field_at};
+use super::judge::{CARRIED, Violations, shown};
 use super::sql::{Sql, sql};
-use crate::{Alerting, Envelope, Place, describe_duration};
+use super::{Compiler, Role, identity, metadata};
+use crate::{Alerting, Contract, Envelope, FieldType, Place, RuleKind, describe_duration};
+
+/// Whether a version has the rule `id`, and over these paths.
+fn promises(version: &Contract, id: &str, paths: &[String]) -> bool {
+    let is_named = version
+        .rules
+        .iter()
+        .any(|rule| rule.name == id && matches!(&rule.kind, RuleKind::Unique { fields, .. } if fields == paths));
+    let of_field = matches!(paths, [path] if field_at(version, path).is_some_and(|field| field.unique.is_some()));
+    let is_own_id = match paths {
+        [path] => id.strip_suffix(".unique") == Some(path),
+        _ => id == "primary_key.unique",
+    };
+    is_named || (is_own_id && (of_field || version.primary_key == paths))
+}
+
+/// A value of some version in the type that the key has, if values of its type can be such keys.
+fn as_key(value: Sql, own: &FieldType, key: &FieldType) -> Option<Sql> {
+    let name = match key {
+        FieldType::Object { .. } | FieldType::Array(_) | FieldType::Map(_) => return None,
+        _ if own == key => return Some(value),
+        FieldType::String | FieldType::Json => sql!("TEXT"),
+        FieldType::Int => sql!("INT"),
+        FieldType::Bigint => sql!("BIGINT"),
+        FieldType::Decimal { precision, scale } => sql!("DECIMAL({}, {})", Sql::number(precision), Sql::number(scale)),
+        _ => return None,
+    };
+    let is_exact = matches!(own, FieldType::String | FieldType::Int | FieldType::Bigint);
+    is_exact.then(|| sql!("TRY_CAST({} AS {})", value, name))
+}
 
 impl Compiler<'_> {
     pub(super) fn unique(&mut self, id: &str, paths: &[String], within: Duration, alerting: &Alerting, place: &Place) {
         let names = paths.join(", ");
         let mut rule = self.new_rule(id, "unique", paths.to_vec(), format!("{names} does not repeat"), alerting);
-        let Some(keys) = paths.iter().map(|path| self.column(path)).collect::<Option<Vec<_>>>() else {
+        rule.identity = identity::identity("unique", identity::reads(self.contract, paths), json!([]));
+        let Some(mut values) = paths.iter().map(|path| self.column(path)).collect::<Option<Vec<_>>>() else {
             return self.skip(
                 rule,
                 "a value inside an array or map cannot be unique across messages; `unique_items` holds within one",
             );
         };
-        let observed =
-            if let [key] = &keys[..] { sql!("shown({})", key) } else { shown(paths.iter().cloned().zip(keys.clone())) };
-        if self.contract.source.envelope != Envelope::None {
-            return self.unique_rows(rule, &keys, observed, place);
-        }
-        let arrived_at = self.metadata("_arrived_at");
-        let (repeats, message) = match self.horizon.whole_input {
-            true => (sql!("_seen_at IS NOT NULL"), format!("{names} was seen before")),
-            false => (
-                sql!("_seen_at > {} - {}", arrived_at, Sql::interval(within)),
-                format!("{names} was seen within the {} before", describe_duration(within)),
-            ),
+        let contract = self.contract;
+        let is_json = |path: &String| field_at(contract, path).is_some_and(|field| field.kind == FieldType::Json);
+        rule.json_keys = paths.iter().map(is_json).collect();
+        let comparable = |values: &[Sql]| -> Vec<_> {
+            let one = |(path, value): (&String, &Sql)| match is_json(path) {
+                true => sql!("canonical_json({})", value),
+                false => value.clone(),
+            };
+            paths.iter().zip(values).map(one).collect()
         };
-        let present = keys.iter().map(|key| sql!("{} IS NOT NULL", key));
+        let observed = |values: &[Sql]| match values {
+            [value] => sql!("shown({})", value),
+            _ => shown(paths.iter().cloned().zip(values.iter().cloned())),
+        };
+        if self.contract.source.envelope != Envelope::None {
+            let keys = comparable(&values);
+            return self.unique_rows(rule, &keys, observed(&keys), place);
+        }
+
+        let sharing = versions_with_key(self.versions, self.contract, paths);
+        let is_newer = |version: &&Contract| version.version_order() > self.contract.version_order();
+        let finds_for_this = |newer: &Contract| {
+            let has_this = |(version, _): &(&Contract, _)| version.name == self.contract.name;
+            promises(newer, id, paths) && versions_with_key(self.versions, newer, paths).iter().any(has_this)
+        };
+        if self.versions.iter().copied().filter(is_newer).any(finds_for_this) {
+            return;
+        }
+
+        rule.first_release = self.repeats(&values, &self.messages(), within, None).into_text();
+        let mut from = self.messages();
+        let mut version = None;
+        if sharing.len() > 1 {
+            from = self.keys_of_versions(id, paths, &sharing, place);
+            values = (0..paths.len()).map(key_column).collect();
+            version = Some(sql!("_version"));
+        }
+        let only = version.is_some().then(|| sql!("_is_promised"));
+        let source = self.repeats(&comparable(&values), &from, within, only);
+        let mut message = format!("{names} was seen before");
+        if !self.horizon.whole_input {
+            message = format!("{names} was seen within the {} before", describe_duration(within));
+            rule.promise += &format!(" within {}", describe_duration(within));
+        }
+        rule.past = self.own_past(&format!("/{id}"), within);
+        let violations = Violations { version, ..Violations::new(observed(&values), Sql::text(&message), source) };
+        self.judge(rule, violations, place);
+    }
+
+    /// The rows of `from` whose key was seen before.
+    fn repeats(&self, keys: &[Sql], from: &Sql, within: Duration, only: Option<Sql>) -> Sql {
+        let arrived_at = self.metadata("_arrived_at");
+        let was_seen = match self.horizon.whole_input {
+            true => sql!("_seen_at IS NOT NULL"),
+            false => sql!("_seen_at > {} - {}", arrived_at, Sql::interval(within)),
+        };
         let lagged = sql!(
             "SELECT *, lag({}) OVER (PARTITION BY {} ORDER BY {}) AS _seen_at\nFROM {}",
             arrived_at,
-            Sql::join(", ", keys.clone()),
+            Sql::join(", ", keys.to_vec()),
             self.metadata("_seq"),
-            self.messages()
+            from
         );
-        let source = sql!("{}{}", lagged.subquery(), Sql::filter([repeats].into_iter().chain(present)));
-        rule.promise +=
-            &if self.horizon.whole_input { String::new() } else { format!(" within {}", describe_duration(within)) };
-        self.judge(rule, Violations::new(observed, Sql::text(&message), source), place);
+        let present = keys.iter().map(|key| sql!("{} IS NOT NULL", key));
+        sql!("{}{}", lagged.subquery(), Sql::filter([was_seen].into_iter().chain(present).chain(only)))
     }
+
+    /// Adds a view of the keys in the messages of all versions, since a key is unique in its topic.
+    fn keys_of_versions(
+        &mut self,
+        id: &str,
+        paths: &[String],
+        sharing: &[(&Contract, Vec<Sql>)],
+        place: &Place,
+    ) -> Sql {
+        let of_version = |(version, values): &(&Contract, Vec<Sql>)| {
+            let keys = values.iter().enumerate().map(|(part, value)| sql!("{} AS {}", value, key_column(part)));
+            let carried = CARRIED.map(|name| sql!("{} AS {}", metadata(version, name), self.metadata(name)));
+            sql!(
+                "SELECT {}, {} AS _version, {} AS _is_promised FROM messages.{}",
+                Sql::join(", ", keys.chain(carried)),
+                Sql::optional_text(version.version.as_deref()),
+                if promises(version, id, paths) { sql!("TRUE") } else { sql!("FALSE") },
+                Sql::name(&version.name),
+            )
+        };
+        let query = Sql::union_all(sharing.iter().map(of_version).collect());
+        let (suffix, seq) = (format!("/{id}/keys"), self.metadata("_seq").into_text());
+        self.view_of_rule(id, place, &suffix, Role::Step, query).ordered_by = Some(seq);
+        self.named(&suffix)
+    }
+}
+
+fn key_column(part: usize) -> Sql {
+    Sql::name(&format!("_key_{}", part + 1))
+}
+
+/// The versions whose messages have the key that `owner` has at these paths, each with its values.
+fn versions_with_key<'a>(
+    versions: &[&'a Contract],
+    owner: &Contract,
+    paths: &[String],
+) -> Vec<(&'a Contract, Vec<Sql>)> {
+    let with_values = |version: &&'a Contract| {
+        let value = |path: &String| {
+            as_key(column(version, path)?, &field_at(version, path)?.kind, &field_at(owner, path)?.kind)
+        };
+        Some((*version, paths.iter().map(value).collect::<Option<_>>()?))
+    };
+    versions.iter().filter_map(with_values).collect()
 }

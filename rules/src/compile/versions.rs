@@ -4,7 +4,7 @@
 //! is shared, so the contract keeps one set of counts and objectives: those of its newest version.
 
 use super::sql::{Sql, sql};
-use super::{Compiler, Role, Version, constraints, counters, metadata};
+use super::{Compiler, Role, Version, constraints, counters, identity, metadata};
 use crate::{Contract, Envelope, Mode, VersionFrom};
 
 /// The headers by which a producer commonly names itself.
@@ -54,11 +54,14 @@ impl Compiler<'_> {
             .next_back();
         self.version(named_in);
         for older in olders {
-            let mut compiler = Compiler { only_messages: true, ..Compiler::new(older, self.loaded, self.horizon) };
+            let mut compiler =
+                Compiler { only_messages: true, ..Compiler::new(older, self.versions, self.loaded, self.horizon) };
             compiler.rules();
             compiler.version(named_in);
             let Compiler { mut out, mut at_once, mut late, mut marks, .. } = compiler;
-            out.rules.retain(|rule| self.out.rules.iter().all(|known| known.id != rule.id));
+            for rule in out.rules.extract_if(.., |rule| self.out.rules.iter().any(|known| known.id == rule.id)) {
+                self.out.older_pasts.extend(rule.past.map(|past| (rule.id, past)));
+            }
             self.out.rules.append(&mut out.rules);
             self.out.views.append(&mut out.views);
             self.out.versions.append(&mut out.versions);
@@ -103,7 +106,7 @@ impl Compiler<'_> {
             Sql::union_all(views.into_iter().map(|view| sql!("SELECT _seq FROM checks.{}", Sql::name(view))).collect());
         let rejects = self.view(":rejects", Role::Step, rejects).name.clone();
         let counter = format!("{}{version}", counters::VERSION);
-        self.mark(&counter, &sql!("TRUE"));
+        self.mark(contract, &counter, &sql!("TRUE"));
         self.out.versions.push(Version { version, stream: contract.name.clone(), claims, rejects, counter });
     }
 
@@ -147,7 +150,7 @@ impl Compiler<'_> {
                 Sql::text(&self.contract.name),
                 Sql::union_all(uses).subquery(),
             );
-            self.lasting(":deprecated", Role::Deprecated, query, Some("deprecated"));
+            self.lasting(":deprecated", Role::Deprecated, query, identity::of_kind("deprecated"));
         }
     }
 }

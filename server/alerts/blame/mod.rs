@@ -6,6 +6,7 @@
 mod compare;
 mod row;
 mod sample;
+mod saved;
 #[cfg(test)]
 mod tests;
 
@@ -16,17 +17,20 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
 use stipule_engine::Micros;
-use stipule_rules::Contract;
+use stipule_rules::{Contract, Pii};
 
 use super::{fields, text, time};
 use compare::Comparison;
 use row::{Columns, Row, SampledField};
 use sample::{Drawn, Sample};
+pub use saved::Samples;
 
 /// The rows on each side of a comparison.
 const COMPARED_ROWS: usize = 128;
 /// Fewer passing rows from the time of a fault are made up with those from just before it.
 const MIN_PASSING_ROWS: usize = 32;
+/// With fewer, a value that all of them have may not stand out.
+const MIN_FAILING_ROWS: usize = 16;
 /// The least that a batch gives of all its messages, and of its failures.
 const ROWS_PER_BATCH: usize = 8;
 /// A failure after this long without one is an onset.
@@ -73,6 +77,19 @@ impl Dimension {
     }
 }
 
+impl Cause {
+    /// The first message of a fault stays its first, when the samples no longer have it.
+    pub fn keep_first_of(&mut self, earlier: &[Self]) {
+        let is_same =
+            |other: &&Self| (other.dimension, &other.name, &other.value) == (self.dimension, &self.name, &self.value);
+        if let Some(first) = earlier.iter().find(is_same).filter(|first| first.is_first) {
+            self.kafka_partition = first.kafka_partition;
+            self.kafka_offset = first.kafka_offset;
+            self.is_first = true;
+        }
+    }
+}
+
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = text::one_line(self.name.as_deref().unwrap_or_default(), 200);
@@ -102,8 +119,7 @@ impl fmt::Display for Cause {
 pub struct Sampler {
     contract: Arc<Contract>,
     fields: Vec<SampledField>,
-    /// In lower case. A header of the same name as one of these is taken to hold the same.
-    pii_names: Vec<String>,
+    pii: Arc<Pii>,
     rng: fastrand::Rng,
     messages: usize,
     /// The newest rows drawn from all messages, oldest first.
@@ -111,10 +127,13 @@ pub struct Sampler {
     rules: Vec<RuleSamples>,
 }
 
-#[derive(Default)]
+/// The names of the fields are a stored format.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 struct RuleSamples {
     id: String,
     /// The `_seq` of its failures in the batch at hand.
+    #[serde(skip)]
     in_batch: Vec<i64>,
     failures: usize,
     last_failure: Option<Micros>,
@@ -128,11 +147,10 @@ struct RuleSamples {
 }
 
 impl Sampler {
-    pub fn new(contract: Arc<Contract>) -> Self {
-        let pii = contract.all_fields().into_iter().filter(|(_, field)| field.pii && !field.name.is_empty());
+    pub fn new(contract: Arc<Contract>, pii: Arc<Pii>) -> Self {
         Self {
-            fields: row::sampled_fields(&contract),
-            pii_names: pii.map(|(_, field)| field.name.to_lowercase()).collect(),
+            fields: row::sampled_fields(&contract, &pii),
+            pii,
             contract,
             rng: fastrand::Rng::with_seed(0),
             messages: 0,
@@ -188,7 +206,7 @@ impl Sampler {
         self.messages += columns.len();
         let (picks, weight) = sample::pick(&mut self.rng, columns.len(), self.messages, ROWS_PER_BATCH);
         for index in picks {
-            let mut row = columns.row(index, &self.pii_names);
+            let mut row = columns.row(index, &self.pii);
             row.broken.extend(broken.iter().filter(|rule| self.rules[**rule].in_batch.binary_search(&row.seq).is_ok()));
             self.recent.push_back(Drawn { row: Arc::new(row), weight });
         }
@@ -197,7 +215,7 @@ impl Sampler {
     fn draw_failures(&mut self, index: usize, batches: &[Columns], at_least: usize) {
         let rule = &mut self.rules[index];
         let locate = |seq: i64| batches.iter().find_map(|columns| Some((columns, columns.find(seq)?)));
-        let row = |seq: i64| locate(seq).map(|(columns, at)| Arc::new(columns.row(at, &self.pii_names)));
+        let row = |seq: i64| locate(seq).map(|(columns, at)| Arc::new(columns.row(at, &self.pii)));
         let arrival = |seq: Option<&i64>| locate(*seq?).map(|(columns, at)| columns.arrived_at(at));
         let passing = self.recent.iter().filter(|drawn| !drawn.row.broken.contains(&index));
         if rule
@@ -217,6 +235,15 @@ impl Sampler {
         rule.failing.extend(&mut self.rng, failing);
         rule.passing.extend(&mut self.rng, passing.filter(|drawn| Some(drawn.row.seq) > rule.offered).cloned());
         rule.offered = self.recent.back().map(|drawn| drawn.row.seq);
+    }
+
+    /// Whether [`Self::blame`] has enough messages to compare.
+    pub fn can_blame(&self, rules: &[String], since: Micros) -> bool {
+        let own = || self.rules.iter().enumerate().filter(|(_, rule)| rules.contains(&rule.id));
+        let passes = |drawn: &&Drawn| own().all(|(index, _)| !drawn.row.broken.contains(&index));
+        let failing = own().flat_map(|(_, rule)| rule.failures_since(since)).count();
+        let passing = own().map(|(_, rule)| rule.passing.rows().filter(passes).count()).max();
+        failing >= MIN_FAILING_ROWS && passing >= Some(MIN_PASSING_ROWS)
     }
 
     /// What stands out in the messages that arrived at or after `since` and broke any of these rules, best first.

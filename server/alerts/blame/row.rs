@@ -4,25 +4,23 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Int32Array, Int64Array, MapArray, RecordBatch, StringArray,
 };
 use arrow::datatypes::TimestampMicrosecondType;
+use serde::{Deserialize, Serialize};
 use stipule_engine::Micros;
-use stipule_rules::{Contract, Field, FieldType};
+use stipule_rules::{Contract, Field, FieldType, Pii};
 
 const MAX_FIELDS: usize = 64;
 const MAX_HEADERS: usize = 16;
 /// A longer value is free text or an identifier.
 const MAX_VALUE_BYTES: usize = 100;
-/// A header whose name holds one of these is never kept.
-const PRIVATE_HEADERS: [&str; 8] = ["auth", "token", "secret", "passw", "cookie", "key", "signature", "mail"];
-
 pub struct SampledField {
     pub path: String,
     names: Vec<String>,
 }
 
 /// The fields outside arrays and maps that can hold a category, and are not PII nor inside it.
-pub fn sampled_fields(contract: &Contract) -> Vec<SampledField> {
+pub fn sampled_fields(contract: &Contract, pii: &Pii) -> Vec<SampledField> {
     fn walk(fields: &[Field], parents: &[String], found: &mut Vec<SampledField>) {
-        for field in fields.iter().filter(|field| !field.pii) {
+        for field in fields {
             let names = [parents, std::slice::from_ref(&field.name)].concat();
             match &field.kind {
                 FieldType::Object { fields, .. } => walk(fields, &names, found),
@@ -35,6 +33,7 @@ pub fn sampled_fields(contract: &Contract) -> Vec<SampledField> {
     }
     let mut found = Vec::new();
     walk(&contract.fields, &[], &mut found);
+    found.retain(|field| !pii.touches(&field.path));
     found.sort_by_key(|field| field.names.len());
     found.truncate(MAX_FIELDS);
     found
@@ -49,6 +48,8 @@ pub enum Value<'a> {
     Text(&'a str),
 }
 
+/// The names of the fields are a stored format.
+#[derive(Serialize, Deserialize)]
 pub struct Row {
     pub seq: i64,
     pub arrived_at: Micros,
@@ -62,7 +63,7 @@ pub struct Row {
     text: String,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 enum Cell {
     Null,
     Other,
@@ -82,6 +83,22 @@ impl Row {
 
     pub fn headers(&self) -> impl Iterator<Item = (Value<'_>, Value<'_>)> {
         self.cells[1 + self.fields..].as_chunks().0.iter().map(|[name, value]| (self.value(*name), self.value(*value)))
+    }
+
+    /// The same message for other sampled fields, each of which was at this place before, and for other PII.
+    pub fn refitted(&self, places: &[Option<usize>], pii: &Pii) -> Self {
+        let places = if self.fields == 0 { &[] } else { places };
+        let (broken, cells, text) = (self.broken.clone(), Vec::new(), String::new());
+        let mut row = Self { broken, cells, text, fields: places.len(), ..*self };
+        row.push(self.schema_id());
+        for place in places {
+            row.push(place.map_or(Value::Other, |place| self.field(place)));
+        }
+        for (name, value) in self.headers().filter(|(name, _)| is_public(*name, pii)) {
+            row.push(name);
+            row.push(value);
+        }
+        row
     }
 
     fn value(&self, cell: Cell) -> Value<'_> {
@@ -195,7 +212,7 @@ impl<'a> Columns<'a> {
         self.arrived_at.map_or(0, |times| times[index])
     }
 
-    pub fn row(&self, index: usize, pii_names: &[String]) -> Row {
+    pub fn row(&self, index: usize, pii: &Pii) -> Row {
         let integer = |column: Column| if let Value::Integer(number) = column.at(index) { number } else { 0 };
         let mut row = Row {
             seq: self.seq[index],
@@ -212,7 +229,7 @@ impl<'a> Columns<'a> {
         if let Some(headers) = self.headers.filter(|headers| headers.is_valid(index)) {
             let (names, values) = (Column::of(Some(headers.keys())), Column::of(Some(headers.values())));
             let entries = headers.value_offsets()[index] as usize..headers.value_offsets()[index + 1] as usize;
-            for entry in entries.take(MAX_HEADERS).filter(|entry| is_public(names.at(*entry), pii_names)) {
+            for entry in entries.take(MAX_HEADERS).filter(|entry| is_public(names.at(*entry), pii)) {
                 row.push(names.at(entry));
                 row.push(values.at(entry));
             }
@@ -221,11 +238,6 @@ impl<'a> Columns<'a> {
     }
 }
 
-fn is_public(header: Value, pii_names: &[String]) -> bool {
-    let Value::Text(name) = header else { return false };
-    let fold = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
-    let holds = |word: &str| {
-        name.as_bytes().windows(word.len()).any(|part| part.iter().zip(word.bytes()).all(|(a, b)| fold(*a) == fold(b)))
-    };
-    name.len() <= MAX_VALUE_BYTES && !PRIVATE_HEADERS.into_iter().chain(pii_names.iter().map(String::as_str)).any(holds)
+fn is_public(header: Value, pii: &Pii) -> bool {
+    matches!(header, Value::Text(name) if name.len() <= MAX_VALUE_BYTES && !pii.hides_header(name))
 }

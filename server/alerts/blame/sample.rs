@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
+use serde::{Deserialize, Serialize};
 
 use super::COMPARED_ROWS;
 use super::row::Row;
 
 const MAX_ROWS: usize = 4 * COMPARED_ROWS;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Drawn {
     pub row: Arc<Row>,
     pub weight: f64,
@@ -17,12 +18,21 @@ pub struct Drawn {
 
 /// Oldest first. The newest rows are all there, for a fault that has just begun. The older ones are thinned in
 /// proportion to their weight, for a fault anywhere in a long file.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Sample(Vec<Drawn>);
 
 impl Sample {
     pub fn rows(&self) -> std::slice::Iter<'_, Drawn> {
         self.0.iter()
+    }
+
+    pub fn rows_mut(&mut self) -> impl Iterator<Item = &mut Arc<Row>> {
+        self.0.iter_mut().map(|drawn| &mut drawn.row)
+    }
+
+    /// Leaves about as many rows as a comparison takes.
+    pub fn shrink(&mut self) {
+        thin(&mut Rng::with_seed(0), &mut self.0, COMPARED_ROWS, |drawn| &mut drawn.weight);
     }
 
     pub fn extend(&mut self, rng: &mut Rng, rows: impl Iterator<Item = Drawn>) {

@@ -69,7 +69,8 @@ type Fault = fn(&mut Message, &mut Rng);
 
 /// As from Kafka, each batch is of one partition.
 fn sampled(seed: u64, batches: i64, size: i64, fault: Fault) -> Sampler {
-    let (mut rng, mut sampler) = (Rng::with_seed(seed), Sampler::new(contract()));
+    let (mut rng, mut sampler) =
+        (Rng::with_seed(seed), Sampler::new(contract(), Pii::by_topic([&*contract()]).into_values().next().unwrap()));
     for number in 0..batches {
         let message = |seq| {
             let (country, currency) = rng.choice([("DE", "EUR"), ("FR", "EUR"), ("US", "USD"), ("GB", "GBP")]).unwrap();

@@ -31,6 +31,7 @@ struct Facts {
     examples: Vec<Example>,
     blame: Vec<Cause>,
     drift: Vec<Drift>,
+    faults: Vec<Fault>,
 }
 
 impl Evidence for Facts {
@@ -40,6 +41,14 @@ impl Evidence for Facts {
 
     fn blame(&self, _: &str, _: &[String], _: Micros) -> Vec<Cause> {
         self.blame.clone()
+    }
+
+    fn can_blame(&self, _: &str, _: &[String], _: Micros) -> bool {
+        !self.blame.is_empty()
+    }
+
+    fn faults(&self) -> &[Fault] {
+        &self.faults
     }
 
     fn drift(&self) -> Vec<Drift> {
@@ -67,6 +76,7 @@ fn healthy(name: &str) -> ContractStanding {
             failed: 0,
             budget_remaining: None,
             burn: Vec::new(),
+            is_stuck: false,
         }
     };
     let mut contract = Contract::default();

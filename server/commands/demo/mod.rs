@@ -57,7 +57,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
         config: Config { deployment: "demo".into(), group_wait: Duration::from_secs(2), ..Config::default() },
         brokers: Some(brokers.clone()),
         // The mock cluster cannot look up a time.
-        from: Start::Earliest,
+        from: Some(Start::Earliest),
         addresses: arguments.addresses.clone(),
         state: None,
         discover: false,

@@ -104,7 +104,7 @@ fn evidence(new: &Figures, old: Option<&Figures>, examples: &Examples) -> Eviden
         let before = old.and_then(|old| Some((old, old.loaded.rules.iter().find(|other| other.id == rule.id)?)));
         let (violations, old_violations) = (new.violations(rule), before.map(|(old, rule)| old.violations(rule)));
         let is_same =
-            old_violations == Some(violations) && before.is_some_and(|(_, before)| before.meaning == rule.meaning);
+            old_violations == Some(violations) && before.is_some_and(|(_, before)| before.identity == rule.identity);
         (violations > 0 && !is_same).then(|| RuleEvidence {
             rule: rule.id.clone(),
             violations,

@@ -173,7 +173,7 @@ impl Scenario {
             .iter()
             .map(|(topic, messages)| Box::new(MemorySource::new(topic, messages, &config.limits)) as Box<dyn Source>);
         let setting = Setting {
-            read_from: Some(start),
+            from: Some(stipule_engine::Start::At(start)),
             topics: Some(topics.keys().map(|topic| (*topic).into()).collect()),
             ..Setting::default()
         };

@@ -375,6 +375,51 @@ impl Operator for Aggregate {
         }
     }
 
+    fn add_group(&mut self, from_key: &[u8], to_key: &[u8]) {
+        let is_from = |id: &u32| *self.groups[*id as usize].key == *from_key;
+        let Some(from) = self.index.find(self.hasher.hash_one(from_key), is_from).copied() else { return };
+        let to = self.touch(to_key, || None);
+        let calls = &self.grouping.calls;
+        let group = &mut self.groups[to as usize];
+        for slice in self.slices.values_mut() {
+            let Some(part) = slice.get(&from) else { continue };
+            let mut sum = Partial::new(calls, self.grouping.input_retracts);
+            sum.merge(calls, part, 1);
+            self.bytes -= group.total.bytes();
+            match slice.remove(&to) {
+                Some(earlier) => {
+                    sum.merge(calls, &earlier, 1);
+                    group.total.merge(calls, &earlier, -1);
+                    self.bytes -= earlier.bytes();
+                }
+                None => group.slices += 1,
+            }
+            group.total.merge(calls, &sum, 1);
+            self.bytes += group.total.bytes() + sum.bytes();
+            slice.insert(to, sum);
+        }
+    }
+
+    fn postpone(&mut self, by: Micros) {
+        let slices = std::mem::take(&mut self.slices).into_iter();
+        self.slices = slices.map(|((leave, enter), slice)| ((leave.saturating_add(by), enter), slice)).collect();
+        self.entering = self.entering.iter().map(|(enter, leave)| (*enter, leave.saturating_add(by))).collect();
+    }
+
+    fn present_rows(&self) -> Option<Vec<Change>> {
+        // A group that has closed is gone, and its result still stands.
+        if self.grouping.closes.is_some() {
+            return None;
+        }
+        let mut emitter = Emitter::new(&self.grouping.types);
+        for group in &self.groups {
+            if let Some(results) = &group.emitted {
+                emitter.push(&[&group.key, results], 1);
+            }
+        }
+        Some(emitter.finish())
+    }
+
     fn describe(&self) -> String {
         let bounds: Vec<_> = self.grouping.bounds.iter().map(|(bound, _)| bound.text.as_str()).collect();
         match bounds.is_empty() {

@@ -319,6 +319,24 @@ impl Operator for Lag {
         *self = Self::new(self.lagging.clone());
     }
 
+    fn respell_keys(&mut self, respell: &dyn Fn(Vec<ArrayRef>) -> Vec<ArrayRef>) {
+        let chunks: Vec<_> = self.log.chunks().collect();
+        self.clear();
+        let (mut key, mut entry) = (Vec::new(), Vec::new());
+        for Chunk { entries, newest } in chunks {
+            let old_keys = entries.iter().map(|(entry, _)| split(entry).0);
+            let keys = Encoder::new(&respell(decode_rows(&self.lagging.key_types, old_keys)));
+            for (row, (old, _)) in entries.iter().enumerate() {
+                key.clear();
+                keys.write(row, &mut key);
+                entry.clear();
+                put_bytes(&key, &mut entry);
+                entry.extend_from_slice(split(old).1);
+                self.append(&entry, newest);
+            }
+        }
+    }
+
     fn describe(&self) -> String {
         self.lagging.text.clone()
     }

@@ -331,6 +331,10 @@ impl Source for KafkaSource {
         Ok(Some(reading))
     }
 
+    fn is_recovering(&self) -> bool {
+        self.is_recovering
+    }
+
     /// A source with an `until` keeps its subscriptions abreast, so it pauses none.
     fn pause(&mut self, subscriptions: &[Arc<str>]) -> bool {
         for feed in &mut self.feeds {
