@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use lettre::message::Mailbox;
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::transport::smtp::authentication::Credentials;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 
-use super::{Failure, Sender};
+use super::{Failure, Request, Sender};
 use crate::alerts::{Notification, text};
 use crate::config::{self, SmtpTls};
 
 type Transport = AsyncSmtpTransport<Tokio1Executor>;
 
+#[derive(Clone)]
 pub struct Email {
     transport: Transport,
     config: config::Email,
@@ -62,11 +62,8 @@ impl Email {
             Err(_) => Err(Failure::passing("the mail server did not answer in time")),
         }
     }
-}
 
-#[async_trait]
-impl Sender for Email {
-    async fn send(&mut self, notification: &Notification) -> Result<(), Failure> {
+    async fn send_to_all(&self, notification: &Notification) -> Result<(), Failure> {
         let mut result = self.send_to(notification, &self.config.to).await;
         if self.config.to.len() > 1 && result.as_ref().is_err_and(|failure| failure.is_final) {
             // One address that no longer exists must not keep the page from the others.
@@ -78,5 +75,18 @@ impl Sender for Email {
             }
         }
         result
+    }
+}
+
+impl Sender for Email {
+    fn send(&mut self, notification: &Notification) -> Request {
+        let email = self.clone();
+        let notification = notification.clone();
+        Box::pin(async move { email.send_to_all(&notification).await })
+    }
+
+    /// Each is a connection, and mail servers allow one client few of those.
+    fn max_in_flight(&self) -> usize {
+        8
     }
 }

@@ -45,13 +45,13 @@ impl Heartbeat {
             let body = json!({"kind": "heartbeat", "deployment": self.deployment, "at": time::rfc3339(now)});
             runtime.spawn(logged(http::send(url.post(body.to_string()))));
         }
-        for replicas in self.alertmanagers.clone() {
+        for replicas in &self.alertmanagers {
             let alert = json!({
                 "labels": {"alertname": "StipuleHeartbeat", "deployment": self.deployment, "severity": "none"},
                 "annotations": {"summary": "stipule is running. Route this alert to a watcher that pages when it stops."},
                 "endsAt": time::rfc3339(now + 3 * time::micros(self.every)),
             });
-            runtime.spawn(logged(async move { replicas.post(vec![alert]).await }));
+            runtime.spawn(logged(replicas.post(&[alert])));
         }
     }
 }

@@ -47,10 +47,12 @@ pub async fn send(request: RequestBuilder) -> Result<(), Failure> {
     }
     let passing =
         status.is_server_error() || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT);
+    // Whether or not it says for how long, a 429 is about the receiver and not about one notification.
+    let least_pause = (status == StatusCode::TOO_MANY_REQUESTS).then_some(Duration::from_secs(1));
     Err(Failure {
         message: format!("the service answered {status}"),
         is_final: !passing,
-        retry_after: retry_after(&response),
+        retry_after: retry_after(&response).or(least_pause),
     })
 }
 

@@ -11,29 +11,34 @@ mod webhook;
 use std::time::Duration;
 
 use anyhow::Context;
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use super::Notification;
 use crate::config::{Receiver, Service};
 pub use heartbeat::Heartbeat;
 use http::Http;
 
-#[async_trait]
+/// Nothing is sent until it is awaited. Several may be under way at once.
+pub type Request = BoxFuture<'static, Result<(), Failure>>;
+
 pub trait Sender: Send {
-    async fn send(&mut self, notification: &Notification) -> Result<(), Failure>;
+    fn send(&mut self, notification: &Notification) -> Request;
 
     /// The time that the service asks for between two requests.
     fn pace(&self) -> Duration {
         Duration::ZERO
     }
 
-    /// Takes note of what was firing before a restart, for [`Self::repeat`].
+    /// How many requests may wait for an answer at once.
+    fn max_in_flight(&self) -> usize {
+        32
+    }
+
+    /// Takes this for all that is firing, in place of whatever [`Self::repeat`] has said so far.
     fn recall(&mut self, _firing: &[Notification]) {}
 
-    /// For a service that forgets what it is not told again.
-    async fn repeat(&mut self) -> Result<(), Failure> {
-        Ok(())
-    }
+    /// Reminds a service that forgets what it is not told again. It works in the background.
+    fn repeat(&mut self) {}
 }
 
 #[derive(Debug)]
@@ -58,7 +63,9 @@ impl Failure {
 pub fn sender(receiver: &Receiver, timeout: Duration) -> anyhow::Result<Box<dyn Sender>> {
     let build = || -> anyhow::Result<Box<dyn Sender>> {
         Ok(match receiver.service.clone() {
-            Service::Alertmanager(config) => Box::new(alertmanager::Alertmanager::new(config, timeout)?),
+            Service::Alertmanager(config) => {
+                Box::new(alertmanager::Alertmanager::new(&receiver.name.value, config, timeout)?)
+            }
             Service::PagerDuty(config) => Box::new(pagerduty::PagerDuty::new(config, timeout)?),
             Service::Slack(config) => Box::new(slack::Slack(Http::new(config.url, timeout)?)),
             Service::Email(config) => Box::new(email::Email::new(config, timeout)?),

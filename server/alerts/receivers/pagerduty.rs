@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use reqwest::Url;
@@ -10,7 +9,7 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::http::{self, Http};
-use super::{Failure, Sender};
+use super::{Request, Sender};
 use crate::alerts::{Kind, Notification, text, time};
 use crate::config::{self, Secret};
 
@@ -30,17 +29,16 @@ impl PagerDuty {
     }
 }
 
-#[async_trait]
 impl Sender for PagerDuty {
-    async fn send(&mut self, notification: &Notification) -> Result<(), Failure> {
+    fn send(&mut self, notification: &Notification) -> Request {
         let mut event = match notification.kind {
-            Kind::Firing | Kind::Drift => trigger(notification),
             Kind::Acknowledged => json!({"event_action": "acknowledge"}),
             Kind::Resolved => json!({"event_action": "resolve"}),
+            _ => trigger(notification),
         };
         event["routing_key"] = json!(self.routing_key.expose());
         event["dedup_key"] = json!(dedup_key(&notification.key));
-        http::send(self.http.post(event.to_string())).await
+        Box::pin(http::send(self.http.post(event.to_string())))
     }
 
     /// 120 calls a minute for each key.

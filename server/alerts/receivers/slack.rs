@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::http::{self, Http};
-use super::{Failure, Sender};
+use super::{Request, Sender};
 use crate::alerts::{Notification, text};
 
 /// Of a section's text, whose limit is 3,000 characters, less room for the marks around it.
@@ -14,10 +13,9 @@ const MAX_TEXT_BYTES: usize = 2_950;
 
 pub struct Slack(pub Http);
 
-#[async_trait]
 impl Sender for Slack {
-    async fn send(&mut self, notification: &Notification) -> Result<(), Failure> {
-        http::send(self.0.post(message(notification).to_string())).await
+    fn send(&mut self, notification: &Notification) -> Request {
+        Box::pin(http::send(self.0.post(message(notification).to_string())))
     }
 
     fn pace(&self) -> Duration {

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use chrono::Utc;
@@ -11,7 +10,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
 use super::http::{self, Http};
-use super::{Failure, Sender};
+use super::{Request, Sender};
 use crate::alerts::Notification;
 use crate::config;
 
@@ -36,9 +35,8 @@ impl Webhook {
     }
 }
 
-#[async_trait]
 impl Sender for Webhook {
-    async fn send(&mut self, notification: &Notification) -> Result<(), Failure> {
+    fn send(&mut self, notification: &Notification) -> Request {
         let (id, timestamp) = (notification.unique_id(), Utc::now().timestamp());
         let body = notification.as_json().to_string();
         let signed =
@@ -48,6 +46,6 @@ impl Sender for Webhook {
             request =
                 request.header("webhook-signature", format!("v1,{}", BASE64_STANDARD.encode(signed.into_bytes())));
         }
-        http::send(request).await
+        Box::pin(http::send(request))
     }
 }

@@ -11,6 +11,8 @@ const QUICK: Timing = Timing {
     first_backoff: Duration::from_millis(10),
     repeat_every: Duration::from_millis(50),
 };
+/// Nothing times out or is repeated by itself.
+const PATIENT: Timing = Timing { timeout: Duration::from_hours(1), repeat_every: Duration::from_hours(1), ..QUICK };
 const TROUBLE: [Answer; 3] = [Answer::Status(500), Answer::SlowDown(2), Answer::Never];
 
 /// On the real date, since delivery gives up on what is a day old.
@@ -38,6 +40,11 @@ fn storm(rig: &mut Rig) {
 
 async fn deliver(rig: &mut Rig, timing: Timing, done: impl Fn(&Rig) -> bool) -> Delivery {
     let mut delivery = Delivery::with_timing(&rig.config, &rig.alerts, &Handle::current(), timing).unwrap();
+    go_on(&mut delivery, rig, done).await;
+    delivery
+}
+
+async fn go_on(delivery: &mut Delivery, rig: &mut Rig, done: impl Fn(&Rig) -> bool) {
     let exchanges = async {
         while !done(rig) {
             delivery.exchange(&mut rig.alerts);
@@ -45,7 +52,23 @@ async fn deliver(rig: &mut Rig, timing: Timing, done: impl Fn(&Rig) -> bool) -> 
         }
     };
     tokio::time::timeout(Duration::from_secs(60), exchanges).await.expect("the delivery never got that far");
-    delivery
+}
+
+/// The contract and the kind of each body of a webhook.
+fn subjects(bodies: &[Value]) -> Vec<String> {
+    bodies.iter().map(|body| format!("{} {}", body["contract"], body["kind"]).replace('"', "")).collect()
+}
+
+/// The objective and the severity of each alert in a body for Alertmanager, and whether it is firing.
+fn alert_states(body: &Value) -> Vec<String> {
+    let soon = time::rfc3339(time::now() + 60 * SECOND);
+    let state = |alert: &Value| {
+        let state = if alert["endsAt"].as_str().unwrap() > soon.as_str() { "firing" } else { "ended" };
+        format!("{} {} {state}", alert["labels"]["slo"], alert["labels"]["severity"]).replace('"', "")
+    };
+    let mut states: Vec<_> = body.as_array().unwrap().iter().map(state).collect();
+    states.sort();
+    states
 }
 
 fn counts(delivery: &Delivery, receiver: &str) -> [u64; 3] {
@@ -93,8 +116,7 @@ async fn a_dead_receiver_delays_no_other_and_a_refusal_is_not_retried() {
     rig.config.add_receivers(&[], std::slice::from_ref(&also_dead.url)).unwrap();
     rig.alerts = Alerts::new(&rig.config);
     storm(&mut rig);
-    let patient = Timing { timeout: Duration::from_hours(1), repeat_every: Duration::from_hours(1), ..QUICK };
-    let delivery = deliver(&mut rig, patient, |rig| rig.unsent().len() == 2).await;
+    let delivery = deliver(&mut rig, PATIENT, |rig| rig.unsent().len() == 2).await;
     let all = ["alertmanager", "webhook", "webhook-2"].map(|name| counts(&delivery, name));
     assert_eq!(all, [[2, 0, 0], [0, 0, 2], [0, 0, 0]]);
     let failed = rig.alerts.state.outbox.records.values().find(|record| record.result == Outcome::Failed).unwrap();
@@ -105,12 +127,123 @@ async fn a_dead_receiver_delays_no_other_and_a_refusal_is_not_retried() {
 async fn a_contract_whose_message_keeps_failing_holds_up_no_other() {
     let mock = Mock::start(ANYTHING, &[Answer::Status(500)]).await;
     let mut rig = rig(&format!("receivers: [{{name: hook, webhook: {{url: '{}'}}}}]", mock.url));
+    rig.set("amount.type", Status::Breached).run(11);
+    let timing = Timing { first_backoff: Duration::from_hours(1), ..PATIENT };
+    let retried = |rig: &Rig| rig.alerts.state.outbox.records[&1].result == Outcome::Retried;
+    let mut delivery = deliver(&mut rig, timing, retried).await;
     rig.standings.push(healthy("refunds"));
     rig.set("amount.type", Status::Breached).run(11).set("amount.type", Status::Ok).run(301);
-    deliver(&mut rig, QUICK, |rig| rig.unsent().is_empty()).await;
-    let order: Vec<_> =
-        mock.bodies().iter().map(|body| format!("{} {}", body["contract"], body["kind"]).replace('"', "")).collect();
-    assert_eq!(order, ["refunds firing", "refunds resolved", "orders firing", "orders resolved"]);
+    go_on(&mut delivery, &mut rig, |rig| rig.unsent().len() <= 2).await;
+    assert_eq!(subjects(&mock.bodies()), ["refunds firing", "refunds resolved"]);
+}
+
+#[tokio::test]
+async fn a_slow_receiver_gets_32_pages_before_it_answers_one_and_each_contract_in_order() {
+    let mock = Mock::start(ANYTHING, &[Answer::Held(200); 32]).await;
+    let mut rig = rig(&format!("receivers: [{{name: hook, webhook: {{url: '{}'}}}}]", mock.url));
+    rig.standings = (0..40).map(|number| healthy(&format!("c{number}"))).collect();
+    rig.set("amount.type", Status::Breached).run(11).set("amount.type", Status::Ok).run(301);
+    let mut delivery = deliver(&mut rig, PATIENT, |_| mock.held().len() == 32).await;
+    assert!(mock.held().iter().all(|body| body["kind"] == "firing"));
+    assert!(mock.bodies().is_empty());
+
+    mock.release();
+    go_on(&mut delivery, &mut rig, |rig| rig.unsent().is_empty()).await;
+    let all = subjects(&[mock.held(), mock.bodies()].concat());
+    for number in 0..40 {
+        let told: Vec<_> = all.iter().filter_map(|line| line.strip_prefix(&format!("c{number} "))).collect();
+        assert_eq!(told, ["firing", "resolved"]);
+    }
+}
+
+#[tokio::test]
+async fn after_a_refresh_no_earlier_copy_is_sent_retried_or_repeated() {
+    let hook = Mock::start(ANYTHING, &[Answer::Held(500)]).await;
+    let alertmanager = Mock::start(ANYTHING, &[]).await;
+    let mut rig = rig("");
+    rig.config.add_receivers(std::slice::from_ref(&alertmanager.url), std::slice::from_ref(&hook.url)).unwrap();
+    rig.alerts = Alerts::new(&rig.config);
+    for slo in ["amount.range", "amount.type"] {
+        rig.standing(slo).reason = Some("it is ann@example.org".into());
+        rig.set(slo, Status::Breached).run(11);
+    }
+    rig.set("amount.range", Status::Ok).run(301);
+    let mut delivery = deliver(&mut rig, PATIENT, |rig| rig.unsent().len() == 3 && hook.held().len() == 1).await;
+    assert!(alertmanager.bodies().iter().all(|body| body.to_string().contains("ann@example.org")));
+    let told_before = alertmanager.bodies().len();
+
+    let masked = serde_json::to_string(&rig.alerts.state()).unwrap().replace("ann@example.org", "***");
+    rig.alerts.restore(serde_json::from_str(&masked).unwrap());
+    delivery.refresh(&rig.alerts);
+    hook.release();
+    let is_repeated = || alertmanager.bodies().last().unwrap().to_string().contains("it is ***");
+    go_on(&mut delivery, &mut rig, |rig| rig.unsent().is_empty() && is_repeated()).await;
+    assert_eq!(subjects(&hook.bodies()), ["orders firing", "orders firing", "orders resolved"]);
+    assert!(alertmanager.bodies().len() > told_before);
+    let repeat = alertmanager.bodies().pop().unwrap();
+    assert_eq!(alert_states(&repeat), ["amount.range warning ended", "amount.type critical firing"]);
+    for body in hook.bodies().iter().chain([&repeat]).map(Value::to_string) {
+        assert!(body.contains("it is ***") && !body.contains("ann@example.org"), "{body}");
+    }
+}
+
+/// Alertmanager has been told of `amount.type` before a restart, and does not answer the first repeat.
+async fn repeating() -> (Mock, Rig, Delivery) {
+    let mock = Mock::start(ANYTHING, &[Answer::Held(200)]).await;
+    let mut rig = rig(&format!("receivers: [{{name: am, alertmanager: {{url: '{}'}}}}]", mock.url));
+    rig.set("amount.type", Status::Breached).run(11);
+    rig.alerts.state.outbox.unsent.clear();
+    let delivery = deliver(&mut rig, PATIENT, |_| mock.held().len() == 1).await;
+    (mock, rig, delivery)
+}
+
+#[tokio::test]
+async fn a_page_overtakes_a_repeat_and_another_repeat_has_the_last_word() {
+    let (mock, mut rig, mut delivery) = repeating().await;
+    rig.set("id.required", Status::Breached).run(11);
+    go_on(&mut delivery, &mut rig, |rig| rig.unsent().is_empty()).await;
+    assert_eq!(alert_states(&mock.bodies()[0]), ["id.required critical firing"]);
+    mock.release();
+    go_on(&mut delivery, &mut rig, |_| mock.bodies().len() == 2).await;
+    assert_eq!(alert_states(&mock.bodies()[1]), ["amount.type critical firing", "id.required critical firing"]);
+}
+
+#[tokio::test]
+async fn a_resolution_waits_for_the_repeat_that_could_undo_it() {
+    let (mock, mut rig, mut delivery) = repeating().await;
+    rig.set("amount.type", Status::Ok).run(301);
+    // This is queued after the resolution, so by its answer the resolution would have been sent too.
+    rig.standings.push(healthy("refunds"));
+    rig.standings[1].objectives[2].status = Status::Breached;
+    rig.run(11);
+    go_on(&mut delivery, &mut rig, |rig| rig.unsent().len() < 2).await;
+    assert_eq!(rig.unsent(), [Kind::Resolved]);
+    assert_eq!(mock.bodies().iter().flat_map(alert_states).collect::<Vec<_>>(), ["amount.range warning firing"]);
+    mock.release();
+    go_on(&mut delivery, &mut rig, |rig| rig.unsent().is_empty()).await;
+    for body in &mock.bodies()[1..] {
+        assert!(alert_states(body).contains(&"amount.type critical ended".to_owned()), "{body}");
+    }
+}
+
+#[tokio::test]
+async fn each_drift_is_an_alert_of_its_own_and_mentions_nobody() {
+    let mock = Mock::start(ANYTHING, &[]).await;
+    let mut rig = rig(&format!("receivers: [{{name: am, alertmanager: {{url: '{}'}}}}]", mock.url));
+    for field in ["coupon", "<!channel>"] {
+        let field = Some(field.to_owned());
+        rig.facts.drift.push(Drift {
+            contract: "orders".into(),
+            field,
+            change: "undeclared".into(),
+            observed_type: None,
+        });
+        rig.run(120);
+    }
+    deliver(&mut rig, PATIENT, |rig| rig.unsent().is_empty()).await;
+    let labels: Vec<_> = mock.bodies().iter().map(|body| body[0]["labels"]["drift"].clone()).collect();
+    assert_eq!(labels, ["coupon", "< !channel>"]);
+    assert!(!mock.bodies()[1].to_string().contains("<!"));
 }
 
 #[tokio::test]
@@ -128,11 +261,8 @@ async fn alertmanager_is_reminded_after_a_restart_and_an_escalation_ends_the_war
     while !delivery.exchange(&mut rig.alerts) {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
-    let now = time::rfc3339(chrono::Utc::now().timestamp_micros() + 60 * SECOND);
-    let firing =
-        |alert: &Value| (alert["labels"]["severity"].to_string(), alert["endsAt"].as_str().unwrap() > now.as_str());
     let both = mock.bodies().into_iter().find(|alerts| alerts[1].is_object()).unwrap();
-    assert_eq!([firing(&both[0]), firing(&both[1])], [("\"warning\"".into(), false), ("\"critical\"".into(), true)]);
+    assert_eq!(alert_states(&both), ["amount.range critical firing", "amount.range warning ended"]);
 }
 
 #[tokio::test]

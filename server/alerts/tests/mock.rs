@@ -8,6 +8,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::sync::watch;
 
 #[derive(Clone, Copy)]
 pub enum Answer {
@@ -15,6 +16,8 @@ pub enum Answer {
     /// 429, with this many seconds in `Retry-After`.
     SlowDown(u64),
     Never,
+    /// This status, once [`Mock::release`] has been called.
+    Held(u16),
 }
 
 /// The least time between two requests, and what a body must be like.
@@ -51,6 +54,8 @@ pub struct Log {
     pub accepted: Vec<(HeaderMap, String)>,
     /// Requests that broke the rules, or came before `Retry-After` had passed.
     pub offences: usize,
+    /// The bodies of the requests that have been held.
+    pub held: Vec<Value>,
     script: VecDeque<Answer>,
     not_before: Option<Instant>,
 }
@@ -58,6 +63,7 @@ pub struct Log {
 pub struct Mock {
     pub url: String,
     pub log: Arc<Mutex<Log>>,
+    released: watch::Sender<bool>,
 }
 
 impl Mock {
@@ -75,22 +81,36 @@ impl Mock {
             let scripted = log.script.pop_front();
             match scripted {
                 Some(Answer::SlowDown(seconds)) => log.not_before = Some(Instant::now() + Duration::from_secs(seconds)),
+                Some(Answer::Held(_)) => log.held.push(serde_json::from_str(&body).unwrap()),
                 Some(_) => {}
                 None => log.accepted.push((headers, body)),
             }
             scripted.unwrap_or(Answer::Status(202))
         };
+        let (released, is_released) = watch::channel(false);
         let handler = async move |headers, body| match decide(headers, body) {
             Answer::Status(code) => (StatusCode::from_u16(code).unwrap(), "no such hook: hunter2").into_response(),
             Answer::SlowDown(seconds) => {
                 (StatusCode::TOO_MANY_REQUESTS, [("retry-after", seconds.to_string())]).into_response()
             }
             Answer::Never => std::future::pending().await,
+            Answer::Held(code) => {
+                is_released.clone().wait_for(|is_released| *is_released).await.unwrap();
+                StatusCode::from_u16(code).unwrap().into_response()
+            }
         };
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/hunter2", listener.local_addr().unwrap());
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(handler)).into_future());
-        Self { url, log }
+        Self { url, log, released }
+    }
+
+    pub fn held(&self) -> Vec<Value> {
+        self.log.lock().held.clone()
+    }
+
+    pub fn release(&self) {
+        self.released.send_replace(true);
     }
 
     pub fn bodies(&self) -> Vec<Value> {
