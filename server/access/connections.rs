@@ -1,6 +1,7 @@
 //! The open connections. At the limit a new one takes the place of the least deserving, so that silent ones can neither
 //! lock anyone out nor use up the file descriptors that checkpoints and Kafka need.
 
+use std::net::IpAddr;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,7 @@ const SENDING: Duration = Duration::from_mins(2);
 pub struct Connections(Mutex<Vec<Weak<Connection>>>);
 
 pub struct Connection {
+    pub client: IpAddr,
     /// Whether it has been let in, and when it was last used. The least gives way first.
     claim: Mutex<(bool, Instant)>,
     displaced: Notify,
@@ -60,9 +62,9 @@ impl Connections {
     {
         loop {
             match listener.accept().await {
-                Ok((stream, _)) => {
+                Ok((stream, client)) => {
                     stream.set_nodelay(true).ok();
-                    let connection = self.open();
+                    let connection = self.open(client.ip());
                     let talk = talk(stream, connection.clone());
                     tokio::spawn(async move {
                         tokio::select! {
@@ -80,7 +82,7 @@ impl Connections {
         }
     }
 
-    fn open(&self) -> Arc<Connection> {
+    fn open(&self, client: IpAddr) -> Arc<Connection> {
         let mut open = self.0.lock();
         open.retain(|connection| connection.strong_count() > 0);
         if open.len() >= CONNECTIONS {
@@ -88,7 +90,8 @@ impl Connections {
             let least = (0..open.len()).min_by_key(claim).unwrap_or_default();
             open.swap_remove(least).upgrade().inspect(|connection| connection.displaced.notify_one());
         }
-        let connection = Arc::new(Connection { claim: Mutex::new((false, Instant::now())), displaced: Notify::new() });
+        let connection =
+            Arc::new(Connection { client, claim: Mutex::new((false, Instant::now())), displaced: Notify::new() });
         open.push(Arc::downgrade(&connection));
         connection
     }

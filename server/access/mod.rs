@@ -1,13 +1,18 @@
 //! Who may come in, and how: the addresses, tokens, TLS and connections that HTTP and the Postgres protocol share.
 
 mod connections;
+mod guesses;
 mod tls;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::{Context, ensure};
 pub use connections::{Connection, Connections, Sending};
+pub use guesses::Denial;
+use guesses::Guesses;
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 pub use tls::Tls;
@@ -49,6 +54,7 @@ pub async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
 pub struct Access {
     /// Digests, since those are of one length whatever the tokens are.
     tokens: Vec<([u8; 32], Role)>,
+    guesses: Mutex<Guesses>,
     pub tls: Option<Tls>,
     pub connections: Arc<Connections>,
 }
@@ -70,6 +76,7 @@ impl Access {
         }
         Ok(Self {
             tokens: config.tokens.iter().map(|it| (Sha256::digest(it.token.expose()).into(), it.role)).collect(),
+            guesses: Mutex::default(),
             tls: config.tls.as_ref().map(Tls::load).transpose()?,
             connections: Arc::default(),
         })
@@ -79,15 +86,25 @@ impl Access {
         !self.tokens.is_empty()
     }
 
-    /// What the holder of `token` may do. The time that this takes tells nothing of the tokens.
-    pub fn role(&self, token: &[u8]) -> Option<Role> {
+    /// What a client that shows `token` may do. Showing none is no guess.
+    pub fn admit(&self, client: IpAddr, token: Option<&[u8]>) -> Result<Role, Denial> {
+        if !self.needs_token() {
+            return Ok(Role::Admin);
+        }
+        let token = token.ok_or(Denial::UnknownToken)?;
+        let role = self.role(token);
+        self.guesses.lock().admit(client, token, role, Instant::now())
+    }
+
+    /// The time that this takes tells nothing of the tokens.
+    fn role(&self, token: &[u8]) -> Option<Role> {
         let (digest, mut known, mut admin) = (Sha256::digest(token), Choice::from(0), Choice::from(0));
         for (expected, role) in &self.tokens {
             let same = expected.ct_eq(&digest[..]);
             known |= same;
             admin |= same & Choice::from(u8::from(*role == Role::Admin));
         }
-        if admin.into() || !self.needs_token() { Some(Role::Admin) } else { bool::from(known).then_some(Role::Read) }
+        if admin.into() { Some(Role::Admin) } else { bool::from(known).then_some(Role::Read) }
     }
 
     pub fn scheme(&self) -> &'static str {

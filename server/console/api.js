@@ -15,11 +15,13 @@ const BUSY_ATTEMPTS = 4;
 export class ApiError extends Error {
   /**
    * @param {number} status 0 if the server was not reached
-   * @param {{message: string, line?: number, column?: number}} error
+   * @param {{message: string, code?: string, line?: number, column?: number}} error
    */
-  constructor(status, { message, line, column }) {
+  constructor(status, { message, code, line, column }) {
     super(message);
     this.status = status;
+    /** The server is there, and will soon have room. */
+    this.isBusy = status === 429 && code !== "too_many_guesses";
     this.position = line && column ? { line, column } : null;
   }
 }
@@ -64,7 +66,8 @@ async function request(path, call) {
   for (let attempt = 1; ; attempt++) {
     const { status, text } = await send(path, call);
     if (status < 300) return text;
-    if (status !== 429 || attempt === BUSY_ATTEMPTS) throw errorOf(status, text);
+    const error = errorOf(status, text);
+    if (!error.isBusy || attempt === BUSY_ATTEMPTS) throw error;
     await new Promise((resume) => setTimeout(resume, attempt * 250));
   }
 }

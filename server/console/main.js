@@ -68,7 +68,7 @@ async function checkConnection() {
   } catch (error) {
     failure = error instanceof ApiError ? error : new ApiError(0, { message: "the answer is not stipule's" });
     if (failure.status === 401) connection = "signed out";
-    else if (before !== "signed out") connection = failure.status === 429 ? "live" : "lost";
+    else if (before !== "signed out") connection = failure.isBusy ? "live" : "lost";
   }
   const isSignedOut = connection === "signed out";
   if (before === "connecting" || isSignedOut !== (before === "signed out")) navigate();

@@ -1,7 +1,7 @@
 //! Decides on each request before it is routed, by its method and path alone, so a new route is closed until it is
 //! named here.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
@@ -13,7 +13,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Url;
 
 use super::{Error, Shared};
-use crate::access::{Connection, is_loopback};
+use crate::access::{Connection, Denial, is_loopback};
 use crate::config::Role;
 use crate::service::Service;
 
@@ -81,15 +81,28 @@ fn admit(service: &Service, request: &Request) -> Result<(), Error> {
     }
     let Some(needed) = needed else { return Ok(()) };
     let token = token(headers);
-    let Some(role) = service.access.role(token.as_deref().unwrap_or_default()) else {
-        let message = match token {
-            Some(_) => "the token is not known",
-            None => "a token is needed: send `Authorization: Bearer TOKEN`, or set STIPULE_TOKEN for a command",
-        };
-        return Err(Error::new(StatusCode::UNAUTHORIZED, "unauthorized", message));
-    };
-    request.extensions().get::<Arc<Connection>>().inspect(|connection| connection.used());
+    let connection = request.extensions().get::<Arc<Connection>>();
+    let client = connection.map_or(Ipv4Addr::UNSPECIFIED.into(), |connection| connection.client);
+    let role = service.access.admit(client, token.as_deref()).map_err(|denial| refusal(&denial, token.is_some()))?;
+    if let Some(connection) = connection {
+        connection.used();
+    }
     if role < needed { forbidden("forbidden", "this needs a token with the role `admin`") } else { Ok(()) }
+}
+
+fn refusal(denial: &Denial, has_token: bool) -> Error {
+    match denial {
+        Denial::TooManyGuesses { retry_after_seconds } => {
+            Error::new(StatusCode::TOO_MANY_REQUESTS, "too_many_guesses", denial.to_string())
+                .with_retry_after(*retry_after_seconds)
+        }
+        Denial::UnknownToken if has_token => Error::new(StatusCode::UNAUTHORIZED, "unauthorized", denial.to_string()),
+        Denial::UnknownToken => Error::new(
+            StatusCode::UNAUTHORIZED,
+            "unauthorized",
+            "a token is needed: send `Authorization: Bearer TOKEN`, or set STIPULE_TOKEN for a command",
+        ),
+    }
 }
 
 /// A header that is not text is there, and matches nothing.

@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
 use axum::http::StatusCode;
+use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use stipule_engine::{SqlError, SqlErrorKind};
@@ -14,11 +15,16 @@ pub struct Error {
     message: String,
     /// The line and column in a query.
     position: Option<(usize, usize)>,
+    retry_after_seconds: Option<u64>,
 }
 
 impl Error {
     pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
-        Self { status, code, message: message.into(), position: None }
+        Self { status, code, message: message.into(), position: None, retry_after_seconds: None }
+    }
+
+    pub fn with_retry_after(self, seconds: u64) -> Self {
+        Self { retry_after_seconds: Some(seconds), ..self }
     }
 
     pub fn bad_request(message: impl Into<String>) -> Self {
@@ -40,7 +46,8 @@ impl Error {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        (self.status, Json(self.body())).into_response()
+        let retry_after = self.retry_after_seconds.map(|seconds| [(RETRY_AFTER, seconds.to_string())]);
+        (self.status, retry_after, Json(self.body())).into_response()
     }
 }
 
@@ -53,7 +60,7 @@ impl From<SqlError> for Error {
             SqlErrorKind::Busy => (StatusCode::TOO_MANY_REQUESTS, "busy"),
             _ => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
         };
-        Self { status, code, message: error.to_string(), position: error.position }
+        Self { position: error.position, ..Self::new(status, code, error.to_string()) }
     }
 }
 

@@ -13,6 +13,7 @@ mod types;
 mod wire;
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,7 +27,7 @@ use tokio::sync::Notify;
 use tokio_rustls::TlsAcceptor;
 use wire::Wire;
 
-use crate::access::Connection;
+use crate::access::{Connection, Denial};
 use crate::service::Service;
 
 /// For the handshake and the password together.
@@ -60,7 +61,7 @@ impl Port {
     async fn talk(self: Arc<Self>, stream: TcpStream, connection: Arc<Connection>) -> Option<()> {
         let deadline = tokio::time::Instant::now() + SIGN_IN;
         let mut wire = tokio::time::timeout_at(deadline, Wire::open(stream, self.tls.clone())).await.ok()??;
-        let ended = match tokio::time::timeout_at(deadline, self.sign_in(&mut wire)).await.ok()? {
+        let ended = match tokio::time::timeout_at(deadline, self.sign_in(&mut wire, connection.client)).await.ok()? {
             Ok(Some(startup)) => self.converse(&mut wire, &startup, connection).await,
             other => other.map(drop),
         };
@@ -69,7 +70,7 @@ impl Port {
     }
 
     /// Gives nothing if the client came only to cancel a query.
-    async fn sign_in(&self, wire: &mut Wire) -> Result<Option<Startup>, Error> {
+    async fn sign_in(&self, wire: &mut Wire, client: IpAddr) -> Result<Option<Startup>, Error> {
         let startup = match wire.next().await? {
             FromClient::Startup(startup) => startup,
             FromClient::CancelRequest(cancel) => {
@@ -92,8 +93,12 @@ impl Port {
             let FromClient::PasswordMessageFamily(password) = wire.next().await? else {
                 return Err(Error::protocol("expected a password"));
             };
-            let role = password.into_password().ok().and_then(|it| self.service.access.role(it.password.as_bytes()));
-            role.ok_or_else(|| Error::new("28P01", "the password is not a known token"))?;
+            let password = password.into_password().ok();
+            match self.service.access.admit(client, password.as_ref().map(|it| it.password.as_bytes())) {
+                Ok(_) => {}
+                Err(Denial::UnknownToken) => return Err(Error::new("28P01", "the password is not a known token")),
+                Err(denial) => return Err(Error::new("28000", denial.to_string())),
+            }
         }
         Ok(Some(startup))
     }

@@ -159,3 +159,27 @@ fn commands_send_the_token_and_a_stranger_is_not_let_in_unasked() {
     let (status, said) = run(&["serve", "missing.yaml", "--listen", "0.0.0.0:0"], "");
     assert!(status == 2 && said.contains("--insecure"), "{said}");
 }
+
+#[test]
+fn guessing_is_slowed_and_a_long_token_in_good_use_is_not() {
+    let scraper = "0123456789abcdef0123456789abcdef";
+    let tokens = format!("tokens: [{{token: {scraper}, role: read}}, {{token: short, role: admin}}]");
+    let (_folder, _broker, server) = serve_orders(&tokens, &[]);
+    let ask = |token: &str| request(&server, "GET /metrics").bearer_auth(token).send().unwrap();
+    for _ in 0..30 {
+        assert_eq!(ask("stale").status(), 401);
+    }
+    assert_eq!([scraper, "short"].map(|token| ask(token).status().as_u16()), [200, 200]);
+
+    let answered = (0..30).take_while(|guess| ask(&format!("guess-{guess}")).status() == 401).count();
+    assert!((9..30).contains(&answered), "{answered}");
+    for token in ["wrong", "short"] {
+        let refused = ask(token);
+        assert_eq!(refused.status(), 429);
+        let seconds: u64 = refused.headers()["retry-after"].to_str().unwrap().parse().unwrap();
+        assert!((1..=61).contains(&seconds));
+        assert_eq!(refused.json::<Value>().unwrap()["error"]["code"], "too_many_guesses");
+    }
+    assert_eq!(ask(scraper).status(), 200);
+    assert_eq!(request(&server, "GET /healthz").send().unwrap().status(), 200);
+}

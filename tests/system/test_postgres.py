@@ -166,6 +166,15 @@ def test_a_session_goes_on_after_commands_errors_and_a_cancel(connection: psycop
     assert connection.execute("SELECT version()").fetchone()[0].startswith("PostgreSQL 15.0 (stipule ")
 
 
+def test_wrong_passwords_are_slowed_together_with_those_over_http(stipule: Stipule) -> None:
+    port = free_port()
+    server = stipule.serve_alone("--postgres", f"127.0.0.1:{port}", tokens=[{"token": "s3cret", "role": "read"}])
+    answers = (psql(f"{address(port)}?sslmode=disable&password=guess{number}", "SELECT 1") for number in range(30))
+    assert next(number for number, said in enumerate(answers) if "not a known token" not in said) >= 10
+    assert "too many wrong tokens" in psql(f"{address(port)}?sslmode=disable&password=s3cret", "SELECT 1")
+    assert "too many wrong tokens" in stipule.run("status", "--url", server.url, "--token", "s3cret").stderr
+
+
 def test_tokens_tls_and_sizes_hold_here_too(stipule: Stipule) -> None:
     certificates, port = Certificates(stipule.folder / "tls"), free_port()
     tokens = [{"token": "s3cret", "role": "read"}]
