@@ -7,6 +7,7 @@ mod blame;
 mod delivery;
 mod drift;
 mod fields;
+mod history;
 mod incident;
 mod notification;
 mod outage;

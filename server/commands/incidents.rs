@@ -73,11 +73,17 @@ pub fn acknowledge(Acknowledgement { id, by, asking }: &Acknowledgement) -> anyh
     Ok(Verdict::Holds)
 }
 
+/// An incident without a contract is an outage of Kafka, or a fault of stipule's own.
+fn subject(incident: &Incident) -> &str {
+    if incident.contract.is_empty() && incident.slo != "source.readable" { "stipule" } else { incident.subject() }
+}
+
 fn heading(incident: &Incident) -> String {
     let Incident { id, slo, severity, .. } = incident;
     let by = incident.acknowledged_by.as_ref().filter(|_| incident.resolved_at.is_none());
     let by = by.map(|by| format!(" by {by}")).unwrap_or_default();
-    let (subject, status) = (incident.subject(), incident.status());
+    let subject = subject(incident);
+    let status = incident.status();
     one_line(&format!("incident {id}, {subject} {slo} ({}): {status}{by}", severity.name()), 600)
 }
 
@@ -95,7 +101,7 @@ pub(super) fn print_table<'a>(
         |row: &Incident| row.resolved_at.map(|at| format!(" after {}", time::span(at.saturating_sub(row.started_at))));
     let table = Table::of(incidents)
         .count("id", |row| row.id)
-        .text("contract", |row| Some(row.subject()))
+        .text("contract", |row| Some(subject(row)))
         .text("slo", |row| Some(&row.slo))
         .text("severity", |row| Some(row.severity.name()))
         .text("started", |row| Some(time::for_people(row.started_at)))
@@ -103,4 +109,28 @@ pub(super) fn print_table<'a>(
         .text("summary", |row| Some(&row.summary))
         .finish();
     Rows::new(&table.schema(), vec![table], notice.into_iter().collect()).print(Format::Text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_outage_is_called_kafka() {
+        for (contract, slo, expected) in [
+            ("", "source.readable", "Kafka source.readable"),
+            ("", "checkpoints", "stipule checkpoints"),
+            ("", "checks.orders", "stipule checks.orders"),
+            ("orders", "source.readable", "orders source.readable"),
+        ] {
+            let at = time::rfc3339(0);
+            let incident = json!({
+                "id": 1, "contract": contract, "slo": slo, "severity": "critical", "summary": "", "promise": "",
+                "started_at": at, "opened_at": at, "escalated_at": null, "acknowledged_at": null, "resolved_at": null,
+                "in_backlog": false, "examples": [], "blame": [], "consumers": [],
+            });
+            let incident = serde_json::from_value(incident).unwrap();
+            assert_eq!(heading(&incident), format!("incident 1, {expected} (critical): open"));
+        }
+    }
 }

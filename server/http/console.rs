@@ -35,6 +35,7 @@ const ASSETS: &[(&str, &[u8])] = embedded![
     "parts/chart.js",
     "parts/code.js",
     "parts/editor.js",
+    "parts/faults.js",
     "parts/history.js",
     "parts/incident-table.js",
     "parts/marks.js",

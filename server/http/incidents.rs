@@ -1,4 +1,4 @@
-//! `/api/v1/incidents` and `/api/v1/status`: what is wrong now, and what has been.
+//! `/api/v1/incidents`: what is wrong now, and what has been.
 
 use axum::Json;
 use axum::body::Bytes;
@@ -9,9 +9,6 @@ use serde_json::{Value, json};
 
 use super::{Error, Shared, blocking, json_body};
 use crate::alerts::{Incident, Refusal};
-use crate::monitor::Board;
-use crate::standing::{ContractStanding, Standing, Status};
-use crate::time;
 
 const DEFAULT_LIMIT: usize = 1_000;
 
@@ -34,12 +31,6 @@ enum Wanted {
 #[serde(deny_unknown_fields)]
 struct Acknowledgement {
     by: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct OfContract {
-    contract: Option<String>,
 }
 
 impl From<Refusal> for Error {
@@ -83,40 +74,6 @@ pub async fn acknowledge(
         if body.trim_ascii().is_empty() { Acknowledgement::default() } else { json_body(&body)? };
     let incident = blocking(move || service.change_alerts(|alerts, now| alerts.acknowledge(now, id, by.as_deref())));
     Ok(Json(incident.await??.as_json()))
-}
-
-pub async fn status(
-    State(service): Shared,
-    of: Result<Query<OfContract>, QueryRejection>,
-) -> Result<Json<Value>, Error> {
-    let (Query(OfContract { contract }), board) = (of?, service.board());
-    let standings = match &contract {
-        Some(name) => vec![find(&board, name)?],
-        None => board.standings.iter().collect(),
-    };
-    let slo = |standing: &Standing| {
-        let objective = &standing.objective;
-        json!({
-            "slo": objective.slo,
-            "severity": objective.severity,
-            "status": standing.status,
-            "value": standing.value,
-            "target": objective.target,
-            "since": standing.since.map(time::rfc3339),
-            "reason": standing.reason,
-        })
-    };
-    let contracts = standings.iter().map(|of| {
-        json!({"contract": of.contract.name, "status": of.status(), "slos": Value::from_iter(of.objectives.iter().map(slo))})
-    });
-    let worst = standings.iter().map(|of| of.status()).max().unwrap_or(Status::Skipped);
-    Ok(Json(json!({"status": worst, "contracts": Value::from_iter(contracts)})))
-}
-
-fn find<'a>(board: &'a Board, name: &str) -> Result<&'a ContractStanding, Error> {
-    let names = board.standings.iter().map(|of| of.contract.name.as_str());
-    let found = board.standings.iter().find(|of| of.contract.name == name);
-    found.ok_or_else(|| Error::not_found(unknown("contract", name, names)))
 }
 
 pub(super) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {

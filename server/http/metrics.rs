@@ -1,6 +1,6 @@
 //! `/metrics`. Each scrape is read off the latest board, so a series is there exactly as long as what it is about.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, Float64Type};
@@ -22,7 +22,7 @@ use crate::time::seconds;
 const LABEL_BYTES: usize = 200;
 
 /// A name that ends in `_total` is a counter's.
-const HELP: [(&str, &str); 22] = [
+const HELP: &[(&str, &str)] = &[
     ("messages_total", "Messages read, whether or not they could be decoded."),
     ("invalid_messages_total", "Messages that broke at least one rule."),
     ("violations_total", "Violations of each rule."),
@@ -31,6 +31,7 @@ const HELP: [(&str, &str); 22] = [
     ("slo_value", "The value of an objective, while it has one."),
     ("slo_target", "What the value of an objective is held against."),
     ("error_budget_remaining_ratio", "The share of an error budget that is left."),
+    ("incident_open", "1 while an objective has an open incident, also while it is unknown."),
     ("contract_info", "Always 1; the labels describe the contract."),
     ("source_lag_messages", "Offsets that have not been read yet."),
     ("source_lag_seconds", "How far the frontier trails the clock."),
@@ -38,14 +39,24 @@ const HELP: [(&str, &str); 22] = [
     ("topic_covered", "1 if a contract reads the topic, and 0 if --discover found it without one."),
     ("topics_without_contract", "Topics that --discover found without a contract."),
     ("view_state_bytes", "The state of a view; for checks.CONTRACT, of all views of a contract's rules."),
-    ("view_failed", "1 if a view has stopped because its state grew past a limit."),
+    ("view_failed", "1 if a view has stopped, as when its state grew past a limit."),
     ("view_errors_total", "Rows that a view left out because they could not be evaluated."),
     ("view_dropped_series", "Rows of a view's metric that are past the limit on series."),
     ("load_errors", "Mistakes that made the last reload keep the earlier version of a file."),
     ("checkpoint_timestamp_seconds", "When the last checkpoint was written."),
     ("checkpoint_failures_total", "Checkpoints that could not be written."),
+    ("checkpoint_failing", "1 if the last checkpoint could not be written."),
     ("build_info", "Always 1; the label is the version of stipule."),
 ];
+
+/// Of the views that go by one name.
+#[derive(Default)]
+struct ViewTotals {
+    is_built_in: bool,
+    has_failed: bool,
+    state_bytes: usize,
+    errors: u64,
+}
 
 #[derive(Default)]
 struct Scrape(BTreeMap<String, MetricFamily>);
@@ -167,22 +178,37 @@ impl Scrape {
 
     /// A contract has a view for each rule and more, which are summed to keep the series few.
     fn views(&mut self, board: &Board) {
-        let mut sums = BTreeMap::<_, (usize, bool, u64)>::new();
+        let mut all = BTreeMap::<_, ViewTotals>::new();
         for view in board.snapshot.relations().filter(|view| view.sql().is_some() || view.name().schema == "public") {
+            let is_built_in = view.name().schema != "public";
             let name = view.name().to_string();
-            let name =
-                if view.name().schema == "public" { &name } else { name.split(['/', ':']).next().unwrap_or_default() };
-            let (bytes, failed, errors) = sums.entry(name.to_owned()).or_default();
-            (*bytes, *failed, *errors) = (
-                *bytes + view.state_bytes(),
-                *failed || matches!(view.status(), ViewStatus::Failed(_)),
-                *errors + view.errors().0,
-            );
+            let name = if is_built_in { name.split(['/', ':']).next().unwrap_or_default() } else { &name };
+            let totals = all.entry(name.to_owned()).or_default();
+            totals.is_built_in = is_built_in;
+            totals.has_failed |= matches!(view.status(), ViewStatus::Failed(_));
+            totals.state_bytes += view.state_bytes();
+            totals.errors += view.errors().0;
         }
-        for (name, (bytes, failed, errors)) in sums {
-            self.add("view_state_bytes", &[("view", &name)], bytes as f64);
-            self.add("view_failed", &[("view", &name)], failed.into());
-            self.add("view_errors_total", &[("view", &name)], errors as f64);
+        for (name, totals) in all {
+            let view = ("view", name.as_str());
+            self.add("view_state_bytes", &[view], totals.state_bytes as f64);
+            self.add("view_failed", &[view, ("built_in", &totals.is_built_in.to_string())], totals.has_failed.into());
+            self.add("view_errors_total", &[view], totals.errors as f64);
+        }
+    }
+
+    fn incidents(&mut self, board: &Board) {
+        let Some((_, incidents)) = board.alert_tables.iter().find(|(name, _)| *name == "incidents") else { return };
+        let [Some(contracts), Some(slos), Some(resolved_at)] =
+            ["contract", "slo", "resolved_at"].map(|name| incidents.column_by_name(name))
+        else {
+            return;
+        };
+        let columns = [Cells::new(contracts), Cells::new(slos)];
+        let open = (0..incidents.num_rows()).filter(|row| resolved_at.is_null(*row));
+        let open = open.map(|row| columns.each_ref().map(|column| column.text(row).unwrap_or_default()));
+        for [contract, slo] in BTreeSet::from_iter(open) {
+            self.add("incident_open", &[("contract", &contract), ("slo", &slo)], 1.0);
         }
     }
 
@@ -240,10 +266,12 @@ fn text(service: &Service) -> String {
     scrape.contracts(&board);
     scrape.sources(&board);
     scrape.views(&board);
+    scrape.incidents(&board);
     board.gauges.iter().for_each(|gauges| scrape.custom(&board, gauges, service.options.config.limits.metric_series));
     scrape.add("build_info", &[("version", env!("CARGO_PKG_VERSION"))], 1.0);
     scrape.add("load_errors", &[], board.load_errors.len() as f64);
     scrape.add("checkpoint_failures_total", &[], checkpoints.failures as f64);
+    scrape.add("checkpoint_failing", &[], checkpoints.error.is_some().into());
     checkpoints.written_at.into_iter().for_each(|at| scrape.add("checkpoint_timestamp_seconds", &[], seconds(at)));
     let notifications = service.notifications.collect().into_iter().filter(|family| !family.get_metric().is_empty());
     let families: Vec<_> = scrape.0.into_values().chain(notifications).collect();

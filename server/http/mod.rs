@@ -11,6 +11,7 @@ mod metrics;
 mod openapi;
 mod silences;
 mod sql;
+mod status;
 mod validate;
 
 use std::sync::Arc;
@@ -49,7 +50,8 @@ fn router(service: Arc<Service>) -> Router {
             "/api/v1/contracts/{name}/validate",
             post(validate::validate).layer(DefaultBodyLimit::max(message_bytes)),
         )
-        .route("/api/v1/status", get(incidents::status))
+        .route("/api/v1/status", get(status::status))
+        .route("/api/v1/checkpoints", get(checkpoints))
         .route("/api/v1/incidents", get(incidents::list))
         .route("/api/v1/incidents/{id}", get(incidents::one))
         .route("/api/v1/incidents/{id}/ack", post(incidents::acknowledge))
@@ -85,9 +87,19 @@ fn json_body<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
 async fn ready(State(service): Shared) -> (StatusCode, String) {
     match service.checkpoints.health().error {
         _ if service.is_stopping() => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n".into()),
+        // This route takes no token, and the cause can name files, brokers and topics.
+        Some(_) if service.access.needs_token() => {
+            (StatusCode::SERVICE_UNAVAILABLE, "checkpoints cannot be written; see /api/v1/checkpoints\n".into())
+        }
         Some(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("checkpoints cannot be written: {error}\n")),
         None => (StatusCode::OK, "ready\n".into()),
     }
+}
+
+async fn checkpoints(State(service): Shared) -> Json<Value> {
+    let health = service.checkpoints.health();
+    let written_at = health.written_at.map(crate::time::rfc3339);
+    Json(json!({"written_at": written_at, "failures": health.failures, "error": health.error}))
 }
 
 async fn reload(State(service): Shared) -> Result<Json<Value>, Error> {

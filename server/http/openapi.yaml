@@ -137,10 +137,15 @@ paths:
       operationId: getStatus
       summary: How every objective stands
       x-role: read
-      parameters: [$ref: "#/components/parameters/Contract"]
+      parameters:
+        - $ref: "#/components/parameters/Contract"
+        - name: since
+          in: query
+          description: A time, or how long ago. It must lie within the history that is kept.
+          schema: {type: string, examples: [1h]}
       responses:
         "200":
-          description: Each status is the worst of those under it.
+          description: Each status is the worst of those under it, at present.
           content:
             application/json:
               schema:
@@ -156,7 +161,32 @@ paths:
                       properties:
                         contract: {type: string}
                         status: {$ref: "#/components/schemas/Status"}
+                        read_from: {$ref: "#/components/schemas/OptionalTime"}
                         slos: {type: array, items: {$ref: "#/components/schemas/Objective"}}
+                  since: {$ref: "#/components/schemas/Time"}
+                  incidents:
+                    description: With `since`, every incident that was breached at any time since then, newest first.
+                    type: array
+                    items: {$ref: "#/components/schemas/Incident"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/v1/checkpoints:
+    get:
+      operationId: getCheckpoints
+      summary: Whether checkpoints are being written
+      x-role: read
+      responses:
+        "200":
+          description: As of the last try, and since the process started.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [written_at, failures, error]
+                properties:
+                  written_at: {$ref: "#/components/schemas/OptionalTime"}
+                  failures: {type: integer}
+                  error: {description: Why the last one failed, type: [string, "null"]}
         default: {$ref: "#/components/responses/Error"}
 
   /api/v1/incidents:
@@ -372,6 +402,8 @@ components:
         text/plain: {}
     Error:
       description: Why the request was refused or failed.
+      headers:
+        Retry-After: {description: "With `too_many_guesses`, in seconds.", schema: {type: integer}}
       content:
         application/json:
           schema:
@@ -454,7 +486,7 @@ components:
       required: [id, contract, slo, severity, status, summary, started_at, opened_at, acknowledged_at, resolved_at]
       properties:
         id: {type: integer}
-        contract: {description: Empty for a broker outage., type: string}
+        contract: {description: Empty for a broker outage and for a fault of stipule's own., type: string}
         slo: {type: string}
         severity: {$ref: "#/components/schemas/Severity"}
         status: {type: string, enum: [open, acknowledged, resolved]}
@@ -469,9 +501,11 @@ components:
         acknowledged_at: {$ref: "#/components/schemas/OptionalTime"}
         acknowledged_by: {type: [string, "null"]}
         resolved_at: {$ref: "#/components/schemas/OptionalTime"}
+        met_at: {$ref: "#/components/schemas/OptionalTime"}
         in_backlog: {type: boolean}
         examples: {type: array, items: {$ref: "#/components/schemas/Violation"}}
         blame: {type: array, items: {$ref: "#/components/schemas/Cause"}}
+        blame_is_conclusive: {description: There were enough samples for an empty `blame` to mean something., type: boolean}
         consumers: {type: array, items: {type: string}}
         runbook: {type: [string, "null"]}
         link: {type: [string, "null"]}

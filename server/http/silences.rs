@@ -34,12 +34,21 @@ pub async fn end(State(service): Shared, id: Result<Path<u64>, PathRejection>) -
     Ok(Json(blocking(move || service.change_alerts(|alerts, now| alerts.end_silence(now, id))).await??))
 }
 
+/// What stipule's own incidents are called. They have no contract, so only `*` covers them.
+fn own_objectives(board: &Board) -> Vec<String> {
+    let checks = board.standings.iter().map(|of| format!("checks.{}", of.contract.name));
+    let views = board.snapshot.relations().filter(|view| view.name().schema == "public" && view.sql().is_some());
+    let views = views.map(|view| format!("views.{}", view.name().name));
+    checks.chain(views).chain(["checkpoints".to_owned()]).collect()
+}
+
 /// A silence that covers nothing would let someone go to bed believing that it does.
 fn refuse_misspelt(silence: &Silence, board: &Board) -> Result<(), Error> {
     let covered: Vec<_> =
         board.standings.iter().filter(|of| text::matches(&silence.contract, &of.contract.name)).collect();
-    let slos =
-        covered.iter().flat_map(|of| &of.objectives).map(|standing| standing.objective.slo.as_str()).chain([DRIFT]);
+    let own = if text::matches(&silence.contract, "") { own_objectives(board) } else { Vec::new() };
+    let slos = covered.iter().flat_map(|of| &of.objectives).map(|standing| standing.objective.slo.as_str());
+    let slos = slos.chain([DRIFT]).chain(own.iter().map(String::as_str));
     if covered.is_empty() {
         let names = board.standings.iter().map(|of| of.contract.name.as_str());
         Err(Error::bad_request(unknown("contract", &silence.contract, names)))

@@ -229,3 +229,62 @@ def test_it_signs_in_and_says_when_it_has_lost_the_server(new_tab, stipule):
 
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_a_refusal_for_guessing_does_not_look_live(new_tab, stipule):
+    server = stipule.serve_alone(tokens=[{"token": "short", "role": "read"}])
+    tab = new_tab(server)
+    tab.open()
+    tab.page.get_by_label("Token").fill("short")
+    tab.page.keyboard.press("Enter")
+    expect(tab.page.get_by_text("Live", exact=True)).to_be_visible()
+    for number in range(12):
+        tab.page.request.get(f"{server.url}/metrics", headers={"Authorization": f"Bearer guess{number}"})
+    expect(tab.page.get_by_text("The server refuses: too many wrong tokens")).to_be_visible()
+
+
+def test_the_overview_shows_a_failed_view_and_failing_checkpoints(new_tab, stipule):
+    # The producer holds a mock broker.
+    producer = Producer({"test.mock.num.brokers": 1})
+    for number in range(5_000):
+        producer.produce("orders", json.dumps({"id": number}))
+    assert producer.flush(30) == 0
+    (broker,) = producer.list_topics(timeout=30).brokers.values()
+    view = "{name: each, sql: 'SELECT id, count(*) FROM orders GROUP BY id'}"
+    contract = stipule.write("orders.yaml", f"{{name: orders, schema: [{{name: id, type: int}}], views: [{view}]}}")
+    state = stipule.folder / "state"
+    options = ["--brokers", f"{broker.host}:{broker.port}", "--from", "earliest", "--state", state]
+    config = {"limits": {"view_state_bytes": 200_000}, "checkpoint_interval": "1s"}
+    tab = new_tab(stipule.serve(contract, *options, config=config))
+    tab.open()
+    expect(region(tab, "Failed views")).to_contain_text(re.compile("each.*Your own view.*view_state_bytes"))
+    checkpoints = region(tab, "Checkpoints are failing")
+    expect(checkpoints).to_be_hidden()
+
+    moved = state.rename(stipule.folder / "moved")
+    expect(checkpoints).to_contain_text("A restart would go back")
+    assert (tab.barriers(), tab.errors) == ([], [])
+    moved.rename(state)
+    expect(checkpoints).to_be_hidden()
+
+
+def show_altered(tab, demo, **changes):
+    """Opens an incident of the demo as if the server had said this of it."""
+    number = incident_of(demo, "price.type")
+    path = f"{demo.url}/api/v1/incidents/{number}"
+    incident = {**json.loads(get(path)), **changes}
+    tab.page.route(path, lambda route: route.fulfill(json=incident))
+    tab.open(f"incidents/{number}")
+
+
+@pytest.mark.parametrize(("is_conclusive", "words"), [(True, "No header"), (False, "Too few"), (None, "Too few")])
+def test_no_blame_clears_nothing_until_it_is_conclusive(tab, demo, is_conclusive, words):
+    show_altered(tab, demo, blame=[], blame_is_conclusive=is_conclusive)
+    expect(region(tab, "Blame")).to_contain_text(words)
+
+
+@pytest.mark.parametrize(("slo", "subject"), [("source.readable", "Kafka"), ("checks.orders", "stipule")])
+def test_only_an_outage_is_called_kafka(tab, demo, slo, subject):
+    show_altered(tab, demo, contract="", slo=slo, examples=[])
+    expect(tab.page.get_by_role("heading", level=1)).to_contain_text(f"{subject}: {slo}")
+    expect(region(tab, "Partitions").first).to_be_visible(visible=subject == "Kafka")

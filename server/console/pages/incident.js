@@ -5,7 +5,7 @@ import { h, show } from "../dom.js";
 import { count, lapse, moment, percent } from "../format.js";
 import { links } from "../links.js";
 import { trafficPanel } from "../parts/history.js";
-import { incidentName } from "../parts/incident-table.js";
+import { incidentName, isOwnFault } from "../parts/incident-table.js";
 import { badge, factList, icon, incidentBadge, meter, runbookLink, tag } from "../parts/marks.js";
 import { messagesPanel } from "../parts/messages.js";
 import { box, empty, panel, queryLink, reporting } from "../parts/panel.js";
@@ -82,9 +82,12 @@ function causeOf(cause) {
 }
 
 /** @param {Row} incident */
-function blameBox({ id, blame }) {
+function blameBox({ id, blame, blame_is_conclusive }) {
   const causes = sql`SELECT * FROM monitor.blame WHERE incident = ${Number(id)} ORDER BY rank`;
-  const none = "No header, partition, schema id or field value sets the failing messages apart.";
+  const none =
+    blame_is_conclusive === true
+      ? "No header, partition, schema id or field value sets the failing messages apart."
+      : "Too few messages have been compared to tell yet whether anything sets the failing ones apart.";
   return box(
     "Blame",
     queryLink("Blame", causes),
@@ -110,6 +113,9 @@ function partitionTable(rows) {
     rows,
   );
 }
+
+/** @param {Row} incident */
+const isAboutReading = (incident) => !incident.examples.length && !isOwnFault(incident);
 
 /** @param {string | null} topic null for all */
 const partitionsOf = (topic) => sql`
@@ -244,7 +250,7 @@ export function incidentPage(visit) {
   });
   const partitions = panel({
     title: "Partitions",
-    sql: () => (incident && !incident.examples.length ? partitionsOf(context.topic) : null),
+    sql: () => (incident && isAboutReading(incident) ? partitionsOf(context.topic) : null),
     render: partitionTable,
   });
   const lead = h("div", { class: "stack" }, blame, messages.element, partitions.element);
@@ -258,7 +264,7 @@ export function incidentPage(visit) {
     drawHeading();
     const hasExamples = found.examples.length > 0;
     show(blame, hasExamples && blameBox(found));
-    partitions.element.hidden = hasExamples;
+    partitions.element.hidden = !isAboutReading(found);
     const home = hasExamples ? side : lead;
     if (traffic.element.parentNode !== home) home.prepend(traffic.element);
   }

@@ -4,6 +4,7 @@ import { now, query } from "../api.js";
 import { h, show, svg } from "../dom.js";
 import { compact, count, counted, duration, percent } from "../format.js";
 import { links } from "../links.js";
+import { checkpointsPanel, failedViewsPanel, loadErrorsPanel } from "../parts/faults.js";
 import { incidentsWhere, incidentTable } from "../parts/incident-table.js";
 import { budgetLeft, icon, statusBadge, tag } from "../parts/marks.js";
 import { empty, panel, reporting } from "../parts/panel.js";
@@ -113,20 +114,6 @@ function statusTiles(rows, chosen, choose) {
   });
 }
 
-function loadErrorsPanel() {
-  /** @type {import("../parts/table.js").Column[]} */
-  const columns = [
-    { title: "Place", kind: "prose", cell: (row) => h("code", {}, `${row.file}:${row.line}`) },
-    { title: "Mistake", kind: "prose", cell: (row) => twoLines(row.message, row.hint) },
-  ];
-  return panel({
-    title: "Files that keep their last version",
-    sql: sql`SELECT file, line, message, hint FROM monitor.load_errors LIMIT 100`,
-    onlyWithRows: true,
-    render: (rows) => table("Mistakes", columns, rows),
-  });
-}
-
 /** The searchable list. Trends are asked for only for the rows in sight. */
 class ContractList {
   tiles = h("div", { class: "tiles", role: "group", "aria-label": "Filter by status" });
@@ -217,7 +204,7 @@ class ContractList {
  */
 export function overviewPage({ parameters }) {
   const contracts = new ContractList(parameters);
-  const mistakes = loadErrorsPanel();
+  const faults = [checkpointsPanel(), failedViewsPanel(), loadErrorsPanel()];
   const incidents = panel({
     title: "Open incidents",
     sql: incidentsWhere(sql`resolved_at IS NULL`, 5),
@@ -226,7 +213,13 @@ export function overviewPage({ parameters }) {
   });
   return {
     title: "Contracts",
-    content: [h("h1", {}, "Contracts"), contracts.tiles, mistakes.element, incidents.element, contracts.element],
-    parts: [contracts, incidents, mistakes],
+    content: [
+      h("h1", {}, "Contracts"),
+      contracts.tiles,
+      ...faults.map((fault) => fault.element),
+      incidents.element,
+      contracts.element,
+    ],
+    parts: [contracts, incidents, ...faults],
   };
 }

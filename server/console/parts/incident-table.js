@@ -15,8 +15,17 @@ export const incidentsWhere = (condition, limit) => sql`
   ORDER BY resolved_at IS NOT NULL, resolved_at IS NULL AND severity = 'critical' DESC, id DESC
   LIMIT ${limit}`;
 
+/**
+ * An incident without a contract is an outage of Kafka, or a fault of stipule's own.
+ * @param {Row} incident
+ */
+export const isOwnFault = ({ contract, slo }) => !contract && slo !== "source.readable";
+
 /** @param {Row} incident */
-export const incidentName = ({ contract, slo }) => `${contract || "All contracts"}: ${slo}`;
+export function incidentName(incident) {
+  const subject = incident.contract || (isOwnFault(incident) ? "stipule" : "Kafka");
+  return `${subject}: ${incident.slo}`;
+}
 
 /** @param {Row[]} incidents */
 export function incidentTable(incidents) {
