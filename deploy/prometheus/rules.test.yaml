@@ -31,6 +31,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'stipule_notifications_total{receiver="refusing", result="failed"}', values: 0 1x10}
+      - {series: 'stipule_notifications_total{receiver="flooded", result="dropped"}', values: 0 1x10}
       - {series: 'stipule_notifications_total{receiver="dead", result="retried"}', values: 0+2x10}
       - {series: 'stipule_notifications_total{receiver="busy", result="retried"}', values: 0+2x10}
       - {series: 'stipule_notifications_total{receiver="busy", result="sent"}', values: 0+1x10}
@@ -40,8 +41,73 @@ tests:
         exp_alerts:
           - exp_labels: {receiver: refusing, severity: critical}
             exp_annotations: {summary: stipule cannot deliver to refusing. The cause is in monitor.notifications.}
+          - exp_labels: {receiver: flooded, severity: critical}
+            exp_annotations: {summary: stipule cannot deliver to flooded. The cause is in monitor.notifications.}
           - exp_labels: {receiver: dead, severity: critical}
             exp_annotations: {summary: stipule cannot deliver to dead. The cause is in monitor.notifications.}
+
+  - name: failed checks are one page, and a failed view of one's own is a warning
+    interval: 1m
+    input_series:
+      - {series: 'stipule_view_failed{instance="a", view="checks.orders", built_in="true"}', values: 0 1 0}
+      - {series: 'stipule_view_failed{instance="a", view="checks.refunds", built_in="true"}', values: 0 1 0}
+      - {series: 'stipule_view_failed{instance="a", view="each", built_in="false"}', values: 0 0 1}
+      - {series: 'stipule_view_failed{instance="b", view="each", built_in="false"}', values: 0 0 1}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: StipuleChecksFailed, exp_alerts: []}
+      - eval_time: 1m
+        alertname: StipuleChecksFailed
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Some checks have stopped, so their rules are not judged. The cause is in monitor.views.
+      - {eval_time: 1m, alertname: StipuleViewFailed, exp_alerts: []}
+      - {eval_time: 2m, alertname: StipuleChecksFailed, exp_alerts: []}
+      - eval_time: 2m
+        alertname: StipuleViewFailed
+        exp_alerts:
+          - exp_labels: {view: each, severity: warning}
+            exp_annotations: {summary: The view each has stopped. The cause is in monitor.views.}
+
+  - name: checkpoints that keep failing page, and one that fails does not
+    interval: 1m
+    input_series:
+      - {series: 'stipule_checkpoint_failing{instance="a"}', values: 0 1 1 1 0}
+      - {series: 'stipule_checkpoint_failing{instance="b"}', values: 0 0 0 1 0}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: StipuleCheckpointsFailing
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations: {summary: stipule at a cannot write checkpoints. The cause is in the console and the log.}
+      - {eval_time: 4m, alertname: StipuleCheckpointsFailing, exp_alerts: []}
+
+  - name: a refused reload is told unless it is soon put right
+    interval: 1m
+    input_series:
+      - {series: 'stipule_load_errors{instance="a"}', values: 0 2 0 1x5 0}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: StipuleReloadRefused, exp_alerts: []}
+      - eval_time: 8m
+        alertname: StipuleReloadRefused
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: stipule has refused a changed file, and keeps its last version. The cause is in monitor.load_errors.
+      - {eval_time: 9m, alertname: StipuleReloadRefused, exp_alerts: []}
+
+  - name: messages that were never checked are told of
+    interval: 1m
+    input_series:
+      - {series: 'stipule_source_skipped_messages_total{topic="orders", partition="0"}', values: 0 0 600x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: StipuleMessagesSkipped, exp_alerts: []}
+      - eval_time: 2m
+        alertname: StipuleMessagesSkipped
+        exp_alerts:
+          - exp_labels: {topic: orders, severity: warning}
+            exp_annotations: {summary: Messages of orders were gone before they were checked. See monitor.partitions.}
+      - {eval_time: 20m, alertname: StipuleMessagesSkipped, exp_alerts: []}
 
   - name: a wavering breach on two replicas is one alert, and one in shadow mode is none
     interval: 1m
@@ -66,6 +132,46 @@ tests:
           - exp_labels: {contract: orders, slo: id.type, severity: critical, owner: shop, oncall: "@shop"}
             exp_annotations: {summary: "orders: id.type is breached."}
       - {eval_time: 10m, alertname: StipuleObjectiveBreached, exp_alerts: []}
+
+  - name: a breach that turns unknown goes on firing until it is met, and unknown alone is no breach
+    interval: 1m
+    input_series:
+      - series: stipule_slo_status{instance="a", contract="orders", slo="id.type", severity="critical", status="breached"}
+        values: 1 0x40
+      - series: stipule_slo_status{instance="a", contract="orders", slo="id.type", severity="critical", status="unknown"}
+        values: 0 1x29 0x10
+      - {series: 'stipule_incident_open{instance="a", contract="orders", slo="id.type"}', values: 1x35}
+      - series: stipule_slo_status{instance="a", contract="orders", slo="id.range", severity="warning", status="unknown"}
+        values: 1x40
+      - *orders
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: StipuleObjectiveBreached
+        exp_alerts:
+          - exp_labels: {contract: orders, slo: id.type, severity: critical, owner: shop, oncall: "@shop"}
+            exp_annotations: {summary: "orders: id.type is breached."}
+      - {eval_time: 31m, alertname: StipuleObjectiveBreached, exp_alerts: []}
+
+  - name: an outage and a burning budget that turn unknown go on firing until they are met
+    interval: 1m
+    input_series:
+      - {series: 'stipule_slo_status{contract="orders", slo="source.readable", status="breached"}', values: 1x9 0x400}
+      - {series: 'stipule_slo_status{contract="orders", slo="source.readable", status="unknown"}', values: 0x9 1x380 0x9}
+      - {series: 'stipule_slo_value{contract="orders", slo="sla.validity"}', values: 0.5x69 _x321 1x9}
+      - {series: 'stipule_slo_target{contract="orders", slo="sla.validity"}', values: 0.999x400}
+      - {series: 'stipule_error_budget_remaining_ratio{contract="orders", slo="sla.validity"}', values: 0.5x400}
+      - {series: 'stipule_slo_status{contract="orders", slo="sla.validity", status="unknown"}', values: 0x69 1x320 0x9}
+      - *orders
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!="StipuleDown"})
+        eval_time: 390m
+        exp_samples:
+          - {labels: '{alertname="StipuleSourceUnreadable"}', value: 1}
+          - {labels: '{alertname="StipuleBudgetBurningFast"}', value: 1}
+          - {labels: '{alertname="StipuleBudgetBurningSlowly"}', value: 1}
+    alert_rule_test:
+      - {eval_time: 392m, alertname: StipuleSourceUnreadable, exp_alerts: []}
+      - {eval_time: 392m, alertname: StipuleBudgetBurningFast, exp_alerts: []}
 
   - name: an outage is one alert
     interval: 1m

@@ -2,7 +2,8 @@
 # load only the group `stipule-process`, or each breach is told twice.
 #
 # `max by` drops `instance`, so two replicas give one alert. `max_over_time` holds an alert for five minutes after
-# a breach, so a value that wavers around its line gives one alert.
+# a breach, so a value that wavers around its line gives one alert. An objective that turns `unknown` has not
+# recovered, so its alert goes on firing.
 groups:
   - name: stipule-process
     rules:
@@ -34,6 +35,44 @@ groups:
         annotations:
           summary: "stipule cannot deliver to {{ $labels.receiver }}. The cause is in monitor.notifications."
 
+      # These views are the checks of contracts. One alert for all, since one limit can stop many.
+      - alert: StipuleChecksFailed
+        expr: count(max by (view) (stipule_view_failed{built_in="true"}) == 1)
+        labels:
+          severity: critical
+        annotations:
+          summary: Some checks have stopped, so their rules are not judged. The cause is in monitor.views.
+
+      - alert: StipuleViewFailed
+        expr: max by (view) (stipule_view_failed{built_in="false"}) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "The view {{ $labels.view }} has stopped. The cause is in monitor.views."
+
+      - alert: StipuleCheckpointsFailing
+        expr: stipule_checkpoint_failing == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "stipule at {{ $labels.instance }} cannot write checkpoints. The cause is in the console and the log."
+
+      - alert: StipuleReloadRefused
+        expr: max(stipule_load_errors) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: stipule has refused a changed file, and keeps its last version. The cause is in monitor.load_errors.
+
+      - alert: StipuleMessagesSkipped
+        expr: max by (topic) (increase(stipule_source_skipped_messages_total[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Messages of {{ $labels.topic }} were gone before they were checked. See monitor.partitions."
+
   - name: stipule-contracts
     rules:
       # One alert for all contracts, since a broker outage blinds them all at once.
@@ -42,6 +81,10 @@ groups:
           count(
             min by (contract) (stipule_slo_status{slo="source.readable", status="breached"}) == 1
             and on (contract) stipule_contract_info{mode!="shadow"}
+          )
+          or count(
+            stipule_slo_status{slo="source.readable", status="unknown"} == 1
+            and on () ALERTS{alertname="StipuleSourceUnreadable", alertstate="firing"}
           )
         labels:
           severity: critical
@@ -53,6 +96,8 @@ groups:
           (
             max by (contract, slo, severity) (
               max_over_time(stipule_slo_status{slo!="source.readable", status="breached"}[5m])
+              or stipule_slo_status{slo!="source.readable", status="unknown"}
+              and on (instance, contract, slo) stipule_incident_open
             ) == 1
             unless on (contract, slo) stipule_error_budget_remaining_ratio
           )
@@ -82,6 +127,8 @@ groups:
               and avg_over_time(stipule_slo_value[30m]) > 6 * stipule_slo_target
             )
             and stipule_error_budget_remaining_ratio{slo=~".+[.]null_rate"}
+            or stipule_slo_status{status="unknown"} == 1
+            and on (contract, slo) ALERTS{alertname="StipuleBudgetBurningFast", alertstate="firing"}
           )
           * on (contract) group_left (owner, oncall)
           topk by (contract) (1, stipule_contract_info{mode!="shadow"})
@@ -109,6 +156,8 @@ groups:
               and avg_over_time(stipule_slo_value[6h]) > stipule_slo_target
             )
             and stipule_error_budget_remaining_ratio{slo=~".+[.]null_rate"}
+            or stipule_slo_status{status="unknown"} == 1
+            and on (contract, slo) ALERTS{alertname="StipuleBudgetBurningSlowly", alertstate="firing"}
           )
           * on (contract) group_left (owner, oncall)
           topk by (contract) (1, stipule_contract_info{mode!="shadow"})

@@ -89,6 +89,136 @@ groups:
       severity: critical
     annotations:
       summary: stipule cannot deliver to {{ $labels.receiver }}. The cause is in monitor.notifications.
+  - uid: StipuleChecksFailed
+    title: StipuleChecksFailed
+    condition: firing
+    data:
+    - refId: query
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: query
+        instant: true
+        expr: count(max by (view) (stipule_view_failed{built_in="true"}) == 1)
+    - refId: firing
+      datasourceUid: __expr__
+      model:
+        refId: firing
+        type: math
+        expression: is_number($query)
+    noDataState: OK
+    execErrState: Error
+    for: 0s
+    labels:
+      severity: critical
+    annotations:
+      summary: Some checks have stopped, so their rules are not judged. The cause is in monitor.views.
+  - uid: StipuleViewFailed
+    title: StipuleViewFailed
+    condition: firing
+    data:
+    - refId: query
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: query
+        instant: true
+        expr: max by (view) (stipule_view_failed{built_in="false"}) == 1
+    - refId: firing
+      datasourceUid: __expr__
+      model:
+        refId: firing
+        type: math
+        expression: is_number($query)
+    noDataState: OK
+    execErrState: Error
+    for: 0s
+    labels:
+      severity: warning
+    annotations:
+      summary: The view {{ $labels.view }} has stopped. The cause is in monitor.views.
+  - uid: StipuleCheckpointsFailing
+    title: StipuleCheckpointsFailing
+    condition: firing
+    data:
+    - refId: query
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: query
+        instant: true
+        expr: stipule_checkpoint_failing == 1
+    - refId: firing
+      datasourceUid: __expr__
+      model:
+        refId: firing
+        type: math
+        expression: is_number($query)
+    noDataState: OK
+    execErrState: Error
+    for: 2m
+    labels:
+      severity: critical
+    annotations:
+      summary: stipule at {{ $labels.instance }} cannot write checkpoints. The cause is in the console and the log.
+  - uid: StipuleReloadRefused
+    title: StipuleReloadRefused
+    condition: firing
+    data:
+    - refId: query
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: query
+        instant: true
+        expr: max(stipule_load_errors) > 0
+    - refId: firing
+      datasourceUid: __expr__
+      model:
+        refId: firing
+        type: math
+        expression: is_number($query)
+    noDataState: OK
+    execErrState: Error
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: stipule has refused a changed file, and keeps its last version. The cause is in monitor.load_errors.
+  - uid: StipuleMessagesSkipped
+    title: StipuleMessagesSkipped
+    condition: firing
+    data:
+    - refId: query
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: query
+        instant: true
+        expr: max by (topic) (increase(stipule_source_skipped_messages_total[15m])) > 0
+    - refId: firing
+      datasourceUid: __expr__
+      model:
+        refId: firing
+        type: math
+        expression: is_number($query)
+    noDataState: OK
+    execErrState: Error
+    for: 0s
+    labels:
+      severity: warning
+    annotations:
+      summary: Messages of {{ $labels.topic }} were gone before they were checked. See monitor.partitions.
 - name: stipule-contracts
   folder: stipule
   interval: 30s
@@ -109,6 +239,10 @@ groups:
           count(
             min by (contract) (stipule_slo_status{slo="source.readable", status="breached"}) == 1
             and on (contract) stipule_contract_info{mode!="shadow"}
+          )
+          or count(
+            stipule_slo_status{slo="source.readable", status="unknown"} == 1
+            and on () ALERTS{alertname="StipuleSourceUnreadable", alertstate="firing"}
           )
     - refId: firing
       datasourceUid: __expr__
@@ -139,6 +273,8 @@ groups:
           (
             max by (contract, slo, severity) (
               max_over_time(stipule_slo_status{slo!="source.readable", status="breached"}[5m])
+              or stipule_slo_status{slo!="source.readable", status="unknown"}
+              and on (instance, contract, slo) stipule_incident_open
             ) == 1
             unless on (contract, slo) stipule_error_budget_remaining_ratio
           )
@@ -186,6 +322,8 @@ groups:
               and avg_over_time(stipule_slo_value[30m]) > 6 * stipule_slo_target
             )
             and stipule_error_budget_remaining_ratio{slo=~".+[.]null_rate"}
+            or stipule_slo_status{status="unknown"} == 1
+            and on (contract, slo) ALERTS{alertname="StipuleBudgetBurningFast", alertstate="firing"}
           )
           * on (contract) group_left (owner, oncall)
           topk by (contract) (1, stipule_contract_info{mode!="shadow"})
@@ -232,6 +370,8 @@ groups:
               and avg_over_time(stipule_slo_value[6h]) > stipule_slo_target
             )
             and stipule_error_budget_remaining_ratio{slo=~".+[.]null_rate"}
+            or stipule_slo_status{status="unknown"} == 1
+            and on (contract, slo) ALERTS{alertname="StipuleBudgetBurningSlowly", alertstate="firing"}
           )
           * on (contract) group_left (owner, oncall)
           topk by (contract) (1, stipule_contract_info{mode!="shadow"})
