@@ -8,6 +8,7 @@ mod conceal;
 mod delivery;
 mod drift;
 mod fields;
+mod history;
 mod incident;
 mod notices;
 mod notification;
