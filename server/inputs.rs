@@ -184,7 +184,7 @@ impl Opened {
                 return ControlFlow::Break(());
             }
             let (monitor, found, settled_at) = &mut *reading.lock();
-            monitor.take(step, now, &mut |_, violations| violations.iter().for_each(&mut *found));
+            monitor.take(step, now, &mut |_, violations, _| violations.iter().for_each(&mut *found));
             if settled_at.elapsed() >= SETTLE_EVERY {
                 monitor.settle().iter().for_each(found);
                 *settled_at = Instant::now();

@@ -145,11 +145,6 @@ impl<'a> RelationRef<'a> {
         mask.hides_anything() && !matches!(mask, crate::mask::Mask::Headers(_))
     }
 
-    /// Whether it keeps some of its text back, as [`crate::Engine::withhold`] has it do.
-    pub fn is_withholding(&self) -> bool {
-        self.relation().withheld.get().is_some()
-    }
-
     pub fn is_stream(&self) -> bool {
         self.relation().kind == Kind::Stream
     }

@@ -1,9 +1,8 @@
 //! Which incidents were breached since a time, and how far back that can be told.
 
-use serde::Deserialize;
 use stipule_engine::Micros;
 
-use super::{AlertState, HISTORY, Incident, MAX_HISTORY_ROWS, outage, time};
+use super::{AlertState, HISTORY, Incident, MAX_HISTORY_ROWS, operator, time};
 
 impl AlertState {
     /// Incidents that ended before this may have been forgotten.
@@ -18,35 +17,21 @@ impl AlertState {
     /// Newest first. An outage and the failure of a contract's checks count as incidents of that contract.
     pub fn breached_since(&self, since: Micros, contract: Option<&str>) -> Vec<&Incident> {
         let concerns = |incident: &Incident, name: &str| {
-            if incident.contract != outage::ALL_CONTRACTS {
+            if incident.contract != operator::ALL_CONTRACTS {
                 return incident.contract == name;
             }
-            incident.slo == outage::READABLE || incident.slo.strip_prefix("checks.") == Some(name)
+            incident.slo == operator::READABLE || incident.slo.strip_prefix("checks.") == Some(name)
         };
         let selected = self.incidents().rev().filter(|incident| contract.is_none_or(|name| concerns(incident, name)));
-        let recent = selected.filter(|incident| incident.resolved_at.is_none_or(|at| at >= since));
-        recent.filter(|incident| breach_end(&incident.as_json()).is_none_or(|at| at >= since)).collect()
+        // An incident resolves only some time after its objective is met again.
+        selected.filter(|incident| incident.met_at.or(incident.resolved_at).is_none_or(|at| at >= since)).collect()
     }
-}
-
-/// When the objective was met again. An incident resolves only `resolve_after` later.
-fn breach_end(incident: &serde_json::Value) -> Option<Micros> {
-    #[derive(Deserialize)]
-    struct Ends {
-        #[serde(default, with = "time::optional")]
-        met_at: Option<Micros>,
-        #[serde(default, with = "time::optional")]
-        resolved_at: Option<Micros>,
-    }
-    let ends = Ends::deserialize(incident).ok()?;
-    ends.met_at.or(ends.resolved_at)
 }
 
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
 
-    use serde_json::json;
     use stipule_rules::Severity;
 
     use super::*;
@@ -80,9 +65,9 @@ mod tests {
 
     #[test]
     fn a_breach_ends_when_its_objective_is_met_and_not_when_it_resolves() {
-        assert_eq!(breach_end(&json!({"met_at": time::rfc3339(1), "resolved_at": time::rfc3339(2)})), Some(1));
-        assert_eq!(breach_end(&json!({"met_at": null, "resolved_at": time::rfc3339(2)})), Some(2));
-        assert_eq!(breach_end(&json!({"resolved_at": null})), None);
+        let mut state = state_of([("orders", "id.type", Some(400))]);
+        state.incidents.values_mut().for_each(|incident| Arc::make_mut(incident).met_at = Some(100));
+        assert_eq!([100, 101].map(|since| state.breached_since(since, None).len()), [1, 0]);
     }
 
     #[test]

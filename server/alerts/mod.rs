@@ -260,12 +260,13 @@ impl Alerts {
         let AlertState { incidents, silences, outbox, contracts, stuck, .. } = &mut self.state;
         stuck.retain(|_, seen| seen.values().any(|at| *at >= horizon));
         let before = incidents.len() + silences.len() + outbox.records.len();
-        let mut excess = incidents.len().saturating_sub(MAX_HISTORY_ROWS);
+        let mut ends: Vec<_> = incidents.values().filter_map(|incident| incident.resolved_at).collect();
+        ends.sort_unstable();
+        let excess = incidents.len().saturating_sub(MAX_HISTORY_ROWS);
+        let kept_from = ends.get(excess).map_or(Micros::MAX, |end| horizon.max(*end));
         incidents.retain(|id, incident| {
-            let untold = || contracts.get(&incident.contract).is_some_and(|watches| watches.has_member(*id));
-            let forget = incident.resolved_at.is_some_and(|at| at < horizon || excess > 0) && !untold();
-            excess = excess.saturating_sub(usize::from(forget));
-            !forget
+            let is_untold = || contracts.get(&incident.contract).is_some_and(|watches| watches.has_member(*id));
+            incident.resolved_at.is_none_or(|at| at >= kept_from) || is_untold()
         });
         silences.retain(|silence| silence.ends_at >= horizon);
         outbox.prune(horizon);

@@ -73,16 +73,11 @@ pub fn acknowledge(Acknowledgement { id, by, asking }: &Acknowledgement) -> anyh
     Ok(Verdict::Holds)
 }
 
-/// An incident without a contract is an outage of Kafka, or a fault of stipule's own.
-fn subject(incident: &Incident) -> &str {
-    if incident.contract.is_empty() && incident.slo != "source.readable" { "stipule" } else { incident.subject() }
-}
-
 fn heading(incident: &Incident) -> String {
     let Incident { id, slo, severity, .. } = incident;
     let by = incident.acknowledged_by.as_ref().filter(|_| incident.resolved_at.is_none());
     let by = by.map(|by| format!(" by {by}")).unwrap_or_default();
-    let subject = subject(incident);
+    let subject = incident.subject();
     let status = incident.status();
     one_line(&format!("incident {id}, {subject} {slo} ({}): {status}{by}", severity.name()), 600)
 }
@@ -101,7 +96,7 @@ pub(super) fn print_table<'a>(
         |row: &Incident| row.resolved_at.map(|at| format!(" after {}", time::span(at.saturating_sub(row.started_at))));
     let table = Table::of(incidents)
         .count("id", |row| row.id)
-        .text("contract", |row| Some(subject(row)))
+        .text("contract", |row| Some(row.subject()))
         .text("slo", |row| Some(&row.slo))
         .text("severity", |row| Some(row.severity.name()))
         .text("started", |row| Some(time::for_people(row.started_at)))

@@ -80,7 +80,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     let reading = Mutex::new((monitor, &mut replays));
     intake.read(&mut KafkaSource::connect(settings, &config.limits)?, threads(None), &|step| {
         let (monitor, replays) = &mut *reading.lock();
-        monitor.take(step, now, &mut |batch, violations| {
+        monitor.take(step, now, &mut |batch, violations, _| {
             replays.get_mut(batch.stream()).into_iter().for_each(|it| it.take(batch, violations, arguments.dry_run));
         });
         ControlFlow::Continue(())

@@ -43,6 +43,10 @@ const HELP: &[(&str, &str)] = &[
     ("view_errors_total", "Rows that a view left out because they could not be evaluated."),
     ("view_dropped_series", "Rows of a view's metric that are past the limit on series."),
     ("load_errors", "Mistakes that made the last reload keep the earlier version of a file."),
+    (
+        "state_resets_total",
+        "Views and counts that lost their state to an edit, an upgrade or a failure, by the reason.",
+    ),
     ("checkpoint_timestamp_seconds", "When the last checkpoint was written."),
     ("checkpoint_failures_total", "Checkpoints that could not be written."),
     ("checkpoint_failing", "1 if the last checkpoint could not be written."),
@@ -270,6 +274,9 @@ fn text(service: &Service) -> String {
     board.gauges.iter().for_each(|gauges| scrape.custom(&board, gauges, service.options.config.limits.metric_series));
     scrape.add("build_info", &[("version", env!("CARGO_PKG_VERSION"))], 1.0);
     scrape.add("load_errors", &[], board.load_errors.len() as f64);
+    for (reason, count) in board.resets.each() {
+        scrape.add("state_resets_total", &[("reason", reason)], count as f64);
+    }
     scrape.add("checkpoint_failures_total", &[], checkpoints.failures as f64);
     scrape.add("checkpoint_failing", &[], checkpoints.error.is_some().into());
     checkpoints.written_at.into_iter().for_each(|at| scrape.add("checkpoint_timestamp_seconds", &[], seconds(at)));

@@ -163,7 +163,7 @@ impl Monitor {
             }
             edits.push(Edit { memory, changed, marked });
         }
-        conceal(&mut engine, &mut alerts, &contracts, &edits);
+        conceal(&mut engine, &mut alerts, &contracts, &mut edits);
 
         let snapshot = engine.snapshot();
         let mut watched = Vec::new();
@@ -263,20 +263,17 @@ impl Monitor {
 }
 
 /// Withholds all that was written about fields before they were PII.
-fn conceal(engine: &mut Engine, alerts: &mut Alerts, contracts: &[Arc<Loaded>], edits: &[Edit]) {
-    let latest = edits.iter().flat_map(|edit| edit.memory.marks.values()).copied().max().unwrap_or(0);
-    let any_added = edits.iter().any(|edit| !edit.marked.is_empty());
-    if latest == 0 {
-        return;
-    }
+fn conceal(engine: &mut Engine, alerts: &mut Alerts, contracts: &[Arc<Loaded>], edits: &mut [Edit]) {
+    let has_new_marks = edits.iter().any(|edit| !edit.marked.is_empty());
     let catalog = engine.catalog();
     for (loaded, edit) in contracts.iter().zip(edits) {
-        masks::withhold(engine, &catalog, loaded, &edit.memory.marks, latest);
-        if any_added {
+        if has_new_marks {
+            masks::note_queries(loaded, &mut edit.memory, &edit.changed);
             alerts.conceal(&loaded.contract.name, &NewMarks { loaded, added: &edit.marked });
         }
+        masks::withhold(engine, &catalog, loaded, &edit.memory);
     }
-    if any_added {
-        catalog.relations().for_each(|view| engine.withhold_error(view.id()));
+    for view in catalog.relations().filter(|_| has_new_marks) {
+        engine.withhold_error(view.id());
     }
 }

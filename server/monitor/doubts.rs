@@ -30,7 +30,7 @@ impl Doubt {
 }
 
 impl Monitor {
-    fn subscription_of(&self, contract: &str) -> Option<&str> {
+    pub(super) fn subscription_of(&self, contract: &str) -> Option<&str> {
         Some(self.contracts[*self.places.get(contract)?].figures.loaded.subscription())
     }
 
@@ -46,7 +46,11 @@ impl Monitor {
         }
         for (other, rule) in &loaded.references {
             let Some(subscription) = self.subscription_of(other) else { continue };
-            if let Some(why) = sights.get(subscription).and_then(|sight| sight.blind.as_ref()) {
+            let own = sights.get(loaded.subscription()).and_then(|sight| sight.frontier);
+            let is_abreast = |sight: &Sight| sight.catching_up && sight.frontier >= own;
+            if let Some(why) =
+                sights.get(subscription).filter(|sight| !is_abreast(sight)).and_then(|sight| sight.blind.as_ref())
+            {
                 doubt(Some(rule), None, format!("of {other}: {why}"), false);
             }
             let lacks_keys = figures.memory.counted.get(rule).is_some_and(|counted| counted.lacks_keys);

@@ -8,9 +8,12 @@ use stipule_engine::{Micros, RelationRef};
 use stipule_rules::{CompiledRule, counters};
 
 use super::assembly::Loaded;
-use super::masks::Marks;
+
 use super::rows;
 use crate::standing::ContractStanding;
+
+/// By the path of each PII field: the `_seq` of the first message that was read with it masked.
+pub type Marks = BTreeMap<String, i64>;
 
 /// What a checkpoint holds of a contract beside its views. The names of the fields are a stored format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -46,6 +49,9 @@ pub struct Counted {
     /// For `references`: some keys were gone when it read them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lacks_keys: bool,
+    /// For a query rule: it had rows when a field was marked as PII.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub predates_a_mark: bool,
     /// Up to this time its window has messages that it did not judge, or has forgotten, for this reason.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub in_doubt: Option<(Micros, String)>,

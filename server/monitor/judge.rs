@@ -28,7 +28,7 @@ struct Reading {
     due_at: Option<Option<Micros>>,
     needs: Micros,
     detail: Option<String>,
-    hides_detail: bool,
+
     /// When its view began.
     began: Micros,
     stopped: Option<(Status, String)>,
@@ -119,14 +119,6 @@ impl Judge {
                     *gap = Some(format!("the rule {} is not judged: {why}", rule.id));
                 }
             }
-            // Its example may be from before a field was masked.
-            if rule.kind == "query"
-                && view.only_appends()
-                && view.is_withholding()
-                && let Some(place) = self.places.get(&rule.id)
-            {
-                self.readings[*place].hides_detail = true;
-            }
             if rule.checked.is_empty() {
                 let (counted, standing) = (
                     Arc::make_mut(figures).memory.counted.entry(rule.id.clone()).or_default(),
@@ -144,7 +136,7 @@ impl Judge {
                 began: view.since(),
                 stopped: stopped(view),
                 detail: view.errors().1.map(str::to_owned),
-                hides_detail: self.readings[*place].hides_detail,
+
                 burn,
                 ..Reading::default()
             };
@@ -346,10 +338,10 @@ fn breach(objective: &Objective, reading: &Reading) -> String {
     };
     let window =
         objective.window.map(|window| format!(" in the last {}", describe_duration(window))).unwrap_or_default();
-    let detail =
-        reading.detail.as_ref().filter(|_| !reading.hides_detail).map(|detail| {
-            format!("{} {detail}", if objective.measure == Measure::Messages { ";" } else { ", such as" })
-        });
+    let detail = reading
+        .detail
+        .as_ref()
+        .map(|detail| format!("{} {detail}", if objective.measure == Measure::Messages { ";" } else { ", such as" }));
     format!("{what}{window}{}", detail.unwrap_or_default())
 }
 

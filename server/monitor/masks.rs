@@ -9,12 +9,10 @@ use stipule_engine::{Engine, Snapshot, Withheld, WithheldRows};
 use stipule_rules::{CompiledRule, Pii, Role, paths_overlap};
 
 use super::assembly::Loaded;
+use super::figures::{Marks, Memory};
 use crate::alerts::{Concealment, spells};
 
 const MASK: &str = "***";
-
-/// By the path of each PII field: the `_seq` of the first message that was read with it masked.
-pub type Marks = BTreeMap<String, i64>;
 
 /// Brings the marks up to date, and gives the fields that are newly PII. If `is_new`, nothing has been read unmasked.
 pub fn mark(marks: &mut Marks, pii: &Pii, next_seq: i64, is_new: bool) -> Vec<String> {
@@ -44,31 +42,45 @@ fn plain_message(rule: &CompiledRule) -> Option<String> {
     has_values.then(|| format!("it must hold that {}", rule.promise))
 }
 
-/// Has the engine withhold what the kept violations say of fields that were marked after them. A query can read any
-/// contract, so for one `latest` is the last mark of all.
-pub fn withhold(engine: &mut Engine, catalog: &Snapshot, loaded: &Loaded, marks: &Marks, latest: i64) {
+/// Has the engine withhold what the kept violations say of fields that were marked after them.
+pub fn withhold(engine: &mut Engine, catalog: &Snapshot, loaded: &Loaded, memory: &Memory) {
     let mut withheld = Withheld { key_column: "rule", number_column: "message_seq", rows: BTreeMap::new() };
-    for rule in &loaded.rules {
+    for rule in loaded.rules.iter().filter(|rule| !rule.checked.is_empty()) {
         let mut stand_ins = vec![("observed", MASK.to_owned())];
         stand_ins.extend(plain_message(rule).map(|message| ("message", message)));
         // A job has masked these itself, by the contract that it was made from.
         if loaded.job.is_some() {
             stand_ins.extend(["payload", "message_key"].map(|column| (column, MASK.to_owned())));
         }
-        let quoted = marks.iter().filter(|(path, _)| loaded.job.is_some() || may_quote(rule, path));
-        let before = if rule.kind == "query" { Some(latest) } else { quoted.map(|(_, seq)| *seq).max() };
-        if let Some(before) = before.filter(|before| *before > 0) {
+        let quoted = memory.marks.iter().filter(|(path, _)| loaded.job.is_some() || may_quote(rule, path));
+        if let Some(before) = quoted.map(|(_, seq)| *seq).max().filter(|before| *before > 0) {
             withheld.rows.insert(rule.id.clone(), WithheldRows { before, stand_ins });
         }
     }
-    if withheld.rows.is_empty() {
-        return;
+    if let Some(view) = loaded.view(&Role::Violations).filter(|_| !withheld.rows.is_empty()) {
+        engine.withhold(view, withheld);
     }
-    // The rows of a view that retracts have been made anew.
 
-    for (role, view) in &loaded.views {
-        if matches!(role, Role::Violations | Role::Standing) && catalog.get(*view).only_appends() {
-            engine.withhold(*view, withheld.clone());
+    // The rows of any other rule have been made anew, unless they are those of a query that only appends.
+    for (rule, view) in loaded.rules.iter().zip(&loaded.rule_views) {
+        let predates_a_mark = memory.counted.get(&rule.id).is_some_and(|counted| counted.predates_a_mark);
+        let Some(view) = view.filter(|view| predates_a_mark && catalog.get(*view).only_appends()) else { continue };
+        let all = |key_column, number_column, column| {
+            let rows = WithheldRows { before: i64::MAX, stand_ins: vec![(column, MASK.to_owned())] };
+            Withheld { key_column, number_column, rows: [(rule.id.clone(), rows)].into() }
+        };
+        engine.withhold(view, all("rule", "message_seq", "observed"));
+        if let Some(objective) = loaded.view(&Role::Objectives(vec![rule.id.clone()])) {
+            engine.withhold(objective, all("slo", "failed", "detail"));
+        }
+    }
+}
+
+/// Notes that the query rules which go on from before are older than a mark. A query can read any field of any contract.
+pub fn note_queries(loaded: &Loaded, memory: &mut Memory, changed: &[String]) {
+    for rule in loaded.rules.iter().filter(|rule| rule.kind == "query" && !changed.contains(&rule.id)) {
+        if let Some(counted) = memory.counted.get_mut(&rule.id) {
+            counted.predates_a_mark |= counted.raised > 0;
         }
     }
 }

@@ -21,6 +21,8 @@ mod reading;
 pub mod rows;
 mod stream;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod topic;
 mod trial;
 
@@ -130,22 +132,25 @@ impl Monitor {
         self.engine.mark_start(at);
     }
 
-    /// Takes one step of the source. `found` is shown each batch, in order, with the violations found in it.
-    pub fn take(&mut self, mut step: Step, now: Micros, found: &mut dyn FnMut(&Batch, &[Changes])) {
+    /// Takes one step of the source. `found` is shown each batch, in order, with the violations found in it and
+    /// the rules that should have decided where its messages go, but have stopped.
+    pub fn take(&mut self, mut step: Step, now: Micros, found: &mut dyn FnMut(&Batch, &[Changes], &[String])) {
         for (name, topic) in &mut self.topics {
             topic.waiting = step.waiting.clone().filter(|_| step.waiting_subscriptions.contains(name));
         }
         for mut batch in step.batches {
             self.engine.push(&mut batch);
             let violations = self.engine.take_watched();
+            let mut stopped = Vec::new();
             if let Some(place) = self.places.get(batch.stream()) {
+                stopped = self.stopped_rules(&self.contracts[*place].figures.loaded);
                 evidence::sample(&mut self.contracts[*place].sampler, &batch, &violations);
             } else {
                 let jobs = self.topics.values_mut().filter_map(|topic| topic.job.as_mut());
                 jobs.for_each(|(job, heard)| heard.take(&batch, job));
             }
             self.taken += batch.raw().1.len() as u64;
-            found(&batch, &violations);
+            found(&batch, &violations, &stopped);
         }
         for (job, heard) in self.topics.values().filter_map(|topic| topic.job.as_ref()) {
             self.engine.hold(&mut step.frontiers, &job.reports().name, heard.read_to);

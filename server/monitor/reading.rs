@@ -68,6 +68,8 @@ impl Monitor {
             let unpaced = Pace { window: Micros::MAX, frontier: topic.frontier, ahead, ..Pace::default() };
             let pace = paces.entry(name.clone()).or_insert(unpaced);
             pace.is_forwarded |= loaded.contract.quarantine.is_some();
+            let referenced = loaded.references.iter().filter_map(|(other, _)| self.subscription_of(other));
+            pace.follows.extend(referenced.filter(|other| *other != &**name).map(Arc::from));
             for objective in &loaded.objectives {
                 pace.window = pace.window.min(objective.window.map_or(Micros::MAX, time::micros));
                 if objective.measure == Measure::Age {

@@ -50,7 +50,7 @@ pub fn trial(versions: &[Arc<Contract>], messages: &[Message], config: &Config) 
     let (intake, found) = (monitor.intake(now), Mutex::new((monitor, vec![Vec::new(); messages.len()])));
     intake.read(&mut MemorySource::new(loaded.contract.topic(), messages, &config.limits), 1, &|step| {
         let (monitor, by_message) = &mut *found.lock();
-        monitor.take(step, now, &mut |_, violations| {
+        monitor.take(step, now, &mut |_, violations, _| {
             let batches: Vec<_> = violations.iter().map(|found| found.rows()).collect();
             rows::each(&batches).for_each(|row| by_message[row.count("kafka_offset") as usize].push(example(row)));
         });

@@ -152,7 +152,9 @@ impl Service {
             intake.read(&mut source, *threads, &|step| {
                 if !step.batches.is_empty() || !step.progress.is_empty() || step.waiting.is_some() {
                     let mut monitor = self.monitor.lock();
-                    monitor.take(step, time::now(), &mut |batch, violations| self.enforcers.take(batch, violations));
+                    monitor.take(step, time::now(), &mut |batch, violations, _stopped| {
+                        self.enforcers.take(batch, violations)
+                    });
                     *self.held_back.lock() = monitor.held_back();
                     parking_lot::MutexGuard::unlock_fair(monitor);
                 }
@@ -174,6 +176,9 @@ impl Service {
             self.enforcers.take_late(&monitor.settle());
             if !monitor.has_news() && (0..IDLE_TICK).contains(&(now - self.board().now)) {
                 continue;
+            }
+            if self.is_reloaded.swap(false, Ordering::AcqRel) {
+                delivery.refresh(&monitor.alerts);
             }
             let made = monitor.alert(now, false);
             // A crash before the next checkpoint would open these incidents, or send these pages, again.

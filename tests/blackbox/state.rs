@@ -1,6 +1,6 @@
 //! What outlives a restart or a reload, and what becomes of state that cannot be read or written.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{Broker, Folder, Server, project, said, until};
 
@@ -204,21 +204,58 @@ fn an_emptied_file_keeps_its_last_version_until_it_is_removed() {
     server.expect("SELECT contract FROM contracts", json!([["users"]]));
 }
 
-/// The folder was written by the first release, and is never written again: `expected.json` says what it holds.
-#[test]
-fn state_of_format_1_opens_whole() {
-    let (folder, kept) = (Folder::new(), project("tests/state/format-1"));
-    for name in ["contracts/orders.yaml", "contracts/customers.yaml", "state/checkpoint-000000000001"] {
-        folder.write(name, std::fs::read(kept.join(name)).unwrap());
+/// Rows as arrays, in which equal numbers are spelled alike.
+fn cells(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(cells).collect(),
+        Value::Object(row) => row.values().map(cells).collect(),
+        Value::Number(number) => number.as_f64().into(),
+        other => other.clone(),
     }
-    // With no broker to answer, the frontier and so every window stay where they were.
-    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let brokers = silent.local_addr().unwrap().to_string();
-    let server = folder.listen(&["serve", "contracts", "--state", "state", "--brokers", &brokers]);
+}
+
+/// Serves a copy of a state folder that the first release wrote, which is never written again, and holds it against the
+/// `expected.json` beside it.
+fn open_stored(name: &str, checkpoint: &str, brokers: &str) -> (Folder, Server) {
+    let (folder, kept) = (Folder::new(), project("tests/state").join(name));
+    for file in ["contracts/orders.yaml", "contracts/customers.yaml", &format!("state/{checkpoint}")] {
+        folder.write(file, std::fs::read(kept.join(file)).unwrap());
+    }
+    let server = folder.listen(&["serve", "contracts", "--state", "state", "--brokers", brokers]);
     let expected = std::fs::read(kept.join("expected.json")).unwrap();
     let expected: serde_json::Map<_, _> = serde_json::from_slice(&expected).unwrap();
-    assert!(expected.len() > 10);
-    expected.into_iter().for_each(|(query, rows)| assert_eq!(server.rows(&query), rows, "{query}"));
+    assert!(expected.len() >= 10);
+    for (query, rows) in expected {
+        assert_eq!(cells(&server.rows(&query)), cells(&rows), "{query}");
+    }
+    assert!(!server.log().contains("anew"), "{}", server.log());
+    (folder, server)
+}
+
+#[test]
+fn state_of_format_1_opens_whole() {
+    // With no broker to answer, the frontier and so every window stay where they were.
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    open_stored("format-1", "checkpoint-000000000001", &silent.local_addr().unwrap().to_string());
+}
+
+#[test]
+fn state_of_the_first_release_opens_whole_and_its_keys_still_count() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (folder, server) = open_stored("0.1.0", "checkpoint-000000000009", &silent.local_addr().unwrap().to_string());
+    assert_eq!(server.terminate(), Some(0));
+
+    // These stand for the messages that the state has counted, and hold none of their keys.
+    let broker = Broker::new(&["orders", "customers"]);
+    broker.send("orders", &["{}"; 500]);
+    broker.send("customers", &["{}"; 20]);
+    broker.send("orders", &[r#"{"id": 17, "customer": 3}"#, r#"{"id": 123456, "customer": 123456}"#]);
+    let server = folder.listen(&["serve", "contracts", "--state", "state", "--brokers", &broker.address()]);
+    server.expect(
+        "SELECT rule, violations FROM rules WHERE contract = 'orders' AND rule IN ('id.unique', 'customer.references') ORDER BY 1",
+        json!([["customer.references", 64], ["id.unique", 21]]),
+    );
+    assert!(!server.log().contains("starts anew"), "{}", server.log());
 }
 
 #[test]

@@ -17,6 +17,8 @@ const LIVE: Micros = 5 * SECOND;
 const OLDEST: Micros = 35 * DAY;
 /// Messages do not wait for a frontier that has stood still this long: without a known cause, and with one.
 const PATIENCE: (Micros, Micros) = (10 * SECOND, SECOND);
+/// Nor does it wait for longer than this for one that it follows.
+const FOLLOWS_FOR: Micros = 20 * SECOND;
 /// Traffic that was too dense to wait is handed on as it comes for this long, by its own time.
 const DENSE_FOR: Micros = 120 * SECOND;
 
@@ -29,6 +31,8 @@ pub struct Pace {
     pub silence: Option<Micros>,
     /// Its messages are forwarded, so those that are read again after a crash must stay before all others.
     pub is_forwarded: bool,
+    /// The subscriptions that its views also read, which it is not to get ahead of.
+    pub follows: Vec<Arc<str>>,
     /// The frontier that it resumes from.
     pub frontier: Option<Micros>,
     /// Where it had come further than another subscription to the same topic, and so than the source resumes from.
@@ -103,6 +107,8 @@ pub(super) struct Lane {
     is_stalled: bool,
     is_recovering: bool,
     dense_until: Option<Micros>,
+    /// Since when it has been ahead of one that it follows.
+    ahead_since: Option<Micros>,
 }
 
 impl Lane {
@@ -235,8 +241,30 @@ impl Lane {
         }
     }
 
+    pub fn follows(&self) -> &[Arc<str>] {
+        &self.pace.follows
+    }
+
+    /// Where its frontier will be once it has gone on.
+    pub fn next_frontier(&self, now: Micros) -> Option<Micros> {
+        match self.next_stop(now).filter(|stop| self.is_paced(now) && *stop < now - LIVE) {
+            Some(stop) if Some(stop) < self.source_frontier() => Some(stop),
+            Some(_) => self.frontier,
+            None => self.frontier.max(self.source_frontier()),
+        }
+    }
+
+    /// Whether it is to wait, given the least [`Self::next_frontier`] of those that it follows.
+    pub fn waits_for(&mut self, slowest: Option<Micros>, now: Micros) -> bool {
+        if !self.is_paced(now) || self.next_frontier(now) <= slowest {
+            self.ahead_since = None;
+            return false;
+        }
+        now - *self.ahead_since.get_or_insert(now) < FOLLOWS_FOR
+    }
+
     /// Adds to the reading what can go on now.
-    pub fn release(&mut self, now: Micros, reading: &mut Reading) {
+    pub fn release(&mut self, now: Micros, waits: bool, reading: &mut Reading) {
         let is_troubled =
             |latest: &TopicProgress| !matches!(latest.state, TopicState::Readable | TopicState::Connecting);
         let patience = if self.latest.as_ref().is_some_and(is_troubled) { PATIENCE.1 } else { PATIENCE.0 };
@@ -245,6 +273,7 @@ impl Lane {
         }
         let stop = self.next_stop(now).filter(|stop| self.is_paced(now) && *stop < now - LIVE);
         let reached = match stop {
+            _ if waits => None,
             Some(stop) if Some(stop) < self.source_frontier() => {
                 self.hand_on(stop);
                 Some(stop)

@@ -3,7 +3,7 @@
 //! The stops lie on a fixed grid, and each reading ends at one. So whoever looks at the views after each reading sees
 //! the same, however the broker happened to cut the messages into fetches.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -26,6 +26,8 @@ pub struct Paced<S> {
     held_back: Arc<Mutex<Vec<Arc<str>>>>,
     waiting: Vec<Arc<str>>,
     has_paused: bool,
+    /// Those that could go on, and wait for one that they follow.
+    ahead: BTreeSet<Arc<str>>,
 }
 
 impl<S: Source> Paced<S> {
@@ -38,7 +40,29 @@ impl<S: Source> Paced<S> {
     ) -> Self {
         let lanes = paces.into_iter().map(|(name, pace)| (name, Lane::new(pace))).collect();
         let clock = Box::new(clock);
-        Self { source, lanes, clock, read_at: Micros::MIN, held_back, waiting: Vec::new(), has_paused: false }
+        Self {
+            source,
+            lanes,
+            clock,
+            read_at: Micros::MIN,
+            held_back,
+            waiting: Vec::new(),
+            has_paused: false,
+            ahead: BTreeSet::new(),
+        }
+    }
+
+    fn find_those_ahead(&mut self, now: Micros) {
+        let slowest = |(name, lane): (&Arc<str>, &Lane)| {
+            let followed = lane.follows().iter().filter_map(|other| self.lanes.get(other));
+            Some((name.clone(), followed.map(|other| other.next_frontier(now)).min()?))
+        };
+        self.ahead.clear();
+        for (name, slowest) in self.lanes.iter().filter_map(slowest).collect::<Vec<_>>() {
+            if self.lanes.get_mut(&name).is_some_and(|lane| lane.waits_for(slowest, now)) {
+                self.ahead.insert(name);
+            }
+        }
     }
 
     /// Reads the source, without the subscriptions that have enough to go on with. Gives what need not wait.
@@ -78,16 +102,18 @@ impl<S: Source> Source for Paced<S> {
         let ready = self.lanes.iter().filter(|(_, lane)| lane.is_ready(now));
         let ready: Vec<_> = ready.map(|(name, _)| name.clone()).collect();
         let mut reading = Reading::default();
-        if ready.is_empty() || now.saturating_sub(self.read_at) >= READ_EVERY {
-            let has_more = !ready.is_empty();
+        let has_more = !ready.is_empty();
+        if ready.iter().all(|name| self.ahead.contains(name)) || now.saturating_sub(self.read_at) >= READ_EVERY {
             match self.fetch(ready)? {
                 Some(fetched) => reading = fetched,
                 None if has_more => {}
                 None => return Ok(None),
             }
         }
-        for lane in self.lanes.values_mut() {
-            lane.release(now.max(self.read_at), &mut reading);
+        let now = now.max(self.read_at);
+        self.find_those_ahead(now);
+        for (name, lane) in &mut self.lanes {
+            lane.release(now, self.ahead.contains(name), &mut reading);
         }
         Ok(Some(reading))
     }

@@ -3,5 +3,6 @@
 mod diff;
 mod expected;
 mod flink;
+mod identity;
 mod read;
 mod write;

@@ -162,7 +162,7 @@ fn shadow_mode_records_and_sends_nothing_until_it_is_left() {
 }
 
 #[test]
-fn a_breach_inside_a_backlog_is_recorded_and_one_that_outlasts_it_pages() {
+fn a_breach_inside_a_backlog_goes_to_chat_and_one_that_outlasts_it_pages() {
     let mut rig = Rig::new(PAGER_AND_CHAT);
     rig.standings[0].catching_up = true;
     for (frontier, at_frontier) in [(-3_000, Breached), (-2_000, Ok), (-1_000, Ok), (-500, Breached)] {
@@ -173,7 +173,8 @@ fn a_breach_inside_a_backlog_is_recorded_and_one_that_outlasts_it_pages() {
     }
     assert_eq!(rig.told(), NOTHING);
     rig.standings[0].catching_up = false;
-    assert_eq!(rig.set("amount.type", Breached).run(20).told(), ["90 pager firing critical amount.type"]);
+    let told = ["80 chat backlog warning amount.type", "90 pager firing critical amount.type"];
+    assert_eq!(rig.set("amount.type", Breached).run(20).told(), told);
     assert_eq!(rig.incidents(), [(-3_000, -3_000, Some(-1_000)), (-500, 80, None)]);
 }
 
@@ -198,6 +199,23 @@ fn a_broker_outage_is_one_page_to_the_operator() {
 
     rig.standings.truncate(1);
     assert_eq!(rig.set("source.readable", Breached).run(30).told(), ["655 pager firing critical source.readable"]);
+}
+
+#[test]
+fn an_outage_has_its_own_start_and_promise() {
+    let mut rig = Rig::new(PAGER_AND_CHAT);
+    rig.standings.push(healthy("payments"));
+    rig.set("source.readable", Breached);
+    // This one's topic has been missing for a day.
+    rig.standing("source.readable").since = Some(START - 86_400 * SECOND);
+    rig.objective("source.readable").promise = "orders can be read".into();
+    rig.standings.iter_mut().for_each(|standing| standing.no_broker = true);
+    for order in [rig.standings.clone(), rig.standings.iter().rev().cloned().collect()] {
+        let mut alerts = Alerts::new(&rig.config);
+        alerts.observe(START + 120 * SECOND, &order, &rig.facts);
+        let outage = alerts.incidents().next().unwrap();
+        assert_eq!((outage.subject(), outage.started_at, &*outage.promise), ("Kafka", START, "Kafka can be reached"));
+    }
 }
 
 #[test]

@@ -1,0 +1,233 @@
+//! One event at a time, with the answer that it must leave.
+
+use serde_json::{Value, json};
+use stipule_engine::Message;
+
+use super::{Server, message, on_deep_stack};
+use crate::alerts::Kind;
+
+/// `count` messages from `second` on, a hundredth of a second apart.
+fn burst(second: i64, count: i64, payload: impl Fn(i64) -> Value) -> Vec<Message> {
+    (0..count).map(|number| message(second as f64 + number as f64 / 100.0, &payload(number))).collect()
+}
+
+/// It has read what there is of one topic `t`, with one partition.
+fn watching(contract: &str, messages: impl IntoIterator<Item = Vec<Message>>) -> Server {
+    let mut server = Server::new([("t", vec![messages.into_iter().flatten().collect()])], 0);
+    server.load(contract);
+    server.run_until(20);
+    server
+}
+
+impl Server {
+    fn edit(&mut self, contracts: &str) {
+        self.told.clear();
+        self.load(contracts);
+        self.catch_up();
+    }
+
+    fn resets(&mut self) -> Vec<(&'static str, u64)> {
+        self.monitor().resets.each().filter(|(_, count)| *count > 0).collect()
+    }
+
+    /// What has been told since the last call: the receiver, the kind and the title of each.
+    fn heard(&mut self) -> Vec<(String, Kind, String)> {
+        self.told.drain(..).map(|it| (it.to.receiver.clone().unwrap_or_default(), it.kind, it.title())).collect()
+    }
+
+    fn remove_before(&mut self, topic: &str, offset: usize) {
+        self.cluster.lock().topics.get_mut(topic).unwrap()[0].first = offset;
+    }
+}
+
+macro_rules! cases {
+    ($(fn $name:ident() $body:block)*) => { $(#[test] fn $name() { on_deep_stack(|| $body) })* };
+}
+
+cases! {
+    fn a_threshold_is_no_part_of_what_is_counted() {
+        let contract = "name: t\nschema: [{name: a, type: int, max_null_rate: 5%}]\nsla: {volume: {min: 20}}";
+        let mut server = watching(contract, [burst(1, 10, |_| json!({}))]);
+        server.edit(&contract.replace("5%", "6%").replace("20", "15"));
+        assert_eq!(server.slo("a.null_rate"), json!(["breached", 10, 10]));
+        assert_eq!(server.slo("sla.volume")[0], "breached");
+        assert_eq!(server.resets(), []);
+    }
+
+    fn a_longer_or_shorter_window_keeps_what_is_in_it() {
+        let contract = "name: t\nschema: [{name: a, type: int}]\nsla: {window: 10 minutes, validity: {target: 99%, budget: 30 days}}";
+        let mut server = watching(contract, [burst(1, 10, |_| json!({"a": "x"}))]);
+        server.edit(&contract.replace("10 minutes", "20 minutes").replace("30 days", "7 days"));
+        server.run_until(1_150);
+        assert_eq!(server.slo("sla.validity"), json!(["breached", 10, 10]));
+        assert_eq!(server.select("slos", "budget_remaining", |row| row["slo"] == "sla.validity"), json!([[-99]]));
+        server.edit(contract);
+        assert_eq!(server.slo("sla.validity"), json!(["ok", 0, 0]));
+    }
+
+    fn unique_keeps_its_keys_and_its_count_when_within_changes() {
+        let contract = "name: t\nschema: [{name: id, type: int, unique: {within: 24 hours}}]";
+        let mut server = watching(contract, [burst(1, 2, |_| json!({"id": 7})), burst(31, 1, |_| json!({"id": 7}))]);
+        server.remove_before("t", 2);
+        server.edit(&contract.replace("24", "23"));
+        assert_eq!(server.slo("id.unique"), json!(["breached", 2, 1]));
+        server.run_until(40);
+        assert_eq!(server.slo("id.unique"), json!(["breached", 3, 2]));
+    }
+
+    fn unique_reads_as_far_back_as_it_needs_and_counts_none_of_that() {
+        let contract = "name: t\nschema: [{name: id, type: int, unique: {within: 24 hours}}]";
+        let old = |hours: i64, id: i64| burst(-hours * 3_600, 2, move |_| json!({"id": id}));
+        let mut server = watching(contract, [old(30, 1), old(20, 2), burst(1, 2, |number| json!({"id": 1 + number}))]);
+        assert_eq!(server.slo("id.unique"), json!(["breached", 2, 1]));
+        assert_eq!(server.select("contracts", "messages", |_| true), json!([[2]]));
+    }
+
+    fn unique_is_unknown_while_kafka_lacks_a_part_of_what_it_needs() {
+        let messages = [burst(-7_200, 2, |number| json!({"id": number})), burst(1, 1, |_| json!({"id": 0}))];
+        let mut server = Server::new([("t", vec![messages.concat()])], 0);
+        server.remove_before("t", 1);
+        server.load("name: t\nschema: [{name: id, type: int, unique: {within: 130 minutes}}]");
+        server.run_until(590);
+        assert_eq!(server.slo("id.unique")[0], "unknown");
+        server.run_until(610);
+        assert_eq!(server.slo("id.unique")[0], "ok");
+    }
+
+    fn a_first_start_fills_a_long_window() {
+        let contract = "name: t\nschema: [{name: a, type: int}]\nsla: {window: 6 hours}
+rules: [{name: small, check: sum(a) < 5, window: 2 days}]";
+        let mut server = watching(contract, [burst(-100_000, 1, |_| json!({"a": 9})), burst(-18_000, 1, |_| json!({"a": "x"}))]);
+        assert_eq!(server.slo("a.type"), json!(["breached", 1, 1]));
+        assert_eq!(server.slo("small")[0], "breached");
+    }
+
+    fn a_new_rule_is_not_diluted_by_the_messages_before_it() {
+        let contract = "name: t\nschema: [{name: a, type: int}]";
+        let mut server = watching(contract, [burst(-100, 10_000, |_| json!({"a": 1})), burst(21, 50, |_| json!({"a": -1}))]);
+        server.edit(&format!("{contract}\nrules: [{{name: positive, check: a > 0, threshold: 99%}}]"));
+        for second in [30, 560, 620] {
+            server.run_until(second);
+            assert_eq!(server.slo("positive"), json!(["breached", 50, 50]), "at {second}");
+        }
+    }
+
+    fn declaring_one_field_keeps_the_drift_of_the_others() {
+        let contract = "name: t\nschema: [{name: a, type: int}]";
+        let mut server = watching(contract, [burst(1, 3, |_| json!({"a": "x", "b": 1, "bb": 1}))]);
+        server.edit(&contract.replace("]", ", {name: b, type: int}]"));
+        assert_eq!(server.select("schema_drift", "field messages", |_| true), json!([["a", 3], ["bb", 3]]));
+    }
+
+    fn a_changed_rule_is_counted_as_a_reset() {
+        let contract = "name: t\nschema: [{name: a, type: int, range: [0, 1]}]\nviews: [{name: v, sql: SELECT max(a) AS a FROM t}]";
+        let mut server = watching(contract, [burst(1, 3, |_| json!({"a": 5}))]);
+        server.edit(&contract.replace("[0, 1]", "[0, 9]").replace("max", "min"));
+        assert_eq!(server.resets(), [("definition", 2)]);
+    }
+
+    fn marking_a_field_masks_its_violations_and_keeps_them_and_the_others() {
+        let contract = "name: t\nschema: [{name: a, type: int, range: [0, 1]}, {name: b, type: string, length: 1}]";
+        let mut server = watching(contract, [burst(1, 1, |_| json!({"a": 5, "b": "secret"}))]);
+        server.edit(&contract.replace("length: 1", "length: 1, pii: true"));
+        let payload = r#"{"a":5,"b":"***"}"#;
+        let kept = json!([["a.range", "5", payload], ["b.length", "***", payload]]);
+        assert_eq!(server.select("violations", "rule observed payload", |_| true), kept);
+        assert!(!server.everything().contains("secret"));
+    }
+
+    fn a_field_is_masked_in_every_version_and_contract_of_its_topic() {
+        let one = |name: &str, rest: &str| format!("name: {name}\nsource: {{topic: t, version_from: {{field: v}}}}\n{rest}\n");
+        let contracts = [
+            one("people", "version: 1\nschema: [{name: v, type: int}, {name: tax, type: string, length: 1}]"),
+            one("people", "version: 2\nschema: [{name: v, type: int}, {name: tax, type: string, pii: true}]"),
+            one("other", "schema: [{name: v, type: int, range: [5, 6]}]"),
+        ];
+        let mut server = watching(&contracts.join("---\n"), [burst(1, 2, |v| json!({"v": v + 1, "tax": "secret"}))]);
+        assert_eq!(server.rows("public", "people@1").len(), 1);
+        assert_eq!(server.rows("monitor", "violations").len(), 3);
+        assert!(!server.everything().contains("secret"));
+    }
+
+    fn blame_keeps_its_samples_and_its_first_offset_over_a_restart() {
+        let contract = "name: t\nschema: [{name: a, type: int}, {name: app, type: string}]";
+        let mixed = |n: i64| if n % 2 == 1 { json!({"a": "x", "app": "new"}) } else { json!({"a": 1, "app": "old"}) };
+        let mut server = watching(contract, [burst(1, 200, mixed), burst(201, 200, mixed)]);
+        server.stop();
+        server.edit(contract);
+        let monitor = server.monitor();
+        assert_eq!(monitor.contracts[0].sampler.blame(&["a.type".into()], 0).len(), 1);
+        server.run_until(400);
+        assert_eq!(server.select("blame", "value kafka_offset", |_| true), json!([["new", 1]]));
+    }
+
+    fn a_breach_during_downtime_is_an_incident_and_one_summary() {
+        let contract = "name: t\nschema: [{name: a, type: int}, {name: b, type: int}]";
+        let mut server = watching(contract, [burst(101, 500, |_| json!({"a": "x"})), burst(301, 5, |_| json!({"b": "x"}))]);
+        server.stop();
+        server.run_until(2_400);
+        server.edit(contract);
+        server.run_until(2_500);
+        assert_eq!(server.incidents(), [("a.type".into(), 101, Some(710)), ("b.type".into(), 301, Some(910))]);
+        let mut heard = server.heard();
+        heard.retain(|(_, kind, _)| *kind != Kind::Drift);
+        let title = "[backlog] t: a.type and b.type broke and recovered while stipule was not reading";
+        assert_eq!(heard, [("chat".into(), Kind::Backlog, title.into())]);
+    }
+
+    fn a_new_reference_counts_nothing_of_the_topic_that_it_reads() {
+        let keys = "name: keys\nschema: [{name: id, type: int, range: [0, 1]}]\n---\nname: t\nschema: [{name: key, type: int$}]";
+        let topics = [("keys", burst(-50, 3, |id| json!({"id": id}))), ("t", burst(31, 4, |key| json!({"key": key})))];
+        let mut server = Server::new(topics.map(|(name, messages)| (name, vec![messages])), 0);
+        server.edit(&keys.replace('$', ""));
+        server.run_until(20);
+        server.edit(&keys.replace('$', ", references: keys.id"));
+        server.run_until(100);
+        assert_eq!(server.slo("key.references"), json!(["breached", 4, 1]));
+        // What was found missing is not found again.
+        server.edit(&keys.replace('$', ", references: {field: keys.id, grace: 5 minutes}"));
+        server.run_until(500);
+        assert_eq!(server.select("rules", "rule violations", |row| row["violations"] != 0), json!([["id.range", 1], ["key.references", 1]]));
+        assert_eq!(server.slo("id.range"), json!(["breached", 3, 1]));
+    }
+
+    fn a_reference_whose_keys_may_be_gone_is_ok_until_one_is_missed_and_is_then_told_once() {
+        let topics = [("keys", burst(-50, 3, |id| json!({"id": id}))), ("t", [burst(1, 2, |key| json!({"key": key + 1})), burst(101, 1, |_| json!({"key": 0}))].concat())];
+        let mut server = Server::new(topics.map(|(name, messages)| (name, vec![messages])), 0);
+        server.remove_before("keys", 1);
+        server.edit("name: keys\nschema: [{name: id, type: int}]\n---\nname: t\nschema: [{name: key, type: int, references: keys.id}]");
+        server.run_until(90);
+        assert_eq!(server.slo("key.references"), json!(["ok", 2, 0]));
+        server.run_until(400);
+        assert_eq!(server.slo("key.references"), json!(["unknown", 3, 1]));
+        assert_eq!(server.heard(), [("chat".into(), Kind::Notice, "[notice] t: key.references cannot be judged".into())]);
+    }
+
+    fn a_rule_that_fails_pages_the_operator_and_is_not_ok_after_a_restart() {
+        let contract = "name: t\nschema: [{name: id, type: string, unique: true}]";
+        let ids = burst(1, 3_000, |id| json!({"id": format!("{id:0100}")}));
+        let mut server = Server::new([("t", vec![[ids, burst(701, 1, |_| json!({"id": format!("{:0100}", 5)}))].concat()])], 0);
+        server.config.limits.view_state_bytes = 200_000;
+        server.edit(contract);
+        server.run_until(60);
+        let (receiver, kind, title) = server.heard().remove(0);
+        assert_eq!((receiver.as_str(), kind), ("pager", Kind::Firing));
+        assert!(title.starts_with("[critical] stipule: checks.t is breached: the rule id.unique has stopped"), "{title}");
+        server.stop();
+        server.config.limits.view_state_bytes = 20_000_000;
+        server.edit(contract);
+        assert_eq!((server.slo("id.unique")[0].clone(), server.resets()), (json!("unknown"), vec![("failed", 1)]));
+        server.run_until(690);
+        assert_eq!((server.slo("id.unique")[0].clone(), server.heard()[0].1), (json!("ok"), Kind::Resolved));
+        server.run_until(710);
+        assert_eq!(server.slo("id.unique"), json!(["breached", 1, 1]));
+    }
+
+    fn failing_checkpoints_page_the_operator() {
+        let mut server = watching("name: t\nschema: [{name: a, type: int}]", []);
+        server.monitor().checkpoint_error = Some("the disk is full".into());
+        server.run_until(60);
+        let (receiver, _, title) = server.heard().remove(0);
+        assert!(receiver == "pager" && title.starts_with("[critical] stipule: checkpoints is breached"), "{title}");
+    }
+}
