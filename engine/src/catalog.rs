@@ -115,7 +115,12 @@ impl Columns {
 }
 
 impl Relation {
-    /// Some columns of a change of this relation, as they may be shown.
+    /// Whether it lets each row out once, a [`Self::span`] after its time.
+    pub fn delays_rows(&self) -> bool {
+        self.span.is_some() && self.shape.append_only
+    }
+
+/// Some columns of a change of this relation, as they may be shown.
     pub fn shown(&self, change: &Change, wanted: impl IntoIterator<Item = usize>) -> Change {
         let ids = ["schema_id", "_schema_id"].into_iter().find_map(|name| self.columns.schema.index_of(name).ok());
         let shown = |index: usize| {

@@ -251,6 +251,10 @@ impl Engine {
             inputs
                 .iter()
                 .for_each(|(port, change)| operator.push(*port, change, self.live[relation].clock, &mut output));
+            // A row that comes after its delay was let out before, and comes again only from a view that was rebuilt.
+            if program.catalog.relations[relation].delays_rows() {
+                output.changes.clear();
+            }
             self.unsettled = true;
             self.pass_on(id, output, work);
         }

@@ -226,7 +226,7 @@ impl Engine {
             self.live[id].since = since;
         }
         // A view that lets rows out after a delay must not give again those whose delay was over.
-        let delayed = saved.filter(|saved| relation.shape.append_only && saved.now != Clock::UNSET);
+        let delayed = saved.filter(|saved| relation.delays_rows() && saved.now != Clock::UNSET);
         if let Some((saved, span)) = delayed.zip(relation.span) {
             self.live[id].clock.now = saved.now + span - saved.span.unwrap_or(span);
             self.run_alone(id, seeds);

@@ -81,9 +81,16 @@ impl Compiler<'_> {
         rule.past = (!whole).then(|| Past { view: view.name.clone(), contract: other.name.clone(), length: None });
         let due = if whole { sql!("end_of_input()") } else { sql!("{} < now() - {}", arrived_at, grace) };
         let (mut observed, mut source) = (sql!("shown(_value)"), sql!("{}\nWHERE {}", self.named(&suffix), due));
+        rule.first_release = first_release.clone() + source.piece();
         if items.is_some() {
-            (observed, source) =
-                (Sql::optional_text(None), sql!("SELECT DISTINCT {} FROM {}", self.carried(), source).subquery());
+            let carried = self.carried();
+            rule.first_release = first_release + sql!("SELECT DISTINCT {} FROM {}", carried, source).subquery().piece();
+            let missing =
+                sql!("SELECT min(shown(_value)) AS _missing, {0} FROM {1}\nGROUP BY {0}", carried, self.named(&suffix));
+            let suffix = format!("/{id}/missing");
+            self.view_of_rule(&id, place, &suffix, Role::Step, missing);
+            observed = sql!("_missing");
+            source = sql!("{}\nWHERE {}", self.named(&suffix), due);
         }
         let violations = Violations {
             observed,
@@ -93,7 +100,7 @@ impl Compiler<'_> {
             version: None,
         };
         self.out.references.push((other.name.clone(), id));
-        rule.first_release = first_release + violations.source.piece();
+        
         self.judge(rule, violations, place);
     }
 }

@@ -191,7 +191,21 @@ rules: [{name: small, check: sum(a) < 5, window: 2 days}]";
         assert_eq!(server.slo("id.range"), json!(["breached", 3, 1]));
     }
 
-    fn a_reference_whose_keys_may_be_gone_is_ok_until_one_is_missed_and_is_then_told_once() {
+    fn a_reference_in_an_array_names_a_missing_value_once() {
+        let contracts = "name: keys\nschema: [{name: id, type: int}]\n---
+name: t\nschema: [{name: ids, type: array, items: {type: int, references: keys.id}}, {name: note, type: string$}]";
+        let own = [1, 91].map(|second| burst(second, 1, |_| json!({"ids": [0, 8, 9]}))).concat();
+        let mut server = Server::new([("keys", vec![burst(-50, 1, |id| json!({"id": id}))]), ("t", vec![own])], 0);
+        server.edit(&contracts.replace('$', ""));
+        server.run_until(100);
+        server.edit(&contracts.replace('$', ", pii: true"));
+        server.run_until(200);
+        assert_eq!(server.select("violations", "kafka_offset observed", |_| true), json!([[0, "8"], [1, "8"]]));
+let views = server.monitor().engine.snapshot();
+assert!(views.find(&stipule_engine::Name::new("checks", "t:violations")).unwrap().only_appends());
+    }
+
+fn a_reference_whose_keys_may_be_gone_is_ok_until_one_is_missed_and_is_then_told_once() {
         let topics = [("keys", burst(-50, 3, |id| json!({"id": id}))), ("t", [burst(1, 2, |key| json!({"key": key + 1})), burst(101, 1, |_| json!({"key": 0}))].concat())];
         let mut server = Server::new(topics.map(|(name, messages)| (name, vec![messages])), 0);
         server.remove_before("keys", 1);

@@ -88,7 +88,7 @@ const PARTS: [Part; 18] = [
     part(&[", severity: info", ", threshold: 90%"], &[], &["paid"]),
     part(&["60", "90"], &[], &["usual"]),
     part(&["", ", severity: critical"], &[], &["none_lost"]),
-    part(&["", "- {name: few, check: count(*) < 150, window: 5 minutes}"], &["few"], &[]),
+    part(&["", "- {name: few, check: count(*) < 230, window: 15 minutes}"], &["few"], &[]),
     part(&["3 minutes", "4 minutes"], &[], &["sla.freshness"]),
     part(&["200", "400"], &[], &["sla.volume"]),
     part(&["", "uniqueness: {target: 95%, resolve_after: 1 minute}"], &["sla.uniqueness"], &["id.unique"]),
