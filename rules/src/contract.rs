@@ -43,6 +43,8 @@ pub struct Contract {
     /// What the file asks for that cannot be enforced on a stream.
     pub skipped: Vec<Skipped>,
     pub origin: Origin,
+    /// Its schema is a subject of the registry.
+    pub schema_is_registered: bool,
     pub place: Place,
 }
 

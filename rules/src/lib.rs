@@ -20,7 +20,7 @@ pub use contract::{
 };
 pub use diff::{Bump, Change, ChangeClass, Comparison, compare};
 pub use field::{Bound, Encoding, Field, FieldType, NullMeans, Reference};
-pub use infer::{Inferred, infer};
+pub use infer::{Inferred, TaggedFields, infer};
 pub use mistake::{Level, Mistake, Place, suggest};
 pub use objective::{
     Alerting, BurnAlert, Freshness, Latency, Measure, Objective, Rule, RuleKind, Severity, Share, Sla, Stated,

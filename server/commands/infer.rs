@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use stipule_engine::{FileSource, KafkaSource, Source, Start, StreamSpec, Subscription, Until};
+use stipule_rules::TaggedFields;
 
 use super::Verdict;
 use super::options::parse_start;
@@ -68,7 +69,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
         "there is nothing to learn from: {} read, and no object with a field among them",
         counted(sample.len() as u64, "message")
     );
-    let inferred = stipule_rules::infer(topic, &sample);
+    let tagged =
+        config.registry_connection.as_ref().map(|registry| TaggedFields::of_topic(topic, registry.subjects.clone()));
+    let inferred = stipule_rules::infer(topic, &sample, &tagged.unwrap_or_default());
     inferred.faults.iter().for_each(|fault| eprintln!("rare, so taken for a fault: {}", one_line(fault, 500)));
     std::io::stdout().write_all(inferred.contract.as_bytes())?;
     Ok(Verdict::Holds)

@@ -56,6 +56,7 @@ impl Apicurio {
         Ok(Some(Found {
             schema: RegisteredSchema::new(format_of(&text), text),
             references: links.into_iter().map(reference).collect(),
+            tags: Default::default(),
         }))
     }
 }

@@ -1,5 +1,7 @@
 //! Confluent's API, which Karapace, Redpanda and others serve too.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use stipule_engine::{RegisteredSchema, SchemaId, WireFormat};
 
@@ -14,6 +16,12 @@ struct Body {
     schema: String,
     schema_type: Option<String>,
     references: Option<Vec<Link>>,
+    metadata: Option<Metadata>,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    tags: Option<BTreeMap<String, Vec<String>>>,
 }
 
 #[derive(Deserialize)]
@@ -42,7 +50,8 @@ fn read(response: &Response) -> Answer<Found> {
     let reference =
         |link: Link| Reference { name: link.name, subject: link.subject, version: link.version.to_string() };
     let references = body.references.into_iter().flatten().map(reference).collect();
-    Ok(Some(Found { schema: RegisteredSchema::new(format, body.schema), references }))
+    let tags = body.metadata.and_then(|metadata| metadata.tags).unwrap_or_default();
+    Ok(Some(Found { schema: RegisteredSchema::new(format, body.schema), references, tags }))
 }
 
 impl Service for Confluent {

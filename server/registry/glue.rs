@@ -93,9 +93,11 @@ impl Glue {
             _ => WireFormat::Json,
         };
         match (answer["SchemaDefinition"].as_str(), error) {
-            (Some(text), _) => {
-                Ok(Some(Found { schema: RegisteredSchema::new(format, text.to_owned()), references: Vec::new() }))
-            }
+            (Some(text), _) => Ok(Some(Found {
+                schema: RegisteredSchema::new(format, text.to_owned()),
+                references: Vec::new(),
+                tags: Default::default(),
+            })),
             (_, Some("EntityNotFoundException" | "InvalidInputException")) => Ok(None),
             (_, Some(name)) if name.len() < 64 && name.bytes().all(|byte| byte.is_ascii_alphabetic()) => {
                 Err(format!("the schema registry answered {name}"))

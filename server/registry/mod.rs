@@ -8,6 +8,7 @@ mod publisher;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use stipule_engine::{Framing, RegisteredSchema, Registry, SchemaId, Schemas};
@@ -34,6 +35,8 @@ struct Reference {
 struct Found {
     schema: RegisteredSchema,
     references: Vec<Reference>,
+    /// Confluent's `metadata.tags`.
+    tags: BTreeMap<String, Vec<String>>,
 }
 
 trait Service: Send + Sync {
@@ -84,7 +87,7 @@ impl Client {
 
     /// Adds the text of every reference. One that the registry has lost is left out, for the reader to name.
     fn complete(&self, found: Option<Found>) -> Answer<RegisteredSchema> {
-        let Some(Found { mut schema, references: mut pending }) = found else { return Ok(None) };
+        let Some(Found { mut schema, references: mut pending, .. }) = found else { return Ok(None) };
         let mut asked = std::collections::HashSet::new();
         while let Some(reference) = pending.pop().filter(|_| asked.len() < MAX_REFERENCES) {
             if asked.insert(reference.name.clone())
@@ -115,10 +118,12 @@ impl Registry for Client {
 
 impl Subjects for Client {
     fn schema(&self, subject: &str, version: Option<&str>) -> Result<SubjectSchema, String> {
-        let found = apart(|| self.complete(self.service.by_subject(subject, version)?))?;
-        let found = found.ok_or("the registry has no such subject or version")?;
+        let found = apart(|| self.service.by_subject(subject, version))?;
+        let tags = found.as_ref().map(|found| found.tags.clone()).unwrap_or_default();
+        let found = apart(|| self.complete(found))?.ok_or("the registry has no such subject or version")?;
         let mut schema = SubjectSchema::new(found.text);
         schema.references = found.references;
+        schema.tags = tags;
         Ok(schema)
     }
 }

@@ -40,7 +40,9 @@ fn by_id(client: &Client, id: SchemaId) -> Answer<RegisteredSchema> {
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn confluent_follows_references_and_tells_unknown_from_unavailable() {
     let refers = json!([{"name": "a.proto", "subject": "a/b", "version": 2}]);
-    let order = json!({"schema": "order", "schemaType": "PROTOBUF", "references": refers}).to_string();
+    let metadata = json!({"tags": {"**.ssn": ["PII"]}, "properties": null});
+    let order =
+        json!({"schema": "order", "schemaType": "PROTOBUF", "references": refers, "metadata": metadata}).to_string();
     let routes = vec![
         ("/base/schemas/ids/1", 200, order.clone()),
         ("/base/subjects/orders/versions/latest", 200, order),
@@ -53,6 +55,7 @@ async fn confluent_follows_references_and_tells_unknown_from_unavailable() {
     let found = by_id(&registry, SchemaId::Number(1)).unwrap().unwrap();
     assert_eq!((found.format, &*found.text, &*found.references["a.proto"]), (WireFormat::Protobuf, "order", "a"));
     assert_eq!(Subjects::schema(&registry, "orders", None).unwrap().references, found.references);
+    assert_eq!(Subjects::schema(&registry, "orders", None).unwrap().tags["**.ssn"], ["PII"]);
     assert_eq!(by_id(&registry, SchemaId::Uuid([1; 16])).unwrap().unwrap().format, WireFormat::Avro);
     for unknown in [SchemaId::Number(2), SchemaId::Number(u32::MAX.into()), SchemaId::Uuid([2; 16])] {
         assert_eq!(by_id(&registry, unknown), Ok(None));

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-use super::{is_rare, scalar, yaml};
+use super::{TaggedFields, is_rare, scalar, yaml};
 
 /// An object with more keys than this, most of them in few messages, is a map.
 const MAP_KEYS: usize = 30;
@@ -55,6 +55,7 @@ pub(super) fn fields<'a>(
     objects: &[&'a Value],
     parent: &str,
     depth: usize,
+    tagged: &TaggedFields,
     faults: &mut Vec<String>,
 ) -> Vec<Guess<'a>> {
     let (strays, usual): (Vec<_>, Vec<_>) = members(objects)
@@ -68,7 +69,7 @@ pub(super) fn fields<'a>(
     }));
     usual
         .into_iter()
-        .map(|(name, values)| Guess::of(name, &format!("{parent}{name}"), values, objects.len(), depth, faults))
+        .map(|(name, values)| Guess::of(name, &format!("{parent}{name}"), values, objects.len(), depth, tagged, faults))
         .collect()
 }
 
@@ -80,6 +81,7 @@ impl<'a> Guess<'a> {
         mut values: Vec<&'a Value>,
         places: usize,
         depth: usize,
+        tagged: &TaggedFields,
         faults: &mut Vec<String>,
     ) -> Self {
         values.retain(|value| !value.is_null());
@@ -90,7 +92,7 @@ impl<'a> Guess<'a> {
             required: places >= 10 && is_rare(missing, places),
             ..Self::default()
         };
-        guess.pii = scalar::is_named_like_pii(path);
+        guess.pii = scalar::is_named_like_pii(path) || tagged.covers(path);
         match (guess.required, missing) {
             (_, 0) => {}
             (true, _) => faults.push(format!("{path}: missing or null in {missing}")),
@@ -105,6 +107,7 @@ impl<'a> Guess<'a> {
             .find(|kind| is_rare(values.iter().filter(|value| kind_of(value) != *kind).count(), values.len()));
         let Some(usual) = usual.filter(|_| depth < DEPTH) else {
             guess.note = Some(if values.is_empty() { "always null" } else { "of several types" }.into());
+            guess.pii |= tagged.has_any_under(path);
             return guess;
         };
         let others = values.len();
@@ -116,46 +119,49 @@ impl<'a> Guess<'a> {
             Value::Number(_) => scalar::number(&mut guess, path, faults),
             Value::String(_) => scalar::text(&mut guess, path, faults),
             Value::Array(_) => guess.collection(
-                "array",
-                "items",
+                ("array", "items"),
                 guess.values.iter().filter_map(|array| array.as_array()).flatten().collect(),
                 path,
                 depth,
+                tagged,
                 faults,
             ),
-            _ => guess.object(path, depth, faults),
+            _ => guess.object(path, depth, tagged, faults),
         }
         guess
     }
 
     fn collection(
         &mut self,
-        kind: &str,
-        key: &'static str,
+        (kind, key): (&str, &'static str),
         items: Vec<&'a Value>,
         path: &str,
         depth: usize,
+        tagged: &TaggedFields,
         faults: &mut Vec<String>,
     ) {
         let places = items.len();
-        (self.kind, self.inner) =
-            (kind.into(), Some((key, vec![Self::of("", &format!("{path}[]"), items, places, depth + 1, faults)])));
+        (self.kind, self.inner) = (
+            kind.into(),
+            Some((key, vec![Self::of("", &format!("{path}[]"), items, places, depth + 1, tagged, faults)])),
+        );
     }
 
-    fn object(&mut self, path: &str, depth: usize, faults: &mut Vec<String>) {
+    fn object(&mut self, path: &str, depth: usize, tagged: &TaggedFields, faults: &mut Vec<String>) {
         let members = members(&self.values);
         let sparse = members.iter().filter(|(_, values)| values.len() * 10 < self.values.len()).count();
         if members.is_empty() || (members.len() > MAP_KEYS && sparse * 2 > members.len()) {
+            self.pii |= tagged.has_any_under(path);
             return self.collection(
-                "map",
-                "values",
+                ("map", "values"),
                 members.into_iter().flat_map(|(_, values)| values).collect(),
                 path,
                 depth,
+                tagged,
                 faults,
             );
         }
-        let inner = fields(&self.values, &format!("{path}."), depth + 1, faults);
+        let inner = fields(&self.values, &format!("{path}."), depth + 1, tagged, faults);
         if !inner.is_empty() {
             (self.kind, self.pii, self.inner) = ("object".into(), false, Some(("fields", inner)));
         }

@@ -3,6 +3,7 @@
 mod field;
 mod levels;
 mod scalar;
+mod tagged;
 
 use std::collections::HashSet;
 use std::fmt::Write;
@@ -10,6 +11,7 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use self::field::Guess;
+pub use self::tagged::TaggedFields;
 use crate::Contract;
 
 /// What at most one in this many messages shows is taken for a fault.
@@ -47,13 +49,13 @@ fn yaml(text: &str) -> String {
 }
 
 /// Each message is an object or, if it could not be decoded, `None`; beside it is its Kafka timestamp in microseconds.
-pub fn infer(topic: &str, sample: &[(Option<Value>, Option<i64>)]) -> Inferred {
+pub fn infer(topic: &str, sample: &[(Option<Value>, Option<i64>)], tagged: &TaggedFields) -> Inferred {
     let messages: Vec<_> = sample.iter().filter_map(|(message, _)| message.as_ref()).collect();
     let mut faults = Vec::new();
     if messages.len() < sample.len() {
         faults.push(format!("{} cannot be decoded as an object", sample.len() - messages.len()));
     }
-    let mut fields = field::fields(&messages, "", 0, &mut faults);
+    let mut fields = field::fields(&messages, "", 0, tagged, &mut faults);
     let name = topic.replace(Contract::is_barred_from_name, "_");
     choose_key(&name, &mut fields, &mut faults);
     let event_time = levels::event_time(&fields);

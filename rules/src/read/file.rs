@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::pii_tags::PiiPaths;
 use crate::{Mistake, Place};
 
 /// The characters of a line that a place keeps.
@@ -19,6 +20,8 @@ pub(crate) struct File {
     pub wanted: Option<String>,
     /// For a registry subject, the text of each schema that it may refer to, by the name that it uses.
     pub references: Option<Rc<BTreeMap<String, String>>>,
+    /// For a registry subject, the fields that its metadata tags as PII.
+    pub pii_paths: PiiPaths,
     name: Arc<str>,
     /// For text that is a value in another file, the place of that value.
     within: Option<Place>,
@@ -37,6 +40,7 @@ impl File {
             text,
             wanted: None,
             references: None,
+            pii_paths: PiiPaths::default(),
             within: None,
             lines,
         }

@@ -36,11 +36,13 @@ pub struct SubjectSchema {
     pub text: String,
     /// The text of every schema that it refers to, directly or not, by the name in the reference.
     pub references: BTreeMap<String, String>,
+    /// Confluent's `metadata.tags`: the tags of fields, by a path that may have wildcards.
+    pub tags: BTreeMap<String, Vec<String>>,
 }
 
 impl SubjectSchema {
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), references: BTreeMap::new() }
+        Self { text: text.into(), ..Self::default() }
     }
 }
 

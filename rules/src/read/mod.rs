@@ -17,6 +17,7 @@ mod node;
 pub(crate) mod number;
 mod odcs;
 mod paths;
+mod pii_tags;
 mod protobuf;
 mod reading;
 mod soda;

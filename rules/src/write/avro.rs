@@ -8,13 +8,55 @@ use crate::{Contract, Encoding, Field, FieldType, NullMeans, Origin};
 
 pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
     if let Origin::Avro(text) = &contract.origin
-        && let Ok(schema) = serde_json::from_str(text)
+        && let Ok(mut schema) = serde_json::from_str(text)
     {
-        left_out.keep_those_of(&[("schema.avsc", text)]);
-        return json_text(&schema);
+        // The registry may hold tags beside the schema, where a file has no place for them.
+        if contract.schema_is_registered {
+            tag_pii(&mut schema, &contract.fields);
+        }
+        let text = json_text(&schema);
+        left_out.keep_those_of(&[("schema.avsc", &text)]);
+        return text;
     }
     let mut writer = Writer { types: Names::default(), left_out };
     json_text(&writer.record("", &contract.name, contract.description.as_deref(), &contract.fields))
+}
+
+/// Tags the `pii` fields of the record that `kind` defines, or is an array, map or union of.
+fn tag_pii(kind: &mut Value, fields: &[Field]) {
+    let keys = match kind {
+        Value::Array(branches) => return branches.iter_mut().for_each(|branch| tag_pii(branch, fields)),
+        Value::Object(keys) => keys,
+        _ => return,
+    };
+    for (key, value) in keys {
+        match (key.as_str(), value) {
+            ("items" | "values", inner) => tag_pii(inner, fields),
+            ("fields", Value::Array(members)) => {
+                for member in members {
+                    if let Some(field) = fields.iter().find(|field| member["name"] == field.name.as_str()) {
+                        tag_member(member, field);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn tag_member(member: &mut Value, field: &Field) {
+    let mut tags = member["confluent:tags"].as_array().cloned().unwrap_or_default();
+    if field.pii && !tags.iter().any(|tag| tag.as_str().is_some_and(|tag| tag.eq_ignore_ascii_case("pii"))) {
+        tags.push("PII".into());
+        member["confluent:tags"] = tags.into();
+    }
+    let mut kind = &field.kind;
+    while let FieldType::Array(inner) | FieldType::Map(inner) = kind {
+        kind = &inner.kind;
+    }
+    if let FieldType::Object { fields, .. } = kind {
+        tag_pii(&mut member["type"], fields);
+    }
 }
 
 struct Writer<'a> {

@@ -73,10 +73,13 @@ impl Writer<'_> {
     }
 
     fn field(&mut self, path: &str, field: &Field) -> Value {
-        let mut schema = object([("description", json!(field.description))]);
+        let mut schema = object([
+            ("description", json!(field.description)),
+            ("confluent:tags", json!(field.pii.then_some(["PII"]))),
+        ]);
         let takes_null =
             field.null_means == NullMeans::Value || field.null_means == NullMeans::Missing && !field.required;
-        self.left_out.keep_of(path, &["required", "length", "pattern", "unique_items", "unknown_fields"]);
+        self.left_out.keep_of(path, &["required", "length", "pattern", "unique_items", "unknown_fields", "pii"]);
         let Some(name) = self.typed(path, field, &mut schema) else {
             if !takes_null {
                 schema["not"] = json!({"type": "null"});

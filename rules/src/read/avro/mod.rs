@@ -1,7 +1,9 @@
 //! Avro schemas.
 
+mod pii;
 pub(crate) mod schema;
 
+use self::pii::Tags;
 use self::schema::{Member, Named, Schema, Shape, Type};
 use super::budget::Budget;
 use super::expect::choices;
@@ -47,7 +49,8 @@ pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<C
     let mut schema = Schema::parse(root, file, reading);
     choose_root(&mut schema, root, file, reading);
     let mut contract = Contract { name: file.stem(), place: root.place.clone(), ..Contract::default() };
-    let mut fields = Fields { schema: &schema, open: Vec::new(), budget: Budget::default(), reading };
+    let tags = Tags::new(&schema, &file.pii_paths);
+    let mut fields = Fields { schema: &schema, tags, open: Vec::new(), budget: Budget::default(), reading };
     let whole = fields.field(&schema.root, &root.place, 0);
     if let Type::Named(index) = schema.root {
         let named = &schema.named[index];
@@ -99,6 +102,7 @@ fn choose_root(schema: &mut Schema, root: &Node, file: &File, reading: &mut Read
 
 struct Fields<'a, 'r> {
     schema: &'a Schema,
+    tags: Tags<'a>,
     /// The records on the way here. One that holds itself is read as `json` the second time.
     open: Vec<usize>,
     budget: Budget,
@@ -106,18 +110,22 @@ struct Fields<'a, 'r> {
 }
 
 impl Fields<'_, '_> {
-    fn member(&mut self, member: &Member, depth: usize) -> Field {
+    fn member(&mut self, record: &Named, member: &Member, depth: usize) -> Field {
         let mut field = self.field(&member.kind, &member.node.place, depth + 1);
         if field.required && member.node.has("default") {
             // An older writer may lack the field, which is what its default is for. It may still not send null.
             (field.required, field.null_means) = (false, NullMeans::WrongType);
         }
-        let tags = member.node.items_of("confluent:tags");
-        field.pii = tags.iter().any(|tag| tag.text().is_some_and(|tag| tag.eq_ignore_ascii_case("pii")));
+        field.pii |= self.tags.is_tagged(record, member);
         Field { name: member.name.clone(), description: member.node.text_of("doc").map(str::to_owned), ..field }
     }
 
     fn field(&mut self, kind: &Type, place: &Place, depth: usize) -> Field {
+        let field = self.typed(kind, place, depth);
+        Field { pii: field.kind == FieldType::Json && self.tags.holds_tagged(kind), ..field }
+    }
+
+    fn typed(&mut self, kind: &Type, place: &Place, depth: usize) -> Field {
         let is_null = |kind: &&Type| matches!(kind, Type::Primitive("null", _));
         let branches = if let Type::Union(branches) = kind { branches } else { std::slice::from_ref(kind) };
         let required = !branches.iter().any(|branch| is_null(&branch));
@@ -154,7 +162,7 @@ impl Fields<'_, '_> {
             Shape::Record(members) if members.is_empty() || self.open.contains(&index) => {}
             Shape::Record(members) => {
                 self.open.push(index);
-                let fields = members.iter().map(|member| self.member(member, depth)).collect();
+                let fields = members.iter().map(|member| self.member(named, member, depth)).collect();
                 self.open.pop();
                 field.kind = FieldType::Object { fields, unknown_fields: None };
             }

@@ -218,7 +218,7 @@ impl Split<'_> {
 }
 
 /// The other names would have no path, or that of another field.
-fn can_be_column(name: &str) -> bool {
+pub(super) fn can_be_column(name: &str) -> bool {
     !name.is_empty() && !name.contains(char::is_control) && !name.contains("[]")
 }
 

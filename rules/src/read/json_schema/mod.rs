@@ -8,6 +8,7 @@ mod columns;
 mod documents;
 mod flatten;
 pub(crate) mod keywords;
+mod pii;
 mod scalars;
 
 use std::sync::Arc;
@@ -59,6 +60,10 @@ pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<C
             let hint = "a message is a JSON object: describe one, with this as one of its `properties`";
             reading.error(root.place_of("type"), "no object is valid under this schema", hint);
         }
+    }
+    if !pii::mark(&flat, &file.pii_paths, &mut contract) {
+        let message = "the tag `PII` is only on keys that are no fields, so nothing is masked";
+        reading.warn(&root.place, message, "tag a property that the schema's own `properties` name");
     }
     // A registry knows a schema by its text, so one that stands alone is kept as it was written.
     let origin = documents.lone().cloned().unwrap_or_else(|| flat.into_schema());

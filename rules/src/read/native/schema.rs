@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::field;
 use crate::read::expect::choices;
+use crate::read::pii_tags::PiiPaths;
 use crate::read::{File, Node, Reading, formats, quoted};
 use crate::{Contract, Mistake};
 
@@ -23,7 +24,8 @@ pub(super) fn read(contract: &mut Contract, root: &Node, file: &File, reading: &
         let Contract { name, place, .. } = std::mem::take(contract);
         // The file gives the shape of a message. Which topic is read, and under what name, is the contract's to say.
         let source = crate::Source { format: included.source.format, ..crate::Source::default() };
-        *contract = Contract { name, place, source, version: None, ..included };
+        let schema_is_registered = schema.has("subject");
+        *contract = Contract { name, place, source, version: None, schema_is_registered, ..included };
     } else {
         return;
     }
@@ -96,6 +98,7 @@ fn fetch(subject: &str, version: Option<&str>, reading: &Reading<'_>) -> Result<
         return Err((fault(&format!("it is larger than {limit} bytes")), "raise `limits.contract_bytes`"));
     }
     let mut file = File::new(Path::new(subject), &schema.text);
+    file.pii_paths = PiiPaths::new(&schema.tags);
     file.references = Some(Rc::new(schema.references));
     Ok(file)
 }

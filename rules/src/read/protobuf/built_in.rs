@@ -3,6 +3,7 @@
 use prost_reflect::FieldDescriptor;
 
 use crate::FieldType;
+use crate::read::pii_tags::is_pii_tag;
 
 const META: &str = "import \"google/protobuf/descriptor.proto\";
     message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }
@@ -38,7 +39,7 @@ fn meta(field: &FieldDescriptor, name: &str) -> Option<prost_reflect::Value> {
 }
 
 pub(super) fn is_tagged_pii(field: &FieldDescriptor) -> bool {
-    let is_pii = |tag: &prost_reflect::Value| tag.as_str().is_some_and(|tag| tag.eq_ignore_ascii_case("pii"));
+    let is_pii = |tag: &prost_reflect::Value| tag.as_str().is_some_and(is_pii_tag);
     meta(field, "tags").is_some_and(|tags| tags.as_list().is_some_and(|tags| tags.iter().any(is_pii)))
 }
 

@@ -2,12 +2,14 @@
 
 mod built_in;
 mod imports;
+mod pii;
 
 use std::collections::{HashMap, HashSet};
 
 use prost_reflect::{Cardinality, FieldDescriptor, FileDescriptor, Kind, MessageDescriptor};
 
 use self::imports::Compiled;
+use self::pii::Tags;
 use super::budget::Budget;
 use super::expect::choices;
 use super::{File, Reading, quoted};
@@ -34,6 +36,7 @@ pub(super) fn read(file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
     let mut fields = Fields {
         root: file,
         compiled: &compiled,
+        tags: Tags::new(&compiled.pool, &file.pii_paths),
         sources: HashMap::new(),
         open: Vec::new(),
         budget: Budget::default(),
@@ -59,6 +62,7 @@ pub(super) fn read(file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
 struct Fields<'a, 'r> {
     root: &'a File,
     compiled: &'a Compiled,
+    tags: Tags<'a>,
     /// For each file, the index of each definition's location.
     sources: HashMap<String, HashMap<Vec<i32>, usize>>,
     /// The messages on the way here. One that holds itself is read as `json` the second time.
@@ -142,10 +146,16 @@ impl Fields<'_, '_> {
             kind => self.value(&kind, &place, depth),
         };
         let required = member.cardinality() == Cardinality::Required;
-        Field { name: member.name().to_owned(), required, description, pii: built_in::is_tagged_pii(member), ..field }
+        let pii = field.pii || self.tags.is_tagged(member);
+        Field { name: member.name().to_owned(), required, description, pii, ..field }
     }
 
     fn value(&mut self, kind: &Kind, place: &Place, depth: usize) -> Field {
+        let field = self.typed(kind, place, depth);
+        Field { pii: field.kind == FieldType::Json && self.tags.holds_tagged(kind), ..field }
+    }
+
+    fn typed(&mut self, kind: &Kind, place: &Place, depth: usize) -> Field {
         let mut field = Field { place: place.clone(), ..Field::default() };
         if !self.budget.spend(depth) {
             self.budget.warn_once(place, self.reading);

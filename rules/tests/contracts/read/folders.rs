@@ -108,5 +108,7 @@ fn a_subject_gives_the_fields_and_the_contract_adds_to_them() {
     options.subjects = Some(Arc::new(Registry));
     let loaded = load(&["a.yaml".into()], &options);
     let expected = "name: a\nschema: [{name: s, type: object, fields: [{name: n, type: int, range: [0, 9]}]}]";
-    assert_eq!(loaded.contracts, [contract("a.yaml", expected)], "{}", rendered(&loaded));
+    let mut expected = contract("a.yaml", expected);
+    expected.schema_is_registered = true;
+    assert_eq!(loaded.contracts, [expected], "{}", rendered(&loaded));
 }

@@ -4,6 +4,7 @@ mod damage;
 mod folders;
 mod mistakes;
 mod native;
+mod pii_tags;
 mod reference;
 mod schemas;
 mod tables;

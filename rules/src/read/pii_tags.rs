@@ -1,0 +1,92 @@
+//! Confluent's tag `PII`. A field has it in the schema itself, or from `metadata.tags` beside the schema in the registry.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::Hash;
+
+pub(super) fn is_pii_tag(tag: &str) -> bool {
+    tag.eq_ignore_ascii_case("pii")
+}
+
+/// The paths that `metadata.tags` gives the tag. A path is `RECORD.field` with the full name of an Avro record or a
+/// Protobuf message, or `$.field.field` in JSON Schema. `?` stands for a character and `*` for several, within one
+/// name; `**` also crosses dots.
+#[derive(Default)]
+pub(crate) struct PiiPaths(Vec<Vec<Token>>);
+
+#[derive(Clone, Copy)]
+enum Token {
+    Literal(char),
+    OneCharacter,
+    WithinName,
+    AcrossNames,
+}
+
+impl PiiPaths {
+    pub fn new(tags: &BTreeMap<String, Vec<String>>) -> Self {
+        let tagged = tags.iter().filter(|(_, tags)| tags.iter().any(|tag| is_pii_tag(tag)));
+        Self(tagged.map(|(path, _)| tokens(path)).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn contains(&self, full_name: &str) -> bool {
+        self.0.iter().any(|tokens| matches(tokens, full_name))
+    }
+}
+
+/// An index such as `[0]` or `[*]` is left out, since a mask covers all items of an array.
+fn tokens(path: &str) -> Vec<Token> {
+    let mut tokens = Vec::new();
+    // As in Confluent's matcher, `$.a.**.*` takes the fields directly in `a` too.
+    let path = path.replace("**.*", "**");
+    let mut rest = path.chars().peekable();
+    while let Some(next) = rest.next() {
+        match next {
+            '*' if rest.next_if_eq(&'*').is_some() => tokens.push(Token::AcrossNames),
+            '*' => tokens.push(Token::WithinName),
+            '?' => tokens.push(Token::OneCharacter),
+            '[' => while rest.next().is_some_and(|inside| inside != ']') {},
+            '\\' => tokens.push(Token::Literal(rest.next().unwrap_or('\\'))),
+            literal => tokens.push(Token::Literal(literal)),
+        }
+    }
+    tokens
+}
+
+/// Follows every way through the pattern at once, so that no pattern takes long.
+fn matches(tokens: &[Token], name: &str) -> bool {
+    // A place is the number of tokens that are used up. A wildcard may be passed without a character.
+    let reach = |places: &mut BTreeSet<usize>, mut place: usize| {
+        while places.insert(place) && matches!(tokens.get(place), Some(Token::WithinName | Token::AcrossNames)) {
+            place += 1;
+        }
+    };
+    let mut places = BTreeSet::new();
+    reach(&mut places, 0);
+    for next in name.chars() {
+        for place in std::mem::take(&mut places) {
+            match tokens.get(place) {
+                Some(Token::Literal(literal)) if *literal == next => reach(&mut places, place + 1),
+                Some(Token::OneCharacter) if next != '.' => reach(&mut places, place + 1),
+                Some(Token::WithinName) if next != '.' => reach(&mut places, place),
+                Some(Token::AcrossNames) => reach(&mut places, place),
+                _ => {}
+            }
+        }
+    }
+    places.contains(&tokens.len())
+}
+
+/// The types that have a tagged field at any depth. `tagged` have one of their own, and `holders` gives the types that
+/// have a field of each type. A value that is read as `json` has no fields to mask, so one of such a type is masked whole.
+pub(super) fn types_holding_pii<T: Clone + Eq + Hash>(mut tagged: Vec<T>, holders: &HashMap<T, Vec<T>>) -> HashSet<T> {
+    let mut found = HashSet::new();
+    while let Some(next) = tagged.pop() {
+        if found.insert(next.clone()) {
+            tagged.extend(holders.get(&next).into_iter().flatten().cloned());
+        }
+    }
+    found
+}
