@@ -22,6 +22,8 @@ pub struct StreamSpec {
     pub writer_schema: Option<WriterSchema>,
     /// The registry that holds the schemas which messages name.
     pub schemas: Option<Arc<crate::Schemas>>,
+    /// `writer_schema` is from that registry, so a message that starts like a frame is one.
+    pub schema_is_registered: bool,
     pub envelope: Envelope,
     /// Fills the column `_json` with each row as JSON text. Otherwise that is NULL, and costs nothing.
     pub needs_json: bool,

@@ -12,6 +12,9 @@ use super::registry::{Answer, Framing, SchemaId, Writer};
 use super::{Decoder, avro, json, protobuf};
 use crate::{WireFormat, WriterSchema};
 
+/// Registries count their ids up from 1, and Confluent Cloud from 100,001.
+const LIKELY_IDS: std::ops::Range<u64> = 1..1 << 24;
+
 /// A message without its framing.
 #[derive(Clone, Copy)]
 pub(super) enum Body<'a> {
@@ -111,11 +114,9 @@ impl<'a> Opener<'a> {
             Some(last) => named.insert(last),
             None => named.insert(self.look_up(frame.id)?),
         };
-        // A bare message may start like a frame.
-        if named.answer.is_err()
-            && header.is_none()
-            && let Ok(body @ (Body::Avro(_) | Body::Protobuf(_))) = self.bare(payload)
-            && body.write(self.decoder.limits.nesting_depth, &mut JsonWriter::new(None)).is_ok()
+        let as_bare = if named.answer.is_err() && header.is_none() { self.whole_bare_record(payload) } else { None };
+        if let Some(body @ Body::Avro(_)) = as_bare
+            && !self.is_framed(frame)
         {
             return Ok(body);
         }
@@ -131,7 +132,7 @@ impl<'a> Opener<'a> {
             Err(_) if self.decoder.stream.schemas.is_none() && json::opens_object(bytes) => &Writer::Json,
             Err(cause) => {
                 // Else the payload would later be taken for a bare one, and shown by the wrong schema.
-                if header.is_some() {
+                if header.is_some() || as_bare.is_some() {
                     let _ = write!(id, "{}", frame.id);
                 }
                 return Err(Refusal::Bad(cause.to_string()));
@@ -154,6 +155,29 @@ impl<'a> Opener<'a> {
             }
         };
         Ok(body)
+    }
+
+    /// The bytes as a message with no frame, if they are exactly one record of the contract's schema.
+    fn whole_bare_record<'b>(&self, bytes: &'b [u8]) -> Option<Body<'b>>
+    where
+        'a: 'b,
+    {
+        let body = self.bare(bytes).ok().filter(|body| matches!(body, Body::Avro(_) | Body::Protobuf(_)))?;
+        body.write(self.decoder.limits.nesting_depth, &mut JsonWriter::new(None)).ok().map(|()| body)
+    }
+
+    /// Decides about a message that names an unknown schema and is also a bare Avro record, which starts with a zero byte
+    /// whenever its first field is 0, null or empty. No bare Protobuf message starts like a frame.
+    fn is_framed(&self, frame: Frame) -> bool {
+        let stream = &self.decoder.stream;
+        if stream.schemas.is_none() {
+            return false;
+        }
+        let is_likely_id = match frame.id {
+            SchemaId::Number(number) | SchemaId::Global(number) => LIKELY_IDS.contains(&number),
+            SchemaId::Uuid(_) => true,
+        };
+        stream.schema_is_registered || is_likely_id && self.whole_bare_record(frame.body).is_some()
     }
 
     fn look_up(&mut self, id: SchemaId) -> Result<Rc<Named>, Refusal> {

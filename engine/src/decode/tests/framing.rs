@@ -128,6 +128,38 @@ fn only_json_is_read_with_no_registry_and_a_stated_format_is_kept() {
 }
 
 #[test]
+fn an_unknown_id_is_not_read_as_a_bare_message() {
+    // Four numbers and a text, so that a frame can be mistaken for the start of a record.
+    let numbers = ["a", "b", "c", "n"].map(|name| format!(r#"{{"name": "{name}", "type": "long"}}"#)).join(",");
+    let schema =
+        format!(r#"{{"type": "record", "name": "R", "fields": [{numbers}, {{"name": "s", "type": "string"}}]}}"#);
+    let columns =
+        || ["a", "b", "c"].map(|name| column(name, ColumnType::Bigint)).into_iter().chain(columns()).collect();
+    let avro = |stream: StreamSpec| StreamSpec {
+        format: Some(Avro),
+        writer_schema: Some(crate::WriterSchema::Avro(schema.as_str().into())),
+        ..stream
+    };
+    let with_registry = || avro(registered(Framing::Confluent, &[], columns()));
+    let both = hex("00 00 00 00 0c 02 02 02 02 02 'x'");
+    let only_bare = hex("00 00 00 00 04 'hi'");
+    let unknown = |id: u8| format!("the message names schema {id}, which the registry does not know");
+
+    let of_file = decoder(with_registry());
+    assert_eq!(explanation(&of_file, &both), unknown(12));
+    assert_outcomes(&of_file, &[(&only_bare, "0 0 0 0 hi")]);
+
+    let of_subject = decoder(StreamSpec { schema_is_registered: true, ..with_registry() });
+    assert_eq!(explanation(&of_subject, &only_bare), unknown(4));
+    let ids = of_subject.decode(&batch(&[&only_bare])).unwrap().schema_ids.unwrap();
+    assert_eq!(of_subject.to_json(&only_bare, Some(ids.value(0))), None, "it must not be shown by the wrong schema");
+
+    let without_registry = decoder(avro(stream(columns())));
+    let expected = format!("0 0 0 0 {}x", "\u{2}".repeat(5));
+    assert_outcomes(&without_registry, &[(&both, &*expected), (&only_bare, "0 0 0 0 hi")]);
+}
+
+#[test]
 fn a_flood_of_unknown_ids_spares_the_registry_and_an_outage_blames_nobody() {
     let with =
         |registry: Memory| decoder(StreamSpec { schemas: Some(Schemas::new(registry).into()), ..stream(columns()) });
