@@ -3,12 +3,16 @@
 //!
 //! The draft is the one that the schema names, else 2020-12. `format` is asserted, and patterns and formats are those
 //! of columns, so that a keyword means the same wherever it stands. No reference leads outside the schema.
+//!
+//! A value on which a pattern runs out of steps has no verdict, since `not` or `oneOf` would turn "no match" into a pass.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, StringArray};
 use arrow::datatypes::DataType::{self, BinaryView, Boolean, Utf8};
 use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err};
+use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Keyword, ValidationError, Validator};
 use serde_json::Value;
 
@@ -22,14 +26,14 @@ const FORMATS: [&str; 11] =
 const MAX_FAULT_CHARS: usize = 300;
 
 pub(super) fn functions(limits: &Limits) -> [Function; 2] {
-    let matches = over_values(["matches_json_schema", "matches_schema"], Boolean, limits, |validator, values| {
-        let valid = values.map(|value| Ok(value?.map(|value| validator.is_valid(&value))));
+    let matches = over_values(["matches_json_schema", "matches_schema"], Boolean, limits, |schema, values| {
+        let valid = values.map(|value| value?.map(|value| schema.is_valid(&value)).transpose());
         Ok(Arc::new(valid.collect::<Result<BooleanArray>>()?))
     });
-    let fault = over_values(["json_schema_fault", "schema_fault"], Utf8, limits, |validator, values| {
-        let faults = values.map(|value| match value {
-            Ok(value) => validator.validate(&value?).err().map(|error| described(&error)),
-            Err(error) => Some(error.message().into_owned()),
+    let fault = over_values(["json_schema_fault", "schema_fault"], Utf8, limits, |schema, values| {
+        let faults = values.map(|value| {
+            let fault = value.and_then(|value| value.map_or(Ok(None), |value| schema.fault(&value)));
+            fault.unwrap_or_else(|error| Some(error.message().into_owned()))
         });
         Ok(Arc::new(faults.collect::<StringArray>()))
     });
@@ -43,18 +47,56 @@ fn over_values(
     [name, bound_name]: [&'static str; 2],
     returns: DataType,
     limits: &Limits,
-    judge: fn(&Validator, Values) -> Result<ArrayRef>,
+    judge: fn(&Schema, Values) -> Result<ArrayRef>,
 ) -> Function {
     let limits = limits.clone();
     Function::planned(name, &[BinaryView, Utf8], returns.clone(), move |arguments| {
         let text = constant_text(name, &arguments, 1)?;
         let validator =
             compile(text, &limits).map_err(|error| plan_datafusion_err!("the JSON Schema is not valid: {error}"))?;
+        let schema = Schema { validator, has_patterns_for_keys: text.contains("patternProperties") };
         let bound = Function::new(bound_name, &[BinaryView], returns.clone(), move |arguments, _| {
-            judge(&validator, &mut arguments[0].as_binary_view().iter().map(|text| text.map(parse).transpose()))
+            judge(&schema, &mut arguments[0].as_binary_view().iter().map(|text| text.map(parse).transpose()))
         });
         Ok(bound.call(text, arguments[0].clone()))
     })
+}
+
+thread_local! {
+    /// Why a pattern gave up on the value that this thread is judging. A keyword has no other way to say so.
+    static GAVE_UP: Cell<Option<String>> = const { Cell::new(None) };
+}
+
+struct Schema {
+    validator: Validator,
+    /// The validator matches those itself, and tells that one gave up only in its error.
+    has_patterns_for_keys: bool,
+}
+
+impl Schema {
+    fn is_valid(&self, value: &Value) -> Result<bool> {
+        let is_valid = unless_a_pattern_gives_up(|| self.validator.is_valid(value))?;
+        if !is_valid && self.has_patterns_for_keys {
+            self.fault(value)?;
+        }
+        Ok(is_valid)
+    }
+
+    fn fault(&self, value: &Value) -> Result<Option<String>> {
+        let Err(error) = unless_a_pattern_gives_up(|| self.validator.validate(value))? else { return Ok(None) };
+        match error.kind() {
+            ValidationErrorKind::BacktrackLimitExceeded { .. } => {
+                Err(exec_datafusion_err!("a pattern of `patternProperties` takes too many steps on one of the keys"))
+            }
+            _ => Ok(Some(described(&error))),
+        }
+    }
+}
+
+fn unless_a_pattern_gives_up<T>(judge: impl FnOnce() -> T) -> Result<T> {
+    GAVE_UP.set(None);
+    let verdict = judge();
+    GAVE_UP.take().map_or(Ok(verdict), |cause| Err(exec_datafusion_err!("{cause}")))
 }
 
 fn parse(text: &[u8]) -> Result<Value> {
@@ -99,10 +141,14 @@ impl<'i> Keyword<'i> for Matches {
         }
     }
 
-    /// A text that takes more steps than the limit does not match.
     fn is_valid(&self, value: &'i Value) -> bool {
-        value
-            .as_str()
-            .is_none_or(|text| self.pattern.matches(&StringArray::from(vec![text])).is_ok_and(|found| found.value(0)))
+        let Some(text) = value.as_str() else { return true };
+        match self.pattern.matches(&StringArray::from(vec![text])) {
+            Ok(found) => found.value(0),
+            Err(cause) => {
+                GAVE_UP.set(Some(cause));
+                false
+            }
+        }
     }
 }
