@@ -87,6 +87,10 @@ fn queries_answer_in_every_format_and_within_the_limits() {
     }
     let printed = said(&folder.run(&["sql", "--url", &server.url, "SELECT id FROM orders ORDER BY id"]));
     assert!(printed.contains("9007199254740993\n(2 rows)") && printed.contains("notice: orders keeps"), "{printed}");
+
+    let by_email = [("query", "SELECT count(*) FROM orders WHERE email = 'a@b.c'")];
+    let answer = server.request("GET", "/api/v1/sql").query(&by_email).send().unwrap().text().unwrap();
+    assert!(answer.contains("orders.email is masked"), "{answer}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, TimestampMicrosecondArray};
 use arrow::datatypes::{DataType, TimestampMicrosecondType};
-use chrono::{DateTime, Datelike, NaiveDate};
+use chrono::{DateTime, Datelike, Months, NaiveDate};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
@@ -25,6 +25,10 @@ pub(crate) enum Bins {
     },
     /// From January 1970.
     Months(i32),
+    MonthsFrom {
+        months: i32,
+        origin: Micros,
+    },
 }
 
 impl Bins {
@@ -37,7 +41,7 @@ impl Bins {
     pub fn longest(self) -> Micros {
         match self {
             Self::Fixed { width, .. } => width,
-            Self::Months(months) => Micros::from(months).saturating_mul(31 * DAY),
+            Self::Months(months) | Self::MonthsFrom { months, .. } => Micros::from(months).saturating_mul(31 * DAY),
         }
     }
 
@@ -66,8 +70,13 @@ impl Bins {
             Some(_) => return None,
         };
         match width.cast_to(&DataType::Interval(arrow::datatypes::IntervalUnit::MonthDayNano)).ok()? {
-            ScalarValue::IntervalMonthDayNano(Some(width)) if (width.days, width.nanoseconds, origin) == (0, 0, 0) => {
-                (width.months > 0).then_some(Self::Months(width.months))
+            ScalarValue::IntervalMonthDayNano(Some(width)) if (width.days, width.nanoseconds) == (0, 0) => {
+                let months = width.months;
+                (months > 0).then_some(if origin == 0 {
+                    Self::Months(months)
+                } else {
+                    Self::MonthsFrom { months, origin }
+                })
             }
             width => fixed_length(&width).filter(|width| *width > 0).map(|width| Self::Fixed { width, origin }),
         }
@@ -77,6 +86,7 @@ impl Bins {
         let (width, origin) = match self {
             Self::Fixed { width, origin } => (width, origin),
             Self::Months(months) => return times.unary_opt(|time| month_start(time, months)),
+            Self::MonthsFrom { months, origin } => return times.unary_opt(|time| start_from(origin, time, months)),
         };
         let mut start = origin;
         // Neighbours mostly share a bin, and a comparison costs less than a division.
@@ -98,8 +108,29 @@ fn month_start(time: Micros, months: i32) -> Option<Micros> {
     Some(day.and_hms_opt(0, 0, 0)?.and_utc().timestamp_micros())
 }
 
+/// The last time, not after `time`, that is a multiple of `months` from `origin`.
+fn start_from(origin: Micros, time: Micros, months: i32) -> Option<Micros> {
+    let origin = DateTime::from_timestamp_micros(origin)?;
+    let time = DateTime::from_timestamp_micros(time)?;
+    let shifted = |by: i32| {
+        let length = Months::new(by.unsigned_abs());
+        if by < 0 { origin.checked_sub_months(length) } else { origin.checked_add_months(length) }
+    };
+    let apart = (time.year() - origin.year()) * 12 + time.month0().cast_signed() - origin.month0().cast_signed();
+    let whole = apart.checked_sub(apart.rem_euclid(months))?;
+    let start = shifted(whole).filter(|start| *start <= time).or_else(|| shifted(whole.checked_sub(months)?))?;
+    Some(start.timestamp_micros())
+}
+
 /// The call as one of our own, if it has constant bins and a timestamp like those of streams.
+/// Months from an origin are left to DataFusion, since views have stored its results, which are in nanoseconds.
 pub(crate) fn binned(call: &ScalarFunction, schema: &DFSchema) -> Option<Expr> {
+    let has_origin =
+        |own: &Expr| matches!(own, Expr::ScalarFunction(own) if matches!(Bins::of(own), Some(Bins::MonthsFrom { .. })));
+    binned_from_any_origin(call, schema).filter(|own| !has_origin(own))
+}
+
+pub(crate) fn binned_from_any_origin(call: &ScalarFunction, schema: &DFSchema) -> Option<Expr> {
     let (bins, time) = match (call.name(), call.args.as_slice()) {
         ("date_trunc", [unit, time]) => (Bins::of_unit(unit.as_literal()?.try_as_str()??)?, time),
         ("date_bin", [width, time, origin @ ..]) => (Bins::of_width(&constant(width)?, origin.first())?, time),

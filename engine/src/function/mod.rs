@@ -6,8 +6,11 @@ mod canonical_json;
 mod growth;
 mod json_schema;
 mod positions;
+mod template;
 mod text;
 mod time;
+mod to_char;
+mod to_timestamp;
 
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
@@ -16,7 +19,7 @@ use std::sync::{Arc, LazyLock};
 pub(crate) use arithmetic::{checked, shifted};
 use arrow::array::{ArrayRef, AsArray, BooleanArray, StringArray, new_null_array};
 use arrow::datatypes::DataType;
-pub(crate) use bin::{Bins, binned};
+pub(crate) use bin::{Bins, binned, binned_from_any_origin};
 pub(crate) use canonical_json::canonical_json;
 use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::execution::SessionStateDefaults;
@@ -29,6 +32,7 @@ use datafusion::logical_expr::{
 pub(crate) use growth::{guarded_operator, is_growing_operator, within_allowance};
 pub(crate) use text::among;
 pub(crate) use time::clock_functions;
+pub(crate) use to_timestamp::to_timestamp_in_microseconds;
 
 use crate::Limits;
 use crate::cells::Cells;
@@ -142,7 +146,9 @@ impl ScalarUDFImpl for Function {
 pub(crate) fn spelled(call: &ScalarFunction, arguments: &[String]) -> String {
     let constants = call.func.inner().downcast_ref::<Function>().map_or("", |function| &function.constants);
     match (call.name(), Bins::of(call), arguments) {
-        (_, Some(Bins::Months(months)), [time]) => format!("date_bin(INTERVAL '{months} months', {time})"),
+        (_, Some(Bins::Months(months) | Bins::MonthsFrom { months, .. }), [time]) => {
+            format!("date_bin(INTERVAL '{months} months', {time})")
+        }
         (_, Some(bins), [time]) => format!("date_bin({}, {time})", crate::sql::interval(bins.longest())),
         (operator @ ("+" | "-" | "*" | "/" | "%" | "||"), _, [left, right]) => format!("({left} {operator} {right})"),
         ("among", _, [value]) => format!("{value} IN {constants}"),
@@ -205,9 +211,11 @@ impl Functions {
     pub fn new(limits: &Limits) -> Self {
         let own = verdict_functions().into_iter().chain(text::functions(limits)).chain(time::functions());
         let own = own.chain(json_schema::functions(limits)).map(ScalarUDF::new_from_impl);
-        let own = own.chain([canonical_json::function(), positions::function()]).map(Arc::new);
+        let own =
+            own.chain([canonical_json::function(), positions::function()]).chain(to_char::functions()).map(Arc::new);
         let theirs =
             SessionStateDefaults::default_scalar_functions().into_iter().filter_map(|f| growth::guard(f, limits));
+        let theirs = theirs.map(to_timestamp::for_every_year);
         let scalar = by_name(theirs.chain(own).chain(clock_functions(None)), |f| (f.name(), f.aliases()));
         Self { scalar, aggregate: &AGGREGATE, window: &WINDOW }
     }

@@ -3,8 +3,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result, not_impl_err};
+use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::{self as passes, AnalyzerRule, Optimizer, OptimizerContext};
@@ -12,7 +13,7 @@ use datafusion::optimizer::{self as passes, AnalyzerRule, Optimizer, OptimizerCo
 use crate::Limits;
 use crate::function::{guarded_operator, is_growing_operator};
 use crate::scalar::uses_now;
-use crate::sql::{Dialect, rewrite_expressions};
+use crate::sql::{Dialect, PushDownFilters, rewrite_expressions};
 
 static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
     Optimizer::with_rules(vec![
@@ -23,12 +24,13 @@ static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
         Arc::new(passes::decorrelate_lateral_join::DecorrelateLateralJoin::new()),
         Arc::new(passes::extract_equijoin_predicate::ExtractEquijoinPredicate::new()),
         Arc::new(passes::eliminate_cross_join::EliminateCrossJoin::new()),
-        Arc::new(passes::push_down_filter::PushDownFilter::new()),
+        Arc::new(PushDownFilters::default()),
         Arc::new(passes::optimize_projections::OptimizeProjections::new()),
     ])
 });
 
 pub(super) fn optimize(plan: LogicalPlan, dialect: &Dialect) -> Result<LogicalPlan> {
+    check_end_of_input(&plan)?;
     let plan = TypeCoercion::new().analyze(plan, &dialect.options)?;
     let plan = guard_operators(plan, &dialect.limits)?;
     if !holds_rows(&plan)? {
@@ -37,6 +39,23 @@ pub(super) fn optimize(plan: LogicalPlan, dialect: &Dialect) -> Result<LogicalPl
     let context =
         OptimizerContext::new_with_config_options(dialect.options.clone()).without_query_execution_start_time();
     OPTIMIZER.optimize(plan, &context, |_, _| {})
+}
+
+/// `end_of_input()` has no value. It can only hold rows back, as a whole condition.
+fn check_end_of_input(plan: &LogicalPlan) -> Result<()> {
+    let is_call = |expr: &Expr| matches!(expr, Expr::ScalarFunction(call) if call.name() == "end_of_input");
+    plan.apply_with_subqueries(|step| {
+        let has_conditions = matches!(step, LogicalPlan::Filter(_) | LogicalPlan::Join(_));
+        step.apply_expressions(|expr| {
+            for part in split_conjunction(expr) {
+                if !(has_conditions && is_call(part)) && part.exists(|expr| Ok(is_call(expr)))? {
+                    return not_impl_err!("end_of_input() can only be a condition that is joined to others by AND");
+                }
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })
+    })?;
+    Ok(())
 }
 
 fn guard_operators(plan: LogicalPlan, limits: &Limits) -> Result<LogicalPlan> {

@@ -10,16 +10,18 @@ use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
+use super::lineage::{StoredColumn, deciding_columns};
 use super::parameter::{self, Parameter};
 use super::scan::{self, Relations};
 use super::{exact, internal};
 use crate::cells::Cells;
 use crate::function::clock_functions;
-use crate::sql::{Dialect, SqlError, SqlErrorKind, Surroundings, Words};
+use crate::sql::{Dialect, PushDownFilters, SqlError, SqlErrorKind, Surroundings, Words};
 use crate::{Limits, Micros};
 
 /// Small batches keep what one operator holds at a time, and the wait for a cancel, short.
@@ -39,6 +41,8 @@ pub(super) struct Job {
 pub(super) struct Heading {
     pub schema: SchemaRef,
     pub parameters: Vec<DataType>,
+    /// The columns whose values decided the rows.
+    pub deciding: Vec<StoredColumn>,
 }
 
 /// Takes rows of the result, with the size that the result has reached.
@@ -60,10 +64,12 @@ impl Job {
         let parameters = if self.plan_only { parameter::types(&words, &self.parameters, plan)? } else { Vec::new() };
         let blanks: Vec<_> = parameters.iter().cloned().map(Parameter::blank).collect();
         parameter::bind(&mut words, if self.plan_only { &blanks } else { &self.parameters })?;
-        let plan = exact::checked_arithmetic(plan(&words)?, dialect)?;
+        let plan = plan(&words)?;
+        let deciding = if explain || self.plan_only { Vec::new() } else { deciding_columns(&plan, &*relations)? };
+        let plan = exact::checked_arithmetic(plan, dialect)?;
         let plan = if explain { LogicalPlanBuilder::from(plan).explain(false, false)?.build()? } else { plan };
         if self.plan_only {
-            return Ok(Heading { schema: plan.schema().inner().clone(), parameters });
+            return Ok(Heading { schema: plan.schema().inner().clone(), parameters, deciding });
         }
         let session = session(dialect, pool_bytes)?;
         let stream =
@@ -74,7 +80,7 @@ impl Job {
             SqlErrorKind::Limit if !error.message.contains("the limit `") => out_of_memory(&dialect.limits),
             _ => error,
         })?;
-        Ok(Heading { schema, parameters })
+        Ok(Heading { schema, parameters, deciding })
     }
 }
 
@@ -137,7 +143,7 @@ pub(super) fn logical_plan(
 ) -> Result<LogicalPlan, SqlError> {
     let relation = |name: &TableReference| scan::source(relations, name);
     let surroundings = Surroundings { relation: &relation, functions: &clock_functions(Some(now)) };
-    dialect.plan(words.parse()?, &surroundings).map_err(|error| words.locate(error.into()))
+    dialect.plan_ad_hoc(words.parse()?, &surroundings).map_err(|error| words.locate(error.into()))
 }
 
 pub(super) fn runtime() -> Result<tokio::runtime::Runtime, SqlError> {
@@ -150,5 +156,16 @@ pub(super) fn session(dialect: &Dialect, pool_bytes: Option<usize>) -> Result<Se
     let runtime = pool_bytes.into_iter().fold(runtime, |runtime, bytes| runtime.with_memory_limit(bytes, 1.0));
     let config = SessionConfig::from(dialect.options.as_ref().clone()).with_batch_size(BATCH_ROWS);
     let config = config.with_create_default_catalog_and_schema(false).with_sort_spill_reservation_bytes(0);
-    Ok(SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.build_arc()?).build())
+    let session = SessionStateBuilder::new().with_config(config).with_optimizer_rules(optimizer_rules());
+    Ok(session.with_runtime_env(runtime.build_arc()?).build())
+}
+
+/// DataFusion's rules, with ours in place of the one that pushes filters down.
+fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
+    let ours = Arc::new(PushDownFilters::default());
+    let mut rules = Optimizer::new().rules;
+    for rule in rules.iter_mut().filter(|rule| rule.name() == ours.name()) {
+        *rule = ours.clone();
+    }
+    rules
 }

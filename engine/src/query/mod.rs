@@ -3,6 +3,7 @@
 mod describe;
 mod exact;
 mod job;
+mod lineage;
 mod parameter;
 mod reader;
 mod scan;
@@ -69,8 +70,8 @@ pub struct Answer {
 }
 
 impl Answer {
-    fn new(Heading { schema, parameters }: Heading, batches: Vec<RecordBatch>) -> Self {
-        Self { schema, batches, notices: Vec::new(), parameters, room: None }
+    fn new(Heading { schema, parameters, deciding }: Heading, batches: Vec<RecordBatch>, reader: &Reader) -> Self {
+        Self { schema, batches, notices: reader.notices(&deciding), parameters, room: None }
     }
 }
 
@@ -121,15 +122,16 @@ impl Snapshot {
 
     fn answer(self: &Arc<Self>, query: Query, leash: &Leash) -> Result<Answer, SqlError> {
         let (words, dialect) = (self.words(&query.sql)?, &self.program.dialect);
-        if let Some(rows) = describe::statement(self, &words)? {
-            return Ok(Answer::new(Heading { schema: rows.schema(), parameters: Vec::new() }, vec![rows]));
-        }
         let Query { sql, now, tables, parameters, plan_only, workers } = query;
+        let reader = Arc::new(Reader::new(self.clone(), tables));
+        if let Some(rows) = describe::statement(self, &words)? {
+            let heading = Heading { schema: rows.schema(), parameters: Vec::new(), deciding: Vec::new() };
+            return Ok(Answer::new(heading, vec![rows], &reader));
+        }
         let names = words.names().map(|(name, _)| name.to_owned()).collect();
-        let (job, reader) =
-            (Job { sql, names, now, parameters, plan_only }, Arc::new(Reader::new(self.clone(), tables)));
-        let answer = match workers {
-            Some(workers) => workers.run(&job, &dialect.limits, &reader, leash)?,
+        let job = Job { sql, names, now, parameters, plan_only };
+        match workers {
+            Some(workers) => workers.run(&job, &dialect.limits, &reader, leash),
             None => {
                 let mut batches = Vec::new();
                 let mut keep = |batch, _| batches.push(batch);
@@ -140,9 +142,8 @@ impl Snapshot {
                         () = leash.cancelled() => Err(internal("it was cancelled")),
                     }
                 });
-                Answer::new(heading?, batches)
+                Ok(Answer::new(heading?, batches, &reader))
             }
-        };
-        Ok(Answer { notices: reader.notices(), ..answer })
+        }
     }
 }

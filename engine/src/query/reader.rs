@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::TableReference;
 use parking_lot::Mutex;
 
+use super::lineage::StoredColumn;
 use super::scan::{Part, Relations, bytes};
 use super::{Tables, describe, internal};
 use crate::catalog::{Kind, batch};
@@ -35,12 +36,19 @@ impl Reader {
         Self { snapshot, tables, found: Mutex::default() }
     }
 
-    /// One for each relation that was named and has dropped rows.
-    pub fn notices(&self) -> Vec<String> {
+    /// One for each relation that was named and has dropped rows, and one for each masked column among `deciding`. They
+    /// do not depend on any value, so they tell nothing about one.
+    pub fn notices(&self, deciding: &[StoredColumn]) -> Vec<String> {
+        let found = self.found.lock();
         let mut notices = Vec::new();
-        for (_, source) in self.found.lock().iter() {
+        for (_, source) in found.iter() {
             if let Source::Kept(id, _) = source {
                 notices.extend(dropped(self.snapshot.at(*id)).filter(|notice| !notices.contains(notice)));
+            }
+        }
+        for column in deciding {
+            if let Some((_, Source::Kept(id, _))) = found.get(column.table) {
+                notices.extend(masked(self.snapshot.at(*id), column).filter(|notice| !notices.contains(notice)));
             }
         }
         notices
@@ -107,6 +115,40 @@ impl Relations for Reader {
         }
         Ok(Part { batches, next: None })
     }
+}
+
+fn masked(relation: RelationRef<'_>, stored: &StoredColumn) -> Option<String> {
+    let column = relation.schema().fields().get(stored.column)?;
+    let fields = field_indexes(column.data_type(), &stored.path);
+    let hides_it = |member: &RelationRef<'_>| {
+        let whole = member.relation().shape.columns[stored.column].mask.clone();
+        member.is_masked(stored.column) && fields.iter().fold(whole, |mask, field| mask.child(*field)).hides_anything()
+    };
+    if !relation.members().iter().any(hides_it) {
+        return None;
+    }
+    let path: String = stored.path.iter().map(|name| format!(".{name}")).collect();
+    Some(format!(
+        "{}.{}{path} is masked, so this query computed on *** or NULL and not on its values; a view computes on the values",
+        relation.name(),
+        column.name()
+    ))
+}
+
+/// The way to a field within a value, as far as it leads through structs and arrays. An item has the index 0.
+fn field_indexes(mut data_type: &DataType, path: &[String]) -> Vec<usize> {
+    let mut indexes = Vec::new();
+    for name in path {
+        while let DataType::List(item) = data_type {
+            indexes.push(0);
+            data_type = item.data_type();
+        }
+        let DataType::Struct(fields) = data_type else { break };
+        let Some((index, field)) = fields.find(name) else { break };
+        indexes.push(index);
+        data_type = field.data_type();
+    }
+    indexes
 }
 
 fn dropped(relation: RelationRef<'_>) -> Option<String> {

@@ -1,21 +1,27 @@
 //! From the text of a query to DataFusion's logical plan, in the same way for views and for ad-hoc queries.
 
 mod coerce;
+mod column_order;
+mod empty_input;
 mod error;
+mod far_dates;
+mod having;
 mod lateral;
 mod parse;
+mod push_down;
 mod readable;
 mod using;
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+pub(crate) use column_order::moves_shared_columns;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, TableReference, resources_err};
 use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner, TypePlanner};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF};
 use datafusion::sql::planner::SqlToRel;
@@ -24,6 +30,7 @@ pub(crate) use error::plain_message;
 pub use error::{SqlError, SqlErrorKind};
 use foldhash::HashSet;
 pub(crate) use parse::Words;
+pub(crate) use push_down::PushDownFilters;
 pub(crate) use readable::{interval, readable, readable_list};
 
 use crate::Limits;
@@ -38,6 +45,14 @@ pub(crate) struct Dialect {
     pub limits: Limits,
     functions: Functions,
     planners: Vec<Arc<dyn ExprPlanner>>,
+    relation_planners: [Arc<dyn RelationPlanner>; 1],
+}
+
+/// What a plan is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    View,
+    AdHoc,
 }
 
 /// What differs from one query to the next.
@@ -58,10 +73,25 @@ impl Dialect {
         options.execution.target_partitions = 1;
         options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
         let (functions, planners) = (Functions::new(limits), SessionStateDefaults::default_expr_planners());
-        Self { options: Arc::new(options), limits: limits.clone(), functions, planners }
+        let relation_planners = [Arc::new(column_order::SharedColumnsFirst) as _];
+        Self { options: Arc::new(options), limits: limits.clone(), functions, planners, relation_planners }
     }
 
+    /// Plans a view.
     pub fn plan(&self, query: Box<ast::Query>, surroundings: &Surroundings<'_>) -> Result<LogicalPlan> {
+        self.plan_for(Purpose::View, query, surroundings)
+    }
+
+    pub fn plan_ad_hoc(&self, query: Box<ast::Query>, surroundings: &Surroundings<'_>) -> Result<LogicalPlan> {
+        self.plan_for(Purpose::AdHoc, query, surroundings)
+    }
+
+    fn plan_for(
+        &self,
+        purpose: Purpose,
+        query: Box<ast::Query>,
+        surroundings: &Surroundings<'_>,
+    ) -> Result<LogicalPlan> {
         let plan = SqlToRel::new(&Provider { dialect: self, surroundings })
             .sql_statement_to_plan(ast::Statement::Query(query))?;
         let mut nodes = 0;
@@ -78,11 +108,16 @@ impl Dialect {
         let mut changed = false;
         let mend = |plan: LogicalPlan| {
             let plan = if changed { plan.recompute_schema()? } else { plan };
-            let mended = lateral::unnest_in_place(plan)?.transform_data(coerce::coerce)?;
+            let mended = lateral::unnest_in_place(plan)?
+                .transform_data(|plan| having::move_outward(plan, purpose))?
+                .transform_data(coerce::coerce)?
+                .transform_data(|plan| far_dates::widen(plan, purpose))?;
             changed |= mended.transformed;
             if mended.transformed { mended.map_data(LogicalPlan::recompute_schema) } else { Ok(mended) }
         };
-        Ok(plan.transform_up_with_subqueries(mend)?.data)
+        let plan = plan.transform_up_with_subqueries(mend)?.data;
+        having::refuse_unmoved(&plan, purpose)?;
+        Ok(plan)
     }
 }
 
@@ -137,6 +172,10 @@ impl ContextProvider for Provider<'_> {
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
         &self.dialect.planners
+    }
+
+    fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
+        &self.dialect.relation_planners
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {

@@ -174,5 +174,6 @@ pub(super) fn spell_out(query: &mut Query) -> Result<(), SqlError> {
         all.retain(|shared| !select.projection.iter().any(|item| selects(&shared.name, item)));
         let _ = keys.visit(&mut Replacer { all: &all, depth: 0 });
     }
+    super::column_order::mark(query);
     Ok(())
 }

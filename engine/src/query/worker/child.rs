@@ -41,7 +41,9 @@ fn run_jobs(server: &Arc<Server>) {
         meter::allow(memory_bytes);
         match job::runtime().and_then(|runtime| runtime.block_on(job.run(dialect, None, server.clone(), &mut emit))) {
             Ok(heading) => {
-                tell(&FromWorker::Done { parameters: heading.parameters.len() }, Some((heading.pack(), Vec::new())))
+                let schema = heading.pack();
+                let done = FromWorker::Done { parameters: heading.parameters.len(), deciding: heading.deciding };
+                tell(&done, Some((schema, Vec::new())));
             }
             Err(error) => tell(&FromWorker::Failed(error), None),
         }

@@ -158,9 +158,9 @@ impl Worker {
                     size = bytes;
                     continue;
                 }
-                FromWorker::Done { parameters } => {
-                    let heading = Heading::unpack(&rows.ok_or(io::ErrorKind::InvalidData)?.0, parameters);
-                    return Ok(Some(Ok((Answer::new(heading, batches), size))));
+                FromWorker::Done { parameters, deciding } => {
+                    let heading = Heading::unpack(&rows.ok_or(io::ErrorKind::InvalidData)?.0, parameters, deciding);
+                    return Ok(Some(Ok((Answer::new(heading, batches, reader), size))));
                 }
                 FromWorker::Failed(error) => return Ok(Some(Err(error))),
             };

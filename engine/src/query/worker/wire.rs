@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Limits;
 use crate::query::job::{Heading, Job};
+use crate::query::lineage::StoredColumn;
 use crate::sql::SqlError;
 
 #[derive(Serialize, Deserialize)]
@@ -30,7 +31,7 @@ pub(super) enum FromWorker {
     Find { catalog: Option<String>, schema: Option<String>, table: String },
     Read { table: usize, columns: Vec<usize>, from: usize },
     Rows { bytes: usize },
-    Done { parameters: usize },
+    Done { parameters: usize, deciding: Vec<StoredColumn> },
     Failed(SqlError),
 }
 
@@ -43,10 +44,10 @@ impl Heading {
         Arc::new(Schema::new(parameters.chain(self.schema.fields().iter().cloned()).collect::<Vec<_>>()))
     }
 
-    pub(super) fn unpack(packed: &Schema, parameters: usize) -> Self {
+    pub(super) fn unpack(packed: &Schema, parameters: usize, deciding: Vec<StoredColumn>) -> Self {
         let (parameters, columns) = packed.fields().split_at(parameters);
         let parameters = parameters.iter().map(|field| field.data_type().clone()).collect();
-        Self { schema: Arc::new(Schema::new(columns.to_vec())), parameters }
+        Self { schema: Arc::new(Schema::new(columns.to_vec())), parameters, deciding }
     }
 }
 
