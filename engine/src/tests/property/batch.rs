@@ -47,6 +47,8 @@ fn table(messages: &[Message]) -> RecordBatch {
 impl Batch {
     pub fn new() -> Self {
         let context = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
+        // That rule moves a condition on the clock below an aggregate, and so has the very fault that is looked for.
+        assert!(context.remove_optimizer_rule("push_down_filter"));
         let tables = STREAMS.map(|name| {
             let rows = Arc::new(MemTable::try_new(table(&[]).schema(), vec![Vec::new()]).unwrap());
             context.register_table(name, rows.clone()).unwrap();
@@ -67,14 +69,13 @@ impl Batch {
     }
 
     /// The plan of the last view, with the others as its CTEs.
-    pub async fn plan(&self, views: &[View]) -> Result<LogicalPlan> {
+    pub async fn plan(&self, views: &[View], equivalents: &[(String, String)]) -> Result<LogicalPlan> {
         let latest = "date_bin(INTERVAL '3 seconds', t)";
         let hop = format!("CASE WHEN t IS NOT NULL THEN make_array({latest}, {latest} - INTERVAL '3 seconds') END");
         let named = |(number, view): (usize, &View)| {
-            format!(
-                "v{number} AS ({})",
-                view.sql.replace("now()", &format!("now{}()", view.streams)).replace(HOP, &hop)
-            )
+            let sql = equivalents.iter().rev().fold(view.sql.clone(), |sql, (ours, theirs)| sql.replace(ours, theirs));
+            let sql = sql.replace("current_date", "CAST(now() AS DATE)");
+            format!("v{number} AS ({})", sql.replace("now()", &format!("now{}()", view.streams)).replace(HOP, &hop))
         };
         let named: Vec<_> = views.iter().enumerate().map(named).collect();
         let sql = format!("WITH {} SELECT * FROM v{}", named.join(", "), views.len() - 1);

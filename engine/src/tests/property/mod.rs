@@ -2,18 +2,21 @@
 //! DataFusion's answer over all rows. `STIPULE_QUERIES` sets how many, and `STIPULE_SEED` the seed of the first.
 
 mod batch;
+mod compare;
 mod queries;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use arrow::array::RecordBatch;
 use batch::Batch;
 use chrono::DateTime;
+use compare::{agree, sorted_rows};
 use fastrand::Rng;
 use queries::{Queries, STREAM_COLUMNS, STREAMS, View};
 use serde_json::json;
 
-use super::rig::{Rig, SECOND, block_on, on_deep_stack, stream, texts, view};
+use super::rig::{Rig, SECOND, block_on, on_deep_stack, stream, view};
 use crate::{Micros, Name, ViewStatus};
 
 const START: Micros = 1_000_000 * SECOND;
@@ -108,32 +111,14 @@ impl Trial {
         (0..2).for_each(|stream| self.advance(stream, 0));
     }
 
-    fn rows(&mut self, name: &Name) -> Vec<Vec<String>> {
+    fn rows(&mut self, name: &Name) -> Vec<RecordBatch> {
         self.log += &format!("show {name}\n");
         let snapshot = self.rig.engine().snapshot();
         for relation in snapshot.relations() {
             assert_eq!((relation.status(), relation.errors()), (&ViewStatus::Running, (0, None)));
         }
-        sorted(texts(&snapshot.find(name).unwrap().rows()))
+        snapshot.find(name).unwrap().rows()
     }
-}
-
-/// Numbers are written in one way first, since the two sides need not agree on their types.
-fn sorted(mut rows: Vec<Vec<String>>) -> Vec<Vec<String>> {
-    for cell in rows.iter_mut().flatten() {
-        if let Ok(number) = cell.parse::<f64>() {
-            *cell = (number + 0.0).to_string();
-        }
-    }
-    rows.sort();
-    rows
-}
-
-fn agree(ours: &[Vec<String>], theirs: &[Vec<String>]) -> bool {
-    // DataFusion interpolates a percentile in millionths.
-    let close = |(a, b): (f64, f64)| (a - b).abs() <= 1e-4 * a.abs().max(1.0);
-    let same = |(a, b): (&String, &String)| a == b || a.parse().ok().zip(b.parse().ok()).is_some_and(close);
-    ours.len() == theirs.len() && ours.iter().flatten().zip(theirs.iter().flatten()).all(same)
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -151,33 +136,32 @@ fn is_refused_by_design(message: &str) -> bool {
     ["this use of now()", "now() in this condition of a join"].iter().any(|start| message.starts_with(start))
 }
 
-fn compare(trial: &mut Trial, views: &[View], batch: &Batch) -> Outcome {
+fn compare(trial: &mut Trial, views: &[View], equivalents: &[(String, String)], batch: &Batch) -> Outcome {
     match trial.rig.start().into_iter().find_map(|(_, error)| error) {
         Some(error) if is_refused_by_design(&error.message) => return Outcome::Refused,
         Some(error) => panic!("it was refused: {error}"),
         None => {}
     }
     let (name, mut outcome) = (trial.rig.views[views.len() - 1].name.clone(), Outcome::AgreedOnNothing);
-    let plan = block_on(batch.plan(views));
+    let plan = block_on(batch.plan(views, equivalents));
     for _ in 0..STEPS {
         trial.step();
         let (ours, now) = (trial.rows(&name), trial.frontiers.map(|frontier| frontier - frontier % SECOND));
         let run = || block_on(batch.run(plan.as_ref().ok()?, &trial.messages, now)).ok();
         let Ok(Some(theirs)) = catch_unwind(AssertUnwindSafe(run)) else { return Outcome::DataFusionFailed };
-        let theirs = sorted(texts(&theirs));
         if !agree(&ours, &theirs) {
-            let rows = |rows: Vec<Vec<String>>| rows.iter().map(|row| row.join(" | ") + "\n").collect::<String>();
-            trial.log += &format!("the view has\n{}DataFusion has\n{}", rows(ours), rows(theirs));
+            let rows = |rows| sorted_rows(rows).iter().map(|row| row.join(" | ") + "\n").collect::<String>();
+            trial.log += &format!("the view has\n{}DataFusion has\n{}", rows(&ours), rows(&theirs));
             return Outcome::Wrong;
         }
-        outcome = if ours.is_empty() { outcome } else { Outcome::Agreed };
+        outcome = if ours.iter().all(|rows| rows.num_rows() == 0) { outcome } else { Outcome::Agreed };
     }
     outcome
 }
 
 fn try_seed(seed: u64, batch: &Batch) -> Outcome {
     let mut random = Rng::with_seed(seed);
-    let Queries { views, joins, .. } = Queries::draw(&mut random);
+    let Queries { views, equivalents, joins, .. } = Queries::draw(&mut random);
     let (mut rig, mut log) = (Rig::default(), String::new());
     for name in STREAMS {
         rig.streams.push(stream(name, STREAM_COLUMNS));
@@ -190,7 +174,8 @@ fn try_seed(seed: u64, batch: &Batch) -> Outcome {
     let largest_batch = if joins == 0 { 80 } else { 5 };
     let mut trial =
         Trial { random, rig, messages: Default::default(), frontiers: [START; 2], largest_batch, log: log + "start\n" };
-    let outcome = catch_unwind(AssertUnwindSafe(|| compare(&mut trial, &views, batch))).unwrap_or(Outcome::Wrong);
+    let outcome =
+        catch_unwind(AssertUnwindSafe(|| compare(&mut trial, &views, &equivalents, batch))).unwrap_or(Outcome::Wrong);
     if outcome == Outcome::Wrong {
         println!("case STIPULE_SEED={seed}\n{}", trial.log);
     }

@@ -8,6 +8,8 @@ const COLUMNS: [&str; 7] = ["id", "k", "n", "x", "m", "t", "a"];
 const ALL: &str = "id, k, n, x, m, t, a";
 pub const STREAMS: [&str; 2] = ["s0", "s1"];
 pub const STREAM_COLUMNS: &str = "k string, n bigint, x double, m decimal, t timestamp, l array bigint";
+/// How the names of the columns that hold an interpolated percentile start.
+pub const PERCENTILE: &str = "percentile";
 pub const HOP: &str = "hop(t, INTERVAL '3 seconds', INTERVAL '6 seconds')";
 
 pub struct View {
@@ -20,6 +22,8 @@ pub struct Queries<'a> {
     random: &'a mut Rng,
     /// View `n` is named `vn`. The last is the query itself.
     pub views: Vec<View>,
+    /// SQL that DataFusion answers wrongly, each with SQL of the same meaning that it answers rightly. Inner ones are first.
+    pub equivalents: Vec<(String, String)>,
     streams: usize,
     pub joins: usize,
     names: usize,
@@ -27,7 +31,7 @@ pub struct Queries<'a> {
 
 impl<'a> Queries<'a> {
     pub fn draw(random: &'a mut Rng) -> Self {
-        let mut queries = Self { random, views: Vec::new(), streams: 0, joins: 0, names: 0 };
+        let mut queries = Self { random, views: Vec::new(), equivalents: Vec::new(), streams: 0, joins: 0, names: 0 };
         let depth = queries.random.usize(1..=3);
         let sql = queries.result(depth);
         queries.views.push(View { sql, streams: queries.streams });
@@ -70,7 +74,10 @@ impl<'a> Queries<'a> {
                 let (from, filter) = (self.from(depth - 1), self.filter());
                 let (key, group) = if self.random.bool() { ("k, ", " GROUP BY k") } else { ("", "") };
                 let (first, second) = (self.pick(&statistics), self.pick(&statistics));
-                format!("SELECT {key}{first} AS c1, {second} AS c2 FROM {from} q{filter}{group}")
+                let name = |call: &str| if call.starts_with("percentile") { PERCENTILE } else { "c" };
+                let (first, second) =
+                    (format!("{first} AS {}1", name(first)), format!("{second} AS {}2", name(second)));
+                format!("SELECT {key}{first}, {second} FROM {from} q{filter}{group}")
             }
             1 | 2 => format!("SELECT {} FROM {} q", self.some_columns().join(", "), self.from(depth)),
             3 => format!("SELECT count(*) AS c FROM {} q", self.from(depth)),
@@ -108,7 +115,7 @@ impl<'a> Queries<'a> {
     fn relation(&mut self, depth: usize) -> String {
         let Some(depth) = depth.checked_sub(1) else { return self.stream() };
         let may_join = self.joins < 3;
-        match self.random.usize(..if may_join { 20 } else { 12 }) {
+        match self.random.usize(..if may_join { 24 } else { 14 }) {
             0 | 1 => format!("SELECT {ALL} FROM {} q WHERE {}", self.from(depth), self.condition()),
             2 => self.projection(depth),
             3..=5 => self.aggregate(depth),
@@ -117,12 +124,14 @@ impl<'a> Queries<'a> {
             8 | 9 => self.lagged(depth),
             10 => self.distinct(depth),
             11 => self.set(depth),
+            12 | 13 => self.timed_total(depth),
             kind => {
                 self.joins += 1;
                 match kind {
-                    12..=14 => self.join(depth),
-                    15..=17 => self.subquery(depth),
-                    18 => self.scalar(depth),
+                    14..=16 => self.join(depth),
+                    17..=19 => self.subquery(depth),
+                    20 => self.scalar(depth),
+                    21 | 22 => self.timed_scalar(depth),
                     _ => self.cte(depth),
                 }
             }
@@ -159,8 +168,25 @@ impl<'a> Queries<'a> {
         self.pick(&[&tests[..], &["(n < 2 OR k = 'b')", "n IS NOT NULL", "id % 2 = 0"]].concat())
     }
 
+    /// A condition that reads no column. Most change as the test runs, whose clock starts at second 40 of a minute.
+    fn clock_condition(&mut self) -> &'static str {
+        self.pick(&[
+            "extract(second FROM now()) BETWEEN 43 AND 48",
+            "to_unixtime(now()) % 2 = 0",
+            "now() > CAST('1970-01-12T13:46:45Z' AS TIMESTAMP)",
+            "now() < CAST('1970-01-12T13:46:47Z' AS TIMESTAMP)",
+            "extract(day FROM current_date) = 12",
+        ])
+    }
+
+    fn timed_having(&mut self) -> String {
+        let first = self.pick(&["", "count(*) = 0 AND ", "count(*) < 3 AND ", "count(*) > 0 AND ", "count(*) = 0 OR "]);
+        format!(" HAVING {first}{}", self.clock_condition())
+    }
+
     fn condition(&mut self) -> String {
-        match self.random.usize(..5) {
+        match self.random.usize(..6) {
+            5 => format!("{} AND a > now() - {}", self.clock_condition(), self.interval()),
             0 | 1 => self.plain_condition().into(),
             2 => format!("{} AND {}", self.sliding(), self.plain_condition()),
             _ => self.sliding(),
@@ -221,9 +247,42 @@ impl<'a> Queries<'a> {
             }
         }
         let group = if group.is_empty() { String::new() } else { format!(" GROUP BY {}", group.join(", ")) };
-        let having =
-            self.pick(&["", "", "", " HAVING count(*) > 1", " HAVING max(q.a) < now() - INTERVAL '2 seconds'"]);
-        format!("SELECT {} FROM {} q{}{group}{having}", self.select(choices), self.from(depth), self.filter())
+        let (having, from) = match self.random.usize(..6) {
+            0 => (" HAVING count(*) > 1".into(), self.from(depth)),
+            1 => (" HAVING max(q.a) < now() - INTERVAL '2 seconds'".into(), self.from(depth)),
+            2 => (self.timed_having(), self.recent(depth)),
+            _ => (String::new(), self.from(depth)),
+        };
+        format!("SELECT {} FROM {from} q{}{group}{having}", self.select(choices), self.filter())
+    }
+
+    /// The rows of the last seconds, over which any use of the clock can be maintained.
+    fn recent(&mut self, depth: usize) -> String {
+        format!("(SELECT {ALL} FROM {} q WHERE a > now() - INTERVAL '7 seconds')", self.from(depth))
+    }
+
+    /// An aggregate that has a row for no input, under a condition on the clock.
+    fn timed_total(&mut self, depth: usize) -> String {
+        let results = "count(*) AS id, min(q.k) AS k, sum(q.n) AS n, max(q.x) AS x, sum(q.m) AS m, max(q.t) AS t";
+        let total = format!("SELECT {results}, max(q.a) AS a FROM {} q", self.recent(depth));
+        let clock = self.clock_condition();
+        match self.random.usize(..4) {
+            0 | 1 => total + &self.timed_having(),
+            2 => format!("SELECT {ALL} FROM ({total}) q WHERE {clock}"),
+            _ => format!("SELECT {ALL} FROM (SELECT *, {clock} AS is_due FROM ({total}) q) q WHERE is_due"),
+        }
+    }
+
+    /// A scalar subquery with a condition on the clock in its HAVING.
+    fn timed_scalar(&mut self, depth: usize) -> String {
+        let left = self.recent(depth);
+        let call = self.pick(&["count(*)", "count(r.x) + 1", "max(r.n)"]);
+        let correlation = self.pick(&["", " WHERE r.k = l.k", " WHERE r.n = l.n"]);
+        let rows = format!("SELECT {call} FROM {} r{correlation}", self.recent(0));
+        let clock = self.clock_condition();
+        let value = format!("({rows} HAVING {clock})");
+        self.equivalents.push((value.clone(), format!("CASE WHEN {clock} THEN ({rows}) END")));
+        format!("SELECT id, k, {value} AS n, x, m, t, a FROM {left} l")
     }
 
     fn top(&mut self, depth: usize) -> String {
@@ -293,6 +352,7 @@ impl<'a> Queries<'a> {
             5 => format!("{key} AND r.t >= l.a - {low}"),
             6 => format!("{key} AND r.a > now() - {low}"),
             7 => self.pick(&["l.a = r.a", "l.n > r.n + 1", "l.k IS NOT DISTINCT FROM r.k"]).into(),
+            8 => format!("{key} AND {}", self.clock_condition()),
             _ => key.into(),
         }
     }
