@@ -23,6 +23,7 @@ pub fn spec(contract: &Contract, setting: &super::Setting) -> engine::StreamSpec
         _ => engine::Envelope::None,
     };
     spec.needs_json = contract.rules.iter().any(|rule| matches!(rule.kind, stipule_rules::RuleKind::JsonSchema { .. }));
+    spec.schema_is_registered = contract.schema_is_registered;
     spec.writer_schema = match &contract.origin {
         Origin::Avro(schema) => Some(engine::WriterSchema::Avro(schema.clone())),
         Origin::Protobuf { descriptors, message, .. } => {

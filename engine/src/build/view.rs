@@ -98,10 +98,11 @@ impl Builder {
                 }
                 Ok(TreeNodeRecursion::Continue)
             })?;
-            Ok(plan::lower(plan, &self.dialect, &resolve, self.ticks, view.keeps_failed_rows)?)
+            let moves_columns = crate::sql::moves_shared_columns(&plan)?;
+            Ok((plan::lower(plan, &self.dialect, &resolve, self.ticks, view.keeps_failed_rows)?, moves_columns))
         };
         let panicked = |_| Err(SqlError::new(SqlErrorKind::Internal, "the planner failed on this SQL"));
-        let mut lowered =
+        let (mut lowered, moves_columns) =
             catch_unwind(AssertUnwindSafe(lower)).unwrap_or_else(panicked).map_err(|error| words.locate(error))?;
         // A program knows its columns by the names that it gave them, though a field may differ from one only in case.
         if view.name.schema != "public" && !respelled.is_empty() {
@@ -110,7 +111,7 @@ impl Builder {
         Ok(Planned::Query {
             lowered,
             reads: reads.into_inner().into_iter().collect(),
-            normal_form: words.normal_form(),
+            normal_form: words.normal_form() + if moves_columns { "shared columns first" } else { "" },
         })
     }
 
