@@ -68,7 +68,9 @@ pub(crate) struct Relation {
     pub rendering: u64,
     /// Its fingerprint comes from an identity that it was given, and not from its SQL.
     pub has_identity: bool,
-    /// As in [`crate::ViewSpec::span`].
+    /// Its `*` puts the columns of a `USING` first, where the first release had them elsewhere.
+pub moves_columns: bool,
+/// As in [`crate::ViewSpec::span`].
     pub span: Option<crate::Micros>,
     /// Shared with the node that shows its rows to a union.
     pub withheld: Arc<OnceLock<Withheld>>,

@@ -21,7 +21,7 @@ use crate::sql::{SqlError, SqlErrorKind, Surroundings, Words};
 
 pub(super) enum Planned {
     Union(Vec<usize>),
-    Query { lowered: Lowered, reads: Vec<usize>, normal_form: String },
+    Query { lowered: Lowered, reads: Vec<usize>, normal_form: String, moves_columns: bool },
 }
 
 /// A relation that takes no filters into its scan. DataFusion's `LogicalTableSource` claims to apply them all.
@@ -111,7 +111,8 @@ impl Builder {
         Ok(Planned::Query {
             lowered,
             reads: reads.into_inner().into_iter().collect(),
-            normal_form: words.normal_form() + if moves_columns { "shared columns first" } else { "" },
+            normal_form: words.normal_form(),
+moves_columns,
         })
     }
 
@@ -121,7 +122,9 @@ impl Builder {
         }
         match planned {
             Planned::Union(members) => self.add_union(view, members),
-            Planned::Query { lowered, reads, normal_form } => self.add_query(view, lowered, reads, &normal_form),
+            Planned::Query { lowered, reads, normal_form, moves_columns } => {
+                self.add_query(view, lowered, reads, &normal_form, moves_columns)
+            }
         }
     }
 
@@ -186,8 +189,7 @@ impl Builder {
         &mut self,
         view: &ViewSpec,
         mut lowered: Lowered,
-        reads: Vec<usize>,
-        normal_form: &str,
+        reads: Vec<usize>, normal_form: &str, moves_columns: bool,
     ) -> Result<(), SqlError> {
         let columns = Columns::of(lowered.schema.as_arrow(), &lowered.shape);
         let mut names = BTreeSet::new();
@@ -230,6 +232,7 @@ impl Builder {
             rendering,
             has_identity: view.identity.is_some(),
             span: view.span,
+moves_columns,
             sql: Some(view.sql.clone()),
             lasting: view.lasting,
             watched: view.watched,

@@ -43,7 +43,7 @@ impl Engine {
                 }
                 _ => true,
             };
-            let is_same = is_same && !has_changed(&view.name);
+            let is_same = is_same && !relation.moves_columns && !has_changed(&view.name);
             view.fingerprint = if is_same { relation.fingerprint } else { !relation.fingerprint };
             view.span = relation.span;
             // The masks of that time are not known, so a view of the program's own gives its rows anew.
