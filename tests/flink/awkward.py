@@ -45,7 +45,7 @@ OTHERS = words("""
 VALUES = [*NUMBERS, *(json.dumps(text, ensure_ascii=False) for text in TEXTS), *OTHERS]
 FIELDS = words("""
     i j b d e q x flag s t raw any ts local millis day days clock secret uuid ulid uri link v4 v6 on_day at_time
-    instant span place person lines tags
+    instant span place person lines anys tags
 """)
 FIELDS += ["odd'; `$plan$`"]
 
@@ -59,6 +59,28 @@ WHOLE += map(str.encode, ODD)
 WHOLE += [b'{"s":"%s"}' % text for text in (b"\xff", b"\xed\xa0\x80", b"\xc0\x80")]
 WHOLE += [b"\0\0\0\0\x07" + body for body in (b'{"id":-7}', b"\x02")]
 WHOLE += [b'{"id":-8,"any":' + b"[" * depth + b"]" * depth + b"}" for depth in (127, 128)]
+
+# Each pair goes to `any` in two messages, and to `anys` in one.
+PAIRS = [
+    ('{"p":1,"q":[{"x":null,"y":2}]}', '{ "q": [{"y": 2.0, "x": null}], "p": 1 }'),
+    ('{"r":1,"r":2}', '{"\\u0072":2}'),
+    ('{"😀":1,"ｚ":2}', '{"ｚ":2,"\\ud83d\\ude00":1}'),
+    ('["/é\\t\\u001F"]', '["\\/\\u00E9\\u0009\\u001f"]'),
+    ("-1200", "-1.2E+3"),
+    ("15e-101", "1.5E-100"),
+    ("1e41", "1" + "0" * 41),
+    ("10e9223372036854775807", "100e9223372036854775806"),
+    ("[-0.0]", "[0e99999999999999999999]"),
+    # These differ.
+    ("9007199254740993", "9007199254740992"),
+    ("[3,4]", "[4,3]"),
+    ("33", '"33"'),
+    ('{"u":null}', '{"v":null}'),
+]
+WHOLE += [f'{{"any":{value}}}'.encode() for pair in PAIRS for value in pair]
+WHOLE += [f'{{"anys":[{one},{other}]}}'.encode() for one, other in PAIRS]
+# The first item at fault is not the first item, nor the only one.
+WHOLE += [b'{"lines":[{"n":1},{"n":99},{"n":-5},{},{},null],"tags":{"a":1,"b":7,"c":-7}}']
 
 
 def messages() -> list[bytes | None]:

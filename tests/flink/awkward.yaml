@@ -48,6 +48,7 @@ schema:
       type: object
       nullable: false
       fields: [{name: n, type: int, nullable: false, range: [1, 9]}]
+  - {name: anys, type: array, unique_items: true, items: json}
   - {name: tags, type: map, length: [0, 1], values: {type: int, range: [0, 1]}}
 rules:
   - {name: int_overflow, check: i + j > 0 OR i * j < 0}
@@ -64,6 +65,7 @@ rules:
   - {name: late_item, check: "i IN (7, 7 / j)"}
   - {name: nested, check: "place.country <> 'DE' OR place.street > 0"}
   - {name: times, check: "ts - local < INTERVAL '1 hour' AND ts + INTERVAL '1' DAY > day AND CAST(ts AS DATE) <> '2026-03-01'"}
+  - {name: spelled, check: 'canonical_json("any") = "any"'}
   - {name: past, check: millis <= now() AND _offset <> 3 AND flag IS NOT FALSE}
 sla:
   completeness: 99%

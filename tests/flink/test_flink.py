@@ -124,6 +124,8 @@ def test_awkward_values_get_the_verdicts_of_stipule_itself(broker: Broker, stipu
     for key, row in expected.items():
         for column in ("kind", "field", "payload", "message_key"):
             assert verdicts[key].get(column) == row[column], (key, column)
+        if "[]" in (row["field"] or "") and row["kind"] != "type":
+            assert verdicts[key]["message"] == row["message"], key
         assert (row["observed"] or "").count("***") <= verdicts[key].get("observed", "").count("***"), key
     for query in (
         "SELECT rule, checked, violations FROM monitor.rules ORDER BY rule",

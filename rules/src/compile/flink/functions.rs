@@ -45,6 +45,7 @@ pub(super) fn call(scope: &Scope<'_>, call: &Function) -> Translated<Term> {
         ("starts_with" | "ends_with" | "contains", [Text, Text], _) => (name.as_str(), Boolean),
         ("array_length", [Array], _) | ("cardinality", [Map], _) => ("size", Bigint),
         ("array_distinct", [Array], _) => ("array_distinct", Array),
+        ("canonical_json", [kind @ (Text | Array)], _) => ("canonical_json", *kind),
         ("abs", [Int], _) => ("int abs", Int),
         ("abs", [kind], _) if kind.is_number() => ("abs", *kind),
         ("round", [Double], _) => ("round", Double),

@@ -76,6 +76,7 @@ interface Expression {
                     .reduce((a, b) -> order(a, b) > 0 == operation.equals("greatest") ? a : b).orElse(null);
             case "size" -> one(first, value -> (long) ((List<?>) value).size());
             case "array_distinct" -> one(first, value -> new ArrayList<>(new LinkedHashSet<>((List<?>) value)));
+            case "canonical_json" -> one(first, CanonicalJson::of);
             case "to date" -> one(first, value -> Math.floorDiv((Long) value, Times.DAY) * Times.DAY);
             default -> onText(operation, all);
         };

@@ -12,6 +12,8 @@ final class Field {
     /** Its place in the plan's list; -1 for the message. */
     int number = -1;
     String path = "";
+    /** Null for the message. */
+    Field parent;
     /** As the contract spells it, and without a decimal's digits. */
     String declared = "object";
     String type = "object";
@@ -38,6 +40,7 @@ final class Field {
         Json plan = planned.next();
         Field field = new Field();
         field.number = all.size();
+        field.parent = this;
         all.add(field);
         places.put(plan.text("name"), children.size());
         children.add(field);

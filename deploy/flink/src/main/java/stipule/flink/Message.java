@@ -16,6 +16,7 @@ final class Message {
     private static final int MESSAGE_BYTES = 16 << 20;
     private static final int NESTING_DEPTH = 128;
     private static final int NAME_BYTES = 128;
+    private static final int KEY_BYTES = 200;
 
     /** Why a rule is broken, if that is more than its promise; and the value that breaks it, if one does. */
     record Breach(String why, Json written, Object value) {}
@@ -31,6 +32,8 @@ final class Message {
     /** By the number of the field. Within an array or a map, they are those of the item that was read last. */
     final Object[] values;
     final Json[] written;
+    /** By the number of an array: the position of the item that is being read. */
+    private final int[] positions;
     final Map<Integer, Breach> breaches = new LinkedHashMap<>();
     final Set<String> forbidden = new LinkedHashSet<>();
     private final Map<String, Tally.Drift> drift = new LinkedHashMap<>();
@@ -46,6 +49,7 @@ final class Message {
         this.arrivedAt = arrivedAt;
         values = new Object[plan.fields.size()];
         written = new Json[values.length];
+        positions = new int[values.length];
         isTombstone = payload == null;
         if (!isTombstone && decode(payload)) {
             object(plan.message, json);
@@ -112,10 +116,11 @@ final class Message {
     /** The value of a field, which is null if it is missing or mistyped. */
     private Object read(Field field, Json given) {
         Object value = null;
+        written[field.number] = given;
         if (given == null || given.kind == Kind.NULL && field.nullMeans == null) {
             if (field.requiredRule != null) {
-                Breach breach = new Breach(field.path + " is required, but is missing or null", null, null);
-                breaches.put(field.requiredRule.number(), breach);
+                breaches.computeIfAbsent(field.requiredRule.number(),
+                        rule -> new Breach(place(field) + " is required, but is missing or null", null, null));
             }
         } else {
             try {
@@ -125,7 +130,6 @@ final class Message {
             }
         }
         values[field.number] = value;
-        written[field.number] = given;
         for (Rule constraint : field.constraints) {
             check(constraint, given, value);
         }
@@ -144,7 +148,10 @@ final class Message {
         }
         if (field.type.equals("array") && given.kind == Kind.ARRAY) {
             List<Object> items = new ArrayList<>();
-            given.parts.forEach(item -> items.add(read(field.children.get(0), item)));
+            for (Json item : given.parts) {
+                positions[field.number] = items.size();
+                items.add(read(field.children.get(0), item));
+            }
             return items;
         }
         if (field.type.equals("map") && given.kind == Kind.OBJECT) {
@@ -157,9 +164,28 @@ final class Message {
         return Scalars.read(field, given);
     }
 
+    /** Where the value that is being read lies, such as {@code lines[1].qty}. The keys of a map with PII are masked. */
+    private String place(Field field) {
+        Field around = field.parent;
+        if (around == plan.message) {
+            return field.path;
+        }
+        return place(around) + switch (around.type) {
+            case "array" -> "[" + positions[around.number] + "]";
+            case "map" -> "[" + (around.masked ? Shown.MASK : Shown.cut(written[field.number].key, KEY_BYTES)) + "]";
+            default -> field.path.substring(around.path.length());
+        };
+    }
+
+    /** The promise of a constraint, said of the item that is being read. */
+    private String promiseHere(Rule rule) {
+        Field field = rule.field();
+        return field == null ? null : place(field) + rule.promise().substring(field.path.length());
+    }
+
     private void mistyped(Field field, Json given, String what) {
         String encoding = field.encoding == null ? "" : " with `encoding: " + field.encoding + "`";
-        String why = field.path + " must be of the type " + field.declared + encoding + ", but is " + what;
+        String why = place(field) + " must be of the type " + field.declared + encoding + ", but is " + what;
         breaches.putIfAbsent(field.typeRule.number(), new Breach(why, given, null));
         String path = Shown.cut(field.path, Integer.MAX_VALUE);
         drift.putIfAbsent("~" + path, new Tally.Drift(":changed_type", given.typeName(), path));
@@ -169,7 +195,7 @@ final class Message {
     private void check(Rule rule, Json given, Object value) {
         try {
             if (Boolean.FALSE.equals(rule.check().evaluate(this))) {
-                breaches.putIfAbsent(rule.number(), new Breach(null, given, value));
+                breaches.computeIfAbsent(rule.number(), number -> new Breach(promiseHere(rule), given, value));
             }
         } catch (Fault fault) {
             breaches.putIfAbsent(rule.number(), new Breach(fault.getMessage(), given, value));
@@ -195,10 +221,11 @@ final class Message {
     String key(Rule unique) {
         StringBuilder key = new StringBuilder("=");
         for (Field field : unique.keys()) {
-            if (values[field.number] == null) {
+            Object value = values[field.number];
+            if (value == null) {
                 return Integer.toString(partition);
             }
-            append(values[field.number], key);
+            append(field.type.equals("json") ? CanonicalJson.of(value) : value, key);
         }
         return key.toString();
     }

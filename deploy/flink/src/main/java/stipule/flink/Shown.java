@@ -45,7 +45,8 @@ final class Shown {
         for (char letter : text.toCharArray()) {
             switch (letter) {
                 case '"', '\\' -> json.append('\\').append(letter);
-                case '\n' -> json.append("\\n");
+                case '\b', '\f', '\n', '\r', '\t' ->
+                        json.append('\\').append("bfnrt".charAt("\b\f\n\r\t".indexOf(letter)));
                 default -> json.append(letter < ' ' ? escape(letter) : String.valueOf(letter));
             }
         }
