@@ -74,6 +74,8 @@ pub struct Standing {
     pub burn: Vec<BurnWindow>,
     /// It is unknown for a reason that will not pass by itself, of which its owner should hear.
     pub is_stuck: bool,
+    /// It is unknown only because it has not seen far enough back. All that it has seen is met, which ends an incident.
+    pub is_met_so_far: bool,
 }
 
 impl Standing {
@@ -91,6 +93,7 @@ impl Standing {
             budget_remaining: None,
             burn: Vec::new(),
             is_stuck: false,
+            is_met_so_far: false,
         }
     }
 }

@@ -69,8 +69,8 @@ pub(crate) struct Relation {
     /// Its fingerprint comes from an identity that it was given, and not from its SQL.
     pub has_identity: bool,
     /// Its `*` puts the columns of a `USING` first, where the first release had them elsewhere.
-pub moves_columns: bool,
-/// As in [`crate::ViewSpec::span`].
+    pub moves_columns: bool,
+    /// As in [`crate::ViewSpec::span`].
     pub span: Option<crate::Micros>,
     /// Shared with the node that shows its rows to a union.
     pub withheld: Arc<OnceLock<Withheld>>,
@@ -122,7 +122,7 @@ impl Relation {
         self.span.is_some() && self.shape.append_only
     }
 
-/// Some columns of a change of this relation, as they may be shown.
+    /// Some columns of a change of this relation, as they may be shown.
     pub fn shown(&self, change: &Change, wanted: impl IntoIterator<Item = usize>) -> Change {
         let ids = ["schema_id", "_schema_id"].into_iter().find_map(|name| self.columns.schema.index_of(name).ok());
         let shown = |index: usize| {

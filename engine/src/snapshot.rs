@@ -145,6 +145,12 @@ impl<'a> RelationRef<'a> {
         mask.hides_anything() && !matches!(mask, crate::mask::Mask::Headers(_))
     }
 
+    /// The relations that it reads directly.
+    pub fn reads(&self) -> impl Iterator<Item = Self> + use<'a> {
+        let snapshot = self.snapshot;
+        self.relation().reads.iter().map(|id| snapshot.at(*id))
+    }
+
     pub fn is_stream(&self) -> bool {
         self.relation().kind == Kind::Stream
     }

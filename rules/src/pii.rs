@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::Contract;
+use crate::{Contract, Field, FieldType};
 
 /// A header whose name holds one of these is private, whatever the contract says.
 const PRIVATE_WORDS: [&str; 8] = ["auth", "token", "secret", "passw", "cookie", "key", "signature", "mail"];
@@ -19,7 +19,7 @@ pub struct Pii {
 }
 
 /// Whether `inner` is the path `outer`, or lies inside it.
-fn is_within(inner: &str, outer: &str) -> bool {
+pub(crate) fn is_within(inner: &str, outer: &str) -> bool {
     inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
@@ -44,14 +44,56 @@ fn words(name: &str) -> Vec<String> {
     words
 }
 
+/// The text that every topic of a pattern starts with, as far as its first letters tell.
+fn fixed_start(pattern: &str) -> &str {
+    let pattern = &pattern[1..];
+    let end = pattern.find(|letter: char| !letter.is_ascii_alphanumeric() && !"_-".contains(letter));
+    let (start, rest) = pattern.split_at(end.unwrap_or(pattern.len()));
+    let mut depth = 0;
+    for letter in rest.chars() {
+        match letter {
+            '(' => depth += 1,
+            ')' => depth -= 1,
+            '|' if depth == 0 => return "",
+            _ => {}
+        }
+    }
+    if rest.starts_with(['?', '*', '{']) { &start[..start.len().saturating_sub(1)] } else { start }
+}
+
+/// Tells whether a topic is one of a pattern's, or whether another pattern may have one of them.
+fn shares_messages_with(pattern: &str) -> impl Fn(&str) -> bool {
+    let (regex, start) = (regex::Regex::new(pattern).ok(), fixed_start(pattern));
+    move |other| match other.starts_with('^') {
+        true => fixed_start(other).starts_with(start) || start.starts_with(fixed_start(other)),
+        false => regex.as_ref().is_some_and(|regex| regex.is_match(other)),
+    }
+}
+
 impl Pii {
     pub fn by_topic<'a>(contracts: impl IntoIterator<Item = &'a Contract>) -> HashMap<String, Arc<Self>> {
         let mut topics = HashMap::<_, Vec<_>>::new();
         for contract in contracts {
             let own = contract.all_fields().into_iter().filter(|(_, field)| field.pii);
-            topics.entry(contract.topic().to_owned()).or_default().extend(own.map(|(path, _)| path));
+            topics.entry(contract.topic()).or_default().extend(own.map(|(path, _)| path));
         }
-        topics.into_iter().map(|(topic, paths)| (topic, Arc::new(Self::at(paths)))).collect()
+        let mut all = topics.clone();
+        for (pattern, own) in topics.iter().filter(|(topic, _)| topic.starts_with('^')) {
+            let shares_messages = shares_messages_with(pattern);
+            for (other, theirs) in topics.iter().filter(|(other, _)| shares_messages(other)) {
+                all.entry(pattern).or_default().extend(theirs.iter().cloned());
+                all.entry(other).or_default().extend(own.iter().cloned());
+            }
+        }
+        all.into_iter().map(|(topic, paths)| (topic.to_owned(), Arc::new(Self::at(paths)))).collect()
+    }
+
+    /// That of one contract, among these.
+    pub fn of<'a>(contract: &'a Contract, others: impl IntoIterator<Item = &'a Contract>) -> Arc<Self> {
+        let topic = contract.topic();
+        let may_share =
+            |other: &&Contract| other.topic() == topic || [topic, other.topic()].iter().any(|it| it.starts_with('^'));
+        Self::by_topic(others.into_iter().filter(may_share).chain([contract])).remove(topic).unwrap_or_default()
     }
 
     pub fn at(paths: impl IntoIterator<Item = String>) -> Self {
@@ -78,6 +120,37 @@ impl Pii {
         self.paths().any(|pii| paths_overlap(path, pii))
     }
 
+    /// Whether a field is masked whole: it is PII, or is one value here and holds what another contract marks.
+    fn hides_field(&self, path: &str, field: &Field) -> bool {
+        let is_in_values = |pii: &str| pii.strip_prefix(path).is_some_and(|rest| rest.starts_with("[]"));
+        match field.kind {
+            FieldType::Object { .. } | FieldType::Array(_) => self.hides(path),
+            FieldType::Map(_) if self.paths().any(is_in_values) => self.hides(path),
+            _ => self.touches(path),
+        }
+    }
+
+    /// The contract with each of those fields marked.
+    pub fn marked(&self, contract: &Contract) -> Contract {
+        let mut marked = contract.clone();
+        for field in &mut marked.fields {
+            self.mark(field.name.clone(), field);
+        }
+        marked
+    }
+
+    fn mark(&self, path: String, field: &mut Field) {
+        field.pii = self.hides_field(&path, field);
+        match &mut field.kind {
+            _ if field.pii => {}
+            FieldType::Object { fields, .. } => {
+                fields.iter_mut().for_each(|inner| self.mark(format!("{path}.{}", inner.name), inner));
+            }
+            FieldType::Array(item) | FieldType::Map(item) => self.mark(format!("{path}[]"), item),
+            _ => {}
+        }
+    }
+
     /// Whether a Kafka header may hold a credential, or is named like a PII field and so may hold the same.
     pub fn hides_header(&self, name: &str) -> bool {
         let words = words(name);
@@ -93,7 +166,19 @@ impl Pii {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Field;
+
+    #[test]
+    fn a_pattern_shares_its_pii_with_whatever_may_read_the_same_messages() {
+        let on = |topic: &str, field: &str| {
+            let fields = vec![Field { name: field.into(), pii: true, ..Field::default() }];
+            Contract { name: topic.into(), fields, ..Contract::default() }
+        };
+        let contracts =
+            [on("people", "a"), on("^peo.*", "b"), on("^people[.]eu", "c"), on("^orders", "d"), on("pets", "e")];
+        let paths = |contract| Pii::of(contract, &contracts).paths().collect::<String>();
+        assert_eq!(contracts.each_ref().map(paths), ["ab", "abc", "bc", "d", "e"]);
+        assert_eq!(["^a|b", "^ab?", "^ab(c|d)"].map(fixed_start), ["", "a", "ab"]);
+    }
 
     #[test]
     fn headers_with_credentials_or_the_name_of_a_pii_field_are_private() {

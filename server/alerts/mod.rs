@@ -106,6 +106,8 @@ pub struct Alerts {
     revision: u64,
     /// The first `for`, `resolve_after` or `escalate_after` to run out, as of the last round.
     wait_ends: Option<Micros>,
+    /// By receiver: why it refused its last page.
+    refusals: BTreeMap<String, String>,
     next_drift: Micros,
     next_pruning: Micros,
 }
@@ -139,6 +141,7 @@ impl Alerts {
             replaying: false,
             revision: 0,
             wait_ends: None,
+            refusals: BTreeMap::new(),
             next_drift: Micros::MIN,
             next_pruning: Micros::MIN,
         }
@@ -156,6 +159,7 @@ impl Alerts {
     /// Call before [`Delivery::start`].
     pub fn restore(&mut self, state: AlertState) {
         self.state = state;
+        self.tell_refused_again();
         self.revision += 1;
     }
 
@@ -223,7 +227,8 @@ impl Alerts {
     fn run(&mut self, mut round: Round, standings: &[ContractStanding]) -> Vec<Notification> {
         self.wait_ends = None;
         let mut unvisited = std::mem::take(&mut self.state.contracts);
-        let own = operator::standing(standings, round.evidence.faults(), unvisited.get(operator::ALL_CONTRACTS));
+        let faults: Vec<_> = round.evidence.faults().iter().cloned().chain(self.refusing_receivers()).collect();
+        let own = operator::standing(standings, &faults, unvisited.get(operator::ALL_CONTRACTS));
         for standing in own.iter().chain(standings) {
             self.visit(&mut round, standing, unvisited.remove(&standing.contract.name));
         }

@@ -8,7 +8,7 @@ use stipule_engine::Micros;
 use stipule_rules::Severity;
 
 use super::notification::{Address, IS_BREACHED};
-use super::{Alerts, Kind, MAX_HISTORY_ROWS, Notification};
+use super::{Alerts, Fault, Kind, MAX_HISTORY_ROWS, Notification};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -123,10 +123,48 @@ impl Alerts {
         notification
     }
 
+    /// Each receiver that has refused a page, and has taken nothing since.
+    pub(super) fn refusing_receivers(&self) -> impl Iterator<Item = Fault> {
+        self.refusals.iter().map(|(receiver, error)| Fault {
+            slo: format!("receivers.{receiver}"),
+            promise: format!("the receiver {receiver} takes pages"),
+            reason: format!("it refused a page: {error}"),
+        })
+    }
+
+    /// Has each open incident told again to whoever refused it, since a restart may have brought the right key.
+    pub(super) fn tell_refused_again(&mut self) {
+        let mut is_refused = BTreeMap::new();
+        for record in self.state.outbox.records.values().filter(|record| record.kind == Kind::Firing) {
+            is_refused.extend(record.incidents.iter().map(|id| ((*id, &record.to), record.result == Outcome::Failed)));
+        }
+        for watches in self.state.contracts.values_mut() {
+            for watch in watches.open.values_mut() {
+                for thread in &mut watches.threads {
+                    if is_refused.get(&(watch.incident, &thread.to)) == Some(&true) {
+                        thread.members.remove(&watch.incident);
+                        watch.told = None;
+                    }
+                }
+            }
+        }
+    }
+
     pub(super) fn record(&mut self, attempt: Attempt) {
         let outbox = &mut self.state.outbox;
-        if attempt.result != Outcome::Retried {
-            outbox.unsent.remove(&attempt.notification);
+        let settled = (attempt.result != Outcome::Retried).then(|| outbox.unsent.remove(&attempt.notification));
+        if let Some((notification, receiver)) =
+            settled.flatten().and_then(|it| Some((it.clone(), it.to.receiver.clone()?)))
+        {
+            match &attempt.error {
+                Some(error) if attempt.result == Outcome::Failed && notification.is_page() => {
+                    self.refusals.insert(receiver, error.clone());
+                }
+                None => {
+                    self.refusals.remove(&receiver);
+                }
+                Some(_) => {}
+            }
         }
         if let Some(record) = outbox.records.get_mut(&attempt.notification).map(Arc::make_mut) {
             record.attempts += u32::from(attempt.result != Outcome::Dropped);

@@ -20,7 +20,7 @@ pub enum Verdict {
 impl Verdict {
     pub fn of(standing: &Standing, status: Status) -> Self {
         let objective = &standing.objective;
-        match status {
+        match if standing.is_met_so_far { Status::Ok } else { status } {
             Status::Unknown | Status::Skipped => Self::Unknown,
             _ if has_budget(standing) => burning(standing).map_or(Self::Met, |(alert, _)| Self::Firing(alert.severity)),
             Status::Ok => Self::Met,

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use stipule_engine::{
     Builder, Engine, Keep, Limits, Micros, Name, RelationId, Schemas, Snapshot, SqlError, Start, ViewSpec,
@@ -63,6 +64,8 @@ pub struct Loaded {
     pub routing_views: Vec<RelationId>,
     /// Every view of every rule, with the rule.
     pub rule_steps: Vec<(String, RelationId)>,
+    /// The users' views that each query rule reads, directly or not.
+    pub rule_inputs: Vec<(String, RelationId)>,
     /// Newest first, if several are loaded.
     pub versions: Vec<stipule_rules::Version>,
     pub has_input: bool,
@@ -199,7 +202,7 @@ impl Assembly {
             .into_iter()
             .zip(compiled)
             .map(|(contract, compiled)| {
-                Arc::new(loaded(contract, pii_of(contract), compiled, &catalog, setting, &jobs))
+                Arc::new(loaded(contract, pii_of(contract), compiled, (&engine, &catalog), setting, &jobs))
             })
             .collect();
         mistakes.extend(
@@ -256,7 +259,7 @@ fn plan(
                 .iter()
                 .filter(|(_, roles)| roles.contains(&view.role))
                 .for_each(|(union, _)| members.entry(*union).or_default().push(checks(&view.name)));
-            specs.push(spec(contract, view));
+            specs.push(spec(contract, view, !compiled.references.is_empty()));
             subjects.push(Some((view.subject.clone(), view.place.clone())));
         }
     }
@@ -283,12 +286,13 @@ fn plan(
         .collect()
 }
 
-fn spec(contract: &Contract, view: &mut CompiledView) -> ViewSpec {
+fn spec(contract: &Contract, view: &mut CompiledView, has_references: bool) -> ViewSpec {
     let mut spec = ViewSpec::default();
     (spec.name, spec.sql) = (checks(&view.name), std::mem::take(&mut view.sql).into());
     // What was counted on another topic says nothing of this one.
     spec.identity = view.identity.take().map(|identity| format!("{}\n{}\n{identity}", contract.name, contract.topic()));
     spec.lasting = view.lasting;
+    spec.admits_late_rows = view.role == Role::Counts && has_references;
     spec.span = view.span.map(crate::time::micros);
     spec.ordered_by = view.ordered_by.take();
     spec.follows = view.own_clock.then(|| contract.name.clone());
@@ -305,7 +309,7 @@ fn loaded(
     contract: &Arc<Contract>,
     pii: Arc<Pii>,
     mut compiled: Compiled,
-    catalog: &Snapshot,
+    (engine, catalog): (&Engine, &Snapshot),
     setting: &Setting,
     jobs: &flink::Jobs,
 ) -> Loaded {
@@ -317,12 +321,31 @@ fn loaded(
         Arc::new(objective)
     };
     let own_pasts = compiled.rules.iter().filter_map(|rule| Some((rule.id.clone(), rule.past.clone()?)));
-    let pasts = own_pasts.chain(compiled.older_pasts).filter(|(_, past)| id(&past.view).is_some()).collect();
+    let mut pasts: Vec<_> =
+        own_pasts.chain(compiled.older_pasts).filter(|(_, past)| id(&past.view).is_some()).collect();
+    let mut rule_inputs = Vec::new();
+    // Only its plan tells what a query reads, and how far back.
+    for rule in compiled.rules.iter().filter(|rule| rule.kind == "query") {
+        let view = format!("{}/{}/rows", contract.name, rule.id);
+        let Some(rows) = catalog.find(&checks(&view)) else { continue };
+        let mut pending: Vec<_> = rows.reads().collect();
+        while let Some(input) = pending.pop() {
+            if input.name().schema == "public" && !rule_inputs.contains(&(rule.id.clone(), input.id())) {
+                rule_inputs.push((rule.id.clone(), input.id()));
+                pending.extend(input.reads());
+            }
+        }
+        if let Some(reach) = engine.reach(rows.id(), rows.since()) {
+            let length = Some(Duration::from_micros(reach.unsigned_abs()));
+            pasts.push((rule.id.clone(), Past { view, contract: contract.name.clone(), length }));
+        }
+    }
     let shared = compiled.views.iter().filter(|view| view.rule.is_none());
     Loaded {
         contract: contract.clone(),
         pii,
         pasts,
+        rule_inputs,
         tallies: compiled.tallies,
         routing_views: shared.clone().filter(|view| view.routes).filter_map(|view| id(&view.name)).collect(),
         shared_views: shared.filter_map(|view| id(&view.name)).collect(),

@@ -104,6 +104,8 @@ struct Edit {
     changed: Vec<String>,
     /// The fields that have become PII.
     marked: Vec<String>,
+    /// It is new, and has PII.
+    brings_pii: bool,
 }
 
 impl Monitor {
@@ -152,6 +154,7 @@ impl Monitor {
             let known = carried.take_memory(loaded);
             // Incidents outlive their contract, so one that comes back may have some.
             let is_new = known.is_none() && alerts.incidents().all(|incident| incident.contract != *name);
+            let is_unknown = known.is_none();
             let topic = loaded.subscription().into();
             let mut memory = known.unwrap_or(Memory { topic, loaded_at: now, read_from, ..Memory::default() });
             let changed = changes::recount(&mut engine, loaded, &mut memory, &mut carried.resets, now);
@@ -159,15 +162,16 @@ impl Monitor {
             changes::forget_drift(&mut engine, loaded, &changed, &marked);
             changes::note_losses(loaded, &mut memory, &own, &changed, read_from.unwrap_or(now));
             if setting.live {
-                lookbacks.plan(loaded, &mut memory, &own, &position);
+                changes::note_window(loaded, &mut memory, read_from, is_unknown);
+                lookbacks.plan(&engine, loaded, &mut memory, &own, &position);
             }
-            edits.push(Edit { memory, changed, marked });
+            edits.push(Edit { memory, changed, marked, brings_pii: is_unknown && !loaded.pii.is_empty() });
         }
         conceal(&mut engine, &mut alerts, &contracts, &mut edits);
 
         let snapshot = engine.snapshot();
         let mut watched = Vec::new();
-        for (loaded, Edit { memory, changed, marked }) in contracts.iter().zip(edits) {
+        for (loaded, Edit { memory, changed, marked, .. }) in contracts.iter().zip(edits) {
             let mut figures = Figures::new(loaded.clone(), memory);
             if let Some(totals) = loaded.view(&Role::Totals) {
                 figures.read_totals(snapshot.get(totals));
@@ -265,6 +269,9 @@ impl Monitor {
 /// Withholds all that was written about fields before they were PII.
 fn conceal(engine: &mut Engine, alerts: &mut Alerts, contracts: &[Arc<Loaded>], edits: &mut [Edit]) {
     let has_new_marks = edits.iter().any(|edit| !edit.marked.is_empty());
+    if has_new_marks || edits.iter().any(|edit| edit.brings_pii) {
+        masks::conceal_of_removed(alerts, contracts);
+    }
     let catalog = engine.catalog();
     for (loaded, edit) in contracts.iter().zip(edits) {
         if has_new_marks {

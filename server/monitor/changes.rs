@@ -8,6 +8,7 @@ use stipule_rules::{FieldType, Role, Tally, counters};
 
 use super::assembly::Loaded;
 use super::figures::{Counted, Memory};
+use super::reading::LEAST_PAST;
 use crate::time;
 
 /// How often state has started anew since the process began, by the reason.
@@ -144,5 +145,18 @@ pub fn note_losses(loaded: &Loaded, memory: &mut Memory, fresh: &[&Fresh], chang
                 counted.in_doubt = Some((until, format!("{} started anew within its window, since {loss}", view.name)));
             }
         }
+    }
+}
+
+/// Notes from when the window of the shares is whole, if it has grown. A new contract has read from `frontier` on.
+pub fn note_window(loaded: &Loaded, memory: &mut Memory, frontier: Option<Micros>, is_new: bool) {
+    let window = loaded.contract.window();
+    let earlier = memory.window.replace(time::micros(window));
+    if is_new {
+        // Whoever starts at the latest message wants a verdict in the usual time.
+        memory.window_from = frontier.filter(|_| window > LEAST_PAST);
+    } else if let Some((frontier, earlier)) = frontier.zip(earlier).filter(|_| earlier < memory.window) {
+        let held_from = Some(frontier.saturating_sub(earlier)).max(memory.read_from);
+        memory.window_from = memory.window_from.max(held_from);
     }
 }

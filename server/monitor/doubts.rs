@@ -15,17 +15,31 @@ use crate::time;
 pub struct Doubt {
     /// It is about every objective of the contract if none is named.
     pub rule: Option<String>,
-    /// The one status that cannot be believed, if the other can.
-    pub of: Option<Status>,
+    pub lack: Lack,
     pub reason: String,
-    /// Waiting will not end it.
-    pub lasts: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lack {
+    /// Neither status can be believed yet.
+    Input,
+    /// A breach may be none, and waiting will not tell.
+    Keys,
+    /// It has forgotten or not judged messages of its window, so only a breach can be believed.
+    Judgements,
+    /// The same, because of messages from before it began.
+    Past,
 }
 
 impl Doubt {
     pub fn is_about(&self, objective: &Objective, status: Status) -> bool {
         let is_own = |rule: &String| *rule == objective.slo || objective.rules.contains(rule);
-        self.rule.as_ref().is_none_or(is_own) && self.of.is_none_or(|doubted| doubted == status)
+        let is_doubted = match self.lack {
+            Lack::Input => true,
+            Lack::Keys => status == Status::Breached,
+            Lack::Judgements | Lack::Past => status == Status::Ok,
+        };
+        is_doubted && self.rule.as_ref().is_none_or(is_own)
     }
 }
 
@@ -36,12 +50,11 @@ impl Monitor {
 
     pub(super) fn doubts(&self, figures: &Figures, sights: &HashMap<Arc<str>, Sight>) -> Vec<Doubt> {
         let (loaded, mut doubts) = (&figures.loaded, Vec::new());
-        let mut doubt =
-            |rule: Option<&String>, of, reason, lasts| doubts.push(Doubt { rule: rule.cloned(), of, reason, lasts });
+        let mut doubt = |rule: Option<&String>, lack, reason| doubts.push(Doubt { rule: rule.cloned(), lack, reason });
         for lookback in &self.lookbacks.all {
             for learner in lookback.learners.iter().filter(|learner| learner.contract == loaded.contract.name) {
                 let reason = format!("the earlier messages of {} are being read for it", lookback.subscription);
-                doubt(learner.rule.as_ref(), None, reason, false);
+                doubt(learner.rule.as_ref(), Lack::Input, reason);
             }
         }
         for (other, rule) in &loaded.references {
@@ -51,30 +64,34 @@ impl Monitor {
             if let Some(why) =
                 sights.get(subscription).filter(|sight| !is_abreast(sight)).and_then(|sight| sight.blind.as_ref())
             {
-                doubt(Some(rule), None, format!("of {other}: {why}"), false);
+                doubt(Some(rule), Lack::Input, format!("of {other}: {why}"));
             }
             let lacks_keys = figures.memory.counted.get(rule).is_some_and(|counted| counted.lacks_keys);
             if lacks_keys || self.topics.get(subscription).is_some_and(Topic::has_lost_messages) {
                 let reason = format!("retention has removed messages of {other}, which may have held these keys");
-                doubt(Some(rule), Some(Status::Breached), reason, true);
+                doubt(Some(rule), Lack::Keys, reason);
             }
         }
         let Some(topic) = self.topics.get(loaded.subscription()).filter(|_| self.setting.live) else { return doubts };
         let frontier = topic.frontier.unwrap_or(Micros::MIN);
+        let shortfall = |from: Option<Micros>, length: Micros| {
+            let seen = Some(frontier.saturating_sub(from?).max(0)).filter(|seen| *seen < length)?;
+            Some(format!("it needs {} of messages, and has seen {}", time::span(length), time::span(seen)))
+        };
         for (rule, counted) in &figures.memory.counted {
             if let Some((_, why)) = counted.in_doubt.as_ref().filter(|(until, _)| frontier < *until) {
-                doubt(Some(rule), Some(Status::Ok), why.clone(), false);
+                doubt(Some(rule), Lack::Judgements, why.clone());
             }
-            let Some(length) = counted.looks_back else { continue };
-            let seen = counted.whole_from.max(topic.gap_until()).map(|from| frontier.saturating_sub(from).max(0));
-            if let Some(seen) = seen.filter(|seen| *seen < length) {
-                let (needed, seen) = (time::span(length), time::span(seen));
-                doubt(
-                    Some(rule),
-                    Some(Status::Ok),
-                    format!("it needs {needed} of messages, and Kafka had {seen}"),
-                    false,
-                );
+        }
+        for (rule, counted) in &figures.memory.counted {
+            let whole_from = counted.whole_from.max(topic.gap_until());
+            if let Some(reason) = counted.looks_back.and_then(|length| shortfall(whole_from, length)) {
+                doubt(Some(rule), Lack::Past, reason);
+            }
+        }
+        if let Some(reason) = shortfall(figures.memory.window_from, time::micros(loaded.contract.window())) {
+            for share in loaded.tallies.iter().filter(|tally| tally.is_share) {
+                doubt(Some(&share.id), Lack::Past, reason.clone());
             }
         }
         doubts

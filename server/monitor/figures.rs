@@ -28,6 +28,9 @@ pub struct Memory {
     /// Since when each objective that is breached has been.
     pub breaches: BTreeMap<String, Micros>,
     pub marks: Marks,
+    /// The length of its window, and the time from which that holds every message, if it has not from the start.
+    pub window: Option<Micros>,
+    pub window_from: Option<Micros>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -24,7 +24,7 @@ pub fn upgrade(engine: &Engine, state: &mut State, contracts: &[Arc<Loaded>], me
             if tally.first_release.as_ref().is_none_or(|text| digest(text) == counted.meaning) {
                 counted.meaning = digest(&tally.identity);
             } else {
-                changed.insert(checks(&format!("{name}/{}", tally.id)));
+                changed.extend(["", "/unmatched"].map(|part| checks(&format!("{name}/{}{part}", tally.id))));
             }
         }
         // It counted the failures of stated shares, and did not record since when.
@@ -34,7 +34,7 @@ pub fn upgrade(engine: &Engine, state: &mut State, contracts: &[Arc<Loaded>], me
         }
         for (rule, past) in &loaded.pasts {
             let Some(counted) = memory.counted.get_mut(rule) else { continue };
-            let is_window = loaded.rules.iter().any(|known| known.id == *rule && known.kind == "window");
+            let is_window = loaded.rules.iter().any(|known| known.id == *rule && known.checked.is_empty());
             let began = Some(counted.since).filter(|since| *since > memory.loaded_at).or(memory.read_from);
             counted.whole_from = began.filter(|_| !is_window);
             counted.looks_back = past.length.map(crate::time::micros).filter(|_| is_window);

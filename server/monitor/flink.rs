@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use stipule_engine::{Batch, Micros};
-use stipule_rules::{Contract, FlinkJob, Mistake};
+use stipule_rules::{Contract, FlinkJob, Mistake, Pii};
 
 use super::{Definitions, rows};
 use crate::config::FlinkSettings;
@@ -18,7 +18,8 @@ pub fn job(definitions: &Definitions, contract: &Contract, settings: &FlinkSetti
         let message = format!("Flink cannot run `{}`: several of its versions are loaded", contract.name);
         return Err(vec![Mistake::error(&contract.place, message).with_hint("load one version")]);
     }
-    FlinkJob::new(contract, &settings.topic_prefix)
+    let pii = Pii::of(contract, definitions.contracts.iter().map(Arc::as_ref));
+    FlinkJob::new(&pii.marked(contract), &settings.topic_prefix)
 }
 
 pub fn jobs(definitions: &Definitions, settings: &FlinkSettings, mistakes: &mut Vec<Mistake>) -> Jobs {

@@ -8,7 +8,7 @@ use stipule_engine::{Micros, RelationRef, Snapshot, ViewStatus};
 use stipule_rules::{Measure, Objective, Role, describe_duration};
 
 use super::assembly::Loaded;
-use super::doubts::Doubt;
+use super::doubts::{Doubt, Lack};
 use super::figures::Figures;
 use super::rows::{self, Row};
 use super::topic::Sight;
@@ -99,7 +99,9 @@ impl Judge {
                 }
             }
         }
-        for (rule, view) in loaded.rule_steps.iter().filter_map(|(rule, id)| Some((rule, changed(*id)?))) {
+        for (rule, view) in
+            loaded.rule_steps.iter().chain(&loaded.rule_inputs).filter_map(|(rule, id)| Some((rule, changed(*id)?)))
+        {
             let is_latest =
                 |(at, _): &(Option<Micros>, _)| at.is_none() || view.erred_at().is_none_or(|own| Some(own) >= *at);
             if let (_, Some(error)) = view.errors()
@@ -199,6 +201,7 @@ impl Judge {
         for ((standing, reading), gap) in standing.objectives.iter_mut().zip(&self.readings).zip(&self.gaps) {
             let objective = &*standing.objective;
             let mut is_stuck = false;
+            let mut is_met_so_far = false;
             let verdict = match (&objective.skipped, &reading.stopped) {
                 (Some(why), _) => Verdict::without_value(Status::Skipped, why),
                 _ if objective.measure == Measure::Lag => Verdict {
@@ -214,7 +217,8 @@ impl Judge {
                     let doubt = doubts.iter().find(|doubt| doubt.is_about(objective, verdict.status));
                     match (verdict.status, gap.as_ref().or(lapse), doubt) {
                         (_, _, Some(doubt)) => {
-                            is_stuck = doubt.lasts;
+                            is_stuck = doubt.lack == Lack::Keys;
+                            is_met_so_far = doubt.lack == Lack::Past && gap.is_none() && lapse.is_none();
                             verdict.doubted(doubt)
                         }
                         (Status::Ok, Some(why), _) => {
@@ -238,6 +242,10 @@ impl Judge {
                 (blind.cloned().or(verdict.reason), reading.checked, reading.failed);
             standing.burn.clone_from(&reading.burn);
             standing.is_stuck = is_stuck && blind.is_none();
+            standing.is_met_so_far = is_met_so_far && (blind.is_none() || sight.catching_up);
+            if is_met_so_far && figures.memory.breaches.contains_key(&standing.objective.slo) {
+                Arc::make_mut(figures).memory.breaches.remove(&standing.objective.slo);
+            }
         }
     }
 }
@@ -257,7 +265,7 @@ impl Verdict {
 
     /// A breach that is in doubt keeps its counts.
     fn doubted(self, doubt: &Doubt) -> Self {
-        match self.reason.filter(|_| doubt.of == Some(Status::Breached)) {
+        match self.reason.filter(|_| doubt.lack == Lack::Keys) {
             Some(breach) => Self {
                 value: self.value,
                 ..Self::without_value(Status::Unknown, &format!("{breach}, but {}", doubt.reason))

@@ -4,7 +4,7 @@
 //! in any order, and only that rule waits for them. All else must come before the messages that follow it, so the
 //! subscription is held back until then.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -62,8 +62,8 @@ pub struct Position {
 #[derive(Default)]
 pub struct Lookbacks {
     pub all: Vec<Lookback>,
-    /// By subscription, those that a source is reading. It is to stop if there are none.
-    reading: Vec<(Arc<str>, bool)>,
+    /// Whether the one that a source is reading of each subscription is for keys. It is to stop if there are none.
+    reading: HashMap<Arc<str>, bool>,
 }
 
 impl Lookback {
@@ -89,12 +89,13 @@ impl Lookbacks {
             lookback.learners.retain(|learner| engine.find(&learner.view).is_some() && !fresh.contains(&learner.view));
         }
         all.retain(|lookback| !lookback.learners.is_empty());
-        Self { all, reading: Vec::new() }
+        Self { all, reading: HashMap::new() }
     }
 
     /// Adds what a contract needs. `position` gives that of the subscription of a contract.
     pub fn plan(
         &mut self,
+        engine: &Engine,
         loaded: &Loaded,
         memory: &mut Memory,
         fresh: &[&Fresh],
@@ -120,13 +121,16 @@ impl Lookbacks {
             let earlier_length = counted.looks_back.replace(length);
             if is_fresh(&learner.view) {
                 counted.whole_from = position.time;
-            } else if earlier_length >= Some(length) {
+            } else if earlier_length >= Some(length) || !loaded.rules.iter().any(|it| it.id == *rule && it.looks_back) {
+                // Only the last value of each key can be given a message twice.
                 continue;
             } else if let Some((time, length)) = position.time.zip(earlier_length) {
                 counted.whole_from = counted.whole_from.max(Some(time.saturating_sub(length)));
             }
             let from = position.time.map(|time| time.saturating_sub(length));
-            if from < counted.whole_from {
+            if from < counted.whole_from
+                && engine.find(&learner.view).is_some_and(|view| engine.reads_only(view, &position.subscription))
+            {
                 self.add(learner, position, false, from);
             }
         }
@@ -208,6 +212,9 @@ impl Monitor {
                     counted.lacks_keys |= lookback.is_for_keys && gap.is_some();
                 }
             }
+            if gap.is_some() {
+                tracing::warn!("retention has removed some of the earlier messages of {}", lookback.subscription);
+            }
             if !lookback.has_nothing_to_read() {
                 tracing::info!("the earlier messages of {} have been read", lookback.subscription);
             }
@@ -258,15 +265,16 @@ impl Monitor {
 
     /// False if the source is to stop, because something else is to be read now.
     pub fn take_past(&mut self, step: Step, now: Micros) -> bool {
-        for (subscription, is_for_keys) in self.lookbacks.reading.clone() {
-            let progress = step.progress.iter().find(|progress| progress.subscription == subscription);
-            let is_read = |lookback: &Lookback| lookback.key() == (subscription.clone(), is_for_keys);
-            let Some((progress, place)) = progress.zip(self.lookbacks.all.iter().position(is_read)) else { continue };
+        for progress in &step.progress {
+            let subscription = &progress.subscription;
+            let Some(is_for_keys) = self.lookbacks.reading.get(subscription).copied() else { continue };
+            let is_read = |other: &Lookback| other.is_for_keys == is_for_keys && other.subscription == *subscription;
+            let Some(place) = self.lookbacks.all.iter().position(is_read) else { continue };
             let lookback = &mut self.lookbacks.all[place];
             let readers = lookback.readers(&self.engine);
-            for batch in step.batches.iter().filter(|batch| batch.raw().0.subscription() == &*subscription) {
+            for batch in step.batches.iter().filter(|batch| batch.raw().0.subscription() == &**subscription) {
                 self.engine.push_past(batch, &readers);
-                if let Some(topic) = self.topics.get_mut(&subscription).filter(|_| !is_for_keys) {
+                if let Some(topic) = self.topics.get_mut(subscription).filter(|_| !is_for_keys) {
                     topic.excuse(now);
                 }
             }
@@ -275,8 +283,15 @@ impl Monitor {
             }
             lookback.is_over = progress.is_finished;
             if progress.is_finished {
-                self.lookbacks.reading.retain(|key| *key != (subscription.clone(), is_for_keys));
-                self.end_lookbacks();
+                self.lookbacks.reading.remove(subscription);
+            }
+        }
+        if self.lookbacks.all.iter().any(|lookback| lookback.is_over) {
+            self.end_lookbacks();
+            // One that waited for its turn must not wait for the other topics too.
+            let is_read = |place: &usize| self.lookbacks.reading.contains_key(&self.lookbacks.all[*place].subscription);
+            if !self.lookbacks.readable().iter().all(is_read) {
+                self.lookbacks.reading.clear();
             }
         }
         !self.lookbacks.reading.is_empty()

@@ -3,14 +3,15 @@
 //! The engine masks each column as it leaves, by the contracts that are loaded now. That leaves the texts that were made
 //! of values: those of violations, incidents and notifications. This says which of them may quote a field.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use stipule_engine::{Engine, Snapshot, Withheld, WithheldRows};
 use stipule_rules::{CompiledRule, Pii, Role, paths_overlap};
 
 use super::assembly::Loaded;
 use super::figures::{Marks, Memory};
-use crate::alerts::{Concealment, spells};
+use crate::alerts::{Alerts, Concealment, spells};
 
 const MASK: &str = "***";
 
@@ -25,7 +26,7 @@ pub fn mark(marks: &mut Marks, pii: &Pii, next_seq: i64, is_new: bool) -> Vec<St
 /// Whether what a rule says of a violation may hold the value of a field.
 fn may_quote(rule: &CompiledRule, path: &str) -> bool {
     match rule.kind {
-        "required" => false,
+        "required" if rule.fields.iter().all(|field| !field.contains("[]")) => false,
         "decode" | "unknown_fields" | "json_schema" | "query" => true,
         "row" | "window" => {
             let top = path.split(['.', '[']).next().unwrap_or(path);
@@ -117,5 +118,34 @@ impl Concealment for NewMarks<'_> {
             None => self.loaded.objectives.iter().all(|objective| objective.slo != slo),
         };
         quotes_a_row && self.example_of(slo).is_some()
+    }
+}
+
+/// A contract that is gone may have come back under another name, so its incidents may quote any field that is PII now.
+pub fn conceal_of_removed(alerts: &mut Alerts, contracts: &[Arc<Loaded>]) {
+    let mut removed: BTreeSet<_> = alerts.incidents().map(|incident| incident.contract.clone()).collect();
+    removed.remove("");
+    for loaded in contracts {
+        removed.remove(&loaded.contract.name);
+    }
+    let pii = Removed(Pii::at(contracts.iter().flat_map(|loaded| loaded.pii.paths()).map(str::to_owned)));
+    for contract in removed {
+        alerts.conceal(&contract, &pii);
+    }
+}
+
+struct Removed(Pii);
+
+impl Concealment for Removed {
+    fn pii(&self) -> &Pii {
+        &self.0
+    }
+
+    fn example_of(&self, id: &str) -> Option<(&str, Option<String>)> {
+        Some((MASK, Some(format!("it broke the rule {id}"))))
+    }
+
+    fn hides_summary_of(&self, slo: &str) -> bool {
+        !slo.starts_with("sla.") && !slo.starts_with("source.")
     }
 }

@@ -12,7 +12,7 @@ use super::assembly::{Loaded, Setting};
 use crate::time;
 
 /// A first start reads at least this much of the past.
-const LEAST_PAST: Duration = Duration::from_hours(1);
+pub const LEAST_PAST: Duration = Duration::from_hours(1);
 
 /// Where each subscription starts if no checkpoint knows it. One that is referenced or has an envelope is read from its
 /// beginning, to learn its keys; any other far enough back to fill the window of each share.

@@ -10,8 +10,7 @@ use stipule_rules::{
 pub fn spec(contract: &Contract, pii: &Arc<Pii>, setting: &super::Setting) -> engine::StreamSpec {
     let mut spec = engine::StreamSpec::default();
     (spec.name, spec.topic) = (contract.name.clone(), contract.topic().into());
-    spec.columns =
-        contract.fields.iter().map(|field| column(field, &field.name, contract.unknown_fields, pii)).collect();
+    spec.columns = pii.marked(contract).fields.iter().map(|field| column(field, contract.unknown_fields)).collect();
     spec.privacy.paths = pii.paths().map(str::to_owned).collect();
     let pii = pii.clone();
     spec.privacy.headers = Some(Arc::new(move |name| pii.hides_header(name)));
@@ -61,17 +60,12 @@ fn undeclared(setting: UnknownFields) -> engine::Undeclared {
     }
 }
 
-fn column(field: &Field, path: &str, unknown_fields: UnknownFields, pii: &Pii) -> engine::Column {
+fn column(field: &Field, unknown_fields: UnknownFields) -> engine::Column {
     use engine::{ColumnType as To, ValueEncoding};
     let mut column = engine::Column::default();
     (column.name, column.required, column.timezone) = (field.name.clone(), field.required, field.timezone);
-    // Another version may know the parts of what is one value here.
-    let has_parts = matches!(field.kind, FieldType::Object { .. } | FieldType::Array(_));
-    let is_within_map = |pii: &str| pii.strip_prefix(path).is_some_and(|rest| rest.starts_with("[]"));
-    let is_mirrored = has_parts || matches!(field.kind, FieldType::Map(_)) && pii.paths().any(is_within_map);
-    column.sensitive = if is_mirrored { pii.hides(path) } else { pii.touches(path) };
+    column.sensitive = field.pii;
     column.few_values = field.allowed.is_some();
-    let inner = |field: &Field, path: String| self::column(field, &path, unknown_fields, pii);
     column.kind = match &field.kind {
         FieldType::String => To::String,
         FieldType::Boolean => To::Boolean,
@@ -84,11 +78,11 @@ fn column(field: &Field, path: &str, unknown_fields: UnknownFields, pii: &Pii) -
         FieldType::Time => To::Time,
         FieldType::Bytes => To::Bytes,
         FieldType::Object { fields, unknown_fields: own } => To::Struct(
-            fields.iter().map(|field| inner(field, format!("{path}.{}", field.name))).collect(),
+            fields.iter().map(|field| self::column(field, unknown_fields)).collect(),
             undeclared(own.unwrap_or(unknown_fields)),
         ),
-        FieldType::Array(item) => To::List(Box::new(inner(item, format!("{path}[]")))),
-        FieldType::Map(value) => To::Map(Box::new(inner(value, format!("{path}[]")))),
+        FieldType::Array(item) => To::List(Box::new(self::column(item, unknown_fields))),
+        FieldType::Map(value) => To::Map(Box::new(self::column(value, unknown_fields))),
         _ => To::Json,
     };
     column.null_means = match field.null_means {

@@ -70,10 +70,13 @@ impl Service {
         };
         // After a crash, messages before the checkpoint are not read again, so they must have been forwarded.
         let written = self.enforcers.flush().and_then(|()| Ok(folder.write(&carried.into_checkpoint()?)?));
+        // One failure that the next checkpoint mends wakes nobody.
+        let has_failed_before = self.checkpoints.health().error.is_some();
+        self.monitor.lock().checkpoint_error =
+            written.as_ref().err().filter(|_| has_failed_before).map(ToString::to_string);
         let mut health = self.checkpoints.health.lock();
         match (&written, health.error.take()) {
             (Ok(()), failed) => {
-                self.monitor.lock().checkpoint_error = None;
                 failed.inspect(|_| tracing::info!("checkpoints are being written again"));
                 health.written_at = Some(time::now());
             }
@@ -81,8 +84,7 @@ impl Service {
                 if failed.is_none() {
                     tracing::error!("cannot write a checkpoint, so a restart would go back to the last one: {error}");
                 }
-                // One failure that the next checkpoint mends wakes nobody.
-                self.monitor.lock().checkpoint_error = failed.map(|_| error.to_string());
+
                 (health.failures, health.error) = (health.failures + 1, Some(error.to_string()));
             }
         }

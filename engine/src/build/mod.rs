@@ -43,6 +43,8 @@ pub struct ViewSpec {
     pub lasting: bool,
     /// How long after its time a row leaves the view's one window, or enters it. State is carried over a change of this.
     pub span: Option<Micros>,
+    /// A row that another topic has held up gets its whole span in the window, counted from when it comes.
+    pub admits_late_rows: bool,
     /// It unites rows of different messages, which are to come in the order of this column, their `_seq`.
     pub ordered_by: Option<String>,
     /// The one stream whose frontier is its `now()`, in place of the least of all that it reads.

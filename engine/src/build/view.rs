@@ -112,7 +112,7 @@ impl Builder {
             lowered,
             reads: reads.into_inner().into_iter().collect(),
             normal_form: words.normal_form(),
-moves_columns,
+            moves_columns,
         })
     }
 
@@ -189,7 +189,9 @@ moves_columns,
         &mut self,
         view: &ViewSpec,
         mut lowered: Lowered,
-        reads: Vec<usize>, normal_form: &str, moves_columns: bool,
+        reads: Vec<usize>,
+        normal_form: &str,
+        moves_columns: bool,
     ) -> Result<(), SqlError> {
         let columns = Columns::of(lowered.schema.as_arrow(), &lowered.shape);
         let mut names = BTreeSet::new();
@@ -213,6 +215,9 @@ moves_columns,
             lowered.shape.columns[column].ascending = true;
         }
 
+        if let Some(span) = view.span.filter(|_| view.admits_late_rows) {
+            self.operators[first_node..].iter_mut().flatten().for_each(|operator| operator.admit_late_rows(span));
+        }
         let inputs = || reads.iter().map(|read| &self.catalog.relations[*read]);
         let read: BTreeSet<_> = inputs().filter(|_| !view.lasting).map(|input| input.fingerprint.to_string()).collect();
         let meaning = read.iter().map(String::as_str).chain([view.identity.as_deref().unwrap_or(normal_form)]);
@@ -232,7 +237,7 @@ moves_columns,
             rendering,
             has_identity: view.identity.is_some(),
             span: view.span,
-moves_columns,
+            moves_columns,
             sql: Some(view.sql.clone()),
             lasting: view.lasting,
             watched: view.watched,

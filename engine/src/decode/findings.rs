@@ -6,6 +6,7 @@ use std::ops::Range;
 use arrow::array::StringBuilder;
 
 use super::layout::{Node, ROOT};
+use super::place::Place;
 use super::undeclared::{Sightings, UndeclaredNames};
 use super::{Findings, MASK, cut};
 use crate::Undeclared;
@@ -15,7 +16,7 @@ pub(super) const OBSERVED_BYTES: usize = 256;
 
 /// A finding of the message being read. Its ranges are in [`Recorder::text`].
 enum Held {
-    Required { node: usize },
+    Required { node: usize, place: Range<usize> },
     Type { node: usize, observed: Range<usize>, observed_type: &'static str, explanation: Range<usize> },
 }
 
@@ -47,9 +48,12 @@ impl<'a> Recorder<'a> {
     }
 
     #[cold]
-    pub fn required(&mut self, node: usize) {
-        if std::mem::replace(&mut self.last_found[node][0], self.attempt) != self.attempt {
-            self.held.push(Held::Required { node });
+    pub fn required(&mut self, place: Place<'_>) {
+        if std::mem::replace(&mut self.last_found[place.node][0], self.attempt) != self.attempt {
+            let start = self.text.len();
+            // Writing to a string cannot fail.
+            let _ = write!(self.text, "{place}");
+            self.held.push(Held::Required { node: place.node, place: start..self.text.len() });
         }
     }
 
@@ -119,9 +123,9 @@ impl<'a> Recorder<'a> {
     fn write_declared(&mut self, message: u32) {
         for held in &self.held {
             match held {
-                Held::Required { node } => {
+                Held::Required { node, place } => {
                     let path = self.nodes[*node].path.as_str();
-                    let explanation = [path, " is required, but is missing or null"];
+                    let explanation = [&self.text[place.clone()], " is required, but is missing or null"];
                     self.table.push(message, "required", Some(path), None, None, &explanation);
                 }
                 Held::Type { node, observed, observed_type, explanation } => {

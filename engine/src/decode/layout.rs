@@ -14,6 +14,8 @@ pub(super) struct Node {
     pub column: Column,
     /// Such as `shipping.country` or `lines[].sku`.
     pub path: String,
+    /// That of the message itself is its own number.
+    pub parent: usize,
     /// The objects and arrays around a value of this column.
     pub depth: usize,
     /// Roughly what a row takes in this column and those under it, even if it is NULL.
@@ -69,6 +71,7 @@ fn add(nodes: &mut Vec<Node>, column: &Column, path: String, depth: usize, hidde
     nodes.push(Node {
         column: column.clone(),
         path: path.clone(),
+        parent: index,
         depth,
         row_bytes: 8,
         masked: hidden || column.holds_sensitive(),
@@ -90,6 +93,7 @@ fn add(nodes: &mut Vec<Node>, column: &Column, path: String, depth: usize, hidde
             return Err(format!("{} is declared twice", nodes[child].path));
         }
         nodes[index].children.push(child);
+        nodes[child].parent = index;
         if matches!(column.kind, ColumnType::Struct(..)) {
             nodes[index].row_bytes += nodes[child].row_bytes;
         }

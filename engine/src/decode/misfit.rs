@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::layout::Node;
+use super::place::Place;
 use crate::{ColumnType, ValueEncoding};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,13 +24,14 @@ pub(super) enum Misfit {
 
 pub(super) struct Explanation<'a> {
     pub node: &'a Node,
+    pub place: Place<'a>,
     pub observed_type: &'static str,
     pub misfit: Misfit,
 }
 
 impl Display for Explanation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.node.path)?;
+        self.place.fmt(f)?;
         f.write_str(" must be ")?;
         self.write_expected(f)?;
         f.write_str(", but is ")?;

@@ -18,6 +18,7 @@ mod misfit;
 mod moment;
 mod number;
 mod opener;
+mod place;
 mod protobuf;
 mod registry;
 mod rows;

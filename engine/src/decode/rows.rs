@@ -10,6 +10,7 @@ use super::columns::{self, Builder, Size, Values};
 use super::findings::Recorder;
 use super::layout::{Node, ROOT};
 use super::misfit::{Explanation, Misfit};
+use super::place::Place;
 use super::scalar::Scalar;
 use super::{Decoded, Decoder, connect};
 use crate::{Envelope, NullMeans, ValueEncoding};
@@ -131,8 +132,14 @@ impl<'a> Rows<'a> {
         observed: impl FnOnce() -> Vec<u8>,
     ) {
         self.builders[node].pad(row + 1);
-        let explanation = Explanation { node: &self.nodes[node], observed_type, misfit };
+        let place = Place { nodes: self.nodes, builders: &self.builders, node, row };
+        let explanation = Explanation { node: &self.nodes[node], place, observed_type, misfit };
         self.findings.mistyped(node, observed_type, explanation, observed);
+    }
+
+    #[cold]
+    fn missing(&mut self, node: usize, row: usize) {
+        self.findings.required(Place { nodes: self.nodes, builders: &self.builders, node, row });
     }
 
     /// Finishes a row of a struct, once its fields have been read.
@@ -141,7 +148,7 @@ impl<'a> Rows<'a> {
         self.builders[node].len = row + 1;
         for &child in &self.nodes[node].required {
             if self.builders[child].len <= row {
-                self.findings.required(child);
+                self.missing(child, row);
             }
         }
     }
@@ -153,7 +160,7 @@ impl<'a> Rows<'a> {
         if self.builders[item].len <= row {
             self.builders[item].pad(row + 1);
             if self.nodes[item].column.required {
-                self.findings.required(item);
+                self.missing(item, row);
             }
         }
         self.item_bytes += self.nodes[item].row_bytes;

@@ -29,6 +29,21 @@ impl Engine {
         entries
     }
 
+    /// Whether a view reads only the messages of one topic, and those directly, so that their past is all its past.
+    pub fn reads_only(&self, view: RelationId, subscription: &str) -> bool {
+        let relations = &self.program.catalog.relations;
+        let topic = |clock: &usize| clock.checked_sub(1).map(|stream| &self.program.streams[stream].spec.topic);
+        let is_own = |clock: &usize| topic(clock).is_some_and(|topic| topic == subscription);
+        let is_direct = |read: &usize| relations[*read].output.is_some_and(|node| self.program.nodes[node].stateless);
+        relations[view.0].clocks.iter().all(is_own) && relations[view.0].reads.iter().all(is_direct)
+    }
+
+    /// How far back from `now` the longest sliding window of a view goes, unless it only reads views that keep their rows.
+    pub fn reach(&self, view: RelationId, now: Micros) -> Option<Micros> {
+        let operators = self.operators[self.program.catalog.relations[view.0].nodes.clone()].iter().flatten();
+        operators.filter_map(|operator| operator.reach(now)).max().filter(|_| !self.can_be_rebuilt(view.0))
+    }
+
     /// An intake that works only for these views.
     pub fn intake_of_past(&self, readers: &[PastReader]) -> Intake {
         let nodes = &self.program.nodes;

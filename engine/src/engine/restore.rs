@@ -12,7 +12,7 @@ use crate::RelationId;
 use crate::catalog::{Kind, Name};
 use crate::change::Change;
 use crate::keep::{Bag, Kept};
-use crate::operator::{Clock, Output, layout_of};
+use crate::operator::{Clock, Output, layout_of, upsert};
 use crate::program::Work;
 
 /// A relation that was not restored.
@@ -22,8 +22,6 @@ pub struct Fresh {
     pub name: Name,
     /// Why it has lost what it held, if it has.
     pub loss: Option<Loss>,
-    /// It has all its rows again, from those of what it reads.
-    pub is_rebuilt: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,7 +69,9 @@ impl Engine {
             if run.is_restored[id] {
                 continue;
             }
-            let is_rebuilt = self.can_be_rebuilt(id);
+            let keeps_rows = saved.filter(|_| outcome == Some(Err(Loss::Layout)));
+            let keeps_rows = keeps_rows.and_then(|saved| self.refit_table(id, saved, &mut run.work)).is_some();
+            let is_rebuilt = keeps_rows || self.can_be_rebuilt(id);
             self.seed(id, saved, &mut run);
             let failure = state.failed.iter().find(|(name, _)| *name == relation.name);
             let loss = match (failure, outcome) {
@@ -80,7 +80,7 @@ impl Engine {
                 _ => None,
             };
             let loss = loss.filter(|_| !is_rebuilt && relation.kind != Kind::Table);
-            fresh.push(Fresh { id: RelationId(id), name: relation.name.clone(), loss, is_rebuilt });
+            fresh.push(Fresh { id: RelationId(id), name: relation.name.clone(), loss });
         }
         for id in 0..self.live.len() {
             self.retract_lost_members(id, &mut run);
@@ -107,7 +107,7 @@ impl Engine {
     }
 
     /// Whether all rows of all that it reads are kept.
-    fn can_be_rebuilt(&self, id: usize) -> bool {
+    pub(super) fn can_be_rebuilt(&self, id: usize) -> bool {
         let relations = &self.program.catalog.relations;
         let is_whole = |id: &usize| matches!(self.live[*id].kept, Kept::All(_));
         let keeps_all = |read: &usize| match &relations[*read].kind {
@@ -169,6 +169,27 @@ impl Engine {
             self.undated.insert(id);
         }
         self.weigh(id);
+        Some(())
+    }
+
+    /// Gives the table of an enveloped stream the rows that it had with other columns, unless one has changed its type.
+    /// A new column is NULL.
+    fn refit_table(&mut self, id: usize, saved: &ViewState, work: &mut Work) -> Option<()> {
+        let columns = self.table_columns(id);
+        let place = |(name, _): &(String, String)| saved.columns.iter().position(|(other, _)| other == name);
+        let places: Vec<_> = columns.iter().map(place).collect();
+        let has_its_type = |(column, place): (&(String, String), &Option<usize>)| {
+            place.is_none_or(|place| saved.columns[place] == *column)
+        };
+        if saved.columns.is_empty() || !columns.iter().zip(&places).all(has_its_type) {
+            return None;
+        }
+        let node = self.program.catalog.relations[id].output?;
+        let table = self.operators[node].as_mut()?;
+        table.restore(&upsert::refitted(saved.sections.first()?, &places)?, Clock::START)?;
+        let changes = table.present_rows()?;
+        self.live[id].since = saved.since;
+        self.pass_on(node, Output { changes, ..Output::default() }, work);
         Some(())
     }
 

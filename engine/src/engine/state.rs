@@ -37,6 +37,9 @@ pub(crate) struct ViewState {
     /// Of a union, those that retract.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) members: Vec<Name>,
+    /// Of the table of an enveloped stream: the name and the type of each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) columns: Vec<(String, String)>,
     pub(super) since: Micros,
     pub(super) now: Micros,
     pub(super) errors: u64,
@@ -62,6 +65,15 @@ impl Engine {
         operators.map(|operator| operator.layout()).chain([kept]).collect()
     }
 
+    pub(super) fn table_columns(&self, id: usize) -> Vec<(String, String)> {
+        let relation = &self.program.catalog.relations[id];
+        if relation.kind != Kind::Stream || relation.shape.append_only {
+            return Vec::new();
+        }
+        let fields = relation.columns.schema.fields().iter();
+        fields.map(|field| (field.name().clone(), layout_of([field.data_type()]))).collect()
+    }
+
     /// The members of a union whose rows can be retracted.
     pub(super) fn retracting_members(&self, id: usize) -> Vec<usize> {
         let Kind::Union(members) = &self.program.catalog.relations[id].kind else { return Vec::new() };
@@ -85,6 +97,7 @@ impl Engine {
                     rendering: Some(relation.rendering),
                     span: relation.span,
                     members: self.retracting_members(id).iter().map(|id| relations[*id].name.clone()).collect(),
+                    columns: self.table_columns(id),
                     since: live.since,
                     now: live.clock.now,
                     errors: live.errors,

@@ -67,6 +67,16 @@ impl Bound {
         }
     }
 
+    /// How far back from `now` the rows go that have yet to leave.
+    pub fn reach(&self, now: Micros) -> Option<Micros> {
+        let reach = match &self.threshold {
+            Threshold::Offset(offset, _) => offset.saturating_neg(),
+            Threshold::Computed(curve) => now.checked_sub(curve.at(now))?,
+            Threshold::End => 0,
+        };
+        Some(reach).filter(|reach| self.until && *reach > 0)
+    }
+
     pub fn layout(&self) -> &'static str {
         if self.until { "until" } else { "from" }
     }

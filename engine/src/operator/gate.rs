@@ -138,6 +138,10 @@ impl Operator for Gate {
         *self = Self::new(self.bound.clone(), self.types.clone());
     }
 
+    fn reach(&self, now: Micros) -> Option<Micros> {
+        self.bound.reach(now)
+    }
+
     fn describe(&self) -> String {
         format!("Sliding filter {}", self.bound.text)
     }

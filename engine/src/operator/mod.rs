@@ -103,6 +103,14 @@ pub(crate) trait Operator: Send + Sync {
     /// Adds all that one group holds in its window to another group, if it has groups.
     fn add_group(&mut self, _from_key: &[u8], _to_key: &[u8]) {}
 
+    /// How far back from `now` the rows go that are in its sliding window, if it has one.
+    fn reach(&self, _now: Micros) -> Option<Micros> {
+        None
+    }
+
+    /// Has a row that comes when over half of its time in the window has passed stay for the window's whole `span`.
+    fn admit_late_rows(&mut self, _span: Micros) {}
+
     /// Has all that is in its window leave this much later, if it keeps slices of time.
     fn postpone(&mut self, _by: Micros) {}
 

@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 
 use super::{Clock, ENTRY_BYTES, Operator, Output, layout_of};
 use crate::change::Change;
-use crate::row::{ColumnEncoder, Emitter};
+use crate::row::{ColumnEncoder, Emitter, NULL_CELL};
 use crate::saved::{Fields, Saved, put_bytes};
 
 /// Its input has, in the order of reading, the table's columns and then three more: the row's key (binary, or NULL to
@@ -24,6 +24,23 @@ pub(crate) struct Upsert {
 fn cells(row: &[u8]) -> Vec<&[u8]> {
     let mut fields = Fields(row);
     std::iter::from_fn(|| fields.bytes()).collect()
+}
+
+/// The saved rows of a table, for one whose columns were at these places in it, or are new.
+pub(crate) fn refitted(saved: &Saved, places: &[Option<usize>]) -> Option<Saved> {
+    let mut refitted = Saved::default();
+    saved.each(|mut fields, weight| {
+        let key = fields.bytes()?;
+        let old = cells(fields.0);
+        refitted.record(weight, |out| {
+            put_bytes(key, out);
+            for place in places {
+                put_bytes(place.and_then(|place| old.get(place).copied()).unwrap_or(NULL_CELL), out);
+            }
+        });
+        Some(())
+    })?;
+    Some(refitted)
 }
 
 impl Upsert {
@@ -104,6 +121,12 @@ impl Operator for Upsert {
 
     fn clear(&mut self) {
         *self = Self::new(self.types.clone());
+    }
+
+    fn present_rows(&self) -> Option<Vec<Change>> {
+        let mut emitter = Emitter::new(&self.types);
+        self.rows.values().for_each(|row| emitter.push(&cells(row), 1));
+        Some(emitter.finish())
     }
 
     fn describe(&self) -> String {

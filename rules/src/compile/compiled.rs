@@ -36,11 +36,12 @@ pub struct Tally {
     pub first_release: Option<String>,
     /// The counters that add up to what it has judged, and that were there before it.
     pub shared_counters: Vec<String>,
+    /// It counts messages, which are judged as a share of the contract's window.
+    pub is_share: bool,
 }
 
 /// The messages from before a rule began that its verdicts depend on.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Past {
     /// The view that is to be given them.
     pub view: String,

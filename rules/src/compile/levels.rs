@@ -37,6 +37,7 @@ impl Compiler<'_> {
                     let checked = vec![counters::DECODED.to_owned()];
                     self.out.tallies.push(Tally {
                         id: slo.clone(),
+                        is_share: true,
                         identity: identity::identity("null_rate", identity::typed(&path, field), json!([])),
                         first_release: None,
                         shared_counters: checked.clone(),
@@ -70,6 +71,7 @@ impl Compiler<'_> {
             let reads = identity::reads(self.contract, self.contract.source.event_time.as_slice());
             self.out.tallies.push(Tally {
                 id: slo.into(),
+                is_share: true,
                 identity: identity::identity("latency", reads, json!([max.as_micros().to_string()])),
                 first_release: Some(objective.promise.clone()),
                 shared_counters: Vec::new(),

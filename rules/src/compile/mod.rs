@@ -61,6 +61,7 @@ pub fn compile(contract: &Contract, loaded: &[&Contract], horizon: Horizon) -> C
     let olders: Vec<_> = olders.into_iter().map(|older| older.as_older_version()).collect();
     let versions: Vec<_> = [contract].into_iter().chain(&olders).collect();
     let mut compiler = Compiler::new(contract, &versions, loaded, horizon);
+    compiler.all_versions();
     compiler.rules();
     compiler.older_versions(&olders);
     compiler.tally_rules();
@@ -190,6 +191,7 @@ impl<'a> Compiler<'a> {
             let own = counters::checked(&rule.id);
             self.out.tallies.push(Tally {
                 id: rule.id.clone(),
+                is_share: !rule.checked.is_empty(),
                 identity: rule.identity.clone(),
                 first_release: Some(std::mem::take(&mut rule.first_release)),
                 shared_counters: rule.checked.iter().filter(|counter| **counter != own).cloned().collect(),

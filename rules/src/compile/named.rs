@@ -57,11 +57,9 @@ impl Compiler<'_> {
         let (json, schema) = (self.metadata("_json"), Sql::text(&schema.to_string()));
         let source = sql!("{}\nWHERE breaks(matches_json_schema({}, {}) IS TRUE)", self.messages(), json, schema);
         // The place of a fault may hold the key of a map, so it would be masked whole.
-        let same_topic = self.loaded.iter().copied().filter(|other| other.topic() == self.contract.topic());
-        let pii = Pii::by_topic(same_topic.chain([self.contract]));
-        let message = match pii.values().any(|pii| !pii.is_empty()) {
-            true => Sql::text("it is not valid under the JSON Schema"),
-            false => sql!("coalesce(json_schema_fault({}, {}), 'it cannot be written as JSON')", json, schema),
+        let message = match Pii::of(self.contract, self.loaded.iter().copied()).is_empty() {
+            false => Sql::text("it is not valid under the JSON Schema"),
+            true => sql!("coalesce(json_schema_fault({}, {}), 'it cannot be written as JSON')", json, schema),
         };
         self.judge(compiled, Violations::new(Sql::optional_text(None), message, source), &rule.place);
     }

@@ -93,6 +93,7 @@ impl Compiler<'_> {
         let identity = identity::of_kind(slo.trim_start_matches("sla."));
         self.out.tallies.push(Tally {
             id: slo.into(),
+            is_share: true,
             identity,
             first_release: None,
             shared_counters: checked.clone(),

@@ -75,9 +75,12 @@ impl Compiler<'_> {
             known,
             Sql::filter(matches),
         );
+        let own_contract = self.contract;
         let first_release = unmatched.piece().to_owned();
         let view = self.view_of_rule(&id, place, &suffix, Role::Step, unmatched);
-        view.identity = Some(rule.identity.clone());
+        let keys = json!([other.topic(), identity::reads(other, &[field.into()])]);
+        view.identity = Some(identity::identity("keys", identity::reads(own_contract, &[path.into()]), keys));
+        view.lasting = true;
         rule.past = (!whole).then(|| Past { view: view.name.clone(), contract: other.name.clone(), length: None });
         let due = if whole { sql!("end_of_input()") } else { sql!("{} < now() - {}", arrived_at, grace) };
         let (mut observed, mut source) = (sql!("shown(_value)"), sql!("{}\nWHERE {}", self.named(&suffix), due));
@@ -100,7 +103,7 @@ impl Compiler<'_> {
             version: None,
         };
         self.out.references.push((other.name.clone(), id));
-        
+
         self.judge(rule, violations, place);
     }
 }
@@ -115,7 +118,7 @@ fn comparable(sides: [(&Contract, &str, Sql); 2]) -> [Sql; 2] {
     use FieldType::{Bigint, Int, Json, String};
     let kinds = sides.each_ref().map(|(contract, path, _)| field_at(contract, path).map(|field| &field.kind));
     sides.map(|(.., value)| match kinds {
-        [Some(Json), Some(Json)] => value,
+        [Some(Json), Some(Json)] => sql!("canonical_json({})", value),
         // A value of type `json` is JSON text, in which a string has quotes.
         [Some(Json), _] | [_, Some(Json)] => sql!("btrim(CAST({} AS TEXT), '\"')", value),
         [Some(String), Some(Int | Bigint)] | [Some(Int | Bigint), Some(String)] => sql!("CAST({} AS TEXT)", value),

@@ -21,8 +21,11 @@ impl Compiler<'_> {
         (!self.horizon.whole_input).then(|| within(&self.metadata("_arrived_at"), window, slice_of(window, 60)))
     }
 
-    /// The stream, as a table if it has an envelope.
+    /// The stream: as a table if it has an envelope, and with the messages of all its versions.
     fn table(&self) -> Sql {
+        if self.versions.len() > 1 {
+            return self.named(":versions");
+        }
         let hides_metadata = self.contract.fields.iter().any(|field| field.name == "_arrived_at");
         if hides_metadata { self.messages() } else { sql!("public.{}", Sql::name(&self.contract.name)) }
     }
@@ -154,12 +157,13 @@ impl Compiler<'_> {
         let mut query =
             check::query(text).map_err(|fault| (fault, "write one SELECT, each row of which is a violation"))?;
         let written = query.to_string();
-        if let Some(recent) = self.recent(self.contract.window()).filter(|_| windowed) {
+        let recent = self.recent(self.contract.window()).filter(|_| windowed);
+        if recent.is_some() || self.versions.len() > 1 {
             let narrowed = sql!(
-                "WITH {} AS (SELECT * FROM {} WHERE {}) SELECT 1",
+                "WITH {} AS (SELECT * FROM {}{}) SELECT 1",
                 Sql::name(&self.contract.name),
                 self.table(),
-                recent
+                Sql::filter(recent)
             );
             let Query { with: Some(With { cte_tables, with_token, .. }), .. } =
                 *check::query(narrowed.piece()).map_err(|fault| (fault, ""))?
@@ -251,8 +255,9 @@ impl Compiler<'_> {
             (sql!("count(*) AS recent, 0 AS earlier"), within(&arrived_at, window, slice_of(window, 60))),
             (sql!("0 AS recent, count(*) AS earlier"), earlier),
         ];
+        let messages = if self.versions.len() > 1 { self.table() } else { self.messages() };
         let sides = sides.map(|(counts, during)| {
-            sql!("SELECT {} AS category, {}\nFROM {}\nWHERE {}\nGROUP BY 1", category, counts, self.messages(), during)
+            sql!("SELECT {} AS category, {}\nFROM {}\nWHERE {}\nGROUP BY 1", category, counts, messages, during)
         });
         let counts = sql!(
             "SELECT sum(recent) AS recent, sum(earlier) AS earlier\nFROM {}\nGROUP BY category",

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::constraints::{column, field_at};
+use super::constraints::field_at;
 use super::judge::{CARRIED, Violations, shown};
 use super::sql::{Sql, sql};
+use super::versions::value_as;
 use super::{Compiler, Role, identity, metadata};
 use crate::{Alerting, Contract, Envelope, FieldType, Place, RuleKind, describe_duration};
 
@@ -22,21 +23,6 @@ fn promises(version: &Contract, id: &str, paths: &[String]) -> bool {
         _ => id == "primary_key.unique",
     };
     is_named || (is_own_id && (of_field || version.primary_key == paths))
-}
-
-/// A value of some version in the type that the key has, if values of its type can be such keys.
-fn as_key(value: Sql, own: &FieldType, key: &FieldType) -> Option<Sql> {
-    let name = match key {
-        FieldType::Object { .. } | FieldType::Array(_) | FieldType::Map(_) => return None,
-        _ if own == key => return Some(value),
-        FieldType::String | FieldType::Json => sql!("TEXT"),
-        FieldType::Int => sql!("INT"),
-        FieldType::Bigint => sql!("BIGINT"),
-        FieldType::Decimal { precision, scale } => sql!("DECIMAL({}, {})", Sql::number(precision), Sql::number(scale)),
-        _ => return None,
-    };
-    let is_exact = matches!(own, FieldType::String | FieldType::Int | FieldType::Bigint);
-    is_exact.then(|| sql!("TRY_CAST({} AS {})", value, name))
 }
 
 impl Compiler<'_> {
@@ -154,9 +140,7 @@ fn versions_with_key<'a>(
     paths: &[String],
 ) -> Vec<(&'a Contract, Vec<Sql>)> {
     let with_values = |version: &&'a Contract| {
-        let value = |path: &String| {
-            as_key(column(version, path)?, &field_at(version, path)?.kind, &field_at(owner, path)?.kind)
-        };
+        let value = |path: &String| value_as(version, owner, path);
         Some((*version, paths.iter().map(value).collect::<Option<_>>()?))
     };
     versions.iter().filter_map(with_values).collect()

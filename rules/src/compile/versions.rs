@@ -5,10 +5,47 @@
 
 use super::sql::{Sql, sql};
 use super::{Compiler, Role, Version, constraints, counters, identity, metadata};
-use crate::{Contract, Envelope, Mode, VersionFrom};
+use crate::pii::is_within;
+use crate::{Contract, Envelope, Field, FieldType, Mode, Rule, RuleKind, VersionFrom};
 
 /// The headers by which a producer commonly names itself.
 const SENDER_HEADERS: [&str; 6] = ["producer", "client_id", "client.id", "service", "app", "source"];
+
+/// The metadata that a stream has beside its fields.
+const PUBLIC: [&str; 10] = [
+    "_topic",
+    "_partition",
+    "_offset",
+    "_key",
+    "_headers",
+    "_timestamp",
+    "_schema_id",
+    "_event_time",
+    "_arrived_at",
+    "_seq",
+];
+
+/// The value that a version has at a path, in the type that `owner` has there, if it can be given in that.
+pub(super) fn value_as(version: &Contract, owner: &Contract, path: &str) -> Option<Sql> {
+    let shape = |contract: &Contract| -> Vec<_> {
+        let within = contract.all_fields().into_iter().filter(|(inner, _)| is_within(inner, path));
+        within.map(|(inner, field)| (inner, field.kind.to_string())).collect()
+    };
+    let value = constraints::column(version, path)?;
+    if shape(version) == shape(owner) {
+        return Some(value);
+    }
+    let name = match &constraints::field_at(owner, path)?.kind {
+        FieldType::String => sql!("TEXT"),
+        FieldType::Int => sql!("INT"),
+        FieldType::Bigint => sql!("BIGINT"),
+        FieldType::Double => sql!("DOUBLE"),
+        FieldType::Decimal { precision, scale } => sql!("DECIMAL({}, {})", Sql::number(precision), Sql::number(scale)),
+        _ => return None,
+    };
+    let own = &constraints::field_at(version, path)?.kind;
+    (own.is_number() || *own == FieldType::String).then(|| sql!("TRY_CAST({} AS {})", value, name))
+}
 
 impl Contract {
     /// Orders the versions of one name, oldest first.
@@ -71,6 +108,26 @@ impl Compiler<'_> {
             self.late.append(&mut late);
             self.marks.append(&mut marks);
         }
+    }
+
+    /// Adds a view of the messages of all versions in the columns of the newest, for the rules that judge many at once.
+    pub(super) fn all_versions(&mut self) {
+        let is_standing = |rule: &Rule| !matches!(rule.kind, RuleKind::Unique { .. } | RuleKind::JsonSchema { .. });
+        if self.versions.len() == 1 || !self.contract.rules.iter().any(is_standing) {
+            return;
+        }
+        let of_version = |version: &&Contract| {
+            let field = |field: &Field| {
+                let value = value_as(version, self.contract, &field.name).unwrap_or_else(|| sql!("NULL"));
+                sql!("{} AS {}", value, Sql::name(&field.name))
+            };
+            let metadata = PUBLIC.map(|name| sql!("{} AS {}", metadata(version, name), self.metadata(name)));
+            let columns = Sql::join(", ", self.contract.fields.iter().map(field).chain(metadata));
+            sql!("SELECT {} FROM messages.{}", columns, Sql::name(&version.name))
+        };
+        let query = Sql::union_all(self.versions.iter().map(of_version).collect());
+        let seq = self.metadata("_seq").into_text();
+        self.lasting(":versions", Role::Step, query, identity::of_kind("versions")).ordered_by = Some(seq);
     }
 
     /// The views by which a message is given to this version: whether it names it, and whether this one rejects it.

@@ -219,6 +219,18 @@ fn an_outage_has_its_own_start_and_promise() {
 }
 
 #[test]
+fn a_refused_page_reaches_the_operator_and_is_sent_again_after_a_restart() {
+    let mut rig = Rig::new(&format!("{PAGER_AND_CHAT}operator: [chat]"));
+    rig.set("amount.type", Breached).run(11).told();
+    let error = Some("403 Forbidden".to_owned());
+    rig.alerts.record(outbox::Attempt { notification: 1, at: rig.now, result: outbox::Outcome::Failed, error });
+    (0..11).for_each(|_| rig.step(1));
+    assert_eq!(rig.told(), ["21 chat firing critical receivers.pager"]);
+    assert_eq!(rig.run(30).told().len(), 1);
+    assert_eq!(rig.alerts.state.outbox.unsent.values().last().unwrap().incidents[0].slo, "amount.type");
+}
+
+#[test]
 fn consumers_hear_of_their_own_fields_and_of_recovery() {
     let chat = |name: &str| format!("- {{name: {name}, slack: {{url: 'http://127.0.0.1/'}}}}\n");
     let mut rig = Rig::new(&format!("{PAGER_AND_CHAT}{}", ["finance", "search", "audit", "all"].map(chat).concat()));

@@ -77,6 +77,7 @@ fn healthy(name: &str) -> ContractStanding {
             budget_remaining: None,
             burn: Vec::new(),
             is_stuck: false,
+            is_met_so_far: false,
         }
     };
     let mut contract = Contract::default();

@@ -237,7 +237,79 @@ fn a_reference_whose_keys_may_be_gone_is_ok_until_one_is_missed_and_is_then_told
         assert_eq!(server.slo("id.unique"), json!(["breached", 1, 1]));
     }
 
-    fn failing_checkpoints_page_the_operator() {
+    fn an_incident_ends_and_pages_again_while_unique_lacks_its_past() {
+        let contract = "name: t\nschema: [{name: id, type: int, unique: {within: 30 days}}]";
+        let messages = [burst(-7_200, 2, |id| json!({"id": id})), burst(1, 9, |_| json!({"id": 5})), burst(1_501, 9, |_| json!({"id": 6}))];
+        let mut server = Server::new([("t", vec![messages.concat()])], 0);
+        server.remove_before("t", 1);
+        server.edit(contract);
+        server.run_until(1_400);
+        assert_eq!(server.slo("id.unique")[0], "unknown");
+        server.run_until(1_600);
+        assert_eq!(Vec::from_iter(server.heard().into_iter().map(|told| told.1)), [Kind::Firing, Kind::Resolved, Kind::Firing]);
+    }
+
+    fn a_window_that_has_grown_is_unknown_until_it_is_full() {
+        let contract = "name: t\nschema: [{name: a, type: int}]\nsla: {window: 10 minutes}";
+        let mut server = watching(contract, [burst(-900, 5, |_| json!({"a": "x"}))]);
+        server.edit(&contract.replace("10", "20"));
+        server.run_until(610);
+        assert_eq!(server.slo("a.type")[0], "unknown");
+        server.run_until(630);
+        assert_eq!(server.slo("a.type")[0], "ok");
+    }
+
+    fn an_edited_query_over_a_window_reads_that_window() {
+        let contract = "name: t\nschema: [{name: a, type: int}]\nrules: [{name: q, query: SELECT a FROM t WHERE a > 1, windowed: true}]";
+        let mut server = watching(contract, [burst(1, 5, |a| json!({"a": a}))]);
+        server.edit(&contract.replace("a > 1", "a > 2"));
+        assert_eq!(server.slo("q"), json!(["breached", 0, 2]));
+    }
+
+    fn a_query_reads_back_as_far_as_its_own_window() {
+        let contract = "name: t\nschema: [{name: a, type: int}]\nrules:
+- {name: q, query: \"SELECT 1 AS one FROM t WHERE _arrived_at > now() - INTERVAL '6 hours' HAVING count(*) < 5\"}";
+        let mut server = watching(contract, [burst(-20_000, 5, |a| json!({"a": a}))]);
+        assert_eq!((server.slo("q")[0].clone(), server.incidents()), (json!("ok"), Vec::new()));
+    }
+
+fn a_table_keeps_the_rows_that_kafka_has_lost_when_a_field_is_added() {
+        let contract = "name: t\nsource: {envelope: upsert}\nprimary_key: [id]\nschema: [{name: id, type: int}$]
+views: [{name: n, sql: 'SELECT count(*) AS n FROM t'}]";
+        let mut server = watching(&contract.replace('$', ""), [burst(1, 4, |id| json!({"id": id % 3, "b": id}))]);
+        server.remove_before("t", 2);
+        server.edit(&contract.replace('$', ", {name: b, type: int}"));
+        let rows = server.rows("public", "t").into_iter().map(|row| json!([row["id"], row["b"]]));
+        assert_eq!(Value::from_iter(rows), json!([[0, 3], [1, null], [2, 2]]));
+        assert_eq!((server.rows("public", "n"), server.resets()), (vec![json!({"n": 3})], Vec::new()));
+    }
+
+    fn keys_outlive_a_new_version_and_a_reference_that_was_held_up_still_breaches() {
+        let own = "name: t\nschema: [{name: key, type: int, references: keys.id}]\n";
+        let version = |number| format!("---\nname: keys\nversion: {number}\nschema: [{{name: id, type: int}}]\n");
+        let topics = [("keys", [-50, 25].map(|at| burst(at, 1, |_| json!({"id": at}))).concat()), ("t", burst(31, 2, |n| json!({"key": n - 50})))];
+        let mut server = Server::new(topics.map(|(name, messages)| (name, vec![messages])), 0);
+        server.edit(&format!("{own}{}", version(1)));
+        server.run_until(20);
+        server.remove_before("keys", 1);
+        server.edit(&format!("{own}{}{}", version(1), version(2)));
+        server.cluster.lock().stalled = Some("keys".into());
+        server.run_until(1_500);
+        server.cluster.lock().stalled = None;
+        server.run_until(1_520);
+        assert_eq!(server.select("violations", "observed", |_| true), json!([["-49"]]));
+        assert_eq!(server.slo("key.references")[0], "breached");
+    }
+
+    fn a_contract_that_is_renamed_as_a_field_is_marked_leaves_no_value_behind() {
+        let contract = "name: one\nsource: {topic: t}\nschema: [{name: b, type: string, length: 1}]";
+        let mut server = watching(contract, [burst(1, 1, |_| json!({"b": "secret"}))]);
+        server.edit(&contract.replace("one", "two").replace("length: 1", "pii: true"));
+        assert_eq!(server.incidents().len(), 1);
+        assert!(!server.everything().contains("secret"));
+    }
+
+fn failing_checkpoints_page_the_operator() {
         let mut server = watching("name: t\nschema: [{name: a, type: int}]", []);
         server.monitor().checkpoint_error = Some("the disk is full".into());
         server.run_until(60);

@@ -21,6 +21,8 @@ pub struct Log {
 pub struct Cluster {
     pub topics: BTreeMap<String, Vec<Log>>,
     pub now: Micros,
+    /// Nothing of this topic is handed out.
+    pub stalled: Option<String>,
 }
 
 impl Log {
@@ -70,7 +72,8 @@ impl Source for Reader {
     fn read(&mut self) -> Result<Option<Reading>, SourceError> {
         let (cluster, mut reading) = (self.cluster.lock(), Reading::default());
         for (name, partitions) in &mut self.topics {
-            let is_paused = self.paused.iter().any(|paused| **paused == **name);
+            let is_paused =
+                self.paused.iter().any(|paused| **paused == **name) || cluster.stalled.as_ref() == Some(name);
             let mut is_finished = !self.stop_at.is_empty();
             let mut order: Vec<_> = partitions.iter_mut().zip(&cluster.topics[name]).collect();
             self.rng.shuffle(&mut order);

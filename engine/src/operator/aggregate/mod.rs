@@ -57,6 +57,8 @@ pub(crate) struct Aggregate {
     /// The spans of the slices that have not entered, entry first.
     entering: BTreeSet<(Micros, Micros)>,
     closing: BTreeSet<(Micros, u32)>,
+    /// How long a late row stays, if it does.
+    late_span: Option<Micros>,
     bytes: usize,
 }
 
@@ -72,6 +74,7 @@ impl Aggregate {
             slices: BTreeMap::new(),
             entering: BTreeSet::new(),
             closing: BTreeSet::new(),
+            late_span: None,
             bytes: 0,
         };
         if aggregate.grouping.keys == 0 {
@@ -224,13 +227,21 @@ impl Aggregate {
     }
 
     /// Gives each row's span, or `None` for a row that is never in the window from now on.
-    fn spans(grouping: &Grouping, change: &Change, now: Micros) -> impl Fn(usize) -> Option<Span> {
+    fn spans(
+        grouping: &Grouping,
+        change: &Change,
+        now: Micros,
+        late_span: Option<Micros>,
+    ) -> impl Fn(usize) -> Option<Span> {
         let times: Vec<_> = grouping.bounds.iter().map(|(_, column)| integers(&change.columns[*column])).collect();
         move |row| {
             let (mut leave, mut enter) = ALWAYS;
             for ((bound, column), times) in grouping.bounds.iter().zip(&times) {
                 let key = bound.key(times.as_ref().filter(|_| change.columns[*column].is_valid(row))?[row]);
                 if bound.until { leave = leave.min(key) } else { enter = enter.max(key) }
+            }
+            if let Some(span) = late_span.filter(|span| leave <= now + span / 2) {
+                leave = now + span;
             }
             (leave > now.max(enter)).then_some((leave, if enter <= now { ALWAYS.1 } else { enter }))
         }
@@ -250,7 +261,7 @@ impl Operator for Aggregate {
         };
         let arguments: Vec<_> = grouping.calls.iter().map(|call| Argument::new(call, change)).collect();
         let (keys, mut key) = (Encoder::new(&change.columns[..grouping.keys]), Vec::new());
-        let span_of = Self::spans(&grouping, change, clock.now);
+        let span_of = Self::spans(&grouping, change, clock.now, self.late_span);
         let deadline = grouping.closes.map(|expiry| expiry.deadlines(change));
         for run in stretches {
             let (mut start, mut id) = (run.start, None);
@@ -398,6 +409,14 @@ impl Operator for Aggregate {
             self.bytes += group.total.bytes() + sum.bytes();
             slice.insert(to, sum);
         }
+    }
+
+    fn reach(&self, now: Micros) -> Option<Micros> {
+        self.grouping.bounds.iter().filter_map(|(bound, _)| bound.reach(now)).min()
+    }
+
+    fn admit_late_rows(&mut self, span: Micros) {
+        self.late_span = Some(span);
     }
 
     fn postpone(&mut self, by: Micros) {
