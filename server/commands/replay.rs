@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,6 +31,9 @@ pub struct Arguments {
     contracts: Contracts,
     #[command(flatten)]
     cluster: Cluster,
+    /// The folder in which it notes what it has forwarded, for when the broker has forgotten that
+    #[arg(long, env = "STIPULE_STATE", value_name = "DIR", default_value = "stipule-state")]
+    state: PathBuf,
     /// Count what would pass, and forward nothing
     #[arg(long)]
     dry_run: bool,
@@ -65,7 +69,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     for loaded in &assembly.contracts {
         let (name, Some((valid, invalid))) = (&loaded.contract.name, topics(&loaded.contract)) else { continue };
         let targets = vec![Some(valid.to_owned()), Some(invalid.to_owned())];
-        let forwarder = Forwarder::start(&settings, &format!("{}.{name}.replay", config.deployment), targets)?;
+        let folder = journal_folder(arguments, name);
+        let forwarder =
+            Forwarder::start(&settings, &format!("{}.{name}.replay", config.deployment), targets, folder.as_deref())?;
         settings.subscriptions.push(Subscription::new(invalid, false));
         forwarder.attach(&mut settings, invalid);
         replays.insert(name.clone(), Replay::new(loaded, forwarder));
@@ -91,6 +97,22 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     let tallies: Vec<_> = replays.into_values().map(|replay| replay.tally).collect();
     print(&tallies, arguments)?;
     Ok(if tallies.iter().any(|tally| tally.invalid_messages > 0) { Verdict::Breached } else { Verdict::Holds })
+}
+
+/// A folder that cannot be read, such as another user's, is done without. A dry run creates none.
+fn journal_folder(arguments: &Arguments, contract: &str) -> Option<PathBuf> {
+    let folder = enforce::replay_folder(&arguments.state, contract);
+    match std::fs::read_dir(&folder) {
+        Ok(_) => Some(folder),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => (!arguments.dry_run).then_some(folder),
+        Err(error) => {
+            tracing::warn!(
+                "cannot read {}, so only the broker knows what has been replayed: {error}",
+                folder.display()
+            );
+            None
+        }
+    }
 }
 
 /// The valid and the invalid topic.

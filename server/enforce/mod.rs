@@ -1,14 +1,20 @@
 //! Sends each message of an enforced contract to its valid or its invalid topic, and violations to theirs.
 
+mod folder;
 mod stamp;
+#[cfg(test)]
+mod tests;
 mod verdicts;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+pub use folder::replay_folder;
+use folder::{enforcer_folder, folders_with_spool};
 use parking_lot::RwLock;
 pub use stamp::Stamp;
 use stipule_engine::{Batch, Changes, Forwarder, KafkaSettings, Parcel, RawBatch};
@@ -23,11 +29,18 @@ pub const VALID: usize = 0;
 pub const INVALID: usize = 1;
 const VIOLATIONS: usize = 2;
 
-/// How long a checkpoint waits for what it counts to be committed.
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a checkpoint waits for what it counts to be committed, before it spools that.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// The same for a contract that stops forwarding, whose spool would stay where it is.
+const LAST_PATIENCE: Duration = Duration::from_secs(10);
 
 /// By the name of their contract. Each has a transaction of its own, so one that is stuck holds up no other.
-pub struct Enforcers(RwLock<HashMap<String, Enforcer>>);
+pub struct Enforcers {
+    state: Option<PathBuf>,
+    by_contract: RwLock<HashMap<String, Enforcer>>,
+    /// For each contract that has any, the rules that cannot be evaluated.
+    unjudged: RwLock<HashMap<String, Vec<String>>>,
+}
 
 struct Enforcer {
     contract: Arc<Contract>,
@@ -47,8 +60,9 @@ pub fn forwards(contract: &Contract) -> bool {
 }
 
 impl Enforcers {
-    pub fn new(_state: Option<&std::path::Path>) -> Self {
-        Self(RwLock::default())
+    /// In `state`, the state folder, they keep what a checkpoint has passed and the broker has not yet taken.
+    pub fn new(state: Option<&Path>) -> Self {
+        Self { state: state.map(Path::to_owned), by_contract: RwLock::default(), unjudged: RwLock::default() }
     }
 
     /// Gives each contract that writes to topics a forwarder, and ties it to the source that `settings` will make.
@@ -62,45 +76,74 @@ impl Enforcers {
         let mut next = HashMap::new();
         for (contract, targets) in contracts.iter().filter_map(|contract| Some((contract, targets(contract)?))) {
             let name = &contract.name;
-            let forwarder = match self.0.read().get(name) {
+            let forwarder = match self.by_contract.read().get(name) {
                 Some(Enforcer { forwarder, .. }) => forwarder.aim(targets.clone()).map(|()| forwarder.clone()),
-                None => Forwarder::start(settings, &format!("{deployment}.{name}"), targets.clone()).map(Arc::new),
+                None => Forwarder::start(
+                    settings,
+                    &format!("{deployment}.{name}"),
+                    targets.clone(),
+                    self.folder(name).as_deref(),
+                )
+                .map(Arc::new),
             };
             let forwarder = forwarder.with_context(|| format!("cannot forward the messages of {name}"))?;
             forwarder.attach(settings, contract.topic());
             next.insert(name.clone(), Enforcer { contract: contract.clone(), targets, forwarder });
         }
-        let ended: Vec<_> = self
-            .0
-            .read()
-            .iter()
-            .filter(|(name, _)| !next.contains_key(*name))
-            .map(|(_, it)| it.forwarder.clone())
-            .collect();
-        for error in ended.iter().filter_map(|forwarder| forwarder.flush(FLUSH_TIMEOUT).err()) {
+        let mut ended = self.forwarders();
+        ended.retain(|(name, _)| !next.contains_key(name));
+        if let Err(error) = commit_or_spool(&ended, LAST_PATIENCE) {
             tracing::error!("a contract no longer forwards, and its last messages were not forwarded: {error}");
         }
-        *self.0.write() = next;
+        let in_use: Vec<_> = next.keys().filter_map(|name| self.folder(name)).collect();
+        *self.by_contract.write() = next;
+        for folder in self.state.iter().flat_map(|state| folders_with_spool(state)) {
+            if !in_use.contains(&folder) {
+                let folder = folder.display();
+                tracing::error!(
+                    "{folder} holds messages that will be forwarded only when their contract forwards again"
+                );
+            }
+        }
         Ok(())
+    }
+
+    /// Names the rules of a contract that cannot be evaluated. While there are any, no message is known to be valid,
+    /// so those that break no rule go to the invalid topic too.
+    #[allow(dead_code)]
+    pub fn set_unjudged(&self, contract: &str, rules: &[String]) {
+        let mut unjudged = self.unjudged.write();
+        if rules.is_empty() {
+            unjudged.remove(contract);
+        } else {
+            unjudged.insert(contract.to_owned(), rules.to_vec());
+        }
     }
 
     /// Takes each batch, in order, with the violations that came to light with it.
     pub fn take(&self, batch: &Batch, violations: &[Changes]) {
-        let enforcers = self.0.read();
+        let enforcers = self.by_contract.read();
         let Some(enforcer) = enforcers.get(batch.stream()) else {
             return write_violations(&enforcers, violations, None);
         };
         let (raw, messages, _) = batch.raw();
         let mut parcel = Parcel::new(raw);
         if enforcer.targets[VALID].is_some() {
+            let unjudged = self.unjudged.read().get(batch.stream()).cloned().unwrap_or_default();
             let mut broken = verdicts(batch, violations);
             for message in messages {
-                match broken.remove(&message) {
-                    None => parcel.copy(message, VALID, usize::MAX, Vec::new()),
-                    Some(Verdict { rules, origin }) => {
-                        let stamp = Stamp::new(&enforcer.contract, rules, origin);
-                        parcel.copy(message, INVALID, usize::MAX, stamp.into_headers());
+                let stamp = match broken.remove(&message) {
+                    Some(Verdict { rules, origin }) => Some(Stamp::new(&enforcer.contract, rules, origin)),
+                    None if unjudged.is_empty() || raw.is_tombstone(message) => None,
+                    None => {
+                        let (topic, partition, offset) = raw.coordinates(message);
+                        let origin = (topic.to_owned(), partition.into(), offset);
+                        Some(Stamp::unjudged(&enforcer.contract, unjudged.clone(), origin))
                     }
+                };
+                match stamp {
+                    None => parcel.copy(message, VALID, usize::MAX, Vec::new()),
+                    Some(stamp) => parcel.copy(message, INVALID, usize::MAX, stamp.into_headers()),
                 }
             }
         }
@@ -110,15 +153,32 @@ impl Enforcers {
 
     /// Takes violations that waited for the clock, and so belong to no batch.
     pub fn take_late(&self, violations: &[Changes]) {
-        write_violations(&self.0.read(), violations, None);
+        write_violations(&self.by_contract.read(), violations, None);
     }
 
-    /// Waits until all that has been taken is committed. A checkpoint of it may be written only then.
+    /// Makes all that has been taken outlast the process: it is committed, or else spooled in the state folder. A
+    /// checkpoint of it may be written only then. With a state folder, this fails only if the disk does.
     pub fn flush(&self) -> anyhow::Result<()> {
-        let forwarders: Vec<_> = self.0.read().values().map(|enforcer| enforcer.forwarder.clone()).collect();
-        let began = Instant::now();
-        Ok(forwarders.iter().try_for_each(|it| it.flush(FLUSH_TIMEOUT.saturating_sub(began.elapsed())))?)
+        commit_or_spool(&self.forwarders(), PATIENCE)
     }
+
+    fn forwarders(&self) -> Vec<(String, Arc<Forwarder>)> {
+        self.by_contract.read().iter().map(|(name, enforcer)| (name.clone(), enforcer.forwarder.clone())).collect()
+    }
+
+    fn folder(&self, contract: &str) -> Option<PathBuf> {
+        Some(enforcer_folder(self.state.as_ref()?, contract))
+    }
+}
+
+/// Gives the forwarders `patience` together. One that fails does not keep the others from being spooled.
+fn commit_or_spool(forwarders: &[(String, Arc<Forwarder>)], patience: Duration) -> anyhow::Result<()> {
+    let began = Instant::now();
+    let mut outcome = Ok(());
+    for (_, forwarder) in forwarders {
+        outcome = outcome.and(forwarder.commit_or_spool(patience.saturating_sub(began.elapsed())));
+    }
+    Ok(outcome?)
 }
 
 /// Those of the messages of a batch travel in its parcel, which makes them exactly once. Others get their own.

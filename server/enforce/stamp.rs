@@ -13,6 +13,7 @@ const RULES: &str = "stipule.rules";
 const TOPIC: &str = "stipule.topic";
 const PARTITION: &str = "stipule.partition";
 const OFFSET: &str = "stipule.offset";
+const UNJUDGED: &str = "stipule.unjudged";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stamp {
@@ -20,11 +21,17 @@ pub struct Stamp {
     version: Option<String>,
     pub rules: BTreeSet<String>,
     pub origin: Origin,
+    /// The rules that could not be evaluated, for a message that is in quarantine only because of that.
+    unjudged: Vec<String>,
 }
 
 impl Stamp {
     pub fn new(contract: &Contract, rules: BTreeSet<String>, origin: Origin) -> Self {
-        Self { contract: contract.name.clone(), version: contract.version.clone(), rules, origin }
+        Self { contract: contract.name.clone(), version: contract.version.clone(), rules, origin, unjudged: Vec::new() }
+    }
+
+    pub fn unjudged(contract: &Contract, unjudged: Vec<String>, origin: Origin) -> Self {
+        Self { unjudged, ..Self::new(contract, BTreeSet::new(), origin) }
     }
 
     /// The newest stamp among a message's headers, with the number of headers that come before it.
@@ -36,7 +43,8 @@ impl Stamp {
         };
         let origin = (text(TOPIC)?, text(PARTITION)?.parse().ok()?, text(OFFSET)?.parse().ok()?);
         let rules = serde_json::from_str(&text(RULES)?).ok()?;
-        Some((own, Self { contract: text(CONTRACT)?, version: text(VERSION), rules, origin }))
+        let unjudged = text(UNJUDGED).and_then(|list| serde_json::from_str(&list).ok()).unwrap_or_default();
+        Some((own, Self { contract: text(CONTRACT)?, version: text(VERSION), rules, origin, unjudged }))
     }
 
     pub fn into_headers(self) -> Vec<(&'static str, String)> {
@@ -45,6 +53,9 @@ impl Stamp {
         headers.extend(self.version.map(|version| (VERSION, version)));
         headers.push((RULES, serde_json::Value::from_iter(self.rules).to_string()));
         headers.extend([(TOPIC, topic), (PARTITION, partition.to_string()), (OFFSET, offset.to_string())]);
+        if !self.unjudged.is_empty() {
+            headers.push((UNJUDGED, serde_json::Value::from_iter(self.unjudged).to_string()));
+        }
         headers
     }
 }
@@ -60,6 +71,7 @@ mod tests {
             version: version.map(Into::into),
             rules: ["a, \"b\".type".to_owned(), "decode".to_owned()].into(),
             origin: ("orders".into(), 2, 18_211),
+            unjudged: Vec::new(),
         };
         let written = [stamp("upstream", Some("1")).into_headers(), stamp("orders", None).into_headers()].concat();
         let headers: Vec<_> = written.iter().map(|(name, value)| (name.as_bytes(), Some(value.as_bytes()))).collect();

@@ -91,12 +91,22 @@ pub struct PartitionProgress {
     /// Offsets that retention removed before they were read. For a topic that is read from its beginning, those that
     /// were gone at the first start count too.
     pub skipped_messages: u64,
-    /// The last loss, as an operator needs to hear it: to retention, or to a recreated topic.
+    /// The last loss, as an operator needs to hear it: to retention, to a recreated topic, or to a log that was cut.
     pub loss: Option<String>,
     /// Messages that arrived before this time may be missing from what was read. It is the timestamp of the first
     /// message after the gap. Until that is fetched, or if there is none, it is the time at which the gap was found.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gap_until: Option<Micros>,
+    /// The broker is asked whether it still has this message before reading goes on after it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) last_message: Option<LogEntry>,
+}
+
+/// A place in a partition's log. After an unclean leader election an offset can be written again, in a later epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct LogEntry {
+    pub offset: i64,
+    pub leader_epoch: i32,
 }
 
 impl TopicProgress {

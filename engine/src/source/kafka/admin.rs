@@ -18,7 +18,7 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::client::{self, Consumer};
 use super::forward::{Position, Positions};
-use super::native::{Owned, list, text};
+use super::native::{Owned, list, text, topic_id};
 use super::settings::{KafkaSettings, is_internal};
 use crate::Micros;
 use crate::source::SourceError;
@@ -180,9 +180,11 @@ impl Admin {
                     let id = (found.metadata_size > 0)
                         .then(|| slice::from_raw_parts(found.metadata.cast(), found.metadata_size));
                     let topic_id = id.map(|id| String::from_utf8_lossy(id).into());
+                    let leader_epoch =
+                        Some(sys::rd_kafka_topic_partition_get_leader_epoch(found)).filter(|it| *it >= 0);
                     positions.insert(
                         (text(found.topic).into(), found.partition),
-                        Position { topic_id, offset: found.offset },
+                        Position { topic_id, offset: found.offset, leader_epoch },
                     );
                 }
             }
@@ -277,8 +279,7 @@ unsafe fn layout(topic: *const sys::rd_kafka_TopicDescription_t) -> Result<Layou
         if !error.is_null() {
             return Err(sys::rd_kafka_error_code(error).into());
         }
-        let id = sys::rd_kafka_TopicDescription_topic_id(topic);
-        let bits = (sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id));
+        let id = topic_id(&text(sys::rd_kafka_Uuid_base64str(sys::rd_kafka_TopicDescription_topic_id(topic))));
         let partitions = list(|count| sys::rd_kafka_TopicDescription_partitions(topic, count));
         let mut led = vec![false; partitions.len()];
         for &partition in partitions {
@@ -286,8 +287,6 @@ unsafe fn layout(topic: *const sys::rd_kafka_TopicDescription_t) -> Result<Layou
                 *led = !sys::rd_kafka_TopicPartitionInfo_leader(partition).is_null();
             }
         }
-        // Kafka's own tools print ids in the alphabet for URLs.
-        let id = (bits != (0, 0)).then(|| text(sys::rd_kafka_Uuid_base64str(id)).replace('+', "-").replace('/', "_"));
         Ok(Layout { id, led })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -47,8 +48,17 @@ pub(super) struct Context {
     token: Option<TokenSource>,
     is_debugging: bool,
     last_error: Mutex<Option<String>>,
-    /// Why a producer's message was refused, since the error of its transaction does not name the topic.
-    pub refusal: Mutex<Option<String>>,
+    pub deliveries: Deliveries,
+}
+
+/// What became of a producer's records, which are known by the numbers that they were sent with.
+#[derive(Default)]
+pub(super) struct Deliveries {
+    /// The first that was refused, and why. The error of its transaction does not even name the topic.
+    pub refusal: Mutex<Option<(usize, RDKafkaErrorCode)>>,
+    /// The one whose partition and offset are wanted.
+    pub watched: AtomicUsize,
+    pub written_at: Mutex<Option<(i32, i64)>>,
 }
 
 /// The configuration that all clients share: `defaults`, overridden by the user's properties.
@@ -60,6 +70,9 @@ pub(super) fn configure(settings: &KafkaSettings, defaults: &[(&str, &str)]) -> 
     config.set_log_level(RDKafkaLogLevel::Debug);
     for (name, value) in DEFAULTS.iter().chain(defaults) {
         config.set(*name, *value);
+    }
+    if needs_system_roots(&settings.properties) {
+        config.set("ssl.ca.location", "probe");
     }
     for (name, value) in &settings.properties {
         check_property(name, value)?;
@@ -73,6 +86,13 @@ pub(super) fn configure(settings: &KafkaSettings, defaults: &[(&str, &str)]) -> 
     Ok(config)
 }
 
+/// OpenSSL is built into the binary, and by itself looks for authorities in a folder that no system has. It does heed
+/// its two variables, but only if librdkafka is not told to search the system's usual places.
+fn needs_system_roots(properties: &BTreeMap<String, String>) -> bool {
+    let is_set = |name: &&str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    !properties.contains_key("ssl.ca.pem") && !["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(is_set)
+}
+
 /// Makes a client, which connects in the background.
 pub(super) fn create<T: FromClientConfigAndContext<Context>>(
     settings: &KafkaSettings,
@@ -83,7 +103,7 @@ pub(super) fn create<T: FromClientConfigAndContext<Context>>(
         token: settings.token.clone(),
         is_debugging: settings.properties.contains_key("debug"),
         last_error: Mutex::default(),
-        refusal: Mutex::default(),
+        deliveries: Deliveries::default(),
     };
     config.create_with_context(context).map_err(|error| {
         let cause = match error {
@@ -180,12 +200,22 @@ impl ClientContext for Context {
 impl ConsumerContext for Context {}
 
 impl ProducerContext for Context {
-    type DeliveryOpaque = ();
+    type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let Err((error, message)) = result {
-            let cause = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Unknown);
-            self.refusal.lock().get_or_insert_with(|| format!("topic {} took no message: {cause}", message.topic()));
+    fn delivery(&self, result: &DeliveryResult<'_>, record: usize) {
+        let Deliveries { refusal, watched, written_at } = &self.deliveries;
+        match result {
+            Ok(message) if record == watched.load(Ordering::Relaxed) && message.offset() >= 0 => {
+                *written_at.lock() = Some((message.partition(), message.offset()));
+            }
+            Ok(_) => {}
+            Err((error, _)) => match error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Unknown) {
+                // These only follow from the refusal of another record.
+                RDKafkaErrorCode::PurgeQueue | RDKafkaErrorCode::PurgeInflight => {}
+                code => {
+                    refusal.lock().get_or_insert((record, code));
+                }
+            },
         }
     }
 }

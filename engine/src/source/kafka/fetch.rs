@@ -10,12 +10,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
+use rdkafka::ClientConfig;
 use rdkafka::bindings as sys;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::types::RDKafkaRespErr as Code;
 
-use super::client::Consumer;
+use super::client::{self, Consumer};
+use super::id_log::IdLog;
 use super::message::{Header, Message};
+use super::native::{Owned, text};
+use super::settings::KafkaSettings;
+use crate::source::SourceError;
 
 /// Messages taken from librdkafka's queue at a time.
 const GULP: usize = 256;
@@ -28,6 +33,7 @@ pub(super) struct Fetcher {
     numbers: HashMap<*mut sys::rd_kafka_topic_t, usize>,
     running: HashSet<(usize, i32)>,
     taken: VecDeque<Fetched>,
+    id_log: IdLog,
 }
 
 // SAFETY: librdkafka's handles and messages may be used from any thread, and `&mut self` keeps it to one at a time.
@@ -42,20 +48,61 @@ pub(super) enum Event<'a> {
     End(i64),
     /// The partition does not have the offset that was asked for.
     OutOfRange,
+    /// The leader's log is not the one that was read. The broker may not know where the two part.
+    Truncated(Option<Divergence>),
     Denied,
     Failed(String),
 }
 
+/// The first offset at which the leader's log differs from what was read, and the epoch of the message before it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Divergence {
+    pub offset: i64,
+    pub leader_epoch: i32,
+}
+
 impl Fetcher {
-    pub fn new(consumer: Arc<Consumer>) -> Self {
+    /// With a consumer of its own, which connects in the background.
+    pub fn connect(settings: &KafkaSettings, config: &ClientConfig) -> Result<Self, SourceError> {
+        let mut config = config.clone();
+        IdLog::enable(&mut config);
+        let consumer: Arc<Consumer> = Arc::new(client::create(settings, &config)?);
         // SAFETY: the client outlives the queue, which `drop` destroys.
         let queue = unsafe { sys::rd_kafka_queue_new(consumer.client().native_ptr()) };
-        let (handles, numbers, running) = (HashMap::new(), HashMap::new(), HashSet::new());
-        Self { consumer, queue, handles, numbers, running, taken: VecDeque::new() }
+        Ok(Self {
+            id_log: IdLog::new(consumer.clone()),
+            consumer,
+            queue,
+            handles: HashMap::new(),
+            numbers: HashMap::new(),
+            running: HashSet::new(),
+            taken: VecDeque::new(),
+        })
+    }
+
+    pub fn consumer(&self) -> &Arc<Consumer> {
+        &self.consumer
+    }
+
+    pub fn has_fetched(&self, topic: usize) -> bool {
+        self.handles.contains_key(&topic)
+    }
+
+    /// Topics, by name, that are now fetched under another id. What [`Self::next`] gave last may be of the new topic.
+    pub fn next_id_change(&mut self) -> Option<(String, Option<String>)> {
+        self.id_log.changes.pop_front()
     }
 
     /// Fetches a partition from `offset`, in place of whatever was on its way. `topic` is the caller's number for `name`.
-    pub fn start(&mut self, topic: usize, name: &str, partition: i32, offset: i64) -> Result<(), String> {
+    /// Given the leader epoch of the message before `offset`, it first checks that the leader still has that message.
+    pub fn start(
+        &mut self,
+        topic: usize,
+        name: &str,
+        partition: i32,
+        offset: i64,
+        leader_epoch: Option<i32>,
+    ) -> Result<(), String> {
         self.stop(topic, partition);
         let handle = self.handle(topic, name)?;
         // SAFETY: the handle and the queue are alive, and the partition is not being fetched.
@@ -63,7 +110,28 @@ impl Fetcher {
             return Err(last_error());
         }
         self.running.insert((topic, partition));
-        Ok(())
+        match leader_epoch {
+            Some(leader_epoch) => self.seek(name, partition, offset, leader_epoch),
+            None => Ok(()),
+        }
+    }
+
+    /// Only a seek takes an epoch. Whatever was fetched since the start is dropped by it.
+    fn seek(&self, name: &str, partition: i32, offset: i64, leader_epoch: i32) -> Result<(), String> {
+        let name = CString::new(name).map_err(|error| error.to_string())?;
+        // SAFETY: the client is alive, the list copies the name and owns its entry, and an error is ours to free.
+        unsafe {
+            let list = Owned(sys::rd_kafka_topic_partition_list_new(1), sys::rd_kafka_topic_partition_list_destroy);
+            let entry = sys::rd_kafka_topic_partition_list_add(list.0, name.as_ptr(), partition);
+            (*entry).offset = offset;
+            sys::rd_kafka_topic_partition_set_leader_epoch(entry, leader_epoch);
+            let error = sys::rd_kafka_seek_partitions(self.consumer.client().native_ptr(), list.0, 0);
+            if error.is_null() {
+                return Ok(());
+            }
+            let error = Owned(error, sys::rd_kafka_error_destroy);
+            Err(text(sys::rd_kafka_error_string(error.0)))
+        }
     }
 
     /// Nothing more of this partition comes out of [`Self::next`].
@@ -108,6 +176,7 @@ impl Fetcher {
             )
         };
         self.taken.extend(messages[..count.max(0) as usize].iter().copied().filter_map(NonNull::new).map(Fetched));
+        self.id_log.read();
     }
 
     fn handle(&mut self, topic: usize, name: &str) -> Result<*mut sys::rd_kafka_topic_t, String> {
@@ -151,11 +220,16 @@ impl Fetched {
         match raw.err {
             Code::RD_KAFKA_RESP_ERR_NO_ERROR => Event::Message(self.message()),
             Code::RD_KAFKA_RESP_ERR__PARTITION_EOF => Event::End(raw.offset),
-            Code::RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET => Event::OutOfRange,
+            Code::RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET => reset_event(&self.error()),
             Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED => Event::Denied,
-            // SAFETY: a message with an error has a text, which lives as long as it does.
-            _ => Event::Failed(unsafe { CStr::from_ptr(sys::rd_kafka_message_errstr(raw)) }.to_string_lossy().into()),
+            _ => Event::Failed(self.error()),
         }
+    }
+
+    /// Only for a notice of an error.
+    fn error(&self) -> String {
+        // SAFETY: a message with an error has a text, which lives as long as it does.
+        unsafe { text(sys::rd_kafka_message_errstr(self.raw())) }
     }
 
     fn message(&self) -> Message<'_> {
@@ -169,7 +243,9 @@ impl Fetched {
             )
         };
         let timestamp = (millis >= 0).then(|| millis.saturating_mul(1_000));
-        Message { offset: raw.offset, timestamp, key, payload, headers: self.headers() }
+        // SAFETY: the message is alive.
+        let leader_epoch = Some(unsafe { sys::rd_kafka_message_leader_epoch(raw) }).filter(|epoch| *epoch >= 0);
+        Message { offset: raw.offset, leader_epoch, timestamp, key, payload, headers: self.headers() }
     }
 
     fn headers(&self) -> Vec<Header<'_>> {
@@ -199,6 +275,16 @@ impl Drop for Fetched {
         // SAFETY: it is ours, and nothing borrows from it any more.
         unsafe { sys::rd_kafka_message_destroy(self.0.as_ptr()) }
     }
+}
+
+/// librdkafka has one code for every offset that cannot be fetched, and says only in its text where a log was cut:
+/// "... broker end offset is 400 (offset leader epoch 2). Reset to INVALID.: Local: Partition log truncation detected".
+fn reset_event(text: &str) -> Event<'static> {
+    let Some((_, rest)) = text.split_once("broker end offset is ") else { return Event::OutOfRange };
+    let mut numbers = rest.split([' ', ')']).filter_map(|word| word.parse::<i64>().ok());
+    let offset = numbers.next().filter(|offset| *offset >= 0);
+    let leader_epoch = numbers.next().and_then(|epoch| i32::try_from(epoch).ok()).filter(|epoch| *epoch >= 0);
+    Event::Truncated(offset.zip(leader_epoch).map(|(offset, leader_epoch)| Divergence { offset, leader_epoch }))
 }
 
 /// # Safety

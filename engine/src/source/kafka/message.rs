@@ -7,6 +7,7 @@ use arrow::array::{BinaryBuilder, Int64Builder};
 use arrow::buffer::Buffer;
 
 use crate::Micros;
+use crate::source::LogEntry;
 use crate::source::raw::{KafkaColumns, Payload, RawBatch};
 
 pub(super) type Header<'a> = (Cow<'a, [u8]>, Option<Cow<'a, [u8]>>);
@@ -15,6 +16,8 @@ pub(super) type Header<'a> = (Cow<'a, [u8]>, Option<Cow<'a, [u8]>>);
 #[derive(Debug, Default)]
 pub(super) struct Message<'a> {
     pub offset: i64,
+    /// Brokers before Kafka 0.11 give none.
+    pub leader_epoch: Option<i32>,
     pub timestamp: Option<Micros>,
     pub key: Option<Cow<'a, [u8]>>,
     pub payload: Option<Cow<'a, [u8]>>,
@@ -29,14 +32,36 @@ impl Message<'_> {
         48 + length(&self.key) + length(&self.payload) + headers
     }
 
+    pub fn entry(&self) -> Option<LogEntry> {
+        Some(LogEntry { offset: self.offset, leader_epoch: self.leader_epoch? })
+    }
+
     pub fn into_owned(self) -> Message<'static> {
         let own = |bytes: Cow<[u8]>| Cow::Owned(bytes.into_owned());
         Message {
             offset: self.offset,
+            leader_epoch: self.leader_epoch,
             timestamp: self.timestamp,
             key: self.key.map(own),
             payload: self.payload.map(own),
             headers: self.headers.into_iter().map(|(name, value)| (own(name), value.map(own))).collect(),
+        }
+    }
+}
+
+/// The leader epoch of each message of a batch, as runs: the place of a run's first message, and its epoch.
+#[derive(Clone, Debug, Default)]
+pub(super) struct LeaderEpochs(Vec<(usize, Option<i32>)>);
+
+impl LeaderEpochs {
+    pub fn of(&self, message: usize) -> Option<i32> {
+        let runs = self.0.partition_point(|(first, _)| *first <= message);
+        self.0[..runs].last()?.1
+    }
+
+    fn push(&mut self, message: usize, epoch: Option<i32>) {
+        if self.0.last().is_none_or(|(_, last)| *last != epoch) {
+            self.0.push((message, epoch));
         }
     }
 }
@@ -54,6 +79,7 @@ struct Columns {
     payloads: Vec<Payload>,
     offsets: Vec<i64>,
     partitions: Vec<i32>,
+    epochs: LeaderEpochs,
     timestamps: Int64Builder,
     keys: BinaryBuilder,
     header_ends: Vec<i32>,
@@ -71,6 +97,7 @@ impl Columns {
             payloads: Vec::with_capacity(messages),
             offsets: Vec::with_capacity(messages),
             partitions: Vec::with_capacity(messages),
+            epochs: LeaderEpochs::default(),
             timestamps: Int64Builder::with_capacity(messages),
             keys: BinaryBuilder::with_capacity(messages, 0),
             header_ends,
@@ -95,6 +122,7 @@ impl BatchBuilder {
             Some(payload) if payload.len() > self.message_bytes => Payload::TooLarge(payload.len() as u64),
             Some(_) => Payload::At(start..columns.bytes.len() as u32),
         });
+        columns.epochs.push(columns.offsets.len(), message.leader_epoch);
         columns.offsets.push(message.offset);
         columns.partitions.push(partition);
         columns.timestamps.append_option(message.timestamp);
@@ -107,7 +135,12 @@ impl BatchBuilder {
     }
 
     /// The messages so far, if any. They have no subscription and no arrivals until [`address`] gives them those.
-    pub fn finish(&mut self, topic: &Arc<str>, topic_id: Option<&Arc<str>>, earlier: bool) -> Option<RawBatch> {
+    pub fn finish(
+        &mut self,
+        topic: &Arc<str>,
+        topic_id: Option<&Arc<str>>,
+        earlier: bool,
+    ) -> Option<(RawBatch, LeaderEpochs)> {
         let mut columns = *self.columns.take()?;
         self.last_size = (columns.payloads.len(), columns.bytes.len().min(super::BATCH_BYTES));
         if columns.bytes.capacity() > 2 * columns.bytes.len() {
@@ -123,7 +156,7 @@ impl BatchBuilder {
             header_names: columns.header_names.finish(),
             header_values: columns.header_values.finish(),
         };
-        Some(RawBatch {
+        let batch = RawBatch {
             topic: topic.clone(),
             bytes: Buffer::from_vec(columns.bytes),
             payloads: columns.payloads,
@@ -131,7 +164,8 @@ impl BatchBuilder {
             kafka: Some(kafka),
             earlier,
             ..RawBatch::default()
-        })
+        };
+        Some((batch, columns.epochs))
     }
 }
 

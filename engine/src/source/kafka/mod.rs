@@ -10,6 +10,7 @@ mod feed;
 mod fetch;
 mod forward;
 mod frontier;
+mod id_log;
 mod message;
 mod native;
 mod partition;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use rdkafka::ClientConfig;
 use rdkafka::error::RDKafkaErrorCode;
 
 use self::feed::Feed;
@@ -34,7 +36,7 @@ use self::settings::Selector;
 pub use self::settings::{BearerToken, KafkaSettings, Start, Subscription, TokenSource, Until};
 use self::survey::{Survey, Surveyor};
 use self::topic::Topic;
-use super::{PartitionProgress, Reading, Source, SourceError, TopicProgress, TopicState};
+use super::{Reading, Source, SourceError, TopicProgress, TopicState};
 use crate::{Limits, Micros};
 
 /// A reading closes once its messages weigh this much.
@@ -58,15 +60,17 @@ const FETCH_DEFAULTS: &[(&str, &str)] = &[
 pub struct KafkaSource {
     surveyor: Surveyor,
     fetcher: Fetcher,
+    /// The fetcher knows a topic that has since been recreated.
+    is_fetcher_stale: bool,
+    settings: KafkaSettings,
+    config: ClientConfig,
     feeds: Vec<Feed>,
     topics: Vec<Topic>,
     places: HashMap<Arc<str>, usize>,
     /// The topics to which something has happened in this reading.
     touched: BTreeSet<usize>,
     shift: Shift,
-    stop_at: Vec<PartitionProgress>,
     message_bytes: usize,
-    brokers: String,
     /// Why no broker answers, while none does.
     outage: Option<String>,
     /// Some partition is so far behind that others may have to wait.
@@ -116,21 +120,22 @@ impl KafkaSource {
         // which is paid for with a request that lists every partition.
         let fetch_wait = [("fetch.wait.max.ms", if feeds.len() <= 50 { "100" } else { "500" })];
         let config = client::configure(&settings, &[FETCH_DEFAULTS, &fetch_wait].concat())?;
-        let consumer = Arc::new(client::create(&settings, &config)?);
+        let fetcher = Fetcher::connect(&settings, &config)?;
         let selectors = feeds.iter().map(|feed| feed.selector.clone()).collect();
-        let surveyor = Surveyor::spawn(client::create(&settings, &config)?, Arc::clone(&consumer), selectors)
+        let surveyor = Surveyor::spawn(client::create(&settings, &config)?, fetcher.consumer().clone(), selectors)
             .map_err(|error| SourceError(format!("cannot start a thread to watch Kafka: {error}")))?;
         let mut source = Self {
             surveyor,
-            fetcher: Fetcher::new(consumer),
+            fetcher,
+            is_fetcher_stale: false,
+            settings: settings.clone(),
+            config,
             feeds,
             topics: Vec::new(),
             places: HashMap::default(),
             touched: BTreeSet::new(),
             shift: Shift { until: settings.until, has_stops: !settings.stop_at.is_empty(), ..Shift::default() },
-            stop_at: settings.stop_at.clone(),
             message_bytes: limits.message_bytes,
-            brokers: client::brokers(&settings).to_owned(),
             outage: None,
             is_uneven: false,
             is_recovering: false,
@@ -160,7 +165,7 @@ impl KafkaSource {
             return Some(place);
         }
         let feeds: Vec<_> = (0..self.feeds.len()).filter(|&feed| self.feeds[feed].selector.matches(name)).collect();
-        let stops: Vec<_> = self.stop_at.iter().filter(|stop| stop.topic == name).cloned().collect();
+        let stops: Vec<_> = self.settings.stop_at.iter().filter(|stop| stop.topic == name).cloned().collect();
         let from = feeds.iter().map(|&feed| self.feeds[feed].from).reduce(Start::earliest)?;
         if self.shift.has_stops && stops.is_empty() {
             return None;
@@ -185,6 +190,7 @@ impl KafkaSource {
                 let survey = surveys.remove(&place).unwrap_or(Err(RDKafkaErrorCode::UnknownTopicOrPartition));
                 let had_partitions = !topic.partitions.is_empty();
                 topic.observe(survey, asked_at, &mut self.shift);
+                self.is_fetcher_stale |= std::mem::take(&mut topic.was_recreated) && self.fetcher.has_fetched(place);
                 if topic.needs_bounds(&self.shift) {
                     self.surveyor.ask(&topic.name, topic.start_time, !had_partitions);
                 }
@@ -194,8 +200,25 @@ impl KafkaSource {
                 feed.is_surveyed = true;
             }
         }
+        if self.is_fetcher_stale {
+            self.replace_fetcher();
+        }
         self.touched.extend(0..self.topics.len());
         self.is_uneven = true;
+    }
+
+    /// librdkafka keeps a partition's leader epoch when its topic is recreated. The new topic's epochs start again at
+    /// 0, so it would take them for out of date and never fetch again. Only a new consumer forgets them.
+    fn replace_fetcher(&mut self) {
+        match Fetcher::connect(&self.settings, &self.config) {
+            Ok(fetcher) => {
+                self.surveyor.serve(fetcher.consumer().clone());
+                self.fetcher = fetcher;
+                self.is_fetcher_stale = false;
+                self.topics.iter_mut().for_each(Topic::forget_fetches);
+            }
+            Err(error) => self.outage = Some(error.0),
+        }
     }
 
     /// Sets how far each topic may be read. A source with an `until` keeps all its subscriptions abreast, for the sake
@@ -237,7 +260,13 @@ impl KafkaSource {
             if self.shift.weight >= BATCH_BYTES {
                 break;
             }
-            let Some((place, fetched)) = self.fetcher.next() else { break };
+            let next = self.fetcher.next();
+            while let Some((name, id)) = self.fetcher.next_id_change() {
+                if let Some(&place) = self.places.get(&*name) {
+                    self.topics[place].set_fetched_id(id);
+                }
+            }
+            let Some((place, fetched)) = next else { break };
             if last.replace(place) != Some(place) {
                 self.touched.insert(place);
             }
@@ -253,7 +282,7 @@ impl KafkaSource {
             let topic = &mut self.topics[place];
             topic.direct(place, &mut self.fetcher, &mut self.shift);
             changed.extend(&topic.feeds);
-            for batch in topic.batches().into_iter().flatten() {
+            for batch in topic.batches() {
                 for (batch, &feed) in std::iter::repeat_n(batch, topic.feeds.len()).zip(&topic.feeds) {
                     let Feed { subscription, frontier, .. } = &self.feeds[feed];
                     reading.batches.push(message::address(batch, subscription, *frontier, now));
@@ -276,7 +305,7 @@ impl KafkaSource {
             return None;
         };
         let is_overdue = self.shift.now - *self.troubled_since.get_or_insert(self.shift.now) >= GIVE_UP_AFTER;
-        let brokers = &self.brokers;
+        let brokers = client::brokers(&self.settings);
         Some(SourceError(match state {
             TopicState::Missing if subscription.starts_with('^') => {
                 format!("no topic at {brokers} matches {subscription}")

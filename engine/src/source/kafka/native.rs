@@ -27,3 +27,8 @@ pub(super) unsafe fn text(start: *const c_char) -> String {
     // SAFETY: as the caller promises.
     unsafe { CStr::from_ptr(start) }.to_string_lossy().into_owned()
 }
+
+/// A topic's id as Kafka's own tools print it, from librdkafka's base64. One of all zeros is none.
+pub(super) fn topic_id(base64: &str) -> Option<String> {
+    base64.bytes().any(|digit| digit != b'A').then(|| base64.replace('+', "-").replace('/', "_"))
+}

@@ -32,6 +32,8 @@ type Asked = BTreeMap<Arc<str>, Option<Micros>>;
 
 pub(super) struct TopicSurvey {
     pub id: Option<String>,
+    /// The id was asked for in this survey, just before the offsets, and not taken from an earlier one.
+    pub is_id_fresh: bool,
     pub partitions: Vec<Result<Offsets, Code>>,
 }
 
@@ -58,8 +60,9 @@ pub(super) struct Surveyor {
     thread: Option<JoinHandle<()>>,
 }
 
-#[derive(Default)]
 struct Shared {
+    /// The reader's, whose events are served here.
+    consumer: Mutex<Arc<Consumer>>,
     newest: Mutex<Option<Survey>>,
     /// For the next survey.
     asked: Mutex<Asked>,
@@ -69,25 +72,40 @@ struct Shared {
 struct Worker {
     shared: Arc<Shared>,
     admin: Admin,
-    consumer: Arc<Consumer>,
     selectors: Vec<Selector>,
     layouts: BTreeMap<Arc<str>, Result<Layout, Code>>,
     described_at: Option<Instant>,
 }
 
+impl Shared {
+    fn consumer(&self) -> Arc<Consumer> {
+        self.consumer.lock().clone()
+    }
+}
+
 impl Surveyor {
     pub fn spawn(client: Consumer, consumer: Arc<Consumer>, selectors: Vec<Selector>) -> std::io::Result<Self> {
-        let shared = Arc::<Shared>::default();
-        let (watched, served) = (shared.clone(), consumer.clone());
+        let shared = Arc::new(Shared {
+            consumer: Mutex::new(consumer),
+            newest: Mutex::default(),
+            asked: Mutex::default(),
+            is_closed: AtomicBool::new(false),
+        });
+        let watched = shared.clone();
         let keep_waiting = Box::new(move || {
-            client::serve_events(&served);
+            client::serve_events(&watched.consumer());
             !watched.is_closed.load(Ordering::Relaxed)
         });
         let admin = Admin { client, keep_waiting };
         let layouts = BTreeMap::new();
-        let worker = Worker { shared: shared.clone(), admin, consumer, selectors, layouts, described_at: None };
+        let worker = Worker { shared: shared.clone(), admin, selectors, layouts, described_at: None };
         let thread = thread::Builder::new().name("kafka-survey".into()).spawn(|| worker.run())?;
         Ok(Self { shared, thread: Some(thread) })
+    }
+
+    /// Has it serve this consumer in place of the last.
+    pub fn serve(&self, consumer: Arc<Consumer>) {
+        *self.shared.consumer.lock() = consumer;
     }
 
     pub fn take(&self) -> Option<Survey> {
@@ -145,12 +163,12 @@ impl Worker {
             let ends = self.offsets(asked);
             // A failure may mean that a topic or the whole cluster is gone, which only describing tells.
             if ends.values().all(Result::is_ok) {
-                return Survey { asked_at, topics: Ok(self.assemble(&ends)) };
+                return Survey { asked_at, topics: Ok(self.assemble(&ends, false)) };
             }
         }
         let described = self.describe();
         let asked_at = super::now();
-        Survey { asked_at, topics: described.map(|()| self.assemble(&self.offsets(asked))) }
+        Survey { asked_at, topics: described.map(|()| self.assemble(&self.offsets(asked), true)) }
     }
 
     fn describe(&mut self) -> Result<(), String> {
@@ -177,7 +195,7 @@ impl Worker {
         for (name, layout) in &self.layouts {
             // By itself, the consumer would take its time to notice.
             if !before.is_empty() && layout.is_ok() && before.get(name) != Some(layout) && (self.admin.keep_waiting)() {
-                let _ = self.consumer.fetch_metadata(Some(name), Duration::ZERO);
+                let _ = self.shared.consumer().fetch_metadata(Some(name), Duration::ZERO);
             }
         }
         self.described_at = Some(Instant::now());
@@ -217,11 +235,15 @@ impl Worker {
         offsets.collect()
     }
 
-    fn assemble(&self, offsets: &HashMap<PartitionName, Result<Offsets, Code>>) -> Topics {
+    fn assemble(&self, offsets: &HashMap<PartitionName, Result<Offsets, Code>>, is_id_fresh: bool) -> Topics {
         let topic = |name: &Arc<str>, layout: &Layout| {
             let of =
                 |partition| offsets.get(&(name.clone(), partition)).copied().unwrap_or(Err(Code::LeaderNotAvailable));
-            TopicSurvey { id: layout.id.clone(), partitions: (0..layout.led.len() as i32).map(of).collect() }
+            TopicSurvey {
+                id: layout.id.clone(),
+                is_id_fresh,
+                partitions: (0..layout.led.len() as i32).map(of).collect(),
+            }
         };
         let entry = |(name, layout): (&Arc<str>, &Result<Layout, Code>)| {
             (name.clone(), layout.as_ref().map(|layout| topic(name, layout)).map_err(|code| *code))

@@ -31,11 +31,17 @@ pub(super) struct Topic {
     /// Why one of them cannot.
     blockage: Option<TopicState>,
     id: Option<Arc<str>>,
+    /// The id under which the consumer fetches it.
+    fetched_id: Option<String>,
+    /// The two ids differ, so what is fetched is of another topic than the offsets are.
+    is_fetching_another: bool,
     /// Where partitions start that it is not yet known to have.
     origin: Origin,
     /// What the cluster says of the topic as a whole.
     state: TopicState,
     pub missing_since: Option<Micros>,
+    /// Set when another topic has taken its name, for the source to take.
+    pub was_recreated: bool,
     /// How many partitions a topic of this name once had, of which some may still be fetched.
     most_partitions: usize,
 }
@@ -60,9 +66,12 @@ impl Topic {
             valves,
             blockage: None,
             id: None,
+            fetched_id: None,
+            is_fetching_another: false,
             origin,
             state: TopicState::Connecting,
             missing_since: None,
+            was_recreated: false,
             most_partitions: 0,
         }
     }
@@ -104,10 +113,14 @@ impl Topic {
             _ => was_missing,
         };
         if is_recreated {
+            self.was_recreated = true;
             self.partitions.iter_mut().for_each(|partition| partition.recreate(&self.name, shift));
             self.partitions.truncate(survey.partitions.len());
+        } else if survey.is_id_fresh {
+            self.partitions.iter_mut().for_each(Partition::confirm_end);
         }
         self.id = survey.id.map(Into::into);
+        self.compare_ids();
         self.grow(survey.partitions.len(), shift);
         self.origin = Origin::Beginning;
         if shift.has_stops {
@@ -119,16 +132,30 @@ impl Topic {
             return;
         }
         for ((number, partition), offsets) in (0..).zip(&mut self.partitions).zip(survey.partitions) {
-            let (name, was_unplaced) = ((self.name.clone(), number), partition.is_unplaced());
-            let valves = if was_unplaced { &self.valves[..] } else { &[] };
-            for forwarded in valves.iter().filter_map(|valve| valve.forwarded(&name, self.id.as_ref())) {
-                partition.catch_up_with(forwarded);
+            if partition.is_unplaced() {
+                let name = (self.name.clone(), number);
+                for forwarded in self.valves.iter().filter_map(|valve| valve.forwarded(&name, self.id.as_ref())) {
+                    partition.catch_up_with(forwarded.offset, forwarded.leader_epoch);
+                }
             }
             partition.observe(&self.name, offsets, asked_at, shift);
-            if let Some(offset) = partition.next_offset().filter(|_| !partition.is_unplaced()) {
-                valves.iter().for_each(|valve| valve.start_at(&name, Position { topic_id: self.id.clone(), offset }));
-            }
         }
+    }
+
+    pub fn set_fetched_id(&mut self, id: Option<String>) {
+        self.fetched_id = id;
+        self.compare_ids();
+    }
+
+    /// The fetcher has been replaced by one that fetches nothing yet.
+    pub fn forget_fetches(&mut self) {
+        self.set_fetched_id(None);
+        self.partitions.iter_mut().for_each(Partition::forget_fetch);
+    }
+
+    fn compare_ids(&mut self) {
+        self.is_fetching_another =
+            matches!((&self.id, &self.fetched_id), (Some(id), Some(fetched)) if **id != **fetched);
     }
 
     /// Tells each partition that is about to be placed where it stops, or that it is not to be read.
@@ -166,13 +193,24 @@ impl Topic {
     }
 
     /// The messages that have been handed out since the last call.
-    pub fn batches(&mut self) -> [Option<RawBatch>; 2] {
-        let (name, id) = (&self.name, self.id.as_ref());
-        [self.outlet.earlier.finish(name, id, true), self.outlet.batch.finish(name, id, false)]
+    pub fn batches(&mut self) -> Vec<RawBatch> {
+        let mut batches = Vec::new();
+        if let Some((earlier, _)) = self.outlet.earlier.finish(&self.name, self.id.as_ref(), true) {
+            batches.push(earlier);
+        }
+        if let Some((batch, epochs)) = self.outlet.batch.finish(&self.name, self.id.as_ref(), false) {
+            self.valves.iter().for_each(|valve| valve.announce(&batch, epochs.clone()));
+            batches.push(batch);
+        }
+        batches
     }
 
     pub fn accept(&mut self, partition: i32, event: Event, shift: &mut Shift) {
-        if let Some(partition) = self.partitions.get_mut(partition as usize) {
+        let Some(partition) = self.partitions.get_mut(partition as usize) else { return };
+        if self.is_fetching_another {
+            // The next survey tells which of the two ids is out of date.
+            partition.unplace(shift);
+        } else {
             partition.accept(&self.name, event, &mut self.outlet, shift);
         }
     }
@@ -181,9 +219,13 @@ impl Topic {
     pub fn direct(&mut self, place: usize, fetcher: &mut Fetcher, shift: &mut Shift) {
         (self.partitions.len()..self.most_partitions).for_each(|number| fetcher.stop(place, number as i32));
         for (number, partition) in (0..).zip(&mut self.partitions) {
+            if let Some((offset, leader_epoch)) = partition.take_start() {
+                let start = Position { topic_id: self.id.clone(), offset, leader_epoch };
+                self.valves.iter().for_each(|valve| valve.start_at(&(self.name.clone(), number), start.clone()));
+            }
             match partition.order(shift) {
-                Some(Order::Start(offset)) => {
-                    if let Err(cause) = fetcher.start(place, &self.name, number, offset) {
+                Some(Order::Start { offset, leader_epoch }) => {
+                    if let Err(cause) = fetcher.start(place, &self.name, number, offset, leader_epoch) {
                         partition.accept(&self.name, Event::Failed(cause), &mut self.outlet, shift);
                     }
                 }

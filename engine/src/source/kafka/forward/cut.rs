@@ -11,7 +11,7 @@ use crate::source::kafka::topic::Topic;
 /// Has each partition stop at the cut of a forwarder, until all have come to it. Says whether any has yet to.
 pub(in crate::source::kafka) fn stop_at_cuts(feeds: &[Feed], topics: &mut [Topic]) -> bool {
     let cut_of = |valve: &Valve, topic: &Topic| -> Vec<_> {
-        let offset = |number| valve.forwarded(&(topic.name.clone(), number), topic.id()).unwrap_or(0);
+        let offset = |number| valve.forwarded(&(topic.name.clone(), number), topic.id()).map_or(0, |it| it.offset);
         (0..topic.partitions.len() as i32).map(offset).collect()
     };
     let mut cuts = Vec::new();

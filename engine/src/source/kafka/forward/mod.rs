@@ -1,71 +1,45 @@
 //! Writes what follows from a source's messages to other topics, exactly once.
 //!
 //! Each transaction also commits the offsets that it covers. After any failure, here or of the whole process, those are
-//! read back and nothing below them is written again. So a source may go back to a checkpoint, as long as no checkpoint
-//! is ahead of what is committed.
+//! read back and nothing below them is written again. So a source may go back to a checkpoint, as long as all that the
+//! checkpoint has passed is committed or is in the [`spool`]. The [`journal`] outlasts the broker's memory of offsets.
 
 mod cut;
+mod files;
+mod journal;
+mod packing;
 mod parcel;
+mod position;
 mod session;
+mod spool;
+mod steps;
 #[cfg(test)]
 mod tests;
+mod valve;
+mod witness;
+mod worker;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
-
-use foldhash::HashMap;
-use parking_lot::{Condvar, Mutex};
+use std::time::Duration;
 
 pub(super) use self::cut::stop_at_cuts;
+use self::journal::Journal;
 pub use self::parcel::Parcel;
-use self::session::{Plan, Session};
+pub(super) use self::position::{Position, Positions};
+use self::session::Plan;
+use self::spool::Spool;
+pub(super) use self::valve::Valve;
+use self::worker::Worker;
 use super::KafkaSettings;
-use super::admin::PartitionName;
-use super::settings::check_topic_name;
 use crate::source::SourceError;
-
-/// With this much waiting to be committed, the source holds the subscription's messages back.
-const QUEUE_BYTES: usize = 24 << 20;
-const TRANSACTION_BYTES: usize = 12 << 20;
-/// A transaction costs the broker several writes, so a trickle of messages gets no more than one in this time.
-const TRANSACTION_INTERVAL: Duration = Duration::from_millis(100);
-const RETRY_AFTER: Duration = Duration::from_secs(1);
-
-pub(super) type Positions = HashMap<PartitionName, Position>;
-
-/// The next offset to forward, which means nothing in a topic with another id.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Position {
-    pub topic_id: Option<Arc<str>>,
-    pub offset: i64,
-}
 
 /// Commits parcels on a thread of its own, and keeps trying for as long as it lives.
 pub struct Forwarder {
     valve: Valve,
+    spool: Option<Arc<Spool>>,
     thread: Option<JoinHandle<()>>,
-}
-
-/// What a forwarder shares with its thread, and with the source that feeds it.
-#[derive(Clone, Default)]
-pub(super) struct Valve(Arc<(Mutex<State>, Condvar)>);
-
-#[derive(Default)]
-struct State {
-    /// Not yet committed, oldest first.
-    queue: VecDeque<Arc<Parcel>>,
-    queued_bytes: usize,
-    /// How many parcels have been committed.
-    done: u64,
-    /// `None` until the broker has said.
-    committed: Option<Positions>,
-    /// Where the source began in partitions that have no committed offset. They get one although nothing may come.
-    starts: Positions,
-    targets: Vec<Option<String>>,
-    trouble: Option<String>,
-    is_closed: bool,
 }
 
 impl Forwarder {
@@ -74,16 +48,41 @@ impl Forwarder {
         Plan::new(settings, "check").map(drop)
     }
 
+    /// Whether a forwarder has left messages in this folder that it had not committed.
+    pub fn has_spool(folder: &Path) -> bool {
+        !Spool::new(folder).is_empty()
+    }
+
     /// Checks the settings and starts to connect, without waiting for a broker. Its transactional id and its group
     /// are `name`, after the property of that kind or else `stipule`, and a dot. See [`Self::aim`] for `targets`.
-    pub fn start(settings: &KafkaSettings, name: &str, targets: Vec<Option<String>>) -> Result<Self, SourceError> {
-        let (plan, valve) = (Plan::new(settings, name)?, Valve::default());
+    ///
+    /// `folder` is its own, and is created when it is first needed. What was spooled there is queued again.
+    pub fn start(
+        settings: &KafkaSettings,
+        name: &str,
+        targets: Vec<Option<String>>,
+        folder: Option<&Path>,
+    ) -> Result<Self, SourceError> {
+        let plan = Plan::new(settings, name)?;
+        let valve = Valve::default();
         valve.aim(targets)?;
-        let shared = valve.clone();
-        let thread = thread::Builder::new().name("kafka-forward".into()).spawn(move || shared.run(&plan));
+        let journal = Journal::open(folder);
+        let spool = folder.map(|folder| Arc::new(Spool::new(folder)));
+        let spooled_until = spool.as_ref().map_or(0, |spool| spool.next_number());
+        valve.number_from(journal.next_number().max(spooled_until));
+        match spool.as_ref().map_or(Ok(Vec::new()), |spool| spool.read(journal.done())) {
+            Ok(parcels) => valve.restore(parcels),
+            // To go on would leave a gap in the targets, which is for an operator to decide.
+            Err(cause) => {
+                valve.report(&plan.transactional_id, &cause);
+                return Ok(Self { valve, spool, thread: None });
+            }
+        }
+        let worker = Worker::new(plan, valve.clone(), journal, spool.clone());
+        let thread = thread::Builder::new().name("kafka-forward".into()).spawn(move || worker.run());
         let thread =
             thread.map_err(|error| SourceError(format!("cannot start a thread to write to Kafka: {error}")))?;
-        Ok(Self { valve, thread: Some(thread) })
+        Ok(Self { valve, spool, thread: Some(thread) })
     }
 
     /// Names the topics that it writes to, also for what is still queued. It never creates them, and drops what is
@@ -95,149 +94,47 @@ impl Forwarder {
     /// Ties a subscription of the source that `settings` will make to this forwarder. It then leaves no gap after what
     /// has been forwarded, waits while the forwarder is behind, and is stalled while the forwarder is.
     pub fn attach(&self, settings: &mut KafkaSettings, subscription: &str) {
+        self.valve.forget_announcements();
         settings.valves.push((subscription.to_owned(), self.valve.clone()));
     }
 
     /// Queues a parcel without waiting. Every batch of the subscription must come here, in order.
     pub fn forward(&self, parcel: Parcel) {
-        self.valve.change(|state| {
-            state.queued_bytes += parcel.weight();
-            state.queue.push_back(Arc::new(parcel));
-        });
+        self.valve.push(parcel);
     }
 
     /// Waits until everything queued so far is committed. Fails with the cause at the timeout, or as soon as
     /// committing has failed.
     pub fn flush(&self, timeout: Duration) -> Result<(), SourceError> {
-        let (state, changed) = &*self.valve.0;
-        let mut state = state.lock();
-        let goal = state.done + state.queue.len() as u64;
-        changed.wait_while_for(&mut state, |state| state.done < goal && state.trouble.is_none(), timeout);
-        if state.done >= goal {
+        self.valve.wait_for_commit(self.valve.next_number(), timeout).map_err(SourceError)
+    }
+
+    /// Makes everything queued so far outlast the process: what is not committed within `patience` is spooled. It does
+    /// not wait if committing has failed, or if something that was spooled before is still not committed.
+    pub fn commit_or_spool(&self, patience: Duration) -> Result<(), SourceError> {
+        let Some(spool) = &self.spool else { return self.flush(patience) };
+        let goal = self.valve.next_number();
+        let patience = if self.valve.has_spooled() { Duration::ZERO } else { patience };
+        if self.valve.wait_for_commit(goal, patience).is_ok() {
             return Ok(());
         }
-        Err(SourceError(state.trouble.clone().unwrap_or_else(|| "forwarded messages are not yet committed".into())))
+        spool.add(&self.valve.unspooled(goal)).map_err(SourceError)?;
+        self.valve.mark_spooled(goal);
+        // They may have been committed meanwhile. Without a thread nothing is, and the spool has not even been read.
+        if self.thread.is_some() {
+            spool.remove_below(self.valve.done());
+        }
+        Ok(())
     }
 }
 
 /// What is not committed by now is left for the next start.
 impl Drop for Forwarder {
     fn drop(&mut self) {
-        self.valve.change(|state| state.is_closed = true);
-        // A panic there has been printed already.
-        let _ = self.thread.take().map(JoinHandle::join);
-    }
-}
-
-impl Valve {
-    pub fn is_shut(&self) -> bool {
-        self.0.0.lock().queued_bytes >= QUEUE_BYTES
-    }
-
-    pub fn is_ready(&self) -> bool {
-        self.0.0.lock().committed.is_some()
-    }
-
-    pub fn trouble(&self) -> Option<String> {
-        self.0.0.lock().trouble.clone()
-    }
-
-    pub fn forwarded(&self, partition: &PartitionName, topic_id: Option<&Arc<str>>) -> Option<i64> {
-        let state = self.0.0.lock();
-        let position = state.committed.as_ref()?.get(partition)?;
-        (position.topic_id.as_ref() == topic_id).then_some(position.offset)
-    }
-
-    pub fn start_at(&self, partition: &PartitionName, position: Position) {
-        self.change(|state| {
-            let has_one = |all: &Positions| all.get(partition).is_some_and(|it| it.topic_id == position.topic_id);
-            if !has_one(&state.starts) && !state.committed.as_ref().is_some_and(has_one) {
-                state.starts.insert(partition.clone(), position);
-            }
-        });
-    }
-
-    /// The names and ids of the topics that something is waiting to be committed for.
-    fn queued_topics(&self) -> Vec<(Arc<str>, Option<Arc<str>>)> {
-        let state = self.0.0.lock();
-        let batches = state.queue.iter().map(|parcel| &parcel.batch);
-        let of_parcels = batches.filter_map(|it| Some((it.topic.clone(), it.kafka.as_ref()?.topic_id.clone())));
-        let of_starts = state.starts.iter().map(|((topic, _), start)| (topic.clone(), start.topic_id.clone()));
-        of_parcels.chain(of_starts).collect::<BTreeSet<_>>().into_iter().collect()
-    }
-
-    fn aim(&self, targets: Vec<Option<String>>) -> Result<(), SourceError> {
-        targets.iter().flatten().try_for_each(|target| check_topic_name(target))?;
-        self.change(|state| state.targets = targets);
-        Ok(())
-    }
-
-    fn targets(&self) -> Vec<Option<String>> {
-        self.0.0.lock().targets.clone()
-    }
-
-    fn is_closed(&self) -> bool {
-        self.0.0.lock().is_closed
-    }
-
-    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let result = change(&mut self.0.0.lock());
-        self.0.1.notify_all();
-        result
-    }
-
-    fn pause(&self, time: Duration) {
-        self.0.1.wait_while_for(&mut self.0.0.lock(), |state| !state.is_closed, time);
-    }
-
-    /// Every failure has the one remedy: a new session, which ends whatever the last one left open.
-    fn run(&self, plan: &Plan) {
-        while !self.is_closed() {
-            let targets = self.targets();
-            let session = Session::open(plan, &targets, self);
-            let Err(cause) = session.and_then(|session| self.commit_all(session, &targets)) else { continue };
-            let trouble = format!("{} cannot forward messages: {cause}", plan.transactional_id);
-            if !self.is_closed() && self.change(|state| state.trouble.replace(trouble.clone())).is_none() {
-                tracing::warn!("{trouble}");
-            }
-            self.pause(RETRY_AFTER);
+        self.valve.close();
+        if let Some(thread) = self.thread.take() {
+            // A panic there has been printed already.
+            let _ = thread.join();
         }
-    }
-
-    /// Commits what is queued, until the forwarder is closed or has other targets.
-    fn commit_all(&self, mut session: Session, targets: &[Option<String>]) -> Result<(), String> {
-        self.change(|state| {
-            state.committed = Some(session.committed().clone());
-            // With something still to commit, only committing it shows that the trouble is over.
-            state.trouble.take_if(|_| state.queue.is_empty() && state.starts.is_empty());
-        });
-        while let Some((parcels, starts)) = self.next_transaction().filter(|_| self.targets() == targets) {
-            let began = Instant::now();
-            session.commit(&parcels, &starts)?;
-            let has_backlog = self.change(|state| {
-                state.queued_bytes -= state.queue.drain(..parcels.len()).map(|parcel| parcel.weight()).sum::<usize>();
-                state.done += parcels.len() as u64;
-                state.starts.retain(|partition, position| starts.get(partition) != Some(position));
-                state.committed = Some(session.committed().clone());
-                state.trouble = None;
-                state.queued_bytes >= TRANSACTION_BYTES / 4
-            });
-            if !has_backlog {
-                self.pause(TRANSACTION_INTERVAL.saturating_sub(began.elapsed()));
-            }
-        }
-        Ok(())
-    }
-
-    fn next_transaction(&self) -> Option<(Vec<Arc<Parcel>>, Positions)> {
-        let mut state = self.0.0.lock();
-        self.0.1.wait_while(&mut state, |state| state.queue.is_empty() && state.starts.is_empty() && !state.is_closed);
-        let mut bytes = 0;
-        let fits = |parcel: &&Arc<Parcel>| {
-            let had_room = bytes < TRANSACTION_BYTES;
-            bytes += parcel.weight();
-            had_room
-        };
-        (!state.is_closed).then(|| (state.queue.iter().take_while(fits).cloned().collect(), state.starts.clone()))
     }
 }

@@ -1,10 +1,14 @@
 //! A batch of the source, and what is to be written on account of its messages.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use arrow::array::{Array, BinaryArray};
 
+use super::Position;
 use crate::Micros;
+use crate::source::kafka::admin::PartitionName;
+use crate::source::kafka::message::{LeaderEpochs, Message};
 use crate::source::raw::{KafkaColumns, Payload, RawBatch};
 
 /// What one batch leads to. Its messages count as forwarded once it is committed, also those that led to nothing.
@@ -13,6 +17,11 @@ use crate::source::raw::{KafkaColumns, Payload, RawBatch};
 /// of partition *p* goes to partition *p*, modulo the number that the target has, and keeps its order.
 pub struct Parcel {
     pub(super) batch: RawBatch,
+    pub(super) epochs: LeaderEpochs,
+    /// Its place among all that its forwarder has been given, also by earlier processes.
+    pub(super) number: u64,
+    /// It was read from the spool, so the source may hand out its messages again.
+    pub(super) is_restored: bool,
     pub(super) records: Vec<Record>,
     payloads: Vec<Option<Range<usize>>>,
     weight: usize,
@@ -22,11 +31,11 @@ pub(super) struct Record {
     /// Without one, it is written again after a crash.
     pub message: Option<usize>,
     pub target: usize,
-    body: Body,
+    pub body: Body,
 }
 
-enum Body {
-    Copy { kept_headers: usize, added_headers: Vec<(&'static str, String)> },
+pub(super) enum Body {
+    Copy { kept_headers: usize, added_headers: Vec<(Cow<'static, str>, String)> },
     New { key: String, payload: String },
 }
 
@@ -54,7 +63,15 @@ impl Parcel {
         };
         let beside = |it: &KafkaColumns| it.keys.value_data().len() + it.header_values.value_data().len();
         let weight = 256 + batch.bytes.len() + 64 * batch.len() + batch.kafka.as_ref().map_or(0, beside);
-        Self { batch: batch.clone(), records: Vec::new(), payloads: batch.payloads.iter().map(place).collect(), weight }
+        Self {
+            batch: batch.clone(),
+            epochs: LeaderEpochs::default(),
+            number: 0,
+            is_restored: false,
+            records: Vec::new(),
+            payloads: batch.payloads.iter().map(place).collect(),
+            weight,
+        }
     }
 
     /// Copies a message byte for byte, with its key, its timestamp, its first `kept_headers` and then `added_headers`.
@@ -65,14 +82,56 @@ impl Parcel {
         kept_headers: usize,
         added_headers: Vec<(&'static str, String)>,
     ) {
-        self.weight += 64 + added_headers.iter().map(|(_, value)| 48 + value.len()).sum::<usize>();
-        self.records.push(Record { message: Some(message), target, body: Body::Copy { kept_headers, added_headers } });
+        let added_headers = added_headers.into_iter().map(|(name, value)| (name.into(), value)).collect();
+        self.add(Record { message: Some(message), target, body: Body::Copy { kept_headers, added_headers } });
     }
 
     /// Writes a new message: exactly once if it is `about` one of the batch, and else at least once.
     pub fn write(&mut self, about: Option<usize>, target: usize, key: String, payload: String) {
-        self.weight += 64 + key.len() + payload.len();
-        self.records.push(Record { message: about, target, body: Body::New { key, payload } });
+        self.add(Record { message: about, target, body: Body::New { key, payload } });
+    }
+
+    pub(super) fn add(&mut self, record: Record) {
+        let bytes = match &record.body {
+            Body::Copy { added_headers, .. } => added_headers.iter().map(|(_, value)| 48 + value.len()).sum(),
+            Body::New { key, payload } => key.len() + payload.len(),
+        };
+        self.weight += 64 + bytes;
+        self.records.push(record);
+    }
+
+    /// The stretches of its messages that are of one partition. Messages from before reading began are in none.
+    pub(super) fn runs(&self) -> Vec<(PartitionName, Range<usize>)> {
+        let mut runs = Vec::new();
+        let Some(kafka) = self.batch.kafka.as_ref().filter(|_| !self.batch.earlier) else { return runs };
+        let mut start = 0;
+        for run in kafka.partitions.chunk_by(|one, next| one == next) {
+            runs.push(((self.batch.topic.clone(), run[0]), start..start + run.len()));
+            start += run.len();
+        }
+        runs
+    }
+
+    pub(super) fn position_after(&self, message: usize) -> Position {
+        Position {
+            topic_id: self.batch.kafka.as_ref().and_then(|kafka| kafka.topic_id.clone()),
+            offset: self.batch.offsets[message].saturating_add(1),
+            leader_epoch: self.epochs.of(message),
+        }
+    }
+
+    /// A message of a Kafka batch as it was fetched, with its partition.
+    pub(super) fn message(&self, message: usize) -> Option<(i32, Message<'_>)> {
+        let kafka = self.batch.kafka.as_ref()?;
+        let fetched = Message {
+            offset: self.batch.offsets[message],
+            leader_epoch: self.epochs.of(message),
+            timestamp: kafka.timestamps.is_valid(message).then(|| kafka.timestamps.value(message)),
+            key: bytes_at(&kafka.keys, message).map(Cow::Borrowed),
+            payload: self.payloads[message].clone().map(|range| Cow::Borrowed(&self.batch.bytes[range])),
+            headers: self.batch.headers(message).map(|(name, value)| (name.into(), value.map(Into::into))).collect(),
+        };
+        Some((kafka.partitions[message], fetched))
     }
 
     pub(super) fn weight(&self) -> usize {
@@ -103,6 +162,16 @@ impl Parcel {
 }
 
 impl RawBatch {
+    /// A message's topic, partition and offset.
+    pub fn coordinates(&self, message: usize) -> (&str, i32, i64) {
+        let partition = self.kafka.as_ref().map_or(0, |kafka| kafka.partitions[message]);
+        (&self.topic, partition, self.offsets[message])
+    }
+
+    pub fn is_tombstone(&self, message: usize) -> bool {
+        matches!(self.payloads[message], Payload::Tombstone)
+    }
+
     /// The names and values of a message's headers, in their order and with their repeats.
     pub fn headers(&self, message: usize) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
         self.kafka.iter().flat_map(move |kafka| {

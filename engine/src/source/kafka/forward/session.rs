@@ -3,22 +3,26 @@
 use std::collections::BTreeSet;
 use std::ffi::{CString, c_void};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
+use rdkafka::ClientConfig;
 use rdkafka::bindings::{self as sys, rd_kafka_vtype_t as Argument};
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::producer::{Producer as _, ThreadedProducer};
+use rdkafka::producer::Producer as _;
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
+use super::journal::{Journal, Transaction};
+use super::packing::{Packing, Refused};
 use super::parcel::{Outgoing, Parcel};
-use super::{Position, Positions, Valve};
+use super::steps::{self, Producer, StepError};
+use super::witness::Witness;
+use super::{Positions, Valve};
 use crate::source::SourceError;
 use crate::source::kafka::KafkaSettings;
 use crate::source::kafka::admin::{Admin, Layouts, TIMEOUT};
-use crate::source::kafka::client::{self, Context};
-use crate::source::kafka::native::{Owned, text};
+use crate::source::kafka::client;
 
 const PRODUCER_DEFAULTS: &[(&str, &str)] = &[
     // After a crash, this is how long readers of the targets wait unless the process comes back sooner.
@@ -27,32 +31,51 @@ const PRODUCER_DEFAULTS: &[(&str, &str)] = &[
     // The target's limit is the one that counts, and the forwarder's queue is bounded already.
     ("message.max.bytes", "1000000000"),
     ("queue.buffering.max.messages", "0"),
-    ("delivery.report.only.error", "true"),
 ];
-/// How long one step of a transaction is tried, in calls that are short enough to let the forwarder close.
+/// How long one step of a transaction is tried.
 const STEP_TIMEOUT: Duration = Duration::from_secs(15);
-const CALL_MILLIS: i32 = 500;
 
 /// What all sessions of a forwarder have in common.
 pub(super) struct Plan {
     pub transactional_id: String,
     group: CString,
+    /// Only how to reach the cluster.
     settings: KafkaSettings,
     producer: ClientConfig,
 }
 
-pub(super) struct Session<'a> {
-    producer: ThreadedProducer<Context>,
-    plan: &'a Plan,
-    valve: &'a Valve,
-    /// The name and the number of partitions of each target.
-    targets: Vec<Option<(CString, i32)>>,
-    committed: Positions,
-    /// What earlier sessions committed, for partitions that this one has not yet taken past it.
+pub(super) struct Session {
+    producer: Arc<Producer>,
+    group: CString,
+    valve: Valve,
+    targets: Vec<Option<Target>>,
+    /// What has been forwarded before, for partitions in which the source has not yet come past it.
     floors: Positions,
     /// Topics, with their ids, that were deleted while parcels of theirs waited. The broker takes no offsets for them.
     deleted: Vec<(Arc<str>, Option<Arc<str>>)>,
 }
+
+struct Target {
+    name: CString,
+    id: Option<String>,
+    partitions: i32,
+}
+
+/// Why a session has ended.
+pub(super) struct Failure {
+    pub cause: String,
+    /// A record of a batch that the broker refused for its size or its content.
+    pub refused: Option<Refused>,
+}
+
+impl From<String> for Failure {
+    fn from(cause: String) -> Self {
+        Self { cause, refused: None }
+    }
+}
+
+/// A record to be sent: its parcel, and its place there.
+type Entry<'a> = (&'a Arc<Parcel>, usize);
 
 impl Plan {
     pub fn new(settings: &KafkaSettings, name: &str) -> Result<Self, SourceError> {
@@ -61,17 +84,30 @@ impl Plan {
         let mut producer = client::configure(settings, PRODUCER_DEFAULTS)?;
         let transactional_id = named("transactional.id");
         producer.set("transactional.id", &transactional_id);
+        // The journal needs the offset that a record was given.
+        producer.set("delivery.report.only.error", "false");
         // Some properties are only found to clash when a client is made from them.
-        drop(client::create::<ThreadedProducer<Context>>(settings, &producer)?);
+        drop(client::create::<Producer>(settings, &producer)?);
         let group =
             CString::new(named("group.id")).map_err(|_| SourceError(format!("{name:?} cannot name a group")))?;
-        let settings = KafkaSettings { valves: Vec::new(), ..settings.clone() };
+        let settings = KafkaSettings {
+            properties: settings.properties.clone(),
+            token: settings.token.clone(),
+            ..KafkaSettings::default()
+        };
         Ok(Self { transactional_id, group, settings, producer })
     }
 }
 
-impl<'a> Session<'a> {
-    pub fn open(plan: &'a Plan, targets: &[Option<String>], valve: &'a Valve) -> Result<Self, String> {
+impl Session {
+    /// Ends what an earlier session left open, and brings the journal up to date.
+    pub fn open(
+        plan: &Plan,
+        targets: &[Option<String>],
+        packing: &Packing,
+        valve: &Valve,
+        journal: &mut Journal,
+    ) -> Result<Self, String> {
         let watched = valve.clone();
         let admin = Admin::connect(&plan.settings, plan.group.to_str().ok(), move || !watched.is_closed())
             .map_err(|error| error.0)?;
@@ -82,77 +118,151 @@ impl<'a> Session<'a> {
             Some(Ok(layout)) => layout.id.as_deref() != id.as_deref(),
             other => other == Some(&Err(Code::UnknownTopicOrPartition)),
         });
-        let producer = client::create(&plan.settings, &plan.producer).map_err(|error| error.0)?;
-        let (committed, floors) = Default::default();
-        let mut session = Self { producer, plan, valve, targets, committed, floors, deleted };
-        // This fences every earlier producer of the name and ends its transaction, so the offsets after it are final.
-        // SAFETY: the client is alive.
-        session.persist(|client| unsafe { sys::rd_kafka_init_transactions(client, CALL_MILLIS) })?;
-        let (began, mut committed) = (Instant::now(), admin.committed(&plan.group));
-        // The markers of that transaction, or the group's coordinator, may be a moment late.
-        while committed.is_err() && began.elapsed() < TIMEOUT && !valve.is_closed() {
-            valve.pause(Duration::from_millis(200));
-            committed = admin.committed(&plan.group);
-        }
-        session.committed = committed.map_err(|cause| format!("group {:?} cannot be read: {cause}", plan.group))?;
-        session.floors = session.committed.clone();
+        let mut config = plan.producer.clone();
+        let has_codec = plan.settings.properties.keys().any(|name| name.contains("compression."));
+        packing.configure(&mut config, !has_codec);
+        let mut session = Self {
+            producer: Arc::new(client::create(&plan.settings, &config).map_err(|error| error.0)?),
+            group: plan.group.clone(),
+            valve: valve.clone(),
+            targets,
+            floors: Positions::default(),
+            deleted,
+        };
+        // After this no earlier producer can commit, so the group's offsets are final.
+        session.persist(|producer| steps::init(producer))?;
+        let group = session.read_group(&admin)?;
+        let was_committed = match journal.in_doubt().map(|it| (it.outcome_by(&group), &it.witness)) {
+            Some((Some(outcome), _)) => outcome,
+            Some((None, Some(witness))) => witness.was_committed(&plan.settings, valve)?,
+            Some((None, None)) | None => false,
+        };
+        journal.reconcile(was_committed, group);
+        session.floors = journal.positions().clone();
         Ok(session)
     }
 
-    pub fn committed(&self) -> &Positions {
-        &self.committed
+    fn read_group(&self, admin: &Admin) -> Result<Positions, String> {
+        let began = Instant::now();
+        let mut committed = admin.committed(&self.group);
+        // The markers of the last transaction, or the group's coordinator, may be a moment late.
+        while committed.is_err() && began.elapsed() < TIMEOUT && !self.valve.is_closed() {
+            self.valve.pause(Duration::from_millis(200));
+            committed = admin.committed(&self.group);
+        }
+        committed.map_err(|cause| format!("group {:?} cannot be read: {cause}", self.group))
     }
 
     /// Writes the parcels and the offsets after them in one transaction, or fails for good.
-    pub fn commit(&mut self, parcels: &[Arc<Parcel>], starts: &Positions) -> Result<(), String> {
+    pub fn commit(
+        &mut self,
+        parcels: &[Arc<Parcel>],
+        starts: &Positions,
+        journal: &mut Journal,
+    ) -> Result<(), Failure> {
         let mut positions = starts.clone();
-        positions
-            .retain(|partition, start| self.committed.get(partition).is_none_or(|it| it.topic_id != start.topic_id));
-        let mut records = Vec::new();
+        let committed = journal.positions();
+        positions.retain(|partition, start| committed.get(partition).is_none_or(|it| it.topic_id != start.topic_id));
+        let mut entries = Vec::new();
         for parcel in parcels {
             let is_new = self.advance(parcel, &mut positions);
-            let new = parcel.records.iter().filter(|record| record.message.is_none_or(|message| is_new[message]));
-            records.extend(new.map(|record| (parcel, record)));
+            for (place, record) in parcel.records.iter().enumerate() {
+                if record.message.is_none_or(|message| is_new[message]) && self.target_of((parcel, place)).is_some() {
+                    entries.push((parcel, place));
+                }
+            }
         }
         positions.retain(|(topic, _), it| !self.deleted.contains(&(topic.clone(), it.topic_id.clone())));
-        if records.is_empty() && positions.is_empty() {
+        let done = parcels.last().map_or(0, |parcel| parcel.number + 1);
+        if entries.is_empty() && positions.is_empty() {
+            journal.pass(done);
             return Ok(());
         }
-        // SAFETY: the client is alive.
-        self.persist(|client| unsafe { sys::rd_kafka_begin_transaction(client) })?;
-        for (parcel, record) in records {
-            parcel.outgoing(record).map_or(Ok(()), |outgoing| self.send(record.target, &outgoing))?;
-        }
-        self.send_offsets(&positions)?;
-        // SAFETY: the client is alive, and its own thread serves the reports that committing waits for.
-        self.persist(|client| unsafe { sys::rd_kafka_commit_transaction(client, CALL_MILLIS) })?;
-        self.committed.extend(positions);
+        let witness = self.write(&entries, &positions)?;
+        journal.prepare(Transaction { positions, done, witness });
+        self.persist(|producer| steps::commit(producer))?;
+        journal.confirm();
+        Ok(())
+    }
+
+    /// Learns whether a record is taken, in a transaction that the next session aborts.
+    pub fn try_alone(&self, (parcel, place): &Refused) -> Result<(), Failure> {
+        self.write(&[(parcel, *place)], &Positions::default())?;
         Ok(())
     }
 
     /// Moves `positions` past the parcel's messages, and says of each whether it is still to be forwarded.
-    fn advance(&mut self, Parcel { batch, .. }: &Parcel, positions: &mut Positions) -> Vec<bool> {
-        let mut is_new = vec![false; batch.len()];
-        let Some(kafka) = batch.kafka.as_ref().filter(|_| !batch.earlier) else { return is_new };
-        let mut start = 0;
-        for run in kafka.partitions.chunk_by(|one, next| one == next) {
-            let (partition, offsets) = ((batch.topic.clone(), run[0]), &batch.offsets[start..start + run.len()]);
-            let floor = self.floors.get(&partition).filter(|floor| floor.topic_id == kafka.topic_id);
-            let old = floor.map_or(0, |floor| offsets.partition_point(|&offset| offset < floor.offset));
-            if let Some(last) = offsets[old..].last() {
-                is_new[start + old..start + run.len()].fill(true);
-                // From here on every message is new, even if the log is cut and offsets come again.
+    fn advance(&mut self, parcel: &Parcel, positions: &mut Positions) -> Vec<bool> {
+        let mut is_new = vec![false; parcel.batch.len()];
+        for (partition, mut messages) in parcel.runs() {
+            let end = messages.end;
+            let floor = self.floors.get(&partition);
+            let first_new =
+                messages.find(|&message| floor.is_none_or(|it| !it.covers(&parcel.position_after(message))));
+            let Some(first_new) = first_new else { continue };
+            is_new[first_new..end].fill(true);
+            let position = parcel.position_after(end - 1);
+            if parcel.is_restored {
+                self.floors.insert(partition.clone(), position.clone());
+            } else {
+                // From here on every message is new, whatever becomes of the log.
                 self.floors.remove(&partition);
-                positions.insert(partition, Position { topic_id: kafka.topic_id.clone(), offset: last + 1 });
             }
-            start += run.len();
+            positions.insert(partition, position);
         }
         is_new
     }
 
+    fn target_of(&self, (parcel, place): Entry) -> Option<&Target> {
+        self.targets.get(parcel.records[place].target)?.as_ref()
+    }
+
+    /// Begins a transaction, and waits until the brokers have all of it. Gives where its last record went.
+    fn write(&self, entries: &[Entry], positions: &Positions) -> Result<Option<Witness>, Failure> {
+        let deliveries = &self.producer.context().deliveries;
+        deliveries.watched.store(entries.len().saturating_sub(1), Ordering::Relaxed);
+        *deliveries.written_at.lock() = None;
+        self.persist(|producer| steps::begin(producer))?;
+        let send_offsets = |producer: &_| steps::send_offsets(producer, &self.group, positions, &self.valve);
+        let sent = self.send_all(entries).and_then(|()| self.persist(send_offsets));
+        let delivered = if sent.is_ok() {
+            self.persist(|producer| steps::flush(producer))
+        } else {
+            // A delivery report may be about to tell why sending has failed.
+            steps::flush(&self.producer).map_err(|error| error.cause)
+        };
+        let refusal = deliveries.refusal.lock().take();
+        if let Some((number, code)) = refusal
+            && let Some(&entry) = entries.get(number)
+        {
+            return Err(self.explain_refusal(entry, code));
+        }
+        sent?;
+        delivered?;
+        let target = entries.last().and_then(|&entry| self.target_of(entry));
+        let written_at = *deliveries.written_at.lock();
+        Ok(target.zip(written_at).map(|(target, (partition, offset))| Witness {
+            topic: target.name.to_string_lossy().into(),
+            topic_id: target.id.clone(),
+            partition,
+            offset,
+        }))
+    }
+
+    fn send_all(&self, entries: &[Entry]) -> Result<(), String> {
+        for (number, &(parcel, place)) in entries.iter().enumerate() {
+            if let Some(target) = self.target_of((parcel, place))
+                && let Some(outgoing) = parcel.outgoing(&parcel.records[place])
+            {
+                self.send(target, &outgoing, number)?;
+            }
+        }
+        Ok(())
+    }
+
     /// The `rdkafka` crate would take only header names that are UTF-8.
-    fn send(&self, target: usize, record: &Outgoing) -> Result<(), String> {
-        let Some(Some((topic, partitions))) = self.targets.get(target) else { return Ok(()) };
+    fn send(&self, target: &Target, record: &Outgoing, number: usize) -> Result<(), String> {
+        let Target { name: topic, partitions, .. } = target;
         let raw = |bytes: Option<&[u8]>| bytes.map_or((ptr::null::<c_void>(), 0), |it| (it.as_ptr().cast(), it.len()));
         let ((key, key_length), (payload, payload_length)) = (raw(record.key), raw(record.payload));
         // SAFETY: each tag is followed by the types that it calls for, and all bytes are copied. The headers become
@@ -173,6 +283,7 @@ impl<'a> Session<'a> {
                 Argument::RD_KAFKA_VTYPE_VALUE, payload, payload_length,
                 Argument::RD_KAFKA_VTYPE_TIMESTAMP, record.timestamp.map_or(0, |time| time / 1_000),
                 Argument::RD_KAFKA_VTYPE_HEADERS, headers,
+                Argument::RD_KAFKA_VTYPE_OPAQUE, ptr::without_provenance_mut::<c_void>(number),
                 Argument::RD_KAFKA_VTYPE_END,
             );
             if code == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
@@ -185,42 +296,16 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn send_offsets(&self, positions: &Positions) -> Result<(), String> {
-        let mut offsets = TopicPartitionList::with_capacity(positions.len());
-        for ((topic, partition), position) in positions {
-            let mut entry = offsets.add_partition(topic, *partition);
-            entry.set_offset(Offset::Offset(position.offset)).map_err(|error| error.to_string())?;
-            position.topic_id.iter().for_each(|id| entry.set_metadata(id));
-        }
-        // SAFETY: the client, the list and the group are alive for each call.
-        unsafe {
-            let group = sys::rd_kafka_consumer_group_metadata_new(self.plan.group.as_ptr());
-            let group = Owned(group, sys::rd_kafka_consumer_group_metadata_destroy);
-            // Unlike the other steps, this one starts over when it is called again, so it needs time to finish.
-            let millis = 10 * CALL_MILLIS;
-            self.persist(|client| sys::rd_kafka_send_offsets_to_transaction(client, offsets.ptr(), group.0, millis))
-        }
-    }
-
     /// Calls a step of a transaction again for as long as that is worth it.
-    fn persist(&self, step: impl Fn(*mut sys::rd_kafka_t) -> *mut sys::rd_kafka_error_t) -> Result<(), String> {
+    fn persist(&self, step: impl Fn(&Arc<Producer>) -> Result<(), StepError>) -> Result<(), String> {
         let began = Instant::now();
-        loop {
-            let error = step(self.producer.client().native_ptr());
-            if error.is_null() {
-                return Ok(());
-            }
-            let error = Owned(error, sys::rd_kafka_error_destroy);
-            // SAFETY: the error is alive.
-            let (code, cause, is_retriable) = unsafe {
-                let cause = text(sys::rd_kafka_error_string(error.0));
-                (sys::rd_kafka_error_code(error.0), cause, sys::rd_kafka_error_is_retriable(error.0) != 0)
-            };
+        while let Err(StepError { code, cause, is_retriable }) = step(&self.producer) {
             if !is_retriable || began.elapsed() > STEP_TIMEOUT || self.valve.is_closed() {
-                return Err(self.explain(code.into(), cause));
+                return Err(self.explain(code, cause));
             }
             thread::sleep(Duration::from_millis(10));
         }
+        Ok(())
     }
 
     fn explain(&self, code: Code, cause: String) -> String {
@@ -228,7 +313,28 @@ impl<'a> Session<'a> {
         if [Some(code), fatal].iter().flatten().any(|code| matches!(code, Code::Fenced | Code::ProducerFenced)) {
             return "another process forwards under the same name, or a transaction took too long".into();
         }
-        self.producer.context().refusal.lock().take().unwrap_or(cause)
+        cause
+    }
+
+    fn explain_refusal(&self, (parcel, place): Entry, code: Code) -> Failure {
+        let target = self.target_of((parcel, place)).map(|target| target.name.to_string_lossy()).unwrap_or_default();
+        let mut cause = format!("topic {target} took no message: {code}");
+        let is_about_batch = matches!(
+            code,
+            Code::MessageSizeTooLarge
+                | Code::MessageBatchTooLarge
+                | Code::InvalidRecord
+                | Code::InvalidTimestamp
+                | Code::InvalidMessage
+        );
+        if !is_about_batch {
+            return self.explain(code, cause).into();
+        }
+        if let Some(message) = parcel.records[place].message {
+            let (topic, partition, offset) = parcel.batch.coordinates(message);
+            cause += &format!(", for offset {offset} in partition {partition} of {topic}");
+        }
+        Failure { cause, refused: Some((parcel.clone(), place)) }
     }
 }
 
@@ -237,12 +343,14 @@ fn describe<'a>(admin: &Admin, topics: impl Iterator<Item = &'a str>) -> Result<
     admin.describe(&distinct).map_err(|cause| format!("no broker answers: {cause}"))
 }
 
-fn find_targets(admin: &Admin, targets: &[Option<String>]) -> Result<Vec<Option<(CString, i32)>>, String> {
+fn find_targets(admin: &Admin, targets: &[Option<String>]) -> Result<Vec<Option<Target>>, String> {
     let layouts = describe(admin, targets.iter().flatten().map(String::as_str))?;
     let target = |name: &String| match layouts.get(name) {
-        Some(Ok(layout)) => {
-            Ok((CString::new(&name[..]).map_err(|error| error.to_string())?, layout.led.len().max(1) as i32))
-        }
+        Some(Ok(layout)) => Ok(Target {
+            name: CString::new(&name[..]).map_err(|error| error.to_string())?,
+            id: layout.id.clone(),
+            partitions: layout.led.len().max(1) as i32,
+        }),
         Some(Err(Code::UnknownTopicOrPartition)) | None => Err(format!("topic {name} does not exist; create it")),
         Some(Err(Code::TopicAuthorizationFailed)) => Err(format!("writing to topic {name} is denied")),
         Some(Err(code)) => Err(format!("topic {name} cannot be described: {code}")),

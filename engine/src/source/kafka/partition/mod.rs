@@ -1,6 +1,7 @@
 //! The reading of one partition: what it hands out, what it holds back and what it waits for. It does no I/O.
 
 mod gap;
+mod loss;
 mod place;
 mod transaction;
 
@@ -10,13 +11,13 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 
 use self::gap::Gap;
 use self::transaction::TransactionWatch;
-use super::fetch::Event;
+use super::fetch::{Divergence, Event};
 use super::frontier::Frontier;
 use super::message::{BatchBuilder, Message};
 use super::settings::{Start, Until};
 use super::survey::{Bounds, Offsets};
 use crate::Micros;
-use crate::source::{PartitionProgress, TopicState};
+use crate::source::{LogEntry, PartitionProgress, TopicState};
 
 /// How far a partition may run ahead of the slowest before it waits.
 pub(super) const LEAD: Micros = 60_000_000;
@@ -69,7 +70,11 @@ pub(super) enum Origin {
     Beginning,
     Checkpoint,
     /// Where a forwarder left off, if that is before the start.
-    Forwarded(i64, Start),
+    Forwarded {
+        offset: i64,
+        leader_epoch: Option<i32>,
+        start: Start,
+    },
 }
 
 #[derive(Debug)]
@@ -92,7 +97,11 @@ enum Phase {
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Order {
-    Start(i64),
+    /// With the epoch of the message before `offset`, if the leader is to be asked whether it still has that.
+    Start {
+        offset: i64,
+        leader_epoch: Option<i32>,
+    },
     Stop,
 }
 
@@ -114,7 +123,21 @@ pub(super) struct Partition {
     next_offset: Option<i64>,
     /// After what has been handed out or is held.
     fetch_offset: i64,
+    /// The last message that has been handed out, and the last that has been handed out or is held. Between the second
+    /// and `fetch_offset` lay only transaction markers and aborted messages.
+    last_handed_out: Option<LogEntry>,
+    last_fetched: Option<LogEntry>,
+    /// What the leader has said of its log. It is acted on once a survey has shown that the topic is still the same.
+    divergence: Option<Divergence>,
+    /// How often in a row it has been placed past the end of the log, to learn from the leader where that was cut.
+    tries_past_end: u8,
+    /// What it was last placed by, which holds again after such a try.
+    origin: Origin,
+    /// Where it has been placed, with the epoch before that, until the forwarders have been told.
+    start: Option<(i64, Option<i32>)>,
     end_offset: i64,
+    /// An end offset that is known to be of this topic, and not of one that has taken its place.
+    confirmed_end: i64,
     /// Where a source with an end stops.
     stop_offset: i64,
     /// Messages from this offset on wait, while other partitions have forwarded messages to read again.
@@ -146,7 +169,14 @@ impl Partition {
             retry_at: Micros::MIN,
             next_offset: None,
             fetch_offset: 0,
+            last_handed_out: None,
+            last_fetched: None,
+            divergence: None,
+            tries_past_end: 0,
+            origin,
+            start: None,
             end_offset: 0,
+            confirmed_end: 0,
             stop_offset: i64::MAX,
             cut: i64::MAX,
             frontier: Frontier::default(),
@@ -168,7 +198,9 @@ impl Partition {
     pub fn resume(saved: &PartitionProgress, shift: &Shift) -> Self {
         let mut partition = Self::new(saved.partition, Origin::Checkpoint, shift);
         partition.move_to(saved.next_offset);
+        partition.follow(saved.last_message.filter(|last| last.offset < saved.next_offset));
         partition.end_offset = saved.end_offset;
+        partition.confirmed_end = saved.end_offset;
         partition.frontier.raise(saved.frontier);
         partition.skipped_messages = saved.skipped_messages;
         partition.loss = saved.loss.clone();
@@ -181,8 +213,13 @@ impl Partition {
         self.frontier.time()
     }
 
-    pub fn next_offset(&self) -> Option<i64> {
-        self.next_offset
+    pub fn take_start(&mut self) -> Option<(i64, Option<i32>)> {
+        self.start.take()
+    }
+
+    /// The topic still has the same id, so the end offset that was given before is its own.
+    pub fn confirm_end(&mut self) {
+        self.confirmed_end = self.end_offset;
     }
 
     pub fn is_finished(&self) -> bool {
@@ -262,6 +299,7 @@ impl Partition {
             skipped_messages: self.skipped_messages,
             loss: self.loss.clone(),
             gap_until: self.gap.until(),
+            last_message: self.last_handed_out,
         })
     }
 
@@ -270,14 +308,25 @@ impl Partition {
         let is_due = matches!(self.phase, Phase::Reading | Phase::LookingBack { .. })
             && shift.now >= self.retry_at
             && self.held_bytes < HELD_BYTES.1 / 2
-            && self.fetch_offset < self.stop_offset;
+            && !self.is_at_stop();
+        // Markers have epochs that the fetcher does not tell, so the check is made just after the last message.
+        let offset = self.last_fetched.map_or(self.fetch_offset, |last| last.offset + 1);
+        let leader_epoch = self.last_fetched.map(|last| last.leader_epoch);
         let (fetch, order) = match self.fetch {
-            Fetch::Off | Fetch::Halted if is_due => (Fetch::On, Order::Start(self.fetch_offset)),
+            Fetch::Off | Fetch::Halted if is_due => (Fetch::On, Order::Start { offset, leader_epoch }),
             Fetch::Halted => (Fetch::Off, Order::Stop),
             Fetch::Off | Fetch::On => return None,
         };
         self.fetch = fetch;
         Some(order)
+    }
+
+    pub fn forget_fetch(&mut self) {
+        self.fetch = Fetch::Off;
+    }
+
+    fn is_at_stop(&self) -> bool {
+        self.fetch_offset >= self.stop_offset && self.tries_past_end == 0
     }
 
     fn halt(&mut self) {
@@ -291,8 +340,14 @@ impl Partition {
         self.fetch_offset = offset;
     }
 
+    /// Has reading go on after this message, which is not handed out.
+    fn follow(&mut self, last: Option<LogEntry>) {
+        self.last_handed_out = last;
+        self.last_fetched = last;
+    }
+
     /// Takes in what the broker said when it was asked at `asked_at`.
-    pub fn observe(&mut self, topic: &str, offsets: Result<Offsets, Code>, asked_at: Micros, shift: &Shift) {
+    pub fn observe(&mut self, topic: &str, offsets: Result<Offsets, Code>, asked_at: Micros, shift: &mut Shift) {
         let number = self.number;
         let Offsets { end, bounds } = match offsets {
             Ok(offsets) => offsets,
@@ -351,6 +406,7 @@ impl Partition {
             Event::Message(message) => (message.offset, Some(message)),
             Event::End(offset) => (offset, None),
             Event::OutOfRange => return self.unplace(shift),
+            Event::Truncated(divergence) => return self.doubt(divergence, shift),
             Event::Denied => return self.fail(TopicState::Denied, shift),
             Event::Failed(cause) => {
                 let (number, offset) = (self.number, self.fetch_offset);
@@ -358,8 +414,12 @@ impl Partition {
                 return self.fail(TopicState::Stalled(reason), shift);
             }
         };
-        (self.is_heard, self.is_at_end, self.quiet_since) = (true, message.is_none(), shift.waited);
-        (self.fetch_trouble, self.survey_trouble) = (None, None);
+        self.is_heard = true;
+        self.is_at_end = message.is_none();
+        self.quiet_since = shift.waited;
+        self.fetch_trouble = None;
+        self.survey_trouble = None;
+        self.tries_past_end = 0;
         if let Phase::LookingBack { last, .. } = &mut self.phase {
             if message.is_some() && Some(offset) < self.next_offset {
                 *last = message.map(Message::into_owned);
@@ -370,11 +430,14 @@ impl Partition {
             }
             self.end_look_back(outlet, shift);
         }
-        if self.fetch == Fetch::On && offset >= self.fetch_offset {
+        // After an unclean election, a message may stand where a marker was.
+        let replaces_marker = message.is_some() && self.last_fetched.is_some_and(|last| offset > last.offset);
+        if self.fetch == Fetch::On && (offset >= self.fetch_offset || replaces_marker) {
             self.gap.close(message.as_ref().and_then(|message| message.timestamp));
             self.fetch_offset = offset.min(self.stop_offset);
             if let Some(message) = message.filter(|_| offset < self.stop_offset) {
                 self.fetch_offset = offset + 1;
+                self.last_fetched = message.entry();
                 self.hand_out_or_hold(message, outlet, shift);
             }
             self.transaction.reach(self.fetch_offset);
@@ -385,7 +448,9 @@ impl Partition {
     /// librdkafka skips what it cannot unpack and reports a refusal once, so the fetch is tried anew from here.
     fn fail(&mut self, trouble: TopicState, shift: &Shift) {
         self.halt();
-        (self.is_heard, self.fetch_trouble, self.retry_at) = (false, Some(trouble), shift.now + RETRY_AFTER);
+        self.is_heard = false;
+        self.fetch_trouble = Some(trouble);
+        self.retry_at = shift.now + RETRY_AFTER;
     }
 
     fn hand_out_or_hold(&mut self, message: Message, outlet: &mut Outlet, shift: &mut Shift) {
@@ -434,6 +499,7 @@ impl Partition {
             outlet.batch.push(self.number, message);
         }
         self.next_offset = Some(message.offset + 1);
+        self.last_handed_out = message.entry();
     }
 
     /// Draws the consequences of how far it has come.
@@ -441,14 +507,14 @@ impl Partition {
         if !matches!(self.phase, Phase::Reading) {
             return;
         }
-        self.is_placed |= !self.gap.is_open();
+        self.is_placed |= !self.gap.is_open() && self.tries_past_end == 0;
         if self.is_holding() {
             return;
         }
         self.next_offset = Some(self.fetch_offset);
         // Messages are not quite in order, so reading goes on a little past the end.
         let is_past = matches!(shift.until, Some(Until::At(time)) if self.frontier() > Some(time.saturating_add(LEAD)));
-        if is_past || self.fetch_offset >= self.stop_offset {
+        if is_past || self.is_at_stop() {
             self.frontier.reach(i64::MAX);
             self.finish();
         } else if self.is_heard {

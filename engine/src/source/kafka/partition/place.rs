@@ -1,7 +1,8 @@
-//! Where the reading of a partition starts, or goes on after a loss.
+//! Where the reading of a partition starts and stops.
 
 use super::{Origin, Outlet, Partition, Phase, Shift};
 use crate::Micros;
+use crate::source::LogEntry;
 use crate::source::kafka::Start;
 use crate::source::kafka::survey::Bounds;
 
@@ -10,14 +11,15 @@ const LOOK_BACK: (i64, i64) = (4, 1 << 20);
 
 impl Partition {
     /// Has a partition that no checkpoint knows start no later than where a forwarder left off, so as to leave no gap.
-    pub fn catch_up_with(&mut self, forwarded: i64) {
-        if let Phase::Unplaced { origin, .. } = &mut self.phase {
-            *origin = match *origin {
-                Origin::From(start) => Origin::Forwarded(forwarded, start),
-                Origin::Forwarded(offset, start) => Origin::Forwarded(offset.min(forwarded), start),
-                origin => origin,
-            };
-        }
+    pub fn catch_up_with(&mut self, offset: i64, leader_epoch: Option<i32>) {
+        let Phase::Unplaced { origin, .. } = &mut self.phase else { return };
+        *origin = match *origin {
+            Origin::From(start) => Origin::Forwarded { offset, leader_epoch, start },
+            Origin::Forwarded { offset: other, start, .. } if offset < other => {
+                Origin::Forwarded { offset, leader_epoch, start }
+            }
+            origin => origin,
+        };
     }
 
     /// Has it read only below this offset.
@@ -34,6 +36,7 @@ impl Partition {
     /// Finishes it at `stop_offset`, because the messages before that went with their topic.
     pub fn abandon(&mut self, stop_offset: i64, asked_at: Micros) {
         self.move_to(stop_offset);
+        self.follow(None);
         self.gap.open(asked_at);
         self.leave_out(asked_at);
     }
@@ -46,37 +49,9 @@ impl Partition {
             }
             self.halt();
             self.is_heard = false;
-            self.phase = Phase::Unplaced { origin: Origin::Checkpoint, since: shift.now };
+            let origin = if self.tries_past_end > 0 { self.origin } else { Origin::Checkpoint };
+            self.phase = Phase::Unplaced { origin, since: shift.now };
         }
-    }
-
-    /// Starts again at the beginning of a topic that has taken the place of the one that was read.
-    pub fn recreate(&mut self, topic: &str, shift: &mut Shift) {
-        let unread = self.next_offset.map_or(0, |next_offset| (self.end_offset - next_offset).max(0));
-        shift.held_bytes -= self.held_bytes;
-        self.halt();
-        let before = std::mem::replace(self, Self::new(self.number, Origin::Beginning, shift));
-        self.fetch = before.fetch;
-        self.skipped_messages = before.skipped_messages;
-        self.frontier.raise(before.frontier());
-        self.is_placed = before.is_placed;
-        self.gap = before.gap;
-        self.gap.open(shift.now);
-        self.move_to(0);
-        let number = self.number;
-        let mut loss = format!("topic {topic} was deleted and created again, so partition {number} is read anew");
-        if unread > 0 {
-            loss += &format!("; at least {unread} of its messages had not been read");
-        }
-        self.lose(unread, loss, shift);
-    }
-
-    fn lose(&mut self, messages: i64, loss: String, shift: &Shift) {
-        if !shift.has_stops {
-            tracing::warn!("{loss}");
-        }
-        self.skipped_messages += messages.unsigned_abs();
-        self.loss = Some(loss);
     }
 
     pub(super) fn place(
@@ -86,9 +61,9 @@ impl Partition {
         bounds: Bounds,
         end: i64,
         asked_at: Micros,
-        shift: &Shift,
+        shift: &mut Shift,
     ) {
-        let (number, Bounds { first, stable, at_start }) = (self.number, bounds);
+        let Bounds { first, stable, at_start } = bounds;
         let offset_of = |start| match start {
             Start::Earliest => first,
             Start::Latest => stable.max(first),
@@ -96,56 +71,46 @@ impl Partition {
         };
         let origin = match origin {
             // A source with an end is there only to forward, so it has no use for what has been forwarded.
-            Origin::Forwarded(offset, start) if offset >= offset_of(start) && shift.until.is_none() => {
-                Origin::From(start)
+            Origin::Forwarded { offset, start, .. } if shift.until.is_none() => {
+                let forwarded = self.divergence.map_or(offset, |divergence| divergence.offset.min(offset));
+                let leaves_no_gap = offset_of(start) == first || (offset_of(start)..=end).contains(&forwarded);
+                if leaves_no_gap && forwarded >= first { Origin::From(start) } else { origin }
             }
             origin => origin,
         };
-        let wanted = match origin {
-            Origin::From(start) => offset_of(start),
-            Origin::Forwarded(offset, _) => offset,
-            Origin::Beginning => 0,
-            Origin::Checkpoint => self.fetch_offset,
-        };
-        if wanted < first {
-            let (gone, last) = (first - wanted, first - 1);
-            let loss = format!(
-                "retention removed {gone} messages from partition {number} of {topic} before they were read \
-                 (offsets {wanted} to {last})"
-            );
-            self.lose(gone, loss, shift);
-        } else if wanted > end {
-            let loss = format!(
-                "partition {number} of {topic} now ends at offset {end}, though it had been read up to {wanted}: \
-                 the broker lost messages, and reading goes on from there"
-            );
-            self.lose(0, loss, shift);
-            self.frontier.forget_marks();
+        self.origin = origin;
+        match origin {
+            Origin::From(start) => {
+                self.fetch_offset = offset_of(start);
+                self.divergence = None;
+                self.follow(None);
+            }
+            Origin::Forwarded { offset, leader_epoch, .. } => {
+                self.fetch_offset = offset;
+                self.follow(leader_epoch.map(|leader_epoch| LogEntry { offset: offset - 1, leader_epoch }));
+            }
+            Origin::Beginning => self.fetch_offset = 0,
+            Origin::Checkpoint => {}
         }
-        let wants_earlier = wanted == first && matches!(origin, Origin::From(Start::Earliest | Start::At(_)));
-        if wanted < first || (wants_earlier && first > 0) {
+        let wants_earlier =
+            self.fetch_offset == first && matches!(origin, Origin::From(Start::Earliest | Start::At(_)));
+        if wants_earlier && first > 0 {
             self.gap.open(asked_at);
         }
-        if shift.has_stops {
-            self.stop_offset = self.stop_offset.min(end);
-            self.frontier.mark(self.stop_offset, asked_at);
+        self.fit_into_log(topic, first, end, asked_at, shift);
+        if shift.has_end() {
+            self.set_stop(topic, stable, end, asked_at, shift);
         }
-        self.fetch_offset = wanted.min(end).min(self.stop_offset).max(first);
+        if shift.has_stops && self.fetch_offset > self.stop_offset {
+            self.fetch_offset = self.stop_offset.max(first);
+        }
         if self.fetch_offset >= stable {
             self.gap.close(None);
         }
         if !self.is_holding() {
             self.next_offset = Some(self.fetch_offset);
         }
-        if shift.until.is_some() && self.stop_offset == i64::MAX {
-            self.stop_offset = stable.max(self.fetch_offset);
-            self.frontier.mark(stable, asked_at);
-            if stable < end {
-                tracing::warn!("an open transaction in partition {number} of {topic} hides offset {stable} and later");
-            }
-        }
         self.quiet_since = shift.waited;
-        self.phase = Phase::Reading;
         match origin {
             // A source with stops looks back only to learn whether the broker can look up times.
             Origin::From(start) if shift.has_stops && (at_start.is_some() || start == Start::Latest) => {
@@ -155,8 +120,26 @@ impl Partition {
                 self.phase = Phase::LookingBack { start, first, span: 0, last: None };
                 self.look_further(shift);
             }
-            _ => {}
+            _ => self.start_reading(),
         }
+    }
+
+    /// A source with an `until` stops at what is committed now. No source waits for an offset past the end of the log.
+    fn set_stop(&mut self, topic: &str, stable: i64, end: i64, asked_at: Micros, shift: &Shift) {
+        if shift.until.is_some() && self.stop_offset == i64::MAX {
+            self.stop_offset = stable;
+            if stable < end {
+                let number = self.number;
+                tracing::warn!("an open transaction in partition {number} of {topic} hides offset {stable} and later");
+            }
+        }
+        self.stop_offset = self.stop_offset.min(end);
+        self.frontier.mark(self.stop_offset, asked_at);
+    }
+
+    fn start_reading(&mut self) {
+        self.phase = Phase::Reading;
+        self.start = self.next_offset.map(|offset| (offset, self.last_handed_out.map(|last| last.leader_epoch)));
     }
 
     /// Widens the search for the last message, since markers, aborted messages and compaction leave gaps.
@@ -189,13 +172,16 @@ impl Partition {
                 self.halt();
             }
             (Some(_), _) if shift.has_stops => {}
-            (Some(last), _) => outlet.earlier.push(self.number, &last),
+            (Some(last), _) => {
+                outlet.earlier.push(self.number, &last);
+                self.follow(last.entry());
+            }
         }
         self.begin(start, shift);
     }
 
     fn begin(&mut self, start: Start, shift: &Shift) {
-        self.phase = Phase::Reading;
+        self.start_reading();
         self.fetch_offset = self.next_offset.unwrap_or(0);
         if let Start::At(time) = start {
             self.frontier.raise(Some(time.min(shift.now)));
