@@ -123,3 +123,41 @@ def test_counts_and_forwarding_are_exact_through_kills(stipule: Stipule, broker:
     rules = [rule for record in invalid for rule in json.loads(dict(record.headers)["stipule.rules"] or "")]
     assert Counter(rules) == workload.violations
     assert Counter(json.loads(record.value or "")["rule"] for record in violations) == workload.violations
+
+
+def test_forwarding_is_exact_through_kills_while_a_target_comes_and_goes(stipule: Stipule, broker: Broker) -> None:
+    workload, chance = Workload(stipule.folder, KILLS * 1_000, 0.05, SEED), random.Random(SEED)
+    topic = broker.create_topic(partitions=PARTITIONS)
+    for purpose in "valid", "invalid", "violations":
+        broker.create_topic(f"{topic}.{purpose}", PARTITIONS)
+    contract = stipule.write("orders.yaml", workload.contract(topic) + ADDITIONS.format(topic=topic))
+    server = stipule.serve(contract, "--brokers", broker.address, config={"checkpoint_interval": "1s"})
+    state = server.log.parent / "stipule-state"
+    server.wait_for_status("orders", "source.readable", "ok")
+    load = Load(broker, topic, workload.messages)
+
+    for kill in range(KILLS):
+        is_stuck = kill % 3 != 2
+        broker.configure_topic(f"{topic}.invalid", "max.message.bytes", 100 if is_stuck else 1_000_000)
+        load.allowed += 1_000
+        if kill % 3 == 0:
+            server.wait_for(lambda: any(state.glob("forward/orders/spool-*")), "a spool")
+        time.sleep(chance.uniform(0, 4))
+        assert server.is_running, server.output()
+        server.kill()
+        checkpoints = sorted(state.glob("checkpoint-*"))
+        if len(checkpoints) > 1 and chance.random() < 0.5:
+            checkpoints[-1].unlink()
+        server.start()
+    load.finish()
+    broker.configure_topic(f"{topic}.invalid", "max.message.bytes", 1_000_000)
+
+    wait_until_equal(lambda: server.messages("orders"), len(workload.messages), seconds=180)
+    assert server.violations("orders") == workload.violations
+    faulty = sum(workload.violations.values())
+    wait_until_equal(lambda: len(broker.read(f"{topic}.valid")), len(workload.messages) - faulty, seconds=120)
+    assert server.stop() == 0
+    valid, invalid, violations = (broker.read(f"{topic}.{it}") for it in ("valid", "invalid", "violations"))
+    assert sorted((int(it.key or ""), it.value) for it in valid + invalid) == list(enumerate(workload.messages))
+    assert Counter(json.loads(record.value or "")["rule"] for record in violations) == workload.violations
+    assert not any(state.glob("forward/orders/spool-*"))

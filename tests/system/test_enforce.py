@@ -1,11 +1,14 @@
 """Forwarding to the valid and the invalid topic, and replaying the invalid one."""
 
+import base64
 import json
+import random
 from pathlib import Path
 
 import pytest
+from confluent_kafka import TopicPartition
 
-from harness import Broker, Record, Stipule, wait_for, wait_until_equal
+from harness import Broker, Record, Stipule, get, wait_for, wait_until_equal
 
 CONTRACT = """
 name: {topic}
@@ -99,34 +102,103 @@ def test_a_lost_state_folder_leaves_no_gap_and_no_repeat(stipule: Stipule, broke
     assert sorted(json.loads(record.value or "")["id"] for record in forwarded) == [1, 2, 3]
 
 
-def test_a_target_that_refuses_breaches_readable_and_loses_nothing(
-    stipule: Stipule, broker: Broker, topic: str
-) -> None:
-    broker.delete_topic(f"{topic}.invalid")
-    broker.create_topic(f"{topic}.invalid", config={"max.message.bytes": "100"})
+def test_a_target_that_refuses_holds_up_only_its_contract(stipule: Stipule, broker: Broker, topic: str) -> None:
+    broker.configure_topic(f"{topic}.invalid", "max.message.bytes", 100)
     other = broker.create_topic()
     files = contract(stipule, topic), stipule.write("other.yaml", f"name: {other}\nschema: [{{name: id, type: int}}]")
-    server = stipule.serve(*files, "--brokers", broker.address, config={"source": {"stalled_after": "8s"}})
+    config = {"source": {"stalled_after": "8s"}, "checkpoint_interval": "1s"}
+    server = stipule.serve(*files, "--brokers", broker.address, config=config)
     broker.produce(topic, [order(1, "lost"), order(2)], partition=1)
     server.wait_for_status(topic, "source.readable", "breached", reason=f"topic {topic}.invalid took no message")
-    broker.produce(other, ["{}"])
-    wait_until_equal(lambda: server.messages(other), 1)
+    assert f"for offset 0 in partition 1 of {topic}" in server.slo(topic, "source.readable")["reason"]
+    broker.produce(other, ["{}"] * 1_010)
+    wait_until_equal(lambda: server.messages(other), 1_010)
     assert server.slo(other, "source.readable")["status"] == "ok"
 
-    # No checkpoint of the counts can be taken now, but a silence still outlives a crash.
-    assert stipule.run("silence", other, "--for", "1h", "--reason", "kept", "--url", server.url).returncode == 0
     state = server.log.parent / "stipule-state"
-    server.wait_for(lambda: any(b"kept" in path.read_bytes() for path in state.glob("checkpoint-*")), "the silence")
-    server.kill()
-    server.start()
-    assert server.value("SELECT reason FROM silences") == "kept"
-    wait_until_equal(lambda: server.messages(other), 1)
+    for _ in range(2):
+        before = max(state.glob("checkpoint-*"), default=None)
+        server.wait_for(lambda old=before: max(state.glob("checkpoint-*"), default=None) != old, "a checkpoint", 8)
+    get(f"{server.url}/readyz")
+    (spool,) = state.glob(f"forward/{topic}/spool-*")
+    assert (spool.stat().st_mode & 0o777, spool.parent.stat().st_mode & 0o777) == (0o600, 0o700)
 
-    broker.delete_topic(f"{topic}.invalid")
-    broker.create_topic(f"{topic}.invalid")
+    # Now only the checkpoint and the spool have these messages.
+    server.kill()
+    for deletion in broker.admin.delete_records(
+        [TopicPartition(topic, 1, 2), TopicPartition(other, 0, 1_010)]
+    ).values():
+        deletion.result(60)
+    server.start()
+    assert (server.messages(topic), server.messages(other)) == (2, 1_010)
+    broker.configure_topic(f"{topic}.invalid", "max.message.bytes", 1_000_000)
+    broker.produce(topic, [order(3)], partition=1)
+    assert [record.value for record in wait_for_records(broker, f"{topic}.valid", 2)] == [
+        order(2).encode(),
+        order(3).encode(),
+    ]
+    assert [record.value for record in broker.read(f"{topic}.invalid")] == [order(1, "lost").encode()]
     server.wait_for_status(topic, "source.readable", "ok")
-    wait_for_records(broker, f"{topic}.invalid", 1)
-    wait_for_records(broker, f"{topic}.valid", 1)
+    assert not spool.exists()
+
+
+def test_messages_that_each_fit_a_target_get_through(stipule: Stipule, broker: Broker, topic: str) -> None:
+    broker.configure_topic(f"{topic}.valid", "max.message.bytes", 1_500)
+    chance = random.Random(1)
+    values = [order(number, note=chance.randbytes(500).hex()) for number in range(500)]
+    broker.produce(topic, values, partition=0)
+    server = stipule.serve(contract(stipule, topic), "--brokers", broker.address)
+    assert [record.value for record in wait_for_records(broker, f"{topic}.valid", 500)] == [
+        it.encode() for it in values
+    ]
+    assert "cannot forward" not in server.output()
+
+
+def test_the_largest_message_of_a_default_topic_fits_another(stipule: Stipule, broker: Broker, topic: str) -> None:
+    # It has no repeats, which are all that LZ4 makes use of.
+    value = base64.b64encode(random.Random(1).randbytes(800_000))[:1_048_510]
+    broker.produce(topic, [value], {"message.max.bytes": 2_000_000})
+    server = stipule.serve(contract(stipule, topic), "--brokers", broker.address)
+    (record,) = wait_for_records(broker, f"{topic}.invalid", 1)
+    assert record.value == value and "stipule.rules" in dict(record.headers)
+    assert "cannot forward" not in server.output()
+
+
+@pytest.mark.parametrize("last_transaction", ["confirmed", "committed", "aborted"])
+def test_offsets_that_expired_during_a_crash_leave_no_gap_and_no_repeat(
+    stipule: Stipule, broker: Broker, topic: str, last_transaction: str
+) -> None:
+    server = stipule.serve(contract(stipule, topic), "--brokers", broker.address, config={"deployment": "d"})
+    state = server.log.parent / "stipule-state"
+    journal = state / "forward" / topic / "journal"
+    for number in range(2):
+        broker.produce(topic, [order(number)], partition=0)
+        wait_for_records(broker, f"{topic}.valid", number + 1)
+    wait_for(lambda: journal.read_text().endswith("committed\n"), "the confirmation")
+    server.kill()
+    for checkpoint in state.glob("checkpoint-*"):
+        checkpoint.unlink()
+    broker.forget_group(f"stipule.d.{topic}")
+    broker.produce(topic, [order(2), order(3)], partition=0)
+
+    # The journal is made to look as it does after a crash just before, or just after, a commit.
+    noted = json.loads(journal.read_text().splitlines()[0])
+    if last_transaction == "aborted":
+        producer = broker.producer({"transactional.id": f"stipule.d.{topic}"})
+        producer.init_transactions(60)
+        producer.begin_transaction()
+        offsets: list[int] = []
+        producer.produce(f"{topic}.valid", order(2), partition=0, on_delivery=lambda _, it: offsets.append(it.offset()))
+        producer.flush(60)
+        noted["positions"] = noted["in_doubt"]["positions"]
+        noted["in_doubt"]["positions"] = [{**position, "offset": 3} for position in noted["positions"]]
+        noted["in_doubt"]["witness"]["offset"] = offsets[0]
+    if last_transaction != "confirmed":
+        journal.write_text(json.dumps(noted) + "\n")
+
+    server.start()
+    wait_for(lambda: any(record.value == order(3).encode() for record in broker.read(f"{topic}.valid")), "the last")
+    assert [json.loads(record.value or "")["id"] for record in broker.read(f"{topic}.valid")] == [0, 1, 2, 3]
 
 
 def test_replay_forwards_what_now_passes_once(stipule: Stipule, broker: Broker, topic: str) -> None:
@@ -138,7 +210,10 @@ def test_replay_forwards_what_now_passes_once(stipule: Stipule, broker: Broker, 
 
     def replay(statuses: str, *options: str) -> tuple[int, int, dict[str, int]]:
         file = contract(stipule, topic, statuses)
-        replayed = stipule.run("replay", file, "--brokers", broker.address, "--format", "json", *options)
+        config = stipule.config({"deployment": "d"})
+        replayed = stipule.run(
+            "replay", file, "--brokers", broker.address, "--config", config, "--format", "json", *options
+        )
         assert replayed.returncode == 1, replayed.stderr
         (report,) = json.loads(replayed.stdout)["contracts"]
         return report["valid_messages"], report["invalid_messages"], report["rules"]
@@ -146,6 +221,7 @@ def test_replay_forwards_what_now_passes_once(stipule: Stipule, broker: Broker, 
     assert replay("new, paid", "--dry-run") == (1, 2, {"id.unique": 1, "status.enum": 1})
     assert len(broker.read(f"{topic}.valid")) == 1
     assert replay("new, paid") == (1, 2, {"id.unique": 1, "status.enum": 1})
+    broker.forget_group(f"stipule.d.{topic}.replay")
     assert replay("new, paid") == (0, 2, {"id.unique": 1, "status.enum": 1})
     assert replay("new, paid, lost") == (1, 1, {"id.unique": 1})
     assert [kept(record) for record in broker.read(f"{topic}.valid")] == [kept(it) for it in broker.read(topic)[:3]]

@@ -1,5 +1,7 @@
 """Each way in which Kafka keeps messages from a reader is reported as what it is."""
 
+import time
+
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import (
     AclBinding,
@@ -8,6 +10,7 @@ from confluent_kafka.admin import (
     ResourcePatternType,
     ResourceType,
 )
+from confluent_kafka.cimpl import NewTopic
 
 from harness import USER, Broker, Server, Stipule, stays, wait_until_equal
 
@@ -58,6 +61,25 @@ def test_a_recreated_topic_is_read_from_its_beginning(stipule: Stipule, broker: 
     wait_until_equal(lambda: counts(server), (33, 0))
 
 
+def test_a_topic_that_is_recreated_and_refilled_at_once_counts_once(stipule: Stipule, broker: Broker) -> None:
+    topic = broker.create_topic()
+    # The first topic gets a later leader epoch than those that take its place.
+    broker.stop()
+    broker.start()
+    broker.produce(topic, [GOOD])
+    server = serve(stipule, topic, broker.plain())
+    total = 1
+    for count in 10, 20, 30, 40, 50, 60:
+        wait_until_equal(lambda: counts(server), (total, 0))
+        broker.admin.delete_topics([topic])[topic].result(60)
+        broker.admin.create_topics([NewTopic(topic, 1, 1)])[topic].result(60)
+        broker.produce(topic, [GOOD] * count, {"retry.backoff.ms": 10, "enable.idempotence": False})
+        total += count
+        time.sleep(1.3)
+    wait_until_equal(lambda: counts(server), (total, 0))
+    stays(lambda: counts(server), (total, 0), seconds=2)
+
+
 def test_a_hung_transaction_is_no_silence(stipule: Stipule, broker: Broker) -> None:
     topic = broker.create_topic(partitions=2)
     server = serve(stipule, topic, broker.plain())
@@ -69,6 +91,7 @@ def test_a_hung_transaction_is_no_silence(stipule: Stipule, broker: Broker) -> N
     broker.produce(topic, [GOOD] * 2, partition=0)
     reason = f"a transaction is still open at offset 0 in partition 0 of {topic}"
     server.wait_for_status("events", "source.readable", "breached", reason=reason)
+    stays(lambda: reason in server.slo("events", "source.readable")["reason"], True, seconds=7)
     broker.produce(topic, [GOOD] * 4, partition=1)
     wait_until_equal(lambda: server.messages("events"), 4)
     assert server.value("SELECT sum(lag_messages) FROM monitor.partitions") == 3

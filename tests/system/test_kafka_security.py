@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import subprocess
 import time
 import urllib.parse
@@ -78,6 +79,26 @@ def test_mutual_tls(stipule: Stipule, broker: Broker, contract: str) -> None:
     assert_reads(stipule, contract, kafka)
     checked = check(stipule, contract, {**kafka, "ssl.ca.location": Certificates(stipule.folder / "other").authority})
     assert checked.returncode == 2 and "certificate verify failed" in checked.stderr
+
+
+def test_the_authorities_of_the_system_are_trusted(
+    stipule: Stipule, broker: Broker, contract: str, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    kafka = {name: value for name, value in broker.sasl().items() if name != "ssl.ca.location"}
+    folder = stipule.write("authorities/test.pem", broker.certificates.authority.read_text()).parent
+    subprocess.run(["openssl", "rehash", folder], check=True)
+    variables = {"SSL_CERT_FILE": broker.certificates.authority, "SSL_CERT_DIR": folder}
+    for name in variables:
+        monkeypatch.delenv(name, raising=False)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, str(value))
+        assert_reads(stipule, contract, kafka)
+        monkeypatch.delenv(name)
+
+    # The system's own do not include the test's, so only the log can show that they were loaded.
+    server = stipule.serve(contract, config={"kafka": {**kafka, "debug": "security"}})
+    server.wait_for(lambda: "certificate verify failed" in server.output(), "the refusal")
+    assert re.search(r"CA certificate location for kafka to ./etc/(ssl|pki)/", server.output()), server.output()
 
 
 def test_a_token_from_a_file(stipule: Stipule, broker: Broker, contract: str) -> None:

@@ -1,4 +1,4 @@
-"""A one-node Apache Kafka cluster, started from its jars."""
+"""Apache Kafka, started from its jars: one node, or several."""
 
 import base64
 import itertools
@@ -7,7 +7,8 @@ import os
 import socket
 import subprocess
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from .certificates import Certificates
@@ -31,7 +32,7 @@ from .waiting import DEADLINE_SECONDS, wait_for
 USER = "monitor"
 PASSWORD = "correct-horse-battery"
 
-_JAVA = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true"]
+_JAVA = ["java", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true"]
 _LOGIN = "org.apache.kafka.common.security"
 
 
@@ -51,25 +52,38 @@ class Broker(Process):
     """Listens in plain text at `address`, for SASL over TLS at `sasl_address`, and for mutual TLS at `tls_address`.
 
     It keeps its ports and its data through `stop` and `start`. A topic is open to all until it has an ACL.
+    With `first`, it joins that one's cluster as a broker that is no controller.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(
+        self, folder: Path, first: "Broker | None" = None, overrides: Mapping[str, object] = {}, heap: str = "512m"
+    ) -> None:
+        self.controller: str = first.controller if first else f"127.0.0.1:{free_port()}"
+        self.cluster_id: str = first.cluster_id if first else base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[:22]
         self.certificates = Certificates(folder)
         self.address, self.sasl_address, self.tls_address = (f"127.0.0.1:{free_port()}" for _ in range(3))
         self._numbers = itertools.count(1)
         self._admin: AdminClient | None = None
         properties = folder / "server.properties"
-        properties.write_text("".join(f"{name}={value}\n" for name, value in self._properties(folder).items()))
-        java = [*_JAVA, "-cp", f"{os.environ['STIPULE_KAFKA_JARS']}/*"]
-        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        values = {**self._properties(folder), **overrides}
+        if first:
+            values |= {"process.roles": "broker", "listeners": values["advertised.listeners"]}
+        properties.write_text("".join(f"{name}={value}\n" for name, value in values.items()))
+        java = [*_JAVA, f"-Xmx{heap}", "-cp", f"{os.environ['STIPULE_KAFKA_JARS']}/*"]
         users = [f"--add-scram=SCRAM-SHA-{bits}=[name={USER},password={PASSWORD}]" for bits in (256, 512)]
-        formatting = [*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", str(properties)]
+        formatting = [
+            *java,
+            "kafka.tools.StorageTool",
+            "format",
+            f"--cluster-id={self.cluster_id}",
+            "-c",
+            str(properties),
+        ]
         formatted = subprocess.run([*formatting, *users], capture_output=True, text=True, check=False)
         assert formatted.returncode == 0, formatted.stdout + formatted.stderr
         super().__init__([*java, "kafka.Kafka", properties], folder / "kafka.log")
 
     def _properties(self, folder: Path) -> dict[str, object]:
-        controller = f"127.0.0.1:{free_port()}"
         keystore = folder / "keystore.pem"
         keystore.write_text(self.certificates.key.read_text() + self.certificates.certificate.read_text())
         listeners = f"PLAINTEXT://{self.address},SASL_SSL://{self.sasl_address},SSL://{self.tls_address}"
@@ -77,9 +91,9 @@ class Broker(Process):
         return {
             "process.roles": "broker,controller",
             "node.id": 1,
-            "controller.quorum.voters": f"1@{controller}",
+            "controller.quorum.voters": f"1@{self.controller}",
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"{listeners},CONTROLLER://{controller}",
+            "listeners": f"{listeners},CONTROLLER://{self.controller}",
             "advertised.listeners": listeners,
             "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL",
             "log.dirs": folder / "data",
@@ -157,6 +171,27 @@ class Broker(Process):
         wait_for(lambda: self.partitions(name) == partitions, f"topic {name}")
         return name
 
+    def create_topic_on(self, name: str, replicas: list[list[int]], config: Mapping[str, str] = {}) -> str:
+        """With a partition for each list of nodes, led by the first."""
+        topic = NewTopic(name, len(replicas), replica_assignment=replicas, config=dict(config))
+        self.admin.create_topics([topic])[name].result(DEADLINE_SECONDS)
+        wait_for(lambda: self.partitions(name) == len(replicas), f"topic {name}")
+        return name
+
+    def configure_topic(self, name: str, setting: str, value: object) -> None:
+        entry = ConfigEntry(setting, str(value), incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource(ResourceType.TOPIC, name, incremental_configs=[entry])
+        self.admin.incremental_alter_configs([resource])[resource].result(DEADLINE_SECONDS)
+
+    def forget_group(self, group: str) -> None:
+        """Removes its offsets, as the broker does after `offsets.retention.minutes`."""
+        self.admin.delete_consumer_groups([group])[group].result(DEADLINE_SECONDS)
+
+    def replicas(self, topic: str) -> list[tuple[int, set[int]]]:
+        """The leader of each partition, and the replicas that are in sync."""
+        found = self.admin.list_topics(timeout=DEADLINE_SECONDS).topics[topic].partitions
+        return [(found[number].leader, set(found[number].isrs)) for number in sorted(found)]
+
     def grow_topic(self, name: str, partitions: int) -> None:
         self.admin.create_partitions([NewPartitions(name, partitions)])[name].result(DEADLINE_SECONDS)
         wait_for(lambda: self.partitions(name) == partitions, f"the new partitions of {name}")
@@ -205,3 +240,25 @@ class Broker(Process):
         finally:
             consumer.close()
         return records
+
+
+@contextmanager
+def cluster(folder: Path, size: int = 3) -> Iterator[dict[int, Broker]]:
+    """Brokers by their ids, from 1. The first is also the only controller, so the others may come and go."""
+    shared = {
+        "offsets.topic.replication.factor": size,
+        "transaction.state.log.replication.factor": size,
+        "broker.heartbeat.interval.ms": 500,
+        "broker.session.timeout.ms": 4_000,
+        "unclean.leader.election.interval.ms": 1_000,
+    }
+    nodes: dict[int, Broker] = {}
+    with ExitStack() as stack:
+        for number in range(1, size + 1):
+            nodes[number] = Broker(folder / f"node-{number}", nodes.get(1), {**shared, "node.id": number}, heap="256m")
+            stack.callback(nodes[number].kill)
+            nodes[number].spawn()
+        for node in nodes.values():
+            node.wait_for(node.answers, "its first answer", seconds=120)
+        wait_for(lambda: len(nodes[1].admin.list_topics(timeout=DEADLINE_SECONDS).brokers) == size, "all brokers")
+        yield nodes
