@@ -1,7 +1,5 @@
 """Each way in which Kafka keeps messages from a reader is reported as what it is."""
 
-import time
-
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import (
     AclBinding,
@@ -67,17 +65,17 @@ def test_a_topic_that_is_recreated_and_refilled_at_once_counts_once(stipule: Sti
     broker.stop()
     broker.start()
     broker.produce(topic, [GOOD])
-    server = serve(stipule, topic, broker.plain())
+    # The ids of a pattern's topics are asked for less often, so the fetch comes upon the new topic first.
+    server = serve(stipule, f"^{topic}$", broker.plain())
     total = 1
-    for count in 10, 20, 30, 40, 50, 60:
+    for count in range(10, 90, 10):
         wait_until_equal(lambda: counts(server), (total, 0))
         broker.admin.delete_topics([topic])[topic].result(60)
         broker.admin.create_topics([NewTopic(topic, 1, 1)])[topic].result(60)
         broker.produce(topic, [GOOD] * count, {"retry.backoff.ms": 10, "enable.idempotence": False})
         total += count
-        time.sleep(1.3)
     wait_until_equal(lambda: counts(server), (total, 0))
-    stays(lambda: counts(server), (total, 0), seconds=2)
+    stays(lambda: counts(server), (total, 0), seconds=4)
 
 
 def test_a_hung_transaction_is_no_silence(stipule: Stipule, broker: Broker) -> None:

@@ -153,7 +153,9 @@ class Broker(Process):
 
     def _client(self, properties: Mapping[str, object]) -> dict[str, Any]:
         logger = logging.getLogger("librdkafka")
-        return {"bootstrap.servers": self.address, "logger": logger, "reconnect.backoff.max.ms": 500, **properties}
+        # A client that is told of no leader during a restart may not ask again until its next refresh.
+        prompt = {"reconnect.backoff.max.ms": 500, "topic.metadata.refresh.interval.ms": 3_000}
+        return {"bootstrap.servers": self.address, "logger": logger, **prompt, **properties}
 
     @property
     def admin(self) -> AdminClient:
