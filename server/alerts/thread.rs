@@ -15,7 +15,7 @@ use crate::standing::ContractStanding;
 /// Incidents of one contract that went to one address together. On a pager they are one alert.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Thread {
-    to: Address,
+    pub to: Address,
     /// The objective that names the alert.
     key: String,
     /// Those whose end has not been told, each with the severity at which it was.

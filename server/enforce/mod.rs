@@ -110,7 +110,6 @@ impl Enforcers {
 
     /// Names the rules of a contract that cannot be evaluated. While there are any, no message is known to be valid,
     /// so those that break no rule go to the invalid topic too.
-    #[allow(dead_code)]
     pub fn set_unjudged(&self, contract: &str, rules: &[String]) {
         let mut unjudged = self.unjudged.write();
         if rules.is_empty() {

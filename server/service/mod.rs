@@ -152,7 +152,8 @@ impl Service {
             intake.read(&mut source, *threads, &|step| {
                 if !step.batches.is_empty() || !step.progress.is_empty() || step.waiting.is_some() {
                     let mut monitor = self.monitor.lock();
-                    monitor.take(step, time::now(), &mut |batch, violations, _stopped| {
+                    monitor.take(step, time::now(), &mut |batch, violations, stopped| {
+                        self.enforcers.set_unjudged(batch.stream(), stopped);
                         self.enforcers.take(batch, violations)
                     });
                     *self.held_back.lock() = monitor.held_back();

@@ -112,6 +112,7 @@ fn kafka_batch(records: &[Record]) -> RawBatch {
     raw.kafka = Some(KafkaColumns {
         partitions: vec![0; records.len()],
         topic_id: Default::default(),
+        epochs: Default::default(),
         timestamps: vec![0; records.len()].into(),
         arrivals: vec![0; records.len()],
         keys: records.iter().map(|record| record.0).collect(),

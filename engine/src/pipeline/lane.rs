@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::decode::time::{DAY, SECOND};
+use crate::source::LogEntry;
 use crate::source::raw::Part;
 use crate::source::stray::{WITNESSES, is_stray};
 use crate::{Micros, PartitionProgress, RawBatch, Reading, TopicProgress, TopicState};
@@ -83,6 +84,11 @@ impl Held {
         self.batch.kafka.as_ref().map_or(0, |kafka| kafka.partitions[message as usize])
     }
 
+    fn entry(&self, message: u32) -> Option<LogEntry> {
+        let leader_epoch = self.batch.kafka.as_ref()?.epochs.of(message as usize)?;
+        Some(LogEntry { offset: self.batch.offsets[message as usize], leader_epoch })
+    }
+
     fn rest(&self) -> &[u32] {
         &self.order[self.next..]
     }
@@ -101,6 +107,8 @@ pub(super) struct Lane {
     held: VecDeque<Held>,
     /// The newest arrival in each partition of each topic.
     newest: HashMap<(Arc<str>, i32), Micros>,
+    /// The last message of each partition that is known to have been handed on.
+    handed_on: HashMap<(Arc<str>, i32), Option<LogEntry>>,
     last_arrival: Option<Micros>,
     /// When the source's frontier last moved, or messages began to wait for it.
     moved_at: Micros,
@@ -313,6 +321,9 @@ impl Lane {
         for (place, held) in self.held.iter_mut().enumerate() {
             let count = held.rest().partition_point(|message| held.arrival(*message) <= stop);
             due.extend(held.rest()[..count].iter().map(|message| (place, *message)));
+            for message in &held.rest()[..count] {
+                self.handed_on.insert((held.batch.topic.clone(), held.partition(*message)), held.entry(*message));
+            }
             held.next += count;
         }
         due.sort_by_key(|(place, message)| {
@@ -341,9 +352,15 @@ impl Lane {
             let is_same =
                 |taken: &PartitionProgress| (&taken.topic, taken.partition) == (&partition.topic, partition.partition);
             self.pace.ahead.retain(|taken| !is_same(taken) || taken.next_offset > partition.next_offset);
-            let taken = self.pace.ahead.iter().find(|taken| is_same(taken)).map(|taken| taken.next_offset);
-            let held = first_held.get(&(partition.topic.as_str(), partition.partition)).copied();
-            partition.next_offset = held.or(taken).unwrap_or(partition.next_offset);
+            let name = (Arc::from(partition.topic.as_str()), partition.partition);
+            if let Some(held) = first_held.get(&(partition.topic.as_str(), partition.partition)) {
+                partition.next_offset = *held;
+                partition.last_message = self.handed_on.get(&name).copied().flatten();
+            } else if let Some(taken) = self.pace.ahead.iter().find(|taken| is_same(taken)) {
+                partition.next_offset = taken.next_offset;
+                partition.last_message = taken.last_message;
+            }
+            self.handed_on.insert(name, partition.last_message);
             if is_held_back {
                 partition.frontier = self.frontier;
             }

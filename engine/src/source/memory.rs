@@ -50,6 +50,7 @@ impl MemorySource {
         });
         let kafka = KafkaColumns {
             topic_id: None,
+            epochs: Default::default(),
             partitions: vec![0; messages.len()],
             timestamps: Int64Array::from_iter_values(messages.iter().map(|message| message.at)),
             arrivals: messages.iter().map(|message| message.at).collect(),

@@ -54,6 +54,7 @@ pub(crate) struct KafkaColumns {
     /// The broker's id of the topic, which changes when it is recreated.
     pub topic_id: Option<Arc<str>>,
     pub partitions: Vec<i32>,
+    pub epochs: LeaderEpochs,
     /// Kafka's timestamps in microseconds; NULL where a message has none.
     pub timestamps: Int64Array,
     /// The timestamp, held between the partition's frontier and the clock.
@@ -63,6 +64,23 @@ pub(crate) struct KafkaColumns {
     pub header_ends: Vec<i32>,
     pub header_names: BinaryArray,
     pub header_values: BinaryArray,
+}
+
+/// The leader epoch of each message of a batch, as runs: the place of a run's first message, and its epoch.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct LeaderEpochs(Vec<(usize, Option<i32>)>);
+
+impl LeaderEpochs {
+    pub fn of(&self, message: usize) -> Option<i32> {
+        let runs = self.0.partition_point(|(first, _)| *first <= message);
+        self.0[..runs].last()?.1
+    }
+
+    pub fn push(&mut self, message: usize, epoch: Option<i32>) {
+        if self.0.last().is_none_or(|(_, last)| *last != epoch) {
+            self.0.push((message, epoch));
+        }
+    }
 }
 
 /// A message of a batch, with where its payload lies.
@@ -103,7 +121,9 @@ impl RawBatch {
         let each = || parts.iter().filter_map(|(batch, message, _)| Some((batch.kafka.as_ref()?, *message)));
         let mut headers = Vec::new();
         let mut header_ends = vec![0];
-        for (kafka, message) in each() {
+        let mut epochs = LeaderEpochs::default();
+        for (place, (kafka, message)) in each().enumerate() {
+            epochs.push(place, kafka.epochs.of(message));
             let own = kafka.header_ends[message] as usize..kafka.header_ends[message + 1] as usize;
             headers.extend(own.map(|header| (kafka, header)));
             header_ends.push(headers.len() as i32);
@@ -113,6 +133,7 @@ impl RawBatch {
         let kafka = first.kafka.as_ref().map(|kafka| KafkaColumns {
             topic_id: kafka.topic_id.clone(),
             partitions: each().map(|(kafka, message)| kafka.partitions[message]).collect(),
+            epochs,
             timestamps: each().map(timestamp).collect(),
             arrivals: each().map(|(kafka, message)| kafka.arrivals[message]).collect(),
             keys: each().map(|(kafka, message)| at(&kafka.keys, message)).collect(),

@@ -113,6 +113,7 @@ fn raw_batch(topic: &str, messages: &[(Micros, impl AsRef<str>)]) -> RawBatch {
     let arrivals: Vec<_> = messages.iter().map(|(arrival, _)| *arrival).collect();
     let kafka = KafkaColumns {
         topic_id: None,
+        epochs: Default::default(),
         partitions: vec![0; len],
         timestamps: arrivals.clone().into(),
         arrivals,

@@ -8,7 +8,7 @@ use arrow::buffer::Buffer;
 
 use crate::Micros;
 use crate::source::LogEntry;
-use crate::source::raw::{KafkaColumns, Payload, RawBatch};
+use crate::source::raw::{KafkaColumns, LeaderEpochs, Payload, RawBatch};
 
 pub(super) type Header<'a> = (Cow<'a, [u8]>, Option<Cow<'a, [u8]>>);
 
@@ -45,23 +45,6 @@ impl Message<'_> {
             key: self.key.map(own),
             payload: self.payload.map(own),
             headers: self.headers.into_iter().map(|(name, value)| (own(name), value.map(own))).collect(),
-        }
-    }
-}
-
-/// The leader epoch of each message of a batch, as runs: the place of a run's first message, and its epoch.
-#[derive(Clone, Debug, Default)]
-pub(super) struct LeaderEpochs(Vec<(usize, Option<i32>)>);
-
-impl LeaderEpochs {
-    pub fn of(&self, message: usize) -> Option<i32> {
-        let runs = self.0.partition_point(|(first, _)| *first <= message);
-        self.0[..runs].last()?.1
-    }
-
-    fn push(&mut self, message: usize, epoch: Option<i32>) {
-        if self.0.last().is_none_or(|(_, last)| *last != epoch) {
-            self.0.push((message, epoch));
         }
     }
 }
@@ -135,12 +118,7 @@ impl BatchBuilder {
     }
 
     /// The messages so far, if any. They have no subscription and no arrivals until [`address`] gives them those.
-    pub fn finish(
-        &mut self,
-        topic: &Arc<str>,
-        topic_id: Option<&Arc<str>>,
-        earlier: bool,
-    ) -> Option<(RawBatch, LeaderEpochs)> {
+    pub fn finish(&mut self, topic: &Arc<str>, topic_id: Option<&Arc<str>>, earlier: bool) -> Option<RawBatch> {
         let mut columns = *self.columns.take()?;
         self.last_size = (columns.payloads.len(), columns.bytes.len().min(super::BATCH_BYTES));
         if columns.bytes.capacity() > 2 * columns.bytes.len() {
@@ -149,6 +127,7 @@ impl BatchBuilder {
         let kafka = KafkaColumns {
             topic_id: topic_id.cloned(),
             partitions: columns.partitions,
+            epochs: columns.epochs,
             timestamps: columns.timestamps.finish(),
             arrivals: Vec::new(),
             keys: columns.keys.finish(),
@@ -156,7 +135,7 @@ impl BatchBuilder {
             header_names: columns.header_names.finish(),
             header_values: columns.header_values.finish(),
         };
-        let batch = RawBatch {
+        Some(RawBatch {
             topic: topic.clone(),
             bytes: Buffer::from_vec(columns.bytes),
             payloads: columns.payloads,
@@ -164,8 +143,7 @@ impl BatchBuilder {
             kafka: Some(kafka),
             earlier,
             ..RawBatch::default()
-        };
-        Some((batch, columns.epochs))
+        })
     }
 }
 

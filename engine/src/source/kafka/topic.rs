@@ -194,15 +194,9 @@ impl Topic {
 
     /// The messages that have been handed out since the last call.
     pub fn batches(&mut self) -> Vec<RawBatch> {
-        let mut batches = Vec::new();
-        if let Some((earlier, _)) = self.outlet.earlier.finish(&self.name, self.id.as_ref(), true) {
-            batches.push(earlier);
-        }
-        if let Some((batch, epochs)) = self.outlet.batch.finish(&self.name, self.id.as_ref(), false) {
-            self.valves.iter().for_each(|valve| valve.announce(&batch, epochs.clone()));
-            batches.push(batch);
-        }
-        batches
+        let earlier = self.outlet.earlier.finish(&self.name, self.id.as_ref(), true);
+        let batch = self.outlet.batch.finish(&self.name, self.id.as_ref(), false);
+        earlier.into_iter().chain(batch).collect()
     }
 
     pub fn accept(&mut self, partition: i32, event: Event, shift: &mut Shift) {

@@ -94,7 +94,6 @@ impl Forwarder {
     /// Ties a subscription of the source that `settings` will make to this forwarder. It then leaves no gap after what
     /// has been forwarded, waits while the forwarder is behind, and is stalled while the forwarder is.
     pub fn attach(&self, settings: &mut KafkaSettings, subscription: &str) {
-        self.valve.forget_announcements();
         settings.valves.push((subscription.to_owned(), self.valve.clone()));
     }
 

@@ -8,7 +8,7 @@ use arrow::array::{Array, BinaryArray};
 use super::Position;
 use crate::Micros;
 use crate::source::kafka::admin::PartitionName;
-use crate::source::kafka::message::{LeaderEpochs, Message};
+use crate::source::kafka::message::Message;
 use crate::source::raw::{KafkaColumns, Payload, RawBatch};
 
 /// What one batch leads to. Its messages count as forwarded once it is committed, also those that led to nothing.
@@ -17,13 +17,13 @@ use crate::source::raw::{KafkaColumns, Payload, RawBatch};
 /// of partition *p* goes to partition *p*, modulo the number that the target has, and keeps its order.
 pub struct Parcel {
     pub(super) batch: RawBatch,
-    pub(super) epochs: LeaderEpochs,
+
     /// Its place among all that its forwarder has been given, also by earlier processes.
     pub(super) number: u64,
     /// It was read from the spool, so the source may hand out its messages again.
     pub(super) is_restored: bool,
     pub(super) records: Vec<Record>,
-    payloads: Vec<Option<Range<usize>>>,
+    payloads: Vec<Range<usize>>,
     weight: usize,
 }
 
@@ -50,26 +50,15 @@ pub(super) struct Outgoing<'a> {
 
 impl Parcel {
     pub fn new(batch: &RawBatch) -> Self {
-        // A Kafka batch holds its payloads end to end, also those that were too large to judge.
-        let mut end = 0;
-        let place = |payload: &Payload| {
-            let range = match payload {
-                Payload::At(range) => range.start as usize..range.end as usize,
-                Payload::TooLarge(length) => end..end + *length as usize,
-                Payload::Tombstone => return None,
-            };
-            end = range.end;
-            Some(range)
-        };
         let beside = |it: &KafkaColumns| it.keys.value_data().len() + it.header_values.value_data().len();
         let weight = 256 + batch.bytes.len() + 64 * batch.len() + batch.kafka.as_ref().map_or(0, beside);
         Self {
             batch: batch.clone(),
-            epochs: LeaderEpochs::default(),
+
             number: 0,
             is_restored: false,
             records: Vec::new(),
-            payloads: batch.payloads.iter().map(place).collect(),
+            payloads: batch.payload_ranges(),
             weight,
         }
     }
@@ -116,8 +105,12 @@ impl Parcel {
         Position {
             topic_id: self.batch.kafka.as_ref().and_then(|kafka| kafka.topic_id.clone()),
             offset: self.batch.offsets[message].saturating_add(1),
-            leader_epoch: self.epochs.of(message),
+            leader_epoch: self.batch.kafka.as_ref().and_then(|kafka| kafka.epochs.of(message)),
         }
+    }
+
+    fn payload(&self, message: usize) -> Option<&[u8]> {
+        (!self.batch.is_tombstone(message)).then(|| &self.batch.bytes[self.payloads[message].clone()])
     }
 
     /// A message of a Kafka batch as it was fetched, with its partition.
@@ -125,10 +118,10 @@ impl Parcel {
         let kafka = self.batch.kafka.as_ref()?;
         let fetched = Message {
             offset: self.batch.offsets[message],
-            leader_epoch: self.epochs.of(message),
+            leader_epoch: kafka.epochs.of(message),
             timestamp: kafka.timestamps.is_valid(message).then(|| kafka.timestamps.value(message)),
             key: bytes_at(&kafka.keys, message).map(Cow::Borrowed),
-            payload: self.payloads[message].clone().map(|range| Cow::Borrowed(&self.batch.bytes[range])),
+            payload: self.payload(message).map(Cow::Borrowed),
             headers: self.batch.headers(message).map(|(name, value)| (name.into(), value.map(Into::into))).collect(),
         };
         Some((kafka.partitions[message], fetched))
@@ -153,7 +146,7 @@ impl Parcel {
                     partition,
                     timestamp: kafka.timestamps.is_valid(message).then(|| kafka.timestamps.value(message)),
                     key: bytes_at(&kafka.keys, message),
-                    payload: self.payloads[message].clone().map(|range| &self.batch.bytes[range]),
+                    payload: self.payload(message),
                     headers: self.batch.headers(message).take(*kept_headers).chain(added).collect(),
                 })
             }

@@ -12,7 +12,6 @@ use parking_lot::Mutex;
 use super::files;
 use super::parcel::{Body, Parcel, Record};
 use crate::saved::{Fields, put_bytes, put_integer};
-use crate::source::RawBatch;
 use crate::source::kafka::message::{BatchBuilder, Message};
 
 const MAGIC: &[u8] = b"STIPULE SPOOL 1\n";
@@ -178,12 +177,7 @@ fn take_messages(fields: &mut Fields) -> Option<Parcel> {
         }
         builder.push(partition, &message);
     }
-    let Some((batch, epochs)) = builder.finish(&topic, topic_id.as_ref(), is_earlier) else {
-        return Some(Parcel::new(&RawBatch::default()));
-    };
-    let mut parcel = Parcel::new(&batch);
-    parcel.epochs = epochs;
-    Some(parcel)
+    Some(Parcel::new(&builder.finish(&topic, topic_id.as_ref(), is_earlier).unwrap_or_default()))
 }
 
 fn put_record(record: &Record, out: &mut Vec<u8>) {

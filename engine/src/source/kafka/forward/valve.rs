@@ -7,18 +7,15 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{Parcel, Position, Positions};
-use crate::source::RawBatch;
+
 use crate::source::SourceError;
 use crate::source::kafka::admin::PartitionName;
-use crate::source::kafka::message::LeaderEpochs;
+
 use crate::source::kafka::settings::check_topic_name;
 
 /// With this much waiting to be committed, the source holds the subscription's messages back.
 const QUEUE_BYTES: usize = 24 << 20;
 const TRANSACTION_BYTES: usize = 12 << 20;
-/// Far more batches than can be on their way from the source. Only a dry run, which forwards none, comes to this.
-const ANNOUNCEMENTS: usize = 1 << 16;
-
 #[derive(Clone, Default)]
 pub(in crate::source::kafka) struct Valve(Arc<Shared>);
 
@@ -42,19 +39,9 @@ struct State {
     restored: Positions,
     /// Where the source began in partitions that have no committed offset. They get one although nothing may come.
     starts: Positions,
-    /// The batches that the source has handed out and that have not come here yet, oldest first.
-    announced: VecDeque<(BatchName, LeaderEpochs)>,
     targets: Vec<Option<String>>,
     trouble: Option<String>,
     is_closed: bool,
-}
-
-/// A batch's topic, and the partition and the offset of its first message.
-type BatchName = (Arc<str>, i32, i64);
-
-fn name_of(batch: &RawBatch) -> Option<BatchName> {
-    let kafka = batch.kafka.as_ref().filter(|_| !batch.earlier)?;
-    Some((batch.topic.clone(), *kafka.partitions.first()?, *batch.offsets.first()?))
 }
 
 impl State {
@@ -98,16 +85,6 @@ impl Valve {
             }
         });
     }
-
-    /// Keeps the leader epochs of a batch, which does not carry them, for the parcel that will be made of it.
-    pub fn announce(&self, batch: &RawBatch, epochs: LeaderEpochs) {
-        let Some(name) = name_of(batch) else { return };
-        let mut state = self.state();
-        if state.announced.len() == ANNOUNCEMENTS {
-            state.announced.pop_front();
-        }
-        state.announced.push_back((name, epochs));
-    }
 }
 
 /// For the forwarder.
@@ -116,11 +93,6 @@ impl Valve {
         targets.iter().flatten().try_for_each(|target| check_topic_name(target))?;
         self.change(|state| state.targets = targets);
         Ok(())
-    }
-
-    /// What an earlier source handed out and has not come by now never will.
-    pub(super) fn forget_announcements(&self) {
-        self.state().announced.clear();
     }
 
     pub(super) fn number_from(&self, number: u64) {
@@ -146,12 +118,6 @@ impl Valve {
 
     pub(super) fn push(&self, mut parcel: Parcel) {
         self.change(|state| {
-            if let Some(name) = name_of(&parcel.batch)
-                && let Some(place) = state.announced.iter().position(|(announced, _)| *announced == name)
-                && let Some((_, epochs)) = state.announced.drain(..=place).next_back()
-            {
-                parcel.epochs = epochs;
-            }
             parcel.number = state.next_number;
             state.next_number += 1;
             state.queued_bytes += parcel.weight();
