@@ -63,6 +63,10 @@ struct Watched {
     judged: Option<Arc<Snapshot>>,
 }
 
+/// Is shown each batch, in order, with the violations found in it, and with the rules that should have decided where its
+/// messages go but have stopped.
+pub type OnBatch<'a> = dyn FnMut(&Batch, &[Changes], &[String]) + 'a;
+
 pub struct Monitor {
     engine: Engine,
     definitions: Definitions,
@@ -132,9 +136,8 @@ impl Monitor {
         self.engine.mark_start(at);
     }
 
-    /// Takes one step of the source. `found` is shown each batch, in order, with the violations found in it and
-    /// the rules that should have decided where its messages go, but have stopped.
-    pub fn take(&mut self, mut step: Step, now: Micros, found: &mut dyn FnMut(&Batch, &[Changes], &[String])) {
+    /// Takes one step of the source.
+    pub fn take(&mut self, mut step: Step, now: Micros, found: &mut OnBatch<'_>) {
         for (name, topic) in &mut self.topics {
             topic.waiting = step.waiting.clone().filter(|_| step.waiting_subscriptions.contains(name));
         }

@@ -145,8 +145,20 @@ impl Engine {
         Ok(())
     }
 
+    /// Whether each operator and the kept rows can go on from sections with these layouts.
+    fn fits(&self, id: usize, saved: &[String]) -> bool {
+        let own = self.layouts(id);
+        let operators = self.operators[self.program.catalog.relations[id].nodes.clone()].iter().flatten();
+        // A view that kept its newest rows keeps those and all to come, once its input can retract.
+        let takes_rows = |(own, saved): (&String, &String)| *own == saved.replacen("newest", "all", 1);
+        let is_view = self.program.catalog.relations[id].kind == Kind::View;
+        own.len() == saved.len()
+            && operators.zip(saved).all(|(operator, layout)| operator.can_restore(layout))
+            && (own.last() == saved.last() || is_view && own.last().zip(saved.last()).is_some_and(takes_rows))
+    }
+
     fn load(&mut self, id: usize, view: &ViewState) -> Option<()> {
-        if view.layouts != self.layouts(id) || view.sections.len() != view.layouts.len() {
+        if !self.fits(id, &view.layouts) || view.sections.len() != view.layouts.len() {
             return None;
         }
         let clock = Clock { now: view.now, ended: false };

@@ -88,6 +88,11 @@ pub(crate) trait Operator: Send + Sync {
     /// Names the kind of state and its types. Saved state fits any operator with the same layout.
     fn layout(&self) -> String;
 
+    /// Whether it can go on from state that was saved with this layout.
+    fn can_restore(&self, layout: &str) -> bool {
+        layout == self.layout()
+    }
+
     /// Called only when settled.
     fn save(&self) -> Saved;
 

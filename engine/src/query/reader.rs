@@ -1,5 +1,6 @@
 //! The relations of a snapshot as one query reads them: masked, and a part at a time.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -13,6 +14,7 @@ use super::{Tables, describe, internal};
 use crate::catalog::{Kind, batch};
 use crate::change::Change;
 use crate::keep::Kept;
+use crate::mask::Mask;
 use crate::snapshot::{RelationRef, Snapshot, ViewStatus};
 use crate::sql::SqlError;
 
@@ -120,9 +122,10 @@ impl Relations for Reader {
 fn masked(relation: RelationRef<'_>, stored: &StoredColumn) -> Option<String> {
     let column = relation.schema().fields().get(stored.column)?;
     let fields = field_indexes(column.data_type(), &stored.path);
-    let hides_it = |member: &RelationRef<'_>| {
-        let whole = member.relation().shape.columns[stored.column].mask.clone();
-        member.is_masked(stored.column) && fields.iter().fold(whole, |mask, field| mask.child(*field)).hides_anything()
+    let hides_it = |member: &RelationRef<'_>| match &member.relation().shape.columns[stored.column].mask {
+        Mask::Headers(is_private) => stored.path.first().is_none_or(|name| is_private(name)),
+        Mask::Written => reads_masked_stream(*member),
+        whole => fields.iter().fold(whole.clone(), |mask, field| mask.child(*field)).hides_anything(),
     };
     if !relation.members().iter().any(hides_it) {
         return None;
@@ -133,6 +136,19 @@ fn masked(relation: RelationRef<'_>, stored: &StoredColumn) -> Option<String> {
         relation.name(),
         column.name()
     ))
+}
+
+/// Whether a stream that it reads, by any way, has a masked column.
+fn reads_masked_stream(relation: RelationRef<'_>) -> bool {
+    let mut seen = BTreeSet::new();
+    let mut waiting = vec![relation];
+    while let Some(relation) = waiting.pop() {
+        if relation.is_stream() && (0..relation.schema().fields().len()).any(|column| relation.is_masked(column)) {
+            return true;
+        }
+        waiting.extend(relation.reads().filter(|read| seen.insert(read.id)));
+    }
+    false
 }
 
 /// The way to a field within a value, as far as it leads through structs and arrays. An item has the index 0.

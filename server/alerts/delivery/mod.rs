@@ -122,7 +122,6 @@ impl Delivery {
     /// From now on, whatever waits or is retried is sent as the outbox of `alerts` has it, and what is repeated is what
     /// `alerts` holds to be firing. Call it when their contents have changed, as after a field is marked `pii`. Only a
     /// request that has already begun is left as it is.
-
     pub fn refresh(&mut self, alerts: &Alerts) {
         for courier in self.couriers.values() {
             courier.refresh(alerts);

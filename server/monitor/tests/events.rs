@@ -112,6 +112,25 @@ rules: [{name: small, check: sum(a) < 5, window: 2 days}]";
         }
     }
 
+    fn views_over_violations_outlive_the_coming_and_going_of_a_window_rule() {
+        let contract = "name: t\nschema: [{name: a, type: int, range: [0, 1]}]\nviews:
+            - {name: by_rule, sql: 'SELECT rule, count(*) AS n FROM violations GROUP BY rule'}
+            - {name: listed, sql: SELECT rule FROM violations}";
+        let mut server = watching(contract, [burst(1, 2, |_| json!({"a": 5})), burst(25, 1, |_| json!({"a": 5}))]);
+        server.edit(&format!("{contract}\nrules: [{{name: low, check: max(a) < 2, window: 1 minute}}]"));
+        server.run_until(40);
+        let counts = |server: &mut Server| -> Vec<_> {
+            let mut rows = server.rows("public", "by_rule");
+            rows.sort_by_key(|row| row["rule"].to_string());
+            rows.iter().map(|row| json!([row["rule"], row["n"]])).collect()
+        };
+        assert_eq!(counts(&mut server), [json!(["a.range", 3]), json!(["low", 1])]);
+        assert_eq!(server.rows("public", "listed").len(), 4);
+        server.edit(contract);
+        server.run_until(45);
+        assert_eq!(counts(&mut server), [json!(["a.range", 3])]);
+    }
+
     fn declaring_one_field_keeps_the_drift_of_the_others() {
         let contract = "name: t\nschema: [{name: a, type: int}]";
         let mut server = watching(contract, [burst(1, 3, |_| json!({"a": "x", "b": 1, "bb": 1}))]);

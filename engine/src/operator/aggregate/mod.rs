@@ -316,6 +316,16 @@ impl Operator for Aggregate {
         format!("aggregate ({keys};{results}) [{}] [{}] {input}", calls.join(","), bounds.join(","))
     }
 
+    /// An input begins to retract with its first member that does, and rows from before are never retracted. When its last
+    /// such member goes, the rows of that one are retracted once more, which `min` and `max` could not take.
+    fn can_restore(&self, layout: &str) -> bool {
+        let retracts = self.grouping.input_retracts;
+        let has_extreme = self.grouping.calls.iter().any(|call| matches!(call.function, Function::Min | Function::Max));
+        let own = self.layout();
+        let with_other_input = own.replace(input_layout(retracts), input_layout(!retracts));
+        layout == own || layout == with_other_input && (retracts || !has_extreme)
+    }
+
     fn save(&self) -> Saved {
         let mut saved = Saved::default();
         for group in self.index.iter().map(|id| &self.groups[*id as usize]) {
