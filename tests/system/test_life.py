@@ -85,7 +85,8 @@ def test_rules_read_back_what_they_need_and_count_none_of_it(stipule, broker):
 def test_an_open_transaction_and_a_frozen_process_page_nobody(stipule, broker):
     topic = broker.create_topic()
     contract = stipule.write(
-        "t.yaml", f"name: t\nsource: {{topic: {topic}}}\nschema: [{{name: n, type: int}}]\nsla: {{freshness: 5 minutes}}"
+        "t.yaml",
+        f"name: t\nsource: {{topic: {topic}}}\nschema: [{{name: n, type: int}}]\nsla: {{freshness: 5 minutes}}",
     )
     config = {"source": {"stalled_after": "8s", "transaction_open_for": "5 minutes"}}
     server = stipule.serve(contract, "--brokers", broker.address, config=config)

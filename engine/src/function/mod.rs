@@ -3,6 +3,7 @@
 mod arithmetic;
 mod bin;
 mod canonical_json;
+mod comparable;
 mod growth;
 mod json_schema;
 mod positions;
@@ -211,8 +212,10 @@ impl Functions {
     pub fn new(limits: &Limits) -> Self {
         let own = verdict_functions().into_iter().chain(text::functions(limits)).chain(time::functions());
         let own = own.chain(json_schema::functions(limits)).map(ScalarUDF::new_from_impl);
-        let own =
-            own.chain([canonical_json::function(), positions::function()]).chain(to_char::functions()).map(Arc::new);
+        let own = own
+            .chain([canonical_json::function(), comparable::function(), positions::function()])
+            .chain(to_char::functions())
+            .map(Arc::new);
         let theirs =
             SessionStateDefaults::default_scalar_functions().into_iter().filter_map(|f| growth::guard(f, limits));
         let theirs = theirs.map(to_timestamp::for_every_year);

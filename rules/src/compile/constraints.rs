@@ -141,13 +141,51 @@ pub(super) fn conditions(field: &Field, value: &Sql) -> Vec<(&'static str, (Sql,
         (
             "unique_items",
             field.unique_items.then(|| {
-                let holds_json = matches!(&field.kind, FieldType::Array(item) if item.kind == FieldType::Json);
-                let items = if holds_json { sql!("canonical_json({})", value) } else { value.clone() };
+                let items = comparable_items(field, value);
                 (sql!("array_length(array_distinct({})) = array_length({})", items, value), "have no item twice".into())
             }),
         ),
     ];
     all.into_iter().filter_map(|(name, condition)| Some((name, condition?))).collect()
+}
+
+/// The array with its items so written that equal ones are the same in any order of keys.
+fn comparable_items(array: &Field, value: &Sql) -> Sql {
+    if matches!(&array.kind, FieldType::Array(item) if item.kind == FieldType::Json) {
+        return sql!("canonical_json({})", value);
+    }
+    match json_paths(array) {
+        Some(paths) => sql!("comparable({}, {})", value, Sql::text(&serde_json::json!(paths).to_string())),
+        None => value.clone(),
+    }
+}
+
+/// The names on the way to each `json` value within a field, or `None` if it holds no such value and no map.
+fn json_paths(field: &Field) -> Option<Vec<Vec<&str>>> {
+    match &field.kind {
+        FieldType::Json => Some(vec![Vec::new()]),
+        FieldType::Array(item) => json_paths(item),
+        FieldType::Map(item) => Some(json_paths(item).unwrap_or_default()),
+        FieldType::Object { fields, .. } => {
+            let mut all = None::<Vec<_>>;
+            for field in fields {
+                let Some(paths) = json_paths(field) else { continue };
+                let named = paths.into_iter().map(|path| [vec![field.name.as_str()], path].concat());
+                all.get_or_insert_default().extend(named);
+            }
+            all
+        }
+        _ => None,
+    }
+}
+
+/// Only declared fields are read, so all objects that have none look the same.
+fn holds_unread_object(field: &Field) -> bool {
+    match &field.kind {
+        FieldType::Object { fields, .. } => fields.is_empty() || fields.iter().any(holds_unread_object),
+        FieldType::Array(inner) | FieldType::Map(inner) => holds_unread_object(inner),
+        _ => false,
+    }
 }
 
 fn has_conditions(field: &Field) -> bool {
@@ -226,6 +264,13 @@ impl Compiler<'_> {
             let mut rule =
                 self.new_rule(&format!("{path}.{kind}"), kind, vec![path.into()], format!("{path} must {must}"), &none);
             rule.identity = identity::of_constraint(kind, path, field);
+            if kind == "unique_items" && holds_unread_object(field) {
+                self.skip(
+                    rule,
+                    "its items hold an object with no declared fields; declare them, or give it the type `json`",
+                );
+                continue;
+            }
             let violations = match items {
                 None => Violations::new(
                     sql!("shown({})", value),

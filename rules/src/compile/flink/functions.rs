@@ -46,6 +46,8 @@ pub(super) fn call(scope: &Scope<'_>, call: &Function) -> Translated<Term> {
         ("array_length", [Array], _) | ("cardinality", [Map], _) => ("size", Bigint),
         ("array_distinct", [Array], _) => ("array_distinct", Array),
         ("canonical_json", [kind @ (Text | Array)], _) => ("canonical_json", *kind),
+        // Java's maps are equal in any order.
+        ("comparable", [Array, Text], Some("[]")) => return Ok(terms.swap_remove(0)),
         ("abs", [Int], _) => ("int abs", Int),
         ("abs", [kind], _) if kind.is_number() => ("abs", *kind),
         ("round", [Double], _) => ("round", Double),
