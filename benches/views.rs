@@ -9,10 +9,9 @@ use std::process::{Command, ExitCode};
 
 use chrono::DateTime;
 use parking_lot::Mutex;
-use stipule_engine::{
-    Builder, Column, ColumnType, Engine, FileSource, Intake, Limits, Name, Reading, Source, SourceError, Step,
-    StreamSpec, ViewSpec, ViewStatus,
-};
+use stipule_decode::{Column, ColumnType, Limits, StreamSpec};
+use stipule_engine::{Builder, Engine, Intake, Name, Step, ViewSpec, ViewStatus};
+use stipule_source::{FileSource, Reading, Source, SourceError};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

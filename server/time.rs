@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use stipule_engine::Micros;
+use stipule_decode::Micros;
 
 pub const SECOND: Micros = 1_000_000;
 

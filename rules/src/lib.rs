@@ -4,35 +4,30 @@
 //! its place.
 
 mod compile;
-mod contract;
 mod diff;
-mod field;
 mod infer;
-mod mistake;
-mod objective;
-mod pii;
+mod model;
 mod read;
 mod write;
 
 pub use compile::{
     Compiled, CompiledRule, CompiledView, FlinkJob, Horizon, Past, Role, Tally, Version, compile, counters,
 };
-pub use contract::{
+pub use diff::{Bump, Change, ChangeClass, Comparison, compare};
+pub use infer::{Inferred, TaggedFields, infer};
+pub use model::contract::{
     Compatibility, Consumer, Contract, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped, Source,
     UnknownFields, View, ViewMetric, WireFormat,
 };
-pub use diff::{Bump, Change, ChangeClass, Comparison, compare};
-pub use field::{Bound, Encoding, Field, FieldType, NullMeans, Reference};
-pub use infer::{Inferred, TaggedFields, infer};
-pub use mistake::{Level, Mistake, Place, suggest};
-pub use objective::{
+pub use model::duration::{describe_duration, parse_duration};
+pub use model::field::{Bound, Encoding, Field, FieldType, NullMeans, Reference};
+pub use model::mistake::{Level, Mistake, Place, suggest};
+pub use model::objective::{
     Alerting, BurnAlert, Freshness, Latency, Measure, Objective, Rule, RuleKind, Severity, Share, Sla, Stated,
 };
-pub use pii::{Pii, paths_overlap};
-pub use read::{
-    Files, LoadOptions, Loaded, MemoryFiles, SubjectSchema, Subjects, describe_duration, load, parse_duration,
-};
+pub use model::pii::{Pii, paths_overlap};
+pub use read::{Files, LoadOptions, Loaded, MemoryFiles, SubjectSchema, Subjects, load};
 pub use write::{Target, Written, escape_markdown, write};
 
-use contract::{Deprecation, VersionFrom};
-use objective::Volume;
+use model::contract::{Deprecation, VersionFrom};
+use model::objective::Volume;

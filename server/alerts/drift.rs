@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use stipule_rules::Severity;
 
 use super::{Alerts, Kind, Notification, Round, text, time};
-use crate::standing::{ContractStanding, Status};
+use crate::status::standing::{ContractStanding, Status};
 
 /// What a silence calls drift.
 pub const DRIFT: &str = "schema_drift";

@@ -1,6 +1,6 @@
 //! Which incidents were breached since a time, and how far back that can be told.
 
-use stipule_engine::Micros;
+use stipule_decode::Micros;
 
 use super::{AlertState, HISTORY, Incident, MAX_HISTORY_ROWS, operator, time};
 

@@ -1,11 +1,11 @@
 //! An incident, as the API, the webhook and checkpoints hold it.
 
 use serde::{Deserialize, Serialize};
-use stipule_engine::Micros;
+use stipule_decode::Micros;
 use stipule_rules::{Measure, Severity};
 
 use super::{Cause, Evidence, fields, operator, text, time, verdict};
-use crate::standing::{ContractStanding, Standing};
+use crate::status::standing::{ContractStanding, Standing};
 
 const MAX_EXAMPLES: usize = 3;
 const ONE_FAULT_WITHIN: Micros = 3_600 * time::SECOND;

@@ -32,10 +32,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use stipule_engine::Micros;
+use stipule_decode::Micros;
 
 use crate::config::Config;
-use crate::standing::{ContractStanding, Status};
+use crate::status::standing::{ContractStanding, Status};
 use crate::{text, time};
 pub use blame::{Cause, Sampler, Samples};
 pub use conceal::Concealment;

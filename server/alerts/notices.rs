@@ -9,7 +9,7 @@ use super::notification::{Address, Notice};
 use super::route::Channel;
 use super::watch::Watches;
 use super::{Alerts, Kind, Notification, Round, text, time};
-use crate::standing::ContractStanding;
+use crate::status::standing::ContractStanding;
 
 /// An objective that has not been stuck for this long is told of again.
 const TOLD_AGAIN_AFTER: Duration = Duration::from_hours(7 * 24);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use stipule_engine::Micros;
+use stipule_decode::Micros;
 use stipule_rules::{Contract, Mode, Severity};
 
 use super::{Drift, Incident, operator, text, time};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use stipule_rules::{Contract, Measure, Mode, Objective, Severity};
 
 use super::watch::Watches;
-use crate::standing::{ContractStanding, Standing, Status};
+use crate::status::standing::{ContractStanding, Standing, Status};
 
 /// No contract has this name.
 pub const ALL_CONTRACTS: &str = "";

@@ -1,7 +1,7 @@
 //! Silences. A silenced incident is recorded, and told only if it outlasts the silence.
 
 use serde::{Deserialize, Serialize};
-use stipule_engine::Micros;
+use stipule_decode::Micros;
 
 use super::{Alerts, Refusal, text, time};
 

@@ -1,10 +1,10 @@
 //! The views of `monitor` that alerting fills.
 
 use arrow::array::RecordBatch;
-use stipule_engine::Micros;
+use stipule_decode::Micros;
 
 use super::{Alerts, Incident};
-use crate::table::Table;
+use crate::status::table::Table;
 
 impl Alerts {
     /// By their names within `monitor`.

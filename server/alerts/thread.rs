@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use stipule_engine::Micros;
+use stipule_decode::Micros;
 use stipule_rules::{Contract, Mode, Severity};
 
 use super::notification::Address;
 use super::route::Channel;
 use super::watch::Watches;
 use super::{Alerts, Incident, Kind, Notification, Round};
-use crate::standing::ContractStanding;
+use crate::status::standing::ContractStanding;
 
 /// Incidents of one contract that went to one address together. On a pager they are one alert.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,12 +4,12 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use stipule_engine::Micros;
+use stipule_decode::Micros;
 use stipule_rules::Measure;
 
 use super::time::micros;
 use super::verdict;
-use crate::standing::Standing;
+use crate::status::standing::Standing;
 
 /// Failures that come at random pause for this many of their mean gaps once in a million times.
 const GAPS: f64 = 14.0;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use stipule_rules::{BurnAlert, Measure, Severity};
 
 use super::time;
-use crate::standing::{Standing, Status};
+use crate::status::standing::{Standing, Status};
 
 /// Fewer failures in the long window are no rate, however few messages there are.
 const MIN_BURN_FAILURES: u64 = 5;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use stipule_engine::Micros;
+use stipule_decode::Micros;
 use stipule_rules::{Measure, Severity};
 
 use super::thread::Thread;
@@ -13,7 +13,7 @@ use super::time::{SECOND, has_passed, micros};
 use super::trickle::Trickle;
 use super::verdict::{self, Verdict};
 use super::{Alerts, Incident, Refusal, Round, operator, text};
-use crate::standing::{ContractStanding, Standing, Status};
+use crate::status::standing::{ContractStanding, Standing, Status};
 
 /// How often an open incident takes a new value, examples and blame: when it is young, and when it is old.
 const DESCRIBE_EVERY: (Micros, Micros) = (30 * SECOND, 300 * SECOND);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, json};
-use stipule_engine::Limits;
+use stipule_decode::Limits;
 
 use super::error::unknown_key;
 use super::value::{self, FromText};

@@ -19,13 +19,12 @@ use anyhow::{Context, anyhow, ensure};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
-use stipule_engine::{Limits, Schemas};
+use stipule_decode::{Limits, Schemas};
 
-use crate::registry::Connection;
 use error::Flaw;
 pub use flink::FlinkSettings;
 pub use receivers::{Alertmanager, Email, Heartbeat, PagerDuty, Receiver, Route, Service, SmtpTls, Webhook};
-pub use registry::{RegistryKind, RegistrySettings};
+pub use registry::{RegistryConnection, RegistryKind, RegistrySettings};
 pub use value::Secret;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -46,7 +45,7 @@ pub struct Config {
     pub registry: Option<RegistrySettings>,
     /// Made from `registry` when a file is loaded.
     #[serde(skip)]
-    pub registry_connection: Option<Connection>,
+    pub registry_connection: Option<RegistryConnection>,
     #[serde(deserialize_with = "value::section")]
     pub source: SourceTimes,
     #[serde(deserialize_with = "value::section")]
@@ -166,9 +165,7 @@ impl Config {
     pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
         let Some(path) = path else { return Ok(Self::default()) };
         let text = read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let mut config = Self::parse(&text, path)?;
-        config.registry_connection = config.registry.as_ref().map(Connection::new).transpose()?;
-        Ok(config)
+        Self::parse(&text, path)
     }
 
     /// `path` names the text in errors, and other paths are relative to its folder.

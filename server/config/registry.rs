@@ -1,10 +1,13 @@
 //! `registry`: where the schemas that messages name are kept.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use reqwest::Url;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
+use stipule_decode::Schemas;
+use stipule_rules::Subjects;
 
 use super::value::{self, Secret};
 
@@ -70,4 +73,17 @@ pub(super) fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Registry
     let settings = Option::<RegistrySettings>::deserialize(from)?;
     settings.iter().try_for_each(RegistrySettings::check).map_err(D::Error::custom)?;
     Ok(settings)
+}
+
+/// A registry as the engine and the readers of contracts take it.
+#[derive(Clone)]
+pub struct RegistryConnection {
+    pub schemas: Arc<Schemas>,
+    pub subjects: Arc<dyn Subjects>,
+}
+
+impl std::fmt::Debug for RegistryConnection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.schemas.fmt(f)
+    }
 }

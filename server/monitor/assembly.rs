@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use stipule_engine::{
-    Builder, Engine, Keep, Limits, Micros, Name, RelationId, Schemas, Snapshot, SqlError, Start, ViewSpec,
-};
+use stipule_decode::{Limits, Micros, Schemas};
+use stipule_engine::{Builder, Engine, Keep, Name, RelationId, Snapshot, SqlError, ViewSpec};
 use stipule_rules::{
     Compiled, CompiledRule, CompiledView, Contract, FlinkJob, Horizon, Level, Mistake, Objective, Past, Pii, Place,
     Role, Tally,
 };
+use stipule_source::kafka::Start;
 
 use super::gauges::Gauges;
 use super::{Definitions, flink, stream, tables};

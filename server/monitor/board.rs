@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use stipule_engine::{Answer, Micros, PartitionProgress, Query, Snapshot, SqlError, TopicProgress};
+use stipule_decode::Micros;
+use stipule_engine::{Answer, Query, Snapshot, SqlError};
 use stipule_rules::Mistake;
+use stipule_source::{PartitionProgress, TopicProgress};
 
 use super::changes::Resets;
 use super::figures::Figures;
 use super::gauges::Gauges;
-use crate::standing::ContractStanding;
+use crate::status::standing::ContractStanding;
 
 pub struct Board {
     pub now: Micros,

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use stipule_engine::{Checkpoint, Engine, Fresh, Micros, PartitionProgress, State};
+use stipule_decode::Micros;
+use stipule_engine::{Checkpoint, Engine, Fresh, State};
 use stipule_rules::Role;
+use stipule_source::PartitionProgress;
 
 use super::assembly::{Assembly, Loaded};
 use super::changes::{self, Resets};
@@ -17,7 +19,7 @@ use super::topic::Topic;
 use super::{Monitor, Watched, first_release, reading, tables};
 use crate::alerts::{AlertState, Alerts, Sampler, Samples};
 use crate::config::{Config, SourceTimes};
-use crate::standing::{ContractStanding, Standing, Status};
+use crate::status::standing::{ContractStanding, Standing, Status};
 
 /// All of a monitor that outlives it. The names of the fields are a stored format.
 #[derive(Default, Serialize, Deserialize)]

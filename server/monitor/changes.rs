@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use sha2::{Digest, Sha256};
-use stipule_engine::{Engine, Fresh, Loss, Micros};
+use stipule_decode::Micros;
+use stipule_engine::{Engine, Fresh, Loss};
 use stipule_rules::{FieldType, Role, Tally, counters};
 
 use super::assembly::Loaded;

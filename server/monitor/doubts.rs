@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use stipule_engine::Micros;
+use stipule_decode::Micros;
 use stipule_rules::Objective;
 
 use super::Monitor;
 use super::figures::Figures;
 use super::topic::{Sight, Topic};
-use crate::standing::Status;
+use crate::status::standing::Status;
 use crate::time;
 
 pub struct Doubt {

@@ -2,11 +2,13 @@
 
 use arrow::array::{AsArray, RecordBatch, StringArray};
 use arrow::datatypes::Int64Type;
-use stipule_engine::{Batch, Changes, Micros, Name, Snapshot};
+use stipule_decode::Micros;
+use stipule_engine::{Batch, Changes, Name, Snapshot};
 use stipule_rules::Role;
 
+use super::Watched;
+use super::assembly::Loaded;
 use super::rows::{self, Row};
-use super::{Watched, assembly::Loaded};
 use crate::alerts::{Cause, Drift, Evidence, Example, Fault, Sampler};
 
 const EXAMPLES: usize = 3;

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use stipule_engine::{Micros, RelationRef};
+use stipule_decode::Micros;
+use stipule_engine::RelationRef;
 use stipule_rules::{CompiledRule, counters};
 
 use super::assembly::Loaded;
-
 use super::rows;
-use crate::standing::ContractStanding;
+use crate::status::standing::ContractStanding;
 
 /// By the path of each PII field: the `_seq` of the first message that was read with it masked.
 pub type Marks = BTreeMap<String, i64>;

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use stipule_engine::{Batch, Micros};
+use stipule_decode::Micros;
+use stipule_engine::Batch;
 use stipule_rules::{Contract, FlinkJob, Mistake, Pii};
 
 use super::{Definitions, rows};

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use stipule_engine::{Micros, RelationRef, Snapshot, ViewStatus};
+use stipule_decode::Micros;
+use stipule_engine::{RelationRef, Snapshot, ViewStatus};
 use stipule_rules::{Measure, Objective, Role, describe_duration};
 
 use super::assembly::Loaded;
@@ -12,7 +13,7 @@ use super::doubts::{Doubt, Lack};
 use super::figures::Figures;
 use super::rows::{self, Row};
 use super::topic::Sight;
-use crate::standing::{BurnWindow, ContractStanding, Status};
+use crate::status::standing::{BurnWindow, ContractStanding, Status};
 use crate::text::{count, percent};
 use crate::time;
 
@@ -66,6 +67,10 @@ impl Reading {
 }
 
 impl Judge {
+    /// The times after which a freshness objective is breached, unless a message comes first.
+    pub fn deadlines(&self) -> impl Iterator<Item = Micros> {
+        self.readings.iter().filter_map(|reading| reading.due_at.flatten())
+    }
     pub fn new(loaded: &Loaded, whole_input: bool) -> Self {
         let places =
             loaded.objectives.iter().enumerate().map(|(place, objective)| (objective.slo.clone(), place)).collect();

@@ -8,8 +8,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use stipule_engine::{Engine, Fresh, Intake, Micros, Name, PartitionProgress, PastReader, Start, Step, Subscription};
+use stipule_decode::Micros;
+use stipule_engine::{Engine, Fresh, Intake, Name, PastReader, Step};
 use stipule_rules::Envelope;
+use stipule_source::PartitionProgress;
+use stipule_source::kafka::{Start, Subscription};
 
 use super::Monitor;
 use super::assembly::{Loaded, checks};

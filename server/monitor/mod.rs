@@ -30,6 +30,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use stipule_decode::Micros;
+use stipule_engine::{Batch, Changes, Engine, Intake, Name, Snapshot, SqlError, Step, Tables};
+use stipule_rules::Mistake;
+use stipule_source::kafka::Subscription;
+
+use crate::alerts::{Alerts, Evidence, Notification, Sampler};
+use crate::config::{Config, SourceTimes};
+use crate::status::standing::ContractStanding;
+use crate::time::SECOND;
 pub use assembly::{Assembly, Loaded, Setting};
 pub use board::Board;
 pub use definitions::Definitions;
@@ -39,16 +48,9 @@ pub use figures::Figures;
 pub use gauges::Gauges;
 use judge::Judge;
 use lookback::Lookbacks;
-use stipule_engine::{Batch, Changes, Engine, Intake, Micros, Name, Snapshot, SqlError, Step, Subscription, Tables};
-use stipule_rules::Mistake;
 pub use tables::lag_messages;
 use topic::{Sight, Topic};
 pub use trial::trial;
-
-use crate::alerts::{Alerts, Evidence, Notification, Sampler};
-use crate::config::{Config, SourceTimes};
-use crate::standing::ContractStanding;
-use crate::time::SECOND;
 
 /// A frontier that is further behind the clock has moved through a backlog.
 const LIVE: Micros = 5 * SECOND;
@@ -129,6 +131,10 @@ impl Monitor {
             .next()
             .is_some_and(|first| ["select", "with"].contains(&first.to_lowercase().as_str()));
         if is_select { self.engine.catalog().plan(sql).map(drop) } else { Ok(()) }
+    }
+
+    pub fn deadlines(&self) -> impl Iterator<Item = Micros> {
+        self.contracts.iter().flat_map(|watched| watched.judge.deadlines())
     }
 
     /// Notes when watching began, from which an empty topic ages.

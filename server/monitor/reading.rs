@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use stipule_engine::{Micros, Pace, PartitionProgress, Start, Subscription};
+use stipule_decode::Micros;
+use stipule_engine::Pace;
 use stipule_rules::{Envelope, Measure, Mode};
+use stipule_source::PartitionProgress;
+use stipule_source::kafka::{Start, Subscription};
 
 use super::Monitor;
 use super::assembly::{Loaded, Setting};

@@ -2,7 +2,7 @@
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{Float64Type, Int32Type, Int64Type, TimestampMicrosecondType};
-use stipule_engine::Micros;
+use stipule_decode::Micros;
 
 #[derive(Clone, Copy)]
 pub struct Row<'a> {

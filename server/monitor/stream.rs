@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use stipule_engine as engine;
+use stipule_decode as decode;
 use stipule_rules::{
     Contract, Encoding, Envelope, Field, FieldType, NullMeans, Origin, Pii, UnknownFields, WireFormat,
 };
 
-pub fn spec(contract: &Contract, pii: &Arc<Pii>, setting: &super::Setting) -> engine::StreamSpec {
-    let mut spec = engine::StreamSpec::default();
+pub fn spec(contract: &Contract, pii: &Arc<Pii>, setting: &super::Setting) -> decode::StreamSpec {
+    let mut spec = decode::StreamSpec::default();
     (spec.name, spec.topic) = (contract.name.clone(), contract.topic().into());
     spec.columns = pii.marked(contract).fields.iter().map(|field| column(field, contract.unknown_fields)).collect();
     spec.privacy.paths = pii.paths().map(str::to_owned).collect();
@@ -20,21 +20,21 @@ pub fn spec(contract: &Contract, pii: &Arc<Pii>, setting: &super::Setting) -> en
         contract.source.event_time.as_deref().and_then(|path| names(&contract.fields, path)).unwrap_or_default();
     spec.key = contract.primary_key.iter().filter_map(|path| names(&contract.fields, path)).collect();
     spec.format = contract.source.format.map(|format| match format {
-        WireFormat::Avro => engine::WireFormat::Avro,
-        WireFormat::Protobuf => engine::WireFormat::Protobuf,
-        _ => engine::WireFormat::Json,
+        WireFormat::Avro => decode::WireFormat::Avro,
+        WireFormat::Protobuf => decode::WireFormat::Protobuf,
+        _ => decode::WireFormat::Json,
     });
     spec.envelope = match contract.source.envelope {
-        Envelope::Upsert => engine::Envelope::Upsert,
-        Envelope::Debezium => engine::Envelope::Debezium,
-        _ => engine::Envelope::None,
+        Envelope::Upsert => decode::Envelope::Upsert,
+        Envelope::Debezium => decode::Envelope::Debezium,
+        _ => decode::Envelope::None,
     };
     spec.needs_json = contract.rules.iter().any(|rule| matches!(rule.kind, stipule_rules::RuleKind::JsonSchema { .. }));
     spec.schema_is_registered = contract.schema_is_registered;
     spec.writer_schema = match &contract.origin {
-        Origin::Avro(schema) => Some(engine::WriterSchema::Avro(schema.clone())),
+        Origin::Avro(schema) => Some(decode::WriterSchema::Avro(schema.clone())),
         Origin::Protobuf { descriptors, message, .. } => {
-            Some(engine::WriterSchema::Protobuf { descriptors: descriptors.clone(), message: message.clone() })
+            Some(decode::WriterSchema::Protobuf { descriptors: descriptors.clone(), message: message.clone() })
         }
         _ => None,
     };
@@ -52,17 +52,17 @@ fn names(fields: &[Field], path: &str) -> Option<Vec<String>> {
     })
 }
 
-fn undeclared(setting: UnknownFields) -> engine::Undeclared {
+fn undeclared(setting: UnknownFields) -> decode::Undeclared {
     match setting {
-        UnknownFields::Allow => engine::Undeclared::Ignore,
-        UnknownFields::Warn => engine::Undeclared::Note,
-        UnknownFields::Forbid => engine::Undeclared::Forbid,
+        UnknownFields::Allow => decode::Undeclared::Ignore,
+        UnknownFields::Warn => decode::Undeclared::Note,
+        UnknownFields::Forbid => decode::Undeclared::Forbid,
     }
 }
 
-fn column(field: &Field, unknown_fields: UnknownFields) -> engine::Column {
-    use engine::{ColumnType as To, ValueEncoding};
-    let mut column = engine::Column::default();
+fn column(field: &Field, unknown_fields: UnknownFields) -> decode::Column {
+    use decode::{ColumnType as To, ValueEncoding};
+    let mut column = decode::Column::default();
     (column.name, column.required, column.timezone) = (field.name.clone(), field.required, field.timezone);
     column.sensitive = field.pii;
     column.few_values = field.allowed.is_some();
@@ -86,9 +86,9 @@ fn column(field: &Field, unknown_fields: UnknownFields) -> engine::Column {
         _ => To::Json,
     };
     column.null_means = match field.null_means {
-        NullMeans::Missing => engine::NullMeans::Missing,
-        NullMeans::Value => engine::NullMeans::Value,
-        NullMeans::WrongType => engine::NullMeans::WrongType,
+        NullMeans::Missing => decode::NullMeans::Missing,
+        NullMeans::Value => decode::NullMeans::Value,
+        NullMeans::WrongType => decode::NullMeans::WrongType,
     };
     column.encoding = match &field.encoding {
         Encoding::String => ValueEncoding::String,

@@ -1,14 +1,15 @@
 //! The views of `monitor` that are read off a board. The others are the engine's own, or alerting's.
 
 use arrow::array::RecordBatch;
-use stipule_engine::{Builder, Name, PartitionProgress, RelationRef, Tables, ViewStatus};
+use stipule_engine::{Builder, Name, RelationRef, Tables, ViewStatus};
 use stipule_rules::{Measure, counters};
+use stipule_source::PartitionProgress;
 
 use super::board::Board;
 use crate::alerts::Alerts;
 use crate::config::Config;
-use crate::standing::{ContractStanding, Status};
-use crate::table::Table;
+use crate::status::standing::{ContractStanding, Status};
+use crate::status::table::Table;
 use crate::time::seconds;
 
 /// Makes a table from a board, or with no rows from none.

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use stipule_engine::{Micros, PartitionProgress, TopicProgress, TopicState};
+use stipule_decode::Micros;
 use stipule_rules::FlinkJob;
+use stipule_source::{PartitionProgress, TopicProgress, TopicState};
 
 use super::assembly::Loaded;
 use super::flink::Heard;
 use crate::config::SourceTimes;
-use crate::standing::Status;
+use crate::status::standing::Status;
 use crate::time::{self, SECOND};
 
 /// A backlog has been read once the frontier is this near the clock, or has stayed within the limit for a minute.

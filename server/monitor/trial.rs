@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use parking_lot::Mutex;
-use stipule_engine::{MemorySource, Message};
 use stipule_rules::{Contract, RuleKind};
+use stipule_source::{MemorySource, Message};
 
 use super::{Assembly, Definitions, Monitor, Setting, example, rows};
 use crate::alerts::Example;

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use parking_lot::{Condvar, Mutex};
-use stipule_engine::{Micros, StateFolder};
+use stipule_decode::Micros;
+use stipule_engine::StateFolder;
 
 use super::Service;
 use crate::config::Config;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Service;
-use crate::kafka;
+use crate::clients::kafka;
 
 const LIST_EVERY: Duration = Duration::from_secs(30);
 
@@ -16,7 +16,7 @@ impl Service {
                 let contracts = service.monitor.lock().definitions().contracts.clone();
                 let settings =
                     kafka::settings(service.options.brokers.as_deref(), &service.options.config, &contracts).ok()?;
-                let topics = stipule_engine::list_topics(&settings).ok()?;
+                let topics = stipule_source::kafka::list_topics(&settings).ok()?;
                 service.monitor.lock().cluster_topics =
                     topics.into_iter().filter(|topic| !topic.starts_with('_')).collect();
                 Some(())

@@ -3,10 +3,11 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use stipule_engine::KafkaSource;
+use stipule_source::kafka::KafkaSource;
 
 use super::Service;
-use crate::{kafka, time};
+use crate::clients::kafka;
+use crate::time;
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 const RETRY_AFTER: Duration = Duration::from_secs(1);

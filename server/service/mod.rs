@@ -1,7 +1,9 @@
 //! A monitor that runs for good: its reader threads, its clock, its checkpoints and its HTTP server.
 
+pub mod access;
 mod checkpoints;
 mod discover;
+pub mod enforce;
 mod files;
 mod lookback;
 mod queries;
@@ -15,21 +17,24 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use checkpoints::Checkpoints;
 use parking_lot::{Mutex, RwLock};
-pub use queries::work_if_asked;
-pub use reload::Reloaded;
-use stipule_engine::{KafkaSource, Micros, Paced, STACK_BYTES, Start, Workers};
+use stipule_decode::{Micros, STACK_BYTES};
+use stipule_engine::{Paced, Workers};
 use stipule_rules::LoadOptions;
+use stipule_source::kafka::{KafkaSource, Start};
+use tokio::net::TcpListener;
 use tokio::sync::{broadcast, watch};
 
-use crate::access::{self, Access, Addresses};
 use crate::alerts::{Alerts, Delivery, Notification};
-use crate::commands::options::assemble;
+use crate::clients::kafka;
 use crate::config::Config;
-use crate::enforce::Enforcers;
 use crate::monitor::{Assembly, Board, Definitions, Monitor, Setting};
-use crate::{kafka, time};
+use crate::time;
+use access::{Access, Addresses};
+use checkpoints::Checkpoints;
+use enforce::Enforcers;
+pub use queries::work_if_asked;
+pub use reload::{Reloaded, assemble};
 
 /// How often a board is published while views change, and how often while they do not.
 const TICK: Duration = Duration::from_millis(25);
@@ -206,8 +211,14 @@ impl Drop for StopWhenDone<'_> {
     }
 }
 
-/// Runs until a signal says to stop, and then takes a last checkpoint.
-pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
+/// The sockets that requests come in by.
+pub struct Listeners {
+    pub http: TcpListener,
+    pub postgres: Option<TcpListener>,
+}
+
+/// Runs until a signal says to stop, and then takes a last checkpoint. `serve` spawns the tasks that answer requests.
+pub fn run(options: Options, audience: &dyn Audience, serve: fn(&Arc<Service>, Listeners)) -> anyhow::Result<()> {
     let access = Access::new(&options.addresses, &options.config)?;
     let look = files::look_at(&options.paths, &[]);
     let assembly = assemble(
@@ -244,11 +255,10 @@ pub fn run(options: Options, audience: &dyn Audience) -> anyhow::Result<()> {
     });
     let address = listener.local_addr()?;
     runtime.block_on(async { signals::heed(service.clone()) })?;
-    if let Some(listener) = postgres {
+    if let Some(listener) = &postgres {
         tracing::info!("the Postgres protocol is at {}", listener.local_addr()?);
-        runtime.spawn(crate::postgres::serve(listener, service.clone()));
     }
-    runtime.spawn(crate::http::serve(listener, service.clone()));
+    runtime.block_on(async { serve(&service, Listeners { http: listener, postgres }) });
     tracing::info!(
         "watching {}; listening on {}://{address}",
         crate::text::counted(service.board().contracts.len() as u64, "contract"),

@@ -4,7 +4,8 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::Context;
-use stipule_engine::{Answer, Limits, Query, SqlError, Workers};
+use stipule_decode::Limits;
+use stipule_engine::{Answer, Query, SqlError, Workers};
 
 use super::Service;
 

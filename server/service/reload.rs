@@ -6,13 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use stipule_engine::{Forwarder, Subscription};
 use stipule_rules::{Contract, Level, Mistake, Place};
+use stipule_source::kafka::{Forwarder, Subscription};
 
-use super::{Service, setting};
-use crate::monitor::{Assembly, Definitions};
+use super::{Service, enforce, setting};
+use crate::clients::kafka;
+use crate::config::Config;
+use crate::monitor::{Assembly, Definitions, Setting};
 use crate::text::one_line;
-use crate::{enforce, kafka};
 
 pub struct Reloaded {
     pub changed: bool,
@@ -142,4 +143,18 @@ impl Service {
         }
         Reloaded { changed, errors }
     }
+}
+
+/// Builds the engine, unless there are errors, which are then printed.
+pub fn assemble(definitions: Definitions, config: &Config, setting: &Setting) -> anyhow::Result<Assembly> {
+    let assembly =
+        Assembly::new(definitions, &config.limits, &Setting { schemas: config.schemas(), ..setting.clone() });
+    let errors: Vec<_> = assembly.errors().collect();
+    errors.iter().for_each(|error| eprintln!("{error}\n"));
+    anyhow::ensure!(
+        errors.is_empty(),
+        "nothing was read, because of {}",
+        crate::text::counted(errors.len() as u64, "mistake")
+    );
+    Ok(assembly)
 }

@@ -97,7 +97,7 @@ fn every_link_leads_to_a_file() {
 
 #[test]
 fn the_page_of_limits_has_each_with_its_default() {
-    let (page, limits) = (page("docs/limits.md"), serde_json::to_value(stipule_engine::Limits::default()).unwrap());
+    let (page, limits) = (page("docs/limits.md"), serde_json::to_value(stipule_decode::Limits::default()).unwrap());
     let stated = page.lines().filter_map(|line| {
         let mut cells = line.strip_prefix("| `")?.split(" | ");
         let (name, (number, unit)) =

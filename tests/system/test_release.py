@@ -24,7 +24,7 @@ def prefix(tmp_path_factory):
 
 def test_it_runs_the_demo_and_serves_every_file_of_the_console(prefix, tmp_path, monkeypatch):
     monkeypatch.setenv("STIPULE", str(prefix / "bin/stipule"))
-    console = REPOSITORY / "server/console"
+    console = REPOSITORY / "server/api/console"
     with Server(tmp_path, "demo") as demo:
         wait_for(lambda: demo.messages("orders"), "the first orders")
         assert get(demo.url) == (console / "index.html").read_text()

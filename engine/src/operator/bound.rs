@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, TimestampMicrosecondArray};
 use parking_lot::Mutex;
+use stipule_decode::Micros;
+use stipule_decode::value::time::SECOND;
 
 use super::{Clock, integers};
-use crate::Micros;
-use crate::change::Change;
-use crate::decode::time::SECOND;
-use crate::scalar::Scalar;
+use crate::data::change::Change;
+use crate::expr::scalar::Scalar;
 
 /// The instants that a clock can show: whole seconds, shifted by `phase`. Rows that cross a bound between the same
 /// two of them can never be told apart, which is what lets an aggregate keep slices instead of rows.

@@ -1,8 +1,8 @@
 //! VALUES, and a SELECT without FROM.
 
 use super::{Clock, Operator, Output};
-use crate::change::Change;
-use crate::saved::Saved;
+use crate::data::change::Change;
+use crate::state::saved::Saved;
 
 /// Gives its rows once, when it first settles.
 pub(crate) struct Constants {

@@ -9,8 +9,8 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
 use super::{Output, Transform};
-use crate::change::Change;
-use crate::row::Encoder;
+use crate::data::change::Change;
+use crate::data::row::Encoder;
 
 /// Passes on the first of equal rows. Its input only appends.
 pub(crate) struct BatchDistinct {

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use arrow::array::{Array, BooleanArray};
 use arrow::datatypes::DataType;
+use stipule_decode::Micros;
+use stipule_decode::record::put_integer;
 
 use super::bound::Bound;
-use super::{Clock, ENTRY_BYTES, Operator, Output, integers, layout_of};
-use crate::Micros;
-use crate::change::Change;
-use crate::row::{Emitter, Encoder, Rows};
-use crate::saved::{Saved, put_integer};
+use super::{Clock, ENTRY_BYTES, Operator, Output, integers};
+use crate::data::cells::layout_of;
+use crate::data::change::Change;
+use crate::data::row::{Emitter, Encoder, Rows};
+use crate::state::saved::Saved;
 
 /// Its input has the row's time as a last column, which its output lacks.
 pub(crate) struct Gate {

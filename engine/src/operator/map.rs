@@ -6,9 +6,9 @@ use arrow::array::{AsArray, BooleanArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 
 use super::{Output, Transform};
-use crate::change::Change;
-use crate::function::within_allowance;
-use crate::scalar::{Failure, Scalar};
+use crate::data::change::Change;
+use crate::expr::function::within_allowance;
+use crate::expr::scalar::{Failure, Scalar};
 
 /// Keeps the rows that pass every filter, and computes columns for those alone. A row that cannot be evaluated is
 /// left out and counted; its retraction fails in the same way, so it is left out too.

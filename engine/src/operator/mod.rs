@@ -18,10 +18,10 @@ pub(crate) mod with_clock;
 use arrow::array::ArrayRef;
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::DataType;
+use stipule_decode::Micros;
 
-use crate::Micros;
-use crate::change::Change;
-use crate::saved::Saved;
+use crate::data::change::Change;
+use crate::state::saved::Saved;
 
 /// What a hash table or tree takes for an entry, beyond the entry's own bytes.
 const ENTRY_BYTES: usize = 56;
@@ -135,11 +135,6 @@ fn input_layout(retracts: bool) -> &'static str {
     if retracts { "retracting" } else { "appending" }
 }
 
-/// The types of columns as [`Operator::layout`] names them, in words of our own since Arrow's may change.
-pub(crate) fn layout_of<'a>(types: impl IntoIterator<Item = &'a DataType>) -> String {
-    types.into_iter().map(crate::cells::exact_type_name).collect::<Vec<_>>().join(",")
-}
-
 /// The values of a column whose type is a 64-bit signed integer underneath.
 fn integers(array: &ArrayRef) -> Option<ScalarBuffer<i64>> {
     use DataType::{Date64, Duration, Int64, Time64, Timestamp};
@@ -148,3 +143,6 @@ fn integers(array: &ArrayRef) -> Option<ScalarBuffer<i64>> {
         ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
     })
 }
+
+/// By node of the graph. One without state has none.
+pub(crate) type Operators = Vec<Option<Box<dyn Operator>>>;

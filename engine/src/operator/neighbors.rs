@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use stipule_decode::record::{Fields, put_bytes};
 
 use super::lag::Call;
 use super::ordered::{Held, OrderedRows, Ordering, Placer};
-use super::{Clock, Operator, Output, layout_of};
-use crate::change::Change;
-use crate::row::{ColumnEncoder, Emitter, Encoder, NULL_CELL, Rows};
-use crate::saved::{Fields, Saved, put_bytes};
+use super::{Clock, Operator, Output};
+use crate::data::cells::layout_of;
+use crate::data::change::Change;
+use crate::data::row::{ColumnEncoder, Emitter, Encoder, NULL_CELL, Rows};
+use crate::state::saved::Saved;
 
 /// The output is the first `width` columns of the input, and then one for each call. All calls of a window are in one
 /// operator, so that they break ties alike.

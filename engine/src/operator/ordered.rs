@@ -6,11 +6,13 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
+use stipule_decode::record::put_integer;
 
-use super::{ENTRY_BYTES, layout_of};
-use crate::change::Change;
-use crate::row::{Encoder, SortOrder};
-use crate::saved::{Saved, put_integer};
+use super::ENTRY_BYTES;
+use crate::data::cells::layout_of;
+use crate::data::change::Change;
+use crate::data::row::{Encoder, SortOrder};
+use crate::state::saved::Saved;
 
 /// The input's columns that partition and order its rows.
 #[derive(Clone)]

@@ -6,10 +6,11 @@ use arrow::datatypes::DataType;
 use hashbrown::{HashMap, HashSet};
 
 use super::ordered::{OrderedRows, Ordering, Placer};
-use super::{Clock, ENTRY_BYTES, Operator, Output, input_layout, layout_of};
-use crate::change::Change;
-use crate::row::{Emitter, Encoder, Rows};
-use crate::saved::Saved;
+use super::{Clock, ENTRY_BYTES, Operator, Output, input_layout};
+use crate::data::cells::layout_of;
+use crate::data::change::Change;
+use crate::data::row::{Emitter, Encoder, Rows};
+use crate::state::saved::Saved;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Numbering {

@@ -5,7 +5,7 @@ use arrow::compute::{nullif, take};
 use arrow::error::ArrowError;
 
 use super::{Output, Transform};
-use crate::change::Change;
+use crate::data::change::Change;
 
 /// What one input column becomes.
 #[derive(Clone, Copy, PartialEq)]

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::DataType;
 use hashbrown::HashMap;
+use stipule_decode::record::{Fields, put_bytes};
 
-use super::{Clock, ENTRY_BYTES, Operator, Output, layout_of};
-use crate::change::Change;
-use crate::row::{ColumnEncoder, Emitter, NULL_CELL};
-use crate::saved::{Fields, Saved, put_bytes};
+use super::{Clock, ENTRY_BYTES, Operator, Output};
+use crate::data::cells::layout_of;
+use crate::data::change::Change;
+use crate::data::row::{ColumnEncoder, Emitter, NULL_CELL};
+use crate::state::saved::Saved;
 
 /// Its input has, in the order of reading, the table's columns and then three more: the row's key (binary, or NULL to
 /// delete every row), whether it is a delete (boolean), and which columns the message leaves as they were (binary, one

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use hashbrown::HashMap;
 use hashbrown::hash_map::EntryRef;
+use stipule_decode::Micros;
 
 use super::bound::now_column;
-use super::{Clock, ENTRY_BYTES, Operator, Output, layout_of};
-use crate::Micros;
-use crate::change::Change;
-use crate::row::{Emitter, Encoder};
-use crate::saved::Saved;
+use super::{Clock, ENTRY_BYTES, Operator, Output};
+use crate::data::cells::layout_of;
+use crate::data::change::Change;
+use crate::data::row::{Emitter, Encoder};
+use crate::state::saved::Saved;
 
 pub(crate) struct WithClock {
     types: Arc<[DataType]>,

@@ -7,16 +7,16 @@ use datafusion::common::{DFSchema, Result, ScalarValue, not_impl_err, plan_err};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{self as logical, Expr, ExprSchemable, lit, when};
+use stipule_decode::stream::timestamp_type;
 
 use super::flow::{Flow, Lowering, reading_clock, stored};
 use super::{ColumnShape, Shape};
-use crate::mask::Mask;
+use crate::data::mask::Mask;
+use crate::expr::readable::readable_list;
+use crate::expr::scalar::constant;
 use crate::operator::aggregate::{Aggregate, BatchAggregate, Call, Function, Grouping};
 use crate::operator::bound::{Expiry, Threshold};
 use crate::operator::distinct::BatchDistinct;
-use crate::scalar::constant;
-use crate::sql::readable_list;
-use crate::stream::timestamp_type;
 
 /// The function of a call, and those of its arguments that are values.
 fn function_of(call: &AggregateFunction) -> Result<(Function, &[Expr])> {
@@ -67,7 +67,7 @@ fn argument_type(function: Function, given: &DataType) -> Result<DataType> {
         T::Decimal32(_, scale) | T::Decimal64(_, scale) | T::Decimal256(_, scale) if exact => T::Decimal128(38, *scale),
         _ if given.is_integer() && function == Function::Sum => T::Int64,
         _ if given.is_numeric() || given.is_null() => T::Float64,
-        _ => return not_impl_err!("this aggregate cannot be maintained over {}", crate::cells::type_name(given)),
+        _ => return not_impl_err!("this aggregate cannot be maintained over {}", crate::data::cells::type_name(given)),
     })
 }
 

@@ -6,15 +6,15 @@ use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, ExprSchemable, Filter, cast, lit};
+use stipule_decode::stream::timestamp_type;
 
 use super::flow::{Flow, Lowering, reading_clock};
 use super::linear::{Precedes, follows_clock, inequalities, time_column};
 use super::{ColumnShape, Floor};
-use crate::mask::Mask;
+use crate::data::mask::Mask;
+use crate::expr::readable::readable;
+use crate::expr::scalar::{Scalar, Scope, is_now, prepare, uses_now};
 use crate::operator::bound::{Bound, Curve, Threshold, Ticks};
-use crate::scalar::{Scalar, Scope, is_now, prepare, uses_now};
-use crate::sql::readable;
-use crate::stream::timestamp_type;
 
 /// The conditions that must all hold, each as simple as it gets.
 pub(super) fn conditions(predicate: &Expr, schema: &DFSchema) -> Result<Vec<Expr>> {

@@ -7,17 +7,17 @@ use arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, DFSchemaRef, Result, not_impl_err};
 use datafusion::logical_expr::{Expr, ExprSchemable, cast};
+use stipule_decode::stream::timestamp_type;
 
 use super::linear::{Sum, time_column};
 use super::{ColumnShape, Floor, Resolve, Shape};
-use crate::function::Bins;
+use crate::expr::function::Bins;
+use crate::expr::scalar::{Scalar, Scope, is_now, mask_of, prepare, uses_now};
 use crate::operator::bound::{Bound, Ticks};
 use crate::operator::gate::Gate;
 use crate::operator::map::Map;
 use crate::operator::with_clock::WithClock;
 use crate::operator::{Operator, Transform};
-use crate::scalar::{Scalar, Scope, is_now, mask_of, prepare, uses_now};
-use crate::stream::timestamp_type;
 
 /// The name of the column that stands for `now()`.
 const NOW: &str = "now()";
@@ -126,7 +126,7 @@ impl Flow {
 
 /// The types, if state can hold them.
 pub(super) fn stored<'a>(types: impl IntoIterator<Item = &'a DataType>) -> Result<Vec<DataType>> {
-    let checked = |data_type: &DataType| match crate::row::can_store(data_type) {
+    let checked = |data_type: &DataType| match crate::data::row::can_store(data_type) {
         true => Ok(data_type.clone()),
         false => not_impl_err!("a view cannot hold a value of type {data_type}; cast it to text"),
     };

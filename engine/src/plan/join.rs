@@ -6,17 +6,17 @@ use arrow::datatypes::DataType;
 use datafusion::common::{Column, DFSchema, DFSchemaRef, JoinType, NullEquality, Result, ScalarValue, not_impl_err};
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{self as logical, Expr, ExprSchemable, LogicalPlan, lit, when};
+use stipule_decode::Micros;
 
 use super::filter::{cast_to_boolean, conditions};
 use super::flow::{Flow, Input, Lowering, stored};
 use super::linear::{Precedes, time_column};
 use super::{ColumnShape, Floor, Shape};
-use crate::Micros;
-use crate::mask::Mask;
+use crate::data::mask::Mask;
+use crate::expr::readable::readable_list;
+use crate::expr::scalar::{Scalar, Scope, mask_of, uses_now};
 use crate::operator::bound::Expiry;
 use crate::operator::join::{Join, Joining, Kind, SideSpec};
-use crate::scalar::{Scalar, Scope, mask_of, uses_now};
-use crate::sql::readable_list;
 
 /// How two sides are matched.
 #[derive(Clone)]

@@ -9,10 +9,10 @@ use super::flow::{Flow, Lowering};
 use super::linear::{Precedes, time_column};
 use super::window::{ordering, whole_number};
 use super::{ColumnShape, Shape};
+use crate::expr::readable::readable;
 use crate::operator::bound::Expiry;
 use crate::operator::lag::{Call, Lag, Lagging};
 use crate::operator::neighbors::{Neighboring, Neighbors};
-use crate::sql::readable;
 
 /// How far `lag()` may look back.
 const LAG_ROWS: u64 = 1_000;

@@ -4,25 +4,10 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
+use stipule_decode::Micros;
 
-use crate::Micros;
-use crate::decode::time::DAY;
-use crate::scalar::{constant, is_now, uses_now};
-
-/// The length of an interval that has no months.
-pub(crate) fn fixed_length(value: &ScalarValue) -> Option<Micros> {
-    match value {
-        ScalarValue::IntervalMonthDayNano(Some(interval)) if interval.months == 0 => {
-            (Micros::from(interval.days).checked_mul(DAY)?).checked_add(interval.nanoseconds / 1_000)
-        }
-        ScalarValue::IntervalDayTime(Some(interval)) => {
-            Micros::from(interval.days).checked_mul(DAY)?.checked_add(Micros::from(interval.milliseconds) * 1_000)
-        }
-        ScalarValue::DurationMicrosecond(length) => *length,
-        ScalarValue::DurationNanosecond(length) => length.map(|length| length / 1_000),
-        _ => None,
-    }
-}
+use crate::expr::interval::fixed_length;
+use crate::expr::scalar::{constant, is_now, uses_now};
 
 /// A sum of times, each added or taken away, and a constant.
 #[derive(Default)]

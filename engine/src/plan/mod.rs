@@ -17,18 +17,17 @@ use arrow::array::new_empty_array;
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchemaRef, NullHandling, Result, ScalarValue, TableReference, not_impl_err};
 use datafusion::logical_expr::{self as logical, Expr, LogicalPlan};
-use flow::{Flow, Lowering};
-pub(crate) use flow::{Input, Node, Step};
-pub(crate) use linear::fixed_length;
-pub(crate) use shape::{ColumnShape, Floor, Shape};
 
-use crate::change::Change;
+use crate::data::change::Change;
+use crate::expr::scalar::{Scalar, constant};
 use crate::operator::bound::Ticks;
 use crate::operator::constants::Constants;
 use crate::operator::map::Union;
 use crate::operator::unnest::{Spread, Unnest};
-use crate::scalar::{Scalar, constant};
 use crate::sql::Dialect;
+use flow::{Flow, Lowering};
+pub(crate) use flow::{Input, Node, Step};
+pub(crate) use shape::{ColumnShape, Floor, Shape};
 
 /// The operators of one view.
 pub(crate) struct Lowered {

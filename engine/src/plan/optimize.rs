@@ -9,10 +9,10 @@ use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::{self as passes, AnalyzerRule, Optimizer, OptimizerContext};
+use stipule_decode::Limits;
 
-use crate::Limits;
-use crate::function::{guarded_operator, is_growing_operator};
-use crate::scalar::uses_now;
+use crate::expr::function::{guarded_operator, is_growing_operator};
+use crate::expr::scalar::uses_now;
 use crate::sql::{Dialect, PushDownFilters, rewrite_expressions};
 
 static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {

@@ -1,7 +1,8 @@
 //! What the planner knows about a relation beyond its types, by which it picks operators and bounds their state.
 
-use crate::Micros;
-use crate::mask::Mask;
+use stipule_decode::Micros;
+
+use crate::data::mask::Mask;
 
 #[derive(Clone, Default)]
 pub(crate) struct Shape {

@@ -9,9 +9,9 @@ use super::flow::{Flow, Lowering};
 use super::linear::inequalities;
 use super::window::{ordering, whole_number};
 use super::{ColumnShape, Shape};
+use crate::expr::readable::readable_list;
+use crate::expr::scalar::uses_now;
 use crate::operator::top::{Numbering, Ranking, Top};
-use crate::scalar::uses_now;
-use crate::sql::readable_list;
 
 impl Lowering<'_> {
     pub(super) fn numbered(

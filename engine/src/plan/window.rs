@@ -6,10 +6,10 @@ use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{self as logical, Expr, ExprSchemable, SortExpr};
 
 use super::flow::{Flow, Lowering};
+use crate::data::row::SortOrder;
+use crate::expr::scalar::{constant, uses_now};
 use crate::operator::ordered::Ordering;
 use crate::operator::top::Numbering;
-use crate::row::SortOrder;
-use crate::scalar::{constant, uses_now};
 
 pub(super) fn whole_number(expr: &Expr) -> Option<i64> {
     let value = constant(expr)?;

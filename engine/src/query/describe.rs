@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch, StringArray};
 use datafusion::common::TableReference;
 
-use crate::catalog::SEARCH_PATH;
-use crate::cells::type_name;
-use crate::keep::Kept;
-use crate::snapshot::{RelationRef, Snapshot};
+use crate::data::cells::type_name;
+use crate::graph::catalog::SEARCH_PATH;
+use crate::runtime::snapshot::{RelationRef, Snapshot};
 use crate::sql::{SqlError, Words};
+use crate::state::keep::Kept;
 
 fn texts<T: AsRef<str>>(values: impl IntoIterator<Item = T>) -> ArrayRef {
     Arc::new(StringArray::from_iter_values(values.into_iter().collect::<Vec<_>>()))

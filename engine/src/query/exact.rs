@@ -13,8 +13,8 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 
-use crate::cells::type_name;
-use crate::function::checked;
+use crate::data::cells::type_name;
+use crate::expr::function::checked;
 use crate::sql::{Dialect, rewrite_expressions};
 
 pub(super) fn checked_arithmetic(plan: LogicalPlan, dialect: &Dialect) -> Result<LogicalPlan> {

@@ -14,15 +14,15 @@ use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
+use stipule_decode::{Limits, Micros};
 
 use super::lineage::{StoredColumn, deciding_columns};
 use super::parameter::{self, Parameter};
 use super::scan::{self, Relations};
 use super::{exact, internal};
-use crate::cells::Cells;
-use crate::function::clock_functions;
+use crate::data::cells::Cells;
+use crate::expr::function::clock_functions;
 use crate::sql::{Dialect, PushDownFilters, SqlError, SqlErrorKind, Surroundings, Words};
-use crate::{Limits, Micros};
 
 /// Small batches keep what one operator holds at a time, and the wait for a cancel, short.
 pub(super) const BATCH_ROWS: usize = 1_024;

@@ -14,17 +14,17 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
+use stipule_decode::Micros;
+use stipule_decode::limits::STACK_BYTES;
+
+use crate::graph::catalog::Name;
+use crate::runtime::snapshot::Snapshot;
+use crate::sql::{SqlError, SqlErrorKind, Words};
 use job::{Heading, Job};
 pub use parameter::Parameter;
 use reader::Reader;
 use worker::Leash;
 pub use worker::{Metered, Room, Workers};
-
-use crate::Micros;
-use crate::catalog::Name;
-use crate::limits::STACK_BYTES;
-use crate::snapshot::Snapshot;
-use crate::sql::{SqlError, SqlErrorKind, Words};
 
 /// A dashboard sends all its panels at once, so a query waits a little for its turn.
 const TURN: Duration = Duration::from_secs(2);

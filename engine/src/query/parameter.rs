@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::cells::type_name;
+use crate::data::cells::type_name;
 use crate::sql::{SqlError, Words};
 
 /// As many as the Postgres protocol can carry.

@@ -11,12 +11,12 @@ use parking_lot::Mutex;
 use super::lineage::StoredColumn;
 use super::scan::{Part, Relations, bytes};
 use super::{Tables, describe, internal};
-use crate::catalog::{Kind, batch};
-use crate::change::Change;
-use crate::keep::Kept;
-use crate::mask::Mask;
-use crate::snapshot::{RelationRef, Snapshot, ViewStatus};
+use crate::data::change::Change;
+use crate::data::mask::Mask;
+use crate::graph::catalog::{Kind, batch};
+use crate::runtime::snapshot::{RelationRef, Snapshot, ViewStatus};
 use crate::sql::SqlError;
+use crate::state::keep::Kept;
 
 const PART_BYTES: usize = 1 << 20;
 

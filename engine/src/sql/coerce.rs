@@ -9,12 +9,12 @@ use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::expr_schema::cast_subquery;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Union, lit};
+use stipule_decode::stream::timestamp_type;
+use stipule_decode::value::time::DAY;
 
 use super::rewrite_expressions;
-use crate::decode::time::DAY;
-use crate::function::binned;
-use crate::scalar::constant;
-use crate::stream::timestamp_type;
+use crate::expr::function::binned;
+use crate::expr::scalar::constant;
 
 /// The least scale of a decimal dividend. A quotient has four places more.
 const DIVIDEND_SCALE: i8 = 8;

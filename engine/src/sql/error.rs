@@ -1,8 +1,9 @@
 //! Why a query or view was refused, in words for its author.
 
-use arrow::error::ArrowError;
 use datafusion::common::{DataFusionError, SchemaError};
 use serde::{Deserialize, Serialize};
+
+use crate::expr::cause::plain_message;
 
 /// A query or view that cannot be planned or run.
 #[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
@@ -62,19 +63,6 @@ fn near_miss<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option
     let distance = |other: &'a str| (strsim::damerau_levenshtein(&name, &other.to_lowercase()), other);
     let nearest = known.into_iter().filter(|other| other.len() < 256 && name.len() < 256).map(distance).min();
     nearest.filter(|(distance, _)| *distance <= (name.len() / 3).max(1)).map(|(_, other)| other)
-}
-
-/// The cause of an error without DataFusion's prefixes.
-pub(crate) fn plain_message(error: &DataFusionError) -> String {
-    match error.find_root() {
-        DataFusionError::ArrowError(arrow, _) => match &**arrow {
-            ArrowError::DivideByZero => "division by zero".into(),
-            ArrowError::CastError(text) | ArrowError::ParseError(text) | ArrowError::ComputeError(text) => text.clone(),
-            ArrowError::InvalidArgumentError(text) | ArrowError::ArithmeticOverflow(text) => text.clone(),
-            other => other.to_string(),
-        },
-        other => other.message().trim().to_owned(),
-    }
 }
 
 impl From<DataFusionError> for SqlError {

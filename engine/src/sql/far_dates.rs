@@ -8,11 +8,11 @@ use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, cast};
+use stipule_decode::stream::timestamp_type;
 
 use super::Purpose;
-use crate::function::{binned_from_any_origin, to_timestamp_in_microseconds};
-use crate::scalar::uses_now;
-use crate::stream::timestamp_type;
+use crate::expr::function::{binned_from_any_origin, to_timestamp_in_microseconds};
+use crate::expr::scalar::uses_now;
 
 /// With no time zone, as DataFusion's own choice is.
 const MICROSECONDS: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);

@@ -18,7 +18,7 @@ use datafusion::logical_expr::{Aggregate, Expr, Filter, LogicalPlan, LogicalPlan
 
 use super::empty_input::drops_row_for_empty_input;
 use super::{Purpose, rewrite_expressions};
-use crate::scalar::uses_now;
+use crate::expr::scalar::uses_now;
 
 /// Rewrites the subqueries of one step of a plan.
 pub(super) fn move_outward(plan: LogicalPlan, purpose: Purpose) -> Result<Transformed<LogicalPlan>> {

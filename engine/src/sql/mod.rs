@@ -9,13 +9,11 @@ mod having;
 mod lateral;
 mod parse;
 mod push_down;
-mod readable;
 mod using;
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
-pub(crate) use column_order::moves_shared_columns;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, TableReference, resources_err};
@@ -26,15 +24,14 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF};
 use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast;
-pub(crate) use error::plain_message;
-pub use error::{SqlError, SqlErrorKind};
 use foldhash::HashSet;
+use stipule_decode::Limits;
+
+use crate::expr::function::Functions;
+pub(crate) use column_order::moves_shared_columns;
+pub use error::{SqlError, SqlErrorKind};
 pub(crate) use parse::Words;
 pub(crate) use push_down::PushDownFilters;
-pub(crate) use readable::{interval, readable, readable_list};
-
-use crate::Limits;
-use crate::function::Functions;
 
 /// How many nodes a plan may have once each use of a CTE is written out.
 const PLAN_NODES: usize = 50_000;
@@ -152,7 +149,9 @@ struct Microseconds;
 impl TypePlanner for Microseconds {
     fn plan_type_field(&self, sql_type: &ast::DataType) -> Result<Option<FieldRef>> {
         let data_type = match sql_type {
-            ast::DataType::Timestamp(None, _) | ast::DataType::Datetime(None) => crate::stream::timestamp_type(),
+            ast::DataType::Timestamp(None, _) | ast::DataType::Datetime(None) => {
+                stipule_decode::stream::timestamp_type()
+            }
             ast::DataType::Time(None, ast::TimezoneInfo::None) => DataType::Time64(TimeUnit::Microsecond),
             _ => return Ok(None),
         };

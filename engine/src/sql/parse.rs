@@ -12,9 +12,9 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Word};
 use foldhash::{HashMap, HashSet};
+use stipule_decode::Limits;
 
 use super::{SqlError, SqlErrorKind};
-use crate::Limits;
 
 /// How deep brackets and subqueries may nest in the parser's own count.
 const PARSER_DEPTH: usize = 100;

@@ -11,7 +11,7 @@ use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::empty_input::{drops_row_for_empty_input, has_row_for_empty_input};
-use crate::scalar::constant;
+use crate::expr::scalar::constant;
 
 #[derive(Debug, Default)]
 pub(crate) struct PushDownFilters(PushDownFilter);

@@ -1,5 +1,6 @@
 //! Tests of the whole engine, from JSON messages to the rows of views.
 
+mod decode;
 mod property;
 mod rig;
 mod transcript;

@@ -4,13 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{BinaryArray, RecordBatch};
 use arrow::buffer::Buffer;
+use stipule_decode::raw::{KafkaColumns, Payload};
+use stipule_decode::{Column, ColumnType, Limits, Micros, RawBatch, StreamSpec, Undeclared};
 
-use crate::checkpoint::{read_file, write_file};
-use crate::source::raw::{KafkaColumns, Payload};
-use crate::{
-    Answer, Builder, Cells, Checkpoint, Column, ColumnType, Engine, Frontiers, Limits, Micros, Name, Query, RawBatch,
-    SqlError, StreamSpec, Undeclared, ViewSpec,
-};
+use crate::runtime::checkpoint::{read_file, write_file};
+use crate::{Answer, Builder, Cells, Checkpoint, Engine, Frontiers, Name, Query, SqlError, ViewSpec};
 
 pub const SECOND: Micros = 1_000_000;
 
@@ -99,7 +97,7 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 
 /// Plans and expressions need more stack than a test's thread has.
 pub fn on_deep_stack(test: impl FnOnce() + Send + 'static) {
-    let thread = std::thread::Builder::new().stack_size(crate::STACK_BYTES).spawn(test).unwrap();
+    let thread = std::thread::Builder::new().stack_size(stipule_decode::STACK_BYTES).spawn(test).unwrap();
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
 }
 

@@ -21,8 +21,10 @@
 
 use std::path::{Path, PathBuf};
 
+use stipule_decode::Micros;
+
 use super::rig::{Rig, SECOND, on_deep_stack, stream, texts, view};
-use crate::{Micros, Name, SqlError, ViewStatus};
+use crate::{Name, SqlError, ViewStatus};
 
 #[derive(Default)]
 struct Run {

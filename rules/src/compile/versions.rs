@@ -5,7 +5,7 @@
 
 use super::sql::{Sql, sql};
 use super::{Compiler, Role, Version, constraints, counters, identity, metadata};
-use crate::pii::is_within;
+use crate::model::pii::is_within;
 use crate::{Contract, Envelope, Field, FieldType, Mode, Rule, RuleKind, VersionFrom};
 
 /// The headers by which a producer commonly names itself.

@@ -10,8 +10,8 @@ use chrono::format::{Item, StrftimeItems};
 
 use super::expect::choices;
 use super::node::Value;
-use super::number::{parse_count, scaled};
 use super::{Node, quoted, value};
+use crate::model::number::{parse_count, scaled};
 use crate::{Encoding, Field, FieldType, Mistake, Place};
 
 /// For how long `unique` remembers a value, unless told otherwise.

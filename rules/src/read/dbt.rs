@@ -6,10 +6,10 @@ use std::time::Duration;
 use super::constraint::{self, End};
 use super::expect::{one_or_many, parse_flag};
 use super::node::Value;
-use super::number::parse_share;
 use super::table::{Check, Skip, Table, Threshold, implied_by_bound, implied_type, is_sensitive, severity, skip};
-use super::{File, Node, Reading, expectations, native, parse_duration, quoted};
-use crate::{Contract, Field, Severity, UnknownFields};
+use super::{File, Node, Reading, expectations, native, quoted};
+use crate::model::number::parse_share;
+use crate::{Contract, Field, Severity, UnknownFields, parse_duration};
 
 const SECTIONS: [&str; 4] = ["models", "seeds", "snapshots", "sources"];
 /// The keys of a test that are no arguments of it.

@@ -9,9 +9,10 @@ use chrono::NaiveDate;
 use chrono_tz::{TZ_VARIANTS, Tz};
 
 use super::Reading;
-use super::duration::parse_duration;
-use super::node::{Node, quoted};
-use super::number::{parse_count, parse_share};
+use super::node::Node;
+use crate::model::duration::parse_duration;
+use crate::model::mistake::quoted;
+use crate::model::number::{parse_count, parse_share};
 use crate::{Level, Mistake, Place, Share, suggest};
 
 /// "did you mean" the nearest of the known words, or else a list of them.

@@ -2,11 +2,11 @@
 
 use super::constraint::{self, End};
 use super::expect::{one_or_many, parse_flag};
-use super::number::parse_share;
 use super::table::{
     Check, Skip, Table, Threshold, database_type, implied_by_bound, implied_type, severity, skip, text_literal,
 };
 use super::{File, Node, Reading, quoted};
+use crate::model::number::parse_share;
 use crate::{Contract, Field, FieldType, UnknownFields};
 
 /// The arguments of any expectation below. Another might change its meaning.

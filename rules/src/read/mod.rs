@@ -5,7 +5,6 @@ mod budget;
 mod constraint;
 mod datacontract;
 mod dbt;
-mod duration;
 mod expect;
 mod expectations;
 mod file;
@@ -14,7 +13,6 @@ mod formats;
 pub(crate) mod json_schema;
 mod native;
 mod node;
-pub(crate) mod number;
 mod odcs;
 mod paths;
 mod pii_tags;
@@ -32,17 +30,16 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use self::files::Found;
+use self::formats::Document;
+pub(crate) use crate::model::mistake::quoted;
+use crate::{Contract, Level, Mistake, Place, View};
 pub(crate) use constraint::{REFERENCE_GRACE, UNIQUE_WITHIN};
-pub use duration::{describe_duration, parse_duration};
 pub(crate) use file::File;
 pub use files::{Files, MemoryFiles, SubjectSchema, Subjects};
 pub(crate) use native::{is_topic, words};
-pub(crate) use node::{Node, quoted};
+pub(crate) use node::Node;
 pub(crate) use reading::Reading;
-
-use self::files::Found;
-use self::formats::Document;
-use crate::{Contract, Level, Mistake, Place, View};
 
 const FORMATS_HINT: &str = "a contract has `name` and `schema`, or is ODCS, a Data Contract, a JSON Schema, Avro, \
                             Protobuf, CREATE TABLE, dbt, Soda or Great Expectations";

@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use serde_json::Value as Json;
 
-use super::number::json_number;
 use crate::Place;
+use crate::model::mistake::quoted;
+use crate::model::number::json_number;
 
 /// Cloning one is cheap, since it shares its children.
 #[derive(Clone, Debug)]
@@ -128,13 +129,5 @@ impl Node {
             Value::List(_) => "a list".into(),
             Value::Map(_) => "a map".into(),
         }
-    }
-}
-
-/// A user's text in backticks, cut if it is long.
-pub(crate) fn quoted(text: &str) -> String {
-    match text.char_indices().nth(80) {
-        Some((end, _)) => format!("`{}…`", &text[..end]),
-        None => format!("`{text}`"),
     }
 }

@@ -7,8 +7,9 @@ use std::rc::Rc;
 
 use super::file::{File, whole};
 use super::files::{Disk, Files};
-use super::node::{Node, quoted};
+use super::node::Node;
 use super::{LoadOptions, yaml};
+use crate::model::mistake::quoted;
 use crate::{Level, Mistake, Place, View};
 
 /// The reading of one file, with whatever that file includes.

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use chrono::{DateTime, NaiveDateTime, NaiveTime, SecondsFormat, TimeZone, Utc};
 
 use super::expect::{parse_date, parse_flag};
-use super::number::{json_number, scaled, unscaled};
+use crate::model::number::{json_number, scaled, unscaled};
 use crate::{Bound, Field, FieldType};
 
 /// The text as a value of the field's type, if it is one.

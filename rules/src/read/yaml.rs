@@ -6,7 +6,8 @@ use std::ops::Range;
 use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, StructureStyle};
 
 use super::file::File;
-use super::node::{Node, Value, quoted};
+use super::node::{Node, Value};
+use crate::model::mistake::quoted;
 use crate::{Mistake, Place};
 
 /// Readers recurse over the tree, so its depth, aliases included, is bounded here once.

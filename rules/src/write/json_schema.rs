@@ -3,8 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use super::{LeftOut, json_text, json_value, object};
+use crate::model::number::unscaled;
 use crate::read::json_schema::keywords::{COLUMN_FORMATS, DRAFT_2020_12};
-use crate::read::number::unscaled;
 use crate::{Contract, Encoding, Field, FieldType, NullMeans, Origin, RuleKind, UnknownFields};
 
 pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {

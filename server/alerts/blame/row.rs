@@ -5,7 +5,7 @@ use arrow::array::{
 };
 use arrow::datatypes::TimestampMicrosecondType;
 use serde::{Deserialize, Serialize};
-use stipule_engine::Micros;
+use stipule_decode::Micros;
 use stipule_rules::{Contract, Field, FieldType, Pii};
 
 const MAX_FIELDS: usize = 64;

@@ -22,7 +22,7 @@ pub struct Email {
 
 impl Email {
     pub fn new(config: config::Email, timeout: Duration) -> anyhow::Result<Self> {
-        crate::crypto::install();
+        crate::clients::crypto::install();
         let mut transport = match config.tls {
             SmtpTls::Starttls => Transport::starttls_relay(&config.host)?,
             SmtpTls::Implicit => Transport::relay(&config.host)?,

@@ -20,7 +20,7 @@ pub struct Http {
 
 impl Http {
     pub fn new(url: Secret<Url>, timeout: Duration) -> anyhow::Result<Self> {
-        crate::crypto::install();
+        crate::clients::crypto::install();
         // A redirect would turn the POST into a GET that succeeds, or take a credential elsewhere.
         let mut client = Client::builder()
             .timeout(timeout)

@@ -1,5 +1,5 @@
 use super::*;
-use crate::standing::BurnWindow;
+use crate::status::standing::BurnWindow;
 
 /// Runs a 99.9% objective with a budget of 30 days, a minute at a time, after three clean days. Each stretch is its
 /// minutes, and the messages and failures of each. Gives what is told, by the minute and without the objective.

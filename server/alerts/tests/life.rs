@@ -2,7 +2,7 @@ use arrow::util::display::array_value_to_string;
 use stipule_rules::{Consumer, Mode};
 
 use super::*;
-use crate::standing::Status::{Breached, Ok, Unknown};
+use crate::status::standing::Status::{Breached, Ok, Unknown};
 
 fn silence(rig: &mut Rig, slo: Option<&str>, duration: &str) -> Silence {
     let (contract, reason, duration) = ("ord*".to_owned(), "backfill".to_owned(), Some(duration.to_owned()));

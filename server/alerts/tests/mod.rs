@@ -13,7 +13,7 @@ use stipule_rules::{Contract, Measure, Objective, Severity};
 
 use super::time::SECOND;
 use super::*;
-use crate::standing::Standing;
+use crate::status::standing::Standing;
 
 /// 2026-03-01T10:00:00Z.
 const START: Micros = 1_772_359_200 * SECOND;

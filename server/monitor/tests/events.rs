@@ -1,7 +1,7 @@
 //! One event at a time, with the answer that it must leave.
 
 use serde_json::{Value, json};
-use stipule_engine::Message;
+use stipule_source::Message;
 
 use super::{Server, message, on_deep_stack};
 use crate::alerts::Kind;

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use stipule_engine::{
-    Limits, MemorySource, Message, Micros, PartitionProgress, Reading, Source, SourceError, Start, Subscription,
-    TopicProgress, TopicState,
+use stipule_decode::{Limits, Micros};
+use stipule_source::kafka::{Start, Subscription};
+use stipule_source::{
+    MemorySource, Message, PartitionProgress, Reading, Source, SourceError, TopicProgress, TopicState,
 };
 
 #[derive(Clone, Default)]

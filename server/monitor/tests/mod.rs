@@ -8,15 +8,17 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
-use kafka::{Cluster, Log, Reader};
 use parking_lot::Mutex;
 use serde_json::Value;
-use stipule_engine::{Message, Micros, Name, Paced, StateFolder, Tables};
+use stipule_decode::Micros;
+use stipule_engine::{Name, Paced, StateFolder, Tables};
+use stipule_source::Message;
 
 use super::{Assembly, Definitions, Monitor, Setting};
 use crate::alerts::Notification;
 use crate::config::Config;
 use crate::time::SECOND;
+use kafka::{Cluster, Log, Reader};
 
 /// 2026-03-01T10:00:00Z.
 const START: Micros = 1_772_359_200 * SECOND;
@@ -30,16 +32,17 @@ const RECEIVERS: &str = "receivers:
 
 /// Plans and expressions need more stack than a test's thread has.
 fn on_deep_stack(test: impl FnOnce() + Send + 'static) {
-    let thread = std::thread::Builder::new().stack_size(stipule_engine::STACK_BYTES).spawn(test).unwrap();
+    let thread = std::thread::Builder::new().stack_size(stipule_decode::STACK_BYTES).spawn(test).unwrap();
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
 }
 
 /// A message at this many seconds from the start.
 fn message(second: f64, payload: &Value) -> Message {
-    let mut message = Message::default();
-    message.at = START + (second * 1e6) as Micros;
-    message.payload = Some(payload.to_string().into_bytes());
-    message
+    Message {
+        at: START + (second * 1e6) as Micros,
+        payload: Some(payload.to_string().into_bytes()),
+        ..Message::default()
+    }
 }
 
 struct Server {
@@ -187,7 +190,7 @@ impl Server {
         let mut rows = Vec::new();
         for batch in table.unwrap_or_else(|| board.snapshot.find(&name).unwrap().rows()) {
             let keep = |_, line: &str| serde_json::from_str(line).map(|row| rows.push(row));
-            crate::answer::json_rows(batch.schema_ref(), &batch, keep).unwrap();
+            crate::output::answer::json_rows(batch.schema_ref(), &batch, keep).unwrap();
         }
         rows.sort_by_key(Value::to_string);
         rows

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use stipule_engine::Message;
+use stipule_source::Message;
 
 use super::{START, Server, TICK, message, on_deep_stack};
 use crate::time::{self, SECOND};

@@ -5,14 +5,14 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, i256};
+use stipule_decode::record::{Fields, put_bytes, put_integer};
 
 use super::call::{Call, Function};
 use super::exact::ExactSum;
 use super::multiset::{Multiset, Value};
-use crate::change::Change;
+use crate::data::change::Change;
+use crate::data::row::ColumnEncoder;
 use crate::operator::integers;
-use crate::row::ColumnEncoder;
-use crate::saved::{Fields, put_bytes, put_integer};
 
 /// The first argument of a call for one change.
 pub(super) struct Argument {

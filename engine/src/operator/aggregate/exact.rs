@@ -1,6 +1,6 @@
 //! Sums of doubles without rounding, so that retracting a value leaves no trace of it.
 
-use crate::saved::{Fields, put_integer};
+use stipule_decode::record::{Fields, put_integer};
 
 /// Values from here up are summed apart, scaled down, so that no partial sum overflows.
 const HUGE: f64 = 1e280;

@@ -1,10 +1,11 @@
 //! What an aggregate holds for one group, in all and for one slice of time.
 
+use stipule_decode::Micros;
+use stipule_decode::record::Fields;
+
 use super::accumulator::Accumulator;
 use super::call::Call;
-use crate::Micros;
 use crate::operator::ENTRY_BYTES;
-use crate::saved::Fields;
 
 #[derive(Default)]
 pub(super) struct Partial {

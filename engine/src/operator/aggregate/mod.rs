@@ -12,21 +12,23 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
-use accumulator::{Accumulator, Argument};
 use arrow::array::Array;
 use arrow::datatypes::DataType;
-pub(crate) use call::{Call, Function};
 use foldhash::fast::RandomState;
-use group::{Group, Partial};
 use hashbrown::{HashMap, HashTable};
+use stipule_decode::Micros;
+use stipule_decode::record::{put_bytes, put_integer};
 
 use super::bound::{Bound, Expiry};
-use super::{Clock, Operator, Output, Transform, input_layout, integers, layout_of};
-use crate::Micros;
-use crate::change::Change;
-use crate::row::{Emitter, Encoder};
-use crate::runs::{gathered, runs};
-use crate::saved::{Saved, put_bytes, put_integer};
+use super::{Clock, Operator, Output, Transform, input_layout, integers};
+use crate::data::cells::layout_of;
+use crate::data::change::Change;
+use crate::data::row::{Emitter, Encoder};
+use crate::data::runs::{gathered, runs};
+use crate::state::saved::Saved;
+use accumulator::{Accumulator, Argument};
+pub(crate) use call::{Call, Function};
+use group::{Group, Partial};
 
 /// The input's columns are the keys, the arguments of the calls, and the time of each bound.
 pub(crate) struct Grouping {

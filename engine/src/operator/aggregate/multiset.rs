@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Bound::{Excluded, Unbounded};
 
+use stipule_decode::record::{Fields, put_bytes, put_integer};
+
 use crate::operator::ENTRY_BYTES;
-use crate::saved::{Fields, put_bytes, put_integer};
 
 /// One value that is not NULL. Values of one column are of one variant, and sort as SQL sorts them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

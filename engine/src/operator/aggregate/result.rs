@@ -6,7 +6,7 @@ use super::accumulator::Accumulator;
 use super::call::{Call, Function};
 use super::exact::ExactSum;
 use super::multiset::{Multiset, Value};
-use crate::row::{NULL_CELL, encode_integer, encode_real};
+use crate::data::row::{NULL_CELL, encode_integer, encode_real};
 
 const OVERFLOW: &str = "a sum or average overflows its type";
 

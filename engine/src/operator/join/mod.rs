@@ -8,15 +8,17 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::DataType;
 use foldhash::fast::RandomState;
-use side::{Entry, Key, Keyed, Side};
+use stipule_decode::Micros;
+use stipule_decode::record::put_integer;
 
 use super::bound::Expiry;
-use super::{Clock, Operator, Output, input_layout, layout_of};
-use crate::Micros;
-use crate::change::Change;
-use crate::row::{Emitter, Encoder, NULL_CELL, decode_rows};
-use crate::saved::{Saved, put_integer};
-use crate::scalar::Scalar;
+use super::{Clock, Operator, Output, input_layout};
+use crate::data::cells::layout_of;
+use crate::data::change::Change;
+use crate::data::row::{Emitter, Encoder, NULL_CELL, decode_rows};
+use crate::expr::scalar::Scalar;
+use crate::state::saved::Saved;
+use side::{Entry, Key, Keyed, Side};
 
 /// How many pairs are judged by the condition at a time.
 const PAIRS: usize = 4_096;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hashbrown::HashTable;
+use stipule_decode::Micros;
 
-use crate::Micros;
 use crate::operator::ENTRY_BYTES;
 
 /// Keys are spread over 2 to the power of this many tables, so that growing one is a short pause.

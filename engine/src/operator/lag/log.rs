@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::Micros;
-use crate::row::Rows;
-use crate::saved::Fields;
+use stipule_decode::Micros;
+use stipule_decode::record::Fields;
+
+use crate::data::row::Rows;
 
 pub(super) const CHUNK_ENTRIES: u32 = 1_024;
 

@@ -12,15 +12,17 @@ use arrow::array::{Array, ArrayRef, BooleanBufferBuilder, UInt32Array, new_null_
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::datatypes::DataType;
 use foldhash::quality::RandomState;
-use log::{CHUNK_ENTRIES, Chunk, Log, split};
-use numbers::Numbers;
+use stipule_decode::Micros;
+use stipule_decode::record::{Fields, put_bytes, put_integer, put_written};
 
 use super::bound::Expiry;
-use super::{Clock, Operator, Output, integers, layout_of};
-use crate::Micros;
-use crate::change::Change;
-use crate::row::{ColumnEncoder, Encoder, NULL_CELL, Rows, decode_rows};
-use crate::saved::{Fields, Part, Saved, put_bytes, put_integer, put_written};
+use super::{Clock, Operator, Output, integers};
+use crate::data::cells::layout_of;
+use crate::data::change::Change;
+use crate::data::row::{ColumnEncoder, Encoder, NULL_CELL, Rows, decode_rows};
+use crate::state::saved::{Part, Saved};
+use log::{CHUNK_ENTRIES, Chunk, Log, split};
+use numbers::Numbers;
 
 /// Their buckets stay in the first level of the cache.
 const KEYS_AT_A_TIME: usize = 128;

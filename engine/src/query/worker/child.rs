@@ -7,10 +7,10 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use crossbeam_channel::Receiver;
 use datafusion::common::TableReference;
+use stipule_decode::limits::STACK_BYTES;
 
 use super::meter;
 use super::wire::{self, FromWorker, Rows, ToWorker};
-use crate::limits::STACK_BYTES;
 use crate::query::scan::{Part, Relations};
 use crate::query::{internal, job};
 use crate::sql::{Dialect, SqlError};

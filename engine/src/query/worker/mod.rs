@@ -15,18 +15,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::common::TableReference;
-pub(super) use leash::Leash;
-pub use meter::Metered;
 use parking_lot::Mutex;
+use stipule_decode::Limits;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use wire::{FromWorker, ToWorker};
 
 use super::job::{Heading, Job, out_of_memory};
 use super::reader::Reader;
 use super::scan::Relations;
 use super::{Answer, internal};
-use crate::Limits;
 use crate::sql::{SqlError, SqlErrorKind};
+pub(super) use leash::Leash;
+pub use meter::Metered;
+use wire::{FromWorker, ToWorker};
 
 /// How many workers wait for the next query.
 const IDLE_WORKERS: usize = 4;

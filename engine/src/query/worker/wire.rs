@@ -12,8 +12,8 @@ use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use stipule_decode::Limits;
 
-use crate::Limits;
 use crate::query::job::{Heading, Job};
 use crate::query::lineage::StoredColumn;
 use crate::sql::SqlError;

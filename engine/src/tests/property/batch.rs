@@ -12,11 +12,11 @@ use datafusion::datasource::MemTable;
 use datafusion::logical_expr::{ColumnarValue, LogicalPlan, Volatility, create_udf};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::{SessionConfig, SessionContext};
+use stipule_decode::Micros;
+use stipule_decode::stream::timestamp_type;
 
 use super::Message;
 use super::queries::{HOP, STREAMS, View};
-use crate::Micros;
-use crate::stream::timestamp_type;
 
 pub struct Batch {
     context: SessionContext,

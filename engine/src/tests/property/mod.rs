@@ -9,15 +9,16 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow::array::RecordBatch;
-use batch::Batch;
 use chrono::DateTime;
-use compare::{agree, sorted_rows};
 use fastrand::Rng;
-use queries::{Queries, STREAM_COLUMNS, STREAMS, View};
 use serde_json::json;
+use stipule_decode::Micros;
 
 use super::rig::{Rig, SECOND, block_on, on_deep_stack, stream, view};
-use crate::{Micros, Name, ViewStatus};
+use crate::{Name, ViewStatus};
+use batch::Batch;
+use compare::{agree, sorted_rows};
+use queries::{Queries, STREAM_COLUMNS, STREAMS, View};
 
 const START: Micros = 1_000_000 * SECOND;
 const STEPS: usize = 7;

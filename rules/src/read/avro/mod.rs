@@ -7,8 +7,8 @@ use self::pii::Tags;
 use self::schema::{Member, Named, Schema, Shape, Type};
 use super::budget::Budget;
 use super::expect::choices;
-use super::number::parse_count;
 use super::{File, Node, Reading, quoted};
+use crate::model::number::parse_count;
 use crate::{Contract, Encoding, Field, FieldType, NullMeans, Origin, Place};
 
 pub(super) fn recognises_file(file: &File) -> bool {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Map, Value};
 
 use super::keywords::{COLUMN_FORMATS, OTHER_FORMATS, asserts};
-use crate::read::number::{parse_count, scaled};
+use crate::model::number::{parse_count, scaled};
 use crate::{Bound, Field, FieldType};
 
 /// `null` is last, so that a nullable type reads `[name, "null"]`.

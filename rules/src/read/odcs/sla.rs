@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::read::number::{parse_count, parse_share};
+use crate::model::number::{parse_count, parse_share};
 use crate::read::table::{Check, Skip, Table, skip};
-use crate::read::{Node, Reading, parse_duration, quoted};
-use crate::{Alerting, Contract, Skipped, Stated, Volume};
+use crate::read::{Node, Reading, quoted};
+use crate::{Alerting, Contract, Skipped, Stated, Volume, parse_duration};
 
 const KEYS: &[&str] = &[
     "property",

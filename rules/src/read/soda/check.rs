@@ -3,8 +3,8 @@
 use crate::read::constraint::{self, End};
 use crate::read::expect::one_or_many;
 use crate::read::table::{Check, Skip, Table, implied_by_bound, implied_type, skip, text_literal};
-use crate::read::{Node, parse_duration, quoted};
-use crate::{Field, FieldType};
+use crate::read::{Node, quoted};
+use crate::{Field, FieldType, parse_duration};
 
 const VALIDITY_KEYS: [&str; 15] = [
     "valid_values",

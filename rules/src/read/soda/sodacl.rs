@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::check::{self, Settings};
 use crate::read::table::{Check, Skip, Table, Threshold, database_type, skip};
-use crate::read::{Node, Reading, parse_duration, quoted};
-use crate::{Contract, Severity};
+use crate::read::{Node, Reading, quoted};
+use crate::{Contract, Severity, parse_duration};
 
 pub(super) fn recognises(root: &Node) -> bool {
     root.entries().any(|(key, ..)| section(key, "checks for ").is_some())

@@ -2,7 +2,7 @@
 
 use super::{Skip, skip};
 use crate::Share;
-use crate::read::number::{json_number, parse_share, unscaled};
+use crate::model::number::{json_number, parse_share, unscaled};
 use crate::read::{Node, quoted};
 
 /// Comparisons with numbers. With none, a count of failing rows must be zero.

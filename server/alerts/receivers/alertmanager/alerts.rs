@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use stipule_engine::Micros;
+use stipule_decode::Micros;
 
 use crate::alerts::time::{self, SECOND};
 use crate::alerts::{Incident, Kind, Notification, text};

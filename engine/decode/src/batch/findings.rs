@@ -1,0 +1,201 @@
+//! What is wrong with messages, gathered beside the rows. A finding is held back until its message is known to decode.
+
+use std::fmt::{Display, Write};
+use std::ops::Range;
+
+use arrow::array::StringBuilder;
+
+use super::layout::{Node, ROOT};
+use super::place::Place;
+use super::undeclared::{Sightings, UndeclaredNames};
+use crate::{Findings, MASK, Undeclared, cut};
+
+/// How much of an offending value is kept.
+pub(crate) const OBSERVED_BYTES: usize = 256;
+
+/// A finding of the message being read. Its ranges are in [`Recorder::text`].
+enum Held {
+    Required { node: usize, place: Range<usize> },
+    Type { node: usize, observed: Range<usize>, observed_type: &'static str, explanation: Range<usize> },
+}
+
+pub(crate) struct Recorder<'a> {
+    nodes: &'a [Node],
+    sightings: Sightings<'a>,
+    held: Vec<Held>,
+    text: String,
+    /// Counts the attempts at messages, from 1.
+    attempt: u32,
+    /// For each node, the last attempt in which it was missing, and mistyped.
+    last_found: Vec<[u32; 2]>,
+    forbidden: String,
+    table: Table,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(nodes: &'a [Node], names: &'a UndeclaredNames) -> Self {
+        Self {
+            nodes,
+            sightings: Sightings::new(nodes, names),
+            held: Vec::new(),
+            text: String::new(),
+            attempt: 1,
+            last_found: vec![[0; 2]; nodes.len()],
+            forbidden: String::new(),
+            table: Table::new(),
+        }
+    }
+
+    #[cold]
+    pub fn required(&mut self, place: Place<'_>) {
+        if std::mem::replace(&mut self.last_found[place.node][0], self.attempt) != self.attempt {
+            let start = self.text.len();
+            // Writing to a string cannot fail.
+            let _ = write!(self.text, "{place}");
+            self.held.push(Held::Required { node: place.node, place: start..self.text.len() });
+        }
+    }
+
+    /// `observed` gives the value as JSON text, and is not asked for one that must not be shown.
+    #[cold]
+    pub fn mistyped(
+        &mut self,
+        node: usize,
+        observed_type: &'static str,
+        explanation: impl Display,
+        observed: impl FnOnce() -> Vec<u8>,
+    ) {
+        if std::mem::replace(&mut self.last_found[node][1], self.attempt) == self.attempt {
+            return;
+        }
+        let start = self.text.len();
+        // An object where none belongs may hold the sensitive fields, moved.
+        if self.nodes[node].masked || self.nodes[ROOT].masked && matches!(observed_type, "object" | "array") {
+            self.text.push_str(MASK);
+        } else {
+            cut(&observed(), OBSERVED_BYTES, &mut self.text);
+        }
+        let middle = self.text.len();
+        let _ = write!(self.text, "{explanation}");
+        self.held.push(Held::Type {
+            node,
+            observed: start..middle,
+            observed_type,
+            explanation: middle..self.text.len(),
+        });
+    }
+
+    #[inline]
+    pub fn undeclared(&mut self, parent: usize, name: &[u8], observed_type: &'static str) {
+        if self.nodes[parent].undeclared() != Undeclared::Ignore {
+            self.sightings.add(parent, name, observed_type);
+        }
+    }
+
+    /// Forgets what was found in the message being read.
+    pub fn discard(&mut self) {
+        self.held.clear();
+        self.text.clear();
+        self.sightings.clear();
+        self.attempt += 1;
+    }
+
+    /// Records that a message has no row.
+    pub fn no_row(&mut self, message: u32, kind: &str, explanation: &str) {
+        self.discard();
+        self.table.push(message, kind, None, None, None, &[explanation]);
+    }
+
+    pub fn tombstone(&mut self, message: u32) {
+        self.no_row(message, "tombstone", "the message is a tombstone");
+    }
+
+    #[inline]
+    pub fn commit(&mut self, message: u32) {
+        if !self.held.is_empty() || !self.sightings.is_empty() {
+            self.write_declared(message);
+            self.write_undeclared(message);
+            self.discard();
+        }
+    }
+
+    fn write_declared(&mut self, message: u32) {
+        for held in &self.held {
+            match held {
+                Held::Required { node, place } => {
+                    let path = self.nodes[*node].path.as_str();
+                    let explanation = [&self.text[place.clone()], " is required, but is missing or null"];
+                    self.table.push(message, "required", Some(path), None, None, &explanation);
+                }
+                Held::Type { node, observed, observed_type, explanation } => {
+                    let (path, observed) = (&self.nodes[*node].path, &self.text[observed.clone()]);
+                    let explanation = [&self.text[explanation.clone()]];
+                    self.table.push(message, "type", Some(path), Some(observed), Some(observed_type), &explanation);
+                }
+            }
+        }
+    }
+
+    fn write_undeclared(&mut self, message: u32) {
+        self.sightings.each_field(|field, observed_type| {
+            self.table.push(
+                message,
+                "undeclared",
+                Some(field),
+                None,
+                Some(observed_type),
+                &[field, " is not declared"],
+            );
+        });
+        let mut forbidden = self.sightings.forbidden();
+        let Some(first) = forbidden.next() else { return };
+        first.clone_into(&mut self.forbidden);
+        for path in forbidden {
+            if self.forbidden.len() > OBSERVED_BYTES {
+                self.forbidden.push_str(", …");
+                break;
+            }
+            self.forbidden.extend([", ", path]);
+        }
+        let explanation = ["the message has fields that are not declared: ", &self.forbidden];
+        self.table.push(message, "forbidden", None, Some(&self.forbidden), None, &explanation);
+    }
+
+    pub fn finish(self) -> Findings {
+        let Table { messages, texts } = self.table;
+        let [kinds, fields, observed, observed_types, explanations] = texts.map(|mut column| column.finish());
+        Findings { messages, kinds, fields, observed, observed_types, explanations }
+    }
+}
+
+/// [`Findings`] under construction, with the text columns in its order.
+struct Table {
+    messages: Vec<u32>,
+    texts: [StringBuilder; 5],
+}
+
+impl Table {
+    fn new() -> Self {
+        Self { messages: Vec::new(), texts: std::array::from_fn(|_| StringBuilder::with_capacity(0, 0)) }
+    }
+
+    fn push(
+        &mut self,
+        message: u32,
+        kind: &str,
+        field: Option<&str>,
+        observed: Option<&str>,
+        observed_type: Option<&str>,
+        explanation: &[&str],
+    ) {
+        self.messages.push(message);
+        let [columns @ .., explanations] = &mut self.texts;
+        for (column, text) in columns.iter_mut().zip([Some(kind), field, observed, observed_type]) {
+            column.append_option(text);
+        }
+        for part in explanation {
+            let _ = explanations.write_str(part);
+        }
+        explanations.append_value("");
+    }
+}

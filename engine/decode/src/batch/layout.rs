@@ -1,0 +1,105 @@
+//! A stream's columns as a flat table, so that a decoder names a column by a number.
+
+use chrono::format::{Item, StrftimeItems};
+use foldhash::HashMap;
+
+use crate::{Column, ColumnType, StreamSpec, Undeclared, ValueEncoding};
+
+/// The node of the message itself.
+pub(crate) const ROOT: usize = 0;
+
+/// A column at any depth.
+#[derive(Debug)]
+pub(crate) struct Node {
+    pub column: Column,
+    /// Such as `shipping.country` or `lines[].sku`.
+    pub path: String,
+    /// That of the message itself is its own number.
+    pub parent: usize,
+    /// The objects and arrays around a value of this column.
+    pub depth: usize,
+    /// Roughly what a row takes in this column and those under it, even if it is NULL.
+    pub row_bytes: usize,
+    /// It is, holds or lies under a sensitive column.
+    pub masked: bool,
+    /// It is or lies under one, so that even the names within it may be sensitive.
+    pub hidden: bool,
+    /// The fields of a struct, or the one item of a list or map.
+    pub children: Vec<usize>,
+    /// Those of `children` whose absence is a finding.
+    pub required: Vec<usize>,
+    /// The parsed form of [`ValueEncoding::Formatted`].
+    pub format: Vec<Item<'static>>,
+    by_name: HashMap<Box<[u8]>, usize>,
+}
+
+impl Node {
+    pub fn child(&self, name: &[u8]) -> Option<usize> {
+        self.by_name.get(name).copied()
+    }
+
+    pub fn undeclared(&self) -> Undeclared {
+        match self.column.kind {
+            ColumnType::Struct(_, undeclared) => undeclared,
+            _ => Undeclared::Ignore,
+        }
+    }
+}
+
+/// Every column of a stream, each before those under it.
+pub(crate) fn lay_out(stream: &StreamSpec) -> Result<Vec<Node>, String> {
+    let message = Column { kind: ColumnType::Struct(stream.columns.clone(), stream.undeclared), ..Column::default() };
+    let mut nodes = Vec::new();
+    add(&mut nodes, &message, String::new(), 0, false)?;
+    nodes[ROOT].masked |= !stream.privacy.paths.is_empty();
+    Ok(nodes)
+}
+
+fn add(nodes: &mut Vec<Node>, column: &Column, path: String, depth: usize, hidden: bool) -> Result<usize, String> {
+    if let ColumnType::Decimal { precision, scale } = column.kind
+        && (!(1..=38).contains(&precision) || scale > precision)
+    {
+        return Err(format!("{path}: decimal({precision},{scale}) needs 1 to 38 digits, and no larger scale"));
+    }
+    let format = match &column.encoding {
+        ValueEncoding::Formatted(format) => StrftimeItems::new(format)
+            .parse_to_owned()
+            .map_err(|_| format!("{path}: `{format}` is not a strftime format"))?,
+        _ => Vec::new(),
+    };
+    let index = nodes.len();
+    nodes.push(Node {
+        column: column.clone(),
+        path: path.clone(),
+        parent: index,
+        depth,
+        row_bytes: 8,
+        masked: hidden || column.holds_sensitive(),
+        hidden: hidden || column.sensitive,
+        children: Vec::new(),
+        required: Vec::new(),
+        format,
+        by_name: HashMap::default(),
+    });
+    let under: Vec<(&Column, String)> = match &column.kind {
+        ColumnType::Struct(fields, _) if index == ROOT => fields.iter().map(|f| (f, f.name.clone())).collect(),
+        ColumnType::Struct(fields, _) => fields.iter().map(|f| (f, format!("{path}.{}", f.name))).collect(),
+        ColumnType::List(item) | ColumnType::Map(item) => vec![(item, format!("{path}[]"))],
+        _ => Vec::new(),
+    };
+    for (field, path) in under {
+        let child = add(nodes, field, path, depth + 1, hidden || column.sensitive)?;
+        if nodes[index].by_name.insert(field.name.as_bytes().into(), child).is_some() {
+            return Err(format!("{} is declared twice", nodes[child].path));
+        }
+        nodes[index].children.push(child);
+        nodes[child].parent = index;
+        if matches!(column.kind, ColumnType::Struct(..)) {
+            nodes[index].row_bytes += nodes[child].row_bytes;
+        }
+        if field.required {
+            nodes[index].required.push(child);
+        }
+    }
+    Ok(index)
+}

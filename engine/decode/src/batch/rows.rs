@@ -1,0 +1,226 @@
+//! The rows of one batch as they are decoded. A message is kept whole or leaves no trace.
+
+use std::hash::BuildHasher;
+use std::rc::Rc;
+
+use arrow::array::AsArray;
+use hashbrown::HashTable;
+
+use super::columns::{self, Builder, Size, Values};
+use super::findings::Recorder;
+use super::layout::{Node, ROOT};
+use super::place::Place;
+use crate::value::connect;
+use crate::value::misfit::{Explanation, Misfit};
+use crate::value::scalar::Scalar;
+use crate::{Decoded, Decoder, Envelope, NullMeans, ValueEncoding};
+
+/// How many times the limit on the size of a message its items may take in columns.
+const EXPANSION: usize = 16;
+
+/// Where each wire format puts what it reads. A method that takes a row wants the column to have reached it.
+pub(crate) struct Rows<'a> {
+    pub nodes: &'a [Node],
+    /// One for each node.
+    pub builders: Vec<Builder>,
+    pub findings: Recorder<'a>,
+    /// The limit on the size of a message.
+    pub limit_bytes: usize,
+    /// The values are JSON made from a format with types of its own, which need no encoding.
+    pub transcoded: bool,
+    /// The values are JSON as Kafka Connect writes it.
+    pub connect: Option<Rc<connect::Types>>,
+    /// Empty, or a byte for each column of the message being read: 1 where Debezium had no value to send.
+    pub unchanged: Vec<u8>,
+    /// Any text may be the marker for a value that is unavailable.
+    pub is_debezium: bool,
+    /// What the items of the message being read take in columns.
+    item_bytes: usize,
+    messages: Vec<u32>,
+    map_keys: HashTable<usize>,
+}
+
+impl<'a> Rows<'a> {
+    /// `sizes` is what the columns held after an earlier batch, from which their room is guessed.
+    pub fn new(decoder: &'a Decoder, messages: usize, bytes: usize, sizes: &[Size]) -> Self {
+        let earlier = sizes.first().map_or(1, |root| root.rows.max(1));
+        let scale = |amount: usize| (amount.saturating_mul(messages) / earlier).min(bytes);
+        let room = |node: usize| {
+            let Size { rows, bytes } = sizes.get(node).copied().unwrap_or_default();
+            let rows = if rows <= earlier { messages } else { scale(rows + rows / 8) };
+            Size { rows, bytes: scale(bytes + bytes / 8) + 64 }
+        };
+        let (nodes, is_debezium) = (&decoder.nodes[..], decoder.stream.envelope == Envelope::Debezium);
+        let builder = |(index, node)| {
+            let mut builder = Builder::new(node, room(index));
+            builder.plain &= !(is_debezium && matches!(builder.values, Values::String(_)));
+            builder
+        };
+        Self {
+            nodes,
+            builders: nodes.iter().enumerate().map(builder).collect(),
+            findings: Recorder::new(nodes, &decoder.undeclared),
+            limit_bytes: decoder.limits.message_bytes,
+            transcoded: false,
+            connect: None,
+            unchanged: Vec::new(),
+            is_debezium,
+            item_bytes: 0,
+            messages: Vec::with_capacity(messages),
+            map_keys: HashTable::new(),
+        }
+    }
+
+    /// The row that the message being read will have.
+    pub fn next_row(&self) -> usize {
+        self.messages.len()
+    }
+
+    /// Adds a value, or a NULL and a finding if it is not of the column's type.
+    #[inline(always)]
+    pub fn put(&mut self, node: usize, row: usize, value: Scalar) {
+        let builder = &mut self.builders[node];
+        if !self.is_debezium && value.store_usual(&mut builder.values).is_some() {
+            builder.len += 1;
+        } else {
+            self.put_any(node, row, value);
+        }
+    }
+
+    #[inline(never)]
+    fn put_any(&mut self, node: usize, row: usize, written: Scalar) {
+        let (column, builder) = (&self.nodes[node], &mut self.builders[node]);
+        if self.is_debezium && connect::is_unavailable(written) {
+            let columns = &self.nodes[ROOT].children;
+            self.unchanged.resize(columns.len(), 0);
+            self.unchanged[columns.partition_point(|&column| column <= node) - 1] = 1;
+            return builder.pad(row + 1);
+        }
+        let mut room = Vec::new();
+        let value = self.connect.as_ref().map_or(written, |types| types.interpret(node, written, &mut room));
+        let stored = match value.store(column, &column.column.encoding, &mut builder.values) {
+            Err(_) if self.transcoded => value.store(column, &ValueEncoding::Plain, &mut builder.values),
+            stored => stored,
+        };
+        match stored {
+            Ok(()) => builder.len += 1,
+            Err(misfit) => self.mistyped(node, row, value.json_type(), misfit, || value.to_json()),
+        }
+    }
+
+    /// An explicit null. One that means "missing" leaves the column short of the row, as a missing field does.
+    pub fn null(&mut self, node: usize, row: usize) {
+        let builder = &mut self.builders[node];
+        match (self.nodes[node].column.null_means, &mut builder.values) {
+            (NullMeans::Missing, _) => {}
+            (NullMeans::Value, Values::Json(texts)) => {
+                texts.push(b"null");
+                builder.len += 1;
+            }
+            (NullMeans::Value, _) => builder.pad(row + 1),
+            (NullMeans::WrongType, _) => self.mistyped(node, row, "null", Misfit::Kind, || b"null".to_vec()),
+        }
+    }
+
+    #[cold]
+    pub fn mistyped(
+        &mut self,
+        node: usize,
+        row: usize,
+        observed_type: &'static str,
+        misfit: Misfit,
+        observed: impl FnOnce() -> Vec<u8>,
+    ) {
+        self.builders[node].pad(row + 1);
+        let place = Place { nodes: self.nodes, builders: &self.builders, node, row };
+        let explanation = Explanation { node: &self.nodes[node], place, observed_type, misfit };
+        self.findings.mistyped(node, observed_type, explanation, observed);
+    }
+
+    #[cold]
+    fn missing(&mut self, node: usize, row: usize) {
+        self.findings.required(Place { nodes: self.nodes, builders: &self.builders, node, row });
+    }
+
+    /// Finishes a row of a struct, once its fields have been read.
+    #[inline]
+    pub fn close_struct(&mut self, node: usize, row: usize) {
+        self.builders[node].len = row + 1;
+        for &child in &self.nodes[node].required {
+            if self.builders[child].len <= row {
+                self.missing(child, row);
+            }
+        }
+    }
+
+    /// Finishes an item of a list or a value of a map. `None` if the message has too many: an item of two bytes can
+    /// stand for a row in each of many columns.
+    #[inline]
+    pub fn close_item(&mut self, item: usize, row: usize) -> Option<()> {
+        if self.builders[item].len <= row {
+            self.builders[item].pad(row + 1);
+            if self.nodes[item].column.required {
+                self.missing(item, row);
+            }
+        }
+        self.item_bytes += self.nodes[item].row_bytes;
+        (self.item_bytes / EXPANSION <= self.limit_bytes).then_some(())
+    }
+
+    /// Starts an entry of a map. The key must be UTF-8.
+    pub fn map_key(&mut self, node: usize, key: &[u8]) {
+        if let Values::Map(_, keys) = &mut self.builders[node].values {
+            keys.push(key);
+        }
+    }
+
+    /// Whether the entries of the open row of a map, which reach to `end`, have a key twice.
+    pub fn repeats_key(&mut self, node: usize, end: usize) -> bool {
+        let start = self.builders[node].items();
+        let Values::Map(_, keys) = &self.builders[node].values else { return false };
+        if end - start <= 8 {
+            return (start..end).any(|entry| (start..entry).any(|earlier| keys.get(earlier) == keys.get(entry)));
+        }
+        let hasher = foldhash::fast::RandomState::default();
+        let hash = |entry: &usize| hasher.hash_one(keys.get(*entry));
+        self.map_keys.clear();
+        self.map_keys.shrink_to(4 * (end - start), hash);
+        (start..end).any(|entry| {
+            let same = |other: &usize| keys.get(*other) == keys.get(entry);
+            *self.map_keys.entry(hash(&entry), same, hash).or_insert(entry).get() != entry
+        })
+    }
+
+    /// Keeps the message being read.
+    #[inline]
+    pub fn commit(&mut self, message: u32) {
+        self.messages.push(message);
+        self.findings.commit(message);
+        self.unchanged.clear();
+        self.item_bytes = 0;
+    }
+
+    /// Forgets all of the message being read.
+    pub fn roll_back(&mut self) {
+        columns::truncate(self.nodes, &mut self.builders, ROOT, self.messages.len());
+        self.findings.discard();
+        self.unchanged.clear();
+        self.item_bytes = 0;
+    }
+
+    /// Forgets the message being read, and records why it has no row.
+    pub fn reject(&mut self, message: u32, explanation: &str) {
+        self.roll_back();
+        self.findings.no_row(message, "decode", explanation);
+    }
+
+    pub fn sizes(&self) -> Vec<Size> {
+        self.builders.iter().map(Builder::size).collect()
+    }
+
+    pub fn finish(mut self, decoder: &Decoder) -> Decoded {
+        let message = columns::finish(self.nodes, &mut self.builders, ROOT, &decoder.message_type, self.messages.len());
+        let columns = message.as_struct().columns().to_vec();
+        Decoded { columns, messages: self.messages, schema_ids: None, findings: self.findings.finish(), changes: None }
+    }
+}

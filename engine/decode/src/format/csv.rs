@@ -1,0 +1,95 @@
+//! The rows of a CSV file. A cell has no type of its own, so it is read as its column's.
+//!
+//! The file source hands over each row as a JSON object of strings, with no member for an empty cell. A row that does
+//! not match the header comes as an array: why, and then its cells.
+
+use foldhash::HashMap;
+
+use super::json;
+use crate::batch::columns::Values;
+use crate::batch::layout::{Node, ROOT};
+use crate::value::number::Exact;
+use crate::value::scalar::Scalar;
+use crate::{ColumnType, ValueEncoding};
+
+/// Where the cells under each heading go: the nodes from the top down to the column, or none.
+#[derive(Default)]
+pub(crate) struct Headings(HashMap<Box<[u8]>, Vec<usize>>);
+
+/// `shipping.country` leads into a struct. Letter case counts only where it tells two columns apart.
+fn route(nodes: &[Node], parent: usize, heading: &[u8]) -> Option<Vec<usize>> {
+    let child = |name: &[u8]| {
+        let mut alike = nodes[parent]
+            .children
+            .iter()
+            .filter(|&&child| nodes[child].column.name.as_bytes().eq_ignore_ascii_case(name));
+        nodes[parent].child(name).or_else(|| alike.next().copied().filter(|_| alike.next().is_none()))
+    };
+    child(heading).map(|column| vec![column]).or_else(|| {
+        (0..heading.len()).filter(|&at| heading[at] == b'.').find_map(|dot| {
+            let outer =
+                child(&heading[..dot]).filter(|&outer| matches!(nodes[outer].column.kind, ColumnType::Struct(..)))?;
+            Some([vec![outer], route(nodes, outer, &heading[dot + 1..])?].concat())
+        })
+    })
+}
+
+/// Fails for a file none of whose cells would be judged, such as one with a title above its header.
+pub(crate) fn check_headings(nodes: &[Node], headings: &[Vec<u8>], stream: &str) -> Result<(), String> {
+    let is_declared = |key: &Vec<u8>| route(nodes, ROOT, &json::text(&key[..key.len() - 1])).is_some();
+    if nodes[ROOT].children.is_empty() || headings.iter().any(is_declared) {
+        return Ok(());
+    }
+    Err(format!(
+        "the first row of the CSV file names no field of {stream}; it must be the header, with no title above it"
+    ))
+}
+
+/// Reads a row as the next one, or says why it has none.
+pub(crate) fn read(reader: &mut json::Reader, headings: &mut Headings, payload: &[u8]) -> Result<(), String> {
+    let (nodes, row) = (reader.rows.nodes, reader.rows.next_row());
+    let mut cells = json::parts(payload, 0).map(|(heading, cell)| (heading, json::text(&payload[cell])));
+    if payload.starts_with(b"[") {
+        return Err(cells.next().map(|(_, why)| String::from_utf8_lossy(&why).into_owned()).unwrap_or_default());
+    }
+    let mut structs = Vec::new();
+    for (heading, cell) in cells {
+        if !headings.0.contains_key(heading) {
+            headings.0.insert(heading.into(), route(nodes, ROOT, &json::text(heading)).unwrap_or_default());
+        }
+        let Some((&column, outer)) = headings.0[heading].split_last() else {
+            reader.rows.findings.undeclared(ROOT, &json::text(heading), "string");
+            continue;
+        };
+        if !outer.iter().chain([&column]).all(|&node| reader.rows.builders[node].reach(row)) {
+            return Err(format!("the row has more than one cell for {}", nodes[column].path));
+        }
+        structs.extend(outer);
+        read_cell(reader, column, row, &cell).ok_or("the row expands past the limit on the size of a message")?;
+    }
+    structs.sort_unstable();
+    structs.dedup();
+    structs.into_iter().chain([ROOT]).for_each(|node| reader.rows.close_struct(node, row));
+    Ok(())
+}
+
+/// Reads UTF-8 as a value of a column that has reached the row.
+pub(crate) fn read_cell(reader: &mut json::Reader, node: usize, row: usize, cell: &[u8]) -> Option<()> {
+    let column = &reader.rows.nodes[node];
+    let is_text = matches!(column.column.encoding, ValueEncoding::String | ValueEncoding::Formatted(_));
+    let value = match reader.rows.builders[node].values {
+        Values::String(_) | Values::Bytes(_) => Scalar::Text(cell),
+        Values::Struct | Values::List(_) | Values::Map(..) | Values::Json(_) => {
+            match json::document(cell, reader.levels.saturating_sub(column.depth)) {
+                Ok(value) => return reader.checked(value, node, row),
+                Err(_) => Scalar::Text(cell),
+            }
+        }
+        Values::Boolean(_) if cell.eq_ignore_ascii_case(b"true") => Scalar::Boolean(true),
+        Values::Boolean(_) if cell.eq_ignore_ascii_case(b"false") => Scalar::Boolean(false),
+        _ if !is_text && Exact::parse(cell).is_some() => Scalar::Number(cell),
+        _ => Scalar::Text(cell),
+    };
+    reader.rows.put(node, row, value);
+    Some(())
+}

@@ -1,0 +1,123 @@
+//! Predicts the next key of an object. A producer writes its keys in one order and with one spacing, so the bytes
+//! from one value to the next are nearly always bytes seen before, and one comparison takes the place of parsing.
+
+use foldhash::HashMap;
+
+use super::block;
+
+/// Room for two producers that each leave out a field now and then.
+const WAYS: usize = 4;
+/// How many undeclared fields are worth predicting.
+const STRANGERS: usize = 512;
+
+/// What follows a value or an opening brace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Next {
+    /// The value of this node.
+    Field(u32),
+    /// The value of an undeclared field, which ends at this place.
+    Stranger(u32),
+    /// Nothing: the object has closed.
+    End,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C, align(64))]
+pub(super) struct Guess {
+    bytes: [u8; 32],
+    /// One bit for each of `bytes` that counts.
+    mask: u32,
+    length: u32,
+    pub next: Next,
+}
+
+/// The guesses at what follows one place.
+pub(super) type Place = [Guess; WAYS];
+
+impl Guess {
+    /// Matches only zeros, and leads past the end of any message.
+    const NONE: Self = Self { bytes: [0; 32], mask: u32::MAX, length: 1 << 31, next: Next::End };
+
+    #[inline(always)]
+    pub fn fits(&self, ahead: &[u8; 32]) -> bool {
+        block::differences(ahead, &self.bytes) & self.mask == 0
+    }
+
+    /// The bytes up to the value.
+    #[inline(always)]
+    pub fn length(&self) -> usize {
+        self.length as usize
+    }
+}
+
+/// What has followed each place: the value of each node, its opening brace, and the value of each stranger.
+#[derive(Debug)]
+pub(crate) struct Guesses {
+    places: Vec<Place>,
+    /// The names of the strangers, whose places come last.
+    names: Vec<Box<[u8]>>,
+    strangers: HashMap<usize, HashMap<Box<[u8]>, u32>>,
+    later_hits: u32,
+}
+
+/// The place after the value of a field.
+pub(super) fn after(node: usize) -> usize {
+    2 * node
+}
+
+/// The place after the opening brace of a struct.
+pub(super) fn inside(node: usize) -> usize {
+    2 * node + 1
+}
+
+impl Guesses {
+    pub fn new(nodes: usize) -> Self {
+        let (names, strangers) = Default::default();
+        Self { places: vec![[Guess::NONE; WAYS]; 2 * nodes], names, strangers, later_hits: 0 }
+    }
+
+    pub(super) fn places(&self) -> &[Place] {
+        &self.places
+    }
+
+    /// What comes at `at`, and where its value starts. A guess that hits may move up, so that the usual one is mostly
+    /// tried first.
+    pub(super) fn find(&mut self, place: usize, bytes: &[u8], at: usize) -> Option<(Next, usize)> {
+        let (ahead, guesses) = (block::at(bytes, at)?, self.places.get_mut(place)?);
+        let way = guesses.iter().position(|guess| guess.fits(ahead))?;
+        let found = (guesses[way].next, at + guesses[way].length());
+        self.later_hits = self.later_hits.wrapping_add(u32::from(way > 0));
+        if way > 0 && self.later_hits.is_multiple_of(3) {
+            guesses.swap(way, way - 1);
+        }
+        Some(found)
+    }
+
+    pub(super) fn learn(&mut self, place: usize, between: &[u8], next: Next) {
+        let mut bytes = [0; 32];
+        if let (Some(start), Some(guesses)) = (bytes.get_mut(..between.len()), self.places.get_mut(place)) {
+            start.copy_from_slice(between);
+            let length = between.len() as u32;
+            // The end of a batch is parsed though it may be known.
+            if guesses.iter().all(|guess| guess.bytes != bytes) {
+                let way = guesses.iter().position(|guess| guess.length > 32).unwrap_or(WAYS - 1);
+                guesses[way] = Guess { bytes, mask: u32::MAX >> (32 - length), length, next };
+            }
+        }
+    }
+
+    /// The place after an undeclared field of a struct, unless too many have one.
+    pub(super) fn stranger(&mut self, parent: usize, name: &[u8]) -> Option<u32> {
+        let known = self.strangers.entry(parent).or_default();
+        if name.len() < 32 && self.names.len() < STRANGERS && !known.contains_key(name) {
+            known.insert(name.into(), self.places.len() as u32);
+            self.names.push(name.into());
+            self.places.push([Guess::NONE; WAYS]);
+        }
+        known.get(name).copied()
+    }
+
+    pub(super) fn name(&self, stranger: u32) -> &[u8] {
+        &self.names[stranger as usize + self.names.len() - self.places.len()]
+    }
+}

@@ -1,0 +1,272 @@
+//! Protobuf. A message is read with its writer's schema, and its fields go to the columns of their names.
+
+mod schema;
+mod text;
+mod usual;
+mod wire;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::binary::{Bindings, Cursor, Fault, JsonWriter, MAX_LEVELS, TOO_DEEP, TOO_LARGE};
+use super::json;
+use crate::batch::columns::{self, Values};
+use crate::batch::layout::ROOT;
+use crate::value::scalar::Scalar;
+pub(crate) use schema::Schema;
+use schema::{Field, Kind, Known, Message, Shape};
+use wire::Entry;
+
+/// Room for the fields of the messages that are open.
+#[derive(Default)]
+pub(crate) struct Entries(Vec<Entry>);
+
+/// A message that has not been read yet.
+#[derive(Clone, Copy)]
+pub(crate) struct Unread<'a> {
+    pub schema: &'a Schema,
+    pub message: usize,
+    pub body: &'a [u8],
+}
+
+impl Unread<'_> {
+    pub fn write(self, levels: usize, out: &mut JsonWriter) -> Result<(), Fault> {
+        let mut writer = text::Writer { schema: self.schema, entries: &mut Vec::new(), out };
+        writer.message(&self.schema.messages[self.message], self.body, levels.min(MAX_LEVELS)).map(drop)
+    }
+
+    /// Reads it as the next row.
+    pub fn read(self, reader: &mut json::Reader, bindings: &mut Bindings, entries: &mut Entries) -> Result<(), Fault> {
+        let (message, row) = (&self.schema.messages[self.message], reader.rows.next_row());
+        let mut filler = Filler { schema: self.schema, entries: &mut entries.0, reader, bindings, hopeful: true };
+        filler.entries.clear();
+        filler.message(message, self.body, ROOT, row).or_else(|_| {
+            filler.reader.rows.roll_back();
+            filler.hopeful = false;
+            filler.message(message, self.body, ROOT, row)
+        })
+    }
+}
+
+/// Gathers an entry of a map, and gives its key as text and the places of its value.
+fn entry<'b>(
+    schema: &'b Schema,
+    entry: &Message,
+    body: &'b [u8],
+    entries: &mut Vec<Entry>,
+) -> Result<(Cow<'b, [u8]>, Range<usize>), Fault> {
+    let [key, _] = &entry.fields[..] else { return Err("has a map whose entries are no pairs") };
+    let mut rest = wire::gather(entry, body, entries)?;
+    let keys = wire::values_of(0, entries, &mut rest);
+    let key = match wire::scalar(schema, key.kind, wire::last(&entries[keys]), body)? {
+        Scalar::Text(text) => text.into(),
+        other => other.to_json().into(),
+    };
+    Ok((key, wire::values_of(1, entries, &mut rest)))
+}
+
+struct Filler<'a, 'r, 'n> {
+    schema: &'a Schema,
+    entries: &'a mut Vec<Entry>,
+    reader: &'a mut json::Reader<'r, 'n>,
+    bindings: &'a mut Bindings,
+    /// Fields are taken to come in the order of their numbers, as every library writes them. It fails if they do not.
+    hopeful: bool,
+}
+
+impl Filler<'_, '_, '_> {
+    /// How deep a value of this node may nest.
+    fn levels(&self, node: usize) -> usize {
+        self.reader.levels.min(MAX_LEVELS).saturating_sub(self.reader.rows.nodes[node].depth)
+    }
+
+    /// Reads a message into a struct.
+    fn message(&mut self, message: &Message, body: &[u8], node: usize, row: usize) -> Result<(), Fault> {
+        if self.levels(node) == 0 {
+            return Err(TOO_DEEP);
+        }
+        let first = self.entries.len();
+        let start = self.bindings.bind(self.reader.rows.nodes, node, &message.fields, |field| &field.name);
+        let unknown = if self.hopeful {
+            self.in_order(message, body, start, node, row)?
+        } else {
+            let mut rest = wire::gather(message, body, self.entries)?;
+            for (place, field) in message.fields.iter().enumerate() {
+                let (values, column) = (
+                    wire::values_of(place, self.entries, &mut rest),
+                    self.bindings.columns(start + place..start + place + 1)[0],
+                );
+                self.field(field, values, body, column.ok_or(node), row)?;
+            }
+            rest
+        };
+        for (name, observed_type) in self.entries[unknown].iter().map(|entry| entry.unknown()) {
+            self.reader.rows.findings.undeclared(node, name.as_bytes(), observed_type);
+        }
+        self.entries.truncate(first);
+        self.reader.rows.close_struct(node, row);
+        Ok(())
+    }
+
+    /// Reads the fields as they come, and gives the unknown ones that follow them. Their columns are bound from `start`.
+    fn in_order(
+        &mut self,
+        message: &Message,
+        body: &[u8],
+        start: usize,
+        node: usize,
+        row: usize,
+    ) -> Result<Range<usize>, Fault> {
+        const UNUSUAL: Fault = "is not in order";
+        let (first, mut cursor, mut done, mut oneofs) = (self.entries.len(), Cursor(body), 0, 0_u64);
+        loop {
+            let columns = self.bindings.columns(start + done..start + message.fields.len());
+            let count = usual::fields(&message.fields[done..], columns, &mut cursor, self.reader.rows, row);
+            let Some((field, &column)) = message.fields.get(done + count).zip(columns.get(count)) else { break };
+            done += count + 1;
+            if let (Kind::Message(inner), Shape::Optional, None, Some(column)) =
+                (field.kind, field.shape, field.oneof, column)
+                && let (inner, builder) = (&self.schema.messages[inner], &mut self.reader.rows.builders[column])
+                && let (None, Values::Struct) = (inner.known, &builder.values)
+                && let mut ahead = cursor
+                && ahead.varint() == Ok(field.tag)
+            {
+                builder.reach(row);
+                let length = ahead.varint()?;
+                self.message(inner, ahead.take(length)?, column, row)?;
+                cursor = ahead;
+                continue;
+            }
+            while { cursor }.varint().is_ok_and(|tag| tag >> 3 == u64::from(field.number)) {
+                wire::gather_one(message, body, &mut cursor, self.entries)?;
+            }
+            if let Some(oneof) = field.oneof.filter(|_| self.entries.len() > first) {
+                let bit = 1 << (oneof % 64);
+                oneofs = if oneofs & bit == 0 { oneofs | bit } else { return Err(UNUSUAL) };
+            }
+            self.field(field, first..self.entries.len(), body, column.ok_or(node), row)?;
+            self.entries.truncate(first);
+        }
+        while !cursor.0.is_empty() {
+            if wire::gather_one(message, body, &mut cursor, self.entries)? != wire::UNKNOWN {
+                return Err(UNUSUAL);
+            }
+        }
+        Ok(first..self.entries.len())
+    }
+
+    /// `column` is the field's, or else the struct that does not declare it.
+    #[inline(always)]
+    fn field(
+        &mut self,
+        field: &Field,
+        values: Range<usize>,
+        body: &[u8],
+        column: Result<usize, usize>,
+        row: usize,
+    ) -> Result<(), Fault> {
+        match (column, field.shape) {
+            (Err(_), _) | (_, Shape::Optional) if values.is_empty() => Ok(()),
+            (Ok(column), Shape::Implicit | Shape::Optional) => self.single(field.kind, values, body, column, row),
+            (Ok(column), _) => self.repeated(field, values, body, column, row),
+            (Err(parent), _) => {
+                let (levels, out) = (self.levels(parent) - 1, &mut JsonWriter::new(None));
+                let observed_type = text::Writer { schema: self.schema, entries: self.entries, out }
+                    .field(field, values, body, levels)?;
+                self.reader.rows.findings.undeclared(parent, field.name.as_bytes(), observed_type);
+                Ok(())
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn single(&mut self, kind: Kind, values: Range<usize>, body: &[u8], node: usize, row: usize) -> Result<(), Fault> {
+        self.reader.rows.builders[node].reach(row);
+        if let Kind::Message(_) | Kind::Enum(_) = kind {
+            return self.named(kind, values, body, node, row);
+        }
+        let value = wire::scalar(self.schema, kind, wire::last(&self.entries[values]), body)?;
+        self.reader.rows.put(node, row, value);
+        Ok(())
+    }
+
+    /// A message or an enum, whose reading depends on the column.
+    fn named(&mut self, kind: Kind, values: Range<usize>, body: &[u8], node: usize, row: usize) -> Result<(), Fault> {
+        let (schema, column) = (self.schema, &self.reader.rows.builders[node].values);
+        let Kind::Message(place) = kind else {
+            let kind = if matches!(column, Values::Int(_) | Values::Bigint(_)) { Kind::Int32 } else { kind };
+            match wire::scalar(schema, kind, wire::last(&self.entries[values]), body)? {
+                // A number that the writer's enum lacks is left for the contract's `enum` to judge.
+                Scalar::Integer(number) if matches!(column, Values::String(_)) => {
+                    self.reader.rows.put(node, row, Scalar::Text(number.to_string().as_bytes()));
+                }
+                value => self.reader.rows.put(node, row, value),
+            }
+            return Ok(());
+        };
+        let (message, inner) = (&schema.messages[place], wire::joined(&self.entries[values.clone()], body));
+        let wrapped = message.fields.first().filter(|field| field.shape == Shape::Implicit);
+        match (message.known, wrapped, matches!(column, Values::Struct)) {
+            (Some(Known::Wrapper), Some(field), false) => {
+                let [raw, ..] = wire::first_fields(message, &inner, self.entries)?;
+                self.reader.rows.put(node, row, wire::scalar(schema, field.kind, raw, &inner)?);
+            }
+            (Some(Known::Wrapper | Known::Value), None, _) => {
+                return self.as_json(node, row, |writer, levels| writer.message(message, &inner, levels));
+            }
+            (_, _, true) => return self.message(message, &inner, node, row),
+            _ => match wire::known(message, &inner, self.entries)? {
+                Some(value) => self.reader.rows.put(node, row, value),
+                None => return self.as_json(node, row, |writer, levels| writer.message(message, &inner, levels)),
+            },
+        }
+        Ok(())
+    }
+
+    fn repeated(
+        &mut self,
+        field: &Field,
+        values: Range<usize>,
+        body: &[u8],
+        node: usize,
+        row: usize,
+    ) -> Result<(), Fault> {
+        let builder = &mut self.reader.rows.builders[node];
+        builder.reach(row);
+        if let (Shape::List, Values::List(_)) | (Shape::Map, Values::Map(..)) = (field.shape, &builder.values) {
+            let (first, item) = (builder.items(), self.reader.rows.nodes[node].children[0]);
+            for (row, value) in (first..).zip(values.clone()) {
+                if let (Shape::Map, Kind::Message(place)) = (field.shape, field.kind) {
+                    let (open, pair, message) =
+                        (self.entries.len(), self.entries[value].raw.bytes(body), &self.schema.messages[place]);
+                    let (key, values) = entry(self.schema, message, pair, self.entries)?;
+                    self.reader.rows.map_key(node, &key);
+                    self.single(message.fields[1].kind, values, pair, item, row)?;
+                    self.entries.truncate(open);
+                } else {
+                    self.single(field.kind, value..value + 1, body, item, row)?;
+                }
+                self.reader.rows.close_item(item, row).ok_or(TOO_LARGE)?;
+            }
+            if !self.reader.rows.repeats_key(node, first + values.len()) {
+                self.reader.rows.builders[node].close_items(first + values.len());
+                return Ok(());
+            }
+            columns::truncate(self.reader.rows.nodes, &mut self.reader.rows.builders, node, row);
+        }
+        self.as_json(node, row, |writer, levels| writer.field(field, values, body, levels))
+    }
+
+    /// Leaves a value that does not have the shape of its column to the JSON reader.
+    #[cold]
+    fn as_json(
+        &mut self,
+        node: usize,
+        row: usize,
+        write: impl FnOnce(&mut text::Writer, usize) -> Result<&'static str, Fault>,
+    ) -> Result<(), Fault> {
+        let (levels, out) = (self.levels(node), &mut JsonWriter::new(Some(self.reader.rows.limit_bytes)));
+        write(&mut text::Writer { schema: self.schema, entries: self.entries, out }, levels)?;
+        self.reader.transcoded(&out.text, node, row).ok_or(TOO_LARGE)
+    }
+}

@@ -1,0 +1,295 @@
+//! A writer's Protobuf schema as tables, made from its descriptors or its text.
+
+use std::collections::{BTreeMap, HashMap};
+
+use prost_reflect::{DescriptorPool, FieldDescriptor, FileDescriptor, Kind as Reflected, MessageDescriptor};
+use protox::file::{File, FileResolver, GoogleFileResolver};
+
+use crate::value::scalar::from_base64;
+
+/// The parser recurses at each brace.
+const MAX_BRACES: usize = 100;
+/// Fields with numbers below this are found in a table.
+const LOW_NUMBERS: u32 = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Double,
+    Float,
+    Int32,
+    Int64,
+    Uint32,
+    Uint64,
+    Sint32,
+    Sint64,
+    Fixed32,
+    Fixed64,
+    Sfixed32,
+    Sfixed64,
+    Bool,
+    String,
+    Bytes,
+    /// A place in [`Schema::enums`].
+    Enum(usize),
+    /// A place in [`Schema::messages`].
+    Message(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Shape {
+    /// It is zero if it is not sent.
+    Implicit,
+    /// It is missing if it is not sent.
+    Optional,
+    List,
+    /// Its kind is the message of an entry.
+    Map,
+}
+
+#[derive(Debug)]
+pub(super) struct Field {
+    pub name: String,
+    pub number: u32,
+    pub kind: Kind,
+    pub shape: Shape,
+    /// What starts one value of it on the wire.
+    pub tag: u64,
+    pub is_timestamp: bool,
+    /// Its `oneof`, if that has other fields.
+    pub oneof: Option<u32>,
+}
+
+/// A message that stands for something else.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Known {
+    Timestamp,
+    Duration,
+    Date,
+    TimeOfDay,
+    Decimal,
+    /// It stands for its one field.
+    Wrapper,
+    /// It stands for whichever field is set.
+    Value,
+}
+
+#[derive(Debug)]
+pub(super) struct Message {
+    pub name: String,
+    /// By ascending number.
+    pub fields: Vec<Field>,
+    pub known: Option<Known>,
+    pub has_oneof: bool,
+    nested: Vec<usize>,
+    by_low_number: Vec<Option<u16>>,
+}
+
+impl Message {
+    #[inline(always)]
+    pub fn field(&self, number: u32) -> Option<usize> {
+        match self.by_low_number.get(number as usize) {
+            Some(place) => place.map(usize::from),
+            None => self.fields.binary_search_by_key(&number, |field| field.number).ok(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Schema {
+    pub(super) messages: Vec<Message>,
+    /// The names of the values of each enum, by ascending number.
+    pub(super) enums: Vec<Vec<(i32, String)>>,
+    /// The messages at the top of the file, as declared.
+    outermost: Vec<usize>,
+    /// All messages of the file, by their full names.
+    sorted: Vec<usize>,
+}
+
+impl Schema {
+    /// Also gives the place of the message of that full name.
+    pub fn from_descriptors(descriptors: &[u8], name: &str) -> Result<(Self, usize), String> {
+        let pool = DescriptorPool::decode(descriptors).map_err(|error| error.to_string())?;
+        let place = pool.all_messages().position(|message| message.full_name() == name);
+        let (place, message) =
+            place.zip(pool.get_message_by_name(name)).ok_or_else(|| format!("it has no message {name}"))?;
+        Ok((Self::new(&pool, &message.parent_file()), place))
+    }
+
+    /// Each text is a `.proto` file, or its descriptor in base64, as Confluent's clients register it.
+    pub fn parse(text: &str, references: &BTreeMap<String, String>) -> Result<Self, String> {
+        const NAME: &str = "(registered).proto";
+        let mut files = references.clone();
+        files.insert(NAME.to_owned(), text.to_owned());
+        if files.values().any(|text| depth_of_braces(text) > MAX_BRACES) {
+            return Err(format!("its braces nest more than {MAX_BRACES} deep"));
+        }
+        let mut compiler = protox::Compiler::with_file_resolver(Files(files));
+        compiler.include_imports(true).open_file(NAME).map_err(|error| error.to_string())?;
+        let pool = compiler.descriptor_pool();
+        Ok(Self::new(&pool, &pool.get_file_by_name(NAME).ok_or("it has no file")?))
+    }
+
+    fn new(pool: &DescriptorPool, file: &FileDescriptor) -> Self {
+        let names = pool.all_messages().map(|message| message.full_name().to_owned()).zip(0..);
+        let places: HashMap<_, _> =
+            names.chain(pool.all_enums().map(|one| one.full_name().to_owned()).zip(0..)).collect();
+        let values = |one: prost_reflect::EnumDescriptor| {
+            let mut values: Vec<_> =
+                one.enum_descriptor_proto().value.iter().map(|v| (v.number(), v.name().to_owned())).collect();
+            values.sort_by_key(|(number, _)| *number);
+            values.dedup_by_key(|(number, _)| *number);
+            values
+        };
+        let messages: Vec<_> = pool.all_messages().map(|one| message(&one, &places)).collect();
+        let own = pool.all_messages().filter(|one| one.parent_file() == *file);
+        let mut sorted: Vec<usize> = own.map(|one| places[one.full_name()]).collect();
+        sorted.sort_by_key(|&place| &messages[place].name);
+        let outermost = file.messages().map(|one| places[one.full_name()]).collect();
+        Self { messages, enums: pool.all_enums().map(values).collect(), outermost, sorted }
+    }
+
+    /// The message that Confluent's indexes lead to.
+    pub fn by_indexes(&self, mut indexes: impl Iterator<Item = usize>) -> Option<usize> {
+        let first = *self.outermost.get(indexes.next().unwrap_or(0))?;
+        indexes.try_fold(first, |place, index| self.messages[place].nested.get(index).copied())
+    }
+
+    /// The message at Glue's index.
+    pub fn by_rank(&self, rank: usize) -> Option<usize> {
+        self.sorted.get(rank).copied()
+    }
+
+    pub fn by_name(&self, name: &[u8]) -> Option<usize> {
+        let is_named = |place: &usize| {
+            let rest = self.messages[*place].name.as_bytes().strip_suffix(name);
+            rest.is_some_and(|rest| rest.is_empty() || rest.ends_with(b"."))
+        };
+        self.outermost.iter().chain(&self.sorted).copied().find(is_named)
+    }
+}
+
+fn depth_of_braces(text: &str) -> usize {
+    let depths = text.matches(['{', '}']).scan(0_usize, |depth, brace| {
+        *depth = if brace == "{" { *depth + 1 } else { depth.saturating_sub(1) };
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
+}
+
+fn message(descriptor: &MessageDescriptor, places: &HashMap<String, usize>) -> Message {
+    let mut fields: Vec<_> = descriptor.fields().map(|one| field(&one, places)).collect();
+    fields.sort_by_key(|field| field.number);
+    let low = fields.iter().take_while(|field| field.number < LOW_NUMBERS);
+    let mut by_low_number = vec![None; low.clone().last().map_or(0, |field| field.number as usize + 1)];
+    low.zip(0..).for_each(|(field, place)| by_low_number[field.number as usize] = Some(place));
+    let kinds: Vec<_> = fields.iter().map(|field| field.kind).collect();
+    let known = match (descriptor.full_name(), &kinds[..]) {
+        ("google.protobuf.Timestamp", [Kind::Int64, Kind::Int32]) => Some(Known::Timestamp),
+        ("google.protobuf.Duration", [Kind::Int64, Kind::Int32]) => Some(Known::Duration),
+        ("google.type.Date", [Kind::Int32, Kind::Int32, Kind::Int32]) => Some(Known::Date),
+        ("google.type.TimeOfDay", [Kind::Int32, Kind::Int32, Kind::Int32, Kind::Int32]) => Some(Known::TimeOfDay),
+        ("confluent.type.Decimal", [Kind::Bytes, _, Kind::Int32]) => Some(Known::Decimal),
+        ("google.protobuf.Value", _) => Some(Known::Value),
+        ("google.protobuf.Struct" | "google.protobuf.ListValue", [_]) => Some(Known::Wrapper),
+        (name, [_]) if name.starts_with("google.protobuf.") && name.ends_with("Value") => Some(Known::Wrapper),
+        _ => None,
+    };
+    Message {
+        name: descriptor.full_name().to_owned(),
+        has_oneof: fields.iter().any(|field| field.oneof.is_some()),
+        fields,
+        known,
+        nested: descriptor.child_messages().map(|one| places[one.full_name()]).collect(),
+        by_low_number,
+    }
+}
+
+fn field(descriptor: &FieldDescriptor, places: &HashMap<String, usize>) -> Field {
+    let kind = match descriptor.kind() {
+        Reflected::Double => Kind::Double,
+        Reflected::Float => Kind::Float,
+        Reflected::Int32 => Kind::Int32,
+        Reflected::Int64 => Kind::Int64,
+        Reflected::Uint32 => Kind::Uint32,
+        Reflected::Uint64 => Kind::Uint64,
+        Reflected::Sint32 => Kind::Sint32,
+        Reflected::Sint64 => Kind::Sint64,
+        Reflected::Fixed32 => Kind::Fixed32,
+        Reflected::Fixed64 => Kind::Fixed64,
+        Reflected::Sfixed32 => Kind::Sfixed32,
+        Reflected::Sfixed64 => Kind::Sfixed64,
+        Reflected::Bool => Kind::Bool,
+        Reflected::String => Kind::String,
+        Reflected::Bytes => Kind::Bytes,
+        Reflected::Enum(one) => Kind::Enum(places[one.full_name()]),
+        Reflected::Message(one) => Kind::Message(places[one.full_name()]),
+    };
+    let shape = match descriptor {
+        _ if descriptor.is_map() => Shape::Map,
+        _ if descriptor.is_list() => Shape::List,
+        _ if descriptor.supports_presence() && !descriptor.parent_message().is_map_entry() => Shape::Optional,
+        _ => Shape::Implicit,
+    };
+    let tag = u64::from(descriptor.number()) << 3 | u64::from(super::wire::wire_type(kind));
+    let is_timestamp = descriptor.field_descriptor_proto().type_name() == ".google.protobuf.Timestamp";
+    let shared = descriptor.containing_oneof().filter(|oneof| oneof.fields().len() > 1);
+    let oneof = shared.map(|_| descriptor.field_descriptor_proto().oneof_index().unsigned_abs());
+    Field { name: descriptor.name().to_owned(), number: descriptor.number(), kind, shape, tag, is_timestamp, oneof }
+}
+
+struct Files(BTreeMap<String, String>);
+
+impl FileResolver for Files {
+    fn open_file(&self, name: &str) -> Result<File, protox::Error> {
+        let Some(text) = self.0.get(name).cloned().or_else(|| built_in(name)) else {
+            return GoogleFileResolver::new().open_file(name);
+        };
+        let mut bytes = Vec::new();
+        match from_base64(text.as_bytes(), &mut bytes)
+            .and_then(|()| File::decode_file_descriptor_proto(&bytes[..]).ok())
+        {
+            Some(file) => {
+                let mut descriptor = file.file_descriptor_proto().clone();
+                descriptor.name = Some(name.to_owned());
+                Ok(File::from_file_descriptor_proto(descriptor))
+            }
+            None => File::from_source(name, &text),
+        }
+    }
+}
+
+/// Imports that Confluent's registry takes as given, and so lists no reference for.
+fn built_in(name: &str) -> Option<String> {
+    let (package, body) = match name {
+        "confluent/meta.proto" => {
+            let holders = [
+                ("File", "file"),
+                ("Message", "message"),
+                ("Field", "field"),
+                ("Enum", "enum"),
+                ("EnumValue", "enum_value"),
+            ];
+            let options =
+                holders.map(|(of, name)| format!("extend google.protobuf.{of}Options {{ Meta {name}_meta = 1088; }}"));
+            let meta = "message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }";
+            ("confluent", format!("import \"google/protobuf/descriptor.proto\"; {meta} {}", options.concat()))
+        }
+        "confluent/type/decimal.proto" | "confluent/types/decimal.proto" => {
+            ("confluent.type", "message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }".to_owned())
+        }
+        _ => {
+            let body = match name.strip_prefix("google/type/")? {
+                "date.proto" => "Date { int32 year = 1; int32 month = 2; int32 day = 3; }",
+                "decimal.proto" => "Decimal { string value = 1; }",
+                "latlng.proto" => "LatLng { double latitude = 1; double longitude = 2; }",
+                "money.proto" => "Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }",
+                "timeofday.proto" => {
+                    "TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }"
+                }
+                _ => return None,
+            };
+            ("google.type", format!("message {body}"))
+        }
+    };
+    Some(format!("syntax = \"proto3\"; package {package}; {body}"))
+}

@@ -1,0 +1,208 @@
+//! The schemas that messages name, and the registry that holds them.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::WireFormat;
+use crate::format::{avro, protobuf};
+use crate::limits::STACK_BYTES;
+use crate::value::scalar::uuid_text;
+
+/// How long an id stays unknown before the registry is asked again.
+const UNKNOWN_FOR: Duration = Duration::from_mins(1);
+/// How long a registry that has failed is left alone.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// Look-ups of ids that turn out to be unknown: so many at once, and then one in each period.
+const MISSES: (u32, Duration) = (100, Duration::from_millis(200));
+const MAX_IDS: usize = 10_000;
+
+/// What a message names its schema by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SchemaId {
+    /// Confluent's id, or Apicurio's content id.
+    Number(u64),
+    /// Apicurio's global id.
+    Global(u64),
+    /// Confluent's GUID, or the id of a version in AWS Glue.
+    Uuid([u8; 16]),
+}
+
+impl fmt::Display for SchemaId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Global(number) => write!(f, "global:{number}"),
+            Self::Uuid(bytes) => f.write_str(&uuid_text(bytes)),
+        }
+    }
+}
+
+/// What follows a message's leading zero. The layouts look alike, so they are stated and never guessed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Framing {
+    /// A 4-byte id, and for Protobuf the indexes of the message.
+    #[default]
+    Confluent,
+    /// A 4-byte content id, and for Protobuf the name of the message.
+    Apicurio3,
+    /// An 8-byte global id, and for Protobuf the name of the message.
+    Apicurio2,
+    /// Byte 3 in place of the zero, a byte for the compression, a UUID, and for Protobuf the rank of the message.
+    Glue,
+}
+
+/// A schema registry. [`Schemas`] asks it once for each id, and one id at a time.
+pub trait Registry: Send + Sync {
+    fn framing(&self) -> Framing;
+
+    /// Blocks for at most a few seconds. `None` if the registry says that it has no such schema. An error means that
+    /// it gave no verdict, and says why as an operator needs to hear it.
+    fn schema(&self, id: SchemaId) -> Result<Option<RegisteredSchema>, String>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RegisteredSchema {
+    pub format: WireFormat,
+    pub text: String,
+    /// The text of every schema that it refers to, directly or not, by the name in the reference.
+    pub references: BTreeMap<String, String>,
+}
+
+impl RegisteredSchema {
+    pub fn new(format: WireFormat, text: String) -> Self {
+        Self { format, text, references: BTreeMap::new() }
+    }
+}
+
+/// A schema, ready to read messages with.
+#[derive(Debug)]
+pub(crate) enum Writer {
+    Json,
+    Avro(avro::Schema),
+    Protobuf(protobuf::Schema),
+}
+
+/// A schema, or why a message that names it cannot be decoded.
+pub(crate) type Answer = Result<Arc<Writer>, Arc<str>>;
+
+/// The schemas of one registry, shared by all streams that use it.
+pub struct Schemas(Arc<Shared>);
+
+struct Shared {
+    registry: Box<dyn Registry>,
+    /// Each with the time at which it lapses, if it does.
+    answers: Mutex<HashMap<SchemaId, (Answer, Option<Instant>)>>,
+    /// Held while the registry is asked, so that schemas already known never wait for it.
+    pace: Mutex<Pace>,
+    outage: Mutex<Option<Outage>>,
+}
+
+struct Outage {
+    cause: String,
+    /// When the registry last failed. `None` while it is being asked again.
+    failed_at: Option<Instant>,
+}
+
+struct Pace {
+    /// When the allowance of misses will be whole again: that of new ids, and that of ids which were put off.
+    recovered: [Instant; 2],
+    put_off: HashSet<SchemaId>,
+}
+
+impl fmt::Debug for Schemas {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Schemas({:?})", self.framing())
+    }
+}
+
+impl Schemas {
+    pub fn new(registry: impl Registry + 'static) -> Self {
+        let pace = Pace { recovered: [Instant::now(); 2], put_off: HashSet::new() };
+        let (answers, outage) = Default::default();
+        Self(Arc::new(Shared { registry: Box::new(registry), answers, pace: pace.into(), outage }))
+    }
+
+    pub(crate) fn framing(&self) -> Framing {
+        self.0.registry.framing()
+    }
+
+    /// `Ok(None)` if the id was not looked up, because so many were unknown of late. It fails while the registry does.
+    pub(crate) fn get(&self, id: SchemaId) -> Result<Option<Answer>, String> {
+        if let Some(answer) = self.0.known(id) {
+            return Ok(Some(answer));
+        }
+        if let Some(outage) = &mut *self.0.outage.lock() {
+            // A registry that hangs must not hold up a reader, which has other topics to read.
+            if outage.failed_at.take_if(|at| at.elapsed() >= RETRY_AFTER).is_some() {
+                let shared = self.0.clone();
+                let retry = move || drop(shared.ask(id, &mut shared.pace.lock()));
+                if std::thread::Builder::new().name("registry".into()).stack_size(STACK_BYTES).spawn(retry).is_err() {
+                    outage.failed_at = Some(Instant::now());
+                }
+            }
+            return Err(outage.cause.clone());
+        }
+        let mut pace = self.0.pace.lock();
+        let cause = self.0.outage.lock().as_ref().map(|outage| outage.cause.clone());
+        match (self.0.known(id), cause) {
+            (Some(answer), _) => Ok(Some(answer)),
+            (_, Some(cause)) => Err(cause),
+            _ => self.0.ask(id, &mut pace),
+        }
+    }
+}
+
+impl Shared {
+    fn known(&self, id: SchemaId) -> Option<Answer> {
+        let (answer, lapses) = self.answers.lock().get(&id)?.clone();
+        lapses.is_none_or(|at| Instant::now() < at).then_some(answer)
+    }
+
+    /// Notes whether the registry is down.
+    fn ask(&self, id: SchemaId, pace: &mut Pace) -> Result<Option<Answer>, String> {
+        let outcome = self.look_up(id, pace);
+        let outage = |cause: &String| Outage { cause: cause.clone(), failed_at: Some(Instant::now()) };
+        *self.outage.lock() = outcome.as_ref().err().map(outage);
+        outcome
+    }
+
+    /// An id that comes again after it was put off is likelier to be real, and draws on an allowance of its own.
+    fn look_up(&self, id: SchemaId, pace: &mut Pace) -> Result<Option<Answer>, String> {
+        let (now, allowance) = (Instant::now(), usize::from(pace.put_off.contains(&id)));
+        if pace.recovered[allowance] >= now + MISSES.1 * MISSES.0 {
+            if pace.put_off.len() >= MAX_IDS {
+                pace.put_off.clear();
+            }
+            pace.put_off.insert(id);
+            return Ok(None);
+        }
+        let found = self.registry.schema(id)?;
+        let entry = if let Some(schema) = found {
+            (parse(&schema).map_err(|cause| format!("the message's schema {id} cannot be read: {cause}").into()), None)
+        } else {
+            pace.recovered[allowance] = pace.recovered[allowance].max(now) + MISSES.1;
+            (
+                Err(format!("the message names schema {id}, which the registry does not know").into()),
+                Some(now + UNKNOWN_FOR),
+            )
+        };
+        let mut answers = self.answers.lock();
+        if answers.len() >= MAX_IDS {
+            answers.clear();
+        }
+        answers.insert(id, entry.clone());
+        Ok(Some(entry.0))
+    }
+}
+
+fn parse(schema: &RegisteredSchema) -> Result<Arc<Writer>, String> {
+    Ok(Arc::new(match schema.format {
+        WireFormat::Json => Writer::Json,
+        WireFormat::Avro => Writer::Avro(avro::Schema::parse(&schema.text, &schema.references)?),
+        WireFormat::Protobuf => Writer::Protobuf(protobuf::Schema::parse(&schema.text, &schema.references)?),
+    }))
+}

@@ -1,0 +1,154 @@
+//! Avro's object container files.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::sync::Arc;
+
+use stipule_decode::format::avro::Schema;
+use stipule_decode::format::binary::{CUT_SHORT, Cursor, Fault};
+
+use super::{Origin, Splitter, Window};
+
+pub(super) const MAGIC: &[u8] = b"Obj\x01";
+/// A block, also once unpacked, may be this many times the limit on a message.
+const BLOCK_MESSAGES: usize = 4;
+/// The memory that unpacking xz may take. Its highest preset needs 65 MiB.
+const XZ_KILOBYTES: u32 = 80 << 10;
+
+struct Header {
+    schema: Arc<Schema>,
+    codec: Vec<u8>,
+    sync: [u8; 16],
+}
+
+#[derive(Default)]
+pub(super) struct Container {
+    header: Option<Header>,
+    /// The open block, unpacked, how far it has been read, and how many records it still has.
+    block: Vec<u8>,
+    at: usize,
+    left: u64,
+    number: i64,
+    has_more: bool,
+}
+
+/// The schema and the codec, and the marker between blocks.
+fn header<'a>(cursor: &mut Cursor<'a>) -> Result<([&'a [u8]; 2], [u8; 16]), Fault> {
+    let (mut schema, mut codec) = (&b""[..], &b"null"[..]);
+    cursor.take(MAGIC.len() as u64)?;
+    while let count @ (..=-1 | 1..) = cursor.zigzag()? {
+        if count < 0 {
+            cursor.zigzag()?;
+        }
+        for _ in 0..count.unsigned_abs() {
+            match (cursor.counted()?, cursor.counted()?) {
+                (b"avro.schema", value) => schema = value,
+                (b"avro.codec", value) => codec = value,
+                _ => {}
+            }
+        }
+    }
+    Ok(([schema, codec], *cursor.array()?))
+}
+
+fn block<'a>(cursor: &mut Cursor<'a>, sync: &[u8; 16]) -> Result<(u64, &'a [u8]), Fault> {
+    let (count, bytes) = (cursor.zigzag()?.try_into().map_err(|_| "has a negative count")?, cursor.counted()?);
+    if cursor.array()? == sync { Ok((count, bytes)) } else { Err("does not end in the file's marker") }
+}
+
+/// Reads at most one byte past the limit. `None` if the block is damaged.
+fn unpack(codec: &[u8], packed: &[u8], limit: usize, out: &mut Vec<u8>) -> Option<()> {
+    out.clear();
+    let reader: Box<dyn Read> = match codec {
+        b"deflate" => Box::new(flate2::bufread::DeflateDecoder::new(packed)),
+        b"zstandard" => Box::new(zstd::Decoder::with_buffer(packed).ok()?),
+        b"bzip2" => Box::new(bzip2::bufread::BzDecoder::new(packed)),
+        b"xz" => Box::new(lzma_rust2::XzReader::new_mem_limit(packed, false, XZ_KILOBYTES)),
+        b"snappy" => {
+            let (packed, checksum) = packed.split_last_chunk()?;
+            out.resize(snap::raw::decompress_len(packed).ok()?.min(limit + 1), 0);
+            let is_whole = snap::raw::Decoder::new().decompress(packed, out).is_ok()
+                && crc32fast::hash(out).to_be_bytes() == *checksum;
+            return (is_whole || out.len() > limit).then_some(());
+        }
+        _ => Box::new(packed),
+    };
+    reader.take(limit as u64 + 1).read_to_end(out).ok().map(drop)
+}
+
+impl Container {
+    /// Reads the header or opens the next block. False if the window does not hold all of it.
+    fn open_next(&mut self, window: &mut Window) -> Result<bool, String> {
+        let (mut cursor, limit) = (Cursor(&window.bytes[window.start..]), BLOCK_MESSAGES * window.message_bytes);
+        let place = self
+            .header
+            .as_ref()
+            .map_or_else(|| "its header".to_owned(), |_| format!("the block after record {}", self.number));
+        let too_large = format!("{place} is larger than the limit of {limit} bytes");
+        let available = cursor.0.len();
+        let short = |fault: Fault| match fault {
+            CUT_SHORT if available > limit => Err(too_large.clone()),
+            CUT_SHORT if !window.ended || available == 0 => Ok(false),
+            _ => Err(format!("{place} {fault}")),
+        };
+        if let Some(header) = &self.header {
+            let (count, packed) = match block(&mut cursor, &header.sync) {
+                Ok(block) => block,
+                Err(fault) => return short(fault),
+            };
+            unpack(&header.codec, packed, limit, &mut self.block)
+                .ok_or_else(|| format!("{place} cannot be unpacked"))?;
+            if self.block.len() > limit || count > limit as u64 {
+                return Err(too_large);
+            }
+            (self.at, self.left) = (0, count);
+        } else {
+            let ([schema, codec], sync) = match header(&mut cursor) {
+                Ok(header) => header,
+                Err(fault) => return short(fault),
+            };
+            if !matches!(codec, b"null" | b"deflate" | b"snappy" | b"zstandard" | b"bzip2" | b"xz") {
+                let codec = codec[..codec.len().min(20)].escape_ascii();
+                return Err(format!(
+                    "its codec is `{codec}`; write it with deflate, snappy, zstandard, bzip2, xz or none"
+                ));
+            }
+            let schema = Schema::parse(&String::from_utf8_lossy(schema), &BTreeMap::new());
+            let schema = Arc::new(schema.map_err(|cause| format!("its schema cannot be read: {cause}"))?);
+            window.origin = Origin::Avro(schema.clone());
+            self.header = Some(Header { schema, codec: codec.to_vec(), sync });
+        }
+        window.start = window.bytes.len() - cursor.0.len();
+        window.scanned = window.start;
+        Ok(true)
+    }
+}
+
+impl Splitter for Container {
+    fn split(&mut self, window: &mut Window) -> Result<(), String> {
+        self.has_more = true;
+        while self.has_more && !window.is_full() {
+            match &self.header {
+                Some(Header { schema, .. }) if self.left > 0 => {
+                    // Only its schema says where a record ends, so none after a damaged one can be found.
+                    let (rest, number) = (&self.block[self.at..], self.number + 1);
+                    let length = schema.length(rest).map_err(|fault| format!("record {number} {fault}"))?;
+                    window.rewrite(number, |out| {
+                        out.extend(schema.single_object_header());
+                        out.extend_from_slice(&rest[..length]);
+                    });
+                    (self.at, self.left, self.number) = (self.at + length, self.left - 1, number);
+                }
+                _ if self.at < self.block.len() => {
+                    return Err(format!("the block goes on after record {}, its last", self.number));
+                }
+                _ => self.has_more = self.open_next(window)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn has_more(&self) -> bool {
+        self.has_more
+    }
+}

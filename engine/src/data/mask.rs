@@ -1,0 +1,184 @@
+//! Keeps sensitive values, and all that is derived from them, out of whatever is shown.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StringArray, StructArray, new_null_array};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Int64Type, Schema};
+use stipule_decode::stream::PrivateHeaders;
+use stipule_decode::{Column, ColumnType, Decoder, MASK};
+
+use super::change::Change;
+
+/// How a column is shown.
+#[derive(Clone, Default)]
+pub(crate) enum Mask {
+    #[default]
+    Clear,
+    /// Text is [`MASK`], and a value of any other type is NULL.
+    Hidden,
+
+    /// Text that was masked as it was computed. It is shown as it is, and fits only the masks of that time.
+    Written,
+    /// Kafka headers, of which the private ones have hidden values.
+    Headers(Arc<PrivateHeaders>),
+    /// One for each field of a struct, or one for the items of a list or the values of a map.
+    Within(Arc<[Mask]>),
+    /// Raw payloads, shown as JSON text by their stream's decoder, with whether that stream has sensitive columns.
+    Payload(Arc<Decoder>, bool),
+}
+
+impl Mask {
+    pub fn of(column: &Column) -> Self {
+        match &column.kind {
+            _ if column.sensitive => Self::Hidden,
+            _ if !column.holds_sensitive() => Self::Clear,
+            ColumnType::Struct(fields, _) => Self::Within(fields.iter().map(Self::of).collect()),
+            ColumnType::List(item) | ColumnType::Map(item) => Self::Within([Self::of(item)].into()),
+            _ => Self::Hidden,
+        }
+    }
+
+    pub fn hides_anything(&self) -> bool {
+        !matches!(self, Self::Clear | Self::Written | Self::Payload(_, false))
+    }
+
+    /// The mask of a value computed from these.
+    pub fn derived<'a>(from: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut mask = Self::Clear;
+        for source in from {
+            if source.hides_anything() {
+                return Self::Hidden;
+            }
+            if matches!(source, Self::Written) {
+                mask = Self::Written;
+            }
+        }
+        mask
+    }
+
+    /// The mask of a field, or with 0 of an item.
+    pub fn child(&self, index: usize) -> Self {
+        match self {
+            Self::Within(children) => children.get(index).cloned().unwrap_or(Self::Hidden),
+            other => Self::derived([other]),
+        }
+    }
+
+    /// The mask of a column that holds values of both.
+    pub fn either(&self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::Payload(a, _), Self::Payload(b, _)) if Arc::ptr_eq(a, b) => self.clone(),
+            (Self::Within(a), Self::Within(b)) if Arc::ptr_eq(a, b) => self.clone(),
+            (Self::Headers(a), Self::Headers(b)) if Arc::ptr_eq(a, b) => self.clone(),
+            (Self::Clear, Self::Payload(..)) => other.clone(),
+            (Self::Payload(..), Self::Clear) => self.clone(),
+            _ => Self::derived([self, other]),
+        }
+    }
+
+    pub fn shown_type(&self, data_type: &DataType) -> DataType {
+        if matches!(self, Self::Payload(..)) { DataType::Utf8 } else { data_type.clone() }
+    }
+
+    /// The column as it may be shown. `schema_ids` go with payloads.
+    pub fn apply(&self, column: &ArrayRef, schema_ids: Option<&ArrayRef>) -> ArrayRef {
+        let masked = match self {
+            Self::Clear | Self::Written => return column.clone(),
+            Self::Headers(is_private) => headers(column, &**is_private),
+            Self::Hidden => hide_text(column),
+            Self::Within(children) => within(column, children),
+            Self::Payload(decoder, _) => cast(column, &DataType::BinaryView).ok().map(|payloads| {
+                let ids = schema_ids.and_then(|ids| ids.as_string_opt::<i32>());
+                let id = |row: usize| ids.filter(|ids| ids.is_valid(row)).map(|ids| ids.value(row));
+                let shown = payloads.as_binary_view().iter().enumerate();
+                Arc::new(shown.map(|(row, payload)| Some(decoder.show(payload?, id(row)))).collect::<StringArray>())
+                    as _
+            }),
+        };
+        masked.unwrap_or_else(|| new_null_array(&self.shown_type(column.data_type()), column.len()))
+    }
+}
+
+fn hide_text(column: &ArrayRef) -> Option<ArrayRef> {
+    let stars = || (0..column.len()).map(|row| column.is_valid(row).then_some(MASK)).collect::<StringArray>();
+    column.data_type().is_string().then(|| cast(&stars(), column.data_type()).ok())?
+}
+
+fn headers(column: &ArrayRef, is_private: &PrivateHeaders) -> Option<ArrayRef> {
+    let DataType::Map(entry, sorted) = column.data_type() else { return None };
+    let map = column.as_map();
+    let pairs = map.keys().as_string_opt::<i32>()?.iter().zip(map.values().as_string_opt::<i32>()?);
+    let values: StringArray =
+        pairs.map(|(name, value)| if name.is_some_and(is_private) { value.and(Some(MASK)) } else { value }).collect();
+    let columns = vec![map.keys().clone(), Arc::new(values)];
+    let entries = StructArray::try_new(map.entries().fields().clone(), columns, None).ok()?;
+    Some(Arc::new(
+        MapArray::try_new(entry.clone(), map.offsets().clone(), entries, map.nulls().cloned(), *sorted).ok()?,
+    ))
+}
+
+fn within(column: &ArrayRef, children: &[Mask]) -> Option<ArrayRef> {
+    let nulls = column.nulls().cloned();
+    match column.data_type() {
+        DataType::Struct(fields) if fields.len() == children.len() => {
+            let columns = column.as_struct().columns().iter().zip(children);
+            let masked = columns.map(|(column, mask)| mask.apply(column, None)).collect();
+            Some(Arc::new(StructArray::try_new(fields.clone(), masked, nulls).ok()?))
+        }
+        DataType::List(item) => {
+            let list = column.as_list::<i32>();
+            let items = children.first()?.apply(list.values(), None);
+            Some(Arc::new(ListArray::try_new(item.clone(), list.offsets().clone(), items, nulls).ok()?))
+        }
+        DataType::Map(entry, sorted) => {
+            let map = column.as_map();
+            let columns = vec![map.keys().clone(), children.first()?.apply(map.values(), None)];
+            let entries = StructArray::try_new(map.entries().fields().clone(), columns, None).ok()?;
+            Some(Arc::new(MapArray::try_new(entry.clone(), map.offsets().clone(), entries, nulls, *sorted).ok()?))
+        }
+        _ => None,
+    }
+}
+
+/// Text in the kept rows of a view that must no longer be shown, because it was written before a column was sensitive.
+#[derive(Clone, Debug, Default)]
+pub struct Withheld {
+    /// The names of the text column that `rows` goes by, and of the column that numbers the rows.
+    pub key_column: &'static str,
+    pub number_column: &'static str,
+    pub rows: BTreeMap<String, WithheldRows>,
+}
+
+/// The rows of one key.
+#[derive(Clone, Debug)]
+pub struct WithheldRows {
+    /// Those with a lower number than this, or with none.
+    pub before: i64,
+    /// The name of each column, with the text that stands in for its values.
+    pub stand_ins: Vec<(&'static str, String)>,
+}
+
+impl Withheld {
+    /// `shown` is the column `name` of a change that has this schema.
+    pub(crate) fn apply(&self, shown: ArrayRef, name: &str, change: &Change, schema: &Schema) -> ArrayRef {
+        fn stand_in<'a>(rows: &'a WithheldRows, name: &str) -> Option<&'a str> {
+            rows.stand_ins.iter().find(|(column, _)| *column == name).map(|(_, text)| text.as_str())
+        }
+        if self.rows.values().all(|rows| stand_in(rows, name).is_none()) {
+            return shown;
+        }
+        let column = |name: &str| Some(&change.columns[schema.index_of(name).ok()?]);
+        let keys = column(self.key_column).and_then(|keys| keys.as_string_opt::<i32>());
+        let numbers = column(self.number_column).and_then(|numbers| numbers.as_primitive_opt::<Int64Type>());
+        let (Some(keys), Some(numbers), Some(texts)) = (keys, numbers, shown.as_string_opt::<i32>()) else {
+            return new_null_array(shown.data_type(), shown.len());
+        };
+        let rows = texts.iter().zip(keys).zip(numbers).map(|((text, key), number)| {
+            let withheld = key.and_then(|key| self.rows.get(key)).filter(|rows| number < Some(rows.before));
+            text.map(|text| withheld.and_then(|rows| stand_in(rows, name)).unwrap_or(text))
+        });
+        Arc::new(rows.collect::<StringArray>())
+    }
+}

@@ -1,0 +1,192 @@
+//! Reads a source on several threads, and hands its batches on in the order in which they were read.
+
+mod backlog;
+mod in_order;
+mod lane;
+mod paced;
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use stipule_decode::RawBatch;
+use stipule_decode::limits::STACK_BYTES;
+use stipule_source::{Reading, Source, SourceError, TopicProgress};
+
+use self::backlog::{Backlog, RETRY, Tried};
+use self::in_order::InOrder;
+pub use self::lane::Pace;
+pub use self::paced::Paced;
+use crate::graph::intake::{Batch, Intake, Opened};
+use crate::graph::program::Frontiers;
+
+/// What one call of a source brought, ready for the engine: first its batches, then its progress.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Step {
+    pub batches: Vec<Batch>,
+    pub progress: Vec<TopicProgress>,
+    /// The frontiers that have moved, by stream.
+    pub frontiers: Frontiers,
+    /// Some subscriptions wait for the schema registry, for this cause. Steps keep coming while they do.
+    pub waiting: Option<String>,
+    /// Those that wait. None of their batches or progress is in this step.
+    pub waiting_subscriptions: Vec<Arc<str>>,
+}
+
+/// Beside a batch for each thread, these many may be under way, so that one thread's pause does not idle the others.
+/// That bounds the batches in memory.
+const SPARE_BATCHES: usize = 2;
+
+/// The batches between the source and the sink. A thread leaves one here if its turn has not come, and finds other work.
+#[derive(Default)]
+struct Line<'a> {
+    /// Gone while a thread reads it, and from its end on.
+    source: Option<&'a mut dyn Source>,
+    has_ended: bool,
+    tickets: u64,
+    to_stamp: InOrder<(Vec<Tried>, Vec<TopicProgress>)>,
+    to_sink: InOrder<Step>,
+    is_stopped: bool,
+    failure: Option<SourceError>,
+}
+
+#[derive(Default)]
+struct Shared<'a> {
+    line: Mutex<Line<'a>>,
+    moved: Condvar,
+    backlog: Mutex<Backlog>,
+}
+
+impl<'a> Shared<'a> {
+    /// Tells the other threads what has changed, and leaves the line to them while it works.
+    fn apart<T>(&self, line: &mut MutexGuard<'_, Line<'a>>, work: impl FnOnce() -> T) -> T {
+        self.moved.notify_all();
+        MutexGuard::unlocked(line, work)
+    }
+}
+
+/// Once one thread ends, by a panic too, the others have nothing to wait for.
+struct StopWhenDone<'s, 'a>(&'s Shared<'a>);
+
+impl Drop for StopWhenDone<'_, '_> {
+    fn drop(&mut self) {
+        self.0.line.lock().is_stopped = true;
+        self.0.moved.notify_all();
+    }
+}
+
+impl Intake {
+    /// Reads until the source ends or `sink` breaks. `sink` is never called by two threads at once.
+    pub fn read(
+        &self,
+        source: &mut dyn Source,
+        threads: usize,
+        sink: &(dyn Fn(Step) -> ControlFlow<()> + Sync),
+    ) -> Result<(), SourceError> {
+        let (threads, shared) = (threads.max(1), Shared::default());
+        shared.line.lock().source = Some(source);
+        let work = || self.work(&shared, threads + SPARE_BATCHES, sink);
+        std::thread::scope(|scope| {
+            let spawn =
+                |_| std::thread::Builder::new().name("reader".into()).stack_size(STACK_BYTES).spawn_scoped(scope, work);
+            let readers: Vec<_> = (0..threads).map(spawn).collect();
+            readers.into_iter().try_for_each(|reader| {
+                let reader = reader.map_err(|error| SourceError(format!("cannot start a reader thread: {error}")))?;
+                reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                Ok(())
+            })
+        })?;
+        shared.line.into_inner().failure.map_or(Ok(()), Err)
+    }
+
+    /// What each thread does: the work that is nearest to the sink comes first.
+    fn work(&self, shared: &Shared<'_>, most_batches: usize, sink: &dyn Fn(Step) -> ControlFlow<()>) {
+        let _stop = StopWhenDone(shared);
+        let line = &mut shared.line.lock();
+        while !line.is_stopped {
+            let under_way = (line.tickets - line.to_sink.finished()) as usize;
+            if let Some(step) = line.to_sink.take() {
+                let flow = shared.apart(line, || sink(step));
+                line.is_stopped |= flow.is_break();
+                line.to_sink.finish();
+            } else if let Some((tried, progress)) = line.to_stamp.take() {
+                let (opened, mut step) = shared.apart(line, || self.stamp(&mut shared.backlog.lock(), tried, progress));
+                let ticket = line.to_stamp.finish();
+                let prepared = opened.into_iter().map(|(it, seq)| self.prepare(&it, 0..it.raw.len(), seq));
+                shared.apart(line, || step.batches.extend(prepared));
+                line.to_sink.put(ticket, step);
+            } else if let Some(source) = line.source.take_if(|_| under_way < most_batches) {
+                self.read_next(shared, line, source);
+            } else if line.has_ended && under_way == 0 {
+                return;
+            } else {
+                shared.moved.wait(line);
+            }
+        }
+    }
+
+    /// If the source fails, what it gave before still reaches the sink.
+    fn read_next<'a>(&self, shared: &Shared<'a>, line: &mut MutexGuard<'_, Line<'a>>, source: &'a mut dyn Source) {
+        let reading = match shared.apart(line, || next_reading(source, &shared.backlog)) {
+            Ok(Some(reading)) => reading,
+            end => {
+                (line.has_ended, line.failure) = (true, line.failure.take().or(end.err()));
+                return;
+            }
+        };
+        let ticket = line.tickets;
+        (line.source, line.tickets) = (Some(source), ticket + 1);
+        match shared.apart(line, || self.open_all(reading.batches)) {
+            Ok(tried) => line.to_stamp.put(ticket, (tried, reading.progress)),
+            Err(error) => (line.is_stopped, line.failure) = (true, Some(error)),
+        }
+    }
+
+    /// While the schema registry gives no answer, a topic waits and a file fails.
+    fn open_all(&self, batches: Vec<RawBatch>) -> Result<Vec<Tried>, SourceError> {
+        let open = |raw: Arc<RawBatch>| match self.open(&raw) {
+            Err(cause) if raw.kafka.is_none() => Err(SourceError(cause)),
+            outcome => Ok((raw, outcome)),
+        };
+        batches.into_iter().map(Arc::new).map(open).collect()
+    }
+
+    /// What goes on now, each with the number of its first message, and the rest of its step. Called in the order of
+    /// reading.
+    fn stamp(
+        &self,
+        backlog: &mut Backlog,
+        batches: Vec<Tried>,
+        progress: Vec<TopicProgress>,
+    ) -> (Vec<(Opened, i64)>, Step) {
+        let (opened, progress) = backlog.pass(self, batches, progress);
+        let mut frontiers = self.frontiers_of(&progress);
+        let number = |mut opened: Opened| {
+            if let Some(frontier) = self.arrive(&mut opened) {
+                frontiers.0.extend(opened.streams().map(|stream| (stream, frontier)));
+            }
+            let seq = self.number(opened.raw.len());
+            (opened, seq)
+        };
+        let opened = opened.into_iter().map(number).collect();
+        let (waiting, waiting_subscriptions) = (backlog.cause(), backlog.subscriptions());
+        (opened, Step { batches: Vec::new(), progress, frontiers, waiting, waiting_subscriptions })
+    }
+
+    fn frontiers_of(&self, progress: &[TopicProgress]) -> Frontiers {
+        let moved =
+            progress.iter().filter_map(|progress| Some((self.streams_of(&progress.subscription), progress.frontier?)));
+        Frontiers(moved.flat_map(|(streams, frontier)| streams.iter().map(move |stream| (*stream, frontier))).collect())
+    }
+}
+
+/// While subscriptions wait that the source cannot pause, its readings are empty.
+fn next_reading(source: &mut dyn Source, backlog: &Mutex<Backlog>) -> Result<Option<Reading>, SourceError> {
+    let waiting = backlog.lock().subscriptions();
+    if !source.pause(&waiting) && !waiting.is_empty() {
+        std::thread::sleep(RETRY);
+        return Ok(Some(Reading::default()));
+    }
+    source.read()
+}

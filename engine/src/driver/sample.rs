@@ -1,0 +1,61 @@
+//! Messages as JSON values, for learning what a stream holds before anything is declared of it.
+
+use std::sync::Arc;
+
+use arrow::array::Array;
+use serde_json::Value;
+use stipule_decode::raw::{Origin, Payload};
+use stipule_decode::{Decoder, Limits, Micros, StreamSpec, Undeclared};
+use stipule_source::{Source, SourceError};
+
+/// How much of a source is held, whatever the count that is asked for.
+const SAMPLE_BYTES: usize = 64 << 20;
+
+/// A message, **not masked**, or `None` if it cannot be decoded; and its Kafka timestamp.
+pub type Sampled = (Option<Value>, Option<Micros>);
+
+/// The first `count` messages that are no tombstones. Of `stream`, only what tells how to decode is used.
+pub fn sample(
+    source: &mut dyn Source,
+    stream: StreamSpec,
+    count: usize,
+    limits: &Limits,
+) -> Result<Vec<Sampled>, SourceError> {
+    let decoder =
+        Decoder::new(Arc::new(StreamSpec { undeclared: Undeclared::Ignore, ..stream }), limits).map_err(SourceError)?;
+    let (mut sampled, mut bytes) = (Vec::new(), 0);
+    while let Some(reading) = source.read()? {
+        for raw in reading.batches.iter().filter(|raw| !raw.earlier) {
+            let ids = decoder.decode(raw).map_err(SourceError)?.schema_ids;
+            for index in (0..raw.len()).filter(|index| !matches!(raw.payloads[*index], Payload::Tombstone)) {
+                let id = ids.as_ref().filter(|ids| ids.is_valid(index)).map(|ids| ids.value(index));
+                let json = raw.payload(index).and_then(|payload| decoder.to_json(payload, id)).unwrap_or_default();
+                let mut message = serde_json::from_slice(&json).ok().filter(Value::is_object);
+                message.iter_mut().filter(|_| matches!(raw.origin, Origin::Cells(_))).for_each(type_cells);
+                sampled.push((
+                    message,
+                    raw.kafka
+                        .as_ref()
+                        .and_then(|kafka| kafka.timestamps.is_valid(index).then(|| kafka.timestamps.value(index))),
+                ));
+                bytes += json.len();
+                if sampled.len() >= count || bytes >= SAMPLE_BYTES {
+                    return Ok(sampled);
+                }
+            }
+        }
+    }
+    Ok(sampled)
+}
+
+/// The cells of a CSV file are all text, and are taken for what they would be in JSON.
+fn type_cells(row: &mut Value) {
+    for cell in row.as_object_mut().into_iter().flat_map(|row| row.values_mut()) {
+        let typed = cell
+            .as_str()
+            .and_then(|text| if text.is_empty() { Some(Value::Null) } else { serde_json::from_str(text).ok() });
+        if let Some(typed) = typed.filter(|typed| !typed.is_string()) {
+            *cell = typed;
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! `date_bin` and `date_trunc` in UTC. DataFusion's go through nanoseconds, which is slow and ends in 2262.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, TimestampMicrosecondArray};
+use arrow::datatypes::{DataType, TimestampMicrosecondType};
+use chrono::{DateTime, Datelike, Months, NaiveDate};
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use stipule_decode::Micros;
+use stipule_decode::stream::timestamp_type;
+use stipule_decode::value::time::DAY;
+
+use crate::expr::interval::fixed_length;
+use crate::expr::scalar::constant;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Bins {
+    Fixed {
+        width: Micros,
+        origin: Micros,
+    },
+    /// From January 1970.
+    Months(i32),
+    MonthsFrom {
+        months: i32,
+        origin: Micros,
+    },
+}
+
+impl Bins {
+    /// Those of a call that [`binned`] has made.
+    pub fn of(call: &ScalarFunction) -> Option<Self> {
+        call.func.inner().downcast_ref::<Bin>().map(|bin| bin.bins)
+    }
+
+    /// No bin is longer.
+    pub fn longest(self) -> Micros {
+        match self {
+            Self::Fixed { width, .. } => width,
+            Self::Months(months) | Self::MonthsFrom { months, .. } => Micros::from(months).saturating_mul(31 * DAY),
+        }
+    }
+
+    fn of_unit(unit: &str) -> Option<Self> {
+        let (width, origin) = match unit.to_lowercase().as_str() {
+            "microsecond" => (1, 0),
+            "millisecond" => (1_000, 0),
+            "second" => (1_000_000, 0),
+            "minute" => (60_000_000, 0),
+            "hour" => (3_600_000_000, 0),
+            "day" => (DAY, 0),
+            // 5 January 1970 was a Monday.
+            "week" => (7 * DAY, 4 * DAY),
+            "month" => return Some(Self::Months(1)),
+            "quarter" => return Some(Self::Months(3)),
+            "year" => return Some(Self::Months(12)),
+            _ => return None,
+        };
+        Some(Self::Fixed { width, origin })
+    }
+
+    fn of_width(width: &ScalarValue, origin: Option<&Expr>) -> Option<Self> {
+        let origin = match origin.map(|origin| constant(origin)?.cast_to(&timestamp_type()).ok()) {
+            None => 0,
+            Some(Some(ScalarValue::TimestampMicrosecond(origin, _))) => origin?,
+            Some(_) => return None,
+        };
+        match width.cast_to(&DataType::Interval(arrow::datatypes::IntervalUnit::MonthDayNano)).ok()? {
+            ScalarValue::IntervalMonthDayNano(Some(width)) if (width.days, width.nanoseconds) == (0, 0) => {
+                let months = width.months;
+                (months > 0).then_some(if origin == 0 {
+                    Self::Months(months)
+                } else {
+                    Self::MonthsFrom { months, origin }
+                })
+            }
+            width => fixed_length(&width).filter(|width| *width > 0).map(|width| Self::Fixed { width, origin }),
+        }
+    }
+
+    fn starts(self, times: &TimestampMicrosecondArray) -> TimestampMicrosecondArray {
+        let (width, origin) = match self {
+            Self::Fixed { width, origin } => (width, origin),
+            Self::Months(months) => return times.unary_opt(|time| month_start(time, months)),
+            Self::MonthsFrom { months, origin } => return times.unary_opt(|time| start_from(origin, time, months)),
+        };
+        let mut start = origin;
+        // Neighbours mostly share a bin, and a comparison costs less than a division.
+        let bin = |time: &Micros| {
+            if *time < start || time.wrapping_sub(start).cast_unsigned() >= width.cast_unsigned() {
+                start = time.saturating_sub(time.saturating_sub(origin).rem_euclid(width));
+            }
+            start
+        };
+        TimestampMicrosecondArray::new(times.values().iter().map(bin).collect(), times.nulls().cloned())
+    }
+}
+
+fn month_start(time: Micros, months: i32) -> Option<Micros> {
+    let time = DateTime::from_timestamp_micros(time)?;
+    let month = (time.year() - 1970) * 12 + time.month0().cast_signed();
+    let first = month.checked_sub(month.rem_euclid(months))?;
+    let day = NaiveDate::from_ymd_opt(1970 + first.div_euclid(12), first.rem_euclid(12).cast_unsigned() + 1, 1)?;
+    Some(day.and_hms_opt(0, 0, 0)?.and_utc().timestamp_micros())
+}
+
+/// The last time, not after `time`, that is a multiple of `months` from `origin`.
+fn start_from(origin: Micros, time: Micros, months: i32) -> Option<Micros> {
+    let origin = DateTime::from_timestamp_micros(origin)?;
+    let time = DateTime::from_timestamp_micros(time)?;
+    let shifted = |by: i32| {
+        let length = Months::new(by.unsigned_abs());
+        if by < 0 { origin.checked_sub_months(length) } else { origin.checked_add_months(length) }
+    };
+    let apart = (time.year() - origin.year()) * 12 + time.month0().cast_signed() - origin.month0().cast_signed();
+    let whole = apart.checked_sub(apart.rem_euclid(months))?;
+    let start = shifted(whole).filter(|start| *start <= time).or_else(|| shifted(whole.checked_sub(months)?))?;
+    Some(start.timestamp_micros())
+}
+
+/// The call as one of our own, if it has constant bins and a timestamp like those of streams.
+/// Months from an origin are left to DataFusion, since views have stored its results, which are in nanoseconds.
+pub(crate) fn binned(call: &ScalarFunction, schema: &DFSchema) -> Option<Expr> {
+    let has_origin =
+        |own: &Expr| matches!(own, Expr::ScalarFunction(own) if matches!(Bins::of(own), Some(Bins::MonthsFrom { .. })));
+    binned_from_any_origin(call, schema).filter(|own| !has_origin(own))
+}
+
+pub(crate) fn binned_from_any_origin(call: &ScalarFunction, schema: &DFSchema) -> Option<Expr> {
+    let (bins, time) = match (call.name(), call.args.as_slice()) {
+        ("date_trunc", [unit, time]) => (Bins::of_unit(unit.as_literal()?.try_as_str()??)?, time),
+        ("date_bin", [width, time, origin @ ..]) => (Bins::of_width(&constant(width)?, origin.first())?, time),
+        _ => return None,
+    };
+    let signature = Signature::exact(vec![timestamp_type()], Volatility::Immutable);
+    let function = ScalarUDF::new_from_impl(Bin { bins, signature });
+    (time.get_type(schema).ok()? == timestamp_type()).then(|| function.call(vec![time.clone()]))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Bin {
+    bins: Bins,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Bin {
+    fn name(&self) -> &str {
+        "date_bin"
+    }
+
+    /// DataFusion tells the keys of a GROUP BY apart by their names.
+    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        Ok(format!("date_bin({:?}, {})", self.bins, arguments[0].schema_name()))
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(timestamp_type())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let times = call.args[0].to_array(call.number_rows)?;
+        let starts = self.bins.starts(times.as_primitive::<TimestampMicrosecondType>());
+        Ok(ColumnarValue::Array(Arc::new(starts.with_timezone("UTC"))))
+    }
+}

@@ -1,0 +1,255 @@
+//! Scalar expressions, evaluated by DataFusion so that a row that fails does so alone.
+
+mod compile;
+mod rewrite;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, StringArray, StringBuilder, new_null_array,
+};
+use arrow::datatypes::{DataType, SchemaRef};
+use arrow::error::ArrowError;
+use datafusion::common::{DataFusionError, ScalarValue};
+use datafusion::physical_expr::PhysicalExpr;
+use parking_lot::RwLock;
+use stipule_decode::MASK;
+
+use crate::data::cells::Cells;
+use crate::data::change::Change;
+use crate::data::mask::Mask;
+pub(crate) use compile::{Scope, mask_of};
+pub(crate) use rewrite::{constant, is_now, prepare, uses_now};
+
+/// How many characters of a value `shown` keeps.
+const SHOWN_CHARACTERS: usize = 200;
+/// The longest constant column that is kept for the next batch.
+const CACHED_ROWS: usize = 32_768;
+
+pub(crate) struct Scalar {
+    form: Form,
+    pub data_type: DataType,
+    text: Box<str>,
+}
+
+enum Form {
+    Column(usize),
+    Constant(Box<Constant>),
+    Computed(Box<Computed>),
+    /// NULL where the value cannot be evaluated.
+    OrNull(Box<Scalar>),
+    /// `breaks(check)`: true where the check is false or cannot be evaluated.
+    Breaks(Box<Scalar>),
+    /// `error_of(check)`: why it cannot be evaluated.
+    ErrorOf(Box<Scalar>),
+    /// `shown(value)` or `shown('name', value, ...)`: masked text for people.
+    Shown(Box<[(Option<String>, Scalar, Mask)]>),
+}
+
+struct Computed {
+    inputs: Box<[Scalar]>,
+    schema: SchemaRef,
+    expression: Arc<dyn PhysicalExpr>,
+    /// Its errors may quote what must not be shown.
+    sensitive: bool,
+}
+
+/// A row that could not be evaluated.
+pub(crate) struct Failure {
+    pub row: usize,
+    pub message: String,
+}
+
+/// One value as a column of any length, made once.
+pub(crate) struct Constant {
+    value: ScalarValue,
+    column: RwLock<Option<ArrayRef>>,
+}
+
+impl Constant {
+    pub fn new(value: ScalarValue) -> Self {
+        Self { value, column: RwLock::new(None) }
+    }
+
+    pub fn column(&self, len: usize) -> ArrayRef {
+        if let Some(column) = self.column.read().as_ref().filter(|column| column.len() >= len) {
+            return column.slice(0, len);
+        }
+        let make =
+            |len| self.value.to_array_of_size(len).unwrap_or_else(|_| new_null_array(&self.value.data_type(), len));
+        if len > CACHED_ROWS {
+            return make(len);
+        }
+        self.column.write().insert(make(len.next_power_of_two())).slice(0, len)
+    }
+}
+
+impl Scalar {
+    pub fn column(index: usize, data_type: DataType) -> Self {
+        Self { form: Form::Column(index), data_type, text: Box::default() }
+    }
+
+    pub fn or_null(self) -> Self {
+        match self.form {
+            Form::Computed(_) => {
+                Self { data_type: self.data_type.clone(), text: Box::default(), form: Form::OrNull(Box::new(self)) }
+            }
+            _ => self,
+        }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Adds the columns that it reads.
+    pub fn inputs(&self, found: &mut Vec<usize>) {
+        match &self.form {
+            Form::Column(index) => found.push(*index),
+            Form::Constant(_) => {}
+            Form::Computed(computed) => computed.inputs.iter().for_each(|input| input.inputs(found)),
+            Form::OrNull(inner) | Form::Breaks(inner) | Form::ErrorOf(inner) => inner.inputs(found),
+            Form::Shown(values) => values.iter().for_each(|(_, value, _)| value.inputs(found)),
+        }
+    }
+
+    /// The value of each row, which is NULL for those that failed.
+    pub fn evaluate(&self, change: &Change) -> (ArrayRef, Vec<Failure>) {
+        let column: ArrayRef = match &self.form {
+            Form::Column(index) => change.columns[*index].clone(),
+            Form::Constant(constant) => constant.column(change.len),
+            Form::Computed(computed) => {
+                let Computed { inputs, schema, expression, sensitive } = &**computed;
+                let columns = inputs.iter().map(|input| input.evaluate(change).0).collect();
+                let options = RecordBatchOptions::new().with_row_count(Some(change.len)).with_match_field_names(false);
+                let batch = RecordBatch::try_new_with_options(schema.clone(), columns, &options);
+                return self.compute(expression, batch, change.len, *sensitive);
+            }
+            Form::OrNull(value) => value.evaluate(change).0,
+            Form::Breaks(check) => {
+                let (verdicts, failures) = check.evaluate(change);
+                Arc::new(broken(verdicts.as_boolean(), &failures))
+            }
+            Form::ErrorOf(check) => {
+                let mut errors = vec![None; change.len];
+                check.evaluate(change).1.into_iter().for_each(|failure| errors[failure.row] = Some(failure.message));
+                Arc::new(StringArray::from(errors))
+            }
+            Form::Shown(values) => Arc::new(shown(values, change)),
+        };
+        (column, Vec::new())
+    }
+
+    /// Evaluates the batch, halving whatever part of it fails until the rows that do so stand alone.
+    fn compute(
+        &self,
+        expression: &Arc<dyn PhysicalExpr>,
+        batch: Result<RecordBatch, ArrowError>,
+        len: usize,
+        sensitive: bool,
+    ) -> (ArrayRef, Vec<Failure>) {
+        let (mut pieces, mut failures, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
+        let mut next = Some(0..len);
+        while let Some(rows) = next.take().or_else(|| ranges.pop()) {
+            let attempt = || {
+                let batch = batch.as_ref().map_err(|error| DataFusionError::Execution(error.to_string()))?;
+                let value = if rows.len() == len {
+                    expression.evaluate(batch)
+                } else {
+                    expression.evaluate(&batch.slice(rows.start, rows.len()))
+                };
+                let column = value?.into_array(rows.len())?;
+                Ok(if column.data_type() == &self.data_type {
+                    column
+                } else {
+                    arrow::compute::cast(&column, &self.data_type)?
+                })
+            };
+            let panicked = || DataFusionError::Execution("a function could not handle this value".into());
+            match catch_unwind(AssertUnwindSafe(attempt)).unwrap_or_else(|_| Err(panicked())) {
+                Ok(column) if rows.len() == len => return (column, failures),
+                Ok(column) => pieces.push(column),
+                Err(_) if rows.len() > 1 => {
+                    let middle = rows.start + rows.len() / 2;
+                    ranges.extend([middle..rows.end, rows.start..middle]);
+                }
+                Err(error) => {
+                    failures.extend(rows.clone().map(|row| Failure { row, message: describe(&error, sensitive) }));
+                    pieces.push(new_null_array(&self.data_type, rows.len()));
+                }
+            }
+        }
+        match arrow::compute::concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>()) {
+            Ok(column) => (column, failures),
+            Err(error) => {
+                let failures = (0..len).map(|row| Failure { row, message: error.to_string() });
+                (new_null_array(&self.data_type, len), failures.collect())
+            }
+        }
+    }
+}
+
+fn describe(error: &DataFusionError, sensitive: bool) -> String {
+    let arrow = if let DataFusionError::ArrowError(error, _) = error.find_root() { Some(&**error) } else { None };
+    match (arrow, sensitive) {
+        (Some(ArrowError::DivideByZero), _) => "division by zero".into(),
+        (Some(ArrowError::ArithmeticOverflow(_)), true) => "overflow".into(),
+        (Some(ArrowError::CastError(_) | ArrowError::ParseError(_)), true) => "a masked value cannot be cast".into(),
+        (_, true) => "it cannot be evaluated for a masked value".into(),
+        (_, false) => {
+            let mut message = super::cause::plain_message(error);
+            cut(&mut message, 0);
+            message
+        }
+    }
+}
+
+/// Shortens what follows `start`.
+fn cut(text: &mut String, start: usize) {
+    if text.len() - start > SHOWN_CHARACTERS
+        && let Some((end, _)) = text[start..].char_indices().nth(SHOWN_CHARACTERS)
+    {
+        text.truncate(start + end);
+        text.push('…');
+    }
+}
+
+fn broken(verdicts: &BooleanArray, failures: &[Failure]) -> BooleanArray {
+    let broken = !verdicts.values();
+    let broken = verdicts.nulls().map_or_else(|| broken.clone(), |nulls| &broken & nulls.inner());
+    if failures.is_empty() {
+        return BooleanArray::new(broken, None);
+    }
+    let mut broken: Vec<_> = broken.iter().collect();
+    failures.iter().for_each(|failure| broken[failure.row] = true);
+    broken.into()
+}
+
+fn shown(values: &[(Option<String>, Scalar, Mask)], change: &Change) -> StringArray {
+    let cells = |(_, value, mask): &(_, Scalar, Mask)| {
+        let column = value.evaluate(change).0;
+        let hidden = matches!(mask, Mask::Hidden);
+        (hidden, Cells::new(&if hidden { column } else { mask.apply(&column, None) }))
+    };
+    let columns: Vec<_> = values.iter().map(cells).collect();
+    let (mut texts, mut text) = (StringBuilder::with_capacity(change.len, 0), String::new());
+    for row in 0..change.len {
+        text.clear();
+        for ((name, ..), (hidden, cells)) in values.iter().zip(&columns) {
+            if let Some(name) = name {
+                text.extend([if text.is_empty() { "" } else { ", " }, name, " = "]);
+            }
+            let start = text.len();
+            match (cells.is_null(row), hidden) {
+                (true, _) => text.push_str("NULL"),
+                (false, true) => text.push_str(MASK),
+                (false, false) => cells.write_text(row, &mut text),
+            }
+            cut(&mut text, start);
+        }
+        let is_null = matches!(values, [(None, ..)]) && columns[0].1.is_null(row);
+        texts.append_option((!is_null).then_some(&text));
+    }
+    texts.finish()
+}

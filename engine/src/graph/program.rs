@@ -1,0 +1,99 @@
+//! The graph of all operators, which never changes once built, and the way that changes travel through it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use stipule_decode::Micros;
+
+use super::catalog::Catalog;
+use super::intake::Stream;
+use crate::data::change::Change;
+use crate::operator::bound::Ticks;
+use crate::operator::{Output, Transform};
+use crate::sql::Dialect;
+
+pub(crate) struct Program {
+    pub catalog: Catalog,
+    pub dialect: Dialect,
+    pub streams: Vec<Stream>,
+    pub alternatives: Vec<Vec<super::intake::Alternative>>,
+    /// Each comes after its inputs.
+    pub nodes: Vec<Node>,
+    /// By relation: it has stopped, so reader threads need no longer work for it.
+    pub stopped: Vec<AtomicBool>,
+    pub ticks: Ticks,
+    /// No clock goes past it.
+    pub last_instant: stipule_decode::Micros,
+    /// One for each query that may run.
+    pub query_permits: Arc<tokio::sync::Semaphore>,
+}
+
+pub(crate) struct Node {
+    /// `None` for an operator with state, which the engine holds.
+    pub transform: Option<Arc<dyn Transform>>,
+    pub relation: usize,
+    /// The nodes that read it, each with the number of that input.
+    pub readers: Vec<(usize, usize)>,
+    /// It needs no state and neither does anything before it, so a reader thread runs it.
+    pub stateless: bool,
+    /// Its output is that of its relation, and is wanted beyond the nodes that read it.
+    pub is_output: bool,
+    /// For EXPLAIN.
+    pub text: Box<str>,
+    pub inputs: Vec<usize>,
+}
+
+/// Changes on their way through the graph.
+#[derive(Default)]
+pub(crate) struct Work {
+    /// For each node, what its inputs have given.
+    pub waiting: BTreeMap<usize, Vec<(usize, Change)>>,
+    /// The changes of whole relations.
+    pub results: Vec<(usize, Change)>,
+    /// By relation: the rows that could not be evaluated, and the last reason.
+    pub errors: Vec<(usize, u64, String)>,
+    /// The relations that cannot go on, and why.
+    pub failures: Vec<(usize, String)>,
+}
+
+impl Program {
+    /// Hands what a node gave to those that read it.
+    pub fn pass_on(&self, from: usize, output: Output, work: &mut Work) {
+        let node = &self.nodes[from];
+        work.errors.extend(output.last_error.map(|error| (node.relation, output.errors, error)));
+        work.failures.extend(output.failure.map(|reason| (node.relation, reason)));
+        for change in output.changes {
+            for (reader, port) in &node.readers {
+                work.waiting.entry(*reader).or_default().push((*port, change.clone()));
+            }
+            if node.is_output {
+                work.results.push((node.relation, change));
+            }
+        }
+    }
+
+    pub fn transform(&self, id: usize, inputs: Vec<(usize, Change)>, work: &mut Work) {
+        let (changes, mut output): (Vec<_>, _) =
+            (inputs.into_iter().map(|(_, change)| change).collect(), Output::default());
+        self.nodes[id].transform.iter().for_each(|transform| transform.apply(&changes, &mut output));
+        self.pass_on(id, output, work);
+    }
+
+    /// Does all the work that needs no state, or that of the nodes which are `wanted`.
+    pub fn run_stateless(&self, work: &mut Work, wanted: Option<&[bool]>) {
+        let mut from = 0;
+        while let Some(id) = work.waiting.range(from..).map(|(id, _)| *id).find(|id| self.nodes[*id].stateless) {
+            let inputs = work.waiting.remove(&id).unwrap_or_default();
+            if wanted.is_none_or(|wanted| wanted[id]) && !self.stopped[self.nodes[id].relation].load(Ordering::Relaxed)
+            {
+                self.transform(id, inputs, work);
+            }
+            from = id;
+        }
+    }
+}
+
+/// The frontiers that have moved, each after the number of its stream.
+#[derive(Clone, Debug, Default)]
+pub struct Frontiers(pub(crate) Vec<(usize, Micros)>);

@@ -1,0 +1,319 @@
+//! Gives each part of a saved state to the view that still means the same, and says what that leaves out.
+//!
+//! A view is *restored*, with its operators and its rows; or *rebuilt* from the rows of what it reads, which loses
+//! nothing; or it starts anew.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use super::state::ViewState;
+use super::{Engine, State};
+use crate::RelationId;
+use crate::data::cells::layout_of;
+use crate::data::change::Change;
+use crate::graph::catalog::{Kind, Name};
+use crate::graph::program::Work;
+use crate::operator::{Clock, Output, upsert};
+use crate::state::keep::{Bag, Kept};
+
+/// A relation that was not restored.
+#[derive(Clone, Debug)]
+pub struct Fresh {
+    pub id: RelationId,
+    pub name: Name,
+    /// Why it has lost what it held, if it has.
+    pub loss: Option<Loss>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Loss {
+    Definition,
+    Layout,
+    Masks,
+    Input(Name),
+    Failed(String),
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Definition => write!(f, "its definition has changed"),
+            Self::Layout => write!(f, "the types of its columns or the operators of its plan have changed"),
+            Self::Masks => write!(f, "it holds text that was masked by other fields than are masked now"),
+            Self::Input(name) => write!(f, "it reads {name}, which starts anew"),
+            Self::Failed(why) => write!(f, "it had failed: {why}"),
+        }
+    }
+}
+
+/// One restoring, which goes through the relations in order.
+struct Restoring<'a> {
+    state: &'a State,
+    by_name: HashMap<&'a Name, &'a ViewState>,
+    /// By relation, as far as they have been gone through.
+    is_restored: Vec<bool>,
+    work: Work,
+}
+
+impl Engine {
+    /// Call it on a new engine. Gives the relations that were not restored.
+    pub fn restore(&mut self, state: &State) -> Vec<Fresh> {
+        let program = self.program.clone();
+        let by_name = state.views.iter().map(|view| (&view.name, view)).collect();
+        let mut run = Restoring { state, by_name, is_restored: Vec::new(), work: Work::default() };
+        let mut fresh = Vec::new();
+        self.next_seq = self.next_seq.max(state.next_seq);
+        for (id, relation) in program.catalog.relations.iter().enumerate() {
+            let saved = self.saved_for(id, &run);
+            let outcome = saved.map(|saved| self.restore_view(id, saved, &mut run));
+            run.is_restored.push(outcome == Some(Ok(())));
+            if run.is_restored[id] {
+                continue;
+            }
+            let keeps_rows = saved.filter(|_| outcome == Some(Err(Loss::Layout)));
+            let keeps_rows = keeps_rows.and_then(|saved| self.refit_table(id, saved, &mut run.work)).is_some();
+            let is_rebuilt = keeps_rows || self.can_be_rebuilt(id);
+            self.seed(id, saved, &mut run);
+            let failure = state.failed.iter().find(|(name, _)| *name == relation.name);
+            let loss = match (failure, outcome) {
+                (Some((_, why)), _) => Some(Loss::Failed(why.clone())),
+                (None, Some(Err(loss))) if saved.is_some_and(|saved| saved.layouts != ["nothing"]) => Some(loss),
+                _ => None,
+            };
+            let loss = loss.filter(|_| !is_rebuilt && relation.kind != Kind::Table);
+            fresh.push(Fresh { id: RelationId(id), name: relation.name.clone(), loss });
+        }
+        for id in 0..self.live.len() {
+            self.retract_lost_members(id, &mut run);
+        }
+        for (clock, stream) in (1..).zip(&program.streams) {
+            let messages = program.catalog.find(&Name::new("messages", &stream.spec.name));
+            if messages.is_some_and(|id| run.is_restored[id]) {
+                self.frontiers[clock] = state.frontiers.get(&stream.spec.name).copied().unwrap_or(Clock::UNSET);
+            }
+        }
+        self.run(&mut run.work, usize::MAX);
+        fresh
+    }
+
+    /// The state of its name. A window that has none takes that of the window most like it: the shortest that is at
+    /// least as long, else the longest.
+    fn saved_for<'a>(&self, id: usize, run: &Restoring<'a>) -> Option<&'a ViewState> {
+        let relation = &self.program.catalog.relations[id];
+        run.by_name.get(&relation.name).copied().or_else(|| {
+            let span = relation.span.filter(|_| relation.lasting)?;
+            let alike = run.state.views.iter().filter(|view| view.fingerprint == relation.fingerprint);
+            alike.min_by_key(|view| (view.span < Some(span), view.span.map(|other| other.abs_diff(span))))
+        })
+    }
+
+    /// Whether all rows of all that it reads are kept.
+    pub(super) fn can_be_rebuilt(&self, id: usize) -> bool {
+        let relations = &self.program.catalog.relations;
+        let is_whole = |id: &usize| matches!(self.live[*id].kept, Kept::All(_));
+        let keeps_all = |read: &usize| match &relations[*read].kind {
+            Kind::Union(members) => members.iter().all(is_whole),
+            _ => is_whole(read),
+        };
+        relations[id].kind == Kind::View && relations[id].reads.iter().all(keeps_all)
+    }
+
+    fn restore_view(&mut self, id: usize, saved: &ViewState, run: &mut Restoring<'_>) -> Result<(), Loss> {
+        let program = self.program.clone();
+        let relation = &program.catalog.relations[id];
+        let is_union = matches!(relation.kind, Kind::Union(_));
+        let is_lost = |read: &&usize| {
+            let is_only_passed_on = relation.lasting || program.catalog.relations[**read].kind == Kind::Stream;
+            !run.is_restored[**read] && (!is_only_passed_on || matches!(self.live[**read].kept, Kept::All(_)))
+        };
+        if let Some(lost) = relation.reads.iter().filter(|_| !is_union).find(is_lost) {
+            return Err(Loss::Input(program.catalog.relations[*lost].name.clone()));
+        }
+        if saved.fingerprint != relation.fingerprint {
+            return Err(Loss::Definition);
+        }
+        let renders_anew = saved.rendering != Some(relation.rendering);
+        if renders_anew && (!relation.has_identity || self.can_be_rebuilt(id)) {
+            return Err(Loss::Masks);
+        }
+        self.load(id, saved).ok_or(Loss::Layout)?;
+        if let Some((then, now)) = saved.span.zip(relation.span).filter(|(then, now)| then != now) {
+            self.amend(RelationId(id), |operator| operator.postpone(now - then));
+        }
+        if renders_anew {
+            self.render_anew(id, &mut run.work);
+        }
+        Ok(())
+    }
+
+    /// Whether each operator and the kept rows can go on from sections with these layouts.
+    fn fits(&self, id: usize, saved: &[String]) -> bool {
+        let own = self.layouts(id);
+        let operators = self.operators[self.program.catalog.relations[id].nodes.clone()].iter().flatten();
+        // A view that kept its newest rows keeps those and all to come, once its input can retract.
+        let takes_rows = |(own, saved): (&String, &String)| *own == saved.replacen("newest", "all", 1);
+        let is_view = self.program.catalog.relations[id].kind == Kind::View;
+        own.len() == saved.len()
+            && operators.zip(saved).all(|(operator, layout)| operator.can_restore(layout))
+            && (own.last() == saved.last() || is_view && own.last().zip(saved.last()).is_some_and(takes_rows))
+    }
+
+    fn load(&mut self, id: usize, view: &ViewState) -> Option<()> {
+        if !self.fits(id, &view.layouts) || view.sections.len() != view.layouts.len() {
+            return None;
+        }
+        let clock = Clock { now: view.now, ended: false };
+        let mut kept = self.live[id].kept.clone();
+        let operators = &mut self.operators[self.program.catalog.relations[id].nodes.clone()];
+        let mut sections = operators.iter_mut().flatten().zip(&view.sections);
+        let read = sections.try_for_each(|(operator, saved)| operator.restore(saved, clock));
+        if read.and_then(|()| kept.restore(view.sections.last()?)).is_none() {
+            operators.iter_mut().flatten().for_each(|operator| operator.clear());
+            return None;
+        }
+        let live = &mut self.live[id];
+        live.kept = kept;
+        live.clock = clock;
+        live.since = view.since;
+        live.errors = view.errors;
+        live.last_error.clone_from(&view.last_error);
+        live.erred_at = view.erred_at;
+        if view.errors > 0 && view.erred_at.is_none() {
+            self.undated.insert(id);
+        }
+        self.weigh(id);
+        Some(())
+    }
+
+    /// Gives the table of an enveloped stream the rows that it had with other columns, unless one has changed its type.
+    /// A new column is NULL.
+    fn refit_table(&mut self, id: usize, saved: &ViewState, work: &mut Work) -> Option<()> {
+        let columns = self.table_columns(id);
+        let place = |(name, _): &(String, String)| saved.columns.iter().position(|(other, _)| other == name);
+        let places: Vec<_> = columns.iter().map(place).collect();
+        let has_its_type = |(column, place): (&(String, String), &Option<usize>)| {
+            place.is_none_or(|place| saved.columns[place] == *column)
+        };
+        if saved.columns.is_empty() || !columns.iter().zip(&places).all(has_its_type) {
+            return None;
+        }
+        let node = self.program.catalog.relations[id].output?;
+        let table = self.operators[node].as_mut()?;
+        table.restore(&upsert::refitted(saved.sections.first()?, &places)?, Clock::START)?;
+        let changes = table.present_rows()?;
+        self.live[id].since = saved.since;
+        self.pass_on(node, Output { changes, ..Output::default() }, work);
+        Some(())
+    }
+
+    /// For a view whose state is the same and whose SQL is not, as when a threshold has changed: computes its rows from
+    /// its last operator again, and passes on how they differ.
+    fn render_anew(&mut self, id: usize, work: &mut Work) {
+        let relation = &self.program.catalog.relations[id];
+        let last = relation.nodes.clone().rev().find_map(|node| Some((node, self.operators[node].as_ref()?)));
+        let (Kept::All(_), Some((node, operator)), Some(output)) = (&self.live[id].kept, last, relation.output) else {
+            return;
+        };
+        // Rows that come by another way than that operator are not known.
+        let is_chain = (node + 1..=output).all(|later| self.program.nodes[later].inputs == [later - 1]);
+        let Some(changes) = operator.present_rows().filter(|_| is_chain) else { return };
+        let mut own = Work::default();
+        self.program.pass_on(node, Output { changes, ..Output::default() }, &mut own);
+        let rows = self.run_alone(id, own);
+        let Kept::All(bag) = &self.live[id].kept else { return };
+        let changes = bag.changes_to(&rows, &self.program.catalog.relations[id].columns.types);
+        self.program.pass_on(output, Output { changes, ..Output::default() }, work);
+    }
+
+    /// Runs the nodes of one view, and gives its rows instead of passing them on.
+    pub(super) fn run_alone(&mut self, id: usize, mut work: Work) -> Vec<Change> {
+        for node in self.program.catalog.relations[id].nodes.clone() {
+            let Some(inputs) = work.waiting.remove(&node) else { continue };
+            let Some(operator) = &mut self.operators[node] else {
+                self.program.transform(node, inputs, &mut work);
+                continue;
+            };
+            let mut output = Output::default();
+            for (port, change) in &inputs {
+                operator.push(*port, change, self.live[id].clock, &mut output);
+            }
+            self.program.pass_on(node, output, &mut work);
+        }
+        work.results.into_iter().map(|(_, change)| change).collect()
+    }
+
+    /// Gives a view that was not restored the rows that its inputs already have, since it may be told to retract them.
+    fn seed(&mut self, id: usize, saved: Option<&ViewState>, run: &mut Restoring<'_>) {
+        let program = self.program.clone();
+        let relation = &program.catalog.relations[id];
+        let mut seeds = Work::default();
+        for node in relation.nodes.clone() {
+            for (port, input) in program.nodes[node].inputs.iter().enumerate() {
+                let input = program.nodes[*input].relation;
+                for rows in if input == id { Vec::new() } else { self.present_rows(input, &run.is_restored) } {
+                    seeds.waiting.entry(node).or_default().push((port, rows));
+                }
+            }
+        }
+        let input_since = relation.reads.iter().map(|read| self.live[*read].since).max();
+        if let Some(since) = input_since.filter(|_| self.can_be_rebuilt(id)) {
+            self.live[id].since = since;
+        }
+        // A view that lets rows out after a delay must not give again those whose delay was over.
+        let delayed = saved.filter(|saved| relation.delays_rows() && saved.now != Clock::UNSET);
+        if let Some((saved, span)) = delayed.zip(relation.span) {
+            self.live[id].clock.now = saved.now + span - saved.span.unwrap_or(span);
+            self.run_alone(id, seeds);
+            self.live[id].clock.now = saved.now;
+            return self.weigh(id);
+        }
+        for (node, mut rows) in seeds.waiting {
+            // They come before whatever has changed in them since.
+            let waiting = run.work.waiting.entry(node).or_default();
+            rows.append(waiting);
+            *waiting = rows;
+        }
+    }
+
+    fn present_rows(&self, id: usize, is_restored: &[bool]) -> Vec<Change> {
+        let relations = &self.program.catalog.relations;
+        match (&relations[id].kind, &self.live[id].kept) {
+            (Kind::Union(members), _) => {
+                let schema = &relations[id].columns.schema;
+                let of_member = |member: &usize| {
+                    let (relation, rows) = (&relations[*member], self.present_rows(*member, is_restored));
+                    rows.into_iter().map(move |rows| relation.shown_in_union(&rows, schema))
+                };
+                members.iter().flat_map(of_member).collect()
+            }
+            (_, Kept::All(bag)) if is_restored[id] => bag.rows(&relations[id].columns.types),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Takes from the restored readers of a union the rows of each member that is gone or was not restored.
+    fn retract_lost_members(&self, id: usize, run: &mut Restoring<'_>) {
+        let catalog = &self.program.catalog;
+        let union = &catalog.relations[id];
+        let (Some(saved), Some(output)) = (run.by_name.get(&union.name), union.output) else { return };
+        let layout = format!("all ({})", layout_of(union.columns.types.iter()));
+        for name in &saved.members {
+            let member = catalog.find(name);
+            let lost = run.by_name.get(name).filter(|_| member.is_none_or(|member| !run.is_restored[member]));
+            let lost = lost.filter(|lost| lost.layouts.last() == Some(&layout));
+            let Some(section) = lost.and_then(|lost| lost.sections.last()) else { continue };
+            let mut bag = Bag::default();
+            bag.restore(section);
+            for mut retraction in bag.changes_to(&[], &union.columns.types) {
+                if let Some(member) = member {
+                    retraction = catalog.relations[member].shown_in_union(&retraction, &union.columns.schema);
+                }
+                for (reader, port) in &self.program.nodes[output].readers {
+                    if run.is_restored[self.program.nodes[*reader].relation] {
+                        run.work.waiting.entry(*reader).or_default().insert(0, (*port, retraction.clone()));
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! All rows of a relation that retracts, as sorted runs that are merged when they come close in size.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+
+use crate::data::change::Change;
+use crate::data::row::{Emitter, Encoder, Rows};
+use crate::state::saved::{Part, Saved};
+
+/// Distinct rows in order.
+type Run = Vec<Arc<Rows>>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Bag {
+    /// Oldest and largest first.
+    runs: Vec<Run>,
+    /// What has come since it was last sealed.
+    open: Vec<Rows>,
+    /// What the last sealing added, and how many there have been.
+    last: Run,
+    version: u64,
+    len: i64,
+}
+
+fn run_of<'a>(parts: impl IntoIterator<Item = &'a Rows>) -> Run {
+    let mut chunks = Vec::new();
+    Rows::consolidate(parts).into_iter().for_each(|(row, weight)| Rows::open(&mut chunks).push(row, weight));
+    chunks.iter_mut().for_each(Rows::shrink);
+    chunks.into_iter().map(Arc::new).collect()
+}
+
+fn entries(run: &Run) -> usize {
+    run.iter().map(|chunk| chunk.len()).sum()
+}
+
+fn decoded<'a>(rows: impl IntoIterator<Item = (&'a [u8], i64)>, types: &Arc<[DataType]>) -> Vec<Change> {
+    let mut emitter = Emitter::new(types);
+    rows.into_iter().for_each(|(row, weight)| emitter.push(&[row], weight));
+    emitter.finish()
+}
+
+impl Bag {
+    pub fn push(&mut self, change: &Change) {
+        let encoder = Encoder::new(&change.columns);
+        for row in 0..change.len {
+            Rows::open(&mut self.open).push_with(change.weight(row), |out| encoder.write(row, out));
+            self.len += change.weight(row);
+        }
+    }
+
+    /// Makes what has come visible.
+    pub fn seal(&mut self) {
+        let run = run_of(&std::mem::take(&mut self.open));
+        if run.is_empty() {
+            return;
+        }
+        (self.last, self.version) = (run.clone(), self.version + 1);
+        self.runs.push(run);
+        // Rows that were retracted wait for a merge, so one is also due when they outnumber the rest.
+        let mostly_gone = self.runs.iter().map(entries).sum::<usize>() as i64 > 3 * self.len + 64;
+        while let [.., older, newer] = &self.runs[..]
+            && (mostly_gone || entries(newer) * 2 >= entries(older))
+        {
+            let merged = run_of(older.iter().chain(newer).map(AsRef::as_ref));
+            self.runs.truncate(self.runs.len() - 2);
+            self.runs.push(merged);
+        }
+    }
+
+    fn chunks(&self) -> impl Iterator<Item = &Rows> {
+        self.runs.iter().flatten().map(AsRef::as_ref)
+    }
+
+    pub fn rows(&self, types: &Arc<[DataType]>) -> Vec<Change> {
+        decoded(Rows::consolidate(self.chunks()), types)
+    }
+
+    /// The changes that would leave it holding exactly these rows.
+    pub fn changes_to(&self, rows: &[Change], types: &Arc<[DataType]>) -> Vec<Change> {
+        let held: Rows =
+            self.chunks().chain(&self.open).flat_map(Rows::iter).map(|(row, weight)| (row, -weight)).collect();
+        let wanted: Vec<_> = rows.iter().map(|rows| Part::Columns(Arc::new(rows.clone())).encoded()).collect();
+        decoded(Rows::consolidate(wanted.iter().map(AsRef::as_ref).chain([&held])), types)
+    }
+
+    pub fn changes_since(&self, earlier: &Self, types: &Arc<[DataType]>) -> Option<Vec<Change>> {
+        let mut rows: Vec<_> = match self.version.checked_sub(earlier.version)? {
+            0 => Vec::new(),
+            1 => self.last.iter().flat_map(|chunk| chunk.iter()).collect(),
+            _ => return None,
+        };
+        rows.sort_by_key(|(_, weight)| *weight > 0);
+        Some(decoded(rows, types))
+    }
+
+    pub fn len(&self) -> usize {
+        self.len.max(0) as usize
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.chunks().chain(&self.open).map(Rows::bytes).sum()
+    }
+
+    pub fn save(&self) -> Saved {
+        let mut saved = Saved::default();
+        self.runs.iter().flatten().for_each(|chunk| saved.share(Part::Encoded(chunk.clone())));
+        saved
+    }
+
+    pub fn restore(&mut self, saved: &Saved) {
+        let chunks: Vec<_> = saved.chunks().collect();
+        self.runs = vec![run_of(chunks.iter().map(AsRef::as_ref))];
+        self.len = self.chunks().flat_map(Rows::iter).map(|(_, weight)| weight).sum();
+    }
+}

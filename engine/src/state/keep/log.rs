@@ -1,0 +1,217 @@
+//! The newest rows of a relation that only appends, in all or for each value of one column.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::DataType;
+use stipule_decode::record::{put_bytes, put_integer};
+
+use crate::data::change::Change;
+use crate::data::row::{Emitter, Encoder, Rows};
+use crate::data::runs::{rows_by_key, runs};
+use crate::state::saved::{Part, Saved};
+
+/// A change of this many rows is kept as columns.
+const WHOLE_ROWS: usize = 128;
+/// Smaller ones are gathered in chunks of this many encoded rows.
+const CHUNK_ROWS: usize = 256;
+const CHUNK_BYTES: usize = 256 << 10;
+
+#[derive(Clone)]
+pub(crate) struct Log {
+    max_rows: usize,
+    max_bytes: usize,
+    /// The column for each of whose values the limits hold.
+    by: Option<usize>,
+    lanes: BTreeMap<Box<[u8]>, Lane>,
+}
+
+#[derive(Clone, Default)]
+struct Lane {
+    parts: VecDeque<(Part, usize)>,
+    len: usize,
+    bytes: usize,
+    /// How many rows it has ever been given.
+    appended: u64,
+}
+
+impl Lane {
+    #[inline]
+    fn push_row(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        let has_room = |rows: &Rows| rows.len() < CHUNK_ROWS && rows.bytes() < CHUNK_BYTES;
+        if !matches!(self.parts.back(), Some((Part::Encoded(rows), _)) if has_room(rows)) {
+            self.parts.push_back((Part::Encoded(Arc::default()), 0));
+        }
+        if let Some((Part::Encoded(rows), bytes)) = self.parts.back_mut() {
+            let open = Arc::make_mut(rows);
+            open.push_with(1, write);
+            if !has_room(open) {
+                open.shrink();
+            }
+            self.bytes += rows.bytes() - std::mem::replace(bytes, rows.bytes());
+        }
+        (self.len, self.appended) = (self.len + 1, self.appended + 1);
+    }
+
+    fn push_whole(&mut self, mut change: Change) {
+        let mut bytes = 0;
+        for column in &mut change.columns {
+            // A view of bytes would keep the whole batch of messages alive.
+            if let Some(views) = column.as_binary_view_opt() {
+                *column = Arc::new(views.gc());
+                bytes += column.get_buffer_memory_size();
+            } else {
+                bytes += column.to_data().get_slice_memory_size().unwrap_or(0);
+            }
+        }
+        (self.len, self.bytes, self.appended) =
+            (self.len + change.len, self.bytes + bytes, self.appended + change.len as u64);
+        self.parts.push_back((Part::Columns(Arc::new(change)), bytes));
+    }
+
+    fn trim(&mut self, max_rows: usize, max_bytes: usize) {
+        while let Some((oldest, bytes)) = self.parts.front().filter(|_| self.parts.len() > 1)
+            && (self.len - oldest.len() >= max_rows || self.bytes > max_bytes)
+        {
+            (self.len, self.bytes) = (self.len - oldest.len(), self.bytes - bytes);
+            self.parts.pop_front();
+        }
+    }
+
+    fn newest(&self, count: usize, types: &Arc<[DataType]>, changes: &mut Vec<Change>) {
+        let (mut skip, mut emitter) = (self.len.saturating_sub(count), Emitter::new(types));
+        for (part, _) in &self.parts {
+            let start = skip.min(part.len());
+            skip -= start;
+            match part {
+                Part::Encoded(rows) => rows.iter().skip(start).for_each(|(row, _)| emitter.push(&[row], 1)),
+                Part::Columns(change) => {
+                    changes.extend(std::mem::replace(&mut emitter, Emitter::new(types)).finish());
+                    changes.extend((start < change.len).then(|| change.slice(start, change.len - start)));
+                }
+            }
+        }
+        changes.extend(emitter.finish());
+    }
+}
+
+fn cell_at(columns: &[ArrayRef], row: usize) -> Vec<u8> {
+    let mut cell = Vec::new();
+    Encoder::new(columns).write(row, &mut cell);
+    cell
+}
+
+impl Log {
+    pub fn new(max_rows: usize, max_bytes: usize, by: Option<usize>) -> Self {
+        Self { max_rows, max_bytes, by, lanes: BTreeMap::new() }
+    }
+
+    pub fn keep_all(&mut self) {
+        (self.max_rows, self.max_bytes) = (usize::MAX, usize::MAX);
+    }
+
+    fn lane(&mut self, key: &[u8]) -> &mut Lane {
+        if !self.lanes.contains_key(key) {
+            self.lanes.insert(key.into(), Lane::default());
+        }
+        self.lanes.get_mut(key).expect("it was just made")
+    }
+
+    pub fn push(&mut self, change: &Change) {
+        let Ok(change) = change.repeated() else { return };
+        let by = self.by.map_or(&[][..], |by| &change.columns[by..=by]);
+        let runs = runs(by, change.len);
+        if let [_] = runs[..] {
+            self.push_lane(&cell_at(by, 0), change.clone());
+        } else if let Some(lanes) = (change.len >= CHUNK_ROWS).then(|| rows_by_key(by, change.len)).flatten() {
+            for (key, rows) in lanes {
+                change.take(&rows.into()).into_iter().for_each(|rows| self.push_lane(&key, rows));
+            }
+        } else {
+            let (keys, encoder, mut key) = (Encoder::new(by), Encoder::new(&change.columns), Vec::new());
+            for run in runs {
+                key.clear();
+                keys.write(run.start, &mut key);
+                let lane = self.lane(&key);
+                run.for_each(|row| lane.push_row(|out| encoder.write(row, out)));
+            }
+        }
+        self.lanes.values_mut().for_each(|lane| lane.trim(self.max_rows, self.max_bytes));
+    }
+
+    fn push_lane(&mut self, key: &[u8], change: Change) {
+        let lane = self.lane(key);
+        if change.len >= WHOLE_ROWS {
+            return lane.push_whole(change);
+        }
+        let encoder = Encoder::new(&change.columns);
+        (0..change.len).for_each(|row| lane.push_row(|out| encoder.write(row, out)));
+    }
+
+    /// Drops the rows that have this cell in the column that the limits go by.
+    pub fn forget(&mut self, cell: &[u8]) {
+        self.lanes.remove(cell);
+    }
+
+    pub fn rows(&self, types: &Arc<[DataType]>) -> Vec<Change> {
+        let mut changes = Vec::new();
+        self.lanes.values().for_each(|lane| lane.newest(self.max_rows, types, &mut changes));
+        changes
+    }
+
+    /// The newest few of the rows that have this cell in the column that the limits go by.
+    pub fn newest(&self, cell: &[u8], count: usize, types: &Arc<[DataType]>) -> Vec<Change> {
+        let mut changes = Vec::new();
+        self.lanes.get(cell).iter().for_each(|lane| lane.newest(count, types, &mut changes));
+        changes
+    }
+
+    pub fn changes_since(&self, earlier: &Self, types: &Arc<[DataType]>) -> Option<Vec<Change>> {
+        let mut changes = Vec::new();
+        for (key, lane) in &self.lanes {
+            let new = lane.appended.checked_sub(earlier.lanes.get(key).map_or(0, |lane| lane.appended))?;
+            lane.newest(usize::try_from(new).ok().filter(|new| *new <= lane.len)?, types, &mut changes);
+        }
+        Some(changes)
+    }
+
+    pub fn len(&self) -> usize {
+        self.lanes.values().map(|lane| lane.len.min(self.max_rows)).sum()
+    }
+
+    /// How many rows it has been given.
+    pub fn appended(&self) -> u64 {
+        self.lanes.values().map(|lane| lane.appended).sum()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.lanes.values().map(|lane| lane.bytes).sum()
+    }
+
+    /// The rows of each lane follow a record of weight 0 that holds its key and how many rows it has dropped.
+    pub fn save(&self) -> Saved {
+        let mut saved = Saved::default();
+        for (key, lane) in &self.lanes {
+            saved.record(0, |out| {
+                put_bytes(key, out);
+                put_integer(lane.appended - lane.len as u64, out);
+            });
+            lane.parts.iter().for_each(|(part, _)| saved.share(part.clone()));
+        }
+        saved
+    }
+
+    pub fn restore(&mut self, saved: &Saved) -> Option<()> {
+        let mut key = Vec::new();
+        saved.each(|mut fields, weight| {
+            if weight == 0 {
+                key = fields.bytes()?.to_vec();
+                self.lane(&key).appended = fields.integer()?;
+            } else {
+                self.lane(&key).push_row(|out| out.extend_from_slice(fields.0));
+            }
+            Some(())
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! The rows of a relation that queries see. A copy shares its chunks, which is what makes a snapshot cheap.
+
+mod bag;
+mod log;
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+
+use super::saved::Saved;
+use crate::data::change::Change;
+pub(crate) use bag::Bag;
+pub(crate) use log::Log;
+
+#[derive(Clone, Default)]
+pub(crate) enum Kept {
+    #[default]
+    Nothing,
+    Newest(Log),
+    All(Bag),
+}
+
+impl Kept {
+    pub fn push(&mut self, change: &Change) {
+        match self {
+            Self::Nothing => {}
+            Self::Newest(log) => log.push(change),
+            Self::All(bag) => bag.push(change),
+        }
+    }
+
+    /// Its rows, each with how often it is there.
+    pub fn rows(&self, types: &Arc<[DataType]>) -> Vec<Change> {
+        match self {
+            Self::Nothing => Vec::new(),
+            Self::Newest(log) => log.rows(types),
+            Self::All(bag) => bag.rows(types),
+        }
+    }
+
+    /// What has changed since the copy before this one, or `None` if some of that is gone.
+    pub fn changes_since(&self, earlier: &Self, types: &Arc<[DataType]>) -> Option<Vec<Change>> {
+        match (self, earlier) {
+            (Self::Newest(log), Self::Newest(earlier)) => log.changes_since(earlier, types),
+            (Self::All(bag), Self::All(earlier)) => bag.changes_since(earlier, types),
+            _ => None,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Nothing => 0,
+            Self::Newest(log) => log.len(),
+            Self::All(bag) => bag.len(),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Nothing => 0,
+            Self::Newest(log) => log.bytes(),
+            Self::All(bag) => bag.bytes(),
+        }
+    }
+
+    pub fn save(&self) -> Saved {
+        match self {
+            Self::Nothing => Saved::default(),
+            Self::Newest(log) => log.save(),
+            Self::All(bag) => bag.save(),
+        }
+    }
+
+    pub fn restore(&mut self, saved: &Saved) -> Option<()> {
+        match self {
+            Self::Nothing => Some(()),
+            Self::Newest(log) => log.restore(saved),
+            Self::All(bag) => {
+                bag.restore(saved);
+                Some(())
+            }
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! What a contract is, whichever format it was read from.
+
+pub(crate) mod contract;
+pub(crate) mod duration;
+pub(crate) mod field;
+pub(crate) mod mistake;
+pub(crate) mod number;
+pub(crate) mod objective;
+pub(crate) mod pii;

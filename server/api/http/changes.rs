@@ -1,0 +1,134 @@
+//! `/api/v1/views/NAME/changes`: the rows now, then each change, as server-sent events.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use futures::{Stream, StreamExt};
+use stipule_engine::{Name, RelationRef, Tables, ViewStatus};
+use tokio::sync::broadcast::Receiver;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::{Error, Shared, blocking};
+use crate::monitor::Board;
+use crate::output::answer::{Format, Rows, json_rows};
+use crate::service::access::{Connection, Sending};
+
+const FOLLOWERS: usize = 256;
+static PLACES: Semaphore = Semaphore::const_new(FOLLOWERS);
+
+struct Follower {
+    name: Name,
+    boards: Receiver<Arc<Board>>,
+    /// The board that the reader is up to date with.
+    told: Option<Arc<Board>>,
+    connection: Arc<Connection>,
+    /// The last event, until there is room for another. A reader that has stopped would never hear `too_slow`.
+    sending: Option<Sending>,
+    _place: SemaphorePermit<'static>,
+}
+
+pub async fn follow(
+    State(service): Shared,
+    Extension(connection): Extension<Arc<Connection>>,
+    name: Result<Path<String>, PathRejection>,
+) -> Result<Sse<impl Stream<Item = Result<Event, Infallible>>>, Error> {
+    let (Path(name), board) = (name?, service.board());
+    let qualified = name
+        .split_once('.')
+        .filter(|(schema, _)| ["public", "monitor"].contains(schema))
+        .map(|(schema, name)| Name::new(schema, name));
+    let mut candidates = [Name::new("public", &name), Name::new("monitor", &name)].into_iter().chain(qualified);
+    let name = candidates
+        .find(|name| board.snapshot.find(name).is_some())
+        .ok_or_else(|| Error::not_found(format!("there is no view `{name}`")))?;
+    let place = PLACES.try_acquire().map_err(|_| {
+        Error::new(StatusCode::TOO_MANY_REQUESTS, "busy", format!("{FOLLOWERS} readers are following views"))
+    })?;
+    let follower = Follower { name, boards: service.follow(), told: None, connection, sending: None, _place: place };
+    let events = futures::stream::unfold(Some(follower), async |follower| {
+        let mut follower = follower?;
+        Some(match follower.next().await {
+            Ok(event) => (Ok(event), Some(follower)),
+            Err(error) => (Ok(Event::default().event("error").data(error.body().to_string())), None),
+        })
+    });
+    Ok(Sse::new(events.take_until(service.stopped())).keep_alive(KeepAlive::default()))
+}
+
+fn too_slow() -> Error {
+    Error::new(
+        StatusCode::GONE,
+        "too_slow",
+        "the view changed faster than it was read; follow it again for its present rows",
+    )
+}
+
+impl Follower {
+    async fn next(&mut self) -> Result<Event, Error> {
+        self.sending = None;
+        loop {
+            let board = self.boards.recv().await.map_err(|_| too_slow())?;
+            let (told, name) = (self.told.replace(board.clone()), self.name.clone());
+            if let Some(event) = blocking(move || event(&name, told.as_deref(), &board)).await?? {
+                self.sending = Some(self.connection.sending(None));
+                return Ok(event);
+            }
+        }
+    }
+}
+
+/// After a reload the view may be another, so its rows are sent again.
+fn event(name: &Name, told: Option<&Board>, board: &Board) -> Result<Option<Event>, Error> {
+    let view =
+        board.snapshot.find(name).ok_or_else(|| Error::not_found(format!("the view `{name}` has been removed")))?;
+    if let ViewStatus::Failed(why) = view.status() {
+        return Err(Error::new(StatusCode::GONE, "view_failed", format!("the view `{name}` has failed: {why}")));
+    }
+    let table = Some(name).filter(|name| name.schema == "monitor").and_then(|name| board.rows(name));
+    let Some(told) = told.filter(|told| board.snapshot.follows(&told.snapshot)) else {
+        let mut json = Vec::new();
+        Rows::new(view.schema(), table.map_or_else(|| view.rows(), |rows| vec![rows]), Vec::new())
+            .write(Format::Json, &mut json)
+            .ok();
+        return Ok(Some(Event::default().event("rows").data(String::from_utf8_lossy(&json).trim_end())));
+    };
+    let mut changes = match table.zip(told.rows(name)) {
+        Some((rows, before)) => difference(&before, &rows),
+        None => changes_of(view, told).ok_or_else(too_slow)?,
+    };
+    changes.sort_by_key(|(_, weight)| *weight > 0);
+    let changes: Vec<_> = changes.iter().map(|(row, weight)| format!(r#"{{"weight":{weight},"row":{row}}}"#)).collect();
+    Ok((!changes.is_empty())
+        .then(|| Event::default().event("changes").data(format!(r#"{{"changes":[{}]}}"#, changes.join(",")))))
+}
+
+fn changes_of(view: RelationRef<'_>, told: &Board) -> Option<Vec<(String, i64)>> {
+    let mut all = Vec::new();
+    for changes in view.changes_since(&told.snapshot)? {
+        let Ok(()) = json_rows(view.schema(), &changes.rows(), |index, row| {
+            all.push((row.to_owned(), changes.weight(index)));
+            Ok::<_, Infallible>(())
+        });
+    }
+    Some(all)
+}
+
+/// The monitor's own tables keep no changes, and are small enough to be compared.
+fn difference(before: &arrow::array::RecordBatch, after: &arrow::array::RecordBatch) -> Vec<(String, i64)> {
+    let mut weights = HashMap::<String, i64>::new();
+    for (rows, sign) in [(before, -1), (after, 1)] {
+        let Ok(()) = json_rows(rows.schema_ref(), rows, |_, row| {
+            *weights.entry(row.into()).or_default() += sign;
+            Ok::<_, Infallible>(())
+        });
+    }
+    let mut changes: Vec<_> = weights.into_iter().filter(|(_, weight)| *weight != 0).collect();
+    changes.sort();
+    changes
+}

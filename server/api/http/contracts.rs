@@ -1,0 +1,42 @@
+//! `/api/v1/contracts`: the catalog, and how each contract stands.
+
+use axum::Json;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, State};
+use serde_json::{Value, json};
+use stipule_engine::{Name, Tables};
+
+use super::{Error, Shared, blocking};
+use crate::monitor::{Board, rows};
+use crate::output::answer::json_rows;
+
+/// The rows of a view of `monitor`: all of them, or those of one contract.
+fn rows_of(board: &Board, table: &str, contract: Option<&str>) -> Vec<Value> {
+    let (batches, mut found) = (Vec::from_iter(board.rows(&Name::new("monitor", table))), Vec::new());
+    let wanted: Vec<_> =
+        rows::each(&batches).map(|row| contract.is_none() || row.text("contract") == contract).collect();
+    for batch in
+        batches.iter().filter_map(|batch| arrow::compute::filter_record_batch(batch, &wanted.clone().into()).ok())
+    {
+        let _ = json_rows(batch.schema_ref(), &batch, |_, row| serde_json::from_str(row).map(|row| found.push(row)));
+    }
+    found
+}
+
+pub async fn list(State(service): Shared) -> Result<Json<Value>, Error> {
+    blocking(move || Json(json!({"contracts": rows_of(&service.board(), "contracts", None)}))).await
+}
+
+pub async fn one(State(service): Shared, name: Result<Path<String>, PathRejection>) -> Result<Json<Value>, Error> {
+    let (Path(name), board) = (name?, service.board());
+    blocking(move || {
+        let mut contract = rows_of(&board, "contracts", Some(&name))
+            .pop()
+            .ok_or_else(|| Error::not_found(format!("there is no contract `{name}`")))?;
+        for table in ["slos", "rules", "fields", "consumers"] {
+            contract[table] = rows_of(&board, table, Some(&name)).into();
+        }
+        Ok(Json(contract))
+    })
+    .await?
+}

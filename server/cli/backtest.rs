@@ -1,0 +1,135 @@
+//! `stipule backtest`: replays the past on a virtual clock, and prints who would have been paged. It sends nothing.
+
+use std::io::Write;
+
+use serde_json::{Value, json};
+
+use super::check::Judging;
+use crate::alerts::{Alerts, Incident, Kind, Notification};
+use crate::monitor::{Board, Monitor, Setting};
+use crate::output::{ReportFormat, Verdict};
+use crate::service::assemble;
+use crate::status::standing::Status;
+use crate::text::{counted, one_line};
+use crate::time;
+
+/// Of what was told, how much the text report spells out.
+const MAX_SHOWN: usize = 100;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    judging: Judging,
+    #[arg(long, value_enum, default_value_t)]
+    format: ReportFormat,
+}
+
+pub fn run(Arguments { judging: arguments, format }: &Arguments) -> anyhow::Result<Verdict> {
+    let config = arguments.contracts.config()?;
+    let definitions = arguments.contracts.load(&config);
+    let plan = arguments.inputs.plan(&definitions)?;
+    let mut setting = Setting { query: arguments.sql.clone(), ..plan.setting(arguments.now) };
+    (setting.horizon.whole_input, setting.horizon.has_clock) = (false, true);
+    let mut monitor = Monitor::new(assemble(definitions, &config, &setting)?, &config);
+    monitor.alerts = Alerts::replaying(&config);
+    if let Some(sql) = &arguments.sql {
+        monitor.try_query(sql)?;
+    }
+    let inputs = plan.open(&monitor, &config, arguments.now)?;
+    let replayed = inputs.replay(&mut monitor, arguments.now.or(arguments.inputs.to))?;
+    if let Some(sql) = &arguments.sql {
+        crate::output::answer::print_query(&replayed.board, sql, *format)?;
+        return Ok(Verdict::Holds);
+    }
+    let incidents: Vec<_> = monitor.alerts.incidents().collect();
+    let report = Report { from: replayed.from, board: &replayed.board, incidents, told: &replayed.notifications };
+    match *format {
+        ReportFormat::Json => writeln!(std::io::stdout(), "{:#}", report.as_json())?,
+        ReportFormat::Text => report.print()?,
+    }
+    let failed = report.incidents.iter().any(|incident| incident.severity >= arguments.fail_on.into());
+    Ok(if failed { Verdict::Breached } else { Verdict::Holds })
+}
+
+struct Report<'a> {
+    from: stipule_decode::Micros,
+    board: &'a Board,
+    incidents: Vec<&'a Incident>,
+    told: &'a [Notification],
+}
+
+impl Report<'_> {
+    fn messages(&self) -> u64 {
+        self.board.contracts.iter().map(|figures| figures.messages()).sum()
+    }
+
+    /// What went to several receivers at once is one piece of news.
+    fn news(&self) -> impl Iterator<Item = &[Notification]> {
+        self.told.chunk_by(|a, b| (a.at, a.kind, &a.key, a.severity) == (b.at, b.kind, &b.key, b.severity))
+    }
+
+    fn pages(&self) -> usize {
+        self.news().filter(|news| news[0].is_page()).count()
+    }
+
+    /// The objectives that could raise no incident when the replay ended, each with its contract, status and reason.
+    fn unjudged(&self) -> impl Iterator<Item = (&str, &str, Status, &str)> {
+        let read =
+            self.board.each_contract().flat_map(|(_, of)| of.objectives.iter().map(move |standing| (of, standing)));
+        read.filter(|(_, standing)| matches!(standing.status, Status::Unknown | Status::Skipped)).map(
+            |(of, standing)| {
+                let reason = standing.reason.as_deref().unwrap_or_default();
+                (of.contract.name.as_str(), standing.objective.slo.as_str(), standing.status, reason)
+            },
+        )
+    }
+
+    fn as_json(&self) -> Value {
+        let notification = |told: &Notification| {
+            let mut json = told.as_json();
+            (json["receiver"], json["is_page"]) = (json!(told.to.receiver), told.is_page().into());
+            json
+        };
+        let unjudged = |(contract, slo, status, reason)| json!({"contract": contract, "slo": slo, "status": status, "reason": reason});
+        json!({
+            "status": if self.incidents.is_empty() { Status::Ok } else { Status::Breached },
+            "from": time::rfc3339(self.from),
+            "to": time::rfc3339(self.board.now),
+            "messages": self.messages(),
+            "pages": self.pages(),
+            "incidents": Value::from_iter(self.incidents.iter().map(|incident| incident.as_json())),
+            "notifications": Value::from_iter(self.told.iter().map(notification)),
+            "unjudged": Value::from_iter(self.unjudged().map(unjudged)),
+        })
+    }
+
+    fn print(&self) -> std::io::Result<()> {
+        let mut out = std::io::stdout().lock();
+        for news in self.news().take(MAX_SHOWN) {
+            let receivers: Vec<_> = news.iter().filter_map(|told| told.to.receiver.as_deref()).collect();
+            let to = if receivers.is_empty() { String::new() } else { format!(", to {}", receivers.join(" and ")) };
+            let (told, what) = (&news[0], if news[0].is_page() { "page" } else { "notification" });
+            writeln!(out, "{}, {what}{to}", time::for_people(told.at))?;
+            if told.kind == Kind::Resolved { writeln!(out, "{}\n", told.title()) } else { writeln!(out, "{told}") }?;
+        }
+        if let Some(more) = self.news().count().checked_sub(MAX_SHOWN).filter(|more| *more > 0) {
+            writeln!(out, "and {more} more; --format json has all\n")?;
+        }
+        if !self.incidents.is_empty() {
+            super::incidents::print_table(self.incidents.iter().copied(), None)?;
+            writeln!(out)?;
+        }
+        for (contract, slo, status, reason) in self.unjudged() {
+            writeln!(out, "{:<8} {}", status.name(), one_line(&format!("{contract} {slo}: {reason}"), 300))?;
+        }
+        writeln!(
+            out,
+            "{} from {} to {}: {}, {}. Nothing was sent.",
+            counted(self.messages(), "message"),
+            time::for_people(self.from),
+            time::for_people(self.board.now),
+            counted(self.incidents.len() as u64, "incident"),
+            counted(self.pages() as u64, "page"),
+        )
+    }
+}

@@ -1,0 +1,78 @@
+//! `stipule check`: judges the whole of some input, and reports.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use stipule_decode::Micros;
+
+use super::inputs::Inputs;
+use super::options::{Contracts, FailOn, threads};
+use crate::monitor::{Monitor, Setting};
+use crate::output::report::{Examples, Report, ViolationsFile};
+use crate::output::{GateFormat, ReportFormat, Verdict};
+use crate::service::assemble;
+use crate::time;
+
+/// What `check` and `backtest` both take.
+#[derive(clap::Args)]
+pub struct Judging {
+    #[command(flatten)]
+    pub contracts: Contracts,
+    #[command(flatten)]
+    pub inputs: Inputs,
+    /// The time at which the input ends. Without it, check skips what needs a clock, and backtest ends at the last message
+    #[arg(long, value_name = "TIME", value_parser = time::parse_instant)]
+    pub now: Option<Micros>,
+    /// Print the result of this query in place of the report
+    #[arg(long, value_name = "QUERY")]
+    pub sql: Option<String>,
+    /// The least severity whose breach makes the exit status 1
+    #[arg(long, value_enum, default_value = "warning", value_name = "SEVERITY")]
+    pub fail_on: FailOn,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    judging: Judging,
+    #[arg(long, value_enum, default_value_t)]
+    format: GateFormat,
+    /// Write every violation to this file, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    violations: Option<PathBuf>,
+    /// Reader threads [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    threads: Option<u16>,
+}
+
+pub fn run(
+    Arguments { judging: arguments, format, violations, threads: readers }: &Arguments,
+) -> anyhow::Result<Verdict> {
+    let config = arguments.contracts.config()?;
+    let definitions = arguments.contracts.load(&config);
+    let plan = arguments.inputs.plan(&definitions)?;
+    let setting = Setting { query: arguments.sql.clone(), ..plan.setting(arguments.now) };
+    let mut monitor = Monitor::new(assemble(definitions, &config, &setting)?, &config);
+    if let Some(sql) = &arguments.sql {
+        ensure!(matches!(format, GateFormat::Text | GateFormat::Json), "--sql prints text or json");
+        monitor.try_query(sql)?;
+    }
+    let inputs = plan.open(&monitor, &config, arguments.now)?;
+    let mut examples = Examples::default();
+    let mut file = violations.as_deref().map(|path| ViolationsFile::create(path, &plan.files())).transpose()?;
+    let board = inputs.read_whole(&mut monitor, threads(*readers), &mut |violations| {
+        examples.note(violations);
+        file.iter_mut().for_each(|file| file.write(violations));
+    })?;
+    if let Some(file) = file {
+        file.finish(&board).context("cannot write the violations")?;
+    }
+    if let Some(sql) = &arguments.sql {
+        let format = if *format == GateFormat::Json { ReportFormat::Json } else { ReportFormat::Text };
+        crate::output::answer::print_query(&board, sql, format)?;
+        return Ok(Verdict::Holds);
+    }
+    let report = Report::new(&board, &monitor, &examples, plan.reads_files());
+    report.print(*format, arguments.fail_on.into())?;
+    Ok(report.verdict(arguments.fail_on.into()))
+}

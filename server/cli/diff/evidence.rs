@@ -1,0 +1,123 @@
+//! What the new version of a contract would have made of real messages. Both versions judge them in one reading.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use stipule_rules::{Comparison, CompiledRule, Contract, Field, FieldType, Loaded, RuleKind, counters};
+
+use crate::alerts::Example;
+use crate::cli::inputs::Inputs;
+use crate::cli::options::threads;
+use crate::config::Config;
+use crate::monitor::{Assembly, Definitions, Figures, Monitor, Setting};
+use crate::output::report::Examples;
+use crate::service::assemble;
+
+#[derive(Serialize)]
+pub(super) struct Evidence {
+    #[serde(skip)]
+    pub contract: String,
+    pub messages: u64,
+    pub invalid_messages: u64,
+    /// None if the old version could not be run beside the new.
+    pub old_invalid_messages: Option<u64>,
+    /// The new and changed rules that messages break.
+    pub rules: Vec<RuleEvidence>,
+}
+
+#[derive(Serialize)]
+pub(super) struct RuleEvidence {
+    pub rule: String,
+    pub violations: u64,
+    pub old_violations: Option<u64>,
+    pub examples: Vec<Example>,
+}
+
+fn name_of_old(contract: &str) -> String {
+    format!("{contract} (old)")
+}
+
+pub(super) fn gather(
+    comparisons: &[Comparison],
+    new: &Loaded,
+    inputs: &Inputs,
+    config: &Config,
+) -> anyhow::Result<Vec<Evidence>> {
+    let mut new = new.clone();
+    let mut olds = Vec::new();
+    for contract in &mut new.contracts {
+        let is_its = |comparison: &&Comparison| comparison.new.is_some_and(|new| new.name == contract.name);
+        if let Some(old) = comparisons.iter().rfind(is_its).and_then(|comparison| comparison.old) {
+            keep_masked(&old.fields, &mut contract.fields);
+            olds.push(Arc::new(beside(old, contract)));
+        }
+    }
+    let alone = Definitions::of(new);
+    let plan = inputs.plan(&alone)?;
+    let (mut both, setting) = (alone.clone(), plan.setting(None));
+    both.contracts.extend(olds);
+    let assembly = Assembly::new(both, &config.limits, &Setting { schemas: config.schemas(), ..setting.clone() });
+    let assembly =
+        if assembly.errors().next().is_none() { assembly } else { assemble(alone.clone(), config, &setting)? };
+    let (mut monitor, mut examples) = (Monitor::new(assembly, config), Examples::default());
+    let opened = plan.open(&monitor, config, None)?;
+    let board = opened.read_whole(&mut monitor, threads(None), &mut |violations| examples.note(violations))?;
+    let of = |name: &str| {
+        board.contracts.iter().map(AsRef::as_ref).find(|figures: &&Figures| figures.loaded.contract.name == name)
+    };
+    let read = alone.contracts.iter().filter_map(|contract| of(&contract.name)).filter(|new| new.loaded.has_input);
+    Ok(read.map(|new| evidence(new, of(&name_of_old(&new.loaded.contract.name)), &examples)).collect())
+}
+
+/// The old version under a name of its own, on the new one's topic, with only what judges single messages.
+fn beside(old: &Contract, new: &Contract) -> Contract {
+    let mut contract = old.clone();
+    (contract.name, contract.source.topic) = (name_of_old(&new.name), Some(new.topic().to_owned()));
+    contract.rules.retain(|rule| !matches!(rule.kind, RuleKind::Query { .. } | RuleKind::Distribution { .. }));
+    (contract.views, contract.consumers, contract.overrides, contract.sla) = Default::default();
+    contract
+}
+
+/// The examples end up in a pull request, which must not show a value because it proposes that it is no PII.
+fn keep_masked(old: &[Field], new: &mut [Field]) {
+    fn holds_pii(field: &Field) -> bool {
+        field.pii
+            || match &field.kind {
+                FieldType::Object { fields, .. } => fields.iter().any(holds_pii),
+                FieldType::Array(item) | FieldType::Map(item) => holds_pii(item),
+                _ => false,
+            }
+    }
+    for before in old.iter().filter(|field| holds_pii(field)) {
+        let Some(after) = new.iter_mut().find(|field| field.name == before.name) else { continue };
+        match (&before.kind, &mut after.kind) {
+            (FieldType::Object { fields: before_fields, .. }, FieldType::Object { fields, .. }) if !before.pii => {
+                keep_masked(before_fields, fields);
+            }
+            _ => after.pii = true,
+        }
+    }
+}
+
+fn evidence(new: &Figures, old: Option<&Figures>, examples: &Examples) -> Evidence {
+    let contract = new.loaded.contract.name.clone();
+    let of_rule = |rule: &CompiledRule| {
+        let before = old.and_then(|old| Some((old, old.loaded.rules.iter().find(|other| other.id == rule.id)?)));
+        let (violations, old_violations) = (new.violations(rule), before.map(|(old, rule)| old.violations(rule)));
+        let is_same =
+            old_violations == Some(violations) && before.is_some_and(|(_, before)| before.identity == rule.identity);
+        (violations > 0 && !is_same).then(|| RuleEvidence {
+            rule: rule.id.clone(),
+            violations,
+            old_violations,
+            examples: examples.of(&contract, &rule.id).unwrap_or_default(),
+        })
+    };
+    Evidence {
+        messages: new.messages(),
+        invalid_messages: new.count(counters::INVALID),
+        old_invalid_messages: old.map(|old| old.count(counters::INVALID)),
+        rules: new.loaded.rules.iter().filter(|rule| !rule.checked.is_empty()).filter_map(of_rule).collect(),
+        contract,
+    }
+}

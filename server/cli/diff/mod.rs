@@ -1,0 +1,124 @@
+//! `stipule diff`: what changed between two versions of contracts, and whether that may be merged.
+
+mod evidence;
+mod git;
+mod report;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use stipule_engine::Snapshot;
+use stipule_rules::{Comparison, Compatibility, Contract, Level, Loaded};
+
+use super::inputs::Inputs;
+use super::options::Contracts;
+use crate::config::Config;
+use crate::monitor::{Assembly, Definitions, Setting};
+use crate::output::{GateFormat, Verdict};
+use crate::service::assemble;
+use crate::text::counted;
+
+const COMPATIBILITIES: [Compatibility; 4] =
+    [Compatibility::Backward, Compatibility::Forward, Compatibility::Full, Compatibility::None];
+
+#[derive(clap::Args)]
+#[command(after_help = "With --input or --brokers, it also tells what the new version would have rejected.")]
+pub struct Arguments {
+    /// The contracts as they were: a file, a folder, or git:REV:PATH
+    old: PathBuf,
+    /// The contracts as they are to be, given in the same way
+    new: PathBuf,
+    /// What must not break, in place of each contract's own `compatibility`
+    #[arg(long, value_parser = PossibleValuesParser::new(COMPATIBILITIES.map(Compatibility::name))
+        .try_map(|name| COMPATIBILITIES.into_iter().find(|one| one.name() == name).ok_or("unknown")))]
+    compatibility: Option<Compatibility>,
+    /// The time up to which notice of deprecation is counted [default: now]
+    #[arg(long, value_name = "TIME", value_parser = crate::time::parse_instant)]
+    now: Option<stipule_decode::Micros>,
+    #[command(flatten)]
+    inputs: Inputs,
+    #[arg(long, value_enum, default_value_t)]
+    format: GateFormat,
+    /// The settings of this place: Kafka properties, registry, limits
+    #[arg(long, env = "STIPULE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The entry of each contract's `environments` to apply
+    #[arg(long, env = "STIPULE_ENV", value_name = "NAME")]
+    env: Option<String>,
+}
+
+pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
+    let contracts = Contracts { paths: Vec::new(), config: arguments.config.clone(), env: arguments.env.clone() };
+    let config = contracts.config()?;
+    let old = load(&arguments.old, &arguments.new, &contracts, &config)?;
+    let new = load(&arguments.new, &arguments.old, &contracts, &config)?;
+    ensure!(!old.contracts.is_empty() || !new.contracts.is_empty(), "neither side holds a contract");
+    let now = arguments.now.unwrap_or_else(crate::time::now);
+    let today = chrono::DateTime::from_timestamp_micros(now).context("--now is out of range")?.date_naive();
+    let mut comparisons = stipule_rules::compare(&old.contracts, &new.contracts, arguments.compatibility, today);
+
+    // SQL that the old version could not run either is no fault of the change, so only the new one must assemble.
+    let after = assemble(Definitions::of(new.clone()), &config, &Setting::default())?.engine.catalog();
+    let before = Assembly::new(Definitions::of(old.clone()), &config.limits, &Setting::default()).engine.catalog();
+    let notices = comparisons.iter_mut().flat_map(|comparison| plan_consumers(comparison, &before, &after)).collect();
+
+    let Inputs { input, brokers, from, to } = &arguments.inputs;
+    let has_input = !input.is_empty() || brokers.is_some() || from.is_some() || to.is_some();
+    let evidence = has_input.then(|| evidence::gather(&comparisons, &new, &arguments.inputs, &config)).transpose()?;
+    let report = report::Report { comparisons: &comparisons, evidence: evidence.unwrap_or_default(), notices };
+    report.print(arguments.format)?;
+    Ok(if report.passes() { Verdict::Holds } else { Verdict::Breached })
+}
+
+/// The revision and the path of `git:REV:PATH`.
+fn in_git(side: &Path) -> Option<anyhow::Result<(&str, &Path)>> {
+    let parts = side.to_str()?.strip_prefix("git:")?.split_once(':').filter(|(revision, _)| !revision.is_empty());
+    let parts = parts.map(|(revision, path)| (revision, Path::new(if path.is_empty() { "." } else { path })));
+    Some(parts.with_context(|| format!("write {} as git:REV:PATH, as in git:main:contracts", side.display())))
+}
+
+/// A path that a revision lacks holds no contracts if the `other` side has that path, and is a mistake if not.
+fn load(side: &Path, other: &Path, contracts: &Contracts, config: &Config) -> anyhow::Result<Loaded> {
+    let (mut options, mut path) = (contracts.load_options(config), side.to_owned());
+    if let Some((name, wanted)) = in_git(side).transpose()? {
+        let revision = git::Revision::open(name)?;
+        let other = in_git(other).and_then(Result::ok).map_or(other, |(_, path)| path);
+        match revision.locate(wanted) {
+            Some(found) => (path, options.files) = (found, Some(Arc::new(revision) as _)),
+            None if other.components().eq(wanted.components()) => return Ok(Loaded::default()),
+            None => bail!("the revision `{name}` has no {}", wanted.display()),
+        }
+    }
+    let loaded = stipule_rules::load(&[path], &options);
+    let errors: Vec<_> = loaded.mistakes.iter().filter(|mistake| mistake.level == Level::Error).collect();
+    errors.iter().for_each(|error| eprintln!("{error}\n"));
+    let mistakes = counted(errors.len() as u64, "mistake");
+    ensure!(errors.is_empty(), "nothing was compared, because of {mistakes} in {}", side.display());
+    Ok(loaded)
+}
+
+/// Adds each consumer whose SQL the new version fails. Gives a notice for each that could not be planned before either.
+fn plan_consumers(comparison: &mut Comparison, before: &Arc<Snapshot>, after: &Arc<Snapshot>) -> Vec<String> {
+    fn with_sql(contract: Option<&Contract>) -> impl Iterator<Item = (&str, &str, &stipule_rules::Place)> {
+        let consumers = contract.into_iter().flat_map(|contract| &contract.consumers);
+        consumers.filter_map(|consumer| Some((consumer.name.as_str(), consumer.sql.as_deref()?, &consumer.place)))
+    }
+    let (old, new): (Vec<_>, Vec<_>) = (with_sql(comparison.old).collect(), with_sql(comparison.new).collect());
+    let dropped = old.iter().filter(|consumer| !new.contains(consumer));
+    let dropped = dropped.map(|&(name, sql, _)| (name, sql, &comparison.contract().place));
+    let mut notices = Vec::new();
+    for consumer @ (name, sql, place) in dropped.chain(new.iter().copied()).collect::<Vec<_>>() {
+        let Err(error) = after.plan(sql) else { continue };
+        let fault = error.message.lines().next().unwrap_or_default();
+        if old.contains(&consumer) && before.plan(sql).is_err() {
+            notices.push(format!(
+                "the SQL of the consumer {name} is not checked, since neither version can plan it: {fault}"
+            ));
+        } else {
+            comparison.add_failing_consumer(name, fault, place);
+        }
+    }
+    notices
+}

@@ -1,0 +1,131 @@
+//! `stipule incidents` and `stipule ack`: the incidents of a running server.
+
+use std::io::Write;
+
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::client::Asking;
+use crate::alerts::Incident;
+use crate::output::Verdict;
+use crate::output::answer::{Format, Rows};
+use crate::status::table::Table;
+use crate::text::{counted, one_line};
+use crate::time;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Show this incident in full
+    #[arg(conflicts_with_all = ["all", "contract"])]
+    id: Option<u64>,
+    /// Also list those that are resolved
+    #[arg(long)]
+    all: bool,
+    /// List those of this contract only
+    #[arg(long, value_name = "NAME")]
+    contract: Option<String>,
+    #[command(flatten)]
+    asking: Asking,
+}
+
+#[derive(clap::Args)]
+pub struct Acknowledgement {
+    /// The incident, as `stipule incidents` numbers it
+    id: u64,
+    /// Who is looking into it
+    #[arg(long, env = "USER", hide_env = true, value_name = "NAME")]
+    by: Option<String>,
+    #[command(flatten)]
+    asking: Asking,
+}
+
+#[derive(Deserialize)]
+struct Listing {
+    incidents: Vec<Incident>,
+    total: usize,
+}
+
+pub fn run(Arguments { id, all, contract, asking }: &Arguments) -> anyhow::Result<Verdict> {
+    if let Some(id) = id {
+        asking.report(asking.server.request(Method::GET, &["incidents", &id.to_string()])?, print_one)?;
+        return Ok(Verdict::Holds);
+    }
+    let filter = [("status", (!all).then_some("open")), ("contract", contract.as_deref())];
+    let filter: Vec<_> = filter.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+    asking.report(asking.server.request(Method::GET, &["incidents"])?.query(&filter), |listing: &Listing| {
+        let left_out = listing.total.saturating_sub(listing.incidents.len()) as u64;
+        match listing.incidents.as_slice() {
+            [] => writeln!(std::io::stdout(), "{}", if *all { "no incidents" } else { "no open incidents" }),
+            incidents => {
+                let notice =
+                    (left_out > 0).then(|| format!("{} more are in monitor.incidents", counted(left_out, "incident")));
+                print_table(incidents.iter(), notice)
+            }
+        }
+    })?;
+    Ok(Verdict::Holds)
+}
+
+pub fn acknowledge(Acknowledgement { id, by, asking }: &Acknowledgement) -> anyhow::Result<Verdict> {
+    let request = asking.server.request(Method::POST, &["incidents", &id.to_string(), "ack"])?;
+    asking.report(request.json(&json!({"by": by})), |incident| writeln!(std::io::stdout(), "{}", heading(incident)))?;
+    Ok(Verdict::Holds)
+}
+
+fn heading(incident: &Incident) -> String {
+    let Incident { id, slo, severity, .. } = incident;
+    let by = incident.acknowledged_by.as_ref().filter(|_| incident.resolved_at.is_none());
+    let by = by.map(|by| format!(" by {by}")).unwrap_or_default();
+    let subject = incident.subject();
+    let status = incident.status();
+    one_line(&format!("incident {id}, {subject} {slo} ({}): {status}{by}", severity.name()), 600)
+}
+
+fn print_one(incident: &Incident) -> std::io::Result<()> {
+    let mut out = std::io::stdout().lock();
+    writeln!(out, "{}", heading(incident))?;
+    incident.details().iter().try_for_each(|(label, line)| writeln!(out, "  {label:<10} {line}"))
+}
+
+pub(super) fn print_table<'a>(
+    incidents: impl Iterator<Item = &'a Incident>,
+    notice: Option<String>,
+) -> std::io::Result<()> {
+    let lasted =
+        |row: &Incident| row.resolved_at.map(|at| format!(" after {}", time::span(at.saturating_sub(row.started_at))));
+    let table = Table::of(incidents)
+        .count("id", |row| row.id)
+        .text("contract", |row| Some(row.subject()))
+        .text("slo", |row| Some(&row.slo))
+        .text("severity", |row| Some(row.severity.name()))
+        .text("started", |row| Some(time::for_people(row.started_at)))
+        .text("status", |row| Some(format!("{}{}", row.status(), lasted(row).unwrap_or_default())))
+        .text("summary", |row| Some(&row.summary))
+        .finish();
+    Rows::new(&table.schema(), vec![table], notice.into_iter().collect()).print(Format::Text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_outage_is_called_kafka() {
+        for (contract, slo, expected) in [
+            ("", "source.readable", "Kafka source.readable"),
+            ("", "checkpoints", "stipule checkpoints"),
+            ("", "checks.orders", "stipule checks.orders"),
+            ("orders", "source.readable", "orders source.readable"),
+        ] {
+            let at = time::rfc3339(0);
+            let incident = json!({
+                "id": 1, "contract": contract, "slo": slo, "severity": "critical", "summary": "", "promise": "",
+                "started_at": at, "opened_at": at, "escalated_at": null, "acknowledged_at": null, "resolved_at": null,
+                "in_backlog": false, "examples": [], "blame": [], "consumers": [],
+            });
+            let incident = serde_json::from_value(incident).unwrap();
+            assert_eq!(heading(&incident), format!("incident 1, {expected} (critical): open"));
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! `stipule infer`: a first contract from a topic's own traffic, or from a file.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use stipule_decode::StreamSpec;
+use stipule_rules::TaggedFields;
+use stipule_source::kafka::{KafkaSource, Start, Subscription, Until};
+use stipule_source::{FileSource, Source};
+
+use super::options::parse_start;
+use crate::clients::kafka;
+use crate::output::Verdict;
+use crate::text::{counted, one_line};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A file of messages, or - for standard input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["brokers", "from"], required_unless_present = "topic")]
+    input: Option<PathBuf>,
+    /// The Kafka brokers, as HOST:PORT,... [default: those of the config, else localhost:9092]
+    #[arg(long, requires = "topic")]
+    brokers: Option<String>,
+    /// The topic to read, which also names the contract [default: the file's name]
+    #[arg(long)]
+    topic: Option<String>,
+    /// Where to start in the topic: how long ago, a time, or earliest [default: 1 day ago, or earliest if that finds nothing]
+    #[arg(long, value_name = "WHEN", value_parser = parse_start)]
+    from: Option<Start>,
+    /// How many messages to learn from, up to 64 MiB of them
+    #[arg(long, value_name = "N", default_value_t = 50_000)]
+    sample: usize,
+    /// The settings of this place: Kafka properties and the registry
+    #[arg(long, env = "STIPULE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
+    let config = crate::clients::load_config(arguments.config.as_deref())?;
+    let stem = arguments
+        .input
+        .as_ref()
+        .and_then(|path| path.file_name()?.to_str()?.split('.').next())
+        .filter(|stem| !["", "-"].contains(stem));
+    let topic = arguments.topic.as_deref().or(stem).unwrap_or("messages");
+    let read = |from: Start| -> anyhow::Result<_> {
+        let mut source: Box<dyn Source> = match &arguments.input {
+            Some(path) => Box::new(FileSource::open(path, topic, &config.limits)?),
+            None => {
+                let mut settings = kafka::settings(arguments.brokers.as_deref(), &config, &[])?;
+                (settings.subscriptions, settings.from, settings.until) =
+                    (vec![Subscription::new(topic, false)], from, Some(Until::Now));
+                Box::new(KafkaSource::connect(settings, &config.limits)?)
+            }
+        };
+        let stream = StreamSpec { schemas: config.schemas(), ..StreamSpec::default() };
+        Ok(stipule_engine::sample(&mut *source, stream, arguments.sample, &config.limits)?)
+    };
+    let mut sample = read(arguments.from.unwrap_or(Start::At(crate::time::now() - 86_400 * crate::time::SECOND)))?;
+    if sample.is_empty() && arguments.input.is_none() && arguments.from.is_none() {
+        sample = read(Start::Earliest)?;
+    }
+    let has_fields = sample.iter().any(|(message, _)| {
+        message.as_ref().and_then(|message| message.as_object()).is_some_and(|fields| !fields.is_empty())
+    });
+    ensure!(
+        has_fields,
+        "there is nothing to learn from: {} read, and no object with a field among them",
+        counted(sample.len() as u64, "message")
+    );
+    let tagged =
+        config.registry_connection.as_ref().map(|registry| TaggedFields::of_topic(topic, registry.subjects.clone()));
+    let inferred = stipule_rules::infer(topic, &sample, &tagged.unwrap_or_default());
+    inferred.faults.iter().for_each(|fault| eprintln!("rare, so taken for a fault: {}", one_line(fault, 500)));
+    std::io::stdout().write_all(inferred.contract.as_bytes())?;
+    Ok(Verdict::Holds)
+}

@@ -1,0 +1,130 @@
+//! The command line. Results go to standard output, and all else to standard error.
+
+mod backtest;
+mod check;
+mod client;
+mod compile;
+mod demo;
+mod diff;
+mod export;
+mod incidents;
+mod infer;
+mod inputs;
+mod lint;
+mod manual;
+mod notify;
+pub mod options;
+mod publish;
+mod replay;
+pub mod serve;
+mod silence;
+mod sql;
+mod status;
+mod test;
+mod virtual_clock;
+
+use std::io::{ErrorKind, IsTerminal};
+
+use clap::{Parser, Subcommand};
+
+use crate::output::Verdict;
+
+/// A streaming-SQL monitor for data contracts on Kafka.
+#[derive(Parser)]
+#[command(name = "stipule", version, max_term_width = 110, after_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How much is logged to standard error
+    #[arg(
+        long,
+        global = true,
+        env = "STIPULE_LOG",
+        default_value = "info",
+        value_name = "LEVEL",
+        help_heading = "Logging"
+    )]
+    log: tracing::level_filters::LevelFilter,
+}
+
+const EXIT_STATUS: &str = "Exit status: 0 all holds, 1 something is breached or breaking, 2 it could not be judged.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch faulty producers on a broker of its own, to see it all work
+    Demo(demo::Arguments),
+    /// Watch Kafka topics, and serve the views, the metrics and the pages
+    Serve(serve::Arguments),
+    /// Judge files, or a stretch of a topic, and report
+    Check(check::Arguments),
+    /// Replay the past, and print the incidents and pages that there would have been
+    Backtest(backtest::Arguments),
+    /// Say how contracts stand on a running server, as a gate for schedulers
+    Status(status::Arguments),
+    /// List the incidents of a running server, or show one
+    Incidents(incidents::Arguments),
+    /// Acknowledge an incident, which stops its escalation
+    Ack(incidents::Acknowledgement),
+    /// Hold back the notifications of a contract for a while
+    Silence(silence::Arguments),
+    /// Send a sample notification down a route
+    Notify(notify::Arguments),
+    /// Write a first contract from a file or a topic
+    Infer(infer::Arguments),
+    /// Run the examples, the consumers' SQL and the scenarios of contracts
+    Test(test::Arguments),
+    /// Query a running server
+    Sql(sql::Arguments),
+    /// Report every mistake in contracts and views
+    Lint(lint::Arguments),
+    /// Print the SQL that a contract runs as, or write it for another system
+    Compile(compile::Arguments),
+    /// Judge quarantined messages again, and forward those that now pass
+    Replay(replay::Arguments),
+    /// Print the script that completes these commands in a shell
+    Completions(manual::Completions),
+    /// Write the man pages
+    Man(manual::Man),
+    /// Compare two versions of contracts, and refuse a breaking change
+    Diff(diff::Arguments),
+    /// Register the schemas of contracts, if the registry finds them compatible
+    Publish(publish::Arguments),
+}
+
+impl Cli {
+    pub fn run(self) -> Verdict {
+        let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).with_max_level(self.log);
+        logs.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).init();
+        crate::clients::crypto::install();
+        let outcome = match self.command {
+            Command::Demo(arguments) => demo::run(&arguments),
+            Command::Serve(arguments) => serve::run(arguments),
+            Command::Check(arguments) => check::run(&arguments),
+            Command::Backtest(arguments) => backtest::run(&arguments),
+            Command::Infer(arguments) => infer::run(&arguments),
+            Command::Test(arguments) => test::run(&arguments),
+            Command::Status(arguments) => status::run(&arguments),
+            Command::Incidents(arguments) => incidents::run(&arguments),
+            Command::Ack(arguments) => incidents::acknowledge(&arguments),
+            Command::Silence(arguments) => silence::run(arguments),
+            Command::Notify(arguments) => notify::run(&arguments),
+            Command::Sql(arguments) => sql::run(&arguments),
+            Command::Lint(arguments) => lint::run(&arguments),
+            Command::Compile(arguments) => compile::run(&arguments),
+            Command::Replay(arguments) => replay::run(&arguments),
+            Command::Completions(arguments) => manual::completions(&arguments),
+            Command::Man(arguments) => manual::man(&arguments),
+            Command::Diff(arguments) => diff::run(&arguments),
+            Command::Publish(arguments) => publish::run(&arguments),
+        };
+        outcome.unwrap_or_else(|error| {
+            // Whoever reads the output has seen enough, as `head` has.
+            if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
+                let lines: Vec<_> =
+                    format!("{error:#}").lines().map(|line| crate::text::one_line(line, 2_000)).collect();
+                eprintln!("error: {}", lines.join("\n"));
+            }
+            Verdict::Unjudged
+        })
+    }
+}

@@ -1,0 +1,186 @@
+//! `stipule publish`: registers the schemas of contracts, once the registry has found them all compatible.
+
+use std::io::Write;
+
+use anyhow::{Context, bail, ensure};
+use clap::ValueEnum;
+use serde_json::{Value, json};
+use stipule_rules::{Contract, Origin, ProtoFile, Target, WireFormat};
+
+use super::options::Contracts;
+use crate::clients::registry::{Fit, Publisher, Submission};
+use crate::config::{RegistrySettings, Secret};
+use crate::monitor::Setting;
+use crate::output::{ReportFormat, Verdict};
+use crate::service::assemble;
+use crate::text::one_line;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    contracts: Contracts,
+    /// The registry's address, in place of the config's `registry` and its credentials
+    #[arg(long, value_name = "URL")]
+    registry: Option<reqwest::Url>,
+    /// The subject of a single contract [default: TOPIC-value]
+    #[arg(long)]
+    subject: Option<String>,
+    /// The kind of schema [default: that of the contract's format or schema, else json-schema]
+    #[arg(long, value_enum)]
+    target: Option<SchemaKind>,
+    /// Only ask whether the schemas are compatible
+    #[arg(long)]
+    dry_run: bool,
+    #[arg(long, value_enum, default_value_t)]
+    format: ReportFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum SchemaKind {
+    JsonSchema,
+    Avro,
+    Protobuf,
+}
+
+/// What has become of one subject.
+struct Outcome {
+    contract: String,
+    submission: Submission,
+    fit: Fit,
+    /// The schema's id and version, once it is registered.
+    registered: Option<(u64, u64)>,
+}
+
+pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
+    let config = arguments.contracts.config()?;
+    let contracts = assemble(arguments.contracts.load(&config), &config, &Setting::default())?.definitions.contracts;
+    ensure!(!contracts.is_empty(), "these files hold only views, and no contract");
+    let given =
+        arguments.registry.clone().map(|url| RegistrySettings { url: Some(Secret::new(url)), ..Default::default() });
+    let settings = given.as_ref().or(config.registry.as_ref());
+    let publisher =
+        Publisher::new(settings.context("no registry is named; give --registry URL, or `registry` in the config")?)?;
+    let mut outcomes: Vec<Outcome> = Vec::new();
+    for contract in &contracts {
+        let mut submission = submission(contract, arguments)?;
+        if let Some(other) = outcomes.iter().find(|other| other.submission.subject == submission.subject) {
+            bail!(
+                "{} and {} are both for the subject {}; publish one at a time",
+                other.contract,
+                contract.name,
+                submission.subject
+            );
+        }
+        let fit = match refer_to_imports(contract, &mut submission, &publisher, arguments.dry_run)? {
+            Fit::Compatible => publisher.fit(&submission)?,
+            refused => refused,
+        };
+        outcomes.push(Outcome { contract: contract.name.clone(), submission, fit, registered: None });
+    }
+    let all_fit = |outcomes: &[Outcome]| outcomes.iter().all(|outcome| outcome.fit == Fit::Compatible);
+    let mut registering = Ok(());
+    if all_fit(&outcomes) && !arguments.dry_run {
+        registering = outcomes.iter_mut().try_for_each(|outcome| {
+            outcome.fit = publisher.register(&outcome.submission)?;
+            if outcome.fit == Fit::Compatible {
+                outcome.registered = publisher.find(&outcome.submission)?;
+            }
+            anyhow::Ok(())
+        });
+    }
+    // What was registered before a failure is told all the same.
+    print(&outcomes, arguments.format)?;
+    registering.map(|()| if all_fit(&outcomes) { Verdict::Holds } else { Verdict::Breached })
+}
+
+fn submission(contract: &Contract, arguments: &Arguments) -> anyhow::Result<Submission> {
+    let kind = arguments.target.unwrap_or(match (contract.source.format, &contract.origin) {
+        (Some(WireFormat::Avro), _) | (None, Origin::Avro(_)) => SchemaKind::Avro,
+        (Some(WireFormat::Protobuf), _) | (None, Origin::Protobuf { .. }) => SchemaKind::Protobuf,
+        _ => SchemaKind::JsonSchema,
+    });
+    let (target, schema_type) = match kind {
+        SchemaKind::JsonSchema => ("json-schema", "JSON"),
+        SchemaKind::Avro => ("avro", "AVRO"),
+        SchemaKind::Protobuf => ("protobuf", "PROTOBUF"),
+    };
+    let is_pattern = contract.topic().starts_with('^');
+    ensure!(
+        !is_pattern || arguments.subject.is_some(),
+        "{} reads a pattern of topics, so give --subject",
+        contract.name
+    );
+    Ok(Submission {
+        subject: arguments.subject.clone().unwrap_or_else(|| format!("{}-value", contract.topic())),
+        schema_type,
+        text: super::export::written(contract, Target::named(target).context("there is no such target")?),
+        references: Vec::new(),
+    })
+}
+
+/// Each import is a subject of its own name, as Confluent's serializers make it. The registry can judge a schema only
+/// once it has the imports, so those are registered first.
+fn refer_to_imports(
+    contract: &Contract,
+    own: &mut Submission,
+    publisher: &Publisher,
+    dry_run: bool,
+) -> anyhow::Result<Fit> {
+    let (Origin::Protobuf { files, .. }, "PROTOBUF") = (&contract.origin, own.schema_type) else {
+        return Ok(Fit::Compatible);
+    };
+    let Some((last, imports)) = files.split_last() else { return Ok(Fit::Compatible) };
+    let mut versions: Vec<(String, u64)> = Vec::new();
+    let references = |file: &ProtoFile, versions: &[(String, u64)]| {
+        versions.iter().filter(|(name, _)| file.imports.contains(name)).cloned().collect()
+    };
+    for file in imports {
+        let (subject, text) = (file.name.clone(), file.text.clone());
+        let import =
+            Submission { subject, schema_type: own.schema_type, text, references: references(file, &versions) };
+        let mut found = publisher.find(&import)?;
+        if found.is_none() {
+            ensure!(
+                !dry_run,
+                "the registry lacks the import {} as it is here, and can judge nothing without it",
+                file.name
+            );
+            if let Fit::Incompatible(reasons) = publisher.register(&import)? {
+                return Ok(Fit::Incompatible(
+                    reasons.iter().map(|reason| format!("in {}: {reason}", file.name)).collect(),
+                ));
+            }
+            eprintln!("registered the import {}", one_line(&file.name, 300));
+            found = publisher.find(&import)?;
+        }
+        versions.push((import.subject, found.context("the registry has lost an import that it just took")?.1));
+    }
+    own.references = references(last, &versions);
+    Ok(Fit::Compatible)
+}
+
+fn print(outcomes: &[Outcome], format: ReportFormat) -> std::io::Result<()> {
+    let mut out = std::io::stdout().lock();
+    let mut subjects = Vec::new();
+    for Outcome { contract, submission: Submission { subject, .. }, fit, registered } in outcomes {
+        let (status, reasons, words) = match (fit, registered) {
+            (Fit::Incompatible(reasons), _) => {
+                ("incompatible", &reasons[..], "incompatible, and not registered".into())
+            }
+            (_, Some((id, version))) => {
+                ("registered", &[][..], format!("registered as version {version}, with id {id}"))
+            }
+            (_, None) => ("compatible", &[][..], "compatible, and not registered".into()),
+        };
+        let (id, version) = registered.unzip();
+        subjects.push(json!({"contract": contract, "subject": subject, "status": status, "id": id, "version": version, "reasons": reasons}));
+        if format == ReportFormat::Text {
+            writeln!(out, "{}: {words}", one_line(subject, 300))?;
+            reasons.iter().try_for_each(|reason| writeln!(out, "  {}", one_line(reason, 600)))?;
+        }
+    }
+    if format == ReportFormat::Json {
+        writeln!(out, "{:#}", json!({"subjects": Value::from(subjects)}))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! `stipule serve`: watches topics until it is told to stop.
+
+use std::path::PathBuf;
+
+use stipule_source::kafka::Start;
+
+use super::options::{Cluster, Contracts, Receivers, parse_start, threads};
+use crate::output::Verdict;
+use crate::service::access::Addresses;
+use crate::service::{self, Options};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    contracts: Contracts,
+    #[command(flatten)]
+    cluster: Cluster,
+    /// Where to start in a topic that no checkpoint knows: how long ago, a time, earliest or latest [default: 1h, or
+    /// the contract's sla.window if that is longer]
+    #[arg(long, value_name = "WHEN", value_parser = parse_start)]
+    from: Option<Start>,
+    #[command(flatten)]
+    addresses: Addresses,
+    /// The folder for checkpoints
+    #[arg(long, env = "STIPULE_STATE", value_name = "DIR", default_value = "stipule-state")]
+    state: PathBuf,
+    /// List the cluster's topics, so that monitor.topics shows those without a contract
+    #[arg(long)]
+    discover: bool,
+    #[command(flatten)]
+    receivers: Receivers,
+    /// Reader threads [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    threads: Option<u16>,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
+    let Arguments { contracts, cluster: Cluster { brokers }, from, addresses, state, .. } = arguments;
+    let mut config = contracts.config()?;
+    arguments.receivers.add_to(&mut config)?;
+    let load = contracts.load_options(&config);
+    let options = Options {
+        paths: contracts.paths,
+        load,
+        config,
+        brokers,
+        from,
+        addresses,
+        state: Some(state),
+        discover: arguments.discover,
+        threads: threads(arguments.threads),
+    };
+    service::run(options, &service::Silent, crate::api::serve)?;
+    Ok(Verdict::Holds)
+}

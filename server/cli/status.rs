@@ -1,0 +1,127 @@
+//! `stipule status`: how contracts stand on a running server, as a gate for schedulers.
+
+use std::io::Write;
+
+use reqwest::Method;
+use serde::Deserialize;
+use stipule_decode::Micros;
+use stipule_rules::Severity;
+
+use super::client::Asking;
+use super::options::FailOn;
+use crate::alerts::Incident;
+use crate::output::Verdict;
+use crate::status::standing::Status;
+use crate::text::one_line;
+use crate::time;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The contract to ask about [default: all]
+    contract: Option<String>,
+    /// The least severity whose breach makes the exit status 1
+    #[arg(long, value_enum, default_value = "warning", value_name = "SEVERITY")]
+    fail_on: FailOn,
+    /// Also fail if an incident was breached at any time since then, such as 1h or 2026-03-01T10:00:00Z
+    #[arg(long, value_name = "DURATION|TIME", value_parser = parse_since)]
+    since: Option<String>,
+    #[command(flatten)]
+    asking: Asking,
+}
+
+/// It is sent as it was typed, so that a duration counts back from the server's clock.
+fn parse_since(text: &str) -> Result<String, String> {
+    time::parse_instant(text)?;
+    Ok(text.to_owned())
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    contracts: Vec<OfContract>,
+    #[serde(default, with = "time::optional")]
+    since: Option<Micros>,
+    #[serde(default)]
+    incidents: Vec<Incident>,
+}
+
+impl Answer {
+    /// The contracts that have been read for less of the time than was asked about, each with the start of that.
+    fn read_in_part(&self) -> impl Iterator<Item = (&str, Micros)> {
+        let starts = self.contracts.iter().filter_map(|of| Some((of.contract.as_str(), of.read_from?)));
+        starts.filter(|(_, read_from)| self.since.is_some_and(|since| since < *read_from))
+    }
+}
+
+#[derive(Deserialize)]
+struct OfContract {
+    contract: String,
+    status: Status,
+    #[serde(default, with = "time::optional")]
+    read_from: Option<Micros>,
+    slos: Vec<OfObjective>,
+}
+
+#[derive(Deserialize)]
+struct OfObjective {
+    slo: String,
+    severity: Severity,
+    status: Status,
+    reason: Option<String>,
+}
+
+pub fn run(Arguments { contract, fail_on, since, asking }: &Arguments) -> anyhow::Result<Verdict> {
+    let mut request = asking.server.request(Method::GET, &["status"])?;
+    if let Some(contract) = contract {
+        request = request.query(&[("contract", contract)]);
+    }
+    if let Some(since) = since {
+        request = request.query(&[("since", since)]);
+    }
+    let answer = asking.report(request, |answer| {
+        print_present(answer)?;
+        print_past(answer)
+    })?;
+    let least = Severity::from(*fail_on);
+    if answer.incidents.iter().any(|incident| incident.severity >= least) {
+        return Ok(Verdict::Breached);
+    }
+    let objectives = answer.contracts.iter().flat_map(|contract| &contract.slos);
+    let present = objectives.filter(|slo| slo.severity >= least).map(|slo| slo.status);
+    Ok(Verdict::of(present.chain(answer.read_in_part().map(|_| Status::Unknown))))
+}
+
+fn print_past(answer: &Answer) -> std::io::Result<()> {
+    let Some(since) = answer.since.map(time::for_people) else { return Ok(()) };
+    let mut out = std::io::stdout();
+    writeln!(out)?;
+    for (contract, read_from) in answer.read_in_part() {
+        let read_from = time::for_people(read_from);
+        writeln!(out, "{}: unknown before {read_from}, where its reading begins", one_line(contract, 300))?;
+    }
+    if answer.incidents.is_empty() {
+        return writeln!(out, "no incidents since {since}");
+    }
+    writeln!(out, "incidents since {since}:")?;
+    super::incidents::print_table(answer.incidents.iter(), None)
+}
+
+fn print_present(answer: &Answer) -> std::io::Result<()> {
+    let mut out = std::io::stdout().lock();
+    for OfContract { contract, status, slos, .. } in &answer.contracts {
+        writeln!(out, "{}: {}", one_line(contract, 300), status.name())?;
+        let mut amiss: Vec<_> = slos.iter().filter(|slo| slo.status > Status::Ok).collect();
+        amiss.sort_by_key(|slo| std::cmp::Reverse(slo.status));
+        // A topic that cannot be read leaves all of its objectives unknown, for one reason.
+        for alike in amiss.chunk_by(|a, b| a.status == Status::Unknown && a.reason == b.reason) {
+            let OfObjective { slo, severity, status, reason } = alike[0];
+            let which = if alike.len() == 1 {
+                format!("({})", severity.name())
+            } else {
+                format!("and {} more", alike.len() - 1)
+            };
+            let line = format!("{slo} {which}: {}", reason.as_deref().unwrap_or("not judged yet"));
+            writeln!(out, "  {:<8}  {}", status.name(), one_line(&line, 600))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! Apicurio's own API, versions 2 and 3. A subject is `ARTIFACT` or `GROUP/ARTIFACT`.
+
+use serde::Deserialize;
+use serde_json::Value;
+use stipule_decode::{RegisteredSchema, SchemaId, WireFormat};
+
+use super::http::{Http, Response};
+use super::{Answer, Found, Reference, Service};
+
+pub(super) struct Apicurio {
+    pub http: Http,
+    pub is_v2: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Link {
+    group_id: Option<String>,
+    artifact_id: String,
+    version: String,
+    name: String,
+}
+
+/// Content comes with no type, since artifacts of several may share it.
+fn format_of(text: &str) -> WireFormat {
+    match serde_json::from_str::<Value>(text) {
+        Err(_) => WireFormat::Protobuf,
+        Ok(Value::Object(schema)) if !["fields", "symbols", "size"].iter().any(|key| schema.contains_key(*key)) => {
+            WireFormat::Json
+        }
+        Ok(_) => WireFormat::Avro,
+    }
+}
+
+impl Apicurio {
+    /// Only an error that names what is missing means "unknown". A plain 404 comes from a wrong URL.
+    fn get(&self, path: &[&str], last: &[&str]) -> Answer<Response> {
+        let response = self.http.get(&[path, last].concat(), &[])?;
+        let names_what = |name: &str| name.strip_suffix("NotFoundException").is_some_and(|what| !what.is_empty());
+        match response.status.as_u16() {
+            200 => Ok(Some(response)),
+            404 if response.json()["name"].as_str().is_some_and(names_what) => Ok(None),
+            _ => Err(response.unexpected()),
+        }
+    }
+
+    fn found(&self, path: &[&str], content: &[&str]) -> Answer<Found> {
+        let Some(Response { text, .. }) = self.get(path, content)? else { return Ok(None) };
+        let Some(links) = self.get(path, &["references"])? else { return Ok(None) };
+        let links: Vec<Link> = serde_json::from_str(&links.text).map_err(|_| links.unexpected())?;
+        let reference = |link: Link| Reference {
+            subject: format!("{}/{}", link.group_id.as_deref().unwrap_or("default"), link.artifact_id),
+            name: link.name,
+            version: link.version,
+        };
+        Ok(Some(Found {
+            schema: RegisteredSchema::new(format_of(&text), text),
+            references: links.into_iter().map(reference).collect(),
+            tags: Default::default(),
+        }))
+    }
+}
+
+impl Service for Apicurio {
+    fn by_id(&self, id: SchemaId) -> Answer<Found> {
+        let (kind, number) = match id {
+            SchemaId::Number(number) => ("contentIds", number),
+            SchemaId::Global(number) => ("globalIds", number),
+            _ => return Ok(None),
+        };
+        i64::try_from(number).map_or(Ok(None), |number| self.found(&["ids", kind, &number.to_string()], &[]))
+    }
+
+    fn by_subject(&self, subject: &str, version: Option<&str>) -> Answer<Found> {
+        let (group, artifact) = subject.split_once('/').unwrap_or(("default", subject));
+        let path = ["groups", group, "artifacts", artifact];
+        let version = match version {
+            Some(version) => version.to_owned(),
+            None if self.is_v2 => {
+                let Some(latest) = self.get(&path, &["meta"])? else { return Ok(None) };
+                latest.json()["version"].as_str().ok_or_else(|| latest.unexpected())?.to_owned()
+            }
+            None => "branch=latest".to_owned(),
+        };
+        self.found(&[&path[..], &["versions", &version]].concat(), if self.is_v2 { &[] } else { &["content"] })
+    }
+}

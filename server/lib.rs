@@ -1,0 +1,26 @@
+//! The commands of `stipule`, and the server that `serve` runs.
+
+mod alerts;
+mod api;
+mod cli;
+mod clients;
+mod config;
+mod monitor;
+mod output;
+mod service;
+mod status;
+mod text;
+mod time;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Runs the command that the arguments of the process name.
+pub fn run() -> ExitCode {
+    service::work_if_asked();
+    let cli = cli::Cli::parse();
+    // Contracts and plans are walked by recursion, which the main thread's stack may be too small for.
+    let command = std::thread::Builder::new().stack_size(stipule_decode::STACK_BYTES).spawn(|| cli.run());
+    command.ok().and_then(|command| command.join().ok()).unwrap_or(output::Verdict::Unjudged).into()
+}

@@ -1,0 +1,208 @@
+//! The result of a query in each form that it is asked for.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use serde_json::json;
+use stipule_engine::{Answer, Cells, SqlError, type_name};
+use unicode_width::UnicodeWidthStr;
+
+use super::ReportFormat;
+use crate::monitor::Board;
+use crate::text::{counted, one_line};
+
+/// How much of a value a table in a terminal shows.
+const CELL_BYTES: usize = 400;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// A table for people
+    #[default]
+    Text,
+    Json,
+    /// One JSON object on each line
+    Jsonl,
+    Csv,
+    /// An Arrow IPC stream
+    Arrow,
+}
+
+impl Format {
+    pub fn media_type(self) -> &'static str {
+        match self {
+            Self::Text => "text/plain; charset=utf-8",
+            Self::Json => "application/json",
+            Self::Jsonl => "application/x-ndjson",
+            Self::Csv => "text/csv; charset=utf-8",
+            Self::Arrow => "application/vnd.apache.arrow.stream",
+        }
+    }
+}
+
+pub struct Rows {
+    schema: SchemaRef,
+    batches: Vec<RecordBatch>,
+    pub notices: Vec<String>,
+}
+
+impl From<Answer> for Rows {
+    fn from(answer: Answer) -> Self {
+        Self::new(&answer.schema, answer.batches, answer.notices)
+    }
+}
+
+/// Hands `write` each row of a batch as a JSON object.
+pub fn json_rows<E>(
+    schema: &Schema,
+    batch: &RecordBatch,
+    mut write: impl FnMut(usize, &str) -> Result<(), E>,
+) -> Result<(), E> {
+    let columns: Vec<_> = schema
+        .fields()
+        .iter()
+        .zip(batch.columns())
+        .map(|(field, column)| (field.name().clone(), Cells::new(column)))
+        .collect();
+    let mut line = String::new();
+    (0..batch.num_rows()).try_for_each(|row| {
+        line.clear();
+        Cells::write_object(&columns, row, &mut line);
+        write(row, &line)
+    })
+}
+
+impl Rows {
+    /// A row is an object, so columns of one name, as a join gives them, are numbered.
+    pub fn new(schema: &Schema, batches: Vec<RecordBatch>, notices: Vec<String>) -> Self {
+        let mut taken = std::collections::HashSet::new();
+        let fields = schema.fields().iter().map(|field| {
+            let numbered =
+                (2..).map(|number| format!("{}_{number}", field.name())).filter(|name| schema.index_of(name).is_err());
+            let name = [field.name().clone()].into_iter().chain(numbered).find(|name| taken.insert(name.clone()));
+            field.as_ref().clone().with_name(name.unwrap_or_default())
+        });
+        Self { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), batches, notices }
+    }
+
+    pub fn write(&self, format: Format, out: &mut impl Write) -> io::Result<()> {
+        match format {
+            Format::Text => self.write_table(out),
+            Format::Json => self.write_json(out),
+            Format::Jsonl => self
+                .batches
+                .iter()
+                .try_for_each(|batch| json_rows(&self.schema, batch, |_, row| writeln!(out, "{row}"))),
+            Format::Csv => self.write_csv(out),
+            Format::Arrow => {
+                let mut writer =
+                    arrow::ipc::writer::StreamWriter::try_new(out, &self.schema).map_err(io::Error::other)?;
+                self.batches
+                    .iter()
+                    .try_for_each(|batch| writer.write(batch))
+                    .and_then(|()| writer.finish())
+                    .map_err(io::Error::other)
+            }
+        }
+    }
+
+    /// To standard output, with the notices on standard error unless the format has a place for them.
+    pub fn print(&self, format: Format) -> io::Result<()> {
+        let mut out = io::BufWriter::new(io::stdout().lock());
+        self.write(format, &mut out)?;
+        out.flush()?;
+        self.notices
+            .iter()
+            .filter(|_| format != Format::Json)
+            .for_each(|notice| eprintln!("notice: {}", one_line(notice, 1_000)));
+        Ok(())
+    }
+
+    fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+        let columns = self
+            .schema
+            .fields()
+            .iter()
+            .map(|field| json!({"name": field.name(), "type": type_name(field.data_type())}));
+        write!(out, r#"{{"columns":{},"rows":["#, serde_json::Value::from_iter(columns))?;
+        let mut separator = "";
+        for batch in &self.batches {
+            json_rows(&self.schema, batch, |_, row| write!(out, "{}{row}", std::mem::replace(&mut separator, ",")))?;
+        }
+        writeln!(out, r#"],"notices":{}}}"#, json!(self.notices))
+    }
+
+    fn texts(&self) -> impl Iterator<Item = Vec<Option<String>>> {
+        self.batches.iter().flat_map(|batch| {
+            let columns: Vec<_> = batch.columns().iter().map(Cells::new).collect();
+            (0..batch.num_rows()).map(move |row| columns.iter().map(|column| column.text(row)).collect())
+        })
+    }
+
+    fn write_csv(&self, out: &mut impl Write) -> io::Result<()> {
+        // A spreadsheet would run text that starts like a formula, so that gets an apostrophe before it.
+        let inert = |text: String| {
+            if text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r']) {
+                format!("'{text}")
+            } else {
+                text
+            }
+        };
+        let is_text: Vec<_> =
+            self.schema.fields().iter().map(|field| type_name(field.data_type()) == "string").collect();
+        let mut csv = csv::Writer::from_writer(out);
+        csv.write_record(self.schema.fields().iter().map(|field| inert(field.name().clone())))?;
+        for row in self.texts() {
+            csv.write_record(
+                row.into_iter()
+                    .map(Option::unwrap_or_default)
+                    .zip(&is_text)
+                    .map(|(text, is_text)| if *is_text { inert(text) } else { text }),
+            )?;
+        }
+        csv.flush()
+    }
+
+    fn write_table(&self, out: &mut impl Write) -> io::Result<()> {
+        let fields = self.schema.fields();
+        let heading = fields.iter().map(|field| one_line(field.name(), CELL_BYTES)).collect();
+        let shown = |row: Vec<Option<String>>| {
+            row.iter().map(|cell| one_line(cell.as_deref().unwrap_or("NULL"), CELL_BYTES)).collect()
+        };
+        let mut lines: Vec<Vec<String>> = [heading].into_iter().chain(self.texts().map(shown)).collect();
+        let widths: Vec<_> =
+            (0..fields.len()).map(|column| lines.iter().map(|line| line[column].width()).max().unwrap_or(0)).collect();
+        lines.insert(1, widths.iter().map(|width| "─".repeat(*width)).collect());
+        for line in &lines {
+            let cell = |((text, width), field): ((&String, &usize), &Arc<arrow::datatypes::Field>)| {
+                let padding = " ".repeat(width.saturating_sub(text.width()));
+                if DataType::is_numeric(field.data_type()) { padding + text } else { format!("{text}{padding}") }
+            };
+            writeln!(
+                out,
+                "{}",
+                line.iter().zip(&widths).zip(fields).map(cell).collect::<Vec<_>>().join("  ").trim_end()
+            )?;
+        }
+        writeln!(out, "({})", counted(lines.len() as u64 - 2, "row"))
+    }
+}
+
+/// An error with the line of the query that it is about.
+pub fn explain(sql: &str, message: &str, position: Option<(usize, usize)>) -> String {
+    let line = position.and_then(|(line, column)| Some((sql.lines().nth(line.checked_sub(1)?)?, column)));
+    match line.filter(|(line, _)| line.len() <= 200) {
+        Some((line, column)) => {
+            format!("{message}\n  {}\n  {}^", line.replace('\t', " "), " ".repeat(column.saturating_sub(1)))
+        }
+        None => message.into(),
+    }
+}
+
+/// Prints the result of a command's `--sql`.
+pub fn print_query(board: &Arc<Board>, sql: &str, format: ReportFormat) -> anyhow::Result<()> {
+    let answer = tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(board.query(sql));
+    let answer = answer.map_err(|error: SqlError| anyhow::anyhow!(explain(sql, &error.to_string(), error.position)))?;
+    Ok(Rows::from(answer).print(if format == ReportFormat::Json { Format::Json } else { Format::Text })?)
+}

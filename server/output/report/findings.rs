@@ -1,0 +1,53 @@
+//! The report of `check` as findings for a CI system.
+
+use stipule_rules::{Severity, counters};
+
+use super::ci::{Finding, Outcome, Section};
+use super::{ContractReport, Report};
+use crate::status::standing::{Standing, Status};
+use crate::text::{count, counted};
+
+impl Report<'_> {
+    pub(super) fn sections(&self, fail_on: Severity) -> Vec<Section> {
+        let section = |report: &ContractReport<'_>| {
+            let (messages, invalid) = (report.figures.messages(), report.figures.count(counters::INVALID));
+            let status = report.standing.status().name();
+            Section {
+                title: report.standing.contract.name.clone(),
+                summary: format!("{status}, {}, {} invalid", counted(messages, "message"), count(invalid)),
+                findings: report.objectives.iter().map(|(standing, _)| finding(report, standing, fail_on)).collect(),
+            }
+        };
+        self.contracts.iter().map(section).collect()
+    }
+}
+
+fn finding(report: &ContractReport<'_>, standing: &Standing, fail_on: Severity) -> Finding {
+    let (contract, objective) = (&report.standing.contract, &standing.objective);
+    let outcome = match standing.status {
+        Status::Ok => Outcome::Passed,
+        Status::Skipped => Outcome::Skipped,
+        _ if objective.severity >= fail_on => Outcome::Failed,
+        _ => Outcome::Warned,
+    };
+    let failing = || format!("{} of {} fail", count(standing.failed), count(standing.checked));
+    let rules = report.rules.iter().filter(|rule| objective.rules.contains(&rule.rule.id));
+    let lines = [standing.reason.clone().unwrap_or_else(failing), objective.promise.clone()];
+    let examples = rules.flat_map(|rule| &rule.examples).map(super::ci::example);
+    let of_rule = contract.rules.iter().find(|rule| rule.name == objective.slo).map(|rule| &rule.place);
+    let of_field = || {
+        let wanted = objective.fields.first()?;
+        contract.all_fields().into_iter().find(|(path, _)| path == wanted).map(|(_, field)| &field.place)
+    };
+    Finding {
+        outcome,
+        label: standing.status.name(),
+        subject: objective.slo.clone(),
+        lines: lines.into_iter().filter(|line| !line.is_empty()).chain(examples.take(3)).collect(),
+        place: (outcome != Outcome::Passed)
+            .then(|| of_rule.or_else(of_field))
+            .flatten()
+            .unwrap_or(&contract.place)
+            .clone(),
+    }
+}

@@ -1,0 +1,165 @@
+//! The report for people.
+
+use std::io::{Result, Write};
+
+use anstyle::{AnsiColor, Style};
+use stipule_rules::{Measure, counters};
+
+use super::{ContractReport, Report, RuleReport};
+use crate::alerts::{Cause, Example};
+use crate::status::standing::{Standing, Status};
+use crate::text::{count, counted, one_line, percent};
+
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+const LINE_BYTES: usize = 300;
+const DRIFT_LINES: usize = 10;
+
+fn colour(status: Status) -> Style {
+    match status {
+        Status::Breached => AnsiColor::Red.on_default().bold(),
+        Status::Unknown => AnsiColor::Yellow.on_default().bold(),
+        Status::Ok => AnsiColor::Green.on_default().bold(),
+        Status::Skipped => DIM,
+    }
+}
+
+fn safe(text: &str) -> String {
+    one_line(text, LINE_BYTES)
+}
+
+fn share(part: u64, whole: u64) -> String {
+    format!("{} of {} ({})", count(part), count(whole), percent(part as f64 / whole.max(1) as f64))
+}
+
+impl Report<'_> {
+    pub(super) fn write_text(&self, out: &mut impl Write) -> Result<()> {
+        for (index, contract) in self.contracts.iter().enumerate() {
+            write!(out, "{}", if index == 0 { "" } else { "\n" })?;
+            self.write_contract(contract, out)?;
+        }
+        self.notices.iter().try_for_each(|notice| writeln!(out, "\nnotice: {}", safe(notice)))
+    }
+
+    fn write_contract(&self, report: &ContractReport<'_>, out: &mut impl Write) -> Result<()> {
+        let (contract, status, messages) =
+            (&report.standing.contract, report.standing.status(), report.figures.messages());
+        let (title, style) = (
+            safe(&[&contract.name].into_iter().chain(&contract.version).cloned().collect::<Vec<_>>().join(" ")),
+            colour(status),
+        );
+        if !report.figures.loaded.has_input {
+            return writeln!(out, "{BOLD}{title}{BOLD:#}: skipped, since no input was given for it");
+        }
+        let invalid = report.figures.count(counters::INVALID);
+        let invalid = if invalid == 0 {
+            "none invalid".into()
+        } else {
+            format!("{} invalid ({})", count(invalid), percent(invalid as f64 / messages as f64))
+        };
+        writeln!(
+            out,
+            "{BOLD}{title}{BOLD:#}: {style}{}{style:#}, {}, {invalid}",
+            status.name(),
+            counted(messages, "message")
+        )?;
+        let of_status =
+            |status: Status| report.objectives.iter().filter(move |(standing, _)| standing.status == status);
+        let tolerated = of_status(Status::Ok).filter(|(standing, _)| standing.failed > 0);
+        for (standing, blame) in of_status(Status::Breached).chain(of_status(Status::Unknown)).chain(tolerated) {
+            self.write_objective(standing, blame, &report.rules, out)?;
+        }
+        writeln!(out)?;
+        let new_fields: Vec<_> = report.drift.iter().filter(|drift| drift.change == "new_field").collect();
+        new_fields
+            .iter()
+            .take(DRIFT_LINES)
+            .try_for_each(|drift| writeln!(out, "  {BOLD}drift{BOLD:#}     {}", safe(&drift.to_string())))?;
+        if new_fields.len() > DRIFT_LINES {
+            writeln!(
+                out,
+                "            and {} more; add --sql 'SELECT * FROM schema_drift' to see all",
+                new_fields.len() - DRIFT_LINES
+            )?;
+        }
+        for (standing, _) in of_status(Status::Skipped) {
+            writeln!(
+                out,
+                "  {DIM}skipped{DIM:#}   {}: {}",
+                safe(&standing.objective.slo),
+                safe(standing.reason.as_deref().unwrap_or_default())
+            )?;
+        }
+        let tally = [Status::Breached, Status::Unknown, Status::Ok, Status::Skipped]
+            .map(|status| (of_status(status).count(), status.name()));
+        let tally: Vec<_> =
+            tally.iter().filter(|(count, _)| *count > 0).map(|(count, status)| format!("{count} {status}")).collect();
+        writeln!(out, "  {}: {}", counted(report.objectives.len() as u64, "objective"), tally.join(", "))
+    }
+
+    fn write_objective(
+        &self,
+        standing: &Standing,
+        blame: &[Cause],
+        rules: &[RuleReport<'_>],
+        out: &mut impl Write,
+    ) -> Result<()> {
+        let (objective, style) = (&standing.objective, colour(standing.status));
+        writeln!(
+            out,
+            "\n  {style}{:<8}{style:#}  {BOLD}{}{BOLD:#} ({}): {}",
+            standing.status.name(),
+            safe(&objective.slo),
+            objective.severity.name(),
+            safe(&objective.promise)
+        )?;
+        let broken: Vec<_> =
+            rules.iter().filter(|report| report.violations > 0 && objective.rules.contains(&report.rule.id)).collect();
+        let allowed = objective.target.filter(|target| objective.measure == Measure::PassingShare && *target < 1.0);
+        let allowed = allowed.map(|target| format!(", and {} may", percent(1.0 - target))).unwrap_or_default();
+        match &standing.reason {
+            Some(reason) => writeln!(out, "            {}{allowed}", safe(reason))?,
+            None if objective.measure == Measure::NullShare => {
+                writeln!(out, "            {} are NULL", share(standing.failed, standing.checked))?
+            }
+            None => writeln!(out, "            {} fail{allowed}", share(standing.failed, standing.checked))?,
+        }
+        for report in broken {
+            let is_part = report.rule.id != objective.slo;
+            if is_part {
+                writeln!(
+                    out,
+                    "            {BOLD}{}{BOLD:#}: {}",
+                    safe(&report.rule.id),
+                    share(report.violations, report.checked)
+                )?;
+            }
+            let shown_in_reason = |example: &&Example| {
+                example
+                    .observed
+                    .as_ref()
+                    .zip(standing.reason.as_ref())
+                    .is_some_and(|(observed, reason)| example.kafka_offset.is_none() && reason.ends_with(observed))
+            };
+            let promise = if is_part { "" } else { &objective.promise };
+            report
+                .examples
+                .iter()
+                .filter(|example| !shown_in_reason(example))
+                .try_for_each(|example| self.write_example(example, promise, out))?;
+        }
+        blame.iter().take(2).try_for_each(|cause| writeln!(out, "            blame: {}", safe(&cause.to_string())))
+    }
+
+    /// Its message is left out where it only repeats the promise above it.
+    fn write_example(&self, example: &Example, promise: &str, out: &mut impl Write) -> Result<()> {
+        let place = example.kafka_offset.map(|offset| match self.of_files {
+            true => format!("line {}: ", count(offset)),
+            false => format!("partition {}, offset {}: ", example.kafka_partition.unwrap_or(0), count(offset)),
+        });
+        let repeats = !promise.is_empty() && example.observed.is_some() && example.message.ends_with(promise);
+        let parts: Vec<_> =
+            example.observed.iter().chain((!repeats).then_some(&example.message)).map(|part| safe(part)).collect();
+        writeln!(out, "              {DIM}{}{DIM:#}{}", place.unwrap_or_default(), parts.join(" — "))
+    }
+}
