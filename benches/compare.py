@@ -36,7 +36,7 @@ def main() -> None:
             parts += [live.compare(stipule, broker, arguments.data)] if "live" in wanted else []
             parts += [idle.compare(stipule, broker)] if "idle" in wanted else []
     runs = {name: run for part in parts for name, run in part.runs.items()}
-    results = Results(runs, [goal for part in parts for goal in part.goals])
+    results = Results(runs, [figure for part in parts for figure in part.figures])
     busy, stolen = (now - then for now, then in zip(machine_ticks(), before, strict=True))
     print(page.tables(results, stolen / busy))
     if arguments.only is None:

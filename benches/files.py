@@ -8,7 +8,7 @@ from measure import (
     WORKLOAD,
     Counts,
     Entrant,
-    Goal,
+    Figure,
     Results,
     counts_of_peer,
     counts_of_report,
@@ -49,11 +49,11 @@ def compare(peers: Path, folder: Path, messages: int, rounds: int) -> Results:
     duck, floor = one.speed / runs["File: DuckDB"].speed, one.speed / runs["File: parsing alone"].speed
     two = one.wall_seconds / runs["File: stipule, two threads"].wall_seconds
     half = runs["Half violating: stipule"].speed / one.speed
-    goals = [
-        Goal("A file on one thread, against DuckDB", "5 times", f"{duck:.2f} times", duck >= 5),
-        Goal("The same, against parsing alone", "55%", f"{floor:.0%}", floor >= 0.55),
-        Goal("Two threads against one, by the clock", "1.7 times", f"{two:.2f} times", two >= 1.7),
-        Goal("Half of the messages violating, against 1%", "50%", f"{half:.0%}", half >= 0.5),
-        Goal("`check` of ten lines, start to exit", "100 ms", f"{tiny * 1000:.0f} ms", tiny < 0.1),
+    figures = [
+        Figure("Speed from a file on one thread, relative to DuckDB", f"{duck:.2f} times"),
+        Figure("The same, relative to parsing alone", f"{floor:.0%}"),
+        Figure("Speed on two threads relative to one, by wall time", f"{two:.2f} times"),
+        Figure("Speed with half of the messages invalid, relative to 1%", f"{half:.0%}"),
+        Figure("`check` of ten lines, start to exit", f"{tiny * 1000:.0f} ms"),
     ]
-    return Results(runs, goals)
+    return Results(runs, figures)

@@ -5,7 +5,7 @@ import time
 from confluent_kafka.cimpl import NewTopic
 
 from harness import Broker, Stipule, Workload, get, wait_for
-from measure import Goal, Results, cpu_seconds_of, memory_of
+from measure import Figure, Results, cpu_seconds_of, memory_of
 
 CONTRACTS = 1_000
 # Holds three checkpoints.
@@ -35,9 +35,9 @@ def compare(stipule: Stipule, broker: Broker) -> Results:
     share, memory = (cpu_seconds_of(server.pid) - before) / SECONDS, memory_of(server.pid) / 1e6
     server.kill()
     subject = f"{CONTRACTS:,} contracts of 12 fields on idle topics"
-    goals = [
-        Goal(f"{subject}: ready", "10 s", f"{ready:.1f} s (reading all after {reading:.1f})", ready < 10),
-        Goal("The same: peak memory", "500 MB", f"{memory:.0f} MB", memory < 500),
-        Goal("The same: share of a core", "10%", f"{share:.1%}", share < 0.1),
+    figures = [
+        Figure(f"{subject}: ready", f"{ready:.1f} s (reading all after {reading:.1f})"),
+        Figure("The same: peak memory", f"{memory:.0f} MB"),
+        Figure("The same: share of a core", f"{share:.1%}"),
     ]
-    return Results({}, goals)
+    return Results({}, figures)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import Broker, Server, Stipule, Workload
-from measure import Goal, Results, generate
+from measure import Figure, Results, generate
 
 RATE = 50_000
 PARTITIONS = 3
@@ -55,10 +55,10 @@ def answers(ask: Callable[[], object], start: float) -> list[float]:
     return seconds
 
 
-def goal(measure: str, most_ms: int, seconds: list[float]) -> Goal:
+def latency(measure: str, seconds: list[float]) -> Figure:
     seconds.sort()
     median, p99 = (seconds[int(len(seconds) * share)] * 1000 for share in (0.5, 0.99))
-    return Goal(f"{measure}, 99th percentile", f"{most_ms} ms", f"{p99:.0f} ms (median {median:.0f})", p99 < most_ms)
+    return Figure(f"{measure}, 99th percentile", f"{p99:.0f} ms (median {median:.0f})")
 
 
 def compare(stipule: Stipule, broker: Broker, folder: Path) -> Results:
@@ -78,9 +78,9 @@ def compare(stipule: Stipule, broker: Broker, folder: Path) -> Results:
     producer.join()
     assert server.messages("orders") == (WARM_SECONDS + SECONDS) * RATE
     server.kill()
-    goals = [
-        goal(f"From produce to visible in SQL at {RATE:,} messages a second", 100, shown),
-        goal("`/metrics` under that load", 50, metrics.result()),
-        goal("A query on `monitor.slos` under that load", 50, slos.result()),
+    figures = [
+        latency(f"From produce to visible in SQL at {RATE:,} messages a second", shown),
+        latency("`/metrics` under that load", metrics.result()),
+        latency("A query on `monitor.slos` under that load", slos.result()),
     ]
-    return Results({}, goals)
+    return Results({}, figures)

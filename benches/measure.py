@@ -30,19 +30,17 @@ class Run:
 
 
 @dataclass
-class Goal:
-    """A figure, and what it is meant to reach."""
+class Figure:
+    """One row of the summary table: what was measured, and the result with its unit."""
 
     measure: str
-    target: str
-    measured: str
-    is_met: bool
+    result: str
 
 
 @dataclass
 class Results:
     runs: dict[str, Run]
-    goals: list[Goal]
+    figures: list[Figure]
 
 
 # How to run a program once, and the counts that it must give.

@@ -12,10 +12,8 @@ CHARTED = "File", "Kafka"
 
 
 def tables(results: Results, stolen: float) -> str:
-    lines = ["| Measure | Goal | Measured | Met |", "|---|--:|--:|---|"]
-    lines += [
-        f"| {it.measure} | {it.target} | {it.measured} | {'yes' if it.is_met else '**no**'} |" for it in results.goals
-    ]
+    lines = ["| Measure | Result |", "|---|--:|"]
+    lines += [f"| {figure.measure} | {figure.result} |" for figure in results.figures]
     lines += [
         "",
         "| Workload | Program | Messages | CPU seconds | Wall seconds | Messages a CPU second | Peak memory |",

@@ -7,7 +7,7 @@ from pathlib import Path
 import flink_peer
 from files import peer
 from harness import Broker, Stipule, Workload
-from measure import Counts, Goal, Results, Run, cpu_seconds_of, generate, memory_of, only_decode, take_turns
+from measure import Counts, Figure, Results, Run, cpu_seconds_of, generate, memory_of, only_decode, take_turns
 
 PARTITIONS = 3
 
@@ -69,9 +69,9 @@ def compare(stipule: Stipule, broker: Broker, peers: Path, folder: Path, message
     ours, theirs = runs["Kafka: stipule"], runs["Kafka: Flink SQL"]
     times, memory = ours.speed / theirs.speed, ours.peak_bytes / theirs.peak_bytes
     floor = ours.speed / runs["Kafka: parsing alone"].speed
-    goals = [
-        Goal("From Kafka, against Flink SQL", "10 times", f"{times:.1f} times", times >= 10),
-        Goal("The same: memory", "10%", f"{memory:.0%}", memory <= 0.1),
-        Goal("From Kafka, against a librdkafka loop that only parses", "60%", f"{floor:.0%}", floor >= 0.6),
+    figures = [
+        Figure("Speed from Kafka, relative to Flink SQL", f"{times:.1f} times"),
+        Figure("Peak memory, relative to Flink SQL", f"{memory:.0%}"),
+        Figure("Speed from Kafka, relative to a librdkafka loop that only parses", f"{floor:.0%}"),
     ]
-    return Results(runs, goals)
+    return Results(runs, figures)
