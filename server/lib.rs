@@ -22,5 +22,5 @@ pub fn run() -> ExitCode {
     let cli = cli::Cli::parse();
     // Contracts and plans are walked by recursion, which the main thread's stack may be too small for.
     let command = std::thread::Builder::new().stack_size(stipule_decode::STACK_BYTES).spawn(|| cli.run());
-    command.ok().and_then(|command| command.join().ok()).unwrap_or(output::Verdict::Unjudged).into()
+    command.ok().and_then(|command| command.join().ok()).unwrap_or(output::ExitStatus::Unjudged).into()
 }

@@ -25,7 +25,7 @@ pub use graph::build::{Builder, Keep, ViewSpec};
 pub use graph::catalog::Name;
 pub use graph::intake::{Batch, Intake};
 pub use graph::program::Frontiers;
-pub use query::{Answer, Metered, Parameter, Query, Room, Tables, Workers};
+pub use query::{MemoryReservation, Metered, Parameter, Query, QueryResult, Tables, Workers};
 pub use runtime::checkpoint::{Checkpoint, CheckpointError, StateFolder};
 pub use runtime::engine::{Engine, Fresh, Loss, PastReader, State};
 pub use runtime::snapshot::{Changes, RelationId, RelationRef, Snapshot, ViewStatus};

@@ -26,7 +26,7 @@ pub use model::objective::{
     Alerting, BurnAlert, Freshness, Latency, Measure, Objective, Rule, RuleKind, Severity, Share, Sla, Stated,
 };
 pub use model::pii::{Pii, paths_overlap};
-pub use read::{Files, LoadOptions, Loaded, MemoryFiles, SubjectSchema, Subjects, load};
+pub use read::{Files, LoadOptions, LoadedFiles, MemoryFiles, SubjectSchema, Subjects, load};
 pub use write::{Target, Written, escape_markdown, write};
 
 use model::contract::{Deprecation, VersionFrom};

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use stipule_rules::Severity;
 
-use super::{Alerts, Kind, Notification, Round, text, time};
-use crate::status::standing::{ContractStanding, Status};
+use super::{Alerts, Notification, NotificationKind, Round, text, time};
+use crate::status::standing::{ContractStatus, Status};
 
 /// What a silence calls drift.
 pub const DRIFT: &str = "schema_drift";
@@ -30,7 +30,7 @@ impl Drift {
     }
 
     /// It breaks a rule, so it is told as an incident if it matters.
-    fn is_violation(&self, of: &ContractStanding) -> bool {
+    fn is_violation(&self, of: &ContractStatus) -> bool {
         let Some(field) = &self.field else { return false };
         let is_declared = of.contract.all_fields().iter().any(|(path, _)| path == field);
         let rule = if is_declared { format!("{field}.type") } else { "unknown_fields".to_owned() };
@@ -49,7 +49,7 @@ impl fmt::Display for Drift {
 }
 
 impl Alerts {
-    pub(super) fn tell_drift(&mut self, round: &mut Round, standings: &[ContractStanding]) {
+    pub(super) fn tell_drift(&mut self, round: &mut Round, standings: &[ContractStatus]) {
         if round.now < self.next_drift && !round.last {
             return;
         }
@@ -74,7 +74,7 @@ impl Alerts {
                 let (now, deployment) = (round.now, self.deployment.clone());
                 self.tell_chat(round, &of.contract, Severity::Info, |to| Notification {
                     drift: drift.clone(),
-                    ..Notification::new(now, Kind::Drift, &deployment, to, DRIFT)
+                    ..Notification::new(now, NotificationKind::Drift, &deployment, to, DRIFT)
                 });
             }
         }

@@ -5,7 +5,7 @@ use stipule_decode::Micros;
 use stipule_rules::{Measure, Severity};
 
 use super::{Cause, Evidence, fields, operator, text, time, verdict};
-use crate::status::standing::{ContractStanding, Standing};
+use crate::status::standing::{ContractStatus, ObjectiveStatus};
 
 const MAX_EXAMPLES: usize = 3;
 const ONE_FAULT_WITHIN: Micros = 3_600 * time::SECOND;
@@ -122,7 +122,7 @@ impl Incident {
     }
 
     /// Brings it up to date with a standing that fires.
-    pub(super) fn describe(&mut self, of: &ContractStanding, standing: &Standing, evidence: &dyn Evidence) {
+    pub(super) fn describe(&mut self, of: &ContractStatus, standing: &ObjectiveStatus, evidence: &dyn Evidence) {
         let objective = &standing.objective;
         self.summary = text::cut(verdict::summary(standing), 1_000);
         self.promise.clone_from(&objective.promise);

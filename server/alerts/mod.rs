@@ -35,7 +35,7 @@ use serde::{Deserialize, Serialize};
 use stipule_decode::Micros;
 
 use crate::config::Config;
-use crate::status::standing::{ContractStanding, Status};
+use crate::status::standing::{ContractStatus, Status};
 use crate::{text, time};
 pub use blame::{Cause, Sampler, Samples};
 pub use conceal::Concealment;
@@ -43,7 +43,7 @@ pub use delivery::Delivery;
 pub use drift::{DRIFT, Drift};
 pub use fields::spells;
 pub use incident::{Example, Incident};
-pub use notification::{Kind, Notification};
+pub use notification::{Notification, NotificationKind};
 pub use operator::Fault;
 use outbox::Outbox;
 use route::Router;
@@ -170,17 +170,12 @@ impl Alerts {
 
     /// Takes in how every loaded contract stands, and gives the notifications that this makes. They are also queued
     /// for [`Delivery`]. A contract that is missing has been removed, which ends its incidents.
-    pub fn observe(
-        &mut self,
-        now: Micros,
-        standings: &[ContractStanding],
-        evidence: &dyn Evidence,
-    ) -> Vec<Notification> {
+    pub fn observe(&mut self, now: Micros, standings: &[ContractStatus], evidence: &dyn Evidence) -> Vec<Notification> {
         self.run(Round { now, evidence, last: false, made: Vec::new() }, standings)
     }
 
     /// As [`Self::observe`] for one contract, which is being read at another pace than the clock's.
-    pub fn observe_one(&mut self, now: Micros, of: &ContractStanding, evidence: &dyn Evidence) -> Vec<Notification> {
+    pub fn observe_one(&mut self, now: Micros, of: &ContractStatus, evidence: &dyn Evidence) -> Vec<Notification> {
         let mut round = Round { now, evidence, last: false, made: Vec::new() };
         let watches = self.state.contracts.remove(&of.contract.name);
         self.visit(&mut round, of, watches);
@@ -193,12 +188,7 @@ impl Alerts {
     }
 
     /// As [`Self::observe`] at the end of a backtest: what still waits to be grouped is told now.
-    pub fn finish(
-        &mut self,
-        now: Micros,
-        standings: &[ContractStanding],
-        evidence: &dyn Evidence,
-    ) -> Vec<Notification> {
+    pub fn finish(&mut self, now: Micros, standings: &[ContractStatus], evidence: &dyn Evidence) -> Vec<Notification> {
         self.run(Round { now, evidence, last: true, made: Vec::new() }, standings)
     }
 
@@ -224,7 +214,7 @@ impl Alerts {
         self.state.incidents()
     }
 
-    fn run(&mut self, mut round: Round, standings: &[ContractStanding]) -> Vec<Notification> {
+    fn run(&mut self, mut round: Round, standings: &[ContractStatus]) -> Vec<Notification> {
         self.wait_ends = None;
         let mut unvisited = std::mem::take(&mut self.state.contracts);
         let faults: Vec<_> = round.evidence.faults().iter().cloned().chain(self.refusing_receivers()).collect();
@@ -241,7 +231,7 @@ impl Alerts {
         round.made
     }
 
-    fn visit(&mut self, round: &mut Round, of: &ContractStanding, watches: Option<Watches>) {
+    fn visit(&mut self, round: &mut Round, of: &ContractStatus, watches: Option<Watches>) {
         let Some(mut watches) = watches.or_else(|| is_amiss(of).then(Watches::default)) else { return };
         self.judge(round, of, &mut watches);
         self.tell_due(round, of, &mut watches);
@@ -280,7 +270,7 @@ impl Alerts {
 }
 
 /// All that a healthy contract costs in a round.
-fn is_amiss(standing: &ContractStanding) -> bool {
+fn is_amiss(standing: &ContractStatus) -> bool {
     standing.objectives.iter().any(|objective| {
         objective.status == Status::Breached
             || objective.at_frontier == Status::Breached

@@ -8,8 +8,8 @@ use stipule_rules::{Contract, Severity};
 use super::notification::{Address, Notice};
 use super::route::Channel;
 use super::watch::Watches;
-use super::{Alerts, Kind, Notification, Round, text, time};
-use crate::status::standing::ContractStanding;
+use super::{Alerts, Notification, NotificationKind, Round, text, time};
+use crate::status::standing::ContractStatus;
 
 /// An objective that has not been stuck for this long is told of again.
 const TOLD_AGAIN_AFTER: Duration = Duration::from_hours(7 * 24);
@@ -33,7 +33,7 @@ impl Alerts {
     }
 
     /// Once a backlog has been read, tells in one notification of the incidents in it that are over.
-    pub(super) fn tell_backlog(&mut self, round: &mut Round, of: &ContractStanding, watches: &mut Watches) {
+    pub(super) fn tell_backlog(&mut self, round: &mut Round, of: &ContractStatus, watches: &mut Watches) {
         let mut over = Vec::new();
         for id in std::mem::take(&mut watches.from_backlog) {
             // One that has lasted into the present is told as any other.
@@ -51,12 +51,12 @@ impl Alerts {
         let (now, deployment) = (round.now, self.deployment.clone());
         self.tell_chat(round, &of.contract, gravest.min(Severity::Warning), |to| Notification {
             incidents: over.clone(),
-            ..Notification::new(now, Kind::Backlog, &deployment, to, Kind::Backlog.name())
+            ..Notification::new(now, NotificationKind::Backlog, &deployment, to, NotificationKind::Backlog.name())
         });
     }
 
     /// Tells once of each objective that is stuck.
-    pub(super) fn tell_stuck(&mut self, round: &mut Round, of: &ContractStanding) {
+    pub(super) fn tell_stuck(&mut self, round: &mut Round, of: &ContractStatus) {
         for standing in of.objectives.iter().filter(|standing| standing.is_stuck) {
             let (name, objective) = (&of.contract.name, &standing.objective);
             if self.is_silenced(round.now, name, &objective.slo) {
@@ -71,7 +71,7 @@ impl Alerts {
             let (now, deployment) = (round.now, self.deployment.clone());
             self.tell_chat(round, &of.contract, objective.severity.min(Severity::Warning), |to| Notification {
                 notice: Some(notice.clone()),
-                ..Notification::new(now, Kind::Notice, &deployment, to, &objective.slo)
+                ..Notification::new(now, NotificationKind::Notice, &deployment, to, &objective.slo)
             });
         }
     }

@@ -18,7 +18,7 @@ pub struct Notification {
     pub id: u64,
     #[serde(with = "time")]
     pub at: Micros,
-    pub kind: Kind,
+    pub kind: NotificationKind,
     pub severity: Severity,
     pub deployment: String,
     pub to: Address,
@@ -41,7 +41,7 @@ pub struct Notice {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum NotificationKind {
     Firing,
     Acknowledged,
     Resolved,
@@ -51,7 +51,7 @@ pub enum Kind {
     Backlog,
 }
 
-impl Kind {
+impl NotificationKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Firing => "firing",
@@ -100,7 +100,7 @@ impl Address {
 pub type Section = (String, Vec<(&'static str, String)>);
 
 impl Notification {
-    pub(super) fn new(at: Micros, kind: Kind, deployment: &str, to: Address, slo: &str) -> Self {
+    pub(super) fn new(at: Micros, kind: NotificationKind, deployment: &str, to: Address, slo: &str) -> Self {
         let consumer = to.consumer.as_ref().map(|consumer| format!("/{consumer}")).unwrap_or_default();
         Self {
             id: 0,
@@ -148,12 +148,12 @@ impl Notification {
 
     /// Whether it wakes the on-call.
     pub fn is_page(&self) -> bool {
-        self.kind == Kind::Firing && self.severity == Severity::Critical && self.to.consumer.is_none()
+        self.kind == NotificationKind::Firing && self.severity == Severity::Critical && self.to.consumer.is_none()
     }
 
     /// One line that is safe to show: `[critical] orders: amount.type is breached: ...`.
     pub fn title(&self) -> String {
-        let tag = if self.kind == Kind::Firing { self.severity.name() } else { self.kind.name() };
+        let tag = if self.kind == NotificationKind::Firing { self.severity.name() } else { self.kind.name() };
         let is_outage = self.incidents.iter().all(|incident| incident.slo == operator::READABLE);
         let subject = operator::subject(&self.to.contract, is_outage);
         let reader = self.to.consumer.as_ref().map(|name| format!(", which {name} reads")).unwrap_or_default();
@@ -161,10 +161,14 @@ impl Notification {
         let slos = listed(self.incidents.iter().map(|incident| incident.slo.as_str()).filter(|slo| named.insert(*slo)));
         let is = if self.incidents.len() == 1 { "is" } else { "are" };
         let news = match (self.kind, self.incidents.as_slice()) {
-            (Kind::Drift, _) => format!("schema drift in {}", listed(self.drift.iter().map(Drift::subject))),
-            (Kind::Notice, _) => format!("{} cannot be judged", listed(self.notice.iter().map(|it| it.slo.as_str()))),
-            (Kind::Backlog, _) => format!("{slos} broke and recovered while stipule was not reading"),
-            (Kind::Resolved, _) => format!("{slos} {is} met again"),
+            (NotificationKind::Drift, _) => {
+                format!("schema drift in {}", listed(self.drift.iter().map(Drift::subject)))
+            }
+            (NotificationKind::Notice, _) => {
+                format!("{} cannot be judged", listed(self.notice.iter().map(|it| it.slo.as_str())))
+            }
+            (NotificationKind::Backlog, _) => format!("{slos} broke and recovered while stipule was not reading"),
+            (NotificationKind::Resolved, _) => format!("{slos} {is} met again"),
             (_, [only]) => format!("{slos}{IS_BREACHED}: {}", only.summary),
             _ => format!("{slos} are breached"),
         };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use stipule_rules::{Contract, Measure, Mode, Objective, Severity};
 
 use super::watch::Watches;
-use crate::status::standing::{ContractStanding, Standing, Status};
+use crate::status::standing::{ContractStatus, ObjectiveStatus, Status};
 
 /// No contract has this name.
 pub const ALL_CONTRACTS: &str = "";
@@ -33,11 +33,7 @@ pub fn subject(contract: &str, is_outage: bool) -> &str {
 }
 
 /// `watches` are the incidents on record, each of which needs a standing to end it.
-pub fn standing(
-    standings: &[ContractStanding],
-    faults: &[Fault],
-    watches: Option<&Watches>,
-) -> Option<ContractStanding> {
+pub fn standing(standings: &[ContractStatus], faults: &[Fault], watches: Option<&Watches>) -> Option<ContractStatus> {
     let is_cut_off = standings.iter().any(|standing| standing.no_broker);
     if !is_cut_off && faults.is_empty() && watches.is_none() {
         return None;
@@ -47,11 +43,14 @@ pub fn standing(
         let mut objective = Objective::new(&fault.slo, Measure::Rows);
         objective.severity = Severity::Critical;
         objective.promise.clone_from(&fault.promise);
-        objectives.push(Standing { reason: Some(fault.reason.clone()), ..Standing::new(objective, Status::Breached) });
+        objectives.push(ObjectiveStatus {
+            reason: Some(fault.reason.clone()),
+            ..ObjectiveStatus::new(objective, Status::Breached)
+        });
     }
     for slo in watches.into_iter().flat_map(|watches| watches.open.keys()) {
         if objectives.iter().all(|standing| standing.objective.slo != *slo) {
-            objectives.push(Standing::new(Objective::new(slo, Measure::Rows), Status::Ok));
+            objectives.push(ObjectiveStatus::new(Objective::new(slo, Measure::Rows), Status::Ok));
         }
     }
     let mut contract = Contract::default();
@@ -59,11 +58,11 @@ pub fn standing(
         contract.mode = Mode::Shadow;
     }
     let contract = Arc::new(contract);
-    Some(ContractStanding { contract, frontier: None, catching_up: false, no_broker: false, objectives })
+    Some(ContractStatus { contract, frontier: None, catching_up: false, no_broker: false, objectives })
 }
 
 /// An outage began when the last topic stopped, and is as urgent as the most urgent contract asks.
-fn outage(standings: &[ContractStanding], is_cut_off: bool) -> Option<Standing> {
+fn outage(standings: &[ContractStatus], is_cut_off: bool) -> Option<ObjectiveStatus> {
     let concerned = || standings.iter().filter(|of| of.no_broker == is_cut_off);
     let has_audience = concerned().any(|of| of.contract.mode != Mode::Shadow);
     let asking = concerned().filter(|of| of.contract.mode != Mode::Shadow || !has_audience);
@@ -86,5 +85,10 @@ fn outage(standings: &[ContractStanding], is_cut_off: bool) -> Option<Standing> 
     let cause = last.reason.as_deref().unwrap_or("no broker answers");
     let reason = format!("{} of {} contracts cannot be checked: {cause}", readable.len(), standings.len());
 
-    Some(Standing { reason: Some(reason), since: last.since, value: last.value, ..Standing::new(objective, status) })
+    Some(ObjectiveStatus {
+        reason: Some(reason),
+        since: last.since,
+        value: last.value,
+        ..ObjectiveStatus::new(objective, status)
+    })
 }

@@ -8,7 +8,7 @@ use stipule_decode::Micros;
 use stipule_rules::Severity;
 
 use super::notification::{Address, IS_BREACHED};
-use super::{Alerts, Fault, Kind, MAX_HISTORY_ROWS, Notification};
+use super::{Alerts, Fault, MAX_HISTORY_ROWS, Notification, NotificationKind};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,12 +22,12 @@ pub struct Outbox {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     pub at: Micros,
-    pub kind: Kind,
+    pub kind: NotificationKind,
     pub severity: Severity,
     pub to: Address,
     pub incidents: Vec<u64>,
     pub title: String,
-    pub result: Outcome,
+    pub result: DeliveryOutcome,
     pub attempts: u32,
     pub sent_at: Option<Micros>,
     pub error: Option<String>,
@@ -35,7 +35,7 @@ pub struct Record {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Outcome {
+pub enum DeliveryOutcome {
     Queued,
     Retried,
     Sent,
@@ -48,7 +48,7 @@ pub enum Outcome {
     Backtest,
 }
 
-impl Outcome {
+impl DeliveryOutcome {
     pub fn name(self) -> &'static str {
         match self {
             Self::Queued => "queued",
@@ -68,7 +68,7 @@ impl Outcome {
 pub struct Attempt {
     pub notification: u64,
     pub at: Micros,
-    pub result: Outcome,
+    pub result: DeliveryOutcome,
     pub error: Option<String>,
 }
 
@@ -98,12 +98,12 @@ impl Alerts {
         outbox.last_id += 1;
         notification.id = outbox.last_id;
         let result = match &notification.to {
-            Address { shadow: true, .. } => Outcome::Shadow,
-            _ if self.replaying => Outcome::Backtest,
-            Address { receiver: None, .. } => Outcome::Unrouted,
-            _ => Outcome::Queued,
+            Address { shadow: true, .. } => DeliveryOutcome::Shadow,
+            _ if self.replaying => DeliveryOutcome::Backtest,
+            Address { receiver: None, .. } => DeliveryOutcome::Unrouted,
+            _ => DeliveryOutcome::Queued,
         };
-        if result == Outcome::Queued {
+        if result == DeliveryOutcome::Queued {
             outbox.unsent.insert(notification.id, Arc::new(notification.clone()));
         }
         let record = Record {
@@ -135,8 +135,10 @@ impl Alerts {
     /// Has each open incident told again to whoever refused it, since a restart may have brought the right key.
     pub(super) fn tell_refused_again(&mut self) {
         let mut is_refused = BTreeMap::new();
-        for record in self.state.outbox.records.values().filter(|record| record.kind == Kind::Firing) {
-            is_refused.extend(record.incidents.iter().map(|id| ((*id, &record.to), record.result == Outcome::Failed)));
+        for record in self.state.outbox.records.values().filter(|record| record.kind == NotificationKind::Firing) {
+            is_refused.extend(
+                record.incidents.iter().map(|id| ((*id, &record.to), record.result == DeliveryOutcome::Failed)),
+            );
         }
         for watches in self.state.contracts.values_mut() {
             for watch in watches.open.values_mut() {
@@ -152,12 +154,12 @@ impl Alerts {
 
     pub(super) fn record(&mut self, attempt: Attempt) {
         let outbox = &mut self.state.outbox;
-        let settled = (attempt.result != Outcome::Retried).then(|| outbox.unsent.remove(&attempt.notification));
+        let settled = (attempt.result != DeliveryOutcome::Retried).then(|| outbox.unsent.remove(&attempt.notification));
         if let Some((notification, receiver)) =
             settled.flatten().and_then(|it| Some((it.clone(), it.to.receiver.clone()?)))
         {
             match &attempt.error {
-                Some(error) if attempt.result == Outcome::Failed && notification.is_page() => {
+                Some(error) if attempt.result == DeliveryOutcome::Failed && notification.is_page() => {
                     self.refusals.insert(receiver, error.clone());
                 }
                 None => {
@@ -167,8 +169,8 @@ impl Alerts {
             }
         }
         if let Some(record) = outbox.records.get_mut(&attempt.notification).map(Arc::make_mut) {
-            record.attempts += u32::from(attempt.result != Outcome::Dropped);
-            record.sent_at = (attempt.result == Outcome::Sent).then_some(attempt.at);
+            record.attempts += u32::from(attempt.result != DeliveryOutcome::Dropped);
+            record.sent_at = (attempt.result == DeliveryOutcome::Sent).then_some(attempt.at);
             (record.result, record.error) = (attempt.result, attempt.error);
         }
         self.revision += 1;

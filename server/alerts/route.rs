@@ -4,7 +4,7 @@ use stipule_rules::{Contract, Severity};
 
 use super::notification::Address;
 use super::{operator, text};
-use crate::config::{Config, Route, Service};
+use crate::config::{Config, ReceiverKind, Route};
 
 /// What a receiver is good for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,10 +35,10 @@ impl Router {
             name: receiver.name.value.clone(),
             unrouted: receiver.unrouted,
             channel: match receiver.service {
-                Service::PagerDuty(_) => Channel::Pager,
-                Service::Slack(_) | Service::Email(_) => Channel::Chat,
-                Service::Alertmanager(_) => Channel::Alertmanager,
-                Service::Webhook(_) => Channel::Webhook,
+                ReceiverKind::PagerDuty(_) => Channel::Pager,
+                ReceiverKind::Slack(_) | ReceiverKind::Email(_) => Channel::Chat,
+                ReceiverKind::Alertmanager(_) => Channel::Alertmanager,
+                ReceiverKind::Webhook(_) => Channel::Webhook,
             },
         };
         let receivers: Vec<_> = config.receivers.iter().map(destination).collect();

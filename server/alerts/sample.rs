@@ -7,7 +7,7 @@ use stipule_rules::{Contract, Severity};
 use super::delivery::Timing;
 use super::notification::Address;
 use super::route::Router;
-use super::{Incident, Kind, Notification, receivers, time};
+use super::{Incident, Notification, NotificationKind, receivers, time};
 use crate::config::{Config, Receiver};
 
 const SLO: &str = "stipule.test";
@@ -32,8 +32,8 @@ pub async fn send_sample(
         link: config.external_url.as_ref().map(ToString::to_string),
         ..Incident::new(0, &contract.name, SLO, severity, time::now())
     };
-    for kind in [Kind::Firing, Kind::Resolved] {
-        if kind == Kind::Resolved {
+    for kind in [NotificationKind::Firing, NotificationKind::Resolved] {
+        if kind == NotificationKind::Resolved {
             tokio::time::sleep(hold.max(sender.pace())).await;
             incident.resolved_at = Some(time::now());
         }

@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use stipule_decode::Micros;
 
 use super::{Alerts, Incident};
-use crate::status::table::Table;
+use crate::status::table::MonitorTable;
 
 impl Alerts {
     /// By their names within `monitor`.
@@ -19,7 +19,7 @@ impl Alerts {
 
     fn incident_table(&self) -> RecordBatch {
         let seconds = |incident: &Incident, until: Micros| until.saturating_sub(incident.started_at) as f64 / 1e6;
-        Table::of(self.incidents())
+        MonitorTable::of(self.incidents())
             .integer("id", |row| id(row.id))
             .text("contract", |row| contract(&row.contract))
             .text("slo", |row| Some(&row.slo))
@@ -45,7 +45,7 @@ impl Alerts {
         let causes = self
             .incidents()
             .flat_map(|incident| (1..).zip(&incident.blame).map(move |(rank, cause)| (incident, rank, cause)));
-        Table::of(causes)
+        MonitorTable::of(causes)
             .integer("incident", |(incident, ..)| id(incident.id))
             .text("contract", |(incident, ..)| Some(&incident.contract))
             .text("slo", |(incident, ..)| Some(&incident.slo))
@@ -62,7 +62,7 @@ impl Alerts {
     }
 
     fn silence_table(&self) -> RecordBatch {
-        Table::of(self.silences().iter())
+        MonitorTable::of(self.silences().iter())
             .integer("id", |row| id(row.id))
             .text("contract", |row| Some(&row.contract))
             .text("slo", |row| Some(&row.slo))
@@ -74,7 +74,7 @@ impl Alerts {
     }
 
     fn notification_table(&self) -> RecordBatch {
-        Table::of(self.state.outbox.records.iter())
+        MonitorTable::of(self.state.outbox.records.iter())
             .integer("id", |(number, _)| id(*number))
             .time("created_at", |(_, row)| Some(row.at))
             .text("contract", |(_, row)| contract(&row.to.contract))

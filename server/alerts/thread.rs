@@ -9,8 +9,8 @@ use stipule_rules::{Contract, Mode, Severity};
 use super::notification::Address;
 use super::route::Channel;
 use super::watch::Watches;
-use super::{Alerts, Incident, Kind, Notification, Round};
-use crate::status::standing::ContractStanding;
+use super::{Alerts, Incident, Notification, NotificationKind, Round};
+use crate::status::standing::ContractStatus;
 
 /// Incidents of one contract that went to one address together. On a pager they are one alert.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub struct Thread {
 }
 
 impl Alerts {
-    pub(super) fn tell_due(&mut self, round: &mut Round, of: &ContractStanding, watches: &mut Watches) {
+    pub(super) fn tell_due(&mut self, round: &mut Round, of: &ContractStatus, watches: &mut Watches) {
         if of.contract.mode != Mode::Shadow && watches.threads.iter().any(|thread| thread.to.shadow) {
             watches.threads.retain(|thread| !thread.to.shadow);
             watches.open.values_mut().for_each(|watch| watch.told = None);
@@ -56,7 +56,7 @@ impl Alerts {
             }
             members.sort_by_key(|(id, severity)| (std::cmp::Reverse(*severity), *id));
             let thread = self.join(&mut watches.threads, to, &members);
-            let notification = self.compose(round.now, Kind::Firing, thread, &members);
+            let notification = self.compose(round.now, NotificationKind::Firing, thread, &members);
             round.made.push(self.post(notification));
         }
     }
@@ -124,7 +124,7 @@ impl Alerts {
     fn tell_ended(&mut self, round: &mut Round, thread: &Thread, ended: &[(u64, Severity)]) {
         let is_pager = self.router.channel(&thread.to) == Some(Channel::Pager);
         if !ended.is_empty() && (thread.members.is_empty() || !is_pager) {
-            let notification = self.compose(round.now, Kind::Resolved, thread, ended);
+            let notification = self.compose(round.now, NotificationKind::Resolved, thread, ended);
             round.made.push(self.post(notification));
         }
     }
@@ -140,7 +140,7 @@ impl Alerts {
                     self.tell_ended(round, thread, &eased);
                 }
                 Some(Channel::Alertmanager) => {
-                    let notification = self.compose(round.now, Kind::Firing, thread, &eased);
+                    let notification = self.compose(round.now, NotificationKind::Firing, thread, &eased);
                     round.made.push(self.post(notification));
                 }
                 _ => {}
@@ -153,7 +153,7 @@ impl Alerts {
         let paged = self.threads().filter(|thread| self.router.channel(&thread.to) == Some(Channel::Pager));
         let told = paged.filter_map(|thread| Some((thread, [(id, *thread.members.get(&id)?)])));
         let made: Vec<_> =
-            told.map(|(thread, member)| self.compose(now, Kind::Acknowledged, thread, &member)).collect();
+            told.map(|(thread, member)| self.compose(now, NotificationKind::Acknowledged, thread, &member)).collect();
         for notification in made {
             self.post(notification);
         }
@@ -164,14 +164,20 @@ impl Alerts {
         let threads =
             self.threads().filter(|thread| !thread.to.shadow && thread.to.receiver.as_deref() == Some(receiver));
         let members = |thread: &Thread| thread.members.clone().into_iter().collect::<Vec<_>>();
-        threads.map(|thread| self.compose(0, Kind::Firing, thread, &members(thread))).collect()
+        threads.map(|thread| self.compose(0, NotificationKind::Firing, thread, &members(thread))).collect()
     }
 
     fn threads(&self) -> impl Iterator<Item = &Thread> {
         self.state.contracts.values().flat_map(|watches| &watches.threads)
     }
 
-    fn compose(&self, now: Micros, kind: Kind, thread: &Thread, members: &[(u64, Severity)]) -> Notification {
+    fn compose(
+        &self,
+        now: Micros,
+        kind: NotificationKind,
+        thread: &Thread,
+        members: &[(u64, Severity)],
+    ) -> Notification {
         let as_told =
             |(id, severity): &(u64, Severity)| Some(Incident { severity: *severity, ..self.incident(*id)?.clone() });
         let others = thread.members.keys().filter(|id| members.iter().all(|(member, _)| member != *id));

@@ -9,7 +9,7 @@ use stipule_rules::Measure;
 
 use super::time::micros;
 use super::verdict;
-use crate::status::standing::Standing;
+use crate::status::standing::ObjectiveStatus;
 
 /// Failures that come at random pause for this many of their mean gaps once in a million times.
 const GAPS: f64 = 14.0;
@@ -29,7 +29,7 @@ pub struct Trickle {
 
 impl Trickle {
     /// Call at each round in which the objective is breached.
-    pub fn observe(&mut self, standing: &Standing, at: Micros) {
+    pub fn observe(&mut self, standing: &ObjectiveStatus, at: Micros) {
         let Some(window) = window_of(standing) else { return };
         let (first, last) = self.breached.unwrap_or((at, at));
         if std::mem::replace(&mut self.is_running, true) {
@@ -44,7 +44,7 @@ impl Trickle {
     }
 
     /// How long the objective must stay met.
-    pub fn resolve_after(&self, standing: &Standing) -> Duration {
+    pub fn resolve_after(&self, standing: &ObjectiveStatus) -> Duration {
         let (least, most) = (standing.objective.resolve_after, standing.objective.resolve_after_at_most);
         let measured = self.breached.zip(window_of(standing)).filter(|_| self.failures >= MIN_FAILURES);
         let Some(((first, last), window)) = measured else { return least };
@@ -55,7 +55,7 @@ impl Trickle {
 }
 
 /// In microseconds, where the objective is judged by the failing messages in it.
-fn window_of(standing: &Standing) -> Option<f64> {
+fn window_of(standing: &ObjectiveStatus) -> Option<f64> {
     let is_share = matches!(standing.objective.measure, Measure::PassingShare | Measure::NullShare);
     let window = standing.objective.window.filter(|window| !window.is_zero());
     window.filter(|_| is_share && !verdict::has_budget(standing)).map(|window| micros(window) as f64)

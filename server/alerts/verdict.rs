@@ -5,20 +5,20 @@ use std::time::Duration;
 use stipule_rules::{BurnAlert, Measure, Severity};
 
 use super::time;
-use crate::status::standing::{Standing, Status};
+use crate::status::standing::{ObjectiveStatus, Status};
 
 /// Fewer failures in the long window are no rate, however few messages there are.
 const MIN_BURN_FAILURES: u64 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verdict {
+pub enum AlertCondition {
     Firing(Severity),
     Met,
     Unknown,
 }
 
-impl Verdict {
-    pub fn of(standing: &Standing, status: Status) -> Self {
+impl AlertCondition {
+    pub fn of(standing: &ObjectiveStatus, status: Status) -> Self {
         let objective = &standing.objective;
         match if standing.is_met_so_far { Status::Ok } else { status } {
             Status::Unknown | Status::Skipped => Self::Unknown,
@@ -33,12 +33,12 @@ impl Verdict {
 }
 
 /// A period too short for any burn alert leaves the objective to its status.
-pub fn has_budget(standing: &Standing) -> bool {
+pub fn has_budget(standing: &ObjectiveStatus) -> bool {
     standing.objective.budget.is_some() && !standing.burn.is_empty()
 }
 
 /// The gravest alert whose two windows both burn too fast, with the rate of its long one.
-fn burning(standing: &Standing) -> Option<(BurnAlert, f64)> {
+fn burning(standing: &ObjectiveStatus) -> Option<(BurnAlert, f64)> {
     let target = standing.objective.target?;
     let allowed = if standing.objective.measure == Measure::NullShare { target } else { 1.0 - target };
     let rate = |length: Duration, min_failures: u64| {
@@ -53,7 +53,7 @@ fn burning(standing: &Standing) -> Option<(BurnAlert, f64)> {
 }
 
 /// Why it fires, in a line.
-pub fn summary(standing: &Standing) -> String {
+pub fn summary(standing: &ObjectiveStatus) -> String {
     let Some((alert, rate)) = burning(standing) else {
         return standing.reason.clone().unwrap_or_else(|| format!("not met: {}", standing.objective.promise));
     };

@@ -11,9 +11,9 @@ use stipule_rules::{Measure, Severity};
 use super::thread::Thread;
 use super::time::{SECOND, has_passed, micros};
 use super::trickle::Trickle;
-use super::verdict::{self, Verdict};
+use super::verdict::{self, AlertCondition};
 use super::{Alerts, Incident, Refusal, Round, operator, text};
-use crate::status::standing::{ContractStanding, Standing, Status};
+use crate::status::standing::{ContractStatus, ObjectiveStatus, Status};
 
 /// How often an open incident takes a new value, examples and blame: when it is young, and when it is old.
 const DESCRIBE_EVERY: (Micros, Micros) = (30 * SECOND, 300 * SECOND);
@@ -64,8 +64,8 @@ impl Watches {
 /// One objective at the time for which it can be judged: the present, or in a backlog the frontier.
 #[derive(Clone, Copy)]
 struct Moment<'a> {
-    of: &'a ContractStanding,
-    standing: &'a Standing,
+    of: &'a ContractStatus,
+    standing: &'a ObjectiveStatus,
     at: Micros,
     in_backlog: bool,
 }
@@ -87,7 +87,7 @@ impl Alerts {
         Ok(Incident::clone(&self.state.incidents[&id]))
     }
 
-    pub(super) fn judge(&mut self, round: &mut Round, of: &ContractStanding, watches: &mut Watches) {
+    pub(super) fn judge(&mut self, round: &mut Round, of: &ContractStatus, watches: &mut Watches) {
         // An outage stays open for a while after the brokers return, which gives each topic time to be read again.
         let in_outage = of.no_broker
             || self
@@ -102,17 +102,18 @@ impl Alerts {
             still_judged += usize::from(watches.open.contains_key(slo) || watches.pending.contains_key(slo));
             let backlog = of.frontier.filter(|_| of.catching_up && standing.status == Status::Unknown);
             let moment = Moment { of, standing, at: backlog.unwrap_or(round.now), in_backlog: backlog.is_some() };
-            let verdict = Verdict::of(standing, if moment.in_backlog { standing.at_frontier } else { standing.status });
+            let verdict =
+                AlertCondition::of(standing, if moment.in_backlog { standing.at_frontier } else { standing.status });
             let may_be_outage = || {
                 let is_young = |since| !has_passed(operator::TOLD_APART_AFTER, since, round.now);
                 in_outage || (of.contract.name != operator::ALL_CONTRACTS && standing.since.is_some_and(is_young))
             };
             match verdict {
-                Verdict::Firing(_)
+                AlertCondition::Firing(_)
                     if slo == operator::READABLE && !watches.open.contains_key(slo) && may_be_outage() => {}
-                Verdict::Firing(severity) => self.firing(round, moment, severity, watches),
-                Verdict::Met => self.met(moment, watches),
-                Verdict::Unknown => {
+                AlertCondition::Firing(severity) => self.firing(round, moment, severity, watches),
+                AlertCondition::Met => self.met(moment, watches),
+                AlertCondition::Unknown => {
                     if let Some(watch) = watches.open.get_mut(slo) {
                         watch.met_since = None;
                     }
@@ -120,8 +121,9 @@ impl Alerts {
             }
         }
         if still_judged < watched {
-            let judged =
-                |standing: &Standing, slo: &str| standing.objective.slo == slo && standing.status != Status::Skipped;
+            let judged = |standing: &ObjectiveStatus, slo: &str| {
+                standing.objective.slo == slo && standing.status != Status::Skipped
+            };
             self.end_unjudged(round.now, watches, |slo| of.objectives.iter().any(|standing| judged(standing, slo)));
         }
     }

@@ -5,9 +5,9 @@ use std::io::Write;
 use serde_json::{Value, json};
 
 use super::check::Judging;
-use crate::alerts::{Alerts, Incident, Kind, Notification};
-use crate::monitor::{Board, Monitor, Setting};
-use crate::output::{ReportFormat, Verdict};
+use crate::alerts::{Alerts, Incident, Notification, NotificationKind};
+use crate::monitor::{Monitor, Setting, StatusSnapshot};
+use crate::output::{ExitStatus, ReportFormat};
 use crate::service::assemble;
 use crate::status::standing::Status;
 use crate::text::{counted, one_line};
@@ -24,7 +24,7 @@ pub struct Arguments {
     format: ReportFormat,
 }
 
-pub fn run(Arguments { judging: arguments, format }: &Arguments) -> anyhow::Result<Verdict> {
+pub fn run(Arguments { judging: arguments, format }: &Arguments) -> anyhow::Result<ExitStatus> {
     let config = arguments.contracts.config()?;
     let definitions = arguments.contracts.load(&config);
     let plan = arguments.inputs.plan(&definitions)?;
@@ -38,29 +38,34 @@ pub fn run(Arguments { judging: arguments, format }: &Arguments) -> anyhow::Resu
     let inputs = plan.open(&monitor, &config, arguments.now)?;
     let replayed = inputs.replay(&mut monitor, arguments.now.or(arguments.inputs.to))?;
     if let Some(sql) = &arguments.sql {
-        crate::output::answer::print_query(&replayed.board, sql, *format)?;
-        return Ok(Verdict::Holds);
+        crate::output::answer::print_query(&replayed.status_snapshot, sql, *format)?;
+        return Ok(ExitStatus::Holds);
     }
     let incidents: Vec<_> = monitor.alerts.incidents().collect();
-    let report = Report { from: replayed.from, board: &replayed.board, incidents, told: &replayed.notifications };
+    let report = Report {
+        from: replayed.from,
+        status_snapshot: &replayed.status_snapshot,
+        incidents,
+        told: &replayed.notifications,
+    };
     match *format {
         ReportFormat::Json => writeln!(std::io::stdout(), "{:#}", report.as_json())?,
         ReportFormat::Text => report.print()?,
     }
     let failed = report.incidents.iter().any(|incident| incident.severity >= arguments.fail_on.into());
-    Ok(if failed { Verdict::Breached } else { Verdict::Holds })
+    Ok(if failed { ExitStatus::Breached } else { ExitStatus::Holds })
 }
 
 struct Report<'a> {
     from: stipule_decode::Micros,
-    board: &'a Board,
+    status_snapshot: &'a StatusSnapshot,
     incidents: Vec<&'a Incident>,
     told: &'a [Notification],
 }
 
 impl Report<'_> {
     fn messages(&self) -> u64 {
-        self.board.contracts.iter().map(|figures| figures.messages()).sum()
+        self.status_snapshot.contracts.iter().map(|contract_counts| contract_counts.messages()).sum()
     }
 
     /// What went to several receivers at once is one piece of news.
@@ -74,8 +79,10 @@ impl Report<'_> {
 
     /// The objectives that could raise no incident when the replay ended, each with its contract, status and reason.
     fn unjudged(&self) -> impl Iterator<Item = (&str, &str, Status, &str)> {
-        let read =
-            self.board.each_contract().flat_map(|(_, of)| of.objectives.iter().map(move |standing| (of, standing)));
+        let read = self
+            .status_snapshot
+            .each_contract()
+            .flat_map(|(_, of)| of.objectives.iter().map(move |standing| (of, standing)));
         read.filter(|(_, standing)| matches!(standing.status, Status::Unknown | Status::Skipped)).map(
             |(of, standing)| {
                 let reason = standing.reason.as_deref().unwrap_or_default();
@@ -94,7 +101,7 @@ impl Report<'_> {
         json!({
             "status": if self.incidents.is_empty() { Status::Ok } else { Status::Breached },
             "from": time::rfc3339(self.from),
-            "to": time::rfc3339(self.board.now),
+            "to": time::rfc3339(self.status_snapshot.now),
             "messages": self.messages(),
             "pages": self.pages(),
             "incidents": Value::from_iter(self.incidents.iter().map(|incident| incident.as_json())),
@@ -110,7 +117,11 @@ impl Report<'_> {
             let to = if receivers.is_empty() { String::new() } else { format!(", to {}", receivers.join(" and ")) };
             let (told, what) = (&news[0], if news[0].is_page() { "page" } else { "notification" });
             writeln!(out, "{}, {what}{to}", time::for_people(told.at))?;
-            if told.kind == Kind::Resolved { writeln!(out, "{}\n", told.title()) } else { writeln!(out, "{told}") }?;
+            if told.kind == NotificationKind::Resolved {
+                writeln!(out, "{}\n", told.title())
+            } else {
+                writeln!(out, "{told}")
+            }?;
         }
         if let Some(more) = self.news().count().checked_sub(MAX_SHOWN).filter(|more| *more > 0) {
             writeln!(out, "and {more} more; --format json has all\n")?;
@@ -127,7 +138,7 @@ impl Report<'_> {
             "{} from {} to {}: {}, {}. Nothing was sent.",
             counted(self.messages(), "message"),
             time::for_people(self.from),
-            time::for_people(self.board.now),
+            time::for_people(self.status_snapshot.now),
             counted(self.incidents.len() as u64, "incident"),
             counted(self.pages() as u64, "page"),
         )

@@ -9,7 +9,7 @@ use super::inputs::Inputs;
 use super::options::{Contracts, FailOn, threads};
 use crate::monitor::{Monitor, Setting};
 use crate::output::report::{Examples, Report, ViolationsFile};
-use crate::output::{GateFormat, ReportFormat, Verdict};
+use crate::output::{ExitStatus, GateFormat, ReportFormat};
 use crate::service::assemble;
 use crate::time;
 
@@ -47,7 +47,7 @@ pub struct Arguments {
 
 pub fn run(
     Arguments { judging: arguments, format, violations, threads: readers }: &Arguments,
-) -> anyhow::Result<Verdict> {
+) -> anyhow::Result<ExitStatus> {
     let config = arguments.contracts.config()?;
     let definitions = arguments.contracts.load(&config);
     let plan = arguments.inputs.plan(&definitions)?;
@@ -60,19 +60,19 @@ pub fn run(
     let inputs = plan.open(&monitor, &config, arguments.now)?;
     let mut examples = Examples::default();
     let mut file = violations.as_deref().map(|path| ViolationsFile::create(path, &plan.files())).transpose()?;
-    let board = inputs.read_whole(&mut monitor, threads(*readers), &mut |violations| {
+    let status_snapshot = inputs.read_whole(&mut monitor, threads(*readers), &mut |violations| {
         examples.note(violations);
         file.iter_mut().for_each(|file| file.write(violations));
     })?;
     if let Some(file) = file {
-        file.finish(&board).context("cannot write the violations")?;
+        file.finish(&status_snapshot).context("cannot write the violations")?;
     }
     if let Some(sql) = &arguments.sql {
         let format = if *format == GateFormat::Json { ReportFormat::Json } else { ReportFormat::Text };
-        crate::output::answer::print_query(&board, sql, format)?;
-        return Ok(Verdict::Holds);
+        crate::output::answer::print_query(&status_snapshot, sql, format)?;
+        return Ok(ExitStatus::Holds);
     }
-    let report = Report::new(&board, &monitor, &examples, plan.reads_files());
+    let report = Report::new(&status_snapshot, &monitor, &examples, plan.reads_files());
     report.print(*format, arguments.fail_on.into())?;
     Ok(report.verdict(arguments.fail_on.into()))
 }

@@ -9,7 +9,7 @@ use stipule_rules::Target;
 use super::export::{FLINK, export, export_jobs};
 use super::options::Contracts;
 use crate::monitor::Setting;
-use crate::output::Verdict;
+use crate::output::ExitStatus;
 use crate::service::assemble;
 use crate::text::one_line;
 
@@ -25,7 +25,7 @@ pub struct Arguments {
     output: Option<PathBuf>,
 }
 
-pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
+pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let config = arguments.contracts.config()?;
     let assembly = assemble(arguments.contracts.load(&config), &config, &Setting::default())?;
     if let Some(name) = &arguments.target {
@@ -33,7 +33,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
             Some(target) => export(&assembly.definitions, target, arguments.output.as_deref())?,
             None => export_jobs(&assembly.definitions, &config, arguments.output.as_deref())?,
         }
-        return Ok(Verdict::Holds);
+        return Ok(ExitStatus::Holds);
     }
     let (definitions, mut out) = (&assembly.definitions, std::io::stdout().lock());
     let all: Vec<_> = definitions.contracts.iter().map(AsRef::as_ref).collect();
@@ -54,5 +54,5 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
         write!(out, "\n{compiled}")?;
     }
     definitions.all_views().try_for_each(|view| writeln!(out, "{view}\n"))?;
-    Ok(Verdict::Holds)
+    Ok(ExitStatus::Holds)
 }

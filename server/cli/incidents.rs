@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::client::Asking;
 use crate::alerts::Incident;
-use crate::output::Verdict;
-use crate::output::answer::{Format, Rows};
-use crate::status::table::Table;
+use crate::output::ExitStatus;
+use crate::output::answer::{Format, RowPrinter};
+use crate::status::table::MonitorTable;
 use crate::text::{counted, one_line};
 use crate::time;
 
@@ -46,10 +46,10 @@ struct Listing {
     total: usize,
 }
 
-pub fn run(Arguments { id, all, contract, asking }: &Arguments) -> anyhow::Result<Verdict> {
+pub fn run(Arguments { id, all, contract, asking }: &Arguments) -> anyhow::Result<ExitStatus> {
     if let Some(id) = id {
         asking.report(asking.server.request(Method::GET, &["incidents", &id.to_string()])?, print_one)?;
-        return Ok(Verdict::Holds);
+        return Ok(ExitStatus::Holds);
     }
     let filter = [("status", (!all).then_some("open")), ("contract", contract.as_deref())];
     let filter: Vec<_> = filter.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
@@ -64,13 +64,13 @@ pub fn run(Arguments { id, all, contract, asking }: &Arguments) -> anyhow::Resul
             }
         }
     })?;
-    Ok(Verdict::Holds)
+    Ok(ExitStatus::Holds)
 }
 
-pub fn acknowledge(Acknowledgement { id, by, asking }: &Acknowledgement) -> anyhow::Result<Verdict> {
+pub fn acknowledge(Acknowledgement { id, by, asking }: &Acknowledgement) -> anyhow::Result<ExitStatus> {
     let request = asking.server.request(Method::POST, &["incidents", &id.to_string(), "ack"])?;
     asking.report(request.json(&json!({"by": by})), |incident| writeln!(std::io::stdout(), "{}", heading(incident)))?;
-    Ok(Verdict::Holds)
+    Ok(ExitStatus::Holds)
 }
 
 fn heading(incident: &Incident) -> String {
@@ -94,7 +94,7 @@ pub(super) fn print_table<'a>(
 ) -> std::io::Result<()> {
     let lasted =
         |row: &Incident| row.resolved_at.map(|at| format!(" after {}", time::span(at.saturating_sub(row.started_at))));
-    let table = Table::of(incidents)
+    let table = MonitorTable::of(incidents)
         .count("id", |row| row.id)
         .text("contract", |row| Some(row.subject()))
         .text("slo", |row| Some(&row.slo))
@@ -103,7 +103,7 @@ pub(super) fn print_table<'a>(
         .text("status", |row| Some(format!("{}{}", row.status(), lasted(row).unwrap_or_default())))
         .text("summary", |row| Some(&row.summary))
         .finish();
-    Rows::new(&table.schema(), vec![table], notice.into_iter().collect()).print(Format::Text)
+    RowPrinter::new(&table.schema(), vec![table], notice.into_iter().collect()).print(Format::Text)
 }
 
 #[cfg(test)]

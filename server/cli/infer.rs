@@ -11,7 +11,7 @@ use stipule_source::{FileSource, Source};
 
 use super::options::parse_start;
 use crate::clients::kafka;
-use crate::output::Verdict;
+use crate::output::ExitStatus;
 use crate::text::{counted, one_line};
 
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub struct Arguments {
     config: Option<PathBuf>,
 }
 
-pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
+pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let config = crate::clients::load_config(arguments.config.as_deref())?;
     let stem = arguments
         .input
@@ -74,5 +74,5 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     let inferred = stipule_rules::infer(topic, &sample, &tagged.unwrap_or_default());
     inferred.faults.iter().for_each(|fault| eprintln!("rare, so taken for a fault: {}", one_line(fault, 500)));
     std::io::stdout().write_all(inferred.contract.as_bytes())?;
-    Ok(Verdict::Holds)
+    Ok(ExitStatus::Holds)
 }

@@ -20,7 +20,7 @@ use super::options::parse_start;
 use super::virtual_clock::{Replayed, VirtualClock};
 use crate::clients::kafka;
 use crate::config::Config;
-use crate::monitor::{Board, Definitions, Monitor, Setting};
+use crate::monitor::{Definitions, Monitor, Setting, StatusSnapshot};
 use crate::time;
 
 /// How often the views are brought up to date while reading, which is what lets their state go.
@@ -177,7 +177,7 @@ impl Opened {
         monitor: &mut Monitor,
         threads: usize,
         found: &mut (dyn FnMut(&Changes) + Send),
-    ) -> anyhow::Result<Arc<Board>> {
+    ) -> anyhow::Result<Arc<StatusSnapshot>> {
         let (now, bar) = (self.now.unwrap_or_else(time::now), self.progress_bar());
         let intake = monitor.intake(now);
         let reading = Mutex::new((&mut *monitor, &mut *found, Instant::now()));
@@ -201,9 +201,9 @@ impl Opened {
         read?;
         outage.into_inner().map_or(Ok(()), |cause| Err(anyhow::anyhow!(cause)))?;
         monitor.end(now).iter().for_each(found);
-        let board = monitor.publish(now);
-        self.refuse_empty(&board)?;
-        Ok(board)
+        let status_snapshot = monitor.publish(now);
+        self.refuse_empty(&status_snapshot)?;
+        Ok(status_snapshot)
     }
 
     /// Reads all sources side by side in the order of arrival, on a virtual clock that then runs on to `until`.
@@ -225,18 +225,18 @@ impl Opened {
         bar.finish_and_clear();
         read?;
         let replayed = clock.finish(until);
-        self.refuse_empty(&replayed.board)?;
+        self.refuse_empty(&replayed.status_snapshot)?;
         Ok(replayed)
     }
 
     /// Nothing is green for want of messages.
-    fn refuse_empty(&self, board: &Board) -> anyhow::Result<()> {
+    fn refuse_empty(&self, status_snapshot: &StatusSnapshot) -> anyhow::Result<()> {
         let is_empty = |topic: Option<&str>| {
-            board
+            status_snapshot
                 .contracts
                 .iter()
-                .filter(|figures| topic.is_none_or(|topic| figures.loaded.contract.topic() == topic))
-                .all(|figures| figures.messages() == 0)
+                .filter(|contract_counts| topic.is_none_or(|topic| contract_counts.loaded.contract.topic() == topic))
+                .all(|contract_counts| contract_counts.messages() == 0)
         };
         if let Some((_, name)) = self.names.iter().find(|(topic, _)| is_empty(Some(topic))) {
             bail!("{name} is empty, so nothing could be judged");

@@ -8,8 +8,8 @@ use stipule_source::kafka::Subscription;
 
 use super::options::Contracts;
 use crate::monitor::{Assembly, Setting};
-use crate::output::report::ci::{self, Finding, Outcome, Section};
-use crate::output::{GateFormat, Verdict};
+use crate::output::report::ci::{self, CaseOutcome, Finding, Section};
+use crate::output::{ExitStatus, GateFormat};
 use crate::text::{counted, one_line};
 
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ pub struct Arguments {
     format: GateFormat,
 }
 
-pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
+pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let config = arguments.contracts.config()?;
     let setting = Setting { flink: config.flink.clone(), ..Setting::default() };
     let mut assembly = Assembly::new(arguments.contracts.load(&config), &config.limits, &setting);
@@ -56,7 +56,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
             writeln!(out, "{} and {}: {errors}, {warnings}", counted(contracts, "contract"), counted(views, "view"))?;
         }
     }
-    Ok(if count(Level::Error) == 0 { Verdict::Holds } else { Verdict::Unjudged })
+    Ok(if count(Level::Error) == 0 { ExitStatus::Holds } else { ExitStatus::Unjudged })
 }
 
 /// A contract whose name stands in for its topic may be meant for files alone, so that is no error.
@@ -70,7 +70,7 @@ fn unreadable_topic(contract: &Contract) -> Option<Mistake> {
 
 fn findings(assembly: &Assembly) -> Vec<Finding> {
     let mistakes = assembly.mistakes.iter().map(|Mistake { level, place, message, hint, .. }| Finding {
-        outcome: if *level == Level::Error { Outcome::Failed } else { Outcome::Warned },
+        outcome: if *level == Level::Error { CaseOutcome::Failed } else { CaseOutcome::Warned },
         label: level.name(),
         subject: place.to_string(),
         lines: [message].into_iter().chain(hint).cloned().collect(),
@@ -81,7 +81,7 @@ fn findings(assembly: &Assembly) -> Vec<Finding> {
             let (subject, place) =
                 (format!("{} of {}", objective.slo, loaded.contract.name), loaded.contract.place.clone());
             Some(Finding {
-                outcome: Outcome::Skipped,
+                outcome: CaseOutcome::Skipped,
                 label: "skipped",
                 subject,
                 lines: vec![objective.skipped.clone()?],

@@ -7,7 +7,7 @@ use anyhow::Context;
 use clap::CommandFactory;
 
 use super::Cli;
-use crate::output::Verdict;
+use crate::output::ExitStatus;
 
 #[derive(clap::Args)]
 pub struct Completions {
@@ -22,17 +22,17 @@ pub struct Man {
     folder: PathBuf,
 }
 
-pub fn completions(arguments: &Completions) -> anyhow::Result<Verdict> {
+pub fn completions(arguments: &Completions) -> anyhow::Result<ExitStatus> {
     // The generator panics if it cannot write.
     let mut script = Vec::new();
     clap_complete::generate(arguments.shell, &mut Cli::command(), "stipule", &mut script);
     std::io::stdout().write_all(&script)?;
-    Ok(Verdict::Holds)
+    Ok(ExitStatus::Holds)
 }
 
-pub fn man(Man { folder }: &Man) -> anyhow::Result<Verdict> {
+pub fn man(Man { folder }: &Man) -> anyhow::Result<ExitStatus> {
     std::fs::create_dir_all(folder)
         .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
         .with_context(|| format!("cannot write to {}", folder.display()))?;
-    Ok(Verdict::Holds)
+    Ok(ExitStatus::Holds)
 }

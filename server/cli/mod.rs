@@ -27,7 +27,7 @@ use std::io::{ErrorKind, IsTerminal};
 
 use clap::{Parser, Subcommand};
 
-use crate::output::Verdict;
+use crate::output::ExitStatus;
 
 /// A streaming-SQL monitor for data contracts on Kafka.
 #[derive(Parser)]
@@ -92,7 +92,7 @@ enum Command {
 }
 
 impl Cli {
-    pub fn run(self) -> Verdict {
+    pub fn run(self) -> ExitStatus {
         let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).with_max_level(self.log);
         logs.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).init();
         crate::clients::crypto::install();
@@ -124,7 +124,7 @@ impl Cli {
                     format!("{error:#}").lines().map(|line| crate::text::one_line(line, 2_000)).collect();
                 eprintln!("error: {}", lines.join("\n"));
             }
-            Verdict::Unjudged
+            ExitStatus::Unjudged
         })
     }
 }

@@ -12,7 +12,7 @@ use stipule_rules::{Contract, Level};
 use super::options::{Contracts, FailOn};
 use crate::alerts::{receivers_of, send_sample};
 use crate::config::{Config, Receiver};
-use crate::output::{ReportFormat, Verdict};
+use crate::output::{ExitStatus, ReportFormat};
 use crate::text::one_line;
 
 #[derive(clap::Args)]
@@ -47,7 +47,7 @@ pub struct Arguments {
     format: ReportFormat,
 }
 
-pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
+pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let mut config = crate::clients::load_config(arguments.config.as_deref())?;
     arguments.receivers.add_to(&mut config)?;
     let (contract, severity) = (arguments.contract(&config)?, arguments.severity.into());
@@ -69,7 +69,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
             )?;
         }
     }
-    Ok(if results.iter().all(Result::is_ok) { Verdict::Holds } else { Verdict::Breached })
+    Ok(if results.iter().all(Result::is_ok) { ExitStatus::Holds } else { ExitStatus::Breached })
 }
 
 impl Arguments {

@@ -11,7 +11,7 @@ use super::options::Contracts;
 use crate::clients::registry::{Fit, Publisher, Submission};
 use crate::config::{RegistrySettings, Secret};
 use crate::monitor::Setting;
-use crate::output::{ReportFormat, Verdict};
+use crate::output::{ExitStatus, ReportFormat};
 use crate::service::assemble;
 use crate::text::one_line;
 
@@ -43,7 +43,7 @@ enum SchemaKind {
 }
 
 /// What has become of one subject.
-struct Outcome {
+struct Publication {
     contract: String,
     submission: Submission,
     fit: Fit,
@@ -51,7 +51,7 @@ struct Outcome {
     registered: Option<(u64, u64)>,
 }
 
-pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
+pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let config = arguments.contracts.config()?;
     let contracts = assemble(arguments.contracts.load(&config), &config, &Setting::default())?.definitions.contracts;
     ensure!(!contracts.is_empty(), "these files hold only views, and no contract");
@@ -60,7 +60,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     let settings = given.as_ref().or(config.registry.as_ref());
     let publisher =
         Publisher::new(settings.context("no registry is named; give --registry URL, or `registry` in the config")?)?;
-    let mut outcomes: Vec<Outcome> = Vec::new();
+    let mut outcomes: Vec<Publication> = Vec::new();
     for contract in &contracts {
         let mut submission = submission(contract, arguments)?;
         if let Some(other) = outcomes.iter().find(|other| other.submission.subject == submission.subject) {
@@ -75,9 +75,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
             Fit::Compatible => publisher.fit(&submission)?,
             refused => refused,
         };
-        outcomes.push(Outcome { contract: contract.name.clone(), submission, fit, registered: None });
+        outcomes.push(Publication { contract: contract.name.clone(), submission, fit, registered: None });
     }
-    let all_fit = |outcomes: &[Outcome]| outcomes.iter().all(|outcome| outcome.fit == Fit::Compatible);
+    let all_fit = |outcomes: &[Publication]| outcomes.iter().all(|outcome| outcome.fit == Fit::Compatible);
     let mut registering = Ok(());
     if all_fit(&outcomes) && !arguments.dry_run {
         registering = outcomes.iter_mut().try_for_each(|outcome| {
@@ -90,7 +90,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     }
     // What was registered before a failure is told all the same.
     print(&outcomes, arguments.format)?;
-    registering.map(|()| if all_fit(&outcomes) { Verdict::Holds } else { Verdict::Breached })
+    registering.map(|()| if all_fit(&outcomes) { ExitStatus::Holds } else { ExitStatus::Breached })
 }
 
 fn submission(contract: &Contract, arguments: &Arguments) -> anyhow::Result<Submission> {
@@ -159,10 +159,10 @@ fn refer_to_imports(
     Ok(Fit::Compatible)
 }
 
-fn print(outcomes: &[Outcome], format: ReportFormat) -> std::io::Result<()> {
+fn print(outcomes: &[Publication], format: ReportFormat) -> std::io::Result<()> {
     let mut out = std::io::stdout().lock();
     let mut subjects = Vec::new();
-    for Outcome { contract, submission: Submission { subject, .. }, fit, registered } in outcomes {
+    for Publication { contract, submission: Submission { subject, .. }, fit, registered } in outcomes {
         let (status, reasons, words) = match (fit, registered) {
             (Fit::Incompatible(reasons), _) => {
                 ("incompatible", &reasons[..], "incompatible, and not registered".into())

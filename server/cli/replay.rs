@@ -19,8 +19,8 @@ use stipule_source::kafka::{Forwarder, KafkaSource, Parcel, Subscription, Until}
 
 use super::options::{Cluster, Contracts, threads};
 use crate::clients::kafka;
-use crate::monitor::{Definitions, Loaded, Monitor, Setting};
-use crate::output::{ReportFormat, Verdict};
+use crate::monitor::{Definitions, LoadedContract, Monitor, Setting};
+use crate::output::{ExitStatus, ReportFormat};
 use crate::service::assemble;
 use crate::service::enforce::{self, INVALID, Stamp, VALID};
 use crate::text::{count, counted, one_line};
@@ -61,7 +61,7 @@ struct Tally {
     rules: BTreeMap<String, u64>,
 }
 
-pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
+pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let config = arguments.contracts.config()?;
     let mut definitions = arguments.contracts.load(&config);
     let setting = turn_to_quarantine(&mut definitions);
@@ -99,7 +99,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     }
     let tallies: Vec<_> = replays.into_values().map(|replay| replay.tally).collect();
     print(&tallies, arguments)?;
-    Ok(if tallies.iter().any(|tally| tally.invalid_messages > 0) { Verdict::Breached } else { Verdict::Holds })
+    Ok(if tallies.iter().any(|tally| tally.invalid_messages > 0) { ExitStatus::Breached } else { ExitStatus::Holds })
 }
 
 /// A folder that cannot be read, such as another user's, is done without. A dry run creates none.
@@ -139,7 +139,7 @@ fn turn_to_quarantine(definitions: &mut Definitions) -> Setting {
 }
 
 impl Replay {
-    fn new(loaded: &Loaded, forwarder: Forwarder) -> Self {
+    fn new(loaded: &LoadedContract, forwarder: Forwarder) -> Self {
         let settled = loaded.rules.iter().filter(|rule| rule.looks_back);
         Self {
             contract: loaded.contract.clone(),
@@ -177,7 +177,7 @@ impl Replay {
     }
 
     /// The new stamp of a message that still fails.
-    fn judge(&self, before: Option<Stamp>, now: Option<enforce::Verdict>) -> Option<Stamp> {
+    fn judge(&self, before: Option<Stamp>, now: Option<enforce::MessageVerdict>) -> Option<Stamp> {
         let standing = before.iter().flat_map(|stamp| stamp.rules.intersection(&self.settled));
         let anew = now.iter().flat_map(|verdict| verdict.rules.difference(&self.settled));
         let rules: BTreeSet<_> = standing.chain(anew).cloned().collect();

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use stipule_source::kafka::Start;
 
 use super::options::{Cluster, Contracts, Receivers, parse_start, threads};
-use crate::output::Verdict;
+use crate::output::ExitStatus;
 use crate::service::access::Addresses;
 use crate::service::{self, Options};
 
@@ -34,7 +34,7 @@ pub struct Arguments {
     threads: Option<u16>,
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
+pub fn run(arguments: Arguments) -> anyhow::Result<ExitStatus> {
     let Arguments { contracts, cluster: Cluster { brokers }, from, addresses, state, .. } = arguments;
     let mut config = contracts.config()?;
     arguments.receivers.add_to(&mut config)?;
@@ -51,5 +51,5 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
         threads: threads(arguments.threads),
     };
     service::run(options, &service::Silent, crate::api::serve)?;
-    Ok(Verdict::Holds)
+    Ok(ExitStatus::Holds)
 }

@@ -9,9 +9,9 @@ use stipule_decode::Micros;
 
 use super::client::Asking;
 use crate::alerts::{NewSilence, Silence};
-use crate::output::Verdict;
-use crate::output::answer::{Format, Rows};
-use crate::status::table::Table;
+use crate::output::ExitStatus;
+use crate::output::answer::{Format, RowPrinter};
+use crate::status::table::MonitorTable;
 use crate::text::one_line;
 use crate::time;
 
@@ -57,7 +57,7 @@ fn parse_time(text: &str) -> Result<Micros, &'static str> {
     at.ok_or("expected a time such as 2026-03-01T10:00:00Z; a length of time goes with --for")
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
+pub fn run(arguments: Arguments) -> anyhow::Result<ExitStatus> {
     let Arguments { contract, slo, duration, until, from, reason, by, end, asking } = arguments;
     let say = |silence: &Silence, verb: &str| {
         let Silence { id, contract, slo, ends_at, .. } = silence;
@@ -74,14 +74,14 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Verdict> {
     } else {
         asking.report(asking.server.request(Method::GET, &["silences"])?, print_table)?;
     }
-    Ok(Verdict::Holds)
+    Ok(ExitStatus::Holds)
 }
 
 fn print_table(Listing { silences }: &Listing) -> std::io::Result<()> {
     if silences.is_empty() {
         return writeln!(std::io::stdout(), "no silences");
     }
-    let table = Table::of(silences.iter())
+    let table = MonitorTable::of(silences.iter())
         .count("id", |row| row.id)
         .text("contract", |row| Some(&row.contract))
         .text("slo", |row| Some(&row.slo))
@@ -90,5 +90,5 @@ fn print_table(Listing { silences }: &Listing) -> std::io::Result<()> {
         .text("by", |row| Some(row.created_by.as_deref().unwrap_or_default()))
         .text("reason", |row| Some(&row.reason))
         .finish();
-    Rows::new(&table.schema(), vec![table], Vec::new()).print(Format::Text)
+    RowPrinter::new(&table.schema(), vec![table], Vec::new()).print(Format::Text)
 }

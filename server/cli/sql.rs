@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::client::{Refused, Server};
 use crate::api::http::NOTICE_HEADER;
-use crate::output::Verdict;
-use crate::output::answer::{Format, Rows, explain};
+use crate::output::ExitStatus;
+use crate::output::answer::{Format, RowPrinter, explain};
 use crate::text::one_line;
 
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub struct Arguments {
     server: Server,
 }
 
-pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
+pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     match &arguments.query {
         Some(view) if arguments.watch => watch(arguments, view)?,
         Some(query) => ask(arguments, query)?,
@@ -37,7 +37,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
             ask(arguments, &query)?;
         }
     }
-    Ok(Verdict::Holds)
+    Ok(ExitStatus::Holds)
 }
 
 fn ask(Arguments { server, format, .. }: &Arguments, query: &str) -> anyhow::Result<()> {
@@ -54,7 +54,7 @@ fn ask(Arguments { server, format, .. }: &Arguments, query: &str) -> anyhow::Res
         .collect();
     let reader = arrow::ipc::reader::StreamReader::try_new_buffered(response, None)?;
     let schema = reader.schema();
-    Ok(Rows::new(&schema, reader.collect::<Result<_, _>>()?, notices).print(*format)?)
+    Ok(RowPrinter::new(&schema, reader.collect::<Result<_, _>>()?, notices).print(*format)?)
 }
 
 fn prompt(arguments: &Arguments) -> anyhow::Result<()> {

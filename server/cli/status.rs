@@ -10,7 +10,7 @@ use stipule_rules::Severity;
 use super::client::Asking;
 use super::options::FailOn;
 use crate::alerts::Incident;
-use crate::output::Verdict;
+use crate::output::ExitStatus;
 use crate::status::standing::Status;
 use crate::text::one_line;
 use crate::time;
@@ -36,7 +36,7 @@ fn parse_since(text: &str) -> Result<String, String> {
 }
 
 #[derive(Deserialize)]
-struct Answer {
+struct StatusResponse {
     contracts: Vec<OfContract>,
     #[serde(default, with = "time::optional")]
     since: Option<Micros>,
@@ -44,7 +44,7 @@ struct Answer {
     incidents: Vec<Incident>,
 }
 
-impl Answer {
+impl StatusResponse {
     /// The contracts that have been read for less of the time than was asked about, each with the start of that.
     fn read_in_part(&self) -> impl Iterator<Item = (&str, Micros)> {
         let starts = self.contracts.iter().filter_map(|of| Some((of.contract.as_str(), of.read_from?)));
@@ -69,7 +69,7 @@ struct OfObjective {
     reason: Option<String>,
 }
 
-pub fn run(Arguments { contract, fail_on, since, asking }: &Arguments) -> anyhow::Result<Verdict> {
+pub fn run(Arguments { contract, fail_on, since, asking }: &Arguments) -> anyhow::Result<ExitStatus> {
     let mut request = asking.server.request(Method::GET, &["status"])?;
     if let Some(contract) = contract {
         request = request.query(&[("contract", contract)]);
@@ -83,14 +83,14 @@ pub fn run(Arguments { contract, fail_on, since, asking }: &Arguments) -> anyhow
     })?;
     let least = Severity::from(*fail_on);
     if answer.incidents.iter().any(|incident| incident.severity >= least) {
-        return Ok(Verdict::Breached);
+        return Ok(ExitStatus::Breached);
     }
     let objectives = answer.contracts.iter().flat_map(|contract| &contract.slos);
     let present = objectives.filter(|slo| slo.severity >= least).map(|slo| slo.status);
-    Ok(Verdict::of(present.chain(answer.read_in_part().map(|_| Status::Unknown))))
+    Ok(ExitStatus::of(present.chain(answer.read_in_part().map(|_| Status::Unknown))))
 }
 
-fn print_past(answer: &Answer) -> std::io::Result<()> {
+fn print_past(answer: &StatusResponse) -> std::io::Result<()> {
     let Some(since) = answer.since.map(time::for_people) else { return Ok(()) };
     let mut out = std::io::stdout();
     writeln!(out)?;
@@ -105,7 +105,7 @@ fn print_past(answer: &Answer) -> std::io::Result<()> {
     super::incidents::print_table(answer.incidents.iter(), None)
 }
 
-fn print_present(answer: &Answer) -> std::io::Result<()> {
+fn print_present(answer: &StatusResponse) -> std::io::Result<()> {
     let mut out = std::io::stdout().lock();
     for OfContract { contract, status, slos, .. } in &answer.contracts {
         writeln!(out, "{}: {}", one_line(contract, 300), status.name())?;

@@ -7,7 +7,7 @@ use stipule_decode::Micros;
 use stipule_engine::Step;
 
 use crate::alerts::Notification;
-use crate::monitor::{Board, Monitor};
+use crate::monitor::{Monitor, StatusSnapshot};
 use crate::status::standing::Status;
 use crate::time::{self, SECOND};
 
@@ -26,7 +26,7 @@ pub struct VirtualClock<'a> {
 
 pub struct Replayed {
     pub from: Micros,
-    pub board: Arc<Board>,
+    pub status_snapshot: Arc<StatusSnapshot>,
     pub notifications: Vec<Notification>,
 }
 
@@ -54,7 +54,7 @@ impl<'a> VirtualClock<'a> {
         self.monitor.settle();
         self.notifications.extend(self.monitor.alert(now, false));
         if self.monitor.feeds_tables() {
-            self.monitor.board(now);
+            self.monitor.status_snapshot(now);
         }
         self.next_stop()
     }
@@ -85,7 +85,7 @@ impl<'a> VirtualClock<'a> {
         }
         self.monitor.end(self.now);
         self.notifications.extend(self.monitor.alert(self.now, true));
-        let board = self.monitor.publish(self.now);
-        Replayed { from: self.from.unwrap_or(self.now), board, notifications: self.notifications }
+        let status_snapshot = self.monitor.publish(self.now);
+        Replayed { from: self.from.unwrap_or(self.now), status_snapshot, notifications: self.notifications }
     }
 }

@@ -23,7 +23,7 @@ use stipule_decode::{Limits, Schemas};
 
 use error::Flaw;
 pub use flink::FlinkSettings;
-pub use receivers::{Alertmanager, Email, Heartbeat, PagerDuty, Receiver, Route, Service, SmtpTls, Webhook};
+pub use receivers::{Alertmanager, Email, Heartbeat, PagerDuty, Receiver, ReceiverKind, Route, SmtpTls, Webhook};
 pub use registry::{RegistryConnection, RegistryKind, RegistrySettings};
 pub use value::Secret;
 

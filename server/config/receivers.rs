@@ -18,13 +18,13 @@ use super::{Config, Secret};
 #[serde(try_from = "StatedReceiver")]
 pub struct Receiver {
     pub name: Spanned<String>,
-    pub service: Service,
+    pub service: ReceiverKind,
     /// It was named on the command line, and is told everything whatever the routes say.
     pub unrouted: bool,
 }
 
 #[derive(Clone, Debug)]
-pub enum Service {
+pub enum ReceiverKind {
     Alertmanager(Alertmanager),
     PagerDuty(PagerDuty),
     Slack(Slack),
@@ -49,11 +49,11 @@ impl TryFrom<StatedReceiver> for Receiver {
 
     fn try_from(stated: StatedReceiver) -> Result<Self, Self::Error> {
         let services = [
-            stated.alertmanager.map(Service::Alertmanager),
-            stated.pagerduty.map(Service::PagerDuty),
-            stated.slack.map(Service::Slack),
-            stated.email.map(Service::Email),
-            stated.webhook.map(Service::Webhook),
+            stated.alertmanager.map(ReceiverKind::Alertmanager),
+            stated.pagerduty.map(ReceiverKind::PagerDuty),
+            stated.slack.map(ReceiverKind::Slack),
+            stated.email.map(ReceiverKind::Email),
+            stated.webhook.map(ReceiverKind::Webhook),
         ];
         let mut services = services.into_iter().flatten();
         match (services.next(), services.next()) {
@@ -174,15 +174,15 @@ impl Config {
         };
         if !alertmanagers.is_empty() {
             let urls = alertmanagers.iter().map(|text| url("--alertmanager", text)).collect::<Result<_, _>>()?;
-            self.add_unrouted("alertmanager", Service::Alertmanager(Alertmanager { urls, token: None }));
+            self.add_unrouted("alertmanager", ReceiverKind::Alertmanager(Alertmanager { urls, token: None }));
         }
         for text in webhooks {
-            self.add_unrouted("webhook", Service::Webhook(Webhook { url: url("--webhook", text)?, secret: None }));
+            self.add_unrouted("webhook", ReceiverKind::Webhook(Webhook { url: url("--webhook", text)?, secret: None }));
         }
         Ok(())
     }
 
-    fn add_unrouted(&mut self, kind: &str, service: Service) {
+    fn add_unrouted(&mut self, kind: &str, service: ReceiverKind) {
         let (mut name, mut number) = (kind.to_owned(), 1);
         while self.receiver(&name).is_some() {
             number += 1;
@@ -204,7 +204,7 @@ pub(super) fn check(config: &Config) -> Result<(), Flaw> {
         if name.value.len() > 100 || name.value.contains(|c: char| c.is_control() || c == '/') {
             return flaw(name, "a receiver's name is at most 100 characters, on one line, with no `/`".to_owned());
         }
-        if let Service::Email(email) = service {
+        if let ReceiverKind::Email(email) = service {
             email.check().or_else(|message| flaw(name, message.to_owned()))?;
         }
         known.push(&name.value);
@@ -216,7 +216,7 @@ pub(super) fn check(config: &Config) -> Result<(), Flaw> {
         }
     }
     for name in beats {
-        if !matches!(config.receiver(&name.value), Some(Receiver { service: Service::Alertmanager(_), .. })) {
+        if !matches!(config.receiver(&name.value), Some(Receiver { service: ReceiverKind::Alertmanager(_), .. })) {
             return flaw(name, "a heartbeat goes `to` Alertmanager receivers only; give others a `url`".to_owned());
         }
     }

@@ -45,7 +45,7 @@ impl Setting {
 }
 
 /// A contract with the views that it was compiled to.
-pub struct Loaded {
+pub struct LoadedContract {
     pub contract: Arc<Contract>,
     pub pii: Arc<Pii>,
     pub rules: Vec<CompiledRule>,
@@ -72,7 +72,7 @@ pub struct Loaded {
     pub job: Option<Arc<FlinkJob>>,
 }
 
-impl Loaded {
+impl LoadedContract {
     /// The topic that is read for it, or the pattern over topics.
     pub fn subscription(&self) -> &str {
         self.job.as_ref().map_or(&*self.contract, |job| job.reports()).topic()
@@ -100,7 +100,7 @@ pub struct Assembly {
     pub definitions: Definitions,
     pub setting: Setting,
     pub engine: Engine,
-    pub contracts: Vec<Arc<Loaded>>,
+    pub contracts: Vec<Arc<LoadedContract>>,
     pub gauges: Arc<[Gauges]>,
     /// Those of reading, compiling and planning, in the order of their places.
     pub mistakes: Vec<Mistake>,
@@ -312,7 +312,7 @@ fn loaded(
     (engine, catalog): (&Engine, &Snapshot),
     setting: &Setting,
     jobs: &flink::Jobs,
-) -> Loaded {
+) -> LoadedContract {
     let id = |name: &str| Some(catalog.find(&checks(name))?.id());
     let has_input = setting.reads(contract);
     let objective = |mut objective: Objective| {
@@ -341,7 +341,7 @@ fn loaded(
         }
     }
     let shared = compiled.views.iter().filter(|view| view.rule.is_none());
-    Loaded {
+    LoadedContract {
         contract: contract.clone(),
         pii,
         pasts,
@@ -368,7 +368,7 @@ fn loaded(
 }
 
 /// Warns of users' views and rules whose state has no bound.
-fn unbounded(definitions: &Definitions, contracts: &[Arc<Loaded>], catalog: &Snapshot) -> Vec<Mistake> {
+fn unbounded(definitions: &Definitions, contracts: &[Arc<LoadedContract>], catalog: &Snapshot) -> Vec<Mistake> {
     let views = definitions
         .all_views()
         .map(|view| (Name::new("public", &view.name), format!("the view `{}`", view.name), &view.place));

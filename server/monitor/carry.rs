@@ -9,9 +9,9 @@ use stipule_engine::{Checkpoint, Engine, Fresh, State};
 use stipule_rules::Role;
 use stipule_source::PartitionProgress;
 
-use super::assembly::{Assembly, Loaded};
+use super::assembly::{Assembly, LoadedContract};
 use super::changes::{self, Resets};
-use super::figures::{Figures, Memory};
+use super::contract_counts::{ContractCounts, Memory};
 use super::judge::Judge;
 use super::lookback::{Lookback, Lookbacks, Position};
 use super::masks::{self, NewMarks};
@@ -19,7 +19,7 @@ use super::topic::Topic;
 use super::{Monitor, Watched, first_release, reading, tables};
 use crate::alerts::{AlertState, Alerts, Sampler, Samples};
 use crate::config::{Config, SourceTimes};
-use crate::status::standing::{ContractStanding, Standing, Status};
+use crate::status::standing::{ContractStatus, ObjectiveStatus, Status};
 
 /// All of a monitor that outlives it. The names of the fields are a stored format.
 #[derive(Default, Serialize, Deserialize)]
@@ -46,7 +46,7 @@ impl Carried {
     }
 
     /// Gives the engine its state. Gives the views that are without theirs.
-    fn restore(&mut self, engine: &mut Engine, contracts: &[Arc<Loaded>]) -> Vec<Fresh> {
+    fn restore(&mut self, engine: &mut Engine, contracts: &[Arc<LoadedContract>]) -> Vec<Fresh> {
         let mut state = self.engine.take().unwrap_or_default();
         let is_of_first_release = state.is_of_first_release();
         if is_of_first_release {
@@ -61,7 +61,7 @@ impl Carried {
     }
 
     /// What is known of a contract, if it still reads the same topic.
-    fn take_memory(&mut self, loaded: &Loaded) -> Option<Memory> {
+    fn take_memory(&mut self, loaded: &LoadedContract) -> Option<Memory> {
         let memory = self.contracts.remove(&loaded.contract.name)?;
         if memory.topic != loaded.subscription() {
             self.resets.note_topic(&loaded.contract.name, &memory.topic, loaded.subscription());
@@ -85,8 +85,8 @@ fn by_contract(fresh: &[Fresh]) -> HashMap<&str, Vec<&Fresh>> {
     all
 }
 
-fn unjudged(loaded: &Loaded) -> ContractStanding {
-    ContractStanding {
+fn unjudged(loaded: &LoadedContract) -> ContractStatus {
+    ContractStatus {
         contract: loaded.contract.clone(),
         frontier: None,
         catching_up: false,
@@ -94,7 +94,7 @@ fn unjudged(loaded: &Loaded) -> ContractStanding {
         objectives: loaded
             .objectives
             .iter()
-            .map(|objective| Standing::new(objective.clone(), Status::Unknown))
+            .map(|objective| ObjectiveStatus::new(objective.clone(), Status::Unknown))
             .collect(),
     }
 }
@@ -174,17 +174,17 @@ impl Monitor {
         let snapshot = engine.snapshot();
         let mut watched = Vec::new();
         for (loaded, Edit { memory, changed, marked, .. }) in contracts.iter().zip(edits) {
-            let mut figures = Figures::new(loaded.clone(), memory);
+            let mut contract_counts = ContractCounts::new(loaded.clone(), memory);
             if let Some(totals) = loaded.view(&Role::Totals) {
-                figures.read_totals(snapshot.get(totals));
+                contract_counts.read_totals(snapshot.get(totals));
             }
-            figures.leave_out_earlier(&changed);
+            contract_counts.leave_out_earlier(&changed);
             let mut sampler = Sampler::new(loaded.contract.clone(), loaded.pii.clone());
             if let Some(samples) = carried.samples.remove(&loaded.contract.name) {
                 sampler.resume(samples, &changed, !marked.is_empty());
             }
             let judge = Judge::new(loaded, setting.horizon.whole_input);
-            watched.push(Watched { figures: Arc::new(figures), judge, sampler, judged: None });
+            watched.push(Watched { contract_counts: Arc::new(contract_counts), judge, sampler, judged: None });
         }
         let mut monitor = Self {
             fed_tables: tables::names().filter(|name| engine.is_read(name)).collect(),
@@ -228,8 +228,8 @@ impl Monitor {
             carried.partitions.insert(name.clone(), topic.partitions().to_vec());
         }
         for watched in &self.contracts {
-            let name = &watched.figures.loaded.contract.name;
-            carried.contracts.insert(name.clone(), watched.figures.memory.clone());
+            let name = &watched.contract_counts.loaded.contract.name;
+            carried.contracts.insert(name.clone(), watched.contract_counts.memory.clone());
             if self.alerts.is_watching(name) {
                 carried.samples.insert(name.clone(), watched.sampler.samples());
             }
@@ -241,7 +241,7 @@ impl Monitor {
     pub fn reload(&mut self, assembly: Assembly, config: &Config) {
         let mut carried = self.carry();
         for watched in &self.contracts {
-            carried.samples.insert(watched.figures.loaded.contract.name.clone(), watched.sampler.samples());
+            carried.samples.insert(watched.contract_counts.loaded.contract.name.clone(), watched.sampler.samples());
         }
         let alerts = std::mem::replace(&mut self.alerts, Alerts::new(config));
         let mut next = Self::resumed(assembly, self.times, alerts, carried);
@@ -269,7 +269,7 @@ impl Monitor {
 }
 
 /// Withholds all that was written about fields before they were PII.
-fn conceal(engine: &mut Engine, alerts: &mut Alerts, contracts: &[Arc<Loaded>], edits: &mut [Edit]) {
+fn conceal(engine: &mut Engine, alerts: &mut Alerts, contracts: &[Arc<LoadedContract>], edits: &mut [Edit]) {
     let has_new_marks = edits.iter().any(|edit| !edit.marked.is_empty());
     if has_new_marks || edits.iter().any(|edit| edit.brings_pii) {
         masks::conceal_of_removed(alerts, contracts);

@@ -7,8 +7,8 @@ use stipule_decode::Micros;
 use stipule_engine::{Engine, Fresh, Loss};
 use stipule_rules::{FieldType, Role, Tally, counters};
 
-use super::assembly::Loaded;
-use super::figures::{Counted, Memory};
+use super::assembly::LoadedContract;
+use super::contract_counts::{Counted, Memory};
 use super::reading::LEAST_PAST;
 use crate::time;
 
@@ -59,7 +59,7 @@ pub fn digest(text: &str) -> String {
 /// all of these.
 pub fn recount(
     engine: &mut Engine,
-    loaded: &Loaded,
+    loaded: &LoadedContract,
     memory: &mut Memory,
     resets: &mut Resets,
     now: Micros,
@@ -90,7 +90,7 @@ pub fn recount(
     changed
 }
 
-fn forget(engine: &mut Engine, loaded: &Loaded, id: &str) {
+fn forget(engine: &mut Engine, loaded: &LoadedContract, id: &str) {
     for (role, view) in &loaded.views {
         if matches!(role, Role::Totals | Role::Counts | Role::Violations) {
             engine.forget(*view, id);
@@ -106,7 +106,7 @@ fn forget(engine: &mut Engine, loaded: &Loaded, id: &str) {
 }
 
 /// Keeps the messages that are in each window already out of a new share.
-fn leave_out_earlier(engine: &mut Engine, loaded: &Loaded, tally: &Tally) {
+fn leave_out_earlier(engine: &mut Engine, loaded: &LoadedContract, tally: &Tally) {
     for (_, view) in loaded.views.iter().filter(|(role, _)| *role == Role::Counts) {
         for counter in &tally.shared_counters {
             engine.add_group(*view, counter, &counters::before(&tally.id));
@@ -115,7 +115,7 @@ fn leave_out_earlier(engine: &mut Engine, loaded: &Loaded, tally: &Tally) {
 }
 
 /// Drops the drift of each field that is declared otherwise than it was, and the names within one that has become PII.
-pub fn forget_drift(engine: &mut Engine, loaded: &Loaded, changed: &[String], marked: &[String]) {
+pub fn forget_drift(engine: &mut Engine, loaded: &LoadedContract, changed: &[String], marked: &[String]) {
     let Some(view) = loaded.view(&Role::Drift) else { return };
     let fields = loaded.contract.all_fields();
     // A field of any value has no rule of its type, and no drift.
@@ -131,7 +131,13 @@ pub fn forget_drift(engine: &mut Engine, loaded: &Loaded, changed: &[String], ma
 }
 
 /// A rule that has lost its state, though it has not changed, cannot vouch for its window until that has passed.
-pub fn note_losses(loaded: &Loaded, memory: &mut Memory, fresh: &[&Fresh], changed: &[String], frontier: Micros) {
+pub fn note_losses(
+    loaded: &LoadedContract,
+    memory: &mut Memory,
+    fresh: &[&Fresh],
+    changed: &[String],
+    frontier: Micros,
+) {
     for view in fresh {
         let Some(loss) = &view.loss else { continue };
         let rule = loaded.rule_of(view.id);
@@ -150,7 +156,7 @@ pub fn note_losses(loaded: &Loaded, memory: &mut Memory, fresh: &[&Fresh], chang
 }
 
 /// Notes from when the window of the shares is whole, if it has grown. A new contract has read from `frontier` on.
-pub fn note_window(loaded: &Loaded, memory: &mut Memory, frontier: Option<Micros>, is_new: bool) {
+pub fn note_window(loaded: &LoadedContract, memory: &mut Memory, frontier: Option<Micros>, is_new: bool) {
     let window = loaded.contract.window();
     let earlier = memory.window.replace(time::micros(window));
     if is_new {

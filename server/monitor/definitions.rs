@@ -18,7 +18,7 @@ pub struct Definitions {
 }
 
 impl Definitions {
-    pub fn of(loaded: stipule_rules::Loaded) -> Self {
+    pub fn of(loaded: stipule_rules::LoadedFiles) -> Self {
         let shared = |contracts: Vec<Contract>| contracts.into_iter().map(Arc::new).collect();
         Self {
             contracts: shared(loaded.contracts),

@@ -7,8 +7,8 @@ use stipule_decode::Micros;
 use stipule_rules::Objective;
 
 use super::Monitor;
-use super::figures::Figures;
-use super::topic::{Sight, Topic};
+use super::contract_counts::ContractCounts;
+use super::topic::{SourceHealth, Topic};
 use crate::status::standing::Status;
 use crate::time;
 
@@ -45,11 +45,15 @@ impl Doubt {
 
 impl Monitor {
     pub(super) fn subscription_of(&self, contract: &str) -> Option<&str> {
-        Some(self.contracts[*self.places.get(contract)?].figures.loaded.subscription())
+        Some(self.contracts[*self.places.get(contract)?].contract_counts.loaded.subscription())
     }
 
-    pub(super) fn doubts(&self, figures: &Figures, sights: &HashMap<Arc<str>, Sight>) -> Vec<Doubt> {
-        let (loaded, mut doubts) = (&figures.loaded, Vec::new());
+    pub(super) fn doubts(
+        &self,
+        contract_counts: &ContractCounts,
+        healths: &HashMap<Arc<str>, SourceHealth>,
+    ) -> Vec<Doubt> {
+        let (loaded, mut doubts) = (&contract_counts.loaded, Vec::new());
         let mut doubt = |rule: Option<&String>, lack, reason| doubts.push(Doubt { rule: rule.cloned(), lack, reason });
         for lookback in &self.lookbacks.all {
             for learner in lookback.learners.iter().filter(|learner| learner.contract == loaded.contract.name) {
@@ -59,14 +63,14 @@ impl Monitor {
         }
         for (other, rule) in &loaded.references {
             let Some(subscription) = self.subscription_of(other) else { continue };
-            let own = sights.get(loaded.subscription()).and_then(|sight| sight.frontier);
-            let is_abreast = |sight: &Sight| sight.catching_up && sight.frontier >= own;
+            let own = healths.get(loaded.subscription()).and_then(|health| health.frontier);
+            let is_abreast = |health: &SourceHealth| health.catching_up && health.frontier >= own;
             if let Some(why) =
-                sights.get(subscription).filter(|sight| !is_abreast(sight)).and_then(|sight| sight.blind.as_ref())
+                healths.get(subscription).filter(|health| !is_abreast(health)).and_then(|health| health.blind.as_ref())
             {
                 doubt(Some(rule), Lack::Input, format!("of {other}: {why}"));
             }
-            let lacks_keys = figures.memory.counted.get(rule).is_some_and(|counted| counted.lacks_keys);
+            let lacks_keys = contract_counts.memory.counted.get(rule).is_some_and(|counted| counted.lacks_keys);
             if lacks_keys || self.topics.get(subscription).is_some_and(Topic::has_lost_messages) {
                 let reason = format!("retention has removed messages of {other}, which may have held these keys");
                 doubt(Some(rule), Lack::Keys, reason);
@@ -78,18 +82,18 @@ impl Monitor {
             let seen = Some(frontier.saturating_sub(from?).max(0)).filter(|seen| *seen < length)?;
             Some(format!("it needs {} of messages, and has seen {}", time::span(length), time::span(seen)))
         };
-        for (rule, counted) in &figures.memory.counted {
+        for (rule, counted) in &contract_counts.memory.counted {
             if let Some((_, why)) = counted.in_doubt.as_ref().filter(|(until, _)| frontier < *until) {
                 doubt(Some(rule), Lack::Judgements, why.clone());
             }
         }
-        for (rule, counted) in &figures.memory.counted {
+        for (rule, counted) in &contract_counts.memory.counted {
             let whole_from = counted.whole_from.max(topic.gap_until());
             if let Some(reason) = counted.looks_back.and_then(|length| shortfall(whole_from, length)) {
                 doubt(Some(rule), Lack::Past, reason);
             }
         }
-        if let Some(reason) = shortfall(figures.memory.window_from, time::micros(loaded.contract.window())) {
+        if let Some(reason) = shortfall(contract_counts.memory.window_from, time::micros(loaded.contract.window())) {
             for share in loaded.tallies.iter().filter(|tally| tally.is_share) {
                 doubt(Some(&share.id), Lack::Past, reason.clone());
             }

@@ -7,7 +7,7 @@ use stipule_engine::{Batch, Changes, Name, Snapshot};
 use stipule_rules::Role;
 
 use super::Watched;
-use super::assembly::Loaded;
+use super::assembly::LoadedContract;
 use super::rows::{self, Row};
 use crate::alerts::{Cause, Drift, Evidence, Example, Fault, Sampler};
 
@@ -33,7 +33,7 @@ pub fn example(row: Row<'_>) -> Example {
 }
 
 /// A few of the newest violations of a rule, or of those that it has now.
-pub fn examples_of(snapshot: &Snapshot, loaded: &Loaded, rule: &str, since: Micros) -> Vec<Example> {
+pub fn examples_of(snapshot: &Snapshot, loaded: &LoadedContract, rule: &str, since: Micros) -> Vec<Example> {
     let Some((compiled, view)) = loaded.rules.iter().zip(&loaded.rule_views).find(|(compiled, _)| compiled.id == rule)
     else {
         return Vec::new();
@@ -48,14 +48,14 @@ pub fn examples_of(snapshot: &Snapshot, loaded: &Loaded, rule: &str, since: Micr
 
 impl Witness<'_> {
     fn find(&self, contract: &str) -> Option<&Watched> {
-        self.contracts.iter().find(|watched| watched.figures.loaded.contract.name == contract)
+        self.contracts.iter().find(|watched| watched.contract_counts.loaded.contract.name == contract)
     }
 }
 
 impl Evidence for Witness<'_> {
     fn examples(&self, contract: &str, rules: &[String], since: Micros) -> Vec<Example> {
         let Some(watched) = self.find(contract) else { return Vec::new() };
-        rules.iter().flat_map(|rule| examples_of(self.snapshot, &watched.figures.loaded, rule, since)).collect()
+        rules.iter().flat_map(|rule| examples_of(self.snapshot, &watched.contract_counts.loaded, rule, since)).collect()
     }
 
     fn blame(&self, contract: &str, rules: &[String], since: Micros) -> Vec<Cause> {

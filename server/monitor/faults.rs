@@ -12,7 +12,7 @@ impl Monitor {
         for view in self.engine.failed().iter().map(|id| snapshot.get(*id)) {
             let ViewStatus::Failed(why) = view.status() else { continue };
             let name = view.name();
-            let mut contracts = self.contracts.iter().map(|watched| &watched.figures.loaded);
+            let mut contracts = self.contracts.iter().map(|watched| &watched.contract_counts.loaded);
             let fault = match contracts.find(|loaded| loaded.owns(view.id(), name)) {
                 Some(loaded) if loaded.contract.mode == Mode::Shadow => continue,
                 Some(loaded) => {

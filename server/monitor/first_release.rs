@@ -5,12 +5,17 @@ use std::sync::Arc;
 
 use stipule_engine::{Engine, Name, State};
 
-use super::assembly::{Loaded, checks};
+use super::assembly::{LoadedContract, checks};
 use super::changes::digest;
-use super::figures::Memory;
+use super::contract_counts::Memory;
 
 /// Gives each rule that is still the same its identity, and `state` those of the views.
-pub fn upgrade(engine: &Engine, state: &mut State, contracts: &[Arc<Loaded>], memories: &mut BTreeMap<String, Memory>) {
+pub fn upgrade(
+    engine: &Engine,
+    state: &mut State,
+    contracts: &[Arc<LoadedContract>],
+    memories: &mut BTreeMap<String, Memory>,
+) {
     let mut moved = HashSet::new();
     let mut changed = HashSet::new();
     for loaded in contracts {
@@ -54,7 +59,7 @@ pub fn upgrade(engine: &Engine, state: &mut State, contracts: &[Arc<Loaded>], me
 }
 
 /// Call once the state has been restored.
-pub fn upgrade_keys(engine: &mut Engine, contracts: &[Arc<Loaded>]) {
+pub fn upgrade_keys(engine: &mut Engine, contracts: &[Arc<LoadedContract>]) {
     for (rule, view) in contracts.iter().flat_map(|loaded| loaded.rules.iter().zip(&loaded.rule_views)) {
         if let Some(view) = view.filter(|_| rule.json_keys.contains(&true)) {
             engine.upgrade_json_keys(view, &rule.json_keys);

@@ -8,12 +8,12 @@ use stipule_decode::Micros;
 use stipule_engine::{RelationRef, Snapshot, ViewStatus};
 use stipule_rules::{Measure, Objective, Role, describe_duration};
 
-use super::assembly::Loaded;
+use super::assembly::LoadedContract;
+use super::contract_counts::ContractCounts;
 use super::doubts::{Doubt, Lack};
-use super::figures::Figures;
 use super::rows::{self, Row};
-use super::topic::Sight;
-use crate::status::standing::{BurnWindow, ContractStanding, Status};
+use super::topic::SourceHealth;
+use crate::status::standing::{BurnWindow, ContractStatus, Status};
 use crate::text::{count, percent};
 use crate::time;
 
@@ -71,7 +71,7 @@ impl Judge {
     pub fn deadlines(&self) -> impl Iterator<Item = Micros> {
         self.readings.iter().filter_map(|reading| reading.due_at.flatten())
     }
-    pub fn new(loaded: &Loaded, whole_input: bool) -> Self {
+    pub fn new(loaded: &LoadedContract, whole_input: bool) -> Self {
         let places =
             loaded.objectives.iter().enumerate().map(|(place, objective)| (objective.slo.clone(), place)).collect();
         Self {
@@ -85,13 +85,13 @@ impl Judge {
     }
 
     /// Takes in the views that differ from the `earlier` snapshot of the same engine.
-    pub fn read(&mut self, figures: &mut Arc<Figures>, snapshot: &Snapshot, earlier: Option<&Snapshot>) {
-        let loaded = figures.loaded.clone();
+    pub fn read(&mut self, contract_counts: &mut Arc<ContractCounts>, snapshot: &Snapshot, earlier: Option<&Snapshot>) {
+        let loaded = contract_counts.loaded.clone();
         let changed =
             |id| Some(snapshot.get(id)).filter(|view| earlier.is_none_or(|earlier| view.differs_from(earlier)));
         for (role, view) in loaded.views.iter().filter_map(|(role, id)| Some((role, changed(*id)?))) {
             match role {
-                Role::Totals => Arc::make_mut(figures).read_totals(view),
+                Role::Totals => Arc::make_mut(contract_counts).read_totals(view),
                 Role::Objectives(slos) => self.read_objectives(slos, view),
                 Role::Budget => self.read_budget(&loaded, view),
                 _ => {}
@@ -128,7 +128,7 @@ impl Judge {
             }
             if rule.checked.is_empty() {
                 let (counted, standing) = (
-                    Arc::make_mut(figures).memory.counted.entry(rule.id.clone()).or_default(),
+                    Arc::make_mut(contract_counts).memory.counted.entry(rule.id.clone()).or_default(),
                     view.row_count() as u64,
                 );
                 counted.raised += standing.saturating_sub(std::mem::replace(&mut counted.standing, standing));
@@ -155,7 +155,7 @@ impl Judge {
         }
     }
 
-    fn read_budget(&mut self, loaded: &Loaded, view: RelationRef<'_>) {
+    fn read_budget(&mut self, loaded: &LoadedContract, view: RelationRef<'_>) {
         let batches = view.rows();
         for (objective, reading) in
             loaded.objectives.iter().zip(&mut self.readings).filter(|(objective, _)| objective.budget.is_some())
@@ -182,8 +182,13 @@ impl Judge {
     }
 
     /// Why a rule under an objective has left rows of its window unjudged, if one has.
-    fn lapse(&self, objective: &Objective, figures: &Figures, frontier: Option<Micros>) -> Option<&String> {
-        let window = objective.window.unwrap_or(figures.loaded.contract.window());
+    fn lapse(
+        &self,
+        objective: &Objective,
+        contract_counts: &ContractCounts,
+        frontier: Option<Micros>,
+    ) -> Option<&String> {
+        let window = objective.window.unwrap_or(contract_counts.loaded.contract.window());
         let start =
             frontier.filter(|_| !self.whole_input).map(|frontier| frontier.saturating_sub(time::micros(window)));
         let mut lapses = objective.rules.iter().filter_map(|rule| self.lapses.get(rule));
@@ -193,32 +198,32 @@ impl Judge {
     /// Brings a contract's standing up to date. `held_for` is why its messages are not being forwarded, if they are not.
     pub fn judge(
         &self,
-        standing: &mut ContractStanding,
-        figures: &mut Arc<Figures>,
-        sight: &Sight,
+        standing: &mut ContractStatus,
+        contract_counts: &mut Arc<ContractCounts>,
+        health: &SourceHealth,
         doubts: &[Doubt],
         held_for: Option<&str>,
         now: Micros,
     ) {
-        standing.frontier = sight.frontier;
-        standing.catching_up = sight.catching_up;
-        standing.no_broker = sight.no_broker;
+        standing.frontier = health.frontier;
+        standing.catching_up = health.catching_up;
+        standing.no_broker = health.no_broker;
         for ((standing, reading), gap) in standing.objectives.iter_mut().zip(&self.readings).zip(&self.gaps) {
             let objective = &*standing.objective;
             let mut is_stuck = false;
             let mut is_met_so_far = false;
             let verdict = match (&objective.skipped, &reading.stopped) {
-                (Some(why), _) => Verdict::without_value(Status::Skipped, why),
-                _ if objective.measure == Measure::Lag => Verdict {
-                    status: if held_for.is_some() { Status::Breached } else { sight.status },
-                    value: sight.lag.map(time::seconds),
-                    since: sight.since,
-                    reason: sight.reason.clone().or_else(|| held_for.map(str::to_owned)),
+                (Some(why), _) => Evaluation::without_value(Status::Skipped, why),
+                _ if objective.measure == Measure::Lag => Evaluation {
+                    status: if held_for.is_some() { Status::Breached } else { health.status },
+                    value: health.lag.map(time::seconds),
+                    since: health.since,
+                    reason: health.reason.clone().or_else(|| held_for.map(str::to_owned)),
                 },
-                (_, Some((status, why))) => Verdict::without_value(*status, why),
+                (_, Some((status, why))) => Evaluation::without_value(*status, why),
                 _ => {
-                    let verdict = verdict(objective, reading, figures, sight.frontier);
-                    let lapse = self.lapse(objective, figures, sight.frontier);
+                    let verdict = verdict(objective, reading, contract_counts, health.frontier);
+                    let lapse = self.lapse(objective, contract_counts, health.frontier);
                     let doubt = doubts.iter().find(|doubt| doubt.is_about(objective, verdict.status));
                     match (verdict.status, gap.as_ref().or(lapse), doubt) {
                         (_, _, Some(doubt)) => {
@@ -228,16 +233,18 @@ impl Judge {
                         }
                         (Status::Ok, Some(why), _) => {
                             is_stuck = gap.is_none();
-                            Verdict::without_value(Status::Unknown, why)
+                            Evaluation::without_value(Status::Unknown, why)
                         }
                         _ => verdict,
                     }
                 }
             };
-            let blind =
-                sight.blind.as_ref().filter(|_| verdict.status != Status::Skipped && objective.measure != Measure::Lag);
+            let blind = health
+                .blind
+                .as_ref()
+                .filter(|_| verdict.status != Status::Skipped && objective.measure != Measure::Lag);
             let status = if blind.is_some() { Status::Unknown } else { verdict.status };
-            let breached_since = note_breach(figures, &objective.slo, &verdict, sight.frontier.unwrap_or(now));
+            let breached_since = note_breach(contract_counts, &objective.slo, &verdict, health.frontier.unwrap_or(now));
             standing.since = breached_since
                 .or(standing.since.filter(|_| status == standing.status && standing.at_frontier != Status::Breached))
                 .or(Some(now));
@@ -247,15 +254,15 @@ impl Judge {
                 (blind.cloned().or(verdict.reason), reading.checked, reading.failed);
             standing.burn.clone_from(&reading.burn);
             standing.is_stuck = is_stuck && blind.is_none();
-            standing.is_met_so_far = is_met_so_far && (blind.is_none() || sight.catching_up);
-            if is_met_so_far && figures.memory.breaches.contains_key(&standing.objective.slo) {
-                Arc::make_mut(figures).memory.breaches.remove(&standing.objective.slo);
+            standing.is_met_so_far = is_met_so_far && (blind.is_none() || health.catching_up);
+            if is_met_so_far && contract_counts.memory.breaches.contains_key(&standing.objective.slo) {
+                Arc::make_mut(contract_counts).memory.breaches.remove(&standing.objective.slo);
             }
         }
     }
 }
 
-struct Verdict {
+struct Evaluation {
     status: Status,
     value: Option<f64>,
     /// When a breach began, if the view tells.
@@ -263,7 +270,7 @@ struct Verdict {
     reason: Option<String>,
 }
 
-impl Verdict {
+impl Evaluation {
     fn without_value(status: Status, reason: &str) -> Self {
         Self { status, value: None, since: None, reason: Some(reason.into()) }
     }
@@ -281,24 +288,34 @@ impl Verdict {
 }
 
 /// Gives when the breach began, if there is one. That stays while its first violations leave the window.
-fn note_breach(figures: &mut Arc<Figures>, slo: &str, verdict: &Verdict, at: Micros) -> Option<Micros> {
-    match (verdict.status, figures.memory.breaches.get(slo).copied()) {
-        (Status::Breached, None) => {
-            Some(*Arc::make_mut(figures).memory.breaches.entry(slo.into()).or_insert(verdict.since.unwrap_or(at)))
-        }
+fn note_breach(
+    contract_counts: &mut Arc<ContractCounts>,
+    slo: &str,
+    verdict: &Evaluation,
+    at: Micros,
+) -> Option<Micros> {
+    match (verdict.status, contract_counts.memory.breaches.get(slo).copied()) {
+        (Status::Breached, None) => Some(
+            *Arc::make_mut(contract_counts).memory.breaches.entry(slo.into()).or_insert(verdict.since.unwrap_or(at)),
+        ),
         (Status::Breached, since) => since,
-        (Status::Ok, Some(_)) => Arc::make_mut(figures).memory.breaches.remove(slo).and(None),
+        (Status::Ok, Some(_)) => Arc::make_mut(contract_counts).memory.breaches.remove(slo).and(None),
         _ => None,
     }
 }
 
-fn verdict(objective: &Objective, reading: &Reading, figures: &Figures, frontier: Option<Micros>) -> Verdict {
+fn verdict(
+    objective: &Objective,
+    reading: &Reading,
+    contract_counts: &ContractCounts,
+    frontier: Option<Micros>,
+) -> Evaluation {
     if let Some(due_at) = reading.due_at {
         let Some((due_at, frontier)) = due_at.zip(frontier) else {
-            return Verdict::without_value(Status::Unknown, "no event time has been read");
+            return Evaluation::without_value(Status::Unknown, "no event time has been read");
         };
-        let age = figures.age(Some(frontier));
-        let what = if figures.last_event_time().is_some() {
+        let age = contract_counts.age(Some(frontier));
+        let what = if contract_counts.last_event_time().is_some() {
             "the newest event is"
         } else {
             "there has been no event, and the watch is"
@@ -306,7 +323,7 @@ fn verdict(objective: &Objective, reading: &Reading, figures: &Figures, frontier
         let reason = (frontier > due_at).then(|| {
             format!("{what} {} old; another was due at {}", time::span(age.unwrap_or(0)), time::for_people(due_at))
         });
-        return Verdict {
+        return Evaluation {
             status: if reason.is_some() { Status::Breached } else { Status::Ok },
             value: age.map(time::seconds),
             since: Some(due_at),
@@ -314,8 +331,9 @@ fn verdict(objective: &Objective, reading: &Reading, figures: &Figures, frontier
         };
     }
     // A view that began after its contract did has seen only what came since.
-    let mut seen_from = figures.read_from().max(Some(reading.began).filter(|began| *began > figures.memory.loaded_at));
-    if let Some(from) = figures.memory.counted.get(&objective.slo).and_then(|counted| counted.whole_from) {
+    let mut seen_from =
+        contract_counts.read_from().max(Some(reading.began).filter(|began| *began > contract_counts.memory.loaded_at));
+    if let Some(from) = contract_counts.memory.counted.get(&objective.slo).and_then(|counted| counted.whole_from) {
         seen_from = Some(from);
     }
     let seen = seen_from.zip(frontier).map_or(0, |(from, frontier)| frontier.saturating_sub(from).max(0));
@@ -335,7 +353,7 @@ fn verdict(objective: &Objective, reading: &Reading, figures: &Figures, frontier
             Some(format!("it cannot be evaluated: {}", reading.detail.as_deref().unwrap_or("its view has no verdict"))),
         ),
     };
-    Verdict { status, value: reading.value, since: reading.since, reason }
+    Evaluation { status, value: reading.value, since: reading.since, reason }
 }
 
 fn breach(objective: &Objective, reading: &Reading) -> String {

@@ -15,8 +15,8 @@ use stipule_source::PartitionProgress;
 use stipule_source::kafka::{Start, Subscription};
 
 use super::Monitor;
-use super::assembly::{Loaded, checks};
-use super::figures::Memory;
+use super::assembly::{LoadedContract, checks};
+use super::contract_counts::Memory;
 use crate::time;
 
 /// One read of the past of one subscription. The names of the fields are a stored format.
@@ -99,7 +99,7 @@ impl Lookbacks {
     pub fn plan(
         &mut self,
         engine: &Engine,
-        loaded: &Loaded,
+        loaded: &LoadedContract,
         memory: &mut Memory,
         fresh: &[&Fresh],
         position: &dyn Fn(&str) -> Position,
@@ -194,7 +194,7 @@ impl Lookbacks {
 }
 
 /// Stops or starts the clocks of a reference, so that no value is missed before all keys have been read.
-fn hold_clocks(engine: &mut Engine, loaded: &Loaded, learner: &Learner, is_held: bool) {
+fn hold_clocks(engine: &mut Engine, loaded: &LoadedContract, learner: &Learner, is_held: bool) {
     for (_, view) in loaded.rule_steps.iter().filter(|(rule, _)| Some(rule) == learner.rule.as_ref()) {
         engine.hold_clock(*view, is_held);
     }
@@ -208,9 +208,11 @@ impl Monitor {
             let gap = lookback.reached.iter().filter_map(|partition| partition.gap_until).max();
             for learner in &lookback.learners {
                 let Some(place) = self.places.get(&learner.contract) else { continue };
-                let figures = Arc::make_mut(&mut self.contracts[*place].figures);
-                hold_clocks(&mut self.engine, &figures.loaded, learner, false);
-                if let Some(counted) = learner.rule.as_ref().and_then(|rule| figures.memory.counted.get_mut(rule)) {
+                let contract_counts = Arc::make_mut(&mut self.contracts[*place].contract_counts);
+                hold_clocks(&mut self.engine, &contract_counts.loaded, learner, false);
+                if let Some(counted) =
+                    learner.rule.as_ref().and_then(|rule| contract_counts.memory.counted.get_mut(rule))
+                {
                     counted.whole_from = counted.whole_from.min(lookback.from.max(gap));
                     counted.lacks_keys |= lookback.is_for_keys && gap.is_some();
                 }
@@ -224,7 +226,7 @@ impl Monitor {
         }
         for learner in self.lookbacks.all.iter().filter(|lookback| lookback.is_for_keys).flat_map(|it| &it.learners) {
             if let Some(place) = self.places.get(&learner.contract) {
-                hold_clocks(&mut self.engine, &self.contracts[*place].figures.loaded, learner, true);
+                hold_clocks(&mut self.engine, &self.contracts[*place].contract_counts.loaded, learner, true);
             }
         }
     }

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use stipule_engine::{Engine, Snapshot, Withheld, WithheldRows};
 use stipule_rules::{CompiledRule, Pii, Role, paths_overlap};
 
-use super::assembly::Loaded;
-use super::figures::{Marks, Memory};
+use super::assembly::LoadedContract;
+use super::contract_counts::{Marks, Memory};
 use crate::alerts::{Alerts, Concealment, spells};
 
 const MASK: &str = "***";
@@ -44,7 +44,7 @@ fn plain_message(rule: &CompiledRule) -> Option<String> {
 }
 
 /// Has the engine withhold what the kept violations say of fields that were marked after them.
-pub fn withhold(engine: &mut Engine, catalog: &Snapshot, loaded: &Loaded, memory: &Memory) {
+pub fn withhold(engine: &mut Engine, catalog: &Snapshot, loaded: &LoadedContract, memory: &Memory) {
     let mut withheld = Withheld { key_column: "rule", number_column: "message_seq", rows: BTreeMap::new() };
     for rule in loaded.rules.iter().filter(|rule| !rule.checked.is_empty()) {
         let mut stand_ins = vec![("observed", MASK.to_owned())];
@@ -78,7 +78,7 @@ pub fn withhold(engine: &mut Engine, catalog: &Snapshot, loaded: &Loaded, memory
 }
 
 /// Notes that the query rules which go on from before are older than a mark. A query can read any field of any contract.
-pub fn note_queries(loaded: &Loaded, memory: &mut Memory, changed: &[String]) {
+pub fn note_queries(loaded: &LoadedContract, memory: &mut Memory, changed: &[String]) {
     for rule in loaded.rules.iter().filter(|rule| rule.kind == "query" && !changed.contains(&rule.id)) {
         if let Some(counted) = memory.counted.get_mut(&rule.id) {
             counted.predates_a_mark |= counted.raised > 0;
@@ -88,7 +88,7 @@ pub fn note_queries(loaded: &Loaded, memory: &mut Memory, changed: &[String]) {
 
 /// What incidents of a contract must no longer say, now that its fields `added`, or some of another contract, are PII.
 pub struct NewMarks<'a> {
-    pub loaded: &'a Loaded,
+    pub loaded: &'a LoadedContract,
     pub added: &'a [String],
 }
 
@@ -122,7 +122,7 @@ impl Concealment for NewMarks<'_> {
 }
 
 /// A contract that is gone may have come back under another name, so its incidents may quote any field that is PII now.
-pub fn conceal_of_removed(alerts: &mut Alerts, contracts: &[Arc<Loaded>]) {
+pub fn conceal_of_removed(alerts: &mut Alerts, contracts: &[Arc<LoadedContract>]) {
     let mut removed: BTreeSet<_> = alerts.incidents().map(|incident| incident.contract.clone()).collect();
     removed.remove("");
     for loaded in contracts {

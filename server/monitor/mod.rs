@@ -1,16 +1,15 @@
-//! The one path that every command takes: steps of a source go into the engine, and boards and pages come out.
+//! The one path that every command takes: steps of a source go into the engine, and status snapshots and pages come out.
 //!
 //! It has no thread and no clock of its own. `serve`, `check` and `backtest` differ in what they feed it, and when.
 
 mod assembly;
-mod board;
 mod carry;
 mod changes;
+mod contract_counts;
 mod definitions;
 mod doubts;
 mod evidence;
 mod faults;
-mod figures;
 mod first_release;
 pub mod flink;
 mod gauges;
@@ -19,6 +18,7 @@ mod lookback;
 mod masks;
 mod reading;
 pub mod rows;
+mod status_snapshot;
 mod stream;
 mod tables;
 #[cfg(test)]
@@ -37,19 +37,19 @@ use stipule_source::kafka::Subscription;
 
 use crate::alerts::{Alerts, Evidence, Notification, Sampler};
 use crate::config::{Config, SourceTimes};
-use crate::status::standing::ContractStanding;
+use crate::status::standing::ContractStatus;
 use crate::time::SECOND;
-pub use assembly::{Assembly, Loaded, Setting};
-pub use board::Board;
+pub use assembly::{Assembly, LoadedContract, Setting};
+pub use contract_counts::ContractCounts;
 pub use definitions::Definitions;
 use evidence::Witness;
 pub use evidence::{example, examples_of};
-pub use figures::Figures;
 pub use gauges::Gauges;
 use judge::Judge;
 use lookback::Lookbacks;
+pub use status_snapshot::StatusSnapshot;
 pub use tables::lag_messages;
-use topic::{Sight, Topic};
+use topic::{SourceHealth, Topic};
 pub use trial::trial;
 
 /// A frontier that is further behind the clock has moved through a backlog.
@@ -58,7 +58,7 @@ const LIVE: Micros = 5 * SECOND;
 const FROZEN_AFTER: Micros = 3 * SECOND;
 
 struct Watched {
-    figures: Arc<Figures>,
+    contract_counts: Arc<ContractCounts>,
     judge: Judge,
     sampler: Sampler,
     /// The snapshot that its objectives were last read from.
@@ -75,7 +75,7 @@ pub struct Monitor {
     setting: Setting,
     /// Side by side with `standings`.
     contracts: Vec<Watched>,
-    standings: Arc<Vec<ContractStanding>>,
+    standings: Arc<Vec<ContractStatus>>,
     places: HashMap<String, usize>,
     gauges: Arc<[Gauges]>,
     /// By subscription.
@@ -110,11 +110,11 @@ impl Monitor {
         &self.definitions
     }
 
-    pub fn standings(&self) -> &[ContractStanding] {
+    pub fn standings(&self) -> &[ContractStatus] {
         &self.standings
     }
 
-    /// Whether a view reads the monitor's own tables, which get their rows in [`Self::board`].
+    /// Whether a view reads the monitor's own tables, which get their rows in [`Self::status snapshot`].
     pub fn feeds_tables(&self) -> bool {
         !self.fed_tables.is_empty()
     }
@@ -152,7 +152,7 @@ impl Monitor {
             let violations = self.engine.take_watched();
             let mut stopped = Vec::new();
             if let Some(place) = self.places.get(batch.stream()) {
-                stopped = self.stopped_rules(&self.contracts[*place].figures.loaded);
+                stopped = self.stopped_rules(&self.contracts[*place].contract_counts.loaded);
                 evidence::sample(&mut self.contracts[*place].sampler, &batch, &violations);
             } else {
                 let jobs = self.topics.values_mut().filter_map(|topic| topic.job.as_mut());
@@ -187,7 +187,8 @@ impl Monitor {
 
     /// A backlog is judged at each stop of its frontier, since the clock would see only some of them.
     fn alert_in_backlog(&mut self, subscriptions: &HashSet<Arc<str>>, now: Micros) {
-        let is_read = |place: &usize| subscriptions.contains(self.contracts[*place].figures.loaded.subscription());
+        let is_read =
+            |place: &usize| subscriptions.contains(self.contracts[*place].contract_counts.loaded.subscription());
         let places: Vec<_> = (0..self.contracts.len()).filter(is_read).collect();
         let snapshot = self.judge_some(&places, now);
         let witness = Witness { snapshot: &snapshot, contracts: &self.contracts, faults: Vec::new() };
@@ -206,7 +207,7 @@ impl Monitor {
         self.engine.take_watched()
     }
 
-    /// Whether a view has changed since the last board.
+    /// Whether a view has changed since the last status snapshot.
     pub fn has_news(&mut self) -> bool {
         let snapshot = self.engine.snapshot();
         self.judged.as_ref().is_none_or(|judged| !Arc::ptr_eq(judged, &snapshot))
@@ -239,45 +240,45 @@ impl Monitor {
 
     fn judge_some(&mut self, places: &[usize], now: Micros) -> Arc<Snapshot> {
         let snapshot = self.engine.snapshot();
-        let sights = if self.setting.live { self.sights(places, now) } else { HashMap::new() };
-        let clear = Sight::clear(self.setting.horizon.has_clock.then_some(now));
+        let healths = if self.setting.live { self.healths(places, now) } else { HashMap::new() };
+        let clear = SourceHealth::clear(self.setting.horizon.has_clock.then_some(now));
         for place in places.iter().copied() {
             let watched = &mut self.contracts[place];
             let earlier = watched.judged.replace(snapshot.clone());
             if earlier.as_ref().is_none_or(|earlier| !Arc::ptr_eq(earlier, &snapshot)) {
-                watched.judge.read(&mut watched.figures, &snapshot, earlier.as_deref());
+                watched.judge.read(&mut watched.contract_counts, &snapshot, earlier.as_deref());
             }
-            let loaded = watched.figures.loaded.clone();
-            let doubts = self.doubts(&self.contracts[place].figures, &sights);
+            let loaded = watched.contract_counts.loaded.clone();
+            let doubts = self.doubts(&self.contracts[place].contract_counts, &healths);
             let stopped = self.stopped_rules(&loaded).join(", ");
             let held_for = format!("its messages are not forwarded, since {stopped} cannot be judged");
             let held_for = Some(held_for.as_str()).filter(|_| !stopped.is_empty());
-            let sight = sights.get(loaded.subscription()).unwrap_or(&clear);
+            let health = healths.get(loaded.subscription()).unwrap_or(&clear);
             let (watched, standing) = (&mut self.contracts[place], &mut Arc::make_mut(&mut self.standings)[place]);
-            watched.judge.judge(standing, &mut watched.figures, sight, &doubts, held_for, now);
+            watched.judge.judge(standing, &mut watched.contract_counts, health, &doubts, held_for, now);
         }
         snapshot
     }
 
     /// How the reading stands of the topics that these contracts read or refer to.
-    fn sights(&mut self, places: &[usize], now: Micros) -> HashMap<Arc<str>, Sight> {
+    fn healths(&mut self, places: &[usize], now: Micros) -> HashMap<Arc<str>, SourceHealth> {
         let pause = self.judged_at.replace(now).map_or(0, |last| now - last);
         if pause > FROZEN_AFTER {
             tracing::warn!("stipule did not run for {}, and reads what came meanwhile", crate::time::span(pause));
             self.topics.values_mut().for_each(|topic| topic.skip_time(pause, now));
         }
-        let mut sights = HashMap::new();
-        for loaded in places.iter().map(|place| &self.contracts[*place].figures.loaded) {
+        let mut healths = HashMap::new();
+        for loaded in places.iter().map(|place| &self.contracts[*place].contract_counts.loaded) {
             let referenced = loaded.references.iter().filter_map(|(name, _)| self.places.get(name));
-            let referenced = referenced.map(|place| self.contracts[*place].figures.loaded.subscription());
+            let referenced = referenced.map(|place| self.contracts[*place].contract_counts.loaded.subscription());
             for name in referenced.chain([loaded.subscription()]) {
-                if let Some(topic) = self.topics.get_mut(name).filter(|_| !sights.contains_key(name)) {
+                if let Some(topic) = self.topics.get_mut(name).filter(|_| !healths.contains_key(name)) {
                     let held_for = self.lookbacks.holds(name).then_some("its earlier messages cannot be read");
-                    sights.insert(name.into(), topic.sight(name, now, self.times, held_for));
+                    healths.insert(name.into(), topic.health(name, now, self.times, held_for));
                 }
             }
         }
-        sights
+        healths
     }
 
     pub fn evidence(&self) -> Option<impl Evidence> {
@@ -297,22 +298,22 @@ impl Monitor {
         made
     }
 
-    /// Judges, and gives the board.
-    pub fn publish(&mut self, now: Micros) -> Arc<Board> {
+    /// Judges, and gives the status snapshot.
+    pub fn publish(&mut self, now: Micros) -> Arc<StatusSnapshot> {
         self.judge(now);
-        self.board(now)
+        self.status_snapshot(now)
     }
 
     /// How all stood when it was last judged. Views over the monitor's own tables are given their rows once a second.
-    pub fn board(&mut self, now: Micros) -> Arc<Board> {
+    pub fn status_snapshot(&mut self, now: Micros) -> Arc<StatusSnapshot> {
         if self.alert_tables.0 != self.alerts.revision() {
             self.alert_tables = (self.alerts.revision(), self.alerts.tables().into());
         }
-        let mut board = Board {
+        let mut status_snapshot = StatusSnapshot {
             now,
             virtual_clock: !self.setting.live,
             snapshot: self.engine.snapshot(),
-            contracts: self.contracts.iter().map(|watched| watched.figures.clone()).collect(),
+            contracts: self.contracts.iter().map(|watched| watched.contract_counts.clone()).collect(),
             standings: self.standings.clone(),
             topics: self
                 .topics
@@ -328,10 +329,10 @@ impl Monitor {
         if !self.fed_tables.is_empty() && now.saturating_sub(self.fed_at) >= SECOND {
             self.fed_tables
                 .iter()
-                .filter_map(|name| Some((name, board.rows(name)?)))
+                .filter_map(|name| Some((name, status_snapshot.rows(name)?)))
                 .for_each(|(name, rows)| self.engine.replace(name, &rows));
-            (self.fed_at, board.snapshot) = (now, self.engine.snapshot());
+            (self.fed_at, status_snapshot.snapshot) = (now, self.engine.snapshot());
         }
-        Arc::new(board)
+        Arc::new(status_snapshot)
     }
 }

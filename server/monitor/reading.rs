@@ -11,7 +11,7 @@ use stipule_source::PartitionProgress;
 use stipule_source::kafka::{Start, Subscription};
 
 use super::Monitor;
-use super::assembly::{Loaded, Setting};
+use super::assembly::{LoadedContract, Setting};
 use crate::time;
 
 /// A first start reads at least this much of the past.
@@ -19,7 +19,7 @@ pub const LEAST_PAST: Duration = Duration::from_hours(1);
 
 /// Where each subscription starts if no checkpoint knows it. One that is referenced or has an envelope is read from its
 /// beginning, to learn its keys; any other far enough back to fill the window of each share.
-pub fn starts(contracts: &[Arc<Loaded>], setting: &Setting, now: Micros) -> BTreeMap<Arc<str>, Subscription> {
+pub fn starts(contracts: &[Arc<LoadedContract>], setting: &Setting, now: Micros) -> BTreeMap<Arc<str>, Subscription> {
     let referenced: HashSet<_> = contracts.iter().flat_map(|loaded| &loaded.references).map(|(name, _)| name).collect();
     let mut all = BTreeMap::new();
     for loaded in contracts {
@@ -65,7 +65,8 @@ impl Monitor {
             place.is_ok_and(|place| least[place].next_offset < own.next_offset)
         };
         let mut paces = BTreeMap::new();
-        for loaded in self.contracts.iter().map(|watched| &watched.figures.loaded).filter(|it| it.job.is_none()) {
+        for loaded in self.contracts.iter().map(|watched| &watched.contract_counts.loaded).filter(|it| it.job.is_none())
+        {
             let Some((name, topic)) = self.topics.get_key_value(loaded.subscription()) else { continue };
             let ahead = topic.partitions().iter().filter(is_ahead).cloned().collect();
             let unpaced = Pace { window: Micros::MAX, frontier: topic.frontier, ahead, ..Pace::default() };
@@ -86,7 +87,7 @@ impl Monitor {
     }
 
     /// The rules of an enforced contract that have stopped, so that its messages cannot be told to be valid.
-    pub(super) fn stopped_rules(&self, loaded: &Loaded) -> Vec<String> {
+    pub(super) fn stopped_rules(&self, loaded: &LoadedContract) -> Vec<String> {
         if loaded.contract.mode != Mode::Enforce || self.engine.failed().is_empty() {
             return Vec::new();
         }
@@ -102,8 +103,8 @@ impl Monitor {
         let waiting = self.lookbacks.all.iter().filter(|lookback| !lookback.is_for_keys);
         let mut held: Vec<_> = waiting.map(|lookback| lookback.subscription.clone()).collect();
         for watched in self.contracts.iter().filter(|_| !self.engine.failed().is_empty()) {
-            if !self.stopped_rules(&watched.figures.loaded).is_empty() {
-                held.push(watched.figures.loaded.subscription().into());
+            if !self.stopped_rules(&watched.contract_counts.loaded).is_empty() {
+                held.push(watched.contract_counts.loaded.subscription().into());
             }
         }
         held

@@ -6,7 +6,7 @@ use stipule_decode::Micros;
 use stipule_rules::FlinkJob;
 use stipule_source::{PartitionProgress, TopicProgress, TopicState};
 
-use super::assembly::Loaded;
+use super::assembly::LoadedContract;
 use super::flink::Heard;
 use crate::config::SourceTimes;
 use crate::status::standing::Status;
@@ -39,7 +39,7 @@ pub struct Topic {
 
 /// How the reading of a topic stands.
 #[derive(Clone)]
-pub struct Sight {
+pub struct SourceHealth {
     pub frontier: Option<Micros>,
     pub lag: Option<Micros>,
     /// Of `source.readable`.
@@ -52,7 +52,7 @@ pub struct Sight {
     pub no_broker: bool,
 }
 
-impl Sight {
+impl SourceHealth {
     /// An input that is not held against the wall clock.
     pub fn clear(frontier: Option<Micros>) -> Self {
         Self {
@@ -83,7 +83,7 @@ impl Topic {
     }
 
     /// With the partitions that a checkpoint has.
-    pub fn resumed(loaded: &Loaded, partitions: Vec<PartitionProgress>, now: Micros) -> Self {
+    pub fn resumed(loaded: &LoadedContract, partitions: Vec<PartitionProgress>, now: Micros) -> Self {
         let mut topic = Self::new(now);
         topic.job = loaded.job.as_ref().map(|job| (job.clone(), Heard::default()));
         let frontier = partitions.iter().map(|partition| partition.frontier).min().flatten();
@@ -173,7 +173,7 @@ impl Topic {
     }
 
     /// `held_for` is why the monitor itself holds the topic back, if it does.
-    pub fn sight(&mut self, name: &str, now: Micros, times: SourceTimes, held_for: Option<&str>) -> Sight {
+    pub fn health(&mut self, name: &str, now: Micros, times: SourceTimes, held_for: Option<&str>) -> SourceHealth {
         let limit = time::micros(times.stalled_after);
         let lag = self.frontier.map(|frontier| (now - frontier).max(0));
         let transaction = self.transaction(now).map(str::to_owned);
@@ -228,7 +228,7 @@ impl Topic {
                 .progress
                 .as_ref()
                 .is_none_or(|progress| matches!(progress.state, TopicState::NoBroker(_) | TopicState::Connecting));
-        Sight {
+        SourceHealth {
             frontier: self.frontier,
             lag,
             status,
@@ -250,9 +250,9 @@ mod tests {
         let (mut topic, mut last) = (Topic::new(0), None);
         for now in 1..=seconds {
             topic.report(TopicProgress::new("t", Some(frontier(now) * SECOND), TopicState::Readable), now * SECOND);
-            last = Some(topic.sight("t", now * SECOND, SourceTimes::default(), None));
+            last = Some(topic.health("t", now * SECOND, SourceTimes::default(), None));
         }
-        last.map(|sight| (sight.status, sight.blind.is_some())).unwrap()
+        last.map(|health| (health.status, health.blind.is_some())).unwrap()
     }
 
     #[test]
@@ -274,8 +274,8 @@ mod tests {
             let is_open = now % seconds != 0;
             let state = if is_open { TopicState::OpenTransaction("it is open".into()) } else { TopicState::Readable };
             topic.report(TopicProgress::new("t", Some((now - now % seconds) * SECOND), state), now * SECOND);
-            let sight = topic.sight("t", now * SECOND, SourceTimes::default(), None);
-            worst = worst.max((sight.status, now > 120 && sight.blind.is_some()));
+            let health = topic.health("t", now * SECOND, SourceTimes::default(), None);
+            worst = worst.max((health.status, now > 120 && health.blind.is_some()));
         }
         worst
     }
@@ -292,7 +292,7 @@ mod tests {
         let mut topic = Topic::new(0);
         topic.report(TopicProgress::new("t", Some(SECOND), TopicState::Readable), SECOND);
         topic.skip_time(600 * SECOND, 601 * SECOND);
-        let mut status = |now: i64| topic.sight("t", now * SECOND, SourceTimes::default(), None).status;
+        let mut status = |now: i64| topic.health("t", now * SECOND, SourceTimes::default(), None).status;
         assert_eq!([status(601), status(720), status(721)], [Status::Ok, Status::Ok, Status::Breached]);
     }
 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use serde_json::json;
-use stipule_engine::{Answer, Cells, SqlError, type_name};
+use stipule_engine::{Cells, QueryResult, SqlError, type_name};
 use unicode_width::UnicodeWidthStr;
 
 use super::ReportFormat;
-use crate::monitor::Board;
+use crate::monitor::StatusSnapshot;
 use crate::text::{counted, one_line};
 
 /// How much of a value a table in a terminal shows.
@@ -41,14 +41,14 @@ impl Format {
     }
 }
 
-pub struct Rows {
+pub struct RowPrinter {
     schema: SchemaRef,
     batches: Vec<RecordBatch>,
     pub notices: Vec<String>,
 }
 
-impl From<Answer> for Rows {
-    fn from(answer: Answer) -> Self {
+impl From<QueryResult> for RowPrinter {
+    fn from(answer: QueryResult) -> Self {
         Self::new(&answer.schema, answer.batches, answer.notices)
     }
 }
@@ -73,7 +73,7 @@ pub fn json_rows<E>(
     })
 }
 
-impl Rows {
+impl RowPrinter {
     /// A row is an object, so columns of one name, as a join gives them, are numbered.
     pub fn new(schema: &Schema, batches: Vec<RecordBatch>, notices: Vec<String>) -> Self {
         let mut taken = std::collections::HashSet::new();
@@ -201,8 +201,9 @@ pub fn explain(sql: &str, message: &str, position: Option<(usize, usize)>) -> St
 }
 
 /// Prints the result of a command's `--sql`.
-pub fn print_query(board: &Arc<Board>, sql: &str, format: ReportFormat) -> anyhow::Result<()> {
-    let answer = tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(board.query(sql));
+pub fn print_query(status_snapshot: &Arc<StatusSnapshot>, sql: &str, format: ReportFormat) -> anyhow::Result<()> {
+    let answer =
+        tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(status_snapshot.query(sql));
     let answer = answer.map_err(|error: SqlError| anyhow::anyhow!(explain(sql, &error.to_string(), error.position)))?;
-    Ok(Rows::from(answer).print(if format == ReportFormat::Json { Format::Json } else { Format::Text })?)
+    Ok(RowPrinter::from(answer).print(if format == ReportFormat::Json { Format::Json } else { Format::Text })?)
 }

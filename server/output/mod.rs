@@ -32,13 +32,13 @@ pub enum GateFormat {
 
 /// How a command ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum ExitStatus {
     Holds = 0,
     Breached = 1,
     Unjudged = 2,
 }
 
-impl Verdict {
+impl ExitStatus {
     /// By the worst of these objectives.
     pub fn of(statuses: impl Iterator<Item = Status>) -> Self {
         match statuses.max() {
@@ -49,8 +49,8 @@ impl Verdict {
     }
 }
 
-impl From<Verdict> for ExitCode {
-    fn from(verdict: Verdict) -> Self {
+impl From<ExitStatus> for ExitCode {
+    fn from(verdict: ExitStatus) -> Self {
         Self::from(verdict as u8)
     }
 }

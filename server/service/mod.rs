@@ -28,7 +28,7 @@ use tokio::sync::{broadcast, watch};
 use crate::alerts::{Alerts, Delivery, Notification};
 use crate::clients::kafka;
 use crate::config::Config;
-use crate::monitor::{Assembly, Board, Definitions, Monitor, Setting};
+use crate::monitor::{Assembly, Definitions, Monitor, Setting, StatusSnapshot};
 use crate::time;
 use access::{Access, Addresses};
 use checkpoints::Checkpoints;
@@ -36,10 +36,10 @@ use enforce::Enforcers;
 pub use queries::work_if_asked;
 pub use reload::{Reloaded, assemble};
 
-/// How often a board is published while views change, and how often while they do not.
+/// How often a status snapshot is published while views change, and how often while they do not.
 const TICK: Duration = Duration::from_millis(25);
 const IDLE_TICK: Micros = time::SECOND / 2;
-/// How many boards a follower of a view may fall behind before it is cut off.
+/// How many status snapshots a follower of a view may fall behind before it is cut off.
 const FOLLOWER_BACKLOG: usize = 128;
 
 pub struct Options {
@@ -73,8 +73,8 @@ pub struct Service {
     workers: Arc<Workers>,
     /// Held for a batch or a tick at a time. Never wait for it on a thread of tokio's.
     pub monitor: Mutex<Monitor>,
-    board: RwLock<Arc<Board>>,
-    boards: broadcast::Sender<Arc<Board>>,
+    status_snapshot: RwLock<Arc<StatusSnapshot>>,
+    status_snapshots: broadcast::Sender<Arc<StatusSnapshot>>,
     pub notifications: prometheus::IntCounterVec,
     pub checkpoints: Checkpoints,
     enforcers: Enforcers,
@@ -92,20 +92,20 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn board(&self) -> Arc<Board> {
-        self.board.read().clone()
+    pub fn status_snapshot(&self) -> Arc<StatusSnapshot> {
+        self.status_snapshot.read().clone()
     }
 
-    /// Every board from now on.
-    pub fn follow(&self) -> broadcast::Receiver<Arc<Board>> {
-        self.boards.subscribe()
+    /// Every status snapshot from now on.
+    pub fn follow(&self) -> broadcast::Receiver<Arc<StatusSnapshot>> {
+        self.status_snapshots.subscribe()
     }
 
-    /// Call with the monitor held, so that boards come in order.
-    pub fn show(&self, board: Arc<Board>) {
+    /// Call with the monitor held, so that status snapshots come in order.
+    pub fn show(&self, status_snapshot: Arc<StatusSnapshot>) {
         // Nobody may be following.
-        let _ = self.boards.send(board.clone());
-        *self.board.write() = board;
+        let _ = self.status_snapshots.send(status_snapshot.clone());
+        *self.status_snapshot.write() = status_snapshot;
     }
 
     /// Acknowledges or silences. The change is in the views when this returns, and is checkpointed at once.
@@ -180,7 +180,7 @@ impl Service {
             std::thread::sleep(TICK);
             let (mut monitor, now) = (self.monitor.lock(), time::now());
             self.enforcers.take_late(&monitor.settle());
-            if !monitor.has_news() && (0..IDLE_TICK).contains(&(now - self.board().now)) {
+            if !monitor.has_news() && (0..IDLE_TICK).contains(&(now - self.status_snapshot().now)) {
                 continue;
             }
             if self.is_reloaded.swap(false, Ordering::AcqRel) {
@@ -191,7 +191,7 @@ impl Service {
             if delivery.exchange(&mut monitor.alerts) || !made.is_empty() {
                 self.checkpoints.wake();
             }
-            self.show(monitor.board(now));
+            self.show(monitor.status_snapshot(now));
             drop(monitor);
             made.iter().for_each(|notification| audience.notified(notification));
         }
@@ -237,9 +237,9 @@ pub fn run(options: Options, audience: &dyn Audience, serve: fn(&Arc<Service>, L
     monitor.alerts.link_by_default(listener.local_addr()?, options.config.tls.is_some());
     let delivery = Delivery::start(&options.config, &monitor.alerts, runtime.handle())?;
     let service = Arc::new(Service {
-        board: RwLock::new(monitor.publish(time::now())),
+        status_snapshot: RwLock::new(monitor.publish(time::now())),
         monitor: Mutex::new(monitor),
-        boards: broadcast::Sender::new(FOLLOWER_BACKLOG),
+        status_snapshots: broadcast::Sender::new(FOLLOWER_BACKLOG),
         notifications: delivery.counter(),
         enforcers: Enforcers::new(options.state.as_deref()),
         next: Mutex::default(),
@@ -261,7 +261,7 @@ pub fn run(options: Options, audience: &dyn Audience, serve: fn(&Arc<Service>, L
     runtime.block_on(async { serve(&service, Listeners { http: listener, postgres }) });
     tracing::info!(
         "watching {}; listening on {}://{address}",
-        crate::text::counted(service.board().contracts.len() as u64, "contract"),
+        crate::text::counted(service.status_snapshot().contracts.len() as u64, "contract"),
         service.access.scheme()
     );
     if service.options.discover {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use stipule_decode::Limits;
-use stipule_engine::{Answer, Query, SqlError, Workers};
+use stipule_engine::{Query, QueryResult, SqlError, Workers};
 
 use super::Service;
 
@@ -34,11 +34,11 @@ pub(super) fn workers(limits: &Limits) -> anyhow::Result<Arc<Workers>> {
 }
 
 impl Service {
-    /// Runs the query on the latest board.
-    pub async fn query(&self, mut query: Query) -> Result<Answer, SqlError> {
-        let board = self.board();
-        let snapshot = board.snapshot.clone();
-        query.tables = Some(board);
+    /// Runs the query on the latest status snapshot.
+    pub async fn query(&self, mut query: Query) -> Result<QueryResult, SqlError> {
+        let status_snapshot = self.status_snapshot();
+        let snapshot = status_snapshot.snapshot.clone();
+        query.tables = Some(status_snapshot);
         query.workers = Some(self.workers.clone());
         snapshot.query(query).await
     }

@@ -138,7 +138,7 @@ impl Service {
             }
             tracing::info!(
                 "reloaded: watching {}",
-                crate::text::counted(self.board().contracts.len() as u64, "contract")
+                crate::text::counted(self.status_snapshot().contracts.len() as u64, "contract")
             );
         }
         Reloaded { changed, errors }

@@ -31,7 +31,7 @@ impl Status {
 
 /// One contract at one moment.
 #[derive(Clone, Debug)]
-pub struct ContractStanding {
+pub struct ContractStatus {
     pub contract: Arc<Contract>,
     /// The time up to which its topic is known to have been read.
     pub frontier: Option<Micros>,
@@ -39,23 +39,23 @@ pub struct ContractStanding {
     pub catching_up: bool,
     /// No broker answers, which is one cause for all contracts.
     pub no_broker: bool,
-    pub objectives: Vec<Standing>,
+    pub objectives: Vec<ObjectiveStatus>,
 }
 
-impl ContractStanding {
+impl ContractStatus {
     /// The worst of its objectives'.
     pub fn status(&self) -> Status {
         self.objectives.iter().map(|standing| standing.status).max().unwrap_or(Status::Skipped)
     }
 
-    pub fn objective(&self, slo: &str) -> Option<&Standing> {
+    pub fn objective(&self, slo: &str) -> Option<&ObjectiveStatus> {
         self.objectives.iter().find(|standing| standing.objective.slo == slo)
     }
 }
 
 /// One objective at one moment.
 #[derive(Clone, Debug)]
-pub struct Standing {
+pub struct ObjectiveStatus {
     pub objective: Arc<Objective>,
     pub status: Status,
     /// The status as of the frontier, whether or not that is the present.
@@ -78,7 +78,7 @@ pub struct Standing {
     pub is_met_so_far: bool,
 }
 
-impl Standing {
+impl ObjectiveStatus {
     /// With nothing measured.
     pub fn new(objective: impl Into<Arc<Objective>>, status: Status) -> Self {
         Self {

@@ -7,12 +7,12 @@ use arrow::array::{
 };
 use stipule_decode::Micros;
 
-pub struct Table<R> {
+pub struct MonitorTable<R> {
     rows: Vec<R>,
     columns: Vec<(&'static str, ArrayRef, bool)>,
 }
 
-impl<R: Copy> Table<R> {
+impl<R: Copy> MonitorTable<R> {
     pub fn of(rows: impl Iterator<Item = R>) -> Self {
         Self { rows: rows.collect(), columns: Vec::new() }
     }

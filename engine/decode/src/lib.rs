@@ -22,13 +22,13 @@ use parking_lot::Mutex;
 use batch::columns::Size;
 pub use batch::envelope::TableChanges;
 use batch::layout::{Node, ROOT};
-use batch::rows::Rows;
+use batch::rows::RowWriter;
 use batch::undeclared::UndeclaredNames;
 use batch::{Batch, envelope, layout};
 use format::binary::JsonWriter;
 use format::{avro, csv, json, protobuf};
 use frame::framing::Frame;
-use frame::opener::{Body, Opener, Room};
+use frame::opener::{Body, Opener, Scratch};
 use frame::registry::Writer;
 pub use frame::registry::{Framing, RegisteredSchema, Registry, SchemaId, Schemas};
 pub use limits::{Limits, STACK_BYTES};
@@ -58,11 +58,11 @@ pub struct Decoder {
     pub limits: Limits,
     undeclared: UndeclaredNames,
     /// One for each thread that has decoded at the same time as others.
-    habits: Mutex<Vec<Habits>>,
+    hints: Mutex<Vec<SpeedHints>>,
 }
 
 /// What earlier batches have taught about the stream. It only changes the speed.
-struct Habits {
+struct SpeedHints {
     guesses: json::Guesses,
     sizes: Vec<Size>,
 }
@@ -121,7 +121,7 @@ impl Decoder {
             nodes,
             limits: limits.clone(),
             undeclared: UndeclaredNames::new(limits.unknown_fields),
-            habits: Mutex::default(),
+            hints: Mutex::default(),
             stream,
         })
     }
@@ -135,16 +135,16 @@ impl Decoder {
             Origin::Cells(headings) => csv::check_headings(&self.nodes, headings, &self.stream.name)?,
             Origin::Messages => {}
         }
-        let habits = self.habits.lock().pop();
-        let Habits { mut guesses, sizes } =
-            habits.unwrap_or_else(|| Habits { guesses: json::Guesses::new(self.nodes.len()), sizes: Vec::new() });
-        let mut rows = Rows::new(self, raw.len(), raw.bytes.len(), &sizes);
+        let hints = self.hints.lock().pop();
+        let SpeedHints { mut guesses, sizes } =
+            hints.unwrap_or_else(|| SpeedHints { guesses: json::Guesses::new(self.nodes.len()), sizes: Vec::new() });
+        let mut rows = RowWriter::new(self, raw.len(), raw.bytes.len(), &sizes);
         let (scratch, levels) = (&mut Vec::new(), self.limits.nesting_depth);
         let reader = json::Reader { rows: &mut rows, guesses: &mut guesses, scratch, levels, repeats: false };
         let mut batch = Batch::new(self, raw, reader);
         batch.decode()?;
-        let (schema_ids, changes) = (batch.schema_ids(), batch.table.map(envelope::Table::finish));
-        self.habits.lock().push(Habits { guesses, sizes: rows.sizes() });
+        let (schema_ids, changes) = (batch.schema_ids(), batch.table.map(envelope::TableChangesBuilder::finish));
+        self.hints.lock().push(SpeedHints { guesses, sizes: rows.sizes() });
         Ok(Decoded { schema_ids, changes, ..rows.finish(self) })
     }
 
@@ -159,7 +159,7 @@ impl Decoder {
 
     /// A payload without its framing, and as JSON if it is binary. It is **not masked**, and JSON is not checked.
     pub fn to_json(&self, payload: &[u8], schema_id: Option<&str>) -> Option<Vec<u8>> {
-        let (mut opener, mut room, mut indexes) = (Opener::new(self), Room::default(), Vec::new());
+        let (mut opener, mut room, mut indexes) = (Opener::new(self), Scratch::default(), Vec::new());
         let of_file = payload
             .split_first_chunk()
             .and_then(|(header, rest)| Some((self.file_schemas.lock().get(header)?.clone(), rest)));

@@ -68,10 +68,10 @@ fn per_second(unit: TimeUnit) -> i64 {
 /// Writes the values of one column.
 pub struct Cells {
     array: ArrayRef,
-    kind: Kind,
+    kind: CellKind,
 }
 
-enum Kind {
+enum CellKind {
     Text,
     Bytes,
     Integer,
@@ -91,20 +91,27 @@ impl Cells {
     pub fn new(array: &ArrayRef) -> Self {
         use DataType as T;
         let (plain, kind) = match array.data_type() {
-            T::Utf8 | T::LargeUtf8 | T::Utf8View => (Some(T::Utf8), Kind::Text),
-            T::Binary | T::LargeBinary | T::BinaryView | T::FixedSizeBinary(_) => (Some(T::Binary), Kind::Bytes),
-            T::Int32 | T::Int64 => (Some(T::Int64), Kind::Integer),
-            T::Float16 | T::Float32 | T::Float64 => (Some(T::Float64), Kind::Real),
-            T::Timestamp(unit, _) => (Some(T::Int64), Kind::Instant(per_second(*unit))),
-            T::List(_) => (None, Kind::List(Box::new(Self::new(array.as_list::<i32>().values())))),
-            T::Map(..) => (None, Kind::Map(Box::new([array.as_map().keys(), array.as_map().values()].map(Self::new)))),
+            T::Utf8 | T::LargeUtf8 | T::Utf8View => (Some(T::Utf8), CellKind::Text),
+            T::Binary | T::LargeBinary | T::BinaryView | T::FixedSizeBinary(_) => (Some(T::Binary), CellKind::Bytes),
+            T::Int32 | T::Int64 => (Some(T::Int64), CellKind::Integer),
+            T::Float16 | T::Float32 | T::Float64 => (Some(T::Float64), CellKind::Real),
+            T::Timestamp(unit, _) => (Some(T::Int64), CellKind::Instant(per_second(*unit))),
+            T::List(_) => (None, CellKind::List(Box::new(Self::new(array.as_list::<i32>().values())))),
+            T::Map(..) => {
+                (None, CellKind::Map(Box::new([array.as_map().keys(), array.as_map().values()].map(Self::new))))
+            }
             T::Struct(fields) => {
                 let columns = fields.iter().zip(array.as_struct().columns());
-                (None, Kind::Struct(columns.map(|(field, column)| (field.name().clone(), Self::new(column))).collect()))
+                (
+                    None,
+                    CellKind::Struct(
+                        columns.map(|(field, column)| (field.name().clone(), Self::new(column))).collect(),
+                    ),
+                )
             }
             T::Dictionary(_, values) => return Self::cast_from(array, values),
             T::LargeList(item) | T::FixedSizeList(item, _) => return Self::cast_from(array, &T::List(item.clone())),
-            other => (None, Kind::Formatted { quoted: !other.is_numeric() && other != &T::Boolean }),
+            other => (None, CellKind::Formatted { quoted: !other.is_numeric() && other != &T::Boolean }),
         };
         match plain.map(|plain| cast(array, &plain)) {
             None => Self { array: array.clone(), kind },
@@ -118,7 +125,7 @@ impl Cells {
     }
 
     fn formatted(array: &ArrayRef) -> Self {
-        Self { array: array.clone(), kind: Kind::Formatted { quoted: true } }
+        Self { array: array.clone(), kind: CellKind::Formatted { quoted: true } }
     }
 
     pub fn is_null(&self, row: usize) -> bool {
@@ -130,17 +137,17 @@ impl Cells {
         // Writing to a string cannot fail.
         let _ = match &self.kind {
             _ if self.is_null(row) => Ok(()),
-            Kind::Text => out.write_str(self.array.as_string::<i32>().value(row)),
-            Kind::Bytes => {
+            CellKind::Text => out.write_str(self.array.as_string::<i32>().value(row)),
+            CellKind::Bytes => {
                 out.write_str(&base64::prelude::BASE64_STANDARD.encode(self.array.as_binary::<i32>().value(row)))
             }
-            Kind::Integer => write!(out, "{}", self.array.as_primitive::<Int64Type>().value(row)),
-            Kind::Real => match self.array.as_primitive::<Float64Type>().value(row) {
+            CellKind::Integer => write!(out, "{}", self.array.as_primitive::<Int64Type>().value(row)),
+            CellKind::Real => match self.array.as_primitive::<Float64Type>().value(row) {
                 value if value.is_infinite() => out.write_str(if value > 0.0 { "Infinity" } else { "-Infinity" }),
                 value if value == 0.0 || (1e-5..1e16).contains(&value.abs()) => write!(out, "{value}"),
                 value => write!(out, "{value:e}"),
             },
-            Kind::Instant(per_second) => {
+            CellKind::Instant(per_second) => {
                 let ticks = self.array.as_primitive::<Int64Type>().value(row);
                 let nanos = ticks.rem_euclid(*per_second) * (1_000_000_000 / per_second);
                 match DateTime::from_timestamp(ticks.div_euclid(*per_second), nanos as u32) {
@@ -148,11 +155,11 @@ impl Cells {
                     None => out.write_str(if ticks > 0 { "infinity" } else { "-infinity" }),
                 }
             }
-            Kind::Formatted { .. } => match ArrayFormatter::try_new(&self.array, &FormatOptions::new()) {
+            CellKind::Formatted { .. } => match ArrayFormatter::try_new(&self.array, &FormatOptions::new()) {
                 Ok(formatter) => write!(out, "{}", formatter.value(row)),
                 Err(_) => out.write_str("?"),
             },
-            Kind::List(_) | Kind::Map(_) | Kind::Struct(_) => return self.write_json(row, out),
+            CellKind::List(_) | CellKind::Map(_) | CellKind::Struct(_) => return self.write_json(row, out),
         };
     }
 
@@ -167,22 +174,24 @@ impl Cells {
     pub fn write_json(&self, row: usize, out: &mut String) {
         match &self.kind {
             _ if self.is_null(row) => out.push_str("null"),
-            Kind::Text => write_json_string(self.array.as_string::<i32>().value(row), out),
-            Kind::Integer | Kind::Formatted { quoted: false } => self.write_text(row, out),
-            Kind::Real if self.array.as_primitive::<Float64Type>().value(row).is_finite() => self.write_text(row, out),
-            Kind::List(items) => {
+            CellKind::Text => write_json_string(self.array.as_string::<i32>().value(row), out),
+            CellKind::Integer | CellKind::Formatted { quoted: false } => self.write_text(row, out),
+            CellKind::Real if self.array.as_primitive::<Float64Type>().value(row).is_finite() => {
+                self.write_text(row, out)
+            }
+            CellKind::List(items) => {
                 let offsets = self.array.as_list::<i32>().offsets();
                 separated(['[', ']'], offsets[row]..offsets[row + 1], out, |item, out| {
                     items.write_json(item as usize, out)
                 });
             }
-            Kind::Map(entries) => {
+            CellKind::Map(entries) => {
                 let offsets = self.array.as_map().offsets();
                 separated(['{', '}'], offsets[row]..offsets[row + 1], out, |entry, out| {
                     entries[1].write_member(&entries[0].text(entry as usize).unwrap_or_default(), entry as usize, out);
                 });
             }
-            Kind::Struct(fields) => {
+            CellKind::Struct(fields) => {
                 separated(['{', '}'], fields, out, |(name, field), out| field.write_member(name, row, out))
             }
             _ => write_json_string(&self.text(row).unwrap_or_default(), out),

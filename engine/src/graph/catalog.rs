@@ -11,7 +11,7 @@ use foldhash::{HashMap, HashSet};
 use crate::data::change::Change;
 use crate::data::mask::Withheld;
 use crate::plan::Shape;
-use crate::sql::{SqlError, Words, field_names};
+use crate::sql::{SqlError, Tokens, field_names};
 
 /// Where a name without a schema is looked for, in order.
 pub(crate) const SEARCH_PATH: [&str; 2] = ["public", "monitor"];
@@ -38,7 +38,7 @@ impl std::fmt::Display for Name {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum RelationKind {
     /// What a decoder gives.
     #[default]
     Stream,
@@ -52,7 +52,7 @@ pub(crate) enum Kind {
 #[derive(Default)]
 pub(crate) struct Relation {
     pub name: Name,
-    pub kind: Kind,
+    pub kind: RelationKind,
     /// The columns as views compute on them, and as queries see them.
     pub columns: Columns,
     pub shape: Shape,
@@ -208,7 +208,7 @@ impl Catalog {
     }
 
     /// Spells the unquoted names of a query as the relations that it mentions spell theirs.
-    pub fn resolve_names(&self, words: &mut Words) -> Vec<(String, String)> {
+    pub fn resolve_names(&self, words: &mut Tokens) -> Vec<(String, String)> {
         let mentioned: HashSet<_> = words.names().flat_map(|(name, _)| self.named(name)).collect();
         let mut known = HashSet::default();
         for relation in mentioned.into_iter().map(|id| &self.relations[id]) {

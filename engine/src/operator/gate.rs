@@ -12,7 +12,7 @@ use super::bound::Bound;
 use super::{Clock, ENTRY_BYTES, Operator, Output, integers};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
-use crate::data::row::{Emitter, Encoder, Rows};
+use crate::data::row::{Emitter, EncodedRows, Encoder};
 use crate::state::saved::Saved;
 
 /// Its input has the row's time as a last column, which its output lacks.
@@ -26,18 +26,18 @@ pub(crate) struct Gate {
 
 #[derive(Default)]
 struct Waiting {
-    chunks: Vec<Rows>,
+    chunks: Vec<EncodedRows>,
     len: usize,
     retractions: usize,
 }
 
 impl Waiting {
     fn bytes(&self) -> usize {
-        ENTRY_BYTES + self.chunks.iter().map(|chunk| size_of::<Rows>() + chunk.bytes()).sum::<usize>()
+        ENTRY_BYTES + self.chunks.iter().map(|chunk| size_of::<EncodedRows>() + chunk.bytes()).sum::<usize>()
     }
 
     fn push(&mut self, weight: i64, write: impl FnOnce(&mut Vec<u8>)) {
-        Rows::open(&mut self.chunks).push_with(weight, write);
+        EncodedRows::open(&mut self.chunks).push_with(weight, write);
         self.len += 1;
         self.retractions += usize::from(weight < 0);
     }
@@ -45,7 +45,7 @@ impl Waiting {
     /// Lets retractions cancel their rows, which keeps a row that is updated often from piling up.
     fn consolidate(&mut self) {
         let old = std::mem::take(self);
-        for (row, weight) in Rows::consolidate(&old.chunks) {
+        for (row, weight) in EncodedRows::consolidate(&old.chunks) {
             self.push(weight, |out| out.extend_from_slice(row));
         }
         self.retractions = 0;
@@ -102,7 +102,11 @@ impl Operator for Gate {
             if waiting.retractions > 0 {
                 waiting.consolidate();
             }
-            waiting.chunks.iter().flat_map(Rows::iter).for_each(|(row, weight)| emitter.push(&[row], weight * sign));
+            waiting
+                .chunks
+                .iter()
+                .flat_map(EncodedRows::iter)
+                .for_each(|(row, weight)| emitter.push(&[row], weight * sign));
         }
         out.changes.extend(emitter.finish());
     }
@@ -118,7 +122,7 @@ impl Operator for Gate {
     fn save(&self) -> Saved {
         let mut saved = Saved::default();
         for (key, waiting) in &self.waiting {
-            for (row, weight) in waiting.chunks.iter().flat_map(Rows::iter) {
+            for (row, weight) in waiting.chunks.iter().flat_map(EncodedRows::iter) {
                 saved.record(weight, |out| {
                     put_integer(*key, out);
                     out.extend_from_slice(row);

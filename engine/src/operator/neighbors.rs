@@ -10,7 +10,7 @@ use super::ordered::{Held, OrderedRows, Ordering, Placer};
 use super::{Clock, Operator, Output};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
-use crate::data::row::{ColumnEncoder, Emitter, Encoder, NULL_CELL, Rows};
+use crate::data::row::{ColumnEncoder, Emitter, EncodedRows, Encoder, NULL_CELL};
 use crate::state::saved::Saved;
 
 /// The output is the first `width` columns of the input, and then one for each call. All calls of a window are in one
@@ -73,7 +73,7 @@ impl Neighbors {
     }
 
     /// Writes the output of `row` and of the held rows that can see it, with weights of this sign.
-    fn around(&self, partition: &[u8], row: &[u8], sign: i64, out: &mut Rows) {
+    fn around(&self, partition: &[u8], row: &[u8], sign: i64, out: &mut EncodedRows) {
         let places = self.places(partition, row);
         for (at, place) in places.iter().enumerate().filter(|(_, place)| place.weight != 0) {
             out.push_with(place.weight * sign, |out| {
@@ -95,7 +95,7 @@ impl Operator for Neighbors {
         let cells = self.spec.calls.iter().flat_map(|(call, _)| [Some(call.value), call.default]);
         let cells: Vec<_> =
             cells.map(|column| column.map(|column| ColumnEncoder::new(&change.columns[column]))).collect();
-        let (mut bytes, mut cell, mut changes) = (Vec::new(), Vec::new(), Rows::default());
+        let (mut bytes, mut cell, mut changes) = (Vec::new(), Vec::new(), EncodedRows::default());
         for row in 0..change.len {
             let cuts = placer.write(row, &mut bytes);
             for encoder in &cells {
@@ -109,7 +109,7 @@ impl Operator for Neighbors {
             self.around(&bytes[..cuts.partition], &bytes, 1, &mut changes);
         }
         let mut emitter = Emitter::new(&self.spec.types);
-        Rows::consolidate([&changes]).into_iter().for_each(|(row, weight)| emitter.push(&[row], weight));
+        EncodedRows::consolidate([&changes]).into_iter().for_each(|(row, weight)| emitter.push(&[row], weight));
         out.changes.extend(emitter.finish());
     }
 

@@ -9,7 +9,7 @@ use super::ordered::{OrderedRows, Ordering, Placer};
 use super::{Clock, ENTRY_BYTES, Operator, Output, input_layout};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
-use crate::data::row::{Emitter, Encoder, Rows};
+use crate::data::row::{Emitter, EncodedRows, Encoder};
 use crate::state::saved::Saved;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,7 +35,7 @@ pub(crate) struct Ranking {
 
 #[derive(Default)]
 struct Shown {
-    rows: Rows,
+    rows: EncodedRows,
     /// The place of the last of a full top, where rows past it can never move up.
     cutoff: Option<Box<[u8]>>,
 }
@@ -100,8 +100,8 @@ impl Top {
         let size = |shown: &Shown| partition.len() + 2 * ENTRY_BYTES + shown.rows.bytes();
         let old = self.shown.remove(&partition).inspect(|old| self.shown_bytes -= size(old)).unwrap_or_default();
         if let Some(emitter) = emitter {
-            let retracted: Rows = old.rows.iter().map(|(row, weight)| (row, -weight)).collect();
-            let mut changes = Rows::consolidate([&retracted, &shown.rows]);
+            let retracted: EncodedRows = old.rows.iter().map(|(row, weight)| (row, -weight)).collect();
+            let mut changes = EncodedRows::consolidate([&retracted, &shown.rows]);
             changes.sort_by_key(|(_, weight)| *weight > 0);
             changes.into_iter().for_each(|(row, weight)| emitter.push(&[row], weight));
         }

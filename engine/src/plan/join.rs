@@ -16,7 +16,7 @@ use crate::data::mask::Mask;
 use crate::expr::readable::readable_list;
 use crate::expr::scalar::{Scalar, Scope, mask_of, uses_now};
 use crate::operator::bound::Expiry;
-use crate::operator::join::{Join, Joining, Kind, SideSpec};
+use crate::operator::join::{Join, JoinKind, Joining, SideSpec};
 
 /// How two sides are matched.
 #[derive(Clone)]
@@ -27,15 +27,15 @@ struct Matching {
 }
 
 /// The kind of a join, and whether its sides change places for that.
-fn kind_of(join_type: JoinType) -> (Kind, bool) {
+fn kind_of(join_type: JoinType) -> (JoinKind, bool) {
     let kind = match join_type {
-        JoinType::Inner => Kind::Pairs([false, false]),
-        JoinType::Left => Kind::Pairs([true, false]),
-        JoinType::Right => Kind::Pairs([false, true]),
-        JoinType::Full => Kind::Pairs([true, true]),
-        JoinType::LeftSemi | JoinType::RightSemi => Kind::Semi,
-        JoinType::LeftAnti | JoinType::RightAnti => Kind::Anti,
-        JoinType::LeftMark | JoinType::RightMark => Kind::Mark,
+        JoinType::Inner => JoinKind::Pairs([false, false]),
+        JoinType::Left => JoinKind::Pairs([true, false]),
+        JoinType::Right => JoinKind::Pairs([false, true]),
+        JoinType::Full => JoinKind::Pairs([true, true]),
+        JoinType::LeftSemi | JoinType::RightSemi => JoinKind::Semi,
+        JoinType::LeftAnti | JoinType::RightAnti => JoinKind::Anti,
+        JoinType::LeftMark | JoinType::RightMark => JoinKind::Mark,
     };
     (kind, matches!(join_type, JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark))
 }
@@ -57,7 +57,7 @@ impl Lowering<'_> {
         let (kind, swapped) = kind_of(plan.join_type);
         let [left, right] = if swapped { [right, left] } else { [left, right] };
         // A side whose rows appear only with a partner can be filtered before the join.
-        let filterable = if let Kind::Pairs(outer) = kind { outer.map(|outer| !outer) } else { [false, true] };
+        let filterable = if let JoinKind::Pairs(outer) = kind { outer.map(|outer| !outer) } else { [false, true] };
         let mut side = |flow: Flow, filterable: bool| {
             let own =
                 |condition: &mut Expr| condition.column_refs().iter().all(|column| flow.schema.has_column(column));
@@ -91,7 +91,7 @@ impl Lowering<'_> {
     fn not_in(
         &mut self,
         plan: &logical::Join,
-        kind: Kind,
+        kind: JoinKind,
         mut left: Flow,
         right: &Flow,
         matching: &Matching,
@@ -106,10 +106,10 @@ impl Lowering<'_> {
         let marks = ["mark 1", "mark 2", "mark 3"];
         for (matching, mark) in cases.iter().zip(marks) {
             let schema =
-                if kind == Kind::Mark { left.schema_with(mark, DataType::Boolean)? } else { left.schema.clone() };
+                if kind == JoinKind::Mark { left.schema_with(mark, DataType::Boolean)? } else { left.schema.clone() };
             left = self.pair(kind, &left, right.branch(), matching, schema)?;
         }
-        if kind == Kind::Mark {
+        if kind == JoinKind::Mark {
             let [found, null_listed, null_sought] = marks.map(|mark| Expr::Column(Column::from_name(mark)));
             let unknown = lit(ScalarValue::Boolean(None));
             columns.push(when(found, lit(true)).when(null_listed.or(null_sought), unknown).otherwise(lit(false))?);
@@ -120,7 +120,7 @@ impl Lowering<'_> {
     /// Puts the keys before the columns of each side. Gives those inputs, and the types of the keys.
     fn keyed(
         &mut self,
-        kind: Kind,
+        kind: JoinKind,
         left: &Flow,
         right: &mut Flow,
         matching: &Matching,
@@ -136,7 +136,7 @@ impl Lowering<'_> {
         let read: Vec<_> = matching.conditions.iter().flat_map(Expr::column_refs).collect();
         let columns = right.schema.columns();
         let kept: Vec<_> = (0..columns.len())
-            .filter(|index| matches!(kind, Kind::Pairs(_)) || read.contains(&&columns[*index]))
+            .filter(|index| matches!(kind, JoinKind::Pairs(_)) || read.contains(&&columns[*index]))
             .collect();
         let right_columns =
             kept.iter().map(|index| Scalar::column(*index, right.schema.field(*index).data_type().clone()));
@@ -152,7 +152,7 @@ impl Lowering<'_> {
 
     fn pair(
         &mut self,
-        kind: Kind,
+        kind: JoinKind,
         left: &Flow,
         mut right: Flow,
         matching: &Matching,
@@ -174,7 +174,7 @@ impl Lowering<'_> {
         let orders = orders_across(&all, &both, left.width());
         let expiries = [expiry(left, 0, &orders, &shapes), expiry(&right, left.width(), &orders, &shapes)];
         let limits_right = |orders: Vec<Order>| matches!(orders[..], [(earlier, ..)] if earlier == left.width());
-        let least_right_suffices = !matches!(kind, Kind::Pairs(_))
+        let least_right_suffices = !matches!(kind, JoinKind::Pairs(_))
             && right.shape.append_only
             && (right.width(), matching.conditions.len()) == (1, 1)
             && limits_right(orders_across(&matching.conditions, &both, left.width()));
@@ -230,7 +230,7 @@ fn side_spec(side: &Flow, key_types: &[DataType], expiry: Option<Expiry>) -> Res
     })
 }
 
-fn joined_shape(kind: Kind, sides: [&Shape; 2], expiries: [Option<Expiry>; 2], mark: Mask) -> Shape {
+fn joined_shape(kind: JoinKind, sides: [&Shape; 2], expiries: [Option<Expiry>; 2], mark: Mask) -> Shape {
     let [mut columns, right] = [0, 1].map(|side| {
         let mut columns = sides[side].out_of_step().columns;
         if let Some(Expiry { column, after }) = expiries[side] {
@@ -240,19 +240,19 @@ fn joined_shape(kind: Kind, sides: [&Shape; 2], expiries: [Option<Expiry>; 2], m
         columns
     });
     let [left_side, right_side] = sides;
-    let pairs = matches!(kind, Kind::Pairs(_));
+    let pairs = matches!(kind, JoinKind::Pairs(_));
     match kind {
-        Kind::Pairs(_) => columns.extend(right),
-        Kind::Mark => columns.push(ColumnShape { few_values: true, ..ColumnShape::masked(mark) }),
-        Kind::Semi | Kind::Anti => {}
+        JoinKind::Pairs(_) => columns.extend(right),
+        JoinKind::Mark => columns.push(ColumnShape { few_values: true, ..ColumnShape::masked(mark) }),
+        JoinKind::Semi | JoinKind::Anti => {}
     }
     Shape {
         columns,
         append_only: left_side.append_only
             && right_side.append_only
-            && matches!(kind, Kind::Pairs([false, false]) | Kind::Semi),
+            && matches!(kind, JoinKind::Pairs([false, false]) | JoinKind::Semi),
         bounded: left_side.bounded && (!pairs || right_side.bounded),
-        single: left_side.single && (!pairs || right_side.single) && kind != Kind::Pairs([true, true]),
+        single: left_side.single && (!pairs || right_side.single) && kind != JoinKind::Pairs([true, true]),
         per_message: left_side.per_message || (pairs && right_side.per_message),
     }
 }

@@ -8,7 +8,7 @@ use datafusion::common::TableReference;
 use crate::data::cells::type_name;
 use crate::graph::catalog::SEARCH_PATH;
 use crate::runtime::snapshot::{RelationRef, Snapshot};
-use crate::sql::{SqlError, Words};
+use crate::sql::{SqlError, Tokens};
 use crate::state::keep::Kept;
 
 fn texts<T: AsRef<str>>(values: impl IntoIterator<Item = T>) -> ArrayRef {
@@ -67,7 +67,7 @@ pub(super) fn information_schema(snapshot: &Snapshot, name: &TableReference) -> 
 }
 
 /// The answer, if the statement is one of these.
-pub(super) fn statement(snapshot: &Snapshot, words: &Words) -> Result<Option<RecordBatch>, SqlError> {
+pub(super) fn statement(snapshot: &Snapshot, words: &Tokens) -> Result<Option<RecordBatch>, SqlError> {
     let named = |before: &[&[&str]]| {
         before.iter().find_map(|keywords| {
             let mut words = words.clone();

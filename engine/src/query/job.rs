@@ -22,7 +22,7 @@ use super::scan::{self, Relations};
 use super::{exact, internal};
 use crate::data::cells::Cells;
 use crate::expr::function::clock_functions;
-use crate::sql::{Dialect, PushDownFilters, SqlError, SqlErrorKind, Surroundings, Words};
+use crate::sql::{Dialect, PushDownFilters, SqlError, SqlErrorKind, Surroundings, Tokens};
 
 /// Small batches keep what one operator holds at a time, and the wait for a cancel, short.
 pub(super) const BATCH_ROWS: usize = 1_024;
@@ -57,10 +57,10 @@ impl Job {
         relations: Arc<dyn Relations>,
         emit: Emit<'_>,
     ) -> Result<Heading, SqlError> {
-        let mut words = Words::new(&self.sql, dialect.limits.sql_bytes, &dialect.limits)?;
+        let mut words = Tokens::new(&self.sql, dialect.limits.sql_bytes, &dialect.limits)?;
         words.respell(&self.names);
         let explain = words.strip(&["explain"]);
-        let plan = |words: &Words| logical_plan(words, self.now, dialect, &relations);
+        let plan = |words: &Tokens| logical_plan(words, self.now, dialect, &relations);
         let parameters = if self.plan_only { parameter::types(&words, &self.parameters, plan)? } else { Vec::new() };
         let blanks: Vec<_> = parameters.iter().cloned().map(Parameter::blank).collect();
         parameter::bind(&mut words, if self.plan_only { &blanks } else { &self.parameters })?;
@@ -136,7 +136,7 @@ async fn collect(mut stream: SendableRecordBatchStream, limits: &Limits, emit: E
 }
 
 pub(super) fn logical_plan(
-    words: &Words,
+    words: &Tokens,
     now: Micros,
     dialect: &Dialect,
     relations: &Arc<dyn Relations>,

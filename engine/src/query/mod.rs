@@ -19,12 +19,12 @@ use stipule_decode::limits::STACK_BYTES;
 
 use crate::graph::catalog::Name;
 use crate::runtime::snapshot::Snapshot;
-use crate::sql::{SqlError, SqlErrorKind, Words};
+use crate::sql::{SqlError, SqlErrorKind, Tokens};
 use job::{Heading, Job};
 pub use parameter::Parameter;
 use reader::Reader;
-use worker::Leash;
-pub use worker::{Metered, Room, Workers};
+use worker::Cancellation;
+pub use worker::{MemoryReservation, Metered, Workers};
 
 /// A dashboard sends all its panels at once, so a query waits a little for its turn.
 const TURN: Duration = Duration::from_secs(2);
@@ -58,7 +58,7 @@ impl Query {
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Answer {
+pub struct QueryResult {
     pub schema: SchemaRef,
     pub batches: Vec<RecordBatch>,
     /// What the reader should know, such as that a relation has dropped rows.
@@ -66,10 +66,10 @@ pub struct Answer {
     /// The type of each parameter, if the query was only planned.
     pub parameters: Vec<DataType>,
     /// To be kept until a large result of a worker has been sent.
-    pub room: Option<Room>,
+    pub room: Option<MemoryReservation>,
 }
 
-impl Answer {
+impl QueryResult {
     fn new(Heading { schema, parameters, deciding }: Heading, batches: Vec<RecordBatch>, reader: &Reader) -> Self {
         Self { schema, batches, notices: reader.notices(&deciding), parameters, room: None }
     }
@@ -81,17 +81,17 @@ fn internal(cause: impl std::fmt::Display) -> SqlError {
 
 impl Snapshot {
     /// Runs a query. Dropping the future cancels it. It needs a tokio runtime with timers, and never blocks that.
-    pub async fn query(self: Arc<Self>, query: Query) -> Result<Answer, SqlError> {
+    pub async fn query(self: Arc<Self>, query: Query) -> Result<QueryResult, SqlError> {
         let limits = &self.program.dialect.limits;
         let (seconds, permits) = (limits.query_seconds, self.program.query_permits.clone());
         let Ok(Ok(permit)) = tokio::time::timeout(TURN, permits.acquire_owned()).await else {
             let message = format!("{} queries are running, the limit `concurrent_queries`", limits.concurrent_queries);
             return Err(SqlError::new(SqlErrorKind::Busy, message));
         };
-        let ((sender, receiver), leash) = (tokio::sync::oneshot::channel(), Arc::new(Leash::default()));
-        let watch = leash.watch();
+        let ((sender, receiver), cancellation) = (tokio::sync::oneshot::channel(), Arc::new(Cancellation::default()));
+        let watch = cancellation.watch();
         let run = move || {
-            let answer = self.answer(query, &leash);
+            let answer = self.answer(query, &cancellation);
             drop(permit);
             sender.send(answer).ok();
         };
@@ -113,25 +113,25 @@ impl Snapshot {
         Ok((plan.schema().inner().clone(), scan::columns_read(&plan)?))
     }
 
-    fn words(&self, sql: &str) -> Result<Words, SqlError> {
+    fn words(&self, sql: &str) -> Result<Tokens, SqlError> {
         let limits = &self.program.dialect.limits;
-        let mut words = Words::new(sql, limits.sql_bytes, limits)?;
+        let mut words = Tokens::new(sql, limits.sql_bytes, limits)?;
         self.program.catalog.resolve_names(&mut words);
         Ok(words)
     }
 
-    fn answer(self: &Arc<Self>, query: Query, leash: &Leash) -> Result<Answer, SqlError> {
+    fn answer(self: &Arc<Self>, query: Query, cancellation: &Cancellation) -> Result<QueryResult, SqlError> {
         let (words, dialect) = (self.words(&query.sql)?, &self.program.dialect);
         let Query { sql, now, tables, parameters, plan_only, workers } = query;
         let reader = Arc::new(Reader::new(self.clone(), tables));
         if let Some(rows) = describe::statement(self, &words)? {
             let heading = Heading { schema: rows.schema(), parameters: Vec::new(), deciding: Vec::new() };
-            return Ok(Answer::new(heading, vec![rows], &reader));
+            return Ok(QueryResult::new(heading, vec![rows], &reader));
         }
         let names = words.names().map(|(name, _)| name.to_owned()).collect();
         let job = Job { sql, names, now, parameters, plan_only };
         match workers {
-            Some(workers) => workers.run(&job, &dialect.limits, &reader, leash),
+            Some(workers) => workers.run(&job, &dialect.limits, &reader, cancellation),
             None => {
                 let mut batches = Vec::new();
                 let mut keep = |batch, _| batches.push(batch);
@@ -139,10 +139,10 @@ impl Snapshot {
                 let heading = job::runtime()?.block_on(async {
                     tokio::select! {
                         heading = run => heading,
-                        () = leash.cancelled() => Err(internal("it was cancelled")),
+                        () = cancellation.cancelled() => Err(internal("it was cancelled")),
                     }
                 });
-                Ok(Answer::new(heading?, batches, &reader))
+                Ok(QueryResult::new(heading?, batches, &reader))
             }
         }
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::data::cells::type_name;
-use crate::sql::{SqlError, Words};
+use crate::sql::{SqlError, Tokens};
 
 /// As many as the Postgres protocol can carry.
 const MAX_PARAMETERS: usize = u16::MAX as usize;
@@ -88,7 +88,7 @@ fn place(name: &str) -> Result<usize, SqlError> {
     place.ok_or_else(|| SqlError::invalid(format!("there is no parameter {name}; they are written $1, $2 and so on")))
 }
 
-pub(super) fn bind(words: &mut Words, parameters: &[Parameter]) -> Result<(), SqlError> {
+pub(super) fn bind(words: &mut Tokens, parameters: &[Parameter]) -> Result<(), SqlError> {
     words.fill(|name| {
         let missing = || SqlError::invalid(format!("no value was given for the parameter {name}"));
         parameters.get(place(name)?).ok_or_else(missing)?.tokens()
@@ -97,9 +97,9 @@ pub(super) fn bind(words: &mut Words, parameters: &[Parameter]) -> Result<(), Sq
 
 /// The type of each parameter: as it was given, else as its place in the query tells, else text.
 pub(super) fn types(
-    words: &Words,
+    words: &Tokens,
     given: &[Parameter],
-    plan: impl Fn(&Words) -> Result<LogicalPlan, SqlError>,
+    plan: impl Fn(&Tokens) -> Result<LogicalPlan, SqlError>,
 ) -> Result<Vec<DataType>, SqlError> {
     let (mut words, mut types) = (words.clone(), vec![DataType::Utf8; given.len()]);
     words.fill(|name| {

@@ -13,7 +13,7 @@ use super::scan::{Part, Relations, bytes};
 use super::{Tables, describe, internal};
 use crate::data::change::Change;
 use crate::data::mask::Mask;
-use crate::graph::catalog::{Kind, batch};
+use crate::graph::catalog::{RelationKind, batch};
 use crate::runtime::snapshot::{RelationRef, Snapshot, ViewStatus};
 use crate::sql::SqlError;
 use crate::state::keep::Kept;
@@ -65,11 +65,11 @@ impl Reader {
         match (relation.status(), &relation.relation().kind, &relation.frozen().kept) {
             (ViewStatus::Failed(reason), ..) => refuse(format!("the view {} has failed: {reason}", relation.name())),
             (ViewStatus::Skipped(reason), ..) => refuse(format!("the view {} is skipped: {reason}", relation.name())),
-            (_, Kind::Table, _) => {
+            (_, RelationKind::Table, _) => {
                 let rows = self.tables.as_ref().and_then(|tables| tables.rows(relation.name()));
                 Ok(Source::Whole(rows.unwrap_or_else(|| RecordBatch::new_empty(relation.schema().clone()))))
             }
-            (_, Kind::Stream | Kind::View, Kept::Nothing) => {
+            (_, RelationKind::Stream | RelationKind::View, Kept::Nothing) => {
                 refuse(format!("{} keeps no rows; only views can read it", relation.name()))
             }
             _ => Ok(Source::Kept(relation.id, None)),
@@ -173,8 +173,8 @@ fn dropped(relation: RelationRef<'_>) -> Option<String> {
     };
     let (kept, all) = (relation.row_count(), relation.members().iter().map(appended).sum::<u64>());
     let exact = match relation.relation().kind {
-        Kind::Stream => "in monitor.contracts and monitor.traffic, or in a view over it",
-        Kind::Union(_) => "in monitor.rules and monitor.history",
+        RelationKind::Stream => "in monitor.contracts and monitor.traffic, or in a view over it",
+        RelationKind::Union(_) => "in monitor.rules and monitor.history",
         _ => "in a view over it",
     };
     (all > kept as u64)

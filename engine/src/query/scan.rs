@@ -42,7 +42,7 @@ pub(super) fn bytes(rows: &RecordBatch) -> usize {
 
 pub(super) fn source(relations: &Arc<dyn Relations>, name: &TableReference) -> Result<Arc<dyn TableSource>> {
     let (table, schema) = relations.find(name)?;
-    Ok(provider_as_source(Arc::new(Table { relations: relations.clone(), table, schema })))
+    Ok(provider_as_source(Arc::new(ScannedTable { relations: relations.clone(), table, schema })))
 }
 
 /// The columns that an optimized plan reads, each as `RELATION.COLUMN`.
@@ -63,20 +63,20 @@ pub(super) fn columns_read(plan: &LogicalPlan) -> Result<Vec<String>> {
 }
 
 #[derive(Clone)]
-struct Table {
+struct ScannedTable {
     relations: Arc<dyn Relations>,
     table: usize,
     schema: SchemaRef,
 }
 
-impl std::fmt::Debug for Table {
+impl std::fmt::Debug for ScannedTable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "relation {}", self.table)
     }
 }
 
 #[async_trait::async_trait]
-impl TableProvider for Table {
+impl TableProvider for ScannedTable {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
@@ -105,7 +105,7 @@ impl TableProvider for Table {
 
 /// A relation that is read as the query goes, so that it may be larger than the query's memory.
 struct Scan {
-    table: Table,
+    table: ScannedTable,
     columns: Vec<usize>,
     first: Part,
 }
@@ -122,7 +122,7 @@ impl PartitionStream for Scan {
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (Table { relations, table, schema }, columns) = (self.table.clone(), self.columns.clone());
+        let (ScannedTable { relations, table, schema }, columns) = (self.table.clone(), self.columns.clone());
         let mut next = self.first.next;
         let rest = std::iter::from_fn(move || {
             Some(relations.read(table, &columns, next.take()?).inspect(|part| next = part.next))

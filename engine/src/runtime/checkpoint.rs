@@ -8,7 +8,7 @@ use std::sync::Arc;
 use stipule_decode::record::{Fields, put_bytes, put_integer};
 
 use super::engine::State;
-use crate::data::row::Rows;
+use crate::data::row::EncodedRows;
 use crate::state::saved::{Part, Saved};
 
 const MAGIC: &[u8; 8] = b"STIPULE\n";
@@ -185,7 +185,7 @@ pub(crate) fn read_file(input: &mut impl Read) -> io::Result<Result<Checkpoint, 
 fn read_section(input: &mut impl Read) -> io::Result<Saved> {
     let mut section = Saved::default();
     loop {
-        let (frame, mut rows) = (read_frame(input)?, Rows::default());
+        let (frame, mut rows) = (read_frame(input)?, EncodedRows::default());
         let mut fields = Fields(&frame);
         while !fields.0.is_empty() {
             let (weight, record) =

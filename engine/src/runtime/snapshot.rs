@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 use stipule_decode::Micros;
 
 use crate::data::change::Change;
-use crate::graph::catalog::{Kind, Name, batch};
+use crate::graph::catalog::{Name, RelationKind, batch};
 use crate::graph::program::Program;
 use crate::state::keep::Kept;
 
@@ -115,7 +115,7 @@ impl<'a> RelationRef<'a> {
     /// Those whose kept rows make up its own.
     pub(crate) fn members(&self) -> Vec<Self> {
         match &self.relation().kind {
-            Kind::Union(members) => members.iter().map(|id| self.snapshot.at(*id)).collect(),
+            RelationKind::Union(members) => members.iter().map(|id| self.snapshot.at(*id)).collect(),
             _ => vec![*self],
         }
     }
@@ -152,7 +152,7 @@ impl<'a> RelationRef<'a> {
     }
 
     pub fn is_stream(&self) -> bool {
-        self.relation().kind == Kind::Stream
+        self.relation().kind == RelationKind::Stream
     }
 
     pub fn only_appends(&self) -> bool {

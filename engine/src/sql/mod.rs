@@ -30,7 +30,7 @@ use stipule_decode::Limits;
 use crate::expr::function::Functions;
 pub(crate) use column_order::moves_shared_columns;
 pub use error::{SqlError, SqlErrorKind};
-pub(crate) use parse::Words;
+pub(crate) use parse::Tokens;
 pub(crate) use push_down::PushDownFilters;
 
 /// How many nodes a plan may have once each use of a CTE is written out.

@@ -21,7 +21,7 @@ const PARSER_DEPTH: usize = 100;
 
 /// The tokens of one statement, without white space and comments.
 #[derive(Clone)]
-pub(crate) struct Words(Vec<TokenWithSpan>);
+pub(crate) struct Tokens(Vec<TokenWithSpan>);
 
 /// How much one level of brackets adds to the depth of the tree.
 #[derive(Default)]
@@ -32,7 +32,7 @@ struct Level {
     in_from: bool,
 }
 
-impl Words {
+impl Tokens {
     pub fn new(sql: &str, max_bytes: usize, limits: &Limits) -> Result<Self, SqlError> {
         if sql.len() > max_bytes {
             let message = format!("the SQL has {} bytes, and the limit `sql_bytes` is {max_bytes}", sql.len());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use stipule_decode::record::Fields;
 
 use crate::data::change::Change;
-use crate::data::row::{Encoder, Rows};
+use crate::data::row::{EncodedRows, Encoder};
 
 /// Records of bytes, each with a weight. Large states hand over chunks that they share rather than copies.
 #[derive(Clone, Debug, Default)]
@@ -16,7 +16,7 @@ pub(crate) struct Saved {
 /// Some rows, in whichever form they were cheapest to keep.
 #[derive(Clone, Debug)]
 pub(crate) enum Part {
-    Encoded(Arc<Rows>),
+    Encoded(Arc<EncodedRows>),
     Columns(Arc<Change>),
 }
 
@@ -28,11 +28,11 @@ impl Part {
         }
     }
 
-    pub fn encoded(&self) -> Arc<Rows> {
+    pub fn encoded(&self) -> Arc<EncodedRows> {
         match self {
             Self::Encoded(rows) => rows.clone(),
             Self::Columns(change) => {
-                let (encoder, mut rows) = (Encoder::new(&change.columns), Rows::default());
+                let (encoder, mut rows) = (Encoder::new(&change.columns), EncodedRows::default());
                 (0..change.len).for_each(|row| rows.push_with(change.weight(row), |out| encoder.write(row, out)));
                 Arc::new(rows)
             }
@@ -46,7 +46,7 @@ impl Saved {
     }
 
     pub fn record(&mut self, weight: i64, write: impl FnOnce(&mut Vec<u8>)) {
-        let open = |rows: &Arc<Rows>| Arc::strong_count(rows) == 1 && rows.bytes() < 1 << 20;
+        let open = |rows: &Arc<EncodedRows>| Arc::strong_count(rows) == 1 && rows.bytes() < 1 << 20;
         if !matches!(self.parts.last(), Some(Part::Encoded(rows)) if open(rows)) {
             self.parts.push(Part::Encoded(Arc::default()));
         }
@@ -55,7 +55,7 @@ impl Saved {
         }
     }
 
-    pub fn chunks(&self) -> impl Iterator<Item = Arc<Rows>> {
+    pub fn chunks(&self) -> impl Iterator<Item = Arc<EncodedRows>> {
         self.parts.iter().map(Part::encoded)
     }
 

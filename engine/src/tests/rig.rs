@@ -8,7 +8,7 @@ use stipule_decode::raw::{KafkaColumns, Payload};
 use stipule_decode::{Column, ColumnType, Limits, Micros, RawBatch, StreamSpec, Undeclared};
 
 use crate::runtime::checkpoint::{read_file, write_file};
-use crate::{Answer, Builder, Cells, Checkpoint, Engine, Frontiers, Name, Query, SqlError, ViewSpec};
+use crate::{Builder, Cells, Checkpoint, Engine, Frontiers, Name, Query, QueryResult, SqlError, ViewSpec};
 
 pub const SECOND: Micros = 1_000_000;
 
@@ -86,7 +86,7 @@ impl Rig {
         self.restore(&checkpoint)
     }
 
-    pub fn query(&mut self, sql: &str) -> Result<Answer, SqlError> {
+    pub fn query(&mut self, sql: &str) -> Result<QueryResult, SqlError> {
         block_on(self.engine().snapshot().query(Query::new(sql, self.now)))
     }
 }

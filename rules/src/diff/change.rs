@@ -42,7 +42,7 @@ pub struct Change {
     pub lacks_notice: Option<String>,
     /// In the new version, unless the whole contract is gone.
     pub place: Place,
-    pub(super) kind: Kind,
+    pub(super) kind: ChangeKind,
 }
 
 /// What a change does, from which its class follows.
@@ -89,7 +89,7 @@ impl Effect {
 
 /// The kinds of change that `deprecation.breaking_changes` can name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum ChangeKind {
     Removal,
     Type,
     Nullability,
@@ -121,7 +121,7 @@ impl Changes {
 }
 
 impl About<'_> {
-    pub fn add(&mut self, kind: Kind, effect: Effect, message: impl Into<String>) {
+    pub fn add(&mut self, kind: ChangeKind, effect: Effect, message: impl Into<String>) {
         self.changes.found.push(Change {
             class: effect.class(self.changes.compatibility),
             subject: self.subject.to_owned(),
@@ -136,7 +136,14 @@ impl About<'_> {
     }
 
     /// Records that `key` went from one value to another, if that has an effect.
-    pub fn moved(&mut self, kind: Kind, effect: Option<Effect>, key: &str, old: Option<String>, new: Option<String>) {
+    pub fn moved(
+        &mut self,
+        kind: ChangeKind,
+        effect: Option<Effect>,
+        key: &str,
+        old: Option<String>,
+        new: Option<String>,
+    ) {
         let Some(effect) = effect else { return };
         let message = match (old, new) {
             (Some(old), Some(new)) => format!("{key} changed from {old} to {new}"),
@@ -150,7 +157,7 @@ impl About<'_> {
     /// Records a change to something that is only shown, without quoting what may be pages of text.
     pub fn described<T: PartialEq>(&mut self, key: &str, old: &T, new: &T) {
         if old != new {
-            self.add(Kind::Other, Effect::Describes, format!("{key} changed"));
+            self.add(ChangeKind::Other, Effect::Describes, format!("{key} changed"));
         }
     }
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use chrono::DateTime;
 use serde_json::Value;
 
-use super::change::{About, Effect, Kind};
+use super::change::{About, ChangeKind, Effect};
 use super::number::Number;
 
 use crate::{Bound, Field, FieldType, describe_duration};
@@ -20,20 +20,26 @@ pub(super) fn compare(old: &Field, new: &Field, about: &mut About) {
     compare_keys(old, new, about);
     compare_meaning(old, new, about);
     let mut unordered = |key: &str, old: &Option<String>, new: &Option<String>| {
-        about.moved(Kind::Constraint, Effect::of_unordered(old.as_ref(), new.as_ref()), key, old.clone(), new.clone());
+        about.moved(
+            ChangeKind::Constraint,
+            Effect::of_unordered(old.as_ref(), new.as_ref()),
+            key,
+            old.clone(),
+            new.clone(),
+        );
     };
     unordered("pattern", &old.pattern, &new.pattern);
     unordered("format", &old.format, &new.format);
     match (old.unique_items, new.unique_items) {
-        (false, true) => about.add(Kind::Constraint, Effect::Narrows, "its items must now differ"),
-        (true, false) => about.add(Kind::Constraint, Effect::Widens, "its items may now repeat"),
+        (false, true) => about.add(ChangeKind::Constraint, Effect::Narrows, "its items must now differ"),
+        (true, false) => about.add(ChangeKind::Constraint, Effect::Widens, "its items may now repeat"),
         _ => {}
     }
     about.described("the description", &old.description, &new.description);
     compare_facts(&old.facts, &new.facts, about);
     let date = |field: &Field| field.deprecation_started_at.map(|date| date.to_string());
     let effect = (date(old) != date(new)).then_some(Effect::Adds);
-    about.moved(Kind::Other, effect, "deprecation_started_at", date(old), date(new));
+    about.moved(ChangeKind::Other, effect, "deprecation_started_at", date(old), date(new));
 }
 
 pub(super) fn compare_facts(old: &BTreeMap<String, Value>, new: &BTreeMap<String, Value>, about: &mut About) {
@@ -85,7 +91,7 @@ fn lacking(field: &Field, values: &[String], others: &[String]) -> Option<String
 fn compare_values(old: &Field, new: &Field, about: &mut About) {
     let mut list = |effect, words: &str, values: &[String], others: &[String]| {
         if let Some(lacked) = lacking(new, values, others) {
-            about.add(Kind::Enum, effect, format!("{words} {lacked}"));
+            about.add(ChangeKind::Enum, effect, format!("{words} {lacked}"));
         }
     };
     list(Effect::Narrows, "it now forbids", &new.forbidden, &old.forbidden);
@@ -121,39 +127,39 @@ fn compare_bounds(old: &Field, new: &Field, about: &mut About) {
             let order = Comparable::new(new, &after.value).order(&Comparable::new(old, &before.value))?;
             Some(if key == "minimum" { order } else { order.reverse() }.then(after.exclusive.cmp(&before.exclusive)))
         });
-        about.moved(Kind::Constraint, effect, key, shown(before), shown(after));
+        about.moved(ChangeKind::Constraint, effect, key, shown(before), shown(after));
     }
     let text = |length: Option<u64>| length.map(|length| length.to_string());
     let effect =
         moved_limit(Some(old.min_length.unwrap_or(0)), Some(new.min_length.unwrap_or(0)), |a, b| Some(b.cmp(&a)));
-    about.moved(Kind::Constraint, effect, "minimum length", text(old.min_length), text(new.min_length));
+    about.moved(ChangeKind::Constraint, effect, "minimum length", text(old.min_length), text(new.min_length));
     let effect = moved_limit(old.max_length, new.max_length, |before, after| Some(before.cmp(&after)));
-    about.moved(Kind::Constraint, effect, "maximum length", text(old.max_length), text(new.max_length));
+    about.moved(ChangeKind::Constraint, effect, "maximum length", text(old.max_length), text(new.max_length));
 
     let effect = moved_limit(old.multiple_of.as_deref(), new.multiple_of.as_deref(), |before, after| {
         let (before, after) = (Number::parse(before)?, Number::parse(after)?);
         (after.is_multiple_of(&before) || before.is_multiple_of(&after)).then(|| after.compare(&before))
     });
-    about.moved(Kind::Constraint, effect, "multiple_of", old.multiple_of.clone(), new.multiple_of.clone());
+    about.moved(ChangeKind::Constraint, effect, "multiple_of", old.multiple_of.clone(), new.multiple_of.clone());
 
     let effect = moved_limit(old.max_null_rate, new.max_null_rate, |before, after| Some(before.cmp(&after)));
     let effect = effect.map(|effect| if effect == Effect::Narrows { Effect::Adds } else { Effect::Withdraws });
     let (before, after) =
         (old.max_null_rate.map(|share| share.to_string()), new.max_null_rate.map(|share| share.to_string()));
-    about.moved(Kind::ServiceLevel, effect, "max_null_rate", before, after);
+    about.moved(ChangeKind::ServiceLevel, effect, "max_null_rate", before, after);
 }
 
 fn compare_keys(old: &Field, new: &Field, about: &mut About) {
     let effect = moved_limit(old.unique, new.unique, |before, after| Some(after.cmp(&before)));
     let effect = effect.map(|effect| if effect == Effect::Widens { Effect::Withdraws } else { effect });
     let within = |field: &Field| field.unique.map(|within| format!("within {}", describe_duration(within)));
-    about.moved(Kind::Key, effect, "uniqueness", within(old), within(new));
+    about.moved(ChangeKind::Key, effect, "uniqueness", within(old), within(new));
 
     let (before, after) = (old.references.as_ref(), new.references.as_ref());
     let effect = moved_limit(before, after, |a, b| (a.target == b.target).then(|| a.grace.cmp(&b.grace)));
     let effect = effect.map(|effect| if after.is_none() { Effect::Withdraws } else { effect });
     let shown = |to: &crate::Reference| format!("{} (grace {})", to.target, describe_duration(to.grace));
-    about.moved(Kind::Key, effect, "the reference", before.map(shown), after.map(shown));
+    about.moved(ChangeKind::Key, effect, "the reference", before.map(shown), after.map(shown));
 }
 
 /// What a value stands for, which can change while every message stays valid.
@@ -164,18 +170,20 @@ fn compare_meaning(old: &Field, new: &Field, about: &mut About) {
         (Some(_), None) => Some(Effect::Withdraws),
         (None, _) => Some(Effect::Describes),
     };
-    about.moved(Kind::Unit, effect, "the unit", old.unit.clone(), new.unit.clone());
+    about.moved(ChangeKind::Unit, effect, "the unit", old.unit.clone(), new.unit.clone());
 
     let mut replaced = |kind, key: &str, before: String, after: String| {
         about.moved(kind, (before != after).then_some(Effect::Replaces), key, Some(before), Some(after));
     };
-    replaced(Kind::Type, "the encoding", old.encoding.name().into(), new.encoding.name().into());
+    replaced(ChangeKind::Type, "the encoding", old.encoding.name().into(), new.encoding.name().into());
     let zone = |field: &Field| field.timezone.unwrap_or(chrono_tz::UTC).name().trim_start_matches("Etc/").to_owned();
-    replaced(Kind::Unit, "the time zone", zone(old), zone(new));
+    replaced(ChangeKind::Unit, "the time zone", zone(old), zone(new));
 
     match (old.pii, new.pii) {
-        (true, false) => about.add(Kind::Other, Effect::Withdraws, "it is no longer PII, so its values will be shown"),
-        (false, true) => about.add(Kind::Other, Effect::Adds, "it is now PII, so its values will be masked"),
+        (true, false) => {
+            about.add(ChangeKind::Other, Effect::Withdraws, "it is no longer PII, so its values will be shown")
+        }
+        (false, true) => about.add(ChangeKind::Other, Effect::Adds, "it is now PII, so its values will be masked"),
         _ => {}
     }
 }

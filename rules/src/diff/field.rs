@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::change::{About, Changes, Effect, Kind};
+use super::change::{About, ChangeKind, Changes, Effect};
 use super::constraint;
 use crate::{Contract, Field, FieldType, NullMeans, Origin, Place, UnknownFields};
 
@@ -33,9 +33,11 @@ fn compare_unknown(old: UnknownFields, new: UnknownFields, about: &mut About) {
     match (old, new) {
         _ if old == new => {}
         (_, UnknownFields::Forbid) => {
-            about.add(Kind::Constraint, Effect::Narrows, "undeclared fields are now forbidden")
+            about.add(ChangeKind::Constraint, Effect::Narrows, "undeclared fields are now forbidden")
         }
-        (UnknownFields::Forbid, _) => about.add(Kind::Constraint, Effect::Widens, "undeclared fields are now allowed"),
+        (UnknownFields::Forbid, _) => {
+            about.add(ChangeKind::Constraint, Effect::Widens, "undeclared fields are now allowed")
+        }
         _ => about.described("whether undeclared fields are drift", &old, &new),
     }
 }
@@ -53,11 +55,11 @@ impl Walk<'_> {
                 self.field(&path, field, kept);
             } else if let Some((_, renamed)) = renames.iter().find(|(from, _)| from.name == field.name) {
                 let message = format!("the field was dropped, and probably renamed to {}", renamed.name);
-                self.changes.about(&path, &renamed.place).add(Kind::Removal, Effect::Replaces, message);
+                self.changes.about(&path, &renamed.place).add(ChangeKind::Removal, Effect::Replaces, message);
                 self.field(&path, field, renamed);
             } else {
                 let effect = if new.unknown == UnknownFields::Forbid { Effect::Replaces } else { Effect::Withdraws };
-                self.changes.about(&path, parent).add(Kind::Removal, effect, "the field was dropped");
+                self.changes.about(&path, parent).add(ChangeKind::Removal, effect, "the field was dropped");
             }
         }
         for (_, field) in added.iter().filter(|(_, field)| !renames.iter().any(|(_, to)| to.name == field.name)) {
@@ -65,7 +67,7 @@ impl Walk<'_> {
             let message =
                 format!("a new {} field, {}", if field.required { "required" } else { "optional" }, field.kind);
             self.changes.about(&format!("{prefix}{}", field.name), &field.place).add(
-                Kind::Nullability,
+                ChangeKind::Nullability,
                 effect,
                 message,
             );
@@ -73,7 +75,11 @@ impl Walk<'_> {
         let kept_before = old.fields.iter().map(|field| &field.name).filter(|name| by_name.contains_key(name));
         if !kept_before.eq(new.fields.iter().map(|field| &field.name).filter(|name| old_names.contains(name))) {
             let subject = prefix.strip_suffix('.').unwrap_or("schema");
-            self.changes.about(subject, parent).add(Kind::Other, Effect::Describes, "the order of the fields changed");
+            self.changes.about(subject, parent).add(
+                ChangeKind::Other,
+                Effect::Describes,
+                "the order of the fields changed",
+            );
         }
     }
 
@@ -172,7 +178,7 @@ fn compare_type(old: &FieldType, new: &FieldType, about: &mut About) {
             message += &format!(", which leaves {after} whole digits of {before}");
         }
     }
-    about.add(Kind::Type, effect, message);
+    about.add(ChangeKind::Type, effect, message);
 }
 
 fn compare_presence(old: &Field, new: &Field, never_missing: bool, about: &mut About) {
@@ -192,11 +198,15 @@ fn compare_presence(old: &Field, new: &Field, never_missing: bool, about: &mut A
         (false, false) => None,
     };
     if let Some(state) = words(before, after) {
-        about.add(Kind::Nullability, Effect::Narrows, format!("nullability tightened: it may no longer be {state}"));
+        about.add(
+            ChangeKind::Nullability,
+            Effect::Narrows,
+            format!("nullability tightened: it may no longer be {state}"),
+        );
     }
     if let Some(state) = words(after, before) {
         // To a reader that counted on a value, a field that may be left out is as good as dropped.
         let effect = if before == [false, false] { Effect::Withdraws } else { Effect::Widens };
-        about.add(Kind::Nullability, effect, format!("nullability loosened: it may now be {state}"));
+        about.add(ChangeKind::Nullability, effect, format!("nullability loosened: it may now be {state}"));
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::change::{About, Changes, Effect, Kind};
+use super::change::{About, ChangeKind, Changes, Effect};
 use super::number::Number;
 use crate::{Alerting, Contract, Freshness, Latency, Place, Share, Stated, Volume, describe_duration};
 
@@ -20,11 +20,11 @@ pub(super) fn compare_alerting(old: &Alerting, new: &Alerting, usual: Share, abo
 pub(super) fn level(about: &mut About, name: &str, old: Option<String>, new: Option<String>, weaker: bool) {
     match (old, new) {
         (Some(old), Some(new)) if weaker => {
-            about.add(Kind::ServiceLevel, Effect::Withdraws, format!("{name} weakened from {old} to {new}"));
+            about.add(ChangeKind::ServiceLevel, Effect::Withdraws, format!("{name} weakened from {old} to {new}"));
         }
         (old, new) => {
             let effect = (old != new).then_some(if new.is_none() { Effect::Withdraws } else { Effect::Adds });
-            about.moved(Kind::ServiceLevel, effect, name, old, new);
+            about.moved(ChangeKind::ServiceLevel, effect, name, old, new);
         }
     }
 }
@@ -86,7 +86,7 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
     }
     let effect = (old.window() != new.window()).then_some(Effect::Adds);
     let (before, after) = (describe_duration(old.window()), describe_duration(new.window()));
-    changes.about("sla.window", &new.place).moved(Kind::ServiceLevel, effect, "it", Some(before), Some(after));
+    changes.about("sla.window", &new.place).moved(ChangeKind::ServiceLevel, effect, "it", Some(before), Some(after));
 }
 
 /// The new promise must hold in each of the old one's windows, however messages fall within its own.

@@ -17,7 +17,7 @@ use std::path::Path;
 use chrono::NaiveDate;
 
 pub use change::{Change, ChangeClass};
-use change::{Changes, Effect, Kind};
+use change::{ChangeKind, Changes, Effect};
 pub use version::Bump;
 pub(crate) use version::numbers as version_numbers;
 
@@ -83,9 +83,15 @@ fn compare_pair<'a>(
             format::compare(old, new, &mut changes);
         }
         (Some(old), None) => {
-            changes.about(&old.name, &old.place).add(Kind::Removal, Effect::Withdraws, "the contract was removed");
+            changes.about(&old.name, &old.place).add(
+                ChangeKind::Removal,
+                Effect::Withdraws,
+                "the contract was removed",
+            );
         }
-        (None, Some(new)) => changes.about(&new.name, &new.place).add(Kind::Other, Effect::Adds, "the contract is new"),
+        (None, Some(new)) => {
+            changes.about(&new.name, &new.place).add(ChangeKind::Other, Effect::Adds, "the contract is new")
+        }
         (None, None) => {}
     }
     let mut changes = changes.found;
@@ -134,7 +140,7 @@ fn compare_identity(old: &Contract, new: &Contract, changes: &mut Changes) {
     let names_count = !(after_file(old) && after_file(new));
     let mut moved = |key: &str, before: &str, after: &str| {
         let effect = Effect::of_unordered(Some(before), Some(after));
-        changes.about(key, &new.place).moved(Kind::Other, effect, key, Some(before.into()), Some(after.into()));
+        changes.about(key, &new.place).moved(ChangeKind::Other, effect, key, Some(before.into()), Some(after.into()));
     };
     if names_count {
         moved("name", &old.name, &new.name);
@@ -154,7 +160,7 @@ impl<'a> Comparison<'a> {
     pub fn add_failing_consumer(&mut self, name: &str, error: &str, place: &Place) {
         let mut changes = Changes { compatibility: self.compatibility, found: Vec::new() };
         let message = format!("its SQL would fail: {error}");
-        changes.about(&format!("consumer {name}"), place).add(Kind::Other, Effect::Withdraws, message);
+        changes.about(&format!("consumer {name}"), place).add(ChangeKind::Other, Effect::Withdraws, message);
         let end = self.changes.partition_point(|change| change.class == ChangeClass::Breaking);
         self.changes.splice(end..end, changes.found);
     }

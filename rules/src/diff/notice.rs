@@ -4,29 +4,29 @@ use std::time::Duration;
 
 use chrono::{Days, NaiveDate};
 
-use super::change::{Change, Kind};
+use super::change::{Change, ChangeKind};
 use super::is_within;
 use crate::{Contract, Field, describe_duration};
 
 /// The word by which an entry of `breaking_changes`, such as "type narrowing", names a kind. The first match counts.
-const WORDS: [(&str, Kind); 17] = [
-    ("enum", Kind::Enum),
-    ("null", Kind::Nullability),
-    ("required", Kind::Nullability),
-    ("type", Kind::Type),
-    ("constraint", Kind::Constraint),
-    ("range", Kind::Constraint),
-    ("rule", Kind::Constraint),
-    ("unit", Kind::Unit),
-    ("key", Kind::Key),
-    ("sla", Kind::ServiceLevel),
-    ("slo", Kind::ServiceLevel),
-    ("service", Kind::ServiceLevel),
-    ("drop", Kind::Removal),
-    ("remov", Kind::Removal),
-    ("delet", Kind::Removal),
-    ("renam", Kind::Removal),
-    ("column", Kind::Removal),
+const WORDS: [(&str, ChangeKind); 17] = [
+    ("enum", ChangeKind::Enum),
+    ("null", ChangeKind::Nullability),
+    ("required", ChangeKind::Nullability),
+    ("type", ChangeKind::Type),
+    ("constraint", ChangeKind::Constraint),
+    ("range", ChangeKind::Constraint),
+    ("rule", ChangeKind::Constraint),
+    ("unit", ChangeKind::Unit),
+    ("key", ChangeKind::Key),
+    ("sla", ChangeKind::ServiceLevel),
+    ("slo", ChangeKind::ServiceLevel),
+    ("service", ChangeKind::ServiceLevel),
+    ("drop", ChangeKind::Removal),
+    ("remov", ChangeKind::Removal),
+    ("delet", ChangeKind::Removal),
+    ("renam", ChangeKind::Removal),
+    ("column", ChangeKind::Removal),
 ];
 
 pub(super) struct Policy<'a> {
@@ -34,7 +34,7 @@ pub(super) struct Policy<'a> {
     /// None if neither version has a policy.
     notice_days: Option<u32>,
     /// Each entry of `breaking_changes` with the kind that it names.
-    listed: Vec<(&'a str, Option<Kind>)>,
+    listed: Vec<(&'a str, Option<ChangeKind>)>,
     today: NaiveDate,
 }
 
@@ -57,7 +57,7 @@ impl<'a> Policy<'a> {
         let days = self.notice_days?;
         let period = describe_duration(Duration::from_hours(24 * u64::from(days)));
         let mut why = String::new();
-        if change.kind != Kind::Removal && !self.listed.iter().any(|(_, kind)| *kind == Some(change.kind)) {
+        if change.kind != ChangeKind::Removal && !self.listed.iter().any(|(_, kind)| *kind == Some(change.kind)) {
             let (entry, _) = self.listed.iter().find(|(_, kind)| kind.is_none())?;
             why = format!(" (`{entry}` under `breaking_changes` is not understood, so it covers every change)");
         }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
-use super::change::{About, Changes, Effect, Kind};
+use super::change::{About, ChangeKind, Changes, Effect};
 use super::levels::{self, compare_alerting, is_stronger, level};
 use super::{constraint, format};
 use crate::{Contract, Origin, Rule, RuleKind, Share, Skipped};
@@ -37,7 +37,7 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
         ("how a message names its version", versioning),
         ("the brokers", before.brokers != after.brokers),
     ] {
-        about.moved(Kind::Other, differs.then_some(Effect::Adds), key, None, None);
+        about.moved(ChangeKind::Other, differs.then_some(Effect::Adds), key, None, None);
     }
 }
 
@@ -54,11 +54,23 @@ fn compare_source(old: &Contract, new: &Contract, changes: &mut Changes) {
     let envelopes = (Some(word(&before.envelope)), Some(word(&after.envelope)));
     // Each with the effect of stating it where it was not.
     for (subject, name, kind, added, (before, after)) in [
-        ("source", "the format", Kind::Type, Effect::Narrows, formats),
-        ("source", "the envelope", Kind::Type, Effect::Replaces, envelopes),
-        ("source", "the event time", Kind::Other, Effect::Adds, (before.event_time.clone(), after.event_time.clone())),
-        ("primary_key", "the key", Kind::Key, Effect::Narrows, (key(old), key(new))),
-        ("quarantine", "the topic of valid messages", Kind::Other, Effect::Adds, (valid_topic(old), valid_topic(new))),
+        ("source", "the format", ChangeKind::Type, Effect::Narrows, formats),
+        ("source", "the envelope", ChangeKind::Type, Effect::Replaces, envelopes),
+        (
+            "source",
+            "the event time",
+            ChangeKind::Other,
+            Effect::Adds,
+            (before.event_time.clone(), after.event_time.clone()),
+        ),
+        ("primary_key", "the key", ChangeKind::Key, Effect::Narrows, (key(old), key(new))),
+        (
+            "quarantine",
+            "the topic of valid messages",
+            ChangeKind::Other,
+            Effect::Adds,
+            (valid_topic(old), valid_topic(new)),
+        ),
     ] {
         let effect = Effect::of_unordered(before.as_ref(), after.as_ref()).map(|effect| match effect {
             Effect::Narrows => added,
@@ -106,20 +118,20 @@ fn compare_rules(old: &Contract, new: &Contract, changes: &mut Changes) {
     });
     for (rule, twin) in same.collect::<Vec<_>>() {
         let Some(kept) = twin.or_else(|| take(&|other, _| other.name == rule.name)) else {
-            changes.about(&rule.name, &new.place).add(Kind::Constraint, Effect::Widens, "the rule was removed");
+            changes.about(&rule.name, &new.place).add(ChangeKind::Constraint, Effect::Widens, "the rule was removed");
             continue;
         };
         let about = &mut changes.about(&rule.name, &kept.place);
         if twin.is_none() {
             compare_rule(&rule.kind, &kept.kind, about);
         } else if rule.name != kept.name {
-            about.add(Kind::Other, Effect::Describes, format!("the rule is now named {}", kept.name));
+            about.add(ChangeKind::Other, Effect::Describes, format!("the rule is now named {}", kept.name));
         }
         about.described("the description", &rule.description, &kept.description);
         compare_alerting(&rule.alerting, &kept.alerting, Share::ALL, about);
     }
     for (rule, _) in unpaired {
-        changes.about(&rule.name, &rule.place).add(Kind::Constraint, Effect::Narrows, "a new rule");
+        changes.about(&rule.name, &rule.place).add(ChangeKind::Constraint, Effect::Narrows, "a new rule");
     }
 }
 
@@ -133,7 +145,7 @@ fn compare_rule(old: &RuleKind, new: &RuleKind, about: &mut About) {
         }
         _ => (Effect::Replaces, "what it checks changed".into()),
     };
-    about.add(Kind::Constraint, effect, message);
+    about.add(ChangeKind::Constraint, effect, message);
 }
 
 /// Each item of either list with its namesake in the other.
@@ -157,7 +169,7 @@ fn compare_lists(old: &Contract, new: &Contract, changes: &mut Changes) {
             (None, _) => (Effect::Adds, "a new view"),
         };
         changes.about(&format!("view {name}"), after.map_or(&new.place, |view| &view.place)).add(
-            Kind::Other,
+            ChangeKind::Other,
             effect,
             message,
         );
@@ -170,7 +182,7 @@ fn compare_lists(old: &Contract, new: &Contract, changes: &mut Changes) {
             (None, _) => "a new consumer",
         };
         let place = after.map_or(&new.place, |consumer| &consumer.place);
-        changes.about(&format!("consumer {name}"), place).add(Kind::Other, Effect::Describes, message);
+        changes.about(&format!("consumer {name}"), place).add(ChangeKind::Other, Effect::Describes, message);
     }
     for (slo, before, after) in by_name(&old.skipped, &new.skipped, |skipped| &skipped.slo) {
         let about = &mut changes.about(slo, after.map_or(&new.place, |skipped| &skipped.place));
@@ -180,9 +192,9 @@ fn compare_lists(old: &Contract, new: &Contract, changes: &mut Changes) {
                 level(about, "the promise", before.map(str::to_owned), after.map(str::to_owned), weaker);
             }
             (Some(_), None) => {
-                about.add(Kind::ServiceLevel, Effect::Withdraws, "a promise that is not enforced was removed")
+                about.add(ChangeKind::ServiceLevel, Effect::Withdraws, "a promise that is not enforced was removed")
             }
-            (None, _) => about.add(Kind::ServiceLevel, Effect::Adds, "a new promise that is not enforced"),
+            (None, _) => about.add(ChangeKind::ServiceLevel, Effect::Adds, "a new promise that is not enforced"),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::constraint::{self, End, Fit};
 use super::odcs::property::{describe, set_unique};
 use super::odcs::{quality, server, sla, without_schema};
-use super::table::{Check, Skip, Table, database_type, implied_type, skip};
+use super::table::{Check, Skip, TableDefinition, database_type, implied_type, skip};
 use super::{File, Node, Reading, native, quoted};
 use crate::{Alerting, Contract, Deprecation, Field, FieldType, Latency, Stated, UnknownFields};
 
@@ -99,7 +99,7 @@ pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<C
         let mut walk = Walk {
             root,
             file,
-            table: Table::closed(name, &key.place),
+            table: TableDefinition::closed(name, &key.place),
             found: Vec::new(),
             entered: Vec::new(),
             shared: &mut shared,
@@ -148,7 +148,7 @@ struct Shared {
 struct Walk<'w> {
     root: &'w Node,
     file: &'w File,
-    table: Table,
+    table: TableDefinition,
     /// Each field so far with its path, and with its definition filled in.
     found: Vec<(String, Node)>,
     /// The definitions that the way down has gone through.
@@ -321,7 +321,7 @@ fn constrain(field: &mut Field, path: &str, key: &str, value: &Node, reading: &m
     Ok(())
 }
 
-fn service_levels(table: &mut Table, root: &Node, models: &[String], reading: &mut Reading<'_>) {
+fn service_levels(table: &mut TableDefinition, root: &Node, models: &[String], reading: &mut Reading<'_>) {
     let mut levels = reading.entries(root.get("servicelevels"));
     // Freshness chooses the event time.
     levels.sort_by_key(|(name, ..)| *name != "freshness");
@@ -350,7 +350,7 @@ fn service_levels(table: &mut Table, root: &Node, models: &[String], reading: &m
 
 /// From one field to another, or else from a field to the Kafka timestamp.
 fn latency(
-    table: &mut Table,
+    table: &mut TableDefinition,
     check: &Check,
     level: &Node,
     source: Option<&str>,
@@ -376,7 +376,7 @@ fn latency(
 }
 
 /// Before 1.1, checks for another engine and a schema in another language stood beside the models.
-fn older_quality(table: &mut Table, root: &Node, file: &File, reading: &mut Reading<'_>) {
+fn older_quality(table: &mut TableDefinition, root: &Node, file: &File, reading: &mut Reading<'_>) {
     if let Some(schema) = root.get("schema") {
         table.skip("schema", "only `models` is read: load this schema as a file of its own", &schema.place);
     }

@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::constraint::{self, End};
 use super::expect::{one_or_many, parse_flag};
 use super::node::Value;
-use super::table::{Check, Skip, Table, Threshold, implied_by_bound, implied_type, is_sensitive, severity, skip};
+use super::table::{
+    Check, Skip, TableDefinition, Threshold, implied_by_bound, implied_type, is_sensitive, severity, skip,
+};
 use super::{File, Node, Reading, expectations, native, quoted};
 use crate::model::number::parse_share;
 use crate::{Contract, Field, Severity, UnknownFields, parse_duration};
@@ -65,7 +67,7 @@ fn meta<'n>(node: &'n Node, key: &str) -> Option<&'n Node> {
 
 fn model(node: &Node, source: Option<&Node>, reading: &mut Reading<'_>) -> Option<Contract> {
     let name = reading.needed(node, "this model", "name")?;
-    let mut table = Table::open(&reading.text(name)?, &name.place);
+    let mut table = TableDefinition::open(&reading.text(name)?, &name.place);
     table.contract.description = node.text_of("description").map(String::from);
     table.contract.owner = meta(node, "owner").and_then(Node::text).map(String::from);
     table.contract.facts.extend(setting(node, "tags").map(|tags| ("tags".into(), tags.to_json())));
@@ -133,7 +135,7 @@ fn texts(node: Option<&Node>) -> Vec<String> {
     one_or_many(node).iter().filter_map(Node::text).map(String::from).collect()
 }
 
-fn add_constraint(table: &mut Table, node: &Node, column: Option<&str>) {
+fn add_constraint(table: &mut TableDefinition, node: &Node, column: Option<&str>) {
     let kind = node.text_of("type").unwrap_or("constraint");
     let check = Check::new(column, kind, node.text_of("name"), &node.place);
     let columns = column.map_or_else(|| texts(node.get("columns")), |column| vec![column.into()]);
@@ -164,7 +166,7 @@ fn period(count: Option<&str>, unit: Option<&str>) -> Result<Duration, Skip> {
 }
 
 /// A table's own settings take the place of its source's.
-fn freshness(table: &mut Table, node: &Node, source: Option<&Node>) {
+fn freshness(table: &mut TableDefinition, node: &Node, source: Option<&Node>) {
     let inherited = |key| setting(node, key).or(source.and_then(|source| setting(source, key)));
     let Some(stated) = inherited("freshness") else { return };
     for (key, severity) in [("error_after", Severity::Critical), ("warn_after", Severity::Warning)] {
@@ -207,7 +209,7 @@ impl<'n> Test<'n> {
         Self { node, kind: kind.rsplit('.').next().unwrap_or(kind), body, column: column.or(named) }
     }
 
-    fn add(&self, table: &mut Table) {
+    fn add(&self, table: &mut TableDefinition) {
         if is_on(setting(self.body, "enabled")) == Some(false) {
             return;
         }
@@ -218,7 +220,7 @@ impl<'n> Test<'n> {
         table.settle(&check.id, &self.node.place, outcome);
     }
 
-    fn configure(&self, table: &mut Table, check: &mut Check) -> Result<(), Skip> {
+    fn configure(&self, table: &mut TableDefinition, check: &mut Check) -> Result<(), Skip> {
         let text = |key| setting(self.body, key).and_then(Node::text);
         check.severity = severity(text("severity"));
         let errs_if = text("error_if").filter(|_| check.severity != Some(Severity::Warning));
@@ -240,7 +242,7 @@ impl<'n> Test<'n> {
         }
     }
 
-    fn enforce(&self, table: &mut Table, check: Check) -> Result<(), Skip> {
+    fn enforce(&self, table: &mut TableDefinition, check: Check) -> Result<(), Skip> {
         let arguments = &literals(self.arguments())?;
         match (self.kind, self.column) {
             (_, Some(column)) if column.contains(['(', '|']) => {
@@ -309,7 +311,13 @@ fn unquote(value: &mut Node) -> Result<(), Skip> {
     Ok(())
 }
 
-fn of_column(table: &mut Table, mut check: Check, kind: &str, arguments: &Node, column: &str) -> Result<(), Skip> {
+fn of_column(
+    table: &mut TableDefinition,
+    mut check: Check,
+    kind: &str,
+    arguments: &Node,
+    column: &str,
+) -> Result<(), Skip> {
     let present = Field { required: true, ..Field::default() };
     match kind {
         "unique" => table.duplicates(&check, &[column.into()]),

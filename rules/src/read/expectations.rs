@@ -3,7 +3,8 @@
 use super::constraint::{self, End};
 use super::expect::{one_or_many, parse_flag};
 use super::table::{
-    Check, Skip, Table, Threshold, database_type, implied_by_bound, implied_type, severity, skip, text_literal,
+    Check, Skip, TableDefinition, Threshold, database_type, implied_by_bound, implied_type, severity, skip,
+    text_literal,
 };
 use super::{File, Node, Reading, quoted};
 use crate::model::number::parse_share;
@@ -66,14 +67,20 @@ fn kind_of(node: &Node) -> Option<&str> {
 
 pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
     let name = root.get("name").or(root.get("expectation_suite_name"));
-    let mut table = Table::open(&reading.text(name).unwrap_or_else(|| file.stem()), &name.unwrap_or(root).place);
+    let mut table =
+        TableDefinition::open(&reading.text(name).unwrap_or_else(|| file.stem()), &name.unwrap_or(root).place);
     let outcome = embedded(&mut table, &Check::default(), root, None);
     table.settle("expectations", &root.place, outcome);
     vec![table.finish(root.get("meta").and_then(|meta| meta.get("stipule")), reading)]
 }
 
 /// A suite, a list of expectations or a single one, where `outer` is the rule of another format that holds it.
-pub(super) fn embedded(table: &mut Table, outer: &Check, node: &Node, column: Option<&str>) -> Result<(), Skip> {
+pub(super) fn embedded(
+    table: &mut TableDefinition,
+    outer: &Check,
+    node: &Node,
+    column: Option<&str>,
+) -> Result<(), Skip> {
     let mut all: Vec<_> = one_or_many(Some(node.get("expectations").unwrap_or(node))).iter().collect();
     all.sort_by_key(|node| !kind_of(node).is_some_and(states_type));
     for node in all {
@@ -133,7 +140,7 @@ fn row_condition(arguments: &Node) -> Result<Option<String>, Skip> {
 
 /// Adds one expectation, whose `row_condition` is already in the check.
 pub(super) fn add(
-    table: &mut Table,
+    table: &mut TableDefinition,
     mut check: Check,
     kind: &str,
     arguments: &Node,
@@ -159,7 +166,7 @@ pub(super) fn add(
 }
 
 struct Expectation<'e> {
-    table: &'e mut Table,
+    table: &'e mut TableDefinition,
     check: Check,
     arguments: &'e Node,
 }

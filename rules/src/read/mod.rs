@@ -67,7 +67,7 @@ impl Default for LoadOptions {
 /// All that was found in some files.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Loaded {
+pub struct LoadedFiles {
     /// The contracts that have no errors. Their SQL has not been looked at.
     pub contracts: Vec<Contract>,
     /// As much as could be read of those that have errors.
@@ -80,15 +80,15 @@ pub struct Loaded {
     pub files: Vec<PathBuf>,
 }
 
-impl Loaded {
+impl LoadedFiles {
     pub fn has_errors(&self) -> bool {
         self.mistakes.iter().any(|mistake| mistake.level == Level::Error)
     }
 }
 
 /// Reads the contracts and views in the given files, and in the given folders at any depth. Finding none is an error.
-pub fn load(paths: &[PathBuf], options: &LoadOptions) -> Loaded {
-    let mut loaded = Loaded::default();
+pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
+    let mut loaded = LoadedFiles::default();
     let found = files::search(options.files(), paths, &mut loaded.mistakes);
     let read: Vec<_> = found.iter().map(|found| read_file(found, options)).collect();
     let included = included_files(&found, &read, options);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Loaded, Reading, quoted};
+use super::{LoadedFiles, Reading, quoted};
 use crate::{Contract, Field, FieldType, Mistake, Place};
 
 const MAX_NAME_CHARS: usize = 249;
@@ -53,7 +53,7 @@ pub(super) fn distinct<'a>(named: impl Iterator<Item = (&'a str, &'a Place)>, wh
 }
 
 /// Sets aside each contract that cannot be told from an earlier one.
-pub(super) fn together(loaded: &mut Loaded) {
+pub(super) fn together(loaded: &mut LoadedFiles) {
     let mut versions: HashMap<String, Vec<(Option<String>, Place)>> = HashMap::new();
     for contract in std::mem::take(&mut loaded.contracts) {
         let earlier = versions.entry(contract.name.clone()).or_default();

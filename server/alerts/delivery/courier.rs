@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Timing;
 use super::queue::{MAX_QUEUED, Queue, Ticket};
-use crate::alerts::outbox::{Attempt, Outcome};
+use crate::alerts::outbox::{Attempt, DeliveryOutcome};
 use crate::alerts::receivers::{Failure, Sender};
 use crate::alerts::{Alerts, Notification, time};
 
@@ -54,7 +54,7 @@ impl Courier {
     pub fn push(&self, notification: Arc<Notification>) {
         let dropped = self.state.lock().queue.push(notification);
         if let Some(dropped) = dropped {
-            self.give_up(&dropped, Outcome::Dropped, format!("more than {MAX_QUEUED} were waiting"));
+            self.give_up(&dropped, DeliveryOutcome::Dropped, format!("more than {MAX_QUEUED} were waiting"));
         }
         self.changed.notify_one();
     }
@@ -103,14 +103,14 @@ impl Courier {
         let now = Instant::now();
         let Err(failure) = result else {
             state.queue.settle(ticket, now);
-            self.record(ticket.id, Outcome::Sent, None);
+            self.record(ticket.id, DeliveryOutcome::Sent, None);
             return;
         };
         if let Some(length) = failure.retry_after.filter(|_| !failure.is_final) {
             state.queue.pause(now, length);
         }
         if failure.is_final || is_stale {
-            let outcome = if failure.is_final { Outcome::Failed } else { Outcome::Dropped };
+            let outcome = if failure.is_final { DeliveryOutcome::Failed } else { DeliveryOutcome::Dropped };
             if let Some(notification) = state.queue.settle(ticket, now) {
                 self.give_up(&notification, outcome, failure.message);
             }
@@ -121,15 +121,15 @@ impl Courier {
             tracing::warn!("receiver {}: {}; retrying", self.receiver, failure.message);
             state.warn_at = now + WARN_EVERY;
         }
-        self.record(ticket.id, Outcome::Retried, Some(failure.message));
+        self.record(ticket.id, DeliveryOutcome::Retried, Some(failure.message));
     }
 
-    fn give_up(&self, notification: &Notification, result: Outcome, error: String) {
+    fn give_up(&self, notification: &Notification, result: DeliveryOutcome, error: String) {
         tracing::error!("receiver {}: gave up on {}: {error}", self.receiver, notification.title());
         self.record(notification.id, result, Some(error));
     }
 
-    fn record(&self, notification: u64, result: Outcome, error: Option<String>) {
+    fn record(&self, notification: u64, result: DeliveryOutcome, error: Option<String>) {
         self.counter.with_label_values(&[self.receiver.as_str(), result.name()]).inc();
         // With nobody left to hear, the process is stopping.
         self.report.send(Attempt { notification, at: time::now(), result, error }).ok();

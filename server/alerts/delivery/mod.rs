@@ -14,7 +14,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::task::JoinSet;
 
 use super::Alerts;
-use super::outbox::{Attempt, Outcome};
+use super::outbox::{Attempt, DeliveryOutcome};
 use super::receivers::{self, Heartbeat};
 use crate::config::Config;
 
@@ -68,7 +68,9 @@ impl Delivery {
         let mut tasks = JoinSet::new();
         for receiver in &config.receivers {
             let name = receiver.name.value.clone();
-            for result in [Outcome::Sent, Outcome::Retried, Outcome::Failed, Outcome::Dropped] {
+            for result in
+                [DeliveryOutcome::Sent, DeliveryOutcome::Retried, DeliveryOutcome::Failed, DeliveryOutcome::Dropped]
+            {
                 counter.with_label_values(&[name.as_str(), result.name()]);
             }
             let sender = receivers::sender(receiver, timing.timeout)?;
@@ -92,7 +94,7 @@ impl Delivery {
     pub fn exchange(&mut self, alerts: &mut Alerts) -> bool {
         let mut settled = false;
         while let Ok(attempt) = self.attempts.try_recv() {
-            settled |= attempt.result != Outcome::Retried;
+            settled |= attempt.result != DeliveryOutcome::Retried;
             alerts.record(attempt);
         }
         let new: Vec<_> = alerts.state.outbox.unsent.range(self.handed + 1..).map(|(_, new)| Arc::clone(new)).collect();
@@ -104,11 +106,11 @@ impl Delivery {
             } else {
                 let error = "the receiver is no longer in the config".to_owned();
                 tracing::error!("receiver {receiver}: gave up on {}: {error}", notification.title());
-                self.counter.with_label_values(&[receiver, Outcome::Dropped.name()]).inc();
+                self.counter.with_label_values(&[receiver, DeliveryOutcome::Dropped.name()]).inc();
                 alerts.record(Attempt {
                     notification: self.handed,
                     at: 0,
-                    result: Outcome::Dropped,
+                    result: DeliveryOutcome::Dropped,
                     error: Some(error),
                 });
             }

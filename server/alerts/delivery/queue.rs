@@ -160,7 +160,7 @@ mod tests {
     use stipule_rules::Severity::{Critical, Warning};
 
     use super::*;
-    use crate::alerts::Kind;
+    use crate::alerts::NotificationKind;
     use crate::alerts::notification::Address;
 
     const SECOND: Duration = Duration::from_secs(1);
@@ -168,7 +168,8 @@ mod tests {
     fn firing(id: u64, name: &str, severity: Severity) -> Arc<Notification> {
         let mut contract = Contract::default();
         contract.name = name.to_owned();
-        let bare = Notification::new(0, Kind::Firing, "default", Address::new(&contract, None, None), "id.type");
+        let bare =
+            Notification::new(0, NotificationKind::Firing, "default", Address::new(&contract, None, None), "id.type");
         Arc::new(Notification { id, severity, ..bare })
     }
 

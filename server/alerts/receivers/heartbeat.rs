@@ -9,7 +9,7 @@ use super::Failure;
 use super::alertmanager::Replicas;
 use super::http::{self, Http};
 use crate::alerts::time;
-use crate::config::{Config, Service};
+use crate::config::{Config, ReceiverKind};
 
 pub struct Heartbeat {
     deployment: String,
@@ -23,7 +23,7 @@ impl Heartbeat {
     pub fn new(config: &Config, timeout: Duration) -> anyhow::Result<Option<Self>> {
         let Some(heartbeat) = &config.heartbeat else { return Ok(None) };
         let alertmanagers = heartbeat.to.iter().filter_map(|name| match &config.receiver(&name.value)?.service {
-            Service::Alertmanager(alertmanager) => Some(Replicas::new(alertmanager.clone(), timeout)),
+            ReceiverKind::Alertmanager(alertmanager) => Some(Replicas::new(alertmanager.clone(), timeout)),
             _ => None,
         });
         Ok(Some(Self {

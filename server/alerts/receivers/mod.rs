@@ -14,7 +14,7 @@ use anyhow::Context;
 use futures::future::BoxFuture;
 
 use super::Notification;
-use crate::config::{Receiver, Service};
+use crate::config::{Receiver, ReceiverKind};
 pub use heartbeat::Heartbeat;
 use http::Http;
 
@@ -63,13 +63,13 @@ impl Failure {
 pub fn sender(receiver: &Receiver, timeout: Duration) -> anyhow::Result<Box<dyn Sender>> {
     let build = || -> anyhow::Result<Box<dyn Sender>> {
         Ok(match receiver.service.clone() {
-            Service::Alertmanager(config) => {
+            ReceiverKind::Alertmanager(config) => {
                 Box::new(alertmanager::Alertmanager::new(&receiver.name.value, config, timeout)?)
             }
-            Service::PagerDuty(config) => Box::new(pagerduty::PagerDuty::new(config, timeout)?),
-            Service::Slack(config) => Box::new(slack::Slack(Http::new(config.url, timeout)?)),
-            Service::Email(config) => Box::new(email::Email::new(config, timeout)?),
-            Service::Webhook(config) => Box::new(webhook::Webhook::new(config, timeout)?),
+            ReceiverKind::PagerDuty(config) => Box::new(pagerduty::PagerDuty::new(config, timeout)?),
+            ReceiverKind::Slack(config) => Box::new(slack::Slack(Http::new(config.url, timeout)?)),
+            ReceiverKind::Email(config) => Box::new(email::Email::new(config, timeout)?),
+            ReceiverKind::Webhook(config) => Box::new(webhook::Webhook::new(config, timeout)?),
         })
     };
     build().with_context(|| format!("receiver {}", receiver.name.value))

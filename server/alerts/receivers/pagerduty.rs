@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::http::{self, Http};
 use super::{Request, Sender};
-use crate::alerts::{Kind, Notification, text, time};
+use crate::alerts::{Notification, NotificationKind, text, time};
 use crate::config::{self, Secret};
 
 const EVENTS_URL: &str = "https://events.pagerduty.com/v2/enqueue";
@@ -32,8 +32,8 @@ impl PagerDuty {
 impl Sender for PagerDuty {
     fn send(&mut self, notification: &Notification) -> Request {
         let mut event = match notification.kind {
-            Kind::Acknowledged => json!({"event_action": "acknowledge"}),
-            Kind::Resolved => json!({"event_action": "resolve"}),
+            NotificationKind::Acknowledged => json!({"event_action": "acknowledge"}),
+            NotificationKind::Resolved => json!({"event_action": "resolve"}),
             _ => trigger(notification),
         };
         event["routing_key"] = json!(self.routing_key.expose());

@@ -1,10 +1,10 @@
 use serde_json::Value;
 use tokio::runtime::Handle;
 
-use super::mock::{ANYTHING, Answer, Mock, PAGERDUTY, SLACK};
+use super::mock::{ANYTHING, Mock, PAGERDUTY, Reply, SLACK};
 use super::*;
 use crate::alerts::delivery::Timing;
-use crate::alerts::outbox::Outcome;
+use crate::alerts::outbox::DeliveryOutcome;
 
 const QUICK: Timing = Timing {
     timeout: Duration::from_millis(1_500),
@@ -13,7 +13,7 @@ const QUICK: Timing = Timing {
 };
 /// Nothing times out or is repeated by itself.
 const PATIENT: Timing = Timing { timeout: Duration::from_hours(1), repeat_every: Duration::from_hours(1), ..QUICK };
-const TROUBLE: [Answer; 3] = [Answer::Status(500), Answer::SlowDown(2), Answer::Never];
+const TROUBLE: [Reply; 3] = [Reply::Status(500), Reply::SlowDown(2), Reply::Never];
 
 /// On the real date, since delivery gives up on what is a day old.
 fn rig(config: &str) -> Rig {
@@ -106,30 +106,31 @@ async fn slack_gets_text_that_mentions_nobody_through_any_trouble() {
 
 #[tokio::test]
 async fn a_dead_receiver_delays_no_other_and_a_refusal_is_not_retried() {
-    let dead = Mock::start(ANYTHING, &[Answer::Never]).await;
-    let refusing = Mock::start(ANYTHING, &[Answer::Status(400), Answer::Status(302)]).await;
+    let dead = Mock::start(ANYTHING, &[Reply::Never]).await;
+    let refusing = Mock::start(ANYTHING, &[Reply::Status(400), Reply::Status(302)]).await;
     let live = Mock::start(ANYTHING, &[]).await;
     let mut rig = rig("");
     let urls = [&dead, &refusing, &live].map(|mock| mock.url.clone());
     rig.config.add_receivers(&[urls[0].clone(), urls[2].clone()], &[urls[1].clone()]).unwrap();
-    let also_dead = Mock::start(ANYTHING, &[Answer::Never]).await;
+    let also_dead = Mock::start(ANYTHING, &[Reply::Never]).await;
     rig.config.add_receivers(&[], std::slice::from_ref(&also_dead.url)).unwrap();
     rig.alerts = Alerts::new(&rig.config);
     storm(&mut rig);
     let delivery = deliver(&mut rig, PATIENT, |rig| rig.unsent().len() == 2).await;
     let all = ["alertmanager", "webhook", "webhook-2"].map(|name| counts(&delivery, name));
     assert_eq!(all, [[2, 0, 0], [0, 0, 2], [0, 0, 0]]);
-    let failed = rig.alerts.state.outbox.records.values().find(|record| record.result == Outcome::Failed).unwrap();
+    let failed =
+        rig.alerts.state.outbox.records.values().find(|record| record.result == DeliveryOutcome::Failed).unwrap();
     assert_eq!(failed.error.as_deref(), Some("the service answered 400 Bad Request"));
 }
 
 #[tokio::test]
 async fn a_contract_whose_message_keeps_failing_holds_up_no_other() {
-    let mock = Mock::start(ANYTHING, &[Answer::Status(500)]).await;
+    let mock = Mock::start(ANYTHING, &[Reply::Status(500)]).await;
     let mut rig = rig(&format!("receivers: [{{name: hook, webhook: {{url: '{}'}}}}]", mock.url));
     rig.set("amount.type", Status::Breached).run(11);
     let timing = Timing { first_backoff: Duration::from_hours(1), ..PATIENT };
-    let retried = |rig: &Rig| rig.alerts.state.outbox.records[&1].result == Outcome::Retried;
+    let retried = |rig: &Rig| rig.alerts.state.outbox.records[&1].result == DeliveryOutcome::Retried;
     let mut delivery = deliver(&mut rig, timing, retried).await;
     rig.standings.push(healthy("refunds"));
     rig.set("amount.type", Status::Breached).run(11).set("amount.type", Status::Ok).run(301);
@@ -139,7 +140,7 @@ async fn a_contract_whose_message_keeps_failing_holds_up_no_other() {
 
 #[tokio::test]
 async fn a_slow_receiver_gets_32_pages_before_it_answers_one_and_each_contract_in_order() {
-    let mock = Mock::start(ANYTHING, &[Answer::Held(200); 32]).await;
+    let mock = Mock::start(ANYTHING, &[Reply::Held(200); 32]).await;
     let mut rig = rig(&format!("receivers: [{{name: hook, webhook: {{url: '{}'}}}}]", mock.url));
     rig.standings = (0..40).map(|number| healthy(&format!("c{number}"))).collect();
     rig.set("amount.type", Status::Breached).run(11).set("amount.type", Status::Ok).run(301);
@@ -158,7 +159,7 @@ async fn a_slow_receiver_gets_32_pages_before_it_answers_one_and_each_contract_i
 
 #[tokio::test]
 async fn after_a_refresh_no_earlier_copy_is_sent_retried_or_repeated() {
-    let hook = Mock::start(ANYTHING, &[Answer::Held(500)]).await;
+    let hook = Mock::start(ANYTHING, &[Reply::Held(500)]).await;
     let alertmanager = Mock::start(ANYTHING, &[]).await;
     let mut rig = rig("");
     rig.config.add_receivers(std::slice::from_ref(&alertmanager.url), std::slice::from_ref(&hook.url)).unwrap();
@@ -189,7 +190,7 @@ async fn after_a_refresh_no_earlier_copy_is_sent_retried_or_repeated() {
 
 /// Alertmanager has been told of `amount.type` before a restart, and does not answer the first repeat.
 async fn repeating() -> (Mock, Rig, Delivery) {
-    let mock = Mock::start(ANYTHING, &[Answer::Held(200)]).await;
+    let mock = Mock::start(ANYTHING, &[Reply::Held(200)]).await;
     let mut rig = rig(&format!("receivers: [{{name: am, alertmanager: {{url: '{}'}}}}]", mock.url));
     rig.set("amount.type", Status::Breached).run(11);
     rig.alerts.state.outbox.unsent.clear();
@@ -217,7 +218,7 @@ async fn a_resolution_waits_for_the_repeat_that_could_undo_it() {
     rig.standings[1].objectives[2].status = Status::Breached;
     rig.run(11);
     go_on(&mut delivery, &mut rig, |rig| rig.unsent().len() < 2).await;
-    assert_eq!(rig.unsent(), [Kind::Resolved]);
+    assert_eq!(rig.unsent(), [NotificationKind::Resolved]);
     assert_eq!(mock.bodies().iter().flat_map(alert_states).collect::<Vec<_>>(), ["amount.range warning firing"]);
     mock.release();
     go_on(&mut delivery, &mut rig, |rig| rig.unsent().is_empty()).await;

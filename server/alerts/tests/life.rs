@@ -16,7 +16,7 @@ fn a_breach_pages_once_and_resolves_once() {
     rig.run(5).set("amount.type", Breached).run(95).set("amount.type", Ok).run(400);
     assert_eq!(rig.told(), ["15 pager firing critical amount.type", "400 pager resolved critical amount.type"]);
     assert_eq!(rig.incidents(), [(5, 5, Some(400))]);
-    assert_eq!(rig.unsent(), [Kind::Firing, Kind::Resolved]);
+    assert_eq!(rig.unsent(), [NotificationKind::Firing, NotificationKind::Resolved]);
     assert!(rig.alerts.state.contracts.is_empty());
 }
 
@@ -129,7 +129,7 @@ fn an_acknowledgement_reaches_the_pager_once() {
     rig.set("amount.type", Breached).run(20);
     let first = rig.alerts.acknowledge(rig.now, 1, Some("ada")).unwrap();
     assert_eq!(rig.alerts.acknowledge(rig.now + 1, 1, None).unwrap(), first);
-    assert_eq!(rig.unsent(), [Kind::Firing, Kind::Acknowledged]);
+    assert_eq!(rig.unsent(), [NotificationKind::Firing, NotificationKind::Acknowledged]);
     assert!(matches!(rig.alerts.acknowledge(rig.now, 2, None), Err(Refusal::NotFound(_))));
     rig.set("amount.type", Ok).run(301);
     assert!(matches!(rig.alerts.acknowledge(rig.now, 1, None), Err(Refusal::Invalid(_))));
@@ -158,7 +158,7 @@ fn shadow_mode_records_and_sends_nothing_until_it_is_left() {
     rig.set("amount.type", Breached).run(60);
     assert_eq!((rig.incidents().len(), rig.alerts.state.outbox.records.len(), rig.unsent()), (1, 1, vec![]));
     rig.contract().mode = Mode::Monitor;
-    assert_eq!(rig.run(60).unsent(), [Kind::Firing]);
+    assert_eq!(rig.run(60).unsent(), [NotificationKind::Firing]);
 }
 
 #[test]
@@ -223,7 +223,7 @@ fn a_refused_page_reaches_the_operator_and_is_sent_again_after_a_restart() {
     let mut rig = Rig::new(&format!("{PAGER_AND_CHAT}operator: [chat]"));
     rig.set("amount.type", Breached).run(11).told();
     let error = Some("403 Forbidden".to_owned());
-    rig.alerts.record(outbox::Attempt { notification: 1, at: rig.now, result: outbox::Outcome::Failed, error });
+    rig.alerts.record(outbox::Attempt { notification: 1, at: rig.now, result: outbox::DeliveryOutcome::Failed, error });
     (0..11).for_each(|_| rig.step(1));
     assert_eq!(rig.told(), ["21 chat firing critical receivers.pager"]);
     assert_eq!(rig.run(30).told().len(), 1);
@@ -316,7 +316,10 @@ fn state_of_the_first_layout_is_still_read() {
     rig.now += 60 * SECOND;
     rig.set("amount.type", Breached).run(40).set("amount.type", Ok).run(301);
     assert_eq!(rig.told(), ["400 pager resolved critical amount.type"]);
-    assert_eq!((rig.unsent(), rig.alerts.silences().len()), (vec![Kind::Firing, Kind::Resolved], 1));
+    assert_eq!(
+        (rig.unsent(), rig.alerts.silences().len()),
+        (vec![NotificationKind::Firing, NotificationKind::Resolved], 1)
+    );
 }
 
 /// Runs `amount.type`, judged over 10 minutes, for three hours with a failure at each of these minutes. Gives the minutes

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 #[derive(Clone, Copy)]
-pub enum Answer {
+pub enum Reply {
     Status(u16),
     /// 429, with this many seconds in `Retry-After`.
     SlowDown(u64),
@@ -56,7 +56,7 @@ pub struct Log {
     pub offences: usize,
     /// The bodies of the requests that have been held.
     pub held: Vec<Value>,
-    script: VecDeque<Answer>,
+    script: VecDeque<Reply>,
     not_before: Option<Instant>,
 }
 
@@ -68,7 +68,7 @@ pub struct Mock {
 
 impl Mock {
     /// Gives the answers of the script, and then accepts whatever keeps the rules.
-    pub async fn start(Rules(gap, is_valid): Rules, script: &[Answer]) -> Self {
+    pub async fn start(Rules(gap, is_valid): Rules, script: &[Reply]) -> Self {
         let log = Arc::new(Mutex::new(Log { script: script.iter().copied().collect(), ..Log::default() }));
         let shared = Arc::clone(&log);
         let decide = move |headers: HeaderMap, body: String| {
@@ -76,25 +76,25 @@ impl Mock {
             let early = log.not_before.replace(Instant::now() + gap).is_some_and(|at| Instant::now() < at);
             if early || !serde_json::from_str(&body).is_ok_and(|body| is_valid(&body)) {
                 log.offences += 1;
-                return if early { Answer::SlowDown(1) } else { Answer::Status(400) };
+                return if early { Reply::SlowDown(1) } else { Reply::Status(400) };
             }
             let scripted = log.script.pop_front();
             match scripted {
-                Some(Answer::SlowDown(seconds)) => log.not_before = Some(Instant::now() + Duration::from_secs(seconds)),
-                Some(Answer::Held(_)) => log.held.push(serde_json::from_str(&body).unwrap()),
+                Some(Reply::SlowDown(seconds)) => log.not_before = Some(Instant::now() + Duration::from_secs(seconds)),
+                Some(Reply::Held(_)) => log.held.push(serde_json::from_str(&body).unwrap()),
                 Some(_) => {}
                 None => log.accepted.push((headers, body)),
             }
-            scripted.unwrap_or(Answer::Status(202))
+            scripted.unwrap_or(Reply::Status(202))
         };
         let (released, is_released) = watch::channel(false);
         let handler = async move |headers, body| match decide(headers, body) {
-            Answer::Status(code) => (StatusCode::from_u16(code).unwrap(), "no such hook: hunter2").into_response(),
-            Answer::SlowDown(seconds) => {
+            Reply::Status(code) => (StatusCode::from_u16(code).unwrap(), "no such hook: hunter2").into_response(),
+            Reply::SlowDown(seconds) => {
                 (StatusCode::TOO_MANY_REQUESTS, [("retry-after", seconds.to_string())]).into_response()
             }
-            Answer::Never => std::future::pending().await,
-            Answer::Held(code) => {
+            Reply::Never => std::future::pending().await,
+            Reply::Held(code) => {
                 is_released.clone().wait_for(|is_released| *is_released).await.unwrap();
                 StatusCode::from_u16(code).unwrap().into_response()
             }

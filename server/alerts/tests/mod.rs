@@ -13,7 +13,7 @@ use stipule_rules::{Contract, Measure, Objective, Severity};
 
 use super::time::SECOND;
 use super::*;
-use crate::status::standing::Standing;
+use crate::status::standing::ObjectiveStatus;
 
 /// 2026-03-01T10:00:00Z.
 const START: Micros = 1_772_359_200 * SECOND;
@@ -57,7 +57,7 @@ impl Evidence for Facts {
 }
 
 /// A contract in which all is well. Its `*.range` objectives are warnings, and the rest critical.
-fn healthy(name: &str) -> ContractStanding {
+fn healthy(name: &str) -> ContractStatus {
     let standing = |slo: &str| {
         let mut objective = Objective::new(slo, Measure::PassingShare);
         objective.severity = if slo.ends_with(".range") { Severity::Warning } else { Severity::Critical };
@@ -65,7 +65,7 @@ fn healthy(name: &str) -> ContractStanding {
         if let Some((field, _)) = slo.split_once('.').filter(|(field, _)| !["sla", "source"].contains(field)) {
             (objective.rules, objective.fields) = (vec![slo.to_owned()], vec![field.to_owned()]);
         }
-        Standing {
+        ObjectiveStatus {
             objective: objective.into(),
             status: Status::Ok,
             at_frontier: Status::Ok,
@@ -83,7 +83,7 @@ fn healthy(name: &str) -> ContractStanding {
     let mut contract = Contract::default();
     contract.name = name.to_owned();
     let objectives = ["amount.type", "id.required", "amount.range", "sla.validity", "source.readable"].map(standing);
-    ContractStanding {
+    ContractStatus {
         contract: contract.into(),
         frontier: Some(START),
         catching_up: false,
@@ -97,7 +97,7 @@ fn healthy(name: &str) -> ContractStanding {
 struct Rig {
     config: Config,
     alerts: Alerts,
-    standings: Vec<ContractStanding>,
+    standings: Vec<ContractStatus>,
     facts: Facts,
     now: Micros,
     made: Vec<Notification>,
@@ -114,7 +114,7 @@ impl Rig {
         Arc::make_mut(&mut self.standings[0].contract)
     }
 
-    fn standing(&mut self, slo: &str) -> &mut Standing {
+    fn standing(&mut self, slo: &str) -> &mut ObjectiveStatus {
         self.standings[0].objectives.iter_mut().find(|standing| standing.objective.slo == slo).unwrap()
     }
 
@@ -168,7 +168,7 @@ impl Rig {
         self.alerts.incidents().map(times).collect()
     }
 
-    fn unsent(&self) -> Vec<Kind> {
+    fn unsent(&self) -> Vec<NotificationKind> {
         self.alerts.state.outbox.unsent.values().map(|notification| notification.kind).collect()
     }
 }

@@ -15,8 +15,8 @@ use tokio::sync::broadcast::Receiver;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Error, Shared, blocking};
-use crate::monitor::Board;
-use crate::output::answer::{Format, Rows, json_rows};
+use crate::monitor::StatusSnapshot;
+use crate::output::answer::{Format, RowPrinter, json_rows};
 use crate::service::access::{Connection, Sending};
 
 const FOLLOWERS: usize = 256;
@@ -24,9 +24,9 @@ static PLACES: Semaphore = Semaphore::const_new(FOLLOWERS);
 
 struct Follower {
     name: Name,
-    boards: Receiver<Arc<Board>>,
-    /// The board that the reader is up to date with.
-    told: Option<Arc<Board>>,
+    status_snapshots: Receiver<Arc<StatusSnapshot>>,
+    /// The status snapshot that the reader is up to date with.
+    told: Option<Arc<StatusSnapshot>>,
     connection: Arc<Connection>,
     /// The last event, until there is room for another. A reader that has stopped would never hear `too_slow`.
     sending: Option<Sending>,
@@ -38,19 +38,20 @@ pub async fn follow(
     Extension(connection): Extension<Arc<Connection>>,
     name: Result<Path<String>, PathRejection>,
 ) -> Result<Sse<impl Stream<Item = Result<Event, Infallible>>>, Error> {
-    let (Path(name), board) = (name?, service.board());
+    let (Path(name), status_snapshot) = (name?, service.status_snapshot());
     let qualified = name
         .split_once('.')
         .filter(|(schema, _)| ["public", "monitor"].contains(schema))
         .map(|(schema, name)| Name::new(schema, name));
     let mut candidates = [Name::new("public", &name), Name::new("monitor", &name)].into_iter().chain(qualified);
     let name = candidates
-        .find(|name| board.snapshot.find(name).is_some())
+        .find(|name| status_snapshot.snapshot.find(name).is_some())
         .ok_or_else(|| Error::not_found(format!("there is no view `{name}`")))?;
     let place = PLACES.try_acquire().map_err(|_| {
         Error::new(StatusCode::TOO_MANY_REQUESTS, "busy", format!("{FOLLOWERS} readers are following views"))
     })?;
-    let follower = Follower { name, boards: service.follow(), told: None, connection, sending: None, _place: place };
+    let follower =
+        Follower { name, status_snapshots: service.follow(), told: None, connection, sending: None, _place: place };
     let events = futures::stream::unfold(Some(follower), async |follower| {
         let mut follower = follower?;
         Some(match follower.next().await {
@@ -73,9 +74,9 @@ impl Follower {
     async fn next(&mut self) -> Result<Event, Error> {
         self.sending = None;
         loop {
-            let board = self.boards.recv().await.map_err(|_| too_slow())?;
-            let (told, name) = (self.told.replace(board.clone()), self.name.clone());
-            if let Some(event) = blocking(move || event(&name, told.as_deref(), &board)).await?? {
+            let status_snapshot = self.status_snapshots.recv().await.map_err(|_| too_slow())?;
+            let (told, name) = (self.told.replace(status_snapshot.clone()), self.name.clone());
+            if let Some(event) = blocking(move || event(&name, told.as_deref(), &status_snapshot)).await?? {
                 self.sending = Some(self.connection.sending(None));
                 return Ok(event);
             }
@@ -84,16 +85,18 @@ impl Follower {
 }
 
 /// After a reload the view may be another, so its rows are sent again.
-fn event(name: &Name, told: Option<&Board>, board: &Board) -> Result<Option<Event>, Error> {
-    let view =
-        board.snapshot.find(name).ok_or_else(|| Error::not_found(format!("the view `{name}` has been removed")))?;
+fn event(name: &Name, told: Option<&StatusSnapshot>, status_snapshot: &StatusSnapshot) -> Result<Option<Event>, Error> {
+    let view = status_snapshot
+        .snapshot
+        .find(name)
+        .ok_or_else(|| Error::not_found(format!("the view `{name}` has been removed")))?;
     if let ViewStatus::Failed(why) = view.status() {
         return Err(Error::new(StatusCode::GONE, "view_failed", format!("the view `{name}` has failed: {why}")));
     }
-    let table = Some(name).filter(|name| name.schema == "monitor").and_then(|name| board.rows(name));
-    let Some(told) = told.filter(|told| board.snapshot.follows(&told.snapshot)) else {
+    let table = Some(name).filter(|name| name.schema == "monitor").and_then(|name| status_snapshot.rows(name));
+    let Some(told) = told.filter(|told| status_snapshot.snapshot.follows(&told.snapshot)) else {
         let mut json = Vec::new();
-        Rows::new(view.schema(), table.map_or_else(|| view.rows(), |rows| vec![rows]), Vec::new())
+        RowPrinter::new(view.schema(), table.map_or_else(|| view.rows(), |rows| vec![rows]), Vec::new())
             .write(Format::Json, &mut json)
             .ok();
         return Ok(Some(Event::default().event("rows").data(String::from_utf8_lossy(&json).trim_end())));
@@ -108,7 +111,7 @@ fn event(name: &Name, told: Option<&Board>, board: &Board) -> Result<Option<Even
         .then(|| Event::default().event("changes").data(format!(r#"{{"changes":[{}]}}"#, changes.join(",")))))
 }
 
-fn changes_of(view: RelationRef<'_>, told: &Board) -> Option<Vec<(String, i64)>> {
+fn changes_of(view: RelationRef<'_>, told: &StatusSnapshot) -> Option<Vec<(String, i64)>> {
     let mut all = Vec::new();
     for changes in view.changes_since(&told.snapshot)? {
         let Ok(()) = json_rows(view.schema(), &changes.rows(), |index, row| {

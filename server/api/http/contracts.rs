@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use stipule_engine::{Name, Tables};
 
 use super::{Error, Shared, blocking};
-use crate::monitor::{Board, rows};
+use crate::monitor::{StatusSnapshot, rows};
 use crate::output::answer::json_rows;
 
 /// The rows of a view of `monitor`: all of them, or those of one contract.
-fn rows_of(board: &Board, table: &str, contract: Option<&str>) -> Vec<Value> {
-    let (batches, mut found) = (Vec::from_iter(board.rows(&Name::new("monitor", table))), Vec::new());
+fn rows_of(status_snapshot: &StatusSnapshot, table: &str, contract: Option<&str>) -> Vec<Value> {
+    let (batches, mut found) = (Vec::from_iter(status_snapshot.rows(&Name::new("monitor", table))), Vec::new());
     let wanted: Vec<_> =
         rows::each(&batches).map(|row| contract.is_none() || row.text("contract") == contract).collect();
     for batch in
@@ -24,17 +24,17 @@ fn rows_of(board: &Board, table: &str, contract: Option<&str>) -> Vec<Value> {
 }
 
 pub async fn list(State(service): Shared) -> Result<Json<Value>, Error> {
-    blocking(move || Json(json!({"contracts": rows_of(&service.board(), "contracts", None)}))).await
+    blocking(move || Json(json!({"contracts": rows_of(&service.status_snapshot(), "contracts", None)}))).await
 }
 
 pub async fn one(State(service): Shared, name: Result<Path<String>, PathRejection>) -> Result<Json<Value>, Error> {
-    let (Path(name), board) = (name?, service.board());
+    let (Path(name), status_snapshot) = (name?, service.status_snapshot());
     blocking(move || {
-        let mut contract = rows_of(&board, "contracts", Some(&name))
+        let mut contract = rows_of(&status_snapshot, "contracts", Some(&name))
             .pop()
             .ok_or_else(|| Error::not_found(format!("there is no contract `{name}`")))?;
         for table in ["slos", "rules", "fields", "consumers"] {
-            contract[table] = rows_of(&board, table, Some(&name)).into();
+            contract[table] = rows_of(&status_snapshot, table, Some(&name)).into();
         }
         Ok(Json(contract))
     })

@@ -1,4 +1,4 @@
-//! `/metrics`. Each scrape is read off the latest board, so a series is there exactly as long as what it is about.
+//! `/metrics`. Each scrape is read off the latest status snapshot, so a series is there exactly as long as what it is about.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -13,7 +13,7 @@ use stipule_engine::{Cells, ViewStatus};
 use stipule_rules::counters;
 
 use super::{Error, Shared, blocking};
-use crate::monitor::{Board, Gauges, lag_messages};
+use crate::monitor::{Gauges, StatusSnapshot, lag_messages};
 use crate::service::Service;
 use crate::status::standing::Status;
 use crate::time::seconds;
@@ -104,8 +104,8 @@ impl Scrape {
         family.mut_metric().push(metric);
     }
 
-    fn contracts(&mut self, board: &Board) {
-        for (figures, standing) in board.each_contract() {
+    fn contracts(&mut self, status_snapshot: &StatusSnapshot) {
+        for (contract_counts, standing) in status_snapshot.each_contract() {
             let (of, text) = (&standing.contract, |text: &'_ Option<String>| text.clone().unwrap_or_default());
             let contract = ("contract", of.name.as_str());
             self.add(
@@ -119,17 +119,17 @@ impl Scrape {
                 ],
                 1.0,
             );
-            self.add("messages_total", &[contract], figures.messages() as f64);
-            self.add("invalid_messages_total", &[contract], figures.count(counters::INVALID) as f64);
-            figures
+            self.add("messages_total", &[contract], contract_counts.messages() as f64);
+            self.add("invalid_messages_total", &[contract], contract_counts.count(counters::INVALID) as f64);
+            contract_counts
                 .age(standing.frontier)
                 .into_iter()
                 .for_each(|age| self.add("freshness_seconds", &[contract], seconds(age)));
-            for rule in &figures.loaded.rules {
+            for rule in &contract_counts.loaded.rules {
                 self.add(
                     "violations_total",
                     &[contract, ("rule", &rule.id), ("severity", rule.severity.name())],
-                    figures.violations_raised(rule) as f64,
+                    contract_counts.violations_raised(rule) as f64,
                 );
             }
             for standing in &standing.objectives {
@@ -155,8 +155,8 @@ impl Scrape {
         }
     }
 
-    fn sources(&mut self, board: &Board) {
-        let coverage = board.coverage();
+    fn sources(&mut self, status_snapshot: &StatusSnapshot) {
+        let coverage = status_snapshot.coverage();
         coverage
             .iter()
             .for_each(|(topic, contract)| self.add("topic_covered", &[("topic", topic)], contract.is_some().into()));
@@ -166,7 +166,7 @@ impl Scrape {
             coverage.values().filter(|contract| contract.is_none()).count() as f64,
         );
         let mut frontiers = BTreeMap::new();
-        for partition in board.partitions() {
+        for partition in status_snapshot.partitions() {
             let labels = [("topic", partition.topic.as_str()), ("partition", &partition.partition.to_string())];
             self.add("source_lag_messages", &labels, lag_messages(partition) as f64);
             self.add("source_skipped_messages_total", &labels, partition.skipped_messages as f64);
@@ -176,14 +176,16 @@ impl Scrape {
                 .or_insert(partition.frontier);
         }
         for (topic, frontier) in frontiers.into_iter().filter_map(|(topic, frontier)| Some((topic, frontier?))) {
-            self.add("source_lag_seconds", &[("topic", topic)], seconds((board.now - frontier).max(0)));
+            self.add("source_lag_seconds", &[("topic", topic)], seconds((status_snapshot.now - frontier).max(0)));
         }
     }
 
     /// A contract has a view for each rule and more, which are summed to keep the series few.
-    fn views(&mut self, board: &Board) {
+    fn views(&mut self, status_snapshot: &StatusSnapshot) {
         let mut all = BTreeMap::<_, ViewTotals>::new();
-        for view in board.snapshot.relations().filter(|view| view.sql().is_some() || view.name().schema == "public") {
+        for view in
+            status_snapshot.snapshot.relations().filter(|view| view.sql().is_some() || view.name().schema == "public")
+        {
             let is_built_in = view.name().schema != "public";
             let name = view.name().to_string();
             let name = if is_built_in { name.split(['/', ':']).next().unwrap_or_default() } else { &name };
@@ -201,8 +203,10 @@ impl Scrape {
         }
     }
 
-    fn incidents(&mut self, board: &Board) {
-        let Some((_, incidents)) = board.alert_tables.iter().find(|(name, _)| *name == "incidents") else { return };
+    fn incidents(&mut self, status_snapshot: &StatusSnapshot) {
+        let Some((_, incidents)) = status_snapshot.alert_tables.iter().find(|(name, _)| *name == "incidents") else {
+            return;
+        };
         let [Some(contracts), Some(slos), Some(resolved_at)] =
             ["contract", "slo", "resolved_at"].map(|name| incidents.column_by_name(name))
         else {
@@ -217,9 +221,9 @@ impl Scrape {
     }
 
     /// Rows with the same labels are added up.
-    fn custom(&mut self, board: &Board, gauges: &Gauges, max_series: usize) {
+    fn custom(&mut self, status_snapshot: &StatusSnapshot, gauges: &Gauges, max_series: usize) {
         let (view, mut series, mut dropped) =
-            (board.snapshot.get(gauges.view), HashMap::<Vec<String>, Vec<Option<f64>>>::new(), 0);
+            (status_snapshot.snapshot.get(gauges.view), HashMap::<Vec<String>, Vec<Option<f64>>>::new(), 0);
         for batch in view.rows() {
             let labels: Vec<_> = gauges.labels.iter().map(|(_, column)| Cells::new(batch.column(*column))).collect();
             let values: Vec<_> = gauges
@@ -266,15 +270,19 @@ impl Scrape {
 }
 
 fn text(service: &Service) -> String {
-    let (board, checkpoints, mut scrape) = (service.board(), service.checkpoints.health(), Scrape::default());
-    scrape.contracts(&board);
-    scrape.sources(&board);
-    scrape.views(&board);
-    scrape.incidents(&board);
-    board.gauges.iter().for_each(|gauges| scrape.custom(&board, gauges, service.options.config.limits.metric_series));
+    let (status_snapshot, checkpoints, mut scrape) =
+        (service.status_snapshot(), service.checkpoints.health(), Scrape::default());
+    scrape.contracts(&status_snapshot);
+    scrape.sources(&status_snapshot);
+    scrape.views(&status_snapshot);
+    scrape.incidents(&status_snapshot);
+    status_snapshot
+        .gauges
+        .iter()
+        .for_each(|gauges| scrape.custom(&status_snapshot, gauges, service.options.config.limits.metric_series));
     scrape.add("build_info", &[("version", env!("CARGO_PKG_VERSION"))], 1.0);
-    scrape.add("load_errors", &[], board.load_errors.len() as f64);
-    for (reason, count) in board.resets.each() {
+    scrape.add("load_errors", &[], status_snapshot.load_errors.len() as f64);
+    for (reason, count) in status_snapshot.resets.each() {
         scrape.add("state_resets_total", &[("reason", reason)], count as f64);
     }
     scrape.add("checkpoint_failures_total", &[], checkpoints.failures as f64);

@@ -1,4 +1,4 @@
-//! The HTTP API. Handlers read the latest board, so no request holds up reading or paging.
+//! The HTTP API. Handlers read the latest status snapshot, so no request holds up reading or paging.
 
 mod access;
 mod changes;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::incidents::unknown;
 use super::{Error, Shared, blocking, json_body};
 use crate::alerts::{DRIFT, NewSilence, Silence};
-use crate::monitor::Board;
+use crate::monitor::StatusSnapshot;
 use crate::{text, time};
 
 pub async fn list(State(service): Shared) -> Result<Json<Value>, Error> {
@@ -24,7 +24,7 @@ pub async fn create(
     body: Result<Bytes, BytesRejection>,
 ) -> Result<(StatusCode, Json<Silence>), Error> {
     let silence = json_body::<NewSilence>(&body?)?.checked(time::now())?;
-    refuse_misspelt(&silence, &service.board())?;
+    refuse_misspelt(&silence, &service.status_snapshot())?;
     let made = blocking(move || service.change_alerts(|alerts, now| alerts.silence(now, silence))).await??;
     Ok((StatusCode::CREATED, Json(made)))
 }
@@ -35,22 +35,23 @@ pub async fn end(State(service): Shared, id: Result<Path<u64>, PathRejection>) -
 }
 
 /// What stipule's own incidents are called. They have no contract, so only `*` covers them.
-fn own_objectives(board: &Board) -> Vec<String> {
-    let checks = board.standings.iter().map(|of| format!("checks.{}", of.contract.name));
-    let views = board.snapshot.relations().filter(|view| view.name().schema == "public" && view.sql().is_some());
+fn own_objectives(status_snapshot: &StatusSnapshot) -> Vec<String> {
+    let checks = status_snapshot.standings.iter().map(|of| format!("checks.{}", of.contract.name));
+    let views =
+        status_snapshot.snapshot.relations().filter(|view| view.name().schema == "public" && view.sql().is_some());
     let views = views.map(|view| format!("views.{}", view.name().name));
     checks.chain(views).chain(["checkpoints".to_owned()]).collect()
 }
 
 /// A silence that covers nothing would let someone go to bed believing that it does.
-fn refuse_misspelt(silence: &Silence, board: &Board) -> Result<(), Error> {
+fn refuse_misspelt(silence: &Silence, status_snapshot: &StatusSnapshot) -> Result<(), Error> {
     let covered: Vec<_> =
-        board.standings.iter().filter(|of| text::matches(&silence.contract, &of.contract.name)).collect();
-    let own = if text::matches(&silence.contract, "") { own_objectives(board) } else { Vec::new() };
+        status_snapshot.standings.iter().filter(|of| text::matches(&silence.contract, &of.contract.name)).collect();
+    let own = if text::matches(&silence.contract, "") { own_objectives(status_snapshot) } else { Vec::new() };
     let slos = covered.iter().flat_map(|of| &of.objectives).map(|standing| standing.objective.slo.as_str());
     let slos = slos.chain([DRIFT]).chain(own.iter().map(String::as_str));
     if covered.is_empty() {
-        let names = board.standings.iter().map(|of| of.contract.name.as_str());
+        let names = status_snapshot.standings.iter().map(|of| of.contract.name.as_str());
         Err(Error::bad_request(unknown("contract", &silence.contract, names)))
     } else if !slos.clone().any(|slo| text::matches(&silence.slo, slo)) {
         Err(Error::bad_request(unknown("objective", &silence.slo, slos)))

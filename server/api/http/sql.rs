@@ -15,7 +15,7 @@ use serde_json::Value;
 use stipule_engine::Parameter;
 
 use super::{Error, Shared, blocking};
-use crate::output::answer::{Format, Rows};
+use crate::output::answer::{Format, RowPrinter};
 use crate::service::Service;
 use crate::service::access::{Connection, Sending};
 
@@ -103,7 +103,7 @@ async fn answer(
         let message = format!("a table in text can have {TEXT_CELLS} cells; ask for another format");
         return Err(Error::new(StatusCode::UNPROCESSABLE_ENTITY, "limit_exceeded", message));
     }
-    let (sending, rows) = (answer.room.take().map(|room| connection.sending(Some(room))), Rows::from(answer));
+    let (sending, rows) = (answer.room.take().map(|room| connection.sending(Some(room))), RowPrinter::from(answer));
     let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(format.media_type()))]);
     for notice in &rows.notices {
         let ascii: String = notice

@@ -10,7 +10,7 @@ use stipule_decode::Micros;
 use super::incidents::unknown;
 use super::{Error, Shared, blocking};
 use crate::alerts::AlertState;
-use crate::status::standing::{Standing, Status};
+use crate::status::standing::{ObjectiveStatus, Status};
 use crate::time;
 
 /// How far a client's clock may be ahead of the server's.
@@ -28,20 +28,20 @@ pub async fn status(
     question: Result<Query<Question>, QueryRejection>,
 ) -> Result<Json<Value>, Error> {
     let Query(Question { contract, since }) = question?;
-    let board = service.board();
-    let selected: Vec<_> = board
+    let status_snapshot = service.status_snapshot();
+    let selected: Vec<_> = status_snapshot
         .each_contract()
         .filter(|(_, of)| contract.as_ref().is_none_or(|name| *name == of.contract.name))
         .collect();
     if let Some(name) = contract.as_ref().filter(|_| selected.is_empty()) {
-        let names = board.standings.iter().map(|of| of.contract.name.as_str());
+        let names = status_snapshot.standings.iter().map(|of| of.contract.name.as_str());
         return Err(Error::not_found(unknown("contract", name, names)));
     }
-    let contracts = selected.iter().map(|(figures, of)| {
+    let contracts = selected.iter().map(|(contract_counts, of)| {
         json!({
             "contract": of.contract.name,
             "status": of.status(),
-            "read_from": figures.read_from().map(time::rfc3339),
+            "read_from": contract_counts.read_from().map(time::rfc3339),
             "slos": Value::from_iter(of.objectives.iter().map(objective)),
         })
     });
@@ -59,7 +59,7 @@ pub async fn status(
     .await?
 }
 
-fn objective(standing: &Standing) -> Value {
+fn objective(standing: &ObjectiveStatus) -> Value {
     json!({
         "slo": standing.objective.slo,
         "severity": standing.objective.severity,

@@ -262,7 +262,7 @@ impl<'a> Session<'a> {
         before: usize,
         parameters: Vec<Parameter>,
         plan_only: bool,
-    ) -> Result<stipule_engine::Answer, Error> {
+    ) -> Result<stipule_engine::QueryResult, Error> {
         let mut query = Query::new(sql, crate::time::now());
         (query.parameters, query.plan_only) = (parameters, plan_only);
         tokio::select! {
@@ -276,7 +276,9 @@ impl<'a> Session<'a> {
     /// The rows of a statement that the session answers itself.
     fn look_up(&self, statement: &Statement) -> Result<Option<RecordBatch>, Error> {
         match statement {
-            Statement::Catalog(lookup) => block_in_place(|| lookup.rows(&self.service.board().snapshot)).map(Some),
+            Statement::Catalog(lookup) => {
+                block_in_place(|| lookup.rows(&self.service.status_snapshot().snapshot)).map(Some)
+            }
             Statement::Show(name) => {
                 let value: ArrayRef = Arc::new(StringArray::from(vec![self.settings.get(name)?]));
                 Ok(RecordBatch::try_from_iter([(name, value)]).ok())

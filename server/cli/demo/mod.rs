@@ -16,7 +16,7 @@ use stipule_source::kafka::Start;
 
 use crate::alerts::Notification;
 use crate::config::Config;
-use crate::output::Verdict;
+use crate::output::ExitStatus;
 use crate::service::access::{Addresses, DEFAULT_ADDRESS};
 use crate::service::{self, Audience, Options};
 
@@ -41,7 +41,7 @@ struct Narrator<'a> {
     curtain: mpsc::Sender<()>,
 }
 
-pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
+pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let cluster = MockCluster::new(1).context("cannot start the demo's broker")?;
     let folder =
         tempfile::Builder::new().prefix("stipule-demo-").tempdir().context("cannot make a temporary folder")?;
@@ -68,7 +68,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
         scope.spawn(move || cue.recv().map(|()| producers::run(kafka, &cue)));
         service::run(options, &Narrator { brokers: &brokers, folder: folder.path(), curtain }, crate::api::serve)
     })?;
-    Ok(Verdict::Holds)
+    Ok(ExitStatus::Holds)
 }
 
 impl Audience for Narrator<'_> {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use stipule_rules::{Comparison, CompiledRule, Contract, Field, FieldType, Loaded, RuleKind, counters};
+use stipule_rules::{Comparison, CompiledRule, Contract, Field, FieldType, LoadedFiles, RuleKind, counters};
 
 use crate::alerts::Example;
 use crate::cli::inputs::Inputs;
 use crate::cli::options::threads;
 use crate::config::Config;
-use crate::monitor::{Assembly, Definitions, Figures, Monitor, Setting};
+use crate::monitor::{Assembly, ContractCounts, Definitions, Monitor, Setting};
 use crate::output::report::Examples;
 use crate::service::assemble;
 
@@ -39,7 +39,7 @@ fn name_of_old(contract: &str) -> String {
 
 pub(super) fn gather(
     comparisons: &[Comparison],
-    new: &Loaded,
+    new: &LoadedFiles,
     inputs: &Inputs,
     config: &Config,
 ) -> anyhow::Result<Vec<Evidence>> {
@@ -61,9 +61,14 @@ pub(super) fn gather(
         if assembly.errors().next().is_none() { assembly } else { assemble(alone.clone(), config, &setting)? };
     let (mut monitor, mut examples) = (Monitor::new(assembly, config), Examples::default());
     let opened = plan.open(&monitor, config, None)?;
-    let board = opened.read_whole(&mut monitor, threads(None), &mut |violations| examples.note(violations))?;
+    let status_snapshot =
+        opened.read_whole(&mut monitor, threads(None), &mut |violations| examples.note(violations))?;
     let of = |name: &str| {
-        board.contracts.iter().map(AsRef::as_ref).find(|figures: &&Figures| figures.loaded.contract.name == name)
+        status_snapshot
+            .contracts
+            .iter()
+            .map(AsRef::as_ref)
+            .find(|contract_counts: &&ContractCounts| contract_counts.loaded.contract.name == name)
     };
     let read = alone.contracts.iter().filter_map(|contract| of(&contract.name)).filter(|new| new.loaded.has_input);
     Ok(read.map(|new| evidence(new, of(&name_of_old(&new.loaded.contract.name)), &examples)).collect())
@@ -99,7 +104,7 @@ fn keep_masked(old: &[Field], new: &mut [Field]) {
     }
 }
 
-fn evidence(new: &Figures, old: Option<&Figures>, examples: &Examples) -> Evidence {
+fn evidence(new: &ContractCounts, old: Option<&ContractCounts>, examples: &Examples) -> Evidence {
     let contract = new.loaded.contract.name.clone();
     let of_rule = |rule: &CompiledRule| {
         let before = old.and_then(|old| Some((old, old.loaded.rules.iter().find(|other| other.id == rule.id)?)));

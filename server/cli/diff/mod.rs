@@ -10,13 +10,13 @@ use std::sync::Arc;
 use anyhow::{Context, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use stipule_engine::Snapshot;
-use stipule_rules::{Comparison, Compatibility, Contract, Level, Loaded};
+use stipule_rules::{Comparison, Compatibility, Contract, Level, LoadedFiles};
 
 use super::inputs::Inputs;
 use super::options::Contracts;
 use crate::config::Config;
 use crate::monitor::{Assembly, Definitions, Setting};
-use crate::output::{GateFormat, Verdict};
+use crate::output::{ExitStatus, GateFormat};
 use crate::service::assemble;
 use crate::text::counted;
 
@@ -49,7 +49,7 @@ pub struct Arguments {
     env: Option<String>,
 }
 
-pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
+pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let contracts = Contracts { paths: Vec::new(), config: arguments.config.clone(), env: arguments.env.clone() };
     let config = contracts.config()?;
     let old = load(&arguments.old, &arguments.new, &contracts, &config)?;
@@ -69,7 +69,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
     let evidence = has_input.then(|| evidence::gather(&comparisons, &new, &arguments.inputs, &config)).transpose()?;
     let report = report::Report { comparisons: &comparisons, evidence: evidence.unwrap_or_default(), notices };
     report.print(arguments.format)?;
-    Ok(if report.passes() { Verdict::Holds } else { Verdict::Breached })
+    Ok(if report.passes() { ExitStatus::Holds } else { ExitStatus::Breached })
 }
 
 /// The revision and the path of `git:REV:PATH`.
@@ -80,14 +80,14 @@ fn in_git(side: &Path) -> Option<anyhow::Result<(&str, &Path)>> {
 }
 
 /// A path that a revision lacks holds no contracts if the `other` side has that path, and is a mistake if not.
-fn load(side: &Path, other: &Path, contracts: &Contracts, config: &Config) -> anyhow::Result<Loaded> {
+fn load(side: &Path, other: &Path, contracts: &Contracts, config: &Config) -> anyhow::Result<LoadedFiles> {
     let (mut options, mut path) = (contracts.load_options(config), side.to_owned());
     if let Some((name, wanted)) = in_git(side).transpose()? {
         let revision = git::Revision::open(name)?;
         let other = in_git(other).and_then(Result::ok).map_or(other, |(_, path)| path);
         match revision.locate(wanted) {
             Some(found) => (path, options.files) = (found, Some(Arc::new(revision) as _)),
-            None if other.components().eq(wanted.components()) => return Ok(Loaded::default()),
+            None if other.components().eq(wanted.components()) => return Ok(LoadedFiles::default()),
             None => bail!("the revision `{name}` has no {}", wanted.display()),
         }
     }

@@ -8,7 +8,7 @@ use stipule_rules::{Change, ChangeClass, Comparison, Compatibility};
 
 use super::evidence::Evidence;
 use crate::output::GateFormat;
-use crate::output::report::ci::{self, Finding, Outcome, Section};
+use crate::output::report::ci::{self, CaseOutcome, Finding, Section};
 use crate::text::{count, counted, one_line, percent};
 
 const BOLD: Style = Style::new().bold();
@@ -80,9 +80,9 @@ impl Report<'_> {
         let refused = comparison.refusal().is_some();
         let changes = comparison.changes.iter().map(|change| Finding {
             outcome: match change.class {
-                ChangeClass::Breaking if refused => Outcome::Failed,
-                ChangeClass::Breaking => Outcome::Warned,
-                _ => Outcome::Noted,
+                ChangeClass::Breaking if refused => CaseOutcome::Failed,
+                ChangeClass::Breaking => CaseOutcome::Warned,
+                _ => CaseOutcome::Noted,
             },
             label: change.class.name(),
             subject: change.subject.clone(),
@@ -90,7 +90,7 @@ impl Report<'_> {
             place: change.place.clone(),
         });
         let evidence = self.evidence_of(comparison).into_iter().flat_map(in_words).map(|(subject, lines)| Finding {
-            outcome: Outcome::Noted,
+            outcome: CaseOutcome::Noted,
             label: "evidence",
             subject,
             lines,

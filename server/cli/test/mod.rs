@@ -12,8 +12,8 @@ use stipule_source::Message;
 use super::options::Contracts;
 use crate::config::Config;
 use crate::monitor::{Setting, trial};
-use crate::output::report::ci::{self, Finding, Outcome, Section};
-use crate::output::{GateFormat, Verdict};
+use crate::output::report::ci::{self, CaseOutcome, Finding, Section};
+use crate::output::{ExitStatus, GateFormat};
 use crate::service::assemble;
 use crate::text::{counted, one_line};
 
@@ -27,7 +27,8 @@ pub struct Arguments {
 
 /// A test passes if it has no faults.
 fn outcome(subject: String, place: &Place, faults: Vec<String>) -> Finding {
-    let (outcome, label) = if faults.is_empty() { (Outcome::Passed, "passed") } else { (Outcome::Failed, "failed") };
+    let (outcome, label) =
+        if faults.is_empty() { (CaseOutcome::Passed, "passed") } else { (CaseOutcome::Failed, "failed") };
     Finding { outcome, label, subject, lines: faults, place: place.clone() }
 }
 
@@ -52,7 +53,7 @@ fn example(contract: &Arc<Contract>, number: usize, example: &Example, config: &
     Ok(outcome(format!("example {number} of {}", contract.name), &example.place, unexpected.chain(missing).collect()))
 }
 
-pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
+pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let config = arguments.contracts.config()?;
     let (paths, scenarios) = scenario::find(&arguments.contracts.paths);
     let definitions = Contracts { paths, ..arguments.contracts.clone() }.load(&config);
@@ -79,9 +80,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Verdict> {
         !tests.is_empty(),
         "there is nothing to test; add `examples` to a contract, or scenarios in a file named NAME.test.yaml"
     );
-    let failed = tests.iter().filter(|test| test.outcome == Outcome::Failed).count();
+    let failed = tests.iter().filter(|test| test.outcome == CaseOutcome::Failed).count();
     print(tests, failed, arguments.format)?;
-    Ok(if failed == 0 { Verdict::Holds } else { Verdict::Breached })
+    Ok(if failed == 0 { ExitStatus::Holds } else { ExitStatus::Breached })
 }
 
 fn print(tests: Vec<Finding>, failed: usize, format: GateFormat) -> std::io::Result<()> {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use stipule_decode::{RegisteredSchema, SchemaId, WireFormat};
 
 use super::http::{Http, Response};
-use super::{Answer, Found, Reference, Service};
+use super::{Found, Reference, RegistryApi, RegistryResult};
 
 pub(super) struct Apicurio {
     pub http: Http,
@@ -34,7 +34,7 @@ fn format_of(text: &str) -> WireFormat {
 
 impl Apicurio {
     /// Only an error that names what is missing means "unknown". A plain 404 comes from a wrong URL.
-    fn get(&self, path: &[&str], last: &[&str]) -> Answer<Response> {
+    fn get(&self, path: &[&str], last: &[&str]) -> RegistryResult<Response> {
         let response = self.http.get(&[path, last].concat(), &[])?;
         let names_what = |name: &str| name.strip_suffix("NotFoundException").is_some_and(|what| !what.is_empty());
         match response.status.as_u16() {
@@ -44,7 +44,7 @@ impl Apicurio {
         }
     }
 
-    fn found(&self, path: &[&str], content: &[&str]) -> Answer<Found> {
+    fn found(&self, path: &[&str], content: &[&str]) -> RegistryResult<Found> {
         let Some(Response { text, .. }) = self.get(path, content)? else { return Ok(None) };
         let Some(links) = self.get(path, &["references"])? else { return Ok(None) };
         let links: Vec<Link> = serde_json::from_str(&links.text).map_err(|_| links.unexpected())?;
@@ -61,8 +61,8 @@ impl Apicurio {
     }
 }
 
-impl Service for Apicurio {
-    fn by_id(&self, id: SchemaId) -> Answer<Found> {
+impl RegistryApi for Apicurio {
+    fn by_id(&self, id: SchemaId) -> RegistryResult<Found> {
         let (kind, number) = match id {
             SchemaId::Number(number) => ("contentIds", number),
             SchemaId::Global(number) => ("globalIds", number),
@@ -71,7 +71,7 @@ impl Service for Apicurio {
         i64::try_from(number).map_or(Ok(None), |number| self.found(&["ids", kind, &number.to_string()], &[]))
     }
 
-    fn by_subject(&self, subject: &str, version: Option<&str>) -> Answer<Found> {
+    fn by_subject(&self, subject: &str, version: Option<&str>) -> RegistryResult<Found> {
         let (group, artifact) = subject.split_once('/').unwrap_or(("default", subject));
         let path = ["groups", group, "artifacts", artifact];
         let version = match version {

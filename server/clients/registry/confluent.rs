@@ -6,7 +6,7 @@ use serde::Deserialize;
 use stipule_decode::{RegisteredSchema, SchemaId, WireFormat};
 
 use super::http::{Http, Response};
-use super::{Answer, Found, Reference, Service};
+use super::{Found, Reference, RegistryApi, RegistryResult};
 
 pub(super) struct Confluent(pub Http);
 
@@ -36,7 +36,7 @@ pub(super) fn is_unknown(response: &Response) -> bool {
     response.status == 404 && matches!(response.json()["error_code"].as_u64(), Some(40_401..=40_403))
 }
 
-fn read(response: &Response) -> Answer<Found> {
+fn read(response: &Response) -> RegistryResult<Found> {
     if is_unknown(response) {
         return Ok(None);
     }
@@ -54,8 +54,8 @@ fn read(response: &Response) -> Answer<Found> {
     Ok(Some(Found { schema: RegisteredSchema::new(format, body.schema), references, tags }))
 }
 
-impl Service for Confluent {
-    fn by_id(&self, id: SchemaId) -> Answer<Found> {
+impl RegistryApi for Confluent {
+    fn by_id(&self, id: SchemaId) -> RegistryResult<Found> {
         match id {
             SchemaId::Number(number) if i32::try_from(number).is_ok() => {
                 read(&self.0.get(&["schemas", "ids", &id.to_string()], &[])?)
@@ -73,7 +73,7 @@ impl Service for Confluent {
         }
     }
 
-    fn by_subject(&self, subject: &str, version: Option<&str>) -> Answer<Found> {
+    fn by_subject(&self, subject: &str, version: Option<&str>) -> RegistryResult<Found> {
         // Old messages may refer to a version that has since been deleted.
         let query = version.map(|_| ("deleted", "true"));
         read(&self.0.get(&["subjects", subject, "versions", version.unwrap_or("latest")], query.as_slice())?)

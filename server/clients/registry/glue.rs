@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use stipule_decode::{RegisteredSchema, SchemaId, WireFormat};
 
 use super::http::{self, Http};
-use super::{Answer, Found, Service};
+use super::{Found, RegistryApi, RegistryResult};
 use crate::config::{RegistrySettings, Secret};
 use crate::text::hex;
 
@@ -78,7 +78,7 @@ impl Glue {
         Ok(Self { http, signer: Signer { region, access_key_id, secret_access_key, session_token } })
     }
 
-    fn version(&self, request: &Value) -> Answer<Found> {
+    fn version(&self, request: &Value) -> RegistryResult<Found> {
         let body = request.to_string();
         let headers = self.signer.headers(&self.http.url, &body, Utc::now());
         let request = self.http.client.post(self.http.url.clone()).body(body);
@@ -107,8 +107,8 @@ impl Glue {
     }
 }
 
-impl Service for Glue {
-    fn by_id(&self, id: SchemaId) -> Answer<Found> {
+impl RegistryApi for Glue {
+    fn by_id(&self, id: SchemaId) -> RegistryResult<Found> {
         if matches!(id, SchemaId::Uuid(_)) {
             self.version(&json!({"SchemaVersionId": id.to_string()}))
         } else {
@@ -116,7 +116,7 @@ impl Service for Glue {
         }
     }
 
-    fn by_subject(&self, subject: &str, version: Option<&str>) -> Answer<Found> {
+    fn by_subject(&self, subject: &str, version: Option<&str>) -> RegistryResult<Found> {
         let (registry, schema) = subject.split_once('/').unwrap_or(("default-registry", subject));
         let version = match version.map(str::parse::<u64>) {
             None => json!({"LatestVersion": true}),

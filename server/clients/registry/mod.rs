@@ -22,7 +22,7 @@ pub use publisher::{Fit, Publisher, Submission};
 const MAX_REFERENCES: usize = 500;
 
 /// `None` if the registry says that it has no such thing; an error if it gave no verdict.
-type Answer<T> = Result<Option<T>, String>;
+type RegistryResult<T> = Result<Option<T>, String>;
 
 /// A schema that another refers to.
 struct Reference {
@@ -39,16 +39,16 @@ struct Found {
     tags: BTreeMap<String, Vec<String>>,
 }
 
-trait Service: Send + Sync {
-    fn by_id(&self, id: SchemaId) -> Answer<Found>;
+trait RegistryApi: Send + Sync {
+    fn by_id(&self, id: SchemaId) -> RegistryResult<Found>;
 
     /// The latest version if none is given.
-    fn by_subject(&self, subject: &str, version: Option<&str>) -> Answer<Found>;
+    fn by_subject(&self, subject: &str, version: Option<&str>) -> RegistryResult<Found>;
 }
 
 #[derive(Clone)]
 struct Client {
-    service: Arc<dyn Service>,
+    service: Arc<dyn RegistryApi>,
     framing: Framing,
 }
 
@@ -61,7 +61,7 @@ pub fn connect(settings: &RegistrySettings) -> anyhow::Result<RegistryConnection
 impl Client {
     fn new(settings: &RegistrySettings) -> anyhow::Result<Self> {
         let http = apart(|| Http::new(settings))?;
-        let (service, framing): (Arc<dyn Service>, _) = match settings.kind {
+        let (service, framing): (Arc<dyn RegistryApi>, _) = match settings.kind {
             RegistryKind::Confluent => (Arc::new(confluent::Confluent(http)), Framing::Confluent),
             RegistryKind::Apicurio3 => (Arc::new(apicurio::Apicurio { http, is_v2: false }), Framing::Apicurio3),
             RegistryKind::Apicurio2 => (Arc::new(apicurio::Apicurio { http, is_v2: true }), Framing::Apicurio2),
@@ -71,7 +71,7 @@ impl Client {
     }
 
     /// Adds the text of every reference. One that the registry has lost is left out, for the reader to name.
-    fn complete(&self, found: Option<Found>) -> Answer<RegisteredSchema> {
+    fn complete(&self, found: Option<Found>) -> RegistryResult<RegisteredSchema> {
         let Some(Found { mut schema, references: mut pending, .. }) = found else { return Ok(None) };
         let mut asked = std::collections::HashSet::new();
         while let Some(reference) = pending.pop().filter(|_| asked.len() < MAX_REFERENCES) {
@@ -96,7 +96,7 @@ impl Registry for Client {
         self.framing
     }
 
-    fn schema(&self, id: SchemaId) -> Answer<RegisteredSchema> {
+    fn schema(&self, id: SchemaId) -> RegistryResult<RegisteredSchema> {
         apart(|| self.complete(self.service.by_id(id)?)).map_err(|cause| format!("cannot look up schema {id}: {cause}"))
     }
 }

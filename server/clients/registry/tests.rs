@@ -33,7 +33,7 @@ async fn client(settings: &str, authorization: &'static str, routes: Vec<(&'stat
     Client::new(&Config::parse(&text, Path::new("stipule.yaml")).unwrap().registry.unwrap()).unwrap()
 }
 
-fn by_id(client: &Client, id: SchemaId) -> Answer<RegisteredSchema> {
+fn by_id(client: &Client, id: SchemaId) -> RegistryResult<RegisteredSchema> {
     Registry::schema(client, id)
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use stipule_source::Message;
 
 use super::{Server, message, on_deep_stack};
-use crate::alerts::Kind;
+use crate::alerts::NotificationKind;
 
 /// `count` messages from `second` on, a hundredth of a second apart.
 fn burst(second: i64, count: i64, payload: impl Fn(i64) -> Value) -> Vec<Message> {
@@ -31,7 +31,7 @@ impl Server {
     }
 
     /// What has been told since the last call: the receiver, the kind and the title of each.
-    fn heard(&mut self) -> Vec<(String, Kind, String)> {
+    fn heard(&mut self) -> Vec<(String, NotificationKind, String)> {
         self.told.drain(..).map(|it| (it.to.receiver.clone().unwrap_or_default(), it.kind, it.title())).collect()
     }
 
@@ -189,9 +189,9 @@ rules: [{name: small, check: sum(a) < 5, window: 2 days}]";
         server.run_until(2_500);
         assert_eq!(server.incidents(), [("a.type".into(), 101, Some(710)), ("b.type".into(), 301, Some(910))]);
         let mut heard = server.heard();
-        heard.retain(|(_, kind, _)| *kind != Kind::Drift);
+        heard.retain(|(_, kind, _)| *kind != NotificationKind::Drift);
         let title = "[backlog] t: a.type and b.type broke and recovered while stipule was not reading";
-        assert_eq!(heard, [("chat".into(), Kind::Backlog, title.into())]);
+        assert_eq!(heard, [("chat".into(), NotificationKind::Backlog, title.into())]);
     }
 
     fn a_new_reference_counts_nothing_of_the_topic_that_it_reads() {
@@ -233,7 +233,7 @@ fn a_reference_whose_keys_may_be_gone_is_ok_until_one_is_missed_and_is_then_told
         assert_eq!(server.slo("key.references"), json!(["ok", 2, 0]));
         server.run_until(400);
         assert_eq!(server.slo("key.references"), json!(["unknown", 3, 1]));
-        assert_eq!(server.heard(), [("chat".into(), Kind::Notice, "[notice] t: key.references cannot be judged".into())]);
+        assert_eq!(server.heard(), [("chat".into(), NotificationKind::Notice, "[notice] t: key.references cannot be judged".into())]);
     }
 
     fn a_rule_that_fails_pages_the_operator_and_is_not_ok_after_a_restart() {
@@ -244,14 +244,14 @@ fn a_reference_whose_keys_may_be_gone_is_ok_until_one_is_missed_and_is_then_told
         server.edit(contract);
         server.run_until(60);
         let (receiver, kind, title) = server.heard().remove(0);
-        assert_eq!((receiver.as_str(), kind), ("pager", Kind::Firing));
+        assert_eq!((receiver.as_str(), kind), ("pager", NotificationKind::Firing));
         assert!(title.starts_with("[critical] stipule: checks.t is breached: the rule id.unique has stopped"), "{title}");
         server.stop();
         server.config.limits.view_state_bytes = 20_000_000;
         server.edit(contract);
         assert_eq!((server.slo("id.unique")[0].clone(), server.resets()), (json!("unknown"), vec![("failed", 1)]));
         server.run_until(690);
-        assert_eq!((server.slo("id.unique")[0].clone(), server.heard()[0].1), (json!("ok"), Kind::Resolved));
+        assert_eq!((server.slo("id.unique")[0].clone(), server.heard()[0].1), (json!("ok"), NotificationKind::Resolved));
         server.run_until(710);
         assert_eq!(server.slo("id.unique"), json!(["breached", 1, 1]));
     }
@@ -265,7 +265,7 @@ fn a_reference_whose_keys_may_be_gone_is_ok_until_one_is_missed_and_is_then_told
         server.run_until(1_400);
         assert_eq!(server.slo("id.unique")[0], "unknown");
         server.run_until(1_600);
-        assert_eq!(Vec::from_iter(server.heard().into_iter().map(|told| told.1)), [Kind::Firing, Kind::Resolved, Kind::Firing]);
+        assert_eq!(Vec::from_iter(server.heard().into_iter().map(|told| told.1)), [NotificationKind::Firing, NotificationKind::Resolved, NotificationKind::Firing]);
     }
 
     fn a_window_that_has_grown_is_unknown_until_it_is_full() {

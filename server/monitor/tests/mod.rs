@@ -185,10 +185,10 @@ impl Server {
     /// The rows of a stream, a view or a table of the monitor, in order.
     fn rows(&mut self, schema: &str, name: &str) -> Vec<Value> {
         let (now, name) = (self.now(), Name::new(schema, name));
-        let board = self.monitor().publish(now);
-        let table = board.rows(&name).filter(|_| schema == "monitor").map(|rows| vec![rows]);
+        let status_snapshot = self.monitor().publish(now);
+        let table = status_snapshot.rows(&name).filter(|_| schema == "monitor").map(|rows| vec![rows]);
         let mut rows = Vec::new();
-        for batch in table.unwrap_or_else(|| board.snapshot.find(&name).unwrap().rows()) {
+        for batch in table.unwrap_or_else(|| status_snapshot.snapshot.find(&name).unwrap().rows()) {
             let keep = |_, line: &str| serde_json::from_str(line).map(|row| rows.push(row));
             crate::output::answer::json_rows(batch.schema_ref(), &batch, keep).unwrap();
         }

@@ -20,7 +20,7 @@ pub struct Section {
 }
 
 pub struct Finding {
-    pub outcome: Outcome,
+    pub outcome: CaseOutcome,
     /// The command's own word for the outcome.
     pub label: &'static str,
     pub subject: String,
@@ -29,7 +29,7 @@ pub struct Finding {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
+pub enum CaseOutcome {
     /// It makes the exit status other than 0.
     Failed,
     Warned,
@@ -56,7 +56,7 @@ pub fn example(example: &Example) -> String {
 }
 
 fn worth_telling(section: &Section) -> impl Iterator<Item = &Finding> {
-    section.findings.iter().filter(|finding| finding.outcome != Outcome::Passed)
+    section.findings.iter().filter(|finding| finding.outcome != CaseOutcome::Passed)
 }
 
 fn markdown(sections: &[Section]) -> String {
@@ -67,7 +67,7 @@ fn markdown(sections: &[Section]) -> String {
         lines.push(format!("### {}\n\n{}\n", safe(&section.title), safe(&section.summary)));
         for (index, finding) in worth_telling(section).enumerate() {
             let head = if index == 0 { "| | Subject | Detail |\n|---|---|---|\n" } else { "" };
-            let stress = if finding.outcome == Outcome::Failed { "**" } else { "" };
+            let stress = if finding.outcome == CaseOutcome::Failed { "**" } else { "" };
             let detail = finding.lines.iter().map(safe).collect::<Vec<_>>().join("<br>");
             lines.push(format!("{head}| {stress}{}{stress} | {} | {detail} |", finding.label, safe(&finding.subject)));
         }
@@ -91,8 +91,8 @@ fn annotations(sections: &[Section]) -> String {
     for section in sections {
         for Finding { outcome, label, subject, lines, place } in worth_telling(section) {
             let level = match outcome {
-                Outcome::Failed => "error",
-                Outcome::Warned => "warning",
+                CaseOutcome::Failed => "error",
+                CaseOutcome::Warned => "warning",
                 _ => "notice",
             };
             let file = property(&place.file.trim_start_matches("./").to_owned());
@@ -118,7 +118,8 @@ fn junit(command: &str, sections: &[Section]) -> String {
     let mut text = format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"stipule {command}\">\n");
     for Section { title, summary, findings } in sections {
         let (title, counted) = (safe(title), |outcome| findings.iter().filter(|one| one.outcome == outcome).count());
-        let (tests, failures, skipped) = (findings.len().max(1), counted(Outcome::Failed), counted(Outcome::Skipped));
+        let (tests, failures, skipped) =
+            (findings.len().max(1), counted(CaseOutcome::Failed), counted(CaseOutcome::Skipped));
         text += &format!(
             "  <testsuite name=\"{title}\" tests=\"{tests}\" failures=\"{failures}\" errors=\"0\" skipped=\"{skipped}\">\n"
         );
@@ -126,8 +127,8 @@ fn junit(command: &str, sections: &[Section]) -> String {
             let first = safe(lines.first().map_or("", String::as_str));
             let all = lines.iter().map(|line| safe(line)).collect::<Vec<_>>().join("\n");
             let inside = match outcome {
-                Outcome::Failed => format!("<failure type=\"{label}\" message=\"{first}\">{all}</failure>"),
-                Outcome::Skipped => format!("<skipped message=\"{first}\"/>"),
+                CaseOutcome::Failed => format!("<failure type=\"{label}\" message=\"{first}\">{all}</failure>"),
+                CaseOutcome::Skipped => format!("<skipped message=\"{first}\"/>"),
                 _ => format!("<system-out>{label}: {all}</system-out>"),
             };
             text += &format!("    <testcase classname=\"{title}\" name=\"{}\">{inside}</testcase>\n", safe(subject));

@@ -2,15 +2,16 @@
 
 use stipule_rules::{Severity, counters};
 
-use super::ci::{Finding, Outcome, Section};
+use super::ci::{CaseOutcome, Finding, Section};
 use super::{ContractReport, Report};
-use crate::status::standing::{Standing, Status};
+use crate::status::standing::{ObjectiveStatus, Status};
 use crate::text::{count, counted};
 
 impl Report<'_> {
     pub(super) fn sections(&self, fail_on: Severity) -> Vec<Section> {
         let section = |report: &ContractReport<'_>| {
-            let (messages, invalid) = (report.figures.messages(), report.figures.count(counters::INVALID));
+            let (messages, invalid) =
+                (report.contract_counts.messages(), report.contract_counts.count(counters::INVALID));
             let status = report.standing.status().name();
             Section {
                 title: report.standing.contract.name.clone(),
@@ -22,13 +23,13 @@ impl Report<'_> {
     }
 }
 
-fn finding(report: &ContractReport<'_>, standing: &Standing, fail_on: Severity) -> Finding {
+fn finding(report: &ContractReport<'_>, standing: &ObjectiveStatus, fail_on: Severity) -> Finding {
     let (contract, objective) = (&report.standing.contract, &standing.objective);
     let outcome = match standing.status {
-        Status::Ok => Outcome::Passed,
-        Status::Skipped => Outcome::Skipped,
-        _ if objective.severity >= fail_on => Outcome::Failed,
-        _ => Outcome::Warned,
+        Status::Ok => CaseOutcome::Passed,
+        Status::Skipped => CaseOutcome::Skipped,
+        _ if objective.severity >= fail_on => CaseOutcome::Failed,
+        _ => CaseOutcome::Warned,
     };
     let failing = || format!("{} of {} fail", count(standing.failed), count(standing.checked));
     let rules = report.rules.iter().filter(|rule| objective.rules.contains(&rule.rule.id));
@@ -44,7 +45,7 @@ fn finding(report: &ContractReport<'_>, standing: &Standing, fail_on: Severity) 
         label: standing.status.name(),
         subject: objective.slo.clone(),
         lines: lines.into_iter().filter(|line| !line.is_empty()).chain(examples.take(3)).collect(),
-        place: (outcome != Outcome::Passed)
+        place: (outcome != CaseOutcome::Passed)
             .then(|| of_rule.or_else(of_field))
             .flatten()
             .unwrap_or(&contract.place)

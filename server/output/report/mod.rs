@@ -12,10 +12,10 @@ use serde_json::{Value, json};
 use stipule_decode::Micros;
 use stipule_rules::{CompiledRule, Severity, counters};
 
-use super::{GateFormat, Verdict};
+use super::{ExitStatus, GateFormat};
 use crate::alerts::{Cause, Drift, Evidence, Example};
-use crate::monitor::{Board, Figures, Monitor, examples_of};
-use crate::status::standing::{ContractStanding, Standing, Status};
+use crate::monitor::{ContractCounts, Monitor, StatusSnapshot, examples_of};
+use crate::status::standing::{ContractStatus, ObjectiveStatus, Status};
 pub use examples::Examples;
 pub use violations::ViolationsFile;
 
@@ -28,11 +28,11 @@ pub struct Report<'a> {
 }
 
 struct ContractReport<'a> {
-    figures: &'a Figures,
-    standing: &'a ContractStanding,
+    contract_counts: &'a ContractCounts,
+    standing: &'a ContractStatus,
     rules: Vec<RuleReport<'a>>,
     /// Each objective, worst first, with what sets its failing messages apart.
-    objectives: Vec<(&'a Standing, Vec<Cause>)>,
+    objectives: Vec<(&'a ObjectiveStatus, Vec<Cause>)>,
     drift: Vec<Drift>,
 }
 
@@ -44,20 +44,20 @@ struct RuleReport<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(board: &'a Board, monitor: &Monitor, examples: &Examples, of_files: bool) -> Self {
+    pub fn new(status_snapshot: &'a StatusSnapshot, monitor: &Monitor, examples: &Examples, of_files: bool) -> Self {
         let evidence = monitor.evidence();
         let drift = evidence.as_ref().map(Evidence::drift).unwrap_or_default();
-        let contract = |(figures, standing): (&'a Figures, &'a ContractStanding)| {
+        let contract = |(contract_counts, standing): (&'a ContractCounts, &'a ContractStatus)| {
             let name = &standing.contract.name;
             let rule = |rule: &'a CompiledRule| RuleReport {
                 rule,
-                checked: standing.checked_by(rule, figures),
-                violations: figures.violations(rule),
-                examples: examples
-                    .of(name, &rule.id)
-                    .unwrap_or_else(|| examples_of(&board.snapshot, &figures.loaded, &rule.id, Micros::MIN)),
+                checked: standing.checked_by(rule, contract_counts),
+                violations: contract_counts.violations(rule),
+                examples: examples.of(name, &rule.id).unwrap_or_else(|| {
+                    examples_of(&status_snapshot.snapshot, &contract_counts.loaded, &rule.id, Micros::MIN)
+                }),
             };
-            let blame = |of: &Standing| {
+            let blame = |of: &ObjectiveStatus| {
                 Some(evidence.as_ref().filter(|_| of.status == Status::Breached)?.blame(
                     name,
                     &of.objective.rules,
@@ -76,16 +76,16 @@ impl<'a> Report<'a> {
             });
             let drift = drift.iter().filter(|drift| drift.contract == *name).cloned().collect();
             ContractReport {
-                figures,
+                contract_counts,
                 standing,
-                rules: figures.loaded.rules.iter().map(rule).collect(),
+                rules: contract_counts.loaded.rules.iter().map(rule).collect(),
                 objectives,
                 drift,
             }
         };
-        let mut contracts: Vec<_> = board.each_contract().map(contract).collect();
+        let mut contracts: Vec<_> = status_snapshot.each_contract().map(contract).collect();
         contracts.sort_by_key(|contract| std::cmp::Reverse(contract.standing.status()));
-        let views = board.snapshot.relations().filter(|view| view.name().schema == "public");
+        let views = status_snapshot.snapshot.relations().filter(|view| view.name().schema == "public");
         let notices = views.filter_map(|view| match (view.status(), view.errors()) {
             (stipule_engine::ViewStatus::Failed(why), _) => Some(format!("the view {} has failed: {why}", view.name())),
             (_, (rows, Some(why))) => Some(format!(
@@ -102,9 +102,9 @@ impl<'a> Report<'a> {
         self.contracts.iter().map(|contract| contract.standing.status()).max().unwrap_or(Status::Skipped)
     }
 
-    pub fn verdict(&self, fail_on: Severity) -> Verdict {
+    pub fn verdict(&self, fail_on: Severity) -> ExitStatus {
         let all = self.contracts.iter().flat_map(|contract| &contract.standing.objectives);
-        Verdict::of(all.filter(|standing| standing.objective.severity >= fail_on).map(|standing| standing.status))
+        ExitStatus::of(all.filter(|standing| standing.objective.severity >= fail_on).map(|standing| standing.status))
     }
 
     pub fn print(&self, format: GateFormat, fail_on: Severity) -> std::io::Result<()> {
@@ -117,20 +117,20 @@ impl<'a> Report<'a> {
 
     fn as_json(&self) -> Value {
         let rule = |RuleReport { rule, checked, violations, examples }: &RuleReport<'_>| json!({"rule": rule.id, "checked": checked, "violations": violations, "examples": examples});
-        let slo = |(standing, blame): &(&Standing, Vec<Cause>)| {
+        let slo = |(standing, blame): &(&ObjectiveStatus, Vec<Cause>)| {
             let objective = &standing.objective;
             json!({
                 "slo": objective.slo, "severity": objective.severity, "status": standing.status, "value": standing.value, "target": objective.target,
                 "reason": standing.reason, "budget_remaining": standing.budget_remaining, "blame": blame.iter().map(Cause::to_string).collect::<Vec<_>>(),
             })
         };
-        let contract = |ContractReport { figures, standing, rules, objectives, drift }: &ContractReport<'_>| {
+        let contract = |ContractReport { contract_counts, standing, rules, objectives, drift }: &ContractReport<'_>| {
             let drift = drift.iter().map(
                 |drift| json!({"field": drift.field, "change": drift.change, "observed_type": drift.observed_type}),
             );
             json!({
                 "contract": standing.contract.name, "version": standing.contract.version, "status": standing.status(),
-                "messages": figures.messages(), "invalid_messages": figures.count(counters::INVALID), "tombstones": figures.count(counters::TOMBSTONES),
+                "messages": contract_counts.messages(), "invalid_messages": contract_counts.count(counters::INVALID), "tombstones": contract_counts.count(counters::TOMBSTONES),
                 "rules": Value::from_iter(rules.iter().map(rule)), "slos": Value::from_iter(objectives.iter().map(slo)), "drift": Value::from_iter(drift),
             })
         };

@@ -7,7 +7,7 @@ use stipule_rules::{Measure, counters};
 
 use super::{ContractReport, Report, RuleReport};
 use crate::alerts::{Cause, Example};
-use crate::status::standing::{Standing, Status};
+use crate::status::standing::{ObjectiveStatus, Status};
 use crate::text::{count, counted, one_line, percent};
 
 const BOLD: Style = Style::new().bold();
@@ -43,15 +43,15 @@ impl Report<'_> {
 
     fn write_contract(&self, report: &ContractReport<'_>, out: &mut impl Write) -> Result<()> {
         let (contract, status, messages) =
-            (&report.standing.contract, report.standing.status(), report.figures.messages());
+            (&report.standing.contract, report.standing.status(), report.contract_counts.messages());
         let (title, style) = (
             safe(&[&contract.name].into_iter().chain(&contract.version).cloned().collect::<Vec<_>>().join(" ")),
             colour(status),
         );
-        if !report.figures.loaded.has_input {
+        if !report.contract_counts.loaded.has_input {
             return writeln!(out, "{BOLD}{title}{BOLD:#}: skipped, since no input was given for it");
         }
-        let invalid = report.figures.count(counters::INVALID);
+        let invalid = report.contract_counts.count(counters::INVALID);
         let invalid = if invalid == 0 {
             "none invalid".into()
         } else {
@@ -99,7 +99,7 @@ impl Report<'_> {
 
     fn write_objective(
         &self,
-        standing: &Standing,
+        standing: &ObjectiveStatus,
         blame: &[Cause],
         rules: &[RuleReport<'_>],
         out: &mut impl Write,

@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use stipule_engine::Changes;
 use stipule_rules::Role;
 
-use crate::monitor::Board;
+use crate::monitor::StatusSnapshot;
 use crate::output::answer::json_rows;
 
 pub struct ViolationsFile {
@@ -41,13 +41,15 @@ impl ViolationsFile {
     }
 
     /// Adds the violations of window and query rules that stand at the end.
-    pub fn finish(mut self, board: &Board) -> io::Result<()> {
-        let standing = board
+    pub fn finish(mut self, status_snapshot: &StatusSnapshot) -> io::Result<()> {
+        let standing = status_snapshot
             .contracts
             .iter()
-            .flat_map(|figures| &figures.loaded.views)
+            .flat_map(|contract_counts| &contract_counts.loaded.views)
             .filter(|(role, _)| *role == Role::Standing);
-        standing.flat_map(|(_, view)| board.snapshot.get(*view).rows()).for_each(|rows| self.write_rows(&rows));
+        standing
+            .flat_map(|(_, view)| status_snapshot.snapshot.get(*view).rows())
+            .for_each(|rows| self.write_rows(&rows));
         self.written.and_then(|()| self.out.flush())
     }
 }

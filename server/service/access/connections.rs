@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use stipule_engine::Room;
+use stipule_engine::MemoryReservation;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
@@ -29,7 +29,7 @@ pub struct Connection {
 /// Something is on its way for as long as this lives, and the connection is closed if that takes too long.
 pub struct Sending {
     deadline: AbortHandle,
-    _room: Option<Room>,
+    _room: Option<MemoryReservation>,
 }
 
 impl Drop for Sending {
@@ -39,7 +39,7 @@ impl Drop for Sending {
 }
 
 impl Connection {
-    pub fn sending(self: &Arc<Self>, room: Option<Room>) -> Sending {
+    pub fn sending(self: &Arc<Self>, room: Option<MemoryReservation>) -> Sending {
         let connection = self.clone();
         let deadline = tokio::spawn(async move {
             tokio::time::sleep(SENDING).await;

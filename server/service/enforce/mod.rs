@@ -24,7 +24,7 @@ use crate::output::answer::json_rows;
 pub use folder::replay_folder;
 use folder::{enforcer_folder, folders_with_spool};
 pub use stamp::Stamp;
-pub use verdicts::{Verdict, verdicts};
+pub use verdicts::{MessageVerdict, verdicts};
 
 /// The places of the topics among a forwarder's targets.
 pub const VALID: usize = 0;
@@ -134,7 +134,7 @@ impl Enforcers {
             let mut broken = verdicts(batch, violations);
             for message in messages {
                 let stamp = match broken.remove(&message) {
-                    Some(Verdict { rules, origin }) => Some(Stamp::new(&enforcer.contract, rules, origin)),
+                    Some(MessageVerdict { rules, origin }) => Some(Stamp::new(&enforcer.contract, rules, origin)),
                     None if unjudged.is_empty() || raw.is_tombstone(message) => None,
                     None => {
                         let (topic, partition, offset) = raw.coordinates(message);

@@ -10,20 +10,21 @@ use crate::monitor::rows::{self, Row};
 /// A message's topic, partition and offset.
 pub type Origin = (String, i64, i64);
 
-pub struct Verdict {
+pub struct MessageVerdict {
     pub rules: BTreeSet<String>,
     pub origin: Origin,
 }
 
 /// By the place in the raw batch of each message that breaks a rule.
-pub fn verdicts(batch: &Batch, violations: &[Changes]) -> BTreeMap<usize, Verdict> {
+pub fn verdicts(batch: &Batch, violations: &[Changes]) -> BTreeMap<usize, MessageVerdict> {
     let mut verdicts = BTreeMap::new();
     for changes in violations {
         let found = columns(changes, &["message_seq", "rule", "kind", "topic", "kafka_partition", "kafka_offset"]);
         for row in rows::each(&found) {
             if let Some((message, rule)) = message_of(batch, row).zip(row.text("rule")) {
-                let verdict =
-                    verdicts.entry(message).or_insert_with(|| Verdict { rules: BTreeSet::new(), origin: origin(row) });
+                let verdict = verdicts
+                    .entry(message)
+                    .or_insert_with(|| MessageVerdict { rules: BTreeSet::new(), origin: origin(row) });
                 verdict.rules.insert(rule.to_owned());
             }
         }

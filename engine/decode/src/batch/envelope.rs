@@ -10,7 +10,7 @@ use super::{Readers, columns};
 use crate::format::binary::{JsonWriter, utf8};
 use crate::format::{csv, json};
 use crate::frame::framing::Frame;
-use crate::frame::opener::{Body, Opener, Refusal, Room};
+use crate::frame::opener::{Body, Opener, Refusal, Scratch};
 use crate::value::connect::Types;
 use crate::{Decoder, Envelope};
 
@@ -31,7 +31,7 @@ const BY_COLUMNS: u8 = 0;
 const BY_KAFKA_KEY: u8 = 1;
 const BY_PLACE: u8 = 2;
 
-pub(crate) struct Table {
+pub(crate) struct TableChangesBuilder {
     messages: Vec<u32>,
     rows: Vec<Option<u32>>,
     keys: BinaryBuilder,
@@ -40,7 +40,7 @@ pub(crate) struct Table {
     types: HashMap<Box<[u8]>, Rc<Types>>,
 }
 
-impl Default for Table {
+impl Default for TableChangesBuilder {
     fn default() -> Self {
         let [keys, unchanged] = [(); 2].map(|()| BinaryBuilder::with_capacity(0, 0));
         Self { messages: Vec::new(), rows: Vec::new(), keys, unchanged, types: HashMap::default() }
@@ -52,7 +52,7 @@ fn kafka_key<'a>(readers: &Readers<'_, 'a>, message: u32) -> Option<&'a [u8]> {
     keys.is_valid(message as usize).then(|| keys.value(message as usize))
 }
 
-impl Table {
+impl TableChangesBuilder {
     fn push(&mut self, message: u32, row: Option<usize>, key: Option<&[u8]>, unchanged: Option<&[u8]>) {
         self.messages.push(message);
         self.rows.push(row.map(|row| row as u32));
@@ -208,7 +208,7 @@ impl Table {
         key: &[u8],
     ) -> Result<Option<Vec<u8>>, Refusal> {
         let (header, mut room) =
-            (Frame::in_headers(readers.raw, message as usize, b"key", key).and_then(Result::ok), Room::default());
+            (Frame::in_headers(readers.raw, message as usize, b"key", key).and_then(Result::ok), Scratch::default());
         let is_framed = header.is_some() || Frame::in_payload(key, opener.framing()).is_some();
         let mut text = JsonWriter::new(Some(decoder.limits.message_bytes));
         let body = match is_framed.then(|| opener.open(key, header, &mut room, &mut String::new())) {

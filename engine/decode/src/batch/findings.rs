@@ -29,7 +29,7 @@ pub(crate) struct Recorder<'a> {
     /// For each node, the last attempt in which it was missing, and mistyped.
     last_found: Vec<[u32; 2]>,
     forbidden: String,
-    table: Table,
+    table: FindingsBuilder,
 }
 
 impl<'a> Recorder<'a> {
@@ -42,7 +42,7 @@ impl<'a> Recorder<'a> {
             attempt: 1,
             last_found: vec![[0; 2]; nodes.len()],
             forbidden: String::new(),
-            table: Table::new(),
+            table: FindingsBuilder::new(),
         }
     }
 
@@ -162,19 +162,19 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn finish(self) -> Findings {
-        let Table { messages, texts } = self.table;
+        let FindingsBuilder { messages, texts } = self.table;
         let [kinds, fields, observed, observed_types, explanations] = texts.map(|mut column| column.finish());
         Findings { messages, kinds, fields, observed, observed_types, explanations }
     }
 }
 
 /// [`Findings`] under construction, with the text columns in its order.
-struct Table {
+struct FindingsBuilder {
     messages: Vec<u32>,
     texts: [StringBuilder; 5],
 }
 
-impl Table {
+impl FindingsBuilder {
     fn new() -> Self {
         Self { messages: Vec::new(), texts: std::array::from_fn(|_| StringBuilder::with_capacity(0, 0)) }
     }

@@ -10,13 +10,13 @@ pub(crate) mod rows;
 pub(crate) mod undeclared;
 
 use arrow::array::{Array, ArrayBuilder, StringArray, StringBuilder};
-use envelope::Table;
+use envelope::TableChangesBuilder;
 
 use crate::format::binary::Bindings;
 use crate::format::csv::{self, Headings};
 use crate::format::{json, protobuf};
 use crate::frame::framing::Frame;
-use crate::frame::opener::{Body, Opener, Refusal, Room};
+use crate::frame::opener::{Body, Opener, Refusal, Scratch};
 use crate::raw::{Origin, Payload};
 use crate::{Decoder, Envelope, RawBatch, WireFormat};
 
@@ -58,11 +58,11 @@ pub(crate) struct Batch<'r, 'a> {
     decoder: &'a Decoder,
     readers: Readers<'r, 'a>,
     opener: Opener<'a>,
-    room: Room,
+    room: Scratch,
     /// Reaches to the last message that named a schema.
     ids: StringBuilder,
     id: String,
-    pub table: Option<Table>,
+    pub table: Option<TableChangesBuilder>,
 }
 
 impl<'r, 'a> Batch<'r, 'a> {
@@ -72,10 +72,10 @@ impl<'r, 'a> Batch<'r, 'a> {
             decoder,
             readers: Readers { json, raw, bindings, entries, headings },
             opener: Opener::new(decoder),
-            room: Room::default(),
+            room: Scratch::default(),
             ids: StringBuilder::with_capacity(0, 0),
             id: String::new(),
-            table: (decoder.stream.envelope != Envelope::None).then(Table::default),
+            table: (decoder.stream.envelope != Envelope::None).then(TableChangesBuilder::default),
         }
     }
 

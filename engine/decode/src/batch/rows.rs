@@ -19,7 +19,7 @@ use crate::{Decoded, Decoder, Envelope, NullMeans, ValueEncoding};
 const EXPANSION: usize = 16;
 
 /// Where each wire format puts what it reads. A method that takes a row wants the column to have reached it.
-pub(crate) struct Rows<'a> {
+pub(crate) struct RowWriter<'a> {
     pub nodes: &'a [Node],
     /// One for each node.
     pub builders: Vec<Builder>,
@@ -40,7 +40,7 @@ pub(crate) struct Rows<'a> {
     map_keys: HashTable<usize>,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> RowWriter<'a> {
     /// `sizes` is what the columns held after an earlier batch, from which their room is guessed.
     pub fn new(decoder: &'a Decoder, messages: usize, bytes: usize, sizes: &[Size]) -> Self {
         let earlier = sizes.first().map_or(1, |root| root.rows.max(1));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::framing::{self, Frame};
-use super::registry::{Answer, Framing, SchemaId, Writer};
+use super::registry::{Framing, SchemaId, SchemaLookup, Writer};
 use crate::format::binary::{Fault, JsonWriter};
 use crate::format::{avro, json, protobuf};
 use crate::{Decoder, WireFormat, WriterSchema};
@@ -68,7 +68,7 @@ pub(crate) enum Refusal {
 pub(crate) struct Named {
     id: SchemaId,
     text: String,
-    answer: Answer,
+    answer: SchemaLookup,
 }
 
 /// Opens the messages of a batch.
@@ -80,7 +80,7 @@ pub(crate) struct Opener<'a> {
 
 /// Holds what an opened message borrows.
 #[derive(Default)]
-pub(crate) struct Room {
+pub(crate) struct Scratch {
     named: Option<Rc<Named>>,
     unpacked: Vec<u8>,
 }
@@ -99,7 +99,7 @@ impl<'a> Opener<'a> {
         &mut self,
         payload: &'b [u8],
         header: Option<Frame<'b>>,
-        room: &'b mut Room,
+        room: &'b mut Scratch,
         id: &mut impl Write,
     ) -> Result<Body<'b>, Refusal>
     where
@@ -108,7 +108,7 @@ impl<'a> Opener<'a> {
         let Some(frame) = header.or_else(|| Frame::in_payload(payload, self.framing())) else {
             return self.bare(payload);
         };
-        let Room { named, unpacked } = room;
+        let Scratch { named, unpacked } = room;
         // One that was not looked up has no text, and is asked for again.
         let named: &Named = match named.take().filter(|last| last.id == frame.id && !last.text.is_empty()) {
             Some(last) => named.insert(last),

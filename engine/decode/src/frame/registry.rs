@@ -87,7 +87,7 @@ pub(crate) enum Writer {
 }
 
 /// A schema, or why a message that names it cannot be decoded.
-pub(crate) type Answer = Result<Arc<Writer>, Arc<str>>;
+pub(crate) type SchemaLookup = Result<Arc<Writer>, Arc<str>>;
 
 /// The schemas of one registry, shared by all streams that use it.
 pub struct Schemas(Arc<Shared>);
@@ -95,7 +95,7 @@ pub struct Schemas(Arc<Shared>);
 struct Shared {
     registry: Box<dyn Registry>,
     /// Each with the time at which it lapses, if it does.
-    answers: Mutex<HashMap<SchemaId, (Answer, Option<Instant>)>>,
+    answers: Mutex<HashMap<SchemaId, (SchemaLookup, Option<Instant>)>>,
     /// Held while the registry is asked, so that schemas already known never wait for it.
     pace: Mutex<Pace>,
     outage: Mutex<Option<Outage>>,
@@ -131,7 +131,7 @@ impl Schemas {
     }
 
     /// `Ok(None)` if the id was not looked up, because so many were unknown of late. It fails while the registry does.
-    pub(crate) fn get(&self, id: SchemaId) -> Result<Option<Answer>, String> {
+    pub(crate) fn get(&self, id: SchemaId) -> Result<Option<SchemaLookup>, String> {
         if let Some(answer) = self.0.known(id) {
             return Ok(Some(answer));
         }
@@ -157,13 +157,13 @@ impl Schemas {
 }
 
 impl Shared {
-    fn known(&self, id: SchemaId) -> Option<Answer> {
+    fn known(&self, id: SchemaId) -> Option<SchemaLookup> {
         let (answer, lapses) = self.answers.lock().get(&id)?.clone();
         lapses.is_none_or(|at| Instant::now() < at).then_some(answer)
     }
 
     /// Notes whether the registry is down.
-    fn ask(&self, id: SchemaId, pace: &mut Pace) -> Result<Option<Answer>, String> {
+    fn ask(&self, id: SchemaId, pace: &mut Pace) -> Result<Option<SchemaLookup>, String> {
         let outcome = self.look_up(id, pace);
         let outage = |cause: &String| Outage { cause: cause.clone(), failed_at: Some(Instant::now()) };
         *self.outage.lock() = outcome.as_ref().err().map(outage);
@@ -171,7 +171,7 @@ impl Shared {
     }
 
     /// An id that comes again after it was put off is likelier to be real, and draws on an allowance of its own.
-    fn look_up(&self, id: SchemaId, pace: &mut Pace) -> Result<Option<Answer>, String> {
+    fn look_up(&self, id: SchemaId, pace: &mut Pace) -> Result<Option<SchemaLookup>, String> {
         let (now, allowance) = (Instant::now(), usize::from(pace.put_off.contains(&id)));
         if pace.recovered[allowance] >= now + MISSES.1 * MISSES.0 {
             if pace.put_off.len() >= MAX_IDS {

@@ -31,7 +31,7 @@ enum Matcher {
     Regular {
         hir: Hir,
         regex: meta::Regex,
-        table: OnceLock<Option<Box<Table>>>,
+        table: OnceLock<Option<Box<TransitionTable>>>,
     },
     Backtracking {
         program: Backtracker,
@@ -65,10 +65,12 @@ impl Pattern {
                 let allowed = |all, (place, byte): (usize, u8)| all & places[usize::from(byte)] >> place;
                 value.len() == *length && value.bytes().enumerate().fold(1, allowed) == 1
             }),
-            Matcher::Regular { hir, regex, table } => match table.get_or_init(|| Table::new(hir).map(Box::new)) {
-                Some(table) => test_each(values, |value| table.is_match(value)),
-                None => test_each(values, |value| regex.is_match(value)),
-            },
+            Matcher::Regular { hir, regex, table } => {
+                match table.get_or_init(|| TransitionTable::new(hir).map(Box::new)) {
+                    Some(table) => test_each(values, |value| table.is_match(value)),
+                    None => test_each(values, |value| regex.is_match(value)),
+                }
+            }
             Matcher::Backtracking { program, steps } => {
                 let (mut searcher, mut spent) = (program.searcher(), false);
                 let matches = test_each(values, |value| {
@@ -123,12 +125,12 @@ fn regular(term: &Term) -> Option<Hir> {
 
 /// A deterministic automaton, walked without the setting up that a general search needs for each value.
 #[derive(Debug)]
-struct Table {
+struct TransitionTable {
     dfa: dense::DFA<Vec<u32>>,
     start: StateID,
 }
 
-impl Table {
+impl TransitionTable {
     fn new(hir: &Hir) -> Option<Self> {
         let (kind, anchored) = if hir.properties().look_set_prefix().contains(Look::Start) {
             (StartKind::Anchored, Anchored::Yes)

@@ -41,7 +41,7 @@ pub(super) fn recognises(name: &str, bytes: &[u8]) -> bool {
 
 pub(super) fn splitter(window: &mut Window, last_chance: bool) -> Option<Box<dyn Splitter>> {
     let Some(first) = first_lines(&window.bytes).next() else {
-        return last_chance.then(|| Box::new(Rows::new(b',')) as _);
+        return last_chance.then(|| Box::new(CsvRows::new(b',')) as _);
     };
     let mut start = if window.bytes.starts_with(BOM) { BOM.len() } else { 0 };
     // Excel may state the delimiter on a line of its own.
@@ -53,12 +53,12 @@ pub(super) fn splitter(window: &mut Window, last_chance: bool) -> Option<Box<dyn
     } else {
         None
     };
-    let rows = Rows::new(stated.or_else(|| delimiter(first)).unwrap_or(b','));
+    let rows = CsvRows::new(stated.or_else(|| delimiter(first)).unwrap_or(b','));
     (window.start, window.scanned, window.origin) = (start, start, Origin::Cells(Arc::default()));
     Some(Box::new(rows))
 }
 
-struct Rows {
+struct CsvRows {
     reader: Reader,
     /// Each heading as a JSON key with its colon.
     headings: Option<Arc<[Vec<u8>]>>,
@@ -75,7 +75,7 @@ struct Rows {
     has_more: bool,
 }
 
-impl Rows {
+impl CsvRows {
     fn new(delimiter: u8) -> Self {
         Self {
             reader: ReaderBuilder::new().delimiter(delimiter).build(),
@@ -184,7 +184,7 @@ fn write_row<'a>(headings: &[Vec<u8>], cells: impl Iterator<Item = &'a [u8]> + C
     out.push(b']');
 }
 
-impl Splitter for Rows {
+impl Splitter for CsvRows {
     fn split(&mut self, window: &mut Window) -> Result<(), String> {
         while window.scanned < window.bytes.len() && !window.is_full() {
             let (taken, is_whole) = self.feed(&window.bytes[window.scanned..], window.message_bytes);

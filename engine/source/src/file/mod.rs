@@ -118,7 +118,7 @@ impl FileSource {
         let mut source = Self::new(name.clone(), input.map_err(|error| failed(&error))?, subscription, limits);
         if let Some(file) = source.input.take_if_it_starts(parquet::MAGIC).map_err(|error| failed(&error))? {
             source.splitter =
-                Some(Box::new(parquet::Rows::open(file, source.progress()).map_err(|cause| failed(&cause))?));
+                Some(Box::new(parquet::ParquetRows::open(file, source.progress()).map_err(|cause| failed(&cause))?));
         }
         Ok(source)
     }

@@ -23,7 +23,7 @@ use super::{Origin, Splitter, Window};
 
 pub(super) const MAGIC: &[u8; 4] = b"PAR1";
 
-pub(super) struct Rows {
+pub(super) struct ParquetRows {
     /// `None` once it has ended.
     reader: Option<ParquetRecordBatchReader>,
     schema: Arc<Schema>,
@@ -40,7 +40,7 @@ fn guarded<T, E: ToString>(read: impl FnOnce() -> Result<T, E>) -> Result<T, Str
     catch_unwind(AssertUnwindSafe(read)).map_err(|_| "it is damaged")?.map_err(|error| error.to_string())
 }
 
-impl Rows {
+impl ParquetRows {
     pub fn open(file: File, progress: (Arc<AtomicU64>, Option<u64>)) -> Result<Self, String> {
         // Without the writer's hints, each type of Parquet has one type in Arrow.
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
@@ -63,7 +63,7 @@ impl Rows {
     }
 }
 
-impl Splitter for Rows {
+impl Splitter for ParquetRows {
     fn split(&mut self, window: &mut Window) -> Result<(), String> {
         window.origin = Origin::Avro(self.schema.clone());
         while let Some(reader) = self.reader.as_mut().filter(|_| !window.is_full()) {

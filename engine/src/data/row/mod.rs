@@ -10,7 +10,7 @@ mod rows;
 use arrow::datatypes::{DataType, IntervalUnit};
 pub(crate) use decode::{Emitter, decode_rows};
 pub(crate) use encode::{ColumnEncoder, Encoder, SortOrder, encode_integer, encode_real, text_cell};
-pub(crate) use rows::Rows;
+pub(crate) use rows::EncodedRows;
 
 const NULL: u8 = 0;
 const VALUE: u8 = 1;

@@ -2,14 +2,14 @@
 
 /// A sequence of byte strings, each with a weight.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Rows {
+pub(crate) struct EncodedRows {
     bytes: Vec<u8>,
     ends: Vec<u32>,
     /// Empty while every weight is 1.
     weights: Vec<i64>,
 }
 
-impl Rows {
+impl EncodedRows {
     /// A size at which to begin another, well below what the offsets can address.
     const FULL_BYTES: usize = 256 << 20;
 
@@ -89,7 +89,7 @@ impl Rows {
     }
 }
 
-impl<'a> FromIterator<(&'a [u8], i64)> for Rows {
+impl<'a> FromIterator<(&'a [u8], i64)> for EncodedRows {
     fn from_iter<I: IntoIterator<Item = (&'a [u8], i64)>>(rows: I) -> Self {
         let mut all = Self::default();
         rows.into_iter().for_each(|(row, weight)| all.push(row, weight));

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 use arrow::datatypes::Schema;
 use stipule_decode::{Envelope, Limits, Micros, StreamSpec};
 
-use super::catalog::{Catalog, Columns, Kind, Name, Relation};
+use super::catalog::{Catalog, Columns, Name, Relation, RelationKind};
 use super::intake::{Alternative, Stream};
 use super::program::{Node, Program};
 use crate::data::cells::layout_of;
@@ -207,7 +207,7 @@ impl Builder {
         let fingerprint = fingerprint([name.to_string().as_str(), &layout_of(columns.types.iter())]);
         let relation = Relation {
             name,
-            kind: Kind::Table,
+            kind: RelationKind::Table,
             columns,
             shape,
             clocks: vec![OWN_CLOCK],
@@ -220,7 +220,7 @@ impl Builder {
     /// Gives a union its nodes, which it needs only if a view reads it.
     fn output_of(&mut self, id: usize) -> usize {
         let relation = &self.catalog.relations[id];
-        let (None, Kind::Union(members)) = (relation.output, relation.kind.clone()) else {
+        let (None, RelationKind::Union(members)) = (relation.output, relation.kind.clone()) else {
             return relation.output.unwrap_or_default();
         };
         let mut inputs = Vec::new();
@@ -259,12 +259,12 @@ impl Builder {
 
     /// Keeps every row of the relations that this query names, whatever the limits on kept rows are.
     pub fn keep_all_for(&mut self, sql: &str) {
-        let Ok(words) = crate::sql::Words::new(sql, usize::MAX, &self.dialect.limits) else { return };
+        let Ok(words) = crate::sql::Tokens::new(sql, usize::MAX, &self.dialect.limits) else { return };
         let named = |relation: &Relation| {
             words.names().any(|(name, _)| name.to_lowercase() == relation.name.name.to_lowercase())
         };
         for (id, relation) in self.catalog.relations.iter().enumerate().filter(|(_, relation)| named(relation)) {
-            for id in if let Kind::Union(members) = &relation.kind { members.clone() } else { vec![id] } {
+            for id in if let RelationKind::Union(members) = &relation.kind { members.clone() } else { vec![id] } {
                 if let Kept::Newest(log) = &mut self.kept[id] {
                     log.keep_all();
                 }

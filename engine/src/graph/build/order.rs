@@ -9,7 +9,7 @@ use stipule_decode::limits::STACK_BYTES;
 
 use super::{Builder, ViewSpec};
 use crate::graph::catalog::{Name, SEARCH_PATH};
-use crate::sql::{SqlError, Words};
+use crate::sql::{SqlError, Tokens};
 
 /// How many views are planned before their plans are turned into the graph, which bounds the memory of planning.
 const VIEWS_AT_A_TIME: usize = 256;
@@ -64,7 +64,7 @@ impl Builder {
     /// The views among `places` that a view reads. `bare` are the names of those that need no schema.
     fn needs(&self, view: &ViewSpec, places: &HashMap<Name, Vec<usize>>, bare: &HashSet<&String>) -> Vec<usize> {
         let mut mentions = Mentions::default();
-        if let Ok(words) = Words::new(&view.sql, usize::MAX, &self.dialect.limits) {
+        if let Ok(words) = Tokens::new(&view.sql, usize::MAX, &self.dialect.limits) {
             // Only parsing tells whether a name without its schema is that of a view. Generated views have none.
             if words.names().any(|(name, _)| bare.contains(&name.to_lowercase())) {
                 let _ = words.parse().map(|query| query.visit(&mut mentions));

@@ -12,10 +12,10 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use parking_lot::Mutex;
 
 use super::{Builder, Keep, OWN_CLOCK, ViewSpec, fingerprint, shown_shape};
-use crate::graph::catalog::{Columns, Kind, Relation};
+use crate::graph::catalog::{Columns, Relation, RelationKind};
 use crate::operator::map::{Sort, Union};
 use crate::plan::{self, Input, Lowered, Shape, Step};
-use crate::sql::{SqlError, SqlErrorKind, Surroundings, Words};
+use crate::sql::{SqlError, SqlErrorKind, Surroundings, Tokens};
 use crate::state::keep::{Bag, Kept, Log};
 
 pub(super) enum Planned {
@@ -33,7 +33,7 @@ impl TableSource for Unfiltered {
 }
 
 /// Refuses the constructs that DataFusion's plan no longer tells from others, or that it cannot plan here.
-fn refuse_by_keywords(words: &Words) -> Result<(), SqlError> {
+fn refuse_by_keywords(words: &Tokens) -> Result<(), SqlError> {
     let refused = [
         (Keyword::EXCEPT, Keyword::ALL, "EXCEPT ALL", Some("leave out ALL")),
         (Keyword::INTERSECT, Keyword::ALL, "INTERSECT ALL", Some("leave out ALL")),
@@ -70,7 +70,7 @@ impl Builder {
         }
         // Views outside `public` are written by a program, from input that has limits of its own.
         let max_bytes = if view.name.schema == "public" { self.dialect.limits.sql_bytes } else { usize::MAX };
-        let mut words = Words::new(&view.sql, max_bytes, &self.dialect.limits)?;
+        let mut words = Tokens::new(&view.sql, max_bytes, &self.dialect.limits)?;
         refuse_by_keywords(&words)?;
         let respelled = self.catalog.resolve_names(&mut words);
         let (reads, own_clock) = (Mutex::new(BTreeSet::new()), self.own_clock(view));
@@ -139,7 +139,7 @@ impl Builder {
             fingerprint: fingerprint([view.name.to_string().as_str()]),
             lasting: true,
             reads: members.clone(),
-            kind: Kind::Union(members),
+            kind: RelationKind::Union(members),
             ..Relation::default()
         };
         self.relation(relation, self.nodes.len(), Kept::Nothing);
@@ -174,7 +174,7 @@ impl Builder {
         while let Some(id) = pending.pop() {
             let relation = &self.catalog.relations[id];
             pending.extend(relation.reads.iter().filter(|read| seen.insert(**read)));
-            if relation.kind == Kind::Stream {
+            if relation.kind == RelationKind::Stream {
                 let stream = &self.streams[relation.clocks[0] - 1];
                 if !stream.sensitive.is_empty() {
                     masks.extend([stream.spec.topic.as_str(), &stream.sensitive]);
@@ -225,7 +225,7 @@ impl Builder {
         let clocks: BTreeSet<_> = inputs().flat_map(|input| input.clocks.iter().copied()).collect();
         let relation = Relation {
             name: view.name.clone(),
-            kind: Kind::View,
+            kind: RelationKind::View,
             columns,
             shape: lowered.shape,
             clocks: self.own_clock(view).map_or_else(

@@ -26,7 +26,7 @@ const PAIRS: usize = 4_096;
 const TRIED_PAIRS: usize = 10_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum JoinKind {
     /// Pairs, and for each side whether its rows without a partner are kept.
     Pairs([bool; 2]),
     /// Left rows that have a partner.
@@ -37,7 +37,7 @@ pub(crate) enum Kind {
     Mark,
 }
 
-impl Kind {
+impl JoinKind {
     /// Also its name in a layout, so it never changes.
     pub fn name(self) -> &'static str {
         match self {
@@ -54,7 +54,7 @@ impl Kind {
 
 /// Each input's columns are the keys and then its own.
 pub(crate) struct Joining {
-    pub kind: Kind,
+    pub kind: JoinKind,
     pub keys: usize,
     pub nulls_match: bool,
     /// Over the left row's columns followed by the right row's.
@@ -98,11 +98,11 @@ impl Joined<'_> {
     /// A row on its own, as it appears while it has, or has not, a partner.
     fn alone(&mut self, side: usize, row: &[u8], matched: bool, weight: i64) {
         match (self.joining.kind, side) {
-            (Kind::Pairs(outer), 0) if outer[0] && !matched => self.emitter.push(&[row], weight),
-            (Kind::Pairs(outer), 1) if outer[1] && !matched => self.emitter.push(&[&self.left_nulls, row], weight),
-            (Kind::Semi, 0) if matched => self.emitter.push(&[row], weight),
-            (Kind::Anti, 0) if !matched => self.emitter.push(&[row], weight),
-            (Kind::Mark, 0) => self.emitter.push(&[row, &[1, matched.into()]], weight),
+            (JoinKind::Pairs(outer), 0) if outer[0] && !matched => self.emitter.push(&[row], weight),
+            (JoinKind::Pairs(outer), 1) if outer[1] && !matched => self.emitter.push(&[&self.left_nulls, row], weight),
+            (JoinKind::Semi, 0) if matched => self.emitter.push(&[row], weight),
+            (JoinKind::Anti, 0) if !matched => self.emitter.push(&[row], weight),
+            (JoinKind::Mark, 0) => self.emitter.push(&[row, &[1, matched.into()]], weight),
             _ => {}
         }
     }
@@ -182,7 +182,7 @@ impl Join {
         });
         let passes =
             |at: usize| passing.as_ref().is_none_or(|passing| passing.is_valid(at) && passing.as_boolean().value(at));
-        let by_presence = !matches!(self.joining.kind, Kind::Pairs(_));
+        let by_presence = !matches!(self.joining.kind, JoinKind::Pairs(_));
         for (_, (index, keyed)) in pairs.iter().enumerate().filter(|(at, _)| passes(*at)) {
             let Some(held) = self.sides[1 - port].get_mut(keyed) else { continue };
             let row = &mut rows[*index];
@@ -209,14 +209,14 @@ impl Join {
 impl Joining {
     /// A left row that has found a partner keeps it, and so need not be held.
     fn is_final_once_matched(&self) -> bool {
-        !matches!(self.kind, Kind::Pairs(_)) && !self.sides[0].retracts && !self.sides[1].retracts
+        !matches!(self.kind, JoinKind::Pairs(_)) && !self.sides[0].retracts && !self.sides[1].retracts
     }
 }
 
 impl Operator for Join {
     fn push(&mut self, port: usize, change: &Change, _clock: Clock, out: &mut Output) {
         let joining = self.joining.clone();
-        let thinned = port == 1 && !matches!(joining.kind, Kind::Pairs(_));
+        let thinned = port == 1 && !matches!(joining.kind, JoinKind::Pairs(_));
         let mut rows = self.incoming(port, change);
         if thinned {
             rows = self.thin_right(rows);

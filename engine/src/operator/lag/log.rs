@@ -6,21 +6,21 @@ use std::sync::Arc;
 use stipule_decode::Micros;
 use stipule_decode::record::Fields;
 
-use crate::data::row::Rows;
+use crate::data::row::EncodedRows;
 
 pub(super) const CHUNK_ENTRIES: u32 = 1_024;
 
 #[derive(Clone)]
 pub(super) struct Chunk {
     /// Each is the key with its length, then the cells of the key's rows, newest first, each but the last with its length.
-    pub entries: Arc<Rows>,
+    pub entries: Arc<EncodedRows>,
     pub newest: Micros,
 }
 
 #[derive(Default)]
 pub(super) struct Log {
     chunks: VecDeque<Chunk>,
-    open: Rows,
+    open: EncodedRows,
     open_newest: Option<Micros>,
     /// The number of the first entry. Numbers wrap around.
     first: u32,

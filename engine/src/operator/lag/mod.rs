@@ -19,7 +19,7 @@ use super::bound::Expiry;
 use super::{Clock, Operator, Output, integers};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
-use crate::data::row::{ColumnEncoder, Encoder, NULL_CELL, Rows, decode_rows};
+use crate::data::row::{ColumnEncoder, EncodedRows, Encoder, NULL_CELL, decode_rows};
 use crate::state::saved::{Part, Saved};
 use log::{CHUNK_ENTRIES, Chunk, Log, split};
 use numbers::Numbers;
@@ -164,7 +164,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// A column of `len` rows for each call, with what was `found` at `rows` and NULL elsewhere.
-    fn spread(&self, found: &Rows, rows: &[usize], len: usize) -> impl Iterator<Item = ArrayRef> {
+    fn spread(&self, found: &EncodedRows, rows: &[usize], len: usize) -> impl Iterator<Item = ArrayRef> {
         let types: Vec<_> = self.calls.iter().map(|call| call.value_type.clone()).collect();
         let (mut places, mut is_found) = (vec![0; len], BooleanBufferBuilder::new(len));
         is_found.append_n(len, false);
@@ -187,7 +187,7 @@ struct Pass<'a> {
     times: Option<ScalarBuffer<i64>>,
     has_default: bool,
     /// What the calls give, for those rows for which that is not all NULL.
-    found: Rows,
+    found: EncodedRows,
     found_rows: Vec<usize>,
 }
 
@@ -259,7 +259,7 @@ impl Operator for Lag {
             arguments: Arguments::new(&calls, change),
             times: expiry.and_then(|expiry| integers(&change.columns[expiry.column])),
             has_default: calls.iter().any(|call| call.default.is_some()),
-            found: Rows::default(),
+            found: EncodedRows::default(),
             found_rows: Vec::new(),
         };
         match pass.arguments.full {

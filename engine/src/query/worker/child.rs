@@ -10,7 +10,7 @@ use datafusion::common::TableReference;
 use stipule_decode::limits::STACK_BYTES;
 
 use super::meter;
-use super::wire::{self, FromWorker, Rows, ToWorker};
+use super::wire::{self, FromWorker, SentRows, ToWorker};
 use crate::query::scan::{Part, Relations};
 use crate::query::{internal, job};
 use crate::sql::{Dialect, SqlError};
@@ -50,16 +50,16 @@ fn run_jobs(server: &Arc<Server>) {
     }
 }
 
-fn tell(message: &FromWorker, rows: Rows) {
+fn tell(message: &FromWorker, rows: SentRows) {
     if wire::send(&mut std::io::stdout().lock(), message, rows).is_err() {
         exit(1);
     }
 }
 
-struct Server(Receiver<(ToWorker, Rows)>);
+struct Server(Receiver<(ToWorker, SentRows)>);
 
 impl Server {
-    fn ask(&self, message: &FromWorker) -> Result<(ToWorker, Rows), SqlError> {
+    fn ask(&self, message: &FromWorker) -> Result<(ToWorker, SentRows), SqlError> {
         tell(message, None);
         match self.0.recv().map_err(internal)? {
             (ToWorker::Refused(error), _) => Err(error),

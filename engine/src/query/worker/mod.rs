@@ -4,8 +4,8 @@
 //! list of guards could cover every way to a large value or a long loop, so a worker counts each byte that it allocates,
 //! and is killed when its query is cancelled. It holds no data: it asks for the rows that it reads.
 
+mod cancellation;
 mod child;
-mod leash;
 mod meter;
 mod wire;
 
@@ -22,9 +22,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::job::{Heading, Job, out_of_memory};
 use super::reader::Reader;
 use super::scan::Relations;
-use super::{Answer, internal};
+use super::{QueryResult, internal};
 use crate::sql::{SqlError, SqlErrorKind};
-pub(super) use leash::Leash;
+pub(super) use cancellation::Cancellation;
 pub use meter::Metered;
 use wire::{FromWorker, ToWorker};
 
@@ -45,7 +45,7 @@ pub struct Workers {
 
 /// A share of the memory for results that are yet to be sent, which is twice `result_bytes`.
 #[derive(Clone, Debug)]
-pub struct Room {
+pub struct MemoryReservation {
     _share: Arc<OwnedSemaphorePermit>,
 }
 
@@ -61,17 +61,23 @@ impl Workers {
         child::work()
     }
 
-    pub(super) fn run(&self, job: &Job, limits: &Limits, reader: &Reader, leash: &Leash) -> Result<Answer, SqlError> {
+    pub(super) fn run(
+        &self,
+        job: &Job,
+        limits: &Limits,
+        reader: &Reader,
+        cancellation: &Cancellation,
+    ) -> Result<QueryResult, SqlError> {
         let attempt = |share: usize| {
             let mut worker = self.worker().map_err(|error| internal(format_args!("no worker starts: {error}")))?;
-            leash.hold(&worker.child)?;
+            cancellation.hold(&worker.child)?;
             let start = ToWorker::Start {
                 job: job.clone(),
                 limits: limits.clone(),
                 memory_bytes: limits.query_memory_bytes / share,
             };
             let outcome = worker.converse(&start, limits.result_bytes / share, reader);
-            let is_fresh = leash.release();
+            let is_fresh = cancellation.release();
             match outcome {
                 Ok(Some(outcome)) => {
                     let mut idle = self.idle.lock();
@@ -92,7 +98,7 @@ impl Workers {
             if let Some(_turn) = self.large.try_lock_for(Duration::from_millis(50)) {
                 return attempt(1)?.ok_or_else(|| out_of_memory(limits));
             }
-            leash.check()?;
+            cancellation.check()?;
         }
     }
 
@@ -101,14 +107,14 @@ impl Workers {
         std::iter::from_fn(|| self.idle.lock().pop()).find(is_alive).map_or_else(|| Worker::start((self.command)()), Ok)
     }
 
-    fn with_room(&self, answer: Answer, bytes: usize) -> Result<Answer, SqlError> {
+    fn with_room(&self, answer: QueryResult, bytes: usize) -> Result<QueryResult, SqlError> {
         if bytes < SMALL_RESULT_BYTES {
             return Ok(answer);
         }
         let share = self.room.clone().try_acquire_many_owned(u32::try_from(bytes / 1_024).unwrap_or(u32::MAX));
         let busy = "other results that are still being sent take up twice the limit `result_bytes`";
         let share = share.map_err(|_| SqlError::new(SqlErrorKind::Busy, busy))?;
-        Ok(Answer { room: Some(Room { _share: Arc::new(share) }), ..answer })
+        Ok(QueryResult { room: Some(MemoryReservation { _share: Arc::new(share) }), ..answer })
     }
 }
 
@@ -119,7 +125,7 @@ struct Worker {
 }
 
 /// An answer and its size, or why there is none.
-type Outcome = Result<(Answer, usize), SqlError>;
+type SizedResult = Result<(QueryResult, usize), SqlError>;
 
 impl Worker {
     fn start(mut command: Command) -> io::Result<Self> {
@@ -132,7 +138,7 @@ impl Worker {
     }
 
     /// Serves the worker until its query ends. Gives nothing if the result is larger than `result_bytes`.
-    fn converse(&mut self, start: &ToWorker, result_bytes: usize, reader: &Reader) -> io::Result<Option<Outcome>> {
+    fn converse(&mut self, start: &ToWorker, result_bytes: usize, reader: &Reader) -> io::Result<Option<SizedResult>> {
         let (mut batches, mut size) = (Vec::new(), 0);
         wire::send(&mut self.input, start, None)?;
         loop {
@@ -160,7 +166,7 @@ impl Worker {
                 }
                 FromWorker::Done { parameters, deciding } => {
                     let heading = Heading::unpack(&rows.ok_or(io::ErrorKind::InvalidData)?.0, parameters, deciding);
-                    return Ok(Some(Ok((Answer::new(heading, batches, reader), size))));
+                    return Ok(Some(Ok((QueryResult::new(heading, batches, reader), size))));
                 }
                 FromWorker::Failed(error) => return Ok(Some(Err(error))),
             };

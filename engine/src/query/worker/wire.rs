@@ -35,7 +35,7 @@ pub(super) enum FromWorker {
     Failed(SqlError),
 }
 
-pub(super) type Rows = Option<(SchemaRef, Vec<RecordBatch>)>;
+pub(super) type SentRows = Option<(SchemaRef, Vec<RecordBatch>)>;
 
 impl Heading {
     /// One schema, of the parameters and then the columns.
@@ -51,7 +51,7 @@ impl Heading {
     }
 }
 
-pub(super) fn send(to: &mut impl Write, message: &impl Serialize, rows: Rows) -> io::Result<()> {
+pub(super) fn send(to: &mut impl Write, message: &impl Serialize, rows: SentRows) -> io::Result<()> {
     let mut stream = Vec::new();
     if let Some((schema, batches)) = rows {
         let mut writer = StreamWriter::try_new(&mut stream, &schema).map_err(io::Error::other)?;
@@ -67,7 +67,7 @@ pub(super) fn send(to: &mut impl Write, message: &impl Serialize, rows: Rows) ->
     to.flush()
 }
 
-pub(super) fn receive<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<(T, Rows)> {
+pub(super) fn receive<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<(T, SentRows)> {
     let (message, mut stream) = (serde_json::from_slice(&frame(from)?)?, Buffer::from_vec(frame(from)?));
     let (mut decoder, mut batches) = (StreamDecoder::new(), Vec::new());
     while !stream.is_empty() {

@@ -10,8 +10,8 @@ use crate::RelationId;
 use crate::data::cells::layout_of;
 use crate::expr::function::canonical_json;
 use crate::graph::build::fingerprint;
-use crate::graph::catalog::{Kind, Name, Relation};
-use crate::sql::Words;
+use crate::graph::catalog::{Name, Relation, RelationKind};
+use crate::sql::Tokens;
 
 impl State {
     pub fn is_of_first_release(&self) -> bool {
@@ -33,8 +33,10 @@ impl Engine {
             let members = self.retracting_members(id).into_iter().map(|member| &catalog.relations[member].name);
             view.members = members.cloned().collect();
             let is_same = match &relation.kind {
-                Kind::View if !relation.lasting => self.first_fingerprint(relation, &stored) == Some(view.fingerprint),
-                Kind::Union(_) => {
+                RelationKind::View if !relation.lasting => {
+                    self.first_fingerprint(relation, &stored) == Some(view.fingerprint)
+                }
+                RelationKind::Union(_) => {
                     let members = relation.reads.iter().map(|member| &catalog.relations[*member]);
                     let retracting = members.filter(|member| !member.shape.append_only);
                     let parts = retracting.filter_map(|member| Some(stored.get(&member.name)?.to_string()));
@@ -47,7 +49,7 @@ impl Engine {
             view.fingerprint = if is_same { relation.fingerprint } else { !relation.fingerprint };
             view.span = relation.span;
             // The masks of that time are not known, so a view of the program's own gives its rows anew.
-            if relation.name.schema == "public" || relation.kind != Kind::View {
+            if relation.name.schema == "public" || relation.kind != RelationKind::View {
                 view.rendering = Some(relation.rendering);
             }
             if relation.name.schema == "public" && relation.shape.has_written_text() && masks_differ {
@@ -60,7 +62,7 @@ impl Engine {
     /// It was made of the types of the columns, the fingerprints of what the view reads, and its SQL.
     fn first_fingerprint(&self, relation: &Relation, stored: &HashMap<Name, u64>) -> Option<u64> {
         let catalog = &self.program.catalog;
-        let mut words = Words::new(relation.sql.as_ref()?, usize::MAX, &self.program.dialect.limits).ok()?;
+        let mut words = Tokens::new(relation.sql.as_ref()?, usize::MAX, &self.program.dialect.limits).ok()?;
         catalog.resolve_names(&mut words);
         let reads = relation.reads.iter().map(|read| Some(stored.get(&catalog.relations[*read].name)?.to_string()));
         let mut parts = vec![layout_of(relation.columns.types.iter())];

@@ -16,7 +16,7 @@ use stipule_decode::Micros;
 use super::snapshot::{Changes, Frozen, Snapshot, ViewStatus};
 use crate::data::change::Change;
 use crate::graph::build::OWN_CLOCK;
-use crate::graph::catalog::{Kind, Name};
+use crate::graph::catalog::{Name, RelationKind};
 use crate::graph::intake::{Batch, Intake, start_finding};
 use crate::graph::program::{Frontiers, Program, Work};
 use crate::operator::{Clock, Operators, Output};
@@ -208,7 +208,9 @@ impl Engine {
     pub fn replace(&mut self, table: &Name, rows: &RecordBatch) {
         let Some(id) = self.program.catalog.find(table) else { return };
         let relation = &self.program.catalog.relations[id];
-        let (Kind::Table, Kept::All(bag), Some(output)) = (&relation.kind, &self.live[id].kept, relation.output) else {
+        let (RelationKind::Table, Kept::All(bag), Some(output)) =
+            (&relation.kind, &self.live[id].kept, relation.output)
+        else {
             return;
         };
         let changes =

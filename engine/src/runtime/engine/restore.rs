@@ -11,7 +11,7 @@ use super::{Engine, State};
 use crate::RelationId;
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
-use crate::graph::catalog::{Kind, Name};
+use crate::graph::catalog::{Name, RelationKind};
 use crate::graph::program::Work;
 use crate::operator::{Clock, Output, upsert};
 use crate::state::keep::{Bag, Kept};
@@ -80,7 +80,7 @@ impl Engine {
                 (None, Some(Err(loss))) if saved.is_some_and(|saved| saved.layouts != ["nothing"]) => Some(loss),
                 _ => None,
             };
-            let loss = loss.filter(|_| !is_rebuilt && relation.kind != Kind::Table);
+            let loss = loss.filter(|_| !is_rebuilt && relation.kind != RelationKind::Table);
             fresh.push(Fresh { id: RelationId(id), name: relation.name.clone(), loss });
         }
         for id in 0..self.live.len() {
@@ -112,18 +112,18 @@ impl Engine {
         let relations = &self.program.catalog.relations;
         let is_whole = |id: &usize| matches!(self.live[*id].kept, Kept::All(_));
         let keeps_all = |read: &usize| match &relations[*read].kind {
-            Kind::Union(members) => members.iter().all(is_whole),
+            RelationKind::Union(members) => members.iter().all(is_whole),
             _ => is_whole(read),
         };
-        relations[id].kind == Kind::View && relations[id].reads.iter().all(keeps_all)
+        relations[id].kind == RelationKind::View && relations[id].reads.iter().all(keeps_all)
     }
 
     fn restore_view(&mut self, id: usize, saved: &ViewState, run: &mut Restoring<'_>) -> Result<(), Loss> {
         let program = self.program.clone();
         let relation = &program.catalog.relations[id];
-        let is_union = matches!(relation.kind, Kind::Union(_));
+        let is_union = matches!(relation.kind, RelationKind::Union(_));
         let is_lost = |read: &&usize| {
-            let is_only_passed_on = relation.lasting || program.catalog.relations[**read].kind == Kind::Stream;
+            let is_only_passed_on = relation.lasting || program.catalog.relations[**read].kind == RelationKind::Stream;
             !run.is_restored[**read] && (!is_only_passed_on || matches!(self.live[**read].kept, Kept::All(_)))
         };
         if let Some(lost) = relation.reads.iter().filter(|_| !is_union).find(is_lost) {
@@ -152,7 +152,7 @@ impl Engine {
         let operators = self.operators[self.program.catalog.relations[id].nodes.clone()].iter().flatten();
         // A view that kept its newest rows keeps those and all to come, once its input can retract.
         let takes_rows = |(own, saved): (&String, &String)| *own == saved.replacen("newest", "all", 1);
-        let is_view = self.program.catalog.relations[id].kind == Kind::View;
+        let is_view = self.program.catalog.relations[id].kind == RelationKind::View;
         own.len() == saved.len()
             && operators.zip(saved).all(|(operator, layout)| operator.can_restore(layout))
             && (own.last() == saved.last() || is_view && own.last().zip(saved.last()).is_some_and(takes_rows))
@@ -278,7 +278,7 @@ impl Engine {
     fn present_rows(&self, id: usize, is_restored: &[bool]) -> Vec<Change> {
         let relations = &self.program.catalog.relations;
         match (&relations[id].kind, &self.live[id].kept) {
-            (Kind::Union(members), _) => {
+            (RelationKind::Union(members), _) => {
                 let schema = &relations[id].columns.schema;
                 let of_member = |member: &usize| {
                     let (relation, rows) = (&relations[*member], self.present_rows(*member, is_restored));

@@ -7,7 +7,7 @@ use stipule_decode::Micros;
 
 use super::Engine;
 use crate::data::cells::layout_of;
-use crate::graph::catalog::{Kind, Name};
+use crate::graph::catalog::{Name, RelationKind};
 use crate::runtime::snapshot::ViewStatus;
 use crate::state::keep::Kept;
 use crate::state::saved::Saved;
@@ -67,7 +67,7 @@ impl Engine {
 
     pub(super) fn table_columns(&self, id: usize) -> Vec<(String, String)> {
         let relation = &self.program.catalog.relations[id];
-        if relation.kind != Kind::Stream || relation.shape.append_only {
+        if relation.kind != RelationKind::Stream || relation.shape.append_only {
             return Vec::new();
         }
         let fields = relation.columns.schema.fields().iter();
@@ -76,7 +76,7 @@ impl Engine {
 
     /// The members of a union whose rows can be retracted.
     pub(super) fn retracting_members(&self, id: usize) -> Vec<usize> {
-        let Kind::Union(members) = &self.program.catalog.relations[id].kind else { return Vec::new() };
+        let RelationKind::Union(members) = &self.program.catalog.relations[id].kind else { return Vec::new() };
         members.iter().copied().filter(|member| matches!(self.live[*member].kept, Kept::All(_))).collect()
     }
 

@@ -5,28 +5,30 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 
 use crate::data::change::Change;
-use crate::data::row::{Emitter, Encoder, Rows};
+use crate::data::row::{Emitter, EncodedRows, Encoder};
 use crate::state::saved::{Part, Saved};
 
 /// Distinct rows in order.
-type Run = Vec<Arc<Rows>>;
+type Run = Vec<Arc<EncodedRows>>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Bag {
     /// Oldest and largest first.
     runs: Vec<Run>,
     /// What has come since it was last sealed.
-    open: Vec<Rows>,
+    open: Vec<EncodedRows>,
     /// What the last sealing added, and how many there have been.
     last: Run,
     version: u64,
     len: i64,
 }
 
-fn run_of<'a>(parts: impl IntoIterator<Item = &'a Rows>) -> Run {
+fn run_of<'a>(parts: impl IntoIterator<Item = &'a EncodedRows>) -> Run {
     let mut chunks = Vec::new();
-    Rows::consolidate(parts).into_iter().for_each(|(row, weight)| Rows::open(&mut chunks).push(row, weight));
-    chunks.iter_mut().for_each(Rows::shrink);
+    EncodedRows::consolidate(parts)
+        .into_iter()
+        .for_each(|(row, weight)| EncodedRows::open(&mut chunks).push(row, weight));
+    chunks.iter_mut().for_each(EncodedRows::shrink);
     chunks.into_iter().map(Arc::new).collect()
 }
 
@@ -44,7 +46,7 @@ impl Bag {
     pub fn push(&mut self, change: &Change) {
         let encoder = Encoder::new(&change.columns);
         for row in 0..change.len {
-            Rows::open(&mut self.open).push_with(change.weight(row), |out| encoder.write(row, out));
+            EncodedRows::open(&mut self.open).push_with(change.weight(row), |out| encoder.write(row, out));
             self.len += change.weight(row);
         }
     }
@@ -68,20 +70,20 @@ impl Bag {
         }
     }
 
-    fn chunks(&self) -> impl Iterator<Item = &Rows> {
+    fn chunks(&self) -> impl Iterator<Item = &EncodedRows> {
         self.runs.iter().flatten().map(AsRef::as_ref)
     }
 
     pub fn rows(&self, types: &Arc<[DataType]>) -> Vec<Change> {
-        decoded(Rows::consolidate(self.chunks()), types)
+        decoded(EncodedRows::consolidate(self.chunks()), types)
     }
 
     /// The changes that would leave it holding exactly these rows.
     pub fn changes_to(&self, rows: &[Change], types: &Arc<[DataType]>) -> Vec<Change> {
-        let held: Rows =
-            self.chunks().chain(&self.open).flat_map(Rows::iter).map(|(row, weight)| (row, -weight)).collect();
+        let held: EncodedRows =
+            self.chunks().chain(&self.open).flat_map(EncodedRows::iter).map(|(row, weight)| (row, -weight)).collect();
         let wanted: Vec<_> = rows.iter().map(|rows| Part::Columns(Arc::new(rows.clone())).encoded()).collect();
-        decoded(Rows::consolidate(wanted.iter().map(AsRef::as_ref).chain([&held])), types)
+        decoded(EncodedRows::consolidate(wanted.iter().map(AsRef::as_ref).chain([&held])), types)
     }
 
     pub fn changes_since(&self, earlier: &Self, types: &Arc<[DataType]>) -> Option<Vec<Change>> {
@@ -99,7 +101,7 @@ impl Bag {
     }
 
     pub fn bytes(&self) -> usize {
-        self.chunks().chain(&self.open).map(Rows::bytes).sum()
+        self.chunks().chain(&self.open).map(EncodedRows::bytes).sum()
     }
 
     pub fn save(&self) -> Saved {
@@ -111,6 +113,6 @@ impl Bag {
     pub fn restore(&mut self, saved: &Saved) {
         let chunks: Vec<_> = saved.chunks().collect();
         self.runs = vec![run_of(chunks.iter().map(AsRef::as_ref))];
-        self.len = self.chunks().flat_map(Rows::iter).map(|(_, weight)| weight).sum();
+        self.len = self.chunks().flat_map(EncodedRows::iter).map(|(_, weight)| weight).sum();
     }
 }

@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use stipule_decode::record::{put_bytes, put_integer};
 
 use crate::data::change::Change;
-use crate::data::row::{Emitter, Encoder, Rows};
+use crate::data::row::{Emitter, EncodedRows, Encoder};
 use crate::data::runs::{rows_by_key, runs};
 use crate::state::saved::{Part, Saved};
 
@@ -39,7 +39,7 @@ struct Lane {
 impl Lane {
     #[inline]
     fn push_row(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
-        let has_room = |rows: &Rows| rows.len() < CHUNK_ROWS && rows.bytes() < CHUNK_BYTES;
+        let has_room = |rows: &EncodedRows| rows.len() < CHUNK_ROWS && rows.bytes() < CHUNK_BYTES;
         if !matches!(self.parts.back(), Some((Part::Encoded(rows), _)) if has_room(rows)) {
             self.parts.push_back((Part::Encoded(Arc::default()), 0));
         }

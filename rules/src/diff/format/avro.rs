@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::super::change::{Effect, Kind};
+use super::super::change::{ChangeKind, Effect};
 use super::{Objection, joined};
 use crate::read::Node;
 use crate::read::avro::schema::{Member, Named, Schema, Shape, Type};
@@ -59,7 +59,7 @@ fn names_match(read: &Named, written: &Named) -> bool {
 }
 
 impl Resolution<'_> {
-    fn object(&mut self, path: &str, kind: Kind, reason: String) {
+    fn object(&mut self, path: &str, kind: ChangeKind, reason: String) {
         self.found.push(Objection::new(path, kind, self.effect, reason));
     }
 
@@ -90,7 +90,11 @@ impl Resolution<'_> {
             (Some(Type::Named(read)), Type::Named(written)) => self.named(path, *read, *written),
             (Some(Type::Primitive(_, read)), Type::Primitive(_, written)) => self.decimals(path, read, written),
             _ => {
-                let kind = if matches!(written, Type::Primitive("null", _)) { Kind::Nullability } else { Kind::Type };
+                let kind = if matches!(written, Type::Primitive("null", _)) {
+                    ChangeKind::Nullability
+                } else {
+                    ChangeKind::Type
+                };
                 let (read, written) = (described(self.reader, read), described(self.writer, written));
                 let [reader, writer] = self.sides;
                 self.object(
@@ -109,7 +113,7 @@ impl Resolution<'_> {
             is_decimal.then(|| ["precision", "scale"].map(|key| node.text_of(key).unwrap_or("0").to_owned()))
         };
         if digits(read).zip(digits(written)).is_some_and(|(read, written)| read != written) {
-            self.object(path, Kind::Type, "two decimals match only if their precisions and scales do".into());
+            self.object(path, ChangeKind::Type, "two decimals match only if their precisions and scales do".into());
         }
     }
 
@@ -125,11 +129,11 @@ impl Resolution<'_> {
                 let unknown: Vec<_> = sent.iter().filter(|symbol| !known.contains(symbol)).cloned().collect();
                 if !unknown.is_empty() {
                     let reason = format!("the {} enum has no default, and lacks {}", self.sides[0], unknown.join(", "));
-                    self.object(path, Kind::Enum, reason);
+                    self.object(path, ChangeKind::Enum, reason);
                 }
             }
             (Shape::Fixed(size), Shape::Fixed(sent)) if size != sent => {
-                self.object(path, Kind::Type, format!("{sent} bytes cannot be read as {size}"));
+                self.object(path, ChangeKind::Type, format!("{sent} bytes cannot be read as {size}"));
             }
             (Shape::Fixed(_), _) => self.decimals(path, &read.node, &written.node),
             _ => {}
@@ -145,7 +149,8 @@ impl Resolution<'_> {
                 None if member.node.has("default") => {}
                 None => {
                     let [reader, writer] = self.sides;
-                    let kind = if self.effect == Effect::Narrows { Kind::Nullability } else { Kind::Removal };
+                    let kind =
+                        if self.effect == Effect::Narrows { ChangeKind::Nullability } else { ChangeKind::Removal };
                     self.object(
                         &path,
                         kind,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
 
-use super::super::change::{Effect, Kind};
+use super::super::change::{ChangeKind, Effect};
 use super::cover::lost;
 use super::{Objection, joined};
 use crate::read::json_schema::flattened;
@@ -18,15 +18,17 @@ pub(super) fn objections(old: &Value, new: &Value) -> Option<Vec<Objection>> {
         gains.remove("", &old, String::new());
         let loss = if gains.paths.is_empty() { Some(loss) } else { lost(&old, &gains.new) };
         objections.extend(
-            loss.map(|loss| Objection::new("", Kind::Constraint, Effect::Narrows, format!("the new schema {loss}"))),
+            loss.map(|loss| {
+                Objection::new("", ChangeKind::Constraint, Effect::Narrows, format!("the new schema {loss}"))
+            }),
         );
         objections.extend(gains.paths.iter().map(|path| {
             let note = "a registry will call this incompatible, since the old schema is open and took any value here";
-            Objection::new(path, Kind::Other, Effect::Adds, note)
+            Objection::new(path, ChangeKind::Other, Effect::Adds, note)
         }));
     }
     let gained = lost(&new, &old).map(|loss| format!("the old schema {loss}"));
-    objections.extend(gained.map(|reason| Objection::new("", Kind::Constraint, Effect::Widens, reason)));
+    objections.extend(gained.map(|reason| Objection::new("", ChangeKind::Constraint, Effect::Widens, reason)));
     Some(objections)
 }
 

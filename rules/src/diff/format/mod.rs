@@ -5,20 +5,20 @@ mod cover;
 pub(super) mod json_schema;
 mod protobuf;
 
-use super::change::{Changes, Effect, Kind};
+use super::change::{ChangeKind, Changes, Effect};
 use crate::{Contract, Origin};
 
 /// What a format's rules object to.
 struct Objection {
     subject: String,
-    kind: Kind,
+    kind: ChangeKind,
     /// `Narrows` if the new schema cannot read what the old one writes, `Widens` for the other way round.
     effect: Effect,
     reason: String,
 }
 
 impl Objection {
-    fn new(subject: &str, kind: Kind, effect: Effect, reason: impl Into<String>) -> Self {
+    fn new(subject: &str, kind: ChangeKind, effect: Effect, reason: impl Into<String>) -> Self {
         Self { subject: subject.to_owned(), kind, effect, reason: reason.into() }
     }
 }
@@ -36,12 +36,12 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
         (Origin::Fields, _) | (_, Origin::Fields) => return,
         _ => {
             let message = "the schema is of another format, so messages are written another way";
-            return changes.about("schema", &new.place).add(Kind::Type, Effect::Replaces, message);
+            return changes.about("schema", &new.place).add(ChangeKind::Type, Effect::Replaces, message);
         }
     };
     let fields = new.all_fields();
     let objections = objections.unwrap_or_else(|| {
-        vec![Objection::new("", Kind::Other, Effect::Replaces, "the two schemas could not be compared")]
+        vec![Objection::new("", ChangeKind::Other, Effect::Replaces, "the two schemas could not be compared")]
     });
     for Objection { subject, kind, effect, reason } in objections {
         let place = fields.iter().find(|(path, _)| *path == subject).map_or(&new.place, |(_, field)| &field.place);
@@ -54,7 +54,11 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
         changes.about(if subject.is_empty() { "schema" } else { &subject }, place).add(kind, effect, message);
     }
     if changes.found.is_empty() {
-        changes.about("schema", &new.place).add(Kind::Other, Effect::Describes, "it changed in no way that matters");
+        changes.about("schema", &new.place).add(
+            ChangeKind::Other,
+            Effect::Describes,
+            "it changed in no way that matters",
+        );
     }
 }
 

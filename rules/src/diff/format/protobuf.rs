@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use prost_reflect::{Cardinality, DescriptorPool, EnumDescriptor, FieldDescriptor, Kind as Type, MessageDescriptor};
 
-use super::super::change::{Effect, Kind};
+use super::super::change::{ChangeKind, Effect};
 use super::Objection;
 
 /// All types of the two files count, since one subject may carry any of them.
@@ -18,7 +18,7 @@ pub(super) fn objections(old: &[u8], new: &[u8]) -> Option<Vec<Objection>> {
         match new.get_message_by_name(before.full_name()) {
             Some(after) => found.message(&before, &after),
             None if remains(before.parent_file()) => {
-                found.add(before.full_name(), Kind::Other, Effect::Replaces, "the message was removed");
+                found.add(before.full_name(), ChangeKind::Other, Effect::Replaces, "the message was removed");
             }
             None => {}
         }
@@ -27,7 +27,7 @@ pub(super) fn objections(old: &[u8], new: &[u8]) -> Option<Vec<Objection>> {
         match new.get_enum_by_name(before.full_name()) {
             Some(after) => found.values(&before, &after),
             None if remains(before.parent_file()) => {
-                found.add(before.full_name(), Kind::Enum, Effect::Replaces, "the enum was removed");
+                found.add(before.full_name(), ChangeKind::Enum, Effect::Replaces, "the enum was removed");
             }
             None => {}
         }
@@ -136,7 +136,7 @@ fn uncovered(old: Vec<RangeInclusive<i64>>, mut new: Vec<RangeInclusive<i64>>) -
 }
 
 impl Found {
-    fn add(&mut self, subject: &str, kind: Kind, effect: Effect, reason: impl Into<String>) {
+    fn add(&mut self, subject: &str, kind: ChangeKind, effect: Effect, reason: impl Into<String>) {
         self.0.push(Objection::new(subject, kind, effect, reason));
     }
 
@@ -144,7 +144,7 @@ impl Found {
         if let Some(freed) = number.map(|number| number.to_string()).or_else(|| names.next().map(str::to_owned)) {
             self.add(
                 subject,
-                Kind::Other,
+                ChangeKind::Other,
                 Effect::Replaces,
                 format!("{freed} is no longer reserved, and old messages may hold it"),
             );
@@ -158,7 +158,7 @@ impl Found {
                 Some(kept) => self.member(member, kept),
                 None if member.label == Label::Required => {
                     let reason = format!("the required field {} was removed", member.name);
-                    self.add(new.full_name(), Kind::Other, Effect::Withdraws, reason);
+                    self.add(new.full_name(), ChangeKind::Other, Effect::Withdraws, reason);
                 }
                 None if new.reserved_ranges().any(|range| range.contains(&member.number)) => {}
                 None => {
@@ -166,18 +166,18 @@ impl Found {
                         "field {} ({}) was removed, and its number is not reserved",
                         member.number, member.name
                     );
-                    self.add(new.full_name(), Kind::Other, Effect::Withdraws, reason);
+                    self.add(new.full_name(), ChangeKind::Other, Effect::Withdraws, reason);
                 }
             }
         }
         for member in after.values().filter(|member| !before.contains_key(&member.number)) {
             if let Some(moved) = before.values().find(|old| old.name == member.name) {
                 let reason = format!("its number changed from {} to {}", moved.number, member.number);
-                self.add(&member.full_name, Kind::Type, Effect::Replaces, reason);
+                self.add(&member.full_name, ChangeKind::Type, Effect::Replaces, reason);
             } else if member.label == Label::Required {
                 self.add(
                     &member.full_name,
-                    Kind::Nullability,
+                    ChangeKind::Nullability,
                     Effect::Narrows,
                     "old messages lack this required field",
                 );
@@ -197,26 +197,26 @@ impl Found {
                 self.add(&new.full_name, kind, effect, reason);
             }
         };
-        changed(Kind::Other, Effect::Replaces, "name", &old.name, &new.name);
+        changed(ChangeKind::Other, Effect::Replaces, "name", &old.name, &new.name);
         if old.name == new.name {
-            changed(Kind::Other, Effect::Replaces, "JSON name", &old.json_name, &new.json_name);
+            changed(ChangeKind::Other, Effect::Replaces, "JSON name", &old.json_name, &new.json_name);
         }
         let effect = Effect::of(!fits(&old.kind, &new.kind), !fits(&new.kind, &old.kind)).unwrap_or(Effect::Replaces);
         let [before, after] =
             [old, new].map(|one| format!("{}{}", if one.is_group { "group " } else { "" }, type_name(&one.kind)));
-        changed(Kind::Type, effect, "type", &before, &after);
+        changed(ChangeKind::Type, effect, "type", &before, &after);
         let (kind, effect) = match (old.label, new.label) {
-            (Label::Optional, Label::Required) => (Kind::Nullability, Effect::Narrows),
-            (Label::Required, Label::Optional) => (Kind::Nullability, Effect::Withdraws),
+            (Label::Optional, Label::Required) => (ChangeKind::Nullability, Effect::Narrows),
+            (Label::Required, Label::Optional) => (ChangeKind::Nullability, Effect::Withdraws),
             // A zero that was not sent reads as NULL under one, and a NULL as zero under the other.
             (Label::Implicit, Label::Optional) | (Label::Optional, Label::Implicit) => {
-                (Kind::Nullability, Effect::Replaces)
+                (ChangeKind::Nullability, Effect::Replaces)
             }
-            _ => (Kind::Type, Effect::Replaces),
+            _ => (ChangeKind::Type, Effect::Replaces),
         };
         changed(kind, effect, "label", old.label.name(), new.label.name());
         let [before, after] = [old, new].map(|one| one.oneof.as_deref().unwrap_or("none"));
-        changed(Kind::Type, Effect::Replaces, "oneof", before, after);
+        changed(ChangeKind::Type, Effect::Replaces, "oneof", before, after);
     }
 
     fn values(&mut self, old: &EnumDescriptor, new: &EnumDescriptor) {
@@ -226,19 +226,22 @@ impl Found {
                 (Some(kept), _) if kept.number() == number => {}
                 (Some(moved), _) => {
                     let reason = format!("the number of {name} changed from {number} to {}", moved.number());
-                    self.add(new.full_name(), Kind::Enum, Effect::Replaces, reason);
+                    self.add(new.full_name(), ChangeKind::Enum, Effect::Replaces, reason);
                 }
                 (None, Some(other)) => {
                     self.add(
                         new.full_name(),
-                        Kind::Enum,
+                        ChangeKind::Enum,
                         Effect::Replaces,
                         format!("{number} was {name} and is now {}", other.name()),
                     );
                 }
-                (None, None) => {
-                    self.add(new.full_name(), Kind::Enum, Effect::Narrows, format!("the value {name} was removed"))
-                }
+                (None, None) => self.add(
+                    new.full_name(),
+                    ChangeKind::Enum,
+                    Effect::Narrows,
+                    format!("the value {name} was removed"),
+                ),
             }
         }
         let ranges = |values: &EnumDescriptor| {

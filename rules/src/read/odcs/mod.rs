@@ -7,7 +7,7 @@ mod relationship;
 pub(super) mod server;
 pub(super) mod sla;
 
-use super::table::Table;
+use super::table::TableDefinition;
 use super::{File, Node, Reading};
 use crate::Contract;
 
@@ -96,9 +96,14 @@ pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<C
 }
 
 /// The contract of a document that says nothing of fields, which still judges that messages can be decoded.
-pub(super) fn without_schema(name: Option<&str>, root: &Node, file: &File, reading: &mut Reading<'_>) -> Table {
+pub(super) fn without_schema(
+    name: Option<&str>,
+    root: &Node,
+    file: &File,
+    reading: &mut Reading<'_>,
+) -> TableDefinition {
     reading.warn(&root.place, "this contract declares no fields", "add its schema, so that messages can be checked");
-    Table::open(&name.map_or_else(|| file.stem(), String::from), &root.place)
+    TableDefinition::open(&name.map_or_else(|| file.stem(), String::from), &root.place)
 }
 
 fn fundamentals<'n>(root: &'n Node, reading: &mut Reading<'_>) -> Option<Document<'n>> {
@@ -125,10 +130,10 @@ fn fundamentals<'n>(root: &'n Node, reading: &mut Reading<'_>) -> Option<Documen
 }
 
 impl Document<'_> {
-    fn table(self, object: &Node, reading: &mut Reading<'_>) -> Option<Table> {
+    fn table(self, object: &Node, reading: &mut Reading<'_>) -> Option<TableDefinition> {
         self.element(object, "an object", OBJECT_KEYS, reading)?;
         let name = reading.needed(object, "this object", "name")?;
-        let mut table = Table::closed(&reading.text(name)?, &name.place);
+        let mut table = TableDefinition::closed(&reading.text(name)?, &name.place);
         table.other_names =
             ["name", "physicalName"].iter().filter_map(|key| object.text_of(key)).map(String::from).collect();
         table.contract.source.topic = reading.text(object.get("physicalName"));

@@ -5,7 +5,7 @@ use super::{Document, custom};
 use crate::read::constraint::{self, End, Fit, UNIQUE_WITHIN, set_bound};
 use crate::read::expect::parse_flag;
 use crate::read::node::Value;
-use crate::read::table::{Skip, Table, database_type, implied_type, is_sensitive, skip};
+use crate::read::table::{Skip, TableDefinition, database_type, implied_type, is_sensitive, skip};
 use crate::read::types::parse_type;
 use crate::read::validate::distinct;
 use crate::read::{Node, Reading, native};
@@ -77,7 +77,7 @@ const LOGICAL_TYPES: &[(&str, &str)] = &[
 /// The way down the properties of one object.
 pub(super) struct Walk<'w, 'n, 'r> {
     pub document: Document<'n>,
-    pub table: &'w mut Table,
+    pub table: &'w mut TableDefinition,
     /// Each property so far, with its path.
     pub found: &'w mut Vec<(String, &'n Node)>,
     pub reading: &'w mut Reading<'r>,

@@ -2,7 +2,7 @@
 
 use crate::FieldType;
 use crate::read::expect::one_or_many;
-use crate::read::table::{Check, Skip, Table, Threshold, implied_type, severity, skip};
+use crate::read::table::{Check, Skip, TableDefinition, Threshold, implied_type, severity, skip};
 use crate::read::{File, Node, Reading, constraint, expectations, quoted, soda, yaml};
 
 const KEYS: &[&str] = &[
@@ -48,7 +48,7 @@ const TYPES: [&str; 4] = ["library", "sql", "custom", "text"];
 
 /// The rules under `quality` of an object, or of the property at `column`. Before ODCS 3.1 a rule may hold anything.
 pub(in crate::read) fn read_all(
-    table: &mut Table,
+    table: &mut TableDefinition,
     owner: &Node,
     column: Option<&str>,
     is_strict: bool,
@@ -63,7 +63,7 @@ pub(in crate::read) fn read_all(
 }
 
 fn read(
-    table: &mut Table,
+    table: &mut TableDefinition,
     node: &Node,
     column: Option<&str>,
     is_strict: bool,
@@ -150,7 +150,13 @@ fn threshold(node: &Node, is_strict: bool, reading: &mut Reading<'_>) -> Option<
     }))
 }
 
-fn library(table: &mut Table, check: &Check, metric: &str, arguments: &Node, column: Option<&str>) -> Result<(), Skip> {
+fn library(
+    table: &mut TableDefinition,
+    check: &Check,
+    metric: &str,
+    arguments: &Node,
+    column: Option<&str>,
+) -> Result<(), Skip> {
     match (metric, column) {
         ("rowCount", _) => table.row_count(check),
         ("duplicateValues" | "duplicateCount", _) => {
@@ -181,7 +187,7 @@ fn library(table: &mut Table, check: &Check, metric: &str, arguments: &Node, col
 
 /// A rule for another engine, given as a map or as the text of one.
 pub(in crate::read) fn custom(
-    table: &mut Table,
+    table: &mut TableDefinition,
     check: &Check,
     engine: &str,
     implementation: &Node,

@@ -1,13 +1,19 @@
 //! Relationships, each of which is a foreign key.
 
 use crate::read::expect::one_or_many;
-use crate::read::table::{Check, Skip, Table, skip};
+use crate::read::table::{Check, Skip, TableDefinition, skip};
 use crate::read::{Node, Reading, quoted};
 
 const KEYS: &[&str] = &["to", "from", "type", "id", "customProperties"];
 
 /// Those of an object, or of the property at `column`.
-pub(super) fn read_all(table: &mut Table, root: &Node, owner: &Node, column: Option<&str>, reading: &mut Reading<'_>) {
+pub(super) fn read_all(
+    table: &mut TableDefinition,
+    root: &Node,
+    owner: &Node,
+    column: Option<&str>,
+    reading: &mut Reading<'_>,
+) {
     for node in reading.list(owner.get("relationships")) {
         // A property's relationship starts at that property.
         let keys: Vec<_> = KEYS.iter().copied().filter(|key| column.is_none() || *key != "from").collect();

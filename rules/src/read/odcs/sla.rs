@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::model::number::{parse_count, parse_share};
-use crate::read::table::{Check, Skip, Table, skip};
+use crate::read::table::{Check, Skip, TableDefinition, skip};
 use crate::read::{Node, Reading, quoted};
 use crate::{Alerting, Contract, Skipped, Stated, Volume, parse_duration};
 
@@ -52,7 +52,12 @@ pub(super) fn properties<'n>(root: &'n Node, reading: &mut Reading<'_>) -> Vec<(
 }
 
 /// Applies each level that is about this table, or about none of those named `tables`.
-pub(super) fn apply(table: &mut Table, levels: &[(String, &Node)], default_element: Option<&str>, tables: &[String]) {
+pub(super) fn apply(
+    table: &mut TableDefinition,
+    levels: &[(String, &Node)],
+    default_element: Option<&str>,
+    tables: &[String],
+) {
     for (objective, node) in levels {
         let elements: Vec<_> =
             node.text_of("element").or(default_element).unwrap_or_default().split(',').map(str::trim).collect();

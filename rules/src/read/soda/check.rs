@@ -2,7 +2,7 @@
 
 use crate::read::constraint::{self, End};
 use crate::read::expect::one_or_many;
-use crate::read::table::{Check, Skip, Table, implied_by_bound, implied_type, skip, text_literal};
+use crate::read::table::{Check, Skip, TableDefinition, implied_by_bound, implied_type, skip, text_literal};
 use crate::read::{Node, quoted};
 use crate::{Field, FieldType, parse_duration};
 
@@ -72,7 +72,7 @@ impl<'n> Settings<'n> {
 
 /// Holds one metric of some columns to the check's threshold.
 pub(super) fn metric(
-    table: &mut Table,
+    table: &mut TableDefinition,
     check: &Check,
     name: &str,
     columns: &[String],
@@ -111,14 +111,19 @@ pub(super) fn metric(
 }
 
 /// The threshold is a number of these units.
-pub(super) fn freshness(table: &mut Table, check: &Check, column: Option<&str>, unit: &str) -> Result<(), Skip> {
+pub(super) fn freshness(
+    table: &mut TableDefinition,
+    check: &Check,
+    column: Option<&str>,
+    unit: &str,
+) -> Result<(), Skip> {
     let Some(most) = check.threshold.ceiling() else { return skip("freshness takes only an upper bound") };
     table.freshness(check, column, parse_duration(&format!("{most} {unit}")).map_err(Skip)?)
 }
 
 /// The rows for which a condition is true, or those of a query.
 pub(super) fn failed_rows(
-    table: &mut Table,
+    table: &mut TableDefinition,
     check: &Check,
     condition: Option<&str>,
     query: Option<&str>,
@@ -135,7 +140,7 @@ pub(super) fn failed_rows(
 
 /// An aggregate, or the one value of a query.
 pub(super) fn own_metric(
-    table: &mut Table,
+    table: &mut TableDefinition,
     check: &Check,
     expression: Option<&str>,
     query: Option<&str>,
@@ -150,7 +155,7 @@ pub(super) fn own_metric(
     }
 }
 
-fn missing(table: &mut Table, check: &Check, column: &str, settings: &Settings<'_>) -> Result<(), Skip> {
+fn missing(table: &mut TableDefinition, check: &Check, column: &str, settings: &Settings<'_>) -> Result<(), Skip> {
     let listed = one_or_many(settings.get("missing_values"));
     let pattern = text_test(table, column, settings, "missing")?;
     let mut probe = table.probe(column, implied_type(listed))?;
@@ -159,7 +164,7 @@ fn missing(table: &mut Table, check: &Check, column: &str, settings: &Settings<'
     table.values(check, column, probe, pattern.into_iter().map(|test| format!("NOT {test}")).collect())
 }
 
-fn invalid(table: &mut Table, check: &Check, column: &str, settings: &Settings<'_>) -> Result<(), Skip> {
+fn invalid(table: &mut TableDefinition, check: &Check, column: &str, settings: &Settings<'_>) -> Result<(), Skip> {
     if let Some(reference) = settings.get("valid_reference_data").or(settings.get("valid_values_reference_data")) {
         let dataset = reference.text_of("dataset").unwrap_or_default().rsplit('/').next().unwrap_or_default();
         let to: Vec<_> = reference.text_of("column").map(String::from).into_iter().collect();
@@ -183,7 +188,7 @@ fn invalid(table: &mut Table, check: &Check, column: &str, settings: &Settings<'
     }
 }
 
-fn validity(table: &mut Table, column: &str, settings: &Settings<'_>) -> Result<Field, Skip> {
+fn validity(table: &mut TableDefinition, column: &str, settings: &Settings<'_>) -> Result<Field, Skip> {
     let (valid, invalid) = (settings.get("valid_values"), one_or_many(settings.get("invalid_values")));
     let bounds = [(End::AtLeast, settings.get("valid_min")), (End::AtMost, settings.get("valid_max"))];
     let implied = implied_type(one_or_many(valid))
@@ -233,7 +238,12 @@ fn text_form<'n>(settings: &Settings<'n>, prefix: &str) -> Result<Option<TextFor
 }
 
 /// SQL that is true of a text in the form that the settings give under `prefix`.
-fn text_test(table: &mut Table, column: &str, settings: &Settings<'_>, prefix: &str) -> Result<Option<String>, Skip> {
+fn text_test(
+    table: &mut TableDefinition,
+    column: &str,
+    settings: &Settings<'_>,
+    prefix: &str,
+) -> Result<Option<String>, Skip> {
     Ok(match text_form(settings, prefix)? {
         Some(TextForm::Pattern(pattern)) => Some(table.matches(column, &pattern)?),
         Some(TextForm::Format(format, _)) => {

@@ -2,7 +2,7 @@
 
 use super::check::{self, Settings};
 use crate::read::expect::{one_or_many, parse_flag};
-use crate::read::table::{Check, Skip, Table, Threshold, severity, skip};
+use crate::read::table::{Check, Skip, TableDefinition, Threshold, severity, skip};
 use crate::read::{Node, Reading};
 use crate::{Contract, FieldType, UnknownFields};
 
@@ -62,7 +62,8 @@ const COMPARISONS: &[(&str, &str)] = &[
 pub(super) fn read(root: &Node, reading: &mut Reading<'_>) -> Option<Contract> {
     reading.known_keys(root, "the contract", KEYS, false);
     let dataset = reading.needed(root, "the contract", "dataset")?;
-    let mut table = Table::open(reading.text(dataset)?.rsplit('/').next().unwrap_or_default(), &dataset.place);
+    let mut table =
+        TableDefinition::open(reading.text(dataset)?.rsplit('/').next().unwrap_or_default(), &dataset.place);
     table.contract.owner = root.text_of("owner").map(String::from);
     table.contract.description = root.text_of("description").map(String::from);
     let mut columns = Vec::new();
@@ -107,7 +108,13 @@ fn data_type(column: &Node) -> Option<String> {
 }
 
 /// Adds one check. `declared` is its column's own map, whose settings hold for all the column's checks.
-pub(super) fn add(table: &mut Table, node: &Node, declared: Option<&Node>, column: Option<&str>, outer: &Check) {
+pub(super) fn add(
+    table: &mut TableDefinition,
+    node: &Node,
+    declared: Option<&Node>,
+    column: Option<&str>,
+    outer: &Check,
+) {
     let (kind, body) = match (node.text_of("type").or(node.text()), node.entries().next()) {
         (None, Some((kind, _, body))) => (kind, body),
         (kind, _) => (kind.unwrap_or("check"), node),
@@ -140,7 +147,7 @@ pub(super) fn add(table: &mut Table, node: &Node, declared: Option<&Node>, colum
 }
 
 fn enforce(
-    table: &mut Table,
+    table: &mut TableDefinition,
     check: &mut Check,
     kind: &str,
     column: Option<&str>,

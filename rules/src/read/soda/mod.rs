@@ -4,7 +4,7 @@ mod check;
 mod contract;
 mod sodacl;
 
-use super::table::{Check, Skip, Table, skip};
+use super::table::{Check, Skip, TableDefinition, skip};
 use super::{File, Node, Reading};
 use crate::Contract;
 
@@ -21,7 +21,12 @@ pub(super) fn read(root: &Node, _: &File, reading: &mut Reading<'_>) -> Vec<Cont
 }
 
 /// Checks inside a contract of another format, where `outer` is the rule that holds them.
-pub(super) fn embedded(table: &mut Table, outer: &Check, node: &Node, column: Option<&str>) -> Result<(), Skip> {
+pub(super) fn embedded(
+    table: &mut TableDefinition,
+    outer: &Check,
+    node: &Node,
+    column: Option<&str>,
+) -> Result<(), Skip> {
     if sodacl::recognises(node) {
         sodacl::add_own(table, node, outer);
     } else if node.is_list() {

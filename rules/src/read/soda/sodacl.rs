@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::check::{self, Settings};
-use crate::read::table::{Check, Skip, Table, Threshold, database_type, skip};
+use crate::read::table::{Check, Skip, TableDefinition, Threshold, database_type, skip};
 use crate::read::{Node, Reading, quoted};
 use crate::{Contract, Severity, parse_duration};
 
@@ -34,7 +34,7 @@ pub(super) fn read(root: &Node, reading: &mut Reading<'_>) -> Vec<Contract> {
         }
     }
     let contracts = tables.into_iter().map(|(name, place)| {
-        let mut table = Table::open(name, place);
+        let mut table = TableDefinition::open(name, place);
         add_own(&mut table, root, &Check::default());
         table.finish(None, reading)
     });
@@ -42,7 +42,7 @@ pub(super) fn read(root: &Node, reading: &mut Reading<'_>) -> Vec<Contract> {
 }
 
 /// Adds the checks that are for this table.
-pub(super) fn add_own(table: &mut Table, root: &Node, outer: &Check) {
+pub(super) fn add_own(table: &mut TableDefinition, root: &Node, outer: &Check) {
     for (name, key, checks) in root.entries() {
         let Some(own @ (_, partition)) = section(name, "checks for ").filter(|(name, _)| table.is_called(name)) else {
             continue;
@@ -92,7 +92,7 @@ fn names(list: &str) -> Vec<String> {
 }
 
 /// Adds one check, which is a sentence alone or with a map of settings.
-pub(super) fn add(table: &mut Table, node: &Node, outer: &Check) {
+pub(super) fn add(table: &mut TableDefinition, node: &Node, outer: &Check) {
     let (text, body) =
         node.entries().next().map_or((node.text().unwrap_or_default(), node), |(text, _, body)| (text, body));
     let (sentence, settings) = (Sentence::parse(text), Settings::of([body]));
@@ -125,7 +125,7 @@ pub(super) fn add(table: &mut Table, node: &Node, outer: &Check) {
 
 /// `when` says what breaks the check, where the sentence does not say what meets it.
 fn enforce(
-    table: &mut Table,
+    table: &mut TableDefinition,
     mut check: Check,
     sentence: &Sentence<'_>,
     when: Option<&Node>,
@@ -201,7 +201,7 @@ fn comparison(text: &str) -> Result<Threshold, Skip> {
 }
 
 /// A column of a table may hold NULL, so one that is required is only declared.
-fn schema(table: &mut Table, check: &Check, rule: &str, columns: &Node) -> Result<(), Skip> {
+fn schema(table: &mut TableDefinition, check: &Check, rule: &str, columns: &Node) -> Result<(), Skip> {
     let listed = || columns.items().iter().filter_map(Node::text);
     match rule {
         "when required column missing" => listed().try_for_each(|name| table.path(name).map(drop)),

@@ -12,7 +12,7 @@ use sqlparser::tokenizer::Token;
 
 use super::key::{self, PROMISES, STORAGE};
 use super::statement::Statement;
-use crate::read::table::{Check, Skip, Table, check_functions, database_type, skip};
+use crate::read::table::{Check, Skip, TableDefinition, check_functions, database_type, skip};
 use crate::read::{Reading, native};
 use crate::{Contract, Field, FieldType, Mistake, Place};
 
@@ -39,7 +39,7 @@ type Column = (String, Place, Vec<ColumnOptionDef>);
 /// The tables of one file.
 #[derive(Default)]
 pub(super) struct Tables {
-    tables: Vec<Table>,
+    tables: Vec<TableDefinition>,
     /// The position of each by its name in lower case.
     by_name: HashMap<String, usize>,
     /// The values of each enum type, by its name in lower case.
@@ -62,7 +62,7 @@ impl Tables {
         };
         let at = self.tables.len();
         self.by_name.insert(name.to_lowercase(), at);
-        self.tables.push(Table::closed(name, &statement.place(name_at)));
+        self.tables.push(TableDefinition::closed(name, &statement.place(name_at)));
         let elements = statement.elements(open + 1..end - 1);
         let is_constraint = |element: &Range<usize>| is_constraint(statement, element.start);
         let (constraints, columns): (Vec<_>, Vec<_>) = elements.into_iter().partition(is_constraint);
@@ -313,7 +313,7 @@ impl Tables {
     }
 }
 
-fn add_check(table: &mut Table, check: &Check, passes: &Expr) {
+fn add_check(table: &mut TableDefinition, check: &Check, passes: &Expr) {
     // No database takes a column that the table lacks, so that is left for the compiler to report.
     let is_mistyped = visit_expressions(passes, |part| match part {
         Expr::Identifier(name) if name.quote_style.is_none() && table.path(&name.value).is_err() => {
@@ -328,7 +328,7 @@ fn add_check(table: &mut Table, check: &Check, passes: &Expr) {
 }
 
 /// An index of these columns, or with none of expressions.
-fn add_unique(table: &mut Table, columns: Option<Vec<String>>, filter: Option<&str>, place: &Place) {
+fn add_unique(table: &mut TableDefinition, columns: Option<Vec<String>>, filter: Option<&str>, place: &Place) {
     let mut check = Check::new(columns.as_ref().map(|it| it.join("_")).as_deref(), "unique", None, place);
     let outcome = match columns {
         Some(columns) => table.filter(&mut check, filter).and_then(|()| table.duplicates(&check, &columns)),

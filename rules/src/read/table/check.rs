@@ -1,7 +1,7 @@
 //! The kinds of check that the formats for tables have in common.
 
 use super::sql_text::conditions;
-use super::{Skip, Table, Threshold, skip};
+use super::{Skip, TableDefinition, Threshold, skip};
 use crate::read::constraint::UNIQUE_WITHIN;
 use crate::{Alerting, Field, Place, Rule, RuleKind, Severity, Share};
 
@@ -61,7 +61,7 @@ impl Check {
     }
 }
 
-impl Table {
+impl TableDefinition {
     /// Holds a column to the constraints of `probe` and to the `further` conditions in SQL.
     pub fn values(&mut self, check: &Check, column: &str, probe: Field, further: Vec<String>) -> Result<(), Skip> {
         if let [(constraint, _)] = conditions(&probe, "")[..]

@@ -12,7 +12,7 @@ use sqlparser::parser::{Parser, ParserError, ParserOptions};
 use sqlparser::tokenizer::Token;
 
 use super::sql_text::identifier;
-use super::{Check, Skip, Table, check_functions, skip};
+use super::{Check, Skip, TableDefinition, check_functions, skip};
 use crate::read::quoted;
 use crate::{FieldType, RuleKind};
 
@@ -25,7 +25,7 @@ const OF_NUMBERS: [&str; 9] = ["sum", "avg", "median", "stddev", "variance", "ab
 const OF_TEXT: [&str; 7] =
     ["length", "char_length", "character_length", "lower", "upper", "regexp_like", "starts_with"];
 
-impl Table {
+impl TableDefinition {
     /// An expression over one row, or over all if it aggregates.
     pub fn expression(&mut self, sql: &str, column: Option<&str>) -> Result<String, Skip> {
         let mut expression = parse(&self.fill(sql, column)?, |parser| parser.parse_expr())?;
@@ -163,7 +163,7 @@ fn parse<T>(sql: &str, part: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserErr
 }
 
 struct Adapter<'t> {
-    table: &'t Table,
+    table: &'t TableDefinition,
     /// The names that the SQL itself gives to tables and values, in lower case.
     own_names: HashSet<String>,
     /// Each mention of a column, and again with a type wherever its use implies one.

@@ -44,7 +44,7 @@ pub(crate) fn skip<T>(reason: impl Into<String>) -> Result<T, Skip> {
     Err(Skip(reason.into()))
 }
 
-pub(crate) struct Table {
+pub(crate) struct TableDefinition {
     pub contract: Contract,
     /// Other names by which its SQL may call it.
     pub other_names: Vec<String>,
@@ -58,7 +58,7 @@ pub(crate) struct Table {
     ids: HashMap<String, usize>,
 }
 
-impl Table {
+impl TableDefinition {
     /// A table that lists all its columns.
     pub fn closed(name: &str, place: &Place) -> Self {
         let name = name.replace(Contract::is_barred_from_name, "_");

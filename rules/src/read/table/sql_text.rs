@@ -2,7 +2,7 @@
 
 use sqlparser::keywords::ALL_KEYWORDS;
 
-use super::{Skip, Table, skip};
+use super::{Skip, TableDefinition, skip};
 use crate::read::constraint::{self, Fit};
 use crate::read::{Node, quoted};
 use crate::{Field, FieldType};
@@ -28,7 +28,7 @@ fn literal(kind: &FieldType, value: &str) -> String {
     }
 }
 
-impl Table {
+impl TableDefinition {
     /// The field that a check names, in SQL.
     pub fn column(&mut self, name: &str, implied: Option<FieldType>) -> Result<String, Skip> {
         self.field(name, implied)?;

@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stipule_rules::{LoadOptions, Loaded, SubjectSchema, Subjects, load};
+use stipule_rules::{LoadOptions, LoadedFiles, SubjectSchema, Subjects, load};
 
 use super::{contract, load_first, options_for, rendered};
 
-fn names(loaded: &Loaded) -> Vec<&str> {
+fn names(loaded: &LoadedFiles) -> Vec<&str> {
     loaded.contracts.iter().map(|contract| contract.name.as_str()).collect()
 }
 
-fn load_folder(files: &[(&str, &str)]) -> Loaded {
+fn load_folder(files: &[(&str, &str)]) -> LoadedFiles {
     load(&[PathBuf::from("c")], &options_for(files))
 }
 

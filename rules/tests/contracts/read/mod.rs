@@ -12,7 +12,7 @@ mod tables;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stipule_rules::{Contract, LoadOptions, Loaded, MemoryFiles, load};
+use stipule_rules::{Contract, LoadOptions, LoadedFiles, MemoryFiles, load};
 
 pub fn options_for<C: Into<Vec<u8>> + Copy>(files: &[(&str, C)]) -> LoadOptions {
     let mut options = LoadOptions::default();
@@ -21,11 +21,11 @@ pub fn options_for<C: Into<Vec<u8>> + Copy>(files: &[(&str, C)]) -> LoadOptions 
 }
 
 /// Loads the first of these files, which may include the others.
-pub fn load_first<C: Into<Vec<u8>> + Copy>(files: &[(&str, C)]) -> Loaded {
+pub fn load_first<C: Into<Vec<u8>> + Copy>(files: &[(&str, C)]) -> LoadedFiles {
     load(&[PathBuf::from(files[0].0)], &options_for(files))
 }
 
-pub fn rendered(loaded: &Loaded) -> String {
+pub fn rendered(loaded: &LoadedFiles) -> String {
     loaded.mistakes.iter().map(|mistake| format!("{mistake}\n")).collect()
 }
 

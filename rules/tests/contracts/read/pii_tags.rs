@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use stipule_rules::{Loaded, SubjectSchema, Subjects, TaggedFields, Target, infer, load, write};
+use stipule_rules::{LoadedFiles, SubjectSchema, Subjects, TaggedFields, Target, infer, load, write};
 
 use super::{load_first, options_for, rendered};
 
@@ -20,7 +20,7 @@ impl Subjects for Registry {
     }
 }
 
-fn loaded(schema: &impl ToString, paths: &'static [&'static str]) -> Loaded {
+fn loaded(schema: &impl ToString, paths: &'static [&'static str]) -> LoadedFiles {
     let mut options = options_for(&[("a.yaml", "name: a\nschema: {subject: people-value}")]);
     options.subjects = Some(Arc::new(Registry(schema.to_string(), paths)));
     load(&["a.yaml".into()], &options)

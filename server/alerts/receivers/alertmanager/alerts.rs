@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use stipule_decode::Micros;
 
 use crate::alerts::time::{self, SECOND};
-use crate::alerts::{Incident, Kind, Notification, text};
+use crate::alerts::{Incident, Notification, NotificationKind, text};
 
 /// An alert that is not repeated for this long resolves. It outlasts a restart, and a missed heartbeat is noticed first.
 const LIFETIME: Micros = 15 * 60 * SECOND;
@@ -52,7 +52,7 @@ impl KnownAlerts {
                 annotations: annotations(notification, incident),
                 link: incident.link.clone(),
                 starts_at: incident.started_at,
-                ended_at: (notification.kind == Kind::Resolved).then_some(now),
+                ended_at: (notification.kind == NotificationKind::Resolved).then_some(now),
             };
             changed.push(labels.clone());
             self.0.insert(labels, alert);
@@ -87,7 +87,7 @@ impl KnownAlerts {
 /// News that has no end, such as drift. It is never repeated, and lapses.
 pub fn one_off(notification: &Notification, now: Micros) -> Value {
     let mut labels;
-    if notification.kind == Kind::Drift {
+    if notification.kind == NotificationKind::Drift {
         labels = self::labels(notification, "StipuleSchemaDrift");
         // With the labels of an earlier alert that has not lapsed, Alertmanager would tell nobody of this one.
         if let Some(first) = notification.drift.first() {

@@ -18,7 +18,7 @@ use tokio::sync::RwLock;
 
 use super::http::{self, Http};
 use super::{Failure, Request, Sender};
-use crate::alerts::{Kind, Notification, time};
+use crate::alerts::{Notification, NotificationKind, time};
 use crate::config::{self, Secret};
 
 struct Replica {
@@ -140,8 +140,8 @@ impl Alertmanager {
 impl Sender for Alertmanager {
     fn send(&mut self, notification: &Notification) -> Request {
         match notification.kind {
-            Kind::Firing => self.fire(notification),
-            Kind::Resolved => self.resolve(notification),
+            NotificationKind::Firing => self.fire(notification),
+            NotificationKind::Resolved => self.resolve(notification),
             _ => self.replicas.post(&[alerts::one_off(notification, time::now())]),
         }
     }

@@ -3,7 +3,7 @@
 use super::schema::{Field, Type};
 use crate::NullMeans;
 use crate::batch::columns::Values;
-use crate::batch::rows::Rows;
+use crate::batch::rows::RowWriter;
 use crate::format::binary::Cursor;
 use crate::value::moment::Counted;
 use crate::value::scalar::Scalar;
@@ -15,7 +15,7 @@ pub(super) fn fields(
     fields: &[Field],
     columns: &[Option<usize>],
     cursor: &mut Cursor,
-    rows: &mut Rows,
+    rows: &mut RowWriter,
     row: usize,
 ) -> usize {
     let (nodes, builders, mut count) = (rows.nodes, &mut rows.builders[..], 0);

@@ -16,7 +16,7 @@ use crate::Undeclared;
 use crate::batch::columns::Values;
 use crate::batch::findings::OBSERVED_BYTES;
 use crate::batch::layout::ROOT;
-use crate::batch::rows::Rows;
+use crate::batch::rows::RowWriter;
 use crate::value::connect;
 use crate::value::misfit::Misfit;
 use crate::value::number::Short;
@@ -34,7 +34,7 @@ pub(crate) const SLACK: usize = usual::WINDOW;
 
 /// Reads the JSON messages of a batch. Its methods give the place after what they read, or `None` to give up.
 pub(crate) struct Reader<'r, 'a> {
-    pub rows: &'r mut Rows<'a>,
+    pub rows: &'r mut RowWriter<'a>,
     pub guesses: &'r mut Guesses,
     pub scratch: &'r mut Vec<u8>,
     /// How deep the message may nest.

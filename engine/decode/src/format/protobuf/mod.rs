@@ -14,7 +14,7 @@ use crate::batch::columns::{self, Values};
 use crate::batch::layout::ROOT;
 use crate::value::scalar::Scalar;
 pub(crate) use schema::Schema;
-use schema::{Field, Kind, Known, Message, Shape};
+use schema::{Field, FieldKind, Known, Message, Shape};
 use wire::Entry;
 
 /// Room for the fields of the messages that are open.
@@ -124,7 +124,7 @@ impl Filler<'_, '_, '_> {
             let count = usual::fields(&message.fields[done..], columns, &mut cursor, self.reader.rows, row);
             let Some((field, &column)) = message.fields.get(done + count).zip(columns.get(count)) else { break };
             done += count + 1;
-            if let (Kind::Message(inner), Shape::Optional, None, Some(column)) =
+            if let (FieldKind::Message(inner), Shape::Optional, None, Some(column)) =
                 (field.kind, field.shape, field.oneof, column)
                 && let (inner, builder) = (&self.schema.messages[inner], &mut self.reader.rows.builders[column])
                 && let (None, Values::Struct) = (inner.known, &builder.values)
@@ -180,9 +180,16 @@ impl Filler<'_, '_, '_> {
     }
 
     #[inline(always)]
-    fn single(&mut self, kind: Kind, values: Range<usize>, body: &[u8], node: usize, row: usize) -> Result<(), Fault> {
+    fn single(
+        &mut self,
+        kind: FieldKind,
+        values: Range<usize>,
+        body: &[u8],
+        node: usize,
+        row: usize,
+    ) -> Result<(), Fault> {
         self.reader.rows.builders[node].reach(row);
-        if let Kind::Message(_) | Kind::Enum(_) = kind {
+        if let FieldKind::Message(_) | FieldKind::Enum(_) = kind {
             return self.named(kind, values, body, node, row);
         }
         let value = wire::scalar(self.schema, kind, wire::last(&self.entries[values]), body)?;
@@ -191,10 +198,17 @@ impl Filler<'_, '_, '_> {
     }
 
     /// A message or an enum, whose reading depends on the column.
-    fn named(&mut self, kind: Kind, values: Range<usize>, body: &[u8], node: usize, row: usize) -> Result<(), Fault> {
+    fn named(
+        &mut self,
+        kind: FieldKind,
+        values: Range<usize>,
+        body: &[u8],
+        node: usize,
+        row: usize,
+    ) -> Result<(), Fault> {
         let (schema, column) = (self.schema, &self.reader.rows.builders[node].values);
-        let Kind::Message(place) = kind else {
-            let kind = if matches!(column, Values::Int(_) | Values::Bigint(_)) { Kind::Int32 } else { kind };
+        let FieldKind::Message(place) = kind else {
+            let kind = if matches!(column, Values::Int(_) | Values::Bigint(_)) { FieldKind::Int32 } else { kind };
             match wire::scalar(schema, kind, wire::last(&self.entries[values]), body)? {
                 // A number that the writer's enum lacks is left for the contract's `enum` to judge.
                 Scalar::Integer(number) if matches!(column, Values::String(_)) => {
@@ -236,7 +250,7 @@ impl Filler<'_, '_, '_> {
         if let (Shape::List, Values::List(_)) | (Shape::Map, Values::Map(..)) = (field.shape, &builder.values) {
             let (first, item) = (builder.items(), self.reader.rows.nodes[node].children[0]);
             for (row, value) in (first..).zip(values.clone()) {
-                if let (Shape::Map, Kind::Message(place)) = (field.shape, field.kind) {
+                if let (Shape::Map, FieldKind::Message(place)) = (field.shape, field.kind) {
                     let (open, pair, message) =
                         (self.entries.len(), self.entries[value].raw.bytes(body), &self.schema.messages[place]);
                     let (key, values) = entry(self.schema, message, pair, self.entries)?;

@@ -13,7 +13,7 @@ const MAX_BRACES: usize = 100;
 const LOW_NUMBERS: u32 = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum FieldKind {
     Double,
     Float,
     Int32,
@@ -50,7 +50,7 @@ pub(super) enum Shape {
 pub(super) struct Field {
     pub name: String,
     pub number: u32,
-    pub kind: Kind,
+    pub kind: FieldKind,
     pub shape: Shape,
     /// What starts one value of it on the wire.
     pub tag: u64,
@@ -184,11 +184,13 @@ fn message(descriptor: &MessageDescriptor, places: &HashMap<String, usize>) -> M
     low.zip(0..).for_each(|(field, place)| by_low_number[field.number as usize] = Some(place));
     let kinds: Vec<_> = fields.iter().map(|field| field.kind).collect();
     let known = match (descriptor.full_name(), &kinds[..]) {
-        ("google.protobuf.Timestamp", [Kind::Int64, Kind::Int32]) => Some(Known::Timestamp),
-        ("google.protobuf.Duration", [Kind::Int64, Kind::Int32]) => Some(Known::Duration),
-        ("google.type.Date", [Kind::Int32, Kind::Int32, Kind::Int32]) => Some(Known::Date),
-        ("google.type.TimeOfDay", [Kind::Int32, Kind::Int32, Kind::Int32, Kind::Int32]) => Some(Known::TimeOfDay),
-        ("confluent.type.Decimal", [Kind::Bytes, _, Kind::Int32]) => Some(Known::Decimal),
+        ("google.protobuf.Timestamp", [FieldKind::Int64, FieldKind::Int32]) => Some(Known::Timestamp),
+        ("google.protobuf.Duration", [FieldKind::Int64, FieldKind::Int32]) => Some(Known::Duration),
+        ("google.type.Date", [FieldKind::Int32, FieldKind::Int32, FieldKind::Int32]) => Some(Known::Date),
+        ("google.type.TimeOfDay", [FieldKind::Int32, FieldKind::Int32, FieldKind::Int32, FieldKind::Int32]) => {
+            Some(Known::TimeOfDay)
+        }
+        ("confluent.type.Decimal", [FieldKind::Bytes, _, FieldKind::Int32]) => Some(Known::Decimal),
         ("google.protobuf.Value", _) => Some(Known::Value),
         ("google.protobuf.Struct" | "google.protobuf.ListValue", [_]) => Some(Known::Wrapper),
         (name, [_]) if name.starts_with("google.protobuf.") && name.ends_with("Value") => Some(Known::Wrapper),
@@ -206,23 +208,23 @@ fn message(descriptor: &MessageDescriptor, places: &HashMap<String, usize>) -> M
 
 fn field(descriptor: &FieldDescriptor, places: &HashMap<String, usize>) -> Field {
     let kind = match descriptor.kind() {
-        Reflected::Double => Kind::Double,
-        Reflected::Float => Kind::Float,
-        Reflected::Int32 => Kind::Int32,
-        Reflected::Int64 => Kind::Int64,
-        Reflected::Uint32 => Kind::Uint32,
-        Reflected::Uint64 => Kind::Uint64,
-        Reflected::Sint32 => Kind::Sint32,
-        Reflected::Sint64 => Kind::Sint64,
-        Reflected::Fixed32 => Kind::Fixed32,
-        Reflected::Fixed64 => Kind::Fixed64,
-        Reflected::Sfixed32 => Kind::Sfixed32,
-        Reflected::Sfixed64 => Kind::Sfixed64,
-        Reflected::Bool => Kind::Bool,
-        Reflected::String => Kind::String,
-        Reflected::Bytes => Kind::Bytes,
-        Reflected::Enum(one) => Kind::Enum(places[one.full_name()]),
-        Reflected::Message(one) => Kind::Message(places[one.full_name()]),
+        Reflected::Double => FieldKind::Double,
+        Reflected::Float => FieldKind::Float,
+        Reflected::Int32 => FieldKind::Int32,
+        Reflected::Int64 => FieldKind::Int64,
+        Reflected::Uint32 => FieldKind::Uint32,
+        Reflected::Uint64 => FieldKind::Uint64,
+        Reflected::Sint32 => FieldKind::Sint32,
+        Reflected::Sint64 => FieldKind::Sint64,
+        Reflected::Fixed32 => FieldKind::Fixed32,
+        Reflected::Fixed64 => FieldKind::Fixed64,
+        Reflected::Sfixed32 => FieldKind::Sfixed32,
+        Reflected::Sfixed64 => FieldKind::Sfixed64,
+        Reflected::Bool => FieldKind::Bool,
+        Reflected::String => FieldKind::String,
+        Reflected::Bytes => FieldKind::Bytes,
+        Reflected::Enum(one) => FieldKind::Enum(places[one.full_name()]),
+        Reflected::Message(one) => FieldKind::Message(places[one.full_name()]),
     };
     let shape = match descriptor {
         _ if descriptor.is_map() => Shape::Map,

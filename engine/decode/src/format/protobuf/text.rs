@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::schema::{Field, Kind, Known, Message, Schema, Shape};
+use super::schema::{Field, FieldKind, Known, Message, Schema, Shape};
 use super::wire::{self, Entry};
 use crate::format::binary::{Fault, JsonWriter, TOO_DEEP};
 use crate::value::scalar::Scalar;
@@ -68,7 +68,7 @@ impl Writer<'_> {
                 }
                 self.out.raw("]").map(|()| "array")
             }
-            (Shape::Map, Kind::Message(entry)) => {
+            (Shape::Map, FieldKind::Message(entry)) => {
                 let entry = &self.schema.messages[entry];
                 self.out.raw("{")?;
                 for value in values {
@@ -84,9 +84,9 @@ impl Writer<'_> {
         }
     }
 
-    pub fn single(&mut self, kind: Kind, values: Range<usize>, body: &[u8], levels: usize) -> Written {
+    pub fn single(&mut self, kind: FieldKind, values: Range<usize>, body: &[u8], levels: usize) -> Written {
         match kind {
-            Kind::Message(place) => {
+            FieldKind::Message(place) => {
                 self.message(&self.schema.messages[place], &wire::joined(&self.entries[values], body), levels)
             }
             _ => self.scalar(wire::scalar(self.schema, kind, wire::last(&self.entries[values]), body)?),

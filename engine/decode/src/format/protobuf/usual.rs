@@ -1,9 +1,9 @@
 //! The fields that need no thought, read with as little work as can be.
 
-use super::schema::{Field, Kind, Shape};
+use super::schema::{Field, FieldKind, Shape};
 use super::wire;
 use crate::batch::columns::Values;
-use crate::batch::rows::Rows;
+use crate::batch::rows::RowWriter;
 use crate::format::binary::Cursor;
 use crate::value::moment::Counted;
 use crate::value::scalar::Scalar;
@@ -14,7 +14,7 @@ pub(super) fn fields(
     fields: &[Field],
     columns: &[Option<usize>],
     cursor: &mut Cursor,
-    rows: &mut Rows,
+    rows: &mut RowWriter,
     row: usize,
 ) -> usize {
     let (builders, mut count) = (&mut rows.builders[..], 0);
@@ -42,16 +42,16 @@ pub(super) fn fields(
 
 #[inline(always)]
 fn value(field: &Field, cursor: &mut Cursor, values: &mut Values) -> Option<()> {
-    if let (Kind::String, Values::String(texts)) = (field.kind, &mut *values) {
+    if let (FieldKind::String, Values::String(texts)) = (field.kind, &mut *values) {
         let length = cursor.varint().ok()?;
         return cursor.copy_text(length, texts);
     }
     match field.kind {
-        Kind::Int64 => Scalar::Integer(cursor.varint().ok()?.cast_signed()).store_usual(values),
-        Kind::Int32 => Scalar::Integer((cursor.varint().ok()? as i32).into()).store_usual(values),
-        Kind::Bool => Scalar::Boolean(cursor.varint().ok()? != 0).store_usual(values),
-        Kind::Double => Scalar::Double(f64::from_le_bytes(*cursor.array().ok()?)).store_usual(values),
-        Kind::Message(_) if field.is_timestamp => Scalar::Moment(timestamp(cursor)?).store_usual(values),
+        FieldKind::Int64 => Scalar::Integer(cursor.varint().ok()?.cast_signed()).store_usual(values),
+        FieldKind::Int32 => Scalar::Integer((cursor.varint().ok()? as i32).into()).store_usual(values),
+        FieldKind::Bool => Scalar::Boolean(cursor.varint().ok()? != 0).store_usual(values),
+        FieldKind::Double => Scalar::Double(f64::from_le_bytes(*cursor.array().ok()?)).store_usual(values),
+        FieldKind::Message(_) if field.is_timestamp => Scalar::Moment(timestamp(cursor)?).store_usual(values),
         _ => None,
     }
 }

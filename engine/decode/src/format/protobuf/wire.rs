@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::schema::{Field, Kind, Known, Message, Schema, Shape};
+use super::schema::{Field, FieldKind, Known, Message, Schema, Shape};
 use crate::format::binary::{Cursor, Fault, unzigzag, utf8};
 use crate::value::moment::{Counted, Meaning, Unit};
 use crate::value::scalar::Scalar;
@@ -52,11 +52,11 @@ impl Entry {
 }
 
 #[inline(always)]
-pub(super) fn wire_type(kind: Kind) -> u8 {
+pub(super) fn wire_type(kind: FieldKind) -> u8 {
     match kind {
-        Kind::Double | Kind::Fixed64 | Kind::Sfixed64 => FIXED64,
-        Kind::Float | Kind::Fixed32 | Kind::Sfixed32 => FIXED32,
-        Kind::String | Kind::Bytes | Kind::Message(_) => DELIMITED,
+        FieldKind::Double | FieldKind::Fixed64 | FieldKind::Sfixed64 => FIXED64,
+        FieldKind::Float | FieldKind::Fixed32 | FieldKind::Sfixed32 => FIXED32,
+        FieldKind::String | FieldKind::Bytes | FieldKind::Message(_) => DELIMITED,
         _ => VARINT,
     }
 }
@@ -112,7 +112,9 @@ pub(super) fn gather_one(
     match place.map(|place| &message.fields[place]) {
         None => entries.push(Entry { field, raw: Raw(tag) }),
         Some(declared) if wire == wire_type(declared.kind) => entries.push(Entry { field, raw: value }),
-        Some(Field { kind: Kind::Message(_), .. }) if wire == GROUP_START => entries.push(Entry { field, raw: value }),
+        Some(Field { kind: FieldKind::Message(_), .. }) if wire == GROUP_START => {
+            entries.push(Entry { field, raw: value })
+        }
         Some(Field { kind, shape: Shape::List, .. }) if wire == DELIMITED => {
             let mut packed = Cursor(value.bytes(body));
             while !packed.0.is_empty() {
@@ -191,20 +193,20 @@ pub(super) fn joined<'b>(values: &[Entry], body: &'b [u8]) -> Cow<'b, [u8]> {
 
 /// A value that is no message. An enum is its name, or its number if it has none.
 #[inline(always)]
-pub(super) fn scalar<'b>(schema: &'b Schema, kind: Kind, raw: Raw, body: &'b [u8]) -> Result<Scalar<'b>, Fault> {
+pub(super) fn scalar<'b>(schema: &'b Schema, kind: FieldKind, raw: Raw, body: &'b [u8]) -> Result<Scalar<'b>, Fault> {
     Ok(match kind {
-        Kind::String => Scalar::Text(utf8(raw.bytes(body))?),
-        Kind::Bytes | Kind::Message(_) => Scalar::Bytes(raw.bytes(body)),
-        Kind::Double => Scalar::Double(f64::from_bits(raw.0)),
-        Kind::Float => Scalar::Float(f32::from_bits(raw.0 as u32)),
-        Kind::Int32 | Kind::Sfixed32 => Scalar::Integer((raw.0 as i32).into()),
-        Kind::Int64 | Kind::Sfixed64 => Scalar::Integer(raw.0.cast_signed()),
-        Kind::Uint32 | Kind::Fixed32 => Scalar::Integer((raw.0 as u32).into()),
-        Kind::Uint64 | Kind::Fixed64 => raw.0.try_into().map_or(Scalar::Unsigned(raw.0), Scalar::Integer),
-        Kind::Sint32 => Scalar::Integer(unzigzag((raw.0 as u32).into())),
-        Kind::Sint64 => Scalar::Integer(unzigzag(raw.0)),
-        Kind::Bool => Scalar::Boolean(raw.0 != 0),
-        Kind::Enum(place) => {
+        FieldKind::String => Scalar::Text(utf8(raw.bytes(body))?),
+        FieldKind::Bytes | FieldKind::Message(_) => Scalar::Bytes(raw.bytes(body)),
+        FieldKind::Double => Scalar::Double(f64::from_bits(raw.0)),
+        FieldKind::Float => Scalar::Float(f32::from_bits(raw.0 as u32)),
+        FieldKind::Int32 | FieldKind::Sfixed32 => Scalar::Integer((raw.0 as i32).into()),
+        FieldKind::Int64 | FieldKind::Sfixed64 => Scalar::Integer(raw.0.cast_signed()),
+        FieldKind::Uint32 | FieldKind::Fixed32 => Scalar::Integer((raw.0 as u32).into()),
+        FieldKind::Uint64 | FieldKind::Fixed64 => raw.0.try_into().map_or(Scalar::Unsigned(raw.0), Scalar::Integer),
+        FieldKind::Sint32 => Scalar::Integer(unzigzag((raw.0 as u32).into())),
+        FieldKind::Sint64 => Scalar::Integer(unzigzag(raw.0)),
+        FieldKind::Bool => Scalar::Boolean(raw.0 != 0),
+        FieldKind::Enum(place) => {
             let (values, number) = (&schema.enums[place], raw.0 as i32);
             let place = values.binary_search_by_key(&number, |(number, _)| *number);
             place.map_or(Scalar::Integer(number.into()), |place| Scalar::Text(values[place].1.as_bytes()))

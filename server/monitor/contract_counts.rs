@@ -8,9 +8,9 @@ use stipule_decode::Micros;
 use stipule_engine::RelationRef;
 use stipule_rules::{CompiledRule, counters};
 
-use super::assembly::Loaded;
+use super::assembly::LoadedContract;
 use super::rows;
-use crate::status::standing::ContractStanding;
+use crate::status::standing::ContractStatus;
 
 /// By the path of each PII field: the `_seq` of the first message that was read with it masked.
 pub type Marks = BTreeMap<String, i64>;
@@ -69,14 +69,14 @@ struct Total {
 }
 
 #[derive(Clone)]
-pub struct Figures {
-    pub loaded: Arc<Loaded>,
+pub struct ContractCounts {
+    pub loaded: Arc<LoadedContract>,
     pub memory: Memory,
     totals: HashMap<String, Total>,
 }
 
-impl Figures {
-    pub fn new(loaded: Arc<Loaded>, memory: Memory) -> Self {
+impl ContractCounts {
+    pub fn new(loaded: Arc<LoadedContract>, memory: Memory) -> Self {
         Self { loaded, memory, totals: HashMap::new() }
     }
 
@@ -156,13 +156,13 @@ impl Figures {
     }
 }
 
-impl ContractStanding {
+impl ContractStatus {
     /// The messages that a rule has judged, or the groups that it judges now.
-    pub fn checked_by(&self, rule: &CompiledRule, figures: &Figures) -> u64 {
+    pub fn checked_by(&self, rule: &CompiledRule, contract_counts: &ContractCounts) -> u64 {
         if rule.checked.is_empty() {
             self.objective(&rule.id).map_or(0, |standing| standing.checked)
         } else {
-            figures.checked(rule)
+            contract_counts.checked(rule)
         }
     }
 }

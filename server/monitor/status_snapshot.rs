@@ -1,27 +1,27 @@
-//! All that the monitor knows at one moment. Queries, metrics and reports read a board, and never the monitor.
+//! All that the monitor knows at one moment. Queries, metrics and reports read a status snapshot, and never the monitor.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use stipule_decode::Micros;
-use stipule_engine::{Answer, Query, Snapshot, SqlError};
+use stipule_engine::{Query, QueryResult, Snapshot, SqlError};
 use stipule_rules::Mistake;
 use stipule_source::{PartitionProgress, TopicProgress};
 
 use super::changes::Resets;
-use super::figures::Figures;
+use super::contract_counts::ContractCounts;
 use super::gauges::Gauges;
-use crate::status::standing::ContractStanding;
+use crate::status::standing::ContractStatus;
 
-pub struct Board {
+pub struct StatusSnapshot {
     pub now: Micros,
-    /// The clock is not the wall's, so `now()` in a query is the board's.
+    /// The clock is not the wall's, so `now()` in a query is the status snapshot's.
     pub virtual_clock: bool,
     pub snapshot: Arc<Snapshot>,
     /// Side by side with `standings`.
-    pub contracts: Vec<Arc<Figures>>,
-    pub standings: Arc<Vec<ContractStanding>>,
+    pub contracts: Vec<Arc<ContractCounts>>,
+    pub standings: Arc<Vec<ContractStatus>>,
     /// By subscription.
     pub topics: BTreeMap<Arc<str>, Arc<TopicProgress>>,
     pub gauges: Arc<[Gauges]>,
@@ -34,8 +34,8 @@ pub struct Board {
     pub alert_tables: Arc<[(&'static str, RecordBatch)]>,
 }
 
-impl Board {
-    pub fn each_contract(&self) -> impl Iterator<Item = (&Figures, &ContractStanding)> + Clone {
+impl StatusSnapshot {
+    pub fn each_contract(&self) -> impl Iterator<Item = (&ContractCounts, &ContractStatus)> + Clone {
         self.contracts.iter().map(AsRef::as_ref).zip(self.standings.iter())
     }
 
@@ -64,7 +64,7 @@ impl Board {
         topics
     }
 
-    pub async fn query(self: &Arc<Self>, sql: &str) -> Result<Answer, SqlError> {
+    pub async fn query(self: &Arc<Self>, sql: &str) -> Result<QueryResult, SqlError> {
         let mut query = Query::new(sql, if self.virtual_clock { self.now } else { crate::time::now() });
         query.tables = Some(self.clone());
         self.snapshot.clone().query(query).await

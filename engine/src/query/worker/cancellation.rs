@@ -14,7 +14,7 @@ use crate::sql::SqlError;
 const FULL_SPEED: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub(in crate::query) struct Leash {
+pub(in crate::query) struct Cancellation {
     state: Mutex<State>,
     cancel: Notify,
 }
@@ -26,7 +26,7 @@ struct State {
     slow: bool,
 }
 
-struct CancelOnDrop(Arc<Leash>);
+struct CancelOnDrop(Arc<Cancellation>);
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
@@ -37,14 +37,14 @@ impl Drop for CancelOnDrop {
     }
 }
 
-impl Leash {
+impl Cancellation {
     /// Never ends. Dropping it cancels the query.
     pub fn watch(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
-        let leash = CancelOnDrop(self.clone());
+        let cancellation = CancelOnDrop(self.clone());
         async move {
-            let leash = leash;
+            let cancellation = cancellation;
             tokio::time::sleep(FULL_SPEED).await;
-            leash.0.slow_down();
+            cancellation.0.slow_down();
             std::future::pending().await
         }
     }
