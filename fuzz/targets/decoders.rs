@@ -1,31 +1,16 @@
 //! Any bytes, as messages in every wire format and envelope: nothing panics, every message is accounted for, the columns
 //! are valid, a message reads the same alone as among others, and JSON is refused exactly when `serde_json` refuses it.
-//!
-//! The decoders are compiled in by path, since building all of the engine with coverage would take hours.
 #![no_main]
-#![allow(dead_code, unused_imports, reason = "the engine's other modules are not here to use these")]
-
-#[path = "../../engine/src/decode/mod.rs"]
-mod decode;
-#[path = "../../engine/src/limits.rs"]
-mod limits;
-#[path = "../../engine/src/source/raw.rs"]
-mod source;
-#[path = "../../engine/src/stream.rs"]
-mod stream;
 
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::Array;
-use decode::{Decoded, Decoder, Schemas};
-use limits::Limits;
 use prost_reflect::prost::Message;
-use source::{Origin, Payload, RawBatch};
-use stream::{
-    Column, ColumnType, Envelope, NullMeans, StreamSpec, Undeclared, ValueEncoding, WireFormat, WriterSchema,
+use stipule_decode::raw::Payload;
+use stipule_decode::{
+    Column, ColumnType, Decoded, Decoder, Envelope, Limits, NullMeans, RawBatch, StreamSpec, Undeclared, ValueEncoding,
+    WireFormat, WriterSchema,
 };
-
-type Micros = i64;
 
 const AVRO: &str = r#"{"type": "record", "name": "m", "fields": [
     {"name": "i", "type": "long"}, {"name": "s", "type": ["null", "string", "double"]},

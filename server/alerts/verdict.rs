@@ -55,7 +55,8 @@ fn burning(standing: &ObjectiveStatus) -> Option<(BurnAlert, f64)> {
 /// Why it fires, in a line.
 pub fn summary(standing: &ObjectiveStatus) -> String {
     let Some((alert, rate)) = burning(standing) else {
-        return standing.reason.clone().unwrap_or_else(|| format!("not met: {}", standing.objective.promise));
+        let reason = standing.reason_at_frontier.as_ref().or(standing.reason.as_ref());
+        return reason.cloned().unwrap_or_else(|| format!("not met: {}", standing.objective.promise));
     };
     let pace = if rate.is_finite() { format!("at {rate:.1} times the pace it allows") } else { "with no room".into() };
     let left = standing.budget_remaining.filter(|left| left.is_finite()).map(|left| left.max(0.0) * 100.0);

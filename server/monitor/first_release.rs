@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use stipule_engine::{Engine, Name, State};
+use stipule_rules::CompiledRule;
 
 use super::assembly::{LoadedContract, checks};
 use super::changes::digest;
@@ -26,9 +27,15 @@ pub fn upgrade(
         }
         for tally in &loaded.tallies {
             let Some(counted) = memory.counted.get_mut(&tally.id) else { continue };
-            if tally.first_release.as_ref().is_none_or(|text| digest(text) == counted.meaning) {
+            let is_same = tally.first_release.as_ref().is_none_or(|text| digest(text) == counted.meaning);
+            // The id of a field's `unique` says what it reads, so at most its `within` has changed. Its keys are read again.
+            let is_unique_field = |rule: &CompiledRule| {
+                rule.id == tally.id && matches!(&rule.fields[..], [field] if rule.id == format!("{field}.unique"))
+            };
+            if is_same || loaded.rules.iter().any(is_unique_field) {
                 counted.meaning = digest(&tally.identity);
-            } else {
+            }
+            if !is_same {
                 changed.extend(["", "/unmatched"].map(|part| checks(&format!("{name}/{}{part}", tally.id))));
             }
         }

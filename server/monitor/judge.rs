@@ -207,7 +207,8 @@ impl Judge {
     ) {
         standing.frontier = health.frontier;
         standing.catching_up = health.catching_up;
-        standing.no_broker = health.no_broker;
+        // A contract that is held has its own cause, whatever the brokers do.
+        standing.no_broker = health.no_broker && held_for.is_none();
         for ((standing, reading), gap) in standing.objectives.iter_mut().zip(&self.readings).zip(&self.gaps) {
             let objective = &*standing.objective;
             let mut is_stuck = false;
@@ -225,7 +226,15 @@ impl Judge {
                     let verdict = verdict(objective, reading, contract_counts, health.frontier);
                     let lapse = self.lapse(objective, contract_counts, health.frontier);
                     let doubt = doubts.iter().find(|doubt| doubt.is_about(objective, verdict.status));
+                    let is_silence = matches!(objective.measure, Measure::Age | Measure::Messages);
+                    let is_new = !contract_counts.memory.breaches.contains_key(&objective.slo);
                     match (verdict.status, gap.as_ref().or(lapse), doubt) {
+                        (Status::Breached, ..) if is_silence && is_new && health.is_within_outage => {
+                            Evaluation::without_value(
+                                Status::Unknown,
+                                "producers may not have reconnected since the broker outage",
+                            )
+                        }
                         (_, _, Some(doubt)) => {
                             is_stuck = doubt.lack == Lack::Keys;
                             is_met_so_far = doubt.lack == Lack::Past && gap.is_none() && lapse.is_none();
@@ -249,9 +258,13 @@ impl Judge {
                 .or(standing.since.filter(|_| status == standing.status && standing.at_frontier != Status::Breached))
                 .or(Some(now));
             standing.budget_remaining = budget_remaining(objective, reading).filter(|_| status != Status::Skipped);
-            (standing.status, standing.at_frontier, standing.value) = (status, verdict.status, verdict.value);
-            (standing.reason, standing.checked, standing.failed) =
-                (blind.cloned().or(verdict.reason), reading.checked, reading.failed);
+            standing.status = status;
+            standing.at_frontier = verdict.status;
+            standing.value = verdict.value;
+            standing.reason = blind.or(verdict.reason.as_ref()).cloned();
+            standing.reason_at_frontier = verdict.reason;
+            standing.checked = reading.checked;
+            standing.failed = reading.failed;
             standing.burn.clone_from(&reading.burn);
             standing.is_stuck = is_stuck && blind.is_none();
             standing.is_met_so_far = is_met_so_far && (blind.is_none() || health.catching_up);

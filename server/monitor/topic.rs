@@ -1,5 +1,6 @@
 //! Whether a topic is being read: `source.readable`, and whether the other objectives can be believed.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use stipule_decode::Micros;
@@ -18,6 +19,9 @@ const NEARLY_CAUGHT_UP_FOR: Micros = 60 * SECOND;
 /// A frontier that has stood this long behind an open transaction has reached all that can be read.
 const HELD_AFTER: Micros = 2 * SECOND;
 
+/// A broker outage may have begun this long before it is noticed, and producers may need this long after it to reconnect.
+const AROUND_OUTAGE: Micros = 60 * SECOND;
+
 #[derive(Clone)]
 pub struct Topic {
     /// As of the last batch that the engine took.
@@ -35,6 +39,8 @@ pub struct Topic {
     closest: Option<(Micros, Micros)>,
     /// When it last trailed by more than the limit, until it has caught up.
     backlog_at: Option<Micros>,
+    /// When producers could not write for the last broker outage.
+    outage: Option<RangeInclusive<Micros>>,
 }
 
 /// How the reading of a topic stands.
@@ -50,6 +56,8 @@ pub struct SourceHealth {
     pub blind: Option<String>,
     pub catching_up: bool,
     pub no_broker: bool,
+    /// The frontier is within a broker outage or just after it, so a silence says nothing of the producers.
+    pub is_within_outage: bool,
 }
 
 impl SourceHealth {
@@ -64,6 +72,7 @@ impl SourceHealth {
             blind: None,
             catching_up: false,
             no_broker: false,
+            is_within_outage: false,
         }
     }
 }
@@ -79,6 +88,7 @@ impl Topic {
             excused_at: now,
             closest: None,
             backlog_at: Some(now),
+            outage: None,
         }
     }
 
@@ -133,11 +143,24 @@ impl Topic {
         if progress.frontier > self.frontier {
             (self.frontier, self.moved_at) = (progress.frontier, now);
         }
+        if matches!(progress.state, TopicState::NoBroker(_)) || self.has_no_broker() {
+            self.note_outage(now);
+        }
         // A source that has just started may not know its partitions yet, and their offsets must not be lost.
         if let Some(known) = self.progress.as_ref().filter(|_| progress.partitions.is_empty()) {
             progress.partitions.clone_from(&known.partitions);
         }
         self.progress = Some(Arc::new(progress));
+    }
+
+    fn has_no_broker(&self) -> bool {
+        self.progress.as_ref().is_some_and(|progress| matches!(progress.state, TopicState::NoBroker(_)))
+    }
+
+    fn note_outage(&mut self, now: Micros) {
+        let going_on = self.outage.as_ref().filter(|outage| self.has_no_broker() || outage.contains(&now));
+        let start = going_on.map_or(now - AROUND_OUTAGE, |outage| *outage.start());
+        self.outage = Some(start..=now + AROUND_OUTAGE);
     }
 
     /// Whether retention has removed messages before they were read.
@@ -237,6 +260,7 @@ impl Topic {
             catching_up: status != Status::Breached && blind.is_some(),
             blind,
             no_broker,
+            is_within_outage: self.outage.as_ref().zip(self.frontier).is_some_and(|(outage, at)| outage.contains(&at)),
         }
     }
 }

@@ -65,6 +65,8 @@ pub struct ObjectiveStatus {
     pub since: Option<Micros>,
     /// Why it is not ok, in a line for people.
     pub reason: Option<String>,
+    /// The same for `at_frontier`.
+    pub reason_at_frontier: Option<String>,
     /// What its window holds.
     pub checked: u64,
     pub failed: u64,
@@ -88,6 +90,7 @@ impl ObjectiveStatus {
             value: None,
             since: None,
             reason: None,
+            reason_at_frontier: None,
             checked: 0,
             failed: 0,
             budget_remaining: None,

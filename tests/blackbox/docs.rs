@@ -11,7 +11,10 @@ fn page(name: &str) -> String {
 fn pages() -> Vec<String> {
     let names =
         project("docs").read_dir().unwrap().map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
-    names.filter(|name| name.ends_with(".md")).chain(["README.md".into()]).collect()
+    names
+        .filter(|name| name.ends_with(".md"))
+        .chain(["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(String::from))
+        .collect()
 }
 
 fn blocks(name: &str, language: &str) -> Vec<String> {
@@ -70,6 +73,17 @@ fn every_rule_of_the_cookbook_runs_with_bounded_state() {
         .map(|row| row["slo"].clone())
         .collect();
     assert_eq!(unmet, ["keyed_by_id", "one_contact", "sla.volume", "status.distribution", "traced"]);
+}
+
+#[test]
+fn every_recipe_of_the_cookbook_is_in_a_case() {
+    let files = project("tests/cases/cookbook").read_dir().unwrap();
+    let cases: Vec<_> = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+    let recipes = blocks("docs/cookbook.md", "yaml");
+    for recipe in &recipes[1..] {
+        let recipe = recipe.strip_prefix("rules:\n").unwrap_or(recipe);
+        assert!(cases.iter().any(|case| case.contains(&recipes[0]) && case.contains(recipe)), "{recipe}");
+    }
 }
 
 #[test]

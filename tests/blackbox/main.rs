@@ -9,6 +9,7 @@ mod faults;
 mod flink;
 mod harness;
 mod json_schema_suite;
+mod layers;
 mod lifecycle;
 mod serve;
 mod state;

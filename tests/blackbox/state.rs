@@ -259,6 +259,20 @@ fn state_of_the_first_release_opens_whole_and_its_keys_still_count() {
 }
 
 #[test]
+fn an_edit_of_within_in_the_same_restart_as_the_upgrade_keeps_the_count() {
+    let (folder, kept) = (Folder::new(), project("tests/state/0.1.0"));
+    for file in ["contracts/customers.yaml", "state/checkpoint-000000000009"] {
+        folder.write(file, std::fs::read(kept.join(file)).unwrap());
+    }
+    let orders = std::fs::read_to_string(kept.join("contracts/orders.yaml")).unwrap();
+    folder.write("contracts/orders.yaml", orders.replace("3000 days", "2999 days"));
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let brokers = silent.local_addr().unwrap().to_string();
+    let server = folder.listen(&["serve", "contracts", "--state", "state", "--brokers", &brokers]);
+    server.expect("SELECT violations FROM rules WHERE contract = 'orders' AND rule = 'id.unique'", json!([[20]]));
+}
+
+#[test]
 fn a_contract_that_could_not_be_read_from_kafka_is_refused_alone() {
     let (folder, broker) = (Folder::new(), Broker::new(&["orders"]));
     let write = |file: &str, keys: &str| {

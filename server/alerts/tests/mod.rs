@@ -72,6 +72,7 @@ fn healthy(name: &str) -> ContractStatus {
             value: Some(1.0),
             since: None,
             reason: None,
+            reason_at_frontier: None,
             checked: 100,
             failed: 0,
             budget_remaining: None,

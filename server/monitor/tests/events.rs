@@ -180,6 +180,30 @@ rules: [{name: small, check: sum(a) < 5, window: 2 days}]";
         assert_eq!(server.select("blame", "value kafka_offset", |_| true), json!([["new", 1]]));
     }
 
+    fn producers_get_a_minute_to_reconnect_after_a_broker_outage() {
+        let contract = "name: t\nschema: [{name: a, type: int}]\nsla: {freshness: 30 seconds}";
+        for (back_at, slos) in [(225, vec!["source.readable"]), (300, vec!["sla.freshness", "source.readable"])] {
+            let seconds = [15].into_iter().chain((back_at..400).step_by(10));
+            let mut server = watching(contract, seconds.map(|second| burst(second, 1, |_| json!({}))));
+            server.cluster.lock().is_down = true;
+            server.run_until(200);
+            server.cluster.lock().is_down = false;
+            server.run_until(400);
+            assert_eq!(Vec::from_iter(server.incidents().into_iter().map(|(slo, ..)| slo)), slos);
+        }
+    }
+
+    fn a_held_contract_is_no_broker_outage_while_the_source_connects() {
+        let contract = "name: t\nmode: enforce\nquarantine: {valid: good, invalid: bad}\nschema: [{name: id, type: string, unique: true}]";
+        let mut server = Server::new([("t", vec![burst(1, 3_000, |id| json!({"id": format!("{id:0100}")}))])], 0);
+        server.config.limits.view_state_bytes = 200_000;
+        server.edit(contract);
+        server.run_until(60);
+        server.cluster.lock().is_down = true;
+        server.run_until(100);
+        assert!(server.heard().iter().all(|(.., title)| !title.contains("Kafka")));
+    }
+
     fn a_breach_during_downtime_is_an_incident_and_one_summary() {
         let contract = "name: t\nschema: [{name: a, type: int}, {name: b, type: int}]";
         let mut server = watching(contract, [burst(101, 500, |_| json!({"a": "x"})), burst(301, 5, |_| json!({"b": "x"}))]);
@@ -188,6 +212,8 @@ rules: [{name: small, check: sum(a) < 5, window: 2 days}]";
         server.edit(contract);
         server.run_until(2_500);
         assert_eq!(server.incidents(), [("a.type".into(), 101, Some(710)), ("b.type".into(), 301, Some(910))]);
+        let summaries: Vec<_> = server.monitor().alerts.incidents().map(|it| it.summary.clone()).collect();
+        assert!(summaries.len() == 2 && summaries.iter().all(|it| it.contains(" fail")), "{summaries:?}");
         let mut heard = server.heard();
         heard.retain(|(_, kind, _)| *kind != NotificationKind::Drift);
         let title = "[backlog] t: a.type and b.type broke and recovered while stipule was not reading";

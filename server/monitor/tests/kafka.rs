@@ -24,6 +24,8 @@ pub struct Cluster {
     pub now: Micros,
     /// Nothing of this topic is handed out.
     pub stalled: Option<String>,
+    /// No broker answers.
+    pub is_down: bool,
 }
 
 impl Log {
@@ -73,6 +75,10 @@ impl Source for Reader {
     fn read(&mut self) -> Result<Option<Reading>, SourceError> {
         let (cluster, mut reading) = (self.cluster.lock(), Reading::default());
         for (name, partitions) in &mut self.topics {
+            if cluster.is_down {
+                reading.progress.push(TopicProgress::new(name, None, TopicState::NoBroker("refused".into())));
+                continue;
+            }
             let is_paused =
                 self.paused.iter().any(|paused| **paused == **name) || cluster.stalled.as_ref() == Some(name);
             let mut is_finished = !self.stop_at.is_empty();

@@ -60,7 +60,7 @@ impl Server {
         let logs = |partitions: Vec<_>| partitions.into_iter().map(|messages| Log { messages, first: 0 }).collect();
         let topics = topics.into_iter().map(|(name, partitions)| (name.to_owned(), logs(partitions))).collect();
         Self {
-            cluster: Arc::new(Mutex::new(Cluster { topics, now: START, stalled: None })),
+            cluster: Arc::new(Mutex::new(Cluster { topics, now: START, ..Cluster::default() })),
             folder: tempfile::tempdir().unwrap(),
             config: Config::parse(RECEIVERS, Path::new("stipule.yaml")).unwrap(),
             rng: fastrand::Rng::with_seed(seed),

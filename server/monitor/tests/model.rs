@@ -257,6 +257,10 @@ impl Life {
         let [found, expected] = [server, steady].map(|server| {
             let mut incidents = server.incidents();
             incidents.retain(|(slo, ..)| !self.swayed.contains(slo.as_str()));
+            // A backlog may be looked at between two ticks, which live reading here never is.
+            for met_at in incidents.iter_mut().filter_map(|(_, _, met_at)| met_at.as_mut()) {
+                *met_at = (*met_at + TICK - 1).div_euclid(TICK);
+            }
             incidents
         });
         assert_eq!(found, expected, "{:#?}", self.story);
