@@ -9,7 +9,8 @@ use stipule_rules::{
 
 pub fn spec(contract: &Contract, pii: &Arc<Pii>, setting: &super::Setting) -> decode::StreamSpec {
     let mut spec = decode::StreamSpec::default();
-    (spec.name, spec.topic) = (contract.name.clone(), contract.topic().into());
+    spec.name.clone_from(&contract.name);
+spec.topic = contract.topic().into();
     spec.columns = pii.marked(contract).fields.iter().map(|field| column(field, contract.unknown_fields)).collect();
     spec.privacy.paths = pii.paths().map(str::to_owned).collect();
     let pii = pii.clone();
@@ -22,12 +23,12 @@ pub fn spec(contract: &Contract, pii: &Arc<Pii>, setting: &super::Setting) -> de
     spec.format = contract.source.format.map(|format| match format {
         WireFormat::Avro => decode::WireFormat::Avro,
         WireFormat::Protobuf => decode::WireFormat::Protobuf,
-        _ => decode::WireFormat::Json,
+        WireFormat::Json => decode::WireFormat::Json,
     });
     spec.envelope = match contract.source.envelope {
         Envelope::Upsert => decode::Envelope::Upsert,
         Envelope::Debezium => decode::Envelope::Debezium,
-        _ => decode::Envelope::None,
+        Envelope::None => decode::Envelope::None,
     };
     spec.needs_json = contract.rules.iter().any(|rule| matches!(rule.kind, stipule_rules::RuleKind::JsonSchema { .. }));
     spec.schema_is_registered = contract.schema_is_registered;
@@ -63,7 +64,9 @@ fn undeclared(setting: UnknownFields) -> decode::Undeclared {
 fn column(field: &Field, unknown_fields: UnknownFields) -> decode::Column {
     use decode::{ColumnType as To, ValueEncoding};
     let mut column = decode::Column::default();
-    (column.name, column.required, column.timezone) = (field.name.clone(), field.required, field.timezone);
+    column.name.clone_from(&field.name);
+column.required = field.required;
+column.timezone = field.timezone;
     column.sensitive = field.pii;
     column.few_values = field.allowed.is_some();
     column.kind = match &field.kind {
@@ -83,7 +86,7 @@ fn column(field: &Field, unknown_fields: UnknownFields) -> decode::Column {
         ),
         FieldType::Array(item) => To::List(Box::new(self::column(item, unknown_fields))),
         FieldType::Map(value) => To::Map(Box::new(self::column(value, unknown_fields))),
-        _ => To::Json,
+        FieldType::Json => To::Json,
     };
     column.null_means = match field.null_means {
         NullMeans::Missing => decode::NullMeans::Missing,
@@ -98,7 +101,7 @@ fn column(field: &Field, unknown_fields: UnknownFields) -> decode::Column {
         Encoding::EpochMicros => ValueEncoding::EpochMicros,
         Encoding::EpochNanos => ValueEncoding::EpochNanos,
         Encoding::Formatted(format) => ValueEncoding::Formatted(format.clone()),
-        _ => ValueEncoding::Plain,
+        Encoding::Plain => ValueEncoding::Plain,
     };
     column
 }

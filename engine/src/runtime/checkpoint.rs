@@ -18,7 +18,6 @@ const PREFIX: &str = "checkpoint-";
 const KEPT: usize = 2;
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum CheckpointError {
     #[error("the state folder {0} is in use by another process; stop that one, or give this one its own --state")]
     Locked(PathBuf),

@@ -29,7 +29,6 @@ pub(crate) struct Frozen {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum ViewStatus {
     Running,
     /// It has stopped, for this reason, and holds nothing.

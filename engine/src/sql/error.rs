@@ -21,7 +21,6 @@ pub struct SqlError {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum SqlErrorKind {
     /// The author's mistake, or SQL that is not supported.
     Invalid,

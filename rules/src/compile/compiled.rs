@@ -92,7 +92,6 @@ pub struct CompiledView {
 
 /// What a monitor reads a view for.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Role {
     /// Only other views read it.
     Step,

@@ -109,7 +109,6 @@ pub struct Source {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum WireFormat {
     Json,
     Avro,
@@ -117,7 +116,6 @@ pub enum WireFormat {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Envelope {
     #[default]
     None,
@@ -258,7 +256,6 @@ impl Skipped {
 /// The schema that the fields came from, where that has a life of its own: it decodes messages that name no
 /// schema, and has its own rules of compatibility.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub enum Origin {
     #[default]
     Fields,

@@ -54,7 +54,6 @@ pub struct Field {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub enum FieldType {
     String,
     Boolean,
@@ -94,7 +93,6 @@ pub enum NullMeans {
 
 /// How a value is written where the wire format has no type for it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Encoding {
     #[default]
     Plain,

@@ -101,7 +101,6 @@ impl Rule {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum RuleKind {
     /// A row rule, or a window rule if `check` aggregates.
     Check { check: String, filter: Option<String>, by: Vec<String>, window: Option<Duration>, min_rows: Option<u64> },
@@ -139,7 +138,6 @@ pub struct Sla {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Freshness {
     /// The newest event is never older than this.
     Max(Duration),
@@ -223,7 +221,6 @@ pub struct Objective {
 
 /// What an objective's value is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Measure {
     /// The share of messages, or of a window rule's groups, that pass.
     PassingShare,

@@ -53,23 +53,16 @@ impl File {
 
     /// Reads UTF-8, or UTF-16 that starts with a byte-order mark, as PowerShell saves it.
     pub fn decode(path: &Path, bytes: &[u8]) -> Result<Self, Mistake> {
-        let wide = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-            let (pairs, rest) = units.as_chunks();
-            let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
-            match text {
-                Ok(text) if rest.is_empty() => Ok(Self::new(path, &text)),
-                _ => Err(Mistake::error(&whole(path), "this file is damaged UTF-16").with_hint("save it as UTF-8")),
-            }
-        };
-        match bytes {
-            [0xff, 0xfe, units @ ..] => wide(units, u16::from_le_bytes),
-            [0xfe, 0xff, units @ ..] => wide(units, u16::from_be_bytes),
-            _ => std::str::from_utf8(bytes).map(|text| Self::new(path, text)).map_err(|error| {
-                let file = Self::new(path, &String::from_utf8_lossy(bytes));
-                let place = file.place_of(file.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(error.valid_up_to()));
-                Mistake::error(&place, "this is not UTF-8 text").with_hint("save the file as UTF-8")
-            }),
+        let (text, encoding, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+        let file = Self::new(path, &text);
+        if !is_damaged {
+            return Ok(file);
         }
+        if encoding != encoding_rs::UTF_8 {
+            return Err(Mistake::error(&whole(path), "this file is damaged UTF-16").with_hint("save it as UTF-8"));
+        }
+        let place = file.place_of(file.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
+        Err(Mistake::error(&place, "this is not UTF-8 text").with_hint("save the file as UTF-8"))
     }
 
     pub fn whole(&self) -> Place {

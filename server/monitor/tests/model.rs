@@ -73,7 +73,7 @@ const REGION: usize = 8;
 const PARTS: [Part; 18] = [
     part(&["", ", pii: true"], &[], &[]),
     part(&["checkout", "payments"], &[], &[]),
-    part(&[", unique: {within: 5 minutes}", ", unique: {within: 12 minutes}", ""], &["id.unique"], &[]),
+    part(&[", unique: {within: 5 minutes}", ", unique: {within: 12 minutes}", ""], &["id.unique"], &["sla.uniqueness"]),
     part(
         &["", ", references: customers.id", ", references: {field: customers.id, grace: 20 seconds}"],
         &["customer.references"],

@@ -57,7 +57,6 @@ pub struct ViewSpec {
 
 /// Which rows of a view that only appends are kept for queries. Of any other view, all are.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Keep {
     #[default]
     Newest,
