@@ -71,7 +71,8 @@ impl Alerts {
             let Some(mut drift) = news.remove(&of.contract.name) else { continue };
             drift.retain(|drift| !drift.is_violation(of));
             if !drift.is_empty() {
-                let (now, deployment) = (round.now, self.deployment.clone());
+                let now = round.now;
+                let deployment = self.deployment.clone();
                 self.tell_chat(round, &of.contract, Severity::Info, |to| Notification {
                     drift: drift.clone(),
                     ..Notification::new(now, NotificationKind::Drift, &deployment, to, DRIFT)

@@ -5,7 +5,8 @@ use stipule_rules::{Consumer, Contract, RuleKind, paths_overlap as overlap};
 /// Whether SQL spells the name as a whole word. A literal can pass for a name, which errs towards telling a consumer
 /// and away from blaming a field.
 pub fn spells(sql: &str, name: &str) -> bool {
-    let (sql, name) = (sql.to_lowercase(), name.to_lowercase());
+    let sql = sql.to_lowercase();
+    let name = name.to_lowercase();
     let in_word = |c: char| c.is_alphanumeric() || c == '_';
     sql.match_indices(&name)
         .any(|(at, _)| !sql[..at].ends_with(in_word) && !sql[at + name.len()..].starts_with(in_word))

@@ -126,7 +126,8 @@ impl Incident {
         let objective = &standing.objective;
         self.summary = text::cut(verdict::summary(standing), 1_000);
         self.promise.clone_from(&objective.promise);
-        (self.value, self.target) = (standing.value.filter(|value| value.is_finite()), objective.target);
+        self.value = standing.value.filter(|value| value.is_finite());
+        self.target = objective.target;
         self.reading = self.value.map(|value| match self.target {
             Some(target) => format!("{} (target {})", show(value, objective.measure), show(target, objective.measure)),
             None => show(value, objective.measure),

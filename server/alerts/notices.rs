@@ -48,7 +48,8 @@ impl Alerts {
         }
         over.drain(..over.len().saturating_sub(MAX_SUMMARISED));
         let Some(gravest) = over.iter().map(|incident| incident.severity).max() else { return };
-        let (now, deployment) = (round.now, self.deployment.clone());
+        let now = round.now;
+        let deployment = self.deployment.clone();
         self.tell_chat(round, &of.contract, gravest.min(Severity::Warning), |to| Notification {
             incidents: over.clone(),
             ..Notification::new(now, NotificationKind::Backlog, &deployment, to, NotificationKind::Backlog.name())
@@ -58,7 +59,8 @@ impl Alerts {
     /// Tells once of each objective that is stuck.
     pub(super) fn tell_stuck(&mut self, round: &mut Round, of: &ContractStatus) {
         for standing in of.objectives.iter().filter(|standing| standing.is_stuck) {
-            let (name, objective) = (&of.contract.name, &standing.objective);
+            let name = &of.contract.name;
+            let objective = &standing.objective;
             if self.is_silenced(round.now, name, &objective.slo) {
                 continue;
             }
@@ -68,7 +70,8 @@ impl Alerts {
             }
             let reason = text::cut(standing.reason.clone().unwrap_or_default(), 1_000);
             let notice = Notice { slo: objective.slo.clone(), reason };
-            let (now, deployment) = (round.now, self.deployment.clone());
+            let now = round.now;
+            let deployment = self.deployment.clone();
             self.tell_chat(round, &of.contract, objective.severity.min(Severity::Warning), |to| Notification {
                 notice: Some(notice.clone()),
                 ..Notification::new(now, NotificationKind::Notice, &deployment, to, &objective.slo)

@@ -171,7 +171,8 @@ impl Alerts {
         if let Some(record) = outbox.records.get_mut(&attempt.notification).map(Arc::make_mut) {
             record.attempts += u32::from(attempt.result != DeliveryOutcome::Dropped);
             record.sent_at = (attempt.result == DeliveryOutcome::Sent).then_some(attempt.at);
-            (record.result, record.error) = (attempt.result, attempt.error);
+            record.result = attempt.result;
+            record.error = attempt.error;
         }
         self.revision += 1;
     }

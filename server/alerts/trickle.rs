@@ -45,7 +45,8 @@ impl Trickle {
 
     /// How long the objective must stay met.
     pub fn resolve_after(&self, standing: &ObjectiveStatus) -> Duration {
-        let (least, most) = (standing.objective.resolve_after, standing.objective.resolve_after_at_most);
+        let least = standing.objective.resolve_after;
+        let most = standing.objective.resolve_after_at_most;
         let measured = self.breached.zip(window_of(standing)).filter(|_| self.failures >= MIN_FAILURES);
         let Some(((first, last), window)) = measured else { return least };
         let gap = (last.saturating_sub(first) as f64 - window) / (self.failures - 1.0);

@@ -46,7 +46,8 @@ fn burning(standing: &ObjectiveStatus) -> Option<(BurnAlert, f64)> {
         Some(window.failed as f64 / window.checked.max(1) as f64 / allowed)
     };
     standing.objective.burn_alerts().into_iter().find_map(|alert| {
-        let (long, short) = (rate(alert.long, MIN_BURN_FAILURES)?, rate(alert.short, 1)?);
+        let long = rate(alert.long, MIN_BURN_FAILURES)?;
+        let short = rate(alert.short, 1)?;
         // 1 - 0.999 is not exact, and a stream that sits on its target must not fire by rounding.
         (long.min(short) > alert.rate * (1.0 + 1e-6)).then_some((alert, long))
     })

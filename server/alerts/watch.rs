@@ -254,7 +254,8 @@ impl Alerts {
         let eased = has_passed(standing.objective.resolve_after, *watch.slower_since.get_or_insert(at), at);
         if eased {
             (watch.severity, watch.told) = (severity, watch.told.min(Some(severity)));
-            (watch.slower_since, watch.unanswered_since) = (None, at);
+            watch.slower_since = None;
+            watch.unanswered_since = at;
         }
         eased
     }

@@ -29,7 +29,8 @@ pub fn run(Arguments { judging: arguments, format }: &Arguments) -> anyhow::Resu
     let definitions = arguments.contracts.load(&config);
     let plan = arguments.inputs.plan(&definitions)?;
     let mut setting = Setting { query: arguments.sql.clone(), ..plan.setting(arguments.now) };
-    (setting.horizon.whole_input, setting.horizon.has_clock) = (false, true);
+    setting.horizon.whole_input = false;
+    setting.horizon.has_clock = true;
     let mut monitor = Monitor::new(assemble(definitions, &config, &setting)?, &config);
     monitor.alerts = Alerts::replaying(&config);
     if let Some(sql) = &arguments.sql {
@@ -94,7 +95,8 @@ impl Report<'_> {
     fn as_json(&self) -> Value {
         let notification = |told: &Notification| {
             let mut json = told.as_json();
-            (json["receiver"], json["is_page"]) = (json!(told.to.receiver), told.is_page().into());
+            json["receiver"] = json!(told.to.receiver);
+            json["is_page"] = told.is_page().into();
             json
         };
         let unjudged = |(contract, slo, status, reason)| json!({"contract": contract, "slo": slo, "status": status, "reason": reason});
@@ -115,7 +117,8 @@ impl Report<'_> {
         for news in self.news().take(MAX_SHOWN) {
             let receivers: Vec<_> = news.iter().filter_map(|told| told.to.receiver.as_deref()).collect();
             let to = if receivers.is_empty() { String::new() } else { format!(", to {}", receivers.join(" and ")) };
-            let (told, what) = (&news[0], if news[0].is_page() { "page" } else { "notification" });
+            let told = &news[0];
+            let what = if news[0].is_page() { "page" } else { "notification" };
             writeln!(out, "{}, {what}{to}", time::for_people(told.at))?;
             if told.kind == NotificationKind::Resolved {
                 writeln!(out, "{}\n", told.title())

@@ -21,7 +21,8 @@ pub fn export(definitions: &Definitions, target: Target, folder: Option<&Path>) 
 
 /// Writes nothing unless every contract can run.
 pub fn export_jobs(definitions: &Definitions, config: &Config, folder: Option<&Path>) -> anyhow::Result<()> {
-    let (mut jobs, mut refusals) = (Vec::new(), Vec::new());
+    let mut jobs = Vec::new();
+    let mut refusals = Vec::new();
     for contract in definitions.newest() {
         match flink::job(definitions, contract, &config.flink) {
             Ok(job) => jobs.push((job, contract)),

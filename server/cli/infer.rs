@@ -49,8 +49,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
             Some(path) => Box::new(FileSource::open(path, topic, &config.limits)?),
             None => {
                 let mut settings = kafka::settings(arguments.brokers.as_deref(), &config, &[])?;
-                (settings.subscriptions, settings.from, settings.until) =
-                    (vec![Subscription::new(topic, false)], from, Some(Until::Now));
+                settings.subscriptions = vec![Subscription::new(topic, false)];
+                settings.from = from;
+                settings.until = Some(Until::Now);
                 Box::new(KafkaSource::connect(settings, &config.limits)?)
             }
         };

@@ -100,8 +100,9 @@ impl Plan {
     /// That of `check`, which judges the input as a whole.
     pub fn setting(&self, now: Option<Micros>) -> Setting {
         let mut setting = Setting { last_instant: now, ..Setting::default() };
-        (setting.horizon.whole_input, setting.horizon.has_clock, setting.horizon.has_kafka) =
-            (true, now.is_some(), !self.reads_files());
+        setting.horizon.whole_input = true;
+        setting.horizon.has_clock = now.is_some();
+        setting.horizon.has_kafka = !self.reads_files();
         setting.topics =
             self.reads_files().then(|| self.files.iter().map(|(topic, _)| topic.clone()).collect::<HashSet<_>>());
         setting.from = (!self.reads_files()).then(|| self.start());
@@ -122,7 +123,8 @@ impl Plan {
                 || contracts.iter().any(|contract| contract.source.brokers.is_some());
             ensure!(named, "there is nothing to read; give --input FILE or --brokers HOST:PORT");
             let mut settings = kafka::settings(self.inputs.brokers.as_deref(), config, contracts)?;
-            (settings.subscriptions, settings.from) = (subscriptions, self.start());
+            settings.subscriptions = subscriptions;
+            settings.from = self.start();
             settings.until = Some(self.inputs.to.or(now.map(|now| now + 1)).map_or(Until::Now, Until::At));
             opened.sources.push(Box::new(KafkaSource::connect(settings, &config.limits)?));
             return Ok(opened);
@@ -178,7 +180,8 @@ impl Opened {
         threads: usize,
         found: &mut (dyn FnMut(&Changes) + Send),
     ) -> anyhow::Result<Arc<StatusSnapshot>> {
-        let (now, bar) = (self.now.unwrap_or_else(time::now), self.progress_bar());
+        let now = self.now.unwrap_or_else(time::now);
+        let bar = self.progress_bar();
         let intake = monitor.intake(now);
         let reading = Mutex::new((&mut *monitor, &mut *found, Instant::now()));
         let outage = OnceLock::new();
@@ -216,7 +219,8 @@ impl Opened {
         }
         // Made-up data may lie in the future.
         let ahead = if timeless.is_empty() { time::micros(Duration::from_hours(10 * 365 * 24)) } else { 0 };
-        let (intake, bar) = (monitor.intake(self.now.unwrap_or(time::now() + ahead)), self.progress_bar());
+        let intake = monitor.intake(self.now.unwrap_or(time::now() + ahead));
+        let bar = self.progress_bar();
         let mut clock = VirtualClock::new(monitor);
         let read = intake.replay(&mut self.sources, &mut |now, step| {
             show_progress(&bar, &self.progress, clock.messages_taken());

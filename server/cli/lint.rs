@@ -51,8 +51,10 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
                     )?;
                 }
             }
-            let (contracts, views) = (assembly.contracts.len() as u64, assembly.definitions.all_views().count() as u64);
-            let (errors, warnings) = (counted(count(Level::Error), "error"), counted(count(Level::Warning), "warning"));
+            let contracts = assembly.contracts.len() as u64;
+            let views = assembly.definitions.all_views().count() as u64;
+            let errors = counted(count(Level::Error), "error");
+            let warnings = counted(count(Level::Warning), "warning");
             writeln!(out, "{} and {}: {errors}, {warnings}", counted(contracts, "contract"), counted(views, "view"))?;
         }
     }
@@ -78,8 +80,8 @@ fn findings(assembly: &Assembly) -> Vec<Finding> {
     });
     let skipped = assembly.contracts.iter().flat_map(|loaded| {
         loaded.objectives.iter().filter_map(|objective| {
-            let (subject, place) =
-                (format!("{} of {}", objective.slo, loaded.contract.name), loaded.contract.place.clone());
+            let subject = format!("{} of {}", objective.slo, loaded.contract.name);
+            let place = loaded.contract.place.clone();
             Some(Finding {
                 outcome: CaseOutcome::Skipped,
                 label: "skipped",

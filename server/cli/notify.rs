@@ -50,7 +50,8 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let mut config = crate::clients::load_config(arguments.config.as_deref())?;
     arguments.receivers.add_to(&mut config)?;
-    let (contract, severity) = (arguments.contract(&config)?, arguments.severity.into());
+    let contract = arguments.contract(&config)?;
+    let severity = arguments.severity.into();
     let receivers = arguments.receivers(&config, &contract)?;
     let sends = receivers.iter().map(|receiver| send_sample(&config, receiver, &contract, severity, arguments.hold));
     let results = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(join_all(sends));

@@ -36,7 +36,8 @@ impl Contracts {
 
     pub fn load_options(&self, config: &Config) -> LoadOptions {
         let mut options = LoadOptions::default();
-        (options.max_bytes, options.environment) = (config.limits.contract_bytes, self.env.clone());
+        options.max_bytes = config.limits.contract_bytes;
+        options.environment = self.env.clone();
         options.subjects = config.registry_connection.as_ref().map(|registry| registry.subjects.clone());
         options
     }

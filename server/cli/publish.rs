@@ -135,7 +135,8 @@ fn refer_to_imports(
         versions.iter().filter(|(name, _)| file.imports.contains(name)).cloned().collect()
     };
     for file in imports {
-        let (subject, text) = (file.name.clone(), file.text.clone());
+        let subject = file.name.clone();
+        let text = file.text.clone();
         let import =
             Submission { subject, schema_type: own.schema_type, text, references: references(file, &versions) };
         let mut found = publisher.find(&import)?;

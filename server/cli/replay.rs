@@ -85,7 +85,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     );
 
     let monitor = Monitor::new(assembly, &config);
-    let (intake, now) = (monitor.intake(time::now()), time::now());
+    let intake = monitor.intake(time::now());
+    let now = time::now();
     let reading = Mutex::new((monitor, &mut replays));
     intake.read(&mut KafkaSource::connect(settings, &config.limits)?, threads(None), &|step| {
         let (monitor, replays) = &mut *reading.lock();
@@ -127,7 +128,9 @@ fn topics(contract: &Contract) -> Option<(&str, &str)> {
 /// Has each contract with an invalid topic read that in place of its own, and the others nothing.
 fn turn_to_quarantine(definitions: &mut Definitions) -> Setting {
     let mut setting = Setting::default();
-    (setting.horizon.whole_input, setting.horizon.has_clock, setting.horizon.has_kafka) = (true, false, true);
+    setting.horizon.whole_input = true;
+    setting.horizon.has_clock = false;
+    setting.horizon.has_kafka = true;
     let read = setting.topics.insert(Default::default());
     for contract in &mut definitions.contracts {
         if let Some(invalid) = topics(contract).map(|(_, invalid)| invalid.to_owned()) {
@@ -151,7 +154,8 @@ impl Replay {
 
     fn take(&mut self, batch: &Batch, violations: &[Changes], is_dry_run: bool) {
         let (raw, messages, _) = batch.raw();
-        let (mut parcel, mut verdicts) = (Parcel::new(raw), enforce::verdicts(batch, violations));
+        let mut parcel = Parcel::new(raw);
+        let mut verdicts = enforce::verdicts(batch, violations);
         for message in messages {
             let found = Stamp::find(&raw.headers(message).collect::<Vec<_>>());
             let (own_headers, before) = found.map_or((usize::MAX, None), |(own, stamp)| (own, Some(stamp)));
@@ -193,7 +197,8 @@ fn print(tallies: &[Tally], arguments: &Arguments) -> std::io::Result<()> {
     }
     let verb = if arguments.dry_run { "would be forwarded" } else { "forwarded" };
     for Tally { contract, valid_messages, invalid_messages, rules } in tallies {
-        let (valid, invalid) = (counted(*valid_messages, "message"), count(*invalid_messages));
+        let valid = counted(*valid_messages, "message");
+        let invalid = count(*invalid_messages);
         writeln!(out, "{}: {valid} {verb}, {invalid} still invalid", one_line(contract, 200))?;
         for (rule, messages) in rules {
             writeln!(out, "  {:>11}  {}", count(*messages), one_line(rule, 200))?;

@@ -60,7 +60,8 @@ fn ask(Arguments { server, format, .. }: &Arguments, query: &str) -> anyhow::Res
 fn prompt(arguments: &Arguments) -> anyhow::Result<()> {
     arguments.server.send(arguments.server.request(Method::GET, &["sql"])?.query(&[("query", "SELECT 1")]))?;
     eprintln!("End a query with a semicolon. SHOW TABLES; lists the views, and Ctrl-D leaves.");
-    let (mut editor, mut query) = (rustyline::DefaultEditor::new()?, String::new());
+    let mut editor = rustyline::DefaultEditor::new()?;
+    let mut query = String::new();
     loop {
         match editor.readline(if query.is_empty() { "stipule> " } else { "      -> " }) {
             Ok(line) if query.is_empty() && matches!(line.trim().trim_end_matches(';'), "\\q" | "quit" | "exit") => {

@@ -60,7 +60,8 @@ impl<'a> VirtualClock<'a> {
     }
 
     fn next_stop(&self) -> RangeInclusive<Micros> {
-        let (now, alerts) = (self.now, &self.monitor.alerts);
+        let now = self.now;
+        let alerts = &self.monitor.alerts;
         let objectives = self.monitor.standings().iter().flat_map(|of| &of.objectives);
         let is_failing = objectives.clone().any(|standing| standing.status == Status::Breached);
         let shortest_window = objectives.filter_map(|standing| standing.objective.window).min();

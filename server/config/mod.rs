@@ -193,6 +193,6 @@ pub fn read_text(path: &Path) -> anyhow::Result<String> {
     std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is larger than the limit of 1 MiB");
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
-ensure!(!is_damaged, "it is not UTF-8 text");
-Ok(text.into_owned())
+    ensure!(!is_damaged, "it is not UTF-8 text");
+    Ok(text.into_owned())
 }

@@ -183,7 +183,8 @@ impl Config {
     }
 
     fn add_unrouted(&mut self, kind: &str, service: ReceiverKind) {
-        let (mut name, mut number) = (kind.to_owned(), 1);
+        let mut name = kind.to_owned();
+        let mut number = 1;
         while self.receiver(&name).is_some() {
             number += 1;
             name = format!("{kind}-{number}");

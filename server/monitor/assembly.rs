@@ -131,15 +131,16 @@ impl Assembly {
         let mut has_changed = false;
         for contract in assembly.definitions.contracts.iter_mut().chain(&mut assembly.definitions.broken) {
             if let Some(fit) = contract.without_unfit_rules(&assembly.mistakes) {
-                (*contract, has_changed) = (Arc::new(fit), true);
+                *contract = Arc::new(fit);
+                has_changed = true;
             }
         }
         if has_changed { Self::new(assembly.definitions, limits, setting) } else { assembly }
     }
 
     fn as_written(definitions: Definitions, limits: &Limits, setting: &Setting) -> Self {
-        let (mut builder, mut mistakes) =
-            (Builder::new(&limits_of(limits, setting), setting.last_instant), definitions.mistakes.clone());
+        let mut builder = Builder::new(&limits_of(limits, setting), setting.last_instant);
+        let mut mistakes = definitions.mistakes.clone();
         tables::declare(&mut builder);
         let jobs = flink::jobs(&definitions, &setting.flink, &mut mistakes);
         let pii = Pii::by_topic(definitions.contracts.iter().chain(&definitions.broken).map(Arc::as_ref));
@@ -251,7 +252,8 @@ fn plan(
     compiled: &mut [Compiled],
     definitions: &Definitions,
 ) -> Vec<Mistake> {
-    let (mut specs, mut subjects) = (Vec::new(), Vec::new());
+    let mut specs = Vec::new();
+    let mut subjects = Vec::new();
     let mut members: HashMap<_, Vec<_>> = HashMap::new();
     for (contract, compiled) in contracts.iter().zip(compiled) {
         for view in &mut compiled.views {
@@ -268,13 +270,15 @@ fn plan(
     }
     for (name, members) in UNIONS.iter().filter_map(|(name, _)| members.remove_entry(name)) {
         let mut spec = ViewSpec::default();
-        (spec.name, spec.members) = (Name::new("monitor", name), members);
+        spec.name = Name::new("monitor", name);
+        spec.members = members;
         specs.push(spec);
         subjects.push(None);
     }
     for view in definitions.all_views() {
         let mut spec = ViewSpec::default();
-        (spec.name, spec.sql) = (Name::new("public", &view.name), view.sql.as_str().into());
+        spec.name = Name::new("public", &view.name);
+        spec.sql = view.sql.as_str().into();
         specs.push(spec);
         subjects.push(Some((format!("the view `{}`", view.name), view.place.clone())));
     }
@@ -288,7 +292,8 @@ fn plan(
 
 fn spec(contract: &Contract, view: &mut CompiledView, has_references: bool) -> ViewSpec {
     let mut spec = ViewSpec::default();
-    (spec.name, spec.sql) = (checks(&view.name), std::mem::take(&mut view.sql).into());
+    spec.name = checks(&view.name);
+    spec.sql = std::mem::take(&mut view.sql).into();
     // What was counted on another topic says nothing of this one.
     spec.identity = view.identity.take().map(|identity| format!("{}\n{}\n{identity}", contract.name, contract.topic()));
     spec.lasting = view.lasting;

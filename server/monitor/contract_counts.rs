@@ -82,8 +82,9 @@ impl ContractCounts {
 
     pub fn read_totals(&mut self, view: RelationRef<'_>) {
         let total = |row: rows::Row<'_>| {
-            let (first_at, last_at, newest_event) =
-                (row.time("first_at"), row.time("last_at"), row.time("newest_event"));
+            let first_at = row.time("first_at");
+            let last_at = row.time("last_at");
+            let newest_event = row.time("newest_event");
             Some((
                 row.text("counter")?.to_owned(),
                 Total { messages: row.count("messages"), first_at, last_at, newest_event },

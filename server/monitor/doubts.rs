@@ -53,7 +53,8 @@ impl Monitor {
         contract_counts: &ContractCounts,
         healths: &HashMap<Arc<str>, SourceHealth>,
     ) -> Vec<Doubt> {
-        let (loaded, mut doubts) = (&contract_counts.loaded, Vec::new());
+        let loaded = &contract_counts.loaded;
+        let mut doubts = Vec::new();
         let mut doubt = |rule: Option<&String>, lack, reason| doubts.push(Doubt { rule: rule.cloned(), lack, reason });
         for lookback in &self.lookbacks.all {
             for learner in lookback.learners.iter().filter(|learner| learner.contract == loaded.contract.name) {

@@ -66,7 +66,8 @@ impl Gauges {
 
     /// Names that differ in SQL may be one name to Prometheus.
     pub fn clashes(all: &[Self]) -> Vec<Mistake> {
-        let (mut metrics, mut mistakes) = (HashSet::new(), Vec::new());
+        let mut metrics = HashSet::new();
+        let mut mistakes = Vec::new();
         for gauges in all {
             let mut labels = HashSet::new();
             let twice = gauges

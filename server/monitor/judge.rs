@@ -58,10 +58,13 @@ fn stopped(view: RelationRef<'_>) -> Option<(Status, String)> {
 
 impl Reading {
     fn fill(&mut self, row: Row<'_>) {
-        (self.value, self.met, self.since) = (row.number("value"), row.flag("met"), row.time("since"));
-        (self.checked, self.failed) = (row.count("checked"), row.count("failed"));
-        (self.due_at, self.needs) =
-            (row.has("due_at").then(|| row.time("due_at")), row.integer("needs_seconds").unwrap_or(0) * time::SECOND);
+        self.value = row.number("value");
+        self.met = row.flag("met");
+        self.since = row.time("since");
+        self.checked = row.count("checked");
+        self.failed = row.count("failed");
+        self.due_at = row.has("due_at").then(|| row.time("due_at"));
+        self.needs = row.integer("needs_seconds").unwrap_or(0) * time::SECOND;
         self.detail = row.text("detail").map(str::to_owned);
     }
 }
@@ -127,10 +130,8 @@ impl Judge {
                 }
             }
             if rule.checked.is_empty() {
-                let (counted, standing) = (
-                    Arc::make_mut(contract_counts).memory.counted.entry(rule.id.clone()).or_default(),
-                    view.row_count() as u64,
-                );
+                let counted = Arc::make_mut(contract_counts).memory.counted.entry(rule.id.clone()).or_default();
+                let standing = view.row_count() as u64;
                 counted.raised += standing.saturating_sub(std::mem::replace(&mut counted.standing, standing));
             }
         }
@@ -370,7 +371,9 @@ fn verdict(
 }
 
 fn breach(objective: &Objective, reading: &Reading) -> String {
-    let (failed, checked, value) = (count(reading.failed), count(reading.checked), reading.value.unwrap_or(0.0));
+    let failed = count(reading.failed);
+    let checked = count(reading.checked);
+    let value = reading.value.unwrap_or(0.0);
     let share = percent(reading.failed as f64 / reading.checked.max(1) as f64);
     let what = match (objective.measure, &reading.detail) {
         (Measure::PassingShare, Some(_)) => format!("{failed} of {checked} groups fail"),
@@ -391,7 +394,8 @@ fn breach(objective: &Objective, reading: &Reading) -> String {
 
 /// From the sums of the counts over the budget's period, or over the whole input.
 fn budget_remaining(objective: &Objective, reading: &Reading) -> Option<f64> {
-    let (period, target) = (objective.budget?, objective.target?);
+    let period = objective.budget?;
+    let target = objective.target?;
     let (checked, failed) = reading
         .burn
         .iter()

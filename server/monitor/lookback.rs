@@ -159,7 +159,8 @@ impl Lookbacks {
                 alike.learners.push(learner);
             }
             None => {
-                let (subscription, learners) = (position.subscription, vec![learner]);
+                let subscription = position.subscription;
+                let learners = vec![learner];
                 self.all.push(Lookback {
                     subscription,
                     is_for_keys,

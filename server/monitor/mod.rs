@@ -254,7 +254,8 @@ impl Monitor {
             let held_for = format!("its messages are not forwarded, since {stopped} cannot be judged");
             let held_for = Some(held_for.as_str()).filter(|_| !stopped.is_empty());
             let health = healths.get(loaded.subscription()).unwrap_or(&clear);
-            let (watched, standing) = (&mut self.contracts[place], &mut Arc::make_mut(&mut self.standings)[place]);
+            let watched = &mut self.contracts[place];
+            let standing = &mut Arc::make_mut(&mut self.standings)[place];
             watched.judge.judge(standing, &mut watched.contract_counts, health, &doubts, held_for, now);
         }
         snapshot
@@ -331,7 +332,8 @@ impl Monitor {
                 .iter()
                 .filter_map(|name| Some((name, status_snapshot.rows(name)?)))
                 .for_each(|(name, rows)| self.engine.replace(name, &rows));
-            (self.fed_at, status_snapshot.snapshot) = (now, self.engine.snapshot());
+            self.fed_at = now;
+            status_snapshot.snapshot = self.engine.snapshot();
         }
         Arc::new(status_snapshot)
     }

@@ -23,7 +23,8 @@ pub fn starts(contracts: &[Arc<LoadedContract>], setting: &Setting, now: Micros)
     let referenced: HashSet<_> = contracts.iter().flat_map(|loaded| &loaded.references).map(|(name, _)| name).collect();
     let mut all = BTreeMap::new();
     for loaded in contracts {
-        let (topic, contract) = (loaded.subscription(), &loaded.contract);
+        let topic = loaded.subscription();
+        let contract = &loaded.contract;
         let subscription = all.entry(topic.into()).or_insert_with(|| Subscription::new(topic, false));
         subscription.from_beginning |=
             contract.source.envelope != Envelope::None || referenced.contains(&contract.name);

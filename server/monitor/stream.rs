@@ -10,7 +10,7 @@ use stipule_rules::{
 pub fn spec(contract: &Contract, pii: &Arc<Pii>, setting: &super::Setting) -> decode::StreamSpec {
     let mut spec = decode::StreamSpec::default();
     spec.name.clone_from(&contract.name);
-spec.topic = contract.topic().into();
+    spec.topic = contract.topic().into();
     spec.columns = pii.marked(contract).fields.iter().map(|field| column(field, contract.unknown_fields)).collect();
     spec.privacy.paths = pii.paths().map(str::to_owned).collect();
     let pii = pii.clone();
@@ -65,8 +65,8 @@ fn column(field: &Field, unknown_fields: UnknownFields) -> decode::Column {
     use decode::{ColumnType as To, ValueEncoding};
     let mut column = decode::Column::default();
     column.name.clone_from(&field.name);
-column.required = field.required;
-column.timezone = field.timezone;
+    column.required = field.required;
+    column.timezone = field.timezone;
     column.sensitive = field.pii;
     column.few_values = field.allowed.is_some();
     column.kind = match &field.kind {

@@ -141,7 +141,8 @@ impl Topic {
             progress.frontier = progress.frontier.min(heard.read_to);
         }
         if progress.frontier > self.frontier {
-            (self.frontier, self.moved_at) = (progress.frontier, now);
+            self.frontier = progress.frontier;
+            self.moved_at = now;
         }
         if matches!(progress.state, TopicState::NoBroker(_)) || self.has_no_broker() {
             self.note_outage(now);
@@ -271,7 +272,8 @@ mod tests {
 
     /// Reads a topic for `seconds`, with the frontier at `frontier(now)`, and gives how it stands at the end.
     fn after(seconds: i64, frontier: impl Fn(i64) -> i64) -> (Status, bool) {
-        let (mut topic, mut last) = (Topic::new(0), None);
+        let mut topic = Topic::new(0);
+        let mut last = None;
         for now in 1..=seconds {
             topic.report(TopicProgress::new("t", Some(frontier(now) * SECOND), TopicState::Readable), now * SECOND);
             last = Some(topic.health("t", now * SECOND, SourceTimes::default(), None));
@@ -293,7 +295,8 @@ mod tests {
 
     /// A producer commits each `seconds`. Gives the worst that is said of the topic in 40 minutes, past the first two.
     fn with_transactions(seconds: i64) -> (Status, bool) {
-        let (mut topic, mut worst) = (Topic::new(0), (Status::Ok, false));
+        let mut topic = Topic::new(0);
+        let mut worst = (Status::Ok, false);
         for now in 1..2_400 {
             let is_open = now % seconds != 0;
             let state = if is_open { TopicState::OpenTransaction("it is open".into()) } else { TopicState::Readable };

@@ -86,7 +86,8 @@ impl Service {
                     tracing::error!("cannot write a checkpoint, so a restart would go back to the last one: {error}");
                 }
 
-                (health.failures, health.error) = (health.failures + 1, Some(error.to_string()));
+                health.failures += 1;
+                health.error = Some(error.to_string());
             }
         }
         written.context("cannot write a checkpoint")

@@ -40,7 +40,9 @@ fn emptied(old: &Definitions, errors: &[Mistake]) -> Vec<Mistake> {
     let untold = files.into_values().filter(|place| errors.iter().all(|error| error.place.file != place.file));
     let mistake = |place: &Place| {
         let mut whole = place.clone();
-        (whole.line, whole.column, whole.text) = (0, 0, "".into());
+        whole.line = 0;
+        whole.column = 0;
+        whole.text = "".into();
         Mistake::error(&whole, "this file is empty").with_hint("remove it to stop watching what it defined")
     };
     untold.filter(|place| is_empty(&place.file)).map(mistake).collect()

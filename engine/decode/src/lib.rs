@@ -139,11 +139,13 @@ impl Decoder {
         let SpeedHints { mut guesses, sizes } =
             hints.unwrap_or_else(|| SpeedHints { guesses: json::Guesses::new(self.nodes.len()), sizes: Vec::new() });
         let mut rows = RowWriter::new(self, raw.len(), raw.bytes.len(), &sizes);
-        let (scratch, levels) = (&mut Vec::new(), self.limits.nesting_depth);
+        let scratch = &mut Vec::new();
+        let levels = self.limits.nesting_depth;
         let reader = json::Reader { rows: &mut rows, guesses: &mut guesses, scratch, levels, repeats: false };
         let mut batch = Batch::new(self, raw, reader);
         batch.decode()?;
-        let (schema_ids, changes) = (batch.schema_ids(), batch.table.map(envelope::TableChangesBuilder::finish));
+        let schema_ids = batch.schema_ids();
+        let changes = batch.table.map(envelope::TableChangesBuilder::finish);
         self.hints.lock().push(SpeedHints { guesses, sizes: rows.sizes() });
         Ok(Decoded { schema_ids, changes, ..rows.finish(self) })
     }
@@ -159,7 +161,9 @@ impl Decoder {
 
     /// A payload without its framing, and as JSON if it is binary. It is **not masked**, and JSON is not checked.
     pub fn to_json(&self, payload: &[u8], schema_id: Option<&str>) -> Option<Vec<u8>> {
-        let (mut opener, mut room, mut indexes) = (Opener::new(self), Scratch::default(), Vec::new());
+        let mut opener = Opener::new(self);
+        let mut room = Scratch::default();
+        let mut indexes = Vec::new();
         let of_file = payload
             .split_first_chunk()
             .and_then(|(header, rest)| Some((self.file_schemas.lock().get(header)?.clone(), rest)));

@@ -41,8 +41,8 @@ impl MemorySource {
                 Payload::At((bytes.len() - payload.len()) as u32..bytes.len() as u32)
             }
         };
-        let (payloads, headers) =
-            (messages.iter().map(payload).collect(), || messages.iter().flat_map(|message| &message.headers));
+        let payloads = messages.iter().map(payload).collect();
+        let headers = || messages.iter().flat_map(|message| &message.headers);
         let ends = messages.iter().scan(0, |end, message| {
             *end += message.headers.len() as i32;
             Some(*end)
@@ -58,7 +58,8 @@ impl MemorySource {
             header_names: BinaryArray::from_iter_values(headers().map(|(name, _)| name).collect::<Vec<_>>()),
             header_values: BinaryArray::from_iter_values(headers().map(|(_, value)| value).collect::<Vec<_>>()),
         };
-        let (name, offsets) = (Arc::<str>::from(subscription), (0..messages.len() as i64).collect());
+        let name = Arc::<str>::from(subscription);
+        let offsets = (0..messages.len() as i64).collect();
         let raw = RawBatch {
             subscription: name.clone(),
             topic: name,

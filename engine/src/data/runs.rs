@@ -75,9 +75,10 @@ fn is_constant_text(column: &ArrayRef) -> bool {
     if column.data_type() != &DataType::Utf8 || column.null_count() > 0 {
         return false;
     }
-    let (text, offsets) = (column.as_string::<i32>(), column.as_string::<i32>().value_offsets());
-    let (width, bytes) =
-        (offsets[1] - offsets[0], &text.value_data()[offsets[0] as usize..offsets[text.len()] as usize]);
+    let text = column.as_string::<i32>();
+    let offsets = column.as_string::<i32>().value_offsets();
+    let width = offsets[1] - offsets[0];
+    let bytes = &text.value_data()[offsets[0] as usize..offsets[text.len()] as usize];
     let even = offsets.iter().zip(&offsets[1..]).fold(true, |even, (start, end)| even & (end - start == width));
     even && bytes[width as usize..] == bytes[..bytes.len() - width as usize]
 }

@@ -44,8 +44,10 @@ impl Intake {
     ) -> Result<(), SourceError> {
         let mut inputs: Vec<_> =
             sources.iter_mut().map(|source| Input { source: &mut **source, frontiers: Default::default() }).collect();
-        let (mut held, mut last) = (Vec::<Held>::new(), None);
-        let (mut earliest, mut latest) = (Micros::MIN, Micros::MAX);
+        let mut held = Vec::<Held>::new();
+        let mut last = None;
+        let mut earliest = Micros::MIN;
+        let mut latest = Micros::MAX;
         loop {
             if let Some(behind) = (0..inputs.len()).min_by_key(|input| inputs[*input].frontier()) {
                 match inputs[behind].source.read()? {
@@ -81,7 +83,8 @@ impl Intake {
             if let Some(frontier) = self.arrive(&mut opened) {
                 input.frontiers.insert(opened.raw.subscription.clone(), frontier);
             }
-            let (opened, mut start) = (Arc::new(opened), 0);
+            let opened = Arc::new(opened);
+            let mut start = 0;
             *last = opened.arrivals().iter().copied().max().max(*last);
             for run in opened.arrivals().chunk_by(|a, b| a <= b) {
                 held.push(Held { opened: opened.clone(), range: start..start + run.len() });

@@ -23,7 +23,8 @@ pub fn sample(
 ) -> Result<Vec<Sampled>, SourceError> {
     let decoder =
         Decoder::new(Arc::new(StreamSpec { undeclared: Undeclared::Ignore, ..stream }), limits).map_err(SourceError)?;
-    let (mut sampled, mut bytes) = (Vec::new(), 0);
+    let mut sampled = Vec::new();
+    let mut bytes = 0;
     while let Some(reading) = source.read()? {
         for raw in reading.batches.iter().filter(|raw| !raw.earlier) {
             let ids = decoder.decode(raw).map_err(SourceError)?.schema_ids;

@@ -106,8 +106,8 @@ impl Columns {
                 same if &same == field.data_type() => field.clone(),
                 other => Arc::new(Field::new(field.name(), other, true)),
             });
-        let (shown, types) =
-            (shown.collect::<Vec<_>>(), fields.iter().map(|field| field.data_type().clone()).collect());
+        let shown = shown.collect::<Vec<_>>();
+        let types = fields.iter().map(|field| field.data_type().clone()).collect();
         Self { schema: Arc::new(Schema::new(fields)), shown: Arc::new(Schema::new(shown)), types }
     }
 

@@ -120,7 +120,8 @@ impl Curve {
             return *tick;
         }
         let tick = |second: i64| self.ticks.ceil(second * SECOND);
-        let (mut low, mut high) = ((-Self::SECONDS, Micros::MIN), (Self::SECONDS, Micros::MAX));
+        let mut low = (-Self::SECONDS, Micros::MIN);
+        let mut high = (Self::SECONDS, Micros::MAX);
         while high.0 - low.0 > 1 {
             let second = low.0.midpoint(high.0);
             let middle = (second, self.at(tick(second)));
@@ -150,7 +151,8 @@ impl Expiry {
     /// For each row, the whole second from which it can go. A row whose time is NULL never goes.
     pub fn deadlines(self, change: &Change) -> impl Fn(usize) -> Option<Micros> + use<> {
         let column = &change.columns[self.column];
-        let (times, nulls) = (integers(column), column.logical_nulls());
+        let times = integers(column);
+        let nulls = column.logical_nulls();
         move |row| {
             let time = times.as_ref().filter(|_| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)))?[row];
             Some(Ticks::default().ceil(time.saturating_add(self.after).saturating_add(1)))

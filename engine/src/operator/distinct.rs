@@ -19,7 +19,8 @@ pub(crate) struct BatchDistinct {
 
 impl Transform for BatchDistinct {
     fn apply(&self, changes: &[Change], out: &mut Output) {
-        let (hasher, mut bytes) = (RandomState::default(), Vec::new());
+        let hasher = RandomState::default();
+        let mut bytes = Vec::new();
         // The hash of each row that has been passed on, and where it lies in `bytes`.
         let mut seen = HashTable::<(u64, usize, usize)>::with_capacity(changes.iter().map(|change| change.len).sum());
         for change in changes {

@@ -74,7 +74,8 @@ impl Gate {
 
 impl Operator for Gate {
     fn push(&mut self, _port: usize, change: &Change, clock: Clock, out: &mut Output) {
-        let (columns, time) = (&change.columns[..self.types.len()], &change.columns[self.types.len()]);
+        let columns = &change.columns[..self.types.len()];
+        let time = &change.columns[self.types.len()];
         let (Some(times), encoder, level) = (integers(time), Encoder::new(columns), self.bound.level(clock)) else {
             return;
         };
@@ -94,7 +95,8 @@ impl Operator for Gate {
     }
 
     fn settle(&mut self, clock: Clock, out: &mut Output) {
-        let (level, sign) = (self.bound.level(clock), if self.bound.until { -1 } else { 1 });
+        let level = self.bound.level(clock);
+        let sign = if self.bound.until { -1 } else { 1 };
         let mut emitter = Emitter::new(&self.types);
         while let Some(entry) = self.waiting.first_entry().filter(|entry| *entry.key() <= level) {
             let mut waiting = entry.remove();

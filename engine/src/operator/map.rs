@@ -35,7 +35,8 @@ impl Map {
 
     /// The rows that pass every filter, unless none does.
     fn passing<'a>(&self, change: &'a Change, out: &mut Output) -> Option<Cow<'a, Change>> {
-        let (mut change, mut passed) = (Cow::Borrowed(change), None::<BooleanBuffer>);
+        let mut change = Cow::Borrowed(change);
+        let mut passed = None::<BooleanBuffer>;
         for (index, (filter, needed)) in self.filters.iter().zip(&self.needed).enumerate() {
             let (keep, mut failures) = filter.evaluate(&change);
             failures.retain(|failure| passed.as_ref().is_none_or(|passed| passed.value(failure.row)));
@@ -48,7 +49,8 @@ impl Map {
                 passed = Some(keep);
             } else {
                 let needed = |index| needed.binary_search(&index).is_ok();
-                (change, passed) = (Cow::Owned(change.filter_needed(&BooleanArray::new(keep, None), needed)), None);
+                change = Cow::Owned(change.filter_needed(&BooleanArray::new(keep, None), needed));
+                passed = None;
             }
         }
         Some(change)

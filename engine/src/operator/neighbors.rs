@@ -48,7 +48,8 @@ impl Neighbors {
     /// The held rows that can see `row` or are it, and around those the rows that they can see.
     fn places<'a>(&'a self, partition: &'a [u8], row: &'a [u8]) -> Vec<Place<'a>> {
         let reach = |ahead: bool| self.spec.calls.iter().filter(|call| call.1 == ahead).map(|call| call.0.offset).max();
-        let (back, ahead) = (reach(false).unwrap_or(0), reach(true).unwrap_or(0));
+        let back = reach(false).unwrap_or(0);
+        let ahead = reach(true).unwrap_or(0);
         let nearest = |(distance, held): (usize, Held<'a>), reach: usize| (held, distance < reach);
         let earlier = self.held.before(partition, row).take(ahead + back).enumerate();
         let mut rows: Vec<_> = earlier.map(|held| nearest(held, ahead)).collect();
@@ -90,12 +91,14 @@ impl Neighbors {
 
 impl Operator for Neighbors {
     fn push(&mut self, _port: usize, change: &Change, _clock: Clock, out: &mut Output) {
-        let (placer, columns) =
-            (Placer::new(&self.spec.ordering, change), Encoder::new(&change.columns[..self.spec.width]));
+        let placer = Placer::new(&self.spec.ordering, change);
+        let columns = Encoder::new(&change.columns[..self.spec.width]);
         let cells = self.spec.calls.iter().flat_map(|(call, _)| [Some(call.value), call.default]);
         let cells: Vec<_> =
             cells.map(|column| column.map(|column| ColumnEncoder::new(&change.columns[column]))).collect();
-        let (mut bytes, mut cell, mut changes) = (Vec::new(), Vec::new(), EncodedRows::default());
+        let mut bytes = Vec::new();
+        let mut cell = Vec::new();
+        let mut changes = EncodedRows::default();
         for row in 0..change.len {
             let cuts = placer.write(row, &mut bytes);
             for encoder in &cells {

@@ -56,12 +56,17 @@ impl Top {
     /// The top of a partition, and how many held rows it takes.
     fn rank(&self, partition: &[u8]) -> (Shown, usize) {
         let Ranking { numbering, skip, last, .. } = self.ranking;
-        let (mut shown, mut taken) = (Shown::default(), 0);
-        let (mut before, mut rank, mut dense, mut place) = (0, 0, 0, None);
+        let mut shown = Shown::default();
+        let mut taken = 0;
+        let mut before = 0;
+        let mut rank = 0;
+        let mut dense = 0;
+        let mut place = None;
         for (row, cuts, weight) in self.held.from(partition, partition) {
             let previous = place.replace(&row[..cuts.order]);
             if previous != place {
-                (rank, dense) = (before + 1, dense + 1);
+                rank = before + 1;
+                dense += 1;
             }
             let first = match numbering {
                 Some(Numbering::Rank) => rank,
@@ -85,7 +90,8 @@ impl Top {
                 Some(Numbering::RowNumber) => numbers.for_each(|number| show(number, 1)),
                 Some(_) => show(first, weight),
             }
-            (before, taken) = (before + weight, taken + 1);
+            before += weight;
+            taken += 1;
         }
         (shown, taken)
     }
@@ -116,7 +122,8 @@ impl Top {
 impl Operator for Top {
     fn push(&mut self, _port: usize, change: &Change, _clock: Clock, _out: &mut Output) {
         let placer = Placer::new(&self.ranking.ordering, change);
-        let (encoder, mut bytes) = (Encoder::new(&change.columns[..self.ranking.width]), Vec::new());
+        let encoder = Encoder::new(&change.columns[..self.ranking.width]);
+        let mut bytes = Vec::new();
         for row in 0..change.len {
             let cuts = placer.write(row, &mut bytes);
             let cutoff = self.shown.get(&bytes[..cuts.partition]).and_then(|shown| shown.cutoff.as_deref());

@@ -59,9 +59,13 @@ impl Upsert {
 impl Operator for Upsert {
     fn push(&mut self, _port: usize, change: &Change, _clock: Clock, out: &mut Output) {
         let (columns, [keys, deletes, unchanged]) = change.columns.split_at(self.types.len()) else { return };
-        let (keys, deletes, unchanged) = (keys.as_binary::<i32>(), deletes.as_boolean(), unchanged.as_binary::<i32>());
+        let keys = keys.as_binary::<i32>();
+        let deletes = deletes.as_boolean();
+        let unchanged = unchanged.as_binary::<i32>();
         let encoders: Vec<_> = columns.iter().map(ColumnEncoder::new).collect();
-        let (mut emitter, mut row, mut cell) = (Emitter::new(&self.types), Vec::new(), Vec::new());
+        let mut emitter = Emitter::new(&self.types);
+        let mut row = Vec::new();
+        let mut cell = Vec::new();
         for index in 0..change.len {
             if keys.is_null(index) {
                 self.rows.values().for_each(|old| emitter.push(&cells(old), -1));

@@ -57,7 +57,8 @@ impl WithClock {
 
 impl Operator for WithClock {
     fn push(&mut self, _port: usize, change: &Change, _clock: Clock, out: &mut Output) {
-        let (encoder, mut row) = (Encoder::new(&change.columns), Vec::new());
+        let encoder = Encoder::new(&change.columns);
+        let mut row = Vec::new();
         for index in 0..change.len {
             row.clear();
             encoder.write(index, &mut row);

@@ -89,7 +89,9 @@ fn plan_call(expr: &Expr, planned_type: &DataType, flow: &Flow, columns: &mut Ve
     if counts_rows {
         given = if call.params.filter.is_some() { &one } else { &[] };
     }
-    let (mut arguments, mut masks, mut first_type) = (Vec::new(), Vec::new(), None);
+    let mut arguments = Vec::new();
+    let mut masks = Vec::new();
+    let mut first_type = None;
     for value in given {
         let value = reading_clock(value, &flow.schema)?;
         let data_type = argument_type(function, &value.get_type(&flow.schema)?)?;
@@ -158,7 +160,8 @@ impl Lowering<'_> {
             return not_impl_err!("this GROUP BY cannot be maintained; name each key once");
         }
         let mut columns = keys.into_iter().map(|key| reading_clock(key, &flow.schema)).collect::<Result<Vec<_>>>()?;
-        let (keys, mut shapes) = (columns.len(), columns.iter().map(|key| flow.shape_of(key)).collect::<Vec<_>>());
+        let keys = columns.len();
+        let mut shapes = columns.iter().map(|key| flow.shape_of(key)).collect::<Vec<_>>();
         let mut calls = Vec::new();
         for (expr, field) in plan.aggr_expr.iter().zip(&plan.schema.fields()[keys..]) {
             let (call, mask) = plan_call(expr, field.data_type(), &flow, &mut columns)?;
@@ -192,7 +195,9 @@ impl Lowering<'_> {
             columns: shapes,
         };
         let bounds = flow.bounds.into_iter().map(|(bound, _)| bound).zip(columns.len()..).collect();
-        let (text, input_retracts, own) = (describe(plan), flow.input_retracts, numbered(&types)?);
+        let text = describe(plan);
+        let input_retracts = flow.input_retracts;
+        let own = numbered(&types)?;
         let grouping = Grouping { keys, calls, bounds, input_retracts, closes, types, text };
         let input = match in_batch {
             true if grouping.calls.is_empty() => {

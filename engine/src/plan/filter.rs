@@ -83,7 +83,8 @@ impl Lowering<'_> {
         let shape = &mut flow.shape;
         shape.columns = shape.columns.iter().map(ColumnShape::out_of_step).collect();
         let new_floor = if bound.until {
-            (shape.append_only, shape.bounded) = (false, true);
+            shape.append_only = false;
+            shape.bounded = true;
             let kept = floor.filter(|floor| floor.of_all_rows).map(|floor| floor.offset);
             offset.max(kept).map(|offset| Floor { offset, of_all_rows: true })
         } else {

@@ -222,7 +222,8 @@ impl Lowering<'_> {
         adjust: fn(Scalar) -> Scalar,
     ) -> Result<Flow> {
         let mut flow = self.with_clock(flow, exprs)?;
-        let (mut columns, mut shapes) = (Vec::new(), Vec::new());
+        let mut columns = Vec::new();
+        let mut shapes = Vec::new();
         for (expr, field) in exprs.iter().zip(schema.fields()) {
             let expr = reading_clock(expr, &flow.schema)?;
             let scalar = flow.compile(&expr)?;

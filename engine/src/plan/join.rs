@@ -42,7 +42,8 @@ fn kind_of(join_type: JoinType) -> (JoinKind, bool) {
 
 impl Lowering<'_> {
     pub(super) fn join(&mut self, plan: &logical::Join) -> Result<Flow> {
-        let (left, right) = (self.lower(&plan.left, &[])?, self.lower(&plan.right, &[])?);
+        let left = self.lower(&plan.left, &[])?;
+        let right = self.lower(&plan.right, &[])?;
         let scalar =
             matches!(&*plan.right, LogicalPlan::SubqueryAlias(alias) if alias.alias.table().starts_with("__scalar_sq"));
         if scalar && plan.on.is_empty() && !right.shape.single {
@@ -65,7 +66,8 @@ impl Lowering<'_> {
             let flow = self.restrict(flow, own)?;
             self.flush(flow)
         };
-        let (left, right) = (side(left, filterable[0])?, side(right, filterable[1])?);
+        let left = side(left, filterable[0])?;
+        let right = side(right, filterable[1])?;
         if plan.on.iter().any(|(a, b)| uses_now(a) || uses_now(b))
             || !timed.is_empty() && plan.join_type != JoinType::Inner
         {
@@ -125,7 +127,8 @@ impl Lowering<'_> {
         right: &mut Flow,
         matching: &Matching,
     ) -> Result<(Vec<Input>, Vec<DataType>)> {
-        let (mut left_keys, mut right_keys) = (Vec::new(), Vec::new());
+        let mut left_keys = Vec::new();
+        let mut right_keys = Vec::new();
         for (a, b) in &matching.keys {
             let a = left.compile(a)?;
             right_keys.push(right.compile(&b.clone().cast_to(&a.data_type, &right.schema)?)?);
@@ -161,7 +164,8 @@ impl Lowering<'_> {
         let compared = matching.keys.iter().flat_map(|(a, b)| [left.shape_of(a).mask, right.shape_of(b).mask]);
         let mut compared: Vec<_> = compared.collect();
         let (inputs, key_types) = self.keyed(kind, left, &mut right, matching)?;
-        let (sides, both) = ([left, &right], left.schema.join(&right.schema)?);
+        let sides = [left, &right];
+        let both = left.schema.join(&right.schema)?;
         let shapes = [&left.shape.columns[..], &right.shape.columns].concat();
         let scope = Scope { schema: &both, mask: &|index| shapes[index].mask.clone() };
         compared.extend(matching.conditions.iter().map(|condition| mask_of(condition, scope)));

@@ -51,12 +51,14 @@ impl<'a> Look<'a> {
 
     /// Adds the value and the default to the columns that follow the first `width`.
     fn plan(&self, flow: &Flow, schema: &DFSchemaRef, extra: &mut Vec<Expr>) -> Result<(Call, ColumnShape)> {
-        let (arguments, value_type) = (&self.call.params.args, schema.field(self.column).data_type().clone());
+        let arguments = &self.call.params.args;
+        let value_type = schema.field(self.column).data_type().clone();
         let mut add = |expr: &Expr| {
             extra.push(expr.clone().cast_to(&value_type, &flow.schema)?);
             Ok::<_, datafusion::common::DataFusionError>(flow.width() + extra.len() - 1)
         };
-        let (value, default) = (add(&arguments[0])?, arguments.get(2).map(add).transpose()?);
+        let value = add(&arguments[0])?;
+        let default = arguments.get(2).map(add).transpose()?;
         let mask = arguments.iter().step_by(2).map(|expr| flow.shape_of(expr).mask).reduce(|a, b| a.either(&b));
         let call = Call { value, offset: self.offset.unsigned_abs() as usize, default, value_type };
         Ok((call, ColumnShape::masked(mask.unwrap_or_default())))
@@ -142,8 +144,11 @@ impl Lowering<'_> {
         above: &[Expr],
         skips_null_keys: bool,
     ) -> Result<Flow> {
-        let (width, partition) = (flow.width(), &looks[0].call.params.partition_by);
-        let (mut extra, mut shape, mut calls) = (partition.clone(), flow.shape.clone(), Vec::new());
+        let width = flow.width();
+        let partition = &looks[0].call.params.partition_by;
+        let mut extra = partition.clone();
+        let mut shape = flow.shape.clone();
+        let mut calls = Vec::new();
         for look in looks {
             let (call, column) = look.plan(&flow, schema, &mut extra)?;
             calls.push(call);
@@ -184,9 +189,12 @@ impl Lowering<'_> {
     }
 
     fn neighbors(&mut self, flow: Flow, looks: &[Look<'_>], schema: &DFSchemaRef) -> Result<Flow> {
-        let (width, params, name) = (flow.width(), &looks[0].call.params, looks[0].call.fun.name());
+        let width = flow.width();
+        let params = &looks[0].call.params;
+        let name = looks[0].call.fun.name();
         let (ordering, mut extra) = ordering(&flow, &params.partition_by, &params.order_by)?;
-        let (mut shape, mut calls) = (Shape { append_only: false, ..flow.shape.out_of_step() }, Vec::new());
+        let mut shape = Shape { append_only: false, ..flow.shape.out_of_step() };
+        let mut calls = Vec::new();
         for look in looks {
             let (call, column) = look.plan(&flow, schema, &mut extra)?;
             calls.push((call, look.offset < 0));
@@ -197,7 +205,8 @@ impl Lowering<'_> {
         }
         let (mut flow, _) = self.extend(flow, &extra)?;
         add_columns(&mut flow, looks, schema)?;
-        let (types, text) = (flow.stored_types()?.into(), format!("Neighbors for {name}()"));
+        let types = flow.stored_types()?.into();
+        let text = format!("Neighbors for {name}()");
         let input =
             self.operator(Neighbors::new(Neighboring { width, ordering, calls, types, text }), vec![flow.input]);
         Ok(Flow::new(input, flow.schema, shape))

@@ -116,7 +116,8 @@ impl Lowering<'_> {
     }
 
     fn union(&mut self, union: &logical::Union) -> Result<Flow> {
-        let (mut pending, mut branches) = (union.inputs.iter().rev().collect::<Vec<_>>(), Vec::new());
+        let mut pending = union.inputs.iter().rev().collect::<Vec<_>>();
+        let mut branches = Vec::new();
         let types = |plan: &LogicalPlan| {
             plan.schema().fields().iter().map(|field| field.data_type().clone()).collect::<Vec<_>>()
         };
@@ -139,7 +140,8 @@ impl Lowering<'_> {
     fn unnest(&mut self, unnest: &logical::Unnest) -> Result<Flow> {
         let input = self.lower(&unnest.input, &[])?;
         let input = self.flush(input)?;
-        let (mut spreads, mut columns) = (Vec::new(), Vec::new());
+        let mut spreads = Vec::new();
+        let mut columns = Vec::new();
         for (index, (field, column)) in input.schema.fields().iter().zip(&input.shape.columns).enumerate() {
             let depths: Vec<_> =
                 unnest.list_type_columns.iter().filter(|(of, _)| *of == index).map(|(_, list)| list.depth).collect();

@@ -34,7 +34,8 @@ impl Lowering<'_> {
                  make it the only window function of a subquery, and filter that by `number <= N`"
             );
         };
-        let (partition, order) = (&call.params.partition_by, &call.params.order_by);
+        let partition = &call.params.partition_by;
+        let order = &call.params.order_by;
         let mut top = self.top(flow, partition, order, Some(numbering), 0..last)?;
         top.shape.columns.push(ColumnShape { few_values: true, ..ColumnShape::default() });
         Ok(Flow { schema: plan.schema.clone(), ..top })
@@ -89,7 +90,8 @@ impl Lowering<'_> {
         let (ordering, extra) = ordering(&flow, partition, order)?;
         let few_partitions = partition.iter().all(|key| flow.shape_of(key).few_values);
         let (flow, _) = self.extend(flow, &extra)?;
-        let (input_retracts, names) = (!flow.shape.append_only, |exprs: &[Expr]| readable_list(exprs, ", "));
+        let input_retracts = !flow.shape.append_only;
+        let names = |exprs: &[Expr]| readable_list(exprs, ", ");
         if !flow.shape.bounded && (input_retracts || !few_partitions) {
             self.grows(|| {
                 if input_retracts {

@@ -95,16 +95,20 @@ pub(super) fn statement(snapshot: &Snapshot, words: &Tokens) -> Result<Option<Re
 
 /// The operators of a view as a tree, its result first, with the state that each holds.
 fn explain(snapshot: &Snapshot, view: RelationRef<'_>) -> RecordBatch {
-    let (program, relation, frozen) = (&snapshot.program, view.relation(), view.frozen());
+    let program = &snapshot.program;
+    let relation = view.relation();
+    let frozen = view.frozen();
     let kept = match &frozen.kept {
         Kept::Nothing => "Keep no rows".into(),
         Kept::Newest(_) => format!("Keep the newest rows, now {}", view.row_count()),
         Kept::All(_) => format!("Keep all rows, now {}", view.row_count()),
     };
-    let (mut lines, mut seen) = (vec![(kept, frozen.kept.bytes())], std::collections::HashSet::new());
+    let mut lines = vec![(kept, frozen.kept.bytes())];
+    let mut seen = std::collections::HashSet::new();
     let mut pending: Vec<_> = relation.nodes.clone().last().map(|node| (node, 1)).into_iter().collect();
     while let Some((id, depth)) = pending.pop() {
-        let (node, indent) = (&program.nodes[id], "  ".repeat(depth));
+        let node = &program.nodes[id];
+        let indent = "  ".repeat(depth);
         if !relation.nodes.contains(&id) {
             lines.push((format!("{indent}Read {}", program.catalog.relations[node.relation].name), 0));
         } else if !seen.insert(id) {

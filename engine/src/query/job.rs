@@ -101,11 +101,16 @@ async fn collect(mut stream: SendableRecordBatchStream, limits: &Limits, emit: E
             Err(SqlError::new(SqlErrorKind::Limit, message).with_hint("add a LIMIT, or aggregate"))
         }
     };
-    let (schema, mut rows, mut json_bytes, mut arrow_bytes) = (stream.schema(), 0, 0, 0);
+    let schema = stream.schema();
+    let mut rows = 0;
+    let mut json_bytes = 0;
+    let mut arrow_bytes = 0;
     if schema.fields().is_empty() {
         return Err(SqlError::invalid("the query selects no column"));
     }
-    let (mut pending, mut line, mut ended) = (BatchCoalescer::new(schema.clone(), BATCH_ROWS), String::new(), false);
+    let mut pending = BatchCoalescer::new(schema.clone(), BATCH_ROWS);
+    let mut line = String::new();
+    let mut ended = false;
     while !ended {
         let next = stream.next().await.transpose()?;
         ended = next.is_none();

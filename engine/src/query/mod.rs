@@ -83,7 +83,8 @@ impl Snapshot {
     /// Runs a query. Dropping the future cancels it. It needs a tokio runtime with timers, and never blocks that.
     pub async fn query(self: Arc<Self>, query: Query) -> Result<QueryResult, SqlError> {
         let limits = &self.program.dialect.limits;
-        let (seconds, permits) = (limits.query_seconds, self.program.query_permits.clone());
+        let seconds = limits.query_seconds;
+        let permits = self.program.query_permits.clone();
         let Ok(Ok(permit)) = tokio::time::timeout(TURN, permits.acquire_owned()).await else {
             let message = format!("{} queries are running, the limit `concurrent_queries`", limits.concurrent_queries);
             return Err(SqlError::new(SqlErrorKind::Busy, message));
@@ -107,7 +108,8 @@ impl Snapshot {
 
     /// Plans a query without running it. Gives its columns, and the names of the columns that it reads.
     pub fn plan(self: &Arc<Self>, sql: &str) -> Result<(SchemaRef, Vec<String>), SqlError> {
-        let (dialect, reader) = (&self.program.dialect, Arc::new(Reader::new(self.clone(), None)));
+        let dialect = &self.program.dialect;
+        let reader = Arc::new(Reader::new(self.clone(), None));
         let plan = job::logical_plan(&self.words(sql)?, 0, dialect, &(reader as _))?;
         let plan = job::session(dialect, None)?.optimize(&plan)?;
         Ok((plan.schema().inner().clone(), scan::columns_read(&plan)?))
@@ -121,7 +123,8 @@ impl Snapshot {
     }
 
     fn answer(self: &Arc<Self>, query: Query, cancellation: &Cancellation) -> Result<QueryResult, SqlError> {
-        let (words, dialect) = (self.words(&query.sql)?, &self.program.dialect);
+        let words = self.words(&query.sql)?;
+        let dialect = &self.program.dialect;
         let Query { sql, now, tables, parameters, plan_only, workers } = query;
         let reader = Arc::new(Reader::new(self.clone(), tables));
         if let Some(rows) = describe::statement(self, &words)? {

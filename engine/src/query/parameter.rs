@@ -33,7 +33,8 @@ impl Parameter {
     }
 
     fn tokens(&self) -> Result<Vec<Token>, SqlError> {
-        let (mut tokens, sql_type) = (Vec::new(), self.sql_type.as_deref());
+        let mut tokens = Vec::new();
+        let sql_type = self.sql_type.as_deref();
         // Some functions need their text to be a literal, and a cast could round a decimal.
         let cast = match sql_type {
             _ if self.value.is_null() => sql_type,
@@ -103,7 +104,8 @@ pub(super) fn types(
 ) -> Result<Vec<DataType>, SqlError> {
     let (mut words, mut types) = (words.clone(), vec![DataType::Utf8; given.len()]);
     words.fill(|name| {
-        let (place, open) = (place(name)?, Token::Placeholder(name.into()));
+        let place = place(name)?;
+        let open = Token::Placeholder(name.into());
         types.resize(types.len().max(place + 1), DataType::Utf8);
         let typed = given.get(place).and_then(|parameter| parameter.sql_type.as_ref());
         Ok(typed.map_or_else(|| vec![open], |name| fixed(&format!("CAST(${} AS {name})", place + 1)).collect()))

@@ -100,12 +100,14 @@ impl Relations for Reader {
             Source::Kept(id, chunks) => (self.snapshot.at(*id), chunks),
         };
         let chunks_of = |member: RelationRef<'_>| {
-            let (id, chunks) = (member.id, member.frozen().kept.rows(&member.relation().columns.types));
+            let id = member.id;
+            let chunks = member.frozen().kept.rows(&member.relation().columns.types);
             chunks.into_iter().map(move |chunk| (id, chunk))
         };
         let chunks = chunks.get_or_insert_with(|| relation.members().into_iter().flat_map(chunks_of).collect());
-        let (schema, mut batches, mut size) =
-            (Arc::new(relation.schema().project(columns).map_err(internal)?), Vec::new(), 0);
+        let schema = Arc::new(relation.schema().project(columns).map_err(internal)?);
+        let mut batches = Vec::new();
+        let mut size = 0;
         for (place, (member, chunk)) in chunks.iter().enumerate().skip(from) {
             if size >= PART_BYTES {
                 return Ok(Part { batches, next: Some(place) });
@@ -171,7 +173,8 @@ fn dropped(relation: RelationRef<'_>) -> Option<String> {
     let appended = |member: &RelationRef<'_>| {
         if let Kept::Newest(log) = &member.frozen().kept { log.appended() } else { member.row_count() as u64 }
     };
-    let (kept, all) = (relation.row_count(), relation.members().iter().map(appended).sum::<u64>());
+    let kept = relation.row_count();
+    let all = relation.members().iter().map(appended).sum::<u64>();
     let exact = match relation.relation().kind {
         RelationKind::Stream => "in monitor.contracts and monitor.traffic, or in a view over it",
         RelationKind::Union(_) => "in monitor.rules and monitor.history",

@@ -93,7 +93,8 @@ impl TableProvider for ScannedTable {
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let columns = projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[usize]>::to_vec);
-        let (schema, first) = (Arc::new(self.schema.project(&columns)?), self.relations.read(self.table, &columns, 0)?);
+        let schema = Arc::new(self.schema.project(&columns)?);
+        let first = self.relations.read(self.table, &columns, 0)?;
         // Rows at hand have a known size, by which DataFusion picks the side of a join to hold.
         if first.next.is_none() {
             return Ok(MemorySourceConfig::try_new_exec(&[first.batches], schema, None)?);

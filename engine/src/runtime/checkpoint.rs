@@ -106,7 +106,8 @@ impl StateFolder {
 
     /// Adds a checkpoint, whole or not at all, and removes the oldest.
     pub fn write(&self, checkpoint: &Checkpoint) -> Result<(), CheckpointError> {
-        let (files, partial) = (self.files()?, self.path.join("partial"));
+        let files = self.files()?;
+        let partial = self.path.join("partial");
         let written = create_private(&partial).and_then(|file| {
             let mut out = BufWriter::with_capacity(1 << 20, file);
             write_file(checkpoint, &mut out)?;
@@ -184,7 +185,8 @@ pub(crate) fn read_file(input: &mut impl Read) -> io::Result<Result<Checkpoint, 
 fn read_section(input: &mut impl Read) -> io::Result<Saved> {
     let mut section = Saved::default();
     loop {
-        let (frame, mut rows) = (read_frame(input)?, EncodedRows::default());
+        let frame = read_frame(input)?;
+        let mut rows = EncodedRows::default();
         let mut fields = Fields(&frame);
         while !fields.0.is_empty() {
             let (weight, record) =

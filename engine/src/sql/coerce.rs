@@ -28,7 +28,8 @@ pub(super) fn coerce(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     coerced.transform_data(|plan| match plan {
         LogicalPlan::Union(union) => coerce_union(union),
         LogicalPlan::Join(mut join) => {
-            let (schema, mut changed) = (merge_schema(&[&*join.left, &*join.right]), false);
+            let schema = merge_schema(&[&*join.left, &*join.right]);
+            let mut changed = false;
             for (left, right) in &mut join.on {
                 changed |= unify(vec![left, right], &schema)?;
             }
@@ -153,7 +154,8 @@ fn coerce_union(union: Union) -> Result<Transformed<LogicalPlan>> {
     let fitted = |input: Arc<LogicalPlan>| {
         let column = |(column, common): (datafusion::common::Column, &Option<DataType>)| match common {
             Some(common) => {
-                let (relation, name) = (column.relation.clone(), column.name.clone());
+                let relation = column.relation.clone();
+                let name = column.name.clone();
                 Ok(Expr::Column(column).cast_to(common, input.schema())?.alias_qualified(relation, name))
             }
             None => Ok(Expr::Column(column)),

@@ -69,7 +69,8 @@ impl Dialect {
         options.execution.enable_recursive_ctes = false;
         options.execution.target_partitions = 1;
         options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
-        let (functions, planners) = (Functions::new(limits), SessionStateDefaults::default_expr_planners());
+        let functions = Functions::new(limits);
+        let planners = SessionStateDefaults::default_expr_planners();
         let relation_planners = [Arc::new(column_order::SharedColumnsFirst) as _];
         Self { options: Arc::new(options), limits: limits.clone(), functions, planners, relation_planners }
     }
@@ -123,7 +124,8 @@ pub(crate) fn rewrite_expressions(
     plan: LogicalPlan,
     change: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
 ) -> Result<Transformed<LogicalPlan>> {
-    let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
+    let schema = merge_schema(&plan.inputs());
+    let names = NamePreserver::new(&plan);
     plan.map_expressions(|expr| {
         let name = names.save(&expr);
         Ok(expr.transform_up(|expr| change(expr, &schema))?.update_data(|expr| name.restore(expr)))

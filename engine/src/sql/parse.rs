@@ -54,7 +54,10 @@ impl Tokens {
     /// An upper estimate of the depth of the tree. The parser builds a chain in a loop, but all else recurses on it.
     fn depth(&self) -> usize {
         use Keyword as K;
-        let (mut levels, mut level, mut outer, mut deepest) = (Vec::new(), Level::default(), 0, 0);
+        let mut levels = Vec::new();
+        let mut level = Level::default();
+        let mut outer = 0;
+        let mut deepest = 0;
         for token in &self.0 {
             match &token.token {
                 Token::LParen | Token::LBracket | Token::LBrace => {
@@ -271,8 +274,8 @@ fn without_exponent(number: &str) -> Option<String> {
         return (number.trim_start_matches('0').replace('.', "").len() <= 38).then(|| number.to_owned());
     };
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let (digits, point) =
-        (format!("{whole}{fraction}"), whole.len() as isize + isize::from(exponent.parse::<i8>().ok()?));
+    let digits = format!("{whole}{fraction}");
+    let point = whole.len() as isize + isize::from(exponent.parse::<i8>().ok()?);
     let padded = "0".repeat((-point).max(0).cast_unsigned()) + &digits;
     let padded = format!("{padded:0<width$}", width = point.max(0).cast_unsigned() + 1);
     let (whole, fraction) = padded.split_at(point.max(0).cast_unsigned());

@@ -37,7 +37,8 @@ fn column_of(relation: &TableFactor, column: &Ident) -> Option<Expr> {
 
 fn either(left: Expr, right: Expr) -> Expr {
     let conditions = vec![CaseWhen { condition: Expr::IsNull(Box::new(left.clone())), result: right }];
-    let (case_token, end_token) = (AttachedToken::empty(), AttachedToken::empty());
+    let case_token = AttachedToken::empty();
+    let end_token = AttachedToken::empty();
     Expr::Case { case_token, end_token, operand: None, conditions, else_result: Some(Box::new(left)) }
 }
 
@@ -110,7 +111,8 @@ impl Replacer<'_> {
             } else if let SelectItem::Wildcard(options) = item {
                 let items = &mut options.opt_replace.get_or_insert(ReplaceSelectItem { items: Vec::new() }).items;
                 items.extend(self.all.iter().map(|Shared { name, .. }| {
-                    let (expr, column_name) = (Expr::Identifier(name.clone()), name.clone());
+                    let expr = Expr::Identifier(name.clone());
+                    let column_name = name.clone();
                     Box::new(ReplaceSelectElement { expr, column_name, as_keyword: true })
                 }));
             }

@@ -32,7 +32,8 @@ impl Part {
         match self {
             Self::Encoded(rows) => rows.clone(),
             Self::Columns(change) => {
-                let (encoder, mut rows) = (Encoder::new(&change.columns), EncodedRows::default());
+                let encoder = Encoder::new(&change.columns);
+                let mut rows = EncodedRows::default();
                 (0..change.len).for_each(|row| rows.push_with(change.weight(row), |out| encoder.write(row, out)));
                 Arc::new(rows)
             }

@@ -102,7 +102,9 @@ pub fn on_deep_stack(test: impl FnOnce() + Send + 'static) {
 }
 
 fn raw_batch(topic: &str, messages: &[(Micros, impl AsRef<str>)]) -> RawBatch {
-    let (len, mut bytes, mut payloads) = (messages.len(), Vec::new(), Vec::new());
+    let len = messages.len();
+    let mut bytes = Vec::new();
+    let mut payloads = Vec::new();
     for (_, message) in messages {
         let start = bytes.len() as u32;
         bytes.extend_from_slice(message.as_ref().as_bytes());
@@ -171,7 +173,8 @@ fn column(name: &str, words: &mut Words<'_>) -> Column {
         "(" => ColumnType::Struct(fields(words), Undeclared::Note),
         other => panic!("no type is called {other}"),
     };
-    let (sensitive, few_values) = (words.next_if_eq(&"pii").is_some(), words.next_if_eq(&"few").is_some());
+    let sensitive = words.next_if_eq(&"pii").is_some();
+    let few_values = words.next_if_eq(&"few").is_some();
     Column { name: name.into(), kind, sensitive, few_values, ..Column::default() }
 }
 

@@ -151,7 +151,8 @@ impl Run {
 
 /// The transcript that these commands give.
 fn run(transcript: &str, restarts: bool) -> String {
-    let (mut run, mut out) = (Run::default(), String::new());
+    let mut run = Run::default();
+    let mut out = String::new();
     let mut lines = transcript.lines().filter(|line| !line.starts_with('>')).peekable();
     while let Some(line) = lines.next() {
         let further = std::iter::from_fn(|| lines.next_if(|line| line.starts_with("  ")));

@@ -317,7 +317,8 @@ impl Compiler<'_> {
     }
 
     fn with_short_payloads(&self) -> Sql {
-        let (payload, bytes) = (self.metadata("_payload"), self.metadata("_bytes"));
+        let payload = self.metadata("_payload");
+        let bytes = self.metadata("_bytes");
         let short = sql!("CASE WHEN {} <= {} THEN {} END", bytes, Sql::number(HELD_PAYLOAD_BYTES), payload);
         sql!("SELECT * REPLACE ({} AS {}) FROM {}", short, payload, self.messages()).subquery()
     }

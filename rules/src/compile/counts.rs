@@ -116,7 +116,8 @@ impl Compiler<'_> {
     }
 
     fn by_minute(&mut self) {
-        let (contract, counts) = (Sql::text(&self.contract.name), self.named(":counts"));
+        let contract = Sql::text(&self.contract.name);
+        let counts = self.named(":counts");
         let recent = (!self.horizon.whole_input).then(|| within(&sql!("second"), HISTORY, Duration::from_mins(1)));
         let history = sql!(
             "SELECT {} AS contract, counter AS rule, date_bin(INTERVAL '1 minute', second) AS minute, sum(messages) AS violations\nFROM {}{}\nGROUP BY 2, 3",

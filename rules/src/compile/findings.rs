@@ -12,7 +12,8 @@ impl Compiler<'_> {
         let mut decode = self.new_rule("decode", "decode", Vec::new(), "messages can be decoded".into(), &none);
         decode.checked.push(counters::UNDECODABLE.into());
         decode.identity = identity::of_decoding(&self.contract.source);
-        let (mut rules, fields) = (vec![decode], self.contract.all_fields());
+        let mut rules = vec![decode];
+        let fields = self.contract.all_fields();
         if self.contract.unknown_fields == UnknownFields::Forbid
             || fields.iter().any(|(_, field)| field.kind.is_closed())
         {

@@ -56,7 +56,8 @@ impl Compiler<'_> {
 
     /// Adds a rule that judges messages, with its view.
     pub(super) fn judge(&mut self, mut rule: CompiledRule, violations: Violations, place: &Place) {
-        let (arrived_at, suffix) = (self.metadata("_arrived_at"), format!("/{}", rule.id));
+        let arrived_at = self.metadata("_arrived_at");
+        let suffix = format!("/{}", rule.id);
         let detected_at =
             violations.delay.map_or(arrived_at.clone(), |delay| sql!("{} + {}", arrived_at, Sql::interval(delay)));
         let carried = CARRIED.map(|name| match self.metadata(name) {

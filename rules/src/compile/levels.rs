@@ -21,7 +21,8 @@ impl Compiler<'_> {
     pub(super) fn null_rates(&mut self) {
         for (path, field) in self.contract.all_fields() {
             let Some(rate) = field.max_null_rate else { continue };
-            let (slo, promise) = (format!("{path}.null_rate"), format!("{path} is NULL in at most {rate} of messages"));
+            let slo = format!("{path}.null_rate");
+            let promise = format!("{path} is NULL in at most {rate} of messages");
             let objective =
                 self.objective(&slo, Measure::NullShare, &self.alerting(&slo, &Alerting::default()), Severity::Warning);
             let mut objective =
@@ -52,7 +53,8 @@ impl Compiler<'_> {
 
     pub(super) fn latency(&mut self) {
         let Some(stated) = &self.contract.sla.latency else { return };
-        let (slo, max) = ("sla.latency", stated.level.max);
+        let slo = "sla.latency";
+        let max = stated.level.max;
         let threshold = self.alerting(slo, &stated.alerting).threshold.unwrap_or(Latency::USUAL_THRESHOLD);
         let promise =
             format!("{threshold} of messages reach Kafka within {} of their event time", describe_duration(max));
@@ -62,7 +64,8 @@ impl Compiler<'_> {
         } else if !self.horizon.has_kafka {
             objective.skipped = Some("a file has no Kafka timestamps".into());
         } else {
-            let (failed, checked) = (counters::failed(slo), counters::checked(slo));
+            let failed = counters::failed(slo);
+            let checked = counters::checked(slo);
             for version in self.versions.iter().filter(|version| version.source.event_time.is_some()) {
                 let [sent, happened] = ["_timestamp", "_event_time"].map(|name| metadata(version, name));
                 self.mark(version, &failed, &sql!("{} - {} > {}", sent, Sql::interval(max), happened));
@@ -94,7 +97,8 @@ impl Compiler<'_> {
 
     pub(super) fn freshness(&mut self) {
         let Some(stated) = &self.contract.sla.freshness else { return };
-        let (slo, promise) = ("sla.freshness", format!("the newest event is {}", stated.level));
+        let slo = "sla.freshness";
+        let promise = format!("the newest event is {}", stated.level);
         let (target, due_at) = match &stated.level {
             Freshness::Max(age) => (Some(age.as_secs_f64()), sql!("since + {}", Sql::interval(*age))),
             Freshness::By { time, timezone } => {
@@ -122,7 +126,8 @@ impl Compiler<'_> {
     pub(super) fn volume(&mut self) {
         let Some(stated) = &self.contract.sla.volume else { return };
         let Volume { min, max, per, baseline } = stated.level;
-        let (slo, per) = ("sla.volume", per.unwrap_or(self.contract.window()));
+        let slo = "sla.volume";
+        let per = per.unwrap_or(self.contract.window());
         let promise = format!("there are {}", Volume { per: Some(per), ..stated.level });
         let objective =
             self.level(slo, Measure::Messages, min.or(max).map(|count| count as f64), promise, &stated.alerting);

@@ -26,7 +26,8 @@ impl Compiler<'_> {
     }
 
     fn check_ids(&mut self) {
-        let (contract, mut seen) = (self.contract, HashSet::new());
+        let contract = self.contract;
+        let mut seen = HashSet::new();
         let rules: Vec<_> = self.out.rules.iter().map(|rule| rule.id.clone()).collect();
         let levels = self.out.objectives.iter().filter(|objective| objective.rules != [objective.slo.clone()]);
         let ids: Vec<_> = rules.iter().cloned().chain(levels.map(|objective| objective.slo.clone())).collect();
@@ -103,7 +104,8 @@ fn place_of<'a>(contract: &'a Contract, slo: &str) -> &'a Place {
 }
 
 fn budget_mistake(objective: &Objective, is_standing: bool, place: &Place) -> Option<Mistake> {
-    let (slo, target) = (&objective.slo, objective.target?);
+    let slo = &objective.slo;
+    let target = objective.target?;
     objective.budget.filter(|_| objective.skipped.is_none())?;
     let allowed = match objective.measure {
         Measure::PassingShare if !is_standing => 1.0 - target,

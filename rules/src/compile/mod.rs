@@ -150,7 +150,8 @@ impl<'a> Compiler<'a> {
 
     /// Adds the view `CONTRACT` + `suffix`, and gives it to be adjusted.
     fn view(&mut self, suffix: &str, role: Role, query: Sql) -> &mut CompiledView {
-        let (name, place) = (format!("{}{suffix}", self.contract.name), self.contract.place.clone());
+        let name = format!("{}{suffix}", self.contract.name);
+        let place = self.contract.place.clone();
         let subject = format!("the view `{name}`");
         self.out.views.push(CompiledView {
             name,
@@ -173,7 +174,9 @@ impl<'a> Compiler<'a> {
     /// Adds one of the views of a rule.
     fn view_of_rule(&mut self, rule: &str, place: &Place, suffix: &str, role: Role, query: Sql) -> &mut CompiledView {
         let view = self.view(suffix, role, query);
-        (view.rule, view.subject, view.place) = (Some(rule.into()), format!("the rule `{rule}`"), place.clone());
+        view.rule = Some(rule.into());
+        view.subject = format!("the rule `{rule}`");
+        view.place = place.clone();
         view
     }
 
@@ -230,7 +233,8 @@ impl<'a> Compiler<'a> {
         promise: String,
         own: &Alerting,
     ) -> CompiledRule {
-        let (alerting, critical) = (self.alerting(id, own), matches!(kind, "decode" | "type" | "required" | "unique"));
+        let alerting = self.alerting(id, own);
+        let critical = matches!(kind, "decode" | "type" | "required" | "unique");
         CompiledRule {
             id: id.into(),
             kind,

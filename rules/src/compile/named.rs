@@ -54,7 +54,8 @@ impl Compiler<'_> {
             &rule.alerting,
         );
         compiled.identity = identity::identity("json_schema", json!([]), identity::assertions_of(schema));
-        let (json, schema) = (self.metadata("_json"), Sql::text(&schema.to_string()));
+        let json = self.metadata("_json");
+        let schema = Sql::text(&schema.to_string());
         let source = sql!("{}\nWHERE breaks(matches_json_schema({}, {}) IS TRUE)", self.messages(), json, schema);
         // The place of a fault may hold the key of a map, so it would be masked whole.
         let message = match Pii::of(self.contract, self.loaded.iter().copied()).is_empty() {
@@ -76,7 +77,8 @@ impl Compiler<'_> {
         let parse = |text: &str| {
             check::expression(text).map_err(|fault| (fault, "write one SQL condition, as in a WHERE clause"))
         };
-        let (condition, filter) = (parse(text)?, filter.map(parse).transpose()?);
+        let condition = parse(text)?;
+        let filter = filter.map(parse).transpose()?;
         if filter.iter().chain([&condition]).any(|expr| check::has(expr, check::is_subquery)) {
             return Err((
                 "a check cannot hold a subquery".into(),

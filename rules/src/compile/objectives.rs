@@ -68,7 +68,8 @@ impl Compiler<'_> {
 
     fn stated_share(&mut self, slo: &str, stated: Option<&Stated<Share>>, words: &str, covers: fn(&str) -> bool) {
         let Some(stated) = stated else { return };
-        let (alerting, failed) = (self.alerting(slo, &stated.alerting), counters::failed(slo));
+        let alerting = self.alerting(slo, &stated.alerting);
+        let failed = counters::failed(slo);
         let threshold = self.overrides.get(slo).and_then(|over| over.threshold).unwrap_or(stated.level);
         let promise = format!("{threshold} of messages {words}");
         let mut objective = Objective {

@@ -18,7 +18,8 @@ impl Compiler<'_> {
         items: Option<&Sql>,
         place: &Place,
     ) {
-        let (id, target) = (format!("{path}.references"), &reference.target);
+        let id = format!("{path}.references");
+        let target = &reference.target;
         let promise = format!("{path} is found in {target}");
         let own_field = identity::reads(self.contract, &[path.into()]);
         let mut rule = CompiledRule {
@@ -44,9 +45,11 @@ impl Compiler<'_> {
             );
         };
         let [value, key] = comparable([(self.contract, path, value.clone()), (other, field, key)]);
-        let (arrived_at, grace, suffix) =
-            (self.metadata("_arrived_at"), Sql::interval(reference.grace), format!("/{id}/unmatched"));
-        let (mut matches, whole) = (vec![sql!("known._wanted = own._value")], self.horizon.whole_input);
+        let arrived_at = self.metadata("_arrived_at");
+        let grace = Sql::interval(reference.grace);
+        let suffix = format!("/{id}/unmatched");
+        let mut matches = vec![sql!("known._wanted = own._value")];
+        let whole = self.horizon.whole_input;
         matches.extend((!whole).then(|| sql!("known._known_at <= own.{} + {}", arrived_at, grace)));
         let own = sql!(
             "SELECT {} AS _value, {} FROM {}",
@@ -83,7 +86,8 @@ impl Compiler<'_> {
         view.lasting = true;
         rule.past = (!whole).then(|| Past { view: view.name.clone(), contract: other.name.clone(), length: None });
         let due = if whole { sql!("end_of_input()") } else { sql!("{} < now() - {}", arrived_at, grace) };
-        let (mut observed, mut source) = (sql!("shown(_value)"), sql!("{}\nWHERE {}", self.named(&suffix), due));
+        let mut observed = sql!("shown(_value)");
+        let mut source = sql!("{}\nWHERE {}", self.named(&suffix), due);
         rule.first_release = first_release.clone() + source.piece();
         if items.is_some() {
             let carried = self.carried();

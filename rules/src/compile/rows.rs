@@ -30,7 +30,8 @@ impl Compiler<'_> {
         let written = json!([condition.to_string(), filter.as_ref().map(Expr::to_string)]);
         compiled.identity =
             identity::identity("row", identity::reads_in_any_order(self.contract, &compiled.fields), written);
-        let (arrived_at, seq) = (self.metadata("_arrived_at"), self.metadata("_seq"));
+        let arrived_at = self.metadata("_arrived_at");
+        let seq = self.metadata("_seq");
         let timed = filter
             .iter_mut()
             .chain([&mut condition])
@@ -68,7 +69,8 @@ impl Compiler<'_> {
         let holds = filter.map_or(Sql::of(&condition), |filter| {
             sql!("CASE WHEN {} THEN {} END", Sql::of(&filter), Sql::of(&condition))
         });
-        let (mut from, mut conditions) = (self.messages(), vec![sql!("breaks({})", holds)]);
+        let mut from = self.messages();
+        let mut conditions = vec![sql!("breaks({})", holds)];
         if let Some(narrows) = &narrows {
             compiled.checked = vec![counters::checked(&rule.name)];
             self.mark(self.contract, &compiled.checked[0], narrows);

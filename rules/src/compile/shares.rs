@@ -29,7 +29,8 @@ fn terms<'a>(shares: impl Iterator<Item = &'a ShareOf>) -> Sql {
         let before = counters::before(&share.slo);
         let checked = share.checked.iter().map(|counter| (counter, 1));
         for (counter, sign) in checked.chain([(&before, -1), (&share.failed, 0)]) {
-            let (slo, threshold) = (Sql::text(&share.slo), exactly(share.threshold));
+            let slo = Sql::text(&share.slo);
+            let threshold = exactly(share.threshold);
             rows.push(sql!("({}, {}, {}, {})", slo, threshold, Sql::text(counter), Sql::number(sign)));
         }
     }
@@ -47,7 +48,8 @@ impl Compiler<'_> {
     }
 
     pub(super) fn share_views(&mut self) {
-        let (whole, shares) = (self.horizon.whole_input, std::mem::take(&mut self.shares));
+        let whole = self.horizon.whole_input;
+        let shares = std::mem::take(&mut self.shares);
         if !whole {
             let columns = sql!("sum(messages) AS messages, min(first_at) AS first_at");
             self.window(":window", "shares", &columns, self.contract.window());

@@ -66,8 +66,9 @@ impl Compiler<'_> {
         self.step(&rule, "", Role::Standing, rows, place);
         let objective = sql!("SELECT {} AS slo, {}", Sql::text(&rule.id), objective);
         self.step(&rule, "/objective", Role::Objectives(vec![rule.id.clone()]), objective, place);
-        (rule.view, rule.checked, rule.at_once) =
-            (Some(format!("{}/{}", self.contract.name, rule.id)), Vec::new(), false);
+        rule.view = Some(format!("{}/{}", self.contract.name, rule.id));
+        rule.checked = Vec::new();
+        rule.at_once = false;
         let objective = self.objective_of(&rule, measure, Some(target));
         self.out.objectives.push(objective);
         self.out.rules.push(rule);
@@ -243,7 +244,8 @@ impl Compiler<'_> {
             ),
             false => sql!("CAST({} AS TEXT)", value),
         };
-        let (arrived_at, slice) = (self.metadata("_arrived_at"), slice_of(baseline, 168));
+        let arrived_at = self.metadata("_arrived_at");
+        let slice = slice_of(baseline, 168);
         let earlier = sql!(
             "{} AND date_bin({}, {}) <= now() - {}",
             within(&arrived_at, baseline + window, slice),
@@ -278,8 +280,8 @@ impl Compiler<'_> {
             sql!("SELECT sum((p - q) * ln(p / q)) AS psi\nFROM {}", shares.subquery()),
             &rule.place,
         );
-        let (limit, needs) =
-            (sql!("CAST({} AS DOUBLE)", Sql::text(&max_psi.to_string())), Sql::number(baseline.as_secs()));
+        let limit = sql!("CAST({} AS DOUBLE)", Sql::text(&max_psi.to_string()));
+        let needs = Sql::number(baseline.as_secs());
         let objective =
             sql!("psi AS value, coalesce(psi <= {}, TRUE) AS met, {} AS needs_seconds\nFROM {}", limit, needs, shift);
         let violations = [sql!("shown('psi', round(psi, 3))"), sql!("{}\nWHERE psi > {}", shift, limit), objective];

@@ -123,7 +123,8 @@ impl Compiler<'_> {
             )
         };
         let query = Sql::union_all(sharing.iter().map(of_version).collect());
-        let (suffix, seq) = (format!("/{id}/keys"), self.metadata("_seq").into_text());
+        let suffix = format!("/{id}/keys");
+        let seq = self.metadata("_seq").into_text();
         self.view_of_rule(id, place, &suffix, Role::Step, query).ordered_by = Some(seq);
         self.named(&suffix)
     }

@@ -132,7 +132,8 @@ impl Compiler<'_> {
 
     /// The views by which a message is given to this version: whether it names it, and whether this one rejects it.
     fn version(&mut self, named_in: Option<&VersionFrom>) {
-        let (contract, version) = (self.contract, self.contract.version.clone().unwrap_or_default());
+        let contract = self.contract;
+        let version = self.contract.version.clone().unwrap_or_default();
         let said = named_in.and_then(|place| match place {
             VersionFrom::Header(name) => Some(sql!("get_field({}, {})", self.metadata("_headers"), Sql::text(name))),
             VersionFrom::Field(path) => self.column(path).map(|value| sql!("CAST({} AS TEXT)", value)),

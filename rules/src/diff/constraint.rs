@@ -137,15 +137,16 @@ fn compare_bounds(old: &Field, new: &Field, about: &mut About) {
     about.moved(ChangeKind::Constraint, effect, "maximum length", text(old.max_length), text(new.max_length));
 
     let effect = moved_limit(old.multiple_of.as_deref(), new.multiple_of.as_deref(), |before, after| {
-        let (before, after) = (Number::parse(before)?, Number::parse(after)?);
+        let before = Number::parse(before)?;
+        let after = Number::parse(after)?;
         (after.is_multiple_of(&before) || before.is_multiple_of(&after)).then(|| after.compare(&before))
     });
     about.moved(ChangeKind::Constraint, effect, "multiple_of", old.multiple_of.clone(), new.multiple_of.clone());
 
     let effect = moved_limit(old.max_null_rate, new.max_null_rate, |before, after| Some(before.cmp(&after)));
     let effect = effect.map(|effect| if effect == Effect::Narrows { Effect::Adds } else { Effect::Withdraws });
-    let (before, after) =
-        (old.max_null_rate.map(|share| share.to_string()), new.max_null_rate.map(|share| share.to_string()));
+    let before = old.max_null_rate.map(|share| share.to_string());
+    let after = new.max_null_rate.map(|share| share.to_string());
     about.moved(ChangeKind::ServiceLevel, effect, "max_null_rate", before, after);
 }
 
@@ -155,7 +156,8 @@ fn compare_keys(old: &Field, new: &Field, about: &mut About) {
     let within = |field: &Field| field.unique.map(|within| format!("within {}", describe_duration(within)));
     about.moved(ChangeKind::Key, effect, "uniqueness", within(old), within(new));
 
-    let (before, after) = (old.references.as_ref(), new.references.as_ref());
+    let before = old.references.as_ref();
+    let after = new.references.as_ref();
     let effect = moved_limit(before, after, |a, b| (a.target == b.target).then(|| a.grace.cmp(&b.grace)));
     let effect = effect.map(|effect| if after.is_none() { Effect::Withdraws } else { effect });
     let shown = |to: &crate::Reference| format!("{} (grace {})", to.target, describe_duration(to.grace));

@@ -119,7 +119,8 @@ fn renames<'a>(dropped: &[(usize, &'a Field)], added: &[(usize, &'a Field)]) -> 
     let mut candidates = Vec::new();
     for &(from_index, from) in dropped {
         for &(to_index, to) in added {
-            let (before, after) = (letters(from), letters(to));
+            let before = letters(from);
+            let after = letters(to);
             let signs = [
                 before.contains(&after) || after.contains(&before),
                 from.description.is_some() && from.description == to.description,
@@ -173,7 +174,8 @@ fn compare_type(old: &FieldType, new: &FieldType, about: &mut About) {
     };
     let mut message = format!("the type {verb} from {old} to {new}");
     if let (FieldType::Decimal { precision: p, scale: s }, FieldType::Decimal { precision, scale }) = (old, new) {
-        let (before, after) = (p.saturating_sub(*s), precision.saturating_sub(*scale));
+        let before = p.saturating_sub(*s);
+        let after = precision.saturating_sub(*scale);
         if after < before {
             message += &format!(", which leaves {after} whole digits of {before}");
         }
@@ -190,7 +192,8 @@ fn compare_presence(old: &Field, new: &Field, never_missing: bool, about: &mut A
         };
         [!field.required && !never_missing, may_be_null]
     };
-    let (before, after) = (states(old), states(new));
+    let before = states(old);
+    let after = states(new);
     let words = |from: [bool; 2], to: [bool; 2]| match (from[0] && !to[0], from[1] && !to[1]) {
         (true, true) => Some("missing or null"),
         (true, false) => Some("missing"),

@@ -8,7 +8,8 @@ use super::number::Number;
 use crate::{Alerting, Contract, Freshness, Latency, Place, Share, Stated, Volume, describe_duration};
 
 pub(super) fn compare_alerting(old: &Alerting, new: &Alerting, usual: Share, about: &mut About) {
-    let (before, after) = (old.threshold.unwrap_or(usual), new.threshold.unwrap_or(usual));
+    let before = old.threshold.unwrap_or(usual);
+    let after = new.threshold.unwrap_or(usual);
     if before != after {
         level(about, "the threshold", Some(before.to_string()), Some(after.to_string()), after < before);
     }
@@ -42,7 +43,8 @@ impl Levels<'_> {
         shown: impl Fn(&T) -> String,
         weaker: impl Fn(&T, &T) -> bool,
     ) {
-        let (old, new) = (old.as_ref(), new.as_ref());
+        let old = old.as_ref();
+        let new = new.as_ref();
         let about = &mut self.changes.about(slo, new.map_or(self.place, |new| &new.place));
         let is_weaker = old.zip(new).is_some_and(|(old, new)| weaker(&old.level, &new.level));
         level(about, "the promise", old.map(|old| shown(&old.level)), new.map(|new| shown(&new.level)), is_weaker);
@@ -58,7 +60,8 @@ fn usual_threshold(slo: &str) -> Share {
 
 pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
     compare_overrides(old, new, changes);
-    let (before, after) = (&old.sla, &new.sla);
+    let before = &old.sla;
+    let after = &new.sla;
     let mut levels = Levels { changes, place: &new.place };
     levels.compare("sla.freshness", (&before.freshness, &after.freshness), Freshness::to_string, |old, new| {
         match (old, new) {
@@ -85,14 +88,16 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
         levels.compare(slo, shares, Share::to_string, |old, new| new < old);
     }
     let effect = (old.window() != new.window()).then_some(Effect::Adds);
-    let (before, after) = (describe_duration(old.window()), describe_duration(new.window()));
+    let before = describe_duration(old.window());
+    let after = describe_duration(new.window());
     changes.about("sla.window", &new.place).moved(ChangeKind::ServiceLevel, effect, "it", Some(before), Some(after));
 }
 
 /// The new promise must hold in each of the old one's windows, however messages fall within its own.
 fn is_weaker_volume(old: &Volume, new: &Volume) -> bool {
     let nanos = |per: Option<Duration>| per.unwrap_or_default().as_nanos().max(1);
-    let (inside, around) = (nanos(old.per) / nanos(new.per), nanos(old.per).div_ceil(nanos(new.per)));
+    let inside = nanos(old.per) / nanos(new.per);
+    let around = nanos(old.per).div_ceil(nanos(new.per));
     old.min.is_some_and(|min| u128::from(new.min.unwrap_or(0)) * inside < min.into())
         || old.max.is_some_and(|max| new.max.is_none_or(|new| u128::from(new) * around > max.into()))
         || old.baseline.is_some_and(|(within, _)| new.baseline.is_none_or(|(new, _)| new > within))

@@ -177,7 +177,9 @@ impl<'a> Comparison<'a> {
 
     /// The least version that makes the bump, if the new version falls short of it and the old one is a number.
     pub fn version_due(&self) -> Option<String> {
-        let (old, new, bump) = (self.old?.version.as_deref()?, self.new?.version.as_deref(), self.bump()?);
+        let old = self.old?.version.as_deref()?;
+        let new = self.new?.version.as_deref();
+        let bump = self.bump()?;
         if version::risen(Some(old), new) >= Some(bump) { None } else { version::raised(old, bump) }
     }
 

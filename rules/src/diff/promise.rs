@@ -27,7 +27,8 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
     }
     about.described("the examples", &old.examples, &new.examples);
     constraint::compare_facts(&old.facts, &new.facts, about);
-    let (before, after) = (&old.source, &new.source);
+    let before = &old.source;
+    let after = &new.source;
     let versioning = before.version_from != after.version_from || before.schema_ids != after.schema_ids;
     for (key, differs) in [
         ("the mode", old.mode != new.mode),
@@ -49,7 +50,8 @@ fn compare_source(old: &Contract, new: &Contract, changes: &mut Changes) {
         (!fields.is_empty()).then(|| format!("({})", fields.join(", ")))
     };
     let valid_topic = |contract: &Contract| contract.quarantine.as_ref().and_then(|topics| topics.valid.clone());
-    let (before, after) = (&old.source, &new.source);
+    let before = &old.source;
+    let after = &new.source;
     let formats = (before.format.map(|one| word(&one)), after.format.map(|one| word(&one)));
     let envelopes = (Some(word(&before.envelope)), Some(word(&after.envelope)));
     // Each with the effect of stating it where it was not.

@@ -32,7 +32,8 @@ pub(crate) fn numbers(version: Option<&str>) -> Option<[u64; 3]> {
 
 /// The greatest part that rose.
 pub(super) fn risen(old: Option<&str>, new: Option<&str>) -> Option<Bump> {
-    let (old, new) = (numbers(old)?, numbers(new)?);
+    let old = numbers(old)?;
+    let new = numbers(new)?;
     (0..3).find(|&part| old[part] != new[part]).filter(|_| new > old).map(|part| PARTS[part])
 }
 

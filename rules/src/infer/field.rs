@@ -43,7 +43,8 @@ fn kind_of(value: &Value) -> &'static str {
 
 /// The keys of some objects in the order in which they first come, each with its values that are not null.
 fn members<'a>(objects: &[&'a Value]) -> Vec<(&'a str, Vec<&'a Value>)> {
-    let (mut members, mut places) = (Vec::<(&str, Vec<_>)>::new(), HashMap::new());
+    let mut members = Vec::<(&str, Vec<_>)>::new();
+    let mut places = HashMap::new();
     for (name, value) in objects.iter().filter_map(|object| object.as_object()).flatten() {
         let place = *places.entry(name).or_insert_with(|| (members.len(), members.push((name, Vec::new()))).0);
         members[place].1.push(value);
@@ -141,10 +142,8 @@ impl<'a> Guess<'a> {
         faults: &mut Vec<String>,
     ) {
         let places = items.len();
-        (self.kind, self.inner) = (
-            kind.into(),
-            Some((key, vec![Self::of("", &format!("{path}[]"), items, places, depth + 1, tagged, faults)])),
-        );
+        self.kind = kind.into();
+        self.inner = Some((key, vec![Self::of("", &format!("{path}[]"), items, places, depth + 1, tagged, faults)]));
     }
 
     fn object(&mut self, path: &str, depth: usize, tagged: &TaggedFields, faults: &mut Vec<String>) {
@@ -163,7 +162,9 @@ impl<'a> Guess<'a> {
         }
         let inner = fields(&self.values, &format!("{path}."), depth + 1, tagged, faults);
         if !inner.is_empty() {
-            (self.kind, self.pii, self.inner) = ("object".into(), false, Some(("fields", inner)));
+            self.kind = "object".into();
+            self.pii = false;
+            self.inner = Some(("fields", inner));
         }
     }
 
@@ -174,7 +175,8 @@ impl<'a> Guess<'a> {
     /// On one line if nothing is within it.
     pub fn write(&self, indent: usize, out: &mut String) {
         let flags = [self.required.then_some(("nullable", "false")), self.pii.then_some(("pii", "true"))];
-        let (name, pad) = (yaml(&self.name), " ".repeat(indent));
+        let name = yaml(&self.name);
+        let pad = " ".repeat(indent);
         let own =
             [(!self.name.is_empty()).then_some(("name", name.as_str())), Some(("type", self.kind.as_str())), flags[0]];
         let keys = own
@@ -182,10 +184,8 @@ impl<'a> Guess<'a> {
             .flatten()
             .chain(self.keys.iter().map(|(key, value)| (*key, value.as_str())))
             .chain(flags[1]);
-        let (keys, note) = (
-            keys.map(|(key, value)| format!("{key}: {value}")).collect::<Vec<_>>(),
-            self.note.as_ref().map(|note| format!("  # {note}")).unwrap_or_default(),
-        );
+        let keys = keys.map(|(key, value)| format!("{key}: {value}")).collect::<Vec<_>>();
+        let note = self.note.as_ref().map(|note| format!("  # {note}")).unwrap_or_default();
         let (first, rest) =
             if self.name.is_empty() { (pad.clone(), pad) } else { (format!("{pad}- "), format!("{pad}  ")) };
         let Some((key, inner)) = &self.inner else {

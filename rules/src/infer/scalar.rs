@@ -55,7 +55,8 @@ pub(super) fn is_named_like_pii(path: &str) -> bool {
     ];
     const NAMED: [&str; 11] =
         ["first", "last", "full", "given", "family", "middle", "user", "customer", "contact", "person", "holder"];
-    let (all, own) = (words(path), words(path.rsplit('.').next().unwrap_or(path)));
+    let all = words(path);
+    let own = words(path.rsplit('.').next().unwrap_or(path));
     let is_about_it =
         own.last().is_some_and(|last| matches!(last.as_str(), "type" | "verified" | "count" | "status" | "country"));
     let is_name = own == ["name"] && all.len() == 1
@@ -108,8 +109,8 @@ pub(super) fn number(guess: &mut Guess<'_>, path: &str, faults: &mut Vec<String>
         mostly(&numbers, |number| (9.4e8..4.1e9).contains(&(number / per_second)), path, "no plausible time", faults)
     };
     if let Some((encoding, per_second)) = units.into_iter().find(|(_, per_second)| is_time && in_unit(*per_second)) {
-        (guess.kind, guess.times) =
-            ("timestamp".into(), numbers.iter().map(|number| (number / per_second * 1e6) as i64).collect());
+        guess.kind = "timestamp".into();
+        guess.times = numbers.iter().map(|number| (number / per_second * 1e6) as i64).collect();
         return guess.keys.push(("encoding", encoding.into()));
     }
     let is_whole = mostly(&texts, |text| text.parse::<i64>().is_ok(), path, "not whole numbers of 64 bits", faults);
@@ -190,7 +191,8 @@ pub(super) fn text(guess: &mut Guess<'_>, path: &str, faults: &mut Vec<String>) 
     let mut holds =
         |(name, test): &(&str, Test)| mostly(&texts, |text| test(text), path, &format!("no {name}"), faults);
     if let Some((kind, _)) = types.into_iter().find(&mut holds) {
-        (guess.kind, guess.times) = (kind.into(), texts.iter().filter_map(|text| instant(text)).collect());
+        guess.kind = kind.into();
+        guess.times = texts.iter().filter_map(|text| instant(text)).collect();
         return;
     }
     guess.kind = "string".into();

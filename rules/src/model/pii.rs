@@ -63,7 +63,8 @@ fn fixed_start(pattern: &str) -> &str {
 
 /// Tells whether a topic is one of a pattern's, or whether another pattern may have one of them.
 fn shares_messages_with(pattern: &str) -> impl Fn(&str) -> bool {
-    let (regex, start) = (regex::Regex::new(pattern).ok(), fixed_start(pattern));
+    let regex = regex::Regex::new(pattern).ok();
+    let start = fixed_start(pattern);
     move |other| match other.starts_with('^') {
         true => fixed_start(other).starts_with(start) || start.starts_with(fixed_start(other)),
         false => regex.as_ref().is_some_and(|regex| regex.is_match(other)),

@@ -164,7 +164,8 @@ pub(crate) fn set_length(field: &mut Field, least: Option<&Node>, most: Option<&
         };
         end.map(counted).transpose()
     });
-    (field.min_length, field.max_length) = (least?, most?);
+    field.min_length = least?;
+    field.max_length = most?;
     Ok(())
 }
 

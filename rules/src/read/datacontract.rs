@@ -213,7 +213,8 @@ impl Walk<'_> {
         let mut field = self.typed(node, path);
         match &mut field.kind {
             FieldType::Object { fields, unknown_fields } if node.has("fields") => {
-                (*fields, *unknown_fields) = (self.fields(node, &format!("{path}."), depth + 1, reading), None);
+                *fields = self.fields(node, &format!("{path}."), depth + 1, reading);
+                *unknown_fields = None;
             }
             FieldType::Array(part) | FieldType::Map(part) => {
                 if let Some(inner) = node.get("items").or(node.get("values")) {
@@ -257,7 +258,8 @@ impl Walk<'_> {
     /// The field's own keys over those of the definitions that `$ref` leads to.
     fn resolved(&mut self, node: &Node, path: &str, depth: usize, reading: &mut Reading<'_>) -> Node {
         let mut whole = node.clone();
-        let (mut next, mut root) = (node.get("$ref").cloned(), self.root.clone());
+        let mut next = node.get("$ref").cloned();
+        let mut root = self.root.clone();
         for step in depth.. {
             let Some(reference) = next.take() else { break };
             let target = reference.text().unwrap_or_default();
@@ -370,7 +372,8 @@ fn latency(
     {
         return skip("its two fields are not both timestamps of this model");
     }
-    let (source, processed) = (table.column(source, None)?, table.column(processed, None)?);
+    let source = table.column(source, None)?;
+    let processed = table.column(processed, None)?;
     let passes = format!("{processed} <= {source} + INTERVAL '{} seconds'", max.as_secs_f64());
     table.rows(&Check { id: "latency".into(), ..check.clone() }, &passes)
 }

@@ -272,7 +272,8 @@ impl<'e> Expectation<'e> {
     }
 
     fn quantiles(&mut self, column: &str) -> Result<(), Skip> {
-        let (ranges, column) = (self.argument(&["quantile_ranges"])?, self.table.number(column)?);
+        let ranges = self.argument(&["quantile_ranges"])?;
+        let column = self.table.number(column)?;
         for (quantile, ends) in ranges.items_of("quantiles").iter().zip(ranges.items_of("value_ranges")) {
             let share = parse_share(quantile.text().unwrap_or_default()).map_err(|hint| Skip(hint.into()))?.ratio();
             self.check.threshold = Threshold::default();
@@ -295,7 +296,8 @@ impl<'e> Expectation<'e> {
 
     /// The constraints that the expectation amounts to, or else its SQL.
     fn constraints(&mut self, name: &str, column: &str) -> Result<(Field, Option<String>), Skip> {
-        let (ends, listed) = (self.ends(), self.arguments.items_of("value_set"));
+        let ends = self.ends();
+        let listed = self.arguments.items_of("value_set");
         let implied = match name {
             "be_between" => ends.iter().flatten().map(|(end, _)| implied_by_bound(end)).next(),
             _ if name.contains("match_") || name.contains("lengths") => Some(FieldType::String),
@@ -403,7 +405,8 @@ impl<'e> Expectation<'e> {
         if implied.is_none() && operator.starts_with('>') {
             return skip("neither column has a stated type, so their order is not known");
         }
-        let (a, b) = (self.table.column(a, implied.clone())?, self.table.column(b, implied)?);
+        let a = self.table.column(a, implied.clone())?;
+        let b = self.table.column(b, implied)?;
         let operator = match self.arguments.text_of("ignore_row_if") {
             Some("either_value_is_missing") if !operator.starts_with('>') => "=",
             _ => operator,

@@ -92,7 +92,8 @@ pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
     let found = files::search(options.files(), paths, &mut loaded.mistakes);
     let read: Vec<_> = found.iter().map(|found| read_file(found, options)).collect();
     let included = included_files(&found, &read, options);
-    let (mut environments, mut open_tables) = (BTreeSet::new(), HashSet::new());
+    let mut environments = BTreeSet::new();
+    let mut open_tables = HashSet::new();
     for (found, (documents, mut reading)) in found.iter().zip(read) {
         loaded.files.push(found.path.clone());
         loaded.files.append(&mut reading.included);

@@ -123,7 +123,8 @@ fn field_checks(field: &Field, path: &str, value: &str, parent: Option<&str>, ch
     }
     if let FieldType::Object { fields, .. } = &field.kind {
         for child in fields {
-            let (path, inner) = (format!("{path}.{}", child.name), format!("({value}).{}", name(&child.name)));
+            let path = format!("{path}.{}", child.name);
+            let inner = format!("({value}).{}", name(&child.name));
             field_checks(child, &path, &inner, Some(value), checks);
         }
     }

@@ -78,7 +78,8 @@ impl<'a> Suspect<'a> {
     /// By Fisher's exact test, one-sided.
     fn stands_out(&self, tried: usize) -> bool {
         let ln_choose = |n: usize, k: usize| (0..k).map(|i| ((n - i) as f64 / (i + 1) as f64).ln()).sum::<f64>();
-        let (failing, passing) = (self.failing, self.passing);
+        let failing = self.failing;
+        let passing = self.passing;
         let with = failing.with + passing.with;
         let chance = || {
             let all = ln_choose(failing.all + passing.all, with);
@@ -155,7 +156,8 @@ impl<'a> Comparison<'a> {
         passing.iter().for_each(|row| *counts.entry(feature.of(row)).or_insert(0) += 1);
         let usual = counts.into_iter().max_by_key(|(_, count)| *count).map(|(value, _)| value);
         (0..self.fields.len()).filter(|index| self.own[*index]).any(|own| {
-            let (mut settled, mut confirmed) = (BTreeMap::new(), 0);
+            let mut settled = BTreeMap::new();
+            let mut confirmed = 0;
             let agrees = passing.iter().all(|row| {
                 let value = feature.of(row);
                 let earlier = settled.insert(row.field(own), value);

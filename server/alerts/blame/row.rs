@@ -88,7 +88,9 @@ impl Row {
     /// The same message for other sampled fields, each of which was at this place before, and for other PII.
     pub fn refitted(&self, places: &[Option<usize>], pii: &Pii) -> Self {
         let places = if self.fields == 0 { &[] } else { places };
-        let (broken, cells, text) = (self.broken.clone(), Vec::new(), String::new());
+        let broken = self.broken.clone();
+        let cells = Vec::new();
+        let text = String::new();
         let mut row = Self { broken, cells, text, fields: places.len(), ..*self };
         row.push(self.schema_id());
         for place in places {
@@ -227,7 +229,8 @@ impl<'a> Columns<'a> {
         row.push(self.schema_id.at(index));
         self.fields.iter().for_each(|column| row.push(column.at(index)));
         if let Some(headers) = self.headers.filter(|headers| headers.is_valid(index)) {
-            let (names, values) = (Column::of(Some(headers.keys())), Column::of(Some(headers.values())));
+            let names = Column::of(Some(headers.keys()));
+            let values = Column::of(Some(headers.values()));
             let entries = headers.value_offsets()[index] as usize..headers.value_offsets()[index + 1] as usize;
             for entry in entries.take(MAX_HEADERS).filter(|entry| is_public(names.at(*entry), pii)) {
                 row.push(names.at(entry));

@@ -70,12 +70,14 @@ fn thin<T>(rng: &mut Rng, rows: &mut Vec<T>, keep: usize, weight: fn(&mut T) -> 
     }
     let mut weights: Vec<f64> = rows.iter_mut().map(|row| *weight(row)).collect();
     weights.sort_unstable_by(|a, b| b.total_cmp(a));
-    let (mut light, mut places) = (weights.iter().sum::<f64>(), keep as f64);
+    let mut light = weights.iter().sum::<f64>();
+    let mut places = keep as f64;
     for heavy in weights {
         if places <= 1.0 || heavy < light / places {
             break;
         }
-        (light, places) = (light - heavy, places - 1.0);
+        light -= heavy;
+        places -= 1.0;
     }
     let level = light / places;
     rows.retain_mut(|row| {

@@ -25,7 +25,9 @@ struct Message {
 fn contract() -> Arc<Contract> {
     let field = |name: &str, kind| {
         let mut field = Field::default();
-        (field.name, field.kind, field.pii) = (name.to_owned(), kind, name == "email");
+        field.name = name.to_owned();
+        field.kind = kind;
+        field.pii = name == "email";
         field
     };
     let mut contract = Contract::default();
@@ -69,14 +71,18 @@ type Fault = fn(&mut Message, &mut Rng);
 
 /// As from Kafka, each batch is of one partition.
 fn sampled(seed: u64, batches: i64, size: i64, fault: Fault) -> Sampler {
-    let (mut rng, mut sampler) =
-        (Rng::with_seed(seed), Sampler::new(contract(), Pii::by_topic([&*contract()]).into_values().next().unwrap()));
+    let mut rng = Rng::with_seed(seed);
+    let mut sampler = Sampler::new(contract(), Pii::by_topic([&*contract()]).into_values().next().unwrap());
     for number in 0..batches {
         let message = |seq| {
             let (country, currency) = rng.choice([("DE", "EUR"), ("FR", "EUR"), ("US", "USD"), ("GB", "GBP")]).unwrap();
             let channel = rng.choice(["web", "web", "ios", "android"]).unwrap();
-            let (partition, customer) = (number as i32 % 4, rng.u32(..).to_string());
-            let (app, token, schema_id, email) = ("4.1", "t1", "7", "a@example.org");
+            let partition = number as i32 % 4;
+            let customer = rng.u32(..).to_string();
+            let app = "4.1";
+            let token = "t1";
+            let schema_id = "7";
+            let email = "a@example.org";
             let mut message = Message {
                 seq,
                 partition,

@@ -28,7 +28,8 @@ fn message(notification: &Notification) -> Value {
     let title = escaped(&notification.title());
     let mut blocks = vec![json!({"type": "section", "text": {"type": "plain_text", "text": title, "emoji": false}})];
     for (heading, lines) in notification.sections() {
-        let (mut body, mut links) = (heading, Vec::new());
+        let mut body = heading;
+        let mut links = Vec::new();
         for (label, line) in lines {
             match super::link(&line).filter(|_| matches!(label, "Runbook" | "Link")) {
                 Some(url) => {

@@ -37,7 +37,8 @@ impl Webhook {
 
 impl Sender for Webhook {
     fn send(&mut self, notification: &Notification) -> Request {
-        let (id, timestamp) = (notification.unique_id(), Utc::now().timestamp());
+        let id = notification.unique_id();
+        let timestamp = Utc::now().timestamp();
         let body = notification.as_json().to_string();
         let signed =
             self.signer.clone().map(|signer| signer.chain_update(format!("{id}.{timestamp}.{body}")).finalize());

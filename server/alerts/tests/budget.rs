@@ -6,14 +6,16 @@ use crate::status::standing::BurnWindow;
 fn told(stretches: &[(usize, u64, u64)]) -> Vec<String> {
     let mut rig = Rig::new(&format!("group_wait: 0\n{PAGER_AND_CHAT}"));
     let objective = rig.objective("sla.validity");
-    (objective.target, objective.budget) = (Some(0.999), Some(Duration::from_hours(30 * 24)));
+    objective.target = Some(0.999);
+    objective.budget = Some(Duration::from_hours(30 * 24));
     let lengths: Vec<_> = objective.burn_alerts().iter().flat_map(|alert| [alert.long, alert.short]).collect();
     let mut totals: Vec<_> = (0..=3 * 1_440).map(|minute| (minute * stretches[0].1, 0)).collect();
     for (messages, failures) in stretches.iter().flat_map(|(minutes, all, failed)| vec![(all, failed); *minutes]) {
         let (checked, failed) = totals[totals.len() - 1];
         totals.push((checked + messages, failed + failures));
         let window = |length: &Duration| {
-            let (now, then) = (totals[totals.len() - 1], totals[totals.len() - 1 - length.as_secs() as usize / 60]);
+            let now = totals[totals.len() - 1];
+            let then = totals[totals.len() - 1 - length.as_secs() as usize / 60];
             BurnWindow { length: *length, checked: now.0 - then.0, failed: now.1 - then.1 }
         };
         rig.standing("sla.validity").burn = lengths.iter().map(window).collect();

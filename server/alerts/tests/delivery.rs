@@ -268,7 +268,8 @@ async fn alertmanager_is_reminded_after_a_restart_and_an_escalation_ends_the_war
 
 #[tokio::test]
 async fn the_heartbeat_beats_to_a_url_and_to_alertmanager() {
-    let (watcher, alertmanager) = (Mock::start(ANYTHING, &[]).await, Mock::start(ANYTHING, &[]).await);
+    let watcher = Mock::start(ANYTHING, &[]).await;
+    let alertmanager = Mock::start(ANYTHING, &[]).await;
     let mut rig = rig(&format!(
         "receivers: [{{name: am, alertmanager: {{url: '{}', token: t}}}}]\nheartbeat: {{url: '{}', to: am, every: 20ms}}",
         alertmanager.url, watcher.url

@@ -5,7 +5,9 @@ use super::*;
 use crate::status::standing::Status::{Breached, Ok, Unknown};
 
 fn silence(rig: &mut Rig, slo: Option<&str>, duration: &str) -> Silence {
-    let (contract, reason, duration) = ("ord*".to_owned(), "backfill".to_owned(), Some(duration.to_owned()));
+    let contract = "ord*".to_owned();
+    let reason = "backfill".to_owned();
+    let duration = Some(duration.to_owned());
     let asked = NewSilence { contract, slo: slo.map(Into::into), duration, reason, ..NewSilence::default() };
     rig.alerts.silence(rig.now, asked.checked(rig.now).unwrap()).unwrap()
 }
@@ -168,7 +170,8 @@ fn a_breach_inside_a_backlog_goes_to_chat_and_one_that_outlasts_it_pages() {
     for (frontier, at_frontier) in [(-3_000, Breached), (-2_000, Ok), (-1_000, Ok), (-500, Breached)] {
         rig.standings[0].frontier = Some(START + frontier * SECOND);
         let standing = rig.standing("amount.type");
-        (standing.status, standing.at_frontier) = (Unknown, at_frontier);
+        standing.status = Unknown;
+        standing.at_frontier = at_frontier;
         rig.run(20);
     }
     assert_eq!(rig.told(), NOTHING);
@@ -242,8 +245,10 @@ fn consumers_hear_of_their_own_fields_and_of_recovery() {
     ];
     for (name, fields, sql) in consumers {
         let mut consumer = Consumer::default();
-        (consumer.name, consumer.notify) = (name.to_owned(), Some(format!("#{name}")));
-        (consumer.fields, consumer.sql) = (fields.into_iter().map(Into::into).collect(), sql.map(Into::into));
+        consumer.name = name.to_owned();
+        consumer.notify = Some(format!("#{name}"));
+        consumer.fields = fields.into_iter().map(Into::into).collect();
+        consumer.sql = sql.map(Into::into);
         rig.contract().consumers.push(consumer);
     }
     rig.set("amount.type", Breached).run(20).set("amount.type", Ok).run(301);
@@ -258,7 +263,9 @@ fn consumers_hear_of_their_own_fields_and_of_recovery() {
 fn a_consumer_hears_when_a_stated_share_spreads_to_its_field() {
     let mut rig = Rig::new(PAGER_AND_CHAT);
     let mut consumer = Consumer::default();
-    (consumer.name, consumer.notify, consumer.fields) = ("finance".into(), Some("chat".into()), vec!["amount".into()]);
+    consumer.name = "finance".into();
+    consumer.notify = Some("chat".into());
+    consumer.fields = vec!["amount".into()];
     rig.contract().consumers.push(consumer);
     rig.objective("sla.validity").rules = vec!["id.type".into(), "amount.type".into()];
     for field in ["id", "amount"] {

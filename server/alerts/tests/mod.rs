@@ -63,7 +63,8 @@ fn healthy(name: &str) -> ContractStatus {
         objective.severity = if slo.ends_with(".range") { Severity::Warning } else { Severity::Critical };
         objective.target = Some(1.0);
         if let Some((field, _)) = slo.split_once('.').filter(|(field, _)| !["sla", "source"].contains(field)) {
-            (objective.rules, objective.fields) = (vec![slo.to_owned()], vec![field.to_owned()]);
+            objective.rules = vec![slo.to_owned()];
+            objective.fields = vec![field.to_owned()];
         }
         ObjectiveStatus {
             objective: objective.into(),
@@ -107,7 +108,8 @@ struct Rig {
 impl Rig {
     fn new(text: &str) -> Self {
         let config = config(text);
-        let (alerts, standings) = (Alerts::new(&config), vec![healthy("orders")]);
+        let alerts = Alerts::new(&config);
+        let standings = vec![healthy("orders")];
         Self { config, alerts, standings, facts: Facts::default(), now: START, made: Vec::new() }
     }
 
@@ -127,7 +129,9 @@ impl Rig {
     fn set(&mut self, slo: &str, status: Status) -> &mut Self {
         for standing in self.standings.iter_mut().flat_map(|of| &mut of.objectives) {
             if standing.objective.slo == slo {
-                (standing.status, standing.at_frontier, standing.since) = (status, status, Some(self.now));
+                standing.status = status;
+                standing.at_frontier = status;
+                standing.since = Some(self.now);
             }
         }
         self
@@ -156,7 +160,8 @@ impl Rig {
         let line = |made: Notification| {
             let slos = made.incidents.iter().map(|incident| incident.slo.as_str());
             let subjects: Vec<_> = slos.chain(made.drift.iter().map(Drift::subject)).collect();
-            let (second, receiver) = ((made.at - START) / SECOND, made.to.receiver.as_deref().unwrap_or("nobody"));
+            let second = (made.at - START) / SECOND;
+            let receiver = made.to.receiver.as_deref().unwrap_or("nobody");
             format!("{second} {receiver} {} {} {}", made.kind.name(), made.severity.name(), subjects.join("+"))
         };
         self.made.drain(..).map(line).collect()

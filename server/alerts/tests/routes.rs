@@ -22,7 +22,9 @@ routes:
 fn contract(name: &str, owner: &str, oncall: &str) -> Contract {
     let mut contract = Contract::default();
     let stated = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
-    (contract.name, contract.owner, contract.oncall) = (name.to_owned(), stated(owner), stated(oncall));
+    contract.name = name.to_owned();
+    contract.owner = stated(owner);
+    contract.oncall = stated(oncall);
     contract
 }
 
@@ -54,7 +56,8 @@ fn receivers_from_the_command_line_hear_everything() {
     config
         .add_receivers(&["http://127.0.0.1:1".into()], &["http://127.0.0.1:2".into(), "http://127.0.0.1:3".into()])
         .unwrap();
-    let (router, orders) = (Router::new(&config), contract("orders", "", "@orders"));
+    let router = Router::new(&config);
+    let orders = contract("orders", "", "@orders");
     assert_eq!(router.of_oncall(&orders, Critical), ["orders-pager", "alertmanager", "webhook", "webhook-2"]);
     assert_eq!(router.of_consumer(&orders, "#nobody", Critical), ["webhook", "webhook-2"]);
 }

@@ -7,7 +7,8 @@ fn a_page_says_what_to_do_and_values_stay_on_their_line() {
     rig.contract().runbook = Some("https://wiki.example.org/orders".into());
     rig.objective("amount.type").promise = "every amount is a double".into();
     let standing = rig.standing("amount.type");
-    (standing.value, standing.reason) = (Some(0.999_999), Some("1 of 1,000,000 messages failed".into()));
+    standing.value = Some(0.999_999);
+    standing.reason = Some("1 of 1,000,000 messages failed".into());
     rig.facts.examples.push(Example {
         rule: "amount.type".into(),
         observed: Some("5\n\u{1b}[2J\u{202e}".into()),

@@ -58,8 +58,10 @@ pub fn needed(method: &Method, path: &str) -> Option<Role> {
 }
 
 fn admit(service: &Service, request: &Request) -> Result<(), Error> {
-    let (headers, path) = (request.headers(), request.uri().path());
-    let (needed, external) = (needed(request.method(), path), service.options.config.external_url.as_ref());
+    let headers = request.headers();
+    let path = request.uri().path();
+    let needed = needed(request.method(), path);
+    let external = service.options.config.external_url.as_ref();
     let forbidden = |code, message: &str| Err(Error::new(StatusCode::FORBIDDEN, code, message));
     // A page that has pointed its own name at this address is of the same origin, but it has no token.
     let on_loopback = is_loopback(service.options.addresses.listen);

@@ -75,7 +75,8 @@ impl Follower {
         self.sending = None;
         loop {
             let status_snapshot = self.status_snapshots.recv().await.map_err(|_| too_slow())?;
-            let (told, name) = (self.told.replace(status_snapshot.clone()), self.name.clone());
+            let told = self.told.replace(status_snapshot.clone());
+            let name = self.name.clone();
             if let Some(event) = blocking(move || event(&name, told.as_deref(), &status_snapshot)).await?? {
                 self.sending = Some(self.connection.sending(None));
                 return Ok(event);

@@ -12,7 +12,8 @@ use crate::output::answer::json_rows;
 
 /// The rows of a view of `monitor`: all of them, or those of one contract.
 fn rows_of(status_snapshot: &StatusSnapshot, table: &str, contract: Option<&str>) -> Vec<Value> {
-    let (batches, mut found) = (Vec::from_iter(status_snapshot.rows(&Name::new("monitor", table))), Vec::new());
+    let batches = Vec::from_iter(status_snapshot.rows(&Name::new("monitor", table)));
+    let mut found = Vec::new();
     let wanted: Vec<_> =
         rows::each(&batches).map(|row| contract.is_none() || row.text("contract") == contract).collect();
     for batch in

@@ -38,7 +38,8 @@ impl Error {
     pub fn body(&self) -> Value {
         let mut error = json!({"code": self.code, "message": self.message});
         if let Some((line, column)) = self.position {
-            (error["line"], error["column"]) = (line.into(), column.into());
+            error["line"] = line.into();
+            error["column"] = column.into();
         }
         json!({"error": error})
     }

@@ -85,8 +85,9 @@ impl Scrape {
             pair.set_value((*value).into());
             pair
         };
-        let (mut metric, mut counter, mut gauge) =
-            (Metric::from_label(labels.iter().map(pair).collect()), Counter::default(), Gauge::default());
+        let mut metric = Metric::from_label(labels.iter().map(pair).collect());
+        let mut counter = Counter::default();
+        let mut gauge = Gauge::default();
         counter.set_value(value);
         gauge.set_value(value);
         if is_counter {
@@ -106,7 +107,8 @@ impl Scrape {
 
     fn contracts(&mut self, status_snapshot: &StatusSnapshot) {
         for (contract_counts, standing) in status_snapshot.each_contract() {
-            let (of, text) = (&standing.contract, |text: &'_ Option<String>| text.clone().unwrap_or_default());
+            let of = &standing.contract;
+            let text = |text: &'_ Option<String>| text.clone().unwrap_or_default();
             let contract = ("contract", of.name.as_str());
             self.add(
                 "contract_info",
@@ -133,8 +135,8 @@ impl Scrape {
                 );
             }
             for standing in &standing.objectives {
-                let (slo, severity) =
-                    (("slo", standing.objective.slo.as_str()), ("severity", standing.objective.severity.name()));
+                let slo = ("slo", standing.objective.slo.as_str());
+                let severity = ("severity", standing.objective.severity.name());
                 for status in Status::ALL {
                     self.add(
                         "slo_status",
@@ -270,8 +272,9 @@ impl Scrape {
 }
 
 fn text(service: &Service) -> String {
-    let (status_snapshot, checkpoints, mut scrape) =
-        (service.status_snapshot(), service.checkpoints.health(), Scrape::default());
+    let status_snapshot = service.status_snapshot();
+    let checkpoints = service.checkpoints.health();
+    let mut scrape = Scrape::default();
     scrape.contracts(&status_snapshot);
     scrape.sources(&status_snapshot);
     scrape.views(&status_snapshot);

@@ -30,7 +30,8 @@ use crate::service::Service;
 type Shared = State<Arc<Service>>;
 
 pub async fn serve(listener: TcpListener, service: Arc<Service>) {
-    let (router, tls) = (router(service.clone()), service.access.tls.as_ref().map(|tls| tls.acceptor("http/1.1")));
+    let router = router(service.clone());
+    let tls = service.access.tls.as_ref().map(|tls| tls.acceptor("http/1.1"));
     let talk = |stream, connection| connection::talk(stream, tls.clone(), router.clone(), connection);
     service.access.connections.accept(listener, talk).await;
 }

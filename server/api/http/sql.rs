@@ -103,7 +103,8 @@ async fn answer(
         let message = format!("a table in text can have {TEXT_CELLS} cells; ask for another format");
         return Err(Error::new(StatusCode::UNPROCESSABLE_ENTITY, "limit_exceeded", message));
     }
-    let (sending, rows) = (answer.room.take().map(|room| connection.sending(Some(room))), RowPrinter::from(answer));
+    let sending = answer.room.take().map(|room| connection.sending(Some(room)));
+    let rows = RowPrinter::from(answer);
     let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(format.media_type()))]);
     for notice in &rows.notices {
         let ascii: String = notice

@@ -35,17 +35,14 @@ pub async fn validate(
     blocking(move || {
         let _turn = turn;
         let versions: Vec<_> = service.monitor.lock().definitions().contracts.iter().filter(|contract| contract.name == name).cloned().collect();
-        let (payloads, at) = (payloads(&body), crate::time::now());
+        let payloads = payloads(&body);
+        let at = crate::time::now();
         if versions.is_empty() {
             return Err(Error::not_found(format!("there is no contract `{name}`")));
         } else if !(1..=MESSAGES).contains(&payloads.len()) {
             return Err(Error::bad_request(format!("the body must hold from 1 to {MESSAGES} messages: as a JSON object, a JSON array or JSON Lines")));
         }
-        let message = |payload: &[u8]| {
-            let mut message = Message::default();
-            (message.payload, message.at) = (Some(payload.into()), at);
-            message
-        };
+        let message = |payload: &[u8]| Message { payload: Some(payload.into()), at, ..Message::default() };
         let judged = trial(&versions, &payloads.into_iter().map(message).collect::<Vec<_>>(), &service.options.config);
         let judged = judged.map_err(|error| Error::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", format!("{error:#}")))?;
         let violation = |Example { rule, field, observed, message, .. }: &Example| json!({"rule": rule, "field": field, "observed": observed, "message": message});

@@ -176,13 +176,15 @@ impl Lookup {
             });
         }
         let filters = after(&["table_schema", ")", "="]).map(|schema| Filter::Among(Fact::Schema, vec![schema]));
-        let (columns, filters) = (vec![("table".into(), Fact::QuotedRelation)], Vec::from_iter(filters));
+        let columns = vec![("table".into(), Fact::QuotedRelation)];
+        let filters = Vec::from_iter(filters);
         sql.contains("as \"table\" from").then_some(Self { each: Each::Relation, columns, filters })
     }
 
     fn of_psql(words: &[Word]) -> Option<Self> {
         let query = parts(&words[1..], &["order", "union"])[0];
-        let (clauses, conditions) = (parts(query, &["from", "where"]), parts(query, &["where"]));
+        let clauses = parts(query, &["from", "where"]);
+        let conditions = parts(query, &["where"]);
         let from = clauses.get(1).copied().unwrap_or_default();
         let each = match spelled(from).split(' ').next()? {
             _ if query.iter().any(|word| ["count", "limit", "group", "distinct"].contains(&word.text.as_str())) => {
@@ -196,7 +198,8 @@ impl Lookup {
             _ => return None,
         };
         let column = |item: &[Word]| {
-            let (name, text) = (item.last().filter(|word| matches!(word.token, Token::Word(_))), spelled(item));
+            let name = item.last().filter(|word| matches!(word.token, Token::Word(_)));
+            let text = spelled(item);
             let fact = FACTS.iter().find(|(words, _)| text.contains(words)).map(|(_, fact)| *fact);
             Some((
                 name.map_or("?column?", Word::value).to_owned(),
@@ -256,7 +259,8 @@ impl Lookup {
 
 /// What one condition asks for, if it is known. Those that keep PostgreSQL's own objects out ask for nothing.
 fn filter(condition: &[Word]) -> Option<Option<Filter>> {
-    let (text, values) = (spelled(condition), texts(condition));
+    let text = spelled(condition);
+    let values = texts(condition);
     let only = values.first().filter(|_| values.len() == 1).cloned();
     Some(Some(match text.split(" '").next()? {
         "n . nspname <>" | "n . nspname !~"

@@ -31,7 +31,8 @@ pub fn description(columns: &SchemaRef, formats: &[i16]) -> Result<RowDescriptio
     }
     let field = |(place, field): (usize, &FieldRef)| {
         let packed = |(precision, scale): (u8, u8)| (i32::from(precision) << 16 | i32::from(scale)) + 4;
-        let (oid, modifier) = (Type::of(field.data_type()).oid(), digits(field.data_type()).map_or(-1, packed));
+        let oid = Type::of(field.data_type()).oid();
+        let modifier = digits(field.data_type()).map_or(-1, packed);
         FieldDescription::new(without_nul(field.name()), 0, 0, oid, -1, modifier, is_binary(formats, place).into())
     };
     Ok(RowDescription::new(columns.fields().iter().enumerate().map(field).collect()))
@@ -61,7 +62,8 @@ impl Cursor {
 
     /// Gives the number of rows that it sent.
     pub async fn send(&mut self, wire: &mut Wire, formats: &[i16], most: Option<usize>) -> Result<usize, Error> {
-        let (most, mut sent) = (most.unwrap_or(usize::MAX), 0);
+        let most = most.unwrap_or(usize::MAX);
+        let mut sent = 0;
         while sent < most
             && let Some(batch) = self.batches.pop_front()
         {

@@ -56,9 +56,12 @@ fn interval(text: &str) -> String {
 /// `{a,"b, c",NULL}`.
 fn text_array(array: &str, scalar: Scalar) -> Option<Value> {
     let mut rest = array.trim().strip_prefix('{')?.strip_suffix('}')?.trim().chars();
-    let (mut items, mut more) = (Vec::new(), !rest.as_str().is_empty());
+    let mut items = Vec::new();
+    let mut more = !rest.as_str().is_empty();
     while std::mem::take(&mut more) {
-        let (mut item, mut is_open, mut is_quoted) = (String::new(), false, false);
+        let mut item = String::new();
+        let mut is_open = false;
+        let mut is_quoted = false;
         while !more && let Some(c) = rest.next() {
             match c {
                 '\\' => item.push(rest.next()?),
@@ -95,7 +98,9 @@ fn binary(mut bytes: &[u8], oid: u32) -> Option<Value> {
         }
         (Scalar::Time, 8) => clock(bytes.get_i64()),
         (Scalar::Interval, 16) => {
-            let (micros, days, months) = (bytes.get_i64(), bytes.get_i32(), bytes.get_i32());
+            let micros = bytes.get_i64();
+            let days = bytes.get_i32();
+            let months = bytes.get_i32();
             format!("{months} months {days} days {micros} microseconds")
         }
         (Scalar::Bytes, _) => format!("\\x{}", hex(bytes)),

@@ -27,7 +27,8 @@ impl Column {
         let cast = |array: &ArrayRef, to: &DataType| {
             cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
         };
-        let (scalar, mut items) = (told.scalar, None);
+        let scalar = told.scalar;
+        let mut items = None;
         let array = match (scalar, array.data_type()) {
             (_, DataType::Null) => array.clone(),
             _ if told.is_array => {
@@ -150,7 +151,8 @@ fn array_item(text: String) -> String {
 }
 
 pub fn clock(micros: i64) -> String {
-    let (sign, seconds) = (if micros < 0 { "-" } else { "" }, micros.unsigned_abs() / 1_000_000);
+    let sign = if micros < 0 { "-" } else { "" };
+    let seconds = micros.unsigned_abs() / 1_000_000;
     let fraction = format!(".{:06}", micros.unsigned_abs() % 1_000_000);
     let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
     format!("{sign}{:02}:{:02}:{:02}{fraction}", seconds / 3_600, seconds / 60 % 60, seconds % 60)
@@ -166,7 +168,8 @@ pub fn moment(micros: i64, with_time: bool) -> String {
 }
 
 fn interval((months, days, micros): (i32, i32, i64)) -> String {
-    let (mut parts, mut after_minus) = (Vec::new(), false);
+    let mut parts = Vec::new();
+    let mut after_minus = false;
     // A positive part has a sign where it follows a negative one.
     let mut plus =
         |is_negative: bool| if std::mem::replace(&mut after_minus, is_negative) && !is_negative { "+" } else { "" };
@@ -183,7 +186,8 @@ fn interval((months, days, micros): (i32, i32, i64)) -> String {
 /// Digits to the base 10,000, after their count, the place of the first, the sign and the scale.
 fn numeric(text: &str, out: &mut BytesMut) {
     let (whole, fraction) = text.trim_start_matches('-').split_once('.').unwrap_or((text.trim_start_matches('-'), ""));
-    let (before, after) = (whole.len().next_multiple_of(4), fraction.len().next_multiple_of(4));
+    let before = whole.len().next_multiple_of(4);
+    let after = fraction.len().next_multiple_of(4);
     let padded = format!("{whole:0>before$}{fraction:0<after$}");
     let group = |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + i16::from(digit & 15));
     let mut groups: Vec<i16> = padded.as_bytes().chunks(4).map(group).collect();

@@ -104,7 +104,8 @@ impl Port {
     }
 
     async fn converse(&self, wire: &mut Wire, startup: &Startup, connection: Arc<Connection>) -> Result<(), Error> {
-        let (listed, cancel) = (Listed(self, random_key()?), Arc::new(Notify::new()));
+        let listed = Listed(self, random_key()?);
+        let cancel = Arc::new(Notify::new());
         self.cancels.lock().insert(listed.1, cancel.clone());
         let settings = settings::Settings::new(&startup.parameters);
         wire.put(Authentication::Ok);

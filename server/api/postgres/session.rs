@@ -67,7 +67,8 @@ impl<'a> Session<'a> {
         cancel: Arc<Notify>,
         settings: Settings,
     ) -> Self {
-        let (statements, portals) = (HashMap::new(), HashMap::new());
+        let statements = HashMap::new();
+        let portals = HashMap::new();
         Self { service, wire, connection, cancel, settings, in_transaction: false, statements, portals }
     }
 
@@ -144,7 +145,9 @@ impl<'a> Session<'a> {
 
     async fn simple(&mut self, sql: &str) -> Result<(), Error> {
         for statement in self.split(sql)? {
-            let (statement, parameters, formats) = (Arc::new(statement), Vec::new(), Vec::new());
+            let statement = Arc::new(statement);
+            let parameters = Vec::new();
+            let formats = Vec::new();
             let mut portal = Portal { statement, parameters, formats, told: None, cursor: None };
             self.start(&mut portal).await?;
             if let Some(cursor) = &portal.cursor {
@@ -222,7 +225,8 @@ impl<'a> Session<'a> {
     }
 
     async fn bind(&mut self, bind: Bind) -> Result<(), Error> {
-        let (mut prepared, given) = (self.prepared(&bind.statement_name)?, bind.parameters.len());
+        let mut prepared = self.prepared(&bind.statement_name)?;
+        let given = bind.parameters.len();
         if prepared.oids.len() < given || prepared.oids.contains(&0) {
             self.plan(&mut prepared).await?;
             self.statements.insert(bind.statement_name, prepared.clone());
@@ -264,7 +268,8 @@ impl<'a> Session<'a> {
         plan_only: bool,
     ) -> Result<stipule_engine::QueryResult, Error> {
         let mut query = Query::new(sql, crate::time::now());
-        (query.parameters, query.plan_only) = (parameters, plan_only);
+        query.parameters = parameters;
+        query.plan_only = plan_only;
         tokio::select! {
             biased;
             () = self.cancel.notified() => Err(Error::new("57014", "the query was cancelled")),

@@ -49,7 +49,8 @@ impl Word {
 }
 
 fn words(sql: &str) -> Option<Vec<Word>> {
-    let (mut rest, mut at) = (sql.chars(), Location::new(1, 1));
+    let mut rest = sql.chars();
+    let mut at = Location::new(1, 1);
     let mut offset = |wanted: Location| {
         while at < wanted
             && let Some(c) = rest.next()
@@ -75,7 +76,8 @@ pub fn split(sql: &str, max_bytes: usize, settings: &Settings) -> Result<Vec<Sta
     let Some(words) = (sql.len() <= max_bytes).then(|| words(sql)).flatten() else {
         return Ok(vec![Statement::Query(sql.into(), 0)]);
     };
-    let (mut statements, mut counted) = (Vec::new(), (0, 0));
+    let mut statements = Vec::new();
+    let mut counted = (0, 0);
     for words in words.split(|word| word.token == Token::SemiColon).filter(|words| !words.is_empty()) {
         let start = words[0].place.start;
         counted = (start, counted.1 + sql[counted.0..start].chars().count());
@@ -130,7 +132,9 @@ fn command(words: &[Word]) -> Option<Statement> {
 
 /// The text of a statement, with each call of a function such as `version()` replaced by its value.
 fn with_session_values(sql: &str, words: &[Word], settings: &Settings) -> Result<String, Error> {
-    let (mut text, mut copied, mut depth) = (String::new(), words[0].place.start, 0);
+    let mut text = String::new();
+    let mut copied = words[0].place.start;
+    let mut depth = 0;
     let texts: Vec<_> = words.iter().map(|word| word.text.as_str()).collect();
     for (first, word) in words.iter().enumerate() {
         depth += word.depth();

@@ -26,10 +26,13 @@ pub struct Wire {
 impl Wire {
     pub async fn open(stream: TcpStream, tls: Option<TlsAcceptor>) -> Option<Self> {
         let framed = negotiate_tls::<()>(stream, tls).await.ok()??;
-        let (is_encrypted, parts) = (framed.is_secure(), framed.into_parts());
+        let is_encrypted = framed.is_secure();
+        let parts = framed.into_parts();
         let mut context = DecodeContext::new(ProtocolVersion::PROTOCOL3_0);
         context.awaiting_frontend_ssl = false;
-        let (stream, input, output) = (parts.io, parts.read_buf, BytesMut::new());
+        let stream = parts.io;
+        let input = parts.read_buf;
+        let output = BytesMut::new();
         Some(Self { is_encrypted, message_bytes: SIGN_IN_BYTES, stream, context, input, output })
     }
 

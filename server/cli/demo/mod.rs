@@ -73,7 +73,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
 
 impl Audience for Narrator<'_> {
     fn listening(&self, address: SocketAddr) {
-        let (brokers, folder) = (self.brokers, self.folder.display());
+        let brokers = self.brokers;
+        let folder = self.folder.display();
         let program = std::env::args_os().next().map_or("stipule".into(), |path| path.to_string_lossy().into_owned());
         let url =
             if address.to_string() == DEFAULT_ADDRESS { String::new() } else { format!(" --url http://{address}") };

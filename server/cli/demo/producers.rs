@@ -120,7 +120,8 @@ impl Producers {
     }
 
     fn send(&self, topic: &str, app_version: &str, message: &Value) {
-        let (key, payload) = (self.last_id.to_string(), message.to_string());
+        let key = self.last_id.to_string();
+        let payload = message.to_string();
         let headers = OwnedHeaders::new().insert(Header { key: "app_version", value: Some(app_version) });
         if let Err((error, _)) = self.kafka.send(BaseRecord::to(topic).key(&key).payload(&payload).headers(headers)) {
             tracing::warn!("the demo cannot write to {topic}: {error}");

@@ -54,12 +54,14 @@ pub(super) fn gather(
     }
     let alone = Definitions::of(new);
     let plan = inputs.plan(&alone)?;
-    let (mut both, setting) = (alone.clone(), plan.setting(None));
+    let mut both = alone.clone();
+    let setting = plan.setting(None);
     both.contracts.extend(olds);
     let assembly = Assembly::new(both, &config.limits, &Setting { schemas: config.schemas(), ..setting.clone() });
     let assembly =
         if assembly.errors().next().is_none() { assembly } else { assemble(alone.clone(), config, &setting)? };
-    let (mut monitor, mut examples) = (Monitor::new(assembly, config), Examples::default());
+    let mut monitor = Monitor::new(assembly, config);
+    let mut examples = Examples::default();
     let opened = plan.open(&monitor, config, None)?;
     let status_snapshot =
         opened.read_whole(&mut monitor, threads(None), &mut |violations| examples.note(violations))?;
@@ -77,7 +79,8 @@ pub(super) fn gather(
 /// The old version under a name of its own, on the new one's topic, with only what judges single messages.
 fn beside(old: &Contract, new: &Contract) -> Contract {
     let mut contract = old.clone();
-    (contract.name, contract.source.topic) = (name_of_old(&new.name), Some(new.topic().to_owned()));
+    contract.name = name_of_old(&new.name);
+    contract.source.topic = Some(new.topic().to_owned());
     contract.rules.retain(|rule| !matches!(rule.kind, RuleKind::Query { .. } | RuleKind::Distribution { .. }));
     (contract.views, contract.consumers, contract.overrides, contract.sla) = Default::default();
     contract
@@ -108,7 +111,8 @@ fn evidence(new: &ContractCounts, old: Option<&ContractCounts>, examples: &Examp
     let contract = new.loaded.contract.name.clone();
     let of_rule = |rule: &CompiledRule| {
         let before = old.and_then(|old| Some((old, old.loaded.rules.iter().find(|other| other.id == rule.id)?)));
-        let (violations, old_violations) = (new.violations(rule), before.map(|(old, rule)| old.violations(rule)));
+        let violations = new.violations(rule);
+        let old_violations = before.map(|(old, rule)| old.violations(rule));
         let is_same =
             old_violations == Some(violations) && before.is_some_and(|(_, before)| before.identity == rule.identity);
         (violations > 0 && !is_same).then(|| RuleEvidence {

@@ -42,7 +42,8 @@ impl Revision {
         else {
             bail!("git has no revision `{revision}` here; a shallow clone, as CI makes, must fetch it first");
         };
-        let (types, contents) = (Batch::start("--batch-check")?, Batch::start("--batch")?);
+        let types = Batch::start("--batch-check")?;
+        let contents = Batch::start("--batch")?;
         Ok(Self { tree, prefix: prefix.into(), types: types.into(), contents: contents.into() })
     }
 
@@ -79,7 +80,8 @@ impl Files for Revision {
         }
         let (tree, bytes) = self.content(path, u64::MAX)?;
         // Each entry is `MODE NAME`, a NUL, and the bytes of an id.
-        let (mut rest, mut entries) = (&bytes[..], Vec::new());
+        let mut rest = &bytes[..];
+        let mut entries = Vec::new();
         while let Some(end) = rest.iter().position(|byte| *byte == 0) {
             let entry = String::from_utf8_lossy(&rest[..end]);
             entries.extend(entry.split_once(' ').map(|(_, name)| path.join(name)));

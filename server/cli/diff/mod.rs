@@ -81,7 +81,8 @@ fn in_git(side: &Path) -> Option<anyhow::Result<(&str, &Path)>> {
 
 /// A path that a revision lacks holds no contracts if the `other` side has that path, and is a mistake if not.
 fn load(side: &Path, other: &Path, contracts: &Contracts, config: &Config) -> anyhow::Result<LoadedFiles> {
-    let (mut options, mut path) = (contracts.load_options(config), side.to_owned());
+    let mut options = contracts.load_options(config);
+    let mut path = side.to_owned();
     if let Some((name, wanted)) = in_git(side).transpose()? {
         let revision = git::Revision::open(name)?;
         let other = in_git(other).and_then(Result::ok).map_or(other, |(_, path)| path);

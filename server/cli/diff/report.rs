@@ -175,8 +175,8 @@ fn consequences(change: &Change) -> impl Iterator<Item = String> {
 /// For the whole version and for each rule: what it is, what it would have rejected, and examples.
 fn in_words(evidence: &Evidence) -> Vec<(String, Vec<String>)> {
     let rejected = |new: u64, old: Option<u64>| {
-        let (all, share) =
-            (counted(evidence.messages, "message"), percent(new as f64 / evidence.messages.max(1) as f64));
+        let all = counted(evidence.messages, "message");
+        let share = percent(new as f64 / evidence.messages.max(1) as f64);
         let before = old.map(|old| format!("; the old one, {}", count(old))).unwrap_or_default();
         format!("would have rejected {} of {all} ({share}){before}", count(new))
     };

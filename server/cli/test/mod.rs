@@ -35,7 +35,8 @@ fn outcome(subject: String, place: &Place, faults: Vec<String>) -> Finding {
 /// Each example is judged by itself, so two may share a key.
 fn example(contract: &Arc<Contract>, number: usize, example: &Example, config: &Config) -> anyhow::Result<Finding> {
     let mut message = Message::default();
-    (message.payload, message.at) = (Some(example.message.clone().into()), crate::time::now());
+    message.payload = Some(example.message.clone().into());
+    message.at = crate::time::now();
     let judged = trial(std::slice::from_ref(contract), &[message], config)?;
     let broken = judged.violations.concat();
     let unexpected = broken
@@ -57,8 +58,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let config = arguments.contracts.config()?;
     let (paths, scenarios) = scenario::find(&arguments.contracts.paths);
     let definitions = Contracts { paths, ..arguments.contracts.clone() }.load(&config);
-    let (catalog, mut tests) =
-        (assemble(definitions.clone(), &config, &Setting::default())?.engine.catalog(), Vec::new());
+    let catalog = assemble(definitions.clone(), &config, &Setting::default())?.engine.catalog();
+    let mut tests = Vec::new();
     for contract in &definitions.contracts {
         for (number, one) in (1..).zip(&contract.examples) {
             tests.push(example(contract, number, one, &config)?);
@@ -86,10 +87,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
 }
 
 fn print(tests: Vec<Finding>, failed: usize, format: GateFormat) -> std::io::Result<()> {
-    let (summary, mut out) = (
-        format!("{}: {} passed, {failed} failed", counted(tests.len() as u64, "test"), tests.len() - failed),
-        std::io::stdout(),
-    );
+    let summary = format!("{}: {} passed, {failed} failed", counted(tests.len() as u64, "test"), tests.len() - failed);
+    let mut out = std::io::stdout();
     match format {
         GateFormat::Text => {
             for test in &tests {

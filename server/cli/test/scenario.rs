@@ -110,8 +110,9 @@ pub(super) fn run_file(path: &Path, definitions: &Definitions, config: &Config) 
         .map_err(|error| anyhow!("{}: {error}", path.display()))?;
     let run = |scenario: &Spanned<Scenario>| {
         let mut place = Place::default();
-        (place.file, place.line, place.column) =
-            (path.display().to_string().into(), scenario.referenced.line() as usize, 1);
+        place.file = path.display().to_string().into();
+        place.line = scenario.referenced.line() as usize;
+        place.column = 1;
         let faults = scenario
             .value
             .run(definitions, config)
@@ -126,16 +127,18 @@ impl Sending {
     fn messages(&self, start: Micros) -> impl Iterator<Item = Message> {
         let payload = if let Some(text) = self.message.as_str() { text.to_owned() } else { self.message.to_string() };
         (0..self.repeat.unwrap_or(1) as i64).map(move |index| {
-            let (mut message, number) = (Message::default(), (index + 1).to_string());
+            let mut message = Message::default();
+            let number = (index + 1).to_string();
             message.at =
                 (start + self.at.0).saturating_add(index.saturating_mul(self.every.map_or(SECOND, |every| every.0)));
             let filled = |text: &str| {
                 text.replace("\"$n\"", &number).replace("$n", &number).replace("$time", &time::rfc3339(message.at))
             };
-            let (payload, key) =
-                ((!self.message.is_null()).then(|| filled(&payload).into()), self.key.as_deref().map(filled));
-            (message.payload, message.key, message.headers) =
-                (payload, key, self.headers.clone().into_iter().collect());
+            let payload = (!self.message.is_null()).then(|| filled(&payload).into());
+            let key = self.key.as_deref().map(filled);
+            message.payload = payload;
+            message.key = key;
+            message.headers = self.headers.clone().into_iter().collect();
             message
         })
     }
@@ -182,7 +185,8 @@ impl Scenario {
         monitor.alerts = Alerts::replaying(config);
         Opened::of(sources.collect(), Some(until)).replay(&mut monitor, Some(until))?;
 
-        let (mut found, mut faults) = (monitor.alerts.incidents().collect::<Vec<_>>(), Vec::new());
+        let mut found = monitor.alerts.incidents().collect::<Vec<_>>();
+        let mut faults = Vec::new();
         for expected in &self.incidents {
             match found.iter().position(|incident| expected.is(incident, start)) {
                 Some(place) => drop(found.remove(place)),

@@ -96,7 +96,8 @@ pub(super) fn send(request: RequestBuilder) -> Result<Response, String> {
         format!("cannot reach the schema registry: {deepest}")
     };
     let response = request.timeout(TIMEOUT).send().map_err(|error| failed(&error.without_url()))?;
-    let (status, mut text) = (response.status(), String::new());
+    let status = response.status();
+    let mut text = String::new();
     response.take(MAX_ANSWER_BYTES + 1).read_to_string(&mut text).map_err(|error| failed(&error))?;
     if text.len() as u64 > MAX_ANSWER_BYTES {
         return Err("the schema registry answered with more than 16 MiB".to_owned());

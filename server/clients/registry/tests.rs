@@ -14,7 +14,8 @@ use crate::config::{Config, Secret};
 async fn client(settings: &str, authorization: &'static str, routes: Vec<(&'static str, u16, String)>) -> Client {
     let answer = async move |request: Request| {
         let given = request.headers().get("authorization").map_or(&b""[..], |value| value.as_bytes());
-        let (is_allowed, uri) = (given.starts_with(authorization.as_bytes()), request.uri().to_string());
+        let is_allowed = given.starts_with(authorization.as_bytes());
+        let uri = request.uri().to_string();
         let body = axum::body::to_bytes(request.into_body(), 4_096).await.unwrap();
         let asked = format!("{uri}{}", String::from_utf8_lossy(&body));
         match routes.iter().find(|(route, ..)| *route == asked) {

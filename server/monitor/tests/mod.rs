@@ -143,7 +143,8 @@ impl Server {
 
     /// The same for the second reader.
     fn look_back(&mut self, most: usize) -> bool {
-        let (now, seed) = (self.now(), self.rng.u64(..));
+        let now = self.now();
+        let seed = self.rng.u64(..);
         let Some((monitor, _)) = &mut self.running else { return false };
         let Some(past) = monitor.past_to_read() else { return false };
         let mut reader = Reader::new(&self.cluster, &past.subscriptions, &past.resume, past.stop_at, seed);
@@ -184,7 +185,8 @@ impl Server {
 
     /// The rows of a stream, a view or a table of the monitor, in order.
     fn rows(&mut self, schema: &str, name: &str) -> Vec<Value> {
-        let (now, name) = (self.now(), Name::new(schema, name));
+        let now = self.now();
+        let name = Name::new(schema, name);
         let status_snapshot = self.monitor().publish(now);
         let table = status_snapshot.rows(&name).filter(|_| schema == "monitor").map(|rows| vec![rows]);
         let mut rows = Vec::new();

@@ -222,12 +222,14 @@ impl Life {
         // What starts anew cannot read what retention has removed.
         let may_lack = |id: &Value| self.has_retention && (restarted(id).is_some() || id == "sla.uniqueness");
         let mut same = |name: &str, columns: &str, wanted: &dyn Fn(&Value) -> bool| {
-            let (found, expected) = (server.select(name, columns, wanted), steady.select(name, columns, wanted));
+            let found = server.select(name, columns, wanted);
+            let expected = steady.select(name, columns, wanted);
             let only_in = |a: &Value, b: &Value| {
                 let rows = a.as_array().unwrap().iter().filter(|row| !b.as_array().unwrap().contains(row));
                 Value::from_iter(rows.cloned())
             };
-            let (extra, missing) = (only_in(&found, &expected), only_in(&expected, &found));
+            let extra = only_in(&found, &expected);
+            let missing = only_in(&expected, &found);
             assert!(found == expected, "{name}: {columns}\nhas {extra}\nlacks {missing}\n{:#?}", self.story);
         };
         same("contracts", "contract messages", &|_| true);
@@ -296,7 +298,8 @@ fn live(seed: u64) {
 #[test]
 fn what_no_edit_touched_equals_an_uninterrupted_run() {
     let number = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (first, lives) = (number("STIPULE_SEED", 0), number("STIPULE_LIVES", 6));
+    let first = number("STIPULE_SEED", 0);
+    let lives = number("STIPULE_LIVES", 6);
     let fails = |seed: &u64| {
         let seed = *seed;
         std::panic::catch_unwind(|| on_deep_stack(move || live(seed))).is_err()

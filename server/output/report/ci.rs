@@ -117,9 +117,11 @@ fn junit(command: &str, sections: &[Section]) -> String {
     };
     let mut text = format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"stipule {command}\">\n");
     for Section { title, summary, findings } in sections {
-        let (title, counted) = (safe(title), |outcome| findings.iter().filter(|one| one.outcome == outcome).count());
-        let (tests, failures, skipped) =
-            (findings.len().max(1), counted(CaseOutcome::Failed), counted(CaseOutcome::Skipped));
+        let title = safe(title);
+        let counted = |outcome| findings.iter().filter(|one| one.outcome == outcome).count();
+        let tests = findings.len().max(1);
+        let failures = counted(CaseOutcome::Failed);
+        let skipped = counted(CaseOutcome::Skipped);
         text += &format!(
             "  <testsuite name=\"{title}\" tests=\"{tests}\" failures=\"{failures}\" errors=\"0\" skipped=\"{skipped}\">\n"
         );

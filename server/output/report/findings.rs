@@ -10,8 +10,8 @@ use crate::text::{count, counted};
 impl Report<'_> {
     pub(super) fn sections(&self, fail_on: Severity) -> Vec<Section> {
         let section = |report: &ContractReport<'_>| {
-            let (messages, invalid) =
-                (report.contract_counts.messages(), report.contract_counts.count(counters::INVALID));
+            let messages = report.contract_counts.messages();
+            let invalid = report.contract_counts.count(counters::INVALID);
             let status = report.standing.status().name();
             Section {
                 title: report.standing.contract.name.clone(),
@@ -24,7 +24,8 @@ impl Report<'_> {
 }
 
 fn finding(report: &ContractReport<'_>, standing: &ObjectiveStatus, fail_on: Severity) -> Finding {
-    let (contract, objective) = (&report.standing.contract, &standing.objective);
+    let contract = &report.standing.contract;
+    let objective = &standing.objective;
     let outcome = match standing.status {
         Status::Ok => CaseOutcome::Passed,
         Status::Skipped => CaseOutcome::Skipped,

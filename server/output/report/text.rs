@@ -42,12 +42,11 @@ impl Report<'_> {
     }
 
     fn write_contract(&self, report: &ContractReport<'_>, out: &mut impl Write) -> Result<()> {
-        let (contract, status, messages) =
-            (&report.standing.contract, report.standing.status(), report.contract_counts.messages());
-        let (title, style) = (
-            safe(&[&contract.name].into_iter().chain(&contract.version).cloned().collect::<Vec<_>>().join(" ")),
-            colour(status),
-        );
+        let contract = &report.standing.contract;
+        let status = report.standing.status();
+        let messages = report.contract_counts.messages();
+        let title = safe(&[&contract.name].into_iter().chain(&contract.version).cloned().collect::<Vec<_>>().join(" "));
+        let style = colour(status);
         if !report.contract_counts.loaded.has_input {
             return writeln!(out, "{BOLD}{title}{BOLD:#}: skipped, since no input was given for it");
         }
@@ -104,7 +103,8 @@ impl Report<'_> {
         rules: &[RuleReport<'_>],
         out: &mut impl Write,
     ) -> Result<()> {
-        let (objective, style) = (&standing.objective, colour(standing.status));
+        let objective = &standing.objective;
+        let style = colour(standing.status);
         writeln!(
             out,
             "\n  {style}{:<8}{style:#}  {BOLD}{}{BOLD:#} ({}): {}",

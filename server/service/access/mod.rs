@@ -98,7 +98,9 @@ impl Access {
 
     /// The time that this takes tells nothing of the tokens.
     fn role(&self, token: &[u8]) -> Option<Role> {
-        let (digest, mut known, mut admin) = (Sha256::digest(token), Choice::from(0), Choice::from(0));
+        let digest = Sha256::digest(token);
+        let mut known = Choice::from(0);
+        let mut admin = Choice::from(0);
         for (expected, role) in &self.tokens {
             let same = expected.ct_eq(&digest[..]);
             known |= same;
@@ -127,7 +129,8 @@ mod tests {
             ("0.0.0.0:1", true, "", true),
             ("0.0.0.0:1", false, TOKENS, true),
         ] {
-            let (address, config) = (listen.parse().unwrap(), Config::parse(config, "stipule.yaml".as_ref()).unwrap());
+            let address = listen.parse().unwrap();
+            let config = Config::parse(config, "stipule.yaml".as_ref()).unwrap();
             for (listen, postgres) in [(address, None), (DEFAULT_ADDRESS.parse().unwrap(), Some(address))] {
                 let access = Access::new(&Addresses { listen, postgres, insecure }, &config);
                 assert_eq!(access.is_ok(), allowed, "{listen} {postgres:?} {insecure}");

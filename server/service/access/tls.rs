@@ -63,7 +63,8 @@ fn changed(files: &config::Tls) -> [Option<SystemTime>; 2] {
 /// The parser's own errors can quote a line of the key, so none is passed on.
 fn read(files: &config::Tls, provider: &CryptoProvider) -> anyhow::Result<Arc<CertifiedKey>> {
     let text = |path: &Path| config::read_text(path).with_context(|| format!("cannot read {}", path.display()));
-    let (certificate, key) = (files.certificate.display(), files.key.display());
+    let certificate = files.certificate.display();
+    let key = files.key.display();
     let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text(&files.certificate)?.as_bytes()).collect();
     let chain = chain.unwrap_or_default();
     ensure!(!chain.is_empty(), "{certificate} holds no certificate in PEM form");

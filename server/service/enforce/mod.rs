@@ -192,7 +192,8 @@ fn write_violations(
         let contracts = verdicts::columns(changes, &["contract"]);
         let enforcer = rows::each(&contracts).next().and_then(|row| enforcers.get(row.text("contract")?));
         let Some(enforcer) = enforcer.filter(|enforcer| enforcer.targets[VIOLATIONS].is_some()) else { continue };
-        let (found, mut late) = ([changes.rows()], None);
+        let found = [changes.rows()];
+        let mut late = None;
         let mut rows = rows::each(&found);
         let Ok(()) = json_rows::<Infallible>(found[0].schema_ref(), &found[0], |_, line| {
             let Some(row) = rows.next() else { return Ok(()) };

@@ -52,7 +52,8 @@ impl Spans {
     }
 
     fn into_strings(self, nulls: Option<NullBuffer>) -> StringArray {
-        let (ends, bytes) = (self.ends.into(), self.bytes.into());
+        let ends = self.ends.into();
+        let bytes = self.bytes.into();
         if cfg!(debug_assertions) {
             return StringArray::new(OffsetBuffer::new(ends), bytes, nulls);
         }
@@ -240,7 +241,8 @@ pub(crate) fn truncate(nodes: &[Node], builders: &mut [Builder], node: usize, ro
 
 /// Appends bytes that are equal just for equal values, and says whether the value is not NULL. Checkpoints hold them.
 pub(crate) fn write_key(nodes: &[Node], builders: &[Builder], node: usize, row: usize, out: &mut Vec<u8>) -> bool {
-    let (builder, children) = (&builders[node], &nodes[node].children);
+    let builder = &builders[node];
+    let children = &nodes[node].children;
     let nulls = builder.nulls.get(builder.nulls.partition_point(|nulls| nulls.end <= row));
     let is_valid = row < builder.len && !nulls.is_some_and(|nulls| nulls.contains(&row));
     out.push(is_valid.into());
@@ -279,7 +281,9 @@ pub(crate) fn finish(
 ) -> ArrayRef {
     let builder = &mut builders[node];
     builder.pad(rows);
-    let (nulls, items, children) = (builder.validity(), builder.items(), &nodes[node].children);
+    let nulls = builder.validity();
+    let items = builder.items();
+    let children = &nodes[node].children;
     match (std::mem::replace(&mut builder.values, Values::Struct), data_type) {
         (Values::String(spans) | Values::Json(spans), _) => Arc::new(spans.into_strings(nulls)),
         (Values::Bytes(spans), _) => {

@@ -161,7 +161,8 @@ impl TableChangesBuilder {
         readers.read(after)?;
         // A row that lacks its key is one of its own.
         let key = by_kafka.or_else(|| key_of_row(decoder, readers)).unwrap_or_else(|| {
-            let (raw, index) = (readers.raw, message as usize);
+            let raw = readers.raw;
+            let index = message as usize;
             let partition = raw.kafka.as_ref().map_or(0, |kafka| kafka.partitions[index]);
             [&[BY_PLACE][..], &partition.to_be_bytes(), &raw.offsets[index].to_be_bytes(), raw.topic.as_bytes()]
                 .concat()
@@ -207,8 +208,8 @@ impl TableChangesBuilder {
         message: u32,
         key: &[u8],
     ) -> Result<Option<Vec<u8>>, Refusal> {
-        let (header, mut room) =
-            (Frame::in_headers(readers.raw, message as usize, b"key", key).and_then(Result::ok), Scratch::default());
+        let header = Frame::in_headers(readers.raw, message as usize, b"key", key).and_then(Result::ok);
+        let mut room = Scratch::default();
         let is_framed = header.is_some() || Frame::in_payload(key, opener.framing()).is_some();
         let mut text = JsonWriter::new(Some(decoder.limits.message_bytes));
         let body = match is_framed.then(|| opener.open(key, header, &mut room, &mut String::new())) {
@@ -225,7 +226,8 @@ impl TableChangesBuilder {
         };
         Ok(found.or_else(|| {
             let quoted = json::document(value, 0).ok().filter(|value| value.starts_with(b"\""));
-            let (cell, row) = (quoted.map_or(value.into(), json::text), readers.json.rows.next_row());
+            let cell = quoted.map_or(value.into(), json::text);
+            let row = readers.json.rows.next_row();
             readers.json.rows.builders[column].reach(row);
             let read = utf8(&cell).ok().and_then(|cell| csv::read_cell(&mut readers.json, column, row, cell));
             let key = read.and_then(|()| key_of_row(decoder, readers));
@@ -267,7 +269,8 @@ fn key_of(decoder: &Decoder, readers: &mut Readers, image: Body) -> Option<Vec<u
 
 /// The key of the row being read, unless a part of it is NULL. If no columns are the key, all are.
 fn key_of_row(decoder: &Decoder, readers: &Readers) -> Option<Vec<u8>> {
-    let (rows, mut key) = (&*readers.json.rows, vec![BY_COLUMNS]);
+    let rows = &*readers.json.rows;
+    let mut key = vec![BY_COLUMNS];
     let columns = if decoder.key.is_empty() { &[ROOT] } else { &decoder.key[..] };
     columns
         .iter()

@@ -128,7 +128,8 @@ impl<'a> Recorder<'a> {
                     self.table.push(message, "required", Some(path), None, None, &explanation);
                 }
                 Held::Type { node, observed, observed_type, explanation } => {
-                    let (path, observed) = (&self.nodes[*node].path, &self.text[observed.clone()]);
+                    let path = &self.nodes[*node].path;
+                    let observed = &self.text[observed.clone()];
                     let explanation = [&self.text[explanation.clone()]];
                     self.table.push(message, "type", Some(path), Some(observed), Some(observed_type), &explanation);
                 }

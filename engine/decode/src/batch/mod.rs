@@ -81,7 +81,8 @@ impl<'r, 'a> Batch<'r, 'a> {
 
     /// Fails, with the cause, if the registry gives no answer.
     pub fn decode(&mut self) -> Result<(), String> {
-        let (raw, limit) = (self.readers.raw, self.decoder.limits.message_bytes);
+        let raw = self.readers.raw;
+        let limit = self.decoder.limits.message_bytes;
         let too_large =
             |bytes: u64| Err(Refusal::Bad(format!("the message has {bytes} bytes, past the limit of {limit}")));
         // A line of a file that looks like JSON is JSON, whatever the topic's format is.

@@ -50,7 +50,8 @@ impl<'a> RowWriter<'a> {
             let rows = if rows <= earlier { messages } else { scale(rows + rows / 8) };
             Size { rows, bytes: scale(bytes + bytes / 8) + 64 }
         };
-        let (nodes, is_debezium) = (&decoder.nodes[..], decoder.stream.envelope == Envelope::Debezium);
+        let nodes = &decoder.nodes[..];
+        let is_debezium = decoder.stream.envelope == Envelope::Debezium;
         let builder = |(index, node)| {
             let mut builder = Builder::new(node, room(index));
             builder.plain &= !(is_debezium && matches!(builder.values, Values::String(_)));
@@ -89,7 +90,8 @@ impl<'a> RowWriter<'a> {
 
     #[inline(never)]
     fn put_any(&mut self, node: usize, row: usize, written: Scalar) {
-        let (column, builder) = (&self.nodes[node], &mut self.builders[node]);
+        let column = &self.nodes[node];
+        let builder = &mut self.builders[node];
         if self.is_debezium && connect::is_unavailable(written) {
             let columns = &self.nodes[ROOT].children;
             self.unchanged.resize(columns.len(), 0);

@@ -71,7 +71,8 @@ impl<'a> Cursor<'a> {
     /// Adds the next `length` bytes to a column if they are UTF-8. Else it changes nothing there.
     #[inline(always)]
     pub(crate) fn copy_text(&mut self, length: u64, texts: &mut Spans) -> Option<()> {
-        let (ahead, text) = (self.0, self.take(length).ok()?);
+        let ahead = self.0;
+        let text = self.take(length).ok()?;
         // A short text is copied with the bytes after it, which takes no call and no loop.
         match ahead.first_chunk::<16>() {
             Some(block) if text.len() < 16 && u128::from_le_bytes(*block) & TOP_BITS[text.len()] == 0 => {

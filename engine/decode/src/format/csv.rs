@@ -47,7 +47,8 @@ pub(crate) fn check_headings(nodes: &[Node], headings: &[Vec<u8>], stream: &str)
 
 /// Reads a row as the next one, or says why it has none.
 pub(crate) fn read(reader: &mut json::Reader, headings: &mut Headings, payload: &[u8]) -> Result<(), String> {
-    let (nodes, row) = (reader.rows.nodes, reader.rows.next_row());
+    let nodes = reader.rows.nodes;
+    let row = reader.rows.next_row();
     let mut cells = json::parts(payload, 0).map(|(heading, cell)| (heading, json::text(&payload[cell])));
     if payload.starts_with(b"[") {
         return Err(cells.next().map(|(_, why)| String::from_utf8_lossy(&why).into_owned()).unwrap_or_default());

@@ -56,7 +56,8 @@ impl<'a> Frame<'a> {
     ) -> Option<Result<Self, &'static str>> {
         let kafka = raw.kafka.as_ref()?;
         (kafka.header_ends[message] as usize..kafka.header_ends[message + 1] as usize).rev().find_map(|header| {
-            let (name, value) = (kafka.header_names.value(header), kafka.header_values.value(header));
+            let name = kafka.header_names.value(header);
+            let value = kafka.header_values.value(header);
             let kind = name.strip_prefix(b"__").or(name.strip_prefix(b"apicurio."))?.strip_prefix(part)?;
             let number =
                 || matches!(value.len(), 4 | 8).then(|| value.iter().fold(0, |id, &byte| id << 8 | u64::from(byte)));

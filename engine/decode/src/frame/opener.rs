@@ -202,7 +202,8 @@ impl<'a> Opener<'a> {
     where
         'a: 'b,
     {
-        let (own, format) = (self.decoder.own_schema.as_ref(), self.decoder.stream.format);
+        let own = self.decoder.own_schema.as_ref();
+        let format = self.decoder.stream.format;
         let single = payload.strip_prefix(b"\xc3\x01").and_then(<[u8]>::split_first_chunk);
         let single = single.map(|(fingerprint, body)| (u64::from_le_bytes(*fingerprint), body));
         match (own, format, single) {

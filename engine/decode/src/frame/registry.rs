@@ -172,7 +172,8 @@ impl Shared {
 
     /// An id that comes again after it was put off is likelier to be real, and draws on an allowance of its own.
     fn look_up(&self, id: SchemaId, pace: &mut Pace) -> Result<Option<SchemaLookup>, String> {
-        let (now, allowance) = (Instant::now(), usize::from(pace.put_off.contains(&id)));
+        let now = Instant::now();
+        let allowance = usize::from(pace.put_off.contains(&id));
         if pace.recovered[allowance] >= now + MISSES.1 * MISSES.0 {
             if pace.put_off.len() >= MAX_IDS {
                 pace.put_off.clear();

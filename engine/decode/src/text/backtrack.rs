@@ -112,7 +112,9 @@ impl Backtracker {
                 self.steps.push(Step::Capture { group: *group, mark });
             }
             Term::Repeat { body, min, max, greedy, groups } => {
-                let (counter, min, max) = (self.reserve(2), *min as usize, max.map_or(usize::MAX, |max| max as usize));
+                let counter = self.reserve(2);
+                let min = *min as usize;
+                let max = max.map_or(usize::MAX, |max| max as usize);
                 self.steps.push(Step::Enter(counter));
                 let head = self.hole();
                 self.steps.push(Step::Round { counter, groups: groups.clone() });
@@ -219,7 +221,8 @@ impl Searcher<'_> {
 
     /// Whether the steps from `step` lead to a `Match`. If not, the registers are as they were.
     fn run(&mut self, text: &str, mut step: usize, mut at: usize) -> Result<bool, OutOfSteps> {
-        let (forks, undo) = (self.forks.len(), self.undo.len());
+        let forks = self.forks.len();
+        let undo = self.undo.len();
         while !matches!(self.steps[step], Step::Match) {
             self.spend(1)?;
             if let Some(next) = self.take(text, step, at)? {
@@ -228,7 +231,8 @@ impl Searcher<'_> {
                 && let Some((other, from, undo)) = self.forks.pop()
             {
                 self.restore(undo);
-                (step, at) = (other, from);
+                step = other;
+                at = from;
             } else {
                 self.restore(undo);
                 return Ok(false);

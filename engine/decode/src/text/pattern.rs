@@ -72,7 +72,8 @@ impl Pattern {
                 }
             }
             Matcher::Backtracking { program, steps } => {
-                let (mut searcher, mut spent) = (program.searcher(), false);
+                let mut searcher = program.searcher();
+                let mut spent = false;
                 let matches = test_each(values, |value| {
                     !spent && searcher.is_match(value, *steps).inspect_err(|_| spent = true).unwrap_or(false)
                 });

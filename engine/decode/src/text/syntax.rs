@@ -112,7 +112,8 @@ pub(super) fn set(ranges: &[(char, char)]) -> ClassUnicode {
 }
 
 fn codes(first: u32, last: u32) -> ClassUnicode {
-    let (first, last) = (char::from_u32(first).unwrap_or('\u{e000}'), char::from_u32(last).unwrap_or('\u{d7ff}'));
+    let first = char::from_u32(first).unwrap_or('\u{e000}');
+    let last = char::from_u32(last).unwrap_or('\u{d7ff}');
     if first <= last { set(&[(first, last)]) } else { ClassUnicode::empty() }
 }
 
@@ -152,13 +153,15 @@ impl<'a> Parser<'a> {
             if self.quantifier()?.is_some() {
                 return Err("there is nothing to repeat");
             }
-            let (first_group, asserts) = (self.groups.len(), self.rest.starts_with(['^', '$']));
+            let first_group = self.groups.len();
+            let asserts = self.rest.starts_with(['^', '$']);
             let atom = self.atom()?;
             terms.push(match self.quantifier()? {
                 None => atom,
                 Some(_) if asserts => return Err("there is nothing to repeat"),
                 Some((min, max)) => {
-                    let (greedy, groups) = (!self.eat("?"), first_group..self.groups.len());
+                    let greedy = !self.eat("?");
+                    let groups = first_group..self.groups.len();
                     Term::Repeat { body: atom.into(), min, max, greedy, groups }
                 }
             });
@@ -181,7 +184,8 @@ impl<'a> Parser<'a> {
                     return Err("a count needs its least number, as in `{0,5}`");
                 }
                 let count = |digits: &str| digits.parse().unwrap_or(u32::MAX);
-                let (min, max) = (count(min), (!max.is_empty()).then(|| count(max)));
+                let min = count(min);
+                let max = (!max.is_empty()).then(|| count(max));
                 return if max.is_some_and(|max| max < min) {
                     Err("the counts are out of order")
                 } else {
@@ -246,7 +250,8 @@ impl<'a> Parser<'a> {
             self.groups.push(name);
             return Ok(Term::Group(self.groups.len() - 1, self.body()?.into()));
         }
-        let (outer, mut on) = (self.flags, true);
+        let outer = self.flags;
+        let mut on = true;
         loop {
             match self.next() {
                 Some(':') => break,
@@ -274,7 +279,8 @@ impl<'a> Parser<'a> {
     }
 
     fn class(&mut self) -> Parsed<ClassUnicode> {
-        let (negate, mut ranges) = (self.eat("^"), Vec::new());
+        let negate = self.eat("^");
+        let mut ranges = Vec::new();
         while !self.eat("]") {
             let first = self.member()?;
             let spans = !self.rest.starts_with("-]") && self.eat("-");

@@ -82,11 +82,13 @@ fn patterns_agree_with_regress() {
     let rng = &mut Rng::with_seed(1);
     let letters = ['a', 'a', 'b', '1', ' ', '\n', 'é', '😀'];
     let values: Vec<String> = (0..60).map(|i| (0..i % 6).filter_map(|_| rng.choice(letters)).collect()).collect();
-    let (column, mut compared) = (StringArray::from(values.clone()), 0);
+    let column = StringArray::from(values.clone());
+    let mut compared = 0;
     for round in 0..1_000 {
         let pattern = random_pattern(rng, 0);
         let pattern = if round % 2 == 0 { format!("^{pattern}$") } else { pattern };
-        let (ours, theirs) = (Pattern::new(&pattern, &Limits::default()), regress::Regex::with_flags(&pattern, "u"));
+        let ours = Pattern::new(&pattern, &Limits::default());
+        let theirs = regress::Regex::with_flags(&pattern, "u");
         assert_eq!(ours.is_ok(), theirs.is_ok(), "{pattern}");
         if let (Ok(ours), Ok(theirs)) = (ours, theirs) {
             compared += 1;
@@ -125,7 +127,8 @@ fn formats() {
 fn formats_and_patterns_pass_the_json_schema_suite() {
     let suite = format!("{}/json-schema-test-suite/tests/draft2020-12", std::env::var("STIPULE_CORPORA").unwrap());
     let folders = ["", "optional", "optional/format"].map(|folder| std::fs::read_dir(format!("{suite}/{folder}")));
-    let (mut judged, mut wrong) = (0, Vec::new());
+    let mut judged = 0;
+    let mut wrong = Vec::new();
     for file in folders.into_iter().flat_map(Result::unwrap).map(|entry| entry.unwrap().path()) {
         let Ok(text) = std::fs::read(&file) else { continue };
         for group in serde_json::from_slice::<Vec<Value>>(&text).unwrap() {

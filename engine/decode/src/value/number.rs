@@ -169,7 +169,9 @@ impl Exact {
         if whole.len() + fraction.len() == 0 {
             return None;
         }
-        let (mut digits, mut count, mut last_nonzero) = (0_u128, 0_i64, 0);
+        let mut digits = 0_u128;
+        let mut count = 0_i64;
+        let mut last_nonzero = 0;
         for byte in whole.iter().chain(fraction) {
             let digit = byte.checked_sub(b'0').filter(|digit| *digit < 10)?;
             count += i64::from(count > 0 || digit > 0);
@@ -181,7 +183,8 @@ impl Exact {
             }
         }
         let point = if count == 0 { 0 } else { count + exponent - fraction.len() as i64 };
-        let (whole, fraction) = (point.max(0).unsigned_abs(), (last_nonzero - point).max(0).unsigned_abs());
+        let whole = point.max(0).unsigned_abs();
+        let fraction = (last_nonzero - point).max(0).unsigned_abs();
         Some(Self { negative, digits, exponent: point - count.min(38), whole, fraction })
     }
 

@@ -34,7 +34,8 @@ pub(crate) fn leading_date(text: &[u8]) -> Option<i32> {
     const SINCE_MARCH: [u32; 12] = [306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275];
     let head = pairs(text, b"0000-00-")?;
     let year = u32::from(head[0]) * 100 + u32::from(head[2]);
-    let (month, day) = (usize::from(head[5]).wrapping_sub(1), u32::from(two_digits(&text[8..])?).wrapping_sub(1));
+    let month = usize::from(head[5]).wrapping_sub(1);
+    let day = u32::from(two_digits(&text[8..])?).wrapping_sub(1);
     let leap_day = || month == 1 && day == 28 && year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
     if day >= *LENGTHS.get(month)? && !leap_day() {
         return None;
@@ -85,7 +86,8 @@ fn leading_time(text: &[u8]) -> Option<(Written, usize)> {
         && let Some(millis) = text.get(5..).and_then(|rest| pairs(rest, b":00.000Z"))
     {
         // The commonest form needs no loop. The last pair is the last digit and a zero.
-        (fraction, at) = (i64::from(millis[4]) * 10_000 + i64::from(millis[6]) * 100, 12);
+        fraction = i64::from(millis[4]) * 10_000 + i64::from(millis[6]) * 100;
+        at = 12;
     } else if at == 8 && matches!(text.get(at), Some(b'.' | b',')) {
         at += 1;
         while let Some(digit @ b'0'..=b'9') = text.get(at) {

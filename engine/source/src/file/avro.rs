@@ -34,7 +34,8 @@ pub(super) struct Container {
 
 /// The schema and the codec, and the marker between blocks.
 fn header<'a>(cursor: &mut Cursor<'a>) -> Result<([&'a [u8]; 2], [u8; 16]), Fault> {
-    let (mut schema, mut codec) = (&b""[..], &b"null"[..]);
+    let mut schema = &b""[..];
+    let mut codec = &b"null"[..];
     cursor.take(MAGIC.len() as u64)?;
     while let count @ (..=-1 | 1..) = cursor.zigzag()? {
         if count < 0 {
@@ -52,7 +53,8 @@ fn header<'a>(cursor: &mut Cursor<'a>) -> Result<([&'a [u8]; 2], [u8; 16]), Faul
 }
 
 fn block<'a>(cursor: &mut Cursor<'a>, sync: &[u8; 16]) -> Result<(u64, &'a [u8]), Fault> {
-    let (count, bytes) = (cursor.zigzag()?.try_into().map_err(|_| "has a negative count")?, cursor.counted()?);
+    let count = cursor.zigzag()?.try_into().map_err(|_| "has a negative count")?;
+    let bytes = cursor.counted()?;
     if cursor.array()? == sync { Ok((count, bytes)) } else { Err("does not end in the file's marker") }
 }
 
@@ -79,7 +81,8 @@ fn unpack(codec: &[u8], packed: &[u8], limit: usize, out: &mut Vec<u8>) -> Optio
 impl Container {
     /// Reads the header or opens the next block. False if the window does not hold all of it.
     fn open_next(&mut self, window: &mut Window) -> Result<bool, String> {
-        let (mut cursor, limit) = (Cursor(&window.bytes[window.start..]), BLOCK_MESSAGES * window.message_bytes);
+        let mut cursor = Cursor(&window.bytes[window.start..]);
+        let limit = BLOCK_MESSAGES * window.message_bytes;
         let place = self
             .header
             .as_ref()
@@ -101,7 +104,8 @@ impl Container {
             if self.block.len() > limit || count > limit as u64 {
                 return Err(too_large);
             }
-            (self.at, self.left) = (0, count);
+            self.at = 0;
+            self.left = count;
         } else {
             let ([schema, codec], sync) = match header(&mut cursor) {
                 Ok(header) => header,
@@ -131,13 +135,16 @@ impl Splitter for Container {
             match &self.header {
                 Some(Header { schema, .. }) if self.left > 0 => {
                     // Only its schema says where a record ends, so none after a damaged one can be found.
-                    let (rest, number) = (&self.block[self.at..], self.number + 1);
+                    let rest = &self.block[self.at..];
+                    let number = self.number + 1;
                     let length = schema.length(rest).map_err(|fault| format!("record {number} {fault}"))?;
                     window.rewrite(number, |out| {
                         out.extend(schema.single_object_header());
                         out.extend_from_slice(&rest[..length]);
                     });
-                    (self.at, self.left, self.number) = (self.at + length, self.left - 1, number);
+                    self.at += length;
+                    self.left -= 1;
+                    self.number = number;
                 }
                 _ if self.at < self.block.len() => {
                     return Err(format!("the block goes on after record {}, its last", self.number));

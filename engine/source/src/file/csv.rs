@@ -54,7 +54,9 @@ pub(super) fn splitter(window: &mut Window, last_chance: bool) -> Option<Box<dyn
         None
     };
     let rows = CsvRows::new(stated.or_else(|| delimiter(first)).unwrap_or(b','));
-    (window.start, window.scanned, window.origin) = (start, start, Origin::Cells(Arc::default()));
+    window.start = start;
+    window.scanned = start;
+    window.origin = Origin::Cells(Arc::default());
     Some(Box::new(rows))
 }
 
@@ -108,7 +110,8 @@ impl CsvRows {
         if self.length == 0 {
             self.first_line = self.lines + 1;
         }
-        let (cells, ends) = (&mut self.cells[self.filled.0..], &mut self.ends[self.filled.1..]);
+        let cells = &mut self.cells[self.filled.0..];
+        let ends = &mut self.ends[self.filled.1..];
         let (result, taken, written, ended) = self.reader.read_record(bytes, cells, ends);
         self.filled = (self.filled.0 + written, self.filled.1 + ended);
         self.length += taken as u64;

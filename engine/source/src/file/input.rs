@@ -125,7 +125,8 @@ impl Input {
         if !metadata.is_file() {
             return Self::piped(file);
         }
-        let (packing, consumed) = (Packing::of(&head_of(&mut file)?), Arc::<AtomicU64>::default());
+        let packing = Packing::of(&head_of(&mut file)?);
+        let consumed = Arc::<AtomicU64>::default();
         file.rewind()?;
         let supply = match packing {
             None => Supply::Plain(file),

@@ -10,7 +10,8 @@ pub(super) fn splitter(window: &mut Window, last_chance: bool) -> Option<Box<dyn
     let skipped = window.bytes.len() - text.len();
     let text = text.trim_ascii_start();
     let mut lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
-    let (first, second) = (lines.next().unwrap_or_default(), lines.next());
+    let first = lines.next().unwrap_or_default();
+    let second = lines.next();
     let records = match (first.first(), second) {
         (None | Some(0xef), _) | (Some(b'['), None) if !last_chance => return None,
         // JSON Lines may start with a bad line such as `[1, 2]`, which nothing continues.
@@ -30,7 +31,8 @@ pub(super) fn splitter(window: &mut Window, last_chance: bool) -> Option<Box<dyn
         _ => false,
     };
     let place = if first.starts_with(b"[") { Place::BeforeArray } else { Place::Series };
-    (window.start, window.scanned) = (skipped, skipped);
+    window.start = skipped;
+    window.scanned = skipped;
     Some(if records { Box::new(Records { place, ..Records::default() }) } else { Box::new(Lines::default()) })
 }
 
@@ -42,7 +44,8 @@ struct Lines {
 
 impl Splitter for Lines {
     fn split(&mut self, window: &mut Window) -> Result<(), String> {
-        let (bytes, from) = (std::mem::take(&mut window.bytes), window.scanned);
+        let bytes = std::mem::take(&mut window.bytes);
+        let from = window.scanned;
         let ends = memchr::memchr_iter(b'\n', &bytes[from..]).map(|end| from + end);
         self.has_more = false;
         for end in ends.chain(window.ended.then_some(bytes.len())) {
@@ -115,7 +118,10 @@ impl Records {
     fn close_record(&mut self, window: &mut Window, end: usize) {
         self.number += 1;
         window.found(window.start..end, self.number);
-        (self.in_record, self.depth, window.start, window.scanned) = (false, 0, end, end);
+        self.in_record = false;
+        self.depth = 0;
+        window.start = end;
+        window.scanned = end;
     }
 }
 

@@ -63,7 +63,8 @@ fn layouts_are_told_apart_however_the_file_was_saved() {
         let zstd = |part| zstd::encode_all(part, 1).unwrap();
         let marked = format!("\u{feff}{}", text.trim_start_matches('\u{feff}'));
         let utf16 = |order: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(order).collect::<Vec<_>>();
-        let (plain, wide) = (text.as_bytes().to_vec(), gzip(&utf16(u16::to_be_bytes)));
+        let plain = text.as_bytes().to_vec();
+        let wide = gzip(&utf16(u16::to_be_bytes));
         for content in [
             plain,
             [gzip(first), gzip(second)].concat(),
@@ -80,7 +81,8 @@ fn layouts_are_told_apart_however_the_file_was_saved() {
 fn messages_cross_chunks_and_huge_ones_are_not_held() {
     let limits = Limits { message_bytes: CHUNK_BYTES * 3 / 2, ..Limits::default() };
     let message = |bytes: usize| format!("{{\"a\":\"{}\"}}", "x".repeat(bytes - 8));
-    let (large, huge) = (message(limits.message_bytes), message(5 * CHUNK_BYTES));
+    let large = message(limits.message_bytes);
+    let huge = message(5 * CHUNK_BYTES);
     let expected = ["1:{}".to_owned(), format!("2:{large}"), format!("3:{} bytes", huge.len()), "4:{}".to_owned()];
     for text in [format!("{{}}\n{large}\n{huge}\n{{}}"), format!("[{{}},{large},{huge},{{}}]")] {
         assert!(read_file(text.as_bytes(), &limits) == expected);
@@ -101,7 +103,8 @@ fn tiny_messages_come_in_several_batches() {
 
 #[test]
 fn a_file_that_is_cut_short_is_an_error_after_its_whole_messages() {
-    let (gzip, zstd) = (gzip(b"{}\n{}\n"), zstd::encode_all(&b"{}\n{}\n"[..], 1).unwrap());
+    let gzip = gzip(b"{}\n{}\n");
+    let zstd = zstd::encode_all(&b"{}\n{}\n"[..], 1).unwrap();
     for (content, cause) in [
         (&gzip[..gzip.len() - 4], "gzip archive is cut short"),
         (&zstd[..zstd.len() - 1], "zstd archive is cut short"),

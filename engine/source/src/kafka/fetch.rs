@@ -255,7 +255,9 @@ impl Fetched {
                 return Vec::new();
             }
             let header = |index| {
-                let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+                let mut name = ptr::null();
+                let mut value = ptr::null();
+                let mut size = 0;
                 sys::rd_kafka_header_get_all(all, index, &mut name, &mut value, &mut size);
                 (Cow::Borrowed(CStr::from_ptr(name).to_bytes()), bytes(value, size))
             };

@@ -170,7 +170,8 @@ impl KafkaSource {
         if self.shift.has_stops && stops.is_empty() {
             return None;
         }
-        let (place, name) = (self.topics.len(), Arc::<str>::from(name));
+        let place = self.topics.len();
+        let name = Arc::<str>::from(name);
         let is_whole = feeds.iter().any(|&feed| self.feeds[feed].from_beginning || self.feeds[feed].is_known);
         let origin = if is_whole { Origin::Beginning } else { Origin::From(from) };
         feeds.iter().for_each(|&feed| self.feeds[feed].topics.push(place));
@@ -276,7 +277,8 @@ impl KafkaSource {
 
     /// Closes the reading. With `has_news`, also subscriptions without any topic are reported.
     fn close(&mut self, has_news: bool) -> Reading {
-        let (now, mut reading) = (now(), Reading::default());
+        let now = now();
+        let mut reading = Reading::default();
         let mut changed: BTreeSet<_> = if has_news { (0..self.feeds.len()).collect() } else { BTreeSet::new() };
         for place in std::mem::take(&mut self.touched) {
             let topic = &mut self.topics[place];
@@ -329,7 +331,8 @@ impl Source for KafkaSource {
             return Ok(None);
         }
         std::thread::sleep(self.gathers_until.saturating_duration_since(Instant::now()));
-        (self.shift.now, self.shift.weight) = (now(), 0);
+        self.shift.now = now();
+        self.shift.weight = 0;
         let has_news = self.surveyor.take().map(|survey| self.observe(survey)).is_some();
         for topic in &mut self.topics {
             let is_paused = topic.feeds.iter().any(|&feed| self.feeds[feed].is_paused);

@@ -76,7 +76,8 @@ impl Reader {
                 self.earlier.push(batch);
                 continue;
             }
-            let (kafka, reported) = (batch.kafka.as_ref().unwrap(), self.frontier(&batch.subscription));
+            let kafka = batch.kafka.as_ref().unwrap();
+            let reported = self.frontier(&batch.subscription);
             assert!(kafka.arrivals.iter().all(|&arrival| Some(arrival) >= reported && arrival <= now()));
             let progress = reading.progress.iter().find(|it| it.subscription == batch.subscription).unwrap();
             let last: BTreeMap<_, _> = kafka.partitions.iter().zip(&batch.offsets).collect();
@@ -195,7 +196,8 @@ fn a_partition_that_is_far_ahead_waits() {
     cluster.send("t", 1, &"b".repeat(200), (0..20_000).map(|step| start + 900 * MINUTE + step * MINUTE / 20));
     let mut reader = Reader::new(cluster.settings(&["t"]));
     reader.catch_up("t");
-    let (mut newest, mut next_offsets) = (0, [0, 0]);
+    let mut newest = 0;
+    let mut next_offsets = [0, 0];
     for batch in &reader.batches {
         let kafka = batch.kafka.as_ref().unwrap();
         assert_eq!(kafka.arrivals, kafka.timestamps.values().to_vec());
@@ -235,7 +237,8 @@ fn a_span_of_time_is_read_also_where_the_broker_cannot_look_it_up() {
     let cluster = Cluster::with(&[("t", 1)]);
     let start = (now() / MINUTE - 600) * MINUTE;
     cluster.send("t", 0, "m", (0..100).map(|minute| start + minute * MINUTE));
-    let (from, until) = (Start::At(start), Some(Until::At(start + 30 * MINUTE)));
+    let from = Start::At(start);
+    let until = Some(Until::At(start + 30 * MINUTE));
     let reader = Reader::new(KafkaSettings { from, until, ..cluster.settings(&["t"]) }).read_to_end().unwrap();
     assert_eq!((reader.count(), reader.frontier("t")), (30, Some(start + 30 * MINUTE)));
 }

@@ -55,7 +55,8 @@ impl Topic {
         stops: Vec<PartitionProgress>,
         message_bytes: usize,
     ) -> Self {
-        let (batch, earlier) = (BatchBuilder::new(message_bytes), BatchBuilder::new(message_bytes));
+        let batch = BatchBuilder::new(message_bytes);
+        let earlier = BatchBuilder::new(message_bytes);
         Self {
             name,
             feeds,

@@ -158,7 +158,8 @@ impl Builder {
     }
 
     fn finish(mut self) -> ArrayRef {
-        let (len, plain) = (self.nulls.len(), plain_type(&self.data_type));
+        let len = self.nulls.len();
+        let plain = plain_type(&self.data_type);
         let data = ArrayData::builder(plain.clone().unwrap_or_else(|| self.data_type.clone()));
         let data = data.len(len).nulls(self.nulls.finish()).align_buffers(true);
         let data = match self.values {

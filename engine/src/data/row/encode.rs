@@ -160,7 +160,8 @@ impl Values {
     }
 
     fn fixed(array: &ArrayRef, number: Number, parts: &'static [usize]) -> Self {
-        let (data, width) = (array.to_data(), parts.iter().sum::<usize>());
+        let data = array.to_data();
+        let width = parts.iter().sum::<usize>();
         let bytes = data.buffers()[0].slice_with_length(data.offset() * width, data.len() * width);
         match (number, parts) {
             (Number::Signed, [8]) => Self::Signed64(bytes.into()),

@@ -190,7 +190,8 @@ impl Lane {
     fn straighten(&mut self, batch: &mut RawBatch) {
         let Some(kafka) = &mut batch.kafka else { return };
         for message in 0..kafka.arrivals.len() {
-            let (partition, arrival) = (kafka.partitions[message], kafka.arrivals[message]);
+            let partition = kafka.partitions[message];
+            let arrival = kafka.arrivals[message];
             let newest = self.newest.entry((batch.topic.clone(), partition)).or_insert(Micros::MIN);
             let before = Some(*newest).filter(|newest| *newest != Micros::MIN).max(self.frontier);
             let following = || -> Vec<_> {

@@ -84,7 +84,8 @@ impl Intake {
         threads: usize,
         sink: &(dyn Fn(Step) -> ControlFlow<()> + Sync),
     ) -> Result<(), SourceError> {
-        let (threads, shared) = (threads.max(1), Shared::default());
+        let threads = threads.max(1);
+        let shared = Shared::default();
         shared.line.lock().source = Some(source);
         let work = || self.work(&shared, threads + SPARE_BATCHES, sink);
         std::thread::scope(|scope| {
@@ -136,7 +137,8 @@ impl Intake {
             }
         };
         let ticket = line.tickets;
-        (line.source, line.tickets) = (Some(source), ticket + 1);
+        line.source = Some(source);
+        line.tickets = ticket + 1;
         match shared.apart(line, || self.open_all(reading.batches)) {
             Ok(tried) => line.to_stamp.put(ticket, (tried, reading.progress)),
             Err(error) => (line.is_stopped, line.failure) = (true, Some(error)),
@@ -170,7 +172,8 @@ impl Intake {
             (opened, seq)
         };
         let opened = opened.into_iter().map(number).collect();
-        let (waiting, waiting_subscriptions) = (backlog.cause(), backlog.subscriptions());
+        let waiting = backlog.cause();
+        let waiting_subscriptions = backlog.subscriptions();
         (opened, Step { batches: Vec::new(), progress, frontiers, waiting, waiting_subscriptions })
     }
 

@@ -64,7 +64,8 @@ fn checked_binary(binary: &BinaryExpr, schema: &DFSchema) -> Option<Expr> {
     let applies = |operand: &DataType| if divides { *operand == DataType::Float64 } else { operand.is_integer() };
     let operand = binary.right.get_type(schema).ok().filter(applies)?;
     binary.left.get_type(schema).ok().filter(|left| *left == operand)?;
-    let (constants, operands) = (operand.to_string(), [operand.clone(), operand.clone()]);
+    let constants = operand.to_string();
+    let operands = [operand.clone(), operand.clone()];
     let function = Function::new(name, &operands, operand, move |operands, _| Ok(kernel(&operands[0], &operands[1])?));
     Some(
         ScalarUDF::new_from_impl(Function { constants, ..function })

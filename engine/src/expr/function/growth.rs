@@ -71,7 +71,8 @@ pub(crate) fn within_allowance<T>(step: impl FnOnce() -> T) -> Result<T, String>
 
 /// Counts what a call is about to make, unless that is too much.
 fn charge(name: &str, bytes: f64, max_bytes: usize) -> Result<()> {
-    let (allowance, is_too_much) = (max_bytes.saturating_mul(2), bytes > max_bytes as f64);
+    let allowance = max_bytes.saturating_mul(2);
+    let is_too_much = bytes > max_bytes as f64;
     if let (Made::Bytes(made), false) = (MADE.get(), is_too_much) {
         let made = made.saturating_add(bytes as usize);
         MADE.set(if made > allowance { Made::Over(allowance) } else { Made::Bytes(made) });
@@ -100,7 +101,8 @@ pub(crate) fn guarded_operator(expr: &Expr, schema: &DFSchema, limits: &Limits) 
         return Some(guard(call.func.clone(), limits)?.call(call.args.clone()));
     }
     let Expr::BinaryExpr(BinaryExpr { left, op: Operator::StringConcat, right }) = expr else { return None };
-    let (own, max_bytes) = (expr.get_type(schema).ok()?, limits.result_bytes);
+    let own = expr.get_type(schema).ok()?;
+    let max_bytes = limits.result_bytes;
     [left, right].iter().all(|operand| operand.get_type(schema).is_ok_and(|other| other == own)).then_some(())?;
     let function = Function::new("||", &[own.clone(), own.clone()], own.clone(), move |operands, _| {
         charge("||", operands.iter().map(|operand| bytes_of(operand)).sum(), max_bytes)?;
@@ -114,7 +116,8 @@ pub(crate) fn guarded_operator(expr: &Expr, schema: &DFSchema, limits: &Limits) 
 fn bytes_of(array: &dyn Array) -> f64 {
     match array.data_type() {
         DataType::List(_) => {
-            let (list, ends) = (array.as_list::<i32>(), array.as_list::<i32>().value_offsets());
+            let list = array.as_list::<i32>();
+            let ends = array.as_list::<i32>().value_offsets();
             bytes_of(&list.values().slice(ends[0] as usize, (ends[list.len()] - ends[0]) as usize))
         }
         DataType::Struct(_) => array.as_struct().columns().iter().map(|column| bytes_of(column)).sum(),
@@ -192,7 +195,8 @@ impl Guarded {
         };
         let counts = matches!(self.name(), "repeat" | "lpad" | "rpad");
         let columns = call.args.iter().enumerate().map(|(index, argument)| sizes(argument, counts && index == 1));
-        let (columns, mut row_sizes) = (columns.collect::<Result<Vec<_>>>()?, Vec::new());
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        let mut row_sizes = Vec::new();
         let row_bytes = |row: usize| {
             row_sizes.clear();
             row_sizes.extend(columns.iter().map(|sizes| sizes.get(row).or(sizes.first()).copied().unwrap_or(0.0)));

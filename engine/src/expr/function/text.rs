@@ -99,10 +99,12 @@ impl Slots {
 
 /// `value IN (texts)`, for a short list.
 pub(crate) fn among(value: &Expr, texts: Vec<String>) -> Option<Expr> {
-    let (constants, slots) = (format!("{texts:?}"), Slots::new(texts)?);
+    let constants = format!("{texts:?}");
+    let slots = Slots::new(texts)?;
     let function = Function::new("among", &[Utf8], Boolean, move |arguments, rows| {
         let column = arguments[0].as_string::<i32>();
-        let (offsets, bytes) = (&column.value_offsets()[..=rows], column.value_data());
+        let offsets = &column.value_offsets()[..=rows];
+        let bytes = column.value_data();
         let found = BooleanBuffer::collect_bool(rows, |row| {
             slots.has(bytes, offsets[row] as usize, (offsets[row + 1] - offsets[row]) as usize)
         });

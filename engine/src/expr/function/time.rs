@@ -62,7 +62,8 @@ fn hop(arguments: Vec<Expr>) -> Result<Expr> {
     }
     let function =
         Function::new("hops", &[timestamp_type()], DataType::new_list(timestamp_type(), true), move |arguments, _| {
-            let (mut starts, mut counts) = (Vec::new(), Vec::new());
+            let mut starts = Vec::new();
+            let mut counts = Vec::new();
             for time in times(&arguments[0]) {
                 let before = starts.len();
                 if let Some(time) = time {
@@ -81,7 +82,8 @@ fn hop(arguments: Vec<Expr>) -> Result<Expr> {
 
 /// `next_day_at(time, '08:00', 'zone')`: that time of day, on the day after the one that `time` falls on there.
 fn next_day_at(arguments: Vec<Expr>) -> Result<Expr> {
-    let (at, zone) = (constant_text("next_day_at", &arguments, 1)?, constant_text("next_day_at", &arguments, 2)?);
+    let at = constant_text("next_day_at", &arguments, 1)?;
+    let zone = constant_text("next_day_at", &arguments, 2)?;
     let time_of_day: NaiveTime = at.parse().map_err(|_| plan_datafusion_err!("`{at}` is not a time of day"))?;
     let timezone: Tz = zone.parse().map_err(|_| plan_datafusion_err!("`{zone}` is not a time zone"))?;
     let deadline = move |time: Micros| {

@@ -72,11 +72,13 @@ pub(crate) fn mask_of(expr: &Expr, scope: Scope<'_>) -> Mask {
 }
 
 fn field_mask(base: &Expr, path: &[Expr], scope: Scope<'_>) -> Option<Mask> {
-    let (mut mask, mut data_type) = (mask_of(base, scope), base.get_type(scope.schema).ok()?);
+    let mut mask = mask_of(base, scope);
+    let mut data_type = base.get_type(scope.schema).ok()?;
     for name in path {
         let DataType::Struct(fields) = &data_type else { return None };
         let (index, field) = fields.find(name.as_literal()?.try_as_str()??)?;
-        (mask, data_type) = (mask.child(index), field.data_type().clone());
+        mask = mask.child(index);
+        data_type = field.data_type().clone();
     }
     Some(mask)
 }
@@ -132,7 +134,8 @@ impl Scalar {
             .data
             .transform_up(|expr| Ok(shifted(&expr, &own).map_or(Transformed::no(expr), Transformed::yes)))?;
         let expression = physical(&quicker.data, &own)?;
-        let (data_type, sensitive) = (expression.data_type(&schema)?, mask_of(expr, scope).hides_anything());
+        let data_type = expression.data_type(&schema)?;
+        let sensitive = mask_of(expr, scope).hides_anything();
         let computed = Box::new(Computed { inputs: inputs.into(), schema, expression, sensitive });
         Ok(Self { form: Form::Computed(computed), data_type, text: Box::default() })
     }

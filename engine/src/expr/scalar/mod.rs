@@ -149,7 +149,9 @@ impl Scalar {
         len: usize,
         sensitive: bool,
     ) -> (ArrayRef, Vec<Failure>) {
-        let (mut pieces, mut failures, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
+        let mut pieces = Vec::new();
+        let mut failures = Vec::new();
+        let mut ranges = Vec::new();
         let mut next = Some(0..len);
         while let Some(rows) = next.take().or_else(|| ranges.pop()) {
             let attempt = || {
@@ -233,7 +235,8 @@ fn shown(values: &[(Option<String>, Scalar, Mask)], change: &Change) -> StringAr
         (hidden, Cells::new(&if hidden { column } else { mask.apply(&column, None) }))
     };
     let columns: Vec<_> = values.iter().map(cells).collect();
-    let (mut texts, mut text) = (StringBuilder::with_capacity(change.len, 0), String::new());
+    let mut texts = StringBuilder::with_capacity(change.len, 0);
+    let mut text = String::new();
     for row in 0..change.len {
         text.clear();
         for ((name, ..), (hidden, cells)) in values.iter().zip(&columns) {

@@ -59,7 +59,8 @@ fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         Expr::Alias(alias) => *alias.expr,
         Expr::Between(between) => {
             let compare = |op, limit: Expr| narrow(BinaryExpr::new(between.expr.clone(), op, Box::new(limit)), schema);
-            let (low, high) = (*between.low.clone(), *between.high.clone());
+            let low = *between.low.clone();
+            let high = *between.high.clone();
             match between.negated {
                 false => compare(Operator::GtEq, low).and(compare(Operator::LtEq, high)),
                 true => compare(Operator::Lt, low).or(compare(Operator::Gt, high)),

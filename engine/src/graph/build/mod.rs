@@ -145,7 +145,8 @@ impl Builder {
             return Err(SqlError::invalid(format!("there is already a stream or view `{}`", spec.name)));
         }
         let mut stream = Stream::new(spec, &self.dialect.limits).map_err(SqlError::invalid)?;
-        let (spec, clock) = (stream.spec.clone(), self.streams.len() + 1);
+        let spec = stream.spec.clone();
+        let clock = self.streams.len() + 1;
         let relation = |schema: &str, columns: Columns, shape: Shape| Relation {
             fingerprint: fingerprint([schema, &spec.name, &spec.topic]),
             name: Name::new(schema, &spec.name),
@@ -154,7 +155,9 @@ impl Builder {
             clocks: vec![clock],
             ..Relation::default()
         };
-        let (messages, findings, public) = (stream.messages.clone(), stream.findings.clone(), stream.public_columns());
+        let messages = stream.messages.clone();
+        let findings = stream.findings.clone();
+        let public = stream.public_columns();
         let mut shape =
             messages.1.with_columns(public.iter().map(|index| messages.1.columns[*index].clone()).collect());
         let fields = public.iter().map(|index| messages.0.schema.field(*index));
@@ -175,7 +178,9 @@ impl Builder {
         }
         stream.entrances =
             [self.entrance(messages, Kept::Nothing), self.entrance(findings, Kept::Nothing), self.nodes.len()];
-        let (id, first_node, limits) = (self.kept.len(), self.nodes.len(), &self.dialect.limits);
+        let id = self.kept.len();
+        let first_node = self.nodes.len();
+        let limits = &self.dialect.limits;
         let kept = if spec.envelope == Envelope::None {
             let log = Log::new(limits.stream_rows, limits.kept_bytes, None);
             let picked = public
@@ -224,7 +229,8 @@ impl Builder {
         };
         let mut inputs = Vec::new();
         for member in members {
-            let (input, relation) = (self.output_of(member), &self.catalog.relations[member]);
+            let input = self.output_of(member);
+            let relation = &self.catalog.relations[member];
             let shown = Relation {
                 columns: relation.columns.clone(),
                 shape: relation.shape.clone(),

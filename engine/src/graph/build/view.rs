@@ -73,7 +73,8 @@ impl Builder {
         let mut words = Tokens::new(&view.sql, max_bytes, &self.dialect.limits)?;
         refuse_by_keywords(&words)?;
         let respelled = self.catalog.resolve_names(&mut words);
-        let (reads, own_clock) = (Mutex::new(BTreeSet::new()), self.own_clock(view));
+        let reads = Mutex::new(BTreeSet::new());
+        let own_clock = self.own_clock(view);
         let source = |name: &TableReference| {
             let relation = &self.catalog.relations[self.catalog.resolve(name)?];
             Ok(Arc::new(Unfiltered(relation.columns.schema.clone())) as Arc<dyn TableSource>)
@@ -149,7 +150,8 @@ impl Builder {
     /// Adds the nodes of a view, the last of which is its output. Gives the first.
     fn add_steps(&mut self, steps: Vec<Step>, output: Input, reads: &[usize]) -> usize {
         let outputs: Vec<_> = reads.iter().map(|read| (*read, self.output_of(*read))).collect();
-        let (id, first_node) = (self.kept.len(), self.nodes.len());
+        let id = self.kept.len();
+        let first_node = self.nodes.len();
         let node_of = |input: &Input| match input {
             Input::Step(step) => first_node + step,
             Input::Relation(relation) => outputs.iter().find(|(read, _)| read == relation).map_or(0, |(_, node)| *node),

@@ -123,8 +123,10 @@ impl Selection<'_> {
     }
 
     fn known(&self, column: Metadata) -> Option<ArrayRef> {
-        let (raw, len) = (&self.opened.raw, self.messages.len());
-        let (kafka, each) = (raw.kafka.as_ref(), self.messages.iter().map(|message| *message as usize));
+        let raw = &self.opened.raw;
+        let len = self.messages.len();
+        let kafka = raw.kafka.as_ref();
+        let each = self.messages.iter().map(|message| *message as usize);
         Some(match column {
             Metadata::Topic if *raw.topic == self.stream.spec.topic || kafka.is_none() => self.stream.topic.column(len),
             Metadata::Topic => Arc::new(StringArray::new_repeated(&*raw.topic, len)),
@@ -174,7 +176,8 @@ impl Selection<'_> {
 
     /// Views into the raw batch, with no copy.
     fn payloads(&self) -> BinaryViewArray {
-        let (raw, mut all_there) = (&self.opened.raw, true);
+        let raw = &self.opened.raw;
+        let mut all_there = true;
         let view = |message: &u32| match &raw.payloads[*message as usize] {
             Payload::At(range) => match &raw.bytes[range.start as usize..range.end as usize] {
                 long @ [a, b, c, d, ..] if long.len() > MAX_INLINE_VIEW_LEN as usize => {
@@ -214,7 +217,8 @@ fn append_text(bytes: Option<&[u8]>, texts: &mut StringBuilder) {
 /// Of two headers of one name the last counts, as in Kafka's clients.
 fn headers(kafka: &KafkaColumns, messages: impl Iterator<Item = usize>) -> Option<ArrayRef> {
     let names = MapFieldNames { entry: "entries".into(), key: "key".into(), value: "value".into() };
-    let (mut maps, mut order) = (MapBuilder::new(Some(names), StringBuilder::new(), StringBuilder::new()), Vec::new());
+    let mut maps = MapBuilder::new(Some(names), StringBuilder::new(), StringBuilder::new());
+    let mut order = Vec::new();
     for message in messages {
         order.clear();
         order.extend((kafka.header_ends[message] as usize..kafka.header_ends[message + 1] as usize).rev());

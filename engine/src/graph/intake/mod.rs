@@ -55,7 +55,8 @@ fn sensitive_paths(column: &Column, parent: &str, paths: &mut Vec<String>) {
 impl Stream {
     pub fn new(spec: StreamSpec, limits: &Limits) -> Result<Self, String> {
         let spec = Arc::new(spec);
-        let (decoder, mut paths) = (Arc::new(Decoder::new(spec.clone(), limits)?), Vec::new());
+        let decoder = Arc::new(Decoder::new(spec.clone(), limits)?);
+        let mut paths = Vec::new();
         spec.columns.iter().for_each(|column| sensitive_paths(column, "", &mut paths));
         paths.extend(spec.privacy.paths.iter().map(|path| format!(".{path}")));
         paths.sort();
@@ -107,7 +108,8 @@ impl Stream {
 
     /// The columns of `messages.NAME` that `public.NAME` has too.
     pub fn public_columns(&self) -> Vec<usize> {
-        let (fields, schema) = (self.spec.columns.len(), &self.messages.0.schema);
+        let fields = self.spec.columns.len();
+        let schema = &self.messages.0.schema;
         let metadata = (fields..)
             .zip(Metadata::ALL)
             .filter(|(index, column)| column.is_public() && schema.field(*index).name() == column.name());
@@ -270,7 +272,8 @@ impl Intake {
 
     /// Hands the rows of one stream to those that read them. Gives its messages and its findings.
     fn enter(&self, opened: &Opened, range: Range<usize>, first_seq: i64, work: &mut Work) -> (Change, Change) {
-        let (stream, decoded) = (&self.program.streams[opened.stream], &opened.decoded);
+        let stream = &self.program.streams[opened.stream];
+        let decoded = &opened.decoded;
         let within = |messages: &[u32]| {
             let before = |end: usize| messages.partition_point(|message| (*message as usize) < end);
             before(range.start)..before(range.end)
@@ -296,7 +299,8 @@ impl Intake {
         } else {
             let found = &decoded.findings;
             let own = [&found.kinds, &found.fields, &found.observed, &found.observed_types, &found.explanations];
-            let (own, found_rows) = (own.map(|column| Arc::new(column.clone()) as ArrayRef), within(&found.messages));
+            let own = own.map(|column| Arc::new(column.clone()) as ArrayRef);
+            let found_rows = within(&found.messages);
             let found_times = opened
                 .event_times
                 .as_ref()

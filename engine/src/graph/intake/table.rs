@@ -21,7 +21,8 @@ pub(super) fn changes(
     let deletes: BooleanArray = rows.iter().map(|row| Some(row.is_none())).collect();
     let pick =
         |column: &usize| take(&messages.columns[*column], &rows, None).expect("each change names a row of its message");
-    let (keys, unchanged) = (all.keys.slice(part.start, part.len()), all.unchanged.slice(part.start, part.len()));
+    let keys = all.keys.slice(part.start, part.len());
+    let unchanged = all.unchanged.slice(part.start, part.len());
     let marks: [ArrayRef; 3] = [Arc::new(keys), Arc::new(deletes), Arc::new(unchanged)];
     Change::inserts(columns.iter().map(pick).chain(marks).collect(), part.len())
 }

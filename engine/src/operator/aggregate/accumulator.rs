@@ -125,7 +125,8 @@ impl Accumulator {
             }
             Self::Reals(count, sums) => {
                 *count += weight;
-                let (x, y) = (value.as_real(), other);
+                let x = value.as_real();
+                let y = other;
                 sums[0].add(x, weight);
                 let products = [(x, x), (y, 1.0), (y, y), (x, y)];
                 sums[1..].iter_mut().zip(products).for_each(|(sum, (a, b))| sum.add_product(a, b, weight));
@@ -227,7 +228,8 @@ impl Accumulator {
             Self::Integers(count, sum) => {
                 let bytes = fields.bytes()?;
                 let small = bytes.try_into().ok().map(|bytes| i256::from_i128(i128::from_le_bytes(bytes)));
-                (*count, *sum) = (first, small.or_else(|| bytes.try_into().ok().map(i256::from_le_bytes))?);
+                *count = first;
+                *sum = small.or_else(|| bytes.try_into().ok().map(i256::from_le_bytes))?;
             }
             Self::Reals(count, sums) => {
                 *count = first;

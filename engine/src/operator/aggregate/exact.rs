@@ -18,7 +18,8 @@ pub(super) struct ExactSum {
 fn grow(parts: &mut Vec<f64>, mut value: f64) {
     let mut kept = 0;
     for index in 0..parts.len() {
-        let (sum, part) = (value + parts[index], parts[index]);
+        let sum = value + parts[index];
+        let part = parts[index];
         let share = sum - value;
         let lost = (value - (sum - share)) + (part - share);
         if lost != 0.0 {

@@ -133,9 +133,12 @@ impl Aggregate {
     /// the clock has yet to move them in or out.
     #[inline]
     fn add(&mut self, id: u32, span: Span, clock: Clock, rows: Range<usize>, arguments: &[Argument], change: &Change) {
-        let (group, calls) = (&mut self.groups[id as usize], &self.grouping.calls);
+        let group = &mut self.groups[id as usize];
+        let calls = &self.grouping.calls;
         let count = change.weights.as_ref().map_or(rows.len() as i64, |weights| weights[rows.clone()].iter().sum());
-        let (inside, mut before, mut after) = (span.1 <= clock.now, group.total.bytes(), 0);
+        let inside = span.1 <= clock.now;
+        let mut before = group.total.bytes();
+        let mut after = 0;
         let mut slice = (span != ALWAYS).then(|| {
             if !inside {
                 self.entering.insert((span.1, span.0));
@@ -206,7 +209,8 @@ impl Aggregate {
         let mut emitter = Emitter::new(&self.grouping.types);
         for id in std::mem::take(&mut self.dirty) {
             let group = &mut self.groups[id as usize];
-            let (present, mut row) = (group.total.rows > 0 || self.grouping.keys == 0, Vec::new());
+            let present = group.total.rows > 0 || self.grouping.keys == 0;
+            let mut row = Vec::new();
             let mut results = group.total.accumulators.iter_mut().zip(&self.grouping.calls);
             let written = present.then(|| results.try_for_each(|(result, call)| result.write_result(call, &mut row)));
             if let Some(Err(error)) = written {
@@ -262,11 +266,13 @@ impl Operator for Aggregate {
             _ => (change, &stretches),
         };
         let arguments: Vec<_> = grouping.calls.iter().map(|call| Argument::new(call, change)).collect();
-        let (keys, mut key) = (Encoder::new(&change.columns[..grouping.keys]), Vec::new());
+        let keys = Encoder::new(&change.columns[..grouping.keys]);
+        let mut key = Vec::new();
         let span_of = Self::spans(&grouping, change, clock.now, self.late_span);
         let deadline = grouping.closes.map(|expiry| expiry.deadlines(change));
         for run in stretches {
-            let (mut start, mut id) = (run.start, None);
+            let mut start = run.start;
+            let mut id = None;
             while start < run.end {
                 let span = span_of(start);
                 let differs = |row: &usize| span_of(*row) != span;
@@ -362,12 +368,14 @@ impl Operator for Aggregate {
                 let id = self.touch(key, || closes_at);
                 let group = &mut self.groups[id as usize];
                 self.bytes -= group.bytes();
-                let (present, row) = (fields.integer::<u8>()? == 1, fields.bytes()?);
+                let present = fields.integer::<u8>()? == 1;
+                let row = fields.bytes()?;
                 group.emitted = present.then(|| row.into());
                 group.total.restore(&grouping.calls, rows, &mut fields)?;
                 self.bytes += group.bytes();
             } else {
-                let (id, mut part) = (self.touch(key, || None), Partial::new(&grouping.calls, grouping.input_retracts));
+                let id = self.touch(key, || None);
+                let mut part = Partial::new(&grouping.calls, grouping.input_retracts);
                 part.restore(&grouping.calls, rows, &mut fields)?;
                 self.bytes += part.bytes();
                 self.groups[id as usize].slices += 1;
@@ -392,7 +400,8 @@ impl Operator for Aggregate {
         for id in self.index.iter().copied().filter(doomed).collect::<Vec<_>>() {
             let group = &mut self.groups[id as usize];
             self.bytes -= group.bytes();
-            (group.total, group.slices) = (Partial::new(&self.grouping.calls, true), 0);
+            group.total = Partial::new(&self.grouping.calls, true);
+            group.slices = 0;
             self.bytes += group.bytes();
             self.mark(id);
         }

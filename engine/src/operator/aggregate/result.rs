@@ -69,7 +69,8 @@ fn real_result(function: Function, count: i64, sums: &[ExactSum]) -> Option<f64>
 
 fn percentile(values: &mut Multiset, share: f64) -> Option<Value> {
     let position = share * (values.total() - 1) as f64;
-    let (low, fraction) = (values.at_rank(position as i64)?, position.fract());
+    let low = values.at_rank(position as i64)?;
+    let fraction = position.fract();
     if fraction == 0.0 {
         return Some(low);
     }

@@ -122,7 +122,9 @@ impl Join {
 
     fn incoming(&self, port: usize, change: &Change) -> Vec<Incoming> {
         let (keys, columns) = change.columns.split_at(self.joining.keys);
-        let (keys, columns, mut bytes) = (Encoder::new(keys), Encoder::new(columns), Vec::new());
+        let keys = Encoder::new(keys);
+        let columns = Encoder::new(columns);
+        let mut bytes = Vec::new();
         let deadline = self.joining.sides[port].expiry.map(|expiry| expiry.deadlines(change));
         let row = |row: usize| {
             bytes.clear();
@@ -186,7 +188,8 @@ impl Join {
         for (_, (index, keyed)) in pairs.iter().enumerate().filter(|(at, _)| passes(*at)) {
             let Some(held) = self.sides[1 - port].get_mut(keyed) else { continue };
             let row = &mut rows[*index];
-            let (mine, theirs) = (row.keyed.row(), keyed.row());
+            let mine = row.keyed.row();
+            let theirs = keyed.row();
             row.entry.partners += if by_presence { 1 } else { held.weight };
             if !by_presence {
                 joined
@@ -223,7 +226,8 @@ impl Operator for Join {
         }
         let left_nulls = NULL_CELL.repeat(joining.sides[0].types.len());
         let mut joined = Joined { joining: &joining, emitter: Emitter::new(&joining.output), left_nulls };
-        let (mut pairs, mut tried) = (Vec::new(), 0);
+        let mut pairs = Vec::new();
+        let mut tried = 0;
         for index in 0..rows.len() {
             let row = &rows[index];
             let held = self.sides[1 - port].with_key_of(&row.keyed).take_while(|_| row.matchable);

@@ -95,7 +95,8 @@ impl Lag {
     /// Takes the oldest chunk off the log. Its keys that have no later entry go too, or move to the end.
     fn pop_chunk(&mut self, keep: bool) {
         let Some((first, Chunk { entries, newest })) = self.log.oldest() else { return };
-        let (entries, newest) = (entries.clone(), *newest);
+        let entries = entries.clone();
+        let newest = *newest;
         let hashes: Vec<_> = entries.iter().map(|(entry, _)| hash_of(&self.hasher, split(entry).0)).collect();
         hashes.iter().for_each(|hash| self.tables[table_of(*hash)].prefetch(*hash));
         for ((index, (entry, _)), hash) in (0..).zip(entries.iter()).zip(hashes) {
@@ -228,7 +229,9 @@ impl Lag {
     }
 
     fn take_any(&mut self, pass: &mut Pass<'_>, rows: &[usize]) {
-        let (mut key, mut earlier, mut cell) = (Vec::new(), Vec::new(), Vec::new());
+        let mut key = Vec::new();
+        let mut earlier = Vec::new();
+        let mut cell = Vec::new();
         for row in rows.iter().copied() {
             key.clear();
             pass.keys.write(row, &mut key);
@@ -324,7 +327,8 @@ impl Operator for Lag {
     fn respell_keys(&mut self, respell: &dyn Fn(Vec<ArrayRef>) -> Vec<ArrayRef>) {
         let chunks: Vec<_> = self.log.chunks().collect();
         self.clear();
-        let (mut key, mut entry) = (Vec::new(), Vec::new());
+        let mut key = Vec::new();
+        let mut entry = Vec::new();
         for Chunk { entries, newest } in chunks {
             let old_keys = entries.iter().map(|(entry, _)| split(entry).0);
             let keys = Encoder::new(&respell(decode_rows(&self.lagging.key_types, old_keys)));

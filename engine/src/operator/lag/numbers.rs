@@ -32,12 +32,14 @@ impl Bucket {
 
     #[inline(always)]
     fn set(&mut self, slot: usize, (half, number): (u32, u32)) {
-        (self.halves[slot], self.numbers[slot]) = (half, number);
+        self.halves[slot] = half;
+        self.numbers[slot] = number;
     }
 
     /// The last takes its place.
     fn remove(&mut self, slot: usize) -> (u32, u32) {
-        let (removed, last) = ((self.halves[slot], self.numbers[slot]), self.len() - 1);
+        let removed = (self.halves[slot], self.numbers[slot]);
+        let last = self.len() - 1;
         self.set(slot, (self.halves[last], self.numbers[last]));
         self.halves[last] = EMPTY;
         removed
@@ -141,13 +143,15 @@ impl Numbers {
             self.buckets[gap].numbers[slot] = number;
             return;
         }
-        let (mut at, mut was_full) = (gap, self.buckets[gap].len() == SLOTS);
+        let mut at = gap;
+        let mut was_full = self.buckets[gap].len() == SLOTS;
         self.buckets[gap].remove(slot);
         self.len -= 1;
         // A later key that passed the bucket because that was full moves into it, and leaves a gap in turn.
         while was_full {
             at = self.next(at);
-            let (bucket, len) = (&self.buckets[at], self.buckets[at].len());
+            let bucket = &self.buckets[at];
+            let len = self.buckets[at].len();
             let behind = |from: usize| if at >= from { at - from } else { at + self.buckets.len() - from };
             was_full = len == SLOTS;
             if let Some(slot) =
@@ -212,14 +216,17 @@ mod tests {
             };
             (0..20_000).filter(grows).filter(|keys| *keys > 5_000).collect::<Vec<_>>()
         };
-        let (first, second) = (sizes(0.0), sizes(0.5));
+        let first = sizes(0.0);
+        let second = sizes(0.5);
         assert_eq!((first.len(), second.len()), (3, 3));
         assert!(first.iter().all(|first| second.iter().all(|second| first.abs_diff(*second) > 1_000)));
     }
 
     fn agrees(keys_for_each_hash: u64) {
-        let (mut random, mut numbers, mut map, mut log) =
-            (fastrand::Rng::with_seed(1), Numbers::new(0.0), std::collections::HashMap::new(), Vec::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut numbers = Numbers::new(0.0);
+        let mut map = std::collections::HashMap::new();
+        let mut log = Vec::new();
         let hash = |key: u64| (key / keys_for_each_hash).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         for _ in 0..20_000 {
             let key = random.u64(..300);

@@ -70,7 +70,8 @@ impl Server {
 
 impl Relations for Server {
     fn find(&self, name: &TableReference) -> Result<(usize, SchemaRef), SqlError> {
-        let (catalog, schema) = (name.catalog().map(Into::into), name.schema().map(Into::into));
+        let catalog = name.catalog().map(Into::into);
+        let schema = name.schema().map(Into::into);
         match self.ask(&FromWorker::Find { catalog, schema, table: name.table().into() })? {
             (ToWorker::Found(table), Some((schema, _))) => Ok((table, schema)),
             _ => Err(internal("the server is out of step")),

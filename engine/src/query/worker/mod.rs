@@ -139,7 +139,8 @@ impl Worker {
 
     /// Serves the worker until its query ends. Gives nothing if the result is larger than `result_bytes`.
     fn converse(&mut self, start: &ToWorker, result_bytes: usize, reader: &Reader) -> io::Result<Option<SizedResult>> {
-        let (mut batches, mut size) = (Vec::new(), 0);
+        let mut batches = Vec::new();
+        let mut size = 0;
         wire::send(&mut self.input, start, None)?;
         loop {
             let (message, rows) = wire::receive(&mut self.output)?;

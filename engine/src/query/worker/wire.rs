@@ -68,8 +68,10 @@ pub(super) fn send(to: &mut impl Write, message: &impl Serialize, rows: SentRows
 }
 
 pub(super) fn receive<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<(T, SentRows)> {
-    let (message, mut stream) = (serde_json::from_slice(&frame(from)?)?, Buffer::from_vec(frame(from)?));
-    let (mut decoder, mut batches) = (StreamDecoder::new(), Vec::new());
+    let message = serde_json::from_slice(&frame(from)?)?;
+    let mut stream = Buffer::from_vec(frame(from)?);
+    let mut decoder = StreamDecoder::new();
+    let mut batches = Vec::new();
     while !stream.is_empty() {
         batches.extend(decoder.decode(&mut stream).map_err(io::Error::other)?);
     }

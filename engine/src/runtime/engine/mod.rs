@@ -122,7 +122,8 @@ impl Engine {
     /// The relations with their columns and no rows. Unlike a snapshot, it leaves the engine fit to be restored.
     pub fn catalog(&self) -> Arc<Snapshot> {
         let frozen = |live: &Live| {
-            let (kept, status) = (live.kept.clone(), ViewStatus::Running);
+            let kept = live.kept.clone();
+            let status = ViewStatus::Running;
             Arc::new(Frozen {
                 kept,
                 status,
@@ -195,7 +196,8 @@ impl Engine {
     /// Makes `end_of_input()` true.
     pub fn end(&mut self) {
         self.settle();
-        (self.ended, self.unsettled) = (true, true);
+        self.ended = true;
+        self.unsettled = true;
     }
 
     /// Whether a view reads this table, so that it must be kept current by [`Self::replace`].
@@ -270,7 +272,8 @@ impl Engine {
         }
         for (id, rows, error) in work.errors.drain(..) {
             self.live[id].errors += rows;
-            (self.live[id].last_error, self.live[id].erred_at) = (Some(error), None);
+            self.live[id].last_error = Some(error);
+            self.live[id].erred_at = None;
             self.undated.insert(id);
             self.touched.insert(id);
         }
@@ -295,7 +298,8 @@ impl Engine {
 
     /// Takes the size of a relation's state anew, and fails whichever view is past a limit.
     fn weigh(&mut self, id: usize) {
-        let (live, limits) = (&mut self.live[id], &self.program.dialect.limits);
+        let live = &mut self.live[id];
+        let limits = &self.program.dialect.limits;
         let operators = self.operators[self.program.catalog.relations[id].nodes.clone()].iter().flatten();
         let kept = if let Kept::All(bag) = &live.kept { bag.bytes() } else { 0 };
         let bytes =
@@ -316,7 +320,8 @@ impl Engine {
     }
 
     fn fail(&mut self, id: usize, reason: String) {
-        let (program, mut failed) = (self.program.clone(), BTreeSet::from([id]));
+        let program = self.program.clone();
+        let mut failed = BTreeSet::from([id]);
         let name = &program.catalog.relations[id].name;
         tracing::error!("the view {name} has failed: {reason}");
         self.stop(id, ViewStatus::Failed(reason));
@@ -336,7 +341,8 @@ impl Engine {
             .for_each(|operator| operator.clear());
         let live = &mut self.live[id];
         self.total_bytes -= std::mem::take(&mut live.state_bytes);
-        (live.kept, live.status) = (Kept::Nothing, status);
+        live.kept = Kept::Nothing;
+        live.status = status;
         self.program.stopped[id].store(true, Ordering::Relaxed);
         self.touched.insert(id);
     }
@@ -360,7 +366,8 @@ impl Engine {
             if !work.waiting.is_empty() {
                 self.run(&mut work, node);
             }
-            let (clock, running) = (self.clock_of(relation), self.live[relation].status == ViewStatus::Running);
+            let clock = self.clock_of(relation);
+            let running = self.live[relation].status == ViewStatus::Running;
             if let Some(operator) = self.operators[node].as_mut().filter(|operator| running && operator.is_due(clock)) {
                 let mut output = Output::default();
                 operator.settle(clock, &mut output);

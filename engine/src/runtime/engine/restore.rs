@@ -281,7 +281,8 @@ impl Engine {
             (RelationKind::Union(members), _) => {
                 let schema = &relations[id].columns.schema;
                 let of_member = |member: &usize| {
-                    let (relation, rows) = (&relations[*member], self.present_rows(*member, is_restored));
+                    let relation = &relations[*member];
+                    let rows = self.present_rows(*member, is_restored);
                     rows.into_iter().map(move |rows| relation.shown_in_union(&rows, schema))
                 };
                 members.iter().flat_map(of_member).collect()

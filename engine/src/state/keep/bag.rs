@@ -57,7 +57,8 @@ impl Bag {
         if run.is_empty() {
             return;
         }
-        (self.last, self.version) = (run.clone(), self.version + 1);
+        self.last = run.clone();
+        self.version += 1;
         self.runs.push(run);
         // Rows that were retracted wait for a merge, so one is also due when they outnumber the rest.
         let mostly_gone = self.runs.iter().map(entries).sum::<usize>() as i64 > 3 * self.len + 64;

@@ -51,7 +51,8 @@ impl Lane {
             }
             self.bytes += rows.bytes() - std::mem::replace(bytes, rows.bytes());
         }
-        (self.len, self.appended) = (self.len + 1, self.appended + 1);
+        self.len += 1;
+        self.appended += 1;
     }
 
     fn push_whole(&mut self, mut change: Change) {
@@ -65,8 +66,9 @@ impl Lane {
                 bytes += column.to_data().get_slice_memory_size().unwrap_or(0);
             }
         }
-        (self.len, self.bytes, self.appended) =
-            (self.len + change.len, self.bytes + bytes, self.appended + change.len as u64);
+        self.len += change.len;
+        self.bytes += bytes;
+        self.appended += change.len as u64;
         self.parts.push_back((Part::Columns(Arc::new(change)), bytes));
     }
 
@@ -74,13 +76,15 @@ impl Lane {
         while let Some((oldest, bytes)) = self.parts.front().filter(|_| self.parts.len() > 1)
             && (self.len - oldest.len() >= max_rows || self.bytes > max_bytes)
         {
-            (self.len, self.bytes) = (self.len - oldest.len(), self.bytes - bytes);
+            self.len -= oldest.len();
+            self.bytes -= bytes;
             self.parts.pop_front();
         }
     }
 
     fn newest(&self, count: usize, types: &Arc<[DataType]>, changes: &mut Vec<Change>) {
-        let (mut skip, mut emitter) = (self.len.saturating_sub(count), Emitter::new(types));
+        let mut skip = self.len.saturating_sub(count);
+        let mut emitter = Emitter::new(types);
         for (part, _) in &self.parts {
             let start = skip.min(part.len());
             skip -= start;
@@ -108,7 +112,8 @@ impl Log {
     }
 
     pub fn keep_all(&mut self) {
-        (self.max_rows, self.max_bytes) = (usize::MAX, usize::MAX);
+        self.max_rows = usize::MAX;
+        self.max_bytes = usize::MAX;
     }
 
     fn lane(&mut self, key: &[u8]) -> &mut Lane {
@@ -129,7 +134,9 @@ impl Log {
                 change.take(&rows.into()).into_iter().for_each(|rows| self.push_lane(&key, rows));
             }
         } else {
-            let (keys, encoder, mut key) = (Encoder::new(by), Encoder::new(&change.columns), Vec::new());
+            let keys = Encoder::new(by);
+            let encoder = Encoder::new(&change.columns);
+            let mut key = Vec::new();
             for run in runs {
                 key.clear();
                 keys.write(run.start, &mut key);

@@ -33,7 +33,8 @@ fn a_bare_message_has_no_header() {
 fn values_are_judged_against_the_column() {
     let logical = |base: &str, name: &str| json!({"type": base, "logicalType": name, "scale": 2, "precision": 9});
     let uuid = json!({"type": "fixed", "name": "U", "size": 16, "logicalType": "uuid"});
-    let (longs, map) = (json!({"type": "array", "items": "long"}), json!({"type": "map", "values": "int"}));
+    let longs = json!({"type": "array", "items": "long"});
+    let map = json!({"type": "map", "values": "int"});
     let map_of_ints = || ColumnType::Map(column("", Int).into());
     let cases = [
         (json!("long"), Int, "80 80 80 80 10", "- type:v"),
@@ -116,7 +117,8 @@ fn single_objects_and_fingerprints_are_those_of_the_specification() {
         &decoder(StreamSpec { writer_schema, ..stream(columns) }),
         &[(message, r#"42 Bill ["dog_lover","cat_hater"]"#)],
     );
-    let (cases, mut checked) = (text("schema-tests.txt"), 0);
+    let cases = text("schema-tests.txt");
+    let mut checked = 0;
     for case in cases.split("<<INPUT").skip(1) {
         let Some((_, rest)) = case.split_once("<<fingerprint ") else { continue };
         let schema = case.split("<<canonical").next().unwrap().trim().trim_end_matches("INPUT");

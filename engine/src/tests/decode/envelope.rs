@@ -25,9 +25,11 @@ fn changes(decoder: &Decoder, records: &[(&str, &str)]) -> String {
             (Some(&key[..]).filter(|key| !key.is_empty()), None, Some(&value[..]).filter(|value| !value.is_empty()))
         })
         .collect();
-    let (changes, mut keys) = (decoder.decode(&kafka_batch(&records)).unwrap().changes.unwrap(), Vec::new());
+    let changes = decoder.decode(&kafka_batch(&records)).unwrap().changes.unwrap();
+    let mut keys = Vec::new();
     let describe = |(index, key): (usize, Option<&[u8]>)| {
-        let (row, unchanged) = (changes.rows[index], changes.unchanged.iter().nth(index).flatten());
+        let row = changes.rows[index];
+        let unchanged = changes.unchanged.iter().nth(index).flatten();
         let letter = key.map_or('*', |key| {
             keys.extend((!keys.contains(&key.to_vec())).then(|| key.to_vec()));
             char::from(b'a' + keys.iter().position(|known| known == key).unwrap() as u8)
@@ -61,8 +63,8 @@ fn change_events_change_rows() {
     let insert = r#"{"before": null, "after": {"id": 1, "note": "x"}, "op": "c"}"#;
     let toasted = r#"{"before": null, "after": {"id": 1, "note": "__debezium_unavailable_value"}, "op": "u"}"#;
     let moved = r#"{"before": {"id": 1}, "after": {"id": 2, "note": "y"}, "op": "u"}"#;
-    let (delete, blind) =
-        (r#"{"before": {"id": 2, "x": 1}, "op": "d"}"#, r#"{"before": null, "after": null, "op": "d"}"#);
+    let delete = r#"{"before": {"id": 2, "x": 1}, "op": "d"}"#;
+    let blind = r#"{"before": null, "after": null, "op": "d"}"#;
     let by_id = table(Envelope::Debezium, &["id"], stream(columns()));
     let records =
         [("", insert), ("", toasted), ("", moved), ("", delete), (r#"{"id": 1}"#, blind), ("", r#"{"op": "t"}"#)];
@@ -89,7 +91,8 @@ fn change_events_in_avro() {
     let key = json!({"type": "record", "name": "Key", "fields": [{"name": "id", "type": "int"}]}).to_string();
     let stream = registered(Framing::Confluent, &[(WireFormat::Avro, &event), (WireFormat::Avro, &key)], columns());
     let decoder = table(Envelope::Debezium, &["id"], stream);
-    let (insert, delete) = ("00 00 00 00 01 00 02 02 02 'x' 02 'c'", "00 00 00 00 01 02 02 00 00 02 'd'");
+    let insert = "00 00 00 00 01 00 02 02 02 'x' 02 'c'";
+    let delete = "00 00 00 00 01 02 02 00 00 02 'd'";
     assert_eq!(changes(&decoder, &[("", insert), ("", delete), ("00 00 00 00 02 02", "")]), "+a -a -a");
     assert_outcomes(&decoder, &[(hex(insert), "1 x"), (hex(delete), "delete:")]);
     assert_damage_is_contained(&decoder, &hex(insert));
@@ -136,7 +139,8 @@ fn real_events_decode_to_their_known_content() {
         "flink-cdc-pipeline/debezium-json.txt",
         "flink-cdc-pipeline/debezium-json-with-schema.txt",
     ] {
-        let (text, columns) = (text(name), vec![column("id", ColumnType::Int), column("name", ColumnType::String)]);
+        let text = text(name);
+        let columns = vec![column("id", ColumnType::Int), column("name", ColumnType::String)];
         let events: Vec<_> = text.lines().filter(|line| line.starts_with('{')).collect();
         let decoder =
             table(Envelope::Debezium, &["id"], StreamSpec { undeclared: Undeclared::Ignore, ..stream(columns) });

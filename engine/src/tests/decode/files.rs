@@ -132,7 +132,8 @@ fn parquet_keeps_its_digits() {
         ),
         ("map", Arc::new(map.finish())),
     ];
-    let (rows, mut file) = (RecordBatch::try_from_iter(arrays).unwrap(), Vec::new());
+    let rows = RecordBatch::try_from_iter(arrays).unwrap();
+    let mut file = Vec::new();
     let mut writer = parquet::arrow::ArrowWriter::try_new(&mut file, rows.schema(), None).unwrap();
     writer.write(&rows).unwrap();
     writer.close().unwrap();

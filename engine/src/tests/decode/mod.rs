@@ -51,7 +51,8 @@ fn decoder(stream: StreamSpec) -> Decoder {
 
 /// The messages end to end, as Kafka's are.
 fn batch(messages: &[impl AsRef<[u8]>]) -> RawBatch {
-    let (mut raw, mut bytes) = (RawBatch::default(), Vec::new());
+    let mut raw = RawBatch::default();
+    let mut bytes = Vec::new();
     for (offset, message) in (1..).zip(messages) {
         let start = bytes.len() as u32;
         bytes.extend_from_slice(message.as_ref());
@@ -69,7 +70,8 @@ fn outcome(decoded: &Decoded, message: usize) -> String {
         let text = |column: &dyn Array| ArrayFormatter::try_new(column, &options).unwrap().value(row).to_string();
         words.extend(decoded.columns.iter().map(|column| text(column)));
     }
-    let (findings, values) = (&decoded.findings, words.len());
+    let findings = &decoded.findings;
+    let values = words.len();
     for index in (0..findings.messages.len()).filter(|&index| findings.messages[index] as usize == message) {
         let field = if findings.fields.is_null(index) { "" } else { findings.fields.value(index) };
         words.push(format!("{}:{field}", findings.kinds.value(index)));

@@ -94,7 +94,8 @@ impl Source for Failing<'_> {
 fn threads_run_a_bounded_way_ahead_and_all_before_a_failure_arrives_in_order() {
     for threads in [2, 5] {
         let engine = engine(stream(vec![column("id", ColumnType::Int)]), "SELECT id FROM t");
-        let (read, numbers) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+        let read = AtomicUsize::new(0);
+        let numbers = Mutex::new(Vec::new());
         let sink = |step: crate::Step| {
             let (mut numbers, started) = (numbers.lock(), std::time::Instant::now());
             let most = 100.min(numbers.len() + threads + 2);
@@ -146,11 +147,13 @@ impl Source for Topics {
 fn only_the_subscriptions_that_need_the_registry_wait_for_it() {
     let feeds: Vec<(_, _, &[u8], _)> =
         vec![("framed", "a", b"\0\0\0\0\x01{}", 0), ("sharing", "a", b"{}", 0), ("plain", "b", b"{}", 0)];
-    let (is_down, mut builder) = (Arc::new(AtomicBool::new(true)), Builder::new(&Limits::default(), None));
+    let is_down = Arc::new(AtomicBool::new(true));
+    let mut builder = Builder::new(&Limits::default(), None);
     let known = vec![RegisteredSchema::new(WireFormat::Json, "{}".into())];
     let schemas = Arc::new(Schemas::new(Memory { is_down: is_down.clone(), schemas: known, ..Memory::default() }));
     for &(name, ..) in &feeds {
-        let (topic, schemas) = (name.into(), Some(schemas.clone()));
+        let topic = name.into();
+        let schemas = Some(schemas.clone());
         builder.stream(StreamSpec { name: name.into(), topic, schemas, ..stream(Vec::new()) }).unwrap();
     }
     let taken = Mutex::new(std::collections::HashMap::<String, i64>::new());

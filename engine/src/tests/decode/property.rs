@@ -68,7 +68,8 @@ fn random_text(rng: &mut Rng, kind: &ColumnType) -> String {
 }
 
 fn damage(rng: &mut Rng, bytes: &mut Vec<u8>) {
-    let (at, byte) = (rng.usize(..bytes.len()), pick(rng, b"{}[]\",:\\ 0-.eu\x00\x80\xc3\xff"));
+    let at = rng.usize(..bytes.len());
+    let byte = pick(rng, b"{}[]\",:\\ 0-.eu\x00\x80\xc3\xff");
     match rng.u8(..4) {
         0 => bytes.truncate(at),
         1 => bytes[at] = byte,
@@ -150,11 +151,13 @@ fn expected(column: &Column, value: &Value, path: &str, findings: &mut BTreeSet<
 
 #[test]
 fn agrees_with_serde_json() {
-    let (mut whole, mut damaged) = (0, 0);
+    let mut whole = 0;
+    let mut damaged = 0;
     for seed in 0..60 {
         let rng = &mut Rng::with_seed(seed);
         let columns = random_columns(rng, 0);
-        let (decoder, kind) = (decoder(stream(columns.clone())), ColumnType::Struct(columns, Undeclared::Note));
+        let decoder = decoder(stream(columns.clone()));
+        let kind = ColumnType::Struct(columns, Undeclared::Note);
         let mut messages: Vec<_> = (0..200).map(|_| random_text(rng, &kind).into_bytes()).collect();
         messages.iter_mut().step_by(3).for_each(|message| damage(rng, message));
         let decoded = decoder.decode(&batch(&messages)).unwrap();

@@ -39,6 +39,7 @@ pub fn agree(ours: &[RecordBatch], theirs: &[RecordBatch]) -> bool {
         let fields = ours[0].schema_ref().fields().iter().map(AsRef::as_ref);
         a.len() == b.len() && fields.zip(a.iter().zip(b)).all(same_cell)
     };
-    let (ours, theirs) = (sorted_rows(ours), sorted_rows(theirs));
+    let ours = sorted_rows(ours);
+    let theirs = sorted_rows(theirs);
     ours.len() == theirs.len() && ours.iter().zip(&theirs).all(same_row)
 }

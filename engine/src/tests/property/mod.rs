@@ -98,7 +98,8 @@ impl Trial {
 
     fn step(&mut self) {
         for _ in 0..self.random.usize(1..6) {
-            let (stream, by) = (self.random.usize(..2), self.random.i64(1..8) * SECOND / 2);
+            let stream = self.random.usize(..2);
+            let by = self.random.i64(1..8) * SECOND / 2;
             match self.random.usize(..12) {
                 0..6 => self.send(stream),
                 6 | 7 => self.advance(stream, by),
@@ -143,11 +144,13 @@ fn compare(trial: &mut Trial, views: &[View], equivalents: &[(String, String)], 
         Some(error) => panic!("it was refused: {error}"),
         None => {}
     }
-    let (name, mut outcome) = (trial.rig.views[views.len() - 1].name.clone(), Outcome::AgreedOnNothing);
+    let name = trial.rig.views[views.len() - 1].name.clone();
+    let mut outcome = Outcome::AgreedOnNothing;
     let plan = block_on(batch.plan(views, equivalents));
     for _ in 0..STEPS {
         trial.step();
-        let (ours, now) = (trial.rows(&name), trial.frontiers.map(|frontier| frontier - frontier % SECOND));
+        let ours = trial.rows(&name);
+        let now = trial.frontiers.map(|frontier| frontier - frontier % SECOND);
         let run = || block_on(batch.run(plan.as_ref().ok()?, &trial.messages, now)).ok();
         let Ok(Some(theirs)) = catch_unwind(AssertUnwindSafe(run)) else { return Outcome::DataFusionFailed };
         if !agree(&ours, &theirs) {
@@ -163,7 +166,8 @@ fn compare(trial: &mut Trial, views: &[View], equivalents: &[(String, String)], 
 fn try_seed(seed: u64, batch: &Batch) -> Outcome {
     let mut random = Rng::with_seed(seed);
     let Queries { views, equivalents, joins, .. } = Queries::draw(&mut random);
-    let (mut rig, mut log) = (Rig::default(), String::new());
+    let mut rig = Rig::default();
+    let mut log = String::new();
     for name in STREAMS {
         rig.streams.push(stream(name, STREAM_COLUMNS));
         log += &format!("stream {name}: {STREAM_COLUMNS}\n");
@@ -186,9 +190,11 @@ fn try_seed(seed: u64, batch: &Batch) -> Outcome {
 #[test]
 fn a_view_equals_its_query_run_from_scratch() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (first, count) = (setting("STIPULE_SEED", 0), setting("STIPULE_QUERIES", 100));
+    let first = setting("STIPULE_SEED", 0);
+    let count = setting("STIPULE_QUERIES", 100);
     on_deep_stack(move || {
-        let (batch, mut outcomes) = (Batch::new(), BTreeMap::new());
+        let batch = Batch::new();
+        let mut outcomes = BTreeMap::new();
         (first..first + count).for_each(|seed| *outcomes.entry(try_seed(seed, &batch)).or_insert(0) += 1);
         println!("{outcomes:?}");
         assert!(!outcomes.contains_key(&Outcome::Wrong));

@@ -71,12 +71,14 @@ impl<'a> Queries<'a> {
         ];
         match self.random.usize(..6) {
             0 => {
-                let (from, filter) = (self.from(depth - 1), self.filter());
+                let from = self.from(depth - 1);
+                let filter = self.filter();
                 let (key, group) = if self.random.bool() { ("k, ", " GROUP BY k") } else { ("", "") };
-                let (first, second) = (self.pick(&statistics), self.pick(&statistics));
+                let first = self.pick(&statistics);
+                let second = self.pick(&statistics);
                 let name = |call: &str| if call.starts_with("percentile") { PERCENTILE } else { "c" };
-                let (first, second) =
-                    (format!("{first} AS {}1", name(first)), format!("{second} AS {}2", name(second)));
+                let first = format!("{first} AS {}1", name(first));
+                let second = format!("{second} AS {}2", name(second));
                 format!("SELECT {key}{first}, {second} FROM {from} q{filter}{group}")
             }
             1 | 2 => format!("SELECT {} FROM {} q", self.some_columns().join(", "), self.from(depth)),
@@ -150,7 +152,8 @@ impl<'a> Queries<'a> {
     }
 
     fn sliding(&mut self) -> String {
-        let (time, length) = (self.pick(&["a", "a", "t"]), self.interval());
+        let time = self.pick(&["a", "a", "t"]);
+        let length = self.interval();
         let compare = self.pick(&[">", ">", ">=", "<", "<="]);
         match self.random.usize(..12) {
             0 => format!("now() - {time} {compare} {length}"),
@@ -238,7 +241,8 @@ impl<'a> Queries<'a> {
             &["min(q.t)", "max(q.t)"],
             &["min(q.a)", "max(q.a)"],
         ];
-        let (mut choices, mut group) = (calls, Vec::new());
+        let mut choices = calls;
+        let mut group = Vec::new();
         let chosen = keys.map(|keys| [self.pick(keys)]);
         for (column, one_in) in [12, 2, 6, 15, 15, 6, 4].into_iter().enumerate() {
             if self.random.usize(..one_in) == 0 {
@@ -286,8 +290,10 @@ impl<'a> Queries<'a> {
     }
 
     fn top(&mut self, depth: usize) -> String {
-        let (columns, offset) = (self.shuffled(), self.pick(&["", "", " OFFSET 1"]));
-        let (order, limit) = (self.order(&columns), self.random.usize(1..5));
+        let columns = self.shuffled();
+        let offset = self.pick(&["", "", " OFFSET 1"]);
+        let order = self.order(&columns);
+        let limit = self.random.usize(1..5);
         format!("SELECT {ALL} FROM {} q ORDER BY {order} LIMIT {limit}{offset}", self.from(depth))
     }
 
@@ -299,7 +305,8 @@ impl<'a> Queries<'a> {
         let function = self.pick(&["row_number", "row_number", "rank", "dense_rank"]);
         let columns = if function == "row_number" { self.shuffled() } else { self.some_columns() };
         let window = format!("{function}() OVER ({}ORDER BY {})", self.partition(), self.order(&columns));
-        let (from, keep) = (self.from(depth), self.pick(&["= 1", "<= 2", "< 4", "BETWEEN 2 AND 3"]));
+        let from = self.from(depth);
+        let keep = self.pick(&["= 1", "<= 2", "< 4", "BETWEEN 2 AND 3"]);
         let n = self.pick(&["n", "CAST(place AS BIGINT) AS n"]);
         format!("SELECT id, k, {n}, x, m, t, a FROM (SELECT *, {window} AS place FROM {from} q) w WHERE place {keep}")
     }
@@ -311,7 +318,8 @@ impl<'a> Queries<'a> {
         let depth = if self.random.bool() { 0 } else { depth };
         let from = self.from(depth);
         if self.random.usize(..3) == 0 {
-            let (length, seen) = (self.interval(), format!("lag(a) {over} AS seen"));
+            let length = self.interval();
+            let seen = format!("lag(a) {over} AS seen");
             return format!("SELECT {ALL} FROM (SELECT *, {seen} FROM {from} q) w WHERE seen > a - {length}");
         }
         let n = self.pick(&["lag(q.n)", "lag(q.n, 2)", "lag(q.n, 1, 7)", "lead(q.n)", "lead(q.n, 3, -1)"]);
@@ -342,7 +350,8 @@ impl<'a> Queries<'a> {
 
     /// A condition on the rows `l` and `r`, which may be an equality alone.
     fn matching(&mut self) -> String {
-        let (low, high) = (self.interval(), self.interval());
+        let low = self.interval();
+        let high = self.interval();
         let key = self.pick(&["l.k = r.k", "l.k = r.k", "l.n = r.n", "l.k = r.k AND l.n = r.n", "l.n + 1 = r.n"]);
         match self.random.usize(..12) {
             0 => format!("{key} AND l.x < r.x"),
@@ -385,7 +394,9 @@ impl<'a> Queries<'a> {
 
     fn subquery(&mut self, depth: usize) -> String {
         let other = self.random.usize(..=depth);
-        let (left, right, not) = (self.from(depth), self.from(other), self.pick(&["", "NOT "]));
+        let left = self.from(depth);
+        let right = self.from(other);
+        let not = self.pick(&["", "NOT "]);
         let test = match self.random.usize(..6) {
             0 => format!("l.n {not}IN (SELECT r.n FROM {right} r)"),
             1 => format!("l.n {not}IN (SELECT r.n FROM {right} r WHERE l.k = r.k)"),
@@ -396,7 +407,8 @@ impl<'a> Queries<'a> {
 
     fn scalar(&mut self, depth: usize) -> String {
         let other = self.random.usize(..=depth);
-        let (left, right) = (self.from(depth), self.from(other));
+        let left = self.from(depth);
+        let right = self.from(other);
         let call = self.pick(&["max(r.n)", "count(*)", "sum(r.n)", "count(r.x) + 1"]);
         let value = format!("(SELECT {call} FROM {right} r{})", self.pick(&["", " WHERE r.k = l.k"]));
         match self.random.bool() {

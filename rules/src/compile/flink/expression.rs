@@ -186,7 +186,9 @@ impl Scope<'_> {
     }
 
     fn binary(&self, left: &Expr, op: &BinaryOperator, right: &Expr) -> Translated<Term> {
-        let (left, sign, right) = (self.term(left)?, op.to_string().to_lowercase(), self.term(right)?);
+        let left = self.term(left)?;
+        let sign = op.to_string().to_lowercase();
+        let right = self.term(right)?;
         match sign.as_str() {
             "and" | "or" => Ok(Term::call(&sign, [left.to(Type::Boolean)?, right.to(Type::Boolean)?], Type::Boolean)),
             "||" => Ok(Term::call(&sign, [left.to(Type::Text)?, right.to(Type::Text)?], Type::Text)),

@@ -30,7 +30,8 @@ impl FlinkJob {
     /// Its topics are named `topic_prefix`, the contract's name, and `.counts` or `.violations`. Fails with all that
     /// cannot be translated.
     pub fn new(contract: &Contract, topic_prefix: &str) -> Result<Self, Vec<Mistake>> {
-        let (compiled, stem) = (compile(contract, &[], Horizon::default()), format!("{topic_prefix}{}", contract.name));
+        let compiled = compile(contract, &[], Horizon::default());
+        let stem = format!("{topic_prefix}{}", contract.name);
         let refuse = |what| Mistake::error(&contract.place, format!("Flink cannot run `{}`: {what}", contract.name));
         let mut mistakes: Vec<_> = obstacles(contract, &stem).map(refuse).collect();
         match plan::Plan::new(contract, &compiled) {

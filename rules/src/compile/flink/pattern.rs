@@ -33,7 +33,8 @@ fn one(letter: char) -> Ranges {
 
 fn negated(mut ranges: Ranges) -> Ranges {
     ranges.sort_unstable();
-    let (mut gaps, mut next) = (Vec::new(), 0);
+    let mut gaps = Vec::new();
+    let mut next = 0;
     for (first, last) in ranges {
         gaps.extend((first > next).then(|| (next, first - 1)));
         next = next.max(last + 1);
@@ -52,7 +53,8 @@ fn set(ranges: &[(u32, u32)]) -> String {
 }
 
 pub(super) fn like(pattern: &str) -> String {
-    let (mut letters, mut written) = (pattern.chars(), String::new());
+    let mut letters = pattern.chars();
+    let mut written = String::new();
     while let Some(letter) = letters.next() {
         written += &match letter {
             '%' => ".*".into(),
@@ -66,7 +68,8 @@ pub(super) fn like(pattern: &str) -> String {
 
 /// The pattern has been found valid. Fails with what it has that RE2 lacks, or means otherwise.
 pub(super) fn translate(pattern: &str) -> Translated<String> {
-    let (mut reader, mut written) = (Reader(pattern), String::new());
+    let mut reader = Reader(pattern);
+    let mut written = String::new();
     while let Some(letter) = reader.next() {
         written += &match letter {
             '^' | '$' | '|' | ')' | '*' | '+' | '?' => letter.into(),
@@ -123,7 +126,8 @@ impl Reader<'_> {
     }
 
     fn class(&mut self) -> Translated<Ranges> {
-        let (negate, mut ranges) = (self.eat("^"), Vec::new());
+        let negate = self.eat("^");
+        let mut ranges = Vec::new();
         while !self.eat("]") {
             let first = self.member()?;
             if self.0.starts_with("-]") || !self.eat("-") {

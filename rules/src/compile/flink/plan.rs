@@ -33,7 +33,8 @@ impl Plan {
     pub fn new(contract: &Contract, compiled: &Compiled) -> Result<Self, Vec<Mistake>> {
         let mut planner =
             Planner { contract, fields: contract.all_fields(), counters: Vec::new(), uniques: Vec::new() };
-        let (mut rules, mut mistakes) = (Vec::new(), Vec::new());
+        let mut rules = Vec::new();
+        let mut mistakes = Vec::new();
         for rule in compiled.rules.iter().filter(|rule| left_out(rule).is_none()) {
             match planner.rule(rule) {
                 Ok(planned) => rules.push(planned),
@@ -156,15 +157,18 @@ impl<'a> Planner<'a> {
             (_, [only]) => self.fields[*only].1.unique.unwrap_or(KEY_WITHIN),
             _ => KEY_WITHIN,
         };
-        (planned["keys"], planned["within"]) = (keys.into(), within.as_secs_f64().into());
+        planned["keys"] = keys.into();
+        planned["within"] = within.as_secs_f64().into();
         self.uniques.push(within);
         Ok(())
     }
 
     fn row(&mut self, rule: &CompiledRule, text: &str, filter: Option<&str>, planned: &mut Value) -> Translated<()> {
-        let (condition, filter) = (check::expression(text)?, filter.map(check::expression).transpose()?);
+        let condition = check::expression(text)?;
+        let filter = filter.map(check::expression).transpose()?;
         let scope = self.scope(None);
-        let (holds, applies) = (scope.condition(&condition)?, filter.as_ref().map(|filter| scope.condition(filter)));
+        let holds = scope.condition(&condition)?;
+        let applies = filter.as_ref().map(|filter| scope.condition(filter));
         let shown = |column: &Expr| Some(json!([column.to_string(), scope.term(column).ok()?.json]));
         let columns = check::parts(filter.iter().chain([&condition]), check::is_column);
         planned["shown"] = columns.iter().filter_map(shown).collect();

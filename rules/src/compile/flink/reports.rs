@@ -34,7 +34,8 @@ pub(super) fn stream(contract: &Contract, stem: &str) -> Contract {
 
 /// All that follows the rules reads `:counts`, `:violations` or `:drift`, so only those three are defined anew.
 pub(super) fn compiled(job: &FlinkJob) -> Compiled {
-    let (mut compiled, name) = (Compiled { mistakes: Vec::new(), ..job.compiled.clone() }, &job.contract.name);
+    let mut compiled = Compiled { mistakes: Vec::new(), ..job.compiled.clone() };
+    let name = &job.contract.name;
     compiled.views.retain_mut(|view| {
         let suffix = view.name.strip_prefix(name).unwrap_or_default();
         match (&view.role, suffix) {

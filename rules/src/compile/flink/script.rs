@@ -11,7 +11,8 @@ const KEYS_KEPT_LONGER: Duration = Duration::from_hours(1);
 
 /// JSON with nothing left in it that a splitter of statements could take for a quote, a comment or an end.
 fn inert(json: &str) -> String {
-    let (mut text, mut last) = (String::new(), 0);
+    let mut text = String::new();
+    let mut last = 0;
     for unit in json.encode_utf16() {
         match u8::try_from(unit) {
             Ok(b'-') if last == unit => text += "\\u002d",
@@ -38,7 +39,8 @@ fn laid_out(plan: &serde_json::Value) -> String {
 /// Each message passes through one view for each `unique` rule, so that it is counted once whatever it breaks.
 fn repeats(uniques: &[Duration]) -> String {
     let view = |(before, within): (usize, &Duration)| {
-        let (number, micros) = (before + 1, within.as_micros().min(i64::MAX as u128));
+        let number = before + 1;
+        let micros = within.as_micros().min(i64::MAX as u128);
         format!(
             "CREATE TEMPORARY VIEW judged_{number} AS\n\
              SELECT payload, message_key, kafka_partition, kafka_offset, sent_at, read_at,\n  \

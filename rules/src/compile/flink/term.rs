@@ -128,7 +128,8 @@ impl Term {
 
     /// The same value in a type that is no narrower. Of texts, only a constant is read as another type.
     pub fn to(self, kind: Type) -> Translated<Self> {
-        let (from, scale) = (self.kind, |kind: Type| Self::integer(kind.scale().into(), Type::Int));
+        let from = self.kind;
+        let scale = |kind: Type| Self::integer(kind.scale().into(), Type::Int);
         let double = |text: &str| text.parse::<f64>().ok().filter(|value| value.is_finite());
         let converted = match (from, kind) {
             _ if from == kind => Some(self),
@@ -165,7 +166,8 @@ impl Term {
     }
 
     pub fn arithmetic(self, sign: &str, other: Self) -> Translated<Self> {
-        let (left, right) = (self.kind, other.kind);
+        let left = self.kind;
+        let right = other.kind;
         let in_days = other.constant(&["integer"]).and_then(|text| text.parse::<i64>().ok());
         let of_times = match (left, sign, right) {
             (Type::Timestamp | Type::Interval, "+" | "-", Type::Interval) => Some(left),

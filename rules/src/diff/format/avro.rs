@@ -17,7 +17,8 @@ const PROMOTIONS: [(&str, &[&str]); 5] = [
 ];
 
 pub(super) fn objections(old: &str, new: &str) -> Option<Vec<Objection>> {
-    let (old, new) = (Schema::from_text(old)?, Schema::from_text(new)?);
+    let old = Schema::from_text(old)?;
+    let new = Schema::from_text(new)?;
     let directions = [(&new, &old, Effect::Narrows, ["new", "old"]), (&old, &new, Effect::Widens, ["old", "new"])];
     let found = directions.into_iter().flat_map(|(reader, writer, effect, sides)| {
         let mut resolution = Resolution { reader, writer, effect, sides, seen: HashSet::new(), found: Vec::new() };
@@ -70,7 +71,8 @@ impl Resolution<'_> {
                 PROMOTIONS.iter().any(|(from, to)| from == written && to.contains(read)).into()
             }
             (Type::Named(read), Type::Named(written)) => {
-                let (read, written) = (&self.reader.named[*read], &self.writer.named[*written]);
+                let read = &self.reader.named[*read];
+                let written = &self.writer.named[*written];
                 u8::from(names_match(read, written)) * if read.full_name == written.full_name { 2 } else { 1 }
             }
             _ => 2 * u8::from(std::mem::discriminant(read) == std::mem::discriminant(written)),
@@ -95,7 +97,8 @@ impl Resolution<'_> {
                 } else {
                     ChangeKind::Type
                 };
-                let (read, written) = (described(self.reader, read), described(self.writer, written));
+                let read = described(self.reader, read);
+                let written = described(self.writer, written);
                 let [reader, writer] = self.sides;
                 self.object(
                     path,
@@ -121,7 +124,8 @@ impl Resolution<'_> {
         if !self.seen.insert((read, written)) {
             return;
         }
-        let (read, written) = (&self.reader.named[read], &self.writer.named[written]);
+        let read = &self.reader.named[read];
+        let written = &self.writer.named[written];
         match (&read.shape, &written.shape) {
             (Shape::Record(read), Shape::Record(written)) => self.members(path, read, written),
             (Shape::Enum(known), Shape::Enum(sent)) if !read.node.has("default") => {

@@ -74,7 +74,8 @@ impl<'a> Walk<'a> {
         }
         let has = |key: &str| from.get(key).is_some() || to.get(key).is_some();
         let child = |schema: &'a Value, key: &str| schema.get(key).unwrap_or(ANYTHING);
-        let (mut pairs, mut apart) = (Vec::new(), Vec::new());
+        let mut pairs = Vec::new();
+        let mut apart = Vec::new();
         if !has("patternProperties") && !has("unevaluatedProperties") {
             let names =
                 [from, to].into_iter().filter_map(|schema| schema["properties"].as_object()).flat_map(Map::keys);

@@ -11,7 +11,8 @@ use crate::read::json_schema::flattened;
 use crate::read::json_schema::keywords::{asserts, referred, visit_all};
 
 pub(super) fn objections(old: &Value, new: &Value) -> Option<Vec<Objection>> {
-    let (old, new) = (comparable(old)?, comparable(new)?);
+    let old = comparable(old)?;
+    let new = comparable(new)?;
     let mut objections = Vec::new();
     if let Some(loss) = lost(&old, &new) {
         let mut gains = Gains { old: &old, new: new.clone(), seen: HashSet::new(), paths: Vec::new() };

@@ -9,7 +9,8 @@ use super::Objection;
 
 /// All types of the two files count, since one subject may carry any of them.
 pub(super) fn objections(old: &[u8], new: &[u8]) -> Option<Vec<Objection>> {
-    let (old, new) = (DescriptorPool::decode(old).ok()?, DescriptorPool::decode(new).ok()?);
+    let old = DescriptorPool::decode(old).ok()?;
+    let new = DescriptorPool::decode(new).ok()?;
     let mut found = Found(Vec::new());
     // A file that is no longer imported has not lost its types. The last file is the contract's own.
     let own = old.files().last()?;
@@ -152,7 +153,8 @@ impl Found {
     }
 
     fn message(&mut self, old: &MessageDescriptor, new: &MessageDescriptor) {
-        let (before, after) = (members(old), members(new));
+        let before = members(old);
+        let after = members(new);
         for member in before.values() {
             match after.get(&member.number) {
                 Some(kept) => self.member(member, kept),
@@ -221,7 +223,8 @@ impl Found {
 
     fn values(&mut self, old: &EnumDescriptor, new: &EnumDescriptor) {
         for value in old.values() {
-            let (name, number) = (value.name(), value.number());
+            let name = value.name();
+            let number = value.number();
             match (new.get_value_by_name(name), new.get_value(number)) {
                 (Some(kept), _) if kept.number() == number => {}
                 (Some(moved), _) => {

@@ -114,7 +114,8 @@ impl Fields<'_, '_> {
         let mut field = self.field(&member.kind, &member.node.place, depth + 1);
         if field.required && member.node.has("default") {
             // An older writer may lack the field, which is what its default is for. It may still not send null.
-            (field.required, field.null_means) = (false, NullMeans::WrongType);
+            field.required = false;
+            field.null_means = NullMeans::WrongType;
         }
         field.pii |= self.tags.is_tagged(record, member);
         Field { name: member.name.clone(), description: member.node.text_of("doc").map(str::to_owned), ..field }
@@ -171,7 +172,8 @@ impl Fields<'_, '_> {
                 field.kind = FieldType::Bytes;
                 self.logical("fixed", &named.node, field);
                 if field.kind == FieldType::Bytes {
-                    (field.min_length, field.max_length) = (Some(*size), Some(*size));
+                    field.min_length = Some(*size);
+                    field.max_length = Some(*size);
                 }
             }
         }

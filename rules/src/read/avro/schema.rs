@@ -243,7 +243,8 @@ impl Parser<'_, '_> {
     fn distinct<'n>(&mut self, names: impl Iterator<Item = Option<&'n Node>>, what: &str) -> Vec<Option<String>> {
         let mut seen = HashSet::new();
         let names = names.map(|node| {
-            let (name, place) = (self.reading.text(node)?, &node?.place);
+            let name = self.reading.text(node)?;
+            let place = &node?.place;
             if !is_full_name(&name) || name.contains('.') {
                 let hint = "a name has letters, digits and `_`, and does not start with a digit";
                 self.reading.error(place, format!("{} cannot be the name of a {what}", quoted(&name)), hint);

@@ -34,7 +34,8 @@ pub(super) fn split(flat: &Flat, contract: &mut Contract) -> Result<Option<Value
         return Err(NoObject);
     }
     let whole = split.annotated(&parts);
-    (contract.description, contract.facts) = (whole.description, whole.facts);
+    contract.description = whole.description;
+    contract.facts = whole.facts;
     (contract.fields, contract.unknown_fields) = split.object(&mut parts, 0);
     inherit(&mut contract.fields, contract.unknown_fields);
     let rest = rest_of(parts, "object");

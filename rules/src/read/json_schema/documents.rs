@@ -116,7 +116,8 @@ impl Documents {
         }
         let Some(vocabularies) = meta["$vocabulary"].as_object() else { return };
         let has = |name: &str| vocabularies.keys().any(|uri| uri.ends_with(name));
-        let (applies, validates) = (has("/applicator"), has("/validation"));
+        let applies = has("/applicator");
+        let validates = has("/validation");
         super::keywords::visit_all(schema, &mut |keywords| {
             keywords.retain(|keyword, _| match keyword.as_str() {
                 "$ref" | "$defs" | "format" => true,

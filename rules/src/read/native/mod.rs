@@ -221,7 +221,8 @@ fn field_list(node: &Node, purpose: &str, paths: &Paths<'_>, reading: &mut Readi
     if node.is_list() && node.items().is_empty() {
         reading.error(&node.place, format!("`{purpose}` names no field"), "list its fields, or remove it");
     }
-    let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    let mut found = Vec::new();
+    let mut seen = HashSet::new();
     for item in one_or_many(Some(node)) {
         let Some(path) = reading.text(item) else { continue };
         if !seen.insert(path.clone()) {

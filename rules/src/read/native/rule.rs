@@ -125,7 +125,8 @@ fn distribution(rule: &Node, body: &Node, paths: &Paths<'_>, reading: &mut Readi
     let positive = |text: &str| text.parse().ok().filter(|psi: &f64| psi.is_finite() && *psi > 0.0);
     let max_psi = reading.scalar(body.get("max_psi"), "a number above zero", "0.2 marks a large shift", positive);
     let baseline = reading.period(body.get("baseline")).unwrap_or(Duration::from_hours(7 * 24));
-    let (window, min_rows) = (reading.period(either("window")), reading.count(either("min_rows")));
+    let window = reading.period(either("window"));
+    let min_rows = reading.count(either("min_rows"));
     let node = reading.needed(body, "`distribution`", "field")?;
     let field = reading.text(node)?;
     reading.report(paths.single(&field, "distribution", &node.place))?;

@@ -104,7 +104,8 @@ fn volume(node: &Node, _: &mut Alerting, reading: &mut Reading<'_>) -> Option<Vo
         reading.error(&node.place, "this volume has no `min`, `max` or `within`", hint);
         return None;
     }
-    let (min, max) = (reading.count(node.get("min")), reading.count(node.get("max")));
+    let min = reading.count(node.get("min"));
+    let max = reading.count(node.get("max"));
     if min.zip(max).is_some_and(|(min, max)| min > max) {
         reading.error(node.place_of("min"), "`min` is above `max`", "swap them");
     }

@@ -106,7 +106,8 @@ fn read(
         "sql" if !is_strict && !node.has("query") => skip("it has no `query`"),
         "sql" => {
             let query = reading.needed(node, "this rule", "query")?;
-            let (sql, threshold) = (reading.text(query)?, threshold(node, is_strict, reading)?);
+            let sql = reading.text(query)?;
+            let threshold = threshold(node, is_strict, reading)?;
             check.place = query.place.clone();
             threshold.and_then(|threshold| match threshold.is_stated() {
                 true => table.query_value(&Check { threshold, ..check.clone() }, &sql, column),

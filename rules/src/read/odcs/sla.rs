@@ -67,7 +67,8 @@ pub(super) fn apply(
         }
         let column = Some(own.unwrap_or(elements[0])).filter(|column| !column.is_empty());
         let check = Check::new(Some("sla"), objective, None, &node.place);
-        let (value, unit) = (node.text_of("value").unwrap_or_default(), node.text_of("unit").unwrap_or_default());
+        let value = node.text_of("value").unwrap_or_default();
+        let unit = node.text_of("unit").unwrap_or_default();
         let outcome = match objective.as_str() {
             "frequency" if table.contract.sla.freshness.is_some() => {
                 skip("`latency` already says how old the data may be")

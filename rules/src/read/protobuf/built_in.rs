@@ -48,6 +48,7 @@ pub(super) fn stated_decimal(field: &FieldDescriptor) -> Option<FieldType> {
     let params = meta(field, "params")?;
     let digits =
         |key: &str| params.as_map()?.get(&prost_reflect::MapKey::String(key.into()))?.as_str()?.parse::<u8>().ok();
-    let (precision, scale) = (digits("precision").unwrap_or(38).clamp(1, 38), digits("scale")?);
+    let precision = digits("precision").unwrap_or(38).clamp(1, 38);
+    let scale = digits("scale")?;
     (scale <= precision).then_some(FieldType::Decimal { precision, scale })
 }

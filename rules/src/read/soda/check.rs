@@ -189,7 +189,8 @@ fn invalid(table: &mut TableDefinition, check: &Check, column: &str, settings: &
 }
 
 fn validity(table: &mut TableDefinition, column: &str, settings: &Settings<'_>) -> Result<Field, Skip> {
-    let (valid, invalid) = (settings.get("valid_values"), one_or_many(settings.get("invalid_values")));
+    let valid = settings.get("valid_values");
+    let invalid = one_or_many(settings.get("invalid_values"));
     let bounds = [(End::AtLeast, settings.get("valid_min")), (End::AtMost, settings.get("valid_max"))];
     let implied = implied_type(one_or_many(valid))
         .or(implied_type(invalid))

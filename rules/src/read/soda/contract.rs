@@ -156,7 +156,8 @@ fn enforce(
     let listed = one_or_many(settings.get("columns")).iter().filter_map(Node::text);
     let columns: Vec<_> =
         listed.chain(column.filter(|_| settings.get("columns").is_none())).map(String::from).collect();
-    let (expression, query) = (settings.text("expression"), settings.text("query"));
+    let expression = settings.text("expression");
+    let query = settings.text("query");
     match kind {
         "schema" if settings.text("allow_extra_columns").and_then(parse_flag) == Some(true) => Ok(()),
         "schema" => {

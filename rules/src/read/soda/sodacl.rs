@@ -95,7 +95,8 @@ fn names(list: &str) -> Vec<String> {
 pub(super) fn add(table: &mut TableDefinition, node: &Node, outer: &Check) {
     let (text, body) =
         node.entries().next().map_or((node.text().unwrap_or_default(), node), |(text, _, body)| (text, body));
-    let (sentence, settings) = (Sentence::parse(text), Settings::of([body]));
+    let sentence = Sentence::parse(text);
+    let settings = Settings::of([body]);
     let kind = match sentence.metric {
         "failed" => "failed_rows",
         "values" => "reference",
@@ -190,7 +191,8 @@ fn comparison(text: &str) -> Result<Threshold, Skip> {
     let mut threshold = Threshold::default();
     match range.strip_prefix("between").and_then(|ends| ends.split_once(" and ")) {
         Some((least, most)) => {
-            let (least, most) = (least.trim(), most.trim());
+            let least = least.trim();
+            let most = most.trim();
             threshold.and(if least.starts_with('(') { ">" } else { ">=" }, least.trim_start_matches(['(', '[']))?;
             threshold.and(if most.ends_with(')') { "<" } else { "<=" }, most.trim_end_matches([')', ']']))?;
         }

@@ -7,7 +7,9 @@ pub(super) fn plain_sql(text: &str) -> String {
     let is_sql_server = lower.contains("table [") || lower.contains("].[") || text.lines().any(is_go);
     // Only MySQL quotes with backticks and has engines, and in its strings a backslash escapes.
     let is_mysql = lower.contains("table `") || lower.contains("exists `") || lower.contains(" engine=");
-    let (mut out, mut rest, mut starts_line) = (String::with_capacity(text.len()), text, true);
+    let mut out = String::with_capacity(text.len());
+    let mut rest = text;
+    let mut starts_line = true;
     let mut ends_statement = true;
     while let Some(first) = rest.chars().next() {
         let through = |from: usize, end: &str| rest[from..].find(end).map_or(rest.len(), |at| from + at + end.len());

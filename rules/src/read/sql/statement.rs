@@ -28,7 +28,8 @@ pub(super) fn split<'a>(file: &'a File, sql: &'a str) -> Result<Vec<Statement<'a
             .with_hint("look for a quote or a comment that is never closed")
     })?;
     let mut characters = sql.chars();
-    let (mut here, mut offset) = (Location::new(1, 1), 0);
+    let mut here = Location::new(1, 1);
+    let mut offset = 0;
     let mut offset_of = |location: Location| {
         while here < location
             && let Some(c) = characters.next()
@@ -142,7 +143,8 @@ impl Statement<'_> {
 
     /// The positions in `range` that lie in no bracket. `<` is one only in a type.
     pub fn outermost(&self, range: Range<usize>) -> Vec<usize> {
-        let (mut round, mut angled) = (0_usize, 0_usize);
+        let mut round = 0_usize;
+        let mut angled = 0_usize;
         let outside = |at: &usize| {
             let opens_type =
                 || ["ARRAY", "MAP", "STRUCT", "ROW"].iter().any(|word| self.is_word(at.wrapping_sub(1), word));

@@ -176,7 +176,8 @@ impl Tables {
         statement: &Statement<'_>,
         element: Range<usize>,
     ) -> Result<Option<Column>, Mistake> {
-        let (table, place) = (&mut self.tables[at], statement.place(element.start));
+        let table = &mut self.tables[at];
+        let place = statement.place(element.start);
         let mistake =
             |message: &str| Mistake::error(&place, message).with_hint("write a column as `name TYPE [NOT NULL]`");
         if let Some(name_at) = statement.after(element.start, "WATERMARK FOR") {
@@ -259,7 +260,8 @@ impl Tables {
     }
 
     fn constraint(&mut self, at: usize, statement: &Statement<'_>, element: Range<usize>) -> Result<(), Mistake> {
-        let (table, place) = (&mut self.tables[at], statement.place(element.start));
+        let table = &mut self.tables[at];
+        let place = statement.place(element.start);
         let unknown = |Skip(reason)| Mistake::error(&place, reason).with_hint("a key is made of the table's columns");
         let named = |name: &Option<Ident>, column: Option<&str>, kind| {
             Check::new(column, kind, name.as_ref().map(|name| name.value.as_str()), &place)

@@ -129,7 +129,8 @@ impl TableDefinition {
             }
             _ => {
                 let whole = keys.iter().map(|key| format!("{key} IS NOT NULL")).collect::<Vec<_>>().join(" AND ");
-                let (from, keys) = (format!("{}{}", self.relation(), check.where_clause()), keys.join(", "));
+                let from = format!("{}{}", self.relation(), check.where_clause());
+                let keys = keys.join(", ");
                 let groups = format!("SELECT count(*) AS n, {whole} AS whole FROM {from} GROUP BY {keys}");
                 let holds = check.holds_of("sum(CASE WHEN whole THEN n - 1 ELSE 0 END)", "sum(n)");
                 let query = format!("SELECT sum(n) AS messages FROM ({groups}) AS keyed HAVING NOT ({holds})");
@@ -155,7 +156,8 @@ impl TableDefinition {
     pub fn add_rule(&mut self, check: &Check, kind: RuleKind, threshold: Option<Share>) {
         let name = self.unused(&check.id);
         let alerting = Alerting { severity: check.severity, threshold, ..Alerting::default() };
-        let (description, place) = (check.description.clone(), check.place.clone());
+        let description = check.description.clone();
+        let place = check.place.clone();
         self.contract.rules.push(Rule { name, description, kind, alerting, is_foreign: true, place });
     }
 

@@ -19,7 +19,8 @@ impl Contract {
         };
         let unfit: Vec<_> = self.rules.iter().filter(|rule| rule.is_foreign).filter_map(skipped).collect();
         (!unfit.is_empty()).then(|| {
-            let (mut contract, names) = (self.clone(), unfit.iter().map(|it| it.slo.clone()).collect::<HashSet<_>>());
+            let mut contract = self.clone();
+            let names = unfit.iter().map(|it| it.slo.clone()).collect::<HashSet<_>>();
             contract.rules.retain(|rule| !names.contains(&rule.name));
             contract.overrides.retain(|(id, ..)| !names.contains(id));
             contract.skipped.extend(unfit);

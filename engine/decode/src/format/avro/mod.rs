@@ -79,7 +79,8 @@ impl<'a> Unread<'a> {
 
     /// Reads a record as the next row.
     pub fn read(mut self, reader: &mut json::Reader, bindings: &mut Bindings) -> Result<(), Fault> {
-        let (kind, row) = (self.datum.branch(self.kind)?, reader.rows.next_row());
+        let kind = self.datum.branch(self.kind)?;
+        let row = reader.rows.next_row();
         if !matches!(kind, Type::Record(_) | Type::Map(_)) {
             return Err("is not a record");
         }
@@ -273,7 +274,8 @@ impl<'a> Filler<'a, '_, '_, '_> {
 
     /// False for a map that repeats a key, which is left unfinished.
     fn items(&mut self, kind: &'a Type, is_map: bool, node: usize) -> Result<bool, Fault> {
-        let (item, mut row) = (self.reader.rows.nodes[node].children[0], self.reader.rows.builders[node].items());
+        let item = self.reader.rows.nodes[node].children[0];
+        let mut row = self.reader.rows.builders[node].items();
         while let count @ 1.. = self.datum.block()? {
             for _ in 0..count {
                 if is_map {

@@ -216,14 +216,16 @@ impl Parser<'_> {
             let tagged = || branches.iter().zip((0..0x80).step_by(2));
             let first = |is_null| tagged().find(|(branch, _)| matches!(self.types[**branch], Type::Null) == is_null);
             if let Some((usual, tag)) = first(false) {
-                (field.usual, field.tags) = (*usual, Some((tag, first(true).map(|(_, tag)| tag))));
+                field.usual = *usual;
+                field.tags = Some((tag, first(true).map(|(_, tag)| tag)));
             }
         }
         field
     }
 
     fn record(&mut self, name: &str, fields: &[Value], depth: usize) -> Result<Type, String> {
-        let (namespace, mut seen) = (name.rsplit_once('.').map_or("", |(namespace, _)| namespace), HashSet::new());
+        let namespace = name.rsplit_once('.').map_or("", |(namespace, _)| namespace);
+        let mut seen = HashSet::new();
         let fields = self.list(fields, |parser, field| {
             let own = field["name"].as_str().ok_or_else(|| format!("a field of {name} has no name"))?;
             if !seen.insert(own.to_owned()) {

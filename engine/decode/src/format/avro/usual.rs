@@ -18,7 +18,9 @@ pub(super) fn fields(
     rows: &mut RowWriter,
     row: usize,
 ) -> usize {
-    let (nodes, builders, mut count) = (rows.nodes, &mut rows.builders[..], 0);
+    let nodes = rows.nodes;
+    let builders = &mut rows.builders[..];
+    let mut count = 0;
     if rows.is_debezium {
         return 0;
     }
@@ -31,7 +33,8 @@ pub(super) fn fields(
                 if Some(tag) != null || column.is_some_and(|node| nodes[node].column.null_means != NullMeans::Missing) {
                     break;
                 }
-                (read, count) = (ahead, count + 1);
+                read = ahead;
+                count += 1;
                 continue;
             }
         }
@@ -39,7 +42,9 @@ pub(super) fn fields(
         if !builder.reach(row) || value(&types[field.usual], &mut ahead, &mut builder.values).is_none() {
             break;
         }
-        (builder.len, read, count) = (row + 1, ahead, count + 1);
+        builder.len = row + 1;
+        read = ahead;
+        count += 1;
     }
     *cursor = read;
     count

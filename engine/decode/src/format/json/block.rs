@@ -43,7 +43,8 @@ mod portable {
     #[inline(always)]
     pub fn differences(left: &[u8; 32], right: &[u8; 32]) -> u32 {
         const LOW: u64 = 0x7f7f_7f7f_7f7f_7f7f;
-        let (left, right) = (left.as_chunks().0, right.as_chunks().0);
+        let left = left.as_chunks().0;
+        let right = right.as_chunks().0;
         (0..4).fold(0, |bits, word| {
             let other = u64::from_le_bytes(left[word]) ^ u64::from_le_bytes(right[word]);
             let tops = (((other & LOW) + LOW) | other) & !LOW;
@@ -69,7 +70,8 @@ mod sse2 {
     #[inline(always)]
     fn prefix(bytes: __m128i, others: __m128i) -> usize {
         let stops = unsafe {
-            let (quotes, backslashes) = (_mm_set1_epi8(0x22), _mm_set1_epi8(0x5c));
+            let quotes = _mm_set1_epi8(0x22);
+            let backslashes = _mm_set1_epi8(0x5c);
             let marks = _mm_or_si128(_mm_cmpeq_epi8(bytes, quotes), _mm_cmpeq_epi8(bytes, backslashes));
             _mm_movemask_epi8(_mm_or_si128(marks, others))
         };
@@ -91,7 +93,8 @@ mod sse2 {
 
     #[inline(always)]
     pub fn differences(left: &[u8; 32], right: &[u8; 32]) -> u32 {
-        let (left, right) = (left.as_chunks().0, right.as_chunks().0);
+        let left = left.as_chunks().0;
+        let right = right.as_chunks().0;
         let half = |i: usize| unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(load(&left[i]), load(&right[i]))) } as u32;
         !(half(0) | half(1) << 16)
     }

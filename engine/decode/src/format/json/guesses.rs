@@ -83,7 +83,8 @@ impl Guesses {
     /// What comes at `at`, and where its value starts. A guess that hits may move up, so that the usual one is mostly
     /// tried first.
     pub(super) fn find(&mut self, place: usize, bytes: &[u8], at: usize) -> Option<(Next, usize)> {
-        let (ahead, guesses) = (block::at(bytes, at)?, self.places.get_mut(place)?);
+        let ahead = block::at(bytes, at)?;
+        let guesses = self.places.get_mut(place)?;
         let way = guesses.iter().position(|guess| guess.fits(ahead))?;
         let found = (guesses[way].next, at + guesses[way].length());
         self.later_hits = self.later_hits.wrapping_add(u32::from(way > 0));

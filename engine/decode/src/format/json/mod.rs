@@ -111,7 +111,8 @@ impl Reader<'_, '_> {
                     cursor = Cursor { at, place: guesses::after(field as usize), missing };
                 }
                 Next::Stranger(stranger) => {
-                    (cursor.at, cursor.place) = (self.stranger(bytes, start, node, stranger)?, stranger as usize);
+                    cursor.at = self.stranger(bytes, start, node, stranger)?;
+                    cursor.place = stranger as usize;
                 }
                 Next::End if start > bytes.len() => return None,
                 Next::End => {
@@ -132,7 +133,8 @@ impl Reader<'_, '_> {
         if let Some(found) = self.guesses.find(place, bytes, from) {
             return Some(found);
         }
-        let (parent, mut after) = (&self.rows.nodes[node], from);
+        let parent = &self.rows.nodes[node];
+        let mut after = from;
         let (next, start) = loop {
             let at = scan::space(bytes, after);
             let first = after == from && place == guesses::inside(node);
@@ -160,7 +162,8 @@ impl Reader<'_, '_> {
 
     #[inline(never)]
     fn stranger(&mut self, bytes: &[u8], at: usize, parent: usize, stranger: u32) -> Option<usize> {
-        let (start, node) = (scan::space(bytes, at), &self.rows.nodes[parent]);
+        let start = scan::space(bytes, at);
+        let node = &self.rows.nodes[parent];
         let end = match (bytes.get(start)?, Short::read(bytes, start)) {
             (b'"', _) => scan::string(bytes, start).ok()?.0,
             (_, Some((_, end))) => end,
@@ -195,7 +198,8 @@ impl Reader<'_, '_> {
     #[inline(never)]
     fn any_value(&mut self, bytes: &[u8], at: usize, node: usize, row: usize) -> Option<usize> {
         let at = scan::space(bytes, at);
-        let (first, builder) = (*bytes.get(at)?, &mut self.rows.builders[node]);
+        let first = *bytes.get(at)?;
+        let builder = &mut self.rows.builders[node];
         match (first, &builder.values) {
             (b'{', Values::Struct) => return self.object(bytes, at, node, row),
             (b'[', Values::List(_)) | (b'{', Values::Map(..)) => return self.items(bytes, at, node),
@@ -234,7 +238,8 @@ impl Reader<'_, '_> {
 
     /// The items of a list or the entries of a map.
     fn items(&mut self, bytes: &[u8], opener: usize, node: usize) -> Option<usize> {
-        let (item, is_map) = (self.rows.nodes[node].children[0], bytes[opener] == b'{');
+        let item = self.rows.nodes[node].children[0];
+        let is_map = bytes[opener] == b'{';
         if self.rows.nodes[node].depth >= self.levels {
             return None;
         }
@@ -242,7 +247,8 @@ impl Reader<'_, '_> {
             return self.last_members(bytes, opener, node, 0);
         }
         let closer = if is_map { b'}' } else { b']' };
-        let (mut row, mut at) = (self.rows.builders[node].items(), scan::space(bytes, opener + 1));
+        let mut row = self.rows.builders[node].items();
+        let mut at = scan::space(bytes, opener + 1);
         let mut more = *bytes.get(at)? != closer;
         while more {
             if is_map {
@@ -269,7 +275,9 @@ impl Reader<'_, '_> {
     /// A checked object as a struct or a map, in which the last of equal keys counts.
     #[cold]
     fn last_members(&mut self, bytes: &[u8], opener: usize, node: usize, row: usize) -> Option<usize> {
-        let (mut members, mut places, mut end) = (Vec::new(), HashMap::default(), opener + 1);
+        let mut members = Vec::new();
+        let mut places = HashMap::default();
+        let mut end = opener + 1;
         for (key, value) in scan::parts(bytes, opener) {
             end = value.end;
             let place = *places.entry(scan::text(key)).or_insert(members.len());
@@ -284,7 +292,8 @@ impl Reader<'_, '_> {
             }
             self.rows.close_struct(node, row);
         } else {
-            let (item, first) = (self.rows.nodes[node].children[0], self.rows.builders[node].items());
+            let item = self.rows.nodes[node].children[0];
+            let first = self.rows.builders[node].items();
             for (row, (name, value)) in (first..).zip(&members) {
                 self.rows.map_key(node, name);
                 self.value(bytes, value.start, item, row)?;

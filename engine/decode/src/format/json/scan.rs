@@ -56,7 +56,8 @@ fn run(bytes: &[u8], mut at: usize, prefix: impl Fn(&[u8; 16]) -> usize, accepts
 /// A string, from its opening quote. Also says whether it has escapes.
 #[inline]
 pub(super) fn string(bytes: &[u8], start: usize) -> Scanned<(usize, bool)> {
-    let (mut at, mut escaped) = (start + 1, false);
+    let mut at = start + 1;
+    let mut escaped = false;
     loop {
         at = run(bytes, at, block::plain_prefix, |byte| byte.is_ascii());
         match bytes.get(at) {
@@ -271,7 +272,8 @@ pub(crate) fn members<'a, const N: usize>(object: &'a [u8], names: [&str; N]) ->
 
 /// The `schema` and the `payload` of a checked object that has just those, as Kafka Connect writes them.
 pub(crate) fn unwrapped(object: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (mut schema, mut payload) = (None, None);
+    let mut schema = None;
+    let mut payload = None;
     for (key, value) in parts(object, 0) {
         match key {
             b"\"schema\"" => schema = Some(&object[value]),

@@ -7,7 +7,8 @@ use crate::{ColumnType, Envelope, Limits, MASK, cut};
 /// Compact JSON of at most about `limit` bytes, in which no sensitive value is left. Where a stream has sensitive
 /// columns, whatever cannot be told to be harmless is masked too.
 pub(crate) fn show(nodes: &[Node], payload: &[u8], envelope: Envelope, limits: &Limits) -> String {
-    let (mut shown, limit) = (String::new(), limits.payload_bytes);
+    let mut shown = String::new();
+    let limit = limits.payload_bytes;
     let mut masker = Masker { nodes, out: Vec::new(), limit };
     let may_be_wrapped =
         envelope == Envelope::Debezium || envelope == Envelope::Upsert && nodes[ROOT].child(b"payload").is_none();

@@ -44,7 +44,8 @@ pub(super) fn fields<'g>(
         {
             builder.len += 1;
             cursor.missing -= usize::from(builder.required);
-            (rest, cursor.place) = (after, guesses::after(field as usize));
+            rest = after;
+            cursor.place = guesses::after(field as usize);
         } else {
             break Some(guess);
         }
@@ -99,7 +100,8 @@ fn short_value(text: &[u8; VALUE_BYTES], values: &mut Values) -> Option<usize> {
 #[inline(always)]
 fn short_string(text: &[u8; VALUE_BYTES], texts: &mut Spans) -> Option<usize> {
     let [b'"', rest @ ..] = text else { return None };
-    let (inner, blocks) = (rest.first_chunk::<48>()?, rest.as_chunks().0);
+    let inner = rest.first_chunk::<48>()?;
+    let blocks = rest.as_chunks().0;
     let mut length = block::plain_prefix(&blocks[0]);
     if length == 16 {
         length += block::plain_prefix(&blocks[1]);

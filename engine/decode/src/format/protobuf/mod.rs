@@ -37,7 +37,8 @@ impl Unread<'_> {
 
     /// Reads it as the next row.
     pub fn read(self, reader: &mut json::Reader, bindings: &mut Bindings, entries: &mut Entries) -> Result<(), Fault> {
-        let (message, row) = (&self.schema.messages[self.message], reader.rows.next_row());
+        let message = &self.schema.messages[self.message];
+        let row = reader.rows.next_row();
         let mut filler = Filler { schema: self.schema, entries: &mut entries.0, reader, bindings, hopeful: true };
         filler.entries.clear();
         filler.message(message, self.body, ROOT, row).or_else(|_| {
@@ -92,10 +93,8 @@ impl Filler<'_, '_, '_> {
         } else {
             let mut rest = wire::gather(message, body, self.entries)?;
             for (place, field) in message.fields.iter().enumerate() {
-                let (values, column) = (
-                    wire::values_of(place, self.entries, &mut rest),
-                    self.bindings.columns(start + place..start + place + 1)[0],
-                );
+                let values = wire::values_of(place, self.entries, &mut rest);
+                let column = self.bindings.columns(start + place..start + place + 1)[0];
                 self.field(field, values, body, column.ok_or(node), row)?;
             }
             rest
@@ -118,7 +117,10 @@ impl Filler<'_, '_, '_> {
         row: usize,
     ) -> Result<Range<usize>, Fault> {
         const UNUSUAL: Fault = "is not in order";
-        let (first, mut cursor, mut done, mut oneofs) = (self.entries.len(), Cursor(body), 0, 0_u64);
+        let first = self.entries.len();
+        let mut cursor = Cursor(body);
+        let mut done = 0;
+        let mut oneofs = 0_u64;
         loop {
             let columns = self.bindings.columns(start + done..start + message.fields.len());
             let count = usual::fields(&message.fields[done..], columns, &mut cursor, self.reader.rows, row);
@@ -170,7 +172,8 @@ impl Filler<'_, '_, '_> {
             (Ok(column), Shape::Implicit | Shape::Optional) => self.single(field.kind, values, body, column, row),
             (Ok(column), _) => self.repeated(field, values, body, column, row),
             (Err(parent), _) => {
-                let (levels, out) = (self.levels(parent) - 1, &mut JsonWriter::new(None));
+                let levels = self.levels(parent) - 1;
+                let out = &mut JsonWriter::new(None);
                 let observed_type = text::Writer { schema: self.schema, entries: self.entries, out }
                     .field(field, values, body, levels)?;
                 self.reader.rows.findings.undeclared(parent, field.name.as_bytes(), observed_type);
@@ -206,7 +209,8 @@ impl Filler<'_, '_, '_> {
         node: usize,
         row: usize,
     ) -> Result<(), Fault> {
-        let (schema, column) = (self.schema, &self.reader.rows.builders[node].values);
+        let schema = self.schema;
+        let column = &self.reader.rows.builders[node].values;
         let FieldKind::Message(place) = kind else {
             let kind = if matches!(column, Values::Int(_) | Values::Bigint(_)) { FieldKind::Int32 } else { kind };
             match wire::scalar(schema, kind, wire::last(&self.entries[values]), body)? {
@@ -218,7 +222,8 @@ impl Filler<'_, '_, '_> {
             }
             return Ok(());
         };
-        let (message, inner) = (&schema.messages[place], wire::joined(&self.entries[values.clone()], body));
+        let message = &schema.messages[place];
+        let inner = wire::joined(&self.entries[values.clone()], body);
         let wrapped = message.fields.first().filter(|field| field.shape == Shape::Implicit);
         match (message.known, wrapped, matches!(column, Values::Struct)) {
             (Some(Known::Wrapper), Some(field), false) => {
@@ -248,11 +253,13 @@ impl Filler<'_, '_, '_> {
         let builder = &mut self.reader.rows.builders[node];
         builder.reach(row);
         if let (Shape::List, Values::List(_)) | (Shape::Map, Values::Map(..)) = (field.shape, &builder.values) {
-            let (first, item) = (builder.items(), self.reader.rows.nodes[node].children[0]);
+            let first = builder.items();
+            let item = self.reader.rows.nodes[node].children[0];
             for (row, value) in (first..).zip(values.clone()) {
                 if let (Shape::Map, FieldKind::Message(place)) = (field.shape, field.kind) {
-                    let (open, pair, message) =
-                        (self.entries.len(), self.entries[value].raw.bytes(body), &self.schema.messages[place]);
+                    let open = self.entries.len();
+                    let pair = self.entries[value].raw.bytes(body);
+                    let message = &self.schema.messages[place];
                     let (key, values) = entry(self.schema, message, pair, self.entries)?;
                     self.reader.rows.map_key(node, &key);
                     self.single(message.fields[1].kind, values, pair, item, row)?;
@@ -279,7 +286,8 @@ impl Filler<'_, '_, '_> {
         row: usize,
         write: impl FnOnce(&mut text::Writer, usize) -> Result<&'static str, Fault>,
     ) -> Result<(), Fault> {
-        let (levels, out) = (self.levels(node), &mut JsonWriter::new(Some(self.reader.rows.limit_bytes)));
+        let levels = self.levels(node);
+        let out = &mut JsonWriter::new(Some(self.reader.rows.limit_bytes));
         write(&mut text::Writer { schema: self.schema, entries: self.entries, out }, levels)?;
         self.reader.transcoded(&out.text, node, row).ok_or(TOO_LARGE)
     }

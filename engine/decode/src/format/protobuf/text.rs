@@ -72,7 +72,8 @@ impl Writer<'_> {
                 let entry = &self.schema.messages[entry];
                 self.out.raw("{")?;
                 for value in values {
-                    let (first, pair) = (self.entries.len(), self.entries[value].raw.bytes(body));
+                    let first = self.entries.len();
+                    let pair = self.entries[value].raw.bytes(body);
                     let (key, values) = super::entry(self.schema, entry, pair, self.entries)?;
                     self.out.part(Some(&key))?;
                     self.single(entry.fields[1].kind, values, pair, levels)?;

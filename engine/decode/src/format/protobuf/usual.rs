@@ -17,7 +17,8 @@ pub(super) fn fields(
     rows: &mut RowWriter,
     row: usize,
 ) -> usize {
-    let (builders, mut count) = (&mut rows.builders[..], 0);
+    let builders = &mut rows.builders[..];
+    let mut count = 0;
     let mut read = *cursor;
     while let (Some(field), Some(&column)) = (fields.get(count), columns.get(count)) {
         let mut ahead = read;
@@ -32,7 +33,8 @@ pub(super) fn fields(
             if !builder.reach(row) || value(field, &mut ahead, &mut builder.values).is_none() {
                 break;
             }
-            (builder.len, read) = (row + 1, ahead);
+            builder.len = row + 1;
+            read = ahead;
         }
         count += 1;
     }
@@ -65,6 +67,7 @@ fn timestamp(cursor: &mut Cursor) -> Option<Counted> {
         inner.0 = rest;
         inner.varint().ok()
     };
-    let (seconds, nanos) = (field(0x08)?, field(0x10)?);
+    let seconds = field(0x08)?;
+    let nanos = field(0x10)?;
     wire::instant(seconds, nanos as u32).filter(|_| inner.0.is_empty())
 }

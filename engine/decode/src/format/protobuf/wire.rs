@@ -81,9 +81,11 @@ fn raw(cursor: &mut Cursor, wire: u8, end: usize) -> Result<Raw, Fault> {
 /// A group of proto2, whose content is read like that of a message.
 #[cold]
 fn group(cursor: &mut Cursor, tag: u64, end: usize) -> Result<Raw, Fault> {
-    let (start, mut depth) = (end - cursor.0.len(), 1);
+    let start = end - cursor.0.len();
+    let mut depth = 1;
     loop {
-        let (before, inner) = (end - cursor.0.len(), cursor.varint()?);
+        let before = end - cursor.0.len();
+        let inner = cursor.varint()?;
         match inner as u8 & 7 {
             GROUP_START => depth += 1,
             GROUP_END if depth > 1 => depth -= 1,
@@ -102,7 +104,8 @@ pub(super) fn gather_one(
     entries: &mut Vec<Entry>,
 ) -> Result<u32, Fault> {
     let tag = cursor.varint()?;
-    let (number, wire) = (tag >> 3, tag as u8 & 7);
+    let number = tag >> 3;
+    let wire = tag as u8 & 7;
     if !(1..1 << 29).contains(&number) {
         return Err("has a field number that is not valid");
     }
@@ -129,10 +132,14 @@ pub(super) fn gather_one(
 /// Appends the values of a message by field, those of one field in their order, and the unknown ones last.
 #[inline]
 pub(super) fn gather(message: &Message, body: &[u8], entries: &mut Vec<Entry>) -> Result<Range<usize>, Fault> {
-    let (first, mut cursor, mut last, mut ordered) = (entries.len(), Cursor(body), 0, true);
+    let first = entries.len();
+    let mut cursor = Cursor(body);
+    let mut last = 0;
+    let mut ordered = true;
     while !cursor.0.is_empty() {
         let field = gather_one(message, body, &mut cursor, entries)?;
-        (ordered, last) = (ordered & (last <= field), field);
+        ordered &= last <= field;
+        last = field;
     }
     if message.has_oneof {
         keep_last_of_oneofs(message, entries, first);
@@ -207,7 +214,8 @@ pub(super) fn scalar<'b>(schema: &'b Schema, kind: FieldKind, raw: Raw, body: &'
         FieldKind::Sint64 => Scalar::Integer(unzigzag(raw.0)),
         FieldKind::Bool => Scalar::Boolean(raw.0 != 0),
         FieldKind::Enum(place) => {
-            let (values, number) = (&schema.enums[place], raw.0 as i32);
+            let values = &schema.enums[place];
+            let number = raw.0 as i32;
             let place = values.binary_search_by_key(&number, |(number, _)| *number);
             place.map_or(Scalar::Integer(number.into()), |place| Scalar::Text(values[place].1.as_bytes()))
         }
@@ -279,7 +287,8 @@ pub(super) fn known<'b>(
 
 /// A `Duration` as Protobuf's JSON has it, such as `1.5s`.
 pub(super) fn duration([seconds, nanos, ..]: [Raw; 4]) -> String {
-    let (seconds, nanos) = (seconds.0.cast_signed(), nanos.0 as i32);
+    let seconds = seconds.0.cast_signed();
+    let nanos = nanos.0 as i32;
     let sign = if seconds < 0 || nanos < 0 { "-" } else { "" };
     let digits = format!("{sign}{}.{:09}", seconds.unsigned_abs(), nanos.unsigned_abs());
     format!("{}s", digits.trim_end_matches('0').trim_end_matches('.'))

@@ -136,7 +136,8 @@ impl Parcel {
         let partition = source.map_or(0, |(kafka, message)| kafka.partitions[message]);
         match &record.body {
             Body::New { key, payload } => {
-                let (key, payload) = (Some(key.as_bytes()), Some(payload.as_bytes()));
+                let key = Some(key.as_bytes());
+                let payload = Some(payload.as_bytes());
                 Some(Outgoing { partition, timestamp: None, key, payload, headers: Vec::new() })
             }
             Body::Copy { kept_headers, added_headers } => {

@@ -88,7 +88,9 @@ fn all_that_was_forwarded_is_read_again_before_anything_that_was_not() {
     let cluster = Cluster::with(&[("in", 3)]);
     (0..3).for_each(|partition| cluster.send("in", partition, "m", [now(); 50]));
     let topic_id = read(&cluster, "in")[0].kafka.as_ref().unwrap().topic_id.clone();
-    let (cut, valve, mut settings) = ([40, 0, 10], Valve::default(), cluster.settings(&["in"]));
+    let cut = [40, 0, 10];
+    let valve = Valve::default();
+    let mut settings = cluster.settings(&["in"]);
     let position = |(partition, offset)| {
         (("in".into(), partition), Position { topic_id: topic_id.clone(), offset, leader_epoch: None })
     };

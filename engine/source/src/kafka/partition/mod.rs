@@ -409,7 +409,8 @@ impl Partition {
             Event::Truncated(divergence) => return self.doubt(divergence, shift),
             Event::Denied => return self.fail(TopicState::Denied, shift),
             Event::Failed(cause) => {
-                let (number, offset) = (self.number, self.fetch_offset);
+                let number = self.number;
+                let offset = self.fetch_offset;
                 let reason = format!("partition {number} of {topic} cannot be read at offset {offset}: {cause}");
                 return self.fail(TopicState::Stalled(reason), shift);
             }

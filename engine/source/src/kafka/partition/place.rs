@@ -161,7 +161,8 @@ impl Partition {
     /// The look back has come to the start.
     pub(super) fn end_look_back(&mut self, outlet: &mut Outlet, shift: &Shift) {
         let Phase::LookingBack { start, first, last, .. } = &mut self.phase else { return };
-        let (start, first) = (*start, *first);
+        let start = *start;
+        let first = *first;
         match (last.take(), start) {
             (None, _) => return self.look_further(shift),
             // This broker cannot look up times, as librdkafka's mock cannot: better too many messages than too few.
