@@ -36,7 +36,7 @@ impl Router {
             unrouted: receiver.unrouted,
             channel: match receiver.service {
                 ReceiverKind::PagerDuty(_) => Channel::Pager,
-                ReceiverKind::Slack(_) | ReceiverKind::Email(_) => Channel::Chat,
+                ReceiverKind::Slack(_) | ReceiverKind::Teams(_) | ReceiverKind::Email(_) => Channel::Chat,
                 ReceiverKind::Alertmanager(_) => Channel::Alertmanager,
                 ReceiverKind::Webhook(_) => Channel::Webhook,
             },

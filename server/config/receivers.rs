@@ -28,6 +28,7 @@ pub enum ReceiverKind {
     Alertmanager(Alertmanager),
     PagerDuty(PagerDuty),
     Slack(Slack),
+    Teams(Teams),
     Email(Email),
     Webhook(Webhook),
 }
@@ -40,6 +41,7 @@ struct StatedReceiver {
     alertmanager: Option<Alertmanager>,
     pagerduty: Option<PagerDuty>,
     slack: Option<Slack>,
+    teams: Option<Teams>,
     email: Option<Email>,
     webhook: Option<Webhook>,
 }
@@ -52,13 +54,14 @@ impl TryFrom<StatedReceiver> for Receiver {
             stated.alertmanager.map(ReceiverKind::Alertmanager),
             stated.pagerduty.map(ReceiverKind::PagerDuty),
             stated.slack.map(ReceiverKind::Slack),
+            stated.teams.map(ReceiverKind::Teams),
             stated.email.map(ReceiverKind::Email),
             stated.webhook.map(ReceiverKind::Webhook),
         ];
         let mut services = services.into_iter().flatten();
         match (services.next(), services.next()) {
             (Some(service), None) => Ok(Self { name: stated.name, service, unrouted: false }),
-            _ => Err("a receiver has exactly one of alertmanager, pagerduty, slack, email and webhook"),
+            _ => Err("a receiver has exactly one of alertmanager, pagerduty, slack, teams, email and webhook"),
         }
     }
 }
@@ -86,6 +89,14 @@ pub struct PagerDuty {
 #[serde(deny_unknown_fields)]
 pub struct Slack {
     /// Of an incoming webhook.
+    #[serde(deserialize_with = "value::one")]
+    pub url: Secret<Url>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Teams {
+    /// Of a workflow's webhook trigger.
     #[serde(deserialize_with = "value::one")]
     pub url: Secret<Url>,
 }

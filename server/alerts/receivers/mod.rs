@@ -6,6 +6,7 @@ mod heartbeat;
 mod http;
 mod pagerduty;
 mod slack;
+mod teams;
 mod webhook;
 
 use std::time::Duration;
@@ -68,6 +69,7 @@ pub fn sender(receiver: &Receiver, timeout: Duration) -> anyhow::Result<Box<dyn 
             }
             ReceiverKind::PagerDuty(config) => Box::new(pagerduty::PagerDuty::new(config, timeout)?),
             ReceiverKind::Slack(config) => Box::new(slack::Slack(Http::new(config.url, timeout)?)),
+            ReceiverKind::Teams(config) => Box::new(teams::Teams(Http::new(config.url, timeout)?)),
             ReceiverKind::Email(config) => Box::new(email::Email::new(config, timeout)?),
             ReceiverKind::Webhook(config) => Box::new(webhook::Webhook::new(config, timeout)?),
         })

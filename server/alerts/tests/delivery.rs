@@ -1,7 +1,7 @@
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-use super::mock::{ANYTHING, Mock, PAGERDUTY, Reply, SLACK};
+use super::mock::{ANYTHING, Mock, PAGERDUTY, Reply, SLACK, TEAMS};
 use super::*;
 use crate::alerts::delivery::Timing;
 use crate::alerts::outbox::DeliveryOutcome;
@@ -102,6 +102,85 @@ async fn slack_gets_text_that_mentions_nobody_through_any_trouble() {
     assert!(text.contains(r"&lt;!channel&gt; @here ''' &amp; \r\nBcc") && text.matches("```").count() == 2, "{text}");
     assert_eq!(details["text"]["verbatim"], true);
     assert_eq!(links["text"]["text"], "<https://wiki.example.org/a%7Cb?c=%3C!here%3E|Runbook>");
+}
+
+/// A notification of one incident, for a test to change.
+fn firing() -> Notification {
+    let mut rig = rig(PAGER_AND_CHAT);
+    rig.set("amount.range", Status::Breached).run(11);
+    rig.made.remove(0)
+}
+
+/// The elements of the card that Teams gets. Each call has a mock of its own, so that no test waits out the pace.
+async fn teams_card(notification: &Notification) -> Vec<Value> {
+    let mock = Mock::start(TEAMS, &[]).await;
+    let config = config(&format!("receivers: [{{name: chat, teams: {{url: '{}'}}}}]", mock.url));
+    let mut sender = crate::alerts::receivers::sender(&config.receivers[0], PATIENT.timeout).unwrap();
+    assert!(sender.pace() * 25 >= Duration::from_mins(5));
+    sender.send(notification).await.unwrap();
+    let message = mock.bodies().remove(0);
+    assert!(message.to_string().len() <= 14_000);
+    assert_eq!(message["attachments"].as_array().unwrap().len(), 1);
+    message["attachments"][0]["content"]["body"].as_array().unwrap().clone()
+}
+
+/// Fails on any element but a paragraph of text runs.
+fn teams_text(element: &Value) -> String {
+    assert_eq!(element["type"], "RichTextBlock");
+    let runs = element["inlines"].as_array().unwrap();
+    assert!(runs.iter().all(|run| run["type"] == "TextRun" && run.get("selectAction").is_none()));
+    runs.iter().map(|run| run["text"].as_str().unwrap()).collect()
+}
+
+#[tokio::test]
+async fn teams_gets_one_card_with_buttons_for_the_runbook_and_the_incident() {
+    let mut notification = firing();
+    notification.incidents[0].summary = "5 of 604 fail".into();
+    notification.incidents[0].runbook = Some("https://wiki.example.org/orders".into());
+    notification.incidents[0].link = Some("https://stipule.example.org/1".into());
+    let card = teams_card(&notification).await;
+    let (buttons, paragraphs) = card.split_last().unwrap();
+    let lines: Vec<_> = paragraphs.iter().map(teams_text).collect();
+    assert_eq!(lines[0], notification.title());
+    assert_eq!(lines[2], "Problem: 5 of 604 fail");
+    let actions = json!([
+        {"type": "Action.OpenUrl", "title": "Runbook", "url": "https://wiki.example.org/orders"},
+        {"type": "Action.OpenUrl", "title": "Incident", "url": "https://stipule.example.org/1"},
+    ]);
+    assert_eq!(*buttons, json!({"type": "ActionSet", "actions": actions}));
+}
+
+#[tokio::test]
+async fn teams_gets_hostile_text_as_text() {
+    let hostile = "<at>Ann</at> <AT>all</AT> [a](https://example.org) **b** {{{DATE(2026-03-01T10:00:00Z)}}";
+    let shown = "< at>Ann</at> < AT>all</AT> [a](https://example.org) **b** { { {DATE(2026-03-01T10:00:00Z)}}";
+    let mut notification = firing();
+    let incident = &mut notification.incidents[0];
+    incident.slo = hostile.into();
+    incident.summary = hostile.into();
+    incident.promise = "https://example.org/not-a-runbook".into();
+    incident.runbook = Some("javascript:alert(1)".into());
+    incident.link = Some(format!("https://example.org/{}", "long".repeat(200)));
+    let lines: Vec<_> = teams_card(&notification).await.iter().map(teams_text).collect();
+    assert!(lines[..3].iter().all(|line| line.contains(shown)), "{lines:?}");
+    assert!(lines.iter().any(|line| line == "Runbook: javascript:alert(1)"), "{lines:?}");
+}
+
+#[tokio::test]
+async fn teams_gets_a_card_that_fits_whatever_the_notification_holds() {
+    for filler in ["x", "\"", "\u{1}", "😀", "{", "<a"] {
+        let long = filler.repeat(30_000);
+        let mut notification = firing();
+        notification.to.contract.clone_from(&long);
+        let mut incident = notification.incidents.remove(0);
+        incident.slo.clone_from(&long);
+        incident.summary.clone_from(&long);
+        incident.examples = vec![Example { message: long, ..Example::default() }; 5];
+        notification.incidents = vec![incident; 30];
+        let card = teams_card(&notification).await;
+        assert!(teams_text(&card[2]).starts_with("Problem: "));
+        assert!(teams_text(card.last().unwrap()).starts_with("The rest does not fit"));
+    }
 }
 
 #[tokio::test]

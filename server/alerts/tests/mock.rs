@@ -25,6 +25,8 @@ pub struct Rules(Duration, fn(&Value) -> bool);
 
 pub const PAGERDUTY: Rules = Rules(Duration::from_millis(500), is_pagerduty_event);
 pub const SLACK: Rules = Rules(Duration::from_secs(1), is_slack_message);
+/// The Flow bot posts 25 cards in 300 seconds.
+pub const TEAMS: Rules = Rules(Duration::from_secs(12), is_teams_message);
 pub const ANYTHING: Rules = Rules(Duration::ZERO, |_| true);
 
 fn fits(text: &Value, most: usize) -> bool {
@@ -47,6 +49,20 @@ fn is_slack_message(message: &Value) -> bool {
     let valid =
         |blocks: &Vec<Value>| blocks.len() <= 50 && blocks.iter().all(|block| fits(&block["text"]["text"], 3_000));
     fits(&message["text"], 4_000) && message["blocks"].as_array().is_some_and(valid)
+}
+
+fn is_teams_message(message: &Value) -> bool {
+    let is_card = |attachment: &Value| {
+        let card = &attachment["content"];
+        attachment["contentType"] == "application/vnd.microsoft.card.adaptive"
+            && attachment.get("contentUrl").is_some_and(Value::is_null)
+            && card["type"] == "AdaptiveCard"
+            && card["version"].is_string()
+            && card["body"].is_array()
+    };
+    message["type"] == "message"
+        && message["attachments"].as_array().is_some_and(|attachments| attachments.iter().all(is_card))
+        && message.to_string().len() <= 28_000
 }
 
 #[derive(Default)]

@@ -49,6 +49,17 @@ fn routes_pick_receivers() {
 }
 
 #[test]
+fn teams_is_a_chat() {
+    let teams = "receivers:\n- {name: teams, teams: {url: 'http://127.0.0.1/'}}\n";
+    let orders = contract("orders", "", "");
+    let alone = Router::new(&config(teams));
+    assert_eq!(alone.of_oncall(&orders, Critical), ["teams"]);
+    let with_pager = Router::new(&config(&format!("{teams}- {{name: pager, pagerduty: {{routing_key: k}}}}")));
+    assert_eq!(with_pager.of_oncall(&orders, Critical), ["pager"]);
+    assert_eq!(with_pager.of_oncall(&orders, Warning), ["teams"]);
+}
+
+#[test]
 fn receivers_from_the_command_line_hear_everything() {
     let mut config = config(CONFIG);
     config
