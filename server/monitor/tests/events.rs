@@ -182,7 +182,7 @@ rules: [{name: small, check: sum(a) < 5, window: 2 days}]";
 
     fn producers_get_a_minute_to_reconnect_after_a_broker_outage() {
         let contract = "name: t\nschema: [{name: a, type: int}]\nsla: {freshness: 30 seconds}";
-        for (back_at, slos) in [(225, vec!["source.readable"]), (300, vec!["sla.freshness", "source.readable"])] {
+        for (back_at, slos) in [(225, vec![]), (300, vec!["sla.freshness"])] {
             let seconds = [15].into_iter().chain((back_at..400).step_by(10));
             let mut server = watching(contract, seconds.map(|second| burst(second, 1, |_| json!({}))));
             server.cluster.lock().is_down = true;

@@ -152,7 +152,9 @@ impl Lane {
 
     /// Whether its messages have to wait for their stops.
     fn is_paced(&self, now: Micros) -> bool {
-        let is_behind = self.frontier.is_none_or(|frontier| frontier.saturating_add(self.step(now)) < now - LIVE);
+        let step = self.step(now);
+        let next_on_grid = |frontier: Micros| (frontier.div_euclid(step) * step).saturating_add(step);
+        let is_behind = self.frontier.is_none_or(|frontier| next_on_grid(frontier) < now - LIVE);
         let is_dense = self.dense_until.is_some() && self.dense_until >= self.frontier;
         is_behind && !is_dense && !self.is_stalled && !self.is_recovering
     }
