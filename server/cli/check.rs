@@ -26,7 +26,7 @@ pub struct Judging {
     /// Print the result of this query in place of the report
     #[arg(long, value_name = "QUERY")]
     pub sql: Option<String>,
-    /// The least severity whose breach makes the exit status 1
+    /// Exit with 1 if an objective of this severity or higher is breached
     #[arg(long, value_enum, default_value = "warning", value_name = "SEVERITY")]
     pub fail_on: FailOn,
 }

@@ -33,7 +33,7 @@ pub struct Arguments {
 pub struct Acknowledgement {
     /// The incident, as `stipule incidents` numbers it
     id: u64,
-    /// Who is looking into it
+    /// The name of the person who is handling it
     #[arg(long, env = "USER", hide_env = true, value_name = "NAME")]
     by: Option<String>,
     #[command(flatten)]

@@ -31,7 +31,7 @@ pub struct Arguments {
     /// How many messages to learn from, up to 64 MiB of them
     #[arg(long, value_name = "N", default_value_t = 50_000)]
     sample: usize,
-    /// The settings of this place: Kafka properties and the registry
+    /// The config file (stipule.yaml): Kafka properties and the registry
     #[arg(long, env = "STIPULE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
 }

@@ -28,7 +28,7 @@ const SETTLE_EVERY: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args, Clone, Default)]
 pub struct Inputs {
-    /// A file of messages, or - for standard input. With several contracts, say whose as NAME=FILE
+    /// A file of messages, or - for standard input. With several contracts, give each as CONTRACT=FILE
     #[arg(long, value_name = "[NAME=]FILE", conflicts_with_all = ["brokers", "from", "to"])]
     pub input: Vec<String>,
     /// Read the contracts' topics from these Kafka brokers, as HOST:PORT,...
@@ -37,7 +37,7 @@ pub struct Inputs {
     /// Where to start in Kafka: how long ago, a time, or earliest [default: 1h]
     #[arg(long, value_name = "WHEN", value_parser = parse_start)]
     pub from: Option<Start>,
-    /// Where to end in Kafka: how long ago, or a time [default: at what is there now]
+    /// Where to end in Kafka: how long ago, or a time [default: the current end]
     #[arg(long, value_name = "WHEN", value_parser = time::parse_instant)]
     pub to: Option<Micros>,
 }

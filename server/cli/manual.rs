@@ -11,7 +11,7 @@ use crate::output::ExitStatus;
 
 #[derive(clap::Args)]
 pub struct Completions {
-    /// The shell that is to complete the commands
+    /// The shell to write the script for
     shell: clap_complete::Shell,
 }
 

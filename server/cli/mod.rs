@@ -47,27 +47,28 @@ pub struct Cli {
     log: tracing::level_filters::LevelFilter,
 }
 
-const EXIT_STATUS: &str = "Exit status: 0 all holds, 1 something is breached or breaking, 2 it could not be judged.";
+const EXIT_STATUS: &str =
+    "Exit status: 0 all checks passed, 1 a breach or a breaking change, 2 the checks could not be completed.";
 
 #[derive(Subcommand)]
 enum Command {
-    /// Watch faulty producers on a broker of its own, to see it all work
+    /// Run a demo with a built-in broker and faulty producers
     Demo(demo::Arguments),
-    /// Watch Kafka topics, and serve the views, the metrics and the pages
+    /// Monitor Kafka topics, serve SQL and metrics, and send alerts
     Serve(serve::Arguments),
-    /// Judge files, or a stretch of a topic, and report
+    /// Check files or a time range of a topic, and print a report
     Check(check::Arguments),
-    /// Replay the past, and print the incidents and pages that there would have been
+    /// Replay past messages, and print the incidents and alerts that they would have caused
     Backtest(backtest::Arguments),
-    /// Say how contracts stand on a running server, as a gate for schedulers
+    /// Print the status of contracts on a running server, with an exit status for schedulers
     Status(status::Arguments),
     /// List the incidents of a running server, or show one
     Incidents(incidents::Arguments),
     /// Acknowledge an incident, which stops its escalation
     Ack(incidents::Acknowledgement),
-    /// Hold back the notifications of a contract for a while
+    /// Silence the notifications of a contract for a period
     Silence(silence::Arguments),
-    /// Send a sample notification down a route
+    /// Send a sample notification to test routes and receivers
     Notify(notify::Arguments),
     /// Write a first contract from a file or a topic
     Infer(infer::Arguments),
@@ -79,7 +80,7 @@ enum Command {
     Lint(lint::Arguments),
     /// Print the SQL that a contract runs as, or write it for another system
     Compile(compile::Arguments),
-    /// Judge quarantined messages again, and forward those that now pass
+    /// Check quarantined messages again, and forward those that now pass
     Replay(replay::Arguments),
     /// Print the script that completes these commands in a shell
     Completions(manual::Completions),

@@ -14,7 +14,7 @@ pub struct Contracts {
     /// Contracts and files of views, or folders of them
     #[arg(required = true, value_name = "CONTRACTS")]
     pub paths: Vec<PathBuf>,
-    /// The settings of this place: Kafka properties, receivers, tokens, limits
+    /// The config file (stipule.yaml): Kafka properties, receivers, tokens, limits
     #[arg(long, env = "STIPULE_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// The entry of each contract's `environments` to apply

@@ -34,7 +34,7 @@ pub struct Arguments {
     contracts: Contracts,
     #[command(flatten)]
     cluster: Cluster,
-    /// The folder in which it notes what it has forwarded, for when the broker has forgotten that
+    /// The folder where replay stores its offsets, which the broker keeps only for some days
     #[arg(long, env = "STIPULE_STATE", value_name = "DIR", default_value = "stipule-state")]
     state: PathBuf,
     /// Count what would pass, and forward nothing

@@ -15,7 +15,7 @@ pub struct Arguments {
     contracts: Contracts,
     #[command(flatten)]
     cluster: Cluster,
-    /// Where to start in a topic that no checkpoint knows: how long ago, a time, earliest or latest [default: 1h, or
+    /// Where to start in a topic that has no checkpoint yet: how long ago, a time, earliest or latest [default: 1h, or
     /// the contract's sla.window if that is longer]
     #[arg(long, value_name = "WHEN", value_parser = parse_start)]
     from: Option<Start>,

@@ -33,10 +33,10 @@ pub struct Arguments {
     /// When it starts [default: now]
     #[arg(long, value_name = "TIME", value_parser = parse_time, requires = "contract")]
     from: Option<Micros>,
-    /// Why, for whoever finds it later
+    /// The reason, which is shown with the silence
     #[arg(long, requires = "contract")]
     reason: Option<String>,
-    /// Who asks for it
+    /// The name of the person who sets the silence
     #[arg(long, env = "USER", hide_env = true, value_name = "NAME")]
     by: Option<String>,
     /// End this silence now

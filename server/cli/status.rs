@@ -19,7 +19,7 @@ use crate::time;
 pub struct Arguments {
     /// The contract to ask about [default: all]
     contract: Option<String>,
-    /// The least severity whose breach makes the exit status 1
+    /// Exit with 1 if an objective of this severity or higher is breached
     #[arg(long, value_enum, default_value = "warning", value_name = "SEVERITY")]
     fail_on: FailOn,
     /// Also fail if an incident was breached at any time since then, such as 1h or 2026-03-01T10:00:00Z

@@ -26,22 +26,22 @@ const COMPATIBILITIES: [Compatibility; 4] =
 #[derive(clap::Args)]
 #[command(after_help = "With --input or --brokers, it also tells what the new version would have rejected.")]
 pub struct Arguments {
-    /// The contracts as they were: a file, a folder, or git:REV:PATH
+    /// The old contracts: a file, a folder, or git:REV:PATH
     old: PathBuf,
-    /// The contracts as they are to be, given in the same way
+    /// The new contracts, given in the same way
     new: PathBuf,
-    /// What must not break, in place of each contract's own `compatibility`
+    /// The compatibility to require. It overrides each contract's own `compatibility`
     #[arg(long, value_parser = PossibleValuesParser::new(COMPATIBILITIES.map(Compatibility::name))
         .try_map(|name| COMPATIBILITIES.into_iter().find(|one| one.name() == name).ok_or("unknown")))]
     compatibility: Option<Compatibility>,
-    /// The time up to which notice of deprecation is counted [default: now]
+    /// The date against which deprecation periods are checked [default: now]
     #[arg(long, value_name = "TIME", value_parser = crate::time::parse_instant)]
     now: Option<stipule_decode::Micros>,
     #[command(flatten)]
     inputs: Inputs,
     #[arg(long, value_enum, default_value_t)]
     format: GateFormat,
-    /// The settings of this place: Kafka properties, registry, limits
+    /// The config file (stipule.yaml): Kafka properties, registry, limits
     #[arg(long, env = "STIPULE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// The entry of each contract's `environments` to apply

@@ -30,7 +30,7 @@ pub struct Addresses {
     /// The address for the Postgres protocol, such as 127.0.0.1:5432 [default: none]
     #[arg(long, env = "STIPULE_POSTGRES", value_name = "ADDRESS", value_parser = parse_address)]
     pub postgres: Option<SocketAddr>,
-    /// Listen beyond loopback with no tokens, so that whoever reaches the address may read and change everything
+    /// Allow an address other than loopback without tokens. Anyone who can reach it can read and change everything
     #[arg(long, env = "STIPULE_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
     pub insecure: bool,
 }
