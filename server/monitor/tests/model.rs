@@ -259,9 +259,13 @@ impl Life {
         let [found, expected] = [server, steady].map(|server| {
             let mut incidents = server.incidents();
             incidents.retain(|(slo, ..)| !self.swayed.contains(slo.as_str()));
-            // A backlog may be looked at between two ticks, which live reading here never is.
-            for met_at in incidents.iter_mut().filter_map(|(_, _, met_at)| met_at.as_mut()) {
-                *met_at = (*met_at + TICK - 1).div_euclid(TICK);
+            // Either run may be judged between two ticks. Only a message or a deadline gives a start that is exact.
+            let tick_of = |second: i64| (second + TICK - 1).div_euclid(TICK) * TICK;
+            for (slo, started_at, met_at) in &mut incidents {
+                if ["usual", "few", "none_lost", "sla.volume"].contains(&slo.as_str()) {
+                    *started_at = tick_of(*started_at);
+                }
+                *met_at = met_at.map(tick_of);
             }
             incidents
         });
