@@ -56,12 +56,6 @@ impl Monitor {
         let loaded = &contract_counts.loaded;
         let mut doubts = Vec::new();
         let mut doubt = |rule: Option<&String>, lack, reason| doubts.push(Doubt { rule: rule.cloned(), lack, reason });
-        for lookback in &self.lookbacks.all {
-            for learner in lookback.learners.iter().filter(|learner| learner.contract == loaded.contract.name) {
-                let reason = format!("the earlier messages of {} are being read for it", lookback.subscription);
-                doubt(learner.rule.as_ref(), Lack::Input, reason);
-            }
-        }
         for (other, rule) in &loaded.references {
             let Some(subscription) = self.subscription_of(other) else { continue };
             let own = healths.get(loaded.subscription()).and_then(|health| health.frontier);

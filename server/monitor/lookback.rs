@@ -17,6 +17,7 @@ use stipule_source::kafka::{Start, Subscription};
 use super::Monitor;
 use super::assembly::{LoadedContract, checks};
 use super::contract_counts::Memory;
+use super::doubts::{Doubt, Lack};
 use crate::time;
 
 /// One read of the past of one subscription. The names of the fields are a stored format.
@@ -174,9 +175,22 @@ impl Lookbacks {
         }
     }
 
-    /// Whether a subscription must wait for one.
-    pub fn holds(&self, subscription: &str) -> bool {
-        self.all.iter().any(|lookback| !lookback.is_for_keys && *lookback.subscription == *subscription)
+    /// The subscriptions that must wait for one.
+    pub fn held(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.all.iter().filter(|lookback| !lookback.is_for_keys).map(|lookback| &lookback.subscription)
+    }
+
+    /// By contract, the doubts about the rules that wait for one.
+    pub fn doubts(&self) -> HashMap<&str, Vec<Doubt>> {
+        let mut doubts = HashMap::<_, Vec<_>>::new();
+        for lookback in &self.all {
+            for learner in &lookback.learners {
+                let reason = format!("the earlier messages of {} are being read for it", lookback.subscription);
+                let doubt = Doubt { rule: learner.rule.clone(), lack: Lack::Input, reason };
+                doubts.entry(learner.contract.as_str()).or_default().push(doubt);
+            }
+        }
+        doubts
     }
 
     /// The places of those that can be read together: no two of one topic, and first those that hold a topic back.

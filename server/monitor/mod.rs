@@ -241,6 +241,7 @@ impl Monitor {
     fn judge_some(&mut self, places: &[usize], now: Micros) -> Arc<Snapshot> {
         let snapshot = self.engine.snapshot();
         let healths = if self.setting.live { self.healths(places, now) } else { HashMap::new() };
+        let mut waiting = self.lookbacks.doubts();
         let clear = SourceHealth::clear(self.setting.horizon.has_clock.then_some(now));
         for place in places.iter().copied() {
             let watched = &mut self.contracts[place];
@@ -249,7 +250,8 @@ impl Monitor {
                 watched.judge.read(&mut watched.contract_counts, &snapshot, earlier.as_deref());
             }
             let loaded = watched.contract_counts.loaded.clone();
-            let doubts = self.doubts(&self.contracts[place].contract_counts, &healths);
+            let mut doubts = waiting.remove(loaded.contract.name.as_str()).unwrap_or_default();
+            doubts.extend(self.doubts(&self.contracts[place].contract_counts, &healths));
             let stopped = self.stopped_rules(&loaded).join(", ");
             let held_for = format!("its messages are not forwarded, since {stopped} cannot be judged");
             let held_for = Some(held_for.as_str()).filter(|_| !stopped.is_empty());
@@ -268,13 +270,14 @@ impl Monitor {
             tracing::warn!("stipule did not run for {}, and reads what came meanwhile", crate::time::span(pause));
             self.topics.values_mut().for_each(|topic| topic.skip_time(pause, now));
         }
+        let held: HashSet<&str> = self.lookbacks.held().map(|name| &**name).collect();
         let mut healths = HashMap::new();
         for loaded in places.iter().map(|place| &self.contracts[*place].contract_counts.loaded) {
             let referenced = loaded.references.iter().filter_map(|(name, _)| self.places.get(name));
             let referenced = referenced.map(|place| self.contracts[*place].contract_counts.loaded.subscription());
             for name in referenced.chain([loaded.subscription()]) {
                 if let Some(topic) = self.topics.get_mut(name).filter(|_| !healths.contains_key(name)) {
-                    let held_for = self.lookbacks.holds(name).then_some("its earlier messages cannot be read");
+                    let held_for = held.contains(name).then_some("its earlier messages cannot be read");
                     healths.insert(name.into(), topic.health(name, now, self.times, held_for));
                 }
             }

@@ -101,8 +101,7 @@ impl Monitor {
 
     /// The subscriptions that must not be read now.
     pub fn held_back(&self) -> Vec<Arc<str>> {
-        let waiting = self.lookbacks.all.iter().filter(|lookback| !lookback.is_for_keys);
-        let mut held: Vec<_> = waiting.map(|lookback| lookback.subscription.clone()).collect();
+        let mut held: Vec<_> = self.lookbacks.held().cloned().collect();
         for watched in self.contracts.iter().filter(|_| !self.engine.failed().is_empty()) {
             if !self.stopped_rules(&watched.contract_counts.loaded).is_empty() {
                 held.push(watched.contract_counts.loaded.subscription().into());

@@ -369,6 +369,7 @@ impl Source for KafkaSource {
 
     /// A source with an `until` keeps its subscriptions abreast, so it pauses none.
     fn pause(&mut self, subscriptions: &[Arc<str>]) -> bool {
+        let subscriptions: foldhash::HashSet<_> = subscriptions.iter().collect();
         for feed in &mut self.feeds {
             feed.is_paused = subscriptions.contains(&feed.subscription);
         }
