@@ -114,7 +114,7 @@ impl Monitor {
         &self.standings
     }
 
-    /// Whether a view reads the monitor's own tables, which get their rows in [`Self::status snapshot`].
+    /// Whether a view reads the monitor's own tables, which get their rows in [`Self::status_snapshot`].
     pub fn feeds_tables(&self) -> bool {
         !self.fed_tables.is_empty()
     }
@@ -253,12 +253,12 @@ impl Monitor {
             let mut doubts = waiting.remove(loaded.contract.name.as_str()).unwrap_or_default();
             doubts.extend(self.doubts(&self.contracts[place].contract_counts, &healths));
             let stopped = self.stopped_rules(&loaded).join(", ");
-            let held_for = format!("its messages are not forwarded, since {stopped} cannot be judged");
-            let held_for = Some(held_for.as_str()).filter(|_| !stopped.is_empty());
+            let held_for = (!stopped.is_empty())
+                .then(|| format!("its messages are not forwarded, since {stopped} cannot be judged"));
             let health = healths.get(loaded.subscription()).unwrap_or(&clear);
             let watched = &mut self.contracts[place];
             let standing = &mut Arc::make_mut(&mut self.standings)[place];
-            watched.judge.judge(standing, &mut watched.contract_counts, health, &doubts, held_for, now);
+            watched.judge.judge(standing, &mut watched.contract_counts, health, &doubts, held_for.as_deref(), now);
         }
         snapshot
     }

@@ -243,6 +243,11 @@ impl Lane {
         Some(stop.max(too_old.unwrap_or(Micros::MIN)))
     }
 
+    /// The next stop, unless reading is live by then.
+    fn stop_in_backlog(&self, now: Micros) -> Option<Micros> {
+        self.next_stop(now).filter(|stop| self.is_paced(now) && *stop < now - LIVE)
+    }
+
     /// Whether it can go on without another word from the source.
     pub fn is_ready(&self, now: Micros) -> bool {
         match self.is_paced(now) {
@@ -257,7 +262,7 @@ impl Lane {
 
     /// Where its frontier will be once it has gone on.
     pub fn next_frontier(&self, now: Micros) -> Option<Micros> {
-        match self.next_stop(now).filter(|stop| self.is_paced(now) && *stop < now - LIVE) {
+        match self.stop_in_backlog(now) {
             Some(stop) if Some(stop) < self.source_frontier() => Some(stop),
             Some(_) => self.frontier,
             None => self.frontier.max(self.source_frontier()),
@@ -281,7 +286,7 @@ impl Lane {
         if !self.held.is_empty() && !self.is_ready(now) && now - self.moved_at >= patience {
             self.is_stalled = true;
         }
-        let stop = self.next_stop(now).filter(|stop| self.is_paced(now) && *stop < now - LIVE);
+        let stop = self.stop_in_backlog(now);
         let reached = match stop {
             _ if waits => None,
             Some(stop) if Some(stop) < self.source_frontier() => {

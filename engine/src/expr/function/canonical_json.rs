@@ -3,13 +3,13 @@
 //! `{"b": 1.0, "a": "\u0041"}` becomes `{"a":"A","b":1}`. The result is a key of stored state, so it must never change.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, StringArray};
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::DataType;
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
 use serde_json::Value;
+
+use super::comparable::comparable;
 
 /// A number that would need more zeros than this is written with an exponent, so that `1e999999999` stays short.
 const MAX_ZEROS: i128 = 40;
@@ -98,16 +98,6 @@ fn text_type(given: &DataType) -> Result<DataType> {
     }
 }
 
-fn canonical_column(column: &ArrayRef) -> Result<ArrayRef> {
-    let Some(list) = column.as_list_opt::<i32>() else {
-        let texts = column.as_string::<i32>().iter();
-        return Ok(Arc::new(texts.map(|text| text.map(canonical_json)).collect::<StringArray>()));
-    };
-    let items = canonical_column(list.values())?;
-    let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
-    Ok(Arc::new(ListArray::try_new(item, list.offsets().clone(), items, list.nulls().cloned())?))
-}
-
 impl ScalarUDFImpl for CanonicalJson {
     fn name(&self) -> &str {
         "canonical_json"
@@ -129,7 +119,7 @@ impl ScalarUDFImpl for CanonicalJson {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        canonical_column(&call.args[0].to_array(call.number_rows)?).map(ColumnarValue::Array)
+        comparable(&call.args[0].to_array(call.number_rows)?, &[&[]]).map(ColumnarValue::Array)
     }
 }
 

@@ -20,7 +20,7 @@ pub(super) fn function() -> ScalarUDF {
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Comparable(Signature);
 
-fn comparable(column: &ArrayRef, json_paths: &[&[String]]) -> Result<ArrayRef> {
+pub(super) fn comparable(column: &ArrayRef, json_paths: &[&[String]]) -> Result<ArrayRef> {
     let nulls = column.nulls().cloned();
     Ok(match column.data_type() {
         DataType::Utf8 if json_paths.iter().any(|path| path.is_empty()) => {
