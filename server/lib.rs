@@ -1,16 +1,16 @@
 //! The commands of `stipule`, and the server that `serve` runs.
 
-mod alerts;
 mod api;
 mod cli;
 mod clients;
+mod clock;
 mod config;
-mod monitor;
+mod delivery;
+mod loading;
 mod output;
 mod service;
-mod status;
-mod text;
-mod time;
+#[cfg(test)]
+mod tests;
 
 use std::process::ExitCode;
 

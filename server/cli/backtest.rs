@@ -3,15 +3,17 @@
 use std::io::Write;
 
 use serde_json::{Value, json};
+use stipule_monitor::Monitor;
+use stipule_monitor::alerts::{Alerts, Incident, Notification, NotificationKind};
+use stipule_monitor::contracts::RunOptions;
+use stipule_monitor::snapshot::StatusSnapshot;
+use stipule_monitor::status::Status;
+use stipule_monitor::text::{counted, one_line};
+use stipule_monitor::time;
 
-use super::check::Judging;
-use crate::alerts::{Alerts, Incident, Notification, NotificationKind};
-use crate::monitor::{Monitor, Setting, StatusSnapshot};
+use super::check::CheckOptions;
+use crate::loading::assemble;
 use crate::output::{ExitStatus, ReportFormat};
-use crate::service::assemble;
-use crate::status::standing::Status;
-use crate::text::{counted, one_line};
-use crate::time;
 
 /// Of what was told, how much the text report spells out.
 const MAX_SHOWN: usize = 100;
@@ -19,7 +21,7 @@ const MAX_SHOWN: usize = 100;
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    judging: Judging,
+    judging: CheckOptions,
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
 }
@@ -28,11 +30,10 @@ pub fn run(Arguments { judging: arguments, format }: &Arguments) -> anyhow::Resu
     let config = arguments.contracts.config()?;
     let definitions = arguments.contracts.load(&config);
     let plan = arguments.inputs.plan(&definitions)?;
-    let mut setting = Setting { query: arguments.sql.clone(), ..plan.setting(arguments.now) };
-    setting.horizon.whole_input = false;
-    setting.horizon.has_clock = true;
-    let mut monitor = Monitor::new(assemble(definitions, &config, &setting)?, &config);
-    monitor.alerts = Alerts::replaying(&config);
+    let mut run = RunOptions { query: arguments.sql.clone(), ..plan.run_options(arguments.now) };
+    run.horizon.whole_input = false;
+    run.horizon.has_clock = true;
+    let mut monitor = Monitor::new(assemble(definitions, &config, &run)?, Alerts::replaying(config.alert_settings()));
     if let Some(sql) = &arguments.sql {
         monitor.try_query(sql)?;
     }
@@ -42,7 +43,7 @@ pub fn run(Arguments { judging: arguments, format }: &Arguments) -> anyhow::Resu
         crate::output::answer::print_query(&replayed.status_snapshot, sql, *format)?;
         return Ok(ExitStatus::Holds);
     }
-    let incidents: Vec<_> = monitor.alerts.incidents().collect();
+    let incidents: Vec<_> = replayed.status_snapshot.alerts.state.incidents().collect();
     let report = Report {
         from: replayed.from,
         status_snapshot: &replayed.status_snapshot,
@@ -66,7 +67,7 @@ struct Report<'a> {
 
 impl Report<'_> {
     fn messages(&self) -> u64 {
-        self.status_snapshot.contracts.iter().map(|contract_counts| contract_counts.messages()).sum()
+        self.status_snapshot.contracts.iter().map(|counts| counts.messages()).sum()
     }
 
     /// What went to several receivers at once is one piece of news.
@@ -83,11 +84,11 @@ impl Report<'_> {
         let read = self
             .status_snapshot
             .each_contract()
-            .flat_map(|(_, of)| of.objectives.iter().map(move |standing| (of, standing)));
-        read.filter(|(_, standing)| matches!(standing.status, Status::Unknown | Status::Skipped)).map(
-            |(of, standing)| {
-                let reason = standing.reason.as_deref().unwrap_or_default();
-                (of.contract.name.as_str(), standing.objective.slo.as_str(), standing.status, reason)
+            .flat_map(|(_, of)| of.objectives.iter().map(move |slo_status| (of, slo_status)));
+        read.filter(|(_, slo_status)| matches!(slo_status.status, Status::Unknown | Status::Skipped)).map(
+            |(of, slo_status)| {
+                let reason = slo_status.reason.as_deref().unwrap_or_default();
+                (of.contract.name.as_str(), slo_status.objective.slo.as_str(), slo_status.status, reason)
             },
         )
     }

@@ -4,24 +4,26 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use stipule_decode::Micros;
+use stipule_monitor::Monitor;
+use stipule_monitor::alerts::Alerts;
+use stipule_monitor::contracts::RunOptions;
 
 use super::inputs::Inputs;
 use super::options::{Contracts, FailOn, threads};
-use crate::monitor::{Monitor, Setting};
+use crate::clock;
+use crate::loading::assemble;
 use crate::output::report::{Examples, Report, ViolationsFile};
 use crate::output::{ExitStatus, GateFormat, ReportFormat};
-use crate::service::assemble;
-use crate::time;
 
 /// What `check` and `backtest` both take.
 #[derive(clap::Args)]
-pub struct Judging {
+pub struct CheckOptions {
     #[command(flatten)]
     pub contracts: Contracts,
     #[command(flatten)]
     pub inputs: Inputs,
     /// The time at which the input ends. Without it, check skips what needs a clock, and backtest ends at the last message
-    #[arg(long, value_name = "TIME", value_parser = time::parse_instant)]
+    #[arg(long, value_name = "TIME", value_parser = clock::parse_instant)]
     pub now: Option<Micros>,
     /// Print the result of this query in place of the report
     #[arg(long, value_name = "QUERY")]
@@ -34,7 +36,7 @@ pub struct Judging {
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    judging: Judging,
+    judging: CheckOptions,
     #[arg(long, value_enum, default_value_t)]
     format: GateFormat,
     /// Write every violation to this file, as JSON Lines
@@ -51,8 +53,8 @@ pub fn run(
     let config = arguments.contracts.config()?;
     let definitions = arguments.contracts.load(&config);
     let plan = arguments.inputs.plan(&definitions)?;
-    let setting = Setting { query: arguments.sql.clone(), ..plan.setting(arguments.now) };
-    let mut monitor = Monitor::new(assemble(definitions, &config, &setting)?, &config);
+    let run = RunOptions { query: arguments.sql.clone(), ..plan.run_options(arguments.now) };
+    let mut monitor = Monitor::new(assemble(definitions, &config, &run)?, Alerts::replaying(config.alert_settings()));
     if let Some(sql) = &arguments.sql {
         ensure!(matches!(format, GateFormat::Text | GateFormat::Json), "--sql prints text or json");
         monitor.try_query(sql)?;
@@ -62,7 +64,9 @@ pub fn run(
     let mut file = violations.as_deref().map(|path| ViolationsFile::create(path, &plan.files())).transpose()?;
     let status_snapshot = inputs.read_whole(&mut monitor, threads(*readers), &mut |violations| {
         examples.note(violations);
-        file.iter_mut().for_each(|file| file.write(violations));
+        if let Some(file) = &mut file {
+            file.write(violations);
+        }
     })?;
     if let Some(file) = file {
         file.finish(&status_snapshot).context("cannot write the violations")?;

@@ -24,12 +24,12 @@ pub struct Server {
     pub ca_file: Option<PathBuf>,
 }
 
-fn parse_url(text: &str) -> Result<Url, String> {
+fn parse_url(text: &str) -> anyhow::Result<Url> {
     let url = if text.contains("://") { text.into() } else { format!("http://{text}") };
     Url::parse(&url)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or("expected an address such as http://127.0.0.1:8642".into())
+        .context("expected an address such as http://127.0.0.1:8642")
 }
 
 fn authorities(path: &std::path::Path) -> anyhow::Result<Vec<Certificate>> {
@@ -42,7 +42,7 @@ fn authorities(path: &std::path::Path) -> anyhow::Result<Vec<Certificate>> {
 /// What the server answered in place of a result.
 #[derive(Debug, thiserror::Error, serde::Deserialize)]
 #[error("{message}")]
-pub struct Refused {
+pub struct ServerError {
     pub message: String,
     pub line: Option<usize>,
     pub column: Option<usize>,
@@ -70,8 +70,8 @@ impl Server {
     /// The response, unless it is an error.
     pub fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
         #[derive(serde::Deserialize)]
-        struct Body {
-            error: Refused,
+        struct ErrorBody {
+            error: ServerError,
         }
         let origin = self.url.origin().ascii_serialization();
         let unreachable = |error: reqwest::Error| {
@@ -86,7 +86,7 @@ impl Server {
         match response.status() {
             status if status.is_success() => Ok(response),
             status => Err(response
-                .json::<Body>()
+                .json::<ErrorBody>()
                 .with_context(|| format!("{origin} answered {status}, and not as stipule does"))?
                 .error
                 .into()),
@@ -96,14 +96,14 @@ impl Server {
 
 /// The arguments of a command that asks a server one thing.
 #[derive(clap::Args)]
-pub struct Asking {
+pub struct ClientOptions {
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
     #[command(flatten)]
     pub server: Server,
 }
 
-impl Asking {
+impl ClientOptions {
     /// Prints the answer, as the server gave it or for people, and gives it.
     pub fn report<T: DeserializeOwned>(
         &self,

@@ -4,14 +4,14 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
+use stipule_monitor::contracts::RunOptions;
+use stipule_monitor::text::one_line;
 use stipule_rules::Target;
 
 use super::export::{FLINK, export, export_jobs};
 use super::options::Contracts;
-use crate::monitor::Setting;
+use crate::loading::assemble;
 use crate::output::ExitStatus;
-use crate::service::assemble;
-use crate::text::one_line;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,7 +27,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let config = arguments.contracts.config()?;
-    let assembly = assemble(arguments.contracts.load(&config), &config, &Setting::default())?;
+    let assembly = assemble(arguments.contracts.load(&config), &config, &RunOptions::default())?;
     if let Some(name) = &arguments.target {
         match Target::named(name) {
             Some(target) => export(&assembly.definitions, target, arguments.output.as_deref())?,
@@ -35,7 +35,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
         }
         return Ok(ExitStatus::Holds);
     }
-    let (definitions, mut out) = (&assembly.definitions, std::io::stdout().lock());
+    let definitions = &assembly.definitions;
+    let mut out = std::io::stdout().lock();
     let all: Vec<_> = definitions.contracts.iter().map(AsRef::as_ref).collect();
     for contract in definitions.newest() {
         let compiled = stipule_rules::compile(contract, &all, stipule_rules::Horizon::default());
@@ -53,6 +54,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
         }
         write!(out, "\n{compiled}")?;
     }
-    definitions.all_views().try_for_each(|view| writeln!(out, "{view}\n"))?;
+    for view in definitions.all_views() {
+        writeln!(out, "{view}\n")?;
+    }
     Ok(ExitStatus::Holds)
 }

@@ -4,11 +4,11 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use stipule_monitor::contracts::{Definitions, flink};
+use stipule_monitor::text::{counted, one_line};
 use stipule_rules::{Contract, Target, Written};
 
 use crate::config::Config;
-use crate::monitor::{Definitions, flink};
-use crate::text::{counted, one_line};
 
 /// The target that is a job, which needs the config and refuses what it cannot run.
 pub const FLINK: &str = "flink";
@@ -29,7 +29,9 @@ pub fn export_jobs(definitions: &Definitions, config: &Config, folder: Option<&P
             Err(mistakes) => refusals.extend(mistakes),
         }
     }
-    refusals.iter().for_each(|refusal| eprintln!("{refusal}\n"));
+    for refusal in refusals.iter() {
+        eprintln!("{refusal}\n");
+    }
     ensure!(refusals.is_empty(), "no job was written, because of {}", counted(refusals.len() as u64, "refusal"));
     let configured = config.kafka.get("bootstrap.servers").map(|brokers| brokers.expose().as_str());
     put(definitions, [FLINK, "flink.sql"], folder, |index| {
@@ -87,7 +89,9 @@ pub fn written(contract: &Contract, target: Target) -> String {
 fn told(contract: &Contract, target: &str, written: Written) -> String {
     if !written.left_out.is_empty() {
         eprintln!("{}: {} cannot express:", one_line(&contract.name, 300), target);
-        written.left_out.iter().for_each(|line| eprintln!("  {}", one_line(line, 300)));
+        for line in &written.left_out {
+            eprintln!("  {}", one_line(line, 300));
+        }
     }
     written.text
 }

@@ -5,14 +5,14 @@ use std::io::Write;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
+use stipule_monitor::alerts::Incident;
+use stipule_monitor::status::table::MonitorTable;
+use stipule_monitor::text::{counted, one_line};
+use stipule_monitor::time;
 
-use super::client::Asking;
-use crate::alerts::Incident;
+use super::client::ClientOptions;
 use crate::output::ExitStatus;
 use crate::output::answer::{Format, RowPrinter};
-use crate::status::table::MonitorTable;
-use crate::text::{counted, one_line};
-use crate::time;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,7 +26,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME")]
     contract: Option<String>,
     #[command(flatten)]
-    asking: Asking,
+    asking: ClientOptions,
 }
 
 #[derive(clap::Args)]
@@ -37,11 +37,11 @@ pub struct Acknowledgement {
     #[arg(long, env = "USER", hide_env = true, value_name = "NAME")]
     by: Option<String>,
     #[command(flatten)]
-    asking: Asking,
+    asking: ClientOptions,
 }
 
 #[derive(Deserialize)]
-struct Listing {
+struct IncidentList {
     incidents: Vec<Incident>,
     total: usize,
 }
@@ -53,7 +53,7 @@ pub fn run(Arguments { id, all, contract, asking }: &Arguments) -> anyhow::Resul
     }
     let filter = [("status", (!all).then_some("open")), ("contract", contract.as_deref())];
     let filter: Vec<_> = filter.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-    asking.report(asking.server.request(Method::GET, &["incidents"])?.query(&filter), |listing: &Listing| {
+    asking.report(asking.server.request(Method::GET, &["incidents"])?.query(&filter), |listing: &IncidentList| {
         let left_out = listing.total.saturating_sub(listing.incidents.len()) as u64;
         match listing.incidents.as_slice() {
             [] => writeln!(std::io::stdout(), "{}", if *all { "no incidents" } else { "no open incidents" }),

@@ -5,14 +5,15 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use stipule_decode::StreamSpec;
+use stipule_monitor::text::{counted, one_line};
 use stipule_rules::TaggedFields;
 use stipule_source::kafka::{KafkaSource, Start, Subscription, Until};
 use stipule_source::{FileSource, Source};
 
 use super::options::parse_start;
 use crate::clients::kafka;
+use crate::clock;
 use crate::output::ExitStatus;
-use crate::text::{counted, one_line};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -58,7 +59,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
         let stream = StreamSpec { schemas: config.schemas(), ..StreamSpec::default() };
         Ok(stipule_engine::sample(&mut *source, stream, arguments.sample, &config.limits)?)
     };
-    let mut sample = read(arguments.from.unwrap_or(Start::At(crate::time::now() - 86_400 * crate::time::SECOND)))?;
+    let mut sample = read(arguments.from.unwrap_or(Start::At(clock::now() - 86_400 * stipule_monitor::time::SECOND)))?;
     if sample.is_empty() && arguments.input.is_none() && arguments.from.is_none() {
         sample = read(Start::Earliest)?;
     }
@@ -73,7 +74,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let tagged =
         config.registry_connection.as_ref().map(|registry| TaggedFields::of_topic(topic, registry.subjects.clone()));
     let inferred = stipule_rules::infer(topic, &sample, &tagged.unwrap_or_default());
-    inferred.faults.iter().for_each(|fault| eprintln!("rare, so taken for a fault: {}", one_line(fault, 500)));
+    for fault in &inferred.faults {
+        eprintln!("rare, so taken for a fault: {}", one_line(fault, 500));
+    }
     std::io::stdout().write_all(inferred.contract.as_bytes())?;
     Ok(ExitStatus::Holds)
 }

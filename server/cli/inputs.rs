@@ -12,6 +12,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use stipule_decode::Micros;
 use stipule_engine::Changes;
+use stipule_monitor::Monitor;
+use stipule_monitor::contracts::{Definitions, RunOptions};
+use stipule_monitor::snapshot::StatusSnapshot;
+use stipule_monitor::time;
 use stipule_rules::Contract;
 use stipule_source::kafka::{KafkaSource, Start, Until};
 use stipule_source::{FileSource, Source};
@@ -19,9 +23,8 @@ use stipule_source::{FileSource, Source};
 use super::options::parse_start;
 use super::virtual_clock::{Replayed, VirtualClock};
 use crate::clients::kafka;
+use crate::clock;
 use crate::config::Config;
-use crate::monitor::{Definitions, Monitor, Setting, StatusSnapshot};
-use crate::time;
 
 /// How often the views are brought up to date while reading, which is what lets their state go.
 const SETTLE_EVERY: Duration = Duration::from_millis(50);
@@ -38,18 +41,18 @@ pub struct Inputs {
     #[arg(long, value_name = "WHEN", value_parser = parse_start)]
     pub from: Option<Start>,
     /// Where to end in Kafka: how long ago, or a time [default: the current end]
-    #[arg(long, value_name = "WHEN", value_parser = time::parse_instant)]
+    #[arg(long, value_name = "WHEN", value_parser = clock::parse_instant)]
     pub to: Option<Micros>,
 }
 
 /// Which topic each file stands for. With no files, Kafka is read.
-pub struct Plan {
+pub struct InputPlan {
     inputs: Inputs,
     files: Vec<(String, PathBuf)>,
 }
 
 impl Inputs {
-    pub fn plan(&self, definitions: &Definitions) -> anyhow::Result<Plan> {
+    pub fn plan(&self, definitions: &Definitions) -> anyhow::Result<InputPlan> {
         let contracts = if definitions.has_errors() { &[] } else { definitions.contracts.as_slice() };
         let files = self.input.iter().filter(|_| !contracts.is_empty()).map(|input| assign(input, contracts));
         let files = files.collect::<anyhow::Result<Vec<_>>>()?;
@@ -57,7 +60,7 @@ impl Inputs {
             files.iter().filter(|(_, path)| path == Path::new("-")).count() <= 1,
             "standard input can be read only once"
         );
-        Ok(Plan { inputs: self.clone(), files })
+        Ok(InputPlan { inputs: self.clone(), files })
     }
 }
 
@@ -88,7 +91,7 @@ fn assign(input: &str, contracts: &[Arc<Contract>]) -> anyhow::Result<(String, P
     }
 }
 
-impl Plan {
+impl InputPlan {
     pub fn reads_files(&self) -> bool {
         !self.inputs.input.is_empty()
     }
@@ -98,23 +101,23 @@ impl Plan {
     }
 
     /// That of `check`, which judges the input as a whole.
-    pub fn setting(&self, now: Option<Micros>) -> Setting {
-        let mut setting = Setting { last_instant: now, ..Setting::default() };
-        setting.horizon.whole_input = true;
-        setting.horizon.has_clock = now.is_some();
-        setting.horizon.has_kafka = !self.reads_files();
-        setting.topics =
+    pub fn run_options(&self, now: Option<Micros>) -> RunOptions {
+        let mut run = RunOptions { last_instant: now, ..RunOptions::default() };
+        run.horizon.whole_input = true;
+        run.horizon.has_clock = now.is_some();
+        run.horizon.has_kafka = !self.reads_files();
+        run.topics =
             self.reads_files().then(|| self.files.iter().map(|(topic, _)| topic.clone()).collect::<HashSet<_>>());
-        setting.from = (!self.reads_files()).then(|| self.start());
-        setting
+        run.from = (!self.reads_files()).then(|| self.start());
+        run
     }
 
     fn start(&self) -> Start {
-        self.inputs.from.unwrap_or_else(|| Start::At(self.inputs.to.unwrap_or_else(time::now) - 3_600 * time::SECOND))
+        self.inputs.from.unwrap_or_else(|| Start::At(self.inputs.to.unwrap_or_else(clock::now) - 3_600 * time::SECOND))
     }
 
-    pub fn open(&self, monitor: &Monitor, config: &Config, now: Option<Micros>) -> anyhow::Result<Opened> {
-        let mut opened = Opened::of(Vec::new(), now);
+    pub fn open(&self, monitor: &Monitor, config: &Config, now: Option<Micros>) -> anyhow::Result<OpenInputs> {
+        let mut opened = OpenInputs::of(Vec::new(), now);
         let subscriptions = monitor.subscriptions();
         if !self.reads_files() {
             let contracts = &monitor.definitions().contracts;
@@ -146,7 +149,7 @@ impl Plan {
     }
 }
 
-pub struct Opened {
+pub struct OpenInputs {
     pub sources: Vec<Box<dyn Source>>,
     /// The bytes read of each file, and its size.
     progress: Vec<(Arc<AtomicU64>, Option<u64>)>,
@@ -155,7 +158,7 @@ pub struct Opened {
     now: Option<Micros>,
 }
 
-impl Opened {
+impl OpenInputs {
     pub fn of(sources: Vec<Box<dyn Source>>, now: Option<Micros>) -> Self {
         Self { sources, progress: Vec::new(), names: Vec::new(), now }
     }
@@ -180,7 +183,7 @@ impl Opened {
         threads: usize,
         found: &mut (dyn FnMut(&Changes) + Send),
     ) -> anyhow::Result<Arc<StatusSnapshot>> {
-        let now = self.now.unwrap_or_else(time::now);
+        let now = self.now.unwrap_or_else(clock::now);
         let bar = self.progress_bar();
         let intake = monitor.intake(now);
         let reading = Mutex::new((&mut *monitor, &mut *found, Instant::now()));
@@ -191,9 +194,15 @@ impl Opened {
                 return ControlFlow::Break(());
             }
             let (monitor, found, settled_at) = &mut *reading.lock();
-            monitor.take(step, now, &mut |_, violations, _| violations.iter().for_each(&mut *found));
+            monitor.take(step, now, &mut |_, violations, _| {
+                for violation in violations {
+                    found(violation);
+                }
+            });
             if settled_at.elapsed() >= SETTLE_EVERY {
-                monitor.settle().iter().for_each(found);
+                for violation in &monitor.settle() {
+                    found(violation);
+                }
                 *settled_at = Instant::now();
                 show_progress(&bar, &self.progress, monitor.messages_taken());
             }
@@ -203,7 +212,9 @@ impl Opened {
         bar.finish_and_clear();
         read?;
         outage.into_inner().map_or(Ok(()), |cause| Err(anyhow::anyhow!(cause)))?;
-        monitor.end(now).iter().for_each(found);
+        for violation in &monitor.end(now) {
+            found(violation);
+        }
         let status_snapshot = monitor.publish(now);
         self.refuse_empty(&status_snapshot)?;
         Ok(status_snapshot)
@@ -219,7 +230,7 @@ impl Opened {
         }
         // Made-up data may lie in the future.
         let ahead = if timeless.is_empty() { time::micros(Duration::from_hours(10 * 365 * 24)) } else { 0 };
-        let intake = monitor.intake(self.now.unwrap_or(time::now() + ahead));
+        let intake = monitor.intake(self.now.unwrap_or(clock::now() + ahead));
         let bar = self.progress_bar();
         let mut clock = VirtualClock::new(monitor);
         let read = intake.replay(&mut self.sources, &mut |now, step| {
@@ -239,8 +250,8 @@ impl Opened {
             status_snapshot
                 .contracts
                 .iter()
-                .filter(|contract_counts| topic.is_none_or(|topic| contract_counts.loaded.contract.topic() == topic))
-                .all(|contract_counts| contract_counts.messages() == 0)
+                .filter(|counts| topic.is_none_or(|topic| counts.loaded.contract.topic() == topic))
+                .all(|counts| counts.messages() == 0)
         };
         if let Some((_, name)) = self.names.iter().find(|(topic, _)| is_empty(Some(topic))) {
             bail!("{name} is empty, so nothing could be judged");
@@ -255,7 +266,7 @@ impl Opened {
 
 fn show_progress(bar: &ProgressBar, files: &[(Arc<AtomicU64>, Option<u64>)], messages: u64) {
     if !bar.is_hidden() {
-        bar.set_message(crate::text::counted(messages, "message"));
+        bar.set_message(stipule_monitor::text::counted(messages, "message"));
         bar.set_position(files.iter().map(|(bytes, _)| bytes.load(Ordering::Relaxed)).sum());
     }
 }

@@ -3,14 +3,15 @@
 use std::io::Write;
 
 use serde_json::json;
+use stipule_monitor::Assembly;
+use stipule_monitor::contracts::RunOptions;
+use stipule_monitor::text::{counted, one_line};
 use stipule_rules::{Contract, Level, Mistake};
 use stipule_source::kafka::Subscription;
 
 use super::options::Contracts;
-use crate::monitor::{Assembly, Setting};
 use crate::output::report::ci::{self, CaseOutcome, Finding, Section};
 use crate::output::{ExitStatus, GateFormat};
-use crate::text::{counted, one_line};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,8 +23,8 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let config = arguments.contracts.config()?;
-    let setting = Setting { flink: config.flink.clone(), ..Setting::default() };
-    let mut assembly = Assembly::new(arguments.contracts.load(&config), &config.limits, &setting);
+    let run = RunOptions { flink: config.flink.clone(), ..RunOptions::default() };
+    let mut assembly = crate::loading::plan(arguments.contracts.load(&config), &config, &run);
     assembly.mistakes.extend(assembly.contracts.iter().filter_map(|loaded| unreadable_topic(&loaded.contract)));
     let count = |level| assembly.mistakes.iter().filter(|mistake| mistake.level == level).count() as u64;
     let mut out = std::io::stdout().lock();
@@ -39,7 +40,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
             )?;
         }
         GateFormat::Text => {
-            assembly.mistakes.iter().try_for_each(|mistake| writeln!(out, "{mistake}\n"))?;
+            for mistake in &assembly.mistakes {
+                writeln!(out, "{mistake}\n")?;
+            }
             for loaded in &assembly.contracts {
                 for (slo, reason) in
                     loaded.objectives.iter().filter_map(|objective| Some((&objective.slo, objective.skipped.as_ref()?)))

@@ -122,7 +122,7 @@ impl Cli {
             // Whoever reads the output has seen enough, as `head` has.
             if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
                 let lines: Vec<_> =
-                    format!("{error:#}").lines().map(|line| crate::text::one_line(line, 2_000)).collect();
+                    format!("{error:#}").lines().map(|line| stipule_monitor::text::one_line(line, 2_000)).collect();
                 eprintln!("error: {}", lines.join("\n"));
             }
             ExitStatus::Unjudged

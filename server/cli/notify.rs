@@ -7,13 +7,13 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use futures::future::join_all;
 use serde_json::json;
+use stipule_monitor::text::one_line;
 use stipule_rules::{Contract, Level};
 
 use super::options::{Contracts, FailOn};
-use crate::alerts::{receivers_of, send_sample};
 use crate::config::{Config, Receiver};
+use crate::delivery::{receivers_of, send_sample};
 use crate::output::{ExitStatus, ReportFormat};
-use crate::text::one_line;
 
 #[derive(clap::Args)]
 pub struct Arguments {

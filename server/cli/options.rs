@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use stipule_monitor::contracts::Definitions;
 use stipule_rules::{LoadOptions, Severity};
 use stipule_source::kafka::Start;
 
+use crate::clock;
 use crate::config::Config;
-use crate::monitor::Definitions;
 
 #[derive(Args, Clone, Default)]
 pub struct Contracts {
@@ -81,13 +82,13 @@ impl From<FailOn> for Severity {
     }
 }
 
-pub fn parse_start(text: &str) -> Result<Start, String> {
+pub fn parse_start(text: &str) -> anyhow::Result<Start> {
     match text.to_lowercase().as_str() {
         "earliest" => Ok(Start::Earliest),
         "latest" => Ok(Start::Latest),
-        _ => crate::time::parse_instant(text)
+        _ => clock::parse_instant(text)
             .map(Start::At)
-            .map_err(|expected| format!("{expected}, or earliest or latest")),
+            .map_err(|expected| anyhow::anyhow!("{expected}, or earliest or latest")),
     }
 }
 

@@ -5,15 +5,15 @@ use std::io::Write;
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
 use serde_json::{Value, json};
+use stipule_monitor::contracts::RunOptions;
+use stipule_monitor::text::one_line;
 use stipule_rules::{Contract, Origin, ProtoFile, Target, WireFormat};
 
 use super::options::Contracts;
-use crate::clients::registry::{Fit, Publisher, Submission};
+use crate::clients::registry::{Compatibility, Publisher, Submission};
 use crate::config::{RegistrySettings, Secret};
-use crate::monitor::Setting;
+use crate::loading::assemble;
 use crate::output::{ExitStatus, ReportFormat};
-use crate::service::assemble;
-use crate::text::one_line;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,14 +46,14 @@ enum SchemaKind {
 struct Publication {
     contract: String,
     submission: Submission,
-    fit: Fit,
+    fit: Compatibility,
     /// The schema's id and version, once it is registered.
     registered: Option<(u64, u64)>,
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let config = arguments.contracts.config()?;
-    let contracts = assemble(arguments.contracts.load(&config), &config, &Setting::default())?.definitions.contracts;
+    let contracts = assemble(arguments.contracts.load(&config), &config, &RunOptions::default())?.definitions.contracts;
     ensure!(!contracts.is_empty(), "these files hold only views, and no contract");
     let given =
         arguments.registry.clone().map(|url| RegistrySettings { url: Some(Secret::new(url)), ..Default::default() });
@@ -72,17 +72,17 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
             );
         }
         let fit = match refer_to_imports(contract, &mut submission, &publisher, arguments.dry_run)? {
-            Fit::Compatible => publisher.fit(&submission)?,
+            Compatibility::Compatible => publisher.fit(&submission)?,
             refused => refused,
         };
         outcomes.push(Publication { contract: contract.name.clone(), submission, fit, registered: None });
     }
-    let all_fit = |outcomes: &[Publication]| outcomes.iter().all(|outcome| outcome.fit == Fit::Compatible);
+    let all_fit = |outcomes: &[Publication]| outcomes.iter().all(|outcome| outcome.fit == Compatibility::Compatible);
     let mut registering = Ok(());
     if all_fit(&outcomes) && !arguments.dry_run {
         registering = outcomes.iter_mut().try_for_each(|outcome| {
             outcome.fit = publisher.register(&outcome.submission)?;
-            if outcome.fit == Fit::Compatible {
+            if outcome.fit == Compatibility::Compatible {
                 outcome.registered = publisher.find(&outcome.submission)?;
             }
             anyhow::Ok(())
@@ -125,11 +125,11 @@ fn refer_to_imports(
     own: &mut Submission,
     publisher: &Publisher,
     dry_run: bool,
-) -> anyhow::Result<Fit> {
+) -> anyhow::Result<Compatibility> {
     let (Origin::Protobuf { files, .. }, "PROTOBUF") = (&contract.origin, own.schema_type) else {
-        return Ok(Fit::Compatible);
+        return Ok(Compatibility::Compatible);
     };
-    let Some((last, imports)) = files.split_last() else { return Ok(Fit::Compatible) };
+    let Some((last, imports)) = files.split_last() else { return Ok(Compatibility::Compatible) };
     let mut versions: Vec<(String, u64)> = Vec::new();
     let references = |file: &ProtoFile, versions: &[(String, u64)]| {
         versions.iter().filter(|(name, _)| file.imports.contains(name)).cloned().collect()
@@ -146,8 +146,8 @@ fn refer_to_imports(
                 "the registry lacks the import {} as it is here, and can judge nothing without it",
                 file.name
             );
-            if let Fit::Incompatible(reasons) = publisher.register(&import)? {
-                return Ok(Fit::Incompatible(
+            if let Compatibility::Incompatible(reasons) = publisher.register(&import)? {
+                return Ok(Compatibility::Incompatible(
                     reasons.iter().map(|reason| format!("in {}: {reason}", file.name)).collect(),
                 ));
             }
@@ -157,7 +157,7 @@ fn refer_to_imports(
         versions.push((import.subject, found.context("the registry has lost an import that it just took")?.1));
     }
     own.references = references(last, &versions);
-    Ok(Fit::Compatible)
+    Ok(Compatibility::Compatible)
 }
 
 fn print(outcomes: &[Publication], format: ReportFormat) -> std::io::Result<()> {
@@ -165,7 +165,7 @@ fn print(outcomes: &[Publication], format: ReportFormat) -> std::io::Result<()> 
     let mut subjects = Vec::new();
     for Publication { contract, submission: Submission { subject, .. }, fit, registered } in outcomes {
         let (status, reasons, words) = match (fit, registered) {
-            (Fit::Incompatible(reasons), _) => {
+            (Compatibility::Incompatible(reasons), _) => {
                 ("incompatible", &reasons[..], "incompatible, and not registered".into())
             }
             (_, Some((id, version))) => {
@@ -177,7 +177,9 @@ fn print(outcomes: &[Publication], format: ReportFormat) -> std::io::Result<()> 
         subjects.push(json!({"contract": contract, "subject": subject, "status": status, "id": id, "version": version, "reasons": reasons}));
         if format == ReportFormat::Text {
             writeln!(out, "{}: {words}", one_line(subject, 300))?;
-            reasons.iter().try_for_each(|reason| writeln!(out, "  {}", one_line(reason, 600)))?;
+            for reason in reasons.iter() {
+                writeln!(out, "  {}", one_line(reason, 600))?;
+            }
         }
     }
     if format == ReportFormat::Json {

@@ -14,17 +14,19 @@ use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use serde::Serialize;
 use stipule_engine::{Batch, Changes};
+use stipule_monitor::Monitor;
+use stipule_monitor::alerts::Alerts;
+use stipule_monitor::contracts::{Definitions, LoadedContract, RunOptions};
+use stipule_monitor::text::{count, counted, one_line};
 use stipule_rules::Contract;
 use stipule_source::kafka::{Forwarder, KafkaSource, Parcel, Subscription, Until};
 
 use super::options::{Cluster, Contracts, threads};
 use crate::clients::kafka;
-use crate::monitor::{Definitions, LoadedContract, Monitor, Setting};
+use crate::clock;
+use crate::loading::assemble;
 use crate::output::{ExitStatus, ReportFormat};
-use crate::service::assemble;
 use crate::service::enforce::{self, INVALID, Stamp, VALID};
-use crate::text::{count, counted, one_line};
-use crate::time;
 
 const FLUSH_TIMEOUT: Duration = Duration::from_mins(2);
 
@@ -49,11 +51,11 @@ struct Replay {
     /// The rules that compare a message with others, most of which are not in quarantine. Their verdicts stand.
     settled: BTreeSet<String>,
     forwarder: Forwarder,
-    tally: Tally,
+    tally: ReplayCounts,
 }
 
 #[derive(Default, Serialize)]
-struct Tally {
+struct ReplayCounts {
     contract: String,
     valid_messages: u64,
     invalid_messages: u64,
@@ -64,13 +66,14 @@ struct Tally {
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let config = arguments.contracts.config()?;
     let mut definitions = arguments.contracts.load(&config);
-    let setting = turn_to_quarantine(&mut definitions);
-    let assembly = assemble(definitions, &config, &setting)?;
+    let run = turn_to_quarantine(&mut definitions);
+    let assembly = assemble(definitions, &config, &run)?;
     let mut settings = kafka::settings(arguments.cluster.brokers.as_deref(), &config, &assembly.definitions.contracts)?;
     settings.until = Some(Until::Now);
     let mut replays = BTreeMap::new();
     for loaded in &assembly.contracts {
-        let (name, Some((valid, invalid))) = (&loaded.contract.name, topics(&loaded.contract)) else { continue };
+        let name = &loaded.contract.name;
+        let Some((valid, invalid)) = topics(&loaded.contract) else { continue };
         let targets = vec![Some(valid.to_owned()), Some(invalid.to_owned())];
         let folder = journal_folder(arguments, name);
         let forwarder =
@@ -84,14 +87,16 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
         "no contract has `quarantine: {{valid: TOPIC, invalid: TOPIC}}`, so there is nothing to replay"
     );
 
-    let monitor = Monitor::new(assembly, &config);
-    let intake = monitor.intake(time::now());
-    let now = time::now();
+    let monitor = Monitor::new(assembly, Alerts::replaying(config.alert_settings()));
+    let intake = monitor.intake(clock::now());
+    let now = clock::now();
     let reading = Mutex::new((monitor, &mut replays));
     intake.read(&mut KafkaSource::connect(settings, &config.limits)?, threads(None), &|step| {
         let (monitor, replays) = &mut *reading.lock();
         monitor.take(step, now, &mut |batch, violations, _| {
-            replays.get_mut(batch.stream()).into_iter().for_each(|it| it.take(batch, violations, arguments.dry_run));
+            if let Some(it) = replays.get_mut(batch.stream()) {
+                it.take(batch, violations, arguments.dry_run);
+            }
         });
         ControlFlow::Continue(())
     })?;
@@ -126,19 +131,19 @@ fn topics(contract: &Contract) -> Option<(&str, &str)> {
 }
 
 /// Has each contract with an invalid topic read that in place of its own, and the others nothing.
-fn turn_to_quarantine(definitions: &mut Definitions) -> Setting {
-    let mut setting = Setting::default();
-    setting.horizon.whole_input = true;
-    setting.horizon.has_clock = false;
-    setting.horizon.has_kafka = true;
-    let read = setting.topics.insert(Default::default());
+fn turn_to_quarantine(definitions: &mut Definitions) -> RunOptions {
+    let mut run = RunOptions::default();
+    run.horizon.whole_input = true;
+    run.horizon.has_clock = false;
+    run.horizon.has_kafka = true;
+    let read = run.topics.insert(Default::default());
     for contract in &mut definitions.contracts {
         if let Some(invalid) = topics(contract).map(|(_, invalid)| invalid.to_owned()) {
             read.insert(invalid.clone());
             Arc::make_mut(contract).source.topic = Some(invalid);
         }
     }
-    setting
+    run
 }
 
 impl Replay {
@@ -148,7 +153,7 @@ impl Replay {
             contract: loaded.contract.clone(),
             settled: settled.map(|rule| rule.id.clone()).collect(),
             forwarder,
-            tally: Tally { contract: loaded.contract.name.clone(), ..Tally::default() },
+            tally: ReplayCounts { contract: loaded.contract.name.clone(), ..ReplayCounts::default() },
         }
     }
 
@@ -170,7 +175,9 @@ impl Replay {
                 }
                 Some(stamp) => {
                     self.tally.invalid_messages += 1;
-                    stamp.rules.iter().for_each(|rule| *self.tally.rules.entry(rule.clone()).or_default() += 1);
+                    for rule in &stamp.rules {
+                        *self.tally.rules.entry(rule.clone()).or_default() += 1;
+                    }
                     parcel.copy(message, INVALID, own_headers, stamp.into_headers());
                 }
             }
@@ -190,13 +197,13 @@ impl Replay {
     }
 }
 
-fn print(tallies: &[Tally], arguments: &Arguments) -> std::io::Result<()> {
+fn print(tallies: &[ReplayCounts], arguments: &Arguments) -> std::io::Result<()> {
     let mut out = std::io::stdout().lock();
     if arguments.format == ReportFormat::Json {
         return writeln!(out, "{:#}", serde_json::json!({"dry_run": arguments.dry_run, "contracts": tallies}));
     }
     let verb = if arguments.dry_run { "would be forwarded" } else { "forwarded" };
-    for Tally { contract, valid_messages, invalid_messages, rules } in tallies {
+    for ReplayCounts { contract, valid_messages, invalid_messages, rules } in tallies {
         let valid = counted(*valid_messages, "message");
         let invalid = count(*invalid_messages);
         writeln!(out, "{}: {valid} {verb}, {invalid} still invalid", one_line(contract, 200))?;

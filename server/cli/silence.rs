@@ -6,14 +6,15 @@ use clap::ArgGroup;
 use reqwest::Method;
 use serde::Deserialize;
 use stipule_decode::Micros;
+use stipule_monitor::alerts::{NewSilence, Silence};
+use stipule_monitor::status::table::MonitorTable;
+use stipule_monitor::text::one_line;
+use stipule_monitor::time;
 
-use super::client::Asking;
-use crate::alerts::{NewSilence, Silence};
+use super::client::ClientOptions;
+use crate::clock;
 use crate::output::ExitStatus;
 use crate::output::answer::{Format, RowPrinter};
-use crate::status::table::MonitorTable;
-use crate::text::one_line;
-use crate::time;
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("length").args(["duration", "until"]).requires("contract")))]
@@ -43,18 +44,18 @@ pub struct Arguments {
     #[arg(long, value_name = "ID", conflicts_with = "contract")]
     end: Option<u64>,
     #[command(flatten)]
-    asking: Asking,
+    asking: ClientOptions,
 }
 
 #[derive(Deserialize)]
-struct Listing {
+struct SilenceList {
     silences: Vec<Silence>,
 }
 
 /// Elsewhere `2h` means two hours ago, which nobody means of a silence.
-fn parse_time(text: &str) -> Result<Micros, &'static str> {
-    let at = time::parse_instant(text).ok().filter(|_| stipule_rules::parse_duration(text).is_err());
-    at.ok_or("expected a time such as 2026-03-01T10:00:00Z; a length of time goes with --for")
+fn parse_time(text: &str) -> anyhow::Result<Micros> {
+    let at = clock::parse_instant(text).ok().filter(|_| stipule_rules::parse_duration(text).is_err());
+    at.ok_or_else(|| anyhow::anyhow!("expected a time such as 2026-03-01T10:00:00Z; a length of time goes with --for"))
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitStatus> {
@@ -77,7 +78,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitStatus> {
     Ok(ExitStatus::Holds)
 }
 
-fn print_table(Listing { silences }: &Listing) -> std::io::Result<()> {
+fn print_table(SilenceList { silences }: &SilenceList) -> std::io::Result<()> {
     if silences.is_empty() {
         return writeln!(std::io::stdout(), "no silences");
     }

@@ -6,12 +6,12 @@ use anyhow::{anyhow, bail};
 use reqwest::Method;
 use rustyline::error::ReadlineError;
 use serde_json::{Value, json};
+use stipule_monitor::text::one_line;
 
-use super::client::{Refused, Server};
+use super::client::{Server, ServerError};
 use crate::api::http::NOTICE_HEADER;
 use crate::output::ExitStatus;
 use crate::output::answer::{Format, RowPrinter, explain};
-use crate::text::one_line;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,7 +42,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
 
 fn ask(Arguments { server, format, .. }: &Arguments, query: &str) -> anyhow::Result<()> {
     let request = server.request(Method::POST, &["sql"])?.query(&[("format", "arrow")]).json(&json!({"query": query}));
-    let response = server.send(request).map_err(|error| match error.downcast::<Refused>() {
+    let response = server.send(request).map_err(|error| match error.downcast::<ServerError>() {
         Ok(refused) => anyhow!(explain(query, &refused.message, refused.line.zip(refused.column))),
         Err(other) => other,
     })?;
@@ -77,7 +77,9 @@ fn prompt(arguments: &Arguments) -> anyhow::Result<()> {
         if query.trim_end().ends_with(';') {
             editor.add_history_entry(&query)?;
             if let Err(error) = ask(arguments, &std::mem::take(&mut query)) {
-                format!("error: {error:#}").lines().for_each(|line| eprintln!("{}", one_line(line, 2_000)));
+                for line in format!("error: {error:#}").lines() {
+                    eprintln!("{}", one_line(line, 2_000));
+                }
             }
         }
     }
@@ -115,12 +117,12 @@ fn watch(Arguments { server, format, .. }: &Arguments, query: &str) -> anyhow::R
         if let Some(message) = event["error"]["message"].as_str() {
             bail!("{message}");
         }
-        event["rows"].as_array().into_iter().flatten().try_for_each(|row| show(1, row))?;
-        event["changes"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .try_for_each(|change| show(change["weight"].as_i64().unwrap_or(0), &change["row"]))?;
+        for row in event["rows"].as_array().into_iter().flatten() {
+            show(1, row)?;
+        }
+        for change in event["changes"].as_array().into_iter().flatten() {
+            show(change["weight"].as_i64().unwrap_or(0), &change["row"])?;
+        }
     }
     bail!("the server has stopped")
 }

@@ -5,15 +5,16 @@ use std::io::Write;
 use reqwest::Method;
 use serde::Deserialize;
 use stipule_decode::Micros;
+use stipule_monitor::alerts::Incident;
+use stipule_monitor::status::Status;
+use stipule_monitor::text::one_line;
+use stipule_monitor::time;
 use stipule_rules::Severity;
 
-use super::client::Asking;
+use super::client::ClientOptions;
 use super::options::FailOn;
-use crate::alerts::Incident;
+use crate::clock;
 use crate::output::ExitStatus;
-use crate::status::standing::Status;
-use crate::text::one_line;
-use crate::time;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,18 +27,18 @@ pub struct Arguments {
     #[arg(long, value_name = "DURATION|TIME", value_parser = parse_since)]
     since: Option<String>,
     #[command(flatten)]
-    asking: Asking,
+    asking: ClientOptions,
 }
 
 /// It is sent as it was typed, so that a duration counts back from the server's clock.
-fn parse_since(text: &str) -> Result<String, String> {
-    time::parse_instant(text)?;
+fn parse_since(text: &str) -> Result<String, clock::NotATime> {
+    clock::parse_instant(text)?;
     Ok(text.to_owned())
 }
 
 #[derive(Deserialize)]
 struct StatusResponse {
-    contracts: Vec<OfContract>,
+    contracts: Vec<ContractResponse>,
     #[serde(default, with = "time::optional")]
     since: Option<Micros>,
     #[serde(default)]
@@ -53,16 +54,16 @@ impl StatusResponse {
 }
 
 #[derive(Deserialize)]
-struct OfContract {
+struct ContractResponse {
     contract: String,
     status: Status,
     #[serde(default, with = "time::optional")]
     read_from: Option<Micros>,
-    slos: Vec<OfObjective>,
+    slos: Vec<ObjectiveResponse>,
 }
 
 #[derive(Deserialize)]
-struct OfObjective {
+struct ObjectiveResponse {
     slo: String,
     severity: Severity,
     status: Status,
@@ -107,13 +108,13 @@ fn print_past(answer: &StatusResponse) -> std::io::Result<()> {
 
 fn print_present(answer: &StatusResponse) -> std::io::Result<()> {
     let mut out = std::io::stdout().lock();
-    for OfContract { contract, status, slos, .. } in &answer.contracts {
+    for ContractResponse { contract, status, slos, .. } in &answer.contracts {
         writeln!(out, "{}: {}", one_line(contract, 300), status.name())?;
         let mut amiss: Vec<_> = slos.iter().filter(|slo| slo.status > Status::Ok).collect();
         amiss.sort_by_key(|slo| std::cmp::Reverse(slo.status));
         // A topic that cannot be read leaves all of its objectives unknown, for one reason.
         for alike in amiss.chunk_by(|a, b| a.status == Status::Unknown && a.reason == b.reason) {
-            let OfObjective { slo, severity, status, reason } = alike[0];
+            let ObjectiveResponse { slo, severity, status, reason } = alike[0];
             let which = if alike.len() == 1 {
                 format!("({})", severity.name())
             } else {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use stipule_decode::Micros;
 use stipule_engine::Step;
-
-use crate::alerts::Notification;
-use crate::monitor::{Monitor, StatusSnapshot};
-use crate::status::standing::Status;
-use crate::time::{self, SECOND};
+use stipule_monitor::Monitor;
+use stipule_monitor::alerts::Notification;
+use stipule_monitor::snapshot::StatusSnapshot;
+use stipule_monitor::status::Status;
+use stipule_monitor::time::{self, SECOND};
 
 /// The clock stops at each arrival, but in dense traffic only this often: while something fails, and while nothing does.
 const STEP_WHILE_FAILING: Micros = 10 * SECOND;
@@ -61,10 +61,10 @@ impl<'a> VirtualClock<'a> {
 
     fn next_stop(&self) -> RangeInclusive<Micros> {
         let now = self.now;
-        let alerts = &self.monitor.alerts;
-        let objectives = self.monitor.standings().iter().flat_map(|of| &of.objectives);
-        let is_failing = objectives.clone().any(|standing| standing.status == Status::Breached);
-        let shortest_window = objectives.filter_map(|standing| standing.objective.window).min();
+        let alerts = self.monitor.alerts().lock();
+        let objectives = self.monitor.statuses().iter().flat_map(|of| &of.objectives);
+        let is_failing = objectives.clone().any(|slo_status| slo_status.status == Status::Breached);
+        let shortest_window = objectives.filter_map(|slo_status| slo_status.objective.window).min();
         // A short replay can afford to stop at every second that has a message.
         let step = (now.saturating_sub(self.from.unwrap_or(now)) / 1_000)
             .min(if is_failing { STEP_WHILE_FAILING } else { STEP_WHILE_WELL })

@@ -2,6 +2,7 @@
 
 pub mod crypto;
 pub mod kafka;
+pub mod receivers;
 pub mod registry;
 
 use std::path::Path;

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use serde_saphyr::{Error, Location, UserMessageFormatter};
 
-pub(super) struct Flaw {
+pub(super) struct ConfigError {
     pub at: Option<Location>,
     pub message: String,
 }
 
-impl Flaw {
+impl ConfigError {
     pub fn of_yaml(error: &Error, text: &str) -> Self {
         let at = error.location();
         let line = at.and_then(|at| text.lines().nth(usize::try_from(at.line()).ok()?.checked_sub(1)?));

@@ -44,12 +44,13 @@ impl FromText for u64 {
 struct Key(String);
 
 impl TryFrom<String> for Key {
-    type Error = String;
+    type Error = anyhow::Error;
 
-    fn try_from(key: String) -> Result<Self, String> {
+    fn try_from(key: String) -> anyhow::Result<Self> {
         let defaults = json!(Limits::default());
         let known: Vec<_> = defaults.as_object().into_iter().flat_map(Map::keys).map(String::as_str).collect();
-        if known.contains(&key.as_str()) { Ok(Self(key)) } else { Err(unknown_key(&key, &known)) }
+        anyhow::ensure!(known.contains(&key.as_str()), unknown_key(&key, &known));
+        Ok(Self(key))
     }
 }
 

@@ -1,8 +1,8 @@
 //! `stipule.yaml`: what is about the place and not the data. No error quotes a value, since any may be a secret.
 
 mod error;
-mod flink;
 mod limits;
+mod monitor;
 mod receivers;
 mod registry;
 #[cfg(test)]
@@ -20,10 +20,10 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 use stipule_decode::{Limits, Schemas};
+use stipule_monitor::contracts::{FlinkSettings, SourceTimes};
 
-use error::Flaw;
-pub use flink::FlinkSettings;
-pub use receivers::{Alertmanager, Email, Heartbeat, PagerDuty, Receiver, ReceiverKind, Route, SmtpTls, Webhook};
+use error::ConfigError;
+pub use receivers::{Alertmanager, Email, Heartbeat, PagerDuty, Receiver, ReceiverKind, SmtpTls, Webhook};
 pub use registry::{RegistryConnection, RegistryKind, RegistrySettings};
 pub use value::Secret;
 
@@ -46,16 +46,16 @@ pub struct Config {
     /// Made from `registry` when a file is loaded.
     #[serde(skip)]
     pub registry_connection: Option<RegistryConnection>,
-    #[serde(deserialize_with = "value::section")]
+    #[serde(deserialize_with = "monitor::source_times")]
     pub source: SourceTimes,
-    #[serde(deserialize_with = "value::section")]
+    #[serde(deserialize_with = "monitor::flink")]
     pub flink: FlinkSettings,
     #[serde(deserialize_with = "value::period")]
     pub checkpoint_interval: Duration,
     #[serde(deserialize_with = "value::section")]
     pub receivers: Vec<Receiver>,
     #[serde(deserialize_with = "value::section")]
-    pub routes: Vec<Route>,
+    pub routes: Vec<receivers::Route>,
     /// The receivers of what concerns the whole process, such as a broker outage.
     #[serde(deserialize_with = "value::placed")]
     pub operator: Vec<Spanned<String>>,
@@ -68,30 +68,6 @@ pub struct Config {
     #[serde(deserialize_with = "limits::read")]
     pub limits: Limits,
 }
-
-/// When `source.readable` is breached.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(from = "StatedTimes")]
-pub struct SourceTimes {
-    /// For how long the frontier may stand still, and by how much it may trail the clock.
-    pub stalled_after: Duration,
-    /// For how long it may trail by more than that without gaining.
-    pub behind_for: Duration,
-    /// For how long it may stand still behind a producer's open transaction.
-    pub transaction_open_for: Duration,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct StatedTimes {
-    stalled_after: Option<Period>,
-    behind_for: Option<Period>,
-    transaction_open_for: Option<Period>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(transparent)]
-struct Period(#[serde(deserialize_with = "value::period")] Duration);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -142,24 +118,6 @@ impl Default for Config {
     }
 }
 
-impl From<StatedTimes> for SourceTimes {
-    fn from(stated: StatedTimes) -> Self {
-        let or = |period: Option<Period>, minutes| period.map_or(Duration::from_mins(minutes), |period| period.0);
-        Self {
-            stalled_after: or(stated.stalled_after, 2),
-            behind_for: or(stated.behind_for, 10),
-            // A broker aborts a transaction after 15 minutes, unless it is set otherwise.
-            transaction_open_for: or(stated.transaction_open_for.or(stated.stalled_after), 16),
-        }
-    }
-}
-
-impl Default for SourceTimes {
-    fn default() -> Self {
-        StatedTimes::default().into()
-    }
-}
-
 impl Config {
     /// Reads the file, or gives the defaults if none is named.
     pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
@@ -173,7 +131,7 @@ impl Config {
         let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
         let folder = path.parent().unwrap_or(Path::new(""));
         let read = value::relative_to(folder, || serde_saphyr::from_str_with_options::<Option<Self>>(text, options));
-        let config = read.map(Option::unwrap_or_default).map_err(|error| Flaw::of_yaml(&error, text));
+        let config = read.map(Option::unwrap_or_default).map_err(|error| ConfigError::of_yaml(&error, text));
         let checked = config.and_then(|config| receivers::check(&config).map(|()| config));
         checked.map_err(|flaw| anyhow!(flaw.in_file(path)))
     }

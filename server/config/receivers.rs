@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use anyhow::ensure;
 use lettre::message::Mailbox;
 use reqwest::Url;
 use serde::Deserialize;
@@ -10,7 +11,7 @@ use serde::de::value::Error as TextError;
 use serde_saphyr::{Location, Spanned};
 use stipule_rules::Severity;
 
-use super::error::{Flaw, quoted, suggestion};
+use super::error::{ConfigError, quoted, suggestion};
 use super::value::{self, FromText};
 use super::{Config, Secret};
 
@@ -139,7 +140,7 @@ pub struct Webhook {
     pub secret: Option<Secret>,
 }
 
-/// Matches when each list that it states holds a match.
+/// A [`stipule_monitor::alerts::RoutingRule`] as it is written.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Route {
@@ -151,7 +152,7 @@ pub struct Route {
     pub contract: Vec<String>,
     #[serde(default, deserialize_with = "value::many")]
     pub severity: Vec<Severity>,
-    /// The handles of consumers. A route with these is for consumers alone, and no other route is.
+
     #[serde(default, deserialize_with = "value::many")]
     pub notify: Vec<String>,
     #[serde(deserialize_with = "value::placed")]
@@ -206,8 +207,8 @@ impl Config {
 }
 
 /// What can only be judged once the whole file is read.
-pub(super) fn check(config: &Config) -> Result<(), Flaw> {
-    let flaw = |name: &Spanned<String>, message: String| Err(Flaw { at: Some(name.referenced), message });
+pub(super) fn check(config: &Config) -> Result<(), ConfigError> {
+    let flaw = |name: &Spanned<String>, message: String| Err(ConfigError { at: Some(name.referenced), message });
     let mut known = Vec::new();
     for Receiver { name, service, .. } in &config.receivers {
         if known.contains(&name.value.as_str()) {
@@ -217,7 +218,7 @@ pub(super) fn check(config: &Config) -> Result<(), Flaw> {
             return flaw(name, "a receiver's name is at most 100 characters, on one line, with no `/`".to_owned());
         }
         if let ReceiverKind::Email(email) = service {
-            email.check().or_else(|message| flaw(name, message.to_owned()))?;
+            email.check().or_else(|message| flaw(name, message.to_string()))?;
         }
         known.push(&name.value);
     }
@@ -234,24 +235,25 @@ pub(super) fn check(config: &Config) -> Result<(), Flaw> {
     }
     match &config.heartbeat {
         Some(Heartbeat { url: None, to, .. }) if to.is_empty() => {
-            Err(Flaw { at: None, message: "`heartbeat` needs `url` or `to`".to_owned() })
+            Err(ConfigError { at: None, message: "`heartbeat` needs `url` or `to`".to_owned() })
         }
         _ => Ok(()),
     }
 }
 
 impl Email {
-    fn check(&self) -> Result<(), &'static str> {
+    fn check(&self) -> anyhow::Result<()> {
         let address = self.host.parse::<IpAddr>().ok();
-        let local = self.host == "localhost" || address.is_some_and(|address| address.is_loopback());
-        if address.is_none() && self.host.contains([':', '/', '@', ' ']) {
-            Err("`host` is a name or an address alone; the port goes in `port`")
-        } else if self.username.is_some() != self.password.is_some() {
-            Err("`username` and `password` go together")
-        } else if self.password.is_some() && self.tls == SmtpTls::None && !local {
-            Err("with `tls: none` the password would cross the network in the clear")
-        } else {
-            Ok(())
-        }
+        let is_local = self.host == "localhost" || address.is_some_and(|address| address.is_loopback());
+        ensure!(
+            address.is_some() || !self.host.contains([':', '/', '@', ' ']),
+            "`host` is a name or an address alone; the port goes in `port`"
+        );
+        ensure!(self.username.is_some() == self.password.is_some(), "`username` and `password` go together");
+        ensure!(
+            self.password.is_none() || self.tls != SmtpTls::None || is_local,
+            "with `tls: none` the password would cross the network in the clear"
+        );
+        Ok(())
     }
 }

@@ -49,7 +49,7 @@ pub struct RegistrySettings {
 }
 
 impl RegistrySettings {
-    fn check(&self) -> Result<(), &'static str> {
+    fn check(&self) -> anyhow::Result<()> {
         let is_glue = self.kind == RegistryKind::Glue;
         let is_region = |region: &str| region.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
         let has_aws = self.region.is_some() || self.access_key_id.is_some() || self.session_token.is_some();
@@ -65,7 +65,7 @@ impl RegistrySettings {
                 "`access_key_id` and `secret_access_key` go together",
             ),
         ];
-        flaws.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, flaw)| Err(flaw))
+        flaws.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, flaw)| Err(anyhow::Error::msg(flaw)))
     }
 }
 

@@ -7,6 +7,7 @@ use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::{Context, anyhow, bail};
 use lettre::message::Mailbox;
 use reqwest::Url;
 use serde::de::{Error, IntoDeserializer, SeqAccess, Visitor};
@@ -53,7 +54,7 @@ pub(super) fn relative_to<T>(folder: &Path, read: impl FnOnce() -> T) -> T {
 }
 
 /// Replaces `${NAME}` and `${file:PATH}`. `$${` stands for `${`, and what is put in is not looked at again.
-fn substitute(mut rest: &str) -> Result<String, String> {
+fn substitute(mut rest: &str) -> anyhow::Result<String> {
     let mut text = String::new();
     while let Some((before, after)) = rest.split_once("${") {
         text.push_str(before);
@@ -62,25 +63,26 @@ fn substitute(mut rest: &str) -> Result<String, String> {
             rest = after;
             continue;
         }
-        let (reference, after) = after.split_once('}').ok_or("`${` is never closed; write `$${` to mean it as text")?;
+        let (reference, after) =
+            after.split_once('}').context("`${` is never closed; write `$${` to mean it as text")?;
         text.push_str(&look_up(reference)?);
         rest = after;
     }
     Ok(text + rest)
 }
 
-fn look_up(reference: &str) -> Result<String, String> {
+fn look_up(reference: &str) -> anyhow::Result<String> {
     if let Some(path) = reference.strip_prefix("file:") {
         let path = FOLDER.with_borrow(|folder| folder.join(path.trim()));
-        let text = super::read_text(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        let text = super::read_text(&path).map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
         return Ok(text.trim_end_matches(['\r', '\n']).to_owned());
     }
     if reference.is_empty() || !reference.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
-        return Err("expected `${NAME}` or `${file:PATH}`; write `$${` to mean it as text".to_owned());
+        bail!("expected `${{NAME}}` or `${{file:PATH}}`; write `$${{` to mean it as text");
     }
     std::env::var(reference).map_err(|error| match error {
-        std::env::VarError::NotPresent => format!("the environment variable {reference} is not set"),
-        std::env::VarError::NotUnicode(_) => format!("the environment variable {reference} is not UTF-8"),
+        std::env::VarError::NotPresent => anyhow!("the environment variable {reference} is not set"),
+        std::env::VarError::NotUnicode(_) => anyhow!("the environment variable {reference} is not UTF-8"),
     })
 }
 

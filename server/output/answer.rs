@@ -4,17 +4,23 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
+use comfy_table::{CellAlignment, ContentLineStyle, LineStyle, Table, TableStyle};
 use serde_json::json;
 use stipule_engine::{Cells, QueryResult, SqlError, type_name};
-use unicode_width::UnicodeWidthStr;
+use stipule_monitor::snapshot::StatusSnapshot;
+use stipule_monitor::text::{counted, one_line};
 
 use super::ReportFormat;
-use crate::monitor::StatusSnapshot;
-use crate::text::{counted, one_line};
 
 /// How much of a value a table in a terminal shows.
 const CELL_BYTES: usize = 400;
+/// A tab, which no cell holds, stands for the gap between two columns.
+const COLUMN_GAP: ContentLineStyle = ContentLineStyle::none().junction('\t');
+const TABLE_STYLE: TableStyle = TableStyle::new()
+    .header_lines(COLUMN_GAP)
+    .header_separator(LineStyle::none().fill('─').junction('\t'))
+    .content_lines(COLUMN_GAP);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -112,10 +118,11 @@ impl RowPrinter {
         let mut out = io::BufWriter::new(io::stdout().lock());
         self.write(format, &mut out)?;
         out.flush()?;
-        self.notices
-            .iter()
-            .filter(|_| format != Format::Json)
-            .for_each(|notice| eprintln!("notice: {}", one_line(notice, 1_000)));
+        if format != Format::Json {
+            for notice in &self.notices {
+                eprintln!("notice: {}", one_line(notice, 1_000));
+            }
+        }
         Ok(())
     }
 
@@ -166,26 +173,19 @@ impl RowPrinter {
 
     fn write_table(&self, out: &mut impl Write) -> io::Result<()> {
         let fields = self.schema.fields();
-        let heading = fields.iter().map(|field| one_line(field.name(), CELL_BYTES)).collect();
-        let shown = |row: Vec<Option<String>>| {
-            row.iter().map(|cell| one_line(cell.as_deref().unwrap_or("NULL"), CELL_BYTES)).collect()
-        };
-        let mut lines: Vec<Vec<String>> = [heading].into_iter().chain(self.texts().map(shown)).collect();
-        let widths: Vec<_> =
-            (0..fields.len()).map(|column| lines.iter().map(|line| line[column].width()).max().unwrap_or(0)).collect();
-        lines.insert(1, widths.iter().map(|width| "─".repeat(*width)).collect());
-        for line in &lines {
-            let cell = |((text, width), field): ((&String, &usize), &Arc<arrow::datatypes::Field>)| {
-                let padding = " ".repeat(width.saturating_sub(text.width()));
-                if DataType::is_numeric(field.data_type()) { padding + text } else { format!("{text}{padding}") }
-            };
-            writeln!(
-                out,
-                "{}",
-                line.iter().zip(&widths).zip(fields).map(cell).collect::<Vec<_>>().join("  ").trim_end()
-            )?;
+        let mut table = Table::new();
+        table.load_style(TABLE_STYLE);
+        table.set_header(fields.iter().map(|field| one_line(field.name(), CELL_BYTES)));
+        for row in self.texts() {
+            table.add_row(row.iter().map(|cell| one_line(cell.as_deref().unwrap_or("NULL"), CELL_BYTES)));
         }
-        writeln!(out, "({})", counted(lines.len() as u64 - 2, "row"))
+        for (column, field) in table.column_iter_mut().zip(fields) {
+            column.set_padding((0, 0));
+            if field.data_type().is_numeric() {
+                column.set_cell_alignment(CellAlignment::Right);
+            }
+        }
+        writeln!(out, "{}\n({})", table.trim_fmt().replace('\t', "  "), counted(table.row_count() as u64, "row"))
     }
 }
 
@@ -202,8 +202,9 @@ pub fn explain(sql: &str, message: &str, position: Option<(usize, usize)>) -> St
 
 /// Prints the result of a command's `--sql`.
 pub fn print_query(status_snapshot: &Arc<StatusSnapshot>, sql: &str, format: ReportFormat) -> anyhow::Result<()> {
-    let answer =
-        tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(status_snapshot.query(sql));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+    let query = status_snapshot.query(sql, status_snapshot.now);
+    let answer = runtime.block_on(status_snapshot.snapshot.clone().query(query));
     let answer = answer.map_err(|error: SqlError| anyhow::anyhow!(explain(sql, &error.to_string(), error.position)))?;
     Ok(RowPrinter::from(answer).print(if format == ReportFormat::Json { Format::Json } else { Format::Text })?)
 }

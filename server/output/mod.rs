@@ -6,8 +6,7 @@ pub mod report;
 use std::process::ExitCode;
 
 use clap::ValueEnum;
-
-use crate::status::standing::Status;
+use stipule_monitor::status::Status;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum ReportFormat {

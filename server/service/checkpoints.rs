@@ -7,11 +7,12 @@ use anyhow::Context;
 use parking_lot::{Condvar, Mutex};
 use stipule_decode::Micros;
 use stipule_engine::StateFolder;
+use stipule_monitor::Assembly;
+use stipule_monitor::Monitor;
+use stipule_monitor::alerts::Alerts;
 
-use super::Service;
-use crate::config::Config;
-use crate::monitor::{Assembly, Monitor};
-use crate::time;
+use super::ingestion::Ingestion;
+use crate::clock;
 
 /// The least time between two checkpoints, however often one is asked for.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -21,11 +22,11 @@ pub struct Checkpoints {
     folder: Option<StateFolder>,
     is_wanted: Mutex<bool>,
     wanted: Condvar,
-    health: Mutex<Health>,
+    health: Mutex<CheckpointHealth>,
 }
 
 #[derive(Clone, Default)]
-pub struct Health {
+pub struct CheckpointHealth {
     pub written_at: Option<Micros>,
     pub failures: u64,
     /// Why the last one failed, if it did.
@@ -33,18 +34,45 @@ pub struct Health {
 }
 
 impl Checkpoints {
-    /// Locks the folder, and gives a monitor with the state of its newest checkpoint.
-    pub(super) fn open(path: Option<&Path>, assembly: Assembly, config: &Config) -> anyhow::Result<(Self, Monitor)> {
-        let folder = path.map(StateFolder::open).transpose()?;
-        let monitor = match folder.as_ref().map(StateFolder::read).transpose()?.flatten().zip(path) {
-            Some((checkpoint, path)) => {
-                tracing::info!("going on from the checkpoint in {}", path.display());
-                Monitor::restored(assembly, config, checkpoint)
-                    .with_context(|| format!("cannot read the checkpoint in {}", path.display()))?
+    /// Locks the folder.
+    pub(super) fn open(path: Option<&Path>) -> anyhow::Result<Self> {
+        Ok(Self { folder: path.map(StateFolder::open).transpose()?, ..Self::default() })
+    }
+
+    /// A monitor with the state of the newest checkpoint, if there is one.
+    pub(super) fn resume(&self, assembly: Assembly, alerts: Alerts) -> anyhow::Result<Monitor> {
+        let Some(folder) = &self.folder else { return Ok(Monitor::new(assembly, alerts)) };
+        let Some(checkpoint) = folder.read()? else { return Ok(Monitor::new(assembly, alerts)) };
+        let path = folder.path().display();
+        tracing::info!("going on from the checkpoint in {path}");
+        Monitor::restored(assembly, alerts, checkpoint).with_context(|| format!("cannot read the checkpoint in {path}"))
+    }
+
+    fn record(&self, written: &anyhow::Result<()>) {
+        let mut health = self.health.lock();
+        let had_failed = health.error.is_some();
+        health.error = written.as_ref().err().map(ToString::to_string);
+        match written {
+            Ok(()) => {
+                if had_failed {
+                    tracing::info!("checkpoints are being written again");
+                }
+                health.written_at = Some(clock::now());
             }
-            None => Monitor::new(assembly, config),
-        };
-        Ok((Self { folder, ..Self::default() }, monitor))
+            Err(error) => {
+                if !had_failed {
+                    tracing::error!("cannot write a checkpoint, so a restart would go back to the last one: {error}");
+                }
+                health.failures += 1;
+            }
+        }
+    }
+
+    /// Returns when a checkpoint is asked for, or after `interval`.
+    fn wait(&self, interval: Duration) {
+        let mut is_wanted = self.is_wanted.lock();
+        self.wanted.wait_while_for(&mut is_wanted, |is_wanted| !*is_wanted, interval);
+        *is_wanted = false;
     }
 
     /// Asks for a checkpoint now.
@@ -53,57 +81,36 @@ impl Checkpoints {
         self.wanted.notify_all();
     }
 
-    pub fn health(&self) -> Health {
+    pub fn health(&self) -> CheckpointHealth {
         self.health.lock().clone()
     }
 }
 
-impl Service {
+impl Ingestion {
     /// The monitor is held only while its state is gathered. Encoding and writing that happen beside the reading.
     pub fn checkpoint(&self) -> anyhow::Result<()> {
-        let Some(folder) = &self.checkpoints.folder else { return Ok(()) };
+        let Some(folder) = &self.service.checkpoints.folder else { return Ok(()) };
         let carried = {
             let mut monitor = self.monitor.lock();
             // Saving settles the views, and their followers must not miss what that changes.
-            self.show(monitor.publish(time::now()));
+            self.service.published.show(monitor.publish(clock::now()));
             self.enforcers.take_late(&monitor.settle());
             monitor.carry()
         };
         // After a crash, messages before the checkpoint are not read again, so they must have been forwarded.
         let written = self.enforcers.flush().and_then(|()| Ok(folder.write(&carried.into_checkpoint()?)?));
         // One failure that the next checkpoint mends wakes nobody.
-        let has_failed_before = self.checkpoints.health().error.is_some();
+        let has_failed_before = self.service.checkpoints.health().error.is_some();
         self.monitor.lock().checkpoint_error =
             written.as_ref().err().filter(|_| has_failed_before).map(ToString::to_string);
-        let mut health = self.checkpoints.health.lock();
-        match (&written, health.error.take()) {
-            (Ok(()), failed) => {
-                failed.inspect(|_| tracing::info!("checkpoints are being written again"));
-                health.written_at = Some(time::now());
-            }
-            (Err(error), failed) => {
-                if failed.is_none() {
-                    tracing::error!("cannot write a checkpoint, so a restart would go back to the last one: {error}");
-                }
-
-                health.failures += 1;
-                health.error = Some(error.to_string());
-            }
-        }
+        self.service.checkpoints.record(&written);
         written.context("cannot write a checkpoint")
     }
 
     pub(super) fn take_checkpoints(&self) {
         loop {
-            let mut is_wanted = self.checkpoints.is_wanted.lock();
-            self.checkpoints.wanted.wait_while_for(
-                &mut is_wanted,
-                |is_wanted| !*is_wanted,
-                self.options.config.checkpoint_interval,
-            );
-            *is_wanted = false;
-            drop(is_wanted);
-            if self.is_stopping() {
+            self.service.checkpoints.wait(self.service.options.config.checkpoint_interval);
+            if self.service.is_stopping() {
                 return;
             }
             // A failure shows in the log, in /readyz and in a metric, and stops nothing else.

@@ -2,66 +2,76 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant, SystemTime};
 
-use super::Service;
+use super::ingestion::Ingestion;
+use super::reload::ReloadRequest;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const EXTENSIONS: [&str; 6] = ["yaml", "yml", "json", "sql", "avsc", "proto"];
 const FOLDER_DEPTH: usize = 32;
 
 /// For each file: where it really is, its size, and when it changed. A ConfigMap swap changes the first.
-pub(super) type Look = BTreeMap<PathBuf, Option<(PathBuf, u64, Option<SystemTime>)>>;
+pub(super) type FileVersions = BTreeMap<PathBuf, Option<(PathBuf, u64, Option<SystemTime>)>>;
 
-pub(super) fn look_at(paths: &[PathBuf], included: &[PathBuf]) -> Look {
-    fn add(path: &Path, depth: usize, named: bool, look: &mut Look) {
-        let metadata = path.metadata().ok();
-        if metadata.as_ref().is_some_and(std::fs::Metadata::is_dir) {
-            let entries = path.read_dir().into_iter().flatten().flatten().filter(|_| depth < FOLDER_DEPTH);
-            entries
-                .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
-                .for_each(|entry| add(&entry.path(), depth + 1, false, look));
-        } else if named
-            || path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
-        {
-            look.insert(
-                path.into(),
-                metadata
-                    .and_then(|metadata| Some((path.canonicalize().ok()?, metadata.len(), metadata.modified().ok()))),
-            );
-        }
+/// Of the files at or below `paths`, and of those that they include.
+pub(super) fn versions(paths: &[PathBuf], included: &[PathBuf]) -> FileVersions {
+    let mut versions = FileVersions::new();
+    for path in paths {
+        add(path, 0, &mut versions);
     }
-    let mut look = Look::new();
-    paths.iter().for_each(|path| add(path, 0, true, &mut look));
-    for path in included {
-        if !look.contains_key(path) {
-            add(path, FOLDER_DEPTH, true, &mut look);
-        }
+    for path in included.iter().filter(|path| !path.is_dir()) {
+        versions.entry(path.clone()).or_insert_with(|| version(path));
     }
-    look
+    versions
 }
 
-impl Service {
-    /// Reloads once the files differ from those that were loaded, and have stood still for one look.
-    pub(super) fn watch_files(&self, mut loaded: Look) {
-        let included = || self.monitor.lock().definitions().files.clone();
-        loaded.extend(
-            look_at(&[], &included()).into_iter().filter(|(path, _)| !loaded.contains_key(path)).collect::<Vec<_>>(),
-        );
+fn version(path: &Path) -> Option<(PathBuf, u64, Option<SystemTime>)> {
+    let metadata = path.metadata().ok()?;
+    Some((path.canonicalize().ok()?, metadata.len(), metadata.modified().ok()))
+}
+
+fn add(path: &Path, depth: usize, versions: &mut FileVersions) {
+    if !path.is_dir() {
+        let extension = path.extension().unwrap_or_default();
+        if depth == 0 || EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+            versions.insert(path.into(), version(path));
+        }
+    } else if depth < FOLDER_DEPTH {
+        for entry in path.read_dir().into_iter().flatten().flatten() {
+            if !entry.file_name().to_string_lossy().starts_with('.') {
+                add(&entry.path(), depth + 1, versions);
+            }
+        }
+    }
+}
+
+impl Ingestion {
+    /// Reloads when it is asked to, and once the files differ from those that were loaded and have stood still for one
+    /// look.
+    pub(super) fn watch_files(&self, mut loaded: FileVersions, requests: Receiver<ReloadRequest>) {
+        let included = || self.service.status_snapshot().definitions.files.clone();
+        for (path, version) in versions(&[], &included()) {
+            loaded.entry(path).or_insert(version);
+        }
         let mut last = loaded.clone();
-        loop {
-            for _ in 0..LOOK_EVERY.as_millis() / 100 {
-                std::thread::sleep(Duration::from_millis(100));
-                if self.is_stopping() {
-                    return;
-                }
+        let mut looked_at = Instant::now();
+        while !self.service.is_stopping() {
+            if let Ok(request) = requests.recv_timeout(LOOK_EVERY / 10) {
+                // Whoever asked may have gone.
+                _ = request.send(self.reload());
             }
-            let look = look_at(&self.options.paths, &included());
-            if look == last && look != loaded {
+            if looked_at.elapsed() < LOOK_EVERY {
+                continue;
+            }
+            let present = versions(&self.service.options.paths, &included());
+            if present == last && present != loaded {
                 self.reload();
-                loaded = look.clone();
+                loaded = present.clone();
             }
-            last = look;
+            last = present;
+            looked_at = Instant::now();
         }
     }
 }

@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use stipule_source::kafka::KafkaSource;
 
-use super::Service;
+use super::ingestion::Ingestion;
 use crate::clients::kafka;
-use crate::time;
+use crate::clock;
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-impl Service {
+impl Ingestion {
     pub(super) fn look_back(&self) {
         let mut has_failed = false;
-        while !self.is_stopping() {
+        while !self.service.is_stopping() {
             let read = self.read_past();
             if let Some(error) = read.as_ref().err().filter(|_| !has_failed) {
                 tracing::warn!("cannot read earlier messages: {error}; retrying");
@@ -26,7 +26,7 @@ impl Service {
     }
 
     fn read_past(&self) -> anyhow::Result<()> {
-        let super::Options { config, brokers, threads, .. } = &self.options;
+        let super::Options { config, brokers, threads, .. } = &self.service.options;
         let mut monitor = self.monitor.lock();
         let Some(past) = monitor.past_to_read() else { return Ok(()) };
         let mut settings = kafka::settings(brokers.as_deref(), config, &monitor.definitions().contracts)?;
@@ -37,10 +37,10 @@ impl Service {
         let mut source = KafkaSource::connect(settings, &config.limits)?;
         Ok(past.intake.read(&mut source, *threads, &|step| {
             let mut monitor = self.monitor.lock();
-            let goes_on = monitor.take_past(step, time::now());
+            let goes_on = monitor.take_past(step, clock::now());
             *self.held_back.lock() = monitor.held_back();
             parking_lot::MutexGuard::unlock_fair(monitor);
-            if goes_on && !self.is_stopping() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            if goes_on && !self.service.is_stopping() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?)
     }
 }

@@ -4,20 +4,35 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
+use stipule_monitor::Assembly;
+use stipule_monitor::contracts::Definitions;
+use stipule_monitor::text::one_line;
 use stipule_rules::{Contract, Level, Mistake, Place};
 use stipule_source::kafka::{Forwarder, Subscription};
+use tokio::sync::oneshot;
 
-use super::{Service, enforce, setting};
+use super::ingestion::Ingestion;
+use super::{Service, enforce};
 use crate::clients::kafka;
-use crate::config::Config;
-use crate::monitor::{Assembly, Definitions, Setting};
-use crate::text::one_line;
+use crate::clock;
+use crate::loading;
 
 pub struct Reloaded {
     pub changed: bool,
     pub errors: Arc<[Mistake]>,
+}
+
+/// Where the answer goes.
+pub type ReloadRequest = oneshot::Sender<Reloaded>;
+
+impl Service {
+    /// Asks for a reload, which happens whether or not the answer is awaited. There is none if the service stops first.
+    pub fn reload(&self) -> oneshot::Receiver<Reloaded> {
+        let (request, answer) = oneshot::channel();
+        _ = self.reloads.send(request);
+        answer
+    }
 }
 
 /// `new`, with what `old` had in place of all that the `refused` files define.
@@ -65,10 +80,14 @@ fn of_other_clusters(new: &Definitions, old: &Definitions, fault: &str) -> Vec<M
     others.map(|contract| Mistake::error(&contract.place, fault)).collect()
 }
 
-impl Service {
+impl Ingestion {
     /// The contracts with which reading could not start again.
     fn unreadable(&self, new: &Definitions, old: &Definitions) -> Vec<Mistake> {
-        let settings = match kafka::settings(self.options.brokers.as_deref(), &self.options.config, &new.contracts) {
+        let settings = match kafka::settings(
+            self.service.options.brokers.as_deref(),
+            &self.service.options.config,
+            &new.contracts,
+        ) {
             Ok(settings) => settings,
             Err(error) => return of_other_clusters(new, old, &error.to_string()),
         };
@@ -83,7 +102,7 @@ impl Service {
 
     /// Gives what is to run in place of `old`, if that differs, and the errors that were passed over for it.
     fn load_anew(&self, old: &Definitions) -> (Option<Assembly>, Vec<Mistake>) {
-        let new = Definitions::of(stipule_rules::load(&self.options.paths, &self.options.load));
+        let new = Definitions::of(stipule_rules::load(&self.service.options.paths, &self.service.options.load));
         let mut errors: Vec<_> = new.mistakes.iter().filter(|mistake| mistake.level == Level::Error).cloned().collect();
         errors.extend(emptied(old, &errors));
         let places = errors.iter().map(|error| &error.place).chain(new.broken.iter().map(|contract| &contract.place));
@@ -97,20 +116,20 @@ impl Service {
             if same(&definitions, old) {
                 return (None, errors);
             }
-            let setting = crate::monitor::Setting { schemas: self.options.config.schemas(), ..setting(&self.options) };
-            let assembly = Assembly::new(definitions, &self.options.config.limits, &setting);
-            let found = assembly.errors().cloned().chain(self.unreadable(&assembly.definitions, old));
-            let (found, before): (Vec<_>, _) = (found.collect(), refused.len());
+            let assembly =
+                loading::plan(definitions, &self.service.options.config, &self.service.options.run_options());
+            let found: Vec<_> = assembly.errors().cloned().chain(self.unreadable(&assembly.definitions, old)).collect();
+            let before = refused.len();
             if found.is_empty() {
                 return (Some(assembly).filter(|new| !same(&new.definitions, old)), errors);
             }
-            refused.extend(found.iter().map(|error| error.place.file.clone()));
-            errors.extend(
-                found
-                    .into_iter()
-                    .filter(|error| errors.iter().all(|known| known.message != error.message))
-                    .collect::<Vec<_>>(),
-            );
+            for error in found {
+                refused.insert(error.place.file.clone());
+                if errors.iter().all(|known| (&known.place.file, &known.message) != (&error.place.file, &error.message))
+                {
+                    errors.push(error);
+                }
+            }
             // What is left is a file that did not change and no longer fits one that did.
             if refused.len() == before {
                 return (None, errors);
@@ -119,44 +138,25 @@ impl Service {
     }
 
     /// Loads the files again, and returns once what they define is running. It takes as long as starting does.
-    pub fn reload(&self) -> Reloaded {
-        let _one_at_a_time = self.reloading.lock();
-        let old = self.monitor.lock().definitions().clone();
+    pub(super) fn reload(&self) -> Reloaded {
+        let old = self.service.status_snapshot().definitions.clone();
         let (assembly, errors) = self.load_anew(&old);
-        errors.iter().for_each(|error| {
-            tracing::error!("not loaded: {}", one_line(&format!("{}: {}", error.place, error.message), 1_000))
-        });
-        let (changed, errors): (_, Arc<[_]>) = (assembly.is_some(), errors.into());
-        {
-            let mut monitor = self.monitor.lock();
-            monitor.load_errors = errors.clone();
-            self.show(monitor.publish(crate::time::now()));
+        for error in &errors {
+            tracing::error!("not loaded: {}", one_line(&format!("{}: {}", error.place, error.message), 1_000));
         }
-        if changed {
+        let reloaded = Reloaded { changed: assembly.is_some(), errors: errors.into() };
+        let mut monitor = self.monitor.lock();
+        monitor.load_errors = reloaded.errors.clone();
+        self.service.published.show(monitor.publish(clock::now()));
+        drop(monitor);
+        if reloaded.changed {
             *self.next.lock() = assembly;
-            self.interrupted.store(true, Ordering::Release);
-            while self.next.lock().is_some() && !self.is_stopping() {
-                std::thread::sleep(super::TICK);
+            while self.next.lock().is_some() && !self.service.is_stopping() {
+                std::thread::sleep(super::ingestion::TICK);
             }
-            tracing::info!(
-                "reloaded: watching {}",
-                crate::text::counted(self.status_snapshot().contracts.len() as u64, "contract")
-            );
+            let contracts = self.service.status_snapshot().contracts.len() as u64;
+            tracing::info!("reloaded: watching {}", stipule_monitor::text::counted(contracts, "contract"));
         }
-        Reloaded { changed, errors }
+        reloaded
     }
-}
-
-/// Builds the engine, unless there are errors, which are then printed.
-pub fn assemble(definitions: Definitions, config: &Config, setting: &Setting) -> anyhow::Result<Assembly> {
-    let assembly =
-        Assembly::new(definitions, &config.limits, &Setting { schemas: config.schemas(), ..setting.clone() });
-    let errors: Vec<_> = assembly.errors().collect();
-    errors.iter().for_each(|error| eprintln!("{error}\n"));
-    anyhow::ensure!(
-        errors.is_empty(),
-        "nothing was read, because of {}",
-        crate::text::counted(errors.len() as u64, "mistake")
-    );
-    Ok(assembly)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Service;
 
 #[cfg(unix)]
-pub(super) fn heed(service: Arc<Service>) -> std::io::Result<()> {
+pub(super) fn handle(service: Arc<Service>) -> std::io::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -16,8 +16,7 @@ pub(super) fn heed(service: Arc<Service>) -> std::io::Result<()> {
                 _ = terminate.recv() => service.stop(),
                 _ = interrupt.recv() => service.stop(),
                 _ = hang_up.recv() => {
-                    let service = service.clone();
-                    tokio::task::spawn_blocking(move || service.reload());
+                    service.reload();
                 }
             }
         }
@@ -26,7 +25,7 @@ pub(super) fn heed(service: Arc<Service>) -> std::io::Result<()> {
 }
 
 #[cfg(not(unix))]
-pub(super) fn heed(service: Arc<Service>) -> std::io::Result<()> {
+pub(super) fn handle(service: Arc<Service>) -> std::io::Result<()> {
     tokio::spawn(async move { tokio::signal::ctrl_c().await.map(|()| service.stop()) });
     Ok(())
 }

@@ -56,6 +56,9 @@ fn create_private(path: &Path) -> io::Result<File> {
 }
 
 impl StateFolder {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
     pub fn open(path: &Path) -> Result<Self, CheckpointError> {
         let mut folder = fs::DirBuilder::new();
         #[cfg(unix)]

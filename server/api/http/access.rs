@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Url;
 
-use super::{Error, Shared};
+use super::{Error, ServiceState};
 use crate::config::Role;
 use crate::service::Service;
 use crate::service::access::{Connection, Denial, is_loopback};
@@ -32,7 +32,7 @@ const HEADERS: [(&str, &str); 7] = [
     ("cache-control", "no-store"),
 ];
 
-pub async fn guard(State(service): Shared, request: Request, next: Next) -> Response {
+pub async fn guard(State(service): ServiceState, request: Request, next: Next) -> Response {
     let mut response = match admit(&service, &request) {
         Ok(()) => next.run(request).await,
         Err(refusal) => refusal.into_response(),

@@ -11,11 +11,11 @@ use axum::http::StatusCode;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures::{Stream, StreamExt};
 use stipule_engine::{Name, RelationRef, Tables, ViewStatus};
+use stipule_monitor::snapshot::StatusSnapshot;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::{Error, Shared, blocking};
-use crate::monitor::StatusSnapshot;
+use super::{Error, ServiceState, blocking};
 use crate::output::answer::{Format, RowPrinter, json_rows};
 use crate::service::access::{Connection, Sending};
 
@@ -34,11 +34,12 @@ struct Follower {
 }
 
 pub async fn follow(
-    State(service): Shared,
+    State(service): ServiceState,
     Extension(connection): Extension<Arc<Connection>>,
     name: Result<Path<String>, PathRejection>,
 ) -> Result<Sse<impl Stream<Item = Result<Event, Infallible>>>, Error> {
-    let (Path(name), status_snapshot) = (name?, service.status_snapshot());
+    let Path(name) = name?;
+    let status_snapshot = service.status_snapshot();
     let qualified = name
         .split_once('.')
         .filter(|(schema, _)| ["public", "monitor"].contains(schema))
@@ -50,8 +51,14 @@ pub async fn follow(
     let place = PLACES.try_acquire().map_err(|_| {
         Error::new(StatusCode::TOO_MANY_REQUESTS, "busy", format!("{FOLLOWERS} readers are following views"))
     })?;
-    let follower =
-        Follower { name, status_snapshots: service.follow(), told: None, connection, sending: None, _place: place };
+    let follower = Follower {
+        name,
+        status_snapshots: service.published.follow(),
+        told: None,
+        connection,
+        sending: None,
+        _place: place,
+    };
     let events = futures::stream::unfold(Some(follower), async |follower| {
         let mut follower = follower?;
         Some(match follower.next().await {

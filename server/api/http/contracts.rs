@@ -5,9 +5,10 @@ use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use serde_json::{Value, json};
 use stipule_engine::{Name, Tables};
+use stipule_monitor::snapshot::StatusSnapshot;
+use stipule_monitor::status::rows;
 
-use super::{Error, Shared, blocking};
-use crate::monitor::{StatusSnapshot, rows};
+use super::{Error, ServiceState, blocking};
 use crate::output::answer::json_rows;
 
 /// The rows of a view of `monitor`: all of them, or those of one contract.
@@ -24,12 +25,16 @@ fn rows_of(status_snapshot: &StatusSnapshot, table: &str, contract: Option<&str>
     found
 }
 
-pub async fn list(State(service): Shared) -> Result<Json<Value>, Error> {
+pub async fn list(State(service): ServiceState) -> Result<Json<Value>, Error> {
     blocking(move || Json(json!({"contracts": rows_of(&service.status_snapshot(), "contracts", None)}))).await
 }
 
-pub async fn one(State(service): Shared, name: Result<Path<String>, PathRejection>) -> Result<Json<Value>, Error> {
-    let (Path(name), status_snapshot) = (name?, service.status_snapshot());
+pub async fn one(
+    State(service): ServiceState,
+    name: Result<Path<String>, PathRejection>,
+) -> Result<Json<Value>, Error> {
+    let Path(name) = name?;
+    let status_snapshot = service.status_snapshot();
     blocking(move || {
         let mut contract = rows_of(&status_snapshot, "contracts", Some(&name))
             .pop()

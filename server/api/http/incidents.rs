@@ -6,23 +6,23 @@ use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use stipule_monitor::alerts::{Incident, Refusal};
 
-use super::{Error, Shared, blocking, json_body};
-use crate::alerts::{Incident, Refusal};
+use super::{Error, ServiceState, blocking, json_body};
 
 const DEFAULT_LIMIT: usize = 1_000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Filter {
-    status: Option<Wanted>,
+pub struct IncidentFilter {
+    status: Option<StatusFilter>,
     contract: Option<String>,
     limit: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Wanted {
+enum StatusFilter {
     Open,
     Resolved,
 }
@@ -42,34 +42,37 @@ impl From<Refusal> for Error {
     }
 }
 
-pub async fn list(State(service): Shared, filter: Result<Query<Filter>, QueryRejection>) -> Result<Json<Value>, Error> {
-    let Query(Filter { status, contract, limit }) = filter?;
+pub async fn list(
+    State(service): ServiceState,
+    filter: Result<Query<IncidentFilter>, QueryRejection>,
+) -> Result<Json<Value>, Error> {
+    let Query(IncidentFilter { status, contract, limit }) = filter?;
     blocking(move || {
         let wanted = |incident: &&Incident| {
-            status.is_none_or(|status| (status == Wanted::Open) == incident.resolved_at.is_none())
+            status.is_none_or(|status| (status == StatusFilter::Open) == incident.resolved_at.is_none())
                 && contract.as_ref().is_none_or(|contract| *contract == incident.contract)
         };
-        // The history is shared with the copy, so the monitor is held for a moment only.
-        let state = service.monitor.lock().alerts.state();
-        let matching: Vec<_> = state.incidents().rev().filter(wanted).collect();
+        let alerts = &service.status_snapshot().alerts;
+        let matching: Vec<_> = alerts.state.incidents().rev().filter(wanted).collect();
         let shown = matching.iter().take(limit.unwrap_or(DEFAULT_LIMIT)).map(|incident| incident.as_json());
         Json(json!({"incidents": shown.collect::<Vec<_>>(), "total": matching.len()}))
     })
     .await
 }
 
-pub async fn one(State(service): Shared, id: Result<Path<u64>, PathRejection>) -> Result<Json<Value>, Error> {
+pub async fn one(State(service): ServiceState, id: Result<Path<u64>, PathRejection>) -> Result<Json<Value>, Error> {
     let Path(id) = id?;
-    let found = blocking(move || service.monitor.lock().alerts.incident(id).map(Incident::as_json)).await?;
+    let found = service.status_snapshot().alerts.state.incident(id).map(Incident::as_json);
     found.map(Json).ok_or_else(|| Error::not_found(format!("there is no incident {id}")))
 }
 
 pub async fn acknowledge(
-    State(service): Shared,
+    State(service): ServiceState,
     id: Result<Path<u64>, PathRejection>,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Json<Value>, Error> {
-    let (Path(id), body) = (id?, body?);
+    let Path(id) = id?;
+    let body = body?;
     let Acknowledgement { by } =
         if body.trim_ascii().is_empty() { Acknowledgement::default() } else { json_body(&body)? };
     let incident = blocking(move || service.change_alerts(|alerts, now| alerts.acknowledge(now, id, by.as_deref())));

@@ -10,13 +10,14 @@ use axum::response::IntoResponse;
 use prometheus::core::Collector;
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 use stipule_engine::{Cells, ViewStatus};
+use stipule_monitor::contracts::Gauges;
+use stipule_monitor::snapshot::{StatusSnapshot, lag_messages};
+use stipule_monitor::status::Status;
+use stipule_monitor::time::seconds;
 use stipule_rules::counters;
 
-use super::{Error, Shared, blocking};
-use crate::monitor::{Gauges, StatusSnapshot, lag_messages};
+use super::{Error, ServiceState, blocking};
 use crate::service::Service;
-use crate::status::standing::Status;
-use crate::time::seconds;
 
 /// How much of a value a view's metric has as a label.
 const LABEL_BYTES: usize = 200;
@@ -106,8 +107,8 @@ impl Scrape {
     }
 
     fn contracts(&mut self, status_snapshot: &StatusSnapshot) {
-        for (contract_counts, standing) in status_snapshot.each_contract() {
-            let of = &standing.contract;
+        for (counts, contract_status) in status_snapshot.each_contract() {
+            let of = &contract_status.contract;
             let text = |text: &'_ Option<String>| text.clone().unwrap_or_default();
             let contract = ("contract", of.name.as_str());
             self.add(
@@ -121,47 +122,45 @@ impl Scrape {
                 ],
                 1.0,
             );
-            self.add("messages_total", &[contract], contract_counts.messages() as f64);
-            self.add("invalid_messages_total", &[contract], contract_counts.count(counters::INVALID) as f64);
-            contract_counts
-                .age(standing.frontier)
-                .into_iter()
-                .for_each(|age| self.add("freshness_seconds", &[contract], seconds(age)));
-            for rule in &contract_counts.loaded.rules {
+            self.add("messages_total", &[contract], counts.messages() as f64);
+            self.add("invalid_messages_total", &[contract], counts.count(counters::INVALID) as f64);
+            if let Some(age) = counts.age(contract_status.frontier) {
+                self.add("freshness_seconds", &[contract], seconds(age));
+            }
+            for rule in &counts.loaded.rules {
                 self.add(
                     "violations_total",
                     &[contract, ("rule", &rule.id), ("severity", rule.severity.name())],
-                    contract_counts.violations_raised(rule) as f64,
+                    counts.violations_raised(rule) as f64,
                 );
             }
-            for standing in &standing.objectives {
-                let slo = ("slo", standing.objective.slo.as_str());
-                let severity = ("severity", standing.objective.severity.name());
+            for slo_status in &contract_status.objectives {
+                let slo = ("slo", slo_status.objective.slo.as_str());
+                let severity = ("severity", slo_status.objective.severity.name());
                 for status in Status::ALL {
                     self.add(
                         "slo_status",
                         &[contract, slo, severity, ("status", status.name())],
-                        (status == standing.status).into(),
+                        (status == slo_status.status).into(),
                     );
                 }
                 let values = [
-                    ("slo_value", standing.value),
-                    ("slo_target", standing.objective.target),
-                    ("error_budget_remaining_ratio", standing.budget_remaining),
+                    ("slo_value", slo_status.value),
+                    ("slo_target", slo_status.objective.target),
+                    ("error_budget_remaining_ratio", slo_status.budget_remaining),
                 ];
-                values
-                    .into_iter()
-                    .filter_map(|(name, value)| Some((name, value?)))
-                    .for_each(|(name, value)| self.add(name, &[contract, slo], value));
+                for (name, value) in values.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+                    self.add(name, &[contract, slo], value);
+                }
             }
         }
     }
 
     fn sources(&mut self, status_snapshot: &StatusSnapshot) {
         let coverage = status_snapshot.coverage();
-        coverage
-            .iter()
-            .for_each(|(topic, contract)| self.add("topic_covered", &[("topic", topic)], contract.is_some().into()));
+        for (topic, contract) in coverage.iter() {
+            self.add("topic_covered", &[("topic", topic)], contract.is_some().into());
+        }
         self.add(
             "topics_without_contract",
             &[],
@@ -206,7 +205,7 @@ impl Scrape {
     }
 
     fn incidents(&mut self, status_snapshot: &StatusSnapshot) {
-        let Some((_, incidents)) = status_snapshot.alert_tables.iter().find(|(name, _)| *name == "incidents") else {
+        let Some((_, incidents)) = status_snapshot.alerts.tables.iter().find(|(name, _)| *name == "incidents") else {
             return;
         };
         let [Some(contracts), Some(slos), Some(resolved_at)] =
@@ -224,8 +223,9 @@ impl Scrape {
 
     /// Rows with the same labels are added up.
     fn custom(&mut self, status_snapshot: &StatusSnapshot, gauges: &Gauges, max_series: usize) {
-        let (view, mut series, mut dropped) =
-            (status_snapshot.snapshot.get(gauges.view), HashMap::<Vec<String>, Vec<Option<f64>>>::new(), 0);
+        let view = status_snapshot.snapshot.get(gauges.view);
+        let mut series = HashMap::<Vec<String>, Vec<Option<f64>>>::new();
+        let mut dropped = 0;
         for batch in view.rows() {
             let labels: Vec<_> = gauges.labels.iter().map(|(_, column)| Cells::new(batch.column(*column))).collect();
             let values: Vec<_> = gauges
@@ -236,7 +236,7 @@ impl Scrape {
             for row in 0..batch.num_rows() {
                 let key: Vec<_> = labels
                     .iter()
-                    .map(|label| crate::text::cut(label.text(row).unwrap_or_default(), LABEL_BYTES))
+                    .map(|label| stipule_monitor::text::cut(label.text(row).unwrap_or_default(), LABEL_BYTES))
                     .collect();
                 if series.len() >= max_series && !series.contains_key(&key) {
                     dropped += 1;
@@ -279,10 +279,9 @@ fn text(service: &Service) -> String {
     scrape.sources(&status_snapshot);
     scrape.views(&status_snapshot);
     scrape.incidents(&status_snapshot);
-    status_snapshot
-        .gauges
-        .iter()
-        .for_each(|gauges| scrape.custom(&status_snapshot, gauges, service.options.config.limits.metric_series));
+    for gauges in status_snapshot.gauges.iter() {
+        scrape.custom(&status_snapshot, gauges, service.options.config.limits.metric_series);
+    }
     scrape.add("build_info", &[("version", env!("CARGO_PKG_VERSION"))], 1.0);
     scrape.add("load_errors", &[], status_snapshot.load_errors.len() as f64);
     for (reason, count) in status_snapshot.resets.each() {
@@ -290,12 +289,14 @@ fn text(service: &Service) -> String {
     }
     scrape.add("checkpoint_failures_total", &[], checkpoints.failures as f64);
     scrape.add("checkpoint_failing", &[], checkpoints.error.is_some().into());
-    checkpoints.written_at.into_iter().for_each(|at| scrape.add("checkpoint_timestamp_seconds", &[], seconds(at)));
+    if let Some(at) = checkpoints.written_at {
+        scrape.add("checkpoint_timestamp_seconds", &[], seconds(at));
+    }
     let notifications = service.notifications.collect().into_iter().filter(|family| !family.get_metric().is_empty());
     let families: Vec<_> = scrape.0.into_values().chain(notifications).collect();
     prometheus::TextEncoder::new().encode_to_string(&families).unwrap_or_default()
 }
 
-pub async fn scrape(State(service): Shared) -> Result<impl IntoResponse, Error> {
+pub async fn scrape(State(service): ServiceState) -> Result<impl IntoResponse, Error> {
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], blocking(move || text(&service)).await?))
 }

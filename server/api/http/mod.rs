@@ -20,14 +20,14 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
-pub use error::Error;
 use serde_json::{Value, json};
-pub use sql::NOTICE_HEADER;
 use tokio::net::TcpListener;
 
 use crate::service::Service;
+pub use error::Error;
+pub use sql::NOTICE_HEADER;
 
-type Shared = State<Arc<Service>>;
+type ServiceState = State<Arc<Service>>;
 
 pub async fn serve(listener: TcpListener, service: Arc<Service>) {
     let router = router(service.clone());
@@ -72,7 +72,7 @@ fn router(service: Arc<Service>) -> Router {
         .with_state(service)
 }
 
-/// Runs work that takes a while, or waits for the monitor, away from the threads that serve requests.
+/// Runs work that takes a while away from the threads that serve requests.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
     tokio::task::spawn_blocking(work)
         .await
@@ -85,7 +85,7 @@ fn json_body<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
 
 /// Ready means that contracts and state are loaded and can be saved. Kafka is no part of it: the server must stay in
 /// reach while it has an outage to tell of.
-async fn ready(State(service): Shared) -> (StatusCode, String) {
+async fn ready(State(service): ServiceState) -> (StatusCode, String) {
     match service.checkpoints.health().error {
         _ if service.is_stopping() => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n".into()),
         // This route takes no token, and the cause can name files, brokers and topics.
@@ -97,14 +97,15 @@ async fn ready(State(service): Shared) -> (StatusCode, String) {
     }
 }
 
-async fn checkpoints(State(service): Shared) -> Json<Value> {
+async fn checkpoints(State(service): ServiceState) -> Json<Value> {
     let health = service.checkpoints.health();
-    let written_at = health.written_at.map(crate::time::rfc3339);
+    let written_at = health.written_at.map(stipule_monitor::time::rfc3339);
     Json(json!({"written_at": written_at, "failures": health.failures, "error": health.error}))
 }
 
-async fn reload(State(service): Shared) -> Result<Json<Value>, Error> {
-    let reloaded: crate::service::Reloaded = blocking(move || service.reload()).await?;
+async fn reload(State(service): ServiceState) -> Result<Json<Value>, Error> {
+    let stopping = |_| Error::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", "the server is stopping");
+    let reloaded = service.reload().await.map_err(stopping)?;
     let errors: Vec<_> = reloaded.errors.iter().map(|error| format!("{}: {}", error.place, error.message)).collect();
     match errors.is_empty() {
         true => Ok(Json(json!({"changed": reloaded.changed}))),

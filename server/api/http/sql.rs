@@ -14,7 +14,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use stipule_engine::Parameter;
 
-use super::{Error, Shared, blocking};
+use super::{Error, ServiceState, blocking};
+use crate::clock;
 use crate::output::answer::{Format, RowPrinter};
 use crate::service::Service;
 use crate::service::access::{Connection, Sending};
@@ -26,7 +27,7 @@ pub const NOTICE_HEADER: &str = "stipule-notice";
 const TEXT_CELLS: usize = 200_000;
 
 #[derive(Deserialize)]
-pub struct Asked {
+pub struct SqlParameters {
     query: Option<String>,
     format: Option<String>,
     /// Only a body can have them.
@@ -36,27 +37,25 @@ pub struct Asked {
 
 /// A GET has no body, and is otherwise the same as a POST.
 pub async fn ask(
-    State(service): Shared,
+    State(service): ServiceState,
     Extension(connection): Extension<Arc<Connection>>,
     headers: HeaderMap,
-    asked: Result<Query<Asked>, QueryRejection>,
+    asked: Result<Query<SqlParameters>, QueryRejection>,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Response, Error> {
-    let (Query(mut asked), body) = (asked?, body?);
-    let text = std::str::from_utf8(&body)
-        .map_err(|_| Error::bad_request("the body is not UTF-8"))?
-        .trim_start_matches('\u{feff}');
+    let Query(mut asked) = asked?;
+    let body = body?;
+    let text = std::str::from_utf8(&body).map_err(|_| Error::bad_request("the body is not UTF-8"))?;
     // No SQL starts with a brace, and `curl -d` says that anything is a form.
     if text.trim_start().starts_with('{') {
-        let given: Asked = super::json_body(text.as_bytes())?;
+        let given: SqlParameters = super::json_body(text.as_bytes())?;
         format_of(given.format.as_deref(), &headers)?;
-        asked = Asked { format: asked.format.or(given.format), ..given };
+        asked = SqlParameters { format: asked.format.or(given.format), ..given };
     } else if !text.is_empty() {
         asked.query = Some(text.into());
     }
     let missing = r#"there is no query: send the parameter `query`, or a body that is SQL or {"query": "..."}"#;
-    let mut query =
-        stipule_engine::Query::new(asked.query.ok_or_else(|| Error::bad_request(missing))?, crate::time::now());
+    let mut query = stipule_engine::Query::new(asked.query.ok_or_else(|| Error::bad_request(missing))?, clock::now());
     let is_plain = |value: &Value| !value.is_array() && !value.is_object();
     if !asked.parameters.iter().all(|it| it.as_array().map_or(is_plain(it), |items| items.iter().all(is_plain))) {
         return Err(Error::bad_request("a parameter must be text, a number, a boolean, null or an array of those"));
@@ -80,12 +79,12 @@ fn format_of(named: Option<&str>, headers: &HeaderMap) -> Result<Format, Error> 
     Ok(accepted.filter_map(format).next().unwrap_or(Format::Json))
 }
 
-struct Body {
+struct SqlBody {
     bytes: Vec<u8>,
     _sending: Option<Sending>,
 }
 
-impl AsRef<[u8]> for Body {
+impl AsRef<[u8]> for SqlBody {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
@@ -111,11 +110,13 @@ async fn answer(
             .chars()
             .flat_map(|c| if c == ' ' || c.is_ascii_graphic() { vec![c] } else { c.escape_unicode().collect() })
             .collect();
-        HeaderValue::try_from(ascii).into_iter().for_each(|notice| _ = headers.append(NOTICE_HEADER, notice));
+        if let Ok(notice) = HeaderValue::try_from(ascii) {
+            headers.append(NOTICE_HEADER, notice);
+        }
     }
     let body = blocking(move || {
         let mut bytes = Vec::new();
-        rows.write(format, &mut bytes).map(|()| Bytes::from_owner(Body { bytes, _sending: sending }))
+        rows.write(format, &mut bytes).map(|()| Bytes::from_owner(SqlBody { bytes, _sending: sending }))
     });
     let body = body.await?.map_err(|error| {
         Error::new(

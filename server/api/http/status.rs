@@ -6,42 +6,43 @@ use axum::extract::{Query, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use stipule_decode::Micros;
+use stipule_monitor::alerts::AlertState;
+use stipule_monitor::status::{ObjectiveStatus, Status};
+use stipule_monitor::time;
 
 use super::incidents::unknown;
-use super::{Error, Shared, blocking};
-use crate::alerts::AlertState;
-use crate::status::standing::{ObjectiveStatus, Status};
-use crate::time;
+use super::{Error, ServiceState, blocking};
+use crate::clock;
 
 /// How far a client's clock may be ahead of the server's.
 const CLOCK_SKEW: Micros = 60 * time::SECOND;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Question {
+pub struct StatusParameters {
     contract: Option<String>,
     since: Option<String>,
 }
 
 pub async fn status(
-    State(service): Shared,
-    question: Result<Query<Question>, QueryRejection>,
+    State(service): ServiceState,
+    question: Result<Query<StatusParameters>, QueryRejection>,
 ) -> Result<Json<Value>, Error> {
-    let Query(Question { contract, since }) = question?;
+    let Query(StatusParameters { contract, since }) = question?;
     let status_snapshot = service.status_snapshot();
     let selected: Vec<_> = status_snapshot
         .each_contract()
         .filter(|(_, of)| contract.as_ref().is_none_or(|name| *name == of.contract.name))
         .collect();
     if let Some(name) = contract.as_ref().filter(|_| selected.is_empty()) {
-        let names = status_snapshot.standings.iter().map(|of| of.contract.name.as_str());
+        let names = status_snapshot.statuses.iter().map(|of| of.contract.name.as_str());
         return Err(Error::not_found(unknown("contract", name, names)));
     }
-    let contracts = selected.iter().map(|(contract_counts, of)| {
+    let contracts = selected.iter().map(|(counts, of)| {
         json!({
             "contract": of.contract.name,
             "status": of.status(),
-            "read_from": contract_counts.read_from().map(time::rfc3339),
+            "read_from": counts.read_from().map(time::rfc3339),
             "slos": Value::from_iter(of.objectives.iter().map(objective)),
         })
     });
@@ -49,9 +50,8 @@ pub async fn status(
     let mut answer = json!({"status": worst, "contracts": Value::from_iter(contracts)});
     let Some(since) = since else { return Ok(Json(answer)) };
     blocking(move || {
-        // The history is shared with the copy, so the monitor is held for a moment only.
-        let state = service.monitor.lock().alerts.state();
-        let since = time_within_history(&since, &state)?;
+        let state = &status_snapshot.alerts.state;
+        let since = time_within_history(&since, state)?;
         answer["since"] = time::rfc3339(since).into();
         answer["incidents"] = state.breached_since(since, contract.as_deref()).iter().map(|it| it.as_json()).collect();
         Ok(Json(answer))
@@ -59,21 +59,21 @@ pub async fn status(
     .await?
 }
 
-fn objective(standing: &ObjectiveStatus) -> Value {
+fn objective(slo_status: &ObjectiveStatus) -> Value {
     json!({
-        "slo": standing.objective.slo,
-        "severity": standing.objective.severity,
-        "status": standing.status,
-        "value": standing.value,
-        "target": standing.objective.target,
-        "since": standing.since.map(time::rfc3339),
-        "reason": standing.reason,
+        "slo": slo_status.objective.slo,
+        "severity": slo_status.objective.severity,
+        "status": slo_status.status,
+        "value": slo_status.value,
+        "target": slo_status.objective.target,
+        "since": slo_status.since.map(time::rfc3339),
+        "reason": slo_status.reason,
     })
 }
 
 fn time_within_history(text: &str, state: &AlertState) -> Result<Micros, Error> {
-    let now = time::now();
-    let since = time::parse_instant(text).map_err(|expected| Error::bad_request(format!("`since`: {expected}")))?;
+    let now = clock::now();
+    let since = clock::parse_instant(text).map_err(|expected| Error::bad_request(format!("`since`: {expected}")))?;
     let start = state.history_start(now);
     if since < start {
         let start = time::for_people(start);

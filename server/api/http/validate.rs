@@ -7,12 +7,13 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use stipule_source::Message;
+use stipule_monitor::CheckError;
+use stipule_monitor::alerts::Violation;
 use tokio::sync::Semaphore;
 
-use super::{Error, Shared, blocking};
-use crate::alerts::Example;
-use crate::monitor::trial;
+use super::{Error, ServiceState, blocking};
+use crate::clock;
+use crate::service::Service;
 
 const MESSAGES: usize = 10_000;
 static TURNS: Semaphore = Semaphore::const_new(2);
@@ -27,27 +28,41 @@ fn payloads(body: &[u8]) -> Vec<&[u8]> {
 }
 
 pub async fn validate(
-    State(service): Shared,
+    State(service): ServiceState,
     name: Result<Path<String>, PathRejection>,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Json<Value>, Error> {
-    let (Path(name), body, turn) = (name?, body?, TURNS.acquire().await);
+    let Path(name) = name?;
+    let body = body?;
+    let turn = TURNS.acquire().await;
     blocking(move || {
         let _turn = turn;
-        let versions: Vec<_> = service.monitor.lock().definitions().contracts.iter().filter(|contract| contract.name == name).cloned().collect();
-        let payloads = payloads(&body);
-        let at = crate::time::now();
-        if versions.is_empty() {
-            return Err(Error::not_found(format!("there is no contract `{name}`")));
-        } else if !(1..=MESSAGES).contains(&payloads.len()) {
-            return Err(Error::bad_request(format!("the body must hold from 1 to {MESSAGES} messages: as a JSON object, a JSON array or JSON Lines")));
-        }
-        let message = |payload: &[u8]| Message { payload: Some(payload.into()), at, ..Message::default() };
-        let judged = trial(&versions, &payloads.into_iter().map(message).collect::<Vec<_>>(), &service.options.config);
-        let judged = judged.map_err(|error| Error::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", format!("{error:#}")))?;
-        let violation = |Example { rule, field, observed, message, .. }: &Example| json!({"rule": rule, "field": field, "observed": observed, "message": message});
-        let messages = judged.violations.iter().map(|found| json!({"valid": found.is_empty(), "violations": Value::from_iter(found.iter().map(violation))}));
-        Ok(Json(json!({"valid": judged.violations.iter().all(Vec::is_empty), "messages": Value::from_iter(messages), "unjudged": judged.unjudged})))
+        judge(&service, &name, &payloads(&body)).map(Json)
     })
     .await?
+}
+
+fn judge(service: &Service, name: &str, payloads: &[&[u8]]) -> Result<Value, Error> {
+    let definitions = &service.status_snapshot().definitions;
+    let refusal = |error: CheckError| match error {
+        CheckError::NoContract => Error::not_found(format!("there is no contract `{name}`")),
+        error => Error::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", error.to_string()),
+    };
+    let checker = service.checkers.get(name, definitions, &service.options.config).map_err(refusal)?;
+    if !(1..=MESSAGES).contains(&payloads.len()) {
+        let forms = "as a JSON object, a JSON array or JSON Lines";
+        return Err(Error::bad_request(format!("the body must hold from 1 to {MESSAGES} messages: {forms}")));
+    }
+    let mut checker = checker.lock();
+    let violations = checker.check(payloads, clock::now()).map_err(refusal)?;
+    Ok(json!({
+        "valid": violations.iter().all(Vec::is_empty),
+        "messages": Value::from_iter(violations.iter().map(|found| verdict(found))),
+        "unjudged": checker.unjudged(),
+    }))
+}
+
+fn verdict(violations: &[Violation]) -> Value {
+    let violation = |Violation { rule, field, observed, message, .. }: &Violation| json!({"rule": rule, "field": field, "observed": observed, "message": message});
+    json!({"valid": violations.is_empty(), "violations": Value::from_iter(violations.iter().map(violation))})
 }

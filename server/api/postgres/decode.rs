@@ -7,7 +7,6 @@ use stipule_engine::Parameter;
 
 use super::encode::{clock, moment};
 use super::types::{DAY_MICROS, EPOCH_DAYS, Scalar, Type};
-use crate::text::hex;
 
 /// Gives nothing if the bytes are no value of the type.
 pub fn parameter(bytes: Option<&[u8]>, oid: u32, is_binary: bool) -> Option<Parameter> {
@@ -37,7 +36,7 @@ fn text(text: &str, scalar: Scalar) -> Option<Value> {
         Scalar::Date => text.trim().split(' ').next()?.into(),
         Scalar::Time => text.trim().split(['+', '-']).next()?.into(),
         Scalar::Interval => interval(text).into(),
-        Scalar::Bytes => text.strip_prefix("\\x").map_or_else(|| hex(text.as_bytes()), str::to_owned).into(),
+        Scalar::Bytes => text.strip_prefix("\\x").map_or_else(|| hex::encode(text.as_bytes()), str::to_owned).into(),
         _ => text.into(),
     })
 }
@@ -83,7 +82,7 @@ fn binary(mut bytes: &[u8], oid: u32) -> Option<Value> {
     let scalar = Type::of_oid(oid).filter(|own| !own.is_array)?.scalar;
     let value = match (scalar, bytes.len()) {
         (Scalar::Text, 16) if oid == Postgres::UUID.oid() => {
-            [0..4, 4..6, 6..8, 8..10, 10..16].map(|at| hex(&bytes[at])).join("-")
+            [0..4, 4..6, 6..8, 8..10, 10..16].map(|at| hex::encode(&bytes[at])).join("-")
         }
         (Scalar::Text, 1..) if oid == Postgres::JSONB.oid() => str::from_utf8(&bytes[1..]).ok()?.into(),
         (Scalar::Text | Scalar::Json, _) => str::from_utf8(bytes).ok()?.into(),
@@ -103,7 +102,7 @@ fn binary(mut bytes: &[u8], oid: u32) -> Option<Value> {
             let months = bytes.get_i32();
             format!("{months} months {days} days {micros} microseconds")
         }
-        (Scalar::Bytes, _) => format!("\\x{}", hex(bytes)),
+        (Scalar::Bytes, _) => format!("\\x{}", hex::encode(bytes)),
         _ => return None,
     };
     text(&value, scalar)

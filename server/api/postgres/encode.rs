@@ -11,7 +11,6 @@ use chrono::{DateTime, Datelike};
 use stipule_engine::Cells;
 
 use super::types::{DAY_MICROS, EPOCH_DAYS, Scalar, Type};
-use crate::text::hex;
 
 pub struct Column {
     scalar: Scalar,
@@ -95,7 +94,7 @@ impl Column {
             Scalar::Date => moment(i64::from(self.int(row)).saturating_mul(DAY_MICROS), false),
             Scalar::Time => clock(self.bigint(row)),
             Scalar::Interval => interval(self.interval(row)),
-            Scalar::Bytes => format!("\\x{}", hex(self.array.as_binary::<i32>().value(row))),
+            Scalar::Bytes => format!("\\x{}", hex::encode(self.array.as_binary::<i32>().value(row))),
             Scalar::Json => {
                 let mut json = String::new();
                 self.cells.write_json(row, &mut json);

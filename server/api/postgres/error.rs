@@ -2,8 +2,7 @@
 
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use stipule_engine::{SqlError, SqlErrorKind};
-
-use crate::text::one_line;
+use stipule_monitor::text::one_line;
 
 const GONE: &str = "08006";
 

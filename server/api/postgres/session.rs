@@ -267,7 +267,7 @@ impl<'a> Session<'a> {
         parameters: Vec<Parameter>,
         plan_only: bool,
     ) -> Result<stipule_engine::QueryResult, Error> {
-        let mut query = Query::new(sql, crate::time::now());
+        let mut query = Query::new(sql, crate::clock::now());
         query.parameters = parameters;
         query.plan_only = plan_only;
         tokio::select! {

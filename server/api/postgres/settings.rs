@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use pgwire::messages::startup::ParameterStatus;
+use stipule_monitor::text::one_line;
 
 use super::Error;
-use crate::text::one_line;
 
 pub const DATABASE: &str = "stipule";
 const VERSION: &str = concat!("15.0 (stipule ", env!("CARGO_PKG_VERSION"), ")");

@@ -11,14 +11,14 @@ use std::time::Duration;
 use anyhow::Context;
 use rdkafka::ClientConfig;
 use rdkafka::mocking::MockCluster;
+use stipule_monitor::alerts::Notification;
 use stipule_rules::LoadOptions;
 use stipule_source::kafka::Start;
 
-use crate::alerts::Notification;
 use crate::config::Config;
 use crate::output::ExitStatus;
 use crate::service::access::{Addresses, DEFAULT_ADDRESS};
-use crate::service::{self, Audience, Options};
+use crate::service::{self, Options, ServiceListener};
 
 const CONTRACTS: [(&str, &str); 3] = [
     ("orders", include_str!("../../../examples/orders.yaml")),
@@ -71,7 +71,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     Ok(ExitStatus::Holds)
 }
 
-impl Audience for Narrator<'_> {
+impl ServiceListener for Narrator<'_> {
     fn listening(&self, address: SocketAddr) {
         let brokers = self.brokers;
         let folder = self.folder.display();

@@ -15,23 +15,23 @@ const ROUND_SECONDS: u64 = 60;
 const ORDERS_PER_TICK: u64 = 5;
 
 /// Something that goes wrong during these seconds of each round.
-struct Fault {
+struct DemoFault {
     seconds: Range<u64>,
     begins: &'static str,
     ends: &'static str,
 }
 
-const BAD_RELEASE: Fault = Fault {
+const BAD_RELEASE: DemoFault = DemoFault {
     seconds: 6..20,
     begins: "Release 4.2.0 of the checkout reaches a third of its servers, and writes prices like \"$19.99\".",
     ends: "Release 4.2.0 is rolled back.",
 };
-const NEW_FIELD: Fault = Fault {
+const NEW_FIELD: DemoFault = DemoFault {
     seconds: 16..45,
     begins: "Payments gain a field, wallet, that their contract does not declare.",
     ends: "Payments drop the field again.",
 };
-const SILENCE: Fault = Fault {
+const SILENCE: DemoFault = DemoFault {
     seconds: 24..42,
     begins: "The warehouse stops sending shipments.",
     ends: "The warehouse sends shipments again.",
@@ -57,7 +57,9 @@ pub fn run(kafka: BaseProducer, stop: &Receiver<()>) {
                 _ => {}
             }
         }
-        (0..ORDERS_PER_TICK).for_each(|_| producers.order());
+        for _ in 0..ORDERS_PER_TICK {
+            producers.order();
+        }
         producers.payment();
         producers.shipment();
         producers.kafka.poll(Duration::ZERO);
@@ -65,7 +67,7 @@ pub fn run(kafka: BaseProducer, stop: &Receiver<()>) {
 }
 
 impl Producers {
-    fn has(&self, fault: &Fault) -> bool {
+    fn has(&self, fault: &DemoFault) -> bool {
         fault.seconds.contains(&self.second)
     }
 

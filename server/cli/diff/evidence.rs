@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use serde::Serialize;
+use stipule_monitor::Monitor;
+use stipule_monitor::alerts::Alerts;
+use stipule_monitor::alerts::Violation;
+use stipule_monitor::contracts::{ContractCounts, Definitions};
 use stipule_rules::{Comparison, CompiledRule, Contract, Field, FieldType, LoadedFiles, RuleKind, counters};
 
-use crate::alerts::Example;
 use crate::cli::inputs::Inputs;
 use crate::cli::options::threads;
 use crate::config::Config;
-use crate::monitor::{Assembly, ContractCounts, Definitions, Monitor, Setting};
+use crate::loading::assemble;
 use crate::output::report::Examples;
-use crate::service::assemble;
 
 #[derive(Serialize)]
-pub(super) struct Evidence {
+pub(super) struct ContractImpact {
     #[serde(skip)]
     pub contract: String,
     pub messages: u64,
@@ -22,15 +24,15 @@ pub(super) struct Evidence {
     /// None if the old version could not be run beside the new.
     pub old_invalid_messages: Option<u64>,
     /// The new and changed rules that messages break.
-    pub rules: Vec<RuleEvidence>,
+    pub rules: Vec<RuleImpact>,
 }
 
 #[derive(Serialize)]
-pub(super) struct RuleEvidence {
+pub(super) struct RuleImpact {
     pub rule: String,
     pub violations: u64,
     pub old_violations: Option<u64>,
-    pub examples: Vec<Example>,
+    pub examples: Vec<Violation>,
 }
 
 fn name_of_old(contract: &str) -> String {
@@ -42,7 +44,7 @@ pub(super) fn gather(
     new: &LoadedFiles,
     inputs: &Inputs,
     config: &Config,
-) -> anyhow::Result<Vec<Evidence>> {
+) -> anyhow::Result<Vec<ContractImpact>> {
     let mut new = new.clone();
     let mut olds = Vec::new();
     for contract in &mut new.contracts {
@@ -55,12 +57,11 @@ pub(super) fn gather(
     let alone = Definitions::of(new);
     let plan = inputs.plan(&alone)?;
     let mut both = alone.clone();
-    let setting = plan.setting(None);
+    let run = plan.run_options(None);
     both.contracts.extend(olds);
-    let assembly = Assembly::new(both, &config.limits, &Setting { schemas: config.schemas(), ..setting.clone() });
-    let assembly =
-        if assembly.errors().next().is_none() { assembly } else { assemble(alone.clone(), config, &setting)? };
-    let mut monitor = Monitor::new(assembly, config);
+    let assembly = crate::loading::plan(both, config, &run);
+    let assembly = if assembly.errors().next().is_none() { assembly } else { assemble(alone.clone(), config, &run)? };
+    let mut monitor = Monitor::new(assembly, Alerts::replaying(config.alert_settings()));
     let mut examples = Examples::default();
     let opened = plan.open(&monitor, config, None)?;
     let status_snapshot =
@@ -70,7 +71,7 @@ pub(super) fn gather(
             .contracts
             .iter()
             .map(AsRef::as_ref)
-            .find(|contract_counts: &&ContractCounts| contract_counts.loaded.contract.name == name)
+            .find(|counts: &&ContractCounts| counts.loaded.contract.name == name)
     };
     let read = alone.contracts.iter().filter_map(|contract| of(&contract.name)).filter(|new| new.loaded.has_input);
     Ok(read.map(|new| evidence(new, of(&name_of_old(&new.loaded.contract.name)), &examples)).collect())
@@ -107,7 +108,7 @@ fn keep_masked(old: &[Field], new: &mut [Field]) {
     }
 }
 
-fn evidence(new: &ContractCounts, old: Option<&ContractCounts>, examples: &Examples) -> Evidence {
+fn evidence(new: &ContractCounts, old: Option<&ContractCounts>, examples: &Examples) -> ContractImpact {
     let contract = new.loaded.contract.name.clone();
     let of_rule = |rule: &CompiledRule| {
         let before = old.and_then(|old| Some((old, old.loaded.rules.iter().find(|other| other.id == rule.id)?)));
@@ -115,14 +116,14 @@ fn evidence(new: &ContractCounts, old: Option<&ContractCounts>, examples: &Examp
         let old_violations = before.map(|(old, rule)| old.violations(rule));
         let is_same =
             old_violations == Some(violations) && before.is_some_and(|(_, before)| before.identity == rule.identity);
-        (violations > 0 && !is_same).then(|| RuleEvidence {
+        (violations > 0 && !is_same).then(|| RuleImpact {
             rule: rule.id.clone(),
             violations,
             old_violations,
             examples: examples.of(&contract, &rule.id).unwrap_or_default(),
         })
     };
-    Evidence {
+    ContractImpact {
         messages: new.messages(),
         invalid_messages: new.count(counters::INVALID),
         old_invalid_messages: old.map(|old| old.count(counters::INVALID)),

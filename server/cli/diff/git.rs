@@ -2,9 +2,9 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use stipule_rules::Files;
 
@@ -13,12 +13,12 @@ pub(super) struct Revision {
     /// The present folder, from the top of the repository.
     prefix: PathBuf,
     /// Asking only for the type spares reading a large file to learn that it is no folder.
-    types: Mutex<Batch>,
-    contents: Mutex<Batch>,
+    types: Mutex<CatFile>,
+    contents: Mutex<CatFile>,
 }
 
 /// A `git cat-file` that answers one name after another.
-struct Batch {
+struct CatFile {
     child: Child,
     answers: BufReader<std::process::ChildStdout>,
 }
@@ -29,22 +29,31 @@ struct Object {
     id_bytes: usize,
 }
 
-fn git(arguments: &[&str]) -> anyhow::Result<Result<String, String>> {
-    let done = Command::new("git").args(arguments).stdin(Stdio::null()).output().context("cannot run git")?;
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end_matches('\n').to_owned();
-    Ok(if done.status.success() { Ok(text(&done.stdout)) } else { Err(text(&done.stderr)) })
+fn git(arguments: &[&str]) -> anyhow::Result<Output> {
+    Command::new("git").args(arguments).stdin(Stdio::null()).output().context("cannot run git")
+}
+
+fn line(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end_matches('\n').to_owned()
 }
 
 impl Revision {
     pub fn open(revision: &str) -> anyhow::Result<Self> {
-        let prefix = git(&["rev-parse", "--show-prefix"])?.map_err(|error| anyhow::anyhow!("git says: {error}"))?;
-        let Ok(tree) = git(&["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{tree}}")])?
-        else {
-            bail!("git has no revision `{revision}` here; a shallow clone, as CI makes, must fetch it first");
-        };
-        let types = Batch::start("--batch-check")?;
-        let contents = Batch::start("--batch")?;
-        Ok(Self { tree, prefix: prefix.into(), types: types.into(), contents: contents.into() })
+        let prefix = git(&["rev-parse", "--show-prefix"])?;
+        ensure!(prefix.status.success(), "git says: {}", line(&prefix.stderr));
+        let tree = git(&["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{tree}}")])?;
+        ensure!(
+            tree.status.success(),
+            "git has no revision `{revision}` here; a shallow clone, as CI makes, must fetch it first"
+        );
+        let types = CatFile::start("--batch-check")?;
+        let contents = CatFile::start("--batch")?;
+        Ok(Self {
+            tree: line(&tree.stdout),
+            prefix: line(&prefix.stdout).into(),
+            types: types.into(),
+            contents: contents.into(),
+        })
     }
 
     /// The path from the present folder if the revision has that, else from the top of the repository if it has that.
@@ -53,7 +62,7 @@ impl Revision {
         [path.to_owned(), top.join(path)].into_iter().find(|path| self.ask(&mut self.types.lock(), path).is_ok())
     }
 
-    fn ask(&self, batch: &mut Batch, path: &Path) -> io::Result<Object> {
+    fn ask(&self, batch: &mut CatFile, path: &Path) -> io::Result<Object> {
         let full = self.identity(&self.prefix.join(path));
         let parts: Vec<_> = full.iter().map(|part| part.to_string_lossy()).collect();
         // git ends on a path that leaves the repository, and takes a line break for the end of a name.
@@ -96,7 +105,7 @@ impl Files for Revision {
     }
 }
 
-impl Batch {
+impl CatFile {
     fn start(mode: &str) -> anyhow::Result<Self> {
         let mut command = Command::new("git");
         command.args(["cat-file", mode, "--follow-symlinks"]).stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -126,7 +135,7 @@ impl Batch {
     }
 }
 
-impl Drop for Batch {
+impl Drop for CatFile {
     fn drop(&mut self) {
         // Waiting closes its input, on which it ends.
         let _ = self.child.wait();

@@ -10,15 +10,16 @@ use std::sync::Arc;
 use anyhow::{Context, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use stipule_engine::Snapshot;
+use stipule_monitor::contracts::{Definitions, RunOptions};
+use stipule_monitor::text::counted;
 use stipule_rules::{Comparison, Compatibility, Contract, Level, LoadedFiles};
 
 use super::inputs::Inputs;
 use super::options::Contracts;
+use crate::clock;
 use crate::config::Config;
-use crate::monitor::{Assembly, Definitions, Setting};
+use crate::loading::assemble;
 use crate::output::{ExitStatus, GateFormat};
-use crate::service::assemble;
-use crate::text::counted;
 
 const COMPATIBILITIES: [Compatibility; 4] =
     [Compatibility::Backward, Compatibility::Forward, Compatibility::Full, Compatibility::None];
@@ -35,7 +36,7 @@ pub struct Arguments {
         .try_map(|name| COMPATIBILITIES.into_iter().find(|one| one.name() == name).ok_or("unknown")))]
     compatibility: Option<Compatibility>,
     /// The date against which deprecation periods are checked [default: now]
-    #[arg(long, value_name = "TIME", value_parser = crate::time::parse_instant)]
+    #[arg(long, value_name = "TIME", value_parser = clock::parse_instant)]
     now: Option<stipule_decode::Micros>,
     #[command(flatten)]
     inputs: Inputs,
@@ -55,19 +56,19 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let old = load(&arguments.old, &arguments.new, &contracts, &config)?;
     let new = load(&arguments.new, &arguments.old, &contracts, &config)?;
     ensure!(!old.contracts.is_empty() || !new.contracts.is_empty(), "neither side holds a contract");
-    let now = arguments.now.unwrap_or_else(crate::time::now);
+    let now = arguments.now.unwrap_or_else(clock::now);
     let today = chrono::DateTime::from_timestamp_micros(now).context("--now is out of range")?.date_naive();
     let mut comparisons = stipule_rules::compare(&old.contracts, &new.contracts, arguments.compatibility, today);
 
     // SQL that the old version could not run either is no fault of the change, so only the new one must assemble.
-    let after = assemble(Definitions::of(new.clone()), &config, &Setting::default())?.engine.catalog();
-    let before = Assembly::new(Definitions::of(old.clone()), &config.limits, &Setting::default()).engine.catalog();
+    let after = assemble(Definitions::of(new.clone()), &config, &RunOptions::default())?.engine.catalog();
+    let before = crate::loading::plan(Definitions::of(old.clone()), &config, &RunOptions::default()).engine.catalog();
     let notices = comparisons.iter_mut().flat_map(|comparison| plan_consumers(comparison, &before, &after)).collect();
 
     let Inputs { input, brokers, from, to } = &arguments.inputs;
     let has_input = !input.is_empty() || brokers.is_some() || from.is_some() || to.is_some();
     let evidence = has_input.then(|| evidence::gather(&comparisons, &new, &arguments.inputs, &config)).transpose()?;
-    let report = report::Report { comparisons: &comparisons, evidence: evidence.unwrap_or_default(), notices };
+    let report = report::DiffReport { comparisons: &comparisons, evidence: evidence.unwrap_or_default(), notices };
     report.print(arguments.format)?;
     Ok(if report.passes() { ExitStatus::Holds } else { ExitStatus::Breached })
 }
@@ -87,14 +88,19 @@ fn load(side: &Path, other: &Path, contracts: &Contracts, config: &Config) -> an
         let revision = git::Revision::open(name)?;
         let other = in_git(other).and_then(Result::ok).map_or(other, |(_, path)| path);
         match revision.locate(wanted) {
-            Some(found) => (path, options.files) = (found, Some(Arc::new(revision) as _)),
+            Some(found) => {
+                path = found;
+                options.files = Some(Arc::new(revision));
+            }
             None if other.components().eq(wanted.components()) => return Ok(LoadedFiles::default()),
             None => bail!("the revision `{name}` has no {}", wanted.display()),
         }
     }
     let loaded = stipule_rules::load(&[path], &options);
     let errors: Vec<_> = loaded.mistakes.iter().filter(|mistake| mistake.level == Level::Error).collect();
-    errors.iter().for_each(|error| eprintln!("{error}\n"));
+    for error in errors.iter() {
+        eprintln!("{error}\n");
+    }
     let mistakes = counted(errors.len() as u64, "mistake");
     ensure!(errors.is_empty(), "nothing was compared, because of {mistakes} in {}", side.display());
     Ok(loaded)
@@ -106,7 +112,8 @@ fn plan_consumers(comparison: &mut Comparison, before: &Arc<Snapshot>, after: &A
         let consumers = contract.into_iter().flat_map(|contract| &contract.consumers);
         consumers.filter_map(|consumer| Some((consumer.name.as_str(), consumer.sql.as_deref()?, &consumer.place)))
     }
-    let (old, new): (Vec<_>, Vec<_>) = (with_sql(comparison.old).collect(), with_sql(comparison.new).collect());
+    let old: Vec<_> = with_sql(comparison.old).collect();
+    let new: Vec<_> = with_sql(comparison.new).collect();
     let dropped = old.iter().filter(|consumer| !new.contains(consumer));
     let dropped = dropped.map(|&(name, sql, _)| (name, sql, &comparison.contract().place));
     let mut notices = Vec::new();

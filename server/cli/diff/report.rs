@@ -4,30 +4,32 @@ use std::io::{Result, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde_json::{Value, json};
+use stipule_monitor::text::{count, counted, one_line, percent};
 use stipule_rules::{Change, ChangeClass, Comparison, Compatibility};
 
-use super::evidence::Evidence;
+use super::evidence::ContractImpact;
 use crate::output::GateFormat;
 use crate::output::report::ci::{self, CaseOutcome, Finding, Section};
-use crate::text::{count, counted, one_line, percent};
 
 const BOLD: Style = Style::new().bold();
 const LINE_BYTES: usize = 600;
 
-pub(super) struct Report<'a> {
+pub(super) struct DiffReport<'a> {
     pub comparisons: &'a [Comparison<'a>],
-    pub evidence: Vec<Evidence>,
+    pub evidence: Vec<ContractImpact>,
     pub notices: Vec<String>,
 }
 
-impl Report<'_> {
+impl DiffReport<'_> {
     pub fn passes(&self) -> bool {
         self.comparisons.iter().all(|comparison| comparison.refusal().is_none())
     }
 
     pub fn print(&self, format: GateFormat) -> Result<()> {
         if format != GateFormat::Json {
-            self.notices.iter().for_each(|notice| eprintln!("notice: {}", one_line(notice, LINE_BYTES)));
+            for notice in &self.notices {
+                eprintln!("notice: {}", one_line(notice, LINE_BYTES));
+            }
         }
         match format {
             GateFormat::Text => self.write_text(&mut anstream::stdout().lock()),
@@ -44,7 +46,7 @@ impl Report<'_> {
         self.comparisons.iter().filter(move |comparison| !any || is_news(comparison))
     }
 
-    fn evidence_of(&self, comparison: &Comparison) -> Option<&Evidence> {
+    fn evidence_of(&self, comparison: &Comparison) -> Option<&ContractImpact> {
         self.evidence.iter().find(|evidence| comparison.new.is_some_and(|new| new.name == evidence.contract))
     }
 
@@ -66,11 +68,15 @@ impl Report<'_> {
                     safe(&change.subject),
                     safe(&change.message)
                 )?;
-                consequences(change).try_for_each(|line| writeln!(out, "            {}", safe(&line)))?;
+                for line in consequences(change) {
+                    writeln!(out, "            {}", safe(&line))?;
+                }
             }
             for (subject, lines) in self.evidence_of(comparison).into_iter().flat_map(in_words) {
                 writeln!(out, "  evidence  {} {}", safe(&subject), safe(&lines[0]))?;
-                lines[1..].iter().try_for_each(|line| writeln!(out, "            {}", safe(line)))?;
+                for line in lines[1..].iter() {
+                    writeln!(out, "            {}", safe(line))?;
+                }
             }
         }
         Ok(())
@@ -173,7 +179,7 @@ fn consequences(change: &Change) -> impl Iterator<Item = String> {
 }
 
 /// For the whole version and for each rule: what it is, what it would have rejected, and examples.
-fn in_words(evidence: &Evidence) -> Vec<(String, Vec<String>)> {
+fn in_words(evidence: &ContractImpact) -> Vec<(String, Vec<String>)> {
     let rejected = |new: u64, old: Option<u64>| {
         let all = counted(evidence.messages, "message");
         let share = percent(new as f64 / evidence.messages.max(1) as f64);

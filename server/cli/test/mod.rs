@@ -3,19 +3,18 @@
 mod scenario;
 
 use std::io::Write;
-use std::sync::Arc;
 
 use serde_json::json;
-use stipule_rules::{Contract, Example, Place};
-use stipule_source::Message;
+use stipule_monitor::Checker;
+use stipule_monitor::contracts::RunOptions;
+use stipule_monitor::text::{counted, one_line};
+use stipule_rules::{Example, Place};
 
 use super::options::Contracts;
-use crate::config::Config;
-use crate::monitor::{Setting, trial};
+use crate::clock;
+use crate::loading::assemble;
 use crate::output::report::ci::{self, CaseOutcome, Finding, Section};
 use crate::output::{ExitStatus, GateFormat};
-use crate::service::assemble;
-use crate::text::{counted, one_line};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,36 +32,34 @@ fn outcome(subject: String, place: &Place, faults: Vec<String>) -> Finding {
 }
 
 /// Each example is judged by itself, so two may share a key.
-fn example(contract: &Arc<Contract>, number: usize, example: &Example, config: &Config) -> anyhow::Result<Finding> {
-    let mut message = Message::default();
-    message.payload = Some(example.message.clone().into());
-    message.at = crate::time::now();
-    let judged = trial(std::slice::from_ref(contract), &[message], config)?;
-    let broken = judged.violations.concat();
+fn example(checker: &mut Checker, subject: String, example: &Example) -> anyhow::Result<Finding> {
+    let broken = checker.check(&[example.message.as_bytes()], clock::now())?.concat();
     let unexpected = broken
         .iter()
         .filter(|found| !example.violates.contains(&found.rule))
         .map(|found| format!("it also breaks {}: {}", found.rule, found.message));
-    let missing =
-        example.violates.iter().filter(|rule| broken.iter().all(|found| found.rule != **rule)).map(|rule| match judged
-            .unjudged
-            .contains(rule)
-        {
-            true => format!("{rule} cannot be judged on one message; test it in a scenario"),
+    let mut faults: Vec<_> = unexpected.collect();
+    for rule in example.violates.iter().filter(|rule| broken.iter().all(|found| found.rule != **rule)) {
+        faults.push(match checker.unjudged().contains(rule) {
+            true => format!("{rule} cannot be checked on one message; test it in a scenario"),
             false => format!("it does not break {rule}"),
         });
-    Ok(outcome(format!("example {number} of {}", contract.name), &example.place, unexpected.chain(missing).collect()))
+    }
+    Ok(outcome(subject, &example.place, faults))
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let config = arguments.contracts.config()?;
     let (paths, scenarios) = scenario::find(&arguments.contracts.paths);
     let definitions = Contracts { paths, ..arguments.contracts.clone() }.load(&config);
-    let catalog = assemble(definitions.clone(), &config, &Setting::default())?.engine.catalog();
+    let catalog = assemble(definitions.clone(), &config, &RunOptions::default())?.engine.catalog();
     let mut tests = Vec::new();
     for contract in &definitions.contracts {
-        for (number, one) in (1..).zip(&contract.examples) {
-            tests.push(example(contract, number, one, &config)?);
+        if !contract.examples.is_empty() {
+            let mut checker = Checker::new(std::slice::from_ref(contract), &config.limits, config.schemas())?;
+            for (number, one) in (1..).zip(&contract.examples) {
+                tests.push(example(&mut checker, format!("example {number} of {}", contract.name), one)?);
+            }
         }
         for (consumer, sql) in contract.consumers.iter().filter_map(|consumer| Some((consumer, consumer.sql.as_ref()?)))
         {

@@ -7,16 +7,18 @@ use anyhow::{Context, anyhow, ensure};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 use stipule_decode::Micros;
+use stipule_monitor::Monitor;
+use stipule_monitor::alerts::{Alerts, Incident};
+use stipule_monitor::contracts::{Definitions, RunOptions};
+use stipule_monitor::time::{self, SECOND};
 use stipule_rules::{Place, Severity};
 use stipule_source::{MemorySource, Message, Source};
 
-use crate::alerts::{Alerts, Incident};
-use crate::cli::inputs::Opened;
+use crate::cli::inputs::OpenInputs;
+use crate::clock;
 use crate::config::Config;
-use crate::monitor::{Definitions, Monitor, Setting};
+use crate::loading::assemble;
 use crate::output::report::ci::Finding;
-use crate::service::assemble;
-use crate::time::{self, SECOND};
 
 const MESSAGES: usize = 1_000_000;
 const MESSAGES_BYTES: usize = 512 << 20;
@@ -147,7 +149,7 @@ impl Sending {
 impl Scenario {
     /// Gives what went otherwise than expected.
     fn run(&self, definitions: &Definitions, config: &Config) -> anyhow::Result<Vec<String>> {
-        let start = time::parse_instant(self.start.as_deref().unwrap_or("2026-01-05"))
+        let start = clock::parse_instant(self.start.as_deref().unwrap_or("2026-01-05"))
             .map_err(|expected| anyhow!("`start`: {expected}"))?;
         let size = |sending: &Sending| {
             (
@@ -176,16 +178,16 @@ impl Scenario {
         let sources = topics
             .iter()
             .map(|(topic, messages)| Box::new(MemorySource::new(topic, messages, &config.limits)) as Box<dyn Source>);
-        let setting = Setting {
+        let run = RunOptions {
             from: Some(stipule_source::kafka::Start::At(start)),
             topics: Some(topics.keys().map(|topic| (*topic).into()).collect()),
-            ..Setting::default()
+            ..RunOptions::default()
         };
-        let mut monitor = Monitor::new(assemble(definitions.clone(), config, &setting)?, config);
-        monitor.alerts = Alerts::replaying(config);
-        Opened::of(sources.collect(), Some(until)).replay(&mut monitor, Some(until))?;
+        let mut monitor =
+            Monitor::new(assemble(definitions.clone(), config, &run)?, Alerts::replaying(config.alert_settings()));
+        let replayed = OpenInputs::of(sources.collect(), Some(until)).replay(&mut monitor, Some(until))?;
 
-        let mut found = monitor.alerts.incidents().collect::<Vec<_>>();
+        let mut found = replayed.status_snapshot.alerts.state.incidents().collect::<Vec<_>>();
         let mut faults = Vec::new();
         for expected in &self.incidents {
             match found.iter().position(|incident| expected.is(incident, start)) {

@@ -66,9 +66,7 @@ pub(super) fn provide_tokens(settings: &mut KafkaSettings) -> anyhow::Result<()>
 
 /// It is read anew for each token, since whatever wrote it will replace it in time.
 fn read(path: &Path) -> anyhow::Result<BearerToken> {
-    let mut text = String::new();
-    std::fs::File::open(path)?.take(MAX_TOKEN_BYTES).read_to_string(&mut text)?;
-    token(text.trim_start_matches('\u{feff}').trim(), None)
+    token(crate::config::read_text(path)?.trim(), None)
 }
 
 impl Credentials {

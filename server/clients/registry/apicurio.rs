@@ -4,11 +4,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use stipule_decode::{RegisteredSchema, SchemaId, WireFormat};
 
-use super::http::{Http, Response};
-use super::{Found, Reference, RegistryApi, RegistryResult};
+use super::http::{RegistryHttp, Response};
+use super::{FetchedSchema, Reference, RegistryApi, RegistryResult};
 
 pub(super) struct Apicurio {
-    pub http: Http,
+    pub http: RegistryHttp,
     pub is_v2: bool,
 }
 
@@ -44,7 +44,7 @@ impl Apicurio {
         }
     }
 
-    fn found(&self, path: &[&str], content: &[&str]) -> RegistryResult<Found> {
+    fn found(&self, path: &[&str], content: &[&str]) -> RegistryResult<FetchedSchema> {
         let Some(Response { text, .. }) = self.get(path, content)? else { return Ok(None) };
         let Some(links) = self.get(path, &["references"])? else { return Ok(None) };
         let links: Vec<Link> = serde_json::from_str(&links.text).map_err(|_| links.unexpected())?;
@@ -53,7 +53,7 @@ impl Apicurio {
             name: link.name,
             version: link.version,
         };
-        Ok(Some(Found {
+        Ok(Some(FetchedSchema {
             schema: RegisteredSchema::new(format_of(&text), text),
             references: links.into_iter().map(reference).collect(),
             tags: Default::default(),
@@ -62,7 +62,7 @@ impl Apicurio {
 }
 
 impl RegistryApi for Apicurio {
-    fn by_id(&self, id: SchemaId) -> RegistryResult<Found> {
+    fn by_id(&self, id: SchemaId) -> RegistryResult<FetchedSchema> {
         let (kind, number) = match id {
             SchemaId::Number(number) => ("contentIds", number),
             SchemaId::Global(number) => ("globalIds", number),
@@ -71,7 +71,7 @@ impl RegistryApi for Apicurio {
         i64::try_from(number).map_or(Ok(None), |number| self.found(&["ids", kind, &number.to_string()], &[]))
     }
 
-    fn by_subject(&self, subject: &str, version: Option<&str>) -> RegistryResult<Found> {
+    fn by_subject(&self, subject: &str, version: Option<&str>) -> RegistryResult<FetchedSchema> {
         let (group, artifact) = subject.split_once('/').unwrap_or(("default", subject));
         let path = ["groups", group, "artifacts", artifact];
         let version = match version {

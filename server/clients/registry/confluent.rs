@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use stipule_decode::{RegisteredSchema, SchemaId, WireFormat};
 
-use super::http::{Http, Response};
-use super::{Found, Reference, RegistryApi, RegistryResult};
+use super::http::{RegistryHttp, Response};
+use super::{FetchedSchema, Reference, RegistryApi, RegistryResult};
 
-pub(super) struct Confluent(pub Http);
+pub(super) struct Confluent(pub RegistryHttp);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Body {
+struct SchemaBody {
     schema: String,
     schema_type: Option<String>,
     references: Option<Vec<Link>>,
@@ -36,11 +36,11 @@ pub(super) fn is_unknown(response: &Response) -> bool {
     response.status == 404 && matches!(response.json()["error_code"].as_u64(), Some(40_401..=40_403))
 }
 
-fn read(response: &Response) -> RegistryResult<Found> {
+fn read(response: &Response) -> RegistryResult<FetchedSchema> {
     if is_unknown(response) {
         return Ok(None);
     }
-    let body = serde_json::from_str::<Body>(&response.text).ok().filter(|_| response.status.is_success());
+    let body = serde_json::from_str::<SchemaBody>(&response.text).ok().filter(|_| response.status.is_success());
     let body = body.ok_or_else(|| response.unexpected())?;
     let format = match body.schema_type.as_deref() {
         None | Some("AVRO") => WireFormat::Avro,
@@ -51,11 +51,11 @@ fn read(response: &Response) -> RegistryResult<Found> {
         |link: Link| Reference { name: link.name, subject: link.subject, version: link.version.to_string() };
     let references = body.references.into_iter().flatten().map(reference).collect();
     let tags = body.metadata.and_then(|metadata| metadata.tags).unwrap_or_default();
-    Ok(Some(Found { schema: RegisteredSchema::new(format, body.schema), references, tags }))
+    Ok(Some(FetchedSchema { schema: RegisteredSchema::new(format, body.schema), references, tags }))
 }
 
 impl RegistryApi for Confluent {
-    fn by_id(&self, id: SchemaId) -> RegistryResult<Found> {
+    fn by_id(&self, id: SchemaId) -> RegistryResult<FetchedSchema> {
         match id {
             SchemaId::Number(number) if i32::try_from(number).is_ok() => {
                 read(&self.0.get(&["schemas", "ids", &id.to_string()], &[])?)
@@ -73,7 +73,7 @@ impl RegistryApi for Confluent {
         }
     }
 
-    fn by_subject(&self, subject: &str, version: Option<&str>) -> RegistryResult<Found> {
+    fn by_subject(&self, subject: &str, version: Option<&str>) -> RegistryResult<FetchedSchema> {
         // Old messages may refer to a version that has since been deleted.
         let query = version.map(|_| ("deleted", "true"));
         read(&self.0.get(&["subjects", subject, "versions", version.unwrap_or("latest")], query.as_slice())?)

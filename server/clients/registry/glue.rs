@@ -8,13 +8,12 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use stipule_decode::{RegisteredSchema, SchemaId, WireFormat};
 
-use super::http::{self, Http};
-use super::{Found, RegistryApi, RegistryResult};
+use super::http::{self, RegistryHttp};
+use super::{FetchedSchema, RegistryApi, RegistryResult};
 use crate::config::{RegistrySettings, Secret};
-use crate::text::hex;
 
 pub(super) struct Glue {
-    http: Http,
+    http: RegistryHttp,
     signer: Signer,
 }
 
@@ -46,14 +45,16 @@ impl Signer {
         headers.push(("x-amz-target", "AWSGlue.GetSchemaVersion".to_owned()));
         let names = headers.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(";");
         let lines: String = headers.iter().map(|(name, value)| format!("{name}:{value}\n")).collect();
-        let request = format!("POST\n{}\n\n{lines}\n{names}\n{}", url.path(), hex(&Sha256::digest(body)));
+        let request = format!("POST\n{}\n\n{lines}\n{names}\n{}", url.path(), hex::encode(Sha256::digest(body)));
         let scope = [&time[..8], &self.region, "glue", "aws4_request"];
         let key = scope
             .iter()
             .fold(format!("AWS4{}", self.secret_access_key.expose()).into_bytes(), |key, part| sign(&key, part));
         let scope = scope.join("/");
-        let signature =
-            hex(&sign(&key, &format!("AWS4-HMAC-SHA256\n{time}\n{scope}\n{}", hex(&Sha256::digest(request)))));
+        let signature = hex::encode(sign(
+            &key,
+            &format!("AWS4-HMAC-SHA256\n{time}\n{scope}\n{}", hex::encode(Sha256::digest(request))),
+        ));
         let id = self.access_key_id.expose();
         headers.push((
             "authorization",
@@ -65,7 +66,7 @@ impl Signer {
 
 impl Glue {
     /// Keys that the settings lack come from AWS's usual environment variables.
-    pub fn new(http: Http, settings: &RegistrySettings) -> anyhow::Result<Self> {
+    pub fn new(http: RegistryHttp, settings: &RegistrySettings) -> anyhow::Result<Self> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty()).map(Secret::new);
         let (id, secret, session_token) = match &settings.access_key_id {
             Some(id) => (Some(id.clone()), settings.secret_access_key.clone(), settings.session_token.clone()),
@@ -78,7 +79,7 @@ impl Glue {
         Ok(Self { http, signer: Signer { region, access_key_id, secret_access_key, session_token } })
     }
 
-    fn version(&self, request: &Value) -> RegistryResult<Found> {
+    fn version(&self, request: &Value) -> RegistryResult<FetchedSchema> {
         let body = request.to_string();
         let headers = self.signer.headers(&self.http.url, &body, Utc::now());
         let request = self.http.client.post(self.http.url.clone()).body(body);
@@ -93,7 +94,7 @@ impl Glue {
             _ => WireFormat::Json,
         };
         match (answer["SchemaDefinition"].as_str(), error) {
-            (Some(text), _) => Ok(Some(Found {
+            (Some(text), _) => Ok(Some(FetchedSchema {
                 schema: RegisteredSchema::new(format, text.to_owned()),
                 references: Vec::new(),
                 tags: Default::default(),
@@ -108,7 +109,7 @@ impl Glue {
 }
 
 impl RegistryApi for Glue {
-    fn by_id(&self, id: SchemaId) -> RegistryResult<Found> {
+    fn by_id(&self, id: SchemaId) -> RegistryResult<FetchedSchema> {
         if matches!(id, SchemaId::Uuid(_)) {
             self.version(&json!({"SchemaVersionId": id.to_string()}))
         } else {
@@ -116,7 +117,7 @@ impl RegistryApi for Glue {
         }
     }
 
-    fn by_subject(&self, subject: &str, version: Option<&str>) -> RegistryResult<Found> {
+    fn by_subject(&self, subject: &str, version: Option<&str>) -> RegistryResult<FetchedSchema> {
         let (registry, schema) = subject.split_once('/').unwrap_or(("default-registry", subject));
         let version = match version.map(str::parse::<u64>) {
             None => json!({"LatestVersion": true}),

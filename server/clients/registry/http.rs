@@ -15,7 +15,7 @@ use crate::config::RegistrySettings;
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: u64 = 16 << 20;
 
-pub(super) struct Http {
+pub(super) struct RegistryHttp {
     pub client: Client,
     pub url: Url,
     settings: RegistrySettings,
@@ -43,7 +43,7 @@ impl Response {
     }
 }
 
-impl Http {
+impl RegistryHttp {
     pub fn new(settings: &RegistrySettings) -> anyhow::Result<Self> {
         let url = match (&settings.url, settings.region.as_deref().unwrap_or_default()) {
             (Some(url), _) => url.expose().clone(),

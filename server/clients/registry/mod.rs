@@ -15,8 +15,8 @@ use stipule_decode::{Framing, RegisteredSchema, Registry, SchemaId, Schemas};
 use stipule_rules::{SubjectSchema, Subjects};
 
 use crate::config::{RegistryConnection, RegistryKind, RegistrySettings};
-use http::Http;
-pub use publisher::{Fit, Publisher, Submission};
+use http::RegistryHttp;
+pub use publisher::{Compatibility, Publisher, Submission};
 
 /// How many schemas one may refer to, directly or not.
 const MAX_REFERENCES: usize = 500;
@@ -32,7 +32,7 @@ struct Reference {
 }
 
 /// A schema without the text of its references.
-struct Found {
+struct FetchedSchema {
     schema: RegisteredSchema,
     references: Vec<Reference>,
     /// Confluent's `metadata.tags`.
@@ -40,10 +40,10 @@ struct Found {
 }
 
 trait RegistryApi: Send + Sync {
-    fn by_id(&self, id: SchemaId) -> RegistryResult<Found>;
+    fn by_id(&self, id: SchemaId) -> RegistryResult<FetchedSchema>;
 
     /// The latest version if none is given.
-    fn by_subject(&self, subject: &str, version: Option<&str>) -> RegistryResult<Found>;
+    fn by_subject(&self, subject: &str, version: Option<&str>) -> RegistryResult<FetchedSchema>;
 }
 
 #[derive(Clone)]
@@ -60,7 +60,7 @@ pub fn connect(settings: &RegistrySettings) -> anyhow::Result<RegistryConnection
 
 impl Client {
     fn new(settings: &RegistrySettings) -> anyhow::Result<Self> {
-        let http = apart(|| Http::new(settings))?;
+        let http = apart(|| RegistryHttp::new(settings))?;
         let (service, framing): (Arc<dyn RegistryApi>, _) = match settings.kind {
             RegistryKind::Confluent => (Arc::new(confluent::Confluent(http)), Framing::Confluent),
             RegistryKind::Apicurio3 => (Arc::new(apicurio::Apicurio { http, is_v2: false }), Framing::Apicurio3),
@@ -71,8 +71,8 @@ impl Client {
     }
 
     /// Adds the text of every reference. One that the registry has lost is left out, for the reader to name.
-    fn complete(&self, found: Option<Found>) -> RegistryResult<RegisteredSchema> {
-        let Some(Found { mut schema, references: mut pending, .. }) = found else { return Ok(None) };
+    fn complete(&self, found: Option<FetchedSchema>) -> RegistryResult<RegisteredSchema> {
+        let Some(FetchedSchema { mut schema, references: mut pending, .. }) = found else { return Ok(None) };
         let mut asked = std::collections::HashSet::new();
         while let Some(reference) = pending.pop().filter(|_| asked.len() < MAX_REFERENCES) {
             if asked.insert(reference.name.clone())

@@ -4,7 +4,7 @@ use anyhow::{anyhow, bail, ensure};
 use serde_json::{Value, json};
 
 use super::confluent::is_unknown;
-use super::http::{Http, Response};
+use super::http::{RegistryHttp, Response};
 use crate::config::{RegistryKind, RegistrySettings};
 
 /// A schema for a subject.
@@ -18,13 +18,13 @@ pub struct Submission {
 }
 
 #[derive(PartialEq, Eq)]
-pub enum Fit {
+pub enum Compatibility {
     Compatible,
     /// With the registry's reasons.
     Incompatible(Vec<String>),
 }
 
-pub struct Publisher(Http);
+pub struct Publisher(RegistryHttp);
 
 impl Publisher {
     pub fn new(settings: &RegistrySettings) -> anyhow::Result<Self> {
@@ -32,30 +32,30 @@ impl Publisher {
             settings.kind == RegistryKind::Confluent,
             "publishing needs Confluent's API; Apicurio serves it under /apis/ccompat/v7, which --registry can name"
         );
-        Ok(Self(Http::new(settings)?))
+        Ok(Self(RegistryHttp::new(settings)?))
     }
 
     /// Whether the schema may follow the subject's latest version, under the subject's own level of compatibility.
-    pub fn fit(&self, schema: &Submission) -> anyhow::Result<Fit> {
+    pub fn fit(&self, schema: &Submission) -> anyhow::Result<Compatibility> {
         let path = ["compatibility", "subjects", &schema.subject, "versions", "latest"];
         let response = self.post(&path, &[("verbose", "true")], schema)?;
         let answer = response.json();
         let reasons = answer["messages"].as_array().into_iter().flatten().filter_map(Value::as_str);
         match answer["is_compatible"].as_bool().filter(|_| response.status.is_success()) {
-            Some(true) => Ok(Fit::Compatible),
-            Some(false) => Ok(Fit::Incompatible(reasons.map(str::to_owned).collect())),
-            None if is_unknown(&response) => Ok(Fit::Compatible),
+            Some(true) => Ok(Compatibility::Compatible),
+            Some(false) => Ok(Compatibility::Incompatible(reasons.map(str::to_owned).collect())),
+            None if is_unknown(&response) => Ok(Compatibility::Compatible),
             None => Err(failure(&response, schema)),
         }
     }
 
     /// A transitive level may still refuse a schema that fits the latest version.
-    pub fn register(&self, schema: &Submission) -> anyhow::Result<Fit> {
+    pub fn register(&self, schema: &Submission) -> anyhow::Result<Compatibility> {
         let response = self.post(&["subjects", &schema.subject, "versions"], &[], schema)?;
         let answer = response.json();
         match response.status.as_u16() {
-            200 if answer["id"].is_u64() => Ok(Fit::Compatible),
-            409 => Ok(Fit::Incompatible(answer["message"].as_str().map(str::to_owned).into_iter().collect())),
+            200 if answer["id"].is_u64() => Ok(Compatibility::Compatible),
+            409 => Ok(Compatibility::Incompatible(answer["message"].as_str().map(str::to_owned).into_iter().collect())),
             _ => bail!(failure(&response, schema)),
         }
     }

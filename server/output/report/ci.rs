@@ -2,11 +2,11 @@
 
 use std::io::{Result, Write};
 
+use stipule_monitor::alerts::Violation;
+use stipule_monitor::text::one_line;
 use stipule_rules::{Place, escape_markdown};
 
-use crate::alerts::Example;
 use crate::output::GateFormat;
-use crate::text::one_line;
 
 const LINE_BYTES: usize = 600;
 /// GitHub refuses a comment of more than 65,536 characters.
@@ -49,7 +49,7 @@ pub fn print(format: GateFormat, command: &str, sections: &[Section]) -> Result<
 }
 
 /// A violation in one line.
-pub fn example(example: &Example) -> String {
+pub fn example(example: &Violation) -> String {
     let at = example.kafka_partition.zip(example.kafka_offset);
     let at = at.map(|(partition, offset)| format!("partition {partition}, offset {offset}"));
     at.iter().chain(&example.observed).chain([&example.message]).map(String::as_str).collect::<Vec<_>>().join(": ")

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 
 use arrow::array::{AsArray, RecordBatch};
 use stipule_engine::Changes;
-
-use crate::alerts::Example;
-use crate::monitor::{example, rows};
+use stipule_monitor::alerts::Violation;
+use stipule_monitor::status::rows;
 
 const EXAMPLES: usize = 3;
 /// How many violations of a rule are looked through for values that differ.
@@ -15,7 +14,7 @@ const LOOKED_AT: usize = 200;
 #[derive(Default)]
 pub struct Examples {
     /// By contract and rule, with how many have been looked at.
-    found: HashMap<String, HashMap<String, (Vec<Example>, usize)>>,
+    found: HashMap<String, HashMap<String, (Vec<Violation>, usize)>>,
 }
 
 impl Examples {
@@ -33,7 +32,7 @@ impl Examples {
         else {
             return;
         };
-        for example in rows::each(&[batch]).map(example) {
+        for example in rows::each(&[batch]).map(Violation::of_row) {
             let (examples, looked_at) = found.entry(example.rule.clone()).or_default();
             *looked_at += 1;
             let repeats =
@@ -50,7 +49,7 @@ impl Examples {
         }
     }
 
-    pub fn of(&self, contract: &str, rule: &str) -> Option<Vec<Example>> {
+    pub fn of(&self, contract: &str, rule: &str) -> Option<Vec<Violation>> {
         let mut examples = self.found.get(contract)?.get(rule)?.0.clone();
         examples.sort_by_key(|example| (example.kafka_partition, example.kafka_offset));
         Some(examples)

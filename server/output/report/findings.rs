@@ -1,40 +1,44 @@
 //! The report of `check` as findings for a CI system.
 
+use stipule_monitor::status::{ObjectiveStatus, Status};
+use stipule_monitor::text::{count, counted};
 use stipule_rules::{Severity, counters};
 
 use super::ci::{CaseOutcome, Finding, Section};
 use super::{ContractReport, Report};
-use crate::status::standing::{ObjectiveStatus, Status};
-use crate::text::{count, counted};
 
 impl Report<'_> {
     pub(super) fn sections(&self, fail_on: Severity) -> Vec<Section> {
         let section = |report: &ContractReport<'_>| {
-            let messages = report.contract_counts.messages();
-            let invalid = report.contract_counts.count(counters::INVALID);
-            let status = report.standing.status().name();
+            let messages = report.counts.messages();
+            let invalid = report.counts.count(counters::INVALID);
+            let status = report.contract_status.status().name();
             Section {
-                title: report.standing.contract.name.clone(),
+                title: report.contract_status.contract.name.clone(),
                 summary: format!("{status}, {}, {} invalid", counted(messages, "message"), count(invalid)),
-                findings: report.objectives.iter().map(|(standing, _)| finding(report, standing, fail_on)).collect(),
+                findings: report
+                    .objectives
+                    .iter()
+                    .map(|(contract_status, _)| finding(report, contract_status, fail_on))
+                    .collect(),
             }
         };
         self.contracts.iter().map(section).collect()
     }
 }
 
-fn finding(report: &ContractReport<'_>, standing: &ObjectiveStatus, fail_on: Severity) -> Finding {
-    let contract = &report.standing.contract;
-    let objective = &standing.objective;
-    let outcome = match standing.status {
+fn finding(report: &ContractReport<'_>, slo_status: &ObjectiveStatus, fail_on: Severity) -> Finding {
+    let contract = &report.contract_status.contract;
+    let objective = &slo_status.objective;
+    let outcome = match slo_status.status {
         Status::Ok => CaseOutcome::Passed,
         Status::Skipped => CaseOutcome::Skipped,
         _ if objective.severity >= fail_on => CaseOutcome::Failed,
         _ => CaseOutcome::Warned,
     };
-    let failing = || format!("{} of {} fail", count(standing.failed), count(standing.checked));
+    let failing = || format!("{} of {} fail", count(slo_status.failed), count(slo_status.checked));
     let rules = report.rules.iter().filter(|rule| objective.rules.contains(&rule.rule.id));
-    let lines = [standing.reason.clone().unwrap_or_else(failing), objective.promise.clone()];
+    let lines = [slo_status.reason.clone().unwrap_or_else(failing), objective.promise.clone()];
     let examples = rules.flat_map(|rule| &rule.examples).map(super::ci::example);
     let of_rule = contract.rules.iter().find(|rule| rule.name == objective.slo).map(|rule| &rule.place);
     let of_field = || {
@@ -43,7 +47,7 @@ fn finding(report: &ContractReport<'_>, standing: &ObjectiveStatus, fail_on: Sev
     };
     Finding {
         outcome,
-        label: standing.status.name(),
+        label: slo_status.status.name(),
         subject: objective.slo.clone(),
         lines: lines.into_iter().filter(|line| !line.is_empty()).chain(examples.take(3)).collect(),
         place: (outcome != CaseOutcome::Passed)

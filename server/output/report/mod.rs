@@ -10,12 +10,14 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 use stipule_decode::Micros;
+use stipule_monitor::alerts::{Cause, Drift, Evidence, Violation};
+use stipule_monitor::contracts::ContractCounts;
+use stipule_monitor::snapshot::StatusSnapshot;
+use stipule_monitor::status::{ContractStatus, ObjectiveStatus, Status};
+use stipule_monitor::{Monitor, examples_of};
 use stipule_rules::{CompiledRule, Severity, counters};
 
 use super::{ExitStatus, GateFormat};
-use crate::alerts::{Cause, Drift, Evidence, Example};
-use crate::monitor::{ContractCounts, Monitor, StatusSnapshot, examples_of};
-use crate::status::standing::{ContractStatus, ObjectiveStatus, Status};
 pub use examples::Examples;
 pub use violations::ViolationsFile;
 
@@ -28,8 +30,8 @@ pub struct Report<'a> {
 }
 
 struct ContractReport<'a> {
-    contract_counts: &'a ContractCounts,
-    standing: &'a ContractStatus,
+    counts: &'a ContractCounts,
+    contract_status: &'a ContractStatus,
     rules: Vec<RuleReport<'a>>,
     /// Each objective, worst first, with what sets its failing messages apart.
     objectives: Vec<(&'a ObjectiveStatus, Vec<Cause>)>,
@@ -40,22 +42,22 @@ struct RuleReport<'a> {
     rule: &'a CompiledRule,
     checked: u64,
     violations: u64,
-    examples: Vec<Example>,
+    examples: Vec<Violation>,
 }
 
 impl<'a> Report<'a> {
     pub fn new(status_snapshot: &'a StatusSnapshot, monitor: &Monitor, examples: &Examples, of_files: bool) -> Self {
         let evidence = monitor.evidence();
         let drift = evidence.as_ref().map(Evidence::drift).unwrap_or_default();
-        let contract = |(contract_counts, standing): (&'a ContractCounts, &'a ContractStatus)| {
-            let name = &standing.contract.name;
+        let contract = |(counts, contract_status): (&'a ContractCounts, &'a ContractStatus)| {
+            let name = &contract_status.contract.name;
             let rule = |rule: &'a CompiledRule| RuleReport {
                 rule,
-                checked: standing.checked_by(rule, contract_counts),
-                violations: contract_counts.violations(rule),
-                examples: examples.of(name, &rule.id).unwrap_or_else(|| {
-                    examples_of(&status_snapshot.snapshot, &contract_counts.loaded, &rule.id, Micros::MIN)
-                }),
+                checked: contract_status.checked_by(rule, counts),
+                violations: counts.violations(rule),
+                examples: examples
+                    .of(name, &rule.id)
+                    .unwrap_or_else(|| examples_of(&status_snapshot.snapshot, &counts.loaded, &rule.id, Micros::MIN)),
             };
             let blame = |of: &ObjectiveStatus| {
                 Some(evidence.as_ref().filter(|_| of.status == Status::Breached)?.blame(
@@ -65,7 +67,7 @@ impl<'a> Report<'a> {
                 ))
             };
             let mut objectives: Vec<_> =
-                standing.objectives.iter().map(|of| (of, blame(of).unwrap_or_default())).collect();
+                contract_status.objectives.iter().map(|of| (of, blame(of).unwrap_or_default())).collect();
             objectives.sort_by_key(|(of, _)| {
                 std::cmp::Reverse((
                     of.status == Status::Breached,
@@ -76,22 +78,22 @@ impl<'a> Report<'a> {
             });
             let drift = drift.iter().filter(|drift| drift.contract == *name).cloned().collect();
             ContractReport {
-                contract_counts,
-                standing,
-                rules: contract_counts.loaded.rules.iter().map(rule).collect(),
+                counts,
+                contract_status,
+                rules: counts.loaded.rules.iter().map(rule).collect(),
                 objectives,
                 drift,
             }
         };
         let mut contracts: Vec<_> = status_snapshot.each_contract().map(contract).collect();
-        contracts.sort_by_key(|contract| std::cmp::Reverse(contract.standing.status()));
+        contracts.sort_by_key(|contract| std::cmp::Reverse(contract.contract_status.status()));
         let views = status_snapshot.snapshot.relations().filter(|view| view.name().schema == "public");
         let notices = views.filter_map(|view| match (view.status(), view.errors()) {
             (stipule_engine::ViewStatus::Failed(why), _) => Some(format!("the view {} has failed: {why}", view.name())),
             (_, (rows, Some(why))) => Some(format!(
                 "the view {} left out {}, the last because: {why}",
                 view.name(),
-                crate::text::counted(rows, "row")
+                stipule_monitor::text::counted(rows, "row")
             )),
             _ => None,
         });
@@ -99,12 +101,14 @@ impl<'a> Report<'a> {
     }
 
     fn status(&self) -> Status {
-        self.contracts.iter().map(|contract| contract.standing.status()).max().unwrap_or(Status::Skipped)
+        self.contracts.iter().map(|contract| contract.contract_status.status()).max().unwrap_or(Status::Skipped)
     }
 
     pub fn verdict(&self, fail_on: Severity) -> ExitStatus {
-        let all = self.contracts.iter().flat_map(|contract| &contract.standing.objectives);
-        ExitStatus::of(all.filter(|standing| standing.objective.severity >= fail_on).map(|standing| standing.status))
+        let all = self.contracts.iter().flat_map(|contract| &contract.contract_status.objectives);
+        ExitStatus::of(
+            all.filter(|slo_status| slo_status.objective.severity >= fail_on).map(|slo_status| slo_status.status),
+        )
     }
 
     pub fn print(&self, format: GateFormat, fail_on: Severity) -> std::io::Result<()> {
@@ -116,24 +120,38 @@ impl<'a> Report<'a> {
     }
 
     fn as_json(&self) -> Value {
+        let contracts = Value::from_iter(self.contracts.iter().map(ContractReport::as_json));
+        json!({"status": self.status(), "contracts": contracts, "notices": self.notices})
+    }
+}
+
+impl ContractReport<'_> {
+    fn as_json(&self) -> Value {
         let rule = |RuleReport { rule, checked, violations, examples }: &RuleReport<'_>| json!({"rule": rule.id, "checked": checked, "violations": violations, "examples": examples});
-        let slo = |(standing, blame): &(&ObjectiveStatus, Vec<Cause>)| {
-            let objective = &standing.objective;
+        let slo = |(slo_status, blame): &(&ObjectiveStatus, Vec<Cause>)| {
             json!({
-                "slo": objective.slo, "severity": objective.severity, "status": standing.status, "value": standing.value, "target": objective.target,
-                "reason": standing.reason, "budget_remaining": standing.budget_remaining, "blame": blame.iter().map(Cause::to_string).collect::<Vec<_>>(),
+                "slo": slo_status.objective.slo,
+                "severity": slo_status.objective.severity,
+                "status": slo_status.status,
+                "value": slo_status.value,
+                "target": slo_status.objective.target,
+                "reason": slo_status.reason,
+                "budget_remaining": slo_status.budget_remaining,
+                "blame": Value::from_iter(blame.iter().map(Cause::to_string)),
             })
         };
-        let contract = |ContractReport { contract_counts, standing, rules, objectives, drift }: &ContractReport<'_>| {
-            let drift = drift.iter().map(
-                |drift| json!({"field": drift.field, "change": drift.change, "observed_type": drift.observed_type}),
-            );
-            json!({
-                "contract": standing.contract.name, "version": standing.contract.version, "status": standing.status(),
-                "messages": contract_counts.messages(), "invalid_messages": contract_counts.count(counters::INVALID), "tombstones": contract_counts.count(counters::TOMBSTONES),
-                "rules": Value::from_iter(rules.iter().map(rule)), "slos": Value::from_iter(objectives.iter().map(slo)), "drift": Value::from_iter(drift),
-            })
-        };
-        json!({"status": self.status(), "contracts": Value::from_iter(self.contracts.iter().map(contract)), "notices": self.notices})
+        let drift =
+            |drift: &Drift| json!({"field": drift.field, "change": drift.change, "observed_type": drift.observed_type});
+        json!({
+            "contract": self.contract_status.contract.name,
+            "version": self.contract_status.contract.version,
+            "status": self.contract_status.status(),
+            "messages": self.counts.messages(),
+            "invalid_messages": self.counts.count(counters::INVALID),
+            "tombstones": self.counts.count(counters::TOMBSTONES),
+            "rules": Value::from_iter(self.rules.iter().map(rule)),
+            "slos": Value::from_iter(self.objectives.iter().map(slo)),
+            "drift": Value::from_iter(self.drift.iter().map(drift)),
+        })
     }
 }

@@ -3,12 +3,12 @@
 use std::io::{Result, Write};
 
 use anstyle::{AnsiColor, Style};
+use stipule_monitor::alerts::{Cause, Violation};
+use stipule_monitor::status::{ObjectiveStatus, Status};
+use stipule_monitor::text::{count, counted, one_line, percent};
 use stipule_rules::{Measure, counters};
 
 use super::{ContractReport, Report, RuleReport};
-use crate::alerts::{Cause, Example};
-use crate::status::standing::{ObjectiveStatus, Status};
-use crate::text::{count, counted, one_line, percent};
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -42,15 +42,15 @@ impl Report<'_> {
     }
 
     fn write_contract(&self, report: &ContractReport<'_>, out: &mut impl Write) -> Result<()> {
-        let contract = &report.standing.contract;
-        let status = report.standing.status();
-        let messages = report.contract_counts.messages();
+        let contract = &report.contract_status.contract;
+        let status = report.contract_status.status();
+        let messages = report.counts.messages();
         let title = safe(&[&contract.name].into_iter().chain(&contract.version).cloned().collect::<Vec<_>>().join(" "));
         let style = colour(status);
-        if !report.contract_counts.loaded.has_input {
+        if !report.counts.loaded.has_input {
             return writeln!(out, "{BOLD}{title}{BOLD:#}: skipped, since no input was given for it");
         }
-        let invalid = report.contract_counts.count(counters::INVALID);
+        let invalid = report.counts.count(counters::INVALID);
         let invalid = if invalid == 0 {
             "none invalid".into()
         } else {
@@ -63,17 +63,16 @@ impl Report<'_> {
             counted(messages, "message")
         )?;
         let of_status =
-            |status: Status| report.objectives.iter().filter(move |(standing, _)| standing.status == status);
-        let tolerated = of_status(Status::Ok).filter(|(standing, _)| standing.failed > 0);
-        for (standing, blame) in of_status(Status::Breached).chain(of_status(Status::Unknown)).chain(tolerated) {
-            self.write_objective(standing, blame, &report.rules, out)?;
+            |status: Status| report.objectives.iter().filter(move |(slo_status, _)| slo_status.status == status);
+        let tolerated = of_status(Status::Ok).filter(|(slo_status, _)| slo_status.failed > 0);
+        for (slo_status, blame) in of_status(Status::Breached).chain(of_status(Status::Unknown)).chain(tolerated) {
+            self.write_objective(slo_status, blame, &report.rules, out)?;
         }
         writeln!(out)?;
         let new_fields: Vec<_> = report.drift.iter().filter(|drift| drift.change == "new_field").collect();
-        new_fields
-            .iter()
-            .take(DRIFT_LINES)
-            .try_for_each(|drift| writeln!(out, "  {BOLD}drift{BOLD:#}     {}", safe(&drift.to_string())))?;
+        for drift in new_fields.iter().take(DRIFT_LINES) {
+            writeln!(out, "  {BOLD}drift{BOLD:#}     {}", safe(&drift.to_string()))?;
+        }
         if new_fields.len() > DRIFT_LINES {
             writeln!(
                 out,
@@ -81,12 +80,12 @@ impl Report<'_> {
                 new_fields.len() - DRIFT_LINES
             )?;
         }
-        for (standing, _) in of_status(Status::Skipped) {
+        for (slo_status, _) in of_status(Status::Skipped) {
             writeln!(
                 out,
                 "  {DIM}skipped{DIM:#}   {}: {}",
-                safe(&standing.objective.slo),
-                safe(standing.reason.as_deref().unwrap_or_default())
+                safe(&slo_status.objective.slo),
+                safe(slo_status.reason.as_deref().unwrap_or_default())
             )?;
         }
         let tally = [Status::Breached, Status::Unknown, Status::Ok, Status::Skipped]
@@ -98,17 +97,17 @@ impl Report<'_> {
 
     fn write_objective(
         &self,
-        standing: &ObjectiveStatus,
+        slo_status: &ObjectiveStatus,
         blame: &[Cause],
         rules: &[RuleReport<'_>],
         out: &mut impl Write,
     ) -> Result<()> {
-        let objective = &standing.objective;
-        let style = colour(standing.status);
+        let objective = &slo_status.objective;
+        let style = colour(slo_status.status);
         writeln!(
             out,
             "\n  {style}{:<8}{style:#}  {BOLD}{}{BOLD:#} ({}): {}",
-            standing.status.name(),
+            slo_status.status.name(),
             safe(&objective.slo),
             objective.severity.name(),
             safe(&objective.promise)
@@ -117,12 +116,12 @@ impl Report<'_> {
             rules.iter().filter(|report| report.violations > 0 && objective.rules.contains(&report.rule.id)).collect();
         let allowed = objective.target.filter(|target| objective.measure == Measure::PassingShare && *target < 1.0);
         let allowed = allowed.map(|target| format!(", and {} may", percent(1.0 - target))).unwrap_or_default();
-        match &standing.reason {
+        match &slo_status.reason {
             Some(reason) => writeln!(out, "            {}{allowed}", safe(reason))?,
             None if objective.measure == Measure::NullShare => {
-                writeln!(out, "            {} are NULL", share(standing.failed, standing.checked))?
+                writeln!(out, "            {} are NULL", share(slo_status.failed, slo_status.checked))?
             }
-            None => writeln!(out, "            {} fail{allowed}", share(standing.failed, standing.checked))?,
+            None => writeln!(out, "            {} fail{allowed}", share(slo_status.failed, slo_status.checked))?,
         }
         for report in broken {
             let is_part = report.rule.id != objective.slo;
@@ -134,25 +133,23 @@ impl Report<'_> {
                     share(report.violations, report.checked)
                 )?;
             }
-            let shown_in_reason = |example: &&Example| {
+            let shown_in_reason = |example: &&Violation| {
                 example
                     .observed
                     .as_ref()
-                    .zip(standing.reason.as_ref())
+                    .zip(slo_status.reason.as_ref())
                     .is_some_and(|(observed, reason)| example.kafka_offset.is_none() && reason.ends_with(observed))
             };
             let promise = if is_part { "" } else { &objective.promise };
-            report
-                .examples
-                .iter()
-                .filter(|example| !shown_in_reason(example))
-                .try_for_each(|example| self.write_example(example, promise, out))?;
+            for example in report.examples.iter().filter(|example| !shown_in_reason(example)) {
+                self.write_example(example, promise, out)?;
+            }
         }
         blame.iter().take(2).try_for_each(|cause| writeln!(out, "            blame: {}", safe(&cause.to_string())))
     }
 
     /// Its message is left out where it only repeats the promise above it.
-    fn write_example(&self, example: &Example, promise: &str, out: &mut impl Write) -> Result<()> {
+    fn write_example(&self, example: &Violation, promise: &str, out: &mut impl Write) -> Result<()> {
         let place = example.kafka_offset.map(|offset| match self.of_files {
             true => format!("line {}: ", count(offset)),
             false => format!("partition {}, offset {}: ", example.kafka_partition.unwrap_or(0), count(offset)),

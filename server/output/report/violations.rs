@@ -7,9 +7,9 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use arrow::array::RecordBatch;
 use stipule_engine::Changes;
+use stipule_monitor::snapshot::StatusSnapshot;
 use stipule_rules::Role;
 
-use crate::monitor::StatusSnapshot;
 use crate::output::answer::json_rows;
 
 pub struct ViolationsFile {
@@ -42,14 +42,14 @@ impl ViolationsFile {
 
     /// Adds the violations of window and query rules that stand at the end.
     pub fn finish(mut self, status_snapshot: &StatusSnapshot) -> io::Result<()> {
-        let standing = status_snapshot
+        let slo_status = status_snapshot
             .contracts
             .iter()
-            .flat_map(|contract_counts| &contract_counts.loaded.views)
+            .flat_map(|counts| &counts.loaded.views)
             .filter(|(role, _)| *role == Role::Standing);
-        standing
-            .flat_map(|(_, view)| status_snapshot.snapshot.get(*view).rows())
-            .for_each(|rows| self.write_rows(&rows));
+        for rows in slo_status.flat_map(|(_, view)| status_snapshot.snapshot.get(*view).rows()) {
+            self.write_rows(&rows);
+        }
         self.written.and_then(|()| self.out.flush())
     }
 }

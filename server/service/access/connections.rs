@@ -88,7 +88,9 @@ impl Connections {
         if open.len() >= CONNECTIONS {
             let claim = |index: &usize| open[*index].upgrade().map(|connection| *connection.claim.lock());
             let least = (0..open.len()).min_by_key(claim).unwrap_or_default();
-            open.swap_remove(least).upgrade().inspect(|connection| connection.displaced.notify_one());
+            if let Some(connection) = open.swap_remove(least).upgrade() {
+                connection.displaced.notify_one();
+            }
         }
         let connection =
             Arc::new(Connection { client, claim: Mutex::new((false, Instant::now())), displaced: Notify::new() });

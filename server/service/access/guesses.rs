@@ -36,7 +36,7 @@ pub enum Denial {
 }
 
 #[derive(Default)]
-pub struct Guesses {
+pub struct FailedSignIns {
     allowances: HashMap<IpAddr, Allowance>,
     shared: Allowance,
     /// When each long token was last let in from each address.
@@ -70,7 +70,7 @@ impl Allowance {
     }
 }
 
-impl Guesses {
+impl FailedSignIns {
     /// Gives the `role` that the token has, unless the client may not be told.
     pub fn admit(&mut self, client: IpAddr, token: &[u8], role: Option<Role>, now: Instant) -> Result<Role, Denial> {
         let address = network_of(client);
@@ -135,13 +135,13 @@ mod tests {
     const THROTTLED: Result<Role, Denial> = Err(Denial::TooManyGuesses { retry_after_seconds: 61 });
 
     struct Door {
-        guesses: Guesses,
+        guesses: FailedSignIns,
         now: Instant,
     }
 
     impl Door {
         fn new() -> Self {
-            Self { guesses: Guesses::default(), now: Instant::now() }
+            Self { guesses: FailedSignIns::default(), now: Instant::now() }
         }
 
         fn ask(&mut self, client: &str, token: &str) -> Result<Role, Denial> {

@@ -11,7 +11,7 @@ use std::time::Instant;
 use anyhow::{Context, ensure};
 pub use connections::{Connection, Connections, Sending};
 pub use guesses::Denial;
-use guesses::Guesses;
+use guesses::FailedSignIns;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
@@ -35,12 +35,12 @@ pub struct Addresses {
     pub insecure: bool,
 }
 
-fn parse_address(text: &str) -> Result<SocketAddr, String> {
+fn parse_address(text: &str) -> anyhow::Result<SocketAddr> {
     let mut addresses = std::net::ToSocketAddrs::to_socket_addrs(text)
-        .map_err(|_| "expected HOST:PORT, such as 127.0.0.1:8642")?
+        .map_err(|_| anyhow::anyhow!("expected HOST:PORT, such as 127.0.0.1:8642"))?
         .collect::<Vec<_>>();
     addresses.sort_by_key(SocketAddr::is_ipv6);
-    addresses.first().copied().ok_or_else(|| format!("{text} has no address"))
+    addresses.first().copied().ok_or_else(|| anyhow::anyhow!("{text} has no address"))
 }
 
 pub fn is_loopback(address: SocketAddr) -> bool {
@@ -54,7 +54,7 @@ pub async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
 pub struct Access {
     /// Digests, since those are of one length whatever the tokens are.
     tokens: Vec<([u8; 32], Role)>,
-    guesses: Mutex<Guesses>,
+    guesses: Mutex<FailedSignIns>,
     pub tls: Option<Tls>,
     pub connections: Arc<Connections>,
 }

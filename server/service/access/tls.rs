@@ -45,7 +45,8 @@ impl Tls {
 
 impl ResolvesServerCert for Certificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let (mut current, changed) = (self.current.lock(), changed(&self.files));
+        let mut current = self.current.lock();
+        let changed = changed(&self.files);
         if std::mem::replace(&mut current.0, changed) != changed {
             match read(&self.files, &self.provider) {
                 Ok(renewed) => current.1 = renewed,

@@ -16,10 +16,10 @@ use anyhow::Context;
 use parking_lot::RwLock;
 use stipule_decode::RawBatch;
 use stipule_engine::{Batch, Changes};
+use stipule_monitor::status::rows;
 use stipule_rules::{Contract, Mode};
 use stipule_source::kafka::{Forwarder, KafkaSettings, Parcel};
 
-use crate::monitor::rows;
 use crate::output::answer::json_rows;
 pub use folder::replay_folder;
 use folder::{enforcer_folder, folders_with_spool};
@@ -210,6 +210,8 @@ fn write_violations(
             }
             Ok(())
         });
-        late.into_iter().for_each(|parcel| enforcer.forwarder.forward(parcel));
+        if let Some(parcel) = late {
+            enforcer.forwarder.forward(parcel);
+        }
     }
 }

@@ -8,11 +8,12 @@ use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use stipule_decode::Micros;
+use stipule_monitor::Assembly;
+use stipule_monitor::contracts::{Definitions, RunOptions};
 use stipule_source::kafka::{KafkaSource, Subscription, Until};
 
 use super::*;
 use crate::config::Config;
-use crate::monitor::{Assembly, Definitions, Setting};
 
 const CONTRACT: &str = "
 name: orders
@@ -60,7 +61,7 @@ fn while_a_rule_cannot_be_evaluated_only_tombstones_are_valid() {
     std::fs::write(&file, CONTRACT).unwrap();
     let definitions = Definitions::of(stipule_rules::load(&[file], &Default::default()));
     let limits = Config::default().limits;
-    let assembly = Assembly::new(definitions, &limits, &Setting::default());
+    let assembly = Assembly::new(definitions, &limits, &RunOptions::default(), 0);
     let enforcers = Enforcers::new(Some(folder.path()));
 
     for unjudged in [vec!["id.unique".to_owned()], Vec::new()] {

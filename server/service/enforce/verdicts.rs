@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::array::RecordBatch;
 use stipule_engine::{Batch, Changes};
-
-use crate::monitor::rows::{self, Row};
+use stipule_monitor::status::rows::{self, Row};
 
 /// A message's topic, partition and offset.
 pub type Origin = (String, i64, i64);

@@ -29,6 +29,24 @@ impl Engine {
         self.amend(view, |operator| operator.add_group(&text_cell(from), &text_cell(to)));
     }
 
+    /// Drops the state of every operator, and has the views that have failed run again. From then on, no view keeps rows.
+    pub fn reset(&mut self) {
+        for operator in self.operators.iter_mut().flatten() {
+            operator.clear();
+        }
+        for (live, stopped) in self.live.iter_mut().zip(&self.program.stopped) {
+            live.kept = Kept::Nothing;
+            live.state_bytes = 0;
+            if matches!(live.status, crate::ViewStatus::Failed(_)) {
+                live.status = crate::ViewStatus::Running;
+                stopped.store(false, std::sync::atomic::Ordering::Relaxed);
+            }
+        }
+        self.total_bytes = 0;
+        self.failed.clear();
+        self.watched.clear();
+    }
+
     /// Says what a view must no longer show. It can be said once.
     pub fn withhold(&mut self, view: RelationId, withheld: Withheld) {
         self.program.catalog.relations[view.0].withheld.get_or_init(|| withheld);

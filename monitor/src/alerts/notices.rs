@@ -1,0 +1,82 @@
+//! What a contract's chat hears that wakes nobody: incidents that were over when they were found, and objectives that
+//! cannot be judged.
+
+use std::time::Duration;
+
+use stipule_rules::{Contract, Severity};
+
+use super::notification::Notice;
+use super::route::Channel;
+use super::watch::ContractAlerts;
+use super::{Address, Alerts, Notification, NotificationKind, Round};
+use crate::status::ContractStatus;
+use crate::{text, time};
+
+/// An objective that has not been stuck for this long is told of again.
+const TOLD_AGAIN_AFTER: Duration = Duration::from_hours(7 * 24);
+/// The newest of these many are in a summary. All are in the history.
+const MAX_SUMMARISED: usize = 100;
+
+impl Alerts {
+    /// Posts a notification that has no end, and so goes to no pager.
+    pub(super) fn tell_chat(
+        &mut self,
+        round: &mut Round,
+        contract: &Contract,
+        severity: Severity,
+        make: impl Fn(Address) -> Notification,
+    ) {
+        for to in Address::all(contract, None, self.router.of_oncall(contract, severity)) {
+            if self.router.channel(&to) != Some(Channel::Pager) {
+                round.made.push(self.post(Notification { severity, ..make(to) }));
+            }
+        }
+    }
+
+    /// Once a backlog has been read, tells in one notification of the incidents in it that are over.
+    pub(super) fn tell_backlog(&mut self, round: &mut Round, of: &ContractStatus, watches: &mut ContractAlerts) {
+        let mut over = Vec::new();
+        for id in std::mem::take(&mut watches.from_backlog) {
+            // One that has lasted into the present is told as any other.
+            let Some(incident) = self.incident(id).filter(|incident| incident.in_backlog) else { continue };
+            if incident.met_at.or(incident.resolved_at).is_none() {
+                watches.from_backlog.push(id);
+            } else if !self.is_silenced(round.now, &incident.contract, &incident.slo)
+                && !self.is_silenced(incident.opened_at, &incident.contract, &incident.slo)
+            {
+                over.push(incident.clone());
+            }
+        }
+        over.drain(..over.len().saturating_sub(MAX_SUMMARISED));
+        let Some(gravest) = over.iter().map(|incident| incident.severity).max() else { return };
+        let now = round.now;
+        let deployment = self.deployment.clone();
+        self.tell_chat(round, &of.contract, gravest.min(Severity::Warning), |to| Notification {
+            incidents: over.clone(),
+            ..Notification::new(now, NotificationKind::Backlog, &deployment, to, NotificationKind::Backlog.name())
+        });
+    }
+
+    /// Tells once of each objective that is stuck.
+    pub(super) fn tell_stuck(&mut self, round: &mut Round, of: &ContractStatus) {
+        for slo_status in of.objectives.iter().filter(|slo_status| slo_status.is_stuck) {
+            let name = &of.contract.name;
+            let objective = &slo_status.objective;
+            if self.is_silenced(round.now, name, &objective.slo) {
+                continue;
+            }
+            let seen_at = self.state.stuck.entry(name.clone()).or_default().insert(objective.slo.clone(), round.now);
+            if seen_at.is_some_and(|at| !time::has_passed(TOLD_AGAIN_AFTER, at, round.now)) {
+                continue;
+            }
+            let reason = text::cut(slo_status.reason.clone().unwrap_or_default(), 1_000);
+            let notice = Notice { slo: objective.slo.clone(), reason };
+            let now = round.now;
+            let deployment = self.deployment.clone();
+            self.tell_chat(round, &of.contract, objective.severity.min(Severity::Warning), |to| Notification {
+                notice: Some(notice.clone()),
+                ..Notification::new(now, NotificationKind::Notice, &deployment, to, &objective.slo)
+            });
+        }
+    }
+}

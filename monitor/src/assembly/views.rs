@@ -1,0 +1,83 @@
+//! Hands the views of contracts and of users to the engine's builder.
+
+use std::collections::HashMap;
+
+use stipule_engine::{Builder, Keep, Name, ViewSpec};
+use stipule_rules::{Compiled, CompiledView, Contract, Mistake, Role};
+
+use super::mistakes::mistake;
+use crate::contracts::{Definitions, checks};
+use crate::snapshot::tables;
+
+/// The views of `monitor` that are those of all contracts together.
+const UNIONS: [(&str, &[Role]); 5] = [
+    ("violations", &[Role::Violations, Role::Standing]),
+    ("history", &[Role::History]),
+    ("traffic", &[Role::Traffic]),
+    ("schema_drift", &[Role::Drift]),
+    ("deprecated_fields", &[Role::Deprecated]),
+];
+
+/// Adds all views to the builder. Gives what is wrong with them.
+pub fn plan(
+    builder: &mut Builder,
+    contracts: &[&Contract],
+    compiled: &mut [Compiled],
+    definitions: &Definitions,
+) -> Vec<Mistake> {
+    let mut specs = Vec::new();
+    let mut subjects = Vec::new();
+    let mut members: HashMap<_, Vec<_>> = HashMap::new();
+    for (contract, compiled) in contracts.iter().zip(compiled) {
+        for view in &mut compiled.views {
+            for (union, _) in UNIONS.iter().filter(|(_, roles)| roles.contains(&view.role)) {
+                members.entry(*union).or_default().push(checks(&view.name));
+            }
+            specs.push(spec(contract, view, !compiled.references.is_empty()));
+            subjects.push(Some((view.subject.clone(), view.place.clone())));
+        }
+    }
+    if !members.contains_key("deprecated_fields") {
+        tables::declare_none_deprecated(builder);
+    }
+    for (name, members) in UNIONS.iter().filter_map(|(name, _)| members.remove_entry(name)) {
+        let mut spec = ViewSpec::default();
+        spec.name = Name::new("monitor", name);
+        spec.members = members;
+        specs.push(spec);
+        subjects.push(None);
+    }
+    for view in definitions.all_views() {
+        let mut spec = ViewSpec::default();
+        spec.name = Name::new("public", &view.name);
+        spec.sql = view.sql.as_str().into();
+        specs.push(spec);
+        subjects.push(Some((format!("the view `{}`", view.name), view.place.clone())));
+    }
+    let refused = builder.views(&specs).into_iter();
+    refused
+        .filter_map(|(index, error)| {
+            subjects[index].as_ref().zip(error).map(|((subject, place), error)| mistake(place, subject, &error))
+        })
+        .collect()
+}
+
+fn spec(contract: &Contract, view: &mut CompiledView, has_references: bool) -> ViewSpec {
+    let mut spec = ViewSpec::default();
+    spec.name = checks(&view.name);
+    spec.sql = std::mem::take(&mut view.sql).into();
+    // What was counted on another topic says nothing of this one.
+    spec.identity = view.identity.take().map(|identity| format!("{}\n{}\n{identity}", contract.name, contract.topic()));
+    spec.lasting = view.lasting;
+    spec.admits_late_rows = view.role == Role::Counts && has_references;
+    spec.span = view.span.map(crate::time::micros);
+    spec.ordered_by = view.ordered_by.take();
+    spec.follows = view.own_clock.then(|| contract.name.clone());
+    spec.keeps_failed_rows = view.rule.is_some() && view.role == Role::Step;
+    spec.watched = view.role == Role::Violations;
+    spec.keep = if spec.watched { Keep::NewestBy("rule".into()) } else { Keep::Nothing };
+    if view.role == Role::Standing {
+        spec.keep = Keep::Newest;
+    }
+    spec
+}

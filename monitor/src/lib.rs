@@ -1,0 +1,22 @@
+//! Data contracts on an engine: verdicts, objectives and incidents.
+//!
+//! **It has no thread, clock, socket or file.** The caller brings the messages and the time, so `serve`, `check` and
+//! `backtest` differ only in those.
+//!
+//! - A [`Checker`] judges messages, and remembers nothing.
+//! - A [`Monitor`] takes the messages of topics, judges objectives, and gives status snapshots and notifications.
+
+pub mod alerts;
+mod assembly;
+mod checker;
+pub mod contracts;
+mod monitor;
+mod objectives;
+pub mod snapshot;
+pub mod status;
+pub mod text;
+pub mod time;
+
+pub use assembly::Assembly;
+pub use checker::{CheckError, Checker};
+pub use monitor::{Monitor, examples_of};

@@ -1,0 +1,399 @@
+//! Reads each objective from its view, and says how it stands given what is known of the source.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use stipule_decode::Micros;
+use stipule_engine::{RelationRef, Snapshot, ViewStatus};
+use stipule_rules::{Measure, Objective, Role, describe_duration};
+
+use super::doubt::{Doubt, Lack};
+use super::source::SourceHealth;
+use crate::contracts::LoadedContract;
+use crate::contracts::counts::ContractCounts;
+use crate::status::rows::{self, Row};
+use crate::status::{BurnWindow, ContractStatus, Status};
+use crate::text::{count, percent};
+use crate::time;
+
+/// An objective's row, and what is known of the views behind it.
+#[derive(Clone, Default)]
+struct Measurement {
+    value: Option<f64>,
+    met: Option<bool>,
+    checked: u64,
+    failed: u64,
+    since: Option<Micros>,
+    /// If the row has a deadline in place of a verdict.
+    due_at: Option<Option<Micros>>,
+    needs: Micros,
+    detail: Option<String>,
+
+    /// When its view began.
+    began: Micros,
+    stopped: Option<(Status, String)>,
+    burn: Vec<BurnWindow>,
+}
+
+/// The last readings of a contract's objectives, which are taken anew only from views that have changed.
+pub struct Judge {
+    readings: Vec<Measurement>,
+    /// By objective: a rule under it has stopped, for this reason.
+    gaps: Vec<Option<String>>,
+    /// By rule: when it last could not be evaluated for a row, if that is known, and why.
+    lapses: HashMap<String, (Option<Micros>, String)>,
+    whole_input: bool,
+    places: HashMap<String, usize>,
+}
+
+fn stopped(view: RelationRef<'_>) -> Option<(Status, String)> {
+    match view.status() {
+        ViewStatus::Failed(why) => Some((Status::Unknown, format!("its view has failed: {why}"))),
+        ViewStatus::Skipped(why) => Some((Status::Skipped, why.clone())),
+        _ => None,
+    }
+}
+
+impl Measurement {
+    fn fill(&mut self, row: Row<'_>) {
+        self.value = row.number("value");
+        self.met = row.flag("met");
+        self.since = row.time("since");
+        self.checked = row.count("checked");
+        self.failed = row.count("failed");
+        self.due_at = row.has("due_at").then(|| row.time("due_at"));
+        self.needs = row.integer("needs_seconds").unwrap_or(0) * time::SECOND;
+        self.detail = row.text("detail").map(str::to_owned);
+    }
+}
+
+impl Judge {
+    /// The times after which a freshness objective is breached, unless a message comes first.
+    pub fn deadlines(&self) -> impl Iterator<Item = Micros> {
+        self.readings.iter().filter_map(|reading| reading.due_at.flatten())
+    }
+    pub fn new(loaded: &LoadedContract, whole_input: bool) -> Self {
+        let places =
+            loaded.objectives.iter().enumerate().map(|(place, objective)| (objective.slo.clone(), place)).collect();
+        Self {
+            readings: vec![Measurement::default(); loaded.objectives.len()],
+            gaps: vec![None; loaded.objectives.len()],
+            lapses: HashMap::new(),
+            whole_input,
+            places,
+        }
+    }
+
+    /// Takes in the views that differ from the `earlier` snapshot of the same engine.
+    pub fn read(&mut self, counts: &mut Arc<ContractCounts>, snapshot: &Snapshot, earlier: Option<&Snapshot>) {
+        let loaded = counts.loaded.clone();
+        let changed =
+            |id| Some(snapshot.get(id)).filter(|view| earlier.is_none_or(|earlier| view.differs_from(earlier)));
+        for (role, view) in loaded.views.iter().filter_map(|(role, id)| Some((role, changed(*id)?))) {
+            match role {
+                Role::Totals => Arc::make_mut(counts).read_totals(view),
+                Role::Objectives(slos) => self.read_objectives(slos, view),
+                Role::Budget => self.read_budget(&loaded, view),
+                _ => {}
+            }
+        }
+        for view in loaded.routing_views.iter().filter_map(|id| changed(*id)) {
+            if let ViewStatus::Failed(why) = view.status() {
+                for (_, gap) in loaded.objectives.iter().zip(&mut self.gaps).filter(|(it, _)| !it.rules.is_empty()) {
+                    *gap = Some(format!("the view {} has failed: {why}", view.name()));
+                }
+            }
+        }
+        for (rule, view) in
+            loaded.rule_steps.iter().chain(&loaded.rule_inputs).filter_map(|(rule, id)| Some((rule, changed(*id)?)))
+        {
+            let is_latest =
+                |(at, _): &(Option<Micros>, _)| at.is_none() || view.erred_at().is_none_or(|own| Some(own) >= *at);
+            if let (_, Some(error)) = view.errors()
+                && self.lapses.get(rule).is_none_or(is_latest)
+            {
+                let why = format!("the rule {rule} could not be evaluated for some rows: {error}");
+                self.lapses.insert(rule.clone(), (view.erred_at(), why));
+            }
+        }
+        for (rule, view) in
+            loaded.rules.iter().zip(&loaded.rule_views).filter_map(|(rule, id)| Some((rule, changed((*id)?)?)))
+        {
+            for (objective, gap) in
+                loaded.objectives.iter().zip(&mut self.gaps).filter(|_| *view.status() != ViewStatus::Running)
+            {
+                if let Some((_, why)) = stopped(view).filter(|_| objective.rules.contains(&rule.id)) {
+                    *gap = Some(format!("the rule {} is not judged: {why}", rule.id));
+                }
+            }
+            if rule.checked.is_empty() {
+                let counted = Arc::make_mut(counts).memory.counted.entry(rule.id.clone()).or_default();
+                let slo_status = view.row_count() as u64;
+                counted.raised += slo_status.saturating_sub(std::mem::replace(&mut counted.standing, slo_status));
+            }
+        }
+    }
+
+    fn read_objectives(&mut self, slos: &[String], view: RelationRef<'_>) {
+        for place in slos.iter().filter_map(|slo| self.places.get(slo)) {
+            let burn = std::mem::take(&mut self.readings[*place].burn);
+            self.readings[*place] = Measurement {
+                began: view.since(),
+                stopped: stopped(view),
+                detail: view.errors().1.map(str::to_owned),
+                burn,
+                ..Measurement::default()
+            };
+        }
+        for row in rows::each(&view.rows()) {
+            if let Some(place) = row.text("slo").and_then(|slo| self.places.get(slo)) {
+                self.readings[*place].fill(row);
+            }
+        }
+    }
+
+    fn read_budget(&mut self, loaded: &LoadedContract, view: RelationRef<'_>) {
+        let batches = view.rows();
+        for (objective, reading) in
+            loaded.objectives.iter().zip(&mut self.readings).filter(|(objective, _)| objective.budget.is_some())
+        {
+            let mut lengths: Vec<_> = objective
+                .burn_alerts()
+                .iter()
+                .flat_map(|alert| [alert.long, alert.short])
+                .chain(objective.budget)
+                .collect();
+            lengths.sort();
+            lengths.dedup();
+            let window = |length: Duration| {
+                let row = rows::each(&batches)
+                    .find(|row| row.text("slo") == Some(&objective.slo) && row.count("seconds") == length.as_secs());
+                BurnWindow {
+                    length,
+                    checked: row.map_or(0, |row| row.count("checked")),
+                    failed: row.map_or(0, |row| row.count("failed")),
+                }
+            };
+            reading.burn = lengths.into_iter().map(window).collect();
+        }
+    }
+
+    /// Why a rule under an objective has left rows of its window unjudged, if one has.
+    fn lapse(&self, objective: &Objective, counts: &ContractCounts, frontier: Option<Micros>) -> Option<&String> {
+        let window = objective.window.unwrap_or(counts.loaded.contract.window());
+        let start =
+            frontier.filter(|_| !self.whole_input).map(|frontier| frontier.saturating_sub(time::micros(window)));
+        let mut lapses = objective.rules.iter().filter_map(|rule| self.lapses.get(rule));
+        lapses.find(|(at, _)| at.is_none() || *at >= start).map(|(_, why)| why)
+    }
+
+    /// Brings a contract's status up to date. `held_for` is why its messages are not being forwarded, if they are not.
+    pub fn judge(
+        &self,
+        contract_status: &mut ContractStatus,
+        counts: &mut Arc<ContractCounts>,
+        health: &SourceHealth,
+        doubts: &[Doubt],
+        held_for: Option<&str>,
+        now: Micros,
+    ) {
+        contract_status.frontier = health.frontier;
+        contract_status.catching_up = health.catching_up;
+        // A contract that is held has its own cause, whatever the brokers do.
+        contract_status.no_broker = health.no_broker && held_for.is_none();
+        for ((slo_status, reading), gap) in contract_status.objectives.iter_mut().zip(&self.readings).zip(&self.gaps) {
+            let objective = &*slo_status.objective;
+            let mut is_stuck = false;
+            let mut is_met_so_far = false;
+            let verdict = match (&objective.skipped, &reading.stopped) {
+                (Some(why), _) => Evaluation::without_value(Status::Skipped, why),
+                _ if objective.measure == Measure::Lag => Evaluation {
+                    status: if held_for.is_some() { Status::Breached } else { health.status },
+                    value: health.lag.map(time::seconds),
+                    since: health.since,
+                    reason: health.reason.clone().or_else(|| held_for.map(str::to_owned)),
+                },
+                (_, Some((status, why))) => Evaluation::without_value(*status, why),
+                _ => {
+                    let verdict = verdict(objective, reading, counts, health.frontier);
+                    let lapse = self.lapse(objective, counts, health.frontier);
+                    let doubt = doubts.iter().find(|doubt| doubt.is_about(objective, verdict.status));
+                    let is_silence = matches!(objective.measure, Measure::Age | Measure::Messages);
+                    let is_new = !counts.memory.breaches.contains_key(&objective.slo);
+                    match (verdict.status, gap.as_ref().or(lapse), doubt) {
+                        (Status::Breached, ..) if is_silence && is_new && health.is_within_outage => {
+                            Evaluation::without_value(
+                                Status::Unknown,
+                                "producers may not have reconnected since the broker outage",
+                            )
+                        }
+                        (_, _, Some(doubt)) => {
+                            is_stuck = doubt.lack == Lack::Keys;
+                            is_met_so_far = doubt.lack == Lack::Past && gap.is_none() && lapse.is_none();
+                            verdict.doubted(doubt)
+                        }
+                        (Status::Ok, Some(why), _) => {
+                            is_stuck = gap.is_none();
+                            Evaluation::without_value(Status::Unknown, why)
+                        }
+                        _ => verdict,
+                    }
+                }
+            };
+            let blind = health
+                .blind
+                .as_ref()
+                .filter(|_| verdict.status != Status::Skipped && objective.measure != Measure::Lag);
+            let status = if blind.is_some() { Status::Unknown } else { verdict.status };
+            let breached_since = note_breach(counts, &objective.slo, &verdict, health.frontier.unwrap_or(now));
+            slo_status.since = breached_since
+                .or(slo_status
+                    .since
+                    .filter(|_| status == slo_status.status && slo_status.at_frontier != Status::Breached))
+                .or(Some(now));
+            slo_status.budget_remaining = budget_remaining(objective, reading).filter(|_| status != Status::Skipped);
+            slo_status.status = status;
+            slo_status.at_frontier = verdict.status;
+            slo_status.value = verdict.value;
+            slo_status.reason = blind.or(verdict.reason.as_ref()).cloned();
+            slo_status.reason_at_frontier = verdict.reason;
+            slo_status.checked = reading.checked;
+            slo_status.failed = reading.failed;
+            slo_status.burn.clone_from(&reading.burn);
+            slo_status.is_stuck = is_stuck && blind.is_none();
+            slo_status.is_met_so_far = is_met_so_far && (blind.is_none() || health.catching_up);
+            if is_met_so_far && counts.memory.breaches.contains_key(&slo_status.objective.slo) {
+                Arc::make_mut(counts).memory.breaches.remove(&slo_status.objective.slo);
+            }
+        }
+    }
+}
+
+struct Evaluation {
+    status: Status,
+    value: Option<f64>,
+    /// When a breach began, if the view tells.
+    since: Option<Micros>,
+    reason: Option<String>,
+}
+
+impl Evaluation {
+    fn without_value(status: Status, reason: &str) -> Self {
+        Self { status, value: None, since: None, reason: Some(reason.into()) }
+    }
+
+    /// A breach that is in doubt keeps its counts.
+    fn doubted(self, doubt: &Doubt) -> Self {
+        match self.reason.filter(|_| doubt.lack == Lack::Keys) {
+            Some(breach) => Self {
+                value: self.value,
+                ..Self::without_value(Status::Unknown, &format!("{breach}, but {}", doubt.reason))
+            },
+            None => Self::without_value(Status::Unknown, &doubt.reason),
+        }
+    }
+}
+
+/// Gives when the breach began, if there is one. That stays while its first violations leave the window.
+fn note_breach(counts: &mut Arc<ContractCounts>, slo: &str, verdict: &Evaluation, at: Micros) -> Option<Micros> {
+    match (verdict.status, counts.memory.breaches.get(slo).copied()) {
+        (Status::Breached, None) => {
+            Some(*Arc::make_mut(counts).memory.breaches.entry(slo.into()).or_insert(verdict.since.unwrap_or(at)))
+        }
+        (Status::Breached, since) => since,
+        (Status::Ok, Some(_)) => {
+            Arc::make_mut(counts).memory.breaches.remove(slo);
+            None
+        }
+        _ => None,
+    }
+}
+
+fn verdict(
+    objective: &Objective,
+    reading: &Measurement,
+    counts: &ContractCounts,
+    frontier: Option<Micros>,
+) -> Evaluation {
+    if let Some(due_at) = reading.due_at {
+        let Some((due_at, frontier)) = due_at.zip(frontier) else {
+            return Evaluation::without_value(Status::Unknown, "no event time has been read");
+        };
+        let age = counts.age(Some(frontier));
+        let what = if counts.last_event_time().is_some() {
+            "the newest event is"
+        } else {
+            "there has been no event, and the watch is"
+        };
+        let reason = (frontier > due_at).then(|| {
+            format!("{what} {} old; another was due at {}", time::span(age.unwrap_or(0)), time::for_people(due_at))
+        });
+        return Evaluation {
+            status: if reason.is_some() { Status::Breached } else { Status::Ok },
+            value: age.map(time::seconds),
+            since: Some(due_at),
+            reason,
+        };
+    }
+    // A view that began after its contract did has seen only what came since.
+    let mut seen_from = counts.read_from().max(Some(reading.began).filter(|began| *began > counts.memory.loaded_at));
+    if let Some(from) = counts.memory.counted.get(&objective.slo).and_then(|counted| counted.whole_from) {
+        seen_from = Some(from);
+    }
+    let seen = seen_from.zip(frontier).map_or(0, |(from, frontier)| frontier.saturating_sub(from).max(0));
+    let (status, reason) = match reading.met {
+        _ if seen < reading.needs => (
+            Status::Unknown,
+            Some(format!(
+                "it needs {} of messages, and {} have been read",
+                time::span(reading.needs),
+                time::span(seen)
+            )),
+        ),
+        Some(true) => (Status::Ok, None),
+        Some(false) => (Status::Breached, Some(breach(objective, reading))),
+        None => (
+            Status::Unknown,
+            Some(format!("it cannot be evaluated: {}", reading.detail.as_deref().unwrap_or("its view has no verdict"))),
+        ),
+    };
+    Evaluation { status, value: reading.value, since: reading.since, reason }
+}
+
+fn breach(objective: &Objective, reading: &Measurement) -> String {
+    let failed = count(reading.failed);
+    let checked = count(reading.checked);
+    let value = reading.value.unwrap_or(0.0);
+    let share = percent(reading.failed as f64 / reading.checked.max(1) as f64);
+    let what = match (objective.measure, &reading.detail) {
+        (Measure::PassingShare, Some(_)) => format!("{failed} of {checked} groups fail"),
+        (Measure::PassingShare, None) => format!("{failed} of {checked} fail ({share})"),
+        (Measure::NullShare, _) => format!("{failed} of {checked} are NULL ({share})"),
+        (Measure::Messages, _) => crate::text::counted(value as u64, "message"),
+        (Measure::Shift, _) => format!("the PSI is {value:.3}"),
+        _ => crate::text::counted(reading.failed, "row"),
+    };
+    let window =
+        objective.window.map(|window| format!(" in the last {}", describe_duration(window))).unwrap_or_default();
+    let detail = reading
+        .detail
+        .as_ref()
+        .map(|detail| format!("{} {detail}", if objective.measure == Measure::Messages { ";" } else { ", such as" }));
+    format!("{what}{window}{}", detail.unwrap_or_default())
+}
+
+/// From the sums of the counts over the budget's period, or over the whole input.
+fn budget_remaining(objective: &Objective, reading: &Measurement) -> Option<f64> {
+    let period = objective.budget?;
+    let target = objective.target?;
+    let (checked, failed) = reading
+        .burn
+        .iter()
+        .find(|window| window.length == period)
+        .map_or((reading.checked, reading.failed), |window| (window.checked, window.failed));
+    // A share is exact in billionths, and 1 - 0.99 as a double is not.
+    let allowed =
+        (if objective.measure == Measure::NullShare { target } else { 1.0 - target } * 1e9).round() * checked as f64;
+    Some(if failed == 0 { 1.0 } else { (allowed - failed as f64 * 1e9) / allowed }).filter(|left| left.is_finite())
+}

@@ -1,0 +1,5 @@
+//! Gives each objective its status, from its view and from how the reading of its topic goes.
+
+pub mod doubt;
+pub mod judge;
+pub mod source;

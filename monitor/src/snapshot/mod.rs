@@ -1,0 +1,75 @@
+//! All that the monitor knows at one moment. Queries, metrics and reports read a status snapshot, and never the monitor.
+
+mod resets;
+pub(crate) mod tables;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use stipule_decode::Micros;
+use stipule_engine::{Query, Snapshot};
+use stipule_rules::Mistake;
+use stipule_source::{PartitionProgress, TopicProgress};
+
+use crate::alerts::AlertSnapshot;
+use crate::contracts::{ContractCounts, Definitions, Gauges};
+use crate::status::ContractStatus;
+pub use resets::Resets;
+pub use tables::lag_messages;
+
+#[derive(Clone)]
+pub struct StatusSnapshot {
+    pub now: Micros,
+    pub definitions: Arc<Definitions>,
+    pub snapshot: Arc<Snapshot>,
+    /// Side by side with `statuses`.
+    pub contracts: Vec<Arc<ContractCounts>>,
+    pub statuses: Arc<Vec<ContractStatus>>,
+    /// By subscription.
+    pub topics: BTreeMap<Arc<str>, Arc<TopicProgress>>,
+    pub gauges: Arc<[Gauges]>,
+    /// Those that `--discover` has found.
+    pub cluster_topics: Arc<[String]>,
+    /// What the last reload refused.
+    pub load_errors: Arc<[Mistake]>,
+    pub resets: Resets,
+    pub alerts: Arc<AlertSnapshot>,
+}
+
+impl StatusSnapshot {
+    pub fn each_contract(&self) -> impl Iterator<Item = (&ContractCounts, &ContractStatus)> + Clone {
+        self.contracts.iter().map(AsRef::as_ref).zip(self.statuses.iter())
+    }
+
+    /// Each once, though several subscriptions may read it.
+    pub fn partitions(&self) -> Vec<&PartitionProgress> {
+        let mut all: Vec<_> = self.topics.values().map(Arc::as_ref).flat_map(|topic| &topic.partitions).collect();
+        all.sort_by_key(|partition| (&partition.topic, partition.partition));
+        all.dedup_by_key(|partition| (&partition.topic, partition.partition));
+        all
+    }
+
+    /// Each topic that is read or has been discovered, with the first contract that reads it.
+    pub fn coverage(&self) -> BTreeMap<&str, Option<&str>> {
+        let mut topics: BTreeMap<_, _> = self.cluster_topics.iter().map(|topic| (topic.as_str(), None)).collect();
+        for contract in self.statuses.iter().map(|contract_status| &contract_status.contract) {
+            let matched = self
+                .topics
+                .get(contract.topic())
+                .into_iter()
+                .flat_map(|read| &read.partitions)
+                .map(|partition| partition.topic.as_str());
+            for topic in matched.chain(Some(contract.topic()).filter(|topic| !topic.starts_with('^'))) {
+                topics.entry(topic).or_default().get_or_insert(contract.name.as_str());
+            }
+        }
+        topics
+    }
+
+    /// A query that can read the tables of `monitor` too. Run it on [`Self::snapshot`].
+    pub fn query(self: &Arc<Self>, sql: &str, now: Micros) -> Query {
+        let mut query = Query::new(sql, now);
+        query.tables = Some(self.clone());
+        query
+    }
+}

@@ -1,0 +1,110 @@
+//! How each objective stands: what the monitor reads from its views, and what alerting, metrics and reports consume.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use stipule_decode::Micros;
+use stipule_rules::{Contract, Objective};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Skipped,
+    Ok,
+    Unknown,
+    Breached,
+}
+
+impl Status {
+    pub const ALL: [Self; 4] = [Self::Ok, Self::Breached, Self::Unknown, Self::Skipped];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Skipped => "skipped",
+            Self::Ok => "ok",
+            Self::Unknown => "unknown",
+            Self::Breached => "breached",
+        }
+    }
+}
+
+/// One contract at one moment.
+#[derive(Clone, Debug)]
+pub struct ContractStatus {
+    pub contract: Arc<Contract>,
+    /// The time up to which its topic is known to have been read.
+    pub frontier: Option<Micros>,
+    /// It is reading a backlog. `status` is then `unknown`, and `at_frontier` says how things stood back then.
+    pub catching_up: bool,
+    /// No broker answers, which is one cause for all contracts.
+    pub no_broker: bool,
+    pub objectives: Vec<ObjectiveStatus>,
+}
+
+impl ContractStatus {
+    /// The worst of its objectives'.
+    pub fn status(&self) -> Status {
+        self.objectives.iter().map(|slo_status| slo_status.status).max().unwrap_or(Status::Skipped)
+    }
+
+    pub fn objective(&self, slo: &str) -> Option<&ObjectiveStatus> {
+        self.objectives.iter().find(|slo_status| slo_status.objective.slo == slo)
+    }
+}
+
+/// One objective at one moment.
+#[derive(Clone, Debug)]
+pub struct ObjectiveStatus {
+    pub objective: Arc<Objective>,
+    pub status: Status,
+    /// The status as of the frontier, whether or not that is the present.
+    pub at_frontier: Status,
+    pub value: Option<f64>,
+    /// When it took this status. For a breach: the first failing arrival, or the missed deadline.
+    pub since: Option<Micros>,
+    /// Why it is not ok, in a line for people.
+    pub reason: Option<String>,
+    /// The same for `at_frontier`.
+    pub reason_at_frontier: Option<String>,
+    /// What its window holds.
+    pub checked: u64,
+    pub failed: u64,
+    /// With a `budget`: the share of it that is left, which is negative once it is overspent.
+    pub budget_remaining: Option<f64>,
+    /// With a `budget`: the counts of each window that burn rates are judged over.
+    pub burn: Vec<BurnWindow>,
+    /// It is unknown for a reason that will not pass by itself, of which its owner should hear.
+    pub is_stuck: bool,
+    /// It is unknown only because it has not seen far enough back. All that it has seen is met, which ends an incident.
+    pub is_met_so_far: bool,
+}
+
+impl ObjectiveStatus {
+    /// With nothing measured.
+    pub fn new(objective: impl Into<Arc<Objective>>, status: Status) -> Self {
+        Self {
+            objective: objective.into(),
+            status,
+            at_frontier: status,
+            value: None,
+            since: None,
+            reason: None,
+            reason_at_frontier: None,
+            checked: 0,
+            failed: 0,
+            budget_remaining: None,
+            burn: Vec::new(),
+            is_stuck: false,
+            is_met_so_far: false,
+        }
+    }
+}
+
+/// What a trailing window holds.
+#[derive(Clone, Copy, Debug)]
+pub struct BurnWindow {
+    pub length: Duration,
+    pub checked: u64,
+    pub failed: u64,
+}

@@ -1,0 +1,25 @@
+//! Plans contracts under a config.
+
+use stipule_monitor::Assembly;
+use stipule_monitor::contracts::{Definitions, RunOptions};
+use stipule_monitor::text::counted;
+
+use crate::clock;
+use crate::config::Config;
+
+/// Builds the engine, whatever mistakes there are.
+pub fn plan(definitions: Definitions, config: &Config, run: &RunOptions) -> Assembly {
+    let run = RunOptions { schemas: config.schemas(), source_times: config.source, ..run.clone() };
+    Assembly::new(definitions, &config.limits, &run, clock::now())
+}
+
+/// Builds the engine, unless there are errors, which are then printed.
+pub fn assemble(definitions: Definitions, config: &Config, run: &RunOptions) -> anyhow::Result<Assembly> {
+    let assembly = plan(definitions, config, run);
+    for error in assembly.errors() {
+        eprintln!("{error}\n");
+    }
+    let errors = assembly.errors().count() as u64;
+    anyhow::ensure!(errors == 0, "nothing was read, because of {}", counted(errors, "mistake"));
+    Ok(assembly)
+}
