@@ -8,6 +8,7 @@ mod diff;
 mod infer;
 mod model;
 mod read;
+mod sql;
 mod write;
 
 pub use compile::{
@@ -16,17 +17,19 @@ pub use compile::{
 pub use diff::{Bump, Change, ChangeClass, Comparison, compare};
 pub use infer::{Inferred, TaggedFields, infer};
 pub use model::contract::{
-    Compatibility, Consumer, Contract, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped, Source,
-    UnknownFields, View, ViewMetric, WireFormat,
+    Compatibility, Consumer, Contract, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped, Source, View,
+    ViewMetric, WireFormat,
 };
-pub use model::duration::{describe_duration, parse_duration};
-pub use model::field::{Bound, Encoding, Field, FieldType, NullMeans, Reference};
+pub use model::duration::{DurationError, describe_duration, parse_duration};
+pub use model::field::{Bound, CheckKind, Encoding, Field, FieldType, NullMeans, Reference, UnknownFields};
 pub use model::mistake::{Level, Mistake, Place, suggest};
+pub use model::number::Share;
 pub use model::objective::{
-    Alerting, BurnAlert, Freshness, Latency, Measure, Objective, Rule, RuleKind, Severity, Share, Sla, Stated,
+    Alerting, BurnAlert, Freshness, Latency, Measure, Objective, Rule, RuleKind, Severity, Sla, Stated,
 };
 pub use model::pii::{Pii, paths_overlap};
 pub use read::{Files, LoadOptions, LoadedFiles, MemoryFiles, SubjectSchema, Subjects, load};
+pub use sql::{quote_name, quote_text};
 pub use write::{Target, Written, escape_markdown, write};
 
 use model::contract::{Deprecation, VersionFrom};

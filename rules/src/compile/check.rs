@@ -1,16 +1,9 @@
-//! The SQL that a user writes in a rule: parsed, and taken apart as far as the compiler needs.
+//! The SQL that a user writes in a rule, taken apart as far as the compiler needs.
 
-use sqlparser::ast::{BinaryOperator, Expr, FunctionArguments, Query, WindowType};
-use sqlparser::dialect::GenericDialect;
-use sqlparser::keywords::Keyword;
-use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, Tokenizer};
+use sqlparser::ast::{BinaryOperator, Expr, FunctionArguments, WindowType};
 
-use super::sql::Sql;
-use super::walk::{Part, walk};
-
-/// How many operators and keywords one expression may chain. A tree is walked by recursion.
-const CHAIN: usize = 2_000;
+use crate::sql::visit::{SqlPart, visit};
+use crate::sql::{Sql, parse};
 
 const AGGREGATES: [&str; 40] = [
     "approx_distinct",
@@ -54,37 +47,6 @@ const AGGREGATES: [&str; 40] = [
     "var_sample",
     "variance",
 ];
-
-fn parse<T>(text: &str, read: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserError>) -> Result<T, String> {
-    let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|error| error.to_string())?;
-    let chains = |token: &Token| match token {
-        Token::Word(word) => word.keyword != Keyword::NoKeyword,
-        other => {
-            !matches!(other, Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_))
-        }
-    };
-    if tokens.iter().filter(|token| chains(&token.token)).count() > CHAIN {
-        return Err(format!("it has more than {CHAIN} operators and keywords"));
-    }
-    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
-    let plain = |error: ParserError| {
-        error.to_string().replacen("sql parser error: Expected:", "expected", 1).replacen(", found:", ", found", 1)
-    };
-    let parsed = read(&mut parser).map_err(plain)?;
-    while parser.consume_token(&Token::SemiColon) {}
-    match parser.next_token().token {
-        Token::EOF => Ok(parsed),
-        extra => Err(format!("it goes on with `{extra}` after it should have ended")),
-    }
-}
-
-pub(super) fn expression(text: &str) -> Result<Expr, String> {
-    parse(text, |parser| parser.parse_expr())
-}
-
-pub(super) fn query(text: &str) -> Result<Box<Query>, String> {
-    parse(text, |parser| parser.parse_query())
-}
 
 fn function_name(expr: &Expr) -> Option<String> {
     let Expr::Function(call) = expr else { return None };
@@ -145,14 +107,17 @@ pub(super) fn looks_back(expr: &Expr, seq: &str) -> bool {
 /// Puts `clock` in the place of `now()` and its like. Gives whether there was any.
 pub(super) fn replace_clock(expr: &mut Expr, clock: &Sql) -> bool {
     let mut found = false;
-    walk(expr, &mut |part| {
-        let Part::Enter(expr) = part else { return };
+    visit(expr, &mut |part| {
+        let SqlPart::Enter(expr) = part else { return };
         let replacement = match function_name(expr).as_deref() {
-            Some("now" | "current_timestamp") => expression(clock.piece()).ok(),
-            Some("current_date" | "today") => expression(&format!("CAST({} AS DATE)", clock.piece())).ok(),
+            Some("now" | "current_timestamp") => parse::expression(clock.piece()).ok(),
+            Some("current_date" | "today") => parse::expression(&format!("CAST({} AS DATE)", clock.piece())).ok(),
             _ => None,
         };
-        found |= replacement.map(|replacement| *expr = replacement).is_some();
+        if let Some(replacement) = replacement {
+            *expr = replacement;
+            found = true;
+        }
     });
     found
 }
@@ -161,13 +126,13 @@ pub(super) fn replace_clock(expr: &mut Expr, clock: &Sql) -> bool {
 pub(super) fn outermost(expr: &mut Expr, test: fn(&Expr) -> bool, mut found: impl FnMut(&mut Expr)) {
     // How far below a part that was found the walk is.
     let mut depth = 0_usize;
-    walk(expr, &mut |part| match part {
-        Part::Enter(_) if depth > 0 => depth += 1,
-        Part::Enter(expr) if test(expr) => {
+    visit(expr, &mut |part| match part {
+        SqlPart::Enter(_) if depth > 0 => depth += 1,
+        SqlPart::Enter(expr) if test(expr) => {
             found(expr);
             depth = 1;
         }
-        Part::Leave => depth = depth.saturating_sub(1),
+        SqlPart::Leave => depth = depth.saturating_sub(1),
         _ => {}
     });
 }
@@ -176,7 +141,11 @@ pub(super) fn outermost(expr: &mut Expr, test: fn(&Expr) -> bool, mut found: imp
 pub(super) fn parts<'a>(exprs: impl IntoIterator<Item = &'a Expr>, test: fn(&Expr) -> bool) -> Vec<Expr> {
     let mut parts = Vec::new();
     for expr in exprs {
-        outermost(&mut expr.clone(), test, |part| parts.extend((!parts.contains(part)).then(|| part.clone())));
+        outermost(&mut expr.clone(), test, |part| {
+            if !parts.contains(part) {
+                parts.push(part.clone());
+            }
+        });
     }
     parts
 }

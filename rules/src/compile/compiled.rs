@@ -3,8 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::sql::Sql;
-use crate::{Alerting, Mistake, Objective, Place, Severity, View};
+use crate::sql::Sql;
+use crate::{Alerting, CheckKind, Mistake, Objective, Place, Severity};
 
 /// A contract as SQL.
 #[derive(Clone, Debug, Default)]
@@ -157,8 +157,7 @@ pub mod counters {
 #[non_exhaustive]
 pub struct CompiledRule {
     pub id: String,
-    /// `decode`, `unknown_fields`, the name of a constraint, `row`, `window`, `query`, `distribution` or `json_schema`.
-    pub kind: &'static str,
+    pub kind: CheckKind,
     /// The paths of the fields that it is about.
     pub fields: Vec<String>,
     pub severity: Severity,
@@ -193,7 +192,7 @@ impl CompiledRule {
     /// The one field that a constraint is on.
     pub fn field(&self) -> Option<&str> {
         match &self.fields[..] {
-            [field] if !matches!(self.kind, "row" | "window" | "query") => Some(field),
+            [field] if !matches!(self.kind, CheckKind::Row | CheckKind::Window | CheckKind::Query) => Some(field),
             _ => None,
         }
     }
@@ -206,18 +205,5 @@ impl fmt::Display for Compiled {
             writeln!(f, "CREATE MATERIALIZED VIEW checks.{} AS\n{};\n", Sql::name(&view.name).piece(), view.sql)
         };
         self.views.iter().try_for_each(statement)
-    }
-}
-
-/// The statement that makes it. The query may end in a comment, so the semicolon has a line of its own.
-impl fmt::Display for View {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let end = if self.sql.contains("--") { "\n;" } else { ";" };
-        write!(
-            f,
-            "CREATE MATERIALIZED VIEW {} AS\n{}{end}",
-            Sql::name(&self.name).piece(),
-            self.sql.trim().trim_end_matches(';')
-        )
     }
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::judge::Violations;
-use super::sql::{Sql, sql};
 use super::{Compiler, Role, identity};
-use crate::{Alerting, Bound, Contract, Field, FieldType};
+use crate::sql::{Sql, SqlDialect, sql};
+use crate::{Alerting, CheckKind, Contract, Field, FieldType};
 
 /// For how long a primary key must not repeat.
 pub(super) const KEY_WITHIN: Duration = Duration::from_hours(1);
@@ -16,41 +16,17 @@ const LISTED_VALUES: usize = 12;
 
 /// The value of the field at a path, if there is one outside any array or map.
 pub(super) fn column(contract: &Contract, path: &str) -> Option<Sql> {
-    fn find(fields: &[Field], path: &str, value: &dyn Fn(&str) -> Sql) -> Option<Sql> {
-        fields.iter().find_map(|field| match (path.strip_prefix(&field.name)?, &field.kind) {
-            ("", _) => Some(value(&field.name)),
-            (rest, FieldType::Object { fields, .. }) => {
-                let parent = value(&field.name);
-                find(fields, rest.strip_prefix('.')?, &|name| member(&parent, name))
-            }
-            _ => None,
-        })
+    let along = contract.fields_along(path)?;
+    let mut value = Sql::name(&along[0].name);
+    for (parent, field) in along.iter().zip(&along[1..]) {
+        let FieldType::Object { .. } = parent.kind else { return None };
+        value = member(&value, &field.name);
     }
-    find(&contract.fields, path, &Sql::name)
-}
-
-/// The field at a path.
-pub(super) fn field_at<'a>(contract: &'a Contract, path: &str) -> Option<&'a Field> {
-    contract.all_fields().into_iter().find(|(other, _)| other == path).map(|(_, field)| field)
+    Some(value)
 }
 
 fn member(object: &Sql, name: &str) -> Sql {
     sql!("get_field({}, {})", object, Sql::text(name))
-}
-
-fn literal(kind: &FieldType, value: &str) -> Sql {
-    let text = Sql::text(value);
-    match kind {
-        FieldType::Int | FieldType::Bigint | FieldType::Decimal { .. } => Sql::number(value),
-        FieldType::Double => sql!("CAST({} AS DOUBLE)", text),
-        FieldType::Boolean if value == "true" => sql!("TRUE"),
-        FieldType::Boolean => sql!("FALSE"),
-        FieldType::Timestamp => sql!("CAST({} AS TIMESTAMP)", text),
-        FieldType::Date => sql!("CAST({} AS DATE)", text),
-        FieldType::Time => sql!("CAST({} AS TIME)", text),
-        FieldType::Bytes => sql!("decode({}, 'base64')", text),
-        _ => text,
-    }
 }
 
 fn listed(values: &[String]) -> String {
@@ -58,143 +34,44 @@ fn listed(values: &[String]) -> String {
     values[..values.len() - more].join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
 }
 
-/// A condition on a value between two ends, and the same in words.
-fn between(value: &Sql, low: Option<(Sql, &Bound)>, high: Option<(Sql, &Bound)>) -> Option<(Sql, String)> {
-    let low = low.map(|(limit, end)| {
-        if end.exclusive {
-            (sql!("{} > {}", value, limit), format!("above {}", end.value))
-        } else {
-            (sql!("{} >= {}", value, limit), format!("at least {}", end.value))
-        }
-    });
-    let high = high.map(|(limit, end)| {
-        if end.exclusive {
-            (sql!("{} < {}", value, limit), format!("below {}", end.value))
-        } else {
-            (sql!("{} <= {}", value, limit), format!("at most {}", end.value))
-        }
-    });
-    low.into_iter()
-        .chain(high)
-        .reduce(|low, high| (sql!("{} AND {}", low.0, high.0), format!("{} and {}", low.1, high.1)))
-}
-
-fn length(field: &Field, value: &Sql) -> Option<(Sql, String)> {
-    let (length, unit) = match field.kind {
-        FieldType::Array(_) => {
-            (sql!("CASE WHEN {} IS NOT NULL THEN coalesce(array_length({}), 0) END", value, value), "items")
-        }
-        FieldType::Map(_) => (sql!("cardinality({})", value), "entries"),
-        FieldType::Bytes => (sql!("octet_length(encode({}, 'hex')) / 2", value), "bytes"),
-        _ => (sql!("character_length({})", value), "characters"),
+/// What a value must do to meet one of the field's constraints, such as `be at least 0 and below 10`.
+fn requirement(kind: CheckKind, field: &Field) -> String {
+    let both = |ends: [Option<String>; 2]| ends.into_iter().flatten().collect::<Vec<_>>().join(" and ");
+    let unit = match field.kind {
+        FieldType::Array(_) => "items",
+        FieldType::Map(_) => "entries",
+        FieldType::Bytes => "bytes",
+        _ => "characters",
     };
-    if let Some(exact) = field.min_length.filter(|_| field.min_length == field.max_length) {
-        return Some((sql!("{} = {}", length, Sql::number(exact)), format!("have {exact} {unit}")));
-    }
-    let [low, high] = [field.min_length, field.max_length]
-        .map(|end| end.map(|end| Bound { value: end.to_string(), exclusive: false }));
-    let [low, high] = [&low, &high].map(|end| end.as_ref().map(|end| (Sql::number(&end.value), end)));
-    between(&length, low, high).map(|(condition, words)| (condition, format!("have {words} {unit}")))
-}
-
-/// Each constraint of a field: its name, the condition that a value must meet, and what it "must" do in words.
-pub(super) fn conditions(field: &Field, value: &Sql) -> Vec<(&'static str, (Sql, String))> {
-    let literals = |values: &[String]| Sql::join(", ", values.iter().map(|value| literal(&field.kind, value)));
-    let [low, high] =
-        [&field.minimum, &field.maximum].map(|end| end.as_ref().map(|end| (literal(&field.kind, &end.value), end)));
-    let allowed = |values: &Vec<String>| match values.is_empty() {
-        true => (sql!("{} IS NULL", value), "have no value".into()),
-        false => (sql!("{} IN ({})", value, literals(values)), format!("be one of {}", listed(values))),
-    };
-    let multiple = |of: &String| {
-        let condition = match (&field.kind, literal(&field.kind, of)) {
-            // Doubles such as 0.1 are not exact, so neither is their quotient.
-            (FieldType::Double, of) => {
-                sql!("abs({0} / {1} - round({0} / {1})) <= abs({0} / {1}) * CAST('1e-14' AS DOUBLE)", value, of)
+    match kind {
+        CheckKind::Enum => match field.allowed.as_deref().unwrap_or_default() {
+            [] => "have no value".into(),
+            allowed => format!("be one of {}", listed(allowed)),
+        },
+        CheckKind::Forbidden => format!("not be {}", listed(&field.forbidden)),
+        CheckKind::Range => format!("be {}", both(field.range_in_words())),
+        CheckKind::MultipleOf => format!("be a multiple of {}", field.multiple_of.as_deref().unwrap_or_default()),
+        CheckKind::Length => match (field.min_length, field.max_length) {
+            (Some(least), Some(most)) if least == most => format!("have {least} {unit}"),
+            (least, most) => {
+                let ends = [least.map(|least| format!("at least {least}")), most.map(|most| format!("at most {most}"))];
+                format!("have {} {unit}", both(ends))
             }
-            (_, of) => sql!("{} % {} = 0", value, of),
-        };
-        (condition, format!("be a multiple of {of}"))
-    };
-    let forbidden =
-        || (sql!("{} NOT IN ({})", value, literals(&field.forbidden)), format!("not be {}", listed(&field.forbidden)));
-    let all = [
-        ("enum", field.allowed.as_ref().map(allowed)),
-        ("forbidden", (!field.forbidden.is_empty()).then(forbidden)),
-        ("range", between(value, low, high).map(|(condition, words)| (condition, format!("be {words}")))),
-        ("multiple_of", field.multiple_of.as_ref().map(multiple)),
-        ("length", length(field, value)),
-        (
-            "pattern",
-            field
-                .pattern
-                .as_ref()
-                .map(|pattern| (sql!("matches({}, {})", value, Sql::text(pattern)), format!("match {pattern}"))),
-        ),
-        (
-            "format",
-            field
-                .format
-                .as_ref()
-                .map(|name| (sql!("has_format({}, {})", value, Sql::text(name)), format!("have the format {name}"))),
-        ),
-        (
-            "unique_items",
-            field.unique_items.then(|| {
-                let items = comparable_items(field, value);
-                (sql!("array_length(array_distinct({})) = array_length({})", items, value), "have no item twice".into())
-            }),
-        ),
-    ];
-    all.into_iter().filter_map(|(name, condition)| Some((name, condition?))).collect()
-}
-
-/// The array with its items so written that equal ones are the same in any order of keys.
-fn comparable_items(array: &Field, value: &Sql) -> Sql {
-    if matches!(&array.kind, FieldType::Array(item) if item.kind == FieldType::Json) {
-        return sql!("canonical_json({})", value);
-    }
-    match json_paths(array) {
-        Some(paths) => sql!("comparable({}, {})", value, Sql::text(&serde_json::json!(paths).to_string())),
-        None => value.clone(),
-    }
-}
-
-/// The names on the way to each `json` value within a field, or `None` if it holds no such value and no map.
-fn json_paths(field: &Field) -> Option<Vec<Vec<&str>>> {
-    match &field.kind {
-        FieldType::Json => Some(vec![Vec::new()]),
-        FieldType::Array(item) => json_paths(item),
-        FieldType::Map(item) => Some(json_paths(item).unwrap_or_default()),
-        FieldType::Object { fields, .. } => {
-            let mut all = None::<Vec<_>>;
-            for field in fields {
-                let Some(paths) = json_paths(field) else { continue };
-                let named = paths.into_iter().map(|path| [vec![field.name.as_str()], path].concat());
-                all.get_or_insert_default().extend(named);
-            }
-            all
-        }
-        _ => None,
+        },
+        CheckKind::Pattern => format!("match {}", field.pattern.as_deref().unwrap_or_default()),
+        CheckKind::Format => format!("have the format {}", field.format.as_deref().unwrap_or_default()),
+        _ => "have no item twice".into(),
     }
 }
 
 /// Only declared fields are read, so all objects that have none look the same.
 fn holds_unread_object(field: &Field) -> bool {
-    match &field.kind {
-        FieldType::Object { fields, .. } => fields.is_empty() || fields.iter().any(holds_unread_object),
-        FieldType::Array(inner) | FieldType::Map(inner) => holds_unread_object(inner),
-        _ => false,
-    }
+    matches!(&field.kind, FieldType::Object { fields, .. } if fields.is_empty())
+        || field.children().iter().any(holds_unread_object)
 }
 
 fn has_conditions(field: &Field) -> bool {
-    !conditions(field, &sql!("_item")).is_empty()
-        || match &field.kind {
-            FieldType::Object { fields, .. } => fields.iter().any(has_conditions),
-            FieldType::Array(inner) | FieldType::Map(inner) => has_conditions(inner),
-            _ => false,
-        }
+    field.constraints().any(|kind| kind != CheckKind::Required) || field.children().iter().any(has_conditions)
 }
 
 /// Relations with a row for each item of an array, as `_item`, beside the metadata of its message.
@@ -260,11 +137,12 @@ impl Compiler<'_> {
 
     fn field(&mut self, field: &Field, path: &str, value: &Sql, items: Option<&Items>) {
         let none = Alerting::default();
-        for (kind, (condition, must)) in conditions(field, value) {
+        for (kind, condition) in SqlDialect::Engine.conditions(field, value) {
+            let must = requirement(kind, field);
             let mut rule =
                 self.new_rule(&format!("{path}.{kind}"), kind, vec![path.into()], format!("{path} must {must}"), &none);
             rule.identity = identity::of_constraint(kind, path, field);
-            if kind == "unique_items" && holds_unread_object(field) {
+            if kind == CheckKind::UniqueItems && holds_unread_object(field) {
                 self.skip(
                     rule,
                     "its items hold an object with no declared fields; declare them, or give it the type `json`",
@@ -294,15 +172,17 @@ impl Compiler<'_> {
         }
         let (inner, list, places) = match &field.kind {
             FieldType::Object { fields, .. } => {
-                return fields.iter().for_each(|inner| {
-                    self.field(inner, &format!("{path}.{}", inner.name), &member(value, &inner.name), items)
-                });
+                for inner in fields {
+                    self.field(inner, &format!("{path}.{}", inner.name), &member(value, &inner.name), items);
+                }
+                return;
             }
             FieldType::Array(item) => (item, value.clone(), sql!("positions({})", value)),
             FieldType::Map(entry) => (entry, sql!("map_values({})", value), sql!("map_keys({})", value)),
             _ => return,
         };
-        let (path, suffix) = (format!("{path}[]"), format!(":items {path}"));
+        let suffix = format!(":items {path}");
+        let path = format!("{path}[]");
         let whole = || Items { shared: self.messages(), held: self.with_short_payloads(), levels: Vec::new() };
         let Items { shared, held, mut levels } = items.cloned().unwrap_or_else(whole);
         if has_conditions(inner) {

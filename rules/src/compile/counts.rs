@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::identity::of_kind;
-use super::sql::{Sql, sql};
 use super::{Compiler, Role, counters, metadata, within};
 use crate::Contract;
+use crate::sql::{Sql, sql};
 
 /// For how long `monitor.history` and `monitor.traffic` go back.
 const HISTORY: Duration = Duration::from_hours(35 * 24);

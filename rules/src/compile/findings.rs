@@ -1,15 +1,16 @@
 //! The rules that the decoder judges, which share one view over its findings.
 
 use super::judge::CARRIED;
-use super::sql::{Sql, sql};
 use super::{CompiledRule, Compiler, Role, counters, identity};
-use crate::{Alerting, FieldType, NullMeans, Severity, UnknownFields};
+use crate::sql::{Sql, sql};
+use crate::{Alerting, CheckKind, FieldType, NullMeans, Severity, UnknownFields};
 
 impl Compiler<'_> {
     /// `decode`, `unknown_fields`, and each field's `type` and `required`, which the decoder is directed to find.
     pub(super) fn findings(&mut self) {
         let none = Alerting::default();
-        let mut decode = self.new_rule("decode", "decode", Vec::new(), "messages can be decoded".into(), &none);
+        let mut decode =
+            self.new_rule("decode", CheckKind::Decode, Vec::new(), "messages can be decoded".into(), &none);
         decode.checked.push(counters::UNDECODABLE.into());
         decode.identity = identity::of_decoding(&self.contract.source);
         let mut rules = vec![decode];
@@ -19,7 +20,7 @@ impl Compiler<'_> {
         {
             rules.push(self.new_rule(
                 "unknown_fields",
-                "unknown_fields",
+                CheckKind::UnknownFields,
                 Vec::new(),
                 "messages have only declared fields".into(),
                 &none,
@@ -32,9 +33,14 @@ impl Compiler<'_> {
             };
             if field.kind != FieldType::Json || field.null_means == NullMeans::WrongType {
                 let first_release = format!("{} {} {:?}", field.kind, field.encoding.name(), field.null_means);
-                rules.push(CompiledRule { first_release, ..rule("type", format!("{path} is of type {}", field.kind)) });
+                rules.push(CompiledRule {
+                    first_release,
+                    ..rule(CheckKind::Type, format!("{path} is of type {}", field.kind))
+                });
             }
-            rules.extend(field.required.then(|| rule("required", format!("{path} is there"))));
+            if field.required {
+                rules.push(rule(CheckKind::Required, format!("{path} is there")));
+            }
         }
         let of_severity =
             |severity| Sql::texts(rules.iter().filter(|rule| rule.severity == severity).map(|rule| &rule.id));

@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Bound, Contract, Encoding, Envelope, Field, NullMeans, Source, WireFormat};
+use crate::{Bound, CheckKind, Contract, Encoding, Field, Source};
 
 /// Give a kind a higher number here when its state comes to mean something else. All state of that kind then starts
 /// anew, so that needs a line in the changelog.
@@ -35,9 +35,7 @@ pub(super) fn typed(path: &str, field: &Field) -> Value {
 
 /// Each of these paths with its type.
 pub(super) fn reads(contract: &Contract, paths: &[String]) -> Value {
-    let fields = contract.all_fields();
-    let find = |path: &String| fields.iter().find(|(other, _)| other == path).map(|(_, field)| type_of(field));
-    paths.iter().map(|path| json!([path, find(path)])).collect()
+    paths.iter().map(|path| json!([path, contract.field(path).map(type_of)])).collect()
 }
 
 /// The same for the fields of an expression, which the order of the schema must not change.
@@ -48,41 +46,29 @@ pub(super) fn reads_in_any_order(contract: &Contract, paths: &[String]) -> Value
 }
 
 pub(super) fn of_decoding(source: &Source) -> String {
-    let format = source.format.map(|format| match format {
-        WireFormat::Json => "json",
-        WireFormat::Avro => "avro",
-        WireFormat::Protobuf => "protobuf",
-    });
-    let envelope = match source.envelope {
-        Envelope::None => "none",
-        Envelope::Upsert => "upsert",
-        Envelope::Debezium => "debezium",
-    };
+    let format: Option<&str> = source.format.map(Into::into);
+    let envelope: &str = source.envelope.into();
     identity("decode", json!([]), json!([format, envelope]))
 }
 
 /// That of one constraint of a field.
-pub(super) fn of_constraint(kind: &str, path: &str, field: &Field) -> String {
+pub(super) fn of_constraint(kind: CheckKind, path: &str, field: &Field) -> String {
     let set = |values: &[String]| json!(values.iter().collect::<std::collections::BTreeSet<_>>());
     let end = |end: &Option<Bound>| end.as_ref().map(|end| json!([end.value, end.exclusive]));
-    let null_means = match field.null_means {
-        NullMeans::Missing => "missing",
-        NullMeans::Value => "value",
-        NullMeans::WrongType => "wrong_type",
-    };
+    let null_means: &str = field.null_means.into();
     let parameters = match kind {
-        "required" => return identity(kind, json!([[path]]), json!([null_means])),
-        "type" => json!([null_means]),
-        "enum" => set(field.allowed.as_deref().unwrap_or_default()),
-        "forbidden" => set(&field.forbidden),
-        "range" => json!([end(&field.minimum), end(&field.maximum)]),
-        "multiple_of" => json!([field.multiple_of]),
-        "length" => json!([field.min_length, field.max_length]),
-        "pattern" => json!([field.pattern]),
-        "format" => json!([field.format]),
+        CheckKind::Required => return identity(kind.into(), json!([[path]]), json!([null_means])),
+        CheckKind::Type => json!([null_means]),
+        CheckKind::Enum => set(field.allowed.as_deref().unwrap_or_default()),
+        CheckKind::Forbidden => set(&field.forbidden),
+        CheckKind::Range => json!([end(&field.minimum), end(&field.maximum)]),
+        CheckKind::MultipleOf => json!([field.multiple_of]),
+        CheckKind::Length => json!([field.min_length, field.max_length]),
+        CheckKind::Pattern => json!([field.pattern]),
+        CheckKind::Format => json!([field.format]),
         _ => json!([]),
     };
-    identity(kind, typed(path, field), parameters)
+    identity(kind.into(), typed(path, field), parameters)
 }
 
 /// A JSON Schema without the keywords that judge nothing, and with its keys in order.

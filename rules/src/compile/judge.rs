@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::sql::{Sql, sql};
 use super::{CompiledRule, Compiler, Role};
 use crate::Place;
+use crate::sql::{Sql, sql};
 
 /// The metadata that every rule's view passes on.
 pub(super) const CARRIED: [&str; 10] = [
@@ -67,7 +67,7 @@ impl Compiler<'_> {
         let query = sql!(
             "SELECT {} AS rule, {} AS kind, {} AS field, {} AS severity,\n  {} AS observed,\n  {} AS message,\n  {} AS detected_at, {} AS version, {}\nFROM {}",
             Sql::text(&rule.id),
-            Sql::text(rule.kind),
+            Sql::text(rule.kind.into()),
             Sql::optional_text(rule.field()),
             Sql::text(rule.severity.name()),
             violations.observed,

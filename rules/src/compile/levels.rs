@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::constraints::column;
 use super::shares::{ShareOf, exactly};
-use super::sql::{Sql, sql};
 use super::{Compiler, NEEDS_CLOCK, Role, Tally, counters, identity, metadata, slice_of, within};
+use crate::sql::{Sql, sql};
 use crate::{Alerting, Freshness, Latency, Measure, Objective, Severity, Volume, describe_duration};
 
 const DAY: Duration = Duration::from_hours(24);

@@ -13,18 +13,6 @@ impl Compiler<'_> {
         self.check_oncall();
     }
 
-    fn unknown_id(&mut self, id: &str, what: &str, known: &[String], place: &Place) {
-        if !known.iter().any(|known| known == id)
-            && self.out.mistakes.iter().all(|mistake| !mistake.message.contains(&format!("`{id}`")))
-        {
-            let hint = suggest(id, known.iter().map(String::as_str))
-                .map_or("`stipule lint --format json` lists the ids".into(), |meant| {
-                    format!("did you mean `{meant}`?")
-                });
-            self.mistake(place, format!("`{id}` is no {what} of this contract"), hint);
-        }
-    }
-
     fn check_ids(&mut self) {
         let contract = self.contract;
         let mut seen = HashSet::new();
@@ -39,9 +27,23 @@ impl Compiler<'_> {
                 "give the rule another name, one that does not start with `:`",
             );
         }
-        contract.overrides.iter().for_each(|(id, _, place)| self.unknown_id(id, "rule or objective", &ids, place));
+        let mut named: Vec<_> =
+            contract.overrides.iter().map(|(id, _, place)| (id, "rule or objective", &ids, place)).collect();
         for example in &contract.examples {
-            example.violates.iter().for_each(|id| self.unknown_id(id, "rule", &rules, &example.place));
+            named.extend(example.violates.iter().map(|id| (id, "rule", &rules, &example.place)));
+        }
+        let mut reported = HashSet::new();
+        for (id, what, known, place) in named {
+            // A rule that could not be compiled has no id yet, and has a mistake of its own.
+            let is_refused = || self.out.mistakes.iter().any(|mistake| mistake.fault_of(id).is_some());
+            if known.contains(id) || is_refused() || !reported.insert(id) {
+                continue;
+            }
+            let hint = match suggest(id, known.iter().map(String::as_str)) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => "`stipule lint --format json` lists the ids".into(),
+            };
+            self.mistake(place, format!("`{id}` is no {what} of this contract"), hint);
         }
     }
 
@@ -62,7 +64,9 @@ impl Compiler<'_> {
     fn check_budgets(&mut self) {
         for objective in &self.out.objectives {
             let is_standing = self.out.rules.iter().any(|rule| rule.id == objective.slo && rule.checked.is_empty());
-            self.out.mistakes.extend(budget_mistake(objective, is_standing, place_of(self.contract, &objective.slo)));
+            if let Some(mistake) = budget_mistake(objective, is_standing, place_of(self.contract, &objective.slo)) {
+                self.out.mistakes.push(mistake);
+            }
         }
     }
 

@@ -17,20 +17,18 @@ mod objectives;
 mod references;
 mod rows;
 mod shares;
-mod sql;
 mod standing;
 mod unique;
 mod versions;
-mod walk;
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 pub use compiled::{Compiled, CompiledRule, CompiledView, Past, Role, Tally, Version, counters};
 pub use flink::FlinkJob;
-use sql::{Sql, sql};
 
-use crate::{Alerting, Contract, Mistake, Place, Severity};
+use crate::sql::{Sql, sql};
+use crate::{Alerting, CheckKind, Contract, Mistake, Place, Rule, Severity};
 
 /// What a run can know, which decides what is judged and over what.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -228,13 +226,13 @@ impl<'a> Compiler<'a> {
     fn new_rule(
         &self,
         id: &str,
-        kind: &'static str,
+        kind: CheckKind,
         fields: Vec<String>,
         promise: String,
         own: &Alerting,
     ) -> CompiledRule {
         let alerting = self.alerting(id, own);
-        let critical = matches!(kind, "decode" | "type" | "required" | "unique");
+        let critical = matches!(kind, CheckKind::Decode | CheckKind::Type | CheckKind::Required | CheckKind::Unique);
         CompiledRule {
             id: id.into(),
             kind,
@@ -243,11 +241,11 @@ impl<'a> Compiler<'a> {
             slo: id.into(),
             view: None,
             checked: vec![counters::DECODED.into()],
-            identity: identity::of_kind(kind),
+            identity: identity::of_kind(kind.into()),
             past: None,
             json_keys: Vec::new(),
             first_release: String::new(),
-            looks_back: kind == "unique",
+            looks_back: kind == CheckKind::Unique,
             promise,
             alerting,
             at_once: true,
@@ -262,6 +260,11 @@ impl<'a> Compiler<'a> {
     fn mistake(&mut self, place: &Place, message: String, hint: impl Into<String>) {
         self.out.mistakes.push(Mistake::error(place, message).with_hint(hint));
     }
+}
+
+/// What is wrong with a rule, and what to do about it.
+fn refusal(rule: &Rule, fault: impl std::fmt::Display, hint: &str) -> Mistake {
+    Mistake::in_rule(&rule.place, &rule.name, fault).with_hint(hint)
 }
 
 const NEEDS_CLOCK: &str = "it needs a clock; pass --now";

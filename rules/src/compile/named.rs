@@ -6,12 +6,10 @@ use serde_json::json;
 use sqlparser::ast::Expr;
 
 use super::judge::Violations;
-use super::sql::{Sql, sql};
-use super::{Compiler, check, identity};
-use crate::{Pii, Rule, RuleKind};
-
-/// What is wrong with a rule, and what to do about it.
-pub(super) type Refused = Result<(), (String, &'static str)>;
+use super::{Compiler, check, identity, refusal};
+use crate::sql::parse;
+use crate::sql::{Sql, sql};
+use crate::{CheckKind, Mistake, Pii, Rule, RuleKind};
 
 impl Compiler<'_> {
     pub(super) fn rule(&mut self, rule: &Rule) {
@@ -40,15 +38,15 @@ impl Compiler<'_> {
                 Ok(())
             }
         };
-        if let Err((fault, hint)) = compiled {
-            self.mistake(&rule.place, format!("{}{fault}", rule.mistakes_opening()), hint);
+        if let Err(mistake) = compiled {
+            self.out.mistakes.push(mistake);
         }
     }
 
     fn json_schema_rule(&mut self, rule: &Rule, schema: &serde_json::Value) {
         let mut compiled = self.new_rule(
             &rule.name,
-            "json_schema",
+            CheckKind::JsonSchema,
             Vec::new(),
             "messages are valid under the JSON Schema".into(),
             &rule.alerting,
@@ -73,15 +71,17 @@ impl Compiler<'_> {
         by: &[String],
         window: Option<Duration>,
         min_rows: Option<u64>,
-    ) -> Refused {
+    ) -> Result<(), Mistake> {
         let parse = |text: &str| {
-            check::expression(text).map_err(|fault| (fault, "write one SQL condition, as in a WHERE clause"))
+            parse::expression(text)
+                .map_err(|fault| refusal(rule, fault, "write one SQL condition, as in a WHERE clause"))
         };
         let condition = parse(text)?;
         let filter = filter.map(parse).transpose()?;
         if filter.iter().chain([&condition]).any(|expr| check::has(expr, check::is_subquery)) {
-            return Err((
-                "a check cannot hold a subquery".into(),
+            return Err(refusal(
+                rule,
+                "a check cannot hold a subquery",
                 "write the rule with `query:`; each row of that is a violation",
             ));
         }
@@ -106,7 +106,7 @@ impl Compiler<'_> {
         let looks_back = filter.iter().chain([&condition]).any(|expr| check::has(expr, check::is_windowed));
         if !by.is_empty() || min_rows.is_some() || (window.is_some() && !looks_back) {
             let fault = "`by`, `window` and `min_rows` are for a check that aggregates, and this one does not";
-            return Err((fault.into(), "use an aggregate such as avg(), or take those keys out"));
+            return Err(refusal(rule, fault, "use an aggregate such as avg(), or take those keys out"));
         }
         self.row_rule(rule, condition, filter, window)
     }

@@ -1,9 +1,9 @@
 //! Which objectives a contract has, with their defaults.
 
 use super::shares::ShareOf;
-use super::sql::sql;
 use super::{CompiledRule, Compiler, Tally, counters, identity};
-use crate::{Alerting, Measure, Objective, Severity, Share, Stated};
+use crate::sql::sql;
+use crate::{Alerting, CheckKind, Measure, Objective, Severity, Share, Stated};
 
 const MIN_VIOLATIONS: u64 = 5;
 
@@ -44,11 +44,13 @@ impl Compiler<'_> {
     pub(super) fn objectives_of_rules(&mut self) {
         let sla = &self.contract.sla;
         self.stated_share("sla.completeness", sla.completeness.as_ref(), "lack no required field", |kind| {
-            kind == "required"
+            kind == CheckKind::Required
         });
-        self.stated_share("sla.uniqueness", sla.uniqueness.as_ref(), "repeat no unique value", |kind| kind == "unique");
+        self.stated_share("sla.uniqueness", sla.uniqueness.as_ref(), "repeat no unique value", |kind| {
+            kind == CheckKind::Unique
+        });
         self.stated_share("sla.validity", sla.validity.as_ref(), "are valid", |kind| {
-            !matches!(kind, "required" | "unique")
+            !matches!(kind, CheckKind::Required | CheckKind::Unique)
         });
         let mut own = Vec::new();
         for rule in self
@@ -66,7 +68,7 @@ impl Compiler<'_> {
         self.out.objectives.splice(..0, own);
     }
 
-    fn stated_share(&mut self, slo: &str, stated: Option<&Stated<Share>>, words: &str, covers: fn(&str) -> bool) {
+    fn stated_share(&mut self, slo: &str, stated: Option<&Stated<Share>>, words: &str, covers: fn(CheckKind) -> bool) {
         let Some(stated) = stated else { return };
         let alerting = self.alerting(slo, &stated.alerting);
         let failed = counters::failed(slo);
@@ -83,13 +85,13 @@ impl Compiler<'_> {
                 rule.slo = slo.into();
             }
         }
-        let kinds = match (covers("required"), covers("unique")) {
+        let kinds = match (covers(CheckKind::Required), covers(CheckKind::Unique)) {
             (true, _) => sql!("kind = 'required'"),
             (_, true) => sql!("kind = 'unique'"),
             _ => sql!("kind NOT IN ('required', 'unique')"),
         };
         self.mark_broken(&failed, Some(kinds));
-        let checked = [counters::DECODED].into_iter().chain(covers("decode").then_some(counters::UNDECODABLE));
+        let checked = [counters::DECODED].into_iter().chain(covers(CheckKind::Decode).then_some(counters::UNDECODABLE));
         let checked: Vec<_> = checked.map(str::to_owned).collect();
         let identity = identity::of_kind(slo.trim_start_matches("sla."));
         self.out.tallies.push(Tally {

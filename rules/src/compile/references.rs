@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use super::constraints::{column, field_at};
+use super::constraints::column;
 use super::judge::Violations;
-use super::sql::{Sql, sql};
 use super::{CompiledRule, Compiler, Past, Role, identity, metadata};
-use crate::{Alerting, Contract, FieldType, Place, Reference, suggest};
+use crate::sql::{Sql, sql};
+use crate::{Alerting, CheckKind, Contract, FieldType, Place, Reference, suggest};
 
 impl Compiler<'_> {
     /// `items` are the values of the field at `path` beside the carried metadata, where the field is inside an array.
@@ -25,7 +25,7 @@ impl Compiler<'_> {
         let mut rule = CompiledRule {
             at_once: false,
             identity: identity::identity("references", own_field, json!([target])),
-            ..self.new_rule(&id, "references", vec![path.into()], promise, &Alerting::default())
+            ..self.new_rule(&id, CheckKind::References, vec![path.into()], promise, &Alerting::default())
         };
         let split =
             self.loaded.iter().filter_map(|other| Some((*other, target.strip_prefix(&other.name)?.strip_prefix('.')?)));
@@ -65,7 +65,7 @@ impl Compiler<'_> {
         // A key is there whichever version its message is of.
         let is_older = |version: &&&Contract| version.name == other.name && version.version != other.version;
         for older in self.loaded.iter().filter(is_older).map(|older| older.as_older_version()) {
-            let types = [&older, other].map(|version| field_at(version, field).map(|field| &field.kind));
+            let types = [&older, other].map(|version| version.field(field).map(|field| &field.kind));
             if let Some(key) = column(&older, field).filter(|_| are_comparable(types)) {
                 let [_, key] = comparable([(self.contract, path, Sql::default()), (&older, field, key)]);
                 known.push(keys_of(&older, key));
@@ -120,7 +120,7 @@ fn are_comparable(types: [Option<&FieldType>; 2]) -> bool {
 /// The values of two fields in a form in which they can be compared whatever they hold.
 fn comparable(sides: [(&Contract, &str, Sql); 2]) -> [Sql; 2] {
     use FieldType::{Bigint, Int, Json, String};
-    let kinds = sides.each_ref().map(|(contract, path, _)| field_at(contract, path).map(|field| &field.kind));
+    let kinds = sides.each_ref().map(|(contract, path, _)| contract.field(path).map(|field| &field.kind));
     sides.map(|(.., value)| match kinds {
         [Some(Json), Some(Json)] => sql!("canonical_json({})", value),
         // A value of type `json` is JSON text, in which a string has quotes.

@@ -6,10 +6,9 @@ use serde_json::json;
 use sqlparser::ast::{Expr, Ident};
 
 use super::judge::{Violations, shown};
-use super::named::Refused;
-use super::sql::{Sql, sql};
-use super::{Compiler, NEEDS_CLOCK, check, counters, identity};
-use crate::Rule;
+use super::{Compiler, NEEDS_CLOCK, check, counters, identity, refusal};
+use crate::sql::{Sql, sql};
+use crate::{CheckKind, Mistake, Rule};
 
 impl Compiler<'_> {
     pub(super) fn row_rule(
@@ -18,11 +17,11 @@ impl Compiler<'_> {
         mut condition: Expr,
         mut filter: Option<Expr>,
         window: Option<Duration>,
-    ) -> Refused {
+    ) -> Result<(), Mistake> {
         let promise = filter.as_ref().map_or(condition.to_string(), |filter| format!("{condition} where {filter}"));
         let mut compiled = self.new_rule(
             &rule.name,
-            "row",
+            CheckKind::Row,
             self.fields_in(filter.iter().chain([&condition])),
             promise.clone(),
             &rule.alerting,
@@ -39,8 +38,9 @@ impl Compiler<'_> {
         let lags = check::parts(filter.iter().chain([&condition]), check::is_windowed);
         if !lags.iter().all(|lag| check::looks_back(lag, seq.piece())) {
             let fault = "the only window function that a check can use is lag() OVER (... ORDER BY _seq)";
-            return Err((
-                fault.into(),
+            return Err(refusal(
+                rule,
+                fault,
                 "a message is judged once, as it is read; for any other order write the rule with `query:`",
             ));
         }

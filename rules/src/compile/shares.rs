@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::sql::{Sql, sql};
 use super::{Compiler, Role, counters, identity, slice_of, within};
+use crate::sql::{Sql, sql};
 use crate::{Measure, Share, describe_duration};
 
 /// An objective that is met while one counter stays within a share of some others.

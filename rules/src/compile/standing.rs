@@ -6,11 +6,11 @@ use serde_json::json;
 use sqlparser::ast::{Expr, Query, With};
 
 use super::judge::shown;
-use super::named::Refused;
 use super::shares::exactly;
-use super::sql::{Sql, sql};
-use super::{CompiledRule, Compiler, NEEDS_CLOCK, Role, check, identity, slice_of, within};
-use crate::{Envelope, Measure, Place, Rule, Share, describe_duration};
+use super::{CompiledRule, Compiler, NEEDS_CLOCK, Role, check, identity, refusal, slice_of, within};
+use crate::sql::parse;
+use crate::sql::{Sql, sql};
+use crate::{CheckKind, Envelope, Measure, Mistake, Place, Rule, Share, describe_duration};
 
 /// With fewer messages on either side, chance alone looks like a shift.
 const DISTRIBUTION_ROWS: u64 = 100;
@@ -54,7 +54,7 @@ impl Compiler<'_> {
             Sql::text(&self.contract.name),
             Sql::optional_text(self.contract.version.as_deref()),
             Sql::text(&rule.id),
-            Sql::text(rule.kind),
+            Sql::text(rule.kind.into()),
             Sql::optional_text(rule.field()),
             Sql::text(rule.severity.name()),
             observed,
@@ -92,7 +92,7 @@ impl Compiler<'_> {
             format!("{condition}{}{each}", filter.map(|filter| format!(" where {filter}")).unwrap_or_default());
         let mut compiled = self.new_rule(
             &rule.name,
-            "window",
+            CheckKind::Window,
             self.fields_in(filter.into_iter().chain([condition])),
             promise,
             &rule.alerting,
@@ -154,9 +154,9 @@ impl Compiler<'_> {
         self.out.objectives[last].window = (!self.horizon.whole_input).then_some(window);
     }
 
-    pub(super) fn query_rule(&mut self, rule: &Rule, text: &str, windowed: bool) -> Refused {
-        let mut query =
-            check::query(text).map_err(|fault| (fault, "write one SELECT, each row of which is a violation"))?;
+    pub(super) fn query_rule(&mut self, rule: &Rule, text: &str, windowed: bool) -> Result<(), Mistake> {
+        let mut query = parse::query(text)
+            .map_err(|fault| refusal(rule, fault, "write one SELECT, each row of which is a violation"))?;
         let written = query.to_string();
         let recent = self.recent(self.contract.window()).filter(|_| windowed);
         if recent.is_some() || self.versions.len() > 1 {
@@ -167,7 +167,7 @@ impl Compiler<'_> {
                 Sql::filter(recent)
             );
             let Query { with: Some(With { cte_tables, with_token, .. }), .. } =
-                *check::query(narrowed.piece()).map_err(|fault| (fault, ""))?
+                *parse::query(narrowed.piece()).map_err(|fault| refusal(rule, fault, ""))?
             else {
                 return Ok(());
             };
@@ -178,7 +178,7 @@ impl Compiler<'_> {
                 .splice(..0, cte_tables);
         }
         let promise = rule.description.clone().unwrap_or_else(|| format!("the query of {} has no rows", rule.name));
-        let mut compiled = self.new_rule(&rule.name, "query", Vec::new(), promise, &rule.alerting);
+        let mut compiled = self.new_rule(&rule.name, CheckKind::Query, Vec::new(), promise, &rule.alerting);
         compiled.identity = identity::identity("query", json!([]), json!([written, windowed]));
         let rows = self.step(&compiled, "/rows", Role::Step, Sql::of(&*query), &rule.place);
         if let Some(view) = self.out.views.last_mut().filter(|_| windowed) {
@@ -225,9 +225,9 @@ impl Compiler<'_> {
             "the values of {path} shift by a PSI of at most {max_psi} from the {} before",
             describe_duration(baseline)
         );
-        let mut compiled = self.new_rule(&rule.name, "distribution", vec![path.into()], promise, &rule.alerting);
-        let field = self.contract.all_fields().into_iter().find(|(other, _)| other == path);
-        let (Some(value), Some((_, field))) = (self.column(path), field) else {
+        let mut compiled =
+            self.new_rule(&rule.name, CheckKind::Distribution, vec![path.into()], promise, &rule.alerting);
+        let (Some(value), Some(field)) = (self.column(path), self.contract.field(path)) else {
             return self.skip(compiled, "its field lies inside an array or map");
         };
         if !self.horizon.has_clock {

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::constraints::field_at;
 use super::judge::{CARRIED, Violations, shown};
-use super::sql::{Sql, sql};
 use super::versions::value_as;
 use super::{Compiler, Role, identity, metadata};
-use crate::{Alerting, Contract, Envelope, FieldType, Place, RuleKind, describe_duration};
+use crate::sql::{Sql, sql};
+use crate::{Alerting, CheckKind, Contract, Envelope, FieldType, Place, RuleKind, describe_duration};
 
 /// Whether a version has the rule `id`, and over these paths.
 fn promises(version: &Contract, id: &str, paths: &[String]) -> bool {
@@ -17,7 +16,7 @@ fn promises(version: &Contract, id: &str, paths: &[String]) -> bool {
         .rules
         .iter()
         .any(|rule| rule.name == id && matches!(&rule.kind, RuleKind::Unique { fields, .. } if fields == paths));
-    let of_field = matches!(paths, [path] if field_at(version, path).is_some_and(|field| field.unique.is_some()));
+    let of_field = matches!(paths, [path] if version.field(path).is_some_and(|field| field.unique.is_some()));
     let is_own_id = match paths {
         [path] => id.strip_suffix(".unique") == Some(path),
         _ => id == "primary_key.unique",
@@ -28,7 +27,8 @@ fn promises(version: &Contract, id: &str, paths: &[String]) -> bool {
 impl Compiler<'_> {
     pub(super) fn unique(&mut self, id: &str, paths: &[String], within: Duration, alerting: &Alerting, place: &Place) {
         let names = paths.join(", ");
-        let mut rule = self.new_rule(id, "unique", paths.to_vec(), format!("{names} does not repeat"), alerting);
+        let mut rule =
+            self.new_rule(id, CheckKind::Unique, paths.to_vec(), format!("{names} does not repeat"), alerting);
         rule.identity = identity::identity("unique", identity::reads(self.contract, paths), json!([]));
         let Some(mut values) = paths.iter().map(|path| self.column(path)).collect::<Option<Vec<_>>>() else {
             return self.skip(
@@ -37,7 +37,7 @@ impl Compiler<'_> {
             );
         };
         let contract = self.contract;
-        let is_json = |path: &String| field_at(contract, path).is_some_and(|field| field.kind == FieldType::Json);
+        let is_json = |path: &String| contract.field(path).is_some_and(|field| field.kind == FieldType::Json);
         rule.json_keys = paths.iter().map(is_json).collect();
         let comparable = |values: &[Sql]| -> Vec<_> {
             let one = |(path, value): (&String, &Sql)| match is_json(path) {

@@ -3,9 +3,9 @@
 //! Each version has a stream and rules of its own, and every message goes to one of them. All that follows the rules
 //! is shared, so the contract keeps one set of counts and objectives: those of its newest version.
 
-use super::sql::{Sql, sql};
 use super::{Compiler, Role, Version, constraints, counters, identity, metadata};
 use crate::model::pii::is_within;
+use crate::sql::{Sql, sql};
 use crate::{Contract, Envelope, Field, FieldType, Mode, Rule, RuleKind, VersionFrom};
 
 /// The headers by which a producer commonly names itself.
@@ -35,7 +35,7 @@ pub(super) fn value_as(version: &Contract, owner: &Contract, path: &str) -> Opti
     if shape(version) == shape(owner) {
         return Some(value);
     }
-    let name = match &constraints::field_at(owner, path)?.kind {
+    let name = match &owner.field(path)?.kind {
         FieldType::String => sql!("TEXT"),
         FieldType::Int => sql!("INT"),
         FieldType::Bigint => sql!("BIGINT"),
@@ -43,7 +43,7 @@ pub(super) fn value_as(version: &Contract, owner: &Contract, path: &str) -> Opti
         FieldType::Decimal { precision, scale } => sql!("DECIMAL({}, {})", Sql::number(precision), Sql::number(scale)),
         _ => return None,
     };
-    let own = &constraints::field_at(version, path)?.kind;
+    let own = &version.field(path)?.kind;
     (own.is_number() || *own == FieldType::String).then(|| sql!("TRY_CAST({} AS {})", value, name))
 }
 

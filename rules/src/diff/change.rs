@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use crate::{Compatibility, Place};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "snake_case")]
 pub enum ChangeClass {
     /// No message is judged differently, and no promise moves.
     Cosmetic,
@@ -16,11 +17,7 @@ pub enum ChangeClass {
 
 impl ChangeClass {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Cosmetic => "cosmetic",
-            Self::Additive => "additive",
-            Self::Breaking => "breaking",
-        }
+        self.into()
     }
 }
 

@@ -100,7 +100,7 @@ fn compare_pair<'a>(
         let fields = old.all_fields();
         for change in changes.iter_mut().filter(|change| change.class == ChangeClass::Breaking) {
             change.lacks_notice = policy.objection(change, &fields);
-            let of_field = fields.iter().any(|(path, _)| *path == change.subject);
+            let of_field = old.field(&change.subject).is_some();
             let hurt = |consumer: &&Consumer| change.hurts_readers && (!of_field || reads(consumer, &change.subject));
             change.consumers = old.consumers.iter().filter(hurt).map(|consumer| consumer.name.clone()).collect();
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chrono::NaiveDate;
 
-use crate::{Alerting, Field, Place, Rule, Sla};
+use crate::{Alerting, Field, Place, Rule, Sla, UnknownFields};
 
 /// What a stream's producer promises.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -58,19 +58,13 @@ impl Contract {
         self.source.topic.as_deref().unwrap_or(&self.name)
     }
 
-    /// Every field at any depth with its path, parents first: `shipping`, `shipping.country`, `lines[].sku`.
-    pub fn all_fields(&self) -> Vec<(String, &Field)> {
-        let mut found = Vec::new();
-        self.fields.iter().for_each(|field| field.walk(field.name.clone(), &mut found));
-        found
-    }
-
     pub fn window(&self) -> Duration {
         self.sla.window.unwrap_or(Duration::from_mins(10))
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Mode {
     /// Record everything and tell nobody.
     Shadow,
@@ -82,11 +76,7 @@ pub enum Mode {
 
 impl Mode {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Shadow => "shadow",
-            Self::Monitor => "monitor",
-            Self::Enforce => "enforce",
-        }
+        self.into()
     }
 }
 
@@ -108,14 +98,16 @@ pub struct Source {
     pub brokers: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum WireFormat {
     Json,
     Avro,
     Protobuf,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Envelope {
     #[default]
     None,
@@ -127,26 +119,6 @@ pub enum Envelope {
 pub(crate) enum VersionFrom {
     Header(String),
     Field(String),
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum UnknownFields {
-    Allow,
-    /// Recorded as drift.
-    #[default]
-    Warn,
-    /// Recorded as drift, and a violation.
-    Forbid,
-}
-
-impl UnknownFields {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Allow => "allow",
-            Self::Warn => "warn",
-            Self::Forbid => "forbid",
-        }
-    }
 }
 
 /// A user's view, from a contract or a `.sql` file.
@@ -201,7 +173,8 @@ pub struct Quarantine {
     pub violations: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Compatibility {
     #[default]
     Backward,
@@ -212,12 +185,7 @@ pub enum Compatibility {
 
 impl Compatibility {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Backward => "backward",
-            Self::Forward => "forward",
-            Self::Full => "full",
-            Self::None => "none",
-        }
+        self.into()
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::mistake::quoted;
+use self::DurationFault::{Malformed, TooLong, Varying};
+use super::mistake::{Mistake, Place, quoted};
 use super::number::scaled;
 
 const SECOND: u64 = 1_000_000_000;
@@ -22,38 +23,58 @@ const UNITS: [(u64, &[&str]); 8] = [
     (1, &["nanosecond", "nanoseconds", "ns", "nanos"]),
 ];
 
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{} is not a length of time: {reason}", quoted(.text))]
+pub struct DurationError {
+    text: String,
+    reason: DurationFault,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+enum DurationFault {
+    #[error("write a number and a unit, as in `500 ms`, `10 minutes`, `1h30m` or `7 days`")]
+    Malformed,
+    #[error("months and years vary in length, so write it in days")]
+    Varying,
+    #[error("the longest is 36500 days")]
+    TooLong,
+}
+
+impl DurationError {
+    pub(crate) fn at(&self, place: &Place) -> Mistake {
+        Mistake::error(place, format!("{} is not a length of time", quoted(&self.text)))
+            .with_hint(self.reason.to_string())
+    }
+}
+
 /// Reads `500 ms`, `1h30m`, `1.5 hours`, `7 days` or ISO 8601's `PT1H`. Only zero needs no unit.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, DurationError> {
     let lower = text.trim().to_lowercase();
     let total = match lower.strip_prefix('p') {
         _ if lower == "0" => Ok(Duration::ZERO),
         Some(iso) => match iso.split_once('t').unwrap_or((iso, "")) {
-            (date, _) if date.contains('m') => Err(VARYING),
+            (date, _) if date.contains('m') => Err(Varying),
             (date, time) => sum_of_parts(&format!("{date}{time}")),
         },
         None => sum_of_parts(&lower),
     };
-    total.map_err(|reason| format!("{} is not a length of time: {reason}", quoted(text)))
+    total.map_err(|reason| DurationError { text: text.into(), reason })
 }
 
-const EXPECTED: &str = "write a number and a unit, as in `500 ms`, `10 minutes`, `1h30m` or `7 days`";
-const VARYING: &str = "months and years vary in length, so write it in days";
-const TOO_LONG: &str = "the longest is 36500 days";
-
-fn sum_of_parts(mut rest: &str) -> Result<Duration, &'static str> {
+fn sum_of_parts(mut rest: &str) -> Result<Duration, DurationFault> {
     let mut total = Duration::ZERO;
     loop {
-        let (number, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.').ok_or(EXPECTED)?);
+        let (number, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.').ok_or(Malformed)?);
         let after = after.trim_start();
         let (unit, after) = after.split_at(after.find(|c: char| !c.is_alphabetic()).unwrap_or(after.len()));
-        let billionths = scaled(number, 9).ok_or(EXPECTED)?.units;
+        let billionths = scaled(number, 9).ok_or(Malformed)?.units;
         let Some((nanos, _)) = UNITS.iter().find(|(_, names)| names.contains(&unit)) else {
-            return Err(if unit.starts_with("mo") || unit.starts_with('y') { VARYING } else { EXPECTED });
+            return Err(if unit.starts_with("mo") || unit.starts_with('y') { Varying } else { Malformed });
         };
         let nanos = billionths.saturating_mul(i128::from(*nanos)) / i128::from(SECOND);
-        total += Duration::from_nanos(u64::try_from(nanos).map_err(|_| TOO_LONG)?);
+        total += Duration::from_nanos(u64::try_from(nanos).map_err(|_| TooLong)?);
         if total > LONGEST {
-            return Err(TOO_LONG);
+            return Err(TooLong);
         }
         rest = after.trim_start_matches([' ', ',']);
         if rest.is_empty() {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::NaiveDate;
 use chrono_tz::Tz;
 
-use crate::{Place, Share, UnknownFields};
+use crate::{Place, Share};
 
 /// One declared field. The items of an array and the values of a map are fields with an empty name.
 ///
@@ -53,7 +53,8 @@ pub struct Field {
     pub place: Place,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum FieldType {
     String,
     Boolean,
@@ -80,8 +81,26 @@ pub enum FieldType {
     Json,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum UnknownFields {
+    Allow,
+    /// Recorded as drift.
+    #[default]
+    Warn,
+    /// Recorded as drift, and a violation.
+    Forbid,
+}
+
+impl UnknownFields {
+    pub(crate) fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
 /// What an explicit `null` is. Only JSON Schema tells it from a missing field.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum NullMeans {
     #[default]
     Missing,
@@ -92,7 +111,8 @@ pub enum NullMeans {
 }
 
 /// How a value is written where the wire format has no type for it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, strum::EnumIter, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Encoding {
     #[default]
     Plain,
@@ -111,14 +131,8 @@ impl Encoding {
     /// As a contract spells it, or the format itself.
     pub(crate) fn name(&self) -> &str {
         match self {
-            Self::Plain => "plain",
-            Self::String => "string",
-            Self::EpochDays => "epoch_days",
-            Self::EpochSeconds => "epoch_seconds",
-            Self::EpochMillis => "epoch_millis",
-            Self::EpochMicros => "epoch_micros",
-            Self::EpochNanos => "epoch_nanos",
             Self::Formatted(format) => format,
+            named => named.into(),
         }
     }
 }
@@ -140,16 +154,70 @@ pub struct Reference {
     pub(crate) grace: Duration,
 }
 
+/// What a compiled rule checks. Its name is stored, ends the id of a constraint, and is shown as `kind`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum CheckKind {
+    Decode,
+    UnknownFields,
+    Type,
+    Required,
+    Enum,
+    Forbidden,
+    Range,
+    MultipleOf,
+    Length,
+    Pattern,
+    Format,
+    UniqueItems,
+    Unique,
+    References,
+    Row,
+    Window,
+    Query,
+    Distribution,
+    JsonSchema,
+}
+
 impl Field {
-    /// The path of each field at or under this one, in declared order: `shipping.country`, `lines[].sku`.
-    pub(crate) fn walk<'a>(&'a self, path: String, found: &mut Vec<(String, &'a Field)>) {
-        found.push((path.clone(), self));
+    /// The constraints that it has which one message is enough to judge.
+    pub(crate) fn constraints(&self) -> impl Iterator<Item = CheckKind> + use<> {
+        let all = [
+            (CheckKind::Required, self.required),
+            (CheckKind::Enum, self.allowed.is_some()),
+            (CheckKind::Forbidden, !self.forbidden.is_empty()),
+            (CheckKind::Range, self.minimum.is_some() || self.maximum.is_some()),
+            (CheckKind::MultipleOf, self.multiple_of.is_some()),
+            (CheckKind::Length, self.min_length.is_some() || self.max_length.is_some()),
+            (CheckKind::Pattern, self.pattern.is_some()),
+            (CheckKind::Format, self.format.is_some()),
+            (CheckKind::UniqueItems, self.unique_items),
+        ];
+        all.into_iter().filter(|(_, has)| *has).map(|(kind, _)| kind)
+    }
+
+    /// Each end of its range, such as `at least 0` and `below 10`.
+    pub(crate) fn range_in_words(&self) -> [Option<String>; 2] {
+        let ends = [(&self.minimum, "at least", "above"), (&self.maximum, "at most", "below")];
+        ends.map(|(end, inclusive, exclusive)| {
+            end.as_ref().map(|end| format!("{} {}", if end.exclusive { exclusive } else { inclusive }, end.value))
+        })
+    }
+
+    /// The fields of an object, the item of an array, or the value of a map.
+    pub(crate) fn children(&self) -> &[Self] {
         match &self.kind {
-            FieldType::Object { fields, .. } => {
-                fields.iter().for_each(|field| field.walk(format!("{path}.{}", field.name), found));
-            }
-            FieldType::Array(item) | FieldType::Map(item) => item.walk(format!("{path}[]"), found),
-            _ => {}
+            FieldType::Object { fields, .. } => fields,
+            FieldType::Array(item) | FieldType::Map(item) => std::slice::from_ref(item),
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn children_mut(&mut self) -> &mut [Self] {
+        match &mut self.kind {
+            FieldType::Object { fields, .. } => fields,
+            FieldType::Array(item) | FieldType::Map(item) => std::slice::from_mut(item),
+            _ => &mut [],
         }
     }
 }
@@ -168,21 +236,9 @@ impl FieldType {
 /// The type as a contract spells it.
 impl std::fmt::Display for FieldType {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Decimal { precision, scale } => return write!(f, "decimal({precision},{scale})"),
-            Self::String => "string",
-            Self::Boolean => "boolean",
-            Self::Int => "int",
-            Self::Bigint => "bigint",
-            Self::Double => "double",
-            Self::Timestamp => "timestamp",
-            Self::Date => "date",
-            Self::Time => "time",
-            Self::Bytes => "bytes",
-            Self::Object { .. } => "object",
-            Self::Array(_) => "array",
-            Self::Map(_) => "map",
-            Self::Json => "json",
-        })
+        match self {
+            Self::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
+            named => f.write_str(named.into()),
+        }
     }
 }

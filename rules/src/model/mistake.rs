@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use unicode_width::UnicodeWidthStr;
+use annotate_snippets::{AnnotationKind, Group, Origin, Renderer, Snippet};
 
 /// A position in a user's file. Places never make two contracts differ, so all places are equal.
 #[derive(Clone, Debug, Default)]
@@ -35,7 +35,8 @@ impl fmt::Display for Place {
 }
 
 /// Whether a mistake stops a contract from loading.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Level {
     Warning,
     Error,
@@ -50,11 +51,30 @@ pub struct Mistake {
     pub message: String,
     /// What to do about it.
     pub hint: Option<String>,
+    /// Set if the mistake is that a rule's SQL cannot run.
+    pub(crate) rule_fault: Option<Box<RuleFault>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct RuleFault {
+    pub rule: String,
+    pub fault: String,
 }
 
 impl Mistake {
     pub fn error(place: &Place, message: impl Into<String>) -> Self {
-        Self { level: Level::Error, place: place.clone(), message: message.into(), hint: None }
+        Self { level: Level::Error, place: place.clone(), message: message.into(), hint: None, rule_fault: None }
+    }
+
+    /// The error of a rule whose SQL cannot run. A rule that was written for another database is then skipped.
+    pub fn in_rule(place: &Place, rule: &str, fault: impl fmt::Display) -> Self {
+        let rule_fault = Some(Box::new(RuleFault { rule: rule.into(), fault: fault.to_string() }));
+        Self { rule_fault, ..Self::error(place, format!("in the rule `{rule}`: {fault}")) }
+    }
+
+    /// What is wrong with the SQL of this rule, if that is what the mistake is about.
+    pub(crate) fn fault_of(&self, rule: &str) -> Option<&str> {
+        self.rule_fault.as_ref().filter(|it| it.rule == rule).map(|it| it.fault.as_str())
     }
 
     pub fn warning(place: &Place, message: impl Into<String>) -> Self {
@@ -69,10 +89,7 @@ impl Mistake {
 
 impl Level {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Warning => "warning",
-            Self::Error => "error",
-        }
+        self.into()
     }
 }
 
@@ -80,23 +97,25 @@ impl Level {
 impl fmt::Display for Mistake {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Place { file, line, column, text } = &self.place;
-        let margin = " ".repeat(line.to_string().len());
-        write!(f, "{}: {}", self.level.name(), printable(&self.message))?;
-        if !file.is_empty() {
-            write!(f, "\n{margin}--> {}", printable(&self.place.to_string()))?;
+        let level = match self.level {
+            Level::Warning => annotate_snippets::Level::WARNING,
+            Level::Error => annotate_snippets::Level::ERROR,
+        };
+        let mut group = Group::with_title(level.primary_title(printable(&self.message)));
+        let shown = printable(text);
+        let before: String = text.chars().take(column.saturating_sub(1)).collect();
+        // The renderer takes the column from the caret, so the line is left out if that was cut off or moved by an escape.
+        let has_caret = before.chars().count() + 1 == *column && shown.starts_with(&before);
+        if *line > 0 && has_caret && !text.trim().is_empty() {
+            let caret = AnnotationKind::Primary.span(before.len()..before.len());
+            group = group.element(Snippet::source(shown).path(printable(file)).line_start(*line).annotation(caret));
+        } else if !file.is_empty() {
+            group = group.element(Origin::path(printable(&self.place.to_string())));
         }
-        if *line > 0 && !text.trim().is_empty() {
-            write!(f, "\n{margin} |\n{line} | {}", printable(text))?;
-            // The column may lie in the part of a long line that was cut off.
-            if *column <= text.chars().count() + 1 {
-                let before: String = text.chars().take(column.saturating_sub(1)).collect();
-                write!(f, "\n{margin} | {}^", " ".repeat(printable(&before).width()))?;
-            }
+        if let Some(hint) = &self.hint {
+            group = group.element(annotate_snippets::Level::HELP.with_name("hint").message(printable(hint)));
         }
-        match &self.hint {
-            Some(hint) => write!(f, "\n{margin} = hint: {}", printable(hint)),
-            None => Ok(()),
-        }
+        f.write_str(&Renderer::plain().render(&[group]))
     }
 }
 
@@ -105,7 +124,8 @@ fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         match c {
-            '\t' => shown.push_str("    "),
+            // The renderer writes it as spaces.
+            '\t' => shown.push(c),
             '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => shown.extend(c.escape_unicode()),
             c if c.is_control() => shown.extend(c.escape_default()),
             c => shown.push(c),

@@ -6,4 +6,5 @@ pub(crate) mod field;
 pub(crate) mod mistake;
 pub(crate) mod number;
 pub(crate) mod objective;
+pub(crate) mod path;
 pub(crate) mod pii;

@@ -1,6 +1,6 @@
 //! Numbers as people type them, read without rounding.
 
-use crate::Share;
+use std::fmt;
 
 /// The JSON number that a YAML number stands for. `007` is none, as people mean it for text.
 pub(crate) fn json_number(text: &str) -> Option<serde_json::Number> {
@@ -69,17 +69,53 @@ pub(crate) fn parse_count(text: &str) -> Option<u64> {
     u64::try_from(count).ok()
 }
 
+/// A share between none and all, exact to one part in a billion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Share {
+    pub(crate) billionths: u32,
+}
+
+impl Share {
+    pub(crate) const ALL: Self = Self { billionths: 1_000_000_000 };
+
+    /// What is left of all without this share.
+    pub(crate) fn rest(self) -> Self {
+        Self { billionths: Self::ALL.billionths - self.billionths }
+    }
+
+    pub fn ratio(self) -> f64 {
+        f64::from(self.billionths) / 1e9
+    }
+}
+
+/// As a percentage, such as `99.9%`.
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%", unscaled(self.billionths.into(), 7))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ShareError {
+    #[error("write a share as `99.9%` or `0.999`")]
+    Malformed,
+    #[error("a share has at most nine decimal places, or seven as a percentage")]
+    TooPrecise,
+    #[error("a share without `%` is at most 1; add `%` for a percentage")]
+    NoPercentSign,
+    #[error("a share lies between 0% and 100%")]
+    OutOfRange,
+}
+
 /// `99.9%` or `0.999`.
-pub(crate) fn parse_share(text: &str) -> Result<Share, &'static str> {
+pub(crate) fn parse_share(text: &str) -> Result<Share, ShareError> {
     let percent = text.trim().strip_suffix('%');
     let number = scaled(percent.unwrap_or(text), if percent.is_some() { 7 } else { 9 });
-    let number = number.ok_or("write a share as `99.9%` or `0.999`")?;
+    let number = number.ok_or(ShareError::Malformed)?;
     match u32::try_from(number.units).ok().filter(|billionths| *billionths <= Share::ALL.billionths) {
         Some(billionths) if number.exact => Ok(Share { billionths }),
-        Some(_) => Err("a share has at most nine decimal places, or seven as a percentage"),
-        None if percent.is_none() && number.units > 0 => {
-            Err("a share without `%` is at most 1; add `%` for a percentage")
-        }
-        None => Err("a share lies between 0% and 100%"),
+        Some(_) => Err(ShareError::TooPrecise),
+        None if percent.is_none() && number.units > 0 => Err(ShareError::NoPercentSign),
+        None => Err(ShareError::OutOfRange),
     }
 }

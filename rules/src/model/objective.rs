@@ -7,11 +7,24 @@ use chrono::NaiveTime;
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
-use super::number::unscaled;
-use crate::{Place, describe_duration};
+use crate::{Place, Share, describe_duration};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "snake_case")]
 pub enum Severity {
     Info,
     Warning,
@@ -20,37 +33,7 @@ pub enum Severity {
 
 impl Severity {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Info => "info",
-            Self::Warning => "warning",
-            Self::Critical => "critical",
-        }
-    }
-}
-
-/// A share between none and all, exact to one part in a billion.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Share {
-    pub(crate) billionths: u32,
-}
-
-impl Share {
-    pub(crate) const ALL: Self = Self { billionths: 1_000_000_000 };
-
-    /// What is left of all without this share.
-    pub(crate) fn rest(self) -> Self {
-        Self { billionths: Self::ALL.billionths - self.billionths }
-    }
-
-    pub fn ratio(self) -> f64 {
-        f64::from(self.billionths) / 1e9
-    }
-}
-
-/// As a percentage, such as `99.9%`.
-impl fmt::Display for Share {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}%", unscaled(self.billionths.into(), 7))
+        self.into()
     }
 }
 
@@ -91,13 +74,6 @@ pub struct Rule {
     pub is_foreign: bool,
     /// Where its SQL stands.
     pub place: Place,
-}
-
-impl Rule {
-    /// How the message of each mistake in it begins.
-    pub(crate) fn mistakes_opening(&self) -> String {
-        format!("in the rule `{}`: ", self.name)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

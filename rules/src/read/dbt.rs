@@ -162,7 +162,7 @@ fn add_constraint(table: &mut TableDefinition, node: &Node, column: Option<&str>
 }
 
 fn period(count: Option<&str>, unit: Option<&str>) -> Result<Duration, Skip> {
-    parse_duration(&format!("{} {}", count.unwrap_or_default(), unit.unwrap_or_default())).map_err(Skip)
+    parse_duration(&format!("{} {}", count.unwrap_or_default(), unit.unwrap_or_default())).map_err(Skip::from)
 }
 
 /// A table's own settings take the place of its source's.
@@ -323,8 +323,7 @@ fn of_column(
         "unique" => table.duplicates(&check, &[column.into()]),
         "not_null" => table.values(&check, column, present, Vec::new()),
         "not_null_proportion" if !arguments.has("at_most") => {
-            let share =
-                parse_share(arguments.text_of("at_least").unwrap_or_default()).map_err(|hint| Skip(hint.into()))?;
+            let share = parse_share(arguments.text_of("at_least").unwrap_or_default())?;
             check.threshold = Threshold::of_passing(share);
             table.values(&check, column, present, Vec::new())
         }

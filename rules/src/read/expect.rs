@@ -13,7 +13,7 @@ use super::node::Node;
 use crate::model::duration::parse_duration;
 use crate::model::mistake::quoted;
 use crate::model::number::{parse_count, parse_share};
-use crate::{Level, Mistake, Place, Share, suggest};
+use crate::{Level, Place, Share, suggest};
 
 /// "did you mean" the nearest of the known words, or else a list of them.
 pub(crate) fn choices<'a>(typed: &str, known: impl IntoIterator<Item = &'a str> + Clone) -> String {
@@ -126,17 +126,18 @@ impl Reading<'_> {
 
     pub fn share<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<Share> {
         let node = node.into()?;
-        parse_share(node.text().unwrap_or_default()).map_err(|hint| self.expected(node, "a share", hint)).ok()
+        match parse_share(node.text().unwrap_or_default()) {
+            Ok(share) => return Some(share),
+            Err(error) => self.expected(node, "a share", error.to_string()),
+        }
+        None
     }
 
     pub fn duration<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<Duration> {
         let node = node.into()?;
         let text =
             self.scalar(node, "a length of time", "write it as in `10 minutes`", |text| Some(text.to_owned()))?;
-        self.report(parse_duration(&text).map_err(|message| match message.rsplit_once(": ") {
-            Some((message, hint)) => Mistake::error(&node.place, message).with_hint(hint),
-            None => Mistake::error(&node.place, message),
-        }))
+        self.report(parse_duration(&text).map_err(|error| error.at(&node.place)))
     }
 
     /// A length of time that cannot be zero.
@@ -175,6 +176,15 @@ impl Reading<'_> {
             self.expected(node, what, choices(typed, words.iter().map(|(word, _)| *word)));
         }
         found.map(|(_, meaning)| meaning.clone())
+    }
+
+    /// The name of one of an enum's variants.
+    pub fn variant<T>(&mut self, node: Option<&Node>, what: &str) -> Option<T>
+    where
+        T: strum::VariantArray + Copy + Into<&'static str>,
+    {
+        let words: Vec<_> = T::VARIANTS.iter().map(|variant| ((*variant).into(), *variant)).collect();
+        self.word(node, what, &words)
     }
 
     /// A scalar that `parse` accepts.

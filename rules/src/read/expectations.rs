@@ -4,10 +4,10 @@ use super::constraint::{self, End};
 use super::expect::{one_or_many, parse_flag};
 use super::table::{
     Check, Skip, TableDefinition, Threshold, database_type, implied_by_bound, implied_type, severity, skip,
-    text_literal,
 };
 use super::{File, Node, Reading, quoted};
 use crate::model::number::parse_share;
+use crate::sql::quote_text;
 use crate::{Contract, Field, FieldType, UnknownFields};
 
 /// The arguments of any expectation below. Another might change its meaning.
@@ -129,7 +129,7 @@ fn row_condition(arguments: &Node) -> Result<Option<String>, Skip> {
     };
     let test = match (value.trim(), is_text('"').or(is_text('\''))) {
         (".notnull()" | ".notNull()", _) => "IS NOT NULL".into(),
-        (_, Some(text)) => format!("{operator} {}", text_literal(text)),
+        (_, Some(text)) => format!("{operator} {}", quote_text(text)),
         (value, _) if value.parse::<f64>().is_ok() || matches!(value, "True" | "False") => {
             format!("{operator} {value}")
         }
@@ -154,7 +154,7 @@ pub(super) fn add(
         return skip("it takes a parameter, which is given only when the suite is run");
     }
     if let Some(mostly) = arguments.text_of("mostly") {
-        check.threshold = Threshold::of_passing(parse_share(mostly).map_err(|hint| Skip(hint.into()))?);
+        check.threshold = Threshold::of_passing(parse_share(mostly)?);
     }
     let mut expectation = Expectation { table, check, arguments };
     match (short_name(kind), column) {
@@ -275,7 +275,7 @@ impl<'e> Expectation<'e> {
         let ranges = self.argument(&["quantile_ranges"])?;
         let column = self.table.number(column)?;
         for (quantile, ends) in ranges.items_of("quantiles").iter().zip(ranges.items_of("value_ranges")) {
-            let share = parse_share(quantile.text().unwrap_or_default()).map_err(|hint| Skip(hint.into()))?.ratio();
+            let share = parse_share(quantile.text().unwrap_or_default())?.ratio();
             self.check.threshold = Threshold::default();
             for (end, operator) in ends.items().iter().zip([">=", "<="]).filter(|(end, _)| !end.is_null()) {
                 self.check.threshold.and_node(operator, end)?;
@@ -342,7 +342,7 @@ impl<'e> Expectation<'e> {
         let tests = patterns.iter().map(|pattern| match name.contains("regex") {
             true => self.table.matches(column, &constraint::ecma_pattern(pattern)),
             false => {
-                Ok(format!("{} LIKE {}", self.table.text(column)?, text_literal(pattern.text().unwrap_or_default())))
+                Ok(format!("{} LIKE {}", self.table.text(column)?, quote_text(pattern.text().unwrap_or_default())))
             }
         });
         let tests = tests.collect::<Result<Vec<_>, Skip>>()?;

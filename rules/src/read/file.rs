@@ -31,7 +31,7 @@ pub(crate) struct File {
 
 impl File {
     pub fn new(path: &Path, text: &str) -> Self {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1));
         let lines = starts.map(|start| (start, OnceCell::new())).collect();
         Self {

@@ -26,7 +26,11 @@ pub trait Files: Send + Sync {
 /// A schema registry.
 pub trait Subjects: Send + Sync {
     /// A version of a subject, the latest if none is given. The error is shown to the user.
-    fn schema(&self, subject: &str, version: Option<&str>) -> Result<SubjectSchema, String>;
+    fn schema(
+        &self,
+        subject: &str,
+        version: Option<&str>,
+    ) -> Result<SubjectSchema, Box<dyn std::error::Error + Send + Sync>>;
 }
 
 /// What a registry holds under a subject.

@@ -37,7 +37,7 @@ use crate::{Contract, Level, Mistake, Place, View};
 pub(crate) use constraint::{REFERENCE_GRACE, UNIQUE_WITHIN};
 pub(crate) use file::File;
 pub use files::{Files, MemoryFiles, SubjectSchema, Subjects};
-pub(crate) use native::{is_topic, words};
+pub(crate) use native::is_topic;
 pub(crate) use node::Node;
 pub(crate) use reading::Reading;
 
@@ -155,9 +155,9 @@ fn read_file<'a>(found: &Found, options: &'a LoadOptions) -> (Vec<Document>, Rea
 /// Whether a `.json` file starts as JSON Lines or as an array does, whatever its size.
 fn holds_messages(found: &Found, options: &LoadOptions) -> bool {
     let bytes = options.files().read(&found.path, options.max_bytes).unwrap_or_default();
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
-    let values = serde_json::Deserializer::from_slice(bytes).into_iter::<serde::de::IgnoredAny>();
-    bytes.starts_with(b"[") || values.take(2).take_while(Result::is_ok).count() == 2
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let values = serde_json::Deserializer::from_str(&text).into_iter::<serde::de::IgnoredAny>();
+    text.trim_ascii_start().starts_with('[') || values.take(2).take_while(Result::is_ok).count() == 2
 }
 
 /// The files that are only a part of another. Two that include each other both stand.

@@ -68,17 +68,3 @@ pub(crate) fn set_primary_key(contract: &mut Contract, key: Vec<String>) {
     require(&mut contract.fields, "", &key.iter().map(String::as_str).collect());
     contract.primary_key = key;
 }
-
-pub(crate) fn find<'a>(fields: &'a mut [Field], path: &str) -> Option<&'a mut Field> {
-    fn descend<'a>(field: &'a mut Field, rest: &str) -> Option<&'a mut Field> {
-        if rest.is_empty() {
-            return Some(field);
-        }
-        match &mut field.kind {
-            FieldType::Object { fields, .. } => find(fields, rest.strip_prefix('.')?),
-            FieldType::Array(item) | FieldType::Map(item) => descend(item, rest.strip_prefix("[]")?),
-            _ => None,
-        }
-    }
-    fields.iter_mut().find_map(|field| descend(field, path.strip_prefix(field.name.as_str())?))
-}

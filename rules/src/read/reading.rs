@@ -62,7 +62,7 @@ impl<'a> Reading<'a> {
                 Mistake::error(place, format!("the subject has no reference named {}", quoted(name)))
                     .with_hint("register the schema together with its references")
             })?;
-            let mut file = File::new(Path::new(name), text);
+            let mut file = File::decode(Path::new(name), text.as_bytes())?;
             file.references = Some(Rc::clone(references));
             return Ok(file);
         }

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::names::identifier;
-use super::postgres::{column_type, conditions, name, note_jsonb, rule_condition};
 use super::{LeftOut, json_value, object, yaml};
-use crate::{Contract, Field, NullMeans};
+use crate::sql::SqlDialect::Postgres;
+use crate::sql::postgres::{column_type, rule_condition};
+use crate::{CheckKind, Contract, Field, NullMeans};
 
 pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
     let mut constraints = Vec::new();
@@ -75,11 +76,15 @@ fn column(field: &Field, left_out: &mut LeftOut) -> Value {
         tests.push(json!("not_null"));
         left_out.keep_of(path, &["required"]);
     }
-    tests.extend(field.unique.map(|_| json!("unique")));
+    if field.unique.is_some() {
+        tests.push(json!("unique"));
+    }
     left_out.keep_of(path, &["unique", "pii"]);
     // dbt puts each value between quotes as it is.
-    let listed =
-        field.allowed.as_ref().filter(|values| !values.iter().any(|value| has_jinja(value) || value.contains('\'')));
+    let listed = field
+        .allowed
+        .as_ref()
+        .filter(|values| !values.is_empty() && !values.iter().any(|value| has_jinja(value) || value.contains('\'')));
     if let Some(values) = listed {
         let values: Vec<_> = values.iter().map(|value| json_value(field, value)).collect();
         let quote = values.iter().all(Value::is_string);
@@ -93,10 +98,14 @@ fn column(field: &Field, left_out: &mut LeftOut) -> Value {
         tests.push(json!({"relationships": {"arguments": {"to": to, "field": key}}}));
         left_out.keep_of(path, &["references"]);
     }
-    let mut checks = conditions(field, &name(path));
-    checks.retain(|(constraint, condition)| !has_jinja(condition) && (*constraint != "enum" || listed.is_none()));
-    checks.iter().for_each(|(constraint, _)| left_out.keep_of(path, &[constraint]));
-    note_jsonb(field, left_out);
+    let mut checks = Vec::new();
+    for (kind, condition) in Postgres.conditions(field, &Postgres.name(path)) {
+        if !has_jinja(condition.piece()) && (kind != CheckKind::Enum || listed.is_none()) {
+            checks.push(json!({"type": "check", "expression": condition.piece()}));
+            left_out.keep_of(path, &[kind.into()]);
+        }
+    }
+    left_out.note_jsonb(field);
     let meta = object([("pii", json!(field.pii.then_some(true))), ("unit", raw(&field.unit))]);
     object([
         ("name", json!(path)),
@@ -104,7 +113,7 @@ fn column(field: &Field, left_out: &mut LeftOut) -> Value {
         ("data_type", json!(column_type(field))),
         ("description", raw(&field.description)),
         ("config", object([("meta", meta)])),
-        ("constraints", checks.into_iter().map(|(_, check)| json!({"type": "check", "expression": check})).collect()),
+        ("constraints", checks.into()),
         ("data_tests", tests.into()),
     ])
 }

@@ -1,16 +1,18 @@
 //! A PostgreSQL table that holds the valid messages.
 
 use super::LeftOut;
-use super::postgres::{column_type, conditions, name, note_jsonb, rule_condition, text};
+use crate::sql::SqlDialect::Postgres;
+use crate::sql::postgres::{column_type, rule_condition, text};
+use crate::sql::quote_name;
 use crate::{Contract, NullMeans, RuleKind};
 
 pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
-    let table = name(&contract.name);
+    let table = quote_name(&contract.name);
     let mut lines = Vec::new();
     let mut comments: Vec<_> =
         contract.description.iter().map(|about| format!("TABLE {table} IS {}", text(about))).collect();
     for field in &contract.fields {
-        let column = name(&field.name);
+        let column = Postgres.name(&field.name);
         let mut line = format!("{column} {}", column_type(field));
         if field.required && field.null_means != NullMeans::Value {
             line += " NOT NULL";
@@ -20,18 +22,20 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
             line += " UNIQUE";
         }
         left_out.keep_of(&field.name, &["unique"]);
-        for (constraint, condition) in conditions(field, &column) {
+        for (constraint, condition) in Postgres.conditions(field, &column) {
             line += &format!(" CHECK ({condition})");
-            left_out.keep_of(&field.name, &[constraint]);
+            left_out.keep_of(&field.name, &[constraint.into()]);
         }
-        note_jsonb(field, left_out);
+        left_out.note_jsonb(field);
         lines.push(line);
-        comments.extend(field.description.iter().map(|about| format!("COLUMN {table}.{column} IS {}", text(about))));
+        if let Some(about) = &field.description {
+            comments.push(format!("COLUMN {table}.{column} IS {}", text(about)));
+        }
     }
     let columns = |paths: &[String]| {
         let is_column = |path: &String| contract.fields.iter().any(|field| field.name == *path);
         (!paths.is_empty() && paths.iter().all(is_column))
-            .then(|| paths.iter().map(|path| name(path)).collect::<Vec<_>>().join(", "))
+            .then(|| paths.iter().map(|path| quote_name(path)).collect::<Vec<_>>().join(", "))
     };
     if let Some(key) = columns(&contract.primary_key) {
         lines.push(format!("PRIMARY KEY ({key})"));
@@ -41,7 +45,7 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
         let constraint = match &rule.kind {
             RuleKind::Unique { fields, .. } => columns(fields).map(|key| format!("UNIQUE ({key})")),
             _ => rule_condition(contract, rule)
-                .map(|condition| format!("CONSTRAINT {} CHECK ({condition})", name(&rule.name))),
+                .map(|condition| format!("CONSTRAINT {} CHECK ({condition})", quote_name(&rule.name))),
         };
         // A table cannot let a share of its rows break a constraint.
         if let Some(constraint) = constraint.filter(|_| rule.alerting.allows_no_failure()) {

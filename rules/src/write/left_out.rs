@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::{Contract, Field, LoadOptions, MemoryFiles, UnknownFields, load};
+use crate::sql::postgres::column_type;
+use crate::{Contract, Field, FieldType, LoadOptions, MemoryFiles, UnknownFields, load};
 
 pub(super) struct LeftOut {
     promised: Vec<String>,
@@ -12,23 +13,14 @@ pub(super) struct LeftOut {
 
 /// The constraints that a field has, by the names that end their ids.
 fn constraints(field: &Field) -> impl Iterator<Item = &'static str> {
-    let all = [
-        ("required", field.required),
-        ("enum", field.allowed.is_some()),
-        ("forbidden", !field.forbidden.is_empty()),
-        ("range", field.minimum.is_some() || field.maximum.is_some()),
-        ("multiple_of", field.multiple_of.is_some()),
-        ("length", field.min_length.or(field.max_length).is_some()),
-        ("pattern", field.pattern.is_some()),
-        ("format", field.format.is_some()),
-        ("unique_items", field.unique_items),
+    let others = [
         ("unique", field.unique.is_some()),
         ("references", field.references.is_some()),
         ("null_rate", field.max_null_rate.is_some()),
         ("unknown_fields", field.kind.is_closed()),
         ("pii", field.pii),
     ];
-    all.into_iter().filter(|(_, has)| *has).map(|(name, _)| name)
+    field.constraints().map(Into::into).chain(others.into_iter().filter(|(_, has)| *has).map(|(name, _)| name))
 }
 
 impl LeftOut {
@@ -83,6 +75,13 @@ impl LeftOut {
     /// Records something that is expressed in another way than the contract has it.
     pub fn note(&mut self, subject: &str, what: impl std::fmt::Display) {
         self.notes.push(format!("{subject}: {what}"));
+    }
+
+    /// Notes a column that PostgreSQL holds as `jsonb` although its field has a type.
+    pub fn note_jsonb(&mut self, field: &Field) {
+        if field.kind != FieldType::Json && column_type(field) == "jsonb" {
+            self.note(&field.name, "it is jsonb, so the types inside it are not checked");
+        }
     }
 
     /// Says what became of all that is left out, if anything is.

@@ -102,17 +102,15 @@ pub(super) fn levels(contract: &Contract) -> Vec<(&'static str, String)> {
 }
 
 fn constraints(field: &Field) -> String {
-    let bound = |bound: &Option<crate::Bound>, words: [&str; 2]| {
-        bound.as_ref().map(|bound| format!("{} {}", words[usize::from(bound.exclusive)], bound.value))
-    };
+    let [minimum, maximum] = field.range_in_words();
     let all = [
         field.required.then(|| "required".into()),
         (field.required && field.null_means == NullMeans::Value).then(|| "may be null".into()),
         (!field.required && field.null_means == NullMeans::WrongType).then(|| "never null".into()),
         field.allowed.as_ref().map(|values| format!("one of {}", values.join(", "))),
         (!field.forbidden.is_empty()).then(|| format!("none of {}", field.forbidden.join(", "))),
-        bound(&field.minimum, ["at least", "above"]),
-        bound(&field.maximum, ["at most", "below"]),
+        minimum,
+        maximum,
         field.multiple_of.as_ref().map(|step| format!("a multiple of {step}")),
         field.min_length.map(|least| format!("length at least {least}")),
         field.max_length.map(|most| format!("length at most {most}")),

@@ -9,7 +9,6 @@ mod left_out;
 mod markdown;
 mod names;
 mod odcs;
-mod postgres;
 mod protobuf;
 mod risingwave;
 mod stipule;

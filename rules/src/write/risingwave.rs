@@ -1,17 +1,19 @@
 //! A RisingWave source for the topic, and materialized views of its violations.
 
 use super::LeftOut;
-use super::postgres::{conditions, name, rule_condition, scalar_type, text};
+use crate::sql::SqlDialect::Postgres;
+use crate::sql::postgres::{rule_condition, scalar_type, text};
+use crate::sql::{Sql, quote_name, sql};
 use crate::{Contract, Encoding, Envelope, Field, FieldType, NullMeans, Origin, WireFormat};
 
 pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
-    let mut statements = vec![source(contract, left_out)];
+    let mut statements = vec![source(contract, left_out) + ";"];
     let mut checks = Vec::new();
     for field in &contract.fields {
-        field_checks(field, &field.name, &name(&field.name), None, &mut checks);
+        field_checks(field, &field.name, &Postgres.name(&field.name), None, &mut checks);
     }
     checks.extend(contract.rules.iter().filter_map(|rule| Some((rule.name.clone(), rule_condition(contract, rule)?))));
-    let stream = name(&contract.name);
+    let stream = quote_name(&contract.name);
     let position =
         if contract.source.envelope == Envelope::None { ", \"_partition\", \"_offset\", \"_timestamp\"" } else { "" };
     let selects: Vec<_> = checks
@@ -22,24 +24,21 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
         })
         .collect();
     if !selects.is_empty() {
-        let violations = name(&format!("{}_violations", contract.name));
-        statements.push(format!("CREATE MATERIALIZED VIEW {violations} AS\n{}", selects.join("\nUNION ALL\n")));
-        let counts = name(&format!("{}_violation_counts", contract.name));
+        let violations = quote_name(&format!("{}_violations", contract.name));
+        statements.push(format!("CREATE MATERIALIZED VIEW {violations} AS\n{};", selects.join("\nUNION ALL\n")));
+        let counts = quote_name(&format!("{}_violation_counts", contract.name));
         statements.push(format!(
-            "CREATE MATERIALIZED VIEW {counts} AS\nSELECT rule, count(*) AS violations FROM {violations} GROUP BY rule"
+            "CREATE MATERIALIZED VIEW {counts} AS\nSELECT rule, count(*) AS violations FROM {violations} GROUP BY rule;"
         ));
     }
     for view in &contract.views {
         let id = format!("view {}", view.name);
-        let sql = view.sql.trim().trim_end_matches(';');
-        // A comment at its end would take the semicolon with it.
-        let end = if sql.lines().last().is_some_and(|line| line.contains("--")) { "\n" } else { "" };
-        statements.push(format!("CREATE MATERIALIZED VIEW {} AS\n{sql}{end}", name(&view.name)));
+        statements.push(view.to_string());
         left_out.keep(&id);
         left_out.note(&id, "its SQL is copied, not translated");
     }
     left_out.note("decode and types", "RisingWave's own parser decides what becomes of a message that does not fit");
-    statements.iter().map(|statement| format!("{statement};\n")).collect::<Vec<_>>().join("\n")
+    statements.join("\n\n") + "\n"
 }
 
 fn source(contract: &Contract, left_out: &mut LeftOut) -> String {
@@ -58,11 +57,11 @@ fn source(contract: &Contract, left_out: &mut LeftOut) -> String {
     // For Avro and Protobuf the columns come from the registry.
     let mut columns = Vec::new();
     if encoding == "JSON" {
-        columns.extend(contract.fields.iter().map(|field| format!("{} {}", name(&field.name), kind(field))));
+        columns.extend(contract.fields.iter().map(|field| format!("{} {}", quote_name(&field.name), kind(field))));
     } else {
         left_out.note("schema.registry", "put the registry's address in place of localhost");
     }
-    let key: Vec<_> = contract.primary_key.iter().map(|path| name(path)).collect();
+    let key: Vec<_> = contract.primary_key.iter().map(|path| quote_name(path)).collect();
     let position =
         "INCLUDE partition AS \"_partition\"\nINCLUDE offset AS \"_offset\"\nINCLUDE timestamp AS \"_timestamp\"\n";
     let (what, format, include) = match source.envelope {
@@ -89,7 +88,7 @@ fn source(contract: &Contract, left_out: &mut LeftOut) -> String {
     format!(
         "CREATE {what} {}{columns}\n{include}WITH (\n  connector = 'kafka',\n  topic = {},\n  properties.bootstrap.server = {},\n  \
          scan.startup.mode = 'earliest'\n) FORMAT {format} ENCODE {encoding}",
-        name(&contract.name),
+        quote_name(&contract.name),
         text(contract.topic()),
         text(source.brokers.as_deref().unwrap_or("localhost:9092")),
     )
@@ -102,7 +101,8 @@ fn kind(field: &Field) -> String {
         (FieldType::Decimal { .. }, _) => "numeric".into(),
         (FieldType::Array(item), _) => format!("{}[]", kind(item)),
         (FieldType::Object { fields, .. }, _) if !fields.is_empty() => {
-            let members: Vec<_> = fields.iter().map(|field| format!("{} {}", name(&field.name), kind(field))).collect();
+            let members: Vec<_> =
+                fields.iter().map(|field| format!("{} {}", quote_name(&field.name), kind(field))).collect();
             format!("struct<{}>", members.join(", "))
         }
         (kind, Encoding::Plain) => scalar_type(kind).unwrap_or_else(|| "jsonb".into()),
@@ -111,20 +111,20 @@ fn kind(field: &Field) -> String {
 }
 
 /// The id and the condition of each constraint outside arrays and maps.
-fn field_checks(field: &Field, path: &str, value: &str, parent: Option<&str>, checks: &mut Vec<(String, String)>) {
+fn field_checks(field: &Field, path: &str, value: &Sql, parent: Option<&Sql>, checks: &mut Vec<(String, String)>) {
     if field.required && field.null_means != NullMeans::Value {
         let unless = parent.map(|parent| format!("{parent} IS NULL OR ")).unwrap_or_default();
         checks.push((format!("{path}.required"), format!("{unless}{value} IS NOT NULL")));
     }
     if field.encoding == Encoding::Plain {
-        checks.extend(
-            conditions(field, value).into_iter().map(|(constraint, sql)| (format!("{path}.{constraint}"), sql)),
-        );
+        for (kind, condition) in Postgres.conditions(field, value) {
+            checks.push((format!("{path}.{kind}"), condition.into_text()));
+        }
     }
     if let FieldType::Object { fields, .. } = &field.kind {
         for child in fields {
             let path = format!("{path}.{}", child.name);
-            let inner = format!("({value}).{}", name(&child.name));
+            let inner = sql!("({}).{}", value, Postgres.name(&child.name));
             field_checks(child, &path, &inner, Some(value), checks);
         }
     }

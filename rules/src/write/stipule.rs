@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::{LeftOut, json_value, object, yaml};
-use crate::read::words::{ENVELOPES, FORMATS, NULL_MEANINGS, UNKNOWN_FIELDS};
 use crate::read::{REFERENCE_GRACE, UNIQUE_WITHIN};
 use crate::{
     Alerting, Contract, Encoding, Field, FieldType, Freshness, Origin, Rule, RuleKind, Share, Sla, Source, Stated,
@@ -82,9 +81,9 @@ pub(super) fn document(contract: &Contract) -> Value {
         ("oncall", json!(contract.oncall)),
         ("runbook", json!(contract.runbook)),
         ("mode", stated(contract.mode).map(|mode| mode.name()).into()),
-        ("unknown_fields", word(stated(contract.unknown_fields), UNKNOWN_FIELDS)),
+        ("unknown_fields", word(stated(contract.unknown_fields))),
         ("primary_key", json!(contract.primary_key)),
-        ("compatibility", stated(contract.compatibility).map(|compatibility| compatibility.name()).into()),
+        ("compatibility", word(stated(contract.compatibility))),
         ("deprecation_started_at", json!(contract.deprecation_started_at)),
     ]);
     let body = object([
@@ -108,8 +107,8 @@ fn stated<T: Default + PartialEq>(value: T) -> Option<T> {
     Some(value).filter(|value| *value != T::default())
 }
 
-fn word<T: PartialEq>(value: Option<T>, words: &[(&str, T)]) -> Value {
-    words.iter().find(|(_, meaning)| Some(meaning) == value.as_ref()).map(|(word, _)| *word).into()
+fn word(variant: Option<impl Into<&'static str>>) -> Value {
+    variant.map(Into::<&str>::into).into()
 }
 
 fn time(duration: impl Into<Option<std::time::Duration>>) -> Value {
@@ -142,8 +141,8 @@ fn source(source: &Source) -> Value {
     });
     object([
         ("topic", json!(source.topic)),
-        ("format", word(source.format, FORMATS)),
-        ("envelope", word(stated(source.envelope), ENVELOPES)),
+        ("format", word(source.format)),
+        ("envelope", word(stated(source.envelope))),
         ("event_time", json!(source.event_time)),
         ("version_from", version_from.into()),
         ("schema_ids", json!(source.schema_ids)),
@@ -175,7 +174,7 @@ pub(super) fn field(field: &Field, is_named: bool) -> Value {
         ("name", is_named.then_some(field.name.as_str()).into()),
         ("type", json!(field.kind.to_string())),
         (presence, field.required.then_some(when_required).into()),
-        ("null_means", word(stated(field.null_means), NULL_MEANINGS)),
+        ("null_means", word(stated(field.null_means))),
         ("encoding", encoding.into()),
         ("timezone", field.timezone.map(|zone| zone.name()).into()),
         ("pii", stated(field.pii).into()),
@@ -215,7 +214,7 @@ fn parts(kind: &FieldType) -> Value {
         |part: &Field| if *part == Field::default() { Value::Null } else { shortened(field(part, false), "type") };
     match kind {
         FieldType::Object { fields, unknown_fields } => object([
-            ("unknown_fields", word(*unknown_fields, UNKNOWN_FIELDS)),
+            ("unknown_fields", word(*unknown_fields)),
             ("fields", fields.iter().map(|one| field(one, true)).collect()),
         ]),
         FieldType::Array(item) => object([("items", part(item))]),

@@ -2,11 +2,13 @@
 
 use serde_json::json;
 use sqlparser::ast::{
-    AccessExpr, BinaryOperator, CaseWhen, CastKind, DataType, Expr, Ident, Interval, UnaryOperator, Value,
+    AccessExpr, BinaryOperator, CaseWhen, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArguments, Ident, Interval, UnaryOperator, Value,
 };
 
-use super::term::{Term, Translated, Type};
+use super::term::{Term, Translated, Type, Untranslatable};
 use super::{functions, pattern};
+use crate::sql::parse::{is_named, named_field};
 use crate::{Contract, Field, FieldType};
 
 /// How deep a check may nest. Flink evaluates it by recursion.
@@ -25,17 +27,7 @@ fn depth(json: &serde_json::Value) -> usize {
 }
 
 fn refused<T>(expr: &Expr) -> Translated<T> {
-    Err(format!("it has `{}`", expr.to_string().chars().take(80).collect::<String>()))
-}
-
-fn is_named(own: &str, name: &Ident) -> bool {
-    own == name.value || name.quote_style.is_none() && own.to_lowercase() == name.value.to_lowercase()
-}
-
-/// The field that a name means: the one that it matches exactly, else, if it has no quotes, ignoring case.
-fn named<'f>(fields: &'f [Field], name: &Ident) -> Option<&'f Field> {
-    let loosely = |field: &&Field| is_named(&field.name, name);
-    fields.iter().find(|field| field.name == name.value).or_else(|| fields.iter().find(loosely))
+    Err(Untranslatable::Rule(format!("has `{}`", expr.to_string().chars().take(80).collect::<String>())))
 }
 
 /// The names along `a.b.c`.
@@ -49,6 +41,21 @@ fn names(expr: &Expr) -> Option<Vec<Ident>> {
         }),
         _ => None,
     }
+}
+
+/// `None` for a call over a window, or with more between its brackets than a list of expressions.
+fn plain_arguments(call: &Function) -> Option<Vec<&Expr>> {
+    let listed = match &call.args {
+        _ if call.over.is_some() => return None,
+        FunctionArguments::None => &[][..],
+        FunctionArguments::List(list) if list.clauses.is_empty() => &list.args,
+        _ => return None,
+    };
+    let plain = listed.iter().map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
+        _ => None,
+    });
+    plain.collect()
 }
 
 fn interval(interval: &Interval) -> Option<Term> {
@@ -81,26 +88,26 @@ fn cast(term: Term, to: &DataType) -> Translated<Term> {
         ("time", _) => term.to(Type::Time),
         ("bigint", _) => term.to(Type::Bigint),
         ("double" | "double precision", _) => term.to(Type::Double),
-        (name, _) => Err(format!("it casts to {name}")),
+        (name, _) => Err(Untranslatable::Rule(format!("casts to {name}"))),
     }
 }
 
 impl Scope<'_> {
     pub fn condition(&self, expr: &Expr) -> Translated<serde_json::Value> {
         let json = self.truth(expr)?.json;
-        if depth(&json) > DEPTH { Err(format!("it nests more than {DEPTH} deep")) } else { Ok(json) }
+        if depth(&json) > DEPTH { Err(Untranslatable::Rule(format!("nests more than {DEPTH} deep"))) } else { Ok(json) }
     }
 
     fn truth(&self, expr: &Expr) -> Translated<Term> {
         self.term(expr)?.to(Type::Boolean)
     }
 
-    pub fn terms<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Translated<Vec<Term>> {
+    fn terms<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Translated<Vec<Term>> {
         exprs.into_iter().map(|expr| self.term(expr)).collect()
     }
 
     pub fn term(&self, expr: &Expr) -> Translated<Term> {
-        let is_null = |value: &Expr| Ok::<_, String>(Term::call("is null", [self.term(value)?], Type::Boolean));
+        let is_null = |value: &Expr| Translated::Ok(Term::call("is null", [self.term(value)?], Type::Boolean));
         let is = |value: &Expr, truth: &str| self.term(value)?.compare("same", Term::call(truth, [], Type::Boolean));
         match expr {
             _ if let Some(names) = names(expr) => self.column(&names).map_or_else(|| refused(expr), Ok),
@@ -149,9 +156,16 @@ impl Scope<'_> {
             Expr::Case { operand, conditions, else_result, .. } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())
             }
-            Expr::Function(call) => functions::call(self, call),
+            Expr::Function(call) => self.call(call),
             _ => refused(expr),
         }
+    }
+
+    fn call(&self, call: &Function) -> Translated<Term> {
+        let name = call.name.to_string().to_lowercase();
+        let over = if call.over.is_some() { " OVER a window" } else { "" };
+        let arguments = plain_arguments(call).ok_or_else(|| Untranslatable::Rule(format!("calls {name}(){over}")))?;
+        functions::call(&name, self.terms(arguments)?)
     }
 
     fn column(&self, names: &[Ident]) -> Option<Term> {
@@ -159,7 +173,7 @@ impl Scope<'_> {
             return Some(Term { json: json!(["field", own]), kind: Type::of(&self.fields[own].1.kind) });
         }
         let (first, rest) = names.split_first()?;
-        let Some(outer) = named(&self.contract.fields, first) else {
+        let Some(outer) = named_field(&self.contract.fields, first) else {
             let name = if first.quote_style.is_some() { first.value.clone() } else { first.value.to_lowercase() };
             let kind = match name.as_str() {
                 _ if !rest.is_empty() => return self.column(rest).filter(|_| is_named(&self.contract.name, first)),
@@ -171,7 +185,7 @@ impl Scope<'_> {
             return Some(Term::call(&name, [], kind));
         };
         let field = rest.iter().try_fold(outer, |field, name| match &field.kind {
-            FieldType::Object { fields, .. } => named(fields, name),
+            FieldType::Object { fields, .. } => named_field(fields, name),
             _ => None,
         })?;
         let number = self.fields.iter().position(|(_, other)| std::ptr::eq(*other, field))?;
@@ -194,7 +208,7 @@ impl Scope<'_> {
             "||" => Ok(Term::call(&sign, [left.to(Type::Text)?, right.to(Type::Text)?], Type::Text)),
             "=" | "<>" | "<" | "<=" | ">" | ">=" => left.compare(&sign, right),
             "+" | "-" | "*" | "/" | "%" => left.arithmetic(&sign, right),
-            _ => Err(format!("it has the operator {op}")),
+            _ => Err(Untranslatable::Rule(format!("has the operator {op}"))),
         }
     }
 
@@ -202,14 +216,17 @@ impl Scope<'_> {
     fn case(&self, operand: Option<&Expr>, arms: &[CaseWhen], otherwise: Option<&Expr>) -> Translated<Term> {
         let mut results = self.terms(arms.iter().map(|arm| &arm.result))?;
         results.push(otherwise.map_or_else(|| Ok(Term::null()), |otherwise| self.term(otherwise))?);
-        let ((results, kind), mut parts) = (Term::unify(results)?, Vec::new());
+        let (results, kind) = Term::unify(results)?;
+        let mut parts = Vec::new();
         let operand = operand.map(|operand| self.term(operand)).transpose()?;
         for (index, result) in results.into_iter().enumerate() {
             match (arms.get(index), &operand) {
                 (Some(arm), Some(operand)) if depth(&operand.json) == 1 => {
                     parts.push(operand.clone().compare("=", self.term(&arm.condition)?)?);
                 }
-                (Some(_), Some(_)) => return Err("it has a CASE on a computed value; write CASE WHEN".into()),
+                (Some(_), Some(_)) => {
+                    return Err(Untranslatable::Rule("has a CASE on a computed value; write CASE WHEN".into()));
+                }
                 (Some(arm), None) => parts.push(self.truth(&arm.condition)?),
                 (None, _) => {}
             }

@@ -1,48 +1,30 @@
 //! The functions that a check can call on Flink.
 
-use sqlparser::ast::{Function, FunctionArg, FunctionArgExpr, FunctionArguments};
-
-use super::expression::Scope;
 use super::pattern;
-use super::term::{Term, Translated, Type};
+use super::term::{Term, Translated, Type, Untranslatable};
 
 /// All but `hostname`, which needs the tables of IDNA.
 const FORMATS: [&str; 12] =
     ["email", "uuid", "ulid", "uri", "uri-reference", "ipv4", "ipv6", "ip", "date", "time", "date-time", "duration"];
 
-fn arguments(scope: &Scope<'_>, call: &Function) -> Option<Translated<Vec<Term>>> {
-    let listed = match &call.args {
-        FunctionArguments::None => &[][..],
-        FunctionArguments::List(list) if list.clauses.is_empty() => &list.args,
-        _ => return None,
-    };
-    let plain = listed.iter().map(|argument| match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
-        _ => None,
-    });
-    Some(scope.terms(plain.collect::<Option<Vec<_>>>()?))
-}
-
-pub(super) fn call(scope: &Scope<'_>, call: &Function) -> Translated<Term> {
+/// A call of the function of this name, in lower case.
+pub(super) fn call(name: &str, mut terms: Vec<Term>) -> Translated<Term> {
     use Type::{Array, Bigint, Boolean, Bytes, Decimal, Double, Int, Map, Text, Timestamp};
-    let name = call.name.to_string().to_lowercase();
-    let refusal = || format!("it calls {name}(){}", if call.over.is_some() { " OVER a window" } else { "" });
-    let mut terms = arguments(scope, call).filter(|_| call.over.is_none()).ok_or_else(refusal)??;
     let kinds: Vec<_> = terms.iter().map(|term| term.kind).collect();
     let second = terms.get(1).and_then(|term| term.constant(&["text", "integer"])).map(str::to_owned);
-    let (operation, kind) = match (name.as_str(), &kinds[..], second.as_deref()) {
+    let (operation, kind) = match (name, &kinds[..], second.as_deref()) {
         ("now" | "current_timestamp", [], _) => ("_arrived_at", Timestamp),
         ("current_date" | "today", [], _) => {
             return Ok(Term::call("to date", [Term::call("_arrived_at", [], Timestamp)], Type::Date));
         }
         ("coalesce" | "greatest" | "least", [_, ..], _) | ("nullif", [_, _], _) => {
             let (terms, kind) = Term::unify(terms)?;
-            return Ok(Term::call(&name, terms, kind));
+            return Ok(Term::call(name, terms, kind));
         }
         ("length" | "char_length" | "character_length", [Text], _) => ("length", Int),
         ("octet_length", [Text], _) => ("octet_length", Int),
-        ("lower" | "upper", [Text], _) => (name.as_str(), Text),
-        ("starts_with" | "ends_with" | "contains", [Text, Text], _) => (name.as_str(), Boolean),
+        ("lower" | "upper", [Text], _) => (name, Text),
+        ("starts_with" | "ends_with" | "contains", [Text, Text], _) => (name, Boolean),
         ("array_length", [Array], _) | ("cardinality", [Map], _) => ("size", Bigint),
         ("array_distinct", [Array], _) => ("array_distinct", Array),
         ("canonical_json", [kind @ (Text | Array)], _) => ("canonical_json", *kind),
@@ -58,12 +40,12 @@ pub(super) fn call(scope: &Scope<'_>, call: &Function) -> Translated<Term> {
         // The functions hold bytes as hexadecimal text.
         ("encode", [Bytes, Text], Some("hex")) => return Ok(Term { kind: Text, ..terms.swap_remove(0) }),
         ("matches", [Text, Text], Some(source)) => {
-            terms[1] = Term::text(&pattern::translate(source).map_err(|what| format!("its pattern has {what}"))?);
+            terms[1] = Term::text(&pattern::translate(source)?);
             ("matches", Boolean)
         }
         ("has_format", [Text, Text], Some(format)) if FORMATS.contains(&format) => ("has_format", Boolean),
-        ("has_format", _, Some(format)) => return Err(format!("it needs the format `{format}`")),
-        _ => return Err(refusal()),
+        ("has_format", _, Some(format)) => return Err(Untranslatable::Rule(format!("needs the format `{format}`"))),
+        _ => return Err(Untranslatable::Rule(format!("calls {name}()"))),
     };
     Ok(Term::call(operation, terms, kind))
 }

@@ -9,7 +9,7 @@ SET 'table.local-time-zone' = 'UTC';
 SET 'table.optimizer.reuse-optimize-block-with-digest-enabled' = 'true';
 
 -- How the functions ask Kafka where the topic ends, and how far the job has read. Any client property can be added.
-SET 'pipeline.global-job-parameters.stipule.kafka.bootstrap.servers' = '$brokers$';
+SET 'pipeline.global-job-parameters.stipule.kafka.bootstrap.servers' = $brokers$;
 SET 'pipeline.global-job-parameters.stipule.kafka.group.id' = '$stem$';
 -- For each rule and task. Counts are never capped.
 SET 'pipeline.global-job-parameters.stipule.examples-per-second' = '1000';
@@ -29,8 +29,8 @@ CREATE TEMPORARY TABLE messages (
   read_at AS PROCTIME()
 ) WITH (
   'connector' = 'kafka',
-  'topic' = '$topic$',
-  'properties.bootstrap.servers' = '$brokers$',
+  'topic' = $topic$,
+  'properties.bootstrap.servers' = $brokers$,
   'properties.group.id' = '$stem$',
   'properties.isolation.level' = 'read_committed',
   'properties.auto.offset.reset' = 'earliest',
@@ -52,7 +52,7 @@ CREATE TEMPORARY TABLE counts (
 ) WITH (
   'connector' = 'kafka',
   'topic' = '$stem$.counts',
-  'properties.bootstrap.servers' = '$brokers$',
+  'properties.bootstrap.servers' = $brokers$,
   'properties.transaction.timeout.ms' = '900000',
   'sink.delivery-guarantee' = 'exactly-once',
   'sink.transactional-id-prefix' = '$stem$.counts',
@@ -66,7 +66,7 @@ CREATE TEMPORARY TABLE violations (
 ) WITH (
   'connector' = 'kafka',
   'topic' = '$stem$.violations',
-  'properties.bootstrap.servers' = '$brokers$',
+  'properties.bootstrap.servers' = $brokers$,
   'properties.transaction.timeout.ms' = '900000',
   'sink.delivery-guarantee' = 'exactly-once',
   'sink.transactional-id-prefix' = '$stem$.violations',

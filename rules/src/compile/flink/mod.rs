@@ -13,7 +13,7 @@ mod script;
 mod term;
 
 use super::{Compiled, CompiledRule, Horizon, compile};
-use crate::{Contract, Envelope, Mistake, Mode, Origin, WireFormat, Written};
+use crate::{CheckKind, Contract, Envelope, Mistake, Mode, Origin, WireFormat, Written};
 
 /// A contract whose messages are judged on Apache Flink.
 #[derive(Clone, Debug)]
@@ -73,8 +73,10 @@ impl FlinkJob {
 /// Why the job does not judge a rule, if it does not.
 fn left_out(rule: &CompiledRule) -> Option<&str> {
     match rule.kind {
-        "references" => Some("it needs the messages of two topics, and a Flink job reads one"),
-        "window" | "query" | "distribution" => Some("it needs the messages themselves, which stay in Flink"),
+        CheckKind::References => Some("it needs the messages of two topics, and a Flink job reads one"),
+        CheckKind::Window | CheckKind::Query | CheckKind::Distribution => {
+            Some("it needs the messages themselves, which stay in Flink")
+        }
         _ => rule.skipped.as_deref(),
     }
 }

@@ -3,6 +3,7 @@
 //! Every character but a letter or a digit is written by its code, so that no difference of syntax can show.
 
 use super::term::Translated;
+use super::term::Untranslatable::Pattern;
 
 type Ranges = Vec<(u32, u32)>;
 
@@ -36,10 +37,14 @@ fn negated(mut ranges: Ranges) -> Ranges {
     let mut gaps = Vec::new();
     let mut next = 0;
     for (first, last) in ranges {
-        gaps.extend((first > next).then(|| (next, first - 1)));
+        if first > next {
+            gaps.push((next, first - 1));
+        }
         next = next.max(last + 1);
     }
-    gaps.extend((next <= LAST).then_some((next, LAST)));
+    if next <= LAST {
+        gaps.push((next, LAST));
+    }
     gaps
 }
 
@@ -90,21 +95,25 @@ struct Reader<'a>(&'a str);
 
 impl Reader<'_> {
     fn next(&mut self) -> Option<char> {
-        self.0.chars().next().inspect(|letter| self.0 = &self.0[letter.len_utf8()..])
+        let letter = self.0.chars().next()?;
+        self.0 = &self.0[letter.len_utf8()..];
+        Some(letter)
     }
 
     fn eat(&mut self, prefix: &str) -> bool {
-        self.0.strip_prefix(prefix).map(|rest| self.0 = rest).is_some()
+        let Some(rest) = self.0.strip_prefix(prefix) else { return false };
+        self.0 = rest;
+        true
     }
 
     fn group(&mut self) -> Translated<String> {
         if ["?=", "?!", "?<=", "?<!"].iter().any(|opener| self.0.starts_with(opener)) {
-            return Err("look-around".into());
+            return Err(Pattern("look-around".into()));
         }
         if self.eat("?<") {
             self.0 = self.0.split_once('>').map_or("", |(_, rest)| rest);
         } else if !self.eat("?:") && self.eat("?") {
-            return Err("flags".into());
+            return Err(Pattern("flags".into()));
         }
         Ok("(?:".into())
     }
@@ -120,7 +129,7 @@ impl Reader<'_> {
         let end = |digits: &&str| match digits.parse::<u32>() {
             _ if digits.is_empty() => Ok(String::new()),
             Ok(count @ ..=MAX_COUNT) => Ok(count.to_string()),
-            _ => Err(format!("a count above {MAX_COUNT}")),
+            _ => Err(Pattern(format!("a count above {MAX_COUNT}"))),
         };
         Ok(Some(format!("{{{}}}", ends.iter().map(end).collect::<Translated<Vec<_>>>()?.join(","))))
     }
@@ -143,7 +152,7 @@ impl Reader<'_> {
     }
 
     fn member(&mut self) -> Translated<Ranges> {
-        match self.next().ok_or("a `[` that is not closed")? {
+        match self.next().ok_or_else(|| Pattern("a `[` that is not closed".into()))? {
             '\\' if self.eat("b") => Ok(one('\u{8}')),
             '\\' => self.escape(),
             letter => Ok(one(letter)),
@@ -151,7 +160,7 @@ impl Reader<'_> {
     }
 
     fn escape(&mut self) -> Translated<Ranges> {
-        let letter = self.next().ok_or("a backslash at its end")?;
+        let letter = self.next().ok_or_else(|| Pattern("a backslash at its end".into()))?;
         let mut hex = |digits: usize| {
             let (digits, rest) = match self.0.strip_prefix('{') {
                 Some(rest) => rest.split_once('}')?,
@@ -167,13 +176,13 @@ impl Reader<'_> {
             'D' => return Ok(negated(WORD[..1].into())),
             'W' => return Ok(negated(WORD.into())),
             'S' => return Ok(negated(SPACES.into())),
-            'k' | '1'..='9' => return Err("a back-reference".into()),
+            'k' | '1'..='9' => return Err(Pattern("a back-reference".into())),
             'x' => hex(2),
             'u' => hex(4),
             '0' => Some('\0'),
             _ if let Some(place) = "tnvfr".find(letter) => char::from_u32(9 + place as u32),
             _ => (!letter.is_ascii_alphanumeric()).then_some(letter),
         };
-        single.map(one).ok_or_else(|| format!("the escape `\\{letter}`"))
+        single.map(one).ok_or_else(|| Pattern(format!("the escape `\\{letter}`")))
     }
 }

@@ -5,13 +5,14 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use sqlparser::ast::Expr;
 
-use super::super::constraints::{KEY_WITHIN, conditions};
-use super::super::sql::sql;
+use super::super::constraints::KEY_WITHIN;
 use super::super::{Compiled, CompiledRule, check};
 use super::expression::Scope;
 use super::left_out;
-use super::term::Translated;
-use crate::{Contract, Encoding, Field, FieldType, Measure, Mistake, NullMeans, Place, Rule, RuleKind};
+use super::term::{Translated, Untranslatable};
+use crate::sql::parse;
+use crate::sql::{SqlDialect, sql};
+use crate::{CheckKind, Contract, Encoding, Field, FieldType, Measure, Mistake, NullMeans, Place, Rule, RuleKind};
 
 #[derive(Clone, Debug)]
 pub(super) struct Plan {
@@ -82,7 +83,7 @@ impl<'a> Planner<'a> {
         let mut numbers = self.fields.iter().enumerate().filter(|(_, (other, _))| other == path);
         match (numbers.next(), numbers.next()) {
             (Some((number, _)), None) => Ok(number),
-            _ => Err(format!("`{path}` is not the path of just one field")),
+            _ => Err(Untranslatable::AmbiguousPath(path.into())),
         }
     }
 
@@ -102,11 +103,7 @@ impl<'a> Planner<'a> {
     /// Each field is followed by those under it.
     fn field(&self, path: &str, field: &Field) -> Value {
         let mut planned = json!({"path": path, "name": field.name, "type": field.kind.to_string()});
-        let null_means = match field.null_means {
-            NullMeans::Missing => None,
-            NullMeans::Value => Some("value"),
-            NullMeans::WrongType => Some("wrong_type"),
-        };
+        let null_means: Option<&str> = (field.null_means != NullMeans::Missing).then(|| field.null_means.into());
         let mut more = vec![
             ("required", json!(field.required.then_some(true))),
             ("pii", json!(field.pii.then_some(true))),
@@ -123,29 +120,29 @@ impl<'a> Planner<'a> {
     }
 
     fn rule(&mut self, rule: &CompiledRule) -> Translated<Value> {
-        let mut planned = json!({"id": rule.id, "kind": rule.kind});
+        let mut planned = json!({"id": rule.id, "kind": rule.kind.to_string()});
         match (rule.kind, rule.field(), self.written(&rule.id).map(|written| &written.kind)) {
-            ("decode" | "unknown_fields", ..) => {}
-            ("unique", _, written) => self.unique(rule, written, &mut planned)?,
-            ("row", _, Some(RuleKind::Check { check, filter, .. })) => {
+            (CheckKind::Decode | CheckKind::UnknownFields, ..) => {}
+            (CheckKind::Unique, _, written) => self.unique(rule, written, &mut planned)?,
+            (CheckKind::Row, _, Some(RuleKind::Check { check, filter, .. })) => {
                 self.row(rule, check, filter.as_deref(), &mut planned)?;
             }
             (kind, Some(path), _) => self.constraint(kind, self.number(path)?, &mut planned)?,
-            (kind, ..) => return Err(format!("it is of the kind `{kind}`")),
+            (kind, ..) => return Err(Untranslatable::Rule(format!("is of the kind `{kind}`"))),
         }
         Ok(planned)
     }
 
-    fn constraint(&self, kind: &str, number: usize, planned: &mut Value) -> Translated<()> {
+    fn constraint(&self, kind: CheckKind, number: usize, planned: &mut Value) -> Translated<()> {
         let field = self.fields[number].1;
         planned["field"] = number.into();
-        if let ("type", Encoding::Formatted(format)) = (kind, &field.encoding) {
-            return Err(format!("its field is written in the format `{format}`"));
+        if let (CheckKind::Type, Encoding::Formatted(format)) = (kind, &field.encoding) {
+            return Err(Untranslatable::Formatted(format.clone()));
         }
-        if !matches!(kind, "type" | "required") {
-            let own = conditions(field, &sql!("_value")).into_iter().find(|(name, _)| *name == kind);
-            let (_, (condition, _)) = own.ok_or_else(|| format!("it is of the kind `{kind}`"))?;
-            planned["check"] = self.scope(Some(number)).condition(&check::expression(condition.piece())?)?;
+        if !matches!(kind, CheckKind::Type | CheckKind::Required) {
+            let own = SqlDialect::Engine.condition(kind, field, &sql!("_value"));
+            let condition = own.ok_or_else(|| Untranslatable::Rule(format!("is of the kind `{kind}`")))?;
+            planned["check"] = self.scope(Some(number)).condition(&parse::expression(condition.piece())?)?;
         }
         Ok(())
     }
@@ -164,8 +161,8 @@ impl<'a> Planner<'a> {
     }
 
     fn row(&mut self, rule: &CompiledRule, text: &str, filter: Option<&str>, planned: &mut Value) -> Translated<()> {
-        let condition = check::expression(text)?;
-        let filter = filter.map(check::expression).transpose()?;
+        let condition = parse::expression(text)?;
+        let filter = filter.map(parse::expression).transpose()?;
         let scope = self.scope(None);
         let holds = scope.condition(&condition)?;
         let applies = filter.as_ref().map(|filter| scope.condition(filter));

@@ -1,8 +1,8 @@
 //! What a job writes, as a stream; and the contract's views over that stream in the place of its messages.
 
-use super::super::sql::{Sql, sql};
 use super::super::{Compiled, Role, counters};
 use super::{FlinkJob, left_out};
+use crate::sql::{Sql, sql};
 use crate::{Contract, Encoding, Field, FieldType, Source, UnknownFields, WireFormat};
 
 /// The fields of the records of both topics.

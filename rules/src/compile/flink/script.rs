@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use super::FlinkJob;
+use crate::sql::quote_text;
 
 const TEMPLATE: &str = include_str!("job.sql");
 /// Flink forgets keys by the clock and not by arrival, so they are kept longer, for a job that has been down.
@@ -59,8 +60,8 @@ pub(super) fn write(job: &FlinkJob, brokers: &str) -> String {
     let value = |name: &str| match name {
         "plan" => inert(&laid_out(&job.plan.json)),
         "fingerprint" => job.fingerprint().into(),
-        "brokers" => brokers.replace('\'', "''"),
-        "topic" => job.contract.topic().replace('\'', "''"),
+        "brokers" => quote_text(brokers),
+        "topic" => quote_text(job.contract.topic()),
         "stem" => job.stem.clone(),
         "kept_seconds" => kept.as_secs().to_string(),
         "repeats" => repeats(uniques),

@@ -4,9 +4,28 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 use serde_json::{Value, json};
 
 use crate::FieldType;
+use crate::sql::parse::SqlSyntaxError;
 
-/// The error names what cannot be translated.
-pub(super) type Translated<T> = Result<T, String>;
+/// Why a rule cannot run on Flink.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Untranslatable {
+    #[error(transparent)]
+    Syntax(#[from] SqlSyntaxError),
+    /// What the rule has or does that a job cannot, such as `casts to uuid`.
+    #[error("it {0}")]
+    Rule(String),
+    /// What its pattern has that RE2 lacks, or means otherwise.
+    #[error("its pattern has {0}")]
+    Pattern(String),
+    #[error("its arithmetic needs more than {MAX_SCALE} decimal places")]
+    Scale,
+    #[error("its field is written in the format `{0}`")]
+    Formatted(String),
+    #[error("`{0}` is not the path of just one field")]
+    AmbiguousPath(String),
+}
+
+pub(super) type Translated<T> = Result<T, Untranslatable>;
 
 /// The least scale of a decimal dividend. A quotient has four places more.
 const DIVIDEND_SCALE: u8 = 8;
@@ -113,7 +132,9 @@ impl Term {
         let places = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i64);
         let exponent = exponent.parse::<i8>().ok().filter(|_| text.parse::<f64>().is_ok());
         let scale = exponent.and_then(|exponent| u8::try_from((places - i64::from(exponent)).max(0)).ok());
-        let scale = scale.filter(|scale| *scale <= MAX_SCALE).ok_or_else(|| format!("it has the number {text}"))?;
+        let scale = scale
+            .filter(|scale| *scale <= MAX_SCALE)
+            .ok_or_else(|| Untranslatable::Rule(format!("has the number {text}")))?;
         Ok(Self { json: json!(["decimal", text]), kind: Type::Decimal(scale) })
     }
 
@@ -145,7 +166,8 @@ impl Term {
             }
             _ => None,
         };
-        let converted = converted.ok_or_else(|| format!("it converts {} to {}", from.name(), kind.name()))?;
+        let converted =
+            converted.ok_or_else(|| Untranslatable::Rule(format!("converts {} to {}", from.name(), kind.name())))?;
         Ok(Self { kind, ..converted })
     }
 
@@ -153,8 +175,8 @@ impl Term {
     pub fn unify(terms: Vec<Self>) -> Translated<(Vec<Self>, Type)> {
         let meet = |kind: Type, term: &Self| {
             kind.meet(term.kind).ok_or_else(|| match kind {
-                Type::Null => format!("it compares or picks a whole {}", term.kind.name()),
-                _ => format!("it mixes {} and {}", kind.name(), term.kind.name()),
+                Type::Null => Untranslatable::Rule(format!("compares or picks a whole {}", term.kind.name())),
+                _ => Untranslatable::Rule(format!("mixes {} and {}", kind.name(), term.kind.name())),
             })
         };
         let kind = terms.iter().try_fold(Type::Null, meet)?;
@@ -174,7 +196,7 @@ impl Term {
             (Type::Date, "+" | "-", Type::Interval) if in_days.is_some_and(|n| n % DAY_MICROS == 0) => Some(left),
             (Type::Timestamp, "-", Type::Timestamp) => Some(Type::Interval),
             _ if left.is_number() && right.is_number() => None,
-            _ => return Err(format!("it has {} {sign} {}", left.name(), right.name())),
+            _ => return Err(Untranslatable::Rule(format!("has {} {sign} {}", left.name(), right.name()))),
         };
         if let Some(kind) = of_times {
             return Ok(Self::call(&format!("bigint {sign}"), [self, other], kind));
@@ -186,9 +208,11 @@ impl Term {
             _ => met,
         };
         if kind.scale() > MAX_SCALE {
-            return Err(format!("its arithmetic needs more than {MAX_SCALE} decimal places"));
+            return Err(Untranslatable::Scale);
         }
-        operands.extend(matches!(kind, Type::Decimal(_)).then(|| Self::integer(kind.scale().into(), Type::Int)));
+        if let Type::Decimal(scale) = kind {
+            operands.push(Self::integer(scale.into(), Type::Int));
+        }
         Ok(Self::call(&format!("{} {sign}", kind.name()), operands, kind))
     }
 }

@@ -39,12 +39,11 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
             return changes.about("schema", &new.place).add(ChangeKind::Type, Effect::Replaces, message);
         }
     };
-    let fields = new.all_fields();
     let objections = objections.unwrap_or_else(|| {
         vec![Objection::new("", ChangeKind::Other, Effect::Replaces, "the two schemas could not be compared")]
     });
     for Objection { subject, kind, effect, reason } in objections {
-        let place = fields.iter().find(|(path, _)| *path == subject).map_or(&new.place, |(_, field)| &field.place);
+        let place = new.field(&subject).map_or(&new.place, |field| &field.place);
         let message = match effect {
             Effect::Narrows => format!("not backward compatible in {format}: {reason}"),
             Effect::Widens => format!("not forward compatible in {format}: {reason}"),

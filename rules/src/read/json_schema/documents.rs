@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, Mutex};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use referencing::{Draft, Registry, Retrieve, Uri, unescape_segment, uri};
 use serde_json::{Value, json};
 
@@ -10,6 +11,7 @@ use super::keywords::{HOLD_LIST, HOLD_MAP, HOLD_ONE, asserts};
 use crate::read::{File, Node, Reading, quoted};
 use crate::{Mistake, Place};
 
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 const MAX_DOCUMENTS: usize = 1_000;
 /// Stands for the folder of the contract, with room above it for `../`. A real path would end up in messages.
 const FOLDER: &str = "stipule:///_/_/_/_/_/_/_/_/_/_/_/_/_/_/_/_/";
@@ -48,12 +50,9 @@ impl Documents {
 
     pub fn load(root: &Node, file: &File, reading: &mut Reading<'_>) -> Option<Self> {
         let name = file.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let escaped = name.bytes().map(|byte| match byte {
-            b'-' | b'.' | b'_' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(byte).to_string(),
-            _ => format!("%{byte:02X}"),
-        });
+        let uri = format!("{FOLDER}{}", utf8_percent_encode(&name, ESCAPED));
         let mut documents = Self(Vec::new());
-        documents.add(format!("{FOLDER}{}", escaped.collect::<String>()), name, root.clone(), file, reading)?;
+        documents.add(uri, name, root.clone(), file, reading)?;
         let mut sought = HashSet::new();
         loop {
             let wanted: Vec<_> = documents.registry().1.into_iter().filter(|uri| sought.insert(uri.clone())).collect();

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::words::{ENCODINGS, NULL_MEANINGS, UNKNOWN_FIELDS};
+use strum::IntoEnumIterator;
+
 use super::{facts, set, set_some};
+use crate::model::path::field_mut;
 use crate::read::constraint::{self, End, Fit, REFERENCE_GRACE, UNIQUE_WITHIN};
 use crate::read::expect::{choices, one_or_many};
-use crate::read::paths::find;
 use crate::read::types::parse_type;
 use crate::read::validate::distinct;
 use crate::read::{Node, Reading, quoted};
@@ -83,7 +84,7 @@ pub(super) fn refine_all(fields: &mut Vec<Field>, list: Option<&Node>, reading: 
         let Some(path) = reading.map(node, "a field", KEYS).and_then(|node| name_of(node, reading)) else { continue };
         let found = match index.get(&path) {
             Some(at) => Some(&mut fields[*at]),
-            None if path.contains(['.', '[']) => find(fields, &path),
+            None if path.contains(['.', '[']) => field_mut(fields, &path),
             None => None,
         };
         if let Some(field) = found {
@@ -155,7 +156,7 @@ fn parts(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
             } else {
                 refine_all(fields, node.get("fields"), reading);
             }
-            set_some(unknown_fields, reading.word(node.get("unknown_fields"), "a policy", UNKNOWN_FIELDS));
+            set_some(unknown_fields, reading.variant(node.get("unknown_fields"), "a policy"));
             &["fields", "unknown_fields"]
         }
         FieldType::Array(item) => part(item, node.get("items"), reading, &["items"]),
@@ -193,12 +194,14 @@ fn presence(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
         reading.error(node.place_of("required"), "`required` contradicts `nullable`", hint);
     }
     set(&mut field.required, required.or(nullable.map(|nullable| !nullable)));
-    set(&mut field.null_means, reading.word(node.get("null_means"), "a meaning of null", NULL_MEANINGS));
+    set(&mut field.null_means, reading.variant(node.get("null_means"), "a meaning of null"));
     set_some(&mut field.max_null_rate, reading.share(node.get("max_null_rate")));
 }
 
 fn representation(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
-    if let Some(encoding) = reading.word(node.get("encoding"), "an encoding", ENCODINGS) {
+    let named = Encoding::iter().filter(|encoding| !matches!(encoding, Encoding::Formatted(_)));
+    let encodings: Vec<_> = named.map(|encoding| ((&encoding).into(), encoding)).collect();
+    if let Some(encoding) = reading.word(node.get("encoding"), "an encoding", &encodings) {
         let (fits, hint) = match encoding {
             Encoding::Plain => (true, ""),
             Encoding::String => (Fit::Number.holds(&field.kind), "`string` is for a number inside quotes"),

@@ -5,13 +5,11 @@ mod rule;
 mod schema;
 mod sla;
 mod source;
-pub(crate) mod words;
 
 use std::collections::{BTreeMap, HashSet};
 
 pub(super) use self::field::extend_field;
 pub(crate) use self::source::is_topic;
-use self::words::{COMPATIBILITIES, MODES, UNKNOWN_FIELDS};
 use super::expect::one_or_many;
 use super::paths::{Paths, set_primary_key};
 use super::validate::bound_paths;
@@ -96,8 +94,8 @@ pub(super) fn extend(contract: &mut Contract, keys: &Node, reading: &mut Reading
 fn apply(contract: &mut Contract, root: &Node, reading: &mut Reading<'_>) {
     bound_paths(contract, reading);
     describe(contract, root, reading);
-    set(&mut contract.unknown_fields, reading.word(root.get("unknown_fields"), "a policy", UNKNOWN_FIELDS));
-    set(&mut contract.compatibility, reading.word(root.get("compatibility"), "a compatibility", COMPATIBILITIES));
+    set(&mut contract.unknown_fields, reading.variant(root.get("unknown_fields"), "a policy"));
+    set(&mut contract.compatibility, reading.variant(root.get("compatibility"), "a compatibility"));
     if let Some(key) = root.get("primary_key") {
         let key = field_list(key, "primary_key", &Paths::of(contract), reading);
         set_primary_key(contract, key);
@@ -170,7 +168,7 @@ fn overlay(root: &Node, environment: &Node) -> Node {
 /// The keys that an environment may change.
 fn deploy(contract: &mut Contract, root: &Node, reading: &mut Reading<'_>) {
     set_some(&mut contract.oncall, handle(root.get("oncall"), reading));
-    set(&mut contract.mode, reading.word(root.get("mode"), "a mode", MODES));
+    set(&mut contract.mode, reading.variant(root.get("mode"), "a mode"));
     source::read(contract, root.get("source"), reading);
     source::quarantine(contract, root, reading);
     sla::read(contract, root.get("sla"), reading);

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::words::SEVERITIES;
 use super::{field_list, name_of};
 use crate::read::constraint::UNIQUE_WITHIN;
 use crate::read::expect::one_or_many;
@@ -24,7 +23,7 @@ const DISTRIBUTION_KEYS: &[&str] = &["field", "max_psi", "baseline", "window", "
 
 pub(super) fn alerting(node: &Node, reading: &mut Reading<'_>) -> Alerting {
     Alerting {
-        severity: reading.word(node.get("severity"), "a severity", SEVERITIES),
+        severity: reading.variant(node.get("severity"), "a severity"),
         threshold: reading.share(node.get("threshold")),
         runbook: reading.text(node.get("runbook")),
         open_after: reading.duration(node.get("for")),

@@ -7,7 +7,7 @@ use super::field;
 use crate::read::expect::choices;
 use crate::read::pii_tags::PiiPaths;
 use crate::read::{File, Node, Reading, formats, quoted};
-use crate::{Contract, Mistake};
+use crate::{Contract, Mistake, Place};
 
 const KEYS: &[&str] = &["file", "subject", "version", "message"];
 
@@ -72,8 +72,7 @@ fn open(schema: &Node, from: &File, reading: &mut Reading<'_>) -> Option<File> {
         (Some(subject), None) => {
             let version = reading.text(schema.get("version"));
             let name = reading.text(subject)?;
-            fetch(&name, version.as_deref(), reading)
-                .map_err(|(message, hint)| Mistake::error(&subject.place, message).with_hint(hint))
+            fetch(&name, version.as_deref(), &subject.place, reading)
         }
         (None, file) if !schema.has("version") => {
             let node = file.unwrap_or(schema);
@@ -86,18 +85,21 @@ fn open(schema: &Node, from: &File, reading: &mut Reading<'_>) -> Option<File> {
     reading.report(file)
 }
 
-fn fetch(subject: &str, version: Option<&str>, reading: &Reading<'_>) -> Result<File, (String, &'static str)> {
-    let fault = |cause: &str| format!("cannot read the subject {}: {cause}", quoted(subject));
+fn fetch(subject: &str, version: Option<&str>, place: &Place, reading: &Reading<'_>) -> Result<File, Mistake> {
+    let mistake = |cause: &str, hint: &str| {
+        Mistake::error(place, format!("cannot read the subject {}: {cause}", quoted(subject))).with_hint(hint)
+    };
     let Some(registry) = &reading.options.subjects else {
-        return Err((fault("no schema registry is configured"), "name one under `registry` in stipule.yaml"));
+        return Err(mistake("no schema registry is configured", "name one under `registry` in stipule.yaml"));
     };
     let schema = registry.schema(subject, version.filter(|version| *version != "latest"));
-    let schema = schema.map_err(|cause| (fault(&cause), "check the subject's name and the registry's address"))?;
+    let schema =
+        schema.map_err(|cause| mistake(&cause.to_string(), "check the subject's name and the registry's address"))?;
     let limit = reading.options.max_bytes;
     if schema.text.len() > limit {
-        return Err((fault(&format!("it is larger than {limit} bytes")), "raise `limits.contract_bytes`"));
+        return Err(mistake(&format!("it is larger than {limit} bytes"), "raise `limits.contract_bytes`"));
     }
-    let mut file = File::new(Path::new(subject), &schema.text);
+    let mut file = File::decode(Path::new(subject), schema.text.as_bytes())?;
     file.pii_paths = PiiPaths::new(&schema.tags);
     file.references = Some(Rc::new(schema.references));
     Ok(file)

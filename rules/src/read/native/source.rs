@@ -1,6 +1,5 @@
 //! The topics that a contract reads and writes.
 
-use super::words::{ENVELOPES, FORMATS};
 use super::{set, set_some};
 use crate::read::paths::Paths;
 use crate::read::{Node, Reading, quoted};
@@ -22,8 +21,8 @@ pub(super) fn read(contract: &mut Contract, node: Option<&Node>, reading: &mut R
     set_some(&mut source.event_time, event_time);
     set_some(&mut source.version_from, version_from);
     set_some(&mut source.topic, node.get("topic").and_then(|given| topic_or_pattern(given, reading)));
-    set_some(&mut source.format, reading.word(node.get("format"), "a wire format", FORMATS));
-    set(&mut source.envelope, reading.word(node.get("envelope"), "an envelope", ENVELOPES));
+    set_some(&mut source.format, reading.variant(node.get("format"), "a wire format"));
+    set(&mut source.envelope, reading.variant(node.get("envelope"), "an envelope"));
     source.schema_ids.extend(reading.texts(node.get("schema_ids")));
     set_some(&mut source.brokers, node.get("brokers").map(|brokers| reading.texts(brokers).join(",")));
 }

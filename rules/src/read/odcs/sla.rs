@@ -108,10 +108,10 @@ pub(in crate::read) fn length(value: &str, unit: &str) -> Result<Duration, Skip>
     let days = match unit {
         "y" | "yr" | "yrs" | "year" | "years" => 365.0,
         "mo" | "month" | "months" => 30.0,
-        _ => return parse_duration(&text).map_err(Skip),
+        _ => return parse_duration(&text).map_err(Skip::from),
     };
     let count: f64 = number.trim().parse().map_err(|_| Skip(format!("{} is not a length of time", quoted(&text))))?;
-    parse_duration(&format!("{} days", count * days)).map_err(Skip)
+    parse_duration(&format!("{} days", count * days)).map_err(Skip::from)
 }
 
 /// Keeps the period as a fact of the catalog.
@@ -144,8 +144,7 @@ fn throughput(contract: &mut Contract, node: &Node, value: &str, unit: &str) -> 
 
 fn error_rate(contract: &mut Contract, node: &Node, value: &str, unit: &str) -> Result<(), Skip> {
     let is_percent = (unit == "%" || unit.to_lowercase().starts_with("percent")) && !value.ends_with('%');
-    let rate =
-        parse_share(&format!("{value}{}", if is_percent { "%" } else { "" })).map_err(|hint| Skip(hint.into()))?;
+    let rate = parse_share(&format!("{value}{}", if is_percent { "%" } else { "" }))?;
     if contract.sla.validity.is_some() {
         return skip("a contract has one error rate");
     }

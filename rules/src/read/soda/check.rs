@@ -2,8 +2,9 @@
 
 use crate::read::constraint::{self, End};
 use crate::read::expect::one_or_many;
-use crate::read::table::{Check, Skip, TableDefinition, implied_by_bound, implied_type, skip, text_literal};
+use crate::read::table::{Check, Skip, TableDefinition, implied_by_bound, implied_type, skip};
 use crate::read::{Node, quoted};
+use crate::sql::quote_text;
 use crate::{Field, FieldType, parse_duration};
 
 const VALIDITY_KEYS: [&str; 15] = [
@@ -118,7 +119,7 @@ pub(super) fn freshness(
     unit: &str,
 ) -> Result<(), Skip> {
     let Some(most) = check.threshold.ceiling() else { return skip("freshness takes only an upper bound") };
-    table.freshness(check, column, parse_duration(&format!("{most} {unit}")).map_err(Skip)?)
+    table.freshness(check, column, parse_duration(&format!("{most} {unit}"))?)
 }
 
 /// The rows for which a condition is true, or those of a query.
@@ -248,7 +249,7 @@ fn text_test(
     Ok(match text_form(settings, prefix)? {
         Some(TextForm::Pattern(pattern)) => Some(table.matches(column, &pattern)?),
         Some(TextForm::Format(format, _)) => {
-            Some(format!("has_format({}, {})", table.text(column)?, text_literal(format)))
+            Some(format!("has_format({}, {})", table.text(column)?, quote_text(format)))
         }
         None => None,
     })

@@ -166,11 +166,7 @@ fn enforce(
                 rest if rest.ends_with('d') => "h",
                 _ => "m",
             };
-            table.freshness(
-                &check,
-                Some(column),
-                parse_duration(&format!("{}{unit}", most.trim_start_matches('='))).map_err(Skip)?,
-            )
+            table.freshness(&check, Some(column), parse_duration(&format!("{}{unit}", most.trim_start_matches('=')))?)
         }
         "anomaly" | "change" | "distribution_difference" | "group" => {
             skip("it needs the history that Soda Cloud keeps")

@@ -1,9 +1,8 @@
 //! The kinds of check that the formats for tables have in common.
 
-use super::sql_text::conditions;
 use super::{Skip, TableDefinition, Threshold, skip};
 use crate::read::constraint::UNIQUE_WITHIN;
-use crate::{Alerting, Field, Place, Rule, RuleKind, Severity, Share};
+use crate::{Alerting, CheckKind, Field, Place, Rule, RuleKind, Severity, Share};
 
 /// What any check may state besides its subject.
 #[derive(Clone, Default)]
@@ -64,7 +63,7 @@ impl Check {
 impl TableDefinition {
     /// Holds a column to the constraints of `probe` and to the `further` conditions in SQL.
     pub fn values(&mut self, check: &Check, column: &str, probe: Field, further: Vec<String>) -> Result<(), Skip> {
-        if let [(constraint, _)] = conditions(&probe, "")[..]
+        if let [constraint] = Vec::from_iter(probe.constraints())[..]
             && further.is_empty()
             && check.is_absolute()
             && !check.is_named
@@ -171,18 +170,25 @@ impl TableDefinition {
 }
 
 /// Gives the field the probe's constraint, unless it has another of that kind.
-fn adopt(field: &mut Field, probe: &Field, constraint: &str) -> bool {
-    if conditions(field, "").iter().any(|(taken, _)| *taken == constraint) {
-        return constraint == "required";
+fn adopt(field: &mut Field, probe: &Field, constraint: CheckKind) -> bool {
+    if field.constraints().any(|taken| taken == constraint) {
+        return constraint == CheckKind::Required;
     }
     match constraint {
-        "required" => field.required = true,
-        "enum" => field.allowed.clone_from(&probe.allowed),
-        "forbidden" => field.forbidden.clone_from(&probe.forbidden),
-        "range" => (field.minimum, field.maximum) = (probe.minimum.clone(), probe.maximum.clone()),
-        "length" => (field.min_length, field.max_length) = (probe.min_length, probe.max_length),
-        "pattern" => field.pattern.clone_from(&probe.pattern),
-        _ => field.format.clone_from(&probe.format),
+        CheckKind::Required => field.required = true,
+        CheckKind::Enum => field.allowed.clone_from(&probe.allowed),
+        CheckKind::Forbidden => field.forbidden.clone_from(&probe.forbidden),
+        CheckKind::Range => {
+            field.minimum.clone_from(&probe.minimum);
+            field.maximum.clone_from(&probe.maximum);
+        }
+        CheckKind::Length => {
+            field.min_length = probe.min_length;
+            field.max_length = probe.max_length;
+        }
+        CheckKind::Pattern => field.pattern.clone_from(&probe.pattern),
+        CheckKind::Format => field.format.clone_from(&probe.format),
+        _ => return false,
     }
     true
 }

@@ -17,16 +17,16 @@ use std::time::Duration;
 
 pub(crate) use check::Check;
 pub(crate) use functions::check_functions;
-pub(crate) use sql_text::text_literal;
 pub(crate) use threshold::Threshold;
 pub(crate) use types::{database_type, implied_by_bound, implied_type};
 pub(crate) use unfit::declare_referenced;
 pub(crate) use words::{is_sensitive, severity};
 
 use super::constraint::{Fit, REFERENCE_GRACE};
-use super::paths::{find, set_primary_key};
+use super::paths::set_primary_key;
 use super::validate::distinct;
 use super::{Node, Reading, native, quoted};
+use crate::model::path::field_mut;
 use crate::{
     Alerting, Contract, Field, FieldType, Freshness, Mistake, Place, Reference, Skipped, Stated, UnknownFields,
 };
@@ -37,6 +37,12 @@ pub(crate) struct Skip(pub String);
 impl From<Mistake> for Skip {
     fn from(mistake: Mistake) -> Self {
         Self(mistake.message)
+    }
+}
+
+impl<E: std::error::Error> From<E> for Skip {
+    fn from(error: E) -> Self {
+        Self(error.to_string())
     }
 }
 
@@ -126,7 +132,7 @@ impl TableDefinition {
         if let Some(at) = self.columns.get(name).or_else(|| self.columns.get(&name.to_lowercase())) {
             return Ok(self.contract.fields[*at].name.clone());
         }
-        if !name.contains(['.', '[']) || find(&mut self.contract.fields, name).is_none() {
+        if !name.contains(['.', '[']) || self.contract.field(name).is_none() {
             if !self.is_open || name.is_empty() {
                 return skip(format!("there is no field {}", quoted(name)));
             }
@@ -141,7 +147,9 @@ impl TableDefinition {
         let implied = implied.filter(|_| self.untyped.remove(&path));
         let field = match self.columns.get(&path) {
             Some(at) => &mut self.contract.fields[*at],
-            None => find(&mut self.contract.fields, &path).ok_or_else(|| Skip(format!("there is no field {path}")))?,
+            None => {
+                field_mut(&mut self.contract.fields, &path).ok_or_else(|| Skip(format!("there is no field {path}")))?
+            }
         };
         if let Some(kind) = implied {
             field.kind = kind;

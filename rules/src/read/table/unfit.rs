@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::{Contract, Field, Level, Mistake, Place, Rule, Skipped};
+use crate::{Contract, Field, Mistake, Place, Rule, Skipped};
 
 impl Contract {
     /// The contract with each rule skipped that was written for another database and has an error among `mistakes`.
@@ -10,11 +10,8 @@ impl Contract {
     pub fn without_unfit_rules(&self, mistakes: &[Mistake]) -> Option<Self> {
         let spot = |place: &Place| (place.file.clone(), place.line, place.column);
         let skipped = |rule: &Rule| {
-            let opening = rule.mistakes_opening();
-            let mut errors =
-                mistakes.iter().filter(|it| it.level == Level::Error && spot(&it.place) == spot(&rule.place));
-            let reason =
-                format!("its SQL cannot run here: {}", errors.find_map(|it| it.message.strip_prefix(&opening))?);
+            let mut here = mistakes.iter().filter(|mistake| spot(&mistake.place) == spot(&rule.place));
+            let reason = format!("its SQL cannot run here: {}", here.find_map(|mistake| mistake.fault_of(&rule.name))?);
             Some(Skipped { slo: rule.name.clone(), reason, place: rule.place.clone() })
         };
         let unfit: Vec<_> = self.rules.iter().filter(|rule| rule.is_foreign).filter_map(skipped).collect();

@@ -96,7 +96,11 @@ fn a_file_reads_the_same_however_it_was_saved() {
 fn a_subject_gives_the_fields_and_the_contract_adds_to_them() {
     struct Registry;
     impl Subjects for Registry {
-        fn schema(&self, subject: &str, version: Option<&str>) -> Result<SubjectSchema, String> {
+        fn schema(
+            &self,
+            subject: &str,
+            version: Option<&str>,
+        ) -> Result<SubjectSchema, Box<dyn std::error::Error + Send + Sync>> {
             match (subject, version) {
                 ("a-value", Some("3")) => Ok(SubjectSchema::new("name: x\nschema: [{name: s, type: struct<n int>}]")),
                 _ => Err("not found".into()),

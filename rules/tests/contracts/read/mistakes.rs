@@ -36,9 +36,22 @@ fn a_mistake_shows_its_line_and_cannot_drive_the_terminal() {
   |
 3 |   - {name: 大阪, \"nul\\e[2J\": 1, type: int}
   |                  ^
+  |
   = hint: expected one of: name, type,";
     assert!(rendered(&loaded).starts_with(expected), "{}", rendered(&loaded));
     assert_eq!(loaded.broken[0].fields[0].name, "大阪");
+}
+
+#[test]
+fn a_mistake_keeps_its_column_whatever_stands_before_it() {
+    let long = "x".repeat(300);
+    for (before, shows_line) in [("\t", true), ("\u{202e}", false), (long.as_str(), false)] {
+        let text = format!("{{description: '{before}', nmae: a, name: a, schema: [], owner: '\u{2066}'}}");
+        let said = rendered(&load_first(&[("a.yaml", text.as_str())]));
+        assert!(said.contains(&format!("--> a.yaml:1:{}\n", before.chars().count() + 19)), "{said}");
+        assert_eq!(said.contains("owner: '\\u{2066}'"), shows_line, "{said}");
+        assert!(!said.contains(['\t', '\u{202e}', '\u{2066}']), "{said}");
+    }
 }
 
 #[test]

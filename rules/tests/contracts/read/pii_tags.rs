@@ -11,7 +11,11 @@ use super::{load_first, options_for, rendered};
 struct Registry(String, &'static [&'static str]);
 
 impl Subjects for Registry {
-    fn schema(&self, subject: &str, _: Option<&str>) -> Result<SubjectSchema, String> {
+    fn schema(
+        &self,
+        subject: &str,
+        _: Option<&str>,
+    ) -> Result<SubjectSchema, Box<dyn std::error::Error + Send + Sync>> {
         assert_eq!(subject, "people-value");
         let mut schema = SubjectSchema::new(&self.0);
         schema.tags = self.1.iter().map(|path| ((*path).to_owned(), vec!["PII".to_owned()])).collect();

@@ -88,7 +88,7 @@ fn proto_files_are_read() {
 fn a_subject_finds_its_references_in_the_registry() {
     struct Registry([&'static str; 3]);
     impl Subjects for Registry {
-        fn schema(&self, _: &str, _: Option<&str>) -> Result<SubjectSchema, String> {
+        fn schema(&self, _: &str, _: Option<&str>) -> Result<SubjectSchema, Box<dyn std::error::Error + Send + Sync>> {
             let mut schema = SubjectSchema::new(self.0[0]);
             schema.references.insert(self.0[1].into(), self.0[2].into());
             Ok(schema)

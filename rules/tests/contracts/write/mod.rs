@@ -34,6 +34,14 @@ fn what_is_written_in_a_format_of_contracts_loads_with_as_many_fields() {
     }
 }
 
+#[test]
+fn quotes_in_a_rule_reach_postgres_as_they_were_meant() {
+    let text =
+        r#"{name: a, schema: [{name: 'b""', type: string}], rules: [{name: r, check: "\"b\"\"\"\"\" <> 'c'''''"}]}"#;
+    let ddl = write(&read(&[("a.yaml", text)]), Target::named("ddl").unwrap()).text;
+    assert!(ddl.contains(r#"CONSTRAINT "r" CHECK ("b""""" <> 'c''''')"#), "{ddl}");
+}
+
 /// What differs between a contract and itself read back from ODCS, other than what is only shown.
 fn lost_in_odcs(contract: Contract) -> Vec<String> {
     let again = [read(&[("a.yaml", &write(&contract, Target::named("odcs").unwrap()).text)])];

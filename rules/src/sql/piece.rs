@@ -1,23 +1,24 @@
-//! Pieces of SQL. Whatever a user wrote becomes one only by way of a `sqlparser` node, so it cannot be more than that
-//! node.
+//! Pieces of SQL, which only our own templates and quoted or parsed text can make.
 
 use std::fmt;
 use std::time::Duration;
 
-use sqlparser::ast::{Expr, Ident, Value, VisitMut};
+use sqlparser::ast::{Ident, Value, VisitMut};
 
-use super::walk::{Part, walk};
+use super::visit::{SqlPart, visit};
+use super::{quote_name, quote_text};
+use crate::View;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Sql(String);
+pub(crate) struct Sql(String);
 
 /// Fills the `{}` of a template, which is ours, with pieces.
 macro_rules! sql {
     ($template:literal $(, $piece:expr)* $(,)?) => {
-        $crate::compile::sql::Sql::from_template(format!($template $(, $crate::compile::sql::Sql::piece(&$piece))*))
+        $crate::sql::Sql::from_template(format!($template $(, $crate::sql::Sql::piece(&$piece))*))
     };
 }
-pub(super) use sql;
+pub(crate) use sql;
 
 impl Sql {
     pub fn from_template(text: String) -> Self {
@@ -31,17 +32,17 @@ impl Sql {
     /// A node of a parsed tree, or a whole one.
     pub fn of(node: &(impl VisitMut + Clone + fmt::Display)) -> Self {
         let mut node = node.clone();
-        walk(&mut node, &mut requote);
+        visit(&mut node, &mut requote);
         Self(node.to_string())
     }
 
     pub fn name(name: &str) -> Self {
         let is_ours = name.starts_with('_') && name.bytes().all(|byte| byte == b'_' || byte.is_ascii_lowercase());
-        Self::of(&Expr::Identifier(if is_ours { Ident::new(name) } else { Ident::with_quote('"', name) }))
+        Self(if is_ours { name.into() } else { quote_name(name) })
     }
 
     pub fn text(text: &str) -> Self {
-        Self::of(&Expr::value(Value::SingleQuotedString(text.into())))
+        Self(quote_text(text))
     }
 
     pub fn optional_text(text: Option<&str>) -> Self {
@@ -105,24 +106,37 @@ impl Sql {
     }
 }
 
-/// `sqlparser` prints a quote unescaped if it follows a backslash or another quote, taking it to be escaped already.
-/// Such texts and names are escaped here in full, and marked so that it prints them as they are.
-fn requote(part: Part<'_>) {
+impl fmt::Display for Sql {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// The statement that makes it. The query may end in a comment, so the semicolon has a line of its own.
+impl fmt::Display for View {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let query = self.sql.trim().trim_end_matches(';');
+        let end = if query.contains("--") { "\n;" } else { ";" };
+        write!(f, "CREATE MATERIALIZED VIEW {} AS\n{query}{end}", Sql::name(&self.name))
+    }
+}
+
+/// Quotes a text or a name with our own functions, and marks it so that `sqlparser` prints it as it is.
+fn requote(part: SqlPart<'_>) {
     match part {
-        Part::Value(value) => {
+        SqlPart::Value(value) => {
             if let Value::SingleQuotedString(text) = value {
-                *value = Value::Placeholder(format!("'{}'", text.replace('\'', "''")));
+                *value = Value::Placeholder(quote_text(text));
             }
         }
-        Part::Name(name) if name.quote_style.is_some() => {
-            *name = Ident::new(format!("\"{}\"", name.value.replace('"', "\"\"")))
-        }
+        SqlPart::Name(name) if name.quote_style.is_some() => *name = Ident::new(quote_name(&name.value)),
         _ => {}
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use sqlparser::ast::Expr;
     use sqlparser::dialect::GenericDialect;
     use sqlparser::parser::Parser;
 

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{Expr, Ident, Value, ValueWithSpan, VisitMut, VisitorMut};
 
-pub(super) enum Part<'a> {
+pub(crate) enum SqlPart<'a> {
     /// An expression, before the parts within it.
     Enter(&'a mut Expr),
     /// The end of the expression that was entered last.
@@ -13,35 +13,35 @@ pub(super) enum Part<'a> {
     Name(&'a mut Ident),
 }
 
-struct Walk<'a>(&'a mut dyn FnMut(Part<'_>));
+struct SqlVisitor<'a>(&'a mut dyn FnMut(SqlPart<'_>));
 
-impl Walk<'_> {
-    fn see(&mut self, part: Part<'_>) -> ControlFlow<()> {
+impl SqlVisitor<'_> {
+    fn see(&mut self, part: SqlPart<'_>) -> ControlFlow<()> {
         (self.0)(part);
         ControlFlow::Continue(())
     }
 }
 
-impl VisitorMut for Walk<'_> {
+impl VisitorMut for SqlVisitor<'_> {
     type Break = ();
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        self.see(Part::Enter(expr))
+        self.see(SqlPart::Enter(expr))
     }
 
     fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<()> {
-        self.see(Part::Leave)
+        self.see(SqlPart::Leave)
     }
 
     fn pre_visit_value(&mut self, value: &mut ValueWithSpan) -> ControlFlow<()> {
-        self.see(Part::Value(&mut value.value))
+        self.see(SqlPart::Value(&mut value.value))
     }
 
     fn pre_visit_ident(&mut self, name: &mut Ident) -> ControlFlow<()> {
-        self.see(Part::Name(name))
+        self.see(SqlPart::Name(name))
     }
 }
 
-pub(super) fn walk(node: &mut impl VisitMut, see: &mut dyn FnMut(Part<'_>)) {
-    let _ = node.visit(&mut Walk(see));
+pub(crate) fn visit(node: &mut impl VisitMut, see: &mut dyn FnMut(SqlPart<'_>)) {
+    let _ = node.visit(&mut SqlVisitor(see));
 }

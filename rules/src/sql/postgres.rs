@@ -3,27 +3,22 @@
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{BinaryOperator, Expr, Ident, UnaryOperator, Value, visit_expressions_mut};
-use sqlparser::dialect::GenericDialect;
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Token;
 
+use super::parse::{self, named_field};
+use super::piece::{Sql, sql};
 use crate::{Contract, Field, FieldType, Rule, RuleKind};
 
 /// The functions that mean the same here and there.
 const FUNCTIONS: [&str; 10] =
     ["abs", "char_length", "coalesce", "greatest", "least", "length", "lower", "nullif", "starts_with", "upper"];
 
-pub(super) fn name(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
-
 /// PostgreSQL's text cannot hold NUL.
-pub(super) fn text(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''").replace('\0', "\u{fffd}"))
+pub(crate) fn text(text: &str) -> Sql {
+    Sql::text(&text.replace('\0', "\u{fffd}"))
 }
 
 /// None for a type that holds others.
-pub(super) fn scalar_type(kind: &FieldType) -> Option<String> {
+pub(crate) fn scalar_type(kind: &FieldType) -> Option<String> {
     let name = match kind {
         FieldType::Decimal { precision, scale } => return Some(format!("numeric({precision},{scale})")),
         FieldType::String => "text",
@@ -42,18 +37,12 @@ pub(super) fn scalar_type(kind: &FieldType) -> Option<String> {
 }
 
 /// The type of a table's column. Objects and maps, and arrays of those, are `jsonb`.
-pub(super) fn column_type(field: &Field) -> String {
+pub(crate) fn column_type(field: &Field) -> String {
     match &field.kind {
         FieldType::Array(item) if item.kind != FieldType::Json => scalar_type(&item.kind).map(|item| item + "[]"),
         kind => scalar_type(kind),
     }
     .unwrap_or_else(|| "jsonb".into())
-}
-
-pub(super) fn note_jsonb(field: &Field, left_out: &mut super::LeftOut) {
-    if field.kind != FieldType::Json && column_type(field) == "jsonb" {
-        left_out.note(&field.name, "it is jsonb, so the types inside it are not checked");
-    }
 }
 
 /// Whether a pattern uses only what ECMA-262 and PostgreSQL share.
@@ -74,47 +63,16 @@ fn is_portable_pattern(pattern: &str) -> bool {
             .any(|odd| pattern.replace("-]", "]").contains(odd))
 }
 
-/// The condition of each constraint that can be said of `value`, by its name. Each passes on NULL.
-pub(super) fn conditions(field: &Field, value: &str) -> Vec<(&'static str, String)> {
-    let literal = |constant: &String| match super::json_value(field, constant) {
-        serde_json::Value::String(constant) => text(&constant),
-        bare => bare.to_string(),
-    };
-    let list = |values: &[String]| values.iter().map(literal).collect::<Vec<_>>().join(", ");
-    let both =
-        |ends: [Option<String>; 2]| ends.into_iter().flatten().reduce(|least, most| format!("{least} AND {most}"));
-    let range = [(&field.minimum, '>'), (&field.maximum, '<')].map(|(bound, sign)| {
-        bound
-            .as_ref()
-            .map(|bound| format!("{value} {sign}{} {}", if bound.exclusive { "" } else { "=" }, literal(&bound.value)))
-    });
-    let measure = match &field.kind {
-        FieldType::String => Some("char_length"),
-        FieldType::Bytes => Some("octet_length"),
-        FieldType::Array(_) if column_type(field) != "jsonb" => Some("cardinality"),
-        _ => None,
-    };
-    let length = [(field.min_length, ">="), (field.max_length, "<=")]
-        .map(|(end, sign)| Some(format!("{}({value}) {sign} {}", measure?, end?)));
-    let step = field.multiple_of.as_ref().filter(|_| field.kind != FieldType::Double);
-    let uuid = "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$";
-    let all = [
-        ("enum", field.allowed.as_ref().map(|values| format!("{value} IN ({})", list(values)))),
-        ("forbidden", (!field.forbidden.is_empty()).then(|| format!("{value} NOT IN ({})", list(&field.forbidden)))),
-        ("range", both(range)),
-        ("multiple_of", step.map(|step| format!("{value} % {step} = 0"))),
-        ("length", both(length)),
-        (
-            "pattern",
-            field.pattern.as_ref().filter(|one| is_portable_pattern(one)).map(|one| format!("{value} ~ {}", text(one))),
-        ),
-        ("format", (field.format.as_deref() == Some("uuid")).then(|| format!("{value} ~ {}", text(uuid)))),
-    ];
-    all.into_iter().filter_map(|(constraint, condition)| Some((constraint, condition?))).collect()
+pub(super) fn matches(value: &Sql, pattern: &str) -> Option<Sql> {
+    is_portable_pattern(pattern).then(|| sql!("{} ~ {}", value, text(pattern)))
+}
+
+pub(super) fn has_format(value: &Sql, format: &str) -> Option<Sql> {
+    (format == "uuid").then(|| sql!("{} ~ {}", value, text("^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$")))
 }
 
 /// The condition of a row rule, if it uses only columns that are not `jsonb`, and SQL that means the same there.
-pub(super) fn rule_condition(contract: &Contract, rule: &Rule) -> Option<String> {
+pub(crate) fn rule_condition(contract: &Contract, rule: &Rule) -> Option<String> {
     let RuleKind::Check { check, filter, .. } = &rule.kind else { return None };
     let check = translated(contract, check)?;
     Some(match filter {
@@ -124,27 +82,23 @@ pub(super) fn rule_condition(contract: &Contract, rule: &Rule) -> Option<String>
 }
 
 fn translated(contract: &Contract, sql: &str) -> Option<String> {
-    let mut parser = Parser::new(&GenericDialect).try_with_sql(sql).ok()?;
-    let mut expression = parser.parse_expr().ok().filter(|_| parser.peek_token().token == Token::EOF)?;
+    let mut expression = parse::expression(sql).ok()?;
     let walk = visit_expressions_mut(&mut expression, |node| {
         let is_portable = match node {
-            Expr::Identifier(ident) => column(contract, ident).map(|column| *ident = column).is_some(),
+            Expr::Identifier(name) if let Some(column) = column(contract, name) => {
+                *name = column;
+                true
+            }
             node => is_portable_node(node),
         };
         if is_portable { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
-    walk.is_continue().then(|| expression.to_string())
+    walk.is_continue().then(|| Sql::of(&expression).into_text())
 }
 
-fn column(contract: &Contract, ident: &Ident) -> Option<Ident> {
-    let loosely = |field: &&Field| ident.quote_style.is_none() && field.name.eq_ignore_ascii_case(&ident.value);
-    let field = contract
-        .fields
-        .iter()
-        .find(|field| field.name == ident.value)
-        .or_else(|| contract.fields.iter().find(loosely))?;
-    // sqlparser takes a doubled quote for one that is escaped already.
-    (column_type(field) != "jsonb" && !field.name.contains('"')).then(|| Ident::with_quote('"', &field.name))
+fn column(contract: &Contract, name: &Ident) -> Option<Ident> {
+    let field = named_field(&contract.fields, name)?;
+    (column_type(field) != "jsonb").then(|| Ident::with_quote('"', &field.name))
 }
 
 fn is_portable_node(node: &Expr) -> bool {
@@ -160,10 +114,9 @@ fn is_portable_node(node: &Expr) -> bool {
         Expr::Function(function) => {
             function.over.is_none() && FUNCTIONS.iter().any(|name| function.name.to_string().eq_ignore_ascii_case(name))
         }
-        Expr::Value(value) => match &value.value {
-            Value::SingleQuotedString(text) => !text.contains("''") && !text.contains("\\'"),
-            value => matches!(value, Value::Number(..) | Value::Boolean(_) | Value::Null),
-        },
+        Expr::Value(value) => {
+            matches!(value.value, Value::SingleQuotedString(_) | Value::Number(..) | Value::Boolean(_) | Value::Null)
+        }
         Expr::Nested(_)
         | Expr::IsNull(_)
         | Expr::IsNotNull(_)
