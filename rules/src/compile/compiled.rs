@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::counter::Counter;
 use crate::sql::Sql;
 use crate::{Alerting, CheckKind, Mistake, Objective, Place, Severity};
 
@@ -35,7 +36,7 @@ pub struct Tally {
     /// The text that the first release knew it by, if that tells whether it has changed since.
     pub first_release: Option<String>,
     /// The counters that add up to what it has judged, and that were there before it.
-    pub shared_counters: Vec<String>,
+    pub shared_counters: Vec<Counter>,
     /// It counts messages, which are judged as a share of the contract's window.
     pub is_share: bool,
 }
@@ -61,7 +62,7 @@ pub struct Version {
     pub claims: String,
     pub rejects: String,
     /// Counts the decoded messages that it judged.
-    pub counter: String,
+    pub counter: Counter,
 }
 
 #[derive(Clone, Debug)]
@@ -98,9 +99,8 @@ pub enum Role {
     /// The contract's violations by messages, with the columns of `monitor.violations`.
     Violations,
     /// The present violations of one window or query rule, with the same columns.
-    Standing,
-    /// For each counter: `counter`, `messages`, `first_at`, `last_at` and `newest_event`. A counter is the id of a
-    /// rule, or one of [`counters`].
+    CurrentViolations,
+    /// For each counter: `counter`, `messages`, `first_at`, `last_at` and `newest_event`. See [`Counter`].
     Totals,
     /// Counts by `counter`, which must be forgotten when its rule changes.
     Counts,
@@ -117,42 +117,6 @@ pub enum Role {
     Budget,
 }
 
-/// The counters that every contract has.
-pub mod counters {
-    pub const DECODED: &str = ":decoded";
-    pub(crate) const UNDECODABLE: &str = ":decode";
-    pub const TOMBSTONES: &str = ":tombstone";
-    pub(crate) const DELETES: &str = ":delete";
-    pub const INVALID: &str = ":invalid";
-    /// The last message of each partition from before reading began.
-    pub const EARLIER: &str = ":earlier";
-    /// Not messages: when the contract was first watched.
-    pub const START: &str = ":start";
-    pub(crate) const VERSION: &str = ":version ";
-    /// These add up to all messages.
-    pub const MESSAGES: [&str; 4] = [DECODED, UNDECODABLE, TOMBSTONES, DELETES];
-
-    /// Whether it is one of those above.
-    pub fn is_shared(counter: &str) -> bool {
-        MESSAGES.contains(&counter) || [INVALID, EARLIER, START].contains(&counter) || counter.starts_with(VERSION)
-    }
-
-    /// The messages of a window that came before a rule or objective was there, and so are no part of its share.
-    pub fn before(id: &str) -> String {
-        format!(":before {id}")
-    }
-
-    /// The messages that a rule or objective has judged, if it selects only some.
-    pub fn checked(id: &str) -> String {
-        format!(":checked {id}")
-    }
-
-    /// The messages that fail an objective which is no rule.
-    pub fn failed(slo: &str) -> String {
-        format!(":{slo}")
-    }
-}
-
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CompiledRule {
@@ -166,7 +130,7 @@ pub struct CompiledRule {
     /// The view that finds its violations, unless it is skipped.
     pub view: Option<String>,
     /// The counters that add up to the messages that it has judged. None for a rule that does not judge messages.
-    pub checked: Vec<String>,
+    pub checked: Vec<Counter>,
     /// Differs exactly when its counts would mean something else.
     pub identity: String,
     pub past: Option<Past>,
@@ -201,9 +165,9 @@ impl CompiledRule {
 /// The statements that make its views.
 impl fmt::Display for Compiled {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let statement = |view: &CompiledView| {
-            writeln!(f, "CREATE MATERIALIZED VIEW checks.{} AS\n{};\n", Sql::name(&view.name).piece(), view.sql)
-        };
-        self.views.iter().try_for_each(statement)
+        for view in &self.views {
+            writeln!(f, "CREATE MATERIALIZED VIEW checks.{} AS\n{};\n", Sql::name(&view.name), view.sql)?;
+        }
+        Ok(())
     }
 }

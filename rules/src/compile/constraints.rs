@@ -127,7 +127,9 @@ impl Compiler<'_> {
 
     pub(super) fn constraints(&mut self) {
         let contract = self.contract;
-        contract.fields.iter().for_each(|field| self.field(field, &field.name, &Sql::name(&field.name), None));
+        for field in &contract.fields {
+            self.field(field, &field.name, &Sql::name(&field.name), None);
+        }
         let key = &contract.primary_key;
         let id = if let [field] = &key[..] { format!("{field}.unique") } else { "primary_key.unique".into() };
         if !key.is_empty() && !self.out.rules.iter().any(|rule| rule.id == id) {

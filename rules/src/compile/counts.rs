@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::identity::of_kind;
-use super::{Compiler, Role, counters, metadata, within};
+use super::{Compiler, Counter, Role, metadata, within};
 use crate::Contract;
 use crate::sql::{Sql, sql};
 
@@ -17,20 +17,20 @@ fn marks(counter: &Sql, [batch, arrived_at]: [Sql; 2], source: &Sql) -> Sql {
 
 impl Compiler<'_> {
     /// Counts the decoded messages of one version that meet a condition.
-    pub(super) fn mark(&mut self, version: &Contract, counter: &str, condition: &Sql) {
+    pub(super) fn mark(&mut self, version: &Contract, counter: &Counter, condition: &Sql) {
         let source = sql!("messages.{} WHERE {}", Sql::name(&version.name), condition);
         let columns = ["_batch", "_arrived_at"].map(|name| metadata(version, name));
-        self.marks.push(marks(&Sql::text(counter), columns, &source));
+        self.marks.push(marks(&counter.sql(), columns, &source));
     }
 
     /// Counts the messages that break any rule of some kinds, each once.
-    pub(super) fn mark_broken(&mut self, counter: &str, kinds: Option<Sql>) {
+    pub(super) fn mark_broken(&mut self, counter: &Counter, kinds: Option<Sql>) {
         let source = sql!(
             "{}{} GROUP BY _batch, _seq, _arrived_at",
             self.named(":broken"),
             kinds.map(|kinds| sql!(" WHERE {}", kinds)).unwrap_or_default()
         );
-        self.marks.push(marks(&Sql::text(counter), [sql!("_batch"), sql!("_arrived_at")], &source));
+        self.marks.push(marks(&counter.sql(), [sql!("_batch"), sql!("_arrived_at")], &source));
     }
 
     pub(super) fn counts(&mut self, olders: &[Contract]) {
@@ -52,7 +52,7 @@ impl Compiler<'_> {
 
         let mut late = Vec::new();
         if self.late.is_empty() {
-            self.mark_broken(counters::INVALID, None);
+            self.mark_broken(&Counter::Invalid, None);
         } else {
             let invalid = self.view(":invalid", Role::Step, sql!("SELECT DISTINCT _seq, _arrived_at FROM {}", broken));
             invalid.identity = Some(of_kind("invalid"));
@@ -66,7 +66,7 @@ impl Compiler<'_> {
                 )
             };
             late.extend(self.late.iter().map(|view| one(sql!("rule"), sql!("detected_at"), view)));
-            late.push(one(Sql::text(counters::INVALID), sql!("_arrived_at"), &self.named(":invalid")));
+            late.push(one(Counter::Invalid.sql(), sql!("_arrived_at"), &self.named(":invalid")));
         }
         let counts = Sql::union_all([self.counted_in_batches(olders)].into_iter().chain(late).collect());
         self.lasting(":counts", Role::Step, counts, of_kind("counts"));
@@ -100,7 +100,7 @@ impl Compiler<'_> {
             let rowless =
                 sql!("findings.{}\nWHERE kind IN ('decode', 'tombstone', 'delete', 'earlier', 'start')", stream);
             all.push(own(
-                Sql::text(counters::DECODED),
+                Counter::Decoded.sql(),
                 names.map(|name| metadata(version, name)),
                 sql!("messages.{}", stream),
             ));
@@ -126,13 +126,16 @@ impl Compiler<'_> {
             Sql::filter([sql!("counter NOT LIKE ':%'")].into_iter().chain(recent.clone())),
         );
         self.lasting(":history", Role::History, history, of_kind("history"));
-        let counted = sql!("counter IN ({})", Sql::texts(counters::MESSAGES.into_iter().chain([counters::INVALID])));
+        let counted = sql!(
+            "counter IN ({})",
+            Sql::join(", ", Counter::MESSAGES.iter().chain([&Counter::Invalid]).map(Counter::sql))
+        );
         let traffic = sql!(
             "SELECT {0} AS contract, date_bin(INTERVAL '1 minute', second) AS minute,\n  \
              sum(CASE WHEN counter = {1} THEN 0 ELSE messages END) AS messages,\n  \
              sum(CASE WHEN counter = {1} THEN messages ELSE 0 END) AS invalid_messages, sum(bytes) AS bytes\nFROM {2}{3}\nGROUP BY 2",
             contract,
-            Sql::text(counters::INVALID),
+            Counter::Invalid.sql(),
             counts,
             Sql::filter([counted].into_iter().chain(recent)),
         );

@@ -1,7 +1,7 @@
 //! The rules that the decoder judges, which share one view over its findings.
 
 use super::judge::CARRIED;
-use super::{CompiledRule, Compiler, Role, counters, identity};
+use super::{CompiledRule, Compiler, Counter, Role, identity};
 use crate::sql::{Sql, sql};
 use crate::{Alerting, CheckKind, FieldType, NullMeans, Severity, UnknownFields};
 
@@ -11,7 +11,7 @@ impl Compiler<'_> {
         let none = Alerting::default();
         let mut decode =
             self.new_rule("decode", CheckKind::Decode, Vec::new(), "messages can be decoded".into(), &none);
-        decode.checked.push(counters::UNDECODABLE.into());
+        decode.checked.push(Counter::Undecodable);
         decode.identity = identity::of_decoding(&self.contract.source);
         let mut rules = vec![decode];
         let fields = self.contract.all_fields();

@@ -78,7 +78,11 @@ impl Compiler<'_> {
             violations.source,
         );
         let reference = self.named(&suffix);
-        if rule.at_once { &mut self.at_once } else { &mut self.late }.push(reference);
+        if rule.at_once {
+            self.at_once.push(reference);
+        } else {
+            self.late.push(reference);
+        }
         if rule.first_release.is_empty() {
             rule.first_release = violations.source.into_text();
         }

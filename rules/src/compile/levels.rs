@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::constraints::column;
 use super::shares::{ShareOf, exactly};
-use super::{Compiler, NEEDS_CLOCK, Role, Tally, counters, identity, metadata, slice_of, within};
+use super::{Compiler, Counter, NEEDS_CLOCK, Role, Tally, identity, metadata, slice_of, within};
 use crate::sql::{Sql, sql};
 use crate::{Alerting, Freshness, Latency, Measure, Objective, Severity, Volume, describe_duration};
 
@@ -29,13 +29,13 @@ impl Compiler<'_> {
                 Objective { target: Some(rate.ratio()), promise, fields: vec![path.clone()], ..objective };
             match self.column(&path) {
                 Some(_) => {
-                    let failed = counters::failed(&slo);
+                    let failed = Counter::Failed(slo.clone());
                     for version in self.versions {
                         if let Some(value) = column(version, &path) {
                             self.mark(version, &failed, &sql!("{} IS NULL", value));
                         }
                     }
-                    let checked = vec![counters::DECODED.to_owned()];
+                    let checked = vec![Counter::Decoded];
                     self.out.tallies.push(Tally {
                         id: slo.clone(),
                         is_share: true,
@@ -64,8 +64,8 @@ impl Compiler<'_> {
         } else if !self.horizon.has_kafka {
             objective.skipped = Some("a file has no Kafka timestamps".into());
         } else {
-            let failed = counters::failed(slo);
-            let checked = counters::checked(slo);
+            let failed = Counter::Failed(slo.into());
+            let checked = Counter::Checked(slo.into());
             for version in self.versions.iter().filter(|version| version.source.event_time.is_some()) {
                 let [sent, happened] = ["_timestamp", "_event_time"].map(|name| metadata(version, name));
                 self.mark(version, &failed, &sql!("{} - {} > {}", sent, Sql::interval(max), happened));
@@ -115,7 +115,7 @@ impl Compiler<'_> {
         if self.timeless().is_none() {
             let newest = sql!(
                 "SELECT coalesce(max(newest_event) FILTER (WHERE counter <> {0}), min(first_at) FILTER (WHERE counter = {0})) AS since\nFROM {1}",
-                Sql::text(counters::START),
+                Counter::Start.sql(),
                 self.named(":totals"),
             );
             let query = sql!("SELECT 'sla.freshness' AS slo, since, {} AS due_at\nFROM {}", due_at, newest.subquery());
@@ -136,7 +136,7 @@ impl Compiler<'_> {
             return;
         }
         let count = |day: u32, during: Sql| {
-            let counted = sql!("counter IN ({})", Sql::texts(counters::MESSAGES));
+            let counted = sql!("counter IN ({})", Sql::join(", ", Counter::MESSAGES.iter().map(Counter::sql)));
             sql!(
                 "SELECT {} AS day, coalesce(sum(messages), 0) AS messages\nFROM {}{}",
                 Sql::number(day),
@@ -164,10 +164,12 @@ impl Compiler<'_> {
         let holds = json!([per.as_millis().to_string(), days]);
         self.lasting(":volumes", Role::Step, counts, identity::identity("volume", json!([]), holds));
         let mut conditions: Vec<_> = min.iter().map(|min| sql!("messages >= {}", Sql::number(min))).collect();
-        conditions.extend(max.map(|max| sql!("messages <= {}", Sql::number(max))));
-        conditions.extend(
-            baseline.map(|(share, _)| sql!("(usual = 0 OR abs(messages - usual) <= {} * usual)", exactly(share))),
-        );
+        if let Some(max) = max {
+            conditions.push(sql!("messages <= {}", Sql::number(max)));
+        }
+        if let Some((share, _)) = baseline {
+            conditions.push(sql!("(usual = 0 OR abs(messages - usual) <= {} * usual)", exactly(share)));
+        }
         // Too many messages are too many however little has been read.
         let needs = Sql::number(if min.is_none() && days == 0 { 0 } else { (DAY * days + per).as_secs() });
         let needs = max

@@ -63,8 +63,11 @@ impl Compiler<'_> {
 
     fn check_budgets(&mut self) {
         for objective in &self.out.objectives {
-            let is_standing = self.out.rules.iter().any(|rule| rule.id == objective.slo && rule.checked.is_empty());
-            if let Some(mistake) = budget_mistake(objective, is_standing, place_of(self.contract, &objective.slo)) {
+            let judges_no_messages =
+                self.out.rules.iter().any(|rule| rule.id == objective.slo && rule.checked.is_empty());
+            if let Some(mistake) =
+                budget_mistake(objective, judges_no_messages, place_of(self.contract, &objective.slo))
+            {
                 self.out.mistakes.push(mistake);
             }
         }
@@ -107,12 +110,12 @@ fn place_of<'a>(contract: &'a Contract, slo: &str) -> &'a Place {
     over.map(|(.., place)| place).or(stated).unwrap_or(&contract.place)
 }
 
-fn budget_mistake(objective: &Objective, is_standing: bool, place: &Place) -> Option<Mistake> {
+fn budget_mistake(objective: &Objective, judges_no_messages: bool, place: &Place) -> Option<Mistake> {
     let slo = &objective.slo;
     let target = objective.target?;
     objective.budget.filter(|_| objective.skipped.is_none())?;
     let allowed = match objective.measure {
-        Measure::PassingShare if !is_standing => 1.0 - target,
+        Measure::PassingShare if !judges_no_messages => 1.0 - target,
         Measure::NullShare => target,
         _ => {
             return Some(

@@ -5,7 +5,10 @@
 mod check;
 mod compiled;
 mod constraints;
+mod counter;
 mod counts;
+mod current;
+mod distribution;
 mod findings;
 mod flink;
 mod identity;
@@ -17,14 +20,14 @@ mod objectives;
 mod references;
 mod rows;
 mod shares;
-mod standing;
 mod unique;
 mod versions;
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-pub use compiled::{Compiled, CompiledRule, CompiledView, Past, Role, Tally, Version, counters};
+pub use compiled::{Compiled, CompiledRule, CompiledView, Past, Role, Tally, Version};
+pub use counter::Counter;
 pub use flink::FlinkJob;
 
 use crate::sql::{Sql, sql};
@@ -119,14 +122,27 @@ fn within(time: &Sql, window: Duration, slice: Duration) -> Sql {
 impl<'a> Compiler<'a> {
     fn new(contract: &'a Contract, versions: &'a [&'a Contract], loaded: &'a [&'a Contract], horizon: Horizon) -> Self {
         let overrides = contract.overrides.iter().map(|(id, alerting, _)| (id.as_str(), alerting)).collect();
-        let (out, at_once, late, marks, shares) = Default::default();
-        Self { contract, versions, loaded, horizon, only_messages: false, overrides, out, at_once, late, marks, shares }
+        Self {
+            contract,
+            versions,
+            loaded,
+            horizon,
+            only_messages: false,
+            overrides,
+            out: Compiled::default(),
+            at_once: Vec::new(),
+            late: Vec::new(),
+            marks: Vec::new(),
+            shares: Vec::new(),
+        }
     }
 
     fn rules(&mut self) {
         self.findings();
         self.constraints();
-        self.contract.rules.iter().for_each(|rule| self.rule(rule));
+        for rule in &self.contract.rules {
+            self.rule(rule);
+        }
     }
 
     fn metadata(&self, name: &str) -> Sql {
@@ -189,7 +205,7 @@ impl<'a> Compiler<'a> {
 
     fn tally_rules(&mut self) {
         for rule in &mut self.out.rules {
-            let own = counters::checked(&rule.id);
+            let own = Counter::Checked(rule.id.clone());
             self.out.tallies.push(Tally {
                 id: rule.id.clone(),
                 is_share: !rule.checked.is_empty(),
@@ -240,7 +256,7 @@ impl<'a> Compiler<'a> {
             severity: alerting.severity.unwrap_or(if critical { Severity::Critical } else { Severity::Warning }),
             slo: id.into(),
             view: None,
-            checked: vec![counters::DECODED.into()],
+            checked: vec![Counter::Decoded],
             identity: identity::of_kind(kind.into()),
             past: None,
             json_keys: Vec::new(),

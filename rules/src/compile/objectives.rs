@@ -1,7 +1,7 @@
 //! Which objectives a contract has, with their defaults.
 
 use super::shares::ShareOf;
-use super::{CompiledRule, Compiler, Tally, counters, identity};
+use super::{CompiledRule, Compiler, Counter, Tally, identity};
 use crate::sql::sql;
 use crate::{Alerting, CheckKind, Measure, Objective, Severity, Share, Stated};
 
@@ -61,9 +61,15 @@ impl Compiler<'_> {
         {
             let threshold = rule.alerting.threshold.unwrap_or(Share::ALL);
             own.push(self.objective_of(rule, Measure::PassingShare, Some(threshold.ratio())));
-            let share =
-                ShareOf { slo: rule.id.clone(), failed: rule.id.clone(), checked: rule.checked.clone(), threshold };
-            self.shares.extend(rule.skipped.is_none().then_some(share));
+            let share = ShareOf {
+                slo: rule.id.clone(),
+                failed: Counter::Rule(rule.id.clone()),
+                checked: rule.checked.clone(),
+                threshold,
+            };
+            if rule.skipped.is_none() {
+                self.shares.push(share);
+            }
         }
         self.out.objectives.splice(..0, own);
     }
@@ -71,7 +77,7 @@ impl Compiler<'_> {
     fn stated_share(&mut self, slo: &str, stated: Option<&Stated<Share>>, words: &str, covers: fn(CheckKind) -> bool) {
         let Some(stated) = stated else { return };
         let alerting = self.alerting(slo, &stated.alerting);
-        let failed = counters::failed(slo);
+        let failed = Counter::Failed(slo.into());
         let threshold = self.overrides.get(slo).and_then(|over| over.threshold).unwrap_or(stated.level);
         let promise = format!("{threshold} of messages {words}");
         let mut objective = Objective {
@@ -91,8 +97,10 @@ impl Compiler<'_> {
             _ => sql!("kind NOT IN ('required', 'unique')"),
         };
         self.mark_broken(&failed, Some(kinds));
-        let checked = [counters::DECODED].into_iter().chain(covers(CheckKind::Decode).then_some(counters::UNDECODABLE));
-        let checked: Vec<_> = checked.map(str::to_owned).collect();
+        let mut checked = vec![Counter::Decoded];
+        if covers(CheckKind::Decode) {
+            checked.push(Counter::Undecodable);
+        }
         let identity = identity::of_kind(slo.trim_start_matches("sla."));
         self.out.tallies.push(Tally {
             id: slo.into(),

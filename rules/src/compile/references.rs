@@ -50,7 +50,9 @@ impl Compiler<'_> {
         let suffix = format!("/{id}/unmatched");
         let mut matches = vec![sql!("known._wanted = own._value")];
         let whole = self.horizon.whole_input;
-        matches.extend((!whole).then(|| sql!("known._known_at <= own.{} + {}", arrived_at, grace)));
+        if !whole {
+            matches.push(sql!("known._known_at <= own.{} + {}", arrived_at, grace));
+        }
         let own = sql!(
             "SELECT {} AS _value, {} FROM {}",
             value,

@@ -6,7 +6,7 @@ use serde_json::json;
 use sqlparser::ast::{Expr, Ident};
 
 use super::judge::{Violations, shown};
-use super::{Compiler, NEEDS_CLOCK, check, counters, identity, refusal};
+use super::{Compiler, Counter, NEEDS_CLOCK, check, identity, refusal};
 use crate::sql::{Sql, sql};
 use crate::{CheckKind, Mistake, Rule};
 
@@ -72,7 +72,7 @@ impl Compiler<'_> {
         let mut from = self.messages();
         let mut conditions = vec![sql!("breaks({})", holds)];
         if let Some(narrows) = &narrows {
-            compiled.checked = vec![counters::checked(&rule.name)];
+            compiled.checked = vec![Counter::Checked(rule.name.clone())];
             self.mark(self.contract, &compiled.checked[0], narrows);
         }
         if let Some(Expr::Function(first)) = lags.first() {

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Compiler, Role, counters, identity, slice_of, within};
+use super::{Compiler, Counter, Role, identity, slice_of, within};
 use crate::sql::{Sql, sql};
 use crate::{Measure, Share, describe_duration};
 
 /// An objective that is met while one counter stays within a share of some others.
 pub(super) struct ShareOf {
     pub slo: String,
-    pub failed: String,
-    pub checked: Vec<String>,
+    pub failed: Counter,
+    pub checked: Vec<Counter>,
     /// The share that must pass.
     pub threshold: Share,
 }
@@ -26,12 +26,12 @@ pub(super) fn exactly(share: Share) -> Sql {
 fn terms<'a>(shares: impl Iterator<Item = &'a ShareOf>) -> Sql {
     let mut rows = Vec::new();
     for share in shares {
-        let before = counters::before(&share.slo);
+        let before = Counter::Before(share.slo.clone());
         let checked = share.checked.iter().map(|counter| (counter, 1));
         for (counter, sign) in checked.chain([(&before, -1), (&share.failed, 0)]) {
             let slo = Sql::text(&share.slo);
             let threshold = exactly(share.threshold);
-            rows.push(sql!("({}, {}, {}, {})", slo, threshold, Sql::text(counter), Sql::number(sign)));
+            rows.push(sql!("({}, {}, {}, {})", slo, threshold, counter.sql(), Sql::number(sign)));
         }
     }
     sql!("(VALUES\n  {}\n) AS term (slo, threshold, counter, sign)", Sql::join(",\n  ", rows))
@@ -85,8 +85,8 @@ impl Compiler<'_> {
         let lengths = budgeted.iter().flat_map(|(_, objective)| {
             objective.burn_alerts().into_iter().flat_map(|alert| [alert.long, alert.short]).chain(objective.budget)
         });
-        let (lengths, budget_terms): (BTreeSet<_>, _) =
-            (lengths.collect(), terms(budgeted.iter().map(|(share, _)| *share)));
+        let lengths: BTreeSet<_> = lengths.collect();
+        let budget_terms = terms(budgeted.iter().map(|(share, _)| *share));
         self.view(
             ":objectives",
             Role::Objectives(shares.iter().map(|share| share.slo.clone()).collect()),

@@ -3,7 +3,7 @@
 //! Each version has a stream and rules of its own, and every message goes to one of them. All that follows the rules
 //! is shared, so the contract keeps one set of counts and objectives: those of its newest version.
 
-use super::{Compiler, Role, Version, constraints, counters, identity, metadata};
+use super::{Compiler, Counter, Role, Version, constraints, identity, metadata};
 use crate::model::pii::is_within;
 use crate::sql::{Sql, sql};
 use crate::{Contract, Envelope, Field, FieldType, Mode, Rule, RuleKind, VersionFrom};
@@ -97,7 +97,9 @@ impl Compiler<'_> {
             compiler.version(named_in);
             let Compiler { mut out, mut at_once, mut late, mut marks, .. } = compiler;
             for rule in out.rules.extract_if(.., |rule| self.out.rules.iter().any(|known| known.id == rule.id)) {
-                self.out.older_pasts.extend(rule.past.map(|past| (rule.id, past)));
+                if let Some(past) = rule.past {
+                    self.out.older_pasts.push((rule.id, past));
+                }
             }
             self.out.rules.append(&mut out.rules);
             self.out.views.append(&mut out.views);
@@ -112,8 +114,8 @@ impl Compiler<'_> {
 
     /// Adds a view of the messages of all versions in the columns of the newest, for the rules that judge many at once.
     pub(super) fn all_versions(&mut self) {
-        let is_standing = |rule: &Rule| !matches!(rule.kind, RuleKind::Unique { .. } | RuleKind::JsonSchema { .. });
-        if self.versions.len() == 1 || !self.contract.rules.iter().any(is_standing) {
+        let judges_many = |rule: &Rule| !matches!(rule.kind, RuleKind::Unique { .. } | RuleKind::JsonSchema { .. });
+        if self.versions.len() == 1 || !self.contract.rules.iter().any(judges_many) {
             return;
         }
         let of_version = |version: &&Contract| {
@@ -163,7 +165,7 @@ impl Compiler<'_> {
         let rejects =
             Sql::union_all(views.into_iter().map(|view| sql!("SELECT _seq FROM checks.{}", Sql::name(view))).collect());
         let rejects = self.view(":rejects", Role::Step, rejects).name.clone();
-        let counter = format!("{}{version}", counters::VERSION);
+        let counter = Counter::Version(version.clone());
         self.mark(contract, &counter, &sql!("TRUE"));
         self.out.versions.push(Version { version, stream: contract.name.clone(), claims, rejects, counter });
     }

@@ -76,7 +76,9 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
     levels.compare("sla.latency", latencies, |one| describe_duration(one.max), |old, new| new.max > old.max);
     let windowed = |contract: &Contract| {
         let mut volume = contract.sla.volume.clone();
-        volume.iter_mut().for_each(|volume| volume.level.per = volume.level.per.or(Some(contract.window())));
+        if let Some(volume) = &mut volume {
+            volume.level.per.get_or_insert(contract.window());
+        }
         volume
     };
     levels.compare("sla.volume", (&windowed(old), &windowed(new)), Volume::to_string, is_weaker_volume);

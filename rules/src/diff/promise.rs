@@ -101,7 +101,9 @@ fn tidied(kind: &RuleKind) -> RuleKind {
         RuleKind::Query { query, .. } => [Some(query), None],
         _ => [None, None],
     };
-    texts.into_iter().flatten().for_each(|sql| *sql = tokens(sql).join(" "));
+    for sql in texts.into_iter().flatten() {
+        *sql = tokens(sql).join(" ");
+    }
     kind
 }
 

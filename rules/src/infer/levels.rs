@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::field::Guess;
-use super::scalar::words;
+use super::guess::{Guess, words};
 use super::{is_rare, yaml};
 use crate::describe_duration;
 
@@ -48,7 +47,9 @@ pub(super) fn products(fields: &[Guess<'_>], messages: &[&Value], faults: &mut V
         if is_rare(differing, messages.len()) && !rules.contains(&format!("name: {total}_adds_up")) && telling() {
             rules +=
                 &format!("  - {{name: {total}_adds_up, check: {}}}\n", yaml(&format!(r#""{total}" = "{a}" * "{b}""#)));
-            faults.extend((differing > 0).then(|| format!("{total}: {differing} are not {a} * {b}")));
+            if differing > 0 {
+                faults.push(format!("{total}: {differing} are not {a} * {b}"));
+            }
         }
     }
     if rules.is_empty() { rules } else { format!("\nrules:\n{rules}") }
@@ -67,7 +68,8 @@ pub(super) fn service_levels(times: &[i64]) -> String {
     let minutes = [5, 10, 15, 30, 60, 120, 360, 720, 1_440, 2_880, 10_080]
         .into_iter()
         .find(|minutes| minutes * 60 * SECOND >= gap.saturating_mul(3));
-    let (Some(minutes), span) = (minutes, times[times.len() - 1] - times[0]) else { return String::new() };
+    let Some(minutes) = minutes else { return String::new() };
+    let span = times[times.len() - 1] - times[0];
     let spelled = |length: i64| describe_duration(Duration::from_secs((length / SECOND).max(1).cast_unsigned()));
     let per = (minutes * 60 * SECOND).max(600 * SECOND);
     let whole_windows =

@@ -1,6 +1,7 @@
 //! Writes a first contract from a sample of messages. What is rare in the sample is reported as a fault, not learned.
 
 mod field;
+mod guess;
 mod levels;
 mod scalar;
 mod tagged;
@@ -10,7 +11,8 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-use self::field::Guess;
+use self::field::FieldGuesser;
+use self::guess::Guess;
 pub use self::tagged::TaggedFields;
 use crate::Contract;
 
@@ -55,7 +57,7 @@ pub fn infer(topic: &str, sample: &[(Option<Value>, Option<i64>)], tagged: &Tagg
     if messages.len() < sample.len() {
         faults.push(format!("{} cannot be decoded as an object", sample.len() - messages.len()));
     }
-    let mut fields = field::fields(&messages, "", 0, tagged, &mut faults);
+    let mut fields = FieldGuesser { tagged, faults: &mut faults }.fields(&messages, "", 0);
     let name = topic.replace(Contract::is_barred_from_name, "_");
     choose_key(&name, &mut fields, &mut faults);
     let event_time = levels::event_time(&fields);
@@ -81,14 +83,16 @@ pub fn infer(topic: &str, sample: &[(Option<Value>, Option<i64>)], tagged: &Tagg
     // A small sample may have missed a field, so only a large one closes the list.
     text += if messages.len() >= 5 * RARE { "unknown_fields: forbid  # `warn` only notes them as drift\n" } else { "" };
     text += "\nschema:\n";
-    fields.iter().for_each(|field| field.write(2, &mut text));
+    for field in fields.iter() {
+        field.write(2, &mut text);
+    }
     text += &levels::products(&fields, &messages, &mut faults);
     text += &levels::service_levels(event_time.map_or(&sent, |field| &field.times));
     if !faults.is_empty() {
         text += "\n# Rare in the sample, and so taken for faults:\n";
-        faults.iter().for_each(|fault| {
-            _ = writeln!(text, "#   {}", fault.escape_debug().to_string().replace("\\'", "'").replace("\\\"", "\""))
-        });
+        for fault in &faults {
+            _ = writeln!(text, "#   {}", fault.escape_debug().to_string().replace("\\'", "'").replace("\\\"", "\""));
+        }
     }
     Inferred { contract: text, faults }
 }
@@ -106,10 +110,9 @@ fn choose_key(name: &str, fields: &mut [Guess<'_>], faults: &mut Vec<String>) {
         keys.min_by_key(|field| !(field.name.to_lowercase().starts_with(&own) || field.name.eq_ignore_ascii_case("id")))
     {
         key.keys.push(("unique", "true".into()));
-        faults.extend(
-            Some(repeats(key))
-                .filter(|repeats| *repeats > 0)
-                .map(|repeats| format!("{}: {repeats} repeat an earlier value", key.name)),
-        );
+        let repeats = repeats(key);
+        if repeats > 0 {
+            faults.push(format!("{}: {repeats} repeat an earlier value", key.name));
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 
-use super::field::Guess;
+use super::guess::{Guess, words};
 use super::{is_rare, yaml};
 
 const ENUM_VALUES: usize = 12;
@@ -12,19 +12,6 @@ const ENUM_VALUES: usize = 12;
 const ENUM_SIGHTINGS: usize = 20;
 /// How many values it takes to believe in a pattern or a bound.
 const EVIDENCE: usize = 100;
-
-/// The words of a name, in lower case: `orderId` and `order_id` have the same.
-pub(super) fn words(name: &str) -> Vec<String> {
-    let mut words = vec![String::new()];
-    for (c, before) in name.chars().zip(" ".chars().chain(name.chars())) {
-        if !c.is_alphanumeric() || (c.is_uppercase() && before.is_lowercase()) {
-            words.push(String::new());
-        }
-        words.last_mut().into_iter().for_each(|word| word.extend(c.to_lowercase().filter(|c| c.is_alphanumeric())));
-    }
-    words.retain(|word| !word.is_empty());
-    words
-}
 
 pub(super) fn is_named_like_pii(path: &str) -> bool {
     const ALONE: [&str; 24] = [
@@ -70,7 +57,9 @@ pub(super) fn is_named_like_pii(path: &str) -> bool {
 fn mostly<T>(values: &[T], passes: impl Fn(&T) -> bool, path: &str, what: &str, faults: &mut Vec<String>) -> bool {
     let failing = values.iter().filter(|value| !passes(value)).take(values.len() / super::RARE + 1).count();
     let holds = is_rare(failing, values.len());
-    faults.extend((holds && failing > 0).then(|| format!("{path}: {failing} are {what}")));
+    if holds && failing > 0 {
+        faults.push(format!("{path}: {failing} are {what}"));
+    }
     holds
 }
 
@@ -127,7 +116,9 @@ pub(super) fn number(guess: &mut Guess<'_>, path: &str, faults: &mut Vec<String>
         let mut holding = bounds.filter(|least| {
             mostly(&numbers, |number| *number >= f64::from(*least), path, &format!("below {least}"), faults)
         });
-        guess.keys.extend(holding.next().map(|least| ("range", format!("[{least}, null]"))));
+        if let Some(least) = holding.next() {
+            guess.keys.push(("range", format!("[{least}, null]")));
+        }
     }
 }
 
@@ -210,19 +201,22 @@ pub(super) fn text(guess: &mut Guess<'_>, path: &str, faults: &mut Vec<String>) 
         guess.kind = kind;
         return guess.keys.push(("encoding", "string".into()));
     }
-    if !guess.pii {
-        guess.keys.extend(
-            listed(&texts, path, faults)
-                .map(|values| ("enum", values))
-                .or_else(|| pattern(&texts, path, faults).map(|pattern| ("pattern", pattern))),
-        );
+    if guess.pii {
+        return;
+    }
+    if let Some(values) = listed(&texts, path, faults) {
+        guess.keys.push(("enum", values));
+    } else if let Some(pattern) = pattern(&texts, path, faults) {
+        guess.keys.push(("pattern", pattern));
     }
 }
 
 /// A short list of codes. Names of places and people, and versions, have an open end however few were seen.
 fn listed(texts: &[&str], path: &str, faults: &mut Vec<String>) -> Option<String> {
     let mut counts = HashMap::<_, usize>::new();
-    texts.iter().for_each(|text| *counts.entry(*text).or_default() += 1);
+    for text in texts.iter() {
+        *counts.entry(*text).or_default() += 1;
+    }
     let mut usual: Vec<_> =
         counts.into_iter().filter(|(_, count)| !is_rare(*count, texts.len())).map(|(text, _)| text).collect();
     usual.sort_unstable();

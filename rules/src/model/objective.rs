@@ -76,6 +76,13 @@ pub struct Rule {
     pub place: Place,
 }
 
+impl Rule {
+    pub(crate) fn new(name: impl Into<String>, kind: RuleKind, place: &Place) -> Self {
+        let alerting = Alerting::default();
+        Self { name: name.into(), description: None, kind, alerting, is_foreign: false, place: place.clone() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum RuleKind {
     /// A row rule, or a window rule if `check` aggregates.

@@ -142,13 +142,11 @@ impl Pii {
 
     fn mark(&self, path: String, field: &mut Field) {
         field.pii = self.hides_field(&path, field);
-        match &mut field.kind {
-            _ if field.pii => {}
-            FieldType::Object { fields, .. } => {
-                fields.iter_mut().for_each(|inner| self.mark(format!("{path}.{}", inner.name), inner));
+        if !field.pii {
+            let separator = field.separator();
+            for child in field.children_mut() {
+                self.mark(format!("{path}{separator}{}", child.name), child);
             }
-            FieldType::Array(item) | FieldType::Map(item) => self.mark(format!("{path}[]"), item),
-            _ => {}
         }
     }
 

@@ -129,7 +129,9 @@ fn describe_contract(contract: &mut Contract, root: &Node, model: &Node) {
     contract.version = info("version");
     contract.owner = info("owner");
     contract.description = model.text_of("description").map(String::from).or(info("description"));
-    contract.facts.extend(root.get("tags").map(|tags| ("tags".into(), tags.to_json())));
+    if let Some(tags) = root.get("tags") {
+        contract.facts.insert("tags".into(), tags.to_json());
+    }
     let notice = root.get("terms").and_then(|terms| sla::length(terms.text_of("noticePeriod")?, "").ok());
     contract.deprecation = notice.map(|notice| Deprecation {
         notice_period_days: u32::try_from(notice.as_secs() / 86_400).unwrap_or(u32::MAX),
@@ -159,7 +161,9 @@ struct Walk<'w> {
 impl Walk<'_> {
     fn model(&mut self, model: &Node, reading: &mut Reading<'_>) {
         reading.known_keys(model, "a model", MODEL_KEYS, false);
-        self.fields(model, "", 0, reading).into_iter().for_each(|field| self.table.add(field));
+        for field in self.fields(model, "", 0, reading) {
+            self.table.add(field);
+        }
         if let Some(allowed) = reading.flag(model.get("additionalFields")) {
             self.table.contract.unknown_fields = if allowed { UnknownFields::Allow } else { UnknownFields::Forbid };
         }
@@ -205,7 +209,7 @@ impl Walk<'_> {
     }
 
     fn field(&mut self, node: &Node, path: &str, depth: usize, reading: &mut Reading<'_>) -> Field {
-        if node.is_null() || reading.known_keys(node, "a field", FIELD_KEYS, false).is_none() {
+        if node.is_null() || !reading.known_keys(node, "a field", FIELD_KEYS, false) {
             return Field::default();
         }
         let entered = self.entered.len();

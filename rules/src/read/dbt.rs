@@ -70,7 +70,9 @@ fn model(node: &Node, source: Option<&Node>, reading: &mut Reading<'_>) -> Optio
     let mut table = TableDefinition::open(&reading.text(name)?, &name.place);
     table.contract.description = node.text_of("description").map(String::from);
     table.contract.owner = meta(node, "owner").and_then(Node::text).map(String::from);
-    table.contract.facts.extend(setting(node, "tags").map(|tags| ("tags".into(), tags.to_json())));
+    if let Some(tags) = setting(node, "tags") {
+        table.contract.facts.insert("tags".into(), tags.to_json());
+    }
     if is_on(setting(node, "contract").and_then(|contract| contract.get("enforced"))) == Some(true) {
         table.contract.unknown_fields = UnknownFields::Forbid;
     }
@@ -87,16 +89,17 @@ fn model(node: &Node, source: Option<&Node>, reading: &mut Reading<'_>) -> Optio
     owners.push((None, node));
     let mut tests = Vec::new();
     for (column, owner) in &owners {
-        reading
-            .list(owner.get("constraints"))
-            .iter()
-            .for_each(|node| add_constraint(&mut table, node, column.as_deref()));
+        for node in reading.list(owner.get("constraints")) {
+            add_constraint(&mut table, node, column.as_deref());
+        }
         let own = ["data_tests", "tests"].into_iter().flat_map(|key| reading.list(owner.get(key)));
         tests.extend(own.map(|node| Test::new(node, column.as_deref())));
         misspelled(owner, reading);
     }
     tests.sort_by_key(|test| !expectations::states_type(test.kind));
-    tests.iter().for_each(|test| test.add(&mut table));
+    for test in tests.iter() {
+        test.add(&mut table);
+    }
     freshness(&mut table, node, source);
     Some(table.finish(meta(node, "stipule"), reading))
 }
@@ -141,9 +144,7 @@ fn add_constraint(table: &mut TableDefinition, node: &Node, column: Option<&str>
     let columns = column.map_or_else(|| texts(node.get("columns")), |column| vec![column.into()]);
     let expression = node.text_of("expression").unwrap_or_default();
     let outcome = match kind {
-        "not_null" => {
-            columns.iter().try_for_each(|column| table.field(column, None).map(|field| field.required = true))
-        }
+        "not_null" => columns.iter().try_for_each(|column| table.require(column)),
         "unique" => table.duplicates(&check, &columns),
         "primary_key" => table.primary_key(&[table.contract.primary_key.clone(), columns].concat()),
         "check" => table.expression(expression, column).and_then(|passes| table.rows(&check, &passes)),

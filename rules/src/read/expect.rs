@@ -58,13 +58,18 @@ impl Reading<'_> {
     }
 
     /// As `map`, but unless `is_strict` an unknown key is a warning, for a format that allows keys of one's own.
-    pub fn known_keys(&mut self, node: &Node, what: &str, known: &[&str], is_strict: bool) -> Option<()> {
+    /// Gives whether the node is a map.
+    pub fn known_keys(&mut self, node: &Node, what: &str, known: &[&str], is_strict: bool) -> bool {
         let start = self.mistakes.len();
-        self.map(node, what, known)?;
-        if !is_strict {
-            self.mistakes[start..].iter_mut().for_each(|mistake| mistake.level = Level::Warning);
+        if self.map(node, what, known).is_none() {
+            return false;
         }
-        Some(())
+        if !is_strict {
+            for mistake in self.mistakes[start..].iter_mut() {
+                mistake.level = Level::Warning;
+            }
+        }
+        true
     }
 
     /// The value of a key that `what` must have.

@@ -103,7 +103,9 @@ fn tidy(path: &Path) -> PathBuf {
     for part in path.components() {
         match part {
             Component::CurDir => {}
-            Component::ParentDir if tidied.file_name().is_some() => drop(tidied.pop()),
+            Component::ParentDir if tidied.file_name().is_some() => {
+                tidied.pop();
+            }
             part => tidied.push(part),
         }
     }

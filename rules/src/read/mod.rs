@@ -104,8 +104,11 @@ pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
             for mut contract in contracts {
                 let start = reading.mistakes.len();
                 validate::contract(&mut contract, &mut reading);
-                if failed || reading.failed_since(start) { &mut loaded.broken } else { &mut loaded.contracts }
-                    .push(contract);
+                if failed || reading.failed_since(start) {
+                    loaded.broken.push(contract);
+                } else {
+                    loaded.contracts.push(contract);
+                }
             }
         }
         reading.mistakes.sort_by_key(|Mistake { place, .. }| (place.file.clone(), place.line, place.column));
@@ -120,7 +123,9 @@ pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
         let place = paths.first().map(|path| file::whole(path)).unwrap_or_default();
         loaded.mistakes.push(Mistake::error(&place, "no contract was found").with_hint(FORMATS_HINT));
     }
-    loaded.mistakes.extend(options.environment.as_deref().and_then(|name| unknown_environment(name, &environments)));
+    if let Some(mistake) = options.environment.as_deref().and_then(|name| unknown_environment(name, &environments)) {
+        loaded.mistakes.push(mistake);
+    }
     // An alias, an environment or a shared schema has the same lines read more than once.
     let mut seen = HashSet::new();
     loaded.mistakes.retain(|mistake| seen.insert((mistake.place.to_string(), mistake.message.clone())));
@@ -150,6 +155,17 @@ fn read_file<'a>(found: &Found, options: &'a LoadOptions) -> (Vec<Document>, Rea
         }
     });
     (documents, reading)
+}
+
+/// The contracts of a file in any format, which another contract names as its `schema` at `place`.
+fn read_schema(file: &File, place: &Place, reading: &mut Reading<'_>) -> Vec<Contract> {
+    reading.in_schema = true;
+    let documents = formats::read(file, reading, |_, reading| {
+        let message = format!("{} is not a schema in any known format", quoted(&file.path.to_string_lossy()));
+        reading.error(place, message, "give an Avro schema, a .proto file, a JSON Schema or CREATE TABLE");
+    });
+    reading.in_schema = false;
+    documents.into_iter().flat_map(|document| document.contracts).collect()
 }
 
 /// Whether a `.json` file starts as JSON Lines or as an array does, whatever its size.

@@ -109,7 +109,11 @@ impl<'a> Reading<'a> {
 
     /// The value, or none after its mistake has been noted.
     pub fn report<T>(&mut self, result: Result<T, Mistake>) -> Option<T> {
-        result.map_err(|mistake| self.mistakes.push(mistake)).ok()
+        match result {
+            Ok(value) => return Some(value),
+            Err(mistake) => self.mistakes.push(mistake),
+        }
+        None
     }
 }
 

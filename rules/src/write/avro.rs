@@ -25,7 +25,12 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
 /// Tags the `pii` fields of the record that `kind` defines, or is an array, map or union of.
 fn tag_pii(kind: &mut Value, fields: &[Field]) {
     let keys = match kind {
-        Value::Array(branches) => return branches.iter_mut().for_each(|branch| tag_pii(branch, fields)),
+        Value::Array(branches) => {
+            for branch in branches {
+                tag_pii(branch, fields);
+            }
+            return;
+        }
         Value::Object(keys) => keys,
         _ => return,
     };
@@ -73,7 +78,9 @@ impl Writer<'_> {
         ]);
         let mut names = Names::default();
         // A name that is valid stays, whatever another is changed to.
-        fields.iter().filter(|field| is_identifier(&field.name)).for_each(|field| drop(names.take(&field.name)));
+        for field in fields.iter().filter(|field| is_identifier(&field.name)) {
+            names.take(&field.name);
+        }
         let members = fields.iter().map(|field| {
             let path = format!("{prefix}{}", field.name);
             let name =

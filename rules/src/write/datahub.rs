@@ -9,7 +9,9 @@ const PLATFORM: &str = "urn:li:dataPlatform:kafka";
 
 pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
     let levels = markdown::levels(contract);
-    levels.iter().for_each(|(slo, _)| left_out.keep(slo));
+    for (slo, _) in levels.iter() {
+        left_out.keep(slo);
+    }
     left_out.keep("primary_key");
     let facts = markdown::facts(contract).into_iter().chain(levels);
     let properties = object([

@@ -6,7 +6,9 @@ use crate::{Contract, Field, NullMeans, Rule, RuleKind, UnknownFields, describe_
 pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
     left_out.keep_all();
     let mut page = format!("# {}\n", escape_markdown(&contract.name));
-    page.extend(contract.description.iter().map(|about| format!("\n{}\n", escape_markdown(about))));
+    if let Some(about) = &contract.description {
+        page += &format!("\n{}\n", escape_markdown(about));
+    }
     page += &table("", ["", ""], facts(contract).into_iter().map(|(name, value)| [name.into(), value]));
     let fields = contract.all_fields().into_iter().map(|(path, field)| {
         [path, field.kind.to_string(), constraints(field), field.description.clone().unwrap_or_default()]

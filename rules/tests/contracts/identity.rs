@@ -1,6 +1,6 @@
 //! What each piece of state is known by. A change to `identity.txt` makes users lose that state when they upgrade.
 
-use stipule_rules::{Horizon, compile};
+use stipule_rules::{Counter, Horizon, compile};
 
 use crate::expected::assert_cases;
 use crate::read::{load_first, rendered};
@@ -45,4 +45,17 @@ fn what_only_judges_or_tells_is_no_part_of_an_identity() {
         let edited = contract.replace(from, to);
         assert_eq!(identities(&[("all.yaml", &edited)]), identities(&[("all.yaml", contract)]), "{to}");
     }
+}
+
+#[test]
+fn the_stored_name_of_each_counter_reads_back() {
+    let names =
+        ":decoded,:decode,:tombstone,:delete,:invalid,:earlier,:start,:progress,:version 2,:before a,:checked a";
+    for name in names.split(',') {
+        assert!(!matches!(Counter::parse(name), Counter::Failed(_) | Counter::Rule(_)), "{name}");
+        assert_eq!(Counter::parse(name).to_string(), name);
+    }
+    assert_eq!(Counter::parse(":sla.latency"), Counter::Failed("sla.latency".into()));
+    assert_eq!(Counter::parse("a.range"), Counter::Rule("a.range".into()));
+    assert_eq!(Counter::owned_by("decode"), [Counter::Checked("decode".into()), Counter::Before("decode".into())]);
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sqlparser::ast::Expr;
 
 use super::super::constraints::KEY_WITHIN;
-use super::super::{Compiled, CompiledRule, check};
+use super::super::{Compiled, CompiledRule, Counter, check};
 use super::expression::Scope;
 use super::left_out;
 use super::term::{Translated, Untranslatable};
@@ -115,7 +115,9 @@ impl<'a> Planner<'a> {
             more.push(("fields", fields.len().into()));
             more.push(("unknown_fields", unknown_fields.unwrap_or(self.contract.unknown_fields).name().into()));
         }
-        more.into_iter().filter(|(_, value)| !value.is_null()).for_each(|(key, value)| planned[key] = value);
+        for (key, value) in more.into_iter().filter(|(_, value)| !value.is_null()) {
+            planned[key] = value;
+        }
         planned
     }
 
@@ -172,7 +174,8 @@ impl<'a> Planner<'a> {
         planned["check"] = match applies.transpose()? {
             None => holds,
             Some(applies) => {
-                self.counters.extend(rule.checked.iter().map(|name| json!({"name": name, "when": applies})));
+                self.counters
+                    .extend(rule.checked.iter().map(|name| json!({"name": name.to_string(), "when": applies})));
                 json!(["case", applies, holds, ["null"]])
             }
         };
@@ -182,7 +185,7 @@ impl<'a> Planner<'a> {
     /// The counters of the objectives that are no rule's own.
     fn levels(&mut self, compiled: &Compiled) {
         for objective in compiled.objectives.iter().filter(|objective| objective.skipped.is_none()) {
-            let name = format!(":{}", objective.slo);
+            let name = Counter::Failed(objective.slo.clone()).to_string();
             match (objective.slo.as_str(), &self.contract.sla.latency) {
                 ("sla.completeness" | "sla.uniqueness" | "sla.validity", _) => {
                     self.counters.push(json!({"name": name, "rules": objective.rules}));
@@ -191,7 +194,8 @@ impl<'a> Planner<'a> {
                     let took = json!(["bigint -", ["_timestamp"], ["_event_time"]]);
                     let late = json!([">", took, ["integer", latency.level.max.as_micros().to_string()]]);
                     self.counters.push(json!({"name": name, "when": late}));
-                    self.counters.push(json!({"name": ":checked sla.latency", "when": ["not", ["is null", took]]}));
+                    let checked = Counter::Checked(objective.slo.clone()).to_string();
+                    self.counters.push(json!({"name": checked, "when": ["not", ["is null", took]]}));
                 }
                 _ if objective.measure == Measure::NullShare => {
                     let numbers: Vec<_> = objective.fields.iter().filter_map(|path| self.number(path).ok()).collect();

@@ -1,6 +1,6 @@
 //! What a job writes, as a stream; and the contract's views over that stream in the place of its messages.
 
-use super::super::{Compiled, Role, counters};
+use super::super::{Compiled, Counter, Role};
 use super::{FlinkJob, left_out};
 use crate::sql::{Sql, sql};
 use crate::{Contract, Encoding, Field, FieldType, Source, UnknownFields, WireFormat};
@@ -65,7 +65,7 @@ fn counts(job: &FlinkJob) -> Sql {
          SELECT {1}, date_bin(INTERVAL '1 second', _arrived_at), 1, 0, _arrived_at AS first_at, _arrived_at AS last_at, _event_time\n\
          FROM findings.{0}\nWHERE kind = 'start'",
         Sql::name(&job.reports.name),
-        Sql::text(counters::START),
+        Counter::Start.sql(),
     )
 }
 

@@ -22,7 +22,9 @@ pub(super) fn lost(from: &Value, to: &Value) -> Option<String> {
         return Some("cannot be shown to accept all that the other does".into());
     };
     let mut schema = rest.to_json_schema();
-    schema.as_object_mut().into_iter().for_each(|keywords| drop(keywords.shift_remove("$schema")));
+    if let Some(keywords) = schema.as_object_mut() {
+        keywords.shift_remove("$schema");
+    }
     Some(match schema.to_string() {
         text if text.len() <= SHOWN_BYTES => format!("refuses the messages that match {text}"),
         _ => "refuses some messages that the other accepts".into(),

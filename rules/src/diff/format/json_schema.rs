@@ -18,18 +18,23 @@ pub(super) fn objections(old: &Value, new: &Value) -> Option<Vec<Objection>> {
         let mut gains = Gains { old: &old, new: new.clone(), seen: HashSet::new(), paths: Vec::new() };
         gains.remove("", &old, String::new());
         let loss = if gains.paths.is_empty() { Some(loss) } else { lost(&old, &gains.new) };
-        objections.extend(
-            loss.map(|loss| {
-                Objection::new("", ChangeKind::Constraint, Effect::Narrows, format!("the new schema {loss}"))
-            }),
-        );
+        if let Some(loss) = loss {
+            objections.push(Objection::new(
+                "",
+                ChangeKind::Constraint,
+                Effect::Narrows,
+                format!("the new schema {loss}"),
+            ));
+        }
         objections.extend(gains.paths.iter().map(|path| {
             let note = "a registry will call this incompatible, since the old schema is open and took any value here";
             Objection::new(path, ChangeKind::Other, Effect::Adds, note)
         }));
     }
     let gained = lost(&new, &old).map(|loss| format!("the old schema {loss}"));
-    objections.extend(gained.map(|reason| Objection::new("", ChangeKind::Constraint, Effect::Widens, reason)));
+    if let Some(reason) = gained {
+        objections.push(Objection::new("", ChangeKind::Constraint, Effect::Widens, reason));
+    }
     Some(objections)
 }
 
@@ -109,9 +114,9 @@ impl<'a> Gains<'a> {
             self.remove(&joined(path, name), schema, format!("{pointer}/properties/{step}"));
         }
         for key in ["items", "additionalProperties"] {
-            old.get(key)
-                .into_iter()
-                .for_each(|item| self.remove(&format!("{path}[]"), item, format!("{pointer}/{key}")));
+            if let Some(item) = old.get(key) {
+                self.remove(&format!("{path}[]"), item, format!("{pointer}/{key}"));
+            }
         }
         for key in ["allOf", "anyOf", "oneOf"] {
             for (index, member) in old.get(key).and_then(Value::as_array).into_iter().flatten().enumerate() {

@@ -79,7 +79,9 @@ impl Split<'_> {
             let looks_down = part.keys().any(|key| key.starts_with("unevaluated"));
             let is_alone = pending.is_empty() && !Parts::any_asserts(&parts);
             if looks_down && !is_alone {
-                part.extend((!members.is_empty()).then(|| ("allOf".to_owned(), members.into())));
+                if !members.is_empty() {
+                    part.insert("allOf".into(), members.into());
+                }
                 parts.push(Map::from_iter([("allOf".to_owned(), json!([part]))]));
             } else {
                 parts.insert(if looks_down { 0 } else { parts.len() }, part);
@@ -264,10 +266,14 @@ fn take_unknown(parts: &mut Parts, names: &[String]) -> UnknownFields {
 fn rest_of(Parts(mut parts): Parts, name: &str) -> Value {
     let family = if name == "integer" { "number" } else { name };
     for (_, keywords) in OF_TYPE.iter().filter(|(of, _)| *of != family) {
-        parts.iter_mut().for_each(|part| part.retain(|key, _| !keywords.contains(&key.as_str())));
+        for part in parts.iter_mut() {
+            part.retain(|key, _| !keywords.contains(&key.as_str()));
+        }
     }
     let mut first = parts.remove(0);
-    parts.extend(first.shift_remove("allOf").map(|members| Map::from_iter([("allOf".to_owned(), members)])));
+    if let Some(members) = first.shift_remove("allOf") {
+        parts.push(Map::from_iter([("allOf".to_owned(), members)]));
+    }
     let looks_down = first.keys().any(|key| key.starts_with("unevaluated"));
     first.insert("allOf".into(), parts.into());
     let mut schema = pruned(first.into());
@@ -309,7 +315,9 @@ fn drop_inert(schema: &mut Value) {
             !properties.is_empty()
         }
         ("allOf", Value::Array(members)) => {
-            members.iter_mut().for_each(drop_inert);
+            for member in members.iter_mut() {
+                drop_inert(member);
+            }
             members.retain(|member| *member != true);
             !members.is_empty()
         }
@@ -329,11 +337,15 @@ fn whole_document(mut rest: Value, definitions: &Map<String, Value>) -> Value {
     let mut is_strict = false;
     let mut finish = |schema: &mut Value, pending: &mut Vec<String>| {
         visit_all(schema, &mut |keywords| {
-            pending.extend(referred(keywords).map(str::to_owned));
+            if let Some(name) = referred(keywords) {
+                pending.push(name.to_owned());
+            }
             if keywords.shift_remove(STRICT_INTEGER).is_some() {
                 is_strict = true;
                 let members = keywords.entry("allOf").or_insert(json!([])).as_array_mut();
-                members.into_iter().for_each(|members| members.push(json!({"$ref": DRAFT_4_INTEGER})));
+                if let Some(members) = members {
+                    members.push(json!({"$ref": DRAFT_4_INTEGER}));
+                }
             }
         });
     };

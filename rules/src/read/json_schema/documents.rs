@@ -52,7 +52,9 @@ impl Documents {
         let name = file.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let uri = format!("{FOLDER}{}", utf8_percent_encode(&name, ESCAPED));
         let mut documents = Self(Vec::new());
-        documents.add(uri, name, root.clone(), file, reading)?;
+        if !documents.add(uri, name, root.clone(), file, reading) {
+            return None;
+        }
         let mut sought = HashSet::new();
         loop {
             let wanted: Vec<_> = documents.registry().1.into_iter().filter(|uri| sought.insert(uri.clone())).collect();
@@ -67,7 +69,9 @@ impl Documents {
             for uri in wanted {
                 if let Some((name, found)) = documents.find(&uri, file, reading) {
                     let node = reading.tree(&found)?;
-                    documents.add(uri, name, node, file, reading)?;
+                    if !documents.add(uri, name, node, file, reading) {
+                        return None;
+                    }
                 }
             }
         }
@@ -87,7 +91,8 @@ impl Documents {
         (registry, wanted.0.lock().map(|wanted| wanted.clone()).unwrap_or_default())
     }
 
-    fn add(&mut self, uri: String, name: String, node: Node, file: &File, reading: &mut Reading<'_>) -> Option<()> {
+    /// Gives whether the document is valid under its draft.
+    fn add(&mut self, uri: String, name: String, node: Node, file: &File, reading: &mut Reading<'_>) -> bool {
         let mut schema = node.to_json();
         if Draft::default().detect(&schema) == Draft::Unknown {
             self.follow_dialect(&mut schema, node.place_of("$schema"), file, reading);
@@ -97,7 +102,7 @@ impl Documents {
         let valid = mistakes.is_empty();
         reading.mistakes.extend(mistakes);
         self.0.push(Document { uri, draft, schema, node: Some(node), name });
-        valid.then_some(())
+        valid
     }
 
     /// Puts the draft that a custom meta-schema builds on in its place, and removes the keywords that it turns off.
@@ -152,7 +157,8 @@ impl Documents {
 
 /// The relative path from the folder of one URI to another on the same host.
 fn path_between(base: &str, target: &str) -> Option<String> {
-    let (base, target): (Vec<_>, Vec<_>) = (base.split('/').collect(), target.split('/').collect());
+    let base: Vec<_> = base.split('/').collect();
+    let target: Vec<_> = target.split('/').collect();
     let folder = &base[..base.len() - 1];
     let shared = folder.iter().zip(&target[..target.len() - 1]).take_while(|(a, b)| a == b).count();
     (shared >= 3).then(|| format!("{}{}", "../".repeat(folder.len() - shared), decoded(&target[shared..].join("/"))))

@@ -106,7 +106,9 @@ pub(super) fn flatten(documents: &Documents, mistakes: &mut Vec<Mistake>) -> Opt
         places: Vec::new(),
         mistakes: Vec::new(),
     };
-    documents.0.iter().for_each(|document| flattening.survey(&document.schema, document.node.as_ref()));
+    for document in &documents.0 {
+        flattening.survey(&document.schema, document.node.as_ref());
+    }
     let (schema, scope) = flattening.enter(root, &Bindings::new());
     let root = flattening.schema(schema, &scope);
     let mut definitions = Map::new();
@@ -126,14 +128,22 @@ impl<'r> Flattening<'r> {
     fn survey(&mut self, value: &'r Value, node: Option<&'r Node>) {
         match value {
             Value::Object(members) => {
-                self.nodes.extend(node.map(|node| (std::ptr::from_ref(value), node)));
-                self.dynamic_anchors.extend(value["$dynamicAnchor"].as_str().map(str::to_owned));
+                if let Some(node) = node {
+                    self.nodes.insert(std::ptr::from_ref(value), node);
+                }
+                if let Some(anchor) = value["$dynamicAnchor"].as_str() {
+                    self.dynamic_anchors.insert(anchor.to_owned());
+                }
                 let children: HashMap<_, _> = node.iter().flat_map(|n| n.entries()).map(|(k, _, v)| (k, v)).collect();
-                members.iter().for_each(|(key, child)| self.survey(child, children.get(key.as_str()).copied()));
+                for (key, child) in members.iter() {
+                    self.survey(child, children.get(key.as_str()).copied());
+                }
             }
             Value::Array(items) => {
                 let children = node.map_or(&[][..], Node::items);
-                items.iter().enumerate().for_each(|(index, item)| self.survey(item, children.get(index)));
+                for (index, item) in items.iter().enumerate() {
+                    self.survey(item, children.get(index));
+                }
             }
             _ => {}
         }
@@ -245,7 +255,9 @@ impl<'r> Flattening<'r> {
         match (flat.get_mut(key), value) {
             (Some(Value::Array(list)), Value::Array(more)) => list.extend(more),
             (_, Value::Array(list)) if list.is_empty() && HOLD_LIST.contains(&key) => {}
-            (_, value) => drop(flat.insert(key.into(), value)),
+            (_, value) => {
+                flat.insert(key.into(), value);
+            }
         }
     }
 

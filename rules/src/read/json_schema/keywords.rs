@@ -100,10 +100,14 @@ pub(crate) fn visit_all(schema: &mut Value, visit: &mut impl FnMut(&mut Map<Stri
     for (keyword, value) in keywords.iter_mut() {
         match value {
             Value::Array(list) if HOLD_LIST.contains(&keyword.as_str()) => {
-                list.iter_mut().for_each(|child| visit_all(child, visit));
+                for child in list.iter_mut() {
+                    visit_all(child, visit);
+                }
             }
             Value::Object(map) if HOLD_MAP.contains(&keyword.as_str()) => {
-                map.values_mut().for_each(|child| visit_all(child, visit));
+                for child in map.values_mut() {
+                    visit_all(child, visit);
+                }
             }
             child if HOLD_ONE.contains(&keyword.as_str()) => visit_all(child, visit),
             _ => {}

@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use self::documents::Documents;
 use super::{File, Node, Reading};
-use crate::{Alerting, Contract, Origin, Rule, RuleKind};
+use crate::{Contract, Origin, Rule, RuleKind};
 
 /// The name of the rule that holds whatever has no column form.
 pub(crate) const RULE: &str = "json_schema";
@@ -48,14 +48,11 @@ pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<C
     let flat = flatten::flatten(&documents, &mut reading.mistakes);
     let Some(flat) = flat.filter(|_| !reading.failed_since(start)) else { return vec![contract] };
     match columns::split(&flat, &mut contract) {
-        Ok(rest) => contract.rules.extend(rest.map(|schema| Rule {
-            is_foreign: false,
-            name: RULE.into(),
+        Ok(None) => {}
+        Ok(Some(schema)) => contract.rules.push(Rule {
             description: Some("The keywords of the JSON Schema that have no column form.".into()),
-            kind: RuleKind::JsonSchema { schema },
-            alerting: Alerting::default(),
-            place: root.place.clone(),
-        })),
+            ..Rule::new(RULE, RuleKind::JsonSchema { schema }, &root.place)
+        }),
         Err(columns::NoObject) => {
             let hint = "a message is a JSON object: describe one, with this as one of its `properties`";
             reading.error(root.place_of("type"), "no object is valid under this schema", hint);

@@ -32,7 +32,9 @@ pub(super) fn mark(flat: &Flat, paths: &PiiPaths, contract: &mut Contract) -> bo
     let is_closed = contract.unknown_fields == UnknownFields::Forbid;
     let is_complete = marker.members(&schemas, "$", is_closed, &mut contract.fields);
     if schemas.iter().any(|schema| is_tagged(schema)) {
-        contract.fields.iter_mut().for_each(|field| field.pii = true);
+        for field in &mut contract.fields {
+            field.pii = true;
+        }
     }
     // The values of undeclared fields are masked as soon as any field is.
     is_complete || contract.all_fields().iter().any(|(_, field)| field.pii)

@@ -111,7 +111,7 @@ pub(in crate::read) fn extend_field(field: &mut Field, keys: &Node, reading: &mu
 /// Applies each key that is given.
 fn refine(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
     if let Some(kind) = node.get("type")
-        && retype(field, kind, reading).is_none()
+        && !retype(field, kind, reading)
     {
         // Each constraint would be blamed for the same mistake.
         return;
@@ -131,9 +131,10 @@ fn refine(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
     field.facts.extend(facts(node));
 }
 
-fn retype(field: &mut Field, node: &Node, reading: &mut Reading<'_>) -> Option<()> {
-    let text = reading.text(node)?;
-    let typed = reading.report(parse_type(&text, &node.place))?;
+/// Gives whether the node names a type.
+fn retype(field: &mut Field, node: &Node, reading: &mut Reading<'_>) -> bool {
+    let Some(text) = reading.text(node) else { return false };
+    let Some(typed) = reading.report(parse_type(&text, &node.place)) else { return false };
     let says_no_more = matches!(text.to_lowercase().as_str(), "object" | "array" | "map");
     if field.kind == typed.kind || says_no_more && field.kind.to_string() == typed.kind.to_string() {
         set_some(&mut field.max_length, typed.max_length);
@@ -144,7 +145,7 @@ fn retype(field: &mut Field, node: &Node, reading: &mut Reading<'_>) -> Option<(
             std::mem::take(field);
         *field = Field { name, required, null_means, pii, unique, references, description, facts, place, ..typed };
     }
-    Some(())
+    true
 }
 
 /// The fields of an object, the items of an array or the values of a map.
@@ -176,7 +177,9 @@ fn parts(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
 
 fn part<'k>(field: &mut Field, node: Option<&Node>, reading: &mut Reading<'_>, keys: &'k [&'k str]) -> &'k [&'k str] {
     match node {
-        Some(node) if node.text().is_some() => drop(retype(field, node, reading)),
+        Some(node) if node.text().is_some() => {
+            retype(field, node, reading);
+        }
         Some(node) if reading.map(node, &format!("`{}`", keys[0]), &KEYS[1..]).is_some() => {
             field.place = node.place.clone();
             refine(field, node, reading);
@@ -234,9 +237,9 @@ fn representation(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
 
 fn values(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
     if let Some(list) = node.get("enum") {
-        match reading.list(list) {
-            items if list.is_list() => drop(reading.report(constraint::set_allowed(field, items, &list.place))),
-            _ => {}
+        let items = reading.list(list);
+        if list.is_list() {
+            reading.report(constraint::set_allowed(field, items, &list.place));
         }
     }
     if let Some(list) = node.get("forbidden") {

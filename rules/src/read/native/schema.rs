@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::field;
 use crate::read::expect::choices;
 use crate::read::pii_tags::PiiPaths;
-use crate::read::{File, Node, Reading, formats, quoted};
+use crate::read::{File, Node, Reading, quoted, read_schema};
 use crate::{Contract, Mistake, Place};
 
 const KEYS: &[&str] = &["file", "subject", "version", "message"];
@@ -41,13 +41,7 @@ fn include(schema: &Node, name: &str, from: &File, reading: &mut Reading<'_>) ->
     let mut file = open(schema, from, reading)?;
     file.wanted = reading.text(schema.get("message"));
     let start = reading.mistakes.len();
-    reading.in_schema = true;
-    let documents = formats::read(&file, reading, |_, reading| {
-        let message = format!("{} is not a schema in any known format", quoted(&file.path.to_string_lossy()));
-        reading.error(&schema.place, message, "give an Avro schema, a .proto file, a JSON Schema or CREATE TABLE");
-    });
-    reading.in_schema = false;
-    let mut contracts: Vec<_> = documents.into_iter().flat_map(|document| document.contracts).collect();
+    let mut contracts = read_schema(&file, &schema.place, reading);
     let wanted = file.wanted.as_deref().unwrap_or(name);
     let is_wanted = |contract: &Contract| contract.name.eq_ignore_ascii_case(wanted);
     let chosen = contracts.iter().position(is_wanted).or((contracts.len() == 1).then_some(0));

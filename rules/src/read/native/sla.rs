@@ -31,14 +31,10 @@ pub(super) fn read(contract: &mut Contract, node: Option<&Node>, reading: &mut R
         set_some(value, stated(node, key, SHARE_KEYS, reading, share));
     }
     for (index, item) in one_or_many(node.get("accuracy")).iter().enumerate() {
-        contract.rules.extend(sql(item, reading).map(|check| Rule {
-            is_foreign: false,
-            name: format!("accuracy_{}", index + 1),
-            description: None,
-            kind: RuleKind::Check { check, filter: None, by: Vec::new(), window: None, min_rows: None },
-            alerting: Alerting::default(),
-            place: item.place.clone(),
-        }));
+        if let Some(check) = sql(item, reading) {
+            let kind = RuleKind::Check { check, filter: None, by: Vec::new(), window: None, min_rows: None };
+            contract.rules.push(Rule::new(format!("accuracy_{}", index + 1), kind, &item.place));
+        }
     }
 }
 

@@ -131,7 +131,9 @@ fn fundamentals<'n>(root: &'n Node, reading: &mut Reading<'_>) -> Option<Documen
 
 impl Document<'_> {
     fn table(self, object: &Node, reading: &mut Reading<'_>) -> Option<TableDefinition> {
-        self.element(object, "an object", OBJECT_KEYS, reading)?;
+        if !self.element(object, "an object", OBJECT_KEYS, reading) {
+            return None;
+        }
         let name = reading.needed(object, "this object", "name")?;
         let mut table = TableDefinition::closed(&reading.text(name)?, &name.place);
         table.other_names =
@@ -159,16 +161,18 @@ impl Document<'_> {
         Some(table)
     }
 
-    /// Checks what an object and a property have in common.
-    fn element(self, node: &Node, what: &str, own_keys: &[&str], reading: &mut Reading<'_>) -> Option<()> {
-        reading.known_keys(node, what, &[ELEMENT_KEYS, own_keys].concat(), self.minor > 0)?;
+    /// Checks what an object and a property have in common. Gives whether the node is a map.
+    fn element(self, node: &Node, what: &str, own_keys: &[&str], reading: &mut Reading<'_>) -> bool {
+        if !reading.known_keys(node, what, &[ELEMENT_KEYS, own_keys].concat(), self.minor > 0) {
+            return false;
+        }
         if node.entry("description").is_some_and(Node::is_null) && self.minor > 0 {
             reading.error(node.place_of("description"), "this description is empty", "write one, or remove the key");
         }
         for synonym in reading.list(node.get("synonyms")) {
             reading.needed(synonym, "this synonym", "synonym");
         }
-        Some(())
+        true
     }
 }
 
@@ -189,7 +193,9 @@ fn describe(contract: &mut Contract, root: &Node, object: &Node) {
     contract.runbook =
         owned(links.filter(|link| link.text_of("type") == Some("runbook")).find_map(|link| link.text_of("url")));
     let tags = [object, root].into_iter().find_map(|node| node.get("tags").filter(|tags| !tags.items().is_empty()));
-    contract.facts.extend(tags.map(|tags| ("tags".into(), tags.to_json())));
+    if let Some(tags) = tags {
+        contract.facts.insert("tags".into(), tags.to_json());
+    }
 }
 
 /// The team's name, or else its present owner.

@@ -86,7 +86,9 @@ pub(super) struct Walk<'w, 'n, 'r> {
 impl<'n> Walk<'_, 'n, '_> {
     /// Messages hold a property under its physical name.
     pub fn named(&mut self, node: &'n Node, prefix: &str) -> Option<Field> {
-        self.document.element(node, "a property", KEYS, self.reading)?;
+        if !self.document.element(node, "a property", KEYS, self.reading) {
+            return None;
+        }
         let name = self.reading.needed(node, "this property", "name");
         let name = self.reading.text(node.get("physicalName").or(name))?;
         let path = format!("{prefix}{name}");
@@ -111,7 +113,7 @@ impl<'n> Walk<'_, 'n, '_> {
         let mut field = Field { place: node.place.clone(), ..self.typed(node) };
         self.parts(&mut field, node, path);
         if let Some(options) = node.get("logicalTypeOptions")
-            && self.reading.known_keys(options, "`logicalTypeOptions`", OPTIONS, self.document.minor > 0).is_some()
+            && self.reading.known_keys(options, "`logicalTypeOptions`", OPTIONS, self.document.minor > 0)
         {
             field.timezone =
                 self.reading.timezone(options.get("defaultTimezone")).filter(|_| field.kind == FieldType::Timestamp);
@@ -329,7 +331,9 @@ fn require(object: &mut Field, names: Vec<String>) -> Result<(), Skip> {
         return skip("only an object has required properties");
     };
     let mut wanted: std::collections::BTreeSet<_> = names.into_iter().collect();
-    fields.iter_mut().for_each(|field| field.required |= wanted.remove(&field.name));
+    for field in fields.iter_mut() {
+        field.required |= wanted.remove(&field.name);
+    }
     fields.extend(wanted.into_iter().map(|name| Field {
         name,
         required: true,
@@ -347,6 +351,8 @@ pub(in crate::read) fn describe(field: &mut Field, node: &Node) {
     field.pii = stated.unwrap_or_else(|| labels.any(is_sensitive));
     for (key, fact) in [("tags", "tags"), ("classification", "x-classification"), ("deprecated", "x-deprecated")] {
         let value = node.get(key).filter(|value| !value.is_list() || !value.items().is_empty());
-        field.facts.extend(value.map(|value| (fact.into(), value.to_json())));
+        if let Some(value) = value {
+            field.facts.insert(fact.into(), value.to_json());
+        }
     }
 }

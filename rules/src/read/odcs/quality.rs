@@ -56,19 +56,22 @@ pub(in crate::read) fn read_all(
 ) {
     for node in one_or_many(owner.get("quality")) {
         let keys: Vec<_> = KEYS.iter().copied().chain(OPERATORS.iter().map(|(key, _)| *key)).collect();
-        if reading.known_keys(node, "a quality rule", &keys, is_strict).is_some() {
-            read(table, node, column, is_strict, reading);
+        if reading.known_keys(node, "a quality rule", &keys, is_strict)
+            && let Some((id, outcome)) = read(table, node, column, is_strict, reading)
+        {
+            table.settle(&id, &node.place, outcome);
         }
     }
 }
 
+/// The id of the rule, and whether it could be added. `None` after a mistake.
 fn read(
     table: &mut TableDefinition,
     node: &Node,
     column: Option<&str>,
     is_strict: bool,
     reading: &mut Reading<'_>,
-) -> Option<()> {
+) -> Option<(String, Result<(), Skip>)> {
     let metric = node.text_of("metric").or(node.text_of("rule"));
     let kind = match node.get("type") {
         Some(kind) => reading.word(kind, "a type of quality rule", &TYPES.map(|kind| (kind, kind)))?,
@@ -121,8 +124,7 @@ fn read(
         }
         _ => skip("it is written for people to read"),
     };
-    table.settle(&check.id, &node.place, outcome);
-    Some(())
+    Some((check.id, outcome))
 }
 
 /// None after a mistake.

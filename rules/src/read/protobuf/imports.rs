@@ -75,7 +75,9 @@ pub(super) fn compile(root: &File, reading: &mut Reading<'_>) -> Result<Compiled
         return Err(mistake(&error, error.file().and_then(|name| imported.get(name)).unwrap_or(root)));
     }
     let mut set = compiler.file_descriptor_set();
-    set.file.iter_mut().for_each(|file| file.source_code_info = None);
+    for file in &mut set.file {
+        file.source_code_info = None;
+    }
     let files = set.file.iter().filter_map(|file| {
         let text = imported.get(file.name()).or((file.name() == name).then_some(root))?.text.clone();
         Some(ProtoFile { name: file.name().to_owned(), text, imports: file.dependency.clone() })

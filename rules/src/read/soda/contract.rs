@@ -88,14 +88,15 @@ pub(super) fn read(root: &Node, reading: &mut Reading<'_>) -> Option<Contract> {
     for (name, column) in columns {
         let outcome = Settings::of([column]).only(|key| COLUMN_KEYS.contains(&key));
         if outcome.is_ok() {
-            reading
-                .list(column.get("checks"))
-                .iter()
-                .for_each(|node| add(&mut table, node, Some(column), Some(&name), &outer));
+            for node in reading.list(column.get("checks")) {
+                add(&mut table, node, Some(column), Some(&name), &outer);
+            }
         }
         table.settle(&format!("{name}.checks"), &column.place, outcome);
     }
-    reading.list(root.get("checks")).iter().for_each(|node| add(&mut table, node, None, None, &outer));
+    for node in reading.list(root.get("checks")) {
+        add(&mut table, node, None, None, &outer);
+    }
     Some(table.finish(None, reading))
 }
 

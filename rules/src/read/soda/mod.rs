@@ -30,7 +30,9 @@ pub(super) fn embedded(
     if sodacl::recognises(node) {
         sodacl::add_own(table, node, outer);
     } else if node.is_list() {
-        node.items().iter().for_each(|item| sodacl::add(table, item, outer));
+        for item in node.items() {
+            sodacl::add(table, item, outer);
+        }
     } else if node.has("type") {
         contract::add(table, node, None, column, outer);
     } else if node.is_map() {

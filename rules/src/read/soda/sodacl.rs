@@ -56,7 +56,9 @@ pub(super) fn add_own(table: &mut TableDefinition, root: &Node, outer: &Check) {
         if outcome.is_ok() {
             // Stated types come before those that other checks would imply.
             let (schemas, others): (Vec<_>, Vec<_>) = checks.items().iter().partition(|check| check.has("schema"));
-            schemas.into_iter().chain(others).for_each(|check| add(table, check, &outer));
+            for check in schemas.into_iter().chain(others) {
+                add(table, check, &outer);
+            }
         }
         table.settle("checks", &key.place, outcome);
     }

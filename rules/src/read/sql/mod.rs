@@ -61,8 +61,9 @@ pub(super) fn read(file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
     for statement in &statements {
         match statement.creates() {
             Some(("VIEW", name_at)) => {
-                let view = view(statement, name_at, reading);
-                reading.views.extend(view);
+                if let Some(view) = view(statement, name_at, reading) {
+                    reading.views.push(view);
+                }
             }
             Some((_, name_at)) if DERIVED.iter().any(|word| statement.is_word(statement.name(name_at).1, word)) => {
                 others.push(statement);

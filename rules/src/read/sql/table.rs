@@ -69,7 +69,9 @@ impl Tables {
         // A column's check may name a later column.
         let options: Vec<_> =
             columns.into_iter().filter_map(|column| reading.report(self.column(at, statement, column))?).collect();
-        options.into_iter().for_each(|column| self.options(at, column));
+        for column in options {
+            self.options(at, column);
+        }
         for element in constraints {
             reading.report(self.constraint(at, statement, element));
         }
@@ -125,7 +127,9 @@ impl Tables {
                 let is_position = |at: &&usize| ["AFTER", "FIRST"].iter().any(|word| statement.is_word(**at, word));
                 let end = words.iter().filter(|at| **at > column).find(is_position).map_or(action.end, |at| *at);
                 let column = reading.report(self.column(at, statement, column..end)).flatten();
-                column.into_iter().for_each(|column| self.options(at, column));
+                if let Some(column) = column {
+                    self.options(at, column);
+                }
             }
             return true;
         }
@@ -230,14 +234,16 @@ impl Tables {
     }
 
     fn options(&mut self, at: usize, (column, place, options): Column) {
-        options.into_iter().for_each(|option| self.option(at, &column, option, &place));
+        for option in options {
+            self.option(at, &column, option, &place);
+        }
     }
 
     fn option(&mut self, at: usize, column: &str, ColumnOptionDef { name, option }: ColumnOptionDef, place: &Place) {
         let table = &mut self.tables[at];
         let check = |kind| Check::new(Some(column), kind, name.as_ref().map(|name| name.value.as_str()), place);
         let outcome = match option {
-            ColumnOption::NotNull => table.field(column, None).map(|field| field.required = true),
+            ColumnOption::NotNull => table.require(column),
             ColumnOption::Comment(text) => {
                 table.field(column, None).map(|field| field.description = Some(text.replace("''", "'")))
             }
@@ -325,7 +331,9 @@ fn add_check(table: &mut TableDefinition, check: &Check, passes: &Expr) {
     });
     let count = table.contract.rules.len();
     let outcome = check_functions(passes).and_then(|()| table.rows(check, &passes.to_string()));
-    table.contract.rules[count..].iter_mut().for_each(|rule| rule.is_foreign = is_mistyped.is_continue());
+    for rule in table.contract.rules[count..].iter_mut() {
+        rule.is_foreign = is_mistyped.is_continue();
+    }
     table.settle(&check.id, &check.place, outcome);
 }
 

@@ -226,7 +226,9 @@ impl Adapter<'_> {
     }
 
     fn imply(&mut self, operand: &Expr, kind: Option<FieldType>) {
-        self.uses.extend(column_name(operand).zip(kind).map(|(name, kind)| (name.into(), Some(kind))));
+        if let Some((name, kind)) = column_name(operand).zip(kind) {
+            self.uses.push((name.into(), Some(kind)));
+        }
     }
 
     fn excuse(&mut self, operand: &Expr) {

@@ -6,6 +6,7 @@
 mod check;
 mod foreign_sql;
 mod functions;
+mod referenced;
 mod sql_text;
 mod threshold;
 mod types;
@@ -17,9 +18,9 @@ use std::time::Duration;
 
 pub(crate) use check::Check;
 pub(crate) use functions::check_functions;
+pub(crate) use referenced::declare_referenced;
 pub(crate) use threshold::Threshold;
 pub(crate) use types::{database_type, implied_by_bound, implied_type};
-pub(crate) use unfit::declare_referenced;
 pub(crate) use words::{is_sensitive, severity};
 
 use super::constraint::{Fit, REFERENCE_GRACE};
@@ -157,6 +158,11 @@ impl TableDefinition {
         Ok(field)
     }
 
+    pub fn require(&mut self, name: &str) -> Result<(), Skip> {
+        self.field(name, None)?.required = true;
+        Ok(())
+    }
+
     /// A field of the column's type with no constraints, on which a reader sets those of one check.
     pub fn probe(&mut self, name: &str, implied: Option<FieldType>) -> Result<Field, Skip> {
         let field = self.field(name, implied)?;
@@ -255,8 +261,12 @@ impl TableDefinition {
         if contract.fields.is_empty() {
             contract.unknown_fields = UnknownFields::Allow;
         }
-        native.into_iter().for_each(|keys| native::extend(contract, keys, reading));
-        reading.open_tables.extend(self.is_open.then(|| contract.name.clone()));
+        for keys in native {
+            native::extend(contract, keys, reading);
+        }
+        if self.is_open {
+            reading.open_tables.push(contract.name.clone());
+        }
         self.contract
     }
 }

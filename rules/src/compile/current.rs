@@ -1,4 +1,4 @@
-//! Rules whose violations last only while they are true: window rules, query rules, and shifts of a distribution.
+//! Rules whose violations last only while they are true: window rules, query rules, and `unique` on a table.
 
 use std::time::Duration;
 
@@ -7,13 +7,10 @@ use sqlparser::ast::{Expr, Query, With};
 
 use super::judge::shown;
 use super::shares::exactly;
-use super::{CompiledRule, Compiler, NEEDS_CLOCK, Role, check, identity, refusal, slice_of, within};
+use super::{CompiledRule, Compiler, Role, check, identity, refusal, slice_of, within};
 use crate::sql::parse;
 use crate::sql::{Sql, sql};
-use crate::{CheckKind, Envelope, Measure, Mistake, Place, Rule, Share, describe_duration};
-
-/// With fewer messages on either side, chance alone looks like a shift.
-const DISTRIBUTION_ROWS: u64 = 100;
+use crate::{CheckKind, Envelope, Measure, Mistake, Place, Rule, Share};
 
 impl Compiler<'_> {
     /// The condition that keeps the rows of the last `window`, unless all the input is judged.
@@ -22,7 +19,7 @@ impl Compiler<'_> {
     }
 
     /// The stream: as a table if it has an envelope, and with the messages of all its versions.
-    fn table(&self) -> Sql {
+    pub(super) fn table(&self) -> Sql {
         if self.versions.len() > 1 {
             return self.named(":versions");
         }
@@ -30,14 +27,14 @@ impl Compiler<'_> {
         if hides_metadata { self.messages() } else { sql!("public.{}", Sql::name(&self.contract.name)) }
     }
 
-    fn step(&mut self, rule: &CompiledRule, part: &str, role: Role, query: Sql, place: &Place) -> Sql {
+    pub(super) fn step(&mut self, rule: &CompiledRule, part: &str, role: Role, query: Sql, place: &Place) -> Sql {
         let suffix = format!("/{}{part}", rule.id);
         self.view_of_rule(&rule.id, place, &suffix, role, query).identity = Some(rule.identity.clone());
         self.named(&suffix)
     }
 
     /// Adds a rule's present violations, which are the rows of `source`, and the view of its objective.
-    fn stand(
+    pub(super) fn add_current_rule(
         &mut self,
         mut rule: CompiledRule,
         [observed, source, objective]: [Sql; 3],
@@ -63,7 +60,7 @@ impl Compiler<'_> {
             Sql::text(self.contract.topic()),
             source,
         );
-        self.step(&rule, "", Role::Standing, rows, place);
+        self.step(&rule, "", Role::CurrentViolations, rows, place);
         let objective = sql!("SELECT {} AS slo, {}", Sql::text(&rule.id), objective);
         self.step(&rule, "/objective", Role::Objectives(vec![rule.id.clone()]), objective, place);
         rule.view = Some(format!("{}/{}", self.contract.name, rule.id));
@@ -143,7 +140,7 @@ impl Compiler<'_> {
             counted.subquery(),
         );
         let source = sql!("{}\nWHERE fails AND error IS NULL", groups);
-        self.stand(
+        self.add_current_rule(
             compiled,
             [sql!("observed"), source, objective],
             Measure::PassingShare,
@@ -209,82 +206,6 @@ impl Compiler<'_> {
             "count(*) AS failed, CAST(count(*) AS DOUBLE) AS value, count(*) = 0 AS met, min(observed) AS detail\nFROM {}",
             violations
         );
-        self.stand(rule, [observed, rows, objective], Measure::Rows, 0.0, place);
-    }
-
-    /// The population stability index of the last `window` against the `baseline` before it.
-    pub(super) fn distribution(
-        &mut self,
-        rule: &Rule,
-        path: &str,
-        max_psi: f64,
-        [window, baseline]: [Duration; 2],
-        min_rows: Option<u64>,
-    ) {
-        let promise = format!(
-            "the values of {path} shift by a PSI of at most {max_psi} from the {} before",
-            describe_duration(baseline)
-        );
-        let mut compiled =
-            self.new_rule(&rule.name, CheckKind::Distribution, vec![path.into()], promise, &rule.alerting);
-        let (Some(value), Some(field)) = (self.column(path), self.contract.field(path)) else {
-            return self.skip(compiled, "its field lies inside an array or map");
-        };
-        if !self.horizon.has_clock {
-            return self.skip(compiled, NEEDS_CLOCK);
-        }
-        // Numbers are told apart by their power of two.
-        let is_binned = field.kind.is_number() && field.allowed.is_none();
-        let holds = json!([is_binned, baseline.as_millis().to_string()]);
-        compiled.identity = identity::identity("distribution", identity::typed(path, field), holds);
-        let category = match is_binned {
-            true => sql!(
-                "CAST(signum(CAST({0} AS DOUBLE)) * power(2, floor(log2(nullif(abs(CAST({0} AS DOUBLE)), 0)))) AS TEXT)",
-                value
-            ),
-            false => sql!("CAST({} AS TEXT)", value),
-        };
-        let arrived_at = self.metadata("_arrived_at");
-        let slice = slice_of(baseline, 168);
-        let earlier = sql!(
-            "{} AND date_bin({}, {}) <= now() - {}",
-            within(&arrived_at, baseline + window, slice),
-            Sql::interval(slice),
-            arrived_at,
-            Sql::interval(window + slice)
-        );
-        let sides = [
-            (sql!("count(*) AS recent, 0 AS earlier"), within(&arrived_at, window, slice_of(window, 60))),
-            (sql!("0 AS recent, count(*) AS earlier"), earlier),
-        ];
-        let messages = if self.versions.len() > 1 { self.table() } else { self.messages() };
-        let sides = sides.map(|(counts, during)| {
-            sql!("SELECT {} AS category, {}\nFROM {}\nWHERE {}\nGROUP BY 1", category, counts, messages, during)
-        });
-        let counts = sql!(
-            "SELECT sum(recent) AS recent, sum(earlier) AS earlier\nFROM {}\nGROUP BY category",
-            Sql::union_all(sides.into()).subquery()
-        );
-        let counts = self.step(&compiled, "/categories", Role::Step, counts, &rule.place);
-        let shares = sql!(
-            "SELECT greatest(CAST(recent AS DOUBLE) / all_recent, 1e-4) AS p, greatest(CAST(earlier AS DOUBLE) / all_earlier, 1e-4) AS q\n\
-             FROM {0} CROSS JOIN (SELECT sum(recent) AS all_recent, sum(earlier) AS all_earlier FROM {0}) AS totals\n\
-             WHERE all_recent >= {1} AND all_earlier >= {1}",
-            counts,
-            Sql::number(min_rows.unwrap_or(DISTRIBUTION_ROWS).max(1)),
-        );
-        let shift = self.step(
-            &compiled,
-            "/shift",
-            Role::Step,
-            sql!("SELECT sum((p - q) * ln(p / q)) AS psi\nFROM {}", shares.subquery()),
-            &rule.place,
-        );
-        let limit = sql!("CAST({} AS DOUBLE)", Sql::text(&max_psi.to_string()));
-        let needs = Sql::number(baseline.as_secs());
-        let objective =
-            sql!("psi AS value, coalesce(psi <= {}, TRUE) AS met, {} AS needs_seconds\nFROM {}", limit, needs, shift);
-        let violations = [sql!("shown('psi', round(psi, 3))"), sql!("{}\nWHERE psi > {}", shift, limit), objective];
-        self.stand(compiled, violations, Measure::Shift, max_psi, &rule.place);
+        self.add_current_rule(rule, [observed, rows, objective], Measure::Rows, 0.0, place);
     }
 }

@@ -1,0 +1,86 @@
+//! What the views of a contract count, and the names under which the counts are stored.
+
+use std::fmt;
+
+use crate::sql::Sql;
+
+/// A value of the column `counter`. Its name is stored, and a Flink job reports it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Counter {
+    Decoded,
+    Undecodable,
+    Tombstones,
+    Deletes,
+    Invalid,
+    /// The last message of each partition from before reading began.
+    Earlier,
+    /// Not messages: when the contract was first watched.
+    Start,
+    /// Not messages: how far a Flink job has read.
+    Progress,
+    /// The decoded messages that a version has judged.
+    Version(String),
+    /// The messages of a window that came before a rule or objective was there, and so are no part of its share.
+    Before(String),
+    /// The messages that a rule or objective has judged, if it selects only some.
+    Checked(String),
+    /// The messages that fail an objective which is no rule.
+    Failed(String),
+    /// The messages that break the rule of this id.
+    Rule(String),
+}
+
+impl Counter {
+    /// These add up to all messages.
+    pub const MESSAGES: [Self; 4] = [Self::Decoded, Self::Undecodable, Self::Tombstones, Self::Deletes];
+
+    pub fn parse(name: &str) -> Self {
+        let Some(name) = name.strip_prefix(':') else { return Self::Rule(name.into()) };
+        match name {
+            "decoded" => Self::Decoded,
+            "decode" => Self::Undecodable,
+            "tombstone" => Self::Tombstones,
+            "delete" => Self::Deletes,
+            "invalid" => Self::Invalid,
+            "earlier" => Self::Earlier,
+            "start" => Self::Start,
+            "progress" => Self::Progress,
+            _ if let Some(version) = name.strip_prefix("version ") => Self::Version(version.into()),
+            _ if let Some(id) = name.strip_prefix("before ") => Self::Before(id.into()),
+            _ if let Some(id) = name.strip_prefix("checked ") => Self::Checked(id.into()),
+            slo => Self::Failed(slo.into()),
+        }
+    }
+
+    /// The counters that belong to one rule or objective alone, besides [`Self::Rule`].
+    pub fn owned_by(id: &str) -> Vec<Self> {
+        let mut own = vec![Self::Failed(id.into()), Self::Checked(id.into()), Self::Before(id.into())];
+        // A rule may be named like a counter that all rules share, as `decode` is.
+        own.retain(|counter| Self::parse(&counter.to_string()) == *counter);
+        own
+    }
+
+    pub(super) fn sql(&self) -> Sql {
+        Sql::text(&self.to_string())
+    }
+}
+
+impl fmt::Display for Counter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Decoded => write!(f, ":decoded"),
+            Self::Undecodable => write!(f, ":decode"),
+            Self::Tombstones => write!(f, ":tombstone"),
+            Self::Deletes => write!(f, ":delete"),
+            Self::Invalid => write!(f, ":invalid"),
+            Self::Earlier => write!(f, ":earlier"),
+            Self::Start => write!(f, ":start"),
+            Self::Progress => write!(f, ":progress"),
+            Self::Version(version) => write!(f, ":version {version}"),
+            Self::Before(id) => write!(f, ":before {id}"),
+            Self::Checked(id) => write!(f, ":checked {id}"),
+            Self::Failed(slo) => write!(f, ":{slo}"),
+            Self::Rule(id) => write!(f, "{id}"),
+        }
+    }
+}

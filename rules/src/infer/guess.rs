@@ -1,0 +1,71 @@
+//! What is guessed of one field, and how it is written in the contract.
+
+use std::fmt::Write;
+
+use serde_json::Value;
+
+use super::yaml;
+
+#[derive(Default)]
+pub(super) struct Guess<'a> {
+    pub name: String,
+    pub kind: String,
+    pub required: bool,
+    pub pii: bool,
+    /// Its further keys, each with its value as YAML.
+    pub keys: Vec<(&'static str, String)>,
+    pub note: Option<String>,
+    /// `fields`, `items` or `values`.
+    pub inner: Option<(&'static str, Vec<Guess<'a>>)>,
+    /// Those of its kind.
+    pub values: Vec<&'a Value>,
+    /// If it is a timestamp: those in microseconds.
+    pub times: Vec<i64>,
+}
+
+impl Guess<'_> {
+    pub fn is_id(&self) -> bool {
+        words(&self.name).last().is_some_and(|word| matches!(word.as_str(), "id" | "uuid" | "key" | "guid"))
+    }
+
+    /// On one line if nothing is within it.
+    pub fn write(&self, indent: usize, out: &mut String) {
+        let flags = [self.required.then_some(("nullable", "false")), self.pii.then_some(("pii", "true"))];
+        let name = yaml(&self.name);
+        let pad = " ".repeat(indent);
+        let own =
+            [(!self.name.is_empty()).then_some(("name", name.as_str())), Some(("type", self.kind.as_str())), flags[0]];
+        let keys = own
+            .into_iter()
+            .flatten()
+            .chain(self.keys.iter().map(|(key, value)| (*key, value.as_str())))
+            .chain(flags[1]);
+        let keys = keys.map(|(key, value)| format!("{key}: {value}")).collect::<Vec<_>>();
+        let note = self.note.as_ref().map(|note| format!("  # {note}")).unwrap_or_default();
+        let first = if self.name.is_empty() { pad } else { format!("{pad}- ") };
+        let rest = " ".repeat(first.len());
+        let Some((key, inner)) = &self.inner else {
+            let _ = writeln!(out, "{first}{{{}}}{note}", keys.join(", "));
+            return;
+        };
+        let _ = writeln!(out, "{first}{}{note}\n{rest}{key}:", keys.join(&format!("\n{rest}")));
+        for inner in inner.iter() {
+            inner.write(rest.len() + 2, out);
+        }
+    }
+}
+
+/// The words of a name, in lower case: `orderId` and `order_id` have the same.
+pub(super) fn words(name: &str) -> Vec<String> {
+    let mut words = vec![String::new()];
+    for (c, before) in name.chars().zip(" ".chars().chain(name.chars())) {
+        if !c.is_alphanumeric() || (c.is_uppercase() && before.is_lowercase()) {
+            words.push(String::new());
+        }
+        if let Some(word) = words.last_mut() {
+            word.extend(c.to_lowercase().filter(|c| c.is_alphanumeric()));
+        }
+    }
+    words.retain(|word| !word.is_empty());
+    words
+}
