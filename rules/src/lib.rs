@@ -30,7 +30,7 @@ pub use model::objective::{
 pub use model::pii::{Pii, paths_overlap};
 pub use read::{Files, LoadOptions, LoadedFiles, MemoryFiles, SubjectSchema, Subjects, load};
 pub use sql::{quote_name, quote_text};
-pub use write::{Target, Written, escape_markdown, write};
+pub use write::{ExportedContract, Target, escape_markdown, write};
 
 use model::contract::{Deprecation, VersionFrom};
 use model::objective::Volume;

@@ -31,10 +31,10 @@ impl Compiler<'_> {
             identity::identity("row", identity::reads_in_any_order(self.contract, &compiled.fields), written);
         let arrived_at = self.metadata("_arrived_at");
         let seq = self.metadata("_seq");
-        let timed = filter
-            .iter_mut()
-            .chain([&mut condition])
-            .fold(false, |timed, expr| check::replace_clock(expr, &arrived_at) | timed);
+        let mut timed = false;
+        for expr in filter.iter_mut().chain([&mut condition]) {
+            timed |= check::replace_clock(expr, &arrived_at);
+        }
         let lags = check::parts(filter.iter().chain([&condition]), check::is_windowed);
         if !lags.iter().all(|lag| check::looks_back(lag, seq.piece())) {
             let fault = "the only window function that a check can use is lag() OVER (... ORDER BY _seq)";
@@ -65,7 +65,9 @@ impl Compiler<'_> {
             .iter()
             .map(|value| value.to_string().split(" OVER ").next().unwrap_or_default().to_owned())
             .collect();
-        values.iter_mut().chain(&mut filter).chain([&mut condition]).for_each(name_lags);
+        for expr in values.iter_mut().chain(&mut filter).chain([&mut condition]) {
+            name_lags(expr);
+        }
         let holds = filter.map_or(Sql::of(&condition), |filter| {
             sql!("CASE WHEN {} THEN {} END", Sql::of(&filter), Sql::of(&condition))
         });

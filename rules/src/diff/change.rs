@@ -105,19 +105,19 @@ pub(super) struct Changes {
 }
 
 /// The changes to one subject.
-pub(super) struct About<'a> {
+pub(super) struct SubjectChanges<'a> {
     changes: &'a mut Changes,
     subject: &'a str,
     place: &'a Place,
 }
 
 impl Changes {
-    pub fn about<'a>(&'a mut self, subject: &'a str, place: &'a Place) -> About<'a> {
-        About { changes: self, subject, place }
+    pub fn about<'a>(&'a mut self, subject: &'a str, place: &'a Place) -> SubjectChanges<'a> {
+        SubjectChanges { changes: self, subject, place }
     }
 }
 
-impl About<'_> {
+impl SubjectChanges<'_> {
     pub fn add(&mut self, kind: ChangeKind, effect: Effect, message: impl Into<String>) {
         self.changes.found.push(Change {
             class: effect.class(self.changes.compatibility),

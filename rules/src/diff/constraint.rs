@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use chrono::DateTime;
 use serde_json::Value;
 
-use super::change::{About, ChangeKind, Effect};
+use super::change::{ChangeKind, Effect, SubjectChanges};
 use super::number::Number;
 
 use crate::{Bound, Field, FieldType, describe_duration};
@@ -14,7 +14,7 @@ use crate::{Bound, Field, FieldType, describe_duration};
 /// A list in a message shows no more values than this.
 const MAX_LISTED: usize = 10;
 
-pub(super) fn compare(old: &Field, new: &Field, about: &mut About) {
+pub(super) fn compare(old: &Field, new: &Field, about: &mut SubjectChanges) {
     compare_values(old, new, about);
     compare_bounds(old, new, about);
     compare_keys(old, new, about);
@@ -42,7 +42,7 @@ pub(super) fn compare(old: &Field, new: &Field, about: &mut About) {
     about.moved(ChangeKind::Other, effect, "deprecation_started_at", date(old), date(new));
 }
 
-pub(super) fn compare_facts(old: &BTreeMap<String, Value>, new: &BTreeMap<String, Value>, about: &mut About) {
+pub(super) fn compare_facts(old: &BTreeMap<String, Value>, new: &BTreeMap<String, Value>, about: &mut SubjectChanges) {
     for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
         about.described(key, &old.get(key), &new.get(key));
     }
@@ -50,13 +50,13 @@ pub(super) fn compare_facts(old: &BTreeMap<String, Value>, new: &BTreeMap<String
 
 /// A value in a form that compares as the field's type does, so that `1.0` is `1`.
 #[derive(PartialEq, Eq, Hash)]
-enum Comparable<'a> {
+enum TypedValue<'a> {
     Number(Number),
     Instant(DateTime<chrono::FixedOffset>),
     Text(&'a str),
 }
 
-impl<'a> Comparable<'a> {
+impl<'a> TypedValue<'a> {
     fn new(field: &Field, text: &'a str) -> Self {
         match field.kind {
             _ if field.kind.is_number() => Number::parse(text).map(Self::Number),
@@ -78,8 +78,8 @@ impl<'a> Comparable<'a> {
 
 /// The values that `others` lacks, as words.
 fn lacking(field: &Field, values: &[String], others: &[String]) -> Option<String> {
-    let others: HashSet<_> = others.iter().map(|value| Comparable::new(field, value)).collect();
-    let lacked: Vec<_> = values.iter().filter(|value| !others.contains(&Comparable::new(field, value))).collect();
+    let others: HashSet<_> = others.iter().map(|value| TypedValue::new(field, value)).collect();
+    let lacked: Vec<_> = values.iter().filter(|value| !others.contains(&TypedValue::new(field, value))).collect();
     let listed = lacked.iter().take(MAX_LISTED).map(|value| value.as_str()).collect::<Vec<_>>().join(", ");
     match lacked.len() {
         0 => None,
@@ -88,7 +88,7 @@ fn lacking(field: &Field, values: &[String], others: &[String]) -> Option<String
     }
 }
 
-fn compare_values(old: &Field, new: &Field, about: &mut About) {
+fn compare_values(old: &Field, new: &Field, about: &mut SubjectChanges) {
     let mut list = |effect, words: &str, values: &[String], others: &[String]| {
         if let Some(lacked) = lacking(new, values, others) {
             about.add(ChangeKind::Enum, effect, format!("{words} {lacked}"));
@@ -118,13 +118,13 @@ fn moved_limit<T>(old: Option<T>, new: Option<T>, tightness: impl Fn(T, T) -> Op
     }
 }
 
-fn compare_bounds(old: &Field, new: &Field, about: &mut About) {
+fn compare_bounds(old: &Field, new: &Field, about: &mut SubjectChanges) {
     let shown = |bound: &Option<Bound>| {
         bound.as_ref().map(|bound| format!("{}{}", bound.value, if bound.exclusive { " (exclusive)" } else { "" }))
     };
     for (key, before, after) in [("minimum", &old.minimum, &new.minimum), ("maximum", &old.maximum, &new.maximum)] {
         let effect = moved_limit(before.as_ref(), after.as_ref(), |before, after| {
-            let order = Comparable::new(new, &after.value).order(&Comparable::new(old, &before.value))?;
+            let order = TypedValue::new(new, &after.value).order(&TypedValue::new(old, &before.value))?;
             Some(if key == "minimum" { order } else { order.reverse() }.then(after.exclusive.cmp(&before.exclusive)))
         });
         about.moved(ChangeKind::Constraint, effect, key, shown(before), shown(after));
@@ -150,7 +150,7 @@ fn compare_bounds(old: &Field, new: &Field, about: &mut About) {
     about.moved(ChangeKind::ServiceLevel, effect, "max_null_rate", before, after);
 }
 
-fn compare_keys(old: &Field, new: &Field, about: &mut About) {
+fn compare_keys(old: &Field, new: &Field, about: &mut SubjectChanges) {
     let effect = moved_limit(old.unique, new.unique, |before, after| Some(after.cmp(&before)));
     let effect = effect.map(|effect| if effect == Effect::Widens { Effect::Withdraws } else { effect });
     let within = |field: &Field| field.unique.map(|within| format!("within {}", describe_duration(within)));
@@ -165,7 +165,7 @@ fn compare_keys(old: &Field, new: &Field, about: &mut About) {
 }
 
 /// What a value stands for, which can change while every message stays valid.
-fn compare_meaning(old: &Field, new: &Field, about: &mut About) {
+fn compare_meaning(old: &Field, new: &Field, about: &mut SubjectChanges) {
     let effect = match (&old.unit, &new.unit) {
         (before, after) if before == after => None,
         (Some(_), Some(_)) => Some(Effect::Replaces),

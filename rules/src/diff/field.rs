@@ -2,14 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::change::{About, ChangeKind, Changes, Effect};
+use super::change::{ChangeKind, Changes, Effect, SubjectChanges};
 use super::constraint;
 use crate::{Contract, Field, FieldType, NullMeans, Origin, Place, UnknownFields};
 
 /// Renames are looked for among no more pairs of a dropped and an added field than this.
 const MAX_RENAME_PAIRS: usize = 10_000;
 
-struct Walk<'a> {
+struct FieldComparer<'a> {
     old: &'a Contract,
     new: &'a Contract,
     changes: &'a mut Changes,
@@ -26,10 +26,10 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
     let before = Members { fields: &old.fields, unknown: old.unknown_fields };
     let after = Members { fields: &new.fields, unknown: new.unknown_fields };
     compare_unknown(before.unknown, after.unknown, &mut changes.about("unknown_fields", &new.place));
-    Walk { old, new, changes }.members("", before, after, &new.place);
+    FieldComparer { old, new, changes }.members("", before, after, &new.place);
 }
 
-fn compare_unknown(old: UnknownFields, new: UnknownFields, about: &mut About) {
+fn compare_unknown(old: UnknownFields, new: UnknownFields, about: &mut SubjectChanges) {
     match (old, new) {
         _ if old == new => {}
         (_, UnknownFields::Forbid) => {
@@ -42,7 +42,7 @@ fn compare_unknown(old: UnknownFields, new: UnknownFields, about: &mut About) {
     }
 }
 
-impl Walk<'_> {
+impl FieldComparer<'_> {
     fn members(&mut self, prefix: &str, old: Members, new: Members, parent: &Place) {
         let by_name: HashMap<_, _> = new.fields.iter().map(|field| (&field.name, field)).collect();
         let old_names: HashSet<_> = old.fields.iter().map(|field| &field.name).collect();
@@ -159,7 +159,7 @@ fn holds(outer: &FieldType, inner: &FieldType) -> bool {
     }
 }
 
-fn compare_type(old: &FieldType, new: &FieldType, about: &mut About) {
+fn compare_type(old: &FieldType, new: &FieldType, about: &mut SubjectChanges) {
     let (effect, verb) = match (old, new) {
         (FieldType::Decimal { scale: 1.., .. }, FieldType::Double) => (Effect::Withdraws, "lost its exactness, going"),
         (FieldType::Json, FieldType::Json) => return,
@@ -183,7 +183,7 @@ fn compare_type(old: &FieldType, new: &FieldType, about: &mut About) {
     about.add(ChangeKind::Type, effect, message);
 }
 
-fn compare_presence(old: &Field, new: &Field, never_missing: bool, about: &mut About) {
+fn compare_presence(old: &Field, new: &Field, never_missing: bool, about: &mut SubjectChanges) {
     let states = |field: &Field| {
         let may_be_null = match field.null_means {
             NullMeans::Missing => !field.required,

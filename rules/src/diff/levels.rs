@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::change::{About, ChangeKind, Changes, Effect};
+use super::change::{ChangeKind, Changes, Effect, SubjectChanges};
 use super::number::Number;
 use crate::{Alerting, Contract, Freshness, Latency, Place, Share, Stated, Volume, describe_duration};
 
-pub(super) fn compare_alerting(old: &Alerting, new: &Alerting, usual: Share, about: &mut About) {
+pub(super) fn compare_alerting(old: &Alerting, new: &Alerting, usual: Share, about: &mut SubjectChanges) {
     let before = old.threshold.unwrap_or(usual);
     let after = new.threshold.unwrap_or(usual);
     if before != after {
@@ -18,7 +18,7 @@ pub(super) fn compare_alerting(old: &Alerting, new: &Alerting, usual: Share, abo
 }
 
 /// A promise that is gone is weaker, and a new one is not.
-pub(super) fn level(about: &mut About, name: &str, old: Option<String>, new: Option<String>, weaker: bool) {
+pub(super) fn level(about: &mut SubjectChanges, name: &str, old: Option<String>, new: Option<String>, weaker: bool) {
     match (old, new) {
         (Some(old), Some(new)) if weaker => {
             about.add(ChangeKind::ServiceLevel, Effect::Withdraws, format!("{name} weakened from {old} to {new}"));
@@ -30,12 +30,12 @@ pub(super) fn level(about: &mut About, name: &str, old: Option<String>, new: Opt
     }
 }
 
-struct Levels<'a> {
+struct LevelComparer<'a> {
     changes: &'a mut Changes,
     place: &'a Place,
 }
 
-impl Levels<'_> {
+impl LevelComparer<'_> {
     fn compare<T>(
         &mut self,
         slo: &str,
@@ -62,7 +62,7 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
     compare_overrides(old, new, changes);
     let before = &old.sla;
     let after = &new.sla;
-    let mut levels = Levels { changes, place: &new.place };
+    let mut levels = LevelComparer { changes, place: &new.place };
     levels.compare("sla.freshness", (&before.freshness, &after.freshness), Freshness::to_string, |old, new| {
         match (old, new) {
             (Freshness::Max(old), Freshness::Max(new)) => new > old,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
-use super::change::{About, ChangeKind, Changes, Effect};
+use super::change::{ChangeKind, Changes, Effect, SubjectChanges};
 use super::levels::{self, compare_alerting, is_stronger, level};
 use super::{constraint, format};
 use crate::{Contract, Origin, Rule, RuleKind, Share, Skipped};
@@ -139,7 +139,7 @@ fn compare_rules(old: &Contract, new: &Contract, changes: &mut Changes) {
     }
 }
 
-fn compare_rule(old: &RuleKind, new: &RuleKind, about: &mut About) {
+fn compare_rule(old: &RuleKind, new: &RuleKind, about: &mut SubjectChanges) {
     let (effect, message) = match (old, new) {
         (RuleKind::JsonSchema { schema: old }, RuleKind::JsonSchema { schema: new }) => {
             (format::json_schema::effect(old, new).unwrap_or(Effect::Describes), "its schema changed".into())

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::guess::Guess;
+use super::guess::FieldGuess;
 use super::{TaggedFields, is_rare, scalar};
 
 /// An object with more keys than this, most of them in few messages, is a map.
@@ -44,7 +44,7 @@ pub(super) struct FieldGuesser<'g> {
 }
 
 impl FieldGuesser<'_> {
-    pub fn fields<'a>(&mut self, objects: &[&'a Value], parent: &str, depth: usize) -> Vec<Guess<'a>> {
+    pub fn fields<'a>(&mut self, objects: &[&'a Value], parent: &str, depth: usize) -> Vec<FieldGuess<'a>> {
         let (strays, usual): (Vec<_>, Vec<_>) = members(objects)
             .into_iter()
             .partition(|(name, values)| name.is_empty() || is_rare(values.len(), objects.len()));
@@ -66,14 +66,14 @@ impl FieldGuesser<'_> {
         mut values: Vec<&'a Value>,
         places: usize,
         depth: usize,
-    ) -> Guess<'a> {
+    ) -> FieldGuess<'a> {
         values.retain(|value| !value.is_null());
         let missing = places - values.len();
-        let mut guess = Guess {
+        let mut guess = FieldGuess {
             name: name.into(),
             kind: "json".into(),
             required: places >= 10 && is_rare(missing, places),
-            ..Guess::default()
+            ..FieldGuess::default()
         };
         guess.pii = scalar::is_named_like_pii(path) || self.tagged.covers(path);
         match (guess.required, missing) {
@@ -114,12 +114,12 @@ impl FieldGuesser<'_> {
     }
 
     /// The item of the array or map at `path`.
-    fn item<'a>(&mut self, items: Vec<&'a Value>, path: &str, depth: usize) -> Guess<'a> {
+    fn item<'a>(&mut self, items: Vec<&'a Value>, path: &str, depth: usize) -> FieldGuess<'a> {
         let places = items.len();
         self.field("", &format!("{path}[]"), items, places, depth + 1)
     }
 
-    fn object(&mut self, guess: &mut Guess<'_>, path: &str, depth: usize) {
+    fn object(&mut self, guess: &mut FieldGuess<'_>, path: &str, depth: usize) {
         let members = members(&guess.values);
         let sparse = members.iter().filter(|(_, values)| values.len() * 10 < guess.values.len()).count();
         if members.is_empty() || (members.len() > MAP_KEYS && sparse * 2 > members.len()) {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::yaml;
 
 #[derive(Default)]
-pub(super) struct Guess<'a> {
+pub(super) struct FieldGuess<'a> {
     pub name: String,
     pub kind: String,
     pub required: bool,
@@ -16,14 +16,14 @@ pub(super) struct Guess<'a> {
     pub keys: Vec<(&'static str, String)>,
     pub note: Option<String>,
     /// `fields`, `items` or `values`.
-    pub inner: Option<(&'static str, Vec<Guess<'a>>)>,
+    pub inner: Option<(&'static str, Vec<FieldGuess<'a>>)>,
     /// Those of its kind.
     pub values: Vec<&'a Value>,
     /// If it is a timestamp: those in microseconds.
     pub times: Vec<i64>,
 }
 
-impl Guess<'_> {
+impl FieldGuess<'_> {
     pub fn is_id(&self) -> bool {
         words(&self.name).last().is_some_and(|word| matches!(word.as_str(), "id" | "uuid" | "key" | "guid"))
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::guess::{Guess, words};
+use super::guess::{FieldGuess, words};
 use super::{is_rare, yaml};
 use crate::describe_duration;
 
@@ -12,7 +12,7 @@ const SECOND: i64 = 1_000_000;
 /// Among more numbers than this, no product is looked for.
 const NUMBERS: usize = 16;
 
-pub(super) fn event_time<'g, 'a>(fields: &'g [Guess<'a>]) -> Option<&'g Guess<'a>> {
+pub(super) fn event_time<'g, 'a>(fields: &'g [FieldGuess<'a>]) -> Option<&'g FieldGuess<'a>> {
     const LIKELY: [&str; 7] = ["event", "occurred", "timestamp", "ts", "time", "updated", "created"];
     let times = fields.iter().filter(|field| field.kind == "timestamp" && field.required && !field.pii);
     times.min_by_key(|field| {
@@ -21,11 +21,11 @@ pub(super) fn event_time<'g, 'a>(fields: &'g [Guess<'a>]) -> Option<&'g Guess<'a
 }
 
 /// A rule for each exact number that is the product of two others, as a total is of a quantity and a price.
-pub(super) fn products(fields: &[Guess<'_>], messages: &[&Value], faults: &mut Vec<String>) -> String {
-    let is_exact = |field: &&Guess<'_>| {
+pub(super) fn products(fields: &[FieldGuess<'_>], messages: &[&Value], faults: &mut Vec<String>) -> String {
+    let is_exact = |field: &&FieldGuess<'_>| {
         (field.kind.ends_with("int") || field.kind.starts_with("decimal")) && field.required && !field.is_id()
     };
-    let is_plain = |field: &&Guess<'_>| field.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_plain = |field: &&FieldGuess<'_>| field.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let numbers: Vec<_> =
         fields.iter().filter(is_exact).filter(is_plain).take(NUMBERS).map(|field| field.name.as_str()).collect();
     let pairs = || numbers.iter().enumerate().flat_map(|(index, a)| numbers[index + 1..].iter().map(move |b| (a, b)));

@@ -12,7 +12,7 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use self::field::FieldGuesser;
-use self::guess::Guess;
+use self::guess::FieldGuess;
 pub use self::tagged::TaggedFields;
 use crate::Contract;
 
@@ -83,7 +83,7 @@ pub fn infer(topic: &str, sample: &[(Option<Value>, Option<i64>)], tagged: &Tagg
     // A small sample may have missed a field, so only a large one closes the list.
     text += if messages.len() >= 5 * RARE { "unknown_fields: forbid  # `warn` only notes them as drift\n" } else { "" };
     text += "\nschema:\n";
-    for field in fields.iter() {
+    for field in &fields {
         field.write(2, &mut text);
     }
     text += &levels::products(&fields, &messages, &mut faults);
@@ -98,8 +98,8 @@ pub fn infer(topic: &str, sample: &[(Option<Value>, Option<i64>)], tagged: &Tagg
 }
 
 /// Of the required fields that are named like an id and hardly ever repeat, the one named after the topic, else the first.
-fn choose_key(name: &str, fields: &mut [Guess<'_>], faults: &mut Vec<String>) {
-    let repeats = |field: &Guess<'_>| {
+fn choose_key(name: &str, fields: &mut [FieldGuess<'_>], faults: &mut Vec<String>) {
+    let repeats = |field: &FieldGuess<'_>| {
         field.values.len() - field.values.iter().map(ToString::to_string).collect::<HashSet<_>>().len()
     };
     let own = name.rsplit(['.', '-', '_']).next().unwrap_or(name).trim_end_matches('s').to_lowercase();

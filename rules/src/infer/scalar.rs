@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 
-use super::guess::{Guess, words};
+use super::guess::{FieldGuess, words};
 use super::{is_rare, yaml};
 
 const ENUM_VALUES: usize = 12;
@@ -86,7 +86,7 @@ fn decimal(numbers: &[String], path: &str, faults: &mut Vec<String>) -> Option<S
     ))
 }
 
-pub(super) fn number(guess: &mut Guess<'_>, path: &str, faults: &mut Vec<String>) {
+pub(super) fn number(guess: &mut FieldGuess<'_>, path: &str, faults: &mut Vec<String>) {
     let texts: Vec<_> = guess.values.iter().map(ToString::to_string).collect();
     let numbers: Vec<f64> = texts.iter().filter_map(|text| text.parse().ok()).collect();
     let is_time = words(&guess.name)
@@ -172,7 +172,7 @@ fn shape(text: &str) -> String {
     format!("^{}$", runs.collect::<String>())
 }
 
-pub(super) fn text(guess: &mut Guess<'_>, path: &str, faults: &mut Vec<String>) {
+pub(super) fn text(guess: &mut FieldGuess<'_>, path: &str, faults: &mut Vec<String>) {
     let texts: Vec<_> = guess.values.iter().filter_map(|value| value.as_str()).collect();
     let types: [(&str, Test); 3] = [
         ("timestamp", |text| instant(text).is_some()),
@@ -214,7 +214,7 @@ pub(super) fn text(guess: &mut Guess<'_>, path: &str, faults: &mut Vec<String>) 
 /// A short list of codes. Names of places and people, and versions, have an open end however few were seen.
 fn listed(texts: &[&str], path: &str, faults: &mut Vec<String>) -> Option<String> {
     let mut counts = HashMap::<_, usize>::new();
-    for text in texts.iter() {
+    for text in texts {
         *counts.entry(*text).or_default() += 1;
     }
     let mut usual: Vec<_> =

@@ -1,7 +1,7 @@
 //! How far a schema's named types are written out as fields. Each use of a type is a copy, so a short schema can
 //! stand for a vast tree.
 
-use super::Reading;
+use super::Loader;
 use crate::Place;
 
 const MAX_DEPTH: usize = 24;
@@ -20,11 +20,11 @@ impl Budget {
         depth <= MAX_DEPTH && self.spent <= MAX_FIELDS
     }
 
-    pub fn warn_once(&mut self, place: &Place, reading: &mut Reading<'_>) {
+    pub fn warn_once(&mut self, place: &Place, loader: &mut Loader<'_>) {
         if !std::mem::replace(&mut self.warned, true) {
             let message =
                 format!("fields past the first {MAX_FIELDS}, or over {MAX_DEPTH} levels deep, are read as `json`");
-            reading.warn(place, message, "what they hold is not checked");
+            loader.warn(place, message, "what they hold is not checked");
         }
     }
 }

@@ -40,7 +40,7 @@ const MAX_PATTERN_BYTES: usize = 16_384;
 
 /// The types that a constraint applies to.
 #[derive(Clone, Copy)]
-pub(crate) enum Fit {
+pub(crate) enum TypeClass {
     Text,
     Number,
     Ordered,
@@ -52,7 +52,7 @@ pub(crate) enum Fit {
     Array,
 }
 
-impl Fit {
+impl TypeClass {
     pub fn holds(self, kind: &FieldType) -> bool {
         use FieldType as T;
         match self {
@@ -99,7 +99,7 @@ pub(crate) enum End {
 
 /// Bounds the field, unless it has a tighter bound at that end.
 pub(crate) fn set_bound(field: &mut Field, end: End, node: &Node) -> Result<(), Mistake> {
-    Fit::Ordered.check(field, "range", &node.place)?;
+    TypeClass::Ordered.check(field, "range", &node.place)?;
     let is_lower = matches!(end, End::AtLeast | End::Above);
     let bound =
         node.text().and_then(|text| value::bound(field, text, is_lower, matches!(end, End::Above | End::Below)));
@@ -135,7 +135,7 @@ pub(crate) fn check_ends(field: &Field, place: &Place) -> Result<(), Mistake> {
 
 /// The distinct values of a list, without `null`, which breaks no constraint.
 pub(crate) fn values(field: &Field, constraint: &str, nodes: &[Node], place: &Place) -> Result<Vec<String>, Mistake> {
-    Fit::Listable.check(field, constraint, place)?;
+    TypeClass::Listable.check(field, constraint, place)?;
     // `NULL` may well be a code among others in capitals.
     let is_code = |node: &Node| field.kind == FieldType::String && matches!(node.text(), Some("NULL" | "Null"));
     let mut values = Vec::new();
@@ -158,7 +158,7 @@ pub(crate) fn values_of_type(field: &Field, nodes: &[Node]) -> Vec<String> {
 pub(crate) fn set_length(field: &mut Field, least: Option<&Node>, most: Option<&Node>) -> Result<(), Mistake> {
     let [least, most] = [least, most].map(|end| {
         let counted = |end: &Node| {
-            Fit::Sized.check(field, "length", &end.place)?;
+            TypeClass::Sized.check(field, "length", &end.place)?;
             let count = end.text().and_then(parse_count);
             count.ok_or_else(|| Mistake::error(&end.place, format!("{} is not a length", end.described())))
         };
@@ -179,7 +179,7 @@ pub(crate) fn set_allowed(field: &mut Field, nodes: &[Node], place: &Place) -> R
 }
 
 pub(crate) fn set_multiple_of(field: &mut Field, node: &Node) -> Result<(), Mistake> {
-    Fit::Number.check(field, "multiple_of", &node.place)?;
+    TypeClass::Number.check(field, "multiple_of", &node.place)?;
     let step = node.text().and_then(|text| value::normalise(field, text)).ok_or_else(|| not_of_type(field, node))?;
     if scaled(&step, 0).is_none_or(|step| step.units < 0 || step.units == 0 && step.exact) {
         let mistake = Mistake::error(&node.place, format!("nothing is held to a multiple of {step}"));
@@ -224,7 +224,7 @@ pub(crate) fn ecma_pattern(node: &Node) -> Node {
 }
 
 pub(crate) fn set_pattern(field: &mut Field, node: &Node) -> Result<(), Mistake> {
-    Fit::Text.check(field, "pattern", &node.place)?;
+    TypeClass::Text.check(field, "pattern", &node.place)?;
     field.pattern = Some(pattern(node)?.into());
     Ok(())
 }
@@ -245,7 +245,7 @@ pub(crate) fn string_format(name: &str, place: &Place) -> Result<&'static str, M
 /// A string format on a string, or a `strftime` format on a timestamp, date or time.
 pub(crate) fn set_format(field: &mut Field, format: &str, place: &Place) -> Result<(), Mistake> {
     if !matches!(field.kind, FieldType::Timestamp | FieldType::Date | FieldType::Time) {
-        Fit::Text.check(field, "format", place)?;
+        TypeClass::Text.check(field, "format", place)?;
         field.format = Some(string_format(format, place)?.into());
     } else if format.contains('%') && StrftimeItems::new(format).all(|item| item != Item::Error) {
         field.encoding = Encoding::Formatted(format.into());

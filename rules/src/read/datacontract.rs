@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::constraint::{self, End, Fit};
+use super::constraint::{self, End, TypeClass};
 use super::odcs::property::{describe, set_unique};
 use super::odcs::{quality, server, sla, without_schema};
 use super::table::{Check, Skip, TableDefinition, database_type, implied_type, skip};
-use super::{File, Node, Reading, native, quoted};
+use super::{File, Loader, Node, native, quoted};
 use crate::{Alerting, Contract, Deprecation, Field, FieldType, Latency, Stated, UnknownFields};
 
 const KEYS: &[&str] = &[
@@ -85,18 +85,18 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
     root.has("dataContractSpecification")
 }
 
-pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
-    reading.known_keys(root, "the contract", KEYS, false);
-    reading.needed(root, "the contract", "id");
-    if let Some(info) = reading.needed(root, "the contract", "info") {
-        reading.needed(info, "`info`", "title");
-        reading.needed(info, "`info`", "version");
+pub(super) fn read(root: &Node, file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
+    loader.known_keys(root, "the contract", KEYS, false);
+    loader.needed(root, "the contract", "id");
+    if let Some(info) = loader.needed(root, "the contract", "info") {
+        loader.needed(info, "`info`", "title");
+        loader.needed(info, "`info`", "version");
     }
-    let mut shared = Shared::default();
+    let mut shared = FileState::default();
     let mut tables = Vec::new();
-    let models = reading.entries(root.get("models"));
-    for &(name, key, model) in reading.few(&models, "models", root.place_of("models")) {
-        let mut walk = Walk {
+    let models = loader.entries(root.get("models"));
+    for &(name, key, model) in loader.few(&models, "models", root.place_of("models")) {
+        let mut walk = ModelReader {
             root,
             file,
             table: TableDefinition::closed(name, &key.place),
@@ -104,22 +104,22 @@ pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<C
             entered: Vec::new(),
             shared: &mut shared,
         };
-        walk.model(model, reading);
+        walk.model(model, loader);
         tables.push((walk.table, model));
     }
     if tables.is_empty() {
-        tables.push((without_schema(root.text_of("id"), root, file, reading), root));
+        tables.push((without_schema(root.text_of("id"), root, file, loader), root));
     }
     let servers: Vec<_> =
-        reading.entries(root.get("servers")).into_iter().map(|(name, _, server)| (name, server)).collect();
-    let kafka = server::kafka(&servers, reading);
+        loader.entries(root.get("servers")).into_iter().map(|(name, _, server)| (name, server)).collect();
+    let kafka = server::kafka(&servers, loader);
     let names: Vec<_> = tables.iter().map(|(table, _)| table.contract.name.clone()).collect();
     let finished = tables.into_iter().map(|(mut table, model)| {
         describe_contract(&mut table.contract, root, model);
-        server::apply(&mut table.contract, kafka, names.len() == 1, reading);
-        service_levels(&mut table, root, &names, reading);
-        older_quality(&mut table, root, file, reading);
-        table.finish(model.get("config").and_then(|config| config.get("stipule")), reading)
+        server::apply(&mut table.contract, kafka, names.len() == 1, loader);
+        service_levels(&mut table, root, &names, loader);
+        older_quality(&mut table, root, file, loader);
+        table.finish(model.get("config").and_then(|config| config.get("stipule")), loader)
     });
     finished.collect()
 }
@@ -141,13 +141,13 @@ fn describe_contract(contract: &mut Contract, root: &Node, model: &Node) {
 
 /// What the models of one file have in common.
 #[derive(Default)]
-struct Shared {
+struct FileState {
     fields: usize,
     files: HashMap<String, Option<Node>>,
 }
 
 /// The way down the fields of one model.
-struct Walk<'w> {
+struct ModelReader<'w> {
     root: &'w Node,
     file: &'w File,
     table: TableDefinition,
@@ -155,27 +155,27 @@ struct Walk<'w> {
     found: Vec<(String, Node)>,
     /// The definitions that the way down has gone through.
     entered: Vec<String>,
-    shared: &'w mut Shared,
+    shared: &'w mut FileState,
 }
 
-impl Walk<'_> {
-    fn model(&mut self, model: &Node, reading: &mut Reading<'_>) {
-        reading.known_keys(model, "a model", MODEL_KEYS, false);
-        for field in self.fields(model, "", 0, reading) {
+impl ModelReader<'_> {
+    fn model(&mut self, model: &Node, loader: &mut Loader<'_>) {
+        loader.known_keys(model, "a model", MODEL_KEYS, false);
+        for field in self.fields(model, "", 0, loader) {
             self.table.add(field);
         }
-        if let Some(allowed) = reading.flag(model.get("additionalFields")) {
+        if let Some(allowed) = loader.flag(model.get("additionalFields")) {
             self.table.contract.unknown_fields = if allowed { UnknownFields::Allow } else { UnknownFields::Forbid };
         }
-        let mut key = reading.texts(model.get("primaryKey"));
-        let is_key = |node: &Node, reading: &mut Reading<'_>| {
-            reading.flag(node.get("primaryKey").or(node.get("primary"))) == Some(true)
+        let mut key = loader.texts(model.get("primaryKey"));
+        let is_key = |node: &Node, loader: &mut Loader<'_>| {
+            loader.flag(node.get("primaryKey").or(node.get("primary"))) == Some(true)
         };
-        key.extend(self.found.iter().filter(|(_, node)| is_key(node, reading)).map(|(path, _)| path.clone()));
+        key.extend(self.found.iter().filter(|(_, node)| is_key(node, loader)).map(|(path, _)| path.clone()));
         let outcome = self.table.primary_key(&key);
         self.table.settle("primary_key.unique", &model.place, outcome);
         for (path, node) in &self.found {
-            if let Some(target) = reading.text(node.get("references")) {
+            if let Some(target) = loader.text(node.get("references")) {
                 let check = Check::new(Some(path), "references", None, node.place_of("references"));
                 let outcome = match target.split_once('.') {
                     Some((model, field)) => {
@@ -185,16 +185,16 @@ impl Walk<'_> {
                 };
                 self.table.settle(&check.id, &check.place, outcome);
             }
-            quality::read_all(&mut self.table, node, Some(path), false, reading);
+            quality::read_all(&mut self.table, node, Some(path), false, loader);
         }
-        quality::read_all(&mut self.table, model, None, false, reading);
+        quality::read_all(&mut self.table, model, None, false, loader);
     }
 
-    fn fields(&mut self, parent: &Node, prefix: &str, depth: usize, reading: &mut Reading<'_>) -> Vec<Field> {
+    fn fields(&mut self, parent: &Node, prefix: &str, depth: usize, loader: &mut Loader<'_>) -> Vec<Field> {
         let mut fields = Vec::new();
-        for (name, key, node) in reading.entries(parent.get("fields")) {
+        for (name, key, node) in loader.entries(parent.get("fields")) {
             if self.shared.fields == MAX_FIELDS {
-                reading.error(
+                loader.error(
                     &self.root.place,
                     format!("this file comes to more than {MAX_FIELDS} fields"),
                     "split it up",
@@ -202,41 +202,41 @@ impl Walk<'_> {
                 break;
             }
             self.shared.fields += 1;
-            let field = self.field(node, &format!("{prefix}{name}"), depth, reading);
+            let field = self.field(node, &format!("{prefix}{name}"), depth, loader);
             fields.push(Field { name: name.into(), place: key.place.clone(), ..field });
         }
         fields
     }
 
-    fn field(&mut self, node: &Node, path: &str, depth: usize, reading: &mut Reading<'_>) -> Field {
-        if node.is_null() || !reading.known_keys(node, "a field", FIELD_KEYS, false) {
+    fn field(&mut self, node: &Node, path: &str, depth: usize, loader: &mut Loader<'_>) -> Field {
+        if node.is_null() || !loader.known_keys(node, "a field", FIELD_KEYS, false) {
             return Field::default();
         }
         let entered = self.entered.len();
-        let node = &self.resolved(node, path, depth, reading);
+        let node = &self.resolved(node, path, depth, loader);
         let mut field = self.typed(node, path);
         match &mut field.kind {
             FieldType::Object { fields, unknown_fields } if node.has("fields") => {
-                *fields = self.fields(node, &format!("{path}."), depth + 1, reading);
+                *fields = self.fields(node, &format!("{path}."), depth + 1, loader);
                 *unknown_fields = None;
             }
             FieldType::Array(part) | FieldType::Map(part) => {
                 if let Some(inner) = node.get("items").or(node.get("values")) {
-                    **part = self.field(inner, &format!("{path}[]"), depth + 1, reading);
+                    **part = self.field(inner, &format!("{path}[]"), depth + 1, loader);
                 }
             }
             _ => {}
         }
         self.entered.truncate(entered);
-        field.required = reading.flag(node.get("required")).unwrap_or(false);
+        field.required = loader.flag(node.get("required")).unwrap_or(false);
         for (key, _, value) in node.entries().filter(|(.., value)| !value.is_null()) {
-            let outcome = constrain(&mut field, path, key, value, reading);
+            let outcome = constrain(&mut field, path, key, value, loader);
             self.table.settle(&format!("{path}.{key}"), &value.place, outcome);
         }
-        reading.report(constraint::check_ends(&field, &node.place));
+        loader.report(constraint::check_ends(&field, &node.place));
         describe(&mut field, node);
         if let Some(keys) = node.get("config").and_then(|config| config.get("stipule")) {
-            native::extend_field(&mut field, keys, reading);
+            native::extend_field(&mut field, keys, loader);
         }
         self.found.push((path.into(), node.clone()));
         field
@@ -260,7 +260,7 @@ impl Walk<'_> {
     }
 
     /// The field's own keys over those of the definitions that `$ref` leads to.
-    fn resolved(&mut self, node: &Node, path: &str, depth: usize, reading: &mut Reading<'_>) -> Node {
+    fn resolved(&mut self, node: &Node, path: &str, depth: usize, loader: &mut Loader<'_>) -> Node {
         let mut whole = node.clone();
         let mut next = node.get("$ref").cloned();
         let mut root = self.root.clone();
@@ -280,7 +280,7 @@ impl Walk<'_> {
                     .shared
                     .files
                     .entry(name.into())
-                    .or_insert_with(|| included(self.file, name, &reference, reading));
+                    .or_insert_with(|| included(self.file, name, &reference, loader));
                 let Some(other) = other.clone() else { break };
                 root = other;
             }
@@ -288,7 +288,7 @@ impl Walk<'_> {
             let found = pointer.split('/').filter(|key| !key.is_empty()).try_fold(&root, |node, key| node.get(key));
             let Some(definition) = found.or_else(|| within(pointer.strip_prefix("/definitions/")?)) else {
                 let hint = "write `#/definitions/NAME`, with a name under `definitions`";
-                reading.error(&reference.place, format!("there is no definition {}", quoted(target)), hint);
+                loader.error(&reference.place, format!("there is no definition {}", quoted(target)), hint);
                 break;
             };
             next = definition.get("$ref").cloned();
@@ -298,27 +298,27 @@ impl Walk<'_> {
     }
 }
 
-fn included(from: &File, name: &str, reference: &Node, reading: &mut Reading<'_>) -> Option<Node> {
-    let file = reading.include(from, name.trim_start_matches("file://"), &reference.place);
-    let file = reading.report(file)?;
-    reading.tree(&file)
+fn included(from: &File, name: &str, reference: &Node, loader: &mut Loader<'_>) -> Option<Node> {
+    let file = loader.include(from, name.trim_start_matches("file://"), &reference.place);
+    let file = loader.report(file)?;
+    loader.tree(&file)
 }
 
-fn constrain(field: &mut Field, path: &str, key: &str, value: &Node, reading: &mut Reading<'_>) -> Result<(), Skip> {
+fn constrain(field: &mut Field, path: &str, key: &str, value: &Node, loader: &mut Loader<'_>) -> Result<(), Skip> {
     match key {
         "minimum" => constraint::set_bound(field, End::AtLeast, value)?,
         "maximum" => constraint::set_bound(field, End::AtMost, value)?,
         "exclusiveMinimum" => constraint::set_bound(field, End::Above, value)?,
         "exclusiveMaximum" => constraint::set_bound(field, End::Below, value)?,
         "minLength" | "maxLength" => {
-            Fit::Sized.check(field, key, &value.place)?;
-            *(if key == "minLength" { &mut field.min_length } else { &mut field.max_length }) = reading.count(value);
+            TypeClass::Sized.check(field, key, &value.place)?;
+            *(if key == "minLength" { &mut field.min_length } else { &mut field.max_length }) = loader.count(value);
         }
         "pattern" => constraint::set_pattern(field, value)?,
         "format" if field.kind == FieldType::Timestamp && value.text() == Some("date-time") => {}
         "format" => constraint::set_format(field, value.text().unwrap_or_default(), &value.place)?,
-        "enum" => constraint::set_allowed(field, reading.list(value), &value.place)?,
-        "unique" if reading.flag(value) == Some(true) => set_unique(field, path)?,
+        "enum" => constraint::set_allowed(field, loader.list(value), &value.place)?,
+        "unique" if loader.flag(value) == Some(true) => set_unique(field, path)?,
         "keys" if value.entries().any(|(key, ..)| !matches!(key, "type" | "description" | "required")) => {
             return skip("the keys of a map are not checked");
         }
@@ -327,11 +327,11 @@ fn constrain(field: &mut Field, path: &str, key: &str, value: &Node, reading: &m
     Ok(())
 }
 
-fn service_levels(table: &mut TableDefinition, root: &Node, models: &[String], reading: &mut Reading<'_>) {
-    let mut levels = reading.entries(root.get("servicelevels"));
+fn service_levels(table: &mut TableDefinition, root: &Node, models: &[String], loader: &mut Loader<'_>) {
+    let mut levels = loader.entries(root.get("servicelevels"));
     // Freshness chooses the event time.
     levels.sort_by_key(|(name, ..)| *name != "freshness");
-    for &(name, key, level) in reading.few(&levels, "service levels", root.place_of("servicelevels")) {
+    for &(name, key, level) in loader.few(&levels, "service levels", root.place_of("servicelevels")) {
         let element = level.text_of("timestampField").or(level.text_of("sourceTimestampField"));
         let own = element.and_then(|element| sla::column_of(element, std::slice::from_ref(&table.contract.name)));
         if own.is_none() && element.is_some_and(|element| sla::column_of(element, models).is_some()) {
@@ -383,7 +383,7 @@ fn latency(
 }
 
 /// Before 1.1, checks for another engine and a schema in another language stood beside the models.
-fn older_quality(table: &mut TableDefinition, root: &Node, file: &File, reading: &mut Reading<'_>) {
+fn older_quality(table: &mut TableDefinition, root: &Node, file: &File, loader: &mut Loader<'_>) {
     if let Some(schema) = root.get("schema") {
         table.skip("schema", "only `models` is read: load this schema as a file of its own", &schema.place);
     }
@@ -396,10 +396,10 @@ fn older_quality(table: &mut TableDefinition, root: &Node, file: &File, reading:
     };
     let Some(specification) = specification else { return };
     let check = Check::new(None, "quality", None, &node.place);
-    let outcome = match specification.text_of("$ref").map(|name| reading.include(file, name, &specification.place)) {
+    let outcome = match specification.text_of("$ref").map(|name| loader.include(file, name, &specification.place)) {
         Some(Err(mistake)) => Err(mistake.into()),
         Some(Ok(other)) => {
-            reading.tree(&other).map_or(Ok(()), |tree| quality::custom(table, &check, engine, &tree, None))
+            loader.tree(&other).map_or(Ok(()), |tree| quality::custom(table, &check, engine, &tree, None))
         }
         None => quality::custom(table, &check, engine, specification, None),
     };

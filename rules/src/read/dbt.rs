@@ -9,7 +9,7 @@ use super::node::Value;
 use super::table::{
     Check, Skip, TableDefinition, Threshold, implied_by_bound, implied_type, is_sensitive, severity, skip,
 };
-use super::{File, Node, Reading, expectations, native, quoted};
+use super::{File, Loader, Node, expectations, native, quoted};
 use crate::model::number::parse_share;
 use crate::{Contract, Field, Severity, UnknownFields, parse_duration};
 
@@ -37,15 +37,15 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
         && !root.has("schema")
 }
 
-pub(super) fn read(root: &Node, _: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
+pub(super) fn read(root: &Node, _: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
     let mut contracts = Vec::new();
     for section in SECTIONS {
-        for node in reading.list(root.get(section)) {
+        for node in loader.list(root.get(section)) {
             match section {
                 "sources" => contracts.extend(
-                    reading.list(node.get("tables")).iter().filter_map(|table| model(table, Some(node), reading)),
+                    loader.list(node.get("tables")).iter().filter_map(|table| model(table, Some(node), loader)),
                 ),
-                _ => contracts.extend(model(node, None, reading)),
+                _ => contracts.extend(model(node, None, loader)),
             }
         }
     }
@@ -65,9 +65,9 @@ fn meta<'n>(node: &'n Node, key: &str) -> Option<&'n Node> {
     setting(node, "meta")?.get(key)
 }
 
-fn model(node: &Node, source: Option<&Node>, reading: &mut Reading<'_>) -> Option<Contract> {
-    let name = reading.needed(node, "this model", "name")?;
-    let mut table = TableDefinition::open(&reading.text(name)?, &name.place);
+fn model(node: &Node, source: Option<&Node>, loader: &mut Loader<'_>) -> Option<Contract> {
+    let name = loader.needed(node, "this model", "name")?;
+    let mut table = TableDefinition::open(&loader.text(name)?, &name.place);
     table.contract.description = node.text_of("description").map(String::from);
     table.contract.owner = meta(node, "owner").and_then(Node::text).map(String::from);
     if let Some(tags) = setting(node, "tags") {
@@ -80,50 +80,46 @@ fn model(node: &Node, source: Option<&Node>, reading: &mut Reading<'_>) -> Optio
         table.skip("versions", "only the columns that all versions share are read", &versions.place);
     }
     let mut owners = Vec::new();
-    for column in reading.list(node.get("columns")) {
-        let name = reading.needed(column, "this column", "name");
-        let Some(name) = reading.text(name) else { continue };
-        declare(table.add_column(&name, column.text_of("data_type"), &column.place), column, reading);
+    for column in loader.list(node.get("columns")) {
+        let name = loader.needed(column, "this column", "name");
+        let Some(name) = loader.text(name) else { continue };
+        declare(table.add_column(&name, column.text_of("data_type"), &column.place), column, loader);
         owners.push((Some(name), column));
     }
     owners.push((None, node));
     let mut tests = Vec::new();
     for (column, owner) in &owners {
-        for node in reading.list(owner.get("constraints")) {
+        for node in loader.list(owner.get("constraints")) {
             add_constraint(&mut table, node, column.as_deref());
         }
-        let own = ["data_tests", "tests"].into_iter().flat_map(|key| reading.list(owner.get(key)));
-        tests.extend(own.map(|node| Test::new(node, column.as_deref())));
-        misspelled(owner, reading);
+        let own = ["data_tests", "tests"].into_iter().flat_map(|key| loader.list(owner.get(key)));
+        tests.extend(own.map(|node| DbtTest::new(node, column.as_deref())));
+        misspelled(owner, loader);
     }
     tests.sort_by_key(|test| !expectations::states_type(test.kind));
-    for test in tests.iter() {
+    for test in &tests {
         test.add(&mut table);
     }
     freshness(&mut table, node, source);
-    Some(table.finish(meta(node, "stipule"), reading))
+    Some(table.finish(meta(node, "stipule"), loader))
 }
 
-fn declare(field: &mut Field, column: &Node, reading: &mut Reading<'_>) {
+fn declare(field: &mut Field, column: &Node, loader: &mut Loader<'_>) {
     field.description = column.text_of("description").map(String::from);
     let mut labels =
         one_or_many(setting(column, "tags")).iter().chain(meta(column, "classification")).filter_map(Node::text);
     field.pii = is_on(meta(column, "contains_pii").or(meta(column, "pii"))).unwrap_or_else(|| labels.any(is_sensitive));
     if let Some(keys) = meta(column, "stipule") {
-        native::extend_field(field, keys, reading);
+        native::extend_field(field, keys, loader);
     }
 }
 
 /// dbt has many keys that check nothing, so only one that looks like a mistyped check is reported.
-fn misspelled(node: &Node, reading: &mut Reading<'_>) {
+fn misspelled(node: &Node, loader: &mut Loader<'_>) {
     let checking = ["tests", "data_tests", "constraints", "columns", "data_type"];
     for (name, key, _) in node.entries().filter(|(name, ..)| !checking.contains(name)) {
         if let Some(near) = crate::suggest(name, checking) {
-            reading.warn(
-                &key.place,
-                format!("the key {} is not read", quoted(name)),
-                format!("did you mean `{near}`?"),
-            );
+            loader.warn(&key.place, format!("the key {} is not read", quoted(name)), format!("did you mean `{near}`?"));
         }
     }
 }
@@ -189,7 +185,7 @@ fn freshness(table: &mut TableDefinition, node: &Node, source: Option<&Node>) {
 }
 
 /// `unique`, `{accepted_values: {...}}` or `{test_name: unique, ...}`.
-struct Test<'n> {
+struct DbtTest<'n> {
     node: &'n Node,
     /// Without its package.
     kind: &'n str,
@@ -197,7 +193,7 @@ struct Test<'n> {
     column: Option<&'n str>,
 }
 
-impl<'n> Test<'n> {
+impl<'n> DbtTest<'n> {
     fn new(node: &'n Node, column: Option<&'n str>) -> Self {
         let (kind, body) = match (node.text().or(node.text_of("test_name")), node.entries().next()) {
             (None, Some((kind, _, body))) => (kind, body),

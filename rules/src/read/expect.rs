@@ -8,7 +8,7 @@ use std::time::Duration;
 use chrono::NaiveDate;
 use chrono_tz::{TZ_VARIANTS, Tz};
 
-use super::Reading;
+use super::Loader;
 use super::node::Node;
 use crate::model::duration::parse_duration;
 use crate::model::mistake::quoted;
@@ -31,7 +31,7 @@ pub(crate) fn choices<'a>(typed: &str, known: impl IntoIterator<Item = &'a str> 
     }
 }
 
-impl Reading<'_> {
+impl Loader<'_> {
     pub fn expected(&mut self, node: &Node, what: &str, hint: impl Into<String>) {
         self.error(&node.place, format!("expected {what}, found {}", node.described()), hint);
     }
@@ -65,7 +65,7 @@ impl Reading<'_> {
             return false;
         }
         if !is_strict {
-            for mistake in self.mistakes[start..].iter_mut() {
+            for mistake in &mut self.mistakes[start..] {
                 mistake.level = Level::Warning;
             }
         }

@@ -5,7 +5,7 @@ use super::expect::{one_or_many, parse_flag};
 use super::table::{
     Check, Skip, TableDefinition, Threshold, database_type, implied_by_bound, implied_type, severity, skip,
 };
-use super::{File, Node, Reading, quoted};
+use super::{File, Loader, Node, quoted};
 use crate::model::number::parse_share;
 use crate::sql::quote_text;
 use crate::{Contract, Field, FieldType, UnknownFields};
@@ -65,13 +65,13 @@ fn kind_of(node: &Node) -> Option<&str> {
     node.text_of("type").or(node.text_of("expectation_type")).filter(|_| node.has("kwargs"))
 }
 
-pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
+pub(super) fn read(root: &Node, file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
     let name = root.get("name").or(root.get("expectation_suite_name"));
     let mut table =
-        TableDefinition::open(&reading.text(name).unwrap_or_else(|| file.stem()), &name.unwrap_or(root).place);
+        TableDefinition::open(&loader.text(name).unwrap_or_else(|| file.stem()), &name.unwrap_or(root).place);
     let outcome = embedded(&mut table, &Check::default(), root, None);
     table.settle("expectations", &root.place, outcome);
-    vec![table.finish(root.get("meta").and_then(|meta| meta.get("stipule")), reading)]
+    vec![table.finish(root.get("meta").and_then(|meta| meta.get("stipule")), loader)]
 }
 
 /// A suite, a list of expectations or a single one, where `outer` is the rule of another format that holds it.

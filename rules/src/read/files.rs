@@ -113,7 +113,7 @@ fn tidy(path: &Path) -> PathBuf {
 }
 
 /// A file that may hold contracts.
-pub(super) struct Found {
+pub(super) struct CandidateFile {
     pub path: PathBuf,
     pub identity: PathBuf,
     /// The user named the file itself, so it must be a contract.
@@ -121,7 +121,7 @@ pub(super) struct Found {
 }
 
 /// Each file at or under the paths, once, with the entries of a folder in sorted order.
-pub(super) fn search(files: &dyn Files, paths: &[PathBuf], mistakes: &mut Vec<Mistake>) -> Vec<Found> {
+pub(super) fn search(files: &dyn Files, paths: &[PathBuf], mistakes: &mut Vec<Mistake>) -> Vec<CandidateFile> {
     let mut found = Vec::new();
     let mut seen = HashSet::new();
     let mut pending: Vec<_> = paths.iter().rev().map(|path| (path.clone(), true)).collect();
@@ -135,7 +135,7 @@ pub(super) fn search(files: &dyn Files, paths: &[PathBuf], mistakes: &mut Vec<Mi
                 pending.extend(entries.into_iter().rev().map(|entry| (entry, false)));
             }
             Ok(None) if (named || may_be_contract(&path)) && seen.insert(identity.clone()) => {
-                found.push(Found { path, identity, named });
+                found.push(CandidateFile { path, identity, named });
             }
             Ok(_) => {}
         }

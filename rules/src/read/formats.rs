@@ -1,20 +1,20 @@
 //! The formats of contracts, and how one is told from another.
 
 use super::{
-    File, Node, Reading, avro, datacontract, dbt, expectations, json_schema, native, odcs, protobuf, soda, sql, yaml,
+    File, Loader, Node, avro, datacontract, dbt, expectations, json_schema, native, odcs, protobuf, soda, sql, yaml,
 };
 use crate::Contract;
 
 /// A format with a syntax of its own.
 struct TextFormat {
     recognises: fn(&File) -> bool,
-    read: fn(&File, &mut Reading<'_>) -> Vec<Contract>,
+    read: fn(&File, &mut Loader<'_>) -> Vec<Contract>,
 }
 
 /// A format written in YAML or JSON.
 struct TreeFormat {
     recognises: fn(&Node, &File) -> bool,
-    read: fn(&Node, &File, &mut Reading<'_>) -> Vec<Contract>,
+    read: fn(&Node, &File, &mut Loader<'_>) -> Vec<Contract>,
 }
 
 /// The first format that recognises a file reads it. These are asked before the file is parsed as YAML.
@@ -37,7 +37,7 @@ const TREE_FORMATS: &[TreeFormat] = &[
 ];
 
 /// The contracts of one document of a file.
-pub(super) struct Document {
+pub(super) struct DocumentContracts {
     pub contracts: Vec<Contract>,
     pub failed: bool,
 }
@@ -45,29 +45,29 @@ pub(super) struct Document {
 /// Reads each document of a file that is in a known format, and hands `unknown` each of the others.
 pub(super) fn read(
     file: &File,
-    reading: &mut Reading<'_>,
-    unknown: impl Fn(Option<&Node>, &mut Reading<'_>),
-) -> Vec<Document> {
-    let start = reading.mistakes.len();
+    loader: &mut Loader<'_>,
+    unknown: impl Fn(Option<&Node>, &mut Loader<'_>),
+) -> Vec<DocumentContracts> {
+    let start = loader.mistakes.len();
     if let Some(format) = TEXT_FORMATS.iter().find(|format| (format.recognises)(file)) {
-        let contracts = (format.read)(file, reading);
-        return vec![Document { contracts, failed: reading.failed_since(start) }];
+        let contracts = (format.read)(file, loader);
+        return vec![DocumentContracts { contracts, failed: loader.failed_since(start) }];
     }
-    let roots = yaml::parse(file, &mut reading.mistakes);
-    let Some(roots) = reading.report(roots) else { return Vec::new() };
+    let roots = yaml::parse(file, &mut loader.mistakes);
+    let Some(roots) = loader.report(roots) else { return Vec::new() };
     if roots.is_empty() {
-        unknown(None, reading);
+        unknown(None, loader);
     }
-    let malformed = reading.failed_since(start);
+    let malformed = loader.failed_since(start);
     let mut documents = Vec::new();
     for root in &roots {
-        let start = reading.mistakes.len();
+        let start = loader.mistakes.len();
         match TREE_FORMATS.iter().find(|format| (format.recognises)(root, file)) {
             Some(format) => {
-                let contracts = (format.read)(root, file, reading);
-                documents.push(Document { contracts, failed: malformed || reading.failed_since(start) });
+                let contracts = (format.read)(root, file, loader);
+                documents.push(DocumentContracts { contracts, failed: malformed || loader.failed_since(start) });
             }
-            None => unknown(Some(root), reading),
+            None => unknown(Some(root), loader),
         }
     }
     documents

@@ -11,13 +11,13 @@ mod file;
 mod files;
 mod formats;
 pub(crate) mod json_schema;
+mod loader;
 mod native;
 mod node;
 mod odcs;
 mod paths;
 mod pii_tags;
 mod protobuf;
-mod reading;
 mod soda;
 mod sql;
 mod table;
@@ -30,16 +30,16 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use self::files::Found;
-use self::formats::Document;
+use self::files::CandidateFile;
+use self::formats::DocumentContracts;
 pub(crate) use crate::model::mistake::quoted;
 use crate::{Contract, Level, Mistake, Place, View};
 pub(crate) use constraint::{REFERENCE_GRACE, UNIQUE_WITHIN};
 pub(crate) use file::File;
 pub use files::{Files, MemoryFiles, SubjectSchema, Subjects};
+pub(crate) use loader::{Loader, Loader as Reading};
 pub(crate) use native::is_topic;
 pub(crate) use node::Node;
-pub(crate) use reading::Reading;
 
 const FORMATS_HINT: &str = "a contract has `name` and `schema`, or is ODCS, a Data Contract, a JSON Schema, Avro, \
                             Protobuf, CREATE TABLE, dbt, Soda or Great Expectations";
@@ -94,28 +94,28 @@ pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
     let included = included_files(&found, &read, options);
     let mut environments = BTreeSet::new();
     let mut open_tables = HashSet::new();
-    for (found, (documents, mut reading)) in found.iter().zip(read) {
+    for (found, (documents, mut loader)) in found.iter().zip(read) {
         loaded.files.push(found.path.clone());
-        loaded.files.append(&mut reading.included);
+        loaded.files.append(&mut loader.included);
         if included.contains(&found.identity) {
             continue;
         }
-        for Document { contracts, failed } in documents {
+        for DocumentContracts { contracts, failed } in documents {
             for mut contract in contracts {
-                let start = reading.mistakes.len();
-                validate::contract(&mut contract, &mut reading);
-                if failed || reading.failed_since(start) {
+                let start = loader.mistakes.len();
+                validate::contract(&mut contract, &mut loader);
+                if failed || loader.failed_since(start) {
                     loaded.broken.push(contract);
                 } else {
                     loaded.contracts.push(contract);
                 }
             }
         }
-        reading.mistakes.sort_by_key(|Mistake { place, .. }| (place.file.clone(), place.line, place.column));
-        loaded.mistakes.append(&mut reading.mistakes);
-        loaded.views.append(&mut reading.views);
-        environments.append(&mut reading.environments);
-        open_tables.extend(reading.open_tables);
+        loader.mistakes.sort_by_key(|Mistake { place, .. }| (place.file.clone(), place.line, place.column));
+        loaded.mistakes.append(&mut loader.mistakes);
+        loaded.views.append(&mut loader.views);
+        environments.append(&mut loader.environments);
+        open_tables.extend(loader.open_tables);
     }
     table::declare_referenced(&mut loaded.contracts, &open_tables);
     validate::together(&mut loaded);
@@ -134,42 +134,42 @@ pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
     loaded
 }
 
-fn read_file<'a>(found: &Found, options: &'a LoadOptions) -> (Vec<Document>, Reading<'a>) {
-    let mut reading = Reading::new(options);
+fn read_file<'a>(found: &CandidateFile, options: &'a LoadOptions) -> (Vec<DocumentContracts>, Loader<'a>) {
+    let mut loader = Loader::new(options);
     // Sample messages often lie beside their contract.
     let may_be_data = !found.named && file::has_extension(&found.path, "json");
     if may_be_data && holds_messages(found, options) {
-        return (Vec::new(), reading);
+        return (Vec::new(), loader);
     }
-    let file = reading.open(&found.path, &file::whole(&found.path));
-    let Some(file) = reading.report(file) else { return (Vec::new(), reading) };
-    let documents = formats::read(&file, &mut reading, |root, reading| {
+    let file = loader.open(&found.path, &file::whole(&found.path));
+    let Some(file) = loader.report(file) else { return (Vec::new(), loader) };
+    let documents = formats::read(&file, &mut loader, |root, loader| {
         let place = root.map_or_else(|| file.whole(), |root| root.place.clone());
         let fault = if root.is_some() { "this is not a contract in any known format" } else { "this file is empty" };
         if files::is_config_or_scenario(&found.path) {
             // A pattern of the shell names these along with the contracts.
         } else if found.named {
-            reading.error(&place, fault, FORMATS_HINT);
+            loader.error(&place, fault, FORMATS_HINT);
         } else if !may_be_data {
-            reading.warn(&place, format!("{fault}, so it is left out"), FORMATS_HINT);
+            loader.warn(&place, format!("{fault}, so it is left out"), FORMATS_HINT);
         }
     });
-    (documents, reading)
+    (documents, loader)
 }
 
 /// The contracts of a file in any format, which another contract names as its `schema` at `place`.
-fn read_schema(file: &File, place: &Place, reading: &mut Reading<'_>) -> Vec<Contract> {
-    reading.in_schema = true;
-    let documents = formats::read(file, reading, |_, reading| {
+fn read_schema(file: &File, place: &Place, loader: &mut Loader<'_>) -> Vec<Contract> {
+    loader.in_schema = true;
+    let documents = formats::read(file, loader, |_, loader| {
         let message = format!("{} is not a schema in any known format", quoted(&file.path.to_string_lossy()));
-        reading.error(place, message, "give an Avro schema, a .proto file, a JSON Schema or CREATE TABLE");
+        loader.error(place, message, "give an Avro schema, a .proto file, a JSON Schema or CREATE TABLE");
     });
-    reading.in_schema = false;
+    loader.in_schema = false;
     documents.into_iter().flat_map(|document| document.contracts).collect()
 }
 
 /// Whether a `.json` file starts as JSON Lines or as an array does, whatever its size.
-fn holds_messages(found: &Found, options: &LoadOptions) -> bool {
+fn holds_messages(found: &CandidateFile, options: &LoadOptions) -> bool {
     let bytes = options.files().read(&found.path, options.max_bytes).unwrap_or_default();
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let values = serde_json::Deserializer::from_str(&text).into_iter::<serde::de::IgnoredAny>();
@@ -177,11 +177,14 @@ fn holds_messages(found: &Found, options: &LoadOptions) -> bool {
 }
 
 /// The files that are only a part of another. Two that include each other both stand.
-fn included_files(found: &[Found], read: &[(Vec<Document>, Reading<'_>)], options: &LoadOptions) -> HashSet<PathBuf> {
-    let identities =
-        |reading: &Reading<'_>| reading.included.iter().map(|path| options.files().identity(path)).collect();
+fn included_files(
+    found: &[CandidateFile],
+    read: &[(Vec<DocumentContracts>, Loader<'_>)],
+    options: &LoadOptions,
+) -> HashSet<PathBuf> {
+    let identities = |loader: &Loader<'_>| loader.included.iter().map(|path| options.files().identity(path)).collect();
     let includes: HashMap<&PathBuf, HashSet<PathBuf>> =
-        found.iter().zip(read).map(|(found, (_, reading))| (&found.identity, identities(reading))).collect();
+        found.iter().zip(read).map(|(found, (_, loader))| (&found.identity, identities(loader))).collect();
     let pairs = includes.iter().flat_map(|(whole, parts)| parts.iter().map(move |part| (*whole, part)));
     let one_way = pairs.filter(|(whole, part)| !includes.get(part).is_some_and(|parts| parts.contains(*whole)));
     one_way.map(|(_, part)| part.clone()).collect()

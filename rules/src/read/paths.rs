@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::constraint::Fit;
+use super::constraint::TypeClass;
 use super::expect::choices;
 use super::quoted;
 use crate::{Contract, Field, FieldType, Mistake, Place};
@@ -34,7 +34,7 @@ impl<'a> Paths<'a> {
             return Err(mistake.with_hint(format!("`{purpose}` needs a field outside any array or map")));
         }
         if field.kind != FieldType::Json {
-            Fit::Scalar.check(field, purpose, place)?;
+            TypeClass::Scalar.check(field, purpose, place)?;
         }
         Ok(field)
     }

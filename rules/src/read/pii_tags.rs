@@ -11,10 +11,10 @@ pub(super) fn is_pii_tag(tag: &str) -> bool {
 /// Protobuf message, or `$.field.field` in JSON Schema. `?` stands for a character and `*` for several, within one
 /// name; `**` also crosses dots.
 #[derive(Default)]
-pub(crate) struct PiiPaths(Vec<Vec<Token>>);
+pub(crate) struct PiiPaths(Vec<Vec<GlobToken>>);
 
 #[derive(Clone, Copy)]
-enum Token {
+enum GlobToken {
     Literal(char),
     OneCharacter,
     WithinName,
@@ -37,29 +37,30 @@ impl PiiPaths {
 }
 
 /// An index such as `[0]` or `[*]` is left out, since a mask covers all items of an array.
-fn tokens(path: &str) -> Vec<Token> {
+fn tokens(path: &str) -> Vec<GlobToken> {
     let mut tokens = Vec::new();
     // As in Confluent's matcher, `$.a.**.*` takes the fields directly in `a` too.
     let path = path.replace("**.*", "**");
     let mut rest = path.chars().peekable();
     while let Some(next) = rest.next() {
         match next {
-            '*' if rest.next_if_eq(&'*').is_some() => tokens.push(Token::AcrossNames),
-            '*' => tokens.push(Token::WithinName),
-            '?' => tokens.push(Token::OneCharacter),
+            '*' if rest.next_if_eq(&'*').is_some() => tokens.push(GlobToken::AcrossNames),
+            '*' => tokens.push(GlobToken::WithinName),
+            '?' => tokens.push(GlobToken::OneCharacter),
             '[' => while rest.next().is_some_and(|inside| inside != ']') {},
-            '\\' => tokens.push(Token::Literal(rest.next().unwrap_or('\\'))),
-            literal => tokens.push(Token::Literal(literal)),
+            '\\' => tokens.push(GlobToken::Literal(rest.next().unwrap_or('\\'))),
+            literal => tokens.push(GlobToken::Literal(literal)),
         }
     }
     tokens
 }
 
 /// Follows every way through the pattern at once, so that no pattern takes long.
-fn matches(tokens: &[Token], name: &str) -> bool {
+fn matches(tokens: &[GlobToken], name: &str) -> bool {
     // A place is the number of tokens that are used up. A wildcard may be passed without a character.
     let reach = |places: &mut BTreeSet<usize>, mut place: usize| {
-        while places.insert(place) && matches!(tokens.get(place), Some(Token::WithinName | Token::AcrossNames)) {
+        while places.insert(place) && matches!(tokens.get(place), Some(GlobToken::WithinName | GlobToken::AcrossNames))
+        {
             place += 1;
         }
     };
@@ -68,10 +69,10 @@ fn matches(tokens: &[Token], name: &str) -> bool {
     for next in name.chars() {
         for place in std::mem::take(&mut places) {
             match tokens.get(place) {
-                Some(Token::Literal(literal)) if *literal == next => reach(&mut places, place + 1),
-                Some(Token::OneCharacter) if next != '.' => reach(&mut places, place + 1),
-                Some(Token::WithinName) if next != '.' => reach(&mut places, place),
-                Some(Token::AcrossNames) => reach(&mut places, place),
+                Some(GlobToken::Literal(literal)) if *literal == next => reach(&mut places, place + 1),
+                Some(GlobToken::OneCharacter) if next != '.' => reach(&mut places, place + 1),
+                Some(GlobToken::WithinName) if next != '.' => reach(&mut places, place),
+                Some(GlobToken::AcrossNames) => reach(&mut places, place),
                 _ => {}
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{LoadedFiles, Reading, quoted};
+use super::{LoadedFiles, Loader, quoted};
 use crate::{Contract, Field, FieldType, Mistake, Place};
 
 const MAX_NAME_CHARS: usize = 249;
@@ -10,7 +10,7 @@ const MAX_NAME_CHARS: usize = 249;
 const MAX_PATH_BYTES: usize = 16 << 20;
 
 /// A path repeats the names above it, so those of a small file can be vast. Fields that have such paths are dropped.
-pub(super) fn bound_paths(contract: &mut Contract, reading: &mut Reading<'_>) {
+pub(super) fn bound_paths(contract: &mut Contract, loader: &mut Loader<'_>) {
     fn bytes(field: &Field, above: usize) -> usize {
         let own = above + field.name.len() + 2;
         own + match &field.kind {
@@ -21,24 +21,24 @@ pub(super) fn bound_paths(contract: &mut Contract, reading: &mut Reading<'_>) {
     }
     if contract.fields.iter().map(|field| bytes(field, 0)).sum::<usize>() > MAX_PATH_BYTES {
         let message = format!("the paths of this contract's fields come to more than {MAX_PATH_BYTES} bytes");
-        reading.error(&contract.place, message, "declare its largest objects as `type: json`");
+        loader.error(&contract.place, message, "declare its largest objects as `type: json`");
         contract.fields.clear();
     }
 }
 
-pub(super) fn contract(contract: &mut Contract, reading: &mut Reading<'_>) {
-    bound_paths(contract, reading);
+pub(super) fn contract(contract: &mut Contract, loader: &mut Loader<'_>) {
+    bound_paths(contract, loader);
     let name = &contract.name;
     if name.trim().is_empty() || name.chars().count() > MAX_NAME_CHARS {
         let message = format!("the name of a contract has 1 to {MAX_NAME_CHARS} characters");
-        reading.error(&contract.place, message, "name it after its topic");
+        loader.error(&contract.place, message, "name it after its topic");
     } else if name.contains(Contract::is_barred_from_name) {
         let message = format!("the name {} holds `/`, `:` or a control character", quoted(name));
-        reading.error(&contract.place, message, "use letters, digits, `_`, `-` and `.`");
+        loader.error(&contract.place, message, "use letters, digits, `_`, `-` and `.`");
     }
-    distinct(contract.rules.iter().map(|rule| (&*rule.name, &rule.place)), "rule", &mut reading.mistakes);
-    distinct(contract.views.iter().map(|view| (&*view.name, &view.place)), "view", &mut reading.mistakes);
-    distinct(contract.consumers.iter().map(|one| (&*one.name, &one.place)), "consumer", &mut reading.mistakes);
+    distinct(contract.rules.iter().map(|rule| (&*rule.name, &rule.place)), "rule", &mut loader.mistakes);
+    distinct(contract.views.iter().map(|view| (&*view.name, &view.place)), "view", &mut loader.mistakes);
+    distinct(contract.consumers.iter().map(|one| (&*one.name, &one.place)), "consumer", &mut loader.mistakes);
 }
 
 /// Notes each name that has come before.

@@ -18,7 +18,7 @@ const MAX_ALIASED_BYTES: usize = 16 << 20;
 
 /// The documents of a file that are not empty. A repeated key is added to `mistakes`, and the first one kept.
 pub(crate) fn parse(file: &File, mistakes: &mut Vec<Mistake>) -> Result<Vec<Node>, Mistake> {
-    let mut builder = Builder {
+    let mut builder = TreeBuilder {
         file,
         mistakes,
         open: Vec::new(),
@@ -65,7 +65,7 @@ fn too_deep(place: &Place) -> Mistake {
 
 /// What a node amounts to with its aliases written out.
 #[derive(Clone, Copy, Default)]
-struct Size {
+struct ExpandedSize {
     nodes: usize,
     bytes: usize,
     depth: usize,
@@ -78,26 +78,26 @@ struct Child {
 }
 
 /// A list or map whose end has not come yet.
-struct Open {
+struct OpenCollection {
     is_map: bool,
     is_flow: bool,
     anchor: usize,
     place: Place,
     children: Vec<Child>,
-    size: Size,
+    size: ExpandedSize,
 }
 
-struct Builder<'a> {
+struct TreeBuilder<'a> {
     file: &'a File,
     mistakes: &'a mut Vec<Mistake>,
-    open: Vec<Open>,
-    anchors: HashMap<usize, (Node, Size)>,
+    open: Vec<OpenCollection>,
+    anchors: HashMap<usize, (Node, ExpandedSize)>,
     documents: Vec<Node>,
     nodes: usize,
     aliased: usize,
 }
 
-impl Builder<'_> {
+impl TreeBuilder<'_> {
     fn take(&mut self, event: Event<'_>, span: Span) -> Result<(), Mistake> {
         let place = self.file.place(span.start.line(), span.start.col() + 1);
         if let Some(tag) = event.tag().filter(|tag| tag.is_custom()) {
@@ -108,7 +108,7 @@ impl Builder<'_> {
         let is_map = matches!(event, Event::MappingStart { .. });
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let size = Size { nodes: 1, bytes: value.len(), depth: 0 };
+                let size = ExpandedSize { nodes: 1, bytes: value.len(), depth: 0 };
                 self.count(size, &place)?;
                 let is_text = tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
                 let (value, bytes) = match style {
@@ -120,10 +120,17 @@ impl Builder<'_> {
                 self.add(Child { node: Node { value, place }, bytes }, size, anchor_id);
             }
             Event::SequenceStart { style, anchor_id, .. } | Event::MappingStart { style, anchor_id, .. } => {
-                let size = Size { nodes: 1, bytes: 0, depth: 1 };
+                let size = ExpandedSize { nodes: 1, bytes: 0, depth: 1 };
                 self.count(size, &place)?;
                 let is_flow = style == StructureStyle::Flow;
-                self.open.push(Open { is_map, is_flow, anchor: anchor_id, place, children: Vec::new(), size });
+                self.open.push(OpenCollection {
+                    is_map,
+                    is_flow,
+                    anchor: anchor_id,
+                    place,
+                    children: Vec::new(),
+                    size,
+                });
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => self.close(),
             Event::Alias { anchor_id, .. } => {
@@ -140,7 +147,7 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn count(&mut self, size: Size, place: &Place) -> Result<(), Mistake> {
+    fn count(&mut self, size: ExpandedSize, place: &Place) -> Result<(), Mistake> {
         self.nodes += size.nodes;
         let message = if self.open.len() + size.depth > MAX_DEPTH {
             return Err(too_deep(place));
@@ -154,7 +161,7 @@ impl Builder<'_> {
         Err(Mistake::error(place, message).with_hint("split it up"))
     }
 
-    fn add(&mut self, child: Child, size: Size, anchor: usize) {
+    fn add(&mut self, child: Child, size: ExpandedSize, anchor: usize) {
         if anchor != 0 {
             self.anchors.insert(anchor, (child.node.clone(), size));
         }
@@ -171,7 +178,7 @@ impl Builder<'_> {
     }
 
     fn close(&mut self) {
-        let Some(Open { is_map, is_flow, anchor, place, children, size }) = self.open.pop() else { return };
+        let Some(OpenCollection { is_map, is_flow, anchor, place, children, size }) = self.open.pop() else { return };
         let nodes = match is_flow {
             true => rejoin(&children, is_map, &self.file.text),
             false => children.into_iter().map(|child| child.node).collect(),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::names::{Names, identifier, is_identifier, type_name};
+use super::names::{TakenNames, identifier, is_identifier, type_name};
 use super::{LeftOut, json_text, object};
 use crate::{Contract, Encoding, Field, FieldType, NullMeans, Origin};
 
@@ -18,7 +18,7 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
         left_out.keep_those_of(&[("schema.avsc", &text)]);
         return text;
     }
-    let mut writer = Writer { types: Names::default(), left_out };
+    let mut writer = AvroWriter { types: TakenNames::default(), left_out };
     json_text(&writer.record("", &contract.name, contract.description.as_deref(), &contract.fields))
 }
 
@@ -64,19 +64,19 @@ fn tag_member(member: &mut Value, field: &Field) {
     }
 }
 
-struct Writer<'a> {
-    types: Names,
+struct AvroWriter<'a> {
+    types: TakenNames,
     left_out: &'a mut LeftOut,
 }
 
-impl Writer<'_> {
+impl AvroWriter<'_> {
     fn record(&mut self, prefix: &str, name: &str, doc: Option<&str>, fields: &[Field]) -> Value {
         let mut record = object([
             ("type", json!("record")),
             ("name", json!(self.types.take(&type_name(name)))),
             ("doc", json!(doc)),
         ]);
-        let mut names = Names::default();
+        let mut names = TakenNames::default();
         // A name that is valid stays, whatever another is changed to.
         for field in fields.iter().filter(|field| is_identifier(&field.name)) {
             names.take(&field.name);

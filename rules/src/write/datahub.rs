@@ -9,7 +9,7 @@ const PLATFORM: &str = "urn:li:dataPlatform:kafka";
 
 pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
     let levels = markdown::levels(contract);
-    for (slo, _) in levels.iter() {
+    for (slo, _) in &levels {
         left_out.keep(slo);
     }
     left_out.keep("primary_key");

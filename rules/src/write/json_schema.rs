@@ -23,7 +23,7 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
         ("description", json!(contract.description)),
         ("type", json!("object")),
     ]);
-    let mut writer = Writer { contract, left_out };
+    let mut writer = JsonSchemaWriter { contract, left_out };
     writer.members("", &contract.fields, contract.unknown_fields, &mut schema);
     writer.left_out.keep("unknown_fields");
     let mut rest = Vec::new();
@@ -53,12 +53,12 @@ pub(super) fn unit_of_length(kind: &FieldType) -> &'static str {
     }
 }
 
-struct Writer<'a> {
+struct JsonSchemaWriter<'a> {
     contract: &'a Contract,
     left_out: &'a mut LeftOut,
 }
 
-impl Writer<'_> {
+impl JsonSchemaWriter<'_> {
     fn members(&mut self, prefix: &str, fields: &[Field], unknown: UnknownFields, schema: &mut Value) {
         let properties =
             fields.iter().map(|field| (field.name.clone(), self.field(&format!("{prefix}{}", field.name), field)));

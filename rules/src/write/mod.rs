@@ -61,16 +61,16 @@ impl Target {
 /// A contract in another format.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Written {
+pub struct ExportedContract {
     pub text: String,
     /// What the target cannot express: the id of each such rule or objective, or a subject, `: ` and what became of it.
     pub left_out: Vec<String>,
 }
 
-pub fn write(contract: &Contract, target: Target) -> Written {
+pub fn write(contract: &Contract, target: Target) -> ExportedContract {
     let mut left_out = LeftOut::all_of(contract);
     let text = (target.write)(contract, &mut left_out);
-    Written { text, left_out: left_out.into_lines() }
+    ExportedContract { text, left_out: left_out.into_lines() }
 }
 
 fn json_text(value: &serde_json::Value) -> String {

@@ -20,9 +20,9 @@ pub(super) fn type_name(name: &str) -> String {
 
 /// The names that are taken in one scope.
 #[derive(Default)]
-pub(super) struct Names(HashSet<String>);
+pub(super) struct TakenNames(HashSet<String>);
 
-impl Names {
+impl TakenNames {
     /// Takes the name, or if it is taken, the name with a number.
     pub fn take(&mut self, wanted: &str) -> String {
         self.take_by(wanted, str::to_owned)

@@ -9,9 +9,9 @@ use crate::read::{REFERENCE_GRACE, UNIQUE_WITHIN};
 use crate::{Contract, Field, FieldType, Freshness, NullMeans, UnknownFields};
 
 /// The native keys of a contract or a field that no standard key has taken the place of yet.
-struct Rest(Map<String, Value>);
+struct NativeKeys(Map<String, Value>);
 
-impl Rest {
+impl NativeKeys {
     fn new(native: Value) -> Self {
         Self(if let Value::Object(keys) = native { keys } else { Map::new() })
     }
@@ -33,11 +33,11 @@ impl Rest {
 }
 
 pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
-    let mut rest = Rest::new(stipule::document(contract));
+    let mut rest = NativeKeys::new(stipule::document(contract));
     for key in ["name", "schema", "version"] {
         rest.take(key);
     }
-    let mut writer = Writer { contract, left_out };
+    let mut writer = OdcsWriter { contract, left_out };
     let mut properties: Vec<_> = contract.fields.iter().map(|field| writer.property(&field.name, field)).collect();
     let key = contract.primary_key.iter().map(|path| contract.fields.iter().position(|field| field.name == *path));
     for (position, index) in key.collect::<Option<Vec<_>>>().into_iter().flatten().enumerate() {
@@ -112,14 +112,14 @@ fn levels(contract: &Contract, left_out: &mut LeftOut) -> Value {
     ])])
 }
 
-struct Writer<'a> {
+struct OdcsWriter<'a> {
     contract: &'a Contract,
     left_out: &'a mut LeftOut,
 }
 
-impl Writer<'_> {
+impl OdcsWriter<'_> {
     fn property(&mut self, path: &str, field: &Field) -> Value {
-        let mut rest = Rest::new(stipule::field(field, !field.name.is_empty()));
+        let mut rest = NativeKeys::new(stipule::field(field, !field.name.is_empty()));
         let (logical, physical, format) = match &field.kind {
             FieldType::String => ("string".into(), None, field.format.as_deref()),
             FieldType::Bytes => ("string".into(), None, Some("byte")),
@@ -186,7 +186,7 @@ impl Writer<'_> {
         property
     }
 
-    fn parts(&mut self, path: &str, field: &Field, property: &mut Value, rest: &mut Rest) {
+    fn parts(&mut self, path: &str, field: &Field, property: &mut Value, rest: &mut NativeKeys) {
         match &field.kind {
             // An object with no properties is read as one that may have any.
             FieldType::Object { fields, unknown_fields } if fields.is_empty() => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::LeftOut;
-use super::names::{Names, identifier, type_name};
+use super::names::{TakenNames, identifier, type_name};
 use crate::{Contract, Encoding, Field, FieldType, Origin};
 
 /// Protobuf keeps the thousand field numbers from this one for itself.
@@ -16,7 +16,7 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
         left_out.keep_those_of(&files.iter().map(|file| (&*file.name, &*file.text)).collect::<Vec<_>>());
         return format!("{}\n", own.text.trim_end());
     }
-    let mut writer = Writer { imports: BTreeSet::new(), left_out };
+    let mut writer = ProtoWriter { imports: BTreeSet::new(), left_out };
     let message = writer.message("", &type_name(&contract.name), &contract.fields);
     let imports: String =
         writer.imports.iter().map(|name| format!("import \"google/protobuf/{name}.proto\";\n")).collect();
@@ -30,22 +30,22 @@ fn comment(text: Option<&str>) -> String {
     lines.map(|line| format!("// {}\n", line.replace(char::is_control, " "))).collect()
 }
 
-struct Writer<'a> {
+struct ProtoWriter<'a> {
     imports: BTreeSet<&'static str>,
     left_out: &'a mut LeftOut,
 }
 
 /// The inside of a message.
 #[derive(Default)]
-struct Body {
-    names: Names,
+struct MessageBody {
+    names: TakenNames,
     nested: String,
 }
 
-impl Writer<'_> {
+impl ProtoWriter<'_> {
     fn message(&mut self, prefix: &str, name: &str, fields: &[Field]) -> String {
-        let mut body = Body::default();
-        let mut json_names = Names::default();
+        let mut body = MessageBody::default();
+        let mut json_names = TakenNames::default();
         let names: Vec<_> = fields
             .iter()
             .map(|field| {
@@ -72,7 +72,7 @@ impl Writer<'_> {
         format!("message {name} {{\n{inside}}}\n")
     }
 
-    fn labelled(&mut self, path: &str, field: &Field, body: &mut Body) -> String {
+    fn labelled(&mut self, path: &str, field: &Field, body: &mut MessageBody) -> String {
         match &field.kind {
             FieldType::Array(item) => format!("repeated {}", self.kind(&format!("{path}[]"), &field.name, item, body)),
             FieldType::Map(value) => {
@@ -87,7 +87,7 @@ impl Writer<'_> {
         }
     }
 
-    fn kind(&mut self, path: &str, name: &str, field: &Field, body: &mut Body) -> String {
+    fn kind(&mut self, path: &str, name: &str, field: &Field, body: &mut MessageBody) -> String {
         let mut known = |file, name| {
             self.imports.insert(file);
             format!("google.protobuf.{name}")
@@ -114,7 +114,7 @@ impl Writer<'_> {
         scalar.into()
     }
 
-    fn nest(&mut self, prefix: &str, name: &str, fields: &[Field], body: &mut Body) -> String {
+    fn nest(&mut self, prefix: &str, name: &str, fields: &[Field], body: &mut MessageBody) -> String {
         let name = body.names.take(&type_name(name));
         body.nested += &format!("\n{}", self.message(prefix, &name, fields));
         name

@@ -6,7 +6,7 @@ use sqlparser::ast::{
     FunctionArguments, Ident, Interval, UnaryOperator, Value,
 };
 
-use super::term::{Term, Translated, Type, Untranslatable};
+use super::term::{Term, TermType, Translated, Untranslatable};
 use super::{functions, pattern};
 use crate::sql::parse::{is_named, named_field};
 use crate::{Contract, Field, FieldType};
@@ -14,8 +14,8 @@ use crate::{Contract, Field, FieldType};
 /// How deep a check may nest. Flink evaluates it by recursion.
 const DEPTH: usize = 200;
 
-/// The names that an expression can use.
-pub(super) struct Scope<'a> {
+/// Translates expressions, and knows the names that they can use.
+pub(super) struct Translator<'a> {
     pub contract: &'a Contract,
     pub fields: &'a [(String, &'a Field)],
     /// In a constraint, the number of its field, which is all that it names.
@@ -77,29 +77,29 @@ fn interval(interval: &Interval) -> Option<Term> {
         pair[0].parse::<i64>().ok()?.checked_mul(millis * 1_000)
     };
     let micros = words.chunks(2).try_fold(0_i64, |sum, pair| sum.checked_add(length(pair)?))?;
-    interval.last_field.is_none().then(|| Term::integer(micros, Type::Interval))
+    interval.last_field.is_none().then(|| Term::integer(micros, TermType::Interval))
 }
 
 fn cast(term: Term, to: &DataType) -> Translated<Term> {
     match (to.to_string().to_lowercase().as_str(), term.kind) {
-        ("date", Type::Timestamp) => Ok(Term::call("to date", [term], Type::Date)),
-        ("date", _) => term.to(Type::Date),
-        ("timestamp", _) => term.to(Type::Timestamp),
-        ("time", _) => term.to(Type::Time),
-        ("bigint", _) => term.to(Type::Bigint),
-        ("double" | "double precision", _) => term.to(Type::Double),
+        ("date", TermType::Timestamp) => Ok(Term::call("to date", [term], TermType::Date)),
+        ("date", _) => term.to(TermType::Date),
+        ("timestamp", _) => term.to(TermType::Timestamp),
+        ("time", _) => term.to(TermType::Time),
+        ("bigint", _) => term.to(TermType::Bigint),
+        ("double" | "double precision", _) => term.to(TermType::Double),
         (name, _) => Err(Untranslatable::Rule(format!("casts to {name}"))),
     }
 }
 
-impl Scope<'_> {
+impl Translator<'_> {
     pub fn condition(&self, expr: &Expr) -> Translated<serde_json::Value> {
         let json = self.truth(expr)?.json;
         if depth(&json) > DEPTH { Err(Untranslatable::Rule(format!("nests more than {DEPTH} deep"))) } else { Ok(json) }
     }
 
     fn truth(&self, expr: &Expr) -> Translated<Term> {
-        self.term(expr)?.to(Type::Boolean)
+        self.term(expr)?.to(TermType::Boolean)
     }
 
     fn terms<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Translated<Vec<Term>> {
@@ -107,14 +107,15 @@ impl Scope<'_> {
     }
 
     pub fn term(&self, expr: &Expr) -> Translated<Term> {
-        let is_null = |value: &Expr| Translated::Ok(Term::call("is null", [self.term(value)?], Type::Boolean));
-        let is = |value: &Expr, truth: &str| self.term(value)?.compare("same", Term::call(truth, [], Type::Boolean));
+        let is_null = |value: &Expr| Translated::Ok(Term::call("is null", [self.term(value)?], TermType::Boolean));
+        let is =
+            |value: &Expr, truth: &str| self.term(value)?.compare("same", Term::call(truth, [], TermType::Boolean));
         match expr {
             _ if let Some(names) = names(expr) => self.column(&names).map_or_else(|| refused(expr), Ok),
             Expr::Nested(inner) => self.term(inner),
             Expr::Value(value) => match &value.value {
                 Value::Null => Ok(Term::null()),
-                Value::Boolean(truth) => Ok(Term::call(&truth.to_string(), [], Type::Boolean)),
+                Value::Boolean(truth) => Ok(Term::call(&truth.to_string(), [], TermType::Boolean)),
                 Value::Number(text, _) => Term::number(text),
                 Value::SingleQuotedString(text) => Ok(Term::text(text)),
                 _ => refused(expr),
@@ -137,21 +138,21 @@ impl Scope<'_> {
             Expr::IsDistinctFrom(left, right) => Ok(self.term(left)?.compare("same", self.term(right)?)?.not(true)),
             Expr::InList { expr, list, negated } => {
                 let (terms, _) = Term::unify(self.terms([&**expr].into_iter().chain(list))?)?;
-                Ok(Term::call("in", terms, Type::Boolean).not(*negated))
+                Ok(Term::call("in", terms, TermType::Boolean).not(*negated))
             }
             Expr::Between { expr, negated, low, high } => {
                 let (terms, _) = Term::unify(self.terms([&**expr, low, high])?)?;
-                Ok(Term::call("between", terms, Type::Boolean).not(*negated))
+                Ok(Term::call("between", terms, TermType::Boolean).not(*negated))
             }
             Expr::Like { negated, any: false, expr: value, pattern, escape_char: None } => {
                 let Some(like) = self.term(pattern)?.constant(&["text"]).map(pattern::like) else {
                     return refused(expr);
                 };
-                Ok(Term::call("matches", [self.term(value)?.to(Type::Text)?, Term::text(&like)], Type::Boolean)
+                Ok(Term::call("matches", [self.term(value)?.to(TermType::Text)?, Term::text(&like)], TermType::Boolean)
                     .not(*negated))
             }
             Expr::Trim { trim_where: None, trim_what: None, expr, trim_characters: None } => {
-                Ok(Term::call("trim", [self.term(expr)?.to(Type::Text)?], Type::Text))
+                Ok(Term::call("trim", [self.term(expr)?.to(TermType::Text)?], TermType::Text))
             }
             Expr::Case { operand, conditions, else_result, .. } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())
@@ -170,16 +171,16 @@ impl Scope<'_> {
 
     fn column(&self, names: &[Ident]) -> Option<Term> {
         if let Some(own) = self.own {
-            return Some(Term { json: json!(["field", own]), kind: Type::of(&self.fields[own].1.kind) });
+            return Some(Term { json: json!(["field", own]), kind: TermType::of(&self.fields[own].1.kind) });
         }
         let (first, rest) = names.split_first()?;
         let Some(outer) = named_field(&self.contract.fields, first) else {
             let name = if first.quote_style.is_some() { first.value.clone() } else { first.value.to_lowercase() };
             let kind = match name.as_str() {
                 _ if !rest.is_empty() => return self.column(rest).filter(|_| is_named(&self.contract.name, first)),
-                "_timestamp" | "_event_time" | "_arrived_at" => Type::Timestamp,
-                "_partition" => Type::Int,
-                "_offset" => Type::Bigint,
+                "_timestamp" | "_event_time" | "_arrived_at" => TermType::Timestamp,
+                "_partition" => TermType::Int,
+                "_offset" => TermType::Bigint,
                 _ => return None,
             };
             return Some(Term::call(&name, [], kind));
@@ -189,13 +190,13 @@ impl Scope<'_> {
             _ => None,
         })?;
         let number = self.fields.iter().position(|(_, other)| std::ptr::eq(*other, field))?;
-        Some(Term { json: json!(["field", number]), kind: Type::of(&field.kind) })
+        Some(Term { json: json!(["field", number]), kind: TermType::of(&field.kind) })
     }
 
     fn negative(&self, expr: &Expr) -> Translated<Term> {
         match expr {
             Expr::Value(value) if let Value::Number(text, _) = &value.value => Term::number(&format!("-{text}")),
-            _ => Term::integer(0, Type::Int).arithmetic("-", self.term(expr)?),
+            _ => Term::integer(0, TermType::Int).arithmetic("-", self.term(expr)?),
         }
     }
 
@@ -204,8 +205,10 @@ impl Scope<'_> {
         let sign = op.to_string().to_lowercase();
         let right = self.term(right)?;
         match sign.as_str() {
-            "and" | "or" => Ok(Term::call(&sign, [left.to(Type::Boolean)?, right.to(Type::Boolean)?], Type::Boolean)),
-            "||" => Ok(Term::call(&sign, [left.to(Type::Text)?, right.to(Type::Text)?], Type::Text)),
+            "and" | "or" => {
+                Ok(Term::call(&sign, [left.to(TermType::Boolean)?, right.to(TermType::Boolean)?], TermType::Boolean))
+            }
+            "||" => Ok(Term::call(&sign, [left.to(TermType::Text)?, right.to(TermType::Text)?], TermType::Text)),
             "=" | "<>" | "<" | "<=" | ">" | ">=" => left.compare(&sign, right),
             "+" | "-" | "*" | "/" | "%" => left.arithmetic(&sign, right),
             _ => Err(Untranslatable::Rule(format!("has the operator {op}"))),

@@ -1,7 +1,7 @@
 //! The functions that a check can call on Flink.
 
 use super::pattern;
-use super::term::{Term, Translated, Type, Untranslatable};
+use super::term::{Term, TermType, Translated, Untranslatable};
 
 /// All but `hostname`, which needs the tables of IDNA.
 const FORMATS: [&str; 12] =
@@ -9,13 +9,13 @@ const FORMATS: [&str; 12] =
 
 /// A call of the function of this name, in lower case.
 pub(super) fn call(name: &str, mut terms: Vec<Term>) -> Translated<Term> {
-    use Type::{Array, Bigint, Boolean, Bytes, Decimal, Double, Int, Map, Text, Timestamp};
+    use TermType::{Array, Bigint, Boolean, Bytes, Decimal, Double, Int, Map, Text, Timestamp};
     let kinds: Vec<_> = terms.iter().map(|term| term.kind).collect();
     let second = terms.get(1).and_then(|term| term.constant(&["text", "integer"])).map(str::to_owned);
     let (operation, kind) = match (name, &kinds[..], second.as_deref()) {
         ("now" | "current_timestamp", [], _) => ("_arrived_at", Timestamp),
         ("current_date" | "today", [], _) => {
-            return Ok(Term::call("to date", [Term::call("_arrived_at", [], Timestamp)], Type::Date));
+            return Ok(Term::call("to date", [Term::call("_arrived_at", [], Timestamp)], TermType::Date));
         }
         ("coalesce" | "greatest" | "least", [_, ..], _) | ("nullif", [_, _], _) => {
             let (terms, kind) = Term::unify(terms)?;

@@ -13,14 +13,14 @@ mod script;
 mod term;
 
 use super::{Compiled, CompiledRule, Horizon, compile};
-use crate::{CheckKind, Contract, Envelope, Mistake, Mode, Origin, WireFormat, Written};
+use crate::{CheckKind, Contract, Envelope, ExportedContract, Mistake, Mode, Origin, WireFormat};
 
 /// A contract whose messages are judged on Apache Flink.
 #[derive(Clone, Debug)]
 pub struct FlinkJob {
     contract: Contract,
     compiled: Compiled,
-    plan: plan::Plan,
+    plan: plan::JobPlan,
     /// The names of its topics start so.
     stem: String,
     reports: Contract,
@@ -34,7 +34,7 @@ impl FlinkJob {
         let stem = format!("{topic_prefix}{}", contract.name);
         let refuse = |what| Mistake::error(&contract.place, format!("Flink cannot run `{}`: {what}", contract.name));
         let mut mistakes: Vec<_> = obstacles(contract, &stem).map(refuse).collect();
-        match plan::Plan::new(contract, &compiled) {
+        match plan::JobPlan::new(contract, &compiled) {
             Ok(plan) if mistakes.is_empty() => {
                 Ok(Self { contract: contract.clone(), compiled, plan, reports: reports::stream(contract, &stem), stem })
             }
@@ -46,12 +46,15 @@ impl FlinkJob {
     }
 
     /// The job in Flink SQL, and the rules and objectives that it leaves out.
-    pub fn write(&self, brokers: &str) -> Written {
+    pub fn write(&self, brokers: &str) -> ExportedContract {
         let Compiled { rules, objectives, .. } = &self.compiled;
         let levels = objectives.iter().filter(|objective| rules.iter().all(|rule| rule.id != objective.slo));
         let levels = levels.filter_map(|objective| Some((&objective.slo, objective.skipped.as_deref()?)));
         let all = rules.iter().filter_map(|rule| Some((&rule.id, left_out(rule)?))).chain(levels);
-        Written { text: script::write(self, brokers), left_out: all.map(|(id, why)| format!("{id}: {why}")).collect() }
+        ExportedContract {
+            text: script::write(self, brokers),
+            left_out: all.map(|(id, why)| format!("{id}: {why}")).collect(),
+        }
     }
 
     /// The stream of what the job writes, which is read in the place of the contract's own.

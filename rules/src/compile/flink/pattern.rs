@@ -73,7 +73,7 @@ pub(super) fn like(pattern: &str) -> String {
 
 /// The pattern has been found valid. Fails with what it has that RE2 lacks, or means otherwise.
 pub(super) fn translate(pattern: &str) -> Translated<String> {
-    let mut reader = Reader(pattern);
+    let mut reader = PatternReader(pattern);
     let mut written = String::new();
     while let Some(letter) = reader.next() {
         written += &match letter {
@@ -91,9 +91,9 @@ pub(super) fn translate(pattern: &str) -> Translated<String> {
     Ok(written)
 }
 
-struct Reader<'a>(&'a str);
+struct PatternReader<'a>(&'a str);
 
-impl Reader<'_> {
+impl PatternReader<'_> {
     fn next(&mut self) -> Option<char> {
         let letter = self.0.chars().next()?;
         self.0 = &self.0[letter.len_utf8()..];

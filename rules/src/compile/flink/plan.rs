@@ -7,7 +7,7 @@ use sqlparser::ast::Expr;
 
 use super::super::constraints::KEY_WITHIN;
 use super::super::{Compiled, CompiledRule, Counter, check};
-use super::expression::Scope;
+use super::expression::Translator;
 use super::left_out;
 use super::term::{Translated, Untranslatable};
 use crate::sql::parse;
@@ -15,7 +15,7 @@ use crate::sql::{SqlDialect, sql};
 use crate::{CheckKind, Contract, Encoding, Field, FieldType, Measure, Mistake, NullMeans, Place, Rule, RuleKind};
 
 #[derive(Clone, Debug)]
-pub(super) struct Plan {
+pub(super) struct JobPlan {
     pub json: Value,
     pub fingerprint: String,
     /// For how long the key of each `unique` rule must not repeat, in the order of the rules.
@@ -30,7 +30,7 @@ struct Planner<'a> {
     uniques: Vec<Duration>,
 }
 
-impl Plan {
+impl JobPlan {
     pub fn new(contract: &Contract, compiled: &Compiled) -> Result<Self, Vec<Mistake>> {
         let mut planner =
             Planner { contract, fields: contract.all_fields(), counters: Vec::new(), uniques: Vec::new() };
@@ -96,8 +96,8 @@ impl<'a> Planner<'a> {
         self.written(&rule.id).map(|rule| &rule.place).or_else(field).unwrap_or(&self.contract.place)
     }
 
-    fn scope(&self, own: Option<usize>) -> Scope<'_> {
-        Scope { contract: self.contract, fields: &self.fields, own }
+    fn scope(&self, own: Option<usize>) -> Translator<'_> {
+        Translator { contract: self.contract, fields: &self.fields, own }
     }
 
     /// Each field is followed by those under it.

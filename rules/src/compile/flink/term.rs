@@ -33,7 +33,7 @@ const MAX_SCALE: u8 = 38;
 pub(super) const DAY_MICROS: i64 = 86_400_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Type {
+pub(super) enum TermType {
     Null,
     Boolean,
     Int,
@@ -52,7 +52,7 @@ pub(super) enum Type {
     Object,
 }
 
-impl Type {
+impl TermType {
     pub fn of(kind: &FieldType) -> Self {
         match kind {
             FieldType::String | FieldType::Json => Self::Text,
@@ -103,30 +103,30 @@ impl Type {
 #[derive(Clone, Debug)]
 pub(super) struct Term {
     pub json: Value,
-    pub kind: Type,
+    pub kind: TermType,
 }
 
 impl Term {
-    pub fn call(operation: &str, arguments: impl IntoIterator<Item = Self>, kind: Type) -> Self {
+    pub fn call(operation: &str, arguments: impl IntoIterator<Item = Self>, kind: TermType) -> Self {
         let arguments = arguments.into_iter().map(|argument| argument.json);
         Self { json: [operation.into()].into_iter().chain(arguments).collect(), kind }
     }
 
     pub fn null() -> Self {
-        Self::call("null", [], Type::Null)
+        Self::call("null", [], TermType::Null)
     }
 
     pub fn text(text: &str) -> Self {
-        Self { json: json!(["text", text]), kind: Type::Text }
+        Self { json: json!(["text", text]), kind: TermType::Text }
     }
 
-    pub fn integer(value: i64, kind: Type) -> Self {
+    pub fn integer(value: i64, kind: TermType) -> Self {
         Self { json: json!(["integer", value.to_string()]), kind }
     }
 
     pub fn number(text: &str) -> Translated<Self> {
         if let Ok(value) = text.parse() {
-            return Ok(Self::integer(value, Type::Bigint));
+            return Ok(Self::integer(value, TermType::Bigint));
         }
         let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
         let places = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i64);
@@ -135,7 +135,7 @@ impl Term {
         let scale = scale
             .filter(|scale| *scale <= MAX_SCALE)
             .ok_or_else(|| Untranslatable::Rule(format!("has the number {text}")))?;
-        Ok(Self { json: json!(["decimal", text]), kind: Type::Decimal(scale) })
+        Ok(Self { json: json!(["decimal", text]), kind: TermType::Decimal(scale) })
     }
 
     /// The text of a constant that was written as one of these.
@@ -144,24 +144,26 @@ impl Term {
     }
 
     pub fn not(self, negated: bool) -> Self {
-        if negated { Self::call("not", [self], Type::Boolean) } else { self }
+        if negated { Self::call("not", [self], TermType::Boolean) } else { self }
     }
 
     /// The same value in a type that is no narrower. Of texts, only a constant is read as another type.
-    pub fn to(self, kind: Type) -> Translated<Self> {
+    pub fn to(self, kind: TermType) -> Translated<Self> {
         let from = self.kind;
-        let scale = |kind: Type| Self::integer(kind.scale().into(), Type::Int);
+        let scale = |kind: TermType| Self::integer(kind.scale().into(), TermType::Int);
         let double = |text: &str| text.parse::<f64>().ok().filter(|value| value.is_finite());
         let converted = match (from, kind) {
             _ if from == kind => Some(self),
-            (Type::Null, _) | (Type::Int, Type::Bigint) | (Type::Date, Type::Timestamp) => Some(self),
-            (Type::Decimal(_), Type::Decimal(_)) => Some(self),
-            (_, Type::Double) if let Some(text) = self.constant(&["integer", "decimal", "text"]) => {
+            (TermType::Null, _) | (TermType::Int, TermType::Bigint) | (TermType::Date, TermType::Timestamp) => {
+                Some(self)
+            }
+            (TermType::Decimal(_), TermType::Decimal(_)) => Some(self),
+            (_, TermType::Double) if let Some(text) = self.constant(&["integer", "decimal", "text"]) => {
                 double(text).map(|value| Self { json: json!(["double", format!("{value:e}")]), kind })
             }
-            (_, Type::Double) if from.is_number() => Some(Self::call("to double", [self, scale(from)], kind)),
-            (Type::Int | Type::Bigint, Type::Decimal(_)) => Some(Self::call("to decimal", [self], kind)),
-            (Type::Text, _) => {
+            (_, TermType::Double) if from.is_number() => Some(Self::call("to double", [self, scale(from)], kind)),
+            (TermType::Int | TermType::Bigint, TermType::Decimal(_)) => Some(Self::call("to decimal", [self], kind)),
+            (TermType::Text, _) => {
                 self.constant(&["text"]).and_then(|text| micros(text, kind)).map(|time| Self::integer(time, kind))
             }
             _ => None,
@@ -172,19 +174,19 @@ impl Term {
     }
 
     /// All in the one type in which they meet, and that type.
-    pub fn unify(terms: Vec<Self>) -> Translated<(Vec<Self>, Type)> {
-        let meet = |kind: Type, term: &Self| {
+    pub fn unify(terms: Vec<Self>) -> Translated<(Vec<Self>, TermType)> {
+        let meet = |kind: TermType, term: &Self| {
             kind.meet(term.kind).ok_or_else(|| match kind {
-                Type::Null => Untranslatable::Rule(format!("compares or picks a whole {}", term.kind.name())),
+                TermType::Null => Untranslatable::Rule(format!("compares or picks a whole {}", term.kind.name())),
                 _ => Untranslatable::Rule(format!("mixes {} and {}", kind.name(), term.kind.name())),
             })
         };
-        let kind = terms.iter().try_fold(Type::Null, meet)?;
+        let kind = terms.iter().try_fold(TermType::Null, meet)?;
         Ok((terms.into_iter().map(|term| term.to(kind)).collect::<Translated<_>>()?, kind))
     }
 
     pub fn compare(self, sign: &str, other: Self) -> Translated<Self> {
-        Ok(Self::call(sign, Self::unify(vec![self, other])?.0, Type::Boolean))
+        Ok(Self::call(sign, Self::unify(vec![self, other])?.0, TermType::Boolean))
     }
 
     pub fn arithmetic(self, sign: &str, other: Self) -> Translated<Self> {
@@ -192,9 +194,11 @@ impl Term {
         let right = other.kind;
         let in_days = other.constant(&["integer"]).and_then(|text| text.parse::<i64>().ok());
         let of_times = match (left, sign, right) {
-            (Type::Timestamp | Type::Interval, "+" | "-", Type::Interval) => Some(left),
-            (Type::Date, "+" | "-", Type::Interval) if in_days.is_some_and(|n| n % DAY_MICROS == 0) => Some(left),
-            (Type::Timestamp, "-", Type::Timestamp) => Some(Type::Interval),
+            (TermType::Timestamp | TermType::Interval, "+" | "-", TermType::Interval) => Some(left),
+            (TermType::Date, "+" | "-", TermType::Interval) if in_days.is_some_and(|n| n % DAY_MICROS == 0) => {
+                Some(left)
+            }
+            (TermType::Timestamp, "-", TermType::Timestamp) => Some(TermType::Interval),
             _ if left.is_number() && right.is_number() => None,
             _ => return Err(Untranslatable::Rule(format!("has {} {sign} {}", left.name(), right.name()))),
         };
@@ -203,25 +207,25 @@ impl Term {
         }
         let (mut operands, met) = Self::unify(vec![self, other])?;
         let kind = match (met, sign) {
-            (Type::Decimal(_), "*") => Type::Decimal(left.scale() + right.scale()),
-            (Type::Decimal(_), "/") => Type::Decimal(left.scale().max(DIVIDEND_SCALE) + 4),
+            (TermType::Decimal(_), "*") => TermType::Decimal(left.scale() + right.scale()),
+            (TermType::Decimal(_), "/") => TermType::Decimal(left.scale().max(DIVIDEND_SCALE) + 4),
             _ => met,
         };
         if kind.scale() > MAX_SCALE {
             return Err(Untranslatable::Scale);
         }
-        if let Type::Decimal(scale) = kind {
-            operands.push(Self::integer(scale.into(), Type::Int));
+        if let TermType::Decimal(scale) = kind {
+            operands.push(Self::integer(scale.into(), TermType::Int));
         }
         Ok(Self::call(&format!("{} {sign}", kind.name()), operands, kind))
     }
 }
 
-fn micros(text: &str, kind: Type) -> Option<i64> {
+fn micros(text: &str, kind: TermType) -> Option<i64> {
     let midnight = || Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN).and_utc().timestamp_micros());
     match kind {
-        Type::Date => midnight(),
-        Type::Timestamp => {
+        TermType::Date => midnight(),
+        TermType::Timestamp => {
             let text = text.replacen(' ', "T", 1);
             let local = || Some(text.parse::<NaiveDateTime>().ok()?.and_utc().timestamp_micros());
             DateTime::parse_from_rfc3339(&text)
@@ -230,7 +234,7 @@ fn micros(text: &str, kind: Type) -> Option<i64> {
                 .or_else(local)
                 .or_else(midnight)
         }
-        Type::Time => {
+        TermType::Time => {
             let time = text.parse::<NaiveTime>().ok()?;
             Some(i64::from(time.num_seconds_from_midnight()) * 1_000_000 + i64::from(time.nanosecond() / 1_000))
         }

@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 200;
 
 /// What `to` refuses of all that `from` accepts, in words; none if that is proved to be nothing.
 pub(super) fn lost(from: &Value, to: &Value) -> Option<String> {
-    if from == to || (Walk { documents: [from, to], assumed: HashSet::new() }).holds(from, to, 0) {
+    if from == to || (SubsetProof { documents: [from, to], assumed: HashSet::new() }).holds(from, to, 0) {
         return None;
     }
     let Err(rest) = covers(from, to) else { return None };
@@ -44,7 +44,7 @@ fn covers(from: &Value, to: &Value) -> Result<(), Option<CanonicalSchema>> {
 
 /// Takes two schemas apart side by side, so that the library sees only the small parts that differ. One keyword that
 /// it cannot reason about, or a recursive reference, then does not stop the proof of the rest.
-struct Walk<'a> {
+struct SubsetProof<'a> {
     documents: [&'a Value; 2],
     /// The pairs that are being proved or have been. One that fails ends the walk.
     assumed: HashSet<[*const Value; 2]>,
@@ -57,7 +57,7 @@ fn assertions(schema: &Value) -> Keywords<'_> {
     all.map(|(key, value)| (key.as_str(), value)).filter(|(key, _)| asserts(key)).collect()
 }
 
-impl<'a> Walk<'a> {
+impl<'a> SubsetProof<'a> {
     /// The definition that a schema refers to, if it asks nothing else.
     fn followed(&self, side: usize, schema: &'a Value) -> Option<&'a Value> {
         let name = referred(schema.as_object()?).filter(|_| assertions(schema).len() == 1)?;

@@ -15,7 +15,7 @@ pub(super) fn objections(old: &Value, new: &Value) -> Option<Vec<Objection>> {
     let new = comparable(new)?;
     let mut objections = Vec::new();
     if let Some(loss) = lost(&old, &new) {
-        let mut gains = Gains { old: &old, new: new.clone(), seen: HashSet::new(), paths: Vec::new() };
+        let mut gains = GainedProperties { old: &old, new: new.clone(), seen: HashSet::new(), paths: Vec::new() };
         gains.remove("", &old, String::new());
         let loss = if gains.paths.is_empty() { Some(loss) } else { lost(&old, &gains.new) };
         if let Some(loss) = loss {
@@ -62,7 +62,7 @@ fn comparable(schema: &Value) -> Option<Value> {
 }
 
 /// Finds the optional properties that an open object has gained, and takes them out of the new schema.
-struct Gains<'a> {
+struct GainedProperties<'a> {
     old: &'a Value,
     new: Value,
     /// Pointers into the new schema.
@@ -70,7 +70,7 @@ struct Gains<'a> {
     paths: Vec<String>,
 }
 
-impl<'a> Gains<'a> {
+impl<'a> GainedProperties<'a> {
     fn remove(&mut self, path: &str, old: &'a Value, pointer: String) {
         let (Some(old), Some(Value::Object(new))) = (old.as_object(), self.new.pointer(&pointer)) else { return };
         let definition = referred(new).map(|name| format!("/$defs/{name}"));

@@ -11,7 +11,7 @@ use super::Objection;
 pub(super) fn objections(old: &[u8], new: &[u8]) -> Option<Vec<Objection>> {
     let old = DescriptorPool::decode(old).ok()?;
     let new = DescriptorPool::decode(new).ok()?;
-    let mut found = Found(Vec::new());
+    let mut found = Objections(Vec::new());
     // A file that is no longer imported has not lost its types. The last file is the contract's own.
     let own = old.files().last()?;
     let remains = |file: prost_reflect::FileDescriptor| file == own || new.get_file_by_name(file.name()).is_some();
@@ -36,10 +36,10 @@ pub(super) fn objections(old: &[u8], new: &[u8]) -> Option<Vec<Objection>> {
     Some(found.0)
 }
 
-struct Found(Vec<Objection>);
+struct Objections(Vec<Objection>);
 
 /// What is compared of a field or an extension.
-struct Member {
+struct ProtoField {
     number: u32,
     full_name: String,
     name: String,
@@ -81,8 +81,8 @@ impl Label {
     }
 }
 
-fn members(message: &MessageDescriptor) -> std::collections::BTreeMap<u32, Member> {
-    let fields = message.fields().map(|field: FieldDescriptor| Member {
+fn members(message: &MessageDescriptor) -> std::collections::BTreeMap<u32, ProtoField> {
+    let fields = message.fields().map(|field: FieldDescriptor| ProtoField {
         number: field.number(),
         full_name: field.full_name().into(),
         name: field.name().into(),
@@ -92,7 +92,7 @@ fn members(message: &MessageDescriptor) -> std::collections::BTreeMap<u32, Membe
         label: Label::of(field.cardinality(), field.is_map(), field.supports_presence()),
         oneof: field.containing_oneof().filter(|oneof| !oneof.is_synthetic()).map(|oneof| oneof.name().into()),
     });
-    let extensions = message.extensions().map(|field| Member {
+    let extensions = message.extensions().map(|field| ProtoField {
         number: field.number(),
         full_name: field.full_name().into(),
         name: field.full_name().into(),
@@ -136,7 +136,7 @@ fn uncovered(old: Vec<RangeInclusive<i64>>, mut new: Vec<RangeInclusive<i64>>) -
     })
 }
 
-impl Found {
+impl Objections {
     fn add(&mut self, subject: &str, kind: ChangeKind, effect: Effect, reason: impl Into<String>) {
         self.0.push(Objection::new(subject, kind, effect, reason));
     }
@@ -192,7 +192,7 @@ impl Found {
         self.reserved(new.full_name(), uncovered(ranges(old), ranges(new)), names);
     }
 
-    fn member(&mut self, old: &Member, new: &Member) {
+    fn member(&mut self, old: &ProtoField, new: &ProtoField) {
         let mut changed = |kind, effect, what: &str, before: &str, after: &str| {
             if before != after {
                 let reason = format!("the {what} of field {} changed from {before} to {after}", new.number);

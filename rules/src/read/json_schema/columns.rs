@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
 
-use super::flatten::{Flat, PLACE, STRICT_INTEGER, with_definitions};
+use super::flatten::{FlatSchema, PLACE, STRICT_INTEGER, with_definitions};
 use super::keywords::{OF_ANY_TYPE, OF_TYPE, asserts, referred, visit_all};
-use super::scalars::{self, Parts};
+use super::scalars::{self, AllOf};
 use crate::read::budget::Budget;
 use crate::{Contract, Field, FieldType, NullMeans, Place, UnknownFields};
 
@@ -18,8 +18,8 @@ const DRAFT_4_INTEGER: &str = "urn:stipule:draft-04-integer";
 /// The schema allows no object, and so no message.
 pub(super) struct NoObject;
 
-struct Split<'a> {
-    flat: &'a Flat,
+struct FieldExtractor<'a> {
+    flat: &'a FlatSchema,
     /// The definitions being copied on the way here, which a recursive schema would copy for ever.
     open: Vec<String>,
     inlined_bytes: usize,
@@ -27,8 +27,8 @@ struct Split<'a> {
 }
 
 /// Gives the contract its fields, and returns the schema of what they do not check.
-pub(super) fn split(flat: &Flat, contract: &mut Contract) -> Result<Option<Value>, NoObject> {
-    let mut split = Split { flat, open: Vec::new(), inlined_bytes: 0, budget: Budget::default() };
+pub(super) fn split(flat: &FlatSchema, contract: &mut Contract) -> Result<Option<Value>, NoObject> {
+    let mut split = FieldExtractor { flat, open: Vec::new(), inlined_bytes: 0, budget: Budget::default() };
     let mut parts = split.parts(flat.root.clone());
     if !parts.take_types().contains(&"object") {
         return Err(NoObject);
@@ -56,9 +56,9 @@ fn inherit(fields: &mut [Field], setting: UnknownFields) {
     }
 }
 
-impl Split<'_> {
+impl FieldExtractor<'_> {
     /// The schemas that all apply to one value, through `$ref` and `allOf`. The first holds the others.
-    fn parts(&mut self, schema: Value) -> Parts {
+    fn parts(&mut self, schema: Value) -> AllOf {
         let mut parts = Vec::new();
         let mut pending = vec![schema];
         while let Some(schema) = pending.pop() {
@@ -77,7 +77,7 @@ impl Split<'_> {
             }
             // `unevaluated*` sees what the schemas under it have evaluated, so only the first part may have it.
             let looks_down = part.keys().any(|key| key.starts_with("unevaluated"));
-            let is_alone = pending.is_empty() && !Parts::any_asserts(&parts);
+            let is_alone = pending.is_empty() && !AllOf::any_asserts(&parts);
             if looks_down && !is_alone {
                 if !members.is_empty() {
                     part.insert("allOf".into(), members.into());
@@ -88,7 +88,7 @@ impl Split<'_> {
                 pending.extend(members.into_iter().rev());
             }
         }
-        Parts(parts)
+        AllOf(parts)
     }
 
     fn inline(&mut self, part: &Map<String, Value>) -> Option<Value> {
@@ -103,7 +103,7 @@ impl Split<'_> {
     }
 
     /// A field that takes any value, with what the schemas say about it.
-    fn annotated(&self, parts: &Parts) -> Field {
+    fn annotated(&self, parts: &AllOf) -> Field {
         let text = |key| parts.all(key).find_map(Value::as_str).map(str::to_owned);
         let place = parts.all(PLACE).find_map(|index| self.flat.places.get(usize::try_from(index.as_u64()?).ok()?));
         let facts = parts.0.iter().rev().flatten().filter(|(key, _)| key.starts_with("x-"));
@@ -127,7 +127,7 @@ impl Split<'_> {
     }
 
     /// Gives the field a type if the schemas allow just one, with or without null.
-    fn typed(&mut self, mut parts: Parts, field: &mut Field, depth: usize) -> Option<Value> {
+    fn typed(&mut self, mut parts: AllOf, field: &mut Field, depth: usize) -> Option<Value> {
         if let Some((keyword, branch)) = parts.nullable_branch() {
             let (inner, rest) = self.field(branch, depth + 1);
             // Under `oneOf`, a null that both branches take is invalid.
@@ -175,7 +175,7 @@ impl Split<'_> {
         field
     }
 
-    fn array(&mut self, parts: &mut Parts, field: &mut Field, depth: usize) {
+    fn array(&mut self, parts: &mut AllOf, field: &mut Field, depth: usize) {
         let slots = parts.0.iter_mut().filter(|part| !part.contains_key("prefixItems"));
         let item = self.child(slots.filter_map(|part| part.get_mut("items")).collect(), &field.place, depth);
         parts.take_lengths("Items", field);
@@ -189,7 +189,7 @@ impl Split<'_> {
         field.kind = FieldType::Array(Box::new(item));
     }
 
-    fn object_or_map(&mut self, parts: &mut Parts, field: &mut Field, depth: usize) {
+    fn object_or_map(&mut self, parts: &mut AllOf, field: &mut Field, depth: usize) {
         if !names_of(parts).is_empty() {
             let (fields, unknown) = self.object(parts, depth);
             field.kind = FieldType::Object { fields, unknown_fields: Some(unknown) };
@@ -202,7 +202,7 @@ impl Split<'_> {
         parts.take_lengths("Properties", field);
     }
 
-    fn object(&mut self, parts: &mut Parts, depth: usize) -> (Vec<Field>, UnknownFields) {
+    fn object(&mut self, parts: &mut AllOf, depth: usize) -> (Vec<Field>, UnknownFields) {
         let names = names_of(parts);
         let mut required = HashSet::new();
         for list in parts.0.iter_mut().filter_map(|part| part.get_mut("required")?.as_array_mut()) {
@@ -226,7 +226,7 @@ pub(super) fn can_be_column(name: &str) -> bool {
 }
 
 /// The declared and the required properties, in order.
-fn names_of(parts: &Parts) -> Vec<String> {
+fn names_of(parts: &AllOf) -> Vec<String> {
     let declared = parts.all("properties").filter_map(Value::as_object).flat_map(|map| map.keys().map(String::as_str));
     let required = parts.all("required").filter_map(Value::as_array).flatten().filter_map(Value::as_str);
     let mut seen = HashSet::new();
@@ -234,7 +234,7 @@ fn names_of(parts: &Parts) -> Vec<String> {
 }
 
 /// Takes out each keyword that forbids exactly the keys that are no fields.
-fn take_unknown(parts: &mut Parts, names: &[String]) -> UnknownFields {
+fn take_unknown(parts: &mut AllOf, names: &[String]) -> UnknownFields {
     let declares_all = |parts: &[Map<String, Value>]| {
         let declared = parts.iter().filter_map(|part| part.get("properties")?.as_object()).flat_map(Map::keys);
         let declared: HashSet<_> = declared.collect();
@@ -263,10 +263,10 @@ fn take_unknown(parts: &mut Parts, names: &[String]) -> UnknownFields {
 }
 
 /// What the parts still ask of a value of the given type; `true` if nothing.
-fn rest_of(Parts(mut parts): Parts, name: &str) -> Value {
+fn rest_of(AllOf(mut parts): AllOf, name: &str) -> Value {
     let family = if name == "integer" { "number" } else { name };
     for (_, keywords) in OF_TYPE.iter().filter(|(of, _)| *of != family) {
-        for part in parts.iter_mut() {
+        for part in &mut parts {
             part.retain(|key, _| !keywords.contains(&key.as_str()));
         }
     }

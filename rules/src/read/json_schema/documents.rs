@@ -8,7 +8,7 @@ use referencing::{Draft, Registry, Retrieve, Uri, unescape_segment, uri};
 use serde_json::{Value, json};
 
 use super::keywords::{HOLD_LIST, HOLD_MAP, HOLD_ONE, asserts};
-use crate::read::{File, Node, Reading, quoted};
+use crate::read::{File, Loader, Node, quoted};
 use crate::{Mistake, Place};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -16,7 +16,7 @@ const MAX_DOCUMENTS: usize = 1_000;
 /// Stands for the folder of the contract, with room above it for `../`. A real path would end up in messages.
 const FOLDER: &str = "stipule:///_/_/_/_/_/_/_/_/_/_/_/_/_/_/_/_/";
 
-pub(super) struct Document {
+pub(super) struct SchemaDocument {
     pub uri: String,
     pub draft: Draft,
     pub schema: Value,
@@ -27,32 +27,32 @@ pub(super) struct Document {
 }
 
 /// The contract's own document comes first.
-pub(super) struct Documents(pub Vec<Document>);
+pub(super) struct SchemaDocuments(pub Vec<SchemaDocument>);
 
 /// Notes each document that is asked for, and answers with an empty one so that all are learnt in one pass.
 #[derive(Clone, Default)]
-struct Wanted(Arc<Mutex<BTreeSet<String>>>);
+struct RequestedUris(Arc<Mutex<BTreeSet<String>>>);
 
-impl Retrieve for Wanted {
+impl Retrieve for RequestedUris {
     fn retrieve(&self, uri: &Uri<String>) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
         self.0.lock().map_err(|error| error.to_string())?.insert(uri.as_str().to_owned());
         Ok(json!({}))
     }
 }
 
-impl Documents {
+impl SchemaDocuments {
     pub fn of(schema: &Value) -> Option<Self> {
         let draft = draft_of(schema, Draft::Draft202012);
         let uri = format!("{FOLDER}schema");
         (draft != Draft::Unknown)
-            .then(|| Self(vec![Document { uri, draft, schema: schema.clone(), node: None, name: String::new() }]))
+            .then(|| Self(vec![SchemaDocument { uri, draft, schema: schema.clone(), node: None, name: String::new() }]))
     }
 
-    pub fn load(root: &Node, file: &File, reading: &mut Reading<'_>) -> Option<Self> {
+    pub fn load(root: &Node, file: &File, loader: &mut Loader<'_>) -> Option<Self> {
         let name = file.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let uri = format!("{FOLDER}{}", utf8_percent_encode(&name, ESCAPED));
         let mut documents = Self(Vec::new());
-        if !documents.add(uri, name, root.clone(), file, reading) {
+        if !documents.add(uri, name, root.clone(), file, loader) {
             return None;
         }
         let mut sought = HashSet::new();
@@ -63,13 +63,13 @@ impl Documents {
             }
             if sought.len() > MAX_DOCUMENTS {
                 let message = format!("this schema refers to more than {MAX_DOCUMENTS} files");
-                reading.error(&root.place, message, "bundle them into fewer");
+                loader.error(&root.place, message, "bundle them into fewer");
                 return None;
             }
             for uri in wanted {
-                if let Some((name, found)) = documents.find(&uri, file, reading) {
-                    let node = reading.tree(&found)?;
-                    if !documents.add(uri, name, node, file, reading) {
+                if let Some((name, found)) = documents.find(&uri, file, loader) {
+                    let node = loader.tree(&found)?;
+                    if !documents.add(uri, name, node, file, loader) {
                         return None;
                     }
                 }
@@ -84,7 +84,7 @@ impl Documents {
 
     /// All documents by their URIs, and the URIs that are referred to and lead nowhere.
     pub fn registry(&self) -> (Result<Registry<'_>, referencing::Error>, BTreeSet<String>) {
-        let wanted = Wanted::default();
+        let wanted = RequestedUris::default();
         let resources = self.0.iter().map(|one| (one.uri.as_str(), one.draft.create_resource_ref(&one.schema)));
         let builder = Registry::new().retriever(wanted.clone()).draft(self.0[0].draft).extend(resources);
         let registry = builder.and_then(referencing::RegistryBuilder::prepare);
@@ -92,28 +92,28 @@ impl Documents {
     }
 
     /// Gives whether the document is valid under its draft.
-    fn add(&mut self, uri: String, name: String, node: Node, file: &File, reading: &mut Reading<'_>) -> bool {
+    fn add(&mut self, uri: String, name: String, node: Node, file: &File, loader: &mut Loader<'_>) -> bool {
         let mut schema = node.to_json();
         if Draft::default().detect(&schema) == Draft::Unknown {
-            self.follow_dialect(&mut schema, node.place_of("$schema"), file, reading);
+            self.follow_dialect(&mut schema, node.place_of("$schema"), file, loader);
         }
         let draft = draft_of(&schema, self.0.first().map_or(Draft::Draft202012, |root| root.draft));
         let mistakes = mistakes_in(&schema, draft, &node);
         let valid = mistakes.is_empty();
-        reading.mistakes.extend(mistakes);
-        self.0.push(Document { uri, draft, schema, node: Some(node), name });
+        loader.mistakes.extend(mistakes);
+        self.0.push(SchemaDocument { uri, draft, schema, node: Some(node), name });
         valid
     }
 
     /// Puts the draft that a custom meta-schema builds on in its place, and removes the keywords that it turns off.
-    fn follow_dialect(&self, schema: &mut Value, place: &Place, file: &File, reading: &mut Reading<'_>) {
+    fn follow_dialect(&self, schema: &mut Value, place: &Place, file: &File, loader: &mut Loader<'_>) {
         let Some(Value::String(dialect)) = schema.as_object_mut().and_then(|keys| keys.shift_remove("$schema")) else {
             return;
         };
-        let found = self.find(dialect.trim_end_matches('#'), file, reading).and_then(|(_, found)| reading.tree(&found));
+        let found = self.find(dialect.trim_end_matches('#'), file, loader).and_then(|(_, found)| loader.tree(&found));
         let Some(meta) = found.map(|node| node.to_json()) else {
             let message = format!("{} is no known draft, so the draft is told from the keywords", quoted(&dialect));
-            return reading.warn(place, message, "name one of drafts 4, 6, 7, 2019-09 and 2020-12");
+            return loader.warn(place, message, "name one of drafts 4, 6, 7, 2019-09 and 2020-12");
         };
         if Draft::Unknown.detect(&meta) != Draft::Unknown {
             schema["$schema"] = meta["$schema"].clone();
@@ -132,7 +132,7 @@ impl Documents {
     }
 
     /// Looks for a URI where it would lie if the files were laid out as their URIs are.
-    fn find(&self, wanted: &str, file: &File, reading: &mut Reading<'_>) -> Option<(String, File)> {
+    fn find(&self, wanted: &str, file: &File, loader: &mut Loader<'_>) -> Option<(String, File)> {
         let mut names = Vec::new();
         for document in &self.0 {
             let id = document.draft.create_resource_ref(&document.schema).id().map(str::to_owned);
@@ -151,7 +151,7 @@ impl Documents {
         let mut tried = HashSet::new();
         let spellings = names.iter().flat_map(|name| ["", ".json", ".yaml"].map(|ending| format!("{name}{ending}")));
         let mut spellings = spellings.filter(|name| tried.insert(name.clone()));
-        spellings.find_map(|name| reading.include(file, &name, &file.whole()).ok().map(|found| (name, found)))
+        spellings.find_map(|name| loader.include(file, &name, &file.whole()).ok().map(|found| (name, found)))
     }
 }
 

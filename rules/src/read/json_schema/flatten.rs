@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use referencing::{Draft, Resolved, Resolver, uri};
 use serde_json::{Map, Value, json};
 
-use super::documents::Documents;
+use super::documents::SchemaDocuments;
 use super::keywords::{
     ANNOTATIONS, COLUMN_FORMATS, DEFINITIONS, DRAFT_2020_12, HOLD_LIST, HOLD_MAP, HOLD_ONE, OTHER_FORMATS, asserting,
     asserts, visit_all,
@@ -36,13 +36,13 @@ const INERT: [&str; 12] = [
     "version",
 ];
 
-pub(super) struct Flat {
+pub(super) struct FlatSchema {
     pub root: Value,
     pub definitions: Map<String, Value>,
     pub places: Vec<Place>,
 }
 
-impl Flat {
+impl FlatSchema {
     pub fn into_schema(self) -> Value {
         let mut schema = with_definitions(self.root, self.definitions);
         visit_all(&mut schema, &mut |keywords| keywords.retain(|key, _| key != PLACE && key != STRICT_INTEGER));
@@ -69,13 +69,13 @@ pub(super) fn with_definitions(root: Value, definitions: Map<String, Value>) -> 
 type Bindings = BTreeMap<String, String>;
 
 #[derive(Clone)]
-struct Scope<'r> {
+struct ReferenceScope<'r> {
     resolver: Resolver<'r>,
     draft: Draft,
     bindings: Bindings,
 }
 
-struct Flattening<'r> {
+struct SchemaFlattener<'r> {
     /// The node of each object of the documents, by its address.
     nodes: HashMap<*const Value, &'r Node>,
     absent: BTreeSet<String>,
@@ -83,19 +83,19 @@ struct Flattening<'r> {
     /// A schema is defined once for each way in which its dynamic references can resolve.
     names: HashMap<(*const Value, Bindings), String>,
     taken: HashSet<String>,
-    pending: Vec<(String, &'r Value, Scope<'r>)>,
+    pending: Vec<(String, &'r Value, ReferenceScope<'r>)>,
     places: Vec<Place>,
     mistakes: Vec<Mistake>,
 }
 
-pub(super) fn flatten(documents: &Documents, mistakes: &mut Vec<Mistake>) -> Option<Flat> {
+pub(super) fn flatten(documents: &SchemaDocuments, mistakes: &mut Vec<Mistake>) -> Option<FlatSchema> {
     let first = &documents.0[0];
     let whole = first.node.as_ref().map(|node| node.place.clone()).unwrap_or_default();
     let mut fail = |error: &referencing::Error| mistakes.push(Mistake::error(&whole, error.to_string()));
     let (registry, absent) = documents.registry();
     let registry = registry.inspect_err(&mut fail).ok()?;
     let root = uri::from_str(&first.uri).and_then(|uri| registry.resolver(uri).lookup("#")).inspect_err(fail).ok()?;
-    let mut flattening = Flattening {
+    let mut flattening = SchemaFlattener {
         nodes: HashMap::new(),
         absent,
         // The meta-schemas of the drafts use these two.
@@ -121,10 +121,10 @@ pub(super) fn flatten(documents: &Documents, mistakes: &mut Vec<Mistake>) -> Opt
     }
     let sound = flattening.mistakes.iter().all(|mistake| mistake.level != crate::Level::Error);
     mistakes.append(&mut flattening.mistakes);
-    sound.then_some(Flat { root, definitions, places: flattening.places })
+    sound.then_some(FlatSchema { root, definitions, places: flattening.places })
 }
 
-impl<'r> Flattening<'r> {
+impl<'r> SchemaFlattener<'r> {
     fn survey(&mut self, value: &'r Value, node: Option<&'r Node>) {
         match value {
             Value::Object(members) => {
@@ -135,7 +135,7 @@ impl<'r> Flattening<'r> {
                     self.dynamic_anchors.insert(anchor.to_owned());
                 }
                 let children: HashMap<_, _> = node.iter().flat_map(|n| n.entries()).map(|(k, _, v)| (k, v)).collect();
-                for (key, child) in members.iter() {
+                for (key, child) in members {
                     self.survey(child, children.get(key.as_str()).copied());
                 }
             }
@@ -159,22 +159,22 @@ impl<'r> Flattening<'r> {
         }
     }
 
-    fn enter(&self, target: Resolved<'r>, outer: &Bindings) -> (&'r Value, Scope<'r>) {
+    fn enter(&self, target: Resolved<'r>, outer: &Bindings) -> (&'r Value, ReferenceScope<'r>) {
         let (schema, resolver, draft) = target.into_inner();
         (schema, self.scope(resolver, draft.detect(schema), outer))
     }
 
-    fn scope(&self, resolver: Resolver<'r>, draft: Draft, outer: &Bindings) -> Scope<'r> {
+    fn scope(&self, resolver: Resolver<'r>, draft: Draft, outer: &Bindings) -> ReferenceScope<'r> {
         let mut bindings = outer.clone();
         for name in self.dynamic_anchors.iter().filter(|name| !outer.contains_key(*name)) {
             if resolver.lookup(&format!("#{name}")).is_ok_and(|found| declares(found.contents(), name)) {
                 bindings.insert(name.clone(), resolver.base_uri().as_str().to_owned());
             }
         }
-        Scope { resolver, draft, bindings }
+        ReferenceScope { resolver, draft, bindings }
     }
 
-    fn child(&mut self, schema: &'r Value, scope: &Scope<'r>) -> Value {
+    fn child(&mut self, schema: &'r Value, scope: &ReferenceScope<'r>) -> Value {
         let resource = scope.draft.detect(schema).create_resource_ref(schema);
         match resource.id().and_then(|_| scope.resolver.in_subresource(resource).ok()) {
             Some(resolver) => self.schema(schema, &self.scope(resolver, resource.draft(), &scope.bindings)),
@@ -182,7 +182,7 @@ impl<'r> Flattening<'r> {
         }
     }
 
-    fn schema(&mut self, schema: &'r Value, scope: &Scope<'r>) -> Value {
+    fn schema(&mut self, schema: &'r Value, scope: &ReferenceScope<'r>) -> Value {
         let Value::Object(keywords) = schema else { return Value::Bool(schema != false) };
         let mut flat = Map::new();
         if let Some(node) = self.nodes.get(&std::ptr::from_ref(schema)) {
@@ -217,7 +217,7 @@ impl<'r> Flattening<'r> {
         self.warn(schema, key, format!("{} is no keyword of this draft, so it checks nothing", quoted(key)), hint);
     }
 
-    fn keyword(&mut self, schema: &'r Value, key: &str, scope: &Scope<'r>, flat: &mut Map<String, Value>) {
+    fn keyword(&mut self, schema: &'r Value, key: &str, scope: &ReferenceScope<'r>, flat: &mut Map<String, Value>) {
         let value = &schema[key];
         self.check_text(schema, key);
         let (key, value) = match (key, value) {
@@ -284,7 +284,7 @@ impl<'r> Flattening<'r> {
     }
 
     /// The name of the definition that a reference leads to.
-    fn refer(&mut self, schema: &Value, key: &str, reference: &str, scope: &Scope<'r>) -> Option<String> {
+    fn refer(&mut self, schema: &Value, key: &str, reference: &str, scope: &ReferenceScope<'r>) -> Option<String> {
         let (document, anchor) = reference.split_once('#').unwrap_or((reference, ""));
         let uri = scope.resolver.resolve_uri(&scope.resolver.base_uri().borrow(), document);
         let is_absent = uri.is_ok_and(|uri| self.absent.contains(uri.as_str()));

@@ -100,7 +100,7 @@ pub(crate) fn visit_all(schema: &mut Value, visit: &mut impl FnMut(&mut Map<Stri
     for (keyword, value) in keywords.iter_mut() {
         match value {
             Value::Array(list) if HOLD_LIST.contains(&keyword.as_str()) => {
-                for child in list.iter_mut() {
+                for child in list {
                     visit_all(child, visit);
                 }
             }

@@ -15,8 +15,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use self::documents::Documents;
-use super::{File, Node, Reading};
+use self::documents::SchemaDocuments;
+use super::{File, Loader, Node};
 use crate::{Contract, Origin, Rule, RuleKind};
 
 /// The name of the rule that holds whatever has no column form.
@@ -34,7 +34,7 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
             .any(|key| root.has(key))
 }
 
-pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
+pub(super) fn read(root: &Node, file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
     let is_name =
         |title: &&str| (1..=100).contains(&title.trim().len()) && !title.contains(Contract::is_barred_from_name);
     let mut contract = Contract {
@@ -43,10 +43,10 @@ pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<C
         place: root.place.clone(),
         ..Contract::default()
     };
-    let start = reading.mistakes.len();
-    let Some(documents) = Documents::load(root, file, reading) else { return vec![contract] };
-    let flat = flatten::flatten(&documents, &mut reading.mistakes);
-    let Some(flat) = flat.filter(|_| !reading.failed_since(start)) else { return vec![contract] };
+    let start = loader.mistakes.len();
+    let Some(documents) = SchemaDocuments::load(root, file, loader) else { return vec![contract] };
+    let flat = flatten::flatten(&documents, &mut loader.mistakes);
+    let Some(flat) = flat.filter(|_| !loader.failed_since(start)) else { return vec![contract] };
     match columns::split(&flat, &mut contract) {
         Ok(None) => {}
         Ok(Some(schema)) => contract.rules.push(Rule {
@@ -55,12 +55,12 @@ pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<C
         }),
         Err(columns::NoObject) => {
             let hint = "a message is a JSON object: describe one, with this as one of its `properties`";
-            reading.error(root.place_of("type"), "no object is valid under this schema", hint);
+            loader.error(root.place_of("type"), "no object is valid under this schema", hint);
         }
     }
     if !pii::mark(&flat, &file.pii_paths, &mut contract) {
         let message = "the tag `PII` is only on keys that are no fields, so nothing is masked";
-        reading.warn(&root.place, message, "tag a property that the schema's own `properties` name");
+        loader.warn(&root.place, message, "tag a property that the schema's own `properties` name");
     }
     // A registry knows a schema by its text, so one that stands alone is kept as it was written.
     let origin = documents.lone().cloned().unwrap_or_else(|| flat.into_schema());
@@ -70,5 +70,5 @@ pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<C
 
 /// A self-contained schema of any draft as one of draft 2020-12, whose references all lead to its own `$defs`.
 pub(crate) fn flattened(schema: &Value) -> Option<Value> {
-    flatten::flatten(&Documents::of(schema)?, &mut Vec::new()).map(flatten::Flat::into_schema)
+    flatten::flatten(&SchemaDocuments::of(schema)?, &mut Vec::new()).map(flatten::FlatSchema::into_schema)
 }

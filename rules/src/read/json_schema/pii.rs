@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::{Map, Value};
 
 use super::columns::can_be_column;
-use super::flatten::Flat;
+use super::flatten::FlatSchema;
 use super::keywords::referred;
 use crate::read::pii_tags::{PiiPaths, is_pii_tag};
 use crate::{Contract, Field, FieldType, NullMeans, UnknownFields};
@@ -22,12 +22,12 @@ const MAX_STEPS: usize = 2_000_000;
 type Schema = Map<String, Value>;
 
 /// Says whether every tag could be given to a field.
-pub(super) fn mark(flat: &Flat, paths: &PiiPaths, contract: &mut Contract) -> bool {
+pub(super) fn mark(flat: &FlatSchema, paths: &PiiPaths, contract: &mut Contract) -> bool {
     let has_tags = |schema: &Value| schema.to_string().contains(TAGS);
     if paths.is_empty() && !has_tags(&flat.root) && !flat.definitions.values().any(has_tags) {
         return true;
     }
-    let mut marker = Marker { flat, paths, steps: 0 };
+    let mut marker = PiiMarker { flat, paths, steps: 0 };
     let schemas = marker.applying(vec![&flat.root], &mut HashSet::new());
     let is_closed = contract.unknown_fields == UnknownFields::Forbid;
     let is_complete = marker.members(&schemas, "$", is_closed, &mut contract.fields);
@@ -62,13 +62,13 @@ fn properties<'a>(schemas: &[&'a Schema]) -> Vec<(&'a String, &'a Value)> {
     schemas.iter().filter_map(|schema| schema.get("properties")?.as_object()).flatten().collect()
 }
 
-struct Marker<'a> {
-    flat: &'a Flat,
+struct PiiMarker<'a> {
+    flat: &'a FlatSchema,
     paths: &'a PiiPaths,
     steps: usize,
 }
 
-impl<'a> Marker<'a> {
+impl<'a> PiiMarker<'a> {
     /// These schemas and all that may apply to the same value, but for the definitions that have been `seen`.
     fn applying(&mut self, mut pending: Vec<&'a Value>, seen: &mut HashSet<&'a str>) -> Vec<&'a Schema> {
         let mut schemas = Vec::new();

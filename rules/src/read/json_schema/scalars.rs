@@ -14,9 +14,9 @@ const TYPES: [&str; 7] = ["string", "integer", "number", "boolean", "object", "a
 const MAX_DIGITS: u8 = 38;
 
 /// Schemas that must all hold. There is at least one.
-pub(super) struct Parts(pub Vec<Map<String, Value>>);
+pub(super) struct AllOf(pub Vec<Map<String, Value>>);
 
-impl Parts {
+impl AllOf {
     pub fn any_asserts(parts: &[Map<String, Value>]) -> bool {
         parts.iter().flat_map(Map::keys).any(|key| asserts(key))
     }
@@ -140,7 +140,7 @@ fn type_of(value: &Value) -> &'static str {
 }
 
 /// Gives the field the scalar type of this name, and the constraints that the column checks exactly.
-pub(super) fn lift(name: &str, parts: &mut Parts, field: &mut Field) {
+pub(super) fn lift(name: &str, parts: &mut AllOf, field: &mut Field) {
     match name {
         "string" => {
             let text = |value: &Value| value.as_str().map(str::to_owned);
@@ -166,7 +166,7 @@ pub(super) fn lift(name: &str, parts: &mut Parts, field: &mut Field) {
 }
 
 /// JSON Schema's integers have no limit, so the column is a `bigint` only if the schema keeps them within one.
-fn lift_integer(parts: &mut Parts, field: &mut Field) {
+fn lift_integer(parts: &mut AllOf, field: &mut Field) {
     let whole = |value: &Value| {
         let number = scaled(value.as_number()?.as_str(), 0)?;
         (number.exact && number.units.unsigned_abs() < 10_u128.pow(MAX_DIGITS.into())).then_some(number.units)

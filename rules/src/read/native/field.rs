@@ -6,11 +6,11 @@ use strum::IntoEnumIterator;
 
 use super::{facts, set, set_some};
 use crate::model::path::field_mut;
-use crate::read::constraint::{self, End, Fit, REFERENCE_GRACE, UNIQUE_WITHIN};
+use crate::read::constraint::{self, End, REFERENCE_GRACE, TypeClass, UNIQUE_WITHIN};
 use crate::read::expect::{choices, one_or_many};
 use crate::read::types::parse_type;
 use crate::read::validate::distinct;
-use crate::read::{Node, Reading, quoted};
+use crate::read::{Loader, Node, quoted};
 use crate::{Encoding, Field, FieldType, Reference};
 
 /// The name comes first, since the items of an array take all but it.
@@ -48,93 +48,93 @@ const RANGE_KEYS: &[&str] = &["min", "max", "exclusive_min", "exclusive_max"];
 const UNIQUE_KEYS: &[&str] = &["within"];
 const REFERENCE_KEYS: &[&str] = &["field", "grace"];
 
-pub(super) fn read_all(list: Option<&Node>, reading: &mut Reading<'_>) -> Vec<Field> {
-    let fields: Vec<_> = reading.list(list).iter().filter_map(|node| read(node, reading)).collect();
-    distinct(fields.iter().map(|field| (&*field.name, &field.place)), "field", &mut reading.mistakes);
+pub(super) fn read_all(list: Option<&Node>, loader: &mut Loader<'_>) -> Vec<Field> {
+    let fields: Vec<_> = loader.list(list).iter().filter_map(|node| read(node, loader)).collect();
+    distinct(fields.iter().map(|field| (&*field.name, &field.place)), "field", &mut loader.mistakes);
     fields
 }
 
-fn read(node: &Node, reading: &mut Reading<'_>) -> Option<Field> {
-    reading.map(node, "a field", KEYS)?;
-    let name = name_of(node, reading);
-    let field = typed(node, reading);
+fn read(node: &Node, loader: &mut Loader<'_>) -> Option<Field> {
+    loader.map(node, "a field", KEYS)?;
+    let name = name_of(node, loader);
+    let field = typed(node, loader);
     Some(Field { name: name?, ..field })
 }
 
 /// A message may have any key, `null` too.
-fn name_of(node: &Node, reading: &mut Reading<'_>) -> Option<String> {
+fn name_of(node: &Node, loader: &mut Loader<'_>) -> Option<String> {
     let typed = node.entry("name").filter(|name| name.text() != Some(""));
-    let name = typed.or_else(|| reading.needed(node, "this field", "name"));
-    reading.text(name)
+    let name = typed.or_else(|| loader.needed(node, "this field", "name"));
+    loader.text(name)
 }
 
-fn typed(node: &Node, reading: &mut Reading<'_>) -> Field {
+fn typed(node: &Node, loader: &mut Loader<'_>) -> Field {
     let mut field = Field { place: node.place.clone(), ..Field::default() };
-    if reading.needed(node, "this field", "type").is_some() {
-        refine(&mut field, node, reading);
+    if loader.needed(node, "this field", "type").is_some() {
+        refine(&mut field, node, loader);
     }
     field
 }
 
 /// Adds constraints to fields that a schema has declared, each named by its path, or declares more.
-pub(super) fn refine_all(fields: &mut Vec<Field>, list: Option<&Node>, reading: &mut Reading<'_>) {
+pub(super) fn refine_all(fields: &mut Vec<Field>, list: Option<&Node>, loader: &mut Loader<'_>) {
     let mut named = Vec::new();
     let mut index: HashMap<_, _> = fields.iter().enumerate().map(|(at, field)| (field.name.clone(), at)).collect();
-    for node in reading.list(list) {
-        let Some(path) = reading.map(node, "a field", KEYS).and_then(|node| name_of(node, reading)) else { continue };
+    for node in loader.list(list) {
+        let Some(path) = loader.map(node, "a field", KEYS).and_then(|node| name_of(node, loader)) else { continue };
         let found = match index.get(&path) {
             Some(at) => Some(&mut fields[*at]),
             None if path.contains(['.', '[']) => field_mut(fields, &path),
             None => None,
         };
         if let Some(field) = found {
-            refine(field, node, reading);
+            refine(field, node, loader);
         } else if node.has("type") {
             index.insert(path.clone(), fields.len());
-            fields.push(Field { name: path.clone(), ..typed(node, reading) });
+            fields.push(Field { name: path.clone(), ..typed(node, loader) });
         } else {
             let known = choices(&path, fields.iter().map(|field| field.name.as_str()));
-            reading.error(node.place_of("name"), format!("the schema has no field {}", quoted(&path)), known);
+            loader.error(node.place_of("name"), format!("the schema has no field {}", quoted(&path)), known);
         }
         named.push((path, &node.place));
     }
-    distinct(named.iter().map(|(path, place)| (path.as_str(), *place)), "field", &mut reading.mistakes);
+    distinct(named.iter().map(|(path, place)| (path.as_str(), *place)), "field", &mut loader.mistakes);
 }
 
 /// Adds the native keys that a field in another format carries.
-pub(in crate::read) fn extend_field(field: &mut Field, keys: &Node, reading: &mut Reading<'_>) {
-    if reading.map(keys, "the keys for stipule", &KEYS[1..]).is_some() {
-        refine(field, keys, reading);
+pub(in crate::read) fn extend_field(field: &mut Field, keys: &Node, loader: &mut Loader<'_>) {
+    if loader.map(keys, "the keys for stipule", &KEYS[1..]).is_some() {
+        refine(field, keys, loader);
     }
 }
 
 /// Applies each key that is given.
-fn refine(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
+fn refine(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
     if let Some(kind) = node.get("type")
-        && !retype(field, kind, reading)
+        && !retype(field, kind, loader)
     {
         // Each constraint would be blamed for the same mistake.
         return;
     }
-    parts(field, node, reading);
-    presence(field, node, reading);
-    representation(field, node, reading);
-    values(field, node, reading);
-    range(field, node, reading);
-    length(field, node, reading);
-    across_messages(field, node, reading);
-    reading.report(constraint::check_ends(field, node.place_of(if node.has("range") { "range" } else { "length" })));
-    set(&mut field.pii, reading.flag(node.get("pii")));
-    set_some(&mut field.description, reading.text(node.get("description")));
-    set_some(&mut field.unit, reading.text(node.get("unit")));
-    set_some(&mut field.deprecation_started_at, reading.date(node.get("deprecation_started_at")));
+    parts(field, node, loader);
+    presence(field, node, loader);
+    representation(field, node, loader);
+    values(field, node, loader);
+    range(field, node, loader);
+    length(field, node, loader);
+    across_messages(field, node, loader);
+    loader.report(constraint::check_ends(field, node.place_of(if node.has("range") { "range" } else { "length" })));
+    set(&mut field.pii, loader.flag(node.get("pii")));
+    set_some(&mut field.description, loader.text(node.get("description")));
+    set_some(&mut field.unit, loader.text(node.get("unit")));
+    set_some(&mut field.deprecation_started_at, loader.date(node.get("deprecation_started_at")));
     field.facts.extend(facts(node));
 }
 
 /// Gives whether the node names a type.
-fn retype(field: &mut Field, node: &Node, reading: &mut Reading<'_>) -> bool {
-    let Some(text) = reading.text(node) else { return false };
-    let Some(typed) = reading.report(parse_type(&text, &node.place)) else { return false };
+fn retype(field: &mut Field, node: &Node, loader: &mut Loader<'_>) -> bool {
+    let Some(text) = loader.text(node) else { return false };
+    let Some(typed) = loader.report(parse_type(&text, &node.place)) else { return false };
     let says_no_more = matches!(text.to_lowercase().as_str(), "object" | "array" | "map");
     if field.kind == typed.kind || says_no_more && field.kind.to_string() == typed.kind.to_string() {
         set_some(&mut field.max_length, typed.max_length);
@@ -149,19 +149,19 @@ fn retype(field: &mut Field, node: &Node, reading: &mut Reading<'_>) -> bool {
 }
 
 /// The fields of an object, the items of an array or the values of a map.
-fn parts(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
+fn parts(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
     let own: &[&str] = match &mut field.kind {
         FieldType::Object { fields, unknown_fields } => {
             if fields.is_empty() {
-                *fields = read_all(node.get("fields"), reading);
+                *fields = read_all(node.get("fields"), loader);
             } else {
-                refine_all(fields, node.get("fields"), reading);
+                refine_all(fields, node.get("fields"), loader);
             }
-            set_some(unknown_fields, reading.variant(node.get("unknown_fields"), "a policy"));
+            set_some(unknown_fields, loader.variant(node.get("unknown_fields"), "a policy"));
             &["fields", "unknown_fields"]
         }
-        FieldType::Array(item) => part(item, node.get("items"), reading, &["items"]),
-        FieldType::Map(value) => part(value, node.get("values"), reading, &["values"]),
+        FieldType::Array(item) => part(item, node.get("items"), loader, &["items"]),
+        FieldType::Map(value) => part(value, node.get("values"), loader, &["values"]),
         _ => &[],
     };
     let hints = [
@@ -171,43 +171,43 @@ fn parts(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
         ("values", "it belongs to `type: map`; to list the allowed values, use `enum`"),
     ];
     for (key, hint) in hints.into_iter().filter(|(key, _)| node.has(key) && !own.contains(key)) {
-        reading.error(node.place_of(key), format!("`{key}` does not apply to the type `{}`", field.kind), hint);
+        loader.error(node.place_of(key), format!("`{key}` does not apply to the type `{}`", field.kind), hint);
     }
 }
 
-fn part<'k>(field: &mut Field, node: Option<&Node>, reading: &mut Reading<'_>, keys: &'k [&'k str]) -> &'k [&'k str] {
+fn part<'k>(field: &mut Field, node: Option<&Node>, loader: &mut Loader<'_>, keys: &'k [&'k str]) -> &'k [&'k str] {
     match node {
         Some(node) if node.text().is_some() => {
-            retype(field, node, reading);
+            retype(field, node, loader);
         }
-        Some(node) if reading.map(node, &format!("`{}`", keys[0]), &KEYS[1..]).is_some() => {
+        Some(node) if loader.map(node, &format!("`{}`", keys[0]), &KEYS[1..]).is_some() => {
             field.place = node.place.clone();
-            refine(field, node, reading);
+            refine(field, node, loader);
         }
         _ => {}
     }
     keys
 }
 
-fn presence(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
-    let nullable = reading.flag(node.get("nullable"));
-    let required = reading.flag(node.get("required"));
+fn presence(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
+    let nullable = loader.flag(node.get("nullable"));
+    let required = loader.flag(node.get("required"));
     if nullable.is_some() && nullable == required {
         let hint = "`required: true` is another way to say `nullable: false`; keep one";
-        reading.error(node.place_of("required"), "`required` contradicts `nullable`", hint);
+        loader.error(node.place_of("required"), "`required` contradicts `nullable`", hint);
     }
     set(&mut field.required, required.or(nullable.map(|nullable| !nullable)));
-    set(&mut field.null_means, reading.variant(node.get("null_means"), "a meaning of null"));
-    set_some(&mut field.max_null_rate, reading.share(node.get("max_null_rate")));
+    set(&mut field.null_means, loader.variant(node.get("null_means"), "a meaning of null"));
+    set_some(&mut field.max_null_rate, loader.share(node.get("max_null_rate")));
 }
 
-fn representation(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
+fn representation(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
     let named = Encoding::iter().filter(|encoding| !matches!(encoding, Encoding::Formatted(_)));
     let encodings: Vec<_> = named.map(|encoding| ((&encoding).into(), encoding)).collect();
-    if let Some(encoding) = reading.word(node.get("encoding"), "an encoding", &encodings) {
+    if let Some(encoding) = loader.word(node.get("encoding"), "an encoding", &encodings) {
         let (fits, hint) = match encoding {
             Encoding::Plain => (true, ""),
-            Encoding::String => (Fit::Number.holds(&field.kind), "`string` is for a number inside quotes"),
+            Encoding::String => (TypeClass::Number.holds(&field.kind), "`string` is for a number inside quotes"),
             Encoding::EpochDays => (field.kind == FieldType::Date, "`epoch_days` is for `type: date`"),
             _ => (
                 matches!(field.kind, FieldType::Timestamp | FieldType::Date | FieldType::Time),
@@ -215,114 +215,114 @@ fn representation(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
             ),
         };
         if !fits {
-            reading.error(
+            loader.error(
                 node.place_of("encoding"),
                 format!("this encoding does not apply to the type `{}`", field.kind),
                 hint,
             );
         } else if node.has("format") && field.kind != FieldType::String {
-            reading.error(node.place_of("encoding"), "`encoding` and `format` both say how it is written", "keep one");
+            loader.error(node.place_of("encoding"), "`encoding` and `format` both say how it is written", "keep one");
         }
         field.encoding = encoding;
     }
-    set_some(&mut field.timezone, reading.timezone(node.get("timezone")));
+    set_some(&mut field.timezone, loader.timezone(node.get("timezone")));
     if node.has("timezone") && field.kind != FieldType::Timestamp {
         let message = format!("`timezone` does not apply to the type `{}`", field.kind);
-        reading.error(node.place_of("timezone"), message, "it is the zone of a timestamp that has no offset");
+        loader.error(node.place_of("timezone"), message, "it is the zone of a timestamp that has no offset");
     }
-    if let Some(format) = reading.text(node.get("format")) {
-        reading.report(constraint::set_format(field, &format, node.place_of("format")));
+    if let Some(format) = loader.text(node.get("format")) {
+        loader.report(constraint::set_format(field, &format, node.place_of("format")));
     }
 }
 
-fn values(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
+fn values(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
     if let Some(list) = node.get("enum") {
-        let items = reading.list(list);
+        let items = loader.list(list);
         if list.is_list() {
-            reading.report(constraint::set_allowed(field, items, &list.place));
+            loader.report(constraint::set_allowed(field, items, &list.place));
         }
     }
     if let Some(list) = node.get("forbidden") {
         let forbidden = constraint::values(field, "forbidden", one_or_many(Some(list)), &list.place);
-        set(&mut field.forbidden, reading.report(forbidden));
+        set(&mut field.forbidden, loader.report(forbidden));
     }
     if let Some(step) = node.get("multiple_of") {
-        reading.report(constraint::set_multiple_of(field, step));
+        loader.report(constraint::set_multiple_of(field, step));
     }
     if let Some(pattern) = node.get("pattern") {
-        reading.report(constraint::set_pattern(field, pattern));
+        loader.report(constraint::set_pattern(field, pattern));
     }
-    if let Some(unique_items) = reading.flag(node.get("unique_items")) {
-        reading.report(Fit::Array.check(field, "unique_items", node.place_of("unique_items")));
+    if let Some(unique_items) = loader.flag(node.get("unique_items")) {
+        loader.report(TypeClass::Array.check(field, "unique_items", node.place_of("unique_items")));
         field.unique_items = unique_items;
     }
 }
 
-fn range(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
+fn range(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
     let Some(range) = node.get("range") else { return };
-    if reading.report(Fit::Ordered.check(field, "range", node.place_of("range"))).is_none() {
+    if loader.report(TypeClass::Ordered.check(field, "range", node.place_of("range"))).is_none() {
         return;
     }
-    let given = ends(range, "`range`", RANGE_KEYS, reading);
+    let given = ends(range, "`range`", RANGE_KEYS, loader);
     for (end, value) in [End::AtLeast, End::AtMost, End::Above, End::Below].into_iter().zip(given) {
         if let Some(value) = value {
-            reading.report(constraint::set_bound(field, end, value));
+            loader.report(constraint::set_bound(field, end, value));
         }
     }
 }
 
-fn length(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
+fn length(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
     let Some(length) = node.get("length") else { return };
-    reading.report(Fit::Sized.check(field, "length", node.place_of("length")));
+    loader.report(TypeClass::Sized.check(field, "length", node.place_of("length")));
     let given = match length.text() {
         Some(_) => vec![Some(length); 2],
-        None => ends(length, "`length`", &RANGE_KEYS[..2], reading),
+        None => ends(length, "`length`", &RANGE_KEYS[..2], loader),
     };
     for (end, value) in [&mut field.min_length, &mut field.max_length].into_iter().zip(given) {
-        set_some(end, reading.count(value));
+        set_some(end, loader.count(value));
     }
 }
 
 /// The value of each key, from a map of them or from `[min, max]`.
-fn ends<'n>(node: &'n Node, what: &str, keys: &[&str], reading: &mut Reading<'_>) -> Vec<Option<&'n Node>> {
+fn ends<'n>(node: &'n Node, what: &str, keys: &[&str], loader: &mut Loader<'_>) -> Vec<Option<&'n Node>> {
     if node.is_map() {
-        reading.map(node, what, keys);
+        loader.map(node, what, keys);
         return keys.iter().map(|key| node.get(key)).collect();
     }
     if node.items().len() != 2 {
         let hint = "write `[0, 1000]`, with no commas inside a number, and `null` for an end that is open";
-        reading.error(&node.place, format!("{what} takes two ends"), hint);
+        loader.error(&node.place, format!("{what} takes two ends"), hint);
         return Vec::new();
     }
     let is_open = |end: &Node| end.is_null() || matches!(end.text(), Some(".inf" | "-.inf" | "+.inf"));
     node.items().iter().map(|end| Some(end).filter(|end| !is_open(end))).collect()
 }
 
-fn across_messages(field: &mut Field, node: &Node, reading: &mut Reading<'_>) {
+fn across_messages(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
     match node.get("unique") {
         Some(unique) if unique.is_map() => {
-            reading.map(unique, "`unique`", UNIQUE_KEYS);
-            field.unique = Some(reading.period(unique.get("within")).unwrap_or(UNIQUE_WITHIN));
+            loader.map(unique, "`unique`", UNIQUE_KEYS);
+            field.unique = Some(loader.period(unique.get("within")).unwrap_or(UNIQUE_WITHIN));
         }
-        unique => set(&mut field.unique, reading.flag(unique).map(|unique| unique.then_some(UNIQUE_WITHIN))),
+        unique => set(&mut field.unique, loader.flag(unique).map(|unique| unique.then_some(UNIQUE_WITHIN))),
     }
     if let Some(given) = node.get("references") {
         let target = match given.is_map() {
-            true => reading
+            true => loader
                 .map(given, "`references`", REFERENCE_KEYS)
-                .and_then(|_| reading.needed(given, "`references`", "field")),
+                .and_then(|_| loader.needed(given, "`references`", "field")),
             false => Some(given),
         };
         let has_both = |text: &&str| text.trim_matches('.').contains('.');
-        let target = reading.scalar(target, "`CONTRACT.FIELD`", "write it as in `customers.customer_id`", |text| {
+        let target = loader.scalar(target, "`CONTRACT.FIELD`", "write it as in `customers.customer_id`", |text| {
             Some(text).filter(has_both).map(String::from)
         });
-        let grace = reading.duration(given.get("grace")).unwrap_or(REFERENCE_GRACE);
+        let grace = loader.duration(given.get("grace")).unwrap_or(REFERENCE_GRACE);
         field.references = target.map(|target| Reference { target, grace });
     }
     for (key, is_set) in [("unique", field.unique.is_some()), ("references", field.references.is_some())] {
         if is_set && node.has(key) && field.kind != FieldType::Json {
-            reading.report(Fit::Scalar.check(field, key, node.place_of(key)));
+            loader.report(TypeClass::Scalar.check(field, key, node.place_of(key)));
         }
     }
 }

@@ -13,7 +13,7 @@ pub(crate) use self::source::is_topic;
 use super::expect::one_or_many;
 use super::paths::{Paths, set_primary_key};
 use super::validate::bound_paths;
-use super::{File, Node, Reading, quoted};
+use super::{File, Loader, Node, quoted};
 use crate::{Consumer, Contract, Deprecation, Example, Skipped, View, ViewMetric, suggest};
 
 const KEYS: &[&str] = &[
@@ -69,56 +69,56 @@ pub(super) fn recognises(root: &Node, file: &File) -> bool {
     has_schema || root.has("name") && has_own_key
 }
 
-pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
-    reading.map(root, "the contract", KEYS);
-    let name = reading.needed(root, "the contract", "name");
+pub(super) fn read(root: &Node, file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
+    loader.map(root, "the contract", KEYS);
+    let name = loader.needed(root, "the contract", "name");
     let mut contract = Contract {
-        name: reading.text(name).unwrap_or_else(|| file.stem()),
+        name: loader.text(name).unwrap_or_else(|| file.stem()),
         place: name.map_or(&root.place, |name| &name.place).clone(),
         ..Contract::default()
     };
-    schema::read(&mut contract, root, file, reading);
-    apply(&mut contract, root, reading);
+    schema::read(&mut contract, root, file, loader);
+    apply(&mut contract, root, loader);
     vec![contract]
 }
 
 /// Adds the native keys that a contract in another format carries.
-pub(super) fn extend(contract: &mut Contract, keys: &Node, reading: &mut Reading<'_>) {
-    if reading.map(keys, "the keys for stipule", &KEYS[2..]).is_some() {
-        field::refine_all(&mut contract.fields, keys.get("fields"), reading);
-        apply(contract, keys, reading);
+pub(super) fn extend(contract: &mut Contract, keys: &Node, loader: &mut Loader<'_>) {
+    if loader.map(keys, "the keys for stipule", &KEYS[2..]).is_some() {
+        field::refine_all(&mut contract.fields, keys.get("fields"), loader);
+        apply(contract, keys, loader);
     }
 }
 
 /// Every key but the name and the schema. What is not given stays as it is.
-fn apply(contract: &mut Contract, root: &Node, reading: &mut Reading<'_>) {
-    bound_paths(contract, reading);
-    describe(contract, root, reading);
-    set(&mut contract.unknown_fields, reading.variant(root.get("unknown_fields"), "a policy"));
-    set(&mut contract.compatibility, reading.variant(root.get("compatibility"), "a compatibility"));
+fn apply(contract: &mut Contract, root: &Node, loader: &mut Loader<'_>) {
+    bound_paths(contract, loader);
+    describe(contract, root, loader);
+    set(&mut contract.unknown_fields, loader.variant(root.get("unknown_fields"), "a policy"));
+    set(&mut contract.compatibility, loader.variant(root.get("compatibility"), "a compatibility"));
     if let Some(key) = root.get("primary_key") {
-        let key = field_list(key, "primary_key", &Paths::of(contract), reading);
+        let key = field_list(key, "primary_key", &Paths::of(contract), loader);
         set_primary_key(contract, key);
     }
     let paths = Paths::of(contract);
-    let rules = rule::read_all(root, &paths, reading);
+    let rules = rule::read_all(root, &paths, loader);
     let consumers: Vec<_> =
-        reading.list(root.get("consumers")).iter().filter_map(|node| consumer(node, &paths, reading)).collect();
+        loader.list(root.get("consumers")).iter().filter_map(|node| consumer(node, &paths, loader)).collect();
     contract.rules.extend(rules);
     contract.consumers.extend(consumers);
-    contract.views.extend(reading.list(root.get("views")).iter().filter_map(|node| view(node, reading)));
-    contract.examples.extend(reading.list(root.get("examples")).iter().filter_map(|node| example(node, reading)));
-    contract.skipped.extend(reading.list(root.get("skipped")).iter().filter_map(|node| skipped(node, reading)));
-    if let Some(node) = reading.map(root.get("deprecation"), "`deprecation`", DEPRECATION_KEYS) {
-        let days = reading.count(node.get("notice_period_days")).unwrap_or(0);
+    contract.views.extend(loader.list(root.get("views")).iter().filter_map(|node| view(node, loader)));
+    contract.examples.extend(loader.list(root.get("examples")).iter().filter_map(|node| example(node, loader)));
+    contract.skipped.extend(loader.list(root.get("skipped")).iter().filter_map(|node| skipped(node, loader)));
+    if let Some(node) = loader.map(root.get("deprecation"), "`deprecation`", DEPRECATION_KEYS) {
+        let days = loader.count(node.get("notice_period_days")).unwrap_or(0);
         let notice_period_days = u32::try_from(days).unwrap_or(u32::MAX);
-        let breaking_changes = reading.texts(node.get("breaking_changes"));
+        let breaking_changes = loader.texts(node.get("breaking_changes"));
         contract.deprecation = Some(Deprecation { notice_period_days, breaking_changes });
     }
-    deploy_in_environment(contract, root, reading);
+    deploy_in_environment(contract, root, loader);
 }
 
-fn describe(contract: &mut Contract, root: &Node, reading: &mut Reading<'_>) {
+fn describe(contract: &mut Contract, root: &Node, loader: &mut Loader<'_>) {
     let texts = [
         ("version", &mut contract.version),
         ("description", &mut contract.description),
@@ -127,32 +127,32 @@ fn describe(contract: &mut Contract, root: &Node, reading: &mut Reading<'_>) {
         ("runbook", &mut contract.runbook),
     ];
     for (key, value) in texts {
-        set_some(value, reading.text(root.get(key)));
+        set_some(value, loader.text(root.get(key)));
     }
-    set_some(&mut contract.deprecation_started_at, reading.date(root.get("deprecation_started_at")));
+    set_some(&mut contract.deprecation_started_at, loader.date(root.get("deprecation_started_at")));
     contract.facts.extend(facts(root));
 }
 
 /// Applies the chosen environment, and reads the others for their mistakes.
-fn deploy_in_environment(contract: &mut Contract, root: &Node, reading: &mut Reading<'_>) {
+fn deploy_in_environment(contract: &mut Contract, root: &Node, loader: &mut Loader<'_>) {
     const MAX_ENVIRONMENTS: usize = 64;
-    let environments = reading.entries(root.get("environments"));
+    let environments = loader.entries(root.get("environments"));
     if let Some((_, key, _)) = environments.get(MAX_ENVIRONMENTS) {
-        reading.error(&key.place, format!("there are more than {MAX_ENVIRONMENTS} environments"), "remove some");
+        loader.error(&key.place, format!("there are more than {MAX_ENVIRONMENTS} environments"), "remove some");
     }
     let mut chosen = None;
     for (name, _, keys) in environments.into_iter().take(MAX_ENVIRONMENTS) {
-        reading.environments.insert(name.into());
-        if keys.is_null() || reading.map(keys, "an environment", ENVIRONMENT_KEYS).is_none() {
+        loader.environments.insert(name.into());
+        if keys.is_null() || loader.map(keys, "an environment", ENVIRONMENT_KEYS).is_none() {
             continue;
         }
         let mut deployed = contract.clone();
-        deploy(&mut deployed, &overlay(root, keys), reading);
-        if reading.options.environment.as_deref() == Some(name) {
+        deploy(&mut deployed, &overlay(root, keys), loader);
+        if loader.options.environment.as_deref() == Some(name) {
             chosen = Some(deployed);
         }
     }
-    deploy(contract, root, reading);
+    deploy(contract, root, loader);
     set(contract, chosen);
 }
 
@@ -166,15 +166,15 @@ fn overlay(root: &Node, environment: &Node) -> Node {
 }
 
 /// The keys that an environment may change.
-fn deploy(contract: &mut Contract, root: &Node, reading: &mut Reading<'_>) {
-    set_some(&mut contract.oncall, handle(root.get("oncall"), reading));
-    set(&mut contract.mode, reading.variant(root.get("mode"), "a mode"));
-    source::read(contract, root.get("source"), reading);
-    source::quarantine(contract, root, reading);
-    sla::read(contract, root.get("sla"), reading);
-    for (slo, key, node) in reading.entries(root.get("overrides")) {
-        if let Some(node) = reading.map(node, "an override", rule::ALERTING_KEYS) {
-            contract.overrides.push((slo.into(), rule::alerting(node, reading), key.place.clone()));
+fn deploy(contract: &mut Contract, root: &Node, loader: &mut Loader<'_>) {
+    set_some(&mut contract.oncall, handle(root.get("oncall"), loader));
+    set(&mut contract.mode, loader.variant(root.get("mode"), "a mode"));
+    source::read(contract, root.get("source"), loader);
+    source::quarantine(contract, root, loader);
+    sla::read(contract, root.get("sla"), loader);
+    for (slo, key, node) in loader.entries(root.get("overrides")) {
+        if let Some(node) = loader.map(node, "an override", rule::ALERTING_KEYS) {
+            contract.overrides.push((slo.into(), rule::alerting(node, loader), key.place.clone()));
         }
     }
 }
@@ -195,88 +195,88 @@ fn facts(node: &Node) -> BTreeMap<String, serde_json::Value> {
 }
 
 /// A name that the config routes. A contract cannot choose where pages go.
-fn handle(node: Option<&Node>, reading: &mut Reading<'_>) -> Option<String> {
-    let handle = reading.text(node)?;
+fn handle(node: Option<&Node>, loader: &mut Loader<'_>) -> Option<String> {
+    let handle = loader.text(node)?;
     if handle.contains("://") {
         // A webhook's address is a secret, so its line is not shown.
         let place = crate::Place { text: "".into(), ..node?.place.clone() };
         let hint = "write a handle such as \"@orders-oncall\", and give its receiver the URL in stipule.yaml";
-        reading.error(&place, "a contract names a receiver, never a URL", hint);
+        loader.error(&place, "a contract names a receiver, never a URL", hint);
         return None;
     }
     Some(handle)
 }
 
 /// The text under `name`, which is not blank and fits on a line.
-fn name_of(node: &Node, what: &str, reading: &mut Reading<'_>) -> Option<String> {
-    let name = reading.needed(node, what, "name");
+fn name_of(node: &Node, what: &str, loader: &mut Loader<'_>) -> Option<String> {
+    let name = loader.needed(node, what, "name");
     let is_name = |text: &&str| !text.trim().is_empty() && !text.contains(char::is_control);
-    reading.scalar(name, "a name", "use letters, digits and `_`", |text| Some(text).filter(is_name).map(String::from))
+    loader.scalar(name, "a name", "use letters, digits and `_`", |text| Some(text).filter(is_name).map(String::from))
 }
 
 /// One or more distinct paths, each of a field with a single value.
-fn field_list(node: &Node, purpose: &str, paths: &Paths<'_>, reading: &mut Reading<'_>) -> Vec<String> {
+fn field_list(node: &Node, purpose: &str, paths: &Paths<'_>, loader: &mut Loader<'_>) -> Vec<String> {
     if node.is_list() && node.items().is_empty() {
-        reading.error(&node.place, format!("`{purpose}` names no field"), "list its fields, or remove it");
+        loader.error(&node.place, format!("`{purpose}` names no field"), "list its fields, or remove it");
     }
     let mut found = Vec::new();
     let mut seen = HashSet::new();
     for item in one_or_many(Some(node)) {
-        let Some(path) = reading.text(item) else { continue };
+        let Some(path) = loader.text(item) else { continue };
         if !seen.insert(path.clone()) {
-            reading.error(&item.place, format!("{} is listed twice", quoted(&path)), "remove one");
-        } else if reading.report(paths.single(&path, purpose, &item.place)).is_some() {
+            loader.error(&item.place, format!("{} is listed twice", quoted(&path)), "remove one");
+        } else if loader.report(paths.single(&path, purpose, &item.place)).is_some() {
             found.push(path);
         }
     }
     found
 }
 
-fn view(node: &Node, reading: &mut Reading<'_>) -> Option<View> {
-    reading.map(node, "a view", VIEW_KEYS)?;
-    let name = name_of(node, "this view", reading);
-    let metric = reading.map(node.get("metric"), "`metric`", METRIC_KEYS).map(|metric| {
-        let values = reading.needed(metric, "this metric", "values");
+fn view(node: &Node, loader: &mut Loader<'_>) -> Option<View> {
+    loader.map(node, "a view", VIEW_KEYS)?;
+    let name = name_of(node, "this view", loader);
+    let metric = loader.map(node.get("metric"), "`metric`", METRIC_KEYS).map(|metric| {
+        let values = loader.needed(metric, "this metric", "values");
         ViewMetric {
-            labels: reading.texts(metric.get("labels")),
-            values: reading.texts(values),
+            labels: loader.texts(metric.get("labels")),
+            values: loader.texts(values),
             place: metric.place.clone(),
         }
     });
-    let sql = reading.needed(node, "this view", "sql")?;
-    Some(View { sql: reading.text(sql)?, name: name?, metric, place: sql.place.clone() })
+    let sql = loader.needed(node, "this view", "sql")?;
+    Some(View { sql: loader.text(sql)?, name: name?, metric, place: sql.place.clone() })
 }
 
-fn consumer(node: &Node, paths: &Paths<'_>, reading: &mut Reading<'_>) -> Option<Consumer> {
-    reading.map(node, "a consumer", CONSUMER_KEYS)?;
+fn consumer(node: &Node, paths: &Paths<'_>, loader: &mut Loader<'_>) -> Option<Consumer> {
+    loader.map(node, "a consumer", CONSUMER_KEYS)?;
     for field in one_or_many(node.get("fields")) {
         if let Some(path) = field.text() {
-            reading.report(paths.any(path, &field.place));
+            loader.report(paths.any(path, &field.place));
         }
     }
     Some(Consumer {
-        notify: handle(node.get("notify"), reading),
-        fields: reading.texts(node.get("fields")),
-        sql: reading.text(node.get("sql")),
+        notify: handle(node.get("notify"), loader),
+        fields: loader.texts(node.get("fields")),
+        sql: loader.text(node.get("sql")),
         place: node.get("sql").unwrap_or(node).place.clone(),
-        name: name_of(node, "this consumer", reading)?,
+        name: name_of(node, "this consumer", loader)?,
     })
 }
 
-fn example(node: &Node, reading: &mut Reading<'_>) -> Option<Example> {
-    reading.map(node, "an example", EXAMPLE_KEYS)?;
-    let violates = reading.texts(node.get("violates"));
-    let message = reading.needed(node, "this example", "message")?;
+fn example(node: &Node, loader: &mut Loader<'_>) -> Option<Example> {
+    loader.map(node, "an example", EXAMPLE_KEYS)?;
+    let violates = loader.texts(node.get("violates"));
+    let message = loader.needed(node, "this example", "message")?;
     // Text is the payload itself, which is how to give one that cannot be decoded.
     let message = message.text().map_or_else(|| message.to_json().to_string(), String::from);
     Some(Example { message, violates, place: node.place.clone() })
 }
 
-fn skipped(node: &Node, reading: &mut Reading<'_>) -> Option<Skipped> {
-    reading.map(node, "a skipped objective", SKIPPED_KEYS)?;
+fn skipped(node: &Node, loader: &mut Loader<'_>) -> Option<Skipped> {
+    loader.map(node, "a skipped objective", SKIPPED_KEYS)?;
     let [slo, reason] = ["slo", "reason"].map(|key| {
-        let value = reading.needed(node, "this skipped objective", key);
-        reading.text(value)
+        let value = loader.needed(node, "this skipped objective", key);
+        loader.text(value)
     });
     Some(Skipped { slo: slo?, reason: reason?, place: node.place.clone() })
 }

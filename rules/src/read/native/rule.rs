@@ -6,7 +6,7 @@ use super::{field_list, name_of};
 use crate::read::constraint::UNIQUE_WITHIN;
 use crate::read::expect::one_or_many;
 use crate::read::paths::Paths;
-use crate::read::{Node, Reading, quoted};
+use crate::read::{Loader, Node, quoted};
 use crate::{Alerting, Mistake, Rule, RuleKind};
 
 pub(super) const ALERTING_KEYS: &[&str] =
@@ -21,79 +21,79 @@ const KINDS: [&[&str]; 5] = [
 ];
 const DISTRIBUTION_KEYS: &[&str] = &["field", "max_psi", "baseline", "window", "min_rows"];
 
-pub(super) fn alerting(node: &Node, reading: &mut Reading<'_>) -> Alerting {
+pub(super) fn alerting(node: &Node, loader: &mut Loader<'_>) -> Alerting {
     Alerting {
-        severity: reading.variant(node.get("severity"), "a severity"),
-        threshold: reading.share(node.get("threshold")),
-        runbook: reading.text(node.get("runbook")),
-        open_after: reading.duration(node.get("for")),
-        resolve_after: reading.duration(node.get("resolve_after")),
-        escalate_after: reading.duration(node.get("escalate_after")),
-        min_violations: reading.count(node.get("min_violations")),
-        budget: reading.period(node.get("budget")),
+        severity: loader.variant(node.get("severity"), "a severity"),
+        threshold: loader.share(node.get("threshold")),
+        runbook: loader.text(node.get("runbook")),
+        open_after: loader.duration(node.get("for")),
+        resolve_after: loader.duration(node.get("resolve_after")),
+        escalate_after: loader.duration(node.get("escalate_after")),
+        min_violations: loader.count(node.get("min_violations")),
+        budget: loader.period(node.get("budget")),
     }
 }
 
 /// Those under `rules`, and under `distribution`.
-pub(super) fn read_all(root: &Node, paths: &Paths<'_>, reading: &mut Reading<'_>) -> Vec<Rule> {
+pub(super) fn read_all(root: &Node, paths: &Paths<'_>, loader: &mut Loader<'_>) -> Vec<Rule> {
     let mut rules: Vec<_> =
-        reading.list(root.get("rules")).iter().filter_map(|node| read(node, paths, reading)).collect();
+        loader.list(root.get("rules")).iter().filter_map(|node| read(node, paths, loader)).collect();
     let keys = [DISTRIBUTION_KEYS, &["name", "description"], ALERTING_KEYS].concat();
     for node in one_or_many(root.get("distribution")) {
-        if reading.map(node, "`distribution`", &keys).is_some() {
-            let kind = distribution(node, node, paths, reading);
-            rules.extend(named(node, node, kind, reading));
+        if loader.map(node, "`distribution`", &keys).is_some() {
+            let kind = distribution(node, node, paths, loader);
+            rules.extend(named(node, node, kind, loader));
         }
     }
     rules
 }
 
-fn read(node: &Node, paths: &Paths<'_>, reading: &mut Reading<'_>) -> Option<Rule> {
+fn read(node: &Node, paths: &Paths<'_>, loader: &mut Loader<'_>) -> Option<Rule> {
     let of_any_kind = KINDS.concat();
-    reading.map(node, "a rule", &[&["name"], &of_any_kind[..], &["description"], ALERTING_KEYS].concat())?;
+    loader.map(node, "a rule", &[&["name"], &of_any_kind[..], &["description"], ALERTING_KEYS].concat())?;
     let Some((keys, body)) = KINDS.iter().find_map(|keys| Some((keys, node.get(keys[0])?))) else {
         let hint = "give it one of `check`, `query`, `distribution`, `unique` and `json_schema`";
-        reading.error(&node.place, "this rule checks nothing", hint);
+        loader.error(&node.place, "this rule checks nothing", hint);
         return None;
     };
     for (name, key, _) in node.entries().filter(|(name, ..)| of_any_kind.contains(name) && !keys.contains(name)) {
-        reading.error(
+        loader.error(
             &key.place,
             format!("`{name}` does not go with `{}`", keys[0]),
             "remove it, or make it a rule of its own",
         );
     }
     let kind = match keys[0] {
-        "check" => check(node, body, reading),
+        "check" => check(node, body, loader),
         "query" => {
-            let windowed = reading.flag(node.get("windowed")).unwrap_or(false);
-            sql(body, reading).map(|query| RuleKind::Query { query, windowed })
+            let windowed = loader.flag(node.get("windowed")).unwrap_or(false);
+            sql(body, loader).map(|query| RuleKind::Query { query, windowed })
         }
-        "distribution" => reading
+        "distribution" => loader
             .map(body, "`distribution`", DISTRIBUTION_KEYS)
-            .and_then(|body| distribution(node, body, paths, reading)),
+            .and_then(|body| distribution(node, body, paths, loader)),
         "unique" => {
-            let within = reading.period(node.get("within")).unwrap_or(UNIQUE_WITHIN);
-            Some(RuleKind::Unique { fields: field_list(body, "unique", paths, reading), within })
+            let within = loader.period(node.get("within")).unwrap_or(UNIQUE_WITHIN);
+            Some(RuleKind::Unique { fields: field_list(body, "unique", paths, loader), within })
         }
-        _ => json_schema(body, reading),
+        _ => json_schema(body, loader),
     };
-    named(node, body, kind, reading)
+    named(node, body, kind, loader)
 }
 
-fn named(node: &Node, body: &Node, kind: Option<RuleKind>, reading: &mut Reading<'_>) -> Option<Rule> {
-    let alerting = alerting(node, reading);
-    let description = reading.text(node.get("description"));
+fn named(node: &Node, body: &Node, kind: Option<RuleKind>, loader: &mut Loader<'_>) -> Option<Rule> {
+    let alerting = alerting(node, loader);
+    let description = loader.text(node.get("description"));
     let name = match &kind {
-        _ if node.has("name") => name_of(node, "this rule", reading),
+        _ if node.has("name") => name_of(node, "this rule", loader),
         Some(RuleKind::Distribution { field, .. }) => Some(format!("{field}.distribution")),
         Some(RuleKind::Unique { fields, .. }) => Some(format!("{}.unique", fields.join("_"))),
         Some(RuleKind::JsonSchema { .. }) => Some("json_schema".into()),
         None if !node.has("check") && !node.has("query") => None,
-        _ => name_of(node, "this rule", reading),
+        _ => name_of(node, "this rule", loader),
     }?;
     if matches!(name.as_str(), "decode" | "unknown_fields" | "source.readable") || name.starts_with("sla.") {
-        reading.error(
+        loader.error(
             node.place_of("name"),
             format!("{} is the id of a built-in objective", quoted(&name)),
             "rename the rule",
@@ -103,40 +103,40 @@ fn named(node: &Node, body: &Node, kind: Option<RuleKind>, reading: &mut Reading
     Some(Rule { name, description, kind: kind?, alerting, is_foreign: false, place: body.place.clone() })
 }
 
-pub(super) fn sql(node: &Node, reading: &mut Reading<'_>) -> Option<String> {
-    reading.scalar(node, "SQL", "put quotes around it", |text| {
+pub(super) fn sql(node: &Node, loader: &mut Loader<'_>) -> Option<String> {
+    loader.scalar(node, "SQL", "put quotes around it", |text| {
         Some(text.to_owned()).filter(|text| !text.trim().is_empty())
     })
 }
 
-fn check(node: &Node, body: &Node, reading: &mut Reading<'_>) -> Option<RuleKind> {
+fn check(node: &Node, body: &Node, loader: &mut Loader<'_>) -> Option<RuleKind> {
     Some(RuleKind::Check {
-        filter: node.get("where").and_then(|filter| sql(filter, reading)),
-        by: reading.texts(node.get("by")),
-        window: reading.period(node.get("window")),
-        min_rows: reading.count(node.get("min_rows")),
-        check: sql(body, reading)?,
+        filter: node.get("where").and_then(|filter| sql(filter, loader)),
+        by: loader.texts(node.get("by")),
+        window: loader.period(node.get("window")),
+        min_rows: loader.count(node.get("min_rows")),
+        check: sql(body, loader)?,
     })
 }
 
-fn distribution(rule: &Node, body: &Node, paths: &Paths<'_>, reading: &mut Reading<'_>) -> Option<RuleKind> {
+fn distribution(rule: &Node, body: &Node, paths: &Paths<'_>, loader: &mut Loader<'_>) -> Option<RuleKind> {
     let either = |key| body.get(key).or(rule.get(key));
     let positive = |text: &str| text.parse().ok().filter(|psi: &f64| psi.is_finite() && *psi > 0.0);
-    let max_psi = reading.scalar(body.get("max_psi"), "a number above zero", "0.2 marks a large shift", positive);
-    let baseline = reading.period(body.get("baseline")).unwrap_or(Duration::from_hours(7 * 24));
-    let window = reading.period(either("window"));
-    let min_rows = reading.count(either("min_rows"));
-    let node = reading.needed(body, "`distribution`", "field")?;
-    let field = reading.text(node)?;
-    reading.report(paths.single(&field, "distribution", &node.place))?;
+    let max_psi = loader.scalar(body.get("max_psi"), "a number above zero", "0.2 marks a large shift", positive);
+    let baseline = loader.period(body.get("baseline")).unwrap_or(Duration::from_hours(7 * 24));
+    let window = loader.period(either("window"));
+    let min_rows = loader.count(either("min_rows"));
+    let node = loader.needed(body, "`distribution`", "field")?;
+    let field = loader.text(node)?;
+    loader.report(paths.single(&field, "distribution", &node.place))?;
     Some(RuleKind::Distribution { field, max_psi: max_psi.unwrap_or(0.2), baseline, window, min_rows })
 }
 
-fn json_schema(node: &Node, reading: &mut Reading<'_>) -> Option<RuleKind> {
+fn json_schema(node: &Node, loader: &mut Loader<'_>) -> Option<RuleKind> {
     let schema = node.to_json();
     let compiled = jsonschema::validator_for(&schema).map_err(|error| {
         Mistake::error(&node.place, format!("this is not a JSON Schema that stands alone: {error}"))
             .with_hint("write the schema itself here; for one in a file, use `schema: FILE`")
     });
-    reading.report(compiled).map(|_| RuleKind::JsonSchema { schema })
+    loader.report(compiled).map(|_| RuleKind::JsonSchema { schema })
 }

@@ -6,21 +6,21 @@ use std::rc::Rc;
 use super::field;
 use crate::read::expect::choices;
 use crate::read::pii_tags::PiiPaths;
-use crate::read::{File, Node, Reading, quoted, read_schema};
+use crate::read::{File, Loader, Node, quoted, read_schema};
 use crate::{Contract, Mistake, Place};
 
 const KEYS: &[&str] = &["file", "subject", "version", "message"];
 
-pub(super) fn read(contract: &mut Contract, root: &Node, file: &File, reading: &mut Reading<'_>) {
+pub(super) fn read(contract: &mut Contract, root: &Node, file: &File, loader: &mut Loader<'_>) {
     let Some(schema) = root.get("schema") else {
         let hint = if root.has("fields") { "rename `fields` to `schema`" } else { "list its fields under `schema:`" };
-        reading.error(root.place_of("schema"), "the contract has no `schema`", hint);
-        contract.fields = field::read_all(root.get("fields"), reading);
+        loader.error(root.place_of("schema"), "the contract has no `schema`", hint);
+        contract.fields = field::read_all(root.get("fields"), loader);
         return;
     };
     if schema.is_list() {
-        contract.fields = field::read_all(Some(schema), reading);
-    } else if let Some(included) = include(schema, &contract.name, file, reading) {
+        contract.fields = field::read_all(Some(schema), loader);
+    } else if let Some(included) = include(schema, &contract.name, file, loader) {
         let Contract { name, place, .. } = std::mem::take(contract);
         // The file gives the shape of a message. Which topic is read, and under what name, is the contract's to say.
         let source = crate::Source { format: included.source.format, ..crate::Source::default() };
@@ -29,67 +29,67 @@ pub(super) fn read(contract: &mut Contract, root: &Node, file: &File, reading: &
     } else {
         return;
     }
-    field::refine_all(&mut contract.fields, root.get("fields"), reading);
+    field::refine_all(&mut contract.fields, root.get("fields"), loader);
 }
 
-fn include(schema: &Node, name: &str, from: &File, reading: &mut Reading<'_>) -> Option<Contract> {
-    if reading.in_schema {
+fn include(schema: &Node, name: &str, from: &File, loader: &mut Loader<'_>) -> Option<Contract> {
+    if loader.in_schema {
         let hint = "point both contracts at the same Avro, Protobuf, JSON Schema or SQL file";
-        reading.error(&schema.place, "a file that serves as a schema cannot take its own from another", hint);
+        loader.error(&schema.place, "a file that serves as a schema cannot take its own from another", hint);
         return None;
     }
-    let mut file = open(schema, from, reading)?;
-    file.wanted = reading.text(schema.get("message"));
-    let start = reading.mistakes.len();
-    let mut contracts = read_schema(&file, &schema.place, reading);
+    let mut file = open(schema, from, loader)?;
+    file.wanted = loader.text(schema.get("message"));
+    let start = loader.mistakes.len();
+    let mut contracts = read_schema(&file, &schema.place, loader);
     let wanted = file.wanted.as_deref().unwrap_or(name);
     let is_wanted = |contract: &Contract| contract.name.eq_ignore_ascii_case(wanted);
     let chosen = contracts.iter().position(is_wanted).or((contracts.len() == 1).then_some(0));
-    if chosen.is_none() && !reading.failed_since(start) {
+    if chosen.is_none() && !loader.failed_since(start) {
         let names = choices(wanted, contracts.iter().map(|contract| contract.name.as_str()));
         let message = format!("this holds {} schemas, and none is named {}", contracts.len(), quoted(wanted));
-        reading.error(&schema.place, message, format!("pick one with `schema: {{file: ..., message: NAME}}`; {names}"));
+        loader.error(&schema.place, message, format!("pick one with `schema: {{file: ..., message: NAME}}`; {names}"));
     }
     Some(contracts.swap_remove(chosen?))
 }
 
-fn open(schema: &Node, from: &File, reading: &mut Reading<'_>) -> Option<File> {
+fn open(schema: &Node, from: &File, loader: &mut Loader<'_>) -> Option<File> {
     if schema.is_map() && !schema.has("file") && !schema.has("subject") {
         let hint = "start each field with `- name:`, or give a file, or `{subject: NAME}`";
-        reading.expected(schema, "a list of fields", hint);
+        loader.expected(schema, "a list of fields", hint);
         return None;
     }
     if schema.is_map() {
-        reading.map(schema, "`schema`", KEYS);
+        loader.map(schema, "`schema`", KEYS);
     }
     let file = match (schema.get("subject"), schema.get("file")) {
         (Some(subject), None) => {
-            let version = reading.text(schema.get("version"));
-            let name = reading.text(subject)?;
-            fetch(&name, version.as_deref(), &subject.place, reading)
+            let version = loader.text(schema.get("version"));
+            let name = loader.text(subject)?;
+            fetch(&name, version.as_deref(), &subject.place, loader)
         }
         (None, file) if !schema.has("version") => {
             let node = file.unwrap_or(schema);
-            let name = reading.text(node)?;
-            reading.include(from, &name, &node.place)
+            let name = loader.text(node)?;
+            loader.include(from, &name, &node.place)
         }
         _ => Err(Mistake::error(&schema.place, "this mixes a file with a registry's `subject` or `version`")
             .with_hint("keep one of them")),
     };
-    reading.report(file)
+    loader.report(file)
 }
 
-fn fetch(subject: &str, version: Option<&str>, place: &Place, reading: &Reading<'_>) -> Result<File, Mistake> {
+fn fetch(subject: &str, version: Option<&str>, place: &Place, loader: &Loader<'_>) -> Result<File, Mistake> {
     let mistake = |cause: &str, hint: &str| {
         Mistake::error(place, format!("cannot read the subject {}: {cause}", quoted(subject))).with_hint(hint)
     };
-    let Some(registry) = &reading.options.subjects else {
+    let Some(registry) = &loader.options.subjects else {
         return Err(mistake("no schema registry is configured", "name one under `registry` in stipule.yaml"));
     };
     let schema = registry.schema(subject, version.filter(|version| *version != "latest"));
     let schema =
         schema.map_err(|cause| mistake(&cause.to_string(), "check the subject's name and the registry's address"))?;
-    let limit = reading.options.max_bytes;
+    let limit = loader.options.max_bytes;
     if schema.text.len() > limit {
         return Err(mistake(&format!("it is larger than {limit} bytes"), "raise `limits.contract_bytes`"));
     }

@@ -2,70 +2,70 @@
 
 use super::{set, set_some};
 use crate::read::paths::Paths;
-use crate::read::{Node, Reading, quoted};
+use crate::read::{Loader, Node, quoted};
 use crate::{Contract, Mode, Quarantine, VersionFrom};
 
 const KEYS: &[&str] = &["topic", "format", "envelope", "event_time", "version_from", "schema_ids", "brokers"];
 const VERSION_FROM_KEYS: &[&str] = &["header", "field"];
 const QUARANTINE_KEYS: &[&str] = &["valid", "invalid", "violations"];
 
-pub(super) fn read(contract: &mut Contract, node: Option<&Node>, reading: &mut Reading<'_>) {
-    let Some(node) = reading.map(node, "`source`", KEYS) else { return };
+pub(super) fn read(contract: &mut Contract, node: Option<&Node>, loader: &mut Loader<'_>) {
+    let Some(node) = loader.map(node, "`source`", KEYS) else { return };
     let paths = Paths::of(contract);
     let event_time = node.get("event_time").and_then(|given| {
-        let path = reading.text(given)?;
-        reading.report(paths.event_time(&path, &given.place)).map(|()| path)
+        let path = loader.text(given)?;
+        loader.report(paths.event_time(&path, &given.place)).map(|()| path)
     });
-    let version_from = node.get("version_from").and_then(|given| version_from(given, &paths, reading));
+    let version_from = node.get("version_from").and_then(|given| version_from(given, &paths, loader));
     let source = &mut contract.source;
     set_some(&mut source.event_time, event_time);
     set_some(&mut source.version_from, version_from);
-    set_some(&mut source.topic, node.get("topic").and_then(|given| topic_or_pattern(given, reading)));
-    set_some(&mut source.format, reading.variant(node.get("format"), "a wire format"));
-    set(&mut source.envelope, reading.variant(node.get("envelope"), "an envelope"));
-    source.schema_ids.extend(reading.texts(node.get("schema_ids")));
-    set_some(&mut source.brokers, node.get("brokers").map(|brokers| reading.texts(brokers).join(",")));
+    set_some(&mut source.topic, node.get("topic").and_then(|given| topic_or_pattern(given, loader)));
+    set_some(&mut source.format, loader.variant(node.get("format"), "a wire format"));
+    set(&mut source.envelope, loader.variant(node.get("envelope"), "an envelope"));
+    source.schema_ids.extend(loader.texts(node.get("schema_ids")));
+    set_some(&mut source.brokers, node.get("brokers").map(|brokers| loader.texts(brokers).join(",")));
 }
 
-fn version_from(node: &Node, paths: &Paths<'_>, reading: &mut Reading<'_>) -> Option<VersionFrom> {
-    reading.map(node, "`version_from`", VERSION_FROM_KEYS)?;
+fn version_from(node: &Node, paths: &Paths<'_>, loader: &mut Loader<'_>) -> Option<VersionFrom> {
+    loader.map(node, "`version_from`", VERSION_FROM_KEYS)?;
     match (node.get("header"), node.get("field")) {
-        (Some(header), None) => reading.text(header).map(VersionFrom::Header),
+        (Some(header), None) => loader.text(header).map(VersionFrom::Header),
         (None, Some(field)) => {
-            let path = reading.text(field)?;
-            reading.report(paths.single(&path, "version_from", &field.place)).map(|_| VersionFrom::Field(path))
+            let path = loader.text(field)?;
+            loader.report(paths.single(&path, "version_from", &field.place)).map(|_| VersionFrom::Field(path))
         }
         _ => {
-            reading.error(&node.place, "`version_from` takes either `header` or `field`", "write `{header: version}`");
+            loader.error(&node.place, "`version_from` takes either `header` or `field`", "write `{header: version}`");
             None
         }
     }
 }
 
-fn topic_or_pattern(node: &Node, reading: &mut Reading<'_>) -> Option<String> {
+fn topic_or_pattern(node: &Node, loader: &mut Loader<'_>) -> Option<String> {
     if node.text().is_some_and(|text| text.starts_with('^')) {
-        return reading.report(crate::read::constraint::pattern(node)).map(String::from);
+        return loader.report(crate::read::constraint::pattern(node)).map(String::from);
     }
-    topic(node, reading)
+    topic(node, loader)
 }
 
 pub(crate) fn is_topic(text: &str) -> bool {
     (1..=249).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
-fn topic(node: &Node, reading: &mut Reading<'_>) -> Option<String> {
+fn topic(node: &Node, loader: &mut Loader<'_>) -> Option<String> {
     let hint = "Kafka allows up to 249 letters, digits, `.`, `_` and `-`; a pattern over source topics starts with `^`";
-    reading.scalar(node, "the name of a topic", hint, |text| Some(text).filter(|text| is_topic(text)).map(String::from))
+    loader.scalar(node, "the name of a topic", hint, |text| Some(text).filter(|text| is_topic(text)).map(String::from))
 }
 
-pub(super) fn quarantine(contract: &mut Contract, root: &Node, reading: &mut Reading<'_>) {
-    if let Some(node) = reading.map(root.get("quarantine"), "`quarantine`", QUARANTINE_KEYS) {
+pub(super) fn quarantine(contract: &mut Contract, root: &Node, loader: &mut Loader<'_>) {
+    if let Some(node) = loader.map(root.get("quarantine"), "`quarantine`", QUARANTINE_KEYS) {
         let mut taken = vec![contract.topic().to_owned()];
         let [valid, invalid, violations] = ["valid", "invalid", "violations"].map(|key| {
-            let name = topic(node.get(key)?, reading)?;
+            let name = topic(node.get(key)?, loader)?;
             if taken.contains(&name) || taken[0].starts_with('^') && matches(&taken[0], &name) {
                 let message = format!("the contract already reads or writes the topic {}", quoted(&name));
-                reading.error(node.place_of(key), message, "give each purpose a topic of its own");
+                loader.error(node.place_of(key), message, "give each purpose a topic of its own");
             }
             taken.push(name.clone());
             Some(name)
@@ -76,7 +76,7 @@ pub(super) fn quarantine(contract: &mut Contract, root: &Node, reading: &mut Rea
         root.get("quarantine").is_some_and(|node| node.get("valid").is_some() && node.get("invalid").is_some());
     if contract.mode == Mode::Enforce && !has_both {
         let hint = "add `quarantine: {valid: TOPIC, invalid: TOPIC}`";
-        reading.error(root.place_of("mode"), "`mode: enforce` has nowhere to send messages", hint);
+        loader.error(root.place_of("mode"), "`mode: enforce` has nowhere to send messages", hint);
     }
 }
 

@@ -8,7 +8,7 @@ pub(super) mod server;
 pub(super) mod sla;
 
 use super::table::TableDefinition;
-use super::{File, Node, Reading};
+use super::{File, Loader, Node};
 use crate::Contract;
 
 const KEYS: &[&str] = &[
@@ -58,7 +58,7 @@ const OBJECT_KEYS: &[&str] = &["dataGranularityDescription", "context"];
 
 /// What the parts of one document need to know of the whole.
 #[derive(Clone, Copy)]
-struct Document<'n> {
+struct OdcsDocument<'n> {
     root: &'n Node,
     /// The 1 of 3.1.
     minor: u8,
@@ -72,44 +72,39 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
     root.text_of("kind") == Some("DataContract") || has_version && !root.has("metadata")
 }
 
-pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
-    let Some(document) = fundamentals(root, reading) else { return Vec::new() };
-    let objects = reading.list(root.get("schema"));
-    let objects = reading.few(objects, "objects", root.place_of("schema"));
+pub(super) fn read(root: &Node, file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
+    let Some(document) = fundamentals(root, loader) else { return Vec::new() };
+    let objects = loader.list(root.get("schema"));
+    let objects = loader.few(objects, "objects", root.place_of("schema"));
     let mut tables: Vec<_> =
-        objects.iter().filter_map(|object| Some((document.table(object, reading)?, object))).collect();
+        objects.iter().filter_map(|object| Some((document.table(object, loader)?, object))).collect();
     if objects.is_empty() {
-        tables.push((without_schema(root.text_of("name").or(root.text_of("id")), root, file, reading), root));
+        tables.push((without_schema(root.text_of("name").or(root.text_of("id")), root, file, loader), root));
     }
-    let kafka = server::kafka(&server::checked(root, document.minor > 0, reading), reading);
-    let levels = sla::properties(root, reading);
+    let kafka = server::kafka(&server::checked(root, document.minor > 0, loader), loader);
+    let levels = sla::properties(root, loader);
     let names: Vec<_> = tables.iter().flat_map(|(table, _)| table.other_names.clone()).collect();
     let is_alone = tables.len() == 1;
     let finished = tables.into_iter().map(|(mut table, object)| {
         describe(&mut table.contract, root, object);
-        server::apply(&mut table.contract, kafka, is_alone, reading);
+        server::apply(&mut table.contract, kafka, is_alone, loader);
         sla::apply(&mut table, &levels, root.text_of("slaDefaultElement"), &names);
         let own = custom(object, "stipule").filter(|_| !objects.is_empty());
-        table.finish(custom(root, "stipule").into_iter().chain(own), reading)
+        table.finish(custom(root, "stipule").into_iter().chain(own), loader)
     });
     finished.collect()
 }
 
 /// The contract of a document that says nothing of fields, which still judges that messages can be decoded.
-pub(super) fn without_schema(
-    name: Option<&str>,
-    root: &Node,
-    file: &File,
-    reading: &mut Reading<'_>,
-) -> TableDefinition {
-    reading.warn(&root.place, "this contract declares no fields", "add its schema, so that messages can be checked");
+pub(super) fn without_schema(name: Option<&str>, root: &Node, file: &File, loader: &mut Loader<'_>) -> TableDefinition {
+    loader.warn(&root.place, "this contract declares no fields", "add its schema, so that messages can be checked");
     TableDefinition::open(&name.map_or_else(|| file.stem(), String::from), &root.place)
 }
 
-fn fundamentals<'n>(root: &'n Node, reading: &mut Reading<'_>) -> Option<Document<'n>> {
-    let version = reading.needed(root, "the contract", "apiVersion");
+fn fundamentals<'n>(root: &'n Node, loader: &mut Loader<'_>) -> Option<OdcsDocument<'n>> {
+    let version = loader.needed(root, "the contract", "apiVersion");
     let minor =
-        reading.scalar(version, "a version of ODCS from v3.0.0 to v3.2", "write `apiVersion: v3.1.0`", |version| {
+        loader.scalar(version, "a version of ODCS from v3.0.0 to v3.2", "write `apiVersion: v3.1.0`", |version| {
             version
                 .trim_start_matches('v')
                 .strip_prefix("3.")?
@@ -119,58 +114,59 @@ fn fundamentals<'n>(root: &'n Node, reading: &mut Reading<'_>) -> Option<Documen
                 .ok()
                 .filter(|minor| *minor <= 2)
         })?;
-    reading.map(root, "the contract", KEYS);
-    let kind = reading.needed(root, "the contract", "kind");
-    reading.word(kind, "the kind of a contract", &[("DataContract", ())]);
+    loader.map(root, "the contract", KEYS);
+    let kind = loader.needed(root, "the contract", "kind");
+    loader.word(kind, "the kind of a contract", &[("DataContract", ())]);
     for key in ["id", "version"].into_iter().chain((minor < 2).then_some("status")) {
-        let value = reading.needed(root, "the contract", key);
-        reading.text(value);
+        let value = loader.needed(root, "the contract", key);
+        loader.text(value);
     }
-    Some(Document { root, minor })
+    Some(OdcsDocument { root, minor })
 }
 
-impl Document<'_> {
-    fn table(self, object: &Node, reading: &mut Reading<'_>) -> Option<TableDefinition> {
-        if !self.element(object, "an object", OBJECT_KEYS, reading) {
+impl OdcsDocument<'_> {
+    fn table(self, object: &Node, loader: &mut Loader<'_>) -> Option<TableDefinition> {
+        if !self.element(object, "an object", OBJECT_KEYS, loader) {
             return None;
         }
-        let name = reading.needed(object, "this object", "name")?;
-        let mut table = TableDefinition::closed(&reading.text(name)?, &name.place);
+        let name = loader.needed(object, "this object", "name")?;
+        let mut table = TableDefinition::closed(&loader.text(name)?, &name.place);
         table.other_names =
             ["name", "physicalName"].iter().filter_map(|key| object.text_of(key)).map(String::from).collect();
-        table.contract.source.topic = reading.text(object.get("physicalName"));
+        table.contract.source.topic = loader.text(object.get("physicalName"));
         let mut properties = Vec::new();
-        for node in reading.list(object.get("properties")) {
-            let mut walk = property::Walk { document: self, table: &mut table, found: &mut properties, reading };
+        for node in loader.list(object.get("properties")) {
+            let mut walk =
+                property::PropertyReader { document: self, table: &mut table, found: &mut properties, loader };
             if let Some(field) = walk.named(node, "") {
                 table.add(field);
                 table.alias(node.text_of("name").unwrap_or_default());
             }
         }
         let mut key: Vec<_> =
-            properties.iter().filter(|(_, node)| reading.flag(node.get("primaryKey")) == Some(true)).collect();
+            properties.iter().filter(|(_, node)| loader.flag(node.get("primaryKey")) == Some(true)).collect();
         key.sort_by_key(|(_, node)| {
             node.text_of("primaryKeyPosition").and_then(|position| position.parse::<i64>().ok())
         });
         let outcome = table.primary_key(&key.into_iter().map(|(path, _)| path.clone()).collect::<Vec<_>>());
         table.settle("primary_key.unique", &object.place, outcome);
         for (path, node) in properties.iter().map(|(path, node)| (Some(path.as_str()), *node)).chain([(None, object)]) {
-            relationship::read_all(&mut table, self.root, node, path, reading);
-            quality::read_all(&mut table, node, path, self.minor > 0, reading);
+            relationship::read_all(&mut table, self.root, node, path, loader);
+            quality::read_all(&mut table, node, path, self.minor > 0, loader);
         }
         Some(table)
     }
 
     /// Checks what an object and a property have in common. Gives whether the node is a map.
-    fn element(self, node: &Node, what: &str, own_keys: &[&str], reading: &mut Reading<'_>) -> bool {
-        if !reading.known_keys(node, what, &[ELEMENT_KEYS, own_keys].concat(), self.minor > 0) {
+    fn element(self, node: &Node, what: &str, own_keys: &[&str], loader: &mut Loader<'_>) -> bool {
+        if !loader.known_keys(node, what, &[ELEMENT_KEYS, own_keys].concat(), self.minor > 0) {
             return false;
         }
         if node.entry("description").is_some_and(Node::is_null) && self.minor > 0 {
-            reading.error(node.place_of("description"), "this description is empty", "write one, or remove the key");
+            loader.error(node.place_of("description"), "this description is empty", "write one, or remove the key");
         }
-        for synonym in reading.list(node.get("synonyms")) {
-            reading.needed(synonym, "this synonym", "synonym");
+        for synonym in loader.list(node.get("synonyms")) {
+            loader.needed(synonym, "this synonym", "synonym");
         }
         true
     }

@@ -1,14 +1,14 @@
 //! Properties, with their logical types and the options of those.
 
 use super::date_format::{strftime, tells_time};
-use super::{Document, custom};
-use crate::read::constraint::{self, End, Fit, UNIQUE_WITHIN, set_bound};
+use super::{OdcsDocument, custom};
+use crate::read::constraint::{self, End, TypeClass, UNIQUE_WITHIN, set_bound};
 use crate::read::expect::parse_flag;
 use crate::read::node::Value;
 use crate::read::table::{Skip, TableDefinition, database_type, implied_type, is_sensitive, skip};
 use crate::read::types::parse_type;
 use crate::read::validate::distinct;
-use crate::read::{Node, Reading, native};
+use crate::read::{Loader, Node, native};
 use crate::{Encoding, Field, FieldType, UnknownFields};
 
 const KEYS: &[&str] = &[
@@ -75,25 +75,25 @@ const LOGICAL_TYPES: &[(&str, &str)] = &[
 ];
 
 /// The way down the properties of one object.
-pub(super) struct Walk<'w, 'n, 'r> {
-    pub document: Document<'n>,
+pub(super) struct PropertyReader<'w, 'n, 'r> {
+    pub document: OdcsDocument<'n>,
     pub table: &'w mut TableDefinition,
     /// Each property so far, with its path.
     pub found: &'w mut Vec<(String, &'n Node)>,
-    pub reading: &'w mut Reading<'r>,
+    pub loader: &'w mut Loader<'r>,
 }
 
-impl<'n> Walk<'_, 'n, '_> {
+impl<'n> PropertyReader<'_, 'n, '_> {
     /// Messages hold a property under its physical name.
     pub fn named(&mut self, node: &'n Node, prefix: &str) -> Option<Field> {
-        if !self.document.element(node, "a property", KEYS, self.reading) {
+        if !self.document.element(node, "a property", KEYS, self.loader) {
             return None;
         }
-        let name = self.reading.needed(node, "this property", "name");
-        let name = self.reading.text(node.get("physicalName").or(name))?;
+        let name = self.loader.needed(node, "this property", "name");
+        let name = self.loader.text(node.get("physicalName").or(name))?;
         let path = format!("{prefix}{name}");
         if path.len() > MAX_PATH_BYTES {
-            self.reading.error(
+            self.loader.error(
                 &node.place,
                 format!("this property's path is longer than {MAX_PATH_BYTES} bytes"),
                 "shorten it",
@@ -104,7 +104,7 @@ impl<'n> Walk<'_, 'n, '_> {
     }
 
     fn part(&mut self, node: &'n Node, path: &str) -> Field {
-        self.document.element(node, "a property", KEYS, self.reading);
+        self.document.element(node, "a property", KEYS, self.loader);
         self.field(node, &format!("{path}[]"))
     }
 
@@ -113,10 +113,10 @@ impl<'n> Walk<'_, 'n, '_> {
         let mut field = Field { place: node.place.clone(), ..self.typed(node) };
         self.parts(&mut field, node, path);
         if let Some(options) = node.get("logicalTypeOptions")
-            && self.reading.known_keys(options, "`logicalTypeOptions`", OPTIONS, self.document.minor > 0)
+            && self.loader.known_keys(options, "`logicalTypeOptions`", OPTIONS, self.document.minor > 0)
         {
             field.timezone =
-                self.reading.timezone(options.get("defaultTimezone")).filter(|_| field.kind == FieldType::Timestamp);
+                self.loader.timezone(options.get("defaultTimezone")).filter(|_| field.kind == FieldType::Timestamp);
             // The format may change the type that the other options apply to.
             let mut given: Vec<_> = options.entries().filter(|(.., value)| !value.is_null()).collect();
             given.sort_by_key(|(name, ..)| *name != "format");
@@ -124,24 +124,24 @@ impl<'n> Walk<'_, 'n, '_> {
                 let outcome = self.option(&mut field, name, value, options);
                 self.table.settle(&format!("{path}.{name}"), &value.place, outcome);
             }
-            self.reading.report(constraint::check_ends(&field, &options.place));
+            self.loader.report(constraint::check_ends(&field, &options.place));
         }
         self.allowed(&mut field, node, path);
-        field.required = self.reading.flag(node.get("required")).unwrap_or(false);
-        if self.reading.flag(node.get("unique")) == Some(true) {
+        field.required = self.loader.flag(node.get("required")).unwrap_or(false);
+        if self.loader.flag(node.get("unique")) == Some(true) {
             let outcome = set_unique(&mut field, path);
             self.table.settle(&format!("{path}.unique"), node.place_of("unique"), outcome);
         }
         describe(&mut field, node);
         if let Some(keys) = custom(node, "stipule") {
-            native::extend_field(&mut field, keys, self.reading);
+            native::extend_field(&mut field, keys, self.loader);
         }
         field
     }
 
     /// The physical type has its say where it is a narrower case of the logical one.
     fn typed(&mut self, node: &Node) -> Field {
-        let logical = self.reading.word(node.get("logicalType"), "a logical type", LOGICAL_TYPES);
+        let logical = self.loader.word(node.get("logicalType"), "a logical type", LOGICAL_TYPES);
         let implied =
             [("properties", "object"), ("items", "array")].into_iter().find(|(key, _)| node.get(key).is_some());
         let logical = logical.or(implied.map(|(_, kind)| kind)).and_then(|kind| parse_type(kind, &node.place).ok());
@@ -163,7 +163,9 @@ impl<'n> Walk<'_, 'n, '_> {
                 | (T::Double, T::Int | T::Bigint | T::Decimal { .. })
                 | (T::Date, T::Timestamp | T::Time) => physical,
                 // Exporters call whatever they have no word for an object or an array.
-                (T::Object { .. } | T::Array(_), kind) if implied.is_none() && Fit::Scalar.holds(kind) => physical,
+                (T::Object { .. } | T::Array(_), kind) if implied.is_none() && TypeClass::Scalar.holds(kind) => {
+                    physical
+                }
                 _ => logical,
             },
             (logical, physical) => logical.or(physical).unwrap_or_default(),
@@ -175,9 +177,9 @@ impl<'n> Walk<'_, 'n, '_> {
             FieldType::Object { fields, unknown_fields } => {
                 let prefix = format!("{path}.");
                 fields.extend(
-                    self.reading.list(node.get("properties")).iter().filter_map(|child| self.named(child, &prefix)),
+                    self.loader.list(node.get("properties")).iter().filter_map(|child| self.named(child, &prefix)),
                 );
-                distinct(fields.iter().map(|field| (&*field.name, &field.place)), "field", &mut self.reading.mistakes);
+                distinct(fields.iter().map(|field| (&*field.name, &field.place)), "field", &mut self.loader.mistakes);
                 *unknown_fields = fields.is_empty().then_some(UnknownFields::Allow);
             }
             FieldType::Array(item) => match node.get("items") {
@@ -190,12 +192,12 @@ impl<'n> Walk<'_, 'n, '_> {
                 None => {}
             },
             FieldType::Map(values) if node.has("logicalType") => {
-                let Some(map) = self.reading.needed(node, "this map", "map") else { return };
-                let key = self.reading.needed(map, "this map", "key");
+                let Some(map) = self.loader.needed(node, "this map", "map") else { return };
+                let key = self.loader.needed(map, "this map", "key");
                 if key.is_some_and(|key| ["logicalTypeOptions", "enum", "quality"].iter().any(|rule| key.has(rule))) {
                     self.table.skip(&format!("{path}.key"), "the keys of a map are not checked", map.place_of("key"));
                 }
-                if let Some(value) = self.reading.needed(map, "this map", "value") {
+                if let Some(value) = self.loader.needed(map, "this map", "value") {
                     **values = self.part(value, path);
                 }
             }
@@ -219,18 +221,18 @@ impl<'n> Walk<'_, 'n, '_> {
             "pattern" => constraint::set_pattern(field, value)?,
             "format" => set_format(field, value)?,
             "minLength" | "minItems" | "minProperties" | "maxLength" | "maxItems" | "maxProperties" | "dimensions" => {
-                let count = self.reading.count(value);
-                Fit::Sized
+                let count = self.loader.count(value);
+                TypeClass::Sized
                     .check(field, name, &value.place)
                     .map_err(|_| Skip(format!("the size of the type `{}` is not checked", field.kind)))?;
                 field.min_length = if name.starts_with("max") { field.min_length } else { count };
                 field.max_length = if name.starts_with("min") { field.max_length } else { count };
             }
             "uniqueItems" => {
-                Fit::Array.check(field, name, &value.place)?;
-                field.unique_items = self.reading.flag(value).unwrap_or(false);
+                TypeClass::Array.check(field, name, &value.place)?;
+                field.unique_items = self.loader.flag(value).unwrap_or(false);
             }
-            "required" => require(field, self.reading.texts(value))?,
+            "required" => require(field, self.loader.texts(value))?,
             "normalized" if is_on(name) => return skip("the norm of a vector is not checked"),
             _ => {}
         }
@@ -239,10 +241,10 @@ impl<'n> Walk<'_, 'n, '_> {
 
     fn allowed(&mut self, field: &mut Field, node: &Node, path: &str) {
         let Some(list) = node.get("enum").or(custom(node, "enum").filter(|list| list.is_list())) else { return };
-        let items = self.reading.list(list);
+        let items = self.loader.list(list);
         let value = |item: &Node| {
             if item.is_map() {
-                item.entry("value").or_else(|| self.reading.needed(item, "this entry", "value")).cloned()
+                item.entry("value").or_else(|| self.loader.needed(item, "this entry", "value")).cloned()
             } else {
                 Some(item.clone())
             }
@@ -251,10 +253,10 @@ impl<'n> Walk<'_, 'n, '_> {
         distinct(
             values.iter().filter_map(|value| Some((value.text()?, &value.place))),
             "value",
-            &mut self.reading.mistakes,
+            &mut self.loader.mistakes,
         );
         if items.is_empty() {
-            self.reading.error(&list.place, "this list allows no value", "list the values, or remove it");
+            self.loader.error(&list.place, "this list allows no value", "list the values, or remove it");
         }
         if field.kind == FieldType::Json {
             field.kind = implied_type(&values).unwrap_or_default();
@@ -272,7 +274,7 @@ fn decimal(node: &Node) -> Option<String> {
 }
 
 pub(in crate::read) fn set_unique(field: &mut Field, path: &str) -> Result<(), Skip> {
-    if path.contains("[]") || field.kind != FieldType::Json && !Fit::Scalar.holds(&field.kind) {
+    if path.contains("[]") || field.kind != FieldType::Json && !TypeClass::Scalar.holds(&field.kind) {
         return skip("only a field with one plain value in each message can be unique");
     }
     field.unique = Some(UNIQUE_WITHIN);
@@ -286,7 +288,7 @@ fn set_format(field: &mut Field, node: &Node) -> Result<(), Skip> {
         (FieldType::String | FieldType::Bytes, "password" | "binary") => {}
         (FieldType::String, "byte") => field.kind = FieldType::Bytes,
         (FieldType::Bytes, "byte") => {}
-        (kind, "f32" | "f64") if Fit::Number.holds(kind) => {}
+        (kind, "f32" | "f64") if TypeClass::Number.holds(kind) => {}
         (FieldType::Bigint, _) => set_width(field, format, node)?,
         (FieldType::Timestamp | FieldType::Date | FieldType::Time, _) => match strftime(format) {
             Ok(format) => field.encoding = format.map_or(Encoding::Plain, Encoding::Formatted),

@@ -3,7 +3,7 @@
 use crate::FieldType;
 use crate::read::expect::one_or_many;
 use crate::read::table::{Check, Skip, TableDefinition, Threshold, implied_type, severity, skip};
-use crate::read::{File, Node, Reading, constraint, expectations, quoted, soda, yaml};
+use crate::read::{File, Loader, Node, constraint, expectations, quoted, soda, yaml};
 
 const KEYS: &[&str] = &[
     "type",
@@ -52,12 +52,12 @@ pub(in crate::read) fn read_all(
     owner: &Node,
     column: Option<&str>,
     is_strict: bool,
-    reading: &mut Reading<'_>,
+    loader: &mut Loader<'_>,
 ) {
     for node in one_or_many(owner.get("quality")) {
         let keys: Vec<_> = KEYS.iter().copied().chain(OPERATORS.iter().map(|(key, _)| *key)).collect();
-        if reading.known_keys(node, "a quality rule", &keys, is_strict)
-            && let Some((id, outcome)) = read(table, node, column, is_strict, reading)
+        if loader.known_keys(node, "a quality rule", &keys, is_strict)
+            && let Some((id, outcome)) = read(table, node, column, is_strict, loader)
         {
             table.settle(&id, &node.place, outcome);
         }
@@ -70,17 +70,17 @@ fn read(
     node: &Node,
     column: Option<&str>,
     is_strict: bool,
-    reading: &mut Reading<'_>,
+    loader: &mut Loader<'_>,
 ) -> Option<(String, Result<(), Skip>)> {
     let metric = node.text_of("metric").or(node.text_of("rule"));
     let kind = match node.get("type") {
-        Some(kind) => reading.word(kind, "a type of quality rule", &TYPES.map(|kind| (kind, kind)))?,
+        Some(kind) => loader.word(kind, "a type of quality rule", &TYPES.map(|kind| (kind, kind)))?,
         None if node.has("query") => "sql",
         None if metric.is_none() && !OPERATORS.iter().any(|(key, _)| node.has(key)) => "text",
         None => "library",
     };
     if is_strict {
-        reading.word(node.get("dimension"), "a dimension", &DIMENSIONS.map(|dimension| (dimension, ())));
+        loader.word(node.get("dimension"), "a dimension", &DIMENSIONS.map(|dimension| (dimension, ())));
     }
     let name = node.text_of("id").or(node.text_of("name"));
     let mut check = Check::new(column, metric.filter(|_| kind == "library").unwrap_or(kind), name, &node.place);
@@ -91,15 +91,15 @@ fn read(
             let given = node
                 .get("rule")
                 .filter(|_| !node.has("metric"))
-                .or_else(|| reading.needed(node, "this rule", "metric"))?;
+                .or_else(|| loader.needed(node, "this rule", "metric"))?;
             if is_strict && node.has("metric") {
-                reading.word(given, "a metric", &METRICS.map(|metric| (metric, ())))?;
+                loader.word(given, "a metric", &METRICS.map(|metric| (metric, ())))?;
             }
-            let threshold = threshold(node, is_strict, reading)?;
+            let threshold = threshold(node, is_strict, loader)?;
             let arguments = node.get("arguments").unwrap_or(node);
             if metric == Some("invalidValues") && !arguments.has("validValues") && !arguments.has("pattern") {
                 let hint = "add `arguments` with `validValues` or `pattern`";
-                reading.error(&given.place, "`invalidValues` does not say what is valid", hint);
+                loader.error(&given.place, "`invalidValues` does not say what is valid", hint);
                 return None;
             }
             threshold.and_then(|threshold| {
@@ -108,9 +108,9 @@ fn read(
         }
         "sql" if !is_strict && !node.has("query") => skip("it has no `query`"),
         "sql" => {
-            let query = reading.needed(node, "this rule", "query")?;
-            let sql = reading.text(query)?;
-            let threshold = threshold(node, is_strict, reading)?;
+            let query = loader.needed(node, "this rule", "query")?;
+            let sql = loader.text(query)?;
+            let threshold = threshold(node, is_strict, loader)?;
             check.place = query.place.clone();
             threshold.and_then(|threshold| match threshold.is_stated() {
                 true => table.query_value(&Check { threshold, ..check.clone() }, &sql, column),
@@ -118,9 +118,9 @@ fn read(
             })
         }
         "custom" => {
-            let engine = reading.needed(node, "this rule", "engine");
-            let implementation = reading.needed(node, "this rule", "implementation")?;
-            custom(table, &check, &reading.text(engine)?, implementation, column)
+            let engine = loader.needed(node, "this rule", "engine");
+            let implementation = loader.needed(node, "this rule", "implementation")?;
+            custom(table, &check, &loader.text(engine)?, implementation, column)
         }
         _ => skip("it is written for people to read"),
     };
@@ -128,18 +128,18 @@ fn read(
 }
 
 /// None after a mistake.
-fn threshold(node: &Node, is_strict: bool, reading: &mut Reading<'_>) -> Option<Result<Threshold, Skip>> {
+fn threshold(node: &Node, is_strict: bool, loader: &mut Loader<'_>) -> Option<Result<Threshold, Skip>> {
     let given: Vec<_> = OPERATORS.iter().filter_map(|(key, operator)| Some((*operator, node.get(key)?))).collect();
     let is_range = |operator: &str| matches!(operator, "between" | "outside");
     if given.len() != 1 && is_strict || given.len() > 1 && given.iter().any(|(operator, _)| is_range(operator)) {
         let message = if given.is_empty() { "this rule has no operator" } else { "this rule has several operators" };
-        reading.error(&node.place, message, "give it exactly one, such as `mustBe: 0` or `mustBeBetween: [1, 9]`");
+        loader.error(&node.place, message, "give it exactly one, such as `mustBe: 0` or `mustBeBetween: [1, 9]`");
         return None;
     }
     let mut threshold = Threshold::default();
     let outcome = match given[..] {
         [(operator, ends)] if is_range(operator) && ends.items().len() != 2 => {
-            reading.error(&ends.place, "a range takes two numbers", "write it as in `[1, 9]`");
+            loader.error(&ends.place, "a range takes two numbers", "write it as in `[1, 9]`");
             return None;
         }
         [("between", ends)] => Threshold::between(ends),

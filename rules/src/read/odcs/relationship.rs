@@ -2,7 +2,7 @@
 
 use crate::read::expect::one_or_many;
 use crate::read::table::{Check, Skip, TableDefinition, skip};
-use crate::read::{Node, Reading, quoted};
+use crate::read::{Loader, Node, quoted};
 
 const KEYS: &[&str] = &["to", "from", "type", "id", "customProperties"];
 
@@ -12,17 +12,17 @@ pub(super) fn read_all(
     root: &Node,
     owner: &Node,
     column: Option<&str>,
-    reading: &mut Reading<'_>,
+    loader: &mut Loader<'_>,
 ) {
-    for node in reading.list(owner.get("relationships")) {
+    for node in loader.list(owner.get("relationships")) {
         // A property's relationship starts at that property.
         let keys: Vec<_> = KEYS.iter().copied().filter(|key| column.is_none() || *key != "from").collect();
-        if reading.map(node, "a relationship", &keys).is_none() {
+        if loader.map(node, "a relationship", &keys).is_none() {
             continue;
         }
-        reading.word(node.get("type"), "a type of relationship", &[("foreignKey", ())]);
-        let from = if column.is_none() { reading.needed(node, "this relationship", "from") } else { None };
-        let to = reading.needed(node, "this relationship", "to");
+        loader.word(node.get("type"), "a type of relationship", &[("foreignKey", ())]);
+        let from = if column.is_none() { loader.needed(node, "this relationship", "from") } else { None };
+        let to = loader.needed(node, "this relationship", "to");
         let check = Check::new(column, "relationship", None, &node.place);
         let resolved = |ends| one_or_many(ends).iter().map(|end| resolve(root, end)).collect::<Result<Vec<_>, _>>();
         let outcome = resolved(from).and_then(|from| {

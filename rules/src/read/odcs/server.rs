@@ -1,6 +1,6 @@
 //! Servers, of which only Kafka's say anything about a stream.
 
-use crate::read::{Node, Reading, quoted};
+use crate::read::{Loader, Node, quoted};
 use crate::{Contract, WireFormat};
 
 /// The keys that a server must have, and the types that need them.
@@ -29,22 +29,22 @@ const NEEDS: &[(&str, &str)] = &[
 ];
 
 /// Each server with its name.
-pub(super) fn checked<'n>(root: &'n Node, is_strict: bool, reading: &mut Reading<'_>) -> Vec<(&'n str, &'n Node)> {
+pub(super) fn checked<'n>(root: &'n Node, is_strict: bool, loader: &mut Loader<'_>) -> Vec<(&'n str, &'n Node)> {
     let types: Vec<_> =
         NEEDS.iter().flat_map(|(keys, types)| types.split(' ').map(move |kind| (kind, *keys))).collect();
-    let servers = reading.list(root.get("servers"));
+    let servers = loader.list(root.get("servers"));
     for server in servers {
-        let kind = reading.needed(server, "this server", "type");
-        let keys = reading.word(kind, "a type of server", &types).unwrap_or_default();
+        let kind = loader.needed(server, "this server", "type");
+        let keys = loader.word(kind, "a type of server", &types).unwrap_or_default();
         for key in keys.split_whitespace().filter(|_| is_strict).chain(["server"]) {
-            reading.needed(server, "this server", key);
+            loader.needed(server, "this server", key);
         }
     }
     servers.iter().map(|server| (server.text_of("server").unwrap_or_default(), server)).collect()
 }
 
 /// The Kafka server of the chosen environment, else that of production, else the first.
-pub(in crate::read) fn kafka<'n>(servers: &[(&'n str, &'n Node)], reading: &mut Reading<'_>) -> Option<&'n Node> {
+pub(in crate::read) fn kafka<'n>(servers: &[(&'n str, &'n Node)], loader: &mut Loader<'_>) -> Option<&'n Node> {
     let is_kafka = |server: &Node| server.text_of("type").is_some_and(|kind| kind.eq_ignore_ascii_case("kafka"));
     let named: Vec<_> = servers
         .iter()
@@ -53,19 +53,14 @@ pub(in crate::read) fn kafka<'n>(servers: &[(&'n str, &'n Node)], reading: &mut 
             [Some(*name), server.text_of("environment")].into_iter().flatten().map(|name| (name, *server))
         })
         .collect();
-    reading.environments.extend(named.iter().map(|(name, _)| (*name).to_owned()));
-    let chosen = named.iter().find(|(name, _)| reading.options.environment.as_deref() == Some(name));
+    loader.environments.extend(named.iter().map(|(name, _)| (*name).to_owned()));
+    let chosen = named.iter().find(|(name, _)| loader.options.environment.as_deref() == Some(name));
     let production = named.iter().find(|(name, _)| name.to_lowercase().starts_with("prod"));
     chosen.or(production).or(named.first()).map(|(_, server)| *server)
 }
 
 /// A server's topic is that of the document's only contract.
-pub(in crate::read) fn apply(
-    contract: &mut Contract,
-    server: Option<&Node>,
-    is_alone: bool,
-    reading: &mut Reading<'_>,
-) {
+pub(in crate::read) fn apply(contract: &mut Contract, server: Option<&Node>, is_alone: bool, loader: &mut Loader<'_>) {
     if let Some(server) = server {
         let source = &mut contract.source;
         source.brokers = server.text_of("host").filter(|host| !host.contains("${")).map(String::from);
@@ -75,7 +70,7 @@ pub(in crate::read) fn apply(
             Some("protobuf") => Some(WireFormat::Protobuf),
             Some(other) => {
                 let message = format!("messages in {} cannot be decoded", quoted(other));
-                reading.warn(server.place_of("format"), message, "stipule reads json, avro and protobuf");
+                loader.warn(server.place_of("format"), message, "stipule reads json, avro and protobuf");
                 None
             }
             None => None,
@@ -84,7 +79,7 @@ pub(in crate::read) fn apply(
             Some(topic) if is_alone => source.topic = Some(topic.into()),
             Some(_) if source.topic.is_none() => {
                 let message = "this topic is not used, since the file describes several streams";
-                reading.warn(server.place_of("topic"), message, "each is read from the topic of its own name");
+                loader.warn(server.place_of("topic"), message, "each is read from the topic of its own name");
             }
             _ => {}
         }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::model::number::{parse_count, parse_share};
 use crate::read::table::{Check, Skip, TableDefinition, skip};
-use crate::read::{Node, Reading, quoted};
+use crate::read::{Loader, Node, quoted};
 use crate::{Alerting, Contract, Skipped, Stated, Volume, parse_duration};
 
 const KEYS: &[&str] = &[
@@ -25,18 +25,18 @@ const KEYS: &[&str] = &[
 ];
 
 /// Each property under the name of its objective, with `frequency` last.
-pub(super) fn properties<'n>(root: &'n Node, reading: &mut Reading<'_>) -> Vec<(String, &'n Node)> {
+pub(super) fn properties<'n>(root: &'n Node, loader: &mut Loader<'_>) -> Vec<(String, &'n Node)> {
     let mut found = Vec::new();
-    let levels = reading.list(root.get("slaProperties"));
-    for node in reading.few(levels, "service levels", root.place_of("slaProperties")) {
-        if reading.map(node, "a service level", KEYS).is_none() {
+    let levels = loader.list(root.get("slaProperties"));
+    for node in loader.few(levels, "service levels", root.place_of("slaProperties")) {
+        if loader.map(node, "a service level", KEYS).is_none() {
             continue;
         }
         if !node.has("value") {
-            reading.needed(node, "this service level", "value");
+            loader.needed(node, "this service level", "value");
         }
-        let name = reading.needed(node, "this service level", "property");
-        let Some(name) = reading.text(name) else { continue };
+        let name = loader.needed(node, "this service level", "property");
+        let Some(name) = loader.text(name) else { continue };
         let objective = match name.to_lowercase().as_str() {
             "latency" | "ly" | "freshness" => "freshness",
             "frequency" | "fy" => "frequency",

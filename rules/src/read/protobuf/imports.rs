@@ -9,7 +9,7 @@ use protox::file::{FileResolver, GoogleFileResolver};
 use protox::prost::Message;
 
 use super::built_in;
-use crate::read::{File, Reading, quoted};
+use crate::read::{File, Loader, quoted};
 use crate::{Mistake, Place, ProtoFile};
 
 const MAX_FILES: usize = 500;
@@ -18,7 +18,7 @@ const MAX_BRACES: usize = 100;
 /// How many folders above a file its imports may start from.
 const MAX_ROOT_HEIGHT: usize = 8;
 
-pub(super) struct Compiled {
+pub(super) struct CompiledProto {
     /// With the lines and comments of each definition.
     pub pool: DescriptorPool,
     /// An encoded `FileDescriptorSet` without those.
@@ -30,9 +30,9 @@ pub(super) struct Compiled {
     pub imported: HashMap<String, File>,
 }
 
-struct Parsed(HashMap<String, protox::file::File>);
+struct ParsedFiles(HashMap<String, protox::file::File>);
 
-impl FileResolver for Parsed {
+impl FileResolver for ParsedFiles {
     fn open_file(&self, name: &str) -> Result<protox::file::File, protox::Error> {
         match (self.0.get(name), built_in::source(name)) {
             (Some(file), _) => Ok(file.clone()),
@@ -42,7 +42,7 @@ impl FileResolver for Parsed {
     }
 }
 
-pub(super) fn compile(root: &File, reading: &mut Reading<'_>) -> Result<Compiled, Mistake> {
+pub(super) fn compile(root: &File, loader: &mut Loader<'_>) -> Result<CompiledProto, Mistake> {
     let name = format!("{}.proto", root.stem());
     let mut parsed = HashMap::new();
     let mut imported = HashMap::new();
@@ -61,7 +61,7 @@ pub(super) fn compile(root: &File, reading: &mut Reading<'_>) -> Result<Compiled
             if imported.len() + found.len() >= MAX_FILES {
                 return Err(Mistake::error(&place, format!("this schema imports more than {MAX_FILES} files")));
             }
-            match find(import, root, file, &place, reading) {
+            match find(import, root, file, &place, loader) {
                 Err(_) if built_in::source(import).is_some() => {}
                 outcome => found.push((import.clone(), outcome?)),
             }
@@ -70,7 +70,7 @@ pub(super) fn compile(root: &File, reading: &mut Reading<'_>) -> Result<Compiled
         imported.extend(found);
         parsed.insert(next, source);
     }
-    let mut compiler = protox::Compiler::with_file_resolver(Parsed(parsed));
+    let mut compiler = protox::Compiler::with_file_resolver(ParsedFiles(parsed));
     if let Err(error) = compiler.include_source_info(true).include_imports(true).open_file(&name) {
         return Err(mistake(&error, error.file().and_then(|name| imported.get(name)).unwrap_or(root)));
     }
@@ -82,7 +82,7 @@ pub(super) fn compile(root: &File, reading: &mut Reading<'_>) -> Result<Compiled
         let text = imported.get(file.name()).or((file.name() == name).then_some(root))?.text.clone();
         Some(ProtoFile { name: file.name().to_owned(), text, imports: file.dependency.clone() })
     });
-    Ok(Compiled {
+    Ok(CompiledProto {
         files: files.collect(),
         pool: compiler.descriptor_pool(),
         descriptors: set.encode_to_vec(),
@@ -122,10 +122,10 @@ fn parse(name: &str, file: &File) -> Result<protox::file::File, Mistake> {
 }
 
 /// An import starts from the root of a tree of files, which is the contract's folder or one above it.
-fn find(name: &str, root: &File, importer: &File, place: &Place, reading: &mut Reading<'_>) -> Result<File, Mistake> {
+fn find(name: &str, root: &File, importer: &File, place: &Place, loader: &mut Loader<'_>) -> Result<File, Mistake> {
     let above = (0..=MAX_ROOT_HEIGHT).map(|height| (root, format!("{}{name}", "../".repeat(height))));
     let mut tries = above.chain([(importer, name.to_owned())]);
-    tries.find_map(|(from, path)| reading.include(from, &path, place).ok()).ok_or_else(|| {
+    tries.find_map(|(from, path)| loader.include(from, &path, place).ok()).ok_or_else(|| {
         let hint = match root.references {
             Some(_) => "register the schema together with its references",
             None => "an import is looked for from this file's folder, and from each folder above it",

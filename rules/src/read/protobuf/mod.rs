@@ -8,11 +8,11 @@ use std::collections::{HashMap, HashSet};
 
 use prost_reflect::{Cardinality, FieldDescriptor, FileDescriptor, Kind, MessageDescriptor};
 
-use self::imports::Compiled;
-use self::pii::Tags;
+use self::imports::CompiledProto;
+use self::pii::ProtoPiiTags;
 use super::budget::Budget;
 use super::expect::choices;
-use super::{File, Reading, quoted};
+use super::{File, Loader, quoted};
 use crate::{Contract, Field, FieldType, Mistake, Origin, Place};
 
 const DECIMAL: &str = "confluent.type.Decimal";
@@ -30,20 +30,20 @@ fn states(line: &str, keyword: &str) -> bool {
     line.strip_prefix(keyword).is_some_and(|rest| rest.trim_start().starts_with('=') && rest.contains(';'))
 }
 
-pub(super) fn read(file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
-    let compiled = imports::compile(file, reading);
-    let Some(compiled) = reading.report(compiled) else { return Vec::new() };
-    let mut fields = Fields {
+pub(super) fn read(file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
+    let compiled = imports::compile(file, loader);
+    let Some(compiled) = loader.report(compiled) else { return Vec::new() };
+    let mut fields = MessageReader {
         root: file,
         compiled: &compiled,
-        tags: Tags::new(&compiled.pool, &file.pii_paths),
+        tags: ProtoPiiTags::new(&compiled.pool, &file.pii_paths),
         sources: HashMap::new(),
         open: Vec::new(),
         budget: Budget::default(),
-        reading,
+        loader,
     };
     let message = fields.choose_message();
-    let Some(message) = fields.reading.report(message) else { return Vec::new() };
+    let Some(message) = fields.loader.report(message) else { return Vec::new() };
     let (place, description) = fields.source(&message.parent_file(), message.path());
     vec![Contract {
         name: message.name().to_owned(),
@@ -59,19 +59,19 @@ pub(super) fn read(file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
     }]
 }
 
-struct Fields<'a, 'r> {
+struct MessageReader<'a, 'r> {
     root: &'a File,
-    compiled: &'a Compiled,
-    tags: Tags<'a>,
+    compiled: &'a CompiledProto,
+    tags: ProtoPiiTags<'a>,
     /// For each file, the index of each definition's location.
     sources: HashMap<String, HashMap<Vec<i32>, usize>>,
     /// The messages on the way here. One that holds itself is read as `json` the second time.
     open: Vec<MessageDescriptor>,
     budget: Budget,
-    reading: &'a mut Reading<'r>,
+    loader: &'a mut Loader<'r>,
 }
 
-impl Fields<'_, '_> {
+impl MessageReader<'_, '_> {
     /// The message asked for, else the first that no other message of the file holds.
     fn choose_message(&mut self) -> Result<MessageDescriptor, Mistake> {
         let all = self.compiled.pool.all_messages();
@@ -100,7 +100,7 @@ impl Fields<'_, '_> {
         if let Some(other) = free.get(1) {
             let (place, _) = self.source(&other.parent_file(), other.path());
             let message = format!("the contract is the message {}, and this one is left out", quoted(chosen.name()));
-            self.reading.warn(&place, message, "to choose, name the message in a contract's `schema`");
+            self.loader.warn(&place, message, "to choose, name the message in a contract's `schema`");
         }
         Ok(chosen.clone())
     }
@@ -158,7 +158,7 @@ impl Fields<'_, '_> {
     fn typed(&mut self, kind: &Kind, place: &Place, depth: usize) -> Field {
         let mut field = Field { place: place.clone(), ..Field::default() };
         if !self.budget.spend(depth) {
-            self.budget.warn_once(place, self.reading);
+            self.budget.warn_once(place, self.loader);
             return field;
         }
         field.kind = match kind {

@@ -7,13 +7,13 @@ use prost_reflect::{DescriptorPool, FieldDescriptor, Kind};
 use super::built_in::is_tagged_pii;
 use crate::read::pii_tags::{PiiPaths, types_holding_pii};
 
-pub(super) struct Tags<'a> {
+pub(super) struct ProtoPiiTags<'a> {
     paths: &'a PiiPaths,
     /// The full names of the messages that have a tagged field at any depth.
     holding: HashSet<String>,
 }
 
-impl<'a> Tags<'a> {
+impl<'a> ProtoPiiTags<'a> {
     pub fn new(pool: &DescriptorPool, paths: &'a PiiPaths) -> Self {
         let tags = Self { paths, holding: HashSet::new() };
         let mut tagged = Vec::new();

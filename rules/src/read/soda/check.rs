@@ -41,9 +41,9 @@ const ANYWHERE: [&str; 10] = [
 
 /// The keys of a check, which are spelled `valid regex`, `valid_regex` or `valid_regex_sql`.
 #[derive(Default)]
-pub(super) struct Settings<'n>(Vec<(String, &'n Node)>);
+pub(super) struct CheckKeys<'n>(Vec<(String, &'n Node)>);
 
-impl<'n> Settings<'n> {
+impl<'n> CheckKeys<'n> {
     /// The keys of each map, those of the first before all others.
     pub fn of(maps: impl IntoIterator<Item = &'n Node>) -> Self {
         let entries = maps.into_iter().flat_map(Node::entries).filter(|(.., value)| !value.is_null());
@@ -77,7 +77,7 @@ pub(super) fn metric(
     check: &Check,
     name: &str,
     columns: &[String],
-    settings: &Settings<'_>,
+    settings: &CheckKeys<'_>,
 ) -> Result<(), Skip> {
     let mut check = check.clone();
     check.threshold.percent |= name.ends_with("_percent");
@@ -156,7 +156,7 @@ pub(super) fn own_metric(
     }
 }
 
-fn missing(table: &mut TableDefinition, check: &Check, column: &str, settings: &Settings<'_>) -> Result<(), Skip> {
+fn missing(table: &mut TableDefinition, check: &Check, column: &str, settings: &CheckKeys<'_>) -> Result<(), Skip> {
     let listed = one_or_many(settings.get("missing_values"));
     let pattern = text_test(table, column, settings, "missing")?;
     let mut probe = table.probe(column, implied_type(listed))?;
@@ -165,7 +165,7 @@ fn missing(table: &mut TableDefinition, check: &Check, column: &str, settings: &
     table.values(check, column, probe, pattern.into_iter().map(|test| format!("NOT {test}")).collect())
 }
 
-fn invalid(table: &mut TableDefinition, check: &Check, column: &str, settings: &Settings<'_>) -> Result<(), Skip> {
+fn invalid(table: &mut TableDefinition, check: &Check, column: &str, settings: &CheckKeys<'_>) -> Result<(), Skip> {
     if let Some(reference) = settings.get("valid_reference_data").or(settings.get("valid_values_reference_data")) {
         let dataset = reference.text_of("dataset").unwrap_or_default().rsplit('/').next().unwrap_or_default();
         let to: Vec<_> = reference.text_of("column").map(String::from).into_iter().collect();
@@ -189,7 +189,7 @@ fn invalid(table: &mut TableDefinition, check: &Check, column: &str, settings: &
     }
 }
 
-fn validity(table: &mut TableDefinition, column: &str, settings: &Settings<'_>) -> Result<Field, Skip> {
+fn validity(table: &mut TableDefinition, column: &str, settings: &CheckKeys<'_>) -> Result<Field, Skip> {
     let valid = settings.get("valid_values");
     let invalid = one_or_many(settings.get("invalid_values"));
     let bounds = [(End::AtLeast, settings.get("valid_min")), (End::AtMost, settings.get("valid_max"))];
@@ -222,7 +222,7 @@ enum TextForm<'n> {
 }
 
 /// What `PREFIX_regex` or `PREFIX_format` asks of a text.
-fn text_form<'n>(settings: &Settings<'n>, prefix: &str) -> Result<Option<TextForm<'n>>, Skip> {
+fn text_form<'n>(settings: &CheckKeys<'n>, prefix: &str) -> Result<Option<TextForm<'n>>, Skip> {
     let format = settings.get(&format!("{prefix}_format"));
     match (settings.get(&format!("{prefix}_regex")), format) {
         (Some(_), Some(_)) => skip("it has both a regex and a format"),
@@ -243,7 +243,7 @@ fn text_form<'n>(settings: &Settings<'n>, prefix: &str) -> Result<Option<TextFor
 fn text_test(
     table: &mut TableDefinition,
     column: &str,
-    settings: &Settings<'_>,
+    settings: &CheckKeys<'_>,
     prefix: &str,
 ) -> Result<Option<String>, Skip> {
     Ok(match text_form(settings, prefix)? {

@@ -1,9 +1,9 @@
 //! Soda's contracts. A check is `{type: KIND, ...}` in version 3, and `{KIND: {...}}` in version 4.
 
-use super::check::{self, Settings};
+use super::check::{self, CheckKeys};
 use crate::read::expect::{one_or_many, parse_flag};
 use crate::read::table::{Check, Skip, TableDefinition, Threshold, severity, skip};
-use crate::read::{Node, Reading};
+use crate::read::{Loader, Node};
 use crate::{Contract, FieldType, UnknownFields};
 
 const KEYS: &[&str] = &[
@@ -59,21 +59,20 @@ const COMPARISONS: &[(&str, &str)] = &[
     ("less_than_or_equal_to", "<="),
 ];
 
-pub(super) fn read(root: &Node, reading: &mut Reading<'_>) -> Option<Contract> {
-    reading.known_keys(root, "the contract", KEYS, false);
-    let dataset = reading.needed(root, "the contract", "dataset")?;
-    let mut table =
-        TableDefinition::open(reading.text(dataset)?.rsplit('/').next().unwrap_or_default(), &dataset.place);
+pub(super) fn read(root: &Node, loader: &mut Loader<'_>) -> Option<Contract> {
+    loader.known_keys(root, "the contract", KEYS, false);
+    let dataset = loader.needed(root, "the contract", "dataset")?;
+    let mut table = TableDefinition::open(loader.text(dataset)?.rsplit('/').next().unwrap_or_default(), &dataset.place);
     table.contract.owner = root.text_of("owner").map(String::from);
     table.contract.description = root.text_of("description").map(String::from);
     let mut columns = Vec::new();
-    for node in reading.list(root.get("columns")) {
-        let name = reading.needed(node, "this column", "name");
-        let Some(name) = reading.text(name) else { continue };
+    for node in loader.list(root.get("columns")) {
+        let name = loader.needed(node, "this column", "name");
+        let Some(name) = loader.text(name) else { continue };
         let field = table.add_column(&name, data_type(node).as_deref(), &node.place);
         field.description = node.text_of("description").map(String::from);
         if field.kind == FieldType::String {
-            field.max_length = reading.count(node.get("character_maximum_length")).or(field.max_length);
+            field.max_length = loader.count(node.get("character_maximum_length")).or(field.max_length);
         }
         columns.push((name, node));
     }
@@ -82,22 +81,22 @@ pub(super) fn read(root: &Node, reading: &mut Reading<'_>) -> Option<Contract> {
         Ok(filter) => Check { filter, ..Check::default() },
         Err(Skip(reason)) => {
             table.skip("checks", format!("the filter of all checks cannot be applied: {reason}"), &root.place);
-            return Some(table.finish(None, reading));
+            return Some(table.finish(None, loader));
         }
     };
     for (name, column) in columns {
-        let outcome = Settings::of([column]).only(|key| COLUMN_KEYS.contains(&key));
+        let outcome = CheckKeys::of([column]).only(|key| COLUMN_KEYS.contains(&key));
         if outcome.is_ok() {
-            for node in reading.list(column.get("checks")) {
+            for node in loader.list(column.get("checks")) {
                 add(&mut table, node, Some(column), Some(&name), &outer);
             }
         }
         table.settle(&format!("{name}.checks"), &column.place, outcome);
     }
-    for node in reading.list(root.get("checks")) {
+    for node in loader.list(root.get("checks")) {
         add(&mut table, node, None, None, &outer);
     }
-    Some(table.finish(None, reading))
+    Some(table.finish(None, loader))
 }
 
 fn data_type(column: &Node) -> Option<String> {
@@ -120,12 +119,12 @@ pub(super) fn add(
         (None, Some((kind, _, body))) => (kind, body),
         (kind, _) => (kind.unwrap_or("check"), node),
     };
-    let settings = Settings::of([body].into_iter().chain(declared));
+    let settings = CheckKeys::of([body].into_iter().chain(declared));
     let column = column.or(body.text_of("column"));
     let mut check = outer.inner(column, kind, body.text_of("name"), &node.place);
     let threshold = body.get("threshold").unwrap_or(body);
     check.severity = severity(threshold.text_of("level")).or(check.severity);
-    let outcome = Settings::of([body])
+    let outcome = CheckKeys::of([body])
         .only(|key| CHECK_KEYS.contains(&key) || key.starts_with("must_"))
         .and_then(|()| table.filter(&mut check, settings.text("filter")))
         .and_then(|()| read_threshold(threshold))
@@ -152,7 +151,7 @@ fn enforce(
     check: &mut Check,
     kind: &str,
     column: Option<&str>,
-    settings: &Settings<'_>,
+    settings: &CheckKeys<'_>,
 ) -> Result<(), Skip> {
     let listed = one_or_many(settings.get("columns")).iter().filter_map(Node::text);
     let columns: Vec<_> =

@@ -5,7 +5,7 @@ mod contract;
 mod sodacl;
 
 use super::table::{Check, Skip, TableDefinition, skip};
-use super::{File, Node, Reading};
+use super::{File, Loader, Node};
 use crate::Contract;
 
 pub(super) fn recognises(root: &Node, _: &File) -> bool {
@@ -16,8 +16,8 @@ fn is_contract(root: &Node) -> bool {
     root.has("dataset") && (root.has("columns") || root.has("checks"))
 }
 
-pub(super) fn read(root: &Node, _: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
-    if is_contract(root) { contract::read(root, reading).into_iter().collect() } else { sodacl::read(root, reading) }
+pub(super) fn read(root: &Node, _: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
+    if is_contract(root) { contract::read(root, loader).into_iter().collect() } else { sodacl::read(root, loader) }
 }
 
 /// Checks inside a contract of another format, where `outer` is the rule that holds them.

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::check::{self, Settings};
+use super::check::{self, CheckKeys};
 use crate::read::table::{Check, Skip, TableDefinition, Threshold, database_type, skip};
-use crate::read::{Node, Reading, quoted};
+use crate::read::{Loader, Node, quoted};
 use crate::{Contract, Severity, parse_duration};
 
 pub(super) fn recognises(root: &Node) -> bool {
@@ -18,25 +18,25 @@ fn section<'k>(key: &'k str, opening: &str) -> Option<(&'k str, Option<&'k str>)
     Some((table.trim().trim_matches('"'), partition))
 }
 
-pub(super) fn read(root: &Node, reading: &mut Reading<'_>) -> Vec<Contract> {
+pub(super) fn read(root: &Node, loader: &mut Loader<'_>) -> Vec<Contract> {
     let mut tables = BTreeMap::new();
     let sections: Vec<_> = root.entries().collect();
-    for &(name, key, checks) in reading.few(&sections, "sections", &root.place) {
+    for &(name, key, checks) in loader.few(&sections, "sections", &root.place) {
         match section(name, "checks for ") {
             Some((table, _)) => {
-                reading.list(checks);
+                loader.list(checks);
                 tables.entry(table).or_insert(&key.place);
             }
             None if name.starts_with("filter ") => {}
             None => {
-                reading.warn(&key.place, format!("{} is not read", quoted(name)), "put checks under `checks for TABLE`")
+                loader.warn(&key.place, format!("{} is not read", quoted(name)), "put checks under `checks for TABLE`")
             }
         }
     }
     let contracts = tables.into_iter().map(|(name, place)| {
         let mut table = TableDefinition::open(name, place);
         add_own(&mut table, root, &Check::default());
-        table.finish(None, reading)
+        table.finish(None, loader)
     });
     contracts.collect()
 }
@@ -98,7 +98,7 @@ pub(super) fn add(table: &mut TableDefinition, node: &Node, outer: &Check) {
     let (text, body) =
         node.entries().next().map_or((node.text().unwrap_or_default(), node), |(text, _, body)| (text, body));
     let sentence = Sentence::parse(text);
-    let settings = Settings::of([body]);
+    let settings = CheckKeys::of([body]);
     let kind = match sentence.metric {
         "failed" => "failed_rows",
         "values" => "reference",
@@ -132,7 +132,7 @@ fn enforce(
     mut check: Check,
     sentence: &Sentence<'_>,
     when: Option<&Node>,
-    settings: &Settings<'_>,
+    settings: &CheckKeys<'_>,
 ) -> Result<(), Skip> {
     let breaks = when.and_then(Node::text).map(|when| when.trim().trim_start_matches("when").trim());
     let threshold =

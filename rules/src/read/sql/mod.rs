@@ -6,8 +6,8 @@ mod statement;
 mod table;
 
 use self::statement::Statement;
-use self::table::Tables;
-use super::{File, Reading, quoted};
+use self::table::SqlTables;
+use super::{File, Loader, quoted};
 use crate::{Contract, Mistake, View};
 
 /// Statements that promise nothing about rows.
@@ -53,23 +53,23 @@ pub(super) fn recognises(file: &File) -> bool {
         || first.is_some_and(|word| word.eq_ignore_ascii_case("create"))
 }
 
-pub(super) fn read(file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
+pub(super) fn read(file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
     let sql = script::plain_sql(&file.text);
-    let statements = reading.report(statement::split(file, &sql)).unwrap_or_default();
-    let mut tables = Tables::default();
+    let statements = loader.report(statement::split(file, &sql)).unwrap_or_default();
+    let mut tables = SqlTables::default();
     let mut others = Vec::new();
     for statement in &statements {
         match statement.creates() {
             Some(("VIEW", name_at)) => {
-                if let Some(view) = view(statement, name_at, reading) {
-                    reading.views.push(view);
+                if let Some(view) = view(statement, name_at, loader) {
+                    loader.views.push(view);
                 }
             }
             Some((_, name_at)) if DERIVED.iter().any(|word| statement.is_word(statement.name(name_at).1, word)) => {
                 others.push(statement);
             }
-            Some((_, name_at)) => tables.create(statement, name_at, reading),
-            None if tables.amend(statement, reading) => {}
+            Some((_, name_at)) => tables.create(statement, name_at, loader),
+            None if tables.amend(statement, loader) => {}
             None if HOUSEKEEPING.iter().any(|words| statement.after(0, words).is_some()) => {}
             None => others.push(statement),
         }
@@ -83,13 +83,13 @@ pub(super) fn read(file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
         // A dump holds much besides its tables.
         let level = if tables.is_empty() { Mistake::error } else { Mistake::warning };
         let hint = "write `CREATE MATERIALIZED VIEW name AS SELECT ...` or `CREATE TABLE name (...)`";
-        reading.mistakes.push(level(&statement.place(0), message).with_hint(hint));
+        loader.mistakes.push(level(&statement.place(0), message).with_hint(hint));
     }
-    tables.finish(reading)
+    tables.finish(loader)
 }
 
 /// The query stays as it was typed. The engine parses it.
-fn view(statement: &Statement<'_>, name_at: usize, reading: &mut Reading<'_>) -> Option<View> {
+fn view(statement: &Statement<'_>, name_at: usize, loader: &mut Loader<'_>) -> Option<View> {
     let (parts, mut at) = statement.name(name_at);
     let name = match &parts[..] {
         [name] => Some(name),
@@ -97,12 +97,12 @@ fn view(statement: &Statement<'_>, name_at: usize, reading: &mut Reading<'_>) ->
         _ => None,
     };
     let Some(name) = name.filter(|name| !name.is_empty() && !name.contains(char::is_control)) else {
-        reading.error(&statement.place(name_at), "expected the name of a view", "views live in the schema `public`");
+        loader.error(&statement.place(name_at), "expected the name of a view", "views live in the schema `public`");
         return None;
     };
     let columns = statement.bracketed(at).map(|end| statement.text(std::mem::replace(&mut at, end)..end));
     if !statement.is_word(at, "AS") || at + 1 == statement.len() {
-        reading.error(
+        loader.error(
             &statement.place(at),
             "expected `AS` and a query",
             "write `CREATE MATERIALIZED VIEW name AS SELECT ...`",

@@ -12,10 +12,10 @@ use crate::{Mistake, Place};
 pub(super) struct Statement<'a> {
     file: &'a File,
     sql: &'a str,
-    tokens: Vec<Located>,
+    tokens: Vec<LocatedToken>,
 }
 
-struct Located {
+struct LocatedToken {
     token: Token,
     start: Location,
     bytes: Range<usize>,
@@ -47,7 +47,7 @@ pub(super) fn split<'a>(file: &'a File, sql: &'a str) -> Result<Vec<Statement<'a
             Token::SemiColon => statements.push(std::mem::take(&mut open)),
             token => {
                 let bytes = offset_of(found.span.start)..offset_of(found.span.end);
-                open.push(Located { token, start: found.span.start, bytes });
+                open.push(LocatedToken { token, start: found.span.start, bytes });
             }
         }
     }

@@ -13,7 +13,7 @@ use sqlparser::tokenizer::Token;
 use super::key::{self, PROMISES, STORAGE};
 use super::statement::Statement;
 use crate::read::table::{Check, Skip, TableDefinition, check_functions, database_type, skip};
-use crate::read::{Reading, native};
+use crate::read::{Loader, native};
 use crate::{Contract, Field, FieldType, Mistake, Place};
 
 /// Dropping a tree recurses as deep as its longest chain of operators.
@@ -38,7 +38,7 @@ type Column = (String, Place, Vec<ColumnOptionDef>);
 
 /// The tables of one file.
 #[derive(Default)]
-pub(super) struct Tables {
+pub(super) struct SqlTables {
     tables: Vec<TableDefinition>,
     /// The position of each by its name in lower case.
     by_name: HashMap<String, usize>,
@@ -48,8 +48,8 @@ pub(super) struct Tables {
     foreign_keys: Vec<(usize, Check, Vec<String>, ForeignKeyConstraint)>,
 }
 
-impl Tables {
-    pub fn create(&mut self, statement: &Statement<'_>, name_at: usize, reading: &mut Reading<'_>) {
+impl SqlTables {
+    pub fn create(&mut self, statement: &Statement<'_>, name_at: usize, loader: &mut Loader<'_>) {
         // The name of a project in BigQuery may have hyphens, and ClickHouse names a cluster after the table.
         let is_dot = |at: &usize| *statement.token(*at) == Token::Period;
         let qualifiers = (name_at..statement.len()).take_while(|at| *statement.token(*at) != Token::LParen);
@@ -58,7 +58,7 @@ impl Tables {
         let open = statement.after(open, "ON CLUSTER").map_or(open, |at| at + 1);
         let (Some(name), Some(end)) = (parts.last(), statement.bracketed(open)) else {
             let hint = "write `CREATE TABLE name (column TYPE, ...)`";
-            return reading.error(&statement.place(open), "expected a name, and columns in brackets", hint);
+            return loader.error(&statement.place(open), "expected a name, and columns in brackets", hint);
         };
         let at = self.tables.len();
         self.by_name.insert(name.to_lowercase(), at);
@@ -68,12 +68,12 @@ impl Tables {
         let (constraints, columns): (Vec<_>, Vec<_>) = elements.into_iter().partition(is_constraint);
         // A column's check may name a later column.
         let options: Vec<_> =
-            columns.into_iter().filter_map(|column| reading.report(self.column(at, statement, column))?).collect();
+            columns.into_iter().filter_map(|column| loader.report(self.column(at, statement, column))?).collect();
         for column in options {
             self.options(at, column);
         }
         for element in constraints {
-            reading.report(self.constraint(at, statement, element));
+            loader.report(self.constraint(at, statement, element));
         }
         let topic = (end..statement.len()).find(|at| {
             matches!(statement.text(*at..at + 1).to_lowercase().as_str(), "'topic'" | "kafka_topic" | "topic")
@@ -83,14 +83,14 @@ impl Tables {
     }
 
     /// `ALTER TABLE`, `CREATE UNIQUE INDEX` or `CREATE TYPE ... AS ENUM`. False for any other, or if some of it is not read.
-    pub fn amend(&mut self, statement: &Statement<'_>, reading: &mut Reading<'_>) -> bool {
+    pub fn amend(&mut self, statement: &Statement<'_>, loader: &mut Loader<'_>) -> bool {
         let table_after = |at: usize| {
             let (parts, next) = statement.name(statement.past(at, &["IF EXISTS", "ONLY"]));
             Some((*self.by_name.get(&parts.last()?.to_lowercase())?, next))
         };
         if let Some((at, next)) = statement.after(0, "ALTER TABLE").and_then(table_after) {
             let actions = statement.elements(statement.past(next, &["WITH CHECK", "WITH NOCHECK"])..statement.len());
-            return actions.into_iter().filter(|action| !self.alter(at, statement, action.clone(), reading)).count()
+            return actions.into_iter().filter(|action| !self.alter(at, statement, action.clone(), loader)).count()
                 == 0;
         }
         if let Some(start) = statement.after(0, "CREATE UNIQUE")
@@ -109,7 +109,7 @@ impl Tables {
     }
 
     /// One action of an `ALTER TABLE`. False if it is not read.
-    fn alter(&mut self, at: usize, statement: &Statement<'_>, action: Range<usize>, reading: &mut Reading<'_>) -> bool {
+    fn alter(&mut self, at: usize, statement: &Statement<'_>, action: Range<usize>, loader: &mut Loader<'_>) -> bool {
         let words = statement.outermost(action.clone());
         let says = |keywords: &str| words.iter().any(|at| statement.after(*at, keywords).is_some());
         // One `ADD` of SQL Server serves several constraints.
@@ -120,13 +120,13 @@ impl Tables {
             if says("DEFAULT") && says("FOR") {
                 // SQL Server calls a default a constraint.
             } else if is_constraint(statement, start) {
-                reading.report(self.constraint(at, statement, start..action.end));
+                loader.report(self.constraint(at, statement, start..action.end));
             } else if name.is_empty() || self.tables[at].path(&name).is_ok() {
                 return false;
             } else {
                 let is_position = |at: &&usize| ["AFTER", "FIRST"].iter().any(|word| statement.is_word(**at, word));
                 let end = words.iter().filter(|at| **at > column).find(is_position).map_or(action.end, |at| *at);
-                let column = reading.report(self.column(at, statement, column..end)).flatten();
+                let column = loader.report(self.column(at, statement, column..end)).flatten();
                 if let Some(column) = column {
                     self.options(at, column);
                 }
@@ -149,7 +149,7 @@ impl Tables {
         self.tables.is_empty()
     }
 
-    pub fn finish(mut self, reading: &mut Reading<'_>) -> Vec<Contract> {
+    pub fn finish(mut self, loader: &mut Loader<'_>) -> Vec<Contract> {
         for (at, check, from, key) in std::mem::take(&mut self.foreign_keys) {
             let name = key.foreign_table.0.last().and_then(|part| part.as_ident()).map_or("", |name| &name.value);
             let other = self.by_name.get(&name.to_lowercase()).map(|at| &self.tables[*at].contract);
@@ -170,7 +170,7 @@ impl Tables {
             };
             table.settle(&check.id, &check.place, outcome);
         }
-        self.tables.into_iter().map(|table| table.finish(None, reading)).collect()
+        self.tables.into_iter().map(|table| table.finish(None, loader)).collect()
     }
 
     /// Declares a column, but for its options.
@@ -331,7 +331,7 @@ fn add_check(table: &mut TableDefinition, check: &Check, passes: &Expr) {
     });
     let count = table.contract.rules.len();
     let outcome = check_functions(passes).and_then(|()| table.rows(check, &passes.to_string()));
-    for rule in table.contract.rules[count..].iter_mut() {
+    for rule in &mut table.contract.rules[count..] {
         rule.is_foreign = is_mistyped.is_continue();
     }
     table.settle(&check.id, &check.place, outcome);

@@ -129,11 +129,12 @@ impl TableDefinition {
     /// Points the SQL at the stream, and makes sure that each column it computes on has a type.
     fn adapt(&mut self, tree: &mut (impl Visit + VisitMut)) -> Result<(), Skip> {
         check_functions(tree)?;
-        let mut found = Adapter { table: self, own_names: HashSet::new(), uses: Vec::new(), harmless: HashMap::new() };
+        let mut found =
+            ForeignSqlAdapter { table: self, own_names: HashSet::new(), uses: Vec::new(), harmless: HashMap::new() };
         if let ControlFlow::Break(refusal) = VisitMut::visit(tree, &mut found) {
             return Err(refusal);
         }
-        let Adapter { own_names, mut uses, mut harmless, .. } = found;
+        let ForeignSqlAdapter { own_names, mut uses, mut harmless, .. } = found;
         uses.retain(|(name, _)| !own_names.contains(&name.to_lowercase()) || self.columns.contains_key(name));
         for (name, implied) in &uses {
             self.field(name, implied.clone())?;
@@ -162,7 +163,7 @@ fn parse<T>(sql: &str, part: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserErr
     parsed.map_err(|error| Skip(format!("its SQL is in a dialect that stipule does not read ({error})")))
 }
 
-struct Adapter<'t> {
+struct ForeignSqlAdapter<'t> {
     table: &'t TableDefinition,
     /// The names that the SQL itself gives to tables and values, in lower case.
     own_names: HashSet<String>,
@@ -172,7 +173,7 @@ struct Adapter<'t> {
     harmless: HashMap<String, isize>,
 }
 
-impl VisitorMut for Adapter<'_> {
+impl VisitorMut for ForeignSqlAdapter<'_> {
     type Break = Skip;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Skip> {
@@ -216,7 +217,7 @@ impl VisitorMut for Adapter<'_> {
     }
 }
 
-impl Adapter<'_> {
+impl ForeignSqlAdapter<'_> {
     fn mention(&mut self, name: &mut Ident) {
         let column = self.table.columns.get(&name.value).map(|at| &self.table.contract.fields[*at].name);
         self.uses.push((column.unwrap_or(&name.value).clone(), None));

@@ -23,10 +23,10 @@ pub(crate) use threshold::Threshold;
 pub(crate) use types::{database_type, implied_by_bound, implied_type};
 pub(crate) use words::{is_sensitive, severity};
 
-use super::constraint::{Fit, REFERENCE_GRACE};
+use super::constraint::{REFERENCE_GRACE, TypeClass};
 use super::paths::set_primary_key;
 use super::validate::distinct;
-use super::{Node, Reading, native, quoted};
+use super::{Loader, Node, native, quoted};
 use crate::model::path::field_mut;
 use crate::{
     Alerting, Contract, Field, FieldType, Freshness, Mistake, Place, Reference, Skipped, Stated, UnknownFields,
@@ -197,7 +197,7 @@ impl TableDefinition {
     fn key_path(&mut self, name: &str) -> Result<String, Skip> {
         let path = self.path(name)?;
         let field = self.field(&path, None)?;
-        if path.contains("[]") || field.kind != FieldType::Json && !Fit::Scalar.holds(&field.kind) {
+        if path.contains("[]") || field.kind != FieldType::Json && !TypeClass::Scalar.holds(&field.kind) {
             return skip(format!("{} has more than one value in a message", quoted(&path)));
         }
         Ok(path)
@@ -255,17 +255,17 @@ impl TableDefinition {
     }
 
     /// The contract, with the native keys that its file carries for it.
-    pub fn finish<'n>(mut self, native: impl IntoIterator<Item = &'n Node>, reading: &mut Reading<'_>) -> Contract {
+    pub fn finish<'n>(mut self, native: impl IntoIterator<Item = &'n Node>, loader: &mut Loader<'_>) -> Contract {
         let contract = &mut self.contract;
-        distinct(contract.fields.iter().map(|field| (&*field.name, &field.place)), "field", &mut reading.mistakes);
+        distinct(contract.fields.iter().map(|field| (&*field.name, &field.place)), "field", &mut loader.mistakes);
         if contract.fields.is_empty() {
             contract.unknown_fields = UnknownFields::Allow;
         }
         for keys in native {
-            native::extend(contract, keys, reading);
+            native::extend(contract, keys, loader);
         }
         if self.is_open {
-            reading.open_tables.push(contract.name.clone());
+            loader.open_tables.push(contract.name.clone());
         }
         self.contract
     }

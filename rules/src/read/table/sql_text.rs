@@ -1,7 +1,7 @@
 //! Names, values and constraints as the text of SQL.
 
 use super::{Skip, TableDefinition, skip};
-use crate::read::constraint::{self, Fit};
+use crate::read::constraint::{self, TypeClass};
 use crate::read::{Node, quoted};
 use crate::sql::{Sql, SqlDialect, quote_text};
 use crate::{Field, FieldType};
@@ -26,16 +26,16 @@ impl TableDefinition {
 
     /// The same, for a check that computes on numbers.
     pub fn number(&mut self, name: &str) -> Result<String, Skip> {
-        self.fitting(name, FieldType::Double, Fit::Number, "a number")
+        self.fitting(name, FieldType::Double, TypeClass::Number, "a number")
     }
 
     /// The same, for a check that looks into text.
     pub fn text(&mut self, name: &str) -> Result<String, Skip> {
-        self.fitting(name, FieldType::String, Fit::Text, "a string")
+        self.fitting(name, FieldType::String, TypeClass::Text, "a string")
     }
 
-    fn fitting(&mut self, name: &str, implied: FieldType, fit: Fit, what: &str) -> Result<String, Skip> {
-        match fit.holds(&self.field(name, Some(implied))?.kind) {
+    fn fitting(&mut self, name: &str, implied: FieldType, class: TypeClass, what: &str) -> Result<String, Skip> {
+        match class.holds(&self.field(name, Some(implied))?.kind) {
             true => self.column(name, None),
             false => skip(format!("{} is not {what}", quoted(name))),
         }

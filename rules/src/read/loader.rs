@@ -12,8 +12,8 @@ use super::{LoadOptions, yaml};
 use crate::model::mistake::quoted;
 use crate::{Level, Mistake, Place, View};
 
-/// The reading of one file, with whatever that file includes.
-pub(crate) struct Reading<'a> {
+/// Loads one file and whatever that file includes, and collects their mistakes.
+pub(crate) struct Loader<'a> {
     pub options: &'a LoadOptions,
     pub mistakes: Vec<Mistake>,
     /// The views that belong to no contract.
@@ -28,7 +28,7 @@ pub(crate) struct Reading<'a> {
     pub(super) in_schema: bool,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> Loader<'a> {
     pub(super) fn new(options: &'a LoadOptions) -> Self {
         Self {
             options,
