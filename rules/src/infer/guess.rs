@@ -5,6 +5,7 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use super::yaml;
+use crate::model::pii::words;
 
 #[derive(Default)]
 pub(super) struct FieldGuess<'a> {
@@ -53,19 +54,4 @@ impl FieldGuess<'_> {
             inner.write(rest.len() + 2, out);
         }
     }
-}
-
-/// The words of a name, in lower case: `orderId` and `order_id` have the same.
-pub(super) fn words(name: &str) -> Vec<String> {
-    let mut words = vec![String::new()];
-    for (c, before) in name.chars().zip(" ".chars().chain(name.chars())) {
-        if !c.is_alphanumeric() || (c.is_uppercase() && before.is_lowercase()) {
-            words.push(String::new());
-        }
-        if let Some(word) = words.last_mut() {
-            word.extend(c.to_lowercase().filter(|c| c.is_alphanumeric()));
-        }
-    }
-    words.retain(|word| !word.is_empty());
-    words
 }

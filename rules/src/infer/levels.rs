@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::guess::{FieldGuess, words};
+use super::guess::FieldGuess;
 use super::{is_rare, yaml};
 use crate::describe_duration;
+use crate::model::pii::words;
 
 const SECOND: i64 = 1_000_000;
 /// Among more numbers than this, no product is looked for.

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 
-use super::guess::{FieldGuess, words};
+use super::guess::FieldGuess;
 use super::{is_rare, yaml};
+use crate::model::pii::words;
 
 const ENUM_VALUES: usize = 12;
 /// How often each value must have been seen on average before a list of them is believed to be whole.

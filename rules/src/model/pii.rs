@@ -29,18 +29,17 @@ pub fn paths_overlap(a: &str, b: &str) -> bool {
 }
 
 /// The words of `X-Tax-Id`, `tax_id` or `taxId`, in lower case.
-fn words(name: &str) -> Vec<String> {
+pub(crate) fn words(name: &str) -> Vec<String> {
     let mut words = vec![String::new()];
-    let mut follows_lower_case = false;
-    for letter in name.chars() {
-        if !letter.is_alphanumeric() || (follows_lower_case && letter.is_uppercase()) {
+    for (c, before) in name.chars().zip(" ".chars().chain(name.chars())) {
+        if !c.is_alphanumeric() || (c.is_uppercase() && before.is_lowercase()) {
             words.push(String::new());
         }
-        if let Some(word) = words.last_mut().filter(|_| letter.is_alphanumeric()) {
-            word.extend(letter.to_lowercase());
+        if let Some(word) = words.last_mut() {
+            word.extend(c.to_lowercase().filter(|c| c.is_alphanumeric()));
         }
-        follows_lower_case = letter.is_lowercase();
     }
+    words.retain(|word| !word.is_empty());
     words
 }
 

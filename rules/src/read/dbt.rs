@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::constraint::{self, End};
-use super::expect::{one_or_many, parse_flag};
+use super::expect::{one_or_many, parse_flag, texts};
 use super::node::Value;
 use super::table::{
     Check, Skip, TableDefinition, Threshold, implied_by_bound, implied_type, is_sensitive, severity, skip,
@@ -128,10 +128,6 @@ fn misspelled(node: &Node, loader: &mut Loader<'_>) {
 fn model_named(reference: &str) -> &str {
     let quoted_names = reference.split(['\'', '"']).skip(1).step_by(2);
     quoted_names.last().unwrap_or_else(|| reference.rsplit('.').next().unwrap_or(reference)).trim()
-}
-
-fn texts(node: Option<&Node>) -> Vec<String> {
-    one_or_many(node).iter().filter_map(Node::text).map(String::from).collect()
 }
 
 fn add_constraint(table: &mut TableDefinition, node: &Node, column: Option<&str>) {
@@ -345,7 +341,9 @@ fn of_column(
             let bounds = [arguments.get("min_value"), arguments.get("max_value")];
             let mut probe = table.probe(column, bounds.into_iter().flatten().next().map(implied_by_bound))?;
             for (end, bound) in ends.into_iter().zip(bounds) {
-                bound.map(|bound| constraint::set_bound(&mut probe, end, bound)).transpose()?;
+                if let Some(bound) = bound {
+                    constraint::set_bound(&mut probe, end, bound)?;
+                }
             }
             table.values(&check, column, probe, Vec::new())
         }

@@ -218,6 +218,11 @@ pub(crate) fn one_or_many(node: Option<&Node>) -> &[Node] {
     }
 }
 
+/// The scalars among [`one_or_many`].
+pub(crate) fn texts(node: Option<&Node>) -> Vec<String> {
+    one_or_many(node).iter().filter_map(Node::text).map(String::from).collect()
+}
+
 pub(crate) fn parse_flag(text: &str) -> Option<bool> {
     match text.to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" => Some(true),

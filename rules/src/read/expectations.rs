@@ -1,13 +1,13 @@
 //! Suites of Great Expectations, as its versions 0.x and 1.x save them. dbt's port of them reads the same.
 
 use super::constraint::{self, End};
-use super::expect::{one_or_many, parse_flag};
+use super::expect::{one_or_many, parse_flag, texts};
 use super::table::{
     Check, Skip, TableDefinition, Threshold, database_type, implied_by_bound, implied_type, severity, skip,
 };
 use super::{File, Loader, Node, quoted};
 use crate::model::number::parse_share;
-use crate::sql::quote_text;
+use crate::sql::{quote_name, quote_text};
 use crate::{Contract, Field, FieldType, UnknownFields};
 
 /// The arguments of any expectation below. Another might change its meaning.
@@ -135,7 +135,7 @@ fn row_condition(arguments: &Node) -> Result<Option<String>, Skip> {
         }
         _ => return skip("its `row_condition` is more than one comparison of a column with a value"),
     };
-    Ok(Some(format!("\"{column}\" {test}")))
+    Ok(Some(format!("{} {test}", quote_name(column))))
 }
 
 /// Adds one expectation, whose `row_condition` is already in the check.
@@ -177,7 +177,7 @@ impl<'e> Expectation<'e> {
     }
 
     fn texts(&self, keys: &[&str]) -> Result<Vec<String>, Skip> {
-        Ok(one_or_many(Some(self.argument(keys)?)).iter().filter_map(Node::text).map(String::from).collect())
+        Ok(texts(Some(self.argument(keys)?)))
     }
 
     fn is_on(&self, key: &str) -> bool {
@@ -197,17 +197,16 @@ impl<'e> Expectation<'e> {
     fn set_threshold(&mut self) -> Result<(), Skip> {
         self.check.threshold = Threshold::default();
         for (end, [strict, loose]) in self.ends().into_iter().zip([[">", ">="], ["<", "<="]]) {
-            end.map(|(number, is_strict)| {
-                self.check.threshold.and_node(if is_strict { strict } else { loose }, number)
-            })
-            .transpose()?;
+            if let Some((number, is_strict)) = end {
+                self.check.threshold.and_node(if is_strict { strict } else { loose }, number)?;
+            }
         }
         Ok(())
     }
 
     fn of_column(&mut self, name: &str, column: &str) -> Result<(), Skip> {
         match name {
-            "to_exist" => self.table.path(column).map(drop),
+            "to_exist" => self.table.expect_columns([column]),
             "be_of_type" | "be_in_type_list" => self.of_type(column),
             "match_strftime_format" if self.check.is_absolute() => {
                 let format = self.argument(&["strftime_format"])?;
@@ -313,10 +312,9 @@ impl<'e> Expectation<'e> {
                 for (end, [strict, loose]) in
                     ends.into_iter().zip([[End::Above, End::AtLeast], [End::Below, End::AtMost]])
                 {
-                    end.map(|(bound, is_strict)| {
-                        constraint::set_bound(&mut probe, if is_strict { strict } else { loose }, bound)
-                    })
-                    .transpose()?;
+                    if let Some((bound, is_strict)) = end {
+                        constraint::set_bound(&mut probe, if is_strict { strict } else { loose }, bound)?;
+                    }
                 }
             }
             "value_lengths_to_be_between" | "value_lengths_to_equal"
@@ -360,9 +358,7 @@ impl<'e> Expectation<'e> {
                 self.set_threshold().and_then(|()| self.table.row_count(&self.check))
             }
             "columns_to_match_set" | "columns_to_match_ordered_list" | "columns_to_contain_set" => {
-                self.texts(&["column_set", "column_list"])?
-                    .iter()
-                    .try_for_each(|column| self.table.path(column).map(drop))?;
+                self.table.expect_columns(self.texts(&["column_set", "column_list"])?)?;
                 if name != "columns_to_contain_set"
                     && (self.is_on("exact_match") || self.arguments.get("exact_match").is_none())
                 {

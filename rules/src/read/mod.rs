@@ -37,7 +37,9 @@ use crate::{Contract, Level, Mistake, Place, View};
 pub(crate) use constraint::{REFERENCE_GRACE, UNIQUE_WITHIN};
 pub(crate) use file::File;
 pub use files::{Files, MemoryFiles, SubjectSchema, Subjects};
-pub(crate) use loader::{Loader, Loader as Reading};
+pub(crate) use loader::Loader;
+// The name by which the Avro reader knows it.
+use loader::Loader as Reading;
 pub(crate) use native::is_topic;
 pub(crate) use node::Node;
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{LoadedFiles, Loader, quoted};
-use crate::{Contract, Field, FieldType, Mistake, Place};
+use crate::{Contract, Field, Mistake, Place};
 
 const MAX_NAME_CHARS: usize = 249;
 
@@ -13,11 +13,7 @@ const MAX_PATH_BYTES: usize = 16 << 20;
 pub(super) fn bound_paths(contract: &mut Contract, loader: &mut Loader<'_>) {
     fn bytes(field: &Field, above: usize) -> usize {
         let own = above + field.name.len() + 2;
-        own + match &field.kind {
-            FieldType::Object { fields, .. } => fields.iter().map(|field| bytes(field, own)).sum(),
-            FieldType::Array(part) | FieldType::Map(part) => bytes(part, own),
-            _ => 0,
-        }
+        own + field.children().iter().map(|child| bytes(child, own)).sum::<usize>()
     }
     if contract.fields.iter().map(|field| bytes(field, 0)).sum::<usize>() > MAX_PATH_BYTES {
         let message = format!("the paths of this contract's fields come to more than {MAX_PATH_BYTES} bytes");

@@ -179,8 +179,12 @@ fn library(
             let listed = arguments.get("validValues");
             let implied = listed.and_then(|listed| implied_type(listed.items())).unwrap_or(FieldType::String);
             let mut probe = table.probe(column, Some(implied))?;
-            listed.map(|listed| constraint::set_allowed(&mut probe, listed.items(), &listed.place)).transpose()?;
-            arguments.get("pattern").map(|pattern| constraint::set_pattern(&mut probe, pattern)).transpose()?;
+            if let Some(listed) = listed {
+                constraint::set_allowed(&mut probe, listed.items(), &listed.place)?;
+            }
+            if let Some(pattern) = arguments.get("pattern") {
+                constraint::set_pattern(&mut probe, pattern)?;
+            }
             table.values(check, column, probe, Vec::new())
         }
         (metric, None) if METRICS.contains(&metric) => skip("this metric belongs on a property"),

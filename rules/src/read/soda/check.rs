@@ -197,10 +197,14 @@ fn validity(table: &mut TableDefinition, column: &str, settings: &CheckKeys<'_>)
         .or(implied_type(invalid))
         .or(bounds.iter().find_map(|(_, bound)| bound.map(implied_by_bound)));
     let mut probe = table.probe(column, implied.or(Some(FieldType::String)))?;
-    valid.map(|valid| constraint::set_allowed(&mut probe, one_or_many(Some(valid)), &valid.place)).transpose()?;
+    if let Some(valid) = valid {
+        constraint::set_allowed(&mut probe, one_or_many(Some(valid)), &valid.place)?;
+    }
     probe.forbidden = constraint::values_of_type(&probe, invalid);
     for (end, bound) in bounds {
-        bound.map(|bound| constraint::set_bound(&mut probe, end, bound)).transpose()?;
+        if let Some(bound) = bound {
+            constraint::set_bound(&mut probe, end, bound)?;
+        }
     }
     let exact = settings.get("valid_length");
     constraint::set_length(

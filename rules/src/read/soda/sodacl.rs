@@ -204,7 +204,7 @@ fn comparison(text: &str) -> Result<Threshold, Skip> {
 fn schema(table: &mut TableDefinition, check: &Check, rule: &str, columns: &Node) -> Result<(), Skip> {
     let listed = || columns.items().iter().filter_map(Node::text);
     match rule {
-        "when required column missing" => listed().try_for_each(|name| table.path(name).map(drop)),
+        "when required column missing" => table.expect_columns(listed()),
         "when wrong column type" => columns.entries().try_for_each(|(name, _, kind)| {
             let stated = database_type(kind.text().unwrap_or_default(), &kind.place)?.kind;
             table.set_type(name, stated)

@@ -137,7 +137,9 @@ impl SqlTables {
             let (name, next) = statement.name(statement.past(start, &["COLUMN"]));
             let says = |keywords: &str| statement.after(next, keywords).is_some();
             if says("SET NOT NULL") || says("DROP NOT NULL") {
-                return self.tables[at].field(&name.concat(), None).map(|it| it.required = says("SET")).is_ok();
+                let Ok(field) = self.tables[at].field(&name.concat(), None) else { return false };
+                field.required = says("SET");
+                return true;
             }
             return ["SET DEFAULT", "DROP DEFAULT", "ADD GENERATED"].into_iter().any(says);
         }

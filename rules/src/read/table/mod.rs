@@ -158,6 +158,14 @@ impl TableDefinition {
         Ok(field)
     }
 
+    /// Declares each of these columns, if the format need not list them, and else looks for it.
+    pub fn expect_columns(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<(), Skip> {
+        for name in names {
+            self.path(name.as_ref())?;
+        }
+        Ok(())
+    }
+
     pub fn require(&mut self, name: &str) -> Result<(), Skip> {
         self.field(name, None)?.required = true;
         Ok(())
