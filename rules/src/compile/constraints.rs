@@ -138,12 +138,9 @@ impl Compiler<'_> {
     }
 
     fn field(&mut self, field: &Field, path: &str, value: &Sql, items: Option<&Items>) {
-        let none = Alerting::default();
         for (kind, condition) in SqlDialect::Engine.conditions(field, value) {
             let must = requirement(kind, field);
-            let mut rule =
-                self.new_rule(&format!("{path}.{kind}"), kind, vec![path.into()], format!("{path} must {must}"), &none);
-            rule.identity = identity::of_constraint(kind, path, field);
+            let rule = self.field_rule(kind, path, field, format!("{path} must {must}"));
             if kind == CheckKind::UniqueItems && holds_unread_object(field) {
                 self.skip(
                     rule,
@@ -167,7 +164,7 @@ impl Compiler<'_> {
             self.judge(rule, violations, &field.place);
         }
         if let Some(within) = field.unique {
-            self.unique(&format!("{path}.unique"), &[path.into()], within, &none, &field.place);
+            self.unique(&format!("{path}.unique"), &[path.into()], within, &Alerting::default(), &field.place);
         }
         if let Some(reference) = &field.references {
             self.references(path, reference, value, items.map(|items| &items.held), &field.place);

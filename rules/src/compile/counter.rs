@@ -1,32 +1,43 @@
 //! What the views of a contract count, and the names under which the counts are stored.
 
-use std::fmt;
-
 use crate::sql::Sql;
 
 /// A value of the column `counter`. Its name is stored, and a Flink job reports it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, strum::Display)]
 pub enum Counter {
+    #[strum(to_string = ":decoded")]
     Decoded,
+    #[strum(to_string = ":decode")]
     Undecodable,
+    #[strum(to_string = ":tombstone")]
     Tombstones,
+    #[strum(to_string = ":delete")]
     Deletes,
+    #[strum(to_string = ":invalid")]
     Invalid,
     /// The last message of each partition from before reading began.
+    #[strum(to_string = ":earlier")]
     Earlier,
     /// Not messages: when the contract was first watched.
+    #[strum(to_string = ":start")]
     Start,
     /// Not messages: how far a Flink job has read.
+    #[strum(to_string = ":progress")]
     Progress,
     /// The decoded messages that a version has judged.
+    #[strum(to_string = ":version {0}")]
     Version(String),
     /// The messages of a window that came before a rule or objective was there, and so are no part of its share.
+    #[strum(to_string = ":before {0}")]
     Before(String),
     /// The messages that a rule or objective has judged, if it selects only some.
+    #[strum(to_string = ":checked {0}")]
     Checked(String),
     /// The messages that fail an objective which is no rule.
+    #[strum(to_string = ":{0}")]
     Failed(String),
     /// The messages that break the rule of this id.
+    #[strum(to_string = "{0}")]
     Rule(String),
 }
 
@@ -62,25 +73,5 @@ impl Counter {
 
     pub(super) fn sql(&self) -> Sql {
         Sql::text(&self.to_string())
-    }
-}
-
-impl fmt::Display for Counter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Decoded => write!(f, ":decoded"),
-            Self::Undecodable => write!(f, ":decode"),
-            Self::Tombstones => write!(f, ":tombstone"),
-            Self::Deletes => write!(f, ":delete"),
-            Self::Invalid => write!(f, ":invalid"),
-            Self::Earlier => write!(f, ":earlier"),
-            Self::Start => write!(f, ":start"),
-            Self::Progress => write!(f, ":progress"),
-            Self::Version(version) => write!(f, ":version {version}"),
-            Self::Before(id) => write!(f, ":before {id}"),
-            Self::Checked(id) => write!(f, ":checked {id}"),
-            Self::Failed(slo) => write!(f, ":{slo}"),
-            Self::Rule(id) => write!(f, "{id}"),
-        }
     }
 }

@@ -87,13 +87,8 @@ impl Compiler<'_> {
         };
         let promise =
             format!("{condition}{}{each}", filter.map(|filter| format!(" where {filter}")).unwrap_or_default());
-        let mut compiled = self.new_rule(
-            &rule.name,
-            CheckKind::Window,
-            self.fields_in(filter.into_iter().chain([condition])),
-            promise,
-            &rule.alerting,
-        );
+        let mut compiled =
+            self.named_rule(rule, CheckKind::Window, self.fields_in(filter.into_iter().chain([condition])), promise);
         let aggregates = check::parts([condition], check::is_aggregate);
         // What the aggregates are held against is a threshold.
         let reads = identity::reads_in_any_order(self.contract, &self.fields_in(filter.into_iter().chain(&aggregates)));
@@ -175,7 +170,7 @@ impl Compiler<'_> {
                 .splice(..0, cte_tables);
         }
         let promise = rule.description.clone().unwrap_or_else(|| format!("the query of {} has no rows", rule.name));
-        let mut compiled = self.new_rule(&rule.name, CheckKind::Query, Vec::new(), promise, &rule.alerting);
+        let mut compiled = self.named_rule(rule, CheckKind::Query, Vec::new(), promise);
         compiled.identity = identity::identity("query", json!([]), json!([written, windowed]));
         let rows = self.step(&compiled, "/rows", Role::Step, Sql::of(&*query), &rule.place);
         if let Some(view) = self.out.views.last_mut().filter(|_| windowed) {

@@ -25,8 +25,7 @@ impl Compiler<'_> {
             "the values of {path} shift by a PSI of at most {max_psi} from the {} before",
             describe_duration(baseline)
         );
-        let mut compiled =
-            self.new_rule(&rule.name, CheckKind::Distribution, vec![path.into()], promise, &rule.alerting);
+        let mut compiled = self.named_rule(rule, CheckKind::Distribution, vec![path.into()], promise);
         let (Some(value), Some(field)) = (self.column(path), self.contract.field(path)) else {
             return self.skip(compiled, "its field lies inside an array or map");
         };

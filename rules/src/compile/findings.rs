@@ -18,19 +18,11 @@ impl Compiler<'_> {
         if self.contract.unknown_fields == UnknownFields::Forbid
             || fields.iter().any(|(_, field)| field.kind.is_closed())
         {
-            rules.push(self.new_rule(
-                "unknown_fields",
-                CheckKind::UnknownFields,
-                Vec::new(),
-                "messages have only declared fields".into(),
-                &none,
-            ));
+            let promise = "messages have only declared fields".into();
+            rules.push(self.new_rule("unknown_fields", CheckKind::UnknownFields, Vec::new(), promise, &none));
         }
         for (path, field) in &fields {
-            let rule = |kind, promise| CompiledRule {
-                identity: identity::of_constraint(kind, path, field),
-                ..self.new_rule(&format!("{path}.{kind}"), kind, vec![path.clone()], promise, &none)
-            };
+            let rule = |kind, promise| self.field_rule(kind, path, field, promise);
             if field.kind != FieldType::Json || field.null_means == NullMeans::WrongType {
                 let first_release = format!("{} {} {:?}", field.kind, field.encoding.name(), field.null_means);
                 rules.push(CompiledRule {

@@ -31,7 +31,7 @@ pub use counter::Counter;
 pub use flink::FlinkJob;
 
 use crate::sql::{Sql, sql};
-use crate::{Alerting, CheckKind, Contract, Mistake, Place, Rule, Severity};
+use crate::{Alerting, CheckKind, Contract, Field, Mistake, Place, Rule, Severity};
 
 /// What a run can know, which decides what is judged and over what.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -267,6 +267,17 @@ impl<'a> Compiler<'a> {
             at_once: true,
             skipped: None,
         }
+    }
+
+    /// One of the contract's named rules, to be filled in and added.
+    fn named_rule(&self, rule: &Rule, kind: CheckKind, fields: Vec<String>, promise: String) -> CompiledRule {
+        self.new_rule(&rule.name, kind, fields, promise, &rule.alerting)
+    }
+
+    /// The rule of one constraint of a field, to be filled in and added.
+    fn field_rule(&self, kind: CheckKind, path: &str, field: &Field, promise: String) -> CompiledRule {
+        let rule = self.new_rule(&format!("{path}.{kind}"), kind, vec![path.into()], promise, &Alerting::default());
+        CompiledRule { identity: identity::of_constraint(kind, path, field), ..rule }
     }
 
     fn skip(&mut self, rule: CompiledRule, reason: impl Into<String>) {

@@ -44,13 +44,8 @@ impl Compiler<'_> {
     }
 
     fn json_schema_rule(&mut self, rule: &Rule, schema: &serde_json::Value) {
-        let mut compiled = self.new_rule(
-            &rule.name,
-            CheckKind::JsonSchema,
-            Vec::new(),
-            "messages are valid under the JSON Schema".into(),
-            &rule.alerting,
-        );
+        let mut compiled =
+            self.named_rule(rule, CheckKind::JsonSchema, Vec::new(), "messages are valid under the JSON Schema".into());
         compiled.identity = identity::identity("json_schema", json!([]), identity::assertions_of(schema));
         let json = self.metadata("_json");
         let schema = Sql::text(&schema.to_string());

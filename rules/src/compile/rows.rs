@@ -19,13 +19,8 @@ impl Compiler<'_> {
         window: Option<Duration>,
     ) -> Result<(), Mistake> {
         let promise = filter.as_ref().map_or(condition.to_string(), |filter| format!("{condition} where {filter}"));
-        let mut compiled = self.new_rule(
-            &rule.name,
-            CheckKind::Row,
-            self.fields_in(filter.iter().chain([&condition])),
-            promise.clone(),
-            &rule.alerting,
-        );
+        let mut compiled =
+            self.named_rule(rule, CheckKind::Row, self.fields_in(filter.iter().chain([&condition])), promise.clone());
         let written = json!([condition.to_string(), filter.as_ref().map(Expr::to_string)]);
         compiled.identity =
             identity::identity("row", identity::reads_in_any_order(self.contract, &compiled.fields), written);

@@ -43,7 +43,7 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
 }
 
 fn compare_source(old: &Contract, new: &Contract, changes: &mut Changes) {
-    let word = |value: &dyn std::fmt::Debug| format!("{value:?}").to_lowercase();
+    let word = |name: &str| name.to_owned();
     let key = |contract: &Contract| {
         let mut fields = contract.primary_key.clone();
         fields.sort();
@@ -52,8 +52,8 @@ fn compare_source(old: &Contract, new: &Contract, changes: &mut Changes) {
     let valid_topic = |contract: &Contract| contract.quarantine.as_ref().and_then(|topics| topics.valid.clone());
     let before = &old.source;
     let after = &new.source;
-    let formats = (before.format.map(|one| word(&one)), after.format.map(|one| word(&one)));
-    let envelopes = (Some(word(&before.envelope)), Some(word(&after.envelope)));
+    let formats = (before.format.map(|one| word(one.into())), after.format.map(|one| word(one.into())));
+    let envelopes = (Some(word(before.envelope.into())), Some(word(after.envelope.into())));
     // Each with the effect of stating it where it was not.
     for (subject, name, kind, added, (before, after)) in [
         ("source", "the format", ChangeKind::Type, Effect::Narrows, formats),

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{LeftOut, json_text, json_value, object};
+use super::{LeftOut, RANGE_KEYWORDS, json_text, json_value, object, range_entries};
 use crate::model::number::unscaled;
 use crate::read::json_schema::keywords::{COLUMN_FORMATS, DRAFT_2020_12};
 use crate::{Contract, Encoding, Field, FieldType, NullMeans, Origin, RuleKind, UnknownFields};
@@ -202,11 +202,9 @@ impl JsonSchemaWriter<'_> {
         if field.kind == FieldType::Date {
             return;
         }
-        for (bound, names) in
-            [(&field.minimum, ["minimum", "exclusiveMinimum"]), (&field.maximum, ["maximum", "exclusiveMaximum"])]
-        {
-            if let Some(bound) = bound {
-                keywords[names[usize::from(bound.exclusive)]] = json_value(field, &bound.value);
+        for (keyword, end) in range_entries(field, RANGE_KEYWORDS, |end| json_value(field, end)) {
+            if !end.is_null() {
+                keywords[keyword] = end;
             }
         }
         if let Some(step) = &field.multiple_of {

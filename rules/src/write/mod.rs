@@ -14,6 +14,8 @@ mod risingwave;
 mod stipule;
 mod yaml;
 
+use serde_json::Value;
+
 use self::left_out::LeftOut;
 pub use self::markdown::escape_markdown;
 use crate::{Contract, Field, FieldType};
@@ -73,13 +75,13 @@ pub fn write(contract: &Contract, target: Target) -> ExportedContract {
     ExportedContract { text, left_out: left_out.into_lines() }
 }
 
-fn json_text(value: &serde_json::Value) -> String {
+fn json_text(value: &Value) -> String {
     format!("{value:#}\n")
 }
 
 /// A JSON object of the entries that have a value.
-fn object<const N: usize>(entries: [(&str, serde_json::Value); N]) -> serde_json::Value {
-    let is_empty = |value: &serde_json::Value| {
+fn object<const N: usize>(entries: [(&str, Value); N]) -> Value {
+    let is_empty = |value: &Value| {
         value.is_null()
             || value.as_array().is_some_and(Vec::is_empty)
             || value.as_object().is_some_and(|map| map.is_empty())
@@ -88,7 +90,22 @@ fn object<const N: usize>(entries: [(&str, serde_json::Value); N]) -> serde_json
 }
 
 /// A value of a constraint as JSON: a number or a boolean if the field is one, and else text.
-fn json_value(field: &Field, text: &str) -> serde_json::Value {
+fn json_value(field: &Field, text: &str) -> Value {
     let is_bare = field.kind.is_number() || field.kind == FieldType::Boolean;
     text.parse().ok().filter(|_| is_bare).unwrap_or_else(|| text.into())
+}
+
+/// The keywords of JSON Schema for each end of a range: the inclusive one, then the exclusive one.
+const RANGE_KEYWORDS: [[&str; 2]; 2] = [["minimum", "exclusiveMinimum"], ["maximum", "exclusiveMaximum"]];
+
+/// Each end of the field's range under its key. An open end is null.
+fn range_entries<'k>(
+    field: &Field,
+    keys: [[&'k str; 2]; 2],
+    value: impl Fn(&String) -> Value,
+) -> [(&'k str, Value); 2] {
+    [(&field.minimum, keys[0]), (&field.maximum, keys[1])].map(|(end, [inclusive, exclusive])| match end {
+        Some(end) => (if end.exclusive { exclusive } else { inclusive }, value(&end.value)),
+        None => (inclusive, Value::Null),
+    })
 }

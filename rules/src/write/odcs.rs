@@ -4,7 +4,7 @@
 use serde_json::{Map, Value, json};
 
 use super::names::is_identifier;
-use super::{LeftOut, json_value, object, stipule, yaml};
+use super::{LeftOut, RANGE_KEYWORDS, json_value, object, range_entries, stipule, yaml};
 use crate::read::{REFERENCE_GRACE, UNIQUE_WITHIN};
 use crate::{Contract, Field, FieldType, Freshness, NullMeans, UnknownFields};
 
@@ -210,13 +210,7 @@ impl OdcsWriter<'_> {
 }
 
 fn options(field: &Field, format: Option<&str>) -> Value {
-    let [least, most] =
-        [(&field.minimum, "minimum", "exclusiveMinimum"), (&field.maximum, "maximum", "exclusiveMaximum")].map(
-            |(end, inclusive, exclusive)| match end {
-                Some(end) => (if end.exclusive { exclusive } else { inclusive }, json_value(field, &end.value)),
-                None => (inclusive, Value::Null),
-            },
-        );
+    let [least, most] = range_entries(field, RANGE_KEYWORDS, |end| json_value(field, end));
     let unit = super::json_schema::unit_of_length(&field.kind);
     object([
         ("format", format.into()),

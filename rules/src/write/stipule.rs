@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{LeftOut, json_value, object, yaml};
+use super::{LeftOut, json_value, object, range_entries, yaml};
 use crate::read::{REFERENCE_GRACE, UNIQUE_WITHIN};
 use crate::{
     Alerting, Contract, Encoding, Field, FieldType, Freshness, Origin, Rule, RuleKind, Share, Sla, Source, Stated,
@@ -197,11 +197,7 @@ pub(super) fn field(field: &Field, is_named: bool) -> Value {
 }
 
 fn range(field: &Field, value: impl Fn(&String) -> Value) -> Value {
-    let ends = [(&field.minimum, "min", "exclusive_min"), (&field.maximum, "max", "exclusive_max")];
-    let [least, most] = ends.map(|(end, inclusive, exclusive)| match end {
-        Some(end) => (if end.exclusive { exclusive } else { inclusive }, value(&end.value)),
-        None => (inclusive, Value::Null),
-    });
+    let [least, most] = range_entries(field, [["min", "exclusive_min"], ["max", "exclusive_max"]], value);
     match (least, most) {
         ((_, Value::Null), (_, Value::Null)) => Value::Null,
         (("min", least), ("max", most)) => json!([least, most]),

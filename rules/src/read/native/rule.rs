@@ -42,7 +42,9 @@ pub(super) fn read_all(root: &Node, paths: &Paths<'_>, loader: &mut Loader<'_>) 
     for node in one_or_many(root.get("distribution")) {
         if loader.map(node, "`distribution`", &keys).is_some() {
             let kind = distribution(node, node, paths, loader);
-            rules.extend(named(node, node, kind, loader));
+            if let Some(rule) = named(node, node, kind, loader) {
+                rules.push(rule);
+            }
         }
     }
     rules

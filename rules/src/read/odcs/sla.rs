@@ -129,9 +129,8 @@ fn throughput(contract: &mut Contract, node: &Node, value: &str, unit: &str) -> 
     let (counted, period) = unit.rsplit_once('/').or(unit.rsplit_once("per ")).unwrap_or(("", unit));
     let counts_messages =
         ["", "message", "msg", "event", "row", "record"].contains(&counted.trim().to_lowercase().trim_end_matches('s'));
-    let (Some(count), Ok(per), true, None) =
-        (parse_count(value), length("1", period), counts_messages, &contract.sla.volume)
-    else {
+    let rate = parse_count(value).zip(length("1", period).ok());
+    let Some((count, per)) = rate.filter(|_| counts_messages && contract.sla.volume.is_none()) else {
         return skip("only one throughput is checked, in messages for a unit of time, such as `events/s`");
     };
     // A rate for each second is meant on average, and not for every second.
