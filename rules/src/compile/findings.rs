@@ -1,40 +1,38 @@
 //! The rules that the decoder judges, which share one view over its findings.
 
 use super::judge::CARRIED;
-use super::sql::{Sql, sql};
-use super::{CompiledRule, Compiler, Role, counters, identity};
-use crate::{Alerting, FieldType, NullMeans, Severity, UnknownFields};
+use super::{CompiledRule, Compiler, Counter, Role, identity};
+use crate::sql::{Sql, sql};
+use crate::{Alerting, CheckKind, FieldType, NullMeans, Severity, UnknownFields};
 
 impl Compiler<'_> {
     /// `decode`, `unknown_fields`, and each field's `type` and `required`, which the decoder is directed to find.
     pub(super) fn findings(&mut self) {
         let none = Alerting::default();
-        let mut decode = self.new_rule("decode", "decode", Vec::new(), "messages can be decoded".into(), &none);
-        decode.checked.push(counters::UNDECODABLE.into());
+        let mut decode =
+            self.new_rule("decode", CheckKind::Decode, Vec::new(), "messages can be decoded".into(), &none);
+        decode.checked.push(Counter::Undecodable);
         decode.identity = identity::of_decoding(&self.contract.source);
         let mut rules = vec![decode];
         let fields = self.contract.all_fields();
         if self.contract.unknown_fields == UnknownFields::Forbid
             || fields.iter().any(|(_, field)| field.kind.is_closed())
         {
-            rules.push(self.new_rule(
-                "unknown_fields",
-                "unknown_fields",
-                Vec::new(),
-                "messages have only declared fields".into(),
-                &none,
-            ));
+            let promise = "messages have only declared fields".into();
+            rules.push(self.new_rule("unknown_fields", CheckKind::UnknownFields, Vec::new(), promise, &none));
         }
         for (path, field) in &fields {
-            let rule = |kind, promise| CompiledRule {
-                identity: identity::of_constraint(kind, path, field),
-                ..self.new_rule(&format!("{path}.{kind}"), kind, vec![path.clone()], promise, &none)
-            };
+            let rule = |kind, promise| self.field_rule(kind, path, field, promise);
             if field.kind != FieldType::Json || field.null_means == NullMeans::WrongType {
                 let first_release = format!("{} {} {:?}", field.kind, field.encoding.name(), field.null_means);
-                rules.push(CompiledRule { first_release, ..rule("type", format!("{path} is of type {}", field.kind)) });
+                rules.push(CompiledRule {
+                    first_release,
+                    ..rule(CheckKind::Type, format!("{path} is of type {}", field.kind))
+                });
             }
-            rules.extend(field.required.then(|| rule("required", format!("{path} is there"))));
+            if field.required {
+                rules.push(rule(CheckKind::Required, format!("{path} is there")));
+            }
         }
         let of_severity =
             |severity| Sql::texts(rules.iter().filter(|rule| rule.severity == severity).map(|rule| &rule.id));

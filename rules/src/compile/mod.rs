@@ -5,7 +5,10 @@
 mod check;
 mod compiled;
 mod constraints;
+mod counter;
 mod counts;
+mod current;
+mod distribution;
 mod findings;
 mod flink;
 mod identity;
@@ -17,20 +20,18 @@ mod objectives;
 mod references;
 mod rows;
 mod shares;
-mod sql;
-mod standing;
 mod unique;
 mod versions;
-mod walk;
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-pub use compiled::{Compiled, CompiledRule, CompiledView, Past, Role, Tally, Version, counters};
+pub use compiled::{Compiled, CompiledRule, CompiledView, Past, Role, Tally, Version};
+pub use counter::Counter;
 pub use flink::FlinkJob;
-use sql::{Sql, sql};
 
-use crate::{Alerting, Contract, Mistake, Place, Severity};
+use crate::sql::{Sql, sql};
+use crate::{Alerting, CheckKind, Contract, Field, Mistake, Place, Rule, Severity};
 
 /// What a run can know, which decides what is judged and over what.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,14 +122,27 @@ fn within(time: &Sql, window: Duration, slice: Duration) -> Sql {
 impl<'a> Compiler<'a> {
     fn new(contract: &'a Contract, versions: &'a [&'a Contract], loaded: &'a [&'a Contract], horizon: Horizon) -> Self {
         let overrides = contract.overrides.iter().map(|(id, alerting, _)| (id.as_str(), alerting)).collect();
-        let (out, at_once, late, marks, shares) = Default::default();
-        Self { contract, versions, loaded, horizon, only_messages: false, overrides, out, at_once, late, marks, shares }
+        Self {
+            contract,
+            versions,
+            loaded,
+            horizon,
+            only_messages: false,
+            overrides,
+            out: Compiled::default(),
+            at_once: Vec::new(),
+            late: Vec::new(),
+            marks: Vec::new(),
+            shares: Vec::new(),
+        }
     }
 
     fn rules(&mut self) {
         self.findings();
         self.constraints();
-        self.contract.rules.iter().for_each(|rule| self.rule(rule));
+        for rule in &self.contract.rules {
+            self.rule(rule);
+        }
     }
 
     fn metadata(&self, name: &str) -> Sql {
@@ -191,7 +205,7 @@ impl<'a> Compiler<'a> {
 
     fn tally_rules(&mut self) {
         for rule in &mut self.out.rules {
-            let own = counters::checked(&rule.id);
+            let own = Counter::Checked(rule.id.clone());
             self.out.tallies.push(Tally {
                 id: rule.id.clone(),
                 is_share: !rule.checked.is_empty(),
@@ -228,13 +242,13 @@ impl<'a> Compiler<'a> {
     fn new_rule(
         &self,
         id: &str,
-        kind: &'static str,
+        kind: CheckKind,
         fields: Vec<String>,
         promise: String,
         own: &Alerting,
     ) -> CompiledRule {
         let alerting = self.alerting(id, own);
-        let critical = matches!(kind, "decode" | "type" | "required" | "unique");
+        let critical = matches!(kind, CheckKind::Decode | CheckKind::Type | CheckKind::Required | CheckKind::Unique);
         CompiledRule {
             id: id.into(),
             kind,
@@ -242,17 +256,28 @@ impl<'a> Compiler<'a> {
             severity: alerting.severity.unwrap_or(if critical { Severity::Critical } else { Severity::Warning }),
             slo: id.into(),
             view: None,
-            checked: vec![counters::DECODED.into()],
-            identity: identity::of_kind(kind),
+            checked: vec![Counter::Decoded],
+            identity: identity::of_kind(kind.into()),
             past: None,
             json_keys: Vec::new(),
             first_release: String::new(),
-            looks_back: kind == "unique",
+            looks_back: kind == CheckKind::Unique,
             promise,
             alerting,
             at_once: true,
             skipped: None,
         }
+    }
+
+    /// One of the contract's named rules, to be filled in and added.
+    fn named_rule(&self, rule: &Rule, kind: CheckKind, fields: Vec<String>, promise: String) -> CompiledRule {
+        self.new_rule(&rule.name, kind, fields, promise, &rule.alerting)
+    }
+
+    /// The rule of one constraint of a field, to be filled in and added.
+    fn field_rule(&self, kind: CheckKind, path: &str, field: &Field, promise: String) -> CompiledRule {
+        let rule = self.new_rule(&format!("{path}.{kind}"), kind, vec![path.into()], promise, &Alerting::default());
+        CompiledRule { identity: identity::of_constraint(kind, path, field), ..rule }
     }
 
     fn skip(&mut self, rule: CompiledRule, reason: impl Into<String>) {
@@ -262,6 +287,11 @@ impl<'a> Compiler<'a> {
     fn mistake(&mut self, place: &Place, message: String, hint: impl Into<String>) {
         self.out.mistakes.push(Mistake::error(place, message).with_hint(hint));
     }
+}
+
+/// What is wrong with a rule, and what to do about it.
+fn refusal(rule: &Rule, fault: impl std::fmt::Display, hint: &str) -> Mistake {
+    Mistake::in_rule(&rule.place, &rule.name, fault).with_hint(hint)
 }
 
 const NEEDS_CLOCK: &str = "it needs a clock; pass --now";

@@ -6,10 +6,9 @@ use serde_json::json;
 use sqlparser::ast::{Expr, Ident};
 
 use super::judge::{Violations, shown};
-use super::named::Refused;
-use super::sql::{Sql, sql};
-use super::{Compiler, NEEDS_CLOCK, check, counters, identity};
-use crate::Rule;
+use super::{Compiler, Counter, NEEDS_CLOCK, check, identity, refusal};
+use crate::sql::{Sql, sql};
+use crate::{CheckKind, Mistake, Rule};
 
 impl Compiler<'_> {
     pub(super) fn row_rule(
@@ -18,29 +17,25 @@ impl Compiler<'_> {
         mut condition: Expr,
         mut filter: Option<Expr>,
         window: Option<Duration>,
-    ) -> Refused {
+    ) -> Result<(), Mistake> {
         let promise = filter.as_ref().map_or(condition.to_string(), |filter| format!("{condition} where {filter}"));
-        let mut compiled = self.new_rule(
-            &rule.name,
-            "row",
-            self.fields_in(filter.iter().chain([&condition])),
-            promise.clone(),
-            &rule.alerting,
-        );
+        let mut compiled =
+            self.named_rule(rule, CheckKind::Row, self.fields_in(filter.iter().chain([&condition])), promise.clone());
         let written = json!([condition.to_string(), filter.as_ref().map(Expr::to_string)]);
         compiled.identity =
             identity::identity("row", identity::reads_in_any_order(self.contract, &compiled.fields), written);
         let arrived_at = self.metadata("_arrived_at");
         let seq = self.metadata("_seq");
-        let timed = filter
-            .iter_mut()
-            .chain([&mut condition])
-            .fold(false, |timed, expr| check::replace_clock(expr, &arrived_at) | timed);
+        let mut timed = false;
+        for expr in filter.iter_mut().chain([&mut condition]) {
+            timed |= check::replace_clock(expr, &arrived_at);
+        }
         let lags = check::parts(filter.iter().chain([&condition]), check::is_windowed);
         if !lags.iter().all(|lag| check::looks_back(lag, seq.piece())) {
             let fault = "the only window function that a check can use is lag() OVER (... ORDER BY _seq)";
-            return Err((
-                fault.into(),
+            return Err(refusal(
+                rule,
+                fault,
                 "a message is judged once, as it is read; for any other order write the rule with `query:`",
             ));
         }
@@ -65,14 +60,16 @@ impl Compiler<'_> {
             .iter()
             .map(|value| value.to_string().split(" OVER ").next().unwrap_or_default().to_owned())
             .collect();
-        values.iter_mut().chain(&mut filter).chain([&mut condition]).for_each(name_lags);
+        for expr in values.iter_mut().chain(&mut filter).chain([&mut condition]) {
+            name_lags(expr);
+        }
         let holds = filter.map_or(Sql::of(&condition), |filter| {
             sql!("CASE WHEN {} THEN {} END", Sql::of(&filter), Sql::of(&condition))
         });
         let mut from = self.messages();
         let mut conditions = vec![sql!("breaks({})", holds)];
         if let Some(narrows) = &narrows {
-            compiled.checked = vec![counters::checked(&rule.name)];
+            compiled.checked = vec![Counter::Checked(rule.name.clone())];
             self.mark(self.contract, &compiled.checked[0], narrows);
         }
         if let Some(Expr::Function(first)) = lags.first() {

@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use crate::{Compatibility, Place};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "snake_case")]
 pub enum ChangeClass {
     /// No message is judged differently, and no promise moves.
     Cosmetic,
@@ -16,11 +17,7 @@ pub enum ChangeClass {
 
 impl ChangeClass {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Cosmetic => "cosmetic",
-            Self::Additive => "additive",
-            Self::Breaking => "breaking",
-        }
+        self.into()
     }
 }
 
@@ -108,19 +105,19 @@ pub(super) struct Changes {
 }
 
 /// The changes to one subject.
-pub(super) struct About<'a> {
+pub(super) struct SubjectChanges<'a> {
     changes: &'a mut Changes,
     subject: &'a str,
     place: &'a Place,
 }
 
 impl Changes {
-    pub fn about<'a>(&'a mut self, subject: &'a str, place: &'a Place) -> About<'a> {
-        About { changes: self, subject, place }
+    pub fn about<'a>(&'a mut self, subject: &'a str, place: &'a Place) -> SubjectChanges<'a> {
+        SubjectChanges { changes: self, subject, place }
     }
 }
 
-impl About<'_> {
+impl SubjectChanges<'_> {
     pub fn add(&mut self, kind: ChangeKind, effect: Effect, message: impl Into<String>) {
         self.changes.found.push(Change {
             class: effect.class(self.changes.compatibility),

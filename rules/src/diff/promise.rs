@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
-use super::change::{About, ChangeKind, Changes, Effect};
+use super::change::{ChangeKind, Changes, Effect, SubjectChanges};
 use super::levels::{self, compare_alerting, is_stronger, level};
 use super::{constraint, format};
 use crate::{Contract, Origin, Rule, RuleKind, Share, Skipped};
@@ -43,7 +43,7 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
 }
 
 fn compare_source(old: &Contract, new: &Contract, changes: &mut Changes) {
-    let word = |value: &dyn std::fmt::Debug| format!("{value:?}").to_lowercase();
+    let word = |name: &str| name.to_owned();
     let key = |contract: &Contract| {
         let mut fields = contract.primary_key.clone();
         fields.sort();
@@ -52,8 +52,8 @@ fn compare_source(old: &Contract, new: &Contract, changes: &mut Changes) {
     let valid_topic = |contract: &Contract| contract.quarantine.as_ref().and_then(|topics| topics.valid.clone());
     let before = &old.source;
     let after = &new.source;
-    let formats = (before.format.map(|one| word(&one)), after.format.map(|one| word(&one)));
-    let envelopes = (Some(word(&before.envelope)), Some(word(&after.envelope)));
+    let formats = (before.format.map(|one| word(one.into())), after.format.map(|one| word(one.into())));
+    let envelopes = (Some(word(before.envelope.into())), Some(word(after.envelope.into())));
     // Each with the effect of stating it where it was not.
     for (subject, name, kind, added, (before, after)) in [
         ("source", "the format", ChangeKind::Type, Effect::Narrows, formats),
@@ -101,7 +101,9 @@ fn tidied(kind: &RuleKind) -> RuleKind {
         RuleKind::Query { query, .. } => [Some(query), None],
         _ => [None, None],
     };
-    texts.into_iter().flatten().for_each(|sql| *sql = tokens(sql).join(" "));
+    for sql in texts.into_iter().flatten() {
+        *sql = tokens(sql).join(" ");
+    }
     kind
 }
 
@@ -137,7 +139,7 @@ fn compare_rules(old: &Contract, new: &Contract, changes: &mut Changes) {
     }
 }
 
-fn compare_rule(old: &RuleKind, new: &RuleKind, about: &mut About) {
+fn compare_rule(old: &RuleKind, new: &RuleKind, about: &mut SubjectChanges) {
     let (effect, message) = match (old, new) {
         (RuleKind::JsonSchema { schema: old }, RuleKind::JsonSchema { schema: new }) => {
             (format::json_schema::effect(old, new).unwrap_or(Effect::Describes), "its schema changed".into())

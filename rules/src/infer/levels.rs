@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::field::Guess;
-use super::scalar::words;
+use super::guess::FieldGuess;
 use super::{is_rare, yaml};
 use crate::describe_duration;
+use crate::model::pii::words;
 
 const SECOND: i64 = 1_000_000;
 /// Among more numbers than this, no product is looked for.
 const NUMBERS: usize = 16;
 
-pub(super) fn event_time<'g, 'a>(fields: &'g [Guess<'a>]) -> Option<&'g Guess<'a>> {
+pub(super) fn event_time<'g, 'a>(fields: &'g [FieldGuess<'a>]) -> Option<&'g FieldGuess<'a>> {
     const LIKELY: [&str; 7] = ["event", "occurred", "timestamp", "ts", "time", "updated", "created"];
     let times = fields.iter().filter(|field| field.kind == "timestamp" && field.required && !field.pii);
     times.min_by_key(|field| {
@@ -22,11 +22,11 @@ pub(super) fn event_time<'g, 'a>(fields: &'g [Guess<'a>]) -> Option<&'g Guess<'a
 }
 
 /// A rule for each exact number that is the product of two others, as a total is of a quantity and a price.
-pub(super) fn products(fields: &[Guess<'_>], messages: &[&Value], faults: &mut Vec<String>) -> String {
-    let is_exact = |field: &&Guess<'_>| {
+pub(super) fn products(fields: &[FieldGuess<'_>], messages: &[&Value], faults: &mut Vec<String>) -> String {
+    let is_exact = |field: &&FieldGuess<'_>| {
         (field.kind.ends_with("int") || field.kind.starts_with("decimal")) && field.required && !field.is_id()
     };
-    let is_plain = |field: &&Guess<'_>| field.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_plain = |field: &&FieldGuess<'_>| field.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let numbers: Vec<_> =
         fields.iter().filter(is_exact).filter(is_plain).take(NUMBERS).map(|field| field.name.as_str()).collect();
     let pairs = || numbers.iter().enumerate().flat_map(|(index, a)| numbers[index + 1..].iter().map(move |b| (a, b)));
@@ -48,7 +48,9 @@ pub(super) fn products(fields: &[Guess<'_>], messages: &[&Value], faults: &mut V
         if is_rare(differing, messages.len()) && !rules.contains(&format!("name: {total}_adds_up")) && telling() {
             rules +=
                 &format!("  - {{name: {total}_adds_up, check: {}}}\n", yaml(&format!(r#""{total}" = "{a}" * "{b}""#)));
-            faults.extend((differing > 0).then(|| format!("{total}: {differing} are not {a} * {b}")));
+            if differing > 0 {
+                faults.push(format!("{total}: {differing} are not {a} * {b}"));
+            }
         }
     }
     if rules.is_empty() { rules } else { format!("\nrules:\n{rules}") }
@@ -67,7 +69,8 @@ pub(super) fn service_levels(times: &[i64]) -> String {
     let minutes = [5, 10, 15, 30, 60, 120, 360, 720, 1_440, 2_880, 10_080]
         .into_iter()
         .find(|minutes| minutes * 60 * SECOND >= gap.saturating_mul(3));
-    let (Some(minutes), span) = (minutes, times[times.len() - 1] - times[0]) else { return String::new() };
+    let Some(minutes) = minutes else { return String::new() };
+    let span = times[times.len() - 1] - times[0];
     let spelled = |length: i64| describe_duration(Duration::from_secs((length / SECOND).max(1).cast_unsigned()));
     let per = (minutes * 60 * SECOND).max(600 * SECOND);
     let whole_windows =

@@ -29,18 +29,17 @@ pub fn paths_overlap(a: &str, b: &str) -> bool {
 }
 
 /// The words of `X-Tax-Id`, `tax_id` or `taxId`, in lower case.
-fn words(name: &str) -> Vec<String> {
+pub(crate) fn words(name: &str) -> Vec<String> {
     let mut words = vec![String::new()];
-    let mut follows_lower_case = false;
-    for letter in name.chars() {
-        if !letter.is_alphanumeric() || (follows_lower_case && letter.is_uppercase()) {
+    for (c, before) in name.chars().zip(" ".chars().chain(name.chars())) {
+        if !c.is_alphanumeric() || (c.is_uppercase() && before.is_lowercase()) {
             words.push(String::new());
         }
-        if let Some(word) = words.last_mut().filter(|_| letter.is_alphanumeric()) {
-            word.extend(letter.to_lowercase());
+        if let Some(word) = words.last_mut() {
+            word.extend(c.to_lowercase().filter(|c| c.is_alphanumeric()));
         }
-        follows_lower_case = letter.is_lowercase();
     }
+    words.retain(|word| !word.is_empty());
     words
 }
 
@@ -142,13 +141,11 @@ impl Pii {
 
     fn mark(&self, path: String, field: &mut Field) {
         field.pii = self.hides_field(&path, field);
-        match &mut field.kind {
-            _ if field.pii => {}
-            FieldType::Object { fields, .. } => {
-                fields.iter_mut().for_each(|inner| self.mark(format!("{path}.{}", inner.name), inner));
+        if !field.pii {
+            let separator = field.separator();
+            for child in field.children_mut() {
+                self.mark(format!("{path}{separator}{}", child.name), child);
             }
-            FieldType::Array(item) | FieldType::Map(item) => self.mark(format!("{path}[]"), item),
-            _ => {}
         }
     }
 

@@ -4,12 +4,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::constraint::{self, End};
-use super::expect::{one_or_many, parse_flag};
+use super::expect::{one_or_many, parse_flag, texts};
 use super::node::Value;
 use super::table::{
     Check, Skip, TableDefinition, Threshold, implied_by_bound, implied_type, is_sensitive, severity, skip,
 };
-use super::{File, Node, Reading, expectations, native, quoted};
+use super::{File, Loader, Node, expectations, native, quoted};
 use crate::model::number::parse_share;
 use crate::{Contract, Field, Severity, UnknownFields, parse_duration};
 
@@ -37,15 +37,15 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
         && !root.has("schema")
 }
 
-pub(super) fn read(root: &Node, _: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
+pub(super) fn read(root: &Node, _: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
     let mut contracts = Vec::new();
     for section in SECTIONS {
-        for node in reading.list(root.get(section)) {
+        for node in loader.list(root.get(section)) {
             match section {
                 "sources" => contracts.extend(
-                    reading.list(node.get("tables")).iter().filter_map(|table| model(table, Some(node), reading)),
+                    loader.list(node.get("tables")).iter().filter_map(|table| model(table, Some(node), loader)),
                 ),
-                _ => contracts.extend(model(node, None, reading)),
+                _ => contracts.extend(model(node, None, loader)),
             }
         }
     }
@@ -65,12 +65,14 @@ fn meta<'n>(node: &'n Node, key: &str) -> Option<&'n Node> {
     setting(node, "meta")?.get(key)
 }
 
-fn model(node: &Node, source: Option<&Node>, reading: &mut Reading<'_>) -> Option<Contract> {
-    let name = reading.needed(node, "this model", "name")?;
-    let mut table = TableDefinition::open(&reading.text(name)?, &name.place);
+fn model(node: &Node, source: Option<&Node>, loader: &mut Loader<'_>) -> Option<Contract> {
+    let name = loader.needed(node, "this model", "name")?;
+    let mut table = TableDefinition::open(&loader.text(name)?, &name.place);
     table.contract.description = node.text_of("description").map(String::from);
     table.contract.owner = meta(node, "owner").and_then(Node::text).map(String::from);
-    table.contract.facts.extend(setting(node, "tags").map(|tags| ("tags".into(), tags.to_json())));
+    if let Some(tags) = setting(node, "tags") {
+        table.contract.facts.insert("tags".into(), tags.to_json());
+    }
     if is_on(setting(node, "contract").and_then(|contract| contract.get("enforced"))) == Some(true) {
         table.contract.unknown_fields = UnknownFields::Forbid;
     }
@@ -78,49 +80,46 @@ fn model(node: &Node, source: Option<&Node>, reading: &mut Reading<'_>) -> Optio
         table.skip("versions", "only the columns that all versions share are read", &versions.place);
     }
     let mut owners = Vec::new();
-    for column in reading.list(node.get("columns")) {
-        let name = reading.needed(column, "this column", "name");
-        let Some(name) = reading.text(name) else { continue };
-        declare(table.add_column(&name, column.text_of("data_type"), &column.place), column, reading);
+    for column in loader.list(node.get("columns")) {
+        let name = loader.needed(column, "this column", "name");
+        let Some(name) = loader.text(name) else { continue };
+        declare(table.add_column(&name, column.text_of("data_type"), &column.place), column, loader);
         owners.push((Some(name), column));
     }
     owners.push((None, node));
     let mut tests = Vec::new();
     for (column, owner) in &owners {
-        reading
-            .list(owner.get("constraints"))
-            .iter()
-            .for_each(|node| add_constraint(&mut table, node, column.as_deref()));
-        let own = ["data_tests", "tests"].into_iter().flat_map(|key| reading.list(owner.get(key)));
-        tests.extend(own.map(|node| Test::new(node, column.as_deref())));
-        misspelled(owner, reading);
+        for node in loader.list(owner.get("constraints")) {
+            add_constraint(&mut table, node, column.as_deref());
+        }
+        let own = ["data_tests", "tests"].into_iter().flat_map(|key| loader.list(owner.get(key)));
+        tests.extend(own.map(|node| DbtTest::new(node, column.as_deref())));
+        misspelled(owner, loader);
     }
     tests.sort_by_key(|test| !expectations::states_type(test.kind));
-    tests.iter().for_each(|test| test.add(&mut table));
+    for test in &tests {
+        test.add(&mut table);
+    }
     freshness(&mut table, node, source);
-    Some(table.finish(meta(node, "stipule"), reading))
+    Some(table.finish(meta(node, "stipule"), loader))
 }
 
-fn declare(field: &mut Field, column: &Node, reading: &mut Reading<'_>) {
+fn declare(field: &mut Field, column: &Node, loader: &mut Loader<'_>) {
     field.description = column.text_of("description").map(String::from);
     let mut labels =
         one_or_many(setting(column, "tags")).iter().chain(meta(column, "classification")).filter_map(Node::text);
     field.pii = is_on(meta(column, "contains_pii").or(meta(column, "pii"))).unwrap_or_else(|| labels.any(is_sensitive));
     if let Some(keys) = meta(column, "stipule") {
-        native::extend_field(field, keys, reading);
+        native::extend_field(field, keys, loader);
     }
 }
 
 /// dbt has many keys that check nothing, so only one that looks like a mistyped check is reported.
-fn misspelled(node: &Node, reading: &mut Reading<'_>) {
+fn misspelled(node: &Node, loader: &mut Loader<'_>) {
     let checking = ["tests", "data_tests", "constraints", "columns", "data_type"];
     for (name, key, _) in node.entries().filter(|(name, ..)| !checking.contains(name)) {
         if let Some(near) = crate::suggest(name, checking) {
-            reading.warn(
-                &key.place,
-                format!("the key {} is not read", quoted(name)),
-                format!("did you mean `{near}`?"),
-            );
+            loader.warn(&key.place, format!("the key {} is not read", quoted(name)), format!("did you mean `{near}`?"));
         }
     }
 }
@@ -131,19 +130,13 @@ fn model_named(reference: &str) -> &str {
     quoted_names.last().unwrap_or_else(|| reference.rsplit('.').next().unwrap_or(reference)).trim()
 }
 
-fn texts(node: Option<&Node>) -> Vec<String> {
-    one_or_many(node).iter().filter_map(Node::text).map(String::from).collect()
-}
-
 fn add_constraint(table: &mut TableDefinition, node: &Node, column: Option<&str>) {
     let kind = node.text_of("type").unwrap_or("constraint");
     let check = Check::new(column, kind, node.text_of("name"), &node.place);
     let columns = column.map_or_else(|| texts(node.get("columns")), |column| vec![column.into()]);
     let expression = node.text_of("expression").unwrap_or_default();
     let outcome = match kind {
-        "not_null" => {
-            columns.iter().try_for_each(|column| table.field(column, None).map(|field| field.required = true))
-        }
+        "not_null" => columns.iter().try_for_each(|column| table.require(column)),
         "unique" => table.duplicates(&check, &columns),
         "primary_key" => table.primary_key(&[table.contract.primary_key.clone(), columns].concat()),
         "check" => table.expression(expression, column).and_then(|passes| table.rows(&check, &passes)),
@@ -162,7 +155,7 @@ fn add_constraint(table: &mut TableDefinition, node: &Node, column: Option<&str>
 }
 
 fn period(count: Option<&str>, unit: Option<&str>) -> Result<Duration, Skip> {
-    parse_duration(&format!("{} {}", count.unwrap_or_default(), unit.unwrap_or_default())).map_err(Skip)
+    parse_duration(&format!("{} {}", count.unwrap_or_default(), unit.unwrap_or_default())).map_err(Skip::from)
 }
 
 /// A table's own settings take the place of its source's.
@@ -188,7 +181,7 @@ fn freshness(table: &mut TableDefinition, node: &Node, source: Option<&Node>) {
 }
 
 /// `unique`, `{accepted_values: {...}}` or `{test_name: unique, ...}`.
-struct Test<'n> {
+struct DbtTest<'n> {
     node: &'n Node,
     /// Without its package.
     kind: &'n str,
@@ -196,7 +189,7 @@ struct Test<'n> {
     column: Option<&'n str>,
 }
 
-impl<'n> Test<'n> {
+impl<'n> DbtTest<'n> {
     fn new(node: &'n Node, column: Option<&'n str>) -> Self {
         let (kind, body) = match (node.text().or(node.text_of("test_name")), node.entries().next()) {
             (None, Some((kind, _, body))) => (kind, body),
@@ -323,8 +316,7 @@ fn of_column(
         "unique" => table.duplicates(&check, &[column.into()]),
         "not_null" => table.values(&check, column, present, Vec::new()),
         "not_null_proportion" if !arguments.has("at_most") => {
-            let share =
-                parse_share(arguments.text_of("at_least").unwrap_or_default()).map_err(|hint| Skip(hint.into()))?;
+            let share = parse_share(arguments.text_of("at_least").unwrap_or_default())?;
             check.threshold = Threshold::of_passing(share);
             table.values(&check, column, present, Vec::new())
         }
@@ -349,7 +341,9 @@ fn of_column(
             let bounds = [arguments.get("min_value"), arguments.get("max_value")];
             let mut probe = table.probe(column, bounds.into_iter().flatten().next().map(implied_by_bound))?;
             for (end, bound) in ends.into_iter().zip(bounds) {
-                bound.map(|bound| constraint::set_bound(&mut probe, end, bound)).transpose()?;
+                if let Some(bound) = bound {
+                    constraint::set_bound(&mut probe, end, bound)?;
+                }
             }
             table.values(&check, column, probe, Vec::new())
         }

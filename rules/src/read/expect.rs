@@ -8,12 +8,12 @@ use std::time::Duration;
 use chrono::NaiveDate;
 use chrono_tz::{TZ_VARIANTS, Tz};
 
-use super::Reading;
+use super::Loader;
 use super::node::Node;
 use crate::model::duration::parse_duration;
 use crate::model::mistake::quoted;
 use crate::model::number::{parse_count, parse_share};
-use crate::{Level, Mistake, Place, Share, suggest};
+use crate::{Level, Place, Share, suggest};
 
 /// "did you mean" the nearest of the known words, or else a list of them.
 pub(crate) fn choices<'a>(typed: &str, known: impl IntoIterator<Item = &'a str> + Clone) -> String {
@@ -31,7 +31,7 @@ pub(crate) fn choices<'a>(typed: &str, known: impl IntoIterator<Item = &'a str> 
     }
 }
 
-impl Reading<'_> {
+impl Loader<'_> {
     pub fn expected(&mut self, node: &Node, what: &str, hint: impl Into<String>) {
         self.error(&node.place, format!("expected {what}, found {}", node.described()), hint);
     }
@@ -58,13 +58,18 @@ impl Reading<'_> {
     }
 
     /// As `map`, but unless `is_strict` an unknown key is a warning, for a format that allows keys of one's own.
-    pub fn known_keys(&mut self, node: &Node, what: &str, known: &[&str], is_strict: bool) -> Option<()> {
+    /// Gives whether the node is a map.
+    pub fn known_keys(&mut self, node: &Node, what: &str, known: &[&str], is_strict: bool) -> bool {
         let start = self.mistakes.len();
-        self.map(node, what, known)?;
-        if !is_strict {
-            self.mistakes[start..].iter_mut().for_each(|mistake| mistake.level = Level::Warning);
+        if self.map(node, what, known).is_none() {
+            return false;
         }
-        Some(())
+        if !is_strict {
+            for mistake in &mut self.mistakes[start..] {
+                mistake.level = Level::Warning;
+            }
+        }
+        true
     }
 
     /// The value of a key that `what` must have.
@@ -126,17 +131,18 @@ impl Reading<'_> {
 
     pub fn share<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<Share> {
         let node = node.into()?;
-        parse_share(node.text().unwrap_or_default()).map_err(|hint| self.expected(node, "a share", hint)).ok()
+        match parse_share(node.text().unwrap_or_default()) {
+            Ok(share) => return Some(share),
+            Err(error) => self.expected(node, "a share", error.to_string()),
+        }
+        None
     }
 
     pub fn duration<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<Duration> {
         let node = node.into()?;
         let text =
             self.scalar(node, "a length of time", "write it as in `10 minutes`", |text| Some(text.to_owned()))?;
-        self.report(parse_duration(&text).map_err(|message| match message.rsplit_once(": ") {
-            Some((message, hint)) => Mistake::error(&node.place, message).with_hint(hint),
-            None => Mistake::error(&node.place, message),
-        }))
+        self.report(parse_duration(&text).map_err(|error| error.at(&node.place)))
     }
 
     /// A length of time that cannot be zero.
@@ -177,6 +183,15 @@ impl Reading<'_> {
         found.map(|(_, meaning)| meaning.clone())
     }
 
+    /// The name of one of an enum's variants.
+    pub fn variant<T>(&mut self, node: Option<&Node>, what: &str) -> Option<T>
+    where
+        T: strum::VariantArray + Copy + Into<&'static str>,
+    {
+        let words: Vec<_> = T::VARIANTS.iter().map(|variant| ((*variant).into(), *variant)).collect();
+        self.word(node, what, &words)
+    }
+
     /// A scalar that `parse` accepts.
     pub fn scalar<'n, T>(
         &mut self,
@@ -201,6 +216,11 @@ pub(crate) fn one_or_many(node: Option<&Node>) -> &[Node] {
         Some(node) => std::slice::from_ref(node),
         None => &[],
     }
+}
+
+/// The scalars among [`one_or_many`].
+pub(crate) fn texts(node: Option<&Node>) -> Vec<String> {
+    one_or_many(node).iter().filter_map(Node::text).map(String::from).collect()
 }
 
 pub(crate) fn parse_flag(text: &str) -> Option<bool> {

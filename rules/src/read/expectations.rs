@@ -1,13 +1,13 @@
 //! Suites of Great Expectations, as its versions 0.x and 1.x save them. dbt's port of them reads the same.
 
 use super::constraint::{self, End};
-use super::expect::{one_or_many, parse_flag};
+use super::expect::{one_or_many, parse_flag, texts};
 use super::table::{
     Check, Skip, TableDefinition, Threshold, database_type, implied_by_bound, implied_type, severity, skip,
-    text_literal,
 };
-use super::{File, Node, Reading, quoted};
+use super::{File, Loader, Node, quoted};
 use crate::model::number::parse_share;
+use crate::sql::{quote_name, quote_text};
 use crate::{Contract, Field, FieldType, UnknownFields};
 
 /// The arguments of any expectation below. Another might change its meaning.
@@ -65,13 +65,13 @@ fn kind_of(node: &Node) -> Option<&str> {
     node.text_of("type").or(node.text_of("expectation_type")).filter(|_| node.has("kwargs"))
 }
 
-pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
+pub(super) fn read(root: &Node, file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
     let name = root.get("name").or(root.get("expectation_suite_name"));
     let mut table =
-        TableDefinition::open(&reading.text(name).unwrap_or_else(|| file.stem()), &name.unwrap_or(root).place);
+        TableDefinition::open(&loader.text(name).unwrap_or_else(|| file.stem()), &name.unwrap_or(root).place);
     let outcome = embedded(&mut table, &Check::default(), root, None);
     table.settle("expectations", &root.place, outcome);
-    vec![table.finish(root.get("meta").and_then(|meta| meta.get("stipule")), reading)]
+    vec![table.finish(root.get("meta").and_then(|meta| meta.get("stipule")), loader)]
 }
 
 /// A suite, a list of expectations or a single one, where `outer` is the rule of another format that holds it.
@@ -129,13 +129,13 @@ fn row_condition(arguments: &Node) -> Result<Option<String>, Skip> {
     };
     let test = match (value.trim(), is_text('"').or(is_text('\''))) {
         (".notnull()" | ".notNull()", _) => "IS NOT NULL".into(),
-        (_, Some(text)) => format!("{operator} {}", text_literal(text)),
+        (_, Some(text)) => format!("{operator} {}", quote_text(text)),
         (value, _) if value.parse::<f64>().is_ok() || matches!(value, "True" | "False") => {
             format!("{operator} {value}")
         }
         _ => return skip("its `row_condition` is more than one comparison of a column with a value"),
     };
-    Ok(Some(format!("\"{column}\" {test}")))
+    Ok(Some(format!("{} {test}", quote_name(column))))
 }
 
 /// Adds one expectation, whose `row_condition` is already in the check.
@@ -154,7 +154,7 @@ pub(super) fn add(
         return skip("it takes a parameter, which is given only when the suite is run");
     }
     if let Some(mostly) = arguments.text_of("mostly") {
-        check.threshold = Threshold::of_passing(parse_share(mostly).map_err(|hint| Skip(hint.into()))?);
+        check.threshold = Threshold::of_passing(parse_share(mostly)?);
     }
     let mut expectation = Expectation { table, check, arguments };
     match (short_name(kind), column) {
@@ -177,7 +177,7 @@ impl<'e> Expectation<'e> {
     }
 
     fn texts(&self, keys: &[&str]) -> Result<Vec<String>, Skip> {
-        Ok(one_or_many(Some(self.argument(keys)?)).iter().filter_map(Node::text).map(String::from).collect())
+        Ok(texts(Some(self.argument(keys)?)))
     }
 
     fn is_on(&self, key: &str) -> bool {
@@ -197,17 +197,16 @@ impl<'e> Expectation<'e> {
     fn set_threshold(&mut self) -> Result<(), Skip> {
         self.check.threshold = Threshold::default();
         for (end, [strict, loose]) in self.ends().into_iter().zip([[">", ">="], ["<", "<="]]) {
-            end.map(|(number, is_strict)| {
-                self.check.threshold.and_node(if is_strict { strict } else { loose }, number)
-            })
-            .transpose()?;
+            if let Some((number, is_strict)) = end {
+                self.check.threshold.and_node(if is_strict { strict } else { loose }, number)?;
+            }
         }
         Ok(())
     }
 
     fn of_column(&mut self, name: &str, column: &str) -> Result<(), Skip> {
         match name {
-            "to_exist" => self.table.path(column).map(drop),
+            "to_exist" => self.table.expect_columns([column]),
             "be_of_type" | "be_in_type_list" => self.of_type(column),
             "match_strftime_format" if self.check.is_absolute() => {
                 let format = self.argument(&["strftime_format"])?;
@@ -275,7 +274,7 @@ impl<'e> Expectation<'e> {
         let ranges = self.argument(&["quantile_ranges"])?;
         let column = self.table.number(column)?;
         for (quantile, ends) in ranges.items_of("quantiles").iter().zip(ranges.items_of("value_ranges")) {
-            let share = parse_share(quantile.text().unwrap_or_default()).map_err(|hint| Skip(hint.into()))?.ratio();
+            let share = parse_share(quantile.text().unwrap_or_default())?.ratio();
             self.check.threshold = Threshold::default();
             for (end, operator) in ends.items().iter().zip([">=", "<="]).filter(|(end, _)| !end.is_null()) {
                 self.check.threshold.and_node(operator, end)?;
@@ -313,10 +312,9 @@ impl<'e> Expectation<'e> {
                 for (end, [strict, loose]) in
                     ends.into_iter().zip([[End::Above, End::AtLeast], [End::Below, End::AtMost]])
                 {
-                    end.map(|(bound, is_strict)| {
-                        constraint::set_bound(&mut probe, if is_strict { strict } else { loose }, bound)
-                    })
-                    .transpose()?;
+                    if let Some((bound, is_strict)) = end {
+                        constraint::set_bound(&mut probe, if is_strict { strict } else { loose }, bound)?;
+                    }
                 }
             }
             "value_lengths_to_be_between" | "value_lengths_to_equal"
@@ -342,7 +340,7 @@ impl<'e> Expectation<'e> {
         let tests = patterns.iter().map(|pattern| match name.contains("regex") {
             true => self.table.matches(column, &constraint::ecma_pattern(pattern)),
             false => {
-                Ok(format!("{} LIKE {}", self.table.text(column)?, text_literal(pattern.text().unwrap_or_default())))
+                Ok(format!("{} LIKE {}", self.table.text(column)?, quote_text(pattern.text().unwrap_or_default())))
             }
         });
         let tests = tests.collect::<Result<Vec<_>, Skip>>()?;
@@ -360,9 +358,7 @@ impl<'e> Expectation<'e> {
                 self.set_threshold().and_then(|()| self.table.row_count(&self.check))
             }
             "columns_to_match_set" | "columns_to_match_ordered_list" | "columns_to_contain_set" => {
-                self.texts(&["column_set", "column_list"])?
-                    .iter()
-                    .try_for_each(|column| self.table.path(column).map(drop))?;
+                self.table.expect_columns(self.texts(&["column_set", "column_list"])?)?;
                 if name != "columns_to_contain_set"
                     && (self.is_on("exact_match") || self.arguments.get("exact_match").is_none())
                 {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{LeftOut, json_text, json_value, object};
+use super::{LeftOut, RANGE_KEYWORDS, json_text, json_value, object, range_entries};
 use crate::model::number::unscaled;
 use crate::read::json_schema::keywords::{COLUMN_FORMATS, DRAFT_2020_12};
 use crate::{Contract, Encoding, Field, FieldType, NullMeans, Origin, RuleKind, UnknownFields};
@@ -23,7 +23,7 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
         ("description", json!(contract.description)),
         ("type", json!("object")),
     ]);
-    let mut writer = Writer { contract, left_out };
+    let mut writer = JsonSchemaWriter { contract, left_out };
     writer.members("", &contract.fields, contract.unknown_fields, &mut schema);
     writer.left_out.keep("unknown_fields");
     let mut rest = Vec::new();
@@ -53,12 +53,12 @@ pub(super) fn unit_of_length(kind: &FieldType) -> &'static str {
     }
 }
 
-struct Writer<'a> {
+struct JsonSchemaWriter<'a> {
     contract: &'a Contract,
     left_out: &'a mut LeftOut,
 }
 
-impl Writer<'_> {
+impl JsonSchemaWriter<'_> {
     fn members(&mut self, prefix: &str, fields: &[Field], unknown: UnknownFields, schema: &mut Value) {
         let properties =
             fields.iter().map(|field| (field.name.clone(), self.field(&format!("{prefix}{}", field.name), field)));
@@ -202,11 +202,9 @@ impl Writer<'_> {
         if field.kind == FieldType::Date {
             return;
         }
-        for (bound, names) in
-            [(&field.minimum, ["minimum", "exclusiveMinimum"]), (&field.maximum, ["maximum", "exclusiveMaximum"])]
-        {
-            if let Some(bound) = bound {
-                keywords[names[usize::from(bound.exclusive)]] = json_value(field, &bound.value);
+        for (keyword, end) in range_entries(field, RANGE_KEYWORDS, |end| json_value(field, end)) {
+            if !end.is_null() {
+                keywords[keyword] = end;
             }
         }
         if let Some(step) = &field.multiple_of {

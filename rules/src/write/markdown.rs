@@ -6,7 +6,9 @@ use crate::{Contract, Field, NullMeans, Rule, RuleKind, UnknownFields, describe_
 pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
     left_out.keep_all();
     let mut page = format!("# {}\n", escape_markdown(&contract.name));
-    page.extend(contract.description.iter().map(|about| format!("\n{}\n", escape_markdown(about))));
+    if let Some(about) = &contract.description {
+        page += &format!("\n{}\n", escape_markdown(about));
+    }
     page += &table("", ["", ""], facts(contract).into_iter().map(|(name, value)| [name.into(), value]));
     let fields = contract.all_fields().into_iter().map(|(path, field)| {
         [path, field.kind.to_string(), constraints(field), field.description.clone().unwrap_or_default()]
@@ -102,17 +104,15 @@ pub(super) fn levels(contract: &Contract) -> Vec<(&'static str, String)> {
 }
 
 fn constraints(field: &Field) -> String {
-    let bound = |bound: &Option<crate::Bound>, words: [&str; 2]| {
-        bound.as_ref().map(|bound| format!("{} {}", words[usize::from(bound.exclusive)], bound.value))
-    };
+    let [minimum, maximum] = field.range_in_words();
     let all = [
         field.required.then(|| "required".into()),
         (field.required && field.null_means == NullMeans::Value).then(|| "may be null".into()),
         (!field.required && field.null_means == NullMeans::WrongType).then(|| "never null".into()),
         field.allowed.as_ref().map(|values| format!("one of {}", values.join(", "))),
         (!field.forbidden.is_empty()).then(|| format!("none of {}", field.forbidden.join(", "))),
-        bound(&field.minimum, ["at least", "above"]),
-        bound(&field.maximum, ["at most", "below"]),
+        minimum,
+        maximum,
         field.multiple_of.as_ref().map(|step| format!("a multiple of {step}")),
         field.min_length.map(|least| format!("length at least {least}")),
         field.max_length.map(|most| format!("length at most {most}")),

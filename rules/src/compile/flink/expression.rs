@@ -2,18 +2,20 @@
 
 use serde_json::json;
 use sqlparser::ast::{
-    AccessExpr, BinaryOperator, CaseWhen, CastKind, DataType, Expr, Ident, Interval, UnaryOperator, Value,
+    AccessExpr, BinaryOperator, CaseWhen, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArguments, Ident, Interval, UnaryOperator, Value,
 };
 
-use super::term::{Term, Translated, Type};
+use super::term::{Term, TermType, Translated, Untranslatable};
 use super::{functions, pattern};
+use crate::sql::parse::{is_named, named_field};
 use crate::{Contract, Field, FieldType};
 
 /// How deep a check may nest. Flink evaluates it by recursion.
 const DEPTH: usize = 200;
 
-/// The names that an expression can use.
-pub(super) struct Scope<'a> {
+/// Translates expressions, and knows the names that they can use.
+pub(super) struct Translator<'a> {
     pub contract: &'a Contract,
     pub fields: &'a [(String, &'a Field)],
     /// In a constraint, the number of its field, which is all that it names.
@@ -25,17 +27,7 @@ fn depth(json: &serde_json::Value) -> usize {
 }
 
 fn refused<T>(expr: &Expr) -> Translated<T> {
-    Err(format!("it has `{}`", expr.to_string().chars().take(80).collect::<String>()))
-}
-
-fn is_named(own: &str, name: &Ident) -> bool {
-    own == name.value || name.quote_style.is_none() && own.to_lowercase() == name.value.to_lowercase()
-}
-
-/// The field that a name means: the one that it matches exactly, else, if it has no quotes, ignoring case.
-fn named<'f>(fields: &'f [Field], name: &Ident) -> Option<&'f Field> {
-    let loosely = |field: &&Field| is_named(&field.name, name);
-    fields.iter().find(|field| field.name == name.value).or_else(|| fields.iter().find(loosely))
+    Err(Untranslatable::Rule(format!("has `{}`", expr.to_string().chars().take(80).collect::<String>())))
 }
 
 /// The names along `a.b.c`.
@@ -49,6 +41,21 @@ fn names(expr: &Expr) -> Option<Vec<Ident>> {
         }),
         _ => None,
     }
+}
+
+/// `None` for a call over a window, or with more between its brackets than a list of expressions.
+fn plain_arguments(call: &Function) -> Option<Vec<&Expr>> {
+    let listed = match &call.args {
+        _ if call.over.is_some() => return None,
+        FunctionArguments::None => &[][..],
+        FunctionArguments::List(list) if list.clauses.is_empty() => &list.args,
+        _ => return None,
+    };
+    let plain = listed.iter().map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
+        _ => None,
+    });
+    plain.collect()
 }
 
 fn interval(interval: &Interval) -> Option<Term> {
@@ -70,44 +77,45 @@ fn interval(interval: &Interval) -> Option<Term> {
         pair[0].parse::<i64>().ok()?.checked_mul(millis * 1_000)
     };
     let micros = words.chunks(2).try_fold(0_i64, |sum, pair| sum.checked_add(length(pair)?))?;
-    interval.last_field.is_none().then(|| Term::integer(micros, Type::Interval))
+    interval.last_field.is_none().then(|| Term::integer(micros, TermType::Interval))
 }
 
 fn cast(term: Term, to: &DataType) -> Translated<Term> {
     match (to.to_string().to_lowercase().as_str(), term.kind) {
-        ("date", Type::Timestamp) => Ok(Term::call("to date", [term], Type::Date)),
-        ("date", _) => term.to(Type::Date),
-        ("timestamp", _) => term.to(Type::Timestamp),
-        ("time", _) => term.to(Type::Time),
-        ("bigint", _) => term.to(Type::Bigint),
-        ("double" | "double precision", _) => term.to(Type::Double),
-        (name, _) => Err(format!("it casts to {name}")),
+        ("date", TermType::Timestamp) => Ok(Term::call("to date", [term], TermType::Date)),
+        ("date", _) => term.to(TermType::Date),
+        ("timestamp", _) => term.to(TermType::Timestamp),
+        ("time", _) => term.to(TermType::Time),
+        ("bigint", _) => term.to(TermType::Bigint),
+        ("double" | "double precision", _) => term.to(TermType::Double),
+        (name, _) => Err(Untranslatable::Rule(format!("casts to {name}"))),
     }
 }
 
-impl Scope<'_> {
+impl Translator<'_> {
     pub fn condition(&self, expr: &Expr) -> Translated<serde_json::Value> {
         let json = self.truth(expr)?.json;
-        if depth(&json) > DEPTH { Err(format!("it nests more than {DEPTH} deep")) } else { Ok(json) }
+        if depth(&json) > DEPTH { Err(Untranslatable::Rule(format!("nests more than {DEPTH} deep"))) } else { Ok(json) }
     }
 
     fn truth(&self, expr: &Expr) -> Translated<Term> {
-        self.term(expr)?.to(Type::Boolean)
+        self.term(expr)?.to(TermType::Boolean)
     }
 
-    pub fn terms<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Translated<Vec<Term>> {
+    fn terms<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Translated<Vec<Term>> {
         exprs.into_iter().map(|expr| self.term(expr)).collect()
     }
 
     pub fn term(&self, expr: &Expr) -> Translated<Term> {
-        let is_null = |value: &Expr| Ok::<_, String>(Term::call("is null", [self.term(value)?], Type::Boolean));
-        let is = |value: &Expr, truth: &str| self.term(value)?.compare("same", Term::call(truth, [], Type::Boolean));
+        let is_null = |value: &Expr| Translated::Ok(Term::call("is null", [self.term(value)?], TermType::Boolean));
+        let is =
+            |value: &Expr, truth: &str| self.term(value)?.compare("same", Term::call(truth, [], TermType::Boolean));
         match expr {
             _ if let Some(names) = names(expr) => self.column(&names).map_or_else(|| refused(expr), Ok),
             Expr::Nested(inner) => self.term(inner),
             Expr::Value(value) => match &value.value {
                 Value::Null => Ok(Term::null()),
-                Value::Boolean(truth) => Ok(Term::call(&truth.to_string(), [], Type::Boolean)),
+                Value::Boolean(truth) => Ok(Term::call(&truth.to_string(), [], TermType::Boolean)),
                 Value::Number(text, _) => Term::number(text),
                 Value::SingleQuotedString(text) => Ok(Term::text(text)),
                 _ => refused(expr),
@@ -130,58 +138,65 @@ impl Scope<'_> {
             Expr::IsDistinctFrom(left, right) => Ok(self.term(left)?.compare("same", self.term(right)?)?.not(true)),
             Expr::InList { expr, list, negated } => {
                 let (terms, _) = Term::unify(self.terms([&**expr].into_iter().chain(list))?)?;
-                Ok(Term::call("in", terms, Type::Boolean).not(*negated))
+                Ok(Term::call("in", terms, TermType::Boolean).not(*negated))
             }
             Expr::Between { expr, negated, low, high } => {
                 let (terms, _) = Term::unify(self.terms([&**expr, low, high])?)?;
-                Ok(Term::call("between", terms, Type::Boolean).not(*negated))
+                Ok(Term::call("between", terms, TermType::Boolean).not(*negated))
             }
             Expr::Like { negated, any: false, expr: value, pattern, escape_char: None } => {
                 let Some(like) = self.term(pattern)?.constant(&["text"]).map(pattern::like) else {
                     return refused(expr);
                 };
-                Ok(Term::call("matches", [self.term(value)?.to(Type::Text)?, Term::text(&like)], Type::Boolean)
+                Ok(Term::call("matches", [self.term(value)?.to(TermType::Text)?, Term::text(&like)], TermType::Boolean)
                     .not(*negated))
             }
             Expr::Trim { trim_where: None, trim_what: None, expr, trim_characters: None } => {
-                Ok(Term::call("trim", [self.term(expr)?.to(Type::Text)?], Type::Text))
+                Ok(Term::call("trim", [self.term(expr)?.to(TermType::Text)?], TermType::Text))
             }
             Expr::Case { operand, conditions, else_result, .. } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())
             }
-            Expr::Function(call) => functions::call(self, call),
+            Expr::Function(call) => self.call(call),
             _ => refused(expr),
         }
     }
 
+    fn call(&self, call: &Function) -> Translated<Term> {
+        let name = call.name.to_string().to_lowercase();
+        let over = if call.over.is_some() { " OVER a window" } else { "" };
+        let arguments = plain_arguments(call).ok_or_else(|| Untranslatable::Rule(format!("calls {name}(){over}")))?;
+        functions::call(&name, self.terms(arguments)?)
+    }
+
     fn column(&self, names: &[Ident]) -> Option<Term> {
         if let Some(own) = self.own {
-            return Some(Term { json: json!(["field", own]), kind: Type::of(&self.fields[own].1.kind) });
+            return Some(Term { json: json!(["field", own]), kind: TermType::of(&self.fields[own].1.kind) });
         }
         let (first, rest) = names.split_first()?;
-        let Some(outer) = named(&self.contract.fields, first) else {
+        let Some(outer) = named_field(&self.contract.fields, first) else {
             let name = if first.quote_style.is_some() { first.value.clone() } else { first.value.to_lowercase() };
             let kind = match name.as_str() {
                 _ if !rest.is_empty() => return self.column(rest).filter(|_| is_named(&self.contract.name, first)),
-                "_timestamp" | "_event_time" | "_arrived_at" => Type::Timestamp,
-                "_partition" => Type::Int,
-                "_offset" => Type::Bigint,
+                "_timestamp" | "_event_time" | "_arrived_at" => TermType::Timestamp,
+                "_partition" => TermType::Int,
+                "_offset" => TermType::Bigint,
                 _ => return None,
             };
             return Some(Term::call(&name, [], kind));
         };
         let field = rest.iter().try_fold(outer, |field, name| match &field.kind {
-            FieldType::Object { fields, .. } => named(fields, name),
+            FieldType::Object { fields, .. } => named_field(fields, name),
             _ => None,
         })?;
         let number = self.fields.iter().position(|(_, other)| std::ptr::eq(*other, field))?;
-        Some(Term { json: json!(["field", number]), kind: Type::of(&field.kind) })
+        Some(Term { json: json!(["field", number]), kind: TermType::of(&field.kind) })
     }
 
     fn negative(&self, expr: &Expr) -> Translated<Term> {
         match expr {
             Expr::Value(value) if let Value::Number(text, _) = &value.value => Term::number(&format!("-{text}")),
-            _ => Term::integer(0, Type::Int).arithmetic("-", self.term(expr)?),
+            _ => Term::integer(0, TermType::Int).arithmetic("-", self.term(expr)?),
         }
     }
 
@@ -190,11 +205,13 @@ impl Scope<'_> {
         let sign = op.to_string().to_lowercase();
         let right = self.term(right)?;
         match sign.as_str() {
-            "and" | "or" => Ok(Term::call(&sign, [left.to(Type::Boolean)?, right.to(Type::Boolean)?], Type::Boolean)),
-            "||" => Ok(Term::call(&sign, [left.to(Type::Text)?, right.to(Type::Text)?], Type::Text)),
+            "and" | "or" => {
+                Ok(Term::call(&sign, [left.to(TermType::Boolean)?, right.to(TermType::Boolean)?], TermType::Boolean))
+            }
+            "||" => Ok(Term::call(&sign, [left.to(TermType::Text)?, right.to(TermType::Text)?], TermType::Text)),
             "=" | "<>" | "<" | "<=" | ">" | ">=" => left.compare(&sign, right),
             "+" | "-" | "*" | "/" | "%" => left.arithmetic(&sign, right),
-            _ => Err(format!("it has the operator {op}")),
+            _ => Err(Untranslatable::Rule(format!("has the operator {op}"))),
         }
     }
 
@@ -202,14 +219,17 @@ impl Scope<'_> {
     fn case(&self, operand: Option<&Expr>, arms: &[CaseWhen], otherwise: Option<&Expr>) -> Translated<Term> {
         let mut results = self.terms(arms.iter().map(|arm| &arm.result))?;
         results.push(otherwise.map_or_else(|| Ok(Term::null()), |otherwise| self.term(otherwise))?);
-        let ((results, kind), mut parts) = (Term::unify(results)?, Vec::new());
+        let (results, kind) = Term::unify(results)?;
+        let mut parts = Vec::new();
         let operand = operand.map(|operand| self.term(operand)).transpose()?;
         for (index, result) in results.into_iter().enumerate() {
             match (arms.get(index), &operand) {
                 (Some(arm), Some(operand)) if depth(&operand.json) == 1 => {
                     parts.push(operand.clone().compare("=", self.term(&arm.condition)?)?);
                 }
-                (Some(_), Some(_)) => return Err("it has a CASE on a computed value; write CASE WHEN".into()),
+                (Some(_), Some(_)) => {
+                    return Err(Untranslatable::Rule("has a CASE on a computed value; write CASE WHEN".into()));
+                }
                 (Some(arm), None) => parts.push(self.truth(&arm.condition)?),
                 (None, _) => {}
             }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::model::number::{parse_count, parse_share};
 use crate::read::table::{Check, Skip, TableDefinition, skip};
-use crate::read::{Node, Reading, quoted};
+use crate::read::{Loader, Node, quoted};
 use crate::{Alerting, Contract, Skipped, Stated, Volume, parse_duration};
 
 const KEYS: &[&str] = &[
@@ -25,18 +25,18 @@ const KEYS: &[&str] = &[
 ];
 
 /// Each property under the name of its objective, with `frequency` last.
-pub(super) fn properties<'n>(root: &'n Node, reading: &mut Reading<'_>) -> Vec<(String, &'n Node)> {
+pub(super) fn properties<'n>(root: &'n Node, loader: &mut Loader<'_>) -> Vec<(String, &'n Node)> {
     let mut found = Vec::new();
-    let levels = reading.list(root.get("slaProperties"));
-    for node in reading.few(levels, "service levels", root.place_of("slaProperties")) {
-        if reading.map(node, "a service level", KEYS).is_none() {
+    let levels = loader.list(root.get("slaProperties"));
+    for node in loader.few(levels, "service levels", root.place_of("slaProperties")) {
+        if loader.map(node, "a service level", KEYS).is_none() {
             continue;
         }
         if !node.has("value") {
-            reading.needed(node, "this service level", "value");
+            loader.needed(node, "this service level", "value");
         }
-        let name = reading.needed(node, "this service level", "property");
-        let Some(name) = reading.text(name) else { continue };
+        let name = loader.needed(node, "this service level", "property");
+        let Some(name) = loader.text(name) else { continue };
         let objective = match name.to_lowercase().as_str() {
             "latency" | "ly" | "freshness" => "freshness",
             "frequency" | "fy" => "frequency",
@@ -108,10 +108,10 @@ pub(in crate::read) fn length(value: &str, unit: &str) -> Result<Duration, Skip>
     let days = match unit {
         "y" | "yr" | "yrs" | "year" | "years" => 365.0,
         "mo" | "month" | "months" => 30.0,
-        _ => return parse_duration(&text).map_err(Skip),
+        _ => return parse_duration(&text).map_err(Skip::from),
     };
     let count: f64 = number.trim().parse().map_err(|_| Skip(format!("{} is not a length of time", quoted(&text))))?;
-    parse_duration(&format!("{} days", count * days)).map_err(Skip)
+    parse_duration(&format!("{} days", count * days)).map_err(Skip::from)
 }
 
 /// Keeps the period as a fact of the catalog.
@@ -129,9 +129,8 @@ fn throughput(contract: &mut Contract, node: &Node, value: &str, unit: &str) -> 
     let (counted, period) = unit.rsplit_once('/').or(unit.rsplit_once("per ")).unwrap_or(("", unit));
     let counts_messages =
         ["", "message", "msg", "event", "row", "record"].contains(&counted.trim().to_lowercase().trim_end_matches('s'));
-    let (Some(count), Ok(per), true, None) =
-        (parse_count(value), length("1", period), counts_messages, &contract.sla.volume)
-    else {
+    let rate = parse_count(value).zip(length("1", period).ok());
+    let Some((count, per)) = rate.filter(|_| counts_messages && contract.sla.volume.is_none()) else {
         return skip("only one throughput is checked, in messages for a unit of time, such as `events/s`");
     };
     // A rate for each second is meant on average, and not for every second.
@@ -144,8 +143,7 @@ fn throughput(contract: &mut Contract, node: &Node, value: &str, unit: &str) -> 
 
 fn error_rate(contract: &mut Contract, node: &Node, value: &str, unit: &str) -> Result<(), Skip> {
     let is_percent = (unit == "%" || unit.to_lowercase().starts_with("percent")) && !value.ends_with('%');
-    let rate =
-        parse_share(&format!("{value}{}", if is_percent { "%" } else { "" })).map_err(|hint| Skip(hint.into()))?;
+    let rate = parse_share(&format!("{value}{}", if is_percent { "%" } else { "" }))?;
     if contract.sla.validity.is_some() {
         return skip("a contract has one error rate");
     }

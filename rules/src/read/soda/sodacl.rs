@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::check::{self, Settings};
+use super::check::{self, CheckKeys};
 use crate::read::table::{Check, Skip, TableDefinition, Threshold, database_type, skip};
-use crate::read::{Node, Reading, quoted};
+use crate::read::{Loader, Node, quoted};
 use crate::{Contract, Severity, parse_duration};
 
 pub(super) fn recognises(root: &Node) -> bool {
@@ -18,25 +18,25 @@ fn section<'k>(key: &'k str, opening: &str) -> Option<(&'k str, Option<&'k str>)
     Some((table.trim().trim_matches('"'), partition))
 }
 
-pub(super) fn read(root: &Node, reading: &mut Reading<'_>) -> Vec<Contract> {
+pub(super) fn read(root: &Node, loader: &mut Loader<'_>) -> Vec<Contract> {
     let mut tables = BTreeMap::new();
     let sections: Vec<_> = root.entries().collect();
-    for &(name, key, checks) in reading.few(&sections, "sections", &root.place) {
+    for &(name, key, checks) in loader.few(&sections, "sections", &root.place) {
         match section(name, "checks for ") {
             Some((table, _)) => {
-                reading.list(checks);
+                loader.list(checks);
                 tables.entry(table).or_insert(&key.place);
             }
             None if name.starts_with("filter ") => {}
             None => {
-                reading.warn(&key.place, format!("{} is not read", quoted(name)), "put checks under `checks for TABLE`")
+                loader.warn(&key.place, format!("{} is not read", quoted(name)), "put checks under `checks for TABLE`")
             }
         }
     }
     let contracts = tables.into_iter().map(|(name, place)| {
         let mut table = TableDefinition::open(name, place);
         add_own(&mut table, root, &Check::default());
-        table.finish(None, reading)
+        table.finish(None, loader)
     });
     contracts.collect()
 }
@@ -56,7 +56,9 @@ pub(super) fn add_own(table: &mut TableDefinition, root: &Node, outer: &Check) {
         if outcome.is_ok() {
             // Stated types come before those that other checks would imply.
             let (schemas, others): (Vec<_>, Vec<_>) = checks.items().iter().partition(|check| check.has("schema"));
-            schemas.into_iter().chain(others).for_each(|check| add(table, check, &outer));
+            for check in schemas.into_iter().chain(others) {
+                add(table, check, &outer);
+            }
         }
         table.settle("checks", &key.place, outcome);
     }
@@ -96,7 +98,7 @@ pub(super) fn add(table: &mut TableDefinition, node: &Node, outer: &Check) {
     let (text, body) =
         node.entries().next().map_or((node.text().unwrap_or_default(), node), |(text, _, body)| (text, body));
     let sentence = Sentence::parse(text);
-    let settings = Settings::of([body]);
+    let settings = CheckKeys::of([body]);
     let kind = match sentence.metric {
         "failed" => "failed_rows",
         "values" => "reference",
@@ -130,7 +132,7 @@ fn enforce(
     mut check: Check,
     sentence: &Sentence<'_>,
     when: Option<&Node>,
-    settings: &Settings<'_>,
+    settings: &CheckKeys<'_>,
 ) -> Result<(), Skip> {
     let breaks = when.and_then(Node::text).map(|when| when.trim().trim_start_matches("when").trim());
     let threshold =
@@ -166,11 +168,7 @@ fn enforce(
                 rest if rest.ends_with('d') => "h",
                 _ => "m",
             };
-            table.freshness(
-                &check,
-                Some(column),
-                parse_duration(&format!("{}{unit}", most.trim_start_matches('='))).map_err(Skip)?,
-            )
+            table.freshness(&check, Some(column), parse_duration(&format!("{}{unit}", most.trim_start_matches('=')))?)
         }
         "anomaly" | "change" | "distribution_difference" | "group" => {
             skip("it needs the history that Soda Cloud keeps")
@@ -206,7 +204,7 @@ fn comparison(text: &str) -> Result<Threshold, Skip> {
 fn schema(table: &mut TableDefinition, check: &Check, rule: &str, columns: &Node) -> Result<(), Skip> {
     let listed = || columns.items().iter().filter_map(Node::text);
     match rule {
-        "when required column missing" => listed().try_for_each(|name| table.path(name).map(drop)),
+        "when required column missing" => table.expect_columns(listed()),
         "when wrong column type" => columns.entries().try_for_each(|(name, _, kind)| {
             let stated = database_type(kind.text().unwrap_or_default(), &kind.place)?.kind;
             table.set_type(name, stated)

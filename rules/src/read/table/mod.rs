@@ -6,6 +6,7 @@
 mod check;
 mod foreign_sql;
 mod functions;
+mod referenced;
 mod sql_text;
 mod threshold;
 mod types;
@@ -17,16 +18,16 @@ use std::time::Duration;
 
 pub(crate) use check::Check;
 pub(crate) use functions::check_functions;
-pub(crate) use sql_text::text_literal;
+pub(crate) use referenced::declare_referenced;
 pub(crate) use threshold::Threshold;
 pub(crate) use types::{database_type, implied_by_bound, implied_type};
-pub(crate) use unfit::declare_referenced;
 pub(crate) use words::{is_sensitive, severity};
 
-use super::constraint::{Fit, REFERENCE_GRACE};
-use super::paths::{find, set_primary_key};
+use super::constraint::{REFERENCE_GRACE, TypeClass};
+use super::paths::set_primary_key;
 use super::validate::distinct;
-use super::{Node, Reading, native, quoted};
+use super::{Loader, Node, native, quoted};
+use crate::model::path::field_mut;
 use crate::{
     Alerting, Contract, Field, FieldType, Freshness, Mistake, Place, Reference, Skipped, Stated, UnknownFields,
 };
@@ -37,6 +38,12 @@ pub(crate) struct Skip(pub String);
 impl From<Mistake> for Skip {
     fn from(mistake: Mistake) -> Self {
         Self(mistake.message)
+    }
+}
+
+impl<E: std::error::Error> From<E> for Skip {
+    fn from(error: E) -> Self {
+        Self(error.to_string())
     }
 }
 
@@ -126,7 +133,7 @@ impl TableDefinition {
         if let Some(at) = self.columns.get(name).or_else(|| self.columns.get(&name.to_lowercase())) {
             return Ok(self.contract.fields[*at].name.clone());
         }
-        if !name.contains(['.', '[']) || find(&mut self.contract.fields, name).is_none() {
+        if !name.contains(['.', '[']) || self.contract.field(name).is_none() {
             if !self.is_open || name.is_empty() {
                 return skip(format!("there is no field {}", quoted(name)));
             }
@@ -141,12 +148,27 @@ impl TableDefinition {
         let implied = implied.filter(|_| self.untyped.remove(&path));
         let field = match self.columns.get(&path) {
             Some(at) => &mut self.contract.fields[*at],
-            None => find(&mut self.contract.fields, &path).ok_or_else(|| Skip(format!("there is no field {path}")))?,
+            None => {
+                field_mut(&mut self.contract.fields, &path).ok_or_else(|| Skip(format!("there is no field {path}")))?
+            }
         };
         if let Some(kind) = implied {
             field.kind = kind;
         }
         Ok(field)
+    }
+
+    /// Declares each of these columns, if the format need not list them, and else looks for it.
+    pub fn expect_columns(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<(), Skip> {
+        for name in names {
+            self.path(name.as_ref())?;
+        }
+        Ok(())
+    }
+
+    pub fn require(&mut self, name: &str) -> Result<(), Skip> {
+        self.field(name, None)?.required = true;
+        Ok(())
     }
 
     /// A field of the column's type with no constraints, on which a reader sets those of one check.
@@ -183,7 +205,7 @@ impl TableDefinition {
     fn key_path(&mut self, name: &str) -> Result<String, Skip> {
         let path = self.path(name)?;
         let field = self.field(&path, None)?;
-        if path.contains("[]") || field.kind != FieldType::Json && !Fit::Scalar.holds(&field.kind) {
+        if path.contains("[]") || field.kind != FieldType::Json && !TypeClass::Scalar.holds(&field.kind) {
             return skip(format!("{} has more than one value in a message", quoted(&path)));
         }
         Ok(path)
@@ -241,14 +263,18 @@ impl TableDefinition {
     }
 
     /// The contract, with the native keys that its file carries for it.
-    pub fn finish<'n>(mut self, native: impl IntoIterator<Item = &'n Node>, reading: &mut Reading<'_>) -> Contract {
+    pub fn finish<'n>(mut self, native: impl IntoIterator<Item = &'n Node>, loader: &mut Loader<'_>) -> Contract {
         let contract = &mut self.contract;
-        distinct(contract.fields.iter().map(|field| (&*field.name, &field.place)), "field", &mut reading.mistakes);
+        distinct(contract.fields.iter().map(|field| (&*field.name, &field.place)), "field", &mut loader.mistakes);
         if contract.fields.is_empty() {
             contract.unknown_fields = UnknownFields::Allow;
         }
-        native.into_iter().for_each(|keys| native::extend(contract, keys, reading));
-        reading.open_tables.extend(self.is_open.then(|| contract.name.clone()));
+        for keys in native {
+            native::extend(contract, keys, loader);
+        }
+        if self.is_open {
+            loader.open_tables.push(contract.name.clone());
+        }
         self.contract
     }
 }

@@ -12,8 +12,8 @@ use super::{LoadOptions, yaml};
 use crate::model::mistake::quoted;
 use crate::{Level, Mistake, Place, View};
 
-/// The reading of one file, with whatever that file includes.
-pub(crate) struct Reading<'a> {
+/// Loads one file and whatever that file includes, and collects their mistakes.
+pub(crate) struct Loader<'a> {
     pub options: &'a LoadOptions,
     pub mistakes: Vec<Mistake>,
     /// The views that belong to no contract.
@@ -28,7 +28,7 @@ pub(crate) struct Reading<'a> {
     pub(super) in_schema: bool,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> Loader<'a> {
     pub(super) fn new(options: &'a LoadOptions) -> Self {
         Self {
             options,
@@ -62,7 +62,7 @@ impl<'a> Reading<'a> {
                 Mistake::error(place, format!("the subject has no reference named {}", quoted(name)))
                     .with_hint("register the schema together with its references")
             })?;
-            let mut file = File::new(Path::new(name), text);
+            let mut file = File::decode(Path::new(name), text.as_bytes())?;
             file.references = Some(Rc::clone(references));
             return Ok(file);
         }
@@ -109,7 +109,11 @@ impl<'a> Reading<'a> {
 
     /// The value, or none after its mistake has been noted.
     pub fn report<T>(&mut self, result: Result<T, Mistake>) -> Option<T> {
-        result.map_err(|mistake| self.mistakes.push(mistake)).ok()
+        match result {
+            Ok(value) => return Some(value),
+            Err(mistake) => self.mistakes.push(mistake),
+        }
+        None
     }
 }
 
