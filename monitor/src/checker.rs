@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use stipule_decode::{Limits, Micros, Schemas};
 use stipule_engine::{Engine, ViewStatus};
-use stipule_rules::{Contract, Mistake, RuleKind};
+use stipule_rules::{CheckKind, Contract, Mistake, RuleKind};
 use stipule_source::{MemorySource, Message, SourceError};
 
 use crate::alerts::Violation;
@@ -58,7 +58,8 @@ impl Checker {
             return Err(CheckError::Mistake(error.clone()));
         }
         let loaded = assembly.contracts.first().ok_or(CheckError::NoContract)?;
-        let needs_more = loaded.rules.iter().filter(|rule| rule.checked.is_empty() || rule.kind == "references");
+        let needs_more =
+            loaded.rules.iter().filter(|rule| rule.checked.is_empty() || rule.kind == CheckKind::References);
         unjudged.extend(needs_more.map(|rule| rule.id.clone()));
         let topic = loaded.contract.topic().to_owned();
         Ok(Self { engine: assembly.engine, topic, limits: limits.clone(), unjudged })

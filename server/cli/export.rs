@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use stipule_monitor::contracts::{Definitions, flink};
 use stipule_monitor::text::{counted, one_line};
-use stipule_rules::{Contract, Target, Written};
+use stipule_rules::{Contract, ExportedContract, Target};
 
 use crate::config::Config;
 
@@ -86,7 +86,7 @@ pub fn written(contract: &Contract, target: Target) -> String {
     told(contract, target.name(), stipule_rules::write(contract, target))
 }
 
-fn told(contract: &Contract, target: &str, written: Written) -> String {
+fn told(contract: &Contract, target: &str, written: ExportedContract) -> String {
     if !written.left_out.is_empty() {
         eprintln!("{}: {} cannot express:", one_line(&contract.name, 300), target);
         for line in &written.left_out {

@@ -8,13 +8,17 @@ use stipule_rules::{Level, Mistake, Place};
 use crate::contracts::{Definitions, LoadedContract, checks};
 
 pub fn mistake(place: &Place, subject: &str, error: &SqlError) -> Mistake {
+    explained(error, |fault| Mistake::error(place, format!("in {subject}: {fault}")))
+}
+
+pub fn explained(error: &SqlError, of_fault: impl FnOnce(&str) -> Mistake) -> Mistake {
     let is_no_condition = ["'breaks", "'error_of"].iter().any(|function| error.message.contains(function));
     let fault = if is_no_condition {
         "the check is not true or false"
     } else {
         error.message.lines().next().unwrap_or_default()
     };
-    let mistake = Mistake::error(place, format!("in {subject}: {fault}"));
+    let mistake = of_fault(fault);
     match error.hint.as_deref().or(is_no_condition.then_some("compare it with something, as in `amount > 0`")) {
         Some(hint) => mistake.with_hint(hint),
         None => mistake,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use stipule_decode::{Limits, Micros};
 use stipule_engine::{Builder, Engine, Snapshot};
-use stipule_rules::{Compiled, Contract, Level, Mistake, Objective, Past, Pii, Role};
+use stipule_rules::{CheckKind, Compiled, Contract, Level, Mistake, Objective, Past, Pii, Role};
 
 use crate::contracts::{Definitions, Gauges, LoadedContract, RunOptions, checks, flink, stream};
 use crate::snapshot::tables;
@@ -162,7 +162,7 @@ fn loaded(
         own_pasts.chain(compiled.older_pasts).filter(|(_, past)| id(&past.view).is_some()).collect();
     let mut rule_inputs = Vec::new();
     // Only its plan tells what a query reads, and how far back.
-    for rule in compiled.rules.iter().filter(|rule| rule.kind == "query") {
+    for rule in compiled.rules.iter().filter(|rule| rule.kind == CheckKind::Query) {
         let view = format!("{}/{}/rows", contract.name, rule.id);
         let Some(rows) = catalog.find(&checks(&view)) else { continue };
         let mut pending: Vec<_> = rows.reads().collect();

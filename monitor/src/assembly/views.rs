@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use stipule_engine::{Builder, Keep, Name, ViewSpec};
 use stipule_rules::{Compiled, CompiledView, Contract, Mistake, Role};
 
-use super::mistakes::mistake;
+use super::mistakes::{explained, mistake};
 use crate::contracts::{Definitions, checks};
 use crate::snapshot::tables;
 
 /// The views of `monitor` that are those of all contracts together.
 const UNIONS: [(&str, &[Role]); 5] = [
-    ("violations", &[Role::Violations, Role::Standing]),
+    ("violations", &[Role::Violations, Role::CurrentViolations]),
     ("history", &[Role::History]),
     ("traffic", &[Role::Traffic]),
     ("schema_drift", &[Role::Drift]),
@@ -34,7 +34,7 @@ pub fn plan(
                 members.entry(*union).or_default().push(checks(&view.name));
             }
             specs.push(spec(contract, view, !compiled.references.is_empty()));
-            subjects.push(Some((view.subject.clone(), view.place.clone())));
+            subjects.push(Some((view.subject.clone(), view.rule.clone(), view.place.clone())));
         }
     }
     if !members.contains_key("deprecated_fields") {
@@ -52,14 +52,17 @@ pub fn plan(
         spec.name = Name::new("public", &view.name);
         spec.sql = view.sql.as_str().into();
         specs.push(spec);
-        subjects.push(Some((format!("the view `{}`", view.name), view.place.clone())));
+        subjects.push(Some((format!("the view `{}`", view.name), None, view.place.clone())));
     }
-    let refused = builder.views(&specs).into_iter();
-    refused
-        .filter_map(|(index, error)| {
-            subjects[index].as_ref().zip(error).map(|((subject, place), error)| mistake(place, subject, &error))
-        })
-        .collect()
+    let mut mistakes = Vec::new();
+    for (index, error) in builder.views(&specs) {
+        let Some(((subject, rule, place), error)) = subjects[index].as_ref().zip(error) else { continue };
+        mistakes.push(match rule {
+            Some(rule) => explained(&error, |fault| Mistake::in_rule(place, rule, fault)),
+            None => mistake(place, subject, &error),
+        });
+    }
+    mistakes
 }
 
 fn spec(contract: &Contract, view: &mut CompiledView, has_references: bool) -> ViewSpec {
@@ -76,7 +79,7 @@ fn spec(contract: &Contract, view: &mut CompiledView, has_references: bool) -> V
     spec.keeps_failed_rows = view.rule.is_some() && view.role == Role::Step;
     spec.watched = view.role == Role::Violations;
     spec.keep = if spec.watched { Keep::NewestBy("rule".into()) } else { Keep::Nothing };
-    if view.role == Role::Standing {
+    if view.role == Role::CurrentViolations {
         spec.keep = Keep::Newest;
     }
     spec

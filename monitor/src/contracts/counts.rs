@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use stipule_decode::Micros;
 use stipule_engine::RelationRef;
-use stipule_rules::{CompiledRule, counters};
+use stipule_rules::{CompiledRule, Counter};
 
 use super::LoadedContract;
 use crate::status::{ContractStatus, rows};
@@ -71,7 +71,7 @@ struct Total {
 pub struct ContractCounts {
     pub loaded: Arc<LoadedContract>,
     pub memory: SavedContract,
-    totals: HashMap<String, Total>,
+    totals: HashMap<Counter, Total>,
 }
 
 impl ContractCounts {
@@ -85,7 +85,7 @@ impl ContractCounts {
             let last_at = row.time("last_at");
             let newest_event = row.time("newest_event");
             Some((
-                row.text("counter")?.to_owned(),
+                Counter::parse(row.text("counter")?),
                 Total { messages: row.count("messages"), first_at, last_at, newest_event },
             ))
         };
@@ -102,17 +102,17 @@ impl ContractCounts {
         }
     }
 
-    pub fn count(&self, counter: &str) -> u64 {
+    pub fn count(&self, counter: &Counter) -> u64 {
         self.totals.get(counter).map_or(0, |total| total.messages)
     }
 
     pub fn messages(&self) -> u64 {
-        counters::MESSAGES.into_iter().map(|counter| self.count(counter)).sum()
+        Counter::MESSAGES.iter().map(|counter| self.count(counter)).sum()
     }
 
     /// The totals of messages, those from before reading began included.
     fn seen(&self) -> impl Iterator<Item = &Total> {
-        counters::MESSAGES.into_iter().chain([counters::EARLIER]).filter_map(|counter| self.totals.get(counter))
+        Counter::MESSAGES.into_iter().chain([Counter::Earlier]).filter_map(|counter| self.totals.get(&counter))
     }
 
     pub fn last_event_time(&self) -> Option<Micros> {
@@ -125,14 +125,14 @@ impl ContractCounts {
 
     /// The age of the newest event at the frontier. Until there is one, a topic ages from when it was first watched.
     pub fn age(&self, frontier: Option<Micros>) -> Option<Micros> {
-        let newest = self.last_event_time().or_else(|| self.totals.get(counters::START)?.first_at)?;
+        let newest = self.last_event_time().or_else(|| self.totals.get(&Counter::Start)?.first_at)?;
         Some(frontier?.saturating_sub(newest).max(0))
     }
 
     /// The time from which every message has been read.
     pub fn read_from(&self) -> Option<Micros> {
-        let counted = counters::MESSAGES.into_iter().chain([counters::START]);
-        self.memory.read_from.or_else(|| counted.filter_map(|counter| self.totals.get(counter)?.first_at).min())
+        let counted = Counter::MESSAGES.into_iter().chain([Counter::Start]);
+        self.memory.read_from.or_else(|| counted.filter_map(|counter| self.totals.get(&counter)?.first_at).min())
     }
 
     /// The messages that a rule has judged.
@@ -143,15 +143,17 @@ impl ContractCounts {
 
     /// Those that it has found; or, if they come and go, those that there are.
     pub fn violations(&self, rule: &CompiledRule) -> u64 {
-        self.count(&rule.id) + self.memory.counted.get(&rule.id).map_or(0, |counted| counted.standing)
+        self.count(&Counter::Rule(rule.id.clone()))
+            + self.memory.counted.get(&rule.id).map_or(0, |counted| counted.standing)
     }
 
     /// All that it has ever found.
     pub fn violations_raised(&self, rule: &CompiledRule) -> u64 {
-        self.count(&rule.id) + self.memory.counted.get(&rule.id).map_or(0, |counted| counted.raised)
+        self.count(&Counter::Rule(rule.id.clone()))
+            + self.memory.counted.get(&rule.id).map_or(0, |counted| counted.raised)
     }
 
-    pub fn last_at(&self, counter: &str) -> Option<Micros> {
+    pub fn last_at(&self, counter: &Counter) -> Option<Micros> {
         self.totals.get(counter)?.last_at
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use stipule_decode::Micros;
 use stipule_engine::Batch;
-use stipule_rules::{Contract, FlinkJob, Mistake, Pii};
+use stipule_rules::{Contract, Counter, FlinkJob, Mistake, Pii};
 
 use super::{Definitions, FlinkSettings};
 use crate::status::rows;
@@ -64,7 +64,9 @@ impl JobProgress {
         if batch.stream() != job.reports().name {
             return;
         }
-        for row in rows::each(&[batch.messages()]).filter(|row| row.text("counter") == Some(":progress")) {
+        for row in rows::each(&[batch.messages()])
+            .filter(|row| row.text("counter").map(Counter::parse) == Some(Counter::Progress))
+        {
             self.differs = row.text("fingerprint") != Some(job.fingerprint());
             if self.differs {
                 self.problem = Some("the Flink job was compiled from other rules than those that are loaded".into());

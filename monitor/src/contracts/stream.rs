@@ -17,9 +17,8 @@ pub fn spec(contract: &Contract, pii: &Arc<Pii>, run: &super::RunOptions) -> dec
     spec.privacy.headers = Some(Arc::new(move |name| pii.hides_header(name)));
     spec.schemas.clone_from(&run.schemas);
     spec.undeclared = undeclared(contract.unknown_fields);
-    spec.event_time =
-        contract.source.event_time.as_deref().and_then(|path| names(&contract.fields, path)).unwrap_or_default();
-    spec.key = contract.primary_key.iter().filter_map(|path| names(&contract.fields, path)).collect();
+    spec.event_time = contract.source.event_time.as_deref().and_then(|path| names(contract, path)).unwrap_or_default();
+    spec.key = contract.primary_key.iter().filter_map(|path| names(contract, path)).collect();
     spec.format = contract.source.format.map(|format| match format {
         WireFormat::Avro => decode::WireFormat::Avro,
         WireFormat::Protobuf => decode::WireFormat::Protobuf,
@@ -42,15 +41,10 @@ pub fn spec(contract: &Contract, pii: &Arc<Pii>, run: &super::RunOptions) -> dec
     spec
 }
 
-/// The names along a path, any of which may hold a dot.
-fn names(fields: &[Field], path: &str) -> Option<Vec<String>> {
-    fields.iter().find_map(|field| match (path.strip_prefix(&field.name)?, &field.kind) {
-        ("", _) => Some(vec![field.name.clone()]),
-        (rest, FieldType::Object { fields, .. }) => {
-            Some([vec![field.name.clone()], names(fields, rest.strip_prefix('.')?)?].concat())
-        }
-        _ => None,
-    })
+/// The names along a path that leads through no array or map. Any of them may hold a dot.
+fn names(contract: &Contract, path: &str) -> Option<Vec<String>> {
+    let names: Vec<_> = contract.fields_along(path)?.iter().map(|field| field.name.clone()).collect();
+    (names.join(".") == path).then_some(names)
 }
 
 fn undeclared(setting: UnknownFields) -> decode::Undeclared {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use sha2::{Digest, Sha256};
 use stipule_decode::Micros;
 use stipule_engine::{Engine, Fresh, Loss};
-use stipule_rules::{FieldType, Role, Tally, counters};
+use stipule_rules::{Counter, FieldType, Role, Tally};
 
 use super::reading::LEAST_PAST;
 use crate::contracts::LoadedContract;
@@ -58,10 +58,8 @@ fn forget(engine: &mut Engine, loaded: &LoadedContract, id: &str) {
             engine.forget(*view, id);
         }
         if matches!(role, Role::Totals | Role::Counts) {
-            // A rule may be named like a counter that all rules share.
-            let own = [counters::failed(id), counters::checked(id), counters::before(id)];
-            for counter in own.iter().filter(|counter| !counters::is_shared(counter)) {
-                engine.forget(*view, counter);
+            for counter in Counter::owned_by(id) {
+                engine.forget(*view, &counter.to_string());
             }
         }
     }
@@ -71,7 +69,7 @@ fn forget(engine: &mut Engine, loaded: &LoadedContract, id: &str) {
 fn leave_out_earlier(engine: &mut Engine, loaded: &LoadedContract, tally: &Tally) {
     for (_, view) in loaded.views.iter().filter(|(role, _)| *role == Role::Counts) {
         for counter in &tally.shared_counters {
-            engine.add_group(*view, counter, &counters::before(&tally.id));
+            engine.add_group(*view, &counter.to_string(), &Counter::Before(tally.id.clone()).to_string());
         }
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use stipule_engine::{Engine, Snapshot, Withheld, WithheldRows};
-use stipule_rules::{CompiledRule, Pii, Role, paths_overlap};
+use stipule_rules::{CheckKind, CompiledRule, Pii, Role, paths_overlap};
 
 use crate::alerts::{Alerts, Concealment, spells};
 use crate::contracts::LoadedContract;
@@ -26,9 +26,9 @@ pub fn mark(marks: &mut Marks, pii: &Pii, next_seq: i64, is_new: bool) -> Vec<St
 /// Whether what a rule says of a violation may hold the value of a field.
 fn may_quote(rule: &CompiledRule, path: &str) -> bool {
     match rule.kind {
-        "required" if rule.fields.iter().all(|field| !field.contains("[]")) => false,
-        "decode" | "unknown_fields" | "json_schema" | "query" => true,
-        "row" | "window" => {
+        CheckKind::Required if rule.fields.iter().all(|field| !field.contains("[]")) => false,
+        CheckKind::Decode | CheckKind::UnknownFields | CheckKind::JsonSchema | CheckKind::Query => true,
+        CheckKind::Row | CheckKind::Window => {
             let top = path.split(['.', '[']).next().unwrap_or(path);
             [top, "_key", "_headers", "_payload", "_json"].iter().any(|name| spells(&rule.promise, name))
         }
@@ -39,7 +39,11 @@ fn may_quote(rule: &CompiledRule, path: &str) -> bool {
 /// What stands in for a rule's message, if that is made of values too.
 fn plain_message(rule: &CompiledRule) -> Option<String> {
     let names_key = rule.fields.iter().any(|field| field.contains("[]"));
-    let has_values = names_key || matches!(rule.kind, "decode" | "type" | "row" | "json_schema" | "unknown_fields");
+    let has_values = names_key
+        || matches!(
+            rule.kind,
+            CheckKind::Decode | CheckKind::Type | CheckKind::Row | CheckKind::JsonSchema | CheckKind::UnknownFields
+        );
     has_values.then(|| format!("it must hold that {}", rule.promise))
 }
 
@@ -79,7 +83,7 @@ pub fn withhold(engine: &mut Engine, catalog: &Snapshot, loaded: &LoadedContract
 
 /// Notes that the query rules which go on from before are older than a mark. A query can read any field of any contract.
 pub fn note_queries(loaded: &LoadedContract, memory: &mut SavedContract, changed: &[String]) {
-    for rule in loaded.rules.iter().filter(|rule| rule.kind == "query" && !changed.contains(&rule.id)) {
+    for rule in loaded.rules.iter().filter(|rule| rule.kind == CheckKind::Query && !changed.contains(&rule.id)) {
         if let Some(counted) = memory.counted.get_mut(&rule.id) {
             counted.predates_a_mark |= counted.raised > 0;
         }
@@ -105,7 +109,7 @@ impl Concealment for NewMarks<'_> {
 
     fn example_of(&self, id: &str) -> Option<(&str, Option<String>)> {
         match self.rule(id) {
-            Some(rule) if rule.kind == "query" => Some((MASK, None)),
+            Some(rule) if rule.kind == CheckKind::Query => Some((MASK, None)),
             Some(rule) => self.added.iter().any(|path| may_quote(rule, path)).then(|| (MASK, plain_message(rule))),
             // What a rule that is gone has read is not known.
             None => (!self.added.is_empty()).then(|| (MASK, Some(format!("it broke the rule {id}")))),

@@ -2,7 +2,7 @@
 
 use arrow::array::RecordBatch;
 use stipule_engine::{Builder, Name, RelationRef, Tables, ViewStatus};
-use stipule_rules::{Measure, counters};
+use stipule_rules::{Counter, Measure};
 use stipule_source::PartitionProgress;
 
 use super::StatusSnapshot;
@@ -80,8 +80,8 @@ fn contracts(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
     .text("mode", |(contract, ..)| Some(contract.mode.name()))
     .text("status", |(.., contract_status)| Some(contract_status.status().name()))
     .count("messages", |(_, counts, _)| counts.messages())
-    .count("invalid_messages", |(_, counts, _)| counts.count(counters::INVALID))
-    .count("tombstones", |(_, counts, _)| counts.count(counters::TOMBSTONES))
+    .count("invalid_messages", |(_, counts, _)| counts.count(&Counter::Invalid))
+    .count("tombstones", |(_, counts, _)| counts.count(&Counter::Tombstones))
     .time("since", |(_, counts, _)| counts.read_from())
     .text("description", |(contract, ..)| contract.description.as_ref())
     .text("runbook", |(contract, ..)| contract.runbook.as_ref())
@@ -105,14 +105,14 @@ fn rules(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
     MonitorTable::of(all)
         .text("contract", |(_, _, contract_status, _)| Some(&contract_status.contract.name))
         .text("rule", |(rule, ..)| Some(&rule.id))
-        .text("kind", |(rule, ..)| Some(rule.kind))
+        .text("kind", |(rule, ..)| Some(<&str>::from(rule.kind)))
         .text("field", |(rule, ..)| rule.field())
         .text("severity", |(rule, ..)| Some(rule.severity.name()))
         .text("slo", |(rule, ..)| Some(&rule.slo))
         .text("sql", |(.., view)| view?.sql())
         .count("checked", |(rule, counts, contract_status, _)| contract_status.checked_by(rule, counts))
         .count("violations", |(rule, counts, ..)| counts.violations(rule))
-        .time("last_violation_at", |(rule, counts, ..)| counts.last_at(&rule.id))
+        .time("last_violation_at", |(rule, counts, ..)| counts.last_at(&Counter::Rule(rule.id.clone())))
         .time("since", |(rule, counts, ..)| Some(counts.memory.counted.get(&rule.id)?.since))
         .finish()
 }
@@ -238,9 +238,9 @@ fn views(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
 
 fn versions(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
     let all = each(status_snapshot).flat_map(|(counts, contract_status)| {
-        let several = counts.loaded.versions.iter().map(|version| (Some(&version.version), version.counter.as_str()));
+        let several = counts.loaded.versions.iter().map(|version| (Some(&version.version), &version.counter));
         let only =
-            counts.loaded.versions.is_empty().then_some((contract_status.contract.version.as_ref(), counters::DECODED));
+            counts.loaded.versions.is_empty().then_some((contract_status.contract.version.as_ref(), &Counter::Decoded));
         several.chain(only).map(move |(version, counter)| (version, counter, counts, &contract_status.contract))
     });
     MonitorTable::of(all)

@@ -22,7 +22,7 @@ impl Contract {
     }
 
     /// The fields on the way to a path, outermost first. The last is the one at the path.
-    pub(crate) fn fields_along(&self, path: &str) -> Option<Vec<&Field>> {
+    pub fn fields_along(&self, path: &str) -> Option<Vec<&Field>> {
         let mut along = Vec::new();
         let mut fields = self.fields.as_slice();
         for position in locate(fields, path)? {

@@ -14,7 +14,6 @@ use stipule_monitor::contracts::Gauges;
 use stipule_monitor::snapshot::{StatusSnapshot, lag_messages};
 use stipule_monitor::status::Status;
 use stipule_monitor::time::seconds;
-use stipule_rules::counters;
 
 use super::{Error, ServiceState, blocking};
 use crate::service::Service;
@@ -123,7 +122,7 @@ impl Scrape {
                 1.0,
             );
             self.add("messages_total", &[contract], counts.messages() as f64);
-            self.add("invalid_messages_total", &[contract], counts.count(counters::INVALID) as f64);
+            self.add("invalid_messages_total", &[contract], counts.count(&stipule_rules::Counter::Invalid) as f64);
             if let Some(age) = counts.age(contract_status.frontier) {
                 self.add("freshness_seconds", &[contract], seconds(age));
             }

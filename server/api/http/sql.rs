@@ -45,7 +45,10 @@ pub async fn ask(
 ) -> Result<Response, Error> {
     let Query(mut asked) = asked?;
     let body = body?;
-    let text = std::str::from_utf8(&body).map_err(|_| Error::bad_request("the body is not UTF-8"))?;
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&body);
+    if is_damaged {
+        return Err(Error::bad_request("the body is not UTF-8"));
+    }
     // No SQL starts with a brace, and `curl -d` says that anything is a form.
     if text.trim_start().starts_with('{') {
         let given: SqlParameters = super::json_body(text.as_bytes())?;

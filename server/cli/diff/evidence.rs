@@ -7,7 +7,7 @@ use stipule_monitor::Monitor;
 use stipule_monitor::alerts::Alerts;
 use stipule_monitor::alerts::Violation;
 use stipule_monitor::contracts::{ContractCounts, Definitions};
-use stipule_rules::{Comparison, CompiledRule, Contract, Field, FieldType, LoadedFiles, RuleKind, counters};
+use stipule_rules::{Comparison, CompiledRule, Contract, Counter, Field, FieldType, LoadedFiles, RuleKind};
 
 use crate::cli::inputs::Inputs;
 use crate::cli::options::threads;
@@ -125,8 +125,8 @@ fn evidence(new: &ContractCounts, old: Option<&ContractCounts>, examples: &Examp
     };
     ContractImpact {
         messages: new.messages(),
-        invalid_messages: new.count(counters::INVALID),
-        old_invalid_messages: old.map(|old| old.count(counters::INVALID)),
+        invalid_messages: new.count(&Counter::Invalid),
+        old_invalid_messages: old.map(|old| old.count(&Counter::Invalid)),
         rules: new.loaded.rules.iter().filter(|rule| !rule.checked.is_empty()).filter_map(of_rule).collect(),
         contract,
     }

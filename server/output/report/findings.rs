@@ -2,7 +2,7 @@
 
 use stipule_monitor::status::{ObjectiveStatus, Status};
 use stipule_monitor::text::{count, counted};
-use stipule_rules::{Severity, counters};
+use stipule_rules::{Counter, Severity};
 
 use super::ci::{CaseOutcome, Finding, Section};
 use super::{ContractReport, Report};
@@ -11,7 +11,7 @@ impl Report<'_> {
     pub(super) fn sections(&self, fail_on: Severity) -> Vec<Section> {
         let section = |report: &ContractReport<'_>| {
             let messages = report.counts.messages();
-            let invalid = report.counts.count(counters::INVALID);
+            let invalid = report.counts.count(&Counter::Invalid);
             let status = report.contract_status.status().name();
             Section {
                 title: report.contract_status.contract.name.clone(),

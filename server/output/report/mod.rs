@@ -15,7 +15,7 @@ use stipule_monitor::contracts::ContractCounts;
 use stipule_monitor::snapshot::StatusSnapshot;
 use stipule_monitor::status::{ContractStatus, ObjectiveStatus, Status};
 use stipule_monitor::{Monitor, examples_of};
-use stipule_rules::{CompiledRule, Severity, counters};
+use stipule_rules::{CompiledRule, Counter, Severity};
 
 use super::{ExitStatus, GateFormat};
 pub use examples::Examples;
@@ -147,8 +147,8 @@ impl ContractReport<'_> {
             "version": self.contract_status.contract.version,
             "status": self.contract_status.status(),
             "messages": self.counts.messages(),
-            "invalid_messages": self.counts.count(counters::INVALID),
-            "tombstones": self.counts.count(counters::TOMBSTONES),
+            "invalid_messages": self.counts.count(&Counter::Invalid),
+            "tombstones": self.counts.count(&Counter::Tombstones),
             "rules": Value::from_iter(self.rules.iter().map(rule)),
             "slos": Value::from_iter(self.objectives.iter().map(slo)),
             "drift": Value::from_iter(self.drift.iter().map(drift)),

@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use stipule_monitor::alerts::{Cause, Violation};
 use stipule_monitor::status::{ObjectiveStatus, Status};
 use stipule_monitor::text::{count, counted, one_line, percent};
-use stipule_rules::{Measure, counters};
+use stipule_rules::{Counter, Measure};
 
 use super::{ContractReport, Report, RuleReport};
 
@@ -50,7 +50,7 @@ impl Report<'_> {
         if !report.counts.loaded.has_input {
             return writeln!(out, "{BOLD}{title}{BOLD:#}: skipped, since no input was given for it");
         }
-        let invalid = report.counts.count(counters::INVALID);
+        let invalid = report.counts.count(&Counter::Invalid);
         let invalid = if invalid == 0 {
             "none invalid".into()
         } else {

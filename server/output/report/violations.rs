@@ -46,7 +46,7 @@ impl ViolationsFile {
             .contracts
             .iter()
             .flat_map(|counts| &counts.loaded.views)
-            .filter(|(role, _)| *role == Role::Standing);
+            .filter(|(role, _)| *role == Role::CurrentViolations);
         for rows in slo_status.flat_map(|(_, view)| status_snapshot.snapshot.get(*view).rows()) {
             self.write_rows(&rows);
         }
