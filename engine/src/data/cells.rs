@@ -210,7 +210,8 @@ impl Cells {
     }
 }
 
-fn separated<T>(
+/// Writes items with commas between them, within a pair of brackets.
+pub(crate) fn separated<T>(
     around: [char; 2],
     items: impl IntoIterator<Item = T>,
     out: &mut String,

@@ -79,7 +79,7 @@ impl Intake {
         last: &mut Option<Micros>,
     ) -> Result<(), SourceError> {
         let opened: Result<Vec<_>, _> = reading.batches.into_iter().map(|raw| self.open(&Arc::new(raw))).collect();
-        for mut opened in opened.map_err(SourceError)?.into_iter().flatten() {
+        for mut opened in opened?.into_iter().flatten() {
             if let Some(frontier) = self.arrive(&mut opened) {
                 input.frontiers.insert(opened.raw.subscription.clone(), frontier);
             }

@@ -4,3 +4,4 @@ pub(crate) mod build;
 pub(crate) mod catalog;
 pub(crate) mod intake;
 pub(crate) mod program;
+mod stream;

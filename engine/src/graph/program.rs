@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use stipule_decode::Micros;
 
 use super::catalog::Catalog;
-use super::intake::Stream;
+use super::stream::{Alternative, Stream};
 use crate::data::change::Change;
 use crate::operator::bound::Ticks;
 use crate::operator::{Output, Transform};
@@ -17,7 +17,7 @@ pub(crate) struct Program {
     pub catalog: Catalog,
     pub dialect: Dialect,
     pub streams: Vec<Stream>,
-    pub alternatives: Vec<Vec<super::intake::Alternative>>,
+    pub alternatives: Vec<Vec<Alternative>>,
     /// Each comes after its inputs.
     pub nodes: Vec<Node>,
     /// By relation: it has stopped, so reader threads need no longer work for it.

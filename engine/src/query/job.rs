@@ -18,14 +18,11 @@ use stipule_decode::{Limits, Micros};
 
 use super::lineage::{StoredColumn, deciding_columns};
 use super::parameter::{self, Parameter};
-use super::scan::{self, Relations};
+use super::scan::{self, BATCH_ROWS, Relations};
 use super::{exact, internal};
 use crate::data::cells::Cells;
 use crate::expr::function::clock_functions;
 use crate::sql::{Dialect, PushDownFilters, SqlError, SqlErrorKind, Surroundings, Tokens};
-
-/// Small batches keep what one operator holds at a time, and the wait for a cancel, short.
-pub(super) const BATCH_ROWS: usize = 1_024;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Job {

@@ -17,8 +17,10 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::job::BATCH_ROWS;
 use crate::sql::SqlError;
+
+/// Small batches keep what one operator holds at a time, and the wait for a cancel, short.
+pub(super) const BATCH_ROWS: usize = 1_024;
 
 /// What a query can read.
 pub(super) trait Relations: Send + Sync {

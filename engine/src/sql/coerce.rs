@@ -12,8 +12,8 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Ope
 use stipule_decode::stream::timestamp_type;
 use stipule_decode::value::time::DAY;
 
+use super::bins::binned;
 use super::rewrite_expressions;
-use crate::expr::function::binned;
 use crate::expr::scalar::constant;
 
 /// The least scale of a decimal dividend. A quotient has four places more.

@@ -11,7 +11,8 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Ope
 use stipule_decode::stream::timestamp_type;
 
 use super::Purpose;
-use crate::expr::function::{binned_from_any_origin, to_timestamp_in_microseconds};
+use super::bins::binned_from_any_origin;
+use crate::expr::function::to_timestamp_in_microseconds;
 use crate::expr::scalar::uses_now;
 
 /// With no time zone, as DataFusion's own choice is.

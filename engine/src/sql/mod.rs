@@ -1,5 +1,6 @@
 //! From the text of a query to DataFusion's logical plan, in the same way for views and for ad-hoc queries.
 
+mod bins;
 mod coerce;
 mod column_order;
 mod empty_input;

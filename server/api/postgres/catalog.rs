@@ -10,8 +10,8 @@ use stipule_engine::{Name, RelationRef, Snapshot};
 
 use super::Error;
 use super::settings::DATABASE;
-use super::statement::Word;
 use super::types::Type;
+use super::word::Word;
 
 /// Below this, PostgreSQL's own objects are numbered.
 const FIRST_OID: usize = 16_384;

@@ -11,6 +11,7 @@ mod settings;
 mod statement;
 mod types;
 mod wire;
+mod word;
 
 use std::collections::HashMap;
 use std::net::IpAddr;

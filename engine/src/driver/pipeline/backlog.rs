@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use stipule_decode::RawBatch;
-use stipule_source::TopicProgress;
+use stipule_source::{SourceError, TopicProgress};
 
 use crate::graph::intake::{Intake, Opened};
 
@@ -13,7 +13,7 @@ use crate::graph::intake::{Intake, Opened};
 pub(super) const RETRY: Duration = Duration::from_millis(100);
 
 /// A batch, and what came of opening it.
-pub(super) type Tried = (Arc<RawBatch>, Result<Vec<Opened>, String>);
+pub(super) type Tried = (Arc<RawBatch>, Result<Vec<Opened>, SourceError>);
 
 /// It stays small, because the source reads no more of the subscriptions that wait.
 #[derive(Default)]
@@ -44,7 +44,7 @@ impl Backlog {
     ) -> (Vec<Opened>, Vec<TopicProgress>) {
         let (mut ready, mut reached) = self.release(intake);
         for (raw, cause) in batches.iter().filter_map(|(raw, outcome)| Some((raw, outcome.as_ref().err()?))) {
-            self.failure.get_or_insert_with(|| (cause.clone(), Instant::now()));
+            self.failure.get_or_insert_with(|| (cause.to_string(), Instant::now()));
             self.subscriptions.insert(raw.subscription.clone());
         }
         if self.failure.is_some() {
@@ -75,7 +75,7 @@ impl Backlog {
         match self.batches.iter().map(|raw| intake.open(raw)).collect::<Result<Vec<_>, _>>() {
             Ok(opened) => (opened.into_iter().flatten().collect(), std::mem::take(self).progress),
             Err(cause) => {
-                self.failure = Some((cause, Instant::now()));
+                self.failure = Some((cause.to_string(), Instant::now()));
                 Default::default()
             }
         }

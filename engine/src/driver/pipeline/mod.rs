@@ -148,7 +148,7 @@ impl Intake {
     /// While the schema registry gives no answer, a topic waits and a file fails.
     fn open_all(&self, batches: Vec<RawBatch>) -> Result<Vec<Tried>, SourceError> {
         let open = |raw: Arc<RawBatch>| match self.open(&raw) {
-            Err(cause) if raw.kafka.is_none() => Err(SourceError(cause)),
+            Err(cause) if raw.kafka.is_none() => Err(cause),
             outcome => Ok((raw, outcome)),
         };
         batches.into_iter().map(Arc::new).map(open).collect()

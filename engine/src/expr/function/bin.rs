@@ -5,17 +5,14 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, TimestampMicrosecondArray};
 use arrow::datatypes::{DataType, TimestampMicrosecondType};
 use chrono::{DateTime, Datelike, Months, NaiveDate};
-use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::common::Result;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use stipule_decode::Micros;
 use stipule_decode::stream::timestamp_type;
 use stipule_decode::value::time::DAY;
-
-use crate::expr::interval::fixed_length;
-use crate::expr::scalar::constant;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Bins {
@@ -32,7 +29,7 @@ pub(crate) enum Bins {
 }
 
 impl Bins {
-    /// Those of a call that [`binned`] has made.
+    /// Those of a call that [`Self::call`] has made.
     pub fn of(call: &ScalarFunction) -> Option<Self> {
         call.func.inner().downcast_ref::<Bin>().map(|bin| bin.bins)
     }
@@ -45,41 +42,10 @@ impl Bins {
         }
     }
 
-    fn of_unit(unit: &str) -> Option<Self> {
-        let (width, origin) = match unit.to_lowercase().as_str() {
-            "microsecond" => (1, 0),
-            "millisecond" => (1_000, 0),
-            "second" => (1_000_000, 0),
-            "minute" => (60_000_000, 0),
-            "hour" => (3_600_000_000, 0),
-            "day" => (DAY, 0),
-            // 5 January 1970 was a Monday.
-            "week" => (7 * DAY, 4 * DAY),
-            "month" => return Some(Self::Months(1)),
-            "quarter" => return Some(Self::Months(3)),
-            "year" => return Some(Self::Months(12)),
-            _ => return None,
-        };
-        Some(Self::Fixed { width, origin })
-    }
-
-    fn of_width(width: &ScalarValue, origin: Option<&Expr>) -> Option<Self> {
-        let origin = match origin.map(|origin| constant(origin)?.cast_to(&timestamp_type()).ok()) {
-            None => 0,
-            Some(Some(ScalarValue::TimestampMicrosecond(origin, _))) => origin?,
-            Some(_) => return None,
-        };
-        match width.cast_to(&DataType::Interval(arrow::datatypes::IntervalUnit::MonthDayNano)).ok()? {
-            ScalarValue::IntervalMonthDayNano(Some(width)) if (width.days, width.nanoseconds) == (0, 0) => {
-                let months = width.months;
-                (months > 0).then_some(if origin == 0 {
-                    Self::Months(months)
-                } else {
-                    Self::MonthsFrom { months, origin }
-                })
-            }
-            width => fixed_length(&width).filter(|width| *width > 0).map(|width| Self::Fixed { width, origin }),
-        }
+    /// A call that gives the start of the bin of a timestamp like those of streams.
+    pub fn call(self, time: Expr) -> Expr {
+        let signature = Signature::exact(vec![timestamp_type()], Volatility::Immutable);
+        ScalarUDF::new_from_impl(Bin { bins: self, signature }).call(vec![time])
     }
 
     fn starts(self, times: &TimestampMicrosecondArray) -> TimestampMicrosecondArray {
@@ -120,25 +86,6 @@ fn start_from(origin: Micros, time: Micros, months: i32) -> Option<Micros> {
     let whole = apart.checked_sub(apart.rem_euclid(months))?;
     let start = shifted(whole).filter(|start| *start <= time).or_else(|| shifted(whole.checked_sub(months)?))?;
     Some(start.timestamp_micros())
-}
-
-/// The call as one of our own, if it has constant bins and a timestamp like those of streams.
-/// Months from an origin are left to DataFusion, since views have stored its results, which are in nanoseconds.
-pub(crate) fn binned(call: &ScalarFunction, schema: &DFSchema) -> Option<Expr> {
-    let has_origin =
-        |own: &Expr| matches!(own, Expr::ScalarFunction(own) if matches!(Bins::of(own), Some(Bins::MonthsFrom { .. })));
-    binned_from_any_origin(call, schema).filter(|own| !has_origin(own))
-}
-
-pub(crate) fn binned_from_any_origin(call: &ScalarFunction, schema: &DFSchema) -> Option<Expr> {
-    let (bins, time) = match (call.name(), call.args.as_slice()) {
-        ("date_trunc", [unit, time]) => (Bins::of_unit(unit.as_literal()?.try_as_str()??)?, time),
-        ("date_bin", [width, time, origin @ ..]) => (Bins::of_width(&constant(width)?, origin.first())?, time),
-        _ => return None,
-    };
-    let signature = Signature::exact(vec![timestamp_type()], Volatility::Immutable);
-    let function = ScalarUDF::new_from_impl(Bin { bins, signature });
-    (time.get_type(schema).ok()? == timestamp_type()).then(|| function.call(vec![time.clone()]))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -4,12 +4,9 @@
 
 use std::borrow::Cow;
 
-use arrow::datatypes::DataType;
-use datafusion::common::{Result, plan_err};
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
 use serde_json::Value;
 
-use super::comparable::comparable;
+use crate::data::cells::separated;
 
 /// A number that would need more zeros than this is written with an exponent, so that `1e999999999` stays short.
 const MAX_ZEROS: i128 = 40;
@@ -26,29 +23,15 @@ fn write_value(value: &Value, out: &mut String) {
     match value {
         Value::Null | Value::Bool(_) | Value::String(_) => out.push_str(&value.to_string()),
         Value::Number(number) => write_number(number.as_str(), out),
-        Value::Array(items) => {
-            out.push('[');
-            for (place, item) in items.iter().enumerate() {
-                if place > 0 {
-                    out.push(',');
-                }
-                write_value(item, out);
-            }
-            out.push(']');
-        }
+        Value::Array(items) => separated(['[', ']'], items, out, write_value),
         Value::Object(members) => {
             let mut members: Vec<_> = members.iter().collect();
             members.sort_unstable_by_key(|(key, _)| *key);
-            out.push('{');
-            for (place, (key, member)) in members.into_iter().enumerate() {
-                if place > 0 {
-                    out.push(',');
-                }
+            separated(['{', '}'], members, out, |(key, member), out| {
                 out.push_str(&Value::from(key.as_str()).to_string());
                 out.push(':');
                 write_value(member, out);
-            }
-            out.push('}');
+            });
         }
     }
 }
@@ -79,47 +62,6 @@ fn write_number(number: &str, out: &mut String) {
         out.extend([whole, ".", fraction]);
     } else {
         out.extend(["0.", &"0".repeat(point.unsigned_abs() as usize), digits]);
-    }
-}
-
-pub(super) fn function() -> ScalarUDF {
-    ScalarUDF::new_from_impl(CanonicalJson(Signature::user_defined(Volatility::Immutable)))
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct CanonicalJson(Signature);
-
-/// Text, or arrays of it at any depth.
-fn text_type(given: &DataType) -> Result<DataType> {
-    match given {
-        DataType::List(item) => Ok(DataType::new_list(text_type(item.data_type())?, true)),
-        text if text.is_string() || text.is_null() => Ok(DataType::Utf8),
-        _ => plan_err!("canonical_json() takes text or an array of text"),
-    }
-}
-
-impl ScalarUDFImpl for CanonicalJson {
-    fn name(&self) -> &str {
-        "canonical_json"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
-        Ok(vec![self.return_type(types)?])
-    }
-
-    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        match types {
-            [only] => text_type(only),
-            _ => plan_err!("canonical_json() takes one argument"),
-        }
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        comparable(&call.args[0].to_array(call.number_rows)?, &[&[]]).map(ColumnarValue::Array)
     }
 }
 

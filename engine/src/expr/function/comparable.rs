@@ -8,19 +8,47 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StringArray, StructArray, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
-use datafusion::common::{Result, exec_datafusion_err};
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
+use datafusion::common::{Result, exec_datafusion_err, plan_err};
+use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, Signature, Volatility};
 
-use super::canonical_json;
+use super::{Function, canonical_json};
 
-pub(super) fn function() -> ScalarUDF {
-    ScalarUDF::new_from_impl(Comparable(Signature::any(2, Volatility::Immutable)))
+/// `comparable()`, and `canonical_json()`, which is the same with one empty path.
+pub(super) fn functions() -> [Function; 2] {
+    let own_type = Box::new(|types: &[DataType]| Ok(types[0].clone()));
+    let as_text = Box::new(|types: &[DataType]| match types {
+        [only] => text_type(only),
+        _ => plan_err!("canonical_json() takes one argument"),
+    });
+    let whole = Box::new(|call: &ScalarFunctionArgs| comparable(&call.args[0].to_array(call.number_rows)?, &[&[]]));
+    [
+        Function::generic("comparable", Signature::any(2, Volatility::Immutable), own_type, Box::new(at_given_paths)),
+        Function::generic("canonical_json", Signature::user_defined(Volatility::Immutable), as_text, whole),
+    ]
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Comparable(Signature);
+/// Text, or arrays of it at any depth.
+fn text_type(given: &DataType) -> Result<DataType> {
+    match given {
+        DataType::List(item) => Ok(DataType::new_list(text_type(item.data_type())?, true)),
+        text if text.is_string() || text.is_null() => Ok(DataType::Utf8),
+        _ => plan_err!("canonical_json() takes text or an array of text"),
+    }
+}
 
-pub(super) fn comparable(column: &ArrayRef, json_paths: &[&[String]]) -> Result<ArrayRef> {
+fn at_given_paths(call: &ScalarFunctionArgs) -> Result<ArrayRef> {
+    let text = match &call.args[1] {
+        ColumnarValue::Scalar(paths) => paths.try_as_str().flatten(),
+        ColumnarValue::Array(_) => None,
+    };
+    let paths: Vec<Vec<String>> = text
+        .and_then(|text| serde_json::from_str(text).ok())
+        .ok_or_else(|| exec_datafusion_err!("comparable() takes its paths as constant text, such as '[[\"a\"]]'"))?;
+    let paths: Vec<_> = paths.iter().map(Vec::as_slice).collect();
+    comparable(&call.args[0].to_array(call.number_rows)?, &paths)
+}
+
+fn comparable(column: &ArrayRef, json_paths: &[&[String]]) -> Result<ArrayRef> {
     let nulls = column.nulls().cloned();
     Ok(match column.data_type() {
         DataType::Utf8 if json_paths.iter().any(|path| path.is_empty()) => {
@@ -61,30 +89,4 @@ fn key_order(map: &MapArray) -> UInt32Array {
         }
     }
     order.into()
-}
-
-impl ScalarUDFImpl for Comparable {
-    fn name(&self) -> &str {
-        "comparable"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.0
-    }
-
-    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        Ok(types[0].clone())
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let text = match &call.args[1] {
-            ColumnarValue::Scalar(paths) => paths.try_as_str().flatten(),
-            ColumnarValue::Array(_) => None,
-        };
-        let paths: Vec<Vec<String>> = text.and_then(|text| serde_json::from_str(text).ok()).ok_or_else(|| {
-            exec_datafusion_err!("comparable() takes its paths as constant text, such as '[[\"a\"]]'")
-        })?;
-        let paths: Vec<_> = paths.iter().map(Vec::as_slice).collect();
-        comparable(&call.args[0].to_array(call.number_rows)?, &paths).map(ColumnarValue::Array)
-    }
 }

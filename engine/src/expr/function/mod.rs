@@ -31,14 +31,15 @@ use stipule_decode::Limits;
 
 use crate::data::cells::Cells;
 pub(crate) use arithmetic::{checked, shifted};
-pub(crate) use bin::{Bins, binned, binned_from_any_origin};
+pub(crate) use bin::Bins;
 pub(crate) use canonical_json::canonical_json;
 pub(crate) use growth::{guarded_operator, is_growing_operator, within_allowance};
 pub(crate) use text::among;
 pub(crate) use time::clock_functions;
 pub(crate) use to_timestamp::to_timestamp_in_microseconds;
 
-type Invoke = dyn Fn(&[ArrayRef], usize) -> Result<ArrayRef> + Send + Sync;
+type Returns = dyn Fn(&[DataType]) -> Result<DataType> + Send + Sync;
+type Invoke = dyn Fn(&ScalarFunctionArgs) -> Result<ArrayRef> + Send + Sync;
 type Bind = dyn Fn(Vec<Expr>) -> Result<Expr> + Send + Sync;
 
 /// A function given by closures. Two are equal if their names and the constants that they are bound to are.
@@ -47,7 +48,7 @@ struct Function {
     aliases: Vec<String>,
     constants: String,
     signature: Signature,
-    returns: DataType,
+    returns: Box<Returns>,
     invoke: Box<Invoke>,
     /// Replaces a call when it is planned, which is where a pattern is compiled.
     bind: Option<Box<Bind>>,
@@ -64,15 +65,17 @@ impl Function {
             [] => Signature::nullary(Volatility::Stable),
             _ => Signature::exact(arguments.to_vec(), Volatility::Immutable),
         };
-        Self {
-            name,
-            aliases: Vec::new(),
-            constants: String::new(),
-            signature,
-            returns,
-            invoke: Box::new(invoke),
-            bind: None,
-        }
+        let on_arrays = move |call: &ScalarFunctionArgs| {
+            let arrays = call.args.iter().map(|argument| argument.to_array(call.number_rows));
+            invoke(&arrays.collect::<Result<Vec<_>>>()?, call.number_rows)
+        };
+        Self::generic(name, signature, Box::new(move |_| Ok(returns.clone())), Box::new(on_arrays))
+    }
+
+    /// A function whose result type follows from the types of its arguments. With a user-defined signature, it takes
+    /// one argument, which is cast to the result type.
+    fn generic(name: &'static str, signature: Signature, returns: Box<Returns>, invoke: Box<Invoke>) -> Self {
+        Self { name, aliases: Vec::new(), constants: String::new(), signature, returns, invoke, bind: None }
     }
 
     /// A function that is only ever planned, never run.
@@ -125,14 +128,16 @@ impl ScalarUDFImpl for Function {
         &self.signature
     }
 
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(self.returns.clone())
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        (self.returns)(types)
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        Ok(vec![self.return_type(types)?])
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let arrays =
-            call.args.iter().map(|argument| argument.to_array(call.number_rows)).collect::<Result<Vec<_>>>()?;
-        (self.invoke)(&arrays, call.number_rows).map(ColumnarValue::Array)
+        (self.invoke)(&call).map(ColumnarValue::Array)
     }
 
     fn simplify(&self, arguments: Vec<Expr>, _: &SimplifyContext) -> Result<ExprSimplifyResult> {
@@ -211,11 +216,9 @@ static WINDOW: LazyLock<HashMap<String, Arc<WindowUDF>>> =
 impl Functions {
     pub fn new(limits: &Limits) -> Self {
         let own = verdict_functions().into_iter().chain(text::functions(limits)).chain(time::functions());
-        let own = own.chain(json_schema::functions(limits)).map(ScalarUDF::new_from_impl);
-        let own = own
-            .chain([canonical_json::function(), comparable::function(), positions::function()])
-            .chain(to_char::functions())
-            .map(Arc::new);
+        let own =
+            own.chain(json_schema::functions(limits)).chain(comparable::functions()).chain([positions::function()]);
+        let own = own.map(ScalarUDF::new_from_impl).chain(to_char::functions()).map(Arc::new);
         let theirs =
             SessionStateDefaults::default_scalar_functions().into_iter().filter_map(|f| growth::guard(f, limits));
         let theirs = theirs.map(to_timestamp::for_every_year);

@@ -1,16 +1,14 @@
 //! From a planned expression to one that can be evaluated.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema, Result, ScalarValue, not_impl_err, plan_err};
-use datafusion::logical_expr::execution_props::ExecutionProps;
-use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::common::{Column, DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::{Case, Expr, ExprSchemable};
-use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
-use super::{Computed, Constant, Form, Scalar, prepare};
+use super::rewrite::{physical, prepare};
+use super::{Computed, Constant, Form, Scalar};
 use crate::data::mask::Mask;
 use crate::expr::function::shifted;
 
@@ -162,14 +160,4 @@ fn shown_values(arguments: &[Expr], scope: Scope<'_>) -> Result<Vec<(Option<Stri
             })
             .collect(),
     }
-}
-
-pub(super) fn physical(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
-    if expr.exists(|expr| Ok(matches!(expr, Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_))))? {
-        return not_impl_err!("a subquery in this place cannot be maintained; write it as a join, or move it to WHERE");
-    }
-    // Without these, each call of a function gets a copy of all of DataFusion's settings.
-    static PROPERTIES: LazyLock<ExecutionProps> =
-        LazyLock::new(|| ExecutionProps { config_options: Some(Arc::default()), ..ExecutionProps::new() });
-    create_physical_expr(expr, schema, &PROPERTIES, &PhysicalPlanningContext::default())
 }

@@ -1,15 +1,18 @@
 //! The few rewrites that an expression gets. DataFusion's simplifier is left out, since it drops casts that can fail
 //! and freezes `now()`.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, ScalarValue, not_impl_err};
+use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::expr::{InList, ScalarFunction};
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, Volatility, binary_expr, lit};
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
 use crate::expr::function;
 
@@ -101,7 +104,7 @@ fn fold(expr: Expr) -> Result<Expr> {
     }
     let options = RecordBatchOptions::new().with_row_count(Some(1));
     let one_row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?;
-    let value = super::compile::physical(&expr, &DFSchema::empty())?.evaluate(&one_row)?;
+    let value = physical(&expr, &DFSchema::empty())?.evaluate(&one_row)?;
     Ok(lit(ScalarValue::try_from_array(&value.into_array(1)?, 0)?))
 }
 
@@ -155,4 +158,14 @@ fn among(list: InList, schema: &DFSchema) -> Expr {
         Some(among) => among,
         None => Expr::InList(list),
     }
+}
+
+pub(super) fn physical(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
+    if expr.exists(|expr| Ok(matches!(expr, Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_))))? {
+        return not_impl_err!("a subquery in this place cannot be maintained; write it as a join, or move it to WHERE");
+    }
+    // Without these, each call of a function gets a copy of all of DataFusion's settings.
+    static PROPERTIES: LazyLock<ExecutionProps> =
+        LazyLock::new(|| ExecutionProps { config_options: Some(Arc::default()), ..ExecutionProps::new() });
+    create_physical_expr(expr, schema, &PROPERTIES, &PhysicalPlanningContext::default())
 }

@@ -10,8 +10,8 @@ use arrow::datatypes::Schema;
 use stipule_decode::{Envelope, Limits, Micros, StreamSpec};
 
 use super::catalog::{Catalog, Columns, Name, Relation, RelationKind};
-use super::intake::{Alternative, Stream};
 use super::program::{Node, Program};
+use super::stream::{Alternative, Stream};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::mask::Mask;
@@ -144,7 +144,7 @@ impl Builder {
         if self.catalog.find(&Name::new("public", &spec.name)).is_some() {
             return Err(SqlError::invalid(format!("there is already a stream or view `{}`", spec.name)));
         }
-        let mut stream = Stream::new(spec, &self.dialect.limits).map_err(SqlError::invalid)?;
+        let mut stream = Stream::new(spec, &self.dialect.limits)?;
         let spec = stream.spec.clone();
         let clock = self.streams.len() + 1;
         let relation = |schema: &str, columns: Columns, shape: Shape| Relation {

@@ -7,15 +7,6 @@ use super::{Intake, Opened};
 use crate::data::change::Change;
 use crate::graph::program::Work;
 
-/// One of several streams, in order of preference. Both views give the `_seq` of messages, and keep no state.
-#[derive(Clone, Copy)]
-pub(crate) struct Alternative {
-    pub stream: usize,
-    /// The messages that ask for this stream.
-    pub claims: usize,
-    pub rejects: usize,
-}
-
 impl Intake {
     /// Gives each message to the first stream that it asks for, else to the first that does not reject it, else to the
     /// first of all. The first takes the others along, so that a message has one `_seq` and one batch whichever has it.

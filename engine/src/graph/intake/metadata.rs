@@ -1,6 +1,6 @@
-//! The columns that every stream has beside its fields.
+//! Fills the columns that every stream has beside its fields.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow::array::builder::{MapBuilder, StringBuilder, make_view};
 use arrow::array::{
@@ -10,92 +10,10 @@ use arrow::array::{
 use arrow::buffer::NullBuffer;
 use arrow::compute::take;
 use arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
 use stipule_decode::raw::{KafkaColumns, Payload};
-use stipule_decode::stream::{map_type, timestamp_type};
 
-use super::{FINDING_COLUMNS, Opened, Stream};
-use crate::expr::scalar::Constant;
-use crate::plan::{ColumnShape, Floor};
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Metadata {
-    Topic,
-    Partition,
-    Offset,
-    Key,
-    Headers,
-    Timestamp,
-    SchemaId,
-    EventTime,
-    ArrivedAt,
-    Seq,
-    Batch,
-    Bytes,
-    Payload,
-    Json,
-}
-
-impl Metadata {
-    pub const ALL: [Self; 14] = {
-        use Metadata::*;
-        [
-            Topic, Partition, Offset, Key, Headers, Timestamp, SchemaId, EventTime, ArrivedAt, Seq, Batch, Bytes,
-            Payload, Json,
-        ]
-    };
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Topic => "_topic",
-            Self::Partition => "_partition",
-            Self::Offset => "_offset",
-            Self::Key => "_key",
-            Self::Headers => "_headers",
-            Self::Timestamp => "_timestamp",
-            Self::SchemaId => "_schema_id",
-            Self::EventTime => "_event_time",
-            Self::ArrivedAt => "_arrived_at",
-            Self::Seq => "_seq",
-            Self::Batch => "_batch",
-            Self::Bytes => "_bytes",
-            Self::Payload => "_payload",
-            Self::Json => "_json",
-        }
-    }
-
-    pub fn is_public(self) -> bool {
-        !matches!(self, Self::Batch | Self::Bytes | Self::Payload | Self::Json)
-    }
-
-    pub fn data_type(self) -> DataType {
-        match self {
-            Self::Topic | Self::Key | Self::SchemaId => DataType::Utf8,
-            Self::Partition => DataType::Int32,
-            Self::Offset | Self::Seq | Self::Batch | Self::Bytes => DataType::Int64,
-            Self::Headers => map_type(DataType::Utf8),
-            Self::Timestamp | Self::EventTime | Self::ArrivedAt => timestamp_type(),
-            Self::Payload | Self::Json => DataType::BinaryView,
-        }
-    }
-
-    /// All streams share these, since most lack several of the columns in every batch.
-    fn nulls(self, len: usize) -> ArrayRef {
-        static SHARED: [OnceLock<Constant>; Metadata::ALL.len()] = [const { OnceLock::new() }; _];
-        let null = || ScalarValue::try_new_null(&self.data_type()).expect("each of these types has a NULL");
-        SHARED[self as usize].get_or_init(|| Constant::new(null())).column(len)
-    }
-
-    pub fn shape(self) -> ColumnShape {
-        ColumnShape {
-            floor: (self == Self::ArrivedAt).then_some(Floor { offset: 0, of_all_rows: false }),
-            in_batch: matches!(self, Self::Seq | Self::Batch),
-            ascending: self == Self::Seq,
-            few_values: matches!(self, Self::Topic | Self::Partition | Self::SchemaId),
-            ..ColumnShape::default()
-        }
-    }
-}
+use super::Opened;
+use crate::graph::stream::{FINDING_COLUMNS, Metadata, Stream};
 
 /// Some messages of a batch, for whose rows the columns are made.
 pub(super) struct Selection<'a> {
@@ -208,9 +126,7 @@ fn append_text(bytes: Option<&[u8]>, texts: &mut StringBuilder) {
     match bytes.map(|bytes| (bytes, std::str::from_utf8(bytes))) {
         None => texts.append_null(),
         Some((_, Ok(text))) => texts.append_value(text),
-        Some((bytes, Err(_))) => {
-            texts.append_value(bytes.iter().fold("\\x".to_owned(), |text, byte| text + &format!("{byte:02x}")))
-        }
+        Some((bytes, Err(_))) => texts.append_value(format!("\\x{}", hex::encode(bytes))),
     }
 }
 
@@ -252,16 +168,4 @@ pub(super) fn marks(kind: &str, len: usize) -> [ArrayRef; 5] {
             new_null_array(&DataType::Utf8, len)
         }
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn shared_nulls_equal_new_ones() {
-        for (column, len) in Metadata::ALL.into_iter().flat_map(|column| [0, 3, 1, 40_000].map(|len| (column, len))) {
-            assert_eq!(&column.nulls(len), &new_null_array(&column.data_type(), len), "{}", column.name());
-        }
-    }
 }

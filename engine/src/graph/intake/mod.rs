@@ -9,121 +9,17 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, TimestampMicrosecondArray};
-use arrow::datatypes::{DataType, TimestampMicrosecondType};
-use datafusion::common::ScalarValue;
+use arrow::array::{Array, ArrayRef, RecordBatch, TimestampMicrosecondArray};
 use parking_lot::Mutex;
-use stipule_decode::stream::timestamp_type;
-use stipule_decode::{Column, ColumnType, Decoded, Decoder, Limits, Micros, RawBatch, StreamSpec};
+use stipule_decode::{Decoded, Micros, RawBatch};
+use stipule_source::SourceError;
 
-use super::catalog::{Columns, batch};
+use super::catalog::batch;
 use super::program::{Program, Work};
+use super::stream::Metadata;
 use crate::data::change::Change;
-use crate::data::mask::Mask;
-use crate::expr::scalar::Constant;
 use crate::operator::Output;
-use crate::plan::{ColumnShape, Shape};
-pub(crate) use alternatives::Alternative;
-use metadata::{Metadata, Selection};
-
-/// The columns of `findings.NAME` before the metadata.
-const FINDING_COLUMNS: [&str; 5] = ["kind", "field", "observed", "observed_type", "explanation"];
-
-/// A declared stream.
-pub(crate) struct Stream {
-    pub spec: Arc<StreamSpec>,
-    decoder: Arc<Decoder>,
-    pub messages: (Columns, Shape),
-    pub findings: (Columns, Shape),
-    /// The paths of all that is sensitive in its messages.
-    pub sensitive: String,
-    /// The nodes that take its messages, its findings and, under an envelope, the changes of its table.
-    pub entrances: [usize; 3],
-    topic: Constant,
-}
-
-fn sensitive_paths(column: &Column, parent: &str, paths: &mut Vec<String>) {
-    let path = format!("{parent}.{}", column.name);
-    match &column.kind {
-        _ if column.sensitive => paths.push(path),
-        ColumnType::Struct(columns, _) => columns.iter().for_each(|column| sensitive_paths(column, &path, paths)),
-        ColumnType::List(item) | ColumnType::Map(item) => sensitive_paths(item, &path, paths),
-        _ => {}
-    }
-}
-
-impl Stream {
-    pub fn new(spec: StreamSpec, limits: &Limits) -> Result<Self, String> {
-        let spec = Arc::new(spec);
-        let decoder = Arc::new(Decoder::new(spec.clone(), limits)?);
-        let mut paths = Vec::new();
-        spec.columns.iter().for_each(|column| sensitive_paths(column, "", &mut paths));
-        paths.extend(spec.privacy.paths.iter().map(|path| format!(".{path}")));
-        paths.sort();
-        paths.dedup();
-        let time_is_sensitive =
-            paths.iter().any(|path| format!(".{}.", spec.event_time.join(".")).starts_with(&format!("{path}.")));
-        let relation = |own: Vec<(String, DataType, ColumnShape)>| {
-            // A field hides a metadata column of its name, which then takes another underscore.
-            let free = |name: &str| {
-                std::iter::successors(Some(name.to_owned()), |name| Some(format!("_{name}")))
-                    .find(|name| own.iter().all(|(taken, ..)| taken != name))
-            };
-            let metadata = Metadata::ALL.map(|column| {
-                let mask = match column {
-                    Metadata::Key | Metadata::Json if !paths.is_empty() => Mask::Hidden,
-                    Metadata::EventTime if time_is_sensitive => Mask::Hidden,
-                    Metadata::Headers => spec.privacy.headers.clone().map_or(Mask::Clear, Mask::Headers),
-                    Metadata::Payload => Mask::Payload(decoder.clone(), !paths.is_empty()),
-                    _ => Mask::Clear,
-                };
-                (free(column.name()).unwrap_or_default(), column.data_type(), ColumnShape { mask, ..column.shape() })
-            });
-            let all = || own.iter().chain(&metadata);
-            let shape = Shape {
-                columns: all().map(|(.., shape)| shape.clone()).collect(),
-                append_only: true,
-                per_message: true,
-                ..Shape::default()
-            };
-            (Columns::new(all().map(|(name, data_type, _)| (name.as_str(), data_type.clone())), &shape), shape)
-        };
-        let field = |column: &Column| {
-            let shape = ColumnShape {
-                few_values: column.few_values || matches!(column.kind, ColumnType::Boolean),
-                ..ColumnShape::masked(Mask::of(column))
-            };
-            (column.name.clone(), column.kind.arrow_type(), shape)
-        };
-        let messages = relation(spec.columns.iter().map(field).collect());
-        let finding = |name: &str| {
-            let mask = if matches!(name, "observed" | "explanation") { Mask::Written } else { Mask::Clear };
-            (name.to_owned(), DataType::Utf8, ColumnShape::masked(mask))
-        };
-        let mut findings = relation(FINDING_COLUMNS.map(finding).into());
-        findings.1.columns.iter_mut().for_each(|column| column.ascending = false);
-        let topic = Constant::new(ScalarValue::from(spec.topic.as_str()));
-        Ok(Self { spec, decoder, messages, findings, sensitive: paths.join(" "), entrances: [0; 3], topic })
-    }
-
-    /// The columns of `messages.NAME` that `public.NAME` has too.
-    pub fn public_columns(&self) -> Vec<usize> {
-        let fields = self.spec.columns.len();
-        let schema = &self.messages.0.schema;
-        let metadata = (fields..)
-            .zip(Metadata::ALL)
-            .filter(|(index, column)| column.is_public() && schema.field(*index).name() == column.name());
-        (0..fields).chain(metadata.map(|(index, _)| index)).collect()
-    }
-
-    /// The declared event time of each row, if one is declared.
-    fn event_times(&self, decoded: &Decoded) -> Option<TimestampMicrosecondArray> {
-        let (first, rest) = self.spec.event_time.split_first()?;
-        let column = &decoded.columns[self.spec.columns.iter().position(|column| column.name == *first)?];
-        let column = rest.iter().try_fold(column, |column, name| column.as_struct_opt()?.column_by_name(name))?;
-        Some(arrow::compute::cast(column, &timestamp_type()).ok()?.as_primitive::<TimestampMicrosecondType>().clone())
-    }
-}
+use metadata::Selection;
 
 /// A raw batch, decoded for one stream.
 pub(crate) struct Opened {
@@ -221,10 +117,10 @@ impl Intake {
 
     /// Decodes a batch for each stream that reads it. Threads may do so in any order. It fails only while the schema
     /// registry gives no answer.
-    pub(crate) fn open(&self, raw: &Arc<RawBatch>) -> Result<Vec<Opened>, String> {
+    pub(crate) fn open(&self, raw: &Arc<RawBatch>) -> Result<Vec<Opened>, SourceError> {
         let open = |id: &usize| {
             let stream = &self.program.streams[*id];
-            let decoded = stream.decoder.decode(raw)?;
+            let decoded = stream.decoder.decode(raw).map_err(|error| SourceError(error.to_string()))?;
             Ok(Opened {
                 stream: *id,
                 raw: raw.clone(),
@@ -235,7 +131,7 @@ impl Intake {
                 others: Vec::new(),
             })
         };
-        let opened = self.streams_of(&raw.subscription).iter().map(open).collect::<Result<Vec<_>, String>>()?;
+        let opened = self.streams_of(&raw.subscription).iter().map(open).collect::<Result<_, SourceError>>()?;
         Ok(self.share_out(opened))
     }
 
