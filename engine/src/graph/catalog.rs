@@ -11,7 +11,7 @@ use foldhash::{HashMap, HashSet};
 use crate::data::change::Change;
 use crate::data::mask::Withheld;
 use crate::plan::Shape;
-use crate::sql::{SqlError, Tokens, field_names};
+use crate::sql::{SqlError, SqlErrorKind, Tokens, field_names};
 
 /// Where a name without a schema is looked for, in order.
 pub(crate) const SEARCH_PATH: [&str; 2] = ["public", "monitor"];
@@ -194,11 +194,8 @@ impl Catalog {
     pub fn resolve(&self, reference: &TableReference) -> Result<usize, SqlError> {
         Self::candidates(reference).iter().find_map(|name| self.find(name)).ok_or_else(|| {
             let listed = self.relations.iter().filter(|relation| SEARCH_PATH.contains(&relation.name.schema.as_str()));
-            let mut error = SqlError::unknown(
-                "stream or view",
-                reference.table(),
-                listed.map(|relation| relation.name.name.as_str()),
-            );
+            let known = listed.map(|relation| relation.name.name.as_str());
+            let mut error = SqlError::unknown(SqlErrorKind::UnknownRelation, reference.table(), known);
             let dotted = reference.schema().map(|schema| format!("{schema}.{}", reference.table()));
             if let Some(dotted) = dotted.filter(|dotted| self.named(dotted).next().is_some()) {
                 error.hint = Some(format!("a name with a dot in it needs quotes: \"{dotted}\""));

@@ -2,7 +2,7 @@
 
 use super::{Clock, Operator, Output};
 use crate::data::change::Change;
-use crate::state::saved::Saved;
+use crate::state::saved::{DamagedState, Saved};
 
 /// Gives its rows once, when it first settles.
 pub(crate) struct Constants {
@@ -40,9 +40,9 @@ impl Operator for Constants {
         Saved::default()
     }
 
-    fn restore(&mut self, _saved: &Saved, _clock: Clock) -> Option<()> {
+    fn restore(&mut self, _saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {
         self.given = true;
-        Some(())
+        Ok(())
     }
 
     fn clear(&mut self) {

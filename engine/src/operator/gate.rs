@@ -13,7 +13,7 @@ use super::{Clock, ENTRY_BYTES, Operator, Output, integers};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{Emitter, EncodedRows, Encoder};
-use crate::state::saved::Saved;
+use crate::state::saved::{DamagedState, Saved};
 
 /// Its input has the row's time as a last column, which its output lacks.
 pub(crate) struct Gate {
@@ -134,11 +134,11 @@ impl Operator for Gate {
         saved
     }
 
-    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Option<()> {
-        saved.each(|mut fields, weight| {
-            let key = fields.integer()?;
-            self.hold(key, weight, |out| out.extend_from_slice(fields.0));
-            Some(())
+    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {
+        saved.each(|mut record, weight| {
+            let key = record.integer()?;
+            self.hold(key, weight, |out| out.extend_from_slice(record.rest()));
+            Ok(())
         })
     }
 

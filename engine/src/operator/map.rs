@@ -86,8 +86,9 @@ impl Transform for Map {
     fn apply(&self, changes: &[Change], out: &mut Output) {
         for change in changes {
             match within_allowance(|| self.map(change, out)) {
-                Ok(mapped) => mapped.into_iter().for_each(|mapped| out.push(mapped)),
-                Err(reason) => return out.failure = Some(reason),
+                Ok(Some(mapped)) => out.push(mapped),
+                Ok(None) => {}
+                Err(reason) => return out.fail(reason.to_string()),
             }
         }
     }

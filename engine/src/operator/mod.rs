@@ -21,7 +21,7 @@ use arrow::datatypes::DataType;
 use stipule_decode::Micros;
 
 use crate::data::change::Change;
-use crate::state::saved::Saved;
+use crate::state::saved::{DamagedState, Saved};
 
 /// What a hash table or tree takes for an entry, beyond the entry's own bytes.
 const ENTRY_BYTES: usize = 56;
@@ -62,6 +62,10 @@ impl Output {
         self.errors += rows;
         self.last_error = Some(message.into());
     }
+
+    pub fn fail(&mut self, reason: String) {
+        self.failure = Some(reason);
+    }
 }
 
 /// An operator without state, which any reader thread may run.
@@ -78,10 +82,12 @@ pub(crate) trait Operator: Send + Sync {
     fn push(&mut self, port: usize, change: &Change, clock: Clock, out: &mut Output);
 
     /// Whether settling at this clock has anything to do.
-    fn is_due(&self, clock: Clock) -> bool;
+    fn is_due(&self, _clock: Clock) -> bool {
+        false
+    }
 
     /// Gives what it has held back, and moves to `clock`. Its inputs have already done so.
-    fn settle(&mut self, clock: Clock, out: &mut Output);
+    fn settle(&mut self, _clock: Clock, _out: &mut Output) {}
 
     fn state_bytes(&self) -> usize;
 
@@ -96,8 +102,8 @@ pub(crate) trait Operator: Send + Sync {
     /// Called only when settled.
     fn save(&self) -> Saved;
 
-    /// Fills an operator that has taken nothing yet, or gives `None` if the records are not of its layout.
-    fn restore(&mut self, saved: &Saved, clock: Clock) -> Option<()>;
+    /// Fills an operator that has taken nothing yet.
+    fn restore(&mut self, saved: &Saved, clock: Clock) -> Result<(), DamagedState>;
 
     /// Drops all that it holds.
     fn clear(&mut self);

@@ -11,7 +11,7 @@ use super::{Clock, Operator, Output};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{ColumnEncoder, Emitter, EncodedRows, Encoder, NULL_CELL};
-use crate::state::saved::Saved;
+use crate::state::saved::{DamagedState, Saved};
 
 /// The output is the first `width` columns of the input, and then one for each call. All calls of a window are in one
 /// operator, so that they break ties alike.
@@ -116,12 +116,6 @@ impl Operator for Neighbors {
         out.changes.extend(emitter.finish());
     }
 
-    fn is_due(&self, _clock: Clock) -> bool {
-        false
-    }
-
-    fn settle(&mut self, _clock: Clock, _out: &mut Output) {}
-
     fn state_bytes(&self) -> usize {
         self.held.bytes()
     }
@@ -135,7 +129,7 @@ impl Operator for Neighbors {
         self.held.save()
     }
 
-    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Option<()> {
+    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {
         self.held.restore(saved, |_| ())
     }
 

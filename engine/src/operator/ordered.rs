@@ -12,7 +12,7 @@ use super::ENTRY_BYTES;
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{Encoder, SortOrder};
-use crate::state::saved::Saved;
+use crate::state::saved::{DamagedState, Saved};
 
 /// The input's columns that partition and order its rows.
 #[derive(Clone)]
@@ -113,12 +113,12 @@ impl OrderedRows {
         saved
     }
 
-    pub fn restore(&mut self, saved: &Saved, mut seen: impl FnMut(&[u8])) -> Option<()> {
-        saved.each(|mut fields, weight| {
-            let cuts = Cuts { partition: fields.integer()?, order: fields.integer()? };
-            seen(fields.0.get(..cuts.partition)?);
-            self.add(fields.0, cuts, weight);
-            Some(())
+    pub fn restore(&mut self, saved: &Saved, mut seen: impl FnMut(&[u8])) -> Result<(), DamagedState> {
+        saved.each(|mut record, weight| {
+            let cuts = Cuts { partition: record.integer()?, order: record.integer()? };
+            seen(record.rest().get(..cuts.partition).ok_or(DamagedState)?);
+            self.add(record.rest(), cuts, weight);
+            Ok(())
         })
     }
 }

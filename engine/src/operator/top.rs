@@ -10,7 +10,7 @@ use super::{Clock, ENTRY_BYTES, Operator, Output, input_layout};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{Emitter, EncodedRows, Encoder};
-use crate::state::saved::Saved;
+use crate::state::saved::{DamagedState, Saved};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Numbering {
@@ -158,13 +158,13 @@ impl Operator for Top {
         self.held.save()
     }
 
-    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Option<()> {
+    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {
         let mut partitions = HashSet::<Box<[u8]>>::new();
         self.held.restore(saved, |partition| {
             partitions.get_or_insert_with(partition, |partition| partition.into());
         })?;
         partitions.into_iter().for_each(|partition| self.refresh(partition, None));
-        Some(())
+        Ok(())
     }
 
     fn clear(&mut self) {

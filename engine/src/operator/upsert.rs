@@ -11,7 +11,7 @@ use super::{Clock, ENTRY_BYTES, Operator, Output};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{ColumnEncoder, Emitter, NULL_CELL};
-use crate::state::saved::Saved;
+use crate::state::saved::{DamagedState, Saved};
 
 /// Its input has, in the order of reading, the table's columns and then three more: the row's key (binary, or NULL to
 /// delete every row), whether it is a delete (boolean), and which columns the message leaves as they were (binary, one
@@ -29,20 +29,20 @@ fn cells(row: &[u8]) -> Vec<&[u8]> {
 }
 
 /// The saved rows of a table, for one whose columns were at these places in it, or are new.
-pub(crate) fn refitted(saved: &Saved, places: &[Option<usize>]) -> Option<Saved> {
+pub(crate) fn refitted(saved: &Saved, places: &[Option<usize>]) -> Result<Saved, DamagedState> {
     let mut refitted = Saved::default();
-    saved.each(|mut fields, weight| {
-        let key = fields.bytes()?;
-        let old = cells(fields.0);
+    saved.each(|mut record, weight| {
+        let key = record.bytes()?;
+        let old = cells(record.rest());
         refitted.record(weight, |out| {
             put_bytes(key, out);
             for place in places {
                 put_bytes(place.and_then(|place| old.get(place).copied()).unwrap_or(NULL_CELL), out);
             }
         });
-        Some(())
+        Ok(())
     })?;
-    Some(refitted)
+    Ok(refitted)
 }
 
 impl Upsert {
@@ -92,12 +92,6 @@ impl Operator for Upsert {
         out.changes.extend(emitter.finish());
     }
 
-    fn is_due(&self, _clock: Clock) -> bool {
-        false
-    }
-
-    fn settle(&mut self, _clock: Clock, _out: &mut Output) {}
-
     fn state_bytes(&self) -> usize {
         self.bytes
     }
@@ -117,11 +111,11 @@ impl Operator for Upsert {
         saved
     }
 
-    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Option<()> {
-        saved.each(|mut fields, _| {
-            let key = fields.bytes()?;
-            self.insert(key, fields.0);
-            Some(())
+    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {
+        saved.each(|mut record, _| {
+            let key = record.bytes()?;
+            self.insert(key, record.rest());
+            Ok(())
         })
     }
 

@@ -12,7 +12,7 @@ use super::{Clock, ENTRY_BYTES, Operator, Output};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{Emitter, Encoder};
-use crate::state::saved::Saved;
+use crate::state::saved::{DamagedState, Saved};
 
 pub(crate) struct WithClock {
     types: Arc<[DataType]>,
@@ -91,11 +91,11 @@ impl Operator for WithClock {
         saved
     }
 
-    fn restore(&mut self, saved: &Saved, clock: Clock) -> Option<()> {
+    fn restore(&mut self, saved: &Saved, clock: Clock) -> Result<(), DamagedState> {
         self.shown = clock.now;
         saved.each(|row, weight| {
-            self.add(row.0, weight);
-            Some(())
+            self.add(row.rest(), weight);
+            Ok(())
         })
     }
 

@@ -30,30 +30,29 @@ fn is_steady(data_type: &DataType) -> bool {
 
 impl<'a> Sum<'a> {
     pub fn of(expr: &'a Expr, schema: &DFSchema) -> Option<Self> {
-        let mut sum = Self::default();
-        sum.add(expr, 1, schema)?;
-        Some(sum)
+        Self::default().plus(expr, 1, schema)
     }
 
-    fn add(&mut self, expr: &'a Expr, sign: i64, schema: &DFSchema) -> Option<()> {
+    /// The sum with one more term, if that is a sum of times and constants too.
+    fn plus(mut self, expr: &'a Expr, sign: i64, schema: &DFSchema) -> Option<Self> {
         let steady = |expr: &Expr| expr.get_type(schema).is_ok_and(|data_type| is_steady(&data_type));
         let is_time = |expr: &Expr| matches!(expr.get_type(schema), Ok(DataType::Timestamp(..)));
         let has_months = |expr: &Expr| !is_time(expr) && Sum::of(expr, schema).is_none();
         match expr {
-            Expr::Alias(alias) => return self.add(&alias.expr, sign, schema),
-            Expr::Cast(cast) if steady(expr) && steady(&cast.expr) => return self.add(&cast.expr, sign, schema),
+            Expr::Alias(alias) => return self.plus(&alias.expr, sign, schema),
+            Expr::Cast(cast) if steady(expr) && steady(&cast.expr) => return self.plus(&cast.expr, sign, schema),
             Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Plus | Operator::Minus), right })
                 if steady(left) && steady(right) && !has_months(left) && !has_months(right) =>
             {
-                self.add(left, sign, schema)?;
-                return self.add(right, if *op == Operator::Plus { sign } else { -sign }, schema);
+                let right_sign = if *op == Operator::Plus { sign } else { -sign };
+                return self.plus(left, sign, schema)?.plus(right, right_sign, schema);
             }
             _ if is_time(expr) && (is_now(expr) || !uses_now(expr)) => {
                 (if sign > 0 { &mut self.added } else { &mut self.taken }).push(expr);
             }
             _ => self.offset = self.offset.checked_add(fixed_length(&constant(expr)?)?.checked_mul(sign)?)?,
         }
-        Some(())
+        Some(self)
     }
 }
 
@@ -77,8 +76,7 @@ pub(super) fn inequalities(condition: &Expr) -> Vec<(&Expr, &Expr, bool)> {
 
 impl<'a> Precedes<'a> {
     pub fn of((low, high, _): (&'a Expr, &'a Expr, bool), schema: &DFSchema) -> Option<Self> {
-        let mut sum = Sum::of(low, schema)?;
-        sum.add(high, -1, schema)?;
+        let sum = Sum::of(low, schema)?.plus(high, -1, schema)?;
         let ([earlier], [later]) = (&sum.added[..], &sum.taken[..]) else { return None };
         Some(Self { earlier, later, slack: sum.offset.checked_neg()? })
     }

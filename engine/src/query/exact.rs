@@ -58,16 +58,14 @@ fn widen(mut expr: Expr, schema: &DFSchema) -> Transformed<Expr> {
         Expr::WindowFunction(call) if call.fun.name() == "sum" => call.params.args.first_mut(),
         _ => None,
     };
-    let widened = argument.and_then(|argument| {
-        let wider = match argument.get_type(schema).ok()? {
-            DataType::Decimal128(29.., scale) => DataType::Decimal256(76, scale),
-            integer if integer.is_integer() => DataType::Decimal128(28, 0),
-            _ => return None,
-        };
-        *argument = cast(std::mem::take(argument), wider);
-        Some(())
-    });
-    Transformed::new_transformed(expr, widened.is_some())
+    let Some(argument) = argument else { return Transformed::no(expr) };
+    let wider = match argument.get_type(schema) {
+        Ok(DataType::Decimal128(29.., scale)) => DataType::Decimal256(76, scale),
+        Ok(integer) if integer.is_integer() => DataType::Decimal128(28, 0),
+        _ => return Transformed::no(expr),
+    };
+    *argument = cast(std::mem::take(argument), wider);
+    Transformed::yes(expr)
 }
 
 fn narrow(sum: Expr, from: &DataType, to: &DataType) -> Expr {

@@ -74,7 +74,7 @@ impl Job {
         let schema = stream.schema();
         collect(stream, &dialect.limits, emit).await.map_err(|error| match error.kind {
             // DataFusion's own words are about its pools and operators.
-            SqlErrorKind::Limit if !error.message.contains("the limit `") => out_of_memory(&dialect.limits),
+            SqlErrorKind::OutOfMemory => out_of_memory(&dialect.limits),
             _ => error,
         })?;
         Ok(Heading { schema, parameters, deciding })
@@ -83,10 +83,8 @@ impl Job {
 
 pub(super) fn out_of_memory(limits: &Limits) -> SqlError {
     let bytes = limits.query_memory_bytes;
-    SqlError::new(
-        SqlErrorKind::Limit,
-        format!("the query needs over {bytes} bytes of memory, the limit `query_memory_bytes`"),
-    )
+    let message = format!("the query needs over {bytes} bytes of memory, the limit `query_memory_bytes`");
+    SqlError::new(SqlErrorKind::OutOfMemory, message)
 }
 
 /// The size of a result is that of its JSON, where that is larger: names repeat in each row, and columns can share bytes.

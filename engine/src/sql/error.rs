@@ -1,9 +1,11 @@
 //! Why a query or view was refused, in words for its author.
 
+use arrow::error::ArrowError;
 use datafusion::common::{DataFusionError, SchemaError};
 use serde::{Deserialize, Serialize};
 
 use crate::expr::cause::plain_message;
+use crate::expr::function::ResultTooLarge;
 
 /// A query or view that cannot be planned or run.
 #[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
@@ -22,10 +24,20 @@ pub struct SqlError {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SqlErrorKind {
-    /// The author's mistake, or SQL that is not supported.
+    Syntax,
+    UnknownColumn,
+    UnknownRelation,
+    /// The statement would change something.
+    ReadOnly,
+    DivisionByZero,
+    /// The argument of `breaks()` or `error_of()` is not a condition.
+    NotBoolean,
+    /// Any other mistake of the author, or SQL that is not supported.
     Invalid,
-    /// It needs more memory, or is larger, than the limits allow.
+    /// The query or its result is larger than the limits allow.
     Limit,
+    /// It needs more memory than the limits allow.
+    OutOfMemory,
     Timeout,
     /// Too many queries are running.
     Busy,
@@ -50,10 +62,11 @@ impl SqlError {
         Self { hint: Some(hint.into()), ..self }
     }
 
-    /// Says that there is no `what` of this name, and which of `known` may have been meant.
-    pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+    /// Says that there is no column or relation of this name, and which of `known` may have been meant.
+    pub(crate) fn unknown<'a>(kind: SqlErrorKind, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        let what = if kind == SqlErrorKind::UnknownColumn { "column" } else { "stream or view" };
         let hint = near_miss(name, known).map(|meant| format!("did you mean `{meant}`?"));
-        Self { hint, unknown_name: Some(name.into()), ..Self::invalid(format!("there is no {what} `{name}`")) }
+        Self { hint, unknown_name: Some(name.into()), ..Self::new(kind, format!("there is no {what} `{name}`")) }
     }
 }
 
@@ -64,6 +77,21 @@ fn near_miss<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option
     nearest.filter(|(distance, _)| *distance <= (name.len() / 3).max(1)).map(|(_, other)| other)
 }
 
+/// The only place that reads DataFusion's words, since it has no other way to say which call fits no signature.
+fn kind_of(root: &DataFusionError, message: &str) -> SqlErrorKind {
+    match root {
+        DataFusionError::ArrowError(inner, _) if matches!(**inner, ArrowError::DivideByZero) => {
+            SqlErrorKind::DivisionByZero
+        }
+        DataFusionError::External(inner) if inner.is::<ResultTooLarge>() => SqlErrorKind::Limit,
+        DataFusionError::ResourcesExhausted(_) => SqlErrorKind::OutOfMemory,
+        DataFusionError::Plan(_) if message.contains("'breaks") || message.contains("'error_of") => {
+            SqlErrorKind::NotBoolean
+        }
+        _ => SqlErrorKind::Invalid,
+    }
+}
+
 impl From<DataFusionError> for SqlError {
     fn from(error: DataFusionError) -> Self {
         let message = plain_message(&error);
@@ -71,23 +99,26 @@ impl From<DataFusionError> for SqlError {
         let message = message.split("\n\tCandidate").next().unwrap_or_default().replace(".\nDid you", "; did you");
         // A call that fits no signature is told once for each that was tried, and the end says it all.
         let message = message[message.rfind("No function matches").unwrap_or(0)..].to_owned();
-        match error.find_root() {
-            DataFusionError::External(inner) => inner.downcast_ref().cloned().unwrap_or_else(|| Self::invalid(message)),
-            DataFusionError::SchemaError(inner, _) => match &**inner {
-                SchemaError::FieldNotFound { field, valid_fields }
-                    if !valid_fields.iter().any(|other| other.name == field.name) =>
-                {
-                    Self::unknown("column", &field.name, valid_fields.iter().map(|other| other.name.as_str()))
-                }
-                _ => Self::invalid(message),
-            },
-            DataFusionError::ResourcesExhausted(_) => Self::new(SqlErrorKind::Limit, message),
-            DataFusionError::NotImplemented(_) | DataFusionError::Plan(_) => match message.split_once("; ") {
-                Some((message, hint)) => Self::invalid(message).with_hint(hint),
-                None => Self::invalid(message),
-            },
-            DataFusionError::Internal(text) => Self::invalid(text.clone()),
-            _ => Self::invalid(message),
+        let root = error.find_root();
+        if let DataFusionError::External(inner) = root
+            && let Some(own) = inner.downcast_ref::<Self>()
+        {
+            return own.clone();
+        }
+        if let DataFusionError::SchemaError(inner, _) = root
+            && let SchemaError::FieldNotFound { field, valid_fields } = &**inner
+            && !valid_fields.iter().any(|other| other.name == field.name)
+        {
+            let known = valid_fields.iter().map(|other| other.name.as_str());
+            return Self::unknown(SqlErrorKind::UnknownColumn, &field.name, known);
+        }
+        let kind = kind_of(root, &message);
+        match (root, message.split_once("; ")) {
+            (DataFusionError::NotImplemented(_) | DataFusionError::Plan(_), Some((message, hint))) => {
+                Self::new(kind, message).with_hint(hint)
+            }
+            (DataFusionError::Internal(text), _) => Self::new(kind, text),
+            _ => Self::new(kind, message),
         }
     }
 }

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, Result, TableReference, resources_err};
+use datafusion::common::{DFSchema, Result, TableReference};
 use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner, TypePlanner};
@@ -96,9 +96,12 @@ impl Dialect {
         let mut nodes = 0;
         plan.apply_with_subqueries(|node| match node {
             LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Statement(_) => {
-                datafusion::common::plan_err!("queries are read-only")
+                Err(SqlError::new(SqlErrorKind::ReadOnly, "queries are read-only").into())
             }
-            _ if nodes == PLAN_NODES => resources_err!("the query's plan has more than {PLAN_NODES} steps"),
+            _ if nodes == PLAN_NODES => {
+                Err(SqlError::new(SqlErrorKind::Limit, format!("the query's plan has more than {PLAN_NODES} steps"))
+                    .into())
+            }
             _ => {
                 nodes += 1;
                 Ok(TreeNodeRecursion::Continue)

@@ -201,7 +201,8 @@ impl Tokens {
         match <[Statement; 1]>::try_from(statements) {
             Ok([Statement::Query(mut query)]) => query.visit(&mut Mender).break_value().map_or(Ok(query), Err),
             Ok(_) => {
-                Err(SqlError::invalid("queries are read-only: only SELECT, EXPLAIN, SHOW TABLES and DESCRIBE can run"))
+                let message = "queries are read-only: only SELECT, EXPLAIN, SHOW TABLES and DESCRIBE can run";
+                Err(SqlError::new(SqlErrorKind::ReadOnly, message))
             }
             Err(none) if none.is_empty() => Err(SqlError::invalid("the query is empty")),
             Err(_) => Err(SqlError::invalid("there is more than one statement")),
@@ -288,5 +289,5 @@ fn syntax(text: &str) -> SqlError {
     let position =
         place.split_once(", Column: ").and_then(|(line, column)| Some((line.parse().ok()?, column.parse().ok()?)));
     let message = message.replacen("Expected:", "expected", 1).replacen(", found:", ", found", 1);
-    SqlError { position, ..SqlError::invalid(format!("syntax error: {message}")) }
+    SqlError { position, ..SqlError::new(SqlErrorKind::Syntax, format!("syntax error: {message}")) }
 }

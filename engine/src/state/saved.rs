@@ -13,6 +13,27 @@ pub(crate) struct Saved {
     parts: Vec<Part>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the saved records do not have the layout that is stated for them")]
+pub(crate) struct DamagedState;
+
+/// What is left to read of one saved record.
+pub(crate) struct SavedRecord<'a>(Fields<'a>);
+
+impl<'a> SavedRecord<'a> {
+    pub fn integer<T: TryFrom<i128>>(&mut self) -> Result<T, DamagedState> {
+        self.0.integer().ok_or(DamagedState)
+    }
+
+    pub fn bytes(&mut self) -> Result<&'a [u8], DamagedState> {
+        self.0.bytes().ok_or(DamagedState)
+    }
+
+    pub fn rest(&self) -> &'a [u8] {
+        self.0.0
+    }
+}
+
 /// Some rows, in whichever form they were cheapest to keep.
 #[derive(Clone, Debug)]
 pub(crate) enum Part {
@@ -65,7 +86,15 @@ impl Saved {
     }
 
     /// Hands each record to `read`, and stops at the first that it cannot read.
-    pub fn each(&self, mut read: impl FnMut(Fields<'_>, i64) -> Option<()>) -> Option<()> {
-        self.chunks().try_for_each(|rows| rows.iter().try_for_each(|(record, weight)| read(Fields(record), weight)))
+    pub fn each(
+        &self,
+        mut read: impl FnMut(SavedRecord<'_>, i64) -> Result<(), DamagedState>,
+    ) -> Result<(), DamagedState> {
+        for rows in self.chunks() {
+            for (record, weight) in rows.iter() {
+                read(SavedRecord(Fields(record)), weight)?;
+            }
+        }
+        Ok(())
     }
 }

@@ -43,18 +43,17 @@ impl Error {
 
     /// `sql` is what the engine was given, and `before` how many characters the client sent ahead of that.
     pub fn of_query(error: SqlError, sql: &str, before: usize) -> Self {
-        let says = |words| error.message.starts_with(words);
         let code = match error.kind {
-            SqlErrorKind::Invalid if says("syntax error") => "42601",
-            SqlErrorKind::Invalid if says("there is no column") => "42703",
-            SqlErrorKind::Invalid if says("there is no stream or view") => "42P01",
-            SqlErrorKind::Invalid if error.message.contains("queries are read-only") => "25006",
-            SqlErrorKind::Invalid if says("division by zero") => "22012",
-            SqlErrorKind::Invalid => "42000",
-            SqlErrorKind::Limit => "54000",
+            SqlErrorKind::Syntax => "42601",
+            SqlErrorKind::UnknownColumn => "42703",
+            SqlErrorKind::UnknownRelation => "42P01",
+            SqlErrorKind::ReadOnly => "25006",
+            SqlErrorKind::DivisionByZero => "22012",
+            SqlErrorKind::NotBoolean | SqlErrorKind::Invalid => "42000",
+            SqlErrorKind::Limit | SqlErrorKind::OutOfMemory => "54000",
             SqlErrorKind::Timeout => "57014",
             SqlErrorKind::Busy => "53000",
-            _ => "XX000",
+            SqlErrorKind::Internal => "XX000",
         };
         let lines = |count| sql.split_inclusive('\n').take(count).map(|line| line.chars().count()).sum::<usize>();
         let position = error.position.map(|(line, column)| before + lines(line.saturating_sub(1)) + column);

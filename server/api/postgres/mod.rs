@@ -23,6 +23,7 @@ use pgwire::messages::startup::{Authentication, BackendKeyData, NegotiateProtoco
 use pgwire::messages::{PgWireFrontendMessage as FromClient, ProtocolVersion};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
 
 use crate::service::Service;
@@ -59,15 +60,19 @@ pub async fn serve(listener: TcpListener, service: Arc<Service>) {
 }
 
 impl Port {
-    async fn talk(self: Arc<Self>, stream: TcpStream, connection: Arc<Connection>) -> Option<()> {
-        let deadline = tokio::time::Instant::now() + SIGN_IN;
-        let mut wire = tokio::time::timeout_at(deadline, Wire::open(stream, self.tls.clone())).await.ok()??;
-        let ended = match tokio::time::timeout_at(deadline, self.sign_in(&mut wire, connection.client)).await.ok()? {
-            Ok(Some(startup)) => self.converse(&mut wire, &startup, connection).await,
-            other => other.map(drop),
+    async fn talk(self: Arc<Self>, stream: TcpStream, connection: Arc<Connection>) {
+        let deadline = Instant::now() + SIGN_IN;
+        let Ok(Some(mut wire)) = timeout_at(deadline, Wire::open(stream, self.tls.clone())).await else { return };
+        let ended = match timeout_at(deadline, self.sign_in(&mut wire, connection.client)).await {
+            Ok(Ok(Some(startup))) => self.converse(&mut wire, &startup, connection).await,
+            Ok(Err(error)) => Err(error),
+            Ok(Ok(None)) | Err(_) => return,
         };
-        wire.put(ended.err()?.response("FATAL"));
-        tokio::time::timeout(SIGN_IN, wire.flush()).await.ok()?.ok()
+        if let Err(error) = ended {
+            wire.put(error.response("FATAL"));
+            // The connection ends whether or not the client hears why.
+            let _ = timeout(SIGN_IN, wire.flush()).await;
+        }
     }
 
     /// Gives nothing if the client came only to cancel a query.

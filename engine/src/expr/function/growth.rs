@@ -11,7 +11,7 @@ use arrow::compute::cast;
 use arrow::compute::kernels::concat_elements::concat_elements_dyn;
 use arrow::compute::kernels::length::length;
 use arrow::datatypes::{DataType, FieldRef, Float64Type};
-use datafusion::common::{DFSchema, Result, resources_err};
+use datafusion::common::{DFSchema, DataFusionError, Result};
 use datafusion::logical_expr::{
     BinaryExpr, ColumnarValue, Expr, ExprSchemable, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
     ScalarUDFImpl, Signature,
@@ -57,14 +57,20 @@ thread_local! {
     static MADE: Cell<Made> = const { Cell::new(Made::Uncounted) };
 }
 
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ResultTooLarge {
+    #[error("{0} could make more than {1} bytes, the limit `result_bytes`")]
+    OfCall(String, usize),
+    #[error("its functions made over {0} bytes of one batch of messages, twice the limit `result_bytes`")]
+    OfBatch(usize),
+}
+
 /// Runs one step of a view on one batch, and says why the view must stop if its calls made too much.
-pub(crate) fn within_allowance<T>(step: impl FnOnce() -> T) -> Result<T, String> {
+pub(crate) fn within_allowance<T>(step: impl FnOnce() -> T) -> Result<T, ResultTooLarge> {
     MADE.set(Made::Bytes(0));
     let result = step();
     match MADE.replace(Made::Uncounted) {
-        Made::Over(bytes) => Err(format!(
-            "its functions made over {bytes} bytes of one batch of messages, twice the limit `result_bytes`"
-        )),
+        Made::Over(bytes) => Err(ResultTooLarge::OfBatch(bytes)),
         _ => Ok(result),
     }
 }
@@ -78,7 +84,7 @@ fn charge(name: &str, bytes: f64, max_bytes: usize) -> Result<()> {
         MADE.set(if made > allowance { Made::Over(allowance) } else { Made::Bytes(made) });
     }
     if is_too_much || matches!(MADE.get(), Made::Over(_)) {
-        return resources_err!("{name} could make more than {max_bytes} bytes, the limit `result_bytes`");
+        return Err(DataFusionError::External(Box::new(ResultTooLarge::OfCall(name.into(), max_bytes))));
     }
     Ok(())
 }
@@ -103,7 +109,9 @@ pub(crate) fn guarded_operator(expr: &Expr, schema: &DFSchema, limits: &Limits) 
     let Expr::BinaryExpr(BinaryExpr { left, op: Operator::StringConcat, right }) = expr else { return None };
     let own = expr.get_type(schema).ok()?;
     let max_bytes = limits.result_bytes;
-    [left, right].iter().all(|operand| operand.get_type(schema).is_ok_and(|other| other == own)).then_some(())?;
+    if left.get_type(schema).ok()? != own || right.get_type(schema).ok()? != own {
+        return None;
+    }
     let function = Function::new("||", &[own.clone(), own.clone()], own.clone(), move |operands, _| {
         charge("||", operands.iter().map(|operand| bytes_of(operand)).sum(), max_bytes)?;
         Ok(concat_elements_dyn(&operands[0], &operands[1])?)

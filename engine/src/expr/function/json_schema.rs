@@ -52,9 +52,8 @@ fn over_values(
     let limits = limits.clone();
     Function::planned(name, &[BinaryView, Utf8], returns.clone(), move |arguments| {
         let text = constant_text(name, &arguments, 1)?;
-        let validator =
-            compile(text, &limits).map_err(|error| plan_datafusion_err!("the JSON Schema is not valid: {error}"))?;
-        let schema = Schema { validator, has_patterns_for_keys: text.contains("patternProperties") };
+        let schema =
+            Schema { validator: compile(text, &limits)?, has_patterns_for_keys: text.contains("patternProperties") };
         let bound = Function::new(bound_name, &[BinaryView], returns.clone(), move |arguments, _| {
             judge(&schema, &mut arguments[0].as_binary_view().iter().map(|text| text.map(parse).transpose()))
         });
@@ -104,8 +103,9 @@ fn parse(text: &[u8]) -> Result<Value> {
     serde_json::from_slice(text).map_err(|error| exec_datafusion_err!("it cannot be read as JSON: {error}"))
 }
 
-fn compile(text: &str, limits: &Limits) -> Result<Validator, String> {
-    let schema: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+fn compile(text: &str, limits: &Limits) -> Result<Validator> {
+    let invalid = |cause: &dyn std::error::Error| plan_datafusion_err!("the JSON Schema is not valid: {cause}");
+    let schema: Value = serde_json::from_str(text).map_err(|error| invalid(&error))?;
     let limits = limits.clone();
     let options = jsonschema::options().offline().should_validate_formats(true);
     let mut options = options.with_keyword("pattern", move |_, source, _| {
@@ -115,7 +115,7 @@ fn compile(text: &str, limits: &Limits) -> Result<Validator, String> {
     for (name, format) in FORMATS.into_iter().filter_map(|name| Some((name, Format::named(name)?))) {
         options = options.with_format(name, move |text: &str| format.matches(&StringArray::from(vec![text])).value(0));
     }
-    options.build(&schema).map_err(|error| error.to_string())
+    options.build(&schema).map_err(|error| invalid(&error))
 }
 
 /// It quotes no value, since one may be sensitive.

@@ -33,7 +33,7 @@ use crate::data::cells::Cells;
 pub(crate) use arithmetic::{checked, shifted};
 pub(crate) use bin::Bins;
 pub(crate) use canonical_json::canonical_json;
-pub(crate) use growth::{guarded_operator, is_growing_operator, within_allowance};
+pub(crate) use growth::{ResultTooLarge, guarded_operator, is_growing_operator, within_allowance};
 pub(crate) use text::among;
 pub(crate) use time::clock_functions;
 pub(crate) use to_timestamp::to_timestamp_in_microseconds;

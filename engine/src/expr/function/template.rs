@@ -5,6 +5,21 @@
 
 use chrono::{Datelike, NaiveDateTime, Timelike};
 
+/// Why a format cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum FormatError {
+    #[error("a time of day has no `{0}`")]
+    NeedsDate(String),
+    #[error("`{0}` is not a pattern; put other text in double quotes")]
+    UnknownPattern(String),
+    #[error("a length of time takes 'pretty' or 'ISO8601'")]
+    NotForDuration,
+    #[error("it has a `%` that strftime does not know")]
+    UnknownSpecifier,
+    #[error("write one of strftime, such as '%Y-%m-%d', or call to_char()")]
+    NotStrftime,
+}
+
 /// What a template is filled from.
 pub(super) struct Moment {
     pub local: NaiveDateTime,
@@ -174,7 +189,7 @@ fn take(rest: &mut &str, word: &str) -> Option<LetterCase> {
 
 impl Template {
     /// A template for a time of day, which has no date, can have only the patterns for that.
-    pub fn parse(format: &str, has_date: bool) -> Result<Self, String> {
+    pub fn parse(format: &str, has_date: bool) -> Result<Self, FormatError> {
         let mut pieces = Vec::new();
         let mut rest = format;
         let mut is_quoted = false;
@@ -217,7 +232,7 @@ impl Template {
 }
 
 /// Takes one pattern off the front of `rest`, with its modifiers. `TM` asks for the local language, which is English.
-fn pattern(rest: &mut &str, has_date: bool) -> Result<Piece, String> {
+fn pattern(rest: &mut &str, has_date: bool) -> Result<Piece, FormatError> {
     let written: String = rest.chars().take_while(char::is_ascii_alphanumeric).take(20).collect();
     let is_filled = take(rest, "FM").is_some();
     let is_translated = take(rest, "TM").is_some();
@@ -227,8 +242,8 @@ fn pattern(rest: &mut &str, has_date: bool) -> Result<Piece, String> {
         Some(found) => found,
         None => match find(&OF_DATE).or_else(|| find(&OF_ZONE)) {
             Some(found) if has_date => found,
-            Some(_) => return Err(format!("a time of day has no `{written}`")),
-            None => return Err(format!("`{written}` is not a pattern; put other text in double quotes")),
+            Some(_) => return Err(FormatError::NeedsDate(written)),
+            None => return Err(FormatError::UnknownPattern(written)),
         },
     };
     let ordinal = take(rest, "TH").filter(|_| !matches!(form, Form::Word(..) | Form::Offset));

@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
 };
 use stipule_decode::stream::timestamp_type;
 
-use super::template::{Moment, Template};
+use super::template::{FormatError, Moment, Template};
 
 /// `date_format` takes no template, since `yyyy-MM-dd HH:mm` means something else in the systems that use that name.
 pub(super) fn functions() -> [ScalarUDF; 2] {
@@ -44,14 +44,14 @@ impl ToChar {
         let has_unquoted_percent = format.split('"').step_by(2).any(|part| part.contains('%'));
         let read = if matches!(of, DataType::Duration(_)) {
             let is_known = ["pretty", "ISO8601"].iter().any(|known| known.eq_ignore_ascii_case(format));
-            if is_known { Ok(Format::OfDataFusion) } else { Err("a length of time takes 'pretty' or 'ISO8601'".into()) }
+            if is_known { Ok(Format::OfDataFusion) } else { Err(FormatError::NotForDuration) }
         } else if has_unquoted_percent || has_only_quoted_specifiers(format) {
             let items = StrftimeItems::new(format).parse();
-            items.map(|_| Format::OfDataFusion).map_err(|_| "it has a `%` that strftime does not know".into())
+            items.map(|_| Format::OfDataFusion).map_err(|_| FormatError::UnknownSpecifier)
         } else if self.takes_templates {
             Template::parse(format, !matches!(of, DataType::Time32(_) | DataType::Time64(_))).map(Format::Template)
         } else {
-            Err("write one of strftime, such as '%Y-%m-%d', or call to_char()".into())
+            Err(FormatError::NotStrftime)
         };
         read.map_err(|cause| plan_datafusion_err!("{}() cannot use the format '{format}': {cause}", self.name))
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, i256};
-use stipule_decode::record::{Fields, put_bytes, put_integer};
+use stipule_decode::record::{put_bytes, put_integer};
 
 use super::call::{Call, Function};
 use super::exact::ExactSum;
@@ -13,6 +13,7 @@ use super::multiset::{Multiset, Value};
 use crate::data::change::Change;
 use crate::data::row::ColumnEncoder;
 use crate::operator::integers;
+use crate::state::saved::{DamagedState, SavedRecord};
 
 /// The first argument of a call for one change.
 pub(super) struct Argument {
@@ -221,28 +222,30 @@ impl Accumulator {
     }
 
     /// Fills a new accumulator.
-    pub fn restore(&mut self, call: &Call, fields: &mut Fields<'_>) -> Option<()> {
-        let first: i64 = fields.integer()?;
+    pub fn restore(&mut self, call: &Call, record: &mut SavedRecord<'_>) -> Result<(), DamagedState> {
+        let first: i64 = record.integer()?;
         match self {
             Self::Count(count) => *count = first,
             Self::Integers(count, sum) => {
-                let bytes = fields.bytes()?;
-                let small = bytes.try_into().ok().map(|bytes| i256::from_i128(i128::from_le_bytes(bytes)));
+                let bytes = record.bytes()?;
                 *count = first;
-                *sum = small.or_else(|| bytes.try_into().ok().map(i256::from_le_bytes))?;
+                *sum = match bytes.try_into() {
+                    Ok(small) => i256::from_i128(i128::from_le_bytes(small)),
+                    Err(_) => i256::from_le_bytes(bytes.try_into().map_err(|_| DamagedState)?),
+                };
             }
             Self::Reals(count, sums) => {
                 *count = first;
-                *sums = sums.iter().map(|_| ExactSum::restore(fields)).collect::<Option<_>>()?;
+                *sums = sums.iter().map(|_| ExactSum::restore(record)).collect::<Result<_, _>>()?;
             }
             _ => {
                 for _ in 0..first {
-                    let value = Value::restore(fields)?;
-                    self.add(call, &value, 0.0, fields.integer()?);
+                    let value = Value::restore(record)?;
+                    self.add(call, &value, 0.0, record.integer()?);
                 }
             }
         }
-        Some(())
+        Ok(())
     }
 }
 

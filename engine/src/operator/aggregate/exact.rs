@@ -1,6 +1,8 @@
 //! Sums of doubles without rounding, so that retracting a value leaves no trace of it.
 
-use stipule_decode::record::{Fields, put_integer};
+use stipule_decode::record::put_integer;
+
+use crate::state::saved::{DamagedState, SavedRecord};
 
 /// Values from here up are summed apart, scaled down, so that no partial sum overflows.
 const HUGE: f64 = 1e280;
@@ -113,10 +115,13 @@ impl ExactSum {
         self.non_finite.iter().for_each(|count| put_integer(*count, out));
     }
 
-    pub fn restore(fields: &mut Fields<'_>) -> Option<Self> {
-        let mut parts = || (0..fields.integer::<usize>()?).map(|_| fields.integer().map(f64::from_bits)).collect();
-        let (parts, huge): (Option<_>, Option<_>) = (parts(), parts());
-        Some(Self { parts: parts?, huge: huge?, non_finite: [fields.integer()?, fields.integer()?, fields.integer()?] })
+    pub fn restore(record: &mut SavedRecord<'_>) -> Result<Self, DamagedState> {
+        let mut list = || -> Result<Vec<f64>, DamagedState> {
+            (0..record.integer::<usize>()?).map(|_| record.integer().map(f64::from_bits)).collect()
+        };
+        let parts = list()?;
+        let huge = list()?;
+        Ok(Self { parts, huge, non_finite: [record.integer()?, record.integer()?, record.integer()?] })
     }
 }
 

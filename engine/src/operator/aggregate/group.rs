@@ -1,11 +1,12 @@
 //! What an aggregate holds for one group, in all and for one slice of time.
 
 use stipule_decode::Micros;
-use stipule_decode::record::Fields;
 
 use super::accumulator::Accumulator;
 use super::call::Call;
+use super::result::Overflow;
 use crate::operator::ENTRY_BYTES;
+use crate::state::saved::{DamagedState, SavedRecord};
 
 #[derive(Default)]
 pub(super) struct Partial {
@@ -42,13 +43,25 @@ impl Partial {
         }
     }
 
+    /// The result of each call, as the cells of a row.
+    pub fn results(&mut self, calls: &[Call]) -> Result<Box<[u8]>, Overflow> {
+        let mut row = Vec::new();
+        for (accumulator, call) in self.accumulators.iter_mut().zip(calls) {
+            accumulator.write_result(call, &mut row)?;
+        }
+        Ok(row.into())
+    }
+
     pub fn save(&self, out: &mut Vec<u8>) {
         self.accumulators.iter().for_each(|accumulator| accumulator.save(out));
     }
 
-    pub fn restore(&mut self, calls: &[Call], rows: i64, fields: &mut Fields<'_>) -> Option<()> {
+    pub fn restore(&mut self, calls: &[Call], rows: i64, record: &mut SavedRecord<'_>) -> Result<(), DamagedState> {
         self.rows = rows;
-        self.accumulators.iter_mut().zip(calls).try_for_each(|(accumulator, call)| accumulator.restore(call, fields))
+        for (accumulator, call) in self.accumulators.iter_mut().zip(calls) {
+            accumulator.restore(call, record)?;
+        }
+        Ok(())
     }
 }
 

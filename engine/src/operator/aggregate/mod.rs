@@ -25,7 +25,7 @@ use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{Emitter, Encoder};
 use crate::data::runs::{gathered, runs};
-use crate::state::saved::Saved;
+use crate::state::saved::{DamagedState, Saved};
 use accumulator::{Accumulator, Argument};
 pub(crate) use call::{Call, Function};
 use group::{Group, Partial};
@@ -210,16 +210,20 @@ impl Aggregate {
         for id in std::mem::take(&mut self.dirty) {
             let group = &mut self.groups[id as usize];
             let present = group.total.rows > 0 || self.grouping.keys == 0;
-            let mut row = Vec::new();
-            let mut results = group.total.accumulators.iter_mut().zip(&self.grouping.calls);
-            let written = present.then(|| results.try_for_each(|(result, call)| result.write_result(call, &mut row)));
-            if let Some(Err(error)) = written {
-                out.error(1, error);
-            }
-            let row = (written == Some(Ok(()))).then(|| row.into_boxed_slice());
+            let row = match present.then(|| group.total.results(&self.grouping.calls)).transpose() {
+                Ok(row) => row,
+                Err(overflow) => {
+                    out.error(1, overflow.to_string());
+                    None
+                }
+            };
             if row != group.emitted {
-                group.emitted.iter().for_each(|old| emitter.push(&[&group.key, old], -1));
-                row.iter().for_each(|new| emitter.push(&[&group.key, new], 1));
+                if let Some(old) = &group.emitted {
+                    emitter.push(&[&group.key, old], -1);
+                }
+                if let Some(new) = &row {
+                    emitter.push(&[&group.key, new], 1);
+                }
                 self.bytes -= group.bytes();
                 group.emitted = row;
                 self.bytes += group.bytes();
@@ -359,33 +363,34 @@ impl Operator for Aggregate {
         saved
     }
 
-    fn restore(&mut self, saved: &Saved, clock: Clock) -> Option<()> {
+    fn restore(&mut self, saved: &Saved, clock: Clock) -> Result<(), DamagedState> {
         let grouping = self.grouping.clone();
-        saved.each(|mut fields, rows| {
-            let (key, span): (_, Span) = (fields.bytes()?, (fields.integer()?, fields.integer()?));
+        saved.each(|mut record, rows| {
+            let key = record.bytes()?;
+            let span: Span = (record.integer()?, record.integer()?);
             if span == ALWAYS {
-                let closes_at = Some(fields.integer()?).filter(|at| *at != Micros::MAX);
+                let closes_at = Some(record.integer()?).filter(|at| *at != Micros::MAX);
                 let id = self.touch(key, || closes_at);
                 let group = &mut self.groups[id as usize];
                 self.bytes -= group.bytes();
-                let present = fields.integer::<u8>()? == 1;
-                let row = fields.bytes()?;
+                let present = record.integer::<u8>()? == 1;
+                let row = record.bytes()?;
                 group.emitted = present.then(|| row.into());
-                group.total.restore(&grouping.calls, rows, &mut fields)?;
+                group.total.restore(&grouping.calls, rows, &mut record)?;
                 self.bytes += group.bytes();
             } else {
                 let id = self.touch(key, || None);
                 let mut part = Partial::new(&grouping.calls, grouping.input_retracts);
-                part.restore(&grouping.calls, rows, &mut fields)?;
+                part.restore(&grouping.calls, rows, &mut record)?;
                 self.bytes += part.bytes();
                 self.groups[id as usize].slices += 1;
                 self.slices.entry(span).or_default().insert(id, part);
                 self.entering.extend((span.1 > clock.now).then_some((span.1, span.0)));
             }
-            Some(())
+            Ok(())
         })?;
         self.dirty.drain(..).for_each(|id| self.groups[id as usize].dirty = false);
-        Some(())
+        Ok(())
     }
 
     fn clear(&mut self) {

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Bound::{Excluded, Unbounded};
 
-use stipule_decode::record::{Fields, put_bytes, put_integer};
+use stipule_decode::record::{put_bytes, put_integer};
 
 use crate::operator::ENTRY_BYTES;
+use crate::state::saved::{DamagedState, SavedRecord};
 
 /// One value that is not NULL. Values of one column are of one variant, and sort as SQL sorts them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,11 +53,11 @@ impl Value {
         put_integer(number, out);
     }
 
-    pub fn restore(fields: &mut Fields<'_>) -> Option<Self> {
-        match fields.integer::<u8>()? {
-            0 => fields.integer().map(Self::Integer),
-            1 => fields.integer().map(Self::Real),
-            _ => fields.bytes().map(|cell| Self::Cell(cell.into())),
+    pub fn restore(record: &mut SavedRecord<'_>) -> Result<Self, DamagedState> {
+        match record.integer::<u8>()? {
+            0 => record.integer().map(Self::Integer),
+            1 => record.integer().map(Self::Real),
+            _ => record.bytes().map(|cell| Self::Cell(cell.into())),
         }
     }
 }

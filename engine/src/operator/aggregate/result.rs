@@ -8,16 +8,18 @@ use super::exact::ExactSum;
 use super::multiset::{Multiset, Value};
 use crate::data::row::{NULL_CELL, encode_integer, encode_real};
 
-const OVERFLOW: &str = "a sum or average overflows its type";
+#[derive(Debug, thiserror::Error)]
+#[error("a sum or average overflows its type")]
+pub(super) struct Overflow;
 
 impl Accumulator {
     /// Appends the result as a cell, unless it does not fit its type.
-    pub fn write_result(&mut self, call: &Call, out: &mut Vec<u8>) -> Result<(), &'static str> {
+    pub fn write_result(&mut self, call: &Call, out: &mut Vec<u8>) -> Result<(), Overflow> {
         let result = match self {
             Self::Distinct(distinct) => return distinct.1.write_result(call, out),
             Self::Count(count) => Some(Value::Integer((*count).into())),
             Self::Integers(0, _) => None,
-            Self::Integers(count, sum) => Some(Value::Integer(integer_result(call, *count, *sum).ok_or(OVERFLOW)?)),
+            Self::Integers(count, sum) => Some(Value::Integer(integer_result(call, *count, *sum).ok_or(Overflow)?)),
             Self::Reals(count, sums) => real_result(call.function, *count, sums).map(Value::real),
             Self::Extreme(best) => best.clone(),
             Self::Values(values) => match call.function {

@@ -17,7 +17,7 @@ use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{Emitter, Encoder, NULL_CELL, decode_rows};
 use crate::expr::scalar::Scalar;
-use crate::state::saved::Saved;
+use crate::state::saved::{DamagedState, Saved};
 use side::{Entry, Key, Keyed, Side};
 
 /// How many pairs are judged by the condition at a time.
@@ -240,7 +240,7 @@ impl Operator for Join {
             }
             if tried > TRIED_PAIRS {
                 let what = format!("its join tried over {TRIED_PAIRS} pairs of rows for one batch of messages");
-                return out.failure = Some(what + "; join on a key that fewer rows share");
+                return out.fail(what + "; join on a key that fewer rows share");
             }
         }
         for row in rows.iter().filter(|_| !thinned) {
@@ -287,13 +287,14 @@ impl Operator for Join {
         saved
     }
 
-    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Option<()> {
-        saved.each(|mut fields, weight| {
-            let (port, partners): (usize, _) = (fields.integer()?, fields.integer()?);
-            let (expires_at, key_len): (_, usize) = (fields.integer()?, fields.integer()?);
-            let row = self.keyed(fields.0.get(..key_len)?, fields.0);
-            self.sides.get_mut(port)?.add(&row, Entry { weight, partners, expires_at });
-            Some(())
+    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {
+        saved.each(|mut record, weight| {
+            let port: usize = record.integer()?;
+            let entry = Entry { weight, partners: record.integer()?, expires_at: record.integer()? };
+            let key_len: usize = record.integer()?;
+            let row = self.keyed(record.rest().get(..key_len).ok_or(DamagedState)?, record.rest());
+            self.sides.get_mut(port).ok_or(DamagedState)?.add(&row, entry);
+            Ok(())
         })
     }
 

@@ -20,7 +20,7 @@ use super::{Clock, Operator, Output, integers};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{ColumnEncoder, EncodedRows, Encoder, NULL_CELL, decode_rows};
-use crate::state::saved::{Part, Saved};
+use crate::state::saved::{DamagedState, Part, Saved};
 use log::{CHUNK_ENTRIES, Chunk, Log, split};
 use numbers::Numbers;
 
@@ -308,15 +308,15 @@ impl Operator for Lag {
         saved
     }
 
-    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Option<()> {
+    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {
         self.tables.iter_mut().for_each(|table| table.resize(saved.len() / TABLES));
         let mut newest = 0;
-        saved.each(|mut fields, weight| {
+        saved.each(|mut record, weight| {
             match weight {
-                0 => newest = fields.integer()?,
-                _ => self.append(fields.0, newest),
+                0 => newest = record.integer()?,
+                _ => self.append(record.rest(), newest),
             }
-            Some(())
+            Ok(())
         })
     }
 

@@ -19,7 +19,7 @@ use crate::graph::build::OWN_CLOCK;
 use crate::graph::catalog::{Name, RelationKind};
 use crate::graph::intake::{Batch, Intake, start_finding};
 use crate::graph::program::{Frontiers, Program, Work};
-use crate::operator::{Clock, Operators, Output};
+use crate::operator::{Clock, Operator, Operators, Output};
 use crate::state::keep::Kept;
 pub use past::PastReader;
 pub use restore::{Fresh, Loss};
@@ -103,6 +103,15 @@ impl Engine {
             failed: Vec::new(),
             snapshot: None,
         }
+    }
+
+    /// The operators with state of one relation.
+    fn operators_of(&self, id: usize) -> impl Iterator<Item = &Box<dyn Operator>> {
+        self.operators[self.program.catalog.relations[id].nodes.clone()].iter().flatten()
+    }
+
+    fn operators_of_mut(&mut self, id: usize) -> impl Iterator<Item = &mut Box<dyn Operator>> {
+        self.operators[self.program.catalog.relations[id].nodes.clone()].iter_mut().flatten()
     }
 
     /// The part that reader threads use. No message of a file arrives after `file_clock`.

@@ -4,7 +4,6 @@
 //! nothing; or it starts anew.
 
 use std::collections::HashMap;
-use std::fmt;
 
 use super::state::ViewState;
 use super::{Engine, State};
@@ -15,6 +14,7 @@ use crate::graph::catalog::{Name, RelationKind};
 use crate::graph::program::Work;
 use crate::operator::{Clock, Output, upsert};
 use crate::state::keep::{Bag, Kept};
+use crate::state::saved::DamagedState;
 
 /// A relation that was not restored.
 #[derive(Clone, Debug)]
@@ -25,24 +25,23 @@ pub struct Fresh {
     pub loss: Option<Loss>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Loss {
+    #[error("its definition has changed")]
     Definition,
+    #[error("the types of its columns or the operators of its plan have changed")]
     Layout,
+    #[error("it holds text that was masked by other fields than are masked now")]
     Masks,
+    #[error("it reads {0}, which starts anew")]
     Input(Name),
+    #[error("it had failed: {0}")]
     Failed(String),
 }
 
-impl fmt::Display for Loss {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Definition => write!(f, "its definition has changed"),
-            Self::Layout => write!(f, "the types of its columns or the operators of its plan have changed"),
-            Self::Masks => write!(f, "it holds text that was masked by other fields than are masked now"),
-            Self::Input(name) => write!(f, "it reads {name}, which starts anew"),
-            Self::Failed(why) => write!(f, "it had failed: {why}"),
-        }
+impl From<DamagedState> for Loss {
+    fn from(_: DamagedState) -> Self {
+        Self::Layout
     }
 }
 
@@ -70,8 +69,8 @@ impl Engine {
             if run.is_restored[id] {
                 continue;
             }
-            let keeps_rows = saved.filter(|_| outcome == Some(Err(Loss::Layout)));
-            let keeps_rows = keeps_rows.and_then(|saved| self.refit_table(id, saved, &mut run.work)).is_some();
+            let keeps_rows = outcome == Some(Err(Loss::Layout))
+                && saved.is_some_and(|saved| self.refit_table(id, saved, &mut run.work).is_ok());
             let is_rebuilt = keeps_rows || self.can_be_rebuilt(id);
             self.seed(id, saved, &mut run);
             let failure = state.failed.iter().find(|(name, _)| *name == relation.name);
@@ -136,7 +135,7 @@ impl Engine {
         if renders_anew && (!relation.has_identity || self.can_be_rebuilt(id)) {
             return Err(Loss::Masks);
         }
-        self.load(id, saved).ok_or(Loss::Layout)?;
+        self.load(id, saved)?;
         if let Some((then, now)) = saved.span.zip(relation.span).filter(|(then, now)| then != now) {
             self.amend(RelationId(id), |operator| operator.postpone(now - then));
         }
@@ -149,27 +148,28 @@ impl Engine {
     /// Whether each operator and the kept rows can go on from sections with these layouts.
     fn fits(&self, id: usize, saved: &[String]) -> bool {
         let own = self.layouts(id);
-        let operators = self.operators[self.program.catalog.relations[id].nodes.clone()].iter().flatten();
         // A view that kept its newest rows keeps those and all to come, once its input can retract.
         let takes_rows = |(own, saved): (&String, &String)| *own == saved.replacen("newest", "all", 1);
         let is_view = self.program.catalog.relations[id].kind == RelationKind::View;
         own.len() == saved.len()
-            && operators.zip(saved).all(|(operator, layout)| operator.can_restore(layout))
+            && self.operators_of(id).zip(saved).all(|(operator, layout)| operator.can_restore(layout))
             && (own.last() == saved.last() || is_view && own.last().zip(saved.last()).is_some_and(takes_rows))
     }
 
-    fn load(&mut self, id: usize, view: &ViewState) -> Option<()> {
+    fn load(&mut self, id: usize, view: &ViewState) -> Result<(), Loss> {
         if !self.fits(id, &view.layouts) || view.sections.len() != view.layouts.len() {
-            return None;
+            return Err(Loss::Layout);
         }
         let clock = Clock { now: view.now, ended: false };
         let mut kept = self.live[id].kept.clone();
-        let operators = &mut self.operators[self.program.catalog.relations[id].nodes.clone()];
-        let mut sections = operators.iter_mut().flatten().zip(&view.sections);
-        let read = sections.try_for_each(|(operator, saved)| operator.restore(saved, clock));
-        if read.and_then(|()| kept.restore(view.sections.last()?)).is_none() {
-            operators.iter_mut().flatten().for_each(|operator| operator.clear());
-            return None;
+        let (kept_rows, sections) = view.sections.split_last().ok_or(DamagedState)?;
+        let read =
+            self.operators_of_mut(id).zip(sections).try_for_each(|(operator, saved)| operator.restore(saved, clock));
+        if let Err(damage) = read.and_then(|()| kept.restore(kept_rows)) {
+            for operator in self.operators_of_mut(id) {
+                operator.clear();
+            }
+            return Err(damage.into());
         }
         let live = &mut self.live[id];
         live.kept = kept;
@@ -182,12 +182,12 @@ impl Engine {
             self.undated.insert(id);
         }
         self.weigh(id);
-        Some(())
+        Ok(())
     }
 
     /// Gives the table of an enveloped stream the rows that it had with other columns, unless one has changed its type.
     /// A new column is NULL.
-    fn refit_table(&mut self, id: usize, saved: &ViewState, work: &mut Work) -> Option<()> {
+    fn refit_table(&mut self, id: usize, saved: &ViewState, work: &mut Work) -> Result<(), Loss> {
         let columns = self.table_columns(id);
         let place = |(name, _): &(String, String)| saved.columns.iter().position(|(other, _)| other == name);
         let places: Vec<_> = columns.iter().map(place).collect();
@@ -195,15 +195,15 @@ impl Engine {
             place.is_none_or(|place| saved.columns[place] == *column)
         };
         if saved.columns.is_empty() || !columns.iter().zip(&places).all(has_its_type) {
-            return None;
+            return Err(Loss::Layout);
         }
-        let node = self.program.catalog.relations[id].output?;
-        let table = self.operators[node].as_mut()?;
-        table.restore(&upsert::refitted(saved.sections.first()?, &places)?, Clock::START)?;
-        let changes = table.present_rows()?;
+        let node = self.program.catalog.relations[id].output.ok_or(Loss::Layout)?;
+        let table = self.operators[node].as_mut().ok_or(Loss::Layout)?;
+        table.restore(&upsert::refitted(saved.sections.first().ok_or(DamagedState)?, &places)?, Clock::START)?;
+        let changes = table.present_rows().ok_or(Loss::Layout)?;
         self.live[id].since = saved.since;
         self.pass_on(node, Output { changes, ..Output::default() }, work);
-        Some(())
+        Ok(())
     }
 
     /// For a view whose state is the same and whose SQL is not, as when a threshold has changed: computes its rows from

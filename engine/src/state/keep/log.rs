@@ -10,7 +10,7 @@ use stipule_decode::record::{put_bytes, put_integer};
 use crate::data::change::Change;
 use crate::data::row::{Emitter, EncodedRows, Encoder};
 use crate::data::runs::{rows_by_key, runs};
-use crate::state::saved::{Part, Saved};
+use crate::state::saved::{DamagedState, Part, Saved};
 
 /// A change of this many rows is kept as columns.
 const WHOLE_ROWS: usize = 128;
@@ -209,16 +209,16 @@ impl Log {
         saved
     }
 
-    pub fn restore(&mut self, saved: &Saved) -> Option<()> {
+    pub fn restore(&mut self, saved: &Saved) -> Result<(), DamagedState> {
         let mut key = Vec::new();
-        saved.each(|mut fields, weight| {
+        saved.each(|mut record, weight| {
             if weight == 0 {
-                key = fields.bytes()?.to_vec();
-                self.lane(&key).appended = fields.integer()?;
+                key = record.bytes()?.to_vec();
+                self.lane(&key).appended = record.integer()?;
             } else {
-                self.lane(&key).push_row(|out| out.extend_from_slice(fields.0));
+                self.lane(&key).push_row(|out| out.extend_from_slice(record.rest()));
             }
-            Some(())
+            Ok(())
         })
     }
 }

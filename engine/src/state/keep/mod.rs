@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
-use super::saved::Saved;
+use super::saved::{DamagedState, Saved};
 use crate::data::change::Change;
 pub(crate) use bag::Bag;
 pub(crate) use log::Log;
@@ -71,14 +71,12 @@ impl Kept {
         }
     }
 
-    pub fn restore(&mut self, saved: &Saved) -> Option<()> {
+    pub fn restore(&mut self, saved: &Saved) -> Result<(), DamagedState> {
         match self {
-            Self::Nothing => Some(()),
-            Self::Newest(log) => log.restore(saved),
-            Self::All(bag) => {
-                bag.restore(saved);
-                Some(())
-            }
+            Self::Nothing => {}
+            Self::Newest(log) => log.restore(saved)?,
+            Self::All(bag) => bag.restore(saved),
         }
+        Ok(())
     }
 }
