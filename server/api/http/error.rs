@@ -55,11 +55,11 @@ impl IntoResponse for Error {
 impl From<SqlError> for Error {
     fn from(error: SqlError) -> Self {
         let (status, code) = match error.kind {
-            SqlErrorKind::Invalid => (StatusCode::BAD_REQUEST, "invalid_query"),
-            SqlErrorKind::Limit => (StatusCode::UNPROCESSABLE_ENTITY, "limit_exceeded"),
+            SqlErrorKind::Limit | SqlErrorKind::OutOfMemory => (StatusCode::UNPROCESSABLE_ENTITY, "limit_exceeded"),
             SqlErrorKind::Timeout => (StatusCode::UNPROCESSABLE_ENTITY, "timeout"),
             SqlErrorKind::Busy => (StatusCode::TOO_MANY_REQUESTS, "busy"),
-            _ => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
+            SqlErrorKind::Internal => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
+            _ => (StatusCode::BAD_REQUEST, "invalid_query"),
         };
         Self { position: error.position, ..Self::new(status, code, error.to_string()) }
     }
