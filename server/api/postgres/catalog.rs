@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use postgres_protocol::escape::escape_identifier;
 use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS};
 use sqlparser::tokenizer::Token;
 use stipule_engine::{Name, RelationRef, Snapshot};
@@ -332,5 +333,5 @@ fn quoted(name: &str) -> String {
     let is_plain = name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
         && !matches!(Token::make_keyword(name), Token::Word(word) if is_reserved(word.keyword));
-    if is_plain { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+    if is_plain { name.into() } else { escape_identifier(name) }
 }

@@ -77,7 +77,9 @@ impl Cursor {
                 wire.flush().await?;
             }
         }
-        self.sending.take_if(|_| self.batches.is_empty());
+        if self.has_ended() {
+            self.sending = None;
+        }
         Ok(sent)
     }
 
@@ -89,10 +91,11 @@ impl Cursor {
             columns.map_err(|error| Error::new("22003", format!("a value does not fit its type: {error}")))?;
         for row in 0..batch.num_rows() {
             let mut data = BytesMut::new();
-            columns
-                .iter()
-                .enumerate()
-                .for_each(|(place, column)| column.put(row, is_binary(formats, place), &mut data));
+            for (place, column) in columns.iter().enumerate() {
+                column
+                    .put(row, is_binary(formats, place), &mut data)
+                    .map_err(|error| Error::limit(error.to_string()))?;
+            }
             wire.put(DataRow::new(data, columns.len() as i16));
         }
         Ok(())

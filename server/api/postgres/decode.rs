@@ -1,13 +1,14 @@
 //! Parameters as clients send them, in text or in binary.
 
 use bytes::Buf;
+use fallible_iterator::FallibleIterator;
 use pgwire::api::Type as Postgres;
+use postgres_protocol::types as codec;
 use serde_json::Value;
 use stipule_engine::Parameter;
 
 use super::encode::{clock, moment};
-use super::types::{DAY_MICROS, EPOCH_DAYS, Scalar, Type};
-use crate::text::hex;
+use super::types::{DAY_MICROS, EPOCH_DAYS, EPOCH_MICROS, Scalar, Type};
 
 /// Gives nothing if the bytes are no value of the type.
 pub fn parameter(bytes: Option<&[u8]>, oid: u32, is_binary: bool) -> Option<Parameter> {
@@ -37,7 +38,7 @@ fn text(text: &str, scalar: Scalar) -> Option<Value> {
         Scalar::Date => text.trim().split(' ').next()?.into(),
         Scalar::Time => text.trim().split(['+', '-']).next()?.into(),
         Scalar::Interval => interval(text).into(),
-        Scalar::Bytes => text.strip_prefix("\\x").map_or_else(|| hex(text.as_bytes()), str::to_owned).into(),
+        Scalar::Bytes => text.strip_prefix("\\x").map_or_else(|| hex::encode(text), str::to_owned).into(),
         _ => text.into(),
     })
 }
@@ -65,7 +66,10 @@ fn text_array(array: &str, scalar: Scalar) -> Option<Value> {
         while !more && let Some(c) = rest.next() {
             match c {
                 '\\' => item.push(rest.next()?),
-                '"' => (is_open, is_quoted) = (!is_open, true),
+                '"' => {
+                    is_open = !is_open;
+                    is_quoted = true;
+                }
                 _ if is_open => item.push(c),
                 ',' => more = true,
                 '{' | '}' => return None,
@@ -83,44 +87,42 @@ fn binary(mut bytes: &[u8], oid: u32) -> Option<Value> {
     let scalar = Type::of_oid(oid).filter(|own| !own.is_array)?.scalar;
     let value = match (scalar, bytes.len()) {
         (Scalar::Text, 16) if oid == Postgres::UUID.oid() => {
-            [0..4, 4..6, 6..8, 8..10, 10..16].map(|at| hex(&bytes[at])).join("-")
+            [0..4, 4..6, 6..8, 8..10, 10..16].map(|at| hex::encode(&bytes[at])).join("-")
         }
-        (Scalar::Text, 1..) if oid == Postgres::JSONB.oid() => str::from_utf8(&bytes[1..]).ok()?.into(),
-        (Scalar::Text | Scalar::Json, _) => str::from_utf8(bytes).ok()?.into(),
-        (Scalar::Boolean, 1) => (bytes[0] != 0).to_string(),
-        (Scalar::Int | Scalar::Bigint, length @ (2 | 4 | 8)) => bytes.get_int(length).to_string(),
-        (Scalar::Double, 4) => f64::from(bytes.get_f32()).to_string(),
-        (Scalar::Double, 8) => bytes.get_f64().to_string(),
+        (Scalar::Text, 1..) if oid == Postgres::JSONB.oid() => codec::text_from_sql(&bytes[1..]).ok()?.into(),
+        (Scalar::Text | Scalar::Json, _) => codec::text_from_sql(bytes).ok()?.into(),
+        (Scalar::Boolean, _) => codec::bool_from_sql(bytes).ok()?.to_string(),
+        (Scalar::Int | Scalar::Bigint, 2) => codec::int2_from_sql(bytes).ok()?.to_string(),
+        (Scalar::Int | Scalar::Bigint, 4) => codec::int4_from_sql(bytes).ok()?.to_string(),
+        (Scalar::Int | Scalar::Bigint, _) => codec::int8_from_sql(bytes).ok()?.to_string(),
+        (Scalar::Double, 4) => f64::from(codec::float4_from_sql(bytes).ok()?).to_string(),
+        (Scalar::Double, _) => codec::float8_from_sql(bytes).ok()?.to_string(),
         (Scalar::Decimal, _) => numeric(bytes)?,
-        (Scalar::Timestamp, 8) => moment(bytes.get_i64().saturating_add(i64::from(EPOCH_DAYS) * DAY_MICROS), true),
-        (Scalar::Date, 4) => {
-            moment((i64::from(bytes.get_i32()) + i64::from(EPOCH_DAYS)).saturating_mul(DAY_MICROS), false)
+        (Scalar::Timestamp, _) => moment(codec::timestamp_from_sql(bytes).ok()?.saturating_add(EPOCH_MICROS), true),
+        (Scalar::Date, _) => {
+            let days = i64::from(codec::date_from_sql(bytes).ok()?) + i64::from(EPOCH_DAYS);
+            moment(days.saturating_mul(DAY_MICROS), false)
         }
-        (Scalar::Time, 8) => clock(bytes.get_i64()),
+        (Scalar::Time, _) => clock(codec::time_from_sql(bytes).ok()?),
         (Scalar::Interval, 16) => {
             let micros = bytes.get_i64();
             let days = bytes.get_i32();
             let months = bytes.get_i32();
             format!("{months} months {days} days {micros} microseconds")
         }
-        (Scalar::Bytes, _) => format!("\\x{}", hex(bytes)),
+        (Scalar::Bytes, _) => format!("\\x{}", hex::encode(bytes)),
         _ => return None,
     };
     text(&value, scalar)
 }
 
-fn binary_array(mut bytes: &[u8]) -> Option<Value> {
-    let (dimensions, _, oid) = (bytes.try_get_i32().ok()?, bytes.try_get_i32().ok()?, bytes.try_get_u32().ok()?);
-    let count = match dimensions {
-        0 => 0,
-        1 => (bytes.try_get_i32().ok()?, bytes.try_get_i32().ok()?).0,
-        _ => return None,
-    };
-    let item = |_| match usize::try_from(bytes.try_get_i32().ok()?) {
-        Ok(length) => binary(bytes.split_off(..length)?, oid),
-        Err(_) => Some(Value::Null),
-    };
-    (0..count).map(item).collect::<Option<Vec<_>>>().map(Value::from)
+fn binary_array(bytes: &[u8]) -> Option<Value> {
+    let array = codec::array_from_sql(bytes).ok()?;
+    if array.dimensions().count().ok()? > 1 {
+        return None;
+    }
+    let items = array.values().iterator();
+    items.map(|item| item.ok()?.map_or(Some(Value::Null), |bytes| binary(bytes, array.element_type()))).collect()
 }
 
 /// Up to 400 digits on either side of the point, which is more than a double has.

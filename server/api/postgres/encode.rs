@@ -8,10 +8,14 @@ use arrow::datatypes::{
 use arrow::error::ArrowError;
 use bytes::{BufMut, BytesMut};
 use chrono::{DateTime, Datelike};
+use postgres_protocol::IsNull;
+use postgres_protocol::types::{self as codec, ArrayDimension};
 use stipule_engine::Cells;
 
-use super::types::{DAY_MICROS, EPOCH_DAYS, Scalar, Type};
-use crate::text::hex;
+use super::types::{DAY_MICROS, EPOCH_DAYS, EPOCH_MICROS, Scalar, Type};
+
+/// Only an array of over 2 GiB cannot be written.
+type EncodeError = Box<dyn std::error::Error + Send + Sync>;
 
 pub struct Column {
     scalar: Scalar,
@@ -47,19 +51,20 @@ impl Column {
     }
 
     /// Appends a value after its length.
-    pub fn put(&self, row: usize, is_binary: bool, out: &mut BytesMut) {
+    pub fn put(&self, row: usize, is_binary: bool, out: &mut BytesMut) -> Result<(), EncodeError> {
         let start = out.len();
         out.put_i32(-1);
         if self.cells.is_null(row) {
-            return;
+            return Ok(());
         }
         if is_binary {
-            self.binary(row, out)
+            self.binary(row, out)?;
         } else {
-            out.put_slice(self.text(row).as_bytes())
+            codec::text_to_sql(&self.text(row), out);
         }
         let length = (out.len() - start - 4) as i32;
         out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+        Ok(())
     }
 
     fn int(&self, row: usize) -> i32 {
@@ -95,7 +100,7 @@ impl Column {
             Scalar::Date => moment(i64::from(self.int(row)).saturating_mul(DAY_MICROS), false),
             Scalar::Time => clock(self.bigint(row)),
             Scalar::Interval => interval(self.interval(row)),
-            Scalar::Bytes => format!("\\x{}", hex(self.array.as_binary::<i32>().value(row))),
+            Scalar::Bytes => format!("\\x{}", hex::encode(self.array.as_binary::<i32>().value(row))),
             Scalar::Json => {
                 let mut json = String::new();
                 self.cells.write_json(row, &mut json);
@@ -105,28 +110,27 @@ impl Column {
         }
     }
 
-    fn binary(&self, row: usize, out: &mut BytesMut) {
+    fn binary(&self, row: usize, out: &mut BytesMut) -> Result<(), EncodeError> {
         if let Some(items) = &self.items {
             let places = self.places(row);
-            out.put_i32((!places.is_empty()).into());
-            out.put_i32(places.clone().any(|at| items.cells.is_null(at)).into());
-            out.put_u32(Type { scalar: self.scalar, is_array: false }.oid());
-            if !places.is_empty() {
-                out.put_i32(places.len() as i32);
-                out.put_i32(1);
-            }
-            return places.for_each(|at| items.put(at, true, out));
+            let dimension = (!places.is_empty()).then(|| ArrayDimension { len: places.len() as i32, lower_bound: 1 });
+            let oid = Type { scalar: self.scalar, is_array: false }.oid();
+            let item = |at, out: &mut BytesMut| {
+                if items.cells.is_null(at) { Ok(IsNull::Yes) } else { items.binary(at, out).map(|()| IsNull::No) }
+            };
+            return codec::array_to_sql(dimension, oid, places, item, out);
         }
         match self.scalar {
-            Scalar::Text | Scalar::Json => out.put_slice(self.text(row).as_bytes()),
-            Scalar::Boolean => out.put_u8(self.array.as_boolean().value(row).into()),
-            Scalar::Int => out.put_i32(self.int(row)),
-            Scalar::Bigint | Scalar::Time => out.put_i64(self.bigint(row)),
-            Scalar::Double => out.put_f64(self.array.as_primitive::<Float64Type>().value(row)),
+            Scalar::Text | Scalar::Json => codec::text_to_sql(&self.text(row), out),
+            Scalar::Boolean => codec::bool_to_sql(self.array.as_boolean().value(row), out),
+            Scalar::Int => codec::int4_to_sql(self.int(row), out),
+            Scalar::Bigint => codec::int8_to_sql(self.bigint(row), out),
+            Scalar::Double => codec::float8_to_sql(self.array.as_primitive::<Float64Type>().value(row), out),
             Scalar::Decimal => numeric(&self.text(row), out),
-            Scalar::Timestamp => out.put_i64(self.bigint(row).saturating_sub(i64::from(EPOCH_DAYS) * DAY_MICROS)),
-            Scalar::Date => out.put_i32(self.int(row).saturating_sub(EPOCH_DAYS)),
-            Scalar::Bytes => out.put_slice(self.array.as_binary::<i32>().value(row)),
+            Scalar::Timestamp => codec::timestamp_to_sql(self.bigint(row).saturating_sub(EPOCH_MICROS), out),
+            Scalar::Date => codec::date_to_sql(self.int(row).saturating_sub(EPOCH_DAYS), out),
+            Scalar::Time => codec::time_to_sql(self.bigint(row), out),
+            Scalar::Bytes => codec::bytea_to_sql(self.array.as_binary::<i32>().value(row), out),
             Scalar::Interval => {
                 let (months, days, micros) = self.interval(row);
                 out.put_i64(micros);
@@ -134,6 +138,7 @@ impl Column {
                 out.put_i32(months);
             }
         }
+        Ok(())
     }
 }
 

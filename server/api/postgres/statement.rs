@@ -1,5 +1,6 @@
 //! Splits what a client sends into statements, and tells those that the session answers from those for the engine.
 
+use postgres_protocol::escape::{escape_identifier, escape_literal};
 use sqlparser::tokenizer::Token;
 
 use super::Error;
@@ -30,21 +31,18 @@ pub fn split(sql: &str, max_bytes: usize, settings: &Settings) -> Result<Vec<Sta
         return Ok(vec![Statement::Query(sql.into(), 0)]);
     };
     let mut statements = Vec::new();
-    let mut counted = (0, 0);
+    let mut counted_bytes = 0;
+    let mut characters_before = 0;
     for words in words.split(|word| word.token == Token::SemiColon).filter(|words| !words.is_empty()) {
-        let start = words[0].place.start;
-        counted = (start, counted.1 + sql[counted.0..start].chars().count());
-        statements.push(
-            match command(words)
-                .map_or_else(|| Ok::<_, Error>(Lookup::of(words)?.map(Statement::Catalog)), |it| Ok(Some(it)))?
-            {
-                Some(statement) => statement,
-                None => Statement::Query(with_session_values(sql, words, settings)?, counted.1),
-            },
-        );
+        characters_before += sql[counted_bytes..words[0].place.start].chars().count();
+        counted_bytes = words[0].place.start;
+        statements.push(match command(words) {
+            Some(command) => command,
+            None if let Some(lookup) = Lookup::of(words)? => Statement::Catalog(lookup),
+            None => Statement::Query(with_session_values(sql, words, settings)?, characters_before),
+        });
     }
-    statements.extend(statements.is_empty().then_some(Statement::Empty));
-    Ok(statements)
+    Ok(if statements.is_empty() { vec![Statement::Empty] } else { statements })
 }
 
 fn command(words: &[Word]) -> Option<Statement> {
@@ -101,11 +99,11 @@ fn with_session_values(sql: &str, words: &[Word], settings: &Settings) -> Result
             _ => continue,
         };
         let Some(value) = value else { continue };
-        text += &format!("{}'{}'", &sql[copied..word.place.start], value.replace('\'', "''"));
+        text += &format!("{}{}", &sql[copied..word.place.start], escape_literal(&value));
         let is_column =
             matches!(before, "select" | ",") && matches!(texts.get(at + length), None | Some(&("," | "from")));
         if depth == 0 && is_column {
-            text += &format!(" AS \"{}\"", texts[at]);
+            text += &format!(" AS {}", escape_identifier(texts[at]));
         }
         copied = words[at + length - 1].place.end;
     }

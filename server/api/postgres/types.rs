@@ -6,6 +6,7 @@ use stipule_engine::type_name;
 
 /// PostgreSQL counts from the year 2000.
 pub const EPOCH_DAYS: i32 = 10_957;
+pub const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * DAY_MICROS;
 pub const DAY_MICROS: i64 = 86_400_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
