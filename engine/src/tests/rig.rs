@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{BinaryArray, RecordBatch};
 use arrow::buffer::Buffer;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use stipule_decode::raw::{KafkaColumns, Payload};
 use stipule_decode::{Column, ColumnType, Limits, Micros, RawBatch, StreamSpec, Undeclared};
 
@@ -93,6 +94,18 @@ impl Rig {
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(future)
+}
+
+/// Runs the one case of this seed, and shrinks it if it fails. It writes no file.
+pub fn runner(seed: u64) -> TestRunner {
+    let rng_seed = RngSeed::Fixed(seed);
+    TestRunner::new(Config {
+        cases: 1,
+        rng_seed,
+        failure_persistence: None,
+        max_shrink_iters: 4_096,
+        ..Config::default()
+    })
 }
 
 /// Plans and expressions need more stack than a test's thread has.

@@ -1,11 +1,15 @@
 //! The JSON decoder against `serde_json`, on random messages, whole and damaged.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
+use proptest::collection::vec;
+use proptest::prelude::{Strategy, any};
 use serde_json::Value;
 
 use super::*;
+use crate::tests::rig::runner;
 
 const NAMES: [&str; 6] = ["a", "b", "é", "c\"", "a_name_longer_than_any_guess_can_hold", "d"];
 #[rustfmt::skip]
@@ -74,8 +78,22 @@ fn damage(rng: &mut Rng, bytes: &mut Vec<u8>) {
         0 => bytes.truncate(at),
         1 => bytes[at] = byte,
         2 => bytes.insert(at, byte),
-        _ => drop(bytes.remove(at)),
+        _ => {
+            bytes.remove(at);
+        }
     }
+}
+
+/// One in three is damaged. A failure shrinks to few messages, and not within one.
+fn message(kind: &ColumnType) -> impl Strategy<Value = Vec<u8>> {
+    (any::<u64>().no_shrink(), proptest::bool::weighted(1.0 / 3.0)).prop_map(|(seed, is_damaged)| {
+        let rng = &mut Rng::with_seed(seed);
+        let mut bytes = random_text(rng, kind).into_bytes();
+        if is_damaged {
+            damage(rng, &mut bytes);
+        }
+        bytes
+    })
 }
 
 /// A number times ten to the `scale`, if that is whole, worked out on its text.
@@ -151,31 +169,37 @@ fn expected(column: &Column, value: &Value, path: &str, findings: &mut BTreeSet<
 
 #[test]
 fn agrees_with_serde_json() {
-    let mut whole = 0;
-    let mut damaged = 0;
+    let whole = Cell::new(0);
+    let damaged = Cell::new(0);
     for seed in 0..60 {
-        let rng = &mut Rng::with_seed(seed);
-        let columns = random_columns(rng, 0);
-        let decoder = decoder(stream(columns.clone()));
-        let kind = ColumnType::Struct(columns, Undeclared::Note);
-        let mut messages: Vec<_> = (0..200).map(|_| random_text(rng, &kind).into_bytes()).collect();
-        messages.iter_mut().step_by(3).for_each(|message| damage(rng, message));
-        let decoded = decoder.decode(&batch(&messages)).unwrap();
-        decoded.columns.iter().for_each(|column| column.to_data().validate_full().unwrap());
-        assert!(decoded.findings.messages.is_sorted());
-        for (index, message) in messages.iter().enumerate() {
-            let wanted = if let Ok(value @ Value::Object(_)) = serde_json::from_slice(message) {
-                whole += 1;
-                assert_eq!(serde_json::from_str::<Value>(&decoder.show(message, None)).unwrap_or(value.clone()), value);
-                let mut findings = BTreeSet::new();
-                let values = expected_fields(&kind, &value, "", &mut findings);
-                values.into_iter().chain(findings).collect::<Vec<_>>().join(" ")
-            } else {
-                damaged += 1;
-                "decode:".to_owned()
-            };
-            assert_eq!(outcome(&decoded, index), wanted, "seed {seed}: {}", message.escape_ascii());
-        }
+        let columns = random_columns(&mut Rng::with_seed(seed), 0);
+        let kind = ColumnType::Struct(columns.clone(), Undeclared::Note);
+        let result = runner(seed).run(&vec(message(&kind), 1..400), |messages| {
+            // A decoder learns from what it reads, so each attempt has its own.
+            let decoder = decoder(stream(columns.clone()));
+            let decoded = decoder.decode(&batch(&messages)).unwrap();
+            decoded.columns.iter().for_each(|column| column.to_data().validate_full().unwrap());
+            assert!(decoded.findings.messages.is_sorted());
+            for (index, message) in messages.iter().enumerate() {
+                let wanted = if let Ok(value @ Value::Object(_)) = serde_json::from_slice(message) {
+                    whole.update(|count| count + 1);
+                    assert_eq!(
+                        serde_json::from_str::<Value>(&decoder.show(message, None)).unwrap_or(value.clone()),
+                        value
+                    );
+                    let mut findings = BTreeSet::new();
+                    let values = expected_fields(&kind, &value, "", &mut findings);
+                    values.into_iter().chain(findings).collect::<Vec<_>>().join(" ")
+                } else {
+                    damaged.update(|count| count + 1);
+                    "decode:".to_owned()
+                };
+                assert_eq!(outcome(&decoded, index), wanted, "{}", message.escape_ascii());
+            }
+            Ok(())
+        });
+        result.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
     }
+    let [whole, damaged] = [whole, damaged].map(Cell::into_inner);
     assert!(whole > 5_000 && damaged > 2_000, "{whole} whole, {damaged} damaged");
 }

@@ -18,8 +18,8 @@ pub struct View {
     pub streams: usize,
 }
 
-pub struct Queries<'a> {
-    random: &'a mut Rng,
+pub struct Queries {
+    random: Rng,
     /// View `n` is named `vn`. The last is the query itself.
     pub views: Vec<View>,
     /// SQL that DataFusion answers wrongly, each with SQL of the same meaning that it answers rightly. Inner ones are first.
@@ -29,8 +29,8 @@ pub struct Queries<'a> {
     names: usize,
 }
 
-impl<'a> Queries<'a> {
-    pub fn draw(random: &'a mut Rng) -> Self {
+impl Queries {
+    pub fn draw(random: Rng) -> Self {
         let mut queries = Self { random, views: Vec::new(), equivalents: Vec::new(), streams: 0, joins: 0, names: 0 };
         let depth = queries.random.usize(1..=3);
         let sql = queries.result(depth);
