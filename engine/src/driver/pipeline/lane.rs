@@ -1,15 +1,15 @@
 //! One subscription on its way through [`super::Paced`]: the messages that wait, and where its frontier stops next.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use stipule_decode::raw::Part;
+use hashbrown::HashMap;
 use stipule_decode::value::time::{DAY, SECOND};
 use stipule_decode::{Micros, RawBatch};
 use stipule_source::stray::{WITNESSES, is_stray};
 use stipule_source::{LogEntry, PartitionProgress, Reading, TopicProgress, TopicState};
+
+use super::held::Held;
 
 /// Reading that is this near the clock is live.
 const LIVE: Micros = 5 * SECOND;
@@ -39,60 +39,6 @@ pub struct Pace {
     pub ahead: Vec<PartitionProgress>,
 }
 
-/// A batch, of which the messages `order[next..]` are still to be handed on.
-struct Held {
-    batch: RawBatch,
-    /// By arrival.
-    order: Vec<u32>,
-    next: usize,
-    payloads: Vec<Range<usize>>,
-    /// The messages of each partition, in order.
-    partitions: HashMap<i32, Vec<u32>>,
-}
-
-impl Held {
-    fn new(batch: RawBatch) -> Self {
-        let payloads = batch.payload_ranges();
-        let mut held = Self { batch, order: Vec::new(), next: 0, payloads, partitions: HashMap::default() };
-        let mut order: Vec<_> = (0..held.batch.len() as u32).collect();
-        for message in &order {
-            held.partitions.entry(held.partition(*message)).or_default().push(*message);
-        }
-        order.sort_by_key(|message| held.arrival(*message));
-        held.order = order;
-        held
-    }
-
-    fn part(&self, message: u32) -> Part<'_> {
-        (&self.batch, message as usize, self.payloads[message as usize].clone())
-    }
-
-    /// Of each partition that has messages left.
-    fn first_offsets(&self) -> impl Iterator<Item = (i32, i64)> {
-        let earliest = self.rest().first().map_or(Micros::MAX, |message| self.arrival(*message));
-        self.partitions.iter().filter_map(move |(partition, messages)| {
-            let first = messages.get(messages.partition_point(|message| self.arrival(*message) < earliest))?;
-            Some((*partition, self.batch.offsets[*first as usize]))
-        })
-    }
-    fn arrival(&self, message: u32) -> Micros {
-        self.batch.kafka.as_ref().map_or(0, |kafka| kafka.arrivals[message as usize])
-    }
-
-    fn partition(&self, message: u32) -> i32 {
-        self.batch.kafka.as_ref().map_or(0, |kafka| kafka.partitions[message as usize])
-    }
-
-    fn entry(&self, message: u32) -> Option<LogEntry> {
-        let leader_epoch = self.batch.kafka.as_ref()?.epochs.of(message as usize)?;
-        Some(LogEntry { offset: self.batch.offsets[message as usize], leader_epoch })
-    }
-
-    fn rest(&self) -> &[u32] {
-        &self.order[self.next..]
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Lane {
     pace: Pace,
@@ -105,9 +51,9 @@ pub(super) struct Lane {
     passing: Vec<RawBatch>,
     held: VecDeque<Held>,
     /// The newest arrival in each partition of each topic.
-    newest: HashMap<(Arc<str>, i32), Micros>,
-    /// The last message of each partition that is known to have been handed on.
-    handed_on: HashMap<(Arc<str>, i32), Option<LogEntry>>,
+    newest: HashMap<String, HashMap<i32, Micros>>,
+    /// The last message of each partition of each topic that is known to have been handed on.
+    handed_on: HashMap<String, HashMap<i32, Option<LogEntry>>>,
     last_arrival: Option<Micros>,
     /// When the source's frontier last moved, or messages began to wait for it.
     moved_at: Micros,
@@ -191,10 +137,11 @@ impl Lane {
     /// Has no message arrive before the one before it in its partition, as when it is read live.
     fn straighten(&mut self, batch: &mut RawBatch) {
         let Some(kafka) = &mut batch.kafka else { return };
+        let newest = self.newest.entry_ref(&*batch.topic).or_default();
         for message in 0..kafka.arrivals.len() {
             let partition = kafka.partitions[message];
             let arrival = kafka.arrivals[message];
-            let newest = self.newest.entry((batch.topic.clone(), partition)).or_insert(Micros::MIN);
+            let newest = newest.entry(partition).or_insert(Micros::MIN);
             let before = Some(*newest).filter(|newest| *newest != Micros::MIN).max(self.frontier);
             let following = || -> Vec<_> {
                 let later = kafka.partitions.iter().zip(&kafka.arrivals).skip(message + 1);
@@ -211,7 +158,8 @@ impl Lane {
 
     /// Too much waits, so all of it goes on now.
     pub fn overflow(&mut self) {
-        self.dense_until = self.newest.values().max().map(|newest| newest.saturating_add(DENSE_FOR));
+        self.dense_until =
+            self.newest.values().flat_map(HashMap::values).max().map(|newest| newest.saturating_add(DENSE_FOR));
     }
 
     /// A sixtieth of the window, which is what a window is rounded to; for what is over a day old, a quarter.
@@ -222,7 +170,7 @@ impl Lane {
     }
 
     fn first_arrival(&self) -> Option<Micros> {
-        self.held.iter().filter_map(|held| Some(held.arrival(*held.rest().first()?))).min()
+        self.held.iter().filter_map(Held::first_arrival).min()
     }
 
     /// Without one there is nothing to look at, since no message has come yet.
@@ -306,19 +254,15 @@ impl Lane {
             self.last_arrival = self.last_arrival.max(newest.map(|newest| newest.min(self.frontier.unwrap_or(newest))));
         }
         reading.batches.append(&mut self.passing);
-        if std::mem::take(&mut self.has_news) {
-            reading.progress.extend(self.progress());
+        if std::mem::take(&mut self.has_news)
+            && let Some(progress) = self.progress()
+        {
+            reading.progress.push(progress);
         }
     }
 
     fn flush(&mut self) {
-        while let Some(held) = self.held.pop_front() {
-            let mut rest = held.rest().to_vec();
-            rest.sort_unstable();
-            let part = |message: &u32| held.part(*message);
-            let batch = (held.next > 0).then(|| RawBatch::gather(&rest.iter().map(part).collect::<Vec<_>>()));
-            self.passing.push(batch.unwrap_or(held.batch));
-        }
+        self.passing.extend(self.held.drain(..).map(Held::into_rest));
         self.newest.clear();
     }
 
@@ -326,12 +270,10 @@ impl Lane {
     fn hand_on(&mut self, stop: Micros) {
         let mut due = Vec::new();
         for (place, held) in self.held.iter_mut().enumerate() {
-            let count = held.rest().partition_point(|message| held.arrival(*message) <= stop);
-            due.extend(held.rest()[..count].iter().map(|message| (place, *message)));
-            for message in &held.rest()[..count] {
-                self.handed_on.insert((held.batch.topic.clone(), held.partition(*message)), held.entry(*message));
+            if held.first_arrival().is_some_and(|first| first <= stop) {
+                self.handed_on.entry_ref(&*held.batch.topic).or_default().extend(held.last_entries_by(stop));
+                due.extend(held.take_until(stop).iter().map(|message| (place, *message)));
             }
-            held.next += count;
         }
         due.sort_by_key(|(place, message)| {
             let held = &self.held[*place];
@@ -341,7 +283,7 @@ impl Lane {
         for run in due.chunk_by(|(a, _), (b, _)| self.held[*a].batch.topic == self.held[*b].batch.topic) {
             self.passing.push(RawBatch::gather(&run.iter().map(part).collect::<Vec<_>>()));
         }
-        self.held.retain(|held| !held.rest().is_empty());
+        self.held.retain(|held| held.first_arrival().is_some());
     }
 
     /// The source's, taken back to what has been handed on.
@@ -359,15 +301,15 @@ impl Lane {
             let is_same =
                 |taken: &PartitionProgress| (&taken.topic, taken.partition) == (&partition.topic, partition.partition);
             self.pace.ahead.retain(|taken| !is_same(taken) || taken.next_offset > partition.next_offset);
-            let name = (Arc::from(partition.topic.as_str()), partition.partition);
+            let handed_on = self.handed_on.entry_ref(partition.topic.as_str()).or_default();
             if let Some(held) = first_held.get(&(partition.topic.as_str(), partition.partition)) {
                 partition.next_offset = *held;
-                partition.last_message = self.handed_on.get(&name).copied().flatten();
+                partition.last_message = handed_on.get(&partition.partition).copied().flatten();
             } else if let Some(taken) = self.pace.ahead.iter().find(|taken| is_same(taken)) {
                 partition.next_offset = taken.next_offset;
                 partition.last_message = taken.last_message;
             }
-            self.handed_on.insert(name, partition.last_message);
+            handed_on.insert(partition.partition, partition.last_message);
             if is_held_back {
                 partition.frontier = self.frontier;
             }

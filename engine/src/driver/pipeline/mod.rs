@@ -1,6 +1,7 @@
 //! Reads a source on several threads, and hands its batches on in the order in which they were read.
 
 mod backlog;
+mod held;
 mod in_order;
 mod lane;
 mod paced;
