@@ -15,7 +15,9 @@ const ROWS_OF_A_KEY: usize = 16;
 
 /// The rows of each value of some columns, by its cells, unless the values are too many for that to pay.
 pub(crate) fn rows_by_key(columns: &[ArrayRef], len: usize) -> Option<HashMap<Vec<u8>, Vec<u32>>> {
-    let (encoder, mut key, mut rows) = (Encoder::new(columns), Vec::new(), HashMap::<_, Vec<u32>>::default());
+    let encoder = Encoder::new(columns);
+    let mut key = Vec::new();
+    let mut rows = HashMap::<_, Vec<u32>>::default();
     for row in 0..len {
         key.clear();
         encoder.write(row, &mut key);

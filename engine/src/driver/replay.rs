@@ -52,7 +52,9 @@ impl Intake {
             if let Some(behind) = (0..inputs.len()).min_by_key(|input| inputs[*input].frontier()) {
                 match inputs[behind].source.read()? {
                     Some(reading) => self.hold(reading, &mut inputs[behind], &mut held, &mut last)?,
-                    None => drop(inputs.swap_remove(behind)),
+                    None => {
+                        inputs.swap_remove(behind);
+                    }
                 }
             }
             let read_to = inputs.iter().map(Input::frontier).min().unwrap_or(Micros::MAX);
@@ -91,10 +93,9 @@ impl Intake {
                 start += run.len();
             }
         }
-        let progress = reading.progress.into_iter();
-        input
-            .frontiers
-            .extend(progress.map(|progress| (progress.subscription, progress.frontier.unwrap_or(Micros::MIN))));
+        for progress in reading.progress {
+            input.frontiers.insert(progress.subscription, progress.frontier.unwrap_or(Micros::MIN));
+        }
         Ok(())
     }
 

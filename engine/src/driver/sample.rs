@@ -32,13 +32,14 @@ pub fn sample(
                 let id = ids.as_ref().filter(|ids| ids.is_valid(index)).map(|ids| ids.value(index));
                 let json = raw.payload(index).and_then(|payload| decoder.to_json(payload, id)).unwrap_or_default();
                 let mut message = serde_json::from_slice(&json).ok().filter(Value::is_object);
-                message.iter_mut().filter(|_| matches!(raw.origin, Origin::Cells(_))).for_each(type_cells);
-                sampled.push((
-                    message,
-                    raw.kafka
-                        .as_ref()
-                        .and_then(|kafka| kafka.timestamps.is_valid(index).then(|| kafka.timestamps.value(index))),
-                ));
+                if let Some(row) = &mut message
+                    && matches!(raw.origin, Origin::Cells(_))
+                {
+                    type_cells(row);
+                }
+                let timestamps =
+                    raw.kafka.as_ref().map(|kafka| &kafka.timestamps).filter(|times| times.is_valid(index));
+                sampled.push((message, timestamps.map(|times| times.value(index))));
                 bytes += json.len();
                 if sampled.len() >= count || bytes >= SAMPLE_BYTES {
                     return Ok(sampled);

@@ -210,7 +210,9 @@ impl Catalog {
         let mut known = HashSet::default();
         for relation in mentioned.into_iter().map(|id| &self.relations[id]) {
             known.insert(relation.name.name.as_str());
-            relation.columns.schema.fields().iter().for_each(|field| field_names(field, &mut known));
+            for field in relation.columns.schema.fields().iter() {
+                field_names(field, &mut known);
+            }
         }
         words.resolve_names(&known)
     }

@@ -61,8 +61,12 @@ impl Program {
     /// Hands what a node gave to those that read it.
     pub fn pass_on(&self, from: usize, output: Output, work: &mut Work) {
         let node = &self.nodes[from];
-        work.errors.extend(output.last_error.map(|error| (node.relation, output.errors, error)));
-        work.failures.extend(output.failure.map(|reason| (node.relation, reason)));
+        if let Some(error) = output.last_error {
+            work.errors.push((node.relation, output.errors, error));
+        }
+        if let Some(reason) = output.failure {
+            work.failures.push((node.relation, reason));
+        }
         for change in output.changes {
             for (reader, port) in &node.readers {
                 work.waiting.entry(*reader).or_default().push((*port, change.clone()));
@@ -74,9 +78,11 @@ impl Program {
     }
 
     pub fn transform(&self, id: usize, inputs: Vec<(usize, Change)>, work: &mut Work) {
-        let (changes, mut output): (Vec<_>, _) =
-            (inputs.into_iter().map(|(_, change)| change).collect(), Output::default());
-        self.nodes[id].transform.iter().for_each(|transform| transform.apply(&changes, &mut output));
+        let changes: Vec<_> = inputs.into_iter().map(|(_, change)| change).collect();
+        let mut output = Output::default();
+        if let Some(transform) = &self.nodes[id].transform {
+            transform.apply(&changes, &mut output);
+        }
         self.pass_on(id, output, work);
     }
 

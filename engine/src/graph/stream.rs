@@ -33,7 +33,11 @@ fn sensitive_paths(column: &Column, parent: &str, paths: &mut Vec<String>) {
     let path = format!("{parent}.{}", column.name);
     match &column.kind {
         _ if column.sensitive => paths.push(path),
-        ColumnType::Struct(columns, _) => columns.iter().for_each(|column| sensitive_paths(column, &path, paths)),
+        ColumnType::Struct(columns, _) => {
+            for column in columns.iter() {
+                sensitive_paths(column, &path, paths);
+            }
+        }
         ColumnType::List(item) | ColumnType::Map(item) => sensitive_paths(item, &path, paths),
         _ => {}
     }
@@ -45,7 +49,9 @@ impl Stream {
         let decoder =
             Arc::new(Decoder::new(spec.clone(), limits).map_err(|error| SqlError::invalid(error.to_string()))?);
         let mut paths = Vec::new();
-        spec.columns.iter().for_each(|column| sensitive_paths(column, "", &mut paths));
+        for column in &spec.columns {
+            sensitive_paths(column, "", &mut paths);
+        }
         paths.extend(spec.privacy.paths.iter().map(|path| format!(".{path}")));
         paths.sort();
         paths.dedup();
@@ -89,7 +95,9 @@ impl Stream {
             (name.to_owned(), DataType::Utf8, ColumnShape::masked(mask))
         };
         let mut findings = relation(FINDING_COLUMNS.map(finding).into());
-        findings.1.columns.iter_mut().for_each(|column| column.ascending = false);
+        for column in &mut findings.1.columns {
+            column.ascending = false;
+        }
         let topic = Constant::new(ScalarValue::from(spec.topic.as_str()));
         Ok(Self { spec, decoder, messages, findings, sensitive: paths.join(" "), entrances: [0; 3], topic })
     }

@@ -30,7 +30,9 @@ impl Transform for BatchDistinct {
                 encoder.write(row, &mut bytes);
                 let hash = hasher.hash_one(&bytes[start..]);
                 match seen.entry(hash, |(_, from, to)| bytes[*from..*to] == bytes[start..], |(hash, ..)| *hash) {
-                    Entry::Vacant(place) => drop(place.insert((hash, start, bytes.len()))),
+                    Entry::Vacant(place) => {
+                        place.insert((hash, start, bytes.len()));
+                    }
                     Entry::Occupied(_) => bytes.truncate(start),
                 }
                 bytes.len() > start

@@ -76,9 +76,9 @@ impl Operator for Gate {
     fn push(&mut self, _port: usize, change: &Change, clock: Clock, out: &mut Output) {
         let columns = &change.columns[..self.types.len()];
         let time = &change.columns[self.types.len()];
-        let (Some(times), encoder, level) = (integers(time), Encoder::new(columns), self.bound.level(clock)) else {
-            return;
-        };
+        let Some(times) = integers(time) else { return };
+        let encoder = Encoder::new(columns);
+        let level = self.bound.level(clock);
         let mut passing = vec![false; change.len];
         for row in (0..change.len).filter(|row| time.is_valid(*row)) {
             let key = self.bound.key(times[row]);
@@ -104,11 +104,7 @@ impl Operator for Gate {
             if waiting.retractions > 0 {
                 waiting.consolidate();
             }
-            waiting
-                .chunks
-                .iter()
-                .flat_map(EncodedRows::iter)
-                .for_each(|(row, weight)| emitter.push(&[row], weight * sign));
+            emitter.push_all(waiting.chunks.iter().flat_map(EncodedRows::iter), sign);
         }
         out.changes.extend(emitter.finish());
     }

@@ -23,7 +23,9 @@ impl Map {
     pub fn new(filters: Vec<Scalar>, columns: Vec<Scalar>) -> Self {
         let read_after = |index: usize| {
             let mut read = Vec::new();
-            filters[index + 1..].iter().chain(&columns).for_each(|scalar| scalar.inputs(&mut read));
+            for scalar in filters[index + 1..].iter().chain(&columns) {
+                scalar.inputs(&mut read);
+            }
             read.sort_unstable();
             read.dedup();
             read[..].into()

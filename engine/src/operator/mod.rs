@@ -52,6 +52,10 @@ pub(crate) struct Output {
 }
 
 impl Output {
+    pub fn of(changes: Vec<Change>) -> Self {
+        Self { changes, ..Self::default() }
+    }
+
     pub fn push(&mut self, change: Change) {
         if change.len > 0 {
             self.changes.push(change);

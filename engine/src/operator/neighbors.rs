@@ -10,7 +10,7 @@ use super::ordered::{Held, OrderedRows, Ordering, Placer};
 use super::{Clock, Operator, Output};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
-use crate::data::row::{ColumnEncoder, Emitter, EncodedRows, Encoder, NULL_CELL};
+use crate::data::row::{ColumnEncoder, EncodedRows, Encoder, NULL_CELL, changes_of};
 use crate::state::saved::{DamagedState, Saved};
 
 /// The output is the first `width` columns of the input, and then one for each call. All calls of a window are in one
@@ -55,7 +55,9 @@ impl Neighbors {
         let mut rows: Vec<_> = earlier.map(|held| nearest(held, ahead)).collect();
         rows.reverse();
         let mut later = self.held.from(partition, row).peekable();
-        rows.extend(later.next_if(|held| held.0 == row).map(|held| (held, true)));
+        if let Some(own) = later.next_if(|held| held.0 == row) {
+            rows.push((own, true));
+        }
         rows.extend(later.take(back + ahead).enumerate().map(|held| nearest(held, back)));
 
         let mut places = Vec::new();
@@ -103,17 +105,18 @@ impl Operator for Neighbors {
             let cuts = placer.write(row, &mut bytes);
             for encoder in &cells {
                 cell.clear();
-                encoder.iter().for_each(|encoder| encoder.write(row, &mut cell));
-                put_bytes(if cell.is_empty() { NULL_CELL } else { &cell }, &mut bytes);
+                match encoder {
+                    Some(encoder) => encoder.write(row, &mut cell),
+                    None => cell.extend_from_slice(NULL_CELL),
+                }
+                put_bytes(&cell, &mut bytes);
             }
             columns.write(row, &mut bytes);
             self.around(&bytes[..cuts.partition], &bytes, -1, &mut changes);
             self.held.add(&bytes, cuts, change.weight(row));
             self.around(&bytes[..cuts.partition], &bytes, 1, &mut changes);
         }
-        let mut emitter = Emitter::new(&self.spec.types);
-        EncodedRows::consolidate([&changes]).into_iter().for_each(|(row, weight)| emitter.push(&[row], weight));
-        out.changes.extend(emitter.finish());
+        out.changes.extend(changes_of(EncodedRows::consolidate([&changes]), &self.spec.types));
     }
 
     fn state_bytes(&self) -> usize {

@@ -106,7 +106,8 @@ impl OrderedRows {
         let mut saved = Saved::default();
         for (row, (cuts, weight)) in &self.rows {
             saved.record(*weight, |out| {
-                [cuts.partition, cuts.order].into_iter().for_each(|cut| put_integer(cut as i128, out));
+                put_integer(cuts.partition as i128, out);
+                put_integer(cuts.order as i128, out);
                 out.extend_from_slice(row);
             });
         }

@@ -80,14 +80,21 @@ impl Top {
             let mut show = |number: i64, weight: i64| {
                 shown.rows.push_with(weight, |out| {
                     out.extend_from_slice(&row[cuts.order..]);
-                    out.extend(numbering.iter().flat_map(|_| [1].into_iter().chain(number.to_be_bytes())));
+                    if numbering.is_some() {
+                        out.push(1);
+                        out.extend(number.to_be_bytes());
+                    }
                 });
             };
             let numbers = first.max(skip + 1)..(before + weight).min(last) + 1;
             match numbering {
                 None if numbers.is_empty() => {}
                 None => show(0, numbers.end - numbers.start),
-                Some(Numbering::RowNumber) => numbers.for_each(|number| show(number, 1)),
+                Some(Numbering::RowNumber) => {
+                    for number in numbers {
+                        show(number, 1);
+                    }
+                }
                 Some(_) => show(first, weight),
             }
             before += weight;
@@ -101,15 +108,19 @@ impl Top {
         if !self.ranking.input_retracts {
             let beyond = self.held.from(&partition, &partition).skip(taken);
             let beyond: Vec<_> = beyond.map(|(row, cuts, weight)| (row.to_vec(), cuts, weight)).collect();
-            beyond.into_iter().for_each(|(row, cuts, weight)| self.held.add(&row, cuts, -weight));
+            for (row, cuts, weight) in beyond {
+                self.held.add(&row, cuts, -weight);
+            }
         }
         let size = |shown: &Shown| partition.len() + 2 * ENTRY_BYTES + shown.rows.bytes();
-        let old = self.shown.remove(&partition).inspect(|old| self.shown_bytes -= size(old)).unwrap_or_default();
+        let old = self.shown.remove(&partition);
+        self.shown_bytes -= old.as_ref().map_or(0, size);
+        let old = old.unwrap_or_default();
         if let Some(emitter) = emitter {
             let retracted: EncodedRows = old.rows.iter().map(|(row, weight)| (row, -weight)).collect();
             let mut changes = EncodedRows::consolidate([&retracted, &shown.rows]);
             changes.sort_by_key(|(_, weight)| *weight > 0);
-            changes.into_iter().for_each(|(row, weight)| emitter.push(&[row], weight));
+            emitter.push_all(changes, 1);
         }
         if !shown.rows.is_empty() {
             shown.cutoff = shown.cutoff.or(old.cutoff);
@@ -141,7 +152,9 @@ impl Operator for Top {
 
     fn settle(&mut self, _clock: Clock, out: &mut Output) {
         let mut emitter = Emitter::new(&self.ranking.types);
-        std::mem::take(&mut self.dirty).into_iter().for_each(|partition| self.refresh(partition, Some(&mut emitter)));
+        for partition in std::mem::take(&mut self.dirty) {
+            self.refresh(partition, Some(&mut emitter));
+        }
         out.changes.extend(emitter.finish());
     }
 
@@ -163,7 +176,9 @@ impl Operator for Top {
         self.held.restore(saved, |partition| {
             partitions.get_or_insert_with(partition, |partition| partition.into());
         })?;
-        partitions.into_iter().for_each(|partition| self.refresh(partition, None));
+        for partition in partitions {
+            self.refresh(partition, None);
+        }
         Ok(())
     }
 

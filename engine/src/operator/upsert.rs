@@ -68,14 +68,19 @@ impl Operator for Upsert {
         let mut cell = Vec::new();
         for index in 0..change.len {
             if keys.is_null(index) {
-                self.rows.values().for_each(|old| emitter.push(&cells(old), -1));
+                for old in self.rows.values() {
+                    emitter.push(&cells(old), -1);
+                }
                 self.clear();
                 continue;
             }
             let key = keys.value(index);
-            let old = self.rows.remove(key).inspect(|old| self.bytes -= key.len() + old.len() + ENTRY_BYTES);
+            let old = self.rows.remove(key);
+            self.bytes -= old.as_ref().map_or(0, |old| key.len() + old.len() + ENTRY_BYTES);
             let old = old.as_deref().map(cells);
-            old.iter().for_each(|old| emitter.push(old, -1));
+            if let Some(old) = &old {
+                emitter.push(old, -1);
+            }
             if deletes.value(index) {
                 continue;
             }
@@ -125,7 +130,9 @@ impl Operator for Upsert {
 
     fn present_rows(&self) -> Option<Vec<Change>> {
         let mut emitter = Emitter::new(&self.types);
-        self.rows.values().for_each(|row| emitter.push(&cells(row), 1));
+        for row in self.rows.values() {
+            emitter.push(&cells(row), 1);
+        }
         Some(emitter.finish())
     }
 

@@ -11,7 +11,7 @@ use super::bound::now_column;
 use super::{Clock, ENTRY_BYTES, Operator, Output};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
-use crate::data::row::{Emitter, Encoder};
+use crate::data::row::{Encoder, changes_of};
 use crate::state::saved::{DamagedState, Saved};
 
 pub(crate) struct WithClock {
@@ -49,9 +49,9 @@ impl WithClock {
     }
 
     fn emit_all(&self, sign: i64, out: &mut Output) {
-        let mut emitter = Emitter::new(&self.types);
-        self.rows.iter().for_each(|(row, weight)| emitter.push(&[row], weight * sign));
-        emitter.finish().into_iter().for_each(|change| self.emit(change, out));
+        for change in changes_of(self.rows.iter().map(|(row, weight)| (&**row, weight * sign)), &self.types) {
+            self.emit(change, out);
+        }
     }
 }
 
@@ -87,7 +87,9 @@ impl Operator for WithClock {
 
     fn save(&self) -> Saved {
         let mut saved = Saved::default();
-        self.rows.iter().for_each(|(row, weight)| saved.record(*weight, |out| out.extend_from_slice(row)));
+        for (row, weight) in &self.rows {
+            saved.record(*weight, |out| out.extend_from_slice(row));
+        }
         saved
     }
 

@@ -186,7 +186,10 @@ impl Lowering<'_> {
         {
             self.grows(|| what);
         }
-        shapes.iter_mut().for_each(|column| (column.in_batch, column.ascending) = (column.in_batch && in_batch, false));
+        for column in &mut shapes {
+            column.in_batch &= in_batch;
+            column.ascending = false;
+        }
         let shape = Shape {
             append_only: in_batch || (flow.shape.append_only && calls.is_empty()),
             bounded: flow.shape.bounded || few_groups,

@@ -35,9 +35,12 @@ impl Lowering<'_> {
         }
         let mut others = Vec::new();
         for condition in timed {
-            match self.bounds(&condition, &flow.schema)? {
-                Some(bounds) => bounds.into_iter().try_for_each(|(bound, time)| self.bind(&mut flow, bound, &time))?,
-                None => others.push(condition),
+            let Some(bounds) = self.bounds(&condition, &flow.schema)? else {
+                others.push(condition);
+                continue;
+            };
+            for (bound, time) in bounds {
+                self.bind(&mut flow, bound, &time)?;
             }
         }
         let Some(others) = conjunction(others) else { return Ok(flow) };

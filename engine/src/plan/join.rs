@@ -75,12 +75,8 @@ impl Lowering<'_> {
                 "now() in this condition of a join cannot be maintained; compare each side with now() in a subquery of its own"
             );
         }
-        let mut matching = Matching {
-            keys: plan.on.clone(),
-            nulls_match: plan.null_equality == NullEquality::NullEqualsNull,
-            conditions,
-        };
-        matching.keys.iter_mut().filter(|_| swapped).for_each(|(a, b)| std::mem::swap(a, b));
+        let keys = plan.on.iter().cloned().map(|(a, b)| if swapped { (b, a) } else { (a, b) }).collect();
+        let matching = Matching { keys, nulls_match: plan.null_equality == NullEquality::NullEqualsNull, conditions };
         if plan.null_aware {
             return self.not_in(plan, kind, left, &right, &matching);
         }

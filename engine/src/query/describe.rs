@@ -115,9 +115,9 @@ fn explain(snapshot: &Snapshot, view: RelationRef<'_>) -> RecordBatch {
             lines.push((format!("{indent}As above: {}", node.text), 0));
         } else {
             let silent = node.text.starts_with("Project");
-            lines.extend(
-                (!silent).then(|| (format!("{indent}{}", node.text), frozen.node_bytes[id - relation.nodes.start])),
-            );
+            if !silent {
+                lines.push((format!("{indent}{}", node.text), frozen.node_bytes[id - relation.nodes.start]));
+            }
             pending.extend(node.inputs.iter().rev().map(|input| (*input, depth + usize::from(!silent))));
         }
     }

@@ -152,8 +152,10 @@ pub(super) fn runtime() -> Result<tokio::runtime::Runtime, SqlError> {
 
 pub(super) fn session(dialect: &Dialect, pool_bytes: Option<usize>) -> Result<SessionState> {
     let no_disk = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
-    let runtime = RuntimeEnvBuilder::new().with_disk_manager_builder(no_disk);
-    let runtime = pool_bytes.into_iter().fold(runtime, |runtime, bytes| runtime.with_memory_limit(bytes, 1.0));
+    let mut runtime = RuntimeEnvBuilder::new().with_disk_manager_builder(no_disk);
+    if let Some(bytes) = pool_bytes {
+        runtime = runtime.with_memory_limit(bytes, 1.0);
+    }
     let config = SessionConfig::from(dialect.options.as_ref().clone()).with_batch_size(BATCH_ROWS);
     let config = config.with_create_default_catalog_and_schema(false).with_sort_spill_reservation_bytes(0);
     let session = SessionStateBuilder::new().with_config(config).with_optimizer_rules(optimizer_rules());

@@ -143,7 +143,9 @@ impl Lineage<'_> {
         let mut names = Vec::new();
         for step in steps {
             self.decides(step)?;
-            names.extend(step.as_literal().and_then(|name| name.try_as_str()?).map(str::to_owned));
+            if let Some(name) = step.as_literal().and_then(|name| name.try_as_str()?) {
+                names.push(name.to_owned());
+            }
         }
         let within = |origin: StoredColumn| StoredColumn { path: [origin.path, names.clone()].concat(), ..origin };
         Ok(self.passed_on(whole)?.into_iter().map(within).collect())

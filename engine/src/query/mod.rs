@@ -89,7 +89,8 @@ impl Snapshot {
             let message = format!("{} queries are running, the limit `concurrent_queries`", limits.concurrent_queries);
             return Err(SqlError::new(SqlErrorKind::Busy, message));
         };
-        let ((sender, receiver), cancellation) = (tokio::sync::oneshot::channel(), Arc::new(Cancellation::default()));
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        let cancellation = Arc::new(Cancellation::default());
         let watch = cancellation.watch();
         let run = move || {
             let answer = self.answer(query, &cancellation);

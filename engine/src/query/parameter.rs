@@ -72,7 +72,9 @@ fn literal(value: &Value, is_bytes: bool, tokens: &mut Vec<Token>) -> Result<(),
         Value::Array(items) => {
             tokens.push(Token::LBracket);
             for (index, item) in items.iter().enumerate() {
-                tokens.extend((index > 0).then_some(Token::Comma));
+                if index > 0 {
+                    tokens.push(Token::Comma);
+                }
                 literal(item, is_bytes, tokens)?;
             }
             tokens.push(Token::RBracket);
@@ -102,7 +104,8 @@ pub(super) fn types(
     given: &[Parameter],
     plan: impl Fn(&Tokens) -> Result<LogicalPlan, SqlError>,
 ) -> Result<Vec<DataType>, SqlError> {
-    let (mut words, mut types) = (words.clone(), vec![DataType::Utf8; given.len()]);
+    let mut words = words.clone();
+    let mut types = vec![DataType::Utf8; given.len()];
     words.fill(|name| {
         let place = place(name)?;
         let open = Token::Placeholder(name.into());

@@ -42,18 +42,14 @@ impl Reader {
     /// do not depend on any value, so they tell nothing about one.
     pub fn notices(&self, deciding: &[StoredColumn]) -> Vec<String> {
         let found = self.found.lock();
-        let mut notices = Vec::new();
-        for (_, source) in found.iter() {
-            if let Source::Kept(id, _) = source {
-                notices.extend(dropped(self.snapshot.at(*id)).filter(|notice| !notices.contains(notice)));
-            }
-        }
-        for column in deciding {
-            if let Some((_, Source::Kept(id, _))) = found.get(column.table) {
-                notices.extend(masked(self.snapshot.at(*id), column).filter(|notice| !notices.contains(notice)));
-            }
-        }
-        notices
+        let stored = |table: usize| match found.get(table)? {
+            (_, Source::Kept(id, _)) => Some(self.snapshot.at(*id)),
+            _ => None,
+        };
+        let of_rows = (0..found.len()).filter_map(|table| dropped(stored(table)?));
+        let of_masks = deciding.iter().filter_map(|column| masked(stored(column.table)?, column));
+        let mut seen = BTreeSet::new();
+        of_rows.chain(of_masks).filter(|notice| seen.insert(notice.clone())).collect()
     }
 
     fn source(&self, name: &TableReference) -> Result<Source, SqlError> {

@@ -52,12 +52,8 @@ pub(super) fn columns_read(plan: &LogicalPlan) -> Result<Vec<String>> {
     let mut read = BTreeSet::new();
     plan.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node {
-            read.extend(
-                scan.projected_schema
-                    .fields()
-                    .iter()
-                    .map(|field| format!("{}.{}", scan.table_name.table(), field.name())),
-            );
+            let table = scan.table_name.table();
+            read.extend(scan.projected_schema.fields().iter().map(|field| format!("{table}.{}", field.name())));
         }
         Ok(TreeNodeRecursion::Continue)
     })?;
@@ -125,7 +121,8 @@ impl PartitionStream for Scan {
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (ScannedTable { relations, table, schema }, columns) = (self.table.clone(), self.columns.clone());
+        let ScannedTable { relations, table, schema } = self.table.clone();
+        let columns = self.columns.clone();
         let mut next = self.first.next;
         let rest = std::iter::from_fn(move || {
             Some(relations.read(table, &columns, next.take()?).inspect(|part| next = part.next))

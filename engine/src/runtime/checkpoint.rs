@@ -85,9 +85,9 @@ impl StateFolder {
         for (_, path) in self.files()? {
             match read_file(&mut BufReader::new(File::open(&path).map_err(at(&path))?)) {
                 Ok(Ok(checkpoint)) => {
-                    damaged
-                        .iter()
-                        .try_for_each(|path| fs::rename(path, path.with_extension("damaged")).map_err(at(path)))?;
+                    for path in &damaged {
+                        fs::rename(path, path.with_extension("damaged")).map_err(at(path))?;
+                    }
                     return Ok(Some(checkpoint));
                 }
                 Ok(Err(found)) => return Err(CheckpointError::Newer { path, found }),
@@ -118,17 +118,30 @@ impl StateFolder {
             )?;
             if cfg!(unix) { File::open(&self.path)?.sync_all() } else { Ok(()) }
         });
-        // On a full disk, the part that was written would only keep it full.
-        written.inspect_err(|_| drop(fs::remove_file(&partial))).map_err(at(&self.path))?;
-        files.iter().skip(KEPT - 1).try_for_each(|(_, path)| fs::remove_file(path).map_err(at(path)))
+        if let Err(error) = written {
+            // On a full disk, the part that was written would only keep it full. The first error is the one to report.
+            let _ = fs::remove_file(&partial);
+            return Err(at(&self.path)(error));
+        }
+        for (_, path) in files.iter().skip(KEPT - 1) {
+            fs::remove_file(path).map_err(at(path))?;
+        }
+        Ok(())
     }
+}
+
+fn checksum(length: [u8; 8], bytes: &[u8]) -> [u8; 4] {
+    let mut checksum = crc32fast::Hasher::new();
+    checksum.update(&length);
+    checksum.update(bytes);
+    checksum.finalize().to_le_bytes()
 }
 
 fn write_frame(bytes: &[u8], out: &mut impl Write) -> io::Result<()> {
     let length = (bytes.len() as u64).to_le_bytes();
-    let mut checksum = crc32fast::Hasher::new();
-    [&length, bytes].into_iter().for_each(|part| checksum.update(part));
-    [&length, &checksum.finalize().to_le_bytes()[..], bytes].into_iter().try_for_each(|part| out.write_all(part))
+    out.write_all(&length)?;
+    out.write_all(&checksum(length, bytes))?;
+    out.write_all(bytes)
 }
 
 fn damaged(what: &str) -> io::Error {
@@ -136,13 +149,13 @@ fn damaged(what: &str) -> io::Error {
 }
 
 fn read_frame(input: &mut impl Read) -> io::Result<Vec<u8>> {
-    let (mut length, mut expected, mut bytes) = ([0; 8], [0; 4], Vec::new());
+    let mut length = [0; 8];
+    let mut expected = [0; 4];
+    let mut bytes = Vec::new();
     input.read_exact(&mut length)?;
     input.read_exact(&mut expected)?;
     input.take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
-    let mut checksum = crc32fast::Hasher::new();
-    [&length[..], &bytes].into_iter().for_each(|part| checksum.update(part));
-    if checksum.finalize().to_le_bytes() == expected { Ok(bytes) } else { Err(damaged("a checksum is wrong")) }
+    if checksum(length, &bytes) == expected { Ok(bytes) } else { Err(damaged("a checksum is wrong")) }
 }
 
 pub(crate) fn write_file(checkpoint: &Checkpoint, out: &mut impl Write) -> io::Result<()> {

@@ -9,23 +9,50 @@ use stipule_decode::Micros;
 use crate::data::change::Change;
 use crate::graph::catalog::{Name, RelationKind, batch};
 use crate::graph::program::Program;
+use crate::operator::Clock;
 use crate::state::keep::Kept;
 
 pub struct Snapshot {
     pub(crate) program: Arc<Program>,
     /// By relation.
-    pub(crate) frozen: Vec<Arc<Frozen>>,
+    pub(crate) frozen: Vec<Arc<RelationState>>,
 }
 
-pub(crate) struct Frozen {
+/// What the engine holds of one relation, besides its operators. A snapshot has a copy.
+#[derive(Clone)]
+pub(crate) struct RelationState {
     pub kept: Kept,
+    /// The one that its operators last settled at.
+    pub clock: Clock,
+    /// Its clock stands still.
+    pub is_held: bool,
     pub status: ViewStatus,
     pub since: Micros,
     pub errors: u64,
     pub last_error: Option<String>,
+    /// Its `now()` when it last left out a row, once it has had one since.
     pub erred_at: Option<Micros>,
-    /// The state of each of its nodes.
+    /// Of its operators and, if it keeps all rows, of those.
+    pub state_bytes: usize,
+    /// The state of each of its nodes. Only the copy in a snapshot has them.
     pub node_bytes: Vec<usize>,
+}
+
+impl RelationState {
+    pub fn new(kept: Kept, since: Micros) -> Self {
+        Self {
+            kept,
+            clock: Clock::START,
+            is_held: false,
+            status: ViewStatus::Running,
+            since,
+            errors: 0,
+            last_error: None,
+            erred_at: None,
+            state_bytes: 0,
+            node_bytes: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -107,7 +134,7 @@ impl<'a> RelationRef<'a> {
         &self.snapshot.program.catalog.relations[self.id]
     }
 
-    pub(crate) fn frozen(&self) -> &'a Frozen {
+    pub(crate) fn frozen(&self) -> &'a RelationState {
         &self.snapshot.frozen[self.id]
     }
 
@@ -210,18 +237,20 @@ impl<'a> RelationRef<'a> {
 
     /// Of a view that keeps its newest rows by a column: the newest few for one value, oldest first and masked.
     pub fn newest(&self, value: &str, count: usize) -> Vec<RecordBatch> {
-        let (Kept::Newest(log), relation) = (&self.frozen().kept, self.relation()) else { return Vec::new() };
+        let Kept::Newest(log) = &self.frozen().kept else { return Vec::new() };
+        let relation = self.relation();
         let rows = log.newest(&crate::data::row::text_cell(value), count, &relation.columns.types).into_iter();
         rows.map(|rows| batch(self.schema(), relation.shown(&rows, 0..rows.columns.len()))).collect()
     }
 
     /// What it gained and lost since the snapshot just before this one, or `None` if that is no longer known.
     pub fn changes_since(&self, earlier: &Snapshot) -> Option<Vec<Changes>> {
+        if !self.snapshot.follows(earlier) {
+            return None;
+        }
         let mut all = Vec::new();
-        for member in
-            self.members().into_iter().filter(|member| !self.snapshot.follows(earlier) || member.differs_from(earlier))
-        {
-            let before = earlier.frozen.get(member.id).filter(|_| self.snapshot.follows(earlier))?;
+        for member in self.members().into_iter().filter(|member| member.differs_from(earlier)) {
+            let before = &earlier.frozen[member.id];
             let changes = member.frozen().kept.changes_since(&before.kept, &member.relation().columns.types)?;
             all.extend(changes.into_iter().map(|change| Changes::new(&self.snapshot.program, member.id, change)));
         }

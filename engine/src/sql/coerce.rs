@@ -109,7 +109,10 @@ fn coerce_expr(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
         Expr::ScalarFunction(call) if matches!(call.name(), "coalesce" | "nvl" | "nullif" | "greatest" | "least") => {
             unify(call.args.iter_mut().collect(), schema)
         }
-        Expr::ScalarFunction(call) => Ok(binned(call, schema).map(|bins| *expr = bins).is_some()),
+        Expr::ScalarFunction(call) if let Some(own) = binned(call, schema) => {
+            *expr = own;
+            Ok(true)
+        }
         _ => Ok(false),
     }
 }

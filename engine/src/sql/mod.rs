@@ -144,7 +144,9 @@ pub(crate) fn field_names<'a>(field: &'a Field, names: &mut HashSet<&'a str>) {
         data_type = item.data_type();
     }
     if let DataType::Struct(fields) = data_type {
-        fields.iter().for_each(|field| field_names(field, names));
+        for field in fields.iter() {
+            field_names(field, names);
+        }
     }
 }
 

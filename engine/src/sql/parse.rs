@@ -69,10 +69,14 @@ impl Tokens {
                     level = levels.pop().unwrap_or_default();
                     outer = outer.saturating_sub(1 + level.operators + level.relations);
                 }
-                Token::Comma => (level.operators, level.relations) = (0, level.relations + usize::from(level.in_from)),
+                Token::Comma => {
+                    level.operators = 0;
+                    level.relations += usize::from(level.in_from);
+                }
                 Token::Word(word) => match word.keyword {
                     K::UNION | K::EXCEPT | K::INTERSECT | K::JOIN => {
-                        (level.operators, level.relations) = (0, level.relations + 1)
+                        level.operators = 0;
+                        level.relations += 1;
                     }
                     K::FROM => level.in_from = true,
                     K::SELECT | K::WHERE | K::GROUP | K::ORDER => level.in_from = false,
@@ -137,7 +141,9 @@ impl Tokens {
     pub fn normal_form(&self) -> String {
         let mut form = String::new();
         // Writing to a string cannot fail.
-        self.0.iter().for_each(|token| _ = write!(form, "{} ", token.token));
+        for token in &self.0 {
+            let _ = write!(form, "{} ", token.token);
+        }
         form
     }
 
@@ -163,7 +169,9 @@ impl Tokens {
                 let lower = word.value.to_lowercase();
                 let other = by_lower_case.get(&lower).copied().flatten().filter(|_| !known.contains(lower.as_str()));
                 let written = std::mem::replace(&mut word.value, other.map_or(lower, str::to_owned));
-                respelled.extend(other.map(|other| (other.to_owned(), written)));
+                if let Some(other) = other {
+                    respelled.push((other.to_owned(), written));
+                }
             }
         }
         respelled
@@ -173,7 +181,9 @@ impl Tokens {
     pub fn respell(&mut self, names: &[String]) {
         let words =
             self.0.iter_mut().filter_map(|it| if let Token::Word(word) = &mut it.token { Some(word) } else { None });
-        words.zip(names).for_each(|(word, name)| word.value.clone_from(name));
+        for (word, name) in words.zip(names) {
+            word.value.clone_from(name);
+        }
     }
 
     /// Replaces each parameter, such as `$1`, with tokens at its position.

@@ -156,7 +156,10 @@ fn spell_out_body(body: &mut SetExpr) -> Result<Vec<Shared>, SqlError> {
                 Replacer { all: &all, depth: 0 }.select(select);
             }
         }
-        SetExpr::SetOperation { left, right, .. } => drop((spell_out_body(left)?, spell_out_body(right)?)),
+        SetExpr::SetOperation { left, right, .. } => {
+            spell_out_body(left)?;
+            spell_out_body(right)?;
+        }
         _ => {}
     }
     Ok(all)

@@ -55,7 +55,9 @@ impl Part {
             Self::Columns(change) => {
                 let encoder = Encoder::new(&change.columns);
                 let mut rows = EncodedRows::default();
-                (0..change.len).for_each(|row| rows.push_with(change.weight(row), |out| encoder.write(row, out)));
+                for row in 0..change.len {
+                    rows.push_with(change.weight(row), |out| encoder.write(row, out));
+                }
                 Arc::new(rows)
             }
         }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{BinaryArray, RecordBatch};
-use arrow::buffer::Buffer;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use stipule_decode::raw::{KafkaColumns, Payload};
+use stipule_decode::raw::KafkaColumns;
 use stipule_decode::{Column, ColumnType, Limits, Micros, RawBatch, StreamSpec, Undeclared};
 
+use super::decode::batch;
 use crate::runtime::checkpoint::{read_file, write_file};
 use crate::{Builder, Cells, Checkpoint, Engine, Frontiers, Name, Query, QueryResult, SqlError, ViewSpec};
 
@@ -28,7 +28,9 @@ impl Rig {
     /// The views that are refused, by their places.
     pub fn build(&self) -> (Engine, Vec<(usize, Option<SqlError>)>) {
         let mut builder = Builder::new(&self.limits, self.last_instant);
-        self.streams.iter().for_each(|stream| builder.stream(stream.clone()).unwrap());
+        for stream in &self.streams {
+            builder.stream(stream.clone()).unwrap();
+        }
         let refused = builder.views(&self.views);
         (builder.build(self.now), refused)
     }
@@ -116,13 +118,6 @@ pub fn on_deep_stack(test: impl FnOnce() + Send + 'static) {
 
 fn raw_batch(topic: &str, messages: &[(Micros, impl AsRef<str>)]) -> RawBatch {
     let len = messages.len();
-    let mut bytes = Vec::new();
-    let mut payloads = Vec::new();
-    for (_, message) in messages {
-        let start = bytes.len() as u32;
-        bytes.extend_from_slice(message.as_ref().as_bytes());
-        payloads.push(Payload::At(start..bytes.len() as u32));
-    }
     let arrivals: Vec<_> = messages.iter().map(|(arrival, _)| *arrival).collect();
     let kafka = KafkaColumns {
         topic_id: None,
@@ -135,16 +130,9 @@ fn raw_batch(topic: &str, messages: &[(Micros, impl AsRef<str>)]) -> RawBatch {
         header_names: BinaryArray::new_null(0),
         header_values: BinaryArray::new_null(0),
     };
-    let topic: Arc<str> = topic.into();
-    RawBatch {
-        subscription: topic.clone(),
-        topic,
-        bytes: Buffer::from_vec(bytes),
-        payloads,
-        offsets: (0..len as i64).collect(),
-        kafka: Some(kafka),
-        ..RawBatch::default()
-    }
+    let payloads: Vec<_> = messages.iter().map(|(_, message)| message.as_ref()).collect();
+    let offsets = (0..len as i64).collect();
+    RawBatch { subscription: topic.into(), topic: topic.into(), offsets, kafka: Some(kafka), ..batch(&payloads) }
 }
 
 pub fn view(name: &str, sql: &str) -> ViewSpec {

@@ -67,7 +67,8 @@ fn stored_checkpoint(rig: &mut Rig, name: &str) -> Vec<u8> {
 impl Run {
     fn command(&mut self, word: &str, rest: &str) -> Vec<String> {
         let (head, body) = rest.split_once('\n').unwrap_or((rest, ""));
-        let (arguments, rig): (Vec<_>, _) = (head.split_whitespace().collect(), &mut self.rig);
+        let arguments: Vec<_> = head.split_whitespace().collect();
+        let rig = &mut self.rig;
         let (name, definition) = rest.split_once(':').unwrap_or_default();
         match word {
             "case" => *self = Self::default(),
@@ -95,7 +96,9 @@ impl Run {
                 self.flooded += arguments[2].parse::<usize>().unwrap();
                 let message = |number: usize| (time(arguments[1]), body.replace('$', &number.to_string()));
                 let messages: Vec<_> = (first..self.flooded).map(message).collect();
-                messages.chunks(1_000).for_each(|batch| rig.send(arguments[0], batch));
+                for batch in messages.chunks(1_000) {
+                    rig.send(arguments[0], batch);
+                }
             }
             "clock" => rig.advance(arguments.get(1).copied(), time(arguments[0])),
             "end" => rig.engine().end(),
@@ -113,7 +116,9 @@ impl Run {
         let mut lines: Vec<_> = texts(&view.rows()).iter().map(|row| row.join(" | ")).collect();
         assert_eq!(lines.len(), view.row_count(), "the row count of {name}");
         lines.sort();
-        lines.extend(lines.is_empty().then(|| "no rows".into()));
+        if lines.is_empty() {
+            lines.push("no rows".into());
+        }
         if let (count, Some(last)) = view.errors() {
             lines.push(format!("{count} left out: {last}"));
         }

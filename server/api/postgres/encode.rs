@@ -201,5 +201,7 @@ fn numeric(text: &str, out: &mut BytesMut) {
     let place = if groups.is_empty() { 0 } else { (before / 4) as i16 - 1 - zeros as i16 };
     let head =
         [(groups.len() - zeros) as i16, place, if text.starts_with('-') { 0x4000 } else { 0 }, fraction.len() as i16];
-    head.iter().chain(&groups[zeros..]).for_each(|number| out.put_i16(*number));
+    for number in head.iter().chain(&groups[zeros..]) {
+        out.put_i16(*number);
+    }
 }

@@ -62,8 +62,12 @@ impl Error {
 
     pub fn response(self, severity: &str) -> ErrorResponse {
         let mut fields = fields(severity, self.code, &self.message);
-        fields.extend(self.hint.map(|hint| (b'H', one_line(&hint, 2_000))));
-        fields.extend(self.position.map(|position| (b'P', position.to_string())));
+        if let Some(hint) = self.hint {
+            fields.push((b'H', one_line(&hint, 2_000)));
+        }
+        if let Some(position) = self.position {
+            fields.push((b'P', position.to_string()));
+        }
         ErrorResponse::new(fields)
     }
 }

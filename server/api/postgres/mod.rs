@@ -81,7 +81,9 @@ impl Port {
             FromClient::Startup(startup) => startup,
             FromClient::CancelRequest(cancel) => {
                 let key = [cancel.pid, cancel.secret_key.as_i32().unwrap_or_default()];
-                self.cancels.lock().get(&key).inspect(|query| query.notify_waiters());
+                if let Some(query) = self.cancels.lock().get(&key) {
+                    query.notify_waiters();
+                }
                 return Ok(None);
             }
             _ => return Err(Error::protocol("expected a startup message")),
@@ -115,7 +117,9 @@ impl Port {
         self.cancels.lock().insert(listed.1, cancel.clone());
         let settings = settings::Settings::new(&startup.parameters);
         wire.put(Authentication::Ok);
-        settings.reported().for_each(|status| wire.put(status));
+        for status in settings.reported() {
+            wire.put(status);
+        }
         wire.put(BackendKeyData::new(listed.1[0], SecretKey::I32(listed.1[1])));
         wire.message_bytes = self.service.options.config.limits.sql_bytes.saturating_mul(4).max(wire.message_bytes);
         Session::new(&self.service, wire, connection, cancel, settings).run().await

@@ -91,7 +91,10 @@ impl<'a> Session<'a> {
             };
             match done {
                 Err(error) if error.is_gone() => return Ok(()),
-                Err(error) => (skipping, ()) = (!is_simple, self.wire.put(error.response("ERROR"))),
+                Err(error) => {
+                    skipping = !is_simple;
+                    self.wire.put(error.response("ERROR"));
+                }
                 Ok(()) => {}
             }
             if is_simple {
@@ -127,9 +130,10 @@ impl<'a> Session<'a> {
                 self.portals.insert(execute.name, portal);
             }
             FromClient::Close(close) => {
-                match close.target_type {
-                    b'S' => drop(self.statements.remove(&close.name)),
-                    _ => drop(self.portals.remove(&close.name)),
+                if close.target_type == b'S' {
+                    self.statements.remove(&close.name);
+                } else {
+                    self.portals.remove(&close.name);
                 }
                 self.wire.put(CloseComplete::new());
             }
@@ -202,8 +206,9 @@ impl<'a> Session<'a> {
             |oid: &u32| Parameter::new(serde_json::Value::Null, Type::of_oid(*oid).map(Type::data_type).as_ref());
         let answer = self.ask(sql, *before, prepared.oids.iter().map(blank).collect(), true).await?;
         prepared.oids.resize(answer.parameters.len(), 0);
-        let open = prepared.oids.iter_mut().zip(&answer.parameters).filter(|(oid, _)| **oid == 0);
-        open.for_each(|(oid, found)| *oid = Type::of(found).oid());
+        for (oid, found) in prepared.oids.iter_mut().zip(&answer.parameters).filter(|(oid, _)| **oid == 0) {
+            *oid = Type::of(found).oid();
+        }
         Ok(Some(answer.schema))
     }
 
@@ -254,7 +259,8 @@ impl<'a> Session<'a> {
         if self.portals.len() >= PORTALS {
             return Err(Error::limit(format!("a session may have {PORTALS} portals open")));
         }
-        let (Prepared { statement, told, .. }, formats) = (prepared, bind.result_column_format_codes);
+        let Prepared { statement, told, .. } = prepared;
+        let formats = bind.result_column_format_codes;
         self.portals.insert(bind.portal_name, Portal { statement, parameters, formats, told, cursor: None });
         self.wire.put(BindComplete::new());
         Ok(())
@@ -298,7 +304,9 @@ impl<'a> Session<'a> {
             _ if portal.cursor.is_some() => return Ok(()),
             Statement::Query(sql, before) => {
                 let answer = self.ask(sql, *before, std::mem::take(&mut portal.parameters), false).await?;
-                answer.notices.iter().for_each(|text| self.wire.put(notice(text)));
+                for text in &answer.notices {
+                    self.wire.put(notice(text));
+                }
                 (answer.schema, answer.batches, answer.room.map(|room| self.connection.sending(Some(room))))
             }
             other => match self.look_up(other)? {
@@ -336,7 +344,9 @@ impl<'a> Session<'a> {
                 Some(tag)
             }
             Statement::Set(name, value) => {
-                self.settings.set(name, value).inspect(|text| self.wire.put(notice(text)));
+                if let Some(text) = self.settings.set(name, value) {
+                    self.wire.put(notice(&text));
+                }
                 Some("SET")
             }
             Statement::Deallocate(tag, name) => {

@@ -6,7 +6,7 @@ use arrow::array::{ArrayData, ArrayRef, BooleanBufferBuilder, NullBufferBuilder,
 use arrow::buffer::{Buffer, MutableBuffer};
 use arrow::datatypes::DataType;
 
-use super::{ESCAPED, NULL, Number, fixed_layout, plain_type};
+use super::{ESCAPED, NULL, Number, fixed_layout, invert, plain_type};
 use crate::data::change::Change;
 
 const CHANGE_ROWS: usize = 8_192;
@@ -39,10 +39,20 @@ impl Emitter {
                 builders.next().expect("a row has no more cells than columns").read(&mut piece);
             }
         }
-        builders.for_each(Builder::push_null);
+        for builder in builders {
+            builder.push_null();
+        }
         self.weights.push(weight);
         if self.weights.len() >= CHANGE_ROWS || self.bytes >= CHANGE_BYTES {
             self.cut();
+        }
+    }
+
+    /// Adds whole rows, with their weights times `sign`.
+    #[inline]
+    pub fn push_all<'a>(&mut self, rows: impl IntoIterator<Item = (&'a [u8], i64)>, sign: i64) {
+        for (row, weight) in rows {
+            self.push(&[row], weight * sign);
         }
     }
 
@@ -58,6 +68,13 @@ impl Emitter {
         }
         self.done
     }
+}
+
+/// Whole rows as changes of a bounded size.
+pub(crate) fn changes_of<'a>(rows: impl IntoIterator<Item = (&'a [u8], i64)>, types: &Arc<[DataType]>) -> Vec<Change> {
+    let mut emitter = Emitter::new(types);
+    emitter.push_all(rows, 1);
+    emitter.finish()
 }
 
 /// The columns of a number of rows that the caller has bounded.
@@ -121,7 +138,11 @@ impl Builder {
             Values::Boolean(values) => values.append(false),
             Values::Fixed { bytes, width, .. } => bytes.extend_zeros(*width),
             Values::Bytes(ends, _) | Values::List(ends, _) => ends.push(ends[ends.len() - 1]),
-            Values::Struct(fields) => fields.iter_mut().for_each(Self::push_null),
+            Values::Struct(fields) => {
+                for field in fields.iter_mut() {
+                    field.push_null();
+                }
+            }
         }
     }
 
@@ -134,7 +155,9 @@ impl Builder {
             Values::Null => {}
             Values::Boolean(values) => values.append(take(row, 1)[0] != 0),
             Values::Fixed { bytes, number, parts, .. } => {
-                parts.iter().for_each(|&part| read_sortable(take(row, part), *number, bytes));
+                for &part in parts.iter() {
+                    read_sortable(take(row, part), *number, bytes);
+                }
             }
             Values::Bytes(ends, bytes) => {
                 loop {
@@ -153,7 +176,11 @@ impl Builder {
                 }
                 ends.push(items.nulls.len() as i32);
             }
-            Values::Struct(fields) => fields.iter_mut().for_each(|field| field.read(row)),
+            Values::Struct(fields) => {
+                for field in fields.iter_mut() {
+                    field.read(row);
+                }
+            }
         }
     }
 
@@ -187,7 +214,7 @@ fn read_sortable(sortable: &[u8], number: Number, out: &mut MutableBuffer) {
     let value = &mut value[..sortable.len()];
     value.copy_from_slice(sortable);
     match number {
-        Number::Real if value[0] < 0x80 => value.iter_mut().for_each(|byte| *byte = !*byte),
+        Number::Real if value[0] < 0x80 => invert(value),
         Number::Real | Number::Signed => value[0] ^= 0x80,
         Number::Unsigned => {}
     }

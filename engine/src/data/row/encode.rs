@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, new_null_array};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, Float64Type};
 
-use super::{ESCAPED, NULL, Number, VALUE, fixed_layout, plain_type};
+use super::{ESCAPED, NULL, Number, VALUE, fixed_layout, invert, plain_type};
 
 /// Encodes the rows of some columns.
 pub(crate) struct Encoder(Vec<ColumnEncoder>);
@@ -35,7 +35,7 @@ impl Encoder {
             if out[start] == NULL {
                 out[start] = if order.nulls_first { NULL } else { VALUE + 1 };
             } else if order.descending {
-                out[start + 1..].iter_mut().for_each(|byte| *byte = !*byte);
+                invert(&mut out[start + 1..]);
             }
         }
     }
@@ -174,7 +174,7 @@ fn write_sortable(little_endian: &[u8], number: Number, out: &mut Vec<u8>) {
     let start = out.len();
     out.extend(little_endian.iter().rev());
     match number {
-        Number::Real if out[start] >= 0x80 => out[start..].iter_mut().for_each(|byte| *byte = !*byte),
+        Number::Real if out[start] >= 0x80 => invert(&mut out[start..]),
         Number::Real | Number::Signed => out[start] ^= 0x80,
         Number::Unsigned => {}
     }

@@ -8,7 +8,7 @@ mod encode;
 mod rows;
 
 use arrow::datatypes::{DataType, IntervalUnit};
-pub(crate) use decode::{Emitter, decode_rows};
+pub(crate) use decode::{Emitter, changes_of, decode_rows};
 pub(crate) use encode::{ColumnEncoder, Encoder, SortOrder, encode_integer, encode_real, text_cell};
 pub(crate) use rows::EncodedRows;
 
@@ -66,5 +66,13 @@ pub(crate) fn can_store(data_type: &DataType) -> bool {
         DataType::List(item) | DataType::Map(item, _) => can_store(item.data_type()),
         DataType::Struct(fields) => fields.iter().all(|field| can_store(field.data_type())),
         other => fixed_layout(other).is_some(),
+    }
+}
+
+/// Reverses the order in which bytes sort.
+#[inline]
+fn invert(bytes: &mut [u8]) {
+    for byte in bytes {
+        *byte = !*byte;
     }
 }

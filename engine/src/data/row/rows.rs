@@ -92,7 +92,9 @@ impl EncodedRows {
 impl<'a> FromIterator<(&'a [u8], i64)> for EncodedRows {
     fn from_iter<I: IntoIterator<Item = (&'a [u8], i64)>>(rows: I) -> Self {
         let mut all = Self::default();
-        rows.into_iter().for_each(|(row, weight)| all.push(row, weight));
+        for (row, weight) in rows {
+            all.push(row, weight);
+        }
         all.shrink();
         all
     }

@@ -93,11 +93,11 @@ impl Intake {
             let spawn =
                 |_| std::thread::Builder::new().name("reader".into()).stack_size(STACK_BYTES).spawn_scoped(scope, work);
             let readers: Vec<_> = (0..threads).map(spawn).collect();
-            readers.into_iter().try_for_each(|reader| {
+            for reader in readers {
                 let reader = reader.map_err(|error| SourceError(format!("cannot start a reader thread: {error}")))?;
                 reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-                Ok(())
-            })
+            }
+            Ok(())
         })?;
         shared.line.into_inner().failure.map_or(Ok(()), Err)
     }
@@ -133,7 +133,8 @@ impl Intake {
         let reading = match shared.apart(line, || next_reading(source, &shared.backlog)) {
             Ok(Some(reading)) => reading,
             end => {
-                (line.has_ended, line.failure) = (true, line.failure.take().or(end.err()));
+                line.has_ended = true;
+                line.failure = line.failure.take().or(end.err());
                 return;
             }
         };
@@ -142,7 +143,10 @@ impl Intake {
         line.tickets = ticket + 1;
         match shared.apart(line, || self.open_all(reading.batches)) {
             Ok(tried) => line.to_stamp.put(ticket, (tried, reading.progress)),
-            Err(error) => (line.is_stopped, line.failure) = (true, Some(error)),
+            Err(error) => {
+                line.is_stopped = true;
+                line.failure = Some(error);
+            }
         }
     }
 

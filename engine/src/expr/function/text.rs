@@ -37,7 +37,8 @@ const HEAD_BYTES: usize = 15;
 
 /// For each length, the bits of that many bytes.
 static HEAD_MASKS: [u128; HEAD_BYTES + 1] = {
-    let (mut masks, mut len) = ([0; HEAD_BYTES + 1], 1);
+    let mut masks = [0; HEAD_BYTES + 1];
+    let mut len = 1;
     while len <= HEAD_BYTES {
         masks[len] = (1 << (8 * len)) - 1;
         len += 1;

@@ -108,9 +108,17 @@ impl Scalar {
         match &self.form {
             Form::Column(index) => found.push(*index),
             Form::Constant(_) => {}
-            Form::Computed(computed) => computed.inputs.iter().for_each(|input| input.inputs(found)),
+            Form::Computed(computed) => {
+                for input in &computed.inputs {
+                    input.inputs(found);
+                }
+            }
             Form::OrNull(inner) | Form::Breaks(inner) | Form::ErrorOf(inner) => inner.inputs(found),
-            Form::Shown(values) => values.iter().for_each(|(_, value, _)| value.inputs(found)),
+            Form::Shown(values) => {
+                for (_, value, _) in values.iter() {
+                    value.inputs(found);
+                }
+            }
         }
     }
 
@@ -133,7 +141,9 @@ impl Scalar {
             }
             Form::ErrorOf(check) => {
                 let mut errors = vec![None; change.len];
-                check.evaluate(change).1.into_iter().for_each(|failure| errors[failure.row] = Some(failure.message));
+                for failure in check.evaluate(change).1 {
+                    errors[failure.row] = Some(failure.message);
+                }
                 Arc::new(StringArray::from(errors))
             }
             Form::Shown(values) => Arc::new(shown(values, change)),
@@ -195,7 +205,7 @@ impl Scalar {
 fn describe(error: &DataFusionError, sensitive: bool) -> String {
     let arrow = if let DataFusionError::ArrowError(error, _) = error.find_root() { Some(&**error) } else { None };
     match (arrow, sensitive) {
-        (Some(ArrowError::DivideByZero), _) => "division by zero".into(),
+        (Some(ArrowError::DivideByZero), _) => super::cause::plain_message(error),
         (Some(ArrowError::ArithmeticOverflow(_)), true) => "overflow".into(),
         (Some(ArrowError::CastError(_) | ArrowError::ParseError(_)), true) => "a masked value cannot be cast".into(),
         (_, true) => "it cannot be evaluated for a masked value".into(),
@@ -224,7 +234,9 @@ fn broken(verdicts: &BooleanArray, failures: &[Failure]) -> BooleanArray {
         return BooleanArray::new(broken, None);
     }
     let mut broken: Vec<_> = broken.iter().collect();
-    failures.iter().for_each(|failure| broken[failure.row] = true);
+    for failure in failures.iter() {
+        broken[failure.row] = true;
+    }
     broken.into()
 }
 

@@ -101,7 +101,9 @@ impl Builder {
 
     fn node(&mut self, relation: usize, node: plan::Node, inputs: Vec<usize>) -> usize {
         let id = self.nodes.len();
-        inputs.iter().enumerate().for_each(|(port, input)| self.nodes[*input].readers.push((id, port)));
+        for (port, input) in inputs.iter().enumerate() {
+            self.nodes[*input].readers.push((id, port));
+        }
         let (text, transform, operator) = match node {
             plan::Node::Transform(transform) => (transform.describe(), Some(transform), None),
             plan::Node::Operator(operator) => (operator.describe(), None, Some(operator)),
@@ -120,6 +122,11 @@ impl Builder {
         id
     }
 
+    /// Adds a node without state to the relation that comes next.
+    fn transform(&mut self, transform: impl Transform + 'static, inputs: Vec<usize>) -> usize {
+        self.node(self.kept.len(), plan::Node::Transform(Arc::new(transform)), inputs)
+    }
+
     /// Adds a relation whose nodes are the last ones, from `first_node` on.
     fn relation(&mut self, mut relation: Relation, first_node: usize, kept: Kept) -> usize {
         relation.nodes = first_node..self.nodes.len();
@@ -133,7 +140,7 @@ impl Builder {
 
     /// A relation whose rows come from outside the graph.
     fn entrance(&mut self, relation: Relation, kept: Kept) -> usize {
-        let node = self.node(self.kept.len(), plan::Node::Transform(Arc::new(Union)), Vec::new());
+        let node = self.transform(Union, Vec::new());
         self.relation(relation, node, kept);
         node
     }
@@ -165,12 +172,9 @@ impl Builder {
         if spec.envelope != Envelope::None {
             shape = Shape { append_only: false, ..shape.out_of_step() };
         }
-        let relations = [
-            relation("messages", messages.0, messages.1),
-            relation("findings", findings.0, findings.1),
-            relation("public", columns.clone(), shape),
-        ];
-        let [messages, findings, mut table] = relations;
+        let messages = relation("messages", messages.0, messages.1);
+        let findings = relation("findings", findings.0, findings.1);
+        let mut table = relation("public", columns.clone(), shape);
         if spec.envelope != Envelope::None {
             let envelope = if spec.envelope == Envelope::Debezium { "debezium" } else { "upsert" };
             let key = spec.key.iter().flatten().map(String::as_str);
@@ -187,14 +191,10 @@ impl Builder {
                 .iter()
                 .zip(columns.types.iter())
                 .map(|(index, data_type)| Scalar::column(*index, data_type.clone()));
-            self.node(
-                id,
-                plan::Node::Transform(Arc::new(Map::new(Vec::new(), picked.collect()))),
-                vec![stream.entrances[0]],
-            );
+            self.transform(Map::new(Vec::new(), picked.collect()), vec![stream.entrances[0]]);
             Kept::Newest(log)
         } else {
-            let entrance = self.node(id, plan::Node::Transform(Arc::new(Union)), Vec::new());
+            let entrance = self.transform(Union, Vec::new());
             self.node(id, plan::Node::Operator(Box::new(Upsert::new(columns.types))), vec![entrance]);
             Kept::All(Bag::default())
         };

@@ -1,6 +1,7 @@
 //! Plans views in an order in which each comes after those that it reads, several at a time.
 
 use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -43,15 +44,15 @@ struct Mentions {
 }
 
 impl Visitor for Mentions {
-    type Break = ();
+    type Break = Infallible;
 
-    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Infallible> {
         self.ctes
             .extend(query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| cte.alias.name.value.to_lowercase()));
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_relation(&mut self, name: &ObjectName) -> ControlFlow<()> {
+    fn pre_visit_relation(&mut self, name: &ObjectName) -> ControlFlow<Infallible> {
         self.relations.push(name.0.iter().filter_map(|part| Some(part.as_ident()?.value.to_lowercase())).collect());
         ControlFlow::Continue(())
     }
@@ -68,7 +69,10 @@ impl Builder {
         if let Ok(words) = Tokens::new(&view.sql, usize::MAX, &self.dialect.limits) {
             // Only parsing tells whether a name without its schema is that of a view. Generated views have none.
             if words.names().any(|(name, _)| bare.contains(&name.to_lowercase())) {
-                let _ = words.parse().map(|query| query.visit(&mut mentions));
+                // What cannot be parsed is refused when it is planned.
+                if let Ok(query) = words.parse() {
+                    let ControlFlow::Continue(()) = query.visit(&mut mentions);
+                }
             } else {
                 mentions.relations.extend(words.dotted_names().map(|parts| parts.map(str::to_lowercase).into()));
             }
@@ -95,14 +99,14 @@ impl Builder {
     /// A view that reads a refused one is refused too, with no error of its own.
     pub fn views(&mut self, views: &[ViewSpec]) -> Vec<(usize, Option<SqlError>)> {
         let mut places = HashMap::<_, Vec<_>>::new();
-        views
-            .iter()
-            .enumerate()
-            .for_each(|(place, view)| places.entry(lower_case(&view.name)).or_default().push(place));
+        for (place, view) in views.iter().enumerate() {
+            places.entry(lower_case(&view.name)).or_default().push(place);
+        }
         let on_path = places.keys().filter(|name| SEARCH_PATH.contains(&name.schema.as_str()));
         let bare = on_path.map(|name| &name.name).collect();
         let needs = in_parallel(views, |view| self.needs(view, &places, &bare));
-        let (mut planned, mut refused): (Vec<Option<bool>>, _) = (vec![None; views.len()], Vec::new());
+        let mut planned: Vec<Option<bool>> = vec![None; views.len()];
+        let mut refused = Vec::new();
         loop {
             let is_ready =
                 |place: &usize| planned[*place].is_none() && needs[*place].iter().all(|need| planned[*need].is_some());
@@ -118,12 +122,15 @@ impl Builder {
                 for (place, plan) in places.iter().zip(plans) {
                     let added = plan.map(|plan| self.add(&views[*place], plan?));
                     planned[*place] = Some(matches!(added, Some(Ok(()))));
-                    refused.extend((planned[*place] == Some(false)).then(|| (*place, added.and_then(Result::err))));
+                    if planned[*place] == Some(false) {
+                        refused.push((*place, added.and_then(Result::err)));
+                    }
                 }
             }
         }
         let in_circle = |start: usize| {
-            let (mut seen, mut pending) = (vec![false; views.len()], needs[start].clone());
+            let mut seen = vec![false; views.len()];
+            let mut pending = needs[start].clone();
             while let Some(next) = pending.pop() {
                 pending.extend(needs[next].iter().filter(|_| !seen[next] && planned[next].is_none()));
                 seen[next] = true;

@@ -40,12 +40,10 @@ fn refuse_by_keywords(words: &Tokens) -> Result<(), SqlError> {
         (Keyword::WITH, Keyword::RECURSIVE, "WITH RECURSIVE", None),
         (Keyword::DISTINCT, Keyword::ON, "DISTINCT ON", Some("keep the rows where row_number() OVER (...) = 1")),
     ];
-    refused.into_iter().find(|(first, second, ..)| words.has_pair(*first, *second)).map_or(
-        Ok(()),
-        |(.., name, hint)| {
-            Err(SqlError { hint: hint.map(Into::into), ..SqlError::invalid(format!("{name} cannot be maintained")) })
-        },
-    )
+    let Some((.., name, hint)) = refused.into_iter().find(|(first, second, ..)| words.has_pair(*first, *second)) else {
+        return Ok(());
+    };
+    Err(SqlError { hint: hint.map(Into::into), ..SqlError::invalid(format!("{name} cannot be maintained")) })
 }
 
 fn as_written(schema: &DFSchema, respelled: &[(String, String)]) -> Result<DFSchemaRef, SqlError> {
@@ -85,7 +83,9 @@ impl Builder {
             let mut shape = relation.shape.clone();
             // A floor is in terms of its relation's clock, and says nothing to a view whose own may be ahead of it.
             if own_clock.is_some_and(|clock| relation.clocks != [clock]) {
-                shape.columns.iter_mut().for_each(|column| column.floor = None);
+                for column in &mut shape.columns {
+                    column.floor = None;
+                }
             }
             Ok((id, shape))
         };
@@ -160,7 +160,7 @@ impl Builder {
             self.node(id, step.node, step.inputs.iter().map(node_of).collect());
         }
         if self.nodes.len() == first_node || node_of(&output) != self.nodes.len() - 1 {
-            self.node(id, plan::Node::Transform(Arc::new(Union)), vec![node_of(&output)]);
+            self.transform(Union, vec![node_of(&output)]);
         }
         first_node
     }
@@ -212,12 +212,14 @@ impl Builder {
         let grows = matches!(kept, Kept::All(_)) && !lowered.shape.bounded;
         let first_node = self.add_steps(lowered.steps, lowered.output, &reads);
         if let Some(column) = view.ordered_by.as_ref().and_then(|name| columns.schema.index_of(name).ok()) {
-            self.node(self.kept.len(), plan::Node::Transform(Arc::new(Sort { column })), vec![self.nodes.len() - 1]);
+            self.transform(Sort { column }, vec![self.nodes.len() - 1]);
             lowered.shape.columns[column].ascending = true;
         }
 
         if let Some(span) = view.span.filter(|_| view.admits_late_rows) {
-            self.operators[first_node..].iter_mut().flatten().for_each(|operator| operator.admit_late_rows(span));
+            for operator in self.operators[first_node..].iter_mut().flatten() {
+                operator.admit_late_rows(span);
+            }
         }
         let inputs = || reads.iter().map(|read| &self.catalog.relations[*read]);
         let read: BTreeSet<_> = inputs().filter(|_| !view.lasting).map(|input| input.fingerprint.to_string()).collect();

@@ -27,9 +27,13 @@ impl Intake {
                 for (view, merit) in [(one.rejects, 3), (one.claims, 0)] {
                     let found = trial.results.iter().filter(|(relation, _)| *relation == view);
                     let seqs = found.filter_map(|(_, change)| change.columns[0].as_primitive_opt::<Int64Type>());
-                    seqs.flat_map(|seqs| seqs.values().iter()).for_each(|seq| merits[*seq as usize] = merit);
+                    for seq in seqs.flat_map(|seqs| seqs.values().iter()) {
+                        merits[*seq as usize] = merit;
+                    }
                 }
-                best.iter_mut().zip(merits).for_each(|(best, merit)| *best = (merit, rank).min(*best));
+                for (best, merit) in best.iter_mut().zip(merits) {
+                    *best = (merit, rank).min(*best);
+                }
             }
             for (rank, place) in places.into_iter().enumerate() {
                 opened[place].share = Some(best.iter().map(|(_, chosen)| *chosen == rank).collect());

@@ -55,7 +55,9 @@ impl Selection<'_> {
             Metadata::Key => {
                 let keys = &kafka.filter(|kafka| kafka.keys.null_count() < kafka.keys.len())?.keys;
                 let mut texts = StringBuilder::with_capacity(len, keys.value_data().len() * len / keys.len());
-                each.for_each(|message| append_text(keys.is_valid(message).then(|| keys.value(message)), &mut texts));
+                for message in each {
+                    append_text(keys.is_valid(message).then(|| keys.value(message)), &mut texts);
+                }
                 Arc::new(texts.finish())
             }
             Metadata::Headers => headers(kafka.filter(|kafka| !kafka.header_names.is_empty())?, each)?,

@@ -40,6 +40,7 @@ impl Opened {
     pub fn streams(&self) -> impl Iterator<Item = usize> {
         [self].into_iter().chain(&self.others).map(|opened| opened.stream)
     }
+
     pub fn arrivals(&self) -> &[Micros] {
         self.raw.kafka.as_ref().map_or(&self.file_arrivals, |kafka| &kafka.arrivals)
     }
@@ -137,15 +138,16 @@ impl Intake {
 
     /// Gives the messages of a file their arrivals, and then that file's frontier. Called in the order of reading.
     pub(crate) fn arrive(&self, opened: &mut Opened) -> Option<Micros> {
-        opened.raw.kafka.is_none().then(|| {
-            let frontier = &mut self.stamps.lock().file_frontiers[opened.stream];
-            let times = opened.event_times.as_ref().map(|times| (times, opened.decoded.messages.as_slice()));
-            opened.file_arrivals = arrival::arrivals(times, opened.raw.len(), frontier, self.file_clock);
-            for other in &mut opened.others {
-                other.file_arrivals.clone_from(&opened.file_arrivals);
-            }
-            *frontier
-        })?
+        if opened.raw.kafka.is_some() {
+            return None;
+        }
+        let frontier = &mut self.stamps.lock().file_frontiers[opened.stream];
+        let times = opened.event_times.as_ref().map(|times| (times, opened.decoded.messages.as_slice()));
+        opened.file_arrivals = arrival::arrivals(times, opened.raw.len(), frontier, self.file_clock);
+        for other in &mut opened.others {
+            other.file_arrivals.clone_from(&opened.file_arrivals);
+        }
+        *frontier
     }
 
     /// Takes the numbers of the next messages. Called in the order of reading.

@@ -108,10 +108,12 @@ impl Accumulator {
                     self.add(call, &Value::Integer(best.into()), 0.0, 1);
                 }
             }
-            _ => rows.filter(valid).for_each(|row| {
-                let other = argument.other.as_ref().map_or(0.0, |other| other[row]);
-                self.add(call, &argument.value(row), other, change.weight(row));
-            }),
+            _ => {
+                for row in rows.filter(valid) {
+                    let other = argument.other.as_ref().map_or(0.0, |other| other[row]);
+                    self.add(call, &argument.value(row), other, change.weight(row));
+                }
+            }
         }
     }
 
@@ -130,7 +132,9 @@ impl Accumulator {
                 let y = other;
                 sums[0].add(x, weight);
                 let products = [(x, x), (y, 1.0), (y, y), (x, y)];
-                sums[1..].iter_mut().zip(products).for_each(|(sum, (a, b))| sum.add_product(a, b, weight));
+                for (sum, (a, b)) in sums[1..].iter_mut().zip(products) {
+                    sum.add_product(a, b, weight);
+                }
             }
             Self::Extreme(best) => {
                 if best.as_ref().is_none_or(|best| (value < best) == (call.function == Function::Min)) {
@@ -160,10 +164,16 @@ impl Accumulator {
             }
             (Self::Reals(count, sums), Self::Reals(other_count, others)) => {
                 *count += other_count * sign;
-                sums.iter_mut().zip(others).for_each(|(sum, other)| sum.merge(other, sign));
+                for (sum, other) in sums.iter_mut().zip(others) {
+                    sum.merge(other, sign);
+                }
             }
             (total, Self::Extreme(Some(value))) => total.add(call, value, 0.0, sign),
-            (total, slice) => slice.values().for_each(|(value, count)| total.add(call, value, 0.0, count * sign)),
+            (total, slice) => {
+                for (value, count) in slice.values() {
+                    total.add(call, value, 0.0, count * sign);
+                }
+            }
         }
     }
 
@@ -202,14 +212,16 @@ impl Accumulator {
             }
             Self::Reals(count, sums) => {
                 put_integer(*count, out);
-                sums.iter().for_each(|sum| sum.save(out));
+                for sum in sums.iter() {
+                    sum.save(out);
+                }
             }
             Self::Extreme(best) => {
                 put_integer(best.is_some(), out);
-                best.iter().for_each(|best| {
+                if let Some(best) = best {
                     best.save(out);
                     put_integer(1, out);
-                });
+                }
             }
             Self::Values(_) | Self::Distinct(_) => {
                 put_integer(self.multiset().map_or(0, |values| values.iter().len()) as i128, out);

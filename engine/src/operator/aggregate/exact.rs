@@ -79,9 +79,15 @@ impl ExactSum {
     }
 
     pub fn merge(&mut self, other: &Self, sign: i64) {
-        other.parts.iter().for_each(|part| grow(&mut self.parts, part * sign as f64));
-        other.huge.iter().for_each(|part| grow(&mut self.huge, part * sign as f64));
-        self.non_finite.iter_mut().zip(other.non_finite).for_each(|(mine, theirs)| *mine += theirs * sign);
+        for part in &other.parts {
+            grow(&mut self.parts, part * sign as f64);
+        }
+        for part in &other.huge {
+            grow(&mut self.huge, part * sign as f64);
+        }
+        for (mine, theirs) in self.non_finite.iter_mut().zip(other.non_finite) {
+            *mine += theirs * sign;
+        }
     }
 
     pub fn value(&self) -> f64 {
@@ -100,9 +106,13 @@ impl ExactSum {
             return count as f64 * products.value() - a.value() * b.value();
         }
         let mut total = Self::default();
-        products.parts.iter().for_each(|part| total.add(*part, count));
+        for part in &products.parts {
+            total.add(*part, count);
+        }
         for left in &a.parts {
-            b.parts.iter().for_each(|right| total.add_product(*left, *right, -1));
+            for right in &b.parts {
+                total.add_product(*left, *right, -1);
+            }
         }
         total.value()
     }
@@ -110,9 +120,13 @@ impl ExactSum {
     pub fn save(&self, out: &mut Vec<u8>) {
         for parts in [&self.parts, &self.huge] {
             put_integer(parts.len() as i128, out);
-            parts.iter().for_each(|part| put_integer(part.to_bits(), out));
+            for part in parts.iter() {
+                put_integer(part.to_bits(), out);
+            }
         }
-        self.non_finite.iter().for_each(|count| put_integer(*count, out));
+        for count in &self.non_finite {
+            put_integer(*count, out);
+        }
     }
 
     pub fn restore(record: &mut SavedRecord<'_>) -> Result<Self, DamagedState> {
@@ -135,10 +149,14 @@ mod tests {
         let values: Vec<f64> = (0..2_000).map(|_| (random.f64() - 0.5) * 10_f64.powi(random.i32(-300..309))).collect();
         let mut sum = ExactSum::default();
         sum.add(0.1, 1);
-        values.iter().chain(&[f64::MAX, f64::MAX, f64::INFINITY, f64::NAN]).for_each(|value| sum.add(*value, 3));
+        for value in values.iter().chain(&[f64::MAX, f64::MAX, f64::INFINITY, f64::NAN]) {
+            sum.add(*value, 3);
+        }
         assert!(sum.value().is_nan());
         for _ in 0..3 {
-            [f64::NAN, f64::INFINITY, f64::MAX, f64::MAX].iter().chain(&values).for_each(|value| sum.add(*value, -1));
+            for value in [f64::NAN, f64::INFINITY, f64::MAX, f64::MAX].iter().chain(&values) {
+                sum.add(*value, -1);
+            }
         }
         assert_eq!(sum.value(), 0.1);
     }

@@ -53,7 +53,9 @@ impl Partial {
     }
 
     pub fn save(&self, out: &mut Vec<u8>) {
-        self.accumulators.iter().for_each(|accumulator| accumulator.save(out));
+        for accumulator in &self.accumulators {
+            accumulator.save(out);
+        }
     }
 
     pub fn restore(&mut self, calls: &[Call], rows: i64, record: &mut SavedRecord<'_>) -> Result<(), DamagedState> {

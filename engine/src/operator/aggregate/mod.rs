@@ -5,6 +5,7 @@ mod call;
 mod exact;
 mod group;
 mod multiset;
+mod records;
 mod result;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,7 +18,6 @@ use arrow::datatypes::DataType;
 use foldhash::fast::RandomState;
 use hashbrown::{HashMap, HashTable};
 use stipule_decode::Micros;
-use stipule_decode::record::{put_bytes, put_integer};
 
 use super::bound::{Bound, Expiry};
 use super::{Clock, Operator, Output, Transform, input_layout, integers};
@@ -107,7 +107,9 @@ impl Aggregate {
         });
         self.groups[id as usize] = group;
         self.index.insert_unique(hash, id, |id| self.hasher.hash_one(&*self.groups[*id as usize].key));
-        self.closing.extend(closes_at.map(|at| (at, id)));
+        if let Some(at) = closes_at {
+            self.closing.insert((at, id));
+        }
         id
     }
 
@@ -191,7 +193,9 @@ impl Aggregate {
         while let Some(&(enter, leave)) = self.entering.first().filter(|(enter, _)| *enter <= now) {
             self.entering.pop_first();
             let stays_for_good = leave == ALWAYS.0;
-            self.slices.get(&(leave, enter)).into_iter().for_each(|slice| apply(slice, 1, stays_for_good));
+            if let Some(slice) = self.slices.get(&(leave, enter)) {
+                apply(slice, 1, stays_for_good);
+            }
             if stays_for_good {
                 self.slices.remove(&(leave, enter));
             }
@@ -323,7 +327,8 @@ impl Operator for Aggregate {
         };
         let calls: Vec<_> = calls.iter().map(call).collect();
         let bounds: Vec<_> = bounds.iter().map(|(bound, _)| bound.layout()).collect();
-        let (keys, results) = (layout_of(&types[..*keys]), layout_of(&types[*keys..]));
+        let results = layout_of(&types[*keys..]);
+        let keys = layout_of(&types[..*keys]);
         let input = input_layout(*input_retracts);
         format!("aggregate ({keys};{results}) [{}] [{}] {input}", calls.join(","), bounds.join(","))
     }
@@ -339,58 +344,11 @@ impl Operator for Aggregate {
     }
 
     fn save(&self) -> Saved {
-        let mut saved = Saved::default();
-        for group in self.index.iter().map(|id| &self.groups[*id as usize]) {
-            saved.record(group.total.rows, |out| {
-                put_bytes(&group.key, out);
-                [ALWAYS.0, ALWAYS.1, group.closes_at.unwrap_or(Micros::MAX)]
-                    .into_iter()
-                    .for_each(|time| put_integer(time, out));
-                put_integer(group.emitted.is_some(), out);
-                put_bytes(group.emitted.as_deref().unwrap_or_default(), out);
-                group.total.save(out);
-            });
-        }
-        for (span, slice) in &self.slices {
-            for (id, part) in slice {
-                saved.record(part.rows, |out| {
-                    put_bytes(&self.groups[*id as usize].key, out);
-                    [span.0, span.1].into_iter().for_each(|time| put_integer(time, out));
-                    part.save(out);
-                });
-            }
-        }
-        saved
+        self.records()
     }
 
     fn restore(&mut self, saved: &Saved, clock: Clock) -> Result<(), DamagedState> {
-        let grouping = self.grouping.clone();
-        saved.each(|mut record, rows| {
-            let key = record.bytes()?;
-            let span: Span = (record.integer()?, record.integer()?);
-            if span == ALWAYS {
-                let closes_at = Some(record.integer()?).filter(|at| *at != Micros::MAX);
-                let id = self.touch(key, || closes_at);
-                let group = &mut self.groups[id as usize];
-                self.bytes -= group.bytes();
-                let present = record.integer::<u8>()? == 1;
-                let row = record.bytes()?;
-                group.emitted = present.then(|| row.into());
-                group.total.restore(&grouping.calls, rows, &mut record)?;
-                self.bytes += group.bytes();
-            } else {
-                let id = self.touch(key, || None);
-                let mut part = Partial::new(&grouping.calls, grouping.input_retracts);
-                part.restore(&grouping.calls, rows, &mut record)?;
-                self.bytes += part.bytes();
-                self.groups[id as usize].slices += 1;
-                self.slices.entry(span).or_default().insert(id, part);
-                self.entering.extend((span.1 > clock.now).then_some((span.1, span.0)));
-            }
-            Ok(())
-        })?;
-        self.dirty.drain(..).for_each(|id| self.groups[id as usize].dirty = false);
-        Ok(())
+        self.read_records(saved, clock)
     }
 
     fn clear(&mut self) {
@@ -480,7 +438,9 @@ pub(crate) struct BatchAggregate(pub Arc<Grouping>);
 impl Transform for BatchAggregate {
     fn apply(&self, changes: &[Change], out: &mut Output) {
         let mut aggregate = Aggregate::new(self.0.clone());
-        changes.iter().for_each(|change| aggregate.push(0, change, Clock::START, out));
+        for change in changes.iter() {
+            aggregate.push(0, change, Clock::START, out);
+        }
         aggregate.emit(out);
     }
 

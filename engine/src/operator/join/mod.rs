@@ -258,7 +258,9 @@ impl Operator for Join {
     }
 
     fn settle(&mut self, clock: Clock, _out: &mut Output) {
-        self.sides.iter_mut().for_each(|side| side.expire(clock.now));
+        for side in &mut self.sides {
+            side.expire(clock.now);
+        }
     }
 
     fn state_bytes(&self) -> usize {
@@ -277,9 +279,9 @@ impl Operator for Join {
         for (port, side) in (0..).zip(&self.sides) {
             for (key, row, entry) in side.iter() {
                 saved.record(entry.weight, |out| {
-                    [port, entry.partners, entry.expires_at, key.len.into()]
-                        .into_iter()
-                        .for_each(|value| put_integer(value, out));
+                    for value in [port, entry.partners, entry.expires_at, key.len.into()] {
+                        put_integer(value, out);
+                    }
                     out.extend_from_slice(row);
                 });
             }

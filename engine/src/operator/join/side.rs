@@ -73,7 +73,9 @@ impl Bucket {
     fn insert(&mut self, bytes: Arc<[u8]>, entry: Entry) {
         match self {
             Self::One(row, held) => *self = Self::Many([(row.clone(), *held), (bytes, entry)].into()),
-            Self::Many(rows) => drop(rows.insert(bytes, entry)),
+            Self::Many(rows) => {
+                rows.insert(bytes, entry);
+            }
         }
     }
 
@@ -127,7 +129,9 @@ impl Side {
             // Removed keys use up room too. Left to itself, a table that is over half full would double to get it back.
             if table.len() == table.capacity() && table.len() > 64 {
                 let old = std::mem::replace(table, HashTable::with_capacity(table.len() + table.len() / 8));
-                old.into_iter().for_each(|held| _ = table.insert_unique(held.0.spread(), held, |held| held.0.spread()));
+                for held in old {
+                    table.insert_unique(held.0.spread(), held, |held| held.0.spread());
+                }
             }
             table.insert_unique(row.key.spread(), (row.key, Bucket::One(row.bytes.clone(), entry)), |held| {
                 held.0.spread()

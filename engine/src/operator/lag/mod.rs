@@ -98,7 +98,9 @@ impl Lag {
         let entries = entries.clone();
         let newest = *newest;
         let hashes: Vec<_> = entries.iter().map(|(entry, _)| hash_of(&self.hasher, split(entry).0)).collect();
-        hashes.iter().for_each(|hash| self.tables[table_of(*hash)].prefetch(*hash));
+        for hash in hashes.iter() {
+            self.tables[table_of(*hash)].prefetch(*hash);
+        }
         for ((index, (entry, _)), hash) in (0..).zip(entries.iter()).zip(hashes) {
             let moved = || {
                 let number = keep.then(|| self.log.next_number())?;
@@ -167,7 +169,8 @@ impl<'a> Arguments<'a> {
     /// A column of `len` rows for each call, with what was `found` at `rows` and NULL elsewhere.
     fn spread(&self, found: &EncodedRows, rows: &[usize], len: usize) -> impl Iterator<Item = ArrayRef> {
         let types: Vec<_> = self.calls.iter().map(|call| call.value_type.clone()).collect();
-        let (mut places, mut is_found) = (vec![0; len], BooleanBufferBuilder::new(len));
+        let mut places = vec![0; len];
+        let mut is_found = BooleanBufferBuilder::new(len);
         is_found.append_n(len, false);
         for (place, row) in (0..).zip(rows) {
             places[*row] = place;
@@ -211,7 +214,8 @@ impl Lag {
     /// For one call that looks one row back, as `unique` does. An entry then holds nothing of the one before, so the
     /// entries are written first, and the table is searched for several at a time.
     fn take_last(&mut self, pass: &mut Pass<'_>, rows: &[usize]) {
-        let (first, mut hashes) = (self.log.next_number(), [0; KEYS_AT_A_TIME]);
+        let first = self.log.next_number();
+        let mut hashes = [0; KEYS_AT_A_TIME];
         for (row, hash) in rows.iter().zip(&mut hashes) {
             self.log.push(pass.time(*row), |out| {
                 let key = put_written(out, |out| pass.keys.write(*row, out));
@@ -266,7 +270,11 @@ impl Operator for Lag {
             found_rows: Vec::new(),
         };
         match pass.arguments.full {
-            1 => rows.chunks(KEYS_AT_A_TIME).for_each(|rows| self.take_last(&mut pass, rows)),
+            1 => {
+                for rows in rows.chunks(KEYS_AT_A_TIME) {
+                    self.take_last(&mut pass, rows);
+                }
+            }
             _ => self.take_any(&mut pass, &rows),
         }
         while self.log.len() as usize > 2 * self.keys() + 2 * CHUNK_ENTRIES as usize {
@@ -285,7 +293,9 @@ impl Operator for Lag {
         while self.is_due(clock) {
             self.pop_chunk(false);
         }
-        self.tables.iter_mut().for_each(Numbers::shrink_if_sparse);
+        for table in &mut self.tables {
+            table.shrink_if_sparse();
+        }
     }
 
     fn state_bytes(&self) -> usize {
@@ -309,7 +319,9 @@ impl Operator for Lag {
     }
 
     fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {
-        self.tables.iter_mut().for_each(|table| table.resize(saved.len() / TABLES));
+        for table in &mut self.tables {
+            table.resize(saved.len() / TABLES);
+        }
         let mut newest = 0;
         saved.each(|mut record, weight| {
             match weight {

@@ -176,7 +176,8 @@ impl Numbers {
     pub fn resize(&mut self, keys: usize) {
         let count = keys * 2 / SLOTS + 1;
         self.grows_at = count * SLOTS * 4 / 5;
-        let (old, mut lens) = (std::mem::replace(&mut self.buckets, vec![Bucket::default(); count]), vec![0_u8; count]);
+        let old = std::mem::replace(&mut self.buckets, vec![Bucket::default(); count]);
+        let mut lens = vec![0_u8; count];
         for bucket in &old {
             for (half, number) in bucket.halves.into_iter().zip(bucket.numbers).take(bucket.len()) {
                 let mut at = self.home(half);
@@ -202,7 +203,9 @@ mod tests {
 
     #[test]
     fn it_agrees_with_a_map_also_when_hashes_collide() {
-        [1, 3, 20].into_iter().for_each(agrees);
+        for keys_for_each_hash in [1, 3, 20] {
+            agrees(keys_for_each_hash);
+        }
     }
 
     #[test]

@@ -32,7 +32,10 @@ impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
         state.cancelled = true;
-        state.worker.take().and_then(|worker| worker.lock().kill().ok());
+        if let Some(worker) = state.worker.take() {
+            // It fails only if the worker has ended already.
+            let _ = worker.lock().kill();
+        }
         self.0.cancel.notify_one();
     }
 }
@@ -56,7 +59,9 @@ impl Cancellation {
     fn slow_down(&self) {
         let mut state = self.state.lock();
         state.slow = true;
-        state.worker.iter().for_each(|worker| lower_priority(&worker.lock()));
+        if let Some(worker) = &state.worker {
+            lower_priority(&worker.lock());
+        }
     }
 
     pub(super) fn check(&self) -> Result<(), SqlError> {

@@ -43,7 +43,7 @@ impl Engine {
     }
 
     pub(super) fn amend(&mut self, RelationId(id): RelationId, mut change: impl FnMut(&mut dyn Operator)) {
-        for operator in self.operators[self.program.catalog.relations[id].nodes.clone()].iter_mut().flatten() {
+        for operator in self.operators_of_mut(id) {
             change(&mut **operator);
         }
         self.touched.insert(id);

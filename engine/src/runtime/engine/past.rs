@@ -41,8 +41,10 @@ impl Engine {
 
     /// How far back from `now` the longest sliding window of a view goes, unless it only reads views that keep their rows.
     pub fn reach(&self, view: RelationId, now: Micros) -> Option<Micros> {
-        let operators = self.operators[self.program.catalog.relations[view.0].nodes.clone()].iter().flatten();
-        operators.filter_map(|operator| operator.reach(now)).max().filter(|_| !self.can_be_rebuilt(view.0))
+        self.operators_of(view.0)
+            .filter_map(|operator| operator.reach(now))
+            .max()
+            .filter(|_| !self.can_be_rebuilt(view.0))
     }
 
     /// An intake that works only for these views.

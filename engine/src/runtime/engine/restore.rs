@@ -202,7 +202,7 @@ impl Engine {
         table.restore(&upsert::refitted(saved.sections.first().ok_or(DamagedState)?, &places)?, Clock::START)?;
         let changes = table.present_rows().ok_or(Loss::Layout)?;
         self.live[id].since = saved.since;
-        self.pass_on(node, Output { changes, ..Output::default() }, work);
+        self.pass_on(node, Output::of(changes), work);
         Ok(())
     }
 
@@ -218,11 +218,11 @@ impl Engine {
         let is_chain = (node + 1..=output).all(|later| self.program.nodes[later].inputs == [later - 1]);
         let Some(changes) = operator.present_rows().filter(|_| is_chain) else { return };
         let mut own = Work::default();
-        self.program.pass_on(node, Output { changes, ..Output::default() }, &mut own);
+        self.program.pass_on(node, Output::of(changes), &mut own);
         let rows = self.run_alone(id, own);
         let Kept::All(bag) = &self.live[id].kept else { return };
         let changes = bag.changes_to(&rows, &self.program.catalog.relations[id].columns.types);
-        self.program.pass_on(output, Output { changes, ..Output::default() }, work);
+        self.program.pass_on(output, Output::of(changes), work);
     }
 
     /// Runs the nodes of one view, and gives its rows instead of passing them on.

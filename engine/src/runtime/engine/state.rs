@@ -61,8 +61,7 @@ impl Engine {
             Kept::Newest(_) => format!("newest ({})", layout_of(relation.columns.types.iter())),
             Kept::All(_) => format!("all ({})", layout_of(relation.columns.types.iter())),
         };
-        let operators = self.operators[relation.nodes.clone()].iter().flatten();
-        operators.map(|operator| operator.layout()).chain([kept]).collect()
+        self.operators_of(id).map(|operator| operator.layout()).chain([kept]).collect()
     }
 
     pub(super) fn table_columns(&self, id: usize) -> Vec<(String, String)> {
@@ -89,7 +88,6 @@ impl Engine {
             state.frontiers.insert(stream.spec.name.clone(), *frontier);
         }
         for (id, (relation, live)) in relations.iter().zip(&self.live).enumerate() {
-            let operators = self.operators[relation.nodes.clone()].iter().flatten();
             match &live.status {
                 ViewStatus::Running => state.views.push(ViewState {
                     name: relation.name.clone(),
@@ -104,7 +102,7 @@ impl Engine {
                     last_error: live.last_error.clone(),
                     erred_at: live.erred_at,
                     layouts: self.layouts(id),
-                    sections: operators.map(|operator| operator.save()).chain([live.kept.save()]).collect(),
+                    sections: self.operators_of(id).map(|operator| operator.save()).chain([live.kept.save()]).collect(),
                 }),
                 ViewStatus::Failed(why) => state.failed.push((relation.name.clone(), why.clone())),
                 ViewStatus::Skipped(_) => {}

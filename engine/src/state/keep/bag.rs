@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 
 use crate::data::change::Change;
-use crate::data::row::{Emitter, EncodedRows, Encoder};
+use crate::data::row::{EncodedRows, Encoder, changes_of};
 use crate::state::saved::{Part, Saved};
 
 /// Distinct rows in order.
@@ -25,21 +25,17 @@ pub(crate) struct Bag {
 
 fn run_of<'a>(parts: impl IntoIterator<Item = &'a EncodedRows>) -> Run {
     let mut chunks = Vec::new();
-    EncodedRows::consolidate(parts)
-        .into_iter()
-        .for_each(|(row, weight)| EncodedRows::open(&mut chunks).push(row, weight));
-    chunks.iter_mut().for_each(EncodedRows::shrink);
+    for (row, weight) in EncodedRows::consolidate(parts) {
+        EncodedRows::open(&mut chunks).push(row, weight);
+    }
+    for chunk in chunks.iter_mut() {
+        chunk.shrink();
+    }
     chunks.into_iter().map(Arc::new).collect()
 }
 
 fn entries(run: &Run) -> usize {
     run.iter().map(|chunk| chunk.len()).sum()
-}
-
-fn decoded<'a>(rows: impl IntoIterator<Item = (&'a [u8], i64)>, types: &Arc<[DataType]>) -> Vec<Change> {
-    let mut emitter = Emitter::new(types);
-    rows.into_iter().for_each(|(row, weight)| emitter.push(&[row], weight));
-    emitter.finish()
 }
 
 impl Bag {
@@ -76,7 +72,7 @@ impl Bag {
     }
 
     pub fn rows(&self, types: &Arc<[DataType]>) -> Vec<Change> {
-        decoded(EncodedRows::consolidate(self.chunks()), types)
+        changes_of(EncodedRows::consolidate(self.chunks()), types)
     }
 
     /// The changes that would leave it holding exactly these rows.
@@ -84,7 +80,7 @@ impl Bag {
         let held: EncodedRows =
             self.chunks().chain(&self.open).flat_map(EncodedRows::iter).map(|(row, weight)| (row, -weight)).collect();
         let wanted: Vec<_> = rows.iter().map(|rows| Part::Columns(Arc::new(rows.clone())).encoded()).collect();
-        decoded(EncodedRows::consolidate(wanted.iter().map(AsRef::as_ref).chain([&held])), types)
+        changes_of(EncodedRows::consolidate(wanted.iter().map(AsRef::as_ref).chain([&held])), types)
     }
 
     pub fn changes_since(&self, earlier: &Self, types: &Arc<[DataType]>) -> Option<Vec<Change>> {
@@ -94,7 +90,7 @@ impl Bag {
             _ => return None,
         };
         rows.sort_by_key(|(_, weight)| *weight > 0);
-        Some(decoded(rows, types))
+        Some(changes_of(rows, types))
     }
 
     pub fn len(&self) -> usize {
@@ -107,7 +103,9 @@ impl Bag {
 
     pub fn save(&self) -> Saved {
         let mut saved = Saved::default();
-        self.runs.iter().flatten().for_each(|chunk| saved.share(Part::Encoded(chunk.clone())));
+        for chunk in self.runs.iter().flatten() {
+            saved.share(Part::Encoded(chunk.clone()));
+        }
         saved
     }
 

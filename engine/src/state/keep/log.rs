@@ -89,10 +89,12 @@ impl Lane {
             let start = skip.min(part.len());
             skip -= start;
             match part {
-                Part::Encoded(rows) => rows.iter().skip(start).for_each(|(row, _)| emitter.push(&[row], 1)),
+                Part::Encoded(rows) => emitter.push_all(rows.iter().skip(start), 1),
                 Part::Columns(change) => {
                     changes.extend(std::mem::replace(&mut emitter, Emitter::new(types)).finish());
-                    changes.extend((start < change.len).then(|| change.slice(start, change.len - start)));
+                    if start < change.len {
+                        changes.push(change.slice(start, change.len - start));
+                    }
                 }
             }
         }
@@ -131,7 +133,9 @@ impl Log {
             self.push_lane(&cell_at(by, 0), change.clone());
         } else if let Some(lanes) = (change.len >= CHUNK_ROWS).then(|| rows_by_key(by, change.len)).flatten() {
             for (key, rows) in lanes {
-                change.take(&rows.into()).into_iter().for_each(|rows| self.push_lane(&key, rows));
+                if let Ok(rows) = change.take(&rows.into()) {
+                    self.push_lane(&key, rows);
+                }
             }
         } else {
             let keys = Encoder::new(by);
@@ -141,10 +145,14 @@ impl Log {
                 key.clear();
                 keys.write(run.start, &mut key);
                 let lane = self.lane(&key);
-                run.for_each(|row| lane.push_row(|out| encoder.write(row, out)));
+                for row in run {
+                    lane.push_row(|out| encoder.write(row, out));
+                }
             }
         }
-        self.lanes.values_mut().for_each(|lane| lane.trim(self.max_rows, self.max_bytes));
+        for lane in self.lanes.values_mut() {
+            lane.trim(self.max_rows, self.max_bytes);
+        }
     }
 
     fn push_lane(&mut self, key: &[u8], change: Change) {
@@ -153,7 +161,9 @@ impl Log {
             return lane.push_whole(change);
         }
         let encoder = Encoder::new(&change.columns);
-        (0..change.len).for_each(|row| lane.push_row(|out| encoder.write(row, out)));
+        for row in 0..change.len {
+            lane.push_row(|out| encoder.write(row, out));
+        }
     }
 
     /// Drops the rows that have this cell in the column that the limits go by.
@@ -163,14 +173,18 @@ impl Log {
 
     pub fn rows(&self, types: &Arc<[DataType]>) -> Vec<Change> {
         let mut changes = Vec::new();
-        self.lanes.values().for_each(|lane| lane.newest(self.max_rows, types, &mut changes));
+        for lane in self.lanes.values() {
+            lane.newest(self.max_rows, types, &mut changes);
+        }
         changes
     }
 
     /// The newest few of the rows that have this cell in the column that the limits go by.
     pub fn newest(&self, cell: &[u8], count: usize, types: &Arc<[DataType]>) -> Vec<Change> {
         let mut changes = Vec::new();
-        self.lanes.get(cell).iter().for_each(|lane| lane.newest(count, types, &mut changes));
+        if let Some(lane) = self.lanes.get(cell) {
+            lane.newest(count, types, &mut changes);
+        }
         changes
     }
 
@@ -204,7 +218,9 @@ impl Log {
                 put_bytes(key, out);
                 put_integer(lane.appended - lane.len as u64, out);
             });
-            lane.parts.iter().for_each(|(part, _)| saved.share(part.clone()));
+            for (part, _) in &lane.parts {
+                saved.share(part.clone());
+            }
         }
         saved
     }

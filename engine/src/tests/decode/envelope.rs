@@ -31,7 +31,9 @@ fn changes(decoder: &Decoder, records: &[(&str, &str)]) -> String {
         let row = changes.rows[index];
         let unchanged = changes.unchanged.iter().nth(index).flatten();
         let letter = key.map_or('*', |key| {
-            keys.extend((!keys.contains(&key.to_vec())).then(|| key.to_vec()));
+            if !keys.contains(&key.to_vec()) {
+                keys.push(key.to_vec());
+            }
             char::from(b'a' + keys.iter().position(|known| known == key).unwrap() as u8)
         });
         format!(

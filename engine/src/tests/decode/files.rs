@@ -28,7 +28,9 @@ fn read_path(decoder: &Decoder, path: &Path) -> Vec<String> {
         }
         Ok(())
     });
-    seen.extend(result.err().map(|error| error.to_string().split_once(": ").unwrap().1.to_owned()));
+    if let Err(error) = result {
+        seen.push(error.to_string().split_once(": ").unwrap().1.to_owned());
+    }
     seen
 }
 
@@ -113,7 +115,9 @@ fn parquet_keeps_its_digits() {
     let mut map = MapBuilder::new(None, StringBuilder::new(), Int32Builder::new());
     map.keys().append_value("k");
     map.values().append_null();
-    [true, false].into_iter().for_each(|is_valid| map.append(is_valid).unwrap());
+    for is_valid in [true, false] {
+        map.append(is_valid).unwrap();
+    }
     let arrays: [(&str, ArrayRef); 6] = [
         (
             "price",

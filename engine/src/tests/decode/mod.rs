@@ -50,7 +50,7 @@ fn decoder(stream: StreamSpec) -> Decoder {
 }
 
 /// The messages end to end, as Kafka's are.
-fn batch(messages: &[impl AsRef<[u8]>]) -> RawBatch {
+pub(super) fn batch(messages: &[impl AsRef<[u8]>]) -> RawBatch {
     let mut raw = RawBatch::default();
     let mut bytes = Vec::new();
     for (offset, message) in (1..).zip(messages) {
@@ -60,6 +60,15 @@ fn batch(messages: &[impl AsRef<[u8]>]) -> RawBatch {
         raw.offsets.push(offset);
     }
     RawBatch { bytes: Buffer::from_vec(bytes), ..raw }
+}
+
+/// Decodes the messages, and checks that Arrow finds each column valid.
+fn decode_valid(decoder: &Decoder, messages: &[impl AsRef<[u8]>]) -> Decoded {
+    let decoded = decoder.decode(&batch(messages)).unwrap();
+    for column in &decoded.columns {
+        column.to_data().validate_full().unwrap();
+    }
+    decoded
 }
 
 /// The values of a message's row, then its findings as `kind:field`, sorted.
@@ -84,8 +93,7 @@ fn outcome(decoded: &Decoded, message: usize) -> String {
 #[track_caller]
 fn assert_outcomes(decoder: &Decoder, cases: &[(impl AsRef<[u8]>, &str)]) {
     let messages: Vec<_> = cases.iter().chain(cases).map(|(message, _)| message).collect();
-    let together = decoder.decode(&batch(&messages)).unwrap();
-    together.columns.iter().for_each(|column| column.to_data().validate_full().unwrap());
+    let together = decode_valid(decoder, &messages);
     for (index, (message, expected)) in cases.iter().chain(cases).enumerate() {
         let shown = message.as_ref().escape_ascii();
         assert_eq!(outcome(&together, index), *expected, "{shown}");
@@ -173,8 +181,7 @@ fn assert_damage_is_contained(decoder: &Decoder, message: &[u8]) {
             changed.into_iter().chain([message[..at].to_vec()]).flat_map(|damaged| [damaged, message.to_vec()]),
         );
     }
-    let decoded = decoder.decode(&batch(&messages)).unwrap();
-    decoded.columns.iter().for_each(|column| column.to_data().validate_full().unwrap());
+    let decoded = decode_valid(decoder, &messages);
     for (index, pair) in messages.chunks(2).enumerate() {
         decoder.show(&pair[0], decoded.schema_ids.as_ref().and_then(|ids| ids.iter().nth(2 * index)?));
         assert_eq!(outcome(&decoded, 2 * index + 1), expected);

@@ -54,7 +54,9 @@ fn a_view_sees_updates_deletes_and_truncation() {
     ];
     let intake = engine.lock().intake(0);
     let sink = |mut step: crate::Step| {
-        step.batches.iter_mut().for_each(|batch| engine.lock().push(batch));
+        for batch in &mut step.batches {
+            engine.lock().push(batch);
+        }
         ControlFlow::Continue(())
     };
     intake.read(&mut source(batches), 2, &sink).unwrap();
@@ -97,7 +99,8 @@ fn threads_run_a_bounded_way_ahead_and_all_before_a_failure_arrives_in_order() {
         let read = AtomicUsize::new(0);
         let numbers = Mutex::new(Vec::new());
         let sink = |step: crate::Step| {
-            let (mut numbers, started) = (numbers.lock(), std::time::Instant::now());
+            let mut numbers = numbers.lock();
+            let started = std::time::Instant::now();
             let most = 100.min(numbers.len() + threads + 2);
             while read.load(Ordering::SeqCst) < most && started.elapsed().as_secs() < 60 {
                 std::thread::yield_now();

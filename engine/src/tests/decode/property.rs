@@ -144,7 +144,9 @@ fn expected(column: &Column, value: &Value, path: &str, findings: &mut BTreeSet<
     let under = format!("{path}[]");
     match (&column.kind, value) {
         (_, Value::Null) => {
-            findings.extend(column.required.then(|| format!("required:{path}")));
+            if column.required {
+                findings.insert(format!("required:{path}"));
+            }
             "-".to_owned()
         }
         (ColumnType::Struct(columns, _), Value::Object(_)) => {
@@ -177,8 +179,7 @@ fn agrees_with_serde_json() {
         let result = runner(seed).run(&vec(message(&kind), 1..400), |messages| {
             // A decoder learns from what it reads, so each attempt has its own.
             let decoder = decoder(stream(columns.clone()));
-            let decoded = decoder.decode(&batch(&messages)).unwrap();
-            decoded.columns.iter().for_each(|column| column.to_data().validate_full().unwrap());
+            let decoded = decode_valid(&decoder, &messages);
             assert!(decoded.findings.messages.is_sorted());
             for (index, message) in messages.iter().enumerate() {
                 let wanted = if let Ok(value @ Value::Object(_)) = serde_json::from_slice(message) {

@@ -230,7 +230,9 @@ fn a_view_equals_its_query_run_from_scratch() {
     on_deep_stack(move || {
         let batch = Batch::new();
         let mut outcomes = BTreeMap::new();
-        (first..first + count).for_each(|seed| *outcomes.entry(try_seed(seed, &batch)).or_insert(0) += 1);
+        for seed in first..first + count {
+            *outcomes.entry(try_seed(seed, &batch)).or_insert(0) += 1;
+        }
         println!("{outcomes:?}");
         assert!(count < 100 || outcomes[&Outcome::Agreed] * 4 > count * 3, "too few queries were compared");
     });
