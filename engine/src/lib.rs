@@ -19,7 +19,7 @@ mod tests;
 
 pub use data::cells::{Cells, type_name};
 pub use data::mask::{Withheld, WithheldRows};
-pub use driver::pipeline::{Pace, Paced, Step};
+pub use driver::pipeline::{Paced, Pacing, Step};
 pub use driver::sample::{Sampled, sample};
 pub use graph::build::{Builder, Keep, ViewSpec};
 pub use graph::catalog::Name;
@@ -27,6 +27,6 @@ pub use graph::intake::{Batch, Intake};
 pub use graph::program::Frontiers;
 pub use query::{MemoryReservation, Metered, Parameter, Query, QueryResult, Tables, Workers};
 pub use runtime::checkpoint::{Checkpoint, CheckpointError, StateFolder};
-pub use runtime::engine::{Engine, Fresh, Loss, PastReader, State};
+pub use runtime::engine::{Engine, EngineState, Fresh, Loss, PastReader};
 pub use runtime::snapshot::{Changes, RelationId, RelationRef, Snapshot, ViewStatus};
 pub use sql::{SqlError, SqlErrorKind};

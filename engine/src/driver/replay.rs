@@ -7,28 +7,28 @@ use stipule_decode::Micros;
 use stipule_source::{Source, SourceError};
 
 use super::pipeline::Step;
-use crate::graph::intake::{Intake, Opened};
+use crate::graph::intake::{Intake, OpenedBatch};
 use crate::graph::program::Frontiers;
 
 /// Messages of one batch whose arrivals never go back, and which have not been handed on.
-struct Held {
-    opened: Arc<Opened>,
+struct WaitingRun {
+    opened: Arc<OpenedBatch>,
     range: Range<usize>,
 }
 
-impl Held {
+impl WaitingRun {
     fn first_arrival(&self) -> Micros {
         self.opened.arrivals()[self.range.start]
     }
 }
 
 /// An input, and how far each of the streams that read it has been read.
-struct Input<'a> {
+struct ReplayedSource<'a> {
     source: &'a mut dyn Source,
     frontiers: std::collections::HashMap<Arc<str>, Micros>,
 }
 
-impl Input<'_> {
+impl ReplayedSource<'_> {
     fn frontier(&self) -> Micros {
         self.frontiers.values().copied().min().unwrap_or(Micros::MIN)
     }
@@ -42,9 +42,11 @@ impl Intake {
         sources: &mut [Box<dyn Source>],
         sink: &mut dyn FnMut(Micros, Step) -> RangeInclusive<Micros>,
     ) -> Result<(), SourceError> {
-        let mut inputs: Vec<_> =
-            sources.iter_mut().map(|source| Input { source: &mut **source, frontiers: Default::default() }).collect();
-        let mut held = Vec::<Held>::new();
+        let mut inputs: Vec<_> = sources
+            .iter_mut()
+            .map(|source| ReplayedSource { source: &mut **source, frontiers: Default::default() })
+            .collect();
+        let mut held = Vec::<WaitingRun>::new();
         let mut last = None;
         let mut earliest = Micros::MIN;
         let mut latest = Micros::MAX;
@@ -57,8 +59,8 @@ impl Intake {
                     }
                 }
             }
-            let read_to = inputs.iter().map(Input::frontier).min().unwrap_or(Micros::MAX);
-            while let Some(first) = held.iter().map(Held::first_arrival).min() {
+            let read_to = inputs.iter().map(ReplayedSource::frontier).min().unwrap_or(Micros::MAX);
+            while let Some(first) = held.iter().map(WaitingRun::first_arrival).min() {
                 let next = first.max(earliest).min(latest);
                 let next = if inputs.is_empty() { next.min(last.unwrap_or(next)) } else { next };
                 if next >= read_to {
@@ -76,8 +78,8 @@ impl Intake {
     fn hold(
         &self,
         reading: stipule_source::Reading,
-        input: &mut Input<'_>,
-        held: &mut Vec<Held>,
+        input: &mut ReplayedSource<'_>,
+        held: &mut Vec<WaitingRun>,
         last: &mut Option<Micros>,
     ) -> Result<(), SourceError> {
         let opened: Result<Vec<_>, _> = reading.batches.into_iter().map(|raw| self.open(&Arc::new(raw))).collect();
@@ -89,7 +91,7 @@ impl Intake {
             let mut start = 0;
             *last = opened.arrivals().iter().copied().max().max(*last);
             for run in opened.arrivals().chunk_by(|a, b| a <= b) {
-                held.push(Held { opened: opened.clone(), range: start..start + run.len() });
+                held.push(WaitingRun { opened: opened.clone(), range: start..start + run.len() });
                 start += run.len();
             }
         }
@@ -99,12 +101,12 @@ impl Intake {
         Ok(())
     }
 
-    fn release(&self, held: &mut Vec<Held>, until: Micros) -> Step {
+    fn release(&self, held: &mut Vec<WaitingRun>, until: Micros) -> Step {
         let mut step = Step {
             frontiers: Frontiers((0..self.streams()).map(|stream| (stream, until)).collect()),
             ..Step::default()
         };
-        for Held { opened, range } in held.iter_mut() {
+        for WaitingRun { opened, range } in held.iter_mut() {
             let due = opened.arrivals()[range.clone()].partition_point(|arrival| *arrival <= until);
             if due > 0 {
                 step.batches.push(self.prepare(opened, range.start..range.start + due, self.number(due)));

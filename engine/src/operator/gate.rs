@@ -20,18 +20,18 @@ pub(crate) struct Gate {
     bound: Bound,
     types: Arc<[DataType]>,
     /// The rows that have not crossed, by their key.
-    waiting: BTreeMap<Micros, Waiting>,
+    waiting: BTreeMap<Micros, WaitingRows>,
     bytes: usize,
 }
 
 #[derive(Default)]
-struct Waiting {
+struct WaitingRows {
     chunks: Vec<EncodedRows>,
     len: usize,
     retractions: usize,
 }
 
-impl Waiting {
+impl WaitingRows {
     fn bytes(&self) -> usize {
         ENTRY_BYTES + self.chunks.iter().map(|chunk| size_of::<EncodedRows>() + chunk.bytes()).sum::<usize>()
     }

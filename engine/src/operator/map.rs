@@ -8,7 +8,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use super::{Output, Transform};
 use crate::data::change::Change;
 use crate::expr::function::within_allowance;
-use crate::expr::scalar::{Failure, Scalar};
+use crate::expr::scalar::{RowError, Scalar};
 
 /// Keeps the rows that pass every filter, and computes columns for those alone. A row that cannot be evaluated is
 /// left out and counted; its retraction fails in the same way, so it is left out too.
@@ -78,7 +78,7 @@ impl Map {
 }
 
 /// Counts the inserted rows among the failures.
-pub(super) fn count(change: &Change, failures: Vec<Failure>, out: &mut Output) {
+pub(super) fn count(change: &Change, failures: Vec<RowError>, out: &mut Output) {
     for failure in failures.into_iter().filter(|failure| change.weight(failure.row) > 0) {
         out.error(change.weight(failure.row).unsigned_abs(), failure.message);
     }

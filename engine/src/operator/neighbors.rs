@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use stipule_decode::record::{Fields, put_bytes};
 
-use super::lag::Call;
-use super::ordered::{Held, OrderedRows, Ordering, Placer};
+use super::lag::LagCall;
+use super::ordered::{OrderedRow, OrderedRows, Ordering, SortKeyEncoder};
 use super::{Clock, Operator, Output};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
@@ -16,23 +16,23 @@ use crate::state::saved::{DamagedState, Saved};
 /// The output is the first `width` columns of the input, and then one for each call. All calls of a window are in one
 /// operator, so that they break ties alike.
 #[derive(Clone)]
-pub(crate) struct Neighboring {
+pub(crate) struct NeighborsSpec {
     pub width: usize,
     pub ordering: Ordering,
     /// Each with whether it looks ahead.
-    pub calls: Vec<(Call, bool)>,
+    pub calls: Vec<(LagCall, bool)>,
     pub types: Arc<[DataType]>,
     pub text: String,
 }
 
 pub(crate) struct Neighbors {
-    spec: Neighboring,
+    spec: NeighborsSpec,
     /// After its place, a row holds the value and the default of each call, each with its length, and then its columns.
     held: OrderedRows,
 }
 
 /// One copy of a held row.
-struct Place<'a> {
+struct RowCopy<'a> {
     /// The value and the default of each call.
     cells: Vec<[&'a [u8]; 2]>,
     columns: &'a [u8],
@@ -41,16 +41,16 @@ struct Place<'a> {
 }
 
 impl Neighbors {
-    pub fn new(spec: Neighboring) -> Self {
+    pub fn new(spec: NeighborsSpec) -> Self {
         Self { spec, held: OrderedRows::default() }
     }
 
     /// The held rows that can see `row` or are it, and around those the rows that they can see.
-    fn places<'a>(&'a self, partition: &'a [u8], row: &'a [u8]) -> Vec<Place<'a>> {
+    fn places<'a>(&'a self, partition: &'a [u8], row: &'a [u8]) -> Vec<RowCopy<'a>> {
         let reach = |ahead: bool| self.spec.calls.iter().filter(|call| call.1 == ahead).map(|call| call.0.offset).max();
         let back = reach(false).unwrap_or(0);
         let ahead = reach(true).unwrap_or(0);
-        let nearest = |(distance, held): (usize, Held<'a>), reach: usize| (held, distance < reach);
+        let nearest = |(distance, held): (usize, OrderedRow<'a>), reach: usize| (held, distance < reach);
         let earlier = self.held.before(partition, row).take(ahead + back).enumerate();
         let mut rows: Vec<_> = earlier.map(|held| nearest(held, ahead)).collect();
         rows.reverse();
@@ -69,7 +69,7 @@ impl Neighbors {
                 let cells =
                     self.spec.calls.iter().map(|_| [(); 2].map(|()| fields.bytes().unwrap_or_default())).collect();
                 let weight = if copy == back as i64 { 1 + weight - copies } else { 1 };
-                places.push(Place { cells, columns: fields.0, weight: if sees { weight } else { 0 } });
+                places.push(RowCopy { cells, columns: fields.0, weight: if sees { weight } else { 0 } });
             }
         }
         places
@@ -93,7 +93,7 @@ impl Neighbors {
 
 impl Operator for Neighbors {
     fn push(&mut self, _port: usize, change: &Change, _clock: Clock, out: &mut Output) {
-        let placer = Placer::new(&self.spec.ordering, change);
+        let placer = SortKeyEncoder::new(&self.spec.ordering, change);
         let columns = Encoder::new(&change.columns[..self.spec.width]);
         let cells = self.spec.calls.iter().flat_map(|(call, _)| [Some(call.value), call.default]);
         let cells: Vec<_> =

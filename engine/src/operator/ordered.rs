@@ -32,18 +32,18 @@ impl Ordering {
 
 /// Where the parts of a held row end: its partition, then its place in the order. The rest is the row.
 #[derive(Clone, Copy)]
-pub(super) struct Cuts {
+pub(super) struct KeyEnds {
     pub partition: usize,
     pub order: usize,
 }
 
-pub(super) struct Placer {
+pub(super) struct SortKeyEncoder {
     partition: Encoder,
     order: Encoder,
     orders: Vec<SortOrder>,
 }
 
-impl Placer {
+impl SortKeyEncoder {
     pub fn new(ordering: &Ordering, change: &Change) -> Self {
         let column = |index: &usize| -> ArrayRef { change.columns[*index].clone() };
         let (order, orders): (Vec<_>, _) = ordering.order.iter().map(|(index, order)| (column(index), *order)).unzip();
@@ -52,27 +52,27 @@ impl Placer {
     }
 
     /// Replaces `out` with what comes before the row itself.
-    pub fn write(&self, row: usize, out: &mut Vec<u8>) -> Cuts {
+    pub fn write(&self, row: usize, out: &mut Vec<u8>) -> KeyEnds {
         out.clear();
         self.partition.write(row, out);
         let partition = out.len();
         self.order.write_sorted(row, &self.orders, out);
-        Cuts { partition, order: out.len() }
+        KeyEnds { partition, order: out.len() }
     }
 }
 
 /// Rows that tie in the order are in the order of their bytes.
 #[derive(Default)]
 pub(super) struct OrderedRows {
-    rows: BTreeMap<Box<[u8]>, (Cuts, i64)>,
+    rows: BTreeMap<Box<[u8]>, (KeyEnds, i64)>,
     bytes: usize,
 }
 
 /// A held row with its weight.
-pub(super) type Held<'a> = (&'a [u8], Cuts, i64);
+pub(super) type OrderedRow<'a> = (&'a [u8], KeyEnds, i64);
 
 impl OrderedRows {
-    pub fn add(&mut self, row: &[u8], cuts: Cuts, weight: i64) {
+    pub fn add(&mut self, row: &[u8], cuts: KeyEnds, weight: i64) {
         match self.rows.entry(row.into()) {
             Entry::Occupied(held) if held.get().1 == -weight => {
                 held.remove();
@@ -87,13 +87,13 @@ impl OrderedRows {
     }
 
     /// The rows of a partition from `start` on.
-    pub fn from<'a>(&'a self, partition: &'a [u8], start: &'a [u8]) -> impl Iterator<Item = Held<'a>> {
+    pub fn from<'a>(&'a self, partition: &'a [u8], start: &'a [u8]) -> impl Iterator<Item = OrderedRow<'a>> {
         let rows = self.rows.range::<[u8], _>((Included(start), Unbounded));
         rows.map(|(row, (cuts, weight))| (&**row, *cuts, *weight)).take_while(|(row, ..)| row.starts_with(partition))
     }
 
     /// The rows of a partition before `end`, nearest first.
-    pub fn before<'a>(&'a self, partition: &'a [u8], end: &'a [u8]) -> impl Iterator<Item = Held<'a>> {
+    pub fn before<'a>(&'a self, partition: &'a [u8], end: &'a [u8]) -> impl Iterator<Item = OrderedRow<'a>> {
         let rows = self.rows.range::<[u8], _>((Included(partition), Excluded(end))).rev();
         rows.map(|(row, (cuts, weight))| (&**row, *cuts, *weight))
     }
@@ -116,7 +116,7 @@ impl OrderedRows {
 
     pub fn restore(&mut self, saved: &Saved, mut seen: impl FnMut(&[u8])) -> Result<(), DamagedState> {
         saved.each(|mut record, weight| {
-            let cuts = Cuts { partition: record.integer()?, order: record.integer()? };
+            let cuts = KeyEnds { partition: record.integer()?, order: record.integer()? };
             seen(record.rest().get(..cuts.partition).ok_or(DamagedState)?);
             self.add(record.rest(), cuts, weight);
             Ok(())

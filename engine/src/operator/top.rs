@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use hashbrown::{HashMap, HashSet};
 
-use super::ordered::{OrderedRows, Ordering, Placer};
+use super::ordered::{OrderedRows, Ordering, SortKeyEncoder};
 use super::{Clock, ENTRY_BYTES, Operator, Output, input_layout};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
@@ -34,7 +34,7 @@ pub(crate) struct Ranking {
 }
 
 #[derive(Default)]
-struct Shown {
+struct TopRows {
     rows: EncodedRows,
     /// The place of the last of a full top, where rows past it can never move up.
     cutoff: Option<Box<[u8]>>,
@@ -43,7 +43,7 @@ struct Shown {
 pub(crate) struct Top {
     ranking: Ranking,
     held: OrderedRows,
-    shown: HashMap<Box<[u8]>, Shown>,
+    shown: HashMap<Box<[u8]>, TopRows>,
     shown_bytes: usize,
     dirty: HashSet<Box<[u8]>>,
 }
@@ -54,9 +54,9 @@ impl Top {
     }
 
     /// The top of a partition, and how many held rows it takes.
-    fn rank(&self, partition: &[u8]) -> (Shown, usize) {
+    fn rank(&self, partition: &[u8]) -> (TopRows, usize) {
         let Ranking { numbering, skip, last, .. } = self.ranking;
-        let mut shown = Shown::default();
+        let mut shown = TopRows::default();
         let mut taken = 0;
         let mut before = 0;
         let mut rank = 0;
@@ -112,7 +112,7 @@ impl Top {
                 self.held.add(&row, cuts, -weight);
             }
         }
-        let size = |shown: &Shown| partition.len() + 2 * ENTRY_BYTES + shown.rows.bytes();
+        let size = |shown: &TopRows| partition.len() + 2 * ENTRY_BYTES + shown.rows.bytes();
         let old = self.shown.remove(&partition);
         self.shown_bytes -= old.as_ref().map_or(0, size);
         let old = old.unwrap_or_default();
@@ -132,7 +132,7 @@ impl Top {
 
 impl Operator for Top {
     fn push(&mut self, _port: usize, change: &Change, _clock: Clock, _out: &mut Output) {
-        let placer = Placer::new(&self.ranking.ordering, change);
+        let placer = SortKeyEncoder::new(&self.ranking.ordering, change);
         let encoder = Encoder::new(&change.columns[..self.ranking.width]);
         let mut bytes = Vec::new();
         for row in 0..change.len {

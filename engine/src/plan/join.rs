@@ -16,7 +16,7 @@ use crate::data::mask::Mask;
 use crate::expr::readable::readable_list;
 use crate::expr::scalar::{Scalar, Scope, mask_of, uses_now};
 use crate::operator::bound::Expiry;
-use crate::operator::join::{Join, JoinKind, Joining, SideSpec};
+use crate::operator::join::{Join, JoinKind, JoinSpec, SideSpec};
 
 /// How two sides are matched.
 #[derive(Clone)]
@@ -173,7 +173,7 @@ impl Lowering<'_> {
         let all: Vec<_> = equalities.chain(matching.conditions.iter().cloned()).collect();
         let orders = orders_across(&all, &both, left.width());
         let expiries = [expiry(left, 0, &orders, &shapes), expiry(&right, left.width(), &orders, &shapes)];
-        let limits_right = |orders: Vec<Order>| matches!(orders[..], [(earlier, ..)] if earlier == left.width());
+        let limits_right = |orders: Vec<TimeOrder>| matches!(orders[..], [(earlier, ..)] if earlier == left.width());
         let least_right_suffices = !matches!(kind, JoinKind::Pairs(_))
             && right.shape.append_only
             && (right.width(), matching.conditions.len()) == (1, 1)
@@ -185,7 +185,7 @@ impl Lowering<'_> {
         if sides.iter().zip(expiries).any(|(side, expiry)| !side.shape.bounded && expiry.is_none()) {
             self.grows(|| format!("the rows of a side of its {text}"));
         }
-        let joining = Joining {
+        let joining = JoinSpec {
             kind,
             keys: key_types.len(),
             nulls_match: matching.nulls_match,
@@ -200,10 +200,10 @@ impl Lowering<'_> {
 }
 
 /// `earlier <= later + slack`, by the columns of both sides.
-type Order = (usize, usize, Micros);
+type TimeOrder = (usize, usize, Micros);
 
 /// What the conditions say of a time of one side and a time of the other.
-fn orders_across(conditions: &[Expr], both: &DFSchema, left_width: usize) -> Vec<Order> {
+fn orders_across(conditions: &[Expr], both: &DFSchema, left_width: usize) -> Vec<TimeOrder> {
     Precedes::all(conditions, both)
         .filter_map(|order| Some((time_column(order.earlier, both)?, time_column(order.later, both)?, order.slack)))
         .filter(|(earlier, later, _)| (*earlier < left_width) != (*later < left_width))
@@ -212,10 +212,10 @@ fn orders_across(conditions: &[Expr], both: &DFSchema, left_width: usize) -> Vec
 
 /// With `a <= b + slack` and every later `a` at or past its floor, a row's `b` in time grows too old to match. The
 /// side's columns are those of `shapes` from `start` on.
-fn expiry(side: &Flow, start: usize, orders: &[Order], shapes: &[ColumnShape]) -> Option<Expiry> {
+fn expiry(side: &Flow, start: usize, orders: &[TimeOrder], shapes: &[ColumnShape]) -> Option<Expiry> {
     let own =
         orders.iter().filter(|(_, later, _)| side.shape.append_only && (start..start + side.width()).contains(later));
-    let expiry = |(earlier, later, slack): &Order| {
+    let expiry = |(earlier, later, slack): &TimeOrder| {
         Some(Expiry { column: later - start, after: slack.checked_sub(shapes[*earlier].floor?.offset)? })
     };
     own.filter_map(expiry).min_by_key(|expiry| expiry.after)

@@ -11,21 +11,21 @@ use super::window::{ordering, whole_number};
 use super::{ColumnShape, Shape};
 use crate::expr::readable::readable;
 use crate::operator::bound::Expiry;
-use crate::operator::lag::{Call, Lag, Lagging};
-use crate::operator::neighbors::{Neighboring, Neighbors};
+use crate::operator::lag::{Lag, LagCall, LagSpec};
+use crate::operator::neighbors::{Neighbors, NeighborsSpec};
 
 /// How far `lag()` may look back.
 const LAG_ROWS: u64 = 1_000;
 
 /// A call of `lag()` or `lead()`, with an offset that is negative for looking ahead.
-struct Look<'a> {
+struct WindowCall<'a> {
     call: &'a WindowFunction,
     offset: i64,
     /// Its place in the plan's schema.
     column: usize,
 }
 
-impl<'a> Look<'a> {
+impl<'a> WindowCall<'a> {
     fn of(call: &'a WindowFunction, column: usize) -> Result<Self> {
         let name = call.fun.name();
         if !matches!(name, "lag" | "lead") {
@@ -50,7 +50,7 @@ impl<'a> Look<'a> {
     }
 
     /// Adds the value and the default to the columns that follow the first `width`.
-    fn plan(&self, flow: &Flow, schema: &DFSchemaRef, extra: &mut Vec<Expr>) -> Result<(Call, ColumnShape)> {
+    fn plan(&self, flow: &Flow, schema: &DFSchemaRef, extra: &mut Vec<Expr>) -> Result<(LagCall, ColumnShape)> {
         let arguments = &self.call.params.args;
         let value_type = schema.field(self.column).data_type().clone();
         let mut add = |expr: &Expr| {
@@ -60,20 +60,20 @@ impl<'a> Look<'a> {
         let value = add(&arguments[0])?;
         let default = arguments.get(2).map(add).transpose()?;
         let mask = arguments.iter().step_by(2).map(|expr| flow.shape_of(expr).mask).reduce(|a, b| a.either(&b));
-        let call = Call { value, offset: self.offset.unsigned_abs() as usize, default, value_type };
+        let call = LagCall { value, offset: self.offset.unsigned_abs() as usize, default, value_type };
         Ok((call, ColumnShape::masked(mask.unwrap_or_default())))
     }
 }
 
 /// Whether the calls ask only for rows that came earlier, so that no later row changes their answers.
-fn looks_back(flow: &Flow, looks: &[Look<'_>]) -> bool {
+fn looks_back(flow: &Flow, looks: &[WindowCall<'_>]) -> bool {
     let order = looks[0].call.params.order_by.first();
     let backwards = order.filter(|sort| looks.iter().all(|look| sort.asc == (look.offset > 0)));
     flow.shape.append_only && backwards.is_some_and(|sort| flow.shape_of(&sort.expr).ascending)
 }
 
 /// Adds to the schema of a flow the columns that these calls have in `schema`.
-fn add_columns(flow: &mut Flow, looks: &[Look<'_>], schema: &DFSchemaRef) -> Result<()> {
+fn add_columns(flow: &mut Flow, looks: &[WindowCall<'_>], schema: &DFSchemaRef) -> Result<()> {
     for field in looks.iter().map(|look| schema.field(look.column)) {
         flow.schema = flow.schema_with(field.name(), field.data_type().clone())?;
     }
@@ -91,9 +91,9 @@ impl Lowering<'_> {
         let looks = calls
             .iter()
             .zip(flow.width()..)
-            .map(|(call, column)| Look::of(call, column))
+            .map(|(call, column)| WindowCall::of(call, column))
             .collect::<Result<Vec<_>>>()?;
-        let same_window = |a: &Look<'_>, b: &Look<'_>| {
+        let same_window = |a: &WindowCall<'_>, b: &WindowCall<'_>| {
             (&a.call.params.partition_by, &a.call.params.order_by)
                 == (&b.call.params.partition_by, &b.call.params.order_by)
         };
@@ -125,7 +125,7 @@ impl Lowering<'_> {
             return Ok(None);
         }
         let flow = self.lower(&filter.input, &[])?;
-        let looks = [Look::of(call, flow.width())?];
+        let looks = [WindowCall::of(call, flow.width())?];
         let flow = if looks_back(&flow, &looks) {
             let flow = self.lag(flow, &looks, &plan.schema, above, true)?;
             self.restrict(Flow { schema: plan.schema.clone(), ..flow }, present)?
@@ -139,7 +139,7 @@ impl Lowering<'_> {
     fn lag(
         &mut self,
         flow: Flow,
-        looks: &[Look<'_>],
+        looks: &[WindowCall<'_>],
         schema: &DFSchemaRef,
         above: &[Expr],
         skips_null_keys: bool,
@@ -175,7 +175,7 @@ impl Lowering<'_> {
             expiry.map(|expiry| format!(", forgetting a key after {} s", expiry.after / 1_000_000)).unwrap_or_default()
         );
         let (mut flow, types) = self.extend(flow, &extra)?;
-        let lagging = Lagging {
+        let lagging = LagSpec {
             width,
             keys: (width..width + keys.len()).collect(),
             key_types: types[..keys.len()].to_vec(),
@@ -188,7 +188,7 @@ impl Lowering<'_> {
         Ok(Flow::new(self.operator(Lag::new(lagging), vec![flow.input]), flow.schema, shape))
     }
 
-    fn neighbors(&mut self, flow: Flow, looks: &[Look<'_>], schema: &DFSchemaRef) -> Result<Flow> {
+    fn neighbors(&mut self, flow: Flow, looks: &[WindowCall<'_>], schema: &DFSchemaRef) -> Result<Flow> {
         let width = flow.width();
         let params = &looks[0].call.params;
         let name = looks[0].call.fun.name();
@@ -208,7 +208,7 @@ impl Lowering<'_> {
         let types = flow.stored_types()?.into();
         let text = format!("Neighbors for {name}()");
         let input =
-            self.operator(Neighbors::new(Neighboring { width, ordering, calls, types, text }), vec![flow.input]);
+            self.operator(Neighbors::new(NeighborsSpec { width, ordering, calls, types, text }), vec![flow.input]);
         Ok(Flow::new(input, flow.schema, shape))
     }
 }

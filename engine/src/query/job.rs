@@ -22,7 +22,7 @@ use super::scan::{self, BATCH_ROWS, Relations};
 use super::{exact, internal};
 use crate::data::cells::Cells;
 use crate::expr::function::clock_functions;
-use crate::sql::{Dialect, PushDownFilters, SqlError, SqlErrorKind, Surroundings, Tokens};
+use crate::sql::{Dialect, PlanContext, PushDownFilters, SqlError, SqlErrorKind, Tokens};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Job {
@@ -35,7 +35,7 @@ pub(super) struct Job {
 }
 
 /// All of an answer but its rows.
-pub(super) struct Heading {
+pub(super) struct ResultHeader {
     pub schema: SchemaRef,
     pub parameters: Vec<DataType>,
     /// The columns whose values decided the rows.
@@ -53,7 +53,7 @@ impl Job {
         pool_bytes: Option<usize>,
         relations: Arc<dyn Relations>,
         emit: Emit<'_>,
-    ) -> Result<Heading, SqlError> {
+    ) -> Result<ResultHeader, SqlError> {
         let mut words = Tokens::new(&self.sql, dialect.limits.sql_bytes, &dialect.limits)?;
         words.respell(&self.names);
         let explain = words.strip(&["explain"]);
@@ -66,7 +66,7 @@ impl Job {
         let plan = exact::checked_arithmetic(plan, dialect)?;
         let plan = if explain { LogicalPlanBuilder::from(plan).explain(false, false)?.build()? } else { plan };
         if self.plan_only {
-            return Ok(Heading { schema: plan.schema().inner().clone(), parameters, deciding });
+            return Ok(ResultHeader { schema: plan.schema().inner().clone(), parameters, deciding });
         }
         let session = session(dialect, pool_bytes)?;
         let stream =
@@ -77,7 +77,7 @@ impl Job {
             SqlErrorKind::OutOfMemory => out_of_memory(&dialect.limits),
             _ => error,
         })?;
-        Ok(Heading { schema, parameters, deciding })
+        Ok(ResultHeader { schema, parameters, deciding })
     }
 }
 
@@ -142,8 +142,8 @@ pub(super) fn logical_plan(
     relations: &Arc<dyn Relations>,
 ) -> Result<LogicalPlan, SqlError> {
     let relation = |name: &TableReference| scan::source(relations, name);
-    let surroundings = Surroundings { relation: &relation, functions: &clock_functions(Some(now)) };
-    dialect.plan_ad_hoc(words.parse()?, &surroundings).map_err(|error| words.locate(error.into()))
+    let context = PlanContext { relation: &relation, functions: &clock_functions(Some(now)) };
+    dialect.plan_ad_hoc(words.parse()?, &context).map_err(|error| words.locate(error.into()))
 }
 
 pub(super) fn runtime() -> Result<tokio::runtime::Runtime, SqlError> {

@@ -20,9 +20,9 @@ use stipule_decode::limits::STACK_BYTES;
 use crate::graph::catalog::Name;
 use crate::runtime::snapshot::Snapshot;
 use crate::sql::{SqlError, SqlErrorKind, Tokens};
-use job::{Heading, Job};
+use job::{Job, ResultHeader};
 pub use parameter::Parameter;
-use reader::Reader;
+use reader::SnapshotReader;
 use worker::Cancellation;
 pub use worker::{MemoryReservation, Metered, Workers};
 
@@ -70,7 +70,11 @@ pub struct QueryResult {
 }
 
 impl QueryResult {
-    fn new(Heading { schema, parameters, deciding }: Heading, batches: Vec<RecordBatch>, reader: &Reader) -> Self {
+    fn new(
+        ResultHeader { schema, parameters, deciding }: ResultHeader,
+        batches: Vec<RecordBatch>,
+        reader: &SnapshotReader,
+    ) -> Self {
         Self { schema, batches, notices: reader.notices(&deciding), parameters, room: None }
     }
 }
@@ -110,7 +114,7 @@ impl Snapshot {
     /// Plans a query without running it. Gives its columns, and the names of the columns that it reads.
     pub fn plan(self: &Arc<Self>, sql: &str) -> Result<(SchemaRef, Vec<String>), SqlError> {
         let dialect = &self.program.dialect;
-        let reader = Arc::new(Reader::new(self.clone(), None));
+        let reader = Arc::new(SnapshotReader::new(self.clone(), None));
         let plan = job::logical_plan(&self.words(sql)?, 0, dialect, &(reader as _))?;
         let plan = job::session(dialect, None)?.optimize(&plan)?;
         Ok((plan.schema().inner().clone(), scan::columns_read(&plan)?))
@@ -127,9 +131,9 @@ impl Snapshot {
         let words = self.words(&query.sql)?;
         let dialect = &self.program.dialect;
         let Query { sql, now, tables, parameters, plan_only, workers } = query;
-        let reader = Arc::new(Reader::new(self.clone(), tables));
+        let reader = Arc::new(SnapshotReader::new(self.clone(), tables));
         if let Some(rows) = describe::statement(self, &words)? {
-            let heading = Heading { schema: rows.schema(), parameters: Vec::new(), deciding: Vec::new() };
+            let heading = ResultHeader { schema: rows.schema(), parameters: Vec::new(), deciding: Vec::new() };
             return Ok(QueryResult::new(heading, vec![rows], &reader));
         }
         let names = words.names().map(|(name, _)| name.to_owned()).collect();

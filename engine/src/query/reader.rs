@@ -9,7 +9,7 @@ use datafusion::common::TableReference;
 use parking_lot::Mutex;
 
 use super::lineage::StoredColumn;
-use super::scan::{Part, Relations, bytes};
+use super::scan::{Relations, ScanPage, bytes};
 use super::{Tables, describe, internal};
 use crate::data::change::Change;
 use crate::data::mask::Mask;
@@ -20,20 +20,20 @@ use crate::state::keep::Kept;
 
 const PART_BYTES: usize = 1 << 20;
 
-pub(super) struct Reader {
+pub(super) struct SnapshotReader {
     snapshot: Arc<Snapshot>,
     tables: Option<Arc<dyn Tables>>,
     /// Each is made once, however often the query names it.
-    found: Mutex<Vec<(TableReference, Source)>>,
+    found: Mutex<Vec<(TableReference, TableRows)>>,
 }
 
-enum Source {
+enum TableRows {
     Whole(RecordBatch),
     /// A relation, and once it has been read, its chunks with the member that each is of.
     Kept(usize, Option<Vec<(usize, Change)>>),
 }
 
-impl Reader {
+impl SnapshotReader {
     pub fn new(snapshot: Arc<Snapshot>, tables: Option<Arc<dyn Tables>>) -> Self {
         Self { snapshot, tables, found: Mutex::default() }
     }
@@ -43,7 +43,7 @@ impl Reader {
     pub fn notices(&self, deciding: &[StoredColumn]) -> Vec<String> {
         let found = self.found.lock();
         let stored = |table: usize| match found.get(table)? {
-            (_, Source::Kept(id, _)) => Some(self.snapshot.at(*id)),
+            (_, TableRows::Kept(id, _)) => Some(self.snapshot.at(*id)),
             _ => None,
         };
         let of_rows = (0..found.len()).filter_map(|table| dropped(stored(table)?));
@@ -52,9 +52,9 @@ impl Reader {
         of_rows.chain(of_masks).filter(|notice| seen.insert(notice.clone())).collect()
     }
 
-    fn source(&self, name: &TableReference) -> Result<Source, SqlError> {
+    fn source(&self, name: &TableReference) -> Result<TableRows, SqlError> {
         if let Some(rows) = describe::information_schema(&self.snapshot, name) {
-            return Ok(Source::Whole(rows));
+            return Ok(TableRows::Whole(rows));
         }
         let relation = self.snapshot.at(self.snapshot.program.catalog.resolve(name)?);
         let refuse = |message: String| Err(SqlError::invalid(message));
@@ -63,17 +63,17 @@ impl Reader {
             (ViewStatus::Skipped(reason), ..) => refuse(format!("the view {} is skipped: {reason}", relation.name())),
             (_, RelationKind::Table, _) => {
                 let rows = self.tables.as_ref().and_then(|tables| tables.rows(relation.name()));
-                Ok(Source::Whole(rows.unwrap_or_else(|| RecordBatch::new_empty(relation.schema().clone()))))
+                Ok(TableRows::Whole(rows.unwrap_or_else(|| RecordBatch::new_empty(relation.schema().clone()))))
             }
             (_, RelationKind::Stream | RelationKind::View, Kept::Nothing) => {
                 refuse(format!("{} keeps no rows; only views can read it", relation.name()))
             }
-            _ => Ok(Source::Kept(relation.id, None)),
+            _ => Ok(TableRows::Kept(relation.id, None)),
         }
     }
 }
 
-impl Relations for Reader {
+impl Relations for SnapshotReader {
     fn find(&self, name: &TableReference) -> Result<(usize, SchemaRef), SqlError> {
         let mut found = self.found.lock();
         let place = found.iter().position(|(known, _)| known == name).unwrap_or(found.len());
@@ -81,19 +81,19 @@ impl Relations for Reader {
             found.push((name.clone(), self.source(name)?));
         }
         Ok(match &found[place].1 {
-            Source::Whole(rows) => (place, rows.schema()),
-            Source::Kept(id, _) => (place, self.snapshot.at(*id).schema().clone()),
+            TableRows::Whole(rows) => (place, rows.schema()),
+            TableRows::Kept(id, _) => (place, self.snapshot.at(*id).schema().clone()),
         })
     }
 
     /// Masks only the columns that are read, since showing a payload costs more than all the rest.
-    fn read(&self, table: usize, columns: &[usize], from: usize) -> Result<Part, SqlError> {
+    fn read(&self, table: usize, columns: &[usize], from: usize) -> Result<ScanPage, SqlError> {
         let mut found = self.found.lock();
         let (relation, chunks) = match &mut found[table].1 {
-            Source::Whole(rows) => {
-                return Ok(Part { batches: vec![rows.project(columns).map_err(internal)?], next: None });
+            TableRows::Whole(rows) => {
+                return Ok(ScanPage { batches: vec![rows.project(columns).map_err(internal)?], next: None });
             }
-            Source::Kept(id, chunks) => (self.snapshot.at(*id), chunks),
+            TableRows::Kept(id, chunks) => (self.snapshot.at(*id), chunks),
         };
         let chunks_of = |member: RelationRef<'_>| {
             let id = member.id;
@@ -106,14 +106,14 @@ impl Relations for Reader {
         let mut size = 0;
         for (place, (member, chunk)) in chunks.iter().enumerate().skip(from) {
             if size >= PART_BYTES {
-                return Ok(Part { batches, next: Some(place) });
+                return Ok(ScanPage { batches, next: Some(place) });
             }
             let shown = self.snapshot.at(*member).relation().shown(chunk, columns.iter().copied());
             let rows = batch(&schema, shown.repeated().map_err(internal)?);
             size += bytes(&rows);
             batches.push(rows);
         }
-        Ok(Part { batches, next: None })
+        Ok(ScanPage { batches, next: None })
     }
 }
 

@@ -28,11 +28,11 @@ pub(super) trait Relations: Send + Sync {
     fn find(&self, name: &TableReference) -> Result<(usize, SchemaRef), SqlError>;
 
     /// The first part is from 0.
-    fn read(&self, table: usize, columns: &[usize], from: usize) -> Result<Part, SqlError>;
+    fn read(&self, table: usize, columns: &[usize], from: usize) -> Result<ScanPage, SqlError>;
 }
 
 #[derive(Clone)]
-pub(super) struct Part {
+pub(super) struct ScanPage {
     pub batches: Vec<RecordBatch>,
     /// Where the next part is from.
     pub next: Option<usize>,
@@ -106,7 +106,7 @@ impl TableProvider for ScannedTable {
 struct Scan {
     table: ScannedTable,
     columns: Vec<usize>,
-    first: Part,
+    first: ScanPage,
 }
 
 impl std::fmt::Debug for Scan {

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use stipule_decode::record::{Fields, put_bytes, put_integer};
 
-use super::engine::State;
+use super::engine::EngineState;
 use crate::data::row::EncodedRows;
-use crate::state::saved::{Part, Saved};
+use crate::state::saved::{Saved, SavedRows};
 
 const MAGIC: &[u8; 8] = b"STIPULE\n";
 const FORMAT: u32 = 1;
@@ -32,7 +32,7 @@ pub enum CheckpointError {
 /// The engine's state, and whatever its user stores with it.
 #[derive(Debug, Default)]
 pub struct Checkpoint {
-    pub engine: State,
+    pub engine: EngineState,
     pub own: Vec<u8>,
 }
 
@@ -188,7 +188,7 @@ pub(crate) fn read_file(input: &mut impl Read) -> io::Result<Result<Checkpoint, 
         return Ok(Err(u32::from_le_bytes(format)));
     }
     let own = read_frame(input)?;
-    let mut engine: State = serde_json::from_slice(&read_frame(input)?)?;
+    let mut engine: EngineState = serde_json::from_slice(&read_frame(input)?)?;
     for view in &mut engine.views {
         view.sections = view.layouts.iter().map(|_| read_section(input)).collect::<io::Result<_>>()?;
     }
@@ -210,6 +210,6 @@ fn read_section(input: &mut impl Read) -> io::Result<Saved> {
             return Ok(section);
         }
         rows.shrink();
-        section.share(Part::Encoded(Arc::new(rows)));
+        section.share(SavedRows::Encoded(Arc::new(rows)));
     }
 }

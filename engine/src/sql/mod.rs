@@ -54,7 +54,7 @@ enum Purpose {
 }
 
 /// What differs from one query to the next.
-pub(crate) struct Surroundings<'a> {
+pub(crate) struct PlanContext<'a> {
     pub relation: &'a dyn Fn(&TableReference) -> Result<Arc<dyn TableSource>>,
     /// Functions that take the place of those of the same name.
     pub functions: &'a [Arc<ScalarUDF>],
@@ -77,22 +77,17 @@ impl Dialect {
     }
 
     /// Plans a view.
-    pub fn plan(&self, query: Box<ast::Query>, surroundings: &Surroundings<'_>) -> Result<LogicalPlan> {
-        self.plan_for(Purpose::View, query, surroundings)
+    pub fn plan(&self, query: Box<ast::Query>, context: &PlanContext<'_>) -> Result<LogicalPlan> {
+        self.plan_for(Purpose::View, query, context)
     }
 
-    pub fn plan_ad_hoc(&self, query: Box<ast::Query>, surroundings: &Surroundings<'_>) -> Result<LogicalPlan> {
-        self.plan_for(Purpose::AdHoc, query, surroundings)
+    pub fn plan_ad_hoc(&self, query: Box<ast::Query>, context: &PlanContext<'_>) -> Result<LogicalPlan> {
+        self.plan_for(Purpose::AdHoc, query, context)
     }
 
-    fn plan_for(
-        &self,
-        purpose: Purpose,
-        query: Box<ast::Query>,
-        surroundings: &Surroundings<'_>,
-    ) -> Result<LogicalPlan> {
-        let plan = SqlToRel::new(&Provider { dialect: self, surroundings })
-            .sql_statement_to_plan(ast::Statement::Query(query))?;
+    fn plan_for(&self, purpose: Purpose, query: Box<ast::Query>, context: &PlanContext<'_>) -> Result<LogicalPlan> {
+        let plan =
+            SqlToRel::new(&Provider { dialect: self, context }).sql_statement_to_plan(ast::Statement::Query(query))?;
         let mut nodes = 0;
         plan.apply_with_subqueries(|node| match node {
             LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Statement(_) => {
@@ -169,12 +164,12 @@ impl TypePlanner for Microseconds {
 
 struct Provider<'a> {
     dialect: &'a Dialect,
-    surroundings: &'a Surroundings<'a>,
+    context: &'a PlanContext<'a>,
 }
 
 impl ContextProvider for Provider<'_> {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
-        (self.surroundings.relation)(&name)
+        (self.context.relation)(&name)
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
@@ -193,7 +188,7 @@ impl ContextProvider for Provider<'_> {
         let named = |function: &&Arc<ScalarUDF>| {
             function.name() == name || function.aliases().iter().any(|alias| alias == name)
         };
-        self.surroundings.functions.iter().find(named).or_else(|| self.dialect.functions.scalar.get(name)).cloned()
+        self.context.functions.iter().find(named).or_else(|| self.dialect.functions.scalar.get(name)).cloned()
     }
 
     fn get_higher_order_meta(&self, _name: &str) -> Option<Arc<HigherOrderUDF>> {

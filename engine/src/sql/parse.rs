@@ -25,7 +25,7 @@ pub(crate) struct Tokens(Vec<TokenWithSpan>);
 
 /// How much one level of brackets adds to the depth of the tree.
 #[derive(Default)]
-struct Level {
+struct BracketLevel {
     operators: usize,
     /// Joins and set operations, whose chain goes on past commas.
     relations: usize,
@@ -55,7 +55,7 @@ impl Tokens {
     fn depth(&self) -> usize {
         use Keyword as K;
         let mut levels = Vec::new();
-        let mut level = Level::default();
+        let mut level = BracketLevel::default();
         let mut outer = 0;
         let mut deepest = 0;
         for token in &self.0 {

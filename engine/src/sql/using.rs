@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::SqlError;
 
 /// A column of `USING`, and what it stands for.
-struct Shared {
+struct UsingColumn {
     name: Ident,
     /// `None` where it is that of the left side, which is several relations.
     value: Option<Expr>,
@@ -42,7 +42,7 @@ fn either(left: Expr, right: Expr) -> Expr {
     Expr::Case { case_token, end_token, operand: None, conditions, else_result: Some(Box::new(left)) }
 }
 
-fn find_shared(from: &TableWithJoins, selects_all: bool) -> Result<Vec<Shared>, SqlError> {
+fn find_shared(from: &TableWithJoins, selects_all: bool) -> Result<Vec<UsingColumn>, SqlError> {
     use JoinOperator as J;
     let within = |relation: &TableFactor| match relation {
         TableFactor::NestedJoin { table_with_joins, .. } => find_shared(table_with_joins, selects_all),
@@ -83,7 +83,7 @@ fn find_shared(from: &TableWithJoins, selects_all: bool) -> Result<Vec<Shared>, 
                 (true, true, Some(left), Some(right)) => Some(either(left, right)),
                 _ => return refusal("USING in a RIGHT or FULL JOIN of a side that has no one name"),
             };
-            all.push(Shared { name: name.clone(), value, is_outer, is_mixed: keeps_right });
+            all.push(UsingColumn { name: name.clone(), value, is_outer, is_mixed: keeps_right });
         }
         all.append(&mut of_right);
     }
@@ -92,12 +92,12 @@ fn find_shared(from: &TableWithJoins, selects_all: bool) -> Result<Vec<Shared>, 
 
 /// Replaces the bare names of shared columns, outside subqueries.
 struct Replacer<'a> {
-    all: &'a [Shared],
+    all: &'a [UsingColumn],
     depth: usize,
 }
 
 impl Replacer<'_> {
-    fn shared(&self, expr: &Expr) -> Option<&Shared> {
+    fn shared(&self, expr: &Expr) -> Option<&UsingColumn> {
         let Expr::Identifier(name) = expr else { return None };
         self.all.iter().find(|shared| shared.name.value == name.value && self.depth == 0)
     }
@@ -110,7 +110,7 @@ impl Replacer<'_> {
                 *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: shared.name.clone() };
             } else if let SelectItem::Wildcard(options) = item {
                 let items = &mut options.opt_replace.get_or_insert(ReplaceSelectItem { items: Vec::new() }).items;
-                items.extend(self.all.iter().map(|Shared { name, .. }| {
+                items.extend(self.all.iter().map(|UsingColumn { name, .. }| {
                     let expr = Expr::Identifier(name.clone());
                     let column_name = name.clone();
                     Box::new(ReplaceSelectElement { expr, column_name, as_keyword: true })
@@ -143,7 +143,7 @@ impl VisitorMut for Replacer<'_> {
 }
 
 /// Gives the shared columns of the body, if that is one SELECT.
-fn spell_out_body(body: &mut SetExpr) -> Result<Vec<Shared>, SqlError> {
+fn spell_out_body(body: &mut SetExpr) -> Result<Vec<UsingColumn>, SqlError> {
     let mut all = Vec::new();
     match body {
         SetExpr::Select(select) => {

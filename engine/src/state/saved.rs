@@ -10,7 +10,7 @@ use crate::data::row::{EncodedRows, Encoder};
 /// Records of bytes, each with a weight. Large states hand over chunks that they share rather than copies.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Saved {
-    parts: Vec<Part>,
+    parts: Vec<SavedRows>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -36,12 +36,12 @@ impl<'a> SavedRecord<'a> {
 
 /// Some rows, in whichever form they were cheapest to keep.
 #[derive(Clone, Debug)]
-pub(crate) enum Part {
+pub(crate) enum SavedRows {
     Encoded(Arc<EncodedRows>),
     Columns(Arc<Change>),
 }
 
-impl Part {
+impl SavedRows {
     pub fn len(&self) -> usize {
         match self {
             Self::Encoded(rows) => rows.len(),
@@ -65,26 +65,26 @@ impl Part {
 }
 
 impl Saved {
-    pub fn share(&mut self, part: Part) {
+    pub fn share(&mut self, part: SavedRows) {
         self.parts.push(part);
     }
 
     pub fn record(&mut self, weight: i64, write: impl FnOnce(&mut Vec<u8>)) {
         let open = |rows: &Arc<EncodedRows>| Arc::strong_count(rows) == 1 && rows.bytes() < 1 << 20;
-        if !matches!(self.parts.last(), Some(Part::Encoded(rows)) if open(rows)) {
-            self.parts.push(Part::Encoded(Arc::default()));
+        if !matches!(self.parts.last(), Some(SavedRows::Encoded(rows)) if open(rows)) {
+            self.parts.push(SavedRows::Encoded(Arc::default()));
         }
-        if let Some(Part::Encoded(rows)) = self.parts.last_mut() {
+        if let Some(SavedRows::Encoded(rows)) = self.parts.last_mut() {
             Arc::make_mut(rows).push_with(weight, write);
         }
     }
 
     pub fn chunks(&self) -> impl Iterator<Item = Arc<EncodedRows>> {
-        self.parts.iter().map(Part::encoded)
+        self.parts.iter().map(SavedRows::encoded)
     }
 
     pub fn len(&self) -> usize {
-        self.parts.iter().map(Part::len).sum()
+        self.parts.iter().map(SavedRows::len).sum()
     }
 
     /// Hands each record to `read`, and stops at the first that it cannot read.

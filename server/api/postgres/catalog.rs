@@ -35,14 +35,14 @@ const EMPTY: [&str; 10] = [
 
 #[derive(Debug, PartialEq)]
 pub struct Lookup {
-    each: Each,
+    each: RowKind,
     columns: Vec<(String, Fact)>,
     filters: Vec<Filter>,
 }
 
 /// What there is a row for.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Each {
+enum RowKind {
     Nothing,
     Database,
     Schema,
@@ -171,7 +171,7 @@ impl Lookup {
         if sql.contains("as \"column\" , data_type as \"type\" from") {
             let columns = vec![("column".into(), Fact::QuotedColumn), ("type".into(), Fact::Type)];
             return Some(Self {
-                each: Each::Column,
+                each: RowKind::Column,
                 columns,
                 filters: vec![Filter::Named(after(&["table_name", ")", "="])?)],
             });
@@ -179,7 +179,7 @@ impl Lookup {
         let filters = after(&["table_schema", ")", "="]).map(|schema| Filter::Among(Fact::Schema, vec![schema]));
         let columns = vec![("table".into(), Fact::QuotedRelation)];
         let filters = Vec::from_iter(filters);
-        sql.contains("as \"table\" from").then_some(Self { each: Each::Relation, columns, filters })
+        sql.contains("as \"table\" from").then_some(Self { each: RowKind::Relation, columns, filters })
     }
 
     fn of_psql(words: &[Word]) -> Option<Self> {
@@ -191,11 +191,11 @@ impl Lookup {
             _ if query.iter().any(|word| ["count", "limit", "group", "distinct"].contains(&word.text.as_str())) => {
                 return None;
             }
-            _ if from.iter().any(|word| EMPTY.contains(&word.text.as_str())) => Each::Nothing,
-            "pg_database" => Each::Database,
-            "pg_namespace" => Each::Schema,
-            "pg_class" | "" => Each::Relation,
-            "pg_attribute" => Each::Column,
+            _ if from.iter().any(|word| EMPTY.contains(&word.text.as_str())) => RowKind::Nothing,
+            "pg_database" => RowKind::Database,
+            "pg_namespace" => RowKind::Schema,
+            "pg_class" | "" => RowKind::Relation,
+            "pg_attribute" => RowKind::Column,
             _ => return None,
         };
         let column = |item: &[Word]| {
@@ -204,13 +204,13 @@ impl Lookup {
             let fact = FACTS.iter().find(|(words, _)| text.contains(words)).map(|(_, fact)| *fact);
             Some((
                 name.map_or("?column?", Word::value).to_owned(),
-                fact.or((each == Each::Nothing).then_some(Fact::Null))?,
+                fact.or((each == RowKind::Nothing).then_some(Fact::Null))?,
             ))
         };
         let columns: Vec<_> = parts(clauses[0], &[","]).into_iter().map(column).collect::<Option<_>>()?;
         let filters = match conditions.get(1) {
             _ if from.is_empty() => vec![Filter::Among(Fact::Oid, texts(query))],
-            Some(all) if each != Each::Nothing => parts(all, &["and"])
+            Some(all) if each != RowKind::Nothing => parts(all, &["and"])
                 .into_iter()
                 .map(filter)
                 .collect::<Option<Vec<_>>>()?
@@ -227,14 +227,14 @@ impl Lookup {
             (FIRST_OID..).zip(snapshot.relations()).filter(|(_, it)| SCHEMAS.contains(&it.name().schema.as_str()));
         let mut relations: Vec<_> = listed.collect();
         relations.sort_by_key(|(_, relation)| relation.name());
-        let bare = Row { snapshot, schema: "", relation: None, column: 0 };
+        let bare = CatalogRow { snapshot, schema: "", relation: None, column: 0 };
         let mut rows: Vec<_> = match self.each {
-            Each::Nothing => Vec::new(),
-            Each::Database => vec![bare],
-            Each::Schema => SCHEMAS.map(|schema| Row { schema, ..bare }).into(),
+            RowKind::Nothing => Vec::new(),
+            RowKind::Database => vec![bare],
+            RowKind::Schema => SCHEMAS.map(|schema| CatalogRow { schema, ..bare }).into(),
             _ => relations
                 .into_iter()
-                .map(|it| Row { schema: &it.1.name().schema, relation: Some(it), ..bare })
+                .map(|it| CatalogRow { schema: &it.1.name().schema, relation: Some(it), ..bare })
                 .collect(),
         };
         for filter in &self.filters {
@@ -244,13 +244,16 @@ impl Lookup {
                     let pattern = regex::Regex::new(pattern).map_err(|error| Error::new("2201B", error.to_string()))?;
                     rows.retain(|row| row.get(*fact).is_some_and(|value| pattern.is_match(&value)));
                 }
-                Filter::Visible => rows.retain(Row::is_visible),
+                Filter::Visible => rows.retain(CatalogRow::is_visible),
                 Filter::Named(name) => rows.retain(|row| row.names().any(|own| own == *name)),
             }
         }
-        if self.each == Each::Column {
-            let count = |row: &Row<'_>| row.relation.map_or(0, |(_, relation)| relation.schema().fields().len());
-            rows = rows.into_iter().flat_map(|row| (0..count(&row)).map(move |column| Row { column, ..row })).collect();
+        if self.each == RowKind::Column {
+            let count = |row: &CatalogRow<'_>| row.relation.map_or(0, |(_, relation)| relation.schema().fields().len());
+            rows = rows
+                .into_iter()
+                .flat_map(|row| (0..count(&row)).map(move |column| CatalogRow { column, ..row }))
+                .collect();
         }
         let values = |fact| Arc::new(rows.iter().map(|row| row.get(fact)).collect::<StringArray>()) as ArrayRef;
         RecordBatch::try_from_iter(self.columns.iter().map(|(name, fact)| (name, values(*fact))))
@@ -281,7 +284,7 @@ fn filter(condition: &[Word]) -> Option<Option<Filter>> {
 }
 
 #[derive(Clone, Copy)]
-struct Row<'a> {
+struct CatalogRow<'a> {
     snapshot: &'a Snapshot,
     schema: &'a str,
     /// With its object id.
@@ -289,7 +292,7 @@ struct Row<'a> {
     column: usize,
 }
 
-impl Row<'_> {
+impl CatalogRow<'_> {
     fn is_visible(&self) -> bool {
         let is_hidden =
             |(_, it): (_, RelationRef<'_>)| self.snapshot.find(&Name::new("public", &it.name().name)).is_some();

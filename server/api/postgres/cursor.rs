@@ -8,7 +8,7 @@ use bytes::BytesMut;
 use pgwire::messages::data::{DataRow, FieldDescription, RowDescription};
 
 use super::Error;
-use super::encode::{Column, without_nul};
+use super::encode::{ColumnWriter, without_nul};
 use super::types::{Type, digits};
 use super::wire::Wire;
 use crate::service::access::Sending;
@@ -86,7 +86,7 @@ impl Cursor {
     fn put(&self, batch: &RecordBatch, formats: &[i16], wire: &mut Wire) -> Result<(), Error> {
         let columns = batch.columns().iter().zip(self.told.fields());
         let columns: Result<Vec<_>, _> =
-            columns.map(|(array, told)| Column::new(array, Type::of(told.data_type()))).collect();
+            columns.map(|(array, told)| ColumnWriter::new(array, Type::of(told.data_type()))).collect();
         let columns =
             columns.map_err(|error| Error::new("22003", format!("a value does not fit its type: {error}")))?;
         for row in 0..batch.num_rows() {

@@ -17,15 +17,15 @@ use super::types::{DAY_MICROS, EPOCH_DAYS, EPOCH_MICROS, Scalar, Type};
 /// Only an array of over 2 GiB cannot be written.
 type EncodeError = Box<dyn std::error::Error + Send + Sync>;
 
-pub struct Column {
+pub struct ColumnWriter {
     scalar: Scalar,
     /// Dates and times are integers here.
     array: ArrayRef,
     cells: Cells,
-    items: Option<Box<Column>>,
+    items: Option<Box<ColumnWriter>>,
 }
 
-impl Column {
+impl ColumnWriter {
     /// The values of `array` as the type that the client has been told of.
     pub fn new(array: &ArrayRef, told: Type) -> Result<Self, ArrowError> {
         let cast = |array: &ArrayRef, to: &DataType| {

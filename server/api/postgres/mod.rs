@@ -36,18 +36,18 @@ use wire::Wire;
 const SIGN_IN: Duration = Duration::from_secs(10);
 
 /// The two random numbers by which a client cancels its query from another connection.
-type Key = [i32; 2];
+type CancelKey = [i32; 2];
 
 struct Port {
     service: Arc<Service>,
     tls: Option<TlsAcceptor>,
-    cancels: Mutex<HashMap<Key, Arc<Notify>>>,
+    cancels: Mutex<HashMap<CancelKey, Arc<Notify>>>,
 }
 
 /// A session's entry in `Port::cancels`.
-struct Listed<'a>(&'a Port, Key);
+struct CancelEntry<'a>(&'a Port, CancelKey);
 
-impl Drop for Listed<'_> {
+impl Drop for CancelEntry<'_> {
     fn drop(&mut self) {
         self.0.cancels.lock().remove(&self.1);
     }
@@ -112,7 +112,7 @@ impl Port {
     }
 
     async fn converse(&self, wire: &mut Wire, startup: &Startup, connection: Arc<Connection>) -> Result<(), Error> {
-        let listed = Listed(self, random_key()?);
+        let listed = CancelEntry(self, random_key()?);
         let cancel = Arc::new(Notify::new());
         self.cancels.lock().insert(listed.1, cancel.clone());
         let settings = settings::Settings::new(&startup.parameters);
@@ -126,7 +126,7 @@ impl Port {
     }
 }
 
-fn random_key() -> Result<Key, Error> {
+fn random_key() -> Result<CancelKey, Error> {
     let mut bytes = [[0; 4]; 2];
     let provider = rustls::crypto::CryptoProvider::get_default();
     let filled = provider.and_then(|provider| provider.secure_random.fill(bytes.as_flattened_mut()).ok());

@@ -15,7 +15,7 @@ const CHANGE_BYTES: usize = 64 << 20;
 /// Turns encoded rows into changes of a bounded size.
 pub(crate) struct Emitter {
     types: Arc<[DataType]>,
-    builders: Vec<Builder>,
+    builders: Vec<ColumnBuilder>,
     weights: Vec<i64>,
     bytes: usize,
     done: Vec<Change>,
@@ -30,7 +30,7 @@ impl Emitter {
     #[inline]
     pub fn push(&mut self, pieces: &[&[u8]], weight: i64) {
         if self.weights.is_empty() {
-            self.builders = self.types.iter().map(Builder::new).collect();
+            self.builders = self.types.iter().map(ColumnBuilder::new).collect();
         }
         let mut builders = self.builders.iter_mut();
         for mut piece in pieces.iter().copied() {
@@ -57,7 +57,7 @@ impl Emitter {
     }
 
     fn cut(&mut self) {
-        let columns = self.builders.drain(..).map(Builder::finish).collect();
+        let columns = self.builders.drain(..).map(ColumnBuilder::finish).collect();
         self.done.push(Change::weighted(columns, std::mem::take(&mut self.weights)));
         self.bytes = 0;
     }
@@ -79,28 +79,28 @@ pub(crate) fn changes_of<'a>(rows: impl IntoIterator<Item = (&'a [u8], i64)>, ty
 
 /// The columns of a number of rows that the caller has bounded.
 pub(crate) fn decode_rows<'a>(types: &[DataType], rows: impl IntoIterator<Item = &'a [u8]>) -> Vec<ArrayRef> {
-    let mut builders: Vec<_> = types.iter().map(Builder::new).collect();
+    let mut builders: Vec<_> = types.iter().map(ColumnBuilder::new).collect();
     for mut row in rows {
         for builder in &mut builders {
             if row.is_empty() { builder.push_null() } else { builder.read(&mut row) }
         }
     }
-    builders.into_iter().map(Builder::finish).collect()
+    builders.into_iter().map(ColumnBuilder::finish).collect()
 }
 
-struct Builder {
+struct ColumnBuilder {
     data_type: DataType,
     nulls: NullBufferBuilder,
-    values: Values,
+    values: ValueBuffers,
 }
 
-enum Values {
+enum ValueBuffers {
     Null,
     Boolean(BooleanBufferBuilder),
     Fixed { bytes: MutableBuffer, width: usize, number: Number, parts: &'static [usize] },
     Bytes(Vec<i32>, Vec<u8>),
-    List(Vec<i32>, Box<Builder>),
-    Struct(Vec<Builder>),
+    List(Vec<i32>, Box<ColumnBuilder>),
+    Struct(Vec<ColumnBuilder>),
 }
 
 fn take<'a>(bytes: &mut &'a [u8], count: usize) -> &'a [u8] {
@@ -109,18 +109,18 @@ fn take<'a>(bytes: &mut &'a [u8], count: usize) -> &'a [u8] {
     taken
 }
 
-impl Builder {
+impl ColumnBuilder {
     fn new(data_type: &DataType) -> Self {
         let values = match plain_type(data_type).as_ref().unwrap_or(data_type) {
-            DataType::Boolean => Values::Boolean(BooleanBufferBuilder::new(0)),
-            DataType::Utf8 | DataType::Binary => Values::Bytes(vec![0], Vec::new()),
+            DataType::Boolean => ValueBuffers::Boolean(BooleanBufferBuilder::new(0)),
+            DataType::Utf8 | DataType::Binary => ValueBuffers::Bytes(vec![0], Vec::new()),
             DataType::List(item) | DataType::Map(item, _) => {
-                Values::List(vec![0], Box::new(Self::new(item.data_type())))
+                ValueBuffers::List(vec![0], Box::new(Self::new(item.data_type())))
             }
             DataType::Struct(fields) => {
-                Values::Struct(fields.iter().map(|field| Self::new(field.data_type())).collect())
+                ValueBuffers::Struct(fields.iter().map(|field| Self::new(field.data_type())).collect())
             }
-            other => fixed_layout(other).map_or(Values::Null, |(number, parts)| Values::Fixed {
+            other => fixed_layout(other).map_or(ValueBuffers::Null, |(number, parts)| ValueBuffers::Fixed {
                 bytes: MutableBuffer::new(0),
                 width: parts.iter().sum(),
                 number,
@@ -134,11 +134,11 @@ impl Builder {
     fn push_null(&mut self) {
         self.nulls.append_null();
         match &mut self.values {
-            Values::Null => {}
-            Values::Boolean(values) => values.append(false),
-            Values::Fixed { bytes, width, .. } => bytes.extend_zeros(*width),
-            Values::Bytes(ends, _) | Values::List(ends, _) => ends.push(ends[ends.len() - 1]),
-            Values::Struct(fields) => {
+            ValueBuffers::Null => {}
+            ValueBuffers::Boolean(values) => values.append(false),
+            ValueBuffers::Fixed { bytes, width, .. } => bytes.extend_zeros(*width),
+            ValueBuffers::Bytes(ends, _) | ValueBuffers::List(ends, _) => ends.push(ends[ends.len() - 1]),
+            ValueBuffers::Struct(fields) => {
                 for field in fields.iter_mut() {
                     field.push_null();
                 }
@@ -152,14 +152,14 @@ impl Builder {
         }
         self.nulls.append_non_null();
         match &mut self.values {
-            Values::Null => {}
-            Values::Boolean(values) => values.append(take(row, 1)[0] != 0),
-            Values::Fixed { bytes, number, parts, .. } => {
+            ValueBuffers::Null => {}
+            ValueBuffers::Boolean(values) => values.append(take(row, 1)[0] != 0),
+            ValueBuffers::Fixed { bytes, number, parts, .. } => {
                 for &part in parts.iter() {
                     read_sortable(take(row, part), *number, bytes);
                 }
             }
-            Values::Bytes(ends, bytes) => {
+            ValueBuffers::Bytes(ends, bytes) => {
                 loop {
                     let zero = memchr::memchr(0, row).expect("encoded text has an end");
                     bytes.extend_from_slice(take(row, zero));
@@ -170,13 +170,13 @@ impl Builder {
                 }
                 ends.push(bytes.len() as i32);
             }
-            Values::List(ends, items) => {
+            ValueBuffers::List(ends, items) => {
                 while take(row, 1)[0] != NULL {
                     items.read(row);
                 }
                 ends.push(items.nulls.len() as i32);
             }
-            Values::Struct(fields) => {
+            ValueBuffers::Struct(fields) => {
                 for field in fields.iter_mut() {
                     field.read(row);
                 }
@@ -190,14 +190,16 @@ impl Builder {
         let data = ArrayData::builder(plain.clone().unwrap_or_else(|| self.data_type.clone()));
         let data = data.len(len).nulls(self.nulls.finish()).align_buffers(true);
         let data = match self.values {
-            Values::Null => return new_null_array(&self.data_type, len),
-            Values::Boolean(mut values) => data.add_buffer(values.finish().into_inner()),
-            Values::Fixed { bytes, .. } => data.add_buffer(bytes.into()),
-            Values::Bytes(ends, bytes) => data.add_buffer(Buffer::from_vec(ends)).add_buffer(Buffer::from_vec(bytes)),
-            Values::List(ends, items) => {
+            ValueBuffers::Null => return new_null_array(&self.data_type, len),
+            ValueBuffers::Boolean(mut values) => data.add_buffer(values.finish().into_inner()),
+            ValueBuffers::Fixed { bytes, .. } => data.add_buffer(bytes.into()),
+            ValueBuffers::Bytes(ends, bytes) => {
+                data.add_buffer(Buffer::from_vec(ends)).add_buffer(Buffer::from_vec(bytes))
+            }
+            ValueBuffers::List(ends, items) => {
                 data.add_buffer(Buffer::from_vec(ends)).add_child_data(items.finish().to_data())
             }
-            Values::Struct(fields) => {
+            ValueBuffers::Struct(fields) => {
                 data.child_data(fields.into_iter().map(|field| field.finish().to_data()).collect())
             }
         };

@@ -47,10 +47,10 @@ impl Encoder {
 
 pub(crate) struct ColumnEncoder {
     nulls: Option<NullBuffer>,
-    values: Values,
+    values: ColumnValues,
 }
 
-enum Values {
+enum ColumnValues {
     Boolean(BooleanBuffer),
     Signed64(ScalarBuffer<i64>),
     Real64(ScalarBuffer<f64>),
@@ -70,22 +70,22 @@ enum Values {
 impl ColumnEncoder {
     pub fn new(array: &ArrayRef) -> Self {
         let values = match array.data_type() {
-            DataType::Boolean => Values::Boolean(array.as_boolean().values().clone()),
-            DataType::Float64 => Values::Real64(array.as_primitive::<Float64Type>().values().clone()),
-            DataType::Utf8 => Values::bytes(array.as_string().offsets(), array.as_string::<i32>().values()),
-            DataType::Binary => Values::bytes(array.as_binary().offsets(), array.as_binary::<i32>().values()),
-            DataType::BinaryView => Values::Views(array.as_binary_view().clone()),
+            DataType::Boolean => ColumnValues::Boolean(array.as_boolean().values().clone()),
+            DataType::Float64 => ColumnValues::Real64(array.as_primitive::<Float64Type>().values().clone()),
+            DataType::Utf8 => ColumnValues::bytes(array.as_string().offsets(), array.as_string::<i32>().values()),
+            DataType::Binary => ColumnValues::bytes(array.as_binary().offsets(), array.as_binary::<i32>().values()),
+            DataType::BinaryView => ColumnValues::Views(array.as_binary_view().clone()),
             DataType::List(_) => {
                 let list = array.as_list::<i32>();
-                Values::List(list.offsets().clone(), Box::new(Self::new(list.values())))
+                ColumnValues::List(list.offsets().clone(), Box::new(Self::new(list.values())))
             }
             DataType::Map(..) => {
                 let entries: ArrayRef = std::sync::Arc::new(array.as_map().entries().clone());
-                Values::List(array.as_map().offsets().clone(), Box::new(Self::new(&entries)))
+                ColumnValues::List(array.as_map().offsets().clone(), Box::new(Self::new(&entries)))
             }
-            DataType::Struct(_) => Values::Struct(Encoder::new(array.as_struct().columns())),
+            DataType::Struct(_) => ColumnValues::Struct(Encoder::new(array.as_struct().columns())),
             other => match fixed_layout(other) {
-                Some((number, parts)) => Values::fixed(array, number, parts),
+                Some((number, parts)) => ColumnValues::fixed(array, number, parts),
                 // The planner has refused every type that is neither fixed nor plain, but for that of NULL itself.
                 None => {
                     let plain = plain_type(other).and_then(|plain| arrow::compute::cast(array, &plain).ok());
@@ -105,7 +105,7 @@ impl ColumnEncoder {
     pub fn write(&self, row: usize, out: &mut Vec<u8>) {
         if self.is_null(row) {
             out.push(NULL);
-        } else if let Values::Signed64(values) = &self.values {
+        } else if let ColumnValues::Signed64(values) = &self.values {
             let mut cell = [VALUE; 9];
             cell[1..].copy_from_slice(&(values[row] ^ i64::MIN).to_be_bytes());
             out.extend_from_slice(&cell);
@@ -116,10 +116,10 @@ impl ColumnEncoder {
 
     fn write_value(&self, row: usize, out: &mut Vec<u8>) {
         match &self.values {
-            Values::Boolean(values) => out.extend_from_slice(&[VALUE, values.value(row).into()]),
-            Values::Signed64(values) => encode_integer(values[row].into(), 8, out),
-            Values::Real64(values) => encode_real(values[row], out),
-            Values::Fixed { bytes, width, number, parts } => {
+            ColumnValues::Boolean(values) => out.extend_from_slice(&[VALUE, values.value(row).into()]),
+            ColumnValues::Signed64(values) => encode_integer(values[row].into(), 8, out),
+            ColumnValues::Real64(values) => encode_real(values[row], out),
+            ColumnValues::Fixed { bytes, width, number, parts } => {
                 out.push(VALUE);
                 let mut value = &bytes[row * width..];
                 for &part in *parts {
@@ -127,7 +127,7 @@ impl ColumnEncoder {
                     value = &value[part..];
                 }
             }
-            Values::Bytes(offsets, bytes, has_zero) => {
+            ColumnValues::Bytes(offsets, bytes, has_zero) => {
                 let value = &bytes[offsets[row] as usize..offsets[row + 1] as usize];
                 if *has_zero {
                     return write_bytes(value, out);
@@ -136,8 +136,8 @@ impl ColumnEncoder {
                 out.extend_from_slice(value);
                 out.extend_from_slice(&[0, 0]);
             }
-            Values::Views(views) => write_bytes(views.value(row), out),
-            Values::List(offsets, items) => {
+            ColumnValues::Views(views) => write_bytes(views.value(row), out),
+            ColumnValues::List(offsets, items) => {
                 out.push(VALUE);
                 for item in offsets[row]..offsets[row + 1] {
                     out.push(VALUE);
@@ -145,7 +145,7 @@ impl ColumnEncoder {
                 }
                 out.push(NULL);
             }
-            Values::Struct(fields) => {
+            ColumnValues::Struct(fields) => {
                 out.push(VALUE);
                 fields.write(row, out);
             }
@@ -153,7 +153,7 @@ impl ColumnEncoder {
     }
 }
 
-impl Values {
+impl ColumnValues {
     fn bytes(offsets: &OffsetBuffer<i32>, bytes: &Buffer) -> Self {
         let all = &bytes[offsets[0] as usize..offsets[offsets.len() - 1] as usize];
         Self::Bytes(offsets.clone(), bytes.clone(), memchr::memchr(0, all).is_some())

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use stipule_decode::RawBatch;
 use stipule_source::{SourceError, TopicProgress};
 
-use crate::graph::intake::{Intake, Opened};
+use crate::graph::intake::{Intake, OpenedBatch};
 
 /// How often a batch that waits is tried again.
 pub(super) const RETRY: Duration = Duration::from_millis(100);
 
 /// A batch, and what came of opening it.
-pub(super) type Tried = (Arc<RawBatch>, Result<Vec<Opened>, SourceError>);
+pub(super) type OpenAttempt = (Arc<RawBatch>, Result<Vec<OpenedBatch>, SourceError>);
 
 /// It stays small, because the source reads no more of the subscriptions that wait.
 #[derive(Default)]
@@ -39,9 +39,9 @@ impl Backlog {
     pub fn pass(
         &mut self,
         intake: &Intake,
-        batches: Vec<Tried>,
+        batches: Vec<OpenAttempt>,
         progress: Vec<TopicProgress>,
-    ) -> (Vec<Opened>, Vec<TopicProgress>) {
+    ) -> (Vec<OpenedBatch>, Vec<TopicProgress>) {
         let (mut ready, mut reached) = self.release(intake);
         for (raw, cause) in batches.iter().filter_map(|(raw, outcome)| Some((raw, outcome.as_ref().err()?))) {
             self.failure.get_or_insert_with(|| (cause.to_string(), Instant::now()));
@@ -68,7 +68,7 @@ impl Backlog {
     }
 
     /// Gives all or nothing, since a batch that was taken in without its progress would be read again after a crash.
-    fn release(&mut self, intake: &Intake) -> (Vec<Opened>, Vec<TopicProgress>) {
+    fn release(&mut self, intake: &Intake) -> (Vec<OpenedBatch>, Vec<TopicProgress>) {
         if self.failure.as_ref().is_none_or(|(_, tried_at)| tried_at.elapsed() < RETRY) {
             return Default::default();
         }

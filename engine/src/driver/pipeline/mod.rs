@@ -1,10 +1,10 @@
 //! Reads a source on several threads, and hands its batches on in the order in which they were read.
 
 mod backlog;
-mod held;
 mod in_order;
-mod lane;
 mod paced;
+mod subscription;
+mod waiting;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -14,11 +14,11 @@ use stipule_decode::RawBatch;
 use stipule_decode::limits::STACK_BYTES;
 use stipule_source::{Reading, Source, SourceError, TopicProgress};
 
-use self::backlog::{Backlog, RETRY, Tried};
+use self::backlog::{Backlog, OpenAttempt, RETRY};
 use self::in_order::InOrder;
-pub use self::lane::Pace;
 pub use self::paced::Paced;
-use crate::graph::intake::{Batch, Intake, Opened};
+pub use self::subscription::Pacing;
+use crate::graph::intake::{Batch, Intake, OpenedBatch};
 use crate::graph::program::Frontiers;
 
 /// What one call of a source brought, ready for the engine: first its batches, then its progress.
@@ -41,38 +41,38 @@ const SPARE_BATCHES: usize = 2;
 
 /// The batches between the source and the sink. A thread leaves one here if its turn has not come, and finds other work.
 #[derive(Default)]
-struct Line<'a> {
+struct BatchQueue<'a> {
     /// Gone while a thread reads it, and from its end on.
     source: Option<&'a mut dyn Source>,
     has_ended: bool,
     tickets: u64,
-    to_stamp: InOrder<(Vec<Tried>, Vec<TopicProgress>)>,
+    to_stamp: InOrder<(Vec<OpenAttempt>, Vec<TopicProgress>)>,
     to_sink: InOrder<Step>,
     is_stopped: bool,
     failure: Option<SourceError>,
 }
 
 #[derive(Default)]
-struct Shared<'a> {
-    line: Mutex<Line<'a>>,
+struct SharedQueue<'a> {
+    queue: Mutex<BatchQueue<'a>>,
     moved: Condvar,
     backlog: Mutex<Backlog>,
 }
 
-impl<'a> Shared<'a> {
-    /// Tells the other threads what has changed, and leaves the line to them while it works.
-    fn apart<T>(&self, line: &mut MutexGuard<'_, Line<'a>>, work: impl FnOnce() -> T) -> T {
+impl<'a> SharedQueue<'a> {
+    /// Tells the other threads what has changed, and leaves the queue to them while it works.
+    fn apart<T>(&self, queue: &mut MutexGuard<'_, BatchQueue<'a>>, work: impl FnOnce() -> T) -> T {
         self.moved.notify_all();
-        MutexGuard::unlocked(line, work)
+        MutexGuard::unlocked(queue, work)
     }
 }
 
 /// Once one thread ends, by a panic too, the others have nothing to wait for.
-struct StopWhenDone<'s, 'a>(&'s Shared<'a>);
+struct StopWhenDone<'s, 'a>(&'s SharedQueue<'a>);
 
 impl Drop for StopWhenDone<'_, '_> {
     fn drop(&mut self) {
-        self.0.line.lock().is_stopped = true;
+        self.0.queue.lock().is_stopped = true;
         self.0.moved.notify_all();
     }
 }
@@ -86,8 +86,8 @@ impl Intake {
         sink: &(dyn Fn(Step) -> ControlFlow<()> + Sync),
     ) -> Result<(), SourceError> {
         let threads = threads.max(1);
-        let shared = Shared::default();
-        shared.line.lock().source = Some(source);
+        let shared = SharedQueue::default();
+        shared.queue.lock().source = Some(source);
         let work = || self.work(&shared, threads + SPARE_BATCHES, sink);
         std::thread::scope(|scope| {
             let spawn =
@@ -99,59 +99,65 @@ impl Intake {
             }
             Ok(())
         })?;
-        shared.line.into_inner().failure.map_or(Ok(()), Err)
+        shared.queue.into_inner().failure.map_or(Ok(()), Err)
     }
 
     /// What each thread does: the work that is nearest to the sink comes first.
-    fn work(&self, shared: &Shared<'_>, most_batches: usize, sink: &dyn Fn(Step) -> ControlFlow<()>) {
+    fn work(&self, shared: &SharedQueue<'_>, most_batches: usize, sink: &dyn Fn(Step) -> ControlFlow<()>) {
         let _stop = StopWhenDone(shared);
-        let line = &mut shared.line.lock();
-        while !line.is_stopped {
-            let under_way = (line.tickets - line.to_sink.finished()) as usize;
-            if let Some(step) = line.to_sink.take() {
-                let flow = shared.apart(line, || sink(step));
-                line.is_stopped |= flow.is_break();
-                line.to_sink.finish();
-            } else if let Some((tried, progress)) = line.to_stamp.take() {
-                let (opened, mut step) = shared.apart(line, || self.stamp(&mut shared.backlog.lock(), tried, progress));
-                let ticket = line.to_stamp.finish();
+        let queue = &mut shared.queue.lock();
+        while !queue.is_stopped {
+            let under_way = (queue.tickets - queue.to_sink.finished()) as usize;
+            if let Some(step) = queue.to_sink.take() {
+                let flow = shared.apart(queue, || sink(step));
+                queue.is_stopped |= flow.is_break();
+                queue.to_sink.finish();
+            } else if let Some((tried, progress)) = queue.to_stamp.take() {
+                let (opened, mut step) =
+                    shared.apart(queue, || self.stamp(&mut shared.backlog.lock(), tried, progress));
+                let ticket = queue.to_stamp.finish();
                 let prepared = opened.into_iter().map(|(it, seq)| self.prepare(&it, 0..it.raw.len(), seq));
-                shared.apart(line, || step.batches.extend(prepared));
-                line.to_sink.put(ticket, step);
-            } else if let Some(source) = line.source.take_if(|_| under_way < most_batches) {
-                self.read_next(shared, line, source);
-            } else if line.has_ended && under_way == 0 {
+                shared.apart(queue, || step.batches.extend(prepared));
+                queue.to_sink.put(ticket, step);
+            } else if let Some(source) = queue.source.take_if(|_| under_way < most_batches) {
+                self.read_next(shared, queue, source);
+            } else if queue.has_ended && under_way == 0 {
                 return;
             } else {
-                shared.moved.wait(line);
+                shared.moved.wait(queue);
             }
         }
     }
 
     /// If the source fails, what it gave before still reaches the sink.
-    fn read_next<'a>(&self, shared: &Shared<'a>, line: &mut MutexGuard<'_, Line<'a>>, source: &'a mut dyn Source) {
-        let reading = match shared.apart(line, || next_reading(source, &shared.backlog)) {
+    fn read_next<'a>(
+        &self,
+        shared: &SharedQueue<'a>,
+        queue: &mut MutexGuard<'_, BatchQueue<'a>>,
+        source: &'a mut dyn Source,
+    ) {
+        let reading = match shared.apart(queue, || next_reading(source, &shared.backlog)) {
             Ok(Some(reading)) => reading,
             end => {
-                line.has_ended = true;
-                line.failure = line.failure.take().or(end.err());
+                queue.has_ended = true;
+                queue.failure = queue.failure.take().or(end.err());
                 return;
             }
         };
-        let ticket = line.tickets;
-        line.source = Some(source);
-        line.tickets = ticket + 1;
-        match shared.apart(line, || self.open_all(reading.batches)) {
-            Ok(tried) => line.to_stamp.put(ticket, (tried, reading.progress)),
+        let ticket = queue.tickets;
+        queue.source = Some(source);
+        queue.tickets = ticket + 1;
+        match shared.apart(queue, || self.open_all(reading.batches)) {
+            Ok(tried) => queue.to_stamp.put(ticket, (tried, reading.progress)),
             Err(error) => {
-                line.is_stopped = true;
-                line.failure = Some(error);
+                queue.is_stopped = true;
+                queue.failure = Some(error);
             }
         }
     }
 
     /// While the schema registry gives no answer, a topic waits and a file fails.
-    fn open_all(&self, batches: Vec<RawBatch>) -> Result<Vec<Tried>, SourceError> {
+    fn open_all(&self, batches: Vec<RawBatch>) -> Result<Vec<OpenAttempt>, SourceError> {
         let open = |raw: Arc<RawBatch>| match self.open(&raw) {
             Err(cause) if raw.kafka.is_none() => Err(cause),
             outcome => Ok((raw, outcome)),
@@ -164,12 +170,12 @@ impl Intake {
     fn stamp(
         &self,
         backlog: &mut Backlog,
-        batches: Vec<Tried>,
+        batches: Vec<OpenAttempt>,
         progress: Vec<TopicProgress>,
-    ) -> (Vec<(Opened, i64)>, Step) {
+    ) -> (Vec<(OpenedBatch, i64)>, Step) {
         let (opened, progress) = backlog.pass(self, batches, progress);
         let mut frontiers = self.frontiers_of(&progress);
-        let number = |mut opened: Opened| {
+        let number = |mut opened: OpenedBatch| {
             if let Some(frontier) = self.arrive(&mut opened) {
                 frontiers.0.extend(opened.streams().map(|stream| (stream, frontier)));
             }

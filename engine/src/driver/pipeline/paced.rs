@@ -11,7 +11,7 @@ use stipule_decode::Micros;
 use stipule_decode::value::time::SECOND;
 use stipule_source::{Reading, Source, SourceError};
 
-use super::lane::{Lane, Pace};
+use super::subscription::{PacedSubscription, Pacing};
 
 /// The messages that wait for their stop. Past this, the subscription with the most is handed on as it comes.
 const HELD_BYTES: usize = 16 << 20;
@@ -20,7 +20,7 @@ const READ_EVERY: Micros = SECOND / 5;
 
 pub struct Paced<S> {
     source: S,
-    lanes: BTreeMap<Arc<str>, Lane>,
+    subscriptions: BTreeMap<Arc<str>, PacedSubscription>,
     clock: Box<dyn Fn() -> Micros + Send>,
     read_at: Micros,
     /// The subscriptions that are not to be read: by the wish of the caller, and of the pipeline.
@@ -35,15 +35,15 @@ impl<S: Source> Paced<S> {
     /// `paces` are by subscription. Whichever are in `held_back` at the time are not read.
     pub fn new(
         source: S,
-        paces: impl IntoIterator<Item = (Arc<str>, Pace)>,
+        paces: impl IntoIterator<Item = (Arc<str>, Pacing)>,
         held_back: Arc<Mutex<Vec<Arc<str>>>>,
         clock: impl Fn() -> Micros + Send + 'static,
     ) -> Self {
-        let lanes = paces.into_iter().map(|(name, pace)| (name, Lane::new(pace))).collect();
+        let subscriptions = paces.into_iter().map(|(name, pace)| (name, PacedSubscription::new(pace))).collect();
         let clock = Box::new(clock);
         Self {
             source,
-            lanes,
+            subscriptions,
             clock,
             read_at: Micros::MIN,
             held_back,
@@ -54,13 +54,13 @@ impl<S: Source> Paced<S> {
     }
 
     fn find_those_ahead(&mut self, now: Micros) {
-        let slowest = |(name, lane): (&Arc<str>, &Lane)| {
-            let followed = lane.follows().iter().filter_map(|other| self.lanes.get(other));
+        let slowest = |(name, paced): (&Arc<str>, &PacedSubscription)| {
+            let followed = paced.follows().iter().filter_map(|other| self.subscriptions.get(other));
             Some((name.clone(), followed.map(|other| other.next_frontier(now)).min()?))
         };
         self.ahead.clear();
-        for (name, slowest) in self.lanes.iter().filter_map(slowest).collect::<Vec<_>>() {
-            if self.lanes.get_mut(&name).is_some_and(|lane| lane.waits_for(slowest, now)) {
+        for (name, slowest) in self.subscriptions.iter().filter_map(slowest).collect::<Vec<_>>() {
+            if self.subscriptions.get_mut(&name).is_some_and(|paced| paced.waits_for(slowest, now)) {
                 self.ahead.insert(name);
             }
         }
@@ -77,19 +77,19 @@ impl<S: Source> Paced<S> {
         let is_recovering = self.source.is_recovering();
         let mut reading = Reading::default();
         for progress in progress {
-            match self.lanes.get_mut(&progress.subscription) {
-                Some(lane) => lane.hear(progress, is_recovering, self.read_at),
+            match self.subscriptions.get_mut(&progress.subscription) {
+                Some(paced) => paced.hear(progress, is_recovering, self.read_at),
                 None => reading.progress.push(progress),
             }
         }
         for batch in batches {
-            match self.lanes.get_mut(&batch.subscription).filter(|_| !batch.earlier) {
-                Some(lane) => lane.take(batch, self.read_at),
+            match self.subscriptions.get_mut(&batch.subscription).filter(|_| !batch.earlier) {
+                Some(paced) => paced.take(batch, self.read_at),
                 None => reading.batches.push(batch),
             }
         }
-        if self.lanes.values().map(Lane::bytes).sum::<usize>() > HELD_BYTES
-            && let Some(largest) = self.lanes.values_mut().max_by_key(|lane| lane.bytes())
+        if self.subscriptions.values().map(PacedSubscription::bytes).sum::<usize>() > HELD_BYTES
+            && let Some(largest) = self.subscriptions.values_mut().max_by_key(|paced| paced.bytes())
         {
             largest.overflow();
         }
@@ -100,7 +100,7 @@ impl<S: Source> Paced<S> {
 impl<S: Source> Source for Paced<S> {
     fn read(&mut self) -> Result<Option<Reading>, SourceError> {
         let now = (self.clock)();
-        let ready = self.lanes.iter().filter(|(_, lane)| lane.is_ready(now));
+        let ready = self.subscriptions.iter().filter(|(_, paced)| paced.is_ready(now));
         let ready: Vec<_> = ready.map(|(name, _)| name.clone()).collect();
         let mut reading = Reading::default();
         let has_more = !ready.is_empty();
@@ -113,8 +113,8 @@ impl<S: Source> Source for Paced<S> {
         }
         let now = now.max(self.read_at);
         self.find_those_ahead(now);
-        for (name, lane) in &mut self.lanes {
-            lane.release(now, self.ahead.contains(name), &mut reading);
+        for (name, paced) in &mut self.subscriptions {
+            paced.release(now, self.ahead.contains(name), &mut reading);
         }
         Ok(Some(reading))
     }

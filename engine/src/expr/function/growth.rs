@@ -46,7 +46,7 @@ fn estimate(name: &str) -> Option<Estimate> {
 
 /// What the calls of one step of a view have made.
 #[derive(Clone, Copy)]
-enum Made {
+enum BytesMade {
     Uncounted,
     Bytes(usize),
     /// More than this, which is all that they may.
@@ -54,7 +54,7 @@ enum Made {
 }
 
 thread_local! {
-    static MADE: Cell<Made> = const { Cell::new(Made::Uncounted) };
+    static MADE: Cell<BytesMade> = const { Cell::new(BytesMade::Uncounted) };
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -67,10 +67,10 @@ pub(crate) enum ResultTooLarge {
 
 /// Runs one step of a view on one batch, and says why the view must stop if its calls made too much.
 pub(crate) fn within_allowance<T>(step: impl FnOnce() -> T) -> Result<T, ResultTooLarge> {
-    MADE.set(Made::Bytes(0));
+    MADE.set(BytesMade::Bytes(0));
     let result = step();
-    match MADE.replace(Made::Uncounted) {
-        Made::Over(bytes) => Err(ResultTooLarge::OfBatch(bytes)),
+    match MADE.replace(BytesMade::Uncounted) {
+        BytesMade::Over(bytes) => Err(ResultTooLarge::OfBatch(bytes)),
         _ => Ok(result),
     }
 }
@@ -79,11 +79,11 @@ pub(crate) fn within_allowance<T>(step: impl FnOnce() -> T) -> Result<T, ResultT
 fn charge(name: &str, bytes: f64, max_bytes: usize) -> Result<()> {
     let allowance = max_bytes.saturating_mul(2);
     let is_too_much = bytes > max_bytes as f64;
-    if let (Made::Bytes(made), false) = (MADE.get(), is_too_much) {
+    if let (BytesMade::Bytes(made), false) = (MADE.get(), is_too_much) {
         let made = made.saturating_add(bytes as usize);
-        MADE.set(if made > allowance { Made::Over(allowance) } else { Made::Bytes(made) });
+        MADE.set(if made > allowance { BytesMade::Over(allowance) } else { BytesMade::Bytes(made) });
     }
-    if is_too_much || matches!(MADE.get(), Made::Over(_)) {
+    if is_too_much || matches!(MADE.get(), BytesMade::Over(_)) {
         return Err(DataFusionError::External(Box::new(ResultTooLarge::OfCall(name.into(), max_bytes))));
     }
     Ok(())

@@ -40,20 +40,22 @@ pub(super) fn functions(limits: &Limits) -> [Function; 2] {
     [matches, fault]
 }
 
-type Values<'a> = &'a mut dyn Iterator<Item = Result<Option<Value>>>;
+type JsonValues<'a> = &'a mut dyn Iterator<Item = Result<Option<Value>>>;
 
 /// A function whose schema is compiled when it is planned. Its names are those before and after that.
 fn over_values(
     [name, bound_name]: [&'static str; 2],
     returns: DataType,
     limits: &Limits,
-    judge: fn(&Schema, Values) -> Result<ArrayRef>,
+    judge: fn(&JsonSchema, JsonValues) -> Result<ArrayRef>,
 ) -> Function {
     let limits = limits.clone();
     Function::planned(name, &[BinaryView, Utf8], returns.clone(), move |arguments| {
         let text = constant_text(name, &arguments, 1)?;
-        let schema =
-            Schema { validator: compile(text, &limits)?, has_patterns_for_keys: text.contains("patternProperties") };
+        let schema = JsonSchema {
+            validator: compile(text, &limits)?,
+            has_patterns_for_keys: text.contains("patternProperties"),
+        };
         let bound = Function::new(bound_name, &[BinaryView], returns.clone(), move |arguments, _| {
             judge(&schema, &mut arguments[0].as_binary_view().iter().map(|text| text.map(parse).transpose()))
         });
@@ -66,13 +68,13 @@ thread_local! {
     static GAVE_UP: Cell<Option<String>> = const { Cell::new(None) };
 }
 
-struct Schema {
+struct JsonSchema {
     validator: Validator,
     /// The validator matches those itself, and tells that one gave up only in its error.
     has_patterns_for_keys: bool,
 }
 
-impl Schema {
+impl JsonSchema {
     fn is_valid(&self, value: &Value) -> Result<bool> {
         let is_valid = unless_a_pattern_gives_up(|| self.validator.is_valid(value))?;
         if !is_valid && self.has_patterns_for_keys {

@@ -8,7 +8,7 @@ use datafusion::common::{Column, DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::{Case, Expr, ExprSchemable};
 
 use super::rewrite::{physical, prepare};
-use super::{Computed, Constant, Form, Scalar};
+use super::{Computed, Constant, Scalar, ScalarKind};
 use crate::data::mask::Mask;
 use crate::expr::function::shifted;
 
@@ -99,12 +99,14 @@ impl Scalar {
         let (form, data_type) = match (expr, own_function(expr)) {
             (Expr::Column(column), _) => {
                 let index = scope.schema.index_of_column(column)?;
-                (Form::Column(index), scope.schema.field(index).data_type().clone())
+                (ScalarKind::Column(index), scope.schema.field(index).data_type().clone())
             }
-            (Expr::Literal(value, _), _) => (Form::Constant(Box::new(Constant::new(value.clone()))), value.data_type()),
-            (_, Some(("breaks", [check]))) => (Form::Breaks(Box::new(of(check)?)), DataType::Boolean),
-            (_, Some(("error_of", [check]))) => (Form::ErrorOf(Box::new(of(check)?)), DataType::Utf8),
-            (_, Some((_, arguments))) => (Form::Shown(shown_values(arguments, scope)?.into()), DataType::Utf8),
+            (Expr::Literal(value, _), _) => {
+                (ScalarKind::Constant(Box::new(Constant::new(value.clone()))), value.data_type())
+            }
+            (_, Some(("breaks", [check]))) => (ScalarKind::Breaks(Box::new(of(check)?)), DataType::Boolean),
+            (_, Some(("error_of", [check]))) => (ScalarKind::ErrorOf(Box::new(of(check)?)), DataType::Utf8),
+            (_, Some((_, arguments))) => (ScalarKind::Shown(shown_values(arguments, scope)?.into()), DataType::Utf8),
             _ => return Self::computed(expr, scope),
         };
         Ok(Self { form, data_type, text: Box::default() })
@@ -135,7 +137,7 @@ impl Scalar {
         let data_type = expression.data_type(&schema)?;
         let sensitive = mask_of(expr, scope).hides_anything();
         let computed = Box::new(Computed { inputs: inputs.into(), schema, expression, sensitive });
-        Ok(Self { form: Form::Computed(computed), data_type, text: Box::default() })
+        Ok(Self { form: ScalarKind::Computed(computed), data_type, text: Box::default() })
     }
 }
 

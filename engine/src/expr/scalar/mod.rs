@@ -28,12 +28,12 @@ const SHOWN_CHARACTERS: usize = 200;
 const CACHED_ROWS: usize = 32_768;
 
 pub(crate) struct Scalar {
-    form: Form,
+    form: ScalarKind,
     pub data_type: DataType,
     text: Box<str>,
 }
 
-enum Form {
+enum ScalarKind {
     Column(usize),
     Constant(Box<Constant>),
     Computed(Box<Computed>),
@@ -56,7 +56,7 @@ struct Computed {
 }
 
 /// A row that could not be evaluated.
-pub(crate) struct Failure {
+pub(crate) struct RowError {
     pub row: usize,
     pub message: String,
 }
@@ -87,14 +87,16 @@ impl Constant {
 
 impl Scalar {
     pub fn column(index: usize, data_type: DataType) -> Self {
-        Self { form: Form::Column(index), data_type, text: Box::default() }
+        Self { form: ScalarKind::Column(index), data_type, text: Box::default() }
     }
 
     pub fn or_null(self) -> Self {
         match self.form {
-            Form::Computed(_) => {
-                Self { data_type: self.data_type.clone(), text: Box::default(), form: Form::OrNull(Box::new(self)) }
-            }
+            ScalarKind::Computed(_) => Self {
+                data_type: self.data_type.clone(),
+                text: Box::default(),
+                form: ScalarKind::OrNull(Box::new(self)),
+            },
             _ => self,
         }
     }
@@ -106,15 +108,15 @@ impl Scalar {
     /// Adds the columns that it reads.
     pub fn inputs(&self, found: &mut Vec<usize>) {
         match &self.form {
-            Form::Column(index) => found.push(*index),
-            Form::Constant(_) => {}
-            Form::Computed(computed) => {
+            ScalarKind::Column(index) => found.push(*index),
+            ScalarKind::Constant(_) => {}
+            ScalarKind::Computed(computed) => {
                 for input in &computed.inputs {
                     input.inputs(found);
                 }
             }
-            Form::OrNull(inner) | Form::Breaks(inner) | Form::ErrorOf(inner) => inner.inputs(found),
-            Form::Shown(values) => {
+            ScalarKind::OrNull(inner) | ScalarKind::Breaks(inner) | ScalarKind::ErrorOf(inner) => inner.inputs(found),
+            ScalarKind::Shown(values) => {
                 for (_, value, _) in values.iter() {
                     value.inputs(found);
                 }
@@ -123,30 +125,30 @@ impl Scalar {
     }
 
     /// The value of each row, which is NULL for those that failed.
-    pub fn evaluate(&self, change: &Change) -> (ArrayRef, Vec<Failure>) {
+    pub fn evaluate(&self, change: &Change) -> (ArrayRef, Vec<RowError>) {
         let column: ArrayRef = match &self.form {
-            Form::Column(index) => change.columns[*index].clone(),
-            Form::Constant(constant) => constant.column(change.len),
-            Form::Computed(computed) => {
+            ScalarKind::Column(index) => change.columns[*index].clone(),
+            ScalarKind::Constant(constant) => constant.column(change.len),
+            ScalarKind::Computed(computed) => {
                 let Computed { inputs, schema, expression, sensitive } = &**computed;
                 let columns = inputs.iter().map(|input| input.evaluate(change).0).collect();
                 let options = RecordBatchOptions::new().with_row_count(Some(change.len)).with_match_field_names(false);
                 let batch = RecordBatch::try_new_with_options(schema.clone(), columns, &options);
                 return self.compute(expression, batch, change.len, *sensitive);
             }
-            Form::OrNull(value) => value.evaluate(change).0,
-            Form::Breaks(check) => {
+            ScalarKind::OrNull(value) => value.evaluate(change).0,
+            ScalarKind::Breaks(check) => {
                 let (verdicts, failures) = check.evaluate(change);
                 Arc::new(broken(verdicts.as_boolean(), &failures))
             }
-            Form::ErrorOf(check) => {
+            ScalarKind::ErrorOf(check) => {
                 let mut errors = vec![None; change.len];
                 for failure in check.evaluate(change).1 {
                     errors[failure.row] = Some(failure.message);
                 }
                 Arc::new(StringArray::from(errors))
             }
-            Form::Shown(values) => Arc::new(shown(values, change)),
+            ScalarKind::Shown(values) => Arc::new(shown(values, change)),
         };
         (column, Vec::new())
     }
@@ -158,7 +160,7 @@ impl Scalar {
         batch: Result<RecordBatch, ArrowError>,
         len: usize,
         sensitive: bool,
-    ) -> (ArrayRef, Vec<Failure>) {
+    ) -> (ArrayRef, Vec<RowError>) {
         let mut pieces = Vec::new();
         let mut failures = Vec::new();
         let mut ranges = Vec::new();
@@ -187,7 +189,7 @@ impl Scalar {
                     ranges.extend([middle..rows.end, rows.start..middle]);
                 }
                 Err(error) => {
-                    failures.extend(rows.clone().map(|row| Failure { row, message: describe(&error, sensitive) }));
+                    failures.extend(rows.clone().map(|row| RowError { row, message: describe(&error, sensitive) }));
                     pieces.push(new_null_array(&self.data_type, rows.len()));
                 }
             }
@@ -195,7 +197,7 @@ impl Scalar {
         match arrow::compute::concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>()) {
             Ok(column) => (column, failures),
             Err(error) => {
-                let failures = (0..len).map(|row| Failure { row, message: error.to_string() });
+                let failures = (0..len).map(|row| RowError { row, message: error.to_string() });
                 (new_null_array(&self.data_type, len), failures.collect())
             }
         }
@@ -227,7 +229,7 @@ fn cut(text: &mut String, start: usize) {
     }
 }
 
-fn broken(verdicts: &BooleanArray, failures: &[Failure]) -> BooleanArray {
+fn broken(verdicts: &BooleanArray, failures: &[RowError]) -> BooleanArray {
     let broken = !verdicts.values();
     let broken = verdicts.nulls().map_or_else(|| broken.clone(), |nulls| &broken & nulls.inner());
     if failures.is_empty() {

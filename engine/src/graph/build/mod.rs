@@ -22,7 +22,7 @@ use crate::operator::upsert::Upsert;
 use crate::operator::{Operators, Output, Transform};
 use crate::plan::{self, ColumnShape, Shape};
 use crate::sql::{Dialect, SqlError};
-use crate::state::keep::{Bag, Kept, Log};
+use crate::state::keep::{Bag, Kept, NewestRows};
 
 /// The clock of tables and unions, which the engine's user sets. Stream `n` has clock `n + 1`.
 pub(crate) const OWN_CLOCK: usize = 0;
@@ -186,7 +186,7 @@ impl Builder {
         let first_node = self.nodes.len();
         let limits = &self.dialect.limits;
         let kept = if spec.envelope == Envelope::None {
-            let log = Log::new(limits.stream_rows, limits.kept_bytes, None);
+            let log = NewestRows::new(limits.stream_rows, limits.kept_bytes, None);
             let picked = public
                 .iter()
                 .zip(columns.types.iter())
@@ -237,7 +237,7 @@ impl Builder {
                 withheld: relation.withheld.clone(),
                 ..Relation::default()
             };
-            let show = Show(shown, self.catalog.relations[id].columns.schema.clone());
+            let show = MaskRows(shown, self.catalog.relations[id].columns.schema.clone());
             inputs.push(self.node(id, plan::Node::Transform(Arc::new(show)), vec![input]));
         }
         let output = self.node(id, plan::Node::Transform(Arc::new(Union)), inputs);
@@ -289,9 +289,9 @@ impl Builder {
 }
 
 /// Masks the rows of a member of a union, so that views over the union compute on what queries see.
-struct Show(Relation, arrow::datatypes::SchemaRef);
+struct MaskRows(Relation, arrow::datatypes::SchemaRef);
 
-impl Transform for Show {
+impl Transform for MaskRows {
     fn apply(&self, changes: &[Change], out: &mut Output) {
         for change in changes {
             out.push(self.0.shown_in_union(change, &self.1));

@@ -15,8 +15,8 @@ use super::{Builder, Keep, OWN_CLOCK, ViewSpec, fingerprint, shown_shape};
 use crate::graph::catalog::{Columns, Relation, RelationKind};
 use crate::operator::map::{Sort, Union};
 use crate::plan::{self, Input, Lowered, Shape, Step};
-use crate::sql::{SqlError, SqlErrorKind, Surroundings, Tokens};
-use crate::state::keep::{Bag, Kept, Log};
+use crate::sql::{PlanContext, SqlError, SqlErrorKind, Tokens};
+use crate::state::keep::{Bag, Kept, NewestRows};
 
 pub(super) enum Planned {
     Union(Vec<usize>),
@@ -90,7 +90,7 @@ impl Builder {
             Ok((id, shape))
         };
         let lower = || {
-            let plan = self.dialect.plan(words.parse()?, &Surroundings { relation: &source, functions: &[] })?;
+            let plan = self.dialect.plan(words.parse()?, &PlanContext { relation: &source, functions: &[] })?;
             // What it reads decides its clock and its fingerprint, so that is taken before any scan is optimized away.
             plan.apply_with_subqueries(|step| {
                 if let LogicalPlan::TableScan(scan) = step {
@@ -203,10 +203,12 @@ impl Builder {
         let limits = &self.dialect.limits;
         let kept = match &view.keep {
             _ if !lowered.shape.append_only || lowered.shape.bounded => Kept::All(Bag::default()),
-            Keep::Newest => Kept::Newest(Log::new(limits.view_rows, limits.kept_bytes, None)),
-            Keep::NewestBy(column) => {
-                Kept::Newest(Log::new(limits.rule_violations, limits.kept_bytes, columns.schema.index_of(column).ok()))
-            }
+            Keep::Newest => Kept::Newest(NewestRows::new(limits.view_rows, limits.kept_bytes, None)),
+            Keep::NewestBy(column) => Kept::Newest(NewestRows::new(
+                limits.rule_violations,
+                limits.kept_bytes,
+                columns.schema.index_of(column).ok(),
+            )),
             Keep::Nothing => Kept::Nothing,
         };
         let grows = matches!(kept, Kept::All(_)) && !lowered.shape.bounded;

@@ -3,14 +3,14 @@
 use arrow::array::{AsArray, BooleanArray};
 use arrow::datatypes::Int64Type;
 
-use super::{Intake, Opened};
+use super::{Intake, OpenedBatch};
 use crate::data::change::Change;
 use crate::graph::program::Work;
 
 impl Intake {
     /// Gives each message to the first stream that it asks for, else to the first that does not reject it, else to the
     /// first of all. The first takes the others along, so that a message has one `_seq` and one batch whichever has it.
-    pub(super) fn share_out(&self, mut opened: Vec<Opened>) -> Vec<Opened> {
+    pub(super) fn share_out(&self, mut opened: Vec<OpenedBatch>) -> Vec<OpenedBatch> {
         for group in &self.program.alternatives {
             let places: Option<Vec<_>> =
                 group.iter().map(|one| opened.iter().position(|opened| opened.stream == one.stream)).collect();
@@ -38,7 +38,7 @@ impl Intake {
             for (rank, place) in places.into_iter().enumerate() {
                 opened[place].share = Some(best.iter().map(|(_, chosen)| *chosen == rank).collect());
             }
-            let is_other = |opened: &mut Opened| group[1..].iter().any(|one| one.stream == opened.stream);
+            let is_other = |opened: &mut OpenedBatch| group[1..].iter().any(|one| one.stream == opened.stream);
             let others = opened.extract_if(.., is_other).collect();
             if let Some(first) = opened.iter_mut().find(|opened| opened.stream == group[0].stream) {
                 first.others = others;
@@ -48,7 +48,7 @@ impl Intake {
     }
 }
 
-impl Opened {
+impl OpenedBatch {
     /// Of rows for these messages, those that are this stream's.
     pub(super) fn own_share(&self, rows: Change, messages: &[u32]) -> Change {
         match &self.share {

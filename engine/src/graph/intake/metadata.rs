@@ -12,13 +12,13 @@ use arrow::compute::take;
 use arrow::datatypes::DataType;
 use stipule_decode::raw::{KafkaColumns, Payload};
 
-use super::Opened;
+use super::OpenedBatch;
 use crate::graph::stream::{FINDING_COLUMNS, Metadata, Stream};
 
 /// Some messages of a batch, for whose rows the columns are made.
 pub(super) struct Selection<'a> {
     pub stream: &'a Stream,
-    pub opened: &'a Opened,
+    pub opened: &'a OpenedBatch,
     pub messages: &'a [u32],
     /// Those of these rows, if the stream declares them.
     pub event_times: Option<ArrayRef>,

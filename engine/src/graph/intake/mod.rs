@@ -22,7 +22,7 @@ use crate::operator::Output;
 use metadata::Selection;
 
 /// A raw batch, decoded for one stream.
-pub(crate) struct Opened {
+pub(crate) struct OpenedBatch {
     pub stream: usize,
     pub raw: Arc<RawBatch>,
     decoded: Decoded,
@@ -32,10 +32,10 @@ pub(crate) struct Opened {
     /// For each message, whether it is this stream's, if several share them.
     share: Option<Vec<bool>>,
     /// The same messages for the other streams that share them.
-    others: Vec<Opened>,
+    others: Vec<OpenedBatch>,
 }
 
-impl Opened {
+impl OpenedBatch {
     /// Its own stream, and those that share its messages.
     pub fn streams(&self) -> impl Iterator<Item = usize> {
         [self].into_iter().chain(&self.others).map(|opened| opened.stream)
@@ -85,14 +85,14 @@ impl Batch {
 pub struct Intake {
     program: Arc<Program>,
     by_subscription: HashMap<String, Vec<usize>>,
-    stamps: Mutex<Stamps>,
+    stamps: Mutex<ReadPosition>,
     /// No message of a file arrives after this.
     file_clock: Micros,
     /// By node, if only some are to be worked for.
     pub(crate) wanted: Option<Box<[bool]>>,
 }
 
-struct Stamps {
+struct ReadPosition {
     next_seq: i64,
     /// By stream.
     file_frontiers: Vec<Option<Micros>>,
@@ -104,7 +104,7 @@ impl Intake {
         for (id, stream) in program.streams.iter().enumerate() {
             by_subscription.entry(stream.spec.topic.clone()).or_default().push(id);
         }
-        let stamps = Mutex::new(Stamps { next_seq, file_frontiers: vec![None; program.streams.len()] });
+        let stamps = Mutex::new(ReadPosition { next_seq, file_frontiers: vec![None; program.streams.len()] });
         Self { program, by_subscription, stamps, file_clock, wanted: None }
     }
 
@@ -118,11 +118,11 @@ impl Intake {
 
     /// Decodes a batch for each stream that reads it. Threads may do so in any order. It fails only while the schema
     /// registry gives no answer.
-    pub(crate) fn open(&self, raw: &Arc<RawBatch>) -> Result<Vec<Opened>, SourceError> {
+    pub(crate) fn open(&self, raw: &Arc<RawBatch>) -> Result<Vec<OpenedBatch>, SourceError> {
         let open = |id: &usize| {
             let stream = &self.program.streams[*id];
             let decoded = stream.decoder.decode(raw).map_err(|error| SourceError(error.to_string()))?;
-            Ok(Opened {
+            Ok(OpenedBatch {
                 stream: *id,
                 raw: raw.clone(),
                 event_times: stream.event_times(&decoded),
@@ -137,7 +137,7 @@ impl Intake {
     }
 
     /// Gives the messages of a file their arrivals, and then that file's frontier. Called in the order of reading.
-    pub(crate) fn arrive(&self, opened: &mut Opened) -> Option<Micros> {
+    pub(crate) fn arrive(&self, opened: &mut OpenedBatch) -> Option<Micros> {
         if opened.raw.kafka.is_some() {
             return None;
         }
@@ -157,7 +157,7 @@ impl Intake {
     }
 
     /// Adds the metadata to some messages, and does all the work on them that needs no state.
-    pub(crate) fn prepare(&self, opened: &Opened, range: Range<usize>, first_seq: i64) -> Batch {
+    pub(crate) fn prepare(&self, opened: &OpenedBatch, range: Range<usize>, first_seq: i64) -> Batch {
         let mut work = Work::default();
         let (messages, findings) = self.enter(opened, range.clone(), first_seq, &mut work);
         for other in &opened.others {
@@ -169,7 +169,7 @@ impl Intake {
     }
 
     /// Hands the rows of one stream to those that read them. Gives its messages and its findings.
-    fn enter(&self, opened: &Opened, range: Range<usize>, first_seq: i64, work: &mut Work) -> (Change, Change) {
+    fn enter(&self, opened: &OpenedBatch, range: Range<usize>, first_seq: i64, work: &mut Work) -> (Change, Change) {
         let stream = &self.program.streams[opened.stream];
         let decoded = &opened.decoded;
         let within = |messages: &[u32]| {

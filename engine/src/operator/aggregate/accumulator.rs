@@ -18,12 +18,12 @@ use crate::state::saved::{DamagedState, SavedRecord};
 /// The first argument of a call for one change.
 pub(super) struct Argument {
     nulls: Option<NullBuffer>,
-    values: Values,
+    values: ArgumentValues,
     /// The second argument, of the functions that take two doubles.
     other: Option<ScalarBuffer<f64>>,
 }
 
-enum Values {
+enum ArgumentValues {
     Unread,
     Integers(ScalarBuffer<i64>),
     Decimals(ScalarBuffer<i128>),
@@ -38,11 +38,14 @@ impl Argument {
         let nulls =
             arrays.iter().fold(None, |nulls, array| NullBuffer::union(nulls.as_ref(), array.logical_nulls().as_ref()));
         let values = match arrays.first().filter(|_| call.function != Function::Count || call.distinct) {
-            None => Values::Unread,
+            None => ArgumentValues::Unread,
             Some(array) => match array.data_type() {
-                DataType::Float64 => Values::Reals(reals(array)),
-                DataType::Decimal128(..) => Values::Decimals(array.as_primitive::<Decimal128Type>().values().clone()),
-                _ => integers(array).map_or_else(|| Values::Cells(ColumnEncoder::new(array)), Values::Integers),
+                DataType::Float64 => ArgumentValues::Reals(reals(array)),
+                DataType::Decimal128(..) => {
+                    ArgumentValues::Decimals(array.as_primitive::<Decimal128Type>().values().clone())
+                }
+                _ => integers(array)
+                    .map_or_else(|| ArgumentValues::Cells(ColumnEncoder::new(array)), ArgumentValues::Integers),
             },
         };
         let other = arrays.get(1).filter(|_| call.function != Function::Count).map(|array| reals(array));
@@ -51,11 +54,11 @@ impl Argument {
 
     fn value(&self, row: usize) -> Value {
         match &self.values {
-            Values::Unread => Value::Integer(0),
-            Values::Integers(values) => Value::Integer(values[row].into()),
-            Values::Decimals(values) => Value::Integer(values[row]),
-            Values::Reals(values) => Value::real(values[row]),
-            Values::Cells(encoder) => {
+            ArgumentValues::Unread => Value::Integer(0),
+            ArgumentValues::Integers(values) => Value::Integer(values[row].into()),
+            ArgumentValues::Decimals(values) => Value::Integer(values[row]),
+            ArgumentValues::Reals(values) => Value::real(values[row]),
+            ArgumentValues::Cells(encoder) => {
                 let mut cell = Vec::new();
                 encoder.write(row, &mut cell);
                 Value::Cell(cell.into())
@@ -98,11 +101,11 @@ impl Accumulator {
         let valid = |row: &usize| argument.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row));
         match (&mut *self, &argument.values) {
             (Self::Count(count), _) if plain && argument.nulls.is_none() => *count += rows.len() as i64,
-            (Self::Integers(count, sum), Values::Integers(values)) if plain && argument.nulls.is_none() => {
+            (Self::Integers(count, sum), ArgumentValues::Integers(values)) if plain && argument.nulls.is_none() => {
                 *count += rows.len() as i64;
                 *sum = sum.wrapping_add(i256::from_i128(values[rows].iter().map(|value| i128::from(*value)).sum()));
             }
-            (Self::Extreme(_), Values::Integers(values)) => {
+            (Self::Extreme(_), ArgumentValues::Integers(values)) => {
                 let values = rows.filter(valid).map(|row| values[row]);
                 if let Some(best) = if call.function == Function::Min { values.min() } else { values.max() } {
                     self.add(call, &Value::Integer(best.into()), 0.0, 1);

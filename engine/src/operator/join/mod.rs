@@ -18,7 +18,7 @@ use crate::data::change::Change;
 use crate::data::row::{Emitter, Encoder, NULL_CELL, decode_rows};
 use crate::expr::scalar::Scalar;
 use crate::state::saved::{DamagedState, Saved};
-use side::{Entry, Key, Keyed, Side};
+use side::{KeyHash, KeyedRow, RowCounts, Side};
 
 /// How many pairs are judged by the condition at a time.
 const PAIRS: usize = 4_096;
@@ -53,7 +53,7 @@ impl JoinKind {
 }
 
 /// Each input's columns are the keys and then its own.
-pub(crate) struct Joining {
+pub(crate) struct JoinSpec {
     pub kind: JoinKind,
     pub keys: usize,
     pub nulls_match: bool,
@@ -76,25 +76,25 @@ pub(crate) struct SideSpec {
 
 pub(crate) struct Join {
     hasher: RandomState,
-    joining: Arc<Joining>,
+    joining: Arc<JoinSpec>,
     sides: [Side; 2],
 }
 
 /// A row of the change that is being taken.
-struct Incoming {
-    keyed: Keyed,
+struct IncomingRow {
+    keyed: KeyedRow,
     matchable: bool,
-    entry: Entry,
+    entry: RowCounts,
 }
 
 /// Gathers the output of one change.
-struct Joined<'a> {
-    joining: &'a Joining,
+struct JoinOutput<'a> {
+    joining: &'a JoinSpec,
     emitter: Emitter,
     left_nulls: Vec<u8>,
 }
 
-impl Joined<'_> {
+impl JoinOutput<'_> {
     /// A row on its own, as it appears while it has, or has not, a partner.
     fn alone(&mut self, side: usize, row: &[u8], matched: bool, weight: i64) {
         match (self.joining.kind, side) {
@@ -109,18 +109,18 @@ impl Joined<'_> {
 }
 
 impl Join {
-    pub fn new(joining: Arc<Joining>) -> Self {
+    pub fn new(joining: Arc<JoinSpec>) -> Self {
         Self { hasher: RandomState::default(), joining, sides: Default::default() }
     }
 
-    fn keyed(&self, key: &[u8], bytes: &[u8]) -> Keyed {
-        Keyed {
+    fn keyed(&self, key: &[u8], bytes: &[u8]) -> KeyedRow {
+        KeyedRow {
             bytes: bytes.into(),
-            key: Key { hash: (self.hasher.hash_one(key) >> 32) as u32, len: key.len() as u32 },
+            key: KeyHash { hash: (self.hasher.hash_one(key) >> 32) as u32, len: key.len() as u32 },
         }
     }
 
-    fn incoming(&self, port: usize, change: &Change) -> Vec<Incoming> {
+    fn incoming(&self, port: usize, change: &Change) -> Vec<IncomingRow> {
         let (keys, columns) = change.columns.split_at(self.joining.keys);
         let keys = Encoder::new(keys);
         let columns = Encoder::new(columns);
@@ -133,17 +133,17 @@ impl Join {
             columns.write(row, &mut bytes);
             // A NULL time matches nothing, so such a row need not wait.
             let expires_at = deadline.as_ref().map_or(Micros::MAX, |deadline| deadline(row).unwrap_or(Micros::MIN));
-            let entry = Entry { weight: change.weight(row), partners: 0, expires_at };
+            let entry = RowCounts { weight: change.weight(row), partners: 0, expires_at };
             let matchable = self.joining.nulls_match || !keys.has_null(row);
-            Incoming { keyed: self.keyed(&bytes[..key_len], &bytes), matchable, entry }
+            IncomingRow { keyed: self.keyed(&bytes[..key_len], &bytes), matchable, entry }
         };
         (0..change.len).map(row).collect()
     }
 
     /// Takes right rows where only their presence counts, and keeps of them the changes that left rows can notice.
-    fn thin_right(&mut self, rows: Vec<Incoming>) -> Vec<Incoming> {
+    fn thin_right(&mut self, rows: Vec<IncomingRow>) -> Vec<IncomingRow> {
         let right = &mut self.sides[1];
-        let noticed = |mut row: Incoming| {
+        let noticed = |mut row: IncomingRow| {
             if self.joining.least_right_suffices {
                 let held = right.with_key_of(&row.keyed).next();
                 if row.keyed.row() == NULL_CELL || held.as_ref().is_some_and(|held| held.row() <= row.keyed.row()) {
@@ -163,9 +163,9 @@ impl Join {
     fn pair(
         &mut self,
         port: usize,
-        rows: &mut [Incoming],
-        pairs: &[(usize, Keyed)],
-        joined: &mut Joined<'_>,
+        rows: &mut [IncomingRow],
+        pairs: &[(usize, KeyedRow)],
+        joined: &mut JoinOutput<'_>,
         out: &mut Output,
     ) {
         let passing = self.joining.condition.as_ref().map(|condition| {
@@ -209,7 +209,7 @@ impl Join {
     }
 }
 
-impl Joining {
+impl JoinSpec {
     /// A left row that has found a partner keeps it, and so need not be held.
     fn is_final_once_matched(&self) -> bool {
         !matches!(self.kind, JoinKind::Pairs(_)) && !self.sides[0].retracts && !self.sides[1].retracts
@@ -225,7 +225,7 @@ impl Operator for Join {
             rows = self.thin_right(rows);
         }
         let left_nulls = NULL_CELL.repeat(joining.sides[0].types.len());
-        let mut joined = Joined { joining: &joining, emitter: Emitter::new(&joining.output), left_nulls };
+        let mut joined = JoinOutput { joining: &joining, emitter: Emitter::new(&joining.output), left_nulls };
         let mut pairs = Vec::new();
         let mut tried = 0;
         for index in 0..rows.len() {
@@ -292,7 +292,7 @@ impl Operator for Join {
     fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {
         saved.each(|mut record, weight| {
             let port: usize = record.integer()?;
-            let entry = Entry { weight, partners: record.integer()?, expires_at: record.integer()? };
+            let entry = RowCounts { weight, partners: record.integer()?, expires_at: record.integer()? };
             let key_len: usize = record.integer()?;
             let row = self.keyed(record.rest().get(..key_len).ok_or(DamagedState)?, record.rest());
             self.sides.get_mut(port).ok_or(DamagedState)?.add(&row, entry);

@@ -13,24 +13,24 @@ const TABLE_BITS: u32 = 5;
 
 /// A key and a row, joined.
 #[derive(Clone)]
-pub(super) struct Keyed {
+pub(super) struct KeyedRow {
     pub bytes: Arc<[u8]>,
-    pub key: Key,
+    pub key: KeyHash,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Key {
+pub(super) struct KeyHash {
     pub hash: u32,
     pub len: u32,
 }
 
-impl Keyed {
+impl KeyedRow {
     pub fn row(&self) -> &[u8] {
         &self.bytes[self.key.len as usize..]
     }
 }
 
-impl Key {
+impl KeyHash {
     fn table(self) -> usize {
         (self.hash >> (u32::BITS - TABLE_BITS)) as usize
     }
@@ -41,7 +41,7 @@ impl Key {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Entry {
+pub(super) struct RowCounts {
     pub weight: i64,
     pub partners: i64,
     /// `Micros::MAX` if it never does.
@@ -49,13 +49,13 @@ pub(super) struct Entry {
 }
 
 /// The rows of one key, of which there is at least one.
-enum Bucket {
-    One(Arc<[u8]>, Entry),
-    Many(BTreeMap<Arc<[u8]>, Entry>),
+enum KeyRows {
+    One(Arc<[u8]>, RowCounts),
+    Many(BTreeMap<Arc<[u8]>, RowCounts>),
 }
 
-impl Bucket {
-    fn iter(&self) -> impl Iterator<Item = (&Arc<[u8]>, &Entry)> {
+impl KeyRows {
+    fn iter(&self) -> impl Iterator<Item = (&Arc<[u8]>, &RowCounts)> {
         let (one, many) = match self {
             Self::One(row, entry) => (Some((row, entry)), None),
             Self::Many(rows) => (None, Some(rows)),
@@ -63,14 +63,14 @@ impl Bucket {
         one.into_iter().chain(many.into_iter().flatten())
     }
 
-    fn get_mut(&mut self, bytes: &Arc<[u8]>) -> Option<&mut Entry> {
+    fn get_mut(&mut self, bytes: &Arc<[u8]>) -> Option<&mut RowCounts> {
         match self {
             Self::One(row, entry) => (row == bytes).then_some(entry),
             Self::Many(rows) => rows.get_mut(bytes),
         }
     }
 
-    fn insert(&mut self, bytes: Arc<[u8]>, entry: Entry) {
+    fn insert(&mut self, bytes: Arc<[u8]>, entry: RowCounts) {
         match self {
             Self::One(row, held) => *self = Self::Many([(row.clone(), *held), (bytes, entry)].into()),
             Self::Many(rows) => {
@@ -87,35 +87,35 @@ impl Bucket {
 
 #[derive(Default)]
 pub(super) struct Side {
-    tables: [HashTable<(Key, Bucket)>; 1 << TABLE_BITS],
-    expiring: BTreeMap<Micros, Vec<Keyed>>,
+    tables: [HashTable<(KeyHash, KeyRows)>; 1 << TABLE_BITS],
+    expiring: BTreeMap<Micros, Vec<KeyedRow>>,
     pub bytes: usize,
 }
 
-fn has_key(row: &Keyed) -> impl Fn(&(Key, Bucket)) -> bool {
+fn has_key(row: &KeyedRow) -> impl Fn(&(KeyHash, KeyRows)) -> bool {
     let wanted = &row.bytes[..row.key.len as usize];
     move |(key, bucket)| *key == row.key && bucket.iter().next().is_some_and(|(held, _)| held.starts_with(wanted))
 }
 
-fn size(row: &Keyed) -> usize {
+fn size(row: &KeyedRow) -> usize {
     row.bytes.len() + 2 * ENTRY_BYTES
 }
 
 impl Side {
     /// The rows that have the key of this one, in the order of their bytes.
-    pub fn with_key_of(&self, row: &Keyed) -> impl Iterator<Item = Keyed> {
+    pub fn with_key_of(&self, row: &KeyedRow) -> impl Iterator<Item = KeyedRow> {
         let found = self.tables[row.key.table()].find(row.key.spread(), has_key(row));
         found
             .into_iter()
-            .flat_map(|(key, bucket)| bucket.iter().map(|(bytes, _)| Keyed { bytes: bytes.clone(), key: *key }))
+            .flat_map(|(key, bucket)| bucket.iter().map(|(bytes, _)| KeyedRow { bytes: bytes.clone(), key: *key }))
     }
 
-    pub fn get_mut(&mut self, row: &Keyed) -> Option<&mut Entry> {
+    pub fn get_mut(&mut self, row: &KeyedRow) -> Option<&mut RowCounts> {
         self.tables[row.key.table()].find_mut(row.key.spread(), has_key(row))?.1.get_mut(&row.bytes)
     }
 
     /// Gives 1 if the row has appeared, -1 if it has gone, else 0.
-    pub fn add(&mut self, row: &Keyed, entry: Entry) -> i64 {
+    pub fn add(&mut self, row: &KeyedRow, entry: RowCounts) -> i64 {
         let table = &mut self.tables[row.key.table()];
         if let Some((_, bucket)) = table.find_mut(row.key.spread(), has_key(row)) {
             if let Some(held) = bucket.get_mut(&row.bytes) {
@@ -133,7 +133,7 @@ impl Side {
                     table.insert_unique(held.0.spread(), held, |held| held.0.spread());
                 }
             }
-            table.insert_unique(row.key.spread(), (row.key, Bucket::One(row.bytes.clone(), entry)), |held| {
+            table.insert_unique(row.key.spread(), (row.key, KeyRows::One(row.bytes.clone(), entry)), |held| {
                 held.0.spread()
             });
         }
@@ -145,12 +145,12 @@ impl Side {
     }
 
     /// Says whether the row was there.
-    pub fn remove(&mut self, row: &Keyed) -> bool {
+    pub fn remove(&mut self, row: &KeyedRow) -> bool {
         let table = &mut self.tables[row.key.table()];
         let Ok(mut found) = table.find_entry(row.key.spread(), has_key(row)) else { return false };
         let (removed, emptied) = match &mut found.get_mut().1 {
-            Bucket::One(held, _) => (*held == row.bytes, *held == row.bytes),
-            Bucket::Many(rows) => (rows.remove(&row.bytes).is_some(), rows.is_empty()),
+            KeyRows::One(held, _) => (*held == row.bytes, *held == row.bytes),
+            KeyRows::Many(rows) => (rows.remove(&row.bytes).is_some(), rows.is_empty()),
         };
         self.bytes -= if removed { size(row) } else { 0 };
         if emptied {
@@ -174,7 +174,7 @@ impl Side {
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Key, &[u8], &Entry)> {
+    pub fn iter(&self) -> impl Iterator<Item = (KeyHash, &[u8], &RowCounts)> {
         let buckets = self.tables.iter().flatten();
         buckets.flat_map(|(key, bucket)| bucket.iter().map(|(bytes, entry)| (*key, &**bytes, entry)))
     }

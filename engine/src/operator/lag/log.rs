@@ -18,7 +18,7 @@ pub(super) struct Chunk {
 }
 
 #[derive(Default)]
-pub(super) struct Log {
+pub(super) struct EntryLog {
     chunks: VecDeque<Chunk>,
     open: EncodedRows,
     open_newest: Option<Micros>,
@@ -27,7 +27,7 @@ pub(super) struct Log {
     bytes: usize,
 }
 
-impl Log {
+impl EntryLog {
     pub fn len(&self) -> u32 {
         self.chunks.len() as u32 * CHUNK_ENTRIES + self.open.len() as u32
     }

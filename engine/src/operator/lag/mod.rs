@@ -3,8 +3,8 @@
 //! The state is a log of entries and a table of their numbers, so a key costs little, old keys leave from the front,
 //! and a checkpoint shares the log instead of copying it.
 
+mod index;
 mod log;
-mod numbers;
 
 use std::hash::{BuildHasher, Hasher};
 
@@ -20,9 +20,9 @@ use super::{Clock, Operator, Output, integers};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{ColumnEncoder, EncodedRows, Encoder, NULL_CELL, decode_rows};
-use crate::state::saved::{DamagedState, Part, Saved};
-use log::{CHUNK_ENTRIES, Chunk, Log, split};
-use numbers::Numbers;
+use crate::state::saved::{DamagedState, Saved, SavedRows};
+use index::KeyIndex;
+use log::{CHUNK_ENTRIES, Chunk, EntryLog, split};
 
 /// Their buckets stay in the first level of the cache.
 const KEYS_AT_A_TIME: usize = 128;
@@ -31,7 +31,7 @@ const TABLES: usize = 16;
 
 /// One `lag(value, offset, default)`, by the input's columns.
 #[derive(Clone)]
-pub(crate) struct Call {
+pub(crate) struct LagCall {
     pub value: usize,
     /// At least 1.
     pub offset: usize,
@@ -41,11 +41,11 @@ pub(crate) struct Call {
 
 /// The output is the first `width` columns of the input, and then one for each call.
 #[derive(Clone)]
-pub(crate) struct Lagging {
+pub(crate) struct LagSpec {
     pub width: usize,
     pub keys: Vec<usize>,
     pub key_types: Vec<DataType>,
-    pub calls: Vec<Call>,
+    pub calls: Vec<LagCall>,
     /// When the query can no longer tell a key that was seen from one that was not.
     pub expiry: Option<Expiry>,
     /// Rows with a NULL in their key are filtered out afterwards, so they need no answer.
@@ -54,10 +54,10 @@ pub(crate) struct Lagging {
 }
 
 pub(crate) struct Lag {
-    lagging: Lagging,
+    lagging: LagSpec,
     hasher: RandomState,
-    tables: [Numbers; TABLES],
-    log: Log,
+    tables: [KeyIndex; TABLES],
+    log: EntryLog,
 }
 
 #[inline(always)]
@@ -72,9 +72,9 @@ fn table_of(hash: u64) -> usize {
 }
 
 impl Lag {
-    pub fn new(lagging: Lagging) -> Self {
-        let tables = std::array::from_fn(|table| Numbers::new(table as f64 / TABLES as f64));
-        Self { lagging, hasher: RandomState::default(), tables, log: Log::default() }
+    pub fn new(lagging: LagSpec) -> Self {
+        let tables = std::array::from_fn(|table| KeyIndex::new(table as f64 / TABLES as f64));
+        Self { lagging, hasher: RandomState::default(), tables, log: EntryLog::default() }
     }
 
     /// Points the key at the entry that comes next in the log, and gives the entry that it pointed at.
@@ -89,7 +89,7 @@ impl Lag {
     }
 
     fn keys(&self) -> usize {
-        self.tables.iter().map(Numbers::len).sum()
+        self.tables.iter().map(KeyIndex::len).sum()
     }
 
     /// Takes the oldest chunk off the log. Its keys that have no later entry go too, or move to the end.
@@ -124,16 +124,16 @@ fn cells(mut entry: &[u8], full: usize) -> impl Iterator<Item = &[u8]> {
 }
 
 /// The values and defaults of the calls, for one change.
-struct Arguments<'a> {
-    calls: &'a [Call],
+struct LagArguments<'a> {
+    calls: &'a [LagCall],
     values: Vec<ColumnEncoder>,
     defaults: Vec<Option<ColumnEncoder>>,
     /// How many cells an entry has once its key has been seen often enough.
     full: usize,
 }
 
-impl<'a> Arguments<'a> {
-    fn new(calls: &'a [Call], change: &Change) -> Self {
+impl<'a> LagArguments<'a> {
+    fn new(calls: &'a [LagCall], change: &Change) -> Self {
         let column = |index: usize| ColumnEncoder::new(&change.columns[index]);
         Self {
             calls,
@@ -185,9 +185,9 @@ impl<'a> Arguments<'a> {
 }
 
 /// One change on its way through the operator.
-struct Pass<'a> {
+struct LagPass<'a> {
     keys: Encoder,
-    arguments: Arguments<'a>,
+    arguments: LagArguments<'a>,
     times: Option<ScalarBuffer<i64>>,
     has_default: bool,
     /// What the calls give, for those rows for which that is not all NULL.
@@ -195,7 +195,7 @@ struct Pass<'a> {
     found_rows: Vec<usize>,
 }
 
-impl Pass<'_> {
+impl LagPass<'_> {
     #[inline(always)]
     fn time(&self, row: usize) -> Micros {
         self.times.as_ref().map_or(0, |times| times[row])
@@ -213,7 +213,7 @@ impl Pass<'_> {
 impl Lag {
     /// For one call that looks one row back, as `unique` does. An entry then holds nothing of the one before, so the
     /// entries are written first, and the table is searched for several at a time.
-    fn take_last(&mut self, pass: &mut Pass<'_>, rows: &[usize]) {
+    fn take_last(&mut self, pass: &mut LagPass<'_>, rows: &[usize]) {
         let first = self.log.next_number();
         let mut hashes = [0; KEYS_AT_A_TIME];
         for (row, hash) in rows.iter().zip(&mut hashes) {
@@ -232,7 +232,7 @@ impl Lag {
         }
     }
 
-    fn take_any(&mut self, pass: &mut Pass<'_>, rows: &[usize]) {
+    fn take_any(&mut self, pass: &mut LagPass<'_>, rows: &[usize]) {
         let mut key = Vec::new();
         let mut earlier = Vec::new();
         let mut cell = Vec::new();
@@ -254,16 +254,16 @@ impl Lag {
 
 impl Operator for Lag {
     fn push(&mut self, _port: usize, change: &Change, _clock: Clock, out: &mut Output) {
-        let Lagging { width, keys, calls, expiry, skips_null_keys, .. } = self.lagging.clone();
+        let LagSpec { width, keys, calls, expiry, skips_null_keys, .. } = self.lagging.clone();
         let keys: Vec<_> = keys.iter().map(|key| change.columns[*key].clone()).collect();
         let present = keys.iter().filter(|_| skips_null_keys).map(Array::logical_nulls);
         let rows: Vec<_> = match present.fold(None, |all, own| NullBuffer::union(all.as_ref(), own.as_ref())) {
             Some(present) => present.valid_indices().collect(),
             None => (0..change.len).collect(),
         };
-        let mut pass = Pass {
+        let mut pass = LagPass {
             keys: Encoder::new(&keys),
-            arguments: Arguments::new(&calls, change),
+            arguments: LagArguments::new(&calls, change),
             times: expiry.and_then(|expiry| integers(&change.columns[expiry.column])),
             has_default: calls.iter().any(|call| call.default.is_some()),
             found: EncodedRows::default(),
@@ -299,11 +299,11 @@ impl Operator for Lag {
     }
 
     fn state_bytes(&self) -> usize {
-        self.log.bytes() + self.tables.iter().map(Numbers::bytes).sum::<usize>()
+        self.log.bytes() + self.tables.iter().map(KeyIndex::bytes).sum::<usize>()
     }
 
     fn layout(&self) -> String {
-        let call = |call: &Call| format!("{}/{}", layout_of([&call.value_type]), call.offset);
+        let call = |call: &LagCall| format!("{}/{}", layout_of([&call.value_type]), call.offset);
         let calls: Vec<_> = self.lagging.calls.iter().map(call).collect();
         format!("lag ({}) [{}]", layout_of(&self.lagging.key_types), calls.join(" "))
     }
@@ -313,7 +313,7 @@ impl Operator for Lag {
         let mut saved = Saved::default();
         for chunk in self.log.chunks() {
             saved.record(0, |out| put_integer(chunk.newest, out));
-            saved.share(Part::Encoded(chunk.entries));
+            saved.share(SavedRows::Encoded(chunk.entries));
         }
         saved
     }

@@ -15,12 +15,12 @@ const FULL_SPEED: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(in crate::query) struct Cancellation {
-    state: Mutex<State>,
+    state: Mutex<WorkerControl>,
     cancel: Notify,
 }
 
 #[derive(Default)]
-struct State {
+struct WorkerControl {
     cancelled: bool,
     worker: Option<Arc<Mutex<Child>>>,
     slow: bool,

@@ -11,7 +11,7 @@ use stipule_decode::limits::STACK_BYTES;
 
 use super::meter;
 use super::wire::{self, FromWorker, SentRows, ToWorker};
-use crate::query::scan::{Part, Relations};
+use crate::query::scan::{Relations, ScanPage};
 use crate::query::{internal, job};
 use crate::sql::{Dialect, SqlError};
 
@@ -22,7 +22,7 @@ pub(super) fn work() -> ! {
     std::fs::write("/proc/self/oom_score_adj", "1000").ok();
     let (sender, receiver) = crossbeam_channel::bounded(1);
     let run = move || {
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run_jobs(&Arc::new(Server(receiver))))).ok();
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run_jobs(&Arc::new(ParentProcess(receiver))))).ok();
         exit(1)
     };
     if std::thread::Builder::new().name("query".into()).stack_size(STACK_BYTES).spawn::<_, ()>(run).is_err() {
@@ -33,7 +33,7 @@ pub(super) fn work() -> ! {
     exit(0)
 }
 
-fn run_jobs(server: &Arc<Server>) {
+fn run_jobs(server: &Arc<ParentProcess>) {
     let mut known = None;
     while let Ok((ToWorker::Start { job, limits, memory_bytes }, _)) = server.0.recv() {
         let dialect = known.get_or_insert_with(|| Dialect::new(&limits));
@@ -56,9 +56,9 @@ fn tell(message: &FromWorker, rows: SentRows) {
     }
 }
 
-struct Server(Receiver<(ToWorker, SentRows)>);
+struct ParentProcess(Receiver<(ToWorker, SentRows)>);
 
-impl Server {
+impl ParentProcess {
     fn ask(&self, message: &FromWorker) -> Result<(ToWorker, SentRows), SqlError> {
         tell(message, None);
         match self.0.recv().map_err(internal)? {
@@ -68,7 +68,7 @@ impl Server {
     }
 }
 
-impl Relations for Server {
+impl Relations for ParentProcess {
     fn find(&self, name: &TableReference) -> Result<(usize, SchemaRef), SqlError> {
         let catalog = name.catalog().map(Into::into);
         let schema = name.schema().map(Into::into);
@@ -78,10 +78,10 @@ impl Relations for Server {
         }
     }
 
-    fn read(&self, table: usize, columns: &[usize], from: usize) -> Result<Part, SqlError> {
+    fn read(&self, table: usize, columns: &[usize], from: usize) -> Result<ScanPage, SqlError> {
         match self.ask(&FromWorker::Read { table, columns: columns.into(), from })? {
             (ToWorker::Part(next), rows) => {
-                Ok(Part { batches: rows.map(|(_, batches)| batches).unwrap_or_default(), next })
+                Ok(ScanPage { batches: rows.map(|(_, batches)| batches).unwrap_or_default(), next })
             }
             _ => Err(internal("the server is out of step")),
         }

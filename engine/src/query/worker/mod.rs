@@ -19,8 +19,8 @@ use parking_lot::Mutex;
 use stipule_decode::Limits;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::job::{Heading, Job, out_of_memory};
-use super::reader::Reader;
+use super::job::{Job, ResultHeader, out_of_memory};
+use super::reader::SnapshotReader;
 use super::scan::Relations;
 use super::{QueryResult, internal};
 use crate::sql::{SqlError, SqlErrorKind};
@@ -65,7 +65,7 @@ impl Workers {
         &self,
         job: &Job,
         limits: &Limits,
-        reader: &Reader,
+        reader: &SnapshotReader,
         cancellation: &Cancellation,
     ) -> Result<QueryResult, SqlError> {
         let attempt = |share: usize| {
@@ -138,7 +138,12 @@ impl Worker {
     }
 
     /// Serves the worker until its query ends. Gives nothing if the result is larger than `result_bytes`.
-    fn converse(&mut self, start: &ToWorker, result_bytes: usize, reader: &Reader) -> io::Result<Option<SizedResult>> {
+    fn converse(
+        &mut self,
+        start: &ToWorker,
+        result_bytes: usize,
+        reader: &SnapshotReader,
+    ) -> io::Result<Option<SizedResult>> {
         let mut batches = Vec::new();
         let mut size = 0;
         wire::send(&mut self.input, start, None)?;
@@ -166,7 +171,8 @@ impl Worker {
                     continue;
                 }
                 FromWorker::Done { parameters, deciding } => {
-                    let heading = Heading::unpack(&rows.ok_or(io::ErrorKind::InvalidData)?.0, parameters, deciding);
+                    let heading =
+                        ResultHeader::unpack(&rows.ok_or(io::ErrorKind::InvalidData)?.0, parameters, deciding);
                     return Ok(Some(Ok((QueryResult::new(heading, batches, reader), size))));
                 }
                 FromWorker::Failed(error) => return Ok(Some(Err(error))),

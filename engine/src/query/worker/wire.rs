@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use stipule_decode::Limits;
 
-use crate::query::job::{Heading, Job};
+use crate::query::job::{Job, ResultHeader};
 use crate::query::lineage::StoredColumn;
 use crate::sql::SqlError;
 
@@ -37,7 +37,7 @@ pub(super) enum FromWorker {
 
 pub(super) type SentRows = Option<(SchemaRef, Vec<RecordBatch>)>;
 
-impl Heading {
+impl ResultHeader {
     /// One schema, of the parameters and then the columns.
     pub(super) fn pack(&self) -> SchemaRef {
         let parameters = self.parameters.iter().map(|data_type| Arc::new(Field::new("", data_type.clone(), true)));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, StringArray};
 
-use super::{Engine, State};
+use super::{Engine, EngineState};
 use crate::RelationId;
 use crate::data::cells::layout_of;
 use crate::expr::function::canonical_json;
@@ -13,7 +13,7 @@ use crate::graph::build::fingerprint;
 use crate::graph::catalog::{Name, Relation, RelationKind};
 use crate::sql::Tokens;
 
-impl State {
+impl EngineState {
     pub fn is_of_first_release(&self) -> bool {
         self.views.first().is_some_and(|view| view.rendering.is_none())
     }
@@ -22,7 +22,7 @@ impl State {
 impl Engine {
     /// Gives each view of `state` the fingerprint that it has now, if it is the same view. A stream, and a view that
     /// lasts whatever it reads, is the same unless it `has_changed`. Says whether other columns are sensitive now.
-    pub fn upgrade(&self, state: &mut State, has_changed: impl Fn(&Name) -> bool) -> bool {
+    pub fn upgrade(&self, state: &mut EngineState, has_changed: impl Fn(&Name) -> bool) -> bool {
         let stored: HashMap<_, _> = state.views.iter().map(|view| (view.name.clone(), view.fingerprint)).collect();
         let catalog = &self.program.catalog;
         let masks_differ = self.masks_differ(&stored);

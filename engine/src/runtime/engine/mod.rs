@@ -23,7 +23,7 @@ use crate::operator::{Clock, Operator, Operators, Output};
 use crate::state::keep::Kept;
 pub use past::PastReader;
 pub use restore::{Fresh, Loss};
-pub use state::State;
+pub use state::EngineState;
 
 pub struct Engine {
     program: Arc<Program>,

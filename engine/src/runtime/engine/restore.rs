@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::state::ViewState;
-use super::{Engine, State};
+use super::{Engine, EngineState};
 use crate::RelationId;
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
@@ -47,7 +47,7 @@ impl From<DamagedState> for Loss {
 
 /// One restoring, which goes through the relations in order.
 struct Restoring<'a> {
-    state: &'a State,
+    state: &'a EngineState,
     by_name: HashMap<&'a Name, &'a ViewState>,
     /// By relation, as far as they have been gone through.
     is_restored: Vec<bool>,
@@ -56,7 +56,7 @@ struct Restoring<'a> {
 
 impl Engine {
     /// Call it on a new engine. Gives the relations that were not restored.
-    pub fn restore(&mut self, state: &State) -> Vec<Fresh> {
+    pub fn restore(&mut self, state: &EngineState) -> Vec<Fresh> {
         let program = self.program.clone();
         let by_name = state.views.iter().map(|view| (&view.name, view)).collect();
         let mut run = Restoring { state, by_name, is_restored: Vec::new(), work: Work::default() };

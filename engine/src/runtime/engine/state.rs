@@ -14,7 +14,7 @@ use crate::state::saved::Saved;
 
 /// All that an engine holds, at one point of its inputs. It shares its large parts with the engine.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct State {
+pub struct EngineState {
     pub(super) next_seq: i64,
     /// By the name of the stream.
     pub(super) frontiers: BTreeMap<String, Micros>,
@@ -80,10 +80,10 @@ impl Engine {
     }
 
     /// Settles, and saves every view that is running.
-    pub fn save(&mut self) -> State {
+    pub fn save(&mut self) -> EngineState {
         self.snapshot();
         let relations = &self.program.catalog.relations;
-        let mut state = State { next_seq: self.next_seq, ..State::default() };
+        let mut state = EngineState { next_seq: self.next_seq, ..EngineState::default() };
         for (stream, frontier) in self.program.streams.iter().zip(&self.frontiers[1..]) {
             state.frontiers.insert(stream.spec.name.clone(), *frontier);
         }

@@ -6,24 +6,24 @@ use arrow::datatypes::DataType;
 
 use crate::data::change::Change;
 use crate::data::row::{EncodedRows, Encoder, changes_of};
-use crate::state::saved::{Part, Saved};
+use crate::state::saved::{Saved, SavedRows};
 
 /// Distinct rows in order.
-type Run = Vec<Arc<EncodedRows>>;
+type SortedRun = Vec<Arc<EncodedRows>>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Bag {
     /// Oldest and largest first.
-    runs: Vec<Run>,
+    runs: Vec<SortedRun>,
     /// What has come since it was last sealed.
     open: Vec<EncodedRows>,
     /// What the last sealing added, and how many there have been.
-    last: Run,
+    last: SortedRun,
     version: u64,
     len: i64,
 }
 
-fn run_of<'a>(parts: impl IntoIterator<Item = &'a EncodedRows>) -> Run {
+fn run_of<'a>(parts: impl IntoIterator<Item = &'a EncodedRows>) -> SortedRun {
     let mut chunks = Vec::new();
     for (row, weight) in EncodedRows::consolidate(parts) {
         EncodedRows::open(&mut chunks).push(row, weight);
@@ -34,7 +34,7 @@ fn run_of<'a>(parts: impl IntoIterator<Item = &'a EncodedRows>) -> Run {
     chunks.into_iter().map(Arc::new).collect()
 }
 
-fn entries(run: &Run) -> usize {
+fn entries(run: &SortedRun) -> usize {
     run.iter().map(|chunk| chunk.len()).sum()
 }
 
@@ -79,7 +79,7 @@ impl Bag {
     pub fn changes_to(&self, rows: &[Change], types: &Arc<[DataType]>) -> Vec<Change> {
         let held: EncodedRows =
             self.chunks().chain(&self.open).flat_map(EncodedRows::iter).map(|(row, weight)| (row, -weight)).collect();
-        let wanted: Vec<_> = rows.iter().map(|rows| Part::Columns(Arc::new(rows.clone())).encoded()).collect();
+        let wanted: Vec<_> = rows.iter().map(|rows| SavedRows::Columns(Arc::new(rows.clone())).encoded()).collect();
         changes_of(EncodedRows::consolidate(wanted.iter().map(AsRef::as_ref).chain([&held])), types)
     }
 
@@ -104,7 +104,7 @@ impl Bag {
     pub fn save(&self) -> Saved {
         let mut saved = Saved::default();
         for chunk in self.runs.iter().flatten() {
-            saved.share(Part::Encoded(chunk.clone()));
+            saved.share(SavedRows::Encoded(chunk.clone()));
         }
         saved
     }

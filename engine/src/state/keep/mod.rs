@@ -1,7 +1,7 @@
 //! The rows of a relation that queries see. A copy shares its chunks, which is what makes a snapshot cheap.
 
 mod bag;
-mod log;
+mod newest;
 
 use std::sync::Arc;
 
@@ -10,13 +10,13 @@ use arrow::datatypes::DataType;
 use super::saved::{DamagedState, Saved};
 use crate::data::change::Change;
 pub(crate) use bag::Bag;
-pub(crate) use log::Log;
+pub(crate) use newest::NewestRows;
 
 #[derive(Clone, Default)]
 pub(crate) enum Kept {
     #[default]
     Nothing,
-    Newest(Log),
+    Newest(NewestRows),
     All(Bag),
 }
 
@@ -24,7 +24,7 @@ impl Kept {
     pub fn push(&mut self, change: &Change) {
         match self {
             Self::Nothing => {}
-            Self::Newest(log) => log.push(change),
+            Self::Newest(rows) => rows.push(change),
             Self::All(bag) => bag.push(change),
         }
     }
@@ -33,7 +33,7 @@ impl Kept {
     pub fn rows(&self, types: &Arc<[DataType]>) -> Vec<Change> {
         match self {
             Self::Nothing => Vec::new(),
-            Self::Newest(log) => log.rows(types),
+            Self::Newest(rows) => rows.rows(types),
             Self::All(bag) => bag.rows(types),
         }
     }
@@ -41,7 +41,7 @@ impl Kept {
     /// What has changed since the copy before this one, or `None` if some of that is gone.
     pub fn changes_since(&self, earlier: &Self, types: &Arc<[DataType]>) -> Option<Vec<Change>> {
         match (self, earlier) {
-            (Self::Newest(log), Self::Newest(earlier)) => log.changes_since(earlier, types),
+            (Self::Newest(rows), Self::Newest(earlier)) => rows.changes_since(earlier, types),
             (Self::All(bag), Self::All(earlier)) => bag.changes_since(earlier, types),
             _ => None,
         }
@@ -50,7 +50,7 @@ impl Kept {
     pub fn len(&self) -> usize {
         match self {
             Self::Nothing => 0,
-            Self::Newest(log) => log.len(),
+            Self::Newest(rows) => rows.len(),
             Self::All(bag) => bag.len(),
         }
     }
@@ -58,7 +58,7 @@ impl Kept {
     pub fn bytes(&self) -> usize {
         match self {
             Self::Nothing => 0,
-            Self::Newest(log) => log.bytes(),
+            Self::Newest(rows) => rows.bytes(),
             Self::All(bag) => bag.bytes(),
         }
     }
@@ -66,7 +66,7 @@ impl Kept {
     pub fn save(&self) -> Saved {
         match self {
             Self::Nothing => Saved::default(),
-            Self::Newest(log) => log.save(),
+            Self::Newest(rows) => rows.save(),
             Self::All(bag) => bag.save(),
         }
     }
@@ -74,7 +74,7 @@ impl Kept {
     pub fn restore(&mut self, saved: &Saved) -> Result<(), DamagedState> {
         match self {
             Self::Nothing => {}
-            Self::Newest(log) => log.restore(saved)?,
+            Self::Newest(rows) => rows.restore(saved)?,
             Self::All(bag) => bag.restore(saved),
         }
         Ok(())

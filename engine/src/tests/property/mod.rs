@@ -3,8 +3,8 @@
 //!
 //! A failure is shrunk to few steps and messages, and printed as a transcript. The query is not shrunk.
 
-mod batch;
 mod compare;
+mod oracle;
 mod queries;
 
 use std::cell::Cell;
@@ -23,8 +23,8 @@ use stipule_decode::Micros;
 
 use super::rig::{Rig, SECOND, block_on, on_deep_stack, runner, stream, view};
 use crate::{Name, ViewStatus};
-use batch::Batch;
 use compare::{agree, sorted_rows};
+use oracle::Oracle;
 use queries::{Queries, STREAM_COLUMNS, STREAMS, View};
 
 const START: Micros = 1_000_000 * SECOND;
@@ -181,7 +181,7 @@ fn is_refused_by_design(message: &str) -> bool {
     ["this use of now()", "now() in this condition of a join"].iter().any(|start| message.starts_with(start))
 }
 
-fn compare(trial: &mut Trial, queries: &Queries, steps: Vec<Vec<Event>>, batch: &Batch) -> Outcome {
+fn compare(trial: &mut Trial, queries: &Queries, steps: Vec<Vec<Event>>, oracle: &Oracle) -> Outcome {
     match trial.rig.start().into_iter().find_map(|(_, error)| error) {
         Some(error) if is_refused_by_design(&error.message) => return Outcome::Refused,
         Some(error) => panic!("it was refused: {error}"),
@@ -189,12 +189,12 @@ fn compare(trial: &mut Trial, queries: &Queries, steps: Vec<Vec<Event>>, batch: 
     }
     let name = trial.rig.views[queries.views.len() - 1].name.clone();
     let mut outcome = Outcome::AgreedOnNothing;
-    let plan = block_on(batch.plan(&queries.views, &queries.equivalents));
+    let plan = block_on(oracle.plan(&queries.views, &queries.equivalents));
     for events in steps.into_iter().filter(|events| !events.is_empty()) {
         trial.step(events);
         let ours = trial.rows(&name);
         let now = trial.frontiers.map(|frontier| frontier - frontier % SECOND);
-        let run = || block_on(batch.run(plan.as_ref().ok()?, &trial.messages, now)).ok();
+        let run = || block_on(oracle.run(plan.as_ref().ok()?, &trial.messages, now)).ok();
         let Ok(Some(theirs)) = catch_unwind(AssertUnwindSafe(run)) else { return Outcome::DataFusionFailed };
         if !agree(&ours, &theirs) {
             let rows = |rows| sorted_rows(rows).iter().map(|row| row.join(" | ") + "\n").collect::<String>();
@@ -206,13 +206,13 @@ fn compare(trial: &mut Trial, queries: &Queries, steps: Vec<Vec<Event>>, batch: 
     outcome
 }
 
-fn try_seed(seed: u64, batch: &Batch) -> Outcome {
+fn try_seed(seed: u64, oracle: &Oracle) -> Outcome {
     let queries = Queries::draw(Rng::with_seed(seed));
     let largest_batch = if queries.joins == 0 { 160 } else { 9 };
     let outcome = Cell::new(Outcome::Wrong);
     let result = runner(seed).run(&vec(vec(event(largest_batch), 0..=6), STEPS), |steps| {
         let mut trial = Trial::new(&queries.views);
-        let compared = catch_unwind(AssertUnwindSafe(|| compare(&mut trial, &queries, steps, batch)));
+        let compared = catch_unwind(AssertUnwindSafe(|| compare(&mut trial, &queries, steps, oracle)));
         outcome.set(compared.unwrap_or(Outcome::Wrong));
         if outcome.get() == Outcome::Wrong { Err(TestCaseError::fail(trial.log)) } else { Ok(()) }
     });
@@ -228,10 +228,10 @@ fn a_view_equals_its_query_run_from_scratch() {
     let first = setting("STIPULE_SEED", 0);
     let count = setting("STIPULE_QUERIES", 100);
     on_deep_stack(move || {
-        let batch = Batch::new();
+        let oracle = Oracle::new();
         let mut outcomes = BTreeMap::new();
         for seed in first..first + count {
-            *outcomes.entry(try_seed(seed, &batch)).or_insert(0) += 1;
+            *outcomes.entry(try_seed(seed, &oracle)).or_insert(0) += 1;
         }
         println!("{outcomes:?}");
         assert!(count < 100 || outcomes[&Outcome::Agreed] * 4 > count * 3, "too few queries were compared");

@@ -9,7 +9,7 @@ use stipule_decode::{Micros, RawBatch};
 use stipule_source::stray::{WITNESSES, is_stray};
 use stipule_source::{LogEntry, PartitionProgress, Reading, TopicProgress, TopicState};
 
-use super::held::Held;
+use super::waiting::WaitingBatch;
 
 /// Reading that is this near the clock is live.
 const LIVE: Micros = 5 * SECOND;
@@ -24,7 +24,7 @@ const DENSE_FOR: Micros = 120 * SECOND;
 
 /// How closely a subscription's backlog is to be looked at.
 #[derive(Clone, Debug, Default)]
-pub struct Pace {
+pub struct Pacing {
     /// The shortest window of the views over it.
     pub window: Micros,
     /// The frontier also stops just before the end of a silence that is longer than this.
@@ -40,8 +40,8 @@ pub struct Pace {
 }
 
 #[derive(Default)]
-pub(super) struct Lane {
-    pace: Pace,
+pub(super) struct PacedSubscription {
+    pace: Pacing,
     /// The source's last word, and whether that is yet to be passed on.
     latest: Option<TopicProgress>,
     has_news: bool,
@@ -49,7 +49,7 @@ pub(super) struct Lane {
     frontier: Option<Micros>,
     /// Those that need not wait, and those that do. All of the first were read before the second.
     passing: Vec<RawBatch>,
-    held: VecDeque<Held>,
+    held: VecDeque<WaitingBatch>,
     /// The newest arrival in each partition of each topic.
     newest: HashMap<String, HashMap<i32, Micros>>,
     /// The last message of each partition of each topic that is known to have been handed on.
@@ -64,8 +64,8 @@ pub(super) struct Lane {
     ahead_since: Option<Micros>,
 }
 
-impl Lane {
-    pub fn new(pace: Pace) -> Self {
+impl PacedSubscription {
+    pub fn new(pace: Pacing) -> Self {
         Self { frontier: pace.frontier, pace, ..Self::default() }
     }
 
@@ -117,7 +117,7 @@ impl Lane {
             self.moved_at = now;
         }
         self.straighten(&mut batch);
-        self.held.push_back(Held::new(batch));
+        self.held.push_back(WaitingBatch::new(batch));
     }
 
     fn without_taken(&self, batch: RawBatch) -> RawBatch {
@@ -170,7 +170,7 @@ impl Lane {
     }
 
     fn first_arrival(&self) -> Option<Micros> {
-        self.held.iter().filter_map(Held::first_arrival).min()
+        self.held.iter().filter_map(WaitingBatch::first_arrival).min()
     }
 
     /// Without one there is nothing to look at, since no message has come yet.
@@ -262,7 +262,7 @@ impl Lane {
     }
 
     fn flush(&mut self) {
-        self.passing.extend(self.held.drain(..).map(Held::into_rest));
+        self.passing.extend(self.held.drain(..).map(WaitingBatch::into_rest));
         self.newest.clear();
     }
 

@@ -10,7 +10,7 @@ use stipule_decode::record::{put_bytes, put_integer};
 use crate::data::change::Change;
 use crate::data::row::{Emitter, EncodedRows, Encoder};
 use crate::data::runs::{rows_by_key, runs};
-use crate::state::saved::{DamagedState, Part, Saved};
+use crate::state::saved::{DamagedState, Saved, SavedRows};
 
 /// A change of this many rows is kept as columns.
 const WHOLE_ROWS: usize = 128;
@@ -19,31 +19,31 @@ const CHUNK_ROWS: usize = 256;
 const CHUNK_BYTES: usize = 256 << 10;
 
 #[derive(Clone)]
-pub(crate) struct Log {
+pub(crate) struct NewestRows {
     max_rows: usize,
     max_bytes: usize,
     /// The column for each of whose values the limits hold.
     by: Option<usize>,
-    lanes: BTreeMap<Box<[u8]>, Lane>,
+    queues: BTreeMap<Box<[u8]>, RowQueue>,
 }
 
 #[derive(Clone, Default)]
-struct Lane {
-    parts: VecDeque<(Part, usize)>,
+struct RowQueue {
+    parts: VecDeque<(SavedRows, usize)>,
     len: usize,
     bytes: usize,
     /// How many rows it has ever been given.
     appended: u64,
 }
 
-impl Lane {
+impl RowQueue {
     #[inline]
     fn push_row(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         let has_room = |rows: &EncodedRows| rows.len() < CHUNK_ROWS && rows.bytes() < CHUNK_BYTES;
-        if !matches!(self.parts.back(), Some((Part::Encoded(rows), _)) if has_room(rows)) {
-            self.parts.push_back((Part::Encoded(Arc::default()), 0));
+        if !matches!(self.parts.back(), Some((SavedRows::Encoded(rows), _)) if has_room(rows)) {
+            self.parts.push_back((SavedRows::Encoded(Arc::default()), 0));
         }
-        if let Some((Part::Encoded(rows), bytes)) = self.parts.back_mut() {
+        if let Some((SavedRows::Encoded(rows), bytes)) = self.parts.back_mut() {
             let open = Arc::make_mut(rows);
             open.push_with(1, write);
             if !has_room(open) {
@@ -69,7 +69,7 @@ impl Lane {
         self.len += change.len;
         self.bytes += bytes;
         self.appended += change.len as u64;
-        self.parts.push_back((Part::Columns(Arc::new(change)), bytes));
+        self.parts.push_back((SavedRows::Columns(Arc::new(change)), bytes));
     }
 
     fn trim(&mut self, max_rows: usize, max_bytes: usize) {
@@ -89,8 +89,8 @@ impl Lane {
             let start = skip.min(part.len());
             skip -= start;
             match part {
-                Part::Encoded(rows) => emitter.push_all(rows.iter().skip(start), 1),
-                Part::Columns(change) => {
+                SavedRows::Encoded(rows) => emitter.push_all(rows.iter().skip(start), 1),
+                SavedRows::Columns(change) => {
                     changes.extend(std::mem::replace(&mut emitter, Emitter::new(types)).finish());
                     if start < change.len {
                         changes.push(change.slice(start, change.len - start));
@@ -108,9 +108,9 @@ fn cell_at(columns: &[ArrayRef], row: usize) -> Vec<u8> {
     cell
 }
 
-impl Log {
+impl NewestRows {
     pub fn new(max_rows: usize, max_bytes: usize, by: Option<usize>) -> Self {
-        Self { max_rows, max_bytes, by, lanes: BTreeMap::new() }
+        Self { max_rows, max_bytes, by, queues: BTreeMap::new() }
     }
 
     pub fn keep_all(&mut self) {
@@ -118,11 +118,11 @@ impl Log {
         self.max_bytes = usize::MAX;
     }
 
-    fn lane(&mut self, key: &[u8]) -> &mut Lane {
-        if !self.lanes.contains_key(key) {
-            self.lanes.insert(key.into(), Lane::default());
+    fn queue(&mut self, key: &[u8]) -> &mut RowQueue {
+        if !self.queues.contains_key(key) {
+            self.queues.insert(key.into(), RowQueue::default());
         }
-        self.lanes.get_mut(key).expect("it was just made")
+        self.queues.get_mut(key).expect("it was just made")
     }
 
     pub fn push(&mut self, change: &Change) {
@@ -130,11 +130,11 @@ impl Log {
         let by = self.by.map_or(&[][..], |by| &change.columns[by..=by]);
         let runs = runs(by, change.len);
         if let [_] = runs[..] {
-            self.push_lane(&cell_at(by, 0), change.clone());
-        } else if let Some(lanes) = (change.len >= CHUNK_ROWS).then(|| rows_by_key(by, change.len)).flatten() {
-            for (key, rows) in lanes {
+            self.push_queue(&cell_at(by, 0), change.clone());
+        } else if let Some(queues) = (change.len >= CHUNK_ROWS).then(|| rows_by_key(by, change.len)).flatten() {
+            for (key, rows) in queues {
                 if let Ok(rows) = change.take(&rows.into()) {
-                    self.push_lane(&key, rows);
+                    self.push_queue(&key, rows);
                 }
             }
         } else {
@@ -144,37 +144,37 @@ impl Log {
             for run in runs {
                 key.clear();
                 keys.write(run.start, &mut key);
-                let lane = self.lane(&key);
+                let queue = self.queue(&key);
                 for row in run {
-                    lane.push_row(|out| encoder.write(row, out));
+                    queue.push_row(|out| encoder.write(row, out));
                 }
             }
         }
-        for lane in self.lanes.values_mut() {
-            lane.trim(self.max_rows, self.max_bytes);
+        for queue in self.queues.values_mut() {
+            queue.trim(self.max_rows, self.max_bytes);
         }
     }
 
-    fn push_lane(&mut self, key: &[u8], change: Change) {
-        let lane = self.lane(key);
+    fn push_queue(&mut self, key: &[u8], change: Change) {
+        let queue = self.queue(key);
         if change.len >= WHOLE_ROWS {
-            return lane.push_whole(change);
+            return queue.push_whole(change);
         }
         let encoder = Encoder::new(&change.columns);
         for row in 0..change.len {
-            lane.push_row(|out| encoder.write(row, out));
+            queue.push_row(|out| encoder.write(row, out));
         }
     }
 
     /// Drops the rows that have this cell in the column that the limits go by.
     pub fn forget(&mut self, cell: &[u8]) {
-        self.lanes.remove(cell);
+        self.queues.remove(cell);
     }
 
     pub fn rows(&self, types: &Arc<[DataType]>) -> Vec<Change> {
         let mut changes = Vec::new();
-        for lane in self.lanes.values() {
-            lane.newest(self.max_rows, types, &mut changes);
+        for queue in self.queues.values() {
+            queue.newest(self.max_rows, types, &mut changes);
         }
         changes
     }
@@ -182,43 +182,43 @@ impl Log {
     /// The newest few of the rows that have this cell in the column that the limits go by.
     pub fn newest(&self, cell: &[u8], count: usize, types: &Arc<[DataType]>) -> Vec<Change> {
         let mut changes = Vec::new();
-        if let Some(lane) = self.lanes.get(cell) {
-            lane.newest(count, types, &mut changes);
+        if let Some(queue) = self.queues.get(cell) {
+            queue.newest(count, types, &mut changes);
         }
         changes
     }
 
     pub fn changes_since(&self, earlier: &Self, types: &Arc<[DataType]>) -> Option<Vec<Change>> {
         let mut changes = Vec::new();
-        for (key, lane) in &self.lanes {
-            let new = lane.appended.checked_sub(earlier.lanes.get(key).map_or(0, |lane| lane.appended))?;
-            lane.newest(usize::try_from(new).ok().filter(|new| *new <= lane.len)?, types, &mut changes);
+        for (key, queue) in &self.queues {
+            let new = queue.appended.checked_sub(earlier.queues.get(key).map_or(0, |queue| queue.appended))?;
+            queue.newest(usize::try_from(new).ok().filter(|new| *new <= queue.len)?, types, &mut changes);
         }
         Some(changes)
     }
 
     pub fn len(&self) -> usize {
-        self.lanes.values().map(|lane| lane.len.min(self.max_rows)).sum()
+        self.queues.values().map(|queue| queue.len.min(self.max_rows)).sum()
     }
 
     /// How many rows it has been given.
     pub fn appended(&self) -> u64 {
-        self.lanes.values().map(|lane| lane.appended).sum()
+        self.queues.values().map(|queue| queue.appended).sum()
     }
 
     pub fn bytes(&self) -> usize {
-        self.lanes.values().map(|lane| lane.bytes).sum()
+        self.queues.values().map(|queue| queue.bytes).sum()
     }
 
-    /// The rows of each lane follow a record of weight 0 that holds its key and how many rows it has dropped.
+    /// The rows of each queue follow a record of weight 0 that holds its key and how many rows it has dropped.
     pub fn save(&self) -> Saved {
         let mut saved = Saved::default();
-        for (key, lane) in &self.lanes {
+        for (key, queue) in &self.queues {
             saved.record(0, |out| {
                 put_bytes(key, out);
-                put_integer(lane.appended - lane.len as u64, out);
+                put_integer(queue.appended - queue.len as u64, out);
             });
-            for (part, _) in &lane.parts {
+            for (part, _) in &queue.parts {
                 saved.share(part.clone());
             }
         }
@@ -230,9 +230,9 @@ impl Log {
         saved.each(|mut record, weight| {
             if weight == 0 {
                 key = record.bytes()?.to_vec();
-                self.lane(&key).appended = record.integer()?;
+                self.queue(&key).appended = record.integer()?;
             } else {
-                self.lane(&key).push_row(|out| out.extend_from_slice(record.rest()));
+                self.queue(&key).push_row(|out| out.extend_from_slice(record.rest()));
             }
             Ok(())
         })

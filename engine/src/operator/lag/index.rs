@@ -13,12 +13,12 @@ const GROWTH: f64 = 1.6;
 /// Filled from the front. Only past a full one can a key lie in a later bucket than its own.
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
-struct Bucket {
+struct SlotGroup {
     halves: [u32; SLOTS],
     numbers: [u32; SLOTS],
 }
 
-impl Bucket {
+impl SlotGroup {
     #[inline(always)]
     fn holds(&self, half: u32) -> bool {
         self.halves.iter().fold(false, |holds, other| holds | (*other == half))
@@ -46,8 +46,8 @@ impl Bucket {
     }
 }
 
-pub(super) struct Numbers {
-    buckets: Vec<Bucket>,
+pub(super) struct KeyIndex {
+    buckets: Vec<SlotGroup>,
     len: usize,
     /// It grows when it has this many keys.
     grows_at: usize,
@@ -61,7 +61,7 @@ fn half(hash: u64) -> u32 {
     (hash >> 32) as u32 | 1
 }
 
-impl Numbers {
+impl KeyIndex {
     pub fn new(phase: f64) -> Self {
         Self { buckets: Vec::new(), len: 0, grows_at: 0, phase }
     }
@@ -71,7 +71,7 @@ impl Numbers {
     }
 
     pub fn bytes(&self) -> usize {
-        self.buckets.len() * size_of::<Bucket>()
+        self.buckets.len() * size_of::<SlotGroup>()
     }
 
     #[inline(always)]
@@ -176,7 +176,7 @@ impl Numbers {
     pub fn resize(&mut self, keys: usize) {
         let count = keys * 2 / SLOTS + 1;
         self.grows_at = count * SLOTS * 4 / 5;
-        let old = std::mem::replace(&mut self.buckets, vec![Bucket::default(); count]);
+        let old = std::mem::replace(&mut self.buckets, vec![SlotGroup::default(); count]);
         let mut lens = vec![0_u8; count];
         for bucket in &old {
             for (half, number) in bucket.halves.into_iter().zip(bucket.numbers).take(bucket.len()) {
@@ -199,7 +199,7 @@ impl Numbers {
 
 #[cfg(test)]
 mod tests {
-    use super::Numbers;
+    use super::KeyIndex;
 
     #[test]
     fn it_agrees_with_a_map_also_when_hashes_collide() {
@@ -211,7 +211,7 @@ mod tests {
     #[test]
     fn tables_that_fill_side_by_side_grow_at_different_times() {
         let sizes = |phase| {
-            let mut numbers = Numbers::new(phase);
+            let mut numbers = KeyIndex::new(phase);
             let grows = |key: &u32| {
                 let before = numbers.bytes();
                 numbers.point(u64::from(*key).wrapping_mul(0x9E37_79B9_7F4A_7C15), *key, |_| false);
@@ -227,7 +227,7 @@ mod tests {
 
     fn agrees(keys_for_each_hash: u64) {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut numbers = Numbers::new(0.0);
+        let mut numbers = KeyIndex::new(0.0);
         let mut map = std::collections::HashMap::new();
         let mut log = Vec::new();
         let hash = |key: u64| (key / keys_for_each_hash).wrapping_mul(0x9E37_79B9_7F4A_7C15);

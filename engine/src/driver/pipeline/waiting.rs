@@ -8,7 +8,7 @@ use stipule_decode::{Micros, RawBatch};
 use stipule_source::LogEntry;
 
 /// A batch, of which the messages `order[next..]` are still to be handed on.
-pub(super) struct Held {
+pub(super) struct WaitingBatch {
     pub batch: RawBatch,
     /// By arrival.
     order: Vec<u32>,
@@ -18,7 +18,7 @@ pub(super) struct Held {
     partitions: HashMap<i32, Vec<u32>>,
 }
 
-impl Held {
+impl WaitingBatch {
     pub fn new(batch: RawBatch) -> Self {
         let payloads = batch.payload_ranges();
         let mut held = Self { batch, order: Vec::new(), next: 0, payloads, partitions: HashMap::default() };

@@ -18,7 +18,7 @@ use stipule_decode::stream::timestamp_type;
 use super::Message;
 use super::queries::{HOP, STREAMS, View};
 
-pub struct Batch {
+pub struct Oracle {
     context: SessionContext,
     tables: [Arc<MemTable>; 2],
     /// By the set of streams whose least frontier it is.
@@ -44,7 +44,7 @@ fn table(messages: &[Message]) -> RecordBatch {
     RecordBatch::try_from_iter_with_nullable(columns.map(|(name, column)| (name, column, true))).unwrap()
 }
 
-impl Batch {
+impl Oracle {
     pub fn new() -> Self {
         let context = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
         // That rule moves a condition on the clock below an aggregate, and so has the very fault that is looked for.
