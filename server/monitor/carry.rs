@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use stipule_decode::Micros;
-use stipule_engine::{Checkpoint, Engine, Fresh, State};
+use stipule_engine::{Checkpoint, Engine, EngineState, Fresh};
 use stipule_rules::Role;
 use stipule_source::PartitionProgress;
 
@@ -33,7 +33,7 @@ pub struct Carried {
     samples: BTreeMap<String, Samples>,
     lookbacks: Vec<Lookback>,
     #[serde(skip)]
-    engine: Option<State>,
+    engine: Option<EngineState>,
     #[serde(skip)]
     resets: Resets,
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use stipule_engine::{Engine, Name, State};
+use stipule_engine::{Engine, EngineState, Name};
 use stipule_rules::CompiledRule;
 
 use super::assembly::{LoadedContract, checks};
@@ -13,7 +13,7 @@ use super::contract_counts::Memory;
 /// Gives each rule that is still the same its identity, and `state` those of the views.
 pub fn upgrade(
     engine: &Engine,
-    state: &mut State,
+    state: &mut EngineState,
     contracts: &[Arc<LoadedContract>],
     memories: &mut BTreeMap<String, Memory>,
 ) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stipule_decode::Micros;
-use stipule_engine::Pace;
+use stipule_engine::Pacing;
 use stipule_rules::{Envelope, Measure, Mode};
 use stipule_source::PartitionProgress;
 use stipule_source::kafka::{Start, Subscription};
@@ -58,7 +58,7 @@ impl Monitor {
     }
 
     /// By subscription. The reports of a Flink job are not messages, and have none.
-    pub fn paces(&self) -> BTreeMap<Arc<str>, Pace> {
+    pub fn paces(&self) -> BTreeMap<Arc<str>, Pacing> {
         let least = self.offsets();
         let is_ahead = |own: &&PartitionProgress| {
             let place =
@@ -70,7 +70,7 @@ impl Monitor {
         {
             let Some((name, topic)) = self.topics.get_key_value(loaded.subscription()) else { continue };
             let ahead = topic.partitions().iter().filter(is_ahead).cloned().collect();
-            let unpaced = Pace { window: Micros::MAX, frontier: topic.frontier, ahead, ..Pace::default() };
+            let unpaced = Pacing { window: Micros::MAX, frontier: topic.frontier, ahead, ..Pacing::default() };
             let pace = paces.entry(name.clone()).or_insert(unpaced);
             pace.is_forwarded |= loaded.contract.quarantine.is_some();
             let referenced = loaded.references.iter().filter_map(|(other, _)| self.subscription_of(other));
