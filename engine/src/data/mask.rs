@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StringArray, StructArray, new_null_array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type, Schema};
+use arrow::error::ArrowError;
 use stipule_decode::stream::PrivateHeaders;
 use stipule_decode::{Column, ColumnType, Decoder, MASK};
 
@@ -107,16 +108,18 @@ fn hide_text(column: &ArrayRef) -> Option<ArrayRef> {
 }
 
 fn headers(column: &ArrayRef, is_private: &PrivateHeaders) -> Option<ArrayRef> {
-    let DataType::Map(entry, sorted) = column.data_type() else { return None };
-    let map = column.as_map();
+    let map = column.as_map_opt()?;
     let pairs = map.keys().as_string_opt::<i32>()?.iter().zip(map.values().as_string_opt::<i32>()?);
     let values: StringArray =
         pairs.map(|(name, value)| if name.is_some_and(is_private) { value.and(Some(MASK)) } else { value }).collect();
-    let columns = vec![map.keys().clone(), Arc::new(values)];
-    let entries = StructArray::try_new(map.entries().fields().clone(), columns, None).ok()?;
-    Some(Arc::new(
-        MapArray::try_new(entry.clone(), map.offsets().clone(), entries, map.nulls().cloned(), *sorted).ok()?,
-    ))
+    with_entries(map, map.keys().clone(), Arc::new(values)).ok()
+}
+
+/// The same maps with other keys and values, of which there are as many as before.
+pub(crate) fn with_entries(map: &MapArray, keys: ArrayRef, values: ArrayRef) -> Result<ArrayRef, ArrowError> {
+    let (entry, offsets, entries, nulls, is_sorted) = map.clone().into_parts();
+    let entries = StructArray::try_new(entries.fields().clone(), vec![keys, values], None)?;
+    Ok(Arc::new(MapArray::try_new(entry, offsets, entries, nulls, is_sorted)?))
 }
 
 fn within(column: &ArrayRef, children: &[Mask]) -> Option<ArrayRef> {
@@ -132,11 +135,9 @@ fn within(column: &ArrayRef, children: &[Mask]) -> Option<ArrayRef> {
             let items = children.first()?.apply(list.values(), None);
             Some(Arc::new(ListArray::try_new(item.clone(), list.offsets().clone(), items, nulls).ok()?))
         }
-        DataType::Map(entry, sorted) => {
+        DataType::Map(..) => {
             let map = column.as_map();
-            let columns = vec![map.keys().clone(), children.first()?.apply(map.values(), None)];
-            let entries = StructArray::try_new(map.entries().fields().clone(), columns, None).ok()?;
-            Some(Arc::new(MapArray::try_new(entry.clone(), map.offsets().clone(), entries, nulls, *sorted).ok()?))
+            with_entries(map, map.keys().clone(), children.first()?.apply(map.values(), None)).ok()
         }
         _ => None,
     }

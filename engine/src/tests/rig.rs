@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{BinaryArray, RecordBatch};
+use arrow::buffer::Buffer;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use stipule_decode::raw::KafkaColumns;
+use stipule_decode::raw::{KafkaColumns, Payload};
 use stipule_decode::{Column, ColumnType, Limits, Micros, RawBatch, StreamSpec, Undeclared};
 
-use super::decode::batch;
 use crate::runtime::checkpoint::{read_file, write_file};
 use crate::{Builder, Cells, Checkpoint, Engine, Frontiers, Name, Query, QueryResult, SqlError, ViewSpec};
 
@@ -114,6 +114,19 @@ pub fn runner(seed: u64) -> TestRunner {
 pub fn on_deep_stack(test: impl FnOnce() + Send + 'static) {
     let thread = std::thread::Builder::new().stack_size(stipule_decode::STACK_BYTES).spawn(test).unwrap();
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+}
+
+/// The messages end to end, as Kafka's are.
+pub fn batch(messages: &[impl AsRef<[u8]>]) -> RawBatch {
+    let mut raw = RawBatch::default();
+    let mut bytes = Vec::new();
+    for (offset, message) in (1..).zip(messages) {
+        let start = bytes.len() as u32;
+        bytes.extend_from_slice(message.as_ref());
+        raw.payloads.push(Payload::At(start..bytes.len() as u32));
+        raw.offsets.push(offset);
+    }
+    RawBatch { bytes: Buffer::from_vec(bytes), ..raw }
 }
 
 fn raw_batch(topic: &str, messages: &[(Micros, impl AsRef<str>)]) -> RawBatch {

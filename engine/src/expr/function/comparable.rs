@@ -12,6 +12,7 @@ use datafusion::common::{Result, exec_datafusion_err, plan_err};
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, Signature, Volatility};
 
 use super::{Function, canonical_json};
+use crate::data::mask::with_entries;
 
 /// `comparable()`, and `canonical_json()`, which is the same with one empty path.
 pub(super) fn functions() -> [Function; 2] {
@@ -68,13 +69,11 @@ fn comparable(column: &ArrayRef, json_paths: &[&[String]]) -> Result<ArrayRef> {
             }
             Arc::new(StructArray::try_new(fields.clone(), columns, nulls)?)
         }
-        DataType::Map(entry, is_sorted) => {
+        DataType::Map(..) => {
             let map = column.as_map();
             let order = key_order(map);
             let values = comparable(map.values(), json_paths)?;
-            let columns = vec![take(map.keys(), &order, None)?, take(&values, &order, None)?];
-            let entries = StructArray::try_new(map.entries().fields().clone(), columns, None)?;
-            Arc::new(MapArray::try_new(entry.clone(), map.offsets().clone(), entries, nulls, *is_sorted)?)
+            with_entries(map, take(map.keys(), &order, None)?, take(&values, &order, None)?)?
         }
         _ => column.clone(),
     })

@@ -55,11 +55,10 @@ pub(super) fn send(to: &mut impl Write, message: &impl Serialize, rows: SentRows
     let mut stream = Vec::new();
     if let Some((schema, batches)) = rows {
         let mut writer = StreamWriter::try_new(&mut stream, &schema).map_err(io::Error::other)?;
-        batches
-            .iter()
-            .try_for_each(|batch| writer.write(batch))
-            .and_then(|()| writer.finish())
-            .map_err(io::Error::other)?;
+        for batch in &batches {
+            writer.write(batch).map_err(io::Error::other)?;
+        }
+        writer.finish().map_err(io::Error::other)?;
     }
     let json = serde_json::to_vec(message)?;
     to.write_all(&[&json.len().to_ne_bytes()[..], &json, &stream.len().to_ne_bytes()].concat())?;

@@ -13,13 +13,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::Array;
-use arrow::buffer::Buffer;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use stipule_decode::raw::{KafkaColumns, Payload};
 use stipule_decode::{
     Column, ColumnType, Decoded, Decoder, Framing, Limits, RawBatch, RegisteredSchema, Registry, SchemaId, Schemas,
     StreamSpec, Undeclared, WireFormat,
 };
+
+use super::rig::batch;
 
 fn column(name: &str, kind: ColumnType) -> Column {
     Column { name: name.to_owned(), kind, ..Column::default() }
@@ -47,19 +48,6 @@ fn stream(columns: Vec<Column>) -> StreamSpec {
 
 fn decoder(stream: StreamSpec) -> Decoder {
     Decoder::new(Arc::new(stream), &Limits::default()).unwrap()
-}
-
-/// The messages end to end, as Kafka's are.
-pub(super) fn batch(messages: &[impl AsRef<[u8]>]) -> RawBatch {
-    let mut raw = RawBatch::default();
-    let mut bytes = Vec::new();
-    for (offset, message) in (1..).zip(messages) {
-        let start = bytes.len() as u32;
-        bytes.extend_from_slice(message.as_ref());
-        raw.payloads.push(Payload::At(start..bytes.len() as u32));
-        raw.offsets.push(offset);
-    }
-    RawBatch { bytes: Buffer::from_vec(bytes), ..raw }
 }
 
 /// Decodes the messages, and checks that Arrow finds each column valid.
