@@ -13,25 +13,25 @@ use super::{Clock, ENTRY_BYTES, Operator, Output, integers};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{Emitter, EncodedRows, Encoder};
-use crate::state::saved::Saved;
+use crate::state::saved::{DamagedState, Saved};
 
 /// Its input has the row's time as a last column, which its output lacks.
 pub(crate) struct Gate {
     bound: Bound,
     types: Arc<[DataType]>,
     /// The rows that have not crossed, by their key.
-    waiting: BTreeMap<Micros, Waiting>,
+    waiting: BTreeMap<Micros, WaitingRows>,
     bytes: usize,
 }
 
 #[derive(Default)]
-struct Waiting {
+struct WaitingRows {
     chunks: Vec<EncodedRows>,
     len: usize,
     retractions: usize,
 }
 
-impl Waiting {
+impl WaitingRows {
     fn bytes(&self) -> usize {
         ENTRY_BYTES + self.chunks.iter().map(|chunk| size_of::<EncodedRows>() + chunk.bytes()).sum::<usize>()
     }
@@ -76,9 +76,9 @@ impl Operator for Gate {
     fn push(&mut self, _port: usize, change: &Change, clock: Clock, out: &mut Output) {
         let columns = &change.columns[..self.types.len()];
         let time = &change.columns[self.types.len()];
-        let (Some(times), encoder, level) = (integers(time), Encoder::new(columns), self.bound.level(clock)) else {
-            return;
-        };
+        let Some(times) = integers(time) else { return };
+        let encoder = Encoder::new(columns);
+        let level = self.bound.level(clock);
         let mut passing = vec![false; change.len];
         for row in (0..change.len).filter(|row| time.is_valid(*row)) {
             let key = self.bound.key(times[row]);
@@ -104,11 +104,7 @@ impl Operator for Gate {
             if waiting.retractions > 0 {
                 waiting.consolidate();
             }
-            waiting
-                .chunks
-                .iter()
-                .flat_map(EncodedRows::iter)
-                .for_each(|(row, weight)| emitter.push(&[row], weight * sign));
+            emitter.push_all(waiting.chunks.iter().flat_map(EncodedRows::iter), sign);
         }
         out.changes.extend(emitter.finish());
     }
@@ -134,11 +130,11 @@ impl Operator for Gate {
         saved
     }
 
-    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Option<()> {
-        saved.each(|mut fields, weight| {
-            let key = fields.integer()?;
-            self.hold(key, weight, |out| out.extend_from_slice(fields.0));
-            Some(())
+    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {
+        saved.each(|mut record, weight| {
+            let key = record.integer()?;
+            self.hold(key, weight, |out| out.extend_from_slice(record.rest()));
+            Ok(())
         })
     }
 

@@ -8,7 +8,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use super::{Output, Transform};
 use crate::data::change::Change;
 use crate::expr::function::within_allowance;
-use crate::expr::scalar::{Failure, Scalar};
+use crate::expr::scalar::{RowError, Scalar};
 
 /// Keeps the rows that pass every filter, and computes columns for those alone. A row that cannot be evaluated is
 /// left out and counted; its retraction fails in the same way, so it is left out too.
@@ -23,7 +23,9 @@ impl Map {
     pub fn new(filters: Vec<Scalar>, columns: Vec<Scalar>) -> Self {
         let read_after = |index: usize| {
             let mut read = Vec::new();
-            filters[index + 1..].iter().chain(&columns).for_each(|scalar| scalar.inputs(&mut read));
+            for scalar in filters[index + 1..].iter().chain(&columns) {
+                scalar.inputs(&mut read);
+            }
             read.sort_unstable();
             read.dedup();
             read[..].into()
@@ -76,7 +78,7 @@ impl Map {
 }
 
 /// Counts the inserted rows among the failures.
-pub(super) fn count(change: &Change, failures: Vec<Failure>, out: &mut Output) {
+pub(super) fn count(change: &Change, failures: Vec<RowError>, out: &mut Output) {
     for failure in failures.into_iter().filter(|failure| change.weight(failure.row) > 0) {
         out.error(change.weight(failure.row).unsigned_abs(), failure.message);
     }
@@ -86,8 +88,9 @@ impl Transform for Map {
     fn apply(&self, changes: &[Change], out: &mut Output) {
         for change in changes {
             match within_allowance(|| self.map(change, out)) {
-                Ok(mapped) => mapped.into_iter().for_each(|mapped| out.push(mapped)),
-                Err(reason) => return out.failure = Some(reason),
+                Ok(Some(mapped)) => out.push(mapped),
+                Ok(None) => {}
+                Err(reason) => return out.fail(reason.to_string()),
             }
         }
     }

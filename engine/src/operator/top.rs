@@ -5,12 +5,12 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use hashbrown::{HashMap, HashSet};
 
-use super::ordered::{OrderedRows, Ordering, Placer};
+use super::ordered::{OrderedRows, Ordering, SortKeyEncoder};
 use super::{Clock, ENTRY_BYTES, Operator, Output, input_layout};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{Emitter, EncodedRows, Encoder};
-use crate::state::saved::Saved;
+use crate::state::saved::{DamagedState, Saved};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Numbering {
@@ -34,7 +34,7 @@ pub(crate) struct Ranking {
 }
 
 #[derive(Default)]
-struct Shown {
+struct TopRows {
     rows: EncodedRows,
     /// The place of the last of a full top, where rows past it can never move up.
     cutoff: Option<Box<[u8]>>,
@@ -43,7 +43,7 @@ struct Shown {
 pub(crate) struct Top {
     ranking: Ranking,
     held: OrderedRows,
-    shown: HashMap<Box<[u8]>, Shown>,
+    shown: HashMap<Box<[u8]>, TopRows>,
     shown_bytes: usize,
     dirty: HashSet<Box<[u8]>>,
 }
@@ -54,9 +54,9 @@ impl Top {
     }
 
     /// The top of a partition, and how many held rows it takes.
-    fn rank(&self, partition: &[u8]) -> (Shown, usize) {
+    fn rank(&self, partition: &[u8]) -> (TopRows, usize) {
         let Ranking { numbering, skip, last, .. } = self.ranking;
-        let mut shown = Shown::default();
+        let mut shown = TopRows::default();
         let mut taken = 0;
         let mut before = 0;
         let mut rank = 0;
@@ -80,14 +80,21 @@ impl Top {
             let mut show = |number: i64, weight: i64| {
                 shown.rows.push_with(weight, |out| {
                     out.extend_from_slice(&row[cuts.order..]);
-                    out.extend(numbering.iter().flat_map(|_| [1].into_iter().chain(number.to_be_bytes())));
+                    if numbering.is_some() {
+                        out.push(1);
+                        out.extend(number.to_be_bytes());
+                    }
                 });
             };
             let numbers = first.max(skip + 1)..(before + weight).min(last) + 1;
             match numbering {
                 None if numbers.is_empty() => {}
                 None => show(0, numbers.end - numbers.start),
-                Some(Numbering::RowNumber) => numbers.for_each(|number| show(number, 1)),
+                Some(Numbering::RowNumber) => {
+                    for number in numbers {
+                        show(number, 1);
+                    }
+                }
                 Some(_) => show(first, weight),
             }
             before += weight;
@@ -101,15 +108,19 @@ impl Top {
         if !self.ranking.input_retracts {
             let beyond = self.held.from(&partition, &partition).skip(taken);
             let beyond: Vec<_> = beyond.map(|(row, cuts, weight)| (row.to_vec(), cuts, weight)).collect();
-            beyond.into_iter().for_each(|(row, cuts, weight)| self.held.add(&row, cuts, -weight));
+            for (row, cuts, weight) in beyond {
+                self.held.add(&row, cuts, -weight);
+            }
         }
-        let size = |shown: &Shown| partition.len() + 2 * ENTRY_BYTES + shown.rows.bytes();
-        let old = self.shown.remove(&partition).inspect(|old| self.shown_bytes -= size(old)).unwrap_or_default();
+        let size = |shown: &TopRows| partition.len() + 2 * ENTRY_BYTES + shown.rows.bytes();
+        let old = self.shown.remove(&partition);
+        self.shown_bytes -= old.as_ref().map_or(0, size);
+        let old = old.unwrap_or_default();
         if let Some(emitter) = emitter {
             let retracted: EncodedRows = old.rows.iter().map(|(row, weight)| (row, -weight)).collect();
             let mut changes = EncodedRows::consolidate([&retracted, &shown.rows]);
             changes.sort_by_key(|(_, weight)| *weight > 0);
-            changes.into_iter().for_each(|(row, weight)| emitter.push(&[row], weight));
+            emitter.push_all(changes, 1);
         }
         if !shown.rows.is_empty() {
             shown.cutoff = shown.cutoff.or(old.cutoff);
@@ -121,7 +132,7 @@ impl Top {
 
 impl Operator for Top {
     fn push(&mut self, _port: usize, change: &Change, _clock: Clock, _out: &mut Output) {
-        let placer = Placer::new(&self.ranking.ordering, change);
+        let placer = SortKeyEncoder::new(&self.ranking.ordering, change);
         let encoder = Encoder::new(&change.columns[..self.ranking.width]);
         let mut bytes = Vec::new();
         for row in 0..change.len {
@@ -141,7 +152,9 @@ impl Operator for Top {
 
     fn settle(&mut self, _clock: Clock, out: &mut Output) {
         let mut emitter = Emitter::new(&self.ranking.types);
-        std::mem::take(&mut self.dirty).into_iter().for_each(|partition| self.refresh(partition, Some(&mut emitter)));
+        for partition in std::mem::take(&mut self.dirty) {
+            self.refresh(partition, Some(&mut emitter));
+        }
         out.changes.extend(emitter.finish());
     }
 
@@ -158,13 +171,15 @@ impl Operator for Top {
         self.held.save()
     }
 
-    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Option<()> {
+    fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {
         let mut partitions = HashSet::<Box<[u8]>>::new();
         self.held.restore(saved, |partition| {
             partitions.get_or_insert_with(partition, |partition| partition.into());
         })?;
-        partitions.into_iter().for_each(|partition| self.refresh(partition, None));
-        Some(())
+        for partition in partitions {
+            self.refresh(partition, None);
+        }
+        Ok(())
     }
 
     fn clear(&mut self) {

@@ -11,8 +11,8 @@ use super::bound::now_column;
 use super::{Clock, ENTRY_BYTES, Operator, Output};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
-use crate::data::row::{Emitter, Encoder};
-use crate::state::saved::Saved;
+use crate::data::row::{Encoder, changes_of};
+use crate::state::saved::{DamagedState, Saved};
 
 pub(crate) struct WithClock {
     types: Arc<[DataType]>,
@@ -49,9 +49,9 @@ impl WithClock {
     }
 
     fn emit_all(&self, sign: i64, out: &mut Output) {
-        let mut emitter = Emitter::new(&self.types);
-        self.rows.iter().for_each(|(row, weight)| emitter.push(&[row], weight * sign));
-        emitter.finish().into_iter().for_each(|change| self.emit(change, out));
+        for change in changes_of(self.rows.iter().map(|(row, weight)| (&**row, weight * sign)), &self.types) {
+            self.emit(change, out);
+        }
     }
 }
 
@@ -87,15 +87,17 @@ impl Operator for WithClock {
 
     fn save(&self) -> Saved {
         let mut saved = Saved::default();
-        self.rows.iter().for_each(|(row, weight)| saved.record(*weight, |out| out.extend_from_slice(row)));
+        for (row, weight) in &self.rows {
+            saved.record(*weight, |out| out.extend_from_slice(row));
+        }
         saved
     }
 
-    fn restore(&mut self, saved: &Saved, clock: Clock) -> Option<()> {
+    fn restore(&mut self, saved: &Saved, clock: Clock) -> Result<(), DamagedState> {
         self.shown = clock.now;
         saved.each(|row, weight| {
-            self.add(row.0, weight);
-            Some(())
+            self.add(row.rest(), weight);
+            Ok(())
         })
     }
 

@@ -18,14 +18,11 @@ use stipule_decode::{Limits, Micros};
 
 use super::lineage::{StoredColumn, deciding_columns};
 use super::parameter::{self, Parameter};
-use super::scan::{self, Relations};
+use super::scan::{self, BATCH_ROWS, Relations};
 use super::{exact, internal};
 use crate::data::cells::Cells;
 use crate::expr::function::clock_functions;
-use crate::sql::{Dialect, PushDownFilters, SqlError, SqlErrorKind, Surroundings, Tokens};
-
-/// Small batches keep what one operator holds at a time, and the wait for a cancel, short.
-pub(super) const BATCH_ROWS: usize = 1_024;
+use crate::sql::{Dialect, PlanContext, PushDownFilters, SqlError, SqlErrorKind, Tokens};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Job {
@@ -38,7 +35,7 @@ pub(super) struct Job {
 }
 
 /// All of an answer but its rows.
-pub(super) struct Heading {
+pub(super) struct ResultHeader {
     pub schema: SchemaRef,
     pub parameters: Vec<DataType>,
     /// The columns whose values decided the rows.
@@ -56,7 +53,7 @@ impl Job {
         pool_bytes: Option<usize>,
         relations: Arc<dyn Relations>,
         emit: Emit<'_>,
-    ) -> Result<Heading, SqlError> {
+    ) -> Result<ResultHeader, SqlError> {
         let mut words = Tokens::new(&self.sql, dialect.limits.sql_bytes, &dialect.limits)?;
         words.respell(&self.names);
         let explain = words.strip(&["explain"]);
@@ -69,7 +66,7 @@ impl Job {
         let plan = exact::checked_arithmetic(plan, dialect)?;
         let plan = if explain { LogicalPlanBuilder::from(plan).explain(false, false)?.build()? } else { plan };
         if self.plan_only {
-            return Ok(Heading { schema: plan.schema().inner().clone(), parameters, deciding });
+            return Ok(ResultHeader { schema: plan.schema().inner().clone(), parameters, deciding });
         }
         let session = session(dialect, pool_bytes)?;
         let stream =
@@ -77,19 +74,17 @@ impl Job {
         let schema = stream.schema();
         collect(stream, &dialect.limits, emit).await.map_err(|error| match error.kind {
             // DataFusion's own words are about its pools and operators.
-            SqlErrorKind::Limit if !error.message.contains("the limit `") => out_of_memory(&dialect.limits),
+            SqlErrorKind::OutOfMemory => out_of_memory(&dialect.limits),
             _ => error,
         })?;
-        Ok(Heading { schema, parameters, deciding })
+        Ok(ResultHeader { schema, parameters, deciding })
     }
 }
 
 pub(super) fn out_of_memory(limits: &Limits) -> SqlError {
     let bytes = limits.query_memory_bytes;
-    SqlError::new(
-        SqlErrorKind::Limit,
-        format!("the query needs over {bytes} bytes of memory, the limit `query_memory_bytes`"),
-    )
+    let message = format!("the query needs over {bytes} bytes of memory, the limit `query_memory_bytes`");
+    SqlError::new(SqlErrorKind::OutOfMemory, message)
 }
 
 /// The size of a result is that of its JSON, where that is larger: names repeat in each row, and columns can share bytes.
@@ -147,8 +142,8 @@ pub(super) fn logical_plan(
     relations: &Arc<dyn Relations>,
 ) -> Result<LogicalPlan, SqlError> {
     let relation = |name: &TableReference| scan::source(relations, name);
-    let surroundings = Surroundings { relation: &relation, functions: &clock_functions(Some(now)) };
-    dialect.plan_ad_hoc(words.parse()?, &surroundings).map_err(|error| words.locate(error.into()))
+    let context = PlanContext { relation: &relation, functions: &clock_functions(Some(now)) };
+    dialect.plan_ad_hoc(words.parse()?, &context).map_err(|error| words.locate(error.into()))
 }
 
 pub(super) fn runtime() -> Result<tokio::runtime::Runtime, SqlError> {
@@ -157,8 +152,10 @@ pub(super) fn runtime() -> Result<tokio::runtime::Runtime, SqlError> {
 
 pub(super) fn session(dialect: &Dialect, pool_bytes: Option<usize>) -> Result<SessionState> {
     let no_disk = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
-    let runtime = RuntimeEnvBuilder::new().with_disk_manager_builder(no_disk);
-    let runtime = pool_bytes.into_iter().fold(runtime, |runtime, bytes| runtime.with_memory_limit(bytes, 1.0));
+    let mut runtime = RuntimeEnvBuilder::new().with_disk_manager_builder(no_disk);
+    if let Some(bytes) = pool_bytes {
+        runtime = runtime.with_memory_limit(bytes, 1.0);
+    }
     let config = SessionConfig::from(dialect.options.as_ref().clone()).with_batch_size(BATCH_ROWS);
     let config = config.with_create_default_catalog_and_schema(false).with_sort_spill_reservation_bytes(0);
     let session = SessionStateBuilder::new().with_config(config).with_optimizer_rules(optimizer_rules());

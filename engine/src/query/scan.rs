@@ -17,8 +17,10 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::job::BATCH_ROWS;
 use crate::sql::SqlError;
+
+/// Small batches keep what one operator holds at a time, and the wait for a cancel, short.
+pub(super) const BATCH_ROWS: usize = 1_024;
 
 /// What a query can read.
 pub(super) trait Relations: Send + Sync {
@@ -26,11 +28,11 @@ pub(super) trait Relations: Send + Sync {
     fn find(&self, name: &TableReference) -> Result<(usize, SchemaRef), SqlError>;
 
     /// The first part is from 0.
-    fn read(&self, table: usize, columns: &[usize], from: usize) -> Result<Part, SqlError>;
+    fn read(&self, table: usize, columns: &[usize], from: usize) -> Result<ScanPage, SqlError>;
 }
 
 #[derive(Clone)]
-pub(super) struct Part {
+pub(super) struct ScanPage {
     pub batches: Vec<RecordBatch>,
     /// Where the next part is from.
     pub next: Option<usize>,
@@ -50,12 +52,8 @@ pub(super) fn columns_read(plan: &LogicalPlan) -> Result<Vec<String>> {
     let mut read = BTreeSet::new();
     plan.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node {
-            read.extend(
-                scan.projected_schema
-                    .fields()
-                    .iter()
-                    .map(|field| format!("{}.{}", scan.table_name.table(), field.name())),
-            );
+            let table = scan.table_name.table();
+            read.extend(scan.projected_schema.fields().iter().map(|field| format!("{table}.{}", field.name())));
         }
         Ok(TreeNodeRecursion::Continue)
     })?;
@@ -108,7 +106,7 @@ impl TableProvider for ScannedTable {
 struct Scan {
     table: ScannedTable,
     columns: Vec<usize>,
-    first: Part,
+    first: ScanPage,
 }
 
 impl std::fmt::Debug for Scan {
@@ -123,7 +121,8 @@ impl PartitionStream for Scan {
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (ScannedTable { relations, table, schema }, columns) = (self.table.clone(), self.columns.clone());
+        let ScannedTable { relations, table, schema } = self.table.clone();
+        let columns = self.columns.clone();
         let mut next = self.first.next;
         let rest = std::iter::from_fn(move || {
             Some(relations.read(table, &columns, next.take()?).inspect(|part| next = part.next))

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use stipule_decode::record::{Fields, put_bytes, put_integer};
 
-use super::engine::State;
+use super::engine::EngineState;
 use crate::data::row::EncodedRows;
-use crate::state::saved::{Part, Saved};
+use crate::state::saved::{Saved, SavedRows};
 
 const MAGIC: &[u8; 8] = b"STIPULE\n";
 const FORMAT: u32 = 1;
@@ -32,7 +32,7 @@ pub enum CheckpointError {
 /// The engine's state, and whatever its user stores with it.
 #[derive(Debug, Default)]
 pub struct Checkpoint {
-    pub engine: State,
+    pub engine: EngineState,
     pub own: Vec<u8>,
 }
 
@@ -88,9 +88,9 @@ impl StateFolder {
         for (_, path) in self.files()? {
             match read_file(&mut BufReader::new(File::open(&path).map_err(at(&path))?)) {
                 Ok(Ok(checkpoint)) => {
-                    damaged
-                        .iter()
-                        .try_for_each(|path| fs::rename(path, path.with_extension("damaged")).map_err(at(path)))?;
+                    for path in &damaged {
+                        fs::rename(path, path.with_extension("damaged")).map_err(at(path))?;
+                    }
                     return Ok(Some(checkpoint));
                 }
                 Ok(Err(found)) => return Err(CheckpointError::Newer { path, found }),
@@ -121,17 +121,30 @@ impl StateFolder {
             )?;
             if cfg!(unix) { File::open(&self.path)?.sync_all() } else { Ok(()) }
         });
-        // On a full disk, the part that was written would only keep it full.
-        written.inspect_err(|_| drop(fs::remove_file(&partial))).map_err(at(&self.path))?;
-        files.iter().skip(KEPT - 1).try_for_each(|(_, path)| fs::remove_file(path).map_err(at(path)))
+        if let Err(error) = written {
+            // On a full disk, the part that was written would only keep it full. The first error is the one to report.
+            let _ = fs::remove_file(&partial);
+            return Err(at(&self.path)(error));
+        }
+        for (_, path) in files.iter().skip(KEPT - 1) {
+            fs::remove_file(path).map_err(at(path))?;
+        }
+        Ok(())
     }
+}
+
+fn checksum(length: [u8; 8], bytes: &[u8]) -> [u8; 4] {
+    let mut checksum = crc32fast::Hasher::new();
+    checksum.update(&length);
+    checksum.update(bytes);
+    checksum.finalize().to_le_bytes()
 }
 
 fn write_frame(bytes: &[u8], out: &mut impl Write) -> io::Result<()> {
     let length = (bytes.len() as u64).to_le_bytes();
-    let mut checksum = crc32fast::Hasher::new();
-    [&length, bytes].into_iter().for_each(|part| checksum.update(part));
-    [&length, &checksum.finalize().to_le_bytes()[..], bytes].into_iter().try_for_each(|part| out.write_all(part))
+    out.write_all(&length)?;
+    out.write_all(&checksum(length, bytes))?;
+    out.write_all(bytes)
 }
 
 fn damaged(what: &str) -> io::Error {
@@ -139,13 +152,13 @@ fn damaged(what: &str) -> io::Error {
 }
 
 fn read_frame(input: &mut impl Read) -> io::Result<Vec<u8>> {
-    let (mut length, mut expected, mut bytes) = ([0; 8], [0; 4], Vec::new());
+    let mut length = [0; 8];
+    let mut expected = [0; 4];
+    let mut bytes = Vec::new();
     input.read_exact(&mut length)?;
     input.read_exact(&mut expected)?;
     input.take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
-    let mut checksum = crc32fast::Hasher::new();
-    [&length[..], &bytes].into_iter().for_each(|part| checksum.update(part));
-    if checksum.finalize().to_le_bytes() == expected { Ok(bytes) } else { Err(damaged("a checksum is wrong")) }
+    if checksum(length, &bytes) == expected { Ok(bytes) } else { Err(damaged("a checksum is wrong")) }
 }
 
 pub(crate) fn write_file(checkpoint: &Checkpoint, out: &mut impl Write) -> io::Result<()> {
@@ -178,7 +191,7 @@ pub(crate) fn read_file(input: &mut impl Read) -> io::Result<Result<Checkpoint, 
         return Ok(Err(u32::from_le_bytes(format)));
     }
     let own = read_frame(input)?;
-    let mut engine: State = serde_json::from_slice(&read_frame(input)?)?;
+    let mut engine: EngineState = serde_json::from_slice(&read_frame(input)?)?;
     for view in &mut engine.views {
         view.sections = view.layouts.iter().map(|_| read_section(input)).collect::<io::Result<_>>()?;
     }
@@ -200,6 +213,6 @@ fn read_section(input: &mut impl Read) -> io::Result<Saved> {
             return Ok(section);
         }
         rows.shrink();
-        section.share(Part::Encoded(Arc::new(rows)));
+        section.share(SavedRows::Encoded(Arc::new(rows)));
     }
 }

@@ -12,8 +12,8 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Ope
 use stipule_decode::stream::timestamp_type;
 use stipule_decode::value::time::DAY;
 
+use super::bins::binned;
 use super::rewrite_expressions;
-use crate::expr::function::binned;
 use crate::expr::scalar::constant;
 
 /// The least scale of a decimal dividend. A quotient has four places more.
@@ -109,7 +109,10 @@ fn coerce_expr(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
         Expr::ScalarFunction(call) if matches!(call.name(), "coalesce" | "nvl" | "nullif" | "greatest" | "least") => {
             unify(call.args.iter_mut().collect(), schema)
         }
-        Expr::ScalarFunction(call) => Ok(binned(call, schema).map(|bins| *expr = bins).is_some()),
+        Expr::ScalarFunction(call) if let Some(own) = binned(call, schema) => {
+            *expr = own;
+            Ok(true)
+        }
         _ => Ok(false),
     }
 }

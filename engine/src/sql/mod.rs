@@ -1,5 +1,6 @@
 //! From the text of a query to DataFusion's logical plan, in the same way for views and for ad-hoc queries.
 
+mod bins;
 mod coerce;
 mod column_order;
 mod empty_input;
@@ -16,7 +17,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, Result, TableReference, resources_err};
+use datafusion::common::{DFSchema, Result, TableReference};
 use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner, TypePlanner};
@@ -53,7 +54,7 @@ enum Purpose {
 }
 
 /// What differs from one query to the next.
-pub(crate) struct Surroundings<'a> {
+pub(crate) struct PlanContext<'a> {
     pub relation: &'a dyn Fn(&TableReference) -> Result<Arc<dyn TableSource>>,
     /// Functions that take the place of those of the same name.
     pub functions: &'a [Arc<ScalarUDF>],
@@ -76,28 +77,26 @@ impl Dialect {
     }
 
     /// Plans a view.
-    pub fn plan(&self, query: Box<ast::Query>, surroundings: &Surroundings<'_>) -> Result<LogicalPlan> {
-        self.plan_for(Purpose::View, query, surroundings)
+    pub fn plan(&self, query: Box<ast::Query>, context: &PlanContext<'_>) -> Result<LogicalPlan> {
+        self.plan_for(Purpose::View, query, context)
     }
 
-    pub fn plan_ad_hoc(&self, query: Box<ast::Query>, surroundings: &Surroundings<'_>) -> Result<LogicalPlan> {
-        self.plan_for(Purpose::AdHoc, query, surroundings)
+    pub fn plan_ad_hoc(&self, query: Box<ast::Query>, context: &PlanContext<'_>) -> Result<LogicalPlan> {
+        self.plan_for(Purpose::AdHoc, query, context)
     }
 
-    fn plan_for(
-        &self,
-        purpose: Purpose,
-        query: Box<ast::Query>,
-        surroundings: &Surroundings<'_>,
-    ) -> Result<LogicalPlan> {
-        let plan = SqlToRel::new(&Provider { dialect: self, surroundings })
-            .sql_statement_to_plan(ast::Statement::Query(query))?;
+    fn plan_for(&self, purpose: Purpose, query: Box<ast::Query>, context: &PlanContext<'_>) -> Result<LogicalPlan> {
+        let plan =
+            SqlToRel::new(&Provider { dialect: self, context }).sql_statement_to_plan(ast::Statement::Query(query))?;
         let mut nodes = 0;
         plan.apply_with_subqueries(|node| match node {
             LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Statement(_) => {
-                datafusion::common::plan_err!("queries are read-only")
+                Err(SqlError::new(SqlErrorKind::ReadOnly, "queries are read-only").into())
             }
-            _ if nodes == PLAN_NODES => resources_err!("the query's plan has more than {PLAN_NODES} steps"),
+            _ if nodes == PLAN_NODES => {
+                Err(SqlError::new(SqlErrorKind::Limit, format!("the query's plan has more than {PLAN_NODES} steps"))
+                    .into())
+            }
             _ => {
                 nodes += 1;
                 Ok(TreeNodeRecursion::Continue)
@@ -140,7 +139,9 @@ pub(crate) fn field_names<'a>(field: &'a Field, names: &mut HashSet<&'a str>) {
         data_type = item.data_type();
     }
     if let DataType::Struct(fields) = data_type {
-        fields.iter().for_each(|field| field_names(field, names));
+        for field in fields.iter() {
+            field_names(field, names);
+        }
     }
 }
 
@@ -163,12 +164,12 @@ impl TypePlanner for Microseconds {
 
 struct Provider<'a> {
     dialect: &'a Dialect,
-    surroundings: &'a Surroundings<'a>,
+    context: &'a PlanContext<'a>,
 }
 
 impl ContextProvider for Provider<'_> {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
-        (self.surroundings.relation)(&name)
+        (self.context.relation)(&name)
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
@@ -187,7 +188,7 @@ impl ContextProvider for Provider<'_> {
         let named = |function: &&Arc<ScalarUDF>| {
             function.name() == name || function.aliases().iter().any(|alias| alias == name)
         };
-        self.surroundings.functions.iter().find(named).or_else(|| self.dialect.functions.scalar.get(name)).cloned()
+        self.context.functions.iter().find(named).or_else(|| self.dialect.functions.scalar.get(name)).cloned()
     }
 
     fn get_higher_order_meta(&self, _name: &str) -> Option<Arc<HigherOrderUDF>> {

@@ -25,7 +25,7 @@ pub(crate) struct Tokens(Vec<TokenWithSpan>);
 
 /// How much one level of brackets adds to the depth of the tree.
 #[derive(Default)]
-struct Level {
+struct BracketLevel {
     operators: usize,
     /// Joins and set operations, whose chain goes on past commas.
     relations: usize,
@@ -55,7 +55,7 @@ impl Tokens {
     fn depth(&self) -> usize {
         use Keyword as K;
         let mut levels = Vec::new();
-        let mut level = Level::default();
+        let mut level = BracketLevel::default();
         let mut outer = 0;
         let mut deepest = 0;
         for token in &self.0 {
@@ -69,10 +69,14 @@ impl Tokens {
                     level = levels.pop().unwrap_or_default();
                     outer = outer.saturating_sub(1 + level.operators + level.relations);
                 }
-                Token::Comma => (level.operators, level.relations) = (0, level.relations + usize::from(level.in_from)),
+                Token::Comma => {
+                    level.operators = 0;
+                    level.relations += usize::from(level.in_from);
+                }
                 Token::Word(word) => match word.keyword {
                     K::UNION | K::EXCEPT | K::INTERSECT | K::JOIN => {
-                        (level.operators, level.relations) = (0, level.relations + 1)
+                        level.operators = 0;
+                        level.relations += 1;
                     }
                     K::FROM => level.in_from = true,
                     K::SELECT | K::WHERE | K::GROUP | K::ORDER => level.in_from = false,
@@ -137,7 +141,9 @@ impl Tokens {
     pub fn normal_form(&self) -> String {
         let mut form = String::new();
         // Writing to a string cannot fail.
-        self.0.iter().for_each(|token| _ = write!(form, "{} ", token.token));
+        for token in &self.0 {
+            let _ = write!(form, "{} ", token.token);
+        }
         form
     }
 
@@ -163,7 +169,9 @@ impl Tokens {
                 let lower = word.value.to_lowercase();
                 let other = by_lower_case.get(&lower).copied().flatten().filter(|_| !known.contains(lower.as_str()));
                 let written = std::mem::replace(&mut word.value, other.map_or(lower, str::to_owned));
-                respelled.extend(other.map(|other| (other.to_owned(), written)));
+                if let Some(other) = other {
+                    respelled.push((other.to_owned(), written));
+                }
             }
         }
         respelled
@@ -173,7 +181,9 @@ impl Tokens {
     pub fn respell(&mut self, names: &[String]) {
         let words =
             self.0.iter_mut().filter_map(|it| if let Token::Word(word) = &mut it.token { Some(word) } else { None });
-        words.zip(names).for_each(|(word, name)| word.value.clone_from(name));
+        for (word, name) in words.zip(names) {
+            word.value.clone_from(name);
+        }
     }
 
     /// Replaces each parameter, such as `$1`, with tokens at its position.
@@ -201,7 +211,8 @@ impl Tokens {
         match <[Statement; 1]>::try_from(statements) {
             Ok([Statement::Query(mut query)]) => query.visit(&mut Mender).break_value().map_or(Ok(query), Err),
             Ok(_) => {
-                Err(SqlError::invalid("queries are read-only: only SELECT, EXPLAIN, SHOW TABLES and DESCRIBE can run"))
+                let message = "queries are read-only: only SELECT, EXPLAIN, SHOW TABLES and DESCRIBE can run";
+                Err(SqlError::new(SqlErrorKind::ReadOnly, message))
             }
             Err(none) if none.is_empty() => Err(SqlError::invalid("the query is empty")),
             Err(_) => Err(SqlError::invalid("there is more than one statement")),
@@ -288,5 +299,5 @@ fn syntax(text: &str) -> SqlError {
     let position =
         place.split_once(", Column: ").and_then(|(line, column)| Some((line.parse().ok()?, column.parse().ok()?)));
     let message = message.replacen("Expected:", "expected", 1).replacen(", found:", ", found", 1);
-    SqlError { position, ..SqlError::invalid(format!("syntax error: {message}")) }
+    SqlError { position, ..SqlError::new(SqlErrorKind::Syntax, format!("syntax error: {message}")) }
 }

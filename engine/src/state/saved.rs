@@ -10,17 +10,38 @@ use crate::data::row::{EncodedRows, Encoder};
 /// Records of bytes, each with a weight. Large states hand over chunks that they share rather than copies.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Saved {
-    parts: Vec<Part>,
+    parts: Vec<SavedRows>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the saved records do not have the layout that is stated for them")]
+pub(crate) struct DamagedState;
+
+/// What is left to read of one saved record.
+pub(crate) struct SavedRecord<'a>(Fields<'a>);
+
+impl<'a> SavedRecord<'a> {
+    pub fn integer<T: TryFrom<i128>>(&mut self) -> Result<T, DamagedState> {
+        self.0.integer().ok_or(DamagedState)
+    }
+
+    pub fn bytes(&mut self) -> Result<&'a [u8], DamagedState> {
+        self.0.bytes().ok_or(DamagedState)
+    }
+
+    pub fn rest(&self) -> &'a [u8] {
+        self.0.0
+    }
 }
 
 /// Some rows, in whichever form they were cheapest to keep.
 #[derive(Clone, Debug)]
-pub(crate) enum Part {
+pub(crate) enum SavedRows {
     Encoded(Arc<EncodedRows>),
     Columns(Arc<Change>),
 }
 
-impl Part {
+impl SavedRows {
     pub fn len(&self) -> usize {
         match self {
             Self::Encoded(rows) => rows.len(),
@@ -34,7 +55,9 @@ impl Part {
             Self::Columns(change) => {
                 let encoder = Encoder::new(&change.columns);
                 let mut rows = EncodedRows::default();
-                (0..change.len).for_each(|row| rows.push_with(change.weight(row), |out| encoder.write(row, out)));
+                for row in 0..change.len {
+                    rows.push_with(change.weight(row), |out| encoder.write(row, out));
+                }
                 Arc::new(rows)
             }
         }
@@ -42,30 +65,38 @@ impl Part {
 }
 
 impl Saved {
-    pub fn share(&mut self, part: Part) {
+    pub fn share(&mut self, part: SavedRows) {
         self.parts.push(part);
     }
 
     pub fn record(&mut self, weight: i64, write: impl FnOnce(&mut Vec<u8>)) {
         let open = |rows: &Arc<EncodedRows>| Arc::strong_count(rows) == 1 && rows.bytes() < 1 << 20;
-        if !matches!(self.parts.last(), Some(Part::Encoded(rows)) if open(rows)) {
-            self.parts.push(Part::Encoded(Arc::default()));
+        if !matches!(self.parts.last(), Some(SavedRows::Encoded(rows)) if open(rows)) {
+            self.parts.push(SavedRows::Encoded(Arc::default()));
         }
-        if let Some(Part::Encoded(rows)) = self.parts.last_mut() {
+        if let Some(SavedRows::Encoded(rows)) = self.parts.last_mut() {
             Arc::make_mut(rows).push_with(weight, write);
         }
     }
 
     pub fn chunks(&self) -> impl Iterator<Item = Arc<EncodedRows>> {
-        self.parts.iter().map(Part::encoded)
+        self.parts.iter().map(SavedRows::encoded)
     }
 
     pub fn len(&self) -> usize {
-        self.parts.iter().map(Part::len).sum()
+        self.parts.iter().map(SavedRows::len).sum()
     }
 
     /// Hands each record to `read`, and stops at the first that it cannot read.
-    pub fn each(&self, mut read: impl FnMut(Fields<'_>, i64) -> Option<()>) -> Option<()> {
-        self.chunks().try_for_each(|rows| rows.iter().try_for_each(|(record, weight)| read(Fields(record), weight)))
+    pub fn each(
+        &self,
+        mut read: impl FnMut(SavedRecord<'_>, i64) -> Result<(), DamagedState>,
+    ) -> Result<(), DamagedState> {
+        for rows in self.chunks() {
+            for (record, weight) in rows.iter() {
+                read(SavedRecord(Fields(record)), weight)?;
+            }
+        }
+        Ok(())
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{BinaryArray, RecordBatch};
 use arrow::buffer::Buffer;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use stipule_decode::raw::{KafkaColumns, Payload};
 use stipule_decode::{Column, ColumnType, Limits, Micros, RawBatch, StreamSpec, Undeclared};
 
@@ -27,7 +28,9 @@ impl Rig {
     /// The views that are refused, by their places.
     pub fn build(&self) -> (Engine, Vec<(usize, Option<SqlError>)>) {
         let mut builder = Builder::new(&self.limits, self.last_instant);
-        self.streams.iter().for_each(|stream| builder.stream(stream.clone()).unwrap());
+        for stream in &self.streams {
+            builder.stream(stream.clone()).unwrap();
+        }
         let refused = builder.views(&self.views);
         (builder.build(self.now), refused)
     }
@@ -95,21 +98,39 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(future)
 }
 
+/// Runs the one case of this seed, and shrinks it if it fails. It writes no file.
+pub fn runner(seed: u64) -> TestRunner {
+    let rng_seed = RngSeed::Fixed(seed);
+    TestRunner::new(Config {
+        cases: 1,
+        rng_seed,
+        failure_persistence: None,
+        max_shrink_iters: 4_096,
+        ..Config::default()
+    })
+}
+
 /// Plans and expressions need more stack than a test's thread has.
 pub fn on_deep_stack(test: impl FnOnce() + Send + 'static) {
     let thread = std::thread::Builder::new().stack_size(stipule_decode::STACK_BYTES).spawn(test).unwrap();
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
 }
 
+/// The messages end to end, as Kafka's are.
+pub fn batch(messages: &[impl AsRef<[u8]>]) -> RawBatch {
+    let mut raw = RawBatch::default();
+    let mut bytes = Vec::new();
+    for (offset, message) in (1..).zip(messages) {
+        let start = bytes.len() as u32;
+        bytes.extend_from_slice(message.as_ref());
+        raw.payloads.push(Payload::At(start..bytes.len() as u32));
+        raw.offsets.push(offset);
+    }
+    RawBatch { bytes: Buffer::from_vec(bytes), ..raw }
+}
+
 fn raw_batch(topic: &str, messages: &[(Micros, impl AsRef<str>)]) -> RawBatch {
     let len = messages.len();
-    let mut bytes = Vec::new();
-    let mut payloads = Vec::new();
-    for (_, message) in messages {
-        let start = bytes.len() as u32;
-        bytes.extend_from_slice(message.as_ref().as_bytes());
-        payloads.push(Payload::At(start..bytes.len() as u32));
-    }
     let arrivals: Vec<_> = messages.iter().map(|(arrival, _)| *arrival).collect();
     let kafka = KafkaColumns {
         topic_id: None,
@@ -122,16 +143,9 @@ fn raw_batch(topic: &str, messages: &[(Micros, impl AsRef<str>)]) -> RawBatch {
         header_names: BinaryArray::new_null(0),
         header_values: BinaryArray::new_null(0),
     };
-    let topic: Arc<str> = topic.into();
-    RawBatch {
-        subscription: topic.clone(),
-        topic,
-        bytes: Buffer::from_vec(bytes),
-        payloads,
-        offsets: (0..len as i64).collect(),
-        kafka: Some(kafka),
-        ..RawBatch::default()
-    }
+    let payloads: Vec<_> = messages.iter().map(|(_, message)| message.as_ref()).collect();
+    let offsets = (0..len as i64).collect();
+    RawBatch { subscription: topic.into(), topic: topic.into(), offsets, kafka: Some(kafka), ..batch(&payloads) }
 }
 
 pub fn view(name: &str, sql: &str) -> ViewSpec {

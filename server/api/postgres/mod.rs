@@ -11,6 +11,7 @@ mod settings;
 mod statement;
 mod types;
 mod wire;
+mod word;
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -22,6 +23,7 @@ use pgwire::messages::startup::{Authentication, BackendKeyData, NegotiateProtoco
 use pgwire::messages::{PgWireFrontendMessage as FromClient, ProtocolVersion};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
 
 use crate::service::Service;
@@ -34,18 +36,18 @@ use wire::Wire;
 const SIGN_IN: Duration = Duration::from_secs(10);
 
 /// The two random numbers by which a client cancels its query from another connection.
-type Key = [i32; 2];
+type CancelKey = [i32; 2];
 
 struct Port {
     service: Arc<Service>,
     tls: Option<TlsAcceptor>,
-    cancels: Mutex<HashMap<Key, Arc<Notify>>>,
+    cancels: Mutex<HashMap<CancelKey, Arc<Notify>>>,
 }
 
 /// A session's entry in `Port::cancels`.
-struct Listed<'a>(&'a Port, Key);
+struct CancelEntry<'a>(&'a Port, CancelKey);
 
-impl Drop for Listed<'_> {
+impl Drop for CancelEntry<'_> {
     fn drop(&mut self) {
         self.0.cancels.lock().remove(&self.1);
     }
@@ -58,15 +60,19 @@ pub async fn serve(listener: TcpListener, service: Arc<Service>) {
 }
 
 impl Port {
-    async fn talk(self: Arc<Self>, stream: TcpStream, connection: Arc<Connection>) -> Option<()> {
-        let deadline = tokio::time::Instant::now() + SIGN_IN;
-        let mut wire = tokio::time::timeout_at(deadline, Wire::open(stream, self.tls.clone())).await.ok()??;
-        let ended = match tokio::time::timeout_at(deadline, self.sign_in(&mut wire, connection.client)).await.ok()? {
-            Ok(Some(startup)) => self.converse(&mut wire, &startup, connection).await,
-            other => other.map(drop),
+    async fn talk(self: Arc<Self>, stream: TcpStream, connection: Arc<Connection>) {
+        let deadline = Instant::now() + SIGN_IN;
+        let Ok(Some(mut wire)) = timeout_at(deadline, Wire::open(stream, self.tls.clone())).await else { return };
+        let ended = match timeout_at(deadline, self.sign_in(&mut wire, connection.client)).await {
+            Ok(Ok(Some(startup))) => self.converse(&mut wire, &startup, connection).await,
+            Ok(Err(error)) => Err(error),
+            Ok(Ok(None)) | Err(_) => return,
         };
-        wire.put(ended.err()?.response("FATAL"));
-        tokio::time::timeout(SIGN_IN, wire.flush()).await.ok()?.ok()
+        if let Err(error) = ended {
+            wire.put(error.response("FATAL"));
+            // The connection ends whether or not the client hears why.
+            let _ = timeout(SIGN_IN, wire.flush()).await;
+        }
     }
 
     /// Gives nothing if the client came only to cancel a query.
@@ -75,7 +81,9 @@ impl Port {
             FromClient::Startup(startup) => startup,
             FromClient::CancelRequest(cancel) => {
                 let key = [cancel.pid, cancel.secret_key.as_i32().unwrap_or_default()];
-                self.cancels.lock().get(&key).inspect(|query| query.notify_waiters());
+                if let Some(query) = self.cancels.lock().get(&key) {
+                    query.notify_waiters();
+                }
                 return Ok(None);
             }
             _ => return Err(Error::protocol("expected a startup message")),
@@ -104,19 +112,21 @@ impl Port {
     }
 
     async fn converse(&self, wire: &mut Wire, startup: &Startup, connection: Arc<Connection>) -> Result<(), Error> {
-        let listed = Listed(self, random_key()?);
+        let listed = CancelEntry(self, random_key()?);
         let cancel = Arc::new(Notify::new());
         self.cancels.lock().insert(listed.1, cancel.clone());
         let settings = settings::Settings::new(&startup.parameters);
         wire.put(Authentication::Ok);
-        settings.reported().for_each(|status| wire.put(status));
+        for status in settings.reported() {
+            wire.put(status);
+        }
         wire.put(BackendKeyData::new(listed.1[0], SecretKey::I32(listed.1[1])));
         wire.message_bytes = self.service.options.config.limits.sql_bytes.saturating_mul(4).max(wire.message_bytes);
         Session::new(&self.service, wire, connection, cancel, settings).run().await
     }
 }
 
-fn random_key() -> Result<Key, Error> {
+fn random_key() -> Result<CancelKey, Error> {
     let mut bytes = [[0; 4]; 2];
     let provider = rustls::crypto::CryptoProvider::get_default();
     let filled = provider.and_then(|provider| provider.secure_random.fill(bytes.as_flattened_mut()).ok());

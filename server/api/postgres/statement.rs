@@ -1,11 +1,12 @@
 //! Splits what a client sends into statements, and tells those that the session answers from those for the engine.
 
-use sqlparser::dialect::GenericDialect;
-use sqlparser::tokenizer::{Location, Token, Tokenizer};
+use postgres_protocol::escape::{escape_identifier, escape_literal};
+use sqlparser::tokenizer::Token;
 
 use super::Error;
 use super::catalog::Lookup;
 use super::settings::Settings;
+use super::word::{Word, words};
 
 #[derive(Debug, PartialEq)]
 pub enum Statement {
@@ -23,53 +24,6 @@ pub enum Statement {
     Query(String, usize),
 }
 
-/// A token that is no white space, and its place in the text in bytes.
-pub struct Word {
-    pub token: Token,
-    /// In lower case, unless it is quoted.
-    pub text: String,
-    place: std::ops::Range<usize>,
-}
-
-impl Word {
-    /// Without its quotes.
-    pub fn value(&self) -> &str {
-        match &self.token {
-            Token::SingleQuotedString(value) => value,
-            Token::Word(word) if word.quote_style.is_some() => &word.value,
-            _ => &self.text,
-        }
-    }
-
-    /// How many brackets it opens, or closes.
-    pub fn depth(&self) -> isize {
-        isize::from(matches!(self.token, Token::LParen | Token::LBracket))
-            - isize::from(matches!(self.token, Token::RParen | Token::RBracket))
-    }
-}
-
-fn words(sql: &str) -> Option<Vec<Word>> {
-    let mut rest = sql.chars();
-    let mut at = Location::new(1, 1);
-    let mut offset = |wanted: Location| {
-        while at < wanted
-            && let Some(c) = rest.next()
-        {
-            at = if c == '\n' { Location::new(at.line + 1, 1) } else { Location::new(at.line, at.column + 1) };
-        }
-        sql.len() - rest.as_str().len()
-    };
-    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().ok()?.into_iter();
-    let words = tokens.filter(|word| !matches!(word.token, Token::Whitespace(_))).map(|word| {
-        let text = match &word.token {
-            Token::Word(name) if name.quote_style.is_none() => name.value.to_lowercase(),
-            other => other.to_string(),
-        };
-        Word { text, place: offset(word.span.start)..offset(word.span.end), token: word.token }
-    });
-    Some(words.collect())
-}
-
 /// Never none: text with only comments in it is one empty statement.
 pub fn split(sql: &str, max_bytes: usize, settings: &Settings) -> Result<Vec<Statement>, Error> {
     // The engine has the words for what is too long, or has a quote that is never closed.
@@ -77,21 +31,18 @@ pub fn split(sql: &str, max_bytes: usize, settings: &Settings) -> Result<Vec<Sta
         return Ok(vec![Statement::Query(sql.into(), 0)]);
     };
     let mut statements = Vec::new();
-    let mut counted = (0, 0);
+    let mut counted_bytes = 0;
+    let mut characters_before = 0;
     for words in words.split(|word| word.token == Token::SemiColon).filter(|words| !words.is_empty()) {
-        let start = words[0].place.start;
-        counted = (start, counted.1 + sql[counted.0..start].chars().count());
-        statements.push(
-            match command(words)
-                .map_or_else(|| Ok::<_, Error>(Lookup::of(words)?.map(Statement::Catalog)), |it| Ok(Some(it)))?
-            {
-                Some(statement) => statement,
-                None => Statement::Query(with_session_values(sql, words, settings)?, counted.1),
-            },
-        );
+        characters_before += sql[counted_bytes..words[0].place.start].chars().count();
+        counted_bytes = words[0].place.start;
+        statements.push(match command(words) {
+            Some(command) => command,
+            None if let Some(lookup) = Lookup::of(words)? => Statement::Catalog(lookup),
+            None => Statement::Query(with_session_values(sql, words, settings)?, characters_before),
+        });
     }
-    statements.extend(statements.is_empty().then_some(Statement::Empty));
-    Ok(statements)
+    Ok(if statements.is_empty() { vec![Statement::Empty] } else { statements })
 }
 
 fn command(words: &[Word]) -> Option<Statement> {
@@ -148,11 +99,11 @@ fn with_session_values(sql: &str, words: &[Word], settings: &Settings) -> Result
             _ => continue,
         };
         let Some(value) = value else { continue };
-        text += &format!("{}'{}'", &sql[copied..word.place.start], value.replace('\'', "''"));
+        text += &format!("{}{}", &sql[copied..word.place.start], escape_literal(&value));
         let is_column =
             matches!(before, "select" | ",") && matches!(texts.get(at + length), None | Some(&("," | "from")));
         if depth == 0 && is_column {
-            text += &format!(" AS \"{}\"", texts[at]);
+            text += &format!(" AS {}", escape_identifier(texts[at]));
         }
         copied = words[at + length - 1].place.end;
     }

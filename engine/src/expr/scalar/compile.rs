@@ -1,16 +1,14 @@
 //! From a planned expression to one that can be evaluated.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema, Result, ScalarValue, not_impl_err, plan_err};
-use datafusion::logical_expr::execution_props::ExecutionProps;
-use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::common::{Column, DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::{Case, Expr, ExprSchemable};
-use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
-use super::{Computed, Constant, Form, Scalar, prepare};
+use super::rewrite::{physical, prepare};
+use super::{Computed, Constant, Scalar, ScalarKind};
 use crate::data::mask::Mask;
 use crate::expr::function::shifted;
 
@@ -101,12 +99,14 @@ impl Scalar {
         let (form, data_type) = match (expr, own_function(expr)) {
             (Expr::Column(column), _) => {
                 let index = scope.schema.index_of_column(column)?;
-                (Form::Column(index), scope.schema.field(index).data_type().clone())
+                (ScalarKind::Column(index), scope.schema.field(index).data_type().clone())
             }
-            (Expr::Literal(value, _), _) => (Form::Constant(Box::new(Constant::new(value.clone()))), value.data_type()),
-            (_, Some(("breaks", [check]))) => (Form::Breaks(Box::new(of(check)?)), DataType::Boolean),
-            (_, Some(("error_of", [check]))) => (Form::ErrorOf(Box::new(of(check)?)), DataType::Utf8),
-            (_, Some((_, arguments))) => (Form::Shown(shown_values(arguments, scope)?.into()), DataType::Utf8),
+            (Expr::Literal(value, _), _) => {
+                (ScalarKind::Constant(Box::new(Constant::new(value.clone()))), value.data_type())
+            }
+            (_, Some(("breaks", [check]))) => (ScalarKind::Breaks(Box::new(of(check)?)), DataType::Boolean),
+            (_, Some(("error_of", [check]))) => (ScalarKind::ErrorOf(Box::new(of(check)?)), DataType::Utf8),
+            (_, Some((_, arguments))) => (ScalarKind::Shown(shown_values(arguments, scope)?.into()), DataType::Utf8),
             _ => return Self::computed(expr, scope),
         };
         Ok(Self { form, data_type, text: Box::default() })
@@ -137,7 +137,7 @@ impl Scalar {
         let data_type = expression.data_type(&schema)?;
         let sensitive = mask_of(expr, scope).hides_anything();
         let computed = Box::new(Computed { inputs: inputs.into(), schema, expression, sensitive });
-        Ok(Self { form: Form::Computed(computed), data_type, text: Box::default() })
+        Ok(Self { form: ScalarKind::Computed(computed), data_type, text: Box::default() })
     }
 }
 
@@ -162,14 +162,4 @@ fn shown_values(arguments: &[Expr], scope: Scope<'_>) -> Result<Vec<(Option<Stri
             })
             .collect(),
     }
-}
-
-pub(super) fn physical(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
-    if expr.exists(|expr| Ok(matches!(expr, Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_))))? {
-        return not_impl_err!("a subquery in this place cannot be maintained; write it as a join, or move it to WHERE");
-    }
-    // Without these, each call of a function gets a copy of all of DataFusion's settings.
-    static PROPERTIES: LazyLock<ExecutionProps> =
-        LazyLock::new(|| ExecutionProps { config_options: Some(Arc::default()), ..ExecutionProps::new() });
-    create_physical_expr(expr, schema, &PROPERTIES, &PhysicalPlanningContext::default())
 }

@@ -10,8 +10,8 @@ use arrow::datatypes::Schema;
 use stipule_decode::{Envelope, Limits, Micros, StreamSpec};
 
 use super::catalog::{Catalog, Columns, Name, Relation, RelationKind};
-use super::intake::{Alternative, Stream};
 use super::program::{Node, Program};
+use super::stream::{Alternative, Stream};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::mask::Mask;
@@ -22,7 +22,7 @@ use crate::operator::upsert::Upsert;
 use crate::operator::{Operators, Output, Transform};
 use crate::plan::{self, ColumnShape, Shape};
 use crate::sql::{Dialect, SqlError};
-use crate::state::keep::{Bag, Kept, Log};
+use crate::state::keep::{Bag, Kept, NewestRows};
 
 /// The clock of tables and unions, which the engine's user sets. Stream `n` has clock `n + 1`.
 pub(crate) const OWN_CLOCK: usize = 0;
@@ -101,7 +101,9 @@ impl Builder {
 
     fn node(&mut self, relation: usize, node: plan::Node, inputs: Vec<usize>) -> usize {
         let id = self.nodes.len();
-        inputs.iter().enumerate().for_each(|(port, input)| self.nodes[*input].readers.push((id, port)));
+        for (port, input) in inputs.iter().enumerate() {
+            self.nodes[*input].readers.push((id, port));
+        }
         let (text, transform, operator) = match node {
             plan::Node::Transform(transform) => (transform.describe(), Some(transform), None),
             plan::Node::Operator(operator) => (operator.describe(), None, Some(operator)),
@@ -120,6 +122,11 @@ impl Builder {
         id
     }
 
+    /// Adds a node without state to the relation that comes next.
+    fn transform(&mut self, transform: impl Transform + 'static, inputs: Vec<usize>) -> usize {
+        self.node(self.kept.len(), plan::Node::Transform(Arc::new(transform)), inputs)
+    }
+
     /// Adds a relation whose nodes are the last ones, from `first_node` on.
     fn relation(&mut self, mut relation: Relation, first_node: usize, kept: Kept) -> usize {
         relation.nodes = first_node..self.nodes.len();
@@ -133,7 +140,7 @@ impl Builder {
 
     /// A relation whose rows come from outside the graph.
     fn entrance(&mut self, relation: Relation, kept: Kept) -> usize {
-        let node = self.node(self.kept.len(), plan::Node::Transform(Arc::new(Union)), Vec::new());
+        let node = self.transform(Union, Vec::new());
         self.relation(relation, node, kept);
         node
     }
@@ -144,7 +151,7 @@ impl Builder {
         if self.catalog.find(&Name::new("public", &spec.name)).is_some() {
             return Err(SqlError::invalid(format!("there is already a stream or view `{}`", spec.name)));
         }
-        let mut stream = Stream::new(spec, &self.dialect.limits).map_err(SqlError::invalid)?;
+        let mut stream = Stream::new(spec, &self.dialect.limits)?;
         let spec = stream.spec.clone();
         let clock = self.streams.len() + 1;
         let relation = |schema: &str, columns: Columns, shape: Shape| Relation {
@@ -165,12 +172,9 @@ impl Builder {
         if spec.envelope != Envelope::None {
             shape = Shape { append_only: false, ..shape.out_of_step() };
         }
-        let relations = [
-            relation("messages", messages.0, messages.1),
-            relation("findings", findings.0, findings.1),
-            relation("public", columns.clone(), shape),
-        ];
-        let [messages, findings, mut table] = relations;
+        let messages = relation("messages", messages.0, messages.1);
+        let findings = relation("findings", findings.0, findings.1);
+        let mut table = relation("public", columns.clone(), shape);
         if spec.envelope != Envelope::None {
             let envelope = if spec.envelope == Envelope::Debezium { "debezium" } else { "upsert" };
             let key = spec.key.iter().flatten().map(String::as_str);
@@ -182,19 +186,15 @@ impl Builder {
         let first_node = self.nodes.len();
         let limits = &self.dialect.limits;
         let kept = if spec.envelope == Envelope::None {
-            let log = Log::new(limits.stream_rows, limits.kept_bytes, None);
+            let log = NewestRows::new(limits.stream_rows, limits.kept_bytes, None);
             let picked = public
                 .iter()
                 .zip(columns.types.iter())
                 .map(|(index, data_type)| Scalar::column(*index, data_type.clone()));
-            self.node(
-                id,
-                plan::Node::Transform(Arc::new(Map::new(Vec::new(), picked.collect()))),
-                vec![stream.entrances[0]],
-            );
+            self.transform(Map::new(Vec::new(), picked.collect()), vec![stream.entrances[0]]);
             Kept::Newest(log)
         } else {
-            let entrance = self.node(id, plan::Node::Transform(Arc::new(Union)), Vec::new());
+            let entrance = self.transform(Union, Vec::new());
             self.node(id, plan::Node::Operator(Box::new(Upsert::new(columns.types))), vec![entrance]);
             Kept::All(Bag::default())
         };
@@ -237,7 +237,7 @@ impl Builder {
                 withheld: relation.withheld.clone(),
                 ..Relation::default()
             };
-            let show = Show(shown, self.catalog.relations[id].columns.schema.clone());
+            let show = MaskRows(shown, self.catalog.relations[id].columns.schema.clone());
             inputs.push(self.node(id, plan::Node::Transform(Arc::new(show)), vec![input]));
         }
         let output = self.node(id, plan::Node::Transform(Arc::new(Union)), inputs);
@@ -289,9 +289,9 @@ impl Builder {
 }
 
 /// Masks the rows of a member of a union, so that views over the union compute on what queries see.
-struct Show(Relation, arrow::datatypes::SchemaRef);
+struct MaskRows(Relation, arrow::datatypes::SchemaRef);
 
-impl Transform for Show {
+impl Transform for MaskRows {
     fn apply(&self, changes: &[Change], out: &mut Output) {
         for change in changes {
             out.push(self.0.shown_in_union(change, &self.1));

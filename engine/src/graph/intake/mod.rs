@@ -9,124 +9,20 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, TimestampMicrosecondArray};
-use arrow::datatypes::{DataType, TimestampMicrosecondType};
-use datafusion::common::ScalarValue;
+use arrow::array::{Array, ArrayRef, RecordBatch, TimestampMicrosecondArray};
 use parking_lot::Mutex;
-use stipule_decode::stream::timestamp_type;
-use stipule_decode::{Column, ColumnType, Decoded, Decoder, Limits, Micros, RawBatch, StreamSpec};
+use stipule_decode::{Decoded, Micros, RawBatch};
+use stipule_source::SourceError;
 
-use super::catalog::{Columns, batch};
+use super::catalog::batch;
 use super::program::{Program, Work};
+use super::stream::Metadata;
 use crate::data::change::Change;
-use crate::data::mask::Mask;
-use crate::expr::scalar::Constant;
 use crate::operator::Output;
-use crate::plan::{ColumnShape, Shape};
-pub(crate) use alternatives::Alternative;
-use metadata::{Metadata, Selection};
-
-/// The columns of `findings.NAME` before the metadata.
-const FINDING_COLUMNS: [&str; 5] = ["kind", "field", "observed", "observed_type", "explanation"];
-
-/// A declared stream.
-pub(crate) struct Stream {
-    pub spec: Arc<StreamSpec>,
-    decoder: Arc<Decoder>,
-    pub messages: (Columns, Shape),
-    pub findings: (Columns, Shape),
-    /// The paths of all that is sensitive in its messages.
-    pub sensitive: String,
-    /// The nodes that take its messages, its findings and, under an envelope, the changes of its table.
-    pub entrances: [usize; 3],
-    topic: Constant,
-}
-
-fn sensitive_paths(column: &Column, parent: &str, paths: &mut Vec<String>) {
-    let path = format!("{parent}.{}", column.name);
-    match &column.kind {
-        _ if column.sensitive => paths.push(path),
-        ColumnType::Struct(columns, _) => columns.iter().for_each(|column| sensitive_paths(column, &path, paths)),
-        ColumnType::List(item) | ColumnType::Map(item) => sensitive_paths(item, &path, paths),
-        _ => {}
-    }
-}
-
-impl Stream {
-    pub fn new(spec: StreamSpec, limits: &Limits) -> Result<Self, String> {
-        let spec = Arc::new(spec);
-        let decoder = Arc::new(Decoder::new(spec.clone(), limits)?);
-        let mut paths = Vec::new();
-        spec.columns.iter().for_each(|column| sensitive_paths(column, "", &mut paths));
-        paths.extend(spec.privacy.paths.iter().map(|path| format!(".{path}")));
-        paths.sort();
-        paths.dedup();
-        let time_is_sensitive =
-            paths.iter().any(|path| format!(".{}.", spec.event_time.join(".")).starts_with(&format!("{path}.")));
-        let relation = |own: Vec<(String, DataType, ColumnShape)>| {
-            // A field hides a metadata column of its name, which then takes another underscore.
-            let free = |name: &str| {
-                std::iter::successors(Some(name.to_owned()), |name| Some(format!("_{name}")))
-                    .find(|name| own.iter().all(|(taken, ..)| taken != name))
-            };
-            let metadata = Metadata::ALL.map(|column| {
-                let mask = match column {
-                    Metadata::Key | Metadata::Json if !paths.is_empty() => Mask::Hidden,
-                    Metadata::EventTime if time_is_sensitive => Mask::Hidden,
-                    Metadata::Headers => spec.privacy.headers.clone().map_or(Mask::Clear, Mask::Headers),
-                    Metadata::Payload => Mask::Payload(decoder.clone(), !paths.is_empty()),
-                    _ => Mask::Clear,
-                };
-                (free(column.name()).unwrap_or_default(), column.data_type(), ColumnShape { mask, ..column.shape() })
-            });
-            let all = || own.iter().chain(&metadata);
-            let shape = Shape {
-                columns: all().map(|(.., shape)| shape.clone()).collect(),
-                append_only: true,
-                per_message: true,
-                ..Shape::default()
-            };
-            (Columns::new(all().map(|(name, data_type, _)| (name.as_str(), data_type.clone())), &shape), shape)
-        };
-        let field = |column: &Column| {
-            let shape = ColumnShape {
-                few_values: column.few_values || matches!(column.kind, ColumnType::Boolean),
-                ..ColumnShape::masked(Mask::of(column))
-            };
-            (column.name.clone(), column.kind.arrow_type(), shape)
-        };
-        let messages = relation(spec.columns.iter().map(field).collect());
-        let finding = |name: &str| {
-            let mask = if matches!(name, "observed" | "explanation") { Mask::Written } else { Mask::Clear };
-            (name.to_owned(), DataType::Utf8, ColumnShape::masked(mask))
-        };
-        let mut findings = relation(FINDING_COLUMNS.map(finding).into());
-        findings.1.columns.iter_mut().for_each(|column| column.ascending = false);
-        let topic = Constant::new(ScalarValue::from(spec.topic.as_str()));
-        Ok(Self { spec, decoder, messages, findings, sensitive: paths.join(" "), entrances: [0; 3], topic })
-    }
-
-    /// The columns of `messages.NAME` that `public.NAME` has too.
-    pub fn public_columns(&self) -> Vec<usize> {
-        let fields = self.spec.columns.len();
-        let schema = &self.messages.0.schema;
-        let metadata = (fields..)
-            .zip(Metadata::ALL)
-            .filter(|(index, column)| column.is_public() && schema.field(*index).name() == column.name());
-        (0..fields).chain(metadata.map(|(index, _)| index)).collect()
-    }
-
-    /// The declared event time of each row, if one is declared.
-    fn event_times(&self, decoded: &Decoded) -> Option<TimestampMicrosecondArray> {
-        let (first, rest) = self.spec.event_time.split_first()?;
-        let column = &decoded.columns[self.spec.columns.iter().position(|column| column.name == *first)?];
-        let column = rest.iter().try_fold(column, |column, name| column.as_struct_opt()?.column_by_name(name))?;
-        Some(arrow::compute::cast(column, &timestamp_type()).ok()?.as_primitive::<TimestampMicrosecondType>().clone())
-    }
-}
+use metadata::Selection;
 
 /// A raw batch, decoded for one stream.
-pub(crate) struct Opened {
+pub(crate) struct OpenedBatch {
     pub stream: usize,
     pub raw: Arc<RawBatch>,
     decoded: Decoded,
@@ -136,14 +32,15 @@ pub(crate) struct Opened {
     /// For each message, whether it is this stream's, if several share them.
     share: Option<Vec<bool>>,
     /// The same messages for the other streams that share them.
-    others: Vec<Opened>,
+    others: Vec<OpenedBatch>,
 }
 
-impl Opened {
+impl OpenedBatch {
     /// Its own stream, and those that share its messages.
     pub fn streams(&self) -> impl Iterator<Item = usize> {
         [self].into_iter().chain(&self.others).map(|opened| opened.stream)
     }
+
     pub fn arrivals(&self) -> &[Micros] {
         self.raw.kafka.as_ref().map_or(&self.file_arrivals, |kafka| &kafka.arrivals)
     }
@@ -188,14 +85,14 @@ impl Batch {
 pub struct Intake {
     program: Arc<Program>,
     by_subscription: HashMap<String, Vec<usize>>,
-    stamps: Mutex<Stamps>,
+    stamps: Mutex<ReadPosition>,
     /// No message of a file arrives after this.
     file_clock: Micros,
     /// By node, if only some are to be worked for.
     pub(crate) wanted: Option<Box<[bool]>>,
 }
 
-struct Stamps {
+struct ReadPosition {
     next_seq: i64,
     /// By stream.
     file_frontiers: Vec<Option<Micros>>,
@@ -207,7 +104,7 @@ impl Intake {
         for (id, stream) in program.streams.iter().enumerate() {
             by_subscription.entry(stream.spec.topic.clone()).or_default().push(id);
         }
-        let stamps = Mutex::new(Stamps { next_seq, file_frontiers: vec![None; program.streams.len()] });
+        let stamps = Mutex::new(ReadPosition { next_seq, file_frontiers: vec![None; program.streams.len()] });
         Self { program, by_subscription, stamps, file_clock, wanted: None }
     }
 
@@ -221,11 +118,11 @@ impl Intake {
 
     /// Decodes a batch for each stream that reads it. Threads may do so in any order. It fails only while the schema
     /// registry gives no answer.
-    pub(crate) fn open(&self, raw: &Arc<RawBatch>) -> Result<Vec<Opened>, String> {
+    pub(crate) fn open(&self, raw: &Arc<RawBatch>) -> Result<Vec<OpenedBatch>, SourceError> {
         let open = |id: &usize| {
             let stream = &self.program.streams[*id];
-            let decoded = stream.decoder.decode(raw)?;
-            Ok(Opened {
+            let decoded = stream.decoder.decode(raw).map_err(|error| SourceError(error.to_string()))?;
+            Ok(OpenedBatch {
                 stream: *id,
                 raw: raw.clone(),
                 event_times: stream.event_times(&decoded),
@@ -235,21 +132,22 @@ impl Intake {
                 others: Vec::new(),
             })
         };
-        let opened = self.streams_of(&raw.subscription).iter().map(open).collect::<Result<Vec<_>, String>>()?;
+        let opened = self.streams_of(&raw.subscription).iter().map(open).collect::<Result<_, SourceError>>()?;
         Ok(self.share_out(opened))
     }
 
     /// Gives the messages of a file their arrivals, and then that file's frontier. Called in the order of reading.
-    pub(crate) fn arrive(&self, opened: &mut Opened) -> Option<Micros> {
-        opened.raw.kafka.is_none().then(|| {
-            let frontier = &mut self.stamps.lock().file_frontiers[opened.stream];
-            let times = opened.event_times.as_ref().map(|times| (times, opened.decoded.messages.as_slice()));
-            opened.file_arrivals = arrival::arrivals(times, opened.raw.len(), frontier, self.file_clock);
-            for other in &mut opened.others {
-                other.file_arrivals.clone_from(&opened.file_arrivals);
-            }
-            *frontier
-        })?
+    pub(crate) fn arrive(&self, opened: &mut OpenedBatch) -> Option<Micros> {
+        if opened.raw.kafka.is_some() {
+            return None;
+        }
+        let frontier = &mut self.stamps.lock().file_frontiers[opened.stream];
+        let times = opened.event_times.as_ref().map(|times| (times, opened.decoded.messages.as_slice()));
+        opened.file_arrivals = arrival::arrivals(times, opened.raw.len(), frontier, self.file_clock);
+        for other in &mut opened.others {
+            other.file_arrivals.clone_from(&opened.file_arrivals);
+        }
+        *frontier
     }
 
     /// Takes the numbers of the next messages. Called in the order of reading.
@@ -259,7 +157,7 @@ impl Intake {
     }
 
     /// Adds the metadata to some messages, and does all the work on them that needs no state.
-    pub(crate) fn prepare(&self, opened: &Opened, range: Range<usize>, first_seq: i64) -> Batch {
+    pub(crate) fn prepare(&self, opened: &OpenedBatch, range: Range<usize>, first_seq: i64) -> Batch {
         let mut work = Work::default();
         let (messages, findings) = self.enter(opened, range.clone(), first_seq, &mut work);
         for other in &opened.others {
@@ -271,7 +169,7 @@ impl Intake {
     }
 
     /// Hands the rows of one stream to those that read them. Gives its messages and its findings.
-    fn enter(&self, opened: &Opened, range: Range<usize>, first_seq: i64, work: &mut Work) -> (Change, Change) {
+    fn enter(&self, opened: &OpenedBatch, range: Range<usize>, first_seq: i64, work: &mut Work) -> (Change, Change) {
         let stream = &self.program.streams[opened.stream];
         let decoded = &opened.decoded;
         let within = |messages: &[u32]| {

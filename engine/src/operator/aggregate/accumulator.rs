@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, i256};
-use stipule_decode::record::{Fields, put_bytes, put_integer};
+use stipule_decode::record::{put_bytes, put_integer};
 
 use super::call::{Call, Function};
 use super::exact::ExactSum;
@@ -13,16 +13,17 @@ use super::multiset::{Multiset, Value};
 use crate::data::change::Change;
 use crate::data::row::ColumnEncoder;
 use crate::operator::integers;
+use crate::state::saved::{DamagedState, SavedRecord};
 
 /// The first argument of a call for one change.
 pub(super) struct Argument {
     nulls: Option<NullBuffer>,
-    values: Values,
+    values: ArgumentValues,
     /// The second argument, of the functions that take two doubles.
     other: Option<ScalarBuffer<f64>>,
 }
 
-enum Values {
+enum ArgumentValues {
     Unread,
     Integers(ScalarBuffer<i64>),
     Decimals(ScalarBuffer<i128>),
@@ -37,11 +38,14 @@ impl Argument {
         let nulls =
             arrays.iter().fold(None, |nulls, array| NullBuffer::union(nulls.as_ref(), array.logical_nulls().as_ref()));
         let values = match arrays.first().filter(|_| call.function != Function::Count || call.distinct) {
-            None => Values::Unread,
+            None => ArgumentValues::Unread,
             Some(array) => match array.data_type() {
-                DataType::Float64 => Values::Reals(reals(array)),
-                DataType::Decimal128(..) => Values::Decimals(array.as_primitive::<Decimal128Type>().values().clone()),
-                _ => integers(array).map_or_else(|| Values::Cells(ColumnEncoder::new(array)), Values::Integers),
+                DataType::Float64 => ArgumentValues::Reals(reals(array)),
+                DataType::Decimal128(..) => {
+                    ArgumentValues::Decimals(array.as_primitive::<Decimal128Type>().values().clone())
+                }
+                _ => integers(array)
+                    .map_or_else(|| ArgumentValues::Cells(ColumnEncoder::new(array)), ArgumentValues::Integers),
             },
         };
         let other = arrays.get(1).filter(|_| call.function != Function::Count).map(|array| reals(array));
@@ -50,11 +54,11 @@ impl Argument {
 
     fn value(&self, row: usize) -> Value {
         match &self.values {
-            Values::Unread => Value::Integer(0),
-            Values::Integers(values) => Value::Integer(values[row].into()),
-            Values::Decimals(values) => Value::Integer(values[row]),
-            Values::Reals(values) => Value::real(values[row]),
-            Values::Cells(encoder) => {
+            ArgumentValues::Unread => Value::Integer(0),
+            ArgumentValues::Integers(values) => Value::Integer(values[row].into()),
+            ArgumentValues::Decimals(values) => Value::Integer(values[row]),
+            ArgumentValues::Reals(values) => Value::real(values[row]),
+            ArgumentValues::Cells(encoder) => {
                 let mut cell = Vec::new();
                 encoder.write(row, &mut cell);
                 Value::Cell(cell.into())
@@ -97,20 +101,22 @@ impl Accumulator {
         let valid = |row: &usize| argument.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row));
         match (&mut *self, &argument.values) {
             (Self::Count(count), _) if plain && argument.nulls.is_none() => *count += rows.len() as i64,
-            (Self::Integers(count, sum), Values::Integers(values)) if plain && argument.nulls.is_none() => {
+            (Self::Integers(count, sum), ArgumentValues::Integers(values)) if plain && argument.nulls.is_none() => {
                 *count += rows.len() as i64;
                 *sum = sum.wrapping_add(i256::from_i128(values[rows].iter().map(|value| i128::from(*value)).sum()));
             }
-            (Self::Extreme(_), Values::Integers(values)) => {
+            (Self::Extreme(_), ArgumentValues::Integers(values)) => {
                 let values = rows.filter(valid).map(|row| values[row]);
                 if let Some(best) = if call.function == Function::Min { values.min() } else { values.max() } {
                     self.add(call, &Value::Integer(best.into()), 0.0, 1);
                 }
             }
-            _ => rows.filter(valid).for_each(|row| {
-                let other = argument.other.as_ref().map_or(0.0, |other| other[row]);
-                self.add(call, &argument.value(row), other, change.weight(row));
-            }),
+            _ => {
+                for row in rows.filter(valid) {
+                    let other = argument.other.as_ref().map_or(0.0, |other| other[row]);
+                    self.add(call, &argument.value(row), other, change.weight(row));
+                }
+            }
         }
     }
 
@@ -129,7 +135,9 @@ impl Accumulator {
                 let y = other;
                 sums[0].add(x, weight);
                 let products = [(x, x), (y, 1.0), (y, y), (x, y)];
-                sums[1..].iter_mut().zip(products).for_each(|(sum, (a, b))| sum.add_product(a, b, weight));
+                for (sum, (a, b)) in sums[1..].iter_mut().zip(products) {
+                    sum.add_product(a, b, weight);
+                }
             }
             Self::Extreme(best) => {
                 if best.as_ref().is_none_or(|best| (value < best) == (call.function == Function::Min)) {
@@ -159,10 +167,16 @@ impl Accumulator {
             }
             (Self::Reals(count, sums), Self::Reals(other_count, others)) => {
                 *count += other_count * sign;
-                sums.iter_mut().zip(others).for_each(|(sum, other)| sum.merge(other, sign));
+                for (sum, other) in sums.iter_mut().zip(others) {
+                    sum.merge(other, sign);
+                }
             }
             (total, Self::Extreme(Some(value))) => total.add(call, value, 0.0, sign),
-            (total, slice) => slice.values().for_each(|(value, count)| total.add(call, value, 0.0, count * sign)),
+            (total, slice) => {
+                for (value, count) in slice.values() {
+                    total.add(call, value, 0.0, count * sign);
+                }
+            }
         }
     }
 
@@ -201,14 +215,16 @@ impl Accumulator {
             }
             Self::Reals(count, sums) => {
                 put_integer(*count, out);
-                sums.iter().for_each(|sum| sum.save(out));
+                for sum in sums.iter() {
+                    sum.save(out);
+                }
             }
             Self::Extreme(best) => {
                 put_integer(best.is_some(), out);
-                best.iter().for_each(|best| {
+                if let Some(best) = best {
                     best.save(out);
                     put_integer(1, out);
-                });
+                }
             }
             Self::Values(_) | Self::Distinct(_) => {
                 put_integer(self.multiset().map_or(0, |values| values.iter().len()) as i128, out);
@@ -221,28 +237,30 @@ impl Accumulator {
     }
 
     /// Fills a new accumulator.
-    pub fn restore(&mut self, call: &Call, fields: &mut Fields<'_>) -> Option<()> {
-        let first: i64 = fields.integer()?;
+    pub fn restore(&mut self, call: &Call, record: &mut SavedRecord<'_>) -> Result<(), DamagedState> {
+        let first: i64 = record.integer()?;
         match self {
             Self::Count(count) => *count = first,
             Self::Integers(count, sum) => {
-                let bytes = fields.bytes()?;
-                let small = bytes.try_into().ok().map(|bytes| i256::from_i128(i128::from_le_bytes(bytes)));
+                let bytes = record.bytes()?;
                 *count = first;
-                *sum = small.or_else(|| bytes.try_into().ok().map(i256::from_le_bytes))?;
+                *sum = match bytes.try_into() {
+                    Ok(small) => i256::from_i128(i128::from_le_bytes(small)),
+                    Err(_) => i256::from_le_bytes(bytes.try_into().map_err(|_| DamagedState)?),
+                };
             }
             Self::Reals(count, sums) => {
                 *count = first;
-                *sums = sums.iter().map(|_| ExactSum::restore(fields)).collect::<Option<_>>()?;
+                *sums = sums.iter().map(|_| ExactSum::restore(record)).collect::<Result<_, _>>()?;
             }
             _ => {
                 for _ in 0..first {
-                    let value = Value::restore(fields)?;
-                    self.add(call, &value, 0.0, fields.integer()?);
+                    let value = Value::restore(record)?;
+                    self.add(call, &value, 0.0, record.integer()?);
                 }
             }
         }
-        Some(())
+        Ok(())
     }
 }
 

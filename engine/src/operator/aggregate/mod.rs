@@ -5,6 +5,7 @@ mod call;
 mod exact;
 mod group;
 mod multiset;
+mod records;
 mod result;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,7 +18,6 @@ use arrow::datatypes::DataType;
 use foldhash::fast::RandomState;
 use hashbrown::{HashMap, HashTable};
 use stipule_decode::Micros;
-use stipule_decode::record::{put_bytes, put_integer};
 
 use super::bound::{Bound, Expiry};
 use super::{Clock, Operator, Output, Transform, input_layout, integers};
@@ -25,7 +25,7 @@ use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{Emitter, Encoder};
 use crate::data::runs::{gathered, runs};
-use crate::state::saved::Saved;
+use crate::state::saved::{DamagedState, Saved};
 use accumulator::{Accumulator, Argument};
 pub(crate) use call::{Call, Function};
 use group::{Group, Partial};
@@ -107,7 +107,9 @@ impl Aggregate {
         });
         self.groups[id as usize] = group;
         self.index.insert_unique(hash, id, |id| self.hasher.hash_one(&*self.groups[*id as usize].key));
-        self.closing.extend(closes_at.map(|at| (at, id)));
+        if let Some(at) = closes_at {
+            self.closing.insert((at, id));
+        }
         id
     }
 
@@ -191,7 +193,9 @@ impl Aggregate {
         while let Some(&(enter, leave)) = self.entering.first().filter(|(enter, _)| *enter <= now) {
             self.entering.pop_first();
             let stays_for_good = leave == ALWAYS.0;
-            self.slices.get(&(leave, enter)).into_iter().for_each(|slice| apply(slice, 1, stays_for_good));
+            if let Some(slice) = self.slices.get(&(leave, enter)) {
+                apply(slice, 1, stays_for_good);
+            }
             if stays_for_good {
                 self.slices.remove(&(leave, enter));
             }
@@ -210,16 +214,20 @@ impl Aggregate {
         for id in std::mem::take(&mut self.dirty) {
             let group = &mut self.groups[id as usize];
             let present = group.total.rows > 0 || self.grouping.keys == 0;
-            let mut row = Vec::new();
-            let mut results = group.total.accumulators.iter_mut().zip(&self.grouping.calls);
-            let written = present.then(|| results.try_for_each(|(result, call)| result.write_result(call, &mut row)));
-            if let Some(Err(error)) = written {
-                out.error(1, error);
-            }
-            let row = (written == Some(Ok(()))).then(|| row.into_boxed_slice());
+            let row = match present.then(|| group.total.results(&self.grouping.calls)).transpose() {
+                Ok(row) => row,
+                Err(overflow) => {
+                    out.error(1, overflow.to_string());
+                    None
+                }
+            };
             if row != group.emitted {
-                group.emitted.iter().for_each(|old| emitter.push(&[&group.key, old], -1));
-                row.iter().for_each(|new| emitter.push(&[&group.key, new], 1));
+                if let Some(old) = &group.emitted {
+                    emitter.push(&[&group.key, old], -1);
+                }
+                if let Some(new) = &row {
+                    emitter.push(&[&group.key, new], 1);
+                }
                 self.bytes -= group.bytes();
                 group.emitted = row;
                 self.bytes += group.bytes();
@@ -319,7 +327,8 @@ impl Operator for Aggregate {
         };
         let calls: Vec<_> = calls.iter().map(call).collect();
         let bounds: Vec<_> = bounds.iter().map(|(bound, _)| bound.layout()).collect();
-        let (keys, results) = (layout_of(&types[..*keys]), layout_of(&types[*keys..]));
+        let results = layout_of(&types[*keys..]);
+        let keys = layout_of(&types[..*keys]);
         let input = input_layout(*input_retracts);
         format!("aggregate ({keys};{results}) [{}] [{}] {input}", calls.join(","), bounds.join(","))
     }
@@ -335,57 +344,11 @@ impl Operator for Aggregate {
     }
 
     fn save(&self) -> Saved {
-        let mut saved = Saved::default();
-        for group in self.index.iter().map(|id| &self.groups[*id as usize]) {
-            saved.record(group.total.rows, |out| {
-                put_bytes(&group.key, out);
-                [ALWAYS.0, ALWAYS.1, group.closes_at.unwrap_or(Micros::MAX)]
-                    .into_iter()
-                    .for_each(|time| put_integer(time, out));
-                put_integer(group.emitted.is_some(), out);
-                put_bytes(group.emitted.as_deref().unwrap_or_default(), out);
-                group.total.save(out);
-            });
-        }
-        for (span, slice) in &self.slices {
-            for (id, part) in slice {
-                saved.record(part.rows, |out| {
-                    put_bytes(&self.groups[*id as usize].key, out);
-                    [span.0, span.1].into_iter().for_each(|time| put_integer(time, out));
-                    part.save(out);
-                });
-            }
-        }
-        saved
+        self.records()
     }
 
-    fn restore(&mut self, saved: &Saved, clock: Clock) -> Option<()> {
-        let grouping = self.grouping.clone();
-        saved.each(|mut fields, rows| {
-            let (key, span): (_, Span) = (fields.bytes()?, (fields.integer()?, fields.integer()?));
-            if span == ALWAYS {
-                let closes_at = Some(fields.integer()?).filter(|at| *at != Micros::MAX);
-                let id = self.touch(key, || closes_at);
-                let group = &mut self.groups[id as usize];
-                self.bytes -= group.bytes();
-                let present = fields.integer::<u8>()? == 1;
-                let row = fields.bytes()?;
-                group.emitted = present.then(|| row.into());
-                group.total.restore(&grouping.calls, rows, &mut fields)?;
-                self.bytes += group.bytes();
-            } else {
-                let id = self.touch(key, || None);
-                let mut part = Partial::new(&grouping.calls, grouping.input_retracts);
-                part.restore(&grouping.calls, rows, &mut fields)?;
-                self.bytes += part.bytes();
-                self.groups[id as usize].slices += 1;
-                self.slices.entry(span).or_default().insert(id, part);
-                self.entering.extend((span.1 > clock.now).then_some((span.1, span.0)));
-            }
-            Some(())
-        })?;
-        self.dirty.drain(..).for_each(|id| self.groups[id as usize].dirty = false);
-        Some(())
+    fn restore(&mut self, saved: &Saved, clock: Clock) -> Result<(), DamagedState> {
+        self.read_records(saved, clock)
     }
 
     fn clear(&mut self) {
@@ -475,7 +438,9 @@ pub(crate) struct BatchAggregate(pub Arc<Grouping>);
 impl Transform for BatchAggregate {
     fn apply(&self, changes: &[Change], out: &mut Output) {
         let mut aggregate = Aggregate::new(self.0.clone());
-        changes.iter().for_each(|change| aggregate.push(0, change, Clock::START, out));
+        for change in changes.iter() {
+            aggregate.push(0, change, Clock::START, out);
+        }
         aggregate.emit(out);
     }
 

@@ -15,12 +15,12 @@ const FULL_SPEED: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(in crate::query) struct Cancellation {
-    state: Mutex<State>,
+    state: Mutex<WorkerControl>,
     cancel: Notify,
 }
 
 #[derive(Default)]
-struct State {
+struct WorkerControl {
     cancelled: bool,
     worker: Option<Arc<Mutex<Child>>>,
     slow: bool,
@@ -32,7 +32,10 @@ impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
         state.cancelled = true;
-        state.worker.take().and_then(|worker| worker.lock().kill().ok());
+        if let Some(worker) = state.worker.take() {
+            // It fails only if the worker has ended already.
+            let _ = worker.lock().kill();
+        }
         self.0.cancel.notify_one();
     }
 }
@@ -56,7 +59,9 @@ impl Cancellation {
     fn slow_down(&self) {
         let mut state = self.state.lock();
         state.slow = true;
-        state.worker.iter().for_each(|worker| lower_priority(&worker.lock()));
+        if let Some(worker) = &state.worker {
+            lower_priority(&worker.lock());
+        }
     }
 
     pub(super) fn check(&self) -> Result<(), SqlError> {

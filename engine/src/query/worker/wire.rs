@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use stipule_decode::Limits;
 
-use crate::query::job::{Heading, Job};
+use crate::query::job::{Job, ResultHeader};
 use crate::query::lineage::StoredColumn;
 use crate::sql::SqlError;
 
@@ -37,7 +37,7 @@ pub(super) enum FromWorker {
 
 pub(super) type SentRows = Option<(SchemaRef, Vec<RecordBatch>)>;
 
-impl Heading {
+impl ResultHeader {
     /// One schema, of the parameters and then the columns.
     pub(super) fn pack(&self) -> SchemaRef {
         let parameters = self.parameters.iter().map(|data_type| Arc::new(Field::new("", data_type.clone(), true)));
@@ -55,11 +55,10 @@ pub(super) fn send(to: &mut impl Write, message: &impl Serialize, rows: SentRows
     let mut stream = Vec::new();
     if let Some((schema, batches)) = rows {
         let mut writer = StreamWriter::try_new(&mut stream, &schema).map_err(io::Error::other)?;
-        batches
-            .iter()
-            .try_for_each(|batch| writer.write(batch))
-            .and_then(|()| writer.finish())
-            .map_err(io::Error::other)?;
+        for batch in &batches {
+            writer.write(batch).map_err(io::Error::other)?;
+        }
+        writer.finish().map_err(io::Error::other)?;
     }
     let json = serde_json::to_vec(message)?;
     to.write_all(&[&json.len().to_ne_bytes()[..], &json, &stream.len().to_ne_bytes()].concat())?;

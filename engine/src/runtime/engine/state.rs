@@ -14,7 +14,7 @@ use crate::state::saved::Saved;
 
 /// All that an engine holds, at one point of its inputs. It shares its large parts with the engine.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct State {
+pub struct EngineState {
     pub(super) next_seq: i64,
     /// By the name of the stream.
     pub(super) frontiers: BTreeMap<String, Micros>,
@@ -61,8 +61,7 @@ impl Engine {
             Kept::Newest(_) => format!("newest ({})", layout_of(relation.columns.types.iter())),
             Kept::All(_) => format!("all ({})", layout_of(relation.columns.types.iter())),
         };
-        let operators = self.operators[relation.nodes.clone()].iter().flatten();
-        operators.map(|operator| operator.layout()).chain([kept]).collect()
+        self.operators_of(id).map(|operator| operator.layout()).chain([kept]).collect()
     }
 
     pub(super) fn table_columns(&self, id: usize) -> Vec<(String, String)> {
@@ -81,15 +80,14 @@ impl Engine {
     }
 
     /// Settles, and saves every view that is running.
-    pub fn save(&mut self) -> State {
+    pub fn save(&mut self) -> EngineState {
         self.snapshot();
         let relations = &self.program.catalog.relations;
-        let mut state = State { next_seq: self.next_seq, ..State::default() };
+        let mut state = EngineState { next_seq: self.next_seq, ..EngineState::default() };
         for (stream, frontier) in self.program.streams.iter().zip(&self.frontiers[1..]) {
             state.frontiers.insert(stream.spec.name.clone(), *frontier);
         }
         for (id, (relation, live)) in relations.iter().zip(&self.live).enumerate() {
-            let operators = self.operators[relation.nodes.clone()].iter().flatten();
             match &live.status {
                 ViewStatus::Running => state.views.push(ViewState {
                     name: relation.name.clone(),
@@ -104,7 +102,7 @@ impl Engine {
                     last_error: live.last_error.clone(),
                     erred_at: live.erred_at,
                     layouts: self.layouts(id),
-                    sections: operators.map(|operator| operator.save()).chain([live.kept.save()]).collect(),
+                    sections: self.operators_of(id).map(|operator| operator.save()).chain([live.kept.save()]).collect(),
                 }),
                 ViewStatus::Failed(why) => state.failed.push((relation.name.clone(), why.clone())),
                 ViewStatus::Skipped(_) => {}

@@ -5,41 +5,37 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 
 use crate::data::change::Change;
-use crate::data::row::{Emitter, EncodedRows, Encoder};
-use crate::state::saved::{Part, Saved};
+use crate::data::row::{EncodedRows, Encoder, changes_of};
+use crate::state::saved::{Saved, SavedRows};
 
 /// Distinct rows in order.
-type Run = Vec<Arc<EncodedRows>>;
+type SortedRun = Vec<Arc<EncodedRows>>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Bag {
     /// Oldest and largest first.
-    runs: Vec<Run>,
+    runs: Vec<SortedRun>,
     /// What has come since it was last sealed.
     open: Vec<EncodedRows>,
     /// What the last sealing added, and how many there have been.
-    last: Run,
+    last: SortedRun,
     version: u64,
     len: i64,
 }
 
-fn run_of<'a>(parts: impl IntoIterator<Item = &'a EncodedRows>) -> Run {
+fn run_of<'a>(parts: impl IntoIterator<Item = &'a EncodedRows>) -> SortedRun {
     let mut chunks = Vec::new();
-    EncodedRows::consolidate(parts)
-        .into_iter()
-        .for_each(|(row, weight)| EncodedRows::open(&mut chunks).push(row, weight));
-    chunks.iter_mut().for_each(EncodedRows::shrink);
+    for (row, weight) in EncodedRows::consolidate(parts) {
+        EncodedRows::open(&mut chunks).push(row, weight);
+    }
+    for chunk in chunks.iter_mut() {
+        chunk.shrink();
+    }
     chunks.into_iter().map(Arc::new).collect()
 }
 
-fn entries(run: &Run) -> usize {
+fn entries(run: &SortedRun) -> usize {
     run.iter().map(|chunk| chunk.len()).sum()
-}
-
-fn decoded<'a>(rows: impl IntoIterator<Item = (&'a [u8], i64)>, types: &Arc<[DataType]>) -> Vec<Change> {
-    let mut emitter = Emitter::new(types);
-    rows.into_iter().for_each(|(row, weight)| emitter.push(&[row], weight));
-    emitter.finish()
 }
 
 impl Bag {
@@ -76,15 +72,15 @@ impl Bag {
     }
 
     pub fn rows(&self, types: &Arc<[DataType]>) -> Vec<Change> {
-        decoded(EncodedRows::consolidate(self.chunks()), types)
+        changes_of(EncodedRows::consolidate(self.chunks()), types)
     }
 
     /// The changes that would leave it holding exactly these rows.
     pub fn changes_to(&self, rows: &[Change], types: &Arc<[DataType]>) -> Vec<Change> {
         let held: EncodedRows =
             self.chunks().chain(&self.open).flat_map(EncodedRows::iter).map(|(row, weight)| (row, -weight)).collect();
-        let wanted: Vec<_> = rows.iter().map(|rows| Part::Columns(Arc::new(rows.clone())).encoded()).collect();
-        decoded(EncodedRows::consolidate(wanted.iter().map(AsRef::as_ref).chain([&held])), types)
+        let wanted: Vec<_> = rows.iter().map(|rows| SavedRows::Columns(Arc::new(rows.clone())).encoded()).collect();
+        changes_of(EncodedRows::consolidate(wanted.iter().map(AsRef::as_ref).chain([&held])), types)
     }
 
     pub fn changes_since(&self, earlier: &Self, types: &Arc<[DataType]>) -> Option<Vec<Change>> {
@@ -94,7 +90,7 @@ impl Bag {
             _ => return None,
         };
         rows.sort_by_key(|(_, weight)| *weight > 0);
-        Some(decoded(rows, types))
+        Some(changes_of(rows, types))
     }
 
     pub fn len(&self) -> usize {
@@ -107,7 +103,9 @@ impl Bag {
 
     pub fn save(&self) -> Saved {
         let mut saved = Saved::default();
-        self.runs.iter().flatten().for_each(|chunk| saved.share(Part::Encoded(chunk.clone())));
+        for chunk in self.runs.iter().flatten() {
+            saved.share(SavedRows::Encoded(chunk.clone()));
+        }
         saved
     }
 
