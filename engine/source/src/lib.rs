@@ -1,9 +1,17 @@
 //! Where messages come from. A source hands out raw batches in order, and says how far it has read.
 
 mod file;
+#[cfg(feature = "kafka")]
 pub mod kafka;
 mod memory;
 pub mod stray;
+mod subscription;
+
+/// Without a client, there are only the types that describe the reading of Kafka.
+#[cfg(not(feature = "kafka"))]
+pub mod kafka {
+    pub use crate::subscription::*;
+}
 
 use std::sync::Arc;
 

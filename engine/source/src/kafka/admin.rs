@@ -19,8 +19,9 @@ use stipule_decode::Micros;
 use super::client::{self, Consumer};
 use super::forward::{Position, Positions};
 use super::native::{Owned, list, text, topic_id};
-use super::settings::{KafkaSettings, is_internal};
+use super::settings::KafkaSettings;
 use crate::SourceError;
+use crate::subscription::is_internal;
 
 /// How long the cluster has to answer.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);

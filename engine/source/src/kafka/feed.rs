@@ -6,8 +6,8 @@ use stipule_decode::Micros;
 
 use super::forward::Valve;
 use super::partition::Shift;
-use super::settings::{Selector, Start};
 use super::topic::Topic;
+use crate::subscription::{Selector, Start};
 use crate::{TopicProgress, TopicState};
 
 /// How long the offsets of a deleted topic are kept for a pattern, in case a broker was only slow to learn of it.

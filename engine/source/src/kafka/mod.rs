@@ -33,10 +33,11 @@ use self::feed::Feed;
 use self::fetch::Fetcher;
 pub use self::forward::{Forwarder, Parcel};
 use self::partition::{LEAD, Origin, Shift};
-use self::settings::Selector;
-pub use self::settings::{BearerToken, KafkaSettings, Start, Subscription, TokenSource, Until};
+
+pub use self::settings::{BearerToken, KafkaSettings, TokenSource};
 use self::survey::{Survey, Surveyor};
 use self::topic::Topic;
+pub use crate::subscription::*;
 use crate::{Reading, Source, SourceError, TopicProgress, TopicState};
 
 /// A reading closes once its messages weigh this much.

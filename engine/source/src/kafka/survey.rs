@@ -14,7 +14,7 @@ use stipule_decode::Micros;
 
 use super::admin::{Admin, Layout, PartitionName, Which};
 use super::client::{self, Consumer};
-use super::settings::Selector;
+use crate::subscription::Selector;
 
 /// Up to this many partitions, the cluster is asked more often.
 const FEW_PARTITIONS: usize = 100;

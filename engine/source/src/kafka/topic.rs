@@ -9,8 +9,8 @@ use super::fetch::{Event, Fetcher};
 use super::forward::{Position, Valve};
 use super::message::BatchBuilder;
 use super::partition::{Order, Origin, Outlet, Partition, Shift};
-use super::settings::Start;
 use super::survey::TopicSurvey;
+use crate::subscription::Start;
 use crate::{PartitionProgress, TopicState};
 
 /// How long a source with stops waits for a topic that is missing, in case a broker is only slow to learn of it.

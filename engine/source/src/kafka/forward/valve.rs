@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::{Parcel, Position, Positions};
 use crate::SourceError;
 use crate::kafka::admin::PartitionName;
-use crate::kafka::settings::check_topic_name;
+use crate::subscription::check_topic_name;
 
 /// With this much waiting to be committed, the source holds the subscription's messages back.
 const QUEUE_BYTES: usize = 24 << 20;

@@ -15,8 +15,8 @@ use self::transaction::TransactionWatch;
 use super::fetch::{Divergence, Event};
 use super::frontier::Frontier;
 use super::message::{BatchBuilder, Message};
-use super::settings::{Start, Until};
 use super::survey::{Bounds, Offsets};
+use crate::subscription::{Start, Until};
 use crate::{LogEntry, PartitionProgress, TopicState};
 
 /// How far a partition may run ahead of the slowest before it waits.
