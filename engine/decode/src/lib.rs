@@ -107,9 +107,9 @@ impl Decoder {
             found.ok_or_else(|| format!("the key {} is not a column", path.join(".")))
         };
         let own_schema = stream.writer_schema.as_ref().map(|schema| match schema {
-            WriterSchema::Avro(text) => {
-                avro::Schema::parse(text, &BTreeMap::new()).map(|schema| (Writer::Avro(schema), 0))
-            }
+            WriterSchema::Avro(text) => avro::Schema::parse(text, &BTreeMap::new())
+                .map(|schema| (Writer::Avro(schema), 0))
+                .map_err(|error| error.to_string()),
             WriterSchema::Protobuf { descriptors, message } => protobuf::Schema::from_descriptors(descriptors, message)
                 .map(|(schema, place)| (Writer::Protobuf(schema), place)),
         });

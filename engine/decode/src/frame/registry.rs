@@ -203,7 +203,9 @@ impl Shared {
 fn parse(schema: &RegisteredSchema) -> Result<Arc<Writer>, String> {
     Ok(Arc::new(match schema.format {
         WireFormat::Json => Writer::Json,
-        WireFormat::Avro => Writer::Avro(avro::Schema::parse(&schema.text, &schema.references)?),
+        WireFormat::Avro => {
+            Writer::Avro(avro::Schema::parse(&schema.text, &schema.references).map_err(|error| error.to_string())?)
+        }
         WireFormat::Protobuf => Writer::Protobuf(protobuf::Schema::parse(&schema.text, &schema.references)?),
     }))
 }

@@ -48,7 +48,7 @@ impl ParquetRows {
         let leaves = builder.parquet_schema().columns().iter();
         let mut uuids = leaves.map(|leaf| matches!(leaf.logical_type_ref(), Some(LogicalType::Uuid)));
         let row = avro_type(&DataType::Struct(builder.schema().fields().clone()), "row", &mut uuids)?;
-        let schema = Arc::new(Schema::parse(&row.to_string(), &BTreeMap::new())?);
+        let schema = Arc::new(Schema::parse(&row.to_string(), &BTreeMap::new()).map_err(|error| error.to_string())?);
         let total_rows = builder.metadata().file_metadata().num_rows();
         let reader = Some(guarded(|| builder.with_batch_size(1_024).build())?);
         Ok(Self {

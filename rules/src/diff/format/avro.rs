@@ -2,10 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use stipule_avro::Shape;
+
 use super::super::change::{ChangeKind, Effect};
 use super::{Objection, joined};
 use crate::read::Node;
-use crate::read::avro::schema::{Member, Named, Schema, Shape, Type};
+use crate::read::avro::schema::{self, Member, Named, Schema, Type};
 
 /// Each written type with the others that it may be read as.
 const PROMOTIONS: [(&str, &[&str]); 5] = [
@@ -17,8 +19,8 @@ const PROMOTIONS: [(&str, &[&str]); 5] = [
 ];
 
 pub(super) fn objections(old: &str, new: &str) -> Option<Vec<Objection>> {
-    let old = Schema::from_text(old)?;
-    let new = Schema::from_text(new)?;
+    let old = schema::from_text(old)?;
+    let new = schema::from_text(new)?;
     let directions = [(&new, &old, Effect::Narrows, ["new", "old"]), (&old, &new, Effect::Widens, ["old", "new"])];
     let found = directions.into_iter().flat_map(|(reader, writer, effect, sides)| {
         let mut resolution = Resolution { reader, writer, effect, sides, seen: HashSet::new(), found: Vec::new() };
@@ -81,7 +83,10 @@ impl Resolution<'_> {
 
     fn resolve(&mut self, path: &str, read: &Type, written: &Type) {
         if let Type::Union(branches) = written {
-            return branches.iter().for_each(|branch| self.resolve(path, read, branch));
+            for branch in branches {
+                self.resolve(path, read, branch);
+            }
+            return;
         }
         let branches = if let Type::Union(branches) = read { branches } else { std::slice::from_ref(read) };
         let fitting = branches.iter().rev().map(|branch| (self.fit(branch, written), branch));

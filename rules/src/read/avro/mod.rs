@@ -3,8 +3,10 @@
 mod pii;
 pub(crate) mod schema;
 
+use stipule_avro::Shape;
+
 use self::pii::Tags;
-use self::schema::{Member, Named, Schema, Shape, Type};
+use self::schema::{Member, Named, Schema, Type};
 use super::budget::Budget;
 use super::expect::choices;
 use super::{File, Node, Reading, quoted};
@@ -46,7 +48,7 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
 
 pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
     let start = reading.mistakes.len();
-    let mut schema = Schema::parse(root, file, reading);
+    let mut schema = schema::parse(root, file, reading);
     choose_root(&mut schema, root, file, reading);
     let mut contract = Contract { name: file.stem(), place: root.place.clone(), ..Contract::default() };
     let tags = Tags::new(&schema, &file.pii_paths);
@@ -67,7 +69,7 @@ pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<C
         }
     };
     if !reading.failed_since(start) {
-        match schema.to_json() {
+        match schema::to_json(&schema) {
             Some(json) => contract.origin = Origin::Avro(json.to_string().into()),
             None => reading.error(&root.place, "the named types of this schema nest too deep", "flatten the record"),
         }
@@ -167,7 +169,10 @@ impl Fields<'_, '_> {
                 self.open.pop();
                 field.kind = FieldType::Object { fields, unknown_fields: None };
             }
-            Shape::Enum(symbols) => (field.kind, field.allowed) = (FieldType::String, Some(symbols.clone())),
+            Shape::Enum(symbols) => {
+                field.kind = FieldType::String;
+                field.allowed = Some(symbols.clone());
+            }
             Shape::Fixed(size) => {
                 field.kind = FieldType::Bytes;
                 self.logical("fixed", &named.node, field);

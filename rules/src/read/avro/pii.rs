@@ -2,7 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::schema::{Member, Named, Schema, Shape, Type};
+use stipule_avro::Shape;
+
+use super::schema::{Member, Named, Schema, Type};
 use crate::read::Node;
 use crate::read::pii_tags::{PiiPaths, is_pii_tag, types_holding_pii};
 
