@@ -36,7 +36,7 @@ pub enum Origin {
     /// The rows of a CSV file, each as a JSON object of strings; and its headings, each as a JSON key with its colon.
     Cells(Arc<[Vec<u8>]>),
     /// The records of an Avro or Parquet file, each in Avro's single-object encoding.
-    Avro(Arc<crate::format::avro::Schema>),
+    Avro(Arc<crate::schema::avro::Schema>),
 }
 
 #[derive(Clone, Debug)]

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use chrono_tz::Tz;
 
+use crate::{Schemas, WireFormat};
+
 /// The declaration of a stream. Several may read one topic.
 #[derive(Clone, Debug, Default)]
 pub struct StreamSpec {
@@ -20,7 +22,7 @@ pub struct StreamSpec {
     /// Decodes binary messages that name no schema.
     pub writer_schema: Option<WriterSchema>,
     /// The registry that holds the schemas which messages name.
-    pub schemas: Option<Arc<crate::Schemas>>,
+    pub schemas: Option<Arc<Schemas>>,
     /// `writer_schema` is from that registry, so a message that starts like a frame is one.
     pub schema_is_registered: bool,
     pub envelope: Envelope,
@@ -120,13 +122,6 @@ pub enum ValueEncoding {
     EpochNanos,
     /// A date, time or timestamp as text in this `strftime` format.
     Formatted(String),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WireFormat {
-    Json,
-    Avro,
-    Protobuf,
 }
 
 #[derive(Clone, Debug)]

@@ -5,23 +5,74 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::json;
-use crate::batch::columns::Spans;
-use crate::batch::layout::Node;
+use crate::rows::columns::Spans;
+use crate::rows::layout::Node;
+use crate::rows::store::Declined;
+use crate::rows::writer::TooLarge;
+use crate::scan;
 use crate::value::scalar::Scalar;
 
 /// Why bytes are not a message, in words that follow "it".
-pub type Fault = &'static str;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("is cut short")]
+    CutShort,
+    #[error("nests deeper than the limit")]
+    TooDeep,
+    #[error("expands past the limit on the size of a message")]
+    TooLarge,
+    #[error("has a number of more than 64 bits")]
+    LongOverflow,
+    #[error("has an int of more than 32 bits")]
+    IntOverflow,
+    #[error("has a negative length")]
+    NegativeLength,
+    #[error("has text that is not UTF-8")]
+    NotUtf8,
+    #[error("is not a record")]
+    NotRecord,
+    #[error("goes on after its last field")]
+    TrailingBytes,
+    #[error("holds more items than its size allows")]
+    TooManyItems,
+    #[error("takes a branch that its union does not have")]
+    UnknownBranch,
+    #[error("has a boolean that is neither 0 nor 1")]
+    InvalidBoolean,
+    #[error("has a symbol that its enum does not")]
+    UnknownSymbol,
+    #[error("has a map whose entries are no pairs")]
+    InvalidMapEntry,
+    #[error("is not in order")]
+    OutOfOrder,
+    #[error("has a wire type that is not valid there")]
+    InvalidWireType,
+    #[error("has a field number that is not valid")]
+    InvalidFieldNumber,
+    #[error("has a field whose wire type is not that of its schema")]
+    WrongWireType,
+}
 
-pub const CUT_SHORT: Fault = "is cut short";
-pub(crate) const TOO_DEEP: Fault = "nests deeper than the limit";
-pub(crate) const TOO_LARGE: Fault = "expands past the limit on the size of a message";
+impl From<TooLarge> for Fault {
+    fn from(_: TooLarge) -> Self {
+        Self::TooLarge
+    }
+}
+
+impl From<Fault> for Declined {
+    #[inline(always)]
+    fn from(_: Fault) -> Self {
+        Self
+    }
+}
+
 /// These readers recurse, so they stop here whatever the limit on nesting allows.
 pub(crate) const MAX_LEVELS: usize = 200;
 
 /// The top bit of each of the first so many bytes.
 const TOP_BITS: [u128; 16] = {
-    let (mut masks, mut length) = ([0; 16], 1);
+    let mut masks = [0; 16];
+    let mut length = 1;
     while length < 16 {
         masks[length] = masks[length - 1] << 8 | 0x80;
         length += 1;
@@ -36,15 +87,13 @@ pub struct Cursor<'a>(pub &'a [u8]);
 impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn take(&mut self, length: u64) -> Result<&'a [u8], Fault> {
-        let taken;
-        (taken, self.0) = usize::try_from(length).ok().and_then(|at| self.0.split_at_checked(at)).ok_or(CUT_SHORT)?;
-        Ok(taken)
+        usize::try_from(length).ok().and_then(|length| self.0.split_off(..length)).ok_or(Fault::CutShort)
     }
 
     #[inline(always)]
     pub fn array<const LENGTH: usize>(&mut self) -> Result<&'a [u8; LENGTH], Fault> {
-        let taken;
-        (taken, self.0) = self.0.split_first_chunk().ok_or(CUT_SHORT)?;
+        let (taken, rest) = self.0.split_first_chunk().ok_or(Fault::CutShort)?;
+        self.0 = rest;
         Ok(taken)
     }
 
@@ -54,11 +103,8 @@ impl<'a> Cursor<'a> {
             self.0 = rest;
             return Ok((*byte).into());
         }
-        let (value, length) = long_varint(self.0).ok_or(if self.0.len() < 10 {
-            CUT_SHORT
-        } else {
-            "has a number of more than 64 bits"
-        })?;
+        let (value, length) =
+            long_varint(self.0).ok_or(if self.0.len() < 10 { Fault::CutShort } else { Fault::LongOverflow })?;
         self.0 = &self.0[length.get()..];
         Ok(value)
     }
@@ -70,9 +116,9 @@ impl<'a> Cursor<'a> {
 
     /// Adds the next `length` bytes to a column if they are UTF-8. Else it changes nothing there.
     #[inline(always)]
-    pub(crate) fn copy_text(&mut self, length: u64, texts: &mut Spans) -> Option<()> {
+    pub(crate) fn copy_text(&mut self, length: u64, texts: &mut Spans) -> Result<(), Fault> {
         let ahead = self.0;
-        let text = self.take(length).ok()?;
+        let text = self.take(length)?;
         // A short text is copied with the bytes after it, which takes no call and no loop.
         match ahead.first_chunk::<16>() {
             Some(block) if text.len() < 16 && u128::from_le_bytes(*block) & TOP_BITS[text.len()] == 0 => {
@@ -81,16 +127,16 @@ impl<'a> Cursor<'a> {
                 texts.bytes.truncate(end);
                 texts.close();
             }
-            _ => texts.push(utf8(text).ok()?),
+            _ => texts.push(utf8(text)?),
         }
-        Some(())
+        Ok(())
     }
 
     /// Avro's bytes: a length in zigzag, and that many.
     #[inline(always)]
     pub fn counted(&mut self) -> Result<&'a [u8], Fault> {
         let length = self.zigzag()?;
-        self.take(length.try_into().map_err(|_| "has a negative length")?)
+        self.take(length.try_into().map_err(|_| Fault::NegativeLength)?)
     }
 }
 
@@ -114,11 +160,7 @@ pub(crate) fn unzigzag(value: u64) -> i64 {
 
 #[inline(always)]
 pub(crate) fn utf8(bytes: &[u8]) -> Result<&[u8], Fault> {
-    if bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok() {
-        Ok(bytes)
-    } else {
-        Err("has text that is not UTF-8")
-    }
+    if bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok() { Ok(bytes) } else { Err(Fault::NotUtf8) }
 }
 
 /// Which column each field of a writer's record goes to, worked out once for a batch.
@@ -160,7 +202,7 @@ impl JsonWriter {
     fn write(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Result<(), Fault> {
         let Some(limit) = self.limit else { return Ok(()) };
         write(&mut self.text);
-        if self.text.len() > limit { Err(TOO_LARGE) } else { Ok(()) }
+        if self.text.len() > limit { Err(Fault::TooLarge) } else { Ok(()) }
     }
 
     pub fn raw(&mut self, text: &str) -> Result<(), Fault> {
@@ -178,7 +220,7 @@ impl JsonWriter {
                 out.push(b',');
             }
             if let Some(key) = key {
-                json::quote(key, out);
+                scan::quote(key, out);
                 out.push(b':');
             }
         })

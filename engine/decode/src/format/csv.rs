@@ -5,12 +5,13 @@
 
 use foldhash::HashMap;
 
-use super::json;
-use crate::batch::columns::Values;
-use crate::batch::layout::{Node, ROOT};
+use super::{Refusal, json};
+use crate::rows::columns::Values;
+use crate::rows::layout::{Node, ROOT};
+use crate::rows::writer::TooLarge;
 use crate::value::number::Exact;
 use crate::value::scalar::Scalar;
-use crate::{ColumnType, ValueEncoding};
+use crate::{ColumnType, ValueEncoding, scan};
 
 /// Where the cells under each heading go: the nodes from the top down to the column, or none.
 #[derive(Default)]
@@ -34,54 +35,53 @@ fn route(nodes: &[Node], parent: usize, heading: &[u8]) -> Option<Vec<usize>> {
     })
 }
 
-/// Fails for a file none of whose cells would be judged, such as one with a title above its header.
-pub(crate) fn check_headings(nodes: &[Node], headings: &[Vec<u8>], stream: &str) -> Result<(), String> {
-    let is_declared = |key: &Vec<u8>| route(nodes, ROOT, &json::text(&key[..key.len() - 1])).is_some();
-    if nodes[ROOT].children.is_empty() || headings.iter().any(is_declared) {
-        return Ok(());
-    }
-    Err(format!(
-        "the first row of the CSV file names no field of {stream}; it must be the header, with no title above it"
-    ))
+/// False for a file none of whose cells would be judged, such as one with a title above its header.
+pub(crate) fn has_declared_heading(nodes: &[Node], headings: &[Vec<u8>]) -> bool {
+    let is_declared = |key: &Vec<u8>| route(nodes, ROOT, &scan::text(&key[..key.len() - 1])).is_some();
+    nodes[ROOT].children.is_empty() || headings.iter().any(is_declared)
 }
 
 /// Reads a row as the next one, or says why it has none.
-pub(crate) fn read(reader: &mut json::Reader, headings: &mut Headings, payload: &[u8]) -> Result<(), String> {
+pub(crate) fn read(reader: &mut json::Reader, headings: &mut Headings, payload: &[u8]) -> Result<(), Refusal> {
     let nodes = reader.rows.nodes;
     let row = reader.rows.next_row();
-    let mut cells = json::parts(payload, 0).map(|(heading, cell)| (heading, json::text(&payload[cell])));
+    let mut cells = scan::parts(payload, 0).map(|(heading, cell)| (heading, scan::text(&payload[cell])));
     if payload.starts_with(b"[") {
-        return Err(cells.next().map(|(_, why)| String::from_utf8_lossy(&why).into_owned()).unwrap_or_default());
+        let why = cells.next().map(|(_, why)| why).unwrap_or_default();
+        return Err(Refusal::Bad(String::from_utf8_lossy(&why).into_owned()));
     }
     let mut structs = Vec::new();
     for (heading, cell) in cells {
         if !headings.0.contains_key(heading) {
-            headings.0.insert(heading.into(), route(nodes, ROOT, &json::text(heading)).unwrap_or_default());
+            headings.0.insert(heading.into(), route(nodes, ROOT, &scan::text(heading)).unwrap_or_default());
         }
         let Some((&column, outer)) = headings.0[heading].split_last() else {
-            reader.rows.findings.undeclared(ROOT, &json::text(heading), "string");
+            reader.rows.findings.undeclared(ROOT, &scan::text(heading), "string");
             continue;
         };
         if !outer.iter().chain([&column]).all(|&node| reader.rows.builders[node].reach(row)) {
-            return Err(format!("the row has more than one cell for {}", nodes[column].path));
+            return Err(Refusal::Bad(format!("the row has more than one cell for {}", nodes[column].path)));
         }
         structs.extend(outer);
-        read_cell(reader, column, row, &cell).ok_or("the row expands past the limit on the size of a message")?;
+        read_cell(reader, column, row, &cell)
+            .map_err(|TooLarge| Refusal::Bad("the row expands past the limit on the size of a message".into()))?;
     }
     structs.sort_unstable();
     structs.dedup();
-    structs.into_iter().chain([ROOT]).for_each(|node| reader.rows.close_struct(node, row));
+    for node in structs.into_iter().chain([ROOT]) {
+        reader.rows.close_struct(node, row);
+    }
     Ok(())
 }
 
 /// Reads UTF-8 as a value of a column that has reached the row.
-pub(crate) fn read_cell(reader: &mut json::Reader, node: usize, row: usize, cell: &[u8]) -> Option<()> {
+pub(crate) fn read_cell(reader: &mut json::Reader, node: usize, row: usize, cell: &[u8]) -> Result<(), TooLarge> {
     let column = &reader.rows.nodes[node];
     let is_text = matches!(column.column.encoding, ValueEncoding::String | ValueEncoding::Formatted(_));
     let value = match reader.rows.builders[node].values {
         Values::String(_) | Values::Bytes(_) => Scalar::Text(cell),
         Values::Struct | Values::List(_) | Values::Map(..) | Values::Json(_) => {
-            match json::document(cell, reader.levels.saturating_sub(column.depth)) {
+            match scan::document(cell, reader.levels.saturating_sub(column.depth)) {
                 Ok(value) => return reader.checked(value, node, row),
                 Err(_) => Scalar::Text(cell),
             }
@@ -92,5 +92,5 @@ pub(crate) fn read_cell(reader: &mut json::Reader, node: usize, row: usize, cell
         _ => Scalar::Text(cell),
     };
     reader.rows.put(node, row, value);
-    Some(())
+    Ok(())
 }

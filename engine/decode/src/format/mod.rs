@@ -1,7 +1,17 @@
 //! One reader for each wire format.
 
-pub mod avro;
+pub(crate) mod avro;
 pub mod binary;
-pub mod csv;
-pub mod json;
-pub mod protobuf;
+pub(crate) mod csv;
+pub(crate) mod json;
+pub(crate) mod protobuf;
+
+use crate::RegistryError;
+
+/// Why a message has no row.
+pub(crate) enum Refusal {
+    /// It breaks `decode`. The text is the explanation of its finding.
+    Bad(String),
+    /// The registry gave no answer, so the message cannot be judged yet.
+    Unavailable(RegistryError),
+}

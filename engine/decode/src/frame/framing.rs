@@ -6,10 +6,11 @@ use std::io::Read;
 
 use arrow::array::Array;
 
-use super::registry::{Framing, SchemaId};
 use crate::RawBatch;
+use crate::format::Refusal;
 use crate::format::binary::Cursor;
-use crate::format::protobuf;
+use crate::schema::protobuf;
+use crate::schema::registry::{Framing, SchemaId};
 
 /// How a Protobuf message says which of its file's it is.
 #[derive(Clone, Copy)]
@@ -29,6 +30,10 @@ pub(crate) struct Frame<'a> {
     /// The body is compressed with zlib.
     pub packed: bool,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the header that names the message's schema is damaged")]
+pub(crate) struct DamagedHeader;
 
 impl<'a> Frame<'a> {
     pub fn in_payload(payload: &'a [u8], framing: Framing) -> Option<Self> {
@@ -53,7 +58,7 @@ impl<'a> Frame<'a> {
         message: usize,
         part: &[u8],
         body: &'a [u8],
-    ) -> Option<Result<Self, &'static str>> {
+    ) -> Option<Result<Self, DamagedHeader>> {
         let kafka = raw.kafka.as_ref()?;
         (kafka.header_ends[message] as usize..kafka.header_ends[message + 1] as usize).rev().find_map(|header| {
             let name = kafka.header_names.value(header);
@@ -69,7 +74,7 @@ impl<'a> Frame<'a> {
                 b".globalId" => number().map(SchemaId::Global).map(frame),
                 _ => return None,
             };
-            Some(found.ok_or("the header that names the message's schema is damaged"))
+            Some(found.ok_or(DamagedHeader))
         })
     }
 
@@ -93,8 +98,10 @@ impl<'a> Frame<'a> {
     /// and the payload are enough to read the message again.
     pub fn write_indexes(&self, out: &mut impl Write) {
         if let Choice::Indexes(indexes @ [1..=255, ..]) = self.choice {
-            let _ = out.write_char('#');
-            indexes.iter().take(64).for_each(|byte| _ = write!(out, "{byte:02x}"));
+            let indexes = &indexes[..indexes.len().min(64)];
+            let digits = &mut [0; 128][..2 * indexes.len()];
+            let _ = hex::encode_to_slice(indexes, digits);
+            let _ = write!(out, "#{}", String::from_utf8_lossy(digits));
         }
     }
 
@@ -103,16 +110,11 @@ impl<'a> Frame<'a> {
         if let Some(frame) = Self::in_payload(payload, framing).filter(|frame| frame.id.to_string() == text) {
             return Some(frame);
         }
-        let (id, hex) = text.split_once('#').unwrap_or((text, "00"));
-        *indexes = (0..hex.len())
-            .step_by(2)
-            .map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok())
-            .collect::<Option<_>>()?;
+        let (id, digits) = text.split_once('#').unwrap_or((text, "00"));
+        *indexes = hex::decode(digits).ok()?;
         let id = match id.strip_prefix("global:") {
             Some(number) => SchemaId::Global(number.parse().ok()?),
-            None if id.contains('-') => {
-                SchemaId::Uuid(u128::from_str_radix(&id.replace('-', ""), 16).ok()?.to_be_bytes())
-            }
+            None if id.contains('-') => SchemaId::Uuid(hex::FromHex::from_hex(id.replace('-', "")).ok()?),
             None => SchemaId::Number(id.parse().ok()?),
         };
         let by_indexes = framing == Framing::Confluent;
@@ -126,12 +128,12 @@ impl<'a> Frame<'a> {
 }
 
 /// Takes off zlib.
-pub(crate) fn unpack(body: &[u8], limit: usize, out: &mut Vec<u8>) -> Result<(), String> {
+pub(crate) fn unpack(body: &[u8], limit: usize, out: &mut Vec<u8>) -> Result<(), Refusal> {
     out.clear();
     match flate2::bufread::ZlibDecoder::new(body).take(limit as u64 + 1).read_to_end(out) {
         Ok(length) if length <= limit => Ok(()),
-        Ok(_) => Err(format!("the message unpacks to more than the limit of {limit} bytes")),
-        Err(_) => Err("the message's compression is damaged".to_owned()),
+        Ok(_) => Err(Refusal::Bad(format!("the message unpacks to more than the limit of {limit} bytes"))),
+        Err(_) => Err(Refusal::Bad("the message's compression is damaged".to_owned())),
     }
 }
 

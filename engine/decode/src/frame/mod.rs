@@ -2,4 +2,3 @@
 
 pub mod framing;
 pub mod opener;
-pub mod registry;

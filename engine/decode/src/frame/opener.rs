@@ -2,15 +2,14 @@
 
 use std::fmt::Write;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::framing::{self, Frame};
-use super::registry::{Framing, SchemaId, SchemaLookup, Writer};
 use crate::format::binary::{Fault, JsonWriter};
-use crate::format::{avro, json, protobuf};
-use crate::{Decoder, WireFormat, WriterSchema};
+use crate::format::{Refusal, avro, protobuf};
+use crate::schema::registry::{Framing, LookupError, SchemaId, SchemaLookup, Writer};
+use crate::{Limits, StreamSpec, WireFormat, WriterSchema, scan};
 
 /// Registries count their ids up from 1, and Confluent Cloud from 100,001.
 const LIKELY_IDS: std::ops::Range<u64> = 1..1 << 24;
@@ -56,16 +55,8 @@ fn name(format: WireFormat) -> &'static str {
     }
 }
 
-/// Why a message has no row.
-pub(crate) enum Refusal {
-    /// It breaks `decode`.
-    Bad(String),
-    /// The registry gave no answer, so the message cannot be judged yet.
-    Unavailable(String),
-}
-
 /// A schema that a message has named.
-pub(crate) struct Named {
+pub(crate) struct NamedSchema {
     id: SchemaId,
     text: String,
     answer: SchemaLookup,
@@ -73,25 +64,28 @@ pub(crate) struct Named {
 
 /// Opens the messages of a batch.
 pub(crate) struct Opener<'a> {
-    decoder: &'a Decoder,
+    stream: &'a StreamSpec,
+    /// The stream's writer schema, and for Protobuf which of its messages.
+    own_schema: Option<&'a (Writer, usize)>,
+    limits: &'a Limits,
     /// Holds each schema until the batch ends.
-    named: HashMap<SchemaId, Rc<Named>>,
+    named: HashMap<SchemaId, Rc<NamedSchema>>,
 }
 
 /// Holds what an opened message borrows.
 #[derive(Default)]
 pub(crate) struct Scratch {
-    named: Option<Rc<Named>>,
+    named: Option<Rc<NamedSchema>>,
     unpacked: Vec<u8>,
 }
 
 impl<'a> Opener<'a> {
-    pub fn new(decoder: &'a Decoder) -> Self {
-        Self { decoder, named: HashMap::default() }
+    pub fn new(stream: &'a StreamSpec, own_schema: Option<&'a (Writer, usize)>, limits: &'a Limits) -> Self {
+        Self { stream, own_schema, limits, named: HashMap::default() }
     }
 
     pub fn framing(&self) -> Framing {
-        self.decoder.stream.schemas.as_ref().map_or(Framing::Confluent, |schemas| schemas.framing())
+        self.stream.schemas.as_ref().map_or(Framing::Confluent, |schemas| schemas.framing())
     }
 
     /// `header` is the frame that the message's headers give it. The id of its schema is written to `id`.
@@ -110,7 +104,7 @@ impl<'a> Opener<'a> {
         };
         let Scratch { named, unpacked } = room;
         // One that was not looked up has no text, and is asked for again.
-        let named: &Named = match named.take().filter(|last| last.id == frame.id && !last.text.is_empty()) {
+        let named: &NamedSchema = match named.take().filter(|last| last.id == frame.id && !last.text.is_empty()) {
             Some(last) => named.insert(last),
             None => named.insert(self.look_up(frame.id)?),
         };
@@ -121,7 +115,7 @@ impl<'a> Opener<'a> {
             return Ok(body);
         }
         let bytes = if frame.packed {
-            framing::unpack(frame.body, self.decoder.limits.message_bytes, unpacked).map_err(Refusal::Bad)?;
+            framing::unpack(frame.body, self.limits.message_bytes, unpacked)?;
             unpacked
         } else {
             frame.body
@@ -129,7 +123,7 @@ impl<'a> Opener<'a> {
         let writer = match &named.answer {
             Ok(writer) => writer,
             // JSON can be read without its schema.
-            Err(_) if self.decoder.stream.schemas.is_none() && json::opens_object(bytes) => &Writer::Json,
+            Err(_) if self.stream.schemas.is_none() && scan::opens_object(bytes) => &Writer::Json,
             Err(cause) => {
                 // Else the payload would later be taken for a bare one, and shown by the wrong schema.
                 if header.is_some() || as_bare.is_some() {
@@ -144,7 +138,7 @@ impl<'a> Opener<'a> {
             Writer::Json => Body::Json(bytes),
             Writer::Avro(schema) => Body::Avro(schema.message(bytes)),
             Writer::Protobuf(schema) => {
-                let expects = match &self.decoder.stream.writer_schema {
+                let expects = match &self.stream.writer_schema {
                     Some(WriterSchema::Protobuf { message, .. }) => Some(message.as_str()),
                     _ => None,
                 };
@@ -163,38 +157,36 @@ impl<'a> Opener<'a> {
         'a: 'b,
     {
         let body = self.bare(bytes).ok().filter(|body| matches!(body, Body::Avro(_) | Body::Protobuf(_)))?;
-        body.write(self.decoder.limits.nesting_depth, &mut JsonWriter::new(None)).ok().map(|()| body)
+        body.write(self.limits.nesting_depth, &mut JsonWriter::new(None)).ok().map(|()| body)
     }
 
     /// Decides about a message that names an unknown schema and is also a bare Avro record, which starts with a zero byte
     /// whenever its first field is 0, null or empty. No bare Protobuf message starts like a frame.
     fn is_framed(&self, frame: Frame) -> bool {
-        let stream = &self.decoder.stream;
-        if stream.schemas.is_none() {
+        if self.stream.schemas.is_none() {
             return false;
         }
         let is_likely_id = match frame.id {
             SchemaId::Number(number) | SchemaId::Global(number) => LIKELY_IDS.contains(&number),
             SchemaId::Uuid(_) => true,
         };
-        stream.schema_is_registered || is_likely_id && self.whole_bare_record(frame.body).is_some()
+        self.stream.schema_is_registered || is_likely_id && self.whole_bare_record(frame.body).is_some()
     }
 
-    fn look_up(&mut self, id: SchemaId) -> Result<Rc<Named>, Refusal> {
+    fn look_up(&mut self, id: SchemaId) -> Result<Rc<NamedSchema>, Refusal> {
         if let Some(named) = self.named.get(&id) {
             return Ok(named.clone());
         }
-        let refused = |cause: &str| Err(Arc::from(format!("the message names schema {id}, {cause}")));
-        let answer = match self.decoder.stream.schemas.as_ref().map(|schemas| schemas.get(id)) {
-            None => refused("but no schema registry is configured"),
+        let answer = match self.stream.schemas.as_ref().map(|schemas| schemas.get(id)) {
+            None => Err(LookupError::NoRegistry(id)),
             Some(Err(cause)) => return Err(Refusal::Unavailable(cause)),
             Some(Ok(Some(answer))) => answer,
             Some(Ok(None)) => {
-                let answer = refused("which was not looked up amid a flood of ids that the registry does not know");
-                return Ok(Rc::new(Named { id, text: String::new(), answer }));
+                let answer = Err(LookupError::PutOff(id));
+                return Ok(Rc::new(NamedSchema { id, text: String::new(), answer }));
             }
         };
-        Ok(self.named.entry(id).or_insert(Rc::new(Named { id, text: id.to_string(), answer })).clone())
+        Ok(self.named.entry(id).or_insert(Rc::new(NamedSchema { id, text: id.to_string(), answer })).clone())
     }
 
     /// A message that names no schema in a registry.
@@ -202,11 +194,9 @@ impl<'a> Opener<'a> {
     where
         'a: 'b,
     {
-        let own = self.decoder.own_schema.as_ref();
-        let format = self.decoder.stream.format;
         let single = payload.strip_prefix(b"\xc3\x01").and_then(<[u8]>::split_first_chunk);
         let single = single.map(|(fingerprint, body)| (u64::from_le_bytes(*fingerprint), body));
-        match (own, format, single) {
+        match (self.own_schema, self.stream.format, single) {
             (Some((Writer::Avro(schema), _)), _, Some((fingerprint, body))) if fingerprint == schema.fingerprint => {
                 Ok(Body::Avro(schema.message(body)))
             }
@@ -231,7 +221,7 @@ impl<'a> Opener<'a> {
 
     /// Refuses a message that is not in the format that the stream states.
     pub fn check_format(&self, body: Body) -> Result<(), Refusal> {
-        match self.decoder.stream.format {
+        match self.stream.format {
             Some(format) if format != body.format() => {
                 Err(Refusal::Bad(format!("the message is {}, but must be {}", name(body.format()), name(format))))
             }

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use regex_syntax::hir::ClassUnicode;
 
+use super::error::PatternError;
 use super::syntax::{self, Syntax, Term};
 
 const UNSET: usize = usize::MAX;
@@ -57,7 +58,7 @@ enum Step {
         head: usize,
     },
     /// Its body follows, up to a `Match`.
-    Look {
+    LookAround {
         negated: bool,
         exit: usize,
     },
@@ -75,7 +76,7 @@ pub(super) struct Backtracker {
 pub(super) struct OutOfSteps;
 
 impl Backtracker {
-    pub fn new(syntax: &Syntax) -> Result<Self, String> {
+    pub fn new(syntax: &Syntax) -> Result<Self, PatternError> {
         let mut program = Self { steps: Vec::new(), registers: 2 * syntax.groups.len() };
         program.add(&syntax.term, false, &syntax.groups)?;
         program.steps.push(Step::Match);
@@ -93,7 +94,7 @@ impl Backtracker {
         self.steps.len() - 1
     }
 
-    fn add(&mut self, term: &Term, backward: bool, names: &[String]) -> Result<(), String> {
+    fn add(&mut self, term: &Term, backward: bool, names: &[String]) -> Result<(), PatternError> {
         match term {
             Term::Set(set) => {
                 let ascii = (0..128_u8).filter(|&byte| holds(set, byte.into())).fold(0, |bits, byte| bits | 1 << byte);
@@ -122,11 +123,11 @@ impl Backtracker {
                 self.steps.push(Step::Again { counter, min, head });
                 self.steps[head] = Step::Loop { counter, min, max, greedy: *greedy, exit: self.steps.len() };
             }
-            Term::Look { body, behind, negated } => {
+            Term::LookAround { body, behind, negated } => {
                 let head = self.hole();
                 self.add(body, *behind, names)?;
                 self.steps.push(Step::Match);
-                self.steps[head] = Step::Look { negated: *negated, exit: self.steps.len() };
+                self.steps[head] = Step::LookAround { negated: *negated, exit: self.steps.len() };
             }
             Term::Reference { group, ignore_case } => {
                 let groups: Vec<usize> = match group.parse::<usize>() {
@@ -134,7 +135,7 @@ impl Backtracker {
                     Err(_) => (0..names.len()).filter(|&index| names[index] == *group).collect(),
                 };
                 if groups.is_empty() {
-                    return Err(format!("there is no group {group} to refer to"));
+                    return Err(PatternError::UnknownGroup(group.clone()));
                 }
                 self.steps.push(Step::Reference { groups, ignore_case: *ignore_case, backward });
             }
@@ -142,7 +143,7 @@ impl Backtracker {
         Ok(())
     }
 
-    fn add_choices(&mut self, choices: &[Term], backward: bool, names: &[String]) -> Result<(), String> {
+    fn add_choices(&mut self, choices: &[Term], backward: bool, names: &[String]) -> Result<(), PatternError> {
         let Some((last, others)) = choices.split_last() else { return Ok(()) };
         let mut jumps = Vec::new();
         for choice in others {
@@ -152,7 +153,9 @@ impl Backtracker {
             self.steps[fork] = Step::Fork(self.steps.len());
         }
         self.add(last, backward, names)?;
-        jumps.into_iter().for_each(|jump| self.steps[jump] = Step::Jump(self.steps.len()));
+        for jump in jumps {
+            self.steps[jump] = Step::Jump(self.steps.len());
+        }
         Ok(())
     }
 
@@ -216,7 +219,9 @@ impl Searcher<'_> {
     }
 
     fn restore(&mut self, length: usize) {
-        self.undo.drain(length..).rev().for_each(|(register, value)| self.registers[register] = value);
+        for (register, value) in self.undo.drain(length..).rev() {
+            self.registers[register] = value;
+        }
     }
 
     /// Whether the steps from `step` lead to a `Match`. If not, the registers are as they were.
@@ -283,7 +288,9 @@ impl Searcher<'_> {
             Step::Round { counter, ref groups } => {
                 self.spend(groups.len())?;
                 self.set(counter + 1, at);
-                groups.clone().for_each(|group| self.set(2 * group, UNSET));
+                for group in groups.clone() {
+                    self.set(2 * group, UNSET);
+                }
             }
             // A round that was not needed must not be empty.
             Step::Again { counter, min, .. } if self.registers[counter] >= min && self.registers[counter + 1] == at => {
@@ -293,7 +300,9 @@ impl Searcher<'_> {
                 self.set(counter, self.registers[counter] + 1);
                 return Ok(Some((head, at)));
             }
-            Step::Look { negated, exit } => return Ok((self.run(text, step + 1, at)? != negated).then_some((exit, at))),
+            Step::LookAround { negated, exit } => {
+                return Ok((self.run(text, step + 1, at)? != negated).then_some((exit, at)));
+            }
             Step::Match => {}
         }
         onward(true)

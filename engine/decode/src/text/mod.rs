@@ -1,6 +1,7 @@
 //! Tests on whole columns of text: patterns and named formats.
 
 mod backtrack;
+mod error;
 mod format;
 mod pattern;
 mod syntax;
@@ -10,6 +11,7 @@ mod tests;
 use arrow::array::{Array, BooleanArray, StringArray};
 use arrow::buffer::BooleanBuffer;
 
+pub use error::PatternError;
 pub use format::Format;
 pub use pattern::Pattern;
 

@@ -10,6 +10,7 @@ use regex_automata::{Anchored, meta};
 use regex_syntax::hir::{Class, Hir, Look, Repetition};
 
 use super::backtrack::Backtracker;
+use super::error::PatternError;
 use super::syntax::{self, Term};
 use super::test_each;
 use crate::Limits;
@@ -40,7 +41,7 @@ enum Matcher {
 }
 
 impl Pattern {
-    pub fn new(pattern: &str, limits: &Limits) -> Result<Self, String> {
+    pub fn new(pattern: &str, limits: &Limits) -> Result<Self, PatternError> {
         let syntax = syntax::parse(pattern, limits.pattern_bytes)?;
         if let Some(shape) = shape(&syntax.term) {
             return Ok(Self(shape));
@@ -52,14 +53,15 @@ impl Pattern {
             }));
         };
         let config = meta::Config::new().nfa_size_limit(Some(limits.pattern_bytes)).dfa(false).onepass(false);
-        let regex = meta::Builder::new().configure(config).build_from_hir(&hir).map_err(|_| {
-            format!("the pattern takes more than the {} bytes that `pattern_bytes` allows", limits.pattern_bytes)
-        })?;
+        let regex = meta::Builder::new()
+            .configure(config)
+            .build_from_hir(&hir)
+            .map_err(|_| PatternError::TooLarge(limits.pattern_bytes))?;
         Ok(Self(Matcher::Regular { hir, regex, table: OnceLock::new() }))
     }
 
     /// Whether the pattern is found anywhere in each value. It fails if one takes more steps than the limit.
-    pub fn matches(&self, values: &StringArray) -> Result<BooleanArray, String> {
+    pub fn matches(&self, values: &StringArray) -> Result<BooleanArray, PatternError> {
         Ok(match &self.0 {
             Matcher::Shape { length, places } => test_each(values, |value| {
                 let allowed = |all, (place, byte): (usize, u8)| all & places[usize::from(byte)] >> place;
@@ -78,7 +80,7 @@ impl Pattern {
                     !spent && searcher.is_match(value, *steps).inspect_err(|_| spent = true).unwrap_or(false)
                 });
                 if spent {
-                    return Err(format!("the pattern takes more than the {steps} steps that `pattern_steps` allows"));
+                    return Err(PatternError::OutOfSteps(*steps));
                 }
                 matches
             }
@@ -89,7 +91,8 @@ impl Pattern {
 fn shape(term: &Term) -> Option<Matcher> {
     let Term::Sequence(terms) = term else { return None };
     let [Term::Start, middle @ .., Term::End] = &terms[..] else { return None };
-    let (mut length, mut places) = (0, Box::new([0; 256]));
+    let mut length = 0;
+    let mut places = Box::new([0; 256]);
     for term in middle {
         let (term, count) = match term {
             Term::Repeat { body, min, max, .. } if Some(*min) == *max => (&**body, *min as usize),
@@ -100,7 +103,9 @@ fn shape(term: &Term) -> Option<Matcher> {
             return None;
         }
         let bits = (length..length + count).fold(0, |bits, place| bits | 1_u64 << place);
-        set.iter().flat_map(|range| range.start()..=range.end()).for_each(|letter| places[letter as usize] |= bits);
+        for letter in set.iter().flat_map(|range| range.start()..=range.end()) {
+            places[letter as usize] |= bits;
+        }
         length += count;
     }
     Some(Matcher::Shape { length, places })
@@ -120,7 +125,7 @@ fn regular(term: &Term) -> Option<Hir> {
             Hir::repetition(Repetition { min: *min, max: *max, greedy: *greedy, sub: regular(body)?.into() })
         }
         // An automaton reads bytes, and would find `\B` inside a character.
-        Term::Boundary(false) | Term::Look { .. } | Term::Reference { .. } => return None,
+        Term::Boundary(false) | Term::LookAround { .. } | Term::Reference { .. } => return None,
     })
 }
 

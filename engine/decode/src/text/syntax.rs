@@ -7,6 +7,8 @@ use std::ops::Range;
 
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, HirKind};
 
+use super::error::{PatternError, SyntaxError};
+
 const MAX_DEPTH: usize = 64;
 const DIGITS: &[(char, char)] = &[('0', '9')];
 const WORD: &[(char, char)] = &[('0', '9'), ('A', 'Z'), ('_', '_'), ('a', 'z')];
@@ -43,7 +45,7 @@ pub(super) enum Term {
         greedy: bool,
         groups: Range<usize>,
     },
-    Look {
+    LookAround {
         body: Box<Term>,
         behind: bool,
         negated: bool,
@@ -62,15 +64,16 @@ pub(super) struct Syntax {
 }
 
 /// `budget` is how many bytes the sets of characters may take.
-pub(super) fn parse(pattern: &str, budget: usize) -> Result<Syntax, String> {
+pub(super) fn parse(pattern: &str, budget: usize) -> Result<Syntax, PatternError> {
     let mut parser = Parser { rest: pattern, groups: Vec::new(), flags: Flags::default(), depth: 0, budget };
-    let term =
-        parser.either().and_then(|term| if parser.rest.is_empty() { Ok(term) } else { Err("`)` closes no group") });
+    let term = parser
+        .either()
+        .and_then(|term| if parser.rest.is_empty() { Ok(term) } else { Err(SyntaxError::UnopenedGroup) });
     match term {
         Ok(term) => Ok(Syntax { term, groups: parser.groups }),
         Err(cause) => {
             let place = pattern[..pattern.len() - parser.rest.len()].chars().count().max(1);
-            Err(format!("{cause}, near character {place}"))
+            Err(PatternError::Syntax { cause, place })
         }
     }
 }
@@ -90,7 +93,7 @@ struct Parser<'a> {
     budget: usize,
 }
 
-type Parsed<T> = Result<T, &'static str>;
+type Parsed<T> = Result<T, SyntaxError>;
 
 /// What an escape or a character in a class stands for. A code may be half of a surrogate pair, which no text holds.
 enum Member {
@@ -151,14 +154,14 @@ impl<'a> Parser<'a> {
         let mut terms = Vec::new();
         while !self.rest.is_empty() && !self.rest.starts_with(['|', ')']) {
             if self.quantifier()?.is_some() {
-                return Err("there is nothing to repeat");
+                return Err(SyntaxError::NothingToRepeat);
             }
             let first_group = self.groups.len();
             let asserts = self.rest.starts_with(['^', '$']);
             let atom = self.atom()?;
             terms.push(match self.quantifier()? {
                 None => atom,
-                Some(_) if asserts => return Err("there is nothing to repeat"),
+                Some(_) if asserts => return Err(SyntaxError::NothingToRepeat),
                 Some((min, max)) => {
                     let greedy = !self.eat("?");
                     let groups = first_group..self.groups.len();
@@ -181,13 +184,13 @@ impl<'a> Parser<'a> {
             let max = if self.eat(",") { self.take_while(|letter| letter.is_ascii_digit()) } else { min };
             if !(min.is_empty() && max.is_empty()) && self.eat("}") {
                 if min.is_empty() {
-                    return Err("a count needs its least number, as in `{0,5}`");
+                    return Err(SyntaxError::NoLeastCount);
                 }
                 let count = |digits: &str| digits.parse().unwrap_or(u32::MAX);
                 let min = count(min);
                 let max = (!max.is_empty()).then(|| count(max));
                 return if max.is_some_and(|max| max < min) {
-                    Err("the counts are out of order")
+                    Err(SyntaxError::CountsOutOfOrder)
                 } else {
                     Ok(Some((min, max)))
                 };
@@ -198,8 +201,9 @@ impl<'a> Parser<'a> {
     }
 
     fn atom(&mut self) -> Parsed<Term> {
-        let line_edge = |behind| Term::Look { body: Term::Set(negated(set(LINE_ENDS))).into(), behind, negated: true };
-        let characters = match self.next().ok_or("the pattern ends early")? {
+        let line_edge =
+            |behind| Term::LookAround { body: Term::Set(negated(set(LINE_ENDS))).into(), behind, negated: true };
+        let characters = match self.next().ok_or(SyntaxError::CutShort)? {
             '^' => return Ok(if self.flags.multiline { line_edge(true) } else { Term::Start }),
             '$' => return Ok(if self.flags.multiline { line_edge(false) } else { Term::End }),
             '(' => return self.group(),
@@ -221,8 +225,7 @@ impl<'a> Parser<'a> {
             letter => self.folded(set(&[(letter, letter)])),
         };
         let size = size_of::<Term>() + size_of_val(characters.ranges());
-        self.budget =
-            self.budget.checked_sub(size).ok_or("the pattern takes more memory than `pattern_bytes` allows")?;
+        self.budget = self.budget.checked_sub(size).ok_or(SyntaxError::TooLarge)?;
         Ok(Term::Set(characters))
     }
 
@@ -236,13 +239,13 @@ impl<'a> Parser<'a> {
     fn name(&mut self) -> Parsed<String> {
         let name = self.take_while(|letter| letter.is_alphanumeric() || letter == '_' || letter == '$');
         let valid = name.starts_with(|letter: char| !letter.is_ascii_digit()) && self.eat(">");
-        if valid { Ok(name.to_owned()) } else { Err("the name of a group is not valid") }
+        if valid { Ok(name.to_owned()) } else { Err(SyntaxError::InvalidGroupName) }
     }
 
     fn group(&mut self) -> Parsed<Term> {
         let looks = [("?=", false, false), ("?!", false, true), ("?<=", true, false), ("?<!", true, true)];
         if let Some((_, behind, negated)) = looks.into_iter().find(|(opener, ..)| self.eat(opener)) {
-            return Ok(Term::Look { body: self.body()?.into(), behind, negated });
+            return Ok(Term::LookAround { body: self.body()?.into(), behind, negated });
         }
         let named = self.eat("?<");
         if named || !self.eat("?") {
@@ -259,8 +262,8 @@ impl<'a> Parser<'a> {
                 Some('m') => self.flags.multiline = on,
                 Some('s') => self.flags.dot_all = on,
                 Some('-') if on => on = false,
-                Some(')') => return Err("in ECMA-262 flags apply to a group, as in `(?i:abc)`"),
-                _ => return Err("ECMA-262 has no such kind of group"),
+                Some(')') => return Err(SyntaxError::BareFlags),
+                _ => return Err(SyntaxError::UnknownGroupKind),
             }
         }
         let body = self.body();
@@ -271,11 +274,11 @@ impl<'a> Parser<'a> {
     fn body(&mut self) -> Parsed<Term> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
-            return Err("groups nest more than 64 deep");
+            return Err(SyntaxError::TooDeep);
         }
         let body = self.either()?;
         self.depth -= 1;
-        if self.eat(")") { Ok(body) } else { Err("a group is not closed") }
+        if self.eat(")") { Ok(body) } else { Err(SyntaxError::UnclosedGroup) }
     }
 
     fn class(&mut self) -> Parsed<ClassUnicode> {
@@ -286,7 +289,7 @@ impl<'a> Parser<'a> {
             let spans = !self.rest.starts_with("-]") && self.eat("-");
             let sets = match (first, spans.then(|| self.member()).transpose()?) {
                 (Member::Code(first), Some(Member::Code(last))) if first > last => {
-                    return Err("a range is out of order");
+                    return Err(SyntaxError::RangeOutOfOrder);
                 }
                 (Member::Code(first), Some(Member::Code(last))) => vec![codes(first, last)],
                 (first, Some(last)) => vec![first.into_set(), set(&[('-', '-')]), last.into_set()],
@@ -294,7 +297,7 @@ impl<'a> Parser<'a> {
             };
             ranges.extend(sets.iter().flat_map(ClassUnicode::iter));
             if size_of_val(&ranges[..]) > self.budget {
-                return Err("the pattern takes more memory than `pattern_bytes` allows");
+                return Err(SyntaxError::TooLarge);
             }
         }
         let set = self.folded(ClassUnicode::new(ranges));
@@ -302,7 +305,7 @@ impl<'a> Parser<'a> {
     }
 
     fn member(&mut self) -> Parsed<Member> {
-        match self.next().ok_or("a `[` is not closed")? {
+        match self.next().ok_or(SyntaxError::UnclosedClass)? {
             '\\' if self.eat("b") => Ok(Member::Code(8)),
             '\\' => self.escape(),
             letter => Ok(Member::Code(letter.into())),
@@ -310,12 +313,12 @@ impl<'a> Parser<'a> {
     }
 
     fn escape(&mut self) -> Parsed<Member> {
-        let letter = self.next().ok_or("the pattern ends in a backslash")?;
+        let letter = self.next().ok_or(SyntaxError::TrailingBackslash)?;
         let characters = match letter {
             'd' | 'D' => set(DIGITS),
             'w' | 'W' => self.folded(set(WORD)),
             's' | 'S' => set(SPACES),
-            'p' | 'P' => self.property().ok_or("the Unicode property is not known")?,
+            'p' | 'P' => self.property().ok_or(SyntaxError::UnknownProperty)?,
             _ => return self.escaped_code(letter).map(Member::Code),
         };
         Ok(Member::Set(if letter.is_ascii_uppercase() { negated(characters) } else { characters }))
@@ -336,10 +339,10 @@ impl<'a> Parser<'a> {
                 code.filter(|code| *code <= 0x10_ffff && self.eat("}"))
             }
             'u' => self.hex(4).map(|unit| self.low_surrogate(unit).unwrap_or(unit)),
-            'A' | 'z' | 'Z' => return Err("ECMA-262 writes the start and the end as `^` and `$`"),
+            'A' | 'z' | 'Z' => return Err(SyntaxError::ForeignAnchor),
             _ => (!letter.is_ascii_alphanumeric()).then_some(letter.into()),
         };
-        code.ok_or("the escape is not valid in ECMA-262")
+        code.ok_or(SyntaxError::InvalidEscape)
     }
 
     fn hex(&mut self, digits: usize) -> Option<u32> {

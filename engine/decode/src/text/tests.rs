@@ -6,7 +6,8 @@ use super::{Format, Pattern};
 use crate::Limits;
 
 fn search(pattern: &str, value: &str) -> Result<bool, String> {
-    Ok(Pattern::new(pattern, &Limits::default())?.matches(&vec![value].into())?.value(0))
+    let found = Pattern::new(pattern, &Limits::default()).and_then(|pattern| pattern.matches(&vec![value].into()));
+    found.map(|found| found.value(0)).map_err(|error| error.to_string())
 }
 
 #[test]

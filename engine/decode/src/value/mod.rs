@@ -1,7 +1,5 @@
-//! Single values: numbers and times, and whether they fit the type of their column.
+//! Single values: numbers, times and the scalars of wire formats.
 
-pub mod connect;
-pub mod misfit;
 pub mod moment;
 pub mod number;
 pub mod scalar;

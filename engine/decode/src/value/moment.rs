@@ -1,15 +1,10 @@
-//! Which values are timestamps, dates and times of day.
+//! Timestamps, dates and times of day in the formats that have types for them.
 
 use std::fmt;
 
 use chrono::DateTime;
 
-use super::misfit::Misfit;
-use super::number::Exact;
-use super::scalar::Scalar;
-use super::time::{self, DAY, DAYS, Written};
-use crate::batch::layout::Node;
-use crate::{Micros, ValueEncoding};
+use super::time::{DAY, DAYS, Micros};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Unit {
@@ -30,7 +25,7 @@ pub(crate) enum Meaning {
 
 /// A time of a format that has types for them: a count since 1970 or midnight.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Counted {
+pub(crate) struct Moment {
     pub count: i64,
     pub unit: Unit,
     pub meaning: Meaning,
@@ -55,13 +50,13 @@ pub(crate) fn named(name: &str) -> Option<(Unit, Meaning)> {
 }
 
 #[inline]
-fn in_range(micros: &Micros) -> bool {
+pub(crate) fn in_range(micros: &Micros) -> bool {
     (DAYS.start * DAY..DAYS.end * DAY).contains(micros)
 }
 
-impl Counted {
+impl Moment {
     #[inline(always)]
-    fn micros(self) -> Option<Micros> {
+    pub fn micros(self) -> Option<Micros> {
         let micros = match self.unit {
             Unit::Days => self.count.checked_mul(DAY)?,
             Unit::Millis => self.count.checked_mul(1_000)?,
@@ -79,18 +74,10 @@ impl Counted {
     pub fn instant(self) -> Option<Micros> {
         if self.meaning == Meaning::Instant { self.micros() } else { None }
     }
-
-    fn checked(self) -> Result<Micros, Misfit> {
-        self.micros().ok_or(Misfit::Is(if self.meaning == Meaning::Time {
-            OUTSIDE_DAY
-        } else {
-            "outside the years 0 to 9999"
-        }))
-    }
 }
 
 /// As JSON: a string in ISO 8601, or the count if it is out of range.
-impl fmt::Display for Counted {
+impl fmt::Display for Moment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(time) = self.micros().and_then(DateTime::from_timestamp_micros) else {
             return write!(f, "{}", self.count);
@@ -101,114 +88,5 @@ impl fmt::Display for Counted {
             Meaning::Date => write!(f, "\"{}\"", time.date_naive()),
             Meaning::Time => write!(f, "\"{}\"", time.time()),
         }
-    }
-}
-
-const OUTSIDE_DAY: &str = "not within a day";
-
-/// A plain number as a count of the encoding's unit, in microseconds. `None` if the encoding has no unit.
-fn counted(value: Scalar, encoding: &ValueEncoding) -> Option<Result<Micros, Misfit>> {
-    let (scale, unit) = match encoding {
-        ValueEncoding::EpochDays => (0, DAY),
-        ValueEncoding::EpochSeconds => (6, 1),
-        ValueEncoding::EpochMillis => (3, 1),
-        ValueEncoding::EpochMicros => (0, 1),
-        ValueEncoding::EpochNanos => (-3, 1),
-        _ => return None,
-    };
-    let is_iso =
-        |text| time::timestamp(text).is_some() || time::date(text).is_some() || time::time_of_day(text).is_some();
-    let count = match value {
-        Scalar::Integer(count) => Some(Exact::from(count)),
-        Scalar::Text(text) if is_iso(text) => return Some(Err(Misfit::NeedsNoEncoding)),
-        _ => value.digits().and_then(|digits| Exact::parse(&digits)),
-    };
-    Some(count.ok_or(Misfit::Kind).and_then(|count| {
-        if unit == DAY && count.fraction > 0 {
-            return Err(Misfit::Is("a number with a fraction"));
-        }
-        let micros = count.floor(scale).and_then(|count| i64::try_from(count).ok()?.checked_mul(unit));
-        micros.filter(in_range).ok_or(Misfit::Is("outside the years 0 to 9999; it may fit with a finer `encoding`"))
-    }))
-}
-
-/// Text in the column's own format. `None` if the column has none.
-fn formatted(value: Scalar, node: &Node, encoding: &ValueEncoding) -> Option<Result<Written, Misfit>> {
-    matches!(encoding, ValueEncoding::Formatted(_)).then(|| match value {
-        Scalar::Text(text) => time::formatted(text, &node.format).ok_or(Misfit::Is("a string that is not")),
-        _ => Err(Misfit::Kind),
-    })
-}
-
-pub(crate) fn timestamp(value: Scalar, node: &Node, encoding: &ValueEncoding) -> Result<Micros, Misfit> {
-    const DATE_ALONE: Misfit = Misfit::Is("a date alone; it would fit the type date");
-    let written = if let Scalar::Moment(counted) = value {
-        match counted.meaning {
-            Meaning::Instant => return counted.checked(),
-            Meaning::Local => Written { local: counted.checked()?, offset: None },
-            Meaning::Date => return Err(DATE_ALONE),
-            Meaning::Time => return Err(Misfit::Is("a time of day")),
-        }
-    } else if let Some(counted) = counted(value, encoding) {
-        return counted;
-    } else if let Some(written) = formatted(value, node, encoding) {
-        written?
-    } else if let Scalar::Text(text) = value {
-        let other = || {
-            if time::date(text).is_some() {
-                DATE_ALONE
-            } else {
-                Misfit::Is("a string that is no date and time in ISO 8601")
-            }
-        };
-        time::timestamp(text).ok_or_else(other)?
-    } else {
-        // The size of the number only picks the hint.
-        let number = value.digits().and_then(|digits| Exact::parse(&digits)).ok_or(Misfit::Kind)?;
-        return Err(Misfit::NeedsEncoding(match number.whole {
-            ..=11 => "epoch_seconds",
-            12..=14 => "epoch_millis",
-            15..=17 => "epoch_micros",
-            _ => "epoch_nanos",
-        }));
-    };
-    written.instant(node.column.timezone).ok_or(Misfit::Is("a time that the clocks of its `timezone` skip"))
-}
-
-pub(crate) fn date(value: Scalar, node: &Node, encoding: &ValueEncoding) -> Result<i32, Misfit> {
-    const WITH_TIME: Misfit = Misfit::Is("a date and a time; it would fit the wider type timestamp");
-    let micros = match value {
-        Scalar::Moment(counted) if counted.meaning == Meaning::Date => counted.checked()?,
-        Scalar::Moment(counted) if counted.meaning == Meaning::Time => return Err(Misfit::Is("a time of day")),
-        Scalar::Moment(_) => return Err(WITH_TIME),
-        _ if let Some(counted) = counted(value, encoding) => {
-            Some(counted?).filter(|micros| micros % DAY == 0).ok_or(WITH_TIME)?
-        }
-        _ if let Some(written) = formatted(value, node, encoding) => written?.local,
-        Scalar::Text(text) if let Some(days) = time::date(text) => return Ok(days),
-        Scalar::Text(text) if time::timestamp(text).is_some() => return Err(WITH_TIME),
-        Scalar::Text(_) => return Err(Misfit::Is("a string that is no date of the form YYYY-MM-DD")),
-        _ => return Err(value.digits().map_or(Misfit::Kind, |_| Misfit::NeedsEncoding("epoch_days"))),
-    };
-    Ok(micros.div_euclid(DAY) as i32)
-}
-
-pub(crate) fn time(value: Scalar, node: &Node, encoding: &ValueEncoding) -> Result<Micros, Misfit> {
-    match value {
-        Scalar::Moment(counted) if counted.meaning == Meaning::Time => counted.checked(),
-        Scalar::Moment(_) => Err(Misfit::Is("a date or a timestamp")),
-        _ if let Some(counted) = counted(value, encoding) => {
-            Some(counted?).filter(|micros| (0..DAY).contains(micros)).ok_or(Misfit::Is(OUTSIDE_DAY))
-        }
-        _ if let Some(written) = formatted(value, node, encoding) => {
-            written.map(|written| (written.local - written.offset.unwrap_or(0)).rem_euclid(DAY))
-        }
-        Scalar::Text(text) => {
-            time::time_of_day(text).ok_or(Misfit::Is("a string that is no time of the form HH:MM:SS"))
-        }
-        _ if value.digits().is_some() => {
-            Err(Misfit::Is("a number; it may fit with an `encoding` such as epoch_millis"))
-        }
-        _ => Err(Misfit::Kind),
     }
 }

@@ -235,10 +235,12 @@ pub(crate) fn decimal_text(bytes: &[u8], scale: i32) -> String {
         return format!("{sign}1e{}", (magnitude.len() * 12 / 5).max(100 + scale.max(0) as usize));
     }
     if negative {
-        let _ = magnitude.iter_mut().rev().try_for_each(|byte| {
+        for byte in magnitude.iter_mut().rev() {
             *byte = byte.wrapping_add(1);
-            (*byte == 0).then_some(())
-        });
+            if *byte != 0 {
+                break;
+            }
+        }
     }
     let mut digits = Vec::new();
     while digits.is_empty() || magnitude.iter().any(|&byte| byte != 0) {

@@ -1,4 +1,4 @@
-//! Which single values are of which type. Nothing is coerced or rounded.
+//! A single value of any wire format, and how it is written as text.
 
 use std::borrow::Cow;
 use std::io::Write;
@@ -7,13 +7,9 @@ use base64::Engine;
 use base64::alphabet::{STANDARD, URL_SAFE};
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
-use super::misfit::Misfit;
-use super::moment::{self, Counted};
-use super::number::{self, Exact, Short};
-use crate::ValueEncoding;
-use crate::batch::columns::Values;
-use crate::batch::layout::Node;
-use crate::format::json;
+use super::moment::Moment;
+use super::number;
+use crate::scan;
 
 /// A value that is not null and holds no others, as a wire format has it.
 #[derive(Clone, Copy, Debug)]
@@ -32,14 +28,14 @@ pub(crate) enum Scalar<'a> {
     /// A big-endian integer in two's complement, and how many of its digits follow the point.
     Decimal(&'a [u8], i32),
     Uuid(&'a [u8; 16]),
-    Moment(Counted),
+    Moment(Moment),
 }
 
 impl<'a> Scalar<'a> {
     pub fn json_type(self) -> &'static str {
         match self {
             Self::Boolean(_) => "boolean",
-            Self::Number(text) => json::type_of(text),
+            Self::Number(text) => scan::type_of(text),
             Self::Integer(_) | Self::Unsigned(_) => "integer",
             Self::Float(_) | Self::Double(_) | Self::Decimal(..) => "number",
             Self::Text(_) | Self::Bytes(_) | Self::Uuid(_) | Self::Moment(_) => "string",
@@ -56,7 +52,7 @@ impl<'a> Scalar<'a> {
         let _ = match self {
             Self::Boolean(value) => write!(out, "{value}"),
             Self::Number(text) => out.write_all(text),
-            Self::Text(text) => return json::quote(text, out),
+            Self::Text(text) => return scan::quote(text, out),
             Self::Bytes(bytes) => write!(out, "\"{}\"", base64::display::Base64Display::new(bytes, &ALPHABETS[0])),
             Self::Integer(value) => write!(out, "{value}"),
             Self::Unsigned(value) => write!(out, "{value}"),
@@ -70,62 +66,6 @@ impl<'a> Scalar<'a> {
         };
     }
 
-    /// Adds it to the values of a column if that takes no thought. It is [`Self::store`] for the commonest cases.
-    #[inline(always)]
-    pub fn store_usual(self, values: &mut Values) -> Option<()> {
-        match (self, values) {
-            (Self::Text(text), Values::String(texts)) => texts.push(text),
-            (Self::Boolean(value), Values::Boolean(values)) => values.push(value),
-            (Self::Integer(value), Values::Bigint(values)) => values.push(value),
-            (Self::Integer(value), Values::Int(values)) => values.push(value.try_into().ok()?),
-            (Self::Double(value), Values::Double(values)) => values.push(value + 0.0),
-            (Self::Double(value), Values::Decimal { values, scale, bound }) => {
-                values.push(number::scale_double(value, *scale).filter(|value| value.unsigned_abs() < *bound)?);
-            }
-            (Self::Decimal(bytes, places), Values::Decimal { values, scale, bound }) => {
-                let number = Short::from_bytes(bytes, places)?;
-                values.push(number.scaled(*scale, *bound)?);
-            }
-            (Self::Moment(counted), Values::Timestamp(values)) => values.push(counted.instant()?),
-            _ => return None,
-        }
-        Some(())
-    }
-
-    /// Adds it to the values of a column in which it should be written with `encoding`, or leaves them as they are.
-    pub fn store(self, node: &Node, encoding: &ValueEncoding, values: &mut Values) -> Result<(), Misfit> {
-        match (values, self) {
-            (Values::String(texts), Self::Text(text)) => texts.push(text),
-            (Values::String(texts), Self::Uuid(bytes)) => texts.push(uuid_text(bytes).as_bytes()),
-            (Values::String(_), Self::Bytes(_)) => return Err(Misfit::Is("bytes")),
-            (Values::String(_), Self::Moment(_)) => return Err(Misfit::Is("a date or a time")),
-            (Values::Boolean(values), Self::Boolean(value)) => values.push(value),
-            (Values::Bytes(spans), Self::Bytes(bytes) | Self::Decimal(bytes, _)) => spans.push(bytes),
-            (Values::Bytes(spans), Self::Uuid(bytes)) => spans.push(bytes),
-            (Values::Bytes(spans), Self::Text(text)) => {
-                from_base64(text, &mut spans.bytes).ok_or(Misfit::Is("a string that is not base64"))?;
-                spans.close();
-            }
-            (Values::Json(texts), _) => {
-                self.write_json(&mut texts.bytes);
-                texts.close();
-            }
-            (Values::Int(values), _) => {
-                values.push(i32::try_from(self.bigint(encoding)?).map_err(|_| Misfit::NeedsType("bigint"))?);
-            }
-            (Values::Bigint(values), _) => values.push(self.bigint(encoding)?),
-            (Values::Decimal { values, scale, bound }, _) => {
-                values.push(self.scaled(encoding, *scale, |value| value.unsigned_abs() < *bound)?);
-            }
-            (Values::Double(values), _) => values.push(self.double(encoding)?),
-            (Values::Timestamp(values), _) => values.push(moment::timestamp(self, node, encoding)?),
-            (Values::Date(values), _) => values.push(moment::date(self, node, encoding)?),
-            (Values::Time(values), _) => values.push(moment::time(self, node, encoding)?),
-            _ => return Err(Misfit::Kind),
-        }
-        Ok(())
-    }
-
     /// The text of a value that is a number. A time is the count that it was written as.
     pub fn digits(self) -> Option<Cow<'a, [u8]>> {
         match self {
@@ -135,38 +75,6 @@ impl<'a> Scalar<'a> {
             _ => Some(self.to_json().into()),
         }
     }
-
-    /// A number and its text, if it is written as the column says. Only JSON has need of an encoding.
-    fn number(self, encoding: &ValueEncoding) -> Result<(Cow<'a, [u8]>, Exact), Misfit> {
-        let text = if let Self::Text(text) = self { text.into() } else { self.digits().ok_or(Misfit::Kind)? };
-        match (Exact::parse(&text), self, *encoding == ValueEncoding::String) {
-            (None, Self::Text(_), true) => Err(Misfit::Is("a string that holds no number")),
-            (None, ..) => Err(Misfit::Kind),
-            (Some(_), Self::Text(_), false) => Err(Misfit::NeedsEncoding("string")),
-            (Some(_), Self::Number(_), true) => Err(Misfit::NeedsNoEncoding),
-            (Some(exact), ..) => Ok((text, exact)),
-        }
-    }
-
-    fn scaled(self, encoding: &ValueEncoding, scale: u8, fits: impl Fn(&i128) -> bool) -> Result<i128, Misfit> {
-        let (_, exact) = self.number(encoding)?;
-        exact.scaled(scale).filter(fits).ok_or(Misfit::Digits { whole: exact.whole, fraction: exact.fraction })
-    }
-
-    fn bigint(self, encoding: &ValueEncoding) -> Result<i64, Misfit> {
-        self.scaled(encoding, 0, |value| i64::try_from(*value).is_ok()).map(|value| value as i64)
-    }
-
-    /// Adding zero turns -0.0 into 0.0, so that the two are one value to SQL.
-    fn double(self, encoding: &ValueEncoding) -> Result<f64, Misfit> {
-        match self {
-            Self::Double(value) => return Ok(value + 0.0),
-            Self::Float(value) if !value.is_finite() => return Ok(value.into()),
-            _ => {}
-        }
-        let value = str::from_utf8(&self.number(encoding)?.0).ok().and_then(|text| text.parse::<f64>().ok());
-        value.filter(|value| value.is_finite()).map(|value| value + 0.0).ok_or(Misfit::Is("too large for one"))
-    }
 }
 
 const PADDING: GeneralPurposeConfig =
@@ -174,13 +82,22 @@ const PADDING: GeneralPurposeConfig =
 static ALPHABETS: [GeneralPurpose; 2] =
     [GeneralPurpose::new(&STANDARD, PADDING), GeneralPurpose::new(&URL_SAFE, PADDING)];
 
+#[derive(Debug)]
+pub(crate) struct NotBase64;
+
 /// Appends the bytes, or nothing. It takes both alphabets, with or without padding.
-pub(crate) fn from_base64(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
+pub(crate) fn from_base64(text: &[u8], out: &mut Vec<u8>) -> Result<(), NotBase64> {
     let start = out.len();
-    ALPHABETS.iter().find_map(|alphabet| alphabet.decode_vec(text, out).inspect_err(|_| out.truncate(start)).ok())
+    for alphabet in &ALPHABETS {
+        if alphabet.decode_vec(text, out).is_ok() {
+            return Ok(());
+        }
+        out.truncate(start);
+    }
+    Err(NotBase64)
 }
 
 pub(crate) fn uuid_text(bytes: &[u8; 16]) -> String {
-    let hex = format!("{:032x}", u128::from_be_bytes(*bytes));
+    let hex = hex::encode(bytes);
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }

@@ -4,7 +4,8 @@ use chrono::format::{Item, Parsed};
 use chrono::{DateTime, NaiveTime, Offset, TimeZone, Timelike};
 use chrono_tz::Tz;
 
-use crate::Micros;
+/// Microseconds since 1970 in UTC, or a length of time in microseconds.
+pub type Micros = i64;
 
 pub const SECOND: Micros = 1_000_000;
 pub const DAY: Micros = 86_400 * SECOND;

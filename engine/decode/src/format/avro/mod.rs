@@ -1,16 +1,14 @@
 //! Avro's binary encoding. A message is read with its writer's schema, and its fields go to the columns of their names.
 
-mod schema;
-mod usual;
+mod fast_path;
 
-use super::binary::{Bindings, Cursor, Fault, JsonWriter, MAX_LEVELS, TOO_DEEP, TOO_LARGE, utf8};
+use super::binary::{Bindings, Cursor, Fault, JsonWriter, MAX_LEVELS, utf8};
 use super::json;
-use crate::batch::columns::{self, Values};
-use crate::batch::layout::ROOT;
-use crate::value::moment::Counted;
+use crate::rows::columns::{self, Values};
+use crate::rows::layout::ROOT;
+use crate::schema::avro::{Field, Schema, Type};
+use crate::value::moment::Moment;
 use crate::value::scalar::Scalar;
-pub use schema::Schema;
-use schema::{Field, Type};
 
 /// A place in a message.
 #[derive(Clone, Copy)]
@@ -59,7 +57,7 @@ impl<'a> Unread<'a> {
 
     /// The fields of a whole message that have these names and are not null.
     pub fn fields<const N: usize>(mut self, names: [&str; N], levels: usize) -> Result<[Option<Self>; N], Fault> {
-        let Type::Record(fields) = self.datum.branch(self.kind)? else { return Err("is not a record") };
+        let Type::Record(fields) = self.datum.branch(self.kind)? else { return Err(Fault::NotRecord) };
         let mut found = [None; N];
         for Field { name, kind, .. } in fields {
             let kind = self.datum.branch(&self.datum.types[*kind])?;
@@ -82,17 +80,17 @@ impl<'a> Unread<'a> {
         let kind = self.datum.branch(self.kind)?;
         let row = reader.rows.next_row();
         if !matches!(kind, Type::Record(_) | Type::Map(_)) {
-            return Err("is not a record");
+            return Err(Fault::NotRecord);
         }
-        let mut filler = Filler { datum: self.datum, reader, bindings };
-        filler.value(kind, ROOT, row)?;
-        filler.datum.ended()
+        let mut row_reader = RowReader { datum: self.datum, reader, bindings };
+        row_reader.value(kind, ROOT, row)?;
+        row_reader.datum.ended()
     }
 }
 
 impl<'a> Datum<'a> {
     fn ended(&self) -> Result<(), Fault> {
-        if self.cursor.0.is_empty() { Ok(()) } else { Err("goes on after its last field") }
+        if self.cursor.0.is_empty() { Ok(()) } else { Err(Fault::TrailingBytes) }
     }
 
     #[inline(always)]
@@ -100,7 +98,7 @@ impl<'a> Datum<'a> {
         self.allowance = usize::try_from(parts)
             .ok()
             .and_then(|parts| self.allowance.checked_sub(parts))
-            .ok_or("holds more items than its size allows")?;
+            .ok_or(Fault::TooManyItems)?;
         Ok(())
     }
 
@@ -109,7 +107,7 @@ impl<'a> Datum<'a> {
     fn branch(&mut self, kind: &'a Type) -> Result<&'a Type, Fault> {
         let Type::Union(branches) = kind else { return Ok(kind) };
         let branch = usize::try_from(self.cursor.zigzag()?).ok().and_then(|index| branches.get(index));
-        Ok(&self.types[*branch.ok_or("takes a branch that its union does not have")?])
+        Ok(&self.types[*branch.ok_or(Fault::UnknownBranch)?])
     }
 
     #[inline(always)]
@@ -119,14 +117,14 @@ impl<'a> Datum<'a> {
 
     #[inline(always)]
     fn int(&mut self) -> Result<i32, Fault> {
-        self.cursor.zigzag()?.try_into().map_err(|_| "has an int of more than 32 bits")
+        self.cursor.zigzag()?.try_into().map_err(|_| Fault::IntOverflow)
     }
 
     /// Reads a value, unless it is null or holds others.
     #[inline(always)]
     fn scalar(&mut self, kind: &'a Type) -> Result<Option<Scalar<'a>>, Fault> {
         let whole = |count, time| match time {
-            Some((unit, meaning)) => Scalar::Moment(Counted { count, unit, meaning }),
+            Some((unit, meaning)) => Scalar::Moment(Moment { count, unit, meaning }),
             None => Scalar::Integer(count),
         };
         Ok(Some(match kind {
@@ -135,7 +133,7 @@ impl<'a> Datum<'a> {
             Type::Long(time) => whole(self.cursor.zigzag()?, *time),
             Type::Boolean => match self.cursor.array()? {
                 &[value @ (0 | 1)] => Scalar::Boolean(value == 1),
-                _ => return Err("has a boolean that is neither 0 nor 1"),
+                _ => return Err(Fault::InvalidBoolean),
             },
             Type::Float => Scalar::Float(f32::from_le_bytes(*self.cursor.array()?)),
             Type::Double => Scalar::Double(f64::from_le_bytes(*self.cursor.array()?)),
@@ -148,7 +146,7 @@ impl<'a> Datum<'a> {
             Type::Uuid => Scalar::Uuid(self.cursor.array()?),
             Type::Enum(symbols) => {
                 let symbol = usize::try_from(self.cursor.zigzag()?).ok().and_then(|index| symbols.get(index));
-                Scalar::Text(symbol.ok_or("has a symbol that its enum does not")?.as_bytes())
+                Scalar::Text(symbol.ok_or(Fault::UnknownSymbol)?.as_bytes())
             }
             Type::Null | Type::Array(_) | Type::Map(_) | Type::Union(_) | Type::Record(_) => return Ok(None),
         }))
@@ -170,7 +168,7 @@ impl<'a> Datum<'a> {
         if let Some(scalar) = self.scalar(kind)? {
             return out.scalar(scalar).map(|()| scalar.json_type());
         }
-        let inner = levels.checked_sub(1).ok_or(TOO_DEEP);
+        let inner = levels.checked_sub(1).ok_or(Fault::TooDeep);
         match kind {
             Type::Record(fields) => {
                 self.spend(1)?;
@@ -197,18 +195,13 @@ impl<'a> Datum<'a> {
     }
 }
 
-struct Filler<'a, 'f, 'r, 'n> {
+struct RowReader<'a, 'f, 'r, 'n> {
     datum: Datum<'a>,
     reader: &'f mut json::Reader<'r, 'n>,
     bindings: &'f mut Bindings,
 }
 
-impl<'a> Filler<'a, '_, '_, '_> {
-    /// How deep a value of this node may nest.
-    fn levels(&self, node: usize) -> usize {
-        self.reader.levels.min(MAX_LEVELS).saturating_sub(self.reader.rows.nodes[node].depth)
-    }
-
+impl<'a> RowReader<'a, '_, '_, '_> {
     #[inline(always)]
     fn value(&mut self, kind: &'a Type, node: usize, row: usize) -> Result<(), Fault> {
         let kind = self.datum.branch(kind)?;
@@ -222,8 +215,8 @@ impl<'a> Filler<'a, '_, '_, '_> {
     }
 
     fn nested(&mut self, kind: &'a Type, node: usize, row: usize) -> Result<(), Fault> {
-        if self.levels(node) == 0 {
-            return Err(TOO_DEEP);
+        if self.reader.binary_levels(node) == 0 {
+            return Err(Fault::TooDeep);
         }
         let start = self.datum;
         match (kind, &self.reader.rows.builders[node].values) {
@@ -238,8 +231,8 @@ impl<'a> Filler<'a, '_, '_, '_> {
             _ => {}
         }
         let mut out = JsonWriter::new(Some(self.reader.rows.limit_bytes));
-        self.datum.write(kind, self.levels(node), &mut out)?;
-        self.reader.transcoded(&out.text, node, row).ok_or(TOO_LARGE)
+        self.datum.write(kind, self.reader.binary_levels(node), &mut out)?;
+        Ok(self.reader.transcoded(&out.text, node, row)?)
     }
 
     fn record(&mut self, fields: &'a [Field], node: usize, row: usize) -> Result<(), Fault> {
@@ -247,7 +240,7 @@ impl<'a> Filler<'a, '_, '_, '_> {
         let mut done = 0;
         loop {
             let columns = self.bindings.columns(first + done..first + fields.len());
-            let count = usual::fields(
+            let count = fast_path::fields(
                 self.datum.types,
                 &fields[done..],
                 columns,
@@ -263,7 +256,7 @@ impl<'a> Filler<'a, '_, '_, '_> {
                 continue;
             }
             // Null is Avro's only way to leave a field out.
-            match self.datum.write(kind, self.levels(node) - 1, &mut JsonWriter::new(None))? {
+            match self.datum.write(kind, self.reader.binary_levels(node) - 1, &mut JsonWriter::new(None))? {
                 "null" => {}
                 observed_type => self.reader.rows.findings.undeclared(node, field.name.as_bytes(), observed_type),
             }
@@ -282,7 +275,7 @@ impl<'a> Filler<'a, '_, '_, '_> {
                     self.reader.rows.map_key(node, utf8(self.datum.cursor.counted()?)?);
                 }
                 self.value(kind, item, row)?;
-                self.reader.rows.close_item(item, row).ok_or(TOO_LARGE)?;
+                self.reader.rows.close_item(item, row)?;
                 row += 1;
             }
         }

@@ -3,39 +3,36 @@
 //! A message is read once, in the hope that it is well formed and repeats no key. If that fails it is rolled back,
 //! and only then is it worked out why: a damaged one is explained, and one that repeats a key is read again.
 
-mod block;
-mod guesses;
-mod scan;
+mod fast_path;
+mod predictor;
 mod show;
-mod usual;
 
 use foldhash::HashMap;
 
-use super::binary::TOO_LARGE;
+use super::Refusal;
+use super::binary::{Fault, MAX_LEVELS};
 use crate::Undeclared;
-use crate::batch::columns::Values;
-use crate::batch::findings::OBSERVED_BYTES;
-use crate::batch::layout::ROOT;
-use crate::batch::rows::RowWriter;
-use crate::value::connect;
-use crate::value::misfit::Misfit;
+use crate::rows::columns::Values;
+use crate::rows::connect;
+use crate::rows::findings::OBSERVED_BYTES;
+use crate::rows::layout::ROOT;
+use crate::rows::misfit::Misfit;
+use crate::rows::writer::{RowWriter, TooLarge};
+use crate::scan::{self, Cause, Damage, type_of};
 use crate::value::number::Short;
 use crate::value::scalar::Scalar;
-pub(crate) use guesses::Guesses;
-use guesses::Next;
-pub use scan::quote;
-use scan::{Cause, Damage};
-pub(crate) use scan::{document, members, opens_object, parts, text, type_of, unwrapped};
+use fast_path::Cursor;
+pub(crate) use predictor::KeyPredictor;
+use predictor::Next;
 pub(crate) use show::show;
-use usual::Cursor;
 
 /// How many bytes past a message the reader likes to have, so that it can look at whole blocks up to the end.
-pub(crate) const SLACK: usize = usual::WINDOW;
+pub(crate) const SLACK: usize = fast_path::WINDOW;
 
 /// Reads the JSON messages of a batch. Its methods give the place after what they read, or `None` to give up.
 pub(crate) struct Reader<'r, 'a> {
     pub rows: &'r mut RowWriter<'a>,
-    pub guesses: &'r mut Guesses,
+    pub predictor: &'r mut KeyPredictor,
     pub scratch: &'r mut Vec<u8>,
     /// How deep the message may nest.
     pub levels: usize,
@@ -46,7 +43,7 @@ pub(crate) struct Reader<'r, 'a> {
 impl Reader<'_, '_> {
     /// Reads the message in the first `length` of `bytes` as the next row, or says why it has none.
     #[inline(always)]
-    pub fn message(&mut self, bytes: &[u8], length: usize) -> Result<(), String> {
+    pub fn message(&mut self, bytes: &[u8], length: usize) -> Result<(), Refusal> {
         let start = scan::start(bytes);
         // Whatever follows the message can only be read if the message is cut short, and then `end` is past it.
         if bytes.get(start) == Some(&b'{')
@@ -59,30 +56,35 @@ impl Reader<'_, '_> {
     }
 
     #[cold]
-    fn message_again(&mut self, bytes: &[u8]) -> Result<(), String> {
+    fn message_again(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
         let value = object_of(bytes, self.levels, self.rows.nodes[ROOT].masked)?;
         self.rows.roll_back();
         self.repeats = true;
         let end = self.object(value, 0, ROOT, self.rows.next_row());
         self.repeats = false;
-        end.map(drop).ok_or_else(|| format!("the message {TOO_LARGE}"))
+        end.map(drop).ok_or_else(|| Refusal::Bad(format!("the message {}", Fault::TooLarge)))
     }
 
     /// Reads a value that is known to be well formed into a column that has reached the row.
-    pub fn checked(&mut self, value: &[u8], node: usize, row: usize) -> Option<()> {
+    pub fn checked(&mut self, value: &[u8], node: usize, row: usize) -> Result<(), TooLarge> {
         self.repeats = true;
         let end = self.any_value(value, 0, node, row);
         self.repeats = false;
-        end.map(drop)
+        end.map(drop).ok_or(TooLarge)
     }
 
     /// Like [`Self::checked`], for JSON that was made from a binary value.
-    pub fn transcoded(&mut self, value: &[u8], node: usize, row: usize) -> Option<()> {
+    pub fn transcoded(&mut self, value: &[u8], node: usize, row: usize) -> Result<(), TooLarge> {
         self.rows.builders[node].reach(row);
         self.rows.transcoded = true;
         let read = self.checked(value, node, row);
         self.rows.transcoded = false;
         read
+    }
+
+    /// How deep a binary value of this node may nest.
+    pub fn binary_levels(&self, node: usize) -> usize {
+        self.levels.min(MAX_LEVELS).saturating_sub(self.rows.nodes[node].depth)
     }
 
     fn object(&mut self, bytes: &[u8], opener: usize, node: usize, row: usize) -> Option<usize> {
@@ -93,13 +95,13 @@ impl Reader<'_, '_> {
             return self.last_members(bytes, opener, node, row);
         }
         let mut cursor =
-            Cursor { at: opener + 1, place: guesses::inside(node), missing: self.rows.nodes[node].required.len() };
+            Cursor { at: opener + 1, place: predictor::inside(node), missing: self.rows.nodes[node].required.len() };
         // Now and then a row takes the long way, on which the guesses are put in order.
         let places = if row.is_multiple_of(64) { 0 } else { usize::MAX };
         loop {
-            let known = self.guesses.places();
+            let known = self.predictor.places();
             let guess =
-                usual::fields(bytes, &mut cursor, row, &known[..places.min(known.len())], &mut self.rows.builders);
+                fast_path::fields(bytes, &mut cursor, row, &known[..places.min(known.len())], &mut self.rows.builders);
             let (next, start) = match guess.map(|guess| (guess.next, cursor.at + guess.length())) {
                 Some(found) => found,
                 None => self.next_field(bytes, cursor.at, node, cursor.place)?,
@@ -108,11 +110,11 @@ impl Reader<'_, '_> {
                 Next::Field(field) => {
                     let (at, required) = self.value(bytes, start, field as usize, row)?;
                     let missing = cursor.missing - usize::from(required);
-                    cursor = Cursor { at, place: guesses::after(field as usize), missing };
+                    cursor = Cursor { at, place: predictor::after(field as usize), missing };
                 }
-                Next::Stranger(stranger) => {
-                    cursor.at = self.stranger(bytes, start, node, stranger)?;
-                    cursor.place = stranger as usize;
+                Next::Undeclared(undeclared) => {
+                    cursor.at = self.undeclared(bytes, start, node, undeclared)?;
+                    cursor.place = undeclared as usize;
                 }
                 Next::End if start > bytes.len() => return None,
                 Next::End => {
@@ -130,14 +132,14 @@ impl Reader<'_, '_> {
     /// Parses up to the next value that can be guessed, and learns the way there.
     #[inline(never)]
     fn next_field(&mut self, bytes: &[u8], from: usize, node: usize, place: usize) -> Option<(Next, usize)> {
-        if let Some(found) = self.guesses.find(place, bytes, from) {
+        if let Some(found) = self.predictor.find(place, bytes, from) {
             return Some(found);
         }
         let parent = &self.rows.nodes[node];
         let mut after = from;
         let (next, start) = loop {
             let at = scan::space(bytes, after);
-            let first = after == from && place == guesses::inside(node);
+            let first = after == from && place == predictor::inside(node);
             let (key, escaped, start) = match bytes.get(at)? {
                 b'}' => break (Next::End, at + 1),
                 b',' if !first => scan::key(bytes, scan::space(bytes, at + 1)).ok()?,
@@ -148,20 +150,20 @@ impl Reader<'_, '_> {
             if let Some(field) = parent.child(name) {
                 break (Next::Field(field as u32), start);
             }
-            if let Some(stranger) = self.guesses.stranger(node, name) {
-                break (Next::Stranger(stranger), start);
+            if let Some(undeclared) = self.predictor.undeclared(node, name) {
+                break (Next::Undeclared(undeclared), start);
             }
             after = scan::value(bytes, start, self.levels - parent.depth - 1).ok()?;
             self.rows.findings.undeclared(node, name, type_of(&bytes[start..after]));
         };
         if after == from {
-            self.guesses.learn(place, &bytes[from..start], next);
+            self.predictor.learn(place, &bytes[from..start], next);
         }
         Some((next, start))
     }
 
     #[inline(never)]
-    fn stranger(&mut self, bytes: &[u8], at: usize, parent: usize, stranger: u32) -> Option<usize> {
+    fn undeclared(&mut self, bytes: &[u8], at: usize, parent: usize, undeclared: u32) -> Option<usize> {
         let start = scan::space(bytes, at);
         let node = &self.rows.nodes[parent];
         let end = match (bytes.get(start)?, Short::read(bytes, start)) {
@@ -170,7 +172,7 @@ impl Reader<'_, '_> {
             _ => scan::value(bytes, start, self.levels - node.depth - 1).ok()?,
         };
         if node.undeclared() != Undeclared::Ignore {
-            self.rows.findings.undeclared(parent, self.guesses.name(stranger), type_of(&bytes[start..end]));
+            self.rows.findings.undeclared(parent, self.predictor.name(undeclared), type_of(&bytes[start..end]));
         }
         Some(end)
     }
@@ -184,7 +186,7 @@ impl Reader<'_, '_> {
             return None;
         }
         if builder.plain
-            && let Some(end) = usual::value(bytes, at, &mut builder.values)
+            && let Some(end) = fast_path::value(bytes, at, &mut builder.values)
         {
             builder.len = row + 1;
             return Some((end, builder.required));
@@ -257,7 +259,7 @@ impl Reader<'_, '_> {
                 at = start;
             }
             at = scan::space(bytes, self.value(bytes, at, item, row)?.0);
-            self.rows.close_item(item, row)?;
+            self.rows.close_item(item, row).ok()?;
             row += 1;
             match *bytes.get(at)? {
                 b',' => at = scan::space(bytes, at + 1),
@@ -297,7 +299,7 @@ impl Reader<'_, '_> {
             for (row, (name, value)) in (first..).zip(&members) {
                 self.rows.map_key(node, name);
                 self.value(bytes, value.start, item, row)?;
-                self.rows.close_item(item, row)?;
+                self.rows.close_item(item, row).ok()?;
             }
             self.rows.builders[node].close_items(first + members.len());
         }
@@ -317,15 +319,15 @@ fn unescaped<'t>(quoted: &'t [u8], escaped: bool, scratch: &'t mut Vec<u8>) -> &
 }
 
 /// The object that a message is, or why it is none. Nothing of a `masked` message is quoted.
-pub(crate) fn object_of(bytes: &[u8], levels: usize, masked: bool) -> Result<&[u8], String> {
+pub(crate) fn object_of(bytes: &[u8], levels: usize, masked: bool) -> Result<&[u8], Refusal> {
     let Damage { at, cause } = match scan::document(bytes, levels) {
         Ok(value @ [b'{', ..]) => return Ok(value),
-        Ok(value) => return Err(format!("the message is a JSON {}, not an object", type_of(value))),
-        Err(_) if scan::start(bytes) == bytes.len() => return Err("the message is empty".to_owned()),
+        Ok(value) => return Err(Refusal::Bad(format!("the message is a JSON {}, not an object", type_of(value)))),
+        Err(_) if scan::start(bytes) == bytes.len() => return Err(Refusal::Bad("the message is empty".to_owned())),
         Err(damage) => damage,
     };
     let byte = at + 1;
-    Err(match (cause, bytes.get(at)) {
+    Err(Refusal::Bad(match (cause, bytes.get(at)) {
         (Cause::TooDeep, _) => format!("the message nests deeper than the limit of {levels} at byte {byte}"),
         (Cause::Found(what), _) => format!("the message is not JSON: it has {what} at byte {byte}"),
         (Cause::Expected(what), None) => format!("the message is not JSON: it ends after byte {at}, before {what}"),
@@ -336,5 +338,5 @@ pub(crate) fn object_of(bytes: &[u8], levels: usize, masked: bool) -> Result<&[u
             let found = bytes[at..bytes.len().min(at + 12)].escape_ascii().to_string().replace("\\\"", "\"");
             format!("the message is not JSON: expected {what} at byte {byte}, but found `{found}`")
         }
-    })
+    }))
 }

@@ -1,8 +1,9 @@
 //! A message as people may see it.
 
-use super::scan;
-use crate::batch::layout::{Node, ROOT};
-use crate::{ColumnType, Envelope, Limits, MASK, cut};
+use crate::excerpt::cut;
+use crate::rows::layout::{Node, ROOT};
+use crate::scan;
+use crate::{ColumnType, Envelope, Limits, MASK};
 
 /// Compact JSON of at most about `limit` bytes, in which no sensitive value is left. Where a stream has sensitive
 /// columns, whatever cannot be told to be harmless is masked too.

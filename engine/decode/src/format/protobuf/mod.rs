@@ -1,20 +1,18 @@
 //! Protobuf. A message is read with its writer's schema, and its fields go to the columns of their names.
 
-mod schema;
+mod fast_path;
 mod text;
-mod usual;
 mod wire;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::binary::{Bindings, Cursor, Fault, JsonWriter, MAX_LEVELS, TOO_DEEP, TOO_LARGE};
+use super::binary::{Bindings, Cursor, Fault, JsonWriter, MAX_LEVELS};
 use super::json;
-use crate::batch::columns::{self, Values};
-use crate::batch::layout::ROOT;
+use crate::rows::columns::{self, Values};
+use crate::rows::layout::ROOT;
+use crate::schema::protobuf::{Field, FieldKind, Known, Message, Schema, Shape};
 use crate::value::scalar::Scalar;
-pub(crate) use schema::Schema;
-use schema::{Field, FieldKind, Known, Message, Shape};
 use wire::Entry;
 
 /// Room for the fields of the messages that are open.
@@ -39,12 +37,13 @@ impl Unread<'_> {
     pub fn read(self, reader: &mut json::Reader, bindings: &mut Bindings, entries: &mut Entries) -> Result<(), Fault> {
         let message = &self.schema.messages[self.message];
         let row = reader.rows.next_row();
-        let mut filler = Filler { schema: self.schema, entries: &mut entries.0, reader, bindings, hopeful: true };
-        filler.entries.clear();
-        filler.message(message, self.body, ROOT, row).or_else(|_| {
-            filler.reader.rows.roll_back();
-            filler.hopeful = false;
-            filler.message(message, self.body, ROOT, row)
+        let mut row_reader =
+            RowReader { schema: self.schema, entries: &mut entries.0, reader, bindings, assumes_order: true };
+        row_reader.entries.clear();
+        row_reader.message(message, self.body, ROOT, row).or_else(|_| {
+            row_reader.reader.rows.roll_back();
+            row_reader.assumes_order = false;
+            row_reader.message(message, self.body, ROOT, row)
         })
     }
 }
@@ -56,7 +55,7 @@ fn entry<'b>(
     body: &'b [u8],
     entries: &mut Vec<Entry>,
 ) -> Result<(Cow<'b, [u8]>, Range<usize>), Fault> {
-    let [key, _] = &entry.fields[..] else { return Err("has a map whose entries are no pairs") };
+    let [key, _] = &entry.fields[..] else { return Err(Fault::InvalidMapEntry) };
     let mut rest = wire::gather(entry, body, entries)?;
     let keys = wire::values_of(0, entries, &mut rest);
     let key = match wire::scalar(schema, key.kind, wire::last(&entries[keys]), body)? {
@@ -66,29 +65,24 @@ fn entry<'b>(
     Ok((key, wire::values_of(1, entries, &mut rest)))
 }
 
-struct Filler<'a, 'r, 'n> {
+struct RowReader<'a, 'r, 'n> {
     schema: &'a Schema,
     entries: &'a mut Vec<Entry>,
     reader: &'a mut json::Reader<'r, 'n>,
     bindings: &'a mut Bindings,
     /// Fields are taken to come in the order of their numbers, as every library writes them. It fails if they do not.
-    hopeful: bool,
+    assumes_order: bool,
 }
 
-impl Filler<'_, '_, '_> {
-    /// How deep a value of this node may nest.
-    fn levels(&self, node: usize) -> usize {
-        self.reader.levels.min(MAX_LEVELS).saturating_sub(self.reader.rows.nodes[node].depth)
-    }
-
+impl RowReader<'_, '_, '_> {
     /// Reads a message into a struct.
     fn message(&mut self, message: &Message, body: &[u8], node: usize, row: usize) -> Result<(), Fault> {
-        if self.levels(node) == 0 {
-            return Err(TOO_DEEP);
+        if self.reader.binary_levels(node) == 0 {
+            return Err(Fault::TooDeep);
         }
         let first = self.entries.len();
         let start = self.bindings.bind(self.reader.rows.nodes, node, &message.fields, |field| &field.name);
-        let unknown = if self.hopeful {
+        let unknown = if self.assumes_order {
             self.in_order(message, body, start, node, row)?
         } else {
             let mut rest = wire::gather(message, body, self.entries)?;
@@ -116,19 +110,19 @@ impl Filler<'_, '_, '_> {
         node: usize,
         row: usize,
     ) -> Result<Range<usize>, Fault> {
-        const UNUSUAL: Fault = "is not in order";
         let first = self.entries.len();
         let mut cursor = Cursor(body);
         let mut done = 0;
         let mut oneofs = 0_u64;
         loop {
             let columns = self.bindings.columns(start + done..start + message.fields.len());
-            let count = usual::fields(&message.fields[done..], columns, &mut cursor, self.reader.rows, row);
+            let count = fast_path::fields(&message.fields[done..], columns, &mut cursor, self.reader.rows, row);
             let Some((field, &column)) = message.fields.get(done + count).zip(columns.get(count)) else { break };
             done += count + 1;
             if let (FieldKind::Message(inner), Shape::Optional, None, Some(column)) =
                 (field.kind, field.shape, field.oneof, column)
-                && let (inner, builder) = (&self.schema.messages[inner], &mut self.reader.rows.builders[column])
+                && let inner = &self.schema.messages[inner]
+                && let builder = &mut self.reader.rows.builders[column]
                 && let (None, Values::Struct) = (inner.known, &builder.values)
                 && let mut ahead = cursor
                 && ahead.varint() == Ok(field.tag)
@@ -144,14 +138,14 @@ impl Filler<'_, '_, '_> {
             }
             if let Some(oneof) = field.oneof.filter(|_| self.entries.len() > first) {
                 let bit = 1 << (oneof % 64);
-                oneofs = if oneofs & bit == 0 { oneofs | bit } else { return Err(UNUSUAL) };
+                oneofs = if oneofs & bit == 0 { oneofs | bit } else { return Err(Fault::OutOfOrder) };
             }
             self.field(field, first..self.entries.len(), body, column.ok_or(node), row)?;
             self.entries.truncate(first);
         }
         while !cursor.0.is_empty() {
             if wire::gather_one(message, body, &mut cursor, self.entries)? != wire::UNKNOWN {
-                return Err(UNUSUAL);
+                return Err(Fault::OutOfOrder);
             }
         }
         Ok(first..self.entries.len())
@@ -172,7 +166,7 @@ impl Filler<'_, '_, '_> {
             (Ok(column), Shape::Implicit | Shape::Optional) => self.single(field.kind, values, body, column, row),
             (Ok(column), _) => self.repeated(field, values, body, column, row),
             (Err(parent), _) => {
-                let levels = self.levels(parent) - 1;
+                let levels = self.reader.binary_levels(parent) - 1;
                 let out = &mut JsonWriter::new(None);
                 let observed_type = text::Writer { schema: self.schema, entries: self.entries, out }
                     .field(field, values, body, levels)?;
@@ -267,7 +261,7 @@ impl Filler<'_, '_, '_> {
                 } else {
                     self.single(field.kind, value..value + 1, body, item, row)?;
                 }
-                self.reader.rows.close_item(item, row).ok_or(TOO_LARGE)?;
+                self.reader.rows.close_item(item, row)?;
             }
             if !self.reader.rows.repeats_key(node, first + values.len()) {
                 self.reader.rows.builders[node].close_items(first + values.len());
@@ -286,9 +280,9 @@ impl Filler<'_, '_, '_> {
         row: usize,
         write: impl FnOnce(&mut text::Writer, usize) -> Result<&'static str, Fault>,
     ) -> Result<(), Fault> {
-        let levels = self.levels(node);
+        let levels = self.reader.binary_levels(node);
         let out = &mut JsonWriter::new(Some(self.reader.rows.limit_bytes));
         write(&mut text::Writer { schema: self.schema, entries: self.entries, out }, levels)?;
-        self.reader.transcoded(&out.text, node, row).ok_or(TOO_LARGE)
+        Ok(self.reader.transcoded(&out.text, node, row)?)
     }
 }

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::schema::{Field, FieldKind, Known, Message, Schema, Shape};
 use super::wire::{self, Entry};
-use crate::format::binary::{Fault, JsonWriter, TOO_DEEP};
+use crate::format::binary::{Fault, JsonWriter};
+use crate::schema::protobuf::{Field, FieldKind, Known, Message, Schema, Shape};
 use crate::value::scalar::Scalar;
 
 /// Each method gives the JSON type of what it wrote.
@@ -29,7 +29,7 @@ impl Writer<'_> {
             let text = wire::duration(wire::first_fields(message, body, self.entries)?);
             return self.scalar(Scalar::Text(text.as_bytes()));
         }
-        let levels = levels.checked_sub(1).ok_or(TOO_DEEP)?;
+        let levels = levels.checked_sub(1).ok_or(Fault::TooDeep)?;
         let mut rest = wire::gather(message, body, self.entries)?;
         let first = rest.start;
         let set =

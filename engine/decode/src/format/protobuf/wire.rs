@@ -4,18 +4,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::schema::{Field, FieldKind, Known, Message, Schema, Shape};
 use crate::format::binary::{Cursor, Fault, unzigzag, utf8};
-use crate::value::moment::{Counted, Meaning, Unit};
+use crate::schema::protobuf::{DELIMITED, FIXED32, FIXED64, GROUP_END, GROUP_START, VARINT};
+use crate::schema::protobuf::{Field, FieldKind, Known, Message, Schema, Shape, wire_type};
+use crate::value::moment::{Meaning, Moment, Unit};
 use crate::value::scalar::Scalar;
 use crate::value::time::{DAY, SECOND};
 
-const VARINT: u8 = 0;
-const FIXED64: u8 = 1;
-const DELIMITED: u8 = 2;
-const GROUP_START: u8 = 3;
-const GROUP_END: u8 = 4;
-const FIXED32: u8 = 5;
 /// Stands in [`Entry::field`] for a number that the schema does not have.
 pub(super) const UNKNOWN: u32 = u32::MAX;
 
@@ -51,16 +46,6 @@ impl Entry {
     }
 }
 
-#[inline(always)]
-pub(super) fn wire_type(kind: FieldKind) -> u8 {
-    match kind {
-        FieldKind::Double | FieldKind::Fixed64 | FieldKind::Sfixed64 => FIXED64,
-        FieldKind::Float | FieldKind::Fixed32 | FieldKind::Sfixed32 => FIXED32,
-        FieldKind::String | FieldKind::Bytes | FieldKind::Message(_) => DELIMITED,
-        _ => VARINT,
-    }
-}
-
 /// Reads any value but a group. `cursor` ends `end` bytes into the body.
 #[inline(always)]
 fn raw(cursor: &mut Cursor, wire: u8, end: usize) -> Result<Raw, Fault> {
@@ -74,7 +59,7 @@ fn raw(cursor: &mut Cursor, wire: u8, end: usize) -> Result<Raw, Fault> {
         }
         FIXED64 => u64::from_le_bytes(*cursor.array()?),
         FIXED32 => u32::from_le_bytes(*cursor.array()?).into(),
-        _ => return Err("has a wire type that is not valid there"),
+        _ => return Err(Fault::InvalidWireType),
     }))
 }
 
@@ -107,7 +92,7 @@ pub(super) fn gather_one(
     let number = tag >> 3;
     let wire = tag as u8 & 7;
     if !(1..1 << 29).contains(&number) {
-        return Err("has a field number that is not valid");
+        return Err(Fault::InvalidFieldNumber);
     }
     let value = if wire == GROUP_START { group(cursor, tag, body.len())? } else { raw(cursor, wire, body.len())? };
     let place = message.field(number as u32);
@@ -124,7 +109,7 @@ pub(super) fn gather_one(
                 entries.push(Entry { field, raw: raw(&mut packed, wire_type(*kind), body.len())? });
             }
         }
-        Some(_) => return Err("has a field whose wire type is not that of its schema"),
+        Some(_) => return Err(Fault::WrongWireType),
     }
     Ok(field)
 }
@@ -225,7 +210,8 @@ pub(super) fn scalar<'b>(schema: &'b Schema, kind: FieldKind, raw: Raw, body: &'
 /// The last value of each of the first four fields of a message.
 #[inline]
 pub(super) fn first_fields(message: &Message, body: &[u8], entries: &mut Vec<Entry>) -> Result<[Raw; 4], Fault> {
-    let (mut cursor, mut values) = (Cursor(body), [Raw::default(); 4]);
+    let mut cursor = Cursor(body);
+    let mut values = [Raw::default(); 4];
     for (field, value) in message.fields.iter().zip(&mut values) {
         if let [tag, rest @ ..] = cursor.0
             && u64::from(*tag) == field.tag
@@ -253,9 +239,9 @@ fn micros(nanos: u32) -> Option<i64> {
 
 /// A `Timestamp` from its two fields.
 #[inline]
-pub(super) fn instant(seconds: u64, nanos: u32) -> Option<Counted> {
+pub(super) fn instant(seconds: u64, nanos: u32) -> Option<Moment> {
     let count = seconds.cast_signed().saturating_mul(SECOND).saturating_add(micros(nanos)?);
-    Some(Counted { count, unit: Unit::Micros, meaning: Meaning::Instant })
+    Some(Moment { count, unit: Unit::Micros, meaning: Meaning::Instant })
 }
 
 /// The single value that a well-known message stands for, if it stands for one and is valid.
@@ -282,7 +268,7 @@ pub(super) fn known<'b>(
         }
         _ => return Ok(Some(Scalar::Decimal(values[0].bytes(body), c.cast_signed()))),
     };
-    Ok(count.map(|count| Scalar::Moment(Counted { count, unit: Unit::Micros, meaning })))
+    Ok(count.map(|count| Scalar::Moment(Moment { count, unit: Unit::Micros, meaning })))
 }
 
 /// A `Duration` as Protobuf's JSON has it, such as `1.5s`.

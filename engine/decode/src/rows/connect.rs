@@ -3,9 +3,9 @@
 
 use serde_json::Value;
 
-use super::moment::{self, Counted, Meaning, Unit};
-use super::scalar::{Scalar, from_base64};
-use crate::batch::layout::{Node, ROOT};
+use super::layout::{Node, ROOT};
+use crate::value::moment::{self, Meaning, Moment, Unit};
+use crate::value::scalar::{Scalar, from_base64};
 use crate::{ColumnType, ValueEncoding};
 
 const UNAVAILABLE: &[u8] = b"__debezium_unavailable_value";
@@ -38,8 +38,8 @@ impl Types {
 
     /// From Connect's schema of a row, or of a change event that holds rows.
     pub fn stated(nodes: &[Node], schema: &[u8], is_event: bool) -> Self {
-        let (schema, mut types) =
-            (serde_json::from_slice(schema).unwrap_or(Value::Null), Self(vec![None; nodes.len()]));
+        let schema = serde_json::from_slice(schema).unwrap_or(Value::Null);
+        let mut types = Self(vec![None; nodes.len()]);
         let row = fields(&schema).find(|(name, _)| is_event && *name == "after");
         types.note(nodes, ROOT, row.map_or(&schema, |(_, row)| row));
         types
@@ -55,9 +55,11 @@ impl Types {
             ColumnType::List(_) => self.note(nodes, nodes[node].children[0], &schema["items"]),
             ColumnType::Map(_) => self.note(nodes, nodes[node].children[0], &schema["values"]),
             _ => {
-                let declared =
-                    fields(schema).filter_map(|(name, field)| Some((nodes[node].child(name.as_bytes())?, field)));
-                declared.for_each(|(child, field)| self.note(nodes, child, field));
+                for (name, field) in fields(schema) {
+                    if let Some(child) = nodes[node].child(name.as_bytes()) {
+                        self.note(nodes, child, field);
+                    }
+                }
             }
         }
     }
@@ -67,13 +69,13 @@ impl Types {
         match (self.0[node], value) {
             // Connect always pads, so that `7` or `NaN` is not taken for base64.
             (Some(Logical::Decimal(scale)), Scalar::Text(text @ [_, ..]))
-                if text.len() % 4 == 0 && from_base64(text, room).is_some() =>
+                if text.len() % 4 == 0 && from_base64(text, room).is_ok() =>
             {
                 Scalar::Decimal(room, scale)
             }
             (Some(Logical::Time(unit, meaning)), Scalar::Number(text)) => {
                 let count = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
-                count.map_or(value, |count| Scalar::Moment(Counted { count, unit, meaning }))
+                count.map_or(value, |count| Scalar::Moment(Moment { count, unit, meaning }))
             }
             _ => value,
         }
@@ -93,6 +95,7 @@ pub(crate) fn variable_decimal(object: &[u8]) -> Option<(Vec<u8>, i32)> {
         #[serde(borrow)]
         value: std::borrow::Cow<'a, str>,
     }
-    let (Written { scale, value }, mut bytes) = (serde_json::from_slice(object).ok()?, Vec::new());
-    from_base64(value.as_bytes(), &mut bytes).map(|()| (bytes, scale))
+    let Written { scale, value } = serde_json::from_slice(object).ok()?;
+    let mut bytes = Vec::new();
+    from_base64(value.as_bytes(), &mut bytes).ok().map(|()| (bytes, scale))
 }

@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::WireFormat;
-use crate::format::{avro, protobuf};
+use super::{avro, protobuf};
 use crate::limits::STACK_BYTES;
 use crate::value::scalar::uuid_text;
 
@@ -19,6 +18,13 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// Look-ups of ids that turn out to be unknown: so many at once, and then one in each period.
 const MISSES: (u32, Duration) = (100, Duration::from_millis(200));
 const MAX_IDS: usize = 10_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WireFormat {
+    Json,
+    Avro,
+    Protobuf,
+}
 
 /// What a message names its schema by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,13 +61,25 @@ pub enum Framing {
     Glue,
 }
 
+/// The registry gave no verdict. The text says why, as an operator needs to hear it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct RegistryError(pub String);
+
+#[derive(Debug, thiserror::Error)]
+pub enum SchemaError {
+    #[error(transparent)]
+    Avro(#[from] avro::SchemaError),
+    #[error(transparent)]
+    Protobuf(#[from] protobuf::SchemaError),
+}
+
 /// A schema registry. [`Schemas`] asks it once for each id, and one id at a time.
 pub trait Registry: Send + Sync {
     fn framing(&self) -> Framing;
 
-    /// Blocks for at most a few seconds. `None` if the registry says that it has no such schema. An error means that
-    /// it gave no verdict, and says why as an operator needs to hear it.
-    fn schema(&self, id: SchemaId) -> Result<Option<RegisteredSchema>, String>;
+    /// Blocks for at most a few seconds. `None` if the registry says that it has no such schema.
+    fn schema(&self, id: SchemaId) -> Result<Option<RegisteredSchema>, RegistryError>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,13 +104,27 @@ pub(crate) enum Writer {
     Protobuf(protobuf::Schema),
 }
 
-/// A schema, or why a message that names it cannot be decoded.
-pub(crate) type SchemaLookup = Result<Arc<Writer>, Arc<str>>;
+/// Why a message that names a schema cannot be decoded.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum LookupError {
+    #[error("the message's schema {0} cannot be read: {1}")]
+    Unreadable(SchemaId, Arc<SchemaError>),
+    #[error("the message names schema {0}, which the registry does not know")]
+    Unknown(SchemaId),
+    #[error(
+        "the message names schema {0}, which was not looked up amid a flood of ids that the registry does not know"
+    )]
+    PutOff(SchemaId),
+    #[error("the message names schema {0}, but no schema registry is configured")]
+    NoRegistry(SchemaId),
+}
 
-/// The schemas of one registry, shared by all streams that use it.
-pub struct Schemas(Arc<Shared>);
+pub(crate) type SchemaLookup = Result<Arc<Writer>, LookupError>;
 
-struct Shared {
+/// The schemas of one registry, cache by all streams that use it.
+pub struct Schemas(Arc<SchemaCache>);
+
+struct SchemaCache {
     registry: Box<dyn Registry>,
     /// Each with the time at which it lapses, if it does.
     answers: Mutex<HashMap<SchemaId, (SchemaLookup, Option<Instant>)>>,
@@ -102,7 +134,7 @@ struct Shared {
 }
 
 struct Outage {
-    cause: String,
+    cause: RegistryError,
     /// When the registry last failed. `None` while it is being asked again.
     failed_at: Option<Instant>,
 }
@@ -122,8 +154,8 @@ impl fmt::Debug for Schemas {
 impl Schemas {
     pub fn new(registry: impl Registry + 'static) -> Self {
         let pace = Pace { recovered: [Instant::now(); 2], put_off: HashSet::new() };
-        let (answers, outage) = Default::default();
-        Self(Arc::new(Shared { registry: Box::new(registry), answers, pace: pace.into(), outage }))
+        let registry = Box::new(registry);
+        Self(Arc::new(SchemaCache { registry, answers: Mutex::default(), pace: pace.into(), outage: Mutex::default() }))
     }
 
     pub(crate) fn framing(&self) -> Framing {
@@ -131,15 +163,16 @@ impl Schemas {
     }
 
     /// `Ok(None)` if the id was not looked up, because so many were unknown of late. It fails while the registry does.
-    pub(crate) fn get(&self, id: SchemaId) -> Result<Option<SchemaLookup>, String> {
+    pub(crate) fn get(&self, id: SchemaId) -> Result<Option<SchemaLookup>, RegistryError> {
         if let Some(answer) = self.0.known(id) {
             return Ok(Some(answer));
         }
         if let Some(outage) = &mut *self.0.outage.lock() {
             // A registry that hangs must not hold up a reader, which has other topics to read.
             if outage.failed_at.take_if(|at| at.elapsed() >= RETRY_AFTER).is_some() {
-                let shared = self.0.clone();
-                let retry = move || drop(shared.ask(id, &mut shared.pace.lock()));
+                let cache = self.0.clone();
+                // The next reader finds the answer, or the outage, in the cache.
+                let retry = move || _ = cache.ask(id, &mut cache.pace.lock());
                 if std::thread::Builder::new().name("registry".into()).stack_size(STACK_BYTES).spawn(retry).is_err() {
                     outage.failed_at = Some(Instant::now());
                 }
@@ -156,22 +189,22 @@ impl Schemas {
     }
 }
 
-impl Shared {
+impl SchemaCache {
     fn known(&self, id: SchemaId) -> Option<SchemaLookup> {
         let (answer, lapses) = self.answers.lock().get(&id)?.clone();
         lapses.is_none_or(|at| Instant::now() < at).then_some(answer)
     }
 
     /// Notes whether the registry is down.
-    fn ask(&self, id: SchemaId, pace: &mut Pace) -> Result<Option<SchemaLookup>, String> {
+    fn ask(&self, id: SchemaId, pace: &mut Pace) -> Result<Option<SchemaLookup>, RegistryError> {
         let outcome = self.look_up(id, pace);
-        let outage = |cause: &String| Outage { cause: cause.clone(), failed_at: Some(Instant::now()) };
+        let outage = |cause: &RegistryError| Outage { cause: cause.clone(), failed_at: Some(Instant::now()) };
         *self.outage.lock() = outcome.as_ref().err().map(outage);
         outcome
     }
 
     /// An id that comes again after it was put off is likelier to be real, and draws on an allowance of its own.
-    fn look_up(&self, id: SchemaId, pace: &mut Pace) -> Result<Option<SchemaLookup>, String> {
+    fn look_up(&self, id: SchemaId, pace: &mut Pace) -> Result<Option<SchemaLookup>, RegistryError> {
         let now = Instant::now();
         let allowance = usize::from(pace.put_off.contains(&id));
         if pace.recovered[allowance] >= now + MISSES.1 * MISSES.0 {
@@ -183,13 +216,10 @@ impl Shared {
         }
         let found = self.registry.schema(id)?;
         let entry = if let Some(schema) = found {
-            (parse(&schema).map_err(|cause| format!("the message's schema {id} cannot be read: {cause}").into()), None)
+            (parse(&schema).map_err(|cause| LookupError::Unreadable(id, cause.into())), None)
         } else {
             pace.recovered[allowance] = pace.recovered[allowance].max(now) + MISSES.1;
-            (
-                Err(format!("the message names schema {id}, which the registry does not know").into()),
-                Some(now + UNKNOWN_FOR),
-            )
+            (Err(LookupError::Unknown(id)), Some(now + UNKNOWN_FOR))
         };
         let mut answers = self.answers.lock();
         if answers.len() >= MAX_IDS {
@@ -200,12 +230,10 @@ impl Shared {
     }
 }
 
-fn parse(schema: &RegisteredSchema) -> Result<Arc<Writer>, String> {
+fn parse(schema: &RegisteredSchema) -> Result<Arc<Writer>, SchemaError> {
     Ok(Arc::new(match schema.format {
         WireFormat::Json => Writer::Json,
-        WireFormat::Avro => {
-            Writer::Avro(avro::Schema::parse(&schema.text, &schema.references).map_err(|error| error.to_string())?)
-        }
+        WireFormat::Avro => Writer::Avro(avro::Schema::parse(&schema.text, &schema.references)?),
         WireFormat::Protobuf => Writer::Protobuf(protobuf::Schema::parse(&schema.text, &schema.references)?),
     }))
 }

@@ -1,8 +1,8 @@
 //! The forms in which values nearly always come, read with as little work as can be.
 
-use super::block;
-use super::guesses::{self, Guess, Next, Place};
-use crate::batch::columns::{Builder, Spans, Values};
+use super::predictor::{self, Candidates, Guess, Next};
+use crate::rows::columns::{Builder, Spans, Values};
+use crate::scan::{self, block};
 use crate::value::number::Short;
 use crate::value::time;
 
@@ -28,7 +28,7 @@ pub(super) fn fields<'g>(
     bytes: &[u8],
     cursor: &mut Cursor,
     row: usize,
-    places: &'g [Place],
+    places: &'g [Candidates],
     builders: &mut [Builder],
 ) -> Option<&'g Guess> {
     let mut rest = bytes.get(cursor.at..)?;
@@ -45,7 +45,7 @@ pub(super) fn fields<'g>(
             builder.len += 1;
             cursor.missing -= usize::from(builder.required);
             rest = after;
-            cursor.place = guesses::after(field as usize);
+            cursor.place = predictor::after(field as usize);
         } else {
             break Some(guess);
         }
@@ -54,9 +54,14 @@ pub(super) fn fields<'g>(
     stop
 }
 
+/// Adds a value and gives the length of its text, unless the column would have to grow.
 #[inline(always)]
-fn push_within<T>(values: &mut Vec<T>, value: T) -> Option<()> {
-    (values.len() != values.capacity()).then(|| values.push(value))
+fn push_within<T>(values: &mut Vec<T>, value: T, length: usize) -> Option<usize> {
+    if values.len() == values.capacity() {
+        return None;
+    }
+    values.push(value);
+    Some(length)
 }
 
 #[inline(always)]
@@ -68,30 +73,34 @@ fn short_value(text: &[u8; VALUE_BYTES], values: &mut Values) -> Option<usize> {
     match values {
         Values::Boolean(values) => {
             let value = text.starts_with(b"true");
-            (value | text.starts_with(b"false")).then_some(())?;
-            push_within(values, value).map(|()| 5 - usize::from(value))
+            if !(value | text.starts_with(b"false")) {
+                return None;
+            }
+            push_within(values, value, 5 - usize::from(value))
         }
         Values::Timestamp(values) => {
             let [b'"', inner @ ..] = text else { return None };
             let (written, length) = time::leading_timestamp(inner)?;
-            (*inner.get(length)? == b'"').then_some(())?;
-            push_within(values, written.local - written.offset?).map(|()| length + 2)
+            if *inner.get(length)? != b'"' {
+                return None;
+            }
+            push_within(values, written.local - written.offset?, length + 2)
         }
         Values::Int(values) => {
             let (number, length) = Short::read(text, 0)?;
-            push_within(values, number.whole()?.try_into().ok()?).map(|()| length)
+            push_within(values, number.whole()?.try_into().ok()?, length)
         }
         Values::Bigint(values) => {
             let (number, length) = Short::read(text, 0)?;
-            push_within(values, number.whole()?).map(|()| length)
+            push_within(values, number.whole()?, length)
         }
         Values::Decimal { values, scale, bound } => {
             let (number, length) = Short::read_pointed(text)?;
-            push_within(values, number.scaled(*scale, *bound)?).map(|()| length)
+            push_within(values, number.scaled(*scale, *bound)?, length)
         }
         Values::Double(values) => {
             let (number, length) = Short::read_pointed(text)?;
-            push_within(values, number.to_double()?).map(|()| length)
+            push_within(values, number.to_double()?, length)
         }
         _ => None,
     }
@@ -113,7 +122,7 @@ fn short_string(text: &[u8; VALUE_BYTES], texts: &mut Spans) -> Option<usize> {
     if *rest.get(length)? != b'"' || inner.len() > texts.bytes.capacity() - start {
         return None;
     }
-    push_within(&mut texts.ends, (start + length) as i32)?;
+    push_within(&mut texts.ends, (start + length) as i32, length)?;
     texts.bytes.extend_from_slice(inner);
     texts.bytes.truncate(start + length);
     Some(length + 2)
@@ -142,11 +151,13 @@ fn other_value(text: &[u8; VALUE_BYTES], values: &mut Values) -> Option<usize> {
 /// A string of any length, with or without escapes.
 #[inline(never)]
 fn string(bytes: &[u8], quote: usize, texts: &mut Spans) -> Option<usize> {
-    (*bytes.get(quote)? == b'"').then_some(())?;
-    let (end, escaped) = super::scan::string(bytes, quote).ok()?;
+    if *bytes.get(quote)? != b'"' {
+        return None;
+    }
+    let (end, escaped) = scan::string(bytes, quote).ok()?;
     let inner = &bytes[quote + 1..end - 1];
     if escaped {
-        super::scan::unescape(inner, &mut texts.bytes)
+        scan::unescape(inner, &mut texts.bytes)
     } else {
         texts.bytes.extend_from_slice(inner)
     }

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::layout::ROOT;
-use crate::format::json;
+use super::Decoder;
 use crate::raw::Origin;
-use crate::{ColumnType, Decoder, Envelope, RawBatch};
+use crate::rows::layout::ROOT;
+use crate::{ColumnType, Envelope, RawBatch, scan};
 
 impl Decoder {
     /// Without framing or envelope, and **not masked**. The message is one that has a row.
@@ -16,7 +16,7 @@ impl Decoder {
         let reads_json = matches!(self.stream.format, None | Some(crate::WireFormat::Json)) || raw.kafka.is_none();
         let text = match raw.origin {
             Origin::Cells(_) => return self.typed_cells(payload).map(Cow::Owned),
-            Origin::Messages if schema_id.is_none() && reads_json && json::opens_object(payload) => {
+            Origin::Messages if schema_id.is_none() && reads_json && scan::opens_object(payload) => {
                 Cow::Borrowed(payload)
             }
             _ => Cow::Owned(self.to_json(payload, schema_id)?),
@@ -25,10 +25,10 @@ impl Decoder {
             return Some(text);
         }
         let is_event = self.stream.envelope == Envelope::Debezium;
-        let object = json::document(&text, self.limits.nesting_depth).ok().filter(|value| value.starts_with(b"{"))?;
-        let wrapped = json::unwrapped(object).filter(|_| is_event || self.nodes[ROOT].child(b"payload").is_none());
+        let object = scan::document(&text, self.limits.nesting_depth).ok().filter(|value| value.starts_with(b"{"))?;
+        let wrapped = scan::unwrapped(object).filter(|_| is_event || self.nodes[ROOT].child(b"payload").is_none());
         let inner = wrapped.map_or(object, |(_, payload)| payload);
-        let row = if is_event && inner.starts_with(b"{") { json::members(inner, ["after"])[0]? } else { inner };
+        let row = if is_event && inner.starts_with(b"{") { scan::members(inner, ["after"])[0]? } else { inner };
         Some(Cow::Owned(row.to_vec()))
     }
 

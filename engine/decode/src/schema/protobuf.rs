@@ -12,8 +12,16 @@ const MAX_BRACES: usize = 100;
 /// Fields with numbers below this are found in a table.
 const LOW_NUMBERS: u32 = 512;
 
+// The wire types.
+pub(crate) const VARINT: u8 = 0;
+pub(crate) const FIXED64: u8 = 1;
+pub(crate) const DELIMITED: u8 = 2;
+pub(crate) const GROUP_START: u8 = 3;
+pub(crate) const GROUP_END: u8 = 4;
+pub(crate) const FIXED32: u8 = 5;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum FieldKind {
+pub(crate) enum FieldKind {
     Double,
     Float,
     Int32,
@@ -35,8 +43,18 @@ pub(super) enum FieldKind {
     Message(usize),
 }
 
+#[inline(always)]
+pub(crate) fn wire_type(kind: FieldKind) -> u8 {
+    match kind {
+        FieldKind::Double | FieldKind::Fixed64 | FieldKind::Sfixed64 => FIXED64,
+        FieldKind::Float | FieldKind::Fixed32 | FieldKind::Sfixed32 => FIXED32,
+        FieldKind::String | FieldKind::Bytes | FieldKind::Message(_) => DELIMITED,
+        _ => VARINT,
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Shape {
+pub(crate) enum Shape {
     /// It is zero if it is not sent.
     Implicit,
     /// It is missing if it is not sent.
@@ -47,7 +65,7 @@ pub(super) enum Shape {
 }
 
 #[derive(Debug)]
-pub(super) struct Field {
+pub(crate) struct Field {
     pub name: String,
     pub number: u32,
     pub kind: FieldKind,
@@ -61,7 +79,7 @@ pub(super) struct Field {
 
 /// A message that stands for something else.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Known {
+pub(crate) enum Known {
     Timestamp,
     Duration,
     Date,
@@ -74,7 +92,7 @@ pub(super) enum Known {
 }
 
 #[derive(Debug)]
-pub(super) struct Message {
+pub(crate) struct Message {
     pub name: String,
     /// By ascending number.
     pub fields: Vec<Field>,
@@ -96,37 +114,51 @@ impl Message {
 
 #[derive(Debug)]
 pub(crate) struct Schema {
-    pub(super) messages: Vec<Message>,
+    pub(crate) messages: Vec<Message>,
     /// The names of the values of each enum, by ascending number.
-    pub(super) enums: Vec<Vec<(i32, String)>>,
+    pub(crate) enums: Vec<Vec<(i32, String)>>,
     /// The messages at the top of the file, as declared.
     outermost: Vec<usize>,
     /// All messages of the file, by their full names.
     sorted: Vec<usize>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum SchemaError {
+    #[error(transparent)]
+    Descriptors(#[from] prost_reflect::DescriptorError),
+    #[error(transparent)]
+    Text(#[from] protox::Error),
+    #[error("its braces nest more than {MAX_BRACES} deep")]
+    TooDeep,
+    #[error("it has no message {0}")]
+    NoMessage(String),
+    #[error("it has no file")]
+    NoFile,
+}
+
 impl Schema {
     /// Also gives the place of the message of that full name.
-    pub fn from_descriptors(descriptors: &[u8], name: &str) -> Result<(Self, usize), String> {
-        let pool = DescriptorPool::decode(descriptors).map_err(|error| error.to_string())?;
+    pub fn from_descriptors(descriptors: &[u8], name: &str) -> Result<(Self, usize), SchemaError> {
+        let pool = DescriptorPool::decode(descriptors)?;
         let place = pool.all_messages().position(|message| message.full_name() == name);
         let (place, message) =
-            place.zip(pool.get_message_by_name(name)).ok_or_else(|| format!("it has no message {name}"))?;
+            place.zip(pool.get_message_by_name(name)).ok_or_else(|| SchemaError::NoMessage(name.to_owned()))?;
         Ok((Self::new(&pool, &message.parent_file()), place))
     }
 
     /// Each text is a `.proto` file, or its descriptor in base64, as Confluent's clients register it.
-    pub fn parse(text: &str, references: &BTreeMap<String, String>) -> Result<Self, String> {
+    pub fn parse(text: &str, references: &BTreeMap<String, String>) -> Result<Self, SchemaError> {
         const NAME: &str = "(registered).proto";
         let mut files = references.clone();
         files.insert(NAME.to_owned(), text.to_owned());
         if files.values().any(|text| depth_of_braces(text) > MAX_BRACES) {
-            return Err(format!("its braces nest more than {MAX_BRACES} deep"));
+            return Err(SchemaError::TooDeep);
         }
         let mut compiler = protox::Compiler::with_file_resolver(Files(files));
-        compiler.include_imports(true).open_file(NAME).map_err(|error| error.to_string())?;
+        compiler.include_imports(true).open_file(NAME)?;
         let pool = compiler.descriptor_pool();
-        Ok(Self::new(&pool, &pool.get_file_by_name(NAME).ok_or("it has no file")?))
+        Ok(Self::new(&pool, &pool.get_file_by_name(NAME).ok_or(SchemaError::NoFile)?))
     }
 
     fn new(pool: &DescriptorPool, file: &FileDescriptor) -> Self {
@@ -181,7 +213,9 @@ fn message(descriptor: &MessageDescriptor, places: &HashMap<String, usize>) -> M
     fields.sort_by_key(|field| field.number);
     let low = fields.iter().take_while(|field| field.number < LOW_NUMBERS);
     let mut by_low_number = vec![None; low.clone().last().map_or(0, |field| field.number as usize + 1)];
-    low.zip(0..).for_each(|(field, place)| by_low_number[field.number as usize] = Some(place));
+    for (field, place) in low.zip(0..) {
+        by_low_number[field.number as usize] = Some(place);
+    }
     let kinds: Vec<_> = fields.iter().map(|field| field.kind).collect();
     let known = match (descriptor.full_name(), &kinds[..]) {
         ("google.protobuf.Timestamp", [FieldKind::Int64, FieldKind::Int32]) => Some(Known::Timestamp),
@@ -232,7 +266,7 @@ fn field(descriptor: &FieldDescriptor, places: &HashMap<String, usize>) -> Field
         _ if descriptor.supports_presence() && !descriptor.parent_message().is_map_entry() => Shape::Optional,
         _ => Shape::Implicit,
     };
-    let tag = u64::from(descriptor.number()) << 3 | u64::from(super::wire::wire_type(kind));
+    let tag = u64::from(descriptor.number()) << 3 | u64::from(wire_type(kind));
     let is_timestamp = descriptor.field_descriptor_proto().type_name() == ".google.protobuf.Timestamp";
     let shared = descriptor.containing_oneof().filter(|oneof| oneof.fields().len() > 1);
     let oneof = shared.map(|_| descriptor.field_descriptor_proto().oneof_index().unsigned_abs());
@@ -248,6 +282,7 @@ impl FileResolver for Files {
         };
         let mut bytes = Vec::new();
         match from_base64(text.as_bytes(), &mut bytes)
+            .ok()
             .and_then(|()| File::decode_file_descriptor_proto(&bytes[..]).ok())
         {
             Some(file) => {

@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display};
 
-use crate::batch::layout::Node;
-use crate::batch::place::Place;
+use super::layout::Node;
+use super::value_path::ValuePath;
 use crate::{ColumnType, ValueEncoding};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub(crate) enum Misfit {
 
 pub(crate) struct Explanation<'a> {
     pub node: &'a Node,
-    pub place: Place<'a>,
+    pub place: ValuePath<'a>,
     pub observed_type: &'static str,
     pub misfit: Misfit,
 }

@@ -4,21 +4,22 @@ use std::fmt::{self, Display};
 
 use super::columns::{Builder, Values};
 use super::layout::{Node, ROOT};
-use crate::{MASK, cut};
+use crate::MASK;
+use crate::excerpt::cut;
 
 /// How much of a map's key is named.
 const KEY_BYTES: usize = 200;
 
 /// A row of a column, while the arrays and maps around it are still open.
 #[derive(Clone, Copy)]
-pub(crate) struct Place<'a> {
+pub(crate) struct ValuePath<'a> {
     pub nodes: &'a [Node],
     pub builders: &'a [Builder],
     pub node: usize,
     pub row: usize,
 }
 
-impl Display for Place<'_> {
+impl Display for ValuePath<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let node = &self.nodes[self.node];
         if node.parent == ROOT {

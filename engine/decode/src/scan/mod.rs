@@ -1,9 +1,9 @@
 //! JSON's grammar (RFC 8259). Each function takes the place where something starts and gives the place after it.
 
+pub(crate) mod block;
+
 use std::borrow::Cow;
 use std::ops::Range;
-
-use super::block;
 
 /// Where a text stops being JSON, and why.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +30,7 @@ fn found<T>(at: usize, what: &'static str) -> Scanned<T> {
 }
 
 #[inline(always)]
-pub(super) fn space(bytes: &[u8], mut at: usize) -> usize {
+pub(crate) fn space(bytes: &[u8], mut at: usize) -> usize {
     while let Some(b' ' | b'\n' | b'\r' | b'\t') = bytes.get(at) {
         at += 1;
     }
@@ -55,14 +55,17 @@ fn run(bytes: &[u8], mut at: usize, prefix: impl Fn(&[u8; 16]) -> usize, accepts
 
 /// A string, from its opening quote. Also says whether it has escapes.
 #[inline]
-pub(super) fn string(bytes: &[u8], start: usize) -> Scanned<(usize, bool)> {
+pub(crate) fn string(bytes: &[u8], start: usize) -> Scanned<(usize, bool)> {
     let mut at = start + 1;
     let mut escaped = false;
     loop {
         at = run(bytes, at, block::plain_prefix, |byte| byte.is_ascii());
         match bytes.get(at) {
             Some(b'"') => return Ok((at + 1, escaped)),
-            Some(b'\\') => (at, escaped) = (escape(bytes, at)?.1, true),
+            Some(b'\\') => {
+                at = escape(bytes, at)?.1;
+                escaped = true;
+            }
             Some(0x80..) => {
                 let end = run(bytes, at, block::unescaped_prefix, |_| true);
                 if let Err(error) = simdutf8::compat::from_utf8(&bytes[at..end]) {
@@ -106,7 +109,7 @@ fn escape(bytes: &[u8], at: usize) -> Scanned<(char, usize)> {
 }
 
 /// Appends what stands between the quotes of a string that [`string`] has accepted.
-pub(super) fn unescape(mut inner: &[u8], out: &mut Vec<u8>) {
+pub(crate) fn unescape(mut inner: &[u8], out: &mut Vec<u8>) {
     loop {
         let plain = run(inner, 0, block::unescaped_prefix, |_| true);
         out.extend_from_slice(&inner[..plain]);
@@ -128,7 +131,7 @@ pub(crate) fn text(quoted: &[u8]) -> Cow<'_, [u8]> {
 }
 
 #[inline]
-pub(super) fn number(bytes: &[u8], start: usize) -> Scanned {
+pub(crate) fn number(bytes: &[u8], start: usize) -> Scanned {
     let digits = |start: usize| {
         let count = bytes[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
         if count == 0 { expected(start, "a digit") } else { Ok(start + count) }
@@ -146,7 +149,7 @@ pub(super) fn number(bytes: &[u8], start: usize) -> Scanned {
 
 /// A key and its colon. Gives the key with its quotes, whether it has escapes, and the start of the value.
 #[inline]
-pub(super) fn key(bytes: &[u8], start: usize) -> Scanned<(Range<usize>, bool, usize)> {
+pub(crate) fn key(bytes: &[u8], start: usize) -> Scanned<(Range<usize>, bool, usize)> {
     if bytes.get(start) != Some(&b'"') {
         return expected(start, "a key in double quotes");
     }
@@ -186,7 +189,7 @@ impl Nesting {
 }
 
 /// Checks any value that nests at most `levels` deep, without recursion.
-pub(super) fn value(bytes: &[u8], mut at: usize, levels: usize) -> Scanned {
+pub(crate) fn value(bytes: &[u8], mut at: usize, levels: usize) -> Scanned {
     let mut nesting = Nesting::default();
     loop {
         at = match bytes.get(at..).unwrap_or_default() {
@@ -224,10 +227,16 @@ pub(super) fn value(bytes: &[u8], mut at: usize, levels: usize) -> Scanned {
     }
 }
 
+/// JSON text without the byte order mark that some producers put before it.
+#[inline(always)]
+pub fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}
+
 /// Where the value of a message starts: after a byte order mark and space.
 #[inline(always)]
-pub(super) fn start(bytes: &[u8]) -> usize {
-    space(bytes, if bytes.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 })
+pub(crate) fn start(bytes: &[u8]) -> usize {
+    space(bytes, bytes.len() - without_bom(bytes).len())
 }
 
 #[inline(always)]
@@ -285,7 +294,7 @@ pub(crate) fn unwrapped(object: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 /// Appends a checked value without the space between its parts, and stops once `out` is longer than `limit`.
-pub(super) fn compact(value: &[u8], out: &mut Vec<u8>, limit: usize) {
+pub(crate) fn compact(value: &[u8], out: &mut Vec<u8>, limit: usize) {
     let mut at = 0;
     while at < value.len() && out.len() <= limit {
         let end = if value[at] == b'"' { string(value, at).map_or(value.len(), |(end, _)| end) } else { at + 1 };

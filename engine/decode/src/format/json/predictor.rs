@@ -3,12 +3,12 @@
 
 use foldhash::HashMap;
 
-use super::block;
+use crate::scan::block;
 
 /// Room for two producers that each leave out a field now and then.
 const WAYS: usize = 4;
 /// How many undeclared fields are worth predicting.
-const STRANGERS: usize = 512;
+const MAX_UNDECLARED: usize = 512;
 
 /// What follows a value or an opening brace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub(super) enum Next {
     /// The value of this node.
     Field(u32),
     /// The value of an undeclared field, which ends at this place.
-    Stranger(u32),
+    Undeclared(u32),
     /// Nothing: the object has closed.
     End,
 }
@@ -32,7 +32,7 @@ pub(super) struct Guess {
 }
 
 /// The guesses at what follows one place.
-pub(super) type Place = [Guess; WAYS];
+pub(super) type Candidates = [Guess; WAYS];
 
 impl Guess {
     /// Matches only zeros, and leads past the end of any message.
@@ -50,13 +50,13 @@ impl Guess {
     }
 }
 
-/// What has followed each place: the value of each node, its opening brace, and the value of each stranger.
+/// What has followed each place: the value of each node, its opening brace, and the value of each undeclared field.
 #[derive(Debug)]
-pub(crate) struct Guesses {
-    places: Vec<Place>,
-    /// The names of the strangers, whose places come last.
+pub(crate) struct KeyPredictor {
+    places: Vec<Candidates>,
+    /// The names of the undeclared fields, whose places come last.
     names: Vec<Box<[u8]>>,
-    strangers: HashMap<usize, HashMap<Box<[u8]>, u32>>,
+    undeclared: HashMap<usize, HashMap<Box<[u8]>, u32>>,
     later_hits: u32,
 }
 
@@ -70,13 +70,13 @@ pub(super) fn inside(node: usize) -> usize {
     2 * node + 1
 }
 
-impl Guesses {
+impl KeyPredictor {
     pub fn new(nodes: usize) -> Self {
-        let (names, strangers) = Default::default();
-        Self { places: vec![[Guess::NONE; WAYS]; 2 * nodes], names, strangers, later_hits: 0 }
+        let places = vec![[Guess::NONE; WAYS]; 2 * nodes];
+        Self { places, names: Vec::new(), undeclared: HashMap::default(), later_hits: 0 }
     }
 
-    pub(super) fn places(&self) -> &[Place] {
+    pub(super) fn places(&self) -> &[Candidates] {
         &self.places
     }
 
@@ -108,9 +108,9 @@ impl Guesses {
     }
 
     /// The place after an undeclared field of a struct, unless too many have one.
-    pub(super) fn stranger(&mut self, parent: usize, name: &[u8]) -> Option<u32> {
-        let known = self.strangers.entry(parent).or_default();
-        if name.len() < 32 && self.names.len() < STRANGERS && !known.contains_key(name) {
+    pub(super) fn undeclared(&mut self, parent: usize, name: &[u8]) -> Option<u32> {
+        let known = self.undeclared.entry(parent).or_default();
+        if name.len() < 32 && self.names.len() < MAX_UNDECLARED && !known.contains_key(name) {
             known.insert(name.into(), self.places.len() as u32);
             self.names.push(name.into());
             self.places.push([Guess::NONE; WAYS]);
@@ -118,7 +118,7 @@ impl Guesses {
         known.get(name).copied()
     }
 
-    pub(super) fn name(&self, stranger: u32) -> &[u8] {
-        &self.names[stranger as usize + self.names.len() - self.places.len()]
+    pub(super) fn name(&self, undeclared: u32) -> &[u8] {
+        &self.names[undeclared as usize + self.names.len() - self.places.len()]
     }
 }

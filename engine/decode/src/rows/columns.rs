@@ -208,7 +208,7 @@ impl Builder {
             Values::Double(values) => values.resize(rows, 0.0),
             Values::Decimal { values, .. } => values.resize(rows, 0),
             Values::Struct => {}
-            Values::List(ends) => drop(resize_ends(ends, rows)),
+            Values::List(ends) => _ = resize_ends(ends, rows),
             Values::Map(ends, keys) => keys.resize(resize_ends(ends, rows)),
         }
     }
@@ -236,7 +236,9 @@ pub(crate) fn truncate(nodes: &[Node], builders: &mut [Builder], node: usize, ro
         last.end = last.end.min(rows);
     }
     let rows = if matches!(builder.values, Values::Struct) { rows } else { builder.items() };
-    nodes[node].children.iter().for_each(|&child| truncate(nodes, builders, child, rows));
+    for &child in &nodes[node].children {
+        truncate(nodes, builders, child, rows);
+    }
 }
 
 /// Appends bytes that are equal just for equal values, and says whether the value is not NULL. Checkpoints hold them.
@@ -257,7 +259,11 @@ pub(crate) fn write_key(nodes: &[Node], builders: &[Builder], node: usize, row: 
         }
         Values::Double(values) => out.extend(values[row].to_be_bytes()),
         Values::Decimal { values, .. } => out.extend(values[row].to_be_bytes()),
-        Values::Struct => children.iter().for_each(|&child| _ = write_key(nodes, builders, child, row, out)),
+        Values::Struct => {
+            for &child in children {
+                write_key(nodes, builders, child, row, out);
+            }
+        }
         Values::List(ends) | Values::Map(ends, _) => {
             out.extend((ends[row + 1] - ends[row]).to_be_bytes());
             for item in ends[row] as usize..ends[row + 1] as usize {

@@ -3,10 +3,26 @@
 use chrono::format::{Item, StrftimeItems};
 use foldhash::HashMap;
 
+use crate::schema::registry::SchemaError;
 use crate::{Column, ColumnType, StreamSpec, Undeclared, ValueEncoding};
 
 /// The node of the message itself.
 pub(crate) const ROOT: usize = 0;
+
+/// What is wrong with the declaration of a stream.
+#[derive(Debug, thiserror::Error)]
+pub enum StreamError {
+    #[error("{path}: decimal({precision},{scale}) needs 1 to 38 digits, and no larger scale")]
+    Decimal { path: String, precision: u8, scale: u8 },
+    #[error("{path}: `{format}` is not a strftime format")]
+    TimeFormat { path: String, format: String },
+    #[error("{0} is declared twice")]
+    RepeatedColumn(String),
+    #[error("the key {0} is not a column")]
+    UnknownKey(String),
+    #[error("the schema cannot be read: {0}")]
+    Schema(#[from] SchemaError),
+}
 
 /// A column at any depth.
 #[derive(Debug)]
@@ -47,7 +63,7 @@ impl Node {
 }
 
 /// Every column of a stream, each before those under it.
-pub(crate) fn lay_out(stream: &StreamSpec) -> Result<Vec<Node>, String> {
+pub(crate) fn lay_out(stream: &StreamSpec) -> Result<Vec<Node>, StreamError> {
     let message = Column { kind: ColumnType::Struct(stream.columns.clone(), stream.undeclared), ..Column::default() };
     let mut nodes = Vec::new();
     add(&mut nodes, &message, String::new(), 0, false)?;
@@ -55,16 +71,16 @@ pub(crate) fn lay_out(stream: &StreamSpec) -> Result<Vec<Node>, String> {
     Ok(nodes)
 }
 
-fn add(nodes: &mut Vec<Node>, column: &Column, path: String, depth: usize, hidden: bool) -> Result<usize, String> {
+fn add(nodes: &mut Vec<Node>, column: &Column, path: String, depth: usize, hidden: bool) -> Result<usize, StreamError> {
     if let ColumnType::Decimal { precision, scale } = column.kind
         && (!(1..=38).contains(&precision) || scale > precision)
     {
-        return Err(format!("{path}: decimal({precision},{scale}) needs 1 to 38 digits, and no larger scale"));
+        return Err(StreamError::Decimal { path, precision, scale });
     }
     let format = match &column.encoding {
         ValueEncoding::Formatted(format) => StrftimeItems::new(format)
             .parse_to_owned()
-            .map_err(|_| format!("{path}: `{format}` is not a strftime format"))?,
+            .map_err(|_| StreamError::TimeFormat { path: path.clone(), format: format.clone() })?,
         _ => Vec::new(),
     };
     let index = nodes.len();
@@ -90,7 +106,7 @@ fn add(nodes: &mut Vec<Node>, column: &Column, path: String, depth: usize, hidde
     for (field, path) in under {
         let child = add(nodes, field, path, depth + 1, hidden || column.sensitive)?;
         if nodes[index].by_name.insert(field.name.as_bytes().into(), child).is_some() {
-            return Err(format!("{} is declared twice", nodes[child].path));
+            return Err(StreamError::RepeatedColumn(nodes[child].path.clone()));
         }
         nodes[index].children.push(child);
         nodes[child].parent = index;

@@ -1,11 +1,12 @@
-//! The fields that need no thought, read with as little work as can be.
+//! Reads the commonest kinds of field with as little work as can be.
 
-use super::schema::{Field, Type};
 use crate::NullMeans;
-use crate::batch::columns::Values;
-use crate::batch::rows::RowWriter;
 use crate::format::binary::Cursor;
-use crate::value::moment::Counted;
+use crate::rows::columns::Values;
+use crate::rows::store::Declined;
+use crate::rows::writer::RowWriter;
+use crate::schema::avro::{Field, Type};
+use crate::value::moment::Moment;
 use crate::value::scalar::Scalar;
 
 /// Reads fields into their columns up to the first that is not so simple, and says how many it read.
@@ -39,7 +40,7 @@ pub(super) fn fields(
             }
         }
         let Some(builder) = column.and_then(|node| builders.get_mut(node)) else { break };
-        if !builder.reach(row) || value(&types[field.usual], &mut ahead, &mut builder.values).is_none() {
+        if !builder.reach(row) || value(&types[field.usual], &mut ahead, &mut builder.values).is_err() {
             break;
         }
         builder.len = row + 1;
@@ -51,28 +52,33 @@ pub(super) fn fields(
 }
 
 #[inline(always)]
-fn value(kind: &Type, cursor: &mut Cursor, values: &mut Values) -> Option<()> {
+fn value(kind: &Type, cursor: &mut Cursor, values: &mut Values) -> Result<(), Declined> {
     if let (Type::String, Values::String(texts)) = (kind, &mut *values) {
-        let length = cursor.varint().ok().filter(|zigzag| zigzag % 2 == 0)? / 2;
-        return cursor.copy_text(length, texts);
+        let length = cursor.varint().ok().filter(|zigzag| zigzag % 2 == 0).ok_or(Declined)? / 2;
+        return Ok(cursor.copy_text(length, texts)?);
     }
     *cursor = fixed_width(kind, *cursor, values)?;
-    Some(())
+    Ok(())
 }
 
 /// Apart from the loop, which would else keep much of this in memory for each field.
 #[inline(never)]
-fn fixed_width<'a>(kind: &Type, mut cursor: Cursor<'a>, values: &mut Values) -> Option<Cursor<'a>> {
+fn fixed_width<'a>(kind: &Type, mut cursor: Cursor<'a>, values: &mut Values) -> Result<Cursor<'a>, Declined> {
     match *kind {
-        Type::Long(None) => Scalar::Integer(cursor.zigzag().ok()?).store_usual(values),
-        Type::Int(None) => Scalar::Integer(i32::try_from(cursor.zigzag().ok()?).ok()?.into()).store_usual(values),
-        Type::Long(Some((unit, meaning))) => {
-            Scalar::Moment(Counted { count: cursor.zigzag().ok()?, unit, meaning }).store_usual(values)
+        Type::Long(None) => Scalar::Integer(cursor.zigzag()?).store_fast(values),
+        Type::Int(None) => {
+            Scalar::Integer(i32::try_from(cursor.zigzag()?).or(Err(Declined))?.into()).store_fast(values)
         }
-        Type::Boolean => Scalar::Boolean(cursor.array().ok().filter(|[byte]| *byte < 2)? == &[1]).store_usual(values),
-        Type::Double => Scalar::Double(f64::from_le_bytes(*cursor.array().ok()?)).store_usual(values),
-        Type::Decimal { size: None, scale } => Scalar::Decimal(cursor.counted().ok()?, scale).store_usual(values),
-        _ => None,
+        Type::Long(Some((unit, meaning))) => {
+            Scalar::Moment(Moment { count: cursor.zigzag()?, unit, meaning }).store_fast(values)
+        }
+        Type::Boolean => match cursor.array()? {
+            &[byte @ (0 | 1)] => Scalar::Boolean(byte == 1).store_fast(values),
+            _ => Err(Declined),
+        },
+        Type::Double => Scalar::Double(f64::from_le_bytes(*cursor.array()?)).store_fast(values),
+        Type::Decimal { size: None, scale } => Scalar::Decimal(cursor.counted()?, scale).store_fast(values),
+        _ => Err(Declined),
     }?;
-    Some(cursor)
+    Ok(cursor)
 }

@@ -1,58 +1,15 @@
-//! Decodes one raw batch: opens each message, and hands it to the reader of its format.
-
-pub(crate) mod as_json;
-pub(crate) mod columns;
-pub(crate) mod envelope;
-pub(crate) mod findings;
-pub(crate) mod layout;
-pub(crate) mod place;
-pub(crate) mod rows;
-pub(crate) mod undeclared;
+//! Decodes one raw batch: opens each message, and keeps its row or says why it has none.
 
 use arrow::array::{Array, ArrayBuilder, StringArray, StringBuilder};
-use envelope::TableChangesBuilder;
 
-use crate::format::binary::Bindings;
-use crate::format::csv::{self, Headings};
-use crate::format::{json, protobuf};
+use super::Decoder;
+use super::envelope::TableChangesBuilder;
+use super::readers::Readers;
+use crate::format::{Refusal, json};
 use crate::frame::framing::Frame;
-use crate::frame::opener::{Body, Opener, Refusal, Scratch};
+use crate::frame::opener::{Body, Opener, Scratch};
 use crate::raw::{Origin, Payload};
-use crate::{Decoder, Envelope, RawBatch, WireFormat};
-
-/// The readers of all formats, which fill the same rows.
-pub(crate) struct Readers<'r, 'a> {
-    pub json: json::Reader<'r, 'a>,
-    pub raw: &'a RawBatch,
-    bindings: Bindings,
-    entries: protobuf::Entries,
-    headings: Headings,
-}
-
-impl Readers<'_, '_> {
-    #[inline(always)]
-    fn read_json(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
-        // The bytes after a message that lies in the batch let the reader look at whole blocks.
-        let start = bytes.as_ptr().addr().wrapping_sub(self.raw.bytes.as_ptr().addr());
-        let longer = self.raw.bytes.get(start..).and_then(|rest| rest.get(..bytes.len() + json::SLACK));
-        self.json.message(longer.unwrap_or(bytes), bytes.len()).map_err(Refusal::Bad)
-    }
-
-    /// Reads a message as the next row, which is then to be committed or rolled back.
-    #[inline]
-    pub fn read(&mut self, body: Body) -> Result<(), Refusal> {
-        match body {
-            Body::Json(bytes) => self.read_json(bytes),
-            Body::Cells(bytes) => csv::read(&mut self.json, &mut self.headings, bytes).map_err(Refusal::Bad),
-            Body::Avro(message) => {
-                message.read(&mut self.json, &mut self.bindings).map_err(|fault| body.explain(fault))
-            }
-            Body::Protobuf(message) => {
-                message.read(&mut self.json, &mut self.bindings, &mut self.entries).map_err(|fault| body.explain(fault))
-            }
-        }
-    }
-}
+use crate::{Envelope, RawBatch, RegistryError, WireFormat, scan};
 
 pub(crate) struct Batch<'r, 'a> {
     decoder: &'a Decoder,
@@ -67,11 +24,10 @@ pub(crate) struct Batch<'r, 'a> {
 
 impl<'r, 'a> Batch<'r, 'a> {
     pub fn new(decoder: &'a Decoder, raw: &'a RawBatch, json: json::Reader<'r, 'a>) -> Self {
-        let (bindings, entries, headings) = Default::default();
         Self {
             decoder,
-            readers: Readers { json, raw, bindings, entries, headings },
-            opener: Opener::new(decoder),
+            readers: Readers::new(json, raw),
+            opener: decoder.opener(),
             room: Scratch::default(),
             ids: StringBuilder::with_capacity(0, 0),
             id: String::new(),
@@ -79,8 +35,7 @@ impl<'r, 'a> Batch<'r, 'a> {
         }
     }
 
-    /// Fails, with the cause, if the registry gives no answer.
-    pub fn decode(&mut self) -> Result<(), String> {
+    pub fn decode(&mut self) -> Result<(), RegistryError> {
         let raw = self.readers.raw;
         let limit = self.decoder.limits.message_bytes;
         let too_large =
@@ -97,11 +52,11 @@ impl<'r, 'a> Batch<'r, 'a> {
                     let frame =
                         if has_headers { Frame::in_headers(raw, message as usize, b"value", bytes) } else { None };
                     match frame.transpose() {
-                        Ok(None) if is_plain && json::opens_object(bytes) => {
+                        Ok(None) if is_plain && scan::opens_object(bytes) => {
                             self.readers.read_json(bytes).map(|()| self.readers.json.rows.commit(message))
                         }
                         Ok(header) => self.message(message, bytes, header),
-                        Err(cause) => Err(Refusal::Bad(cause.to_owned())),
+                        Err(cause) => Err(Refusal::Bad(cause.to_string())),
                     }
                 }
                 Payload::At(range) => too_large(range.len() as u64),
@@ -123,12 +78,14 @@ impl<'r, 'a> Batch<'r, 'a> {
         let body = match &raw.origin {
             Origin::Cells(_) => Body::Cells(bytes),
             Origin::Avro(schema) => Body::Avro(schema.message(&bytes[schema.single_object_header().len()..])),
-            Origin::Messages if raw.kafka.is_none() && json::opens_object(bytes) => Body::Json(bytes),
+            Origin::Messages if raw.kafka.is_none() && scan::opens_object(bytes) => Body::Json(bytes),
             Origin::Messages => {
                 self.id.clear();
                 let opened = self.opener.open(bytes, header, &mut self.room, &mut self.id);
                 if !self.id.is_empty() {
-                    (self.ids.len()..message as usize).for_each(|_| self.ids.append_null());
+                    for _ in self.ids.len()..message as usize {
+                        self.ids.append_null();
+                    }
                     self.ids.append_value(&self.id);
                 }
                 opened.and_then(|body| self.opener.check_format(body).map(|()| body))?

@@ -3,26 +3,44 @@
 use std::fmt::{Display, Write};
 use std::ops::Range;
 
-use arrow::array::StringBuilder;
+use arrow::array::{StringArray, StringBuilder};
 
 use super::layout::{Node, ROOT};
-use super::place::Place;
-use super::undeclared::{Sightings, UndeclaredNames};
-use crate::{Findings, MASK, Undeclared, cut};
+use super::undeclared::{UndeclaredFields, UndeclaredNames};
+use super::value_path::ValuePath;
+use crate::excerpt::cut;
+use crate::{MASK, Undeclared};
 
 /// How much of an offending value is kept.
 pub(crate) const OBSERVED_BYTES: usize = 256;
 
+/// What the decoder found beside the rows, by ascending message, with at most one finding for a message, kind and
+/// field. A message that has no row has exactly one. No text in them quotes a sensitive value.
+pub struct Findings {
+    /// The index of the message in the raw batch.
+    pub messages: Vec<u32>,
+    /// `decode`, `tombstone` or `delete` (the message has no row); `type`, `required`, `undeclared` or `forbidden`.
+    pub kinds: StringArray,
+    /// For `type`, `required` and `undeclared`: a path such as `shipping.country` or `lines[].sku`.
+    pub fields: StringArray,
+    /// The offending value as JSON text, cut short; for `forbidden`, the names of the undeclared fields.
+    pub observed: StringArray,
+    /// For `type` and `undeclared`: `string`, `integer`, `number`, `boolean`, `object`, `array` or `null`.
+    pub observed_types: StringArray,
+    /// What is wrong, in a sentence for the producer's owner.
+    pub explanations: StringArray,
+}
+
 /// A finding of the message being read. Its ranges are in [`Recorder::text`].
-enum Held {
+enum PendingFinding {
     Required { node: usize, place: Range<usize> },
     Type { node: usize, observed: Range<usize>, observed_type: &'static str, explanation: Range<usize> },
 }
 
 pub(crate) struct Recorder<'a> {
     nodes: &'a [Node],
-    sightings: Sightings<'a>,
-    held: Vec<Held>,
+    undeclared_fields: UndeclaredFields<'a>,
+    pending: Vec<PendingFinding>,
     text: String,
     /// Counts the attempts at messages, from 1.
     attempt: u32,
@@ -36,8 +54,8 @@ impl<'a> Recorder<'a> {
     pub fn new(nodes: &'a [Node], names: &'a UndeclaredNames) -> Self {
         Self {
             nodes,
-            sightings: Sightings::new(nodes, names),
-            held: Vec::new(),
+            undeclared_fields: UndeclaredFields::new(nodes, names),
+            pending: Vec::new(),
             text: String::new(),
             attempt: 1,
             last_found: vec![[0; 2]; nodes.len()],
@@ -47,12 +65,12 @@ impl<'a> Recorder<'a> {
     }
 
     #[cold]
-    pub fn required(&mut self, place: Place<'_>) {
+    pub fn required(&mut self, place: ValuePath<'_>) {
         if std::mem::replace(&mut self.last_found[place.node][0], self.attempt) != self.attempt {
             let start = self.text.len();
             // Writing to a string cannot fail.
             let _ = write!(self.text, "{place}");
-            self.held.push(Held::Required { node: place.node, place: start..self.text.len() });
+            self.pending.push(PendingFinding::Required { node: place.node, place: start..self.text.len() });
         }
     }
 
@@ -77,7 +95,7 @@ impl<'a> Recorder<'a> {
         }
         let middle = self.text.len();
         let _ = write!(self.text, "{explanation}");
-        self.held.push(Held::Type {
+        self.pending.push(PendingFinding::Type {
             node,
             observed: start..middle,
             observed_type,
@@ -88,15 +106,15 @@ impl<'a> Recorder<'a> {
     #[inline]
     pub fn undeclared(&mut self, parent: usize, name: &[u8], observed_type: &'static str) {
         if self.nodes[parent].undeclared() != Undeclared::Ignore {
-            self.sightings.add(parent, name, observed_type);
+            self.undeclared_fields.add(parent, name, observed_type);
         }
     }
 
     /// Forgets what was found in the message being read.
     pub fn discard(&mut self) {
-        self.held.clear();
+        self.pending.clear();
         self.text.clear();
-        self.sightings.clear();
+        self.undeclared_fields.clear();
         self.attempt += 1;
     }
 
@@ -112,7 +130,7 @@ impl<'a> Recorder<'a> {
 
     #[inline]
     pub fn commit(&mut self, message: u32) {
-        if !self.held.is_empty() || !self.sightings.is_empty() {
+        if !self.pending.is_empty() || !self.undeclared_fields.is_empty() {
             self.write_declared(message);
             self.write_undeclared(message);
             self.discard();
@@ -120,14 +138,14 @@ impl<'a> Recorder<'a> {
     }
 
     fn write_declared(&mut self, message: u32) {
-        for held in &self.held {
+        for held in &self.pending {
             match held {
-                Held::Required { node, place } => {
+                PendingFinding::Required { node, place } => {
                     let path = self.nodes[*node].path.as_str();
                     let explanation = [&self.text[place.clone()], " is required, but is missing or null"];
                     self.table.push(message, "required", Some(path), None, None, &explanation);
                 }
-                Held::Type { node, observed, observed_type, explanation } => {
+                PendingFinding::Type { node, observed, observed_type, explanation } => {
                     let path = &self.nodes[*node].path;
                     let observed = &self.text[observed.clone()];
                     let explanation = [&self.text[explanation.clone()]];
@@ -138,7 +156,7 @@ impl<'a> Recorder<'a> {
     }
 
     fn write_undeclared(&mut self, message: u32) {
-        self.sightings.each_field(|field, observed_type| {
+        self.undeclared_fields.each_field(|field, observed_type| {
             self.table.push(
                 message,
                 "undeclared",
@@ -148,7 +166,7 @@ impl<'a> Recorder<'a> {
                 &[field, " is not declared"],
             );
         });
-        let mut forbidden = self.sightings.forbidden();
+        let mut forbidden = self.undeclared_fields.forbidden();
         let Some(first) = forbidden.next() else { return };
         first.clone_into(&mut self.forbidden);
         for path in forbidden {

@@ -3,20 +3,25 @@
 use std::hash::BuildHasher;
 use std::rc::Rc;
 
-use arrow::array::AsArray;
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::DataType;
 use hashbrown::HashTable;
 
 use super::columns::{self, Builder, Size, Values};
-use super::findings::Recorder;
+use super::connect;
+use super::findings::{Findings, Recorder};
 use super::layout::{Node, ROOT};
-use super::place::Place;
-use crate::value::connect;
-use crate::value::misfit::{Explanation, Misfit};
+use super::misfit::{Explanation, Misfit};
+use super::undeclared::UndeclaredNames;
+use super::value_path::ValuePath;
 use crate::value::scalar::Scalar;
-use crate::{Decoded, Decoder, Envelope, NullMeans, ValueEncoding};
+use crate::{Envelope, Limits, NullMeans, RawBatch, ValueEncoding};
 
 /// How many times the limit on the size of a message its items may take in columns.
 const EXPANSION: usize = 16;
+
+/// A message takes too much room in columns: an item of two bytes can stand for a row in each of many.
+pub(crate) struct TooLarge;
 
 /// Where each wire format puts what it reads. A method that takes a row wants the column to have reached it.
 pub(crate) struct RowWriter<'a> {
@@ -42,16 +47,23 @@ pub(crate) struct RowWriter<'a> {
 
 impl<'a> RowWriter<'a> {
     /// `sizes` is what the columns held after an earlier batch, from which their room is guessed.
-    pub fn new(decoder: &'a Decoder, messages: usize, bytes: usize, sizes: &[Size]) -> Self {
+    pub fn new(
+        nodes: &'a [Node],
+        undeclared: &'a UndeclaredNames,
+        envelope: Envelope,
+        limits: &Limits,
+        raw: &RawBatch,
+        sizes: &[Size],
+    ) -> Self {
+        let messages = raw.len();
         let earlier = sizes.first().map_or(1, |root| root.rows.max(1));
-        let scale = |amount: usize| (amount.saturating_mul(messages) / earlier).min(bytes);
+        let scale = |amount: usize| (amount.saturating_mul(messages) / earlier).min(raw.bytes.len());
         let room = |node: usize| {
             let Size { rows, bytes } = sizes.get(node).copied().unwrap_or_default();
             let rows = if rows <= earlier { messages } else { scale(rows + rows / 8) };
             Size { rows, bytes: scale(bytes + bytes / 8) + 64 }
         };
-        let nodes = &decoder.nodes[..];
-        let is_debezium = decoder.stream.envelope == Envelope::Debezium;
+        let is_debezium = envelope == Envelope::Debezium;
         let builder = |(index, node)| {
             let mut builder = Builder::new(node, room(index));
             builder.plain &= !(is_debezium && matches!(builder.values, Values::String(_)));
@@ -60,8 +72,8 @@ impl<'a> RowWriter<'a> {
         Self {
             nodes,
             builders: nodes.iter().enumerate().map(builder).collect(),
-            findings: Recorder::new(nodes, &decoder.undeclared),
-            limit_bytes: decoder.limits.message_bytes,
+            findings: Recorder::new(nodes, undeclared),
+            limit_bytes: limits.message_bytes,
             transcoded: false,
             connect: None,
             unchanged: Vec::new(),
@@ -81,7 +93,7 @@ impl<'a> RowWriter<'a> {
     #[inline(always)]
     pub fn put(&mut self, node: usize, row: usize, value: Scalar) {
         let builder = &mut self.builders[node];
-        if !self.is_debezium && value.store_usual(&mut builder.values).is_some() {
+        if !self.is_debezium && value.store_fast(&mut builder.values).is_ok() {
             builder.len += 1;
         } else {
             self.put_any(node, row, value);
@@ -134,14 +146,14 @@ impl<'a> RowWriter<'a> {
         observed: impl FnOnce() -> Vec<u8>,
     ) {
         self.builders[node].pad(row + 1);
-        let place = Place { nodes: self.nodes, builders: &self.builders, node, row };
+        let place = ValuePath { nodes: self.nodes, builders: &self.builders, node, row };
         let explanation = Explanation { node: &self.nodes[node], place, observed_type, misfit };
         self.findings.mistyped(node, observed_type, explanation, observed);
     }
 
     #[cold]
     fn missing(&mut self, node: usize, row: usize) {
-        self.findings.required(Place { nodes: self.nodes, builders: &self.builders, node, row });
+        self.findings.required(ValuePath { nodes: self.nodes, builders: &self.builders, node, row });
     }
 
     /// Finishes a row of a struct, once its fields have been read.
@@ -155,10 +167,9 @@ impl<'a> RowWriter<'a> {
         }
     }
 
-    /// Finishes an item of a list or a value of a map. `None` if the message has too many: an item of two bytes can
-    /// stand for a row in each of many columns.
+    /// Finishes an item of a list or a value of a map. It fails if the message has too many.
     #[inline]
-    pub fn close_item(&mut self, item: usize, row: usize) -> Option<()> {
+    pub fn close_item(&mut self, item: usize, row: usize) -> Result<(), TooLarge> {
         if self.builders[item].len <= row {
             self.builders[item].pad(row + 1);
             if self.nodes[item].column.required {
@@ -166,7 +177,7 @@ impl<'a> RowWriter<'a> {
             }
         }
         self.item_bytes += self.nodes[item].row_bytes;
-        (self.item_bytes / EXPANSION <= self.limit_bytes).then_some(())
+        if self.item_bytes / EXPANSION <= self.limit_bytes { Ok(()) } else { Err(TooLarge) }
     }
 
     /// Starts an entry of a map. The key must be UTF-8.
@@ -220,9 +231,9 @@ impl<'a> RowWriter<'a> {
         self.builders.iter().map(Builder::size).collect()
     }
 
-    pub fn finish(mut self, decoder: &Decoder) -> Decoded {
-        let message = columns::finish(self.nodes, &mut self.builders, ROOT, &decoder.message_type, self.messages.len());
-        let columns = message.as_struct().columns().to_vec();
-        Decoded { columns, messages: self.messages, schema_ids: None, findings: self.findings.finish(), changes: None }
+    /// The columns, the message of each row, and the findings.
+    pub fn finish(mut self, message_type: &DataType) -> (Vec<ArrayRef>, Vec<u32>, Findings) {
+        let message = columns::finish(self.nodes, &mut self.builders, ROOT, message_type, self.messages.len());
+        (message.as_struct().columns().to_vec(), self.messages, self.findings.finish())
     }
 }

@@ -2,17 +2,20 @@
 
 use std::rc::Rc;
 
-use arrow::array::{Array, BinaryArray, BinaryBuilder};
+use arrow::array::{BinaryArray, BinaryBuilder};
 use foldhash::HashMap;
 
-use super::layout::ROOT;
-use super::{Readers, columns};
+use super::Decoder;
+use super::readers::Readers;
 use crate::format::binary::{JsonWriter, utf8};
-use crate::format::{csv, json};
+use crate::format::{Refusal, csv, json};
 use crate::frame::framing::Frame;
-use crate::frame::opener::{Body, Opener, Refusal, Scratch};
-use crate::value::connect::Types;
-use crate::{Decoder, Envelope};
+use crate::frame::opener::{Body, Opener, Scratch};
+use crate::raw::bytes_at;
+use crate::rows::columns;
+use crate::rows::connect::Types;
+use crate::rows::layout::ROOT;
+use crate::{Envelope, scan};
 
 /// What the messages of a batch do to a table, in their order. One message may make two changes, or none.
 pub struct TableChanges {
@@ -42,14 +45,14 @@ pub(crate) struct TableChangesBuilder {
 
 impl Default for TableChangesBuilder {
     fn default() -> Self {
-        let [keys, unchanged] = [(); 2].map(|()| BinaryBuilder::with_capacity(0, 0));
+        let keys = BinaryBuilder::with_capacity(0, 0);
+        let unchanged = BinaryBuilder::with_capacity(0, 0);
         Self { messages: Vec::new(), rows: Vec::new(), keys, unchanged, types: HashMap::default() }
     }
 }
 
 fn kafka_key<'a>(readers: &Readers<'_, 'a>, message: u32) -> Option<&'a [u8]> {
-    let keys = &readers.raw.kafka.as_ref()?.keys;
-    keys.is_valid(message as usize).then(|| keys.value(message as usize))
+    bytes_at(&readers.raw.kafka.as_ref()?.keys, message as usize)
 }
 
 impl TableChangesBuilder {
@@ -127,9 +130,8 @@ impl TableChangesBuilder {
         if bytes.trim_ascii() == b"null" {
             return Ok(Body::Json(b"null"));
         }
-        let object =
-            json::object_of(bytes, decoder.limits.nesting_depth, decoder.nodes[ROOT].masked).map_err(Refusal::Bad)?;
-        let (schema, payload) = json::unwrapped(object)
+        let object = json::object_of(bytes, decoder.limits.nesting_depth, decoder.nodes[ROOT].masked)?;
+        let (schema, payload) = scan::unwrapped(object)
             .filter(|_| is_event || decoder.nodes[ROOT].child(b"payload").is_none())
             .unwrap_or((b"", object));
         let is_stated = schema.starts_with(b"{");
@@ -161,11 +163,8 @@ impl TableChangesBuilder {
         readers.read(after)?;
         // A row that lacks its key is one of its own.
         let key = by_kafka.or_else(|| key_of_row(decoder, readers)).unwrap_or_else(|| {
-            let raw = readers.raw;
-            let index = message as usize;
-            let partition = raw.kafka.as_ref().map_or(0, |kafka| kafka.partitions[index]);
-            [&[BY_PLACE][..], &partition.to_be_bytes(), &raw.offsets[index].to_be_bytes(), raw.topic.as_bytes()]
-                .concat()
+            let (topic, partition, offset) = readers.raw.coordinates(message as usize);
+            [&[BY_PLACE][..], &partition.to_be_bytes(), &offset.to_be_bytes(), topic.as_bytes()].concat()
         });
         if let Some(old) = old.filter(|old| *old != key) {
             self.push(message, None, Some(&old), None);
@@ -225,11 +224,11 @@ impl TableChangesBuilder {
             _ => body.write(1, &mut text).map_or(&[][..], |()| &text.text),
         };
         Ok(found.or_else(|| {
-            let quoted = json::document(value, 0).ok().filter(|value| value.starts_with(b"\""));
-            let cell = quoted.map_or(value.into(), json::text);
+            let quoted = scan::document(value, 0).ok().filter(|value| value.starts_with(b"\""));
+            let cell = quoted.map_or(value.into(), scan::text);
             let row = readers.json.rows.next_row();
             readers.json.rows.builders[column].reach(row);
-            let read = utf8(&cell).ok().and_then(|cell| csv::read_cell(&mut readers.json, column, row, cell));
+            let read = utf8(&cell).ok().and_then(|cell| csv::read_cell(&mut readers.json, column, row, cell).ok());
             let key = read.and_then(|()| key_of_row(decoder, readers));
             readers.json.rows.roll_back();
             key
@@ -249,7 +248,7 @@ fn event<'b>(decoder: &Decoder, body: Body<'b>) -> Result<Event<'b>, Refusal> {
             Ok((before.map(Body::Avro), after.map(Body::Avro), op.and_then(|op| op.text())))
         }
         Body::Json(object @ [b'{', ..]) => {
-            let [before, after, op] = json::members(object, NAMES).map(|value| value.filter(|value| *value != b"null"));
+            let [before, after, op] = scan::members(object, NAMES).map(|value| value.filter(|value| *value != b"null"));
             Ok((
                 before.map(Body::Json),
                 after.map(Body::Json),

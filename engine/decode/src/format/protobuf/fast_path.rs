@@ -1,11 +1,12 @@
-//! The fields that need no thought, read with as little work as can be.
+//! Reads the commonest kinds of field with as little work as can be.
 
-use super::schema::{Field, FieldKind, Shape};
 use super::wire;
-use crate::batch::columns::Values;
-use crate::batch::rows::RowWriter;
 use crate::format::binary::Cursor;
-use crate::value::moment::Counted;
+use crate::rows::columns::Values;
+use crate::rows::store::Declined;
+use crate::rows::writer::RowWriter;
+use crate::schema::protobuf::{Field, FieldKind, Shape};
+use crate::value::moment::Moment;
 use crate::value::scalar::Scalar;
 
 /// Reads fields that come in order into their columns, up to the first that is not so simple, and says how many.
@@ -30,7 +31,7 @@ pub(super) fn fields(
         } else {
             let is_single = matches!(field.shape, Shape::Implicit | Shape::Optional) && field.oneof.is_none();
             let Some(builder) = column.filter(|_| is_single).and_then(|node| builders.get_mut(node)) else { break };
-            if !builder.reach(row) || value(field, &mut ahead, &mut builder.values).is_none() {
+            if !builder.reach(row) || value(field, &mut ahead, &mut builder.values).is_err() {
                 break;
             }
             builder.len = row + 1;
@@ -43,23 +44,25 @@ pub(super) fn fields(
 }
 
 #[inline(always)]
-fn value(field: &Field, cursor: &mut Cursor, values: &mut Values) -> Option<()> {
+fn value(field: &Field, cursor: &mut Cursor, values: &mut Values) -> Result<(), Declined> {
     if let (FieldKind::String, Values::String(texts)) = (field.kind, &mut *values) {
-        let length = cursor.varint().ok()?;
-        return cursor.copy_text(length, texts);
+        let length = cursor.varint()?;
+        return Ok(cursor.copy_text(length, texts)?);
     }
     match field.kind {
-        FieldKind::Int64 => Scalar::Integer(cursor.varint().ok()?.cast_signed()).store_usual(values),
-        FieldKind::Int32 => Scalar::Integer((cursor.varint().ok()? as i32).into()).store_usual(values),
-        FieldKind::Bool => Scalar::Boolean(cursor.varint().ok()? != 0).store_usual(values),
-        FieldKind::Double => Scalar::Double(f64::from_le_bytes(*cursor.array().ok()?)).store_usual(values),
-        FieldKind::Message(_) if field.is_timestamp => Scalar::Moment(timestamp(cursor)?).store_usual(values),
-        _ => None,
+        FieldKind::Int64 => Scalar::Integer(cursor.varint()?.cast_signed()).store_fast(values),
+        FieldKind::Int32 => Scalar::Integer((cursor.varint()? as i32).into()).store_fast(values),
+        FieldKind::Bool => Scalar::Boolean(cursor.varint()? != 0).store_fast(values),
+        FieldKind::Double => Scalar::Double(f64::from_le_bytes(*cursor.array()?)).store_fast(values),
+        FieldKind::Message(_) if field.is_timestamp => {
+            Scalar::Moment(timestamp(cursor).ok_or(Declined)?).store_fast(values)
+        }
+        _ => Err(Declined),
     }
 }
 
 #[inline(always)]
-fn timestamp(cursor: &mut Cursor) -> Option<Counted> {
+fn timestamp(cursor: &mut Cursor) -> Option<Moment> {
     let length = cursor.varint().ok()?;
     let mut inner = Cursor(cursor.take(length).ok()?);
     let mut field = |tag: u8| {

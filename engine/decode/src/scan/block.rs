@@ -1,13 +1,13 @@
 //! Looks at 16 or 32 bytes at once: with SSE2, which every x86-64 processor has, and in plain integers elsewhere.
 
 #[cfg(not(target_arch = "x86_64"))]
-pub(super) use portable::{differences, plain_prefix, unescaped_prefix};
+pub(crate) use portable::{differences, plain_prefix, unescaped_prefix};
 #[cfg(target_arch = "x86_64")]
-pub(super) use sse2::{differences, plain_prefix, unescaped_prefix};
+pub(crate) use sse2::{differences, plain_prefix, unescaped_prefix};
 
 /// The block that starts at `start`, if there is a whole one.
 #[inline(always)]
-pub(super) fn at<const LENGTH: usize>(bytes: &[u8], start: usize) -> Option<&[u8; LENGTH]> {
+pub(crate) fn at<const LENGTH: usize>(bytes: &[u8], start: usize) -> Option<&[u8; LENGTH]> {
     bytes.get(start..)?.first_chunk()
 }
 

@@ -8,7 +8,8 @@ use hashbrown::HashTable;
 use parking_lot::RwLock;
 
 use super::layout::{Node, ROOT};
-use crate::{MASK, Undeclared, cut};
+use crate::excerpt::cut;
+use crate::{MASK, Undeclared};
 
 const NAME_BYTES: usize = 128;
 /// Stands for the undeclared fields past the limit. Its number is 0.
@@ -55,7 +56,7 @@ struct Field {
 }
 
 /// The undeclared fields of the message being read. Names are worked out once for a batch, since they recur.
-pub(crate) struct Sightings<'a> {
+pub(crate) struct UndeclaredFields<'a> {
     nodes: &'a [Node],
     names: &'a UndeclaredNames,
     fields: Vec<Field>,
@@ -69,18 +70,17 @@ pub(crate) struct Sightings<'a> {
     reported: Vec<u32>,
 }
 
-impl<'a> Sightings<'a> {
+impl<'a> UndeclaredFields<'a> {
     pub fn new(nodes: &'a [Node], names: &'a UndeclaredNames) -> Self {
-        let (fields, current, reported) = Default::default();
         Self {
             nodes,
             names,
-            fields,
+            fields: Vec::new(),
             by_name: HashTable::new(),
             hasher: RandomState::default(),
-            current,
+            current: Vec::new(),
             round: 1,
-            reported,
+            reported: Vec::new(),
         }
     }
 
@@ -93,7 +93,8 @@ impl<'a> Sightings<'a> {
         let crowded = self.current.len() > self.names.limit;
         let name = if self.nodes[parent].hidden { MASK.as_bytes() } else { name };
         let name = if crowded { OTHERS.as_bytes() } else { &name[..name.len().min(NAME_BYTES + 1)] };
-        let (fields, hash) = (&mut self.fields, |parent: usize, name: &[u8]| self.hasher.hash_one((parent, name)));
+        let fields = &mut self.fields;
+        let hash = |parent: usize, name: &[u8]| self.hasher.hash_one((parent, name));
         let entry = self.by_name.entry(
             hash(parent, name),
             |&place| fields[place].parent == parent && *fields[place].name == *name,
