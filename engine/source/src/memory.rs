@@ -30,6 +30,7 @@ impl MemorySource {
         }
         source
     }
+
     /// The messages must be in the order of their times, and no more than 2 GiB together.
     pub fn new(subscription: &str, messages: &[Message], limits: &Limits) -> Self {
         let mut bytes = Vec::new();

@@ -1,13 +1,14 @@
 //! Avro's object container files.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io::{self, ErrorKind, Read};
 use std::sync::Arc;
 
-use stipule_decode::format::avro::Schema;
-use stipule_decode::format::binary::{CUT_SHORT, Cursor, Fault};
+use stipule_decode::format::binary::{Cursor, Fault};
+use stipule_decode::schema::avro::Schema;
 
-use super::{Origin, Splitter, Window};
+use super::error::BlockFault;
+use super::{FileError, Origin, Splitter, Window};
 
 pub(super) const MAGIC: &[u8] = b"Obj\x01";
 /// A block, also once unpacked, may be this many times the limit on a message.
@@ -29,7 +30,6 @@ pub(super) struct Container {
     at: usize,
     left: u64,
     number: i64,
-    has_more: bool,
 }
 
 /// The schema and the codec, and the marker between blocks.
@@ -52,73 +52,69 @@ fn header<'a>(cursor: &mut Cursor<'a>) -> Result<([&'a [u8]; 2], [u8; 16]), Faul
     Ok(([schema, codec], *cursor.array()?))
 }
 
-fn block<'a>(cursor: &mut Cursor<'a>, sync: &[u8; 16]) -> Result<(u64, &'a [u8]), Fault> {
-    let count = cursor.zigzag()?.try_into().map_err(|_| "has a negative count")?;
+fn block<'a>(cursor: &mut Cursor<'a>, sync: &[u8; 16]) -> Result<(u64, &'a [u8]), BlockFault> {
+    let count = cursor.zigzag()?.try_into().map_err(|_| BlockFault::NegativeCount)?;
     let bytes = cursor.counted()?;
-    if cursor.array()? == sync { Ok((count, bytes)) } else { Err("does not end in the file's marker") }
+    if cursor.array()? == sync { Ok((count, bytes)) } else { Err(BlockFault::WrongMarker) }
 }
 
-/// Reads at most one byte past the limit. `None` if the block is damaged.
-fn unpack(codec: &[u8], packed: &[u8], limit: usize, out: &mut Vec<u8>) -> Option<()> {
+/// Reads at most one byte past the limit.
+fn unpack(codec: &[u8], packed: &[u8], limit: usize, out: &mut Vec<u8>) -> io::Result<()> {
     out.clear();
     let reader: Box<dyn Read> = match codec {
         b"deflate" => Box::new(flate2::bufread::DeflateDecoder::new(packed)),
-        b"zstandard" => Box::new(zstd::Decoder::with_buffer(packed).ok()?),
+        b"zstandard" => Box::new(zstd::Decoder::with_buffer(packed)?),
         b"bzip2" => Box::new(bzip2::bufread::BzDecoder::new(packed)),
         b"xz" => Box::new(lzma_rust2::XzReader::new_mem_limit(packed, false, XZ_KILOBYTES)),
         b"snappy" => {
-            let (packed, checksum) = packed.split_last_chunk()?;
-            out.resize(snap::raw::decompress_len(packed).ok()?.min(limit + 1), 0);
+            let (packed, checksum) = packed.split_last_chunk().ok_or(ErrorKind::UnexpectedEof)?;
+            out.resize(snap::raw::decompress_len(packed)?.min(limit + 1), 0);
             let is_whole = snap::raw::Decoder::new().decompress(packed, out).is_ok()
                 && crc32fast::hash(out).to_be_bytes() == *checksum;
-            return (is_whole || out.len() > limit).then_some(());
+            return if is_whole || out.len() > limit { Ok(()) } else { Err(ErrorKind::InvalidData.into()) };
         }
         _ => Box::new(packed),
     };
-    reader.take(limit as u64 + 1).read_to_end(out).ok().map(drop)
+    reader.take(limit as u64 + 1).read_to_end(out)?;
+    Ok(())
 }
 
 impl Container {
     /// Reads the header or opens the next block. False if the window does not hold all of it.
-    fn open_next(&mut self, window: &mut Window) -> Result<bool, String> {
+    fn open_next(&mut self, window: &mut Window) -> Result<bool, FileError> {
         let mut cursor = Cursor(&window.bytes[window.start..]);
         let limit = BLOCK_MESSAGES * window.message_bytes;
         let place = self
             .header
             .as_ref()
             .map_or_else(|| "its header".to_owned(), |_| format!("the block after record {}", self.number));
-        let too_large = format!("{place} is larger than the limit of {limit} bytes");
+        let damaged = |fault| FileError::Block { place: place.clone(), fault };
         let available = cursor.0.len();
-        let short = |fault: Fault| match fault {
-            CUT_SHORT if available > limit => Err(too_large.clone()),
-            CUT_SHORT if !window.ended || available == 0 => Ok(false),
-            _ => Err(format!("{place} {fault}")),
+        let short = |fault| match fault {
+            BlockFault::Encoding(Fault::CutShort) if available > limit => Err(damaged(BlockFault::TooLarge(limit))),
+            BlockFault::Encoding(Fault::CutShort) if !window.ended || available == 0 => Ok(false),
+            _ => Err(damaged(fault)),
         };
         if let Some(header) = &self.header {
             let (count, packed) = match block(&mut cursor, &header.sync) {
                 Ok(block) => block,
                 Err(fault) => return short(fault),
             };
-            unpack(&header.codec, packed, limit, &mut self.block)
-                .ok_or_else(|| format!("{place} cannot be unpacked"))?;
+            unpack(&header.codec, packed, limit, &mut self.block).map_err(|_| damaged(BlockFault::Compression))?;
             if self.block.len() > limit || count > limit as u64 {
-                return Err(too_large);
+                return Err(damaged(BlockFault::TooLarge(limit)));
             }
             self.at = 0;
             self.left = count;
         } else {
             let ([schema, codec], sync) = match header(&mut cursor) {
                 Ok(header) => header,
-                Err(fault) => return short(fault),
+                Err(fault) => return short(fault.into()),
             };
             if !matches!(codec, b"null" | b"deflate" | b"snappy" | b"zstandard" | b"bzip2" | b"xz") {
-                let codec = codec[..codec.len().min(20)].escape_ascii();
-                return Err(format!(
-                    "its codec is `{codec}`; write it with deflate, snappy, zstandard, bzip2, xz or none"
-                ));
+                return Err(FileError::UnknownCodec(codec[..codec.len().min(20)].escape_ascii().to_string()));
             }
-            let schema = Schema::parse(&String::from_utf8_lossy(schema), &BTreeMap::new());
-            let schema = Arc::new(schema.map_err(|cause| format!("its schema cannot be read: {cause}"))?);
+            let schema = Arc::new(Schema::parse(&String::from_utf8_lossy(schema), &BTreeMap::new())?);
             window.origin = Origin::Avro(schema.clone());
             self.header = Some(Header { schema, codec: codec.to_vec(), sync });
         }
@@ -129,15 +125,15 @@ impl Container {
 }
 
 impl Splitter for Container {
-    fn split(&mut self, window: &mut Window) -> Result<(), String> {
-        self.has_more = true;
-        while self.has_more && !window.is_full() {
+    fn split(&mut self, window: &mut Window) -> Result<(), FileError> {
+        window.has_more = true;
+        while window.has_more && !window.is_full() {
             match &self.header {
                 Some(Header { schema, .. }) if self.left > 0 => {
                     // Only its schema says where a record ends, so none after a damaged one can be found.
                     let rest = &self.block[self.at..];
                     let number = self.number + 1;
-                    let length = schema.length(rest).map_err(|fault| format!("record {number} {fault}"))?;
+                    let length = schema.length(rest).map_err(|fault| FileError::Record { number, fault })?;
                     window.rewrite(number, |out| {
                         out.extend(schema.single_object_header());
                         out.extend_from_slice(&rest[..length]);
@@ -147,15 +143,11 @@ impl Splitter for Container {
                     self.number = number;
                 }
                 _ if self.at < self.block.len() => {
-                    return Err(format!("the block goes on after record {}, its last", self.number));
+                    return Err(FileError::TrailingBytes(self.number));
                 }
-                _ => self.has_more = self.open_next(window)?,
+                _ => window.has_more = self.open_next(window)?,
             }
         }
         Ok(())
-    }
-
-    fn has_more(&self) -> bool {
-        self.has_more
     }
 }

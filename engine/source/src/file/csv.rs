@@ -4,16 +4,15 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
-use stipule_decode::format::json::quote;
+use stipule_decode::scan::quote;
 
-use super::{BOM, Origin, Splitter, Window};
+use super::{FileError, Origin, Splitter, Window};
 
 const DELIMITERS: [u8; 4] = *b"|\t;,";
 const MAX_COLUMNS: usize = 1 << 16;
 
 fn first_lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let text = bytes.strip_prefix(BOM).unwrap_or(bytes);
-    text.split(|byte| matches!(byte, b'\r' | b'\n')).filter(|line| !line.is_empty())
+    bytes.split(|byte| matches!(byte, b'\r' | b'\n')).filter(|line| !line.is_empty())
 }
 
 /// The delimiter that a line has most of outside quotes, if it has any.
@@ -43,21 +42,17 @@ pub(super) fn splitter(window: &mut Window, last_chance: bool) -> Option<Box<dyn
     let Some(first) = first_lines(&window.bytes).next() else {
         return last_chance.then(|| Box::new(CsvRows::new(b',')) as _);
     };
-    let mut start = if window.bytes.starts_with(BOM) { BOM.len() } else { 0 };
+    let mut separator = delimiter(first).unwrap_or(b',');
     // Excel may state the delimiter on a line of its own.
-    let stated = if let [b's', b'e', b'p', b'=', delimiter] =
-        window.bytes[start..].split(|byte| matches!(byte, b'\r' | b'\n')).next()?
+    if let [b's', b'e', b'p', b'=', stated] = *first
+        && window.bytes.starts_with(first)
     {
-        start += 5;
-        Some(*delimiter)
-    } else {
-        None
-    };
-    let rows = CsvRows::new(stated.or_else(|| delimiter(first)).unwrap_or(b','));
-    window.start = start;
-    window.scanned = start;
+        separator = stated;
+        window.start = first.len();
+        window.scanned = first.len();
+    }
     window.origin = Origin::Cells(Arc::default());
-    Some(Box::new(rows))
+    Some(Box::new(CsvRows::new(separator)))
 }
 
 struct CsvRows {
@@ -74,7 +69,6 @@ struct CsvRows {
     lines: i64,
     first_line: i64,
     after_return: bool,
-    has_more: bool,
 }
 
 impl CsvRows {
@@ -89,7 +83,6 @@ impl CsvRows {
             lines: 0,
             first_line: 0,
             after_return: false,
-            has_more: false,
         }
     }
 
@@ -126,14 +119,15 @@ impl CsvRows {
         (taken, result == ReadRecordResult::Record)
     }
 
-    fn close_row(&mut self, window: &mut Window) -> Result<(), String> {
-        let (length, (_, count)) = (std::mem::take(&mut self.length), std::mem::take(&mut self.filled));
+    fn close_row(&mut self, window: &mut Window) -> Result<(), FileError> {
+        let length = std::mem::take(&mut self.length);
+        let (_, count) = std::mem::take(&mut self.filled);
         let is_too_large = length > window.message_bytes as u64 + 1;
         let cells = (0..count.min(MAX_COLUMNS))
             .map(|cell| &self.cells[cell.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[cell]]);
         let Some(headings) = &self.headings else {
             if is_too_large || count > MAX_COLUMNS {
-                return Err(format!("its first row is past the limit on a message, or has over {MAX_COLUMNS} columns"));
+                return Err(FileError::HeaderTooLarge(MAX_COLUMNS));
             }
             window.origin = Origin::Cells(self.headings.insert(headings(cells)?.into()).clone());
             return Ok(());
@@ -148,18 +142,15 @@ impl CsvRows {
     }
 }
 
-fn headings<'a>(cells: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Vec<u8>>, String> {
+fn headings<'a>(cells: impl Iterator<Item = &'a [u8]>) -> Result<Vec<Vec<u8>>, FileError> {
     let mut seen = HashSet::new();
     let heading = |(cell, number): (&'a [u8], usize)| {
-        let name = str::from_utf8(cell).map_err(|_| "its first row is not UTF-8; save it as CSV UTF-8")?.trim();
+        let name = str::from_utf8(cell).map_err(|_| FileError::HeaderNotUtf8)?.trim();
         let name = if name.is_empty() { format!("(column {number})") } else { name.to_owned() };
         let mut key = Vec::new();
         quote(name.as_bytes(), &mut key);
         key.push(b':');
-        match seen.insert(name) {
-            true => Ok(key),
-            false => Err(format!("its first row must name the columns, but column {number} repeats a name")),
-        }
+        if seen.insert(name) { Ok(key) } else { Err(FileError::RepeatedHeading(number)) }
     };
     cells.zip(1..).map(heading).collect()
 }
@@ -188,7 +179,7 @@ fn write_row<'a>(headings: &[Vec<u8>], cells: impl Iterator<Item = &'a [u8]> + C
 }
 
 impl Splitter for CsvRows {
-    fn split(&mut self, window: &mut Window) -> Result<(), String> {
+    fn split(&mut self, window: &mut Window) -> Result<(), FileError> {
         while window.scanned < window.bytes.len() && !window.is_full() {
             let (taken, is_whole) = self.feed(&window.bytes[window.scanned..], window.message_bytes);
             window.scanned += taken;
@@ -197,18 +188,14 @@ impl Splitter for CsvRows {
                 self.close_row(window)?;
             }
         }
-        self.has_more = window.scanned < window.bytes.len();
-        while window.ended && !self.has_more && self.length > 0 {
+        window.has_more = window.scanned < window.bytes.len();
+        while window.ended && !window.has_more && self.length > 0 {
             match self.feed(b"\n", window.message_bytes) {
                 (_, true) => self.close_row(window)?,
                 (0, false) => {}
-                _ => return Err(format!("a quote in the row on line {} is never closed", self.first_line)),
+                _ => return Err(FileError::UnclosedQuote(self.first_line)),
             }
         }
         Ok(())
-    }
-
-    fn has_more(&self) -> bool {
-        self.has_more
     }
 }

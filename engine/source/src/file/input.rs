@@ -1,4 +1,4 @@
-//! The bytes of a file or pipe: unpacked if they are gzip or zstd, and as UTF-8 if they are UTF-16.
+//! The bytes of a file or pipe: unpacked if they are gzip or zstd, and as UTF-8 if they have a byte order mark.
 
 use std::fs::File;
 use std::io::{self, Cursor, ErrorKind, Read, Seek};
@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 type Reader = Box<dyn Read + Send>;
 
@@ -32,7 +33,7 @@ enum Supply {
 enum Packing {
     Gzip,
     Zstd,
-    Utf16,
+    ByteOrderMark,
     Unsupported(&'static str),
 }
 
@@ -42,7 +43,7 @@ impl Packing {
             [0x1f, 0x8b, ..] => Self::Gzip,
             [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Self::Zstd,
             [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] => Self::Unsupported("it is UTF-32; save it as UTF-8"),
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Self::Utf16,
+            [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Self::ByteOrderMark,
             [1..0x80, 0, 1..0x80, 0] | [0, 1..0x80, 0, 1..0x80] => {
                 Self::Unsupported("it seems to be UTF-16 with no byte order mark; save it as UTF-8")
             }
@@ -60,20 +61,19 @@ fn head_of(reader: &mut impl Read) -> io::Result<Vec<u8>> {
     Ok(head)
 }
 
-/// Takes off each layer of packing. There may be a few, as with UTF-16 in gzip.
+/// Takes off each layer of packing. There may be a few, as with gzip in zstd.
 fn unpack(mut reader: Reader) -> io::Result<Reader> {
     for _ in 0..4 {
         let head = head_of(&mut reader)?;
         let packing = Packing::of(&head);
-        let length = head.len();
         let whole = Cursor::new(head).chain(reader);
         reader = match packing {
-            None => return Ok(Box::new(whole)),
+            // What has no mark, such as a binary format, passes through unchanged.
+            None | Some(Packing::ByteOrderMark) => {
+                return Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(whole)));
+            }
             Some(Packing::Gzip) => Box::new(Archive("gzip", flate2::read::MultiGzDecoder::new(whole))),
             Some(Packing::Zstd) => Box::new(Archive("zstd", zstd::Decoder::new(whole)?)),
-            // The transcoder does not see a byte order mark that nothing follows.
-            Some(Packing::Utf16) if length == 2 => Box::new(io::empty()),
-            Some(Packing::Utf16) => Box::new(encoding_rs_io::DecodeReaderBytes::new(whole)),
             Some(Packing::Unsupported(cause)) => return Err(io::Error::other(cause)),
         };
     }
@@ -105,7 +105,8 @@ impl<R: Read> Read for Counted<R> {
 
 /// Sends on what a pipe holds, until it ends or nobody listens.
 fn pump(pipe: Reader, sender: &Sender<io::Result<Vec<u8>>>) -> io::Result<()> {
-    let (mut reader, mut buffer) = (unpack(pipe)?, vec![0; PIPE_BYTES]);
+    let mut reader = unpack(pipe)?;
+    let mut buffer = vec![0; PIPE_BYTES];
     loop {
         match reader.read(&mut buffer) {
             Ok(count) if count == 0 || sender.send(Ok(buffer[..count].to_vec())).is_err() => return Ok(()),
@@ -163,7 +164,7 @@ impl Input {
     }
 
     /// Appends about `wanted` bytes, or what a pipe has, and says whether the input has ended.
-    pub fn fill(&mut self, bytes: &mut Vec<u8>, wanted: usize) -> Result<bool, String> {
+    pub fn fill(&mut self, bytes: &mut Vec<u8>, wanted: usize) -> io::Result<bool> {
         let goal = bytes.len() + wanted;
         bytes.reserve(wanted);
         let count = match &mut self.supply {
@@ -175,13 +176,13 @@ impl Input {
                 let mut wait = PIPE_WAIT;
                 while bytes.len() < goal {
                     match pieces.recv_timeout(std::mem::take(&mut wait)) {
-                        Ok(piece) => bytes.extend(piece.map_err(|error| error.to_string())?),
+                        Ok(piece) => bytes.extend(piece?),
                         Err(error) => return Ok(error == RecvTimeoutError::Disconnected),
                     }
                 }
                 return Ok(false);
             }
         };
-        count.map(|count| count < wanted).map_err(|error| error.to_string())
+        count.map(|count| count < wanted)
     }
 }

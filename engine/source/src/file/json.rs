@@ -2,18 +2,16 @@
 
 use serde::de::IgnoredAny;
 
-use super::{BOM, Splitter, Window};
+use super::{FileError, Splitter, Window};
 
 /// Tells the layout of a file from its start, or waits for more of it unless this is the `last_chance`.
 pub(super) fn splitter(window: &mut Window, last_chance: bool) -> Option<Box<dyn Splitter>> {
-    let text = window.bytes.strip_prefix(BOM).unwrap_or(&window.bytes);
-    let skipped = window.bytes.len() - text.len();
-    let text = text.trim_ascii_start();
+    let text = window.bytes.trim_ascii_start();
     let mut lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
     let first = lines.next().unwrap_or_default();
     let second = lines.next();
     let records = match (first.first(), second) {
-        (None | Some(0xef), _) | (Some(b'['), None) if !last_chance => return None,
+        (None, _) | (Some(b'['), None) if !last_chance => return None,
         // JSON Lines may start with a bad line such as `[1, 2]`, which nothing continues.
         (Some(b'['), Some(second)) => {
             matches!(first.last(), Some(b'[' | b'{' | b',' | b':')) || matches!(second[0], b',' | b']' | b'}')
@@ -30,27 +28,24 @@ pub(super) fn splitter(window: &mut Window, last_chance: bool) -> Option<Box<dyn
         }
         _ => false,
     };
-    let place = if first.starts_with(b"[") { Place::BeforeArray } else { Place::Series };
-    window.start = skipped;
-    window.scanned = skipped;
-    Some(if records { Box::new(Records { place, ..Records::default() }) } else { Box::new(Lines::default()) })
+    let position = if first.starts_with(b"[") { Position::BeforeArray } else { Position::Series };
+    Some(if records { Box::new(Records { position, ..Records::default() }) } else { Box::new(Lines::default()) })
 }
 
 #[derive(Default)]
 struct Lines {
     number: i64,
-    has_more: bool,
 }
 
 impl Splitter for Lines {
-    fn split(&mut self, window: &mut Window) -> Result<(), String> {
+    fn split(&mut self, window: &mut Window) -> Result<(), FileError> {
         let bytes = std::mem::take(&mut window.bytes);
         let from = window.scanned;
         let ends = memchr::memchr_iter(b'\n', &bytes[from..]).map(|end| from + end);
-        self.has_more = false;
+        window.has_more = false;
         for end in ends.chain(window.ended.then_some(bytes.len())) {
             if window.is_full() {
-                self.has_more = true;
+                window.has_more = true;
                 break;
             }
             self.number += 1;
@@ -60,18 +55,14 @@ impl Splitter for Lines {
             }
             window.start = bytes.len().min(end + 1);
         }
-        window.scanned = if self.has_more { window.start } else { bytes.len() };
+        window.scanned = if window.has_more { window.start } else { bytes.len() };
         window.bytes = bytes;
         Ok(())
-    }
-
-    fn has_more(&self) -> bool {
-        self.has_more
     }
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Place {
+enum Position {
     /// The file is a series of values.
     #[default]
     Series,
@@ -83,13 +74,12 @@ enum Place {
 /// Splits values that may span lines, by their brackets.
 #[derive(Default)]
 struct Records {
-    place: Place,
+    position: Position,
     number: i64,
     in_record: bool,
     in_string: bool,
     escaped: bool,
     depth: u64,
-    has_more: bool,
 }
 
 impl Records {
@@ -106,7 +96,7 @@ impl Records {
                 (b'"', _) => self.in_string = true,
                 (b'{' | b'[', _) => self.depth += 1,
                 (b',' | b'\n', 0) => return Some(at),
-                (b']', 0) if self.place == Place::InArray => return Some(at),
+                (b']', 0) if self.position == Position::InArray => return Some(at),
                 (b'}' | b']', 0 | 1) => return Some(at + 1),
                 (b'}' | b']', _) => self.depth -= 1,
                 _ => {}
@@ -126,11 +116,11 @@ impl Records {
 }
 
 impl Splitter for Records {
-    fn split(&mut self, window: &mut Window) -> Result<(), String> {
-        self.has_more = false;
+    fn split(&mut self, window: &mut Window) -> Result<(), FileError> {
+        window.has_more = false;
         while let Some(&byte) = window.bytes.get(window.scanned) {
             if window.is_full() {
-                self.has_more = true;
+                window.has_more = true;
                 return Ok(());
             }
             if self.in_record {
@@ -140,16 +130,11 @@ impl Splitter for Records {
                 }
                 continue;
             }
-            match (byte, self.place) {
-                (b' ' | b'\t' | b'\r' | b'\n' | b'\x0c', _) | (b',', Place::InArray | Place::Series) => {}
-                (b'[', Place::BeforeArray) => self.place = Place::InArray,
-                (b']', Place::InArray) => self.place = Place::AfterArray,
-                (_, Place::AfterArray) => {
-                    let after = self.number;
-                    return Err(format!(
-                        "its array closes after record {after}, but more follows; keep one array in a file, or write one message on each line"
-                    ));
-                }
+            match (byte, self.position) {
+                (b' ' | b'\t' | b'\r' | b'\n' | b'\x0c', _) | (b',', Position::InArray | Position::Series) => {}
+                (b'[', Position::BeforeArray) => self.position = Position::InArray,
+                (b']', Position::InArray) => self.position = Position::AfterArray,
+                (_, Position::AfterArray) => return Err(FileError::TextAfterArray(self.number)),
                 _ => {
                     self.in_record = true;
                     continue;
@@ -159,16 +144,10 @@ impl Splitter for Records {
             window.start = window.scanned;
         }
         let next = self.number + 1;
-        match (window.ended, self.place, self.in_record) {
-            (true, Place::InArray, _) => {
-                Err(format!("its array is not closed: it is cut short or damaged at record {next}"))
-            }
-            (true, _, true) => Err(format!("record {next} is not closed: it is cut short or lacks a bracket")),
+        match (window.ended, self.position, self.in_record) {
+            (true, Position::InArray, _) => Err(FileError::UnclosedArray(next)),
+            (true, _, true) => Err(FileError::UnclosedRecord(next)),
             _ => Ok(()),
         }
-    }
-
-    fn has_more(&self) -> bool {
-        self.has_more
     }
 }

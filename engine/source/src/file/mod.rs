@@ -2,6 +2,7 @@
 
 mod avro;
 mod csv;
+mod error;
 mod input;
 mod json;
 mod parquet;
@@ -18,13 +19,13 @@ use stipule_decode::raw::{Origin, Payload};
 use stipule_decode::{Limits, RawBatch};
 
 use crate::{Reading, Source, SourceError};
+use error::FileError;
 use input::Input;
 
 /// Each batch pays for every view that it passes, so it is as large as stays in the last level of the cache.
 const CHUNK_BYTES: usize = 3 << 20;
 /// Bounds the memory of a batch of tiny messages, each of which is a row in every column and may lack them all.
 const CHUNK_MESSAGES: usize = 16_384;
-const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// Reads JSON Lines, a JSON array, a series of JSON objects, CSV, Avro or Parquet, in bounded memory.
 pub struct FileSource {
@@ -35,16 +36,13 @@ pub struct FileSource {
     splitter: Option<Box<dyn Splitter>>,
     window: Window,
     /// Is reported once the messages before it have been handed out.
-    failure: Option<String>,
+    failure: Option<FileError>,
 }
 
 /// Finds where the messages of one kind of file begin and end.
 trait Splitter: Send {
     /// Moves the window past each whole message in it. If the input has `ended`, that is all of them.
-    fn split(&mut self, window: &mut Window) -> Result<(), String>;
-
-    /// It stopped at the size of a batch, and has more messages without more input.
-    fn has_more(&self) -> bool;
+    fn split(&mut self, window: &mut Window) -> Result<(), FileError>;
 }
 
 /// The part of the input that has been read and not yet handed out.
@@ -53,6 +51,8 @@ struct Window {
     bytes: Vec<u8>,
     /// Nothing will follow `bytes`.
     ended: bool,
+    /// The splitter stopped at the size of a batch, and has more messages without more input.
+    has_more: bool,
     /// Where the unfinished message starts.
     start: usize,
     /// How far the splitter has looked.
@@ -137,10 +137,7 @@ impl FileSource {
     /// Reads one more chunk, and finds the messages that it completes.
     fn fill(&mut self) {
         let window = &mut self.window;
-        let filled = match &self.splitter {
-            Some(splitter) if splitter.has_more() => Ok(window.ended),
-            _ => self.input.fill(&mut window.bytes, CHUNK_BYTES),
-        };
+        let filled = if window.has_more { Ok(window.ended) } else { self.input.fill(&mut window.bytes, CHUNK_BYTES) };
         window.ended = matches!(filled, Ok(true));
         if self.splitter.is_none() {
             let last_chance = window.ended || filled.is_err() || window.bytes.len() >= CHUNK_BYTES;
@@ -148,9 +145,7 @@ impl FileSource {
                 bytes if !last_chance && !bytes.contains(&b'\n') && !bytes.starts_with(avro::MAGIC) => None,
                 bytes if bytes.starts_with(avro::MAGIC) => Some(Box::new(avro::Container::default())),
                 bytes if bytes.starts_with(parquet::MAGIC) && bytes.contains(&0) => {
-                    self.failure = Some(
-                        "Parquet is read from its end, so it must be a plain file, not a pipe or an archive".to_owned(),
-                    );
+                    self.failure = Some(FileError::ParquetNotSeekable);
                     None
                 }
                 bytes if csv::recognises(&self.name, bytes) => csv::splitter(window, last_chance),
@@ -159,15 +154,15 @@ impl FileSource {
         }
         let split = self.splitter.as_mut().map_or(Ok(()), |splitter| splitter.split(window));
         if split.is_err() {
-            self.splitter = None;
+            window.has_more = false;
         }
-        self.failure = self.failure.take().or(filled.and(split).err());
+        self.failure = self.failure.take().or(filled.map_err(FileError::Io).and(split).err());
     }
 }
 
 impl Source for FileSource {
     fn read(&mut self) -> Result<Option<Reading>, SourceError> {
-        let has_more = self.splitter.as_ref().is_some_and(|splitter| splitter.has_more());
+        let has_more = self.window.has_more;
         if let Some(cause) = self.failure.as_ref().filter(|_| !has_more) {
             return Err(SourceError(format!("cannot read {}: {cause}", self.name)));
         }

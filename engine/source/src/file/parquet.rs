@@ -17,9 +17,9 @@ use arrow::datatypes::{
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::basic::LogicalType;
 use serde_json::{Value, json};
-use stipule_decode::format::avro::Schema;
+use stipule_decode::schema::avro::Schema;
 
-use super::{Origin, Splitter, Window};
+use super::{FileError, Origin, Splitter, Window};
 
 pub(super) const MAGIC: &[u8; 4] = b"PAR1";
 
@@ -36,19 +36,19 @@ pub(super) struct ParquetRows {
 }
 
 /// The reader of Parquet may panic on a damaged file.
-fn guarded<T, E: ToString>(read: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
-    catch_unwind(AssertUnwindSafe(read)).map_err(|_| "it is damaged")?.map_err(|error| error.to_string())
+fn guarded<T, E: Into<FileError>>(read: impl FnOnce() -> Result<T, E>) -> Result<T, FileError> {
+    catch_unwind(AssertUnwindSafe(read)).map_err(|_| FileError::Damaged)?.map_err(E::into)
 }
 
 impl ParquetRows {
-    pub fn open(file: File, progress: (Arc<AtomicU64>, Option<u64>)) -> Result<Self, String> {
+    pub fn open(file: File, progress: (Arc<AtomicU64>, Option<u64>)) -> Result<Self, FileError> {
         // Without the writer's hints, each type of Parquet has one type in Arrow.
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let builder = guarded(|| ParquetRecordBatchReaderBuilder::try_new_with_options(file, options))?;
         let leaves = builder.parquet_schema().columns().iter();
         let mut uuids = leaves.map(|leaf| matches!(leaf.logical_type_ref(), Some(LogicalType::Uuid)));
         let row = avro_type(&DataType::Struct(builder.schema().fields().clone()), "row", &mut uuids)?;
-        let schema = Arc::new(Schema::parse(&row.to_string(), &BTreeMap::new()).map_err(|error| error.to_string())?);
+        let schema = Arc::new(Schema::parse(&row.to_string(), &BTreeMap::new())?);
         let total_rows = builder.metadata().file_metadata().num_rows();
         let reader = Some(guarded(|| builder.with_batch_size(1_024).build())?);
         Ok(Self {
@@ -64,7 +64,7 @@ impl ParquetRows {
 }
 
 impl Splitter for ParquetRows {
-    fn split(&mut self, window: &mut Window) -> Result<(), String> {
+    fn split(&mut self, window: &mut Window) -> Result<(), FileError> {
         window.origin = Origin::Avro(self.schema.clone());
         while let Some(reader) = self.reader.as_mut().filter(|_| !window.is_full()) {
             if self.at < self.batch.len() {
@@ -77,24 +77,24 @@ impl Splitter for ParquetRows {
                 continue;
             }
             match guarded(|| reader.next().transpose())
-                .map_err(|cause| format!("after row {}: {cause}", self.number))?
+                .map_err(|cause| FileError::AfterRow(self.number, cause.into()))?
             {
-                Some(batch) => (self.batch, self.at) = (batch.into(), 0),
+                Some(batch) => {
+                    self.batch = batch.into();
+                    self.at = 0;
+                }
                 None => self.reader = None,
             }
         }
-        let share = if self.reader.is_some() { self.number as f64 / self.total_rows.max(1) as f64 } else { 1.0 };
+        window.has_more = self.reader.is_some();
+        let share = if window.has_more { self.number as f64 / self.total_rows.max(1) as f64 } else { 1.0 };
         self.progress.0.store((self.progress.1.unwrap_or(0) as f64 * share) as u64, Ordering::Relaxed);
         Ok(())
-    }
-
-    fn has_more(&self) -> bool {
-        self.reader.is_some()
     }
 }
 
 /// The Avro type that [`write`] writes. `uuids` says of each leaf in turn whether it is a UUID.
-fn avro_type(data_type: &DataType, path: &str, uuids: &mut dyn Iterator<Item = bool>) -> Result<Value, String> {
+fn avro_type(data_type: &DataType, path: &str, uuids: &mut dyn Iterator<Item = bool>) -> Result<Value, FileError> {
     let logical = |base: &str, name: &str| json!({"type": base, "logicalType": name});
     let decimal = |scale: i8| json!({"type": "bytes", "logicalType": "decimal", "scale": scale});
     let is_uuid = !data_type.is_nested() && uuids.next() == Some(true);
@@ -136,10 +136,7 @@ fn avro_type(data_type: &DataType, path: &str, uuids: &mut dyn Iterator<Item = b
             json!({"type": "map", "values": inner(pair[1].data_type(), path)?})
         }
         other => {
-            return Err(format!(
-                "the column {} is of the type {other}, which no contract has",
-                path.trim_start_matches("row.")
-            ));
+            return Err(FileError::UnknownType { path: path.trim_start_matches("row.").into(), kind: other.clone() });
         }
     })
 }
@@ -201,7 +198,11 @@ fn write(array: &dyn Array, row: usize, out: &mut Vec<u8>) {
         DataType::Timestamp(TimeUnit::Millisecond, _) => write_long(value!(TimestampMillisecondType), out),
         DataType::Timestamp(TimeUnit::Microsecond, _) => write_long(value!(TimestampMicrosecondType), out),
         DataType::Timestamp(..) => write_long(value!(TimestampNanosecondType).div_euclid(1_000), out),
-        DataType::Struct(_) => array.as_struct().columns().iter().for_each(|field| write_nullable(field, row, out)),
+        DataType::Struct(_) => {
+            for field in array.as_struct().columns() {
+                write_nullable(field, row, out);
+            }
+        }
         DataType::List(_) => {
             let list = array.as_list::<i32>();
             write_items(&list.offsets()[row..], None, list.values(), out);

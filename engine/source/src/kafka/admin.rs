@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{ptr, slice};
@@ -17,8 +18,8 @@ use rdkafka::{Offset, TopicPartitionList, bindings as sys};
 use stipule_decode::Micros;
 
 use super::client::{self, Consumer};
-use super::forward::{Position, Positions};
-use super::native::{Owned, list, text, topic_id};
+use super::native::{ClientError, Owned, list, text, topic_id};
+use super::position::{PartitionName, Position, Positions};
 use super::settings::KafkaSettings;
 use crate::SourceError;
 use crate::subscription::is_internal;
@@ -28,7 +29,6 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 /// librdkafka matches answers to questions in quadratic time, so a request holds no more than this.
 const CHUNK: usize = 200;
 
-pub(super) type PartitionName = (Arc<str>, i32);
 pub(super) type Layouts = HashMap<String, Result<Layout, Code>>;
 
 /// A client of its own, because a broker answers a connection's requests in turn and a fetch may keep it waiting.
@@ -70,18 +70,19 @@ impl Admin {
     }
 
     /// The names of the topics that this client may see, without Kafka's own.
-    pub fn topics(&self) -> Result<Vec<String>, String> {
+    pub fn topics(&self) -> Result<Vec<String>, ClientError> {
         let metadata = self.metadata(None)?;
         Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).filter(|name| !is_internal(name)).collect())
     }
 
     /// The layout of each of `topics`, which are distinct.
-    pub fn describe(&self, topics: &[Arc<str>]) -> Result<Layouts, String> {
+    pub fn describe(&self, topics: &[Arc<str>]) -> Result<Layouts, ClientError> {
         let Some(first) = topics.first() else { return Ok(HashMap::default()) };
         // Left alone, librdkafka would ask the controller, which may be down and which its mock cluster lacks.
         let metadata = self.metadata(Some(first))?;
         let brokers = metadata.brokers().iter().map(|broker| broker.id());
-        let broker = brokers.max_by_key(|&id| id == metadata.orig_broker_id()).ok_or("the cluster lists no broker")?;
+        let broker = brokers.max_by_key(|&id| id == metadata.orig_broker_id());
+        let broker = broker.ok_or_else(|| ClientError("the cluster lists no broker".into()))?;
         let (queue, options) = self.prepare();
         // SAFETY: the options are alive.
         unsafe { sys::rd_kafka_AdminOptions_set_broker(options.0, broker, ptr::null_mut(), 0) };
@@ -150,7 +151,7 @@ impl Admin {
     }
 
     /// The offsets that `group` has committed, once no transaction that holds any is open.
-    pub fn committed(&self, group: &CStr) -> Result<Positions, String> {
+    pub fn committed(&self, group: &CStr) -> Result<Positions, ClientError> {
         let (queue, options) = self.prepare();
         // SAFETY: every argument is alive for the call, and is copied by it. No list stands for all partitions.
         unsafe {
@@ -170,12 +171,12 @@ impl Admin {
             let result = sys::rd_kafka_event_ListConsumerGroupOffsets_result(event.0);
             for &group in list(|count| sys::rd_kafka_ListConsumerGroupOffsets_result_groups(result, count)) {
                 if let Some(error) = sys::rd_kafka_group_result_error(group).as_ref() {
-                    return Err(text(sys::rd_kafka_error_string(error)));
+                    return Err(ClientError(text(sys::rd_kafka_error_string(error))));
                 }
                 let Some(all) = sys::rd_kafka_group_result_partitions(group).as_ref() else { continue };
                 for found in (0..all.cnt as usize).map(|place| &*all.elems.add(place)) {
                     if found.err != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
-                        return Err(Code::from(found.err).to_string());
+                        return Err(ClientError(Code::from(found.err).to_string()));
                     }
                     let id = (found.metadata_size > 0)
                         .then(|| slice::from_raw_parts(found.metadata.cast(), found.metadata_size));
@@ -194,7 +195,7 @@ impl Admin {
     }
 
     /// The call cannot be interrupted, so it is given little time at first.
-    fn metadata(&self, topic: Option<&str>) -> Result<Metadata, String> {
+    fn metadata(&self, topic: Option<&str>) -> Result<Metadata, ClientError> {
         let mut failure = None;
         for timeout in [1, 3, 4, 8].map(|sixteenths| TIMEOUT * sixteenths / 16) {
             client::serve_events(&self.client);
@@ -223,7 +224,7 @@ impl Admin {
     }
 
     /// The next result. A request that times out gets one too.
-    fn answer(&self, queue: &Owned<sys::rd_kafka_queue_t>) -> Result<Owned<sys::rd_kafka_event_t>, String> {
+    fn answer(&self, queue: &Owned<sys::rd_kafka_queue_t>) -> Result<Owned<sys::rd_kafka_event_t>, ClientError> {
         let began = Instant::now();
         while (self.keep_waiting)() && began.elapsed() < 3 * TIMEOUT {
             client::serve_events(&self.client);
@@ -242,9 +243,9 @@ impl Admin {
         Err(self.explain(Code::OperationTimedOut))
     }
 
-    fn explain(&self, failure: impl ToString) -> String {
+    fn explain(&self, failure: impl ToString) -> ClientError {
         client::serve_events(&self.client);
-        self.client.context().explain(failure)
+        ClientError(self.client.context().explain(failure))
     }
 }
 
@@ -289,4 +290,16 @@ unsafe fn layout(topic: *const sys::rd_kafka_TopicDescription_t) -> Result<Layou
         }
         Ok(Layout { id, led })
     }
+}
+
+/// The names of the topics that the client may see, in order and without Kafka's own.
+pub fn list_topics(settings: &KafkaSettings) -> Result<Vec<String>, SourceError> {
+    let admin = Admin::connect(settings, None, || true)?;
+    let mut topics = admin.topics().map_err(|cause| no_broker(client::brokers(settings), &cause))?;
+    topics.sort();
+    Ok(topics)
+}
+
+pub(super) fn no_broker(brokers: &str, cause: &impl Display) -> SourceError {
+    SourceError(format!("no Kafka broker answers at {brokers}: {cause}"))
 }

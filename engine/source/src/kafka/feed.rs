@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use stipule_decode::Micros;
 
-use super::forward::Valve;
-use super::partition::Shift;
+use super::partition::ReaderState;
+use super::queue::ForwardQueue;
 use super::topic::Topic;
 use crate::subscription::{Selector, Start};
 use crate::{TopicProgress, TopicState};
@@ -19,7 +19,7 @@ pub(super) struct Feed {
     pub from_beginning: bool,
     pub from: Start,
     pub is_paused: bool,
-    pub valves: Vec<Valve>,
+    pub queues: Vec<ForwardQueue>,
     /// The places of its topics.
     pub topics: Vec<usize>,
     /// The frontier as last reported.
@@ -41,7 +41,7 @@ impl Feed {
             from_beginning,
             from,
             is_paused: false,
-            valves: Vec::new(),
+            queues: Vec::new(),
             topics: Vec::new(),
             is_surveyed: false,
             is_finished: false,
@@ -52,7 +52,13 @@ impl Feed {
     }
 
     /// Its progress, with a frontier no later than `ceiling`. `outage` is why no broker answers, if none does.
-    pub fn report(&mut self, all: &[Topic], outage: Option<&str>, ceiling: Micros, shift: &Shift) -> TopicProgress {
+    pub fn report(
+        &mut self,
+        all: &[Topic],
+        outage: Option<&str>,
+        ceiling: Micros,
+        reader: &ReaderState,
+    ) -> TopicProgress {
         let is_named = matches!(self.selector, Selector::Name(_));
         let topics = || self.topics.iter().map(|&place| &all[place]);
         // One deleted topic does not hold up the others of a pattern.
@@ -66,10 +72,10 @@ impl Feed {
             TopicState::OpenTransaction(_) => 2,
             _ => 3,
         });
-        let has_end = shift.has_stops || (shift.until.is_some() && !self.topics.is_empty());
+        let has_end = reader.has_stops || (reader.until.is_some() && !self.topics.is_empty());
         self.is_finished = has_end && topics().all(Topic::is_finished);
         let state = match (outage, worst) {
-            _ if self.is_finished && shift.has_stops => TopicState::Readable,
+            _ if self.is_finished && reader.has_stops => TopicState::Readable,
             (Some(cause), _) => TopicState::NoBroker(cause.to_owned()),
             (None, Some(TopicState::Connecting)) if self.has_connected => TopicState::Readable,
             (None, Some(state)) => state.clone(),
@@ -78,11 +84,13 @@ impl Feed {
         };
         self.has_connected |= matches!(state, TopicState::Readable | TopicState::OpenTransaction(_));
 
-        let kept =
-            topics().filter(|topic| is_named || topic.missing_since.is_none_or(|time| shift.now - time < FORGET_AFTER));
+        let kept = topics()
+            .filter(|topic| is_named || topic.missing_since.is_none_or(|time| reader.now - time < FORGET_AFTER));
         let mut partitions: Vec<_> = kept.flat_map(Topic::progress).collect();
         // A new partition starts where the subscription stands, so that a checkpoint never takes the frontier back.
-        partitions.iter_mut().for_each(|partition| partition.frontier = partition.frontier.max(self.frontier));
+        for partition in &mut partitions {
+            partition.frontier = partition.frontier.max(self.frontier);
+        }
         TopicProgress {
             subscription: self.subscription.clone(),
             frontier: self.frontier,

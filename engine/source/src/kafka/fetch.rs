@@ -17,7 +17,7 @@ use rdkafka::{ClientConfig, bindings as sys};
 use super::client::{self, Consumer};
 use super::id_log::IdLog;
 use super::message::{Header, Message};
-use super::native::{Owned, text};
+use super::native::{ClientError, Owned, text};
 use super::settings::KafkaSettings;
 use crate::SourceError;
 
@@ -101,7 +101,7 @@ impl Fetcher {
         partition: i32,
         offset: i64,
         leader_epoch: Option<i32>,
-    ) -> Result<(), String> {
+    ) -> Result<(), ClientError> {
         self.stop(topic, partition);
         let handle = self.handle(topic, name)?;
         // SAFETY: the handle and the queue are alive, and the partition is not being fetched.
@@ -116,8 +116,8 @@ impl Fetcher {
     }
 
     /// Only a seek takes an epoch. Whatever was fetched since the start is dropped by it.
-    fn seek(&self, name: &str, partition: i32, offset: i64, leader_epoch: i32) -> Result<(), String> {
-        let name = CString::new(name).map_err(|error| error.to_string())?;
+    fn seek(&self, name: &str, partition: i32, offset: i64, leader_epoch: i32) -> Result<(), ClientError> {
+        let name = CString::new(name)?;
         // SAFETY: the client is alive, the list copies the name and owns its entry, and an error is ours to free.
         unsafe {
             let list = Owned(sys::rd_kafka_topic_partition_list_new(1), sys::rd_kafka_topic_partition_list_destroy);
@@ -129,7 +129,7 @@ impl Fetcher {
                 return Ok(());
             }
             let error = Owned(error, sys::rd_kafka_error_destroy);
-            Err(text(sys::rd_kafka_error_string(error.0)))
+            Err(ClientError(text(sys::rd_kafka_error_string(error.0))))
         }
     }
 
@@ -178,11 +178,11 @@ impl Fetcher {
         self.id_log.read();
     }
 
-    fn handle(&mut self, topic: usize, name: &str) -> Result<*mut sys::rd_kafka_topic_t, String> {
+    fn handle(&mut self, topic: usize, name: &str) -> Result<*mut sys::rd_kafka_topic_t, ClientError> {
         if let Some(&handle) = self.handles.get(&topic) {
             return Ok(handle);
         }
-        let name = CString::new(name).map_err(|error| error.to_string())?;
+        let name = CString::new(name)?;
         // SAFETY: the client is alive and copies the name.
         let handle =
             unsafe { sys::rd_kafka_topic_new(self.consumer.client().native_ptr(), name.as_ptr(), ptr::null_mut()) };
@@ -204,7 +204,9 @@ impl Drop for Fetcher {
         // SAFETY: nothing is fetched any more, each is destroyed once, and the client is still alive.
         unsafe {
             sys::rd_kafka_queue_destroy(self.queue);
-            self.handles.values().for_each(|&handle| sys::rd_kafka_topic_destroy(handle));
+            for &handle in self.handles.values() {
+                sys::rd_kafka_topic_destroy(handle);
+            }
         }
     }
 }
@@ -234,17 +236,17 @@ impl Fetched {
     fn message(&self) -> Message<'_> {
         let raw = self.raw();
         // SAFETY: the message is alive, and owns the key and the payload, which have these lengths.
-        let (millis, key, payload) = unsafe {
-            (
-                sys::rd_kafka_message_timestamp(raw, ptr::null_mut()),
-                bytes(raw.key, raw.key_len),
-                bytes(raw.payload, raw.len),
-            )
-        };
-        let timestamp = (millis >= 0).then(|| millis.saturating_mul(1_000));
-        // SAFETY: the message is alive.
-        let leader_epoch = Some(unsafe { sys::rd_kafka_message_leader_epoch(raw) }).filter(|epoch| *epoch >= 0);
-        Message { offset: raw.offset, leader_epoch, timestamp, key, payload, headers: self.headers() }
+        unsafe {
+            let millis = sys::rd_kafka_message_timestamp(raw, ptr::null_mut());
+            Message {
+                offset: raw.offset,
+                leader_epoch: Some(sys::rd_kafka_message_leader_epoch(raw)).filter(|epoch| *epoch >= 0),
+                timestamp: (millis >= 0).then(|| millis.saturating_mul(1_000)),
+                key: bytes(raw.key, raw.key_len),
+                payload: bytes(raw.payload, raw.len),
+                headers: self.headers(),
+            }
+        }
     }
 
     fn headers(&self) -> Vec<Header<'_>> {
@@ -295,7 +297,7 @@ unsafe fn bytes<'a>(start: *const c_void, length: usize) -> Option<Cow<'a, [u8]>
     (!start.is_null()).then(|| Cow::Borrowed(unsafe { std::slice::from_raw_parts(start.cast(), length) }))
 }
 
-fn last_error() -> String {
+fn last_error() -> ClientError {
     // SAFETY: it reads a variable of this thread.
-    rdkafka::error::RDKafkaErrorCode::from(unsafe { sys::rd_kafka_last_error() }).to_string()
+    ClientError(rdkafka::error::RDKafkaErrorCode::from(unsafe { sys::rd_kafka_last_error() }).to_string())
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use stipule_decode::Micros;
 
-use crate::stray::{FAR_AHEAD, WITNESSES, is_stray};
+use crate::outlier::{FAR_AHEAD, LOOKAHEAD, is_outlier};
 
 /// Marks that are kept for a reader that trails. Past this, every other one is dropped.
 const MARKS: usize = 256;
@@ -14,7 +14,7 @@ pub(super) struct Frontier {
     time: Option<Micros>,
     /// End offsets that the reader has yet to pass, each with the time at which the broker was asked for it.
     marks: VecDeque<(i64, Micros)>,
-    /// A timestamp that is far ahead, and those after it, until there are enough to tell whether it is a stray.
+    /// A timestamp that is far ahead, and those after it, until there are enough to tell whether it is an outlier.
     suspects: Vec<Micros>,
 }
 
@@ -73,9 +73,9 @@ impl Frontier {
         }
         self.suspects.push(timestamp);
         while let Some((&first, following)) = self.suspects.split_first()
-            && (self.is_near(first) || following.len() >= WITNESSES)
+            && (self.is_near(first) || following.len() >= LOOKAHEAD)
         {
-            if !is_stray(first, self.time, following) {
+            if !is_outlier(first, self.time, following) {
                 self.raise(Some(first.min(ceiling)));
             }
             self.suspects.remove(0);
@@ -103,10 +103,10 @@ mod tests {
     }
 
     #[test]
-    fn a_backlog_follows_timestamps_except_strays() {
+    fn a_backlog_follows_timestamps_except_outliers() {
         assert_eq!(after(Some(0), &[1, 5, 3]), Some(5));
-        assert_eq!(after(Some(0), &[1, 9_000, 2, 3, 4, 5, 6, 7, 8]), Some(8), "a stray");
-        assert_eq!(after(None, &[9_000, 1, 2, 3, 4, 5, 6, 7, 8]), Some(8), "a stray comes first");
+        assert_eq!(after(Some(0), &[1, 9_000, 2, 3, 4, 5, 6, 7, 8]), Some(8), "an outlier");
+        assert_eq!(after(None, &[9_000, 1, 2, 3, 4, 5, 6, 7, 8]), Some(8), "an outlier comes first");
         assert_eq!(after(Some(0), &[1, 500, 501]), Some(1), "too early to tell");
         assert_eq!(after(Some(0), &[1, 500, 501, 502, 503, 504, 505, 506, 507]), Some(507), "a real gap");
         assert_eq!(after(Some(9_990), &[10_030]), Some(10_000), "never past the broker's word");

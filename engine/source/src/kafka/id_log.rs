@@ -49,7 +49,9 @@ impl IdLog {
     pub fn read(&mut self) {
         while let Some((facility, line)) = self.next_line() {
             self.consumer.context().log(RDKafkaLogLevel::Debug, &facility, &line);
-            self.changes.extend(id_change(&line));
+            if let Some(change) = id_change(&line) {
+                self.changes.push_back(change);
+            }
         }
     }
 

@@ -1,6 +1,17 @@
 //! Holding and reading what librdkafka's C interface returns.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, NulError, c_char};
+
+/// Why a call failed, in the words of librdkafka or of the broker.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct ClientError(pub String);
+
+impl From<NulError> for ClientError {
+    fn from(error: NulError) -> Self {
+        Self(error.to_string())
+    }
+}
 
 /// Something of librdkafka's, with the function that frees it.
 pub(super) struct Owned<T>(pub *mut T, pub unsafe extern "C" fn(*mut T));

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use stipule_decode::Micros;
 
-use super::forward::Valve;
-use crate::PartitionProgress;
+use super::queue::ForwardQueue;
 use crate::subscription::{Start, Subscription, Until};
+use crate::{PartitionProgress, SourceError};
 
 /// Everything that a [`super::KafkaSource`] is told.
 #[derive(Clone, Default)]
@@ -27,11 +27,11 @@ pub struct KafkaSettings {
     /// Asked on a background thread, at the start and before each token expires.
     pub token: Option<TokenSource>,
     /// By subscription, from [`super::Forwarder::attach`].
-    pub(super) valves: Vec<(String, Valve)>,
+    pub(super) queues: Vec<(String, ForwardQueue)>,
 }
 
 /// Gives a token for SASL OAUTHBEARER, or says why there is none.
-pub type TokenSource = Arc<dyn Fn() -> Result<BearerToken, String> + Send + Sync>;
+pub type TokenSource = Arc<dyn Fn() -> Result<BearerToken, SourceError> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct BearerToken {

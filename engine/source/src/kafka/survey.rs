@@ -12,8 +12,10 @@ use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use stipule_decode::Micros;
 
-use super::admin::{Admin, Layout, PartitionName, Which};
+use super::admin::{Admin, Layout, Which};
 use super::client::{self, Consumer};
+use super::native::ClientError;
+use super::position::PartitionName;
 use crate::subscription::Selector;
 
 /// Up to this many partitions, the cluster is asked more often.
@@ -22,13 +24,13 @@ const FEW_PARTITIONS: usize = 100;
 /// What the cluster said, or why it said nothing. Each stands alone, so only the newest is kept.
 pub(super) struct Survey {
     pub asked_at: Micros,
-    pub topics: Result<Topics, String>,
+    pub topics: Result<Topics, ClientError>,
 }
 
 type Topics = Vec<(Arc<str>, Result<TopicSurvey, Code>)>;
 
 /// Topics whose bounds a survey is to hold, each with the time that its reading starts from, if it starts from one.
-type Asked = BTreeMap<Arc<str>, Option<Micros>>;
+type WantedBounds = BTreeMap<Arc<str>, Option<Micros>>;
 
 pub(super) struct TopicSurvey {
     pub id: Option<String>,
@@ -56,28 +58,28 @@ pub(super) struct Bounds {
 
 /// The reader's end of the thread, which stops when this is dropped.
 pub(super) struct Surveyor {
-    shared: Arc<Shared>,
+    mailbox: Arc<Mailbox>,
     thread: Option<JoinHandle<()>>,
 }
 
-struct Shared {
+struct Mailbox {
     /// The reader's, whose events are served here.
     consumer: Mutex<Arc<Consumer>>,
     newest: Mutex<Option<Survey>>,
     /// For the next survey.
-    asked: Mutex<Asked>,
+    asked: Mutex<WantedBounds>,
     is_closed: AtomicBool,
 }
 
 struct Worker {
-    shared: Arc<Shared>,
+    mailbox: Arc<Mailbox>,
     admin: Admin,
     selectors: Vec<Selector>,
     layouts: BTreeMap<Arc<str>, Result<Layout, Code>>,
     described_at: Option<Instant>,
 }
 
-impl Shared {
+impl Mailbox {
     fn consumer(&self) -> Arc<Consumer> {
         self.consumer.lock().clone()
     }
@@ -85,36 +87,36 @@ impl Shared {
 
 impl Surveyor {
     pub fn spawn(client: Consumer, consumer: Arc<Consumer>, selectors: Vec<Selector>) -> std::io::Result<Self> {
-        let shared = Arc::new(Shared {
+        let mailbox = Arc::new(Mailbox {
             consumer: Mutex::new(consumer),
             newest: Mutex::default(),
             asked: Mutex::default(),
             is_closed: AtomicBool::new(false),
         });
-        let watched = shared.clone();
+        let watched = mailbox.clone();
         let keep_waiting = Box::new(move || {
             client::serve_events(&watched.consumer());
             !watched.is_closed.load(Ordering::Relaxed)
         });
         let admin = Admin { client, keep_waiting };
         let layouts = BTreeMap::new();
-        let worker = Worker { shared: shared.clone(), admin, selectors, layouts, described_at: None };
+        let worker = Worker { mailbox: mailbox.clone(), admin, selectors, layouts, described_at: None };
         let thread = thread::Builder::new().name("kafka-survey".into()).spawn(|| worker.run())?;
-        Ok(Self { shared, thread: Some(thread) })
+        Ok(Self { mailbox, thread: Some(thread) })
     }
 
     /// Has it serve this consumer in place of the last.
     pub fn serve(&self, consumer: Arc<Consumer>) {
-        *self.shared.consumer.lock() = consumer;
+        *self.mailbox.consumer.lock() = consumer;
     }
 
     pub fn take(&self) -> Option<Survey> {
-        self.shared.newest.lock().take()
+        self.mailbox.newest.lock().take()
     }
 
     /// Has the next survey hold the bounds of a topic, and makes it now if `is_urgent`.
     pub fn ask(&self, topic: &Arc<str>, start_time: Option<Micros>, is_urgent: bool) {
-        self.shared.asked.lock().insert(topic.clone(), start_time);
+        self.mailbox.asked.lock().insert(topic.clone(), start_time);
         if is_urgent && let Some(thread) = &self.thread {
             thread.thread().unpark();
         }
@@ -123,7 +125,7 @@ impl Surveyor {
 
 impl Drop for Surveyor {
     fn drop(&mut self) {
-        self.shared.is_closed.store(true, Ordering::Relaxed);
+        self.mailbox.is_closed.store(true, Ordering::Relaxed);
         if let Some(thread) = self.thread.take() {
             thread.thread().unpark();
             // A panic there has been printed already.
@@ -134,14 +136,14 @@ impl Drop for Surveyor {
 
 impl Worker {
     fn run(mut self) {
-        let mut asked_before = Asked::new();
+        let mut asked_before = WantedBounds::new();
         while (self.admin.keep_waiting)() {
             let began = Instant::now();
-            let asked = std::mem::take(&mut *self.shared.asked.lock());
+            let asked = std::mem::take(&mut *self.mailbox.asked.lock());
             let survey = self.survey(&asked);
             // Bounds that the reader has not seen yet are about to be replaced, so they are fetched again.
-            if self.shared.newest.lock().replace(survey).is_some() {
-                self.shared.asked.lock().append(&mut asked_before);
+            if self.mailbox.newest.lock().replace(survey).is_some() {
+                self.mailbox.asked.lock().append(&mut asked_before);
             }
             asked_before = asked;
             let interval = Duration::from_millis(if self.is_small() { 250 } else { 1_000 });
@@ -154,7 +156,7 @@ impl Worker {
         self.layouts.values().map(partitions).sum::<usize>() <= FEW_PARTITIONS
     }
 
-    fn survey(&mut self, asked: &Asked) -> Survey {
+    fn survey(&mut self, asked: &WantedBounds) -> Survey {
         let has_patterns = self.selectors.iter().any(|selector| matches!(selector, Selector::Pattern(_)));
         let lifetime = Duration::from_secs(if self.is_small() && !has_patterns { 1 } else { 3 });
         // Bounds are judged by the topic's id, so they come with a new look at it.
@@ -171,13 +173,13 @@ impl Worker {
         Survey { asked_at, topics: described.map(|()| self.assemble(&self.offsets(asked), true)) }
     }
 
-    fn describe(&mut self) -> Result<(), String> {
+    fn describe(&mut self) -> Result<(), ClientError> {
         self.described_at = None;
         let mut names = BTreeSet::new();
         let mut listed = None;
         for selector in &self.selectors {
             match selector {
-                Selector::Name(name) => names.extend([name.clone()]),
+                Selector::Name(name) => _ = names.insert(name.clone()),
                 Selector::Pattern(_) => {
                     if listed.is_none() {
                         listed = Some(self.admin.topics()?);
@@ -195,7 +197,7 @@ impl Worker {
         for (name, layout) in &self.layouts {
             // By itself, the consumer would take its time to notice.
             if !before.is_empty() && layout.is_ok() && before.get(name) != Some(layout) && (self.admin.keep_waiting)() {
-                let _ = self.shared.consumer().fetch_metadata(Some(name), Duration::ZERO);
+                let _ = self.mailbox.consumer().fetch_metadata(Some(name), Duration::ZERO);
             }
         }
         self.described_at = Some(Instant::now());
@@ -203,7 +205,7 @@ impl Worker {
     }
 
     /// The offsets of every partition that has a leader.
-    fn offsets(&self, asked: &Asked) -> HashMap<PartitionName, Result<Offsets, Code>> {
+    fn offsets(&self, asked: &WantedBounds) -> HashMap<PartitionName, Result<Offsets, Code>> {
         let mut all = Vec::new();
         for (name, layout) in &self.layouts {
             let led = layout.iter().flat_map(|layout| (0..).zip(&layout.led)).filter(|(_, led)| **led);

@@ -1,6 +1,7 @@
 //! The source against librdkafka's mock cluster. What the mock lacks is tested on a real broker, in `tests/system`.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use arrow::array::Array;
 use rdkafka::ClientConfig;
@@ -8,11 +9,11 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
 use rdkafka::types::RDKafkaRespErr;
-use stipule_decode::RawBatch;
 use stipule_decode::raw::Payload;
+use stipule_decode::{Limits, RawBatch};
 
 use super::*;
-use crate::PartitionProgress;
+use crate::{PartitionProgress, Source, SourceError, TopicProgress, TopicState};
 
 const MINUTE: Micros = 60_000_000;
 pub(super) const DEADLINE: Duration = Duration::from_secs(40);
@@ -423,7 +424,7 @@ fn a_paused_subscription_is_placed_and_hands_out_nothing() {
     assert!(reader.source.pause(&["^t$".into()]));
     reader.until(|reader| reader.progress.get("^t$").is_some_and(|progress| progress.is_placed));
     cluster.send("t", 0, "after", [now()]);
-    reader.until(|reader| reader.source.shift.held_bytes > 0);
+    reader.until(|reader| reader.source.state.held_bytes > 0);
     let offsets: Vec<_> = reader.partitions("^t$").iter().map(|it| it.next_offset).collect();
     assert_eq!(offsets, [3, 0]);
     assert_eq!(payloads(&reader.earlier), ["before"]);

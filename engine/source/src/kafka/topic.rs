@@ -6,9 +6,10 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use stipule_decode::{Micros, RawBatch};
 
 use super::fetch::{Event, Fetcher};
-use super::forward::{Position, Valve};
 use super::message::BatchBuilder;
-use super::partition::{Order, Origin, Outlet, Partition, Shift};
+use super::partition::{Order, Origin, Outlet, Partition, ReaderState};
+use super::position::Position;
+use super::queue::ForwardQueue;
 use super::survey::TopicSurvey;
 use crate::subscription::Start;
 use crate::{PartitionProgress, TopicState};
@@ -27,7 +28,7 @@ pub(super) struct Topic {
     /// Its entries of [`super::KafkaSettings::stop_at`].
     stops: Vec<PartitionProgress>,
     /// Of the forwarders that take its messages.
-    valves: Vec<Valve>,
+    queues: Vec<ForwardQueue>,
     /// Why one of them cannot.
     blockage: Option<TopicState>,
     id: Option<Arc<str>>,
@@ -50,7 +51,7 @@ impl Topic {
     pub fn new(
         name: Arc<str>,
         feeds: Vec<usize>,
-        valves: Vec<Valve>,
+        queues: Vec<ForwardQueue>,
         origin: Origin,
         stops: Vec<PartitionProgress>,
         message_bytes: usize,
@@ -64,7 +65,7 @@ impl Topic {
             outlet: Outlet { batch, earlier, horizon: Some(Micros::MAX), is_shut: false },
             start_time: if let Origin::From(Start::At(time)) = origin { Some(time) } else { None },
             stops,
-            valves,
+            queues,
             blockage: None,
             id: None,
             fetched_id: None,
@@ -77,22 +78,22 @@ impl Topic {
         }
     }
 
-    pub fn resume(&mut self, saved: &PartitionProgress, shift: &Shift) {
+    pub fn resume(&mut self, saved: &PartitionProgress, reader: &ReaderState) {
         let Ok(number) = usize::try_from(saved.partition) else { return };
         self.origin = Origin::Beginning;
         self.id = saved.topic_id.as_deref().map(Into::into);
-        self.grow(number + 1, shift);
-        self.partitions[number] = Partition::resume(saved, shift);
+        self.grow(number + 1, reader);
+        self.partitions[number] = Partition::resume(saved, reader);
     }
 
-    fn grow(&mut self, count: usize, shift: &Shift) {
+    fn grow(&mut self, count: usize, reader: &ReaderState) {
         let numbers = self.partitions.len() as i32..count as i32;
-        self.partitions.extend(numbers.map(|number| Partition::new(number, self.origin, shift)));
+        self.partitions.extend(numbers.map(|number| Partition::new(number, self.origin, reader)));
         self.most_partitions = self.most_partitions.max(count);
     }
 
     /// Takes in what the cluster said when it was asked at `asked_at`.
-    pub fn observe(&mut self, survey: Result<TopicSurvey, Code>, asked_at: Micros, shift: &mut Shift) {
+    pub fn observe(&mut self, survey: Result<TopicSurvey, Code>, asked_at: Micros, reader: &mut ReaderState) {
         self.state = match &survey {
             Ok(_) => TopicState::Readable,
             Err(Code::UnknownTopicOrPartition) => TopicState::Missing,
@@ -102,9 +103,11 @@ impl Topic {
         if self.state == TopicState::Missing {
             self.origin = Origin::Beginning;
             let missing_since = *self.missing_since.get_or_insert(asked_at);
-            self.partitions.iter_mut().for_each(|partition| partition.unplace(shift));
-            if shift.has_stops && asked_at - missing_since >= MISSING_FOR {
-                self.abandon(asked_at, shift);
+            for partition in &mut self.partitions {
+                partition.unplace(reader);
+            }
+            if reader.has_stops && asked_at - missing_since >= MISSING_FOR {
+                self.abandon(asked_at, reader);
             }
         }
         let Ok(survey) = survey else { return };
@@ -115,31 +118,35 @@ impl Topic {
         };
         if is_recreated {
             self.was_recreated = true;
-            self.partitions.iter_mut().for_each(|partition| partition.recreate(&self.name, shift));
+            for partition in &mut self.partitions {
+                partition.recreate(&self.name, reader);
+            }
             self.partitions.truncate(survey.partitions.len());
         } else if survey.is_id_fresh {
-            self.partitions.iter_mut().for_each(Partition::confirm_end);
+            for partition in &mut self.partitions {
+                partition.confirm_end();
+            }
         }
         self.id = survey.id.map(Into::into);
         self.compare_ids();
-        self.grow(survey.partitions.len(), shift);
+        self.grow(survey.partitions.len(), reader);
         self.origin = Origin::Beginning;
-        if shift.has_stops {
+        if reader.has_stops {
             self.set_stops(asked_at);
         }
         // Without new end offsets the frontier stalls, which is how a forwarder's trouble comes to page someone.
-        self.blockage = self.valves.iter().find_map(Valve::trouble).map(TopicState::Stalled);
-        if self.blockage.is_some() || !self.valves.iter().all(Valve::is_ready) {
+        self.blockage = self.queues.iter().find_map(ForwardQueue::trouble).map(TopicState::Stalled);
+        if self.blockage.is_some() || !self.queues.iter().all(ForwardQueue::is_ready) {
             return;
         }
         for ((number, partition), offsets) in (0..).zip(&mut self.partitions).zip(survey.partitions) {
             if partition.is_unplaced() {
                 let name = (self.name.clone(), number);
-                for forwarded in self.valves.iter().filter_map(|valve| valve.forwarded(&name, self.id.as_ref())) {
+                for forwarded in self.queues.iter().filter_map(|queue| queue.forwarded(&name, self.id.as_ref())) {
                     partition.catch_up_with(forwarded.offset, forwarded.leader_epoch);
                 }
             }
-            partition.observe(&self.name, offsets, asked_at, shift);
+            partition.observe(&self.name, offsets, asked_at, reader);
         }
     }
 
@@ -151,7 +158,9 @@ impl Topic {
     /// The fetcher has been replaced by one that fetches nothing yet.
     pub fn forget_fetches(&mut self) {
         self.set_fetched_id(None);
-        self.partitions.iter_mut().for_each(Partition::forget_fetch);
+        for partition in &mut self.partitions {
+            partition.forget_fetch();
+        }
     }
 
     fn compare_ids(&mut self) {
@@ -161,11 +170,12 @@ impl Topic {
 
     /// Tells each partition that is about to be placed where it stops, or that it is not to be read.
     fn set_stops(&mut self, asked_at: Micros) {
+        let is_gone = |stop: &PartitionProgress| {
+            self.missing_since.is_some() || (stop.topic_id.is_some() && stop.topic_id.as_deref() != self.id.as_deref())
+        };
         for (number, partition) in (0..).zip(&mut self.partitions).filter(|(_, it)| it.is_unplaced()) {
-            let is_replaced =
-                |stop: &PartitionProgress| stop.topic_id.is_some() && stop.topic_id.as_deref() != self.id.as_deref();
             match self.stops.iter().find(|stop| stop.partition == number) {
-                Some(stop) if is_replaced(stop) => partition.abandon(stop.next_offset, asked_at),
+                Some(stop) if is_gone(stop) => partition.abandon(stop.next_offset, asked_at),
                 Some(stop) => partition.stop_at(stop.next_offset),
                 None => partition.leave_out(asked_at),
             }
@@ -173,15 +183,10 @@ impl Topic {
     }
 
     /// Ends the reading of a topic with stops that no longer exists.
-    fn abandon(&mut self, asked_at: Micros, shift: &Shift) {
+    fn abandon(&mut self, asked_at: Micros, reader: &ReaderState) {
         let count = self.stops.iter().map(|stop| stop.partition.max(0) as usize + 1).max().unwrap_or(0);
-        self.grow(count, shift);
-        for (number, partition) in (0..).zip(&mut self.partitions).filter(|(_, it)| it.is_unplaced()) {
-            match self.stops.iter().find(|stop| stop.partition == number) {
-                Some(stop) => partition.abandon(stop.next_offset, asked_at),
-                None => partition.leave_out(asked_at),
-            }
-        }
+        self.grow(count, reader);
+        self.set_stops(asked_at);
     }
 
     pub fn id(&self) -> Option<&Arc<str>> {
@@ -190,7 +195,7 @@ impl Topic {
 
     /// Shuts the outlet while a subscription is paused or a forwarder is behind, and opens it otherwise.
     pub fn set_outlet(&mut self, is_paused: bool) {
-        self.outlet.is_shut = is_paused || self.valves.iter().any(Valve::is_shut);
+        self.outlet.is_shut = is_paused || self.queues.iter().any(ForwardQueue::is_shut);
     }
 
     /// The messages that have been handed out since the last call.
@@ -200,28 +205,32 @@ impl Topic {
         earlier.into_iter().chain(batch).collect()
     }
 
-    pub fn accept(&mut self, partition: i32, event: Event, shift: &mut Shift) {
+    pub fn accept(&mut self, partition: i32, event: Event, reader: &mut ReaderState) {
         let Some(partition) = self.partitions.get_mut(partition as usize) else { return };
         if self.is_fetching_another {
             // The next survey tells which of the two ids is out of date.
-            partition.unplace(shift);
+            partition.unplace(reader);
         } else {
-            partition.accept(&self.name, event, &mut self.outlet, shift);
+            partition.accept(&self.name, event, &mut self.outlet, reader);
         }
     }
 
     /// Starts and stops fetches as the partitions want. `place` is the topic's among all.
-    pub fn direct(&mut self, place: usize, fetcher: &mut Fetcher, shift: &mut Shift) {
-        (self.partitions.len()..self.most_partitions).for_each(|number| fetcher.stop(place, number as i32));
+    pub fn direct(&mut self, place: usize, fetcher: &mut Fetcher, reader: &mut ReaderState) {
+        for number in self.partitions.len()..self.most_partitions {
+            fetcher.stop(place, number as i32);
+        }
         for (number, partition) in (0..).zip(&mut self.partitions) {
             if let Some((offset, leader_epoch)) = partition.take_start() {
                 let start = Position { topic_id: self.id.clone(), offset, leader_epoch };
-                self.valves.iter().for_each(|valve| valve.start_at(&(self.name.clone(), number), start.clone()));
+                for queue in &self.queues {
+                    queue.start_at(&(self.name.clone(), number), start.clone());
+                }
             }
-            match partition.order(shift) {
+            match partition.order(reader) {
                 Some(Order::Start { offset, leader_epoch }) => {
                     if let Err(cause) = fetcher.start(place, &self.name, number, offset, leader_epoch) {
-                        partition.accept(&self.name, Event::Failed(cause), &mut self.outlet, shift);
+                        partition.accept(&self.name, Event::Failed(cause.0), &mut self.outlet, reader);
                     }
                 }
                 Some(Order::Stop) => fetcher.stop(place, number),
@@ -234,8 +243,8 @@ impl Topic {
         self.state == TopicState::Readable
     }
 
-    pub fn needs_bounds(&self, shift: &Shift) -> bool {
-        self.is_described() && self.partitions.iter().any(|it| it.needs_bounds(shift))
+    pub fn needs_bounds(&self, reader: &ReaderState) -> bool {
+        self.is_described() && self.partitions.iter().any(|it| it.needs_bounds(reader))
     }
 
     pub fn is_placed(&self) -> bool {
@@ -248,8 +257,8 @@ impl Topic {
     }
 
     /// The least frontier of the partitions that others should wait for, if there are any.
-    pub fn pace(&self, shift: &Shift) -> Option<Option<Micros>> {
-        let counts = |it: &&Partition| it.is_holding() || (self.is_described() && it.sets_pace(shift));
+    pub fn pace(&self, reader: &ReaderState) -> Option<Option<Micros>> {
+        let counts = |it: &&Partition| it.is_holding() || (self.is_described() && it.sets_pace(reader));
         self.partitions.iter().filter(|it| !it.is_at_cut()).filter(counts).map(Partition::frontier).min()
     }
 

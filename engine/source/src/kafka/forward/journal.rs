@@ -1,7 +1,7 @@
 //! The forwarder's own record of what it has committed, since a broker forgets a group's offsets after some days.
 //!
 //! Before each commit the file is replaced by one that names the transaction, and after it a line is added. Without
-//! that line the transaction is in doubt: the group's offsets tell what became of it, or else its [`Witness`].
+//! that line the transaction is in doubt: the group's offsets tell what became of it, or else its [`LastRecord`].
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::position::as_list;
-use super::witness::Witness;
-use super::{Positions, files};
+use super::files;
+use super::last_record::LastRecord;
+use crate::kafka::position::{Positions, as_list};
 
 const COMMITTED: &str = "committed\n";
 
@@ -27,7 +27,7 @@ pub(super) struct Journal {
 struct Content {
     #[serde(with = "as_list")]
     positions: Positions,
-    /// Every parcel with a lower number is committed.
+    /// Every batch with a lower number is committed.
     done: u64,
     in_doubt: Option<Transaction>,
 }
@@ -37,9 +37,10 @@ pub(super) struct Transaction {
     /// The offsets that it commits.
     #[serde(with = "as_list")]
     pub positions: Positions,
-    /// The number after that of its last parcel.
+    /// The number after that of its last batch.
     pub done: u64,
-    pub witness: Option<Witness>,
+    #[serde(rename = "witness")]
+    pub last_record: Option<LastRecord>,
 }
 
 impl Transaction {
@@ -94,7 +95,7 @@ impl Journal {
         self.content.done
     }
 
-    /// A number above that of every parcel that it has heard of.
+    /// A number above that of every batch that it has heard of.
     pub fn next_number(&self) -> u64 {
         self.in_doubt().map_or(0, |transaction| transaction.done).max(self.done())
     }
@@ -117,7 +118,7 @@ impl Journal {
         self.save();
     }
 
-    /// Counts the parcels below `done` as committed, since they had nothing to write.
+    /// Counts the batches below `done` as committed, since they had nothing to write.
     pub fn pass(&mut self, done: u64) {
         self.content.done = self.content.done.max(done);
     }

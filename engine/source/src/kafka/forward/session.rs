@@ -13,14 +13,17 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::Producer as _;
 use rdkafka::types::RDKafkaRespErr;
 
+use super::error::ForwardError;
 use super::journal::{Journal, Transaction};
-use super::packing::{Packing, Refused};
-use super::parcel::{Outgoing, Parcel};
+use super::last_record::LastRecord;
 use super::steps::{self, Producer, StepError};
-use super::witness::Witness;
-use super::{Positions, Valve};
+use super::tuning::{BatchTuning, Refused};
 use crate::SourceError;
 use crate::kafka::admin::{Admin, Layouts, TIMEOUT};
+use crate::kafka::forward_batch::{ForwardBatch, Outgoing};
+use crate::kafka::native::ClientError;
+use crate::kafka::position::Positions;
+use crate::kafka::queue::ForwardQueue;
 use crate::kafka::{KafkaSettings, client};
 
 const PRODUCER_DEFAULTS: &[(&str, &str)] = &[
@@ -35,7 +38,7 @@ const PRODUCER_DEFAULTS: &[(&str, &str)] = &[
 const STEP_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What all sessions of a forwarder have in common.
-pub(super) struct Plan {
+pub(super) struct SessionSettings {
     pub transactional_id: String,
     group: CString,
     /// Only how to reach the cluster.
@@ -46,11 +49,11 @@ pub(super) struct Plan {
 pub(super) struct Session {
     producer: Arc<Producer>,
     group: CString,
-    valve: Valve,
+    queue: ForwardQueue,
     targets: Vec<Option<Target>>,
     /// What has been forwarded before, for partitions in which the source has not yet come past it.
     floors: Positions,
-    /// Topics, with their ids, that were deleted while parcels of theirs waited. The broker takes no offsets for them.
+    /// Topics, with their ids, that were deleted while batches of theirs waited. The broker takes no offsets for them.
     deleted: Vec<(Arc<str>, Option<Arc<str>>)>,
 }
 
@@ -60,23 +63,10 @@ struct Target {
     partitions: i32,
 }
 
-/// Why a session has ended.
-pub(super) struct Failure {
-    pub cause: String,
-    /// A record of a batch that the broker refused for its size or its content.
-    pub refused: Option<Refused>,
-}
+/// A record to be sent: its batch, and its place there.
+type Entry<'a> = (&'a Arc<ForwardBatch>, usize);
 
-impl From<String> for Failure {
-    fn from(cause: String) -> Self {
-        Self { cause, refused: None }
-    }
-}
-
-/// A record to be sent: its parcel, and its place there.
-type Entry<'a> = (&'a Arc<Parcel>, usize);
-
-impl Plan {
+impl SessionSettings {
     pub fn new(settings: &KafkaSettings, name: &str) -> Result<Self, SourceError> {
         let named =
             |property| format!("{}.{name}", settings.properties.get(property).map_or("stipule", String::as_str));
@@ -86,7 +76,7 @@ impl Plan {
         // The journal needs the offset that a record was given.
         producer.set("delivery.report.only.error", "false");
         // Some properties are only found to clash when a client is made from them.
-        drop(client::create::<Producer>(settings, &producer)?);
+        let _trial: Producer = client::create(settings, &producer)?;
         let group =
             CString::new(named("group.id")).map_err(|_| SourceError(format!("{name:?} cannot name a group")))?;
         let settings = KafkaSettings {
@@ -101,17 +91,16 @@ impl Plan {
 impl Session {
     /// Ends what an earlier session left open, and brings the journal up to date.
     pub fn open(
-        plan: &Plan,
+        plan: &SessionSettings,
         targets: &[Option<String>],
-        packing: &Packing,
-        valve: &Valve,
+        tuning: &BatchTuning,
+        queue: &ForwardQueue,
         journal: &mut Journal,
-    ) -> Result<Self, String> {
-        let watched = valve.clone();
-        let admin = Admin::connect(&plan.settings, plan.group.to_str().ok(), move || !watched.is_closed())
-            .map_err(|error| error.0)?;
+    ) -> Result<Self, ForwardError> {
+        let watched = queue.clone();
+        let admin = Admin::connect(&plan.settings, plan.group.to_str().ok(), move || !watched.is_closed())?;
         let targets = find_targets(&admin, targets)?;
-        let mut deleted = valve.queued_topics();
+        let mut deleted = queue.queued_topics();
         let layouts = describe(&admin, deleted.iter().map(|(name, _)| &**name))?;
         deleted.retain(|(name, id)| match layouts.get(&**name) {
             Some(Ok(layout)) => layout.id.as_deref() != id.as_deref(),
@@ -119,11 +108,11 @@ impl Session {
         });
         let mut config = plan.producer.clone();
         let has_codec = plan.settings.properties.keys().any(|name| name.contains("compression."));
-        packing.configure(&mut config, !has_codec);
+        tuning.configure(&mut config, !has_codec);
         let mut session = Self {
-            producer: Arc::new(client::create(&plan.settings, &config).map_err(|error| error.0)?),
+            producer: Arc::new(client::create(&plan.settings, &config)?),
             group: plan.group.clone(),
-            valve: valve.clone(),
+            queue: queue.clone(),
             targets,
             floors: Positions::default(),
             deleted,
@@ -131,9 +120,9 @@ impl Session {
         // After this no earlier producer can commit, so the group's offsets are final.
         session.persist(|producer| steps::init(producer))?;
         let group = session.read_group(&admin)?;
-        let was_committed = match journal.in_doubt().map(|it| (it.outcome_by(&group), &it.witness)) {
+        let was_committed = match journal.in_doubt().map(|it| (it.outcome_by(&group), &it.last_record)) {
             Some((Some(outcome), _)) => outcome,
-            Some((None, Some(witness))) => witness.was_committed(&plan.settings, valve)?,
+            Some((None, Some(last_record))) => last_record.was_committed(&plan.settings, queue)?,
             Some((None, None)) | None => false,
         };
         journal.reconcile(was_committed, group);
@@ -141,67 +130,66 @@ impl Session {
         Ok(session)
     }
 
-    fn read_group(&self, admin: &Admin) -> Result<Positions, String> {
+    fn read_group(&self, admin: &Admin) -> Result<Positions, ForwardError> {
         let began = Instant::now();
         let mut committed = admin.committed(&self.group);
         // The markers of the last transaction, or the group's coordinator, may be a moment late.
-        while committed.is_err() && began.elapsed() < TIMEOUT && !self.valve.is_closed() {
-            self.valve.pause(Duration::from_millis(200));
+        while committed.is_err() && began.elapsed() < TIMEOUT && !self.queue.is_closed() {
+            self.queue.pause(Duration::from_millis(200));
             committed = admin.committed(&self.group);
         }
-        committed.map_err(|cause| format!("group {:?} cannot be read: {cause}", self.group))
+        committed.map_err(|cause| ForwardError::Group(self.group.clone(), cause))
     }
 
-    /// Writes the parcels and the offsets after them in one transaction, or fails for good.
+    /// Writes the batches and the offsets after them in one transaction, or fails for good.
     pub fn commit(
         &mut self,
-        parcels: &[Arc<Parcel>],
+        batches: &[Arc<ForwardBatch>],
         starts: &Positions,
         journal: &mut Journal,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ForwardError> {
         let mut positions = starts.clone();
         let committed = journal.positions();
         positions.retain(|partition, start| committed.get(partition).is_none_or(|it| it.topic_id != start.topic_id));
         let mut entries = Vec::new();
-        for parcel in parcels {
-            let is_new = self.advance(parcel, &mut positions);
-            for (place, record) in parcel.records.iter().enumerate() {
-                if record.message.is_none_or(|message| is_new[message]) && self.target_of((parcel, place)).is_some() {
-                    entries.push((parcel, place));
+        for batch in batches {
+            let is_new = self.advance(batch, &mut positions);
+            for (place, record) in batch.records.iter().enumerate() {
+                if record.message.is_none_or(|message| is_new[message]) && self.target_of((batch, place)).is_some() {
+                    entries.push((batch, place));
                 }
             }
         }
         positions.retain(|(topic, _), it| !self.deleted.contains(&(topic.clone(), it.topic_id.clone())));
-        let done = parcels.last().map_or(0, |parcel| parcel.number + 1);
+        let done = batches.last().map_or(0, |batch| batch.number + 1);
         if entries.is_empty() && positions.is_empty() {
             journal.pass(done);
             return Ok(());
         }
-        let witness = self.write(&entries, &positions)?;
-        journal.prepare(Transaction { positions, done, witness });
+        let last_record = self.write(&entries, &positions)?;
+        journal.prepare(Transaction { positions, done, last_record });
         self.persist(|producer| steps::commit(producer))?;
         journal.confirm();
         Ok(())
     }
 
     /// Learns whether a record is taken, in a transaction that the next session aborts.
-    pub fn try_alone(&self, (parcel, place): &Refused) -> Result<(), Failure> {
-        self.write(&[(parcel, *place)], &Positions::default())?;
+    pub fn try_alone(&self, (batch, place): &Refused) -> Result<(), ForwardError> {
+        self.write(&[(batch, *place)], &Positions::default())?;
         Ok(())
     }
 
-    /// Moves `positions` past the parcel's messages, and says of each whether it is still to be forwarded.
-    fn advance(&mut self, parcel: &Parcel, positions: &mut Positions) -> Vec<bool> {
-        let mut is_new = vec![false; parcel.batch.len()];
-        for (partition, mut messages) in parcel.runs() {
+    /// Moves `positions` past the batch's messages, and says of each whether it is still to be forwarded.
+    fn advance(&mut self, batch: &ForwardBatch, positions: &mut Positions) -> Vec<bool> {
+        let mut is_new = vec![false; batch.raw.len()];
+        for (partition, mut messages) in batch.runs() {
             let end = messages.end;
             let floor = self.floors.get(&partition);
-            let first_new =
-                messages.find(|&message| floor.is_none_or(|it| !it.covers(&parcel.position_after(message))));
+            let first_new = messages.find(|&message| floor.is_none_or(|it| !it.covers(&batch.position_after(message))));
             let Some(first_new) = first_new else { continue };
             is_new[first_new..end].fill(true);
-            let position = parcel.position_after(end - 1);
-            if parcel.is_restored {
+            let position = batch.position_after(end - 1);
+            if batch.is_restored {
                 self.floors.insert(partition.clone(), position.clone());
             } else {
                 // From here on every message is new, whatever becomes of the log.
@@ -212,23 +200,23 @@ impl Session {
         is_new
     }
 
-    fn target_of(&self, (parcel, place): Entry) -> Option<&Target> {
-        self.targets.get(parcel.records[place].target)?.as_ref()
+    fn target_of(&self, (batch, place): Entry) -> Option<&Target> {
+        self.targets.get(batch.records[place].target)?.as_ref()
     }
 
     /// Begins a transaction, and waits until the brokers have all of it. Gives where its last record went.
-    fn write(&self, entries: &[Entry], positions: &Positions) -> Result<Option<Witness>, Failure> {
+    fn write(&self, entries: &[Entry], positions: &Positions) -> Result<Option<LastRecord>, ForwardError> {
         let deliveries = &self.producer.context().deliveries;
         deliveries.watched.store(entries.len().saturating_sub(1), Ordering::Relaxed);
         *deliveries.written_at.lock() = None;
         self.persist(|producer| steps::begin(producer))?;
-        let send_offsets = |producer: &_| steps::send_offsets(producer, &self.group, positions, &self.valve);
+        let send_offsets = |producer: &_| steps::send_offsets(producer, &self.group, positions, &self.queue);
         let sent = self.send_all(entries).and_then(|()| self.persist(send_offsets));
         let delivered = if sent.is_ok() {
             self.persist(|producer| steps::flush(producer))
         } else {
             // A delivery report may be about to tell why sending has failed.
-            steps::flush(&self.producer).map_err(|error| error.cause)
+            steps::flush(&self.producer).map_err(|error| ClientError(error.cause).into())
         };
         let refusal = deliveries.refusal.lock().take();
         if let Some((number, code)) = refusal
@@ -240,7 +228,7 @@ impl Session {
         delivered?;
         let target = entries.last().and_then(|&entry| self.target_of(entry));
         let written_at = *deliveries.written_at.lock();
-        Ok(target.zip(written_at).map(|(target, (partition, offset))| Witness {
+        Ok(target.zip(written_at).map(|(target, (partition, offset))| LastRecord {
             topic: target.name.to_string_lossy().into(),
             topic_id: target.id.clone(),
             partition,
@@ -248,10 +236,10 @@ impl Session {
         }))
     }
 
-    fn send_all(&self, entries: &[Entry]) -> Result<(), String> {
-        for (number, &(parcel, place)) in entries.iter().enumerate() {
-            if let Some(target) = self.target_of((parcel, place))
-                && let Some(outgoing) = parcel.outgoing(&parcel.records[place])
+    fn send_all(&self, entries: &[Entry]) -> Result<(), ForwardError> {
+        for (number, &(batch, place)) in entries.iter().enumerate() {
+            if let Some(target) = self.target_of((batch, place))
+                && let Some(outgoing) = batch.outgoing(&batch.records[place])
             {
                 self.send(target, &outgoing, number)?;
             }
@@ -260,10 +248,11 @@ impl Session {
     }
 
     /// The `rdkafka` crate would take only header names that are UTF-8.
-    fn send(&self, target: &Target, record: &Outgoing, number: usize) -> Result<(), String> {
+    fn send(&self, target: &Target, record: &Outgoing, number: usize) -> Result<(), ForwardError> {
         let Target { name: topic, partitions, .. } = target;
         let raw = |bytes: Option<&[u8]>| bytes.map_or((ptr::null::<c_void>(), 0), |it| (it.as_ptr().cast(), it.len()));
-        let ((key, key_length), (payload, payload_length)) = (raw(record.key), raw(record.payload));
+        let (key, key_length) = raw(record.key);
+        let (payload, payload_length) = raw(record.payload);
         // SAFETY: each tag is followed by the types that it calls for, and all bytes are copied. The headers become
         // librdkafka's if the call succeeds.
         unsafe {
@@ -296,10 +285,10 @@ impl Session {
     }
 
     /// Calls a step of a transaction again for as long as that is worth it.
-    fn persist(&self, step: impl Fn(&Arc<Producer>) -> Result<(), StepError>) -> Result<(), String> {
+    fn persist(&self, step: impl Fn(&Arc<Producer>) -> Result<(), StepError>) -> Result<(), ForwardError> {
         let began = Instant::now();
         while let Err(StepError { code, cause, is_retriable }) = step(&self.producer) {
-            if !is_retriable || began.elapsed() > STEP_TIMEOUT || self.valve.is_closed() {
+            if !is_retriable || began.elapsed() > STEP_TIMEOUT || self.queue.is_closed() {
                 return Err(self.explain(code, cause));
             }
             thread::sleep(Duration::from_millis(10));
@@ -307,16 +296,16 @@ impl Session {
         Ok(())
     }
 
-    fn explain(&self, code: Code, cause: String) -> String {
+    fn explain(&self, code: Code, cause: String) -> ForwardError {
         let fatal = self.producer.client().fatal_error().map(|(code, _)| code);
         if [Some(code), fatal].iter().flatten().any(|code| matches!(code, Code::Fenced | Code::ProducerFenced)) {
-            return "another process forwards under the same name, or a transaction took too long".into();
+            return ForwardError::Fenced;
         }
-        cause
+        ClientError(cause).into()
     }
 
-    fn explain_refusal(&self, (parcel, place): Entry, code: Code) -> Failure {
-        let target = self.target_of((parcel, place)).map(|target| target.name.to_string_lossy()).unwrap_or_default();
+    fn explain_refusal(&self, (batch, place): Entry, code: Code) -> ForwardError {
+        let target = self.target_of((batch, place)).map(|target| target.name.to_string_lossy()).unwrap_or_default();
         let mut cause = format!("topic {target} took no message: {code}");
         let is_about_batch = matches!(
             code,
@@ -327,32 +316,32 @@ impl Session {
                 | Code::InvalidMessage
         );
         if !is_about_batch {
-            return self.explain(code, cause).into();
+            return self.explain(code, cause);
         }
-        if let Some(message) = parcel.records[place].message {
-            let (topic, partition, offset) = parcel.batch.coordinates(message);
+        if let Some(message) = batch.records[place].message {
+            let (topic, partition, offset) = batch.raw.coordinates(message);
             cause += &format!(", for offset {offset} in partition {partition} of {topic}");
         }
-        Failure { cause, refused: Some((parcel.clone(), place)) }
+        ForwardError::Refused { cause, record: (batch.clone(), place) }
     }
 }
 
-fn describe<'a>(admin: &Admin, topics: impl Iterator<Item = &'a str>) -> Result<Layouts, String> {
+fn describe<'a>(admin: &Admin, topics: impl Iterator<Item = &'a str>) -> Result<Layouts, ForwardError> {
     let distinct: Vec<_> = topics.collect::<BTreeSet<_>>().into_iter().map(Arc::from).collect();
-    admin.describe(&distinct).map_err(|cause| format!("no broker answers: {cause}"))
+    admin.describe(&distinct).map_err(ForwardError::NoBroker)
 }
 
-fn find_targets(admin: &Admin, targets: &[Option<String>]) -> Result<Vec<Option<Target>>, String> {
+fn find_targets(admin: &Admin, targets: &[Option<String>]) -> Result<Vec<Option<Target>>, ForwardError> {
     let layouts = describe(admin, targets.iter().flatten().map(String::as_str))?;
     let target = |name: &String| match layouts.get(name) {
         Some(Ok(layout)) => Ok(Target {
-            name: CString::new(&name[..]).map_err(|error| error.to_string())?,
+            name: CString::new(&name[..]).map_err(ClientError::from)?,
             id: layout.id.clone(),
             partitions: layout.led.len().max(1) as i32,
         }),
-        Some(Err(Code::UnknownTopicOrPartition)) | None => Err(format!("topic {name} does not exist; create it")),
-        Some(Err(Code::TopicAuthorizationFailed)) => Err(format!("writing to topic {name} is denied")),
-        Some(Err(code)) => Err(format!("topic {name} cannot be described: {code}")),
+        Some(Err(Code::UnknownTopicOrPartition)) | None => Err(ForwardError::MissingTarget(name.clone())),
+        Some(Err(Code::TopicAuthorizationFailed)) => Err(ForwardError::DeniedTarget(name.clone())),
+        Some(Err(code)) => Err(ForwardError::UndescribedTarget(name.clone(), *code)),
     };
     targets.iter().map(|name| name.as_ref().map(target).transpose()).collect()
 }

@@ -1,6 +1,6 @@
-//! Parcels that a checkpoint has passed and that are not yet committed, in files. `docs/state-format.md` has the layout.
+//! Batches that a checkpoint has passed and that are not yet committed, in files. `docs/state-format.md` has the layout.
 //!
-//! A file is named for the number after that of its last parcel, and is removed once all of them are committed.
+//! A file is named for the number after that of its last batch, and is removed once all of them are committed.
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -11,23 +11,37 @@ use parking_lot::Mutex;
 use stipule_decode::record::{Fields, put_bytes, put_integer};
 
 use super::files;
-use super::parcel::{Body, Parcel, Record};
+use crate::kafka::forward_batch::{Body, ForwardBatch, Record};
 use crate::kafka::message::{BatchBuilder, Message};
 
 const MAGIC: &[u8] = b"STIPULE SPOOL 1\n";
 const PREFIX: &str = "spool-";
 
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum SpoolError {
+    #[error("cannot {action} {path}: {cause}")]
+    Io { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
+    #[error("{0} is damaged; to go on without its messages, move it away and restart")]
+    Damaged(PathBuf),
+}
+
+impl SpoolError {
+    fn io(action: &'static str, path: &Path, cause: io::Error) -> Self {
+        Self::Io { action, path: path.to_owned(), cause: cause.into() }
+    }
+}
+
 pub(super) struct Spool {
     folder: PathBuf,
     /// The numbers in the names of its files, in order, or why the folder cannot be listed.
-    files: Mutex<Result<Vec<u64>, String>>,
+    files: Mutex<Result<Vec<u64>, SpoolError>>,
 }
 
 impl Spool {
     pub fn new(folder: &Path) -> Self {
         let files = match list(folder) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-            listed => listed.map_err(|error| format!("cannot list {}: {error}", folder.display())),
+            listed => listed.map_err(|error| SpoolError::io("list", folder, error)),
         };
         Self { folder: folder.to_owned(), files: Mutex::new(files) }
     }
@@ -36,40 +50,37 @@ impl Spool {
         self.next_number() == 0
     }
 
-    /// A number above that of every parcel in it.
+    /// A number above that of every batch in it.
     pub fn next_number(&self) -> u64 {
         self.files.lock().iter().flatten().copied().max().unwrap_or(0)
     }
 
-    /// Its parcels from the number `done` on, in order.
-    pub fn read(&self, done: u64) -> Result<Vec<Parcel>, String> {
-        let mut parcels = Vec::new();
+    /// Its batches from the number `done` on, in order.
+    pub fn read(&self, done: u64) -> Result<Vec<ForwardBatch>, SpoolError> {
+        let mut batches = Vec::new();
         for until in self.files.lock().clone()?.into_iter().filter(|until| *until > done) {
             let path = self.path(until);
-            let bytes = fs::read(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-            let decoded = decode(&bytes).ok_or_else(|| {
-                format!("{} is damaged; to go on without its messages, move it away and restart", path.display())
-            })?;
-            let next = parcels.last().map_or(done, |last: &Parcel| last.number + 1);
-            parcels.extend(decoded.into_iter().filter(|parcel| parcel.number >= next));
+            let bytes = fs::read(&path).map_err(|error| SpoolError::io("read", &path, error))?;
+            let decoded = decode(&bytes).ok_or(SpoolError::Damaged(path))?;
+            let next = batches.last().map_or(done, |last: &ForwardBatch| last.number + 1);
+            batches.extend(decoded.into_iter().filter(|batch| batch.number >= next));
         }
-        Ok(parcels)
+        Ok(batches)
     }
 
-    /// Adds a file with these parcels, which follow those that it has.
-    pub fn add(&self, parcels: &[Arc<Parcel>]) -> Result<(), String> {
-        let Some(last) = parcels.last() else { return Ok(()) };
-        let bytes = encode(parcels);
+    /// Adds a file with these batches, which follow those that it has.
+    pub fn add(&self, batches: &[Arc<ForwardBatch>]) -> Result<(), SpoolError> {
+        let Some(last) = batches.last() else { return Ok(()) };
+        let bytes = encode(batches);
         let mut files = self.files.lock();
         let files = files.as_mut().map_err(|cause| cause.clone())?;
         let path = self.path(last.number + 1);
-        files::replace(&path, "spool.partial", &bytes)
-            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        files::replace(&path, "spool.partial", &bytes).map_err(|error| SpoolError::io("write", &path, error))?;
         files.push(last.number + 1);
         Ok(())
     }
 
-    /// Removes the files whose parcels all have a number below `done`. One that stays is tried again the next time.
+    /// Removes the files whose batches all have a number below `done`. One that stays is tried again the next time.
     pub fn remove_below(&self, done: u64) {
         let Ok(files) = &mut *self.files.lock() else { return };
         let mut kept = Vec::new();
@@ -90,19 +101,21 @@ fn list(folder: &Path) -> io::Result<Vec<u64>> {
     let mut numbers = Vec::new();
     for entry in fs::read_dir(folder)? {
         let name = entry?.file_name();
-        numbers.extend(name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.parse::<u64>().ok()));
+        if let Some(number) = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.parse().ok()) {
+            numbers.push(number);
+        }
     }
     numbers.sort_unstable();
     Ok(numbers)
 }
 
-fn encode(parcels: &[Arc<Parcel>]) -> Vec<u8> {
+fn encode(batches: &[Arc<ForwardBatch>]) -> Vec<u8> {
     let mut out = MAGIC.to_vec();
-    for parcel in parcels {
-        put_integer(parcel.number, &mut out);
-        put_messages(parcel, &mut out);
-        put_integer(parcel.records.len() as u64, &mut out);
-        for record in &parcel.records {
+    for batch in batches {
+        put_integer(batch.number, &mut out);
+        put_messages(batch, &mut out);
+        put_integer(batch.records.len() as u64, &mut out);
+        for record in &batch.records {
             put_record(record, &mut out);
         }
     }
@@ -111,36 +124,36 @@ fn encode(parcels: &[Arc<Parcel>]) -> Vec<u8> {
     out
 }
 
-fn decode(bytes: &[u8]) -> Option<Vec<Parcel>> {
+fn decode(bytes: &[u8]) -> Option<Vec<ForwardBatch>> {
     let (content, checksum) = bytes.split_last_chunk()?;
     if crc32fast::hash(content) != u32::from_le_bytes(*checksum) {
         return None;
     }
     let mut fields = Fields(content.strip_prefix(MAGIC)?);
-    let mut parcels = Vec::new();
+    let mut batches = Vec::new();
     while !fields.0.is_empty() {
         let number = fields.integer()?;
-        let mut parcel = take_messages(&mut fields)?;
-        parcel.number = number;
-        parcel.is_restored = true;
+        let mut batch = take_messages(&mut fields)?;
+        batch.number = number;
+        batch.is_restored = true;
         for _ in 0..fields.integer::<u64>()? {
             let record = take_record(&mut fields)?;
-            if record.message.is_some_and(|message| message >= parcel.batch.len()) {
+            if record.message.is_some_and(|message| message >= batch.raw.len()) {
                 return None;
             }
-            parcel.add(record);
+            batch.add(record);
         }
-        parcels.push(parcel);
+        batches.push(batch);
     }
-    Some(parcels)
+    Some(batches)
 }
 
-fn put_messages(parcel: &Parcel, out: &mut Vec<u8>) {
-    let batch = &parcel.batch;
-    put_bytes(batch.topic.as_bytes(), out);
-    put_optional(batch.kafka.as_ref().and_then(|kafka| kafka.topic_id.as_deref()).map(str::as_bytes), out);
-    put_integer(batch.earlier, out);
-    let messages: Vec<_> = (0..batch.len()).filter_map(|message| parcel.message(message)).collect();
+fn put_messages(batch: &ForwardBatch, out: &mut Vec<u8>) {
+    let raw = &batch.raw;
+    put_bytes(raw.topic.as_bytes(), out);
+    put_optional(raw.kafka.as_ref().and_then(|kafka| kafka.topic_id.as_deref()).map(str::as_bytes), out);
+    put_integer(raw.earlier, out);
+    let messages: Vec<_> = (0..raw.len()).filter_map(|message| batch.message(message)).collect();
     put_integer(messages.len() as u64, out);
     for (partition, message) in messages {
         put_integer(partition, out);
@@ -157,7 +170,7 @@ fn put_messages(parcel: &Parcel, out: &mut Vec<u8>) {
     }
 }
 
-fn take_messages(fields: &mut Fields) -> Option<Parcel> {
+fn take_messages(fields: &mut Fields) -> Option<ForwardBatch> {
     let topic = take_text(fields)?.into();
     let topic_id = take_optional(fields)?.map(|id| String::from_utf8_lossy(&id).into());
     let is_earlier = fields.integer::<u8>()? == 1;
@@ -177,7 +190,7 @@ fn take_messages(fields: &mut Fields) -> Option<Parcel> {
         }
         builder.push(partition, &message);
     }
-    Some(Parcel::new(&builder.finish(&topic, topic_id.as_ref(), is_earlier).unwrap_or_default()))
+    Some(ForwardBatch::new(&builder.finish(&topic, topic_id.as_ref(), is_earlier).unwrap_or_default()))
 }
 
 fn put_record(record: &Record, out: &mut Vec<u8>) {

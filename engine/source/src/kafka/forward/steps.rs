@@ -11,9 +11,10 @@ use rdkafka::producer::{Producer as _, ThreadedProducer};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{Offset, TopicPartitionList, bindings as sys};
 
-use super::{Positions, Valve};
 use crate::kafka::client::Context;
 use crate::kafka::native::{Owned, text};
+use crate::kafka::position::Positions;
+use crate::kafka::queue::ForwardQueue;
 
 pub(super) type Producer = ThreadedProducer<Context>;
 
@@ -67,7 +68,7 @@ pub(super) fn send_offsets(
     producer: &Arc<Producer>,
     group: &CStr,
     positions: &Positions,
-    valve: &Valve,
+    queue: &ForwardQueue,
 ) -> Result<(), StepError> {
     let offsets = offset_list(positions)?;
     let producer = producer.clone();
@@ -89,7 +90,7 @@ pub(super) fn send_offsets(
     loop {
         match receiver.recv_timeout(Duration::from_millis(100)) {
             Ok(sent) => return sent,
-            Err(RecvTimeoutError::Timeout) if began.elapsed() < OFFSETS_ABANDONED_AFTER && !valve.is_closed() => {}
+            Err(RecvTimeoutError::Timeout) if began.elapsed() < OFFSETS_ABANDONED_AFTER && !queue.is_closed() => {}
             Err(_) => return Err(StepError::fatal("the coordinator of its group does not answer")),
         }
     }

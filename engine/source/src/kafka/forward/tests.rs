@@ -9,6 +9,7 @@ use stipule_decode::RawBatch;
 
 use super::*;
 use crate::TopicState;
+use crate::kafka::position::{Position, Positions};
 use crate::kafka::tests::{Cluster, DEADLINE, Reader};
 use crate::kafka::{Until, now};
 
@@ -20,9 +21,9 @@ fn read(cluster: &Cluster, topic: &str) -> Vec<RawBatch> {
 fn described(batches: &[RawBatch]) -> Vec<String> {
     let mut lines = Vec::new();
     for batch in batches {
-        let mut parcel = Parcel::new(batch);
-        (0..batch.len()).for_each(|message| parcel.copy(message, 0, usize::MAX, Vec::new()));
-        for it in parcel.records.iter().filter_map(|record| parcel.outgoing(record)) {
+        let mut outgoing = ForwardBatch::new(batch);
+        (0..batch.len()).for_each(|message| outgoing.copy(message, 0, usize::MAX, Vec::new()));
+        for it in outgoing.records.iter().filter_map(|record| outgoing.outgoing(record)) {
             lines.push(format!("{:?}", (it.partition, it.timestamp, it.key, it.headers, it.payload)));
         }
     }
@@ -49,12 +50,12 @@ fn messages_are_copied_byte_for_byte() {
         Forwarder::start(&cluster.settings(&[]), "test", vec![Some("out".into()), Some("notes".into())], None).unwrap();
     let batches = read(&cluster, "in");
     for batch in &batches {
-        let mut parcel = Parcel::new(batch);
-        (0..batch.len()).for_each(|message| parcel.copy(message, 0, usize::MAX, Vec::new()));
+        let mut outgoing = ForwardBatch::new(batch);
+        (0..batch.len()).for_each(|message| outgoing.copy(message, 0, usize::MAX, Vec::new()));
         if batch.offsets[0] == 0 {
-            parcel.copy(0, 1, 1, vec![("b", "added".into())]);
+            outgoing.copy(0, 1, 1, vec![("b", "added".into())]);
         }
-        forwarder.forward(parcel);
+        forwarder.forward(outgoing);
     }
     forwarder.flush(DEADLINE).unwrap();
 
@@ -89,13 +90,13 @@ fn all_that_was_forwarded_is_read_again_before_anything_that_was_not() {
     (0..3).for_each(|partition| cluster.send("in", partition, "m", [now(); 50]));
     let topic_id = read(&cluster, "in")[0].kafka.as_ref().unwrap().topic_id.clone();
     let cut = [40, 0, 10];
-    let valve = Valve::default();
+    let queue = ForwardQueue::default();
     let mut settings = cluster.settings(&["in"]);
     let position = |(partition, offset)| {
         (("in".into(), partition), Position { topic_id: topic_id.clone(), offset, leader_epoch: None })
     };
-    valve.settle(0, &Positions::default(), &(0..).zip(cut).map(position).collect());
-    settings.valves.push(("in".into(), valve));
+    queue.settle(0, &Positions::default(), &(0..).zip(cut).map(position).collect());
+    settings.queues.push(("in".into(), queue));
     let mut reader = Reader::new(settings);
     reader.catch_up("in");
     let places =
@@ -107,11 +108,11 @@ fn all_that_was_forwarded_is_read_again_before_anything_that_was_not() {
 /// Gives each batch to the forwarder, to be copied with one more header.
 fn copy_all(forwarder: &Forwarder, batches: &[RawBatch]) {
     for batch in batches {
-        let mut parcel = Parcel::new(batch);
+        let mut outgoing = ForwardBatch::new(batch);
         for message in 0..batch.len() {
-            parcel.copy(message, 0, usize::MAX, vec![("added", "1".into())]);
+            outgoing.copy(message, 0, usize::MAX, vec![("added", "1".into())]);
         }
-        forwarder.forward(parcel);
+        forwarder.forward(outgoing);
     }
 }
 

@@ -3,61 +3,68 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::error::ForwardError;
 use super::journal::Journal;
-use super::packing::Packing;
-use super::session::{Failure, Plan, Session};
+use super::session::{Session, SessionSettings};
 use super::spool::Spool;
-use super::{Positions, Valve};
+use super::tuning::BatchTuning;
+use crate::kafka::position::Positions;
+use crate::kafka::queue::ForwardQueue;
 
 /// A transaction costs the broker several writes, so a trickle of messages gets no more than one in this time.
 const TRANSACTION_INTERVAL: Duration = Duration::from_millis(100);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Worker {
-    plan: Plan,
-    valve: Valve,
+    plan: SessionSettings,
+    queue: ForwardQueue,
     journal: Journal,
     spool: Option<Arc<Spool>>,
-    packing: Packing,
+    tuning: BatchTuning,
 }
 
 impl Worker {
-    pub fn new(plan: Plan, valve: Valve, journal: Journal, spool: Option<Arc<Spool>>) -> Self {
-        Self { plan, valve, journal, spool, packing: Packing::default() }
+    pub fn new(plan: SessionSettings, queue: ForwardQueue, journal: Journal, spool: Option<Arc<Spool>>) -> Self {
+        Self { plan, queue, journal, spool, tuning: BatchTuning::default() }
     }
 
     pub fn run(mut self) {
-        while !self.valve.is_closed() {
-            let Err(Failure { cause, refused }) = self.run_session() else { continue };
-            if self.valve.is_closed() || refused.is_some_and(|record| self.packing.adapt_to(record)) {
+        while !self.queue.is_closed() {
+            let Err(cause) = self.run_session() else { continue };
+            if self.queue.is_closed() {
+                break;
+            }
+            if let ForwardError::Refused { record, .. } = &cause
+                && self.tuning.adapt_to(record.clone())
+            {
                 continue;
             }
-            self.valve.report(&self.plan.transactional_id, &cause);
-            self.valve.pause(RETRY_AFTER);
+            self.queue.report(&self.plan.transactional_id, &cause);
+            self.queue.pause(RETRY_AFTER);
         }
     }
 
-    /// Commits what is queued, until the forwarder is closed or needs a session with other targets or another packing.
-    fn run_session(&mut self) -> Result<(), Failure> {
-        let targets = self.valve.targets();
-        let mut session = Session::open(&self.plan, &targets, &self.packing, &self.valve, &mut self.journal)?;
+    /// Commits what is queued, until the forwarder is closed or needs a session with other targets or other batch sizes.
+    fn run_session(&mut self) -> Result<(), ForwardError> {
+        let targets = self.queue.targets();
+        let mut session = Session::open(&self.plan, &targets, &self.tuning, &self.queue, &mut self.journal)?;
         self.settle(&Positions::default());
-        if let Some(suspect) = self.packing.suspect() {
+        if let Some(suspect) = self.tuning.suspect() {
             session.try_alone(suspect)?;
-            self.packing.clear_suspect();
+            self.tuning.clear_suspect();
             return Ok(());
         }
-        while let Some((parcels, starts)) = self.valve.next_transaction()
-            && self.valve.targets() == targets
+        while let Some((batches, starts)) = self.queue.next_transaction()
+            && self.queue.targets() == targets
         {
             let began = Instant::now();
-            session.commit(&parcels, &starts, &mut self.journal)?;
+            session.commit(&batches, &starts, &mut self.journal)?;
             self.settle(&starts);
-            if self.packing.relax() {
+            if self.tuning.relax() {
                 break;
             }
-            if !self.valve.has_backlog() {
-                self.valve.pause(TRANSACTION_INTERVAL.saturating_sub(began.elapsed()));
+            if !self.queue.has_backlog() {
+                self.queue.pause(TRANSACTION_INTERVAL.saturating_sub(began.elapsed()));
             }
         }
         Ok(())
@@ -65,9 +72,9 @@ impl Worker {
 
     /// Lets go of all that the journal knows to be committed.
     fn settle(&self, starts: &Positions) {
-        self.valve.settle(self.journal.done(), starts, self.journal.positions());
+        self.queue.settle(self.journal.done(), starts, self.journal.positions());
         if let Some(spool) = &self.spool {
-            spool.remove_below(self.valve.done());
+            spool.remove_below(self.queue.done());
         }
     }
 }

@@ -1,8 +1,9 @@
 //! The reading of one partition: what it hands out, what it holds back and what it waits for. It does no I/O.
 
+mod deliver;
 mod gap;
 mod loss;
-mod place;
+mod start;
 mod transaction;
 
 use std::collections::VecDeque;
@@ -12,7 +13,7 @@ use stipule_decode::Micros;
 
 use self::gap::Gap;
 use self::transaction::TransactionWatch;
-use super::fetch::{Divergence, Event};
+use super::fetch::Divergence;
 use super::frontier::Frontier;
 use super::message::{BatchBuilder, Message};
 use super::survey::{Bounds, Offsets};
@@ -23,13 +24,12 @@ use crate::{LogEntry, PartitionProgress, TopicState};
 pub(super) const LEAD: Micros = 60_000_000;
 /// How long a partition may send nothing, though it has more, before it counts as stalled and is not waited for.
 const PATIENCE: Micros = 5_000_000;
-const RETRY_AFTER: Micros = 1_000_000;
 /// A waiting partition stops fetching once it holds the first, or the second while all together hold the third.
 const HELD_BYTES: (usize, usize, usize) = (4 << 20, 64 << 10, 24 << 20);
 
 /// What all partitions share.
 #[derive(Default)]
-pub(super) struct Shift {
+pub(super) struct ReaderState {
     pub now: Micros,
     /// Runs only while the reader waits for messages, so that a busy reader never blames a partition for silence.
     pub waited: Micros,
@@ -41,7 +41,7 @@ pub(super) struct Shift {
     pub weight: usize,
 }
 
-impl Shift {
+impl ReaderState {
     pub fn has_end(&self) -> bool {
         self.until.is_some() || self.has_stops
     }
@@ -148,7 +148,7 @@ pub(super) struct Partition {
     /// The broker has answered a fetch. Until then an unchanged end offset proves nothing.
     is_heard: bool,
     is_at_end: bool,
-    /// [`Shift::waited`] when it last had nothing to answer for.
+    /// [`ReaderState::waited`] when it last had nothing to answer for.
     quiet_since: Micros,
     fetch_trouble: Option<TopicState>,
     survey_trouble: Option<TopicState>,
@@ -161,7 +161,7 @@ pub(super) struct Partition {
 }
 
 impl Partition {
-    pub fn new(number: i32, origin: Origin, shift: &Shift) -> Self {
+    pub fn new(number: i32, origin: Origin, reader: &ReaderState) -> Self {
         Self {
             number,
             phase: Phase::Unplaced { origin, since: Micros::MIN },
@@ -184,7 +184,7 @@ impl Partition {
             held_bytes: 0,
             is_heard: false,
             is_at_end: false,
-            quiet_since: shift.waited,
+            quiet_since: reader.waited,
             fetch_trouble: None,
             survey_trouble: None,
             skipped_messages: 0,
@@ -195,8 +195,8 @@ impl Partition {
         }
     }
 
-    pub fn resume(saved: &PartitionProgress, shift: &Shift) -> Self {
-        let mut partition = Self::new(saved.partition, Origin::Checkpoint, shift);
+    pub fn resume(saved: &PartitionProgress, reader: &ReaderState) -> Self {
+        let mut partition = Self::new(saved.partition, Origin::Checkpoint, reader);
         partition.move_to(saved.next_offset);
         partition.follow(saved.last_message.filter(|last| last.offset < saved.next_offset));
         partition.end_offset = saved.end_offset;
@@ -238,8 +238,8 @@ impl Partition {
         self.is_placed
     }
 
-    pub fn needs_bounds(&self, shift: &Shift) -> bool {
-        self.is_unplaced() || self.is_quiet(shift) || self.transaction.needs_bounds(shift.now)
+    pub fn needs_bounds(&self, reader: &ReaderState) -> bool {
+        self.is_unplaced() || self.is_quiet(reader) || self.transaction.needs_bounds(reader.now)
     }
 
     pub fn is_holding(&self) -> bool {
@@ -265,14 +265,14 @@ impl Partition {
     }
 
     /// Whether others should wait for it: it has messages to come, and they are coming.
-    pub fn sets_pace(&self, shift: &Shift) -> bool {
-        let is_coming = self.owes_messages() && !self.is_at_end && self.trouble().is_none() && !self.is_quiet(shift);
+    pub fn sets_pace(&self, reader: &ReaderState) -> bool {
+        let is_coming = self.owes_messages() && !self.is_at_end && self.trouble().is_none() && !self.is_quiet(reader);
         self.is_holding() || (is_coming && self.open_transaction().is_none())
     }
 
     /// Whether it has sent nothing for long, though it should have. Its bounds tell why.
-    fn is_quiet(&self, shift: &Shift) -> bool {
-        self.owes_messages() && !self.is_holding() && shift.waited - self.quiet_since > PATIENCE
+    fn is_quiet(&self, reader: &ReaderState) -> bool {
+        self.owes_messages() && !self.is_holding() && reader.waited - self.quiet_since > PATIENCE
     }
 
     fn owes_messages(&self) -> bool {
@@ -304,9 +304,9 @@ impl Partition {
     }
 
     /// What the fetcher has to do for it next, which is taken as done.
-    pub fn order(&mut self, shift: &Shift) -> Option<Order> {
+    pub fn order(&mut self, reader: &ReaderState) -> Option<Order> {
         let is_due = matches!(self.phase, Phase::Reading | Phase::LookingBack { .. })
-            && shift.now >= self.retry_at
+            && reader.now >= self.retry_at
             && self.held_bytes < HELD_BYTES.1 / 2
             && !self.is_at_stop();
         // Markers have epochs that the fetcher does not tell, so the check is made just after the last message.
@@ -347,7 +347,7 @@ impl Partition {
     }
 
     /// Takes in what the broker said when it was asked at `asked_at`.
-    pub fn observe(&mut self, topic: &str, offsets: Result<Offsets, Code>, asked_at: Micros, shift: &mut Shift) {
+    pub fn observe(&mut self, topic: &str, offsets: Result<Offsets, Code>, asked_at: Micros, reader: &mut ReaderState) {
         let number = self.number;
         let Offsets { end, bounds } = match offsets {
             Ok(offsets) => offsets,
@@ -358,22 +358,22 @@ impl Partition {
             }
         };
         if !self.owes_messages() {
-            self.quiet_since = shift.waited;
+            self.quiet_since = reader.waited;
         }
         if let (Phase::Unplaced { origin, since }, Some(bounds)) = (&self.phase, bounds)
             && asked_at >= *since
         {
-            self.place(topic, *origin, bounds, end, asked_at, shift);
+            self.place(topic, *origin, bounds, end, asked_at, reader);
         }
         if !self.is_unplaced() {
             self.end_offset = end;
-            if !shift.has_end() {
+            if !reader.has_end() {
                 self.frontier.mark(end, asked_at);
             }
-            self.settle(shift);
+            self.settle(reader);
         }
-        self.watch_for_transaction(topic, bounds, shift);
-        if !self.is_quiet(shift) {
+        self.watch_for_transaction(topic, bounds, reader);
+        if !self.is_quiet(reader) {
             self.survey_trouble = None;
         } else if bounds.is_some() {
             let offset = self.fetch_offset;
@@ -382,129 +382,23 @@ impl Partition {
         }
     }
 
-    fn watch_for_transaction(&mut self, topic: &str, bounds: Option<Bounds>, shift: &Shift) {
+    fn watch_for_transaction(&mut self, topic: &str, bounds: Option<Bounds>, reader: &ReaderState) {
         if !matches!(self.phase, Phase::Reading) || self.is_holding() || self.fetch_offset >= self.end_offset {
             self.transaction = TransactionWatch::default();
             return;
         }
-        self.transaction.stand(self.fetch_offset, shift.now);
+        self.transaction.stand(self.fetch_offset, reader.now);
         if let Some(bounds) = bounds {
-            self.transaction.learn(topic, self.number, bounds.stable, shift.now);
+            self.transaction.learn(topic, self.number, bounds.stable, reader.now);
         }
         // Its silence is accounted for.
         if self.open_transaction().is_some() {
-            self.quiet_since = shift.waited;
+            self.quiet_since = reader.waited;
         }
-    }
-
-    /// Takes in what the fetcher brought.
-    pub fn accept(&mut self, topic: &str, event: Event, outlet: &mut Outlet, shift: &mut Shift) {
-        if self.fetch != Fetch::On {
-            return;
-        }
-        let (offset, message) = match event {
-            Event::Message(message) => (message.offset, Some(message)),
-            Event::End(offset) => (offset, None),
-            Event::OutOfRange => return self.unplace(shift),
-            Event::Truncated(divergence) => return self.doubt(divergence, shift),
-            Event::Denied => return self.fail(TopicState::Denied, shift),
-            Event::Failed(cause) => {
-                let number = self.number;
-                let offset = self.fetch_offset;
-                let reason = format!("partition {number} of {topic} cannot be read at offset {offset}: {cause}");
-                return self.fail(TopicState::Stalled(reason), shift);
-            }
-        };
-        self.is_heard = true;
-        self.is_at_end = message.is_none();
-        self.quiet_since = shift.waited;
-        self.fetch_trouble = None;
-        self.survey_trouble = None;
-        self.tries_past_end = 0;
-        if let Phase::LookingBack { last, .. } = &mut self.phase {
-            if message.is_some() && Some(offset) < self.next_offset {
-                *last = message.map(Message::into_owned);
-                if Some(offset + 1) == self.next_offset {
-                    self.end_look_back(outlet, shift);
-                }
-                return self.settle(shift);
-            }
-            self.end_look_back(outlet, shift);
-        }
-        // After an unclean election, a message may stand where a marker was.
-        let replaces_marker = message.is_some() && self.last_fetched.is_some_and(|last| offset > last.offset);
-        if self.fetch == Fetch::On && (offset >= self.fetch_offset || replaces_marker) {
-            self.gap.close(message.as_ref().and_then(|message| message.timestamp));
-            self.fetch_offset = offset.min(self.stop_offset);
-            if let Some(message) = message.filter(|_| offset < self.stop_offset) {
-                self.fetch_offset = offset + 1;
-                self.last_fetched = message.entry();
-                self.hand_out_or_hold(message, outlet, shift);
-            }
-            self.transaction.reach(self.fetch_offset);
-        }
-        self.settle(shift);
-    }
-
-    /// librdkafka skips what it cannot unpack and reports a refusal once, so the fetch is tried anew from here.
-    fn fail(&mut self, trouble: TopicState, shift: &Shift) {
-        self.halt();
-        self.is_heard = false;
-        self.fetch_trouble = Some(trouble);
-        self.retry_at = shift.now + RETRY_AFTER;
-    }
-
-    fn hand_out_or_hold(&mut self, message: Message, outlet: &mut Outlet, shift: &mut Shift) {
-        let weight = message.weight();
-        shift.weight += weight;
-        if !self.is_holding() && message.offset < self.cut && outlet.admits(self.frontier()) {
-            return self.hand_out(&message, outlet, shift);
-        }
-        self.held.push_back(message.into_owned());
-        self.held_bytes += weight;
-        shift.held_bytes += weight;
-        if self.held_bytes > HELD_BYTES.0 || (self.held_bytes > HELD_BYTES.1 && shift.held_bytes > HELD_BYTES.2) {
-            self.halt();
-        }
-    }
-
-    /// Hands out held messages up to the horizon, while the reading has room. Says whether there were any.
-    pub fn release(&mut self, outlet: &mut Outlet, shift: &mut Shift) -> bool {
-        let before = self.held.len();
-        while shift.weight < super::BATCH_BYTES
-            && !self.is_at_cut()
-            && outlet.admits(self.frontier())
-            && let Some(message) = self.held.pop_front()
-        {
-            let weight = message.weight();
-            self.held_bytes -= weight;
-            shift.held_bytes -= weight;
-            shift.weight += weight;
-            self.quiet_since = shift.waited;
-            self.hand_out(&message, outlet, shift);
-        }
-        let has_released = self.held.len() < before;
-        if has_released && !self.is_holding() {
-            self.held = VecDeque::new();
-            self.settle(shift);
-        }
-        has_released
-    }
-
-    fn hand_out(&mut self, message: &Message, outlet: &mut Outlet, shift: &Shift) {
-        self.frontier.reach(message.offset);
-        if let Some(timestamp) = message.timestamp {
-            self.frontier.follow(timestamp);
-        }
-        if !matches!(shift.until, Some(Until::At(time)) if message.timestamp >= Some(time)) {
-            outlet.batch.push(self.number, message);
-        }
-        self.next_offset = Some(message.offset + 1);
-        self.last_handed_out = message.entry();
     }
 
     /// Draws the consequences of how far it has come.
-    fn settle(&mut self, shift: &Shift) {
+    fn settle(&mut self, reader: &ReaderState) {
         if !matches!(self.phase, Phase::Reading) {
             return;
         }
@@ -514,7 +408,8 @@ impl Partition {
         }
         self.next_offset = Some(self.fetch_offset);
         // Messages are not quite in order, so reading goes on a little past the end.
-        let is_past = matches!(shift.until, Some(Until::At(time)) if self.frontier() > Some(time.saturating_add(LEAD)));
+        let is_past =
+            matches!(reader.until, Some(Until::At(time)) if self.frontier() > Some(time.saturating_add(LEAD)));
         if is_past || self.is_at_stop() {
             self.frontier.reach(i64::MAX);
             self.finish();

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::kafka::admin::PartitionName;
-
-pub(in crate::kafka) type Positions = HashMap<PartitionName, Position>;
+pub(super) type PartitionName = (Arc<str>, i32);
+pub(super) type Positions = HashMap<PartitionName, Position>;
 
 /// The next offset to forward, which means nothing in a topic with another id.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::kafka) struct Position {
+pub(super) struct Position {
     pub topic_id: Option<Arc<str>>,
     pub offset: i64,
     /// Of the message before `offset`.

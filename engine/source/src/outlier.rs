@@ -4,18 +4,18 @@ use stipule_decode::Micros;
 
 /// How far past its neighbours a time may lie and still be believed.
 pub const FAR_AHEAD: Micros = 3_600 * 1_000_000;
-/// How many of the following messages have a say.
-pub const WITNESSES: usize = 7;
+/// How many of the following messages a time is compared with.
+pub const LOOKAHEAD: usize = 7;
 
 /// Whether `time` is more than an hour past both the frontier and most of the next few messages, so that a frontier
 /// must not follow it. After a real gap the messages that follow are as late, and with none to follow it is believed.
-pub fn is_stray(time: Micros, frontier: Option<Micros>, following: &[Micros]) -> bool {
+pub fn is_outlier(time: Micros, frontier: Option<Micros>, following: &[Micros]) -> bool {
     let is_far_past = |other: Micros| time.saturating_sub(other) > FAR_AHEAD;
     if !frontier.is_none_or(is_far_past) {
         return false;
     }
-    let witnesses = &following[..following.len().min(WITNESSES)];
-    witnesses.iter().filter(|&&other| is_far_past(other)).count() * 2 > witnesses.len()
+    let next = &following[..following.len().min(LOOKAHEAD)];
+    next.iter().filter(|&&other| is_far_past(other)).count() * 2 > next.len()
 }
 
 #[cfg(test)]
@@ -23,7 +23,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stray_is_far_past_the_frontier_and_most_of_what_follows() {
+    fn an_outlier_is_far_past_the_frontier_and_most_of_what_follows() {
         type Case = (&'static str, i64, Option<i64>, &'static [i64], bool);
         let cases: &[Case] = &[
             ("in step", 10, Some(9), &[11, 12], false),
@@ -41,8 +41,8 @@ mod tests {
         let micros = |minutes: i64| minutes * 60_000_000;
         for &(name, time, frontier, following, expected) in cases {
             let following: Vec<_> = following.iter().copied().map(micros).collect();
-            assert_eq!(is_stray(micros(time), frontier.map(micros), &following), expected, "{name}");
+            assert_eq!(is_outlier(micros(time), frontier.map(micros), &following), expected, "{name}");
         }
-        assert!(is_stray(Micros::MAX, Some(Micros::MIN), &[Micros::MIN]));
+        assert!(is_outlier(Micros::MAX, Some(Micros::MIN), &[Micros::MIN]));
     }
 }

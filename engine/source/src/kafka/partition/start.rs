@@ -2,7 +2,7 @@
 
 use stipule_decode::Micros;
 
-use super::{Origin, Outlet, Partition, Phase, Shift};
+use super::{Origin, Outlet, Partition, Phase, ReaderState};
 use crate::LogEntry;
 use crate::kafka::Start;
 use crate::kafka::survey::Bounds;
@@ -43,7 +43,7 @@ impl Partition {
     }
 
     /// Stops reading until bounds say where to go on, because the offset or the whole topic is gone.
-    pub fn unplace(&mut self, shift: &Shift) {
+    pub fn unplace(&mut self, reader: &ReaderState) {
         if let Phase::Reading | Phase::LookingBack { .. } = self.phase {
             if !self.is_holding() {
                 self.fetch_offset = self.next_offset.unwrap_or(0);
@@ -51,7 +51,7 @@ impl Partition {
             self.halt();
             self.is_heard = false;
             let origin = if self.tries_past_end > 0 { self.origin } else { Origin::Checkpoint };
-            self.phase = Phase::Unplaced { origin, since: shift.now };
+            self.phase = Phase::Unplaced { origin, since: reader.now };
         }
     }
 
@@ -62,7 +62,7 @@ impl Partition {
         bounds: Bounds,
         end: i64,
         asked_at: Micros,
-        shift: &mut Shift,
+        reader: &mut ReaderState,
     ) {
         let Bounds { first, stable, at_start } = bounds;
         let offset_of = |start| match start {
@@ -72,7 +72,7 @@ impl Partition {
         };
         let origin = match origin {
             // A source with an end is there only to forward, so it has no use for what has been forwarded.
-            Origin::Forwarded { offset, start, .. } if shift.until.is_none() => {
+            Origin::Forwarded { offset, start, .. } if reader.until.is_none() => {
                 let forwarded = self.divergence.map_or(offset, |divergence| divergence.offset.min(offset));
                 let leaves_no_gap = offset_of(start) == first || (offset_of(start)..=end).contains(&forwarded);
                 if leaves_no_gap && forwarded >= first { Origin::From(start) } else { origin }
@@ -98,11 +98,11 @@ impl Partition {
         if wants_earlier && first > 0 {
             self.gap.open(asked_at);
         }
-        self.fit_into_log(topic, first, end, asked_at, shift);
-        if shift.has_end() {
-            self.set_stop(topic, stable, end, asked_at, shift);
+        self.fit_into_log(topic, first, end, asked_at, reader);
+        if reader.has_end() {
+            self.set_stop(topic, stable, end, asked_at, reader);
         }
-        if shift.has_stops && self.fetch_offset > self.stop_offset {
+        if reader.has_stops && self.fetch_offset > self.stop_offset {
             self.fetch_offset = self.stop_offset.max(first);
         }
         if self.fetch_offset >= stable {
@@ -111,23 +111,23 @@ impl Partition {
         if !self.is_holding() {
             self.next_offset = Some(self.fetch_offset);
         }
-        self.quiet_since = shift.waited;
+        self.quiet_since = reader.waited;
         match origin {
             // A source with stops looks back only to learn whether the broker can look up times.
-            Origin::From(start) if shift.has_stops && (at_start.is_some() || start == Start::Latest) => {
-                self.begin(start, shift);
+            Origin::From(start) if reader.has_stops && (at_start.is_some() || start == Start::Latest) => {
+                self.begin(start, reader);
             }
             Origin::From(start @ (Start::Latest | Start::At(_))) => {
                 self.phase = Phase::LookingBack { start, first, span: 0, last: None };
-                self.look_further(shift);
+                self.look_further(reader);
             }
             _ => self.start_reading(),
         }
     }
 
     /// A source with an `until` stops at what is committed now. No source waits for an offset past the end of the log.
-    fn set_stop(&mut self, topic: &str, stable: i64, end: i64, asked_at: Micros, shift: &Shift) {
-        if shift.until.is_some() && self.stop_offset == i64::MAX {
+    fn set_stop(&mut self, topic: &str, stable: i64, end: i64, asked_at: Micros, reader: &ReaderState) {
+        if reader.until.is_some() && self.stop_offset == i64::MAX {
             self.stop_offset = stable;
             if stable < end {
                 let number = self.number;
@@ -144,14 +144,14 @@ impl Partition {
     }
 
     /// Widens the search for the last message, since markers, aborted messages and compaction leave gaps.
-    fn look_further(&mut self, shift: &Shift) {
+    fn look_further(&mut self, reader: &ReaderState) {
         let (Phase::LookingBack { start, first, span, .. }, Some(next_offset)) = (&mut self.phase, self.next_offset)
         else {
             return;
         };
         if next_offset - *span <= *first || *span >= LOOK_BACK.1 {
             let start = *start;
-            return self.begin(start, shift);
+            return self.begin(start, reader);
         }
         *span = (*span * 8).max(LOOK_BACK.0);
         self.fetch_offset = (next_offset - *span).max(*first);
@@ -159,34 +159,34 @@ impl Partition {
     }
 
     /// The look back has come to the start.
-    pub(super) fn end_look_back(&mut self, outlet: &mut Outlet, shift: &Shift) {
+    pub(super) fn end_look_back(&mut self, outlet: &mut Outlet, reader: &ReaderState) {
         let Phase::LookingBack { start, first, last, .. } = &mut self.phase else { return };
         let start = *start;
         let first = *first;
         match (last.take(), start) {
-            (None, _) => return self.look_further(shift),
+            (None, _) => return self.look_further(reader),
             // This broker cannot look up times, as librdkafka's mock cannot: better too many messages than too few.
             (Some(last), Start::At(time)) if last.timestamp >= Some(time) => {
                 self.next_offset = Some(first);
                 if first > 0 {
-                    self.gap.open(shift.now);
+                    self.gap.open(reader.now);
                 }
                 self.halt();
             }
-            (Some(_), _) if shift.has_stops => {}
+            (Some(_), _) if reader.has_stops => {}
             (Some(last), _) => {
                 outlet.earlier.push(self.number, &last);
                 self.follow(last.entry());
             }
         }
-        self.begin(start, shift);
+        self.begin(start, reader);
     }
 
-    fn begin(&mut self, start: Start, shift: &Shift) {
+    fn begin(&mut self, start: Start, reader: &ReaderState) {
         self.start_reading();
         self.fetch_offset = self.next_offset.unwrap_or(0);
         if let Start::At(time) = start {
-            self.frontier.raise(Some(time.min(shift.now)));
+            self.frontier.raise(Some(time.min(reader.now)));
         }
     }
 }

@@ -7,17 +7,16 @@ use arrow::array::Array;
 use stipule_decode::Micros;
 use stipule_decode::raw::{KafkaColumns, RawBatch, bytes_at};
 
-use super::Position;
-use crate::kafka::admin::PartitionName;
-use crate::kafka::message::Message;
+use super::message::Message;
+use super::position::{PartitionName, Position};
 
 /// What one batch leads to. Its messages count as forwarded once it is committed, also those that led to nothing.
 ///
 /// Messages are named by their place in the batch, and topics by their place among the forwarder's targets. What comes
 /// of partition *p* goes to partition *p*, modulo the number that the target has, and keeps its order.
-pub struct Parcel {
-    pub(super) batch: RawBatch,
-
+#[derive(Debug)]
+pub struct ForwardBatch {
+    pub(super) raw: RawBatch,
     /// Its place among all that its forwarder has been given, also by earlier processes.
     pub(super) number: u64,
     /// It was read from the spool, so the source may hand out its messages again.
@@ -27,6 +26,7 @@ pub struct Parcel {
     weight: usize,
 }
 
+#[derive(Debug)]
 pub(super) struct Record {
     /// Without one, it is written again after a crash.
     pub message: Option<usize>,
@@ -34,6 +34,7 @@ pub(super) struct Record {
     pub body: Body,
 }
 
+#[derive(Debug)]
 pub(super) enum Body {
     Copy { kept_headers: usize, added_headers: Vec<(Cow<'static, str>, String)> },
     New { key: String, payload: String },
@@ -48,13 +49,12 @@ pub(super) struct Outgoing<'a> {
     pub headers: Vec<(&'a [u8], Option<&'a [u8]>)>,
 }
 
-impl Parcel {
+impl ForwardBatch {
     pub fn new(batch: &RawBatch) -> Self {
         let beside = |it: &KafkaColumns| it.keys.value_data().len() + it.header_values.value_data().len();
         let weight = 256 + batch.bytes.len() + 64 * batch.len() + batch.kafka.as_ref().map_or(0, beside);
         Self {
-            batch: batch.clone(),
-
+            raw: batch.clone(),
             number: 0,
             is_restored: false,
             records: Vec::new(),
@@ -92,10 +92,10 @@ impl Parcel {
     /// The stretches of its messages that are of one partition. Messages from before reading began are in none.
     pub(super) fn runs(&self) -> Vec<(PartitionName, Range<usize>)> {
         let mut runs = Vec::new();
-        let Some(kafka) = self.batch.kafka.as_ref().filter(|_| !self.batch.earlier) else { return runs };
+        let Some(kafka) = self.raw.kafka.as_ref().filter(|_| !self.raw.earlier) else { return runs };
         let mut start = 0;
         for run in kafka.partitions.chunk_by(|one, next| one == next) {
-            runs.push(((self.batch.topic.clone(), run[0]), start..start + run.len()));
+            runs.push(((self.raw.topic.clone(), run[0]), start..start + run.len()));
             start += run.len();
         }
         runs
@@ -103,26 +103,26 @@ impl Parcel {
 
     pub(super) fn position_after(&self, message: usize) -> Position {
         Position {
-            topic_id: self.batch.kafka.as_ref().and_then(|kafka| kafka.topic_id.clone()),
-            offset: self.batch.offsets[message].saturating_add(1),
-            leader_epoch: self.batch.kafka.as_ref().and_then(|kafka| kafka.epochs.of(message)),
+            topic_id: self.raw.kafka.as_ref().and_then(|kafka| kafka.topic_id.clone()),
+            offset: self.raw.offsets[message].saturating_add(1),
+            leader_epoch: self.raw.kafka.as_ref().and_then(|kafka| kafka.epochs.of(message)),
         }
     }
 
     fn payload(&self, message: usize) -> Option<&[u8]> {
-        (!self.batch.is_tombstone(message)).then(|| &self.batch.bytes[self.payloads[message].clone()])
+        (!self.raw.is_tombstone(message)).then(|| &self.raw.bytes[self.payloads[message].clone()])
     }
 
     /// A message of a Kafka batch as it was fetched, with its partition.
     pub(super) fn message(&self, message: usize) -> Option<(i32, Message<'_>)> {
-        let kafka = self.batch.kafka.as_ref()?;
+        let kafka = self.raw.kafka.as_ref()?;
         let fetched = Message {
-            offset: self.batch.offsets[message],
+            offset: self.raw.offsets[message],
             leader_epoch: kafka.epochs.of(message),
             timestamp: kafka.timestamps.is_valid(message).then(|| kafka.timestamps.value(message)),
             key: bytes_at(&kafka.keys, message).map(Cow::Borrowed),
             payload: self.payload(message).map(Cow::Borrowed),
-            headers: self.batch.headers(message).map(|(name, value)| (name.into(), value.map(Into::into))).collect(),
+            headers: self.raw.headers(message).map(|(name, value)| (name.into(), value.map(Into::into))).collect(),
         };
         Some((kafka.partitions[message], fetched))
     }
@@ -132,7 +132,7 @@ impl Parcel {
     }
 
     pub(super) fn outgoing<'a>(&'a self, record: &'a Record) -> Option<Outgoing<'a>> {
-        let source = self.batch.kafka.as_ref().zip(record.message);
+        let source = self.raw.kafka.as_ref().zip(record.message);
         let partition = source.map_or(0, |(kafka, message)| kafka.partitions[message]);
         match &record.body {
             Body::New { key, payload } => {
@@ -148,7 +148,7 @@ impl Parcel {
                     timestamp: kafka.timestamps.is_valid(message).then(|| kafka.timestamps.value(message)),
                     key: bytes_at(&kafka.keys, message),
                     payload: self.payload(message),
-                    headers: self.batch.headers(message).take(*kept_headers).chain(added).collect(),
+                    headers: self.raw.headers(message).take(*kept_headers).chain(added).collect(),
                 })
             }
         }

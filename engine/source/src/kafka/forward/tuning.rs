@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::ClientConfig;
 
-use super::Parcel;
+use crate::kafka::forward_batch::ForwardBatch;
 
 /// The values of `batch.size` that are tried in turn, after the one that is configured.
 const BATCH_BYTES: [usize; 4] = [128_000, 16_000, 2_000, 1];
@@ -18,11 +18,11 @@ const COMPRESS_HARDER_FOR: Duration = Duration::from_secs(60);
 /// Refusals in a row that are not reported. They are enough to find two suspects.
 const SILENT_RETRIES: usize = 2 * (BATCH_BYTES.len() + 1);
 
-/// A record that a broker has refused: its parcel, and its place there.
-pub(super) type Refused = (Arc<Parcel>, usize);
+/// A record that a broker has refused: its batch, and its place there.
+pub(super) type Refused = (Arc<ForwardBatch>, usize);
 
 #[derive(Default)]
-pub(super) struct Packing {
+pub(super) struct BatchTuning {
     /// How many of [`BATCH_BYTES`] have been tried. The last of them is in use.
     shrinkings: usize,
     suspect: Option<Refused>,
@@ -30,7 +30,7 @@ pub(super) struct Packing {
     refusals: usize,
 }
 
-impl Packing {
+impl BatchTuning {
     /// `may_choose_codec` is false if the user has chosen one.
     pub fn configure(&self, config: &mut ClientConfig, may_choose_codec: bool) {
         if let Some(bytes) = BATCH_BYTES[..self.shrinkings].last() {

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use stipule_decode::Limits;
 
-use super::Valve;
+use super::error::ForwardError;
+use crate::kafka::queue::ForwardQueue;
 use crate::kafka::{KafkaSettings, KafkaSource, Subscription};
 use crate::{PartitionProgress, Source, TopicState};
 
@@ -13,16 +14,16 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Where the last record of a transaction was written. A reader of committed messages sees it or does not.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Witness {
+pub(super) struct LastRecord {
     pub topic: String,
     pub topic_id: Option<String>,
     pub partition: i32,
     pub offset: i64,
 }
 
-impl Witness {
+impl LastRecord {
     /// If the record is gone or may not be read, the answer is no, since a repeat is better than a loss.
-    pub fn was_committed(&self, connection: &KafkaSettings, valve: &Valve) -> Result<bool, String> {
+    pub fn was_committed(&self, connection: &KafkaSettings, queue: &ForwardQueue) -> Result<bool, ForwardError> {
         let Self { topic, partition, offset, .. } = self;
         let settings = KafkaSettings {
             subscriptions: vec![Subscription::new(topic, false)],
@@ -30,9 +31,9 @@ impl Witness {
             stop_at: vec![self.progress_at(offset.saturating_add(1))],
             ..connection.clone()
         };
-        let mut source = KafkaSource::connect(settings, &Limits::default()).map_err(|error| error.0)?;
+        let mut source = KafkaSource::connect(settings, &Limits::default())?;
         let began = Instant::now();
-        while let Some(reading) = source.read().map_err(|error| error.0)? {
+        while let Some(reading) = source.read()? {
             if !reading.batches.is_empty() {
                 return Ok(true);
             }
@@ -46,11 +47,8 @@ impl Witness {
                     return Ok(false);
                 }
             }
-            if began.elapsed() > TIMEOUT || valve.is_closed() {
-                return Err(format!(
-                    "offset {offset} in partition {partition} of {topic} cannot be read yet, \
-                     and it tells whether the last transaction was committed"
-                ));
+            if began.elapsed() > TIMEOUT || queue.is_closed() {
+                return Err(ForwardError::InDoubt { topic: topic.clone(), partition: *partition, offset: *offset });
             }
         }
         Ok(false)
