@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use stipule_engine::{Batch, Changes};
 use stipule_rules::Contract;
-use stipule_source::kafka::{Forwarder, KafkaSource, Parcel, Subscription, Until};
+use stipule_source::kafka::{ForwardBatch, Forwarder, KafkaSource, Subscription, Until};
 
 use super::options::{Cluster, Contracts, threads};
 use crate::clients::kafka;
@@ -154,7 +154,7 @@ impl Replay {
 
     fn take(&mut self, batch: &Batch, violations: &[Changes], is_dry_run: bool) {
         let (raw, messages, _) = batch.raw();
-        let mut parcel = Parcel::new(raw);
+        let mut parcel = ForwardBatch::new(raw);
         let mut verdicts = enforce::verdicts(batch, violations);
         for message in messages {
             let found = Stamp::find(&raw.headers(message).collect::<Vec<_>>());

@@ -21,13 +21,13 @@ pub fn sample(
     count: usize,
     limits: &Limits,
 ) -> Result<Vec<Sampled>, SourceError> {
-    let decoder =
-        Decoder::new(Arc::new(StreamSpec { undeclared: Undeclared::Ignore, ..stream }), limits).map_err(SourceError)?;
+    let decoder = Decoder::new(Arc::new(StreamSpec { undeclared: Undeclared::Ignore, ..stream }), limits)
+        .map_err(|error| SourceError(error.to_string()))?;
     let mut sampled = Vec::new();
     let mut bytes = 0;
     while let Some(reading) = source.read()? {
         for raw in reading.batches.iter().filter(|raw| !raw.earlier) {
-            let ids = decoder.decode(raw).map_err(SourceError)?.schema_ids;
+            let ids = decoder.decode(raw).map_err(|error| SourceError(error.to_string()))?.schema_ids;
             for index in (0..raw.len()).filter(|index| !matches!(raw.payloads[*index], Payload::Tombstone)) {
                 let id = ids.as_ref().filter(|ids| ids.is_valid(index)).map(|ids| ids.value(index));
                 let json = raw.payload(index).and_then(|payload| decoder.to_json(payload, id)).unwrap_or_default();

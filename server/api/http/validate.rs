@@ -19,7 +19,7 @@ static TURNS: Semaphore = Semaphore::const_new(2);
 
 /// The items of a JSON array, one JSON value however it is laid out, or else each line that is not blank.
 fn payloads(body: &[u8]) -> Vec<&[u8]> {
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let body = stipule_decode::without_bom(body);
     let items =
         serde_json::from_slice::<Vec<&RawValue>>(body).or_else(|_| serde_json::from_slice(body).map(|one| vec![one]));
     let lines = || body.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).collect();

@@ -60,7 +60,7 @@ pub(super) fn provide_tokens(settings: &mut KafkaSettings) -> anyhow::Result<()>
     if let Some(name) = stated.keys().next() {
         bail!("the Kafka property {name:?} is not supported with this token endpoint");
     }
-    settings.token = Some(Arc::new(move || fetch().map_err(|error| format!("{error:#}"))));
+    settings.token = Some(Arc::new(move || fetch().map_err(|error| stipule_source::SourceError(format!("{error:#}")))));
     Ok(())
 }
 
@@ -131,8 +131,8 @@ mod tests {
         let jwt = |claims: &str| format!("e30.{}.", URL_SAFE_NO_PAD.encode(claims));
         assert_eq!(from("\u{feff}opaque\r\n").unwrap().value, "opaque");
         assert_eq!(from(&jwt(r#"{"exp": 9e9}"#)).unwrap().expires_at, 9_000_000_000_000_000);
-        assert!(from(&jwt(r#"{"exp": 1}"#)).err().unwrap().ends_with("the token has expired"));
-        assert!(from("Bearer hunter2").is_err_and(|error| !error.contains("hunter2")));
+        assert!(from(&jwt(r#"{"exp": 1}"#)).err().unwrap().0.ends_with("the token has expired"));
+        assert!(from("Bearer hunter2").is_err_and(|error| !error.0.contains("hunter2")));
     }
 
     #[test]

@@ -11,7 +11,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use stipule_decode::{Framing, RegisteredSchema, Registry, SchemaId, Schemas};
+use stipule_decode::{Framing, RegisteredSchema, Registry, RegistryError, SchemaId, Schemas};
 use stipule_rules::{SubjectSchema, Subjects};
 
 use crate::config::{RegistryConnection, RegistryKind, RegistrySettings};
@@ -96,8 +96,9 @@ impl Registry for Client {
         self.framing
     }
 
-    fn schema(&self, id: SchemaId) -> RegistryResult<RegisteredSchema> {
-        apart(|| self.complete(self.service.by_id(id)?)).map_err(|cause| format!("cannot look up schema {id}: {cause}"))
+    fn schema(&self, id: SchemaId) -> Result<Option<RegisteredSchema>, RegistryError> {
+        apart(|| self.complete(self.service.by_id(id)?))
+            .map_err(|cause| RegistryError(format!("cannot look up schema {id}: {cause}")))
     }
 }
 

@@ -35,7 +35,7 @@ async fn client(settings: &str, authorization: &'static str, routes: Vec<(&'stat
 }
 
 fn by_id(client: &Client, id: SchemaId) -> RegistryResult<RegisteredSchema> {
-    Registry::schema(client, id)
+    Registry::schema(client, id).map_err(|error| error.0)
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]

@@ -17,7 +17,7 @@ use parking_lot::RwLock;
 use stipule_decode::RawBatch;
 use stipule_engine::{Batch, Changes};
 use stipule_rules::{Contract, Mode};
-use stipule_source::kafka::{Forwarder, KafkaSettings, Parcel};
+use stipule_source::kafka::{ForwardBatch, Forwarder, KafkaSettings};
 
 use crate::monitor::rows;
 use crate::output::answer::json_rows;
@@ -128,7 +128,7 @@ impl Enforcers {
             return write_violations(&enforcers, violations, None);
         };
         let (raw, messages, _) = batch.raw();
-        let mut parcel = Parcel::new(raw);
+        let mut parcel = ForwardBatch::new(raw);
         if enforcer.targets[VALID].is_some() {
             let unjudged = self.unjudged.read().get(batch.stream()).cloned().unwrap_or_default();
             let mut broken = verdicts(batch, violations);
@@ -186,7 +186,7 @@ fn commit_or_spool(forwarders: &[(String, Arc<Forwarder>)], patience: Duration) 
 fn write_violations(
     enforcers: &HashMap<String, Enforcer>,
     violations: &[Changes],
-    mut own: Option<(&Batch, &mut Parcel)>,
+    mut own: Option<(&Batch, &mut ForwardBatch)>,
 ) {
     for changes in violations.iter().filter(|_| !enforcers.is_empty()) {
         let contracts = verdicts::columns(changes, &["contract"]);
@@ -201,7 +201,7 @@ fn write_violations(
             let key = format!("{topic}/{partition}/{offset}/{}", row.text("rule").unwrap_or_default());
             match own.as_mut().and_then(|(batch, parcel)| Some((verdicts::message_of(batch, row)?, parcel))) {
                 Some((message, parcel)) => parcel.write(Some(message), VIOLATIONS, key, line.into()),
-                None => late.get_or_insert_with(|| Parcel::new(&RawBatch::default())).write(
+                None => late.get_or_insert_with(|| ForwardBatch::new(&RawBatch::default())).write(
                     None,
                     VIOLATIONS,
                     key,

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use stipule_decode::raw::Part;
 use stipule_decode::value::time::{DAY, SECOND};
 use stipule_decode::{Micros, RawBatch};
-use stipule_source::stray::{WITNESSES, is_stray};
+use stipule_source::outlier::{LOOKAHEAD, is_outlier};
 use stipule_source::{LogEntry, PartitionProgress, Reading, TopicProgress, TopicState};
 
 /// Reading that is this near the clock is live.
@@ -198,10 +198,10 @@ impl Lane {
             let before = Some(*newest).filter(|newest| *newest != Micros::MIN).max(self.frontier);
             let following = || -> Vec<_> {
                 let later = kafka.partitions.iter().zip(&kafka.arrivals).skip(message + 1);
-                later.filter(|(other, _)| **other == partition).map(|(_, time)| *time).take(WITNESSES).collect()
+                later.filter(|(other, _)| **other == partition).map(|(_, time)| *time).take(LOOKAHEAD).collect()
             };
-            let is_far_ahead = is_stray(arrival, before, &[Micros::MIN]);
-            *newest = match is_far_ahead.then(following).filter(|following| is_stray(arrival, before, following)) {
+            let is_far_ahead = is_outlier(arrival, before, &[Micros::MIN]);
+            *newest = match is_far_ahead.then(following).filter(|following| is_outlier(arrival, before, following)) {
                 Some(following) => before.or(following.into_iter().min()).unwrap_or(arrival),
                 None => arrival.max(before.unwrap_or(Micros::MIN)),
             };

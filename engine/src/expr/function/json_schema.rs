@@ -100,8 +100,8 @@ fn unless_a_pattern_gives_up<T>(judge: impl FnOnce() -> T) -> Result<T> {
 }
 
 fn parse(text: &[u8]) -> Result<Value> {
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-    serde_json::from_slice(text).map_err(|error| exec_datafusion_err!("it cannot be read as JSON: {error}"))
+    serde_json::from_slice(stipule_decode::without_bom(text))
+        .map_err(|error| exec_datafusion_err!("it cannot be read as JSON: {error}"))
 }
 
 fn compile(text: &str, limits: &Limits) -> Result<Validator, String> {
@@ -110,7 +110,8 @@ fn compile(text: &str, limits: &Limits) -> Result<Validator, String> {
     let options = jsonschema::options().offline().should_validate_formats(true);
     let mut options = options.with_keyword("pattern", move |_, source, _| {
         let source = source.as_str().unwrap_or_default().to_owned();
-        Ok(Box::new(Matches { pattern: Pattern::new(&source, &limits).map_err(ValidationError::custom)?, source }))
+        let pattern = Pattern::new(&source, &limits).map_err(|error| ValidationError::custom(error.to_string()))?;
+        Ok(Box::new(Matches { pattern, source }))
     });
     for (name, format) in FORMATS.into_iter().filter_map(|name| Some((name, Format::named(name)?))) {
         options = options.with_format(name, move |text: &str| format.matches(&StringArray::from(vec![text])).value(0));
@@ -146,7 +147,7 @@ impl<'i> Keyword<'i> for Matches {
         match self.pattern.matches(&StringArray::from(vec![text])) {
             Ok(found) => found.value(0),
             Err(cause) => {
-                GAVE_UP.set(Some(cause));
+                GAVE_UP.set(Some(cause.to_string()));
                 false
             }
         }

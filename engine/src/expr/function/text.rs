@@ -16,9 +16,10 @@ pub(super) fn functions(limits: &Limits) -> [Function; 2] {
     let limits = limits.clone();
     let matches = Function::planned("matches", &[Utf8, Utf8], Boolean, move |arguments| {
         let source = constant_text("matches", &arguments, 1)?;
-        let pattern = Pattern::new(source, &limits).map_err(DataFusionError::Plan)?;
+        let pattern = Pattern::new(source, &limits).map_err(|error| DataFusionError::Plan(error.to_string()))?;
         let bound = Function::new("matches_pattern", &[Utf8], Boolean, move |arguments, _| {
-            Ok(Arc::new(pattern.matches(arguments[0].as_string()).map_err(DataFusionError::Execution)?))
+            let found = pattern.matches(arguments[0].as_string());
+            Ok(Arc::new(found.map_err(|error| DataFusionError::Execution(error.to_string()))?))
         });
         Ok(bound.call(source, arguments[0].clone()))
     });

@@ -3,7 +3,7 @@
 use arrow::array::TimestampMicrosecondArray;
 use stipule_decode::Micros;
 use stipule_decode::value::time::DAY;
-use stipule_source::stray::{FAR_AHEAD, WITNESSES, is_stray};
+use stipule_source::outlier::{FAR_AHEAD, LOOKAHEAD, is_outlier};
 
 /// A first message that lies this far before all that follow has a wrong time, such as 1970, and starts no clock.
 const LONG_AGO: Micros = 365 * DAY;
@@ -22,10 +22,10 @@ pub(super) fn arrivals(
             let Some(time) = time.filter(|time| frontier.is_none_or(|frontier| *time > frontier)) else { continue };
             if frontier.is_none_or(|frontier| time.saturating_sub(frontier) > FAR_AHEAD) {
                 let later = times.slice(row + 1, times.len() - row - 1);
-                let following: Vec<_> = later.iter().flatten().take(WITNESSES).collect();
+                let following: Vec<_> = later.iter().flatten().take(LOOKAHEAD).collect();
                 // With nothing after it to speak for it, a time that the clock has not reached is no reason to move.
                 let is_long_ago = following.iter().min().is_some_and(|next| next.saturating_sub(time) > LONG_AGO);
-                if is_stray(time, *frontier, &following)
+                if is_outlier(time, *frontier, &following)
                     || (is_long_ago && frontier.is_none())
                     || (time > clock && following.is_empty() && frontier.is_some())
                 {

@@ -55,7 +55,7 @@ fn sensitive_paths(column: &Column, parent: &str, paths: &mut Vec<String>) {
 impl Stream {
     pub fn new(spec: StreamSpec, limits: &Limits) -> Result<Self, String> {
         let spec = Arc::new(spec);
-        let decoder = Arc::new(Decoder::new(spec.clone(), limits)?);
+        let decoder = Arc::new(Decoder::new(spec.clone(), limits).map_err(|error| error.to_string())?);
         let mut paths = Vec::new();
         spec.columns.iter().for_each(|column| sensitive_paths(column, "", &mut paths));
         paths.extend(spec.privacy.paths.iter().map(|path| format!(".{path}")));
@@ -224,7 +224,7 @@ impl Intake {
     pub(crate) fn open(&self, raw: &Arc<RawBatch>) -> Result<Vec<Opened>, String> {
         let open = |id: &usize| {
             let stream = &self.program.streams[*id];
-            let decoded = stream.decoder.decode(raw)?;
+            let decoded = stream.decoder.decode(raw).map_err(|error| error.to_string())?;
             Ok(Opened {
                 stream: *id,
                 raw: raw.clone(),

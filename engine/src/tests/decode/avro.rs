@@ -122,7 +122,7 @@ fn single_objects_and_fingerprints_are_those_of_the_specification() {
     for case in cases.split("<<INPUT").skip(1) {
         let Some((_, rest)) = case.split_once("<<fingerprint ") else { continue };
         let schema = case.split("<<canonical").next().unwrap().trim().trim_end_matches("INPUT");
-        let parsed = stipule_decode::format::avro::Schema::parse(schema, &Default::default()).unwrap();
+        let parsed = stipule_decode::schema::avro::Schema::parse(schema, &Default::default()).unwrap();
         assert_eq!(parsed.fingerprint.cast_signed().to_string(), rest.lines().next().unwrap().trim(), "{schema}");
         checked += 1;
     }

@@ -176,5 +176,5 @@ fn a_flood_of_unknown_ids_spares_the_registry_and_an_outage_blames_nobody() {
     assert!(asked.load(Ordering::Relaxed) < 1_000 && decoded.findings.messages.len() >= flood.len() - 2);
     assert_eq!(outcome(&decoded, flood.len() - 1), "1 ");
     let down = with(Memory { is_down: Arc::new(true.into()), ..Memory::default() });
-    assert_eq!(down.decode(&batch(&[framed(1)])).err().as_deref(), Some("down"));
+    assert_eq!(down.decode(&batch(&[framed(1)])).err().unwrap().to_string(), "down");
 }

@@ -17,8 +17,8 @@ use arrow::buffer::Buffer;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use stipule_decode::raw::{KafkaColumns, Payload};
 use stipule_decode::{
-    Column, ColumnType, Decoded, Decoder, Framing, Limits, RawBatch, RegisteredSchema, Registry, SchemaId, Schemas,
-    StreamSpec, Undeclared, WireFormat,
+    Column, ColumnType, Decoded, Decoder, Framing, Limits, RawBatch, RegisteredSchema, Registry, RegistryError,
+    SchemaId, Schemas, StreamSpec, Undeclared, WireFormat,
 };
 
 fn column(name: &str, kind: ColumnType) -> Column {
@@ -140,14 +140,14 @@ impl Registry for Memory {
         self.framing
     }
 
-    fn schema(&self, id: SchemaId) -> Result<Option<RegisteredSchema>, String> {
+    fn schema(&self, id: SchemaId) -> Result<Option<RegisteredSchema>, RegistryError> {
         self.asked.fetch_add(1, Ordering::Relaxed);
         let number = match id {
             SchemaId::Number(number) | SchemaId::Global(number) => number as usize,
             SchemaId::Uuid(bytes) => bytes[0].into(),
         };
         if self.is_down.load(Ordering::Relaxed) {
-            Err("down".to_owned())
+            Err(RegistryError("down".to_owned()))
         } else {
             Ok(self.schemas.get(number.wrapping_sub(1)).cloned())
         }
