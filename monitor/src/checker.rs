@@ -95,7 +95,7 @@ mod tests {
     use super::*;
 
     const CONTRACT: &str = "
-contract: orders
+name: orders
 schema:
   - {name: id, type: bigint, required: true, unique: true}
   - {name: amount, type: int, min: 0}

@@ -8,10 +8,11 @@ use regex::Regex;
 
 use crate::harness::project;
 
-const LAYERS: [(&str, &str); 6] = [
+const LAYERS: [(&str, &str); 7] = [
+("avro/src", "schema parse json"),
     ("rules/src", "model sql read write diff infer compile"),
-    ("engine/decode/src", "limits raw stream value text record format frame batch decoder"),
-    ("engine/source/src", "stray memory file kafka"),
+    ("engine/decode/src", "limits record excerpt scan value text schema stream raw rows format frame decoder"),
+    ("engine/source/src", "source outlier subscription memory file kafka"),
     ("engine/src", "data state expr sql operator plan graph runtime driver query"),
     ("monitor/src", "text time status contracts alerts snapshot assembly checker objectives monitor"),
     ("server", "clock config clients delivery loading output service api cli"),

@@ -13,7 +13,7 @@ impl Engine {
         let intake = self.intake(file_clock);
         while let Some(reading) = source.read()? {
             for raw in reading.batches {
-                for mut opened in intake.open(&Arc::new(raw)).map_err(SourceError)? {
+                for mut opened in intake.open(&Arc::new(raw))? {
                     intake.arrive(&mut opened);
                     let count = opened.raw.len();
                     self.push(&mut intake.prepare(&opened, 0..count, intake.number(count)));

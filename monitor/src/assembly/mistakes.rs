@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stipule_engine::{Name, Snapshot, SqlError};
+use stipule_engine::{Name, Snapshot, SqlError, SqlErrorKind};
 use stipule_rules::{Level, Mistake, Place};
 
 use crate::contracts::{Definitions, LoadedContract, checks};
@@ -12,8 +12,8 @@ pub fn mistake(place: &Place, subject: &str, error: &SqlError) -> Mistake {
 }
 
 pub fn explained(error: &SqlError, of_fault: impl FnOnce(&str) -> Mistake) -> Mistake {
-    let is_no_condition = ["'breaks", "'error_of"].iter().any(|function| error.message.contains(function));
-    let fault = if is_no_condition {
+    let is_no_condition = error.kind == SqlErrorKind::NotBoolean;
+let fault = if is_no_condition {
         "the check is not true or false"
     } else {
         error.message.lines().next().unwrap_or_default()

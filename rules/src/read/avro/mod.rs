@@ -3,11 +3,13 @@
 mod pii;
 pub(crate) mod schema;
 
+use stipule_avro::Shape;
+
 use self::pii::Tags;
-use self::schema::{Member, Named, Schema, Shape, Type};
+use self::schema::{Member, Named, Schema, Type};
 use super::budget::Budget;
 use super::expect::choices;
-use super::{File, Node, Reading, quoted};
+use super::{File, Node, Loader, quoted};
 use crate::model::number::parse_count;
 use crate::{Contract, Encoding, Field, FieldType, NullMeans, Origin, Place};
 
@@ -15,12 +17,12 @@ pub(super) fn recognises_file(file: &File) -> bool {
     file.has_extension("avsc")
 }
 
-pub(super) fn read_file(file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
+pub(super) fn read_file(file: &File, reading: &mut Loader<'_>) -> Vec<Contract> {
     tree(file, reading).map(|root| read(&root, file, reading)).unwrap_or_default()
 }
 
 /// Avro's Java library allows `//` and `/* */` comments, so schemas have them. Spaces keep every place as it was.
-fn tree(file: &File, reading: &mut Reading<'_>) -> Option<Node> {
+fn tree(file: &File, reading: &mut Loader<'_>) -> Option<Node> {
     let mut text = String::with_capacity(file.text.len());
     let mut rest = file.text.as_str();
     let mut in_string = false;
@@ -44,9 +46,9 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
     is_record(root) || root.items().iter().any(is_record)
 }
 
-pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<Contract> {
+pub(super) fn read(root: &Node, file: &File, reading: &mut Loader<'_>) -> Vec<Contract> {
     let start = reading.mistakes.len();
-    let mut schema = Schema::parse(root, file, reading);
+    let mut schema = schema::parse(root, file, reading);
     choose_root(&mut schema, root, file, reading);
     let mut contract = Contract { name: file.stem(), place: root.place.clone(), ..Contract::default() };
     let tags = Tags::new(&schema, &file.pii_paths);
@@ -67,7 +69,7 @@ pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<C
         }
     };
     if !reading.failed_since(start) {
-        match schema.to_json() {
+        match schema::to_json(&schema) {
             Some(json) => contract.origin = Origin::Avro(json.to_string().into()),
             None => reading.error(&root.place, "the named types of this schema nest too deep", "flatten the record"),
         }
@@ -76,7 +78,7 @@ pub(super) fn read(root: &Node, file: &File, reading: &mut Reading<'_>) -> Vec<C
 }
 
 /// A file may list several types, each after those that it uses. The contract is the one asked for, else the last.
-fn choose_root(schema: &mut Schema, root: &Node, file: &File, reading: &mut Reading<'_>) {
+fn choose_root(schema: &mut Schema, root: &Node, file: &File, reading: &mut Loader<'_>) {
     let is_record = |named: &Named| matches!(named.shape, Shape::Record(_));
     if let Some(wanted) = &file.wanted {
         let is_wanted = |named: &Named| is_record(named) && (named.full_name == *wanted || named.name() == wanted);
@@ -106,7 +108,7 @@ struct Fields<'a, 'r> {
     /// The records on the way here. One that holds itself is read as `json` the second time.
     open: Vec<usize>,
     budget: Budget,
-    reading: &'a mut Reading<'r>,
+    reading: &'a mut Loader<'r>,
 }
 
 impl Fields<'_, '_> {
@@ -167,7 +169,10 @@ impl Fields<'_, '_> {
                 self.open.pop();
                 field.kind = FieldType::Object { fields, unknown_fields: None };
             }
-            Shape::Enum(symbols) => (field.kind, field.allowed) = (FieldType::String, Some(symbols.clone())),
+            Shape::Enum(symbols) => {
+                field.kind = FieldType::String;
+                field.allowed = Some(symbols.clone());
+            }
             Shape::Fixed(size) => {
                 field.kind = FieldType::Bytes;
                 self.logical("fixed", &named.node, field);
