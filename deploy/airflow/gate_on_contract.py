@@ -10,7 +10,7 @@ from airflow.providers.standard.sensors.bash import BashSensor
 from airflow.sdk import DAG
 
 with DAG("daily_revenue", schedule="@daily", start_date=datetime(2026, 1, 1, tzinfo=UTC), catchup=False) as dag:
-    # Exit status 0 lets the run go on, and 1 (breached) fails it. On 2 the contract cannot be judged yet, as while
+    # Exit status 0 lets the run go on, and 1 (breached) fails it. On 2 the contract cannot be checked yet, as while
     # stipule catches up, so the sensor asks again.
     orders_hold = BashSensor(
         task_id="orders_hold",

@@ -140,8 +140,7 @@ rules:
 
     #[test]
     fn a_check_that_stops_is_an_error_and_runs_again_in_the_next_call() {
-        let mut limits = Limits::default();
-        limits.view_state_bytes = 100_000;
+        let limits = Limits { view_state_bytes: 100_000, ..Limits::default() };
         let mut checker = checker(&limits);
         let many: Vec<_> = (0..10_000).map(|id| format!(r#"{{"id": {id}, "amount": 1}}"#)).collect();
         let many: Vec<_> = many.iter().map(|payload| payload.as_bytes()).collect();

@@ -56,7 +56,10 @@ pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Micros, D::Erro
 }
 
 pub mod optional {
-    use super::{Deserialize, Deserializer, Micros, Serialize, Serializer, parse, rfc3339};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use stipule_decode::Micros;
+
+    use crate::time::{parse, rfc3339};
 
     pub fn serialize<S: Serializer>(at: &Option<Micros>, to: S) -> Result<S::Ok, S::Error> {
         at.map(rfc3339).serialize(to)

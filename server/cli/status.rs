@@ -97,7 +97,7 @@ fn print_past(answer: &StatusResponse) -> std::io::Result<()> {
     writeln!(out)?;
     for (contract, read_from) in answer.read_in_part() {
         let read_from = time::for_people(read_from);
-        writeln!(out, "{}: unknown before {read_from}, where its reading begins", one_line(contract, 300))?;
+        writeln!(out, "{}: unknown before {read_from}, where reading started", one_line(contract, 300))?;
     }
     if answer.incidents.is_empty() {
         return writeln!(out, "no incidents since {since}");
@@ -120,7 +120,7 @@ fn print_present(answer: &StatusResponse) -> std::io::Result<()> {
             } else {
                 format!("and {} more", alike.len() - 1)
             };
-            let line = format!("{slo} {which}: {}", reason.as_deref().unwrap_or("not judged yet"));
+            let line = format!("{slo} {which}: {}", reason.as_deref().unwrap_or("not checked yet"));
             writeln!(out, "  {:<8}  {}", status.name(), one_line(&line, 600))?;
         }
     }

@@ -130,6 +130,8 @@ pub enum SmtpTls {
     None,
 }
 
+impl value::Word for SmtpTls {}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Webhook {

@@ -21,6 +21,8 @@ pub enum RegistryKind {
     Glue,
 }
 
+impl value::Word for RegistryKind {}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RegistrySettings {

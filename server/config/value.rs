@@ -15,7 +15,7 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 use stipule_rules::Severity;
 
-use super::{RegistryKind, Role, SmtpTls};
+use super::Role;
 
 /// A value that has no way to be printed or serialised.
 #[derive(Clone, PartialEq, Eq)]
@@ -136,11 +136,9 @@ impl FromText for u16 {
 }
 
 /// Marks an enum that is written as one word, in any letter case.
-trait Word: for<'de> Deserialize<'de> {}
-impl Word for RegistryKind {}
+pub(super) trait Word: for<'de> Deserialize<'de> {}
 impl Word for Role {}
 impl Word for Severity {}
-impl Word for SmtpTls {}
 
 impl<T: Word> FromText for T {
     fn from_text<E: Error>(text: &str) -> Result<Self, E> {

@@ -44,7 +44,7 @@ impl Checkpoints {
         let Some(folder) = &self.folder else { return Ok(Monitor::new(assembly, alerts)) };
         let Some(checkpoint) = folder.read()? else { return Ok(Monitor::new(assembly, alerts)) };
         let path = folder.path().display();
-        tracing::info!("going on from the checkpoint in {path}");
+        tracing::info!("resuming from the checkpoint in {path}");
         Monitor::restored(assembly, alerts, checkpoint).with_context(|| format!("cannot read the checkpoint in {path}"))
     }
 

@@ -9,7 +9,7 @@ use regex::Regex;
 use crate::harness::project;
 
 const LAYERS: [(&str, &str); 7] = [
-("avro/src", "schema parse json"),
+    ("avro/src", "schema parse json"),
     ("rules/src", "model sql read write diff infer compile"),
     ("engine/decode/src", "limits record excerpt scan value text schema stream raw rows format frame decoder"),
     ("engine/source/src", "source outlier subscription memory file kafka"),

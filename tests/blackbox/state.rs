@@ -255,7 +255,7 @@ fn state_of_the_first_release_opens_whole_and_its_keys_still_count() {
         "SELECT rule, violations FROM rules WHERE contract = 'orders' AND rule IN ('id.unique', 'customer.references') ORDER BY 1",
         json!([["customer.references", 64], ["id.unique", 21]]),
     );
-    assert!(!server.log().contains("starts anew"), "{}", server.log());
+    assert!(!server.log().contains(" reset"), "{}", server.log());
 }
 
 #[test]

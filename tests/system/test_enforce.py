@@ -238,5 +238,5 @@ def test_a_rule_that_fails_at_its_limit_pages(stipule: Stipule, broker: Broker, 
     server = stipule.serve(contract(stipule, topic), "--brokers", broker.address, config=config)
     broker.produce(topic, [order(number) for number in range(5_000)])
     server.wait_for_status(
-        topic, "source.readable", "breached", reason="not forwarded, since id.unique cannot be judged"
+        topic, "source.readable", "breached", reason="not forwarded, since id.unique cannot be checked"
     )

@@ -125,7 +125,7 @@ def test_an_enforced_contract_whose_rule_has_stopped_passes_nothing_as_valid(sti
     broker.produce(topic, ids)
     server.wait_for(lambda: any(it["slo"] == "checks.t" for it in incidents(server)), "the operator's incident")
     broker.produce(topic, ids[:10])
-    server.wait_for_status("t", "source.readable", "breached", "id.unique cannot be judged")
+    server.wait_for_status("t", "source.readable", "breached", "id.unique cannot be checked")
     assert server.stop() == 0
 
     stipule.write(server.command[server.command.index("--config") + 1], "{}")

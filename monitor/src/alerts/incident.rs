@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use stipule_decode::Micros;
 use stipule_rules::{Measure, Severity};
 
-use super::{Cause, Evidence, fields, operator, verdict};
+use super::{Cause, Evidence, condition, fields, operator};
 use crate::status::rows::Row;
 use crate::status::{ContractStatus, ObjectiveStatus};
 use crate::{text, time};
@@ -126,7 +126,7 @@ impl Incident {
     /// Brings it up to date with a status that fires.
     pub(super) fn describe(&mut self, of: &ContractStatus, slo_status: &ObjectiveStatus, evidence: &dyn Evidence) {
         let objective = &slo_status.objective;
-        self.summary = text::cut(verdict::summary(slo_status), 1_000);
+        self.summary = text::cut(condition::summary(slo_status), 1_000);
         self.promise.clone_from(&objective.promise);
         self.value = slo_status.value.filter(|value| value.is_finite());
         self.target = objective.target;

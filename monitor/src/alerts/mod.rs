@@ -4,21 +4,22 @@
 
 mod blame;
 mod conceal;
+mod condition;
 mod drift;
+mod failure_rate;
 mod fields;
+mod grouping;
 mod history;
 mod incident;
+mod lifecycle;
 mod notices;
 mod notification;
+mod open;
 mod operator;
 mod outbox;
 mod route;
 mod silence;
 mod tables;
-mod thread;
-mod trickle;
-mod verdict;
-mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -36,12 +37,12 @@ pub use drift::{DRIFT, Drift};
 pub(crate) use fields::spells;
 pub use incident::{Incident, Violation};
 pub use notification::{Address, Notification, NotificationKind, Section};
+use open::ContractAlerts;
 pub use operator::Fault;
 use outbox::Outbox;
 pub use outbox::{Attempt, DeliveryOutcome, NotificationRecord};
 pub use route::{Channel, Destination, Router, RoutingRule};
 pub use silence::{NewSilence, Silence};
-use watch::ContractAlerts;
 
 const HISTORY: Duration = Duration::from_hours(35 * 24);
 /// Of incidents, and of notifications, within that time.
@@ -251,7 +252,8 @@ impl Alerts {
         self.wait_ends = None;
         let mut unvisited = std::mem::take(&mut self.state.contracts);
         let faults: Vec<_> = round.evidence.faults().iter().cloned().chain(self.refusing_receivers()).collect();
-        let own = operator::status_of_process(statuses, &faults, unvisited.get(operator::ALL_CONTRACTS));
+        let open: Vec<_> = unvisited.get(operator::ALL_CONTRACTS).iter().flat_map(|own| own.open.keys()).collect();
+        let own = operator::status_of_process(statuses, &faults, &open);
         for contract_status in own.iter().chain(statuses) {
             self.visit(&mut round, contract_status, unvisited.remove(&contract_status.contract.name));
         }

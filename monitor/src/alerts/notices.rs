@@ -1,13 +1,16 @@
-//! What a contract's chat hears that wakes nobody: incidents that were over when they were found, and objectives that
-//! cannot be judged.
+//! What a contract's chat hears that wakes nobody: incidents that were over when they were found, objectives that
+//! cannot be checked, and schema drift.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use stipule_rules::{Contract, Severity};
 
+use super::drift::{DRIFT, Drift};
 use super::notification::Notice;
+use super::open::ContractAlerts;
 use super::route::Channel;
-use super::watch::ContractAlerts;
 use super::{Address, Alerts, Notification, NotificationKind, Round};
 use crate::status::ContractStatus;
 use crate::{text, time};
@@ -16,6 +19,8 @@ use crate::{text, time};
 const TOLD_AGAIN_AFTER: Duration = Duration::from_hours(7 * 24);
 /// The newest of these many are in a summary. All are in the history.
 const MAX_SUMMARISED: usize = 100;
+/// For each contract. A producer that never stops inventing fields is not told of the rest.
+const MAX_TOLD: usize = 2_000;
 
 impl Alerts {
     /// Posts a notification that has no end, and so goes to no pager.
@@ -77,6 +82,38 @@ impl Alerts {
                 notice: Some(notice.clone()),
                 ..Notification::new(now, NotificationKind::Notice, &deployment, to, &objective.slo)
             });
+        }
+    }
+
+    pub(super) fn tell_drift(&mut self, round: &mut Round, statuses: &[ContractStatus]) {
+        if round.now < self.next_drift && !round.last {
+            return;
+        }
+        self.next_drift = round.now.saturating_add(self.group_wait.max(time::SECOND));
+        let mut news: BTreeMap<String, Vec<Drift>> = BTreeMap::new();
+        for mut drift in round.evidence.drift() {
+            if self.is_silenced(round.now, &drift.contract, DRIFT) {
+                continue;
+            }
+            drift.field = drift.field.map(|field| text::cut(field, 200));
+            let told = self.state.told_drift.entry(drift.contract.clone()).or_default();
+            let line = drift.to_string();
+            if told.len() < MAX_TOLD && !told.contains(&line) {
+                Arc::make_mut(told).insert(line);
+                news.entry(drift.contract.clone()).or_default().push(drift);
+            }
+        }
+        for of in statuses {
+            let Some(mut drift) = news.remove(&of.contract.name) else { continue };
+            drift.retain(|drift| !drift.is_violation(of));
+            if !drift.is_empty() {
+                let now = round.now;
+                let deployment = self.deployment.clone();
+                self.tell_chat(round, &of.contract, Severity::Info, |to| Notification {
+                    drift: drift.clone(),
+                    ..Notification::new(now, NotificationKind::Drift, &deployment, to, DRIFT)
+                });
+            }
         }
     }
 }

@@ -33,7 +33,7 @@ pub struct Notification {
     pub notice: Option<Notice>,
 }
 
-/// An objective that cannot be judged, for a reason that will not pass by itself.
+/// An objective that cannot be checked, for a reason that will not pass by itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
     pub slo: String,
@@ -166,9 +166,9 @@ impl Notification {
                 format!("schema drift in {}", listed(self.drift.iter().map(Drift::subject)))
             }
             (NotificationKind::Notice, _) => {
-                format!("{} cannot be judged", listed(self.notice.iter().map(|it| it.slo.as_str())))
+                format!("{} cannot be checked", listed(self.notice.iter().map(|it| it.slo.as_str())))
             }
-            (NotificationKind::Backlog, _) => format!("{slos} broke and recovered while stipule was not reading"),
+            (NotificationKind::Backlog, _) => format!("{slos} failed and recovered while stipule was not reading"),
             (NotificationKind::Resolved, _) => format!("{slos} {is} met again"),
             (_, [only]) => format!("{slos}{IS_BREACHED}: {}", only.summary),
             _ => format!("{slos} are breached"),

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use stipule_rules::{Contract, Measure, Mode, Objective, Severity};
 
-use super::watch::ContractAlerts;
 use crate::status::{ContractStatus, ObjectiveStatus, Status};
 
 /// No contract has this name.
 pub const ALL_CONTRACTS: &str = "";
 pub const READABLE: &str = "source.readable";
-/// The source takes a timeout or two to tell that no broker answers. A younger stall may yet turn out to be an outage.
+/// The source takes a timeout or two to tell that no broker is reachable. A younger stall may yet turn out to be an outage.
 pub const TOLD_APART_AFTER: Duration = Duration::from_secs(15);
 
 /// A part of stipule that has stopped working.
@@ -31,14 +30,10 @@ pub fn subject(contract: &str, is_outage: bool) -> &str {
     }
 }
 
-/// `watches` are the incidents on record, each of which needs a status to end it.
-pub fn status_of_process(
-    statuses: &[ContractStatus],
-    faults: &[Fault],
-    watches: Option<&ContractAlerts>,
-) -> Option<ContractStatus> {
+/// `open` names the objectives with an open incident, each of which needs a status to end it.
+pub fn status_of_process(statuses: &[ContractStatus], faults: &[Fault], open: &[&String]) -> Option<ContractStatus> {
     let is_cut_off = statuses.iter().any(|contract_status| contract_status.no_broker);
-    if !is_cut_off && faults.is_empty() && watches.is_none() {
+    if !is_cut_off && faults.is_empty() && open.is_empty() {
         return None;
     }
     let mut objectives = Vec::from_iter(outage(statuses, is_cut_off));
@@ -51,7 +46,7 @@ pub fn status_of_process(
             ..ObjectiveStatus::new(objective, Status::Breached)
         });
     }
-    for slo in watches.into_iter().flat_map(|watches| watches.open.keys()) {
+    for slo in open.iter().copied() {
         if objectives.iter().all(|slo_status| slo_status.objective.slo != *slo) {
             objectives.push(ObjectiveStatus::new(Objective::new(slo, Measure::Rows), Status::Ok));
         }
@@ -85,7 +80,7 @@ fn outage(statuses: &[ContractStatus], is_cut_off: bool) -> Option<ObjectiveStat
         (false, _) if statuses.iter().any(|contract_status| contract_status.frontier.is_some()) => Status::Ok,
         _ => Status::Unknown,
     };
-    let cause = last.reason.as_deref().unwrap_or("no broker answers");
+    let cause = last.reason.as_deref().unwrap_or("no broker is reachable");
     let reason = format!("{} of {} contracts cannot be checked: {cause}", readable.len(), statuses.len());
 
     Some(ObjectiveStatus {

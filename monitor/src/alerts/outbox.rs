@@ -127,8 +127,8 @@ impl Alerts {
     pub(super) fn refusing_receivers(&self) -> impl Iterator<Item = Fault> {
         self.refusals.iter().map(|(receiver, error)| Fault {
             slo: format!("receivers.{receiver}"),
-            promise: format!("the receiver {receiver} takes pages"),
-            reason: format!("it refused a page: {error}"),
+            promise: format!("the receiver {receiver} accepts pages"),
+            reason: format!("it rejected a page: {error}"),
         })
     }
 

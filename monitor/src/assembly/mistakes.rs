@@ -13,7 +13,7 @@ pub fn mistake(place: &Place, subject: &str, error: &SqlError) -> Mistake {
 
 pub fn explained(error: &SqlError, of_fault: impl FnOnce(&str) -> Mistake) -> Mistake {
     let is_no_condition = error.kind == SqlErrorKind::NotBoolean;
-let fault = if is_no_condition {
+    let fault = if is_no_condition {
         "the check is not true or false"
     } else {
         error.message.lines().next().unwrap_or_default()
@@ -39,9 +39,9 @@ pub fn unbounded(definitions: &Definitions, contracts: &[Arc<LoadedContract>], c
     let warning = |(name, subject, place): (Name, String, &Place)| {
         let warning = Mistake::warning(
             place,
-            format!("the state of {subject} has no bound: it keeps {}", catalog.find(&name)?.unbounded()?),
+            format!("the state of {subject} grows without limit: it keeps {}", catalog.find(&name)?.unbounded()?),
         );
-        Some(warning.with_hint("let rows leave by a condition such as `_arrived_at > now() - INTERVAL '1 day'`; a check with lag() takes `window:`"))
+        Some(warning.with_hint("expire rows with a condition such as `_arrived_at > now() - INTERVAL '1 day'`; a check with lag() takes `window:`"))
     };
     views.chain(rules).filter_map(warning).collect()
 }

@@ -35,7 +35,7 @@ impl Gauges {
             match found {
                 Some(column) if relation.is_masked(column) => Err(refuse(
                     format!("`{name}` is derived from PII"),
-                    "a metric can count such values, and never show them",
+                    "a metric may count such values, but not show them",
                 )),
                 found => found.ok_or_else(|| refuse(format!("the view has no column `{name}`"), &hint)),
             }

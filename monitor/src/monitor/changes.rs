@@ -34,7 +34,7 @@ pub fn recount(
             let name = &loaded.contract.name;
             resets.note(
                 "definition",
-                format_args!("the counts of {id} in {name} start anew: its definition has changed"),
+                format_args!("the counts of {id} in {name} were reset: its definition has changed"),
             );
         }
         forget(engine, loaded, id);
@@ -109,7 +109,7 @@ pub fn note_losses(
         let until = frontier.saturating_add(time::micros(loaded.contract.window()));
         for (id, counted) in &mut memory.counted {
             if rule.is_none_or(|rule| rule == id) && !changed.contains(id) {
-                counted.in_doubt = Some((until, format!("{} started anew within its window, since {loss}", view.name)));
+                counted.in_doubt = Some((until, format!("{} was reset within its window, because {loss}", view.name)));
             }
         }
     }

@@ -31,7 +31,7 @@ impl Monitor {
             }
             let lacks_keys = counts.memory.counted.get(rule).is_some_and(|counted| counted.lacks_keys);
             if lacks_keys || self.topics.get(subscription).is_some_and(TopicTracker::has_lost_messages) {
-                let reason = format!("retention has removed messages of {other}, which may have held these keys");
+                let reason = format!("retention has removed messages of {other}, which may have contained these keys");
                 doubt(Some(rule), Lack::Keys, reason);
             }
         }

@@ -27,7 +27,7 @@ impl Monitor {
                 None => Fault {
                     slo: format!("views.{name}"),
 
-                    promise: format!("the view {name} is kept current"),
+                    promise: format!("the view {name} is up to date"),
                     reason: format!("it has stopped: {why}"),
                 },
             };
@@ -39,7 +39,7 @@ impl Monitor {
         faults.extend(self.checkpoint_error.iter().map(|error| Fault {
             slo: "checkpoints".into(),
             promise: "checkpoints are written".into(),
-            reason: format!("a restart would go back to the last one that was written: {error}"),
+            reason: format!("a restart would resume from the last successful checkpoint: {error}"),
         }));
         faults
     }

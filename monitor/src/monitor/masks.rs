@@ -44,7 +44,7 @@ fn plain_message(rule: &CompiledRule) -> Option<String> {
             rule.kind,
             CheckKind::Decode | CheckKind::Type | CheckKind::Row | CheckKind::JsonSchema | CheckKind::UnknownFields
         );
-    has_values.then(|| format!("it must hold that {}", rule.promise))
+    has_values.then(|| format!("expected: {}", rule.promise))
 }
 
 /// Has the engine withhold what the kept violations say of fields that were marked after them.

@@ -242,7 +242,7 @@ impl Monitor {
             doubts.extend(self.doubts(&self.contracts[place].counts, &healths));
             let stopped = self.stopped_rules(&loaded).join(", ");
             let held_for = (!stopped.is_empty())
-                .then(|| format!("its messages are not forwarded, since {stopped} cannot be judged"));
+                .then(|| format!("its messages are not forwarded, since {stopped} cannot be checked"));
             let health = healths.get(loaded.subscription()).unwrap_or(&clear);
             let watched = &mut self.contracts[place];
             let slo_status = &mut Arc::make_mut(&mut self.statuses)[place];
@@ -255,7 +255,10 @@ impl Monitor {
     fn healths(&mut self, places: &[usize], now: Micros) -> HashMap<Arc<str>, SourceHealth> {
         let pause = self.judged_at.replace(now).map_or(0, |last| now - last);
         if pause > FROZEN_AFTER {
-            tracing::warn!("stipule did not run for {}, and reads what came meanwhile", crate::time::span(pause));
+            tracing::warn!(
+                "stipule did not run for {}, and is reading the messages that it missed",
+                crate::time::span(pause)
+            );
             for topic in self.topics.values_mut() {
                 topic.skip_time(pause, now);
             }

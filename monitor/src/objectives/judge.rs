@@ -124,7 +124,7 @@ impl Judge {
                 loaded.objectives.iter().zip(&mut self.gaps).filter(|_| *view.status() != ViewStatus::Running)
             {
                 if let Some((_, why)) = stopped(view).filter(|_| objective.rules.contains(&rule.id)) {
-                    *gap = Some(format!("the rule {} is not judged: {why}", rule.id));
+                    *gap = Some(format!("the rule {} is not checked: {why}", rule.id));
                 }
             }
             if rule.checked.is_empty() {
@@ -324,7 +324,7 @@ fn verdict(
         let what = if counts.last_event_time().is_some() {
             "the newest event is"
         } else {
-            "there has been no event, and the watch is"
+            "there has been no event, and monitoring is"
         };
         let reason = (frontier > due_at).then(|| {
             format!("{what} {} old; another was due at {}", time::span(age.unwrap_or(0)), time::for_people(due_at))
@@ -355,7 +355,10 @@ fn verdict(
         Some(false) => (Status::Breached, Some(breach(objective, reading))),
         None => (
             Status::Unknown,
-            Some(format!("it cannot be evaluated: {}", reading.detail.as_deref().unwrap_or("its view has no verdict"))),
+            Some(format!(
+                "it cannot be evaluated: {}",
+                reading.detail.as_deref().unwrap_or("its view returned no result")
+            )),
         ),
     };
     Evaluation { status, value: reading.value, since: reading.since, reason }

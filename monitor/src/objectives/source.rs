@@ -178,7 +178,7 @@ impl TopicTracker {
             }
             TopicState::Readable | TopicState::OpenTransaction(_) => None,
             TopicState::Missing if self.job.is_some() => Some("the topics of the Flink job do not exist".into()),
-            TopicState::NoBroker(error) => Some(format!("no broker answers: {error}")),
+            TopicState::NoBroker(error) => Some(format!("no broker is reachable: {error}")),
             TopicState::Missing => Some(format!("the topic {name} does not exist")),
             TopicState::Denied => Some(format!("reading the topic {name} is denied")),
             TopicState::Stalled(why) => Some(why.clone()),
@@ -225,7 +225,7 @@ impl TopicTracker {
             _ if is_stalled => {
                 let silent = self.job.as_ref().map(|_| "the Flink job reports no progress");
                 let causes = [trouble.as_deref(), held_for, transaction.as_deref(), silent];
-                let cause = causes.into_iter().flatten().next().unwrap_or("its messages are not being taken in");
+                let cause = causes.into_iter().flatten().next().unwrap_or("its messages are not being processed");
                 (
                     Status::Breached,
                     Some(self.moved_at),
@@ -235,7 +235,7 @@ impl TopicTracker {
             Some((_, at)) if time::has_passed(times.behind_for, at, now) => (
                 Status::Breached,
                 Some(at),
-                Some(format!("reading is {} behind, and not gaining", time::span(lag.unwrap_or(0)))),
+                Some(format!("reading is {} behind, and is not catching up", time::span(lag.unwrap_or(0)))),
             ),
             _ if trouble.is_some() => (Status::Unknown, None, trouble.clone()),
             _ => (Status::Ok, None, None),

@@ -34,11 +34,11 @@ impl Resets {
                 Loss::Input(_) => "input",
                 Loss::Failed(_) => "failed",
             };
-            self.note(reason, format_args!("the state of {name} starts anew: {loss}"));
+            self.note(reason, format_args!("the state of {name} was reset: {loss}"));
         }
     }
 
     pub(crate) fn note_topic(&mut self, contract: &str, before: &str, now: &str) {
-        self.note("topic", format_args!("the counts of {contract} start anew: it read {before}, and now reads {now}"));
+        self.note("topic", format_args!("the counts of {contract} were reset: it read {before}, and now reads {now}"));
     }
 }

@@ -60,7 +60,7 @@ fn requirement(kind: CheckKind, field: &Field) -> String {
         },
         CheckKind::Pattern => format!("match {}", field.pattern.as_deref().unwrap_or_default()),
         CheckKind::Format => format!("have the format {}", field.format.as_deref().unwrap_or_default()),
-        _ => "have no item twice".into(),
+        _ => "have no duplicate items".into(),
     }
 }
 

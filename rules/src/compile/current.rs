@@ -55,7 +55,7 @@ impl Compiler<'_> {
             Sql::optional_text(rule.field()),
             Sql::text(rule.severity.name()),
             observed,
-            Sql::text(&format!("it must hold that {}", rule.promise)),
+            Sql::text(&format!("expected: {}", rule.promise)),
             no_text,
             Sql::text(self.contract.topic()),
             source,

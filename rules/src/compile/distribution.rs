@@ -22,7 +22,7 @@ impl Compiler<'_> {
         min_rows: Option<u64>,
     ) {
         let promise = format!(
-            "the values of {path} shift by a PSI of at most {max_psi} from the {} before",
+            "the values of {path} shift by a PSI of at most {max_psi} from the previous {}",
             describe_duration(baseline)
         );
         let mut compiled = self.named_rule(rule, CheckKind::Distribution, vec![path.into()], promise);

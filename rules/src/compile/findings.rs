@@ -31,7 +31,7 @@ impl Compiler<'_> {
                 });
             }
             if field.required {
-                rules.push(rule(CheckKind::Required, format!("{path} is there")));
+                rules.push(rule(CheckKind::Required, format!("{path} is present")));
             }
         }
         let of_severity =

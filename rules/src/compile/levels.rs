@@ -76,6 +76,7 @@ impl Compiler<'_> {
                 id: slo.into(),
                 is_share: true,
                 identity: identity::identity("latency", reads, json!([max.as_micros().to_string()])),
+                // The first release knew it by this sentence, which therefore must not change.
                 first_release: Some(objective.promise.clone()),
                 shared_counters: Vec::new(),
             });
@@ -128,7 +129,7 @@ impl Compiler<'_> {
         let Volume { min, max, per, baseline } = stated.level;
         let slo = "sla.volume";
         let per = per.unwrap_or(self.contract.window());
-        let promise = format!("there are {}", Volume { per: Some(per), ..stated.level });
+        let promise = Volume { per: Some(per), ..stated.level }.to_string();
         let objective =
             self.level(slo, Measure::Messages, min.or(max).map(|count| count as f64), promise, &stated.alerting);
         self.out.objectives.push(Objective { window: Some(per), skipped: self.timeless(), ..objective });

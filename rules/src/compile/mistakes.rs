@@ -43,7 +43,7 @@ impl Compiler<'_> {
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => "`stipule lint --format json` lists the ids".into(),
             };
-            self.mistake(place, format!("`{id}` is no {what} of this contract"), hint);
+            self.mistake(place, format!("`{id}` is not a {what} of this contract"), hint);
         }
     }
 

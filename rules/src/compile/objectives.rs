@@ -43,10 +43,10 @@ impl Compiler<'_> {
     /// The stated shares, and an objective for each rule on messages that none of them takes the place of.
     pub(super) fn objectives_of_rules(&mut self) {
         let sla = &self.contract.sla;
-        self.stated_share("sla.completeness", sla.completeness.as_ref(), "lack no required field", |kind| {
+        self.stated_share("sla.completeness", sla.completeness.as_ref(), "have all required fields", |kind| {
             kind == CheckKind::Required
         });
-        self.stated_share("sla.uniqueness", sla.uniqueness.as_ref(), "repeat no unique value", |kind| {
+        self.stated_share("sla.uniqueness", sla.uniqueness.as_ref(), "have no duplicate in a unique field", |kind| {
             kind == CheckKind::Unique
         });
         self.stated_share("sla.validity", sla.validity.as_ref(), "are valid", |kind| {

@@ -20,7 +20,7 @@ impl Compiler<'_> {
     ) {
         let id = format!("{path}.references");
         let target = &reference.target;
-        let promise = format!("{path} is found in {target}");
+        let promise = format!("{path} exists in {target}");
         let own_field = identity::reads(self.contract, &[path.into()]);
         let mut rule = CompiledRule {
             at_once: false,
@@ -40,7 +40,7 @@ impl Compiler<'_> {
             });
             return self.mistake(
                 place,
-                format!("`{path}` references `{field}`, which is no field of `{}` that can be a key", other.name),
+                format!("`{path}` references `{field}`, which is not a field of `{}` that can be a key", other.name),
                 hint,
             );
         };
@@ -103,7 +103,7 @@ impl Compiler<'_> {
         }
         let violations = Violations {
             observed,
-            message: Sql::text(&format!("{path} is not found in {target}")),
+            message: Sql::text(&format!("{path} does not exist in {target}")),
             source,
             delay: (!whole).then_some(reference.grace),
             version: None,

@@ -86,7 +86,7 @@ impl Compiler<'_> {
             let lagged = sql!("SELECT *, {}\nFROM {}{}", Sql::join(", ", columns), from, Sql::filter(narrows));
             from = sql!("{} AS {}", lagged.subquery(), Sql::name(&self.contract.name));
         }
-        let message = sql!("coalesce(error_of({}), {})", holds, Sql::text(&format!("it must hold that {promise}")));
+        let message = sql!("coalesce(error_of({}), {})", holds, Sql::text(&format!("expected: {promise}")));
         let observed = shown(names.into_iter().zip(values.iter().map(Sql::of)));
         self.judge(
             compiled,

@@ -77,7 +77,7 @@ impl Compiler<'_> {
         let source = self.repeats(&comparable(&values), &from, within, only);
         let mut message = format!("{names} was seen before");
         if !self.horizon.whole_input {
-            message = format!("{names} was seen within the {} before", describe_duration(within));
+            message = format!("{names} already occurred in the previous {}", describe_duration(within));
             rule.promise += &format!(" within {}", describe_duration(within));
         }
         rule.past = self.own_past(&format!("/{id}"), within);

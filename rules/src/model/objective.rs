@@ -161,13 +161,15 @@ pub(crate) struct Volume {
 
 impl fmt::Display for Volume {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let baseline =
+            |(within, days)| format!("within {within} of the median of the last {}", describe_duration(days));
         let parts = [
-            self.min.map(|min| format!("at least {min} messages")),
-            self.max.map(|max| format!("at most {max} messages")),
-            self.baseline.map(|(within, days)| format!("within {within} of the last {}", describe_duration(days))),
+            self.min.map(|min| format!("at least {min}")),
+            self.max.map(|max| format!("at most {max}")),
+            self.baseline.map(baseline),
         ];
-        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(" and "))?;
-        self.per.map_or(Ok(()), |per| write!(f, " in {}", describe_duration(per)))
+        let per = self.per.map(|per| format!(" per {}", describe_duration(per))).unwrap_or_default();
+        write!(f, "the message count{per} is {}", parts.into_iter().flatten().collect::<Vec<_>>().join(" and "))
     }
 }
 

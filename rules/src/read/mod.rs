@@ -39,7 +39,6 @@ pub(crate) use file::File;
 pub use files::{Files, MemoryFiles, SubjectSchema, Subjects};
 pub(crate) use loader::Loader;
 // The name by which the Avro reader knows it.
-use loader::Loader as Reading;
 pub(crate) use native::is_topic;
 pub(crate) use node::Node;
 

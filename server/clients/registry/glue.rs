@@ -6,7 +6,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use reqwest::Url;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use stipule_decode::{RegisteredSchema, SchemaId, WireFormat};
+use stipule_decode::{RegisteredSchema, RegistryError, SchemaId, WireFormat};
 
 use super::http::{self, RegistryHttp};
 use super::{FetchedSchema, RegistryApi, RegistryResult};
@@ -101,7 +101,7 @@ impl Glue {
             })),
             (_, Some("EntityNotFoundException" | "InvalidInputException")) => Ok(None),
             (_, Some(name)) if name.len() < 64 && name.bytes().all(|byte| byte.is_ascii_alphabetic()) => {
-                Err(format!("the schema registry answered {name}"))
+                Err(RegistryError(format!("the schema registry answered {name}")))
             }
             _ => Err(response.unexpected()),
         }

@@ -9,6 +9,7 @@ use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, StatusCode, Url};
 use serde_json::Value;
+use stipule_decode::RegistryError;
 
 use crate::config::RegistrySettings;
 
@@ -33,13 +34,13 @@ impl Response {
     }
 
     /// Why this is no verdict.
-    pub fn unexpected(&self) -> String {
+    pub fn unexpected(&self) -> RegistryError {
         let hint = match self.status.as_u16() {
             401 | 403 => "; check its credentials",
             200..=404 => " as no registry of this type does; check its `url` and `type`",
             _ => "",
         };
-        format!("the schema registry answered {}{hint}", self.status)
+        RegistryError(format!("the schema registry answered {}{hint}", self.status))
     }
 }
 
@@ -68,19 +69,22 @@ impl RegistryHttp {
         Ok(Self { client: client.build().context("cannot set up HTTPS")?, url, settings: settings.clone() })
     }
 
-    pub fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Response, String> {
+    pub fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Response, RegistryError> {
         self.ask(path, |url| self.client.get(url).query(query))
     }
 
-    pub fn post(&self, path: &[&str], query: &[(&str, &str)], body: &Value) -> Result<Response, String> {
+    pub fn post(&self, path: &[&str], query: &[(&str, &str)], body: &Value) -> Result<Response, RegistryError> {
         let kind = "application/vnd.schemaregistry.v1+json";
         self.ask(path, |url| self.client.post(url).query(query).header("content-type", kind).body(body.to_string()))
     }
 
     /// Each part of the path is escaped, since subjects may hold any character.
-    fn ask(&self, path: &[&str], request: impl FnOnce(Url) -> RequestBuilder) -> Result<Response, String> {
+    fn ask(&self, path: &[&str], request: impl FnOnce(Url) -> RequestBuilder) -> Result<Response, RegistryError> {
         let mut url = self.url.clone();
-        url.path_segments_mut().map_err(|()| "the registry's URL can have no path")?.pop_if_empty().extend(path);
+        url.path_segments_mut()
+            .map_err(|()| RegistryError("the registry's URL can have no path".into()))?
+            .pop_if_empty()
+            .extend(path);
         let request = request(url);
         send(match (&self.settings.username, &self.settings.password, &self.settings.token) {
             (Some(username), Some(password), _) => request.basic_auth(username, Some(password.expose())),
@@ -90,17 +94,17 @@ impl RegistryHttp {
     }
 }
 
-pub(super) fn send(request: RequestBuilder) -> Result<Response, String> {
+pub(super) fn send(request: RequestBuilder) -> Result<Response, RegistryError> {
     let failed = |error: &(dyn Error + 'static)| {
         let deepest = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
-        format!("cannot reach the schema registry: {deepest}")
+        RegistryError(format!("cannot reach the schema registry: {deepest}"))
     };
     let response = request.timeout(TIMEOUT).send().map_err(|error| failed(&error.without_url()))?;
     let status = response.status();
     let mut text = String::new();
     response.take(MAX_ANSWER_BYTES + 1).read_to_string(&mut text).map_err(|error| failed(&error))?;
     if text.len() as u64 > MAX_ANSWER_BYTES {
-        return Err("the schema registry answered with more than 16 MiB".to_owned());
+        return Err(RegistryError("the schema registry answered with more than 16 MiB".into()));
     }
     Ok(Response { status, text })
 }

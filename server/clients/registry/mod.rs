@@ -22,7 +22,7 @@ pub use publisher::{Compatibility, Publisher, Submission};
 const MAX_REFERENCES: usize = 500;
 
 /// `None` if the registry says that it has no such thing; an error if it gave no verdict.
-type RegistryResult<T> = Result<Option<T>, String>;
+type RegistryResult<T> = Result<Option<T>, RegistryError>;
 
 /// A schema that another refers to.
 struct Reference {
@@ -103,7 +103,11 @@ impl Registry for Client {
 }
 
 impl Subjects for Client {
-    fn schema(&self, subject: &str, version: Option<&str>) -> Result<SubjectSchema, String> {
+    fn schema(
+        &self,
+        subject: &str,
+        version: Option<&str>,
+    ) -> Result<SubjectSchema, Box<dyn std::error::Error + Send + Sync>> {
         let found = apart(|| self.service.by_subject(subject, version))?;
         let tags = found.as_ref().map(|found| found.tags.clone()).unwrap_or_default();
         let found = apart(|| self.complete(found))?.ok_or("the registry has no such subject or version")?;

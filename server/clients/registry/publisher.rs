@@ -72,7 +72,7 @@ impl Publisher {
         let reference = |(name, version): &(String, u64)| json!({"name": name, "subject": name, "version": version});
         let references = Value::from_iter(schema.references.iter().map(reference));
         let body = json!({"schema": schema.text, "schemaType": schema.schema_type, "references": references});
-        self.0.post(path, query, &body).map_err(anyhow::Error::msg)
+        Ok(self.0.post(path, query, &body)?)
     }
 }
 

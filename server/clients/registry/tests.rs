@@ -34,7 +34,7 @@ async fn client(settings: &str, authorization: &'static str, routes: Vec<(&'stat
     Client::new(&Config::parse(&text, Path::new("stipule.yaml")).unwrap().registry.unwrap()).unwrap()
 }
 
-fn by_id(client: &Client, id: SchemaId) -> RegistryResult<RegisteredSchema> {
+fn by_id(client: &Client, id: SchemaId) -> Result<Option<RegisteredSchema>, String> {
     Registry::schema(client, id).map_err(|error| error.0)
 }
 

@@ -12,6 +12,6 @@ use crate::RegistryError;
 pub(crate) enum Refusal {
     /// It breaks `decode`. The text is the explanation of its finding.
     Bad(String),
-    /// The registry gave no answer, so the message cannot be judged yet.
+    /// The registry gave no answer, so the message cannot be checked yet.
     Unavailable(RegistryError),
 }

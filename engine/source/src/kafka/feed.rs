@@ -51,7 +51,7 @@ impl Feed {
         }
     }
 
-    /// Its progress, with a frontier no later than `ceiling`. `outage` is why no broker answers, if none does.
+    /// Its progress, with a frontier no later than `ceiling`. `outage` is why no broker is reachable, if none does.
     pub fn report(
         &mut self,
         all: &[Topic],

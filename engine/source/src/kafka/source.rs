@@ -50,7 +50,7 @@ pub struct KafkaSource {
     touched: BTreeSet<usize>,
     pub(super) state: ReaderState,
     message_bytes: usize,
-    /// Why no broker answers, while none does.
+    /// Why no broker is reachable, while none does.
     outage: Option<String>,
     /// Some partition is so far behind that others may have to wait.
     is_uneven: bool,

@@ -33,7 +33,7 @@ pub enum Loss {
     Layout,
     #[error("it holds text that was masked by other fields than are masked now")]
     Masks,
-    #[error("it reads {0}, which starts anew")]
+    #[error("it reads {0}, which was reset")]
     Input(Name),
     #[error("it had failed: {0}")]
     Failed(String),

@@ -216,7 +216,7 @@ rules: [{name: small, check: sum(a) < 5, window: 2 days}]";
         assert!(summaries.len() == 2 && summaries.iter().all(|it| it.contains(" fail")), "{summaries:?}");
         let mut heard = server.heard();
         heard.retain(|(_, kind, _)| *kind != NotificationKind::Drift);
-        let title = "[backlog] t: a.type and b.type broke and recovered while stipule was not reading";
+        let title = "[backlog] t: a.type and b.type failed and recovered while stipule was not reading";
         assert_eq!(heard, [("chat".into(), NotificationKind::Backlog, title.into())]);
     }
 
@@ -259,7 +259,7 @@ fn a_reference_whose_keys_may_be_gone_is_ok_until_one_is_missed_and_is_then_told
         assert_eq!(server.slo("key.references"), json!(["ok", 2, 0]));
         server.run_until(400);
         assert_eq!(server.slo("key.references"), json!(["unknown", 3, 1]));
-        assert_eq!(server.heard(), [("chat".into(), NotificationKind::Notice, "[notice] t: key.references cannot be judged".into())]);
+        assert_eq!(server.heard(), [("chat".into(), NotificationKind::Notice, "[notice] t: key.references cannot be checked".into())]);
     }
 
     fn a_rule_that_fails_pages_the_operator_and_is_not_ok_after_a_restart() {

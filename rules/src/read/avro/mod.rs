@@ -9,7 +9,7 @@ use self::pii::Tags;
 use self::schema::{Member, Named, Schema, Type};
 use super::budget::Budget;
 use super::expect::choices;
-use super::{File, Node, Loader, quoted};
+use super::{File, Loader, Node, quoted};
 use crate::model::number::parse_count;
 use crate::{Contract, Encoding, Field, FieldType, NullMeans, Origin, Place};
 

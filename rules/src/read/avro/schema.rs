@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use stipule_avro::{Loader, PRIMITIVES, Problem, Shape, is_full_name};
+use stipule_avro::{PRIMITIVES, Problem, Shape, is_full_name};
 
 use crate::model::number::parse_count;
 use crate::read::expect::choices;
-use crate::read::{File, LoadOptions, Node, Loader};
+use crate::read::{File, LoadOptions, Loader, Node};
 
 const COMPLEX: [&str; 6] = ["record", "error", "enum", "fixed", "array", "map"];
 /// How deep types nest, counting those that are defined elsewhere.
@@ -100,7 +100,7 @@ struct FileLoader<'a, 'r> {
     sought: HashSet<String>,
 }
 
-impl Loader<Node> for FileLoader<'_, '_> {
+impl stipule_avro::Loader<Node> for FileLoader<'_, '_> {
     const MAX_DEPTH: usize = MAX_DEPTH;
     const IS_STRICT: bool = true;
 

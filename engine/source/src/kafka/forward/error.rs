@@ -12,7 +12,7 @@ pub(super) enum ForwardError {
     Source(#[from] SourceError),
     #[error(transparent)]
     Client(#[from] ClientError),
-    #[error("no broker answers: {0}")]
+    #[error("no broker is reachable: {0}")]
     NoBroker(ClientError),
     #[error("group {0:?} cannot be read: {1}")]
     Group(std::ffi::CString, ClientError),

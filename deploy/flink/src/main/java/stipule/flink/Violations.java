@@ -69,7 +69,7 @@ public final class Violations extends TableFunction<Row> {
             case "unique" ->
                     rule.promise().replaceFirst("does not repeat within (.*)", "was seen within the $1 before");
             case "unknown_fields" -> "the message has fields that are not declared: " + observed;
-            case "row" -> Objects.requireNonNullElse(breach.why(), "it must hold that " + rule.promise());
+            case "row" -> Objects.requireNonNullElse(breach.why(), "expected: " + rule.promise());
             default -> Objects.requireNonNullElse(breach.why(), rule.promise());
         };
     }

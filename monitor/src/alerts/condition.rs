@@ -61,8 +61,12 @@ pub fn summary(slo_status: &ObjectiveStatus) -> String {
         let reason = slo_status.reason_at_frontier.as_ref().or(slo_status.reason.as_ref());
         return reason.cloned().unwrap_or_else(|| format!("not met: {}", slo_status.objective.promise));
     };
-    let pace = if rate.is_finite() { format!("at {rate:.1} times the pace it allows") } else { "with no room".into() };
+    let pace = if rate.is_finite() {
+        format!("at {rate:.1} times the allowed rate")
+    } else {
+        "although it allows no failures".into()
+    };
     let left = slo_status.budget_remaining.filter(|left| left.is_finite()).map(|left| left.max(0.0) * 100.0);
     let left = left.map(|left| format!("; {left:.0}% of it is left")).unwrap_or_default();
-    format!("the error budget has burnt {pace} over the last {}{left}", time::span(time::micros(alert.long)))
+    format!("the error budget was spent {pace} over the last {}{left}", time::span(time::micros(alert.long)))
 }

@@ -1,16 +1,14 @@
 //! The life of an incident: pending, open, escalated, resolved.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use stipule_decode::Micros;
 use stipule_rules::{Measure, Severity};
 
-use super::thread::AlertGroup;
-use super::trickle::FailureRate;
-use super::verdict::{self, AlertCondition};
+use super::condition::{self, AlertCondition};
+use super::failure_rate::FailureRate;
+use super::open::{ContractAlerts, OpenIncident};
 use super::{Alerts, Incident, Refusal, Round, operator};
 use crate::status::{ContractStatus, ObjectiveStatus, Status};
 use crate::text;
@@ -19,49 +17,6 @@ use crate::time::{SECOND, has_passed, micros};
 /// How often an open incident takes a new value, examples and blame: when it is young, and when it is old.
 const DESCRIBE_YOUNG_EVERY: Micros = 30 * SECOND;
 const DESCRIBE_OLD_EVERY: Micros = 300 * SECOND;
-
-/// What is amiss with one contract.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ContractAlerts {
-    /// By objective: since when it has been breached, short of its `for`.
-    pending: BTreeMap<String, Micros>,
-    /// By objective.
-    pub open: BTreeMap<String, OpenIncident>,
-    /// When the incidents that are due will be told together.
-    pub tell_at: Option<Micros>,
-    pub threads: Vec<AlertGroup>,
-    /// The incidents that opened in a backlog, until they have been told one way or the other.
-    pub from_backlog: Vec<u64>,
-}
-
-/// An open incident.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct OpenIncident {
-    pub incident: u64,
-    /// Falls only where a budget has stopped burning fast.
-    pub severity: Severity,
-    pub told: Option<Severity>,
-    pub due: bool,
-    pub met_since: Option<Micros>,
-    slower_since: Option<Micros>,
-    /// Since when someone could have acknowledged it.
-    unanswered_since: Micros,
-    described_at: Micros,
-    #[serde(default)]
-    trickle: FailureRate,
-}
-
-impl ContractAlerts {
-    pub fn is_empty(&self) -> bool {
-        self.pending.is_empty() && self.open.is_empty() && self.threads.is_empty() && self.from_backlog.is_empty()
-    }
-
-    pub fn has_member(&self, incident: u64) -> bool {
-        self.from_backlog.contains(&incident)
-            || self.threads.iter().any(|thread| thread.members.contains_key(&incident))
-    }
-}
 
 /// One objective at the time for which it can be judged: the present, or in a backlog the frontier.
 #[derive(Clone, Copy)]
@@ -139,7 +94,7 @@ impl Alerts {
         for (_, watch) in watches.open.extract_if(.., |slo, _| !is_judged(slo)) {
             self.amend(watch.incident, |incident| {
                 incident.resolved_at = Some(now);
-                incident.summary.push_str(" (ended because the objective is no longer judged)");
+                incident.summary.push_str(" (closed because the objective is no longer checked)");
             });
         }
     }
@@ -215,7 +170,12 @@ impl Alerts {
         let since = slo_status
             .since
             .filter(|_| slo_status.at_frontier == Status::Breached || slo_status.status == Status::Breached);
-        incident.started_at = since.map_or(breached_since, |since| since.min(breached_since));
+        incident.started_at = match since {
+            Some(since) if !condition::has_budget(slo_status) => since,
+            since => since.map_or(breached_since, |since| since.min(breached_since)),
+        };
+        // In a backlog, the first failing message may be ahead of the frontier.
+        incident.opened_at = at.max(incident.started_at);
         incident.in_backlog = in_backlog;
         incident.link = self.external_url.as_ref().map(|url| format!("{url}/#/incidents/{id}"));
         incident.describe(of, slo_status, round.evidence);
@@ -257,7 +217,7 @@ impl Alerts {
         // The slow windows of a budget burn for hours after a fault. The pager must be free for the next one by then.
         if severity == watch.severity
             || in_backlog
-            || !verdict::has_budget(slo_status)
+            || !condition::has_budget(slo_status)
             || incident.escalated_at.is_some()
         {
             watch.slower_since = None;

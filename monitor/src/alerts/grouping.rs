@@ -2,24 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
 use stipule_decode::Micros;
 use stipule_rules::{Contract, Mode, Severity};
 
+use super::open::{AlertGroup, ContractAlerts};
 use super::route::Channel;
-use super::watch::ContractAlerts;
 use super::{Address, Alerts, Incident, Notification, NotificationKind, Round};
 use crate::status::ContractStatus;
-
-/// Incidents of one contract that went to one address together. On a pager they are one alert.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct AlertGroup {
-    pub to: Address,
-    /// The objective that names the alert.
-    key: String,
-    /// Those whose end has not been told, each with the severity at which it was.
-    pub members: BTreeMap<u64, Severity>,
-}
 
 impl Alerts {
     pub(super) fn tell_due(&mut self, round: &mut Round, of: &ContractStatus, watches: &mut ContractAlerts) {

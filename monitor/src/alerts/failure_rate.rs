@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use stipule_decode::Micros;
 use stipule_rules::Measure;
 
-use super::verdict;
+use super::condition;
 use crate::status::ObjectiveStatus;
 use crate::time::micros;
 
@@ -59,5 +59,5 @@ impl FailureRate {
 fn window_of(slo_status: &ObjectiveStatus) -> Option<f64> {
     let is_share = matches!(slo_status.objective.measure, Measure::PassingShare | Measure::NullShare);
     let window = slo_status.objective.window.filter(|window| !window.is_zero());
-    window.filter(|_| is_share && !verdict::has_budget(slo_status)).map(|window| micros(window) as f64)
+    window.filter(|_| is_share && !condition::has_budget(slo_status)).map(|window| micros(window) as f64)
 }
