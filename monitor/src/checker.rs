@@ -97,8 +97,8 @@ mod tests {
     const CONTRACT: &str = "
 name: orders
 schema:
-  - {name: id, type: bigint, required: true, unique: true}
-  - {name: amount, type: int, min: 0}
+  - {name: id, type: bigint, nullable: false, unique: true}
+  - {name: amount, type: int, range: [0, 1000]}
 rules:
   - {name: never_falls, check: amount >= lag(amount) OVER (PARTITION BY id ORDER BY _seq)}
   - {name: few, query: 'SELECT * FROM orders WHERE amount > 100'}
@@ -132,7 +132,7 @@ rules:
         assert_eq!(checker.unjudged(), ["few"]);
         for _ in 0..3 {
             let payloads = [r#"{"id": 1, "amount": 5}"#, "{", r#"{"id": 1, "amount": -1}"#, "{}"];
-            let expected = ["", "decode", "amount.min id.unique never_falls", "id.required"];
+            let expected = ["", "decode", "amount.range id.unique never_falls", "id.required"];
             assert_eq!(broken(&mut checker, &payloads), expected);
             assert_eq!(broken(&mut checker, &[r#"{"id": 1, "amount": 0}"#]), [""]);
         }

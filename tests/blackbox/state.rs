@@ -228,7 +228,7 @@ fn open_stored(name: &str, checkpoint: &str, brokers: &str) -> (Folder, Server) 
     for (query, rows) in expected {
         assert_eq!(cells(&server.rows(&query)), cells(&rows), "{query}");
     }
-    assert!(!server.log().contains("anew"), "{}", server.log());
+    assert!(!server.log().contains(" reset"), "{}", server.log());
     (folder, server)
 }
 
