@@ -129,7 +129,7 @@ impl Compiler<'_> {
         let Volume { min, max, per, baseline } = stated.level;
         let slo = "sla.volume";
         let per = per.unwrap_or(self.contract.window());
-        let promise = Volume { per: Some(per), ..stated.level }.to_string();
+        let promise = format!("the message count per {} is {}", describe_duration(per), stated.level.bounds());
         let objective =
             self.level(slo, Measure::Messages, min.or(max).map(|count| count as f64), promise, &stated.alerting);
         self.out.objectives.push(Objective { window: Some(per), skipped: self.timeless(), ..objective });

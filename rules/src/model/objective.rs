@@ -159,8 +159,9 @@ pub(crate) struct Volume {
     pub baseline: Option<(Share, Duration)>,
 }
 
-impl fmt::Display for Volume {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Volume {
+    /// What the number of messages must be, in words.
+    pub(crate) fn bounds(&self) -> String {
         let baseline =
             |(within, days)| format!("within {within} of the median of the last {}", describe_duration(days));
         let parts = [
@@ -168,8 +169,14 @@ impl fmt::Display for Volume {
             self.max.map(|max| format!("at most {max}")),
             self.baseline.map(baseline),
         ];
-        let per = self.per.map(|per| format!(" per {}", describe_duration(per))).unwrap_or_default();
-        write!(f, "the message count{per} is {}", parts.into_iter().flatten().collect::<Vec<_>>().join(" and "))
+        parts.into_iter().flatten().collect::<Vec<_>>().join(" and ")
+    }
+}
+
+impl fmt::Display for Volume {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let per = self.per.map_or("window".into(), describe_duration);
+        write!(f, "{} (messages per {per})", self.bounds())
     }
 }
 
