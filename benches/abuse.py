@@ -20,6 +20,7 @@ from pathlib import Path
 
 from harness import Broker, Stipule
 from harness.http import opener
+from measure import require
 from memory_cap import MemoryCap
 
 CAP_BYTES = 10**9
@@ -39,11 +40,6 @@ QUERIES = {
     "A 1 MB chain of operators": ("SELECT 1" + "+1" * 500_000, "sql_bytes"),
     "A 200 KB chain of operators": ("SELECT 1" + "+1" * 100_000, "sql_depth"),
 }
-
-
-def require(holds: bool, what: object) -> None:
-    if not holds:
-        raise SystemExit(f"not as expected: {what}")
 
 
 class Abuse:

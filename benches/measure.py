@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 WORKLOAD = Path(__file__).parent / "workload"
 Counts = dict[str, Any]
@@ -47,11 +47,16 @@ class Results:
 Entrant = tuple[Callable[[], Run], Counts]
 
 
-def measure(command: Sequence[str | Path], read: Callable[[Any], Counts]) -> Run:
+def require(holds: bool, what: object) -> None:
+    if not holds:
+        raise SystemExit(f"not as expected: {what}")
+
+
+def measure(command: Sequence[str | Path], read: Callable[[Any], Counts], stdin: IO[bytes] | None = None) -> Run:
     """Runs a command that prints JSON."""
     with tempfile.TemporaryFile() as output:
         started = time.perf_counter()
-        child = subprocess.Popen(command, stdout=output)
+        child = subprocess.Popen(command, stdin=stdin, stdout=output)
         _, status, usage = os.wait4(child.pid, 0)
         wall_seconds = time.perf_counter() - started
         child.returncode = os.waitstatus_to_exitcode(status)

@@ -20,7 +20,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const BATCH: u64 = 1_000;
 const MILLION: u64 = 1_000_000;
 const MAX_GROWTH: f64 = 1.5;
-const MAX_KEY_BYTES: f64 = 40.0;
 
 const VIEWS: [(&str, &str); 3] = [
     (
@@ -128,8 +127,6 @@ struct Cost {
     core: f64,
     /// The most, over every batch.
     state_bytes: usize,
-    /// The same, for each message that had been read.
-    bytes_for_each: f64,
 }
 
 impl Run {
@@ -147,9 +144,9 @@ impl Run {
     fn read(&mut self, messages: u64) -> Cost {
         const AT_A_TIME: u64 = 10;
         let (name, mut all) = (Name::new("public", "measured"), 0.0);
-        let state = Mutex::new((&mut self.engine, Cost::default(), self.seconds * BATCH));
+        let state = Mutex::new((&mut self.engine, Cost::default()));
         let sink = |mut step: Step| {
-            let (engine, cost, read) = &mut *state.lock();
+            let (engine, cost) = &mut *state.lock();
             let start = cpu_seconds(libc::CLOCK_THREAD_CPUTIME_ID);
             step.batches.iter_mut().for_each(|batch| engine.push(batch));
             engine.advance(&step.frontiers);
@@ -157,9 +154,7 @@ impl Run {
             cost.core += cpu_seconds(libc::CLOCK_THREAD_CPUTIME_ID) - start;
             let view = snapshot.find(&name).unwrap();
             assert_eq!((view.status(), view.errors().0), (&ViewStatus::Running, 0));
-            *read += BATCH;
             cost.state_bytes = cost.state_bytes.max(view.state_bytes());
-            cost.bytes_for_each = cost.bytes_for_each.max(view.state_bytes() as f64 / *read as f64);
             ControlFlow::Continue(())
         };
         for _ in 0..messages / (BATCH * AT_A_TIME * self.streams.len() as u64) {
@@ -201,31 +196,15 @@ fn growth(name: &str, sql: &str) -> bool {
     ratios[0].max(ratios[1]) <= MAX_GROWTH && ratios[2] <= 1.05
 }
 
-/// A hash table doubles, so the windows span a doubling.
-fn key_bytes() -> bool {
-    let mut run = Run::new(&unique(1_000_000));
-    run.read(MILLION / 10);
-    let mut most = run.read(2 * MILLION).bytes_for_each;
-    println!("unique while it fills: at most {most:.1} bytes a key");
-    for seconds in [120, 150, 180, 200, 220] {
-        let mut run = Run::new(&unique(seconds));
-        let bytes = run.read(2 * MILLION).state_bytes as f64 / (seconds * BATCH) as f64;
-        println!("unique with {} keys in its window: at most {bytes:.1} bytes a key", seconds * BATCH);
-        most = most.max(bytes);
-    }
-    most <= MAX_KEY_BYTES
-}
-
 fn main() -> ExitCode {
     let holds = match std::env::args().skip(1).find(|argument| !argument.starts_with('-')).as_deref() {
         Some("unique") => growth("unique", &unique(300)),
-        Some("key-bytes") => key_bytes(),
         Some(name) => growth(name, VIEWS.iter().find(|view| view.0 == name).expect("no view has that name").1),
         // Each has a process of its own, so that its memory is its own.
         None => {
             let run =
                 |name: &&str| Command::new(std::env::current_exe().unwrap()).arg(name).status().unwrap().success();
-            VIEWS.map(|view| view.0).iter().chain(&["unique", "key-bytes"]).filter(|name| !run(name)).count() == 0
+            VIEWS.map(|view| view.0).iter().chain(&["unique"]).filter(|name| !run(name)).count() == 0
         }
     };
     if holds { ExitCode::SUCCESS } else { ExitCode::FAILURE }

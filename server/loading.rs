@@ -1,8 +1,10 @@
 //! Plans contracts under a config.
 
-use stipule_monitor::Assembly;
+use stipule_engine::Storage;
+use stipule_monitor::alerts::Alerts;
 use stipule_monitor::contracts::{Definitions, RunOptions};
 use stipule_monitor::text::counted;
+use stipule_monitor::{Assembly, Monitor};
 
 use crate::clock;
 use crate::config::Config;
@@ -22,4 +24,9 @@ pub fn assemble(definitions: Definitions, config: &Config, run: &RunOptions) -> 
     let errors = assembly.errors().count() as u64;
     anyhow::ensure!(errors == 0, "nothing was read, because of {}", counted(errors, "mistake"));
     Ok(assembly)
+}
+
+/// A monitor that sends nothing, and whose state ends with the command.
+pub fn offline_monitor(assembly: Assembly, config: &Config) -> Monitor {
+    Monitor::new(assembly, Alerts::replaying(config.alert_settings()), Storage::temporary(config.memory_budget_bytes()))
 }

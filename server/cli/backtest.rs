@@ -3,8 +3,7 @@
 use std::io::Write;
 
 use serde_json::{Value, json};
-use stipule_monitor::Monitor;
-use stipule_monitor::alerts::{Alerts, Incident, Notification, NotificationKind};
+use stipule_monitor::alerts::{Incident, Notification, NotificationKind};
 use stipule_monitor::contracts::RunOptions;
 use stipule_monitor::snapshot::StatusSnapshot;
 use stipule_monitor::status::Status;
@@ -12,7 +11,7 @@ use stipule_monitor::text::{counted, one_line};
 use stipule_monitor::time;
 
 use super::check::CheckOptions;
-use crate::loading::assemble;
+use crate::loading::{assemble, offline_monitor};
 use crate::output::{ExitStatus, ReportFormat};
 
 /// Of what was told, how much the text report spells out.
@@ -33,7 +32,7 @@ pub fn run(Arguments { judging: arguments, format }: &Arguments) -> anyhow::Resu
     let mut run = RunOptions { query: arguments.sql.clone(), ..plan.run_options(arguments.now) };
     run.horizon.whole_input = false;
     run.horizon.has_clock = true;
-    let mut monitor = Monitor::new(assemble(definitions, &config, &run)?, Alerts::replaying(config.alert_settings()));
+    let mut monitor = offline_monitor(assemble(definitions, &config, &run)?, &config);
     if let Some(sql) = &arguments.sql {
         monitor.try_query(sql)?;
     }

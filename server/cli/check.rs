@@ -4,14 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use stipule_decode::Micros;
-use stipule_monitor::Monitor;
-use stipule_monitor::alerts::Alerts;
 use stipule_monitor::contracts::RunOptions;
 
 use super::inputs::Inputs;
 use super::options::{Contracts, FailOn, threads};
 use crate::clock;
-use crate::loading::assemble;
+use crate::loading::{assemble, offline_monitor};
 use crate::output::report::{Examples, Report, ViolationsFile};
 use crate::output::{ExitStatus, GateFormat, ReportFormat};
 
@@ -54,7 +52,7 @@ pub fn run(
     let definitions = arguments.contracts.load(&config);
     let plan = arguments.inputs.plan(&definitions)?;
     let run = RunOptions { query: arguments.sql.clone(), ..plan.run_options(arguments.now) };
-    let mut monitor = Monitor::new(assemble(definitions, &config, &run)?, Alerts::replaying(config.alert_settings()));
+    let mut monitor = offline_monitor(assemble(definitions, &config, &run)?, &config);
     if let Some(sql) = &arguments.sql {
         ensure!(matches!(format, GateFormat::Text | GateFormat::Json), "--sql prints text or json");
         monitor.try_query(sql)?;

@@ -14,8 +14,6 @@ use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use serde::Serialize;
 use stipule_engine::{Batch, Changes};
-use stipule_monitor::Monitor;
-use stipule_monitor::alerts::Alerts;
 use stipule_monitor::contracts::{Definitions, LoadedContract, RunOptions};
 use stipule_monitor::text::{count, counted, one_line};
 use stipule_rules::Contract;
@@ -24,7 +22,7 @@ use stipule_source::kafka::{ForwardBatch, Forwarder, KafkaSource, Subscription, 
 use super::options::{Cluster, Contracts, threads};
 use crate::clients::kafka;
 use crate::clock;
-use crate::loading::assemble;
+use crate::loading::{assemble, offline_monitor};
 use crate::output::{ExitStatus, ReportFormat};
 use crate::service::enforce::{self, INVALID, Stamp, VALID};
 
@@ -87,7 +85,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
         "no contract has `quarantine: {{valid: TOPIC, invalid: TOPIC}}`, so there is nothing to replay"
     );
 
-    let monitor = Monitor::new(assembly, Alerts::replaying(config.alert_settings()));
+    let monitor = offline_monitor(assembly, &config);
     let intake = monitor.intake(clock::now());
     let now = clock::now();
     let reading = Mutex::new((monitor, &mut replays));

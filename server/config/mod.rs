@@ -21,6 +21,7 @@ use serde::Deserialize;
 use serde_saphyr::Spanned;
 use stipule_decode::{Limits, Schemas};
 use stipule_monitor::contracts::{FlinkSettings, SourceTimes};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use error::ConfigError;
 pub use receivers::{Alertmanager, Email, Heartbeat, PagerDuty, Receiver, ReceiverKind, SmtpTls, Webhook};
@@ -67,6 +68,9 @@ pub struct Config {
     pub tls: Option<Tls>,
     #[serde(deserialize_with = "limits::read")]
     pub limits: Limits,
+    /// For the keys that can go to disk, in bytes.
+    #[serde(deserialize_with = "value::optional")]
+    pub memory_budget: Option<u64>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -114,6 +118,7 @@ impl Default for Config {
             tokens: Vec::new(),
             tls: None,
             limits: Limits::default(),
+            memory_budget: None,
         }
     }
 }
@@ -136,6 +141,12 @@ impl Config {
         checked.map_err(|flaw| anyhow!(flaw.in_file(path)))
     }
 
+    /// Unless it is stated, half of what the machine or the control group has.
+    pub fn memory_budget_bytes(&self) -> usize {
+        let bytes = self.memory_budget.or_else(|| Some(available_memory()? / 2));
+        bytes.and_then(|bytes| usize::try_from(bytes).ok()).unwrap_or(usize::MAX)
+    }
+
     pub fn schemas(&self) -> Option<Arc<Schemas>> {
         Some(self.registry_connection.as_ref()?.schemas.clone())
     }
@@ -143,6 +154,16 @@ impl Config {
     pub fn receiver(&self, name: &str) -> Option<&Receiver> {
         self.receivers.iter().find(|receiver| receiver.name.value == name)
     }
+}
+
+/// That of the machine, or of the process's control group if that is less.
+fn available_memory() -> Option<u64> {
+    let mut system = System::new().ok()?;
+    let own = sysinfo::get_current_pid().ok()?;
+    system.refresh_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, ProcessRefreshKind::nothing());
+    let group = system.process(own).and_then(|process| process.cgroup_limits());
+    Some(group.map_or(system.total_memory(), |group| group.total_memory))
 }
 
 /// A small text file as editors save it: in UTF-8, or with a byte order mark that says otherwise.

@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::Context;
 use parking_lot::{Condvar, Mutex};
 use stipule_decode::Micros;
-use stipule_engine::StateFolder;
+use stipule_engine::{DiskSpace, StateFolder, Storage};
 use stipule_monitor::Assembly;
 use stipule_monitor::Monitor;
 use stipule_monitor::alerts::Alerts;
+use stipule_monitor::text::count;
 
 use super::ingestion::Ingestion;
 use crate::clock;
@@ -20,6 +21,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub struct Checkpoints {
     folder: Option<StateFolder>,
+    memory_budget_bytes: usize,
     is_wanted: Mutex<bool>,
     wanted: Condvar,
     health: Mutex<CheckpointHealth>,
@@ -31,21 +33,27 @@ pub struct CheckpointHealth {
     pub failures: u64,
     /// Why the last one failed, if it did.
     pub error: Option<String>,
+    pub space: Option<DiskSpace>,
 }
 
 impl Checkpoints {
     /// Locks the folder.
-    pub(super) fn open(path: Option<&Path>) -> anyhow::Result<Self> {
-        Ok(Self { folder: path.map(StateFolder::open).transpose()?, ..Self::default() })
+    pub(super) fn open(path: Option<&Path>, memory_budget_bytes: usize) -> anyhow::Result<Self> {
+        let folder = path.map(|path| StateFolder::open(path, memory_budget_bytes)).transpose()?;
+        Ok(Self { folder, memory_budget_bytes, ..Self::default() })
     }
 
     /// A monitor with the state of the newest checkpoint, if there is one.
     pub(super) fn resume(&self, assembly: Assembly, alerts: Alerts) -> anyhow::Result<Monitor> {
-        let Some(folder) = &self.folder else { return Ok(Monitor::new(assembly, alerts)) };
-        let Some(checkpoint) = folder.read()? else { return Ok(Monitor::new(assembly, alerts)) };
+        let Some(folder) = &self.folder else {
+            return Ok(Monitor::new(assembly, alerts, Storage::temporary(self.memory_budget_bytes)));
+        };
+        let storage = folder.storage().clone();
+        let Some(checkpoint) = folder.read()? else { return Ok(Monitor::new(assembly, alerts, storage)) };
         let path = folder.path().display();
         tracing::info!("resuming from the checkpoint in {path}");
-        Monitor::restored(assembly, alerts, checkpoint).with_context(|| format!("cannot read the checkpoint in {path}"))
+        Monitor::restored(assembly, alerts, storage, checkpoint)
+            .with_context(|| format!("cannot read the checkpoint in {path}"))
     }
 
     fn record(&self, written: &anyhow::Result<()>) {
@@ -86,6 +94,14 @@ impl Checkpoints {
     }
 }
 
+/// Merging needs room for a copy of what it merges, and the operator needs time to act while the state grows.
+fn shortage(DiskSpace { state_bytes, free_bytes }: DiskSpace) -> Option<String> {
+    let needed_bytes = (64 << 20) + state_bytes.min(4 << 30) + state_bytes / 10;
+    let [state, free, needed] = [state_bytes, free_bytes, needed_bytes].map(|bytes| count(bytes >> 20));
+    (free_bytes < needed_bytes)
+        .then(|| format!("its disk has {free} MiB free, and {state} MiB of state need at least {needed} MiB"))
+}
+
 impl Ingestion {
     /// The monitor is held only while its state is gathered. Encoding and writing that happen beside the reading.
     pub fn checkpoint(&self) -> anyhow::Result<()> {
@@ -101,8 +117,12 @@ impl Ingestion {
         let written = self.enforcers.flush().and_then(|()| Ok(folder.write(&carried.into_checkpoint()?)?));
         // One failure that the next checkpoint mends wakes nobody.
         let has_failed_before = self.service.checkpoints.health().error.is_some();
-        self.monitor.lock().checkpoint_error =
-            written.as_ref().err().filter(|_| has_failed_before).map(ToString::to_string);
+        let space = folder.disk_space().ok();
+        let mut monitor = self.monitor.lock();
+        monitor.checkpoint_error = written.as_ref().err().filter(|_| has_failed_before).map(ToString::to_string);
+        monitor.disk_shortage = space.and_then(shortage);
+        drop(monitor);
+        self.service.checkpoints.health.lock().space = space;
         self.service.checkpoints.record(&written);
         written.context("cannot write a checkpoint")
     }
@@ -117,5 +137,23 @@ impl Ingestion {
             let _ = self.checkpoint();
             std::thread::sleep(PAUSE);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_room_that_is_asked_for_follows_the_size_of_the_state() {
+        let at = |state_mib: u64, free_mib: u64| {
+            shortage(DiskSpace { state_bytes: state_mib << 20, free_bytes: free_mib << 20 })
+        };
+        assert_eq!(at(1, 100), None);
+        assert_eq!(at(100_000, 15_000), None);
+        assert_eq!(
+            at(1_000, 1_000).unwrap(),
+            "its disk has 1,000 MiB free, and 1,000 MiB of state need at least 1,164 MiB"
+        );
     }
 }

@@ -146,7 +146,7 @@ pub fn run(
     let files = files::versions(&options.paths, &[]);
     let definitions = Definitions::of(stipule_rules::load(&options.paths, &options.load));
     let assembly = assemble(definitions, &options.config, &options.run_options())?;
-    let checkpoints = Checkpoints::open(options.state.as_deref())?;
+    let checkpoints = Checkpoints::open(options.state.as_deref(), options.config.memory_budget_bytes())?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .thread_stack_size(STACK_BYTES)

@@ -25,7 +25,6 @@ pub(super) fn workers(limits: &Limits) -> anyhow::Result<Arc<Workers>> {
     let is_same = running.read_link().is_ok_and(|target| target == path);
     let command = move || {
         let mut command = Command::new(if is_same { &running } else { &path });
-        #[cfg(unix)]
         std::os::unix::process::CommandExt::arg0(&mut command, "stipule");
         command.arg(WORKER);
         command

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::Service;
 
-#[cfg(unix)]
 pub(super) fn handle(service: Arc<Service>) -> std::io::Result<()> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut terminate = signal(SignalKind::terminate())?;
@@ -21,11 +20,5 @@ pub(super) fn handle(service: Arc<Service>) -> std::io::Result<()> {
             }
         }
     });
-    Ok(())
-}
-
-#[cfg(not(unix))]
-pub(super) fn handle(service: Arc<Service>) -> std::io::Result<()> {
-    tokio::spawn(async move { tokio::signal::ctrl_c().await.map(|()| service.stop()) });
     Ok(())
 }

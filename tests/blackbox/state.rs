@@ -57,7 +57,6 @@ fn a_restart_goes_on_where_it_stopped_and_the_folder_is_one_processs_alone() {
         said(&second)
     );
     assert_eq!(server.terminate(), Some(0));
-    #[cfg(unix)]
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&folder.path("stipule-state").metadata().unwrap()) & 0o777, 0o700);
 
     broker.send("orders", &[r#"{"id": 1, "amount": 1}"#]);
@@ -82,18 +81,18 @@ fn a_damaged_checkpoint_falls_back_loudly_and_a_newer_one_is_left_alone() {
     assert!(server.log().contains("is damaged"), "{}", server.log());
     assert_eq!(server.terminate(), Some(0));
 
-    // The magic, and a frame that holds the number 2: its length, its CRC-32 and its four bytes.
+    // The magic, and a frame that holds the number 3: its length, its CRC-32 and its four bytes.
     let newer =
-        [&b"STIPULE\n"[..], &4_u64.to_le_bytes(), &CRC_OF_FORMAT_2.to_le_bytes(), &2_u32.to_le_bytes(), b"unknown"]
+        [&b"STIPULE\n"[..], &4_u64.to_le_bytes(), &CRC_OF_FORMAT_3.to_le_bytes(), &3_u32.to_le_bytes(), b"unknown"]
             .concat();
     folder.write("stipule-state/checkpoint-999999999999", &newer);
     let before = checkpoints(&folder);
     let refused = folder.run(&["serve", "contracts", "--brokers", &broker.address(), "--listen", "127.0.0.1:0"]);
-    assert!(refused.status.code() == Some(2) && said(&refused).contains("state format 2"), "{}", said(&refused));
+    assert!(refused.status.code() == Some(2) && said(&refused).contains("state format 3"), "{}", said(&refused));
     assert_eq!((std::fs::read(before.last().unwrap()).unwrap(), checkpoints(&folder)), (newer, before));
 }
 
-const CRC_OF_FORMAT_2: u32 = 0xD2DA_359B;
+const CRC_OF_FORMAT_3: u32 = 0x6A66_52FE;
 
 #[test]
 #[cfg(target_os = "linux")]
@@ -153,7 +152,6 @@ fn a_new_reference_learns_the_keys_that_were_read_before_it() {
 }
 
 #[test]
-#[cfg(unix)]
 fn a_config_map_swap_reloads() {
     use std::os::unix::fs::symlink;
     let (folder, broker) = (Folder::new(), Broker::new(&["orders"]));

@@ -56,7 +56,11 @@ impl<'a> Fields<'a> {
 
     #[inline]
     pub fn bytes(&mut self) -> Option<&'a [u8]> {
-        let len: usize = self.integer()?;
+        // Nearly every length takes one byte, and the general case is several times as slow.
+        let len: usize = match self.0.first()? {
+            byte if byte & 0x81 == 0 => usize::from(*self.0.split_off_first()? >> 1),
+            _ => self.integer()?,
+        };
         self.0.split_off(..len)
     }
 }

@@ -36,7 +36,7 @@ impl Operator for Constants {
         "constants".into()
     }
 
-    fn save(&self) -> Saved {
+    fn save(&mut self) -> Saved {
         Saved::default()
     }
 

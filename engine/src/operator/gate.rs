@@ -117,7 +117,7 @@ impl Operator for Gate {
         format!("gate {} ({})", self.bound.layout(), layout_of(self.types.iter()))
     }
 
-    fn save(&self) -> Saved {
+    fn save(&mut self) -> Saved {
         let mut saved = Saved::default();
         for (key, waiting) in &self.waiting {
             for (row, weight) in waiting.chunks.iter().flat_map(EncodedRows::iter) {

@@ -21,6 +21,7 @@ use arrow::datatypes::DataType;
 use stipule_decode::Micros;
 
 use crate::data::change::Change;
+use crate::state::keys::{KeyStore, SegmentError};
 use crate::state::saved::{DamagedState, Saved};
 
 /// What a hash table or tree takes for an entry, beyond the entry's own bytes.
@@ -93,7 +94,13 @@ pub(crate) trait Operator: Send + Sync {
     /// Gives what it has held back, and moves to `clock`. Its inputs have already done so.
     fn settle(&mut self, _clock: Clock, _out: &mut Output) {}
 
+    /// What counts against the limits on state.
     fn state_bytes(&self) -> usize;
+
+    /// The part of its state that can go to disk, if it has one.
+    fn key_store(&mut self) -> Option<&mut KeyStore> {
+        None
+    }
 
     /// Names the kind of state and its types. Saved state fits any operator with the same layout.
     fn layout(&self) -> String;
@@ -104,7 +111,7 @@ pub(crate) trait Operator: Send + Sync {
     }
 
     /// Called only when settled.
-    fn save(&self) -> Saved;
+    fn save(&mut self) -> Saved;
 
     /// Fills an operator that has taken nothing yet.
     fn restore(&mut self, saved: &Saved, clock: Clock) -> Result<(), DamagedState>;
@@ -135,7 +142,9 @@ pub(crate) trait Operator: Send + Sync {
     }
 
     /// Replaces the columns of its keys, if it is a `lag()`.
-    fn respell_keys(&mut self, _respell: &dyn Fn(Vec<ArrayRef>) -> Vec<ArrayRef>) {}
+    fn respell_keys(&mut self, _respell: &dyn Fn(Vec<ArrayRef>) -> Vec<ArrayRef>) -> Result<(), SegmentError> {
+        Ok(())
+    }
 
     fn describe(&self) -> String;
 }

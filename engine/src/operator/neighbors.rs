@@ -128,7 +128,7 @@ impl Operator for Neighbors {
         format!("neighbors ({};{}) {}", layout_of(columns), layout_of(calls), self.spec.ordering.layout())
     }
 
-    fn save(&self) -> Saved {
+    fn save(&mut self) -> Saved {
         self.held.save()
     }
 

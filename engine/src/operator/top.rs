@@ -167,7 +167,7 @@ impl Operator for Top {
         format!("top ({}) {} {}", layout_of(types.iter()), ordering.layout(), input_layout(*input_retracts))
     }
 
-    fn save(&self) -> Saved {
+    fn save(&mut self) -> Saved {
         self.held.save()
     }
 

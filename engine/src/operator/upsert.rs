@@ -105,7 +105,7 @@ impl Operator for Upsert {
         format!("upsert ({})", layout_of(self.types.iter()))
     }
 
-    fn save(&self) -> Saved {
+    fn save(&mut self) -> Saved {
         let mut saved = Saved::default();
         for (key, row) in &self.rows {
             saved.record(1, |out| {

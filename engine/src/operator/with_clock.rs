@@ -85,7 +85,7 @@ impl Operator for WithClock {
         format!("clock ({})", layout_of(self.types.iter()))
     }
 
-    fn save(&self) -> Saved {
+    fn save(&mut self) -> Saved {
         let mut saved = Saved::default();
         for (row, weight) in &self.rows {
             saved.record(*weight, |out| out.extend_from_slice(row));

@@ -176,6 +176,7 @@ impl Lowering<'_> {
         let limits_right = |orders: Vec<TimeOrder>| matches!(orders[..], [(earlier, ..)] if earlier == left.width());
         let least_right_suffices = !matches!(kind, JoinKind::Pairs(_))
             && right.shape.append_only
+            && expiries[1].is_none()
             && (right.width(), matching.conditions.len()) == (1, 1)
             && limits_right(orders_across(&matching.conditions, &both, left.width()));
 

@@ -36,6 +36,8 @@ pub(crate) struct RelationState {
     pub state_bytes: usize,
     /// The state of each of its nodes. Only the copy in a snapshot has them.
     pub node_bytes: Vec<usize>,
+    /// Of the files of its segments. Only the copy in a snapshot has it.
+    pub disk_bytes: u64,
 }
 
 impl RelationState {
@@ -51,6 +53,7 @@ impl RelationState {
             erred_at: None,
             state_bytes: 0,
             node_bytes: Vec::new(),
+            disk_bytes: 0,
         }
     }
 }
@@ -205,6 +208,10 @@ impl<'a> RelationRef<'a> {
     /// Of its operators and its kept rows.
     pub fn state_bytes(&self) -> usize {
         self.frozen().node_bytes.iter().sum::<usize>() + self.frozen().kept.bytes()
+    }
+
+    pub fn disk_bytes(&self) -> u64 {
+        self.frozen().disk_bytes
     }
 
     /// How many rows it left out because they could not be evaluated, and why it left out the last.

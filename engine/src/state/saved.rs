@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use stipule_decode::record::Fields;
 
+use super::keys::SavedKeys;
 use crate::data::change::Change;
 use crate::data::row::{EncodedRows, Encoder};
 
 /// Records of bytes, each with a weight. Large states hand over chunks that they share rather than copies.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Saved {
-    parts: Vec<SavedRows>,
+    pub parts: Vec<SavedRows>,
+    pub keys: Option<SavedKeys>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -81,10 +83,6 @@ impl Saved {
 
     pub fn chunks(&self) -> impl Iterator<Item = Arc<EncodedRows>> {
         self.parts.iter().map(SavedRows::encoded)
-    }
-
-    pub fn len(&self) -> usize {
-        self.parts.iter().map(SavedRows::len).sum()
     }
 
     /// Hands each record to `read`, and stops at the first that it cannot read.

@@ -3,5 +3,5 @@
 mod decode;
 mod errors;
 mod property;
-mod rig;
+pub mod rig;
 mod transcript;

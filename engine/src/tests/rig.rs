@@ -8,8 +8,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use stipule_decode::raw::{KafkaColumns, Payload};
 use stipule_decode::{Column, ColumnType, Limits, Micros, RawBatch, StreamSpec, Undeclared};
 
-use crate::runtime::checkpoint::{read_file, write_file};
-use crate::{Builder, Cells, Checkpoint, Engine, Frontiers, Name, Query, QueryResult, SqlError, ViewSpec};
+use crate::{Builder, Cells, Checkpoint, Engine, Frontiers, Name, Query, QueryResult, SqlError, StateFolder, ViewSpec};
 
 pub const SECOND: Micros = 1_000_000;
 
@@ -21,6 +20,7 @@ pub struct Rig {
     pub views: Vec<ViewSpec>,
     /// Built when it is first needed.
     engine: Option<Engine>,
+    folder: Option<(StateFolder, tempfile::TempDir)>,
     now: Micros,
 }
 
@@ -37,7 +37,8 @@ impl Rig {
 
     /// Starts the engine, and gives the views that are refused.
     pub fn start(&mut self) -> Vec<(usize, Option<SqlError>)> {
-        let (engine, refused) = self.build();
+        let (mut engine, refused) = self.build();
+        engine.use_storage(self.folder().storage());
         self.engine = Some(engine);
         refused
     }
@@ -68,25 +69,35 @@ impl Rig {
         }
     }
 
-    pub fn checkpoint(&mut self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        write_file(&Checkpoint { engine: self.engine().save(), own: Vec::new() }, &mut bytes).unwrap();
-        bytes
+    /// Writes a checkpoint, plans everything again and restores it. Gives the relations that lost their state.
+    pub fn restart(&mut self) -> Vec<Name> {
+        let checkpoint = Checkpoint { engine: self.engine().save(), own: Vec::new() };
+        self.folder().write(&checkpoint).unwrap();
+        self.restore()
     }
 
-    /// Plans everything anew and restores it. Gives the relations that lost their state.
-    pub fn restore(&mut self, mut checkpoint: &[u8]) -> Vec<Name> {
+    /// The same from a checkpoint that was stored.
+    pub fn restart_from(&mut self, checkpoint: &std::path::Path) -> Vec<Name> {
+        std::fs::copy(checkpoint, self.folder().path().join("checkpoint-000000001000")).unwrap();
+        self.restore()
+    }
+
+    /// Its budget is so small that a dozen keys go to a file.
+    pub fn folder(&mut self) -> &StateFolder {
+        let open = || {
+            let folder = tempfile::tempdir().unwrap();
+            (StateFolder::open(folder.path(), 4_096).unwrap(), folder)
+        };
+        &self.folder.get_or_insert_with(open).0
+    }
+
+    pub fn restore(&mut self) -> Vec<Name> {
         self.start();
-        let mut state = read_file(&mut checkpoint).unwrap().unwrap().engine;
+        let mut state = self.folder().read().unwrap().unwrap().engine;
         if state.is_of_first_release() {
             self.engine().upgrade(&mut state, |_| false);
         }
         self.engine().restore(&state).into_iter().map(|fresh| fresh.name).collect()
-    }
-
-    pub fn restart(&mut self) -> Vec<Name> {
-        let checkpoint = self.checkpoint();
-        self.restore(&checkpoint)
     }
 
     pub fn query(&mut self, sql: &str) -> Result<QueryResult, SqlError> {

@@ -10,7 +10,7 @@
 //! | `limits JSON`, `last-instant TIME` | |
 //! | `stream NAME: COLUMNS`, `view NAME: SQL` | declares it, or replaces the one of that name |
 //! | `start`, `reload` | prints the views that are refused, or those that lost their state |
-//! | `restore FILE` | as `reload`, but from that checkpoint, which a rewrite makes if it is missing |
+//! | `restore FILE` | as `reload`, but from that checkpoint |
 //! | `refuse SQL` | prints why it cannot be a view |
 //! | `send STREAM TIME` | one batch, of the messages on its further lines |
 //! | `flood STREAM TIME COUNT` | that many messages, with `$` in the further line replaced by a running number |
@@ -56,14 +56,6 @@ fn rewrites() -> bool {
     std::env::var_os("STIPULE_REWRITE").is_some()
 }
 
-fn stored_checkpoint(rig: &mut Rig, name: &str) -> Vec<u8> {
-    let path = folder().join(name);
-    if rewrites() && !path.exists() {
-        std::fs::write(&path, rig.checkpoint()).unwrap();
-    }
-    std::fs::read(path).unwrap()
-}
-
 impl Run {
     fn command(&mut self, word: &str, rest: &str) -> Vec<String> {
         let (head, body) = rest.split_once('\n').unwrap_or((rest, ""));
@@ -81,8 +73,8 @@ impl Run {
                 return refused.map(|(at, error)| format!("{}: {}", rig.views[at].name, refusal(error))).collect();
             }
             "reload" | "restore" => {
-                let checkpoint = if word == "reload" { rig.checkpoint() } else { stored_checkpoint(rig, rest) };
-                return rig.restore(&checkpoint).iter().map(|name| format!("{name} starts anew")).collect();
+                let lost = if word == "reload" { rig.restart() } else { rig.restart_from(&folder().join(rest)) };
+                return lost.iter().map(|name| format!("{name} starts anew")).collect();
             }
             "refuse" => {
                 rig.views.push(view("refused", rest));
@@ -131,7 +123,7 @@ impl Run {
     fn state(&mut self, name: &str) -> String {
         let snapshot = self.rig.engine().snapshot();
         let Some(view) = snapshot.find(&Name::new("public", name)) else { return format!("{name} is missing") };
-        let held = match view.frozen().node_bytes.iter().sum() {
+        let held = match view.frozen().node_bytes.iter().sum::<usize>() + view.disk_bytes() as usize {
             0 => "nothing",
             1..50_000 => "little",
             _ => "much",

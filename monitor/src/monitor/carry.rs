@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use stipule_decode::Micros;
-use stipule_engine::{Checkpoint, Engine, EngineState, Fresh};
+use stipule_engine::{Checkpoint, Engine, EngineState, Fresh, Storage};
 use stipule_rules::Role;
 use stipule_source::PartitionProgress;
 
@@ -114,14 +114,25 @@ struct Edit {
 }
 
 impl Monitor {
-    pub fn restored(assembly: Assembly, mut alerts: Alerts, checkpoint: Checkpoint) -> serde_json::Result<Self> {
+    pub fn restored(
+        assembly: Assembly,
+        mut alerts: Alerts,
+        storage: Arc<Storage>,
+        checkpoint: Checkpoint,
+    ) -> serde_json::Result<Self> {
         let mut carried = MonitorState { engine: Some(checkpoint.engine), ..serde_json::from_slice(&checkpoint.own)? };
         alerts.restore(std::mem::take(&mut carried.alerts));
-        Ok(Self::resumed(assembly, Arc::new(Mutex::new(alerts)), carried))
+        Ok(Self::resumed(assembly, Arc::new(Mutex::new(alerts)), storage, carried))
     }
 
-    pub(super) fn resumed(assembly: Assembly, alerts: Arc<Mutex<Alerts>>, mut carried: MonitorState) -> Self {
+    pub(super) fn resumed(
+        assembly: Assembly,
+        alerts: Arc<Mutex<Alerts>>,
+        storage: Arc<Storage>,
+        mut carried: MonitorState,
+    ) -> Self {
         let Assembly { definitions, run, mut engine, contracts, gauges, .. } = assembly;
+        engine.use_storage(&storage);
         let now = engine.catalog().relations().next().map_or(0, |relation| relation.since());
         let fresh =
             if carried.engine.is_some() || run.live { carried.restore(&mut engine, &contracts) } else { Vec::new() };
@@ -196,6 +207,8 @@ impl Monitor {
             load_errors: Arc::default(),
             cluster_topics: Arc::default(),
             checkpoint_error: None,
+            disk_shortage: None,
+            storage,
             resets: carried.resets,
             judged: None,
             judged_at: None,
@@ -242,7 +255,7 @@ impl Monitor {
         for watched in &self.contracts {
             carried.samples.insert(watched.counts.loaded.contract.name.clone(), watched.sampler.samples());
         }
-        let mut next = Self::resumed(assembly, self.alerts.clone(), carried);
+        let mut next = Self::resumed(assembly, self.alerts.clone(), self.storage.clone(), carried);
         for (name, topic) in &mut next.topics {
             if let Some(known) = self.topics.remove(name) {
                 topic.go_on_from(known);
@@ -261,6 +274,7 @@ impl Monitor {
         next.load_errors = self.load_errors.clone();
         next.cluster_topics = self.cluster_topics.clone();
         next.checkpoint_error = self.checkpoint_error.take();
+        next.disk_shortage = self.disk_shortage.take();
         next.made = std::mem::take(&mut self.made);
         *self = next;
     }

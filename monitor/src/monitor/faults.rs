@@ -41,6 +41,11 @@ impl Monitor {
             promise: "checkpoints are written".into(),
             reason: format!("a restart would resume from the last successful checkpoint: {error}"),
         }));
+        faults.extend(self.disk_shortage.iter().map(|shortage| Fault {
+            slo: "disk".into(),
+            promise: "the state folder has room to grow".into(),
+            reason: shortage.clone(),
+        }));
         faults
     }
 }

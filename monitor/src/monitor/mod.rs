@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use stipule_decode::Micros;
-use stipule_engine::{Batch, Changes, Engine, Intake, Name, Snapshot, SqlError, Step, Tables};
+use stipule_engine::{Batch, Changes, Engine, Intake, Name, Snapshot, SqlError, Step, Storage, Tables};
 use stipule_rules::Mistake;
 use stipule_source::kafka::Subscription;
 
@@ -53,6 +53,7 @@ pub type OnBatch<'a> = dyn FnMut(&Batch, &[Changes], &[String]) + 'a;
 
 pub struct Monitor {
     engine: Engine,
+    storage: Arc<Storage>,
     definitions: Arc<Definitions>,
     run: RunOptions,
     /// Side by side with `statuses`.
@@ -72,6 +73,8 @@ pub struct Monitor {
     pub cluster_topics: Arc<[String]>,
     /// Why checkpoints are not being written, while they are not.
     pub checkpoint_error: Option<String>,
+    /// How little room the state has left, while that is too little.
+    pub disk_shortage: Option<String>,
     resets: Resets,
     /// The tables that views read, and when they were last given their rows.
     fed_tables: Vec<Name>,
@@ -85,8 +88,9 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(assembly: Assembly, alerts: Alerts) -> Self {
-        Self::resumed(assembly, Arc::new(Mutex::new(alerts)), carry::MonitorState::default())
+    /// Large state goes to `storage`.
+    pub fn new(assembly: Assembly, alerts: Alerts, storage: Arc<Storage>) -> Self {
+        Self::resumed(assembly, Arc::new(Mutex::new(alerts)), storage, carry::MonitorState::default())
     }
 
     pub fn alerts(&self) -> &Arc<Mutex<Alerts>> {

@@ -233,6 +233,7 @@ fn views(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
     .count("errors", |view| view.errors().0)
     .text("last_error", |view| status(view).1)
     .flag("built_in", |view| view.name().schema != "public")
+    .count("disk_bytes", |view| view.disk_bytes())
     .finish()
 }
 

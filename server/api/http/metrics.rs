@@ -39,6 +39,10 @@ const HELP: &[(&str, &str)] = &[
     ("topic_covered", "1 if a contract reads the topic, and 0 if --discover found it without one."),
     ("topics_without_contract", "Topics that --discover found without a contract."),
     ("view_state_bytes", "The state of a view; for checks.CONTRACT, of all views of a contract's rules."),
+    (
+        "view_disk_bytes",
+        "The keys of a view that are on disk; for checks.CONTRACT, of all views of a contract's rules.",
+    ),
     ("view_failed", "1 if a view has stopped, as when its state grew past a limit."),
     ("view_errors_total", "Rows that a view left out because they could not be evaluated."),
     ("view_dropped_series", "Rows of a view's metric that are past the limit on series."),
@@ -50,6 +54,8 @@ const HELP: &[(&str, &str)] = &[
     ("checkpoint_timestamp_seconds", "When the last checkpoint was written."),
     ("checkpoint_failures_total", "Checkpoints that could not be written."),
     ("checkpoint_failing", "1 if the last checkpoint could not be written."),
+    ("state_folder_bytes", "The size of the checkpoints and segments, as of the last checkpoint."),
+    ("state_folder_free_bytes", "The room that was left on their disk then."),
     ("build_info", "Always 1; the label is the version of stipule."),
 ];
 
@@ -59,6 +65,7 @@ struct ViewTotals {
     is_built_in: bool,
     has_failed: bool,
     state_bytes: usize,
+    disk_bytes: u64,
     errors: u64,
 }
 
@@ -193,11 +200,13 @@ impl Scrape {
             totals.is_built_in = is_built_in;
             totals.has_failed |= matches!(view.status(), ViewStatus::Failed(_));
             totals.state_bytes += view.state_bytes();
+            totals.disk_bytes += view.disk_bytes();
             totals.errors += view.errors().0;
         }
         for (name, totals) in all {
             let view = ("view", name.as_str());
             self.add("view_state_bytes", &[view], totals.state_bytes as f64);
+            self.add("view_disk_bytes", &[view], totals.disk_bytes as f64);
             self.add("view_failed", &[view, ("built_in", &totals.is_built_in.to_string())], totals.has_failed.into());
             self.add("view_errors_total", &[view], totals.errors as f64);
         }
@@ -285,6 +294,10 @@ fn text(service: &Service) -> String {
     scrape.add("load_errors", &[], status_snapshot.load_errors.len() as f64);
     for (reason, count) in status_snapshot.resets.each() {
         scrape.add("state_resets_total", &[("reason", reason)], count as f64);
+    }
+    if let Some(space) = checkpoints.space {
+        scrape.add("state_folder_bytes", &[], space.state_bytes as f64);
+        scrape.add("state_folder_free_bytes", &[], space.free_bytes as f64);
     }
     scrape.add("checkpoint_failures_total", &[], checkpoints.failures as f64);
     scrape.add("checkpoint_failing", &[], checkpoints.error.is_some().into());

@@ -41,7 +41,7 @@ fn own_objectives(status_snapshot: &StatusSnapshot) -> Vec<String> {
     let views =
         status_snapshot.snapshot.relations().filter(|view| view.name().schema == "public" && view.sql().is_some());
     let views = views.map(|view| format!("views.{}", view.name().name));
-    checks.chain(views).chain(["checkpoints".to_owned()]).collect()
+    checks.chain(views).chain(["checkpoints", "disk"].map(str::to_owned)).collect()
 }
 
 /// A silence that covers nothing would let someone go to bed believing that it does.

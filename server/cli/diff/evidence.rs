@@ -3,8 +3,6 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use stipule_monitor::Monitor;
-use stipule_monitor::alerts::Alerts;
 use stipule_monitor::alerts::Violation;
 use stipule_monitor::contracts::{ContractCounts, Definitions};
 use stipule_rules::{Comparison, CompiledRule, Contract, Counter, Field, FieldType, LoadedFiles, RuleKind};
@@ -12,7 +10,7 @@ use stipule_rules::{Comparison, CompiledRule, Contract, Counter, Field, FieldTyp
 use crate::cli::inputs::Inputs;
 use crate::cli::options::threads;
 use crate::config::Config;
-use crate::loading::assemble;
+use crate::loading::{assemble, offline_monitor};
 use crate::output::report::Examples;
 
 #[derive(Serialize)]
@@ -61,7 +59,7 @@ pub(super) fn gather(
     both.contracts.extend(olds);
     let assembly = crate::loading::plan(both, config, &run);
     let assembly = if assembly.errors().next().is_none() { assembly } else { assemble(alone.clone(), config, &run)? };
-    let mut monitor = Monitor::new(assembly, Alerts::replaying(config.alert_settings()));
+    let mut monitor = offline_monitor(assembly, config);
     let mut examples = Examples::default();
     let opened = plan.open(&monitor, config, None)?;
     let status_snapshot =

@@ -7,8 +7,7 @@ use anyhow::{Context, anyhow, ensure};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 use stipule_decode::Micros;
-use stipule_monitor::Monitor;
-use stipule_monitor::alerts::{Alerts, Incident};
+use stipule_monitor::alerts::Incident;
 use stipule_monitor::contracts::{Definitions, RunOptions};
 use stipule_monitor::time::{self, SECOND};
 use stipule_rules::{Place, Severity};
@@ -17,7 +16,7 @@ use stipule_source::{MemorySource, Message, Source};
 use crate::cli::inputs::OpenInputs;
 use crate::clock;
 use crate::config::Config;
-use crate::loading::assemble;
+use crate::loading::{assemble, offline_monitor};
 use crate::output::report::ci::Finding;
 
 const MESSAGES: usize = 1_000_000;
@@ -183,8 +182,7 @@ impl Scenario {
             topics: Some(topics.keys().map(|topic| (*topic).into()).collect()),
             ..RunOptions::default()
         };
-        let mut monitor =
-            Monitor::new(assemble(definitions.clone(), config, &run)?, Alerts::replaying(config.alert_settings()));
+        let mut monitor = offline_monitor(assemble(definitions.clone(), config, &run)?, config);
         let replayed = OpenInputs::of(sources.collect(), Some(until)).replay(&mut monitor, Some(until))?;
 
         let mut found = replayed.status_snapshot.alerts.state.incidents().collect::<Vec<_>>();

@@ -301,5 +301,5 @@ pub fn list_topics(settings: &KafkaSettings) -> Result<Vec<String>, SourceError>
 }
 
 pub(super) fn no_broker(brokers: &str, cause: &impl Display) -> SourceError {
-    SourceError(format!("no Kafka broker answers at {brokers}: {cause}"))
+    SourceError(format!("no Kafka broker is reachable at {brokers}: {cause}"))
 }

@@ -340,7 +340,7 @@ fn a_source_with_an_end_does_not_wait_for_what_is_not_there() {
     assert!(error("^absent").contains("matches ^absent"));
     assert!(error("denied").starts_with("reading topic denied is denied"));
     cluster.mock.broker_down(1).unwrap();
-    assert!(error("absent").starts_with("no Kafka broker answers at 127.0.0.1"));
+    assert!(error("absent").starts_with("no Kafka broker is reachable at 127.0.0.1"));
 }
 
 #[test]

@@ -343,7 +343,7 @@ impl Operator for Aggregate {
         layout == own || layout == with_other_input && (retracts || !has_extreme)
     }
 
-    fn save(&self) -> Saved {
+    fn save(&mut self) -> Saved {
         self.records()
     }
 

@@ -15,8 +15,9 @@ use super::bound::Expiry;
 use super::{Clock, Operator, Output, input_layout};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
-use crate::data::row::{Emitter, Encoder, NULL_CELL, decode_rows};
+use crate::data::row::{Emitter, EncodedRows, Encoder, NULL_CELL, decode_rows};
 use crate::expr::scalar::Scalar;
+use crate::state::keys::{KeyStore, SegmentError};
 use crate::state::saved::{DamagedState, Saved};
 use side::{KeyHash, KeyedRow, RowCounts, Side};
 
@@ -78,6 +79,8 @@ pub(crate) struct Join {
     hasher: RandomState,
     joining: Arc<JoinSpec>,
     sides: [Side; 2],
+    /// By key, in place of the right side, if its least row suffices. This is how the keys of `references` are held.
+    least_right: Option<KeyStore>,
 }
 
 /// A row of the change that is being taken.
@@ -85,6 +88,20 @@ struct IncomingRow {
     keyed: KeyedRow,
     matchable: bool,
     entry: RowCounts,
+}
+
+fn keys_of(rows: &[IncomingRow]) -> EncodedRows {
+    rows.iter().map(|row| (row.keyed.key(), 1)).collect()
+}
+
+#[derive(Debug, thiserror::Error)]
+enum JoinError {
+    #[error(
+        "its join tried over {TRIED_PAIRS} pairs of rows for one batch of messages; join on a key that fewer rows share"
+    )]
+    TooManyPairs,
+    #[error(transparent)]
+    Segment(#[from] SegmentError),
 }
 
 /// Gathers the output of one change.
@@ -110,7 +127,8 @@ impl JoinOutput<'_> {
 
 impl Join {
     pub fn new(joining: Arc<JoinSpec>) -> Self {
-        Self { hasher: RandomState::default(), joining, sides: Default::default() }
+        let least_right = joining.least_right_suffices.then(|| KeyStore::new(None));
+        Self { hasher: RandomState::default(), joining, sides: Default::default(), least_right }
     }
 
     fn keyed(&self, key: &[u8], bytes: &[u8]) -> KeyedRow {
@@ -141,22 +159,80 @@ impl Join {
     }
 
     /// Takes right rows where only their presence counts, and keeps of them the changes that left rows can notice.
-    fn thin_right(&mut self, rows: Vec<IncomingRow>) -> Vec<IncomingRow> {
-        let right = &mut self.sides[1];
-        let noticed = |mut row: IncomingRow| {
-            if self.joining.least_right_suffices {
-                let held = right.with_key_of(&row.keyed).next();
-                if row.keyed.row() == NULL_CELL || held.as_ref().is_some_and(|held| held.row() <= row.keyed.row()) {
-                    return None;
+    fn thin_right(&mut self, mut rows: Vec<IncomingRow>) -> Result<Vec<IncomingRow>, SegmentError> {
+        rows.retain(|row| row.matchable);
+        if let Some(least_right) = &mut self.least_right {
+            least_right.update(&keys_of(&rows), |index, least, value| {
+                let row = &mut rows[index];
+                let is_least = row.keyed.row() != NULL_CELL && least.is_none_or(|least| row.keyed.row() < least);
+                row.entry.weight = is_least.into();
+                value.extend_from_slice(row.keyed.row());
+                is_least.then_some(0)
+            })?;
+        } else {
+            for row in &mut rows {
+                row.entry.weight = self.sides[1].add(&row.keyed, row.entry);
+            }
+        }
+        rows.retain(|row| row.entry.weight != 0);
+        Ok(rows)
+    }
+
+    /// Pairs each incoming row with the held rows of the other side that have its key.
+    fn pair_all(
+        &mut self,
+        port: usize,
+        rows: &mut [IncomingRow],
+        joined: &mut JoinOutput<'_>,
+        out: &mut Output,
+    ) -> Result<(), JoinError> {
+        let mut pairs = Vec::new();
+        if let Some(least_right) = self.least_right.as_mut().filter(|_| port == 0) {
+            least_right.update(&keys_of(rows), |index, least, _| {
+                let IncomingRow { keyed, matchable, .. } = &rows[index];
+                if let Some(least) = least.filter(|_| *matchable) {
+                    pairs.push((index, KeyedRow { bytes: [keyed.key(), least].concat().into(), key: keyed.key }));
                 }
-                if let Some(held) = held {
-                    right.remove(&held);
+                None
+            })?;
+        }
+        let mut tried = 0;
+        for index in 0..rows.len() {
+            let row = &rows[index];
+            let held = self.sides[1 - port].with_key_of(&row.keyed).take_while(|_| row.matchable);
+            pairs.extend(held.map(|held| (index, held)));
+            if pairs.len() >= PAIRS || index + 1 == rows.len() {
+                tried += pairs.len();
+                for pairs in std::mem::take(&mut pairs).chunks(PAIRS) {
+                    self.pair(port, rows, pairs, joined, out);
                 }
             }
-            row.entry.weight = right.add(&row.keyed, row.entry);
-            (row.entry.weight != 0).then_some(row)
-        };
-        rows.into_iter().filter(|row| row.matchable).filter_map(noticed).collect()
+            if tried > TRIED_PAIRS {
+                return Err(JoinError::TooManyPairs);
+            }
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, port: usize, change: &Change, out: &mut Output) -> Result<(), JoinError> {
+        let joining = self.joining.clone();
+        let thinned = port == 1 && !matches!(joining.kind, JoinKind::Pairs(_));
+        let mut rows = self.incoming(port, change);
+        if thinned {
+            rows = self.thin_right(rows)?;
+        }
+        let left_nulls = NULL_CELL.repeat(joining.sides[0].types.len());
+        let mut joined = JoinOutput { joining: &joining, emitter: Emitter::new(&joining.output), left_nulls };
+        self.pair_all(port, &mut rows, &mut joined, out)?;
+        for row in rows.iter().filter(|_| !thinned) {
+            let matched = row.entry.partners > 0;
+            joined.alone(port, row.keyed.row(), matched, row.entry.weight);
+            if row.matchable && !(matched && joining.is_final_once_matched()) {
+                self.sides[port].add(&row.keyed, row.entry);
+            }
+        }
+        out.changes.extend(joined.emitter.finish());
+        Ok(())
     }
 
     /// Applies candidate pairs, each an incoming row and a held row of the other side.
@@ -186,12 +262,16 @@ impl Join {
             |at: usize| passing.as_ref().is_none_or(|passing| passing.is_valid(at) && passing.as_boolean().value(at));
         let by_presence = !matches!(self.joining.kind, JoinKind::Pairs(_));
         for (_, (index, keyed)) in pairs.iter().enumerate().filter(|(at, _)| passes(*at)) {
-            let Some(held) = self.sides[1 - port].get_mut(keyed) else { continue };
             let row = &mut rows[*index];
+            if by_presence && port == 0 {
+                row.entry.partners += 1;
+                continue;
+            }
+            let Some(held) = self.sides[1 - port].get_mut(keyed) else { continue };
             let mine = row.keyed.row();
             let theirs = keyed.row();
-            row.entry.partners += if by_presence { 1 } else { held.weight };
             if !by_presence {
+                row.entry.partners += held.weight;
                 joined
                     .emitter
                     .push(&if port == 0 { [mine, theirs] } else { [theirs, mine] }, row.entry.weight * held.weight);
@@ -218,53 +298,31 @@ impl JoinSpec {
 
 impl Operator for Join {
     fn push(&mut self, port: usize, change: &Change, _clock: Clock, out: &mut Output) {
-        let joining = self.joining.clone();
-        let thinned = port == 1 && !matches!(joining.kind, JoinKind::Pairs(_));
-        let mut rows = self.incoming(port, change);
-        if thinned {
-            rows = self.thin_right(rows);
+        if let Err(error) = self.take(port, change, out) {
+            out.fail(error.to_string());
         }
-        let left_nulls = NULL_CELL.repeat(joining.sides[0].types.len());
-        let mut joined = JoinOutput { joining: &joining, emitter: Emitter::new(&joining.output), left_nulls };
-        let mut pairs = Vec::new();
-        let mut tried = 0;
-        for index in 0..rows.len() {
-            let row = &rows[index];
-            let held = self.sides[1 - port].with_key_of(&row.keyed).take_while(|_| row.matchable);
-            pairs.extend(held.map(|held| (index, held)));
-            if pairs.len() >= PAIRS || index + 1 == rows.len() {
-                tried += pairs.len();
-                for pairs in std::mem::take(&mut pairs).chunks(PAIRS) {
-                    self.pair(port, &mut rows, pairs, &mut joined, out);
-                }
-            }
-            if tried > TRIED_PAIRS {
-                let what = format!("its join tried over {TRIED_PAIRS} pairs of rows for one batch of messages");
-                return out.fail(what + "; join on a key that fewer rows share");
-            }
-        }
-        for row in rows.iter().filter(|_| !thinned) {
-            let matched = row.entry.partners > 0;
-            joined.alone(port, row.keyed.row(), matched, row.entry.weight);
-            if row.matchable && !(matched && joining.is_final_once_matched()) {
-                self.sides[port].add(&row.keyed, row.entry);
-            }
-        }
-        out.changes.extend(joined.emitter.finish());
     }
 
     fn is_due(&self, clock: Clock) -> bool {
         self.sides.iter().any(|side| side.is_due(clock.now))
+            || self.least_right.as_ref().is_some_and(|least_right| least_right.is_due(clock.now))
     }
 
-    fn settle(&mut self, clock: Clock, _out: &mut Output) {
+    fn settle(&mut self, clock: Clock, out: &mut Output) {
         for side in &mut self.sides {
             side.expire(clock.now);
+        }
+        if let Some(Err(error)) = self.least_right.as_mut().map(|least_right| least_right.settle(clock.now)) {
+            out.fail(error.to_string());
         }
     }
 
     fn state_bytes(&self) -> usize {
-        self.sides[0].bytes + self.sides[1].bytes
+        self.sides[0].bytes + self.sides[1].bytes + self.least_right.as_ref().map_or(0, KeyStore::pinned_bytes)
+    }
+
+    fn key_store(&mut self) -> Option<&mut KeyStore> {
+        self.least_right.as_mut()
     }
 
     fn layout(&self) -> String {
@@ -274,8 +332,8 @@ impl Operator for Join {
         format!("join {} {left} {right}", self.joining.kind.name())
     }
 
-    fn save(&self) -> Saved {
-        let mut saved = Saved::default();
+    fn save(&mut self) -> Saved {
+        let mut saved = Saved { keys: self.least_right.as_mut().map(KeyStore::save), ..Saved::default() };
         for (port, side) in (0..).zip(&self.sides) {
             for (key, row, entry) in side.iter() {
                 saved.record(entry.weight, |out| {
@@ -290,18 +348,30 @@ impl Operator for Join {
     }
 
     fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {
+        match (&saved.keys, &mut self.least_right) {
+            (Some(keys), Some(least_right)) => least_right.restore(keys),
+            (Some(_), None) => return Err(DamagedState),
+            (None, _) => {}
+        }
         saved.each(|mut record, weight| {
             let port: usize = record.integer()?;
             let entry = RowCounts { weight, partners: record.integer()?, expires_at: record.integer()? };
             let key_len: usize = record.integer()?;
             let row = self.keyed(record.rest().get(..key_len).ok_or(DamagedState)?, record.rest());
-            self.sides.get_mut(port).ok_or(DamagedState)?.add(&row, entry);
+            match &mut self.least_right {
+                // Format 1 has them as records.
+                Some(least_right) if port == 1 => least_right.put(row.key(), row.row(), 0),
+                _ => _ = self.sides.get_mut(port).ok_or(DamagedState)?.add(&row, entry),
+            }
             Ok(())
         })
     }
 
     fn clear(&mut self) {
-        *self = Self::new(self.joining.clone());
+        self.sides = Default::default();
+        if let Some(least_right) = &mut self.least_right {
+            least_right.clear();
+        }
     }
 
     fn describe(&self) -> String {

@@ -25,6 +25,10 @@ pub(super) struct KeyHash {
 }
 
 impl KeyedRow {
+    pub fn key(&self) -> &[u8] {
+        &self.bytes[..self.key.len as usize]
+    }
+
     pub fn row(&self) -> &[u8] {
         &self.bytes[self.key.len as usize..]
     }

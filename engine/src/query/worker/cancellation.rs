@@ -85,11 +85,7 @@ impl Cancellation {
     }
 }
 
-#[cfg(unix)]
 fn lower_priority(worker: &Child) {
     // SAFETY: neither call touches memory. The worker leads its own group, and is not reaped while it is held.
     unsafe { libc::setpriority(libc::PRIO_PGRP, worker.id(), libc::getpriority(libc::PRIO_PROCESS, 0) + 5) };
 }
-
-#[cfg(not(unix))]
-fn lower_priority(_: &Child) {}

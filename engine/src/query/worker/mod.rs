@@ -130,7 +130,6 @@ type SizedResult = Result<(QueryResult, usize), SqlError>;
 impl Worker {
     fn start(mut command: Command) -> io::Result<Self> {
         // The group's priority is that of all its threads, and signals from a terminal do not reach it.
-        #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;

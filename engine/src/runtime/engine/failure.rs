@@ -48,7 +48,7 @@ impl Engine {
         }
     }
 
-    fn fail(&mut self, id: usize, reason: String) {
+    pub(super) fn fail(&mut self, id: usize, reason: String) {
         let program = self.program.clone();
         let mut failed = BTreeSet::from([id]);
         let name = &program.catalog.relations[id].name;

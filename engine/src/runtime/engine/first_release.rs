@@ -87,6 +87,15 @@ impl Engine {
             }
             _ => column,
         };
-        self.amend(view, |operator| operator.respell_keys(&|key| key.into_iter().zip(is_json).map(respell).collect()));
+        let mut failure = None;
+        self.amend(view, |operator| {
+            failure = operator
+                .respell_keys(&|key| key.into_iter().zip(is_json).map(respell).collect())
+                .err()
+                .or(failure.take());
+        });
+        if let Some(error) = failure {
+            self.fail(view.0, error.to_string());
+        }
     }
 }

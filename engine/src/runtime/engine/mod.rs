@@ -21,6 +21,7 @@ use crate::graph::intake::{Batch, Intake, start_finding};
 use crate::graph::program::{Frontiers, Program, Work};
 use crate::operator::{Clock, Operator, Operators, Output};
 use crate::state::keep::Kept;
+use crate::state::storage::Storage;
 pub use past::PastReader;
 pub use restore::{Fresh, Loss};
 pub use state::EngineState;
@@ -80,6 +81,13 @@ impl Engine {
 
     fn operators_of_mut(&mut self, id: usize) -> impl Iterator<Item = &mut Box<dyn Operator>> {
         self.operators[self.program.catalog.relations[id].nodes.clone()].iter_mut().flatten()
+    }
+
+    /// Lets large state go to disk. Call it before anything is restored or pushed.
+    pub fn use_storage(&mut self, storage: &Arc<Storage>) {
+        for keys in self.operators.iter_mut().flatten().filter_map(|operator| operator.key_store()) {
+            keys.use_storage(storage, self.program.dialect.limits.view_state_bytes);
+        }
     }
 
     /// The part that reader threads use. No message of a file arrives after `file_clock`.
@@ -304,10 +312,16 @@ impl Engine {
             }
         }
         for id in std::mem::take(&mut self.touched) {
-            let operators = self.operators[self.program.catalog.relations[id].nodes.clone()].iter();
-            let node_bytes =
-                operators.map(|operator| operator.as_ref().map_or(0, |operator| operator.state_bytes())).collect();
-            let view = Arc::new(RelationState { node_bytes, ..self.live[id].clone() });
+            let mut view = self.live[id].clone();
+            for operator in &mut self.operators[self.program.catalog.relations[id].nodes.clone()] {
+                let mut bytes = operator.as_ref().map_or(0, |operator| operator.state_bytes());
+                if let Some(keys) = operator.as_mut().and_then(|operator| operator.key_store()) {
+                    bytes += keys.cached_bytes();
+                    view.disk_bytes += keys.disk_bytes();
+                }
+                view.node_bytes.push(bytes);
+            }
+            let view = Arc::new(view);
             if id < frozen.len() { frozen[id] = view } else { frozen.push(view) }
         }
         self.snapshot.insert(Arc::new(Snapshot { program: self.program.clone(), frozen })).clone()

@@ -21,13 +21,13 @@ pub struct EngineState {
     pub(crate) views: Vec<ViewState>,
     /// The views that had failed, and why.
     #[serde(default)]
-    pub(super) failed: Vec<(Name, String)>,
+    pub(crate) failed: Vec<(Name, String)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct ViewState {
     #[serde(flatten)]
-    pub(super) name: Name,
+    pub(crate) name: Name,
     pub(super) fingerprint: u64,
     /// The first release wrote none.
     #[serde(default)]
@@ -82,12 +82,16 @@ impl Engine {
     /// Settles, and saves every view that is running.
     pub fn save(&mut self) -> EngineState {
         self.snapshot();
-        let relations = &self.program.catalog.relations;
+        let program = self.program.clone();
+        let relations = &program.catalog.relations;
         let mut state = EngineState { next_seq: self.next_seq, ..EngineState::default() };
         for (stream, frontier) in self.program.streams.iter().zip(&self.frontiers[1..]) {
             state.frontiers.insert(stream.spec.name.clone(), *frontier);
         }
-        for (id, (relation, live)) in relations.iter().zip(&self.live).enumerate() {
+        for (id, relation) in relations.iter().enumerate() {
+            let mut sections: Vec<_> = self.operators_of_mut(id).map(|operator| operator.save()).collect();
+            let live = &self.live[id];
+            sections.push(live.kept.save());
             match &live.status {
                 ViewStatus::Running => state.views.push(ViewState {
                     name: relation.name.clone(),
@@ -102,7 +106,7 @@ impl Engine {
                     last_error: live.last_error.clone(),
                     erred_at: live.erred_at,
                     layouts: self.layouts(id),
-                    sections: self.operators_of(id).map(|operator| operator.save()).chain([live.kept.save()]).collect(),
+                    sections,
                 }),
                 ViewStatus::Failed(why) => state.failed.push((relation.name.clone(), why.clone())),
                 ViewStatus::Skipped(_) => {}

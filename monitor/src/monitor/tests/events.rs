@@ -197,6 +197,7 @@ rules: [{name: small, check: sum(a) < 5, window: 2 days}]";
         let contract = "name: t\nmode: enforce\nquarantine: {valid: good, invalid: bad}\nschema: [{name: id, type: string, unique: true}]";
         let mut server = Server::new([("t", vec![burst(1, 3_000, |id| json!({"id": format!("{id:0100}")}))])], 0);
         server.limits.view_state_bytes = 200_000;
+server.memory_budget_bytes = 1 << 30;
         server.edit(contract);
         server.run_until(60);
         server.cluster.lock().is_down = true;
@@ -267,6 +268,7 @@ fn a_reference_whose_keys_may_be_gone_is_ok_until_one_is_missed_and_is_then_told
         let ids = burst(1, 3_000, |id| json!({"id": format!("{id:0100}")}));
         let mut server = Server::new([("t", vec![[ids, burst(701, 1, |_| json!({"id": format!("{:0100}", 5)}))].concat()])], 0);
         server.limits.view_state_bytes = 200_000;
+server.memory_budget_bytes = 1 << 30;
         server.edit(contract);
         server.run_until(60);
         let (receiver, kind, title) = server.heard().remove(0);

@@ -54,6 +54,9 @@ fn message(second: f64, payload: &Value) -> Message {
 struct Server {
     cluster: Arc<Mutex<Cluster>>,
     folder: tempfile::TempDir,
+    state_folder: Option<StateFolder>,
+    /// Unless a test says otherwise, so small that keys go to files and are merged all the time.
+    memory_budget_bytes: usize,
     limits: stipule_decode::Limits,
     rng: fastrand::Rng,
     running: Option<(Monitor, Paced<Reader>)>,
@@ -68,6 +71,8 @@ impl Server {
         Self {
             cluster: Arc::new(Mutex::new(Cluster { topics, now: START, ..Cluster::default() })),
             folder: tempfile::tempdir().unwrap(),
+            state_folder: None,
+            memory_budget_bytes: 16 << 10,
             limits: Default::default(),
             rng: fastrand::Rng::with_seed(seed),
             running: None,
@@ -88,8 +93,9 @@ impl Server {
         &mut self.running.as_mut().expect("it is running").0
     }
 
-    fn state_folder(&self) -> StateFolder {
-        StateFolder::open(&self.folder.path().join("state")).unwrap()
+    fn state_folder(&mut self) -> &StateFolder {
+        let open = || StateFolder::open(&self.folder.path().join("state"), self.memory_budget_bytes).unwrap();
+        self.state_folder.get_or_insert_with(open)
     }
 
     /// Starts with these contracts, or reloads with them.
@@ -100,13 +106,16 @@ impl Server {
         let run = RunOptions { live: true, ..RunOptions::default() };
         let assembly = Assembly::new(definitions, &self.limits, &run, self.now());
         assert_eq!(assembly.errors().map(|error| &error.message).next(), None, "{contracts}");
-        let mut monitor = match (self.running.take(), self.state_folder().read().unwrap()) {
-            (Some((mut monitor, _)), _) => {
-                monitor.reload(assembly);
-                monitor
+        let mut monitor = if let Some((mut monitor, _)) = self.running.take() {
+            monitor.reload(assembly);
+            monitor
+        } else {
+            self.state_folder = None;
+            let storage = self.state_folder().storage().clone();
+            match self.state_folder().read().unwrap() {
+                Some(checkpoint) => Monitor::restored(assembly, alerts(), storage, checkpoint).unwrap(),
+                None => Monitor::new(assembly, alerts(), storage),
             }
-            (None, Some(checkpoint)) => Monitor::restored(assembly, alerts(), checkpoint).unwrap(),
-            (None, None) => Monitor::new(assembly, alerts()),
         };
         monitor.start(self.now());
         *self.held_back.lock() = monitor.held_back();

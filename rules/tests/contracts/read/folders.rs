@@ -60,7 +60,6 @@ fn two_contracts_share_a_name_only_if_their_versions_differ() {
     }
 }
 
-#[cfg(unix)]
 #[test]
 fn a_config_map_and_a_loop_of_links_are_read_once() {
     use std::os::unix::fs::symlink;

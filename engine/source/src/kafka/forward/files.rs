@@ -20,7 +20,6 @@ pub(super) fn replace(path: &Path, partial: &str, bytes: &[u8]) -> io::Result<()
 
 fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut options = File::options();
-    #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     let mut file = options.write(true).create(true).truncate(true).open(path)?;
     file.write_all(bytes)?;
@@ -37,12 +36,11 @@ fn create_folder(folder: &Path) -> io::Result<()> {
         create_folder(parent)?;
     }
     let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder.recursive(true).create(folder)?;
     sync_folder(parent.unwrap_or(Path::new(".")))
 }
 
 fn sync_folder(folder: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+    File::open(folder)?.sync_all()
 }

@@ -1,0 +1,151 @@
+"""Measures `unique` and `references` with very many keys, under default settings. It fails if a count is not exact."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import ExitStack
+from pathlib import Path
+
+from harness import Broker, Stipule
+from harness.http import opener
+from measure import Counts, Run, counts_of_peer, cpu_seconds_of, measure, memory_of, require
+
+MILLION = 1_000_000
+REPEAT_EVERY = 10_000
+UNIQUE = "name: keys\nschema: [{{name: id, type: {kind}, unique: true}}]\n"
+CUSTOMERS = "name: customers\nschema: [{name: id, type: bigint}]\n"
+ORDERS = "name: orders\nschema: [{name: id, type: bigint, references: customers.id}]\n"
+DUCKDB = """
+import duckdb, json
+query = "SELECT count(*), count(*) - count(DISTINCT id) FROM read_ndjson('/dev/stdin', columns = {id: 'BIGINT'})"
+duckdb.sql("SET enable_progress_bar = false")
+messages, repeats = duckdb.sql(query).fetchone()
+print(json.dumps({"messages": messages, "violations": {"id.unique": repeats}}))
+"""
+
+
+def counts_of_all(report: Counts) -> Counts:
+    rules = [rule for contract in report["contracts"] for rule in contract["rules"] if rule["violations"]]
+    messages = sum(contract["messages"] for contract in report["contracts"])
+    return {"messages": messages, "violations": {rule["rule"]: rule["violations"] for rule in rules}}
+
+
+def show(case: str, run: Run, right: Counts) -> None:
+    require(run.counts == right, f"{case} counted {run.counts}, and the right counts are {right}")
+    speed = right["messages"] / run.wall_seconds
+    times = f"{run.cpu_seconds:.1f} | {run.wall_seconds:.1f} | {speed:,.0f}"
+    print(f"| {case} | {times} | {run.peak_bytes / 1e6:,.0f} MB |", flush=True)
+
+
+class KeyBench:
+    def __init__(self, generator: Path, stipule: Stipule) -> None:
+        self.generator = generator
+        self.stipule = stipule
+
+    def keys(self, kind: str, first: int, count: int) -> subprocess.Popen[bytes]:
+        return subprocess.Popen([self.generator, kind, str(first), str(count)], stdout=subprocess.PIPE)
+
+    def check(self, kind: str, count: int, *arguments: str | Path) -> Run:
+        with self.keys(kind, 0, count) as keys:
+            return measure([os.environ["STIPULE"], "check", *arguments, "--format", "json"], counts_of_all, keys.stdout)
+
+    def unique(self, kind: str, count: int) -> None:
+        contract = self.stipule.write("keys.yaml", UNIQUE.format(kind="string" if kind == "uuid" else kind))
+        right = {"messages": count, "violations": {"id.unique": count // REPEAT_EVERY}}
+        runs = [self.check(kind, count, contract, "--input", "-") for _ in range(5 if count < 10 * MILLION else 1)]
+        runs.sort(key=lambda run: run.wall_seconds)
+        show(f"`unique`, {count:,} {kind} keys", runs[len(runs) // 2], right)
+
+    def duckdb(self, count: int) -> None:
+        with self.keys("bigint", 0, count) as keys:
+            run = measure([sys.executable, "-c", DUCKDB], counts_of_peer, keys.stdout)
+        right = {"messages": count, "violations": {"id.unique": count // REPEAT_EVERY}}
+        show(f"DuckDB's `count(DISTINCT)`, {count:,} bigint keys", run, right)
+
+    def references(self, count: int) -> None:
+        """A million orders of known customers, and a thousand of unknown ones."""
+        orders = self.stipule.folder / "orders.jsonl"
+        parts = [[self.generator, "bigint", "0", str(MILLION)], [self.generator, "bigint", str(count), "1000"]]
+        orders.write_bytes(b"".join(subprocess.check_output(part) for part in parts))
+        contracts = [self.stipule.write("customers.yaml", CUSTOMERS), self.stipule.write("orders.yaml", ORDERS)]
+        run = self.check("bigint", count, *contracts, "--input", "customers=-", "--input", f"orders={orders}")
+        right = {"messages": count + MILLION + 1_000, "violations": {"id.references": 1_000}}
+        show(f"`references`, {count:,} bigint keys", run, right)
+
+    def serve(self, broker: Broker, count: int) -> None:
+        """Fills a server from Kafka, lets it idle, edits another contract, and restarts it."""
+        for name, contract in {"keys": UNIQUE.format(kind="bigint"), "customers": CUSTOMERS}.items():
+            broker.create_topic(name)
+            self.stipule.write(f"contracts/{name}.yaml", contract)
+        server = self.stipule.serve(self.stipule.folder / "contracts", "--brokers", broker.address)
+        producer = broker.producer({"linger.ms": 50, "queue.buffering.max.messages": MILLION})
+        with self.keys("bigint", 0, count) as keys:
+            for number, line in enumerate(keys.stdout or []):
+                producer.produce("keys", line)
+                if number % 500_000 == 0:
+                    producer.flush(60)
+        require(producer.flush(60) == 0, "every message is produced")
+        server.wait_for(lambda: server.messages("keys") == count, "every message", seconds=600)
+        time.sleep(25)
+        loaded = written_by(server.pid)
+        state = server.value("SELECT sum(disk_bytes) FROM views")
+        print(f"| Written for {state / 1e6:.0f} MB of keys | {loaded / 1e6:.0f} MB, or {loaded / state:.1f} times |")
+        time.sleep(60)
+        print(f"| Written in an idle minute | {(written_by(server.pid) - loaded) / 1e6:.2f} MB |")
+
+        self.stipule.write("contracts/customers.yaml", CUSTOMERS.replace("bigint", "bigint, range: [0, 9]"))
+        cpu_seconds = cpu_seconds_of(server.pid)
+        resident = memory_of(server.pid, "VmRSS")
+        started = time.perf_counter()
+        with opener().open(urllib.request.Request(f"{server.url}/api/v1/reload", method="POST")) as answer:
+            require(json.load(answer)["changed"], "the edit is loaded")
+        edit = f"{(time.perf_counter() - started) * 1e3:.0f} ms, {cpu_seconds_of(server.pid) - cpu_seconds:.2f} CPU s"
+        print(f"| An edit of another contract | {edit}, {(memory_of(server.pid, 'VmRSS') - resident) / 1e6:+.0f} MB |")
+        print(f"| Peak memory | {memory_of(server.pid) / 1e6:.0f} MB |")
+
+        server.kill()
+        broker.produce("keys", [subprocess.check_output([self.generator, "bigint", "0", "1"])])
+        started = time.perf_counter()
+        server.start()
+        repeats = {"id.unique": count // REPEAT_EVERY + 1}
+        server.wait_for(lambda: server.violations("keys") == repeats, "a repeat of the first key")
+        print(f"| From a restart until a repeat of the first key is counted | {time.perf_counter() - started:.1f} s |")
+
+
+def written_by(pid: int) -> int:
+    """The bytes that a process has given to the disk."""
+    lines = Path(f"/proc/{pid}/io").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("write_bytes"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", type=Path, required=True, help="the folder of the peers' binaries")
+    parser.add_argument("--only", choices=["millions", "billion", "serve"], nargs="+")
+    arguments = parser.parse_args()
+    wanted = arguments.only or ["millions", "billion", "serve"]
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        bench = KeyBench(arguments.peers / "keys", Stipule(folder, stack))
+        print("| Case | CPU seconds | Wall seconds | Messages a second | Peak memory |\n|---|--:|--:|--:|--:|")
+        bench.unique("bigint", 2 * MILLION)
+        if "millions" in wanted:
+            bench.unique("bigint", 60 * MILLION)
+            bench.duckdb(60 * MILLION)
+            bench.unique("uuid", 2 * MILLION)
+            bench.unique("uuid", 200 * MILLION)
+            bench.references(200 * MILLION)
+        if "billion" in wanted:
+            bench.unique("bigint", 1_000 * MILLION)
+        if "serve" in wanted:
+            print("\n| `serve` with 10,000,000 keys | Result |\n|---|--:|")
+            bench.serve(stack.enter_context(Broker(folder / "kafka")), 10 * MILLION)
+
+
+if __name__ == "__main__":
+    main()

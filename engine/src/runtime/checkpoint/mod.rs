@@ -1,0 +1,177 @@
+//! The state folder. `docs/state-format.md` has the layout.
+//!
+//! A checkpoint is a manifest, and the files that it lists. Those are complete and synced before the manifest gets its
+//! name, and are deleted only when no manifest lists them. So a crash at any point leaves the last checkpoint whole.
+
+mod frame;
+mod manifest;
+mod packs;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter};
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::engine::EngineState;
+use crate::state::storage::{Storage, create_private, create_private_folder, numbered_files};
+use manifest::{ManifestReader, is_damage};
+use packs::{PackWriter, Packs};
+
+const FORMAT: u32 = 2;
+const PREFIX: &str = "checkpoint-";
+const SEGMENTS: &str = "segments";
+
+#[derive(Debug, thiserror::Error)]
+pub enum CheckpointError {
+    #[error("the state folder {0} is in use by another process; stop that one, or give this one its own --state")]
+    Locked(PathBuf),
+    #[error("{path} has state format {found}, and this release reads up to {FORMAT}; it was left as it is")]
+    Newer { path: PathBuf, found: u32 },
+    #[error("every checkpoint in {0} is damaged; move the folder away to start with no state")]
+    AllDamaged(PathBuf),
+    #[error("{path}: {source}")]
+    Io { path: PathBuf, source: io::Error },
+}
+
+/// The engine's state, and whatever its user stores with it.
+#[derive(Debug, Default)]
+pub struct Checkpoint {
+    pub engine: EngineState,
+    pub own: Vec<u8>,
+}
+
+/// How much room the state has.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DiskSpace {
+    pub state_bytes: u64,
+    pub free_bytes: u64,
+}
+
+/// What the checkpoint that was last read or written refers to.
+#[derive(Default)]
+struct LastCheckpoint {
+    packs: Packs,
+    files: BTreeSet<u64>,
+}
+
+/// A folder of checkpoints, locked for as long as this lives. It keeps the newest, and one to fall back to.
+pub struct StateFolder {
+    path: PathBuf,
+    storage: Arc<Storage>,
+    last: Mutex<LastCheckpoint>,
+    _lock: File,
+}
+
+fn at(path: &Path) -> impl FnOnce(io::Error) -> CheckpointError {
+    let path = path.to_owned();
+    move |source| CheckpointError::Io { path, source }
+}
+
+impl StateFolder {
+    pub fn open(path: &Path, memory_budget_bytes: usize) -> Result<Self, CheckpointError> {
+        create_private_folder(path).map_err(at(path))?;
+        let lock = create_private(&path.join("lock")).map_err(at(path))?;
+        lock.try_lock().map_err(|error| match error {
+            fs::TryLockError::WouldBlock => CheckpointError::Locked(path.to_owned()),
+            fs::TryLockError::Error(error) => at(path)(error),
+        })?;
+        let storage = Storage::in_folder(path.join(SEGMENTS), memory_budget_bytes).map_err(at(path))?;
+        Ok(Self { path: path.to_owned(), storage, last: Mutex::default(), _lock: lock })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The engines whose state is written here must use it.
+    pub fn storage(&self) -> &Arc<Storage> {
+        &self.storage
+    }
+
+    pub fn disk_space(&self) -> io::Result<DiskSpace> {
+        let files =
+            numbered_files(&self.path, PREFIX)?.into_iter().chain(numbered_files(&self.path.join(SEGMENTS), "")?);
+        // A file may be deleted meanwhile.
+        let state_bytes = files.filter_map(|(_, path)| path.metadata().ok()).map(|file| file.len()).sum();
+        let disk = rustix::fs::statvfs(&self.path)?;
+        Ok(DiskSpace { state_bytes, free_bytes: disk.f_bavail.saturating_mul(disk.f_frsize) })
+    }
+
+    /// The newest checkpoint that is whole. Newer ones that are damaged are logged as errors and set aside.
+    pub fn read(&self) -> Result<Option<Checkpoint>, CheckpointError> {
+        let mut damaged = Vec::<PathBuf>::new();
+        for (_, path) in numbered_files(&self.path, PREFIX).map_err(at(&self.path))?.into_iter().rev() {
+            match self.read_one(&path) {
+                Ok(checkpoint) => {
+                    for path in &damaged {
+                        fs::rename(path, path.with_extension("damaged")).map_err(at(path))?;
+                    }
+                    return Ok(Some(checkpoint));
+                }
+                Err(CheckpointError::Io { source, .. }) if is_damage(&source) => {
+                    let name = path.display();
+                    tracing::error!("the checkpoint {name} is damaged ({source}); falling back to the one before");
+                    damaged.push(path);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if damaged.is_empty() { Ok(None) } else { Err(CheckpointError::AllDamaged(self.path.clone())) }
+    }
+
+    fn read_one(&self, path: &Path) -> Result<Checkpoint, CheckpointError> {
+        let mut input = BufReader::new(File::open(path).map_err(at(path))?);
+        let format = manifest::read_format(&mut input).map_err(at(path))?;
+        if format > FORMAT {
+            return Err(CheckpointError::Newer { path: path.to_owned(), found: format });
+        }
+        let mut reader =
+            ManifestReader { format, storage: &self.storage, packs: Packs::default(), files: BTreeSet::new() };
+        let checkpoint = reader.read(&mut input).map_err(at(path))?;
+        *self.last.lock() = LastCheckpoint { packs: reader.packs, files: reader.files };
+        Ok(checkpoint)
+    }
+
+    /// Adds a checkpoint, whole or not at all, and deletes what only older ones than the last needed. Call
+    /// [`Self::read`] first.
+    pub fn write(&self, checkpoint: &Checkpoint) -> Result<(), CheckpointError> {
+        let partial = self.path.join("partial");
+        let written = self.write_through(&partial, checkpoint);
+        if written.is_err() {
+            // On a full disk, the part that was written would only keep it full. The first error is the one to report.
+            _ = fs::remove_file(&partial);
+        }
+        written.map_err(at(&self.path))
+    }
+
+    fn write_through(&self, partial: &Path, checkpoint: &Checkpoint) -> io::Result<()> {
+        let mut last = self.last.lock();
+        let earlier = numbered_files(&self.path, PREFIX)?;
+        let mut packs = PackWriter::new(&last.packs, &self.storage);
+        let mut out = BufWriter::with_capacity(1 << 20, create_private(partial)?);
+        let files = manifest::write(checkpoint, &mut packs, &mut out)?;
+        let (packs, new_pack) = packs.finish()?;
+        out.into_inner()?.sync_all()?;
+        if !files.is_subset(&last.files) {
+            File::open(self.path.join(SEGMENTS))?.sync_all()?;
+        }
+        let number = earlier.last().map_or(1, |(newest, _)| newest + 1);
+        fs::rename(partial, self.path.join(format!("{PREFIX}{number:012}")))?;
+        if let Some(pack) = new_pack {
+            pack.keep();
+        }
+        let listed = &files | &last.files;
+        *last = LastCheckpoint { packs, files };
+        File::open(&self.path)?.sync_all()?;
+        for (_, path) in earlier.iter().rev().skip(1) {
+            fs::remove_file(path)?;
+        }
+        self.storage.delete_others(&listed)
+    }
+}

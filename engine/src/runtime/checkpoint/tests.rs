@@ -1,0 +1,91 @@
+use super::*;
+use crate::tests::rig::{Rig, on_deep_stack, stream, texts, view};
+use crate::{Name, ViewStatus};
+
+const REPEATS: &str =
+    "SELECT count(*) FROM (SELECT lag(_seq) OVER (PARTITION BY id ORDER BY _seq) AS seen FROM s) WHERE seen > 0";
+
+fn started() -> Rig {
+    let mut rig = Rig::default();
+    rig.streams.push(stream("s", "id bigint"));
+    rig.views = vec![view("repeats", REPEATS), view("total", "SELECT count(*) FROM s")];
+    assert!(rig.start().is_empty());
+    rig
+}
+
+fn send(rig: &mut Rig, ids: std::ops::Range<u32>) {
+    rig.send("s", &ids.map(|id| (0, format!(r#"{{"id": {id}}}"#))).collect::<Vec<_>>());
+}
+
+fn count(rig: &mut Rig, view: &str) -> String {
+    texts(&rig.query(&format!("SELECT * FROM {view}")).unwrap().batches).concat().concat()
+}
+
+fn write(rig: &mut Rig) {
+    let checkpoint = Checkpoint { engine: rig.engine().save(), own: Vec::new() };
+    rig.folder().write(&checkpoint).unwrap();
+}
+
+fn segments(rig: &mut Rig) -> Vec<(u64, PathBuf)> {
+    numbered_files(&rig.folder().path.join(SEGMENTS), "").unwrap()
+}
+
+#[test]
+fn a_checkpoint_without_news_writes_only_a_small_manifest() {
+    on_deep_stack(|| {
+        let mut rig = started();
+        send(&mut rig, 0..10_000);
+        (0..4).for_each(|_| write(&mut rig));
+        let before = segments(&mut rig);
+        write(&mut rig);
+        assert_eq!(segments(&mut rig), before);
+        let manifests = numbered_files(rig.folder().path(), PREFIX).unwrap();
+        assert_eq!(manifests.len(), 2);
+        assert!(manifests[1].1.metadata().unwrap().len() < 20_000);
+        assert!(rig.folder().disk_space().unwrap().state_bytes > 500_000);
+    });
+}
+
+#[test]
+fn files_stay_few_and_the_checkpoint_before_the_last_stays_whole() {
+    on_deep_stack(|| {
+        let mut rig = started();
+        for round in 0..100 {
+            send(&mut rig, round * 150..round * 150 + 200);
+            write(&mut rig);
+            assert!(segments(&mut rig).len() < 50);
+        }
+        let (_, newest) = numbered_files(rig.folder().path(), PREFIX).unwrap().pop().unwrap();
+        fs::remove_file(newest).unwrap();
+        assert_eq!(rig.restore(), []);
+        send(&mut rig, 0..20_000);
+        assert_eq!(count(&mut rig, "repeats"), (98 * 50 + 98 * 150 + 200).to_string());
+    });
+}
+
+#[test]
+fn a_file_that_is_damaged_cut_short_or_missing_is_never_read_as_fewer_keys() {
+    on_deep_stack(|| {
+        let harms: [fn(&Path, Vec<u8>); 4] = [
+            |path, _| fs::remove_file(path).unwrap(),
+            |path, bytes| fs::write(path, &bytes[..bytes.len() - 1]).unwrap(),
+            |path, bytes| fs::write(path, [&[!bytes[0]], &bytes[1..]].concat()).unwrap(),
+            |path, bytes| fs::write(path, [&bytes[..bytes.len() - 1], &[!bytes[bytes.len() - 1]]].concat()).unwrap(),
+        ];
+        for harm in harms {
+            let mut rig = started();
+            send(&mut rig, 0..500);
+            write(&mut rig);
+            let (_, oldest) = segments(&mut rig).remove(0);
+            harm(&oldest, fs::read(&oldest).unwrap());
+            let lost = rig.restore();
+            send(&mut rig, 0..500);
+            let snapshot = rig.engine().snapshot();
+            let name = Name::new("public", "repeats");
+            let has_failed =
+                matches!(snapshot.find(&name).unwrap().status(), ViewStatus::Failed(why) if why.contains("checksum"));
+            assert!(lost == [name] || has_failed, "{lost:?}");
+            assert_eq!(count(&mut rig, "total"), "1000");
+        }
+    });
+}
