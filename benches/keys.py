@@ -7,12 +7,11 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from contextlib import ExitStack
 from pathlib import Path
 
 from harness import Broker, Stipule
-from harness.http import opener
+from harness.http import get
 from measure import Counts, Run, counts_of_peer, cpu_seconds_of, measure, memory_of, require
 
 MILLION = 1_000_000
@@ -102,8 +101,7 @@ class KeyBench:
         cpu_seconds = cpu_seconds_of(server.pid)
         resident = memory_of(server.pid, "VmRSS")
         started = time.perf_counter()
-        with opener().open(urllib.request.Request(f"{server.url}/api/v1/reload", method="POST")) as answer:
-            require(json.load(answer)["changed"], "the edit is loaded")
+        require(json.loads(get(f"{server.url}/api/v1/reload", {}))["changed"], "the edit is loaded")
         edit = f"{(time.perf_counter() - started) * 1e3:.0f} ms, {cpu_seconds_of(server.pid) - cpu_seconds:.2f} CPU s"
         print(f"| An edit of another contract | {edit}, {(memory_of(server.pid, 'VmRSS') - resident) / 1e6:+.0f} MB |")
         print(f"| Peak memory | {memory_of(server.pid) / 1e6:.0f} MB |")

@@ -12,8 +12,8 @@ use super::segment::{Segment, SegmentError};
 use super::{KeyRun, KeyStore, SavedKeys, TimeRange};
 use crate::state::storage::due_for_merging;
 
-/// Less is written at once, since that takes about a millisecond. More gets a thread.
-const IN_PLACE_BYTES: usize = 512 << 10;
+/// Less is written at once, since it needs no file and takes under a millisecond. More gets a thread.
+const IN_PLACE_BYTES: usize = 192 << 10;
 
 impl KeyStore {
     pub(super) fn freeze(&mut self) {

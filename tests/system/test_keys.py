@@ -1,0 +1,78 @@
+"""The keys of `unique` and `references`, under a memory budget so small that they are written and merged all the time.
+
+STIPULE_KILLS sets how many times the server is killed, and STIPULE_SEED the moments.
+"""
+
+import json
+import os
+import random
+import re
+import time
+
+from harness import Broker, Stipule, wait_until_equal
+
+KILLS = int(os.environ.get("STIPULE_KILLS", "10"))
+SEED = int(os.environ.get("STIPULE_SEED", "1"))
+CONFIG = {"memory_budget": "100 KB", "checkpoint_interval": "100ms"}
+CUSTOMERS = "name: customers\nsource: {{topic: {}}}\nschema: [{{name: id, type: bigint, unique: {{within: 1 day}}}}]"
+ORDERS = """
+name: orders
+source: {{topic: {}}}
+schema: [{{name: customer, type: bigint, references: {{to: customers.id, grace: 1s}}}}]
+"""
+
+
+def test_keys_are_exact_through_kills(stipule: Stipule, broker: Broker) -> None:
+    chance = random.Random(SEED)
+    customers, orders = broker.create_topic(), broker.create_topic()
+    stipule.write("contracts/customers.yaml", CUSTOMERS.format(customers))
+    stipule.write("contracts/orders.yaml", ORDERS.format(orders))
+    server = stipule.serve(stipule.folder / "contracts", "--brokers", broker.address, config=CONFIG)
+    producer = broker.producer({"linger.ms": 1})
+    known = 0
+    restored = set()
+    for _ in range(KILLS):
+        # One kill in five comes during the start.
+        if chance.random() < 0.8:
+            server.wait_for(server.answers, "its first answer")
+            restored.add(server.messages("customers"))
+            server.wait_for(lambda at=known: server.messages("customers") >= at, "the earlier messages")
+        for customer in [*range(known, known + 990), *(chance.randrange(known + 990) for _ in range(10))]:
+            producer.produce(customers, json.dumps({"id": customer}))
+        known += 990
+        for customer in [*(chance.randrange(known) for _ in range(99)), -1]:
+            producer.produce(orders, json.dumps({"customer": customer}))
+        assert producer.flush(60) == 0
+        time.sleep(chance.uniform(0, 0.3))
+        assert server.is_running, server.output()
+        server.kill()
+        server.spawn()
+    server.wait_for(server.answers, "its first answer")
+    assert len(restored) > 2, "checkpoints were taken and restored"
+
+    wait_until_equal(lambda: (server.messages("customers"), server.messages("orders")), (KILLS * 1_000, KILLS * 100))
+    assert server.violations("customers") == {"id.unique": KILLS * 10}
+    wait_until_equal(lambda: server.violations("orders"), {"customer.references": KILLS})
+    assert server.value("SELECT count(*) FROM views WHERE disk_bytes > 0") == 2
+    assert "reset" not in server.output()
+    state = server.log.parent / "stipule-state"
+    server.wait_for(lambda: len(list(state.glob("segments/*"))) < 120, "leftover files to be deleted")
+
+
+def test_keys_whose_files_are_gone_are_reported_and_read_again(stipule: Stipule, broker: Broker) -> None:
+    customers = broker.create_topic()
+    contract = stipule.write("customers.yaml", CUSTOMERS.format(customers))
+    server = stipule.serve(contract, "--brokers", broker.address, config=CONFIG)
+    broker.produce(customers, [json.dumps({"id": customer}) for customer in range(5_000)])
+    wait_until_equal(lambda: server.messages("customers"), 5_000)
+    assert server.stop() == 0
+    state = server.log.parent / "stipule-state"
+    number = re.findall(rb'\[\{"file":(\d+)\}', max(state.glob("checkpoint-*")).read_bytes())[0]
+    (state / "segments" / f"{int(number):012}").unlink()
+
+    broker.produce(customers, [json.dumps({"id": customer}) for customer in range(5_000)])
+    server.start()
+    wait_until_equal(lambda: server.messages("customers"), 10_000)
+    assert server.violations("customers") == {"id.unique": 5_000}
+    assert "has lost its state: its keys in" in server.output()
+    assert 'stipule_state_resets_total{reason="failed"} 1' in server.metrics()
