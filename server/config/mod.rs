@@ -39,6 +39,9 @@ pub struct Config {
     /// Where people reach the console, for the links in notifications.
     #[serde(deserialize_with = "value::optional")]
     pub external_url: Option<Url>,
+    /// The other processes of the deployment. The list may name this one too.
+    #[serde(deserialize_with = "value::many")]
+    pub replicas: Vec<Url>,
     /// librdkafka properties.
     #[serde(deserialize_with = "value::section")]
     pub kafka: BTreeMap<String, Secret>,
@@ -104,6 +107,7 @@ impl Default for Config {
         Self {
             deployment: "default".to_owned(),
             external_url: None,
+            replicas: Vec::new(),
             kafka: BTreeMap::new(),
             registry: None,
             registry_connection: None,

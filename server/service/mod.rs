@@ -14,6 +14,7 @@ mod lookback;
 mod published;
 mod queries;
 mod reload;
+mod replicas;
 mod signals;
 
 use std::net::SocketAddr;
@@ -108,9 +109,12 @@ impl Service {
     /// Acknowledges or silences. The change is in the views when this returns, and is checkpointed at once.
     pub fn change_alerts<T>(&self, change: impl FnOnce(&mut Alerts, Micros) -> T) -> T {
         let mut alerts = self.alerts.lock();
+        let revision = alerts.revision();
         let changed = change(&mut alerts, clock::now());
-        self.published.show_alerts(alerts.snapshot());
-        self.checkpoints.wake();
+        if alerts.revision() != revision {
+            self.published.show_alerts(alerts.snapshot());
+            self.checkpoints.wake();
+        }
         changed
     }
 
@@ -171,6 +175,7 @@ pub fn run(
         options,
     });
     runtime.block_on(async { signals::handle(service.clone()) })?;
+    runtime.block_on(async { replicas::follow_all(&service) })?;
     if let Some(listener) = &postgres {
         tracing::info!("the Postgres protocol is at {}", listener.local_addr()?);
     }

@@ -18,7 +18,7 @@ CUSTOMERS = "name: customers\nsource: {{topic: {}}}\nschema: [{{name: id, type: 
 ORDERS = """
 name: orders
 source: {{topic: {}}}
-schema: [{{name: customer, type: bigint, references: {{to: customers.id, grace: 1s}}}}]
+schema: [{{name: customer, type: bigint, references: {{field: customers.id, grace: 1s}}}}]
 """
 
 
@@ -74,5 +74,5 @@ def test_keys_whose_files_are_gone_are_reported_and_read_again(stipule: Stipule,
     server.start()
     wait_until_equal(lambda: server.messages("customers"), 10_000)
     assert server.violations("customers") == {"id.unique": 5_000}
-    assert "has lost its state: its keys in" in server.output()
+    assert "has lost its state: its state in" in server.output()
     assert 'stipule_state_resets_total{reason="failed"} 1' in server.metrics()

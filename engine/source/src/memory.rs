@@ -26,7 +26,8 @@ impl MemorySource {
     pub fn placed(subscription: &str, messages: &[Message], places: &[(i32, i64)], limits: &Limits) -> Self {
         let mut source = Self::new(subscription, messages, limits);
         if let Some(RawBatch { offsets, kafka: Some(kafka), .. }) = &mut source.0 {
-            (kafka.partitions, *offsets) = places.iter().copied().unzip();
+            kafka.partitions = places.iter().map(|(partition, _)| *partition).collect();
+            *offsets = places.iter().map(|(_, offset)| *offset).collect();
         }
         source
     }

@@ -66,8 +66,9 @@ impl Intake {
                 if next >= read_to {
                     break;
                 }
-                (earliest, latest) = sink(next, self.release(&mut held, next)).into_inner();
-                latest = latest.max(next.saturating_add(1));
+                let stops = sink(next, self.release(&mut held, next));
+                earliest = *stops.start();
+                latest = next.saturating_add(1).max(*stops.end());
             }
             if inputs.is_empty() {
                 return Ok(());

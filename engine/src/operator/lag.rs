@@ -124,7 +124,7 @@ impl<'a> LagArguments<'a> {
 }
 
 impl Operator for Lag {
-    fn push(&mut self, _port: usize, change: &Change, _clock: Clock, out: &mut Output) {
+    fn push(&mut self, _port: usize, change: &Change, clock: Clock, out: &mut Output) {
         let LagSpec { width, keys, calls, expiry, skips_null_keys, .. } = &self.spec;
         let keys: Vec<_> = keys.iter().map(|key| change.columns[*key].clone()).collect();
         let present = keys.iter().filter(|_| *skips_null_keys).map(Array::logical_nulls);
@@ -152,7 +152,8 @@ impl Operator for Lag {
                 found.push_with(1, |out| arguments.write_lagged(row, earlier, out));
             }
             arguments.write_cells(row, earlier, &mut cell, value);
-            Some(times.as_ref().map_or(0, |times| times[row]))
+            // An entry that had expired already would have the memtable written at every tick.
+            Some(times.as_ref().map_or(0, |times| times[row].max(clock.now)))
         });
         if let Err(error) = updated {
             return out.fail(error.to_string());

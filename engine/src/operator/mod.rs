@@ -137,7 +137,7 @@ pub(crate) trait Operator: Send + Sync {
     fn postpone(&mut self, _by: Micros) {}
 
     /// All that it has given out and not retracted, if it knows that.
-    fn present_rows(&self) -> Option<Vec<Change>> {
+    fn present_rows(&mut self) -> Option<Vec<Change>> {
         None
     }
 

@@ -128,7 +128,7 @@ impl Operator for Upsert {
         *self = Self::new(self.types.clone());
     }
 
-    fn present_rows(&self) -> Option<Vec<Change>> {
+    fn present_rows(&mut self) -> Option<Vec<Change>> {
         let mut emitter = Emitter::new(&self.types);
         for row in self.rows.values() {
             emitter.push(&cells(row), 1);

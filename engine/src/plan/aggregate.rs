@@ -172,6 +172,8 @@ impl Lowering<'_> {
         stored(scalars.iter().map(|scalar| &scalar.data_type))?;
         let types = scalars[..keys].iter().map(|key| &key.data_type).chain(calls.iter().map(|call| &call.result_type));
         let types: Arc<[DataType]> = types.cloned().collect();
+        let is_key = |time| scalars[..keys].iter().any(|key| key.is_same_as(time));
+        let leaves_by_key = matches!(&flow.bounds[..], [(bound, time)] if bound.until && is_key(time));
         self.compute(&mut flow, scalars);
 
         let appends = flow.bounds.is_empty() && !flow.input_retracts;
@@ -201,7 +203,7 @@ impl Lowering<'_> {
         let text = describe(plan);
         let input_retracts = flow.input_retracts;
         let own = numbered(&types)?;
-        let grouping = Grouping { keys, calls, bounds, input_retracts, closes, types, text };
+        let grouping = Grouping { keys, calls, bounds, leaves_by_key, input_retracts, closes, types, text };
         let input = match in_batch {
             true if grouping.calls.is_empty() => {
                 self.transform(BatchDistinct { text: grouping.text }, vec![flow.input])

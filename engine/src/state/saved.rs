@@ -23,6 +23,9 @@ pub(crate) struct DamagedState;
 pub(crate) struct SavedRecord<'a>(Fields<'a>);
 
 impl<'a> SavedRecord<'a> {
+    pub fn new(record: &'a [u8]) -> Self {
+        Self(Fields(record))
+    }
     pub fn integer<T: TryFrom<i128>>(&mut self) -> Result<T, DamagedState> {
         self.0.integer().ok_or(DamagedState)
     }
@@ -92,7 +95,7 @@ impl Saved {
     ) -> Result<(), DamagedState> {
         for rows in self.chunks() {
             for (record, weight) in rows.iter() {
-                read(SavedRecord(Fields(record)), weight)?;
+                read(SavedRecord::new(record), weight)?;
             }
         }
         Ok(())

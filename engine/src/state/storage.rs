@@ -22,6 +22,8 @@ pub struct Storage {
     destination: Destination,
     budget_bytes: usize,
     used_bytes: AtomicUsize,
+    /// What the filters of all segments would take if none were shrunk.
+    pub(crate) full_filter_bytes: AtomicUsize,
     next_number: AtomicU64,
     /// The numbers of the files that the process holds.
     in_use: Mutex<BTreeSet<u64>>,
@@ -33,6 +35,7 @@ impl Storage {
             destination,
             budget_bytes,
             used_bytes: AtomicUsize::new(0),
+            full_filter_bytes: AtomicUsize::new(0),
             next_number: AtomicU64::new(next_number),
             in_use: Mutex::default(),
         })
@@ -67,6 +70,12 @@ impl Storage {
 
     pub(crate) fn spare_bytes(&self) -> usize {
         self.budget_bytes.saturating_sub(self.used_bytes())
+    }
+
+    /// Filters have half of the budget. If together they would take more, each shrinks by the same factor.
+    pub(crate) fn filter_allowance(&self, own_bytes: usize, all_bytes: usize) -> usize {
+        let share = own_bytes as u128 * (self.budget_bytes / 2) as u128 / all_bytes.max(1) as u128;
+        share.min(own_bytes as u128) as usize
     }
 
     pub(crate) fn charge(self: &Arc<Self>, bytes: usize) -> MemoryCharge {
@@ -172,7 +181,7 @@ impl SegmentFile {
         if matches!(self.claim.storage.destination, Destination::Folder(_)) { self.file.sync_all() } else { Ok(()) }
     }
 
-    /// A checkpoint is about to list it, so it must stay when the process lets go of it.
+    /// A checkpoint lists it, so it must stay when the process lets go of it.
     pub fn keep(&self) {
         self.claim.is_listed.store(true, Ordering::Relaxed);
     }

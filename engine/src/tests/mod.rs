@@ -2,6 +2,7 @@
 
 mod decode;
 mod errors;
+mod history;
 mod property;
 pub mod rig;
 mod transcript;

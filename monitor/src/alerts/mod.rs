@@ -17,6 +17,7 @@ mod notification;
 mod open;
 mod operator;
 mod outbox;
+mod replica;
 mod route;
 mod silence;
 mod tables;
@@ -41,6 +42,7 @@ use open::ContractAlerts;
 pub use operator::Fault;
 use outbox::Outbox;
 pub use outbox::{Attempt, DeliveryOutcome, NotificationRecord};
+pub use replica::ReplicaState;
 pub use route::{Channel, Destination, Router, RoutingRule};
 pub use silence::{NewSilence, Silence};
 

@@ -23,6 +23,9 @@ pub struct Silence {
     pub ends_at: Micros,
     pub reason: String,
     pub created_by: Option<String>,
+    /// The same in every replica, each of which gives it an `id` of its own.
+    #[serde(default)]
+    pub uid: String,
 }
 
 /// A request for a silence. It has exactly one of `ends_at` and `duration`.
@@ -77,7 +80,16 @@ impl NewSilence {
             Err(invalid("each text of a silence is at most 1,000 bytes"))
         } else {
             let Self { contract, reason, created_by, .. } = self;
-            Ok(Silence { id: 0, contract, slo, starts_at, ends_at, reason, created_by })
+            Ok(Silence {
+                id: 0,
+                contract,
+                slo,
+                starts_at,
+                ends_at,
+                reason,
+                created_by,
+                uid: hex::encode(fastrand::u128(..).to_be_bytes()),
+            })
         }
     }
 }

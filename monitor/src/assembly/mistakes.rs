@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use stipule_decode::Limits;
+use stipule_decode::text::Pattern;
 use stipule_engine::{Name, Snapshot, SqlError, SqlErrorKind};
 use stipule_rules::{Level, Mistake, Place};
 
@@ -56,4 +58,16 @@ pub fn consumer_mistakes(definitions: &Definitions, catalog: &Arc<Snapshot>) -> 
         warning
     };
     refused.map(warning).collect()
+}
+
+pub fn slow_patterns(definitions: &Definitions, limits: &Limits) -> Vec<Mistake> {
+    let mut warnings = Vec::new();
+    for (path, field) in definitions.contracts.iter().flat_map(|contract| contract.all_fields()) {
+        if field.pattern.as_ref().is_some_and(|pattern| Pattern::can_be_slow(pattern, limits)) {
+            let message = format!("the pattern of `{path}` can be very slow on values that almost match");
+            let hint = "remove its look-around and back-references, or its repetition inside a repetition";
+            warnings.push(Mistake::warning(&field.place, message).with_hint(hint));
+        }
+    }
+    warnings
 }

@@ -12,7 +12,7 @@ use stipule_rules::{CheckKind, Compiled, Contract, Level, Mistake, Objective, Pa
 
 use crate::contracts::{Definitions, Gauges, LoadedContract, RunOptions, checks, flink, stream};
 use crate::snapshot::tables;
-use mistakes::{consumer_mistakes, mistake, unbounded};
+use mistakes::{consumer_mistakes, mistake, slow_patterns, unbounded};
 use views::plan;
 
 pub struct Assembly {
@@ -118,6 +118,7 @@ impl Assembly {
         mistakes.extend(
             unbounded(&definitions, &contracts, &catalog).into_iter().chain(consumer_mistakes(&definitions, &catalog)),
         );
+        mistakes.extend(slow_patterns(&definitions, limits));
         mistakes.sort_by_key(|Mistake { place, .. }| (place.file.clone(), place.line, place.column));
         mistakes
             .dedup_by(|a, b| (&a.place.file, a.place.line, &a.message) == (&b.place.file, b.place.line, &b.message));

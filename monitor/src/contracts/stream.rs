@@ -36,7 +36,7 @@ pub fn spec(contract: &Contract, pii: &Arc<Pii>, run: &super::RunOptions) -> dec
         Origin::Protobuf { descriptors, message, .. } => {
             Some(decode::WriterSchema::Protobuf { descriptors: descriptors.clone(), message: message.clone() })
         }
-        _ => None,
+        Origin::Fields | Origin::JsonSchema(_) => None,
     };
     spec
 }

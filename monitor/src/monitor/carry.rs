@@ -229,8 +229,10 @@ impl Monitor {
 
     /// All of it at one point of the topics. This is quick, since the large parts are shared.
     pub fn carry(&mut self) -> MonitorState {
+        // In a statement of its own, so that requests do not wait for the engine.
+        let alerts = self.alerts.lock().state().clone();
         let mut carried = MonitorState {
-            alerts: self.alerts.lock().state().clone(),
+            alerts,
             lookbacks: self.lookbacks.all.clone(),
             engine: Some(self.engine.save()),
             resets: self.resets.clone(),

@@ -58,6 +58,7 @@ fn router(service: Arc<Service>) -> Router {
         .route("/api/v1/incidents/{id}/ack", post(incidents::acknowledge))
         .route("/api/v1/silences", get(silences::list).post(silences::create))
         .route("/api/v1/silences/{id}", delete(silences::end))
+        .route("/api/v1/replica", get(silences::for_replicas))
         .route("/api/v1/reload", post(reload))
         .route("/api/v1/openapi.json", get(openapi::document))
         .route("/metrics", get(metrics::scrape))

@@ -239,6 +239,34 @@ paths:
         "200": {$ref: "#/components/responses/Incident"}
         default: {$ref: "#/components/responses/Error"}
 
+  /api/v1/replica:
+    get:
+      operationId: getReplicaState
+      summary: The silences and acknowledgements that other replicas take on
+      x-role: read
+      responses:
+        "200":
+          description: Silences that have ended are included.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [deployment, silences, acknowledgements]
+                properties:
+                  deployment: {type: string}
+                  silences: {type: array, items: {$ref: "#/components/schemas/Silence"}}
+                  acknowledgements:
+                    type: array
+                    items:
+                      type: object
+                      required: [contract, slo, at, by]
+                      properties:
+                        contract: {type: string}
+                        slo: {type: string}
+                        at: {$ref: "#/components/schemas/Time"}
+                        by: {type: [string, "null"]}
+        default: {$ref: "#/components/responses/Error"}
+
   /api/v1/silences:
     get:
       operationId: listSilences
@@ -514,6 +542,7 @@ components:
       required: [id, contract, slo, starts_at, ends_at, reason, created_by]
       properties:
         id: {type: integer}
+        uid: {description: The same in every replica, type: string}
         contract: {type: string}
         slo: {type: string}
         starts_at: {$ref: "#/components/schemas/Time"}

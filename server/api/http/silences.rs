@@ -6,7 +6,7 @@ use axum::extract::rejection::{BytesRejection, PathRejection};
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use serde_json::{Value, json};
-use stipule_monitor::alerts::{DRIFT, NewSilence, Silence};
+use stipule_monitor::alerts::{DRIFT, NewSilence, ReplicaState, Silence};
 use stipule_monitor::snapshot::StatusSnapshot;
 use stipule_monitor::text;
 
@@ -18,6 +18,10 @@ pub async fn list(State(service): ServiceState) -> Json<Value> {
     let alerts = &service.status_snapshot().alerts;
     let silences: Vec<_> = alerts.state.silences().iter().filter(|silence| silence.ends_at > clock::now()).collect();
     Json(json!({"silences": silences}))
+}
+
+pub async fn for_replicas(State(service): ServiceState) -> Json<ReplicaState> {
+    Json(service.status_snapshot().alerts.state.for_replicas(&service.options.config.deployment))
 }
 
 pub async fn create(

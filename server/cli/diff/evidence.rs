@@ -81,7 +81,10 @@ fn beside(old: &Contract, new: &Contract) -> Contract {
     contract.name = name_of_old(&new.name);
     contract.source.topic = Some(new.topic().to_owned());
     contract.rules.retain(|rule| !matches!(rule.kind, RuleKind::Query { .. } | RuleKind::Distribution { .. }));
-    (contract.views, contract.consumers, contract.overrides, contract.sla) = Default::default();
+    contract.views.clear();
+    contract.consumers.clear();
+    contract.overrides.clear();
+    contract.sla = Default::default();
     contract
 }
 

@@ -16,7 +16,8 @@ const UNKNOWN_FOR: Duration = Duration::from_mins(1);
 /// How long a registry that has failed is left alone.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// Look-ups of ids that turn out to be unknown: so many at once, and then one in each period.
-const MISSES: (u32, Duration) = (100, Duration::from_millis(200));
+const MISSES_AT_ONCE: u32 = 100;
+const MISS_PERIOD: Duration = Duration::from_millis(200);
 const MAX_IDS: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -207,7 +208,7 @@ impl SchemaCache {
     fn look_up(&self, id: SchemaId, pace: &mut Pace) -> Result<Option<SchemaLookup>, RegistryError> {
         let now = Instant::now();
         let allowance = usize::from(pace.put_off.contains(&id));
-        if pace.recovered[allowance] >= now + MISSES.1 * MISSES.0 {
+        if pace.recovered[allowance] >= now + MISS_PERIOD * MISSES_AT_ONCE {
             if pace.put_off.len() >= MAX_IDS {
                 pace.put_off.clear();
             }
@@ -218,7 +219,7 @@ impl SchemaCache {
         let entry = if let Some(schema) = found {
             (parse(&schema).map_err(|cause| LookupError::Unreadable(id, cause.into())), None)
         } else {
-            pace.recovered[allowance] = pace.recovered[allowance].max(now) + MISSES.1;
+            pace.recovered[allowance] = pace.recovered[allowance].max(now) + MISS_PERIOD;
             (Err(LookupError::Unknown(id)), Some(now + UNKNOWN_FOR))
         };
         let mut answers = self.answers.lock();

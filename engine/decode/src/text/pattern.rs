@@ -60,6 +60,12 @@ impl Pattern {
         Ok(Self(Matcher::Regular { hir, regex, table: OnceLock::new() }))
     }
 
+    /// Whether matching can take time that is exponential in the length of a value, up to the limit on steps.
+    pub fn can_be_slow(pattern: &str, limits: &Limits) -> bool {
+        let syntax = syntax::parse(pattern, limits.pattern_bytes);
+        syntax.is_ok_and(|syntax| repeats_a_choice(&syntax.term, false) && regular(&syntax.term).is_none())
+    }
+
     /// Whether the pattern is found anywhere in each value. It fails if one takes more steps than the limit.
     pub fn matches(&self, values: &StringArray) -> Result<BooleanArray, PatternError> {
         Ok(match &self.0 {
@@ -85,6 +91,22 @@ impl Pattern {
                 matches
             }
         })
+    }
+}
+
+/// Whether something that can match in several ways is repeated. `is_repeated` says that the term itself is.
+fn repeats_a_choice(term: &Term, is_repeated: bool) -> bool {
+    let any = |terms: &[Term]| terms.iter().any(|term| repeats_a_choice(term, is_repeated));
+    match term {
+        Term::Sequence(terms) => any(terms),
+        Term::Either(terms) => is_repeated || any(terms),
+        Term::Group(_, body) => repeats_a_choice(body, is_repeated),
+        Term::LookAround { body, .. } => repeats_a_choice(body, false),
+        Term::Repeat { body, min, max, .. } => {
+            let is_long = max.is_none_or(|max| max > 10);
+            is_repeated && Some(*min) != *max || repeats_a_choice(body, is_repeated || is_long)
+        }
+        Term::Set(_) | Term::Start | Term::End | Term::Boundary(_) | Term::Reference { .. } => false,
     }
 }
 

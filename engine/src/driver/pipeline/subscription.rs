@@ -16,7 +16,8 @@ const LIVE: Micros = 5 * SECOND;
 /// No incident is kept for longer, so older messages need no stops.
 const OLDEST: Micros = 35 * DAY;
 /// Messages do not wait for a frontier that has stood still this long: without a known cause, and with one.
-const PATIENCE: (Micros, Micros) = (10 * SECOND, SECOND);
+const PATIENCE: Micros = 10 * SECOND;
+const PATIENCE_WITH_CAUSE: Micros = SECOND;
 /// Nor does it wait for longer than this for one that it follows.
 const FOLLOWS_FOR: Micros = 20 * SECOND;
 /// Traffic that was too dense to wait is handed on as it comes for this long, by its own time.
@@ -230,7 +231,7 @@ impl PacedSubscription {
     pub fn release(&mut self, now: Micros, waits: bool, reading: &mut Reading) {
         let is_troubled =
             |latest: &TopicProgress| !matches!(latest.state, TopicState::Readable | TopicState::Connecting);
-        let patience = if self.latest.as_ref().is_some_and(is_troubled) { PATIENCE.1 } else { PATIENCE.0 };
+        let patience = if self.latest.as_ref().is_some_and(is_troubled) { PATIENCE_WITH_CAUSE } else { PATIENCE };
         if !self.held.is_empty() && !self.is_ready(now) && now - self.moved_at >= patience {
             self.is_stalled = true;
         }

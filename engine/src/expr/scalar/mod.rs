@@ -86,6 +86,20 @@ impl Constant {
 }
 
 impl Scalar {
+    /// Whether both are known to give the same value for every row of one input.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        match (&self.form, &other.form) {
+            (ScalarKind::Column(own), ScalarKind::Column(other)) => own == other,
+            (ScalarKind::Constant(own), ScalarKind::Constant(other)) => own.value == other.value,
+            (ScalarKind::Computed(own), ScalarKind::Computed(other)) => {
+                own.expression.as_ref() == other.expression.as_ref()
+                    && own.inputs.len() == other.inputs.len()
+                    && own.inputs.iter().zip(&other.inputs).all(|(own, other)| own.is_same_as(other))
+            }
+            _ => false,
+        }
+    }
+
     pub fn column(index: usize, data_type: DataType) -> Self {
         Self { form: ScalarKind::Column(index), data_type, text: Box::default() }
     }

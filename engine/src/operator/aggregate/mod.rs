@@ -2,6 +2,7 @@
 
 mod accumulator;
 mod call;
+mod cold;
 mod exact;
 mod group;
 mod multiset;
@@ -25,9 +26,10 @@ use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{Emitter, Encoder};
 use crate::data::runs::{gathered, runs};
-use crate::state::saved::{DamagedState, Saved};
+use crate::state::saved::{DamagedState, Saved, SavedRows};
 use accumulator::{Accumulator, Argument};
 pub(crate) use call::{Call, Function};
+use cold::ColdGroups;
 use group::{Group, Partial};
 
 /// The input's columns are the keys, the arguments of the calls, and the time of each bound.
@@ -36,6 +38,8 @@ pub(crate) struct Grouping {
     pub calls: Vec<Call>,
     /// Bounds on `now()`, with their columns.
     pub bounds: Vec<(Bound, usize)>,
+    /// The time of its only bound is a key, so all rows of a group leave the window together.
+    pub leaves_by_key: bool,
     pub input_retracts: bool,
     /// When a group can change no more, so that it can be dropped and its result left standing.
     pub closes: Option<Expiry>,
@@ -59,6 +63,8 @@ pub(crate) struct Aggregate {
     /// The spans of the slices that have not entered, entry first.
     entering: BTreeSet<(Micros, Micros)>,
     closing: BTreeSet<(Micros, u32)>,
+    /// These are in neither `groups` nor `slices`.
+    cold: Vec<ColdGroups>,
     /// How long a late row stays, if it does.
     late_span: Option<Micros>,
     bytes: usize,
@@ -76,6 +82,7 @@ impl Aggregate {
             slices: BTreeMap::new(),
             entering: BTreeSet::new(),
             closing: BTreeSet::new(),
+            cold: Vec::new(),
             late_span: None,
             bytes: 0,
         };
@@ -288,6 +295,9 @@ impl Operator for Aggregate {
                 let rows = start..end.unwrap_or(run.end);
                 start = rows.end;
                 let Some(span) = span else { continue };
+                if !self.cold.is_empty() && !self.slices.contains_key(&span) {
+                    self.thaw(|leaves| leaves.contains(&span.0));
+                }
                 let id = *id.get_or_insert_with(|| {
                     key.clear();
                     keys.write(run.start, &mut key);
@@ -303,13 +313,16 @@ impl Operator for Aggregate {
             self.slices.first_key_value().map(|(span, _)| span.0),
             self.entering.first().map(|span| span.0),
             self.closing.first().map(|closing| closing.0),
+            self.cold.first().map(|cold| *cold.leaves.start()),
         ];
         !self.dirty.is_empty() || next.into_iter().flatten().any(|at| at <= clock.now)
     }
 
     fn settle(&mut self, clock: Clock, out: &mut Output) {
+        self.thaw(|leaves| *leaves.start() <= clock.now);
         self.slide(clock.now);
         self.emit(out);
+        self.freeze();
         while let Some(&(_, id)) = self.closing.first().filter(|(at, _)| *at <= clock.now) {
             self.remove(id);
         }
@@ -344,11 +357,31 @@ impl Operator for Aggregate {
     }
 
     fn save(&mut self) -> Saved {
-        self.records()
+        let mut saved = Saved::default();
+        for group in self.index.iter().map(|id| &self.groups[*id as usize]) {
+            saved.record(group.total.rows, |out| records::write_group(group, out));
+        }
+        for (span, slice) in &self.slices {
+            for (id, part) in slice {
+                saved.record(part.rows, |out| records::write_slice(&self.groups[*id as usize], *span, part, out));
+            }
+        }
+        for cold in &self.cold {
+            saved.share(SavedRows::Encoded(cold.records.clone()));
+        }
+        saved
     }
 
     fn restore(&mut self, saved: &Saved, clock: Clock) -> Result<(), DamagedState> {
-        self.read_records(saved, clock)
+        for records in saved.chunks() {
+            match ColdGroups::of(&records).filter(|_| self.can_freeze()) {
+                Some(cold) => self.add_cold(cold),
+                None => self.read_records(&records, clock.now)?,
+            }
+        }
+        self.mark_clean(0);
+        self.freeze();
+        Ok(())
     }
 
     fn clear(&mut self) {
@@ -356,6 +389,7 @@ impl Operator for Aggregate {
     }
 
     fn forget(&mut self, key_prefix: &[u8]) {
+        self.thaw(|_| true);
         let doomed = |id: &u32| self.groups[*id as usize].key.starts_with(key_prefix);
         for slice in self.slices.values_mut() {
             self.bytes -= slice.extract_if(|id, _| doomed(id)).map(|(_, part)| part.bytes()).sum::<usize>();
@@ -371,6 +405,7 @@ impl Operator for Aggregate {
     }
 
     fn add_group(&mut self, from_key: &[u8], to_key: &[u8]) {
+        self.thaw(|_| true);
         let is_from = |id: &u32| *self.groups[*id as usize].key == *from_key;
         let Some(from) = self.index.find(self.hasher.hash_one(from_key), is_from).copied() else { return };
         let to = self.touch(to_key, || None);
@@ -400,20 +435,23 @@ impl Operator for Aggregate {
     }
 
     fn admit_late_rows(&mut self, span: Micros) {
+        self.thaw(|_| true);
         self.late_span = Some(span);
     }
 
     fn postpone(&mut self, by: Micros) {
+        self.thaw(|_| true);
         let slices = std::mem::take(&mut self.slices).into_iter();
         self.slices = slices.map(|((leave, enter), slice)| ((leave.saturating_add(by), enter), slice)).collect();
         self.entering = self.entering.iter().map(|(enter, leave)| (*enter, leave.saturating_add(by))).collect();
     }
 
-    fn present_rows(&self) -> Option<Vec<Change>> {
+    fn present_rows(&mut self) -> Option<Vec<Change>> {
         // A group that has closed is gone, and its result still stands.
         if self.grouping.closes.is_some() {
             return None;
         }
+        self.thaw(|_| true);
         let mut emitter = Emitter::new(&self.grouping.types);
         for group in &self.groups {
             if let Some(results) = &group.emitted {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::frame::{put_records, read_frame, read_records, write_frame};
 use super::packs::{PackPlace, PackWriter, Packs, Piece};
 use super::{Checkpoint, FORMAT};
+use crate::graph::catalog::Name;
 use crate::runtime::engine::EngineState;
 use crate::state::keys::{KeyHasher, KeyRun, SavedKeys, Segment, SegmentBytes, SegmentError, SegmentSummary, damaged};
 use crate::state::saved::{Saved, SavedRows};
@@ -36,12 +37,24 @@ enum SegmentPlace {
     Packed(PackPlace),
 }
 
+/// All segments of a checkpoint. Those that are still memtables are written now.
+pub fn segments(checkpoint: &Checkpoint) -> io::Result<Vec<Arc<Segment>>> {
+    let sections = checkpoint.engine.views.iter().flat_map(|view| &view.sections);
+    sections.flat_map(|section| &section.keys).flat_map(|keys| &keys.runs).map(segment_of).collect()
+}
+
+fn segment_of(run: &KeyRun) -> io::Result<Arc<Segment>> {
+    run.segment().map_err(|(SegmentError::Unwritable(source) | SegmentError::Unreadable { source, .. })| source)
+}
+
 /// Writes the manifest, and whatever it refers to that has not been written. Gives the numbers of those files.
 pub fn write(checkpoint: &Checkpoint, packs: &mut PackWriter<'_>, out: &mut impl Write) -> io::Result<BTreeSet<u64>> {
+    let all_filter_bytes: usize = segments(checkpoint)?.iter().map(|segment| segment.summary.filter_bytes).sum();
     out.write_all(MAGIC)?;
     write_frame(&FORMAT.to_le_bytes(), out)?;
     write_frame(&checkpoint.own, out)?;
     write_frame(&serde_json::to_vec(&checkpoint.engine)?, out)?;
+    write_frame(&serde_json::to_vec(&all_filter_bytes)?, out)?;
     let mut files = BTreeSet::new();
     for section in checkpoint.engine.views.iter().flat_map(|view| &view.sections) {
         for rows in section.parts.iter().filter(|rows| rows.len() > 0) {
@@ -83,10 +96,9 @@ fn frame_of_rows(rows: &SavedRows, packs: &mut PackWriter<'_>, files: &mut BTree
 fn frame_of_keys(keys: &SavedKeys, packs: &mut PackWriter<'_>, files: &mut BTreeSet<u64>) -> io::Result<Vec<u8>> {
     let mut segments = Vec::new();
     for run in &keys.runs {
-        let segment = run.segment().map_err(io::Error::other)?;
+        let segment = segment_of(run)?;
         let place = match &segment.bytes {
             SegmentBytes::File(file) => {
-                file.keep();
                 files.insert(file.number());
                 SegmentPlace::File(file.number())
             }
@@ -110,62 +122,78 @@ pub fn read_format(input: &mut impl Read) -> io::Result<u32> {
 
 /// Reads a manifest from after its format on.
 pub struct ManifestReader<'a> {
-    pub format: u32,
-    pub storage: &'a Arc<Storage>,
+    format: u32,
+    storage: &'a Arc<Storage>,
+    all_filter_bytes: usize,
     pub packs: Packs,
     /// The numbers of the files that it refers to.
     pub files: BTreeSet<u64>,
+    /// The views that need a file which is damaged, each with what is wrong.
+    pub lost: Vec<(Name, String)>,
 }
 
-impl ManifestReader<'_> {
-    /// A view whose keys cannot be read is given as one that has failed, so that it alone starts again.
+impl<'a> ManifestReader<'a> {
+    pub fn new(format: u32, storage: &'a Arc<Storage>) -> Self {
+        Self { format, storage, all_filter_bytes: 0, packs: Packs::default(), files: BTreeSet::new(), lost: Vec::new() }
+    }
+
+    /// A view that is [`Self::lost`] is given as one that has failed, so that it alone starts again.
     pub fn read(&mut self, input: &mut impl Read) -> io::Result<Checkpoint> {
         let own = read_frame(input)?;
         let mut engine: EngineState = serde_json::from_slice(&read_frame(input)?)?;
+        if self.format > 1 {
+            self.all_filter_bytes = serde_json::from_slice(&read_frame(input)?)?;
+        }
         for mut view in std::mem::take(&mut engine.views) {
-            let mut lost_keys = None;
+            let mut damage = None;
             for _ in &view.layouts {
-                view.sections.push(self.read_section(input, &mut lost_keys)?);
+                view.sections.push(self.read_section(input, &mut damage)?);
             }
-            match lost_keys {
+            match damage {
                 None => engine.views.push(view),
-                Some(error) => {
-                    tracing::error!("the view {} has lost its state: {error}", view.name);
-                    engine.failed.push((view.name, error.to_string()));
-                }
+                Some(damage) => self.lost.push((view.name, damage.to_string())),
             }
         }
+        engine.failed.extend(self.lost.iter().cloned());
         Ok(Checkpoint { engine, own })
     }
 
-    fn read_section(&mut self, input: &mut impl Read, lost_keys: &mut Option<SegmentError>) -> io::Result<Saved> {
+    fn read_section(&mut self, input: &mut impl Read, damage: &mut Option<SegmentError>) -> io::Result<Saved> {
         let mut section = Saved::default();
         loop {
             let frame = read_frame(input)?;
-            let rows = match &frame[..] {
+            let records = match &frame[..] {
                 [] => return Ok(section),
                 // Format 1 has only records, and no byte to say so.
-                records if self.format == 1 => Arc::new(read_records(records)?),
-                [RECORDS, records @ ..] => Arc::new(read_records(records)?),
-                [_, reference @ ..] => match serde_json::from_slice(reference)? {
-                    Reference::Records(place) => {
-                        self.files.insert(place.file);
-                        let rows = Arc::new(read_records(&self.packs.read(place, self.storage)?)?);
-                        self.packs.note(&(rows.clone() as Piece), place);
-                        rows
+                records if self.format == 1 => records,
+                [RECORDS, records @ ..] => records,
+                [_, reference @ ..] => {
+                    match self.follow(serde_json::from_slice(reference)?, &mut section) {
+                        Err(SegmentError::Unreadable { source, .. }) if !is_damage(&source) => return Err(source),
+                        Err(error) => *damage = Some(error),
+                        Ok(()) => {}
                     }
-                    Reference::Keys { seed, segments } => {
-                        match segments.into_iter().map(|(place, summary)| self.open(place, summary)).collect() {
-                            Ok(runs) => section.keys = Some(SavedKeys { hasher: seed, runs }),
-                            Err(SegmentError::Unreadable { source, .. }) if !is_damage(&source) => return Err(source),
-                            Err(error) => *lost_keys = Some(error),
-                        }
-                        continue;
-                    }
-                },
+                    continue;
+                }
             };
-            section.share(SavedRows::Encoded(rows));
+            section.share(SavedRows::Encoded(Arc::new(read_records(records)?)));
         }
+    }
+
+    fn follow(&mut self, reference: Reference, section: &mut Saved) -> Result<(), SegmentError> {
+        match reference {
+            Reference::Records(place) => {
+                let rows = self.packs.read(place, self.storage).and_then(|bytes| read_records(&bytes));
+                let rows = Arc::new(self.note_file(place.file, rows)?);
+                self.packs.note(&(rows.clone() as Piece), place);
+                section.share(SavedRows::Encoded(rows));
+            }
+            Reference::Keys { seed, segments } => {
+                let runs = segments.into_iter().map(|(place, summary)| self.open(place, summary));
+                section.keys = Some(SavedKeys { hasher: seed, runs: runs.collect::<Result<_, _>>()? });
+            }
+        }
+        Ok(())
     }
 
     fn open(&mut self, place: SegmentPlace, summary: SegmentSummary) -> Result<KeyRun, SegmentError> {
@@ -173,14 +201,18 @@ impl ManifestReader<'_> {
             SegmentPlace::File(file) => (file, self.storage.open_file(file).map(SegmentBytes::File)),
             SegmentPlace::Packed(place) => (place.file, self.packs.read(place, self.storage).map(SegmentBytes::Memory)),
         };
-        self.files.insert(file);
-        let segment = bytes.and_then(|bytes| Segment::open(summary, bytes, self.storage)).map(Arc::new);
-        let segment =
-            segment.map_err(|source| SegmentError::Unreadable { path: self.storage.path_of(file), source })?;
+        let segment = bytes.and_then(|bytes| Segment::open(summary, bytes, self.storage, self.all_filter_bytes));
+        let segment = Arc::new(self.note_file(file, segment)?);
         if let SegmentPlace::Packed(place) = place {
             self.packs.note(&(segment.clone() as Piece), place);
         }
         Ok(KeyRun::Sorted(segment))
+    }
+
+    /// Notes that a file is needed, and names it in an error.
+    fn note_file<T>(&mut self, file: u64, read: io::Result<T>) -> Result<T, SegmentError> {
+        self.files.insert(file);
+        read.map_err(|source| SegmentError::Unreadable { path: self.storage.path_of(file), source })
     }
 }
 

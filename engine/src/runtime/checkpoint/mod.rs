@@ -19,6 +19,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::engine::EngineState;
+use crate::state::keys::damaged;
 use crate::state::storage::{Storage, create_private, create_private_folder, numbered_files};
 use manifest::{ManifestReader, is_damage};
 use packs::{PackWriter, Packs};
@@ -103,37 +104,45 @@ impl StateFolder {
         Ok(DiskSpace { state_bytes, free_bytes: disk.f_bavail.saturating_mul(disk.f_frsize) })
     }
 
-    /// The newest checkpoint that is whole. Newer ones that are damaged are logged as errors and set aside.
+    /// The newest checkpoint that is whole. Newer ones that are damaged are logged as errors and set aside. If none is
+    /// whole, it is the newest whose manifest is, without the views that need a damaged file.
     pub fn read(&self) -> Result<Option<Checkpoint>, CheckpointError> {
-        let mut damaged = Vec::<PathBuf>::new();
-        for (_, path) in numbered_files(&self.path, PREFIX).map_err(at(&self.path))?.into_iter().rev() {
-            match self.read_one(&path) {
-                Ok(checkpoint) => {
-                    for path in &damaged {
-                        fs::rename(path, path.with_extension("damaged")).map_err(at(path))?;
+        let manifests = numbered_files(&self.path, PREFIX).map_err(at(&self.path))?;
+        for accepts_losses in [false, true] {
+            for (place, (_, path)) in manifests.iter().enumerate().rev() {
+                match self.read_one(path, accepts_losses) {
+                    Ok(checkpoint) => {
+                        for (_, path) in &manifests[place + 1..] {
+                            fs::rename(path, path.with_extension("damaged")).map_err(at(path))?;
+                        }
+                        return Ok(Some(checkpoint));
                     }
-                    return Ok(Some(checkpoint));
+                    Err(CheckpointError::Io { source, .. }) if is_damage(&source) => {
+                        if !accepts_losses {
+                            tracing::error!("the checkpoint {} is damaged ({source})", path.display());
+                        }
+                    }
+                    Err(error) => return Err(error),
                 }
-                Err(CheckpointError::Io { source, .. }) if is_damage(&source) => {
-                    let name = path.display();
-                    tracing::error!("the checkpoint {name} is damaged ({source}); falling back to the one before");
-                    damaged.push(path);
-                }
-                Err(error) => return Err(error),
             }
         }
-        if damaged.is_empty() { Ok(None) } else { Err(CheckpointError::AllDamaged(self.path.clone())) }
+        if manifests.is_empty() { Ok(None) } else { Err(CheckpointError::AllDamaged(self.path.clone())) }
     }
 
-    fn read_one(&self, path: &Path) -> Result<Checkpoint, CheckpointError> {
+    fn read_one(&self, path: &Path, accepts_losses: bool) -> Result<Checkpoint, CheckpointError> {
         let mut input = BufReader::new(File::open(path).map_err(at(path))?);
         let format = manifest::read_format(&mut input).map_err(at(path))?;
         if format > FORMAT {
             return Err(CheckpointError::Newer { path: path.to_owned(), found: format });
         }
-        let mut reader =
-            ManifestReader { format, storage: &self.storage, packs: Packs::default(), files: BTreeSet::new() };
+        let mut reader = ManifestReader::new(format, &self.storage);
         let checkpoint = reader.read(&mut input).map_err(at(path))?;
+        for (view, why) in &reader.lost {
+            if !accepts_losses {
+                return Err(at(path)(damaged(&format!("for the view {view}, {why}"))));
+            }
+            tracing::error!("the view {view} has lost its state: {why}");
+        }
         *self.last.lock() = LastCheckpoint { packs: reader.packs, files: reader.files };
         Ok(checkpoint)
     }
@@ -141,37 +150,60 @@ impl StateFolder {
     /// Adds a checkpoint, whole or not at all, and deletes what only older ones than the last needed. Call
     /// [`Self::read`] first.
     pub fn write(&self, checkpoint: &Checkpoint) -> Result<(), CheckpointError> {
-        let partial = self.path.join("partial");
-        let written = self.write_through(&partial, checkpoint);
-        if written.is_err() {
-            // On a full disk, the part that was written would only keep it full. The first error is the one to report.
-            _ = fs::remove_file(&partial);
-        }
-        written.map_err(at(&self.path))
+        self.write_and_delete(checkpoint).map_err(at(&self.path))
     }
 
-    fn write_through(&self, partial: &Path, checkpoint: &Checkpoint) -> io::Result<()> {
+    fn write_and_delete(&self, checkpoint: &Checkpoint) -> io::Result<()> {
         let mut last = self.last.lock();
         let earlier = numbered_files(&self.path, PREFIX)?;
+        let number = earlier.last().map_or(1, |(newest, _)| newest + 1);
+        let partial = self.path.join("partial");
+        let delete_older = |listed: &BTreeSet<u64>| {
+            for (_, path) in earlier.iter().rev().skip(1) {
+                fs::remove_file(path)?;
+            }
+            self.storage.delete_others(listed)
+        };
+        match self.commit(checkpoint, &last, &partial, &self.path.join(format!("{PREFIX}{number:012}"))) {
+            Ok(new) => {
+                let listed = &new.files | &last.files;
+                *last = new;
+                File::open(&self.path)?.sync_all()?;
+                delete_older(&listed)
+            }
+            Err(error) => {
+                // Whatever else fails here, the first error is the one to report.
+                _ = fs::remove_file(&partial);
+                if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) {
+                    // The room that the next one needs is worth more than one to fall back to.
+                    _ = delete_older(&last.files);
+                }
+                Err(error)
+            }
+        }
+    }
+
+    /// Writes the manifest as `partial`, and gives it its name once all that it refers to is on disk.
+    fn commit(
+        &self,
+        checkpoint: &Checkpoint,
+        last: &LastCheckpoint,
+        partial: &Path,
+        name: &Path,
+    ) -> io::Result<LastCheckpoint> {
         let mut packs = PackWriter::new(&last.packs, &self.storage);
         let mut out = BufWriter::with_capacity(1 << 20, create_private(partial)?);
         let files = manifest::write(checkpoint, &mut packs, &mut out)?;
         let (packs, new_pack) = packs.finish()?;
+        let segments = manifest::segments(checkpoint)?;
         out.into_inner()?.sync_all()?;
         if !files.is_subset(&last.files) {
             File::open(self.path.join(SEGMENTS))?.sync_all()?;
         }
-        let number = earlier.last().map_or(1, |(newest, _)| newest + 1);
-        fs::rename(partial, self.path.join(format!("{PREFIX}{number:012}")))?;
-        if let Some(pack) = new_pack {
-            pack.keep();
+        fs::rename(partial, name)?;
+        for file in segments.iter().filter_map(|segment| segment.file()).chain(&new_pack) {
+            file.keep();
         }
-        let listed = &files | &last.files;
-        *last = LastCheckpoint { packs, files };
-        File::open(&self.path)?.sync_all()?;
-        for (_, path) in earlier.iter().rev().skip(1) {
-            fs::remove_file(path)?;
-        }
-        self.storage.delete_others(&listed)
+        Ok(LastCheckpoint { packs, files })
     }
 }

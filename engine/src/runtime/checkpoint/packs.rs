@@ -54,14 +54,17 @@ impl Packs {
         self.pieces.contains_key(&address(piece))
     }
 
-    /// The packs whose pieces are to move to the next one: those that are mostly dead, and some of like size.
-    fn to_rewrite(&self) -> BTreeSet<u64> {
+    /// The packs whose pieces are to move to the next one: those that are mostly dead, missing or cut short, and some of
+    /// like size.
+    fn to_rewrite(&self, storage: &Storage) -> BTreeSet<u64> {
         let mut live = BTreeMap::<u64, u64>::new();
         for (_, place) in self.pieces.values().filter(|(piece, _)| piece.strong_count() > 0) {
             *live.entry(place.file).or_default() += place.length;
         }
-        let is_sparse = |file: &u64, bytes: &mut u64| *bytes * 2 < self.lengths[file];
-        let mut files: BTreeSet<_> = live.extract_if(.., is_sparse).map(|(file, _)| file).collect();
+        let is_whole =
+            |file: &u64| storage.path_of(*file).metadata().is_ok_and(|found| found.len() == self.lengths[file]);
+        let is_due = |file: &u64, bytes: &mut u64| *bytes * 2 < self.lengths[file] || !is_whole(file);
+        let mut files: BTreeSet<_> = live.extract_if(.., is_due).map(|(file, _)| file).collect();
         let mut by_size: Vec<_> = live.into_iter().collect();
         by_size.sort_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
         let sizes: Vec<_> = by_size.iter().map(|(_, bytes)| Some(*bytes)).collect();
@@ -83,7 +86,7 @@ pub struct PackWriter<'a> {
 
 impl<'a> PackWriter<'a> {
     pub fn new(earlier: &'a Packs, storage: &'a Arc<Storage>) -> Self {
-        Self { storage, earlier, rewritten: earlier.to_rewrite(), now: Packs::default(), pack: None }
+        Self { storage, earlier, rewritten: earlier.to_rewrite(storage), now: Packs::default(), pack: None }
     }
 
     /// `bytes` is called only if the piece must be written.

@@ -89,3 +89,42 @@ fn a_file_that_is_damaged_cut_short_or_missing_is_never_read_as_fewer_keys() {
         }
     });
 }
+
+#[test]
+fn a_lost_pack_is_written_again_while_its_rows_are_in_memory_and_else_costs_only_its_views() {
+    on_deep_stack(|| {
+        let mut rig = started();
+        send(&mut rig, 0..500);
+        for is_written_again in [true, false] {
+            (0..2).for_each(|_| write(&mut rig));
+            let pack = segments(&mut rig).into_iter().map(|(_, path)| path).max().unwrap();
+            fs::remove_file(pack).unwrap();
+            if is_written_again {
+                write(&mut rig);
+            }
+            let lost = rig.restore();
+            assert_eq!(lost, Vec::from_iter((!is_written_again).then(|| Name::new("public", "s"))));
+            assert_eq!(count(&mut rig, "total"), if is_written_again { "500" } else { "1000" });
+            send(&mut rig, 0..500);
+        }
+    });
+}
+
+#[test]
+fn damage_to_the_newest_keys_alone_falls_back_and_loses_none() {
+    on_deep_stack(|| {
+        let mut rig = started();
+        send(&mut rig, 0..500);
+        write(&mut rig);
+        let before = segments(&mut rig);
+        send(&mut rig, 500..600);
+        write(&mut rig);
+        segments(&mut rig)
+            .iter()
+            .filter(|file| !before.contains(file))
+            .for_each(|(_, path)| fs::remove_file(path).unwrap());
+        assert_eq!(rig.restore(), []);
+        send(&mut rig, 0..600);
+        assert_eq!(count(&mut rig, "repeats"), "500");
+    });
+}

@@ -42,6 +42,7 @@ impl Engine {
                 stopped.store(false, std::sync::atomic::Ordering::Relaxed);
             }
         }
+        self.next_seq = 1;
         self.total_bytes = 0;
         self.failed.clear();
         self.watched.clear();

@@ -210,13 +210,12 @@ impl Engine {
     /// its last operator again, and passes on how they differ.
     fn render_anew(&mut self, id: usize, work: &mut Work) {
         let relation = &self.program.catalog.relations[id];
-        let last = relation.nodes.clone().rev().find_map(|node| Some((node, self.operators[node].as_ref()?)));
-        let (Kept::All(_), Some((node, operator)), Some(output)) = (&self.live[id].kept, last, relation.output) else {
-            return;
-        };
+        let last = relation.nodes.clone().rev().find(|node| self.operators[*node].is_some());
+        let (Kept::All(_), Some(node), Some(output)) = (&self.live[id].kept, last, relation.output) else { return };
         // Rows that come by another way than that operator are not known.
         let is_chain = (node + 1..=output).all(|later| self.program.nodes[later].inputs == [later - 1]);
-        let Some(changes) = operator.present_rows().filter(|_| is_chain) else { return };
+        let operator = self.operators[node].as_mut().filter(|_| is_chain);
+        let Some(changes) = operator.and_then(|operator| operator.present_rows()) else { return };
         let mut own = Work::default();
         self.program.pass_on(node, Output::of(changes), &mut own);
         let rows = self.run_alone(id, own);

@@ -84,11 +84,18 @@ impl KeyFilter {
         line.0.iter().zip(&bits.0).fold(0, |missing, (word, bits)| missing | (bits & !word)) == 0
     }
 
-    /// Halves it while half is enough for its keys, and then while it is over `most_bytes`.
-    pub fn shrink(&mut self, keys: u64, most_bytes: usize) {
-        while self.lines.len().is_multiple_of(2)
-            && (self.lines.len() / 2 >= lines_for(keys) || self.bytes() > most_bytes)
-        {
+    pub fn can_shrink_to(&self, most_bytes: usize) -> bool {
+        self.lines.len().is_multiple_of(2) && self.bytes() > most_bytes
+    }
+
+    /// Halves it while half is enough for these many keys.
+    pub fn fit(&mut self, keys: u64) {
+        self.shrink_to(2 * lines_for(keys) * LINE_BYTES - 1);
+    }
+
+    /// Halves it while it is larger and can be halved.
+    pub fn shrink_to(&mut self, most_bytes: usize) {
+        while self.can_shrink_to(most_bytes) {
             let mut half = Self::with_room(self.lines.len() / 2);
             for pair in self.lines.chunks_exact(2) {
                 let mut line = pair[0];

@@ -96,7 +96,7 @@ pub fn merge(
         Ok(if is_cancelled.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
     let times = inputs.iter().map(|input| input.summary.times).fold(TimeRange::EMPTY, TimeRange::with);
-    writer.finish(times, inputs.iter().map(|input| input.memory_bytes()).sum()).map_err(SegmentError::Unwritable)
+    writer.finish(times, inputs.iter().map(|input| input.summary.filter_bytes).sum()).map_err(SegmentError::Unwritable)
 }
 
 /// A merge on a thread of its own, which stops when this is dropped.
@@ -107,14 +107,14 @@ pub struct RunningMerge {
 }
 
 impl RunningMerge {
-    pub fn start(inputs: Vec<Arc<Segment>>, hasher: KeyHasher, storage: Arc<Storage>) -> Result<Self, SegmentError> {
+    pub fn start(inputs: Vec<Arc<Segment>>, hasher: KeyHasher, storage: Arc<Storage>) -> std::io::Result<Self> {
         let is_cancelled = Arc::new(AtomicBool::new(false));
         let work = {
             let inputs = inputs.clone();
             let is_cancelled = is_cancelled.clone();
             move || merge(&inputs, hasher, &storage, &is_cancelled)
         };
-        let thread = std::thread::Builder::new().name("merge".into()).spawn(work).map_err(SegmentError::Unwritable)?;
+        let thread = std::thread::Builder::new().name("merge".into()).spawn(work)?;
         Ok(Self { inputs, thread: Some(thread), is_cancelled })
     }
 

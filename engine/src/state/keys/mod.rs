@@ -238,11 +238,12 @@ impl KeyStore {
                     }
                 }
                 KeyRun::Sorted(segment) => {
+                    let (filter, _) = &*segment.filter.read();
                     for place in missing.iter() {
-                        segment.filter.prefetch(hashes[*place]);
+                        filter.prefetch(hashes[*place]);
                     }
                     for place in missing.iter().copied() {
-                        if segment.filter.may_hold(hashes[place], &bits[place]) {
+                        if filter.may_hold(hashes[place], &bits[place]) {
                             note(place, segment.get(hashes[place], key(place), block)?);
                         }
                     }
@@ -277,6 +278,10 @@ impl KeyStore {
 
     /// It copies nothing, and leaves the writing to whoever stores the result.
     pub fn save(&mut self) -> SavedKeys {
+        // Those of earlier checkpoints are still frozen only if the checkpoints failed.
+        for run in &self.runs {
+            self.start_writing(run);
+        }
         self.freeze();
         SavedKeys { hasher: self.hasher, runs: self.runs.clone() }
     }

@@ -25,6 +25,12 @@ pub(crate) struct FrozenMemtable {
     segment: Mutex<Option<Arc<Segment>>>,
 }
 
+impl FrozenMemtable {
+    pub(super) fn is_being_written(&self) -> bool {
+        self.segment.is_locked()
+    }
+}
+
 impl KeyRun {
     pub(super) fn frozen(table: Memtable, hasher: KeyHasher, storage: Arc<Storage>) -> Self {
         Self::Frozen(Arc::new(FrozenMemtable { table, hasher, storage, segment: Mutex::default() }))
@@ -61,7 +67,7 @@ impl KeyRun {
         for (hash, entry) in table.sorted(|key| frozen.hasher.hash(key)) {
             writer.push(hash, entry).map_err(SegmentError::Unwritable)?;
         }
-        let written = writer.finish(table.times, table.bytes()).map_err(SegmentError::Unwritable)?;
+        let written = writer.finish(table.times, 0).map_err(SegmentError::Unwritable)?;
         Ok(segment.insert(Arc::new(written)).clone())
     }
 }

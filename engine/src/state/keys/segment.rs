@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 use super::filter::{KeyFilter, LINE_BYTES};
@@ -24,7 +25,7 @@ const MAX_CACHED_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SegmentError {
-    #[error("its keys in {path} cannot be read: {source}")]
+    #[error("its state in {path} cannot be read: {source}")]
     Unreadable { path: PathBuf, source: io::Error },
     #[error("keys cannot be written to disk: {0}")]
     Unwritable(io::Error),
@@ -83,7 +84,7 @@ pub struct BlockStart {
 pub(crate) struct Segment {
     pub summary: SegmentSummary,
     pub bytes: SegmentBytes,
-    pub(super) filter: KeyFilter,
+    pub(super) filter: RwLock<(KeyFilter, MemoryCharge)>,
     blocks: Vec<BlockStart>,
     storage: Arc<Storage>,
     charge: MemoryCharge,
@@ -93,24 +94,54 @@ pub(crate) struct Segment {
 }
 
 impl Segment {
-    /// Its filter shrinks to what the budget allows, once the memory of the segments that it `replaces` is free.
+    /// `all_filter_bytes` is what the filters of all segments would take, with this one and without any that it replaces.
     pub(super) fn new(
         summary: SegmentSummary,
         bytes: SegmentBytes,
         mut filter: KeyFilter,
         blocks: Vec<BlockStart>,
         storage: &Arc<Storage>,
-        replaces: usize,
+        all_filter_bytes: usize,
     ) -> Self {
-        filter.shrink(summary.keys, storage.spare_bytes().saturating_add(replaces));
+        filter.shrink_to(storage.filter_allowance(summary.filter_bytes, all_filter_bytes));
+        storage.full_filter_bytes.fetch_add(summary.filter_bytes, Ordering::Relaxed);
+        let filter_charge = storage.charge(filter.bytes());
         let held = if let SegmentBytes::Memory(bytes) = &bytes { bytes.len() } else { 0 };
-        let charge = storage.charge(held + filter.bytes() + blocks.len() * BLOCK_START_BYTES);
-        let storage = storage.clone();
-        Self { summary, bytes, filter, blocks, storage, charge, reads: AtomicUsize::new(0), cached: OnceLock::new() }
+        Self {
+            charge: storage.charge(held + blocks.len() * BLOCK_START_BYTES),
+            filter: RwLock::new((filter, filter_charge)),
+            storage: storage.clone(),
+            reads: AtomicUsize::new(0),
+            cached: OnceLock::new(),
+            summary,
+            bytes,
+            blocks,
+        }
+    }
+
+    fn filter_allowance(&self) -> usize {
+        let all_bytes = self.storage.full_filter_bytes.load(Ordering::Relaxed);
+        self.storage.filter_allowance(self.summary.filter_bytes, all_bytes)
+    }
+
+    /// Whether its filter has more than its share, now that there are more keys than when it was made.
+    pub(super) fn is_over_share(&self) -> bool {
+        self.filter.read().0.can_shrink_to(self.filter_allowance())
+    }
+
+    pub(super) fn shrink_to_share(&self) {
+        let (filter, charge) = &mut *self.filter.write();
+        filter.shrink_to(self.filter_allowance());
+        charge.set(filter.bytes());
     }
 
     /// Reads and checks the index and the filter. Each block is checked when it is read.
-    pub fn open(summary: SegmentSummary, bytes: SegmentBytes, storage: &Arc<Storage>) -> io::Result<Self> {
+    pub fn open(
+        summary: SegmentSummary,
+        bytes: SegmentBytes,
+        storage: &Arc<Storage>,
+        all_filter_bytes: usize,
+    ) -> io::Result<Self> {
         if let SegmentBytes::File(file) = &bytes
             && file.file.metadata()?.len() != summary.bytes()
         {
@@ -138,19 +169,24 @@ impl Segment {
         if checksum.finalize() != summary.checksum {
             return Err(damaged("a checksum is wrong"));
         }
-        Ok(Self::new(summary, bytes, filter, blocks, storage, 0))
+        Ok(Self::new(summary, bytes, filter, blocks, storage, all_filter_bytes))
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.charge.bytes() + self.cached.get().map_or(0, |(_, charge)| charge.bytes())
+        let cached = self.cached.get().map_or(0, |(_, charge)| charge.bytes());
+        self.charge.bytes() + self.filter.read().1.bytes() + cached
+    }
+
+    pub fn file(&self) -> Option<&SegmentFile> {
+        if let SegmentBytes::File(file) = &self.bytes { Some(file) } else { None }
     }
 
     pub fn disk_bytes(&self) -> u64 {
-        if matches!(self.bytes, SegmentBytes::File(_)) { self.summary.bytes() } else { 0 }
+        self.file().map_or(0, |_| self.summary.bytes())
     }
 
     pub(super) fn unreadable(&self, source: io::Error) -> SegmentError {
-        let path = if let SegmentBytes::File(file) = &self.bytes { file.path() } else { "memory".into() };
+        let path = self.file().map_or("memory".into(), SegmentFile::path);
         SegmentError::Unreadable { path, source }
     }
 
@@ -228,6 +264,12 @@ impl Segment {
             entries.extend_from_slice(checked(&bytes[range])?);
         }
         Ok(end)
+    }
+}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        self.storage.full_filter_bytes.fetch_sub(self.summary.filter_bytes, Ordering::Relaxed);
     }
 }
 

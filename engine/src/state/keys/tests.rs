@@ -149,3 +149,28 @@ fn large_segments_are_written_and_merged_beside_the_reading() {
 fn the_hash_is_the_one_that_stored_segments_were_sorted_by() {
     assert_eq!(KeyHasher(0).hash(b""), 0x2D06_8005_38D3_94C2);
 }
+
+#[test]
+fn filters_shrink_to_keep_to_the_budget() {
+    const BUDGET_BYTES: usize = 200_000;
+    let mut store = store(BUDGET_BYTES, None);
+    for batch in 0..150 {
+        assert_eq!(insert(&mut store, &keys(batch * 1_000..(batch + 1) * 1_000), 0).unwrap(), 0);
+        while !store.merges.is_empty() {
+            std::thread::yield_now();
+            store.settle(0).unwrap();
+        }
+        assert!(store.storage.used_bytes() < BUDGET_BYTES * 5 / 4, "{}", store.storage.used_bytes());
+    }
+    assert_eq!(insert(&mut store, &keys((0..200).map(|key| key * 1_000)), 0).unwrap(), 150);
+}
+
+#[test]
+fn runs_stay_few_when_checkpoints_fail_and_times_are_far_apart() {
+    let mut store = store(1 << 30, Some(1_000));
+    for round in 0..500 {
+        insert(&mut store, &keys([round]), (round * 10_000).cast_signed()).unwrap();
+        store.save();
+    }
+    assert!(store.runs.len() < 60, "{}", store.runs.len());
+}

@@ -15,6 +15,9 @@ use crate::state::storage::due_for_merging;
 /// Less is written at once, since it needs no file and takes under a millisecond. More gets a thread.
 const IN_PLACE_BYTES: usize = 192 << 10;
 
+/// With more, runs are merged whatever time they span. Only times far in the future lead to that.
+const MANY_RUNS: usize = 48;
+
 impl KeyStore {
     pub(super) fn freeze(&mut self) {
         if self.memtable.len() > 0 {
@@ -41,13 +44,17 @@ impl KeyStore {
         if bytes >= self.memtable_bytes {
             self.memtable.reserve_like(&frozen.table);
         }
-        // Whoever next needs the segment meets any error again, or writes it if there was no thread.
+        self.start_writing(run);
+    }
+
+    /// Whoever next needs the segment meets any error again, or writes it if there was no thread.
+    pub(super) fn start_writing(&self, run: &KeyRun) {
+        let KeyRun::Frozen(frozen) = run else { return };
         let run = run.clone();
-        let write = move || _ = run.segment();
-        if self.works_in_place(bytes) {
-            write();
-        } else {
-            _ = std::thread::Builder::new().name("segment".into()).spawn(write);
+        if !self.works_in_place(frozen.table.needed_bytes()) {
+            _ = std::thread::Builder::new().name("segment".into()).spawn(move || _ = run.segment());
+        } else if !frozen.is_being_written() {
+            _ = run.segment();
         }
     }
 
@@ -67,6 +74,9 @@ impl KeyStore {
             self.write_memtable();
         }
         self.take_written();
+        for segment in self.over_share() {
+            segment.shrink_to_share();
+        }
         for mut finished in self.merges.extract_if(.., |merge| merge.is_finished()).collect::<Vec<_>>() {
             if let Some(result) = finished.take_result() {
                 self.replace(&finished.inputs, result)?;
@@ -79,11 +89,22 @@ impl KeyStore {
             if self.works_in_place(inputs.iter().map(|input| input.summary.data_bytes as usize).sum()) {
                 self.replace(&inputs, merge(&inputs, self.hasher, &self.storage, &AtomicBool::new(false)))?;
             } else {
-                self.merges.push(RunningMerge::start(inputs, self.hasher, self.storage.clone())?);
-                self.may_merge = true;
+                match RunningMerge::start(inputs, self.hasher, self.storage.clone()) {
+                    Ok(merge) => {
+                        self.merges.push(merge);
+                        self.may_merge = true;
+                    }
+                    Err(error) => tracing::warn!("segments are not merged, since no thread can be started: {error}"),
+                }
             }
         }
         Ok(())
+    }
+
+    /// The segments whose filters must shrink, because the budget is used up.
+    fn over_share(&self) -> impl Iterator<Item = &Arc<Segment>> {
+        let runs = if self.storage.spare_bytes() == 0 { &self.runs[..] } else { &[] };
+        runs.iter().filter_map(KeyRun::sorted).filter(|segment| segment.is_over_share())
     }
 
     fn is_merging(&self, run: &KeyRun) -> bool {
@@ -98,7 +119,8 @@ impl KeyStore {
             let times = self.runs[range].iter().map(KeyRun::times).fold(TimeRange::EMPTY, TimeRange::with);
             self.lifetime.is_none_or(|lifetime| times.newest.saturating_sub(times.oldest) <= lifetime / 2)
         };
-        due_for_merging(&self.runs.iter().map(size).collect::<Vec<_>>(), is_brief)
+        let sizes: Vec<_> = self.runs.iter().map(size).collect();
+        due_for_merging(&sizes, |range| self.runs.len() > MANY_RUNS || is_brief(range))
     }
 
     /// A merge that could not be written leaves its inputs, and is tried again when there is another run.
@@ -131,6 +153,7 @@ impl KeyStore {
     /// Whether [`Self::settle`] has anything to do.
     pub fn is_due(&self, now: Micros) -> bool {
         self.may_merge
+            || self.over_share().next().is_some()
             || self.can_drop_oldest(now)
             || self.has_expired(self.memtable.times.oldest, now)
             || self.runs.iter().any(|run| run.written().is_some())

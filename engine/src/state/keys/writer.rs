@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::filter::KeyFilter;
 use super::segment::{BlockStart, PIECE_BYTES, Segment, SegmentBytes, SegmentSummary};
@@ -29,7 +30,11 @@ pub struct SegmentWriter {
 
 impl SegmentWriter {
     pub fn new(storage: &Arc<Storage>, most_keys: u64) -> Self {
-        let small_bytes = if storage.has_disk() { PIECE_BYTES.min(storage.budget_bytes() / 1_024) } else { usize::MAX };
+        let small_bytes = match storage.spare_bytes() {
+            _ if !storage.has_disk() => usize::MAX,
+            // A file takes a page of 4 KiB at least.
+            spare_bytes => (spare_bytes / 1_024).clamp(4_096.min(storage.budget_bytes() / 1_024), PIECE_BYTES),
+        };
         Self {
             storage: storage.clone(),
             small_bytes,
@@ -81,12 +86,12 @@ impl SegmentWriter {
         Ok(())
     }
 
-    /// `replaces` is the memory that the segment's inputs will give up.
+    /// `replaces` is the `filter_bytes` of the segments that it is merged from.
     pub fn finish(mut self, times: TimeRange, replaces: usize) -> io::Result<Segment> {
         self.end_block()?;
         let data_bytes = self.written + self.buffer.len() as u64;
         let mut filter = std::mem::replace(&mut self.filter, KeyFilter::with_room(0));
-        filter.shrink(self.keys, usize::MAX);
+        filter.fit(self.keys);
         let mut blocks = std::mem::take(&mut self.blocks);
         blocks.shrink_to_fit();
         let index = blocks.chunks(4_096).map(|blocks| {
@@ -114,6 +119,7 @@ impl SegmentWriter {
             checksum: checksum.finalize(),
             times,
         };
-        Ok(Segment::new(summary, bytes, filter, blocks, &self.storage, replaces))
+        let others = self.storage.full_filter_bytes.load(Ordering::Relaxed).saturating_sub(replaces);
+        Ok(Segment::new(summary, bytes, filter, blocks, &self.storage, others + summary.filter_bytes))
     }
 }

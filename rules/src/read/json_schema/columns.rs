@@ -36,7 +36,9 @@ pub(super) fn split(flat: &FlatSchema, contract: &mut Contract) -> Result<Option
     let whole = split.annotated(&parts);
     contract.description = whole.description;
     contract.facts = whole.facts;
-    (contract.fields, contract.unknown_fields) = split.object(&mut parts, 0);
+    let (fields, unknown_fields) = split.object(&mut parts, 0);
+    contract.fields = fields;
+    contract.unknown_fields = unknown_fields;
     inherit(&mut contract.fields, contract.unknown_fields);
     let rest = rest_of(parts, "object");
     Ok((rest != true).then(|| whole_document(rest, &flat.definitions)))

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use stipule_decode::Micros;
 
-use super::{Fetch, HELD_BYTES, Outlet, Partition, Phase, ReaderState};
+use super::{ALL_HELD_BYTES, Fetch, LEAST_HELD_BYTES, MOST_HELD_BYTES, Outlet, Partition, Phase, ReaderState};
 use crate::TopicState;
 use crate::kafka::BATCH_BYTES;
 use crate::kafka::fetch::Event;
@@ -80,7 +80,9 @@ impl Partition {
         self.held.push_back(message.into_owned());
         self.held_bytes += weight;
         reader.held_bytes += weight;
-        if self.held_bytes > HELD_BYTES.0 || (self.held_bytes > HELD_BYTES.1 && reader.held_bytes > HELD_BYTES.2) {
+        if self.held_bytes > MOST_HELD_BYTES
+            || (self.held_bytes > LEAST_HELD_BYTES && reader.held_bytes > ALL_HELD_BYTES)
+        {
             self.halt();
         }
     }

@@ -25,7 +25,9 @@ pub(super) const LEAD: Micros = 60_000_000;
 /// How long a partition may send nothing, though it has more, before it counts as stalled and is not waited for.
 const PATIENCE: Micros = 5_000_000;
 /// A waiting partition stops fetching once it holds the first, or the second while all together hold the third.
-const HELD_BYTES: (usize, usize, usize) = (4 << 20, 64 << 10, 24 << 20);
+const MOST_HELD_BYTES: usize = 4 << 20;
+const LEAST_HELD_BYTES: usize = 64 << 10;
+const ALL_HELD_BYTES: usize = 24 << 20;
 
 /// What all partitions share.
 #[derive(Default)]
@@ -307,7 +309,7 @@ impl Partition {
     pub fn order(&mut self, reader: &ReaderState) -> Option<Order> {
         let is_due = matches!(self.phase, Phase::Reading | Phase::LookingBack { .. })
             && reader.now >= self.retry_at
-            && self.held_bytes < HELD_BYTES.1 / 2
+            && self.held_bytes < LEAST_HELD_BYTES / 2
             && !self.is_at_stop();
         // Markers have epochs that the fetcher does not tell, so the check is made just after the last message.
         let offset = self.last_fetched.map_or(self.fetch_offset, |last| last.offset + 1);

@@ -8,7 +8,8 @@ use crate::kafka::Start;
 use crate::kafka::survey::Bounds;
 
 /// How many offsets back the last message before the start is looked for: at first, and at most.
-const LOOK_BACK: (i64, i64) = (4, 1 << 20);
+const FIRST_LOOK_BACK: i64 = 4;
+const MAX_LOOK_BACK: i64 = 1 << 20;
 
 impl Partition {
     /// Has a partition that no checkpoint knows start no later than where a forwarder left off, so as to leave no gap.
@@ -149,11 +150,11 @@ impl Partition {
         else {
             return;
         };
-        if next_offset - *span <= *first || *span >= LOOK_BACK.1 {
+        if next_offset - *span <= *first || *span >= MAX_LOOK_BACK {
             let start = *start;
             return self.begin(start, reader);
         }
-        *span = (*span * 8).max(LOOK_BACK.0);
+        *span = (*span * 8).max(FIRST_LOOK_BACK);
         self.fetch_offset = (next_offset - *span).max(*first);
         self.halt();
     }
