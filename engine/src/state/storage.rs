@@ -224,7 +224,8 @@ pub(crate) fn numbered_files(folder: &Path, prefix: &str) -> io::Result<Vec<(u64
 }
 
 /// Which neighbours to merge into one, given their sizes from oldest to newest: the fewest and newest that are together
-/// seven times as large as the largest of them. So each byte is rewritten once for every sevenfold growth.
+/// seven times as large as the largest of them. So each byte is rewritten once for every sevenfold growth. Where sizes
+/// are so uneven that this leaves many, three times is enough.
 ///
 /// A size of `None` cannot be merged now, and neither can a range that `fits` refuses.
 pub(crate) fn due_for_merging(
@@ -233,6 +234,7 @@ pub(crate) fn due_for_merging(
 ) -> Option<std::ops::Range<usize>> {
     /// Nothing larger is merged again, which bounds the disk space and memory that one merge needs.
     const FINAL_BYTES: u64 = 1 << 30;
+    let growth = if sizes.len() > 28 { 3 } else { 7 };
     for end in (1..=sizes.len()).rev() {
         let mut sum = 0;
         let mut largest = 0;
@@ -240,7 +242,7 @@ pub(crate) fn due_for_merging(
             let Some(size) = sizes[start].filter(|size| *size <= FINAL_BYTES && fits(start..end)) else { break };
             sum += size.max(1);
             largest = largest.max(size.max(1));
-            if sum >= (7 * largest).min(2 * FINAL_BYTES) {
+            if sum >= (growth * largest).min(2 * FINAL_BYTES) {
                 return Some(start..end);
             }
         }

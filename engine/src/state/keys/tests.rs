@@ -52,7 +52,11 @@ fn it_agrees_with_a_map_under_any_budget() {
                 store.restore(&saved);
             }
         }
-        assert!(store.runs.len() < 45, "{}", store.runs.len());
+        while !store.merges.is_empty() {
+            std::thread::yield_now();
+            store.settle(0).unwrap();
+        }
+        assert!(store.runs.len() < 35, "{}", store.runs.len());
         assert!(store.disk_bytes() > 0);
     }
 }
