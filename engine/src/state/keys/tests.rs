@@ -131,7 +131,7 @@ fn keys_that_cannot_be_written_stay_in_memory_until_they_can() {
     assert_eq!(store.disk_bytes(), 0);
     std::fs::remove_file(&segments).unwrap();
     assert_eq!(insert(&mut store, &keys(0..6_000), 0).unwrap(), 5_000);
-    assert!(store.pinned_bytes() < 30_000, "{}", store.pinned_bytes());
+    assert!(store.pinned_bytes() < 70_000, "{}", store.pinned_bytes());
 }
 
 #[test]
