@@ -23,7 +23,7 @@ pub struct CheckOptions {
     /// The time at which the input ends. Without it, check skips what needs a clock, and backtest ends at the last message
     #[arg(long, value_name = "TIME", value_parser = clock::parse_instant)]
     pub now: Option<Micros>,
-    /// Print the result of this query in place of the report
+    /// Print the result of this query in place of the report. The exit status is then 0 even if a rule is broken
     #[arg(long, value_name = "QUERY")]
     pub sql: Option<String>,
     /// Exit with 1 if an objective of this severity or higher is breached

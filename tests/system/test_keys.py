@@ -76,3 +76,20 @@ def test_keys_whose_files_are_gone_are_reported_and_read_again(stipule: Stipule,
     assert server.violations("customers") == {"id.unique": 5_000}
     assert "has lost its state: its state in" in server.output()
     assert 'stipule_state_resets_total{reason="failed"} 1' in server.metrics()
+
+
+def test_a_lost_file_of_recent_rows_leaves_every_objective_known(stipule: Stipule, broker: Broker) -> None:
+    topic = broker.create_topic()
+    contract = stipule.write("a.yaml", f"name: a\nsource: {{topic: {topic}}}\nschema: [{{name: id, type: bigint}}]")
+    server = stipule.serve(contract, "--brokers", broker.address)
+    broker.produce(topic, [json.dumps({"id": number}) for number in range(5_000)])
+    wait_until_equal(lambda: server.messages("a"), 5_000)
+    assert server.stop() == 0
+    state = server.log.parent / "stipule-state"
+    for path in [*state.glob("segments/*"), *sorted(state.glob("checkpoint-*"))[:-1]]:
+        path.unlink()
+
+    server.start()
+    server.wait_for_status("a", "id.type", "ok")
+    assert server.messages("a") == 5_000
+    assert "the view a has lost its state" in server.output()

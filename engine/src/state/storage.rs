@@ -25,6 +25,8 @@ pub struct Storage {
     /// What the filters of all segments would take if none were shrunk.
     pub(crate) full_filter_bytes: AtomicUsize,
     next_number: AtomicU64,
+    /// A failure to write has been logged, and no file has been finished since.
+    is_failing: AtomicBool,
     /// The numbers of the files that the process holds.
     in_use: Mutex<BTreeSet<u64>>,
 }
@@ -37,6 +39,7 @@ impl Storage {
             used_bytes: AtomicUsize::new(0),
             full_filter_bytes: AtomicUsize::new(0),
             next_number: AtomicU64::new(next_number),
+            is_failing: AtomicBool::new(false),
             in_use: Mutex::default(),
         })
     }
@@ -90,6 +93,18 @@ impl Storage {
             Destination::Folder(folder) => folder.join(format!("{number:012}")),
             Destination::Temporary | Destination::Nowhere => std::env::temp_dir(),
         }
+    }
+
+    /// Logs only the first of the failures in a row.
+    pub(crate) fn report_unwritable(&self, error: &io::Error) {
+        if self.is_failing.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let folder = match &self.destination {
+            Destination::Folder(folder) => folder.display().to_string(),
+            Destination::Temporary | Destination::Nowhere => format!("{} ($TMPDIR)", std::env::temp_dir().display()),
+        };
+        tracing::error!("cannot write keys to {folder}, so they stay in memory: {error}");
     }
 
     pub(crate) fn create_file(self: &Arc<Self>) -> io::Result<SegmentFile> {
@@ -178,7 +193,11 @@ impl SegmentFile {
 
     /// Ends the writing, so that a checkpoint may list the file.
     pub fn finish(&self) -> io::Result<()> {
-        if matches!(self.claim.storage.destination, Destination::Folder(_)) { self.file.sync_all() } else { Ok(()) }
+        if matches!(self.claim.storage.destination, Destination::Folder(_)) {
+            self.file.sync_all()?;
+        }
+        self.claim.storage.is_failing.store(false, Ordering::Relaxed);
+        Ok(())
     }
 
     /// A checkpoint lists it, so it must stay when the process lets go of it.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use sha2::{Digest, Sha256};
 use stipule_decode::Micros;
 use stipule_engine::{Engine, Fresh, Loss};
-use stipule_rules::{Counter, FieldType, Role, Tally};
+use stipule_rules::{Counter, Envelope, FieldType, Role, Tally};
 
 use super::reading::LEAST_PAST;
 use crate::contracts::LoadedContract;
@@ -100,6 +100,13 @@ pub fn note_losses(
 ) {
     for view in fresh {
         let Some(loss) = &view.loss else { continue };
+        let is_recent_rows = view.name.schema == "public" && loaded.contract.source.envelope == Envelope::None;
+        let is_report =
+            [Role::History, Role::Traffic, Role::Drift].iter().any(|role| loaded.view(role) == Some(view.id));
+        // No objective reads these.
+        if is_recent_rows || is_report {
+            continue;
+        }
         let rule = loaded.rule_of(view.id);
         let is_read_again = loaded.pasts.iter().any(|(id, _)| Some(id.as_str()) == rule);
         let counts = loaded.views.iter().any(|(role, id)| *id == view.id && *role == Role::Counts);

@@ -119,7 +119,10 @@ impl StateFolder {
                     }
                     Err(CheckpointError::Io { source, .. }) if is_damage(&source) => {
                         if !accepts_losses {
-                            tracing::error!("the checkpoint {} is damaged ({source})", path.display());
+                            tracing::error!(
+                                "the checkpoint {}, or a file that it needs, is damaged: {source}",
+                                path.display()
+                            );
                         }
                     }
                     Err(error) => return Err(error),
@@ -141,7 +144,12 @@ impl StateFolder {
             if !accepts_losses {
                 return Err(at(path)(damaged(&format!("for the view {view}, {why}"))));
             }
-            tracing::error!("the view {view} has lost its state: {why}");
+            tracing::error!("the view {view} has lost its state: {why}; all other state is kept");
+        }
+        if format < FORMAT {
+            tracing::warn!(
+                "state of format {format} is being upgraded to format {FORMAT}, which earlier releases refuse"
+            );
         }
         *self.last.lock() = LastCheckpoint { packs: reader.packs, files: reader.files };
         Ok(checkpoint)

@@ -34,8 +34,8 @@ impl KeyStore {
     /// Freezes the memtable and has it written. What cannot be written stays in memory, and is tried again next time.
     pub(super) fn write_memtable(&mut self) {
         // Waiting for the ones before bounds the memory, where keys come faster than they can be written.
-        if let Err(error) = self.runs.iter().try_for_each(|run| run.segment().map(drop)) {
-            tracing::error!("{error}; they stay in memory");
+        if let Some(SegmentError::Unwritable(error)) = self.runs.iter().find_map(|run| run.segment().err()) {
+            self.storage.report_unwritable(&error);
         }
         self.take_written();
         let bytes = self.memtable.needed_bytes();
