@@ -20,10 +20,10 @@ UNIQUE = "name: keys\nschema: [{{name: id, type: {kind}, unique: true}}]\n"
 CUSTOMERS = "name: customers\nschema: [{name: id, type: bigint}]\n"
 ORDERS = "name: orders\nschema: [{name: id, type: bigint, references: customers.id}]\n"
 DUCKDB = """
-import duckdb, json
-query = "SELECT count(*), count(*) - count(DISTINCT id) FROM read_ndjson('/dev/stdin', columns = {id: 'BIGINT'})"
+import duckdb, json, sys
+query = "SELECT count(*), count(*) - count(DISTINCT id) FROM read_ndjson(?, columns = {id: 'BIGINT'})"
 duckdb.sql("SET enable_progress_bar = false")
-messages, repeats = duckdb.sql(query).fetchone()
+[(messages, repeats)] = duckdb.sql(query, params=sys.argv[1:]).fetchall()
 print(json.dumps({"messages": messages, "violations": {"id.unique": repeats}}))
 """
 
@@ -61,8 +61,9 @@ class KeyBench:
         show(f"`unique`, {count:,} {kind} keys", runs[len(runs) // 2], right)
 
     def duckdb(self, count: int) -> None:
-        with self.keys("bigint", 0, count) as keys:
-            run = measure([sys.executable, "-c", DUCKDB], counts_of_peer, keys.stdout)
+        with tempfile.NamedTemporaryFile() as keys:
+            subprocess.run([self.generator, "bigint", "0", str(count)], stdout=keys, check=True)
+            run = measure([sys.executable, "-c", DUCKDB, keys.name], counts_of_peer)
         right = {"messages": count, "violations": {"id.unique": count // REPEAT_EVERY}}
         show(f"DuckDB's `count(DISTINCT)`, {count:,} bigint keys", run, right)
 

@@ -174,11 +174,12 @@ impl Lowering<'_> {
         let orders = orders_across(&all, &both, left.width());
         let expiries = [expiry(left, 0, &orders, &shapes), expiry(&right, left.width(), &orders, &shapes)];
         let limits_right = |orders: Vec<TimeOrder>| matches!(orders[..], [(earlier, ..)] if earlier == left.width());
+        let is_upper_limit = (right.width(), matching.conditions.len()) == (1, 1)
+            && limits_right(orders_across(&matching.conditions, &both, left.width()));
         let least_right_suffices = !matches!(kind, JoinKind::Pairs(_))
             && right.shape.append_only
             && expiries[1].is_none()
-            && (right.width(), matching.conditions.len()) == (1, 1)
-            && limits_right(orders_across(&matching.conditions, &both, left.width()));
+            && (matching.conditions.is_empty() || is_upper_limit);
 
         let shape = joined_shape(kind, [&left.shape, &right.shape], expiries, Mask::derived(&compared));
         let text =

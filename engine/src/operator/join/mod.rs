@@ -61,7 +61,8 @@ pub(crate) struct JoinSpec {
     /// Over the left row's columns followed by the right row's.
     pub condition: Option<Scalar>,
     pub sides: [SideSpec; 2],
-    /// The right side only appends, and is only asked whether its least row passes, so no other is kept.
+    /// The right side only appends, and is only asked whether it has a key or whether its least row for the key passes.
+    /// So no other row is kept.
     pub least_right_suffices: bool,
     pub output: Arc<[DataType]>,
     pub text: String,
@@ -164,7 +165,8 @@ impl Join {
         if let Some(least_right) = &mut self.least_right {
             least_right.update(&keys_of(&rows), |index, least, value| {
                 let row = &mut rows[index];
-                let is_least = row.keyed.row() != NULL_CELL && least.is_none_or(|least| row.keyed.row() < least);
+                let can_pass = self.joining.condition.is_none() || row.keyed.row() != NULL_CELL;
+                let is_least = can_pass && least.is_none_or(|least| row.keyed.row() < least);
                 row.entry.weight = is_least.into();
                 value.extend_from_slice(row.keyed.row());
                 is_least.then_some(0)

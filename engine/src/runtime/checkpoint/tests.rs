@@ -128,3 +128,24 @@ fn damage_to_the_newest_keys_alone_falls_back_and_loses_none() {
         assert_eq!(count(&mut rig, "repeats"), "500");
     });
 }
+
+#[test]
+fn the_keys_that_a_join_only_looks_for_go_to_disk() {
+    on_deep_stack(|| {
+        for condition in ["", "AND known._arrived_at <= own._arrived_at + INTERVAL '1 minute'"] {
+            let mut rig = Rig::default();
+            rig.streams = vec![stream("s", "id bigint"), stream("own", "id bigint")];
+            let sql = format!(
+                "SELECT id FROM own WHERE NOT EXISTS (SELECT 1 FROM s AS known WHERE known.id = own.id {condition})"
+            );
+            rig.views.push(view("unmatched", &sql));
+            assert!(rig.start().is_empty());
+            send(&mut rig, 0..500);
+            assert_eq!(rig.restart(), []);
+            rig.send("own", &[499, 500, 501].map(|id| (0, format!(r#"{{"id": {id}}}"#))));
+            send(&mut rig, 501..502);
+            assert_eq!(count(&mut rig, "unmatched"), "500");
+            assert!(rig.engine().snapshot().find(&Name::new("public", "unmatched")).unwrap().disk_bytes() > 0);
+        }
+    });
+}

@@ -35,7 +35,7 @@ pub(crate) use segment::{Segment, SegmentBytes, SegmentError, SegmentSummary, da
 /// How many keys are looked up together, so that their waits for memory overlap.
 const KEYS_AT_A_TIME: usize = 128;
 /// A larger memtable would save little merging, and its table would miss the cache more.
-const MAX_MEMTABLE_BYTES: usize = 48 << 20;
+const MAX_MEMTABLE_BYTES: usize = 24 << 20;
 
 /// Has a value brought into the cache while other work goes on.
 #[inline(always)]
