@@ -70,8 +70,9 @@ class KeyBench:
     def references(self, count: int) -> None:
         """A million orders of known customers, and a thousand of unknown ones."""
         orders = self.stipule.folder / "orders.jsonl"
-        parts = [[self.generator, "bigint", "0", str(MILLION)], [self.generator, "bigint", str(count), "1000"]]
-        orders.write_bytes(b"".join(subprocess.check_output(part) for part in parts))
+        known = subprocess.check_output([self.generator, "bigint", "0", str(MILLION)])
+        unknown = subprocess.check_output([self.generator, "bigint", str(count), "1000"])
+        orders.write_bytes(known + unknown)
         contracts = [self.stipule.write("customers.yaml", CUSTOMERS), self.stipule.write("orders.yaml", ORDERS)]
         run = self.check("bigint", count, *contracts, "--input", "customers=-", "--input", f"orders={orders}")
         right = {"messages": count + MILLION + 1_000, "violations": {"id.references": 1_000}}
