@@ -75,8 +75,9 @@ impl Server {
         }
         let origin = self.url.origin().ascii_serialization();
         let unreachable = |error: reqwest::Error| {
-            let cause = anyhow!(error).root_cause().to_string();
-            let hint = match cause.contains("certificate") {
+            let error = anyhow!(error);
+            let cause = error.root_cause();
+            let hint = match is_bad_certificate(cause) {
                 true => "name the server's authority with --ca-file",
                 false => "is `stipule serve` running there?",
             };
@@ -91,6 +92,14 @@ impl Server {
                 .error
                 .into()),
         }
+    }
+}
+
+/// An error of TLS arrives within those of I/O, which do not give it as their source.
+fn is_bad_certificate(error: &(dyn std::error::Error + 'static)) -> bool {
+    match error.downcast_ref().and_then(std::io::Error::get_ref) {
+        Some(inner) => is_bad_certificate(inner),
+        None => matches!(error.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))),
     }
 }
 

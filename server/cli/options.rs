@@ -36,11 +36,12 @@ impl Contracts {
     }
 
     pub fn load_options(&self, config: &Config) -> LoadOptions {
-        let mut options = LoadOptions::default();
-        options.max_bytes = config.limits.contract_bytes;
-        options.environment = self.env.clone();
-        options.subjects = config.registry_connection.as_ref().map(|registry| registry.subjects.clone());
-        options
+        LoadOptions {
+            max_bytes: config.limits.contract_bytes,
+            environment: self.env.clone(),
+            subjects: config.registry_connection.as_ref().map(|registry| registry.subjects.clone()),
+            ..LoadOptions::default()
+        }
     }
 
     pub fn load(&self, config: &Config) -> Definitions {

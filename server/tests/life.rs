@@ -244,11 +244,13 @@ fn consumers_hear_of_their_own_fields_and_of_recovery() {
         ("all", vec![], None),
     ];
     for (name, fields, sql) in consumers {
-        let mut consumer = Consumer::default();
-        consumer.name = name.to_owned();
-        consumer.notify = Some(format!("#{name}"));
-        consumer.fields = fields.into_iter().map(Into::into).collect();
-        consumer.sql = sql.map(Into::into);
+        let consumer = Consumer {
+            name: name.to_owned(),
+            notify: Some(format!("#{name}")),
+            fields: fields.into_iter().map(Into::into).collect(),
+            sql: sql.map(Into::into),
+            ..Consumer::default()
+        };
         rig.contract().consumers.push(consumer);
     }
     rig.set("amount.type", Breached).run(20).set("amount.type", Ok).run(301);
@@ -262,10 +264,12 @@ fn consumers_hear_of_their_own_fields_and_of_recovery() {
 #[test]
 fn a_consumer_hears_when_a_stated_share_spreads_to_its_field() {
     let mut rig = Rig::new(PAGER_AND_CHAT);
-    let mut consumer = Consumer::default();
-    consumer.name = "finance".into();
-    consumer.notify = Some("chat".into());
-    consumer.fields = vec!["amount".into()];
+    let consumer = Consumer {
+        name: "finance".into(),
+        notify: Some("chat".into()),
+        fields: vec!["amount".into()],
+        ..Consumer::default()
+    };
     rig.contract().consumers.push(consumer);
     rig.objective("sla.validity").rules = vec!["id.type".into(), "amount.type".into()];
     for field in ["id", "amount"] {

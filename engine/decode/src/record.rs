@@ -19,23 +19,6 @@ pub fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(bytes);
 }
 
-/// Like [`put_bytes`] for what `write` appends, without a copy. Gives where those bytes start.
-#[inline(always)]
-pub fn put_written(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) -> usize {
-    let start = out.len() + 1;
-    out.push(0);
-    write(out);
-    let len = out.len() - start;
-    if len < 0x40 {
-        out[start - 1] = 2 * len as u8;
-        return start;
-    }
-    let mut length = Vec::new();
-    put_integer(len as i128, &mut length);
-    out.splice(start - 1..start, length);
-    out.len() - len
-}
-
 /// What is left to read of a record.
 #[derive(Clone, Copy)]
 pub struct Fields<'a>(pub &'a [u8]);

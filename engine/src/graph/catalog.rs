@@ -18,7 +18,6 @@ pub(crate) const SEARCH_PATH: [&str; 2] = ["public", "monitor"];
 
 /// The full name of a relation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
 pub struct Name {
     pub schema: String,
     pub name: String,

@@ -35,7 +35,6 @@ pub trait Tables: Send + Sync {
 }
 
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Query {
     pub sql: String,
     /// What `now()` gives.
@@ -57,7 +56,6 @@ impl Query {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct QueryResult {
     pub schema: SchemaRef,
     pub batches: Vec<RecordBatch>,

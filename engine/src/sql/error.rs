@@ -10,7 +10,6 @@ use crate::expr::function::ResultTooLarge;
 /// A query or view that cannot be planned or run.
 #[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 #[error("{message}{}", hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default())]
-#[non_exhaustive]
 pub struct SqlError {
     pub kind: SqlErrorKind,
     pub message: String,
@@ -19,7 +18,7 @@ pub struct SqlError {
     /// The line and column in the SQL, from 1.
     pub position: Option<(usize, usize)>,
     /// The name that was not found, by which its position is.
-    pub(crate) unknown_name: Option<String>,
+    pub unknown_name: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

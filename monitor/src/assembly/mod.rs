@@ -83,8 +83,7 @@ impl Assembly {
             mistakes.append(&mut compiled.mistakes);
         }
         let streams: Vec<_> = contracts.iter().map(|contract| stream_of(contract, &jobs)).collect();
-        let refused = plan(&mut builder, &streams, &mut compiled, &definitions);
-        mistakes.extend(refused.into_iter().map(|mistake| flink::explain(&jobs, mistake)));
+        mistakes.extend(plan(&mut builder, &streams, &mut compiled, &definitions, &jobs));
         for versions in compiled.iter().map(|compiled| &compiled.versions) {
             let streams = versions
                 .iter()

@@ -6,7 +6,7 @@ use stipule_engine::{Builder, Keep, Name, ViewSpec};
 use stipule_rules::{Compiled, CompiledView, Contract, Mistake, Role};
 
 use super::mistakes::{explained, mistake};
-use crate::contracts::{Definitions, checks};
+use crate::contracts::{Definitions, checks, flink};
 use crate::snapshot::tables;
 
 /// The views of `monitor` that are those of all contracts together.
@@ -24,6 +24,7 @@ pub fn plan(
     contracts: &[&Contract],
     compiled: &mut [Compiled],
     definitions: &Definitions,
+    jobs: &flink::Jobs,
 ) -> Vec<Mistake> {
     let mut specs = Vec::new();
     let mut subjects = Vec::new();
@@ -41,22 +42,18 @@ pub fn plan(
         tables::declare_none_deprecated(builder);
     }
     for (name, members) in UNIONS.iter().filter_map(|(name, _)| members.remove_entry(name)) {
-        let mut spec = ViewSpec::default();
-        spec.name = Name::new("monitor", name);
-        spec.members = members;
-        specs.push(spec);
+        specs.push(ViewSpec { name: Name::new("monitor", name), members, ..ViewSpec::default() });
         subjects.push(None);
     }
     for view in definitions.all_views() {
-        let mut spec = ViewSpec::default();
-        spec.name = Name::new("public", &view.name);
-        spec.sql = view.sql.as_str().into();
-        specs.push(spec);
+        let name = Name::new("public", &view.name);
+        specs.push(ViewSpec { name, sql: view.sql.as_str().into(), ..ViewSpec::default() });
         subjects.push(Some((format!("the view `{}`", view.name), None, view.place.clone())));
     }
     let mut mistakes = Vec::new();
     for (index, error) in builder.views(&specs) {
         let Some(((subject, rule, place), error)) = subjects[index].as_ref().zip(error) else { continue };
+        let error = flink::explain(jobs, error);
         mistakes.push(match rule {
             Some(rule) => explained(&error, |fault| Mistake::in_rule(place, rule, fault)),
             None => mistake(place, subject, &error),
@@ -66,21 +63,23 @@ pub fn plan(
 }
 
 fn spec(contract: &Contract, view: &mut CompiledView, has_references: bool) -> ViewSpec {
-    let mut spec = ViewSpec::default();
-    spec.name = checks(&view.name);
-    spec.sql = std::mem::take(&mut view.sql).into();
-    // What was counted on another topic says nothing of this one.
-    spec.identity = view.identity.take().map(|identity| format!("{}\n{}\n{identity}", contract.name, contract.topic()));
-    spec.lasting = view.lasting;
-    spec.admits_late_rows = view.role == Role::Counts && has_references;
-    spec.span = view.span.map(crate::time::micros);
-    spec.ordered_by = view.ordered_by.take();
-    spec.follows = view.own_clock.then(|| contract.name.clone());
-    spec.keeps_failed_rows = view.rule.is_some() && view.role == Role::Step;
-    spec.watched = view.role == Role::Violations;
-    spec.keep = if spec.watched { Keep::NewestBy("rule".into()) } else { Keep::Nothing };
-    if view.role == Role::CurrentViolations {
-        spec.keep = Keep::Newest;
+    ViewSpec {
+        name: checks(&view.name),
+        sql: std::mem::take(&mut view.sql).into(),
+        // What was counted on another topic says nothing of this one.
+        identity: view.identity.take().map(|identity| format!("{}\n{}\n{identity}", contract.name, contract.topic())),
+        lasting: view.lasting,
+        admits_late_rows: view.role == Role::Counts && has_references,
+        span: view.span.map(crate::time::micros),
+        ordered_by: view.ordered_by.take(),
+        follows: view.own_clock.then(|| contract.name.clone()),
+        keeps_failed_rows: view.rule.is_some() && view.role == Role::Step,
+        watched: view.role == Role::Violations,
+        keep: match view.role {
+            Role::Violations => Keep::NewestBy("rule".into()),
+            Role::CurrentViolations => Keep::Newest,
+            _ => Keep::Nothing,
+        },
+        ..ViewSpec::default()
     }
-    spec
 }

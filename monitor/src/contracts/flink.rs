@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use stipule_decode::Micros;
-use stipule_engine::Batch;
+use stipule_engine::{Batch, SqlError, SqlErrorKind};
 use stipule_rules::{Contract, Counter, FlinkJob, Mistake, Pii};
 
 use super::{Definitions, FlinkSettings};
@@ -39,14 +39,14 @@ pub fn jobs(definitions: &Definitions, settings: &FlinkSettings, mistakes: &mut 
 }
 
 /// Says why SQL cannot find the stream of a contract that runs on Flink.
-pub fn explain(jobs: &Jobs, mut mistake: Mistake) -> Mistake {
-    let (_, fault) = mistake.message.split_once("`: ").unwrap_or_default();
-    let words = || fault.split(|letter: char| !letter.is_alphanumeric() && !"_-.".contains(letter));
-    let is_named = |name: &&String| words().any(|word| word.trim_start_matches("public.") == *name);
-    if let Some(name) = jobs.keys().filter(is_named).min() {
-        mistake.hint = Some(format!("`{name}` runs on Flink, so its messages are not here for SQL to read"));
+pub fn explain(jobs: &Jobs, mut error: SqlError) -> SqlError {
+    if error.kind == SqlErrorKind::UnknownRelation
+        && let Some(name) = &error.unknown_name
+        && jobs.contains_key(name)
+    {
+        error.hint = Some(format!("`{name}` runs on Flink, so its messages are not here for SQL to read"));
     }
-    mistake
+    error
 }
 
 /// What a job has said of itself.

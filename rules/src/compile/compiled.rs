@@ -9,7 +9,6 @@ use crate::{Alerting, CheckKind, Mistake, Objective, Place, Severity};
 
 /// A contract as SQL.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Compiled {
     /// Each reads only those before it, the contract's streams, and what a query rule names.
     pub views: Vec<CompiledView>,
@@ -28,7 +27,6 @@ pub struct Compiled {
 
 /// What is counted under one id.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Tally {
     pub id: String,
     /// Differs exactly when its counts would mean something else.
@@ -54,7 +52,6 @@ pub struct Past {
 
 /// One of several versions that share a topic's messages.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Version {
     pub version: String,
     pub stream: String,
@@ -66,7 +63,6 @@ pub struct Version {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct CompiledView {
     /// Within the schema `checks`.
     pub name: String,
@@ -118,7 +114,6 @@ pub enum Role {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct CompiledRule {
     pub id: String,
     pub kind: CheckKind,

@@ -35,7 +35,6 @@ use crate::{Alerting, CheckKind, Contract, Field, Mistake, Place, Rule, Severity
 
 /// What a run can know, which decides what is judged and over what.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Horizon {
     /// Shares, window rules, `unique` and `references` are judged over all that is read, and not over windows.
     pub whole_input: bool,

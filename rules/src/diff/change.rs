@@ -23,7 +23,6 @@ impl ChangeClass {
 
 /// One difference between two versions.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Change {
     pub class: ChangeClass,
     /// The path of a field, the id of an objective or a key of the contract.

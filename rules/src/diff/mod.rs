@@ -25,7 +25,6 @@ use crate::{Compatibility, Consumer, Contract, Place};
 
 /// How one contract differs between two sets of files.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Comparison<'a> {
     /// None if the contract is new.
     pub old: Option<&'a Contract>,

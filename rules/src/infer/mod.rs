@@ -20,7 +20,6 @@ use crate::Contract;
 const RARE: usize = 200;
 
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Inferred {
     /// In the native format, with comments.
     pub contract: String,

@@ -10,7 +10,6 @@ use crate::{Alerting, Field, Place, Rule, Sla, UnknownFields};
 
 /// What a stream's producer promises.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Contract {
     /// Never empty, and holds no `/`, `:` or control character.
     pub name: String,
@@ -81,7 +80,6 @@ impl Mode {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Source {
     /// A topic, or a pattern over topics if it starts with `^`.
     pub topic: Option<String>,
@@ -123,7 +121,6 @@ pub(crate) enum VersionFrom {
 
 /// A user's view, from a contract or a `.sql` file.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct View {
     pub name: String,
     pub sql: String,
@@ -134,7 +131,6 @@ pub struct View {
 
 /// The columns of a view that become Prometheus gauges.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct ViewMetric {
     pub labels: Vec<String>,
     pub values: Vec<String>,
@@ -142,7 +138,6 @@ pub struct ViewMetric {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Consumer {
     pub name: String,
     /// A handle that the config routes, never a URL.
@@ -154,7 +149,6 @@ pub struct Consumer {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Example {
     /// As JSON text, with numbers as they were typed.
     pub message: String,
@@ -165,7 +159,6 @@ pub struct Example {
 
 /// The topics that stipule writes to.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Quarantine {
     /// `valid` and `invalid` are both given under `mode: enforce`, and unused under any other mode.
     pub valid: Option<String>,
@@ -198,7 +191,6 @@ pub(crate) struct Deprecation {
 
 /// An objective that is listed and never judged.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Skipped {
     pub slo: String,
     pub reason: String,
@@ -238,7 +230,6 @@ pub enum Origin {
 
 /// A `.proto` file.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct ProtoFile {
     /// As an `import` names it.
     pub name: String,

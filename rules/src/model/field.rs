@@ -13,7 +13,6 @@ use crate::{Place, Share};
 /// Values in constraints are kept as text, and a reader has checked that each is of the field's type: a number is
 /// a JSON number, a boolean `true` or `false`, a timestamp RFC 3339, a date `YYYY-MM-DD`, a time `HH:MM:SS[.f]`.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Field {
     pub name: String,
     pub kind: FieldType,
@@ -139,7 +138,6 @@ impl Encoding {
 
 /// One end of a range.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Bound {
     pub value: String,
     pub exclusive: bool,
@@ -147,7 +145,6 @@ pub struct Bound {
 
 /// The field of another contract that must hold each value of this one.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Reference {
     /// `CONTRACT.FIELD`. Both may hold dots, so it is split only when the loaded contracts are known.
     pub target: String,

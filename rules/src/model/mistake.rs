@@ -7,7 +7,6 @@ use annotate_snippets::{AnnotationKind, Group, Origin, Renderer, Snippet};
 
 /// A position in a user's file. Places never make two contracts differ, so all places are equal.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Place {
     /// The path as the user gave it.
     pub file: Arc<str>,
@@ -44,7 +43,6 @@ pub enum Level {
 
 /// One thing to mend in a user's file.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Mistake {
     pub level: Level,
     pub place: Place,

@@ -39,7 +39,6 @@ impl Severity {
 
 /// The keys that any objective takes. What is not stated has a default, which depends on the objective.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Alerting {
     pub(crate) severity: Option<Severity>,
     /// The share that must pass: `threshold`, or the `target` of a stated share.
@@ -64,7 +63,6 @@ impl Alerting {
 
 /// A named rule. Its SQL is as the user wrote it; the compiler parses it and reports what is wrong at `place`.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Rule {
     pub name: String,
     pub description: Option<String>,
@@ -100,7 +98,6 @@ pub enum RuleKind {
 
 /// A service level with the keys that stand beside it.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Stated<T> {
     pub level: T,
     pub(crate) alerting: Alerting,
@@ -108,7 +105,6 @@ pub struct Stated<T> {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Sla {
     /// Over which shares are judged; 10 minutes if not stated.
     pub(crate) window: Option<Duration>,
@@ -139,7 +135,6 @@ impl fmt::Display for Freshness {
 
 /// From event time to Kafka timestamp. The share that must be this quick is the threshold, 99% if not stated.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Latency {
     pub(crate) max: Duration,
 }
@@ -182,7 +177,6 @@ impl fmt::Display for Volume {
 
 /// An objective of a compiled contract, with every default filled in.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Objective {
     /// Its id, such as `status.enum` or `sla.freshness`.
     pub slo: String,
@@ -242,7 +236,6 @@ const BURN_ALERTS: [(Duration, Duration, f64, Severity); 4] = [
 /// An alert that fires while both of its windows spend the error budget at `rate` times the pace that would just
 /// use it up.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct BurnAlert {
     pub long: Duration,
     pub short: Duration,

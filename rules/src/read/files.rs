@@ -35,7 +35,6 @@ pub trait Subjects: Send + Sync {
 
 /// What a registry holds under a subject.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct SubjectSchema {
     pub text: String,
     /// The text of every schema that it refers to, directly or not, by the name in the reference.

@@ -47,7 +47,6 @@ const FORMATS_HINT: &str = "a contract has `name` and `schema`, or is ODCS, a Da
 
 /// How to load.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct LoadOptions {
     /// A larger file is refused.
     pub max_bytes: usize,
@@ -67,7 +66,6 @@ impl Default for LoadOptions {
 
 /// All that was found in some files.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct LoadedFiles {
     /// The contracts that have no errors. Their SQL has not been looked at.
     pub contracts: Vec<Contract>,

@@ -62,7 +62,6 @@ impl Target {
 
 /// A contract in another format.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct ExportedContract {
     pub text: String,
     /// What the target cannot express: the id of each such rule or objective, or a subject, `: ` and what became of it.

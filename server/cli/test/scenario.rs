@@ -110,10 +110,12 @@ pub(super) fn run_file(path: &Path, definitions: &Definitions, config: &Config) 
     let file: File = serde_saphyr::from_str_with_options(&text, serde_saphyr::options! { strict_booleans: true })
         .map_err(|error| anyhow!("{}: {error}", path.display()))?;
     let run = |scenario: &Spanned<Scenario>| {
-        let mut place = Place::default();
-        place.file = path.display().to_string().into();
-        place.line = scenario.referenced.line() as usize;
-        place.column = 1;
+        let place = Place {
+            file: path.display().to_string().into(),
+            line: scenario.referenced.line() as usize,
+            column: 1,
+            ..Place::default()
+        };
         let faults = scenario
             .value
             .run(definitions, config)

@@ -23,7 +23,6 @@ use crate::graph::program::Frontiers;
 
 /// What one call of a source brought, ready for the engine: first its batches, then its progress.
 #[derive(Default)]
-#[non_exhaustive]
 pub struct Step {
     pub batches: Vec<Batch>,
     pub progress: Vec<TopicProgress>,

@@ -29,7 +29,6 @@ pub(crate) const OWN_CLOCK: usize = 0;
 
 /// A view to be kept current.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct ViewSpec {
     pub name: Name,
     /// A query, unless `members` makes the view a union.

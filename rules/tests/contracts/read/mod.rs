@@ -15,9 +15,7 @@ use std::sync::Arc;
 use stipule_rules::{Contract, LoadOptions, LoadedFiles, MemoryFiles, load};
 
 pub fn options_for<C: Into<Vec<u8>> + Copy>(files: &[(&str, C)]) -> LoadOptions {
-    let mut options = LoadOptions::default();
-    options.files = Some(Arc::new(files.iter().copied().collect::<MemoryFiles>()));
-    options
+    LoadOptions { files: Some(Arc::new(files.iter().copied().collect::<MemoryFiles>())), ..LoadOptions::default() }
 }
 
 /// Loads the first of these files, which may include the others.
