@@ -48,8 +48,13 @@ fn segment_of(run: &KeyRun) -> io::Result<Arc<Segment>> {
 }
 
 /// Writes the manifest, and whatever it refers to that has not been written. Gives the numbers of those files.
-pub fn write(checkpoint: &Checkpoint, packs: &mut PackWriter<'_>, out: &mut impl Write) -> io::Result<BTreeSet<u64>> {
-    let all_filter_bytes: usize = segments(checkpoint)?.iter().map(|segment| segment.summary.filter_bytes).sum();
+pub fn write(
+    checkpoint: &Checkpoint,
+    segments: &[Arc<Segment>],
+    packs: &mut PackWriter<'_>,
+    out: &mut impl Write,
+) -> io::Result<BTreeSet<u64>> {
+    let all_filter_bytes: usize = segments.iter().map(|segment| segment.summary.filter_bytes).sum();
     out.write_all(MAGIC)?;
     write_frame(&FORMAT.to_le_bytes(), out)?;
     write_frame(&checkpoint.own, out)?;

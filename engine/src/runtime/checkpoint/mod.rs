@@ -201,9 +201,9 @@ impl StateFolder {
     ) -> io::Result<LastCheckpoint> {
         let mut packs = PackWriter::new(&last.packs, &self.storage);
         let mut out = BufWriter::with_capacity(1 << 20, create_private(partial)?);
-        let files = manifest::write(checkpoint, &mut packs, &mut out)?;
-        let (packs, new_pack) = packs.finish()?;
         let segments = manifest::segments(checkpoint)?;
+        let files = manifest::write(checkpoint, &segments, &mut packs, &mut out)?;
+        let (packs, new_pack) = packs.finish()?;
         out.into_inner()?.sync_all()?;
         if !files.is_subset(&last.files) {
             File::open(self.path.join(SEGMENTS))?.sync_all()?;

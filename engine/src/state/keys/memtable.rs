@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use stipule_decode::Micros;
 use stipule_decode::record::put_bytes;
 
 use super::index::EntryIndex;
@@ -62,7 +63,8 @@ impl Memtable {
     }
 
     #[inline(always)]
-    pub fn put(&mut self, hash: u64, key: &[u8], value: &[u8]) {
+    pub fn put(&mut self, hash: u64, key: &[u8], value: &[u8], time: Micros) {
+        self.times = self.times.with(TimeRange { oldest: time, newest: time });
         let entries = &mut self.entries;
         let entry = |start: u32| Entry::first_of(&entries[start as usize..]).unwrap_or_default();
         let end = entries.len() as u32;

@@ -181,8 +181,7 @@ impl KeyStore {
                 let in_run = || Some(&older.bytes[older.places.get(place)?.clone()?]);
                 value.clear();
                 if let Some(time) = update(first + place, self.memtable.get(hash, key).or_else(in_run), &mut value) {
-                    self.memtable.put(hash, key, &value);
-                    self.memtable.times = self.memtable.times.with(TimeRange { oldest: time, newest: time });
+                    self.memtable.put(hash, key, &value, time);
                 }
             }
             if self.memtable.needed_bytes() >= self.memtable_bytes {
@@ -194,8 +193,7 @@ impl KeyStore {
 
     /// Gives a key a value. Where there are many, [`Self::update`] is quicker.
     pub fn put(&mut self, key: &[u8], value: &[u8], time: Micros) {
-        self.memtable.put(self.hasher.hash(key), key, value);
-        self.memtable.times = self.memtable.times.with(TimeRange { oldest: time, newest: time });
+        self.memtable.put(self.hasher.hash(key), key, value, time);
         if self.memtable.needed_bytes() >= self.memtable_bytes {
             self.write_memtable();
         }

@@ -68,7 +68,7 @@ fn keys_whose_hashes_collide_are_told_apart() {
     let mut writer = writer::SegmentWriter::new(&storage, 3_000);
     let hash = |key: &[u8]| u64::MAX - u64::from(key[7] % 3);
     let all = keys(0..3_000);
-    all.iter().for_each(|(key, _)| table.put(hash(key), key, key));
+    all.iter().for_each(|(key, _)| table.put(hash(key), key, key, 0));
     table.sorted(hash).for_each(|(hash, entry)| writer.push(hash, entry).unwrap());
     let segment = writer.finish(TimeRange::EMPTY, 0).unwrap();
     for (key, _) in keys(0..3_100).iter() {
