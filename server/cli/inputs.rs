@@ -194,11 +194,9 @@ impl OpenInputs {
                 return ControlFlow::Break(());
             }
             let (monitor, found, settled_at) = &mut *reading.lock();
-            monitor.take(step, now, &mut |_, violations, _| {
-                for violation in violations {
-                    found(violation);
-                }
-            });
+            for violation in monitor.take(step, now).iter().flat_map(|judged| &judged.violations) {
+                found(violation);
+            }
             if settled_at.elapsed() >= SETTLE_EVERY {
                 for violation in &monitor.settle() {
                     found(violation);

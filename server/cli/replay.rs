@@ -91,11 +91,11 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let reading = Mutex::new((monitor, &mut replays));
     intake.read(&mut KafkaSource::connect(settings, &config.limits)?, threads(None), &|step| {
         let (monitor, replays) = &mut *reading.lock();
-        monitor.take(step, now, &mut |batch, violations, _| {
-            if let Some(it) = replays.get_mut(batch.stream()) {
-                it.take(batch, violations, arguments.dry_run);
+        for judged in monitor.take(step, now) {
+            if let Some(it) = replays.get_mut(judged.batch.stream()) {
+                it.take(&judged.batch, &judged.violations, arguments.dry_run);
             }
-        });
+        }
         ControlFlow::Continue(())
     })?;
     for replay in replays.values() {

@@ -49,7 +49,7 @@ impl<'a> VirtualClock<'a> {
             self.last_arrival = now;
         }
         self.now = now;
-        self.monitor.take(step, now, &mut |_, _, _| {});
+        self.monitor.take(step, now);
         self.monitor.advance(now);
         self.monitor.settle();
         self.notifications.extend(self.monitor.alert(now, false));

@@ -107,6 +107,7 @@ impl Ingestion {
     pub fn checkpoint(&self) -> anyhow::Result<()> {
         let Some(folder) = &self.service.checkpoints.folder else { return Ok(()) };
         let carried = {
+            let _rest = self.loans.rest();
             let mut monitor = self.monitor.lock();
             // Saving settles the views, and their followers must not miss what that changes.
             self.service.published.show(monitor.publish(clock::now()));

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use stipule_decode::{Micros, STACK_BYTES};
-use stipule_engine::{Intake, Paced, Step};
+use stipule_engine::{Intake, LaneId, Paced, Step};
 use stipule_monitor::time::SECOND;
-use stipule_monitor::{Assembly, Monitor};
+use stipule_monitor::{Assembly, JudgedBatch, Monitor};
 use stipule_source::kafka::KafkaSource;
 
 use super::enforce::Enforcers;
+use super::loans::Loans;
 use super::{Options, Service, ServiceListener};
 use crate::clients::kafka;
 use crate::clock;
@@ -27,8 +28,9 @@ type Job<'a> = (&'static str, Box<dyn FnOnce() + Send + 'a>);
 
 pub struct Ingestion {
     pub service: Arc<Service>,
-    /// Held for a batch or a tick at a time. Take it before the lock of the alerts, never after.
+    /// Held for a tick, and before and after each step. Take it before the lock of the alerts, never after.
     pub monitor: Mutex<Monitor>,
+    pub loans: Loans,
     pub enforcers: Enforcers,
     /// Contracts that have been loaded again, and wait for the readers to stop.
     pub next: Mutex<Option<Assembly>>,
@@ -52,6 +54,7 @@ impl Ingestion {
         Self {
             enforcers: Enforcers::new(service.options.state.as_deref()),
             monitor: Mutex::new(monitor),
+            loans: Loans::default(),
             next: Mutex::default(),
             held_back: Arc::default(),
             is_reloaded: AtomicBool::new(false),
@@ -71,7 +74,7 @@ impl Ingestion {
             }
             while !self.service.is_stopping() {
                 let (intake, mut source) = self.connect()?;
-                intake.read(&mut source, self.service.options.threads, &|step| self.take(step))?;
+                intake.read_apart(&mut source, self.service.options.threads, &|step| self.take(step))?;
             }
             Ok(())
         })
@@ -106,19 +109,28 @@ impl Ingestion {
 
     /// Breaks when the readers are to stop, for good or for a reload.
     fn take(&self, step: Step) -> ControlFlow<()> {
-        if !step.batches.is_empty() || !step.progress.is_empty() || step.waiting.is_some() {
-            let mut monitor = self.monitor.lock();
-            monitor.take(step, clock::now(), &mut |batch, violations, stopped| {
-                self.enforcers.set_unjudged(batch.stream(), stopped);
-                self.enforcers.take(batch, violations);
-            });
-            *self.held_back.lock() = monitor.held_back();
-            MutexGuard::unlock_fair(monitor);
+        if let Some(lane) = step.lane {
+            self.take_apart(lane, step);
         }
         if self.next.lock().is_some() || self.service.is_stopping() {
             return ControlFlow::Break(());
         }
         ControlFlow::Continue(())
+    }
+
+    /// The views do their work while the monitor is free for the other lanes.
+    fn take_apart(&self, lane: LaneId, step: Step) {
+        let _at_work = self.loans.begin(lane);
+        let mut lent = self.monitor.lock().lend(lane, step);
+        lent.run();
+        let mut monitor = self.monitor.lock();
+        let judged = monitor.take_back(lent, clock::now());
+        *self.held_back.lock() = monitor.held_back();
+        MutexGuard::unlock_fair(monitor);
+        for JudgedBatch { batch, violations, stopped } in &judged {
+            self.enforcers.set_unjudged(batch.stream(), stopped);
+            self.enforcers.take(batch, violations);
+        }
     }
 
     /// Judges, alerts and publishes. It goes on whatever holds the readers up, which is how that gets told.

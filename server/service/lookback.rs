@@ -36,10 +36,12 @@ impl Ingestion {
         settings.stop_at = past.stop_at;
         let mut source = KafkaSource::connect(settings, &config.limits)?;
         Ok(past.intake.read(&mut source, *threads, &|step| {
+            let rest = self.loans.rest();
             let mut monitor = self.monitor.lock();
             let goes_on = monitor.take_past(step, clock::now());
             *self.held_back.lock() = monitor.held_back();
             parking_lot::MutexGuard::unlock_fair(monitor);
+            parking_lot::MutexGuard::unlock_fair(rest);
             if goes_on && !self.service.is_stopping() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?)
     }

@@ -10,6 +10,7 @@ mod discover;
 pub mod enforce;
 mod files;
 mod ingestion;
+mod loans;
 mod lookback;
 mod published;
 mod queries;

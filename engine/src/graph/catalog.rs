@@ -80,6 +80,9 @@ pub(crate) struct Relation {
     /// It, or something that it reads, depends on `now()`.
     pub needs_clock: bool,
     pub unbounded: Option<String>,
+    /// The text that all its rows have in their first column, if its query says so.
+    pub first_text: Option<Box<str>>,
+    pub lane: usize,
 }
 
 #[derive(Clone)]

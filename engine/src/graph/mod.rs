@@ -3,5 +3,6 @@
 pub(crate) mod build;
 pub(crate) mod catalog;
 pub(crate) mod intake;
+pub(crate) mod lane;
 pub(crate) mod program;
 mod stream;

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use stipule_decode::Micros;
 
 use super::catalog::Catalog;
+use super::lane::Lane;
 use super::stream::{Alternative, Stream};
 use crate::data::change::Change;
 use crate::operator::bound::Ticks;
@@ -22,6 +25,11 @@ pub(crate) struct Program {
     pub nodes: Vec<Node>,
     /// By relation: it has stopped, so reader threads need no longer work for it.
     pub stopped: Vec<AtomicBool>,
+    pub lanes: Vec<Lane>,
+    /// By stream: the processor time that its messages and its clock have taken.
+    pub cpu_nanos: Vec<AtomicU64>,
+    /// The relations whose rows a reader of a snapshot has found damaged, and how.
+    pub damaged: Mutex<Vec<(usize, String)>>,
     pub ticks: Ticks,
     /// No clock goes past it.
     pub last_instant: stipule_decode::Micros,
@@ -57,7 +65,25 @@ pub(crate) struct Work {
     pub failures: Vec<(usize, String)>,
 }
 
+/// The processor time that the calling thread has used.
+pub(crate) fn thread_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it only writes to `time`, and leaves it at zero if it fails.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
 impl Program {
+    /// Does some work, and divides the processor time that it takes among these streams.
+    pub fn timed<T>(&self, streams: &[usize], work: impl FnOnce() -> T) -> T {
+        let before = thread_time();
+        let result = work();
+        let nanos = (thread_time() - before).as_nanos() as u64;
+        for stream in streams {
+            self.cpu_nanos[*stream].fetch_add(nanos / streams.len() as u64, Ordering::Relaxed);
+        }
+        result
+    }
     /// Hands what a node gave to those that read it.
     pub fn pass_on(&self, from: usize, output: Output, work: &mut Work) {
         let node = &self.nodes[from];

@@ -2,7 +2,8 @@
 
 use super::{Clock, Operator, Output};
 use crate::data::change::Change;
-use crate::state::saved::{DamagedState, Saved};
+use crate::state::error::DamagedState;
+use crate::state::saved::Saved;
 
 /// Gives its rows once, when it first settles.
 pub(crate) struct Constants {
@@ -34,10 +35,6 @@ impl Operator for Constants {
 
     fn layout(&self) -> String {
         "constants".into()
-    }
-
-    fn save(&mut self) -> Saved {
-        Saved::default()
     }
 
     fn restore(&mut self, _saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {

@@ -1,5 +1,6 @@
 //! A filter against `now()`: rows wait in it for the clock to let them in or take them out.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -13,7 +14,9 @@ use super::{Clock, ENTRY_BYTES, Operator, Output, integers};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{Emitter, EncodedRows, Encoder};
-use crate::state::saved::{DamagedState, Saved};
+use crate::state::error::DamagedState;
+use crate::state::journal::Journal;
+use crate::state::saved::Saved;
 
 /// Its input has the row's time as a last column, which its output lacks.
 pub(crate) struct Gate {
@@ -22,6 +25,7 @@ pub(crate) struct Gate {
     /// The rows that have not crossed, by their key.
     waiting: BTreeMap<Micros, WaitingRows>,
     bytes: usize,
+    journal: Journal,
 }
 
 #[derive(Default)]
@@ -42,6 +46,15 @@ impl WaitingRows {
         self.retractions += usize::from(weight < 0);
     }
 
+    fn note(&self, key: Micros, sign: i64, journal: &mut Journal) {
+        for (row, weight) in self.chunks.iter().flat_map(EncodedRows::iter) {
+            journal.note(weight * sign, |out| {
+                put_integer(key, out);
+                out.extend_from_slice(row);
+            });
+        }
+    }
+
     /// Lets retractions cancel their rows, which keeps a row that is updated often from piling up.
     fn consolidate(&mut self) {
         let old = std::mem::take(self);
@@ -54,10 +67,14 @@ impl WaitingRows {
 
 impl Gate {
     pub fn new(bound: Bound, types: Arc<[DataType]>) -> Self {
-        Self { bound, types, waiting: BTreeMap::new(), bytes: 0 }
+        Self { bound, types, waiting: BTreeMap::new(), bytes: 0, journal: Journal::Off }
     }
 
-    fn hold(&mut self, key: Micros, weight: i64, write: impl FnOnce(&mut Vec<u8>)) {
+    fn hold(&mut self, key: Micros, weight: i64, write: impl Fn(&mut Vec<u8>)) {
+        self.journal.note(weight, |out| {
+            put_integer(key, out);
+            write(out);
+        });
         let waiting = self.waiting.entry(key).or_default();
         self.bytes -= if waiting.chunks.is_empty() { 0 } else { waiting.bytes() };
         waiting.push(weight, write);
@@ -99,11 +116,12 @@ impl Operator for Gate {
         let sign = if self.bound.until { -1 } else { 1 };
         let mut emitter = Emitter::new(&self.types);
         while let Some(entry) = self.waiting.first_entry().filter(|entry| *entry.key() <= level) {
-            let mut waiting = entry.remove();
+            let (key, mut waiting) = entry.remove_entry();
             self.bytes -= waiting.bytes();
             if waiting.retractions > 0 {
                 waiting.consolidate();
             }
+            waiting.note(key, -1, &mut self.journal);
             emitter.push_all(waiting.chunks.iter().flat_map(EncodedRows::iter), sign);
         }
         out.changes.extend(emitter.finish());
@@ -117,17 +135,22 @@ impl Operator for Gate {
         format!("gate {} ({})", self.bound.layout(), layout_of(self.types.iter()))
     }
 
-    fn save(&mut self) -> Saved {
-        let mut saved = Saved::default();
+    fn journal(&mut self) -> Option<&mut Journal> {
+        Some(&mut self.journal)
+    }
+
+    fn note_all(&mut self) {
         for (key, waiting) in &self.waiting {
-            for (row, weight) in waiting.chunks.iter().flat_map(EncodedRows::iter) {
-                saved.record(weight, |out| {
-                    put_integer(*key, out);
-                    out.extend_from_slice(row);
-                });
-            }
+            waiting.note(*key, 1, &mut self.journal);
         }
-        saved
+    }
+
+    fn take_over(&mut self, earlier: &mut dyn Any) -> bool {
+        let Some(earlier) = earlier.downcast_mut::<Self>() else { return false };
+        std::mem::swap(self, earlier);
+        std::mem::swap(&mut self.bound, &mut earlier.bound);
+        std::mem::swap(&mut self.types, &mut earlier.types);
+        true
     }
 
     fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {

@@ -9,8 +9,9 @@ use super::{Clock, Operator, Output, integers};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{ColumnEncoder, EncodedRows, Encoder, NULL_CELL, decode_rows};
-use crate::state::keys::{KeyStore, SegmentError};
-use crate::state::saved::{DamagedState, Saved};
+use crate::state::error::{DamagedState, SegmentError};
+use crate::state::keys::KeyStore;
+use crate::state::saved::Saved;
 
 /// One `lag(value, offset, default)`, by the input's columns.
 #[derive(Clone)]
@@ -184,10 +185,6 @@ impl Operator for Lag {
         let call = |call: &LagCall| format!("{}/{}", layout_of([&call.value_type]), call.offset);
         let calls: Vec<_> = self.spec.calls.iter().map(call).collect();
         format!("lag ({}) [{}]", layout_of(&self.spec.key_types), calls.join(" "))
-    }
-
-    fn save(&mut self) -> Saved {
-        Saved { keys: Some(self.last_rows.save()), ..Saved::default() }
     }
 
     /// Format 1 has the entries as records, after records of weight 0 that hold their newest times.

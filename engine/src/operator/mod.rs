@@ -15,14 +15,19 @@ pub(crate) mod unnest;
 pub(crate) mod upsert;
 pub(crate) mod with_clock;
 
+use std::any::Any;
+
 use arrow::array::ArrayRef;
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::DataType;
 use stipule_decode::Micros;
 
 use crate::data::change::Change;
-use crate::state::keys::{KeyStore, SegmentError};
-use crate::state::saved::{DamagedState, Saved};
+use crate::state::chunk::Chunk;
+use crate::state::error::{DamagedState, SegmentError};
+use crate::state::journal::Journal;
+use crate::state::keys::KeyStore;
+use crate::state::saved::Saved;
 
 /// What a hash table or tree takes for an entry, beyond the entry's own bytes.
 const ENTRY_BYTES: usize = 56;
@@ -73,6 +78,12 @@ impl Output {
     }
 }
 
+impl From<Result<Vec<Change>, SegmentError>> for Output {
+    fn from(read: Result<Vec<Change>, SegmentError>) -> Self {
+        read.map_or_else(|error| Self { failure: Some(error.to_string()), ..Self::default() }, Self::of)
+    }
+}
+
 /// An operator without state, which any reader thread may run.
 pub(crate) trait Transform: Send + Sync {
     /// Takes all that one batch of messages has changed in the input.
@@ -82,7 +93,7 @@ pub(crate) trait Transform: Send + Sync {
 }
 
 /// An operator with state, which runs in the core.
-pub(crate) trait Operator: Send + Sync {
+pub(crate) trait Operator: Any + Send + Sync {
     /// Takes a change of the input numbered `port`. `clock` is the one that the operator last settled at.
     fn push(&mut self, port: usize, change: &Change, clock: Clock, out: &mut Output);
 
@@ -102,6 +113,27 @@ pub(crate) trait Operator: Send + Sync {
         None
     }
 
+    /// The journal of the part of its state that stays in memory, if it has one.
+    fn journal(&mut self) -> Option<&mut Journal> {
+        None
+    }
+
+    /// The size of that part.
+    fn journaled_bytes(&self) -> usize {
+        self.state_bytes()
+    }
+
+    /// Puts in the journal the records that it has held back.
+    fn close_records(&mut self) {}
+
+    /// Notes every record of that part in the journal.
+    fn note_all(&mut self) {}
+
+    /// Its state that is in neither a key store nor a journal, and may be on disk.
+    fn chunks(&self) -> Vec<&Chunk> {
+        Vec::new()
+    }
+
     /// Names the kind of state and its types. Saved state fits any operator with the same layout.
     fn layout(&self) -> String;
 
@@ -111,7 +143,15 @@ pub(crate) trait Operator: Send + Sync {
     }
 
     /// Called only when settled.
-    fn save(&mut self) -> Saved;
+    fn save(&mut self) -> Saved {
+        save_keys_and_journal(self)
+    }
+
+    /// Takes the state of an operator with the same layout, in place of restoring it. False if it cannot, and where
+    /// restoring copies nothing anyway.
+    fn take_over(&mut self, _earlier: &mut dyn Any) -> bool {
+        false
+    }
 
     /// Fills an operator that has taken nothing yet.
     fn restore(&mut self, saved: &Saved, clock: Clock) -> Result<(), DamagedState>;
@@ -147,6 +187,16 @@ pub(crate) trait Operator: Send + Sync {
     }
 
     fn describe(&self) -> String;
+}
+
+fn save_keys_and_journal(operator: &mut (impl Operator + ?Sized)) -> Saved {
+    operator.close_records();
+    if let Some(journal) = operator.journal().filter(|journal| !journal.is_on()) {
+        *journal = Journal::Once(Box::default());
+        operator.note_all();
+    }
+    let saved = operator.journal().map(Journal::save).unwrap_or_default();
+    Saved { keys: operator.key_store().map(KeyStore::save), ..saved }
 }
 
 /// Whether an input retracts, as [`Operator::layout`] says it. What an operator holds depends on that.

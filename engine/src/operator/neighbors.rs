@@ -1,5 +1,6 @@
 //! `lag()` and `lead()` in any order and under retractions: a row that comes or goes changes the few around it.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -11,7 +12,9 @@ use super::{Clock, Operator, Output};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{ColumnEncoder, EncodedRows, Encoder, NULL_CELL, changes_of};
-use crate::state::saved::{DamagedState, Saved};
+use crate::state::error::DamagedState;
+use crate::state::journal::Journal;
+use crate::state::saved::Saved;
 
 /// The output is the first `width` columns of the input, and then one for each call. All calls of a window are in one
 /// operator, so that they break ties alike.
@@ -128,8 +131,19 @@ impl Operator for Neighbors {
         format!("neighbors ({};{}) {}", layout_of(columns), layout_of(calls), self.spec.ordering.layout())
     }
 
-    fn save(&mut self) -> Saved {
-        self.held.save()
+    fn journal(&mut self) -> Option<&mut Journal> {
+        Some(&mut self.held.journal)
+    }
+
+    fn note_all(&mut self) {
+        self.held.note_all();
+    }
+
+    fn take_over(&mut self, earlier: &mut dyn Any) -> bool {
+        let Some(earlier) = earlier.downcast_mut::<Self>() else { return false };
+        std::mem::swap(self, earlier);
+        std::mem::swap(&mut self.spec, &mut earlier.spec);
+        true
     }
 
     fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {

@@ -12,7 +12,9 @@ use super::ENTRY_BYTES;
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{Encoder, SortOrder};
-use crate::state::saved::{DamagedState, Saved};
+use crate::state::error::DamagedState;
+use crate::state::journal::Journal;
+use crate::state::saved::Saved;
 
 /// The input's columns that partition and order its rows.
 #[derive(Clone)]
@@ -66,13 +68,21 @@ impl SortKeyEncoder {
 pub(super) struct OrderedRows {
     rows: BTreeMap<Box<[u8]>, (KeyEnds, i64)>,
     bytes: usize,
+    pub journal: Journal,
 }
 
 /// A held row with its weight.
 pub(super) type OrderedRow<'a> = (&'a [u8], KeyEnds, i64);
 
+fn write_record(row: &[u8], cuts: KeyEnds, out: &mut Vec<u8>) {
+    put_integer(cuts.partition as i128, out);
+    put_integer(cuts.order as i128, out);
+    out.extend_from_slice(row);
+}
+
 impl OrderedRows {
     pub fn add(&mut self, row: &[u8], cuts: KeyEnds, weight: i64) {
+        self.journal.note(weight, |out| write_record(row, cuts, out));
         match self.rows.entry(row.into()) {
             Entry::Occupied(held) if held.get().1 == -weight => {
                 held.remove();
@@ -102,22 +112,16 @@ impl OrderedRows {
         self.bytes
     }
 
-    pub fn save(&self) -> Saved {
-        let mut saved = Saved::default();
+    pub fn note_all(&mut self) {
         for (row, (cuts, weight)) in &self.rows {
-            saved.record(*weight, |out| {
-                put_integer(cuts.partition as i128, out);
-                put_integer(cuts.order as i128, out);
-                out.extend_from_slice(row);
-            });
+            self.journal.note(*weight, |out| write_record(row, *cuts, out));
         }
-        saved
     }
 
     pub fn restore(&mut self, saved: &Saved, mut seen: impl FnMut(&[u8])) -> Result<(), DamagedState> {
         saved.each(|mut record, weight| {
             let cuts = KeyEnds { partition: record.integer()?, order: record.integer()? };
-            seen(record.rest().get(..cuts.partition).ok_or(DamagedState)?);
+            seen(record.rest().get(..cuts.partition).ok_or(DamagedState::Layout)?);
             self.add(record.rest(), cuts, weight);
             Ok(())
         })

@@ -1,5 +1,6 @@
 //! Top-N: ORDER BY with LIMIT, and a filter on `row_number()`, `rank()` or `dense_rank()`.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -10,7 +11,9 @@ use super::{Clock, ENTRY_BYTES, Operator, Output, input_layout};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{Emitter, EncodedRows, Encoder};
-use crate::state::saved::{DamagedState, Saved};
+use crate::state::error::DamagedState;
+use crate::state::journal::Journal;
+use crate::state::saved::Saved;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Numbering {
@@ -31,6 +34,12 @@ pub(crate) struct Ranking {
     pub input_retracts: bool,
     pub types: Arc<[DataType]>,
     pub text: String,
+}
+
+impl Ranking {
+    fn shows_like(&self, other: &Self) -> bool {
+        self.numbering == other.numbering && self.skip == other.skip && self.last == other.last
+    }
 }
 
 #[derive(Default)]
@@ -167,8 +176,22 @@ impl Operator for Top {
         format!("top ({}) {} {}", layout_of(types.iter()), ordering.layout(), input_layout(*input_retracts))
     }
 
-    fn save(&mut self) -> Saved {
-        self.held.save()
+    fn journal(&mut self) -> Option<&mut Journal> {
+        Some(&mut self.held.journal)
+    }
+
+    fn note_all(&mut self) {
+        self.held.note_all();
+    }
+
+    fn take_over(&mut self, earlier: &mut dyn Any) -> bool {
+        let Some(earlier) = earlier.downcast_mut::<Self>().filter(|earlier| earlier.ranking.shows_like(&self.ranking))
+        else {
+            return false;
+        };
+        std::mem::swap(self, earlier);
+        std::mem::swap(&mut self.ranking, &mut earlier.ranking);
+        true
     }
 
     fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {

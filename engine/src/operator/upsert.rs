@@ -1,17 +1,20 @@
 //! Turns the keyed images and deletes of an enveloped stream into the changes of a table.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::DataType;
-use hashbrown::HashMap;
+
 use stipule_decode::record::{Fields, put_bytes};
 
-use super::{Clock, ENTRY_BYTES, Operator, Output};
+use super::{Clock, Operator, Output};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
-use crate::data::row::{ColumnEncoder, Emitter, NULL_CELL};
-use crate::state::saved::{DamagedState, Saved};
+use crate::data::row::{ColumnEncoder, Emitter, EncodedRows, NULL_CELL};
+use crate::state::error::{DamagedState, SegmentError};
+use crate::state::keys::KeyStore;
+use crate::state::saved::Saved;
 
 /// Its input has, in the order of reading, the table's columns and then three more: the row's key (binary, or NULL to
 /// delete every row), whether it is a delete (boolean), and which columns the message leaves as they were (binary, one
@@ -19,8 +22,7 @@ use crate::state::saved::{DamagedState, Saved};
 pub(crate) struct Upsert {
     types: Arc<[DataType]>,
     /// Each row as its cells, each with its length.
-    rows: HashMap<Box<[u8]>, Box<[u8]>>,
-    bytes: usize,
+    rows: KeyStore,
 }
 
 fn cells(row: &[u8]) -> Vec<&[u8]> {
@@ -28,111 +30,133 @@ fn cells(row: &[u8]) -> Vec<&[u8]> {
     std::iter::from_fn(|| fields.bytes()).collect()
 }
 
+/// Gives `take` the key and the row of each that was saved. Format 1 has them as records.
+fn each_row(saved: &Saved, mut take: impl FnMut(&[u8], &[u8])) -> Result<(), DamagedState> {
+    if let Some(keys) = &saved.keys {
+        keys.each_newest(|key, row| {
+            if !row.is_empty() {
+                take(key, row);
+            }
+        })?;
+    }
+    saved.each(|mut record, _| {
+        take(record.bytes()?, record.rest());
+        Ok(())
+    })
+}
+
 /// The saved rows of a table, for one whose columns were at these places in it, or are new.
 pub(crate) fn refitted(saved: &Saved, places: &[Option<usize>]) -> Result<Saved, DamagedState> {
     let mut refitted = Saved::default();
-    saved.each(|mut record, weight| {
-        let key = record.bytes()?;
-        let old = cells(record.rest());
-        refitted.record(weight, |out| {
+    each_row(saved, |key, row| {
+        let old = cells(row);
+        refitted.record(1, |out| {
             put_bytes(key, out);
             for place in places {
                 put_bytes(place.and_then(|place| old.get(place).copied()).unwrap_or(NULL_CELL), out);
             }
         });
-        Ok(())
     })?;
     Ok(refitted)
 }
 
 impl Upsert {
     pub fn new(types: Arc<[DataType]>) -> Self {
-        Self { types, rows: HashMap::new(), bytes: 0 }
+        Self { types, rows: KeyStore::with_deletes() }
     }
 
-    fn insert(&mut self, key: &[u8], row: &[u8]) {
-        self.bytes += key.len() + row.len() + ENTRY_BYTES;
-        self.rows.insert(key.into(), row.into());
+    fn emit_all(&mut self, sign: i64, emitter: &mut Emitter) -> Result<(), DamagedState> {
+        each_row(&self.save(), |_, row| emitter.push(&cells(row), sign))
+    }
+
+    /// Takes rows of the input that all have a key.
+    fn update(&mut self, change: &Change, rows: Range<usize>, emitter: &mut Emitter) -> Result<(), SegmentError> {
+        let (columns, [keys, deletes, unchanged]) = change.columns.split_at(self.types.len()) else { return Ok(()) };
+        let keys: EncodedRows = rows.clone().map(|row| (keys.as_binary::<i32>().value(row), 1)).collect();
+        let deletes = deletes.as_boolean();
+        let unchanged = unchanged.as_binary::<i32>();
+        let encoders: Vec<_> = columns.iter().map(ColumnEncoder::new).collect();
+        let mut cell = Vec::new();
+        self.rows.update(&keys, |number, old, row| {
+            let index = rows.start + number;
+            let old = old.filter(|old| !old.is_empty()).map(cells);
+            if let Some(old) = &old {
+                emitter.push(old, -1);
+            }
+            if deletes.value(index) {
+                return old.is_some().then_some(0);
+            }
+            for (column, encoder) in encoders.iter().enumerate() {
+                let kept = unchanged.is_valid(index) && unchanged.value(index).get(column) == Some(&1);
+                cell.clear();
+                encoder.write(index, &mut cell);
+                put_bytes(old.as_ref().filter(|_| kept).map_or(&cell, |old| old[column]), row);
+            }
+            emitter.push(&cells(row), 1);
+            Some(0)
+        })
+    }
+
+    fn take(&mut self, change: &Change) -> Result<Vec<Change>, DamagedState> {
+        let keys = &change.columns[self.types.len()];
+        let mut emitter = Emitter::new(&self.types);
+        let mut start = 0;
+        for truncation in (0..change.len).filter(|row| keys.is_null(*row)) {
+            self.update(change, start..truncation, &mut emitter)?;
+            self.emit_all(-1, &mut emitter)?;
+            self.clear();
+            start = truncation + 1;
+        }
+        self.update(change, start..change.len, &mut emitter)?;
+        Ok(emitter.finish())
     }
 }
 
 impl Operator for Upsert {
     fn push(&mut self, _port: usize, change: &Change, _clock: Clock, out: &mut Output) {
-        let (columns, [keys, deletes, unchanged]) = change.columns.split_at(self.types.len()) else { return };
-        let keys = keys.as_binary::<i32>();
-        let deletes = deletes.as_boolean();
-        let unchanged = unchanged.as_binary::<i32>();
-        let encoders: Vec<_> = columns.iter().map(ColumnEncoder::new).collect();
-        let mut emitter = Emitter::new(&self.types);
-        let mut row = Vec::new();
-        let mut cell = Vec::new();
-        for index in 0..change.len {
-            if keys.is_null(index) {
-                for old in self.rows.values() {
-                    emitter.push(&cells(old), -1);
-                }
-                self.clear();
-                continue;
-            }
-            let key = keys.value(index);
-            let old = self.rows.remove(key);
-            self.bytes -= old.as_ref().map_or(0, |old| key.len() + old.len() + ENTRY_BYTES);
-            let old = old.as_deref().map(cells);
-            if let Some(old) = &old {
-                emitter.push(old, -1);
-            }
-            if deletes.value(index) {
-                continue;
-            }
-            row.clear();
-            for (column, encoder) in encoders.iter().enumerate() {
-                let kept = unchanged.is_valid(index) && unchanged.value(index).get(column) == Some(&1);
-                cell.clear();
-                encoder.write(index, &mut cell);
-                put_bytes(old.as_ref().filter(|_| kept).map_or(&cell, |old| old[column]), &mut row);
-            }
-            emitter.push(&cells(&row), 1);
-            self.insert(key, &row);
+        match self.take(change) {
+            Ok(changes) => out.changes.extend(changes),
+            Err(error) => out.fail(error.to_string()),
         }
-        out.changes.extend(emitter.finish());
+    }
+
+    fn is_due(&self, clock: Clock) -> bool {
+        self.rows.is_due(clock.now)
+    }
+
+    fn settle(&mut self, clock: Clock, out: &mut Output) {
+        if let Err(error) = self.rows.settle(clock.now) {
+            out.fail(error.to_string());
+        }
     }
 
     fn state_bytes(&self) -> usize {
-        self.bytes
+        self.rows.pinned_bytes()
+    }
+
+    fn key_store(&mut self) -> Option<&mut KeyStore> {
+        Some(&mut self.rows)
     }
 
     fn layout(&self) -> String {
         format!("upsert ({})", layout_of(self.types.iter()))
     }
 
-    fn save(&mut self) -> Saved {
-        let mut saved = Saved::default();
-        for (key, row) in &self.rows {
-            saved.record(1, |out| {
-                put_bytes(key, out);
-                out.extend_from_slice(row);
-            });
-        }
-        saved
-    }
-
     fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {
-        saved.each(|mut record, _| {
-            let key = record.bytes()?;
-            self.insert(key, record.rest());
-            Ok(())
-        })
+        match &saved.keys {
+            Some(keys) => self.rows.restore(keys),
+            None => each_row(saved, |key, row| self.rows.put(key, row, 0))?,
+        }
+        Ok(())
     }
 
     fn clear(&mut self) {
-        *self = Self::new(self.types.clone());
+        self.rows.clear();
     }
 
     fn present_rows(&mut self) -> Option<Vec<Change>> {
         let mut emitter = Emitter::new(&self.types);
-        for row in self.rows.values() {
-            emitter.push(&cells(row), 1);
-        }
+        self.emit_all(1, &mut emitter).ok()?;
         Some(emitter.finish())
     }
 

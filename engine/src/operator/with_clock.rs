@@ -12,22 +12,26 @@ use super::{Clock, ENTRY_BYTES, Operator, Output};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{Encoder, changes_of};
-use crate::state::saved::{DamagedState, Saved};
+use crate::state::error::DamagedState;
+use crate::state::journal::Journal;
+use crate::state::saved::Saved;
 
 pub(crate) struct WithClock {
     types: Arc<[DataType]>,
     rows: HashMap<Box<[u8]>, i64>,
     bytes: usize,
+    journal: Journal,
     /// What the rows were last given. Until the clock is set there are no rows.
     shown: Micros,
 }
 
 impl WithClock {
     pub fn new(types: Arc<[DataType]>) -> Self {
-        Self { types, rows: HashMap::new(), bytes: 0, shown: Clock::UNSET }
+        Self { types, rows: HashMap::new(), bytes: 0, journal: Journal::Off, shown: Clock::UNSET }
     }
 
     fn add(&mut self, row: &[u8], weight: i64) {
+        self.journal.note(weight, |out| out.extend_from_slice(row));
         match self.rows.entry_ref(row) {
             EntryRef::Occupied(entry) if *entry.get() == -weight => {
                 entry.remove();
@@ -85,12 +89,14 @@ impl Operator for WithClock {
         format!("clock ({})", layout_of(self.types.iter()))
     }
 
-    fn save(&mut self) -> Saved {
-        let mut saved = Saved::default();
+    fn journal(&mut self) -> Option<&mut Journal> {
+        Some(&mut self.journal)
+    }
+
+    fn note_all(&mut self) {
         for (row, weight) in &self.rows {
-            saved.record(*weight, |out| out.extend_from_slice(row));
+            self.journal.note(*weight, |out| out.extend_from_slice(row));
         }
-        saved
     }
 
     fn restore(&mut self, saved: &Saved, clock: Clock) -> Result<(), DamagedState> {

@@ -103,7 +103,7 @@ fn explain(snapshot: &Snapshot, view: RelationRef<'_>) -> RecordBatch {
         Kept::Newest(_) => format!("Keep the newest rows, now {}", view.row_count()),
         Kept::All(_) => format!("Keep all rows, now {}", view.row_count()),
     };
-    let mut lines = vec![(kept, frozen.kept.bytes())];
+    let mut lines = vec![(kept, frozen.kept.footprint().memory_bytes)];
     let mut seen = std::collections::HashSet::new();
     let mut pending: Vec<_> = relation.nodes.clone().last().map(|node| (node, 1)).into_iter().collect();
     while let Some((id, depth)) = pending.pop() {

@@ -1,5 +1,6 @@
 //! Ad-hoc queries over a snapshot: read-only, on masked data, each on a thread of its own and within the limits.
 
+mod bounds;
 mod describe;
 mod exact;
 mod job;

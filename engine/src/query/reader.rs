@@ -9,14 +9,14 @@ use datafusion::common::TableReference;
 use parking_lot::Mutex;
 
 use super::lineage::StoredColumn;
-use super::scan::{Relations, ScanPage, bytes};
+use super::scan::{Relations, ScanPage, ScanRequest, bytes};
 use super::{Tables, describe, internal};
-use crate::data::change::Change;
+
 use crate::data::mask::Mask;
 use crate::graph::catalog::{RelationKind, batch};
 use crate::runtime::snapshot::{RelationRef, Snapshot, ViewStatus};
 use crate::sql::SqlError;
-use crate::state::keep::Kept;
+use crate::state::keep::{Kept, KeptRows};
 
 const PART_BYTES: usize = 1 << 20;
 
@@ -25,17 +25,25 @@ pub(super) struct SnapshotReader {
     tables: Option<Arc<dyn Tables>>,
     /// Each is made once, however often the query names it.
     found: Mutex<Vec<(TableReference, TableRows)>>,
+    cursors: Mutex<Vec<ScanCursor>>,
+}
+
+/// Where one scan of a relation stands.
+struct ScanCursor {
+    /// The members that are yet to be read.
+    members: std::vec::IntoIter<usize>,
+    /// The one that is being read.
+    reading: Option<(usize, KeptRows)>,
 }
 
 enum TableRows {
     Whole(RecordBatch),
-    /// A relation, and once it has been read, its chunks with the member that each is of.
-    Kept(usize, Option<Vec<(usize, Change)>>),
+    Kept(usize),
 }
 
 impl SnapshotReader {
     pub fn new(snapshot: Arc<Snapshot>, tables: Option<Arc<dyn Tables>>) -> Self {
-        Self { snapshot, tables, found: Mutex::default() }
+        Self { snapshot, tables, found: Mutex::default(), cursors: Mutex::default() }
     }
 
     /// One for each relation that was named and has dropped rows, and one for each masked column among `deciding`. They
@@ -43,7 +51,7 @@ impl SnapshotReader {
     pub fn notices(&self, deciding: &[StoredColumn]) -> Vec<String> {
         let found = self.found.lock();
         let stored = |table: usize| match found.get(table)? {
-            (_, TableRows::Kept(id, _)) => Some(self.snapshot.at(*id)),
+            (_, TableRows::Kept(id)) => Some(self.snapshot.at(*id)),
             _ => None,
         };
         let of_rows = (0..found.len()).filter_map(|table| dropped(stored(table)?));
@@ -68,7 +76,7 @@ impl SnapshotReader {
             (_, RelationKind::Stream | RelationKind::View, Kept::Nothing) => {
                 refuse(format!("{} keeps no rows; only views can read it", relation.name()))
             }
-            _ => Ok(TableRows::Kept(relation.id, None)),
+            _ => Ok(TableRows::Kept(relation.id)),
         }
     }
 }
@@ -82,38 +90,52 @@ impl Relations for SnapshotReader {
         }
         Ok(match &found[place].1 {
             TableRows::Whole(rows) => (place, rows.schema()),
-            TableRows::Kept(id, _) => (place, self.snapshot.at(*id).schema().clone()),
+            TableRows::Kept(id) => (place, self.snapshot.at(*id).schema().clone()),
         })
     }
 
     /// Masks only the columns that are read, since showing a payload costs more than all the rest.
-    fn read(&self, table: usize, columns: &[usize], from: usize) -> Result<ScanPage, SqlError> {
-        let mut found = self.found.lock();
-        let (relation, chunks) = match &mut found[table].1 {
+    fn read(&self, request: &ScanRequest, cursor: Option<usize>) -> Result<ScanPage, SqlError> {
+        let ScanRequest { table, columns, bounds } = request;
+        let relation = match &self.found.lock()[*table].1 {
             TableRows::Whole(rows) => {
                 return Ok(ScanPage { batches: vec![rows.project(columns).map_err(internal)?], next: None });
             }
-            TableRows::Kept(id, chunks) => (self.snapshot.at(*id), chunks),
+            TableRows::Kept(id) => self.snapshot.at(*id),
         };
-        let chunks_of = |member: RelationRef<'_>| {
-            let id = member.id;
-            let chunks = member.frozen().kept.rows(&member.relation().columns.types);
-            chunks.into_iter().map(move |chunk| (id, chunk))
-        };
-        let chunks = chunks.get_or_insert_with(|| relation.members().into_iter().flat_map(chunks_of).collect());
+        let mut cursors = self.cursors.lock();
+        let place = cursor.unwrap_or(cursors.len());
+        if cursor.is_none() {
+            let is_needed =
+                |member: &RelationRef<'_>| member.relation().first_text.as_ref().is_none_or(|text| bounds.admits(text));
+            let members: Vec<_> = relation.members().into_iter().filter(is_needed).map(|member| member.id).collect();
+            cursors.push(ScanCursor { members: members.into_iter(), reading: None });
+        }
+        let ScanCursor { members, reading } = &mut cursors[place];
         let schema = Arc::new(relation.schema().project(columns).map_err(internal)?);
         let mut batches = Vec::new();
         let mut size = 0;
-        for (place, (member, chunk)) in chunks.iter().enumerate().skip(from) {
-            if size >= PART_BYTES {
-                return Ok(ScanPage { batches, next: Some(place) });
-            }
-            let shown = self.snapshot.at(*member).relation().shown(chunk, columns.iter().copied());
+        while size < PART_BYTES {
+            let Some((member, chunk)) =
+                reading.as_mut().and_then(|(id, rows)| Some((self.snapshot.at(*id), rows.next()?)))
+            else {
+                let scan = |member: RelationRef<'_>| {
+                    member.frozen().kept.scan(&member.relation().columns.types, &bounds.since)
+                };
+                *reading = members.next().map(|id| (id, scan(self.snapshot.at(id))));
+                if reading.is_none() {
+                    return Ok(ScanPage { batches, next: None });
+                }
+                continue;
+            };
+            let chunk = chunk.map_err(|error| member.unreadable(error))?;
+            let shown = member.relation().shown(&chunk, columns.iter().copied());
             let rows = batch(&schema, shown.repeated().map_err(internal)?);
-            size += bytes(&rows);
+            // Rows take time to read even if no column of them is wanted.
+            size += bytes(&rows).max(rows.num_rows());
             batches.push(rows);
         }
-        Ok(ScanPage { batches, next: None })
+        Ok(ScanPage { batches, next: Some(place) })
     }
 }
 

@@ -11,12 +11,16 @@ use datafusion::common::{Result, TableReference};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, LogicalPlan, TableSource, TableType};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableSource, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt, stream};
 
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::bounds::ScanBounds;
 use crate::sql::SqlError;
 
 /// Small batches keep what one operator holds at a time, and the wait for a cancel, short.
@@ -27,14 +31,19 @@ pub(super) trait Relations: Send + Sync {
     /// A number by which the relation is read, and its columns.
     fn find(&self, name: &TableReference) -> Result<(usize, SchemaRef), SqlError>;
 
-    /// The first part is from 0.
-    fn read(&self, table: usize, columns: &[usize], from: usize) -> Result<ScanPage, SqlError>;
+    /// Without a cursor, it gives the first part.
+    fn read(&self, request: &ScanRequest, cursor: Option<usize>) -> Result<ScanPage, SqlError>;
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct ScanRequest {
+    pub table: usize,
+    pub columns: Vec<usize>,
+    pub bounds: ScanBounds,
+}
 pub(super) struct ScanPage {
     pub batches: Vec<RecordBatch>,
-    /// Where the next part is from.
+    /// The cursor, if more may follow.
     pub next: Option<usize>,
 }
 
@@ -83,21 +92,30 @@ impl TableProvider for ScannedTable {
         TableType::Base
     }
 
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        let support = |filter: &&Expr| match ScanBounds::of([*filter], &self.schema) == ScanBounds::default() {
+            true => TableProviderFilterPushDown::Unsupported,
+            false => TableProviderFilterPushDown::Inexact,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
     async fn scan(
         &self,
         _: &dyn Session,
         projection: Option<&[usize]>,
-        _: &[Expr],
+        filters: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let columns = projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[usize]>::to_vec);
         let schema = Arc::new(self.schema.project(&columns)?);
-        let first = self.relations.read(self.table, &columns, 0)?;
+        let request = ScanRequest { table: self.table, columns, bounds: ScanBounds::of(filters, &self.schema) };
+        let first = self.relations.read(&request, None)?;
         // Rows at hand have a known size, by which DataFusion picks the side of a join to hold.
         if first.next.is_none() {
             return Ok(MemorySourceConfig::try_new_exec(&[first.batches], schema, None)?);
         }
-        let scan = Scan { table: Self { schema: schema.clone(), ..self.clone() }, columns, first };
+        let scan = Scan { table: Self { schema: schema.clone(), ..self.clone() }, request, first: Some(first).into() };
         Ok(Arc::new(StreamingTableExec::try_new(schema, vec![Arc::new(scan)], None, [], false, None)?))
     }
 }
@@ -105,8 +123,9 @@ impl TableProvider for ScannedTable {
 /// A relation that is read as the query goes, so that it may be larger than the query's memory.
 struct Scan {
     table: ScannedTable,
-    columns: Vec<usize>,
-    first: ScanPage,
+    request: ScanRequest,
+    /// Only the first execution has it. A recursive query has more.
+    first: Mutex<Option<ScanPage>>,
 }
 
 impl std::fmt::Debug for Scan {
@@ -121,17 +140,18 @@ impl PartitionStream for Scan {
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let ScannedTable { relations, table, schema } = self.table.clone();
-        let columns = self.columns.clone();
-        let mut next = self.first.next;
+        let ScannedTable { relations, schema, .. } = self.table.clone();
+        let request = self.request.clone();
+        let first = self.first.lock().take().map_or_else(|| relations.read(&request, None), Ok);
+        let mut next = first.as_ref().ok().and_then(|first| first.next);
         let rest = std::iter::from_fn(move || {
-            Some(relations.read(table, &columns, next.take()?).inspect(|part| next = part.next))
+            Some(relations.read(&request, Some(next.take()?)).inspect(|part| next = part.next))
         });
         let slices = |rows: RecordBatch| {
             let starts = (0..rows.num_rows()).step_by(BATCH_ROWS);
             starts.map(move |start| Result::Ok(rows.slice(start, BATCH_ROWS.min(rows.num_rows() - start))))
         };
-        let parts = stream::iter([Ok(self.first.clone())].into_iter().chain(rest)).err_into();
+        let parts = stream::iter([first].into_iter().chain(rest)).err_into();
         let batches = parts.map_ok(move |part| stream::iter(part.batches.into_iter().flat_map(slices)));
         let batches = batches.map(|part: Result<_>| part).try_flatten();
         Box::pin(RecordBatchStreamAdapter::new(schema, batches))

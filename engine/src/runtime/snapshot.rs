@@ -1,6 +1,8 @@
 //! Every relation at one point of the inputs. A snapshot never changes, and holding one holds nothing up.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
@@ -10,12 +12,37 @@ use crate::data::change::Change;
 use crate::graph::catalog::{Name, RelationKind, batch};
 use crate::graph::program::Program;
 use crate::operator::Clock;
+use crate::sql::SqlError;
+use crate::state::error::SegmentError;
 use crate::state::keep::Kept;
 
 pub struct Snapshot {
     pub(crate) program: Arc<Program>,
-    /// By relation.
-    pub(crate) frozen: Vec<Arc<RelationState>>,
+    pub(crate) frozen: FrozenRelations,
+}
+
+/// By relation, in pages, so that a snapshot in which few have changed costs little.
+#[derive(Clone, Default)]
+pub(crate) struct FrozenRelations(Vec<Arc<Vec<Arc<RelationState>>>>);
+
+impl FrozenRelations {
+    const PAGE: usize = 128;
+
+    /// At first they must come in order.
+    pub fn set(&mut self, id: usize, state: RelationState) {
+        if id / Self::PAGE == self.0.len() {
+            self.0.push(Arc::default());
+        }
+        let page = Arc::make_mut(&mut self.0[id / Self::PAGE]);
+        match page.get_mut(id % Self::PAGE) {
+            Some(earlier) => *earlier = Arc::new(state),
+            None => page.push(Arc::new(state)),
+        }
+    }
+
+    fn get(&self, id: usize) -> &Arc<RelationState> {
+        &self.0[id / Self::PAGE][id % Self::PAGE]
+    }
 }
 
 /// What the engine holds of one relation, besides its operators. A snapshot has a copy.
@@ -32,11 +59,11 @@ pub(crate) struct RelationState {
     pub last_error: Option<String>,
     /// Its `now()` when it last left out a row, once it has had one since.
     pub erred_at: Option<Micros>,
-    /// Of its operators and, if it keeps all rows, of those.
+    /// What counts against the limit on all state.
     pub state_bytes: usize,
     /// The state of each of its nodes. Only the copy in a snapshot has them.
     pub node_bytes: Vec<usize>,
-    /// Of the files of its segments. Only the copy in a snapshot has it.
+    /// Of its operators' files. Only the copy in a snapshot has it.
     pub disk_bytes: u64,
 }
 
@@ -110,7 +137,7 @@ impl Changes {
 
 impl Snapshot {
     pub fn relations(&self) -> impl Iterator<Item = RelationRef<'_>> {
-        (0..self.frozen.len()).map(|id| self.at(id))
+        (0..self.program.catalog.relations.len()).map(|id| self.at(id))
     }
 
     pub fn find(&self, name: &Name) -> Option<RelationRef<'_>> {
@@ -138,7 +165,7 @@ impl<'a> RelationRef<'a> {
     }
 
     pub(crate) fn frozen(&self) -> &'a RelationState {
-        &self.snapshot.frozen[self.id]
+        self.snapshot.frozen.get(self.id)
     }
 
     /// Those whose kept rows make up its own.
@@ -207,11 +234,19 @@ impl<'a> RelationRef<'a> {
 
     /// Of its operators and its kept rows.
     pub fn state_bytes(&self) -> usize {
-        self.frozen().node_bytes.iter().sum::<usize>() + self.frozen().kept.bytes()
+        self.frozen().node_bytes.iter().sum::<usize>() + self.frozen().kept.footprint().memory_bytes
     }
 
     pub fn disk_bytes(&self) -> u64 {
-        self.frozen().disk_bytes
+        self.frozen().disk_bytes + self.frozen().kept.footprint().disk_bytes
+    }
+
+    /// Of the stream `public.NAME`: the processor time that its messages and its clock have taken in all views, up to now.
+    pub fn cpu_time(&self) -> Duration {
+        let stream = self.relation().clocks.first().filter(|_| self.is_stream() && self.name().schema == "public");
+        Duration::from_nanos(
+            stream.map_or(0, |clock| self.snapshot.program.cpu_nanos[clock - 1].load(Ordering::Relaxed)),
+        )
     }
 
     /// How many rows it left out because they could not be evaluated, and why it left out the last.
@@ -226,28 +261,42 @@ impl<'a> RelationRef<'a> {
 
     /// Whether anything about it differs from an earlier snapshot of the same engine.
     pub fn differs_from(&self, earlier: &Snapshot) -> bool {
-        self.members().iter().any(|member| !Arc::ptr_eq(&self.snapshot.frozen[member.id], &earlier.frozen[member.id]))
+        self.members()
+            .iter()
+            .any(|member| !Arc::ptr_eq(self.snapshot.frozen.get(member.id), earlier.frozen.get(member.id)))
     }
 
-    /// Its kept rows, masked.
-    pub fn rows(&self) -> Vec<RecordBatch> {
+    /// Says that its rows could not be read. A view that keeps all rows then fails; the newest are replaced in time.
+    pub(crate) fn unreadable(&self, error: SegmentError) -> SqlError {
+        if matches!(self.frozen().kept, Kept::All(_)) {
+            self.snapshot.program.damaged.lock().push((self.id, error.to_string()));
+        }
+        SqlError::invalid(format!("the rows of {} are lost, since {error}", self.name()))
+    }
+
+    /// Its kept rows, masked, a part at a time.
+    pub fn scan(&self) -> impl Iterator<Item = Result<RecordBatch, SqlError>> + use<'a> {
         let schema = self.schema();
-        let of = |member: Self| {
+        self.members().into_iter().flat_map(move |member| {
             let relation = member.relation();
-            let rows = member.frozen().kept.rows(&relation.columns.types).into_iter();
-            rows.filter_map(move |rows| {
-                Some(batch(schema, relation.shown(&rows, 0..schema.fields().len()).repeated().ok()?))
+            member.frozen().kept.scan(&relation.columns.types, &[]).map(move |rows| {
+                let shown = relation.shown(&rows.map_err(|error| member.unreadable(error))?, 0..schema.fields().len());
+                Ok(batch(schema, shown.repeated().map_err(|error| SqlError::invalid(error.to_string()))?))
             })
-        };
-        self.members().into_iter().flat_map(of).collect()
+        })
+    }
+
+    pub fn rows(&self) -> Result<Vec<RecordBatch>, SqlError> {
+        self.scan().collect()
     }
 
     /// Of a view that keeps its newest rows by a column: the newest few for one value, oldest first and masked.
-    pub fn newest(&self, value: &str, count: usize) -> Vec<RecordBatch> {
-        let Kept::Newest(log) = &self.frozen().kept else { return Vec::new() };
+    pub fn newest(&self, value: &str, count: usize) -> Result<Vec<RecordBatch>, SqlError> {
+        let Kept::Newest(log) = &self.frozen().kept else { return Ok(Vec::new()) };
         let relation = self.relation();
-        let rows = log.newest(&crate::data::row::text_cell(value), count, &relation.columns.types).into_iter();
-        rows.map(|rows| batch(self.schema(), relation.shown(&rows, 0..rows.columns.len()))).collect()
+        let rows = log.newest(&crate::data::row::text_cell(value), count, &relation.columns.types);
+        let rows = rows.map_err(|error| self.unreadable(error))?;
+        Ok(rows.iter().map(|rows| batch(self.schema(), relation.shown(rows, 0..rows.columns.len()))).collect())
     }
 
     /// What it gained and lost since the snapshot just before this one, or `None` if that is no longer known.
@@ -257,7 +306,7 @@ impl<'a> RelationRef<'a> {
         }
         let mut all = Vec::new();
         for member in self.members().into_iter().filter(|member| member.differs_from(earlier)) {
-            let before = &earlier.frozen[member.id];
+            let before = earlier.frozen.get(member.id);
             let changes = member.frozen().kept.changes_since(&before.kept, &member.relation().columns.types)?;
             all.extend(changes.into_iter().map(|change| Changes::new(&self.snapshot.program, member.id, change)));
         }

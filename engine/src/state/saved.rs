@@ -4,20 +4,28 @@ use std::sync::Arc;
 
 use stipule_decode::record::Fields;
 
+use super::chunk::Chunk;
+use super::error::DamagedState;
 use super::keys::SavedKeys;
-use crate::data::change::Change;
-use crate::data::row::{EncodedRows, Encoder};
+use super::runs::{MergedRows, Run, SortedRuns};
+use crate::data::row::EncodedRows;
 
-/// Records of bytes, each with a weight. Large states hand over chunks that they share rather than copies.
-#[derive(Clone, Debug, Default)]
+/// Records of bytes, each with a weight. Large states hand over what they share rather than copies.
+#[derive(Clone, Default)]
 pub(crate) struct Saved {
-    pub parts: Vec<SavedRows>,
+    /// The weights of equal records in these are to be summed.
+    pub runs: Vec<Arc<Run>>,
+    /// These follow, in order.
+    pub parts: Vec<SavedPart>,
     pub keys: Option<SavedKeys>,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("the saved records do not have the layout that is stated for them")]
-pub(crate) struct DamagedState;
+#[derive(Clone)]
+pub(crate) enum SavedPart {
+    /// They were made for this checkpoint, and the next one will not have them.
+    Records(EncodedRows),
+    Shared(Arc<Chunk>),
+}
 
 /// What is left to read of one saved record.
 pub(crate) struct SavedRecord<'a>(Fields<'a>);
@@ -27,11 +35,21 @@ impl<'a> SavedRecord<'a> {
         Self(Fields(record))
     }
     pub fn integer<T: TryFrom<i128>>(&mut self) -> Result<T, DamagedState> {
-        self.0.integer().ok_or(DamagedState)
+        self.0.integer().ok_or(DamagedState::Layout)
     }
 
     pub fn bytes(&mut self) -> Result<&'a [u8], DamagedState> {
-        self.0.bytes().ok_or(DamagedState)
+        self.0.bytes().ok_or(DamagedState::Layout)
+    }
+
+    /// Passes over the next integer if it is this one, and says whether it was.
+    pub fn take_tag(&mut self, tag: i64) -> bool {
+        let mut rest = self.0;
+        let is_there = rest.integer() == Some(tag);
+        if is_there {
+            self.0 = rest;
+        }
+        is_there
     }
 
     pub fn rest(&self) -> &'a [u8] {
@@ -39,53 +57,31 @@ impl<'a> SavedRecord<'a> {
     }
 }
 
-/// Some rows, in whichever form they were cheapest to keep.
-#[derive(Clone, Debug)]
-pub(crate) enum SavedRows {
-    Encoded(Arc<EncodedRows>),
-    Columns(Arc<Change>),
-}
-
-impl SavedRows {
-    pub fn len(&self) -> usize {
-        match self {
-            Self::Encoded(rows) => rows.len(),
-            Self::Columns(change) => change.len,
-        }
-    }
-
-    pub fn encoded(&self) -> Arc<EncodedRows> {
-        match self {
-            Self::Encoded(rows) => rows.clone(),
-            Self::Columns(change) => {
-                let encoder = Encoder::new(&change.columns);
-                let mut rows = EncodedRows::default();
-                for row in 0..change.len {
-                    rows.push_with(change.weight(row), |out| encoder.write(row, out));
-                }
-                Arc::new(rows)
-            }
-        }
-    }
-}
-
 impl Saved {
-    pub fn share(&mut self, part: SavedRows) {
-        self.parts.push(part);
+    pub fn of_runs(runs: &SortedRuns) -> Self {
+        Self { runs: runs.runs().cloned().collect(), ..Self::default() }
+    }
+
+    pub fn share(&mut self, chunk: &Arc<Chunk>) {
+        self.parts.push(SavedPart::Shared(chunk.clone()));
     }
 
     pub fn record(&mut self, weight: i64, write: impl FnOnce(&mut Vec<u8>)) {
-        let open = |rows: &Arc<EncodedRows>| Arc::strong_count(rows) == 1 && rows.bytes() < 1 << 20;
-        if !matches!(self.parts.last(), Some(SavedRows::Encoded(rows)) if open(rows)) {
-            self.parts.push(SavedRows::Encoded(Arc::default()));
+        if !matches!(self.parts.last(), Some(SavedPart::Records(rows)) if rows.bytes() < 1 << 20) {
+            self.parts.push(SavedPart::Records(EncodedRows::default()));
         }
-        if let Some(SavedRows::Encoded(rows)) = self.parts.last_mut() {
-            Arc::make_mut(rows).push_with(weight, write);
+        if let Some(SavedPart::Records(rows)) = self.parts.last_mut() {
+            rows.push_with(weight, write);
         }
     }
 
-    pub fn chunks(&self) -> impl Iterator<Item = Arc<EncodedRows>> {
-        self.parts.iter().map(SavedRows::encoded)
+    /// All that it shares.
+    pub fn chunks(&self) -> impl Iterator<Item = &Arc<Chunk>> {
+        let shared = self.parts.iter().filter_map(|part| match part {
+            SavedPart::Shared(chunk) => Some(chunk),
+            SavedPart::Records(_) => None,
+        });
+        self.runs.iter().flat_map(|run| &run.chunks).chain(shared)
     }
 
     /// Hands each record to `read`, and stops at the first that it cannot read.
@@ -93,11 +89,38 @@ impl Saved {
         &self,
         mut read: impl FnMut(SavedRecord<'_>, i64) -> Result<(), DamagedState>,
     ) -> Result<(), DamagedState> {
-        for rows in self.chunks() {
-            for (record, weight) in rows.iter() {
-                read(SavedRecord::new(record), weight)?;
+        self.each_item(|item| match item {
+            SavedItem::Record(record, weight) => read(record, weight),
+            SavedItem::Chunk(chunk) => {
+                chunk.encoded()?.iter().try_for_each(|(record, weight)| read(SavedRecord::new(record), weight))
+            }
+        })
+    }
+
+    /// The same, but a shared chunk is handed over unread.
+    pub fn each_item(
+        &self,
+        mut read: impl FnMut(SavedItem<'_>) -> Result<(), DamagedState>,
+    ) -> Result<(), DamagedState> {
+        let mut merged = MergedRows::of(&self.runs)?;
+        while let Some((record, weight)) = merged.next_row()? {
+            read(SavedItem::Record(SavedRecord::new(record), weight))?;
+        }
+        for part in &self.parts {
+            match part {
+                SavedPart::Shared(chunk) => read(SavedItem::Chunk(chunk))?,
+                SavedPart::Records(rows) => {
+                    for (record, weight) in rows.iter() {
+                        read(SavedItem::Record(SavedRecord::new(record), weight))?;
+                    }
+                }
             }
         }
         Ok(())
     }
+}
+
+pub(crate) enum SavedItem<'a> {
+    Record(SavedRecord<'a>, i64),
+    Chunk(&'a Arc<Chunk>),
 }

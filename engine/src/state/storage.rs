@@ -5,10 +5,17 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
+
+use super::error::SegmentError;
+
+/// A smaller chunk of rows stays in memory when it has been written.
+const CACHED_CHUNK_BYTES: usize = 4 << 10;
+/// Rows that wait for a checkpoint to write them. More go to disk at once.
+const MOST_UNWRITTEN_BYTES: usize = 64 << 20;
 
 enum Destination {
     Nowhere,
@@ -24,9 +31,12 @@ pub struct Storage {
     used_bytes: AtomicUsize,
     /// What the filters of all segments would take if none were shrunk.
     pub(crate) full_filter_bytes: AtomicUsize,
+    unwritten_row_bytes: AtomicUsize,
+    row_merges: AtomicUsize,
     next_number: AtomicU64,
     /// A failure to write has been logged, and no file has been finished since.
     is_failing: AtomicBool,
+    has_met_damage: AtomicBool,
     /// The numbers of the files that the process holds.
     in_use: Mutex<BTreeSet<u64>>,
 }
@@ -38,15 +48,19 @@ impl Storage {
             budget_bytes,
             used_bytes: AtomicUsize::new(0),
             full_filter_bytes: AtomicUsize::new(0),
+            unwritten_row_bytes: AtomicUsize::new(0),
+            row_merges: AtomicUsize::new(0),
             next_number: AtomicU64::new(next_number),
             is_failing: AtomicBool::new(false),
+            has_met_damage: AtomicBool::new(false),
             in_use: Mutex::default(),
         })
     }
 
     /// All state stays in memory, and no file or thread is used.
     pub fn in_memory() -> Arc<Self> {
-        Self::new(Destination::Nowhere, usize::MAX, 0)
+        static NOWHERE: LazyLock<Arc<Storage>> = LazyLock::new(|| Storage::new(Destination::Nowhere, usize::MAX, 0));
+        NOWHERE.clone()
     }
 
     /// For state that ends with the process.
@@ -61,6 +75,48 @@ impl Storage {
 
     pub(crate) fn has_disk(&self) -> bool {
         !matches!(self.destination, Destination::Nowhere)
+    }
+
+    pub(crate) fn has_checkpoints(&self) -> bool {
+        matches!(self.destination, Destination::Folder(_))
+    }
+
+    /// A size below which something stays in memory, made smaller to fit a small budget.
+    pub(crate) fn scaled(&self, bytes: usize) -> usize {
+        bytes.min(self.budget_bytes / 16)
+    }
+
+    pub(crate) fn caches_chunk_of(&self, bytes: usize) -> bool {
+        bytes < self.scaled(CACHED_CHUNK_BYTES)
+    }
+
+    pub(crate) fn has_room_for_rows(&self, bytes: usize) -> bool {
+        !self.has_disk()
+            || self.unwritten_row_bytes.load(Ordering::Relaxed) + bytes <= self.scaled(MOST_UNWRITTEN_BYTES)
+    }
+
+    /// Counts a chunk that is to leave memory.
+    pub(crate) fn charge_rows(self: &Arc<Self>, bytes: usize) -> Option<RowCharge> {
+        if self.caches_chunk_of(bytes) {
+            return None;
+        }
+        self.unwritten_row_bytes.fetch_add(bytes, Ordering::Relaxed);
+        Some(RowCharge { storage: self.clone(), bytes })
+    }
+
+    /// Starts a thread that merges rows, unless there is one for each core. Says whether it did.
+    pub(crate) fn spawn_merge(self: &Arc<Self>, work: impl FnOnce() + Send + 'static) -> bool {
+        static CORES: LazyLock<usize> =
+            LazyLock::new(|| std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2)));
+        let slot = MergeSlot(self.clone());
+        if self.row_merges.fetch_add(1, Ordering::Relaxed) >= *CORES {
+            return false;
+        }
+        let run = move || {
+            work();
+            drop(slot);
+        };
+        std::thread::Builder::new().name("merge".into()).spawn(run).is_ok()
     }
 
     pub fn budget_bytes(&self) -> usize {
@@ -104,7 +160,14 @@ impl Storage {
             Destination::Folder(folder) => folder.display().to_string(),
             Destination::Temporary | Destination::Nowhere => format!("{} ($TMPDIR)", std::env::temp_dir().display()),
         };
-        tracing::error!("cannot write keys to {folder}, so they stay in memory: {error}");
+        tracing::error!("cannot write state to {folder}, so it stays in memory: {error}");
+    }
+
+    /// Logs only the first, since a damaged file is met again and again.
+    pub(crate) fn report_damage(&self, error: &SegmentError) {
+        if !self.has_met_damage.swap(true, Ordering::Relaxed) {
+            tracing::error!("a view has lost rows: {error}");
+        }
     }
 
     pub(crate) fn create_file(self: &Arc<Self>) -> io::Result<SegmentFile> {
@@ -144,6 +207,26 @@ impl Storage {
             }
         }
         Ok(())
+    }
+}
+
+struct MergeSlot(Arc<Storage>);
+
+impl Drop for MergeSlot {
+    fn drop(&mut self) {
+        self.0.row_merges.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// Rows that count as unwritten for as long as this lives.
+pub(crate) struct RowCharge {
+    storage: Arc<Storage>,
+    bytes: usize,
+}
+
+impl Drop for RowCharge {
+    fn drop(&mut self) {
+        self.storage.unwritten_row_bytes.fetch_sub(self.bytes, Ordering::Relaxed);
     }
 }
 
@@ -193,7 +276,7 @@ impl SegmentFile {
 
     /// Ends the writing, so that a checkpoint may list the file.
     pub fn finish(&self) -> io::Result<()> {
-        if matches!(self.claim.storage.destination, Destination::Folder(_)) {
+        if self.claim.storage.has_checkpoints() {
             self.file.sync_all()?;
         }
         self.claim.storage.is_failing.store(false, Ordering::Relaxed);
@@ -208,7 +291,7 @@ impl SegmentFile {
 
 impl Drop for FileClaim {
     fn drop(&mut self) {
-        if matches!(self.storage.destination, Destination::Folder(_)) && !*self.is_listed.get_mut() {
+        if self.storage.has_checkpoints() && !*self.is_listed.get_mut() {
             // If this fails, the next checkpoint deletes it.
             _ = fs::remove_file(self.storage.path_of(self.number));
         }

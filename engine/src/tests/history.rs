@@ -45,8 +45,40 @@ fn cold_groups_take_late_rows_leave_on_time_and_are_small() {
                 let row =
                     |((_, kind), (n, most)): (&(_, i32), &(i32, i32))| [kind, n, most].map(i32::to_string).to_vec();
                 assert_eq!(rows, expected.iter().map(row).collect::<Vec<_>>(), "at minute {now}");
+                let recent = rig.query("SELECT count(*) FROM minutes WHERE minute > now() - INTERVAL '700 minutes'");
+                let count = expected.keys().filter(|(minute, _)| *minute > now - 700).count();
+                assert_eq!(texts(&recent.unwrap().batches), [[count.to_string()]], "at minute {now}");
             }
         }
-        assert!(least_bytes < 1_500 * 250, "{least_bytes}");
+        assert!(least_bytes < 1_500 * 150, "{least_bytes}");
+    });
+}
+
+#[test]
+fn over_ninety_days_memory_and_disk_stay_flat() {
+    on_deep_stack(|| {
+        let mut rig = Rig::default();
+        rig.streams.push(stream("s", "at timestamp, kind int, size int"));
+        rig.views.push(view("hours", &MINUTES.replace("'1 minute'", "'1 hour'").replace("1500 minutes", "20 days")));
+        let recent = "SELECT kind, size FROM s WHERE _arrived_at > now() - INTERVAL '10 days'";
+        rig.views.push(view("pairs", &format!("SELECT a.kind FROM ({recent}) a JOIN ({recent}) b ON a.size = b.size")));
+        rig.limits.stream_rows = 100;
+        assert!(rig.start().is_empty());
+        let mut sizes = Vec::new();
+        for day in 0..90 {
+            let message = |hour: i64| {
+                let at = chrono::DateTime::from_timestamp_micros(hour * 60 * MINUTE).unwrap().to_rfc3339();
+                (hour * 60 * MINUTE, format!(r#"{{"at": "{at}", "kind": 1, "size": {hour}}}"#))
+            };
+            rig.send("s", &(day * 24..day * 24 + 24).map(message).collect::<Vec<_>>());
+            rig.advance(None, (day + 1) * 1_440 * MINUTE);
+            rig.checkpoint();
+            let memory: usize = rig.engine().snapshot().relations().map(|view| view.state_bytes()).sum();
+            sizes.push([memory as u64, rig.folder().disk_space().unwrap().state_bytes]);
+        }
+        for kind in 0..2 {
+            let sum = |days: &[[u64; 2]]| days.iter().map(|sizes| sizes[kind]).sum::<u64>();
+            assert!(sum(&sizes[60..90]) < sum(&sizes[30..60]) * 5 / 4, "{sizes:?}");
+        }
     });
 }

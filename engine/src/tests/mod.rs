@@ -3,6 +3,7 @@
 mod decode;
 mod errors;
 mod history;
+mod lanes;
 mod property;
 pub mod rig;
 mod transcript;

@@ -53,11 +53,15 @@ impl Rig {
 
     /// One batch of messages, each with its arrival.
     pub fn send(&mut self, topic: &str, messages: &[(Micros, impl AsRef<str>)]) {
-        let intake = self.engine().intake(Micros::MAX);
-        for opened in intake.open(&Arc::new(raw_batch(topic, messages))).unwrap() {
-            let mut batch = intake.prepare(&opened, 0..messages.len(), intake.number(messages.len()));
+        for mut batch in self.prepare(topic, messages) {
             self.engine().push(&mut batch);
         }
+    }
+
+    pub fn prepare(&mut self, topic: &str, messages: &[(Micros, impl AsRef<str>)]) -> Vec<crate::Batch> {
+        let intake = self.engine().intake(Micros::MAX);
+        let opened = intake.open(&Arc::new(raw_batch(topic, messages))).unwrap();
+        opened.iter().map(|opened| intake.prepare(opened, 0..messages.len(), intake.number(messages.len()))).collect()
     }
 
     /// Moves the frontier of one stream, or of all.
@@ -69,10 +73,14 @@ impl Rig {
         }
     }
 
-    /// Writes a checkpoint, plans everything again and restores it. Gives the relations that lost their state.
-    pub fn restart(&mut self) -> Vec<Name> {
+    pub fn checkpoint(&mut self) {
         let checkpoint = Checkpoint { engine: self.engine().save(), own: Vec::new() };
         self.folder().write(&checkpoint).unwrap();
+    }
+
+    /// Writes a checkpoint, plans everything again and restores it. Gives the relations that lost their state.
+    pub fn restart(&mut self) -> Vec<Name> {
+        self.checkpoint();
         self.restore()
     }
 
@@ -97,7 +105,7 @@ impl Rig {
         if state.is_of_first_release() {
             self.engine().upgrade(&mut state, |_| false);
         }
-        self.engine().restore(&state).into_iter().map(|fresh| fresh.name).collect()
+        self.engine().restore(&state, None).into_iter().map(|fresh| fresh.name).collect()
     }
 
     pub fn query(&mut self, sql: &str) -> Result<QueryResult, SqlError> {

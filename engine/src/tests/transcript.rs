@@ -105,7 +105,7 @@ impl Run {
     fn show(&mut self, name: &str) -> Vec<String> {
         let snapshot = self.rig.engine().snapshot();
         let Some(view) = snapshot.find(&Name::new("public", name)) else { return vec![format!("{name} is missing")] };
-        let mut lines: Vec<_> = texts(&view.rows()).iter().map(|row| row.join(" | ")).collect();
+        let mut lines: Vec<_> = texts(&view.rows().unwrap()).iter().map(|row| row.join(" | ")).collect();
         assert_eq!(lines.len(), view.row_count(), "the row count of {name}");
         lines.sort();
         if lines.is_empty() {
@@ -123,7 +123,7 @@ impl Run {
     fn state(&mut self, name: &str) -> String {
         let snapshot = self.rig.engine().snapshot();
         let Some(view) = snapshot.find(&Name::new("public", name)) else { return format!("{name} is missing") };
-        let held = match view.frozen().node_bytes.iter().sum::<usize>() + view.disk_bytes() as usize {
+        let held = match view.frozen().node_bytes.iter().sum::<usize>() + view.frozen().disk_bytes as usize {
             0 => "nothing",
             1..50_000 => "little",
             _ => "much",

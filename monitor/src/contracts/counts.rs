@@ -89,7 +89,10 @@ impl ContractCounts {
                 Total { messages: row.count("messages"), first_at, last_at, newest_event },
             ))
         };
-        self.totals = rows::each(&view.rows()).filter_map(total).collect();
+        // A view whose rows cannot be read fails, and that is told.
+        if let Ok(batches) = view.rows() {
+            self.totals = rows::each(&batches).filter_map(total).collect();
+        }
     }
 
     /// Notes that the messages so far were not judged by the rules that are `new`.

@@ -49,13 +49,18 @@ impl MonitorState {
     }
 
     /// Gives the engine its state. Gives the views that are without theirs.
-    fn restore(&mut self, engine: &mut Engine, contracts: &[Arc<LoadedContract>]) -> Vec<Fresh> {
+    fn restore(
+        &mut self,
+        engine: &mut Engine,
+        earlier: Option<&mut Engine>,
+        contracts: &[Arc<LoadedContract>],
+    ) -> Vec<Fresh> {
         let mut state = self.engine.take().unwrap_or_default();
         let is_of_first_release = state.is_of_first_release();
         if is_of_first_release {
             first_release::upgrade(engine, &mut state, contracts, &mut self.contracts);
         }
-        let fresh = engine.restore(&state);
+        let fresh = engine.restore(&state, earlier);
         if is_of_first_release {
             first_release::upgrade_keys(engine, contracts);
         }
@@ -122,7 +127,7 @@ impl Monitor {
     ) -> serde_json::Result<Self> {
         let mut carried = MonitorState { engine: Some(checkpoint.engine), ..serde_json::from_slice(&checkpoint.own)? };
         alerts.restore(std::mem::take(&mut carried.alerts));
-        Ok(Self::resumed(assembly, Arc::new(Mutex::new(alerts)), storage, carried))
+        Ok(Self::resumed(assembly, Arc::new(Mutex::new(alerts)), storage, carried, None))
     }
 
     pub(super) fn resumed(
@@ -130,17 +135,23 @@ impl Monitor {
         alerts: Arc<Mutex<Alerts>>,
         storage: Arc<Storage>,
         mut carried: MonitorState,
+        earlier: Option<&mut Engine>,
     ) -> Self {
         let Assembly { definitions, run, mut engine, contracts, gauges, .. } = assembly;
         engine.use_storage(&storage);
         let now = engine.catalog().relations().next().map_or(0, |relation| relation.since());
-        let fresh =
-            if carried.engine.is_some() || run.live { carried.restore(&mut engine, &contracts) } else { Vec::new() };
+        let fresh = if carried.engine.is_some() || run.live {
+            carried.restore(&mut engine, earlier, &contracts)
+        } else {
+            Vec::new()
+        };
         let mut lookbacks = Lookbacks::resume(std::mem::take(&mut carried.lookbacks), &engine, &fresh);
 
         let starts = reading::starts(&contracts, &run, now);
         let mut topics = BTreeMap::new();
-        for loaded in &contracts {
+        let mut readers = HashMap::<_, Vec<_>>::new();
+        for (place, loaded) in contracts.iter().enumerate() {
+            readers.entry(loaded.subscription().into()).or_default().push(place);
             let partitions = carried.partitions.get(loaded.subscription()).cloned().unwrap_or_default();
             topics.insert(loaded.subscription().into(), TopicTracker::resumed(loaded, partitions, now));
         }
@@ -215,6 +226,7 @@ impl Monitor {
             made: Vec::new(),
             taken: 0,
             places,
+            readers,
             topics,
             starts,
             lookbacks,
@@ -257,7 +269,8 @@ impl Monitor {
         for watched in &self.contracts {
             carried.samples.insert(watched.counts.loaded.contract.name.clone(), watched.sampler.samples());
         }
-        let mut next = Self::resumed(assembly, self.alerts.clone(), self.storage.clone(), carried);
+        let mut next =
+            Self::resumed(assembly, self.alerts.clone(), self.storage.clone(), carried, Some(&mut self.engine));
         for (name, topic) in &mut next.topics {
             if let Some(known) = self.topics.remove(name) {
                 topic.go_on_from(known);

@@ -26,11 +26,15 @@ pub fn examples_of(snapshot: &Snapshot, loaded: &LoadedContract, rule: &str, sin
         return Vec::new();
     };
     let batches = match compiled.checked.is_empty() {
-        true => view.map(|view| snapshot.get(view).rows()),
+        true => view.map(|view| snapshot.get(view).scan().take(EXAMPLES).collect()),
         false => loaded.view(&Role::Violations).map(|view| snapshot.get(view).newest(rule, EXAMPLES)),
     };
     let recent = |row: &Row<'_>| row.time("detected_at").is_none_or(|at| at >= since);
-    rows::each(&batches.unwrap_or_default()).filter(recent).take(EXAMPLES).map(Violation::of_row).collect()
+    rows::each(&batches.and_then(Result::ok).unwrap_or_default())
+        .filter(recent)
+        .take(EXAMPLES)
+        .map(Violation::of_row)
+        .collect()
 }
 
 impl SnapshotEvidence<'_> {
@@ -58,8 +62,11 @@ impl Evidence for SnapshotEvidence<'_> {
     }
 
     fn drift(&self) -> Vec<Drift> {
-        let batches =
-            self.snapshot.find(&Name::new("monitor", "schema_drift")).map(|view| view.rows()).unwrap_or_default();
+        let batches = self
+            .snapshot
+            .find(&Name::new("monitor", "schema_drift"))
+            .and_then(|view| view.rows().ok())
+            .unwrap_or_default();
         let drift = |row: Row<'_>| {
             let text = |name| row.text(name).map(str::to_owned);
             Some(Drift {

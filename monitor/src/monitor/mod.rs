@@ -10,6 +10,7 @@ mod first_release;
 mod lookback;
 mod masks;
 mod reading;
+mod steps;
 #[cfg(test)]
 mod tests;
 
@@ -18,7 +19,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use stipule_decode::Micros;
-use stipule_engine::{Batch, Changes, Engine, Intake, Name, Snapshot, SqlError, Step, Storage, Tables};
+use stipule_engine::{Changes, Engine, Intake, Name, Snapshot, SqlError, Storage, Tables};
 use stipule_rules::Mistake;
 use stipule_source::kafka::Subscription;
 
@@ -30,12 +31,12 @@ use crate::objectives::source::{SourceHealth, TopicTracker};
 use crate::snapshot::{Resets, StatusSnapshot};
 use crate::status::ContractStatus;
 use crate::time::SECOND;
+pub use carry::MonitorState;
 use evidence::SnapshotEvidence;
 pub use evidence::examples_of;
 use lookback::Lookbacks;
+pub use steps::{JudgedBatch, LentStep};
 
-/// A frontier that is further behind the clock has moved through a backlog.
-const LIVE: Micros = 5 * SECOND;
 /// A live monitor is judged twice a second. After a longer pause, its process did not run.
 const FROZEN_AFTER: Micros = 3 * SECOND;
 
@@ -47,10 +48,6 @@ struct MonitoredContract {
     judged: Option<Arc<Snapshot>>,
 }
 
-/// Is shown each batch, in order, with the violations found in it, and with the rules that should have decided where its
-/// messages go but have stopped.
-pub type OnBatch<'a> = dyn FnMut(&Batch, &[Changes], &[String]) + 'a;
-
 pub struct Monitor {
     engine: Engine,
     storage: Arc<Storage>,
@@ -60,6 +57,8 @@ pub struct Monitor {
     contracts: Vec<MonitoredContract>,
     statuses: Arc<Vec<ContractStatus>>,
     places: HashMap<String, usize>,
+    /// By subscription: the places of the contracts that read it.
+    readers: HashMap<Arc<str>, Vec<usize>>,
     gauges: Arc<[Gauges]>,
     /// By subscription.
     topics: BTreeMap<Arc<str>, TopicTracker>,
@@ -90,7 +89,7 @@ pub struct Monitor {
 impl Monitor {
     /// Large state goes to `storage`.
     pub fn new(assembly: Assembly, alerts: Alerts, storage: Arc<Storage>) -> Self {
-        Self::resumed(assembly, Arc::new(Mutex::new(alerts)), storage, carry::MonitorState::default())
+        Self::resumed(assembly, Arc::new(Mutex::new(alerts)), storage, MonitorState::default(), None)
     }
 
     pub fn alerts(&self) -> &Arc<Mutex<Alerts>> {
@@ -131,62 +130,6 @@ impl Monitor {
     /// Notes when watching began, from which an empty topic ages.
     pub fn start(&mut self, at: Micros) {
         self.engine.mark_start(at);
-    }
-
-    /// Takes one step of the source.
-    pub fn take(&mut self, mut step: Step, now: Micros, found: &mut OnBatch<'_>) {
-        for (name, topic) in &mut self.topics {
-            topic.waiting = step.waiting.clone().filter(|_| step.waiting_subscriptions.contains(name));
-        }
-        for mut batch in step.batches {
-            self.engine.push(&mut batch);
-            let violations = self.engine.take_watched();
-            let mut stopped = Vec::new();
-            if let Some(place) = self.places.get(batch.stream()) {
-                stopped = self.stopped_rules(&self.contracts[*place].counts.loaded);
-                evidence::sample(&mut self.contracts[*place].sampler, &batch, &violations);
-            } else {
-                let jobs = self.topics.values_mut().filter_map(|topic| topic.job.as_mut());
-                for (job, heard) in jobs {
-                    heard.take(&batch, job);
-                }
-            }
-            self.taken += batch.raw().1.len() as u64;
-            found(&batch, &violations, &stopped);
-        }
-        for (job, heard) in self.topics.values().filter_map(|topic| topic.job.as_ref()) {
-            self.engine.hold(&mut step.frontiers, &job.reports().name, heard.read_to);
-        }
-        if self.run.horizon.has_clock {
-            self.engine.advance(&step.frontiers);
-        }
-        let mut in_backlog = HashSet::new();
-        for progress in step.progress {
-            let name = progress.subscription.clone();
-            if progress.is_placed {
-                self.place_lookbacks(&name, &progress.partitions);
-            }
-            let topic = self.topics.entry(name.clone()).or_insert_with(|| TopicTracker::new(now));
-            let before = topic.frontier;
-            topic.report(progress, now);
-            if self.run.live && topic.frontier > before && topic.frontier < Some(now - LIVE) {
-                in_backlog.insert(name);
-            }
-        }
-        if !in_backlog.is_empty() {
-            self.alert_in_backlog(&in_backlog, now);
-        }
-    }
-
-    /// A backlog is judged at each stop of its frontier, since the clock would see only some of them.
-    fn alert_in_backlog(&mut self, subscriptions: &HashSet<Arc<str>>, now: Micros) {
-        let is_read = |place: &usize| subscriptions.contains(self.contracts[*place].counts.loaded.subscription());
-        let places: Vec<_> = (0..self.contracts.len()).filter(is_read).collect();
-        let snapshot = self.judge_some(&places, now);
-        let witness = SnapshotEvidence { snapshot: &snapshot, contracts: &self.contracts, faults: Vec::new() };
-        for place in places {
-            self.made.extend(self.alerts.lock().observe_one(now, &self.statuses[place], &witness));
-        }
     }
 
     pub fn messages_taken(&self) -> u64 {

@@ -136,17 +136,19 @@ impl Judge {
     }
 
     fn read_objectives(&mut self, slos: &[String], view: RelationRef<'_>) {
+        let batches = view.rows();
+        let unreadable = batches.as_ref().err().map(|error| (Status::Unknown, error.to_string()));
         for place in slos.iter().filter_map(|slo| self.places.get(slo)) {
             let burn = std::mem::take(&mut self.readings[*place].burn);
             self.readings[*place] = Measurement {
                 began: view.since(),
-                stopped: stopped(view),
+                stopped: stopped(view).or_else(|| unreadable.clone()),
                 detail: view.errors().1.map(str::to_owned),
                 burn,
                 ..Measurement::default()
             };
         }
-        for row in rows::each(&view.rows()) {
+        for row in rows::each(&batches.unwrap_or_default()) {
             if let Some(place) = row.text("slo").and_then(|slo| self.places.get(slo)) {
                 self.readings[*place].fill(row);
             }
@@ -154,7 +156,8 @@ impl Judge {
     }
 
     fn read_budget(&mut self, loaded: &LoadedContract, view: RelationRef<'_>) {
-        let batches = view.rows();
+        // A view whose rows cannot be read fails, and that is told.
+        let Ok(batches) = view.rows() else { return };
         for (objective, reading) in
             loaded.objectives.iter().zip(&mut self.readings).filter(|(objective, _)| objective.budget.is_some())
         {

@@ -14,7 +14,7 @@ use crate::time::seconds;
 /// Makes a table from a status snapshot, or with no rows from none.
 type TableMaker = fn(Option<&StatusSnapshot>) -> RecordBatch;
 
-const TABLES: [(&str, TableMaker); 11] = [
+const TABLES: [(&str, TableMaker); 12] = [
     ("contracts", contracts),
     ("rules", rules),
     ("slos", slos),
@@ -23,6 +23,7 @@ const TABLES: [(&str, TableMaker); 11] = [
     ("consumers", consumers),
     ("partitions", partitions),
     ("views", views),
+    ("resources", resources),
     ("versions", versions),
     ("topics", topics),
     ("load_errors", load_errors),
@@ -235,6 +236,15 @@ fn views(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
     .flag("built_in", |view| view.name().schema != "public")
     .count("disk_bytes", |view| view.disk_bytes())
     .finish()
+}
+
+fn resources(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
+    MonitorTable::of(status_snapshot.into_iter().flat_map(StatusSnapshot::resources))
+        .text("contract", |used| Some(used.contract))
+        .number("cpu_seconds", |used| Some(used.cpu_time.as_secs_f64()))
+        .count("memory_bytes", |used| used.memory_bytes)
+        .count("disk_bytes", |used| used.disk_bytes)
+        .finish()
 }
 
 fn versions(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {

@@ -104,9 +104,9 @@ fn event(name: &Name, told: Option<&StatusSnapshot>, status_snapshot: &StatusSna
     let table = Some(name).filter(|name| name.schema == "monitor").and_then(|name| status_snapshot.rows(name));
     let Some(told) = told.filter(|told| status_snapshot.snapshot.follows(&told.snapshot)) else {
         let mut json = Vec::new();
-        RowPrinter::new(view.schema(), table.map_or_else(|| view.rows(), |rows| vec![rows]), Vec::new())
-            .write(Format::Json, &mut json)
-            .ok();
+        let rows = table.map_or_else(|| view.rows(), |rows| Ok(vec![rows]));
+        let rows = rows.map_err(|error| Error::new(StatusCode::GONE, "view_failed", error.to_string()))?;
+        RowPrinter::new(view.schema(), rows, Vec::new()).write(Format::Json, &mut json).ok();
         return Ok(Some(Event::default().event("rows").data(String::from_utf8_lossy(&json).trim_end())));
     };
     let mut changes = match table.zip(told.rows(name)) {

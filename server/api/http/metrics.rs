@@ -33,6 +33,9 @@ const HELP: &[(&str, &str)] = &[
     ("error_budget_remaining_ratio", "The share of an error budget that is left."),
     ("incident_open", "1 while an objective has an open incident, also while it is unknown."),
     ("contract_info", "Always 1; the labels describe the contract."),
+    ("contract_cpu_seconds_total", "Processor time spent on the messages of a contract."),
+    ("contract_memory_bytes", "The state and the kept rows of a contract that are in memory."),
+    ("contract_disk_bytes", "The state and the kept rows of a contract that are in segments."),
     ("source_lag_messages", "Offsets that have not been read yet."),
     ("source_lag_seconds", "How far the frontier trails the clock."),
     ("source_skipped_messages_total", "Offsets that were gone before they could be read."),
@@ -41,7 +44,7 @@ const HELP: &[(&str, &str)] = &[
     ("view_state_bytes", "The state of a view; for checks.CONTRACT, of all views of a contract's rules."),
     (
         "view_disk_bytes",
-        "The keys of a view that are on disk; for checks.CONTRACT, of all views of a contract's rules.",
+        "The state of a view that is in segments; for checks.CONTRACT, of all views of a contract's rules.",
     ),
     ("view_failed", "1 if a view has stopped, as when its state grew past a limit."),
     ("view_errors_total", "Rows that a view left out because they could not be evaluated."),
@@ -162,6 +165,15 @@ impl Scrape {
         }
     }
 
+    fn resources(&mut self, status_snapshot: &StatusSnapshot) {
+        for used in status_snapshot.resources() {
+            let labels = [("contract", used.contract)];
+            self.add("contract_cpu_seconds_total", &labels, used.cpu_time.as_secs_f64());
+            self.add("contract_memory_bytes", &labels, used.memory_bytes as f64);
+            self.add("contract_disk_bytes", &labels, used.disk_bytes as f64);
+        }
+    }
+
     fn sources(&mut self, status_snapshot: &StatusSnapshot) {
         let coverage = status_snapshot.coverage();
         for (topic, contract) in coverage.iter() {
@@ -234,7 +246,9 @@ impl Scrape {
         let view = status_snapshot.snapshot.get(gauges.view);
         let mut series = HashMap::<Vec<String>, Vec<Option<f64>>>::new();
         let mut dropped = 0;
-        for batch in view.rows() {
+        for batch in view.scan() {
+            // The view is about to fail, and a part of its rows would give wrong sums.
+            let Ok(batch) = batch else { return };
             let labels: Vec<_> = gauges.labels.iter().map(|(_, column)| Cells::new(batch.column(*column))).collect();
             let values: Vec<_> = gauges
                 .values
@@ -284,6 +298,7 @@ fn text(service: &Service) -> String {
     let checkpoints = service.checkpoints.health();
     let mut scrape = Scrape::default();
     scrape.contracts(&status_snapshot);
+    scrape.resources(&status_snapshot);
     scrape.sources(&status_snapshot);
     scrape.views(&status_snapshot);
     scrape.incidents(&status_snapshot);

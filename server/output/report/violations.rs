@@ -47,8 +47,8 @@ impl ViolationsFile {
             .iter()
             .flat_map(|counts| &counts.loaded.views)
             .filter(|(role, _)| *role == Role::CurrentViolations);
-        for rows in slo_status.flat_map(|(_, view)| status_snapshot.snapshot.get(*view).rows()) {
-            self.write_rows(&rows);
+        for rows in slo_status.flat_map(|(_, view)| status_snapshot.snapshot.get(*view).scan()) {
+            self.write_rows(&rows.map_err(io::Error::other)?);
         }
         self.written.and_then(|()| self.out.flush())
     }

@@ -1,10 +1,11 @@
 //! The schemas that messages name, and the registry that holds them.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use dashmap::DashMap;
 use parking_lot::Mutex;
 
 use super::{avro, protobuf};
@@ -122,13 +123,13 @@ pub(crate) enum LookupError {
 
 pub(crate) type SchemaLookup = Result<Arc<Writer>, LookupError>;
 
-/// The schemas of one registry, cache by all streams that use it.
+/// The schemas of one registry, cached for all streams that use it.
 pub struct Schemas(Arc<SchemaCache>);
 
 struct SchemaCache {
     registry: Box<dyn Registry>,
     /// Each with the time at which it lapses, if it does.
-    answers: Mutex<HashMap<SchemaId, (SchemaLookup, Option<Instant>)>>,
+    answers: DashMap<SchemaId, (SchemaLookup, Option<Instant>)>,
     /// Held while the registry is asked, so that schemas already known never wait for it.
     pace: Mutex<Pace>,
     outage: Mutex<Option<Outage>>,
@@ -156,7 +157,7 @@ impl Schemas {
     pub fn new(registry: impl Registry + 'static) -> Self {
         let pace = Pace { recovered: [Instant::now(); 2], put_off: HashSet::new() };
         let registry = Box::new(registry);
-        Self(Arc::new(SchemaCache { registry, answers: Mutex::default(), pace: pace.into(), outage: Mutex::default() }))
+        Self(Arc::new(SchemaCache { registry, answers: DashMap::new(), pace: pace.into(), outage: Mutex::default() }))
     }
 
     pub(crate) fn framing(&self) -> Framing {
@@ -192,7 +193,7 @@ impl Schemas {
 
 impl SchemaCache {
     fn known(&self, id: SchemaId) -> Option<SchemaLookup> {
-        let (answer, lapses) = self.answers.lock().get(&id)?.clone();
+        let (answer, lapses) = self.answers.get(&id)?.clone();
         lapses.is_none_or(|at| Instant::now() < at).then_some(answer)
     }
 
@@ -222,11 +223,10 @@ impl SchemaCache {
             pace.recovered[allowance] = pace.recovered[allowance].max(now) + MISS_PERIOD;
             (Err(LookupError::Unknown(id)), Some(now + UNKNOWN_FOR))
         };
-        let mut answers = self.answers.lock();
-        if answers.len() >= MAX_IDS {
-            answers.clear();
+        if self.answers.len() >= MAX_IDS {
+            self.answers.clear();
         }
-        answers.insert(id, entry.clone());
+        self.answers.insert(id, entry.clone());
         Ok(Some(entry.0))
     }
 }

@@ -1,5 +1,6 @@
 //! Tests on whole columns of text: patterns and named formats.
 
+mod abandon;
 mod backtrack;
 mod error;
 mod format;
@@ -11,6 +12,7 @@ mod tests;
 use arrow::array::{Array, BooleanArray, StringArray};
 use arrow::buffer::BooleanBuffer;
 
+pub use abandon::unless_abandoned;
 pub use error::PatternError;
 pub use format::Format;
 pub use pattern::Pattern;

@@ -9,6 +9,7 @@ use regex_automata::util::{primitives::StateID, start};
 use regex_automata::{Anchored, meta};
 use regex_syntax::hir::{Class, Hir, Look, Repetition};
 
+use super::abandon::is_abandoned;
 use super::backtrack::Backtracker;
 use super::error::PatternError;
 use super::syntax::{self, Term};
@@ -83,7 +84,8 @@ impl Pattern {
                 let mut searcher = program.searcher();
                 let mut spent = false;
                 let matches = test_each(values, |value| {
-                    !spent && searcher.is_match(value, *steps).inspect_err(|_| spent = true).unwrap_or(false)
+                    is_abandoned()
+                        || !spent && searcher.is_match(value, *steps).inspect_err(|_| spent = true).unwrap_or(false)
                 });
                 if spent {
                     return Err(PatternError::OutOfSteps(*steps));

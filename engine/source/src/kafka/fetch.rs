@@ -62,8 +62,15 @@ pub(super) struct Divergence {
 
 impl Fetcher {
     /// With a consumer of its own, which connects in the background.
-    pub fn connect(settings: &KafkaSettings, config: &ClientConfig) -> Result<Self, SourceError> {
+    /// It asks for `fetch_bytes` at a time, unless the user has said how much.
+    pub fn connect(settings: &KafkaSettings, config: &ClientConfig, fetch_bytes: usize) -> Result<Self, SourceError> {
         let mut config = config.clone();
+        if !settings.properties.contains_key("fetch.max.bytes") {
+            // The second limits only what a client sends, but must not be the greater.
+            for name in ["fetch.max.bytes", "message.max.bytes"] {
+                config.set(name, fetch_bytes.to_string());
+            }
+        }
         IdLog::enable(&mut config);
         let consumer: Arc<Consumer> = Arc::new(client::create(settings, &config)?);
         // SAFETY: the client outlives the queue, which `drop` destroys.
@@ -81,6 +88,12 @@ impl Fetcher {
 
     pub fn consumer(&self) -> &Arc<Consumer> {
         &self.consumer
+    }
+
+    /// How many messages have been fetched and not yet taken.
+    pub fn waiting(&self) -> usize {
+        // SAFETY: the queue is alive.
+        unsafe { sys::rd_kafka_queue_length(self.queue) }
     }
 
     pub fn has_fetched(&self, topic: usize) -> bool {

@@ -9,6 +9,7 @@ mod client;
 mod cut;
 mod feed;
 mod fetch;
+mod fetch_size;
 mod forward;
 mod forward_batch;
 mod frontier;

@@ -12,7 +12,8 @@ use stipule_decode::{Limits, Micros};
 use super::admin::no_broker;
 use super::feed::Feed;
 use super::fetch::Fetcher;
-use super::partition::{LEAD, Origin, ReaderState};
+use super::fetch_size::{FetchSize, Supply};
+use super::partition::{LEAD, Origin, Partition, ReaderState};
 use super::settings::KafkaSettings;
 use super::survey::{Survey, Surveyor};
 use super::topic::Topic;
@@ -26,11 +27,13 @@ const IDLE_WAIT: Duration = Duration::from_millis(40);
 /// How long a source with an end bears an outage or a stall, on top of the time that it takes to notice one.
 const GIVE_UP_AFTER: Micros = 4_000_000;
 
+/// Fewer messages are no backlog.
+const BACKLOG_MESSAGES: i64 = 2_000;
+
 /// Prefetching is kept to some tens of megabytes, and resumes as soon as there is room.
 const FETCH_DEFAULTS: &[(&str, &str)] = &[
     ("queued.max.messages.kbytes", "16384"),
     ("queued.min.messages", "40000"),
-    ("fetch.max.bytes", "4194304"),
     ("fetch.queue.backoff.ms", "5"),
     ("receive.message.max.bytes", "1000000000"),
 ];
@@ -39,7 +42,8 @@ const FETCH_DEFAULTS: &[(&str, &str)] = &[
 pub struct KafkaSource {
     surveyor: Surveyor,
     fetcher: Fetcher,
-    /// The fetcher knows a topic that has since been recreated.
+    fetch_size: FetchSize,
+    /// The fetcher knows a topic that has since been recreated, or asks for the wrong size.
     is_fetcher_stale: bool,
     settings: KafkaSettings,
     config: ClientConfig,
@@ -84,13 +88,15 @@ impl KafkaSource {
         // which is paid for with a request that lists every partition.
         let fetch_wait = [("fetch.wait.max.ms", if feeds.len() <= 50 { "100" } else { "500" })];
         let config = client::configure(&settings, &[FETCH_DEFAULTS, &fetch_wait].concat())?;
-        let fetcher = Fetcher::connect(&settings, &config)?;
+        let fetch_size = FetchSize::least();
+        let fetcher = Fetcher::connect(&settings, &config, fetch_size.bytes)?;
         let selectors = feeds.iter().map(|feed| feed.selector.clone()).collect();
         let surveyor = Surveyor::spawn(client::create(&settings, &config)?, fetcher.consumer().clone(), selectors)
             .map_err(|error| SourceError(format!("cannot start a thread to watch Kafka: {error}")))?;
         let mut source = Self {
             surveyor,
             fetcher,
+            fetch_size,
             is_fetcher_stale: false,
             settings: settings.clone(),
             config,
@@ -183,7 +189,7 @@ impl KafkaSource {
     /// librdkafka keeps a partition's leader epoch when its topic is recreated. The new topic's epochs start again at
     /// 0, so it would take them for out of date and never fetch again. Only a new consumer forgets them.
     fn replace_fetcher(&mut self) {
-        match Fetcher::connect(&self.settings, &self.config) {
+        match Fetcher::connect(&self.settings, &self.config, self.fetch_size.bytes) {
             Ok(fetcher) => {
                 self.surveyor.serve(fetcher.consumer().clone());
                 self.fetcher = fetcher;
@@ -228,13 +234,11 @@ impl KafkaSource {
         }
     }
 
-    /// Takes in what has been fetched, until the reading is full or nothing more waits.
-    fn drain(&mut self) {
+    /// Takes in what has been fetched, until the reading is full or nothing more waits. Gives how many messages that was.
+    fn drain(&mut self) -> usize {
         let mut last = None;
-        for _ in 0..BATCH_BYTES / 32 {
-            if self.state.weight >= BATCH_BYTES {
-                break;
-            }
+        let mut taken = 0;
+        while taken < BATCH_BYTES / 32 && self.state.weight < BATCH_BYTES {
             let next = self.fetcher.next();
             while let Some((name, id)) = self.fetcher.next_id_change() {
                 if let Some(&place) = self.places.get(&*name) {
@@ -246,6 +250,22 @@ impl KafkaSource {
                 self.touched.insert(place);
             }
             self.topics[place].accept(fetched.partition(), fetched.event(), &mut self.state);
+            taken += 1;
+        }
+        taken
+    }
+
+    /// The fetcher is replaced at the next survey if the size of its fetches is to change.
+    fn adjust_fetch_size(&mut self, taken: usize) {
+        let partitions = self.topics.iter().flat_map(|topic| &topic.partitions);
+        let supply = match self.state.weight {
+            _ if partitions.map(Partition::unfetched).sum::<i64>() < BACKLOG_MESSAGES => Supply::CaughtUp,
+            _ if taken == 0 => Supply::Nothing,
+            weight if weight < BATCH_BYTES / 2 => Supply::Thin,
+            weight => Supply::Ample(self.fetcher.waiting() * (weight / taken)),
+        };
+        if !self.is_fetcher_stale && !self.settings.properties.contains_key("fetch.max.bytes") {
+            self.is_fetcher_stale = self.fetch_size.observe(supply, self.state.now);
         }
     }
 
@@ -321,13 +341,14 @@ impl Source for KafkaSource {
             self.is_uneven |= self.is_recovering;
         }
         self.release();
-        self.drain();
+        let mut taken = self.drain();
         if self.touched.is_empty() && !has_news {
             let began = Instant::now();
             self.fetcher.wait(IDLE_WAIT);
             self.state.waited += began.elapsed().min(2 * IDLE_WAIT).as_micros() as Micros;
-            self.drain();
+            taken += self.drain();
         }
+        self.adjust_fetch_size(taken);
         if (1..BATCH_BYTES / 2).contains(&self.state.weight) {
             self.gathers_until = Instant::now() + GATHER;
         }

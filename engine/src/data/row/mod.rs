@@ -6,11 +6,13 @@
 mod decode;
 mod encode;
 mod rows;
+mod time_cell;
 
 use arrow::datatypes::{DataType, IntervalUnit};
 pub(crate) use decode::{Emitter, changes_of, decode_rows};
 pub(crate) use encode::{ColumnEncoder, Encoder, SortOrder, encode_integer, encode_real, text_cell};
 pub(crate) use rows::EncodedRows;
+pub(crate) use time_cell::TimeCell;
 
 const NULL: u8 = 0;
 const VALUE: u8 = 1;

@@ -1,5 +1,8 @@
 //! Many encoded rows in one allocation.
 
+use super::encode::Encoder;
+use crate::data::change::Change;
+
 /// A sequence of byte strings, each with a weight.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct EncodedRows {
@@ -20,6 +23,19 @@ impl EncodedRows {
         }
         let last = chunks.len() - 1;
         &mut chunks[last]
+    }
+
+    pub fn with_room(bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), ..Self::default() }
+    }
+
+    pub fn of(change: &Change) -> Self {
+        let encoder = Encoder::new(&change.columns);
+        let mut rows = Self::default();
+        for row in 0..change.len {
+            rows.push_with(change.weight(row), |out| encoder.write(row, out));
+        }
+        rows
     }
 
     pub fn len(&self) -> usize {

@@ -3,156 +3,172 @@
 mod backlog;
 mod in_order;
 mod paced;
+mod queue;
+mod step;
 mod subscription;
 mod waiting;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::Scope;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use stipule_decode::RawBatch;
 use stipule_decode::limits::STACK_BYTES;
+use stipule_decode::text::unless_abandoned;
 use stipule_source::{Reading, Source, SourceError, TopicProgress};
 
 use self::backlog::{Backlog, OpenAttempt, RETRY};
-use self::in_order::InOrder;
 pub use self::paced::Paced;
+use self::queue::{LONG_TASK, Queues, Task, Turn};
+pub use self::step::Step;
 pub use self::subscription::Pacing;
-use crate::graph::intake::{Batch, Intake, OpenedBatch};
-use crate::graph::program::Frontiers;
+use crate::graph::intake::{Intake, OpenedBatch};
+use crate::graph::lane::Lane;
+use crate::graph::program::{Frontiers, thread_time};
 
-/// What one call of a source brought, ready for the engine: first its batches, then its progress.
-#[derive(Default)]
-pub struct Step {
-    pub batches: Vec<Batch>,
-    pub progress: Vec<TopicProgress>,
-    /// The frontiers that have moved, by stream.
-    pub frontiers: Frontiers,
-    /// Some subscriptions wait for the schema registry, for this cause. Steps keep coming while they do.
-    pub waiting: Option<String>,
-    /// Those that wait. None of their batches or progress is in this step.
-    pub waiting_subscriptions: Vec<Arc<str>>,
-}
+/// Threads are added for lanes that would otherwise wait for slow ones, up to this many.
+const EXTRA_THREADS: usize = 256;
 
-/// Beside a batch for each thread, these many may be under way, so that one thread's pause does not idle the others.
-/// That bounds the batches in memory.
-const SPARE_BATCHES: usize = 2;
+type Sink<'a> = dyn Fn(Step) -> ControlFlow<()> + Sync + 'a;
 
-/// The batches between the source and the sink. A thread leaves one here if its turn has not come, and finds other work.
-#[derive(Default)]
-struct BatchQueue<'a> {
-    /// Gone while a thread reads it, and from its end on.
-    source: Option<&'a mut dyn Source>,
+struct ReadState<'a> {
+    queues: Queues<'a>,
     has_ended: bool,
-    tickets: u64,
-    to_stamp: InOrder<(Vec<OpenAttempt>, Vec<TopicProgress>)>,
-    to_sink: InOrder<Step>,
-    is_stopped: bool,
     failure: Option<SourceError>,
+    /// How many threads have no task, and how many more may be started.
+    idle: usize,
+    unstarted: usize,
 }
 
-#[derive(Default)]
-struct SharedQueue<'a> {
-    queue: Mutex<BatchQueue<'a>>,
+/// What the reader threads share.
+struct Readers<'a> {
+    intake: &'a Intake,
+    sink: &'a Sink<'a>,
+    state: Mutex<ReadState<'a>>,
     moved: Condvar,
-    backlog: Mutex<Backlog>,
-}
-
-impl<'a> SharedQueue<'a> {
-    /// Tells the other threads what has changed, and leaves the queue to them while it works.
-    fn apart<T>(&self, queue: &mut MutexGuard<'_, BatchQueue<'a>>, work: impl FnOnce() -> T) -> T {
-        self.moved.notify_all();
-        MutexGuard::unlocked(queue, work)
-    }
+    is_stopped: Arc<AtomicBool>,
 }
 
 /// Once one thread ends, by a panic too, the others have nothing to wait for.
-struct StopWhenDone<'s, 'a>(&'s SharedQueue<'a>);
+struct StopWhenDone<'s, 'a>(&'s Readers<'a>);
 
 impl Drop for StopWhenDone<'_, '_> {
     fn drop(&mut self) {
-        self.0.queue.lock().is_stopped = true;
+        let _state = self.0.state.lock();
+        self.0.is_stopped.store(true, Ordering::Relaxed);
         self.0.moved.notify_all();
+    }
+}
+
+impl<'a> Readers<'a> {
+    fn start_thread<'s>(&'s self, scope: &'s Scope<'s, '_>, state: &mut ReadState<'a>) -> std::io::Result<()> {
+        let thread = std::thread::Builder::new().name("reader".into()).stack_size(STACK_BYTES);
+        state.unstarted -= 1;
+        thread.spawn_scoped(scope, || self.work(scope))?;
+        state.idle += 1;
+        Ok(())
+    }
+
+    /// What each thread does.
+    fn work<'s>(&'s self, scope: &'s Scope<'s, '_>) {
+        let _stop = StopWhenDone(self);
+        let state = &mut self.state.lock();
+        while !self.is_stopped.load(Ordering::Relaxed) {
+            let Some((turn, task)) = state.queues.next_task() else {
+                if state.has_ended && state.queues.is_empty() {
+                    return;
+                }
+                // A task may become long, or a lane slow, with nobody to say so.
+                self.moved.wait_for(state, LONG_TASK / 2);
+                continue;
+            };
+            state.idle -= 1;
+            if state.idle == 0
+                && state.unstarted > 0
+                && let Err(error) = self.start_thread(scope, state)
+            {
+                tracing::warn!("cannot start another reader thread: {error}");
+            }
+            let before = thread_time();
+            self.carry_out(&turn, task, state);
+            state.queues.end(&turn, thread_time() - before);
+            state.idle += 1;
+        }
+    }
+
+    /// Wakes another thread to see what is left, and leaves the queues to it while it works.
+    fn apart<T>(&self, state: &mut MutexGuard<'_, ReadState<'a>>, work: impl FnOnce() -> T) -> T {
+        if state.queues.has_free_thread() {
+            self.moved.notify_one();
+        }
+        MutexGuard::unlocked(state, work)
+    }
+
+    /// If the source fails, what it gave before still reaches the sink.
+    fn carry_out(&self, turn: &Turn, task: Task<'a>, state: &mut MutexGuard<'_, ReadState<'a>>) {
+        let intake = self.intake;
+        match task {
+            Task::Read(source, paused) => match self.apart(state, || next_reading(source, &paused)) {
+                Ok(Some(reading)) => state.queues.put_read(source, reading),
+                end => {
+                    state.has_ended = true;
+                    state.failure = state.failure.take().or(end.err());
+                }
+            },
+            Task::Open(ticket, Reading { batches, progress }) => match self.apart(state, || intake.open_all(batches)) {
+                Ok(tried) => state.queues.put_opened(turn, ticket, tried, progress),
+                Err(error) => {
+                    self.is_stopped.store(true, Ordering::Relaxed);
+                    state.failure = Some(error);
+                }
+            },
+            Task::Stamp(mut backlog, tried, progress) => {
+                let (opened, mut step) = self.apart(state, || intake.stamp(&mut backlog, tried, progress));
+                let ticket = state.queues.put_stamped(turn, backlog);
+                let prepared = opened.into_iter().map(|(it, seq)| intake.prepare(&it, 0..it.raw.len(), seq));
+                // Once reading is stopped no step reaches the sink, so one that is slow to prepare need not be right.
+                self.apart(state, || unless_abandoned(&self.is_stopped, || step.batches.extend(prepared)));
+                state.queues.put_prepared(turn, ticket, Step { lane: turn.lane(), ..step });
+            }
+            Task::Sink(step) => {
+                if self.apart(state, || (self.sink)(step)).is_break() {
+                    self.is_stopped.store(true, Ordering::Relaxed);
+                }
+                state.queues.put_sunk(turn);
+            }
+        }
     }
 }
 
 impl Intake {
     /// Reads until the source ends or `sink` breaks. `sink` is never called by two threads at once.
-    pub fn read(
+    pub fn read(&self, source: &mut dyn Source, threads: usize, sink: &Sink<'_>) -> Result<(), SourceError> {
+        self.read_lanes(&[], source, threads, sink)
+    }
+
+    /// The same, but each lane goes at its own pace: only the steps of one lane come one at a time and in order.
+    pub fn read_apart(&self, source: &mut dyn Source, threads: usize, sink: &Sink<'_>) -> Result<(), SourceError> {
+        self.read_lanes(&self.program.lanes, source, threads, sink)
+    }
+
+    fn read_lanes(
         &self,
+        lanes: &[Lane],
         source: &mut dyn Source,
         threads: usize,
-        sink: &(dyn Fn(Step) -> ControlFlow<()> + Sync),
+        sink: &Sink<'_>,
     ) -> Result<(), SourceError> {
         let threads = threads.max(1);
-        let shared = SharedQueue::default();
-        shared.queue.lock().source = Some(source);
-        let work = || self.work(&shared, threads + SPARE_BATCHES, sink);
-        std::thread::scope(|scope| {
-            let spawn =
-                |_| std::thread::Builder::new().name("reader".into()).stack_size(STACK_BYTES).spawn_scoped(scope, work);
-            let readers: Vec<_> = (0..threads).map(spawn).collect();
-            for reader in readers {
-                let reader = reader.map_err(|error| SourceError(format!("cannot start a reader thread: {error}")))?;
-                reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            }
-            Ok(())
-        })?;
-        shared.queue.into_inner().failure.map_or(Ok(()), Err)
-    }
-
-    /// What each thread does: the work that is nearest to the sink comes first.
-    fn work(&self, shared: &SharedQueue<'_>, most_batches: usize, sink: &dyn Fn(Step) -> ControlFlow<()>) {
-        let _stop = StopWhenDone(shared);
-        let queue = &mut shared.queue.lock();
-        while !queue.is_stopped {
-            let under_way = (queue.tickets - queue.to_sink.finished()) as usize;
-            if let Some(step) = queue.to_sink.take() {
-                let flow = shared.apart(queue, || sink(step));
-                queue.is_stopped |= flow.is_break();
-                queue.to_sink.finish();
-            } else if let Some((tried, progress)) = queue.to_stamp.take() {
-                let (opened, mut step) =
-                    shared.apart(queue, || self.stamp(&mut shared.backlog.lock(), tried, progress));
-                let ticket = queue.to_stamp.finish();
-                let prepared = opened.into_iter().map(|(it, seq)| self.prepare(&it, 0..it.raw.len(), seq));
-                shared.apart(queue, || step.batches.extend(prepared));
-                queue.to_sink.put(ticket, step);
-            } else if let Some(source) = queue.source.take_if(|_| under_way < most_batches) {
-                self.read_next(shared, queue, source);
-            } else if queue.has_ended && under_way == 0 {
-                return;
-            } else {
-                shared.moved.wait(queue);
-            }
-        }
-    }
-
-    /// If the source fails, what it gave before still reaches the sink.
-    fn read_next<'a>(
-        &self,
-        shared: &SharedQueue<'a>,
-        queue: &mut MutexGuard<'_, BatchQueue<'a>>,
-        source: &'a mut dyn Source,
-    ) {
-        let reading = match shared.apart(queue, || next_reading(source, &shared.backlog)) {
-            Ok(Some(reading)) => reading,
-            end => {
-                queue.has_ended = true;
-                queue.failure = queue.failure.take().or(end.err());
-                return;
-            }
-        };
-        let ticket = queue.tickets;
-        queue.source = Some(source);
-        queue.tickets = ticket + 1;
-        match shared.apart(queue, || self.open_all(reading.batches)) {
-            Ok(tried) => queue.to_stamp.put(ticket, (tried, reading.progress)),
-            Err(error) => {
-                queue.is_stopped = true;
-                queue.failure = Some(error);
-            }
-        }
+        let extra_threads = lanes.iter().filter(|lane| !lane.streams.is_empty()).count().min(EXTRA_THREADS);
+        let queues = Queues::new(source, threads, lanes);
+        let state = ReadState { queues, has_ended: false, failure: None, idle: 0, unstarted: threads + extra_threads };
+        let readers =
+            Readers { intake: self, sink, state: state.into(), moved: Condvar::new(), is_stopped: Arc::default() };
+        let started = std::thread::scope(|scope| readers.start_thread(scope, &mut readers.state.lock()));
+        started.map_err(|error| SourceError(format!("cannot start a reader thread: {error}")))?;
+        readers.state.into_inner().failure.map_or(Ok(()), Err)
     }
 
     /// While the schema registry gives no answer, a topic waits and a file fails.
@@ -184,7 +200,7 @@ impl Intake {
         let opened = opened.into_iter().map(number).collect();
         let waiting = backlog.cause();
         let waiting_subscriptions = backlog.subscriptions();
-        (opened, Step { batches: Vec::new(), progress, frontiers, waiting, waiting_subscriptions })
+        (opened, Step { lane: None, batches: Vec::new(), progress, frontiers, waiting, waiting_subscriptions })
     }
 
     fn frontiers_of(&self, progress: &[TopicProgress]) -> Frontiers {
@@ -195,9 +211,8 @@ impl Intake {
 }
 
 /// While subscriptions wait that the source cannot pause, its readings are empty.
-fn next_reading(source: &mut dyn Source, backlog: &Mutex<Backlog>) -> Result<Option<Reading>, SourceError> {
-    let waiting = backlog.lock().subscriptions();
-    if !source.pause(&waiting) && !waiting.is_empty() {
+fn next_reading(source: &mut dyn Source, paused: &[Arc<str>]) -> Result<Option<Reading>, SourceError> {
+    if !source.pause(paused) && !paused.is_empty() {
         std::thread::sleep(RETRY);
         return Ok(Some(Reading::default()));
     }

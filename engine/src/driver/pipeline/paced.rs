@@ -25,7 +25,7 @@ pub struct Paced<S> {
     read_at: Micros,
     /// The subscriptions that are not to be read: by the wish of the caller, and of the pipeline.
     held_back: Arc<Mutex<Vec<Arc<str>>>>,
-    waiting: Vec<Arc<str>>,
+    waiting: BTreeSet<Arc<str>>,
     has_paused: bool,
     /// Those that could go on, and wait for one that they follow.
     ahead: BTreeSet<Arc<str>>,
@@ -47,7 +47,7 @@ impl<S: Source> Paced<S> {
             clock,
             read_at: Micros::MIN,
             held_back,
-            waiting: Vec::new(),
+            waiting: BTreeSet::new(),
             has_paused: false,
             ahead: BTreeSet::new(),
         }
@@ -100,7 +100,8 @@ impl<S: Source> Paced<S> {
 impl<S: Source> Source for Paced<S> {
     fn read(&mut self) -> Result<Option<Reading>, SourceError> {
         let now = (self.clock)();
-        let ready = self.subscriptions.iter().filter(|(_, paced)| paced.is_ready(now));
+        let ready =
+            self.subscriptions.iter().filter(|(name, paced)| !self.waiting.contains(*name) && paced.is_ready(now));
         let ready: Vec<_> = ready.map(|(name, _)| name.clone()).collect();
         let mut reading = Reading::default();
         let has_more = !ready.is_empty();
@@ -114,13 +115,17 @@ impl<S: Source> Source for Paced<S> {
         let now = now.max(self.read_at);
         self.find_those_ahead(now);
         for (name, paced) in &mut self.subscriptions {
-            paced.release(now, self.ahead.contains(name), &mut reading);
+            if self.waiting.contains(name) {
+                paced.excuse(now);
+            } else {
+                paced.release(now, self.ahead.contains(name), &mut reading);
+            }
         }
         Ok(Some(reading))
     }
 
     fn pause(&mut self, subscriptions: &[Arc<str>]) -> bool {
-        self.waiting = subscriptions.to_vec();
+        self.waiting = subscriptions.iter().cloned().collect();
         true
     }
 }

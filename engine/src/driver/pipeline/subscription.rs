@@ -227,6 +227,11 @@ impl PacedSubscription {
         now - *self.ahead_since.get_or_insert(now) < FOLLOWS_FOR
     }
 
+    /// It is paused, which is why its frontier stands still.
+    pub fn excuse(&mut self, now: Micros) {
+        self.moved_at = now;
+    }
+
     /// Adds to the reading what can go on now.
     pub fn release(&mut self, now: Micros, waits: bool, reading: &mut Reading) {
         let is_troubled =

@@ -10,6 +10,7 @@ use arrow::datatypes::Schema;
 use stipule_decode::{Envelope, Limits, Micros, StreamSpec};
 
 use super::catalog::{Catalog, Columns, Name, Relation, RelationKind};
+use super::lane::find_lanes;
 use super::program::{Node, Program};
 use super::stream::{Alternative, Stream};
 use crate::data::cells::layout_of;
@@ -279,10 +280,22 @@ impl Builder {
     /// The graph, with an operator for each node that has state and the rows that each relation keeps.
     pub(crate) fn finish(self) -> (Program, Operators, Vec<Kept>) {
         let query_permits = Arc::new(tokio::sync::Semaphore::new(self.dialect.limits.concurrent_queries.min(1 << 20)));
-        let Self { catalog, dialect, streams, alternatives, nodes, operators, kept, ticks, last_instant } = self;
+        let Self { mut catalog, dialect, streams, alternatives, nodes, operators, kept, ticks, last_instant } = self;
         let stopped = kept.iter().map(|_| AtomicBool::new(false)).collect();
-        let program =
-            Program { catalog, dialect, streams, alternatives, nodes, stopped, ticks, last_instant, query_permits };
+        let program = Program {
+            lanes: find_lanes(&mut catalog, &streams, |node| operators[node].is_some()),
+            cpu_nanos: streams.iter().map(|_| 0.into()).collect(),
+            damaged: Default::default(),
+            catalog,
+            dialect,
+            streams,
+            alternatives,
+            nodes,
+            stopped,
+            ticks,
+            last_instant,
+            query_permits,
+        };
         (program, operators, kept)
     }
 }

@@ -20,7 +20,21 @@ use crate::state::keep::{Bag, Kept, NewestRows};
 
 pub(super) enum Planned {
     Union(Vec<usize>),
-    Query { lowered: Lowered, reads: Vec<usize>, normal_form: String, moves_columns: bool },
+    Query(PlannedQuery),
+}
+
+pub(super) struct PlannedQuery {
+    lowered: Lowered,
+    pub reads: Vec<usize>,
+    normal_form: String,
+    moves_columns: bool,
+    first_text: Option<Box<str>>,
+}
+
+/// The text that a query selects first, if that is a constant.
+fn first_text(plan: &LogicalPlan) -> Option<Box<str>> {
+    let LogicalPlan::Projection(selected) = plan else { return None };
+    selected.expr.first()?.clone().unalias().as_literal()?.try_as_str()?.map(Box::from)
 }
 
 /// A relation that takes no filters into its scan. DataFusion's `LogicalTableSource` claims to apply them all.
@@ -99,21 +113,27 @@ impl Builder {
                 Ok(TreeNodeRecursion::Continue)
             })?;
             let moves_columns = crate::sql::moves_shared_columns(&plan)?;
-            Ok((plan::lower(plan, &self.dialect, &resolve, self.ticks, view.keeps_failed_rows)?, moves_columns))
+            let first_text = first_text(&plan);
+            Ok((
+                plan::lower(plan, &self.dialect, &resolve, self.ticks, view.keeps_failed_rows)?,
+                moves_columns,
+                first_text,
+            ))
         };
         let panicked = |_| Err(SqlError::new(SqlErrorKind::Internal, "the planner failed on this SQL"));
-        let (mut lowered, moves_columns) =
+        let (mut lowered, moves_columns, first_text) =
             catch_unwind(AssertUnwindSafe(lower)).unwrap_or_else(panicked).map_err(|error| words.locate(error))?;
         // A program knows its columns by the names that it gave them, though a field may differ from one only in case.
         if view.name.schema != "public" && !respelled.is_empty() {
             lowered.schema = as_written(&lowered.schema, &respelled)?;
         }
-        Ok(Planned::Query {
+        Ok(Planned::Query(PlannedQuery {
             lowered,
             reads: reads.into_inner().into_iter().collect(),
             normal_form: words.normal_form(),
             moves_columns,
-        })
+            first_text,
+        }))
     }
 
     pub(super) fn add(&mut self, view: &ViewSpec, planned: Planned) -> Result<(), SqlError> {
@@ -122,9 +142,7 @@ impl Builder {
         }
         match planned {
             Planned::Union(members) => self.add_union(view, members),
-            Planned::Query { lowered, reads, normal_form, moves_columns } => {
-                self.add_query(view, lowered, reads, &normal_form, moves_columns)
-            }
+            Planned::Query(query) => self.add_query(view, query),
         }
     }
 
@@ -186,14 +204,8 @@ impl Builder {
         masks
     }
 
-    fn add_query(
-        &mut self,
-        view: &ViewSpec,
-        mut lowered: Lowered,
-        reads: Vec<usize>,
-        normal_form: &str,
-        moves_columns: bool,
-    ) -> Result<(), SqlError> {
+    fn add_query(&mut self, view: &ViewSpec, query: PlannedQuery) -> Result<(), SqlError> {
+        let PlannedQuery { mut lowered, reads, normal_form, moves_columns, first_text } = query;
         let columns = Columns::of(lowered.schema.as_arrow(), &lowered.shape);
         let mut names = BTreeSet::new();
         if let Some(twice) = columns.schema.fields().iter().find(|field| !names.insert(field.name())) {
@@ -225,9 +237,9 @@ impl Builder {
         }
         let inputs = || reads.iter().map(|read| &self.catalog.relations[*read]);
         let read: BTreeSet<_> = inputs().filter(|_| !view.lasting).map(|input| input.fingerprint.to_string()).collect();
-        let meaning = read.iter().map(String::as_str).chain([view.identity.as_deref().unwrap_or(normal_form)]);
+        let meaning = read.iter().map(String::as_str).chain([view.identity.as_deref().unwrap_or(&normal_form)]);
         let masks = self.written_masks(&lowered.shape, &reads);
-        let rendering = fingerprint(masks.into_iter().chain([normal_form]));
+        let rendering = fingerprint(masks.into_iter().chain([normal_form.as_str()]));
         let clocks: BTreeSet<_> = inputs().flat_map(|input| input.clocks.iter().copied()).collect();
         let relation = Relation {
             name: view.name.clone(),
@@ -243,6 +255,7 @@ impl Builder {
             has_identity: view.identity.is_some(),
             span: view.span,
             moves_columns,
+            first_text,
             sql: Some(view.sql.clone()),
             lasting: view.lasting,
             watched: view.watched,

@@ -83,7 +83,7 @@ impl Batch {
 
 /// The part of the engine that reader threads share.
 pub struct Intake {
-    program: Arc<Program>,
+    pub(crate) program: Arc<Program>,
     by_subscription: HashMap<String, Vec<usize>>,
     stamps: Mutex<ReadPosition>,
     /// No message of a file arrives after this.
@@ -121,7 +121,10 @@ impl Intake {
     pub(crate) fn open(&self, raw: &Arc<RawBatch>) -> Result<Vec<OpenedBatch>, SourceError> {
         let open = |id: &usize| {
             let stream = &self.program.streams[*id];
-            let decoded = stream.decoder.decode(raw).map_err(|error| SourceError(error.to_string()))?;
+            let decoded = self
+                .program
+                .timed(&[*id], || stream.decoder.decode(raw))
+                .map_err(|error| SourceError(error.to_string()))?;
             Ok(OpenedBatch {
                 stream: *id,
                 raw: raw.clone(),
@@ -159,11 +162,14 @@ impl Intake {
     /// Adds the metadata to some messages, and does all the work on them that needs no state.
     pub(crate) fn prepare(&self, opened: &OpenedBatch, range: Range<usize>, first_seq: i64) -> Batch {
         let mut work = Work::default();
-        let (messages, findings) = self.enter(opened, range.clone(), first_seq, &mut work);
-        for other in &opened.others {
-            self.enter(other, range.clone(), first_seq, &mut work);
-        }
-        self.program.run_stateless(&mut work, self.wanted.as_deref());
+        let (messages, findings) = self.program.timed(&[opened.stream], || {
+            let entered = self.enter(opened, range.clone(), first_seq, &mut work);
+            for other in &opened.others {
+                self.enter(other, range.clone(), first_seq, &mut work);
+            }
+            self.program.run_stateless(&mut work, self.wanted.as_deref());
+            entered
+        });
         let program = self.program.clone();
         Batch { stream: opened.stream, raw: opened.raw.clone(), range, first_seq, work, messages, findings, program }
     }

@@ -13,7 +13,8 @@ use super::multiset::{Multiset, Value};
 use crate::data::change::Change;
 use crate::data::row::ColumnEncoder;
 use crate::operator::integers;
-use crate::state::saved::{DamagedState, SavedRecord};
+use crate::state::error::DamagedState;
+use crate::state::saved::SavedRecord;
 
 /// The first argument of a call for one change.
 pub(super) struct Argument {
@@ -188,7 +189,15 @@ impl Accumulator {
         }
     }
 
-    fn values(&self) -> impl Iterator<Item = (&Value, i64)> {
+    pub fn multiset_mut(&mut self) -> Option<&mut Multiset> {
+        match self {
+            Self::Values(values) => Some(values),
+            Self::Distinct(distinct) => Some(&mut distinct.0),
+            _ => None,
+        }
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = (&Value, i64)> {
         self.multiset().into_iter().flat_map(Multiset::iter)
     }
 
@@ -226,13 +235,8 @@ impl Accumulator {
                     put_integer(1, out);
                 }
             }
-            Self::Values(_) | Self::Distinct(_) => {
-                put_integer(self.multiset().map_or(0, |values| values.iter().len()) as i128, out);
-                for (value, count) in self.values() {
-                    value.save(out);
-                    put_integer(count, out);
-                }
-            }
+            // Each value is a record of its own.
+            Self::Values(_) | Self::Distinct(_) => put_integer(0, out),
         }
     }
 
@@ -246,7 +250,7 @@ impl Accumulator {
                 *count = first;
                 *sum = match bytes.try_into() {
                     Ok(small) => i256::from_i128(i128::from_le_bytes(small)),
-                    Err(_) => i256::from_le_bytes(bytes.try_into().map_err(|_| DamagedState)?),
+                    Err(_) => i256::from_le_bytes(bytes.try_into().map_err(|_| DamagedState::Layout)?),
                 };
             }
             Self::Reals(count, sums) => {

@@ -2,7 +2,8 @@
 
 use stipule_decode::record::put_integer;
 
-use crate::state::saved::{DamagedState, SavedRecord};
+use crate::state::error::DamagedState;
+use crate::state::saved::SavedRecord;
 
 /// Values from here up are summed apart, scaled down, so that no partial sum overflows.
 const HUGE: f64 = 1e280;

@@ -1,17 +1,21 @@
 //! What an aggregate holds for one group, in all and for one slice of time.
 
 use stipule_decode::Micros;
+use stipule_decode::record::put_integer;
 
 use super::accumulator::Accumulator;
 use super::call::Call;
 use super::result::Overflow;
 use crate::operator::ENTRY_BYTES;
-use crate::state::saved::{DamagedState, SavedRecord};
+use crate::state::error::DamagedState;
+use crate::state::saved::SavedRecord;
 
 #[derive(Default)]
 pub(super) struct Partial {
     pub rows: i64,
     pub accumulators: Box<[Accumulator]>,
+    /// It may be changing, and the journal lacks its record.
+    pub is_open: bool,
 }
 
 #[derive(Default)]
@@ -28,7 +32,11 @@ pub(super) struct Group {
 
 impl Partial {
     pub fn new(calls: &[Call], retracts: bool) -> Self {
-        Self { rows: 0, accumulators: calls.iter().map(|call| Accumulator::new(call, retracts)).collect() }
+        Self {
+            rows: 0,
+            accumulators: calls.iter().map(|call| Accumulator::new(call, retracts)).collect(),
+            is_open: false,
+        }
     }
 
     #[inline]
@@ -56,13 +64,15 @@ impl Partial {
         for accumulator in &self.accumulators {
             accumulator.save(out);
         }
+        put_integer(self.rows, out);
     }
 
-    pub fn restore(&mut self, calls: &[Call], rows: i64, record: &mut SavedRecord<'_>) -> Result<(), DamagedState> {
-        self.rows = rows;
+    /// Format 1 has the number of rows as the `weight` of the record.
+    pub fn restore(&mut self, calls: &[Call], weight: i64, record: &mut SavedRecord<'_>) -> Result<(), DamagedState> {
         for (accumulator, call) in self.accumulators.iter_mut().zip(calls) {
             accumulator.restore(call, record)?;
         }
+        self.rows = if record.rest().is_empty() { weight } else { record.integer()? };
         Ok(())
     }
 }

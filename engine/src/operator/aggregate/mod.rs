@@ -9,6 +9,7 @@ mod multiset;
 mod records;
 mod result;
 
+use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -21,12 +22,15 @@ use hashbrown::{HashMap, HashTable};
 use stipule_decode::Micros;
 
 use super::bound::{Bound, Expiry};
-use super::{Clock, Operator, Output, Transform, input_layout, integers};
+use super::{Clock, Operator, Output, Transform, input_layout, integers, save_keys_and_journal};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{Emitter, Encoder};
 use crate::data::runs::{gathered, runs};
-use crate::state::saved::{DamagedState, Saved, SavedRows};
+use crate::state::chunk::Chunk;
+use crate::state::error::DamagedState;
+use crate::state::journal::Journal;
+use crate::state::saved::{Saved, SavedItem};
 use accumulator::{Accumulator, Argument};
 pub(crate) use call::{Call, Function};
 use cold::ColdGroups;
@@ -52,6 +56,9 @@ pub(crate) struct Grouping {
 type Span = (Micros, Micros);
 const ALWAYS: Span = (Micros::MAX, Clock::UNSET);
 
+/// What is open is closed after this many rows, which bounds the work that a checkpoint finds undone.
+const ROWS_BEFORE_CLOSING: usize = 16_384;
+
 pub(crate) struct Aggregate {
     grouping: Arc<Grouping>,
     hasher: RandomState,
@@ -65,6 +72,14 @@ pub(crate) struct Aggregate {
     closing: BTreeSet<(Micros, u32)>,
     /// These are in neither `groups` nor `slices`.
     cold: Vec<ColdGroups>,
+    /// How many of the newest slices are not frozen.
+    warm_slices: usize,
+    /// Why cold groups could not be read.
+    damage: Option<DamagedState>,
+    journal: Journal,
+    /// The parts that are open, each as its group and its span.
+    opened: Vec<(u32, Span)>,
+    rows_since_closing: usize,
     /// How long a late row stays, if it does.
     late_span: Option<Micros>,
     bytes: usize,
@@ -83,6 +98,11 @@ impl Aggregate {
             entering: BTreeSet::new(),
             closing: BTreeSet::new(),
             cold: Vec::new(),
+            warm_slices: cold::SLICES,
+            damage: None,
+            journal: Journal::Off,
+            opened: Vec::new(),
+            rows_since_closing: 0,
             late_span: None,
             bytes: 0,
         };
@@ -117,6 +137,7 @@ impl Aggregate {
         if let Some(at) = closes_at {
             self.closing.insert((at, id));
         }
+        self.open_total(id, true);
         id
     }
 
@@ -126,8 +147,21 @@ impl Aggregate {
         }
     }
 
+    /// Call it only while all is closed, as [`Self::remove`].
+    fn drop_part(&mut self, id: u32, span: Span, part: &Partial) {
+        let group = &mut self.groups[id as usize];
+        if self.journal.is_on() {
+            records::note_whole(&mut self.journal, group, span, part, -1);
+        }
+        group.slices -= 1;
+        self.bytes -= part.bytes();
+    }
+
     fn remove(&mut self, id: u32) {
         let group = std::mem::take(&mut self.groups[id as usize]);
+        if self.journal.is_on() {
+            records::note_whole(&mut self.journal, &group, ALWAYS, &group.total, -1);
+        }
         if let Ok(entry) = self.index.find_entry(self.hasher.hash_one(&*group.key), |other| *other == id) {
             entry.remove();
         }
@@ -142,22 +176,20 @@ impl Aggregate {
     /// the clock has yet to move them in or out.
     #[inline]
     fn add(&mut self, id: u32, span: Span, clock: Clock, rows: Range<usize>, arguments: &[Argument], change: &Change) {
+        self.open_total(id, false);
+        if span != ALWAYS {
+            self.open_slice(id, span);
+        }
         let group = &mut self.groups[id as usize];
         let calls = &self.grouping.calls;
         let count = change.weights.as_ref().map_or(rows.len() as i64, |weights| weights[rows.clone()].iter().sum());
         let inside = span.1 <= clock.now;
-        let mut before = group.total.bytes();
+        if !inside {
+            self.entering.insert((span.1, span.0));
+        }
+        let mut slice = self.slices.get_mut(&span).and_then(|slice| slice.get_mut(&id));
+        let before = group.total.bytes() + slice.as_deref().map_or(0, Partial::bytes);
         let mut after = 0;
-        let mut slice = (span != ALWAYS).then(|| {
-            if !inside {
-                self.entering.insert((span.1, span.0));
-            }
-            let slice = self.slices.entry(span).or_default().entry(id);
-            slice.and_modify(|slice| before += slice.bytes()).or_insert_with(|| {
-                group.slices += 1;
-                Partial::new(calls, self.grouping.input_retracts)
-            })
-        });
         for (index, (call, argument)) in calls.iter().zip(arguments).enumerate() {
             let total = &mut group.total.accumulators[index];
             match slice.as_mut().map(|slice| &mut slice.accumulators[index]) {
@@ -185,40 +217,60 @@ impl Aggregate {
         self.bytes = self.bytes + after + group.total.bytes() - before;
     }
 
-    /// Moves slices into and out of the totals.
-    fn slide(&mut self, now: Micros) {
-        let mut moved = Vec::new();
-        let mut apply = |slice: &HashMap<u32, Partial>, sign: i64, dropped: bool| {
-            for (id, part) in slice {
-                let group = &mut self.groups[*id as usize];
-                self.bytes -= group.total.bytes() + if dropped { part.bytes() } else { 0 };
-                group.total.merge(&self.grouping.calls, part, sign);
-                self.bytes += group.total.bytes();
-                moved.push((*id, dropped));
-            }
-        };
+    /// Moves slices into and out of the totals. Gives those that are no longer needed.
+    fn slide(&mut self, now: Micros) -> Vec<Span> {
+        let mut spent = Vec::new();
         while let Some(&(enter, leave)) = self.entering.first().filter(|(enter, _)| *enter <= now) {
             self.entering.pop_first();
-            let stays_for_good = leave == ALWAYS.0;
-            if let Some(slice) = self.slices.get(&(leave, enter)) {
-                apply(slice, 1, stays_for_good);
-            }
-            if stays_for_good {
-                self.slices.remove(&(leave, enter));
+            self.merge_slice((leave, enter), 1);
+            if leave == ALWAYS.0 {
+                spent.push((leave, enter));
             }
         }
-        while let Some(slice) = self.slices.first_entry().filter(|slice| slice.key().0 <= now) {
-            apply(&slice.remove(), -1, true);
+        for span in self.slices.keys().copied().take_while(|(leave, _)| *leave <= now).collect::<Vec<_>>() {
+            self.merge_slice(span, -1);
+            spent.push(span);
         }
-        for (id, dropped) in moved {
-            self.groups[id as usize].slices -= u32::from(dropped);
-            self.mark(id);
+        spent
+    }
+
+    fn merge_slice(&mut self, span: Span, sign: i64) {
+        let Some(slice) = self.slices.remove(&span) else { return };
+        for (id, part) in &slice {
+            self.open_total(*id, false);
+            self.mark(*id);
+            let total = &mut self.groups[*id as usize].total;
+            self.bytes -= total.bytes();
+            total.merge(&self.grouping.calls, part, sign);
+            self.bytes += total.bytes();
+        }
+        self.slices.insert(span, slice);
+    }
+
+    /// Drops these slices, and then those of these groups that hold nothing, and the groups that have closed.
+    fn drop_spent(&mut self, spans: Vec<Span>, groups: Vec<u32>, now: Micros) {
+        self.close_all();
+        for span in spans {
+            for (id, part) in self.slices.remove(&span).unwrap_or_default() {
+                self.drop_part(id, span, &part);
+            }
+        }
+        for id in groups {
+            if self.groups[id as usize].slices == 0 {
+                self.remove(id);
+            }
+        }
+        while let Some(&(_, id)) = self.closing.first().filter(|(at, _)| *at <= now) {
+            self.remove(id);
         }
     }
 
-    fn emit(&mut self, out: &mut Output) {
+    /// Gives the groups that have no rows in the window.
+    fn emit(&mut self, out: &mut Output) -> Vec<u32> {
+        let mut empty = Vec::new();
         let mut emitter = Emitter::new(&self.grouping.types);
         for id in std::mem::take(&mut self.dirty) {
+            self.open_total(id, false);
             let group = &mut self.groups[id as usize];
             let present = group.total.rows > 0 || self.grouping.keys == 0;
             let row = match present.then(|| group.total.results(&self.grouping.calls)).transpose() {
@@ -240,11 +292,12 @@ impl Aggregate {
                 self.bytes += group.bytes();
             }
             group.dirty = false;
-            if !present && group.slices == 0 {
-                self.remove(id);
+            if !present {
+                empty.push(id);
             }
         }
         out.changes.extend(emitter.finish());
+        empty
     }
 
     /// Gives each row's span, or `None` for a row that is never in the window from now on.
@@ -296,7 +349,7 @@ impl Operator for Aggregate {
                 start = rows.end;
                 let Some(span) = span else { continue };
                 if !self.cold.is_empty() && !self.slices.contains_key(&span) {
-                    self.thaw(|leaves| leaves.contains(&span.0));
+                    self.thaw_for_late_row(span.0);
                 }
                 let id = *id.get_or_insert_with(|| {
                     key.clear();
@@ -305,6 +358,10 @@ impl Operator for Aggregate {
                 });
                 self.add(id, span, clock, rows, &arguments, change);
             }
+        }
+        self.rows_since_closing += change.len;
+        if self.rows_since_closing >= ROWS_BEFORE_CLOSING {
+            self.close_all();
         }
     }
 
@@ -315,21 +372,48 @@ impl Operator for Aggregate {
             self.closing.first().map(|closing| closing.0),
             self.cold.first().map(|cold| *cold.leaves.start()),
         ];
-        !self.dirty.is_empty() || next.into_iter().flatten().any(|at| at <= clock.now)
+        !self.dirty.is_empty() || self.damage.is_some() || next.into_iter().flatten().any(|at| at <= clock.now)
     }
 
     fn settle(&mut self, clock: Clock, out: &mut Output) {
-        self.thaw(|leaves| *leaves.start() <= clock.now);
-        self.slide(clock.now);
-        self.emit(out);
-        self.freeze();
-        while let Some(&(_, id)) = self.closing.first().filter(|(at, _)| *at <= clock.now) {
-            self.remove(id);
+        self.thaw(Micros::MIN..=clock.now);
+        let spent = self.slide(clock.now);
+        let empty = self.emit(out);
+        self.drop_spent(spent, empty, clock.now);
+        if let Some(damage) = self.freeze().err().or(self.damage.take()) {
+            out.fail(damage.to_string());
         }
     }
 
     fn state_bytes(&self) -> usize {
+        self.bytes + self.cold.iter().map(|cold| cold.records.footprint().memory_bytes).sum::<usize>()
+    }
+
+    fn journal(&mut self) -> Option<&mut Journal> {
+        Some(&mut self.journal)
+    }
+
+    fn journaled_bytes(&self) -> usize {
         self.bytes
+    }
+
+    fn close_records(&mut self) {
+        self.close_all();
+    }
+
+    fn note_all(&mut self) {
+        for group in self.index.iter().map(|id| &self.groups[*id as usize]) {
+            records::note_whole(&mut self.journal, group, ALWAYS, &group.total, 1);
+        }
+        for (span, slice) in &self.slices {
+            for (id, part) in slice {
+                records::note_whole(&mut self.journal, &self.groups[*id as usize], *span, part, 1);
+            }
+        }
+    }
+
+    fn chunks(&self) -> Vec<&Chunk> {
+        self.cold.iter().map(|cold| &*cold.records).collect()
     }
 
     fn layout(&self) -> String {
@@ -357,31 +441,49 @@ impl Operator for Aggregate {
     }
 
     fn save(&mut self) -> Saved {
-        let mut saved = Saved::default();
-        for group in self.index.iter().map(|id| &self.groups[*id as usize]) {
-            saved.record(group.total.rows, |out| records::write_group(group, out));
-        }
-        for (span, slice) in &self.slices {
-            for (id, part) in slice {
-                saved.record(part.rows, |out| records::write_slice(&self.groups[*id as usize], *span, part, out));
-            }
-        }
+        let mut saved = save_keys_and_journal(self);
         for cold in &self.cold {
-            saved.share(SavedRows::Encoded(cold.records.clone()));
+            cold.save(&mut saved);
         }
         saved
     }
 
+    fn take_over(&mut self, earlier: &mut dyn Any) -> bool {
+        let Some(earlier) =
+            earlier.downcast_mut::<Self>().filter(|earlier| earlier.cold.is_empty() || self.can_freeze())
+        else {
+            return false;
+        };
+        std::mem::swap(self, earlier);
+        std::mem::swap(&mut self.grouping, &mut earlier.grouping);
+        std::mem::swap(&mut self.late_span, &mut earlier.late_span);
+        true
+    }
+
     fn restore(&mut self, saved: &Saved, clock: Clock) -> Result<(), DamagedState> {
-        for records in saved.chunks() {
-            match ColdGroups::of(&records).filter(|_| self.can_freeze()) {
-                Some(cold) => self.add_cold(cold),
-                None => self.read_records(&records, clock.now)?,
+        let mut leaves = None;
+        saved.each_item(|item| {
+            match item {
+                SavedItem::Chunk(records) => {
+                    self.add_cold(ColdGroups {
+                        leaves: leaves.take().ok_or(DamagedState::Layout)?,
+                        records: records.clone(),
+                    });
+                }
+                SavedItem::Record(mut record, weight) => match record.take_tag(records::COLD) {
+                    true => leaves = Some(record.integer()?..=record.integer()?),
+                    false => self.read_record(record, weight)?,
+                },
             }
-        }
+            Ok(())
+        })?;
+        let waiting = self.slices.keys().filter(|(_, enter)| *enter > clock.now);
+        self.entering = waiting.map(|(leave, enter)| (*enter, *leave)).collect();
         self.mark_clean(0);
-        self.freeze();
-        Ok(())
+        if !self.can_freeze() {
+            self.thaw_all();
+        }
+        self.freeze()
     }
 
     fn clear(&mut self) {
@@ -389,7 +491,8 @@ impl Operator for Aggregate {
     }
 
     fn forget(&mut self, key_prefix: &[u8]) {
-        self.thaw(|_| true);
+        self.stop_journal();
+        self.thaw_all();
         let doomed = |id: &u32| self.groups[*id as usize].key.starts_with(key_prefix);
         for slice in self.slices.values_mut() {
             self.bytes -= slice.extract_if(|id, _| doomed(id)).map(|(_, part)| part.bytes()).sum::<usize>();
@@ -405,7 +508,8 @@ impl Operator for Aggregate {
     }
 
     fn add_group(&mut self, from_key: &[u8], to_key: &[u8]) {
-        self.thaw(|_| true);
+        self.stop_journal();
+        self.thaw_all();
         let is_from = |id: &u32| *self.groups[*id as usize].key == *from_key;
         let Some(from) = self.index.find(self.hasher.hash_one(from_key), is_from).copied() else { return };
         let to = self.touch(to_key, || None);
@@ -435,12 +539,13 @@ impl Operator for Aggregate {
     }
 
     fn admit_late_rows(&mut self, span: Micros) {
-        self.thaw(|_| true);
+        self.thaw_all();
         self.late_span = Some(span);
     }
 
     fn postpone(&mut self, by: Micros) {
-        self.thaw(|_| true);
+        self.stop_journal();
+        self.thaw_all();
         let slices = std::mem::take(&mut self.slices).into_iter();
         self.slices = slices.map(|((leave, enter), slice)| ((leave.saturating_add(by), enter), slice)).collect();
         self.entering = self.entering.iter().map(|(enter, leave)| (*enter, leave.saturating_add(by))).collect();
@@ -451,7 +556,7 @@ impl Operator for Aggregate {
         if self.grouping.closes.is_some() {
             return None;
         }
-        self.thaw(|_| true);
+        self.thaw_all();
         let mut emitter = Emitter::new(&self.grouping.types);
         for group in &self.groups {
             if let Some(results) = &group.emitted {

@@ -7,7 +7,8 @@ use std::ops::Bound::{Excluded, Unbounded};
 use stipule_decode::record::{put_bytes, put_integer};
 
 use crate::operator::ENTRY_BYTES;
-use crate::state::saved::{DamagedState, SavedRecord};
+use crate::state::error::DamagedState;
+use crate::state::saved::SavedRecord;
 
 /// One value that is not NULL. Values of one column are of one variant, and sort as SQL sorts them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,12 +72,17 @@ pub(super) struct Multiset {
     bytes: usize,
     /// A value, and how many are less than it.
     cursor: Option<(Value, i64)>,
+    /// What has been added since it began to be followed, if it is.
+    pub changes: Option<Vec<(Value, i64)>>,
 }
 
 impl Multiset {
     /// Gives 1 if the value has appeared, -1 if it has gone, else 0.
     pub fn add(&mut self, value: &Value, weight: i64) -> i64 {
         self.total += weight;
+        if let Some(changes) = &mut self.changes {
+            changes.push((value.clone(), weight));
+        }
         if let Some((_, below)) = self.cursor.as_mut().filter(|(at, _)| value < at) {
             *below += weight;
         }

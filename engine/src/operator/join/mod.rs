@@ -2,6 +2,7 @@
 
 mod side;
 
+use std::any::Any;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -9,7 +10,6 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::DataType;
 use foldhash::fast::RandomState;
 use stipule_decode::Micros;
-use stipule_decode::record::put_integer;
 
 use super::bound::Expiry;
 use super::{Clock, Operator, Output, input_layout};
@@ -17,8 +17,10 @@ use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{Emitter, EncodedRows, Encoder, NULL_CELL, decode_rows};
 use crate::expr::scalar::Scalar;
-use crate::state::keys::{KeyStore, SegmentError};
-use crate::state::saved::{DamagedState, Saved};
+use crate::state::error::{DamagedState, SegmentError};
+use crate::state::journal::Journal;
+use crate::state::keys::KeyStore;
+use crate::state::saved::Saved;
 use side::{KeyHash, KeyedRow, RowCounts, Side};
 
 /// How many pairs are judged by the condition at a time.
@@ -80,6 +82,7 @@ pub(crate) struct Join {
     hasher: RandomState,
     joining: Arc<JoinSpec>,
     sides: [Side; 2],
+    journal: Journal,
     /// By key, in place of the right side, if its least row suffices. This is how the keys of `references` are held.
     least_right: Option<KeyStore>,
 }
@@ -129,7 +132,13 @@ impl JoinOutput<'_> {
 impl Join {
     pub fn new(joining: Arc<JoinSpec>) -> Self {
         let least_right = joining.least_right_suffices.then(|| KeyStore::new(None));
-        Self { hasher: RandomState::default(), joining, sides: Default::default(), least_right }
+        Self {
+            hasher: RandomState::default(),
+            joining,
+            sides: [0, 1].map(Side::new),
+            journal: Journal::Off,
+            least_right,
+        }
     }
 
     fn keyed(&self, key: &[u8], bytes: &[u8]) -> KeyedRow {
@@ -173,7 +182,7 @@ impl Join {
             })?;
         } else {
             for row in &mut rows {
-                row.entry.weight = self.sides[1].add(&row.keyed, row.entry);
+                row.entry.weight = self.sides[1].add(&row.keyed, row.entry, &mut self.journal);
             }
         }
         rows.retain(|row| row.entry.weight != 0);
@@ -230,7 +239,7 @@ impl Join {
             let matched = row.entry.partners > 0;
             joined.alone(port, row.keyed.row(), matched, row.entry.weight);
             if row.matchable && !(matched && joining.is_final_once_matched()) {
-                self.sides[port].add(&row.keyed, row.entry);
+                self.sides[port].add(&row.keyed, row.entry, &mut self.journal);
             }
         }
         out.changes.extend(joined.emitter.finish());
@@ -269,7 +278,9 @@ impl Join {
                 row.entry.partners += 1;
                 continue;
             }
-            let Some(held) = self.sides[1 - port].get_mut(keyed) else { continue };
+            let Some(held) = self.sides[1 - port].add_partners(keyed, row.entry.weight, &mut self.journal) else {
+                continue;
+            };
             let mine = row.keyed.row();
             let theirs = keyed.row();
             if !by_presence {
@@ -279,13 +290,12 @@ impl Join {
                     .push(&if port == 0 { [mine, theirs] } else { [theirs, mine] }, row.entry.weight * held.weight);
             }
             let matched = held.partners > 0;
-            held.partners += row.entry.weight;
-            if matched != (held.partners > 0) {
+            if matched != (held.partners + row.entry.weight > 0) {
                 joined.alone(1 - port, theirs, matched, -held.weight);
                 joined.alone(1 - port, theirs, !matched, held.weight);
             }
             if port == 1 && self.joining.is_final_once_matched() {
-                self.sides[0].remove(keyed);
+                self.sides[0].remove(keyed, &mut self.journal);
             }
         }
     }
@@ -312,7 +322,7 @@ impl Operator for Join {
 
     fn settle(&mut self, clock: Clock, out: &mut Output) {
         for side in &mut self.sides {
-            side.expire(clock.now);
+            side.expire(clock.now, &mut self.journal);
         }
         if let Some(Err(error)) = self.least_right.as_mut().map(|least_right| least_right.settle(clock.now)) {
             out.fail(error.to_string());
@@ -320,7 +330,7 @@ impl Operator for Join {
     }
 
     fn state_bytes(&self) -> usize {
-        self.sides[0].bytes + self.sides[1].bytes + self.least_right.as_ref().map_or(0, KeyStore::pinned_bytes)
+        self.journaled_bytes() + self.least_right.as_ref().map_or(0, KeyStore::pinned_bytes)
     }
 
     fn key_store(&mut self) -> Option<&mut KeyStore> {
@@ -334,43 +344,55 @@ impl Operator for Join {
         format!("join {} {left} {right}", self.joining.kind.name())
     }
 
-    fn save(&mut self) -> Saved {
-        let mut saved = Saved { keys: self.least_right.as_mut().map(KeyStore::save), ..Saved::default() };
-        for (port, side) in (0..).zip(&self.sides) {
-            for (key, row, entry) in side.iter() {
-                saved.record(entry.weight, |out| {
-                    for value in [port, entry.partners, entry.expires_at, key.len.into()] {
-                        put_integer(value, out);
-                    }
-                    out.extend_from_slice(row);
-                });
-            }
+    fn journal(&mut self) -> Option<&mut Journal> {
+        Some(&mut self.journal)
+    }
+
+    fn journaled_bytes(&self) -> usize {
+        self.sides[0].bytes + self.sides[1].bytes
+    }
+
+    fn note_all(&mut self) {
+        for side in &self.sides {
+            side.note_all(&mut self.journal);
         }
-        saved
+    }
+
+    fn take_over(&mut self, earlier: &mut dyn Any) -> bool {
+        let Some(earlier) = earlier
+            .downcast_mut::<Self>()
+            .filter(|earlier| earlier.least_right.is_some() == self.least_right.is_some())
+        else {
+            return false;
+        };
+        std::mem::swap(self, earlier);
+        std::mem::swap(&mut self.joining, &mut earlier.joining);
+        true
     }
 
     fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {
         match (&saved.keys, &mut self.least_right) {
             (Some(keys), Some(least_right)) => least_right.restore(keys),
-            (Some(_), None) => return Err(DamagedState),
+            (Some(_), None) => return Err(DamagedState::Layout),
             (None, _) => {}
         }
         saved.each(|mut record, weight| {
             let port: usize = record.integer()?;
             let entry = RowCounts { weight, partners: record.integer()?, expires_at: record.integer()? };
             let key_len: usize = record.integer()?;
-            let row = self.keyed(record.rest().get(..key_len).ok_or(DamagedState)?, record.rest());
+            let row = self.keyed(record.rest().get(..key_len).ok_or(DamagedState::Layout)?, record.rest());
             match &mut self.least_right {
                 // Format 1 has them as records.
                 Some(least_right) if port == 1 => least_right.put(row.key(), row.row(), 0),
-                _ => _ = self.sides.get_mut(port).ok_or(DamagedState)?.add(&row, entry),
+                _ => _ = self.sides.get_mut(port).ok_or(DamagedState::Layout)?.add(&row, entry, &mut self.journal),
             }
             Ok(())
         })
     }
 
     fn clear(&mut self) {
-        self.sides = Default::default();
+        self.sides = [0, 1].map(Side::new);
+        self.journal = Journal::Off;
         if let Some(least_right) = &mut self.least_right {
             least_right.clear();
         }

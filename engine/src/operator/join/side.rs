@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use hashbrown::HashTable;
 use stipule_decode::Micros;
+use stipule_decode::record::put_integer;
 
 use crate::operator::ENTRY_BYTES;
+use crate::state::journal::Journal;
 
 /// Keys are spread over 2 to the power of this many tables, so that growing one is a short pause.
 const TABLE_BITS: u32 = 5;
@@ -89,8 +91,9 @@ impl KeyRows {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Side {
+    /// 0 on the left, 1 on the right.
+    port: u8,
     tables: [HashTable<(KeyHash, KeyRows)>; 1 << TABLE_BITS],
     expiring: BTreeMap<Micros, Vec<KeyedRow>>,
     pub bytes: usize,
@@ -105,7 +108,20 @@ fn size(row: &KeyedRow) -> usize {
     row.bytes.len() + 2 * ENTRY_BYTES
 }
 
+/// Notes that a side has gained or lost copies of a row.
+fn note(journal: &mut Journal, port: u8, key: KeyHash, row: &[u8], counts: RowCounts, weight: i64) {
+    journal.note(weight, |out| {
+        for value in [port.into(), counts.partners, counts.expires_at, key.len.into()] {
+            put_integer(value, out);
+        }
+        out.extend_from_slice(row);
+    });
+}
+
 impl Side {
+    pub fn new(port: u8) -> Self {
+        Self { port, tables: Default::default(), expiring: BTreeMap::new(), bytes: 0 }
+    }
     /// The rows that have the key of this one, in the order of their bytes.
     pub fn with_key_of(&self, row: &KeyedRow) -> impl Iterator<Item = KeyedRow> {
         let found = self.tables[row.key.table()].find(row.key.spread(), has_key(row));
@@ -114,17 +130,28 @@ impl Side {
             .flat_map(|(key, bucket)| bucket.iter().map(|(bytes, _)| KeyedRow { bytes: bytes.clone(), key: *key }))
     }
 
-    pub fn get_mut(&mut self, row: &KeyedRow) -> Option<&mut RowCounts> {
-        self.tables[row.key.table()].find_mut(row.key.spread(), has_key(row))?.1.get_mut(&row.bytes)
+    /// Gives the counts that the row had, if it is there.
+    pub fn add_partners(&mut self, row: &KeyedRow, partners: i64, journal: &mut Journal) -> Option<RowCounts> {
+        let held = self.tables[row.key.table()].find_mut(row.key.spread(), has_key(row))?.1.get_mut(&row.bytes)?;
+        let before = *held;
+        held.partners += partners;
+        note(journal, self.port, row.key, &row.bytes, before, -before.weight);
+        note(journal, self.port, row.key, &row.bytes, *held, held.weight);
+        Some(before)
     }
 
     /// Gives 1 if the row has appeared, -1 if it has gone, else 0.
-    pub fn add(&mut self, row: &KeyedRow, entry: RowCounts) -> i64 {
+    pub fn add(&mut self, row: &KeyedRow, entry: RowCounts, journal: &mut Journal) -> i64 {
         let table = &mut self.tables[row.key.table()];
         if let Some((_, bucket)) = table.find_mut(row.key.spread(), has_key(row)) {
             if let Some(held) = bucket.get_mut(&row.bytes) {
+                if held.weight == -entry.weight {
+                    self.remove(row, journal);
+                    return -1;
+                }
                 held.weight += entry.weight;
-                return if held.weight == 0 { -i64::from(self.remove(row)) } else { 0 };
+                note(journal, self.port, row.key, &row.bytes, *held, entry.weight);
+                return 0;
             }
             self.bytes -= bucket.spare_bytes();
             bucket.insert(row.bytes.clone(), entry);
@@ -142,44 +169,48 @@ impl Side {
             });
         }
         self.bytes += size(row);
+        note(journal, self.port, row.key, &row.bytes, entry, entry.weight);
         if entry.expires_at != Micros::MAX {
             self.expiring.entry(entry.expires_at).or_default().push(row.clone());
         }
         1
     }
 
-    /// Says whether the row was there.
-    pub fn remove(&mut self, row: &KeyedRow) -> bool {
+    pub fn remove(&mut self, row: &KeyedRow, journal: &mut Journal) {
         let table = &mut self.tables[row.key.table()];
-        let Ok(mut found) = table.find_entry(row.key.spread(), has_key(row)) else { return false };
+        let Ok(mut found) = table.find_entry(row.key.spread(), has_key(row)) else { return };
         let (removed, emptied) = match &mut found.get_mut().1 {
-            KeyRows::One(held, _) => (*held == row.bytes, *held == row.bytes),
-            KeyRows::Many(rows) => (rows.remove(&row.bytes).is_some(), rows.is_empty()),
+            KeyRows::One(held, counts) => ((*held == row.bytes).then_some(*counts), true),
+            KeyRows::Many(rows) => (rows.remove(&row.bytes), rows.is_empty()),
         };
-        self.bytes -= if removed { size(row) } else { 0 };
+        let Some(removed) = removed else { return };
+        note(journal, self.port, row.key, &row.bytes, removed, -removed.weight);
+        self.bytes -= size(row);
         if emptied {
             self.bytes -= found.remove().0.1.spare_bytes();
             if table.len() < table.capacity() / 8 {
                 table.shrink_to(table.len() * 2, |held| held.0.spread());
             }
         }
-        removed
     }
 
     pub fn is_due(&self, now: Micros) -> bool {
         self.expiring.first_key_value().is_some_and(|(at, _)| *at <= now)
     }
 
-    pub fn expire(&mut self, now: Micros) {
+    pub fn expire(&mut self, now: Micros, journal: &mut Journal) {
         while let Some(due) = self.expiring.first_entry().filter(|due| *due.key() <= now) {
             for row in due.remove() {
-                self.remove(&row);
+                self.remove(&row, journal);
             }
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (KeyHash, &[u8], &RowCounts)> {
-        let buckets = self.tables.iter().flatten();
-        buckets.flat_map(|(key, bucket)| bucket.iter().map(|(bytes, entry)| (*key, &**bytes, entry)))
+    pub fn note_all(&self, journal: &mut Journal) {
+        for (key, bucket) in self.tables.iter().flatten() {
+            for (row, counts) in bucket.iter() {
+                note(journal, self.port, *key, row, *counts, counts.weight);
+            }
+        }
     }
 }

@@ -11,7 +11,7 @@ use stipule_decode::limits::STACK_BYTES;
 
 use super::meter;
 use super::wire::{self, FromWorker, SentRows, ToWorker};
-use crate::query::scan::{Relations, ScanPage};
+use crate::query::scan::{Relations, ScanPage, ScanRequest};
 use crate::query::{internal, job};
 use crate::sql::{Dialect, SqlError};
 
@@ -78,8 +78,8 @@ impl Relations for ParentProcess {
         }
     }
 
-    fn read(&self, table: usize, columns: &[usize], from: usize) -> Result<ScanPage, SqlError> {
-        match self.ask(&FromWorker::Read { table, columns: columns.into(), from })? {
+    fn read(&self, request: &ScanRequest, cursor: Option<usize>) -> Result<ScanPage, SqlError> {
+        match self.ask(&FromWorker::Read { request: request.clone(), cursor })? {
             (ToWorker::Part(next), rows) => {
                 Ok(ScanPage { batches: rows.map(|(_, batches)| batches).unwrap_or_default(), next })
             }

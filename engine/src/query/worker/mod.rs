@@ -157,7 +157,7 @@ impl Worker {
                     };
                     reader.find(&name).map(|(table, schema)| (ToWorker::Found(table), Some((schema, Vec::new()))))
                 }
-                FromWorker::Read { table, columns, from } => reader.read(table, &columns, from).map(|part| {
+                FromWorker::Read { request, cursor } => reader.read(&request, cursor).map(|part| {
                     (
                         ToWorker::Part(part.next),
                         part.batches.first().map(|first| first.schema()).zip(Some(part.batches)),

@@ -16,6 +16,7 @@ use stipule_decode::Limits;
 
 use crate::query::job::{Job, ResultHeader};
 use crate::query::lineage::StoredColumn;
+use crate::query::scan::ScanRequest;
 use crate::sql::SqlError;
 
 #[derive(Serialize, Deserialize)]
@@ -29,7 +30,7 @@ pub(super) enum ToWorker {
 #[derive(Serialize, Deserialize)]
 pub(super) enum FromWorker {
     Find { catalog: Option<String>, schema: Option<String>, table: String },
-    Read { table: usize, columns: Vec<usize>, from: usize },
+    Read { request: ScanRequest, cursor: Option<usize> },
     Rows { bytes: usize },
     Done { parameters: usize, deciding: Vec<StoredColumn> },
     Failed(SqlError),

@@ -5,26 +5,22 @@
 
 mod frame;
 mod manifest;
-mod packs;
+mod packing;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter};
-
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::engine::EngineState;
-use crate::state::keys::damaged;
+use crate::state::error::damaged;
 use crate::state::storage::{Storage, create_private, create_private_folder, numbered_files};
-use manifest::{ManifestReader, is_damage};
-use packs::{PackWriter, Packs};
-
-const FORMAT: u32 = 2;
+pub use manifest::Checkpoint;
+use manifest::{FORMAT, ManifestReader, is_damage};
 const PREFIX: &str = "checkpoint-";
 const SEGMENTS: &str = "segments";
 
@@ -40,13 +36,6 @@ pub enum CheckpointError {
     Io { path: PathBuf, source: io::Error },
 }
 
-/// The engine's state, and whatever its user stores with it.
-#[derive(Debug, Default)]
-pub struct Checkpoint {
-    pub engine: EngineState,
-    pub own: Vec<u8>,
-}
-
 /// How much room the state has.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DiskSpace {
@@ -54,18 +43,12 @@ pub struct DiskSpace {
     pub free_bytes: u64,
 }
 
-/// What the checkpoint that was last read or written refers to.
-#[derive(Default)]
-struct LastCheckpoint {
-    packs: Packs,
-    files: BTreeSet<u64>,
-}
-
 /// A folder of checkpoints, locked for as long as this lives. It keeps the newest, and one to fall back to.
 pub struct StateFolder {
     path: PathBuf,
     storage: Arc<Storage>,
-    last: Mutex<LastCheckpoint>,
+    /// The files of the checkpoint that was last read or written.
+    last: Mutex<BTreeSet<u64>>,
     _lock: File,
 }
 
@@ -151,7 +134,7 @@ impl StateFolder {
                 "state of format {format} is being upgraded to format {FORMAT}, which earlier releases refuse"
             );
         }
-        *self.last.lock() = LastCheckpoint { packs: reader.packs, files: reader.files };
+        *self.last.lock() = reader.files;
         Ok(checkpoint)
     }
 
@@ -174,7 +157,7 @@ impl StateFolder {
         };
         match self.commit(checkpoint, &last, &partial, &self.path.join(format!("{PREFIX}{number:012}"))) {
             Ok(new) => {
-                let listed = &new.files | &last.files;
+                let listed = &new | &*last;
                 *last = new;
                 File::open(&self.path)?.sync_all()?;
                 delete_older(&listed)
@@ -184,7 +167,7 @@ impl StateFolder {
                 _ = fs::remove_file(&partial);
                 if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) {
                     // The room that the next one needs is worth more than one to fall back to.
-                    _ = delete_older(&last.files);
+                    _ = delete_older(&last);
                 }
                 Err(error)
             }
@@ -195,23 +178,21 @@ impl StateFolder {
     fn commit(
         &self,
         checkpoint: &Checkpoint,
-        last: &LastCheckpoint,
+        last: &BTreeSet<u64>,
         partial: &Path,
         name: &Path,
-    ) -> io::Result<LastCheckpoint> {
-        let mut packs = PackWriter::new(&last.packs, &self.storage);
+    ) -> io::Result<BTreeSet<u64>> {
         let mut out = BufWriter::with_capacity(1 << 20, create_private(partial)?);
-        let segments = manifest::segments(checkpoint)?;
-        let files = manifest::write(checkpoint, &segments, &mut packs, &mut out)?;
-        let (packs, new_pack) = packs.finish()?;
+        let listed = manifest::write(checkpoint, &self.storage, &mut out)?;
         out.into_inner()?.sync_all()?;
-        if !files.is_subset(&last.files) {
+        let files: BTreeSet<_> = listed.all().map(|file| file.number()).collect();
+        if !files.is_subset(last) {
             File::open(self.path.join(SEGMENTS))?.sync_all()?;
         }
         fs::rename(partial, name)?;
-        for file in segments.iter().filter_map(|segment| segment.file()).chain(&new_pack) {
+        for file in listed.all() {
             file.keep();
         }
-        Ok(LastCheckpoint { packs, files })
+        Ok(files)
     }
 }

@@ -66,6 +66,6 @@ impl Engine {
             change(&mut **operator);
         }
         self.touched.insert(id);
-        self.unsettled = true;
+        self.unsettle(id);
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
 use super::Engine;
+use crate::graph::catalog::RelationKind;
 use crate::graph::program::Work;
 use crate::runtime::snapshot::{RelationId, ViewStatus};
 use crate::state::keep::Kept;
@@ -30,21 +31,36 @@ impl Engine {
     /// Takes the size of a relation's state anew, and fails whichever view is past a limit.
     pub(super) fn weigh(&mut self, id: usize) {
         let limits = &self.program.dialect.limits;
-        let kept = if let Kept::All(bag) = &self.live[id].kept { bag.bytes() } else { 0 };
-        let bytes = self.operators_of(id).fold(kept, |sum, operator| sum.saturating_add(operator.state_bytes()));
-        let bytes = bytes.min(usize::MAX / 2);
+        let bytes = self.operators_of(id).fold(0_usize, |sum, operator| sum.saturating_add(operator.state_bytes()));
+        let mut bytes = bytes.min(usize::MAX / 4);
+        let mut stored_bytes = 0;
+        match &self.live[id].kept {
+            Kept::All(bag) if !self.storage.has_disk() => bytes += bag.rows.bytes(),
+            // The table of a stream is as large as its source. A view may multiply rows until the disk is full.
+            Kept::All(bag) if self.program.catalog.relations[id].kind == RelationKind::View => {
+                stored_bytes = bag.rows.bytes();
+            }
+            _ => {}
+        }
         self.total_bytes = self.total_bytes + bytes - std::mem::replace(&mut self.live[id].state_bytes, bytes);
         self.touched.insert(id);
-        if bytes > limits.view_state_bytes {
+        if bytes + stored_bytes > limits.view_state_bytes {
             let reason = format!("its state grew past {} bytes, the limit `view_state_bytes`", limits.view_state_bytes);
             self.fail(id, reason);
-        } else if self.total_bytes > limits.total_state_bytes {
-            let reason = format!(
-                "it was the largest when all state grew past {} bytes, the limit `total_state_bytes`",
-                limits.total_state_bytes
+        } else {
+            self.hold_to_total();
+        }
+    }
+
+    pub(super) fn hold_to_total(&mut self) {
+        let limit = self.program.dialect.limits.total_state_bytes;
+        if self.total_bytes > limit
+            && let Some(largest) = (0..self.live.len()).max_by_key(|id| self.live[*id].state_bytes)
+        {
+            self.fail(
+                largest,
+                format!("it was the largest when all state grew past {limit} bytes, the limit `total_state_bytes`"),
             );
-            let largest = (0..self.live.len()).max_by_key(|id| self.live[*id].state_bytes).unwrap_or(id);
-            self.fail(largest, reason);
         }
     }
 

@@ -3,6 +3,8 @@
 mod amend;
 mod failure;
 mod first_release;
+mod freeze;
+mod loan;
 mod past;
 mod restore;
 mod state;
@@ -13,25 +15,31 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use stipule_decode::Micros;
 
-use super::snapshot::{Changes, RelationId, RelationState, Snapshot, ViewStatus};
+use super::snapshot::{Changes, FrozenRelations, RelationId, RelationState, Snapshot, ViewStatus};
 use crate::data::change::Change;
+use crate::data::row::TimeCell;
 use crate::graph::build::{Builder, OWN_CLOCK};
 use crate::graph::catalog::{Name, RelationKind};
 use crate::graph::intake::{Batch, Intake, start_finding};
 use crate::graph::program::{Frontiers, Program, Work};
 use crate::operator::{Clock, Operator, Operators, Output};
+use crate::state::journal::Journal;
 use crate::state::keep::Kept;
+use crate::state::runs::RunTarget;
 use crate::state::storage::Storage;
+pub use loan::{Loan, Pushed};
 pub use past::PastReader;
 pub use restore::{Fresh, Loss};
 pub use state::EngineState;
+
+/// A checkpoint copies an operator whose state is smaller. A larger one keeps a journal.
+const JOURNAL_FROM_BYTES: usize = 128 << 10;
 
 pub struct Engine {
     program: Arc<Program>,
     /// By node.
     operators: Operators,
-    /// The nodes that have one, in order.
-    stateful: Vec<usize>,
+    storage: Arc<Storage>,
     /// By relation.
     live: Vec<RelationState>,
     /// By clock.
@@ -39,14 +47,21 @@ pub struct Engine {
     ended: bool,
     next_seq: i64,
     total_bytes: usize,
-    /// A clock has moved, or an operator has taken something, since the last settling.
-    unsettled: bool,
+    /// The lanes in which a clock has moved, or an operator has taken something, since the last settling.
+    unsettled: BTreeSet<usize>,
+    /// The lanes that are on loan, and engines that are fit to carry one.
+    lent: BTreeSet<usize>,
+    carriers: Vec<Engine>,
+    /// The relations that have changed since they were last frozen.
     touched: BTreeSet<usize>,
     /// The relations that have left out a row, and have had no clock since.
     undated: BTreeSet<usize>,
     watched: Vec<Changes>,
     /// The views that have failed by themselves, and not with one that they read.
     failed: Vec<RelationId>,
+    frozen: FrozenRelations,
+    /// The relations that have been frozen since the last snapshot.
+    unshown: BTreeSet<usize>,
     snapshot: Option<Arc<Snapshot>>,
 }
 
@@ -54,26 +69,42 @@ impl Builder {
     /// `started_at` is when its views begin, unless they are restored.
     pub fn build(self, started_at: Micros) -> Engine {
         let (program, operators, kept) = self.finish();
-        Engine {
-            stateful: (0..operators.len()).filter(|node| operators[*node].is_some()).collect(),
-            frontiers: vec![Clock::UNSET; program.streams.len() + 1],
-            touched: (0..kept.len()).collect(),
-            live: kept.into_iter().map(|kept| RelationState::new(kept, started_at)).collect(),
-            program: Arc::new(program),
-            operators,
-            ended: false,
-            next_seq: 1,
-            total_bytes: 0,
-            unsettled: true,
-            undated: BTreeSet::new(),
-            watched: Vec::new(),
-            failed: Vec::new(),
-            snapshot: None,
-        }
+        let live = kept.into_iter().map(|kept| RelationState::new(kept, started_at)).collect();
+        let mut engine = Engine::new(Arc::new(program), operators, live);
+        engine.touched.extend(0..engine.live.len());
+        engine.unsettled.extend(0..engine.program.lanes.len());
+        engine
     }
 }
 
 impl Engine {
+    fn new(program: Arc<Program>, operators: Operators, live: Vec<RelationState>) -> Self {
+        Self {
+            frontiers: vec![Clock::UNSET; program.streams.len() + 1],
+            storage: Storage::in_memory(),
+            ended: false,
+            next_seq: 1,
+            total_bytes: 0,
+            unsettled: BTreeSet::new(),
+            lent: BTreeSet::new(),
+            carriers: Vec::new(),
+            touched: BTreeSet::new(),
+            undated: BTreeSet::new(),
+            watched: Vec::new(),
+            failed: Vec::new(),
+            frozen: FrozenRelations::default(),
+            unshown: BTreeSet::new(),
+            snapshot: None,
+            program,
+            operators,
+            live,
+        }
+    }
+
+    fn unsettle(&mut self, relation: usize) {
+        self.unsettled.insert(self.program.catalog.relations[relation].lane);
+    }
+
     /// The operators with state of one relation.
     fn operators_of(&self, id: usize) -> impl Iterator<Item = &Box<dyn Operator>> {
         self.operators[self.program.catalog.relations[id].nodes.clone()].iter().flatten()
@@ -88,6 +119,13 @@ impl Engine {
         for keys in self.operators.iter_mut().flatten().filter_map(|operator| operator.key_store()) {
             keys.use_storage(storage, self.program.dialect.limits.view_state_bytes);
         }
+        for (live, relation) in self.live.iter_mut().zip(&self.program.catalog.relations) {
+            if let Kept::All(bag) = &mut live.kept {
+                bag.rows.target =
+                    RunTarget { storage: storage.clone(), time: TimeCell::first_of(&relation.columns.types) };
+            }
+        }
+        self.storage = storage.clone();
     }
 
     /// The part that reader threads use. No message of a file arrives after `file_clock`.
@@ -106,8 +144,11 @@ impl Engine {
 
     /// The relations with their columns and no rows. Unlike a snapshot, it leaves the engine fit to be restored.
     pub fn catalog(&self) -> Arc<Snapshot> {
-        let frozen = |live: &RelationState| Arc::new(RelationState::new(live.kept.clone(), live.since));
-        Arc::new(Snapshot { program: self.program.clone(), frozen: self.live.iter().map(frozen).collect() })
+        let mut frozen = FrozenRelations::default();
+        for (id, live) in self.live.iter().enumerate() {
+            frozen.set(id, RelationState::new(live.kept.clone(), live.since));
+        }
+        Arc::new(Snapshot { program: self.program.clone(), frozen })
     }
 
     /// Stops the views that depend on `now()`, for a run that has no clock.
@@ -128,16 +169,26 @@ impl Engine {
         self.run(&mut work, usize::MAX);
     }
 
-    /// Takes batches in the order in which the intake numbered them.
+    /// Takes the batches of each lane in the order in which the intake numbered them.
     pub fn push(&mut self, batch: &mut Batch) {
-        self.next_seq = batch.first_seq + batch.range.len() as i64;
-        self.run(&mut std::mem::take(&mut batch.work), usize::MAX);
+        self.next_seq = self.next_seq.max(batch.first_seq + batch.range.len() as i64);
+        let mut work = std::mem::take(&mut batch.work);
+        self.program.clone().timed(&[batch.stream], || self.run(&mut work, usize::MAX));
     }
 
     fn move_clock(&mut self, clock: usize, to: Micros) {
         let to = self.program.ticks.floor(to.min(self.program.last_instant));
-        self.unsettled |= to > self.frontiers[clock];
-        self.frontiers[clock] = self.frontiers[clock].max(to);
+        if to <= self.frontiers[clock] {
+            return;
+        }
+        self.frontiers[clock] = to;
+        match clock.checked_sub(1) {
+            Some(stream) => self.unsettle(self.program.nodes[self.program.streams[stream].entrances[0]].relation),
+            None => {
+                let lanes = &self.program.lanes;
+                self.unsettled.extend((0..lanes.len()).filter(|lane| lanes[*lane].clocks.contains(&OWN_CLOCK)));
+            }
+        }
     }
 
     pub fn advance(&mut self, frontiers: &Frontiers) {
@@ -171,7 +222,7 @@ impl Engine {
     pub fn end(&mut self) {
         self.settle();
         self.ended = true;
-        self.unsettled = true;
+        self.unsettled.extend(0..self.program.lanes.len());
     }
 
     /// Whether a view reads this table, so that it must be kept current by [`Self::replace`].
@@ -180,16 +231,15 @@ impl Engine {
         output.is_some_and(|output| !self.program.nodes[output].readers.is_empty())
     }
 
-    /// Gives a table these rows in place of those that it has.
+    /// Gives a table these rows in place of those that it has, unless its lane is on loan.
     pub fn replace(&mut self, table: &Name, rows: &RecordBatch) {
         let Some(id) = self.program.catalog.find(table) else { return };
         let relation = &self.program.catalog.relations[id];
         let Some(output) = relation.output.filter(|_| relation.kind == RelationKind::Table) else { return };
-        let Kept::All(bag) = &self.live[id].kept else { return };
-        let changes =
-            bag.changes_to(&[Change::inserts(rows.columns().to_vec(), rows.num_rows())], &relation.columns.types);
+        let Kept::All(bag) = &mut self.live[id].kept else { return };
+        let rows = [Change::inserts(rows.columns().to_vec(), rows.num_rows())];
         let mut work = Work::default();
-        self.program.pass_on(output, Output::of(changes), &mut work);
+        self.program.pass_on(output, bag.changes_to(&rows, &relation.columns.types).into(), &mut work);
         self.run(&mut work, usize::MAX);
     }
 
@@ -221,7 +271,7 @@ impl Engine {
             if program.catalog.relations[relation].delays_rows() {
                 output.changes.clear();
             }
-            self.unsettled = true;
+            self.unsettle(relation);
             self.pass_on(id, output, work);
         }
         for (id, change) in work.results.drain(..) {
@@ -245,10 +295,28 @@ impl Engine {
 
     fn pass_on(&mut self, node: usize, output: Output, work: &mut Work) {
         let relation = self.program.nodes[node].relation;
+        self.keep_journal(node);
         self.weigh(relation);
         if self.live[relation].status == ViewStatus::Running {
             self.program.pass_on(node, output, work);
         }
+    }
+
+    /// Starts the journal of an operator whose state has become large, and ends it when that is small again.
+    fn keep_journal(&mut self, node: usize) {
+        let Some(operator) = self.operators[node].as_mut().filter(|_| self.storage.has_checkpoints()) else { return };
+        let Some(journal) = operator.journal() else { return };
+        journal.drop_if_damaged();
+        let is_on = journal.is_on();
+        let least_bytes = self.storage.scaled(JOURNAL_FROM_BYTES) / if is_on { 4 } else { 1 };
+        if is_on == (operator.journaled_bytes() >= least_bytes) {
+            return;
+        }
+        operator.close_records();
+        if let Some(journal) = operator.journal() {
+            *journal = if is_on { Journal::Off } else { Journal::on(self.storage.clone()) };
+        }
+        operator.note_all();
     }
 
     fn clock_of(&self, relation: usize) -> Clock {
@@ -258,14 +326,19 @@ impl Engine {
         Clock { now: now.max(self.live[relation].clock.now), ended: self.ended }
     }
 
-    /// Moves each operator to its clock and has it give what it held back, inputs first.
+    /// Settles every lane that is not on loan.
     fn settle(&mut self) {
-        if !self.unsettled {
-            return;
+        let program = self.program.clone();
+        for lane in &self.unsettled - &self.lent {
+            program.timed(&program.lanes[lane].streams, || self.settle_nodes(&program.lanes[lane].stateful));
+            self.unsettled.remove(&lane);
         }
+    }
+
+    /// Moves each operator to its clock and has it give what it held back, inputs first.
+    fn settle_nodes(&mut self, stateful: &[usize]) {
         let mut work = Work::default();
-        for index in 0..self.stateful.len() {
-            let node = self.stateful[index];
+        for (index, node) in stateful.iter().copied().enumerate() {
             let relation = self.program.nodes[node].relation;
             if !work.waiting.is_empty() {
                 self.run(&mut work, node);
@@ -278,52 +351,10 @@ impl Engine {
                 self.pass_on(node, output, &mut work);
             }
             // Until its last operator has moved, the others take what comes at the clock that they were at.
-            if self.stateful.get(index + 1).is_none_or(|next| self.program.nodes[*next].relation != relation) {
+            if stateful.get(index + 1).is_none_or(|next| self.program.nodes[*next].relation != relation) {
                 self.live[relation].clock = clock;
             }
         }
         self.run(&mut work, usize::MAX);
-        self.unsettled = false;
-    }
-
-    fn date_errors(&mut self) {
-        for id in std::mem::take(&mut self.undated) {
-            self.live[id].erred_at = Some(self.clock_of(id).now).filter(|now| *now != Clock::UNSET);
-            if self.live[id].erred_at.is_some() {
-                self.touched.insert(id);
-            } else {
-                self.undated.insert(id);
-            }
-        }
-    }
-
-    /// Settles, and gives every relation as it now stands. Unless something has changed, that is the last snapshot.
-    pub fn snapshot(&mut self) -> Arc<Snapshot> {
-        self.settle();
-        self.date_errors();
-        if let Some(snapshot) = self.snapshot.as_ref().filter(|_| self.touched.is_empty()) {
-            return snapshot.clone();
-        }
-        let mut frozen = self.snapshot.as_ref().map_or_else(Vec::new, |snapshot| snapshot.frozen.clone());
-        for id in self.touched.clone() {
-            if let Kept::All(bag) = &mut self.live[id].kept {
-                bag.seal();
-                self.weigh(id);
-            }
-        }
-        for id in std::mem::take(&mut self.touched) {
-            let mut view = self.live[id].clone();
-            for operator in &mut self.operators[self.program.catalog.relations[id].nodes.clone()] {
-                let mut bytes = operator.as_ref().map_or(0, |operator| operator.state_bytes());
-                if let Some(keys) = operator.as_mut().and_then(|operator| operator.key_store()) {
-                    bytes += keys.cached_bytes();
-                    view.disk_bytes += keys.disk_bytes();
-                }
-                view.node_bytes.push(bytes);
-            }
-            let view = Arc::new(view);
-            if id < frozen.len() { frozen[id] = view } else { frozen.push(view) }
-        }
-        self.snapshot.insert(Arc::new(Snapshot { program: self.program.clone(), frozen })).clone()
     }
 }

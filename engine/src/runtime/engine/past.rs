@@ -85,6 +85,6 @@ impl Engine {
     /// Stops the clock of a view, or lets it go on.
     pub fn hold_clock(&mut self, view: RelationId, is_held: bool) {
         self.live[view.0].is_held = is_held;
-        self.unsettled = true;
+        self.unsettle(view.0);
     }
 }

@@ -4,6 +4,7 @@
 //! nothing; or it starts anew.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 
 use super::state::ViewState;
 use super::{Engine, EngineState};
@@ -13,8 +14,8 @@ use crate::data::change::Change;
 use crate::graph::catalog::{Name, RelationKind};
 use crate::graph::program::Work;
 use crate::operator::{Clock, Output, upsert};
+use crate::state::error::{DamagedState, SegmentError};
 use crate::state::keep::{Bag, Kept};
-use crate::state::saved::DamagedState;
 
 /// A relation that was not restored.
 #[derive(Clone, Debug)]
@@ -40,14 +41,19 @@ pub enum Loss {
 }
 
 impl From<DamagedState> for Loss {
-    fn from(_: DamagedState) -> Self {
-        Self::Layout
+    fn from(damage: DamagedState) -> Self {
+        match damage {
+            DamagedState::Layout => Self::Layout,
+            DamagedState::Segment(error) => Self::Failed(error.to_string()),
+        }
     }
 }
 
 /// One restoring, which goes through the relations in order.
 struct Restoring<'a> {
     state: &'a EngineState,
+    /// The engine that has just been saved, if it is at hand.
+    earlier: Option<&'a mut Engine>,
     by_name: HashMap<&'a Name, &'a ViewState>,
     /// By relation, as far as they have been gone through.
     is_restored: Vec<bool>,
@@ -55,11 +61,15 @@ struct Restoring<'a> {
 }
 
 impl Engine {
-    /// Call it on a new engine. Gives the relations that were not restored.
-    pub fn restore(&mut self, state: &EngineState) -> Vec<Fresh> {
+    /// Call it on a new engine. Gives the relations that were not restored. If the `earlier` engine, which `state` is of,
+    /// is given, its state is moved and not copied, and it must not be used again.
+    pub fn restore(&mut self, state: &EngineState, earlier: Option<&mut Self>) -> Vec<Fresh> {
+        if let Some(earlier) = &earlier {
+            self.count_time_of(earlier);
+        }
         let program = self.program.clone();
         let by_name = state.views.iter().map(|view| (&view.name, view)).collect();
-        let mut run = Restoring { state, by_name, is_restored: Vec::new(), work: Work::default() };
+        let mut run = Restoring { state, earlier, by_name, is_restored: Vec::new(), work: Work::default() };
         let mut fresh = Vec::new();
         self.next_seq = self.next_seq.max(state.next_seq);
         for (id, relation) in program.catalog.relations.iter().enumerate() {
@@ -93,6 +103,17 @@ impl Engine {
         }
         self.run(&mut run.work, usize::MAX);
         fresh
+    }
+
+    fn count_time_of(&self, earlier: &Self) {
+        let names = earlier.program.streams.iter().map(|stream| &stream.spec.name);
+        let spent: HashMap<_, _> = names.zip(&earlier.program.cpu_nanos).collect();
+        for (stream, nanos) in self.program.streams.iter().zip(&self.program.cpu_nanos) {
+            nanos.store(
+                spent.get(&stream.spec.name).map_or(0, |spent| spent.load(Ordering::Relaxed)),
+                Ordering::Relaxed,
+            );
+        }
     }
 
     /// The state of its name. A window that has none takes that of the window most like it: the shortest that is at
@@ -135,7 +156,7 @@ impl Engine {
         if renders_anew && (!relation.has_identity || self.can_be_rebuilt(id)) {
             return Err(Loss::Masks);
         }
-        self.load(id, saved)?;
+        self.load(id, saved, run.earlier.as_deref_mut())?;
         if let Some((then, now)) = saved.span.zip(relation.span).filter(|(then, now)| then != now) {
             self.amend(RelationId(id), |operator| operator.postpone(now - then));
         }
@@ -156,15 +177,23 @@ impl Engine {
             && (own.last() == saved.last() || is_view && own.last().zip(saved.last()).is_some_and(takes_rows))
     }
 
-    fn load(&mut self, id: usize, view: &ViewState) -> Result<(), Loss> {
+    fn load(&mut self, id: usize, view: &ViewState, earlier: Option<&mut Self>) -> Result<(), Loss> {
         if !self.fits(id, &view.layouts) || view.sections.len() != view.layouts.len() {
             return Err(Loss::Layout);
         }
         let clock = Clock { now: view.now, ended: false };
         let mut kept = self.live[id].kept.clone();
-        let (kept_rows, sections) = view.sections.split_last().ok_or(DamagedState)?;
-        let read =
-            self.operators_of_mut(id).zip(sections).try_for_each(|(operator, saved)| operator.restore(saved, clock));
+        let (kept_rows, sections) = view.sections.split_last().ok_or(DamagedState::Layout)?;
+        let same = earlier.filter(|_| view.name == self.program.catalog.relations[id].name);
+        let same = same.and_then(|earlier| Some(earlier.operators_of_mut(earlier.find(&view.name)?.0)));
+        let mut same = same.into_iter().flatten();
+        let read = self.operators_of_mut(id).zip(sections).try_for_each(|(operator, saved)| {
+            let earlier = same.next().filter(|earlier| earlier.layout() == operator.layout());
+            match earlier.is_some_and(|earlier| operator.take_over(&mut **earlier)) {
+                true => Ok(()),
+                false => operator.restore(saved, clock),
+            }
+        });
         if let Err(damage) = read.and_then(|()| kept.restore(kept_rows)) {
             for operator in self.operators_of_mut(id) {
                 operator.clear();
@@ -180,6 +209,9 @@ impl Engine {
         live.erred_at = view.erred_at;
         if view.errors > 0 && view.erred_at.is_none() {
             self.undated.insert(id);
+        }
+        for node in self.program.catalog.relations[id].nodes.clone() {
+            self.keep_journal(node);
         }
         self.weigh(id);
         Ok(())
@@ -199,7 +231,8 @@ impl Engine {
         }
         let node = self.program.catalog.relations[id].output.ok_or(Loss::Layout)?;
         let table = self.operators[node].as_mut().ok_or(Loss::Layout)?;
-        table.restore(&upsert::refitted(saved.sections.first().ok_or(DamagedState)?, &places)?, Clock::START)?;
+        table
+            .restore(&upsert::refitted(saved.sections.first().ok_or(DamagedState::Layout)?, &places)?, Clock::START)?;
         let changes = table.present_rows().ok_or(Loss::Layout)?;
         self.live[id].since = saved.since;
         self.pass_on(node, Output::of(changes), work);
@@ -219,9 +252,9 @@ impl Engine {
         let mut own = Work::default();
         self.program.pass_on(node, Output::of(changes), &mut own);
         let rows = self.run_alone(id, own);
-        let Kept::All(bag) = &self.live[id].kept else { return };
+        let Kept::All(bag) = &mut self.live[id].kept else { return };
         let changes = bag.changes_to(&rows, &self.program.catalog.relations[id].columns.types);
-        self.program.pass_on(output, Output::of(changes), work);
+        self.program.pass_on(output, changes.into(), work);
     }
 
     /// Runs the nodes of one view, and gives its rows instead of passing them on.
@@ -249,8 +282,12 @@ impl Engine {
         for node in relation.nodes.clone() {
             for (port, input) in program.nodes[node].inputs.iter().enumerate() {
                 let input = program.nodes[*input].relation;
-                for rows in if input == id { Vec::new() } else { self.present_rows(input, &run.is_restored) } {
-                    seeds.waiting.entry(node).or_default().push((port, rows));
+                match if input == id { Ok(Vec::new()) } else { self.present_rows(input, &run.is_restored) } {
+                    Ok(rows) if rows.is_empty() => {}
+                    Ok(rows) => {
+                        seeds.waiting.entry(node).or_default().extend(rows.into_iter().map(|rows| (port, rows)))
+                    }
+                    Err(error) => run.work.failures.push((id, error.to_string())),
                 }
             }
         }
@@ -274,20 +311,20 @@ impl Engine {
         }
     }
 
-    fn present_rows(&self, id: usize, is_restored: &[bool]) -> Vec<Change> {
+    fn present_rows(&self, id: usize, is_restored: &[bool]) -> Result<Vec<Change>, SegmentError> {
         let relations = &self.program.catalog.relations;
         match (&relations[id].kind, &self.live[id].kept) {
             (RelationKind::Union(members), _) => {
-                let schema = &relations[id].columns.schema;
-                let of_member = |member: &usize| {
-                    let relation = &relations[*member];
-                    let rows = self.present_rows(*member, is_restored);
-                    rows.into_iter().map(move |rows| relation.shown_in_union(&rows, schema))
-                };
-                members.iter().flat_map(of_member).collect()
+                let mut all = Vec::new();
+                for member in members.iter().copied() {
+                    for rows in self.present_rows(member, is_restored)? {
+                        all.push(relations[member].shown_in_union(&rows, &relations[id].columns.schema));
+                    }
+                }
+                Ok(all)
             }
-            (_, Kept::All(bag)) if is_restored[id] => bag.rows(&relations[id].columns.types),
-            _ => Vec::new(),
+            (_, kept @ Kept::All(_)) if is_restored[id] => kept.scan(&relations[id].columns.types, &[]).collect(),
+            _ => Ok(Vec::new()),
         }
     }
 
@@ -303,8 +340,13 @@ impl Engine {
             let lost = lost.filter(|lost| lost.layouts.last() == Some(&layout));
             let Some(section) = lost.and_then(|lost| lost.sections.last()) else { continue };
             let mut bag = Bag::default();
-            bag.restore(section);
-            for mut retraction in bag.changes_to(&[], &union.columns.types) {
+            let retractions = bag.restore(section).and_then(|()| Ok(bag.changes_to(&[], &union.columns.types)?));
+            if let Err(damage) = &retractions {
+                let readers =
+                    self.program.nodes[output].readers.iter().map(|(node, _)| self.program.nodes[*node].relation);
+                run.work.failures.extend(readers.map(|reader| (reader, damage.to_string())));
+            }
+            for mut retraction in retractions.unwrap_or_default() {
                 if let Some(member) = member {
                     retraction = catalog.relations[member].shown_in_union(&retraction, &union.columns.schema);
                 }

@@ -13,7 +13,7 @@ use crate::state::keep::Kept;
 use crate::state::saved::Saved;
 
 /// All that an engine holds, at one point of its inputs. It shares its large parts with the engine.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct EngineState {
     pub(super) next_seq: i64,
     /// By the name of the stream.
@@ -24,7 +24,7 @@ pub struct EngineState {
     pub(crate) failed: Vec<(Name, String)>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ViewState {
     #[serde(flatten)]
     pub(crate) name: Name,
@@ -81,6 +81,10 @@ impl Engine {
 
     /// Settles, and saves every view that is running.
     pub fn save(&mut self) -> EngineState {
+        assert!(self.lent.is_empty(), "the state of a lane that is on loan would be lost");
+        let has_finished_merge =
+            |id: &usize| matches!(&self.live[*id].kept, Kept::All(bag) if bag.rows.has_finished_merge());
+        self.touched.extend((0..self.live.len()).filter(has_finished_merge));
         self.snapshot();
         let program = self.program.clone();
         let relations = &program.catalog.relations;

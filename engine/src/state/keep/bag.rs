@@ -1,117 +1,138 @@
-//! All rows of a relation that retracts, as sorted runs that are merged when they come close in size.
+//! All rows of a relation that retracts.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use stipule_decode::Micros;
 
 use crate::data::change::Change;
-use crate::data::row::{EncodedRows, Encoder, changes_of};
-use crate::state::saved::{Saved, SavedRows};
+use crate::data::row::{Emitter, EncodedRows, Encoder, changes_of};
+use crate::state::error::{DamagedState, SegmentError};
+use crate::state::runs::{MergedRows, Run, SortedRuns};
+use crate::state::saved::Saved;
 
-/// Distinct rows in order.
-type SortedRun = Vec<Arc<EncodedRows>>;
+/// Whoever follows the relation is cut off if more runs than this come between two snapshots.
+const RECENT_RUNS: usize = 256;
+/// A scan gives about this much at a time.
+const SCAN_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Default)]
 pub(crate) struct Bag {
-    /// Oldest and largest first.
-    runs: Vec<SortedRun>,
-    /// What has come since it was last sealed.
-    open: Vec<EncodedRows>,
-    /// What the last sealing added, and how many there have been.
-    last: SortedRun,
+    pub rows: SortedRuns,
+    /// The last runs as they came, and how many have ever come.
+    recent: VecDeque<Arc<Run>>,
     version: u64,
     len: i64,
-}
-
-fn run_of<'a>(parts: impl IntoIterator<Item = &'a EncodedRows>) -> SortedRun {
-    let mut chunks = Vec::new();
-    for (row, weight) in EncodedRows::consolidate(parts) {
-        EncodedRows::open(&mut chunks).push(row, weight);
-    }
-    for chunk in chunks.iter_mut() {
-        chunk.shrink();
-    }
-    chunks.into_iter().map(Arc::new).collect()
-}
-
-fn entries(run: &SortedRun) -> usize {
-    run.iter().map(|chunk| chunk.len()).sum()
 }
 
 impl Bag {
     pub fn push(&mut self, change: &Change) {
         let encoder = Encoder::new(&change.columns);
         for row in 0..change.len {
-            EncodedRows::open(&mut self.open).push_with(change.weight(row), |out| encoder.write(row, out));
             self.len += change.weight(row);
+            if let Some(run) = self.rows.push(change.weight(row), |out| encoder.write(row, out)) {
+                self.note(run);
+            }
         }
     }
 
     /// Makes what has come visible.
     pub fn seal(&mut self) {
-        let run = run_of(&std::mem::take(&mut self.open));
-        if run.is_empty() {
-            return;
+        if let Some(run) = self.rows.seal() {
+            self.note(run);
         }
-        self.last = run.clone();
+    }
+
+    fn note(&mut self, run: Arc<Run>) {
+        if self.recent.len() == RECENT_RUNS {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(run);
         self.version += 1;
-        self.runs.push(run);
-        // Rows that were retracted wait for a merge, so one is also due when they outnumber the rest.
-        let mostly_gone = self.runs.iter().map(entries).sum::<usize>() as i64 > 3 * self.len + 64;
-        while let [.., older, newer] = &self.runs[..]
-            && (mostly_gone || entries(newer) * 2 >= entries(older))
-        {
-            let merged = run_of(older.iter().chain(newer).map(AsRef::as_ref));
-            self.runs.truncate(self.runs.len() - 2);
-            self.runs.push(merged);
-        }
     }
 
-    fn chunks(&self) -> impl Iterator<Item = &EncodedRows> {
-        self.runs.iter().flatten().map(AsRef::as_ref)
+    /// A snapshot has them, so the next one needs only those that follow.
+    pub fn forget_recent(&mut self) {
+        self.recent = VecDeque::new();
     }
 
-    pub fn rows(&self, types: &Arc<[DataType]>) -> Vec<Change> {
-        changes_of(EncodedRows::consolidate(self.chunks()), types)
+    /// Its rows, a part at a time. It may leave out those that are before a time in a column.
+    pub fn scan(
+        &self,
+        types: Arc<[DataType]>,
+        bounds: &[(usize, Micros)],
+    ) -> Result<impl Iterator<Item = Result<Change, SegmentError>> + use<>, SegmentError> {
+        let time = self.rows.target.time.clone();
+        let own = bounds.iter().filter(|(column, _)| time.as_ref().is_some_and(|time| time.column() == *column));
+        let since = own.map(|(_, since)| *since).max();
+        let mut rows = MergedRows::since(self.rows.runs(), since.unwrap_or(Micros::MIN))?;
+        let bound = time.zip(since);
+        let mut next_part = move || {
+            let mut emitter = Emitter::new(&types);
+            let mut bytes = 0;
+            while bytes < SCAN_BYTES
+                && let Some((row, weight)) = rows.next_row()?
+            {
+                if bound.as_ref().is_none_or(|(time, since)| time.of(row) >= *since) {
+                    emitter.push(&[row], weight);
+                    bytes += row.len() + 1;
+                }
+            }
+            Ok(emitter.finish())
+        };
+        let mut part = Vec::new().into_iter();
+        Ok(std::iter::from_fn(move || {
+            if part.len() == 0 {
+                match next_part() {
+                    Ok(next) => part = next.into_iter(),
+                    Err(error) => return Some(Err(error)),
+                }
+            }
+            part.next().map(Ok)
+        }))
     }
 
     /// The changes that would leave it holding exactly these rows.
-    pub fn changes_to(&self, rows: &[Change], types: &Arc<[DataType]>) -> Vec<Change> {
-        let held: EncodedRows =
-            self.chunks().chain(&self.open).flat_map(EncodedRows::iter).map(|(row, weight)| (row, -weight)).collect();
-        let wanted: Vec<_> = rows.iter().map(|rows| SavedRows::Columns(Arc::new(rows.clone())).encoded()).collect();
-        changes_of(EncodedRows::consolidate(wanted.iter().map(AsRef::as_ref).chain([&held])), types)
+    pub fn changes_to(&mut self, rows: &[Change], types: &Arc<[DataType]>) -> Result<Vec<Change>, SegmentError> {
+        self.seal();
+        let mut parts: Vec<_> = rows.iter().map(EncodedRows::of).collect();
+        let mut held = MergedRows::of(self.rows.runs())?;
+        while let Some((row, weight)) = held.next_row()? {
+            EncodedRows::open(&mut parts).push(row, -weight);
+        }
+        Ok(changes_of(EncodedRows::consolidate(&parts), types))
     }
 
     pub fn changes_since(&self, earlier: &Self, types: &Arc<[DataType]>) -> Option<Vec<Change>> {
-        let mut rows: Vec<_> = match self.version.checked_sub(earlier.version)? {
-            0 => Vec::new(),
-            1 => self.last.iter().flat_map(|chunk| chunk.iter()).collect(),
-            _ => return None,
-        };
-        rows.sort_by_key(|(_, weight)| *weight > 0);
-        Some(changes_of(rows, types))
+        let new = usize::try_from(self.version.checked_sub(earlier.version)?).ok()?;
+        let mut rows = MergedRows::of(self.recent.range(self.recent.len().checked_sub(new)?..)).ok()?;
+        let mut retracted = Emitter::new(types);
+        let mut inserted = Emitter::new(types);
+        while let Some((row, weight)) = rows.next_row().ok()? {
+            let emitter = if weight < 0 { &mut retracted } else { &mut inserted };
+            emitter.push(&[row], weight);
+        }
+        Some([retracted.finish(), inserted.finish()].concat())
     }
 
     pub fn len(&self) -> usize {
         self.len.max(0) as usize
     }
 
-    pub fn bytes(&self) -> usize {
-        self.chunks().chain(&self.open).map(EncodedRows::bytes).sum()
-    }
-
-    pub fn save(&self) -> Saved {
-        let mut saved = Saved::default();
-        for chunk in self.runs.iter().flatten() {
-            saved.share(SavedRows::Encoded(chunk.clone()));
+    /// It shares the runs, and reads only records that are in none.
+    pub fn restore(&mut self, saved: &Saved) -> Result<(), DamagedState> {
+        for run in &saved.runs {
+            self.rows.add(run.clone());
+            self.len += run.weight;
         }
-        saved
-    }
-
-    pub fn restore(&mut self, saved: &Saved) {
-        let chunks: Vec<_> = saved.chunks().collect();
-        self.runs = vec![run_of(chunks.iter().map(AsRef::as_ref))];
-        self.len = self.chunks().flat_map(EncodedRows::iter).map(|(_, weight)| weight).sum();
+        let others = Saved { parts: saved.parts.clone(), ..Saved::default() };
+        others.each(|row, weight| {
+            self.rows.push(weight, |out| out.extend_from_slice(row.rest()));
+            self.len += weight;
+            Ok(())
+        })?;
+        self.rows.seal();
+        Ok(())
     }
 }

@@ -7,10 +7,16 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
-use super::saved::{DamagedState, Saved};
+use stipule_decode::Micros;
+
+use super::chunk::Footprint;
+use super::error::{DamagedState, SegmentError};
+use super::saved::Saved;
 use crate::data::change::Change;
 pub(crate) use bag::Bag;
 pub(crate) use newest::NewestRows;
+
+pub(crate) type KeptRows = Box<dyn Iterator<Item = Result<Change, SegmentError>> + Send>;
 
 #[derive(Clone, Default)]
 pub(crate) enum Kept {
@@ -29,12 +35,16 @@ impl Kept {
         }
     }
 
-    /// Its rows, each with how often it is there.
-    pub fn rows(&self, types: &Arc<[DataType]>) -> Vec<Change> {
+    /// Its rows, each with how often it is there, read a part at a time. Each of `bounds` is a column and a time, and rows
+    /// that are before that may be left out.
+    pub fn scan(&self, types: &Arc<[DataType]>, bounds: &[(usize, Micros)]) -> KeptRows {
         match self {
-            Self::Nothing => Vec::new(),
-            Self::Newest(rows) => rows.rows(types),
-            Self::All(bag) => bag.rows(types),
+            Self::Nothing => Box::new(std::iter::empty()),
+            Self::Newest(rows) => Box::new(rows.scan(types)),
+            Self::All(bag) => match bag.scan(types.clone(), bounds) {
+                Ok(rows) => Box::new(rows),
+                Err(error) => Box::new(std::iter::once(Err(error))),
+            },
         }
     }
 
@@ -55,11 +65,11 @@ impl Kept {
         }
     }
 
-    pub fn bytes(&self) -> usize {
+    pub fn footprint(&self) -> Footprint {
         match self {
-            Self::Nothing => 0,
-            Self::Newest(rows) => rows.bytes(),
-            Self::All(bag) => bag.bytes(),
+            Self::Nothing => Footprint::default(),
+            Self::Newest(rows) => rows.footprint(),
+            Self::All(bag) => bag.rows.footprint(),
         }
     }
 
@@ -67,16 +77,15 @@ impl Kept {
         match self {
             Self::Nothing => Saved::default(),
             Self::Newest(rows) => rows.save(),
-            Self::All(bag) => bag.save(),
+            Self::All(bag) => Saved::of_runs(&bag.rows),
         }
     }
 
     pub fn restore(&mut self, saved: &Saved) -> Result<(), DamagedState> {
         match self {
-            Self::Nothing => {}
-            Self::Newest(rows) => rows.restore(saved)?,
+            Self::Nothing => Ok(()),
+            Self::Newest(rows) => rows.restore(saved),
             Self::All(bag) => bag.restore(saved),
         }
-        Ok(())
     }
 }

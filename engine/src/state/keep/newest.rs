@@ -8,9 +8,11 @@ use arrow::datatypes::DataType;
 use stipule_decode::record::{put_bytes, put_integer};
 
 use crate::data::change::Change;
-use crate::data::row::{Emitter, EncodedRows, Encoder};
+use crate::data::row::{EncodedRows, Encoder, changes_of};
 use crate::data::runs::{rows_by_key, runs};
-use crate::state::saved::{DamagedState, Saved, SavedRows};
+use crate::state::chunk::{Chunk, ChunkRows, Footprint};
+use crate::state::error::{DamagedState, SegmentError};
+use crate::state::saved::{Saved, SavedItem};
 
 /// A change of this many rows is kept as columns.
 const WHOLE_ROWS: usize = 128;
@@ -29,7 +31,7 @@ pub(crate) struct NewestRows {
 
 #[derive(Clone, Default)]
 struct RowQueue {
-    parts: VecDeque<(SavedRows, usize)>,
+    chunks: VecDeque<Arc<Chunk>>,
     len: usize,
     bytes: usize,
     /// How many rows it has ever been given.
@@ -37,22 +39,35 @@ struct RowQueue {
 }
 
 impl RowQueue {
-    #[inline]
-    fn push_row(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
-        let has_room = |rows: &EncodedRows| rows.len() < CHUNK_ROWS && rows.bytes() < CHUNK_BYTES;
-        if !matches!(self.parts.back(), Some((SavedRows::Encoded(rows), _)) if has_room(rows)) {
-            self.parts.push_back((SavedRows::Encoded(Arc::default()), 0));
-        }
-        if let Some((SavedRows::Encoded(rows), bytes)) = self.parts.back_mut() {
-            let open = Arc::make_mut(rows);
-            open.push_with(1, write);
-            if !has_room(open) {
-                open.shrink();
+    fn push_chunk(&mut self, chunk: Arc<Chunk>) {
+        self.len += chunk.len;
+        self.bytes += chunk.bytes;
+        self.appended += chunk.len as u64;
+        self.chunks.push_back(chunk);
+    }
+
+    /// Takes the last chunk off to be filled further, if it has room and can be read.
+    fn reopen(&mut self) -> Option<EncodedRows> {
+        let last = self.chunks.back().filter(|last| last.len < CHUNK_ROWS && last.bytes < CHUNK_BYTES)?;
+        let Ok(ChunkRows::Encoded(rows)) = last.rows() else { return None };
+        self.len -= last.len;
+        self.bytes -= last.bytes;
+        self.appended -= last.len as u64;
+        self.chunks.pop_back();
+        Some(Arc::unwrap_or_clone(rows))
+    }
+
+    fn push_rows(&mut self, rows: &EncodedRows) {
+        let mut open = self.reopen().unwrap_or_default();
+        for (row, _) in rows.iter() {
+            open.push(row, 1);
+            if open.len() >= CHUNK_ROWS || open.bytes() >= CHUNK_BYTES {
+                self.push_chunk(Chunk::new(std::mem::take(&mut open)));
             }
-            self.bytes += rows.bytes() - std::mem::replace(bytes, rows.bytes());
         }
-        self.len += 1;
-        self.appended += 1;
+        if !open.is_empty() {
+            self.push_chunk(Chunk::new(open));
+        }
     }
 
     fn push_whole(&mut self, mut change: Change) {
@@ -66,40 +81,41 @@ impl RowQueue {
                 bytes += column.to_data().get_slice_memory_size().unwrap_or(0);
             }
         }
-        self.len += change.len;
-        self.bytes += bytes;
-        self.appended += change.len as u64;
-        self.parts.push_back((SavedRows::Columns(Arc::new(change)), bytes));
+        self.push_chunk(Chunk::of_columns(change, bytes));
     }
 
     fn trim(&mut self, max_rows: usize, max_bytes: usize) {
-        while let Some((oldest, bytes)) = self.parts.front().filter(|_| self.parts.len() > 1)
-            && (self.len - oldest.len() >= max_rows || self.bytes > max_bytes)
+        while let Some(oldest) = self.chunks.front().filter(|_| self.chunks.len() > 1)
+            && (self.len - oldest.len >= max_rows || self.bytes > max_bytes)
         {
-            self.len -= oldest.len();
-            self.bytes -= bytes;
-            self.parts.pop_front();
+            self.len -= oldest.len;
+            self.bytes -= oldest.bytes;
+            self.chunks.pop_front();
         }
     }
 
-    fn newest(&self, count: usize, types: &Arc<[DataType]>, changes: &mut Vec<Change>) {
+    /// The chunks that hold its newest rows, each with the first of those.
+    fn newest(&self, count: usize) -> impl Iterator<Item = (Arc<Chunk>, usize)> {
         let mut skip = self.len.saturating_sub(count);
-        let mut emitter = Emitter::new(types);
-        for (part, _) in &self.parts {
-            let start = skip.min(part.len());
+        self.chunks.iter().filter_map(move |chunk| {
+            let start = skip.min(chunk.len);
             skip -= start;
-            match part {
-                SavedRows::Encoded(rows) => emitter.push_all(rows.iter().skip(start), 1),
-                SavedRows::Columns(change) => {
-                    changes.extend(std::mem::replace(&mut emitter, Emitter::new(types)).finish());
-                    if start < change.len {
-                        changes.push(change.slice(start, change.len - start));
-                    }
-                }
-            }
-        }
-        changes.extend(emitter.finish());
+            (start < chunk.len).then(|| (chunk.clone(), start))
+        })
     }
+}
+
+/// Reads each chunk, from the row that comes with it, only when it is needed.
+fn read(
+    chunks: Vec<(Arc<Chunk>, usize)>,
+    types: &Arc<[DataType]>,
+) -> impl Iterator<Item = Result<Change, SegmentError>> + use<> {
+    let types = types.clone();
+    chunks.into_iter().flat_map(move |(chunk, start)| match chunk.rows() {
+        Ok(ChunkRows::Encoded(rows)) => changes_of(rows.iter().skip(start), &types).into_iter().map(Ok).collect(),
+        Ok(ChunkRows::Columns(change)) => vec![Ok(change.slice(start, change.len - start))],
+        Err(error) => vec![Err(error)],
+    })
 }
 
 fn cell_at(columns: &[ArrayRef], row: usize) -> Vec<u8> {
@@ -140,14 +156,17 @@ impl NewestRows {
         } else {
             let keys = Encoder::new(by);
             let encoder = Encoder::new(&change.columns);
-            let mut key = Vec::new();
+            let mut by_key = BTreeMap::<_, EncodedRows>::new();
             for run in runs {
-                key.clear();
+                let mut key = Vec::new();
                 keys.write(run.start, &mut key);
-                let queue = self.queue(&key);
+                let rows = by_key.entry(key).or_default();
                 for row in run {
-                    queue.push_row(|out| encoder.write(row, out));
+                    rows.push_with(1, |out| encoder.write(row, out));
                 }
+            }
+            for (key, rows) in by_key {
+                self.queue(&key).push_rows(&rows);
             }
         }
         for queue in self.queues.values_mut() {
@@ -157,13 +176,7 @@ impl NewestRows {
 
     fn push_queue(&mut self, key: &[u8], change: Change) {
         let queue = self.queue(key);
-        if change.len >= WHOLE_ROWS {
-            return queue.push_whole(change);
-        }
-        let encoder = Encoder::new(&change.columns);
-        for row in 0..change.len {
-            queue.push_row(|out| encoder.write(row, out));
-        }
+        if change.len >= WHOLE_ROWS { queue.push_whole(change) } else { queue.push_rows(&EncodedRows::of(&change)) }
     }
 
     /// Drops the rows that have this cell in the column that the limits go by.
@@ -171,30 +184,22 @@ impl NewestRows {
         self.queues.remove(cell);
     }
 
-    pub fn rows(&self, types: &Arc<[DataType]>) -> Vec<Change> {
-        let mut changes = Vec::new();
-        for queue in self.queues.values() {
-            queue.newest(self.max_rows, types, &mut changes);
-        }
-        changes
+    pub fn scan(&self, types: &Arc<[DataType]>) -> impl Iterator<Item = Result<Change, SegmentError>> + use<> {
+        read(self.queues.values().flat_map(|queue| queue.newest(self.max_rows)).collect(), types)
     }
 
     /// The newest few of the rows that have this cell in the column that the limits go by.
-    pub fn newest(&self, cell: &[u8], count: usize, types: &Arc<[DataType]>) -> Vec<Change> {
-        let mut changes = Vec::new();
-        if let Some(queue) = self.queues.get(cell) {
-            queue.newest(count, types, &mut changes);
-        }
-        changes
+    pub fn newest(&self, cell: &[u8], count: usize, types: &Arc<[DataType]>) -> Result<Vec<Change>, SegmentError> {
+        read(self.queues.get(cell).into_iter().flat_map(|queue| queue.newest(count)).collect(), types).collect()
     }
 
     pub fn changes_since(&self, earlier: &Self, types: &Arc<[DataType]>) -> Option<Vec<Change>> {
-        let mut changes = Vec::new();
+        let mut chunks = Vec::new();
         for (key, queue) in &self.queues {
             let new = queue.appended.checked_sub(earlier.queues.get(key).map_or(0, |queue| queue.appended))?;
-            queue.newest(usize::try_from(new).ok().filter(|new| *new <= queue.len)?, types, &mut changes);
+            chunks.extend(queue.newest(usize::try_from(new).ok().filter(|new| *new <= queue.len)?));
         }
-        Some(changes)
+        read(chunks, types).map(Result::ok).collect()
     }
 
     pub fn len(&self) -> usize {
@@ -206,8 +211,8 @@ impl NewestRows {
         self.queues.values().map(|queue| queue.appended).sum()
     }
 
-    pub fn bytes(&self) -> usize {
-        self.queues.values().map(|queue| queue.bytes).sum()
+    pub fn footprint(&self) -> Footprint {
+        self.queues.values().flat_map(|queue| &queue.chunks).map(|chunk| chunk.footprint()).sum()
     }
 
     /// The rows of each queue follow a record of weight 0 that holds its key and how many rows it has dropped.
@@ -218,8 +223,8 @@ impl NewestRows {
                 put_bytes(key, out);
                 put_integer(queue.appended - queue.len as u64, out);
             });
-            for (part, _) in &queue.parts {
-                saved.share(part.clone());
+            for chunk in &queue.chunks {
+                saved.share(chunk);
             }
         }
         saved
@@ -227,14 +232,22 @@ impl NewestRows {
 
     pub fn restore(&mut self, saved: &Saved) -> Result<(), DamagedState> {
         let mut key = Vec::new();
-        saved.each(|mut record, weight| {
-            if weight == 0 {
-                key = record.bytes()?.to_vec();
-                self.queue(&key).appended = record.integer()?;
-            } else {
-                self.queue(&key).push_row(|out| out.extend_from_slice(record.rest()));
+        // Format 1 has the rows as records.
+        let mut loose = BTreeMap::<_, EncodedRows>::new();
+        saved.each_item(|item| {
+            match item {
+                SavedItem::Record(mut record, 0) => {
+                    key = record.bytes()?.to_vec();
+                    self.queue(&key).appended = record.integer()?;
+                }
+                SavedItem::Record(record, _) => loose.entry(key.clone()).or_default().push(record.rest(), 1),
+                SavedItem::Chunk(chunk) => self.queue(&key).push_chunk(chunk.clone()),
             }
             Ok(())
-        })
+        })?;
+        for (key, rows) in loose {
+            self.queue(&key).push_rows(&rows);
+        }
+        Ok(())
     }
 }

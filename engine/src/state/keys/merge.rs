@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 
-use super::segment::{Segment, SegmentError};
+use super::segment::Segment;
 use super::writer::SegmentWriter;
 use super::{Entry, KeyHasher, TimeRange};
+use crate::state::error::{SegmentError, damaged};
 use crate::state::storage::Storage;
 
 /// At one entry of a segment.
@@ -39,7 +40,7 @@ impl SegmentCursor<'_> {
             self.start = 0;
         }
         let entry = Entry::first_of(&self.entries[self.start..]);
-        let entry = entry.ok_or_else(|| self.segment.unreadable(super::segment::damaged("an entry is cut short")))?;
+        let entry = entry.ok_or_else(|| self.segment.unreadable(damaged("an entry is cut short")))?;
         self.end = self.start + entry.whole.len();
         Ok(Some(hasher.hash(entry.key)))
     }
@@ -83,16 +84,19 @@ pub fn each_newest(
     Ok(())
 }
 
-/// The result is incomplete if it `is_cancelled`.
+/// The result is incomplete if it `is_cancelled`. With `drops_deleted`, it lacks the keys whose values are empty.
 pub fn merge(
     inputs: &[Arc<Segment>],
+    drops_deleted: bool,
     hasher: KeyHasher,
     storage: &Arc<Storage>,
     is_cancelled: &AtomicBool,
 ) -> Result<Segment, SegmentError> {
     let mut writer = SegmentWriter::new(storage, inputs.iter().map(|input| input.summary.keys).sum());
     each_newest(inputs, hasher, |hash, entry| {
-        writer.push(hash, entry).map_err(SegmentError::Unwritable)?;
+        if !(drops_deleted && entry.value.is_empty()) {
+            writer.push(hash, entry).map_err(SegmentError::Unwritable)?;
+        }
         Ok(if is_cancelled.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
     let times = inputs.iter().map(|input| input.summary.times).fold(TimeRange::EMPTY, TimeRange::with);
@@ -107,12 +111,17 @@ pub struct RunningMerge {
 }
 
 impl RunningMerge {
-    pub fn start(inputs: Vec<Arc<Segment>>, hasher: KeyHasher, storage: Arc<Storage>) -> std::io::Result<Self> {
+    pub fn start(
+        inputs: Vec<Arc<Segment>>,
+        drops_deleted: bool,
+        hasher: KeyHasher,
+        storage: Arc<Storage>,
+    ) -> std::io::Result<Self> {
         let is_cancelled = Arc::new(AtomicBool::new(false));
         let work = {
             let inputs = inputs.clone();
             let is_cancelled = is_cancelled.clone();
-            move || merge(&inputs, hasher, &storage, &is_cancelled)
+            move || merge(&inputs, drops_deleted, hasher, &storage, &is_cancelled)
         };
         let thread = std::thread::Builder::new().name("merge".into()).spawn(work)?;
         Ok(Self { inputs, thread: Some(thread), is_cancelled })

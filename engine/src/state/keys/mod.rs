@@ -24,13 +24,15 @@ use serde::{Deserialize, Serialize};
 use stipule_decode::Micros;
 use stipule_decode::record::Fields;
 
+use super::chunk::Footprint;
+use super::error::SegmentError;
 use super::storage::Storage;
 use crate::data::row::EncodedRows;
 use filter::FilterLine;
 use memtable::Memtable;
 use merge::RunningMerge;
 pub(crate) use run::KeyRun;
-pub(crate) use segment::{Segment, SegmentBytes, SegmentError, SegmentSummary, damaged};
+pub(crate) use segment::{Segment, SegmentBytes, SegmentSummary};
 
 /// How many keys are looked up together, so that their waits for memory overlap.
 const KEYS_AT_A_TIME: usize = 128;
@@ -95,9 +97,10 @@ impl<'a> Entry<'a> {
 }
 
 /// All that a store holds, shared with it.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct SavedKeys {
     pub hasher: KeyHasher,
+    pub outdated: u64,
     /// Oldest first.
     pub runs: Vec<KeyRun>,
 }
@@ -107,6 +110,10 @@ pub(crate) struct KeyStore {
     hasher: KeyHasher,
     /// For how long after its time an entry is needed, unless that is for ever.
     lifetime: Option<Micros>,
+    /// A key whose value is empty has been deleted.
+    can_delete: bool,
+    /// About how many entries a merge of all runs would drop.
+    outdated: u64,
     memtable_bytes: usize,
     memtable: Memtable,
     /// Oldest first.
@@ -135,6 +142,8 @@ impl KeyStore {
         Self {
             hasher: KeyHasher(std::hash::RandomState::new().hash_one(())),
             lifetime,
+            can_delete: false,
+            outdated: 0,
             memtable_bytes: MAX_MEMTABLE_BYTES,
             memtable: Memtable::new(&storage),
             runs: Vec::new(),
@@ -142,6 +151,11 @@ impl KeyStore {
             may_merge: false,
             storage,
         }
+    }
+
+    /// For a store whose keys are deleted by giving them an empty value.
+    pub fn with_deletes() -> Self {
+        Self { can_delete: true, ..Self::new(None) }
     }
 
     /// Call it while the store is empty. Its [`Self::pinned_bytes`] then stay below `limit_bytes`, if that is 8 MiB or more.
@@ -155,6 +169,7 @@ impl KeyStore {
         self.memtable = Memtable::new(&self.storage);
         self.runs.clear();
         self.merges.clear();
+        self.outdated = 0;
     }
 
     /// Calls `update` for each key in turn, with its number and its value. To give the key another value, that writes the
@@ -178,10 +193,11 @@ impl KeyStore {
             self.find_older(|place| keys.get(first + place), &hashes, &mut older)?;
             for (place, hash) in hashes.iter().copied().enumerate() {
                 let key = keys.get(first + place);
-                let in_run = || Some(&older.bytes[older.places.get(place)?.clone()?]);
+                let in_run = older.places.get(place).cloned().flatten().map(|range| &older.bytes[range]);
                 value.clear();
-                if let Some(time) = update(first + place, self.memtable.get(hash, key).or_else(in_run), &mut value) {
+                if let Some(time) = update(first + place, self.memtable.get(hash, key).or(in_run), &mut value) {
                     self.memtable.put(hash, key, &value, time);
+                    self.outdated += u64::from(in_run.is_some()) + u64::from(self.can_delete && value.is_empty());
                 }
             }
             if self.memtable.needed_bytes() >= self.memtable_bytes {
@@ -264,14 +280,10 @@ impl KeyStore {
         self.memtable.needed_bytes() + self.runs.iter().map(bytes).sum::<usize>()
     }
 
-    /// The memory of the filters and cached blocks of its files, which only the budget bounds.
-    pub fn cached_bytes(&self) -> usize {
+    /// Its files, and the memory of their filters and cached blocks, which only the budget bounds.
+    pub fn footprint(&self) -> Footprint {
         let files = self.runs.iter().filter_map(KeyRun::sorted).filter(|segment| segment.disk_bytes() > 0);
-        files.map(|segment| segment.memory_bytes()).sum()
-    }
-
-    pub fn disk_bytes(&self) -> u64 {
-        self.runs.iter().filter_map(KeyRun::sorted).map(|segment| segment.disk_bytes()).sum()
+        files.map(|segment| Footprint { memory_bytes: segment.memory_bytes(), disk_bytes: segment.disk_bytes() }).sum()
     }
 
     /// It copies nothing, and leaves the writing to whoever stores the result.
@@ -281,12 +293,13 @@ impl KeyStore {
             self.start_writing(run);
         }
         self.freeze();
-        SavedKeys { hasher: self.hasher, runs: self.runs.clone() }
+        SavedKeys { hasher: self.hasher, outdated: self.outdated, runs: self.runs.clone() }
     }
 
     /// Call it while the store is empty.
     pub fn restore(&mut self, saved: &SavedKeys) {
         self.hasher = saved.hasher;
+        self.outdated = saved.outdated;
         self.runs.clone_from(&saved.runs);
         self.may_merge = true;
     }

@@ -1,14 +1,14 @@
 //! The entries of a store from one stretch of time, which no longer change.
 
-use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::memtable::Memtable;
-use super::segment::{Segment, SegmentError};
+use super::segment::Segment;
 use super::writer::SegmentWriter;
 use super::{KeyHasher, TimeRange};
+use crate::state::error::SegmentError;
 use crate::state::storage::Storage;
 
 #[derive(Clone)]
@@ -69,11 +69,5 @@ impl KeyRun {
         }
         let written = writer.finish(table.times, 0).map_err(SegmentError::Unwritable)?;
         Ok(segment.insert(Arc::new(written)).clone())
-    }
-}
-
-impl fmt::Debug for KeyRun {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.times().fmt(f)
     }
 }

@@ -5,15 +5,17 @@
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 
 use super::filter::{KeyFilter, LINE_BYTES};
 use super::{Entry, TimeRange};
+use crate::state::error::{SegmentError, damaged};
+use crate::state::pack::Packed;
 use crate::state::storage::{MemoryCharge, SegmentFile, Storage};
 
 pub const CHECKSUM_BYTES: usize = 4;
@@ -22,18 +24,6 @@ const BLOCK_START_BYTES: usize = 16;
 pub const PIECE_BYTES: usize = 256 << 10;
 /// The blocks of a larger segment are left to the system's cache, however often they are read.
 const MAX_CACHED_BYTES: u64 = 64 << 20;
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum SegmentError {
-    #[error("its state in {path} cannot be read: {source}")]
-    Unreadable { path: PathBuf, source: io::Error },
-    #[error("keys cannot be written to disk: {0}")]
-    Unwritable(io::Error),
-}
-
-pub fn damaged(what: &str) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, what)
-}
 
 /// What a checkpoint says of a segment. The names of the fields are a stored format.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -84,6 +74,8 @@ pub struct BlockStart {
 pub(crate) struct Segment {
     pub summary: SegmentSummary,
     pub bytes: SegmentBytes,
+    /// Where a checkpoint has put it, if it has no file of its own.
+    pub packed: Mutex<Option<Packed>>,
     pub(super) filter: RwLock<(KeyFilter, MemoryCharge)>,
     blocks: Vec<BlockStart>,
     storage: Arc<Storage>,
@@ -113,6 +105,7 @@ impl Segment {
             storage: storage.clone(),
             reads: AtomicUsize::new(0),
             cached: OnceLock::new(),
+            packed: Mutex::default(),
             summary,
             bytes,
             blocks,

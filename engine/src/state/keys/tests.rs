@@ -57,7 +57,7 @@ fn it_agrees_with_a_map_under_any_budget() {
             store.settle(0).unwrap();
         }
         assert!(store.runs.len() < 35, "{}", store.runs.len());
-        assert!(store.disk_bytes() > 0);
+        assert!(store.footprint().disk_bytes > 0);
     }
 }
 
@@ -95,7 +95,7 @@ fn over_ninety_days_keys_stay_for_their_lifetime_and_memory_and_disk_stay_flat()
                 })
                 .unwrap();
         }
-        sizes.push((store.storage.used_bytes(), store.disk_bytes()));
+        sizes.push((store.storage.used_bytes(), store.footprint().disk_bytes));
     }
     let most = |days: Range<usize>| {
         let sizes = &sizes[days.start * 24..days.end * 24];
@@ -128,7 +128,7 @@ fn keys_that_cannot_be_written_stay_in_memory_until_they_can() {
     store.use_storage(&Storage::in_folder(segments.clone(), 100_000).unwrap(), usize::MAX);
     std::fs::write(&segments, "a file, where the folder should be").unwrap();
     assert_eq!(insert(&mut store, &keys(0..5_000), 0).unwrap(), 0);
-    assert_eq!(store.disk_bytes(), 0);
+    assert_eq!(store.footprint().disk_bytes, 0);
     std::fs::remove_file(&segments).unwrap();
     assert_eq!(insert(&mut store, &keys(0..6_000), 0).unwrap(), 5_000);
     assert!(store.pinned_bytes() < 70_000, "{}", store.pinned_bytes());
@@ -177,4 +177,25 @@ fn runs_stay_few_when_checkpoints_fail_and_times_are_far_apart() {
         store.save();
     }
     assert!(store.runs.len() < 60, "{}", store.runs.len());
+}
+
+#[test]
+fn deleted_and_outdated_entries_leave() {
+    let mut store = KeyStore::with_deletes();
+    store.use_storage(&Storage::temporary(100_000), usize::MAX);
+    let mut most_entries = 0;
+    for round in 0..500 {
+        assert_eq!(insert(&mut store, &keys(round * 100..round * 100 + 200), 0).unwrap(), round.min(1) as usize * 100);
+        if let Some(old) = round.checked_sub(20) {
+            store.update(&keys(old * 100..old * 100 + 100), |_, _, _| Some(0)).unwrap();
+        }
+        while !store.merges.is_empty() {
+            store.settle(0).unwrap();
+        }
+        most_entries = most_entries.max(store.runs.iter().map(|run| run.segment().unwrap().summary.keys).sum());
+    }
+    let mut present = 0;
+    store.save().each_newest(|_, value| present += value.len()).unwrap();
+    assert_eq!(present, 2_100);
+    assert!(most_entries < 10_000, "{most_entries}");
 }

@@ -8,8 +8,9 @@ use stipule_decode::Micros;
 
 use super::memtable::Memtable;
 use super::merge::{RunningMerge, each_newest, merge};
-use super::segment::{Segment, SegmentError};
+use super::segment::Segment;
 use super::{KeyRun, KeyStore, SavedKeys, TimeRange};
+use crate::state::error::SegmentError;
 use crate::state::storage::due_for_merging;
 
 /// Less is written at once, since it needs no file and takes under a millisecond. More gets a thread.
@@ -28,7 +29,7 @@ impl KeyStore {
 
     /// Whether work of this size is done on the calling thread.
     fn works_in_place(&self, bytes: usize) -> bool {
-        !self.storage.has_disk() || bytes < IN_PLACE_BYTES.min(self.storage.budget_bytes() / 16)
+        !self.storage.has_disk() || bytes < self.storage.scaled(IN_PLACE_BYTES)
     }
 
     /// Freezes the memtable and has it written. What cannot be written stays in memory, and is tried again next time.
@@ -85,11 +86,14 @@ impl KeyStore {
         while std::mem::take(&mut self.may_merge)
             && let Some(range) = self.next_merge()
         {
+            // Only then is there no older value that a deleted key must hide.
+            let drops_deleted = self.can_delete && range.start == 0;
             let inputs: Vec<_> = self.runs[range].iter().filter_map(KeyRun::sorted).cloned().collect();
             if self.works_in_place(inputs.iter().map(|input| input.summary.data_bytes as usize).sum()) {
-                self.replace(&inputs, merge(&inputs, self.hasher, &self.storage, &AtomicBool::new(false)))?;
+                let merged = merge(&inputs, drops_deleted, self.hasher, &self.storage, &AtomicBool::new(false));
+                self.replace(&inputs, merged)?;
             } else {
-                match RunningMerge::start(inputs, self.hasher, self.storage.clone()) {
+                match RunningMerge::start(inputs, drops_deleted, self.hasher, self.storage.clone()) {
                     Ok(merge) => {
                         self.merges.push(merge);
                         self.may_merge = true;
@@ -120,6 +124,12 @@ impl KeyStore {
             self.lifetime.is_none_or(|lifetime| times.newest.saturating_sub(times.oldest) <= lifetime / 2)
         };
         let sizes: Vec<_> = self.runs.iter().map(size).collect();
+        // Where nothing expires, only a merge that takes the oldest run gets rid of outdated entries.
+        let ready = sizes.iter().take_while(|size| size.is_some()).count();
+        let keys: u64 = self.runs.iter().filter_map(KeyRun::sorted).map(|segment| segment.summary.keys).sum();
+        if self.lifetime.is_none() && self.merges.is_empty() && ready > 1 && self.outdated * 2 > keys {
+            return Some(0..ready);
+        }
         due_for_merging(&sizes, |range| self.runs.len() > MANY_RUNS || is_brief(range))
     }
 
@@ -135,6 +145,8 @@ impl KeyStore {
         };
         let is_first = |run: &KeyRun| run.sorted().is_some_and(|segment| Arc::ptr_eq(segment, &inputs[0]));
         if let Some(first) = self.runs.iter().position(is_first) {
+            let dropped = inputs.iter().map(|input| input.summary.keys).sum::<u64>() - merged.summary.keys;
+            self.outdated = if first == 0 { 0 } else { self.outdated.saturating_sub(dropped) };
             self.runs.splice(first..first + inputs.len(), [KeyRun::Sorted(merged)]);
         }
         self.may_merge = true;
@@ -172,6 +184,14 @@ impl KeyStore {
 }
 
 impl SavedKeys {
+    /// Gives `take` each key once, with its newest value.
+    pub fn each_newest(&self, mut take: impl FnMut(&[u8], &[u8])) -> Result<(), SegmentError> {
+        let segments = self.runs.iter().map(KeyRun::segment).collect::<Result<Vec<_>, _>>()?;
+        each_newest(&segments, self.hasher, |_, entry| {
+            take(entry.key, entry.value);
+            Ok(ControlFlow::Continue(()))
+        })
+    }
     /// Gives `take` each key with its value, and a time at or after that of the entry.
     pub fn each(&self, mut take: impl FnMut(&[u8], &[u8], Micros)) -> Result<(), SegmentError> {
         for run in &self.runs {

@@ -60,7 +60,7 @@ fn a_view_sees_updates_deletes_and_truncation() {
         ControlFlow::Continue(())
     };
     intake.read(&mut source(batches), 2, &sink).unwrap();
-    let rows = engine.lock().snapshot().find(&Name::new("public", "v")).unwrap().rows();
+    let rows = engine.lock().snapshot().find(&Name::new("public", "v")).unwrap().rows().unwrap();
     let cell = |column: &arrow::array::ArrayRef| arrow::util::display::array_value_to_string(column, 0).unwrap();
     assert_eq!(rows[0].columns().iter().map(cell).collect::<Vec<_>>(), ["2", "5", "b"]);
 }

@@ -162,7 +162,7 @@ impl Trial {
         for relation in snapshot.relations() {
             assert_eq!((relation.status(), relation.errors()), (&ViewStatus::Running, (0, None)));
         }
-        snapshot.find(name).unwrap().rows()
+        snapshot.find(name).unwrap().rows().unwrap()
     }
 }
 

@@ -145,7 +145,7 @@ impl Server {
         let read = intake.read(source, 1, &|step| {
             let (monitor, steps, idle) = &mut *shared.lock();
             let before = monitor.offsets();
-            monitor.take(step, now, &mut |_, _, _| {});
+            monitor.take(step, now);
             *self.held_back.lock() = monitor.held_back();
             let is_current = monitor.topics.values().all(|topic| topic.frontier == Some(now));
             *idle = if monitor.offsets() == before { *idle + 1 } else { 0 };
@@ -205,7 +205,7 @@ impl Server {
         let status_snapshot = self.monitor().publish(now);
         let table = status_snapshot.rows(&name).filter(|_| schema == "monitor").map(|rows| vec![rows]);
         let mut rows = Vec::new();
-        for batch in table.unwrap_or_else(|| status_snapshot.snapshot.find(&name).unwrap().rows()) {
+        for batch in table.unwrap_or_else(|| status_snapshot.snapshot.find(&name).unwrap().rows().unwrap()) {
             let fields = batch.schema_ref().fields().iter().zip(batch.columns());
             let columns: Vec<_> = fields.map(|(field, column)| (field.name().clone(), Cells::new(column))).collect();
             for row in 0..batch.num_rows() {

@@ -262,6 +262,11 @@ impl Partition {
         }
     }
 
+    /// About how many messages it has asked for and not yet been given.
+    pub fn unfetched(&self) -> i64 {
+        if self.fetch == Fetch::On { (self.end_offset.min(self.stop_offset) - self.fetch_offset).max(0) } else { 0 }
+    }
+
     pub fn is_at_cut(&self) -> bool {
         self.position() >= self.cut
     }
