@@ -1,10 +1,13 @@
 //! The contract, into which every format is read.
+//!
+//! The parts that derive `Serialize` are exported so: their fields are the keys of the native format.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::NaiveDate;
+use serde::Serialize;
 
 use crate::{Alerting, Field, Place, Rule, Sla, UnknownFields};
 
@@ -113,7 +116,8 @@ pub enum Envelope {
     Debezium,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum VersionFrom {
     Header(String),
     Field(String),
@@ -130,14 +134,15 @@ pub struct View {
 }
 
 /// The columns of a view that become Prometheus gauges.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ViewMetric {
     pub labels: Vec<String>,
     pub values: Vec<String>,
+    #[serde(skip)]
     pub place: Place,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Consumer {
     pub name: String,
     /// A handle that the config routes, never a URL.
@@ -145,20 +150,22 @@ pub struct Consumer {
     /// The fields that it reads; all of them if neither these nor `sql` are given.
     pub fields: Vec<String>,
     pub sql: Option<String>,
+    #[serde(skip)]
     pub place: Place,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Example {
     /// As JSON text, with numbers as they were typed.
     pub message: String,
     /// Every rule that it breaks.
     pub violates: Vec<String>,
+    #[serde(skip)]
     pub place: Place,
 }
 
 /// The topics that stipule writes to.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Quarantine {
     /// `valid` and `invalid` are both given under `mode: enforce`, and unused under any other mode.
     pub valid: Option<String>,
@@ -182,7 +189,7 @@ impl Compatibility {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct Deprecation {
     pub notice_period_days: u32,
     /// The kinds of change that need the notice, beside removals, which always do.

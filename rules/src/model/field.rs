@@ -52,7 +52,8 @@ pub struct Field {
     pub place: Place,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, strum::IntoStaticStr)]
+/// It is displayed as a contract spells it.
+#[derive(Clone, Debug, Default, PartialEq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 pub enum FieldType {
     String,
@@ -60,6 +61,7 @@ pub enum FieldType {
     Int,
     Bigint,
     Double,
+    #[strum(to_string = "decimal({precision},{scale})")]
     Decimal {
         precision: u8,
         scale: u8,
@@ -202,7 +204,7 @@ impl Field {
     }
 
     /// The fields of an object, the item of an array, or the value of a map.
-    pub(crate) fn children(&self) -> &[Self] {
+    pub fn children(&self) -> &[Self] {
         match &self.kind {
             FieldType::Object { fields, .. } => fields,
             FieldType::Array(item) | FieldType::Map(item) => std::slice::from_ref(item),
@@ -227,15 +229,5 @@ impl FieldType {
     /// Whether it is an object that itself forbids undeclared fields, whatever its contract says.
     pub(crate) fn is_closed(&self) -> bool {
         matches!(self, Self::Object { unknown_fields: Some(UnknownFields::Forbid), .. })
-    }
-}
-
-/// The type as a contract spells it.
-impl std::fmt::Display for FieldType {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
-            named => f.write_str(named.into()),
-        }
     }
 }

@@ -13,6 +13,7 @@ use crate::{Place, Share, describe_duration};
     Clone,
     Copy,
     Debug,
+    Default,
     PartialEq,
     Eq,
     PartialOrd,
@@ -27,6 +28,7 @@ use crate::{Place, Share, describe_duration};
 #[strum(serialize_all = "snake_case")]
 pub enum Severity {
     Info,
+    #[default]
     Warning,
     Critical,
 }
@@ -76,8 +78,14 @@ pub struct Rule {
 
 impl Rule {
     pub(crate) fn new(name: impl Into<String>, kind: RuleKind, place: &Place) -> Self {
-        let alerting = Alerting::default();
-        Self { name: name.into(), description: None, kind, alerting, is_foreign: false, place: place.clone() }
+        Self {
+            name: name.into(),
+            description: None,
+            kind,
+            alerting: Alerting::default(),
+            is_foreign: false,
+            place: place.clone(),
+        }
     }
 }
 
@@ -102,6 +110,12 @@ pub struct Stated<T> {
     pub level: T,
     pub(crate) alerting: Alerting,
     pub place: Place,
+}
+
+impl<T> Stated<T> {
+    pub(crate) fn new(level: T, place: &Place) -> Self {
+        Self { level, alerting: Alerting::default(), place: place.clone() }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -164,8 +178,13 @@ impl Volume {
             self.max.map(|max| format!("at most {max}")),
             self.baseline.map(baseline),
         ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(" and ")
+        join_given(parts, " and ")
     }
+}
+
+/// Joins the parts that are there.
+pub(crate) fn join_given(parts: impl IntoIterator<Item = Option<String>>, separator: &str) -> String {
+    parts.into_iter().flatten().collect::<Vec<_>>().join(separator)
 }
 
 impl fmt::Display for Volume {

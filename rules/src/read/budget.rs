@@ -20,7 +20,7 @@ impl Budget {
         depth <= MAX_DEPTH && self.spent <= MAX_FIELDS
     }
 
-    pub fn warn_once(&mut self, place: &Place, loader: &mut Loader<'_>) {
+    pub fn warn_once(&mut self, place: &Place, loader: &mut Loader) {
         if !std::mem::replace(&mut self.warned, true) {
             let message =
                 format!("fields past the first {MAX_FIELDS}, or over {MAX_DEPTH} levels deep, are read as `json`");

@@ -3,14 +3,13 @@
 //! What does not fit comes back as a mistake, which a reader reports, or lists as skipped where its format allows it.
 
 use std::cmp::Ordering;
-use std::collections::HashSet;
 use std::time::Duration;
 
 use chrono::format::{Item, StrftimeItems};
 
 use super::expect::choices;
 use super::node::Value;
-use super::{Node, quoted, value};
+use super::{Node, quoted, value, without_repeats};
 use crate::model::number::{parse_count, scaled};
 use crate::{Encoding, Field, FieldType, Mistake, Place};
 
@@ -97,40 +96,51 @@ pub(crate) enum End {
     Below,
 }
 
-/// Bounds the field, unless it has a tighter bound at that end.
-pub(crate) fn set_bound(field: &mut Field, end: End, node: &Node) -> Result<(), Mistake> {
+/// Bounds the field, unless no bound is given or it has a tighter one at that end.
+pub(crate) fn set_bound<'n>(field: &mut Field, end: End, node: impl Into<Option<&'n Node>>) -> Result<(), Mistake> {
+    let Some(node) = node.into() else { return Ok(()) };
     TypeClass::Ordered.check(field, "range", &node.place)?;
     let is_lower = matches!(end, End::AtLeast | End::Above);
     let bound =
         node.text().and_then(|text| value::bound(field, text, is_lower, matches!(end, End::Above | End::Below)));
     let bound = bound.ok_or_else(|| not_of_type(field, node))?;
-    let earlier = if is_lower { &field.minimum } else { &field.maximum };
-    let is_tighter = earlier.as_ref().is_none_or(|earlier| match value::compare(field, &bound.value, &earlier.value) {
-        Some(Ordering::Equal) | None => bound.exclusive,
-        Some(order) => order.is_gt() == is_lower,
-    });
+    let earlier = if is_lower { &mut field.minimum } else { &mut field.maximum };
+    let is_tighter =
+        earlier.as_ref().is_none_or(|earlier| match value::compare(&field.kind, &bound.value, &earlier.value) {
+            Some(Ordering::Equal) | None => bound.exclusive,
+            Some(order) => order.is_gt() == is_lower,
+        });
     if is_tighter {
-        *(if is_lower { &mut field.minimum } else { &mut field.maximum }) = Some(bound);
+        *earlier = Some(bound);
     }
     Ok(())
 }
 
+/// Bounds the field as another system's type does, such as `smallint` or `u8`.
+pub(crate) fn set_range_of_type(
+    field: &mut Field,
+    least: Option<&str>,
+    most: Option<&str>,
+    place: &Place,
+) -> Result<(), Mistake> {
+    let node = |text: &str| Node { value: Value::Plain(text.into()), place: place.clone() };
+    set_bound(field, End::AtLeast, least.map(node).as_ref())?;
+    set_bound(field, End::AtMost, most.map(node).as_ref())
+}
+
 /// Refuses a range or a length that nothing can meet.
 pub(crate) fn check_ends(field: &Field, place: &Place) -> Result<(), Mistake> {
-    let empty = |what: &str, least: &dyn std::fmt::Display, most: &dyn std::fmt::Display| {
-        let mistake = Mistake::error(place, format!("no {what} lies between {least} and {most}"));
-        Err(mistake.with_hint("the lower end comes first"))
-    };
-    if let (Some(least), Some(most)) = (&field.minimum, &field.maximum) {
-        let order = value::compare(field, &least.value, &most.value);
-        if order.is_some_and(|order| order.is_gt() || order.is_eq() && (least.exclusive || most.exclusive)) {
-            return empty("value", &least.value, &most.value);
+    let message = match (&field.minimum, &field.maximum, field.min_length.zip(field.max_length)) {
+        (Some(least), Some(most), _)
+            if let Some(order) = value::compare(&field.kind, &least.value, &most.value)
+                && (order.is_gt() || order.is_eq() && (least.exclusive || most.exclusive)) =>
+        {
+            format!("no value lies between {} and {}", least.value, most.value)
         }
-    }
-    match (field.min_length, field.max_length) {
-        (Some(least), Some(most)) if least > most => empty("length", &least, &most),
-        _ => Ok(()),
-    }
+        (.., Some((least, most))) if least > most => format!("no length lies between {least} and {most}"),
+        _ => return Ok(()),
+    };
+    Err(Mistake::error(place, message).with_hint("the lower end comes first"))
 }
 
 /// The distinct values of a list, without `null`, which breaks no constraint.
@@ -138,34 +148,24 @@ pub(crate) fn values(field: &Field, constraint: &str, nodes: &[Node], place: &Pl
     TypeClass::Listable.check(field, constraint, place)?;
     // `NULL` may well be a code among others in capitals.
     let is_code = |node: &Node| field.kind == FieldType::String && matches!(node.text(), Some("NULL" | "Null"));
-    let mut values = Vec::new();
-    for node in nodes.iter().filter(|node| !node.is_null() || is_code(node)) {
-        values
-            .push(node.text().and_then(|text| value::normalise(field, text)).ok_or_else(|| not_of_type(field, node))?);
-    }
-    let mut seen = HashSet::new();
-    values.retain(|value| seen.insert(value.clone()));
-    Ok(values)
+    let values = nodes.iter().filter(|node| !node.is_null() || is_code(node)).map(|node| normalised(field, node));
+    values.collect::<Result<Vec<_>, _>>().map(without_repeats)
 }
 
 /// Those of the values that a field of this type could hold. Lists of bad values are often shared between types.
 pub(crate) fn values_of_type(field: &Field, nodes: &[Node]) -> Vec<String> {
     let each = nodes.iter().filter_map(|node| values(field, "forbidden", std::slice::from_ref(node), &node.place).ok());
-    let mut seen = HashSet::new();
-    each.flatten().filter(|value| seen.insert(value.clone())).collect()
+    without_repeats(each.flatten())
 }
 
 pub(crate) fn set_length(field: &mut Field, least: Option<&Node>, most: Option<&Node>) -> Result<(), Mistake> {
-    let [least, most] = [least, most].map(|end| {
-        let counted = |end: &Node| {
-            TypeClass::Sized.check(field, "length", &end.place)?;
-            let count = end.text().and_then(parse_count);
-            count.ok_or_else(|| Mistake::error(&end.place, format!("{} is not a length", end.described())))
-        };
-        end.map(counted).transpose()
-    });
-    field.min_length = least?;
-    field.max_length = most?;
+    let counted = |field: &Field, end: &Node| {
+        TypeClass::Sized.check(field, "length", &end.place)?;
+        let count = end.text().and_then(parse_count);
+        count.ok_or_else(|| Mistake::error(&end.place, format!("{} is not a length", end.described())))
+    };
+    field.min_length = least.map(|end| counted(field, end)).transpose()?;
+    field.max_length = most.map(|end| counted(field, end)).transpose()?;
     Ok(())
 }
 
@@ -180,7 +180,7 @@ pub(crate) fn set_allowed(field: &mut Field, nodes: &[Node], place: &Place) -> R
 
 pub(crate) fn set_multiple_of(field: &mut Field, node: &Node) -> Result<(), Mistake> {
     TypeClass::Number.check(field, "multiple_of", &node.place)?;
-    let step = node.text().and_then(|text| value::normalise(field, text)).ok_or_else(|| not_of_type(field, node))?;
+    let step = normalised(field, node)?;
     if scaled(&step, 0).is_none_or(|step| step.units < 0 || step.units == 0 && step.exact) {
         let mistake = Mistake::error(&node.place, format!("nothing is held to a multiple of {step}"));
         return Err(mistake.with_hint("give a number above zero"));
@@ -254,6 +254,10 @@ pub(crate) fn set_format(field: &mut Field, format: &str, place: &Place) -> Resu
         return Err(mistake.with_hint("leave it out for ISO 8601, or write it for strftime, as in '%d/%m/%Y %H:%M'"));
     }
     Ok(())
+}
+
+fn normalised(field: &Field, node: &Node) -> Result<String, Mistake> {
+    node.text().and_then(|text| value::normalise(field, text)).ok_or_else(|| not_of_type(field, node))
 }
 
 fn not_of_type(field: &Field, node: &Node) -> Mistake {

@@ -7,7 +7,7 @@ use super::odcs::property::{describe, set_unique};
 use super::odcs::{quality, server, sla, without_schema};
 use super::table::{Check, Skip, TableDefinition, database_type, implied_type, skip};
 use super::{File, Loader, Node, native, quoted};
-use crate::{Alerting, Contract, Deprecation, Field, FieldType, Latency, Stated, UnknownFields};
+use crate::{Contract, Deprecation, Field, FieldType, Latency, Stated, UnknownFields};
 
 const KEYS: &[&str] = &[
     "dataContractSpecification",
@@ -85,7 +85,7 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
     root.has("dataContractSpecification")
 }
 
-pub(super) fn read(root: &Node, file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
+pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contract> {
     loader.known_keys(root, "the contract", KEYS, false);
     loader.needed(root, "the contract", "id");
     if let Some(info) = loader.needed(root, "the contract", "info") {
@@ -125,10 +125,10 @@ pub(super) fn read(root: &Node, file: &File, loader: &mut Loader<'_>) -> Vec<Con
 }
 
 fn describe_contract(contract: &mut Contract, root: &Node, model: &Node) {
-    let info = |key| root.get("info")?.text_of(key).map(String::from);
+    let info = |key| root.get("info")?.string_of(key);
     contract.version = info("version");
     contract.owner = info("owner");
-    contract.description = model.text_of("description").map(String::from).or(info("description"));
+    contract.description = model.string_of("description").or(info("description"));
     if let Some(tags) = root.get("tags") {
         contract.facts.insert("tags".into(), tags.to_json());
     }
@@ -159,7 +159,7 @@ struct ModelReader<'w> {
 }
 
 impl ModelReader<'_> {
-    fn model(&mut self, model: &Node, loader: &mut Loader<'_>) {
+    fn model(&mut self, model: &Node, loader: &mut Loader) {
         loader.known_keys(model, "a model", MODEL_KEYS, false);
         for field in self.fields(model, "", 0, loader) {
             self.table.add(field);
@@ -168,10 +168,11 @@ impl ModelReader<'_> {
             self.table.contract.unknown_fields = if allowed { UnknownFields::Allow } else { UnknownFields::Forbid };
         }
         let mut key = loader.texts(model.get("primaryKey"));
-        let is_key = |node: &Node, loader: &mut Loader<'_>| {
-            loader.flag(node.get("primaryKey").or(node.get("primary"))) == Some(true)
-        };
-        key.extend(self.found.iter().filter(|(_, node)| is_key(node, loader)).map(|(path, _)| path.clone()));
+        for (path, node) in &self.found {
+            if loader.flag(node.get("primaryKey").or(node.get("primary"))) == Some(true) {
+                key.push(path.clone());
+            }
+        }
         let outcome = self.table.primary_key(&key);
         self.table.settle("primary_key.unique", &model.place, outcome);
         for (path, node) in &self.found {
@@ -183,14 +184,14 @@ impl ModelReader<'_> {
                     }
                     None => skip(format!("{} is not `MODEL.FIELD`", quoted(&target))),
                 };
-                self.table.settle(&check.id, &check.place, outcome);
+                self.table.settle_check(&check, outcome);
             }
             quality::read_all(&mut self.table, node, Some(path), false, loader);
         }
         quality::read_all(&mut self.table, model, None, false, loader);
     }
 
-    fn fields(&mut self, parent: &Node, prefix: &str, depth: usize, loader: &mut Loader<'_>) -> Vec<Field> {
+    fn fields(&mut self, parent: &Node, prefix: &str, depth: usize, loader: &mut Loader) -> Vec<Field> {
         let mut fields = Vec::new();
         for (name, key, node) in loader.entries(parent.get("fields")) {
             if self.shared.fields == MAX_FIELDS {
@@ -208,7 +209,7 @@ impl ModelReader<'_> {
         fields
     }
 
-    fn field(&mut self, node: &Node, path: &str, depth: usize, loader: &mut Loader<'_>) -> Field {
+    fn field(&mut self, node: &Node, path: &str, depth: usize, loader: &mut Loader) -> Field {
         if node.is_null() || !loader.known_keys(node, "a field", FIELD_KEYS, false) {
             return Field::default();
         }
@@ -260,7 +261,7 @@ impl ModelReader<'_> {
     }
 
     /// The field's own keys over those of the definitions that `$ref` leads to.
-    fn resolved(&mut self, node: &Node, path: &str, depth: usize, loader: &mut Loader<'_>) -> Node {
+    fn resolved(&mut self, node: &Node, path: &str, depth: usize, loader: &mut Loader) -> Node {
         let mut whole = node.clone();
         let mut next = node.get("$ref").cloned();
         let mut root = self.root.clone();
@@ -276,11 +277,10 @@ impl ModelReader<'_> {
             self.entered.push(target.into());
             let (name, pointer) = target.split_once('#').unwrap_or((target, ""));
             if !name.is_empty() {
-                let other = self
-                    .shared
-                    .files
-                    .entry(name.into())
-                    .or_insert_with(|| included(self.file, name, &reference, loader));
+                let other = self.shared.files.entry(name.into()).or_insert_with(|| {
+                    let file = loader.include(self.file, name.trim_start_matches("file://"), &reference.place);
+                    loader.report(file).and_then(|file| loader.tree(&file))
+                });
                 let Some(other) = other.clone() else { break };
                 root = other;
             }
@@ -298,13 +298,7 @@ impl ModelReader<'_> {
     }
 }
 
-fn included(from: &File, name: &str, reference: &Node, loader: &mut Loader<'_>) -> Option<Node> {
-    let file = loader.include(from, name.trim_start_matches("file://"), &reference.place);
-    let file = loader.report(file)?;
-    loader.tree(&file)
-}
-
-fn constrain(field: &mut Field, path: &str, key: &str, value: &Node, loader: &mut Loader<'_>) -> Result<(), Skip> {
+fn constrain(field: &mut Field, path: &str, key: &str, value: &Node, loader: &mut Loader) -> Result<(), Skip> {
     match key {
         "minimum" => constraint::set_bound(field, End::AtLeast, value)?,
         "maximum" => constraint::set_bound(field, End::AtMost, value)?,
@@ -312,7 +306,8 @@ fn constrain(field: &mut Field, path: &str, key: &str, value: &Node, loader: &mu
         "exclusiveMaximum" => constraint::set_bound(field, End::Below, value)?,
         "minLength" | "maxLength" => {
             TypeClass::Sized.check(field, key, &value.place)?;
-            *(if key == "minLength" { &mut field.min_length } else { &mut field.max_length }) = loader.count(value);
+            let end = if key == "minLength" { &mut field.min_length } else { &mut field.max_length };
+            *end = loader.count(value);
         }
         "pattern" => constraint::set_pattern(field, value)?,
         "format" if field.kind == FieldType::Timestamp && value.text() == Some("date-time") => {}
@@ -327,7 +322,7 @@ fn constrain(field: &mut Field, path: &str, key: &str, value: &Node, loader: &mu
     Ok(())
 }
 
-fn service_levels(table: &mut TableDefinition, root: &Node, models: &[String], loader: &mut Loader<'_>) {
+fn service_levels(table: &mut TableDefinition, root: &Node, models: &[String], loader: &mut Loader) {
     let mut levels = loader.entries(root.get("servicelevels"));
     // Freshness chooses the event time.
     levels.sort_by_key(|(name, ..)| *name != "freshness");
@@ -350,7 +345,7 @@ fn service_levels(table: &mut TableDefinition, root: &Node, models: &[String], l
                 skip(crate::Skipped::with_figure("messages do not show it", figure.unwrap_or_default()))
             }
         };
-        table.settle(&check.id, &key.place, outcome);
+        table.settle_check(&check, outcome);
     }
 }
 
@@ -365,8 +360,7 @@ fn latency(
     let Some(source) = source.filter(|_| !max.is_zero()) else { return skip("it needs a `sourceTimestampField`") };
     let Some(processed) = level.text_of("processedTimestampField") else {
         table.event_time(source)?;
-        let stated = Stated { level: Latency { max }, alerting: Alerting::default(), place: check.place.clone() };
-        table.contract.sla.latency = Some(stated);
+        table.contract.sla.latency = Some(Stated::new(Latency { max }, &check.place));
         return Ok(());
     };
     let processed = sla::column_of(processed, std::slice::from_ref(&table.contract.name)).unwrap_or(processed);
@@ -383,7 +377,7 @@ fn latency(
 }
 
 /// Before 1.1, checks for another engine and a schema in another language stood beside the models.
-fn older_quality(table: &mut TableDefinition, root: &Node, file: &File, loader: &mut Loader<'_>) {
+fn older_quality(table: &mut TableDefinition, root: &Node, file: &File, loader: &mut Loader) {
     if let Some(schema) = root.get("schema") {
         table.skip("schema", "only `models` is read: load this schema as a file of its own", &schema.place);
     }
@@ -403,5 +397,5 @@ fn older_quality(table: &mut TableDefinition, root: &Node, file: &File, loader: 
         }
         None => quality::custom(table, &check, engine, specification, None),
     };
-    table.settle(&check.id, &check.place, outcome);
+    table.settle_check(&check, outcome);
 }

@@ -37,7 +37,7 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
         && !root.has("schema")
 }
 
-pub(super) fn read(root: &Node, _: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
+pub(super) fn read(root: &Node, _: &File, loader: &mut Loader) -> Vec<Contract> {
     let mut contracts = Vec::new();
     for section in SECTIONS {
         for node in loader.list(root.get(section)) {
@@ -65,10 +65,10 @@ fn meta<'n>(node: &'n Node, key: &str) -> Option<&'n Node> {
     setting(node, "meta")?.get(key)
 }
 
-fn model(node: &Node, source: Option<&Node>, loader: &mut Loader<'_>) -> Option<Contract> {
+fn model(node: &Node, source: Option<&Node>, loader: &mut Loader) -> Option<Contract> {
     let name = loader.needed(node, "this model", "name")?;
     let mut table = TableDefinition::open(&loader.text(name)?, &name.place);
-    table.contract.description = node.text_of("description").map(String::from);
+    table.contract.description = node.string_of("description");
     table.contract.owner = meta(node, "owner").and_then(Node::text).map(String::from);
     if let Some(tags) = setting(node, "tags") {
         table.contract.facts.insert("tags".into(), tags.to_json());
@@ -81,8 +81,7 @@ fn model(node: &Node, source: Option<&Node>, loader: &mut Loader<'_>) -> Option<
     }
     let mut owners = Vec::new();
     for column in loader.list(node.get("columns")) {
-        let name = loader.needed(column, "this column", "name");
-        let Some(name) = loader.text(name) else { continue };
+        let Some(name) = loader.needed_text(column, "this column", "name") else { continue };
         declare(table.add_column(&name, column.text_of("data_type"), &column.place), column, loader);
         owners.push((Some(name), column));
     }
@@ -104,8 +103,8 @@ fn model(node: &Node, source: Option<&Node>, loader: &mut Loader<'_>) -> Option<
     Some(table.finish(meta(node, "stipule"), loader))
 }
 
-fn declare(field: &mut Field, column: &Node, loader: &mut Loader<'_>) {
-    field.description = column.text_of("description").map(String::from);
+fn declare(field: &mut Field, column: &Node, loader: &mut Loader) {
+    field.description = column.string_of("description");
     let mut labels =
         one_or_many(setting(column, "tags")).iter().chain(meta(column, "classification")).filter_map(Node::text);
     field.pii = is_on(meta(column, "contains_pii").or(meta(column, "pii"))).unwrap_or_else(|| labels.any(is_sensitive));
@@ -115,7 +114,7 @@ fn declare(field: &mut Field, column: &Node, loader: &mut Loader<'_>) {
 }
 
 /// dbt has many keys that check nothing, so only one that looks like a mistyped check is reported.
-fn misspelled(node: &Node, loader: &mut Loader<'_>) {
+fn misspelled(node: &Node, loader: &mut Loader) {
     let checking = ["tests", "data_tests", "constraints", "columns", "data_type"];
     for (name, key, _) in node.entries().filter(|(name, ..)| !checking.contains(name)) {
         if let Some(near) = crate::suggest(name, checking) {
@@ -151,7 +150,7 @@ fn add_constraint(table: &mut TableDefinition, node: &Node, column: Option<&str>
         },
         _ => skip(format!("{} is not a constraint that stipule checks", quoted(kind))),
     };
-    table.settle(&check.id, &node.place, outcome);
+    table.settle_check(&check, outcome);
 }
 
 fn period(count: Option<&str>, unit: Option<&str>) -> Result<Duration, Skip> {
@@ -176,7 +175,7 @@ fn freshness(table: &mut TableDefinition, node: &Node, source: Option<&Node>) {
             _ => period(after.text_of("count"), after.text_of("period"))
                 .and_then(|max| table.freshness(&check, column, max)),
         };
-        table.settle(&check.id, &after.place, outcome);
+        table.settle_check(&check, outcome);
     }
 }
 
@@ -191,10 +190,7 @@ struct DbtTest<'n> {
 
 impl<'n> DbtTest<'n> {
     fn new(node: &'n Node, column: Option<&'n str>) -> Self {
-        let (kind, body) = match (node.text().or(node.text_of("test_name")), node.entries().next()) {
-            (None, Some((kind, _, body))) => (kind, body),
-            (kind, _) => (kind.unwrap_or("test"), node),
-        };
+        let (kind, body) = node.kind_and_body("test_name", "test");
         let named = body
             .get("arguments")
             .and_then(|arguments| arguments.text_of("column_name"))
@@ -208,16 +204,15 @@ impl<'n> DbtTest<'n> {
         }
         let mut check =
             Check::new(self.column, expectations::short_name(self.kind), self.body.text_of("name"), &self.node.place);
-        check.description = self.body.text_of("description").map(String::from);
+        check.description = self.body.string_of("description");
         let outcome = self.configure(table, &mut check).and_then(|()| self.enforce(table, check.clone()));
-        table.settle(&check.id, &self.node.place, outcome);
+        table.settle_check(&check, outcome);
     }
 
     fn configure(&self, table: &mut TableDefinition, check: &mut Check) -> Result<(), Skip> {
         let text = |key| setting(self.body, key).and_then(Node::text);
         check.severity = severity(text("severity"));
-        let errs_if = text("error_if").filter(|_| check.severity != Some(Severity::Warning));
-        if let Some(breaks) = errs_if.or(text("warn_if").filter(|_| check.severity == Some(Severity::Warning))) {
+        if let Some(breaks) = text(if check.severity == Some(Severity::Warning) { "warn_if" } else { "error_if" }) {
             check.threshold.and_text(breaks)?;
             check.threshold = check.threshold.clone().negated();
         }
@@ -314,11 +309,11 @@ fn of_column(
     let present = Field { required: true, ..Field::default() };
     match kind {
         "unique" => table.duplicates(&check, &[column.into()]),
-        "not_null" => table.values(&check, column, present, Vec::new()),
+        "not_null" => table.values(&check, column, present, None),
         "not_null_proportion" if !arguments.has("at_most") => {
             let share = parse_share(arguments.text_of("at_least").unwrap_or_default())?;
             check.threshold = Threshold::of_passing(share);
-            table.values(&check, column, present, Vec::new())
+            table.values(&check, column, present, None)
         }
         "relationships" => table.references(
             &check,
@@ -333,19 +328,17 @@ fn of_column(
                 "accepted_values" => constraint::set_allowed(&mut probe, listed, &arguments.place)?,
                 _ => probe.forbidden = constraint::values_of_type(&probe, listed),
             }
-            table.values(&check, column, probe, Vec::new())
+            table.values(&check, column, probe, None)
         }
         "accepted_range" => {
             let is_inclusive = is_on(arguments.get("inclusive")) != Some(false);
-            let ends = if is_inclusive { [End::AtLeast, End::AtMost] } else { [End::Above, End::Below] };
-            let bounds = [arguments.get("min_value"), arguments.get("max_value")];
-            let mut probe = table.probe(column, bounds.into_iter().flatten().next().map(implied_by_bound))?;
-            for (end, bound) in ends.into_iter().zip(bounds) {
-                if let Some(bound) = bound {
-                    constraint::set_bound(&mut probe, end, bound)?;
-                }
-            }
-            table.values(&check, column, probe, Vec::new())
+            let [lower, upper] = if is_inclusive { [End::AtLeast, End::AtMost] } else { [End::Above, End::Below] };
+            let least = arguments.get("min_value");
+            let most = arguments.get("max_value");
+            let mut probe = table.probe(column, least.or(most).map(implied_by_bound))?;
+            constraint::set_bound(&mut probe, lower, least)?;
+            constraint::set_bound(&mut probe, upper, most)?;
+            table.values(&check, column, probe, None)
         }
         "not_empty_string" => {
             let text = table.text(column)?;

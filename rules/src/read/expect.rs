@@ -31,7 +31,7 @@ pub(crate) fn choices<'a>(typed: &str, known: impl IntoIterator<Item = &'a str> 
     }
 }
 
-impl Loader<'_> {
+impl Loader {
     pub fn expected(&mut self, node: &Node, what: &str, hint: impl Into<String>) {
         self.error(&node.place, format!("expected {what}, found {}", node.described()), hint);
     }
@@ -81,12 +81,23 @@ impl Loader<'_> {
         value
     }
 
+    /// The text under a key that `what` must have.
+    pub fn needed_text(&mut self, map: &Node, what: &str, key: &str) -> Option<String> {
+        let value = self.needed(map, what, key);
+        self.text(value)
+    }
+
     pub fn list<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> &'n [Node] {
         let Some(node) = node.into() else { return &[] };
         if !node.is_list() {
             self.expected(node, "a list", "start each item with `- `, or write `[a, b]`");
         }
         node.items()
+    }
+
+    /// What `read` makes of each item of a list, without the items that are wrong.
+    pub fn each<T>(&mut self, list: Option<&Node>, read: impl Fn(&Node, &mut Self) -> Option<T>) -> Vec<T> {
+        self.list(list).iter().filter_map(|item| read(item, self)).collect()
     }
 
     /// Bounds a list each of whose items is weighed against much of its file.
@@ -100,8 +111,8 @@ impl Loader<'_> {
     }
 
     /// The entries of a map whose keys the user chooses.
-    pub fn entries<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Vec<(&'n str, &'n Node, &'n Node)> {
-        let Some(node) = node.into() else { return Vec::new() };
+    pub fn entries<'n>(&mut self, node: Option<&'n Node>) -> Vec<(&'n str, &'n Node, &'n Node)> {
+        let Some(node) = node else { return Vec::new() };
         if !node.is_map() {
             self.expected(node, "a map", "write each entry as `name: value`");
         }
@@ -109,7 +120,12 @@ impl Loader<'_> {
     }
 
     pub fn text<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<String> {
-        self.scalar(node, "text", "put quotes around it", |text| Some(text.to_owned()))
+        self.text_if(node.into(), "text", "put quotes around it", |_| true)
+    }
+
+    /// Text that passes a test.
+    pub fn text_if(&mut self, node: Option<&Node>, what: &str, hint: &str, test: fn(&str) -> bool) -> Option<String> {
+        self.scalar(node, what, hint, |text| test(text).then(|| text.into()))
     }
 
     /// A list of texts, or a single one.
@@ -125,39 +141,37 @@ impl Loader<'_> {
         self.scalar(node, "a whole number that is not negative", "write it in digits, as in `1000`", parse_count)
     }
 
-    pub fn date<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<NaiveDate> {
+    pub fn date(&mut self, node: Option<&Node>) -> Option<NaiveDate> {
         self.scalar(node, "a date", "write it as in `2026-03-01`", parse_date)
     }
 
-    pub fn share<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<Share> {
-        let node = node.into()?;
-        match parse_share(node.text().unwrap_or_default()) {
-            Ok(share) => return Some(share),
-            Err(error) => self.expected(node, "a share", error.to_string()),
+    pub fn share(&mut self, node: Option<&Node>) -> Option<Share> {
+        let node = node?;
+        let share = parse_share(node.text().unwrap_or_default());
+        if let Err(error) = &share {
+            self.expected(node, "a share", error.to_string());
         }
-        None
+        share.ok()
     }
 
-    pub fn duration<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<Duration> {
-        let node = node.into()?;
-        let text =
-            self.scalar(node, "a length of time", "write it as in `10 minutes`", |text| Some(text.to_owned()))?;
-        self.report(parse_duration(&text).map_err(|error| error.at(&node.place)))
+    pub fn duration(&mut self, node: Option<&Node>) -> Option<Duration> {
+        let text = self.text_if(node, "a length of time", "write it as in `10 minutes`", |_| true)?;
+        let place = &node?.place;
+        self.report(parse_duration(&text).map_err(|error| error.at(place)))
     }
 
     /// A length of time that cannot be zero.
-    pub fn period<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<Duration> {
-        let node = node.into()?;
+    pub fn period(&mut self, node: Option<&Node>) -> Option<Duration> {
         let period = self.duration(node)?;
         if period < Duration::from_millis(1) {
-            self.expected(node, "a time of at least 1 ms", "write it as in `10 minutes`");
+            self.expected(node?, "a time of at least 1 ms", "write it as in `10 minutes`");
             return None;
         }
         Some(period)
     }
 
-    pub fn timezone<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<Tz> {
-        let node = node.into()?;
+    pub fn timezone(&mut self, node: Option<&Node>) -> Option<Tz> {
+        let node = node?;
         let name = self.text(node)?;
         let zone = TZ_VARIANTS.into_iter().find(|zone| zone.name().eq_ignore_ascii_case(&name));
         if zone.is_none() {

@@ -65,7 +65,7 @@ fn kind_of(node: &Node) -> Option<&str> {
     node.text_of("type").or(node.text_of("expectation_type")).filter(|_| node.has("kwargs"))
 }
 
-pub(super) fn read(root: &Node, file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
+pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contract> {
     let name = root.get("name").or(root.get("expectation_suite_name"));
     let mut table =
         TableDefinition::open(&loader.text(name).unwrap_or_else(|| file.stem()), &name.unwrap_or(root).place);
@@ -91,12 +91,10 @@ pub(super) fn embedded(
         let column = arguments.text_of("column").or(column);
         let mut check = outer.inner(column, short_name(kind), None, &node.place);
         check.severity = severity(node.text_of("severity")).or(check.severity);
-        check.description = node.text_of("description").map(String::from).or(check.description);
-        let outcome = row_condition(arguments).and_then(|condition| {
-            table.filter(&mut check, condition.as_deref())?;
-            add(table, check.clone(), kind, arguments, column)
-        });
-        table.settle(&check.id, &node.place, outcome);
+        check.description = node.string_of("description").or(check.description);
+        let outcome =
+            filter(table, &mut check, arguments).and_then(|()| add(table, check.clone(), kind, arguments, column));
+        table.settle_check(&check, outcome);
     }
     Ok(())
 }
@@ -111,12 +109,12 @@ pub(super) fn short_name(kind: &str) -> &str {
     ["column_values_to_", "column_", "table_"].iter().find_map(|start| kind.strip_prefix(start)).unwrap_or(kind)
 }
 
-/// The SQL for a condition in Spark's SQL, or for a single comparison in the suite's own notation or in pandas'.
-fn row_condition(arguments: &Node) -> Result<Option<String>, Skip> {
-    let Some(node) = arguments.get("row_condition") else { return Ok(None) };
+/// Narrows the check to its `row_condition`: Spark's SQL, or one comparison in the suite's own notation or in pandas'.
+fn filter(table: &mut TableDefinition, check: &mut Check, arguments: &Node) -> Result<(), Skip> {
+    let Some(node) = arguments.get("row_condition") else { return Ok(()) };
     let text = node.text().unwrap_or_default().trim();
     if arguments.text_of("condition_parser") == Some("spark") {
-        return Ok(Some(text.into()));
+        return table.filter(check, Some(text));
     }
     let (column, rest) = match text.strip_prefix("col(\"").and_then(|rest| rest.split_once("\")")) {
         Some(parts) => parts,
@@ -135,7 +133,7 @@ fn row_condition(arguments: &Node) -> Result<Option<String>, Skip> {
         }
         _ => return skip("its `row_condition` is more than one comparison of a column with a value"),
     };
-    Ok(Some(format!("{} {test}", quote_name(column))))
+    table.filter(check, Some(&format!("{} {test}", quote_name(column))))
 }
 
 /// Adds one expectation, whose `row_condition` is already in the check.
@@ -216,9 +214,7 @@ impl<'e> Expectation<'e> {
                 Ok(constraint::set_format(self.table.field(column, Some(kind))?, &text, &format.place)?)
             }
             "be_unique" => self.table.duplicates(&self.check, &[column.into()]),
-            "not_be_null" => {
-                self.table.values(&self.check, column, Field { required: true, ..Field::default() }, Vec::new())
-            }
+            "not_be_null" => self.table.values(&self.check, column, Field { required: true, ..Field::default() }, None),
             "be_null" => {
                 let column = self.table.column(column, None)?;
                 self.table.rows(&self.check, &format!("{column} IS NULL"))
@@ -290,7 +286,7 @@ impl<'e> Expectation<'e> {
         if !self.check.threshold.allows_no_row() {
             self.check.only_where(format!("{} IS NOT NULL", self.table.column(column, None)?));
         }
-        self.table.values(&self.check, column, probe, further.into_iter().collect())
+        self.table.values(&self.check, column, probe, further)
     }
 
     /// The constraints that the expectation amounts to, or else its SQL.
@@ -387,7 +383,7 @@ impl<'e> Expectation<'e> {
             }
             "unexpected_rows_expectation" => {
                 let query = self.argument(&["unexpected_rows_query"])?.text().unwrap_or_default();
-                self.table.query_rows(&self.check, query, None)
+                self.table.query_rows(&self.check, query)
             }
             _ => skip("stipule has no counterpart of this expectation"),
         }

@@ -8,13 +8,13 @@ use crate::Contract;
 /// A format with a syntax of its own.
 struct TextFormat {
     recognises: fn(&File) -> bool,
-    read: fn(&File, &mut Loader<'_>) -> Vec<Contract>,
+    read: fn(&File, &mut Loader) -> Vec<Contract>,
 }
 
 /// A format written in YAML or JSON.
 struct TreeFormat {
     recognises: fn(&Node, &File) -> bool,
-    read: fn(&Node, &File, &mut Loader<'_>) -> Vec<Contract>,
+    read: fn(&Node, &File, &mut Loader) -> Vec<Contract>,
 }
 
 /// The first format that recognises a file reads it. These are asked before the file is parsed as YAML.
@@ -45,15 +45,15 @@ pub(super) struct DocumentContracts {
 /// Reads each document of a file that is in a known format, and hands `unknown` each of the others.
 pub(super) fn read(
     file: &File,
-    loader: &mut Loader<'_>,
-    unknown: impl Fn(Option<&Node>, &mut Loader<'_>),
+    loader: &mut Loader,
+    unknown: impl Fn(Option<&Node>, &mut Loader),
 ) -> Vec<DocumentContracts> {
     let start = loader.mistakes.len();
     if let Some(format) = TEXT_FORMATS.iter().find(|format| (format.recognises)(file)) {
         let contracts = (format.read)(file, loader);
         return vec![DocumentContracts { contracts, failed: loader.failed_since(start) }];
     }
-    let roots = yaml::parse(file, &mut loader.mistakes);
+    let roots = yaml::parse(file, loader);
     let Some(roots) = loader.report(roots) else { return Vec::new() };
     if roots.is_empty() {
         unknown(None, loader);

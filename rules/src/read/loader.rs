@@ -13,8 +13,9 @@ use crate::model::mistake::quoted;
 use crate::{Level, Mistake, Place, View};
 
 /// Loads one file and whatever that file includes, and collects their mistakes.
-pub(crate) struct Loader<'a> {
-    pub options: &'a LoadOptions,
+#[derive(Default)]
+pub(crate) struct Loader {
+    pub options: LoadOptions,
     pub mistakes: Vec<Mistake>,
     /// The views that belong to no contract.
     pub(super) views: Vec<View>,
@@ -28,19 +29,7 @@ pub(crate) struct Loader<'a> {
     pub(super) in_schema: bool,
 }
 
-impl<'a> Loader<'a> {
-    pub(super) fn new(options: &'a LoadOptions) -> Self {
-        Self {
-            options,
-            mistakes: Vec::new(),
-            views: Vec::new(),
-            included: Vec::new(),
-            environments: BTreeSet::new(),
-            open_tables: Vec::new(),
-            in_schema: false,
-        }
-    }
-
+impl Loader {
     pub fn error(&mut self, place: &Place, message: impl Into<String>, hint: impl Into<String>) {
         self.mistakes.push(Mistake::error(place, message).with_hint(hint));
     }
@@ -97,7 +86,7 @@ impl<'a> Loader<'a> {
 
     /// The one YAML or JSON document of an included file.
     pub fn tree(&mut self, file: &File) -> Option<Node> {
-        let documents = yaml::parse(file, &mut self.mistakes);
+        let documents = yaml::parse(file, self);
         let mut documents = self.report(documents)?;
         if documents.len() != 1 {
             let message = format!("this file holds {} documents", documents.len());

@@ -27,6 +27,7 @@ mod value;
 mod yaml;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::Hash;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -38,7 +39,6 @@ pub(crate) use constraint::{REFERENCE_GRACE, UNIQUE_WITHIN};
 pub(crate) use file::File;
 pub use files::{Files, MemoryFiles, SubjectSchema, Subjects};
 pub(crate) use loader::Loader;
-// The name by which the Avro reader knows it.
 pub(crate) use native::is_topic;
 pub(crate) use node::Node;
 
@@ -128,13 +128,18 @@ pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
     // An alias, an environment or a shared schema has the same lines read more than once.
     let mut seen = HashSet::new();
     loaded.mistakes.retain(|mistake| seen.insert((mistake.place.to_string(), mistake.message.clone())));
-    let mut seen = HashSet::new();
-    loaded.files.retain(|path| seen.insert(path.clone()));
+    loaded.files = without_repeats(loaded.files);
     loaded
 }
 
-fn read_file<'a>(found: &CandidateFile, options: &'a LoadOptions) -> (Vec<DocumentContracts>, Loader<'a>) {
-    let mut loader = Loader::new(options);
+/// The first of each item, in order.
+fn without_repeats<T: Clone + Eq + Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = HashSet::new();
+    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
+}
+
+fn read_file(found: &CandidateFile, options: &LoadOptions) -> (Vec<DocumentContracts>, Loader) {
+    let mut loader = Loader { options: options.clone(), ..Loader::default() };
     // Sample messages often lie beside their contract.
     let may_be_data = !found.named && file::has_extension(&found.path, "json");
     if may_be_data && holds_messages(found, options) {
@@ -157,7 +162,7 @@ fn read_file<'a>(found: &CandidateFile, options: &'a LoadOptions) -> (Vec<Docume
 }
 
 /// The contracts of a file in any format, which another contract names as its `schema` at `place`.
-fn read_schema(file: &File, place: &Place, loader: &mut Loader<'_>) -> Vec<Contract> {
+fn read_schema(file: &File, place: &Place, loader: &mut Loader) -> Vec<Contract> {
     loader.in_schema = true;
     let documents = formats::read(file, loader, |_, loader| {
         let message = format!("{} is not a schema in any known format", quoted(&file.path.to_string_lossy()));
@@ -178,10 +183,10 @@ fn holds_messages(found: &CandidateFile, options: &LoadOptions) -> bool {
 /// The files that are only a part of another. Two that include each other both stand.
 fn included_files(
     found: &[CandidateFile],
-    read: &[(Vec<DocumentContracts>, Loader<'_>)],
+    read: &[(Vec<DocumentContracts>, Loader)],
     options: &LoadOptions,
 ) -> HashSet<PathBuf> {
-    let identities = |loader: &Loader<'_>| loader.included.iter().map(|path| options.files().identity(path)).collect();
+    let identities = |loader: &Loader| loader.included.iter().map(|path| options.files().identity(path)).collect();
     let includes: HashMap<&PathBuf, HashSet<PathBuf>> =
         found.iter().zip(read).map(|(found, (_, loader))| (&found.identity, identities(loader))).collect();
     let pairs = includes.iter().flat_map(|(whole, parts)| parts.iter().map(move |part| (*whole, part)));

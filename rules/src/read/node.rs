@@ -88,9 +88,22 @@ impl Node {
         self.get(key)?.text()
     }
 
+    /// A copy of the scalar under a key.
+    pub fn string_of(&self, key: &str) -> Option<String> {
+        self.text_of(key).map(String::from)
+    }
+
     /// The items of the list under a key.
     pub fn items_of(&self, key: &str) -> &[Node] {
         self.get(key).map_or(&[], Self::items)
+    }
+
+    /// The kind and the settings of a check that is written as `KIND`, `{KIND: {...}}` or `{KEY: KIND, ...}`.
+    pub fn kind_and_body<'n>(&'n self, key: &str, unnamed: &'n str) -> (&'n str, &'n Node) {
+        match (self.text().or(self.text_of(key)), self.entries().next()) {
+            (None, Some((kind, _, body))) => (kind, body),
+            (kind, _) => (kind.unwrap_or(unnamed), self),
+        }
     }
 
     /// The place of a key, or this node's own if it has no such key.

@@ -10,7 +10,7 @@ const MAX_NAME_CHARS: usize = 249;
 const MAX_PATH_BYTES: usize = 16 << 20;
 
 /// A path repeats the names above it, so those of a small file can be vast. Fields that have such paths are dropped.
-pub(super) fn bound_paths(contract: &mut Contract, loader: &mut Loader<'_>) {
+pub(super) fn bound_paths(contract: &mut Contract, loader: &mut Loader) {
     fn bytes(field: &Field, above: usize) -> usize {
         let own = above + field.name.len() + 2;
         own + field.children().iter().map(|child| bytes(child, own)).sum::<usize>()
@@ -22,7 +22,7 @@ pub(super) fn bound_paths(contract: &mut Contract, loader: &mut Loader<'_>) {
     }
 }
 
-pub(super) fn contract(contract: &mut Contract, loader: &mut Loader<'_>) {
+pub(super) fn contract(contract: &mut Contract, loader: &mut Loader) {
     bound_paths(contract, loader);
     let name = &contract.name;
     if name.trim().is_empty() || name.chars().count() > MAX_NAME_CHARS {
@@ -35,6 +35,10 @@ pub(super) fn contract(contract: &mut Contract, loader: &mut Loader<'_>) {
     distinct(contract.rules.iter().map(|rule| (&*rule.name, &rule.place)), "rule", &mut loader.mistakes);
     distinct(contract.views.iter().map(|view| (&*view.name, &view.place)), "view", &mut loader.mistakes);
     distinct(contract.consumers.iter().map(|one| (&*one.name, &one.place)), "consumer", &mut loader.mistakes);
+}
+
+pub(super) fn distinct_fields(fields: &[Field], loader: &mut Loader) {
+    distinct(fields.iter().map(|field| (&*field.name, &field.place)), "field", &mut loader.mistakes);
 }
 
 /// Notes each name that has come before.

@@ -43,13 +43,13 @@ pub(crate) fn bound(field: &Field, text: &str, is_lower: bool, exclusive: bool) 
 }
 
 /// The order of two normalised values of a type that has one.
-pub(crate) fn compare(field: &Field, a: &str, b: &str) -> Option<Ordering> {
-    if let Some((scale, ..)) = exact_range(&field.kind) {
+pub(crate) fn compare(kind: &FieldType, a: &str, b: &str) -> Option<Ordering> {
+    if let Some((scale, ..)) = exact_range(kind) {
         return Some(scaled(a, scale)?.units.cmp(&scaled(b, scale)?.units));
     }
-    match field.kind {
+    match kind {
         FieldType::Double => a.parse::<f64>().ok()?.partial_cmp(&b.parse().ok()?),
-        FieldType::Timestamp => Some(parse_timestamp(field, a)?.cmp(&parse_timestamp(field, b)?)),
+        FieldType::Timestamp => Some(a.parse::<DateTime<Utc>>().ok()?.cmp(&b.parse().ok()?)),
         FieldType::Date | FieldType::Time => Some(a.cmp(b)),
         _ => None,
     }

@@ -3,26 +3,28 @@
 mod pii;
 pub(crate) mod schema;
 
+use std::collections::HashSet;
+
 use stipule_avro::Shape;
 
-use self::pii::Tags;
 use self::schema::{Member, Named, Schema, Type};
 use super::budget::Budget;
 use super::expect::choices;
 use super::{File, Loader, Node, quoted};
 use crate::model::number::parse_count;
+use crate::read::pii_tags::PiiPaths;
 use crate::{Contract, Encoding, Field, FieldType, NullMeans, Origin, Place};
 
 pub(super) fn recognises_file(file: &File) -> bool {
     file.has_extension("avsc")
 }
 
-pub(super) fn read_file(file: &File, reading: &mut Loader<'_>) -> Vec<Contract> {
-    tree(file, reading).map(|root| read(&root, file, reading)).unwrap_or_default()
+pub(super) fn read_file(file: &File, loader: &mut Loader) -> Vec<Contract> {
+    tree(file, loader).map(|root| read(&root, file, loader)).unwrap_or_default()
 }
 
 /// Avro's Java library allows `//` and `/* */` comments, so schemas have them. Spaces keep every place as it was.
-fn tree(file: &File, reading: &mut Loader<'_>) -> Option<Node> {
+fn tree(file: &File, loader: &mut Loader) -> Option<Node> {
     let mut text = String::with_capacity(file.text.len());
     let mut rest = file.text.as_str();
     let mut in_string = false;
@@ -38,7 +40,7 @@ fn tree(file: &File, reading: &mut Loader<'_>) -> Option<Node> {
         in_string ^= next == '"';
         rest = after;
     }
-    reading.tree(&File::new(&file.path, &text))
+    loader.tree(&File::new(&file.path, &text))
 }
 
 pub(super) fn recognises(root: &Node, _: &File) -> bool {
@@ -46,39 +48,46 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
     is_record(root) || root.items().iter().any(is_record)
 }
 
-pub(super) fn read(root: &Node, file: &File, reading: &mut Loader<'_>) -> Vec<Contract> {
-    let start = reading.mistakes.len();
-    let mut schema = schema::parse(root, file, reading);
-    choose_root(&mut schema, root, file, reading);
+pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contract> {
+    let start = loader.mistakes.len();
+    let mut schema = schema::parse(root, file, loader);
+    choose_root(&mut schema, root, file, loader);
     let mut contract = Contract { name: file.stem(), place: root.place.clone(), ..Contract::default() };
-    let tags = Tags::new(&schema, &file.pii_paths);
-    let mut fields = Fields { schema: &schema, tags, open: Vec::new(), budget: Budget::default(), reading };
+    let holding_pii = pii::holding_tagged(&schema, &file.pii_paths);
+    let mut fields = Fields {
+        schema: &schema,
+        pii_paths: &file.pii_paths,
+        holding_pii,
+        open: Vec::new(),
+        budget: Budget::default(),
+        loader,
+    };
     let whole = fields.field(&schema.root, &root.place, 0);
     if let Type::Named(index) = schema.root {
         let named = &schema.named[index];
         contract.name = named.name().to_owned();
-        contract.description = named.node.text_of("doc").map(str::to_owned);
+        contract.description = named.node.string_of("doc");
     }
     contract.fields = match whole.kind {
         FieldType::Object { fields, .. } => fields,
         FieldType::Json if matches!(schema.root, Type::Named(_)) => Vec::new(),
         _ => {
             let message = "this schema is no record, so it is read as that of a record's one field, `value`";
-            reading.warn(&root.place, message, "a message that is not a record breaks `decode`");
+            loader.warn(&root.place, message, "a message that is not a record breaks `decode`");
             vec![Field { name: "value".into(), ..whole }]
         }
     };
-    if !reading.failed_since(start) {
+    if !loader.failed_since(start) {
         match schema::to_json(&schema) {
             Some(json) => contract.origin = Origin::Avro(json.to_string().into()),
-            None => reading.error(&root.place, "the named types of this schema nest too deep", "flatten the record"),
+            None => loader.error(&root.place, "the named types of this schema nest too deep", "flatten the record"),
         }
     }
     vec![contract]
 }
 
 /// A file may list several types, each after those that it uses. The contract is the one asked for, else the last.
-fn choose_root(schema: &mut Schema, root: &Node, file: &File, reading: &mut Loader<'_>) {
+fn choose_root(schema: &mut Schema, root: &Node, file: &File, loader: &mut Loader) {
     let is_record = |named: &Named| matches!(named.shape, Shape::Record(_));
     if let Some(wanted) = &file.wanted {
         let is_wanted = |named: &Named| is_record(named) && (named.full_name == *wanted || named.name() == wanted);
@@ -86,7 +95,7 @@ fn choose_root(schema: &mut Schema, root: &Node, file: &File, reading: &mut Load
             Some(index) => schema.root = Type::Named(index),
             None => {
                 let hint = choices(wanted, schema.named.iter().filter(|named| is_record(named)).map(Named::name));
-                reading.error(&root.place, format!("this schema has no record {}", quoted(wanted)), hint);
+                loader.error(&root.place, format!("this schema has no record {}", quoted(wanted)), hint);
             }
         }
     } else if let Type::Union(branches) = &schema.root
@@ -96,22 +105,23 @@ fn choose_root(schema: &mut Schema, root: &Node, file: &File, reading: &mut Load
         if branches.iter().filter(|branch| matches!(branch, Type::Named(_))).count() > 1 {
             let name = quoted(schema.named[index].name());
             let message = format!("of the types in this list, the last record, {name}, is the contract");
-            reading.warn(&root.place, message, "to choose, name the record in a contract's `schema`");
+            loader.warn(&root.place, message, "to choose, name the record in a contract's `schema`");
         }
         schema.root = Type::Named(index);
     }
 }
 
-struct Fields<'a, 'r> {
+struct Fields<'a> {
     schema: &'a Schema,
-    tags: Tags<'a>,
+    pii_paths: &'a PiiPaths,
+    holding_pii: HashSet<usize>,
     /// The records on the way here. One that holds itself is read as `json` the second time.
     open: Vec<usize>,
     budget: Budget,
-    reading: &'a mut Loader<'r>,
+    loader: &'a mut Loader,
 }
 
-impl Fields<'_, '_> {
+impl Fields<'_> {
     fn member(&mut self, record: &Named, member: &Member, depth: usize) -> Field {
         let mut field = self.field(&member.kind, &member.node.place, depth + 1);
         if field.required && member.node.has("default") {
@@ -119,24 +129,28 @@ impl Fields<'_, '_> {
             field.required = false;
             field.null_means = NullMeans::WrongType;
         }
-        field.pii |= self.tags.is_tagged(record, member);
-        Field { name: member.name.clone(), description: member.node.text_of("doc").map(str::to_owned), ..field }
+        field.pii |= pii::is_tagged(record, member, self.pii_paths);
+        Field { name: member.name.clone(), description: member.node.string_of("doc"), ..field }
     }
 
     fn field(&mut self, kind: &Type, place: &Place, depth: usize) -> Field {
         let field = self.typed(kind, place, depth);
-        Field { pii: field.kind == FieldType::Json && self.tags.holds_tagged(kind), ..field }
+        Field {
+            pii: field.kind == FieldType::Json
+                && pii::named_types(kind).iter().any(|index| self.holding_pii.contains(index)),
+            ..field
+        }
     }
 
     fn typed(&mut self, kind: &Type, place: &Place, depth: usize) -> Field {
-        let is_null = |kind: &&Type| matches!(kind, Type::Primitive("null", _));
+        let is_null = |kind: &Type| matches!(kind, Type::Primitive("null", _));
         let branches = if let Type::Union(branches) = kind { branches } else { std::slice::from_ref(kind) };
-        let required = !branches.iter().any(|branch| is_null(&branch));
+        let required = !branches.iter().any(is_null);
         let mut field = Field { required, place: place.clone(), ..Field::default() };
         let mut others = branches.iter().filter(|branch| !is_null(branch));
         let (Some(kind), None) = (others.next(), others.next()) else { return field };
         if !self.budget.spend(depth) {
-            self.budget.warn_once(place, self.reading);
+            self.budget.warn_once(place, self.loader);
             return field;
         }
         match kind {
@@ -205,7 +219,7 @@ impl Fields<'_, '_> {
                     if precision > 38 {
                         let message =
                             format!("a decimal has at most 38 digits, so this one is read as decimal(38,{scale})");
-                        self.reading.warn(
+                        self.loader.warn(
                             node.place_of("precision"),
                             message,
                             "a value with more breaks its `type` rule",
@@ -215,7 +229,7 @@ impl Fields<'_, '_> {
                 }
                 _ => {
                     let message = format!("the logical type {} is not checked as it stands here", quoted(logical));
-                    return self.reading.warn(
+                    return self.loader.warn(
                         node.place_of("logicalType"),
                         message,
                         format!("it is read as {}", field.kind),

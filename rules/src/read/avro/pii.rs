@@ -8,43 +8,31 @@ use super::schema::{Member, Named, Schema, Type};
 use crate::read::Node;
 use crate::read::pii_tags::{PiiPaths, is_pii_tag, types_holding_pii};
 
-pub(super) struct Tags<'a> {
-    paths: &'a PiiPaths,
-    /// The records that have a tagged field at any depth.
-    holding: HashSet<usize>,
-}
-
-impl<'a> Tags<'a> {
-    pub fn new(schema: &Schema, paths: &'a PiiPaths) -> Self {
-        let tags = Self { paths, holding: HashSet::new() };
-        let mut tagged = Vec::new();
-        let mut holders = HashMap::<usize, Vec<usize>>::new();
-        for (index, record) in schema.named.iter().enumerate() {
-            let Shape::Record(members) = &record.shape else { continue };
-            for member in members {
-                if tags.is_tagged(record, member) {
-                    tagged.push(index);
-                }
-                for held in named_types(&member.kind) {
-                    holders.entry(held).or_default().push(index);
-                }
+/// The records that have a tagged field at any depth.
+pub(super) fn holding_tagged(schema: &Schema, paths: &PiiPaths) -> HashSet<usize> {
+    let mut tagged = Vec::new();
+    let mut holders = HashMap::<usize, Vec<usize>>::new();
+    for (index, record) in schema.named.iter().enumerate() {
+        let Shape::Record(members) = &record.shape else { continue };
+        for member in members {
+            if is_tagged(record, member, paths) {
+                tagged.push(index);
+            }
+            for held in named_types(&member.kind) {
+                holders.entry(held).or_default().push(index);
             }
         }
-        Self { holding: types_holding_pii(tagged, &holders), ..tags }
     }
+    types_holding_pii(tagged, &holders)
+}
 
-    pub fn is_tagged(&self, record: &Named, member: &Member) -> bool {
-        member.node.items_of("confluent:tags").iter().filter_map(Node::text).any(is_pii_tag)
-            || self.paths.contains(&format!("{}.{}", record.full_name, member.name))
-    }
-
-    pub fn holds_tagged(&self, kind: &Type) -> bool {
-        named_types(kind).iter().any(|index| self.holding.contains(index))
-    }
+pub(super) fn is_tagged(record: &Named, member: &Member, paths: &PiiPaths) -> bool {
+    member.node.items_of("confluent:tags").iter().filter_map(Node::text).any(is_pii_tag)
+        || paths.contains(&format!("{}.{}", record.full_name, member.name))
 }
 
 /// The named types that a type is, or is an array, map or union of.
-fn named_types(kind: &Type) -> Vec<usize> {
+pub(super) fn named_types(kind: &Type) -> Vec<usize> {
     match kind {
         Type::Primitive(..) => Vec::new(),
         Type::Array(inner) | Type::Map(inner) => named_types(inner),

@@ -8,7 +8,7 @@ use stipule_avro::{PRIMITIVES, Problem, Shape, is_full_name};
 
 use crate::model::number::parse_count;
 use crate::read::expect::choices;
-use crate::read::{File, LoadOptions, Loader, Node};
+use crate::read::{File, Loader, Node};
 
 const COMPLEX: [&str; 6] = ["record", "error", "enum", "fixed", "array", "map"];
 /// How deep types nest, counting those that are defined elsewhere.
@@ -20,18 +20,17 @@ pub(crate) type Named = stipule_avro::Named<Node>;
 pub(crate) type Member = stipule_avro::Member<Node>;
 
 /// Notes every mistake, and reads a faulty type as `null`.
-pub(super) fn parse(root: &Node, file: &File, reading: &mut Loader<'_>) -> Schema {
-    stipule_avro::parse(root, &mut FileLoader { file, reading, sought: HashSet::new() })
+pub(super) fn parse(root: &Node, file: &File, loader: &mut Loader) -> Schema {
+    stipule_avro::parse(root, &mut FileLoader { file, loader, sought: HashSet::new() })
 }
 
 /// Reads a schema that defines each type that it uses.
 pub(crate) fn from_text(text: &str) -> Option<Schema> {
     let mut file = File::new(Path::new("schema.avsc"), text);
     file.references = Some(Default::default());
-    let options = LoadOptions::default();
-    let mut reading = Loader::new(&options);
-    let root = reading.tree(&file)?;
-    Some(parse(&root, &file, &mut reading)).filter(|_| !reading.failed_since(0))
+    let mut loader = Loader::default();
+    let root = loader.tree(&file)?;
+    Some(parse(&root, &file, &mut loader)).filter(|_| !loader.failed_since(0))
 }
 
 /// The root as JSON, with each named type defined where it is first used; none if that nests too deep.
@@ -93,14 +92,14 @@ impl stipule_avro::Node for Node {
 }
 
 /// Looks for a type in the file of its name, or among the references of a registry's subject.
-struct FileLoader<'a, 'r> {
+struct FileLoader<'a> {
     file: &'a File,
-    reading: &'a mut Loader<'r>,
+    loader: &'a mut Loader,
     /// The names that have been looked for.
     sought: HashSet<String>,
 }
 
-impl stipule_avro::Loader<Node> for FileLoader<'_, '_> {
+impl stipule_avro::Loader<Node> for FileLoader<'_> {
     const MAX_DEPTH: usize = MAX_DEPTH;
     const IS_STRICT: bool = true;
 
@@ -112,18 +111,18 @@ impl stipule_avro::Loader<Node> for FileLoader<'_, '_> {
         let of_registry = self.file.references.iter().flat_map(|references| references.keys().cloned());
         let mut names = vec![format!("{full_name}.avsc"), format!("{short}.avsc")];
         names.extend(of_registry.filter(|reference| reference == full_name || reference == short));
-        let file = names.iter().find_map(|name| self.reading.include(self.file, name, &node.place).ok())?;
-        super::tree(&file, self.reading)
+        let file = names.iter().find_map(|name| self.loader.include(self.file, name, &node.place).ok())?;
+        super::tree(&file, self.loader)
     }
 
     fn report(&mut self, node: &Node, problem: Problem, known: &[Named]) {
         match &problem {
             // These are worded as in every other format.
-            Problem::MissingKey { what, key } => _ = self.reading.needed(node, what, key),
-            Problem::NotText => _ = self.reading.text(node),
-            Problem::NotList => _ = self.reading.list(node),
-            Problem::NotCount => _ = self.reading.count(node),
-            _ => self.reading.error(&node.place, problem.to_string(), hint(&problem, known)),
+            Problem::MissingKey { what, key } => _ = self.loader.needed(node, what, key),
+            Problem::NotText => _ = self.loader.text(node),
+            Problem::NotList => _ = self.loader.list(node),
+            Problem::NotCount => _ = self.loader.count(node),
+            _ => self.loader.error(&node.place, problem.to_string(), hint(&problem, known)),
         }
     }
 }

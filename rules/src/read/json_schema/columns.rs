@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use serde_json::{Map, Value, json};
 
 use super::flatten::{FlatSchema, PLACE, STRICT_INTEGER, with_definitions};
-use super::keywords::{OF_ANY_TYPE, OF_TYPE, asserts, referred, visit_all};
+use super::keywords::{OF_ANY_TYPE, OF_TYPE, asserts, keywords_of, referred, visit_all};
 use super::scalars::{self, AllOf};
 use crate::read::budget::Budget;
+use crate::read::without_repeats;
 use crate::{Contract, Field, FieldType, NullMeans, Place, UnknownFields};
 
 /// How many bytes of definitions are copied to where they are referred to. Past that, they stay in the rule.
@@ -39,36 +40,30 @@ pub(super) fn split(flat: &FlatSchema, contract: &mut Contract) -> Result<Option
     let (fields, unknown_fields) = split.object(&mut parts, 0);
     contract.fields = fields;
     contract.unknown_fields = unknown_fields;
-    inherit(&mut contract.fields, contract.unknown_fields);
+    if unknown_fields == UnknownFields::Warn {
+        inherit_warn(&mut contract.fields);
+    }
     let rest = rest_of(parts, "object");
     Ok((rest != true).then(|| whole_document(rest, &flat.definitions)))
 }
 
 /// Leaves an open object to the contract's setting where that says the same, so that the setting can be changed.
-fn inherit(fields: &mut [Field], setting: UnknownFields) {
+fn inherit_warn(fields: &mut [Field]) {
     for field in fields {
-        match &mut field.kind {
-            FieldType::Object { fields, unknown_fields } => {
-                unknown_fields.take_if(|own| *own == setting && setting == UnknownFields::Warn);
-                inherit(fields, setting);
-            }
-            FieldType::Array(item) | FieldType::Map(item) => inherit(std::slice::from_mut(item), setting),
-            _ => {}
+        if let FieldType::Object { unknown_fields, .. } = &mut field.kind {
+            unknown_fields.take_if(|own| *own == UnknownFields::Warn);
         }
+        inherit_warn(field.children_mut());
     }
 }
 
 impl FieldExtractor<'_> {
     /// The schemas that all apply to one value, through `$ref` and `allOf`. The first holds the others.
     fn parts(&mut self, schema: Value) -> AllOf {
-        let mut parts = Vec::new();
+        let mut parts: Vec<Map<_, _>> = Vec::new();
         let mut pending = vec![schema];
         while let Some(schema) = pending.pop() {
-            let mut part = match schema {
-                Value::Object(part) => part,
-                Value::Bool(false) => Map::from_iter([("not".to_owned(), json!({}))]),
-                _ => Map::new(),
-            };
+            let mut part = keywords_of(schema);
             let mut members = match part.shift_remove("allOf") {
                 Some(Value::Array(members)) => members,
                 _ => Vec::new(),
@@ -79,7 +74,7 @@ impl FieldExtractor<'_> {
             }
             // `unevaluated*` sees what the schemas under it have evaluated, so only the first part may have it.
             let looks_down = part.keys().any(|key| key.starts_with("unevaluated"));
-            let is_alone = pending.is_empty() && !AllOf::any_asserts(&parts);
+            let is_alone = pending.is_empty() && !parts.iter().flat_map(Map::keys).any(|key| asserts(key));
             if looks_down && !is_alone {
                 if !members.is_empty() {
                     part.insert("allOf".into(), members.into());
@@ -231,8 +226,7 @@ pub(super) fn can_be_column(name: &str) -> bool {
 fn names_of(parts: &AllOf) -> Vec<String> {
     let declared = parts.all("properties").filter_map(Value::as_object).flat_map(|map| map.keys().map(String::as_str));
     let required = parts.all("required").filter_map(Value::as_array).flatten().filter_map(Value::as_str);
-    let mut seen = HashSet::new();
-    declared.chain(required).filter(|name| can_be_column(name) && seen.insert(*name)).map(str::to_owned).collect()
+    without_repeats(declared.chain(required).filter(|name| can_be_column(name)).map(str::to_owned))
 }
 
 /// Takes out each keyword that forbids exactly the keys that are no fields.
@@ -344,8 +338,7 @@ fn whole_document(mut rest: Value, definitions: &Map<String, Value>) -> Value {
             }
             if keywords.shift_remove(STRICT_INTEGER).is_some() {
                 is_strict = true;
-                let members = keywords.entry("allOf").or_insert(json!([])).as_array_mut();
-                if let Some(members) = members {
+                if let Value::Array(members) = keywords.entry("allOf").or_insert(json!([])) {
                     members.push(json!({"$ref": DRAFT_4_INTEGER}));
                 }
             }

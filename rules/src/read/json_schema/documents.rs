@@ -48,7 +48,7 @@ impl SchemaDocuments {
             .then(|| Self(vec![SchemaDocument { uri, draft, schema: schema.clone(), node: None, name: String::new() }]))
     }
 
-    pub fn load(root: &Node, file: &File, loader: &mut Loader<'_>) -> Option<Self> {
+    pub fn load(root: &Node, file: &File, loader: &mut Loader) -> Option<Self> {
         let name = file.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let uri = format!("{FOLDER}{}", utf8_percent_encode(&name, ESCAPED));
         let mut documents = Self(Vec::new());
@@ -92,7 +92,7 @@ impl SchemaDocuments {
     }
 
     /// Gives whether the document is valid under its draft.
-    fn add(&mut self, uri: String, name: String, node: Node, file: &File, loader: &mut Loader<'_>) -> bool {
+    fn add(&mut self, uri: String, name: String, node: Node, file: &File, loader: &mut Loader) -> bool {
         let mut schema = node.to_json();
         if Draft::default().detect(&schema) == Draft::Unknown {
             self.follow_dialect(&mut schema, node.place_of("$schema"), file, loader);
@@ -106,7 +106,7 @@ impl SchemaDocuments {
     }
 
     /// Puts the draft that a custom meta-schema builds on in its place, and removes the keywords that it turns off.
-    fn follow_dialect(&self, schema: &mut Value, place: &Place, file: &File, loader: &mut Loader<'_>) {
+    fn follow_dialect(&self, schema: &mut Value, place: &Place, file: &File, loader: &mut Loader) {
         let Some(Value::String(dialect)) = schema.as_object_mut().and_then(|keys| keys.shift_remove("$schema")) else {
             return;
         };
@@ -132,7 +132,7 @@ impl SchemaDocuments {
     }
 
     /// Looks for a URI where it would lie if the files were laid out as their URIs are.
-    fn find(&self, wanted: &str, file: &File, loader: &mut Loader<'_>) -> Option<(String, File)> {
+    fn find(&self, wanted: &str, file: &File, loader: &mut Loader) -> Option<(String, File)> {
         let mut names = Vec::new();
         for document in &self.0 {
             let id = document.draft.create_resource_ref(&document.schema).id().map(str::to_owned);

@@ -9,8 +9,8 @@ use serde_json::{Map, Value, json};
 
 use super::documents::SchemaDocuments;
 use super::keywords::{
-    ANNOTATIONS, COLUMN_FORMATS, DEFINITIONS, DRAFT_2020_12, HOLD_LIST, HOLD_MAP, HOLD_ONE, OTHER_FORMATS, asserting,
-    asserts, visit_all,
+    ANNOTATIONS, COLUMN_FORMATS, DEFINITIONS, DRAFT_2020_12, HOLD_LIST, HOLD_MAP, HOLD_ONE, OTHER_FORMATS, allows,
+    asserting, asserts, keywords_of, visit_all,
 };
 use crate::read::{Node, quoted};
 use crate::{Mistake, Place, suggest};
@@ -53,11 +53,7 @@ impl FlatSchema {
 /// A whole document.
 pub(super) fn with_definitions(root: Value, definitions: Map<String, Value>) -> Value {
     let mut document = Map::from_iter([("$schema".to_owned(), json!(DRAFT_2020_12))]);
-    match root {
-        Value::Object(keywords) => document.extend(keywords),
-        Value::Bool(false) => document.extend([("not".to_owned(), json!({}))]),
-        _ => {}
-    }
+    document.extend(keywords_of(root));
     if !definitions.is_empty() {
         document.insert("$defs".into(), definitions.into());
     }
@@ -75,6 +71,7 @@ struct ReferenceScope<'r> {
     bindings: Bindings,
 }
 
+#[derive(Default)]
 struct SchemaFlattener<'r> {
     /// The node of each object of the documents, by its address.
     nodes: HashMap<*const Value, &'r Node>,
@@ -96,15 +93,10 @@ pub(super) fn flatten(documents: &SchemaDocuments, mistakes: &mut Vec<Mistake>) 
     let registry = registry.inspect_err(&mut fail).ok()?;
     let root = uri::from_str(&first.uri).and_then(|uri| registry.resolver(uri).lookup("#")).inspect_err(fail).ok()?;
     let mut flattening = SchemaFlattener {
-        nodes: HashMap::new(),
         absent,
         // The meta-schemas of the drafts use these two.
         dynamic_anchors: BTreeSet::from(["meta".to_owned(), String::new()]),
-        names: HashMap::new(),
-        taken: HashSet::new(),
-        pending: Vec::new(),
-        places: Vec::new(),
-        mistakes: Vec::new(),
+        ..SchemaFlattener::default()
     };
     for document in &documents.0 {
         flattening.survey(&document.schema, document.node.as_ref());
@@ -140,9 +132,8 @@ impl<'r> SchemaFlattener<'r> {
                 }
             }
             Value::Array(items) => {
-                let children = node.map_or(&[][..], Node::items);
                 for (index, item) in items.iter().enumerate() {
-                    self.survey(item, children.get(index));
+                    self.survey(item, node.and_then(|node| node.items().get(index)));
                 }
             }
             _ => {}
@@ -248,8 +239,7 @@ impl<'r> SchemaFlattener<'r> {
             _ if asserts(key) => (key, value.clone()),
             _ => return,
         };
-        let allows = |name: &str| value == name || value.as_array().is_some_and(|names| names.contains(&json!(name)));
-        if key == "type" && scope.draft == Draft::Draft4 && allows("integer") && !allows("number") {
+        if key == "type" && scope.draft == Draft::Draft4 && allows(&value, "integer") && !allows(&value, "number") {
             flat.insert(STRICT_INTEGER.into(), true.into());
         }
         match (flat.get_mut(key), value) {

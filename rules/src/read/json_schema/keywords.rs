@@ -1,6 +1,6 @@
 //! The keywords of draft 2020-12, by what they hold and what they apply to.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 pub(crate) const DRAFT_2020_12: &str = "https://json-schema.org/draft/2020-12/schema";
 /// How each reference of a flattened schema starts.
@@ -92,6 +92,20 @@ pub(super) fn asserting() -> impl Iterator<Item = &'static str> + Clone {
 
 pub(crate) fn asserts(keyword: &str) -> bool {
     asserting().any(|known| known == keyword)
+}
+
+/// The keywords of a schema, or those that say the same as `true` or `false`.
+pub(super) fn keywords_of(schema: Value) -> Map<String, Value> {
+    match schema {
+        Value::Object(keywords) => keywords,
+        Value::Bool(false) => Map::from_iter([("not".to_owned(), json!({}))]),
+        _ => Map::new(),
+    }
+}
+
+/// Whether the value of a `type` keyword is this name, or lists it.
+pub(super) fn allows(stated: &Value, name: &str) -> bool {
+    stated == name || stated.as_array().is_some_and(|names| names.iter().any(|one| one == name))
 }
 
 /// Calls `visit` on each schema that is written as an object, children first.

@@ -34,12 +34,12 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
             .any(|key| root.has(key))
 }
 
-pub(super) fn read(root: &Node, file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
+pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contract> {
     let is_name =
         |title: &&str| (1..=100).contains(&title.trim().len()) && !title.contains(Contract::is_barred_from_name);
     let mut contract = Contract {
         name: root.text_of("title").filter(is_name).map_or_else(|| file.stem(), |title| title.trim().to_owned()),
-        version: root.text_of("version").map(str::to_owned),
+        version: root.string_of("version"),
         place: root.place.clone(),
         ..Contract::default()
     };

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use super::keywords::{COLUMN_FORMATS, OTHER_FORMATS, asserts};
+use super::keywords::{COLUMN_FORMATS, OTHER_FORMATS, allows, asserts};
 use crate::model::number::{parse_count, scaled};
+use crate::read::without_repeats;
 use crate::{Bound, Field, FieldType};
 
 /// `null` is last, so that a nullable type reads `[name, "null"]`.
@@ -17,10 +18,6 @@ const MAX_DIGITS: u8 = 38;
 pub(super) struct AllOf(pub Vec<Map<String, Value>>);
 
 impl AllOf {
-    pub fn any_asserts(parts: &[Map<String, Value>]) -> bool {
-        parts.iter().flat_map(Map::keys).any(|key| asserts(key))
-    }
-
     pub fn all(&self, keyword: &str) -> impl Iterator<Item = &Value> {
         self.0.iter().filter_map(move |part| part.get(keyword))
     }
@@ -57,11 +54,8 @@ impl AllOf {
     /// Takes out `type`, and gives the types that it and the lists of values leave. `number` includes `integer`.
     pub fn take_types(&mut self) -> Vec<&'static str> {
         let stated = self.take_all("type");
-        let names = |stated: &Value, name: &str| {
-            stated == name || stated.as_array().is_some_and(|names| names.iter().any(|one| one == name))
-        };
         let mut types = TYPES.to_vec();
-        types.retain(|&name| stated.iter().all(|one| names(one, name) || name == "integer" && names(one, "number")));
+        types.retain(|&name| stated.iter().all(|one| allows(one, name) || name == "integer" && allows(one, "number")));
         types.retain(|&name| self.lists().all(|values| values.iter().any(|value| type_of(value) == name)));
         if types.contains(&"number") {
             types.retain(|name| *name != "integer");
@@ -98,14 +92,12 @@ impl AllOf {
         for others in lists.map(HashSet::<String>::from_iter) {
             allowed.retain(|value| others.contains(value));
         }
-        let mut seen = HashSet::new();
-        allowed.retain(|value| seen.insert(value.clone()));
         if allowed.is_empty() {
             return None;
         }
         self.take_all("enum");
         self.take_all("const");
-        Some(allowed)
+        Some(without_repeats(allowed))
     }
 
     /// Takes out the bounds that `read` accepts, and gives the tightest at each end.
@@ -171,9 +163,10 @@ fn lift_integer(parts: &mut AllOf, field: &mut Field) {
         let number = scaled(value.as_number()?.as_str(), 0)?;
         (number.exact && number.units.unsigned_abs() < 10_u128.pow(MAX_DIGITS.into())).then_some(number.units)
     };
-    field.allowed = parts.take_allowed("integer", |value| whole(value).map(|number| number.to_string()));
-    field.multiple_of = parts.take_one("multipleOf", |value| whole(value).map(|number| number.to_string()));
-    parts.take_bounds(field, |value| whole(value).map(|number| (number, number.to_string())));
+    let spelled = |value: &Value| whole(value).map(|number| number.to_string());
+    field.allowed = parts.take_allowed("integer", spelled);
+    field.multiple_of = parts.take_one("multipleOf", spelled);
+    parts.take_bounds(field, |value| whole(value).zip(spelled(value)));
     let ends = [&field.minimum, &field.maximum].map(|end| end.as_ref().map(|bound| &bound.value));
     let is_bounded = field.allowed.is_some() || ends.iter().all(Option::is_some);
     let mut stated = ends.into_iter().flatten().chain(field.allowed.iter().flatten()).chain(&field.multiple_of);

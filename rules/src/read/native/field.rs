@@ -9,7 +9,7 @@ use crate::model::path::field_mut;
 use crate::read::constraint::{self, End, REFERENCE_GRACE, TypeClass, UNIQUE_WITHIN};
 use crate::read::expect::{choices, one_or_many};
 use crate::read::types::parse_type;
-use crate::read::validate::distinct;
+use crate::read::validate::{distinct, distinct_fields};
 use crate::read::{Loader, Node, quoted};
 use crate::{Encoding, Field, FieldType, Reference};
 
@@ -45,16 +45,14 @@ const KEYS: &[&str] = &[
     "compliance",
 ];
 const RANGE_KEYS: &[&str] = &["min", "max", "exclusive_min", "exclusive_max"];
-const UNIQUE_KEYS: &[&str] = &["within"];
-const REFERENCE_KEYS: &[&str] = &["field", "grace"];
 
-pub(super) fn read_all(list: Option<&Node>, loader: &mut Loader<'_>) -> Vec<Field> {
-    let fields: Vec<_> = loader.list(list).iter().filter_map(|node| read(node, loader)).collect();
-    distinct(fields.iter().map(|field| (&*field.name, &field.place)), "field", &mut loader.mistakes);
+pub(super) fn read_all(list: Option<&Node>, loader: &mut Loader) -> Vec<Field> {
+    let fields = loader.each(list, read);
+    distinct_fields(&fields, loader);
     fields
 }
 
-fn read(node: &Node, loader: &mut Loader<'_>) -> Option<Field> {
+fn read(node: &Node, loader: &mut Loader) -> Option<Field> {
     loader.map(node, "a field", KEYS)?;
     let name = name_of(node, loader);
     let field = typed(node, loader);
@@ -62,13 +60,13 @@ fn read(node: &Node, loader: &mut Loader<'_>) -> Option<Field> {
 }
 
 /// A message may have any key, `null` too.
-fn name_of(node: &Node, loader: &mut Loader<'_>) -> Option<String> {
+fn name_of(node: &Node, loader: &mut Loader) -> Option<String> {
     let typed = node.entry("name").filter(|name| name.text() != Some(""));
     let name = typed.or_else(|| loader.needed(node, "this field", "name"));
     loader.text(name)
 }
 
-fn typed(node: &Node, loader: &mut Loader<'_>) -> Field {
+fn typed(node: &Node, loader: &mut Loader) -> Field {
     let mut field = Field { place: node.place.clone(), ..Field::default() };
     if loader.needed(node, "this field", "type").is_some() {
         refine(&mut field, node, loader);
@@ -77,7 +75,7 @@ fn typed(node: &Node, loader: &mut Loader<'_>) -> Field {
 }
 
 /// Adds constraints to fields that a schema has declared, each named by its path, or declares more.
-pub(super) fn refine_all(fields: &mut Vec<Field>, list: Option<&Node>, loader: &mut Loader<'_>) {
+pub(super) fn refine_all(fields: &mut Vec<Field>, list: Option<&Node>, loader: &mut Loader) {
     let mut named = Vec::new();
     let mut index: HashMap<_, _> = fields.iter().enumerate().map(|(at, field)| (field.name.clone(), at)).collect();
     for node in loader.list(list) {
@@ -102,14 +100,14 @@ pub(super) fn refine_all(fields: &mut Vec<Field>, list: Option<&Node>, loader: &
 }
 
 /// Adds the native keys that a field in another format carries.
-pub(in crate::read) fn extend_field(field: &mut Field, keys: &Node, loader: &mut Loader<'_>) {
+pub(in crate::read) fn extend_field(field: &mut Field, keys: &Node, loader: &mut Loader) {
     if loader.map(keys, "the keys for stipule", &KEYS[1..]).is_some() {
         refine(field, keys, loader);
     }
 }
 
 /// Applies each key that is given.
-fn refine(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
+fn refine(field: &mut Field, node: &Node, loader: &mut Loader) {
     if let Some(kind) = node.get("type")
         && !retype(field, kind, loader)
     {
@@ -132,7 +130,7 @@ fn refine(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
 }
 
 /// Gives whether the node names a type.
-fn retype(field: &mut Field, node: &Node, loader: &mut Loader<'_>) -> bool {
+fn retype(field: &mut Field, node: &Node, loader: &mut Loader) -> bool {
     let Some(text) = loader.text(node) else { return false };
     let Some(typed) = loader.report(parse_type(&text, &node.place)) else { return false };
     let says_no_more = matches!(text.to_lowercase().as_str(), "object" | "array" | "map");
@@ -149,7 +147,7 @@ fn retype(field: &mut Field, node: &Node, loader: &mut Loader<'_>) -> bool {
 }
 
 /// The fields of an object, the items of an array or the values of a map.
-fn parts(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
+fn parts(field: &mut Field, node: &Node, loader: &mut Loader) {
     let own: &[&str] = match &mut field.kind {
         FieldType::Object { fields, unknown_fields } => {
             if fields.is_empty() {
@@ -160,8 +158,14 @@ fn parts(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
             set_some(unknown_fields, loader.variant(node.get("unknown_fields"), "a policy"));
             &["fields", "unknown_fields"]
         }
-        FieldType::Array(item) => part(item, node.get("items"), loader, &["items"]),
-        FieldType::Map(value) => part(value, node.get("values"), loader, &["values"]),
+        FieldType::Array(item) => {
+            part(item, node, "items", loader);
+            &["items"]
+        }
+        FieldType::Map(value) => {
+            part(value, node, "values", loader);
+            &["values"]
+        }
         _ => &[],
     };
     let hints = [
@@ -175,21 +179,20 @@ fn parts(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
     }
 }
 
-fn part<'k>(field: &mut Field, node: Option<&Node>, loader: &mut Loader<'_>, keys: &'k [&'k str]) -> &'k [&'k str] {
-    match node {
+fn part(field: &mut Field, holder: &Node, key: &str, loader: &mut Loader) {
+    match holder.get(key) {
         Some(node) if node.text().is_some() => {
             retype(field, node, loader);
         }
-        Some(node) if loader.map(node, &format!("`{}`", keys[0]), &KEYS[1..]).is_some() => {
+        Some(node) if loader.map(node, &format!("`{key}`"), &KEYS[1..]).is_some() => {
             field.place = node.place.clone();
             refine(field, node, loader);
         }
         _ => {}
     }
-    keys
 }
 
-fn presence(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
+fn presence(field: &mut Field, node: &Node, loader: &mut Loader) {
     let nullable = loader.flag(node.get("nullable"));
     let required = loader.flag(node.get("required"));
     if nullable.is_some() && nullable == required {
@@ -201,7 +204,7 @@ fn presence(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
     set_some(&mut field.max_null_rate, loader.share(node.get("max_null_rate")));
 }
 
-fn representation(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
+fn representation(field: &mut Field, node: &Node, loader: &mut Loader) {
     let named = Encoding::iter().filter(|encoding| !matches!(encoding, Encoding::Formatted(_)));
     let encodings: Vec<_> = named.map(|encoding| ((&encoding).into(), encoding)).collect();
     if let Some(encoding) = loader.word(node.get("encoding"), "an encoding", &encodings) {
@@ -235,7 +238,7 @@ fn representation(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
     }
 }
 
-fn values(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
+fn values(field: &mut Field, node: &Node, loader: &mut Loader) {
     if let Some(list) = node.get("enum") {
         let items = loader.list(list);
         if list.is_list() {
@@ -258,20 +261,18 @@ fn values(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
     }
 }
 
-fn range(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
+fn range(field: &mut Field, node: &Node, loader: &mut Loader) {
     let Some(range) = node.get("range") else { return };
     if loader.report(TypeClass::Ordered.check(field, "range", node.place_of("range"))).is_none() {
         return;
     }
     let given = ends(range, "`range`", RANGE_KEYS, loader);
     for (end, value) in [End::AtLeast, End::AtMost, End::Above, End::Below].into_iter().zip(given) {
-        if let Some(value) = value {
-            loader.report(constraint::set_bound(field, end, value));
-        }
+        loader.report(constraint::set_bound(field, end, value));
     }
 }
 
-fn length(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
+fn length(field: &mut Field, node: &Node, loader: &mut Loader) {
     let Some(length) = node.get("length") else { return };
     loader.report(TypeClass::Sized.check(field, "length", node.place_of("length")));
     let given = match length.text() {
@@ -284,7 +285,7 @@ fn length(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
 }
 
 /// The value of each key, from a map of them or from `[min, max]`.
-fn ends<'n>(node: &'n Node, what: &str, keys: &[&str], loader: &mut Loader<'_>) -> Vec<Option<&'n Node>> {
+fn ends<'n>(node: &'n Node, what: &str, keys: &[&str], loader: &mut Loader) -> Vec<Option<&'n Node>> {
     if node.is_map() {
         loader.map(node, what, keys);
         return keys.iter().map(|key| node.get(key)).collect();
@@ -298,25 +299,23 @@ fn ends<'n>(node: &'n Node, what: &str, keys: &[&str], loader: &mut Loader<'_>) 
     node.items().iter().map(|end| Some(end).filter(|end| !is_open(end))).collect()
 }
 
-fn across_messages(field: &mut Field, node: &Node, loader: &mut Loader<'_>) {
+fn across_messages(field: &mut Field, node: &Node, loader: &mut Loader) {
     match node.get("unique") {
         Some(unique) if unique.is_map() => {
-            loader.map(unique, "`unique`", UNIQUE_KEYS);
+            loader.map(unique, "`unique`", &["within"]);
             field.unique = Some(loader.period(unique.get("within")).unwrap_or(UNIQUE_WITHIN));
         }
         unique => set(&mut field.unique, loader.flag(unique).map(|unique| unique.then_some(UNIQUE_WITHIN))),
     }
     if let Some(given) = node.get("references") {
-        let target = match given.is_map() {
-            true => loader
-                .map(given, "`references`", REFERENCE_KEYS)
-                .and_then(|_| loader.needed(given, "`references`", "field")),
-            false => Some(given),
+        let target = if given.is_map() {
+            loader.map(given, "`references`", &["field", "grace"]);
+            loader.needed(given, "`references`", "field")
+        } else {
+            Some(given)
         };
-        let has_both = |text: &&str| text.trim_matches('.').contains('.');
-        let target = loader.scalar(target, "`CONTRACT.FIELD`", "write it as in `customers.customer_id`", |text| {
-            Some(text).filter(has_both).map(String::from)
-        });
+        let has_both = |text: &str| text.trim_matches('.').contains('.');
+        let target = loader.text_if(target, "`CONTRACT.FIELD`", "write it as in `customers.customer_id`", has_both);
         let grace = loader.duration(given.get("grace")).unwrap_or(REFERENCE_GRACE);
         field.references = target.map(|target| Reference { target, grace });
     }

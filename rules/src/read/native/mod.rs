@@ -46,13 +46,6 @@ const KEYS: &[&str] = &[
     "tags",
     "skipped",
 ];
-const ENVIRONMENT_KEYS: &[&str] = &["source", "sla", "mode", "quarantine", "overrides", "oncall"];
-const VIEW_KEYS: &[&str] = &["name", "sql", "metric", "description"];
-const METRIC_KEYS: &[&str] = &["labels", "values"];
-const CONSUMER_KEYS: &[&str] = &["name", "notify", "fields", "sql", "description"];
-const EXAMPLE_KEYS: &[&str] = &["message", "violates", "description"];
-const DEPRECATION_KEYS: &[&str] = &["notice_period_days", "breaking_changes"];
-const SKIPPED_KEYS: &[&str] = &["slo", "reason"];
 
 /// It is asked last, and takes a contract with a mistyped key too, so that the mistake is named.
 pub(super) fn recognises(root: &Node, file: &File) -> bool {
@@ -69,7 +62,7 @@ pub(super) fn recognises(root: &Node, file: &File) -> bool {
     has_schema || root.has("name") && has_own_key
 }
 
-pub(super) fn read(root: &Node, file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
+pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contract> {
     loader.map(root, "the contract", KEYS);
     let name = loader.needed(root, "the contract", "name");
     let mut contract = Contract {
@@ -83,7 +76,7 @@ pub(super) fn read(root: &Node, file: &File, loader: &mut Loader<'_>) -> Vec<Con
 }
 
 /// Adds the native keys that a contract in another format carries.
-pub(super) fn extend(contract: &mut Contract, keys: &Node, loader: &mut Loader<'_>) {
+pub(super) fn extend(contract: &mut Contract, keys: &Node, loader: &mut Loader) {
     if loader.map(keys, "the keys for stipule", &KEYS[2..]).is_some() {
         field::refine_all(&mut contract.fields, keys.get("fields"), loader);
         apply(contract, keys, loader);
@@ -91,7 +84,7 @@ pub(super) fn extend(contract: &mut Contract, keys: &Node, loader: &mut Loader<'
 }
 
 /// Every key but the name and the schema. What is not given stays as it is.
-fn apply(contract: &mut Contract, root: &Node, loader: &mut Loader<'_>) {
+fn apply(contract: &mut Contract, root: &Node, loader: &mut Loader) {
     bound_paths(contract, loader);
     describe(contract, root, loader);
     set(&mut contract.unknown_fields, loader.variant(root.get("unknown_fields"), "a policy"));
@@ -102,14 +95,15 @@ fn apply(contract: &mut Contract, root: &Node, loader: &mut Loader<'_>) {
     }
     let paths = Paths::of(contract);
     let rules = rule::read_all(root, &paths, loader);
-    let consumers: Vec<_> =
-        loader.list(root.get("consumers")).iter().filter_map(|node| consumer(node, &paths, loader)).collect();
+    let consumers = loader.each(root.get("consumers"), |node, loader| consumer(node, &paths, loader));
     contract.rules.extend(rules);
     contract.consumers.extend(consumers);
-    contract.views.extend(loader.list(root.get("views")).iter().filter_map(|node| view(node, loader)));
-    contract.examples.extend(loader.list(root.get("examples")).iter().filter_map(|node| example(node, loader)));
-    contract.skipped.extend(loader.list(root.get("skipped")).iter().filter_map(|node| skipped(node, loader)));
-    if let Some(node) = loader.map(root.get("deprecation"), "`deprecation`", DEPRECATION_KEYS) {
+    contract.views.extend(loader.each(root.get("views"), view));
+    contract.examples.extend(loader.each(root.get("examples"), example));
+    contract.skipped.extend(loader.each(root.get("skipped"), skipped));
+    if let Some(node) =
+        loader.map(root.get("deprecation"), "`deprecation`", &["notice_period_days", "breaking_changes"])
+    {
         let days = loader.count(node.get("notice_period_days")).unwrap_or(0);
         let notice_period_days = u32::try_from(days).unwrap_or(u32::MAX);
         let breaking_changes = loader.texts(node.get("breaking_changes"));
@@ -118,7 +112,7 @@ fn apply(contract: &mut Contract, root: &Node, loader: &mut Loader<'_>) {
     deploy_in_environment(contract, root, loader);
 }
 
-fn describe(contract: &mut Contract, root: &Node, loader: &mut Loader<'_>) {
+fn describe(contract: &mut Contract, root: &Node, loader: &mut Loader) {
     let texts = [
         ("version", &mut contract.version),
         ("description", &mut contract.description),
@@ -134,7 +128,7 @@ fn describe(contract: &mut Contract, root: &Node, loader: &mut Loader<'_>) {
 }
 
 /// Applies the chosen environment, and reads the others for their mistakes.
-fn deploy_in_environment(contract: &mut Contract, root: &Node, loader: &mut Loader<'_>) {
+fn deploy_in_environment(contract: &mut Contract, root: &Node, loader: &mut Loader) {
     const MAX_ENVIRONMENTS: usize = 64;
     let environments = loader.entries(root.get("environments"));
     if let Some((_, key, _)) = environments.get(MAX_ENVIRONMENTS) {
@@ -143,7 +137,11 @@ fn deploy_in_environment(contract: &mut Contract, root: &Node, loader: &mut Load
     let mut chosen = None;
     for (name, _, keys) in environments.into_iter().take(MAX_ENVIRONMENTS) {
         loader.environments.insert(name.into());
-        if keys.is_null() || loader.map(keys, "an environment", ENVIRONMENT_KEYS).is_none() {
+        if keys.is_null()
+            || loader
+                .map(keys, "an environment", &["source", "sla", "mode", "quarantine", "overrides", "oncall"])
+                .is_none()
+        {
             continue;
         }
         let mut deployed = contract.clone();
@@ -166,7 +164,7 @@ fn overlay(root: &Node, environment: &Node) -> Node {
 }
 
 /// The keys that an environment may change.
-fn deploy(contract: &mut Contract, root: &Node, loader: &mut Loader<'_>) {
+fn deploy(contract: &mut Contract, root: &Node, loader: &mut Loader) {
     set_some(&mut contract.oncall, handle(root.get("oncall"), loader));
     set(&mut contract.mode, loader.variant(root.get("mode"), "a mode"));
     source::read(contract, root.get("source"), loader);
@@ -195,7 +193,7 @@ fn facts(node: &Node) -> BTreeMap<String, serde_json::Value> {
 }
 
 /// A name that the config routes. A contract cannot choose where pages go.
-fn handle(node: Option<&Node>, loader: &mut Loader<'_>) -> Option<String> {
+fn handle(node: Option<&Node>, loader: &mut Loader) -> Option<String> {
     let handle = loader.text(node)?;
     if handle.contains("://") {
         // A webhook's address is a secret, so its line is not shown.
@@ -208,14 +206,14 @@ fn handle(node: Option<&Node>, loader: &mut Loader<'_>) -> Option<String> {
 }
 
 /// The text under `name`, which is not blank and fits on a line.
-fn name_of(node: &Node, what: &str, loader: &mut Loader<'_>) -> Option<String> {
+fn name_of(node: &Node, what: &str, loader: &mut Loader) -> Option<String> {
     let name = loader.needed(node, what, "name");
-    let is_name = |text: &&str| !text.trim().is_empty() && !text.contains(char::is_control);
-    loader.scalar(name, "a name", "use letters, digits and `_`", |text| Some(text).filter(is_name).map(String::from))
+    let is_name = |text: &str| !text.trim().is_empty() && !text.contains(char::is_control);
+    loader.text_if(name, "a name", "use letters, digits and `_`", is_name)
 }
 
 /// One or more distinct paths, each of a field with a single value.
-fn field_list(node: &Node, purpose: &str, paths: &Paths<'_>, loader: &mut Loader<'_>) -> Vec<String> {
+fn field_list(node: &Node, purpose: &str, paths: &Paths<'_>, loader: &mut Loader) -> Vec<String> {
     if node.is_list() && node.items().is_empty() {
         loader.error(&node.place, format!("`{purpose}` names no field"), "list its fields, or remove it");
     }
@@ -232,10 +230,10 @@ fn field_list(node: &Node, purpose: &str, paths: &Paths<'_>, loader: &mut Loader
     found
 }
 
-fn view(node: &Node, loader: &mut Loader<'_>) -> Option<View> {
-    loader.map(node, "a view", VIEW_KEYS)?;
+fn view(node: &Node, loader: &mut Loader) -> Option<View> {
+    loader.map(node, "a view", &["name", "sql", "metric", "description"])?;
     let name = name_of(node, "this view", loader);
-    let metric = loader.map(node.get("metric"), "`metric`", METRIC_KEYS).map(|metric| {
+    let metric = loader.map(node.get("metric"), "`metric`", &["labels", "values"]).map(|metric| {
         let values = loader.needed(metric, "this metric", "values");
         ViewMetric {
             labels: loader.texts(metric.get("labels")),
@@ -247,8 +245,8 @@ fn view(node: &Node, loader: &mut Loader<'_>) -> Option<View> {
     Some(View { sql: loader.text(sql)?, name: name?, metric, place: sql.place.clone() })
 }
 
-fn consumer(node: &Node, paths: &Paths<'_>, loader: &mut Loader<'_>) -> Option<Consumer> {
-    loader.map(node, "a consumer", CONSUMER_KEYS)?;
+fn consumer(node: &Node, paths: &Paths<'_>, loader: &mut Loader) -> Option<Consumer> {
+    loader.map(node, "a consumer", &["name", "notify", "fields", "sql", "description"])?;
     for field in one_or_many(node.get("fields")) {
         if let Some(path) = field.text() {
             loader.report(paths.any(path, &field.place));
@@ -263,8 +261,8 @@ fn consumer(node: &Node, paths: &Paths<'_>, loader: &mut Loader<'_>) -> Option<C
     })
 }
 
-fn example(node: &Node, loader: &mut Loader<'_>) -> Option<Example> {
-    loader.map(node, "an example", EXAMPLE_KEYS)?;
+fn example(node: &Node, loader: &mut Loader) -> Option<Example> {
+    loader.map(node, "an example", &["message", "violates", "description"])?;
     let violates = loader.texts(node.get("violates"));
     let message = loader.needed(node, "this example", "message")?;
     // Text is the payload itself, which is how to give one that cannot be decoded.
@@ -272,11 +270,9 @@ fn example(node: &Node, loader: &mut Loader<'_>) -> Option<Example> {
     Some(Example { message, violates, place: node.place.clone() })
 }
 
-fn skipped(node: &Node, loader: &mut Loader<'_>) -> Option<Skipped> {
-    loader.map(node, "a skipped objective", SKIPPED_KEYS)?;
-    let [slo, reason] = ["slo", "reason"].map(|key| {
-        let value = loader.needed(node, "this skipped objective", key);
-        loader.text(value)
-    });
+fn skipped(node: &Node, loader: &mut Loader) -> Option<Skipped> {
+    loader.map(node, "a skipped objective", &["slo", "reason"])?;
+    let slo = loader.needed_text(node, "this skipped objective", "slo");
+    let reason = loader.needed_text(node, "this skipped objective", "reason");
     Some(Skipped { slo: slo?, reason: reason?, place: node.place.clone() })
 }

@@ -21,7 +21,7 @@ const KINDS: [&[&str]; 5] = [
 ];
 const DISTRIBUTION_KEYS: &[&str] = &["field", "max_psi", "baseline", "window", "min_rows"];
 
-pub(super) fn alerting(node: &Node, loader: &mut Loader<'_>) -> Alerting {
+pub(super) fn alerting(node: &Node, loader: &mut Loader) -> Alerting {
     Alerting {
         severity: loader.variant(node.get("severity"), "a severity"),
         threshold: loader.share(node.get("threshold")),
@@ -35,22 +35,19 @@ pub(super) fn alerting(node: &Node, loader: &mut Loader<'_>) -> Alerting {
 }
 
 /// Those under `rules`, and under `distribution`.
-pub(super) fn read_all(root: &Node, paths: &Paths<'_>, loader: &mut Loader<'_>) -> Vec<Rule> {
-    let mut rules: Vec<_> =
-        loader.list(root.get("rules")).iter().filter_map(|node| read(node, paths, loader)).collect();
+pub(super) fn read_all(root: &Node, paths: &Paths<'_>, loader: &mut Loader) -> Vec<Rule> {
+    let mut rules = loader.each(root.get("rules"), |node, loader| read(node, paths, loader));
     let keys = [DISTRIBUTION_KEYS, &["name", "description"], ALERTING_KEYS].concat();
     for node in one_or_many(root.get("distribution")) {
         if loader.map(node, "`distribution`", &keys).is_some() {
             let kind = distribution(node, node, paths, loader);
-            if let Some(rule) = named(node, node, kind, loader) {
-                rules.push(rule);
-            }
+            rules.extend(named(node, node, kind, loader));
         }
     }
     rules
 }
 
-fn read(node: &Node, paths: &Paths<'_>, loader: &mut Loader<'_>) -> Option<Rule> {
+fn read(node: &Node, paths: &Paths<'_>, loader: &mut Loader) -> Option<Rule> {
     let of_any_kind = KINDS.concat();
     loader.map(node, "a rule", &[&["name"], &of_any_kind[..], &["description"], ALERTING_KEYS].concat())?;
     let Some((keys, body)) = KINDS.iter().find_map(|keys| Some((keys, node.get(keys[0])?))) else {
@@ -66,10 +63,10 @@ fn read(node: &Node, paths: &Paths<'_>, loader: &mut Loader<'_>) -> Option<Rule>
         );
     }
     let kind = match keys[0] {
-        "check" => check(node, body, loader),
+        "check" => check(node, loader),
         "query" => {
             let windowed = loader.flag(node.get("windowed")).unwrap_or(false);
-            sql(body, loader).map(|query| RuleKind::Query { query, windowed })
+            sql(Some(body), loader).map(|query| RuleKind::Query { query, windowed })
         }
         "distribution" => loader
             .map(body, "`distribution`", DISTRIBUTION_KEYS)
@@ -83,7 +80,7 @@ fn read(node: &Node, paths: &Paths<'_>, loader: &mut Loader<'_>) -> Option<Rule>
     named(node, body, kind, loader)
 }
 
-fn named(node: &Node, body: &Node, kind: Option<RuleKind>, loader: &mut Loader<'_>) -> Option<Rule> {
+fn named(node: &Node, body: &Node, kind: Option<RuleKind>, loader: &mut Loader) -> Option<Rule> {
     let alerting = alerting(node, loader);
     let description = loader.text(node.get("description"));
     let name = match &kind {
@@ -102,26 +99,24 @@ fn named(node: &Node, body: &Node, kind: Option<RuleKind>, loader: &mut Loader<'
         );
         return None;
     }
-    Some(Rule { name, description, kind: kind?, alerting, is_foreign: false, place: body.place.clone() })
+    Some(Rule { description, alerting, ..Rule::new(name, kind?, &body.place) })
 }
 
-pub(super) fn sql(node: &Node, loader: &mut Loader<'_>) -> Option<String> {
-    loader.scalar(node, "SQL", "put quotes around it", |text| {
-        Some(text.to_owned()).filter(|text| !text.trim().is_empty())
-    })
+pub(super) fn sql(node: Option<&Node>, loader: &mut Loader) -> Option<String> {
+    loader.text_if(node, "SQL", "put quotes around it", |text| !text.trim().is_empty())
 }
 
-fn check(node: &Node, body: &Node, loader: &mut Loader<'_>) -> Option<RuleKind> {
+fn check(node: &Node, loader: &mut Loader) -> Option<RuleKind> {
     Some(RuleKind::Check {
-        filter: node.get("where").and_then(|filter| sql(filter, loader)),
+        filter: sql(node.get("where"), loader),
         by: loader.texts(node.get("by")),
         window: loader.period(node.get("window")),
         min_rows: loader.count(node.get("min_rows")),
-        check: sql(body, loader)?,
+        check: sql(node.get("check"), loader)?,
     })
 }
 
-fn distribution(rule: &Node, body: &Node, paths: &Paths<'_>, loader: &mut Loader<'_>) -> Option<RuleKind> {
+fn distribution(rule: &Node, body: &Node, paths: &Paths<'_>, loader: &mut Loader) -> Option<RuleKind> {
     let either = |key| body.get(key).or(rule.get(key));
     let positive = |text: &str| text.parse().ok().filter(|psi: &f64| psi.is_finite() && *psi > 0.0);
     let max_psi = loader.scalar(body.get("max_psi"), "a number above zero", "0.2 marks a large shift", positive);
@@ -134,7 +129,7 @@ fn distribution(rule: &Node, body: &Node, paths: &Paths<'_>, loader: &mut Loader
     Some(RuleKind::Distribution { field, max_psi: max_psi.unwrap_or(0.2), baseline, window, min_rows })
 }
 
-fn json_schema(node: &Node, loader: &mut Loader<'_>) -> Option<RuleKind> {
+fn json_schema(node: &Node, loader: &mut Loader) -> Option<RuleKind> {
     let schema = node.to_json();
     let compiled = jsonschema::validator_for(&schema).map_err(|error| {
         Mistake::error(&node.place, format!("this is not a JSON Schema that stands alone: {error}"))

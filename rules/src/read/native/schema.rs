@@ -9,9 +9,7 @@ use crate::read::pii_tags::PiiPaths;
 use crate::read::{File, Loader, Node, quoted, read_schema};
 use crate::{Contract, Mistake, Place};
 
-const KEYS: &[&str] = &["file", "subject", "version", "message"];
-
-pub(super) fn read(contract: &mut Contract, root: &Node, file: &File, loader: &mut Loader<'_>) {
+pub(super) fn read(contract: &mut Contract, root: &Node, file: &File, loader: &mut Loader) {
     let Some(schema) = root.get("schema") else {
         let hint = if root.has("fields") { "rename `fields` to `schema`" } else { "list its fields under `schema:`" };
         loader.error(root.place_of("schema"), "the contract has no `schema`", hint);
@@ -32,7 +30,7 @@ pub(super) fn read(contract: &mut Contract, root: &Node, file: &File, loader: &m
     field::refine_all(&mut contract.fields, root.get("fields"), loader);
 }
 
-fn include(schema: &Node, name: &str, from: &File, loader: &mut Loader<'_>) -> Option<Contract> {
+fn include(schema: &Node, name: &str, from: &File, loader: &mut Loader) -> Option<Contract> {
     if loader.in_schema {
         let hint = "point both contracts at the same Avro, Protobuf, JSON Schema or SQL file";
         loader.error(&schema.place, "a file that serves as a schema cannot take its own from another", hint);
@@ -53,14 +51,14 @@ fn include(schema: &Node, name: &str, from: &File, loader: &mut Loader<'_>) -> O
     Some(contracts.swap_remove(chosen?))
 }
 
-fn open(schema: &Node, from: &File, loader: &mut Loader<'_>) -> Option<File> {
+fn open(schema: &Node, from: &File, loader: &mut Loader) -> Option<File> {
     if schema.is_map() && !schema.has("file") && !schema.has("subject") {
         let hint = "start each field with `- name:`, or give a file, or `{subject: NAME}`";
         loader.expected(schema, "a list of fields", hint);
         return None;
     }
     if schema.is_map() {
-        loader.map(schema, "`schema`", KEYS);
+        loader.map(schema, "`schema`", &["file", "subject", "version", "message"]);
     }
     let file = match (schema.get("subject"), schema.get("file")) {
         (Some(subject), None) => {
@@ -79,7 +77,7 @@ fn open(schema: &Node, from: &File, loader: &mut Loader<'_>) -> Option<File> {
     loader.report(file)
 }
 
-fn fetch(subject: &str, version: Option<&str>, place: &Place, loader: &Loader<'_>) -> Result<File, Mistake> {
+fn fetch(subject: &str, version: Option<&str>, place: &Place, loader: &Loader) -> Result<File, Mistake> {
     let mistake = |cause: &str, hint: &str| {
         Mistake::error(place, format!("cannot read the subject {}: {cause}", quoted(subject))).with_hint(hint)
     };

@@ -11,27 +11,23 @@ use crate::{Alerting, Contract, Freshness, Latency, Rule, RuleKind, Share, State
 
 const KEYS: &[&str] =
     &["freshness", "completeness", "latency", "volume", "uniqueness", "validity", "accuracy", "window"];
-const FRESHNESS_KEYS: &[&str] = &["max", "by", "timezone"];
-const LATENCY_KEYS: &[&str] = &["max", "target"];
-const VOLUME_KEYS: &[&str] = &["min", "max", "per", "within", "baseline"];
-const SHARE_KEYS: &[&str] = &["target"];
 
 const DAY: Duration = Duration::from_hours(24);
 
-pub(super) fn read(contract: &mut Contract, node: Option<&Node>, loader: &mut Loader<'_>) {
+pub(super) fn read(contract: &mut Contract, node: Option<&Node>, loader: &mut Loader) {
     let Some(node) = loader.map(node, "`sla`", KEYS) else { return };
     let sla = &mut contract.sla;
     set_some(&mut sla.window, loader.period(node.get("window")));
-    set_some(&mut sla.freshness, stated(node, "freshness", FRESHNESS_KEYS, loader, freshness));
-    set_some(&mut sla.latency, stated(node, "latency", LATENCY_KEYS, loader, latency));
-    set_some(&mut sla.volume, stated(node, "volume", VOLUME_KEYS, loader, volume));
+    set_some(&mut sla.freshness, stated(node, "freshness", &["max", "by", "timezone"], loader, freshness));
+    set_some(&mut sla.latency, stated(node, "latency", &["max", "target"], loader, latency));
+    set_some(&mut sla.volume, stated(node, "volume", &["min", "max", "per", "within", "baseline"], loader, volume));
     let shares =
         [("completeness", &mut sla.completeness), ("uniqueness", &mut sla.uniqueness), ("validity", &mut sla.validity)];
     for (key, value) in shares {
-        set_some(value, stated(node, key, SHARE_KEYS, loader, share));
+        set_some(value, stated(node, key, &["target"], loader, share));
     }
     for (index, item) in one_or_many(node.get("accuracy")).iter().enumerate() {
-        if let Some(check) = sql(item, loader) {
+        if let Some(check) = sql(Some(item), loader) {
             let kind = RuleKind::Check { check, filter: None, by: Vec::new(), window: None, min_rows: None };
             contract.rules.push(Rule::new(format!("accuracy_{}", index + 1), kind, &item.place));
         }
@@ -43,8 +39,8 @@ fn stated<T>(
     sla: &Node,
     key: &str,
     keys: &[&str],
-    loader: &mut Loader<'_>,
-    level: fn(&Node, &mut Alerting, &mut Loader<'_>) -> Option<T>,
+    loader: &mut Loader,
+    level: fn(&Node, &mut Alerting, &mut Loader) -> Option<T>,
 ) -> Option<Stated<T>> {
     let node = sla.get(key)?;
     if node.is_map() {
@@ -59,11 +55,11 @@ fn stated<T>(
 }
 
 /// The value of the one key that may be written in place of its map.
-fn main_value<'n>(node: &'n Node, key: &str, loader: &mut Loader<'_>) -> Option<&'n Node> {
+fn main_value<'n>(node: &'n Node, key: &str, loader: &mut Loader) -> Option<&'n Node> {
     if node.is_map() { loader.needed(node, "this service level", key) } else { Some(node) }
 }
 
-fn freshness(node: &Node, _: &mut Alerting, loader: &mut Loader<'_>) -> Option<Freshness> {
+fn freshness(node: &Node, _: &mut Alerting, loader: &mut Loader) -> Option<Freshness> {
     let Some(by) = node.get("by") else {
         if node.has("timezone") {
             loader.error(node.place_of("timezone"), "`timezone` goes with `by`", "add `by: \"08:00\"`, or remove it");
@@ -80,13 +76,13 @@ fn freshness(node: &Node, _: &mut Alerting, loader: &mut Loader<'_>) -> Option<F
     Some(Freshness::By { time, timezone })
 }
 
-fn latency(node: &Node, alerting: &mut Alerting, loader: &mut Loader<'_>) -> Option<Latency> {
+fn latency(node: &Node, alerting: &mut Alerting, loader: &mut Loader) -> Option<Latency> {
     set_some(&mut alerting.threshold, loader.share(node.get("target")));
     let max = main_value(node, "max", loader);
     loader.period(max).map(|max| Latency { max })
 }
 
-fn share(node: &Node, alerting: &mut Alerting, loader: &mut Loader<'_>) -> Option<Share> {
+fn share(node: &Node, alerting: &mut Alerting, loader: &mut Loader) -> Option<Share> {
     if node.has("threshold") {
         return alerting.threshold.take();
     }
@@ -94,7 +90,7 @@ fn share(node: &Node, alerting: &mut Alerting, loader: &mut Loader<'_>) -> Optio
     loader.share(target)
 }
 
-fn volume(node: &Node, _: &mut Alerting, loader: &mut Loader<'_>) -> Option<Volume> {
+fn volume(node: &Node, _: &mut Alerting, loader: &mut Loader) -> Option<Volume> {
     if !["min", "max", "within"].iter().any(|key| node.get(key).is_some()) {
         let hint = "write `{min: 1000, per: 1 hour}`, or `{within: 10%, baseline: 7 days}`";
         loader.error(&node.place, "this volume has no `min`, `max` or `within`", hint);

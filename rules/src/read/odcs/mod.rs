@@ -54,14 +54,13 @@ const ELEMENT_KEYS: &[&str] = &[
     "relationships",
     "quality",
 ];
-const OBJECT_KEYS: &[&str] = &["dataGranularityDescription", "context"];
 
 /// What the parts of one document need to know of the whole.
 #[derive(Clone, Copy)]
 struct OdcsDocument<'n> {
     root: &'n Node,
-    /// The 1 of 3.1.
-    minor: u8,
+    /// From 3.1 on, what the standard does not allow is an error.
+    is_strict: bool,
 }
 
 pub(super) fn recognises(root: &Node, _: &File) -> bool {
@@ -72,7 +71,7 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
     root.text_of("kind") == Some("DataContract") || has_version && !root.has("metadata")
 }
 
-pub(super) fn read(root: &Node, file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
+pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contract> {
     let Some(document) = fundamentals(root, loader) else { return Vec::new() };
     let objects = loader.list(root.get("schema"));
     let objects = loader.few(objects, "objects", root.place_of("schema"));
@@ -81,7 +80,7 @@ pub(super) fn read(root: &Node, file: &File, loader: &mut Loader<'_>) -> Vec<Con
     if objects.is_empty() {
         tables.push((without_schema(root.text_of("name").or(root.text_of("id")), root, file, loader), root));
     }
-    let kafka = server::kafka(&server::checked(root, document.minor > 0, loader), loader);
+    let kafka = server::kafka(&server::checked(root, document.is_strict, loader), loader);
     let levels = sla::properties(root, loader);
     let names: Vec<_> = tables.iter().flat_map(|(table, _)| table.other_names.clone()).collect();
     let is_alone = tables.len() == 1;
@@ -96,14 +95,14 @@ pub(super) fn read(root: &Node, file: &File, loader: &mut Loader<'_>) -> Vec<Con
 }
 
 /// The contract of a document that says nothing of fields, which still judges that messages can be decoded.
-pub(super) fn without_schema(name: Option<&str>, root: &Node, file: &File, loader: &mut Loader<'_>) -> TableDefinition {
+pub(super) fn without_schema(name: Option<&str>, root: &Node, file: &File, loader: &mut Loader) -> TableDefinition {
     loader.warn(&root.place, "this contract declares no fields", "add its schema, so that messages can be checked");
     TableDefinition::open(&name.map_or_else(|| file.stem(), String::from), &root.place)
 }
 
-fn fundamentals<'n>(root: &'n Node, loader: &mut Loader<'_>) -> Option<OdcsDocument<'n>> {
+fn fundamentals<'n>(root: &'n Node, loader: &mut Loader) -> Option<OdcsDocument<'n>> {
     let version = loader.needed(root, "the contract", "apiVersion");
-    let minor =
+    let minor: u8 =
         loader.scalar(version, "a version of ODCS from v3.0.0 to v3.2", "write `apiVersion: v3.1.0`", |version| {
             version
                 .trim_start_matches('v')
@@ -118,21 +117,19 @@ fn fundamentals<'n>(root: &'n Node, loader: &mut Loader<'_>) -> Option<OdcsDocum
     let kind = loader.needed(root, "the contract", "kind");
     loader.word(kind, "the kind of a contract", &[("DataContract", ())]);
     for key in ["id", "version"].into_iter().chain((minor < 2).then_some("status")) {
-        let value = loader.needed(root, "the contract", key);
-        loader.text(value);
+        loader.needed_text(root, "the contract", key);
     }
-    Some(OdcsDocument { root, minor })
+    Some(OdcsDocument { root, is_strict: minor > 0 })
 }
 
 impl OdcsDocument<'_> {
-    fn table(self, object: &Node, loader: &mut Loader<'_>) -> Option<TableDefinition> {
-        if !self.element(object, "an object", OBJECT_KEYS, loader) {
+    fn table(self, object: &Node, loader: &mut Loader) -> Option<TableDefinition> {
+        if !self.element(object, "an object", &["dataGranularityDescription", "context"], loader) {
             return None;
         }
         let name = loader.needed(object, "this object", "name")?;
         let mut table = TableDefinition::closed(&loader.text(name)?, &name.place);
-        table.other_names =
-            ["name", "physicalName"].iter().filter_map(|key| object.text_of(key)).map(String::from).collect();
+        table.other_names = ["name", "physicalName"].iter().filter_map(|key| object.string_of(key)).collect();
         table.contract.source.topic = loader.text(object.get("physicalName"));
         let mut properties = Vec::new();
         for node in loader.list(object.get("properties")) {
@@ -152,17 +149,17 @@ impl OdcsDocument<'_> {
         table.settle("primary_key.unique", &object.place, outcome);
         for (path, node) in properties.iter().map(|(path, node)| (Some(path.as_str()), *node)).chain([(None, object)]) {
             relationship::read_all(&mut table, self.root, node, path, loader);
-            quality::read_all(&mut table, node, path, self.minor > 0, loader);
+            quality::read_all(&mut table, node, path, self.is_strict, loader);
         }
         Some(table)
     }
 
     /// Checks what an object and a property have in common. Gives whether the node is a map.
-    fn element(self, node: &Node, what: &str, own_keys: &[&str], loader: &mut Loader<'_>) -> bool {
-        if !loader.known_keys(node, what, &[ELEMENT_KEYS, own_keys].concat(), self.minor > 0) {
+    fn element(self, node: &Node, what: &str, own_keys: &[&str], loader: &mut Loader) -> bool {
+        if !loader.known_keys(node, what, &[ELEMENT_KEYS, own_keys].concat(), self.is_strict) {
             return false;
         }
-        if node.entry("description").is_some_and(Node::is_null) && self.minor > 0 {
+        if node.entry("description").is_some_and(Node::is_null) && self.is_strict {
             loader.error(node.place_of("description"), "this description is empty", "write one, or remove the key");
         }
         for synonym in loader.list(node.get("synonyms")) {
@@ -178,16 +175,15 @@ fn custom<'n>(node: &'n Node, name: &str) -> Option<&'n Node> {
 }
 
 fn describe(contract: &mut Contract, root: &Node, object: &Node) {
-    let owned = |text: Option<&str>| text.map(String::from);
-    contract.version = owned(root.text_of("version"));
-    contract.domain = owned(root.text_of("domain"));
-    let purpose = root.get("description").and_then(|description| description.text_of("purpose"));
-    contract.description = owned(object.text_of("description").or(purpose));
-    contract.owner = owned(root.get("team").and_then(owner));
-    contract.oncall = owned(oncall(root.items_of("support")));
+    contract.version = root.string_of("version");
+    contract.domain = root.string_of("domain");
+    let purpose = root.get("description").and_then(|description| description.string_of("purpose"));
+    contract.description = object.string_of("description").or(purpose);
+    contract.owner = root.get("team").and_then(owner);
+    contract.oncall = oncall(root.items_of("support"));
     let links = object.items_of("authoritativeDefinitions").iter().chain(root.items_of("authoritativeDefinitions"));
     contract.runbook =
-        owned(links.filter(|link| link.text_of("type") == Some("runbook")).find_map(|link| link.text_of("url")));
+        links.filter(|link| link.text_of("type") == Some("runbook")).find_map(|link| link.string_of("url"));
     let tags = [object, root].into_iter().find_map(|node| node.get("tags").filter(|tags| !tags.items().is_empty()));
     if let Some(tags) = tags {
         contract.facts.insert("tags".into(), tags.to_json());
@@ -195,21 +191,21 @@ fn describe(contract: &mut Contract, root: &Node, object: &Node) {
 }
 
 /// The team's name, or else its present owner.
-fn owner(team: &Node) -> Option<&str> {
+fn owner(team: &Node) -> Option<String> {
     let members = if team.is_list() { team.items() } else { team.items_of("members") };
     let is_owner = |member: &&Node| member.text_of("role").is_some_and(|role| role.to_lowercase().contains("owner"));
     let present = || members.iter().filter(|member| member.get("dateOut").is_none());
-    team.text_of("name").or_else(|| present().find(is_owner).or(present().next())?.text_of("username"))
+    team.string_of("name").or_else(|| present().find(is_owner).or(present().next())?.string_of("username"))
 }
 
 /// The channel that is meant for trouble, or else the first that is not for announcements.
-fn oncall(support: &[Node]) -> Option<&str> {
+fn oncall(support: &[Node]) -> Option<String> {
     let rank = |item: &Node| match item.text_of("scope") {
         Some("notifications") => Some(0),
         Some("issues") => Some(1),
         Some("announcements") => None,
         _ => Some(2),
     };
-    let channels = support.iter().filter_map(|item| Some((rank(item)?, item.text_of("channel")?)));
+    let channels = support.iter().filter_map(|item| Some((rank(item)?, item.string_of("channel")?)));
     channels.filter(|(_, channel)| !channel.contains("://")).min_by_key(|(rank, _)| *rank).map(|(_, channel)| channel)
 }

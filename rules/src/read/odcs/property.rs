@@ -4,10 +4,9 @@ use super::date_format::{strftime, tells_time};
 use super::{OdcsDocument, custom};
 use crate::read::constraint::{self, End, TypeClass, UNIQUE_WITHIN, set_bound};
 use crate::read::expect::parse_flag;
-use crate::read::node::Value;
 use crate::read::table::{Skip, TableDefinition, database_type, implied_type, is_sensitive, skip};
 use crate::read::types::parse_type;
-use crate::read::validate::distinct;
+use crate::read::validate::{distinct, distinct_fields};
 use crate::read::{Loader, Node, native};
 use crate::{Encoding, Field, FieldType, UnknownFields};
 
@@ -75,15 +74,15 @@ const LOGICAL_TYPES: &[(&str, &str)] = &[
 ];
 
 /// The way down the properties of one object.
-pub(super) struct PropertyReader<'w, 'n, 'r> {
+pub(super) struct PropertyReader<'w, 'n> {
     pub document: OdcsDocument<'n>,
     pub table: &'w mut TableDefinition,
     /// Each property so far, with its path.
     pub found: &'w mut Vec<(String, &'n Node)>,
-    pub loader: &'w mut Loader<'r>,
+    pub loader: &'w mut Loader,
 }
 
-impl<'n> PropertyReader<'_, 'n, '_> {
+impl<'n> PropertyReader<'_, 'n> {
     /// Messages hold a property under its physical name.
     pub fn named(&mut self, node: &'n Node, prefix: &str) -> Option<Field> {
         if !self.document.element(node, "a property", KEYS, self.loader) {
@@ -113,7 +112,7 @@ impl<'n> PropertyReader<'_, 'n, '_> {
         let mut field = Field { place: node.place.clone(), ..self.typed(node) };
         self.parts(&mut field, node, path);
         if let Some(options) = node.get("logicalTypeOptions")
-            && self.loader.known_keys(options, "`logicalTypeOptions`", OPTIONS, self.document.minor > 0)
+            && self.loader.known_keys(options, "`logicalTypeOptions`", OPTIONS, self.document.is_strict)
         {
             field.timezone =
                 self.loader.timezone(options.get("defaultTimezone")).filter(|_| field.kind == FieldType::Timestamp);
@@ -179,7 +178,7 @@ impl<'n> PropertyReader<'_, 'n, '_> {
                 fields.extend(
                     self.loader.list(node.get("properties")).iter().filter_map(|child| self.named(child, &prefix)),
                 );
-                distinct(fields.iter().map(|field| (&*field.name, &field.place)), "field", &mut self.loader.mistakes);
+                distinct_fields(fields, self.loader);
                 *unknown_fields = fields.is_empty().then_some(UnknownFields::Allow);
             }
             FieldType::Array(item) => match node.get("items") {
@@ -286,8 +285,7 @@ fn set_format(field: &mut Field, node: &Node) -> Result<(), Skip> {
     match (&field.kind, format) {
         // These say how a value is shown or stored, and rule none out.
         (FieldType::String | FieldType::Bytes, "password" | "binary") => {}
-        (FieldType::String, "byte") => field.kind = FieldType::Bytes,
-        (FieldType::Bytes, "byte") => {}
+        (FieldType::String | FieldType::Bytes, "byte") => field.kind = FieldType::Bytes,
         (kind, "f32" | "f64") if TypeClass::Number.holds(kind) => {}
         (FieldType::Bigint, _) => set_width(field, format, node)?,
         (FieldType::Timestamp | FieldType::Date | FieldType::Time, _) => match strftime(format) {
@@ -306,26 +304,21 @@ fn set_format(field: &mut Field, node: &Node) -> Result<(), Skip> {
 /// `i8` to `u128`, as Rust names integers.
 fn set_width(field: &mut Field, format: &str, node: &Node) -> Result<(), Skip> {
     let wide = |precision| FieldType::Decimal { precision, scale: 0 };
-    let (kind, least, most): (_, Option<i128>, Option<i128>) = match format {
-        "i8" => (FieldType::Int, Some(i8::MIN.into()), Some(i8::MAX.into())),
-        "i16" => (FieldType::Int, Some(i16::MIN.into()), Some(i16::MAX.into())),
+    let (kind, least, most) = match format {
+        "i8" => (FieldType::Int, Some("-128"), Some("127")),
+        "i16" => (FieldType::Int, Some("-32768"), Some("32767")),
         "i32" => (FieldType::Int, None, None),
         "i64" => (FieldType::Bigint, None, None),
         "i128" => (wide(38), None, None),
-        "u8" => (FieldType::Int, Some(0), Some(u8::MAX.into())),
-        "u16" => (FieldType::Int, Some(0), Some(u16::MAX.into())),
-        "u32" => (FieldType::Bigint, Some(0), Some(u32::MAX.into())),
-        "u64" => (wide(20), Some(0), Some(u64::MAX.into())),
-        "u128" => (wide(38), Some(0), None),
+        "u8" => (FieldType::Int, Some("0"), Some("255")),
+        "u16" => (FieldType::Int, Some("0"), Some("65535")),
+        "u32" => (FieldType::Bigint, Some("0"), Some("4294967295")),
+        "u64" => (wide(20), Some("0"), Some("18446744073709551615")),
+        "u128" => (wide(38), Some("0"), None),
         _ => return skip(format!("{} is not a format of integers", node.described())),
     };
     field.kind = kind;
-    for (end, value) in [(End::AtLeast, least), (End::AtMost, most)] {
-        if let Some(value) = value {
-            set_bound(field, end, &Node { value: Value::Plain(value.to_string().into()), place: node.place.clone() })?;
-        }
-    }
-    Ok(())
+    Ok(constraint::set_range_of_type(field, least, most, &node.place)?)
 }
 
 fn require(object: &mut Field, names: Vec<String>) -> Result<(), Skip> {
@@ -347,7 +340,7 @@ fn require(object: &mut Field, names: Vec<String>) -> Result<(), Skip> {
 
 /// What is only shown, and whether values may be.
 pub(in crate::read) fn describe(field: &mut Field, node: &Node) {
-    field.description = node.text_of("description").map(String::from);
+    field.description = node.string_of("description");
     let mut labels = node.items_of("tags").iter().chain(node.get("classification")).filter_map(Node::text);
     let stated = node.get("pii").or(custom(node, "pii")).and_then(Node::text).and_then(parse_flag);
     field.pii = stated.unwrap_or_else(|| labels.any(is_sensitive));

@@ -52,7 +52,7 @@ pub(in crate::read) fn read_all(
     owner: &Node,
     column: Option<&str>,
     is_strict: bool,
-    loader: &mut Loader<'_>,
+    loader: &mut Loader,
 ) {
     for node in one_or_many(owner.get("quality")) {
         let keys: Vec<_> = KEYS.iter().copied().chain(OPERATORS.iter().map(|(key, _)| *key)).collect();
@@ -70,7 +70,7 @@ fn read(
     node: &Node,
     column: Option<&str>,
     is_strict: bool,
-    loader: &mut Loader<'_>,
+    loader: &mut Loader,
 ) -> Option<(String, Result<(), Skip>)> {
     let metric = node.text_of("metric").or(node.text_of("rule"));
     let kind = match node.get("type") {
@@ -84,7 +84,7 @@ fn read(
     }
     let name = node.text_of("id").or(node.text_of("name"));
     let mut check = Check::new(column, metric.filter(|_| kind == "library").unwrap_or(kind), name, &node.place);
-    check.description = node.text_of("description").map(String::from);
+    check.description = node.string_of("description");
     check.severity = severity(node.text_of("severity"));
     let outcome = match kind {
         "library" => {
@@ -128,7 +128,7 @@ fn read(
 }
 
 /// None after a mistake.
-fn threshold(node: &Node, is_strict: bool, loader: &mut Loader<'_>) -> Option<Result<Threshold, Skip>> {
+fn threshold(node: &Node, is_strict: bool, loader: &mut Loader) -> Option<Result<Threshold, Skip>> {
     let given: Vec<_> = OPERATORS.iter().filter_map(|(key, operator)| Some((*operator, node.get(key)?))).collect();
     let is_range = |operator: &str| matches!(operator, "between" | "outside");
     if given.len() != 1 && is_strict || given.len() > 1 && given.iter().any(|(operator, _)| is_range(operator)) {
@@ -169,11 +169,7 @@ fn library(
             table.duplicates(check, &columns)
         }
         ("nullValues" | "nullCheck" | "missingValues", Some(column)) => {
-            let listed = arguments.items_of("missingValues");
-            let mut probe = table.probe(column, implied_type(listed))?;
-            probe.required = true;
-            probe.forbidden = constraint::values_of_type(&probe, listed);
-            table.values(check, column, probe, Vec::new())
+            table.missing(check, column, arguments.items_of("missingValues"), None)
         }
         ("invalidValues" | "validValues", Some(column)) => {
             let listed = arguments.get("validValues");
@@ -185,7 +181,7 @@ fn library(
             if let Some(pattern) = arguments.get("pattern") {
                 constraint::set_pattern(&mut probe, pattern)?;
             }
-            table.values(check, column, probe, Vec::new())
+            table.values(check, column, probe, None)
         }
         (metric, None) if METRICS.contains(&metric) => skip("this metric belongs on a property"),
         (metric, _) => skip(format!("{} is not a metric of the standard's library", quoted(metric))),
@@ -207,9 +203,9 @@ pub(in crate::read) fn custom(
     };
     let Some(text) = implementation.text() else { return read(table, check, implementation, column) };
     let file = File::within(&implementation.place, text);
-    let mut mistakes = Vec::new();
-    let documents = yaml::parse(&file, &mut mistakes)?;
-    match (&documents[..], mistakes.pop()) {
+    let mut loader = Loader::default();
+    let documents = yaml::parse(&file, &mut loader)?;
+    match (&documents[..], loader.mistakes.pop()) {
         ([document], None) => read(table, check, document, column),
         (_, Some(mistake)) => Err(mistake.into()),
         _ => skip("its implementation is not one YAML document"),

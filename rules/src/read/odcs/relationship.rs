@@ -12,7 +12,7 @@ pub(super) fn read_all(
     root: &Node,
     owner: &Node,
     column: Option<&str>,
-    loader: &mut Loader<'_>,
+    loader: &mut Loader,
 ) {
     for node in loader.list(owner.get("relationships")) {
         // A property's relationship starts at that property.
@@ -30,7 +30,7 @@ pub(super) fn read_all(
             let (objects, to): (Vec<_>, Vec<_>) = resolved(to)?.into_iter().unzip();
             table.references(&check, &from, objects.first().map_or("", String::as_str), &to)
         });
-        table.settle(&check.id, &node.place, outcome);
+        table.settle_check(&check, outcome);
     }
 }
 

@@ -29,7 +29,7 @@ const NEEDS: &[(&str, &str)] = &[
 ];
 
 /// Each server with its name.
-pub(super) fn checked<'n>(root: &'n Node, is_strict: bool, loader: &mut Loader<'_>) -> Vec<(&'n str, &'n Node)> {
+pub(super) fn checked<'n>(root: &'n Node, is_strict: bool, loader: &mut Loader) -> Vec<(&'n str, &'n Node)> {
     let types: Vec<_> =
         NEEDS.iter().flat_map(|(keys, types)| types.split(' ').map(move |kind| (kind, *keys))).collect();
     let servers = loader.list(root.get("servers"));
@@ -44,7 +44,7 @@ pub(super) fn checked<'n>(root: &'n Node, is_strict: bool, loader: &mut Loader<'
 }
 
 /// The Kafka server of the chosen environment, else that of production, else the first.
-pub(in crate::read) fn kafka<'n>(servers: &[(&'n str, &'n Node)], loader: &mut Loader<'_>) -> Option<&'n Node> {
+pub(in crate::read) fn kafka<'n>(servers: &[(&'n str, &'n Node)], loader: &mut Loader) -> Option<&'n Node> {
     let is_kafka = |server: &Node| server.text_of("type").is_some_and(|kind| kind.eq_ignore_ascii_case("kafka"));
     let named: Vec<_> = servers
         .iter()
@@ -60,7 +60,7 @@ pub(in crate::read) fn kafka<'n>(servers: &[(&'n str, &'n Node)], loader: &mut L
 }
 
 /// A server's topic is that of the document's only contract.
-pub(in crate::read) fn apply(contract: &mut Contract, server: Option<&Node>, is_alone: bool, loader: &mut Loader<'_>) {
+pub(in crate::read) fn apply(contract: &mut Contract, server: Option<&Node>, is_alone: bool, loader: &mut Loader) {
     if let Some(server) = server {
         let source = &mut contract.source;
         source.brokers = server.text_of("host").filter(|host| !host.contains("${")).map(String::from);

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::model::number::{parse_count, parse_share};
 use crate::read::table::{Check, Skip, TableDefinition, skip};
 use crate::read::{Loader, Node, quoted};
-use crate::{Alerting, Contract, Skipped, Stated, Volume, parse_duration};
+use crate::{Contract, Skipped, Stated, Volume, parse_duration};
 
 const KEYS: &[&str] = &[
     "property",
@@ -25,7 +25,7 @@ const KEYS: &[&str] = &[
 ];
 
 /// Each property under the name of its objective, with `frequency` last.
-pub(super) fn properties<'n>(root: &'n Node, loader: &mut Loader<'_>) -> Vec<(String, &'n Node)> {
+pub(super) fn properties<'n>(root: &'n Node, loader: &mut Loader) -> Vec<(String, &'n Node)> {
     let mut found = Vec::new();
     let levels = loader.list(root.get("slaProperties"));
     for node in loader.few(levels, "service levels", root.place_of("slaProperties")) {
@@ -35,8 +35,7 @@ pub(super) fn properties<'n>(root: &'n Node, loader: &mut Loader<'_>) -> Vec<(St
         if !node.has("value") {
             loader.needed(node, "this service level", "value");
         }
-        let name = loader.needed(node, "this service level", "property");
-        let Some(name) = loader.text(name) else { continue };
+        let Some(name) = loader.needed_text(node, "this service level", "property") else { continue };
         let objective = match name.to_lowercase().as_str() {
             "latency" | "ly" | "freshness" => "freshness",
             "frequency" | "fy" => "frequency",
@@ -81,18 +80,16 @@ pub(super) fn apply(
             }
             _ => skip(Skipped::with_figure("messages do not show it", &format!("{value} {unit}"))),
         };
-        table.settle(&check.id, &node.place, outcome);
+        table.settle_check(&check, outcome);
     }
 }
 
 /// The rest of an element that starts with one of these tables' names.
 pub(in crate::read) fn column_of<'e>(element: &'e str, tables: &[String]) -> Option<&'e str> {
-    let rest = |table: &String| {
-        element
-            .strip_prefix(table.as_str())
-            .and_then(|rest| if rest.is_empty() { Some(rest) } else { rest.strip_prefix('.') })
-    };
-    tables.iter().find_map(rest)
+    tables.iter().find_map(|table| match element.strip_prefix(table)? {
+        "" => Some(""),
+        rest => rest.strip_prefix('.'),
+    })
 }
 
 /// A length of time, in which a month is 30 days and a year 365.
@@ -137,7 +134,7 @@ fn throughput(contract: &mut Contract, node: &Node, value: &str, unit: &str) -> 
     let times = u32::try_from(contract.window().as_nanos() / per.as_nanos().max(1)).unwrap_or(1).max(1);
     let min = count.saturating_mul(times.into()).min(i64::MAX as u64);
     let level = Volume { min: Some(min), max: None, per: Some(per * times), baseline: None };
-    contract.sla.volume = Some(Stated { level, alerting: Alerting::default(), place: node.place.clone() });
+    contract.sla.volume = Some(Stated::new(level, &node.place));
     Ok(())
 }
 
@@ -147,7 +144,6 @@ fn error_rate(contract: &mut Contract, node: &Node, value: &str, unit: &str) -> 
     if contract.sla.validity.is_some() {
         return skip("a contract has one error rate");
     }
-    contract.sla.validity =
-        Some(Stated { level: rate.rest(), alerting: Alerting::default(), place: node.place.clone() });
+    contract.sla.validity = Some(Stated::new(rate.rest(), &node.place));
     Ok(())
 }

@@ -42,7 +42,7 @@ impl FileResolver for ParsedFiles {
     }
 }
 
-pub(super) fn compile(root: &File, loader: &mut Loader<'_>) -> Result<CompiledProto, Mistake> {
+pub(super) fn compile(root: &File, loader: &mut Loader) -> Result<CompiledProto, Mistake> {
     let name = format!("{}.proto", root.stem());
     let mut parsed = HashMap::new();
     let mut imported = HashMap::new();
@@ -122,7 +122,7 @@ fn parse(name: &str, file: &File) -> Result<protox::file::File, Mistake> {
 }
 
 /// An import starts from the root of a tree of files, which is the contract's folder or one above it.
-fn find(name: &str, root: &File, importer: &File, place: &Place, loader: &mut Loader<'_>) -> Result<File, Mistake> {
+fn find(name: &str, root: &File, importer: &File, place: &Place, loader: &mut Loader) -> Result<File, Mistake> {
     let above = (0..=MAX_ROOT_HEIGHT).map(|height| (root, format!("{}{name}", "../".repeat(height))));
     let mut tries = above.chain([(importer, name.to_owned())]);
     tries.find_map(|(from, path)| loader.include(from, &path, place).ok()).ok_or_else(|| {

@@ -9,7 +9,6 @@ use std::collections::{HashMap, HashSet};
 use prost_reflect::{Cardinality, FieldDescriptor, FileDescriptor, Kind, MessageDescriptor};
 
 use self::imports::CompiledProto;
-use self::pii::ProtoPiiTags;
 use super::budget::Budget;
 use super::expect::choices;
 use super::{File, Loader, quoted};
@@ -30,13 +29,13 @@ fn states(line: &str, keyword: &str) -> bool {
     line.strip_prefix(keyword).is_some_and(|rest| rest.trim_start().starts_with('=') && rest.contains(';'))
 }
 
-pub(super) fn read(file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
+pub(super) fn read(file: &File, loader: &mut Loader) -> Vec<Contract> {
     let compiled = imports::compile(file, loader);
     let Some(compiled) = loader.report(compiled) else { return Vec::new() };
     let mut fields = MessageReader {
         root: file,
         compiled: &compiled,
-        tags: ProtoPiiTags::new(&compiled.pool, &file.pii_paths),
+        holding_pii: pii::holding_tagged(&compiled.pool, &file.pii_paths),
         sources: HashMap::new(),
         open: Vec::new(),
         budget: Budget::default(),
@@ -59,19 +58,19 @@ pub(super) fn read(file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
     }]
 }
 
-struct MessageReader<'a, 'r> {
+struct MessageReader<'a> {
     root: &'a File,
     compiled: &'a CompiledProto,
-    tags: ProtoPiiTags<'a>,
+    holding_pii: HashSet<String>,
     /// For each file, the index of each definition's location.
     sources: HashMap<String, HashMap<Vec<i32>, usize>>,
     /// The messages on the way here. One that holds itself is read as `json` the second time.
     open: Vec<MessageDescriptor>,
     budget: Budget,
-    loader: &'a mut Loader<'r>,
+    loader: &'a mut Loader,
 }
 
-impl MessageReader<'_, '_> {
+impl MessageReader<'_> {
     /// The message asked for, else the first that no other message of the file holds.
     fn choose_message(&mut self) -> Result<MessageDescriptor, Mistake> {
         let all = self.compiled.pool.all_messages();
@@ -146,13 +145,14 @@ impl MessageReader<'_, '_> {
             kind => self.value(&kind, &place, depth),
         };
         let required = member.cardinality() == Cardinality::Required;
-        let pii = field.pii || self.tags.is_tagged(member);
+        let pii = field.pii || pii::is_tagged(member, &self.root.pii_paths);
         Field { name: member.name().to_owned(), required, description, pii, ..field }
     }
 
     fn value(&mut self, kind: &Kind, place: &Place, depth: usize) -> Field {
         let field = self.typed(kind, place, depth);
-        Field { pii: field.kind == FieldType::Json && self.tags.holds_tagged(kind), ..field }
+        let holds_pii = kind.as_message().is_some_and(|message| self.holding_pii.contains(message.full_name()));
+        Field { pii: field.kind == FieldType::Json && holds_pii, ..field }
     }
 
     fn typed(&mut self, kind: &Kind, place: &Place, depth: usize) -> Field {

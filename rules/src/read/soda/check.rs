@@ -40,7 +40,6 @@ const ANYWHERE: [&str; 10] = [
 ];
 
 /// The keys of a check, which are spelled `valid regex`, `valid_regex` or `valid_regex_sql`.
-#[derive(Default)]
 pub(super) struct CheckKeys<'n>(Vec<(String, &'n Node)>);
 
 impl<'n> CheckKeys<'n> {
@@ -89,7 +88,10 @@ pub(super) fn metric(
     match (kind, columns) {
         ("row", _) => table.row_count(&check),
         ("duplicate", _) => table.duplicates(&check, columns),
-        ("missing", [column]) => missing(table, &check, column, settings),
+        ("missing", [column]) => {
+            let refused = text_test(table, column, settings, "missing")?.map(|test| format!("NOT {test}"));
+            table.missing(&check, column, one_or_many(settings.get("missing_values")), refused)
+        }
         ("invalid", [column]) => invalid(table, &check, column, settings),
         ("percentile", [column, share]) if share.parse::<f64>().is_ok_and(|share| (0.0..=1.0).contains(&share)) => {
             let column = table.number(column)?;
@@ -134,7 +136,7 @@ pub(super) fn failed_rows(
             let fails = table.expression(condition, None)?;
             table.failing_rows(check, &fails)
         }
-        (_, Some(query)) => table.query_rows(check, query, None),
+        (_, Some(query)) => table.query_rows(check, query),
         _ => skip("it has neither a condition nor a query"),
     }
 }
@@ -156,20 +158,10 @@ pub(super) fn own_metric(
     }
 }
 
-fn missing(table: &mut TableDefinition, check: &Check, column: &str, settings: &CheckKeys<'_>) -> Result<(), Skip> {
-    let listed = one_or_many(settings.get("missing_values"));
-    let pattern = text_test(table, column, settings, "missing")?;
-    let mut probe = table.probe(column, implied_type(listed))?;
-    probe.required = true;
-    probe.forbidden = constraint::values_of_type(&probe, listed);
-    table.values(check, column, probe, pattern.into_iter().map(|test| format!("NOT {test}")).collect())
-}
-
 fn invalid(table: &mut TableDefinition, check: &Check, column: &str, settings: &CheckKeys<'_>) -> Result<(), Skip> {
     if let Some(reference) = settings.get("valid_reference_data").or(settings.get("valid_values_reference_data")) {
         let dataset = reference.text_of("dataset").unwrap_or_default().rsplit('/').next().unwrap_or_default();
-        let to: Vec<_> = reference.text_of("column").map(String::from).into_iter().collect();
-        let outcome = table.references(check, &[column.into()], dataset, &to);
+        let outcome = table.references(check, &[column.into()], dataset, reference.string_of("column").as_slice());
         if !VALIDITY_KEYS[..11].iter().any(|key| settings.get(key).is_some()) {
             return outcome;
         }
@@ -182,30 +174,26 @@ fn invalid(table: &mut TableDefinition, check: &Check, column: &str, settings: &
     let excused = text_test(table, column, settings, "missing")?.into_iter().chain(table.among(column, &listed)?);
     match excused.reduce(|one, other| format!("{one} OR {other}")) {
         Some(excused) => {
-            let valid = table.condition(column, &probe, refused.into_iter().collect())?;
+            let valid = table.condition(column, &probe, refused)?;
             table.rows(check, &format!("{excused} OR {valid}"))
         }
-        None => table.values(check, column, probe, refused.into_iter().collect()),
+        None => table.values(check, column, probe, refused),
     }
 }
 
 fn validity(table: &mut TableDefinition, column: &str, settings: &CheckKeys<'_>) -> Result<Field, Skip> {
     let valid = settings.get("valid_values");
     let invalid = one_or_many(settings.get("invalid_values"));
-    let bounds = [(End::AtLeast, settings.get("valid_min")), (End::AtMost, settings.get("valid_max"))];
-    let implied = implied_type(one_or_many(valid))
-        .or(implied_type(invalid))
-        .or(bounds.iter().find_map(|(_, bound)| bound.map(implied_by_bound)));
+    let least = settings.get("valid_min");
+    let most = settings.get("valid_max");
+    let implied = implied_type(one_or_many(valid)).or(implied_type(invalid)).or(least.or(most).map(implied_by_bound));
     let mut probe = table.probe(column, implied.or(Some(FieldType::String)))?;
     if let Some(valid) = valid {
         constraint::set_allowed(&mut probe, one_or_many(Some(valid)), &valid.place)?;
     }
     probe.forbidden = constraint::values_of_type(&probe, invalid);
-    for (end, bound) in bounds {
-        if let Some(bound) = bound {
-            constraint::set_bound(&mut probe, end, bound)?;
-        }
-    }
+    constraint::set_bound(&mut probe, End::AtLeast, least)?;
+    constraint::set_bound(&mut probe, End::AtMost, most)?;
     let exact = settings.get("valid_length");
     constraint::set_length(
         &mut probe,

@@ -1,7 +1,7 @@
 //! Soda's contracts. A check is `{type: KIND, ...}` in version 3, and `{KIND: {...}}` in version 4.
 
 use super::check::{self, CheckKeys};
-use crate::read::expect::{one_or_many, parse_flag};
+use crate::read::expect::{parse_flag, texts};
 use crate::read::table::{Check, Skip, TableDefinition, Threshold, severity, skip};
 use crate::read::{Loader, Node};
 use crate::{Contract, FieldType, UnknownFields};
@@ -59,18 +59,17 @@ const COMPARISONS: &[(&str, &str)] = &[
     ("less_than_or_equal_to", "<="),
 ];
 
-pub(super) fn read(root: &Node, loader: &mut Loader<'_>) -> Option<Contract> {
+pub(super) fn read(root: &Node, loader: &mut Loader) -> Option<Contract> {
     loader.known_keys(root, "the contract", KEYS, false);
     let dataset = loader.needed(root, "the contract", "dataset")?;
     let mut table = TableDefinition::open(loader.text(dataset)?.rsplit('/').next().unwrap_or_default(), &dataset.place);
-    table.contract.owner = root.text_of("owner").map(String::from);
-    table.contract.description = root.text_of("description").map(String::from);
+    table.contract.owner = root.string_of("owner");
+    table.contract.description = root.string_of("description");
     let mut columns = Vec::new();
     for node in loader.list(root.get("columns")) {
-        let name = loader.needed(node, "this column", "name");
-        let Some(name) = loader.text(name) else { continue };
+        let Some(name) = loader.needed_text(node, "this column", "name") else { continue };
         let field = table.add_column(&name, data_type(node).as_deref(), &node.place);
-        field.description = node.text_of("description").map(String::from);
+        field.description = node.string_of("description");
         if field.kind == FieldType::String {
             field.max_length = loader.count(node.get("character_maximum_length")).or(field.max_length);
         }
@@ -115,10 +114,7 @@ pub(super) fn add(
     column: Option<&str>,
     outer: &Check,
 ) {
-    let (kind, body) = match (node.text_of("type").or(node.text()), node.entries().next()) {
-        (None, Some((kind, _, body))) => (kind, body),
-        (kind, _) => (kind.unwrap_or("check"), node),
-    };
+    let (kind, body) = node.kind_and_body("type", "check");
     let settings = CheckKeys::of([body].into_iter().chain(declared));
     let column = column.or(body.text_of("column"));
     let mut check = outer.inner(column, kind, body.text_of("name"), &node.place);
@@ -129,12 +125,11 @@ pub(super) fn add(
         .and_then(|()| table.filter(&mut check, settings.text("filter")))
         .and_then(|()| read_threshold(threshold))
         .and_then(|read| {
-            let percent = threshold.text_of("metric") == Some("percent");
             check.threshold = read;
-            check.threshold.percent |= percent;
+            check.threshold.percent |= threshold.text_of("metric") == Some("percent");
             enforce(table, &mut check, kind, column, &settings)
         });
-    table.settle(&check.id, &node.place, outcome);
+    table.settle_check(&check, outcome);
     if let Some(additional) = threshold.get("additional") {
         let mut second = Check { severity: severity(additional.text_of("level").or(Some("fail"))), ..check.clone() };
         let outcome = read_threshold(additional).and_then(|read| {
@@ -153,9 +148,8 @@ fn enforce(
     column: Option<&str>,
     settings: &CheckKeys<'_>,
 ) -> Result<(), Skip> {
-    let listed = one_or_many(settings.get("columns")).iter().filter_map(Node::text);
-    let columns: Vec<_> =
-        listed.chain(column.filter(|_| settings.get("columns").is_none())).map(String::from).collect();
+    let listed = settings.get("columns");
+    let columns = if listed.is_some() { texts(listed) } else { Vec::from_iter(column.map(String::from)) };
     let expression = settings.text("expression");
     let query = settings.text("query");
     match kind {

@@ -16,7 +16,7 @@ fn is_contract(root: &Node) -> bool {
     root.has("dataset") && (root.has("columns") || root.has("checks"))
 }
 
-pub(super) fn read(root: &Node, _: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
+pub(super) fn read(root: &Node, _: &File, loader: &mut Loader) -> Vec<Contract> {
     if is_contract(root) { contract::read(root, loader).into_iter().collect() } else { sodacl::read(root, loader) }
 }
 

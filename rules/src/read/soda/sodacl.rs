@@ -18,7 +18,7 @@ fn section<'k>(key: &'k str, opening: &str) -> Option<(&'k str, Option<&'k str>)
     Some((table.trim().trim_matches('"'), partition))
 }
 
-pub(super) fn read(root: &Node, loader: &mut Loader<'_>) -> Vec<Contract> {
+pub(super) fn read(root: &Node, loader: &mut Loader) -> Vec<Contract> {
     let mut tables = BTreeMap::new();
     let sections: Vec<_> = root.entries().collect();
     for &(name, key, checks) in loader.few(&sections, "sections", &root.place) {
@@ -112,7 +112,7 @@ pub(super) fn add(table: &mut TableDefinition, node: &Node, outer: &Check) {
     };
     let ready = settings.only(is_known).and_then(|()| table.filter(&mut check, settings.text("filter")));
     if ready.is_err() {
-        return table.settle(&check.id, &node.place, ready);
+        return table.settle_check(&check, ready);
     }
     let levels = [("fail", Severity::Critical), ("warn", Severity::Warning)];
     let mut levels: Vec<_> =
@@ -122,7 +122,7 @@ pub(super) fn add(table: &mut TableDefinition, node: &Node, outer: &Check) {
     }
     for (when, severity) in levels {
         let outcome = enforce(table, Check { severity, ..check.clone() }, &sentence, when, &settings);
-        table.settle(&check.id, &node.place, outcome);
+        table.settle_check(&check, outcome);
     }
 }
 

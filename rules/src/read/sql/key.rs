@@ -43,14 +43,15 @@ pub(super) const STORAGE: [&str; 28] = [
 
 /// A column's options without those about storage. One that spans lines stays, since it may hide a missing comma.
 pub(super) fn promises(statement: &Statement<'_>, options: Range<usize>) -> String {
-    let opens = |words: &[&str], at: usize| words.iter().any(|words| statement.after(at, words).is_some());
-    let is_start = |at: &usize| *at > options.start && (opens(&PROMISES, *at) || opens(&STORAGE, *at));
+    let is_start =
+        |at: &usize| *at > options.start && (statement.has_any(*at, &PROMISES) || statement.has_any(*at, &STORAGE));
     let ends = statement.outermost(options.clone()).into_iter().filter(is_start).chain([options.end]);
     let mut start = options.start;
     let parts = ends.map(|end| std::mem::replace(&mut start, end)..end);
     // Hive's comments may be in double quotes, which elsewhere hold a name.
-    let is_idle =
-        |at: usize| opens(&STORAGE, at) || statement.is_word(at, "COMMENT") && statement.string(at + 1).is_none();
+    let is_idle = |at: usize| {
+        statement.has_any(at, &STORAGE) || statement.is_word(at, "COMMENT") && statement.string(at + 1).is_none()
+    };
     let kept = parts.filter(|part| !is_idle(part.start) || statement.text(part.clone()).contains('\n'));
     kept.map(|part| statement.text(part)).collect::<Vec<_>>().join(" ")
 }

@@ -53,7 +53,7 @@ pub(super) fn recognises(file: &File) -> bool {
         || first.is_some_and(|word| word.eq_ignore_ascii_case("create"))
 }
 
-pub(super) fn read(file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
+pub(super) fn read(file: &File, loader: &mut Loader) -> Vec<Contract> {
     let sql = script::plain_sql(&file.text);
     let statements = loader.report(statement::split(file, &sql)).unwrap_or_default();
     let mut tables = SqlTables::default();
@@ -61,21 +61,19 @@ pub(super) fn read(file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
     for statement in &statements {
         match statement.creates() {
             Some(("VIEW", name_at)) => {
-                if let Some(view) = view(statement, name_at, loader) {
-                    loader.views.push(view);
-                }
+                let view = view(statement, name_at, loader);
+                loader.views.extend(view);
             }
-            Some((_, name_at)) if DERIVED.iter().any(|word| statement.is_word(statement.name(name_at).1, word)) => {
+            Some((_, name_at)) if statement.has_any(statement.name(name_at).1, &DERIVED) => {
                 others.push(statement);
             }
             Some((_, name_at)) => tables.create(statement, name_at, loader),
             None if tables.amend(statement, loader) => {}
-            None if HOUSEKEEPING.iter().any(|words| statement.after(0, words).is_some()) => {}
+            None if statement.has_any(0, &HOUSEKEEPING) => {}
             None => others.push(statement),
         }
     }
-    let is_upkeep = |statement: &Statement<'_>| UPKEEP.iter().any(|words| statement.after(0, words).is_some());
-    for statement in others.into_iter().filter(|statement| tables.is_empty() || !is_upkeep(statement)) {
+    for statement in others.into_iter().filter(|statement| tables.is_empty() || !statement.has_any(0, &UPKEEP)) {
         let message = match statement.creates() {
             Some(_) => "this table does not list its columns".into(),
             None => format!("{} is not a statement that stipule runs", quoted(&statement.opening())),
@@ -89,7 +87,7 @@ pub(super) fn read(file: &File, loader: &mut Loader<'_>) -> Vec<Contract> {
 }
 
 /// The query stays as it was typed. The engine parses it.
-fn view(statement: &Statement<'_>, name_at: usize, loader: &mut Loader<'_>) -> Option<View> {
+fn view(statement: &Statement<'_>, name_at: usize, loader: &mut Loader) -> Option<View> {
     let (parts, mut at) = statement.name(name_at);
     let name = match &parts[..] {
         [name] => Some(name),

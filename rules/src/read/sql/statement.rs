@@ -29,15 +29,13 @@ pub(super) fn split<'a>(file: &'a File, sql: &'a str) -> Result<Vec<Statement<'a
     })?;
     let mut characters = sql.chars();
     let mut here = Location::new(1, 1);
-    let mut offset = 0;
     let mut offset_of = |location: Location| {
         while here < location
             && let Some(c) = characters.next()
         {
-            offset += c.len_utf8();
             here = if c == '\n' { Location::new(here.line + 1, 1) } else { Location::new(here.line, here.column + 1) };
         }
-        offset
+        sql.len() - characters.as_str().len()
     };
     let mut statements = Vec::new();
     let mut open = Vec::new();
@@ -99,6 +97,11 @@ impl Statement<'_> {
         keywords.split(' ').try_fold(at, |at, keyword| self.is_word(at, keyword).then_some(at + 1))
     }
 
+    /// Whether one of these phrases stands at `at`.
+    pub fn has_any(&self, at: usize, phrases: &[&str]) -> bool {
+        phrases.iter().any(|keywords| self.after(at, keywords).is_some())
+    }
+
     /// The position after those of the phrases that stand at `at`, in their order.
     pub fn past(&self, at: usize, phrases: &[&str]) -> usize {
         phrases.iter().fold(at, |at, keywords| self.after(at, keywords).unwrap_or(at))
@@ -108,11 +111,10 @@ impl Statement<'_> {
     pub fn creates(&self) -> Option<(&'static str, usize)> {
         let start = self.after(0, "CREATE")?;
         // Words such as `OR REPLACE`, `MATERIALIZED` and `TEMPORARY` come between.
-        let words = (start..start + 5)
-            .take_while(|at| !["INDEX", "TYPE", "FUNCTION"].iter().any(|word| self.is_word(*at, word)));
-        let kinds = words.flat_map(|at| ["VIEW", "TABLE", "STREAM", "SOURCE"].map(|kind| (kind, at)));
-        let (kind, at) = kinds.into_iter().find(|(kind, at)| self.is_word(*at, kind))?;
-        Some((kind, self.after(at + 1, "IF NOT EXISTS").unwrap_or(at + 1)))
+        let words = (start..start + 5).take_while(|at| !self.has_any(*at, &["INDEX", "TYPE", "FUNCTION"]));
+        let mut kinds = words.flat_map(|at| ["VIEW", "TABLE", "STREAM", "SOURCE"].map(|kind| (kind, at)));
+        let (kind, at) = kinds.find(|(kind, at)| self.is_word(*at, kind))?;
+        Some((kind, self.past(at + 1, &["IF NOT EXISTS"])))
     }
 
     /// The parts of a dotted name, and the position after it.
@@ -146,12 +148,10 @@ impl Statement<'_> {
         let mut round = 0_usize;
         let mut angled = 0_usize;
         let outside = |at: &usize| {
-            let opens_type =
-                || ["ARRAY", "MAP", "STRUCT", "ROW"].iter().any(|word| self.is_word(at.wrapping_sub(1), word));
             match self.token(*at) {
                 Token::LParen | Token::LBracket => round += 1,
                 Token::RParen | Token::RBracket => round = round.saturating_sub(1),
-                Token::Lt if opens_type() => angled += 1,
+                Token::Lt if self.has_any(at.wrapping_sub(1), &["ARRAY", "MAP", "STRUCT", "ROW"]) => angled += 1,
                 Token::Gt => angled = angled.saturating_sub(1),
                 Token::ShiftRight => angled = angled.saturating_sub(2),
                 _ => return round + angled == 0,

@@ -49,7 +49,7 @@ pub(super) struct SqlTables {
 }
 
 impl SqlTables {
-    pub fn create(&mut self, statement: &Statement<'_>, name_at: usize, loader: &mut Loader<'_>) {
+    pub fn create(&mut self, statement: &Statement<'_>, name_at: usize, loader: &mut Loader) {
         // The name of a project in BigQuery may have hyphens, and ClickHouse names a cluster after the table.
         let is_dot = |at: &usize| *statement.token(*at) == Token::Period;
         let qualifiers = (name_at..statement.len()).take_while(|at| *statement.token(*at) != Token::LParen);
@@ -64,8 +64,8 @@ impl SqlTables {
         self.by_name.insert(name.to_lowercase(), at);
         self.tables.push(TableDefinition::closed(name, &statement.place(name_at)));
         let elements = statement.elements(open + 1..end - 1);
-        let is_constraint = |element: &Range<usize>| is_constraint(statement, element.start);
-        let (constraints, columns): (Vec<_>, Vec<_>) = elements.into_iter().partition(is_constraint);
+        let (constraints, columns): (Vec<_>, Vec<_>) =
+            elements.into_iter().partition(|element| is_constraint(statement, element.start));
         // A column's check may name a later column.
         let options: Vec<_> =
             columns.into_iter().filter_map(|column| loader.report(self.column(at, statement, column))?).collect();
@@ -83,7 +83,7 @@ impl SqlTables {
     }
 
     /// `ALTER TABLE`, `CREATE UNIQUE INDEX` or `CREATE TYPE ... AS ENUM`. False for any other, or if some of it is not read.
-    pub fn amend(&mut self, statement: &Statement<'_>, loader: &mut Loader<'_>) -> bool {
+    pub fn amend(&mut self, statement: &Statement<'_>, loader: &mut Loader) -> bool {
         let table_after = |at: usize| {
             let (parts, next) = statement.name(statement.past(at, &["IF EXISTS", "ONLY"]));
             Some((*self.by_name.get(&parts.last()?.to_lowercase())?, next))
@@ -109,9 +109,9 @@ impl SqlTables {
     }
 
     /// One action of an `ALTER TABLE`. False if it is not read.
-    fn alter(&mut self, at: usize, statement: &Statement<'_>, action: Range<usize>, loader: &mut Loader<'_>) -> bool {
+    fn alter(&mut self, at: usize, statement: &Statement<'_>, action: Range<usize>, loader: &mut Loader) -> bool {
         let words = statement.outermost(action.clone());
-        let says = |keywords: &str| words.iter().any(|at| statement.after(*at, keywords).is_some());
+        let says = |keyword| words.iter().any(|at| statement.is_word(*at, keyword));
         // One `ADD` of SQL Server serves several constraints.
         let further = statement.is_word(action.start, "CONSTRAINT").then_some(action.start);
         if let Some(start) = statement.after(action.start, "ADD").or(further) {
@@ -124,10 +124,9 @@ impl SqlTables {
             } else if name.is_empty() || self.tables[at].path(&name).is_ok() {
                 return false;
             } else {
-                let is_position = |at: &&usize| ["AFTER", "FIRST"].iter().any(|word| statement.is_word(**at, word));
-                let end = words.iter().filter(|at| **at > column).find(is_position).map_or(action.end, |at| *at);
-                let column = loader.report(self.column(at, statement, column..end)).flatten();
-                if let Some(column) = column {
+                let is_position = |at: &usize| *at > column && statement.has_any(*at, &["AFTER", "FIRST"]);
+                let end = words.iter().copied().find(is_position).unwrap_or(action.end);
+                if let Some(column) = loader.report(self.column(at, statement, column..end)).flatten() {
                     self.options(at, column);
                 }
             }
@@ -135,23 +134,21 @@ impl SqlTables {
         }
         if let Some(start) = statement.after(action.start, "ALTER") {
             let (name, next) = statement.name(statement.past(start, &["COLUMN"]));
-            let says = |keywords: &str| statement.after(next, keywords).is_some();
-            if says("SET NOT NULL") || says("DROP NOT NULL") {
+            if statement.has_any(next, &["SET NOT NULL", "DROP NOT NULL"]) {
                 let Ok(field) = self.tables[at].field(&name.concat(), None) else { return false };
-                field.required = says("SET");
+                field.required = statement.is_word(next, "SET");
                 return true;
             }
-            return ["SET DEFAULT", "DROP DEFAULT", "ADD GENERATED"].into_iter().any(says);
+            return statement.has_any(next, &["SET DEFAULT", "DROP DEFAULT", "ADD GENERATED"]);
         }
-        let harmless = ["OWNER", "REPLICA IDENTITY", "CHECK CONSTRAINT", "ENABLE", "DISABLE KEYS"];
-        harmless.iter().any(|keywords| statement.after(action.start, keywords).is_some())
+        statement.has_any(action.start, &["OWNER", "REPLICA IDENTITY", "CHECK CONSTRAINT", "ENABLE", "DISABLE KEYS"])
     }
 
     pub fn is_empty(&self) -> bool {
         self.tables.is_empty()
     }
 
-    pub fn finish(mut self, loader: &mut Loader<'_>) -> Vec<Contract> {
+    pub fn finish(mut self, loader: &mut Loader) -> Vec<Contract> {
         for (at, check, from, key) in std::mem::take(&mut self.foreign_keys) {
             let name = key.foreign_table.0.last().and_then(|part| part.as_ident()).map_or("", |name| &name.value);
             let other = self.by_name.get(&name.to_lowercase()).map(|at| &self.tables[*at].contract);
@@ -170,7 +167,7 @@ impl SqlTables {
             } else {
                 table.references(&check, &from, &name, &to)
             };
-            table.settle(&check.id, &check.place, outcome);
+            table.settle_check(&check, outcome);
         }
         self.tables.into_iter().map(|table| table.finish(None, loader)).collect()
     }
@@ -194,19 +191,18 @@ impl SqlTables {
         let Token::Word(name) = statement.token(element.start) else {
             return Err(mistake("expected the name of a column"));
         };
-        let ends_type = |at: &usize| {
-            TYPE_ENDS.iter().chain(&PROMISES).chain(&STORAGE).any(|words| statement.after(*at, words).is_some())
-        };
+        let ends_type =
+            |at: &usize| [&TYPE_ENDS[..], &PROMISES, &STORAGE].iter().any(|words| statement.has_any(*at, words));
         let type_end =
             statement.outermost(element.start + 1..element.end).into_iter().find(ends_type).unwrap_or(element.end);
-        if ["METADATA", "HEADERS"].iter().any(|word| statement.is_word(type_end, word))
+        if statement.has_any(type_end, &["METADATA", "HEADERS"])
             || type_end == element.start + 1 && statement.is_word(type_end, "AS")
         {
             table.skip(&name.value, "this column is computed, and is in no message", &place);
             return Ok(None);
         }
         let kind = statement.text(element.start + 1..type_end);
-        let allowed = match ["ENUM", "ENUM8", "ENUM16"].iter().any(|word| statement.is_word(element.start + 1, word)) {
+        let allowed = match statement.has_any(element.start + 1, &["ENUM", "ENUM8", "ENUM16"]) {
             true => Some(statement.strings(element.start..type_end)),
             false => self.enums.get(&kind.rsplit('.').next().unwrap_or(kind).trim_matches('"').to_lowercase()).cloned(),
         };
@@ -227,7 +223,7 @@ impl SqlTables {
             }
         }
         // ksqlDB's `KEY` says where the value travels, and is no constraint.
-        let options = statement.after(type_end, "KEY").unwrap_or(type_end).min(element.end)..element.end;
+        let options = statement.past(type_end, &["KEY"]).min(element.end)..element.end;
         let read =
             |text: &str| parse(statement, &options, &format!("c INT {text}"), |parser| parser.parse_column_def());
         let definition = read(statement.text(options.clone()))
@@ -236,35 +232,33 @@ impl SqlTables {
     }
 
     fn options(&mut self, at: usize, (column, place, options): Column) {
-        for option in options {
-            self.option(at, &column, option, &place);
+        let column = column.as_str();
+        for ColumnOptionDef { name, option } in options {
+            let table = &mut self.tables[at];
+            let check = |kind| Check::new(Some(column), kind, name.as_ref().map(|name| name.value.as_str()), &place);
+            let outcome = match option {
+                ColumnOption::NotNull => table.require(column),
+                ColumnOption::Comment(text) => {
+                    table.field(column, None).map(|field| field.description = Some(text.replace("''", "'")))
+                }
+                ColumnOption::PrimaryKey(_) => {
+                    table.primary_key(&[table.contract.primary_key.clone(), vec![column.into()]].concat())
+                }
+                ColumnOption::Unique(_) => {
+                    table.duplicates(&Check::new(Some(column), "unique", None, &place), &[column.into()])
+                }
+                ColumnOption::Check(stated) => {
+                    add_check(table, &check("check"), &stated.expr);
+                    Ok(())
+                }
+                ColumnOption::ForeignKey(key) => {
+                    self.foreign_keys.push((at, check("foreign_key"), vec![column.into()], key));
+                    Ok(())
+                }
+                _ => Ok(()),
+            };
+            table.settle_check(&check("constraint"), outcome);
         }
-    }
-
-    fn option(&mut self, at: usize, column: &str, ColumnOptionDef { name, option }: ColumnOptionDef, place: &Place) {
-        let table = &mut self.tables[at];
-        let check = |kind| Check::new(Some(column), kind, name.as_ref().map(|name| name.value.as_str()), place);
-        let outcome = match option {
-            ColumnOption::NotNull => table.require(column),
-            ColumnOption::Comment(text) => {
-                table.field(column, None).map(|field| field.description = Some(text.replace("''", "'")))
-            }
-            ColumnOption::PrimaryKey(_) => {
-                table.primary_key(&[table.contract.primary_key.clone(), vec![column.into()]].concat())
-            }
-            ColumnOption::Unique(_) => {
-                table.duplicates(&Check::new(Some(column), "unique", None, place), &[column.into()])
-            }
-            ColumnOption::Check(stated) => {
-                add_check(table, &check("check"), &stated.expr);
-                Ok(())
-            }
-            ColumnOption::ForeignKey(key) => {
-                return self.foreign_keys.push((at, check("foreign_key"), vec![column.into()], key));
-            }
-            _ => Ok(()),
-        };
-        table.settle(&check("constraint").id, place, outcome);
     }
 
     fn constraint(&mut self, at: usize, statement: &Statement<'_>, element: Range<usize>) -> Result<(), Mistake> {
@@ -295,31 +289,22 @@ impl SqlTables {
                     Ok(())
                 }
             };
-        } else if ["KEY", "INDEX", "FULLTEXT", "SPATIAL"].iter().any(|word| statement.is_word(start, word)) {
+        } else if statement.has_any(start, &["KEY", "INDEX", "FULLTEXT", "SPATIAL"]) {
             return Ok(());
         }
-        let read = |text: &str| parse(statement, &element, text, |parser| parser.parse_optional_table_constraint());
-        let is_adornment = |at: &usize| {
-            ["ENABLE", "NOT VALID", "NOT FOR REPLICATION", "RELY", "NORELY"]
-                .iter()
-                .any(|it| statement.after(*at, it).is_some())
-        };
+        let is_adornment =
+            |at: &usize| statement.has_any(*at, &["ENABLE", "NOT VALID", "NOT FOR REPLICATION", "RELY", "NORELY"]);
         let end = statement.outermost(start + 2..element.end).into_iter().find(is_adornment).unwrap_or(element.end);
-        match read(statement.text(element.start..end))? {
-            Some(TableConstraint::Check(stated)) => {
-                add_check(table, &named(&stated.name, None, "check"), &stated.expr);
-                Ok(())
-            }
+        let sql = statement.text(element.start..end);
+        match parse(statement, &element, sql, |parser| parser.parse_optional_table_constraint())? {
+            Some(TableConstraint::Check(stated)) => add_check(table, &named(&stated.name, None, "check"), &stated.expr),
             Some(TableConstraint::ForeignKey(key)) => {
                 let from: Vec<_> = key.columns.iter().map(|column| column.value.clone()).collect();
                 self.foreign_keys.push((at, named(&key.name, Some(&from.join("_")), "foreign_key"), from, key));
-                Ok(())
             }
-            _ => {
-                table.skip("constraint", "only a database can check this kind of constraint", &place);
-                Ok(())
-            }
+            _ => table.skip("constraint", "only a database can check this kind of constraint", &place),
         }
+        Ok(())
     }
 }
 
@@ -336,7 +321,7 @@ fn add_check(table: &mut TableDefinition, check: &Check, passes: &Expr) {
     for rule in &mut table.contract.rules[count..] {
         rule.is_foreign = is_mistyped.is_continue();
     }
-    table.settle(&check.id, &check.place, outcome);
+    table.settle_check(check, outcome);
 }
 
 /// An index of these columns, or with none of expressions.
@@ -346,16 +331,15 @@ fn add_unique(table: &mut TableDefinition, columns: Option<Vec<String>>, filter:
         Some(columns) => table.filter(&mut check, filter).and_then(|()| table.duplicates(&check, &columns)),
         None => skip("it is of an expression, and no column"),
     };
-    table.settle(&check.id, place, outcome);
+    table.settle_check(&check, outcome);
 }
 
 fn is_constraint(statement: &Statement<'_>, at: usize) -> bool {
     // MySQL's `KEY name (column)` must be told from a column `key VARCHAR(10)`.
     let lists_columns =
         |open| *statement.token(open) == Token::LParen && matches!(statement.token(open + 1), Token::Word(_));
-    let is_index = ["KEY", "INDEX"].iter().any(|word| statement.is_word(at, word))
-        && (lists_columns(at + 1) || lists_columns(at + 2));
-    is_index || CONSTRAINT_WORDS.iter().any(|words| statement.after(at, words).is_some())
+    let is_index = statement.has_any(at, &["KEY", "INDEX"]) && (lists_columns(at + 1) || lists_columns(at + 2));
+    is_index || statement.has_any(at, &CONSTRAINT_WORDS)
 }
 
 /// Whether what stands for a type is a type, a name and another type.

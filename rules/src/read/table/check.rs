@@ -1,7 +1,8 @@
 //! The kinds of check that the formats for tables have in common.
 
-use super::{Skip, TableDefinition, Threshold, skip};
-use crate::read::constraint::UNIQUE_WITHIN;
+use super::{Skip, TableDefinition, Threshold, implied_type, skip};
+use crate::read::Node;
+use crate::read::constraint::{UNIQUE_WITHIN, values_of_type};
 use crate::{Alerting, CheckKind, Field, Place, Rule, RuleKind, Severity, Share};
 
 /// What any check may state besides its subject.
@@ -61,10 +62,10 @@ impl Check {
 }
 
 impl TableDefinition {
-    /// Holds a column to the constraints of `probe` and to the `further` conditions in SQL.
-    pub fn values(&mut self, check: &Check, column: &str, probe: Field, further: Vec<String>) -> Result<(), Skip> {
+    /// Holds a column to the constraints of `probe` and to a `further` condition in SQL.
+    pub fn values(&mut self, check: &Check, column: &str, probe: Field, further: Option<String>) -> Result<(), Skip> {
         if let [constraint] = Vec::from_iter(probe.constraints())[..]
-            && further.is_empty()
+            && further.is_none()
             && check.is_absolute()
             && !check.is_named
             && adopt(self.field(column, None)?, &probe, constraint)
@@ -75,6 +76,20 @@ impl TableDefinition {
         }
         let passes = self.condition(column, &probe, further)?;
         self.rows(check, &passes)
+    }
+
+    /// Counts the rows in which a column is NULL, has one of the `listed` values, or breaks a `further` condition.
+    pub fn missing(
+        &mut self,
+        check: &Check,
+        column: &str,
+        listed: &[Node],
+        further: Option<String>,
+    ) -> Result<(), Skip> {
+        let mut probe = self.probe(column, implied_type(listed))?;
+        probe.required = true;
+        probe.forbidden = values_of_type(&probe, listed);
+        self.values(check, column, probe, further)
     }
 
     /// Counts the rows for which `passes` is false.
@@ -107,7 +122,7 @@ impl TableDefinition {
         }
         // A window rule does not judge a window that is empty, and this one must.
         let query = format!("SELECT count(*) FROM {}{}", self.relation(), check.where_clause());
-        self.measure_query(check, &query, &check.threshold.sql("measured"));
+        self.measure_query(check, &query);
         Ok(())
     }
 
@@ -139,8 +154,9 @@ impl TableDefinition {
         Ok(())
     }
 
-    /// The one value of a query, which `holds` calls `measured`, must make that true.
-    pub(super) fn measure_query(&mut self, check: &Check, query: &str, holds: &str) {
+    /// Compares the one value of a query with the threshold.
+    pub(super) fn measure_query(&mut self, check: &Check, query: &str) {
+        let holds = check.threshold.sql("measured");
         let query = format!("SELECT measured FROM ({query}) AS result (measured) WHERE NOT ({holds})");
         self.add_rule(check, RuleKind::Query { query, windowed: true }, None);
     }
@@ -156,8 +172,12 @@ impl TableDefinition {
         let name = self.unused(&check.id);
         let alerting = Alerting { severity: check.severity, threshold, ..Alerting::default() };
         let description = check.description.clone();
-        let place = check.place.clone();
-        self.contract.rules.push(Rule { name, description, kind, alerting, is_foreign: true, place });
+        self.contract.rules.push(Rule {
+            description,
+            alerting,
+            is_foreign: true,
+            ..Rule::new(name, kind, &check.place)
+        });
     }
 
     /// Gives a constraint the severity of the first check that asks for it with one.

@@ -45,7 +45,7 @@ impl TableDefinition {
     pub fn query_value(&mut self, check: &Check, sql: &str, column: Option<&str>) -> Result<(), Skip> {
         let query = self.query(sql, column)?;
         let Some((value, filter)) = self.plain_select(&query) else {
-            self.measure_query(check, &query.to_string(), &check.threshold.sql("measured"));
+            self.measure_query(check, &query.to_string());
             return Ok(());
         };
         let mut check = check.clone();
@@ -62,8 +62,8 @@ impl TableDefinition {
     }
 
     /// Each row of a query is a failing one.
-    pub fn query_rows(&mut self, check: &Check, sql: &str, column: Option<&str>) -> Result<(), Skip> {
-        let query = self.query(sql, column)?;
+    pub fn query_rows(&mut self, check: &Check, sql: &str) -> Result<(), Skip> {
+        let query = self.query(sql, None)?;
         match self.plain_select(&query) {
             Some((value, Some(fails))) if value == "*" => return self.failing_rows(check, &fails),
             _ if check.threshold.percent => return skip("the rows of a query are no percentage"),
@@ -72,7 +72,7 @@ impl TableDefinition {
             }
             _ => {
                 let count = format!("SELECT count(*) FROM ({query}) AS failing");
-                self.measure_query(check, &count, &check.threshold.sql("measured"));
+                self.measure_query(check, &count);
             }
         }
         Ok(())

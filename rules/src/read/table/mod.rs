@@ -25,8 +25,8 @@ pub(crate) use words::{is_sensitive, severity};
 
 use super::constraint::{REFERENCE_GRACE, TypeClass};
 use super::paths::set_primary_key;
-use super::validate::distinct;
-use super::{Loader, Node, native, quoted};
+use super::validate::distinct_fields;
+use super::{Loader, Node, native, quoted, without_repeats};
 use crate::model::path::field_mut;
 use crate::{
     Alerting, Contract, Field, FieldType, Freshness, Mistake, Place, Reference, Skipped, Stated, UnknownFields,
@@ -51,6 +51,7 @@ pub(crate) fn skip<T>(reason: impl Into<String>) -> Result<T, Skip> {
     Err(Skip(reason.into()))
 }
 
+#[derive(Default)]
 pub(crate) struct TableDefinition {
     pub contract: Contract,
     /// Other names by which its SQL may call it.
@@ -71,14 +72,7 @@ impl TableDefinition {
         let name = name.replace(Contract::is_barred_from_name, "_");
         let contract = Contract { name, place: place.clone(), ..Contract::default() };
         let ids = ["decode", "unknown_fields", "source.readable"].map(|id| (id.to_owned(), 1)).into();
-        Self {
-            contract,
-            other_names: Vec::new(),
-            is_open: false,
-            columns: HashMap::new(),
-            untyped: HashSet::new(),
-            ids,
-        }
+        Self { contract, ids, ..Self::default() }
     }
 
     pub fn open(name: &str, place: &Place) -> Self {
@@ -201,6 +195,11 @@ impl TableDefinition {
         }
     }
 
+    /// The same, under the check's id and at its place.
+    pub fn settle_check(&mut self, check: &Check, outcome: Result<(), Skip>) {
+        self.settle(&check.id, &check.place, outcome);
+    }
+
     /// The path of a field that has one plain value in each message.
     fn key_path(&mut self, name: &str) -> Result<String, Skip> {
         let path = self.path(name)?;
@@ -212,10 +211,8 @@ impl TableDefinition {
     }
 
     pub fn primary_key(&mut self, names: &[String]) -> Result<(), Skip> {
-        let mut key = names.iter().map(|name| self.key_path(name)).collect::<Result<Vec<_>, _>>()?;
-        let mut seen = HashSet::new();
-        key.retain(|path| seen.insert(path.clone()));
-        set_primary_key(&mut self.contract, key);
+        let key = names.iter().map(|name| self.key_path(name)).collect::<Result<Vec<_>, _>>()?;
+        set_primary_key(&mut self.contract, without_repeats(key));
         Ok(())
     }
 
@@ -263,9 +260,9 @@ impl TableDefinition {
     }
 
     /// The contract, with the native keys that its file carries for it.
-    pub fn finish<'n>(mut self, native: impl IntoIterator<Item = &'n Node>, loader: &mut Loader<'_>) -> Contract {
+    pub fn finish<'n>(mut self, native: impl IntoIterator<Item = &'n Node>, loader: &mut Loader) -> Contract {
         let contract = &mut self.contract;
-        distinct(contract.fields.iter().map(|field| (&*field.name, &field.place)), "field", &mut loader.mistakes);
+        distinct_fields(&contract.fields, loader);
         if contract.fields.is_empty() {
             contract.unknown_fields = UnknownFields::Allow;
         }

@@ -48,11 +48,11 @@ impl TableDefinition {
     /// SQL that is true where the field has one of these normalised values, if there are any.
     pub fn among(&mut self, name: &str, values: &[String]) -> Result<Option<String>, Skip> {
         let probe = Field { allowed: Some(values.to_vec()), ..self.probe(name, None)? };
-        (!values.is_empty()).then(|| self.condition(name, &probe, Vec::new())).transpose()
+        (!values.is_empty()).then(|| self.condition(name, &probe, None)).transpose()
     }
 
-    /// SQL that is false where the field breaks a constraint of `probe`, or one of the `further` conditions.
-    pub fn condition(&mut self, name: &str, probe: &Field, further: Vec<String>) -> Result<String, Skip> {
+    /// SQL that is false where the field breaks a constraint of `probe`, or a `further` condition.
+    pub fn condition(&mut self, name: &str, probe: &Field, further: Option<String>) -> Result<String, Skip> {
         let column = Sql::from_template(self.column(name, None)?);
         let own = probe.constraints().filter_map(|kind| SqlDialect::RuleText.condition(kind, probe, &column));
         let all = own.map(Sql::into_text).chain(further).reduce(|all, one| format!("{all} AND {one}"));

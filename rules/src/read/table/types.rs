@@ -2,16 +2,15 @@
 
 use super::Skip;
 use crate::read::Node;
-use crate::read::constraint::{self, End};
-use crate::read::node::Value;
+use crate::read::constraint::{self};
 use crate::read::types::parse_type;
 use crate::{Field, FieldType, Place, UnknownFields};
 
 /// A type as a database spells it, which is looser than a native contract may be.
 pub(crate) fn database_type(text: &str, place: &Place) -> Result<Field, Skip> {
     let lower = text.trim().to_lowercase();
-    let mut wrapped = ["lowcardinality(", "nullable("].iter().filter(|wrapper| lower.starts_with(**wrapper));
-    if let Some(wrapper) = wrapped.next().filter(|_| lower.ends_with(')') && lower.matches('(').count() <= 3) {
+    let wrapper = ["lowcardinality(", "nullable("].into_iter().find(|wrapper| lower.starts_with(wrapper));
+    if let Some(wrapper) = wrapper.filter(|_| lower.ends_with(')') && lower.matches('(').count() <= 3) {
         return database_type(&text.trim()[wrapper.len()..text.trim().len() - 1], place);
     }
     let bare = lower.trim_end_matches(" zerofill").trim_end_matches(" binary");
@@ -21,32 +20,27 @@ pub(crate) fn database_type(text: &str, place: &Place) -> Result<Field, Skip> {
     let signed = unquoted.as_str();
     let (name, size) = signed.split_at(signed.find('(').unwrap_or(signed.len()));
     let is_unsigned = is_unsigned || name.starts_with("uint");
-    let mut field = match (name.trim_end(), size) {
-        ("numeric" | "decimal" | "dec" | "bignumeric" | "money" | "smallmoney", "")
-        | ("binary_float" | "binary_double", _) => parse_type("double", place),
-        ("number", "(*,0)" | "(*, 0)") => parse_type("decimal(38,0)", place),
-        ("double" | "float" | "real" | "double precision", _) => parse_type("double", place),
-        ("xml" | "inet" | "cidr" | "macaddr" | "interval" | "ntext" | "nclob" | "longvarchar" | "long varchar", _) => {
-            parse_type("string", place)
-        }
-        ("fixedstring" | "set", _) => parse_type("string", place),
-        ("tinyblob" | "mediumblob" | "image" | "raw" | "long raw" | "longvarbinary" | "long varbinary", _) => {
-            parse_type("bytes", place)
-        }
-        ("smalldatetime" | "datetime64", _) => parse_type("timestamp", place),
-        ("timetz" | "time with time zone", _) => parse_type("time", place),
-        ("bit", "" | "(1)") | ("tinyint", "(1)") if !is_unsigned => parse_type("boolean", place),
-        ("year" | "uint8" | "uint16", _) => parse_type("int", place),
-        ("bigint" | "uint64", _) if is_unsigned => parse_type("decimal(20,0)", place),
-        ("int" | "integer" | "uint32", _) if is_unsigned => parse_type("bigint", place),
-        _ => parse_type(if signed == lower { text } else { signed }, place),
-    }?;
-    let plain = |text: &str| Node { value: Value::Plain(text.into()), place: place.clone() };
+    let native = match (name.trim_end(), size) {
+        ("numeric" | "decimal" | "dec" | "bignumeric" | "money" | "smallmoney", "") => "double",
+        ("double" | "float" | "real" | "double precision" | "binary_float" | "binary_double", _) => "double",
+        ("number", "(*,0)" | "(*, 0)") => "decimal(38,0)",
+        ("xml" | "inet" | "cidr" | "macaddr" | "interval" | "fixedstring" | "set", _) => "string",
+        ("ntext" | "nclob" | "longvarchar" | "long varchar", _) => "string",
+        ("tinyblob" | "mediumblob" | "image" | "raw" | "long raw" | "longvarbinary" | "long varbinary", _) => "bytes",
+        ("smalldatetime" | "datetime64", _) => "timestamp",
+        ("timetz" | "time with time zone", _) => "time",
+        ("bit", "" | "(1)") | ("tinyint", "(1)") if !is_unsigned => "boolean",
+        ("year" | "uint8" | "uint16", _) => "int",
+        ("bigint" | "uint64", _) if is_unsigned => "decimal(20,0)",
+        ("int" | "integer" | "uint32", _) if is_unsigned => "bigint",
+        _ if signed == lower => text,
+        _ => signed,
+    };
+    let mut field = parse_type(native, place)?;
     if is_unsigned {
-        constraint::set_bound(&mut field, End::AtLeast, &plain("0"))?;
+        constraint::set_range_of_type(&mut field, Some("0"), None, place)?;
     } else if matches!(signed, "smallint" | "int2") {
-        constraint::set_bound(&mut field, End::AtLeast, &plain("-32768"))?;
-        constraint::set_bound(&mut field, End::AtMost, &plain("32767"))?;
+        constraint::set_range_of_type(&mut field, Some("-32768"), Some("32767"), place)?;
     }
     if let FieldType::Object { fields, unknown_fields } = &mut field.kind
         && fields.is_empty()
