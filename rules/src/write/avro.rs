@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::names::{TakenNames, identifier, is_identifier, type_name};
-use super::{LeftOut, json_text, object};
+use super::{LeftOut, compact, json_text};
 use crate::{Contract, Encoding, Field, FieldType, NullMeans, Origin};
 
 pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
@@ -71,11 +71,7 @@ struct AvroWriter<'a> {
 
 impl AvroWriter<'_> {
     fn record(&mut self, prefix: &str, name: &str, doc: Option<&str>, fields: &[Field]) -> Value {
-        let mut record = object([
-            ("type", json!("record")),
-            ("name", json!(self.types.take(&type_name(name)))),
-            ("doc", json!(doc)),
-        ]);
+        let mut record = compact(json!({"type": "record", "name": self.types.take(&type_name(name)), "doc": doc}));
         let mut names = TakenNames::default();
         // A name that is valid stays, whatever another is changed to.
         for field in fields.iter().filter(|field| is_identifier(&field.name)) {
@@ -88,12 +84,12 @@ impl AvroWriter<'_> {
             if name != field.name {
                 self.left_out.note(&path, format!("it is named {name}"));
             }
-            let mut member = object([
-                ("name", json!(name)),
-                ("type", self.nullable(&path, field)),
-                ("doc", json!(field.description)),
-                ("confluent:tags", json!(field.pii.then_some(["PII"]))),
-            ]);
+            let mut member = compact(json!({
+                "name": name,
+                "type": self.nullable(&path, field),
+                "doc": field.description,
+                "confluent:tags": field.pii.then_some(["PII"]),
+            }));
             if member["type"].is_array() {
                 member["default"] = Value::Null;
             }

@@ -1,8 +1,8 @@
 //! Metadata change proposals for the topic's dataset, as DataHub's `file` source reads them.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{LeftOut, json_text, markdown, object};
+use super::{LeftOut, compact, json_text, markdown};
 use crate::{Contract, Field, FieldType, NullMeans};
 
 const PLATFORM: &str = "urn:li:dataPlatform:kafka";
@@ -14,11 +14,11 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
     }
     left_out.keep("primary_key");
     let facts = markdown::facts(contract).into_iter().chain(levels);
-    let properties = object([
-        ("name", json!(contract.name)),
-        ("description", json!(contract.description)),
-        ("customProperties", facts.map(|(name, value)| (name.to_owned(), value.into())).collect::<Map<_, _>>().into()),
-    ]);
+    let properties = compact(json!({
+        "name": contract.name,
+        "description": contract.description,
+        "customProperties": Value::from_iter(facts),
+    }));
     let fields: Vec<_> = contract.all_fields().iter().map(|(path, one)| field(contract, path, one, left_out)).collect();
     let schema = json!({
         "schemaName": contract.name, "platform": PLATFORM, "version": 0, "hash": "",
@@ -76,14 +76,14 @@ fn field(contract: &Contract, path: &String, field: &Field, left_out: &mut LeftO
         FieldType::Json => "Union",
     };
     left_out.keep_of(path, &["required", "pii"]);
-    object([
+    compact(json!({
         // DataHub nests by dots, and reads what stands in brackets as an annotation.
-        ("fieldPath", json!(path.replace("[]", ".element"))),
-        ("type", json!({"type": {format!("com.linkedin.schema.{kind}Type"): {}}})),
-        ("nativeDataType", json!(field.kind.to_string())),
-        ("nullable", json!(!field.required || field.null_means == NullMeans::Value)),
-        ("isPartOfKey", json!(contract.primary_key.contains(path))),
-        ("description", json!(field.description)),
-        ("globalTags", json!(tags(field.facts.get("tags"), field.pii))),
-    ])
+        "fieldPath": path.replace("[]", ".element"),
+        "type": {"type": {format!("com.linkedin.schema.{kind}Type"): {}}},
+        "nativeDataType": field.kind.to_string(),
+        "nullable": !field.required || field.null_means == NullMeans::Value,
+        "isPartOfKey": contract.primary_key.contains(path),
+        "description": field.description,
+        "globalTags": tags(field.facts.get("tags"), field.pii),
+    }))
 }

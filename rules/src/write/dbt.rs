@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::names::identifier;
-use super::{LeftOut, json_value, object, yaml};
+use super::{LeftOut, compact, json_value, yaml};
 use crate::sql::SqlDialect::Postgres;
 use crate::sql::postgres::{column_type, rule_condition};
 use crate::{CheckKind, Contract, Field, NullMeans};
@@ -21,27 +21,20 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
             left_out.keep(&rule.name);
         }
     }
-    let meta = object([
-        ("owner", raw(&contract.owner)),
-        ("domain", raw(&contract.domain)),
-        ("version", raw(&contract.version)),
-    ]);
-    let model = object([
-        ("name", json!(identifier(&contract.name))),
-        ("description", raw(&contract.description)),
-        ("config", object([("materialized", json!("table")), ("contract", json!({"enforced": true})), ("meta", meta)])),
-        ("constraints", constraints.into()),
-        (
-            "columns",
-            contract
-                .fields
-                .iter()
-                .filter(|field| !has_jinja(&field.name))
-                .map(|field| column(field, left_out))
-                .collect(),
-        ),
-    ]);
-    for field in contract.fields.iter().filter(|field| has_jinja(&field.name)) {
+    let meta = compact(json!({
+        "owner": raw(&contract.owner),
+        "domain": raw(&contract.domain),
+        "version": raw(&contract.version),
+    }));
+    let (templates, fields): (Vec<_>, Vec<_>) = contract.fields.iter().partition(|field| has_jinja(&field.name));
+    let model = compact(json!({
+        "name": identifier(&contract.name),
+        "description": raw(&contract.description),
+        "config": compact(json!({"materialized": "table", "contract": {"enforced": true}, "meta": meta})),
+        "constraints": constraints,
+        "columns": Value::from_iter(fields.iter().map(|field| column(field, left_out))),
+    }));
+    for field in templates {
         left_out.note(&field.name, "dbt would run its name as a template, so it is no column");
     }
     yaml::text(&json!({"version": 2, "models": [model]}))
@@ -65,8 +58,8 @@ fn has_jinja(text: &str) -> bool {
 }
 
 /// dbt runs text as a template, so each opening of a tag becomes an expression that gives it.
-fn raw(text: &Option<String>) -> Value {
-    json!(text.as_ref().map(|text| if has_jinja(text) { text.replace('{', "{{ '{' }}") } else { text.clone() }))
+fn raw(text: &Option<String>) -> Option<String> {
+    text.as_ref().map(|text| if has_jinja(text) { text.replace('{', "{{ '{' }}") } else { text.clone() })
 }
 
 fn column(field: &Field, left_out: &mut LeftOut) -> Value {
@@ -106,14 +99,14 @@ fn column(field: &Field, left_out: &mut LeftOut) -> Value {
         }
     }
     left_out.note_jsonb(field);
-    let meta = object([("pii", json!(field.pii.then_some(true))), ("unit", raw(&field.unit))]);
-    object([
-        ("name", json!(path)),
-        ("quote", json!((!is_bare(path)).then_some(true))),
-        ("data_type", json!(column_type(field))),
-        ("description", raw(&field.description)),
-        ("config", object([("meta", meta)])),
-        ("constraints", checks.into()),
-        ("data_tests", tests.into()),
-    ])
+    let meta = compact(json!({"pii": field.pii.then_some(true), "unit": raw(&field.unit)}));
+    compact(json!({
+        "name": path,
+        "quote": (!is_bare(path)).then_some(true),
+        "data_type": column_type(field),
+        "description": raw(&field.description),
+        "config": compact(json!({"meta": meta})),
+        "constraints": checks,
+        "data_tests": tests,
+    }))
 }

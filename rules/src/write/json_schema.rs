@@ -1,8 +1,8 @@
 //! A JSON Schema of the messages: draft 2020-12, or the contract's own schema if it is one and adds nothing to it.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{LeftOut, RANGE_KEYWORDS, json_text, json_value, object, range_entries};
+use super::{LeftOut, RANGE_KEYWORDS, compact, json_text, json_value, range_entries};
 use crate::model::number::unscaled;
 use crate::read::json_schema::keywords::{COLUMN_FORMATS, DRAFT_2020_12};
 use crate::{Contract, Encoding, Field, FieldType, NullMeans, Origin, RuleKind, UnknownFields};
@@ -17,12 +17,12 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
             return text;
         }
     }
-    let mut schema = object([
-        ("$schema", json!(DRAFT_2020_12)),
-        ("title", json!(contract.name)),
-        ("description", json!(contract.description)),
-        ("type", json!("object")),
-    ]);
+    let mut schema = compact(json!({
+        "$schema": DRAFT_2020_12,
+        "title": contract.name,
+        "description": contract.description,
+        "type": "object",
+    }));
     let mut writer = JsonSchemaWriter { contract, left_out };
     writer.members("", &contract.fields, contract.unknown_fields, &mut schema);
     writer.left_out.keep("unknown_fields");
@@ -62,7 +62,7 @@ impl JsonSchemaWriter<'_> {
     fn members(&mut self, prefix: &str, fields: &[Field], unknown: UnknownFields, schema: &mut Value) {
         let properties =
             fields.iter().map(|field| (field.name.clone(), self.field(&format!("{prefix}{}", field.name), field)));
-        schema["properties"] = properties.collect::<Map<_, _>>().into();
+        schema["properties"] = properties.collect();
         let required: Vec<_> = fields.iter().filter(|field| field.required).map(|field| &field.name).collect();
         if !required.is_empty() {
             schema["required"] = json!(required);
@@ -73,10 +73,10 @@ impl JsonSchemaWriter<'_> {
     }
 
     fn field(&mut self, path: &str, field: &Field) -> Value {
-        let mut schema = object([
-            ("description", json!(field.description)),
-            ("confluent:tags", json!(field.pii.then_some(["PII"]))),
-        ]);
+        let mut schema = compact(json!({
+            "description": field.description,
+            "confluent:tags": field.pii.then_some(["PII"]),
+        }));
         let takes_null =
             field.null_means == NullMeans::Value || field.null_means == NullMeans::Missing && !field.required;
         self.left_out.keep_of(path, &["required", "length", "pattern", "unique_items", "unknown_fields", "pii"]);
@@ -95,15 +95,16 @@ impl JsonSchemaWriter<'_> {
         if field.kind == FieldType::Bytes && field.min_length.or(field.max_length).is_some() {
             self.left_out.note(path, "its length in bytes is not checked");
         }
-        let mut keywords = object([
-            (&format!("min{unit}"), json!(lengths[0])),
-            (&format!("max{unit}"), json!(lengths[1])),
-            ("pattern", json!(field.pattern)),
-            ("uniqueItems", json!(field.unique_items.then_some(true))),
-            ("deprecated", json!(field.deprecation_started_at.map(|_| true))),
-        ]);
-        if let Some(format) = field.format.as_deref().filter(|format| COLUMN_FORMATS.contains(format)) {
-            keywords["format"] = json!(format);
+        let format = field.format.as_deref().filter(|format| COLUMN_FORMATS.contains(format));
+        let mut keywords = compact(json!({
+            format!("min{unit}"): lengths[0],
+            format!("max{unit}"): lengths[1],
+            "pattern": field.pattern,
+            "uniqueItems": field.unique_items.then_some(true),
+            "deprecated": field.deprecation_started_at.map(|_| true),
+            "format": format,
+        }));
+        if format.is_some() {
             self.left_out.keep_of(path, &["format"]);
         }
         if field.encoding == Encoding::Plain {

@@ -1,6 +1,7 @@
 //! What a target does not express. Everything starts as left out, so what a writer forgets is still told.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use crate::sql::postgres::column_type;
 use crate::{Contract, Field, FieldType, LoadOptions, MemoryFiles, UnknownFields, load};
@@ -64,7 +65,7 @@ impl LeftOut {
     /// Keeps what a contract has from these files alone, of which the last is its schema, and gives that contract.
     pub fn keep_those_of(&mut self, files: &[(&str, &str)]) -> Option<Contract> {
         let options = LoadOptions {
-            files: Some(std::sync::Arc::new(MemoryFiles::from_iter(files.iter().copied()))),
+            files: Some(Arc::new(MemoryFiles::from_iter(files.iter().copied()))),
             ..LoadOptions::default()
         };
         let contract = load(&[files.last()?.0.into()], &options).contracts.pop()?;

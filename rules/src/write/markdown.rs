@@ -1,6 +1,7 @@
 //! A page about the contract, for people.
 
 use super::LeftOut;
+use crate::model::objective::join_given;
 use crate::{Contract, Field, NullMeans, Rule, RuleKind, UnknownFields, describe_duration};
 
 pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
@@ -129,7 +130,7 @@ fn constraints(field: &Field) -> String {
         field.pii.then(|| "PII".into()),
         field.deprecation_started_at.map(|date| format!("deprecated since {date}")),
     ];
-    all.into_iter().flatten().collect::<Vec<String>>().join("; ")
+    join_given(all, "; ")
 }
 
 fn what_it_checks(rule: &Rule) -> String {
@@ -141,7 +142,7 @@ fn what_it_checks(rule: &Rule) -> String {
                 (!by.is_empty()).then(|| format!("by {}", by.join(", "))),
                 window.map(|window| format!("over {}", describe_duration(window))),
             ];
-            parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+            join_given(parts, ", ")
         }
         RuleKind::Query { query, .. } => format!("no rows in {query}"),
         RuleKind::Distribution { field, max_psi, baseline, .. } => {

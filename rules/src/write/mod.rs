@@ -14,7 +14,8 @@ mod risingwave;
 mod stipule;
 mod yaml;
 
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 
 use self::left_out::LeftOut;
 pub use self::markdown::escape_markdown;
@@ -78,14 +79,16 @@ fn json_text(value: &Value) -> String {
     format!("{value:#}\n")
 }
 
-/// A JSON object of the entries that have a value.
-fn object<const N: usize>(entries: [(&str, Value); N]) -> Value {
+/// A JSON object without the entries that are null or empty.
+pub(crate) fn compact(object: impl Serialize) -> Value {
     let is_empty = |value: &Value| {
-        value.is_null()
-            || value.as_array().is_some_and(Vec::is_empty)
-            || value.as_object().is_some_and(|map| map.is_empty())
+        value.is_null() || value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty)
     };
-    entries.into_iter().filter(|(_, value)| !is_empty(value)).collect()
+    let mut object = json!(object);
+    if let Value::Object(entries) = &mut object {
+        entries.retain(|_, value| !is_empty(value));
+    }
+    object
 }
 
 /// A value of a constraint as JSON: a number or a boolean if the field is one, and else text.

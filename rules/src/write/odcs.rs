@@ -4,7 +4,7 @@
 use serde_json::{Map, Value, json};
 
 use super::names::is_identifier;
-use super::{LeftOut, RANGE_KEYWORDS, json_value, object, range_entries, stipule, yaml};
+use super::{LeftOut, RANGE_KEYWORDS, compact, json_value, range_entries, stipule, yaml};
 use crate::read::{REFERENCE_GRACE, UNIQUE_WITHIN};
 use crate::{Contract, Field, FieldType, Freshness, NullMeans, UnknownFields};
 
@@ -46,48 +46,37 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
         rest.take("primary_key");
         left_out.keep("primary_key");
     }
-    let stream = object([
-        ("name", json!(contract.name)),
-        ("physicalName", json!(contract.source.topic.as_ref().filter(|topic| !topic.starts_with('^')))),
-        ("logicalType", json!("object")),
-        ("physicalType", json!("topic")),
-        ("description", rest.take("description")),
-        ("properties", properties.into()),
-    ]);
+    let stream = compact(json!({
+        "name": contract.name,
+        "physicalName": contract.source.topic.as_ref().filter(|topic| !topic.starts_with('^')),
+        "logicalType": "object",
+        "physicalType": "topic",
+        "description": rest.take("description"),
+        "properties": properties,
+    }));
     let server = contract.source.brokers.as_ref().map(|host| {
         let format = rest.0.get("source").and_then(|source| source.get("format")).cloned();
-        [object([
-            ("server", json!("kafka")),
-            ("type", json!("kafka")),
-            ("host", json!(host)),
-            ("format", format.into()),
-        ])]
+        [compact(json!({"server": "kafka", "type": "kafka", "host": host, "format": format}))]
     });
-    let document = object([
-        ("apiVersion", json!("v3.2.0")),
-        ("kind", json!("DataContract")),
-        ("id", json!(contract.name)),
-        ("name", json!(contract.name)),
-        ("version", json!(contract.version.as_deref().unwrap_or("0.0.0"))),
-        ("status", json!(if contract.deprecation_started_at.is_some() { "deprecated" } else { "active" })),
-        ("domain", rest.take("domain")),
-        ("tags", rest.take_tags()),
-        ("servers", json!(server)),
-        ("schema", json!([stream])),
-        ("team", object([("name", rest.take("owner"))])),
-        (
-            "support",
-            json!(
-                contract.oncall.as_ref().map(|_| [json!({"channel": rest.take("oncall"), "scope": "notifications"})])
-            ),
-        ),
-        (
-            "authoritativeDefinitions",
-            json!(contract.runbook.as_ref().map(|_| [json!({"type": "runbook", "url": rest.take("runbook")})])),
-        ),
-        ("slaProperties", levels(contract, left_out)),
-        ("customProperties", rest.into_custom_properties()),
-    ]);
+    let support = contract.oncall.as_ref().map(|_| [json!({"channel": rest.take("oncall"), "scope": "notifications"})]);
+    let runbook = contract.runbook.as_ref().map(|_| [json!({"type": "runbook", "url": rest.take("runbook")})]);
+    let document = compact(json!({
+        "apiVersion": "v3.2.0",
+        "kind": "DataContract",
+        "id": contract.name,
+        "name": contract.name,
+        "version": contract.version.as_deref().unwrap_or("0.0.0"),
+        "status": if contract.deprecation_started_at.is_some() { "deprecated" } else { "active" },
+        "domain": rest.take("domain"),
+        "tags": rest.take_tags(),
+        "servers": server,
+        "schema": [stream],
+        "team": compact(json!({"name": rest.take("owner")})),
+        "support": support,
+        "authoritativeDefinitions": runbook,
+        "slaProperties": levels(contract, left_out),
+        "customProperties": rest.into_custom_properties(),
+    }));
     left_out.if_any("they are kept in custom properties named `stipule`, which other tools do not check");
     yaml::text(&document)
 }
@@ -103,13 +92,12 @@ fn levels(contract: &Contract, left_out: &mut LeftOut) -> Value {
     };
     left_out.keep("sla.freshness");
     let element = contract.source.event_time.as_ref().map(|path| format!("{}.{path}", contract.name));
-    let value = json!(age.as_millis() / millis);
-    json!([object([
-        ("property", json!("latency")),
-        ("value", value),
-        ("unit", json!(unit)),
-        ("element", element.into())
-    ])])
+    json!([compact(json!({
+        "property": "latency",
+        "value": age.as_millis() / millis,
+        "unit": unit,
+        "element": element,
+    }))])
 }
 
 struct OdcsWriter<'a> {
@@ -120,16 +108,17 @@ struct OdcsWriter<'a> {
 impl OdcsWriter<'_> {
     fn property(&mut self, path: &str, field: &Field) -> Value {
         let mut rest = NativeKeys::new(stipule::field(field, !field.name.is_empty()));
-        let (logical, physical, format) = match &field.kind {
-            FieldType::String => ("string".into(), None, field.format.as_deref()),
-            FieldType::Bytes => ("string".into(), None, Some("byte")),
-            FieldType::Int => ("integer".into(), None, Some("i32")),
-            FieldType::Bigint => ("integer".into(), None, Some("i64")),
-            FieldType::Double => ("number".into(), None, Some("f64")),
-            FieldType::Decimal { .. } => ("number".into(), Some(field.kind.to_string()), None),
+        let kind = field.kind.to_string();
+        let (logical, physical, format) = match field.kind {
+            FieldType::String => ("string", None, field.format.as_deref()),
+            FieldType::Bytes => ("string", None, Some("byte")),
+            FieldType::Int => ("integer", None, Some("i32")),
+            FieldType::Bigint => ("integer", None, Some("i64")),
+            FieldType::Double => ("number", None, Some("f64")),
+            FieldType::Decimal { .. } => ("number", Some(&kind), None),
             // The standard has no type for any value, and its schema refuses a property that has no type.
-            FieldType::Json => ("object".into(), Some("json".into()), None),
-            kind => (kind.to_string(), None, None),
+            FieldType::Json => ("object", Some(&kind), None),
+            _ => (kind.as_str(), None, None),
         };
         let can_be_key = field.kind != FieldType::Json && !path.contains("[]");
         let is_unique = can_be_key && field.unique == Some(UNIQUE_WITHIN);
@@ -166,19 +155,20 @@ impl OdcsWriter<'_> {
             rest.take(key);
             self.left_out.keep_of(path, &[key]);
         }
-        let mut property = object([
-            ("name", rest.take("name")),
-            ("logicalType", Value::String(logical)),
-            ("physicalType", physical.into()),
-            ("description", rest.take("description")),
-            ("required", is_required.then_some(true).into()),
-            ("unique", is_unique.then_some(true).into()),
-            ("classification", field.pii.then_some("pii").into()),
-            ("tags", rest.take_tags()),
-            ("logicalTypeOptions", options(field, format)),
-            ("enum", field.allowed.iter().flatten().map(|value| json!({"value": json_value(field, value)})).collect()),
-            ("relationships", relationship.map(|to| json!([{"to": to.target}])).into()),
-        ]);
+        let allowed = field.allowed.iter().flatten().map(|value| json!({"value": json_value(field, value)}));
+        let mut property = compact(json!({
+            "name": rest.take("name"),
+            "logicalType": logical,
+            "physicalType": physical,
+            "description": rest.take("description"),
+            "required": is_required.then_some(true),
+            "unique": is_unique.then_some(true),
+            "classification": field.pii.then_some("pii"),
+            "tags": rest.take_tags(),
+            "logicalTypeOptions": options(field, format),
+            "enum": Value::from_iter(allowed),
+            "relationships": relationship.map(|to| json!([{"to": to.target}])),
+        }));
         self.parts(path, field, &mut property, &mut rest);
         if let custom @ Value::Array(_) = rest.into_custom_properties() {
             property["customProperties"] = custom;
@@ -210,17 +200,17 @@ impl OdcsWriter<'_> {
 }
 
 fn options(field: &Field, format: Option<&str>) -> Value {
-    let [least, most] = range_entries(field, RANGE_KEYWORDS, |end| json_value(field, end));
+    let [(lower, least), (upper, most)] = range_entries(field, RANGE_KEYWORDS, |end| json_value(field, end));
     let unit = super::json_schema::unit_of_length(&field.kind);
-    object([
-        ("format", format.into()),
-        least,
-        most,
-        ("multipleOf", field.multiple_of.as_ref().map(|step| json_value(field, step)).into()),
-        (&format!("min{unit}"), field.min_length.into()),
-        (&format!("max{unit}"), field.max_length.into()),
-        ("pattern", json!(field.pattern)),
-        ("uniqueItems", field.unique_items.then_some(true).into()),
-        ("defaultTimezone", field.timezone.map(|zone| zone.name()).into()),
-    ])
+    compact(json!({
+        "format": format,
+        lower: least,
+        upper: most,
+        "multipleOf": field.multiple_of.as_ref().map(|step| json_value(field, step)),
+        format!("min{unit}"): field.min_length,
+        format!("max{unit}"): field.max_length,
+        "pattern": field.pattern,
+        "uniqueItems": field.unique_items.then_some(true),
+        "defaultTimezone": field.timezone.map(|zone| zone.name()),
+    }))
 }

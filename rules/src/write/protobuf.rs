@@ -79,11 +79,8 @@ impl ProtoWriter<'_> {
                 format!("map<string, {}>", self.kind(&format!("{path}[]"), &field.name, value, body))
             }
             // Without `optional`, a scalar that is not sent reads as zero.
-            _ => format!(
-                "{}{}",
-                if field.required { "" } else { "optional " },
-                self.kind(path, &field.name, field, body)
-            ),
+            _ if !field.required => format!("optional {}", self.kind(path, &field.name, field, body)),
+            _ => self.kind(path, &field.name, field, body),
         }
     }
 

@@ -57,7 +57,7 @@ fn source(contract: &Contract, left_out: &mut LeftOut) -> String {
     // For Avro and Protobuf the columns come from the registry.
     let mut columns = Vec::new();
     if encoding == "JSON" {
-        columns.extend(contract.fields.iter().map(|field| format!("{} {}", quote_name(&field.name), kind(field))));
+        columns.extend(contract.fields.iter().map(column));
     } else {
         left_out.note("schema.registry", "put the registry's address in place of localhost");
     }
@@ -94,6 +94,10 @@ fn source(contract: &Contract, left_out: &mut LeftOut) -> String {
     )
 }
 
+fn column(field: &Field) -> String {
+    format!("{} {}", quote_name(&field.name), kind(field))
+}
+
 /// RisingWave's `numeric` takes no precision.
 fn kind(field: &Field) -> String {
     match (&field.kind, &field.encoding) {
@@ -101,8 +105,7 @@ fn kind(field: &Field) -> String {
         (FieldType::Decimal { .. }, _) => "numeric".into(),
         (FieldType::Array(item), _) => format!("{}[]", kind(item)),
         (FieldType::Object { fields, .. }, _) if !fields.is_empty() => {
-            let members: Vec<_> =
-                fields.iter().map(|field| format!("{} {}", quote_name(&field.name), kind(field))).collect();
+            let members: Vec<_> = fields.iter().map(column).collect();
             format!("struct<{}>", members.join(", "))
         }
         (kind, Encoding::Plain) => scalar_type(kind).unwrap_or_else(|| "jsonb".into()),

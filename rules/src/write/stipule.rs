@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{LeftOut, json_value, object, range_entries, yaml};
+use super::{LeftOut, compact, json_value, range_entries, yaml};
 use crate::read::{REFERENCE_GRACE, UNIQUE_WITHIN};
 use crate::{
     Alerting, Contract, Encoding, Field, FieldType, Freshness, Origin, Rule, RuleKind, Share, Sla, Source, Stated,
-    VersionFrom, describe_duration,
+    describe_duration,
 };
 
 /// An item of a list is written on one line if that is no longer than this.
@@ -40,65 +40,37 @@ fn item(value: &Value) -> String {
 }
 
 pub(super) fn document(contract: &Contract) -> Value {
-    let views = contract.views.iter().map(|view| {
-        let metric = view
-            .metric
-            .as_ref()
-            .map(|metric| object([("labels", json!(metric.labels)), ("values", json!(metric.values))]));
-        object([("name", json!(view.name)), ("sql", json!(view.sql)), ("metric", metric.into())])
-    });
-    let consumers = contract.consumers.iter().map(|one| {
-        object([
-            ("name", json!(one.name)),
-            ("notify", json!(one.notify)),
-            ("fields", json!(one.fields)),
-            ("sql", json!(one.sql)),
-        ])
-    });
-    let examples = contract
-        .examples
+    let views = contract
+        .views
         .iter()
-        .map(|one| object([("message", json!(one.message)), ("violates", json!(one.violates))]));
-    let quarantine = contract.quarantine.as_ref().map(|topics| {
-        object([
-            ("valid", json!(topics.valid)),
-            ("invalid", json!(topics.invalid)),
-            ("violations", json!(topics.violations)),
-        ])
-    });
-    let deprecation = contract.deprecation.as_ref().map(|policy| {
-        object([
-            ("notice_period_days", json!(policy.notice_period_days)),
-            ("breaking_changes", json!(policy.breaking_changes)),
-        ])
-    });
-    let head = object([
-        ("name", json!(contract.name)),
-        ("version", json!(contract.version)),
-        ("description", json!(contract.description)),
-        ("domain", json!(contract.domain)),
-        ("owner", json!(contract.owner)),
-        ("oncall", json!(contract.oncall)),
-        ("runbook", json!(contract.runbook)),
-        ("mode", stated(contract.mode).map(|mode| mode.name()).into()),
-        ("unknown_fields", word(stated(contract.unknown_fields))),
-        ("primary_key", json!(contract.primary_key)),
-        ("compatibility", word(stated(contract.compatibility))),
-        ("deprecation_started_at", json!(contract.deprecation_started_at)),
-    ]);
-    let body = object([
-        ("source", source(&contract.source)),
-        ("schema", contract.fields.iter().map(|one| field(one, true)).collect()),
-        ("rules", contract.rules.iter().map(rule).collect()),
-        ("sla", sla(&contract.sla)),
-        ("overrides", contract.overrides.iter().map(|(slo, keys, _)| (slo.as_str(), alerting(keys))).collect()),
-        ("views", views.collect()),
-        ("consumers", consumers.collect()),
-        ("examples", examples.collect()),
-        ("quarantine", quarantine.into()),
-        ("deprecation", deprecation.into()),
-        ("skipped", contract.skipped.iter().map(|one| json!({"slo": one.slo, "reason": one.reason})).collect()),
-    ]);
+        .map(|view| compact(json!({"name": view.name, "sql": view.sql, "metric": view.metric.as_ref().map(compact)})));
+    let head = compact(json!({
+        "name": contract.name,
+        "version": contract.version,
+        "description": contract.description,
+        "domain": contract.domain,
+        "owner": contract.owner,
+        "oncall": contract.oncall,
+        "runbook": contract.runbook,
+        "mode": word(stated(contract.mode)),
+        "unknown_fields": word(stated(contract.unknown_fields)),
+        "primary_key": contract.primary_key,
+        "compatibility": word(stated(contract.compatibility)),
+        "deprecation_started_at": contract.deprecation_started_at,
+    }));
+    let body = compact(json!({
+        "source": source(&contract.source),
+        "schema": Value::from_iter(contract.fields.iter().map(|one| field(one, true))),
+        "rules": Value::from_iter(contract.rules.iter().map(rule)),
+        "sla": sla(&contract.sla),
+        "overrides": Value::from_iter(contract.overrides.iter().map(|(slo, keys, _)| (slo.as_str(), alerting(keys)))),
+        "views": Value::from_iter(views),
+        "consumers": Value::from_iter(contract.consumers.iter().map(compact)),
+        "examples": Value::from_iter(contract.examples.iter().map(compact)),
+        "quarantine": compact(&contract.quarantine),
+        "deprecation": compact(&contract.deprecation),
+        "skipped": Value::from_iter(contract.skipped.iter().map(|one| json!({"slo": one.slo, "reason": one.reason}))),
+    }));
     joined([head, json!(contract.facts), body])
 }
 
@@ -107,16 +79,16 @@ fn stated<T: Default + PartialEq>(value: T) -> Option<T> {
     Some(value).filter(|value| *value != T::default())
 }
 
-fn word(variant: Option<impl Into<&'static str>>) -> Value {
-    variant.map(Into::<&str>::into).into()
+fn word(variant: Option<impl Into<&'static str>>) -> Option<&'static str> {
+    variant.map(Into::into)
 }
 
-fn time(duration: impl Into<Option<std::time::Duration>>) -> Value {
-    duration.into().map(describe_duration).into()
+fn time(duration: impl Into<Option<std::time::Duration>>) -> Option<String> {
+    duration.into().map(describe_duration)
 }
 
-fn share(share: impl Into<Option<Share>>) -> Value {
-    share.into().map(|share| share.to_string()).into()
+fn share(share: impl Into<Option<Share>>) -> Option<String> {
+    share.into().map(|share| share.to_string())
 }
 
 fn joined<const N: usize>(maps: [Value; N]) -> Value {
@@ -135,19 +107,15 @@ fn shortened(map: Value, key: &str) -> Value {
 }
 
 fn source(source: &Source) -> Value {
-    let version_from = source.version_from.as_ref().map(|from| match from {
-        VersionFrom::Header(header) => json!({"header": header}),
-        VersionFrom::Field(field) => json!({"field": field}),
-    });
-    object([
-        ("topic", json!(source.topic)),
-        ("format", word(source.format)),
-        ("envelope", word(stated(source.envelope))),
-        ("event_time", json!(source.event_time)),
-        ("version_from", version_from.into()),
-        ("schema_ids", json!(source.schema_ids)),
-        ("brokers", json!(source.brokers)),
-    ])
+    compact(json!({
+        "topic": source.topic,
+        "format": word(source.format),
+        "envelope": word(stated(source.envelope)),
+        "event_time": source.event_time,
+        "version_from": source.version_from,
+        "schema_ids": source.schema_ids,
+        "brokers": source.brokers,
+    }))
 }
 
 pub(super) fn field(field: &Field, is_named: bool) -> Value {
@@ -164,44 +132,43 @@ pub(super) fn field(field: &Field, is_named: bool) -> Value {
         field.unique.map(|within| if within == UNIQUE_WITHIN { json!(true) } else { json!({"within": time(within)}) });
     let references = field.references.as_ref().map(|reference| {
         let grace = time(Some(reference.grace).filter(|grace| *grace != REFERENCE_GRACE));
-        shortened(object([("field", json!(reference.target)), ("grace", grace)]), "field")
+        shortened(compact(json!({"field": reference.target, "grace": grace})), "field")
     });
     let length = field.min_length.or(field.max_length).map(|_| json!([field.min_length, field.max_length]));
     // Where null is a value, `nullable: false` would say the opposite of what it does.
     let (presence, when_required) =
         if stated(field.null_means).is_some() { ("required", true) } else { ("nullable", false) };
-    let own = object([
-        ("name", is_named.then_some(field.name.as_str()).into()),
-        ("type", json!(field.kind.to_string())),
-        (presence, field.required.then_some(when_required).into()),
-        ("null_means", word(stated(field.null_means))),
-        ("encoding", encoding.into()),
-        ("timezone", field.timezone.map(|zone| zone.name()).into()),
-        ("pii", stated(field.pii).into()),
-        ("enum", field.allowed.iter().flatten().map(value).collect()),
-        ("forbidden", field.forbidden.iter().map(value).collect()),
-        ("range", range(field, value)),
-        ("multiple_of", field.multiple_of.as_ref().map(value).into()),
-        ("length", length.into()),
-        ("pattern", json!(field.pattern)),
-        ("format", format.into()),
-        ("unique_items", stated(field.unique_items).into()),
-        ("unique", unique.into()),
-        ("references", references.into()),
-        ("max_null_rate", share(field.max_null_rate)),
-        ("unit", json!(field.unit)),
-        ("description", json!(field.description)),
-        ("deprecation_started_at", json!(field.deprecation_started_at)),
-    ]);
+    let own = compact(json!({
+        "name": is_named.then_some(field.name.as_str()),
+        "type": field.kind.to_string(),
+        presence: field.required.then_some(when_required),
+        "null_means": word(stated(field.null_means)),
+        "encoding": encoding,
+        "timezone": field.timezone.map(|zone| zone.name()),
+        "pii": stated(field.pii),
+        "enum": Value::from_iter(field.allowed.iter().flatten().map(value)),
+        "forbidden": Value::from_iter(field.forbidden.iter().map(value)),
+        "range": range(field, value),
+        "multiple_of": field.multiple_of.as_ref().map(value),
+        "length": length,
+        "pattern": field.pattern,
+        "format": format,
+        "unique_items": stated(field.unique_items),
+        "unique": unique,
+        "references": references,
+        "max_null_rate": share(field.max_null_rate),
+        "unit": field.unit,
+        "description": field.description,
+        "deprecation_started_at": field.deprecation_started_at,
+    }));
     joined([own, json!(field.facts), parts(&field.kind)])
 }
 
 fn range(field: &Field, value: impl Fn(&String) -> Value) -> Value {
-    let [least, most] = range_entries(field, [["min", "exclusive_min"], ["max", "exclusive_max"]], value);
-    match (least, most) {
-        ((_, Value::Null), (_, Value::Null)) => Value::Null,
-        (("min", least), ("max", most)) => json!([least, most]),
-        (least, most) => object([least, most]),
+    match range_entries(field, [["min", "exclusive_min"], ["max", "exclusive_max"]], value) {
+        [(_, Value::Null), (_, Value::Null)] => Value::Null,
+        [("min", least), ("max", most)] => json!([least, most]),
+        ends => compact(Value::from_iter(ends)),
     }
 }
 
@@ -209,54 +176,50 @@ fn parts(kind: &FieldType) -> Value {
     let part =
         |part: &Field| if *part == Field::default() { Value::Null } else { shortened(field(part, false), "type") };
     match kind {
-        FieldType::Object { fields, unknown_fields } => object([
-            ("unknown_fields", word(*unknown_fields)),
-            ("fields", fields.iter().map(|one| field(one, true)).collect()),
-        ]),
-        FieldType::Array(item) => object([("items", part(item))]),
-        FieldType::Map(values) => object([("values", part(values))]),
+        FieldType::Object { fields, unknown_fields } => compact(json!({
+            "unknown_fields": word(*unknown_fields),
+            "fields": Value::from_iter(fields.iter().map(|one| field(one, true))),
+        })),
+        FieldType::Array(item) => compact(json!({"items": part(item)})),
+        FieldType::Map(values) => compact(json!({"values": part(values)})),
         _ => Value::Null,
     }
 }
 
 fn rule(rule: &Rule) -> Value {
-    let judged = |window, min_rows: Option<u64>| object([("window", time(window)), ("min_rows", min_rows.into())]);
     let kind = match &rule.kind {
-        RuleKind::Check { check, filter, by, window, min_rows } => joined([
-            object([("where", json!(filter)), ("check", json!(check)), ("by", json!(by))]),
-            judged(*window, *min_rows),
-        ]),
-        RuleKind::Query { query, windowed } => {
-            object([("query", json!(query)), ("windowed", stated(*windowed).into())])
-        }
+        RuleKind::Check { check, filter, by, window, min_rows } => compact(json!({
+            "where": filter,
+            "check": check,
+            "by": by,
+            "window": time(*window),
+            "min_rows": min_rows,
+        })),
+        RuleKind::Query { query, windowed } => compact(json!({"query": query, "windowed": stated(*windowed)})),
         RuleKind::Distribution { field, max_psi, baseline, window, min_rows } => {
             let distribution = json!({"field": field, "max_psi": max_psi, "baseline": time(*baseline)});
-            joined([json!({"distribution": distribution}), judged(*window, *min_rows)])
+            compact(json!({"distribution": distribution, "window": time(*window), "min_rows": min_rows}))
         }
-        RuleKind::Unique { fields, within } => object([
-            ("unique", json!(fields)),
-            ("within", time(Some(*within).filter(|within| *within != UNIQUE_WITHIN))),
-        ]),
+        RuleKind::Unique { fields, within } => compact(json!({
+            "unique": fields,
+            "within": time(Some(*within).filter(|within| *within != UNIQUE_WITHIN)),
+        })),
         RuleKind::JsonSchema { schema } => json!({"json_schema": schema}),
     };
-    joined([
-        object([("name", json!(rule.name)), ("description", json!(rule.description))]),
-        kind,
-        alerting(&rule.alerting),
-    ])
+    joined([compact(json!({"name": rule.name, "description": rule.description})), kind, alerting(&rule.alerting)])
 }
 
 fn alerting(alerting: &Alerting) -> Value {
-    object([
-        ("threshold", share(alerting.threshold)),
-        ("severity", json!(alerting.severity)),
-        ("for", time(alerting.open_after)),
-        ("resolve_after", time(alerting.resolve_after)),
-        ("escalate_after", time(alerting.escalate_after)),
-        ("min_violations", json!(alerting.min_violations)),
-        ("budget", time(alerting.budget)),
-        ("runbook", json!(alerting.runbook)),
-    ])
+    compact(json!({
+        "threshold": share(alerting.threshold),
+        "severity": alerting.severity,
+        "for": time(alerting.open_after),
+        "resolve_after": time(alerting.resolve_after),
+        "escalate_after": time(alerting.escalate_after),
+        "min_violations": alerting.min_violations,
+        "budget": time(alerting.budget),
+        "runbook": alerting.runbook,
+    }))
 }
 
 fn sla(sla: &Sla) -> Value {
@@ -269,23 +232,23 @@ fn sla(sla: &Sla) -> Value {
     });
     let volume = level(sla.volume.as_ref(), "", |volume| {
         let (within, days) = volume.baseline.unzip();
-        object([
-            ("min", json!(volume.min)),
-            ("max", json!(volume.max)),
-            ("per", time(volume.per)),
-            ("within", share(within)),
-            ("baseline", time(days)),
-        ])
+        compact(json!({
+            "min": volume.min,
+            "max": volume.max,
+            "per": time(volume.per),
+            "within": share(within),
+            "baseline": time(days),
+        }))
     });
     let target =
         |stated: &Option<Stated<Share>>| level(stated.as_ref(), "target", |target| json!({"target": share(*target)}));
-    object([
-        ("window", time(sla.window)),
-        ("freshness", freshness),
-        ("latency", level(sla.latency.as_ref(), "max", |latency| json!({"max": time(latency.max)}))),
-        ("volume", volume),
-        ("completeness", target(&sla.completeness)),
-        ("uniqueness", target(&sla.uniqueness)),
-        ("validity", target(&sla.validity)),
-    ])
+    compact(json!({
+        "window": time(sla.window),
+        "freshness": freshness,
+        "latency": level(sla.latency.as_ref(), "max", |latency| json!({"max": time(latency.max)})),
+        "volume": volume,
+        "completeness": target(&sla.completeness),
+        "uniqueness": target(&sla.uniqueness),
+        "validity": target(&sla.validity),
+    }))
 }
