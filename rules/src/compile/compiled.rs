@@ -62,7 +62,7 @@ pub struct Version {
     pub counter: Counter,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct CompiledView {
     /// Within the schema `checks`.
     pub name: String,
@@ -85,12 +85,25 @@ pub struct CompiledView {
     /// What to call it, and where to point, if it cannot be planned.
     pub subject: String,
     pub place: Place,
+    pub(super) stage: Stage,
+}
+
+/// Where a view stands on the way from messages to objectives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// It finds the violations of rules.
+    Judging,
+    /// It counts the messages and those violations.
+    Counting,
+    #[default]
+    Reporting,
 }
 
 /// What a monitor reads a view for.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Role {
     /// Only other views read it.
+    #[default]
     Step,
     /// The contract's violations by messages, with the columns of `monitor.violations`.
     Violations,

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::judge::Violations;
-use super::{Compiler, Role, identity};
+use super::{Compiler, Role, Stage, identity};
+use crate::model::objective::join_given;
 use crate::sql::{Sql, SqlDialect, sql};
 use crate::{Alerting, CheckKind, Contract, Field, FieldType};
 
@@ -36,7 +37,6 @@ fn listed(values: &[String]) -> String {
 
 /// What a value must do to meet one of the field's constraints, such as `be at least 0 and below 10`.
 fn requirement(kind: CheckKind, field: &Field) -> String {
-    let both = |ends: [Option<String>; 2]| ends.into_iter().flatten().collect::<Vec<_>>().join(" and ");
     let unit = match field.kind {
         FieldType::Array(_) => "items",
         FieldType::Map(_) => "entries",
@@ -49,13 +49,13 @@ fn requirement(kind: CheckKind, field: &Field) -> String {
             allowed => format!("be one of {}", listed(allowed)),
         },
         CheckKind::Forbidden => format!("not be {}", listed(&field.forbidden)),
-        CheckKind::Range => format!("be {}", both(field.range_in_words())),
+        CheckKind::Range => format!("be {}", join_given(field.range_in_words(), " and ")),
         CheckKind::MultipleOf => format!("be a multiple of {}", field.multiple_of.as_deref().unwrap_or_default()),
         CheckKind::Length => match (field.min_length, field.max_length) {
             (Some(least), Some(most)) if least == most => format!("have {least} {unit}"),
             (least, most) => {
                 let ends = [least.map(|least| format!("at least {least}")), most.map(|most| format!("at most {most}"))];
-                format!("have {} {unit}", both(ends))
+                format!("have {} {unit}", join_given(ends, " and "))
             }
         },
         CheckKind::Pattern => format!("match {}", field.pattern.as_deref().unwrap_or_default()),
@@ -188,7 +188,9 @@ impl Compiler<'_> {
             let own = sql!("unnest({}) AS {}", places, place_column(levels.len()));
             let places = Sql::join(", ", (0..levels.len()).map(place_column).chain([own]));
             let query = sql!("SELECT unnest({}) AS _item, {}, {} FROM {}", list, places, self.carried(), shared);
-            self.lasting(&suffix, Role::Step, query, identity::of_kind("items")).routes = true;
+            let view = self.lasting(&suffix, Role::Step, query, identity::of_kind("items"));
+            view.routes = true;
+            view.stage = Stage::Judging;
         }
         levels.push(matches!(field.kind, FieldType::Map(_)));
         let held = sql!("SELECT unnest({}) AS _item, {} FROM {}", list, self.carried(), held).subquery();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::identity::of_kind;
-use super::{Compiler, Counter, Role, metadata, within};
+use super::{Compiler, Counter, Role, Stage, metadata, within};
 use crate::Contract;
 use crate::sql::{Sql, sql};
 
@@ -23,19 +23,17 @@ impl Compiler<'_> {
         self.marks.push(marks(&counter.sql(), columns, &source));
     }
 
-    /// Counts the messages that break any rule of some kinds, each once.
-    pub(super) fn mark_broken(&mut self, counter: &Counter, kinds: Option<Sql>) {
-        let source = sql!(
-            "{}{} GROUP BY _batch, _seq, _arrived_at",
-            self.named(":broken"),
-            kinds.map(|kinds| sql!(" WHERE {}", kinds)).unwrap_or_default()
-        );
+    /// Counts the messages that break any rule which `filter` keeps, each once. That is a WHERE clause, or empty.
+    pub(super) fn mark_broken(&mut self, counter: &Counter, filter: Sql) {
+        let source = sql!("{}{} GROUP BY _batch, _seq, _arrived_at", self.named(":broken"), filter);
         self.marks.push(marks(&counter.sql(), [sql!("_batch"), sql!("_arrived_at")], &source));
     }
 
-    pub(super) fn counts(&mut self, olders: &[Contract]) {
+    pub(super) fn counts(&mut self) {
         let all = |views: &[Sql]| Sql::union_all(views.iter().map(|view| sql!("SELECT * FROM {}", view)).collect());
-        self.lasting(":broken", Role::Step, all(&self.at_once), of_kind("broken")).routes = true;
+        let view = self.shared("broken", Role::Step, all(&self.at_once));
+        view.routes = true;
+        view.stage = Stage::Judging;
         let broken = if self.late.is_empty() {
             self.named(":broken")
         } else {
@@ -48,11 +46,11 @@ impl Compiler<'_> {
             Sql::text(&self.contract.name),
             broken,
         );
-        self.lasting(":violations", Role::Violations, violations, of_kind("violations")).routes = true;
+        self.shared("violations", Role::Violations, violations).routes = true;
 
         let mut late = Vec::new();
         if self.late.is_empty() {
-            self.mark_broken(&Counter::Invalid, None);
+            self.mark_broken(&Counter::Invalid, Sql::default());
         } else {
             let invalid = self.view(":invalid", Role::Step, sql!("SELECT DISTINCT _seq, _arrived_at FROM {}", broken));
             invalid.identity = Some(of_kind("invalid"));
@@ -68,19 +66,19 @@ impl Compiler<'_> {
             late.extend(self.late.iter().map(|view| one(sql!("rule"), sql!("detected_at"), view)));
             late.push(one(Counter::Invalid.sql(), sql!("_arrived_at"), &self.named(":invalid")));
         }
-        let counts = Sql::union_all([self.counted_in_batches(olders)].into_iter().chain(late).collect());
-        self.lasting(":counts", Role::Step, counts, of_kind("counts"));
+        let counts = Sql::union_all([self.counted_in_batches()].into_iter().chain(late).collect());
+        self.shared("counts", Role::Step, counts).stage = Stage::Counting;
         let totals = sql!(
             "SELECT counter, sum(messages) AS messages, min(first_at) AS first_at, max(last_at) AS last_at, max(newest_event) AS newest_event\nFROM {}\nGROUP BY counter",
             self.named(":counts"),
         );
-        self.lasting(":totals", Role::Totals, totals, of_kind("totals"));
+        self.shared("totals", Role::Totals, totals);
         self.by_minute();
         self.drift();
     }
 
     /// A few rows for each batch, so that all that follows costs next to nothing.
-    fn counted_in_batches(&mut self, olders: &[Contract]) -> Sql {
+    fn counted_in_batches(&mut self) -> Sql {
         // An event time counts as no later than its arrival.
         let own = |counter: Sql, [batch, arrived_at, bytes, event_time]: [Sql; 4], source: Sql| {
             sql!(
@@ -95,7 +93,7 @@ impl Compiler<'_> {
         };
         let names = ["_batch", "_arrived_at", "_bytes", "_event_time"];
         let mut all = Vec::new();
-        for version in [self.contract].into_iter().chain(olders) {
+        for version in self.versions {
             let stream = Sql::name(&version.name);
             let rowless =
                 sql!("findings.{}\nWHERE kind IN ('decode', 'tombstone', 'delete', 'earlier', 'start')", stream);
@@ -125,7 +123,7 @@ impl Compiler<'_> {
             counts,
             Sql::filter([sql!("counter NOT LIKE ':%'")].into_iter().chain(recent.clone())),
         );
-        self.lasting(":history", Role::History, history, of_kind("history"));
+        self.shared("history", Role::History, history);
         let counted = sql!(
             "counter IN ({})",
             Sql::join(", ", Counter::MESSAGES.iter().chain([&Counter::Invalid]).map(Counter::sql))
@@ -139,7 +137,7 @@ impl Compiler<'_> {
             counts,
             Sql::filter([counted].into_iter().chain(recent)),
         );
-        self.lasting(":traffic", Role::Traffic, traffic, of_kind("traffic"));
+        self.shared("traffic", Role::Traffic, traffic);
     }
 
     fn drift(&mut self) {
@@ -158,6 +156,6 @@ impl Compiler<'_> {
             Sql::text(&self.contract.name),
             seen.subquery(),
         );
-        self.lasting(":drift", Role::Drift, drift, of_kind("drift"));
+        self.shared("drift", Role::Drift, drift);
     }
 }

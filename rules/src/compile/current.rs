@@ -7,10 +7,10 @@ use sqlparser::ast::{Expr, Query, With};
 
 use super::judge::shown;
 use super::shares::exactly;
-use super::{CompiledRule, Compiler, Role, check, identity, refusal, slice_of, within};
+use super::{CompiledRule, CompiledView, Compiler, Role, check, identity, refusal, slice_of, within};
 use crate::sql::parse;
 use crate::sql::{Sql, sql};
-use crate::{CheckKind, Envelope, Measure, Mistake, Place, Rule, Share};
+use crate::{CheckKind, Envelope, Measure, Mistake, Objective, Place, Rule, Share};
 
 impl Compiler<'_> {
     /// The condition that keeps the rows of the last `window`, unless all the input is judged.
@@ -27,10 +27,10 @@ impl Compiler<'_> {
         if hides_metadata { self.messages() } else { sql!("public.{}", Sql::name(&self.contract.name)) }
     }
 
-    pub(super) fn step(&mut self, rule: &CompiledRule, part: &str, role: Role, query: Sql, place: &Place) -> Sql {
-        let suffix = format!("/{}{part}", rule.id);
-        self.view_of_rule(&rule.id, place, &suffix, role, query).identity = Some(rule.identity.clone());
-        self.named(&suffix)
+    pub(super) fn step(&mut self, rule: &CompiledRule, part: &str, query: Sql, place: &Place) -> &mut CompiledView {
+        let view = self.view_of_rule(&rule.id, place, part, query);
+        view.identity = Some(rule.identity.clone());
+        view
     }
 
     /// Adds a rule's present violations, which are the rows of `source`, and the view of its objective.
@@ -41,8 +41,7 @@ impl Compiler<'_> {
         measure: Measure,
         target: f64,
         place: &Place,
-    ) {
-        let no_text = Sql::optional_text(None);
+    ) -> &mut Objective {
         let rows = sql!(
             "SELECT {} AS contract, {} AS contract_version, {} AS rule, {} AS kind, {} AS field, {} AS severity,\n  {} AS observed, {} AS message,\n  \
              {8} AS payload, {9} AS topic, CAST(NULL AS INT) AS kafka_partition, CAST(NULL AS BIGINT) AS kafka_offset, {8} AS message_key,\n  \
@@ -56,19 +55,19 @@ impl Compiler<'_> {
             Sql::text(rule.severity.name()),
             observed,
             Sql::text(&format!("expected: {}", rule.promise)),
-            no_text,
+            Sql::optional_text(None),
             Sql::text(self.contract.topic()),
             source,
         );
-        self.step(&rule, "", Role::CurrentViolations, rows, place);
+        self.step(&rule, "", rows, place).role = Role::CurrentViolations;
         let objective = sql!("SELECT {} AS slo, {}", Sql::text(&rule.id), objective);
-        self.step(&rule, "/objective", Role::Objectives(vec![rule.id.clone()]), objective, place);
+        self.step(&rule, "/objective", objective, place).role = Role::Objectives(vec![rule.id.clone()]);
         rule.view = Some(format!("{}/{}", self.contract.name, rule.id));
         rule.checked = Vec::new();
         rule.at_once = false;
         let objective = self.objective_of(&rule, measure, Some(target));
-        self.out.objectives.push(objective);
         self.out.rules.push(rule);
+        self.out.objectives.push_mut(objective)
     }
 
     pub(super) fn window_rule(
@@ -116,7 +115,7 @@ impl Compiler<'_> {
             if by.is_empty() { keys } else { sql!("\nGROUP BY {}", keys) },
             Sql::number(min_rows),
         );
-        let groups = self.step(&compiled, "/groups", Role::Step, groups, &rule.place);
+        let groups = self.step(&compiled, "/groups", groups, &rule.place).reference();
         let counted = sql!(
             "SELECT count(*) - count(error) AS checked, count(*) FILTER (WHERE fails AND error IS NULL) AS failed,\n  \
              min(observed) FILTER (WHERE fails AND error IS NULL) AS example, min(error) AS error\nFROM {}",
@@ -135,15 +134,9 @@ impl Compiler<'_> {
             counted.subquery(),
         );
         let source = sql!("{}\nWHERE fails AND error IS NULL", groups);
-        self.add_current_rule(
-            compiled,
-            [sql!("observed"), source, objective],
-            Measure::PassingShare,
-            threshold.ratio(),
-            &rule.place,
-        );
-        let last = self.out.objectives.len() - 1;
-        self.out.objectives[last].window = (!self.horizon.whole_input).then_some(window);
+        let window = (!self.horizon.whole_input).then_some(window);
+        let parts = [sql!("observed"), source, objective];
+        self.add_current_rule(compiled, parts, Measure::PassingShare, threshold.ratio(), &rule.place).window = window;
     }
 
     pub(super) fn query_rule(&mut self, rule: &Rule, text: &str, windowed: bool) -> Result<(), Mistake> {
@@ -172,11 +165,12 @@ impl Compiler<'_> {
         let promise = rule.description.clone().unwrap_or_else(|| format!("the query of {} has no rows", rule.name));
         let mut compiled = self.named_rule(rule, CheckKind::Query, Vec::new(), promise);
         compiled.identity = identity::identity("query", json!([]), json!([written, windowed]));
-        let rows = self.step(&compiled, "/rows", Role::Step, Sql::of(&*query), &rule.place);
-        if let Some(view) = self.out.views.last_mut().filter(|_| windowed) {
-            let window = self.contract.window().as_millis().to_string();
+        let window = self.contract.window().as_millis().to_string();
+        let view = self.step(&compiled, "/rows", Sql::of(&*query), &rule.place);
+        if windowed {
             view.identity = Some(identity::identity("query", json!([]), json!([written, window])));
         }
+        let rows = view.reference();
         self.no_rows(compiled, sql!("shown()"), rows, &rule.place);
         Ok(())
     }
@@ -191,7 +185,7 @@ impl Compiler<'_> {
             present,
             Sql::join(", ", keys.to_vec())
         );
-        let rows = self.step(&rule, "/rows", Role::Step, shared, place);
+        let rows = self.step(&rule, "/rows", shared, place).reference();
         self.no_rows(rule, sql!("observed"), rows, place);
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Compiler, NEEDS_CLOCK, Role, identity, slice_of, within};
+use super::{Compiler, NEEDS_CLOCK, identity, slice_of, within};
 use crate::sql::{Sql, sql};
 use crate::{CheckKind, Measure, Rule, describe_duration};
 
@@ -18,7 +18,8 @@ impl Compiler<'_> {
         rule: &Rule,
         path: &str,
         max_psi: f64,
-        [window, baseline]: [Duration; 2],
+        window: Duration,
+        baseline: Duration,
         min_rows: Option<u64>,
     ) {
         let promise = format!(
@@ -64,7 +65,7 @@ impl Compiler<'_> {
             "SELECT sum(recent) AS recent, sum(earlier) AS earlier\nFROM {}\nGROUP BY category",
             Sql::union_all(sides.into()).subquery()
         );
-        let counts = self.step(&compiled, "/categories", Role::Step, counts, &rule.place);
+        let counts = self.step(&compiled, "/categories", counts, &rule.place).reference();
         let shares = sql!(
             "SELECT greatest(CAST(recent AS DOUBLE) / all_recent, 1e-4) AS p, greatest(CAST(earlier AS DOUBLE) / all_earlier, 1e-4) AS q\n\
              FROM {0} CROSS JOIN (SELECT sum(recent) AS all_recent, sum(earlier) AS all_earlier FROM {0}) AS totals\n\
@@ -72,13 +73,8 @@ impl Compiler<'_> {
             counts,
             Sql::number(min_rows.unwrap_or(DISTRIBUTION_ROWS).max(1)),
         );
-        let shift = self.step(
-            &compiled,
-            "/shift",
-            Role::Step,
-            sql!("SELECT sum((p - q) * ln(p / q)) AS psi\nFROM {}", shares.subquery()),
-            &rule.place,
-        );
+        let shift = sql!("SELECT sum((p - q) * ln(p / q)) AS psi\nFROM {}", shares.subquery());
+        let shift = self.step(&compiled, "/shift", shift, &rule.place).reference();
         let limit = sql!("CAST({} AS DOUBLE)", Sql::text(&max_psi.to_string()));
         let needs = Sql::number(baseline.as_secs());
         let objective =

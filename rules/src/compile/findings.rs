@@ -1,7 +1,7 @@
 //! The rules that the decoder judges, which share one view over its findings.
 
 use super::judge::CARRIED;
-use super::{CompiledRule, Compiler, Counter, Role, identity};
+use super::{CompiledRule, Compiler, Counter, Role, Stage, identity};
 use crate::sql::{Sql, sql};
 use crate::{Alerting, CheckKind, FieldType, NullMeans, Severity, UnknownFields};
 
@@ -34,16 +34,17 @@ impl Compiler<'_> {
                 rules.push(rule(CheckKind::Required, format!("{path} is present")));
             }
         }
-        let of_severity =
-            |severity| Sql::texts(rules.iter().filter(|rule| rule.severity == severity).map(|rule| &rule.id));
-        let lesser = [Severity::Info, Severity::Warning].map(|severity| (of_severity(severity), severity));
-        let lesser = lesser.into_iter().filter(|(ids, _)| !ids.piece().is_empty());
-        let severity = match Sql::join(
-            " ",
-            lesser.map(|(ids, severity)| sql!("WHEN rule IN ({}) THEN {}", ids, Sql::text(severity.name()))),
-        ) {
-            cases if cases.piece().is_empty() => sql!("'critical'"),
-            cases => sql!("CASE {} ELSE 'critical' END", cases),
+        let mut cases = Vec::new();
+        for severity in [Severity::Info, Severity::Warning] {
+            let ids = Sql::texts(rules.iter().filter(|rule| rule.severity == severity).map(|rule| &rule.id));
+            if !ids.piece().is_empty() {
+                cases.push(sql!("WHEN rule IN ({}) THEN {}", ids, Sql::text(severity.name())));
+            }
+        }
+        let severity = if cases.is_empty() {
+            sql!("'critical'")
+        } else {
+            sql!("CASE {} ELSE 'critical' END", Sql::join(" ", cases))
         };
         let carried = Sql::join(", ", CARRIED.map(Sql::name));
         let found = sql!(
@@ -62,7 +63,7 @@ impl Compiler<'_> {
             Sql::texts(rules.iter().map(|rule| &rule.id)),
         );
         self.at_once.push(self.named(":schema"));
-        self.lasting(":schema", Role::Step, query, identity::of_kind("schema"));
+        self.shared("schema", Role::Step, query).stage = Stage::Judging;
         let view = format!("{}:schema", self.contract.name);
         self.out.rules.extend(rules.into_iter().map(|rule| CompiledRule { view: Some(view.clone()), ..rule }));
     }

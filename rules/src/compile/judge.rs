@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{CompiledRule, Compiler, Role};
+use super::{CompiledRule, Compiler};
 use crate::Place;
 use crate::sql::{Sql, sql};
 
@@ -57,7 +57,6 @@ impl Compiler<'_> {
     /// Adds a rule that judges messages, with its view.
     pub(super) fn judge(&mut self, mut rule: CompiledRule, violations: Violations, place: &Place) {
         let arrived_at = self.metadata("_arrived_at");
-        let suffix = format!("/{}", rule.id);
         let detected_at =
             violations.delay.map_or(arrived_at.clone(), |delay| sql!("{} + {}", arrived_at, Sql::interval(delay)));
         let carried = CARRIED.map(|name| match self.metadata(name) {
@@ -77,20 +76,20 @@ impl Compiler<'_> {
             Sql::join(", ", carried),
             violations.source,
         );
-        let reference = self.named(&suffix);
+        if rule.first_release.is_empty() {
+            rule.first_release = violations.source.into_text();
+        }
+        let view = self.view_of_rule(&rule.id, place, "", query);
+        view.identity = Some(rule.identity.clone());
+        view.lasting = rule.at_once;
+        view.span = violations.delay;
+        rule.view = Some(view.name.clone());
+        let reference = view.reference();
         if rule.at_once {
             self.at_once.push(reference);
         } else {
             self.late.push(reference);
         }
-        if rule.first_release.is_empty() {
-            rule.first_release = violations.source.into_text();
-        }
-        let view = self.view_of_rule(&rule.id, place, &suffix, Role::Step, query);
-        view.identity = Some(rule.identity.clone());
-        view.lasting = rule.at_once;
-        view.span = violations.delay;
-        rule.view = Some(view.name.clone());
         self.out.rules.push(rule);
     }
 }

@@ -6,15 +6,22 @@ use chrono::NaiveTime;
 use serde_json::json;
 
 use super::constraints::column;
-use super::shares::{ShareOf, exactly};
-use super::{Compiler, Counter, NEEDS_CLOCK, Role, Tally, identity, metadata, slice_of, within};
+use super::shares::exactly;
+use super::{Compiler, Counter, NEEDS_CLOCK, Role, identity, metadata, slice_of, within};
 use crate::sql::{Sql, sql};
 use crate::{Alerting, Freshness, Latency, Measure, Objective, Severity, Volume, describe_duration};
 
 const DAY: Duration = Duration::from_hours(24);
 
 impl Compiler<'_> {
-    fn level(&self, slo: &str, measure: Measure, target: Option<f64>, promise: String, own: &Alerting) -> Objective {
+    pub(super) fn level(
+        &self,
+        slo: &str,
+        measure: Measure,
+        target: Option<f64>,
+        promise: String,
+        own: &Alerting,
+    ) -> Objective {
         Objective { target, promise, ..self.objective(slo, measure, &self.alerting(slo, own), Severity::Critical) }
     }
 
@@ -35,15 +42,8 @@ impl Compiler<'_> {
                             self.mark(version, &failed, &sql!("{} IS NULL", value));
                         }
                     }
-                    let checked = vec![Counter::Decoded];
-                    self.out.tallies.push(Tally {
-                        id: slo.clone(),
-                        is_share: true,
-                        identity: identity::identity("null_rate", identity::typed(&path, field), json!([])),
-                        first_release: None,
-                        shared_counters: checked.clone(),
-                    });
-                    self.shares.push(ShareOf { slo, failed, checked, threshold: rate.rest() });
+                    let identity = identity::identity("null_rate", identity::typed(&path, field), json!([]));
+                    self.add_share(&slo, vec![Counter::Decoded], rate.rest(), identity);
                 }
                 None => objective.skipped = Some("its field lies inside an array or map".into()),
             }
@@ -72,34 +72,25 @@ impl Compiler<'_> {
                 self.mark(version, &checked, &sql!("{} IS NOT NULL AND {} IS NOT NULL", sent, happened));
             }
             let reads = identity::reads(self.contract, self.contract.source.event_time.as_slice());
-            self.out.tallies.push(Tally {
-                id: slo.into(),
-                is_share: true,
-                identity: identity::identity("latency", reads, json!([max.as_micros().to_string()])),
-                // The first release knew it by this sentence, which therefore must not change.
-                first_release: Some(objective.promise.clone()),
-                shared_counters: Vec::new(),
-            });
-            self.shares.push(ShareOf { slo: slo.into(), failed, checked: vec![checked], threshold });
+            let identity = identity::identity("latency", reads, json!([max.as_micros().to_string()]));
+            // The first release knew it by this sentence, which therefore must not change.
+            self.add_share(slo, vec![checked], threshold, identity).first_release = Some(objective.promise.clone());
         }
         self.out.objectives.push(objective);
     }
 
     /// Why messages cannot be placed in time, if they cannot.
     fn timeless(&self) -> Option<String> {
+        if !self.horizon.has_clock {
+            return Some(NEEDS_CLOCK.into());
+        }
         let no_time = !self.horizon.has_kafka && self.contract.source.event_time.is_none();
-        let reason = if self.horizon.has_clock {
-            no_time.then_some("a file needs `source.event_time` for this")
-        } else {
-            Some(NEEDS_CLOCK)
-        };
-        reason.map(str::to_owned)
+        no_time.then(|| "a file needs `source.event_time` for this".into())
     }
 
     pub(super) fn freshness(&mut self) {
         let Some(stated) = &self.contract.sla.freshness else { return };
         let slo = "sla.freshness";
-        let promise = format!("the newest event is {}", stated.level);
         let (target, due_at) = match &stated.level {
             Freshness::Max(age) => (Some(age.as_secs_f64()), sql!("since + {}", Sql::interval(*age))),
             Freshness::By { time, timezone } => {
@@ -110,7 +101,11 @@ impl Compiler<'_> {
                 (None, if *time == NaiveTime::MIN { next(next(sql!("since"))) } else { next(sql!("since")) })
             }
         };
-        let promise = if target.is_some() { promise } else { format!("there is a new event {}", stated.level) };
+        let promise = if target.is_some() {
+            format!("the newest event is {}", stated.level)
+        } else {
+            format!("there is a new event {}", stated.level)
+        };
         let objective = self.level(slo, Measure::Age, target, promise, &stated.alerting);
         self.out.objectives.push(Objective { window: None, skipped: self.timeless(), ..objective });
         if self.timeless().is_none() {

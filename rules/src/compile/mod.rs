@@ -30,6 +30,8 @@ pub use compiled::{Compiled, CompiledRule, CompiledView, Past, Role, Tally, Vers
 pub use counter::Counter;
 pub use flink::FlinkJob;
 
+use self::compiled::Stage;
+
 use crate::sql::{Sql, sql};
 use crate::{Alerting, CheckKind, Contract, Field, Mistake, Place, Rule, Severity};
 
@@ -43,6 +45,13 @@ pub struct Horizon {
     pub has_kafka: bool,
 }
 
+impl CompiledView {
+    /// How other views name it.
+    fn reference(&self) -> Sql {
+        sql!("checks.{}", Sql::name(&self.name))
+    }
+}
+
 /// That of a topic which is read as it is written.
 impl Default for Horizon {
     fn default() -> Self {
@@ -53,23 +62,20 @@ impl Default for Horizon {
 /// `loaded` are the contracts whose topics are read too, which `references` can name, and among which may be older
 /// versions of this one.
 pub fn compile(contract: &Contract, loaded: &[&Contract], horizon: Horizon) -> Compiled {
-    let mut olders: Vec<_> = loaded
-        .iter()
-        .filter(|other| other.name == contract.name && other.version_order() < contract.version_order())
-        .collect();
+    let is_older = |other: &&&Contract| other.name == contract.name && other.version_order() < contract.version_order();
+    let mut olders: Vec<_> = loaded.iter().filter(is_older).map(|older| older.as_older_version()).collect();
     olders.sort_by_key(|older| std::cmp::Reverse(older.version_order()));
-    let olders: Vec<_> = olders.into_iter().map(|older| older.as_older_version()).collect();
     let versions: Vec<_> = [contract].into_iter().chain(&olders).collect();
     let mut compiler = Compiler::new(contract, &versions, loaded, horizon);
     compiler.all_versions();
     compiler.rules();
-    compiler.older_versions(&olders);
+    compiler.older_versions();
     compiler.tally_rules();
     compiler.objectives_of_rules();
     compiler.null_rates();
     compiler.latency();
-    compiler.counts(&olders);
-    compiler.deprecated_fields(&olders);
+    compiler.counts();
+    compiler.deprecated_fields();
     compiler.share_views();
     compiler.freshness();
     compiler.volume();
@@ -120,14 +126,13 @@ fn within(time: &Sql, window: Duration, slice: Duration) -> Sql {
 
 impl<'a> Compiler<'a> {
     fn new(contract: &'a Contract, versions: &'a [&'a Contract], loaded: &'a [&'a Contract], horizon: Horizon) -> Self {
-        let overrides = contract.overrides.iter().map(|(id, alerting, _)| (id.as_str(), alerting)).collect();
         Self {
             contract,
             versions,
             loaded,
             horizon,
             only_messages: false,
-            overrides,
+            overrides: contract.overrides.iter().map(|(id, alerting, _)| (id.as_str(), alerting)).collect(),
             out: Compiled::default(),
             at_once: Vec::new(),
             late: Vec::new(),
@@ -140,7 +145,9 @@ impl<'a> Compiler<'a> {
         self.findings();
         self.constraints();
         for rule in &self.contract.rules {
-            self.rule(rule);
+            if let Err(mistake) = self.rule(rule) {
+                self.out.mistakes.push(mistake);
+            }
         }
     }
 
@@ -164,29 +171,20 @@ impl<'a> Compiler<'a> {
     /// Adds the view `CONTRACT` + `suffix`, and gives it to be adjusted.
     fn view(&mut self, suffix: &str, role: Role, query: Sql) -> &mut CompiledView {
         let name = format!("{}{suffix}", self.contract.name);
-        let place = self.contract.place.clone();
-        let subject = format!("the view `{name}`");
-        self.out.views.push(CompiledView {
+        self.out.views.push_mut(CompiledView {
+            subject: format!("the view `{name}`"),
             name,
             sql: query.into_text(),
             role,
-            identity: None,
-            lasting: false,
-            routes: false,
-            span: None,
-            ordered_by: None,
-            own_clock: false,
-            rule: None,
-            subject,
-            place,
-        });
-        let last = self.out.views.len() - 1;
-        &mut self.out.views[last]
+            place: self.contract.place.clone(),
+            ..CompiledView::default()
+        })
     }
 
-    /// Adds one of the views of a rule.
-    fn view_of_rule(&mut self, rule: &str, place: &Place, suffix: &str, role: Role, query: Sql) -> &mut CompiledView {
-        let view = self.view(suffix, role, query);
+    /// Adds one of the views of a rule, `CONTRACT/RULE` + `part`.
+    fn view_of_rule(&mut self, rule: &str, place: &Place, part: &str, query: Sql) -> &mut CompiledView {
+        let view = self.view(&format!("/{rule}{part}"), Role::Step, query);
+        view.stage = Stage::Judging;
         view.rule = Some(rule.into());
         view.subject = format!("the rule `{rule}`");
         view.place = place.clone();
@@ -200,6 +198,11 @@ impl<'a> Compiler<'a> {
         view.lasting = true;
         view.own_clock = true;
         view
+    }
+
+    /// Adds `CONTRACT:KIND`, a lasting view whose state depends on nothing in the contract.
+    fn shared(&mut self, kind: &str, role: Role, query: Sql) -> &mut CompiledView {
+        self.lasting(&format!(":{kind}"), role, query, identity::of_kind(kind))
     }
 
     fn tally_rules(&mut self) {

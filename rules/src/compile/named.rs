@@ -12,35 +12,23 @@ use crate::sql::{Sql, sql};
 use crate::{CheckKind, Mistake, Pii, Rule, RuleKind};
 
 impl Compiler<'_> {
-    pub(super) fn rule(&mut self, rule: &Rule) {
-        let compiled = match &rule.kind {
-            RuleKind::Query { .. } | RuleKind::Distribution { .. } if self.only_messages => Ok(()),
+    pub(super) fn rule(&mut self, rule: &Rule) -> Result<(), Mistake> {
+        match &rule.kind {
+            RuleKind::Query { .. } | RuleKind::Distribution { .. } if self.only_messages => {}
             RuleKind::Check { check, filter, by, window, min_rows } => {
-                self.check(rule, check, filter.as_deref(), by, *window, *min_rows)
+                self.check(rule, check, filter.as_deref(), by, *window, *min_rows)?
             }
-            RuleKind::Query { query, windowed } => self.query_rule(rule, query, *windowed),
+            RuleKind::Query { query, windowed } => self.query_rule(rule, query, *windowed)?,
             RuleKind::Distribution { field, max_psi, baseline, window, min_rows } => {
-                self.distribution(
-                    rule,
-                    field,
-                    *max_psi,
-                    [window.unwrap_or(self.contract.window()), *baseline],
-                    *min_rows,
-                );
-                Ok(())
+                let window = window.unwrap_or(self.contract.window());
+                self.distribution(rule, field, *max_psi, window, *baseline, *min_rows);
             }
             RuleKind::Unique { fields, within } => {
-                self.unique(&rule.name, fields, *within, &rule.alerting, &rule.place);
-                Ok(())
+                self.unique(&rule.name, fields, *within, &rule.alerting, &rule.place)
             }
-            RuleKind::JsonSchema { schema } => {
-                self.json_schema_rule(rule, schema);
-                Ok(())
-            }
-        };
-        if let Err(mistake) = compiled {
-            self.out.mistakes.push(mistake);
+            RuleKind::JsonSchema { schema } => self.json_schema_rule(rule, schema),
         }
+        Ok(())
     }
 
     fn json_schema_rule(&mut self, rule: &Rule, schema: &serde_json::Value) {
@@ -73,7 +61,8 @@ impl Compiler<'_> {
         };
         let condition = parse(text)?;
         let filter = filter.map(parse).transpose()?;
-        if filter.iter().chain([&condition]).any(|expr| check::has(expr, check::is_subquery)) {
+        let has = |test| filter.iter().chain([&condition]).any(|expr| check::has(expr, test));
+        if has(check::is_subquery) {
             return Err(refusal(
                 rule,
                 "a check cannot hold a subquery",
@@ -98,8 +87,7 @@ impl Compiler<'_> {
             );
             return Ok(());
         }
-        let looks_back = filter.iter().chain([&condition]).any(|expr| check::has(expr, check::is_windowed));
-        if !by.is_empty() || min_rows.is_some() || (window.is_some() && !looks_back) {
+        if !by.is_empty() || min_rows.is_some() || (window.is_some() && !has(check::is_windowed)) {
             let fault = "`by`, `window` and `min_rows` are for a check that aggregates, and this one does not";
             return Err(refusal(rule, fault, "use an aggregate such as avg(), or take those keys out"));
         }

@@ -1,7 +1,7 @@
 //! Which objectives a contract has, with their defaults.
 
 use super::shares::ShareOf;
-use super::{CompiledRule, Compiler, Counter, Tally, identity};
+use super::{CompiledRule, Compiler, Counter, identity};
 use crate::sql::sql;
 use crate::{Alerting, CheckKind, Measure, Objective, Severity, Share, Stated};
 
@@ -61,14 +61,13 @@ impl Compiler<'_> {
         {
             let threshold = rule.alerting.threshold.unwrap_or(Share::ALL);
             own.push(self.objective_of(rule, Measure::PassingShare, Some(threshold.ratio())));
-            let share = ShareOf {
-                slo: rule.id.clone(),
-                failed: Counter::Rule(rule.id.clone()),
-                checked: rule.checked.clone(),
-                threshold,
-            };
             if rule.skipped.is_none() {
-                self.shares.push(share);
+                self.shares.push(ShareOf {
+                    slo: rule.id.clone(),
+                    failed: Counter::Rule(rule.id.clone()),
+                    checked: rule.checked.clone(),
+                    threshold,
+                });
             }
         }
         self.out.objectives.splice(..0, own);
@@ -76,15 +75,9 @@ impl Compiler<'_> {
 
     fn stated_share(&mut self, slo: &str, stated: Option<&Stated<Share>>, words: &str, covers: fn(CheckKind) -> bool) {
         let Some(stated) = stated else { return };
-        let alerting = self.alerting(slo, &stated.alerting);
-        let failed = Counter::Failed(slo.into());
         let threshold = self.overrides.get(slo).and_then(|over| over.threshold).unwrap_or(stated.level);
         let promise = format!("{threshold} of messages {words}");
-        let mut objective = Objective {
-            target: Some(threshold.ratio()),
-            promise,
-            ..self.objective(slo, Measure::PassingShare, &alerting, Severity::Critical)
-        };
+        let mut objective = self.level(slo, Measure::PassingShare, Some(threshold.ratio()), promise, &stated.alerting);
         for rule in self.out.rules.iter_mut().filter(|rule| rule.at_once && covers(rule.kind)) {
             objective.rules.push(rule.id.clone());
             if rule.alerting == Alerting::default() {
@@ -92,36 +85,24 @@ impl Compiler<'_> {
             }
         }
         let kinds = match (covers(CheckKind::Required), covers(CheckKind::Unique)) {
-            (true, _) => sql!("kind = 'required'"),
-            (_, true) => sql!("kind = 'unique'"),
-            _ => sql!("kind NOT IN ('required', 'unique')"),
+            (true, _) => sql!(" WHERE kind = 'required'"),
+            (_, true) => sql!(" WHERE kind = 'unique'"),
+            _ => sql!(" WHERE kind NOT IN ('required', 'unique')"),
         };
-        self.mark_broken(&failed, Some(kinds));
+        self.mark_broken(&Counter::Failed(slo.into()), kinds);
         let mut checked = vec![Counter::Decoded];
         if covers(CheckKind::Decode) {
             checked.push(Counter::Undecodable);
         }
-        let identity = identity::of_kind(slo.trim_start_matches("sla."));
-        self.out.tallies.push(Tally {
-            id: slo.into(),
-            is_share: true,
-            identity,
-            first_release: None,
-            shared_counters: checked.clone(),
-        });
-        self.shares.push(ShareOf { slo: slo.into(), failed, checked, threshold });
+        self.add_share(slo, checked, threshold, identity::of_kind(slo.trim_start_matches("sla.")));
         self.out.objectives.push(objective);
     }
 
     /// `source.readable`, and what the contract's file asks for that cannot be enforced.
     pub(super) fn remaining_objectives(&mut self) {
-        let slo = "source.readable";
-        let readable = self.objective(slo, Measure::Lag, &self.alerting(slo, &Alerting::default()), Severity::Critical);
-        self.out.objectives.push(Objective {
-            promise: format!("{} can be read", self.contract.topic()),
-            window: None,
-            ..readable
-        });
+        let promise = format!("{} can be read", self.contract.topic());
+        let readable = self.level("source.readable", Measure::Lag, None, promise, &Alerting::default());
+        self.out.objectives.push(Objective { window: None, ..readable });
         for skipped in &self.contract.skipped {
             let taken = |slo: &String| self.out.objectives.iter().any(|objective| objective.slo == *slo);
             let numbered = (2..).map(|number| format!("{}_{number}", skipped.slo));

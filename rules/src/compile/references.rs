@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::constraints::column;
 use super::judge::Violations;
-use super::{CompiledRule, Compiler, Past, Role, identity, metadata};
+use super::{CompiledRule, Compiler, Past, identity, metadata};
 use crate::sql::{Sql, sql};
 use crate::{Alerting, CheckKind, Contract, FieldType, Place, Reference, suggest};
 
@@ -24,7 +24,7 @@ impl Compiler<'_> {
         let own_field = identity::reads(self.contract, &[path.into()]);
         let mut rule = CompiledRule {
             at_once: false,
-            identity: identity::identity("references", own_field, json!([target])),
+            identity: identity::identity("references", own_field.clone(), json!([target])),
             ..self.new_rule(&id, CheckKind::References, vec![path.into()], promise, &Alerting::default())
         };
         let split =
@@ -47,7 +47,6 @@ impl Compiler<'_> {
         let [value, key] = comparable([(self.contract, path, value.clone()), (other, field, key)]);
         let arrived_at = self.metadata("_arrived_at");
         let grace = Sql::interval(reference.grace);
-        let suffix = format!("/{id}/unmatched");
         let mut matches = vec![sql!("known._wanted = own._value")];
         let whole = self.horizon.whole_input;
         if !whole {
@@ -80,26 +79,24 @@ impl Compiler<'_> {
             known,
             Sql::filter(matches),
         );
-        let own_contract = self.contract;
         let first_release = unmatched.piece().to_owned();
-        let view = self.view_of_rule(&id, place, &suffix, Role::Step, unmatched);
+        let view = self.view_of_rule(&id, place, "/unmatched", unmatched);
         let keys = json!([other.topic(), identity::reads(other, &[field.into()])]);
-        view.identity = Some(identity::identity("keys", identity::reads(own_contract, &[path.into()]), keys));
+        view.identity = Some(identity::identity("keys", own_field, keys));
         view.lasting = true;
         rule.past = (!whole).then(|| Past { view: view.name.clone(), contract: other.name.clone(), length: None });
+        let unmatched = view.reference();
         let due = if whole { sql!("end_of_input()") } else { sql!("{} < now() - {}", arrived_at, grace) };
         let mut observed = sql!("shown(_value)");
-        let mut source = sql!("{}\nWHERE {}", self.named(&suffix), due);
+        let mut source = sql!("{}\nWHERE {}", unmatched, due);
         rule.first_release = first_release.clone() + source.piece();
         if items.is_some() {
             let carried = self.carried();
             rule.first_release = first_release + sql!("SELECT DISTINCT {} FROM {}", carried, source).subquery().piece();
-            let missing =
-                sql!("SELECT min(shown(_value)) AS _missing, {0} FROM {1}\nGROUP BY {0}", carried, self.named(&suffix));
-            let suffix = format!("/{id}/missing");
-            self.view_of_rule(&id, place, &suffix, Role::Step, missing);
+            let missing = sql!("SELECT min(shown(_value)) AS _missing, {0} FROM {1}\nGROUP BY {0}", carried, unmatched);
+            let missing = self.view_of_rule(&id, place, "/missing", missing).reference();
             observed = sql!("_missing");
-            source = sql!("{}\nWHERE {}", self.named(&suffix), due);
+            source = sql!("{}\nWHERE {}", missing, due);
         }
         let violations = Violations {
             observed,

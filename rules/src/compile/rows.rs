@@ -51,17 +51,14 @@ impl Compiler<'_> {
             .map(|filter| sql!("breaks(NOT ({}))", Sql::of(filter)));
         let mut values: Vec<_> =
             check::parts(filter.iter().chain([&condition]), |expr| check::is_column(expr) || check::is_windowed(expr));
-        let name_lags = |expr: &mut Expr| {
-            check::outermost(expr, check::is_windowed, |lag| {
-                *lag = Expr::Identifier(Ident::new(lag_name(lags.iter().position(|known| known == lag).unwrap_or(0))))
-            });
-        };
         let names: Vec<_> = values
             .iter()
             .map(|value| value.to_string().split(" OVER ").next().unwrap_or_default().to_owned())
             .collect();
         for expr in values.iter_mut().chain(&mut filter).chain([&mut condition]) {
-            name_lags(expr);
+            check::outermost(expr, check::is_windowed, |lag| {
+                *lag = Expr::Identifier(Ident::new(lag_name(lags.iter().position(|known| known == lag).unwrap_or(0))))
+            });
         }
         let holds = filter.map_or(Sql::of(&condition), |filter| {
             sql!("CASE WHEN {} THEN {} END", Sql::of(&filter), Sql::of(&condition))

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Compiler, Counter, Role, identity, slice_of, within};
+use super::{Compiler, Counter, Role, Tally, identity, slice_of, within};
 use crate::sql::{Sql, sql};
 use crate::{Measure, Share, describe_duration};
 
@@ -38,6 +38,26 @@ fn terms<'a>(shares: impl Iterator<Item = &'a ShareOf>) -> Sql {
 }
 
 impl Compiler<'_> {
+    /// Adds a share that is no rule's own, and gives its tally.
+    pub(super) fn add_share(
+        &mut self,
+        slo: &str,
+        checked: Vec<Counter>,
+        threshold: Share,
+        identity: String,
+    ) -> &mut Tally {
+        let shared_counters =
+            checked.iter().filter(|counter| !matches!(counter, Counter::Checked(_))).cloned().collect();
+        self.shares.push(ShareOf { slo: slo.into(), failed: Counter::Failed(slo.into()), checked, threshold });
+        self.out.tallies.push_mut(Tally {
+            id: slo.into(),
+            is_share: true,
+            identity,
+            first_release: None,
+            shared_counters,
+        })
+    }
+
     /// Adds a view of the sum of each counter over a trailing window.
     fn window(&mut self, suffix: &str, kind: &str, columns: &Sql, length: Duration) {
         let slice = slice_of(length, 60);

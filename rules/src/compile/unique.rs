@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::judge::{CARRIED, Violations, shown};
 use super::versions::value_as;
-use super::{Compiler, Role, identity, metadata};
+use super::{Compiler, identity, metadata};
 use crate::sql::{Sql, sql};
 use crate::{Alerting, CheckKind, Contract, Envelope, FieldType, Place, RuleKind, describe_duration};
 
@@ -123,10 +123,10 @@ impl Compiler<'_> {
             )
         };
         let query = Sql::union_all(sharing.iter().map(of_version).collect());
-        let suffix = format!("/{id}/keys");
         let seq = self.metadata("_seq").into_text();
-        self.view_of_rule(id, place, &suffix, Role::Step, query).ordered_by = Some(seq);
-        self.named(&suffix)
+        let view = self.view_of_rule(id, place, "/keys", query);
+        view.ordered_by = Some(seq);
+        view.reference()
     }
 }
 

@@ -3,7 +3,7 @@
 //! Each version has a stream and rules of its own, and every message goes to one of them. All that follows the rules
 //! is shared, so the contract keeps one set of counts and objectives: those of its newest version.
 
-use super::{Compiler, Counter, Role, Version, constraints, identity, metadata};
+use super::{Compiler, Counter, Role, Version, constraints, metadata};
 use crate::model::pii::is_within;
 use crate::sql::{Sql, sql};
 use crate::{Contract, Envelope, Field, FieldType, Mode, Rule, RuleKind, VersionFrom};
@@ -65,11 +65,11 @@ impl Contract {
 
 impl Compiler<'_> {
     /// Adds the rules on messages of each older version, newest first.
-    pub(super) fn older_versions(&mut self, olders: &[Contract]) {
+    pub(super) fn older_versions(&mut self) {
+        let [contract, olders @ ..] = self.versions else { return };
         let Some(first) = olders.first() else { return };
-        let contract = self.contract;
-        let alone = |contract: &Contract| contract.mode == Mode::Enforce || contract.source.envelope != Envelope::None;
-        if olders.iter().chain([contract]).any(alone) {
+        let alone = |contract: &&Contract| contract.mode == Mode::Enforce || contract.source.envelope != Envelope::None;
+        if self.versions.iter().any(alone) {
             self.mistake(
                 &first.place,
                 format!("`{}` has several versions, which cannot go with `enforce` or an `envelope`", contract.name),
@@ -83,32 +83,27 @@ impl Compiler<'_> {
                 "give this one a name of its own",
             );
         }
-        let named_in = olders
-            .iter()
-            .rev()
-            .chain([contract])
-            .filter_map(|version| version.source.version_from.as_ref())
-            .next_back();
+        let named_in = self.versions.iter().find_map(|version| version.source.version_from.as_ref());
         self.version(named_in);
         for older in olders {
             let mut compiler =
                 Compiler { only_messages: true, ..Compiler::new(older, self.versions, self.loaded, self.horizon) };
             compiler.rules();
             compiler.version(named_in);
-            let Compiler { mut out, mut at_once, mut late, mut marks, .. } = compiler;
+            let Compiler { mut out, at_once, late, marks, .. } = compiler;
             for rule in out.rules.extract_if(.., |rule| self.out.rules.iter().any(|known| known.id == rule.id)) {
                 if let Some(past) = rule.past {
                     self.out.older_pasts.push((rule.id, past));
                 }
             }
-            self.out.rules.append(&mut out.rules);
-            self.out.views.append(&mut out.views);
-            self.out.versions.append(&mut out.versions);
-            self.out.references.append(&mut out.references);
-            self.out.mistakes.append(&mut out.mistakes);
-            self.at_once.append(&mut at_once);
-            self.late.append(&mut late);
-            self.marks.append(&mut marks);
+            self.out.rules.extend(out.rules);
+            self.out.views.extend(out.views);
+            self.out.versions.extend(out.versions);
+            self.out.references.extend(out.references);
+            self.out.mistakes.extend(out.mistakes);
+            self.at_once.extend(at_once);
+            self.late.extend(late);
+            self.marks.extend(marks);
         }
     }
 
@@ -129,7 +124,7 @@ impl Compiler<'_> {
         };
         let query = Sql::union_all(self.versions.iter().map(of_version).collect());
         let seq = self.metadata("_seq").into_text();
-        self.lasting(":versions", Role::Step, query, identity::of_kind("versions")).ordered_by = Some(seq);
+        self.shared("versions", Role::Step, query).ordered_by = Some(seq);
     }
 
     /// The views by which a message is given to this version: whether it names it, and whether this one rejects it.
@@ -142,9 +137,8 @@ impl Compiler<'_> {
         });
         // `2`, `v2` and `2.0` all name 2.0.0.
         let bare = version.trim_start_matches(['v', 'V']);
-        let spellings: Vec<_> = std::iter::successors(Some(bare), |name| name.strip_suffix(".0")).collect();
-        let mut names: Vec<_> =
-            said.map(|said| sql!("ltrim({}, 'vV') IN ({})", said, Sql::texts(spellings))).into_iter().collect();
+        let spellings = std::iter::successors(Some(bare), |name| name.strip_suffix(".0"));
+        let mut names = Vec::from_iter(said.map(|said| sql!("ltrim({}, 'vV') IN ({})", said, Sql::texts(spellings))));
         if !contract.source.schema_ids.is_empty() {
             names.push(sql!("{} IN ({})", self.metadata("_schema_id"), Sql::texts(&contract.source.schema_ids)));
         }
@@ -171,15 +165,16 @@ impl Compiler<'_> {
     }
 
     /// Who sends a field that is deprecated in any version, or that the newest one no longer has.
-    pub(super) fn deprecated_fields(&mut self, olders: &[Contract]) {
-        let versions = || [self.contract].into_iter().chain(olders);
-        let deprecated: Vec<_> = versions()
-            .flat_map(Contract::all_fields)
+    pub(super) fn deprecated_fields(&mut self) {
+        let deprecated: Vec<_> = self
+            .versions
+            .iter()
+            .flat_map(|version| version.all_fields())
             .filter(|(_, field)| field.deprecation_started_at.is_some())
             .map(|(path, _)| path)
             .collect();
         let mut uses = Vec::new();
-        for version in versions() {
+        for version in self.versions {
             let going = version
                 .all_fields()
                 .into_iter()
@@ -210,7 +205,7 @@ impl Compiler<'_> {
                 Sql::text(&self.contract.name),
                 Sql::union_all(uses).subquery(),
             );
-            self.lasting(":deprecated", Role::Deprecated, query, identity::of_kind("deprecated"));
+            self.shared("deprecated", Role::Deprecated, query);
         }
     }
 }

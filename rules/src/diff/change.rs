@@ -1,5 +1,7 @@
 //! One difference between two versions of a contract, and whom it hurts.
 
+use std::fmt::Display;
+
 use serde::Serialize;
 
 use crate::{Compatibility, Place};
@@ -132,20 +134,20 @@ impl SubjectChanges<'_> {
     }
 
     /// Records that `key` went from one value to another, if that has an effect.
-    pub fn moved(
+    pub fn moved<T: Display>(
         &mut self,
         kind: ChangeKind,
         effect: Option<Effect>,
         key: &str,
-        old: Option<String>,
-        new: Option<String>,
+        old: Option<T>,
+        new: Option<T>,
     ) {
         let Some(effect) = effect else { return };
         let message = match (old, new) {
             (Some(old), Some(new)) => format!("{key} changed from {old} to {new}"),
             (None, Some(new)) => format!("{key} {new} was added"),
             (Some(old), None) => format!("{key} {old} was removed"),
-            (None, None) => format!("{key} changed"),
+            (None, None) => return,
         };
         self.add(kind, effect, message);
     }

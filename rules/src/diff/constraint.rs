@@ -19,17 +19,10 @@ pub(super) fn compare(old: &Field, new: &Field, about: &mut SubjectChanges) {
     compare_bounds(old, new, about);
     compare_keys(old, new, about);
     compare_meaning(old, new, about);
-    let mut unordered = |key: &str, old: &Option<String>, new: &Option<String>| {
-        about.moved(
-            ChangeKind::Constraint,
-            Effect::of_unordered(old.as_ref(), new.as_ref()),
-            key,
-            old.clone(),
-            new.clone(),
-        );
-    };
-    unordered("pattern", &old.pattern, &new.pattern);
-    unordered("format", &old.format, &new.format);
+    for (key, before, after) in [("pattern", &old.pattern, &new.pattern), ("format", &old.format, &new.format)] {
+        let effect = Effect::of_unordered(before.as_ref(), after.as_ref());
+        about.moved(ChangeKind::Constraint, effect, key, before.as_ref(), after.as_ref());
+    }
     match (old.unique_items, new.unique_items) {
         (false, true) => about.add(ChangeKind::Constraint, Effect::Narrows, "its items must now differ"),
         (true, false) => about.add(ChangeKind::Constraint, Effect::Widens, "its items may now repeat"),
@@ -37,9 +30,9 @@ pub(super) fn compare(old: &Field, new: &Field, about: &mut SubjectChanges) {
     }
     about.described("the description", &old.description, &new.description);
     compare_facts(&old.facts, &new.facts, about);
-    let date = |field: &Field| field.deprecation_started_at.map(|date| date.to_string());
-    let effect = (date(old) != date(new)).then_some(Effect::Adds);
-    about.moved(ChangeKind::Other, effect, "deprecation_started_at", date(old), date(new));
+    let before = old.deprecation_started_at;
+    let after = new.deprecation_started_at;
+    about.moved(ChangeKind::Other, (before != after).then_some(Effect::Adds), "deprecation_started_at", before, after);
 }
 
 pub(super) fn compare_facts(old: &BTreeMap<String, Value>, new: &BTreeMap<String, Value>, about: &mut SubjectChanges) {
@@ -129,12 +122,12 @@ fn compare_bounds(old: &Field, new: &Field, about: &mut SubjectChanges) {
         });
         about.moved(ChangeKind::Constraint, effect, key, shown(before), shown(after));
     }
-    let text = |length: Option<u64>| length.map(|length| length.to_string());
-    let effect =
-        moved_limit(Some(old.min_length.unwrap_or(0)), Some(new.min_length.unwrap_or(0)), |a, b| Some(b.cmp(&a)));
-    about.moved(ChangeKind::Constraint, effect, "minimum length", text(old.min_length), text(new.min_length));
+    let before = old.min_length.unwrap_or(0);
+    let after = new.min_length.unwrap_or(0);
+    let effect = Effect::of(after > before, after < before);
+    about.moved(ChangeKind::Constraint, effect, "minimum length", old.min_length, new.min_length);
     let effect = moved_limit(old.max_length, new.max_length, |before, after| Some(before.cmp(&after)));
-    about.moved(ChangeKind::Constraint, effect, "maximum length", text(old.max_length), text(new.max_length));
+    about.moved(ChangeKind::Constraint, effect, "maximum length", old.max_length, new.max_length);
 
     let effect = moved_limit(old.multiple_of.as_deref(), new.multiple_of.as_deref(), |before, after| {
         let before = Number::parse(before)?;
@@ -145,9 +138,7 @@ fn compare_bounds(old: &Field, new: &Field, about: &mut SubjectChanges) {
 
     let effect = moved_limit(old.max_null_rate, new.max_null_rate, |before, after| Some(before.cmp(&after)));
     let effect = effect.map(|effect| if effect == Effect::Narrows { Effect::Adds } else { Effect::Withdraws });
-    let before = old.max_null_rate.map(|share| share.to_string());
-    let after = new.max_null_rate.map(|share| share.to_string());
-    about.moved(ChangeKind::ServiceLevel, effect, "max_null_rate", before, after);
+    about.moved(ChangeKind::ServiceLevel, effect, "max_null_rate", old.max_null_rate, new.max_null_rate);
 }
 
 fn compare_keys(old: &Field, new: &Field, about: &mut SubjectChanges) {
@@ -174,11 +165,11 @@ fn compare_meaning(old: &Field, new: &Field, about: &mut SubjectChanges) {
     };
     about.moved(ChangeKind::Unit, effect, "the unit", old.unit.clone(), new.unit.clone());
 
-    let mut replaced = |kind, key: &str, before: String, after: String| {
+    let mut replaced = |kind, key: &str, before: &str, after: &str| {
         about.moved(kind, (before != after).then_some(Effect::Replaces), key, Some(before), Some(after));
     };
-    replaced(ChangeKind::Type, "the encoding", old.encoding.name().into(), new.encoding.name().into());
-    let zone = |field: &Field| field.timezone.unwrap_or(chrono_tz::UTC).name().trim_start_matches("Etc/").to_owned();
+    replaced(ChangeKind::Type, "the encoding", old.encoding.name(), new.encoding.name());
+    let zone = |field: &Field| field.timezone.unwrap_or(chrono_tz::UTC).name().trim_start_matches("Etc/");
     replaced(ChangeKind::Unit, "the time zone", zone(old), zone(new));
 
     match (old.pii, new.pii) {

@@ -1,6 +1,7 @@
 //! Changes to service levels, and to the thresholds of objectives.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 use std::time::Duration;
 
 use super::change::{ChangeKind, Changes, Effect, SubjectChanges};
@@ -10,15 +11,19 @@ use crate::{Alerting, Contract, Freshness, Latency, Place, Share, Stated, Volume
 pub(super) fn compare_alerting(old: &Alerting, new: &Alerting, usual: Share, about: &mut SubjectChanges) {
     let before = old.threshold.unwrap_or(usual);
     let after = new.threshold.unwrap_or(usual);
-    if before != after {
-        level(about, "the threshold", Some(before.to_string()), Some(after.to_string()), after < before);
-    }
+    level(about, "the threshold", Some(before), Some(after), after < before);
     let rest = |alerting: &Alerting| Alerting { threshold: None, ..alerting.clone() };
     about.described("how it alerts", &rest(old), &rest(new));
 }
 
 /// A promise that is gone is weaker, and a new one is not.
-pub(super) fn level(about: &mut SubjectChanges, name: &str, old: Option<String>, new: Option<String>, weaker: bool) {
+pub(super) fn level<T: Display + PartialEq>(
+    about: &mut SubjectChanges,
+    name: &str,
+    old: Option<T>,
+    new: Option<T>,
+    weaker: bool,
+) {
     match (old, new) {
         (Some(old), Some(new)) if weaker => {
             about.add(ChangeKind::ServiceLevel, Effect::Withdraws, format!("{name} weakened from {old} to {new}"));
@@ -107,12 +112,8 @@ fn is_weaker_volume(old: &Volume, new: &Volume) -> bool {
 
 fn compare_overrides(old: &Contract, new: &Contract, changes: &mut Changes) {
     let of = |contract: &Contract, slo: &str| {
-        contract
-            .overrides
-            .iter()
-            .find(|(id, ..)| id == slo)
-            .map(|(_, alerting, _)| alerting.clone())
-            .unwrap_or_default()
+        let found = contract.overrides.iter().find(|(id, ..)| id == slo);
+        found.map(|(_, alerting, _)| alerting.clone()).unwrap_or_default()
     };
     let mut seen = HashSet::new();
     let in_new = new.overrides.iter().map(|(slo, _, place)| (slo, place));

@@ -21,7 +21,7 @@ use change::{ChangeKind, Changes, Effect};
 pub use version::Bump;
 pub(crate) use version::numbers as version_numbers;
 
-use crate::{Compatibility, Consumer, Contract, Place};
+use crate::{Compatibility, Consumer, Contract, Place, paths_overlap};
 
 /// How one contract differs between two sets of files.
 #[derive(Clone, Debug)]
@@ -116,17 +116,12 @@ fn both_promises(old: Compatibility, new: Compatibility) -> Compatibility {
     }
 }
 
-/// Whether `path` is the field `ancestor` or lies under it.
-fn is_within(path: &str, ancestor: &str) -> bool {
-    path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-}
-
 /// A consumer's SQL is taken to read each field whose outermost name it holds as a word.
 fn reads(consumer: &Consumer, path: &str) -> bool {
     let column = path.split(['.', '[']).next().unwrap_or(path);
     let names_it =
         |sql: &str| sql.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word.eq_ignore_ascii_case(column));
-    consumer.fields.iter().any(|field| is_within(path, field) || is_within(field, path))
+    consumer.fields.iter().any(|field| paths_overlap(path, field))
         || consumer.sql.as_deref().map_or(consumer.fields.is_empty(), names_it)
 }
 
@@ -136,12 +131,11 @@ fn compare_identity(old: &Contract, new: &Contract, changes: &mut Changes) {
         let file = Path::new(&*contract.place.file).file_name().unwrap_or_default().to_string_lossy();
         contract.origin != crate::Origin::Fields && file.starts_with(&contract.name)
     };
-    let names_count = !(after_file(old) && after_file(new));
     let mut moved = |key: &str, before: &str, after: &str| {
         let effect = Effect::of_unordered(Some(before), Some(after));
-        changes.about(key, &new.place).moved(ChangeKind::Other, effect, key, Some(before.into()), Some(after.into()));
+        changes.about(key, &new.place).moved(ChangeKind::Other, effect, key, Some(before), Some(after));
     };
-    if names_count {
+    if !(after_file(old) && after_file(new)) {
         moved("name", &old.name, &new.name);
     }
     if old.source.topic.is_some() || new.source.topic.is_some() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{Days, NaiveDate};
 
 use super::change::{Change, ChangeKind};
-use super::is_within;
+use crate::model::pii::is_within;
 use crate::{Contract, Field, describe_duration};
 
 /// The word by which an entry of `breaking_changes`, such as "type narrowing", names a kind. The first match counts.

@@ -38,49 +38,37 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
         ("how a message names its version", versioning),
         ("the brokers", before.brokers != after.brokers),
     ] {
-        about.moved(ChangeKind::Other, differs.then_some(Effect::Adds), key, None, None);
+        if differs {
+            about.add(ChangeKind::Other, Effect::Adds, format!("{key} changed"));
+        }
     }
 }
 
 fn compare_source(old: &Contract, new: &Contract, changes: &mut Changes) {
-    let word = |name: &str| name.to_owned();
-    let key = |contract: &Contract| {
-        let mut fields = contract.primary_key.clone();
-        fields.sort();
-        (!fields.is_empty()).then(|| format!("({})", fields.join(", ")))
-    };
-    let valid_topic = |contract: &Contract| contract.quarantine.as_ref().and_then(|topics| topics.valid.clone());
-    let before = &old.source;
-    let after = &new.source;
-    let formats = (before.format.map(|one| word(one.into())), after.format.map(|one| word(one.into())));
-    let envelopes = (Some(word(before.envelope.into())), Some(word(after.envelope.into())));
-    // Each with the effect of stating it where it was not.
-    for (subject, name, kind, added, (before, after)) in [
-        ("source", "the format", ChangeKind::Type, Effect::Narrows, formats),
-        ("source", "the envelope", ChangeKind::Type, Effect::Replaces, envelopes),
-        (
-            "source",
-            "the event time",
-            ChangeKind::Other,
-            Effect::Adds,
-            (before.event_time.clone(), after.event_time.clone()),
-        ),
-        ("primary_key", "the key", ChangeKind::Key, Effect::Narrows, (key(old), key(new))),
-        (
-            "quarantine",
-            "the topic of valid messages",
-            ChangeKind::Other,
-            Effect::Adds,
-            (valid_topic(old), valid_topic(new)),
-        ),
-    ] {
-        let effect = Effect::of_unordered(before.as_ref(), after.as_ref()).map(|effect| match effect {
+    // `added` is the effect of stating it where it was not.
+    let mut compare = |subject, name, kind, added, value: fn(&Contract) -> Option<String>| {
+        let effect = Effect::of_unordered(value(old), value(new)).map(|effect| match effect {
             Effect::Narrows => added,
             Effect::Widens => Effect::Withdraws,
             effect => effect,
         });
-        changes.about(subject, &new.place).moved(kind, effect, name, before, after);
-    }
+        changes.about(subject, &new.place).moved(kind, effect, name, value(old), value(new));
+    };
+    compare("source", "the format", ChangeKind::Type, Effect::Narrows, |contract| {
+        Some(<&str>::from(contract.source.format?).into())
+    });
+    compare("source", "the envelope", ChangeKind::Type, Effect::Replaces, |contract| {
+        Some(<&str>::from(contract.source.envelope).into())
+    });
+    compare("source", "the event time", ChangeKind::Other, Effect::Adds, |contract| contract.source.event_time.clone());
+    compare("primary_key", "the key", ChangeKind::Key, Effect::Narrows, |contract| {
+        let mut fields = contract.primary_key.clone();
+        fields.sort();
+        (!fields.is_empty()).then(|| format!("({})", fields.join(", ")))
+    });
+    compare("quarantine", "the topic of valid messages", ChangeKind::Other, Effect::Adds, |contract| {
+        contract.quarantine.as_ref()?.valid.clone()
+    });
 }
 
 /// SQL without its spacing, comments and the letter case of its keywords.
@@ -193,7 +181,7 @@ fn compare_lists(old: &Contract, new: &Contract, changes: &mut Changes) {
         match (before.map(Skipped::figure), after.map(Skipped::figure)) {
             (Some(before), Some(after)) => {
                 let weaker = before.zip(after).is_some_and(|(before, after)| !is_stronger(slo, before, after));
-                level(about, "the promise", before.map(str::to_owned), after.map(str::to_owned), weaker);
+                level(about, "the promise", before, after, weaker);
             }
             (Some(_), None) => {
                 about.add(ChangeKind::ServiceLevel, Effect::Withdraws, "a promise that is not enforced was removed")

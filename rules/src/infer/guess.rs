@@ -31,17 +31,19 @@ impl FieldGuess<'_> {
 
     /// On one line if nothing is within it.
     pub fn write(&self, indent: usize, out: &mut String) {
-        let flags = [self.required.then_some(("nullable", "false")), self.pii.then_some(("pii", "true"))];
-        let name = yaml(&self.name);
+        let mut keys = Vec::new();
+        if !self.name.is_empty() {
+            keys.push(format!("name: {}", yaml(&self.name)));
+        }
+        keys.push(format!("type: {}", self.kind));
+        if self.required {
+            keys.push("nullable: false".into());
+        }
+        keys.extend(self.keys.iter().map(|(key, value)| format!("{key}: {value}")));
+        if self.pii {
+            keys.push("pii: true".into());
+        }
         let pad = " ".repeat(indent);
-        let own =
-            [(!self.name.is_empty()).then_some(("name", name.as_str())), Some(("type", self.kind.as_str())), flags[0]];
-        let keys = own
-            .into_iter()
-            .flatten()
-            .chain(self.keys.iter().map(|(key, value)| (*key, value.as_str())))
-            .chain(flags[1]);
-        let keys = keys.map(|(key, value)| format!("{key}: {value}")).collect::<Vec<_>>();
         let note = self.note.as_ref().map(|note| format!("  # {note}")).unwrap_or_default();
         let first = if self.name.is_empty() { pad } else { format!("{pad}- ") };
         let rest = " ".repeat(first.len());

@@ -113,11 +113,11 @@ pub(super) fn number(guess: &mut FieldGuess<'_>, path: &str, faults: &mut Vec<St
     if !guess.pii && !guess.is_id() && numbers.len() >= EVIDENCE {
         let counts_from_one =
             is_whole && !is_rare(numbers.iter().filter(|number| **number == 1.0).count(), numbers.len());
-        let bounds = [1, 0].into_iter().filter(|least| *least == 0 || counts_from_one);
-        let mut holding = bounds.filter(|least| {
-            mostly(&numbers, |number| *number >= f64::from(*least), path, &format!("below {least}"), faults)
-        });
-        if let Some(least) = holding.next() {
+        let holds = |least: &i32| {
+            (*least == 0 || counts_from_one)
+                && mostly(&numbers, |number| *number >= f64::from(*least), path, &format!("below {least}"), faults)
+        };
+        if let Some(least) = [1, 0].into_iter().find(holds) {
             guess.keys.push(("range", format!("[{least}, null]")));
         }
     }

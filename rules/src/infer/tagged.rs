@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{FieldType, LoadOptions, MemoryFiles, Subjects, load};
+use crate::{Contract, FieldType, LoadOptions, MemoryFiles, Subjects, load};
 
 /// The paths of those fields, without `[]`.
 #[derive(Clone, Debug, Default)]
@@ -19,14 +19,17 @@ impl TaggedFields {
         let files = MemoryFiles::from_iter([("inferred.yaml", text)]);
         let options = LoadOptions { files: Some(Arc::new(files)), subjects: Some(subjects), ..LoadOptions::default() };
         let loaded = load(&["inferred.yaml".into()], &options);
-        let fields: Vec<_> = loaded.contracts.iter().chain(&loaded.broken).flat_map(|it| it.all_fields()).collect();
-        let paths_of = |is_wanted: fn(&crate::Field) -> bool| {
-            let wanted = fields.iter().filter(move |(_, field)| is_wanted(field));
-            Self(wanted.map(|(path, _)| path.replace("[]", "")).collect())
-        };
-        let mut tagged = paths_of(|field| field.pii);
+        let mut tagged = Self::default();
+        let mut maps = Vec::new();
+        for (path, field) in loaded.contracts.iter().chain(&loaded.broken).flat_map(Contract::all_fields) {
+            let path = path.replace("[]", "");
+            if field.pii {
+                tagged.0.push(path);
+            } else if matches!(field.kind, FieldType::Map(_)) {
+                maps.push(path);
+            }
+        }
         // In a sample the keys of a map look like fields, so a map that holds a tagged field counts as a whole.
-        let mut maps = paths_of(|field| matches!(field.kind, FieldType::Map(_))).0;
         maps.retain(|map| tagged.has_any_under(map));
         tagged.0.extend(maps);
         tagged

@@ -4,7 +4,7 @@ use sqlparser::keywords::ALL_KEYWORDS;
 
 use super::piece::{Sql, sql};
 use super::{postgres, quote_name};
-use crate::{CheckKind, Field, FieldType};
+use crate::{Bound, CheckKind, Field, FieldType};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SqlDialect {
@@ -30,10 +30,9 @@ impl SqlDialect {
     fn literal(self, kind: &FieldType, value: &str) -> Sql {
         let text = if self == Self::Postgres { postgres::text(value) } else { Sql::text(value) };
         match (self, kind) {
-            (Self::Engine, FieldType::Double) => sql!("CAST({} AS DOUBLE)", text),
-            (Self::Engine, FieldType::Timestamp) => sql!("CAST({} AS TIMESTAMP)", text),
-            (Self::Engine, FieldType::Date) => sql!("CAST({} AS DATE)", text),
-            (Self::Engine, FieldType::Time) => sql!("CAST({} AS TIME)", text),
+            (Self::Engine, FieldType::Double | FieldType::Timestamp | FieldType::Date | FieldType::Time) => {
+                sql!("CAST({} AS {})", text, Sql::from_template(kind.to_string().to_uppercase()))
+            }
             (Self::Engine, FieldType::Boolean) if value == "true" => sql!("TRUE"),
             (Self::Engine, FieldType::Boolean) => sql!("FALSE"),
             (_, FieldType::Boolean) => Sql::from_template((value == "true").to_string()),
@@ -77,8 +76,8 @@ impl SqlDialect {
             },
             CheckKind::Forbidden => Some(sql!("{} NOT IN ({})", value, list(&field.forbidden))),
             CheckKind::Range => {
-                let ends = [&field.minimum, &field.maximum].map(Option::as_ref);
-                Some(between(value, ends.map(|end| end.map(|end| (literal(&end.value), end.exclusive)))))
+                let limit = |end: &Bound| (literal(&end.value), end.exclusive);
+                Some(between(value, [field.minimum.as_ref().map(limit), field.maximum.as_ref().map(limit)]))
             }
             CheckKind::MultipleOf if field.kind != FieldType::Double => {
                 Some(sql!("{} % {} = 0", value, literal(field.multiple_of.as_ref()?)))
@@ -116,9 +115,11 @@ fn is_plain_name(name: &str) -> bool {
 
 /// Each end is a limit, and whether the limit itself is excluded.
 fn between(value: &Sql, [low, high]: [Option<(Sql, bool)>; 2]) -> Sql {
-    let low = low.map(|(limit, exclusive)| sql!("{} {}", if exclusive { sql!(">") } else { sql!(">=") }, limit));
-    let high = high.map(|(limit, exclusive)| sql!("{} {}", if exclusive { sql!("<") } else { sql!("<=") }, limit));
-    Sql::join(" AND ", low.into_iter().chain(high).map(|comparison| sql!("{} {}", value, comparison)))
+    let low =
+        low.map(|(limit, exclusive)| sql!("{} {} {}", value, if exclusive { sql!(">") } else { sql!(">=") }, limit));
+    let high =
+        high.map(|(limit, exclusive)| sql!("{} {} {}", value, if exclusive { sql!("<") } else { sql!("<=") }, limit));
+    Sql::join(" AND ", low.into_iter().chain(high))
 }
 
 /// The array with its items so written that equal ones are the same in any order of keys.

@@ -85,20 +85,15 @@ fn translated(contract: &Contract, sql: &str) -> Option<String> {
     let mut expression = parse::expression(sql).ok()?;
     let walk = visit_expressions_mut(&mut expression, |node| {
         let is_portable = match node {
-            Expr::Identifier(name) if let Some(column) = column(contract, name) => {
-                *name = column;
-                true
+            Expr::Identifier(name) if let Some(field) = named_field(&contract.fields, name) => {
+                *name = Ident::with_quote('"', &field.name);
+                column_type(field) != "jsonb"
             }
             node => is_portable_node(node),
         };
         if is_portable { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
     walk.is_continue().then(|| Sql::of(&expression).into_text())
-}
-
-fn column(contract: &Contract, name: &Ident) -> Option<Ident> {
-    let field = named_field(&contract.fields, name)?;
-    (column_type(field) != "jsonb").then(|| Ident::with_quote('"', &field.name))
 }
 
 fn is_portable_node(node: &Expr) -> bool {

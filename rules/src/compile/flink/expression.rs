@@ -107,15 +107,14 @@ impl Translator<'_> {
     }
 
     pub fn term(&self, expr: &Expr) -> Translated<Term> {
-        let is_null = |value: &Expr| Translated::Ok(Term::call("is null", [self.term(value)?], TermType::Boolean));
-        let is =
-            |value: &Expr, truth: &str| self.term(value)?.compare("same", Term::call(truth, [], TermType::Boolean));
+        let is_null = |value: &Expr| Translated::Ok(Term::test("is null", [self.term(value)?]));
+        let is = |value: &Expr, truth: &str| self.term(value)?.compare("same", Term::test(truth, []));
         match expr {
             _ if let Some(names) = names(expr) => self.column(&names).map_or_else(|| refused(expr), Ok),
             Expr::Nested(inner) => self.term(inner),
             Expr::Value(value) => match &value.value {
                 Value::Null => Ok(Term::null()),
-                Value::Boolean(truth) => Ok(Term::call(&truth.to_string(), [], TermType::Boolean)),
+                Value::Boolean(truth) => Ok(Term::test(&truth.to_string(), [])),
                 Value::Number(text, _) => Term::number(text),
                 Value::SingleQuotedString(text) => Ok(Term::text(text)),
                 _ => refused(expr),
@@ -126,7 +125,10 @@ impl Translator<'_> {
                 cast(self.term(expr)?, data_type)
             }
             Expr::UnaryOp { op: UnaryOperator::Not, expr } => Ok(self.truth(expr)?.not(true)),
-            Expr::UnaryOp { op: UnaryOperator::Minus, expr } => self.negative(expr),
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr } => match &**expr {
+                Expr::Value(value) if let Value::Number(text, _) = &value.value => Term::number(&format!("-{text}")),
+                _ => Term::integer(0, TermType::Int).arithmetic("-", self.term(expr)?),
+            },
             Expr::BinaryOp { left, op, right } => self.binary(left, op, right),
             Expr::IsNull(value) | Expr::IsUnknown(value) => is_null(value),
             Expr::IsNotNull(value) | Expr::IsNotUnknown(value) => Ok(is_null(value)?.not(true)),
@@ -138,18 +140,17 @@ impl Translator<'_> {
             Expr::IsDistinctFrom(left, right) => Ok(self.term(left)?.compare("same", self.term(right)?)?.not(true)),
             Expr::InList { expr, list, negated } => {
                 let (terms, _) = Term::unify(self.terms([&**expr].into_iter().chain(list))?)?;
-                Ok(Term::call("in", terms, TermType::Boolean).not(*negated))
+                Ok(Term::test("in", terms).not(*negated))
             }
             Expr::Between { expr, negated, low, high } => {
                 let (terms, _) = Term::unify(self.terms([&**expr, low, high])?)?;
-                Ok(Term::call("between", terms, TermType::Boolean).not(*negated))
+                Ok(Term::test("between", terms).not(*negated))
             }
             Expr::Like { negated, any: false, expr: value, pattern, escape_char: None } => {
                 let Some(like) = self.term(pattern)?.constant(&["text"]).map(pattern::like) else {
                     return refused(expr);
                 };
-                Ok(Term::call("matches", [self.term(value)?.to(TermType::Text)?, Term::text(&like)], TermType::Boolean)
-                    .not(*negated))
+                Ok(Term::test("matches", [self.term(value)?.to(TermType::Text)?, Term::text(&like)]).not(*negated))
             }
             Expr::Trim { trim_where: None, trim_what: None, expr, trim_characters: None } => {
                 Ok(Term::call("trim", [self.term(expr)?.to(TermType::Text)?], TermType::Text))
@@ -170,8 +171,10 @@ impl Translator<'_> {
     }
 
     fn column(&self, names: &[Ident]) -> Option<Term> {
-        if let Some(own) = self.own {
-            return Some(Term { json: json!(["field", own]), kind: TermType::of(&self.fields[own].1.kind) });
+        let numbered =
+            |number: usize| Term { json: json!(["field", number]), kind: TermType::of(&self.fields[number].1.kind) };
+        if self.own.is_some() {
+            return self.own.map(numbered);
         }
         let (first, rest) = names.split_first()?;
         let Some(outer) = named_field(&self.contract.fields, first) else {
@@ -189,15 +192,7 @@ impl Translator<'_> {
             FieldType::Object { fields, .. } => named_field(fields, name),
             _ => None,
         })?;
-        let number = self.fields.iter().position(|(_, other)| std::ptr::eq(*other, field))?;
-        Some(Term { json: json!(["field", number]), kind: TermType::of(&field.kind) })
-    }
-
-    fn negative(&self, expr: &Expr) -> Translated<Term> {
-        match expr {
-            Expr::Value(value) if let Value::Number(text, _) = &value.value => Term::number(&format!("-{text}")),
-            _ => Term::integer(0, TermType::Int).arithmetic("-", self.term(expr)?),
-        }
+        self.fields.iter().position(|(_, other)| std::ptr::eq(*other, field)).map(numbered)
     }
 
     fn binary(&self, left: &Expr, op: &BinaryOperator, right: &Expr) -> Translated<Term> {
@@ -205,9 +200,7 @@ impl Translator<'_> {
         let sign = op.to_string().to_lowercase();
         let right = self.term(right)?;
         match sign.as_str() {
-            "and" | "or" => {
-                Ok(Term::call(&sign, [left.to(TermType::Boolean)?, right.to(TermType::Boolean)?], TermType::Boolean))
-            }
+            "and" | "or" => Ok(Term::test(&sign, [left.to(TermType::Boolean)?, right.to(TermType::Boolean)?])),
             "||" => Ok(Term::call(&sign, [left.to(TermType::Text)?, right.to(TermType::Text)?], TermType::Text)),
             "=" | "<>" | "<" | "<=" | ">" | ">=" => left.compare(&sign, right),
             "+" | "-" | "*" | "/" | "%" => left.arithmetic(&sign, right),

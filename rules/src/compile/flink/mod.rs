@@ -66,11 +66,6 @@ impl FlinkJob {
     pub fn fingerprint(&self) -> &str {
         &self.plan.fingerprint
     }
-
-    /// The contract's views and objectives, over [`Self::reports`].
-    pub fn compiled(&self) -> Compiled {
-        reports::compiled(self)
-    }
 }
 
 /// Why the job does not judge a rule, if it does not.

@@ -12,6 +12,7 @@ use super::left_out;
 use super::term::{Translated, Untranslatable};
 use crate::sql::parse;
 use crate::sql::{SqlDialect, sql};
+use crate::write::compact;
 use crate::{CheckKind, Contract, Encoding, Field, FieldType, Measure, Mistake, NullMeans, Place, Rule, RuleKind};
 
 #[derive(Clone, Debug)]
@@ -36,7 +37,8 @@ impl JobPlan {
             Planner { contract, fields: contract.all_fields(), counters: Vec::new(), uniques: Vec::new() };
         let mut rules = Vec::new();
         let mut mistakes = Vec::new();
-        for rule in compiled.rules.iter().filter(|rule| left_out(rule).is_none()) {
+        let judged = compiled.rules.iter().filter(|rule| left_out(rule).is_none());
+        for rule in judged.clone() {
             match planner.rule(rule) {
                 Ok(planned) => rules.push(planned),
                 Err(what) => mistakes.push(
@@ -60,12 +62,7 @@ impl JobPlan {
         });
         // Wording may change with a release of stipule, and a job need not be started anew for that.
         let fingerprint = fingerprint(&json);
-        for (planned, rule) in json["rules"]
-            .as_array_mut()
-            .into_iter()
-            .flatten()
-            .zip(compiled.rules.iter().filter(|rule| left_out(rule).is_none()))
-        {
+        for (planned, rule) in json["rules"].as_array_mut().into_iter().flatten().zip(judged) {
             planned["promise"] = rule.promise.as_str().into();
         }
         Ok(Self { json, fingerprint, uniques: planner.uniques })
@@ -102,21 +99,19 @@ impl<'a> Planner<'a> {
 
     /// Each field is followed by those under it.
     fn field(&self, path: &str, field: &Field) -> Value {
-        let mut planned = json!({"path": path, "name": field.name, "type": field.kind.to_string()});
-        let null_means: Option<&str> = (field.null_means != NullMeans::Missing).then(|| field.null_means.into());
-        let mut more = vec![
-            ("required", json!(field.required.then_some(true))),
-            ("pii", json!(field.pii.then_some(true))),
-            ("null_means", json!(null_means)),
-            ("encoding", json!((field.encoding != Encoding::Plain).then(|| field.encoding.name()))),
-            ("timezone", json!(field.timezone.map(|zone| zone.name()))),
-        ];
+        let mut planned = compact(json!({
+            "path": path,
+            "name": field.name,
+            "type": field.kind.to_string(),
+            "required": field.required.then_some(true),
+            "pii": field.pii.then_some(true),
+            "null_means": (field.null_means != NullMeans::Missing).then(|| <&str>::from(field.null_means)),
+            "encoding": (field.encoding != Encoding::Plain).then(|| field.encoding.name()),
+            "timezone": field.timezone.map(|zone| zone.name()),
+        }));
         if let FieldType::Object { fields, unknown_fields } = &field.kind {
-            more.push(("fields", fields.len().into()));
-            more.push(("unknown_fields", unknown_fields.unwrap_or(self.contract.unknown_fields).name().into()));
-        }
-        for (key, value) in more.into_iter().filter(|(_, value)| !value.is_null()) {
-            planned[key] = value;
+            planned["fields"] = fields.len().into();
+            planned["unknown_fields"] = unknown_fields.unwrap_or(self.contract.unknown_fields).name().into();
         }
         planned
     }
@@ -198,9 +193,11 @@ impl<'a> Planner<'a> {
                     self.counters.push(json!({"name": checked, "when": ["not", ["is null", took]]}));
                 }
                 _ if objective.measure == Measure::NullShare => {
-                    let numbers: Vec<_> = objective.fields.iter().filter_map(|path| self.number(path).ok()).collect();
-                    let counter = |number| json!({"name": name, "when": ["is null", ["field", number]]});
-                    self.counters.extend(numbers.into_iter().map(counter));
+                    for path in &objective.fields {
+                        if let Ok(number) = self.number(path) {
+                            self.counters.push(json!({"name": name, "when": ["is null", ["field", number]]}));
+                        }
+                    }
                 }
                 _ => {}
             }

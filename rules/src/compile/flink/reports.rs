@@ -1,6 +1,6 @@
 //! What a job writes, as a stream; and the contract's views over that stream in the place of its messages.
 
-use super::super::{Compiled, Counter, Role};
+use super::super::{Compiled, Counter, Role, Stage};
 use super::{FlinkJob, left_out};
 use crate::sql::{Sql, sql};
 use crate::{Contract, Encoding, Field, FieldType, Source, UnknownFields, WireFormat};
@@ -32,30 +32,32 @@ pub(super) fn stream(contract: &Contract, stem: &str) -> Contract {
     }
 }
 
-/// All that follows the rules reads `:counts`, `:violations` or `:drift`, so only those three are defined anew.
-pub(super) fn compiled(job: &FlinkJob) -> Compiled {
-    let mut compiled = Compiled { mistakes: Vec::new(), ..job.compiled.clone() };
-    let name = &job.contract.name;
-    compiled.views.retain_mut(|view| {
-        let suffix = view.name.strip_prefix(name).unwrap_or_default();
-        match (&view.role, suffix) {
-            (Role::Violations, _) => view.sql = violations(job).into_text(),
-            (Role::Drift, _) => view.sql = drift(job).into_text(),
-            (_, ":counts") => view.sql = counts(job).into_text(),
-            (Role::Deprecated, _) | (_, ":schema" | ":broken") => return false,
-            _ => {}
+impl FlinkJob {
+    /// The contract's views and objectives, over [`Self::reports`].
+    ///
+    /// All that follows the rules reads `:counts`, `:violations` or `:drift`, so only those three are defined anew.
+    pub fn compiled(&self) -> Compiled {
+        let mut compiled = Compiled { mistakes: Vec::new(), ..self.compiled.clone() };
+        compiled.views.retain_mut(|view| {
+            match (&view.role, view.stage) {
+                (Role::Violations, _) => view.sql = violations(self).into_text(),
+                (Role::Drift, _) => view.sql = drift(self).into_text(),
+                (_, Stage::Counting) => view.sql = counts(self).into_text(),
+                (Role::Deprecated, _) | (_, Stage::Judging) => return false,
+                _ => {}
+            }
+            true
+        });
+        for rule in &mut compiled.rules {
+            let reason = left_out(rule).map(str::to_owned);
+            rule.view = reason.is_none().then(|| format!("{}:counts", self.contract.name));
+            let own = compiled.objectives.iter_mut().find(|objective| objective.slo == rule.id);
+            if let Some(objective) = own.filter(|_| reason.is_some()) {
+                objective.skipped = reason;
+            }
         }
-        !suffix.starts_with('/') && !suffix.starts_with(":items ")
-    });
-    for rule in &mut compiled.rules {
-        let reason = left_out(rule).map(str::to_owned);
-        rule.view = reason.is_none().then(|| format!("{name}:counts"));
-        let own = compiled.objectives.iter_mut().find(|objective| objective.slo == rule.id);
-        if let Some(objective) = own.filter(|_| reason.is_some()) {
-            objective.skipped = reason;
-        }
+        compiled
     }
-    compiled
 }
 
 fn counts(job: &FlinkJob) -> Sql {

@@ -32,7 +32,8 @@ const DIVIDEND_SCALE: u8 = 8;
 const MAX_SCALE: u8 = 38;
 pub(super) const DAY_MICROS: i64 = 86_400_000_000;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub(super) enum TermType {
     Null,
     Boolean,
@@ -69,10 +70,6 @@ impl TermType {
             FieldType::Array(_) => Self::Array,
             FieldType::Map(_) => Self::Map,
         }
-    }
-
-    pub fn name(self) -> String {
-        if let Self::Decimal(_) = self { "decimal".into() } else { format!("{self:?}").to_lowercase() }
     }
 
     pub fn is_number(self) -> bool {
@@ -116,6 +113,11 @@ impl Term {
         Self::call("null", [], TermType::Null)
     }
 
+    /// A call that gives true or false.
+    pub fn test(operation: &str, arguments: impl IntoIterator<Item = Self>) -> Self {
+        Self::call(operation, arguments, TermType::Boolean)
+    }
+
     pub fn text(text: &str) -> Self {
         Self { json: json!(["text", text]), kind: TermType::Text }
     }
@@ -144,32 +146,31 @@ impl Term {
     }
 
     pub fn not(self, negated: bool) -> Self {
-        if negated { Self::call("not", [self], TermType::Boolean) } else { self }
+        if negated { Self::test("not", [self]) } else { self }
     }
 
     /// The same value in a type that is no narrower. Of texts, only a constant is read as another type.
     pub fn to(self, kind: TermType) -> Translated<Self> {
         let from = self.kind;
-        let scale = |kind: TermType| Self::integer(kind.scale().into(), TermType::Int);
+        let scale = Self::integer(from.scale().into(), TermType::Int);
         let double = |text: &str| text.parse::<f64>().ok().filter(|value| value.is_finite());
         let converted = match (from, kind) {
             _ if from == kind => Some(self),
-            (TermType::Null, _) | (TermType::Int, TermType::Bigint) | (TermType::Date, TermType::Timestamp) => {
-                Some(self)
-            }
-            (TermType::Decimal(_), TermType::Decimal(_)) => Some(self),
+            (TermType::Null, _)
+            | (TermType::Int, TermType::Bigint)
+            | (TermType::Date, TermType::Timestamp)
+            | (TermType::Decimal(_), TermType::Decimal(_)) => Some(self),
             (_, TermType::Double) if let Some(text) = self.constant(&["integer", "decimal", "text"]) => {
                 double(text).map(|value| Self { json: json!(["double", format!("{value:e}")]), kind })
             }
-            (_, TermType::Double) if from.is_number() => Some(Self::call("to double", [self, scale(from)], kind)),
+            (_, TermType::Double) if from.is_number() => Some(Self::call("to double", [self, scale], kind)),
             (TermType::Int | TermType::Bigint, TermType::Decimal(_)) => Some(Self::call("to decimal", [self], kind)),
             (TermType::Text, _) => {
                 self.constant(&["text"]).and_then(|text| micros(text, kind)).map(|time| Self::integer(time, kind))
             }
             _ => None,
         };
-        let converted =
-            converted.ok_or_else(|| Untranslatable::Rule(format!("converts {} to {}", from.name(), kind.name())))?;
+        let converted = converted.ok_or_else(|| Untranslatable::Rule(format!("converts {from} to {kind}")))?;
         Ok(Self { kind, ..converted })
     }
 
@@ -177,8 +178,8 @@ impl Term {
     pub fn unify(terms: Vec<Self>) -> Translated<(Vec<Self>, TermType)> {
         let meet = |kind: TermType, term: &Self| {
             kind.meet(term.kind).ok_or_else(|| match kind {
-                TermType::Null => Untranslatable::Rule(format!("compares or picks a whole {}", term.kind.name())),
-                _ => Untranslatable::Rule(format!("mixes {} and {}", kind.name(), term.kind.name())),
+                TermType::Null => Untranslatable::Rule(format!("compares or picks a whole {}", term.kind)),
+                _ => Untranslatable::Rule(format!("mixes {kind} and {}", term.kind)),
             })
         };
         let kind = terms.iter().try_fold(TermType::Null, meet)?;
@@ -186,7 +187,7 @@ impl Term {
     }
 
     pub fn compare(self, sign: &str, other: Self) -> Translated<Self> {
-        Ok(Self::call(sign, Self::unify(vec![self, other])?.0, TermType::Boolean))
+        Ok(Self::test(sign, Self::unify(vec![self, other])?.0))
     }
 
     pub fn arithmetic(self, sign: &str, other: Self) -> Translated<Self> {
@@ -200,7 +201,7 @@ impl Term {
             }
             (TermType::Timestamp, "-", TermType::Timestamp) => Some(TermType::Interval),
             _ if left.is_number() && right.is_number() => None,
-            _ => return Err(Untranslatable::Rule(format!("has {} {sign} {}", left.name(), right.name()))),
+            _ => return Err(Untranslatable::Rule(format!("has {left} {sign} {right}"))),
         };
         if let Some(kind) = of_times {
             return Ok(Self::call(&format!("bigint {sign}"), [self, other], kind));
@@ -217,7 +218,7 @@ impl Term {
         if let TermType::Decimal(scale) = kind {
             operands.push(Self::integer(scale.into(), TermType::Int));
         }
-        Ok(Self::call(&format!("{} {sign}", kind.name()), operands, kind))
+        Ok(Self::call(&format!("{kind} {sign}"), operands, kind))
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use stipule_avro::Shape;
 
 use super::super::change::{ChangeKind, Effect};
-use super::{Objection, joined};
+use super::{Objections, joined};
 use crate::read::Node;
 use crate::read::avro::schema::{self, Member, Named, Schema, Type};
 
@@ -18,16 +18,16 @@ const PROMOTIONS: [(&str, &[&str]); 5] = [
     ("bytes", &["string"]),
 ];
 
-pub(super) fn objections(old: &str, new: &str) -> Option<Vec<Objection>> {
+pub(super) fn objections(old: &str, new: &str) -> Option<Objections> {
     let old = schema::from_text(old)?;
     let new = schema::from_text(new)?;
     let directions = [(&new, &old, Effect::Narrows, ["new", "old"]), (&old, &new, Effect::Widens, ["old", "new"])];
-    let found = directions.into_iter().flat_map(|(reader, writer, effect, sides)| {
-        let mut resolution = Resolution { reader, writer, effect, sides, seen: HashSet::new(), found: Vec::new() };
+    let mut found = Objections::default();
+    for (reader, writer, effect, sides) in directions {
+        let mut resolution = Resolution { reader, writer, effect, sides, seen: HashSet::new(), found: &mut found };
         resolution.resolve("", &reader.root, &writer.root);
-        resolution.found
-    });
-    Some(found.collect())
+    }
+    Some(found)
 }
 
 struct Resolution<'a> {
@@ -38,7 +38,7 @@ struct Resolution<'a> {
     sides: [&'static str; 2],
     /// The pairs of named types that have been looked at.
     seen: HashSet<(usize, usize)>,
-    found: Vec<Objection>,
+    found: &'a mut Objections,
 }
 
 fn described(schema: &Schema, kind: &Type) -> String {
@@ -63,7 +63,7 @@ fn names_match(read: &Named, written: &Named) -> bool {
 
 impl Resolution<'_> {
     fn object(&mut self, path: &str, kind: ChangeKind, reason: String) {
-        self.found.push(Objection::new(path, kind, self.effect, reason));
+        self.found.add(path, kind, self.effect, reason);
     }
 
     /// How well a branch of the reader's suits a written type: 2 if it is the same, 1 if it is a promotion.

@@ -6,34 +6,28 @@ use serde_json::{Map, Value, json};
 
 use super::super::change::{ChangeKind, Effect};
 use super::cover::lost;
-use super::{Objection, joined};
+use super::{Objections, joined};
 use crate::read::json_schema::flattened;
 use crate::read::json_schema::keywords::{asserts, referred, visit_all};
 
-pub(super) fn objections(old: &Value, new: &Value) -> Option<Vec<Objection>> {
+pub(super) fn objections(old: &Value, new: &Value) -> Option<Objections> {
     let old = comparable(old)?;
     let new = comparable(new)?;
-    let mut objections = Vec::new();
+    let mut objections = Objections::default();
     if let Some(loss) = lost(&old, &new) {
         let mut gains = GainedProperties { old: &old, new: new.clone(), seen: HashSet::new(), paths: Vec::new() };
         gains.remove("", &old, String::new());
         let loss = if gains.paths.is_empty() { Some(loss) } else { lost(&old, &gains.new) };
         if let Some(loss) = loss {
-            objections.push(Objection::new(
-                "",
-                ChangeKind::Constraint,
-                Effect::Narrows,
-                format!("the new schema {loss}"),
-            ));
+            objections.add("", ChangeKind::Constraint, Effect::Narrows, format!("the new schema {loss}"));
         }
-        objections.extend(gains.paths.iter().map(|path| {
+        for path in &gains.paths {
             let note = "a registry will call this incompatible, since the old schema is open and took any value here";
-            Objection::new(path, ChangeKind::Other, Effect::Adds, note)
-        }));
+            objections.add(path, ChangeKind::Other, Effect::Adds, note);
+        }
     }
-    let gained = lost(&new, &old).map(|loss| format!("the old schema {loss}"));
-    if let Some(reason) = gained {
-        objections.push(Objection::new("", ChangeKind::Constraint, Effect::Widens, reason));
+    if let Some(loss) = lost(&new, &old) {
+        objections.add("", ChangeKind::Constraint, Effect::Widens, format!("the old schema {loss}"));
     }
     Some(objections)
 }
@@ -96,13 +90,11 @@ impl<'a> GainedProperties<'a> {
             && let required = new.get("required").and_then(Value::as_array).cloned().unwrap_or_default()
             && let Some(Value::Object(properties)) = new.get_mut("properties")
         {
-            let was_required = |name: &str| {
-                old.get("required").and_then(Value::as_array).is_some_and(|all| all.contains(&json!(name)))
-            };
+            let was_required = old.get("required").and_then(Value::as_array);
             for (name, schema) in properties.iter_mut().filter(|(_, schema)| schema.is_object()) {
                 if !known.is_some_and(|known| known.contains_key(name))
                     && !required.contains(&json!(name))
-                    && !was_required(name)
+                    && !was_required.is_some_and(|all| all.contains(&json!(name)))
                 {
                     *schema = true.into();
                     self.paths.push(joined(path, name));

@@ -17,9 +17,12 @@ struct Objection {
     reason: String,
 }
 
-impl Objection {
-    fn new(subject: &str, kind: ChangeKind, effect: Effect, reason: impl Into<String>) -> Self {
-        Self { subject: subject.to_owned(), kind, effect, reason: reason.into() }
+#[derive(Default)]
+struct Objections(Vec<Objection>);
+
+impl Objections {
+    fn add(&mut self, subject: &str, kind: ChangeKind, effect: Effect, reason: impl Into<String>) {
+        self.0.push(Objection { subject: subject.to_owned(), kind, effect, reason: reason.into() });
     }
 }
 
@@ -39,9 +42,10 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
             return changes.about("schema", &new.place).add(ChangeKind::Type, Effect::Replaces, message);
         }
     };
-    let objections = objections.unwrap_or_else(|| {
-        vec![Objection::new("", ChangeKind::Other, Effect::Replaces, "the two schemas could not be compared")]
-    });
+    let Some(Objections(objections)) = objections else {
+        let message = format!("not compatible in {format}: the two schemas could not be compared");
+        return changes.about("schema", &new.place).add(ChangeKind::Other, Effect::Replaces, message);
+    };
     for Objection { subject, kind, effect, reason } in objections {
         let place = new.field(&subject).map_or(&new.place, |field| &field.place);
         let message = match effect {

@@ -5,13 +5,13 @@ use std::ops::RangeInclusive;
 use prost_reflect::{Cardinality, DescriptorPool, EnumDescriptor, FieldDescriptor, Kind as Type, MessageDescriptor};
 
 use super::super::change::{ChangeKind, Effect};
-use super::Objection;
+use super::Objections;
 
 /// All types of the two files count, since one subject may carry any of them.
-pub(super) fn objections(old: &[u8], new: &[u8]) -> Option<Vec<Objection>> {
+pub(super) fn objections(old: &[u8], new: &[u8]) -> Option<Objections> {
     let old = DescriptorPool::decode(old).ok()?;
     let new = DescriptorPool::decode(new).ok()?;
-    let mut found = Objections(Vec::new());
+    let mut found = Objections::default();
     // A file that is no longer imported has not lost its types. The last file is the contract's own.
     let own = old.files().last()?;
     let remains = |file: prost_reflect::FileDescriptor| file == own || new.get_file_by_name(file.name()).is_some();
@@ -33,10 +33,8 @@ pub(super) fn objections(old: &[u8], new: &[u8]) -> Option<Vec<Objection>> {
             None => {}
         }
     }
-    Some(found.0)
+    Some(found)
 }
-
-struct Objections(Vec<Objection>);
 
 /// What is compared of a field or an extension.
 struct ProtoField {
@@ -50,12 +48,15 @@ struct ProtoField {
     oneof: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 enum Label {
+    #[strum(serialize = "singular")]
     Implicit,
     Optional,
     Required,
     Repeated,
+    #[strum(serialize = "a map")]
     Map,
 }
 
@@ -67,16 +68,6 @@ impl Label {
             Cardinality::Required => Self::Required,
             Cardinality::Optional if has_presence => Self::Optional,
             Cardinality::Optional => Self::Implicit,
-        }
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Implicit => "singular",
-            Self::Optional => "optional",
-            Self::Required => "required",
-            Self::Repeated => "repeated",
-            Self::Map => "a map",
         }
     }
 }
@@ -137,10 +128,6 @@ fn uncovered(old: Vec<RangeInclusive<i64>>, mut new: Vec<RangeInclusive<i64>>) -
 }
 
 impl Objections {
-    fn add(&mut self, subject: &str, kind: ChangeKind, effect: Effect, reason: impl Into<String>) {
-        self.0.push(Objection::new(subject, kind, effect, reason));
-    }
-
     fn reserved<'a>(&mut self, subject: &str, number: Option<i64>, mut names: impl Iterator<Item = &'a str>) {
         if let Some(freed) = number.map(|number| number.to_string()).or_else(|| names.next().map(str::to_owned)) {
             self.add(
@@ -216,7 +203,7 @@ impl Objections {
             }
             _ => (ChangeKind::Type, Effect::Replaces),
         };
-        changed(kind, effect, "label", old.label.name(), new.label.name());
+        changed(kind, effect, "label", old.label.into(), new.label.into());
         let [before, after] = [old, new].map(|one| one.oneof.as_deref().unwrap_or("none"));
         changed(ChangeKind::Type, Effect::Replaces, "oneof", before, after);
     }
