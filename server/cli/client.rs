@@ -9,6 +9,7 @@ use reqwest::blocking::{RequestBuilder, Response};
 use reqwest::{Certificate, Method, Url};
 use serde::de::DeserializeOwned;
 
+use crate::config::read_file;
 use crate::output::ReportFormat;
 
 #[derive(clap::Args, Clone)]
@@ -33,7 +34,7 @@ fn parse_url(text: &str) -> anyhow::Result<Url> {
 }
 
 fn authorities(path: &std::path::Path) -> anyhow::Result<Vec<Certificate>> {
-    let text = crate::config::read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let text = read_file(path)?;
     let authorities = Certificate::from_pem_bundle(text.as_bytes()).unwrap_or_default();
     ensure!(!authorities.is_empty(), "{} holds no certificate in PEM form", path.display());
     Ok(authorities)

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::builder::PossibleValuesParser;
 use stipule_monitor::contracts::RunOptions;
 use stipule_monitor::text::one_line;
-use stipule_rules::Target;
+use stipule_rules::{Objective, Target};
 
 use super::export::{FLINK, export, export_jobs};
 use super::options::Contracts;
@@ -47,10 +47,10 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
             contract.topic()
         );
         writeln!(out, "-- {}", one_line(&title, 1_000))?;
-        for (slo, reason) in
-            compiled.objectives.iter().filter_map(|objective| Some((&objective.slo, objective.skipped.as_ref()?)))
-        {
-            writeln!(out, "-- {}", one_line(&format!("{slo} is skipped: {reason}"), 1_000))?;
+        for Objective { slo, skipped, .. } in &compiled.objectives {
+            if let Some(reason) = skipped {
+                writeln!(out, "-- {}", one_line(&format!("{slo} is skipped: {reason}"), 1_000))?;
+            }
         }
         write!(out, "\n{compiled}")?;
     }

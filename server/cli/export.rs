@@ -14,9 +14,7 @@ use crate::config::Config;
 pub const FLINK: &str = "flink";
 
 pub fn export(definitions: &Definitions, target: Target, folder: Option<&Path>) -> anyhow::Result<()> {
-    put(definitions, [target.name(), target.extension()], folder, |index| {
-        written(&definitions.contracts[index], target)
-    })
+    put(definitions, target.name(), target.extension(), folder, |index| written(&definitions.contracts[index], target))
 }
 
 /// Writes nothing unless every contract can run.
@@ -29,12 +27,12 @@ pub fn export_jobs(definitions: &Definitions, config: &Config, folder: Option<&P
             Err(mistakes) => refusals.extend(mistakes),
         }
     }
-    for refusal in refusals.iter() {
+    for refusal in &refusals {
         eprintln!("{refusal}\n");
     }
     ensure!(refusals.is_empty(), "no job was written, because of {}", counted(refusals.len() as u64, "refusal"));
     let configured = config.kafka.get("bootstrap.servers").map(|brokers| brokers.expose().as_str());
-    put(definitions, [FLINK, "flink.sql"], folder, |index| {
+    put(definitions, FLINK, "flink.sql", folder, |index| {
         let (job, contract) = &jobs[index];
         told(contract, FLINK, job.write(configured.or(contract.source.brokers.as_deref()).unwrap_or("localhost:9092")))
     })
@@ -43,7 +41,8 @@ pub fn export_jobs(definitions: &Definitions, config: &Config, folder: Option<&P
 /// Prints the text of each contract, or writes it to a file of its own in `folder`.
 fn put(
     definitions: &Definitions,
-    [target, extension]: [&str; 2],
+    target: &str,
+    extension: &str,
     folder: Option<&Path>,
     text_of: impl Fn(usize) -> String,
 ) -> anyhow::Result<()> {
@@ -57,8 +56,7 @@ fn put(
     ensure!(!contracts.is_empty(), "these files hold only views, and no contract");
     ensure!(
         folder.is_some() || separator.is_some() || contracts.len() == 1,
-        "{} holds one contract in a file, and there are {}; name one, or give --output FOLDER",
-        target,
+        "{target} holds one contract in a file, and there are {}; name one, or give --output FOLDER",
         contracts.len()
     );
     let sources: Vec<_> = definitions.files.iter().filter_map(|file| file.canonicalize().ok()).collect();

@@ -52,17 +52,13 @@ pub fn run(Arguments { id, all, contract, asking }: &Arguments) -> anyhow::Resul
         return Ok(ExitStatus::Holds);
     }
     let filter = [("status", (!all).then_some("open")), ("contract", contract.as_deref())];
-    let filter: Vec<_> = filter.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
     asking.report(asking.server.request(Method::GET, &["incidents"])?.query(&filter), |listing: &IncidentList| {
         let left_out = listing.total.saturating_sub(listing.incidents.len()) as u64;
-        match listing.incidents.as_slice() {
-            [] => writeln!(std::io::stdout(), "{}", if *all { "no incidents" } else { "no open incidents" }),
-            incidents => {
-                let notice =
-                    (left_out > 0).then(|| format!("{} more are in monitor.incidents", counted(left_out, "incident")));
-                print_table(incidents.iter(), notice)
-            }
+        if listing.incidents.is_empty() {
+            return writeln!(std::io::stdout(), "{}", if *all { "no incidents" } else { "no open incidents" });
         }
+        let notice = (left_out > 0).then(|| format!("{} more are in monitor.incidents", counted(left_out, "incident")));
+        print_table(listing.incidents.iter(), notice)
     })?;
     Ok(ExitStatus::Holds)
 }
@@ -103,7 +99,7 @@ pub(super) fn print_table<'a>(
         .text("status", |row| Some(format!("{}{}", row.status(), lasted(row).unwrap_or_default())))
         .text("summary", |row| Some(&row.summary))
         .finish();
-    RowPrinter::new(&table.schema(), vec![table], notice.into_iter().collect()).print(Format::Text)
+    RowPrinter::new(&table.schema(), vec![table], Vec::from_iter(notice)).print(Format::Text)
 }
 
 #[cfg(test)]

@@ -1,6 +1,5 @@
 //! The input of a command that comes to an end: files, or a stretch of Kafka topics.
 
-use std::collections::{BTreeSet, HashSet};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,7 +15,7 @@ use stipule_monitor::Monitor;
 use stipule_monitor::contracts::{Definitions, RunOptions};
 use stipule_monitor::snapshot::StatusSnapshot;
 use stipule_monitor::time;
-use stipule_rules::Contract;
+use stipule_rules::{Contract, Horizon};
 use stipule_source::kafka::{KafkaSource, Start, Until};
 use stipule_source::{FileSource, Source};
 
@@ -29,7 +28,7 @@ use crate::config::Config;
 /// How often the views are brought up to date while reading, which is what lets their state go.
 const SETTLE_EVERY: Duration = Duration::from_millis(50);
 
-#[derive(clap::Args, Clone, Default)]
+#[derive(clap::Args, Clone)]
 pub struct Inputs {
     /// A file of messages, or - for standard input. With several contracts, give each as CONTRACT=FILE
     #[arg(long, value_name = "[NAME=]FILE", conflicts_with_all = ["brokers", "from", "to"])]
@@ -53,9 +52,12 @@ pub struct InputPlan {
 
 impl Inputs {
     pub fn plan(&self, definitions: &Definitions) -> anyhow::Result<InputPlan> {
-        let contracts = if definitions.has_errors() { &[] } else { definitions.contracts.as_slice() };
-        let files = self.input.iter().filter(|_| !contracts.is_empty()).map(|input| assign(input, contracts));
-        let files = files.collect::<anyhow::Result<Vec<_>>>()?;
+        let mut files = Vec::new();
+        if !definitions.has_errors() && !definitions.contracts.is_empty() {
+            for input in &self.input {
+                files.push(assign(input, &definitions.contracts)?);
+            }
+        }
         ensure!(
             files.iter().filter(|(_, path)| path == Path::new("-")).count() <= 1,
             "standard input can be read only once"
@@ -102,14 +104,14 @@ impl InputPlan {
 
     /// That of `check`, which judges the input as a whole.
     pub fn run_options(&self, now: Option<Micros>) -> RunOptions {
-        let mut run = RunOptions { last_instant: now, ..RunOptions::default() };
-        run.horizon.whole_input = true;
-        run.horizon.has_clock = now.is_some();
-        run.horizon.has_kafka = !self.reads_files();
-        run.topics =
-            self.reads_files().then(|| self.files.iter().map(|(topic, _)| topic.clone()).collect::<HashSet<_>>());
-        run.from = (!self.reads_files()).then(|| self.start());
-        run
+        let of_files = self.reads_files();
+        RunOptions {
+            last_instant: now,
+            horizon: Horizon { whole_input: true, has_clock: now.is_some(), has_kafka: !of_files },
+            topics: of_files.then(|| self.files.iter().map(|(topic, _)| topic.clone()).collect()),
+            from: (!of_files).then(|| self.start()),
+            ..RunOptions::default()
+        }
     }
 
     fn start(&self) -> Start {
@@ -133,10 +135,9 @@ impl InputPlan {
             return Ok(opened);
         }
         // Keys that are known early spare `references` from holding the messages that wait for them.
-        let referenced: BTreeSet<_> =
-            subscriptions.iter().filter(|topic| topic.from_beginning).map(|topic| &topic.topic).collect();
-        let (first, rest): (Vec<_>, Vec<_>) = self.files.iter().partition(|(topic, _)| referenced.contains(topic));
-        for (topic, path) in first.into_iter().chain(rest) {
+        let mut files: Vec<_> = self.files.iter().collect();
+        files.sort_by_key(|(topic, _)| !subscriptions.iter().any(|it| it.from_beginning && it.topic == *topic));
+        for (topic, path) in files {
             let source = FileSource::open(path, topic, &config.limits)?;
             opened.progress.push(source.progress());
             opened.names.push((
@@ -209,7 +210,9 @@ impl OpenInputs {
         let read = self.sources.iter_mut().try_for_each(|source| intake.read(&mut **source, threads, &sink));
         bar.finish_and_clear();
         read?;
-        outage.into_inner().map_or(Ok(()), |cause| Err(anyhow::anyhow!(cause)))?;
+        if let Some(cause) = outage.into_inner() {
+            bail!(cause);
+        }
         for violation in &monitor.end(now) {
             found(violation);
         }
@@ -232,7 +235,7 @@ impl OpenInputs {
         let bar = self.progress_bar();
         let mut clock = VirtualClock::new(monitor);
         let read = intake.replay(&mut self.sources, &mut |now, step| {
-            show_progress(&bar, &self.progress, clock.messages_taken());
+            show_progress(&bar, &self.progress, clock.monitor.messages_taken());
             clock.stop(now, step)
         });
         bar.finish_and_clear();

@@ -27,38 +27,24 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let mut assembly = crate::loading::plan(arguments.contracts.load(&config), &config, &run);
     assembly.mistakes.extend(assembly.contracts.iter().filter_map(|loaded| unreadable_topic(&loaded.contract)));
     let count = |level| assembly.mistakes.iter().filter(|mistake| mistake.level == level).count() as u64;
+    let summary = format!("{}, {}", counted(count(Level::Error), "error"), counted(count(Level::Warning), "warning"));
     let mut out = std::io::stdout().lock();
     match arguments.format {
         GateFormat::Json => writeln!(out, "{:#}", as_json(&assembly))?,
-        format @ (GateFormat::Markdown | GateFormat::Github | GateFormat::Junit) => {
-            let summary =
-                format!("{}, {}", counted(count(Level::Error), "error"), counted(count(Level::Warning), "warning"));
-            ci::print(
-                format,
-                "lint",
-                &[Section { title: "contracts".into(), summary, findings: findings(&assembly) }],
-            )?;
-        }
         GateFormat::Text => {
             for mistake in &assembly.mistakes {
                 writeln!(out, "{mistake}\n")?;
             }
-            for loaded in &assembly.contracts {
-                for (slo, reason) in
-                    loaded.objectives.iter().filter_map(|objective| Some((&objective.slo, objective.skipped.as_ref()?)))
-                {
-                    writeln!(
-                        out,
-                        "{}",
-                        one_line(&format!("skipped: {slo} of {}: {reason}", loaded.contract.name), 1_000)
-                    )?;
-                }
+            for Finding { subject, lines, .. } in skipped(&assembly) {
+                writeln!(out, "{}", one_line(&format!("skipped: {subject}: {}", lines[0]), 1_000))?;
             }
             let contracts = assembly.contracts.len() as u64;
             let views = assembly.definitions.all_views().count() as u64;
-            let errors = counted(count(Level::Error), "error");
-            let warnings = counted(count(Level::Warning), "warning");
-            writeln!(out, "{} and {}: {errors}, {warnings}", counted(contracts, "contract"), counted(views, "view"))?;
+            writeln!(out, "{} and {}: {summary}", counted(contracts, "contract"), counted(views, "view"))?;
+        }
+        format => {
+            let findings = assembly.mistakes.iter().map(finding).chain(skipped(&assembly)).collect();
+            ci::print(format, "lint", &[Section { title: "contracts".into(), summary, findings }])?;
         }
     }
     Ok(if count(Level::Error) == 0 { ExitStatus::Holds } else { ExitStatus::Unjudged })
@@ -73,28 +59,28 @@ fn unreadable_topic(contract: &Contract) -> Option<Mistake> {
     })
 }
 
-fn findings(assembly: &Assembly) -> Vec<Finding> {
-    let mistakes = assembly.mistakes.iter().map(|Mistake { level, place, message, hint, .. }| Finding {
+fn finding(Mistake { level, place, message, hint, .. }: &Mistake) -> Finding {
+    Finding {
         outcome: if *level == Level::Error { CaseOutcome::Failed } else { CaseOutcome::Warned },
         label: level.name(),
         subject: place.to_string(),
         lines: [message].into_iter().chain(hint).cloned().collect(),
         place: place.clone(),
-    });
-    let skipped = assembly.contracts.iter().flat_map(|loaded| {
+    }
+}
+
+fn skipped(assembly: &Assembly) -> impl Iterator<Item = Finding> {
+    assembly.contracts.iter().flat_map(|loaded| {
         loaded.objectives.iter().filter_map(|objective| {
-            let subject = format!("{} of {}", objective.slo, loaded.contract.name);
-            let place = loaded.contract.place.clone();
             Some(Finding {
                 outcome: CaseOutcome::Skipped,
                 label: "skipped",
-                subject,
                 lines: vec![objective.skipped.clone()?],
-                place,
+                subject: format!("{} of {}", objective.slo, loaded.contract.name),
+                place: loaded.contract.place.clone(),
             })
         })
-    });
-    mistakes.chain(skipped).collect()
+    })
 }
 
 fn as_json(assembly: &Assembly) -> serde_json::Value {

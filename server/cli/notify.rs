@@ -98,8 +98,8 @@ impl Arguments {
         if let Some(name) = &self.receiver {
             let found = config
                 .receiver(name)
-                .with_context(|| format!("there is no such receiver; there are: {}", names.join(", ")));
-            return Ok(vec![found?]);
+                .with_context(|| format!("there is no such receiver; there are: {}", names.join(", ")))?;
+            return Ok(vec![found]);
         }
         let routed = receivers_of(config, contract, self.severity.into());
         ensure!(!routed.is_empty(), "the routes send such an incident to nobody; try --oncall, --owner or --receiver");

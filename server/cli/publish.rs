@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
-use serde_json::{Value, json};
+use serde_json::json;
 use stipule_monitor::contracts::RunOptions;
 use stipule_monitor::text::one_line;
 use stipule_rules::{Contract, Origin, ProtoFile, Target, WireFormat};
@@ -135,10 +135,12 @@ fn refer_to_imports(
         versions.iter().filter(|(name, _)| file.imports.contains(name)).cloned().collect()
     };
     for file in imports {
-        let subject = file.name.clone();
-        let text = file.text.clone();
-        let import =
-            Submission { subject, schema_type: own.schema_type, text, references: references(file, &versions) };
+        let import = Submission {
+            subject: file.name.clone(),
+            schema_type: own.schema_type,
+            text: file.text.clone(),
+            references: references(file, &versions),
+        };
         let mut found = publisher.find(&import)?;
         if found.is_none() {
             ensure!(
@@ -164,26 +166,27 @@ fn print(outcomes: &[Publication], format: ReportFormat) -> std::io::Result<()> 
     let mut out = std::io::stdout().lock();
     let mut subjects = Vec::new();
     for Publication { contract, submission: Submission { subject, .. }, fit, registered } in outcomes {
-        let (status, reasons, words) = match (fit, registered) {
-            (Compatibility::Incompatible(reasons), _) => {
-                ("incompatible", &reasons[..], "incompatible, and not registered".into())
-            }
-            (_, Some((id, version))) => {
-                ("registered", &[][..], format!("registered as version {version}, with id {id}"))
-            }
-            (_, None) => ("compatible", &[][..], "compatible, and not registered".into()),
+        let reasons = if let Compatibility::Incompatible(reasons) = fit { &reasons[..] } else { &[] };
+        let status = match (fit, registered) {
+            (Compatibility::Incompatible(_), _) => "incompatible",
+            (_, Some(_)) => "registered",
+            (_, None) => "compatible",
+        };
+        let words = match registered {
+            Some((id, version)) => format!("registered as version {version}, with id {id}"),
+            None => format!("{status}, and not registered"),
         };
         let (id, version) = registered.unzip();
         subjects.push(json!({"contract": contract, "subject": subject, "status": status, "id": id, "version": version, "reasons": reasons}));
         if format == ReportFormat::Text {
             writeln!(out, "{}: {words}", one_line(subject, 300))?;
-            for reason in reasons.iter() {
+            for reason in reasons {
                 writeln!(out, "  {}", one_line(reason, 600))?;
             }
         }
     }
     if format == ReportFormat::Json {
-        writeln!(out, "{:#}", json!({"subjects": Value::from(subjects)}))?;
+        writeln!(out, "{:#}", json!({"subjects": subjects}))?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! `stipule sql`: one query, a prompt, or the changes of a view.
 
-use std::io::{BufRead, BufReader, IsTerminal, Read, Write};
+use std::io::{BufRead, BufReader, IsTerminal, Write};
 
 use anyhow::{anyhow, bail};
 use reqwest::Method;
@@ -31,11 +31,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
         Some(view) if arguments.watch => watch(arguments, view)?,
         Some(query) => ask(arguments, query)?,
         None if std::io::stdin().is_terminal() => prompt(arguments)?,
-        None => {
-            let mut query = String::new();
-            std::io::stdin().read_to_string(&mut query)?;
-            ask(arguments, &query)?;
-        }
+        None => ask(arguments, &std::io::read_to_string(std::io::stdin())?)?,
     }
     Ok(ExitStatus::Holds)
 }

@@ -71,13 +71,7 @@ struct ObjectiveResponse {
 }
 
 pub fn run(Arguments { contract, fail_on, since, asking }: &Arguments) -> anyhow::Result<ExitStatus> {
-    let mut request = asking.server.request(Method::GET, &["status"])?;
-    if let Some(contract) = contract {
-        request = request.query(&[("contract", contract)]);
-    }
-    if let Some(since) = since {
-        request = request.query(&[("since", since)]);
-    }
+    let request = asking.server.request(Method::GET, &["status"])?.query(&[("contract", contract), ("since", since)]);
     let answer = asking.report(request, |answer| {
         print_present(answer)?;
         print_past(answer)

@@ -16,7 +16,7 @@ const STEP_WHILE_FAILING: Micros = 10 * SECOND;
 const STEP_WHILE_WELL: Micros = 60 * SECOND;
 
 pub struct VirtualClock<'a> {
-    monitor: &'a mut Monitor,
+    pub monitor: &'a mut Monitor,
     /// The first stop, the last that had messages, and the last.
     from: Option<Micros>,
     last_arrival: Micros,
@@ -33,10 +33,6 @@ pub struct Replayed {
 impl<'a> VirtualClock<'a> {
     pub fn new(monitor: &'a mut Monitor) -> Self {
         Self { monitor, from: None, last_arrival: 0, now: 0, notifications: Vec::new() }
-    }
-
-    pub fn messages_taken(&self) -> u64 {
-        self.monitor.messages_taken()
     }
 
     /// Takes what arrived up to `now`. Gives the times between which the clock is to stop next.

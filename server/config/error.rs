@@ -42,11 +42,9 @@ impl ConfigError {
         Self { at, message }
     }
 
-    pub fn in_file(&self, path: &Path) -> String {
-        match self.at {
-            Some(at) => format!("{}:{}:{}: {}", path.display(), at.line(), at.column(), self.message),
-            None => format!("{}: {}", path.display(), self.message),
-        }
+    pub fn in_file(&self, path: &Path) -> anyhow::Error {
+        let at = self.at.map(|at| format!(":{}:{}", at.line(), at.column())).unwrap_or_default();
+        anyhow::anyhow!("{}{at}: {}", path.display(), self.message)
     }
 }
 

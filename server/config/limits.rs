@@ -8,7 +8,7 @@ use serde_json::{Map, json};
 use stipule_decode::Limits;
 
 use super::error::unknown_key;
-use super::value::{self, FromText};
+use super::value::{self, FromText, Value};
 
 const UNITS: [(&str, u64); 7] = [
     ("", 1),
@@ -22,10 +22,6 @@ const UNITS: [(&str, u64); 7] = [
 
 /// Far above any machine, and far enough below the largest integer that sums and changes of unit cannot overflow.
 const MAX_AMOUNT: u64 = 1 << 42;
-
-#[derive(Deserialize)]
-#[serde(transparent)]
-struct Amount(#[serde(deserialize_with = "value::one")] u64);
 
 impl FromText for u64 {
     fn from_text<E: Error>(text: &str) -> Result<Self, E> {
@@ -55,7 +51,7 @@ impl TryFrom<String> for Key {
 }
 
 pub(super) fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Limits, D::Error> {
-    let stated: BTreeMap<Key, Amount> = value::section(from)?;
-    let stated = stated.into_iter().map(|(Key(key), Amount(amount))| (key, amount));
+    let stated: BTreeMap<Key, Value<u64>> = value::section(from)?;
+    let stated = stated.into_iter().map(|(Key(key), Value(amount))| (key, amount));
     serde_json::from_value(stated.collect()).map_err(D::Error::custom)
 }

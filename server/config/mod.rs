@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
@@ -131,8 +131,7 @@ impl Config {
     /// Reads the file, or gives the defaults if none is named.
     pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
         let Some(path) = path else { return Ok(Self::default()) };
-        let text = read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Self::parse(&text, path)
+        Self::parse(&read_file(path)?, path)
     }
 
     /// `path` names the text in errors, and other paths are relative to its folder.
@@ -140,9 +139,9 @@ impl Config {
         let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
         let folder = path.parent().unwrap_or(Path::new(""));
         let read = value::relative_to(folder, || serde_saphyr::from_str_with_options::<Option<Self>>(text, options));
-        let config = read.map(Option::unwrap_or_default).map_err(|error| ConfigError::of_yaml(&error, text));
-        let checked = config.and_then(|config| receivers::check(&config).map(|()| config));
-        checked.map_err(|flaw| anyhow!(flaw.in_file(path)))
+        let config = read.map_err(|error| ConfigError::of_yaml(&error, text).in_file(path))?.unwrap_or_default();
+        receivers::check(&config).map_err(|flaw| flaw.in_file(path))?;
+        Ok(config)
     }
 
     /// Unless it is stated, half of what the machine or the control group has.
@@ -168,6 +167,11 @@ fn available_memory() -> Option<u64> {
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, ProcessRefreshKind::nothing());
     let group = system.process(own).and_then(|process| process.cgroup_limits());
     Some(group.map_or(system.total_memory(), |group| group.total_memory))
+}
+
+/// As [`read_text`], with an error that names the file.
+pub fn read_file(path: &Path) -> anyhow::Result<String> {
+    read_text(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// A small text file as editors save it: in UTF-8, or with a byte order mark that says otherwise.

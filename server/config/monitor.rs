@@ -43,9 +43,8 @@ struct StatedFlink {
 }
 
 pub(super) fn flink<'de, D: Deserializer<'de>>(from: D) -> Result<FlinkSettings, D::Error> {
-    let stated: StatedFlink = value::section(from)?;
-    let topic_prefix = stated.topic_prefix.unwrap_or(FlinkSettings::default().topic_prefix);
-    Ok(FlinkSettings { contracts: stated.contracts, topic_prefix })
+    let StatedFlink { contracts, topic_prefix } = value::section(from)?;
+    Ok(FlinkSettings { contracts, topic_prefix: topic_prefix.unwrap_or(FlinkSettings::default().topic_prefix) })
 }
 
 impl Config {

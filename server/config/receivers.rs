@@ -28,8 +28,8 @@ pub struct Receiver {
 pub enum ReceiverKind {
     Alertmanager(Alertmanager),
     PagerDuty(PagerDuty),
-    Slack(Slack),
-    Teams(Teams),
+    Slack(Chat),
+    Teams(Chat),
     Email(Email),
     Webhook(Webhook),
 }
@@ -41,8 +41,8 @@ struct StatedReceiver {
     name: Spanned<String>,
     alertmanager: Option<Alertmanager>,
     pagerduty: Option<PagerDuty>,
-    slack: Option<Slack>,
-    teams: Option<Teams>,
+    slack: Option<Chat>,
+    teams: Option<Chat>,
     email: Option<Email>,
     webhook: Option<Webhook>,
 }
@@ -88,16 +88,8 @@ pub struct PagerDuty {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Slack {
-    /// Of an incoming webhook.
-    #[serde(deserialize_with = "value::one")]
-    pub url: Secret<Url>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Teams {
-    /// Of a workflow's webhook trigger.
+pub struct Chat {
+    /// Of an incoming webhook in Slack, or of a workflow's webhook trigger in Teams.
     #[serde(deserialize_with = "value::one")]
     pub url: Secret<Url>,
 }

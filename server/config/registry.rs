@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::ensure;
 use reqwest::Url;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
@@ -55,19 +56,19 @@ impl RegistrySettings {
         let is_glue = self.kind == RegistryKind::Glue;
         let is_region = |region: &str| region.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
         let has_aws = self.region.is_some() || self.access_key_id.is_some() || self.session_token.is_some();
-        let flaws = [
-            (!is_glue && self.url.is_none(), "the registry needs a `url`"),
-            (!is_glue && has_aws, "`region` and the keys of AWS are for `type: glue`"),
-            (is_glue && !self.region.as_deref().is_some_and(is_region), "Glue needs a `region`, such as eu-west-1"),
-            (is_glue && (self.username.is_some() || self.token.is_some()), "Glue takes the keys of AWS only"),
-            (self.username.is_some() != self.password.is_some(), "`username` and `password` go together"),
-            (self.username.is_some() && self.token.is_some(), "give a `username` or a `token`, not both"),
-            (
-                self.access_key_id.is_some() != self.secret_access_key.is_some(),
-                "`access_key_id` and `secret_access_key` go together",
-            ),
-        ];
-        flaws.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, flaw)| Err(anyhow::Error::msg(flaw)))
+        ensure!(is_glue || self.url.is_some(), "the registry needs a `url`");
+        ensure!(is_glue || !has_aws, "`region` and the keys of AWS are for `type: glue`");
+        if is_glue {
+            ensure!(self.region.as_deref().is_some_and(is_region), "Glue needs a `region`, such as eu-west-1");
+            ensure!(self.username.is_none() && self.token.is_none(), "Glue takes the keys of AWS only");
+        }
+        ensure!(self.username.is_some() == self.password.is_some(), "`username` and `password` go together");
+        ensure!(self.username.is_none() || self.token.is_none(), "give a `username` or a `token`, not both");
+        ensure!(
+            self.access_key_id.is_some() == self.secret_access_key.is_some(),
+            "`access_key_id` and `secret_access_key` go together"
+        );
+        Ok(())
     }
 }
 

@@ -3,7 +3,6 @@
 
 use std::cell::RefCell;
 use std::fmt;
-use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -146,7 +145,7 @@ impl<T: Word> FromText for T {
     }
 }
 
-struct Value<T>(T);
+pub(super) struct Value<T>(pub T);
 
 impl<'de, T: FromText> Deserialize<'de> for Value<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
@@ -190,7 +189,7 @@ pub(super) fn optional_credential<'de, D: Deserializer<'de>>(from: D) -> Result<
 
 /// One value, or a list of at least one.
 pub(super) fn many<'de, D: Deserializer<'de>, T: FromText>(from: D) -> Result<Vec<T>, D::Error> {
-    let values = from.deserialize_any(OneOrMany(PhantomData))?;
+    let OneOrMany(values) = OneOrMany::deserialize(from)?;
     if values.is_empty() { Err(D::Error::custom("the list is empty")) } else { Ok(values) }
 }
 
@@ -202,34 +201,34 @@ pub(super) fn name<'de, D: Deserializer<'de>>(from: D) -> Result<Spanned<String>
 
 /// One name or a list of them, which may be empty.
 pub(super) fn placed<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Spanned<String>>, D::Error> {
-    struct Names(Vec<String>);
-    impl<'de> Deserialize<'de> for Names {
-        fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-            from.deserialize_any(OneOrMany(PhantomData)).map(Self)
-        }
-    }
-    let Spanned { value: Names(names), referenced, defined, .. } = Spanned::deserialize(from)?;
+    let Spanned { value: OneOrMany(names), referenced, defined, .. } = Spanned::deserialize(from)?;
     Ok(names.into_iter().map(|name| Spanned::new(name, referenced, defined)).collect())
 }
 
-struct OneOrMany<T>(PhantomData<T>);
+/// It is its own visitor, which starts empty.
+struct OneOrMany<T>(Vec<T>);
+
+impl<'de, T: FromText> Deserialize<'de> for OneOrMany<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_any(Self(Vec::new()))
+    }
+}
 
 impl<'de, T: FromText> Visitor<'de> for OneOrMany<T> {
-    type Value = Vec<T>;
+    type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("text or a list (quote a number, or text that starts with `#`)")
     }
 
-    fn visit_str<E: Error>(self, text: &str) -> Result<Vec<T>, E> {
-        one(text.into_deserializer()).map(|value| vec![value])
+    fn visit_str<E: Error>(self, text: &str) -> Result<Self, E> {
+        Ok(Self(vec![one(text.into_deserializer())?]))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
-        let mut values = Vec::new();
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
         while let Some(Value(value)) = list.next_element()? {
-            values.push(value);
+            self.0.push(value);
         }
-        Ok(values)
+        Ok(self)
     }
 }

@@ -104,11 +104,10 @@ impl RowPrinter {
             Format::Arrow => {
                 let mut writer =
                     arrow::ipc::writer::StreamWriter::try_new(out, &self.schema).map_err(io::Error::other)?;
-                self.batches
-                    .iter()
-                    .try_for_each(|batch| writer.write(batch))
-                    .and_then(|()| writer.finish())
-                    .map_err(io::Error::other)
+                for batch in &self.batches {
+                    writer.write(batch).map_err(io::Error::other)?;
+                }
+                writer.finish().map_err(io::Error::other)
             }
         }
     }

@@ -176,9 +176,9 @@ impl Lookup {
                 filters: vec![Filter::Named(after(&["table_name", ")", "="])?)],
             });
         }
-        let filters = after(&["table_schema", ")", "="]).map(|schema| Filter::Among(Fact::Schema, vec![schema]));
+        let schema = after(&["table_schema", ")", "="]);
+        let filters = Vec::from_iter(schema.map(|schema| Filter::Among(Fact::Schema, vec![schema])));
         let columns = vec![("table".into(), Fact::QuotedRelation)];
-        let filters = Vec::from_iter(filters);
         sql.contains("as \"table\" from").then_some(Self { each: RowKind::Relation, columns, filters })
     }
 
@@ -208,17 +208,16 @@ impl Lookup {
             ))
         };
         let columns: Vec<_> = parts(clauses[0], &[","]).into_iter().map(column).collect::<Option<_>>()?;
-        let filters = match conditions.get(1) {
-            _ if from.is_empty() => vec![Filter::Among(Fact::Oid, texts(query))],
-            Some(all) if each != RowKind::Nothing => parts(all, &["and"])
-                .into_iter()
-                .map(filter)
-                .collect::<Option<Vec<_>>>()?
-                .into_iter()
-                .flatten()
-                .collect(),
-            _ => Vec::new(),
-        };
+        let mut filters = Vec::new();
+        if from.is_empty() {
+            filters.push(Filter::Among(Fact::Oid, texts(query)));
+        } else if each != RowKind::Nothing
+            && let Some(all) = conditions.get(1)
+        {
+            for condition in parts(all, &["and"]) {
+                filters.extend(filter(condition)?);
+            }
+        }
         (columns.len() + filters.len() <= MAX_PARTS).then_some(Self { each, columns, filters })
     }
 

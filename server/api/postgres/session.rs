@@ -67,9 +67,16 @@ impl<'a> Session<'a> {
         cancel: Arc<Notify>,
         settings: Settings,
     ) -> Self {
-        let statements = HashMap::new();
-        let portals = HashMap::new();
-        Self { service, wire, connection, cancel, settings, in_transaction: false, statements, portals }
+        Self {
+            service,
+            wire,
+            connection,
+            cancel,
+            settings,
+            in_transaction: false,
+            statements: HashMap::new(),
+            portals: HashMap::new(),
+        }
     }
 
     pub async fn run(mut self) -> Result<(), Error> {
@@ -149,10 +156,13 @@ impl<'a> Session<'a> {
 
     async fn simple(&mut self, sql: &str) -> Result<(), Error> {
         for statement in self.split(sql)? {
-            let statement = Arc::new(statement);
-            let parameters = Vec::new();
-            let formats = Vec::new();
-            let mut portal = Portal { statement, parameters, formats, told: None, cursor: None };
+            let mut portal = Portal {
+                statement: Arc::new(statement),
+                parameters: Vec::new(),
+                formats: Vec::new(),
+                told: None,
+                cursor: None,
+            };
             self.start(&mut portal).await?;
             if let Some(cursor) = &portal.cursor {
                 self.describe(Some(&cursor.told), &[])?;
@@ -273,9 +283,7 @@ impl<'a> Session<'a> {
         parameters: Vec<Parameter>,
         plan_only: bool,
     ) -> Result<stipule_engine::QueryResult, Error> {
-        let mut query = Query::new(sql, crate::clock::now());
-        query.parameters = parameters;
-        query.plan_only = plan_only;
+        let query = Query { parameters, plan_only, ..Query::new(sql, crate::clock::now()) };
         tokio::select! {
             biased;
             () = self.cancel.notified() => Err(Error::new("57014", "the query was cancelled")),

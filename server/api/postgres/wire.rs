@@ -30,10 +30,14 @@ impl Wire {
         let parts = framed.into_parts();
         let mut context = DecodeContext::new(ProtocolVersion::PROTOCOL3_0);
         context.awaiting_frontend_ssl = false;
-        let stream = parts.io;
-        let input = parts.read_buf;
-        let output = BytesMut::new();
-        Some(Self { is_encrypted, message_bytes: SIGN_IN_BYTES, stream, context, input, output })
+        Some(Self {
+            is_encrypted,
+            message_bytes: SIGN_IN_BYTES,
+            stream: parts.io,
+            context,
+            input: parts.read_buf,
+            output: BytesMut::new(),
+        })
     }
 
     pub async fn next(&mut self) -> Result<PgWireFrontendMessage, Error> {

@@ -65,11 +65,7 @@ pub(super) fn gather(
     let status_snapshot =
         opened.read_whole(&mut monitor, threads(None), &mut |violations| examples.note(violations))?;
     let of = |name: &str| {
-        status_snapshot
-            .contracts
-            .iter()
-            .map(AsRef::as_ref)
-            .find(|counts: &&ContractCounts| counts.loaded.contract.name == name)
+        status_snapshot.contracts.iter().find(|counts| counts.loaded.contract.name == name).map(Arc::as_ref)
     };
     let read = alone.contracts.iter().filter_map(|contract| of(&contract.name)).filter(|new| new.loaded.has_input);
     Ok(read.map(|new| evidence(new, of(&name_of_old(&new.loaded.contract.name)), &examples)).collect())
@@ -91,12 +87,7 @@ fn beside(old: &Contract, new: &Contract) -> Contract {
 /// The examples end up in a pull request, which must not show a value because it proposes that it is no PII.
 fn keep_masked(old: &[Field], new: &mut [Field]) {
     fn holds_pii(field: &Field) -> bool {
-        field.pii
-            || match &field.kind {
-                FieldType::Object { fields, .. } => fields.iter().any(holds_pii),
-                FieldType::Array(item) | FieldType::Map(item) => holds_pii(item),
-                _ => false,
-            }
+        field.pii || field.children().iter().any(holds_pii)
     }
     for before in old.iter().filter(|field| holds_pii(field)) {
         let Some(after) = new.iter_mut().find(|field| field.name == before.name) else { continue };

@@ -46,13 +46,11 @@ impl Revision {
             tree.status.success(),
             "git has no revision `{revision}` here; a shallow clone, as CI makes, must fetch it first"
         );
-        let types = CatFile::start("--batch-check")?;
-        let contents = CatFile::start("--batch")?;
         Ok(Self {
             tree: line(&tree.stdout),
             prefix: line(&prefix.stdout).into(),
-            types: types.into(),
-            contents: contents.into(),
+            types: CatFile::start("--batch-check")?.into(),
+            contents: CatFile::start("--batch")?.into(),
         })
     }
 

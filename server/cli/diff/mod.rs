@@ -98,7 +98,7 @@ fn load(side: &Path, other: &Path, contracts: &Contracts, config: &Config) -> an
     }
     let loaded = stipule_rules::load(&[path], &options);
     let errors: Vec<_> = loaded.mistakes.iter().filter(|mistake| mistake.level == Level::Error).collect();
-    for error in errors.iter() {
+    for error in &errors {
         eprintln!("{error}\n");
     }
     let mistakes = counted(errors.len() as u64, "mistake");

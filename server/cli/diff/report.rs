@@ -74,7 +74,7 @@ impl DiffReport<'_> {
             }
             for (subject, lines) in self.evidence_of(comparison).into_iter().flat_map(in_words) {
                 writeln!(out, "  evidence  {} {}", safe(&subject), safe(&lines[0]))?;
-                for line in lines[1..].iter() {
+                for line in &lines[1..] {
                     writeln!(out, "            {}", safe(line))?;
                 }
             }
@@ -114,7 +114,7 @@ impl DiffReport<'_> {
             })
         };
         let contract = |comparison: &Comparison| {
-            let [old, new] = [comparison.old, comparison.new].map(|side| side.and_then(|side| side.version.as_ref()));
+            let [old, new] = versions(comparison);
             json!({
                 "contract": comparison.contract().name, "old_version": old, "new_version": new,
                 "status": status(comparison.refusal().is_none()), "reason": comparison.refusal(),
@@ -133,9 +133,13 @@ fn status(passes: bool) -> &'static str {
     if passes { "ok" } else { "breaking" }
 }
 
+fn versions<'a>(comparison: &Comparison<'a>) -> [Option<&'a String>; 2] {
+    [comparison.old, comparison.new].map(|side| side?.version.as_ref())
+}
+
 fn title(comparison: &Comparison) -> String {
     let name = &comparison.contract().name;
-    match [comparison.old, comparison.new].map(|side| side.and_then(|side| side.version.as_ref())) {
+    match versions(comparison) {
         [Some(old), Some(new)] if old != new => format!("{name} {old} to {new}"),
         [_, Some(version)] | [Some(version), _] => format!("{name} {version}"),
         [None, None] => name.clone(),
@@ -184,16 +188,13 @@ fn in_words(evidence: &ContractImpact) -> Vec<(String, Vec<String>)> {
         let all = counted(evidence.messages, "message");
         let share = percent(new as f64 / evidence.messages.max(1) as f64);
         let before = old.map(|old| format!("; the old one, {}", count(old))).unwrap_or_default();
-        format!("would have rejected {} of {all} ({share}){before}", count(new))
+        vec![format!("would have rejected {} of {all} ({share}){before}", count(new))]
     };
-    let rules = evidence.rules.iter().map(|rule| {
-        let examples = rule.examples.iter().map(ci::example);
-        (
-            format!("the new {}", rule.rule),
-            [rejected(rule.violations, rule.old_violations)].into_iter().chain(examples).collect(),
-        )
-    });
-    let whole =
-        ("the new version".to_owned(), vec![rejected(evidence.invalid_messages, evidence.old_invalid_messages)]);
-    [whole].into_iter().chain(rules).collect()
+    let mut all = vec![("the new version".into(), rejected(evidence.invalid_messages, evidence.old_invalid_messages))];
+    for rule in &evidence.rules {
+        let mut lines = rejected(rule.violations, rule.old_violations);
+        lines.extend(rule.examples.iter().map(ci::example));
+        all.push((format!("the new {}", rule.rule), lines));
+    }
+    all
 }

@@ -34,11 +34,9 @@ fn outcome(subject: String, place: &Place, faults: Vec<String>) -> Finding {
 /// Each example is judged by itself, so two may share a key.
 fn example(checker: &mut Checker, subject: String, example: &Example) -> anyhow::Result<Finding> {
     let broken = checker.check(&[example.message.as_bytes()], clock::now())?.concat();
-    let unexpected = broken
-        .iter()
-        .filter(|found| !example.violates.contains(&found.rule))
-        .map(|found| format!("it also breaks {}: {}", found.rule, found.message));
-    let mut faults: Vec<_> = unexpected.collect();
+    let unexpected = broken.iter().filter(|found| !example.violates.contains(&found.rule));
+    let mut faults: Vec<_> =
+        unexpected.map(|found| format!("it also breaks {}: {}", found.rule, found.message)).collect();
     for rule in example.violates.iter().filter(|rule| broken.iter().all(|found| found.rule != **rule)) {
         faults.push(match checker.unjudged().contains(rule) {
             true => format!("{rule} cannot be checked on one message; test it in a scenario"),

@@ -15,7 +15,7 @@ use stipule_source::{MemorySource, Message, Source};
 
 use crate::cli::inputs::OpenInputs;
 use crate::clock;
-use crate::config::Config;
+use crate::config::{Config, read_file};
 use crate::loading::{assemble, offline_monitor};
 use crate::output::report::ci::Finding;
 
@@ -87,16 +87,18 @@ fn is_scenario(path: &Path) -> bool {
 pub(super) fn find(paths: &[PathBuf]) -> (Vec<PathBuf>, Vec<PathBuf>) {
     fn search(path: &Path, depth: usize, found: &mut Vec<PathBuf>) {
         let entries = path.read_dir().into_iter().flatten().flatten().filter(|_| depth < FOLDER_DEPTH);
-        entries
-            .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
-            .for_each(|entry| search(&entry.path(), depth + 1, found));
-        found.extend((is_scenario(path) && path.is_file()).then(|| path.into()));
+        for entry in entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')) {
+            search(&entry.path(), depth + 1, found);
+        }
+        if is_scenario(path) && path.is_file() {
+            found.push(path.into());
+        }
     }
     let (mut scenarios, mut contracts): (Vec<_>, Vec<_>) = paths.iter().cloned().partition(|path| is_scenario(path));
-    contracts
-        .iter()
-        .flat_map(|path| [path.clone(), path.with_extension("test.yaml")])
-        .for_each(|path| search(&path, 0, &mut scenarios));
+    for path in &contracts {
+        search(path, 0, &mut scenarios);
+        search(&path.with_extension("test.yaml"), 0, &mut scenarios);
+    }
     if contracts.is_empty() {
         contracts = scenarios.iter().map(|path| path.with_extension("").with_extension("yaml")).collect();
     }
@@ -106,7 +108,7 @@ pub(super) fn find(paths: &[PathBuf]) -> (Vec<PathBuf>, Vec<PathBuf>) {
 }
 
 pub(super) fn run_file(path: &Path, definitions: &Definitions, config: &Config) -> anyhow::Result<Vec<Finding>> {
-    let text = crate::config::read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let text = read_file(path)?;
     let file: File = serde_saphyr::from_str_with_options(&text, serde_saphyr::options! { strict_booleans: true })
         .map_err(|error| anyhow!("{}: {error}", path.display()))?;
     let run = |scenario: &Spanned<Scenario>| {
@@ -130,19 +132,18 @@ impl Sending {
     fn messages(&self, start: Micros) -> impl Iterator<Item = Message> {
         let payload = if let Some(text) = self.message.as_str() { text.to_owned() } else { self.message.to_string() };
         (0..self.repeat.unwrap_or(1) as i64).map(move |index| {
-            let mut message = Message::default();
             let number = (index + 1).to_string();
-            message.at =
+            let at =
                 (start + self.at.0).saturating_add(index.saturating_mul(self.every.map_or(SECOND, |every| every.0)));
             let filled = |text: &str| {
-                text.replace("\"$n\"", &number).replace("$n", &number).replace("$time", &time::rfc3339(message.at))
+                text.replace("\"$n\"", &number).replace("$n", &number).replace("$time", &time::rfc3339(at))
             };
-            let payload = (!self.message.is_null()).then(|| filled(&payload).into());
-            let key = self.key.as_deref().map(filled);
-            message.payload = payload;
-            message.key = key;
-            message.headers = self.headers.clone().into_iter().collect();
-            message
+            Message {
+                payload: (!self.message.is_null()).then(|| filled(&payload).into()),
+                at,
+                key: self.key.as_deref().map(filled),
+                headers: self.headers.clone().into_iter().collect(),
+            }
         })
     }
 }
@@ -152,18 +153,19 @@ impl Scenario {
     fn run(&self, definitions: &Definitions, config: &Config) -> anyhow::Result<Vec<String>> {
         let start = clock::parse_instant(self.start.as_deref().unwrap_or("2026-01-05"))
             .map_err(|expected| anyhow!("`start`: {expected}"))?;
-        let size = |sending: &Sending| {
-            (
-                sending.repeat.unwrap_or(1) as u128,
-                sending.repeat.unwrap_or(1) as u128 * sending.message.to_string().len() as u128,
-            )
-        };
-        let (count, bytes) = self.messages.iter().map(size).fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
+        let mut count = 0;
+        let mut bytes = 0;
+        for sending in &self.messages {
+            let repeat = sending.repeat.unwrap_or(1) as u128;
+            count += repeat;
+            bytes += repeat * sending.message.to_string().len() as u128;
+        }
         ensure!(
             (1..=MESSAGES as u128).contains(&count) && bytes <= MESSAGES_BYTES as u128,
             "it must have from 1 to {MESSAGES} messages, of at most 512 MiB together"
         );
-        let (until, mut topics) = (start + self.until.0, BTreeMap::<_, Vec<_>>::new());
+        let until = start + self.until.0;
+        let mut topics = BTreeMap::<_, Vec<_>>::new();
         for sending in &self.messages {
             let mut named = definitions
                 .newest()
@@ -175,7 +177,9 @@ impl Scenario {
             topics.entry(contract.topic()).or_default().extend(sending.messages(start));
         }
         ensure!(topics.values().flatten().all(|message| message.at <= until), "a message comes after `until`");
-        topics.values_mut().for_each(|messages| messages.sort_by_key(|message| message.at));
+        for messages in topics.values_mut() {
+            messages.sort_by_key(|message| message.at);
+        }
         let sources = topics
             .iter()
             .map(|(topic, messages)| Box::new(MemorySource::new(topic, messages, &config.limits)) as Box<dyn Source>);
@@ -195,18 +199,11 @@ impl Scenario {
                 None => faults.push(format!("there was no incident of {} as expected", expected.slo)),
             }
         }
-        faults.extend(found.iter().map(|incident| {
-            let end = incident
-                .resolved_at
-                .map_or("still open".into(), |at| format!("resolved at {}", time::span(at - start)));
-            let opened = time::span(incident.opened_at - start);
-            format!(
-                "not expected: {} of {} ({}), opened at {opened}, {end}",
-                incident.slo,
-                incident.contract,
-                incident.severity.name()
-            )
-        }));
+        for Incident { slo, contract, severity, opened_at, resolved_at, .. } in found {
+            let end = resolved_at.map_or("still open".into(), |at| format!("resolved at {}", time::span(at - start)));
+            let opened = time::span(opened_at - start);
+            faults.push(format!("not expected: {slo} of {contract} ({}), opened at {opened}, {end}", severity.name()));
+        }
         Ok(faults)
     }
 }

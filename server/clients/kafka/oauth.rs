@@ -77,8 +77,7 @@ impl Credentials {
         if self.url.scheme() == "http" {
             client = client.tls_certs_only([]);
         }
-        let mut form = vec![("grant_type", "client_credentials")];
-        form.extend(self.scope.as_deref().map(|scope| ("scope", scope)));
+        let form = [("grant_type", Some("client_credentials")), ("scope", self.scope.as_deref())];
         let request = client.build()?.post(self.url.clone()).basic_auth(&self.id, Some(&self.secret)).form(&form);
         let response = request.send().map_err(reqwest::Error::without_url)?;
         ensure!(response.status().is_success(), "it answered {}", response.status());

@@ -39,20 +39,18 @@ impl Email {
         Ok(Self { transport, config, timeout })
     }
 
-    fn message(&self, notification: &Notification, to: &[Mailbox]) -> Result<Message, lettre::error::Error> {
+    async fn send_to(&self, notification: &Notification, to: &[Mailbox]) -> Result<(), Failure> {
         let from = &self.config.from;
-        let message = to.iter().fold(Message::builder(), |message, to| message.to(to.clone()));
-        message
+        let message = to
+            .iter()
+            .fold(Message::builder(), |message, to| message.to(to.clone()))
             .from(from.clone())
             .subject(text::cut(notification.title(), 200))
             .message_id(Some(format!("<{}@{}>", notification.unique_id(), from.email.domain())))
             .raw_header(HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".to_owned()))
             .header(ContentType::TEXT_PLAIN)
             .body(notification.to_string())
-    }
-
-    async fn send_to(&self, notification: &Notification, to: &[Mailbox]) -> Result<(), Failure> {
-        let message = self.message(notification, to).map_err(|error| Failure::lasting(error.to_string()))?;
+            .map_err(|error| Failure { is_final: true, ..Failure::passing(error.to_string()) })?;
         // A mail is several exchanges with the server.
         match tokio::time::timeout(3 * self.timeout, self.transport.send(message)).await {
             Ok(Ok(_)) => Ok(()),

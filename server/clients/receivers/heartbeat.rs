@@ -6,9 +6,9 @@ use serde_json::json;
 use stipule_monitor::time;
 use tokio::runtime::Handle;
 
-use super::Failure;
+use super::Request;
 use super::alertmanager::Replicas;
-use super::http::{self, Http};
+use super::http::Http;
 use crate::clock;
 use crate::config::{Config, ReceiverKind};
 
@@ -44,7 +44,7 @@ impl Heartbeat {
         let now = clock::now();
         if let Some(url) = &self.url {
             let body = json!({"kind": "heartbeat", "deployment": self.deployment, "at": time::rfc3339(now)});
-            runtime.spawn(logged(http::send(url.post(body.to_string()))));
+            runtime.spawn(logged(url.send(&body)));
         }
         for replicas in &self.alertmanagers {
             let alert = json!({
@@ -57,7 +57,7 @@ impl Heartbeat {
     }
 }
 
-async fn logged(beat: impl Future<Output = Result<(), Failure>>) {
+async fn logged(beat: Request) {
     if let Err(failure) = beat.await {
         tracing::warn!("heartbeat: {}", failure.message);
     }

@@ -1,15 +1,15 @@
 //! A POST of JSON to a URL that is a secret.
 
-use std::error::Error;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use chrono::{DateTime, Utc};
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::redirect::Policy;
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
+use serde_json::Value;
 
-use super::Failure;
+use super::{Failure, Request};
 use crate::config::Secret;
 
 #[derive(Clone)]
@@ -33,6 +33,10 @@ impl Http {
         Ok(Self { client: client.build().context("cannot set up HTTPS")?, url })
     }
 
+    pub fn send(&self, body: &Value) -> Request {
+        Box::pin(send(self.post(body.to_string())))
+    }
+
     pub fn post(&self, body: String) -> RequestBuilder {
         self.client.post(self.url.expose().clone()).header(CONTENT_TYPE, "application/json").body(body)
     }
@@ -40,7 +44,7 @@ impl Http {
 
 /// The body of an answer is never quoted, since it may echo the URL or a key.
 pub async fn send(request: RequestBuilder) -> Result<(), Failure> {
-    let response = request.send().await.map_err(|error| Failure::passing(cause(&error.without_url())))?;
+    let response = request.send().await.map_err(|error| Failure::passing(cause(error.without_url())))?;
     let status = response.status();
     if status.is_success() {
         return Ok(());
@@ -56,12 +60,11 @@ pub async fn send(request: RequestBuilder) -> Result<(), Failure> {
     })
 }
 
-fn cause(error: &reqwest::Error) -> String {
-    let deepest = std::iter::successors(Some(error as &dyn Error), |error| (*error).source()).last();
-    match deepest {
-        Some(cause) if !error.is_timeout() => format!("cannot reach the service: {cause}"),
-        _ => "the service did not answer in time".to_owned(),
+fn cause(error: reqwest::Error) -> String {
+    if error.is_timeout() {
+        return "the service did not answer in time".to_owned();
     }
+    format!("cannot reach the service: {}", anyhow!(error).root_cause())
 }
 
 /// In seconds, or as a date.

@@ -55,10 +55,6 @@ impl Failure {
     fn passing(message: impl Into<String>) -> Self {
         Self { message: message.into(), is_final: false, retry_after: None }
     }
-
-    fn lasting(message: impl Into<String>) -> Self {
-        Self { is_final: true, ..Self::passing(message) }
-    }
 }
 
 pub fn sender(receiver: &Receiver, timeout: Duration) -> anyhow::Result<Box<dyn Sender>> {
@@ -75,6 +71,16 @@ pub fn sender(receiver: &Receiver, timeout: Duration) -> anyhow::Result<Box<dyn 
         })
     };
     build().with_context(|| format!("receiver {}", receiver.name.value))
+}
+
+/// The name and the address of a line of a notification that is a link.
+fn named_link(label: &str, line: &str) -> Option<(&'static str, String)> {
+    let name = match label {
+        "Runbook" => "Runbook",
+        "Link" => "Incident",
+        _ => return None,
+    };
+    Some((name, link(line)?))
 }
 
 /// A runbook may be prose or a path. Only a web address of a sane length becomes a link.

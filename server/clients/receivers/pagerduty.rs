@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use stipule_monitor::alerts::{Notification, NotificationKind};
 use stipule_monitor::{text, time};
 
-use super::http::{self, Http};
+use super::http::Http;
 use super::{Request, Sender};
 use crate::config::{self, Secret};
 
@@ -39,7 +39,7 @@ impl Sender for PagerDuty {
         };
         event["routing_key"] = json!(self.routing_key.expose());
         event["dedup_key"] = json!(dedup_key(&notification.key));
-        Box::pin(http::send(self.http.post(event.to_string())))
+        self.http.send(&event)
     }
 
     /// 120 calls a minute for each key.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use stipule_monitor::alerts::Notification;
 use stipule_monitor::text;
 
-use super::http::{self, Http};
+use super::http::Http;
 use super::{Request, Sender};
 
 /// Of a section's text, whose limit is 3,000 characters, less room for the marks around it.
@@ -16,7 +16,7 @@ pub struct Slack(pub Http);
 
 impl Sender for Slack {
     fn send(&mut self, notification: &Notification) -> Request {
-        Box::pin(http::send(self.0.post(message(notification).to_string())))
+        self.0.send(&message(notification))
     }
 
     fn pace(&self) -> Duration {
@@ -32,11 +32,8 @@ fn message(notification: &Notification) -> Value {
         let mut body = heading;
         let mut links = Vec::new();
         for (label, line) in lines {
-            match super::link(&line).filter(|_| matches!(label, "Runbook" | "Link")) {
-                Some(url) => {
-                    let name = if label == "Link" { "Incident" } else { label };
-                    links.push(format!("<{}|{name}>", escaped(&url.replace('|', "%7C"))));
-                }
+            match super::named_link(label, &line) {
+                Some((name, url)) => links.push(format!("<{}|{name}>", escaped(&url.replace('|', "%7C")))),
                 None => body.push_str(&format!("\n{label}: {line}")),
             }
         }

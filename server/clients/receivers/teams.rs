@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use stipule_monitor::alerts::Notification;
 
-use super::http::{self, Http};
+use super::http::Http;
 use super::{Request, Sender};
 
 /// Half the limit of "about 28 KB". Microsoft does not say in which encoding it counts, and a card that is too large
@@ -17,8 +17,7 @@ pub struct Teams(pub Http);
 
 impl Sender for Teams {
     fn send(&mut self, notification: &Notification) -> Request {
-        let body = fitting(elements(notification));
-        Box::pin(http::send(self.0.post(message(&body).to_string())))
+        self.0.send(&message(&fitting(elements(notification))))
     }
 
     /// The Flow bot posts 25 cards in 300 seconds. The trigger accepts far more, so no 429 would warn of that limit.
@@ -77,13 +76,8 @@ fn fitting(elements: Vec<Value>) -> Vec<Value> {
 }
 
 fn button(label: &str, line: &str) -> Option<Value> {
-    let title = match label {
-        "Runbook" => "Runbook",
-        "Link" => "Incident",
-        _ => return None,
-    };
     // An address that was cut short would lead to the wrong page.
-    let url = super::link(line).filter(|_| !line.ends_with('…'))?;
+    let (title, url) = super::named_link(label, line).filter(|_| !line.ends_with('…'))?;
     Some(json!({"type": "Action.OpenUrl", "title": title, "url": url}))
 }
 

@@ -1,6 +1,5 @@
 //! Requests to a registry. No error quotes a credential or the body of an answer.
 
-use std::error::Error;
 use std::io::Read;
 use std::time::Duration;
 
@@ -95,14 +94,12 @@ impl RegistryHttp {
 }
 
 pub(super) fn send(request: RequestBuilder) -> Result<Response, RegistryError> {
-    let failed = |error: &(dyn Error + 'static)| {
-        let deepest = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
-        RegistryError(format!("cannot reach the schema registry: {deepest}"))
-    };
-    let response = request.timeout(TIMEOUT).send().map_err(|error| failed(&error.without_url()))?;
+    let failed =
+        |error: anyhow::Error| RegistryError(format!("cannot reach the schema registry: {}", error.root_cause()));
+    let response = request.timeout(TIMEOUT).send().map_err(|error| failed(error.without_url().into()))?;
     let status = response.status();
     let mut text = String::new();
-    response.take(MAX_ANSWER_BYTES + 1).read_to_string(&mut text).map_err(|error| failed(&error))?;
+    response.take(MAX_ANSWER_BYTES + 1).read_to_string(&mut text).map_err(|error| failed(error.into()))?;
     if text.len() as u64 > MAX_ANSWER_BYTES {
         return Err(RegistryError("the schema registry answered with more than 16 MiB".into()));
     }

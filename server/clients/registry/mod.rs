@@ -111,9 +111,6 @@ impl Subjects for Client {
         let found = apart(|| self.service.by_subject(subject, version))?;
         let tags = found.as_ref().map(|found| found.tags.clone()).unwrap_or_default();
         let found = apart(|| self.complete(found))?.ok_or("the registry has no such subject or version")?;
-        let mut schema = SubjectSchema::new(found.text);
-        schema.references = found.references;
-        schema.tags = tags;
-        Ok(schema)
+        Ok(SubjectSchema { text: found.text, references: found.references, tags })
     }
 }

@@ -41,10 +41,7 @@ fn finding(report: &ContractReport<'_>, slo_status: &ObjectiveStatus, fail_on: S
     let lines = [slo_status.reason.clone().unwrap_or_else(failing), objective.promise.clone()];
     let examples = rules.flat_map(|rule| &rule.examples).map(super::ci::example);
     let of_rule = contract.rules.iter().find(|rule| rule.name == objective.slo).map(|rule| &rule.place);
-    let of_field = || {
-        let wanted = objective.fields.first()?;
-        contract.all_fields().into_iter().find(|(path, _)| path == wanted).map(|(_, field)| &field.place)
-    };
+    let of_field = || Some(&contract.field(objective.fields.first()?)?.place);
     Finding {
         outcome,
         label: slo_status.status.name(),

@@ -59,15 +59,13 @@ impl<'a> Report<'a> {
                     .of(name, &rule.id)
                     .unwrap_or_else(|| examples_of(&status_snapshot.snapshot, &counts.loaded, &rule.id, Micros::MIN)),
             };
-            let blame = |of: &ObjectiveStatus| {
-                Some(evidence.as_ref().filter(|_| of.status == Status::Breached)?.blame(
-                    name,
-                    &of.objective.rules,
-                    Micros::MIN,
-                ))
+            let blame = |of: &ObjectiveStatus| match &evidence {
+                Some(evidence) if of.status == Status::Breached => {
+                    evidence.blame(name, &of.objective.rules, Micros::MIN)
+                }
+                _ => Vec::new(),
             };
-            let mut objectives: Vec<_> =
-                contract_status.objectives.iter().map(|of| (of, blame(of).unwrap_or_default())).collect();
+            let mut objectives: Vec<_> = contract_status.objectives.iter().map(|of| (of, blame(of))).collect();
             objectives.sort_by_key(|(of, _)| {
                 std::cmp::Reverse((
                     of.status == Status::Breached,
@@ -100,10 +98,6 @@ impl<'a> Report<'a> {
         Self { contracts, notices: notices.collect(), of_files }
     }
 
-    fn status(&self) -> Status {
-        self.contracts.iter().map(|contract| contract.contract_status.status()).max().unwrap_or(Status::Skipped)
-    }
-
     pub fn verdict(&self, fail_on: Severity) -> ExitStatus {
         let all = self.contracts.iter().flat_map(|contract| &contract.contract_status.objectives);
         ExitStatus::of(
@@ -121,7 +115,8 @@ impl<'a> Report<'a> {
 
     fn as_json(&self) -> Value {
         let contracts = Value::from_iter(self.contracts.iter().map(ContractReport::as_json));
-        json!({"status": self.status(), "contracts": contracts, "notices": self.notices})
+        let status = self.contracts.iter().map(|contract| contract.contract_status.status()).max();
+        json!({"status": status.unwrap_or(Status::Skipped), "contracts": contracts, "notices": self.notices})
     }
 }
 

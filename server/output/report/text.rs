@@ -35,7 +35,9 @@ fn share(part: u64, whole: u64) -> String {
 impl Report<'_> {
     pub(super) fn write_text(&self, out: &mut impl Write) -> Result<()> {
         for (index, contract) in self.contracts.iter().enumerate() {
-            write!(out, "{}", if index == 0 { "" } else { "\n" })?;
+            if index > 0 {
+                writeln!(out)?;
+            }
             self.write_contract(contract, out)?;
         }
         self.notices.iter().try_for_each(|notice| writeln!(out, "\nnotice: {}", safe(notice)))
@@ -88,10 +90,13 @@ impl Report<'_> {
                 safe(slo_status.reason.as_deref().unwrap_or_default())
             )?;
         }
-        let tally = [Status::Breached, Status::Unknown, Status::Ok, Status::Skipped]
-            .map(|status| (of_status(status).count(), status.name()));
-        let tally: Vec<_> =
-            tally.iter().filter(|(count, _)| *count > 0).map(|(count, status)| format!("{count} {status}")).collect();
+        let mut tally = Vec::new();
+        for status in [Status::Breached, Status::Unknown, Status::Ok, Status::Skipped] {
+            let count = of_status(status).count();
+            if count > 0 {
+                tally.push(format!("{count} {}", status.name()));
+            }
+        }
         writeln!(out, "  {}: {}", counted(report.objectives.len() as u64, "objective"), tally.join(", "))
     }
 
@@ -112,8 +117,6 @@ impl Report<'_> {
             objective.severity.name(),
             safe(&objective.promise)
         )?;
-        let broken: Vec<_> =
-            rules.iter().filter(|report| report.violations > 0 && objective.rules.contains(&report.rule.id)).collect();
         let allowed = objective.target.filter(|target| objective.measure == Measure::PassingShare && *target < 1.0);
         let allowed = allowed.map(|target| format!(", and {} may", percent(1.0 - target))).unwrap_or_default();
         match &slo_status.reason {
@@ -123,7 +126,7 @@ impl Report<'_> {
             }
             None => writeln!(out, "            {} fail{allowed}", share(slo_status.failed, slo_status.checked))?,
         }
-        for report in broken {
+        for report in rules.iter().filter(|report| report.violations > 0 && objective.rules.contains(&report.rule.id)) {
             let is_part = report.rule.id != objective.slo;
             if is_part {
                 writeln!(

@@ -91,7 +91,12 @@ impl FailedSignIns {
             return Err(Denial::UnknownToken);
         };
         if token.len() >= UNGUESSABLE_BYTES {
-            self.note_good_use(address, digest, now);
+            self.in_good_use.insert((address, digest), now);
+            if self.in_good_use.len() > MAX_ADDRESSES
+                && let Some((&oldest, _)) = self.in_good_use.iter().min_by_key(|(_, used_at)| **used_at)
+            {
+                self.in_good_use.remove(&oldest);
+            }
         }
         Ok(role)
     }
@@ -103,15 +108,6 @@ impl FailedSignIns {
         }
         self.allowances.retain(|_, allowance| allowance.whole_at > Some(now));
         self.allowances.len() < MAX_ADDRESSES
-    }
-
-    fn note_good_use(&mut self, address: IpAddr, token: TokenDigest, now: Instant) {
-        self.in_good_use.insert((address, token), now);
-        if self.in_good_use.len() > MAX_ADDRESSES
-            && let Some((&oldest, _)) = self.in_good_use.iter().min_by_key(|(_, used_at)| **used_at)
-        {
-            self.in_good_use.remove(&oldest);
-        }
     }
 }
 

@@ -4,7 +4,7 @@ mod connections;
 mod guesses;
 mod tls;
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -36,11 +36,8 @@ pub struct Addresses {
 }
 
 fn parse_address(text: &str) -> anyhow::Result<SocketAddr> {
-    let mut addresses = std::net::ToSocketAddrs::to_socket_addrs(text)
-        .map_err(|_| anyhow::anyhow!("expected HOST:PORT, such as 127.0.0.1:8642"))?
-        .collect::<Vec<_>>();
-    addresses.sort_by_key(SocketAddr::is_ipv6);
-    addresses.first().copied().ok_or_else(|| anyhow::anyhow!("{text} has no address"))
+    let addresses = text.to_socket_addrs().ok().context("expected HOST:PORT, such as 127.0.0.1:8642")?;
+    addresses.min_by_key(SocketAddr::is_ipv6).with_context(|| format!("{text} has no address"))
 }
 
 pub fn is_loopback(address: SocketAddr) -> bool {

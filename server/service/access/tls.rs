@@ -1,6 +1,5 @@
 //! The server's certificate. It is read again when its files change, so a renewal needs no restart.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -63,13 +62,13 @@ fn changed(files: &config::Tls) -> [Option<SystemTime>; 2] {
 
 /// The parser's own errors can quote a line of the key, so none is passed on.
 fn read(files: &config::Tls, provider: &CryptoProvider) -> anyhow::Result<Arc<CertifiedKey>> {
-    let text = |path: &Path| config::read_text(path).with_context(|| format!("cannot read {}", path.display()));
     let certificate = files.certificate.display();
     let key = files.key.display();
-    let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text(&files.certificate)?.as_bytes()).collect();
+    let chain: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(config::read_file(&files.certificate)?.as_bytes()).collect();
     let chain = chain.unwrap_or_default();
     ensure!(!chain.is_empty(), "{certificate} holds no certificate in PEM form");
-    let private = PrivateKeyDer::from_pem_slice(text(&files.key)?.as_bytes())
+    let private = PrivateKeyDer::from_pem_slice(config::read_file(&files.key)?.as_bytes())
         .map_err(|_| anyhow!("{key} holds no unencrypted private key in PEM form"))?;
     match CertifiedKey::from_der(chain, private, provider) {
         Ok(pair) => Ok(Arc::new(pair)),

@@ -16,7 +16,7 @@ const REPEAT_RESOLVED_FOR: Micros = 5 * 60 * SECOND;
 pub type Labels = BTreeMap<&'static str, String>;
 
 struct Alert {
-    annotations: BTreeMap<String, String>,
+    annotations: Labels,
     link: Option<String>,
     starts_at: Micros,
     /// When it was learnt to have ended.
@@ -64,8 +64,7 @@ impl KnownAlerts {
     pub fn replace(&mut self, firing: &[Notification], now: Micros) {
         for (labels, alert) in &mut self.0 {
             let name: Vec<_> = ["contract", "slo"].into_iter().filter_map(|label| labels.get(label).cloned()).collect();
-            alert.annotations =
-                BTreeMap::from([("summary".to_owned(), inert(&format!("[resolved] {}", name.join(": "))))]);
+            alert.annotations = BTreeMap::from([("summary", inert(&format!("[resolved] {}", name.join(": "))))]);
             alert.ended_at.get_or_insert(now);
         }
         for notification in firing {
@@ -98,10 +97,8 @@ pub fn one_off(notification: &Notification, now: Micros) -> Value {
         labels = self::labels(notification, &format!("Stipule{}{rest}", initial.to_uppercase()));
         labels.insert("key", notification.key.clone());
     }
-    let annotations = BTreeMap::from([
-        ("summary".to_owned(), inert(&notification.title())),
-        ("description".to_owned(), inert(&notification.to_string())),
-    ]);
+    let annotations =
+        BTreeMap::from([("summary", inert(&notification.title())), ("description", inert(&notification.to_string()))]);
     posted(&labels, &Alert { annotations, link: None, starts_at: now, ended_at: None }, now)
 }
 
@@ -120,10 +117,9 @@ fn labels(notification: &Notification, name: &str) -> Labels {
     stated.map(|(name, value)| (name, value.to_owned())).collect()
 }
 
-fn annotations(notification: &Notification, incident: &Incident) -> BTreeMap<String, String> {
+fn annotations(notification: &Notification, incident: &Incident) -> Labels {
     let alone = Notification { incidents: vec![incident.clone()], severity: incident.severity, ..notification.clone() };
-    let details = incident.details();
-    let description: Vec<_> = details.iter().map(|(label, line)| format!("{label}: {line}")).collect();
+    let description: Vec<_> = incident.details().iter().map(|(label, line)| format!("{label}: {line}")).collect();
     let all = [
         ("summary", Some(alone.title())),
         ("description", Some(description.join("\n"))),
@@ -131,7 +127,7 @@ fn annotations(notification: &Notification, incident: &Incident) -> BTreeMap<Str
         ("value", incident.reading.clone()),
         ("runbook_url", incident.runbook.clone()),
     ];
-    all.into_iter().filter_map(|(name, text)| Some((name.to_owned(), inert(&text?)))).collect()
+    all.into_iter().filter_map(|(name, text)| Some((name, inert(&text?)))).collect()
 }
 
 /// Alertmanager's templates put text into Slack messages as it is, where `<!channel>` would be a mention.
