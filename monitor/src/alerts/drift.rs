@@ -25,7 +25,7 @@ impl Drift {
     /// It breaks a rule, so it is told as an incident if it matters.
     pub(super) fn is_violation(&self, of: &ContractStatus) -> bool {
         let Some(field) = &self.field else { return false };
-        let is_declared = of.contract.all_fields().iter().any(|(path, _)| path == field);
+        let is_declared = of.contract.field(field).is_some();
         let rule = if is_declared { format!("{field}.type") } else { "unknown_fields".to_owned() };
         of.objectives
             .iter()

@@ -46,8 +46,7 @@ impl Alerts {
             }
             members.sort_by_key(|(id, severity)| (std::cmp::Reverse(*severity), *id));
             let thread = self.join(&mut watches.threads, to, &members);
-            let notification = self.compose(round.now, NotificationKind::Firing, thread, &members);
-            round.made.push(self.post(notification));
+            round.made.push(self.post(self.compose(round.now, NotificationKind::Firing, thread, &members)));
         }
     }
 
@@ -114,8 +113,7 @@ impl Alerts {
     fn tell_ended(&mut self, round: &mut Round, thread: &AlertGroup, ended: &[(u64, Severity)]) {
         let is_pager = self.router.channel(&thread.to) == Some(Channel::Pager);
         if !ended.is_empty() && (thread.members.is_empty() || !is_pager) {
-            let notification = self.compose(round.now, NotificationKind::Resolved, thread, ended);
-            round.made.push(self.post(notification));
+            round.made.push(self.post(self.compose(round.now, NotificationKind::Resolved, thread, ended)));
         }
     }
 
@@ -130,8 +128,7 @@ impl Alerts {
                     self.tell_ended(round, thread, &eased);
                 }
                 Some(Channel::Alertmanager) => {
-                    let notification = self.compose(round.now, NotificationKind::Firing, thread, &eased);
-                    round.made.push(self.post(notification));
+                    round.made.push(self.post(self.compose(round.now, NotificationKind::Firing, thread, &eased)));
                 }
                 _ => {}
             }

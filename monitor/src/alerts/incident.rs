@@ -12,7 +12,7 @@ use crate::{text, time};
 const MAX_EXAMPLES: usize = 3;
 const ONE_FAULT_WITHIN: Micros = 3_600 * time::SECOND;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
     pub id: u64,
     /// Empty for what concerns the whole process, such as a broker outage.
@@ -72,25 +72,9 @@ impl Incident {
             contract: contract.to_owned(),
             slo: slo.to_owned(),
             severity,
-            summary: String::new(),
-            promise: String::new(),
-            value: None,
-            target: None,
-            reading: None,
             started_at: at,
             opened_at: at,
-            escalated_at: None,
-            acknowledged_at: None,
-            acknowledged_by: None,
-            resolved_at: None,
-            met_at: None,
-            in_backlog: false,
-            blame_is_conclusive: false,
-            examples: Vec::new(),
-            blame: Vec::new(),
-            consumers: Vec::new(),
-            runbook: None,
-            link: None,
+            ..Self::default()
         }
     }
 
@@ -116,11 +100,9 @@ impl Incident {
     /// Whether two incidents of a contract are plainly one fault: a stream that has stopped, or the same blame.
     pub(super) fn shares_cause_with(&self, other: &Self) -> bool {
         let is_absence = |incident: &Self| matches!(incident.slo.as_str(), "sla.freshness" | "sla.volume");
-        let same_blame =
-            |(a, b): (&Cause, &Cause)| (a.dimension, &a.name, &a.value) == (b.dimension, &b.name, &b.value);
         self.opened_at.abs_diff(other.opened_at) <= ONE_FAULT_WITHIN.unsigned_abs()
             && ((is_absence(self) && is_absence(other))
-                || self.blame.first().zip(other.blame.first()).is_some_and(same_blame))
+                || self.blame.first().zip(other.blame.first()).is_some_and(|(a, b)| a.is_same_as(b)))
     }
 
     /// Brings it up to date with a status that fires.

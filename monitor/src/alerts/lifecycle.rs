@@ -7,7 +7,6 @@ use stipule_decode::Micros;
 use stipule_rules::{Measure, Severity};
 
 use super::condition::{self, AlertCondition};
-use super::failure_rate::FailureRate;
 use super::open::{ContractAlerts, OpenIncident};
 use super::{Alerts, Incident, Refusal, Round, operator};
 use crate::status::{ContractStatus, ObjectiveStatus, Status};
@@ -184,13 +183,9 @@ impl Alerts {
         OpenIncident {
             incident: id,
             severity,
-            told: None,
-            due: false,
-            met_since: None,
-            slower_since: None,
             unanswered_since: round.now,
             described_at: at,
-            trickle: FailureRate::default(),
+            ..OpenIncident::default()
         }
     }
 

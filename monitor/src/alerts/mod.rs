@@ -128,6 +128,7 @@ pub struct AlertSettings {
     pub router: Router,
 }
 
+#[derive(Default)]
 pub struct Alerts {
     state: AlertState,
     snapshot: Option<Arc<AlertSnapshot>>,
@@ -167,18 +168,13 @@ pub enum Refusal {
 impl Alerts {
     pub fn new(settings: AlertSettings) -> Self {
         Self {
-            state: AlertState::default(),
-            snapshot: None,
             router: settings.router,
             deployment: settings.deployment,
             external_url: settings.external_url,
             group_wait: time::micros(settings.group_wait),
-            replaying: false,
-            revision: 0,
-            wait_ends: None,
-            refusals: BTreeMap::new(),
             next_drift: Micros::MIN,
             next_pruning: Micros::MIN,
+            ..Self::default()
         }
     }
 

@@ -24,18 +24,17 @@ const MAX_TOLD: usize = 2_000;
 
 impl Alerts {
     /// Posts a notification that has no end, and so goes to no pager.
-    pub(super) fn tell_chat(
-        &mut self,
-        round: &mut Round,
-        contract: &Contract,
-        severity: Severity,
-        make: impl Fn(Address) -> Notification,
-    ) {
-        for to in Address::all(contract, None, self.router.of_oncall(contract, severity)) {
+    fn tell_chat(&mut self, round: &mut Round, contract: &Contract, notification: Notification) {
+        for to in Address::all(contract, None, self.router.of_oncall(contract, notification.severity)) {
             if self.router.channel(&to) != Some(Channel::Pager) {
-                round.made.push(self.post(Notification { severity, ..make(to) }));
+                round.made.push(self.post(Notification { to, ..notification.clone() }));
             }
         }
+    }
+
+    /// A notification for a contract's own people, with the severity `info` and no receiver yet.
+    fn blank(&self, round: &Round, kind: NotificationKind, contract: &Contract, key: &str) -> Notification {
+        Notification::new(round.now, kind, &self.deployment, Address::new(contract, None, None), key)
     }
 
     /// Once a backlog has been read, tells in one notification of the incidents in it that are over.
@@ -54,12 +53,12 @@ impl Alerts {
         }
         over.drain(..over.len().saturating_sub(MAX_SUMMARISED));
         let Some(gravest) = over.iter().map(|incident| incident.severity).max() else { return };
-        let now = round.now;
-        let deployment = self.deployment.clone();
-        self.tell_chat(round, &of.contract, gravest.min(Severity::Warning), |to| Notification {
-            incidents: over.clone(),
-            ..Notification::new(now, NotificationKind::Backlog, &deployment, to, NotificationKind::Backlog.name())
-        });
+        let blank = self.blank(round, NotificationKind::Backlog, &of.contract, NotificationKind::Backlog.name());
+        self.tell_chat(
+            round,
+            &of.contract,
+            Notification { severity: gravest.min(Severity::Warning), incidents: over, ..blank },
+        );
     }
 
     /// Tells once of each objective that is stuck.
@@ -75,13 +74,10 @@ impl Alerts {
                 continue;
             }
             let reason = text::cut(slo_status.reason.clone().unwrap_or_default(), 1_000);
-            let notice = Notice { slo: objective.slo.clone(), reason };
-            let now = round.now;
-            let deployment = self.deployment.clone();
-            self.tell_chat(round, &of.contract, objective.severity.min(Severity::Warning), |to| Notification {
-                notice: Some(notice.clone()),
-                ..Notification::new(now, NotificationKind::Notice, &deployment, to, &objective.slo)
-            });
+            let notice = Some(Notice { slo: objective.slo.clone(), reason });
+            let severity = objective.severity.min(Severity::Warning);
+            let blank = self.blank(round, NotificationKind::Notice, &of.contract, &objective.slo);
+            self.tell_chat(round, &of.contract, Notification { severity, notice, ..blank });
         }
     }
 
@@ -107,12 +103,8 @@ impl Alerts {
             let Some(mut drift) = news.remove(&of.contract.name) else { continue };
             drift.retain(|drift| !drift.is_violation(of));
             if !drift.is_empty() {
-                let now = round.now;
-                let deployment = self.deployment.clone();
-                self.tell_chat(round, &of.contract, Severity::Info, |to| Notification {
-                    drift: drift.clone(),
-                    ..Notification::new(now, NotificationKind::Drift, &deployment, to, DRIFT)
-                });
+                let blank = self.blank(round, NotificationKind::Drift, &of.contract, DRIFT);
+                self.tell_chat(round, &of.contract, Notification { drift, ..blank });
             }
         }
     }

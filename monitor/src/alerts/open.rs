@@ -25,7 +25,7 @@ pub struct ContractAlerts {
 }
 
 /// An open incident.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct OpenIncident {
     pub incident: u64,
     /// Falls only where a budget has stopped burning fast.

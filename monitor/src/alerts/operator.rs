@@ -38,9 +38,11 @@ pub fn status_of_process(statuses: &[ContractStatus], faults: &[Fault], open: &[
     }
     let mut objectives = Vec::from_iter(outage(statuses, is_cut_off));
     for fault in faults {
-        let mut objective = Objective::new(&fault.slo, Measure::Rows);
-        objective.severity = Severity::Critical;
-        objective.promise.clone_from(&fault.promise);
+        let objective = Objective {
+            severity: Severity::Critical,
+            promise: fault.promise.clone(),
+            ..Objective::new(&fault.slo, Measure::Rows)
+        };
         objectives.push(ObjectiveStatus {
             reason: Some(fault.reason.clone()),
             ..ObjectiveStatus::new(objective, Status::Breached)
@@ -65,13 +67,16 @@ fn outage(statuses: &[ContractStatus], is_cut_off: bool) -> Option<ObjectiveStat
     let has_audience = concerned().any(|of| of.contract.mode != Mode::Shadow);
     let asking = concerned().filter(|of| of.contract.mode != Mode::Shadow || !has_audience);
     let asked: Vec<_> = asking.filter_map(|of| Some(&*of.objective(READABLE)?.objective)).collect();
-    let mut objective = Objective::new(READABLE, Measure::Lag);
-    objective.promise = "Kafka can be reached".into();
-    objective.severity = asked.iter().map(|asked| asked.severity).max()?;
-    objective.open_after = asked.iter().map(|asked| asked.open_after).min()?;
-    objective.resolve_after = asked.iter().map(|asked| asked.resolve_after).min()?;
-    objective.resolve_after_at_most = objective.resolve_after;
-    objective.escalate_after = asked.iter().filter_map(|asked| asked.escalate_after).min();
+    let resolve_after = asked.iter().map(|asked| asked.resolve_after).min()?;
+    let objective = Objective {
+        promise: "Kafka can be reached".into(),
+        severity: asked.iter().map(|asked| asked.severity).max()?,
+        open_after: asked.iter().map(|asked| asked.open_after).min()?,
+        resolve_after,
+        resolve_after_at_most: resolve_after,
+        escalate_after: asked.iter().filter_map(|asked| asked.escalate_after).min(),
+        ..Objective::new(READABLE, Measure::Lag)
+    };
 
     let readable: Vec<_> = concerned().filter_map(|of| of.objective(READABLE)).collect();
     let last = readable.iter().max_by_key(|slo_status| (slo_status.status != Status::Breached, slo_status.since))?;

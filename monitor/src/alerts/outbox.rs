@@ -154,9 +154,9 @@ impl Alerts {
 
     pub fn record(&mut self, attempt: Attempt) {
         let outbox = &mut self.state.outbox;
-        let settled = (attempt.result != DeliveryOutcome::Retried).then(|| outbox.unsent.remove(&attempt.notification));
-        if let Some((notification, receiver)) =
-            settled.flatten().and_then(|it| Some((it.clone(), it.to.receiver.clone()?)))
+        if attempt.result != DeliveryOutcome::Retried
+            && let Some(notification) = outbox.unsent.remove(&attempt.notification)
+            && let Some(receiver) = notification.to.receiver.clone()
         {
             match &attempt.error {
                 Some(error) if attempt.result == DeliveryOutcome::Failed && notification.is_page() => {

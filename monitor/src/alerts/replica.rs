@@ -32,12 +32,11 @@ impl AlertState {
         let mut acknowledgements = Vec::new();
         for incident in self.incidents().filter(|incident| incident.resolved_at.is_none()) {
             if let Some(at) = incident.acknowledged_at {
-                let by = incident.acknowledged_by.clone();
                 acknowledgements.push(SharedAcknowledgement {
                     contract: incident.contract.clone(),
                     slo: incident.slo.clone(),
                     at,
-                    by,
+                    by: incident.acknowledged_by.clone(),
                 });
             }
         }

@@ -20,7 +20,7 @@ impl Alerts {
     fn incident_table(&self) -> RecordBatch {
         let seconds = |incident: &Incident, until: Micros| until.saturating_sub(incident.started_at) as f64 / 1e6;
         MonitorTable::of(self.incidents())
-            .integer("id", |row| id(row.id))
+            .count("id", |row| row.id)
             .text("contract", |row| contract(&row.contract))
             .text("slo", |row| Some(&row.slo))
             .text("severity", |row| Some(row.severity.name()))
@@ -46,10 +46,10 @@ impl Alerts {
             .incidents()
             .flat_map(|incident| (1..).zip(&incident.blame).map(move |(rank, cause)| (incident, rank, cause)));
         MonitorTable::of(causes)
-            .integer("incident", |(incident, ..)| id(incident.id))
+            .count("incident", |(incident, ..)| incident.id)
             .text("contract", |(incident, ..)| Some(&incident.contract))
             .text("slo", |(incident, ..)| Some(&incident.slo))
-            .integer("rank", |(_, rank, _)| Some(rank))
+            .count("rank", |(_, rank, _)| rank)
             .text("dimension", |(.., cause)| Some(cause.dimension.name()))
             .text("name", |(.., cause)| cause.name.as_ref())
             .text("value", |(.., cause)| cause.value.as_ref())
@@ -63,7 +63,7 @@ impl Alerts {
 
     fn silence_table(&self) -> RecordBatch {
         MonitorTable::of(self.state.silences().iter())
-            .integer("id", |row| id(row.id))
+            .count("id", |row| row.id)
             .text("contract", |row| Some(&row.contract))
             .text("slo", |row| Some(&row.slo))
             .time("starts_at", |row| Some(row.starts_at))
@@ -75,7 +75,7 @@ impl Alerts {
 
     fn notification_table(&self) -> RecordBatch {
         MonitorTable::of(self.state.outbox.records.iter())
-            .integer("id", |(number, _)| id(*number))
+            .count("id", |(id, _)| *id)
             .time("created_at", |(_, row)| Some(row.at))
             .text("contract", |(_, row)| contract(&row.to.contract))
             .text("kind", |(_, row)| Some(row.kind.name()))
@@ -85,15 +85,11 @@ impl Alerts {
             .text("incidents", |(_, row)| Some(row.incidents.iter().map(u64::to_string).collect::<Vec<_>>().join(",")))
             .text("title", |(_, row)| Some(&row.title))
             .text("result", |(_, row)| Some(row.result.name()))
-            .integer("attempts", |(_, row)| Some(row.attempts.into()))
+            .count("attempts", |(_, row)| row.attempts.into())
             .time("sent_at", |(_, row)| row.sent_at)
             .text("error", |(_, row)| row.error.as_ref())
             .finish()
     }
-}
-
-fn id(id: u64) -> Option<i64> {
-    i64::try_from(id).ok()
 }
 
 /// NULL for a broker outage.

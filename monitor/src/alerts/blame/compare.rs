@@ -156,7 +156,7 @@ impl<'a> Comparison<'a> {
     /// a currency. It then differs in failing messages just because that field does.
     fn follows_from_own(&self, feature: Feature, passing: &[&SampledRow]) -> bool {
         let mut counts = BTreeMap::new();
-        for row in passing.iter() {
+        for row in passing {
             *counts.entry(feature.of(row)).or_insert(0) += 1;
         }
         let usual = counts.into_iter().max_by_key(|(_, count)| *count).map(|(value, _)| value);

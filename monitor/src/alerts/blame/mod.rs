@@ -79,11 +79,13 @@ impl Dimension {
 }
 
 impl Cause {
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        (self.dimension, &self.name, &self.value) == (other.dimension, &other.name, &other.value)
+    }
+
     /// The first message of a fault stays its first, when the samples no longer have it.
     pub fn keep_first_of(&mut self, earlier: &[Self]) {
-        let is_same =
-            |other: &&Self| (other.dimension, &other.name, &other.value) == (self.dimension, &self.name, &self.value);
-        if let Some(first) = earlier.iter().find(is_same).filter(|first| first.is_first) {
+        if let Some(first) = earlier.iter().find(|other| self.is_same_as(other)).filter(|first| first.is_first) {
             self.kafka_partition = first.kafka_partition;
             self.kafka_offset = first.kafka_offset;
             self.is_first = true;
@@ -166,12 +168,9 @@ impl Sampler {
         let decoded = SampledBatch::of(messages, &self.fields);
         let batches: Vec<_> =
             decoded.into_iter().chain(undecodable.and_then(|batch| SampledBatch::of(batch, &[]))).collect();
-        let (Some(first), Some(last)) =
-            (batches.iter().map(SampledBatch::first_seq).min(), batches.iter().map(SampledBatch::last_seq).max())
-        else {
-            return;
-        };
-        let broken = self.sort_failures(failures, first..=last);
+        let Some(first) = batches.iter().filter_map(|batch| batch.seq.first()).min() else { return };
+        let Some(last) = batches.iter().filter_map(|batch| batch.seq.last()).max() else { return };
+        let broken = self.sort_failures(failures, *first..=*last);
         if let Some(decoded) = batches.first().filter(|_| messages.num_rows() > 0) {
             self.draw_messages(decoded, &broken);
         }
@@ -198,7 +197,7 @@ impl Sampler {
             self.rules[rule].in_batch.extend(run.iter().map(|(_, seq)| *seq).filter(|seq| seqs.contains(seq)));
         }
         broken.retain(|rule| !self.rules[*rule].in_batch.is_empty());
-        for rule in broken.iter() {
+        for rule in &broken {
             self.rules[*rule].in_batch.sort_unstable();
         }
         broken
@@ -206,8 +205,8 @@ impl Sampler {
 
     /// Draws with no regard to failures, which a batch from one partition would otherwise hide.
     fn draw_messages(&mut self, columns: &SampledBatch, broken: &[usize]) {
-        self.messages += columns.len();
-        let (picks, weight) = sample::pick(&mut self.rng, columns.len(), self.messages, ROWS_PER_BATCH);
+        self.messages += columns.seq.len();
+        let (picks, weight) = sample::pick(&mut self.rng, columns.seq.len(), self.messages, ROWS_PER_BATCH);
         for index in picks {
             let mut row = columns.row(index, &self.pii);
             row.broken.extend(broken.iter().filter(|rule| self.rules[**rule].in_batch.binary_search(&row.seq).is_ok()));

@@ -88,10 +88,8 @@ impl SampledRow {
     /// The same message for other sampled fields, each of which was at this place before, and for other PII.
     pub fn refitted(&self, places: &[Option<usize>], pii: &Pii) -> Self {
         let places = if self.fields == 0 { &[] } else { places };
-        let broken = self.broken.clone();
-        let cells = Vec::new();
-        let text = String::new();
-        let mut row = Self { broken, cells, text, fields: places.len(), ..*self };
+        let mut row =
+            Self { broken: self.broken.clone(), cells: Vec::new(), text: String::new(), fields: places.len(), ..*self };
         row.push(self.schema_id());
         for place in places {
             row.push(place.map_or(SampledValue::Other, |place| self.field(place)));
@@ -163,7 +161,7 @@ impl<'a> SampledColumn<'a> {
 
 /// A batch that has rows, with its columns found once.
 pub struct SampledBatch<'a> {
-    seq: &'a [i64],
+    pub seq: &'a [i64],
     arrived_at: Option<&'a [Micros]>,
     partition: SampledColumn<'a>,
     offset: SampledColumn<'a>,
@@ -194,18 +192,6 @@ impl<'a> SampledBatch<'a> {
             headers: metadata("_headers").and_then(|array| array.as_map_opt()),
             fields: fields.iter().map(|sampled| SampledColumn::of(field(sampled))).collect(),
         })
-    }
-
-    pub fn len(&self) -> usize {
-        self.seq.len()
-    }
-
-    pub fn first_seq(&self) -> i64 {
-        self.seq[0]
-    }
-
-    pub fn last_seq(&self) -> i64 {
-        self.seq[self.seq.len() - 1]
     }
 
     pub fn find(&self, seq: i64) -> Option<usize> {
