@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, DFSchema, Result, exec_datafusion_err};
@@ -14,7 +13,7 @@ use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingF
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 
 use crate::data::cells::type_name;
-use crate::expr::function::checked;
+use crate::expr::function::{checked, strict_cast};
 use crate::sql::{Dialect, rewrite_expressions};
 
 pub(super) fn checked_arithmetic(plan: LogicalPlan, dialect: &Dialect) -> Result<LogicalPlan> {
@@ -71,8 +70,7 @@ fn widen(mut expr: Expr, schema: &DFSchema) -> Transformed<Expr> {
 fn narrow(sum: Expr, from: &DataType, to: &DataType) -> Expr {
     let own = to.clone();
     let fit = move |arguments: &[ColumnarValue]| {
-        let strict = CastOptions { safe: false, ..CastOptions::default() };
-        let fitted = cast_with_options(&ColumnarValue::values_to_arrays(arguments)?[0], &own, &strict);
+        let fitted = strict_cast(&ColumnarValue::values_to_arrays(arguments)?[0], &own);
         fitted.map(ColumnarValue::Array).map_err(|_| exec_datafusion_err!("a sum overflows {}", type_name(&own)))
     };
     create_udf("checked_sum", vec![from.clone()], to.clone(), Volatility::Immutable, Arc::new(fit)).call(vec![sum])

@@ -22,7 +22,7 @@ use super::scan::{self, BATCH_ROWS, Relations};
 use super::{exact, internal};
 use crate::data::cells::Cells;
 use crate::expr::function::clock_functions;
-use crate::sql::{Dialect, PlanContext, PushDownFilters, SqlError, SqlErrorKind, Tokens};
+use crate::sql::{Dialect, PlanContext, Purpose, PushDownFilters, SqlError, SqlErrorKind, Tokens};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Job {
@@ -143,7 +143,7 @@ pub(super) fn logical_plan(
 ) -> Result<LogicalPlan, SqlError> {
     let relation = |name: &TableReference| scan::source(relations, name);
     let context = PlanContext { relation: &relation, functions: &clock_functions(Some(now)) };
-    dialect.plan_ad_hoc(words.parse()?, &context).map_err(|error| words.locate(error.into()))
+    dialect.plan_for(Purpose::AdHoc, words.parse()?, &context).map_err(|error| words.locate(error.into()))
 }
 
 pub(super) fn runtime() -> Result<tokio::runtime::Runtime, SqlError> {

@@ -9,6 +9,7 @@ use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, MaterializedCtePlan}
 use serde::{Deserialize, Serialize};
 
 use super::scan::Relations;
+use crate::expr::literal_text;
 
 /// A column of a relation, or a field within one.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -143,7 +144,7 @@ impl Lineage<'_> {
         let mut names = Vec::new();
         for step in steps {
             self.decides(step)?;
-            if let Some(name) = step.as_literal().and_then(|name| name.try_as_str()?) {
+            if let Some(name) = literal_text(step) {
                 names.push(name.to_owned());
             }
         }

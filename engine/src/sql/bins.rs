@@ -9,6 +9,7 @@ use stipule_decode::value::time::DAY;
 
 use crate::expr::function::Bins;
 use crate::expr::interval::fixed_length;
+use crate::expr::literal_text;
 use crate::expr::scalar::constant;
 
 /// The call as one of our own, if it has constant bins and a timestamp like those of streams.
@@ -21,7 +22,7 @@ pub(super) fn binned(call: &ScalarFunction, schema: &DFSchema) -> Option<Expr> {
 
 pub(super) fn binned_from_any_origin(call: &ScalarFunction, schema: &DFSchema) -> Option<Expr> {
     let (bins, time) = match (call.name(), call.args.as_slice()) {
-        ("date_trunc", [unit, time]) => (bins_of_unit(unit.as_literal()?.try_as_str()??)?, time),
+        ("date_trunc", [unit, time]) => (bins_of_unit(literal_text(unit)?)?, time),
         ("date_bin", [width, time, origin @ ..]) => (bins_of_width(&constant(width)?, origin.first())?, time),
         _ => return None,
     };

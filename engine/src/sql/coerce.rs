@@ -157,9 +157,8 @@ fn coerce_union(union: Union) -> Result<Transformed<LogicalPlan>> {
     let fitted = |input: Arc<LogicalPlan>| {
         let column = |(column, common): (datafusion::common::Column, &Option<DataType>)| match common {
             Some(common) => {
-                let relation = column.relation.clone();
-                let name = column.name.clone();
-                Ok(Expr::Column(column).cast_to(common, input.schema())?.alias_qualified(relation, name))
+                let cast = Expr::Column(column.clone()).cast_to(common, input.schema())?;
+                Ok(cast.alias_qualified(column.relation, column.name))
             }
             None => Ok(Expr::Column(column)),
         };

@@ -22,7 +22,7 @@ use datafusion::sql::sqlparser::ast::{
 /// that the query has.
 const MARK: &str = "*";
 
-fn constraint(join: &Join) -> &JoinConstraint {
+pub(super) fn constraint(join: &Join) -> &JoinConstraint {
     use JoinOperator as J;
     match &join.join_operator {
         J::Join(on) | J::Inner(on) | J::FullOuter(on) => on,

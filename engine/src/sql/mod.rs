@@ -48,7 +48,7 @@ pub(crate) struct Dialect {
 
 /// What a plan is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
+pub(crate) enum Purpose {
     View,
     AdHoc,
 }
@@ -70,10 +70,13 @@ impl Dialect {
         options.execution.enable_recursive_ctes = false;
         options.execution.target_partitions = 1;
         options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
-        let functions = Functions::new(limits);
-        let planners = SessionStateDefaults::default_expr_planners();
-        let relation_planners = [Arc::new(column_order::SharedColumnsFirst) as _];
-        Self { options: Arc::new(options), limits: limits.clone(), functions, planners, relation_planners }
+        Self {
+            options: Arc::new(options),
+            limits: limits.clone(),
+            functions: Functions::new(limits),
+            planners: SessionStateDefaults::default_expr_planners(),
+            relation_planners: [Arc::new(column_order::SharedColumnsFirst)],
+        }
     }
 
     /// Plans a view.
@@ -81,11 +84,7 @@ impl Dialect {
         self.plan_for(Purpose::View, query, context)
     }
 
-    pub fn plan_ad_hoc(&self, query: Box<ast::Query>, context: &PlanContext<'_>) -> Result<LogicalPlan> {
-        self.plan_for(Purpose::AdHoc, query, context)
-    }
-
-    fn plan_for(&self, purpose: Purpose, query: Box<ast::Query>, context: &PlanContext<'_>) -> Result<LogicalPlan> {
+    pub fn plan_for(&self, purpose: Purpose, query: Box<ast::Query>, context: &PlanContext<'_>) -> Result<LogicalPlan> {
         let plan =
             SqlToRel::new(&Provider { dialect: self, context }).sql_statement_to_plan(ast::Statement::Query(query))?;
         let mut nodes = 0;
@@ -139,7 +138,7 @@ pub(crate) fn field_names<'a>(field: &'a Field, names: &mut HashSet<&'a str>) {
         data_type = item.data_type();
     }
     if let DataType::Struct(fields) = data_type {
-        for field in fields.iter() {
+        for field in fields {
             field_names(field, names);
         }
     }

@@ -1,6 +1,5 @@
 //! The words of a query: checked against the limits, matched to the names that they mean, and parsed.
 
-use std::fmt::Write;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
@@ -139,12 +138,7 @@ impl Tokens {
 
     /// The statement in a form that layout, comments and the case of keywords do not change.
     pub fn normal_form(&self) -> String {
-        let mut form = String::new();
-        // Writing to a string cannot fail.
-        for token in &self.0 {
-            let _ = write!(form, "{} ", token.token);
-        }
-        form
+        self.0.iter().map(|token| format!("{} ", token.token)).collect()
     }
 
     /// Gives each unquoted name the spelling of the known name that it matches exactly, else of the only one that it

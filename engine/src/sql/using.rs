@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::{
     helpers::attached_token::AttachedToken,
 };
 
-use super::SqlError;
+use super::{SqlError, column_order};
 
 /// A column of `USING`, and what it stands for.
 struct UsingColumn {
@@ -37,9 +37,13 @@ fn column_of(relation: &TableFactor, column: &Ident) -> Option<Expr> {
 
 fn either(left: Expr, right: Expr) -> Expr {
     let conditions = vec![CaseWhen { condition: Expr::IsNull(Box::new(left.clone())), result: right }];
-    let case_token = AttachedToken::empty();
-    let end_token = AttachedToken::empty();
-    Expr::Case { case_token, end_token, operand: None, conditions, else_result: Some(Box::new(left)) }
+    Expr::Case {
+        case_token: AttachedToken::empty(),
+        end_token: AttachedToken::empty(),
+        operand: None,
+        conditions,
+        else_result: Some(Box::new(left)),
+    }
 }
 
 fn find_shared(from: &TableWithJoins, selects_all: bool) -> Result<Vec<UsingColumn>, SqlError> {
@@ -51,15 +55,10 @@ fn find_shared(from: &TableWithJoins, selects_all: bool) -> Result<Vec<UsingColu
     let mut all = within(&from.relation)?;
     for (place, join) in from.joins.iter().enumerate() {
         let mut of_right = within(&join.relation)?;
-        let (constraint, keeps_left, keeps_right) = match &join.join_operator {
-            J::Join(constraint) | J::Inner(constraint) => (constraint, false, false),
-            J::Left(constraint) | J::LeftOuter(constraint) => (constraint, true, false),
-            J::Right(constraint) | J::RightOuter(constraint) => (constraint, false, true),
-            J::FullOuter(constraint) => (constraint, true, true),
-            _ => (&JoinConstraint::None, false, false),
-        };
+        let keeps_left = matches!(join.join_operator, J::Left(_) | J::LeftOuter(_) | J::FullOuter(_));
+        let keeps_right = matches!(join.join_operator, J::Right(_) | J::RightOuter(_) | J::FullOuter(_));
         let is_mixed = all.iter().chain(&of_right).any(|shared| shared.is_mixed);
-        let names = match constraint {
+        let names = match column_order::constraint(join) {
             JoinConstraint::Using(names) => names.as_slice(),
             JoinConstraint::Natural if keeps_right || is_mixed || keeps_left && selects_all => {
                 return refusal("NATURAL with this outer join");
@@ -111,9 +110,11 @@ impl Replacer<'_> {
             } else if let SelectItem::Wildcard(options) = item {
                 let items = &mut options.opt_replace.get_or_insert(ReplaceSelectItem { items: Vec::new() }).items;
                 items.extend(self.all.iter().map(|UsingColumn { name, .. }| {
-                    let expr = Expr::Identifier(name.clone());
-                    let column_name = name.clone();
-                    Box::new(ReplaceSelectElement { expr, column_name, as_keyword: true })
+                    Box::new(ReplaceSelectElement {
+                        expr: Expr::Identifier(name.clone()),
+                        column_name: name.clone(),
+                        as_keyword: true,
+                    })
                 }));
             }
         }
@@ -179,6 +180,6 @@ pub(super) fn spell_out(query: &mut Query) -> Result<(), SqlError> {
         all.retain(|shared| !select.projection.iter().any(|item| selects(&shared.name, item)));
         let _ = keys.visit(&mut Replacer { all: &all, depth: 0 });
     }
-    super::column_order::mark(query);
+    column_order::mark(query);
     Ok(())
 }

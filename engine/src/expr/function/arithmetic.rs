@@ -7,7 +7,7 @@ use arrow::compute::kernels::numeric;
 use arrow::datatypes::{DataType, Float64Type, TimestampMicrosecondType};
 use arrow::error::ArrowError;
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, ScalarUDF, lit};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit};
 use stipule_decode::stream::timestamp_type;
 
 use super::Function;
@@ -48,7 +48,7 @@ pub(crate) fn shifted(expr: &Expr, schema: &DFSchema) -> Option<Expr> {
         };
         Ok(Arc::new(times.try_unary::<_, TimestampMicrosecondType, _>(shift)?.with_timezone("UTC")))
     });
-    Some(function.call(by.to_string(), *left.clone()))
+    Some(function.call(by.to_string(), &[*left.clone()]))
 }
 
 fn checked_binary(binary: &BinaryExpr, schema: &DFSchema) -> Option<Expr> {
@@ -67,8 +67,5 @@ fn checked_binary(binary: &BinaryExpr, schema: &DFSchema) -> Option<Expr> {
     let constants = operand.to_string();
     let operands = [operand.clone(), operand.clone()];
     let function = Function::new(name, &operands, operand, move |operands, _| Ok(kernel(&operands[0], &operands[1])?));
-    Some(
-        ScalarUDF::new_from_impl(Function { constants, ..function })
-            .call(vec![*binary.left.clone(), *binary.right.clone()]),
-    )
+    Some(function.call(constants, &[*binary.left.clone(), *binary.right.clone()]))
 }

@@ -116,8 +116,7 @@ pub(crate) fn guarded_operator(expr: &Expr, schema: &DFSchema, limits: &Limits) 
         charge("||", operands.iter().map(|operand| bytes_of(operand)).sum(), max_bytes)?;
         Ok(concat_elements_dyn(&operands[0], &operands[1])?)
     });
-    let function = ScalarUDF::new_from_impl(Function { constants: own.to_string(), ..function });
-    Some(function.call(vec![*left.clone(), *right.clone()]))
+    Some(function.call(own.to_string(), &[*left.clone(), *right.clone()]))
 }
 
 /// Of the rows that it holds, though it may be a slice of more.
@@ -125,7 +124,7 @@ fn bytes_of(array: &dyn Array) -> f64 {
     match array.data_type() {
         DataType::List(_) => {
             let list = array.as_list::<i32>();
-            let ends = array.as_list::<i32>().value_offsets();
+            let ends = list.value_offsets();
             bytes_of(&list.values().slice(ends[0] as usize, (ends[list.len()] - ends[0]) as usize))
         }
         DataType::Struct(_) => array.as_struct().columns().iter().map(|column| bytes_of(column)).sum(),
@@ -150,10 +149,7 @@ struct Guarded {
 
 /// The size of an argument in each row, or in all rows if it is a constant.
 fn sizes(argument: &ColumnarValue, is_count: bool) -> Result<Vec<f64>> {
-    let array = match argument {
-        ColumnarValue::Array(array) => array.clone(),
-        ColumnarValue::Scalar(value) => value.to_array()?,
-    };
+    let array = argument.to_array(1)?;
     let measured = if is_count { Some(array.clone()) } else { length(&array).ok() };
     Ok(match measured.and_then(|sizes| cast(&sizes, &DataType::Float64).ok()) {
         Some(sizes) => sizes.as_primitive::<Float64Type>().iter().map(|size| size.unwrap_or(0.0).max(0.0)).collect(),

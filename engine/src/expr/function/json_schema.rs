@@ -59,7 +59,7 @@ fn over_values(
         let bound = Function::new(bound_name, &[BinaryView], returns.clone(), move |arguments, _| {
             judge(&schema, &mut arguments[0].as_binary_view().iter().map(|text| text.map(parse).transpose()))
         });
-        Ok(bound.call(text, arguments[0].clone()))
+        Ok(bound.call(text, &arguments[..1]))
     })
 }
 

@@ -17,9 +17,10 @@ use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, StringArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringArray, new_null_array};
+use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType;
-use datafusion::common::{Result, ScalarValue, exec_err};
+use datafusion::common::{Result, exec_err};
 use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
@@ -30,6 +31,7 @@ use datafusion::logical_expr::{
 use stipule_decode::Limits;
 
 use crate::data::cells::Cells;
+use crate::expr::literal_text;
 pub(crate) use arithmetic::{checked, shifted};
 pub(crate) use bin::Bins;
 pub(crate) use canonical_json::canonical_json;
@@ -90,8 +92,8 @@ impl Function {
     }
 
     /// A call of this function, bound to `constants`.
-    fn call(self, constants: impl Into<String>, argument: Expr) -> Expr {
-        ScalarUDF::new_from_impl(Self { constants: constants.into(), ..self }).call(vec![argument])
+    fn call(self, constants: impl Into<String>, arguments: &[Expr]) -> Expr {
+        ScalarUDF::new_from_impl(Self { constants: constants.into(), ..self }).call(arguments.to_vec())
     }
 }
 
@@ -163,9 +165,14 @@ pub(crate) fn spelled(call: &ScalarFunction, arguments: &[String]) -> String {
     }
 }
 
+/// A cast that fails on a value which does not fit, where Arrow's default gives NULL.
+pub(crate) fn strict_cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+    Ok(cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() })?)
+}
+
 /// The text of an argument that must be a constant.
 fn constant_text<'a>(name: &str, arguments: &'a [Expr], index: usize) -> Result<&'a str> {
-    let text = arguments.get(index).and_then(Expr::as_literal).and_then(ScalarValue::try_as_str).flatten();
+    let text = arguments.get(index).and_then(literal_text);
     text.map_or_else(|| datafusion::common::plan_err!("argument {} of {name}() must be a constant text", index + 1), Ok)
 }
 

@@ -21,7 +21,7 @@ pub(super) fn functions(limits: &Limits) -> [Function; 2] {
             let found = pattern.matches(arguments[0].as_string());
             Ok(Arc::new(found.map_err(|error| DataFusionError::Execution(error.to_string()))?))
         });
-        Ok(bound.call(source, arguments[0].clone()))
+        Ok(bound.call(source, &arguments[..1]))
     });
     let has_format = Function::planned("has_format", &[Utf8, Utf8], Boolean, |arguments| {
         let name = constant_text("has_format", &arguments, 1)?;
@@ -29,7 +29,7 @@ pub(super) fn functions(limits: &Limits) -> [Function; 2] {
         let bound = Function::new("matches_format", &[Utf8], Boolean, move |arguments, _| {
             Ok(Arc::new(format.matches(arguments[0].as_string())))
         });
-        Ok(bound.call(name, arguments[0].clone()))
+        Ok(bound.call(name, &arguments[..1]))
     });
     [matches, has_format]
 }
@@ -112,5 +112,5 @@ pub(crate) fn among(value: &Expr, texts: Vec<String>) -> Option<Expr> {
         });
         Ok(Arc::new(BooleanArray::new(found, column.nulls().cloned())))
     });
-    Some(function.call(constants, value.clone()))
+    Some(function.call(constants, std::slice::from_ref(value)))
 }

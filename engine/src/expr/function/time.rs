@@ -77,7 +77,7 @@ fn hop(arguments: Vec<Expr>) -> Result<Expr> {
             let item = Arc::new(Field::new_list_field(timestamp_type(), true));
             Ok(Arc::new(ListArray::try_new(item, OffsetBuffer::from_lengths(counts), starts, None)?))
         });
-    Ok(function.call(format!("{slide} {size}"), arguments[0].clone()))
+    Ok(function.call(format!("{slide} {size}"), &arguments[..1]))
 }
 
 /// `next_day_at(time, '08:00', 'zone')`: that time of day, on the day after the one that `time` falls on there.
@@ -96,5 +96,5 @@ fn next_day_at(arguments: Vec<Expr>) -> Result<Expr> {
     let function = Function::new("deadline", &[timestamp_type()], timestamp_type(), move |arguments, _| {
         Ok(Arc::new(times(&arguments[0]).unary_opt::<_, TimestampMicrosecondType>(deadline).with_timezone("UTC")))
     });
-    Ok(function.call(format!("{at} {zone}"), arguments[0].clone()))
+    Ok(function.call(format!("{at} {zone}"), &arguments[..1]))
 }

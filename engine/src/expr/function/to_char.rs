@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::array::{Array, ArrayRef, AsArray, StringBuilder};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Int64Type, TimeUnit};
 use chrono::format::StrftimeItems;
 use chrono::{DateTime, Offset};
@@ -16,15 +15,18 @@ use datafusion::logical_expr::{
 };
 use stipule_decode::stream::timestamp_type;
 
+use super::strict_cast;
 use super::template::{FormatError, Moment, Template};
 
 /// `date_format` takes no template, since `yyyy-MM-dd HH:mm` means something else in the systems that use that name.
 pub(super) fn functions() -> [ScalarUDF; 2] {
-    let signature = || Signature::user_defined(Volatility::Immutable);
-    [
-        ScalarUDF::new_from_impl(ToChar { name: "to_char", takes_templates: true, signature: signature() }),
-        ScalarUDF::new_from_impl(ToChar { name: "date_format", takes_templates: false, signature: signature() }),
-    ]
+    [("to_char", true), ("date_format", false)].map(|(name, takes_templates)| {
+        ScalarUDF::new_from_impl(ToChar {
+            name,
+            takes_templates,
+            signature: Signature::user_defined(Volatility::Immutable),
+        })
+    })
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -87,8 +89,7 @@ fn moments(values: &ArrayRef) -> Result<Vec<Option<Moment>>> {
         DataType::Timestamp(_, zone) => (DataType::Timestamp(TimeUnit::Microsecond, zone.clone()), zone.as_deref()),
         _ => (timestamp_type(), Some("UTC")),
     };
-    let strict = CastOptions { safe: false, ..CastOptions::default() };
-    let micros = cast_with_options(&cast_with_options(values, &in_microseconds, &strict)?, &DataType::Int64, &strict)?;
+    let micros = strict_cast(&strict_cast(values, &in_microseconds)?, &DataType::Int64)?;
     let offsets: Tz = zone.unwrap_or("UTC").parse()?;
     let named_zone = zone.and_then(|zone| zone.parse::<chrono_tz::Tz>().ok());
     let moment = |micros: i64| {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, TimestampMicrosecondArray};
 use arrow::compute::kernels::cast_utils::string_to_datetime;
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Float64Type, TimeUnit};
 use arrow::error::ArrowError;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
@@ -16,16 +15,12 @@ use datafusion::logical_expr::{
 };
 use stipule_decode::Micros;
 
-use super::Function;
+use super::{Function, strict_cast};
 
 const MICROSECONDS: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 /// The functions that take a text and any number of formats.
 const READERS: [&str; 6] =
     ["to_timestamp", "to_timestamp_seconds", "to_timestamp_millis", "to_timestamp_micros", "to_unixtime", "to_date"];
-
-fn cast(values: &dyn Array, to: &DataType) -> Result<ArrayRef> {
-    Ok(cast_with_options(values, to, &CastOptions { safe: false, ..CastOptions::default() })?)
-}
 
 /// The function as it is, unless it is one that reads times from text.
 pub(super) fn for_every_year(function: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
@@ -40,7 +35,7 @@ pub(crate) fn to_timestamp_in_microseconds() -> ScalarUDF {
             return of_seconds(&arguments[0]);
         }
         if !arguments[0].data_type().is_string() {
-            return cast(&arguments[0], &MICROSECONDS);
+            return strict_cast(&arguments[0], &MICROSECONDS);
         }
         let field = |data_type: &DataType| Arc::new(Field::new("", data_type.clone(), true));
         let call = ScalarFunctionArgs {
@@ -62,9 +57,11 @@ fn of_seconds(seconds: &ArrayRef) -> Result<ArrayRef> {
             let whole = DateTime::from_timestamp(seconds as i64, 0).filter(|_| seconds.is_finite());
             Ok(whole.ok_or_else(out_of_range)?.timestamp_micros() + (seconds.fract() * 1e6).round() as Micros)
         };
-        cast(seconds, &DataType::Float64)?.as_primitive::<Float64Type>().try_unary::<_, _, ArrowError>(in_micros)?
+        strict_cast(seconds, &DataType::Float64)?
+            .as_primitive::<Float64Type>()
+            .try_unary::<_, _, ArrowError>(in_micros)?
     } else {
-        let digits = cast(seconds, &DataType::Decimal128(38, 6))?;
+        let digits = strict_cast(seconds, &DataType::Decimal128(38, 6))?;
         digits
             .as_primitive::<Decimal128Type>()
             .try_unary(|micros| Micros::try_from(micros).map_err(|_| out_of_range()))?
@@ -106,8 +103,10 @@ impl ScalarUDFImpl for Reader {
         };
         let Some(times) = read_texts(&call) else { return Err(error) };
         let times = match call.return_type() {
-            DataType::Int64 => cast(&cast(&times, &DataType::Timestamp(TimeUnit::Second, None))?, &DataType::Int64),
-            other => cast(&times, other),
+            DataType::Int64 => {
+                strict_cast(&strict_cast(&times, &DataType::Timestamp(TimeUnit::Second, None))?, &DataType::Int64)
+            }
+            other => strict_cast(&times, other),
         };
         times.map(ColumnarValue::Array).map_err(|_| error)
     }
@@ -118,7 +117,7 @@ fn read_texts(call: &ScalarFunctionArgs) -> Option<TimestampMicrosecondArray> {
     let mut columns = Vec::new();
     for argument in &call.args {
         let column = argument.to_array(call.number_rows).ok().filter(|column| column.data_type().is_string())?;
-        columns.push(cast(&column, &DataType::Utf8).ok()?.as_string::<i32>().clone());
+        columns.push(strict_cast(&column, &DataType::Utf8).ok()?.as_string::<i32>().clone());
     }
     let (texts, formats) = columns.split_first()?;
     let mut times = Vec::new();

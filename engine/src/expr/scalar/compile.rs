@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema, Result, ScalarValue, plan_err};
+use datafusion::common::{Column, DFSchema, Result, plan_err};
 use datafusion::logical_expr::{Case, Expr, ExprSchemable};
 
 use super::rewrite::{physical, prepare};
 use super::{Computed, Constant, Scalar, ScalarKind};
 use crate::data::mask::Mask;
 use crate::expr::function::shifted;
+use crate::expr::literal_text;
 
 /// The columns that an expression can read.
 #[derive(Clone, Copy)]
@@ -50,7 +51,7 @@ pub(crate) fn mask_of(expr: &Expr, scope: Scope<'_>) -> Mask {
         Expr::ScalarFunction(call) => match (call.name(), call.args.as_slice()) {
             ("shown" | "error_of", _) => Mask::Written,
             (name, [map @ Expr::Column(_), rest @ ..]) if let Mask::Headers(is_private) = mask_of(map, scope) => {
-                let header = rest.first().and_then(Expr::as_literal).and_then(ScalarValue::try_as_str).flatten();
+                let header = rest.first().and_then(literal_text);
                 match (name, header) {
                     ("get_field" | "map_extract", Some(header)) if !is_private(header) => Mask::Clear,
                     ("map_keys" | "cardinality", _) => Mask::Clear,
@@ -74,7 +75,7 @@ fn field_mask(base: &Expr, path: &[Expr], scope: Scope<'_>) -> Option<Mask> {
     let mut data_type = base.get_type(scope.schema).ok()?;
     for name in path {
         let DataType::Struct(fields) = &data_type else { return None };
-        let (index, field) = fields.find(name.as_literal()?.try_as_str()??)?;
+        let (index, field) = fields.find(literal_text(name)?)?;
         mask = mask.child(index);
         data_type = field.data_type().clone();
     }
@@ -156,7 +157,7 @@ fn shown_values(arguments: &[Expr], scope: Scope<'_>) -> Result<Vec<(Option<Stri
         [only] => Ok(vec![value(None, only)?]),
         pairs => pairs
             .chunks(2)
-            .map(|pair| match (pair[0].as_literal().and_then(ScalarValue::try_as_str).flatten(), pair.get(1)) {
+            .map(|pair| match (literal_text(&pair[0]), pair.get(1)) {
                 (Some(name), Some(expr)) => value(Some(name), expr),
                 _ => plan_err!("shown() takes one value, or pairs of a name and a value"),
             })

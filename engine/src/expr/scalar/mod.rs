@@ -131,7 +131,7 @@ impl Scalar {
             }
             ScalarKind::OrNull(inner) | ScalarKind::Breaks(inner) | ScalarKind::ErrorOf(inner) => inner.inputs(found),
             ScalarKind::Shown(values) => {
-                for (_, value, _) in values.iter() {
+                for (_, value, _) in values {
                     value.inputs(found);
                 }
             }
@@ -250,7 +250,7 @@ fn broken(verdicts: &BooleanArray, failures: &[RowError]) -> BooleanArray {
         return BooleanArray::new(broken, None);
     }
     let mut broken: Vec<_> = broken.iter().collect();
-    for failure in failures.iter() {
+    for failure in failures {
         broken[failure.row] = true;
     }
     broken.into()

@@ -14,7 +14,7 @@ use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, Volatility, binary_expr, lit};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
-use crate::expr::function;
+use crate::expr::{function, literal_text};
 
 /// Functions that exist only to be replaced when planned.
 const REPLACED: [&str; 14] = [
@@ -61,9 +61,9 @@ fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     Ok(match expr {
         Expr::Alias(alias) => *alias.expr,
         Expr::Between(between) => {
-            let compare = |op, limit: Expr| narrow(BinaryExpr::new(between.expr.clone(), op, Box::new(limit)), schema);
-            let low = *between.low.clone();
-            let high = *between.high.clone();
+            let compare = |op, limit| narrow(BinaryExpr::new(between.expr.clone(), op, limit), schema);
+            let low = between.low;
+            let high = between.high;
             match between.negated {
                 false => compare(Operator::GtEq, low).and(compare(Operator::LtEq, high)),
                 true => compare(Operator::Lt, low).or(compare(Operator::Gt, high)),
@@ -150,7 +150,7 @@ fn narrow(binary: BinaryExpr, schema: &DFSchema) -> Expr {
 
 /// A short list of texts is searched quicker than it is hashed.
 fn among(list: InList, schema: &DFSchema) -> Expr {
-    let text = |item: &Expr| item.as_literal()?.try_as_str()?.map(str::to_owned);
+    let text = |item: &Expr| literal_text(item).map(str::to_owned);
     let texts: Option<Vec<_>> = list.list.iter().map(text).collect();
     let texts = texts.filter(|texts| texts.len() <= 16 && list.expr.get_type(schema).ok() == Some(DataType::Utf8));
     match texts.and_then(|texts| function::among(&list.expr, texts)) {
