@@ -298,35 +298,29 @@ impl FileResolver for Files {
 /// Imports that Confluent's registry takes as given, and so lists no reference for.
 fn built_in(name: &str) -> Option<String> {
     let (package, body) = match name {
-        "confluent/meta.proto" => {
-            let holders = [
-                ("File", "file"),
-                ("Message", "message"),
-                ("Field", "field"),
-                ("Enum", "enum"),
-                ("EnumValue", "enum_value"),
-            ];
-            let options =
-                holders.map(|(of, name)| format!("extend google.protobuf.{of}Options {{ Meta {name}_meta = 1088; }}"));
-            let meta = "message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }";
-            ("confluent", format!("import \"google/protobuf/descriptor.proto\"; {meta} {}", options.concat()))
-        }
+        "confluent/meta.proto" => ("confluent", CONFLUENT_META),
         "confluent/type/decimal.proto" | "confluent/types/decimal.proto" => {
-            ("confluent.type", "message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }".to_owned())
+            ("confluent.type", "message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }")
         }
-        _ => {
-            let body = match name.strip_prefix("google/type/")? {
-                "date.proto" => "Date { int32 year = 1; int32 month = 2; int32 day = 3; }",
-                "decimal.proto" => "Decimal { string value = 1; }",
-                "latlng.proto" => "LatLng { double latitude = 1; double longitude = 2; }",
-                "money.proto" => "Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }",
-                "timeofday.proto" => {
-                    "TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }"
-                }
-                _ => return None,
-            };
-            ("google.type", format!("message {body}"))
+        "google/type/date.proto" => ("google.type", "message Date { int32 year = 1; int32 month = 2; int32 day = 3; }"),
+        "google/type/decimal.proto" => ("google.type", "message Decimal { string value = 1; }"),
+        "google/type/latlng.proto" => ("google.type", "message LatLng { double latitude = 1; double longitude = 2; }"),
+        "google/type/money.proto" => {
+            ("google.type", "message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }")
         }
+        "google/type/timeofday.proto" => (
+            "google.type",
+            "message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }",
+        ),
+        _ => return None,
     };
     Some(format!("syntax = \"proto3\"; package {package}; {body}"))
 }
+
+const CONFLUENT_META: &str = r#"import "google/protobuf/descriptor.proto";
+    message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }
+    extend google.protobuf.FileOptions { Meta file_meta = 1088; }
+    extend google.protobuf.MessageOptions { Meta message_meta = 1088; }
+    extend google.protobuf.FieldOptions { Meta field_meta = 1088; }
+    extend google.protobuf.EnumOptions { Meta enum_meta = 1088; }
+    extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }"#;

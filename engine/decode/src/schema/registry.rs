@@ -124,9 +124,7 @@ pub(crate) enum LookupError {
 pub(crate) type SchemaLookup = Result<Arc<Writer>, LookupError>;
 
 /// The schemas of one registry, cached for all streams that use it.
-pub struct Schemas(Arc<SchemaCache>);
-
-struct SchemaCache {
+pub struct Schemas {
     registry: Box<dyn Registry>,
     /// Each with the time at which it lapses, if it does.
     answers: DashMap<SchemaId, (SchemaLookup, Option<Instant>)>,
@@ -157,22 +155,22 @@ impl Schemas {
     pub fn new(registry: impl Registry + 'static) -> Self {
         let pace = Pace { recovered: [Instant::now(); 2], put_off: HashSet::new() };
         let registry = Box::new(registry);
-        Self(Arc::new(SchemaCache { registry, answers: DashMap::new(), pace: pace.into(), outage: Mutex::default() }))
+        Self { registry, answers: DashMap::new(), pace: pace.into(), outage: Mutex::default() }
     }
 
     pub(crate) fn framing(&self) -> Framing {
-        self.0.registry.framing()
+        self.registry.framing()
     }
 
     /// `Ok(None)` if the id was not looked up, because so many were unknown of late. It fails while the registry does.
-    pub(crate) fn get(&self, id: SchemaId) -> Result<Option<SchemaLookup>, RegistryError> {
-        if let Some(answer) = self.0.known(id) {
+    pub(crate) fn get(self: &Arc<Self>, id: SchemaId) -> Result<Option<SchemaLookup>, RegistryError> {
+        if let Some(answer) = self.known(id) {
             return Ok(Some(answer));
         }
-        if let Some(outage) = &mut *self.0.outage.lock() {
+        if let Some(outage) = &mut *self.outage.lock() {
             // A registry that hangs must not hold up a reader, which has other topics to read.
             if outage.failed_at.take_if(|at| at.elapsed() >= RETRY_AFTER).is_some() {
-                let cache = self.0.clone();
+                let cache = self.clone();
                 // The next reader finds the answer, or the outage, in the cache.
                 let retry = move || _ = cache.ask(id, &mut cache.pace.lock());
                 if std::thread::Builder::new().name("registry".into()).stack_size(STACK_BYTES).spawn(retry).is_err() {
@@ -181,17 +179,15 @@ impl Schemas {
             }
             return Err(outage.cause.clone());
         }
-        let mut pace = self.0.pace.lock();
-        let cause = self.0.outage.lock().as_ref().map(|outage| outage.cause.clone());
-        match (self.0.known(id), cause) {
+        let mut pace = self.pace.lock();
+        let cause = self.outage.lock().as_ref().map(|outage| outage.cause.clone());
+        match (self.known(id), cause) {
             (Some(answer), _) => Ok(Some(answer)),
             (_, Some(cause)) => Err(cause),
-            _ => self.0.ask(id, &mut pace),
+            _ => self.ask(id, &mut pace),
         }
     }
-}
 
-impl SchemaCache {
     fn known(&self, id: SchemaId) -> Option<SchemaLookup> {
         let (answer, lapses) = self.answers.get(&id)?.clone();
         lapses.is_none_or(|at| Instant::now() < at).then_some(answer)

@@ -4,11 +4,13 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::LazyLock;
 
 use arrow::array::{BooleanArray, StringArray};
+use serde::Deserialize;
 
 use super::test_each;
 use crate::value::time;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Format {
     Email,
     Uuid,
@@ -27,22 +29,7 @@ pub enum Format {
 
 impl Format {
     pub fn named(name: &str) -> Option<Self> {
-        Some(match name {
-            "email" => Self::Email,
-            "uuid" => Self::Uuid,
-            "ulid" => Self::Ulid,
-            "uri" => Self::Uri,
-            "uri-reference" => Self::UriReference,
-            "hostname" => Self::Hostname,
-            "ipv4" => Self::Ipv4,
-            "ipv6" => Self::Ipv6,
-            "ip" => Self::Ip,
-            "date" => Self::Date,
-            "time" => Self::Time,
-            "date-time" => Self::DateTime,
-            "duration" => Self::Duration,
-            _ => return None,
-        })
+        serde_json::from_value(name.into()).ok()
     }
 
     pub fn matches(&self, values: &StringArray) -> BooleanArray {

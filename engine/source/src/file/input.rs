@@ -17,8 +17,8 @@ const PIPE_WAIT: Duration = Duration::from_millis(50);
 
 pub(super) struct Input {
     supply: Supply,
-    consumed: Arc<AtomicU64>,
-    total: Option<u64>,
+    pub consumed: Arc<AtomicU64>,
+    pub total: Option<u64>,
 }
 
 enum Supply {
@@ -157,10 +157,6 @@ impl Input {
             self.supply = Supply::Packed(Box::new(io::empty()));
         }
         Ok(taken)
-    }
-
-    pub fn progress(&self) -> (Arc<AtomicU64>, Option<u64>) {
-        (self.consumed.clone(), self.total)
     }
 
     /// Appends about `wanted` bytes, or what a pipe has, and says whether the input has ended.

@@ -131,7 +131,7 @@ impl FileSource {
 
     /// The bytes of the file that have been consumed, and how many it has if that is known.
     pub fn progress(&self) -> (Arc<AtomicU64>, Option<u64>) {
-        self.input.progress()
+        (self.input.consumed.clone(), self.input.total)
     }
 
     /// Reads one more chunk, and finds the messages that it completes.

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 /// Writes a file whole or not at all, and syncs it. It may hold sensitive values, so it is its owner's alone.
@@ -19,9 +20,7 @@ pub(super) fn replace(path: &Path, partial: &str, bytes: &[u8]) -> io::Result<()
 }
 
 fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut options = File::options();
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let mut file = options.write(true).create(true).truncate(true).open(path)?;
+    let mut file = File::options().mode(0o600).write(true).create(true).truncate(true).open(path)?;
     file.write_all(bytes)?;
     file.sync_all()
 }
@@ -35,9 +34,7 @@ fn create_folder(folder: &Path) -> io::Result<()> {
     if let Some(parent) = parent {
         create_folder(parent)?;
     }
-    let mut builder = fs::DirBuilder::new();
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder)?;
+    fs::DirBuilder::new().mode(0o700).recursive(true).create(folder)?;
     sync_folder(parent.unwrap_or(Path::new(".")))
 }
 

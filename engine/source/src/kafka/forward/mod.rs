@@ -24,6 +24,7 @@ use std::time::Duration;
 use self::journal::Journal;
 use self::session::SessionSettings;
 use self::spool::Spool;
+use self::tuning::BatchTuning;
 use self::worker::Worker;
 use super::forward_batch::ForwardBatch;
 use super::queue::ForwardQueue;
@@ -73,7 +74,8 @@ impl Forwarder {
                 return Ok(Self { queue, spool, thread: None });
             }
         }
-        let worker = Worker::new(plan, queue.clone(), journal, spool.clone());
+        let worker =
+            Worker { plan, queue: queue.clone(), journal, spool: spool.clone(), tuning: BatchTuning::default() };
         let thread = thread::Builder::new().name("kafka-forward".into()).spawn(move || worker.run());
         let thread =
             thread.map_err(|error| SourceError(format!("cannot start a thread to write to Kafka: {error}")))?;

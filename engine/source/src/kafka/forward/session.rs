@@ -118,7 +118,7 @@ impl Session {
             deleted,
         };
         // After this no earlier producer can commit, so the group's offsets are final.
-        session.persist(|producer| steps::init(producer))?;
+        session.persist(steps::init)?;
         let group = session.read_group(&admin)?;
         let was_committed = match journal.in_doubt().map(|it| (it.outcome_by(&group), &it.last_record)) {
             Some((Some(outcome), _)) => outcome,
@@ -168,7 +168,7 @@ impl Session {
         }
         let last_record = self.write(&entries, &positions)?;
         journal.prepare(Transaction { positions, done, last_record });
-        self.persist(|producer| steps::commit(producer))?;
+        self.persist(steps::commit)?;
         journal.confirm();
         Ok(())
     }
@@ -209,11 +209,11 @@ impl Session {
         let deliveries = &self.producer.context().deliveries;
         deliveries.watched.store(entries.len().saturating_sub(1), Ordering::Relaxed);
         *deliveries.written_at.lock() = None;
-        self.persist(|producer| steps::begin(producer))?;
-        let send_offsets = |producer: &_| steps::send_offsets(producer, &self.group, positions, &self.queue);
+        self.persist(steps::begin)?;
+        let send_offsets = |_: &_| steps::send_offsets(&self.producer, &self.group, positions, &self.queue);
         let sent = self.send_all(entries).and_then(|()| self.persist(send_offsets));
         let delivered = if sent.is_ok() {
-            self.persist(|producer| steps::flush(producer))
+            self.persist(steps::flush)
         } else {
             // A delivery report may be about to tell why sending has failed.
             steps::flush(&self.producer).map_err(|error| ClientError(error.cause).into())
@@ -285,7 +285,7 @@ impl Session {
     }
 
     /// Calls a step of a transaction again for as long as that is worth it.
-    fn persist(&self, step: impl Fn(&Arc<Producer>) -> Result<(), StepError>) -> Result<(), ForwardError> {
+    fn persist(&self, step: impl Fn(&Producer) -> Result<(), StepError>) -> Result<(), ForwardError> {
         let began = Instant::now();
         while let Err(StepError { code, cause, is_retriable }) = step(&self.producer) {
             if !is_retriable || began.elapsed() > STEP_TIMEOUT || self.queue.is_closed() {

@@ -83,13 +83,9 @@ impl Spool {
     /// Removes the files whose batches all have a number below `done`. One that stays is tried again the next time.
     pub fn remove_below(&self, done: u64) {
         let Ok(files) = &mut *self.files.lock() else { return };
-        let mut kept = Vec::new();
-        for &until in files.iter() {
-            if until > done || fs::remove_file(self.path(until)).is_err_and(|it| it.kind() != io::ErrorKind::NotFound) {
-                kept.push(until);
-            }
-        }
-        *files = kept;
+        files.retain(|&until| {
+            until > done || fs::remove_file(self.path(until)).is_err_and(|it| it.kind() != io::ErrorKind::NotFound)
+        });
     }
 
     fn path(&self, until: u64) -> PathBuf {

@@ -16,18 +16,14 @@ const TRANSACTION_INTERVAL: Duration = Duration::from_millis(100);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Worker {
-    plan: SessionSettings,
-    queue: ForwardQueue,
-    journal: Journal,
-    spool: Option<Arc<Spool>>,
-    tuning: BatchTuning,
+    pub plan: SessionSettings,
+    pub queue: ForwardQueue,
+    pub journal: Journal,
+    pub spool: Option<Arc<Spool>>,
+    pub tuning: BatchTuning,
 }
 
 impl Worker {
-    pub fn new(plan: SessionSettings, queue: ForwardQueue, journal: Journal, spool: Option<Arc<Spool>>) -> Self {
-        Self { plan, queue, journal, spool, tuning: BatchTuning::default() }
-    }
-
     pub fn run(mut self) {
         while !self.queue.is_closed() {
             let Err(cause) = self.run_session() else { continue };
