@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use crate::parse::{Loader, Node, Problem, parse, qualified};
+use crate::parse::{Loader, Problem, SchemaNode, parse, qualified};
 use crate::schema::{Member, Named, Schema, Shape, Type};
 
 const MAX_DEPTH: usize = 128;
 
-impl Node for &Value {
+impl SchemaNode for &Value {
     fn is_null(&self) -> bool {
         Value::is_null(self)
     }

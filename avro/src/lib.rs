@@ -7,5 +7,5 @@ mod parse;
 mod schema;
 
 pub use json::{fingerprint, parse_json};
-pub use parse::{Loader, Node, PRIMITIVES, Problem, is_full_name, parse};
+pub use parse::{Loader, PRIMITIVES, Problem, SchemaNode, is_full_name, parse};
 pub use schema::{Member, Named, Schema, Shape, Type};

@@ -7,7 +7,7 @@ use crate::schema::{Member, Named, Schema, Shape, Type};
 pub const PRIMITIVES: [&str; 8] = ["null", "boolean", "int", "long", "float", "double", "bytes", "string"];
 
 /// A value in a tree of JSON or YAML. It is cheap to clone.
-pub trait Node: Clone {
+pub trait SchemaNode: Clone {
     fn is_null(&self) -> bool;
     fn is_map(&self) -> bool;
     fn text(&self) -> Option<&str>;
@@ -62,7 +62,7 @@ fn quoted(name: &str) -> String {
 }
 
 /// Reports every problem to the loader, and reads a faulty type as `null`.
-pub fn parse<N: Node>(root: &N, loader: &mut impl Loader<N>) -> Schema<N> {
+pub fn parse<N: SchemaNode>(root: &N, loader: &mut impl Loader<N>) -> Schema<N> {
     let mut parser = Parser { loader, named: Vec::new(), indexes: HashMap::new(), problems: 0 };
     let root = parser.kind(root, "", 0);
     Schema { root, named: parser.named }
@@ -75,7 +75,7 @@ struct Parser<'a, N, L> {
     problems: usize,
 }
 
-impl<N: Node, L: Loader<N>> Parser<'_, N, L> {
+impl<N: SchemaNode, L: Loader<N>> Parser<'_, N, L> {
     fn report(&mut self, node: &N, problem: Problem) {
         self.problems += 1;
         self.loader.report(node, problem, &self.named);

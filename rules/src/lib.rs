@@ -16,9 +16,10 @@ pub use compile::{
 };
 pub use diff::{Bump, Change, ChangeClass, Comparison, compare};
 pub use infer::{Inferred, TaggedFields, infer};
+pub use model::contract::DeclaredFormat as WireFormat;
 pub use model::contract::{
-    Compatibility, Consumer, Contract, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped, Source, View,
-    ViewMetric, WireFormat,
+    Compatibility, Consumer, Contract, DeclaredFormat, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped,
+    Source, View, ViewMetric,
 };
 pub use model::duration::{DurationError, describe_duration, parse_duration};
 pub use model::field::{Bound, CheckKind, Encoding, Field, FieldType, NullMeans, Reference, UnknownFields};

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use serde_json::json;
 use stipule_monitor::contracts::RunOptions;
 use stipule_monitor::text::one_line;
-use stipule_rules::{Contract, Origin, ProtoFile, Target, WireFormat};
+use stipule_rules::{Contract, DeclaredFormat, Origin, ProtoFile, Target};
 
 use super::options::Contracts;
 use crate::clients::registry::{Compatibility, Publisher, Submission};
@@ -95,8 +95,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
 
 fn submission(contract: &Contract, arguments: &Arguments) -> anyhow::Result<Submission> {
     let kind = arguments.target.unwrap_or(match (contract.source.format, &contract.origin) {
-        (Some(WireFormat::Avro), _) | (None, Origin::Avro(_)) => SchemaKind::Avro,
-        (Some(WireFormat::Protobuf), _) | (None, Origin::Protobuf { .. }) => SchemaKind::Protobuf,
+        (Some(DeclaredFormat::Avro), _) | (None, Origin::Avro(_)) => SchemaKind::Avro,
+        (Some(DeclaredFormat::Protobuf), _) | (None, Origin::Protobuf { .. }) => SchemaKind::Protobuf,
         _ => SchemaKind::JsonSchema,
     });
     let (target, schema_type) = match kind {

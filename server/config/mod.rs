@@ -28,6 +28,8 @@ pub use receivers::{Alertmanager, Email, Heartbeat, PagerDuty, Receiver, Receive
 pub use registry::{RegistryConnection, RegistryKind, RegistrySettings};
 pub use value::Secret;
 
+pub use self::TokenRole as Role;
+
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -82,12 +84,12 @@ pub struct Token {
     #[serde(deserialize_with = "value::credential")]
     pub token: Secret,
     #[serde(deserialize_with = "value::one")]
-    pub role: Role,
+    pub role: TokenRole,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Role {
+pub enum TokenRole {
     Read,
     Admin,
 }

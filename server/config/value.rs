@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 use stipule_rules::Severity;
 
-use super::Role;
+use super::TokenRole;
 
 /// A value that has no way to be printed or serialised.
 #[derive(Clone, PartialEq, Eq)]
@@ -136,7 +136,7 @@ impl FromText for u16 {
 
 /// Marks an enum that is written as one word, in any letter case.
 pub(super) trait Word: for<'de> Deserialize<'de> {}
-impl Word for Role {}
+impl Word for TokenRole {}
 impl Word for Severity {}
 
 impl<T: Word> FromText for T {

@@ -87,7 +87,7 @@ pub struct Source {
     /// A topic, or a pattern over topics if it starts with `^`.
     pub topic: Option<String>,
     /// Told from each message's framing if not stated.
-    pub format: Option<WireFormat>,
+    pub format: Option<DeclaredFormat>,
     pub envelope: Envelope,
     /// The path of a timestamp or date field outside any array.
     pub event_time: Option<String>,
@@ -101,7 +101,7 @@ pub struct Source {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "snake_case")]
-pub enum WireFormat {
+pub enum DeclaredFormat {
     Json,
     Avro,
     Protobuf,

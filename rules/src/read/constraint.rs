@@ -9,7 +9,7 @@ use chrono::format::{Item, StrftimeItems};
 
 use super::expect::choices;
 use super::node::Value;
-use super::{Node, quoted, value, without_repeats};
+use super::{YamlNode, quoted, value, without_repeats};
 use crate::model::number::{parse_count, scaled};
 use crate::{Encoding, Field, FieldType, Mistake, Place};
 
@@ -97,7 +97,7 @@ pub(crate) enum End {
 }
 
 /// Bounds the field, unless no bound is given or it has a tighter one at that end.
-pub(crate) fn set_bound<'n>(field: &mut Field, end: End, node: impl Into<Option<&'n Node>>) -> Result<(), Mistake> {
+pub(crate) fn set_bound<'n>(field: &mut Field, end: End, node: impl Into<Option<&'n YamlNode>>) -> Result<(), Mistake> {
     let Some(node) = node.into() else { return Ok(()) };
     TypeClass::Ordered.check(field, "range", &node.place)?;
     let is_lower = matches!(end, End::AtLeast | End::Above);
@@ -123,7 +123,7 @@ pub(crate) fn set_range_of_type(
     most: Option<&str>,
     place: &Place,
 ) -> Result<(), Mistake> {
-    let node = |text: &str| Node { value: Value::Plain(text.into()), place: place.clone() };
+    let node = |text: &str| YamlNode { value: Value::Plain(text.into()), place: place.clone() };
     set_bound(field, End::AtLeast, least.map(node).as_ref())?;
     set_bound(field, End::AtMost, most.map(node).as_ref())
 }
@@ -144,22 +144,27 @@ pub(crate) fn check_ends(field: &Field, place: &Place) -> Result<(), Mistake> {
 }
 
 /// The distinct values of a list, without `null`, which breaks no constraint.
-pub(crate) fn values(field: &Field, constraint: &str, nodes: &[Node], place: &Place) -> Result<Vec<String>, Mistake> {
+pub(crate) fn values(
+    field: &Field,
+    constraint: &str,
+    nodes: &[YamlNode],
+    place: &Place,
+) -> Result<Vec<String>, Mistake> {
     TypeClass::Listable.check(field, constraint, place)?;
     // `NULL` may well be a code among others in capitals.
-    let is_code = |node: &Node| field.kind == FieldType::String && matches!(node.text(), Some("NULL" | "Null"));
+    let is_code = |node: &YamlNode| field.kind == FieldType::String && matches!(node.text(), Some("NULL" | "Null"));
     let values = nodes.iter().filter(|node| !node.is_null() || is_code(node)).map(|node| normalised(field, node));
     values.collect::<Result<Vec<_>, _>>().map(without_repeats)
 }
 
 /// Those of the values that a field of this type could hold. Lists of bad values are often shared between types.
-pub(crate) fn values_of_type(field: &Field, nodes: &[Node]) -> Vec<String> {
+pub(crate) fn values_of_type(field: &Field, nodes: &[YamlNode]) -> Vec<String> {
     let each = nodes.iter().filter_map(|node| values(field, "forbidden", std::slice::from_ref(node), &node.place).ok());
     without_repeats(each.flatten())
 }
 
-pub(crate) fn set_length(field: &mut Field, least: Option<&Node>, most: Option<&Node>) -> Result<(), Mistake> {
-    let counted = |field: &Field, end: &Node| {
+pub(crate) fn set_length(field: &mut Field, least: Option<&YamlNode>, most: Option<&YamlNode>) -> Result<(), Mistake> {
+    let counted = |field: &Field, end: &YamlNode| {
         TypeClass::Sized.check(field, "length", &end.place)?;
         let count = end.text().and_then(parse_count);
         count.ok_or_else(|| Mistake::error(&end.place, format!("{} is not a length", end.described())))
@@ -169,7 +174,7 @@ pub(crate) fn set_length(field: &mut Field, least: Option<&Node>, most: Option<&
     Ok(())
 }
 
-pub(crate) fn set_allowed(field: &mut Field, nodes: &[Node], place: &Place) -> Result<(), Mistake> {
+pub(crate) fn set_allowed(field: &mut Field, nodes: &[YamlNode], place: &Place) -> Result<(), Mistake> {
     let allowed = values(field, "enum", nodes, place)?;
     if allowed.is_empty() {
         return Err(Mistake::error(place, "this list allows no value").with_hint("list the values, or remove it"));
@@ -178,7 +183,7 @@ pub(crate) fn set_allowed(field: &mut Field, nodes: &[Node], place: &Place) -> R
     Ok(())
 }
 
-pub(crate) fn set_multiple_of(field: &mut Field, node: &Node) -> Result<(), Mistake> {
+pub(crate) fn set_multiple_of(field: &mut Field, node: &YamlNode) -> Result<(), Mistake> {
     TypeClass::Number.check(field, "multiple_of", &node.place)?;
     let step = normalised(field, node)?;
     if scaled(&step, 0).is_none_or(|step| step.units < 0 || step.units == 0 && step.exact) {
@@ -190,7 +195,7 @@ pub(crate) fn set_multiple_of(field: &mut Field, node: &Node) -> Result<(), Mist
 }
 
 /// The text of a pattern that compiles.
-pub(crate) fn pattern(node: &Node) -> Result<&str, Mistake> {
+pub(crate) fn pattern(node: &YamlNode) -> Result<&str, Mistake> {
     let mistake = |message: String, hint: &str| Mistake::error(&node.place, message).with_hint(hint);
     let Some(text) = node.text() else {
         return Err(mistake(format!("expected a pattern, found {}", node.described()), "put single quotes around it"));
@@ -215,15 +220,15 @@ pub(crate) fn pattern(node: &Node) -> Result<&str, Mistake> {
 }
 
 /// A pattern of Python or of a database, with its anchors and named groups as ECMA-262 writes them.
-pub(crate) fn ecma_pattern(node: &Node) -> Node {
+pub(crate) fn ecma_pattern(node: &YamlNode) -> YamlNode {
     let Some(text) = node.text() else { return node.clone() };
     let pieces = text
         .split("\\\\")
         .map(|piece| piece.replace("\\A", "^").replace("\\Z", "$").replace("\\z", "$").replace("(?P<", "(?<"));
-    Node { value: Value::Quoted(pieces.collect::<Vec<_>>().join("\\\\").into()), place: node.place.clone() }
+    YamlNode { value: Value::Quoted(pieces.collect::<Vec<_>>().join("\\\\").into()), place: node.place.clone() }
 }
 
-pub(crate) fn set_pattern(field: &mut Field, node: &Node) -> Result<(), Mistake> {
+pub(crate) fn set_pattern(field: &mut Field, node: &YamlNode) -> Result<(), Mistake> {
     TypeClass::Text.check(field, "pattern", &node.place)?;
     field.pattern = Some(pattern(node)?.into());
     Ok(())
@@ -256,11 +261,11 @@ pub(crate) fn set_format(field: &mut Field, format: &str, place: &Place) -> Resu
     Ok(())
 }
 
-fn normalised(field: &Field, node: &Node) -> Result<String, Mistake> {
+fn normalised(field: &Field, node: &YamlNode) -> Result<String, Mistake> {
     node.text().and_then(|text| value::normalise(field, text)).ok_or_else(|| not_of_type(field, node))
 }
 
-fn not_of_type(field: &Field, node: &Node) -> Mistake {
+fn not_of_type(field: &Field, node: &YamlNode) -> Mistake {
     Mistake::error(&node.place, format!("expected a value of the type `{}`, found {}", field.kind, node.described()))
         .with_hint(value::example(&field.kind))
 }

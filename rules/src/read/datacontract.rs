@@ -6,7 +6,7 @@ use super::constraint::{self, End, TypeClass};
 use super::odcs::property::{describe, set_unique};
 use super::odcs::{quality, server, sla, without_schema};
 use super::table::{Check, Skip, TableDefinition, database_type, implied_type, skip};
-use super::{File, Loader, Node, native, quoted};
+use super::{File, Loader, YamlNode, native, quoted};
 use crate::{Contract, Deprecation, Field, FieldType, Latency, Stated, UnknownFields};
 
 const KEYS: &[&str] = &[
@@ -81,11 +81,11 @@ const FIELD_KEYS: &[&str] = &[
 const MAX_FIELDS: usize = 50_000;
 const MAX_DEPTH: usize = 32;
 
-pub(super) fn recognises(root: &Node, _: &File) -> bool {
+pub(super) fn recognises(root: &YamlNode, _: &File) -> bool {
     root.has("dataContractSpecification")
 }
 
-pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contract> {
+pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Contract> {
     loader.known_keys(root, "the contract", KEYS, false);
     loader.needed(root, "the contract", "id");
     if let Some(info) = loader.needed(root, "the contract", "info") {
@@ -124,7 +124,7 @@ pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contrac
     finished.collect()
 }
 
-fn describe_contract(contract: &mut Contract, root: &Node, model: &Node) {
+fn describe_contract(contract: &mut Contract, root: &YamlNode, model: &YamlNode) {
     let info = |key| root.get("info")?.string_of(key);
     contract.version = info("version");
     contract.owner = info("owner");
@@ -143,23 +143,23 @@ fn describe_contract(contract: &mut Contract, root: &Node, model: &Node) {
 #[derive(Default)]
 struct FileState {
     fields: usize,
-    files: HashMap<String, Option<Node>>,
+    files: HashMap<String, Option<YamlNode>>,
 }
 
 /// The way down the fields of one model.
 struct ModelReader<'w> {
-    root: &'w Node,
+    root: &'w YamlNode,
     file: &'w File,
     table: TableDefinition,
     /// Each field so far with its path, and with its definition filled in.
-    found: Vec<(String, Node)>,
+    found: Vec<(String, YamlNode)>,
     /// The definitions that the way down has gone through.
     entered: Vec<String>,
     shared: &'w mut FileState,
 }
 
 impl ModelReader<'_> {
-    fn model(&mut self, model: &Node, loader: &mut Loader) {
+    fn model(&mut self, model: &YamlNode, loader: &mut Loader) {
         loader.known_keys(model, "a model", MODEL_KEYS, false);
         for field in self.fields(model, "", 0, loader) {
             self.table.add(field);
@@ -191,7 +191,7 @@ impl ModelReader<'_> {
         quality::read_all(&mut self.table, model, None, false, loader);
     }
 
-    fn fields(&mut self, parent: &Node, prefix: &str, depth: usize, loader: &mut Loader) -> Vec<Field> {
+    fn fields(&mut self, parent: &YamlNode, prefix: &str, depth: usize, loader: &mut Loader) -> Vec<Field> {
         let mut fields = Vec::new();
         for (name, key, node) in loader.entries(parent.get("fields")) {
             if self.shared.fields == MAX_FIELDS {
@@ -209,7 +209,7 @@ impl ModelReader<'_> {
         fields
     }
 
-    fn field(&mut self, node: &Node, path: &str, depth: usize, loader: &mut Loader) -> Field {
+    fn field(&mut self, node: &YamlNode, path: &str, depth: usize, loader: &mut Loader) -> Field {
         if node.is_null() || !loader.known_keys(node, "a field", FIELD_KEYS, false) {
             return Field::default();
         }
@@ -243,7 +243,7 @@ impl ModelReader<'_> {
         field
     }
 
-    fn typed(&mut self, node: &Node, path: &str) -> Field {
+    fn typed(&mut self, node: &YamlNode, path: &str) -> Field {
         let implied = [("fields", "object"), ("items", "array")].into_iter().find(|(key, _)| node.has(key));
         let kind = match (node.text_of("type").or(implied.map(|(_, kind)| kind)), node.text_of("precision")) {
             (Some("decimal" | "numeric" | "number"), Some(precision)) => {
@@ -261,7 +261,7 @@ impl ModelReader<'_> {
     }
 
     /// The field's own keys over those of the definitions that `$ref` leads to.
-    fn resolved(&mut self, node: &Node, path: &str, depth: usize, loader: &mut Loader) -> Node {
+    fn resolved(&mut self, node: &YamlNode, path: &str, depth: usize, loader: &mut Loader) -> YamlNode {
         let mut whole = node.clone();
         let mut next = node.get("$ref").cloned();
         let mut root = self.root.clone();
@@ -298,7 +298,7 @@ impl ModelReader<'_> {
     }
 }
 
-fn constrain(field: &mut Field, path: &str, key: &str, value: &Node, loader: &mut Loader) -> Result<(), Skip> {
+fn constrain(field: &mut Field, path: &str, key: &str, value: &YamlNode, loader: &mut Loader) -> Result<(), Skip> {
     match key {
         "minimum" => constraint::set_bound(field, End::AtLeast, value)?,
         "maximum" => constraint::set_bound(field, End::AtMost, value)?,
@@ -322,7 +322,7 @@ fn constrain(field: &mut Field, path: &str, key: &str, value: &Node, loader: &mu
     Ok(())
 }
 
-fn service_levels(table: &mut TableDefinition, root: &Node, models: &[String], loader: &mut Loader) {
+fn service_levels(table: &mut TableDefinition, root: &YamlNode, models: &[String], loader: &mut Loader) {
     let mut levels = loader.entries(root.get("servicelevels"));
     // Freshness chooses the event time.
     levels.sort_by_key(|(name, ..)| *name != "freshness");
@@ -353,7 +353,7 @@ fn service_levels(table: &mut TableDefinition, root: &Node, models: &[String], l
 fn latency(
     table: &mut TableDefinition,
     check: &Check,
-    level: &Node,
+    level: &YamlNode,
     source: Option<&str>,
     max: std::time::Duration,
 ) -> Result<(), Skip> {
@@ -377,7 +377,7 @@ fn latency(
 }
 
 /// Before 1.1, checks for another engine and a schema in another language stood beside the models.
-fn older_quality(table: &mut TableDefinition, root: &Node, file: &File, loader: &mut Loader) {
+fn older_quality(table: &mut TableDefinition, root: &YamlNode, file: &File, loader: &mut Loader) {
     if let Some(schema) = root.get("schema") {
         table.skip("schema", "only `models` is read: load this schema as a file of its own", &schema.place);
     }

@@ -9,7 +9,7 @@ use super::node::Value;
 use super::table::{
     Check, Skip, TableDefinition, Threshold, implied_by_bound, implied_type, is_sensitive, severity, skip,
 };
-use super::{File, Loader, Node, expectations, native, quoted};
+use super::{File, Loader, YamlNode, expectations, native, quoted};
 use crate::model::number::parse_share;
 use crate::{Contract, Field, Severity, UnknownFields, parse_duration};
 
@@ -32,12 +32,12 @@ const TEST_KEYS: [&str; 14] = [
     "store_failures",
 ];
 
-pub(super) fn recognises(root: &Node, _: &File) -> bool {
+pub(super) fn recognises(root: &YamlNode, _: &File) -> bool {
     SECTIONS.iter().any(|section| root.items_of(section).first().is_some_and(|first| first.has("name")))
         && !root.has("schema")
 }
 
-pub(super) fn read(root: &Node, _: &File, loader: &mut Loader) -> Vec<Contract> {
+pub(super) fn read(root: &YamlNode, _: &File, loader: &mut Loader) -> Vec<Contract> {
     let mut contracts = Vec::new();
     for section in SECTIONS {
         for node in loader.list(root.get(section)) {
@@ -53,23 +53,23 @@ pub(super) fn read(root: &Node, _: &File, loader: &mut Loader) -> Vec<Contract> 
 }
 
 /// A setting stands beside the name, or under `config`.
-fn setting<'n>(node: &'n Node, key: &str) -> Option<&'n Node> {
+fn setting<'n>(node: &'n YamlNode, key: &str) -> Option<&'n YamlNode> {
     node.get("config").and_then(|config| config.entry(key)).or(node.entry(key))
 }
 
-fn is_on(node: Option<&Node>) -> Option<bool> {
+fn is_on(node: Option<&YamlNode>) -> Option<bool> {
     parse_flag(node?.text()?)
 }
 
-fn meta<'n>(node: &'n Node, key: &str) -> Option<&'n Node> {
+fn meta<'n>(node: &'n YamlNode, key: &str) -> Option<&'n YamlNode> {
     setting(node, "meta")?.get(key)
 }
 
-fn model(node: &Node, source: Option<&Node>, loader: &mut Loader) -> Option<Contract> {
+fn model(node: &YamlNode, source: Option<&YamlNode>, loader: &mut Loader) -> Option<Contract> {
     let name = loader.needed(node, "this model", "name")?;
     let mut table = TableDefinition::open(&loader.text(name)?, &name.place);
     table.contract.description = node.string_of("description");
-    table.contract.owner = meta(node, "owner").and_then(Node::text).map(String::from);
+    table.contract.owner = meta(node, "owner").and_then(YamlNode::text).map(String::from);
     if let Some(tags) = setting(node, "tags") {
         table.contract.facts.insert("tags".into(), tags.to_json());
     }
@@ -103,10 +103,10 @@ fn model(node: &Node, source: Option<&Node>, loader: &mut Loader) -> Option<Cont
     Some(table.finish(meta(node, "stipule"), loader))
 }
 
-fn declare(field: &mut Field, column: &Node, loader: &mut Loader) {
+fn declare(field: &mut Field, column: &YamlNode, loader: &mut Loader) {
     field.description = column.string_of("description");
     let mut labels =
-        one_or_many(setting(column, "tags")).iter().chain(meta(column, "classification")).filter_map(Node::text);
+        one_or_many(setting(column, "tags")).iter().chain(meta(column, "classification")).filter_map(YamlNode::text);
     field.pii = is_on(meta(column, "contains_pii").or(meta(column, "pii"))).unwrap_or_else(|| labels.any(is_sensitive));
     if let Some(keys) = meta(column, "stipule") {
         native::extend_field(field, keys, loader);
@@ -114,7 +114,7 @@ fn declare(field: &mut Field, column: &Node, loader: &mut Loader) {
 }
 
 /// dbt has many keys that check nothing, so only one that looks like a mistyped check is reported.
-fn misspelled(node: &Node, loader: &mut Loader) {
+fn misspelled(node: &YamlNode, loader: &mut Loader) {
     let checking = ["tests", "data_tests", "constraints", "columns", "data_type"];
     for (name, key, _) in node.entries().filter(|(name, ..)| !checking.contains(name)) {
         if let Some(near) = crate::suggest(name, checking) {
@@ -129,7 +129,7 @@ fn model_named(reference: &str) -> &str {
     quoted_names.last().unwrap_or_else(|| reference.rsplit('.').next().unwrap_or(reference)).trim()
 }
 
-fn add_constraint(table: &mut TableDefinition, node: &Node, column: Option<&str>) {
+fn add_constraint(table: &mut TableDefinition, node: &YamlNode, column: Option<&str>) {
     let kind = node.text_of("type").unwrap_or("constraint");
     let check = Check::new(column, kind, node.text_of("name"), &node.place);
     let columns = column.map_or_else(|| texts(node.get("columns")), |column| vec![column.into()]);
@@ -158,7 +158,7 @@ fn period(count: Option<&str>, unit: Option<&str>) -> Result<Duration, Skip> {
 }
 
 /// A table's own settings take the place of its source's.
-fn freshness(table: &mut TableDefinition, node: &Node, source: Option<&Node>) {
+fn freshness(table: &mut TableDefinition, node: &YamlNode, source: Option<&YamlNode>) {
     let inherited = |key| setting(node, key).or(source.and_then(|source| setting(source, key)));
     let Some(stated) = inherited("freshness") else { return };
     for (key, severity) in [("error_after", Severity::Critical), ("warn_after", Severity::Warning)] {
@@ -167,7 +167,7 @@ fn freshness(table: &mut TableDefinition, node: &Node, source: Option<&Node>) {
             severity: Some(severity),
             ..Check::new(Some("sla"), &format!("freshness_{key}"), None, &after.place)
         };
-        let column = inherited("loaded_at_field").filter(|column| !column.is_null()).and_then(Node::text);
+        let column = inherited("loaded_at_field").filter(|column| !column.is_null()).and_then(YamlNode::text);
         let outcome = match column {
             Some(column) if column.contains(['(', ':', ' ']) => {
                 skip("`loaded_at_field` is an expression, and no column")
@@ -181,15 +181,15 @@ fn freshness(table: &mut TableDefinition, node: &Node, source: Option<&Node>) {
 
 /// `unique`, `{accepted_values: {...}}` or `{test_name: unique, ...}`.
 struct DbtTest<'n> {
-    node: &'n Node,
+    node: &'n YamlNode,
     /// Without its package.
     kind: &'n str,
-    body: &'n Node,
+    body: &'n YamlNode,
     column: Option<&'n str>,
 }
 
 impl<'n> DbtTest<'n> {
-    fn new(node: &'n Node, column: Option<&'n str>) -> Self {
+    fn new(node: &'n YamlNode, column: Option<&'n str>) -> Self {
         let (kind, body) = node.kind_and_body("test_name", "test");
         let named = body
             .get("arguments")
@@ -210,7 +210,7 @@ impl<'n> DbtTest<'n> {
     }
 
     fn configure(&self, table: &mut TableDefinition, check: &mut Check) -> Result<(), Skip> {
-        let text = |key| setting(self.body, key).and_then(Node::text);
+        let text = |key| setting(self.body, key).and_then(YamlNode::text);
         check.severity = severity(text("severity"));
         if let Some(breaks) = text(if check.severity == Some(Severity::Warning) { "warn_if" } else { "error_if" }) {
             check.threshold.and_text(breaks)?;
@@ -221,10 +221,10 @@ impl<'n> DbtTest<'n> {
         table.filter(check, self.arguments().text_of("row_condition"))
     }
 
-    fn arguments(&self) -> Node {
+    fn arguments(&self) -> YamlNode {
         let entries =
             self.body.get("arguments").unwrap_or(self.body).entries().filter(|(key, ..)| !TEST_KEYS.contains(key));
-        Node {
+        YamlNode {
             value: Value::Map(entries.map(|(_, key, value)| (key.clone(), value.clone())).collect()),
             place: self.body.place.clone(),
         }
@@ -260,7 +260,7 @@ impl<'n> DbtTest<'n> {
 }
 
 /// dbt pastes bounds and unquoted values into SQL, so a text among them is in quotes of its own, or an expression.
-fn literals(mut arguments: Node) -> Result<Node, Skip> {
+fn literals(mut arguments: YamlNode) -> Result<YamlNode, Skip> {
     let is_unquoted = is_on(arguments.get("quote").or(arguments.get("quote_values"))) == Some(false);
     let is_raw = is_on(arguments.get("is_raw")) == Some(true);
     let Value::Map(entries) = &mut arguments.value else { return Ok(arguments) };
@@ -288,7 +288,7 @@ fn literals(mut arguments: Node) -> Result<Node, Skip> {
     Ok(arguments)
 }
 
-fn unquote(value: &mut Node) -> Result<(), Skip> {
+fn unquote(value: &mut YamlNode) -> Result<(), Skip> {
     let Some(text) = value.text().map(str::trim).filter(|_| !value.is_null()) else { return Ok(()) };
     let is_plain = parse_flag(text).is_some() || text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c));
     match text.strip_prefix('\'').and_then(|text| text.strip_suffix('\'')) {
@@ -303,7 +303,7 @@ fn of_column(
     table: &mut TableDefinition,
     mut check: Check,
     kind: &str,
-    arguments: &Node,
+    arguments: &YamlNode,
     column: &str,
 ) -> Result<(), Skip> {
     let present = Field { required: true, ..Field::default() };

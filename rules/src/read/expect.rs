@@ -9,7 +9,7 @@ use chrono::NaiveDate;
 use chrono_tz::{TZ_VARIANTS, Tz};
 
 use super::Loader;
-use super::node::Node;
+use super::node::YamlNode;
 use crate::model::duration::parse_duration;
 use crate::model::mistake::quoted;
 use crate::model::number::{parse_count, parse_share};
@@ -32,12 +32,17 @@ pub(crate) fn choices<'a>(typed: &str, known: impl IntoIterator<Item = &'a str> 
 }
 
 impl Loader {
-    pub fn expected(&mut self, node: &Node, what: &str, hint: impl Into<String>) {
+    pub fn expected(&mut self, node: &YamlNode, what: &str, hint: impl Into<String>) {
         self.error(&node.place, format!("expected {what}, found {}", node.described()), hint);
     }
 
     /// A map of `what` whose keys are all known, or start with `x-`.
-    pub fn map<'n>(&mut self, node: impl Into<Option<&'n Node>>, what: &str, known: &[&str]) -> Option<&'n Node> {
+    pub fn map<'n>(
+        &mut self,
+        node: impl Into<Option<&'n YamlNode>>,
+        what: &str,
+        known: &[&str],
+    ) -> Option<&'n YamlNode> {
         let node = node.into()?;
         if !node.is_map() {
             let keys = known[..known.len().min(4)].join(", ");
@@ -59,7 +64,7 @@ impl Loader {
 
     /// As `map`, but unless `is_strict` an unknown key is a warning, for a format that allows keys of one's own.
     /// Gives whether the node is a map.
-    pub fn known_keys(&mut self, node: &Node, what: &str, known: &[&str], is_strict: bool) -> bool {
+    pub fn known_keys(&mut self, node: &YamlNode, what: &str, known: &[&str], is_strict: bool) -> bool {
         let start = self.mistakes.len();
         if self.map(node, what, known).is_none() {
             return false;
@@ -73,7 +78,7 @@ impl Loader {
     }
 
     /// The value of a key that `what` must have.
-    pub fn needed<'n>(&mut self, map: &'n Node, what: &str, key: &str) -> Option<&'n Node> {
+    pub fn needed<'n>(&mut self, map: &'n YamlNode, what: &str, key: &str) -> Option<&'n YamlNode> {
         let value = map.get(key);
         if value.is_none() {
             self.error(map.place_of(key), format!("{what} has no `{key}`"), format!("add `{key}:` and its value"));
@@ -82,12 +87,12 @@ impl Loader {
     }
 
     /// The text under a key that `what` must have.
-    pub fn needed_text(&mut self, map: &Node, what: &str, key: &str) -> Option<String> {
+    pub fn needed_text(&mut self, map: &YamlNode, what: &str, key: &str) -> Option<String> {
         let value = self.needed(map, what, key);
         self.text(value)
     }
 
-    pub fn list<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> &'n [Node] {
+    pub fn list<'n>(&mut self, node: impl Into<Option<&'n YamlNode>>) -> &'n [YamlNode] {
         let Some(node) = node.into() else { return &[] };
         if !node.is_list() {
             self.expected(node, "a list", "start each item with `- `, or write `[a, b]`");
@@ -96,7 +101,7 @@ impl Loader {
     }
 
     /// What `read` makes of each item of a list, without the items that are wrong.
-    pub fn each<T>(&mut self, list: Option<&Node>, read: impl Fn(&Node, &mut Self) -> Option<T>) -> Vec<T> {
+    pub fn each<T>(&mut self, list: Option<&YamlNode>, read: impl Fn(&YamlNode, &mut Self) -> Option<T>) -> Vec<T> {
         self.list(list).iter().filter_map(|item| read(item, self)).collect()
     }
 
@@ -111,7 +116,7 @@ impl Loader {
     }
 
     /// The entries of a map whose keys the user chooses.
-    pub fn entries<'n>(&mut self, node: Option<&'n Node>) -> Vec<(&'n str, &'n Node, &'n Node)> {
+    pub fn entries<'n>(&mut self, node: Option<&'n YamlNode>) -> Vec<(&'n str, &'n YamlNode, &'n YamlNode)> {
         let Some(node) = node else { return Vec::new() };
         if !node.is_map() {
             self.expected(node, "a map", "write each entry as `name: value`");
@@ -119,33 +124,39 @@ impl Loader {
         node.entries().collect()
     }
 
-    pub fn text<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<String> {
+    pub fn text<'n>(&mut self, node: impl Into<Option<&'n YamlNode>>) -> Option<String> {
         self.text_if(node.into(), "text", "put quotes around it", |_| true)
     }
 
     /// Text that passes a test.
-    pub fn text_if(&mut self, node: Option<&Node>, what: &str, hint: &str, test: fn(&str) -> bool) -> Option<String> {
+    pub fn text_if(
+        &mut self,
+        node: Option<&YamlNode>,
+        what: &str,
+        hint: &str,
+        test: fn(&str) -> bool,
+    ) -> Option<String> {
         self.scalar(node, what, hint, |text| test(text).then(|| text.into()))
     }
 
     /// A list of texts, or a single one.
-    pub fn texts<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Vec<String> {
+    pub fn texts<'n>(&mut self, node: impl Into<Option<&'n YamlNode>>) -> Vec<String> {
         one_or_many(node.into()).iter().filter_map(|item| self.text(item)).collect()
     }
 
-    pub fn flag<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<bool> {
+    pub fn flag<'n>(&mut self, node: impl Into<Option<&'n YamlNode>>) -> Option<bool> {
         self.scalar(node, "a boolean", "write `true` or `false`", parse_flag)
     }
 
-    pub fn count<'n>(&mut self, node: impl Into<Option<&'n Node>>) -> Option<u64> {
+    pub fn count<'n>(&mut self, node: impl Into<Option<&'n YamlNode>>) -> Option<u64> {
         self.scalar(node, "a whole number that is not negative", "write it in digits, as in `1000`", parse_count)
     }
 
-    pub fn date(&mut self, node: Option<&Node>) -> Option<NaiveDate> {
+    pub fn date(&mut self, node: Option<&YamlNode>) -> Option<NaiveDate> {
         self.scalar(node, "a date", "write it as in `2026-03-01`", parse_date)
     }
 
-    pub fn share(&mut self, node: Option<&Node>) -> Option<Share> {
+    pub fn share(&mut self, node: Option<&YamlNode>) -> Option<Share> {
         let node = node?;
         let share = parse_share(node.text().unwrap_or_default());
         if let Err(error) = &share {
@@ -154,14 +165,14 @@ impl Loader {
         share.ok()
     }
 
-    pub fn duration(&mut self, node: Option<&Node>) -> Option<Duration> {
+    pub fn duration(&mut self, node: Option<&YamlNode>) -> Option<Duration> {
         let text = self.text_if(node, "a length of time", "write it as in `10 minutes`", |_| true)?;
         let place = &node?.place;
         self.report(parse_duration(&text).map_err(|error| error.at(place)))
     }
 
     /// A length of time that cannot be zero.
-    pub fn period(&mut self, node: Option<&Node>) -> Option<Duration> {
+    pub fn period(&mut self, node: Option<&YamlNode>) -> Option<Duration> {
         let period = self.duration(node)?;
         if period < Duration::from_millis(1) {
             self.expected(node?, "a time of at least 1 ms", "write it as in `10 minutes`");
@@ -170,7 +181,7 @@ impl Loader {
         Some(period)
     }
 
-    pub fn timezone(&mut self, node: Option<&Node>) -> Option<Tz> {
+    pub fn timezone(&mut self, node: Option<&YamlNode>) -> Option<Tz> {
         let node = node?;
         let name = self.text(node)?;
         let zone = TZ_VARIANTS.into_iter().find(|zone| zone.name().eq_ignore_ascii_case(&name));
@@ -184,7 +195,7 @@ impl Loader {
     /// One of a few words, in any letter case.
     pub fn word<'n, T: Clone>(
         &mut self,
-        node: impl Into<Option<&'n Node>>,
+        node: impl Into<Option<&'n YamlNode>>,
         what: &str,
         words: &[(&str, T)],
     ) -> Option<T> {
@@ -198,7 +209,7 @@ impl Loader {
     }
 
     /// The name of one of an enum's variants.
-    pub fn variant<T>(&mut self, node: Option<&Node>, what: &str) -> Option<T>
+    pub fn variant<T>(&mut self, node: Option<&YamlNode>, what: &str) -> Option<T>
     where
         T: strum::VariantArray + Copy + Into<&'static str>,
     {
@@ -209,7 +220,7 @@ impl Loader {
     /// A scalar that `parse` accepts.
     pub fn scalar<'n, T>(
         &mut self,
-        node: impl Into<Option<&'n Node>>,
+        node: impl Into<Option<&'n YamlNode>>,
         what: &str,
         hint: &str,
         parse: impl FnOnce(&str) -> Option<T>,
@@ -224,7 +235,7 @@ impl Loader {
 }
 
 /// The items of a list, or anything else as a list of one.
-pub(crate) fn one_or_many(node: Option<&Node>) -> &[Node] {
+pub(crate) fn one_or_many(node: Option<&YamlNode>) -> &[YamlNode] {
     match node {
         Some(node) if node.is_list() => node.items(),
         Some(node) => std::slice::from_ref(node),
@@ -233,8 +244,8 @@ pub(crate) fn one_or_many(node: Option<&Node>) -> &[Node] {
 }
 
 /// The scalars among [`one_or_many`].
-pub(crate) fn texts(node: Option<&Node>) -> Vec<String> {
-    one_or_many(node).iter().filter_map(Node::text).map(String::from).collect()
+pub(crate) fn texts(node: Option<&YamlNode>) -> Vec<String> {
+    one_or_many(node).iter().filter_map(YamlNode::text).map(String::from).collect()
 }
 
 pub(crate) fn parse_flag(text: &str) -> Option<bool> {

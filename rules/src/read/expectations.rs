@@ -5,7 +5,7 @@ use super::expect::{one_or_many, parse_flag, texts};
 use super::table::{
     Check, Skip, TableDefinition, Threshold, database_type, implied_by_bound, implied_type, severity, skip,
 };
-use super::{File, Loader, Node, quoted};
+use super::{File, Loader, YamlNode, quoted};
 use crate::model::number::parse_share;
 use crate::sql::{quote_name, quote_text};
 use crate::{Contract, Field, FieldType, UnknownFields};
@@ -56,16 +56,16 @@ const ARGUMENTS: &[&str] = &[
     "parse_strings_as_datetimes",
 ];
 
-pub(super) fn recognises(root: &Node, _: &File) -> bool {
-    root.get("expectations").is_some_and(Node::is_list)
+pub(super) fn recognises(root: &YamlNode, _: &File) -> bool {
+    root.get("expectations").is_some_and(YamlNode::is_list)
         || root.items().first().is_some_and(|first| kind_of(first).is_some())
 }
 
-fn kind_of(node: &Node) -> Option<&str> {
+fn kind_of(node: &YamlNode) -> Option<&str> {
     node.text_of("type").or(node.text_of("expectation_type")).filter(|_| node.has("kwargs"))
 }
 
-pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contract> {
+pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Contract> {
     let name = root.get("name").or(root.get("expectation_suite_name"));
     let mut table =
         TableDefinition::open(&loader.text(name).unwrap_or_else(|| file.stem()), &name.unwrap_or(root).place);
@@ -78,7 +78,7 @@ pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contrac
 pub(super) fn embedded(
     table: &mut TableDefinition,
     outer: &Check,
-    node: &Node,
+    node: &YamlNode,
     column: Option<&str>,
 ) -> Result<(), Skip> {
     let mut all: Vec<_> = one_or_many(Some(node.get("expectations").unwrap_or(node))).iter().collect();
@@ -110,7 +110,7 @@ pub(super) fn short_name(kind: &str) -> &str {
 }
 
 /// Narrows the check to its `row_condition`: Spark's SQL, or one comparison in the suite's own notation or in pandas'.
-fn filter(table: &mut TableDefinition, check: &mut Check, arguments: &Node) -> Result<(), Skip> {
+fn filter(table: &mut TableDefinition, check: &mut Check, arguments: &YamlNode) -> Result<(), Skip> {
     let Some(node) = arguments.get("row_condition") else { return Ok(()) };
     let text = node.text().unwrap_or_default().trim();
     if arguments.text_of("condition_parser") == Some("spark") {
@@ -141,10 +141,10 @@ pub(super) fn add(
     table: &mut TableDefinition,
     mut check: Check,
     kind: &str,
-    arguments: &Node,
+    arguments: &YamlNode,
     column: Option<&str>,
 ) -> Result<(), Skip> {
-    let is_set = |value: &Node| !value.is_null() && value.text().and_then(parse_flag) != Some(false);
+    let is_set = |value: &YamlNode| !value.is_null() && value.text().and_then(parse_flag) != Some(false);
     if let Some((key, ..)) = arguments.entries().find(|(key, _, value)| !ARGUMENTS.contains(key) && is_set(value)) {
         return skip(format!("its argument {} is not understood", quoted(key)));
     }
@@ -166,11 +166,11 @@ pub(super) fn add(
 struct Expectation<'e> {
     table: &'e mut TableDefinition,
     check: Check,
-    arguments: &'e Node,
+    arguments: &'e YamlNode,
 }
 
 impl<'e> Expectation<'e> {
-    fn argument(&self, keys: &[&str]) -> Result<&'e Node, Skip> {
+    fn argument(&self, keys: &[&str]) -> Result<&'e YamlNode, Skip> {
         keys.iter().find_map(|key| self.arguments.get(key)).ok_or_else(|| Skip(format!("it has no `{}`", keys[0])))
     }
 
@@ -183,7 +183,7 @@ impl<'e> Expectation<'e> {
     }
 
     /// Each end that is given, and whether it is left out.
-    fn ends(&self) -> [Option<(&'e Node, bool)>; 2] {
+    fn ends(&self) -> [Option<(&'e YamlNode, bool)>; 2] {
         // The example in ODCS spells them in camel case.
         [["min_value", "minValue", "strict_min"], ["max_value", "maxValue", "strict_max"]].map(
             |[key, camel, strict]| {

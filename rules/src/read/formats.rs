@@ -1,7 +1,7 @@
 //! The formats of contracts, and how one is told from another.
 
 use super::{
-    File, Loader, Node, avro, datacontract, dbt, expectations, json_schema, native, odcs, protobuf, soda, sql, yaml,
+    File, Loader, YamlNode, avro, datacontract, dbt, expectations, json_schema, native, odcs, protobuf, soda, sql, yaml,
 };
 use crate::Contract;
 
@@ -13,8 +13,8 @@ struct TextFormat {
 
 /// A format written in YAML or JSON.
 struct TreeFormat {
-    recognises: fn(&Node, &File) -> bool,
-    read: fn(&Node, &File, &mut Loader) -> Vec<Contract>,
+    recognises: fn(&YamlNode, &File) -> bool,
+    read: fn(&YamlNode, &File, &mut Loader) -> Vec<Contract>,
 }
 
 /// The first format that recognises a file reads it. These are asked before the file is parsed as YAML.
@@ -46,7 +46,7 @@ pub(super) struct DocumentContracts {
 pub(super) fn read(
     file: &File,
     loader: &mut Loader,
-    unknown: impl Fn(Option<&Node>, &mut Loader),
+    unknown: impl Fn(Option<&YamlNode>, &mut Loader),
 ) -> Vec<DocumentContracts> {
     let start = loader.mistakes.len();
     if let Some(format) = TEXT_FORMATS.iter().find(|format| (format.recognises)(file)) {

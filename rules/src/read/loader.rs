@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::file::{File, whole};
 use super::files::{Disk, Files};
-use super::node::Node;
+use super::node::YamlNode;
 use super::{LoadOptions, yaml};
 use crate::model::mistake::quoted;
 use crate::{Level, Mistake, Place, View};
@@ -85,7 +85,7 @@ impl Loader {
     }
 
     /// The one YAML or JSON document of an included file.
-    pub fn tree(&mut self, file: &File) -> Option<Node> {
+    pub fn tree(&mut self, file: &File) -> Option<YamlNode> {
         let documents = yaml::parse(file, self);
         let mut documents = self.report(documents)?;
         if documents.len() != 1 {

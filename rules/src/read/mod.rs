@@ -40,7 +40,7 @@ pub(crate) use file::File;
 pub use files::{Files, MemoryFiles, SubjectSchema, Subjects};
 pub(crate) use loader::Loader;
 pub(crate) use native::is_topic;
-pub(crate) use node::Node;
+pub(crate) use node::YamlNode;
 
 const FORMATS_HINT: &str = "a contract has `name` and `schema`, or is ODCS, a Data Contract, a JSON Schema, Avro, \
                             Protobuf, CREATE TABLE, dbt, Soda or Great Expectations";

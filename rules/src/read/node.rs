@@ -10,7 +10,7 @@ use crate::model::number::json_number;
 
 /// Cloning one is cheap, since it shares its children.
 #[derive(Clone, Debug)]
-pub(crate) struct Node {
+pub(crate) struct YamlNode {
     pub value: Value,
     pub place: Place,
 }
@@ -20,12 +20,12 @@ pub(crate) enum Value {
     /// With no quotes, so it may also be a number, a boolean or null.
     Plain(Rc<str>),
     Quoted(Rc<str>),
-    List(Rc<[Node]>),
+    List(Rc<[YamlNode]>),
     /// Each key is a scalar, and occurs once.
-    Map(Rc<[(Node, Node)]>),
+    Map(Rc<[(YamlNode, YamlNode)]>),
 }
 
-impl Node {
+impl YamlNode {
     pub fn is_null(&self) -> bool {
         matches!(&self.value, Value::Plain(text) if matches!(&**text, "" | "~" | "null" | "Null" | "NULL"))
     }
@@ -53,7 +53,7 @@ impl Node {
     }
 
     /// The items of a list, and none of anything else.
-    pub fn items(&self) -> &[Node] {
+    pub fn items(&self) -> &[YamlNode] {
         match &self.value {
             Value::List(items) => items,
             _ => &[],
@@ -61,7 +61,7 @@ impl Node {
     }
 
     /// The name, the key and the value of each entry of a map, and none of anything else.
-    pub fn entries(&self) -> impl Iterator<Item = (&str, &Node, &Node)> {
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &YamlNode, &YamlNode)> {
         let entries = match &self.value {
             Value::Map(entries) => &entries[..],
             _ => &[],
@@ -70,12 +70,12 @@ impl Node {
     }
 
     /// The value of a key, also if it is null.
-    pub fn entry(&self, key: &str) -> Option<&Node> {
+    pub fn entry(&self, key: &str) -> Option<&YamlNode> {
         self.entries().find(|(name, ..)| *name == key).map(|(.., value)| value)
     }
 
     /// The value of a key, unless it is null.
-    pub fn get(&self, key: &str) -> Option<&Node> {
+    pub fn get(&self, key: &str) -> Option<&YamlNode> {
         self.entry(key).filter(|value| !value.is_null())
     }
 
@@ -94,12 +94,12 @@ impl Node {
     }
 
     /// The items of the list under a key.
-    pub fn items_of(&self, key: &str) -> &[Node] {
+    pub fn items_of(&self, key: &str) -> &[YamlNode] {
         self.get(key).map_or(&[], Self::items)
     }
 
     /// The kind and the settings of a check that is written as `KIND`, `{KIND: {...}}` or `{KEY: KIND, ...}`.
-    pub fn kind_and_body<'n>(&'n self, key: &str, unnamed: &'n str) -> (&'n str, &'n Node) {
+    pub fn kind_and_body<'n>(&'n self, key: &str, unnamed: &'n str) -> (&'n str, &'n YamlNode) {
         match (self.text().or(self.text_of(key)), self.entries().next()) {
             (None, Some((kind, _, body))) => (kind, body),
             (kind, _) => (kind.unwrap_or(unnamed), self),
@@ -112,11 +112,11 @@ impl Node {
     }
 
     /// This map with the entries of `other` in place of its own of the same key.
-    pub fn overlaid(&self, other: &Node) -> Node {
+    pub fn overlaid(&self, other: &YamlNode) -> YamlNode {
         let replaced: std::collections::HashSet<_> = other.entries().map(|(name, ..)| name).collect();
         let entries = self.entries().filter(|(name, ..)| !replaced.contains(name)).chain(other.entries());
         let entries = entries.map(|(_, key, value)| (key.clone(), value.clone())).collect();
-        Node { value: Value::Map(entries), place: other.place.clone() }
+        YamlNode { value: Value::Map(entries), place: other.place.clone() }
     }
 
     /// The same as JSON. Numbers keep their digits, and `007`, `no` and `on` are strings.

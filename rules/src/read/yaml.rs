@@ -8,7 +8,7 @@ use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanErr
 use super::Loader;
 use super::expect::one_or_many;
 use super::file::File;
-use super::node::{Node, Value};
+use super::node::{Value, YamlNode};
 use crate::model::mistake::quoted;
 use crate::{Mistake, Place};
 
@@ -19,7 +19,7 @@ const MAX_NODES: usize = 500_000;
 const MAX_ALIASED_BYTES: usize = 16 << 20;
 
 /// The documents of a file that are not empty. A repeated key is reported, and the first one kept.
-pub(crate) fn parse(file: &File, loader: &mut Loader) -> Result<Vec<Node>, Mistake> {
+pub(crate) fn parse(file: &File, loader: &mut Loader) -> Result<Vec<YamlNode>, Mistake> {
     let mut builder = TreeBuilder {
         file,
         loader,
@@ -74,7 +74,7 @@ struct ExpandedSize {
 }
 
 struct Child {
-    node: Node,
+    node: YamlNode,
     /// Where a plain scalar lies in the text.
     bytes: Option<Range<usize>>,
 }
@@ -93,8 +93,8 @@ struct TreeBuilder<'a> {
     file: &'a File,
     loader: &'a mut Loader,
     open: Vec<OpenCollection>,
-    anchors: HashMap<usize, (Node, ExpandedSize)>,
-    documents: Vec<Node>,
+    anchors: HashMap<usize, (YamlNode, ExpandedSize)>,
+    documents: Vec<YamlNode>,
     nodes: usize,
     aliased: usize,
 }
@@ -118,7 +118,7 @@ impl TreeBuilder<'_> {
                     ScalarStyle::Plain { .. } if !is_text => (Value::Plain(value.as_ref().into()), span.byte_range()),
                     _ => (Value::Quoted(value.as_ref().into()), None),
                 };
-                self.add(Child { node: Node { value, place }, bytes }, size, anchor_id);
+                self.add(Child { node: YamlNode { value, place }, bytes }, size, anchor_id);
             }
             Event::SequenceStart { style, anchor_id, .. } | Event::MappingStart { style, anchor_id, .. } => {
                 let size = ExpandedSize { nodes: 1, bytes: 0, depth: 1 };
@@ -185,11 +185,11 @@ impl TreeBuilder<'_> {
             false => children.into_iter().map(|child| child.node).collect(),
         };
         let value = if is_map { self.map(&nodes) } else { Value::List(nodes.into()) };
-        self.add(Child { node: Node { value, place }, bytes: None }, size, anchor);
+        self.add(Child { node: YamlNode { value, place }, bytes: None }, size, anchor);
     }
 
     /// Pairs keys with values, refuses repeated keys, and applies merge keys.
-    fn map(&mut self, nodes: &[Node]) -> Value {
+    fn map(&mut self, nodes: &[YamlNode]) -> Value {
         let mut entries = Vec::new();
         let mut lines = HashMap::new();
         let mut merged = Vec::new();
@@ -223,7 +223,7 @@ impl TreeBuilder<'_> {
 }
 
 /// Between `{}` or `[]`, YAML cuts `decimal(10,2)` and `coalesce(a, 0)` at the comma. This mends them.
-fn rejoin(children: &[Child], is_map: bool, text: &str) -> Vec<Node> {
+fn rejoin(children: &[Child], is_map: bool, text: &str) -> Vec<YamlNode> {
     let mut nodes = Vec::with_capacity(children.len());
     let mut at = 0;
     while let Some(child) = children.get(at) {
@@ -237,7 +237,7 @@ fn rejoin(children: &[Child], is_map: bool, text: &str) -> Vec<Node> {
 }
 
 /// The scalar that the first of `children` begins, if that leaves a bracket open, and how many of them it takes.
-fn whole_call(children: &[Child], is_map: bool, text: &str) -> Option<(Node, usize)> {
+fn whole_call(children: &[Child], is_map: bool, text: &str) -> Option<(YamlNode, usize)> {
     const MAX_PIECES: usize = 256;
     let first = &children[0];
     let mut end = first.bytes.as_ref()?.end;
@@ -264,7 +264,7 @@ fn whole_call(children: &[Child], is_map: bool, text: &str) -> Option<(Node, usi
         end = bytes.end;
         open += depth(piece[0].node.text()?);
         if open <= 0 {
-            let node = Node { value: Value::Plain(whole.into()), place: first.node.place.clone() };
+            let node = YamlNode { value: Value::Plain(whole.into()), place: first.node.place.clone() };
             return Some((node, 1 + (index + 1) * stride));
         }
     }

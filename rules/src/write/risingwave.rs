@@ -4,7 +4,7 @@ use super::LeftOut;
 use crate::sql::SqlDialect::Postgres;
 use crate::sql::postgres::{rule_condition, scalar_type, text};
 use crate::sql::{Sql, quote_name, sql};
-use crate::{Contract, Encoding, Envelope, Field, FieldType, NullMeans, Origin, WireFormat};
+use crate::{Contract, DeclaredFormat, Encoding, Envelope, Field, FieldType, NullMeans, Origin};
 
 pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
     let mut statements = vec![source(contract, left_out) + ";"];
@@ -45,11 +45,11 @@ fn source(contract: &Contract, left_out: &mut LeftOut) -> String {
     let source = &contract.source;
     let registry = "schema.registry = 'http://localhost:8081'";
     let encoding = match (source.format, &contract.origin) {
-        (Some(WireFormat::Avro), _) | (None, Origin::Avro(_)) => format!("AVRO ({registry})"),
-        (None | Some(WireFormat::Protobuf), Origin::Protobuf { message, .. }) => {
+        (Some(DeclaredFormat::Avro), _) | (None, Origin::Avro(_)) => format!("AVRO ({registry})"),
+        (None | Some(DeclaredFormat::Protobuf), Origin::Protobuf { message, .. }) => {
             format!("PROTOBUF (message = {}, {registry})", text(message))
         }
-        (Some(WireFormat::Protobuf), _) => {
+        (Some(DeclaredFormat::Protobuf), _) => {
             format!("PROTOBUF (message = {}, {registry})", text(&super::names::type_name(&contract.name)))
         }
         _ => "JSON".into(),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use stipule_engine::Parameter;
 
 use super::encode::{clock, moment};
-use super::types::{DAY_MICROS, EPOCH_DAYS, EPOCH_MICROS, Scalar, Type};
+use super::types::{DAY_MICROS, EPOCH_DAYS, EPOCH_MICROS, ScalarType, Type};
 
 /// Gives nothing if the bytes are no value of the type.
 pub fn parameter(bytes: Option<&[u8]>, oid: u32, is_binary: bool) -> Option<Parameter> {
@@ -23,10 +23,10 @@ pub fn parameter(bytes: Option<&[u8]>, oid: u32, is_binary: bool) -> Option<Para
     Some(Parameter::new(value, Some(&own.data_type())))
 }
 
-fn text(text: &str, scalar: Scalar) -> Option<Value> {
+fn text(text: &str, scalar: ScalarType) -> Option<Value> {
     Some(match scalar {
-        Scalar::Int | Scalar::Bigint => text.trim().parse::<i64>().ok()?.into(),
-        Scalar::Decimal => {
+        ScalarType::Int | ScalarType::Bigint => text.trim().parse::<i64>().ok()?.into(),
+        ScalarType::Decimal => {
             let (sign, digits) = text.trim().strip_prefix('-').map_or(("", text.trim()), |digits| ("-", digits));
             let digits = digits.trim_start_matches('+').trim_start_matches('0');
             let zero = if digits.starts_with(|c: char| c.is_ascii_digit()) { "" } else { "0" };
@@ -35,10 +35,10 @@ fn text(text: &str, scalar: Scalar) -> Option<Value> {
             )
         }
         // JDBC sends a date or a time with an offset, which PostgreSQL ignores.
-        Scalar::Date => text.trim().split(' ').next()?.into(),
-        Scalar::Time => text.trim().split(['+', '-']).next()?.into(),
-        Scalar::Interval => interval(text).into(),
-        Scalar::Bytes => text.strip_prefix("\\x").map_or_else(|| hex::encode(text), str::to_owned).into(),
+        ScalarType::Date => text.trim().split(' ').next()?.into(),
+        ScalarType::Time => text.trim().split(['+', '-']).next()?.into(),
+        ScalarType::Interval => interval(text).into(),
+        ScalarType::Bytes => text.strip_prefix("\\x").map_or_else(|| hex::encode(text), str::to_owned).into(),
         _ => text.into(),
     })
 }
@@ -55,7 +55,7 @@ fn interval(text: &str) -> String {
 }
 
 /// `{a,"b, c",NULL}`.
-fn text_array(array: &str, scalar: Scalar) -> Option<Value> {
+fn text_array(array: &str, scalar: ScalarType) -> Option<Value> {
     let mut rest = array.trim().strip_prefix('{')?.strip_suffix('}')?.trim().chars();
     let mut items = Vec::new();
     let mut more = !rest.as_str().is_empty();
@@ -86,31 +86,31 @@ fn text_array(array: &str, scalar: Scalar) -> Option<Value> {
 fn binary(mut bytes: &[u8], oid: u32) -> Option<Value> {
     let scalar = Type::of_oid(oid).filter(|own| !own.is_array)?.scalar;
     let value = match (scalar, bytes.len()) {
-        (Scalar::Text, 16) if oid == Postgres::UUID.oid() => {
+        (ScalarType::Text, 16) if oid == Postgres::UUID.oid() => {
             [0..4, 4..6, 6..8, 8..10, 10..16].map(|at| hex::encode(&bytes[at])).join("-")
         }
-        (Scalar::Text, 1..) if oid == Postgres::JSONB.oid() => codec::text_from_sql(&bytes[1..]).ok()?.into(),
-        (Scalar::Text | Scalar::Json, _) => codec::text_from_sql(bytes).ok()?.into(),
-        (Scalar::Boolean, _) => codec::bool_from_sql(bytes).ok()?.to_string(),
-        (Scalar::Int | Scalar::Bigint, 2) => codec::int2_from_sql(bytes).ok()?.to_string(),
-        (Scalar::Int | Scalar::Bigint, 4) => codec::int4_from_sql(bytes).ok()?.to_string(),
-        (Scalar::Int | Scalar::Bigint, _) => codec::int8_from_sql(bytes).ok()?.to_string(),
-        (Scalar::Double, 4) => f64::from(codec::float4_from_sql(bytes).ok()?).to_string(),
-        (Scalar::Double, _) => codec::float8_from_sql(bytes).ok()?.to_string(),
-        (Scalar::Decimal, _) => numeric(bytes)?,
-        (Scalar::Timestamp, _) => moment(codec::timestamp_from_sql(bytes).ok()?.saturating_add(EPOCH_MICROS), true),
-        (Scalar::Date, _) => {
+        (ScalarType::Text, 1..) if oid == Postgres::JSONB.oid() => codec::text_from_sql(&bytes[1..]).ok()?.into(),
+        (ScalarType::Text | ScalarType::Json, _) => codec::text_from_sql(bytes).ok()?.into(),
+        (ScalarType::Boolean, _) => codec::bool_from_sql(bytes).ok()?.to_string(),
+        (ScalarType::Int | ScalarType::Bigint, 2) => codec::int2_from_sql(bytes).ok()?.to_string(),
+        (ScalarType::Int | ScalarType::Bigint, 4) => codec::int4_from_sql(bytes).ok()?.to_string(),
+        (ScalarType::Int | ScalarType::Bigint, _) => codec::int8_from_sql(bytes).ok()?.to_string(),
+        (ScalarType::Double, 4) => f64::from(codec::float4_from_sql(bytes).ok()?).to_string(),
+        (ScalarType::Double, _) => codec::float8_from_sql(bytes).ok()?.to_string(),
+        (ScalarType::Decimal, _) => numeric(bytes)?,
+        (ScalarType::Timestamp, _) => moment(codec::timestamp_from_sql(bytes).ok()?.saturating_add(EPOCH_MICROS), true),
+        (ScalarType::Date, _) => {
             let days = i64::from(codec::date_from_sql(bytes).ok()?) + i64::from(EPOCH_DAYS);
             moment(days.saturating_mul(DAY_MICROS), false)
         }
-        (Scalar::Time, _) => clock(codec::time_from_sql(bytes).ok()?),
-        (Scalar::Interval, 16) => {
+        (ScalarType::Time, _) => clock(codec::time_from_sql(bytes).ok()?),
+        (ScalarType::Interval, 16) => {
             let micros = bytes.get_i64();
             let days = bytes.get_i32();
             let months = bytes.get_i32();
             format!("{months} months {days} days {micros} microseconds")
         }
-        (Scalar::Bytes, _) => format!("\\x{}", hex::encode(bytes)),
+        (ScalarType::Bytes, _) => format!("\\x{}", hex::encode(bytes)),
         _ => return None,
     };
     text(&value, scalar)

@@ -12,13 +12,13 @@ use postgres_protocol::IsNull;
 use postgres_protocol::types::{self as codec, ArrayDimension};
 use stipule_engine::Cells;
 
-use super::types::{DAY_MICROS, EPOCH_DAYS, EPOCH_MICROS, Scalar, Type};
+use super::types::{DAY_MICROS, EPOCH_DAYS, EPOCH_MICROS, ScalarType, Type};
 
 /// Only an array of over 2 GiB cannot be written.
 type EncodeError = Box<dyn std::error::Error + Send + Sync>;
 
 pub struct ColumnWriter {
-    scalar: Scalar,
+    scalar: ScalarType,
     /// Dates and times are integers here.
     array: ArrayRef,
     cells: Cells,
@@ -40,11 +40,11 @@ impl ColumnWriter {
                 items = Some(Box::new(Self::new(list.values(), Type { scalar, is_array: false })?));
                 array.clone()
             }
-            (Scalar::Text | Scalar::Json, _) => array.clone(),
-            (Scalar::Decimal, own) if own.is_decimal() || own.is_integer() => array.clone(),
-            (Scalar::Interval, DataType::Duration(_)) => cast(array, &DataType::Duration(TimeUnit::Microsecond))?,
-            (Scalar::Timestamp | Scalar::Time, _) => cast(&cast(array, &told.data_type())?, &DataType::Int64)?,
-            (Scalar::Date, _) => cast(&cast(array, &DataType::Date32)?, &DataType::Int32)?,
+            (ScalarType::Text | ScalarType::Json, _) => array.clone(),
+            (ScalarType::Decimal, own) if own.is_decimal() || own.is_integer() => array.clone(),
+            (ScalarType::Interval, DataType::Duration(_)) => cast(array, &DataType::Duration(TimeUnit::Microsecond))?,
+            (ScalarType::Timestamp | ScalarType::Time, _) => cast(&cast(array, &told.data_type())?, &DataType::Int64)?,
+            (ScalarType::Date, _) => cast(&cast(array, &DataType::Date32)?, &DataType::Int32)?,
             _ => cast(array, &told.data_type())?,
         };
         Ok(Self { scalar, cells: Cells::new(&array), array, items })
@@ -95,13 +95,13 @@ impl ColumnWriter {
             return format!("{{{}}}", self.places(row).map(item).collect::<Vec<_>>().join(","));
         }
         match self.scalar {
-            Scalar::Boolean => if self.array.as_boolean().value(row) { "t" } else { "f" }.into(),
-            Scalar::Timestamp => moment(self.bigint(row), true),
-            Scalar::Date => moment(i64::from(self.int(row)).saturating_mul(DAY_MICROS), false),
-            Scalar::Time => clock(self.bigint(row)),
-            Scalar::Interval => interval(self.interval(row)),
-            Scalar::Bytes => format!("\\x{}", hex::encode(self.array.as_binary::<i32>().value(row))),
-            Scalar::Json => {
+            ScalarType::Boolean => if self.array.as_boolean().value(row) { "t" } else { "f" }.into(),
+            ScalarType::Timestamp => moment(self.bigint(row), true),
+            ScalarType::Date => moment(i64::from(self.int(row)).saturating_mul(DAY_MICROS), false),
+            ScalarType::Time => clock(self.bigint(row)),
+            ScalarType::Interval => interval(self.interval(row)),
+            ScalarType::Bytes => format!("\\x{}", hex::encode(self.array.as_binary::<i32>().value(row))),
+            ScalarType::Json => {
                 let mut json = String::new();
                 self.cells.write_json(row, &mut json);
                 json
@@ -121,17 +121,17 @@ impl ColumnWriter {
             return codec::array_to_sql(dimension, oid, places, item, out);
         }
         match self.scalar {
-            Scalar::Text | Scalar::Json => codec::text_to_sql(&self.text(row), out),
-            Scalar::Boolean => codec::bool_to_sql(self.array.as_boolean().value(row), out),
-            Scalar::Int => codec::int4_to_sql(self.int(row), out),
-            Scalar::Bigint => codec::int8_to_sql(self.bigint(row), out),
-            Scalar::Double => codec::float8_to_sql(self.array.as_primitive::<Float64Type>().value(row), out),
-            Scalar::Decimal => numeric(&self.text(row), out),
-            Scalar::Timestamp => codec::timestamp_to_sql(self.bigint(row).saturating_sub(EPOCH_MICROS), out),
-            Scalar::Date => codec::date_to_sql(self.int(row).saturating_sub(EPOCH_DAYS), out),
-            Scalar::Time => codec::time_to_sql(self.bigint(row), out),
-            Scalar::Bytes => codec::bytea_to_sql(self.array.as_binary::<i32>().value(row), out),
-            Scalar::Interval => {
+            ScalarType::Text | ScalarType::Json => codec::text_to_sql(&self.text(row), out),
+            ScalarType::Boolean => codec::bool_to_sql(self.array.as_boolean().value(row), out),
+            ScalarType::Int => codec::int4_to_sql(self.int(row), out),
+            ScalarType::Bigint => codec::int8_to_sql(self.bigint(row), out),
+            ScalarType::Double => codec::float8_to_sql(self.array.as_primitive::<Float64Type>().value(row), out),
+            ScalarType::Decimal => numeric(&self.text(row), out),
+            ScalarType::Timestamp => codec::timestamp_to_sql(self.bigint(row).saturating_sub(EPOCH_MICROS), out),
+            ScalarType::Date => codec::date_to_sql(self.int(row).saturating_sub(EPOCH_DAYS), out),
+            ScalarType::Time => codec::time_to_sql(self.bigint(row), out),
+            ScalarType::Bytes => codec::bytea_to_sql(self.array.as_binary::<i32>().value(row), out),
+            ScalarType::Interval => {
                 let (months, days, micros) = self.interval(row);
                 out.put_i64(micros);
                 out.put_i32(days);

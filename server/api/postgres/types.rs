@@ -10,7 +10,7 @@ pub const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * DAY_MICROS;
 pub const DAY_MICROS: i64 = 86_400_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scalar {
+pub enum ScalarType {
     Text,
     Boolean,
     Int,
@@ -27,33 +27,39 @@ pub enum Scalar {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Type {
-    pub scalar: Scalar,
+    pub scalar: ScalarType,
     pub is_array: bool,
 }
 
 /// Each with the engine's name for it, PostgreSQL's name, and the types that a value and an array are sent as. Those after
 /// the first of a kind are only ever received.
-const TYPES: [(Scalar, &str, &str, Postgres, Postgres); 20] = [
-    (Scalar::Text, "string", "text", Postgres::TEXT, Postgres::TEXT_ARRAY),
-    (Scalar::Boolean, "boolean", "boolean", Postgres::BOOL, Postgres::BOOL_ARRAY),
-    (Scalar::Int, "int", "integer", Postgres::INT4, Postgres::INT4_ARRAY),
-    (Scalar::Bigint, "bigint", "bigint", Postgres::INT8, Postgres::INT8_ARRAY),
-    (Scalar::Double, "double", "double precision", Postgres::FLOAT8, Postgres::FLOAT8_ARRAY),
-    (Scalar::Decimal, "decimal", "numeric", Postgres::NUMERIC, Postgres::NUMERIC_ARRAY),
-    (Scalar::Timestamp, "timestamp", "timestamp with time zone", Postgres::TIMESTAMPTZ, Postgres::TIMESTAMPTZ_ARRAY),
-    (Scalar::Date, "date", "date", Postgres::DATE, Postgres::DATE_ARRAY),
-    (Scalar::Time, "time", "time without time zone", Postgres::TIME, Postgres::TIME_ARRAY),
-    (Scalar::Interval, "interval", "interval", Postgres::INTERVAL, Postgres::INTERVAL_ARRAY),
-    (Scalar::Bytes, "bytes", "bytea", Postgres::BYTEA, Postgres::BYTEA_ARRAY),
-    (Scalar::Json, "object", "json", Postgres::JSON, Postgres::JSON_ARRAY),
-    (Scalar::Text, "null", "text", Postgres::VARCHAR, Postgres::VARCHAR_ARRAY),
-    (Scalar::Text, "", "", Postgres::BPCHAR, Postgres::BPCHAR_ARRAY),
-    (Scalar::Text, "", "", Postgres::NAME, Postgres::NAME_ARRAY),
-    (Scalar::Text, "", "", Postgres::UUID, Postgres::UUID_ARRAY),
-    (Scalar::Text, "", "", Postgres::JSONB, Postgres::JSONB_ARRAY),
-    (Scalar::Int, "", "", Postgres::INT2, Postgres::INT2_ARRAY),
-    (Scalar::Double, "", "", Postgres::FLOAT4, Postgres::FLOAT4_ARRAY),
-    (Scalar::Timestamp, "", "", Postgres::TIMESTAMP, Postgres::TIMESTAMP_ARRAY),
+const TYPES: [(ScalarType, &str, &str, Postgres, Postgres); 20] = [
+    (ScalarType::Text, "string", "text", Postgres::TEXT, Postgres::TEXT_ARRAY),
+    (ScalarType::Boolean, "boolean", "boolean", Postgres::BOOL, Postgres::BOOL_ARRAY),
+    (ScalarType::Int, "int", "integer", Postgres::INT4, Postgres::INT4_ARRAY),
+    (ScalarType::Bigint, "bigint", "bigint", Postgres::INT8, Postgres::INT8_ARRAY),
+    (ScalarType::Double, "double", "double precision", Postgres::FLOAT8, Postgres::FLOAT8_ARRAY),
+    (ScalarType::Decimal, "decimal", "numeric", Postgres::NUMERIC, Postgres::NUMERIC_ARRAY),
+    (
+        ScalarType::Timestamp,
+        "timestamp",
+        "timestamp with time zone",
+        Postgres::TIMESTAMPTZ,
+        Postgres::TIMESTAMPTZ_ARRAY,
+    ),
+    (ScalarType::Date, "date", "date", Postgres::DATE, Postgres::DATE_ARRAY),
+    (ScalarType::Time, "time", "time without time zone", Postgres::TIME, Postgres::TIME_ARRAY),
+    (ScalarType::Interval, "interval", "interval", Postgres::INTERVAL, Postgres::INTERVAL_ARRAY),
+    (ScalarType::Bytes, "bytes", "bytea", Postgres::BYTEA, Postgres::BYTEA_ARRAY),
+    (ScalarType::Json, "object", "json", Postgres::JSON, Postgres::JSON_ARRAY),
+    (ScalarType::Text, "null", "text", Postgres::VARCHAR, Postgres::VARCHAR_ARRAY),
+    (ScalarType::Text, "", "", Postgres::BPCHAR, Postgres::BPCHAR_ARRAY),
+    (ScalarType::Text, "", "", Postgres::NAME, Postgres::NAME_ARRAY),
+    (ScalarType::Text, "", "", Postgres::UUID, Postgres::UUID_ARRAY),
+    (ScalarType::Text, "", "", Postgres::JSONB, Postgres::JSONB_ARRAY),
+    (ScalarType::Int, "", "", Postgres::INT2, Postgres::INT2_ARRAY),
+    (ScalarType::Double, "", "", Postgres::FLOAT4, Postgres::FLOAT4_ARRAY),
+    (ScalarType::Timestamp, "", "", Postgres::TIMESTAMP, Postgres::TIMESTAMP_ARRAY),
 ];
 
 /// The precision and scale of a decimal.
@@ -71,12 +77,12 @@ impl Type {
     pub fn of(data_type: &DataType) -> Self {
         if let DataType::List(item) = data_type {
             let item = Self::of(item.data_type());
-            let is_array = !item.is_array && item.scalar != Scalar::Json;
-            return Self { scalar: if is_array { item.scalar } else { Scalar::Json }, is_array };
+            let is_array = !item.is_array && item.scalar != ScalarType::Json;
+            return Self { scalar: if is_array { item.scalar } else { ScalarType::Json }, is_array };
         }
         let name = type_name(data_type);
         let found = TYPES.iter().find(|(_, own, ..)| name.split('(').next() == Some(own));
-        Self { scalar: found.map_or(Scalar::Json, |(scalar, ..)| *scalar), is_array: false }
+        Self { scalar: found.map_or(ScalarType::Json, |(scalar, ..)| *scalar), is_array: false }
     }
 
     pub fn of_oid(oid: u32) -> Option<Self> {
@@ -100,17 +106,17 @@ impl Type {
 
     pub fn data_type(self) -> DataType {
         let scalar = match self.scalar {
-            Scalar::Text | Scalar::Json => DataType::Utf8,
-            Scalar::Boolean => DataType::Boolean,
-            Scalar::Int => DataType::Int32,
-            Scalar::Bigint => DataType::Int64,
-            Scalar::Double => DataType::Float64,
-            Scalar::Decimal => DataType::Decimal128(38, 10),
-            Scalar::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
-            Scalar::Date => DataType::Date32,
-            Scalar::Time => DataType::Time64(TimeUnit::Microsecond),
-            Scalar::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
-            Scalar::Bytes => DataType::Binary,
+            ScalarType::Text | ScalarType::Json => DataType::Utf8,
+            ScalarType::Boolean => DataType::Boolean,
+            ScalarType::Int => DataType::Int32,
+            ScalarType::Bigint => DataType::Int64,
+            ScalarType::Double => DataType::Float64,
+            ScalarType::Decimal => DataType::Decimal128(38, 10),
+            ScalarType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
+            ScalarType::Date => DataType::Date32,
+            ScalarType::Time => DataType::Time64(TimeUnit::Microsecond),
+            ScalarType::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
+            ScalarType::Bytes => DataType::Binary,
         };
         if self.is_array { DataType::new_list(scalar, true) } else { scalar }
     }

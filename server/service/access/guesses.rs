@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
-use crate::config::Role;
+use crate::config::TokenRole;
 
 /// How many different wrong tokens an address may send at once, and how soon it may send each further one.
 const ALLOWANCE: u32 = 10;
@@ -72,7 +72,13 @@ impl Allowance {
 
 impl FailedSignIns {
     /// Gives the `role` that the token has, unless the client may not be told.
-    pub fn admit(&mut self, client: IpAddr, token: &[u8], role: Option<Role>, now: Instant) -> Result<Role, Denial> {
+    pub fn admit(
+        &mut self,
+        client: IpAddr,
+        token: &[u8],
+        role: Option<TokenRole>,
+        now: Instant,
+    ) -> Result<TokenRole, Denial> {
         let address = network_of(client);
         let digest = Sha256::digest(token).into();
         let has_own_allowance = self.has_room_for(address, now);
@@ -124,6 +130,7 @@ mod tests {
     use std::net::Ipv4Addr;
 
     use super::*;
+    use crate::config::Role;
 
     const SHORT: &str = "right";
     const LONG: &str = "right-and-too-long-for-anyone-to-guess";

@@ -18,7 +18,7 @@ use subtle::{Choice, ConstantTimeEq};
 pub use tls::Tls;
 use tokio::net::TcpListener;
 
-use crate::config::{Config, Role};
+use crate::config::{Config, TokenRole};
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8642";
 
@@ -50,7 +50,7 @@ pub async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
 
 pub struct Access {
     /// Digests, since those are of one length whatever the tokens are.
-    tokens: Vec<([u8; 32], Role)>,
+    tokens: Vec<([u8; 32], TokenRole)>,
     guesses: Mutex<FailedSignIns>,
     pub tls: Option<Tls>,
     pub connections: Arc<Connections>,
@@ -84,9 +84,9 @@ impl Access {
     }
 
     /// What a client that shows `token` may do. Showing none is no guess.
-    pub fn admit(&self, client: IpAddr, token: Option<&[u8]>) -> Result<Role, Denial> {
+    pub fn admit(&self, client: IpAddr, token: Option<&[u8]>) -> Result<TokenRole, Denial> {
         if !self.needs_token() {
-            return Ok(Role::Admin);
+            return Ok(TokenRole::Admin);
         }
         let token = token.ok_or(Denial::UnknownToken)?;
         let role = self.role(token);
@@ -94,16 +94,16 @@ impl Access {
     }
 
     /// The time that this takes tells nothing of the tokens.
-    fn role(&self, token: &[u8]) -> Option<Role> {
+    fn role(&self, token: &[u8]) -> Option<TokenRole> {
         let digest = Sha256::digest(token);
         let mut known = Choice::from(0);
         let mut admin = Choice::from(0);
         for (expected, role) in &self.tokens {
             let same = expected.ct_eq(&digest[..]);
             known |= same;
-            admin |= same & Choice::from(u8::from(*role == Role::Admin));
+            admin |= same & Choice::from(u8::from(*role == TokenRole::Admin));
         }
-        if admin.into() { Some(Role::Admin) } else { bool::from(known).then_some(Role::Read) }
+        if admin.into() { Some(TokenRole::Admin) } else { bool::from(known).then_some(TokenRole::Read) }
     }
 
     pub fn scheme(&self) -> &'static str {

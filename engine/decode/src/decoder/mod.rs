@@ -18,7 +18,7 @@ use crate::frame::framing::Frame;
 use crate::frame::opener::{Body, Opener, Scratch};
 use crate::raw::Origin;
 use crate::rows::columns::Size;
-use crate::rows::layout::{self, Node, ROOT};
+use crate::rows::layout::{self, LayoutNode, ROOT};
 use crate::rows::undeclared::UndeclaredNames;
 use crate::rows::writer::RowWriter;
 use crate::schema::registry::{SchemaError, Writer};
@@ -39,7 +39,7 @@ pub enum DecodeError {
 /// The decoder of one stream, shared by all reader threads and by queries that show payloads.
 pub struct Decoder {
     pub stream: Arc<StreamSpec>,
-    nodes: Vec<Node>,
+    nodes: Vec<LayoutNode>,
     /// The nodes of the stream's key.
     key: Vec<usize>,
     /// The stream's writer schema, and for Protobuf which of its messages.

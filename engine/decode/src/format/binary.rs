@@ -6,11 +6,11 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use crate::rows::columns::Spans;
-use crate::rows::layout::Node;
+use crate::rows::layout::LayoutNode;
 use crate::rows::store::Declined;
 use crate::rows::writer::TooLarge;
 use crate::scan;
-use crate::value::scalar::Scalar;
+use crate::value::scalar::WireScalar;
 
 /// Why bytes are not a message, in words that follow "it".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -174,7 +174,7 @@ pub(crate) struct Bindings {
 impl Bindings {
     /// Where the columns of these fields start, for [`Self::columns`].
     #[inline]
-    pub fn bind<F>(&mut self, nodes: &[Node], node: usize, fields: &[F], name: impl Fn(&F) -> &str) -> usize {
+    pub fn bind<F>(&mut self, nodes: &[LayoutNode], node: usize, fields: &[F], name: impl Fn(&F) -> &str) -> usize {
         *self.starts.entry((node, fields.as_ptr().addr())).or_insert_with(|| {
             self.columns.extend(fields.iter().map(|field| nodes[node].child(name(field).as_bytes())));
             self.columns.len() - fields.len()
@@ -209,7 +209,7 @@ impl JsonWriter {
         self.write(|out| out.extend_from_slice(text.as_bytes()))
     }
 
-    pub fn scalar(&mut self, value: Scalar) -> Result<(), Fault> {
+    pub fn scalar(&mut self, value: WireScalar) -> Result<(), Fault> {
         self.write(|out| value.write_json(out))
     }
 

@@ -7,10 +7,10 @@ use foldhash::HashMap;
 
 use super::{Refusal, json};
 use crate::rows::columns::Values;
-use crate::rows::layout::{Node, ROOT};
+use crate::rows::layout::{LayoutNode, ROOT};
 use crate::rows::writer::TooLarge;
 use crate::value::number::Exact;
-use crate::value::scalar::Scalar;
+use crate::value::scalar::WireScalar;
 use crate::{ColumnType, ValueEncoding, scan};
 
 /// Where the cells under each heading go: the nodes from the top down to the column, or none.
@@ -18,7 +18,7 @@ use crate::{ColumnType, ValueEncoding, scan};
 pub(crate) struct Headings(HashMap<Box<[u8]>, Vec<usize>>);
 
 /// `shipping.country` leads into a struct. Letter case counts only where it tells two columns apart.
-fn route(nodes: &[Node], parent: usize, heading: &[u8]) -> Option<Vec<usize>> {
+fn route(nodes: &[LayoutNode], parent: usize, heading: &[u8]) -> Option<Vec<usize>> {
     let child = |name: &[u8]| {
         let mut alike = nodes[parent]
             .children
@@ -36,7 +36,7 @@ fn route(nodes: &[Node], parent: usize, heading: &[u8]) -> Option<Vec<usize>> {
 }
 
 /// False for a file none of whose cells would be judged, such as one with a title above its header.
-pub(crate) fn has_declared_heading(nodes: &[Node], headings: &[Vec<u8>]) -> bool {
+pub(crate) fn has_declared_heading(nodes: &[LayoutNode], headings: &[Vec<u8>]) -> bool {
     let is_declared = |key: &Vec<u8>| route(nodes, ROOT, &scan::text(&key[..key.len() - 1])).is_some();
     nodes[ROOT].children.is_empty() || headings.iter().any(is_declared)
 }
@@ -79,17 +79,17 @@ pub(crate) fn read_cell(reader: &mut json::Reader, node: usize, row: usize, cell
     let column = &reader.rows.nodes[node];
     let is_text = matches!(column.column.encoding, ValueEncoding::String | ValueEncoding::Formatted(_));
     let value = match reader.rows.builders[node].values {
-        Values::String(_) | Values::Bytes(_) => Scalar::Text(cell),
+        Values::String(_) | Values::Bytes(_) => WireScalar::Text(cell),
         Values::Struct | Values::List(_) | Values::Map(..) | Values::Json(_) => {
             match scan::document(cell, reader.levels.saturating_sub(column.depth)) {
                 Ok(value) => return reader.checked(value, node, row),
-                Err(_) => Scalar::Text(cell),
+                Err(_) => WireScalar::Text(cell),
             }
         }
-        Values::Boolean(_) if cell.eq_ignore_ascii_case(b"true") => Scalar::Boolean(true),
-        Values::Boolean(_) if cell.eq_ignore_ascii_case(b"false") => Scalar::Boolean(false),
-        _ if !is_text && Exact::parse(cell).is_some() => Scalar::Number(cell),
-        _ => Scalar::Text(cell),
+        Values::Boolean(_) if cell.eq_ignore_ascii_case(b"true") => WireScalar::Boolean(true),
+        Values::Boolean(_) if cell.eq_ignore_ascii_case(b"false") => WireScalar::Boolean(false),
+        _ if !is_text && Exact::parse(cell).is_some() => WireScalar::Number(cell),
+        _ => WireScalar::Text(cell),
     };
     reader.rows.put(node, row, value);
     Ok(())

@@ -14,7 +14,7 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType;
 
-use super::layout::Node;
+use super::layout::LayoutNode;
 use crate::{ColumnType, ValueEncoding};
 
 /// Values of varying length, end to end.
@@ -120,7 +120,7 @@ pub(crate) struct Size {
 }
 
 impl Builder {
-    pub fn new(node: &Node, Size { rows, bytes }: Size) -> Self {
+    pub fn new(node: &LayoutNode, Size { rows, bytes }: Size) -> Self {
         let values = match node.column.kind {
             ColumnType::String => Values::String(Spans::with_capacity(rows, bytes)),
             ColumnType::Json => Values::Json(Spans::with_capacity(rows, bytes)),
@@ -228,7 +228,7 @@ impl Builder {
 }
 
 /// Forgets all from `rows` on in a column and those under it, half-written values too.
-pub(crate) fn truncate(nodes: &[Node], builders: &mut [Builder], node: usize, rows: usize) {
+pub(crate) fn truncate(nodes: &[LayoutNode], builders: &mut [Builder], node: usize, rows: usize) {
     let builder = &mut builders[node];
     builder.resize(rows.min(builder.len));
     while builder.nulls.pop_if(|last| last.start >= rows).is_some() {}
@@ -242,7 +242,13 @@ pub(crate) fn truncate(nodes: &[Node], builders: &mut [Builder], node: usize, ro
 }
 
 /// Appends bytes that are equal just for equal values, and says whether the value is not NULL. Checkpoints hold them.
-pub(crate) fn write_key(nodes: &[Node], builders: &[Builder], node: usize, row: usize, out: &mut Vec<u8>) -> bool {
+pub(crate) fn write_key(
+    nodes: &[LayoutNode],
+    builders: &[Builder],
+    node: usize,
+    row: usize,
+    out: &mut Vec<u8>,
+) -> bool {
     let builder = &builders[node];
     let children = &nodes[node].children;
     let nulls = builder.nulls.get(builder.nulls.partition_point(|nulls| nulls.end <= row));
@@ -279,7 +285,7 @@ pub(crate) fn write_key(nodes: &[Node], builders: &[Builder], node: usize, row: 
 
 /// Takes a column and those under it out of their builders, as an array of `rows` values of `data_type`.
 pub(crate) fn finish(
-    nodes: &[Node],
+    nodes: &[LayoutNode],
     builders: &mut [Builder],
     node: usize,
     data_type: &DataType,

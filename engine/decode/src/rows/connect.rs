@@ -3,16 +3,16 @@
 
 use serde_json::Value;
 
-use super::layout::{Node, ROOT};
+use super::layout::{LayoutNode, ROOT};
 use crate::value::moment::{self, Meaning, Moment, Unit};
-use crate::value::scalar::{Scalar, from_base64};
+use crate::value::scalar::{WireScalar, from_base64};
 use crate::{ColumnType, ValueEncoding};
 
 const UNAVAILABLE: &[u8] = b"__debezium_unavailable_value";
 const UNAVAILABLE_BASE64: &[u8] = b"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
 
-pub(crate) fn is_unavailable(value: Scalar) -> bool {
-    matches!(value, Scalar::Text(UNAVAILABLE | UNAVAILABLE_BASE64) | Scalar::Bytes(UNAVAILABLE))
+pub(crate) fn is_unavailable(value: WireScalar) -> bool {
+    matches!(value, WireScalar::Text(UNAVAILABLE | UNAVAILABLE_BASE64) | WireScalar::Bytes(UNAVAILABLE))
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -27,8 +27,8 @@ pub(crate) struct Types(Vec<Option<Logical>>);
 
 impl Types {
     /// With no schema, a decimal has its column's scale and a date is in days. No other unit is guessed.
-    pub fn assumed(nodes: &[Node]) -> Self {
-        let assume = |node: &Node| match (&node.column.kind, &node.column.encoding) {
+    pub fn assumed(nodes: &[LayoutNode]) -> Self {
+        let assume = |node: &LayoutNode| match (&node.column.kind, &node.column.encoding) {
             (ColumnType::Decimal { scale, .. }, ValueEncoding::Plain) => Some(Logical::Decimal((*scale).into())),
             (ColumnType::Date, ValueEncoding::Plain) => Some(Logical::Time(Unit::Days, Meaning::Date)),
             _ => None,
@@ -37,7 +37,7 @@ impl Types {
     }
 
     /// From Connect's schema of a row, or of a change event that holds rows.
-    pub fn stated(nodes: &[Node], schema: &[u8], is_event: bool) -> Self {
+    pub fn stated(nodes: &[LayoutNode], schema: &[u8], is_event: bool) -> Self {
         let schema = serde_json::from_slice(schema).unwrap_or(Value::Null);
         let mut types = Self(vec![None; nodes.len()]);
         let row = fields(&schema).find(|(name, _)| is_event && *name == "after");
@@ -45,7 +45,7 @@ impl Types {
         types
     }
 
-    fn note(&mut self, nodes: &[Node], node: usize, schema: &Value) {
+    fn note(&mut self, nodes: &[LayoutNode], node: usize, schema: &Value) {
         let scale = || schema["parameters"]["scale"].as_str()?.parse().ok();
         self.0[node] = match schema["name"].as_str() {
             Some("org.apache.kafka.connect.data.Decimal") => scale().map(Logical::Decimal),
@@ -65,17 +65,17 @@ impl Types {
     }
 
     /// What a JSON value of a node stands for. `room` holds the bytes of a decimal.
-    pub fn interpret<'a>(&self, node: usize, value: Scalar<'a>, room: &'a mut Vec<u8>) -> Scalar<'a> {
+    pub fn interpret<'a>(&self, node: usize, value: WireScalar<'a>, room: &'a mut Vec<u8>) -> WireScalar<'a> {
         match (self.0[node], value) {
             // Connect always pads, so that `7` or `NaN` is not taken for base64.
-            (Some(Logical::Decimal(scale)), Scalar::Text(text @ [_, ..]))
+            (Some(Logical::Decimal(scale)), WireScalar::Text(text @ [_, ..]))
                 if text.len() % 4 == 0 && from_base64(text, room).is_ok() =>
             {
-                Scalar::Decimal(room, scale)
+                WireScalar::Decimal(room, scale)
             }
-            (Some(Logical::Time(unit, meaning)), Scalar::Number(text)) => {
+            (Some(Logical::Time(unit, meaning)), WireScalar::Number(text)) => {
                 let count = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
-                count.map_or(value, |count| Scalar::Moment(Moment { count, unit, meaning }))
+                count.map_or(value, |count| WireScalar::Moment(Moment { count, unit, meaning }))
             }
             _ => value,
         }

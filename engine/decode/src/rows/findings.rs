@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow::array::{StringArray, StringBuilder};
 
-use super::layout::{Node, ROOT};
+use super::layout::{LayoutNode, ROOT};
 use super::undeclared::{UndeclaredFields, UndeclaredNames};
 use super::value_path::ValuePath;
 use crate::excerpt::cut;
@@ -38,7 +38,7 @@ enum PendingFinding {
 }
 
 pub(crate) struct Recorder<'a> {
-    nodes: &'a [Node],
+    nodes: &'a [LayoutNode],
     undeclared_fields: UndeclaredFields<'a>,
     pending: Vec<PendingFinding>,
     text: String,
@@ -51,7 +51,7 @@ pub(crate) struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(nodes: &'a [Node], names: &'a UndeclaredNames) -> Self {
+    pub fn new(nodes: &'a [LayoutNode], names: &'a UndeclaredNames) -> Self {
         Self {
             nodes,
             undeclared_fields: UndeclaredFields::new(nodes, names),

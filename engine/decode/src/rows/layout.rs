@@ -26,7 +26,7 @@ pub enum StreamError {
 
 /// A column at any depth.
 #[derive(Debug)]
-pub(crate) struct Node {
+pub(crate) struct LayoutNode {
     pub column: Column,
     /// Such as `shipping.country` or `lines[].sku`.
     pub path: String,
@@ -49,7 +49,7 @@ pub(crate) struct Node {
     by_name: HashMap<Box<[u8]>, usize>,
 }
 
-impl Node {
+impl LayoutNode {
     pub fn child(&self, name: &[u8]) -> Option<usize> {
         self.by_name.get(name).copied()
     }
@@ -63,7 +63,7 @@ impl Node {
 }
 
 /// Every column of a stream, each before those under it.
-pub(crate) fn lay_out(stream: &StreamSpec) -> Result<Vec<Node>, StreamError> {
+pub(crate) fn lay_out(stream: &StreamSpec) -> Result<Vec<LayoutNode>, StreamError> {
     let message = Column { kind: ColumnType::Struct(stream.columns.clone(), stream.undeclared), ..Column::default() };
     let mut nodes = Vec::new();
     add(&mut nodes, &message, String::new(), 0, false)?;
@@ -71,7 +71,13 @@ pub(crate) fn lay_out(stream: &StreamSpec) -> Result<Vec<Node>, StreamError> {
     Ok(nodes)
 }
 
-fn add(nodes: &mut Vec<Node>, column: &Column, path: String, depth: usize, hidden: bool) -> Result<usize, StreamError> {
+fn add(
+    nodes: &mut Vec<LayoutNode>,
+    column: &Column,
+    path: String,
+    depth: usize,
+    hidden: bool,
+) -> Result<usize, StreamError> {
     if let ColumnType::Decimal { precision, scale } = column.kind
         && (!(1..=38).contains(&precision) || scale > precision)
     {
@@ -84,7 +90,7 @@ fn add(nodes: &mut Vec<Node>, column: &Column, path: String, depth: usize, hidde
         _ => Vec::new(),
     };
     let index = nodes.len();
-    nodes.push(Node {
+    nodes.push(LayoutNode {
         column: column.clone(),
         path: path.clone(),
         parent: index,

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use super::layout::Node;
+use super::layout::LayoutNode;
 use super::value_path::ValuePath;
 use crate::{ColumnType, ValueEncoding};
 
@@ -23,7 +23,7 @@ pub(crate) enum Misfit {
 }
 
 pub(crate) struct Explanation<'a> {
-    pub node: &'a Node,
+    pub node: &'a LayoutNode,
     pub place: ValuePath<'a>,
     pub observed_type: &'static str,
     pub misfit: Misfit,

@@ -3,17 +3,17 @@
 use std::borrow::Cow;
 
 use super::columns::Values;
-use super::layout::Node;
+use super::layout::LayoutNode;
 use super::misfit::Misfit;
 use super::store_time;
 use crate::ValueEncoding;
 use crate::value::number::{self, Exact, Short};
-use crate::value::scalar::{Scalar, from_base64, uuid_text};
+use crate::value::scalar::{WireScalar, from_base64, uuid_text};
 
 /// A fast path has left a value for the general one.
 pub(crate) struct Declined;
 
-impl<'a> Scalar<'a> {
+impl<'a> WireScalar<'a> {
     /// Adds it to the values of a column if that takes no thought. It is [`Self::store`] for the commonest cases.
     #[inline(always)]
     pub fn store_fast(self, values: &mut Values) -> Result<(), Declined> {
@@ -38,7 +38,7 @@ impl<'a> Scalar<'a> {
     }
 
     /// Adds it to the values of a column in which it should be written with `encoding`, or leaves them as they are.
-    pub fn store(self, node: &Node, encoding: &ValueEncoding, values: &mut Values) -> Result<(), Misfit> {
+    pub fn store(self, node: &LayoutNode, encoding: &ValueEncoding, values: &mut Values) -> Result<(), Misfit> {
         match (values, self) {
             (Values::String(texts), Self::Text(text)) => texts.push(text),
             (Values::String(texts), Self::Uuid(bytes)) => texts.push(uuid_text(bytes).as_bytes()),

@@ -1,10 +1,10 @@
 //! Which values are timestamps, dates and times of day.
 
-use super::layout::Node;
+use super::layout::LayoutNode;
 use super::misfit::Misfit;
 use crate::value::moment::{Meaning, Moment, in_range};
 use crate::value::number::Exact;
-use crate::value::scalar::Scalar;
+use crate::value::scalar::WireScalar;
 use crate::value::time::{self, DAY, Written};
 use crate::{Micros, ValueEncoding};
 
@@ -16,7 +16,7 @@ fn checked(moment: Moment) -> Result<Micros, Misfit> {
 }
 
 /// A plain number as a count of the encoding's unit, in microseconds. `None` if the encoding has no unit.
-fn counted(value: Scalar, encoding: &ValueEncoding) -> Option<Result<Micros, Misfit>> {
+fn counted(value: WireScalar, encoding: &ValueEncoding) -> Option<Result<Micros, Misfit>> {
     let (scale, unit) = match encoding {
         ValueEncoding::EpochDays => (0, DAY),
         ValueEncoding::EpochSeconds => (6, 1),
@@ -28,8 +28,8 @@ fn counted(value: Scalar, encoding: &ValueEncoding) -> Option<Result<Micros, Mis
     let is_iso =
         |text| time::timestamp(text).is_some() || time::date(text).is_some() || time::time_of_day(text).is_some();
     let count = match value {
-        Scalar::Integer(count) => Some(Exact::from(count)),
-        Scalar::Text(text) if is_iso(text) => return Some(Err(Misfit::NeedsNoEncoding)),
+        WireScalar::Integer(count) => Some(Exact::from(count)),
+        WireScalar::Text(text) if is_iso(text) => return Some(Err(Misfit::NeedsNoEncoding)),
         _ => value.digits().and_then(|digits| Exact::parse(&digits)),
     };
     Some(count.ok_or(Misfit::Kind).and_then(|count| {
@@ -42,16 +42,16 @@ fn counted(value: Scalar, encoding: &ValueEncoding) -> Option<Result<Micros, Mis
 }
 
 /// Text in the column's own format. `None` if the column has none.
-fn formatted(value: Scalar, node: &Node, encoding: &ValueEncoding) -> Option<Result<Written, Misfit>> {
+fn formatted(value: WireScalar, node: &LayoutNode, encoding: &ValueEncoding) -> Option<Result<Written, Misfit>> {
     matches!(encoding, ValueEncoding::Formatted(_)).then(|| match value {
-        Scalar::Text(text) => time::formatted(text, &node.format).ok_or(Misfit::Is("a string that is not")),
+        WireScalar::Text(text) => time::formatted(text, &node.format).ok_or(Misfit::Is("a string that is not")),
         _ => Err(Misfit::Kind),
     })
 }
 
-pub(crate) fn timestamp(value: Scalar, node: &Node, encoding: &ValueEncoding) -> Result<Micros, Misfit> {
+pub(crate) fn timestamp(value: WireScalar, node: &LayoutNode, encoding: &ValueEncoding) -> Result<Micros, Misfit> {
     const DATE_ALONE: Misfit = Misfit::Is("a date alone; it would fit the type date");
-    let written = if let Scalar::Moment(counted) = value {
+    let written = if let WireScalar::Moment(counted) = value {
         match counted.meaning {
             Meaning::Instant => return checked(counted),
             Meaning::Local => Written { local: checked(counted)?, offset: None },
@@ -62,7 +62,7 @@ pub(crate) fn timestamp(value: Scalar, node: &Node, encoding: &ValueEncoding) ->
         return counted;
     } else if let Some(written) = formatted(value, node, encoding) {
         written?
-    } else if let Scalar::Text(text) = value {
+    } else if let WireScalar::Text(text) = value {
         let other = || {
             if time::date(text).is_some() {
                 DATE_ALONE
@@ -84,35 +84,35 @@ pub(crate) fn timestamp(value: Scalar, node: &Node, encoding: &ValueEncoding) ->
     written.instant(node.column.timezone).ok_or(Misfit::Is("a time that the clocks of its `timezone` skip"))
 }
 
-pub(crate) fn date(value: Scalar, node: &Node, encoding: &ValueEncoding) -> Result<i32, Misfit> {
+pub(crate) fn date(value: WireScalar, node: &LayoutNode, encoding: &ValueEncoding) -> Result<i32, Misfit> {
     const WITH_TIME: Misfit = Misfit::Is("a date and a time; it would fit the wider type timestamp");
     let micros = match value {
-        Scalar::Moment(counted) if counted.meaning == Meaning::Date => checked(counted)?,
-        Scalar::Moment(counted) if counted.meaning == Meaning::Time => return Err(Misfit::Is("a time of day")),
-        Scalar::Moment(_) => return Err(WITH_TIME),
+        WireScalar::Moment(counted) if counted.meaning == Meaning::Date => checked(counted)?,
+        WireScalar::Moment(counted) if counted.meaning == Meaning::Time => return Err(Misfit::Is("a time of day")),
+        WireScalar::Moment(_) => return Err(WITH_TIME),
         _ if let Some(counted) = counted(value, encoding) => {
             Some(counted?).filter(|micros| micros % DAY == 0).ok_or(WITH_TIME)?
         }
         _ if let Some(written) = formatted(value, node, encoding) => written?.local,
-        Scalar::Text(text) if let Some(days) = time::date(text) => return Ok(days),
-        Scalar::Text(text) if time::timestamp(text).is_some() => return Err(WITH_TIME),
-        Scalar::Text(_) => return Err(Misfit::Is("a string that is no date of the form YYYY-MM-DD")),
+        WireScalar::Text(text) if let Some(days) = time::date(text) => return Ok(days),
+        WireScalar::Text(text) if time::timestamp(text).is_some() => return Err(WITH_TIME),
+        WireScalar::Text(_) => return Err(Misfit::Is("a string that is no date of the form YYYY-MM-DD")),
         _ => return Err(value.digits().map_or(Misfit::Kind, |_| Misfit::NeedsEncoding("epoch_days"))),
     };
     Ok(micros.div_euclid(DAY) as i32)
 }
 
-pub(crate) fn time(value: Scalar, node: &Node, encoding: &ValueEncoding) -> Result<Micros, Misfit> {
+pub(crate) fn time(value: WireScalar, node: &LayoutNode, encoding: &ValueEncoding) -> Result<Micros, Misfit> {
     match value {
-        Scalar::Moment(counted) if counted.meaning == Meaning::Time => checked(counted),
-        Scalar::Moment(_) => Err(Misfit::Is("a date or a timestamp")),
+        WireScalar::Moment(counted) if counted.meaning == Meaning::Time => checked(counted),
+        WireScalar::Moment(_) => Err(Misfit::Is("a date or a timestamp")),
         _ if let Some(counted) = counted(value, encoding) => {
             Some(counted?).filter(|micros| (0..DAY).contains(micros)).ok_or(Misfit::Is(OUTSIDE_DAY))
         }
         _ if let Some(written) = formatted(value, node, encoding) => {
             written.map(|written| (written.local - written.offset.unwrap_or(0)).rem_euclid(DAY))
         }
-        Scalar::Text(text) => {
+        WireScalar::Text(text) => {
             time::time_of_day(text).ok_or(Misfit::Is("a string that is no time of the form HH:MM:SS"))
         }
         _ if value.digits().is_some() => {

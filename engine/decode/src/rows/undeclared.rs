@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use parking_lot::RwLock;
 
-use super::layout::{Node, ROOT};
+use super::layout::{LayoutNode, ROOT};
 use crate::excerpt::cut;
 use crate::{MASK, Undeclared};
 
@@ -57,7 +57,7 @@ struct Field {
 
 /// The undeclared fields of the message being read. Names are worked out once for a batch, since they recur.
 pub(crate) struct UndeclaredFields<'a> {
-    nodes: &'a [Node],
+    nodes: &'a [LayoutNode],
     names: &'a UndeclaredNames,
     fields: Vec<Field>,
     by_name: HashTable<usize>,
@@ -71,7 +71,7 @@ pub(crate) struct UndeclaredFields<'a> {
 }
 
 impl<'a> UndeclaredFields<'a> {
-    pub fn new(nodes: &'a [Node], names: &'a UndeclaredNames) -> Self {
+    pub fn new(nodes: &'a [LayoutNode], names: &'a UndeclaredNames) -> Self {
         Self {
             nodes,
             names,

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::columns::{Builder, Values};
-use super::layout::{Node, ROOT};
+use super::layout::{LayoutNode, ROOT};
 use crate::MASK;
 use crate::excerpt::cut;
 
@@ -13,7 +13,7 @@ const KEY_BYTES: usize = 200;
 /// A row of a column, while the arrays and maps around it are still open.
 #[derive(Clone, Copy)]
 pub(crate) struct ValuePath<'a> {
-    pub nodes: &'a [Node],
+    pub nodes: &'a [LayoutNode],
     pub builders: &'a [Builder],
     pub node: usize,
     pub row: usize,

@@ -10,11 +10,11 @@ use hashbrown::HashTable;
 use super::columns::{self, Builder, Size, Values};
 use super::connect;
 use super::findings::{Findings, Recorder};
-use super::layout::{Node, ROOT};
+use super::layout::{LayoutNode, ROOT};
 use super::misfit::{Explanation, Misfit};
 use super::undeclared::UndeclaredNames;
 use super::value_path::ValuePath;
-use crate::value::scalar::Scalar;
+use crate::value::scalar::WireScalar;
 use crate::{Envelope, Limits, NullMeans, RawBatch, ValueEncoding};
 
 /// How many times the limit on the size of a message its items may take in columns.
@@ -25,7 +25,7 @@ pub(crate) struct TooLarge;
 
 /// Where each wire format puts what it reads. A method that takes a row wants the column to have reached it.
 pub(crate) struct RowWriter<'a> {
-    pub nodes: &'a [Node],
+    pub nodes: &'a [LayoutNode],
     /// One for each node.
     pub builders: Vec<Builder>,
     pub findings: Recorder<'a>,
@@ -48,7 +48,7 @@ pub(crate) struct RowWriter<'a> {
 impl<'a> RowWriter<'a> {
     /// `sizes` is what the columns held after an earlier batch, from which their room is guessed.
     pub fn new(
-        nodes: &'a [Node],
+        nodes: &'a [LayoutNode],
         undeclared: &'a UndeclaredNames,
         envelope: Envelope,
         limits: &Limits,
@@ -91,7 +91,7 @@ impl<'a> RowWriter<'a> {
 
     /// Adds a value, or a NULL and a finding if it is not of the column's type.
     #[inline(always)]
-    pub fn put(&mut self, node: usize, row: usize, value: Scalar) {
+    pub fn put(&mut self, node: usize, row: usize, value: WireScalar) {
         let builder = &mut self.builders[node];
         if !self.is_debezium && value.store_fast(&mut builder.values).is_ok() {
             builder.len += 1;
@@ -101,7 +101,7 @@ impl<'a> RowWriter<'a> {
     }
 
     #[inline(never)]
-    fn put_any(&mut self, node: usize, row: usize, written: Scalar) {
+    fn put_any(&mut self, node: usize, row: usize, written: WireScalar) {
         let column = &self.nodes[node];
         let builder = &mut self.builders[node];
         if self.is_debezium && connect::is_unavailable(written) {

@@ -13,7 +13,7 @@ use crate::scan;
 
 /// A value that is not null and holds no others, as a wire format has it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Scalar<'a> {
+pub(crate) enum WireScalar<'a> {
     Boolean(bool),
     /// In JSON's notation.
     Number(&'a [u8]),
@@ -31,7 +31,7 @@ pub(crate) enum Scalar<'a> {
     Moment(Moment),
 }
 
-impl<'a> Scalar<'a> {
+impl<'a> WireScalar<'a> {
     pub fn json_type(self) -> &'static str {
         match self {
             Self::Boolean(_) => "boolean",

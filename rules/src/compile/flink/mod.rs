@@ -13,7 +13,7 @@ mod script;
 mod term;
 
 use super::{Compiled, CompiledRule, Horizon, compile};
-use crate::{CheckKind, Contract, Envelope, ExportedContract, Mistake, Mode, Origin, WireFormat};
+use crate::{CheckKind, Contract, DeclaredFormat, Envelope, ExportedContract, Mistake, Mode, Origin};
 
 /// A contract whose messages are judged on Apache Flink.
 #[derive(Clone, Debug)]
@@ -81,7 +81,7 @@ fn left_out(rule: &CompiledRule) -> Option<&str> {
 
 fn obstacles(contract: &Contract, stem: &str) -> impl Iterator<Item = &'static str> {
     let is_json = match contract.source.format {
-        Some(format) => format == WireFormat::Json,
+        Some(format) => format == DeclaredFormat::Json,
         None => !matches!(contract.origin, Origin::Avro(_) | Origin::Protobuf { .. }),
     };
     let writes_violations = contract.quarantine.as_ref().is_some_and(|topics| topics.violations.is_some());

@@ -3,7 +3,7 @@
 use super::super::{Compiled, Counter, Role, Stage};
 use super::{FlinkJob, left_out};
 use crate::sql::{Sql, sql};
-use crate::{Contract, Encoding, Field, FieldType, Source, UnknownFields, WireFormat};
+use crate::{Contract, DeclaredFormat, Encoding, Field, FieldType, Source, UnknownFields};
 
 /// The fields of the records of both topics.
 const TEXTS: &str = "fingerprint counter field observed_type problem rule kind observed message payload message_key";
@@ -24,7 +24,7 @@ pub(super) fn stream(contract: &Contract, stem: &str) -> Contract {
     let topic = format!(r"^{}\.(counts|violations)$", stem.replace('.', r"\."));
     Contract {
         name: format!("{}:flink", contract.name),
-        source: Source { topic: Some(topic), format: Some(WireFormat::Json), ..Source::default() },
+        source: Source { topic: Some(topic), format: Some(DeclaredFormat::Json), ..Source::default() },
         unknown_fields: UnknownFields::Allow,
         fields: fields.collect(),
         place: contract.place.clone(),

@@ -6,7 +6,7 @@ use stipule_avro::Shape;
 
 use super::super::change::{ChangeKind, Effect};
 use super::{Objections, joined};
-use crate::read::Node;
+use crate::read::YamlNode;
 use crate::read::avro::schema::{self, Member, Named, Schema, Type};
 
 /// Each written type with the others that it may be read as.
@@ -51,8 +51,8 @@ fn described(schema: &Schema, kind: &Type) -> String {
     }
 }
 
-fn aliases(node: &Node) -> impl Iterator<Item = &str> {
-    node.items_of("aliases").iter().filter_map(Node::text)
+fn aliases(node: &YamlNode) -> impl Iterator<Item = &str> {
+    node.items_of("aliases").iter().filter_map(YamlNode::text)
 }
 
 fn names_match(read: &Named, written: &Named) -> bool {
@@ -115,8 +115,8 @@ impl Resolution<'_> {
     }
 
     /// The digits of a decimal are sent without its scale, so another scale reads another number.
-    fn decimals(&mut self, path: &str, read: &Node, written: &Node) {
-        let digits = |node: &Node| {
+    fn decimals(&mut self, path: &str, read: &YamlNode, written: &YamlNode) {
+        let digits = |node: &YamlNode| {
             let is_decimal = node.text_of("logicalType") == Some("decimal");
             is_decimal.then(|| ["precision", "scale"].map(|key| node.text_of(key).unwrap_or("0").to_owned()))
         };

@@ -10,7 +10,7 @@ use stipule_avro::Shape;
 use self::schema::{Member, Named, Schema, Type};
 use super::budget::Budget;
 use super::expect::choices;
-use super::{File, Loader, Node, quoted};
+use super::{File, Loader, YamlNode, quoted};
 use crate::model::number::parse_count;
 use crate::read::pii_tags::PiiPaths;
 use crate::{Contract, Encoding, Field, FieldType, NullMeans, Origin, Place};
@@ -24,7 +24,7 @@ pub(super) fn read_file(file: &File, loader: &mut Loader) -> Vec<Contract> {
 }
 
 /// Avro's Java library allows `//` and `/* */` comments, so schemas have them. Spaces keep every place as it was.
-fn tree(file: &File, loader: &mut Loader) -> Option<Node> {
+fn tree(file: &File, loader: &mut Loader) -> Option<YamlNode> {
     let mut text = String::with_capacity(file.text.len());
     let mut rest = file.text.as_str();
     let mut in_string = false;
@@ -43,12 +43,12 @@ fn tree(file: &File, loader: &mut Loader) -> Option<Node> {
     loader.tree(&File::new(&file.path, &text))
 }
 
-pub(super) fn recognises(root: &Node, _: &File) -> bool {
-    let is_record = |node: &Node| node.text_of("type") == Some("record") && node.has("name");
+pub(super) fn recognises(root: &YamlNode, _: &File) -> bool {
+    let is_record = |node: &YamlNode| node.text_of("type") == Some("record") && node.has("name");
     is_record(root) || root.items().iter().any(is_record)
 }
 
-pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contract> {
+pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Contract> {
     let start = loader.mistakes.len();
     let mut schema = schema::parse(root, file, loader);
     choose_root(&mut schema, root, file, loader);
@@ -87,7 +87,7 @@ pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contrac
 }
 
 /// A file may list several types, each after those that it uses. The contract is the one asked for, else the last.
-fn choose_root(schema: &mut Schema, root: &Node, file: &File, loader: &mut Loader) {
+fn choose_root(schema: &mut Schema, root: &YamlNode, file: &File, loader: &mut Loader) {
     let is_record = |named: &Named| matches!(named.shape, Shape::Record(_));
     if let Some(wanted) = &file.wanted {
         let is_wanted = |named: &Named| is_record(named) && (named.full_name == *wanted || named.name() == wanted);
@@ -199,7 +199,7 @@ impl Fields<'_> {
     }
 
     /// A logical type that is unknown or faulty leaves the type under it, as the specification asks.
-    fn logical(&mut self, base: &str, node: &Node, field: &mut Field) {
+    fn logical(&mut self, base: &str, node: &YamlNode, field: &mut Field) {
         let Some(logical) = node.text_of("logicalType") else { return };
         let digits = |key| u8::try_from(parse_count(node.text_of(key).unwrap_or("0"))?).ok();
         (field.kind, field.encoding) =

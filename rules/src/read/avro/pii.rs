@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use stipule_avro::Shape;
 
 use super::schema::{Member, Named, Schema, Type};
-use crate::read::Node;
+use crate::read::YamlNode;
 use crate::read::pii_tags::{PiiPaths, is_pii_tag, types_holding_pii};
 
 /// The records that have a tagged field at any depth.
@@ -27,7 +27,7 @@ pub(super) fn holding_tagged(schema: &Schema, paths: &PiiPaths) -> HashSet<usize
 }
 
 pub(super) fn is_tagged(record: &Named, member: &Member, paths: &PiiPaths) -> bool {
-    member.node.items_of("confluent:tags").iter().filter_map(Node::text).any(is_pii_tag)
+    member.node.items_of("confluent:tags").iter().filter_map(YamlNode::text).any(is_pii_tag)
         || paths.contains(&format!("{}.{}", record.full_name, member.name))
 }
 

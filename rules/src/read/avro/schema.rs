@@ -8,19 +8,19 @@ use stipule_avro::{PRIMITIVES, Problem, Shape, is_full_name};
 
 use crate::model::number::parse_count;
 use crate::read::expect::choices;
-use crate::read::{File, Loader, Node};
+use crate::read::{File, Loader, YamlNode};
 
 const COMPLEX: [&str; 6] = ["record", "error", "enum", "fixed", "array", "map"];
 /// How deep types nest, counting those that are defined elsewhere.
 const MAX_DEPTH: usize = 100;
 
-pub(crate) type Schema = stipule_avro::Schema<Node>;
-pub(crate) type Type = stipule_avro::Type<Node>;
-pub(crate) type Named = stipule_avro::Named<Node>;
-pub(crate) type Member = stipule_avro::Member<Node>;
+pub(crate) type Schema = stipule_avro::Schema<YamlNode>;
+pub(crate) type Type = stipule_avro::Type<YamlNode>;
+pub(crate) type Named = stipule_avro::Named<YamlNode>;
+pub(crate) type Member = stipule_avro::Member<YamlNode>;
 
 /// Notes every mistake, and reads a faulty type as `null`.
-pub(super) fn parse(root: &Node, file: &File, loader: &mut Loader) -> Schema {
+pub(super) fn parse(root: &YamlNode, file: &File, loader: &mut Loader) -> Schema {
     stipule_avro::parse(root, &mut FileLoader { file, loader, sought: HashSet::new() })
 }
 
@@ -65,7 +65,7 @@ fn written(schema: &Schema, kind: &Type, namespace: &str, defined: &mut HashSet<
     Some(json)
 }
 
-impl stipule_avro::Node for Node {
+impl stipule_avro::SchemaNode for YamlNode {
     fn is_null(&self) -> bool {
         self.is_null()
     }
@@ -99,11 +99,11 @@ struct FileLoader<'a> {
     sought: HashSet<String>,
 }
 
-impl stipule_avro::Loader<Node> for FileLoader<'_> {
+impl stipule_avro::Loader<YamlNode> for FileLoader<'_> {
     const MAX_DEPTH: usize = MAX_DEPTH;
     const IS_STRICT: bool = true;
 
-    fn load(&mut self, full_name: &str, name: &str, node: &Node) -> Option<Node> {
+    fn load(&mut self, full_name: &str, name: &str, node: &YamlNode) -> Option<YamlNode> {
         if !is_full_name(name) || !self.sought.insert(full_name.to_owned()) {
             return None;
         }
@@ -115,7 +115,7 @@ impl stipule_avro::Loader<Node> for FileLoader<'_> {
         super::tree(&file, self.loader)
     }
 
-    fn report(&mut self, node: &Node, problem: Problem, known: &[Named]) {
+    fn report(&mut self, node: &YamlNode, problem: Problem, known: &[Named]) {
         match &problem {
             // These are worded as in every other format.
             Problem::MissingKey { what, key } => _ = self.loader.needed(node, what, key),

@@ -8,7 +8,7 @@ use referencing::{Draft, Registry, Retrieve, Uri, unescape_segment, uri};
 use serde_json::{Value, json};
 
 use super::keywords::{HOLD_LIST, HOLD_MAP, HOLD_ONE, asserts};
-use crate::read::{File, Loader, Node, quoted};
+use crate::read::{File, Loader, YamlNode, quoted};
 use crate::{Mistake, Place};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -21,7 +21,7 @@ pub(super) struct SchemaDocument {
     pub draft: Draft,
     pub schema: Value,
     /// None if the schema came from no file.
-    pub node: Option<Node>,
+    pub node: Option<YamlNode>,
     /// Its path from the contract's folder.
     name: String,
 }
@@ -48,7 +48,7 @@ impl SchemaDocuments {
             .then(|| Self(vec![SchemaDocument { uri, draft, schema: schema.clone(), node: None, name: String::new() }]))
     }
 
-    pub fn load(root: &Node, file: &File, loader: &mut Loader) -> Option<Self> {
+    pub fn load(root: &YamlNode, file: &File, loader: &mut Loader) -> Option<Self> {
         let name = file.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let uri = format!("{FOLDER}{}", utf8_percent_encode(&name, ESCAPED));
         let mut documents = Self(Vec::new());
@@ -92,7 +92,7 @@ impl SchemaDocuments {
     }
 
     /// Gives whether the document is valid under its draft.
-    fn add(&mut self, uri: String, name: String, node: Node, file: &File, loader: &mut Loader) -> bool {
+    fn add(&mut self, uri: String, name: String, node: YamlNode, file: &File, loader: &mut Loader) -> bool {
         let mut schema = node.to_json();
         if Draft::default().detect(&schema) == Draft::Unknown {
             self.follow_dialect(&mut schema, node.place_of("$schema"), file, loader);
@@ -187,7 +187,7 @@ fn draft_of(schema: &Value, usual: Draft) -> Draft {
     drafts.into_iter().find(|draft| meta_validator(*draft).is_valid(schema)).unwrap_or(usual)
 }
 
-fn mistakes_in(schema: &Value, draft: Draft, root: &Node) -> Vec<Mistake> {
+fn mistakes_in(schema: &Value, draft: Draft, root: &YamlNode) -> Vec<Mistake> {
     let validator = meta_validator(draft);
     let mistakes = validator.iter_errors(schema).map(|error| {
         let pointer = error.instance_path().to_string();

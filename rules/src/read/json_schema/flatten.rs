@@ -12,7 +12,7 @@ use super::keywords::{
     ANNOTATIONS, COLUMN_FORMATS, DEFINITIONS, DRAFT_2020_12, HOLD_LIST, HOLD_MAP, HOLD_ONE, OTHER_FORMATS, allows,
     asserting, asserts, keywords_of, visit_all,
 };
-use crate::read::{Node, quoted};
+use crate::read::{YamlNode, quoted};
 use crate::{Mistake, Place, suggest};
 
 /// The key under which a flattened schema holds the index of its place.
@@ -74,7 +74,7 @@ struct ReferenceScope<'r> {
 #[derive(Default)]
 struct SchemaFlattener<'r> {
     /// The node of each object of the documents, by its address.
-    nodes: HashMap<*const Value, &'r Node>,
+    nodes: HashMap<*const Value, &'r YamlNode>,
     absent: BTreeSet<String>,
     dynamic_anchors: BTreeSet<String>,
     /// A schema is defined once for each way in which its dynamic references can resolve.
@@ -117,7 +117,7 @@ pub(super) fn flatten(documents: &SchemaDocuments, mistakes: &mut Vec<Mistake>) 
 }
 
 impl<'r> SchemaFlattener<'r> {
-    fn survey(&mut self, value: &'r Value, node: Option<&'r Node>) {
+    fn survey(&mut self, value: &'r Value, node: Option<&'r YamlNode>) {
         match value {
             Value::Object(members) => {
                 if let Some(node) = node {

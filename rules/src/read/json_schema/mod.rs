@@ -16,15 +16,15 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use self::documents::SchemaDocuments;
-use super::{File, Loader, Node};
+use super::{File, Loader, YamlNode};
 use crate::{Contract, Origin, Rule, RuleKind};
 
 /// The name of the rule that holds whatever has no column form.
 pub(crate) const RULE: &str = "json_schema";
 
-pub(super) fn recognises(root: &Node, _: &File) -> bool {
+pub(super) fn recognises(root: &YamlNode, _: &File) -> bool {
     let names_draft = root.text_of("$schema").is_some_and(|uri| uri.contains("json-schema.org"));
-    let describes_each = |properties: &Node| properties.entries().any(|(.., schema)| schema.is_map());
+    let describes_each = |properties: &YamlNode| properties.entries().any(|(.., schema)| schema.is_map());
     // Other formats may name, for editors, the schema that they follow. None of those is a draft.
     names_draft
         || root.text_of("type") == Some("object")
@@ -34,7 +34,7 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
             .any(|key| root.has(key))
 }
 
-pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contract> {
+pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Contract> {
     let is_name =
         |title: &&str| (1..=100).contains(&title.trim().len()) && !title.contains(Contract::is_barred_from_name);
     let mut contract = Contract {

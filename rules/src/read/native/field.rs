@@ -10,7 +10,7 @@ use crate::read::constraint::{self, End, REFERENCE_GRACE, TypeClass, UNIQUE_WITH
 use crate::read::expect::{choices, one_or_many};
 use crate::read::types::parse_type;
 use crate::read::validate::{distinct, distinct_fields};
-use crate::read::{Loader, Node, quoted};
+use crate::read::{Loader, YamlNode, quoted};
 use crate::{Encoding, Field, FieldType, Reference};
 
 /// The name comes first, since the items of an array take all but it.
@@ -46,13 +46,13 @@ const KEYS: &[&str] = &[
 ];
 const RANGE_KEYS: &[&str] = &["min", "max", "exclusive_min", "exclusive_max"];
 
-pub(super) fn read_all(list: Option<&Node>, loader: &mut Loader) -> Vec<Field> {
+pub(super) fn read_all(list: Option<&YamlNode>, loader: &mut Loader) -> Vec<Field> {
     let fields = loader.each(list, read);
     distinct_fields(&fields, loader);
     fields
 }
 
-fn read(node: &Node, loader: &mut Loader) -> Option<Field> {
+fn read(node: &YamlNode, loader: &mut Loader) -> Option<Field> {
     loader.map(node, "a field", KEYS)?;
     let name = name_of(node, loader);
     let field = typed(node, loader);
@@ -60,13 +60,13 @@ fn read(node: &Node, loader: &mut Loader) -> Option<Field> {
 }
 
 /// A message may have any key, `null` too.
-fn name_of(node: &Node, loader: &mut Loader) -> Option<String> {
+fn name_of(node: &YamlNode, loader: &mut Loader) -> Option<String> {
     let typed = node.entry("name").filter(|name| name.text() != Some(""));
     let name = typed.or_else(|| loader.needed(node, "this field", "name"));
     loader.text(name)
 }
 
-fn typed(node: &Node, loader: &mut Loader) -> Field {
+fn typed(node: &YamlNode, loader: &mut Loader) -> Field {
     let mut field = Field { place: node.place.clone(), ..Field::default() };
     if loader.needed(node, "this field", "type").is_some() {
         refine(&mut field, node, loader);
@@ -75,7 +75,7 @@ fn typed(node: &Node, loader: &mut Loader) -> Field {
 }
 
 /// Adds constraints to fields that a schema has declared, each named by its path, or declares more.
-pub(super) fn refine_all(fields: &mut Vec<Field>, list: Option<&Node>, loader: &mut Loader) {
+pub(super) fn refine_all(fields: &mut Vec<Field>, list: Option<&YamlNode>, loader: &mut Loader) {
     let mut named = Vec::new();
     let mut index: HashMap<_, _> = fields.iter().enumerate().map(|(at, field)| (field.name.clone(), at)).collect();
     for node in loader.list(list) {
@@ -100,14 +100,14 @@ pub(super) fn refine_all(fields: &mut Vec<Field>, list: Option<&Node>, loader: &
 }
 
 /// Adds the native keys that a field in another format carries.
-pub(in crate::read) fn extend_field(field: &mut Field, keys: &Node, loader: &mut Loader) {
+pub(in crate::read) fn extend_field(field: &mut Field, keys: &YamlNode, loader: &mut Loader) {
     if loader.map(keys, "the keys for stipule", &KEYS[1..]).is_some() {
         refine(field, keys, loader);
     }
 }
 
 /// Applies each key that is given.
-fn refine(field: &mut Field, node: &Node, loader: &mut Loader) {
+fn refine(field: &mut Field, node: &YamlNode, loader: &mut Loader) {
     if let Some(kind) = node.get("type")
         && !retype(field, kind, loader)
     {
@@ -130,7 +130,7 @@ fn refine(field: &mut Field, node: &Node, loader: &mut Loader) {
 }
 
 /// Gives whether the node names a type.
-fn retype(field: &mut Field, node: &Node, loader: &mut Loader) -> bool {
+fn retype(field: &mut Field, node: &YamlNode, loader: &mut Loader) -> bool {
     let Some(text) = loader.text(node) else { return false };
     let Some(typed) = loader.report(parse_type(&text, &node.place)) else { return false };
     let says_no_more = matches!(text.to_lowercase().as_str(), "object" | "array" | "map");
@@ -147,7 +147,7 @@ fn retype(field: &mut Field, node: &Node, loader: &mut Loader) -> bool {
 }
 
 /// The fields of an object, the items of an array or the values of a map.
-fn parts(field: &mut Field, node: &Node, loader: &mut Loader) {
+fn parts(field: &mut Field, node: &YamlNode, loader: &mut Loader) {
     let own: &[&str] = match &mut field.kind {
         FieldType::Object { fields, unknown_fields } => {
             if fields.is_empty() {
@@ -179,7 +179,7 @@ fn parts(field: &mut Field, node: &Node, loader: &mut Loader) {
     }
 }
 
-fn part(field: &mut Field, holder: &Node, key: &str, loader: &mut Loader) {
+fn part(field: &mut Field, holder: &YamlNode, key: &str, loader: &mut Loader) {
     match holder.get(key) {
         Some(node) if node.text().is_some() => {
             retype(field, node, loader);
@@ -192,7 +192,7 @@ fn part(field: &mut Field, holder: &Node, key: &str, loader: &mut Loader) {
     }
 }
 
-fn presence(field: &mut Field, node: &Node, loader: &mut Loader) {
+fn presence(field: &mut Field, node: &YamlNode, loader: &mut Loader) {
     let nullable = loader.flag(node.get("nullable"));
     let required = loader.flag(node.get("required"));
     if nullable.is_some() && nullable == required {
@@ -204,7 +204,7 @@ fn presence(field: &mut Field, node: &Node, loader: &mut Loader) {
     set_some(&mut field.max_null_rate, loader.share(node.get("max_null_rate")));
 }
 
-fn representation(field: &mut Field, node: &Node, loader: &mut Loader) {
+fn representation(field: &mut Field, node: &YamlNode, loader: &mut Loader) {
     let named = Encoding::iter().filter(|encoding| !matches!(encoding, Encoding::Formatted(_)));
     let encodings: Vec<_> = named.map(|encoding| ((&encoding).into(), encoding)).collect();
     if let Some(encoding) = loader.word(node.get("encoding"), "an encoding", &encodings) {
@@ -238,7 +238,7 @@ fn representation(field: &mut Field, node: &Node, loader: &mut Loader) {
     }
 }
 
-fn values(field: &mut Field, node: &Node, loader: &mut Loader) {
+fn values(field: &mut Field, node: &YamlNode, loader: &mut Loader) {
     if let Some(list) = node.get("enum") {
         let items = loader.list(list);
         if list.is_list() {
@@ -261,7 +261,7 @@ fn values(field: &mut Field, node: &Node, loader: &mut Loader) {
     }
 }
 
-fn range(field: &mut Field, node: &Node, loader: &mut Loader) {
+fn range(field: &mut Field, node: &YamlNode, loader: &mut Loader) {
     let Some(range) = node.get("range") else { return };
     if loader.report(TypeClass::Ordered.check(field, "range", node.place_of("range"))).is_none() {
         return;
@@ -272,7 +272,7 @@ fn range(field: &mut Field, node: &Node, loader: &mut Loader) {
     }
 }
 
-fn length(field: &mut Field, node: &Node, loader: &mut Loader) {
+fn length(field: &mut Field, node: &YamlNode, loader: &mut Loader) {
     let Some(length) = node.get("length") else { return };
     loader.report(TypeClass::Sized.check(field, "length", node.place_of("length")));
     let given = match length.text() {
@@ -285,7 +285,7 @@ fn length(field: &mut Field, node: &Node, loader: &mut Loader) {
 }
 
 /// The value of each key, from a map of them or from `[min, max]`.
-fn ends<'n>(node: &'n Node, what: &str, keys: &[&str], loader: &mut Loader) -> Vec<Option<&'n Node>> {
+fn ends<'n>(node: &'n YamlNode, what: &str, keys: &[&str], loader: &mut Loader) -> Vec<Option<&'n YamlNode>> {
     if node.is_map() {
         loader.map(node, what, keys);
         return keys.iter().map(|key| node.get(key)).collect();
@@ -295,11 +295,11 @@ fn ends<'n>(node: &'n Node, what: &str, keys: &[&str], loader: &mut Loader) -> V
         loader.error(&node.place, format!("{what} takes two ends"), hint);
         return Vec::new();
     }
-    let is_open = |end: &Node| end.is_null() || matches!(end.text(), Some(".inf" | "-.inf" | "+.inf"));
+    let is_open = |end: &YamlNode| end.is_null() || matches!(end.text(), Some(".inf" | "-.inf" | "+.inf"));
     node.items().iter().map(|end| Some(end).filter(|end| !is_open(end))).collect()
 }
 
-fn across_messages(field: &mut Field, node: &Node, loader: &mut Loader) {
+fn across_messages(field: &mut Field, node: &YamlNode, loader: &mut Loader) {
     match node.get("unique") {
         Some(unique) if unique.is_map() => {
             loader.map(unique, "`unique`", &["within"]);

@@ -13,7 +13,7 @@ pub(crate) use self::source::is_topic;
 use super::expect::one_or_many;
 use super::paths::{Paths, set_primary_key};
 use super::validate::bound_paths;
-use super::{File, Loader, Node, quoted};
+use super::{File, Loader, YamlNode, quoted};
 use crate::{Consumer, Contract, Deprecation, Example, Skipped, View, ViewMetric, suggest};
 
 const KEYS: &[&str] = &[
@@ -48,7 +48,7 @@ const KEYS: &[&str] = &[
 ];
 
 /// It is asked last, and takes a contract with a mistyped key too, so that the mistake is named.
-pub(super) fn recognises(root: &Node, file: &File) -> bool {
+pub(super) fn recognises(root: &YamlNode, file: &File) -> bool {
     let has_schema = root.entries().any(|(key, ..)| suggest(key, ["schema"]).is_some());
     let has_own_key = ["sla", "rules", "oncall", "runbook", "unknown_fields", "source", "fields", "owner"]
         .iter()
@@ -57,12 +57,12 @@ pub(super) fn recognises(root: &Node, file: &File) -> bool {
         // A sample message may have a key or two of the same name.
         return root.has("schema")
             && !root.has("payload")
-            && (root.has("name") || root.get("schema").is_some_and(Node::is_list));
+            && (root.has("name") || root.get("schema").is_some_and(YamlNode::is_list));
     }
     has_schema || root.has("name") && has_own_key
 }
 
-pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contract> {
+pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Contract> {
     loader.map(root, "the contract", KEYS);
     let name = loader.needed(root, "the contract", "name");
     let mut contract = Contract {
@@ -76,7 +76,7 @@ pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contrac
 }
 
 /// Adds the native keys that a contract in another format carries.
-pub(super) fn extend(contract: &mut Contract, keys: &Node, loader: &mut Loader) {
+pub(super) fn extend(contract: &mut Contract, keys: &YamlNode, loader: &mut Loader) {
     if loader.map(keys, "the keys for stipule", &KEYS[2..]).is_some() {
         field::refine_all(&mut contract.fields, keys.get("fields"), loader);
         apply(contract, keys, loader);
@@ -84,7 +84,7 @@ pub(super) fn extend(contract: &mut Contract, keys: &Node, loader: &mut Loader) 
 }
 
 /// Every key but the name and the schema. What is not given stays as it is.
-fn apply(contract: &mut Contract, root: &Node, loader: &mut Loader) {
+fn apply(contract: &mut Contract, root: &YamlNode, loader: &mut Loader) {
     bound_paths(contract, loader);
     describe(contract, root, loader);
     set(&mut contract.unknown_fields, loader.variant(root.get("unknown_fields"), "a policy"));
@@ -112,7 +112,7 @@ fn apply(contract: &mut Contract, root: &Node, loader: &mut Loader) {
     deploy_in_environment(contract, root, loader);
 }
 
-fn describe(contract: &mut Contract, root: &Node, loader: &mut Loader) {
+fn describe(contract: &mut Contract, root: &YamlNode, loader: &mut Loader) {
     let texts = [
         ("version", &mut contract.version),
         ("description", &mut contract.description),
@@ -128,7 +128,7 @@ fn describe(contract: &mut Contract, root: &Node, loader: &mut Loader) {
 }
 
 /// Applies the chosen environment, and reads the others for their mistakes.
-fn deploy_in_environment(contract: &mut Contract, root: &Node, loader: &mut Loader) {
+fn deploy_in_environment(contract: &mut Contract, root: &YamlNode, loader: &mut Loader) {
     const MAX_ENVIRONMENTS: usize = 64;
     let environments = loader.entries(root.get("environments"));
     if let Some((_, key, _)) = environments.get(MAX_ENVIRONMENTS) {
@@ -155,16 +155,16 @@ fn deploy_in_environment(contract: &mut Contract, root: &Node, loader: &mut Load
 }
 
 /// The contract's keys under an environment's. Where both have a map, such as `sla`, the entries are merged.
-fn overlay(root: &Node, environment: &Node) -> Node {
+fn overlay(root: &YamlNode, environment: &YamlNode) -> YamlNode {
     let merged = environment.entries().map(|(name, key, value)| match root.get(name) {
         Some(base) if base.is_map() && value.is_map() => (key.clone(), base.overlaid(value)),
         _ => (key.clone(), value.clone()),
     });
-    root.overlaid(&Node { value: super::node::Value::Map(merged.collect()), place: environment.place.clone() })
+    root.overlaid(&YamlNode { value: super::node::Value::Map(merged.collect()), place: environment.place.clone() })
 }
 
 /// The keys that an environment may change.
-fn deploy(contract: &mut Contract, root: &Node, loader: &mut Loader) {
+fn deploy(contract: &mut Contract, root: &YamlNode, loader: &mut Loader) {
     set_some(&mut contract.oncall, handle(root.get("oncall"), loader));
     set(&mut contract.mode, loader.variant(root.get("mode"), "a mode"));
     source::read(contract, root.get("source"), loader);
@@ -187,13 +187,13 @@ fn set_some<T>(value: &mut Option<T>, given: Option<T>) {
     set(value, given.map(Some));
 }
 
-fn facts(node: &Node) -> BTreeMap<String, serde_json::Value> {
+fn facts(node: &YamlNode) -> BTreeMap<String, serde_json::Value> {
     let facts = node.entries().filter(|(key, ..)| matches!(*key, "tags" | "compliance") || key.starts_with("x-"));
     facts.map(|(key, _, value)| (key.into(), value.to_json())).collect()
 }
 
 /// A name that the config routes. A contract cannot choose where pages go.
-fn handle(node: Option<&Node>, loader: &mut Loader) -> Option<String> {
+fn handle(node: Option<&YamlNode>, loader: &mut Loader) -> Option<String> {
     let handle = loader.text(node)?;
     if handle.contains("://") {
         // A webhook's address is a secret, so its line is not shown.
@@ -206,14 +206,14 @@ fn handle(node: Option<&Node>, loader: &mut Loader) -> Option<String> {
 }
 
 /// The text under `name`, which is not blank and fits on a line.
-fn name_of(node: &Node, what: &str, loader: &mut Loader) -> Option<String> {
+fn name_of(node: &YamlNode, what: &str, loader: &mut Loader) -> Option<String> {
     let name = loader.needed(node, what, "name");
     let is_name = |text: &str| !text.trim().is_empty() && !text.contains(char::is_control);
     loader.text_if(name, "a name", "use letters, digits and `_`", is_name)
 }
 
 /// One or more distinct paths, each of a field with a single value.
-fn field_list(node: &Node, purpose: &str, paths: &Paths<'_>, loader: &mut Loader) -> Vec<String> {
+fn field_list(node: &YamlNode, purpose: &str, paths: &Paths<'_>, loader: &mut Loader) -> Vec<String> {
     if node.is_list() && node.items().is_empty() {
         loader.error(&node.place, format!("`{purpose}` names no field"), "list its fields, or remove it");
     }
@@ -230,7 +230,7 @@ fn field_list(node: &Node, purpose: &str, paths: &Paths<'_>, loader: &mut Loader
     found
 }
 
-fn view(node: &Node, loader: &mut Loader) -> Option<View> {
+fn view(node: &YamlNode, loader: &mut Loader) -> Option<View> {
     loader.map(node, "a view", &["name", "sql", "metric", "description"])?;
     let name = name_of(node, "this view", loader);
     let metric = loader.map(node.get("metric"), "`metric`", &["labels", "values"]).map(|metric| {
@@ -245,7 +245,7 @@ fn view(node: &Node, loader: &mut Loader) -> Option<View> {
     Some(View { sql: loader.text(sql)?, name: name?, metric, place: sql.place.clone() })
 }
 
-fn consumer(node: &Node, paths: &Paths<'_>, loader: &mut Loader) -> Option<Consumer> {
+fn consumer(node: &YamlNode, paths: &Paths<'_>, loader: &mut Loader) -> Option<Consumer> {
     loader.map(node, "a consumer", &["name", "notify", "fields", "sql", "description"])?;
     for field in one_or_many(node.get("fields")) {
         if let Some(path) = field.text() {
@@ -261,7 +261,7 @@ fn consumer(node: &Node, paths: &Paths<'_>, loader: &mut Loader) -> Option<Consu
     })
 }
 
-fn example(node: &Node, loader: &mut Loader) -> Option<Example> {
+fn example(node: &YamlNode, loader: &mut Loader) -> Option<Example> {
     loader.map(node, "an example", &["message", "violates", "description"])?;
     let violates = loader.texts(node.get("violates"));
     let message = loader.needed(node, "this example", "message")?;
@@ -270,7 +270,7 @@ fn example(node: &Node, loader: &mut Loader) -> Option<Example> {
     Some(Example { message, violates, place: node.place.clone() })
 }
 
-fn skipped(node: &Node, loader: &mut Loader) -> Option<Skipped> {
+fn skipped(node: &YamlNode, loader: &mut Loader) -> Option<Skipped> {
     loader.map(node, "a skipped objective", &["slo", "reason"])?;
     let slo = loader.needed_text(node, "this skipped objective", "slo");
     let reason = loader.needed_text(node, "this skipped objective", "reason");

@@ -6,7 +6,7 @@ use super::{field_list, name_of};
 use crate::read::constraint::UNIQUE_WITHIN;
 use crate::read::expect::one_or_many;
 use crate::read::paths::Paths;
-use crate::read::{Loader, Node, quoted};
+use crate::read::{Loader, YamlNode, quoted};
 use crate::{Alerting, Mistake, Rule, RuleKind};
 
 pub(super) const ALERTING_KEYS: &[&str] =
@@ -21,7 +21,7 @@ const KINDS: [&[&str]; 5] = [
 ];
 const DISTRIBUTION_KEYS: &[&str] = &["field", "max_psi", "baseline", "window", "min_rows"];
 
-pub(super) fn alerting(node: &Node, loader: &mut Loader) -> Alerting {
+pub(super) fn alerting(node: &YamlNode, loader: &mut Loader) -> Alerting {
     Alerting {
         severity: loader.variant(node.get("severity"), "a severity"),
         threshold: loader.share(node.get("threshold")),
@@ -35,7 +35,7 @@ pub(super) fn alerting(node: &Node, loader: &mut Loader) -> Alerting {
 }
 
 /// Those under `rules`, and under `distribution`.
-pub(super) fn read_all(root: &Node, paths: &Paths<'_>, loader: &mut Loader) -> Vec<Rule> {
+pub(super) fn read_all(root: &YamlNode, paths: &Paths<'_>, loader: &mut Loader) -> Vec<Rule> {
     let mut rules = loader.each(root.get("rules"), |node, loader| read(node, paths, loader));
     let keys = [DISTRIBUTION_KEYS, &["name", "description"], ALERTING_KEYS].concat();
     for node in one_or_many(root.get("distribution")) {
@@ -47,7 +47,7 @@ pub(super) fn read_all(root: &Node, paths: &Paths<'_>, loader: &mut Loader) -> V
     rules
 }
 
-fn read(node: &Node, paths: &Paths<'_>, loader: &mut Loader) -> Option<Rule> {
+fn read(node: &YamlNode, paths: &Paths<'_>, loader: &mut Loader) -> Option<Rule> {
     let of_any_kind = KINDS.concat();
     loader.map(node, "a rule", &[&["name"], &of_any_kind[..], &["description"], ALERTING_KEYS].concat())?;
     let Some((keys, body)) = KINDS.iter().find_map(|keys| Some((keys, node.get(keys[0])?))) else {
@@ -80,7 +80,7 @@ fn read(node: &Node, paths: &Paths<'_>, loader: &mut Loader) -> Option<Rule> {
     named(node, body, kind, loader)
 }
 
-fn named(node: &Node, body: &Node, kind: Option<RuleKind>, loader: &mut Loader) -> Option<Rule> {
+fn named(node: &YamlNode, body: &YamlNode, kind: Option<RuleKind>, loader: &mut Loader) -> Option<Rule> {
     let alerting = alerting(node, loader);
     let description = loader.text(node.get("description"));
     let name = match &kind {
@@ -102,11 +102,11 @@ fn named(node: &Node, body: &Node, kind: Option<RuleKind>, loader: &mut Loader) 
     Some(Rule { description, alerting, ..Rule::new(name, kind?, &body.place) })
 }
 
-pub(super) fn sql(node: Option<&Node>, loader: &mut Loader) -> Option<String> {
+pub(super) fn sql(node: Option<&YamlNode>, loader: &mut Loader) -> Option<String> {
     loader.text_if(node, "SQL", "put quotes around it", |text| !text.trim().is_empty())
 }
 
-fn check(node: &Node, loader: &mut Loader) -> Option<RuleKind> {
+fn check(node: &YamlNode, loader: &mut Loader) -> Option<RuleKind> {
     Some(RuleKind::Check {
         filter: sql(node.get("where"), loader),
         by: loader.texts(node.get("by")),
@@ -116,7 +116,7 @@ fn check(node: &Node, loader: &mut Loader) -> Option<RuleKind> {
     })
 }
 
-fn distribution(rule: &Node, body: &Node, paths: &Paths<'_>, loader: &mut Loader) -> Option<RuleKind> {
+fn distribution(rule: &YamlNode, body: &YamlNode, paths: &Paths<'_>, loader: &mut Loader) -> Option<RuleKind> {
     let either = |key| body.get(key).or(rule.get(key));
     let positive = |text: &str| text.parse().ok().filter(|psi: &f64| psi.is_finite() && *psi > 0.0);
     let max_psi = loader.scalar(body.get("max_psi"), "a number above zero", "0.2 marks a large shift", positive);
@@ -129,7 +129,7 @@ fn distribution(rule: &Node, body: &Node, paths: &Paths<'_>, loader: &mut Loader
     Some(RuleKind::Distribution { field, max_psi: max_psi.unwrap_or(0.2), baseline, window, min_rows })
 }
 
-fn json_schema(node: &Node, loader: &mut Loader) -> Option<RuleKind> {
+fn json_schema(node: &YamlNode, loader: &mut Loader) -> Option<RuleKind> {
     let schema = node.to_json();
     let compiled = jsonschema::validator_for(&schema).map_err(|error| {
         Mistake::error(&node.place, format!("this is not a JSON Schema that stands alone: {error}"))

@@ -6,10 +6,10 @@ use std::rc::Rc;
 use super::field;
 use crate::read::expect::choices;
 use crate::read::pii_tags::PiiPaths;
-use crate::read::{File, Loader, Node, quoted, read_schema};
+use crate::read::{File, Loader, YamlNode, quoted, read_schema};
 use crate::{Contract, Mistake, Place};
 
-pub(super) fn read(contract: &mut Contract, root: &Node, file: &File, loader: &mut Loader) {
+pub(super) fn read(contract: &mut Contract, root: &YamlNode, file: &File, loader: &mut Loader) {
     let Some(schema) = root.get("schema") else {
         let hint = if root.has("fields") { "rename `fields` to `schema`" } else { "list its fields under `schema:`" };
         loader.error(root.place_of("schema"), "the contract has no `schema`", hint);
@@ -30,7 +30,7 @@ pub(super) fn read(contract: &mut Contract, root: &Node, file: &File, loader: &m
     field::refine_all(&mut contract.fields, root.get("fields"), loader);
 }
 
-fn include(schema: &Node, name: &str, from: &File, loader: &mut Loader) -> Option<Contract> {
+fn include(schema: &YamlNode, name: &str, from: &File, loader: &mut Loader) -> Option<Contract> {
     if loader.in_schema {
         let hint = "point both contracts at the same Avro, Protobuf, JSON Schema or SQL file";
         loader.error(&schema.place, "a file that serves as a schema cannot take its own from another", hint);
@@ -51,7 +51,7 @@ fn include(schema: &Node, name: &str, from: &File, loader: &mut Loader) -> Optio
     Some(contracts.swap_remove(chosen?))
 }
 
-fn open(schema: &Node, from: &File, loader: &mut Loader) -> Option<File> {
+fn open(schema: &YamlNode, from: &File, loader: &mut Loader) -> Option<File> {
     if schema.is_map() && !schema.has("file") && !schema.has("subject") {
         let hint = "start each field with `- name:`, or give a file, or `{subject: NAME}`";
         loader.expected(schema, "a list of fields", hint);

@@ -6,7 +6,7 @@ use super::rule::{ALERTING_KEYS, alerting, sql};
 use super::set_some;
 use crate::read::expect::one_or_many;
 use crate::read::value::parse_time;
-use crate::read::{Loader, Node};
+use crate::read::{Loader, YamlNode};
 use crate::{Alerting, Contract, Freshness, Latency, Rule, RuleKind, Share, Stated, Volume};
 
 const KEYS: &[&str] =
@@ -14,7 +14,7 @@ const KEYS: &[&str] =
 
 const DAY: Duration = Duration::from_hours(24);
 
-pub(super) fn read(contract: &mut Contract, node: Option<&Node>, loader: &mut Loader) {
+pub(super) fn read(contract: &mut Contract, node: Option<&YamlNode>, loader: &mut Loader) {
     let Some(node) = loader.map(node, "`sla`", KEYS) else { return };
     let sla = &mut contract.sla;
     set_some(&mut sla.window, loader.period(node.get("window")));
@@ -36,11 +36,11 @@ pub(super) fn read(contract: &mut Contract, node: Option<&Node>, loader: &mut Lo
 
 /// A level alone, or a map of its own keys and those of any objective.
 fn stated<T>(
-    sla: &Node,
+    sla: &YamlNode,
     key: &str,
     keys: &[&str],
     loader: &mut Loader,
-    level: fn(&Node, &mut Alerting, &mut Loader) -> Option<T>,
+    level: fn(&YamlNode, &mut Alerting, &mut Loader) -> Option<T>,
 ) -> Option<Stated<T>> {
     let node = sla.get(key)?;
     if node.is_map() {
@@ -55,11 +55,11 @@ fn stated<T>(
 }
 
 /// The value of the one key that may be written in place of its map.
-fn main_value<'n>(node: &'n Node, key: &str, loader: &mut Loader) -> Option<&'n Node> {
+fn main_value<'n>(node: &'n YamlNode, key: &str, loader: &mut Loader) -> Option<&'n YamlNode> {
     if node.is_map() { loader.needed(node, "this service level", key) } else { Some(node) }
 }
 
-fn freshness(node: &Node, _: &mut Alerting, loader: &mut Loader) -> Option<Freshness> {
+fn freshness(node: &YamlNode, _: &mut Alerting, loader: &mut Loader) -> Option<Freshness> {
     let Some(by) = node.get("by") else {
         if node.has("timezone") {
             loader.error(node.place_of("timezone"), "`timezone` goes with `by`", "add `by: \"08:00\"`, or remove it");
@@ -76,13 +76,13 @@ fn freshness(node: &Node, _: &mut Alerting, loader: &mut Loader) -> Option<Fresh
     Some(Freshness::By { time, timezone })
 }
 
-fn latency(node: &Node, alerting: &mut Alerting, loader: &mut Loader) -> Option<Latency> {
+fn latency(node: &YamlNode, alerting: &mut Alerting, loader: &mut Loader) -> Option<Latency> {
     set_some(&mut alerting.threshold, loader.share(node.get("target")));
     let max = main_value(node, "max", loader);
     loader.period(max).map(|max| Latency { max })
 }
 
-fn share(node: &Node, alerting: &mut Alerting, loader: &mut Loader) -> Option<Share> {
+fn share(node: &YamlNode, alerting: &mut Alerting, loader: &mut Loader) -> Option<Share> {
     if node.has("threshold") {
         return alerting.threshold.take();
     }
@@ -90,7 +90,7 @@ fn share(node: &Node, alerting: &mut Alerting, loader: &mut Loader) -> Option<Sh
     loader.share(target)
 }
 
-fn volume(node: &Node, _: &mut Alerting, loader: &mut Loader) -> Option<Volume> {
+fn volume(node: &YamlNode, _: &mut Alerting, loader: &mut Loader) -> Option<Volume> {
     if !["min", "max", "within"].iter().any(|key| node.get(key).is_some()) {
         let hint = "write `{min: 1000, per: 1 hour}`, or `{within: 10%, baseline: 7 days}`";
         loader.error(&node.place, "this volume has no `min`, `max` or `within`", hint);

@@ -2,12 +2,12 @@
 
 use super::{set, set_some};
 use crate::read::paths::Paths;
-use crate::read::{Loader, Node, quoted};
+use crate::read::{Loader, YamlNode, quoted};
 use crate::{Contract, Mode, Quarantine, VersionFrom};
 
 const KEYS: &[&str] = &["topic", "format", "envelope", "event_time", "version_from", "schema_ids", "brokers"];
 
-pub(super) fn read(contract: &mut Contract, node: Option<&Node>, loader: &mut Loader) {
+pub(super) fn read(contract: &mut Contract, node: Option<&YamlNode>, loader: &mut Loader) {
     let Some(node) = loader.map(node, "`source`", KEYS) else { return };
     let paths = Paths::of(contract);
     let event_time = node.get("event_time").and_then(|given| {
@@ -25,7 +25,7 @@ pub(super) fn read(contract: &mut Contract, node: Option<&Node>, loader: &mut Lo
     set_some(&mut source.brokers, node.get("brokers").map(|brokers| loader.texts(brokers).join(",")));
 }
 
-fn version_from(node: &Node, paths: &Paths<'_>, loader: &mut Loader) -> Option<VersionFrom> {
+fn version_from(node: &YamlNode, paths: &Paths<'_>, loader: &mut Loader) -> Option<VersionFrom> {
     loader.map(node, "`version_from`", &["header", "field"])?;
     match (node.get("header"), node.get("field")) {
         (Some(header), None) => loader.text(header).map(VersionFrom::Header),
@@ -40,7 +40,7 @@ fn version_from(node: &Node, paths: &Paths<'_>, loader: &mut Loader) -> Option<V
     }
 }
 
-fn topic_or_pattern(node: &Node, loader: &mut Loader) -> Option<String> {
+fn topic_or_pattern(node: &YamlNode, loader: &mut Loader) -> Option<String> {
     if node.text().is_some_and(|text| text.starts_with('^')) {
         return loader.report(crate::read::constraint::pattern(node)).map(String::from);
     }
@@ -51,12 +51,12 @@ pub(crate) fn is_topic(text: &str) -> bool {
     (1..=249).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
-fn topic(node: &Node, loader: &mut Loader) -> Option<String> {
+fn topic(node: &YamlNode, loader: &mut Loader) -> Option<String> {
     let hint = "Kafka allows up to 249 letters, digits, `.`, `_` and `-`; a pattern over source topics starts with `^`";
     loader.text_if(Some(node), "the name of a topic", hint, is_topic)
 }
 
-pub(super) fn quarantine(contract: &mut Contract, root: &Node, loader: &mut Loader) {
+pub(super) fn quarantine(contract: &mut Contract, root: &YamlNode, loader: &mut Loader) {
     if let Some(node) = loader.map(root.get("quarantine"), "`quarantine`", &["valid", "invalid", "violations"]) {
         let mut taken = vec![contract.topic().to_owned()];
         let [valid, invalid, violations] = ["valid", "invalid", "violations"].map(|key| {

@@ -8,7 +8,7 @@ pub(super) mod server;
 pub(super) mod sla;
 
 use super::table::TableDefinition;
-use super::{File, Loader, Node};
+use super::{File, Loader, YamlNode};
 use crate::Contract;
 
 const KEYS: &[&str] = &[
@@ -58,12 +58,12 @@ const ELEMENT_KEYS: &[&str] = &[
 /// What the parts of one document need to know of the whole.
 #[derive(Clone, Copy)]
 struct OdcsDocument<'n> {
-    root: &'n Node,
+    root: &'n YamlNode,
     /// From 3.1 on, what the standard does not allow is an error.
     is_strict: bool,
 }
 
-pub(super) fn recognises(root: &Node, _: &File) -> bool {
+pub(super) fn recognises(root: &YamlNode, _: &File) -> bool {
     // Kubernetes has the same two keys, and never a dot in its `v1`.
     let has_version = root
         .text_of("apiVersion")
@@ -71,7 +71,7 @@ pub(super) fn recognises(root: &Node, _: &File) -> bool {
     root.text_of("kind") == Some("DataContract") || has_version && !root.has("metadata")
 }
 
-pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contract> {
+pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Contract> {
     let Some(document) = fundamentals(root, loader) else { return Vec::new() };
     let objects = loader.list(root.get("schema"));
     let objects = loader.few(objects, "objects", root.place_of("schema"));
@@ -95,12 +95,12 @@ pub(super) fn read(root: &Node, file: &File, loader: &mut Loader) -> Vec<Contrac
 }
 
 /// The contract of a document that says nothing of fields, which still judges that messages can be decoded.
-pub(super) fn without_schema(name: Option<&str>, root: &Node, file: &File, loader: &mut Loader) -> TableDefinition {
+pub(super) fn without_schema(name: Option<&str>, root: &YamlNode, file: &File, loader: &mut Loader) -> TableDefinition {
     loader.warn(&root.place, "this contract declares no fields", "add its schema, so that messages can be checked");
     TableDefinition::open(&name.map_or_else(|| file.stem(), String::from), &root.place)
 }
 
-fn fundamentals<'n>(root: &'n Node, loader: &mut Loader) -> Option<OdcsDocument<'n>> {
+fn fundamentals<'n>(root: &'n YamlNode, loader: &mut Loader) -> Option<OdcsDocument<'n>> {
     let version = loader.needed(root, "the contract", "apiVersion");
     let minor: u8 =
         loader.scalar(version, "a version of ODCS from v3.0.0 to v3.2", "write `apiVersion: v3.1.0`", |version| {
@@ -123,7 +123,7 @@ fn fundamentals<'n>(root: &'n Node, loader: &mut Loader) -> Option<OdcsDocument<
 }
 
 impl OdcsDocument<'_> {
-    fn table(self, object: &Node, loader: &mut Loader) -> Option<TableDefinition> {
+    fn table(self, object: &YamlNode, loader: &mut Loader) -> Option<TableDefinition> {
         if !self.element(object, "an object", &["dataGranularityDescription", "context"], loader) {
             return None;
         }
@@ -155,11 +155,11 @@ impl OdcsDocument<'_> {
     }
 
     /// Checks what an object and a property have in common. Gives whether the node is a map.
-    fn element(self, node: &Node, what: &str, own_keys: &[&str], loader: &mut Loader) -> bool {
+    fn element(self, node: &YamlNode, what: &str, own_keys: &[&str], loader: &mut Loader) -> bool {
         if !loader.known_keys(node, what, &[ELEMENT_KEYS, own_keys].concat(), self.is_strict) {
             return false;
         }
-        if node.entry("description").is_some_and(Node::is_null) && self.is_strict {
+        if node.entry("description").is_some_and(YamlNode::is_null) && self.is_strict {
             loader.error(node.place_of("description"), "this description is empty", "write one, or remove the key");
         }
         for synonym in loader.list(node.get("synonyms")) {
@@ -170,11 +170,11 @@ impl OdcsDocument<'_> {
 }
 
 /// The value of a custom property.
-fn custom<'n>(node: &'n Node, name: &str) -> Option<&'n Node> {
+fn custom<'n>(node: &'n YamlNode, name: &str) -> Option<&'n YamlNode> {
     node.items_of("customProperties").iter().find(|custom| custom.text_of("property") == Some(name))?.get("value")
 }
 
-fn describe(contract: &mut Contract, root: &Node, object: &Node) {
+fn describe(contract: &mut Contract, root: &YamlNode, object: &YamlNode) {
     contract.version = root.string_of("version");
     contract.domain = root.string_of("domain");
     let purpose = root.get("description").and_then(|description| description.string_of("purpose"));
@@ -191,16 +191,17 @@ fn describe(contract: &mut Contract, root: &Node, object: &Node) {
 }
 
 /// The team's name, or else its present owner.
-fn owner(team: &Node) -> Option<String> {
+fn owner(team: &YamlNode) -> Option<String> {
     let members = if team.is_list() { team.items() } else { team.items_of("members") };
-    let is_owner = |member: &&Node| member.text_of("role").is_some_and(|role| role.to_lowercase().contains("owner"));
+    let is_owner =
+        |member: &&YamlNode| member.text_of("role").is_some_and(|role| role.to_lowercase().contains("owner"));
     let present = || members.iter().filter(|member| member.get("dateOut").is_none());
     team.string_of("name").or_else(|| present().find(is_owner).or(present().next())?.string_of("username"))
 }
 
 /// The channel that is meant for trouble, or else the first that is not for announcements.
-fn oncall(support: &[Node]) -> Option<String> {
-    let rank = |item: &Node| match item.text_of("scope") {
+fn oncall(support: &[YamlNode]) -> Option<String> {
+    let rank = |item: &YamlNode| match item.text_of("scope") {
         Some("notifications") => Some(0),
         Some("issues") => Some(1),
         Some("announcements") => None,

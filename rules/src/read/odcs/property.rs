@@ -7,7 +7,7 @@ use crate::read::expect::parse_flag;
 use crate::read::table::{Skip, TableDefinition, database_type, implied_type, is_sensitive, skip};
 use crate::read::types::parse_type;
 use crate::read::validate::{distinct, distinct_fields};
-use crate::read::{Loader, Node, native};
+use crate::read::{Loader, YamlNode, native};
 use crate::{Encoding, Field, FieldType, UnknownFields};
 
 const KEYS: &[&str] = &[
@@ -78,13 +78,13 @@ pub(super) struct PropertyReader<'w, 'n> {
     pub document: OdcsDocument<'n>,
     pub table: &'w mut TableDefinition,
     /// Each property so far, with its path.
-    pub found: &'w mut Vec<(String, &'n Node)>,
+    pub found: &'w mut Vec<(String, &'n YamlNode)>,
     pub loader: &'w mut Loader,
 }
 
 impl<'n> PropertyReader<'_, 'n> {
     /// Messages hold a property under its physical name.
-    pub fn named(&mut self, node: &'n Node, prefix: &str) -> Option<Field> {
+    pub fn named(&mut self, node: &'n YamlNode, prefix: &str) -> Option<Field> {
         if !self.document.element(node, "a property", KEYS, self.loader) {
             return None;
         }
@@ -102,12 +102,12 @@ impl<'n> PropertyReader<'_, 'n> {
         Some(Field { name, ..self.field(node, &path) })
     }
 
-    fn part(&mut self, node: &'n Node, path: &str) -> Field {
+    fn part(&mut self, node: &'n YamlNode, path: &str) -> Field {
         self.document.element(node, "a property", KEYS, self.loader);
         self.field(node, &format!("{path}[]"))
     }
 
-    fn field(&mut self, node: &'n Node, path: &str) -> Field {
+    fn field(&mut self, node: &'n YamlNode, path: &str) -> Field {
         self.found.push((path.into(), node));
         let mut field = Field { place: node.place.clone(), ..self.typed(node) };
         self.parts(&mut field, node, path);
@@ -139,7 +139,7 @@ impl<'n> PropertyReader<'_, 'n> {
     }
 
     /// The physical type has its say where it is a narrower case of the logical one.
-    fn typed(&mut self, node: &Node) -> Field {
+    fn typed(&mut self, node: &YamlNode) -> Field {
         let logical = self.loader.word(node.get("logicalType"), "a logical type", LOGICAL_TYPES);
         let implied =
             [("properties", "object"), ("items", "array")].into_iter().find(|(key, _)| node.get(key).is_some());
@@ -171,7 +171,7 @@ impl<'n> PropertyReader<'_, 'n> {
         }
     }
 
-    fn parts(&mut self, field: &mut Field, node: &'n Node, path: &str) {
+    fn parts(&mut self, field: &mut Field, node: &'n YamlNode, path: &str) {
         match &mut field.kind {
             FieldType::Object { fields, unknown_fields } => {
                 let prefix = format!("{path}.");
@@ -207,7 +207,7 @@ impl<'n> PropertyReader<'_, 'n> {
         }
     }
 
-    fn option(&mut self, field: &mut Field, name: &str, value: &Node, options: &Node) -> Result<(), Skip> {
+    fn option(&mut self, field: &mut Field, name: &str, value: &YamlNode, options: &YamlNode) -> Result<(), Skip> {
         // In 3.0, an exclusive bound is a flag beside the bound.
         let is_on = |flag: &str| options.text_of(flag).and_then(parse_flag) == Some(true);
         let is_flag = value.text().and_then(parse_flag).is_some();
@@ -238,10 +238,10 @@ impl<'n> PropertyReader<'_, 'n> {
         Ok(())
     }
 
-    fn allowed(&mut self, field: &mut Field, node: &Node, path: &str) {
+    fn allowed(&mut self, field: &mut Field, node: &YamlNode, path: &str) {
         let Some(list) = node.get("enum").or(custom(node, "enum").filter(|list| list.is_list())) else { return };
         let items = self.loader.list(list);
-        let value = |item: &Node| {
+        let value = |item: &YamlNode| {
             if item.is_map() {
                 item.entry("value").or_else(|| self.loader.needed(item, "this entry", "value")).cloned()
             } else {
@@ -266,7 +266,7 @@ impl<'n> PropertyReader<'_, 'n> {
 }
 
 /// The decimal type that a precision and a scale among the options or the custom properties spell.
-fn decimal(node: &Node) -> Option<String> {
+fn decimal(node: &YamlNode) -> Option<String> {
     let given =
         |name| node.get("logicalTypeOptions").and_then(|options| options.get(name)).or(custom(node, name))?.text();
     Some(format!("decimal({},{})", given("precision")?, given("scale")?))
@@ -280,7 +280,7 @@ pub(in crate::read) fn set_unique(field: &mut Field, path: &str) -> Result<(), S
     Ok(())
 }
 
-fn set_format(field: &mut Field, node: &Node) -> Result<(), Skip> {
+fn set_format(field: &mut Field, node: &YamlNode) -> Result<(), Skip> {
     let format = node.text().unwrap_or_default();
     match (&field.kind, format) {
         // These say how a value is shown or stored, and rule none out.
@@ -302,7 +302,7 @@ fn set_format(field: &mut Field, node: &Node) -> Result<(), Skip> {
 }
 
 /// `i8` to `u128`, as Rust names integers.
-fn set_width(field: &mut Field, format: &str, node: &Node) -> Result<(), Skip> {
+fn set_width(field: &mut Field, format: &str, node: &YamlNode) -> Result<(), Skip> {
     let wide = |precision| FieldType::Decimal { precision, scale: 0 };
     let (kind, least, most) = match format {
         "i8" => (FieldType::Int, Some("-128"), Some("127")),
@@ -339,10 +339,10 @@ fn require(object: &mut Field, names: Vec<String>) -> Result<(), Skip> {
 }
 
 /// What is only shown, and whether values may be.
-pub(in crate::read) fn describe(field: &mut Field, node: &Node) {
+pub(in crate::read) fn describe(field: &mut Field, node: &YamlNode) {
     field.description = node.string_of("description");
-    let mut labels = node.items_of("tags").iter().chain(node.get("classification")).filter_map(Node::text);
-    let stated = node.get("pii").or(custom(node, "pii")).and_then(Node::text).and_then(parse_flag);
+    let mut labels = node.items_of("tags").iter().chain(node.get("classification")).filter_map(YamlNode::text);
+    let stated = node.get("pii").or(custom(node, "pii")).and_then(YamlNode::text).and_then(parse_flag);
     field.pii = stated.unwrap_or_else(|| labels.any(is_sensitive));
     for (key, fact) in [("tags", "tags"), ("classification", "x-classification"), ("deprecated", "x-deprecated")] {
         let value = node.get(key).filter(|value| !value.is_list() || !value.items().is_empty());

@@ -3,7 +3,7 @@
 use crate::FieldType;
 use crate::read::expect::one_or_many;
 use crate::read::table::{Check, Skip, TableDefinition, Threshold, implied_type, severity, skip};
-use crate::read::{File, Loader, Node, constraint, expectations, quoted, soda, yaml};
+use crate::read::{File, Loader, YamlNode, constraint, expectations, quoted, soda, yaml};
 
 const KEYS: &[&str] = &[
     "type",
@@ -49,7 +49,7 @@ const TYPES: [&str; 4] = ["library", "sql", "custom", "text"];
 /// The rules under `quality` of an object, or of the property at `column`. Before ODCS 3.1 a rule may hold anything.
 pub(in crate::read) fn read_all(
     table: &mut TableDefinition,
-    owner: &Node,
+    owner: &YamlNode,
     column: Option<&str>,
     is_strict: bool,
     loader: &mut Loader,
@@ -67,7 +67,7 @@ pub(in crate::read) fn read_all(
 /// The id of the rule, and whether it could be added. `None` after a mistake.
 fn read(
     table: &mut TableDefinition,
-    node: &Node,
+    node: &YamlNode,
     column: Option<&str>,
     is_strict: bool,
     loader: &mut Loader,
@@ -128,7 +128,7 @@ fn read(
 }
 
 /// None after a mistake.
-fn threshold(node: &Node, is_strict: bool, loader: &mut Loader) -> Option<Result<Threshold, Skip>> {
+fn threshold(node: &YamlNode, is_strict: bool, loader: &mut Loader) -> Option<Result<Threshold, Skip>> {
     let given: Vec<_> = OPERATORS.iter().filter_map(|(key, operator)| Some((*operator, node.get(key)?))).collect();
     let is_range = |operator: &str| matches!(operator, "between" | "outside");
     if given.len() != 1 && is_strict || given.len() > 1 && given.iter().any(|(operator, _)| is_range(operator)) {
@@ -157,13 +157,13 @@ fn library(
     table: &mut TableDefinition,
     check: &Check,
     metric: &str,
-    arguments: &Node,
+    arguments: &YamlNode,
     column: Option<&str>,
 ) -> Result<(), Skip> {
     match (metric, column) {
         ("rowCount", _) => table.row_count(check),
         ("duplicateValues" | "duplicateCount", _) => {
-            let listed = arguments.items_of("properties").iter().filter_map(Node::text);
+            let listed = arguments.items_of("properties").iter().filter_map(YamlNode::text);
             let columns: Vec<_> =
                 listed.chain(column.filter(|_| !arguments.has("properties"))).map(String::from).collect();
             table.duplicates(check, &columns)
@@ -193,7 +193,7 @@ pub(in crate::read) fn custom(
     table: &mut TableDefinition,
     check: &Check,
     engine: &str,
-    implementation: &Node,
+    implementation: &YamlNode,
     column: Option<&str>,
 ) -> Result<(), Skip> {
     let read = match engine.to_lowercase().replace(['-', '_', ' '], "").as_str() {

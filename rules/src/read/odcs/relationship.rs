@@ -2,15 +2,15 @@
 
 use crate::read::expect::one_or_many;
 use crate::read::table::{Check, Skip, TableDefinition, skip};
-use crate::read::{Loader, Node, quoted};
+use crate::read::{Loader, YamlNode, quoted};
 
 const KEYS: &[&str] = &["to", "from", "type", "id", "customProperties"];
 
 /// Those of an object, or of the property at `column`.
 pub(super) fn read_all(
     table: &mut TableDefinition,
-    root: &Node,
-    owner: &Node,
+    root: &YamlNode,
+    owner: &YamlNode,
     column: Option<&str>,
     loader: &mut Loader,
 ) {
@@ -35,7 +35,7 @@ pub(super) fn read_all(
 }
 
 /// The contract and the field of `orders.id`, or of `schema/ID/properties/ID`.
-fn resolve(root: &Node, reference: &Node) -> Result<(String, String), Skip> {
+fn resolve(root: &YamlNode, reference: &YamlNode) -> Result<(String, String), Skip> {
     let text = reference.text().unwrap_or_default();
     if text.contains('#') {
         return skip(format!("{} is in another file: name it as `CONTRACT.FIELD`", quoted(text)));

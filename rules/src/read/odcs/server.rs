@@ -1,7 +1,7 @@
 //! Servers, of which only Kafka's say anything about a stream.
 
-use crate::read::{Loader, Node, quoted};
-use crate::{Contract, WireFormat};
+use crate::read::{Loader, YamlNode, quoted};
+use crate::{Contract, DeclaredFormat};
 
 /// The keys that a server must have, and the types that need them.
 const NEEDS: &[(&str, &str)] = &[
@@ -29,7 +29,7 @@ const NEEDS: &[(&str, &str)] = &[
 ];
 
 /// Each server with its name.
-pub(super) fn checked<'n>(root: &'n Node, is_strict: bool, loader: &mut Loader) -> Vec<(&'n str, &'n Node)> {
+pub(super) fn checked<'n>(root: &'n YamlNode, is_strict: bool, loader: &mut Loader) -> Vec<(&'n str, &'n YamlNode)> {
     let types: Vec<_> =
         NEEDS.iter().flat_map(|(keys, types)| types.split(' ').map(move |kind| (kind, *keys))).collect();
     let servers = loader.list(root.get("servers"));
@@ -44,8 +44,8 @@ pub(super) fn checked<'n>(root: &'n Node, is_strict: bool, loader: &mut Loader) 
 }
 
 /// The Kafka server of the chosen environment, else that of production, else the first.
-pub(in crate::read) fn kafka<'n>(servers: &[(&'n str, &'n Node)], loader: &mut Loader) -> Option<&'n Node> {
-    let is_kafka = |server: &Node| server.text_of("type").is_some_and(|kind| kind.eq_ignore_ascii_case("kafka"));
+pub(in crate::read) fn kafka<'n>(servers: &[(&'n str, &'n YamlNode)], loader: &mut Loader) -> Option<&'n YamlNode> {
+    let is_kafka = |server: &YamlNode| server.text_of("type").is_some_and(|kind| kind.eq_ignore_ascii_case("kafka"));
     let named: Vec<_> = servers
         .iter()
         .filter(|(_, server)| is_kafka(server))
@@ -60,14 +60,14 @@ pub(in crate::read) fn kafka<'n>(servers: &[(&'n str, &'n Node)], loader: &mut L
 }
 
 /// A server's topic is that of the document's only contract.
-pub(in crate::read) fn apply(contract: &mut Contract, server: Option<&Node>, is_alone: bool, loader: &mut Loader) {
+pub(in crate::read) fn apply(contract: &mut Contract, server: Option<&YamlNode>, is_alone: bool, loader: &mut Loader) {
     if let Some(server) = server {
         let source = &mut contract.source;
         source.brokers = server.text_of("host").filter(|host| !host.contains("${")).map(String::from);
         source.format = match server.text_of("format").map(str::to_lowercase).as_deref() {
-            Some("json") => Some(WireFormat::Json),
-            Some("avro") => Some(WireFormat::Avro),
-            Some("protobuf") => Some(WireFormat::Protobuf),
+            Some("json") => Some(DeclaredFormat::Json),
+            Some("avro") => Some(DeclaredFormat::Avro),
+            Some("protobuf") => Some(DeclaredFormat::Protobuf),
             Some(other) => {
                 let message = format!("messages in {} cannot be decoded", quoted(other));
                 loader.warn(server.place_of("format"), message, "stipule reads json, avro and protobuf");

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::model::number::{parse_count, parse_share};
 use crate::read::table::{Check, Skip, TableDefinition, skip};
-use crate::read::{Loader, Node, quoted};
+use crate::read::{Loader, YamlNode, quoted};
 use crate::{Contract, Skipped, Stated, Volume, parse_duration};
 
 const KEYS: &[&str] = &[
@@ -25,7 +25,7 @@ const KEYS: &[&str] = &[
 ];
 
 /// Each property under the name of its objective, with `frequency` last.
-pub(super) fn properties<'n>(root: &'n Node, loader: &mut Loader) -> Vec<(String, &'n Node)> {
+pub(super) fn properties<'n>(root: &'n YamlNode, loader: &mut Loader) -> Vec<(String, &'n YamlNode)> {
     let mut found = Vec::new();
     let levels = loader.list(root.get("slaProperties"));
     for node in loader.few(levels, "service levels", root.place_of("slaProperties")) {
@@ -53,7 +53,7 @@ pub(super) fn properties<'n>(root: &'n Node, loader: &mut Loader) -> Vec<(String
 /// Applies each level that is about this table, or about none of those named `tables`.
 pub(super) fn apply(
     table: &mut TableDefinition,
-    levels: &[(String, &Node)],
+    levels: &[(String, &YamlNode)],
     default_element: Option<&str>,
     tables: &[String],
 ) {
@@ -122,7 +122,7 @@ pub(in crate::read) fn retention(contract: &mut Contract, period: &str) -> Resul
 }
 
 /// At least `value` messages in each `unit`, such as `h`, `events/s` or `rows per minute`.
-fn throughput(contract: &mut Contract, node: &Node, value: &str, unit: &str) -> Result<(), Skip> {
+fn throughput(contract: &mut Contract, node: &YamlNode, value: &str, unit: &str) -> Result<(), Skip> {
     let (counted, period) = unit.rsplit_once('/').or(unit.rsplit_once("per ")).unwrap_or(("", unit));
     let counts_messages =
         ["", "message", "msg", "event", "row", "record"].contains(&counted.trim().to_lowercase().trim_end_matches('s'));
@@ -138,7 +138,7 @@ fn throughput(contract: &mut Contract, node: &Node, value: &str, unit: &str) -> 
     Ok(())
 }
 
-fn error_rate(contract: &mut Contract, node: &Node, value: &str, unit: &str) -> Result<(), Skip> {
+fn error_rate(contract: &mut Contract, node: &YamlNode, value: &str, unit: &str) -> Result<(), Skip> {
     let is_percent = (unit == "%" || unit.to_lowercase().starts_with("percent")) && !value.ends_with('%');
     let rate = parse_share(&format!("{value}{}", if is_percent { "%" } else { "" }))?;
     if contract.sla.validity.is_some() {

@@ -3,7 +3,7 @@
 use crate::read::constraint::{self, End};
 use crate::read::expect::one_or_many;
 use crate::read::table::{Check, Skip, TableDefinition, implied_by_bound, implied_type, skip};
-use crate::read::{Node, quoted};
+use crate::read::{YamlNode, quoted};
 use crate::sql::quote_text;
 use crate::{Field, FieldType, parse_duration};
 
@@ -40,16 +40,16 @@ const ANYWHERE: [&str; 10] = [
 ];
 
 /// The keys of a check, which are spelled `valid regex`, `valid_regex` or `valid_regex_sql`.
-pub(super) struct CheckKeys<'n>(Vec<(String, &'n Node)>);
+pub(super) struct CheckKeys<'n>(Vec<(String, &'n YamlNode)>);
 
 impl<'n> CheckKeys<'n> {
     /// The keys of each map, those of the first before all others.
-    pub fn of(maps: impl IntoIterator<Item = &'n Node>) -> Self {
-        let entries = maps.into_iter().flat_map(Node::entries).filter(|(.., value)| !value.is_null());
+    pub fn of(maps: impl IntoIterator<Item = &'n YamlNode>) -> Self {
+        let entries = maps.into_iter().flat_map(YamlNode::entries).filter(|(.., value)| !value.is_null());
         Self(entries.map(|(key, _, value)| (key.replace(' ', "_").trim_end_matches("_sql").into(), value)).collect())
     }
 
-    pub fn get(&self, key: &str) -> Option<&'n Node> {
+    pub fn get(&self, key: &str) -> Option<&'n YamlNode> {
         self.0.iter().find(|(name, _)| name == key).map(|(_, value)| *value)
     }
 
@@ -209,8 +209,8 @@ fn validity(table: &mut TableDefinition, column: &str, settings: &CheckKeys<'_>)
 }
 
 enum TextForm<'n> {
-    Pattern(Node),
-    Format(&'static str, &'n Node),
+    Pattern(YamlNode),
+    Format(&'static str, &'n YamlNode),
 }
 
 /// What `PREFIX_regex` or `PREFIX_format` asks of a text.

@@ -3,7 +3,7 @@
 use super::check::{self, CheckKeys};
 use crate::read::expect::{parse_flag, texts};
 use crate::read::table::{Check, Skip, TableDefinition, Threshold, severity, skip};
-use crate::read::{Loader, Node};
+use crate::read::{Loader, YamlNode};
 use crate::{Contract, FieldType, UnknownFields};
 
 const KEYS: &[&str] = &[
@@ -59,7 +59,7 @@ const COMPARISONS: &[(&str, &str)] = &[
     ("less_than_or_equal_to", "<="),
 ];
 
-pub(super) fn read(root: &Node, loader: &mut Loader) -> Option<Contract> {
+pub(super) fn read(root: &YamlNode, loader: &mut Loader) -> Option<Contract> {
     loader.known_keys(root, "the contract", KEYS, false);
     let dataset = loader.needed(root, "the contract", "dataset")?;
     let mut table = TableDefinition::open(loader.text(dataset)?.rsplit('/').next().unwrap_or_default(), &dataset.place);
@@ -98,7 +98,7 @@ pub(super) fn read(root: &Node, loader: &mut Loader) -> Option<Contract> {
     Some(table.finish(None, loader))
 }
 
-fn data_type(column: &Node) -> Option<String> {
+fn data_type(column: &YamlNode) -> Option<String> {
     let kind = column.text_of("data_type")?;
     Some(match (column.text_of("numeric_precision"), column.text_of("numeric_scale")) {
         (Some(precision), Some(scale)) => format!("decimal({precision},{scale})"),
@@ -109,8 +109,8 @@ fn data_type(column: &Node) -> Option<String> {
 /// Adds one check. `declared` is its column's own map, whose settings hold for all the column's checks.
 pub(super) fn add(
     table: &mut TableDefinition,
-    node: &Node,
-    declared: Option<&Node>,
+    node: &YamlNode,
+    declared: Option<&YamlNode>,
     column: Option<&str>,
     outer: &Check,
 ) {
@@ -180,7 +180,7 @@ fn enforce(
     }
 }
 
-fn read_threshold(node: &Node) -> Result<Threshold, Skip> {
+fn read_threshold(node: &YamlNode) -> Result<Threshold, Skip> {
     match (node.get("must_be_between"), node.get("must_be_not_between")) {
         (Some(ends), _) if ends.is_list() => Threshold::between(ends),
         (_, Some(ends)) if ends.is_list() => Threshold::between(ends).map(Threshold::negated),
@@ -190,7 +190,7 @@ fn read_threshold(node: &Node) -> Result<Threshold, Skip> {
     }
 }
 
-fn comparisons(node: &Node) -> Result<Threshold, Skip> {
+fn comparisons(node: &YamlNode) -> Result<Threshold, Skip> {
     let mut threshold = Threshold::default();
     for (key, _, number) in node.entries() {
         match COMPARISONS.iter().find(|(name, _)| *name == key || key.strip_prefix("must_be_") == Some(name)) {

@@ -5,18 +5,18 @@ mod contract;
 mod sodacl;
 
 use super::table::{Check, Skip, TableDefinition, skip};
-use super::{File, Loader, Node};
+use super::{File, Loader, YamlNode};
 use crate::Contract;
 
-pub(super) fn recognises(root: &Node, _: &File) -> bool {
+pub(super) fn recognises(root: &YamlNode, _: &File) -> bool {
     is_contract(root) || sodacl::recognises(root)
 }
 
-fn is_contract(root: &Node) -> bool {
+fn is_contract(root: &YamlNode) -> bool {
     root.has("dataset") && (root.has("columns") || root.has("checks"))
 }
 
-pub(super) fn read(root: &Node, _: &File, loader: &mut Loader) -> Vec<Contract> {
+pub(super) fn read(root: &YamlNode, _: &File, loader: &mut Loader) -> Vec<Contract> {
     if is_contract(root) { contract::read(root, loader).into_iter().collect() } else { sodacl::read(root, loader) }
 }
 
@@ -24,7 +24,7 @@ pub(super) fn read(root: &Node, _: &File, loader: &mut Loader) -> Vec<Contract> 
 pub(super) fn embedded(
     table: &mut TableDefinition,
     outer: &Check,
-    node: &Node,
+    node: &YamlNode,
     column: Option<&str>,
 ) -> Result<(), Skip> {
     if sodacl::recognises(node) {

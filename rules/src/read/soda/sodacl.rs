@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::check::{self, CheckKeys};
 use crate::read::table::{Check, Skip, TableDefinition, Threshold, database_type, skip};
-use crate::read::{Loader, Node, quoted};
+use crate::read::{Loader, YamlNode, quoted};
 use crate::{Contract, Severity, parse_duration};
 
-pub(super) fn recognises(root: &Node) -> bool {
+pub(super) fn recognises(root: &YamlNode) -> bool {
     root.entries().any(|(key, ..)| section(key, "checks for ").is_some())
 }
 
@@ -18,7 +18,7 @@ fn section<'k>(key: &'k str, opening: &str) -> Option<(&'k str, Option<&'k str>)
     Some((table.trim().trim_matches('"'), partition))
 }
 
-pub(super) fn read(root: &Node, loader: &mut Loader) -> Vec<Contract> {
+pub(super) fn read(root: &YamlNode, loader: &mut Loader) -> Vec<Contract> {
     let mut tables = BTreeMap::new();
     let sections: Vec<_> = root.entries().collect();
     for &(name, key, checks) in loader.few(&sections, "sections", &root.place) {
@@ -42,7 +42,7 @@ pub(super) fn read(root: &Node, loader: &mut Loader) -> Vec<Contract> {
 }
 
 /// Adds the checks that are for this table.
-pub(super) fn add_own(table: &mut TableDefinition, root: &Node, outer: &Check) {
+pub(super) fn add_own(table: &mut TableDefinition, root: &YamlNode, outer: &Check) {
     for (name, key, checks) in root.entries() {
         let Some(own @ (_, partition)) = section(name, "checks for ").filter(|(name, _)| table.is_called(name)) else {
             continue;
@@ -94,7 +94,7 @@ fn names(list: &str) -> Vec<String> {
 }
 
 /// Adds one check, which is a sentence alone or with a map of settings.
-pub(super) fn add(table: &mut TableDefinition, node: &Node, outer: &Check) {
+pub(super) fn add(table: &mut TableDefinition, node: &YamlNode, outer: &Check) {
     let (text, body) =
         node.entries().next().map_or((node.text().unwrap_or_default(), node), |(text, _, body)| (text, body));
     let sentence = Sentence::parse(text);
@@ -131,10 +131,10 @@ fn enforce(
     table: &mut TableDefinition,
     mut check: Check,
     sentence: &Sentence<'_>,
-    when: Option<&Node>,
+    when: Option<&YamlNode>,
     settings: &CheckKeys<'_>,
 ) -> Result<(), Skip> {
-    let breaks = when.and_then(Node::text).map(|when| when.trim().trim_start_matches("when").trim());
+    let breaks = when.and_then(YamlNode::text).map(|when| when.trim().trim_start_matches("when").trim());
     let threshold =
         |stated: &str| breaks.map_or_else(|| comparison(stated), |breaks| comparison(breaks).map(Threshold::negated));
     let own = |suffix: &str| settings.text(&format!("{}_{suffix}", sentence.metric));
@@ -201,8 +201,8 @@ fn comparison(text: &str) -> Result<Threshold, Skip> {
 }
 
 /// A column of a table may hold NULL, so one that is required is only declared.
-fn schema(table: &mut TableDefinition, check: &Check, rule: &str, columns: &Node) -> Result<(), Skip> {
-    let listed = || columns.items().iter().filter_map(Node::text);
+fn schema(table: &mut TableDefinition, check: &Check, rule: &str, columns: &YamlNode) -> Result<(), Skip> {
+    let listed = || columns.items().iter().filter_map(YamlNode::text);
     match rule {
         "when required column missing" => table.expect_columns(listed()),
         "when wrong column type" => columns.entries().try_for_each(|(name, _, kind)| {

@@ -1,7 +1,7 @@
 //! The kinds of check that the formats for tables have in common.
 
 use super::{Skip, TableDefinition, Threshold, implied_type, skip};
-use crate::read::Node;
+use crate::read::YamlNode;
 use crate::read::constraint::{UNIQUE_WITHIN, values_of_type};
 use crate::{Alerting, CheckKind, Field, Place, Rule, RuleKind, Severity, Share};
 
@@ -83,7 +83,7 @@ impl TableDefinition {
         &mut self,
         check: &Check,
         column: &str,
-        listed: &[Node],
+        listed: &[YamlNode],
         further: Option<String>,
     ) -> Result<(), Skip> {
         let mut probe = self.probe(column, implied_type(listed))?;

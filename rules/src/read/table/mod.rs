@@ -26,7 +26,7 @@ pub(crate) use words::{is_sensitive, severity};
 use super::constraint::{REFERENCE_GRACE, TypeClass};
 use super::paths::set_primary_key;
 use super::validate::distinct_fields;
-use super::{Loader, Node, native, quoted, without_repeats};
+use super::{Loader, YamlNode, native, quoted, without_repeats};
 use crate::model::path::field_mut;
 use crate::{
     Alerting, Contract, Field, FieldType, Freshness, Mistake, Place, Reference, Skipped, Stated, UnknownFields,
@@ -260,7 +260,7 @@ impl TableDefinition {
     }
 
     /// The contract, with the native keys that its file carries for it.
-    pub fn finish<'n>(mut self, native: impl IntoIterator<Item = &'n Node>, loader: &mut Loader) -> Contract {
+    pub fn finish<'n>(mut self, native: impl IntoIterator<Item = &'n YamlNode>, loader: &mut Loader) -> Contract {
         let contract = &mut self.contract;
         distinct_fields(&contract.fields, loader);
         if contract.fields.is_empty() {

@@ -2,7 +2,7 @@
 
 use super::{Skip, TableDefinition, skip};
 use crate::read::constraint::{self, TypeClass};
-use crate::read::{Node, quoted};
+use crate::read::{YamlNode, quoted};
 use crate::sql::{Sql, SqlDialect, quote_text};
 use crate::{Field, FieldType};
 
@@ -41,7 +41,7 @@ impl TableDefinition {
         }
     }
 
-    pub fn matches(&mut self, name: &str, pattern: &Node) -> Result<String, Skip> {
+    pub fn matches(&mut self, name: &str, pattern: &YamlNode) -> Result<String, Skip> {
         Ok(format!("matches({}, {})", self.text(name)?, quote_text(constraint::pattern(pattern)?)))
     }
 

@@ -3,7 +3,7 @@
 use super::{Skip, skip};
 use crate::Share;
 use crate::model::number::{json_number, parse_share, unscaled};
-use crate::read::{Node, quoted};
+use crate::read::{YamlNode, quoted};
 
 /// Comparisons with numbers. With none, a count of failing rows must be zero.
 #[derive(Clone, Default)]
@@ -36,7 +36,7 @@ impl Threshold {
         Ok(())
     }
 
-    pub fn and_node(&mut self, operator: &str, number: &Node) -> Result<(), Skip> {
+    pub fn and_node(&mut self, operator: &str, number: &YamlNode) -> Result<(), Skip> {
         self.and(operator, number.text().ok_or_else(|| Skip(format!("{} is not a number", number.described())))?)
     }
 
@@ -48,7 +48,7 @@ impl Threshold {
     }
 
     /// Between two numbers, both included.
-    pub fn between(ends: &Node) -> Result<Self, Skip> {
+    pub fn between(ends: &YamlNode) -> Result<Self, Skip> {
         let [least, most] = ends.items() else { return skip("a range takes two numbers") };
         let mut threshold = Self::default();
         threshold.and_node(">=", least)?;

@@ -1,7 +1,7 @@
 //! The type of a column, as a database spells it or as a check implies it.
 
 use super::Skip;
-use crate::read::Node;
+use crate::read::YamlNode;
 use crate::read::constraint::{self};
 use crate::read::types::parse_type;
 use crate::{Field, FieldType, Place, UnknownFields};
@@ -51,7 +51,7 @@ pub(crate) fn database_type(text: &str, place: &Place) -> Result<Field, Skip> {
 }
 
 /// The type that a check implies by comparing a column with these values.
-pub(crate) fn implied_type(values: &[Node]) -> Option<FieldType> {
+pub(crate) fn implied_type(values: &[YamlNode]) -> Option<FieldType> {
     let mut kinds = values.iter().filter(|value| !value.is_null()).map(|value| match value.to_json() {
         serde_json::Value::Number(_) => FieldType::Double,
         serde_json::Value::Bool(_) => FieldType::Boolean,
@@ -62,7 +62,7 @@ pub(crate) fn implied_type(values: &[Node]) -> Option<FieldType> {
 }
 
 /// The type that a check implies by bounding a column with this value.
-pub(crate) fn implied_by_bound(bound: &Node) -> FieldType {
+pub(crate) fn implied_by_bound(bound: &YamlNode) -> FieldType {
     match bound.text().unwrap_or_default() {
         text if text.parse::<f64>().is_ok() => FieldType::Double,
         text if text.len() == "2026-03-01".len() => FieldType::Date,

@@ -7,7 +7,7 @@ use crate::rows::store::Declined;
 use crate::rows::writer::RowWriter;
 use crate::schema::avro::{Field, Type};
 use crate::value::moment::Moment;
-use crate::value::scalar::Scalar;
+use crate::value::scalar::WireScalar;
 
 /// Reads fields into their columns up to the first that is not so simple, and says how many it read.
 #[inline(never)]
@@ -65,19 +65,19 @@ fn value(kind: &Type, cursor: &mut Cursor, values: &mut Values) -> Result<(), De
 #[inline(never)]
 fn fixed_width<'a>(kind: &Type, mut cursor: Cursor<'a>, values: &mut Values) -> Result<Cursor<'a>, Declined> {
     match *kind {
-        Type::Long(None) => Scalar::Integer(cursor.zigzag()?).store_fast(values),
+        Type::Long(None) => WireScalar::Integer(cursor.zigzag()?).store_fast(values),
         Type::Int(None) => {
-            Scalar::Integer(i32::try_from(cursor.zigzag()?).or(Err(Declined))?.into()).store_fast(values)
+            WireScalar::Integer(i32::try_from(cursor.zigzag()?).or(Err(Declined))?.into()).store_fast(values)
         }
         Type::Long(Some((unit, meaning))) => {
-            Scalar::Moment(Moment { count: cursor.zigzag()?, unit, meaning }).store_fast(values)
+            WireScalar::Moment(Moment { count: cursor.zigzag()?, unit, meaning }).store_fast(values)
         }
         Type::Boolean => match cursor.array()? {
-            &[byte @ (0 | 1)] => Scalar::Boolean(byte == 1).store_fast(values),
+            &[byte @ (0 | 1)] => WireScalar::Boolean(byte == 1).store_fast(values),
             _ => Err(Declined),
         },
-        Type::Double => Scalar::Double(f64::from_le_bytes(*cursor.array()?)).store_fast(values),
-        Type::Decimal { size: None, scale } => Scalar::Decimal(cursor.counted()?, scale).store_fast(values),
+        Type::Double => WireScalar::Double(f64::from_le_bytes(*cursor.array()?)).store_fast(values),
+        Type::Decimal { size: None, scale } => WireScalar::Decimal(cursor.counted()?, scale).store_fast(values),
         _ => Err(Declined),
     }?;
     Ok(cursor)

@@ -8,7 +8,7 @@ use crate::rows::columns::{self, Values};
 use crate::rows::layout::ROOT;
 use crate::schema::avro::{Field, Schema, Type};
 use crate::value::moment::Moment;
-use crate::value::scalar::Scalar;
+use crate::value::scalar::WireScalar;
 
 /// A place in a message.
 #[derive(Clone, Copy)]
@@ -72,7 +72,7 @@ impl<'a> Unread<'a> {
     }
 
     pub fn text(mut self) -> Option<&'a [u8]> {
-        if let Ok(Some(Scalar::Text(text))) = self.datum.scalar(self.kind) { Some(text) } else { None }
+        if let Ok(Some(WireScalar::Text(text))) = self.datum.scalar(self.kind) { Some(text) } else { None }
     }
 
     /// Reads a record as the next row.
@@ -122,31 +122,31 @@ impl<'a> Datum<'a> {
 
     /// Reads a value, unless it is null or holds others.
     #[inline(always)]
-    fn scalar(&mut self, kind: &'a Type) -> Result<Option<Scalar<'a>>, Fault> {
+    fn scalar(&mut self, kind: &'a Type) -> Result<Option<WireScalar<'a>>, Fault> {
         let whole = |count, time| match time {
-            Some((unit, meaning)) => Scalar::Moment(Moment { count, unit, meaning }),
-            None => Scalar::Integer(count),
+            Some((unit, meaning)) => WireScalar::Moment(Moment { count, unit, meaning }),
+            None => WireScalar::Integer(count),
         };
         Ok(Some(match kind {
-            Type::String => Scalar::Text(utf8(self.cursor.counted()?)?),
+            Type::String => WireScalar::Text(utf8(self.cursor.counted()?)?),
             Type::Int(time) => whole(self.int()?.into(), *time),
             Type::Long(time) => whole(self.cursor.zigzag()?, *time),
             Type::Boolean => match self.cursor.array()? {
-                &[value @ (0 | 1)] => Scalar::Boolean(value == 1),
+                &[value @ (0 | 1)] => WireScalar::Boolean(value == 1),
                 _ => return Err(Fault::InvalidBoolean),
             },
-            Type::Float => Scalar::Float(f32::from_le_bytes(*self.cursor.array()?)),
-            Type::Double => Scalar::Double(f64::from_le_bytes(*self.cursor.array()?)),
-            Type::Bytes(size) => Scalar::Bytes(self.bytes(*size)?),
-            Type::Decimal { size, scale } => Scalar::Decimal(self.bytes(*size)?, *scale),
+            Type::Float => WireScalar::Float(f32::from_le_bytes(*self.cursor.array()?)),
+            Type::Double => WireScalar::Double(f64::from_le_bytes(*self.cursor.array()?)),
+            Type::Bytes(size) => WireScalar::Bytes(self.bytes(*size)?),
+            Type::Decimal { size, scale } => WireScalar::Decimal(self.bytes(*size)?, *scale),
             Type::VariableDecimal => {
                 let scale = self.int()?;
-                Scalar::Decimal(self.cursor.counted()?, scale)
+                WireScalar::Decimal(self.cursor.counted()?, scale)
             }
-            Type::Uuid => Scalar::Uuid(self.cursor.array()?),
+            Type::Uuid => WireScalar::Uuid(self.cursor.array()?),
             Type::Enum(symbols) => {
                 let symbol = usize::try_from(self.cursor.zigzag()?).ok().and_then(|index| symbols.get(index));
-                Scalar::Text(symbol.ok_or(Fault::UnknownSymbol)?.as_bytes())
+                WireScalar::Text(symbol.ok_or(Fault::UnknownSymbol)?.as_bytes())
             }
             Type::Null | Type::Array(_) | Type::Map(_) | Type::Union(_) | Type::Record(_) => return Ok(None),
         }))

@@ -20,7 +20,7 @@ use crate::rows::misfit::Misfit;
 use crate::rows::writer::{RowWriter, TooLarge};
 use crate::scan::{self, Cause, Damage, type_of};
 use crate::value::number::Short;
-use crate::value::scalar::Scalar;
+use crate::value::scalar::WireScalar;
 use fast_path::Cursor;
 pub(crate) use predictor::KeyPredictor;
 use predictor::Next;
@@ -207,7 +207,7 @@ impl Reader<'_, '_> {
             (b'[', Values::List(_)) | (b'{', Values::Map(..)) => return self.items(bytes, at, node),
             (b'"', _) => {
                 let (end, escaped) = scan::string(bytes, at).ok()?;
-                self.rows.put(node, row, Scalar::Text(unescaped(&bytes[at..end], escaped, self.scratch)));
+                self.rows.put(node, row, WireScalar::Text(unescaped(&bytes[at..end], escaped, self.scratch)));
                 return Some(end);
             }
             _ => {}
@@ -225,15 +225,15 @@ impl Reader<'_, '_> {
                 if self.rows.connect.is_some()
                     && let Some((digits, scale)) = connect::variable_decimal(value) =>
             {
-                self.rows.put(node, row, Scalar::Decimal(&digits, scale));
+                self.rows.put(node, row, WireScalar::Decimal(&digits, scale));
             }
-            (b't' | b'f', _) => self.rows.put(node, row, Scalar::Boolean(first == b't')),
+            (b't' | b'f', _) => self.rows.put(node, row, WireScalar::Boolean(first == b't')),
             (b'{' | b'[', _) => self.rows.mistyped(node, row, type_of(value), Misfit::Kind, || {
                 let mut observed = Vec::new();
                 scan::compact(value, &mut observed, OBSERVED_BYTES);
                 observed
             }),
-            _ => self.rows.put(node, row, Scalar::Number(value)),
+            _ => self.rows.put(node, row, WireScalar::Number(value)),
         }
         Some(end)
     }

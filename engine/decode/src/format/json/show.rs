@@ -1,13 +1,13 @@
 //! A message as people may see it.
 
 use crate::excerpt::cut;
-use crate::rows::layout::{Node, ROOT};
+use crate::rows::layout::{LayoutNode, ROOT};
 use crate::scan;
 use crate::{ColumnType, Envelope, Limits, MASK};
 
 /// Compact JSON of at most about `limit` bytes, in which no sensitive value is left. Where a stream has sensitive
 /// columns, whatever cannot be told to be harmless is masked too.
-pub(crate) fn show(nodes: &[Node], payload: &[u8], envelope: Envelope, limits: &Limits) -> String {
+pub(crate) fn show(nodes: &[LayoutNode], payload: &[u8], envelope: Envelope, limits: &Limits) -> String {
     let mut shown = String::new();
     let limit = limits.payload_bytes;
     let mut masker = Masker { nodes, out: Vec::new(), limit };
@@ -31,7 +31,7 @@ pub(crate) fn show(nodes: &[Node], payload: &[u8], envelope: Envelope, limits: &
 }
 
 struct Masker<'a> {
-    nodes: &'a [Node],
+    nodes: &'a [LayoutNode],
     out: Vec<u8>,
     limit: usize,
 }

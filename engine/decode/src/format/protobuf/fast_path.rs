@@ -7,7 +7,7 @@ use crate::rows::store::Declined;
 use crate::rows::writer::RowWriter;
 use crate::schema::protobuf::{Field, FieldKind, Shape};
 use crate::value::moment::Moment;
-use crate::value::scalar::Scalar;
+use crate::value::scalar::WireScalar;
 
 /// Reads fields that come in order into their columns, up to the first that is not so simple, and says how many.
 #[inline(never)]
@@ -50,12 +50,12 @@ fn value(field: &Field, cursor: &mut Cursor, values: &mut Values) -> Result<(), 
         return Ok(cursor.copy_text(length, texts)?);
     }
     match field.kind {
-        FieldKind::Int64 => Scalar::Integer(cursor.varint()?.cast_signed()).store_fast(values),
-        FieldKind::Int32 => Scalar::Integer((cursor.varint()? as i32).into()).store_fast(values),
-        FieldKind::Bool => Scalar::Boolean(cursor.varint()? != 0).store_fast(values),
-        FieldKind::Double => Scalar::Double(f64::from_le_bytes(*cursor.array()?)).store_fast(values),
+        FieldKind::Int64 => WireScalar::Integer(cursor.varint()?.cast_signed()).store_fast(values),
+        FieldKind::Int32 => WireScalar::Integer((cursor.varint()? as i32).into()).store_fast(values),
+        FieldKind::Bool => WireScalar::Boolean(cursor.varint()? != 0).store_fast(values),
+        FieldKind::Double => WireScalar::Double(f64::from_le_bytes(*cursor.array()?)).store_fast(values),
         FieldKind::Message(_) if field.is_timestamp => {
-            Scalar::Moment(timestamp(cursor).ok_or(Declined)?).store_fast(values)
+            WireScalar::Moment(timestamp(cursor).ok_or(Declined)?).store_fast(values)
         }
         _ => Err(Declined),
     }

@@ -12,7 +12,7 @@ use super::json;
 use crate::rows::columns::{self, Values};
 use crate::rows::layout::ROOT;
 use crate::schema::protobuf::{Field, FieldKind, Known, Message, Schema, Shape};
-use crate::value::scalar::Scalar;
+use crate::value::scalar::WireScalar;
 use wire::Entry;
 
 /// Room for the fields of the messages that are open.
@@ -59,7 +59,7 @@ fn entry<'b>(
     let mut rest = wire::gather(entry, body, entries)?;
     let keys = wire::values_of(0, entries, &mut rest);
     let key = match wire::scalar(schema, key.kind, wire::last(&entries[keys]), body)? {
-        Scalar::Text(text) => text.into(),
+        WireScalar::Text(text) => text.into(),
         other => other.to_json().into(),
     };
     Ok((key, wire::values_of(1, entries, &mut rest)))
@@ -209,8 +209,8 @@ impl RowReader<'_, '_, '_> {
             let kind = if matches!(column, Values::Int(_) | Values::Bigint(_)) { FieldKind::Int32 } else { kind };
             match wire::scalar(schema, kind, wire::last(&self.entries[values]), body)? {
                 // A number that the writer's enum lacks is left for the contract's `enum` to judge.
-                Scalar::Integer(number) if matches!(column, Values::String(_)) => {
-                    self.reader.rows.put(node, row, Scalar::Text(number.to_string().as_bytes()));
+                WireScalar::Integer(number) if matches!(column, Values::String(_)) => {
+                    self.reader.rows.put(node, row, WireScalar::Text(number.to_string().as_bytes()));
                 }
                 value => self.reader.rows.put(node, row, value),
             }

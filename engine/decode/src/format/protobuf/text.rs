@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::wire::{self, Entry};
 use crate::format::binary::{Fault, JsonWriter};
 use crate::schema::protobuf::{Field, FieldKind, Known, Message, Schema, Shape};
-use crate::value::scalar::Scalar;
+use crate::value::scalar::WireScalar;
 
 /// Each method gives the JSON type of what it wrote.
 pub(super) struct Writer<'a> {
@@ -17,7 +17,7 @@ pub(super) struct Writer<'a> {
 type Written = Result<&'static str, Fault>;
 
 impl Writer<'_> {
-    fn scalar(&mut self, value: Scalar) -> Written {
+    fn scalar(&mut self, value: WireScalar) -> Written {
         self.out.scalar(value).map(|()| value.json_type())
     }
 
@@ -27,7 +27,7 @@ impl Writer<'_> {
         }
         if message.known == Some(Known::Duration) {
             let text = wire::duration(wire::first_fields(message, body, self.entries)?);
-            return self.scalar(Scalar::Text(text.as_bytes()));
+            return self.scalar(WireScalar::Text(text.as_bytes()));
         }
         let levels = levels.checked_sub(1).ok_or(Fault::TooDeep)?;
         let mut rest = wire::gather(message, body, self.entries)?;

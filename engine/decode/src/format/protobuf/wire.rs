@@ -8,7 +8,7 @@ use crate::format::binary::{Cursor, Fault, unzigzag, utf8};
 use crate::schema::protobuf::{DELIMITED, FIXED32, FIXED64, GROUP_END, GROUP_START, VARINT};
 use crate::schema::protobuf::{Field, FieldKind, Known, Message, Schema, Shape, wire_type};
 use crate::value::moment::{Meaning, Moment, Unit};
-use crate::value::scalar::Scalar;
+use crate::value::scalar::WireScalar;
 use crate::value::time::{DAY, SECOND};
 
 /// Stands in [`Entry::field`] for a number that the schema does not have.
@@ -185,24 +185,31 @@ pub(super) fn joined<'b>(values: &[Entry], body: &'b [u8]) -> Cow<'b, [u8]> {
 
 /// A value that is no message. An enum is its name, or its number if it has none.
 #[inline(always)]
-pub(super) fn scalar<'b>(schema: &'b Schema, kind: FieldKind, raw: Raw, body: &'b [u8]) -> Result<Scalar<'b>, Fault> {
+pub(super) fn scalar<'b>(
+    schema: &'b Schema,
+    kind: FieldKind,
+    raw: Raw,
+    body: &'b [u8],
+) -> Result<WireScalar<'b>, Fault> {
     Ok(match kind {
-        FieldKind::String => Scalar::Text(utf8(raw.bytes(body))?),
-        FieldKind::Bytes | FieldKind::Message(_) => Scalar::Bytes(raw.bytes(body)),
-        FieldKind::Double => Scalar::Double(f64::from_bits(raw.0)),
-        FieldKind::Float => Scalar::Float(f32::from_bits(raw.0 as u32)),
-        FieldKind::Int32 | FieldKind::Sfixed32 => Scalar::Integer((raw.0 as i32).into()),
-        FieldKind::Int64 | FieldKind::Sfixed64 => Scalar::Integer(raw.0.cast_signed()),
-        FieldKind::Uint32 | FieldKind::Fixed32 => Scalar::Integer((raw.0 as u32).into()),
-        FieldKind::Uint64 | FieldKind::Fixed64 => raw.0.try_into().map_or(Scalar::Unsigned(raw.0), Scalar::Integer),
-        FieldKind::Sint32 => Scalar::Integer(unzigzag((raw.0 as u32).into())),
-        FieldKind::Sint64 => Scalar::Integer(unzigzag(raw.0)),
-        FieldKind::Bool => Scalar::Boolean(raw.0 != 0),
+        FieldKind::String => WireScalar::Text(utf8(raw.bytes(body))?),
+        FieldKind::Bytes | FieldKind::Message(_) => WireScalar::Bytes(raw.bytes(body)),
+        FieldKind::Double => WireScalar::Double(f64::from_bits(raw.0)),
+        FieldKind::Float => WireScalar::Float(f32::from_bits(raw.0 as u32)),
+        FieldKind::Int32 | FieldKind::Sfixed32 => WireScalar::Integer((raw.0 as i32).into()),
+        FieldKind::Int64 | FieldKind::Sfixed64 => WireScalar::Integer(raw.0.cast_signed()),
+        FieldKind::Uint32 | FieldKind::Fixed32 => WireScalar::Integer((raw.0 as u32).into()),
+        FieldKind::Uint64 | FieldKind::Fixed64 => {
+            raw.0.try_into().map_or(WireScalar::Unsigned(raw.0), WireScalar::Integer)
+        }
+        FieldKind::Sint32 => WireScalar::Integer(unzigzag((raw.0 as u32).into())),
+        FieldKind::Sint64 => WireScalar::Integer(unzigzag(raw.0)),
+        FieldKind::Bool => WireScalar::Boolean(raw.0 != 0),
         FieldKind::Enum(place) => {
             let values = &schema.enums[place];
             let number = raw.0 as i32;
             let place = values.binary_search_by_key(&number, |(number, _)| *number);
-            place.map_or(Scalar::Integer(number.into()), |place| Scalar::Text(values[place].1.as_bytes()))
+            place.map_or(WireScalar::Integer(number.into()), |place| WireScalar::Text(values[place].1.as_bytes()))
         }
     })
 }
@@ -250,14 +257,14 @@ pub(super) fn known<'b>(
     message: &Message,
     body: &'b [u8],
     entries: &mut Vec<Entry>,
-) -> Result<Option<Scalar<'b>>, Fault> {
+) -> Result<Option<WireScalar<'b>>, Fault> {
     let Some(known @ (Known::Timestamp | Known::Date | Known::TimeOfDay | Known::Decimal)) = message.known else {
         return Ok(None);
     };
     let values = first_fields(message, body, entries)?;
     let [a, b, c, d] = values.map(|raw| raw.0 as u32);
     let (count, meaning) = match known {
-        Known::Timestamp => return Ok(instant(values[0].0, b).map(Scalar::Moment)),
+        Known::Timestamp => return Ok(instant(values[0].0, b).map(WireScalar::Moment)),
         Known::Date => {
             let date = chrono::NaiveDate::from_ymd_opt(a.cast_signed(), b, c).filter(|_| a > 0);
             (date.map(|date| i64::from(date.to_epoch_days()) * DAY), Meaning::Date)
@@ -266,9 +273,9 @@ pub(super) fn known<'b>(
             let part = micros(d).filter(|_| a < 24 && b < 60 && c < 60);
             (part.map(|part| i64::from((a * 60 + b) * 60 + c) * SECOND + part), Meaning::Time)
         }
-        _ => return Ok(Some(Scalar::Decimal(values[0].bytes(body), c.cast_signed()))),
+        _ => return Ok(Some(WireScalar::Decimal(values[0].bytes(body), c.cast_signed()))),
     };
-    Ok(count.map(|count| Scalar::Moment(Moment { count, unit: Unit::Micros, meaning })))
+    Ok(count.map(|count| WireScalar::Moment(Moment { count, unit: Unit::Micros, meaning })))
 }
 
 /// A `Duration` as Protobuf's JSON has it, such as `1.5s`.
