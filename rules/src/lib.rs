@@ -16,7 +16,6 @@ pub use compile::{
 };
 pub use diff::{Bump, Change, ChangeClass, Comparison, compare};
 pub use infer::{Inferred, TaggedFields, infer};
-pub use model::contract::DeclaredFormat as WireFormat;
 pub use model::contract::{
     Compatibility, Consumer, Contract, DeclaredFormat, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped,
     Source, View, ViewMetric,

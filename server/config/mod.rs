@@ -28,8 +28,6 @@ pub use receivers::{Alertmanager, Email, Heartbeat, PagerDuty, Receiver, Receive
 pub use registry::{RegistryConnection, RegistryKind, RegistrySettings};
 pub use value::Secret;
 
-pub use self::TokenRole as Role;
-
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Debug, Deserialize)]

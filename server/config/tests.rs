@@ -27,7 +27,7 @@ fn values_are_read_as_people_write_them() {
     assert_eq!((config.source.stalled_after.as_secs(), config.source.behind_for.as_secs()), (30, 600));
     assert_eq!(config.kafka.values().map(Secret::expose).collect::<Vec<_>>(), ["", "true", "010"]);
     assert_eq!((config.limits.message_bytes, config.limits.result_rows), (2 << 20, 1_000));
-    assert_eq!((config.tokens[0].token.expose().as_str(), config.tokens[0].role), ("123456", Role::Admin));
+    assert_eq!((config.tokens[0].token.expose().as_str(), config.tokens[0].role), ("123456", TokenRole::Admin));
 }
 
 #[test]

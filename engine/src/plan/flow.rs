@@ -30,13 +30,13 @@ pub(crate) enum Input {
     Step(usize),
 }
 
-pub(crate) enum Node {
+pub(crate) enum StepWork {
     Transform(Arc<dyn Transform>),
     Operator(Box<dyn Operator>),
 }
 
 pub(crate) struct Step {
-    pub node: Node,
+    pub node: StepWork,
     pub inputs: Vec<Input>,
 }
 
@@ -153,17 +153,17 @@ pub(super) struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
-    fn add(&mut self, node: Node, inputs: Vec<Input>) -> Input {
+    fn add(&mut self, node: StepWork, inputs: Vec<Input>) -> Input {
         self.steps.push(Step { node, inputs });
         Input::Step(self.steps.len() - 1)
     }
 
     pub fn transform(&mut self, transform: impl Transform + 'static, inputs: Vec<Input>) -> Input {
-        self.add(Node::Transform(Arc::new(transform)), inputs)
+        self.add(StepWork::Transform(Arc::new(transform)), inputs)
     }
 
     pub fn operator(&mut self, operator: impl Operator + 'static, inputs: Vec<Input>) -> Input {
-        self.add(Node::Operator(Box::new(operator)), inputs)
+        self.add(StepWork::Operator(Box::new(operator)), inputs)
     }
 
     pub fn map(&mut self, input: Input, filters: Vec<Scalar>, columns: Vec<Scalar>) -> Input {

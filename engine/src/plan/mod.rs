@@ -26,7 +26,7 @@ use crate::operator::map::Union;
 use crate::operator::unnest::{Spread, Unnest};
 use crate::sql::Dialect;
 use flow::{Flow, Lowering};
-pub(crate) use flow::{Input, Node, Step};
+pub(crate) use flow::{Input, Step, StepWork};
 pub(crate) use shape::{ColumnShape, Floor, Shape};
 
 /// The operators of one view.

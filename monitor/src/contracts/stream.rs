@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use stipule_decode as decode;
 use stipule_rules::{
-    Contract, Encoding, Envelope, Field, FieldType, NullMeans, Origin, Pii, UnknownFields, WireFormat,
+    Contract, DeclaredFormat, Encoding, Envelope, Field, FieldType, NullMeans, Origin, Pii, UnknownFields,
 };
 
 pub fn spec(contract: &Contract, pii: &Arc<Pii>, run: &super::RunOptions) -> decode::StreamSpec {
@@ -20,9 +20,9 @@ pub fn spec(contract: &Contract, pii: &Arc<Pii>, run: &super::RunOptions) -> dec
     spec.event_time = contract.source.event_time.as_deref().and_then(|path| names(contract, path)).unwrap_or_default();
     spec.key = contract.primary_key.iter().filter_map(|path| names(contract, path)).collect();
     spec.format = contract.source.format.map(|format| match format {
-        WireFormat::Avro => decode::WireFormat::Avro,
-        WireFormat::Protobuf => decode::WireFormat::Protobuf,
-        WireFormat::Json => decode::WireFormat::Json,
+        DeclaredFormat::Avro => decode::WireFormat::Avro,
+        DeclaredFormat::Protobuf => decode::WireFormat::Protobuf,
+        DeclaredFormat::Json => decode::WireFormat::Json,
     });
     spec.envelope = match contract.source.envelope {
         Envelope::Upsert => decode::Envelope::Upsert,

@@ -13,7 +13,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Url;
 
 use super::{Error, ServiceState};
-use crate::config::Role;
+use crate::config::TokenRole;
 use crate::service::Service;
 use crate::service::access::{Connection, Denial, is_loopback};
 
@@ -47,13 +47,13 @@ pub async fn guard(State(service): ServiceState, request: Request, next: Next) -
 }
 
 /// The least role that may make the request, or none if anyone may.
-pub fn needed(method: &Method, path: &str) -> Option<Role> {
+pub fn needed(method: &Method, path: &str) -> Option<TokenRole> {
     let segments: Vec<_> = path.split('/').skip(1).collect();
     match (method, segments.as_slice()) {
         (&Method::GET | &Method::HEAD, ["" | "healthz" | "readyz"] | ["assets", ..]) => None,
-        (&Method::GET | &Method::HEAD | &Method::OPTIONS, _) => Some(Role::Read),
-        (&Method::POST, ["api", "v1", "sql"] | ["api", "v1", "contracts", _, "validate"]) => Some(Role::Read),
-        _ => Some(Role::Admin),
+        (&Method::GET | &Method::HEAD | &Method::OPTIONS, _) => Some(TokenRole::Read),
+        (&Method::POST, ["api", "v1", "sql"] | ["api", "v1", "contracts", _, "validate"]) => Some(TokenRole::Read),
+        _ => Some(TokenRole::Admin),
     }
 }
 

@@ -20,7 +20,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
-    use crate::config::Role;
+    use crate::config::TokenRole;
 
     const MANUAL: &str = include_str!("../../../docs/api.md");
 
@@ -42,8 +42,8 @@ mod tests {
             for (method, operation) in operations.as_object().unwrap() {
                 let (role, word) = match crate::api::http::access::needed(&method.to_uppercase().parse().unwrap(), path)
                 {
-                    Some(Role::Admin) => (Some("admin"), "admin"),
-                    Some(Role::Read) => (Some("read"), "read"),
+                    Some(TokenRole::Admin) => (Some("admin"), "admin"),
+                    Some(TokenRole::Read) => (Some("read"), "read"),
                     None => (None, "none"),
                 };
                 assert_eq!(operation["x-role"].as_str(), role, "{method} {path}");

@@ -130,12 +130,12 @@ mod tests {
     use std::net::Ipv4Addr;
 
     use super::*;
-    use crate::config::Role;
+    use crate::config::TokenRole;
 
     const SHORT: &str = "right";
     const LONG: &str = "right-and-too-long-for-anyone-to-guess";
     const PROXY: &str = "192.0.2.1";
-    const THROTTLED: Result<Role, Denial> = Err(Denial::TooManyGuesses { retry_after_seconds: 61 });
+    const THROTTLED: Result<TokenRole, Denial> = Err(Denial::TooManyGuesses { retry_after_seconds: 61 });
 
     struct Door {
         guesses: FailedSignIns,
@@ -147,8 +147,8 @@ mod tests {
             Self { guesses: FailedSignIns::default(), now: Instant::now() }
         }
 
-        fn ask(&mut self, client: &str, token: &str) -> Result<Role, Denial> {
-            let role = token.starts_with("right").then_some(Role::Read);
+        fn ask(&mut self, client: &str, token: &str) -> Result<TokenRole, Denial> {
+            let role = token.starts_with("right").then_some(TokenRole::Read);
             self.guesses.admit(client.parse().unwrap(), token.as_bytes(), role, self.now)
         }
 
@@ -166,9 +166,9 @@ mod tests {
         for token in ["wrong", "0", SHORT, LONG] {
             assert_eq!(door.ask(PROXY, token), THROTTLED, "{token}");
         }
-        assert_eq!(door.ask("192.0.2.2", SHORT), Ok(Role::Read));
+        assert_eq!(door.ask("192.0.2.2", SHORT), Ok(TokenRole::Read));
         door.now += ONE_MORE_AFTER;
-        assert_eq!(door.ask(PROXY, SHORT), Ok(Role::Read));
+        assert_eq!(door.ask(PROXY, SHORT), Ok(TokenRole::Read));
         assert_eq!(door.ask(PROXY, "wrong"), Err(Denial::UnknownToken));
         assert_eq!(door.ask(PROXY, "wrong again"), THROTTLED);
     }
@@ -179,7 +179,7 @@ mod tests {
         for _ in 0..1_000 {
             assert_eq!(door.ask(PROXY, "stale"), Err(Denial::UnknownToken));
         }
-        assert_eq!(door.ask(PROXY, SHORT), Ok(Role::Read));
+        assert_eq!(door.ask(PROXY, SHORT), Ok(TokenRole::Read));
     }
 
     #[test]
@@ -189,7 +189,7 @@ mod tests {
         door.ask(PROXY, LONG).unwrap();
         door.use_up(PROXY);
         door.use_up("192.0.2.2");
-        assert_eq!(door.ask(PROXY, LONG), Ok(Role::Read));
+        assert_eq!(door.ask(PROXY, LONG), Ok(TokenRole::Read));
         assert_eq!(door.ask(PROXY, SHORT), THROTTLED);
         assert_eq!(door.ask("192.0.2.2", LONG), THROTTLED);
     }
@@ -201,7 +201,7 @@ mod tests {
         door.use_up("2001:db8::1");
         assert_eq!(door.ask("::ffff:192.0.2.1", SHORT), THROTTLED);
         assert_eq!(door.ask("2001:db8::ffff:2", SHORT), THROTTLED);
-        assert_eq!(door.ask("2001:db8:0:1::1", SHORT), Ok(Role::Read));
+        assert_eq!(door.ask("2001:db8:0:1::1", SHORT), Ok(TokenRole::Read));
     }
 
     #[test]

@@ -99,14 +99,14 @@ impl Builder {
         }
     }
 
-    fn node(&mut self, relation: usize, node: plan::Node, inputs: Vec<usize>) -> usize {
+    fn node(&mut self, relation: usize, node: plan::StepWork, inputs: Vec<usize>) -> usize {
         let id = self.nodes.len();
         for (port, input) in inputs.iter().enumerate() {
             self.nodes[*input].readers.push((id, port));
         }
         let (text, transform, operator) = match node {
-            plan::Node::Transform(transform) => (transform.describe(), Some(transform), None),
-            plan::Node::Operator(operator) => (operator.describe(), None, Some(operator)),
+            plan::StepWork::Transform(transform) => (transform.describe(), Some(transform), None),
+            plan::StepWork::Operator(operator) => (operator.describe(), None, Some(operator)),
         };
         let stateless = transform.is_some() && inputs.iter().all(|input| self.nodes[*input].stateless);
         self.nodes.push(Node {
@@ -124,7 +124,7 @@ impl Builder {
 
     /// Adds a node without state to the relation that comes next.
     fn transform(&mut self, transform: impl Transform + 'static, inputs: Vec<usize>) -> usize {
-        self.node(self.kept.len(), plan::Node::Transform(Arc::new(transform)), inputs)
+        self.node(self.kept.len(), plan::StepWork::Transform(Arc::new(transform)), inputs)
     }
 
     /// Adds a relation whose nodes are the last ones, from `first_node` on.
@@ -195,7 +195,7 @@ impl Builder {
             Kept::Newest(log)
         } else {
             let entrance = self.transform(Union, Vec::new());
-            self.node(id, plan::Node::Operator(Box::new(Upsert::new(columns.types))), vec![entrance]);
+            self.node(id, plan::StepWork::Operator(Box::new(Upsert::new(columns.types))), vec![entrance]);
             Kept::All(Bag::default())
         };
         self.relation(table, first_node, kept);
@@ -238,9 +238,9 @@ impl Builder {
                 ..Relation::default()
             };
             let show = MaskRows(shown, self.catalog.relations[id].columns.schema.clone());
-            inputs.push(self.node(id, plan::Node::Transform(Arc::new(show)), vec![input]));
+            inputs.push(self.node(id, plan::StepWork::Transform(Arc::new(show)), vec![input]));
         }
-        let output = self.node(id, plan::Node::Transform(Arc::new(Union)), inputs);
+        let output = self.node(id, plan::StepWork::Transform(Arc::new(Union)), inputs);
         *self.catalog.relations[id].output.insert(output)
     }
 

@@ -36,8 +36,9 @@ pub(crate) use segment::{Segment, SegmentBytes, SegmentSummary};
 
 /// How many keys are looked up together, so that their waits for memory overlap.
 const KEYS_AT_A_TIME: usize = 128;
-/// A larger memtable would save little merging, and its table would miss the cache more.
-const MAX_MEMTABLE_BYTES: usize = 24 << 20;
+/// A memtable takes about 1% of what its store has on disk, within these. A larger one saves merging and filters to ask.
+const LEAST_MEMTABLE_BYTES: usize = 24 << 20;
+const MOST_MEMTABLE_BYTES: usize = 128 << 20;
 
 /// Has a value brought into the cache while other work goes on.
 #[inline(always)]
@@ -114,7 +115,9 @@ pub(crate) struct KeyStore {
     can_delete: bool,
     /// About how many entries a merge of all runs would drop.
     outdated: u64,
+    /// How large the memtable gets, and what the budget and the limit on state allow that to be.
     memtable_bytes: usize,
+    allowed_bytes: usize,
     memtable: Memtable,
     /// Oldest first.
     runs: Vec<KeyRun>,
@@ -144,7 +147,8 @@ impl KeyStore {
             lifetime,
             can_delete: false,
             outdated: 0,
-            memtable_bytes: MAX_MEMTABLE_BYTES,
+            memtable_bytes: LEAST_MEMTABLE_BYTES,
+            allowed_bytes: LEAST_MEMTABLE_BYTES,
             memtable: Memtable::new(&storage),
             runs: Vec::new(),
             merges: Vec::new(),
@@ -160,7 +164,7 @@ impl KeyStore {
 
     /// Call it while the store is empty. Its [`Self::pinned_bytes`] then stay below `limit_bytes`, if that is 8 MiB or more.
     pub fn use_storage(&mut self, storage: &Arc<Storage>, limit_bytes: usize) {
-        self.memtable_bytes = MAX_MEMTABLE_BYTES.min(storage.budget_bytes() / 8).min((limit_bytes / 8).max(1 << 20));
+        self.allowed_bytes = MOST_MEMTABLE_BYTES.min(storage.budget_bytes() / 8).min((limit_bytes / 8).max(1 << 20));
         self.storage = storage.clone();
         self.clear();
     }
@@ -170,6 +174,12 @@ impl KeyStore {
         self.runs.clear();
         self.merges.clear();
         self.outdated = 0;
+        self.size_memtable();
+    }
+
+    fn size_memtable(&mut self) {
+        let share = (self.footprint().disk_bytes / 128) as usize;
+        self.memtable_bytes = share.max(LEAST_MEMTABLE_BYTES).min(self.allowed_bytes);
     }
 
     /// Calls `update` for each key in turn, with its number and its value. To give the key another value, that writes the

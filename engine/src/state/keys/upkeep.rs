@@ -46,6 +46,7 @@ impl KeyStore {
             self.memtable.reserve_like(&frozen.table);
         }
         self.start_writing(run);
+        self.size_memtable();
     }
 
     /// Whoever next needs the segment meets any error again, or writes it if there was no thread.
