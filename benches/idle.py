@@ -12,15 +12,20 @@ CONTRACTS = 1_000
 SECONDS = 30
 
 
-def compare(stipule: Stipule, broker: Broker) -> Results:
-    topics = [f"idle_{number}" for number in range(CONTRACTS)]
+def create_topics(broker: Broker, topics: list[str]) -> None:
     for made in broker.admin.create_topics([NewTopic(topic, 1, 1) for topic in topics]).values():
         made.result(300)
+    # The broker goes on making the topics' folders after it has answered.
+    files = [broker.log.parent / "data" / f"{topic}-0" / "partition.metadata" for topic in topics]
+    wait_for(lambda: all(file.exists() for file in files), "logs", 300)
+    time.sleep(5)
+
+
+def compare(stipule: Stipule, broker: Broker) -> Results:
+    topics = [f"idle_{number}" for number in range(CONTRACTS)]
+    create_topics(broker, topics)
     for topic in topics:
         stipule.write(f"idle/{topic}.yaml", Workload.contract(topic).replace("name: orders", f"name: {topic}"))
-    # The broker goes on making the topics' folders after it has answered.
-    wait_for(lambda: len(list(broker.log.parent.glob("data/idle_*/partition.metadata"))) == CONTRACTS, "logs", 300)
-    time.sleep(5)
 
     started = time.perf_counter()
     server = stipule.serve(stipule.folder / "idle", "--brokers", broker.address)

@@ -1,18 +1,16 @@
 """Measures `unique` and `references` with very many keys, under default settings. It fails if a count is not exact."""
 
-import argparse
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 from harness import Broker, Stipule
 from harness.http import get
-from measure import Counts, Run, counts_of_peer, cpu_seconds_of, measure, memory_of, require
+from measure import Counts, Run, counts_of_peer, cpu_seconds_of, measure, memory_of, require, written_by
 
 MILLION = 1_000_000
 REPEAT_EVERY = 10_000
@@ -79,7 +77,7 @@ class KeyBench:
         show(f"`references`, {count:,} bigint keys", run, right)
 
     def serve(self, broker: Broker, count: int) -> None:
-        """Fills a server from Kafka, lets it idle, edits another contract, and restarts it."""
+        """Fills a server from Kafka, lets it idle, and edits another contract."""
         for name, contract in {"keys": UNIQUE.format(kind="bigint"), "customers": CUSTOMERS}.items():
             broker.create_topic(name)
             self.stipule.write(f"contracts/{name}.yaml", contract)
@@ -106,46 +104,5 @@ class KeyBench:
         require(json.loads(get(f"{server.url}/api/v1/reload", {}))["changed"], "the edit is loaded")
         edit = f"{(time.perf_counter() - started) * 1e3:.0f} ms, {cpu_seconds_of(server.pid) - cpu_seconds:.2f} CPU s"
         print(f"| An edit of another contract | {edit}, {(memory_of(server.pid, 'VmRSS') - resident) / 1e6:+.0f} MB |")
-        print(f"| Peak memory | {memory_of(server.pid) / 1e6:.0f} MB |")
-
+        print(f"| Peak memory with those keys | {memory_of(server.pid) / 1e6:.0f} MB |")
         server.kill()
-        broker.produce("keys", [subprocess.check_output([self.generator, "bigint", "0", "1"])])
-        started = time.perf_counter()
-        server.start()
-        repeats = {"id.unique": count // REPEAT_EVERY + 1}
-        server.wait_for(lambda: server.violations("keys") == repeats, "a repeat of the first key")
-        print(f"| From a restart until a repeat of the first key is counted | {time.perf_counter() - started:.1f} s |")
-
-
-def written_by(pid: int) -> int:
-    """The bytes that a process has given to the disk."""
-    lines = Path(f"/proc/{pid}/io").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("write_bytes"))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", type=Path, required=True, help="the folder of the peers' binaries")
-    parser.add_argument("--only", choices=["millions", "billion", "serve"], nargs="+")
-    arguments = parser.parse_args()
-    wanted = arguments.only or ["millions", "billion", "serve"]
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        bench = KeyBench(arguments.peers / "keys", Stipule(folder, stack))
-        print("| Case | CPU seconds | Wall seconds | Messages a second | Peak memory |\n|---|--:|--:|--:|--:|")
-        bench.unique("bigint", 2 * MILLION)
-        if "millions" in wanted:
-            bench.unique("bigint", 60 * MILLION)
-            bench.duckdb(60 * MILLION)
-            bench.unique("uuid", 2 * MILLION)
-            bench.unique("uuid", 200 * MILLION)
-            bench.references(200 * MILLION)
-        if "billion" in wanted:
-            bench.unique("bigint", 1_000 * MILLION)
-        if "serve" in wanted:
-            print("\n| `serve` with 10,000,000 keys | Result |\n|---|--:|")
-            bench.serve(stack.enter_context(Broker(folder / "kafka")), 10 * MILLION)
-
-
-if __name__ == "__main__":
-    main()

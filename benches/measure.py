@@ -87,6 +87,12 @@ def memory_of(pid: int, which: str = "VmHWM") -> int:
     return next(int(line.split()[1]) for line in lines if line.startswith(which)) * 1024
 
 
+def written_by(pid: int) -> int:
+    """The bytes that a running process has given to the disk."""
+    lines = Path(f"/proc/{pid}/io").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("write_bytes"))
+
+
 def counts_of_report(report: Any) -> Counts:
     (contract,) = report["contracts"]
     violations = {rule["rule"]: rule["violations"] for rule in contract["rules"] if rule["violations"]}

@@ -1,4 +1,4 @@
-"""The keys of `unique` and `references`, under a memory budget so small that they are written and merged all the time.
+"""Keys, tables and views under a memory budget so small that they are written and merged all the time.
 
 STIPULE_KILLS sets how many times the server is killed, and STIPULE_SEED the moments.
 """
@@ -8,6 +8,7 @@ import os
 import random
 import re
 import time
+from collections import Counter
 
 from harness import Broker, Stipule, wait_until_equal
 
@@ -21,16 +22,26 @@ source: {{topic: {}}}
 schema: [{{name: customer, type: bigint, references: {{field: customers.id, grace: 1s}}}}]
 """
 
+LATEST = "name: latest\nsource: {{topic: {}, envelope: upsert}}\nschema: [{{name: customer, type: bigint}}]"
+VIEWS = """
+CREATE MATERIALIZED VIEW by_customer AS SELECT customer, count(*) AS orders FROM orders GROUP BY customer;
+CREATE MATERIALIZED VIEW pairs AS SELECT count(*) FROM orders a JOIN orders b ON a.customer = b.customer;
+CREATE MATERIALIZED VIEW highest AS SELECT customer FROM by_customer ORDER BY customer DESC LIMIT 1;
+"""
+
 
 def test_keys_are_exact_through_kills(stipule: Stipule, broker: Broker) -> None:
     chance = random.Random(SEED)
     customers, orders = broker.create_topic(), broker.create_topic()
     stipule.write("contracts/customers.yaml", CUSTOMERS.format(customers))
     stipule.write("contracts/orders.yaml", ORDERS.format(orders))
+    stipule.write("contracts/latest.yaml", LATEST.format(orders))
+    stipule.write("contracts/views.sql", VIEWS)
     server = stipule.serve(stipule.folder / "contracts", "--brokers", broker.address, config=CONFIG)
     producer = broker.producer({"linger.ms": 1})
     known = 0
     restored = set()
+    ordered = Counter()
     for _ in range(KILLS):
         # One kill in five comes during the start.
         if chance.random() < 0.8:
@@ -41,7 +52,8 @@ def test_keys_are_exact_through_kills(stipule: Stipule, broker: Broker) -> None:
             producer.produce(customers, json.dumps({"id": customer}))
         known += 990
         for customer in [*(chance.randrange(known) for _ in range(99)), -1]:
-            producer.produce(orders, json.dumps({"customer": customer}))
+            producer.produce(orders, json.dumps({"customer": customer}), key=str(customer))
+            ordered[customer] += 1
         assert producer.flush(60) == 0
         time.sleep(chance.uniform(0, 0.3))
         assert server.is_running, server.output()
@@ -53,10 +65,15 @@ def test_keys_are_exact_through_kills(stipule: Stipule, broker: Broker) -> None:
     wait_until_equal(lambda: (server.messages("customers"), server.messages("orders")), (KILLS * 1_000, KILLS * 100))
     assert server.violations("customers") == {"id.unique": KILLS * 10}
     wait_until_equal(lambda: server.violations("orders"), {"customer.references": KILLS})
-    assert server.value("SELECT count(*) FROM views WHERE disk_bytes > 0") == 2
+    wait_until_equal(lambda: server.value("SELECT count(*) FROM latest"), len(ordered))
+    assert {row["customer"]: row["orders"] for row in server.sql("SELECT * FROM by_customer")} == ordered
+    assert server.value("SELECT * FROM pairs") == sum(count**2 for count in ordered.values())
+    assert server.value("SELECT * FROM highest") == max(ordered)
+    assert server.value("SELECT count(*) FROM resources WHERE disk_bytes > 0 AND memory_bytes > 0") == 3
+    assert server.value("SELECT count(*) FROM views WHERE disk_bytes > 0 AND NOT built_in") == 3
     assert "reset" not in server.output()
     state = server.log.parent / "stipule-state"
-    server.wait_for(lambda: len(list(state.glob("segments/*"))) < 120, "leftover files to be deleted")
+    server.wait_for(lambda: len(list(state.glob("segments/*"))) < 200, "leftover files to be deleted")
 
 
 def test_keys_whose_files_are_gone_are_reported_and_read_again(stipule: Stipule, broker: Broker) -> None:

@@ -1,15 +1,18 @@
 //! `lag()` in the order of reading, which needs only the last values of each key. It is how `unique` is said.
+
 use arrow::array::{Array, ArrayRef, BooleanBufferBuilder, UInt32Array, new_null_array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
-use stipule_decode::record::{Fields, put_bytes};
+use hashbrown::HashMap;
+use stipule_decode::Micros;
+use stipule_decode::record::{Fields, put_bytes, put_integer};
 
 use super::bound::Expiry;
 use super::{Clock, Operator, Output, integers};
 use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::data::row::{ColumnEncoder, EncodedRows, Encoder, NULL_CELL, decode_rows};
-use crate::state::error::{DamagedState, SegmentError};
+use crate::state::error::DamagedState;
 use crate::state::keys::KeyStore;
 use crate::state::saved::Saved;
 
@@ -56,6 +59,18 @@ fn cells(mut entry: &[u8], full: usize) -> impl Iterator<Item = &[u8]> {
         let cell = if place == full { std::mem::take(&mut fields.0) } else { fields.bytes()? };
         entry = fields.0;
         Some(cell).filter(|cell| !cell.is_empty())
+    })
+}
+
+/// Gives `take` each key of format 1, with its cells and its time. The times are in records of weight 0 before them.
+fn each_entry(saved: &Saved, mut take: impl FnMut(&[u8], &[u8], Micros)) -> Result<(), DamagedState> {
+    let mut newest = 0;
+    saved.each(|mut record, weight| {
+        match weight {
+            0 => newest = record.integer()?,
+            _ => take(record.bytes()?, record.rest(), newest),
+        }
+        Ok(())
     })
 }
 
@@ -187,44 +202,37 @@ impl Operator for Lag {
         format!("lag ({}) [{}]", layout_of(&self.spec.key_types), calls.join(" "))
     }
 
-    /// Format 1 has the entries as records, after records of weight 0 that hold their newest times.
     fn restore(&mut self, saved: &Saved, _clock: Clock) -> Result<(), DamagedState> {
         if let Some(keys) = &saved.keys {
             self.last_rows.restore(keys);
         }
-        let mut newest = 0;
-        saved.each(|mut record, weight| {
-            match weight {
-                0 => newest = record.integer()?,
-                _ => self.last_rows.put(record.bytes()?, record.rest(), newest),
-            }
-            Ok(())
-        })
+        each_entry(saved, |key, cells, time| self.last_rows.put(key, cells, time))
     }
 
     fn clear(&mut self) {
         self.last_rows.clear();
     }
 
-    fn respell_keys(&mut self, respell: &dyn Fn(Vec<ArrayRef>) -> Vec<ArrayRef>) -> Result<(), SegmentError> {
-        let old = self.last_rows.save();
-        self.last_rows.clear();
-        let mut key = EncodedRows::default();
-        let mut updated = Ok(());
-        old.each(|old_key, cells, time| {
-            let encoder = Encoder::new(&respell(decode_rows(&self.spec.key_types, [old_key])));
-            key.clear();
-            key.push_with(1, |out| encoder.write(0, out));
+    fn respell_keys(&self, saved: &Saved, respell: &dyn Fn(Vec<ArrayRef>) -> Vec<ArrayRef>) -> Option<Saved> {
+        let mut entries = HashMap::<Vec<u8>, (Vec<u8>, Micros)>::new();
+        let read = each_entry(saved, |old_key, cells, time| {
+            let mut key = Vec::new();
+            Encoder::new(&respell(decode_rows(&self.spec.key_types, [old_key]))).write(0, &mut key);
             // Two spellings may become one key. Its cell is the time at which it was last seen, so the greater is kept.
-            let result = self.last_rows.update(&key, |_, other, value| {
-                value.extend_from_slice(cells);
-                (other < Some(cells)).then_some(time)
-            });
-            if result.is_err() {
-                updated = result;
+            let entry = entries.entry(key).or_insert((Vec::new(), Micros::MIN));
+            if *entry.0 < *cells {
+                *entry = (cells.to_vec(), time);
             }
-        })?;
-        updated
+        });
+        let mut respelled = Saved::default();
+        for (key, (cells, time)) in entries {
+            respelled.record(0, |out| put_integer(time, out));
+            respelled.record(1, |out| {
+                put_bytes(&key, out);
+                out.extend(cells);
+            });
+        }
+        read.ok().map(|()| respelled)
     }
 
     fn describe(&self) -> String {

@@ -181,9 +181,9 @@ pub(crate) trait Operator: Any + Send + Sync {
         None
     }
 
-    /// Replaces the columns of its keys, if it is a `lag()`.
-    fn respell_keys(&mut self, _respell: &dyn Fn(Vec<ArrayRef>) -> Vec<ArrayRef>) -> Result<(), SegmentError> {
-        Ok(())
+    /// Its saved state of format 1 with other columns as its keys, if it is a `lag()`.
+    fn respell_keys(&self, _saved: &Saved, _respell: &dyn Fn(Vec<ArrayRef>) -> Vec<ArrayRef>) -> Option<Saved> {
+        None
     }
 
     fn describe(&self) -> String;

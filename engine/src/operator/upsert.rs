@@ -62,7 +62,7 @@ pub(crate) fn refitted(saved: &Saved, places: &[Option<usize>]) -> Result<Saved,
 
 impl Upsert {
     pub fn new(types: Arc<[DataType]>) -> Self {
-        Self { types, rows: KeyStore::with_deletes() }
+        Self { types, rows: KeyStore::of_table() }
     }
 
     fn emit_all(&mut self, sign: i64, emitter: &mut Emitter) -> Result<(), DamagedState> {

@@ -326,17 +326,19 @@ pub(crate) fn numbered_files(folder: &Path, prefix: &str) -> io::Result<Vec<(u64
 }
 
 /// Which neighbours to merge into one, given their sizes from oldest to newest: the fewest and newest that are together
-/// seven times as large as the largest of them. So each byte is rewritten once for every sevenfold growth. Where sizes
+/// `growth` times as large as the largest of them. So each byte is rewritten once for every such growth. Where sizes
 /// are so uneven that this leaves many, three times is enough.
 ///
 /// A size of `None` cannot be merged now, and neither can a range that `fits` refuses.
 pub(crate) fn due_for_merging(
     sizes: &[Option<u64>],
+    growth: u64,
     fits: impl Fn(std::ops::Range<usize>) -> bool,
 ) -> Option<std::ops::Range<usize>> {
     /// Nothing larger is merged again, which bounds the disk space and memory that one merge needs.
     const FINAL_BYTES: u64 = 1 << 30;
-    let growth = if sizes.len() > 28 { 3 } else { 7 };
+    let is_many = sizes.iter().flatten().filter(|size| **size <= FINAL_BYTES).count() as u64 > growth + 21;
+    let growth = if is_many { 3 } else { growth };
     for end in (1..=sizes.len()).rev() {
         let mut sum = 0;
         let mut largest = 0;

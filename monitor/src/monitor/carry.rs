@@ -56,14 +56,11 @@ impl MonitorState {
         contracts: &[Arc<LoadedContract>],
     ) -> Vec<Fresh> {
         let mut state = self.engine.take().unwrap_or_default();
-        let is_of_first_release = state.is_of_first_release();
-        if is_of_first_release {
+        if state.is_of_first_release() {
             first_release::upgrade(engine, &mut state, contracts, &mut self.contracts);
+            first_release::upgrade_keys(engine, &mut state, contracts);
         }
         let fresh = engine.restore(&state, earlier);
-        if is_of_first_release {
-            first_release::upgrade_keys(engine, contracts);
-        }
         self.resets.note_views(&fresh);
         fresh
     }

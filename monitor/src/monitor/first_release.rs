@@ -65,11 +65,11 @@ pub fn upgrade(
     }
 }
 
-/// Call once the state has been restored.
-pub fn upgrade_keys(engine: &mut Engine, contracts: &[Arc<LoadedContract>]) {
+/// Call before the state is restored.
+pub fn upgrade_keys(engine: &Engine, state: &mut EngineState, contracts: &[Arc<LoadedContract>]) {
     for (rule, view) in contracts.iter().flat_map(|loaded| loaded.rules.iter().zip(&loaded.rule_views)) {
         if let Some(view) = view.filter(|_| rule.json_keys.contains(&true)) {
-            engine.upgrade_json_keys(view, &rule.json_keys);
+            engine.upgrade_json_keys(state, view, &rule.json_keys);
         }
     }
 }

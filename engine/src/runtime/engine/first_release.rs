@@ -80,22 +80,22 @@ impl Engine {
     }
 
     /// Keys that are JSON were held as their producers wrote them. `is_json` has a flag for each column of the key.
-    pub fn upgrade_json_keys(&mut self, view: RelationId, is_json: &[bool]) {
+    pub fn upgrade_json_keys(&self, state: &mut EngineState, view: RelationId, is_json: &[bool]) {
         let respell = |(column, is_json): (ArrayRef, &bool)| match column.as_string_opt::<i32>() {
             Some(texts) if *is_json => {
                 Arc::new(texts.iter().map(|text| text.map(canonical_json)).collect::<StringArray>())
             }
             _ => column,
         };
-        let mut failure = None;
-        self.amend(view, |operator| {
-            failure = operator
-                .respell_keys(&|key| key.into_iter().zip(is_json).map(respell).collect())
-                .err()
-                .or(failure.take());
-        });
-        if let Some(error) = failure {
-            self.fail(view.0, error.to_string());
+        let name = &self.program.catalog.relations[view.0].name;
+        let Some(saved) = state.views.iter_mut().find(|saved| saved.name == *name) else { return };
+        for ((operator, layout), section) in self.operators_of(view.0).zip(&saved.layouts).zip(&mut saved.sections) {
+            if operator.can_restore(layout)
+                && let Some(respelled) =
+                    operator.respell_keys(section, &|key| key.into_iter().zip(is_json).map(respell).collect())
+            {
+                *section = respelled;
+            }
         }
     }
 }

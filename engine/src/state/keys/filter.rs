@@ -73,15 +73,23 @@ impl KeyFilter {
         self.lines[place].add(&FilterLine::of(hash));
     }
 
+    /// Gives `pass` the place of each hash that it may hold. `bits` are those of the hashes.
     #[inline(always)]
-    pub fn prefetch(&self, hash: u64) {
-        super::prefetch(&self.lines[self.place(hash)]);
-    }
-
-    #[inline(always)]
-    pub fn may_hold(&self, hash: u64, bits: &FilterLine) -> bool {
-        let line = &self.lines[self.place(hash)];
-        line.0.iter().zip(&bits.0).fold(0, |missing, (word, bits)| missing | (bits & !word)) == 0
+    pub fn each_passing(&self, hashes: &[u64], bits: &[FilterLine], mut pass: impl FnMut(usize)) {
+        /// Lines are asked for this far ahead, so that waiting for them overlaps with testing others.
+        const AHEAD: usize = 24;
+        for hash in hashes.iter().take(AHEAD) {
+            super::prefetch(&self.lines[self.place(*hash)]);
+        }
+        for (place, (hash, bits)) in hashes.iter().zip(bits).enumerate() {
+            if let Some(later) = hashes.get(place + AHEAD) {
+                super::prefetch(&self.lines[self.place(*later)]);
+            }
+            let line = &self.lines[self.place(*hash)];
+            if line.0.iter().zip(&bits.0).fold(0, |missing, (word, bits)| missing | (bits & !word)) == 0 {
+                pass(place);
+            }
+        }
     }
 
     pub fn can_shrink_to(&self, most_bytes: usize) -> bool {

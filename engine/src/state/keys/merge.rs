@@ -8,6 +8,7 @@ use std::thread::JoinHandle;
 use super::segment::Segment;
 use super::writer::SegmentWriter;
 use super::{Entry, KeyHasher, TimeRange};
+use crate::data::row::EncodedRows;
 use crate::state::error::{SegmentError, damaged};
 use crate::state::storage::Storage;
 
@@ -52,36 +53,60 @@ pub fn each_newest(
     hasher: KeyHasher,
     mut take: impl FnMut(u64, Entry<'_>) -> Result<ControlFlow<()>, SegmentError>,
 ) -> Result<(), SegmentError> {
-    let mut cursors = Vec::new();
-    let mut hashes = Vec::new();
-    for segment in segments {
-        let mut cursor = SegmentCursor { segment, next_block: 0, entries: Vec::new(), start: 0, end: 0 };
-        if let Some(hash) = cursor.advance(hasher)? {
-            cursors.push(cursor);
-            hashes.push(hash);
-        }
+    let cursor = |segment| SegmentCursor { segment, next_block: 0, entries: Vec::new(), start: 0, end: 0 };
+    let mut cursors: Vec<_> = segments.iter().rev().map(|segment| cursor(&**segment)).collect();
+    let mut order = Tournament::new(cursors.len());
+    for (place, cursor) in cursors.iter_mut().enumerate() {
+        order.set(place, cursor.advance(hasher)?);
     }
-    while let Some(least) = hashes.iter().copied().min() {
-        // With so few inputs, passes that take no branch are quicker than a heap.
-        let mut place = hashes.iter().enumerate().fold(0, |found, (at, hash)| if *hash == least { at } else { found });
-        let mut is_newest = true;
-        if hashes.iter().filter(|hash| **hash == least).count() > 1 {
-            let tied = || (0..hashes.len()).filter(|at| hashes[*at] == least);
-            place = tied().min_by_key(|at| cursors[*at].entry().key).unwrap_or(place);
-            is_newest = tied().all(|at| at <= place || cursors[at].entry().key != cursors[place].entry().key);
+    // The keys that have been given with the last hash.
+    let mut given = EncodedRows::default();
+    let mut last_hash = 0;
+    while let Some((hash, place)) = order.least() {
+        let entry = cursors[place].entry();
+        if std::mem::replace(&mut last_hash, hash) != hash {
+            given.clear();
         }
-        if is_newest && take(least, cursors[place].entry())?.is_break() {
-            break;
-        }
-        match cursors[place].advance(hasher)? {
-            Some(hash) => hashes[place] = hash,
-            None => {
-                cursors.remove(place);
-                hashes.remove(place);
+        if given.iter().all(|(key, _)| key != entry.key) {
+            given.push(entry.key, 1);
+            if take(hash, entry)?.is_break() {
+                break;
             }
         }
+        order.set(place, cursors[place].advance(hasher)?);
     }
     Ok(())
+}
+
+/// Knows which cursor has the least hash, and of those the first. Unlike a heap, it takes no branch that depends on them.
+struct Tournament(Vec<u128>);
+
+impl Tournament {
+    const ENDED: u128 = u128::MAX;
+
+    /// Node `n` is the lesser of nodes `2n` and `2n + 1`, and the second half are the cursors.
+    fn new(cursors: usize) -> Self {
+        Self(vec![Self::ENDED; 2 * cursors.next_power_of_two()])
+    }
+
+    #[inline(always)]
+    fn set(&mut self, place: usize, hash: Option<u64>) {
+        let mut node = self.0.len() / 2 + place;
+        let mut least = hash.map_or(Self::ENDED, |hash| u128::from(hash) << 64 | place as u128);
+        self.0[node] = least;
+        while node > 1 {
+            let other = self.0[node ^ 1];
+            least = std::hint::select_unpredictable(other < least, other, least);
+            node /= 2;
+            self.0[node] = least;
+        }
+    }
+
+    #[inline(always)]
+    fn least(&self) -> Option<(u64, usize)> {
+        let least = self.0[1];
+        (least != Self::ENDED).then_some(((least >> 64) as u64, least as u64 as usize))
+    }
 }
 
 /// The result is incomplete if it `is_cancelled`. With `drops_deleted`, it lacks the keys whose values are empty.

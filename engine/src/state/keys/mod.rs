@@ -3,10 +3,11 @@
 //! New entries go to a *memtable*. When that is full, or a checkpoint is taken, it is frozen and written once as a
 //! *segment*, and segments of like size are merged. Each has a filter in memory, so a new key is looked up without reading
 //! a file. **Answers are exact:** a key that passes a filter is compared with the stored one, and a block that is damaged
-//! is an error. Old keys leave as whole segments.
+//! is an error. Old keys leave as whole segments. A long key is stored as a hash of 128 bits, unless keys are read back.
 
 mod filter;
 mod index;
+mod lookup;
 mod memtable;
 mod merge;
 mod run;
@@ -17,7 +18,7 @@ mod upkeep;
 mod writer;
 
 use std::hash::BuildHasher;
-use std::ops::Range;
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -28,17 +29,17 @@ use super::chunk::Footprint;
 use super::error::SegmentError;
 use super::storage::Storage;
 use crate::data::row::EncodedRows;
-use filter::FilterLine;
+
 use memtable::Memtable;
 use merge::RunningMerge;
 pub(crate) use run::KeyRun;
 pub(crate) use segment::{Segment, SegmentBytes, SegmentSummary};
 
-/// How many keys are looked up together, so that their waits for memory overlap.
-const KEYS_AT_A_TIME: usize = 128;
-/// A memtable takes about 1% of what its store has on disk, within these. A larger one saves merging and filters to ask.
+/// A longer key is stored as its digest, which is this long.
+const DIGEST_BYTES: usize = 16;
+/// A memtable takes about 2% of what its store has on disk, within these. A larger one saves merging and filters to ask.
 const LEAST_MEMTABLE_BYTES: usize = 24 << 20;
-const MOST_MEMTABLE_BYTES: usize = 128 << 20;
+const MOST_MEMTABLE_BYTES: usize = 144 << 20;
 
 /// Has a value brought into the cache while other work goes on.
 #[inline(always)]
@@ -60,6 +61,14 @@ impl KeyHasher {
     #[inline(always)]
     fn hash(self, key: &[u8]) -> u64 {
         xxhash_rust::xxh3::xxh3_64_with_seed(key, self.0)
+    }
+
+    #[inline(always)]
+    fn push_digest(self, key: &[u8], out: &mut Vec<u8>) {
+        match key.len() <= DIGEST_BYTES {
+            true => out.extend_from_slice(key),
+            false => out.extend(xxhash_rust::xxh3::xxh3_128_with_seed(key, self.0).to_le_bytes()),
+        }
     }
 }
 
@@ -111,8 +120,8 @@ pub(crate) struct KeyStore {
     hasher: KeyHasher,
     /// For how long after its time an entry is needed, unless that is for ever.
     lifetime: Option<Micros>,
-    /// A key whose value is empty has been deleted.
-    can_delete: bool,
+    /// Its keys are stored whole, and one whose value is empty has been deleted.
+    is_table: bool,
     /// About how many entries a merge of all runs would drop.
     outdated: u64,
     /// How large the memtable gets, and what the budget and the limit on state allow that to be.
@@ -126,18 +135,6 @@ pub(crate) struct KeyStore {
     may_merge: bool,
 }
 
-/// The values that the runs have for a few keys.
-#[derive(Default)]
-struct OlderValues {
-    /// By key: its place in `bytes`.
-    places: Vec<Option<Range<usize>>>,
-    bytes: Vec<u8>,
-    /// The keys that have not been found yet, and their bits in a filter.
-    missing: Vec<usize>,
-    bits: Vec<FilterLine>,
-    block: Vec<u8>,
-}
-
 impl KeyStore {
     /// It holds all in memory until it is given a storage.
     pub fn new(lifetime: Option<Micros>) -> Self {
@@ -145,7 +142,7 @@ impl KeyStore {
         Self {
             hasher: KeyHasher(std::hash::RandomState::new().hash_one(())),
             lifetime,
-            can_delete: false,
+            is_table: false,
             outdated: 0,
             memtable_bytes: LEAST_MEMTABLE_BYTES,
             allowed_bytes: LEAST_MEMTABLE_BYTES,
@@ -157,9 +154,9 @@ impl KeyStore {
         }
     }
 
-    /// For a store whose keys are deleted by giving them an empty value.
-    pub fn with_deletes() -> Self {
-        Self { can_delete: true, ..Self::new(None) }
+    /// For a store whose keys are read back, and are deleted by giving them an empty value.
+    pub fn of_table() -> Self {
+        Self { is_table: true, ..Self::new(None) }
     }
 
     /// Call it while the store is empty. Its [`Self::pinned_bytes`] then stay below `limit_bytes`, if that is 8 MiB or more.
@@ -178,7 +175,7 @@ impl KeyStore {
     }
 
     fn size_memtable(&mut self) {
-        let share = (self.footprint().disk_bytes / 128) as usize;
+        let share = (self.footprint().disk_bytes / 64) as usize;
         self.memtable_bytes = share.max(LEAST_MEMTABLE_BYTES).min(self.allowed_bytes);
     }
 
@@ -190,94 +187,52 @@ impl KeyStore {
         keys: &EncodedRows,
         mut update: impl FnMut(usize, Option<&[u8]>, &mut Vec<u8>) -> Option<Micros>,
     ) -> Result<(), SegmentError> {
-        let mut older = OlderValues::default();
-        let mut hashes = Vec::with_capacity(KEYS_AT_A_TIME);
+        /// The memtable is asked for the place of a key this far ahead.
+        const AHEAD: usize = 16;
+        let digests = self.digests(keys);
+        let keys = digests.as_ref().unwrap_or(keys);
+        let hashes: Vec<_> = keys.iter().map(|(key, _)| self.hasher.hash(key)).collect();
+        let older = self.find_older(keys, &hashes)?;
         let mut value = Vec::new();
-        for first in (0..keys.len()).step_by(KEYS_AT_A_TIME) {
-            hashes.clear();
-            for number in first..keys.len().min(first + KEYS_AT_A_TIME) {
-                let hash = self.hasher.hash(keys.get(number));
-                self.memtable.prefetch(hash);
-                hashes.push(hash);
+        for (number, hash) in hashes.iter().copied().enumerate() {
+            if let Some(later) = hashes.get(number + AHEAD) {
+                self.memtable.prefetch(*later);
             }
-            self.find_older(|place| keys.get(first + place), &hashes, &mut older)?;
-            for (place, hash) in hashes.iter().copied().enumerate() {
-                let key = keys.get(first + place);
-                let in_run = older.places.get(place).cloned().flatten().map(|range| &older.bytes[range]);
-                value.clear();
-                if let Some(time) = update(first + place, self.memtable.get(hash, key).or(in_run), &mut value) {
-                    self.memtable.put(hash, key, &value, time);
-                    self.outdated += u64::from(in_run.is_some()) + u64::from(self.can_delete && value.is_empty());
-                }
+            let key = keys.get(number);
+            let in_run = older.get(number);
+            value.clear();
+            if let Some(time) = update(number, self.memtable.get(hash, key).or(in_run), &mut value) {
+                self.memtable.put(hash, key, &value, time);
+                self.outdated += u64::from(in_run.is_some()) + u64::from(self.is_table && value.is_empty());
             }
-            if self.memtable.needed_bytes() >= self.memtable_bytes {
-                self.write_memtable();
-            }
+        }
+        if self.memtable.needed_bytes() >= self.memtable_bytes {
+            self.write_memtable();
         }
         self.keep_up()
     }
 
+    /// The keys as they are stored, if that differs.
+    fn digests(&self, keys: &EncodedRows) -> Option<EncodedRows> {
+        if self.is_table || keys.iter().all(|(key, _)| key.len() <= DIGEST_BYTES) {
+            return None;
+        }
+        let mut digests = EncodedRows::with_room(keys.len() * DIGEST_BYTES);
+        for (key, _) in keys.iter() {
+            digests.push_with(1, |out| self.hasher.push_digest(key, out));
+        }
+        Some(digests)
+    }
+
     /// Gives a key a value. Where there are many, [`Self::update`] is quicker.
     pub fn put(&mut self, key: &[u8], value: &[u8], time: Micros) {
+        let mut digest = Vec::new();
+        self.hasher.push_digest(key, &mut digest);
+        let key = if self.is_table { key } else { &digest };
         self.memtable.put(self.hasher.hash(key), key, value, time);
         if self.memtable.needed_bytes() >= self.memtable_bytes {
             self.write_memtable();
         }
-    }
-
-    /// Looks in the runs, newest first, for the keys that the memtable lacks.
-    fn find_older<'k>(
-        &self,
-        key: impl Fn(usize) -> &'k [u8],
-        hashes: &[u64],
-        older: &mut OlderValues,
-    ) -> Result<(), SegmentError> {
-        let OlderValues { places, bytes, missing, bits, block } = older;
-        places.clear();
-        if self.runs.is_empty() {
-            return Ok(());
-        }
-        places.resize(hashes.len(), None);
-        bytes.clear();
-        missing.clear();
-        missing.extend((0..hashes.len()).filter(|place| self.memtable.get(hashes[*place], key(*place)).is_none()));
-        bits.clear();
-        bits.extend(hashes.iter().map(|hash| FilterLine::of(*hash)));
-        for run in self.runs.iter().rev() {
-            let mut has_found = false;
-            let mut note = |place: usize, value: Option<&[u8]>| {
-                if let Some(value) = value {
-                    places[place] = Some(bytes.len()..bytes.len() + value.len());
-                    bytes.extend_from_slice(value);
-                    has_found = true;
-                }
-            };
-            match run {
-                KeyRun::Frozen(frozen) => {
-                    for place in missing.iter() {
-                        frozen.table.prefetch(hashes[*place]);
-                    }
-                    for place in missing.iter().copied() {
-                        note(place, frozen.table.get(hashes[place], key(place)));
-                    }
-                }
-                KeyRun::Sorted(segment) => {
-                    let (filter, _) = &*segment.filter.read();
-                    for place in missing.iter() {
-                        filter.prefetch(hashes[*place]);
-                    }
-                    for place in missing.iter().copied() {
-                        if filter.may_hold(hashes[place], &bits[place]) {
-                            note(place, segment.get(hashes[place], key(place), block)?);
-                        }
-                    }
-                }
-            }
-            if has_found {
-                missing.retain(|place| places[*place].is_none());
-            }
-        }
-        Ok(())
     }
 
     /// The memory of the entries that are in no file of their own.

@@ -201,6 +201,18 @@ impl Segment {
         }
     }
 
+    /// Tells the system that the block of this hash is about to be read.
+    pub(super) fn announce_read(&self, hash: u64) {
+        #[cfg(target_os = "linux")]
+        if let Some((file, block)) = self.file().zip(self.block_of(hash)) {
+            let length = std::num::NonZero::new(self.offset(block + 1) - self.offset(block));
+            // It is only advice.
+            _ = rustix::fs::fadvise(&file.file, self.offset(block), length, rustix::fs::Advice::WillNeed);
+        }
+        #[cfg(not(target_os = "linux"))]
+        let _ = hash;
+    }
+
     /// `buffer` is room to read into.
     pub(super) fn get<'a>(
         &'a self,

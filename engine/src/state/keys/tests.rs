@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::*;
@@ -56,7 +57,7 @@ fn it_agrees_with_a_map_under_any_budget() {
             std::thread::yield_now();
             store.settle(0).unwrap();
         }
-        assert!(store.runs.len() < 35, "{}", store.runs.len());
+        assert!(store.runs.len() < 40, "{}", store.runs.len());
         assert!(store.footprint().disk_bytes > 0);
     }
 }
@@ -181,7 +182,7 @@ fn runs_stay_few_when_checkpoints_fail_and_times_are_far_apart() {
 
 #[test]
 fn deleted_and_outdated_entries_leave() {
-    let mut store = KeyStore::with_deletes();
+    let mut store = KeyStore::of_table();
     store.use_storage(&Storage::temporary(100_000), usize::MAX);
     let mut most_entries = 0;
     for round in 0..500 {

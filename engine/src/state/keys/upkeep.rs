@@ -16,8 +16,11 @@ use crate::state::storage::due_for_merging;
 /// Less is written at once, since it needs no file and takes under a millisecond. More gets a thread.
 const IN_PLACE_BYTES: usize = 192 << 10;
 
+/// Asking one more filter costs a key far less than one more merge does.
+const GROWTH: u64 = 15;
+
 /// With more, runs are merged whatever time they span. Only times far in the future lead to that.
-const MANY_RUNS: usize = 48;
+const MANY_RUNS: usize = 64;
 
 impl KeyStore {
     pub(super) fn freeze(&mut self) {
@@ -88,7 +91,7 @@ impl KeyStore {
             && let Some(range) = self.next_merge()
         {
             // Only then is there no older value that a deleted key must hide.
-            let drops_deleted = self.can_delete && range.start == 0;
+            let drops_deleted = self.is_table && range.start == 0;
             let inputs: Vec<_> = self.runs[range].iter().filter_map(KeyRun::sorted).cloned().collect();
             if self.works_in_place(inputs.iter().map(|input| input.summary.data_bytes as usize).sum()) {
                 let merged = merge(&inputs, drops_deleted, self.hasher, &self.storage, &AtomicBool::new(false));
@@ -131,7 +134,7 @@ impl KeyStore {
         if self.lifetime.is_none() && self.merges.is_empty() && ready > 1 && self.outdated * 2 > keys {
             return Some(0..ready);
         }
-        due_for_merging(&sizes, |range| self.runs.len() > MANY_RUNS || is_brief(range))
+        due_for_merging(&sizes, GROWTH, |range| self.runs.len() > MANY_RUNS || is_brief(range))
     }
 
     /// A merge that could not be written leaves its inputs, and is tried again when there is another run.
@@ -192,15 +195,5 @@ impl SavedKeys {
             take(entry.key, entry.value);
             Ok(ControlFlow::Continue(()))
         })
-    }
-    /// Gives `take` each key with its value, and a time at or after that of the entry.
-    pub fn each(&self, mut take: impl FnMut(&[u8], &[u8], Micros)) -> Result<(), SegmentError> {
-        for run in &self.runs {
-            each_newest(&[run.segment()?], self.hasher, |_, entry| {
-                take(entry.key, entry.value, run.times().newest);
-                Ok(ControlFlow::Continue(()))
-            })?;
-        }
-        Ok(())
     }
 }

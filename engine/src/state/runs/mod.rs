@@ -20,6 +20,7 @@ pub(crate) use run::{MergedRows, Run, RunTarget};
 const IN_PLACE_BYTES: usize = 256 << 10;
 /// With more, rows come faster than threads merge them, and the caller does it.
 const MANY_RUNS: usize = 48;
+const GROWTH: u64 = 7;
 
 #[derive(Clone)]
 pub(crate) struct SortedRuns {
@@ -165,7 +166,7 @@ impl SortedRuns {
             return Some(0..count);
         }
         let sizes: Vec<_> = self.runs.iter().map(|run| Some(run.bytes as u64)).collect();
-        due_for_merging(&sizes, |_| true)
+        due_for_merging(&sizes, GROWTH, |_| true)
     }
 
     fn replace(&mut self, inputs: &[Arc<Run>], result: MergeResult) {
