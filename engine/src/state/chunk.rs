@@ -54,8 +54,8 @@ impl Chunk {
         Arc::new(Self { len, bytes, newest: Micros::MAX, held: held.into() })
     }
 
-    pub fn in_file(packed: Packed, len: usize, newest: Micros) -> Arc<Self> {
-        Arc::new(Self { len, bytes: packed.place.length as usize, newest, held: ChunkPlace::File(packed).into() })
+    pub fn in_file(packed: Packed, len: usize, bytes: usize, newest: Micros) -> Arc<Self> {
+        Arc::new(Self { len, bytes, newest, held: ChunkPlace::File(packed).into() })
     }
 
     pub fn rows(&self) -> Result<ChunkRows, SegmentError> {
@@ -63,8 +63,7 @@ impl Chunk {
             ChunkPlace::Memory { rows, .. } | ChunkPlace::Both(rows, _) => return Ok(rows.clone()),
             ChunkPlace::File(packed) => packed.clone(),
         };
-        let rows = read_records(&packed.read()?).map_err(|error| packed.unreadable(error))?;
-        Ok(ChunkRows::Encoded(Arc::new(rows)))
+        Ok(ChunkRows::Encoded(Arc::new(unpack_rows(&packed)?)))
     }
 
     pub fn encoded(&self) -> Result<Arc<EncodedRows>, SegmentError> {
@@ -119,7 +118,17 @@ impl std::iter::Sum for Footprint {
     }
 }
 
-/// The rows as a file holds them.
+/// The rows as a pack holds them.
+pub(crate) fn piece_of(rows: &EncodedRows) -> Vec<u8> {
+    lz4_flex::compress_prepend_size(&records_of(rows))
+}
+
+pub(crate) fn unpack_rows(packed: &Packed) -> Result<EncodedRows, SegmentError> {
+    let records = lz4_flex::decompress_size_prepended(&packed.read()?).map_err(|error| damaged(&error.to_string()));
+    records.and_then(|records| read_records(&records)).map_err(|error| packed.unreadable(error))
+}
+
+/// The rows as a manifest holds them.
 pub(crate) fn records_of(rows: &EncodedRows) -> Vec<u8> {
     let mut out = Vec::with_capacity(rows.bytes());
     for (record, weight) in rows.iter() {

@@ -3,19 +3,20 @@
 //! A checkpoint moves those to disk. They are read again when a late row comes for one of them, and when they are about
 //! to leave the window. Chunks are joined as they age and halved as they near the end, so they are few.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use stipule_decode::Micros;
-use stipule_decode::record::{Fields, put_integer};
+use stipule_decode::record::put_integer;
 
-use super::records::{COLD, note_whole};
+use super::records::{COLD, leave_of, note_whole};
 use super::{ALWAYS, Aggregate};
 use crate::data::row::EncodedRows;
 use crate::state::chunk::Chunk;
 use crate::state::error::DamagedState;
 use crate::state::journal::Journal;
-use crate::state::saved::{Saved, SavedPart, SavedRecord};
+use crate::state::saved::{Saved, SavedRecord};
 
 /// How many slices of time are frozen together. Twice as many stay as they are at the old end of the window.
 pub const SLICES: usize = 8;
@@ -23,17 +24,13 @@ pub const SLICES: usize = 8;
 const MOST_WARM_SLICES: usize = 256;
 /// Larger chunks are not joined, and one with more records is halved before any of it is thawed.
 const JOINED_BYTES: usize = 128 << 10;
-const THAWED_RECORDS: usize = 2 * SLICES;
+const THAWED_RECORDS: usize = SLICES;
 
 pub struct ColdGroups {
     /// When the first and the last of them leave the window.
     pub leaves: RangeInclusive<Micros>,
-    /// Each record comes after the time at which its group leaves.
+    /// Those of their slices. Each group has one, from which its total and its result follow.
     pub records: Arc<Chunk>,
-}
-
-fn leave_of(record: &[u8]) -> Micros {
-    Fields(record).integer().unwrap_or_default()
 }
 
 impl ColdGroups {
@@ -66,26 +63,19 @@ impl Aggregate {
     /// Call it only while every group has given its result, and is closed.
     pub(super) fn freeze(&mut self) -> Result<(), DamagedState> {
         while self.slices.len() >= 3 * SLICES + self.warm_slices && self.can_freeze() {
-            let mut records = EncodedRows::default();
+            let mut noted = Journal::Once(Box::default());
             for span in self.slices.keys().copied().skip(2 * SLICES).take(SLICES).collect::<Vec<_>>() {
-                let mut noted = Journal::Once(Box::default());
                 for (id, part) in self.slices.remove(&span).unwrap_or_default() {
-                    let group = &self.groups[id as usize];
-                    note_whole(&mut noted, group, ALWAYS, &group.total, 1);
-                    note_whole(&mut noted, group, span, &part, 1);
+                    note_whole(&mut noted, &self.groups[id as usize], span, &part, 1);
                     self.drop_part(id, span, &part);
                     self.remove(id);
                 }
-                for part in noted.save().parts {
-                    let SavedPart::Records(noted) = part else { continue };
-                    for (record, weight) in noted.iter() {
-                        records.push_with(weight, |out| {
-                            put_integer(span.0, out);
-                            out.extend_from_slice(record);
-                        });
-                    }
-                }
             }
+            let mut records = EncodedRows::default();
+            noted.save().each(|record, weight| {
+                records.push(record.rest(), weight);
+                Ok(())
+            })?;
             if let Some(cold) = ColdGroups::new(records) {
                 let place = self.add_cold(cold);
                 self.join_with_older(place)?;
@@ -150,10 +140,19 @@ impl Aggregate {
 
     fn read_cold(&mut self, cold: &ColdGroups) -> Result<(), DamagedState> {
         let dirty_before = self.dirty.len();
+        let mut leaves = BTreeSet::new();
         for (record, weight) in cold.records.encoded()?.iter() {
-            let mut record = SavedRecord::new(record);
-            record.integer::<Micros>()?;
-            self.read_record(record, weight)?;
+            leaves.insert(leave_of(record));
+            self.read_record(SavedRecord::new(record), weight)?;
+        }
+        for leave in leaves {
+            self.merge_slice((leave, ALWAYS.1), 1);
+        }
+        for id in &self.dirty[dirty_before..] {
+            let group = &mut self.groups[*id as usize];
+            self.bytes -= group.bytes();
+            group.emitted = group.total.results(&self.grouping.calls).ok().filter(|_| group.total.rows > 0);
+            self.bytes += group.bytes();
         }
         self.mark_clean(dirty_before);
         Ok(())

@@ -28,6 +28,13 @@ fn read_span<'a>(record: &mut SavedRecord<'a>) -> Result<(&'a [u8], Span), Damag
     Ok((record.bytes()?, (record.integer()?, record.integer()?)))
 }
 
+/// When the rows of a slice leave the window, given any record of it.
+pub fn leave_of(record: &[u8]) -> Micros {
+    let mut record = SavedRecord::new(record);
+    record.take_tag(VALUE);
+    read_span(&mut record).map_or(ALWAYS.0, |(_, (leave, _))| leave)
+}
+
 /// The span of a total is [`ALWAYS`].
 fn note_part(journal: &mut Journal, group: &Group, span: Span, part: &Partial, sign: i64) {
     journal.note(sign, |out| {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
-use crate::state::chunk::{Chunk, records_of};
+use crate::state::chunk::{Chunk, piece_of};
 use crate::state::error::SegmentError;
 use crate::state::keys::{Segment, SegmentBytes};
 use crate::state::pack::{Pack, Packed};
@@ -39,7 +39,10 @@ impl<'a> Piece<'a> {
 
     fn bytes(&self) -> Result<Vec<u8>, SegmentError> {
         Ok(match self {
-            Self::Rows(chunk) => records_of(&*chunk.encoded()?),
+            Self::Rows(chunk) => match chunk.packed() {
+                Some(packed) if chunk.footprint().memory_bytes < chunk.bytes => packed.read()?,
+                _ => piece_of(&*chunk.encoded()?),
+            },
             Self::Keys(_, bytes) => bytes.to_vec(),
         })
     }

@@ -295,7 +295,6 @@ impl Engine {
 
     fn pass_on(&mut self, node: usize, output: Output, work: &mut Work) {
         let relation = self.program.nodes[node].relation;
-        self.keep_journal(node);
         self.weigh(relation);
         if self.live[relation].status == ViewStatus::Running {
             self.program.pass_on(node, output, work);
@@ -350,6 +349,7 @@ impl Engine {
                 operator.settle(clock, &mut output);
                 self.pass_on(node, output, &mut work);
             }
+            self.keep_journal(node);
             // Until its last operator has moved, the others take what comes at the clock that they were at.
             if stateful.get(index + 1).is_none_or(|next| self.program.nodes[*next].relation != relation) {
                 self.live[relation].clock = clock;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use stipule_decode::Micros;
 
 use crate::data::row::{EncodedRows, TimeCell};
-use crate::state::chunk::{Chunk, records_of};
+use crate::state::chunk::{Chunk, piece_of};
 use crate::state::error::SegmentError;
 use crate::state::pack::Pack;
 use crate::state::storage::Storage;
@@ -84,8 +84,8 @@ impl<'a> RunWriter<'a> {
         let rows = std::mem::take(&mut self.open);
         let newest = time.as_ref().and_then(|time| rows.iter().map(|(row, _)| time.of(row)).max());
         let newest = newest.unwrap_or(Micros::MAX);
-        match self.pack.as_ref().map(|pack| pack.append(&records_of(&rows))) {
-            Some(Ok(packed)) => return self.chunks.push(Chunk::in_file(packed, rows.len(), newest)),
+        match self.pack.as_ref().map(|pack| pack.append(&piece_of(&rows))) {
+            Some(Ok(packed)) => return self.chunks.push(Chunk::in_file(packed, rows.len(), rows.bytes(), newest)),
             Some(Err(error)) => storage.report_unwritable(&error),
             None => {}
         }

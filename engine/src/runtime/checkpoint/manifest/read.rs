@@ -10,7 +10,7 @@ use super::{CHUNK, Checkpoint, KEYS, ListedKeys, MAGIC, NO_FILE, RECORDS, RUN, S
 use crate::graph::catalog::Name;
 use crate::runtime::checkpoint::frame::read_frame;
 use crate::runtime::engine::EngineState;
-use crate::state::chunk::{Chunk, read_records};
+use crate::state::chunk::{Chunk, read_records, unpack_rows};
 use crate::state::error::{SegmentError, damaged};
 use crate::state::keys::{KeyRun, SavedKeys, Segment, SegmentBytes, SegmentSummary};
 use crate::state::pack::{Pack, PackPlace, Packed};
@@ -111,11 +111,12 @@ impl<'a> ManifestReader<'a> {
             return Ok(Some(Chunk::in_memory(read_records(records)?, newest, None)));
         }
         let place = PackPlace { file, offset: integer(fields)?, length: integer(fields)?, checksum: integer(fields)? };
+        let bytes = integer(fields)?;
         let opened = self.packed(place).and_then(|packed| {
-            if !self.storage.caches_chunk_of(place.length as usize) {
-                return Ok(Chunk::in_file(packed, len, newest));
+            if !self.storage.caches_chunk_of(bytes) {
+                return Ok(Chunk::in_file(packed, len, bytes, newest));
             }
-            let chunk = Chunk::in_memory(read_records(&packed.read()?)?, newest, None);
+            let chunk = Chunk::in_memory(unpack_rows(&packed)?, newest, None);
             chunk.move_to(packed, true);
             Ok(chunk)
         });

@@ -65,7 +65,7 @@ impl ListedFiles {
         match chunk.packed() {
             Some(packed) => {
                 let PackPlace { file, offset, length, checksum } = self.note(packed);
-                for number in [file, offset, length, checksum.into()] {
+                for number in [file, offset, length, checksum.into(), chunk.bytes as u64] {
                     put_integer(number, out);
                 }
             }
