@@ -86,6 +86,7 @@ impl Ingestion {
         let mut monitor = self.monitor.lock();
         let mut next = self.next.lock();
         if let Some(assembly) = next.take() {
+            self.enforcers.take_late(&monitor.settle());
             monitor.reload(assembly);
             self.is_reloaded.store(true, Ordering::Release);
         }

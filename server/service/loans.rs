@@ -1,15 +1,15 @@
 //! Which lanes are at work apart from the monitor. A checkpoint, and reading the past, need a moment when none is.
 //!
-//! To make such a moment, lanes wait before their next step. While a slow step is still running that would hold them all
-//! up for nothing, so then only the slow lanes wait.
+//! To make such a moment, lanes wait before their next step. While a long step is still running, that would hold them up
+//! for nothing, so those whose steps are much shorter go on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use stipule_engine::LaneId;
 
-const SLOW_STEP: Duration = Duration::from_millis(20);
+const LONG_STEP: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub struct Loans {
@@ -21,8 +21,7 @@ pub struct Loans {
 pub struct LoanState {
     /// When the step of each lane that is at work began.
     started: BTreeMap<LaneId, Instant>,
-    /// The lanes whose last step was slow.
-    slow: BTreeSet<LaneId>,
+    last_steps: BTreeMap<LaneId, Duration>,
     /// How many threads wait for all lanes to rest.
     waiting: usize,
 }
@@ -33,9 +32,9 @@ pub struct LaneAtWork<'a>(&'a Loans, LaneId);
 impl Loans {
     pub fn begin(&self, lane: LaneId) -> LaneAtWork<'_> {
         let mut state = self.state.lock();
-        let has_slow_step = |state: &LoanState| state.started.values().any(|started| started.elapsed() >= SLOW_STEP);
-        while state.waiting > 0 && (state.slow.contains(&lane) || !has_slow_step(&state)) {
-            self.changed.wait_for(&mut state, SLOW_STEP / 2);
+        let much_longer = LONG_STEP.max(4 * state.last_steps.get(&lane).copied().unwrap_or_default());
+        while state.waiting > 0 && state.started.values().all(|started| started.elapsed() < much_longer) {
+            self.changed.wait_for(&mut state, LONG_STEP / 2);
         }
         state.started.insert(lane, Instant::now());
         LaneAtWork(self, lane)
@@ -56,10 +55,8 @@ impl Drop for LaneAtWork<'_> {
     fn drop(&mut self) {
         let Self(loans, lane) = *self;
         let mut state = loans.state.lock();
-        if state.started.remove(&lane).is_some_and(|started| started.elapsed() >= SLOW_STEP) {
-            state.slow.insert(lane);
-        } else {
-            state.slow.remove(&lane);
+        if let Some(started) = state.started.remove(&lane) {
+            state.last_steps.insert(lane, started.elapsed());
         }
         if state.waiting > 0 {
             loans.changed.notify_all();

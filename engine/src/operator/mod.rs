@@ -24,7 +24,7 @@ use stipule_decode::Micros;
 
 use crate::data::change::Change;
 use crate::state::chunk::Chunk;
-use crate::state::error::{DamagedState, SegmentError};
+use crate::state::error::DamagedState;
 use crate::state::journal::Journal;
 use crate::state::keys::KeyStore;
 use crate::state::saved::Saved;
@@ -47,9 +47,11 @@ impl Clock {
 }
 
 /// What one call of an operator gives.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Output {
     pub changes: Vec<Change>,
+    /// Of the table of a stream: all rows of these are retracted too. They may be more than memory holds.
+    pub truncated: Vec<Saved>,
     /// The rows that were left out because they could not be evaluated.
     pub errors: u64,
     pub last_error: Option<String>,
@@ -78,8 +80,8 @@ impl Output {
     }
 }
 
-impl From<Result<Vec<Change>, SegmentError>> for Output {
-    fn from(read: Result<Vec<Change>, SegmentError>) -> Self {
+impl<E: std::error::Error> From<Result<Vec<Change>, E>> for Output {
+    fn from(read: Result<Vec<Change>, E>) -> Self {
         read.map_or_else(|error| Self { failure: Some(error.to_string()), ..Self::default() }, Self::of)
     }
 }

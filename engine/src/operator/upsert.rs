@@ -45,28 +45,44 @@ fn each_row(saved: &Saved, mut take: impl FnMut(&[u8], &[u8])) -> Result<(), Dam
     })
 }
 
-/// The saved rows of a table, for one whose columns were at these places in it, or are new.
-pub(crate) fn refitted(saved: &Saved, places: &[Option<usize>]) -> Result<Saved, DamagedState> {
-    let mut refitted = Saved::default();
+/// Gives `take` the saved rows of a table a part at a time, each as a saved table of its own. With `places`, they are
+/// for a table whose columns were at these places in it, or are new.
+pub(crate) fn each_part(
+    saved: &Saved,
+    places: Option<&[Option<usize>]>,
+    mut take: impl FnMut(Saved),
+) -> Result<(), DamagedState> {
+    const PART_BYTES: usize = 1 << 20;
+    let mut part = Saved::default();
+    let mut bytes = 0;
     each_row(saved, |key, row| {
-        let old = cells(row);
-        refitted.record(1, |out| {
+        part.record(1, |out| {
             put_bytes(key, out);
+            let Some(places) = places else { return out.extend_from_slice(row) };
+            let old = cells(row);
             for place in places {
                 put_bytes(place.and_then(|place| old.get(place).copied()).unwrap_or(NULL_CELL), out);
             }
         });
+        bytes += key.len() + row.len();
+        if bytes >= PART_BYTES {
+            take(std::mem::take(&mut part));
+            bytes = 0;
+        }
     })?;
-    Ok(refitted)
+    take(part);
+    Ok(())
+}
+
+/// The rows of a saved table, each with this weight.
+pub(crate) fn rows_of(saved: &Saved, types: &Arc<[DataType]>, weight: i64) -> Output {
+    let mut emitter = Emitter::new(types);
+    each_row(saved, |_, row| emitter.push(&cells(row), weight)).map(|()| emitter.finish()).into()
 }
 
 impl Upsert {
     pub fn new(types: Arc<[DataType]>) -> Self {
         Self { types, rows: KeyStore::of_table() }
-    }
-
-    fn emit_all(&mut self, sign: i64, emitter: &mut Emitter) -> Result<(), DamagedState> {
-        each_row(&self.save(), |_, row| emitter.push(&cells(row), sign))
     }
 
     /// Takes rows of the input that all have a key.
@@ -97,26 +113,26 @@ impl Upsert {
         })
     }
 
-    fn take(&mut self, change: &Change) -> Result<Vec<Change>, DamagedState> {
+    fn take(&mut self, change: &Change, out: &mut Output) -> Result<(), SegmentError> {
         let keys = &change.columns[self.types.len()];
         let mut emitter = Emitter::new(&self.types);
         let mut start = 0;
         for truncation in (0..change.len).filter(|row| keys.is_null(*row)) {
             self.update(change, start..truncation, &mut emitter)?;
-            self.emit_all(-1, &mut emitter)?;
+            out.truncated.push(self.save());
             self.clear();
             start = truncation + 1;
         }
         self.update(change, start..change.len, &mut emitter)?;
-        Ok(emitter.finish())
+        out.changes.extend(emitter.finish());
+        Ok(())
     }
 }
 
 impl Operator for Upsert {
     fn push(&mut self, _port: usize, change: &Change, _clock: Clock, out: &mut Output) {
-        match self.take(change) {
-            Ok(changes) => out.changes.extend(changes),
-            Err(error) => out.fail(error.to_string()),
+        if let Err(error) = self.take(change, out) {
+            out.fail(error.to_string());
         }
     }
 
@@ -152,12 +168,6 @@ impl Operator for Upsert {
 
     fn clear(&mut self) {
         self.rows.clear();
-    }
-
-    fn present_rows(&mut self) -> Option<Vec<Change>> {
-        let mut emitter = Emitter::new(&self.types);
-        self.emit_all(1, &mut emitter).ok()?;
-        Some(emitter.finish())
     }
 
     fn describe(&self) -> String {

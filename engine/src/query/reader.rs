@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::TableReference;
 use parking_lot::Mutex;
 
+use super::bounds::ScanBounds;
 use super::lineage::StoredColumn;
 use super::scan::{Relations, ScanPage, ScanRequest, bytes};
 use super::{Tables, describe, internal};
@@ -119,10 +120,7 @@ impl Relations for SnapshotReader {
             let Some((member, chunk)) =
                 reading.as_mut().and_then(|(id, rows)| Some((self.snapshot.at(*id), rows.next()?)))
             else {
-                let scan = |member: RelationRef<'_>| {
-                    member.frozen().kept.scan(&member.relation().columns.types, &bounds.since)
-                };
-                *reading = members.next().map(|id| (id, scan(self.snapshot.at(id))));
+                *reading = members.next().map(|id| (id, scan(self.snapshot.at(id), bounds)));
                 if reading.is_none() {
                     return Ok(ScanPage { batches, next: None });
                 }
@@ -137,6 +135,14 @@ impl Relations for SnapshotReader {
         }
         Ok(ScanPage { batches, next: Some(place) })
     }
+}
+
+/// Which rows a scan gives can show, as in whether a query fails. So it never goes by a column that is masked.
+fn scan(member: RelationRef<'_>, bounds: &ScanBounds) -> KeptRows {
+    let relation = member.relation();
+    let is_shown = |(column, _): &&(usize, _)| !member.is_masked(*column) && relation.withheld.get().is_none();
+    let since: Vec<_> = bounds.since.iter().filter(is_shown).copied().collect();
+    member.frozen().kept.scan(&relation.columns.types, &since)
 }
 
 fn masked(relation: RelationRef<'_>, stored: &StoredColumn) -> Option<String> {

@@ -113,6 +113,7 @@ impl Storage {
             return false;
         }
         let run = move || {
+            yield_to_readers();
             work();
             drop(slot);
         };
@@ -207,6 +208,15 @@ impl Storage {
             }
         }
         Ok(())
+    }
+}
+
+/// Gives the calling thread a smaller share of a busy processor. Only on Linux does a thread have a priority of its own.
+pub(crate) fn yield_to_readers() {
+    // SAFETY: it takes no pointer, and the priority stays as it was if it fails.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        libc::nice(5);
     }
 }
 

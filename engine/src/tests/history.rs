@@ -82,3 +82,19 @@ fn over_ninety_days_memory_and_disk_stay_flat() {
         }
     });
 }
+
+#[test]
+fn a_filter_on_a_masked_time_tells_nothing_of_its_value() {
+    on_deep_stack(|| {
+        let mut rig = Rig::default();
+        rig.streams.push(stream("s", "id int, born timestamp pii"));
+        rig.views.push(view("people", "SELECT id, born, count(*) AS n FROM s GROUP BY 1, 2"));
+        assert!(rig.start().is_empty());
+        rig.send("s", &[(0, r#"{"id": 5, "born": "1990-01-01T00:00:00Z"}"#)]);
+        let mut fails = |year| {
+            rig.query(&format!("SELECT * FROM people WHERE 1 / (id - 5) = 1 AND born > TIMESTAMP '{year}-01-01'"))
+                .is_err()
+        };
+        assert_eq!(fails(1980), fails(2000));
+    });
+}

@@ -8,7 +8,7 @@ use stipule_decode::Micros;
 use stipule_engine::Pacing;
 use stipule_rules::{Envelope, Measure, Mode};
 use stipule_source::PartitionProgress;
-use stipule_source::kafka::{Start, Subscription};
+use stipule_source::kafka::{Selector, Start, Subscription};
 
 use super::Monitor;
 use crate::contracts::{LoadedContract, RunOptions};
@@ -54,6 +54,12 @@ impl Monitor {
         let mut all: Vec<_> = self.topics.values().flat_map(|topic| topic.partitions().to_vec()).collect();
         all.sort_by(|a, b| (&a.topic, a.partition, a.next_offset).cmp(&(&b.topic, b.partition, b.next_offset)));
         all.dedup_by(|a, b| (&a.topic, a.partition) == (&b.topic, b.partition));
+        // One that has not heard of a new partition yet needs it from its beginning, which is where it then starts.
+        for (name, topic) in self.topics.iter().filter(|(_, topic)| !topic.partitions().is_empty()) {
+            let Ok(selector) = Selector::parse(name) else { continue };
+            let known: HashSet<_> = topic.partitions().iter().map(|own| (&own.topic, own.partition)).collect();
+            all.retain(|other| !selector.matches(&other.topic) || known.contains(&(&other.topic, other.partition)));
+        }
         all
     }
 
@@ -63,7 +69,7 @@ impl Monitor {
         let is_ahead = |own: &&PartitionProgress| {
             let place =
                 least.binary_search_by(|other| (&other.topic, other.partition).cmp(&(&own.topic, own.partition)));
-            place.is_ok_and(|place| least[place].next_offset < own.next_offset)
+            place.ok().is_none_or(|place| least[place].next_offset < own.next_offset)
         };
         let mut paces = BTreeMap::new();
         for loaded in self.contracts.iter().map(|watched| &watched.counts.loaded).filter(|it| it.job.is_none()) {

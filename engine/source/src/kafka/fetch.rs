@@ -15,6 +15,7 @@ use rdkafka::types::RDKafkaRespErr as Code;
 use rdkafka::{ClientConfig, bindings as sys};
 
 use super::client::{self, Consumer};
+use super::fetch_size::LEAST_BYTES;
 use super::id_log::IdLog;
 use super::message::{Header, Message};
 use super::native::{ClientError, Owned, text};
@@ -69,6 +70,10 @@ impl Fetcher {
             // The second limits only what a client sends, but must not be the greater.
             for name in ["fetch.max.bytes", "message.max.bytes"] {
                 config.set(name, fetch_bytes.to_string());
+            }
+            // One size serves all topics, and a partition that joins a backlog may unpack to far more than the others.
+            if !settings.properties.contains_key("max.partition.fetch.bytes") {
+                config.set("max.partition.fetch.bytes", (fetch_bytes / 4).max(LEAST_BYTES).to_string());
             }
         }
         IdLog::enable(&mut config);

@@ -5,7 +5,7 @@
 
 use stipule_decode::Micros;
 
-const LEAST_BYTES: usize = 96 << 10;
+pub(super) const LEAST_BYTES: usize = 96 << 10;
 const MOST_BYTES: usize = 2 << 20;
 /// They grow after this many readings in a row that found little, though more was to come.
 const THIN_READINGS: u32 = 16;

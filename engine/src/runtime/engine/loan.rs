@@ -97,6 +97,9 @@ impl Engine {
         }
         self.carriers.push(carrier);
         self.hold_to_total();
+        for (table, rows) in std::mem::take(&mut self.replaced) {
+            self.replace(&table, &rows);
+        }
     }
 
     /// Exchanges a lane with the stand-ins that the other engine has for it.

@@ -7,9 +7,10 @@ mod freeze;
 mod loan;
 mod past;
 mod restore;
+mod seed;
 mod state;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -22,10 +23,11 @@ use crate::graph::build::{Builder, OWN_CLOCK};
 use crate::graph::catalog::{Name, RelationKind};
 use crate::graph::intake::{Batch, Intake, start_finding};
 use crate::graph::program::{Frontiers, Program, Work};
-use crate::operator::{Clock, Operator, Operators, Output};
+use crate::operator::{Clock, Operator, Operators, Output, upsert};
 use crate::state::journal::Journal;
 use crate::state::keep::Kept;
 use crate::state::runs::RunTarget;
+use crate::state::saved::Saved;
 use crate::state::storage::Storage;
 pub use loan::{Loan, Pushed};
 pub use past::PastReader;
@@ -52,6 +54,8 @@ pub struct Engine {
     /// The lanes that are on loan, and engines that are fit to carry one.
     lent: BTreeSet<usize>,
     carriers: Vec<Engine>,
+    /// The rows that tables are to have once their lanes are back.
+    replaced: BTreeMap<Name, RecordBatch>,
     /// The relations that have changed since they were last frozen.
     touched: BTreeSet<usize>,
     /// The relations that have left out a row, and have had no clock since.
@@ -88,6 +92,7 @@ impl Engine {
             unsettled: BTreeSet::new(),
             lent: BTreeSet::new(),
             carriers: Vec::new(),
+            replaced: BTreeMap::new(),
             touched: BTreeSet::new(),
             undated: BTreeSet::new(),
             watched: Vec::new(),
@@ -231,11 +236,15 @@ impl Engine {
         output.is_some_and(|output| !self.program.nodes[output].readers.is_empty())
     }
 
-    /// Gives a table these rows in place of those that it has, unless its lane is on loan.
+    /// Gives a table these rows in place of those that it has. If its lane is on loan, that happens when it is back.
     pub fn replace(&mut self, table: &Name, rows: &RecordBatch) {
         let Some(id) = self.program.catalog.find(table) else { return };
         let relation = &self.program.catalog.relations[id];
         let Some(output) = relation.output.filter(|_| relation.kind == RelationKind::Table) else { return };
+        if self.lent.contains(&relation.lane) {
+            self.replaced.insert(table.clone(), rows.clone());
+            return;
+        }
         let Kept::All(bag) = &mut self.live[id].kept else { return };
         let rows = [Change::inserts(rows.columns().to_vec(), rows.num_rows())];
         let mut work = Work::default();
@@ -271,8 +280,12 @@ impl Engine {
             if program.catalog.relations[relation].delays_rows() {
                 output.changes.clear();
             }
+            let truncated = std::mem::take(&mut output.truncated);
             self.unsettle(relation);
             self.pass_on(id, output, work);
+            for table in &truncated {
+                self.retract_table(id, table, work, last);
+            }
         }
         for (id, change) in work.results.drain(..) {
             if self.live[id].status == ViewStatus::Running {
@@ -291,6 +304,16 @@ impl Engine {
             self.touched.insert(id);
         }
         self.heed_failures(work);
+    }
+
+    fn retract_table(&mut self, node: usize, table: &Saved, work: &mut Work, last: usize) {
+        let relation = self.program.nodes[node].relation;
+        let types = self.program.catalog.relations[relation].columns.types.clone();
+        let read = upsert::each_part(table, None, |part| {
+            self.pass_on(node, upsert::rows_of(&part, &types, -1), work);
+            self.run(work, last);
+        });
+        work.failures.extend(read.err().map(|damage| (relation, damage.to_string())));
     }
 
     fn pass_on(&mut self, node: usize, output: Output, work: &mut Work) {

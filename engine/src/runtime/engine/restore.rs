@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 
+use super::seed::Seed;
 use super::state::ViewState;
 use super::{Engine, EngineState};
 use crate::RelationId;
@@ -13,8 +14,8 @@ use crate::data::cells::layout_of;
 use crate::data::change::Change;
 use crate::graph::catalog::{Name, RelationKind};
 use crate::graph::program::Work;
-use crate::operator::{Clock, Output, upsert};
-use crate::state::error::{DamagedState, SegmentError};
+use crate::operator::{Clock, Output};
+use crate::state::error::DamagedState;
 use crate::state::keep::{Bag, Kept};
 
 /// A relation that was not restored.
@@ -57,6 +58,8 @@ struct Restoring<'a> {
     by_name: HashMap<&'a Name, &'a ViewState>,
     /// By relation, as far as they have been gone through.
     is_restored: Vec<bool>,
+    /// Of each relation that was not restored.
+    seeds: Vec<Vec<Seed<'a>>>,
     work: Work,
 }
 
@@ -69,7 +72,8 @@ impl Engine {
         }
         let program = self.program.clone();
         let by_name = state.views.iter().map(|view| (&view.name, view)).collect();
-        let mut run = Restoring { state, earlier, by_name, is_restored: Vec::new(), work: Work::default() };
+        let mut run =
+            Restoring { state, earlier, by_name, is_restored: Vec::new(), seeds: Vec::new(), work: Work::default() };
         let mut fresh = Vec::new();
         self.next_seq = self.next_seq.max(state.next_seq);
         for (id, relation) in program.catalog.relations.iter().enumerate() {
@@ -79,10 +83,10 @@ impl Engine {
             if run.is_restored[id] {
                 continue;
             }
-            let keeps_rows = outcome == Some(Err(Loss::Layout))
-                && saved.is_some_and(|saved| self.refit_table(id, saved, &mut run.work).is_ok());
-            let is_rebuilt = keeps_rows || self.can_be_rebuilt(id);
-            self.seed(id, saved, &mut run);
+            let refitted =
+                saved.filter(|_| outcome == Some(Err(Loss::Layout))).and_then(|saved| self.refit_table(id, saved));
+            let is_rebuilt = refitted.is_some() || self.can_be_rebuilt(id);
+            run.seeds.push(refitted.into_iter().chain(self.seeds_of(id, saved, &run.is_restored)).collect());
             let failure = state.failed.iter().find(|(name, _)| *name == relation.name);
             let loss = match (failure, outcome) {
                 (Some((_, why)), _) => Some(Loss::Failed(why.clone())),
@@ -100,6 +104,10 @@ impl Engine {
             if messages.is_some_and(|id| run.is_restored[id]) {
                 self.frontiers[clock] = state.frontiers.get(&stream.spec.name).copied().unwrap_or(Clock::UNSET);
             }
+        }
+        // A view gets its seeds before whatever has changed in them since, also by the seeds of what it reads.
+        for seed in run.seeds.into_iter().rev().flatten() {
+            self.sow(seed);
         }
         self.run(&mut run.work, usize::MAX);
         fresh
@@ -217,28 +225,6 @@ impl Engine {
         Ok(())
     }
 
-    /// Gives the table of an enveloped stream the rows that it had with other columns, unless one has changed its type.
-    /// A new column is NULL.
-    fn refit_table(&mut self, id: usize, saved: &ViewState, work: &mut Work) -> Result<(), Loss> {
-        let columns = self.table_columns(id);
-        let place = |(name, _): &(String, String)| saved.columns.iter().position(|(other, _)| other == name);
-        let places: Vec<_> = columns.iter().map(place).collect();
-        let has_its_type = |(column, place): (&(String, String), &Option<usize>)| {
-            place.is_none_or(|place| saved.columns[place] == *column)
-        };
-        if saved.columns.is_empty() || !columns.iter().zip(&places).all(has_its_type) {
-            return Err(Loss::Layout);
-        }
-        let node = self.program.catalog.relations[id].output.ok_or(Loss::Layout)?;
-        let table = self.operators[node].as_mut().ok_or(Loss::Layout)?;
-        table
-            .restore(&upsert::refitted(saved.sections.first().ok_or(DamagedState::Layout)?, &places)?, Clock::START)?;
-        let changes = table.present_rows().ok_or(Loss::Layout)?;
-        self.live[id].since = saved.since;
-        self.pass_on(node, Output::of(changes), work);
-        Ok(())
-    }
-
     /// For a view whose state is the same and whose SQL is not, as when a threshold has changed: computes its rows from
     /// its last operator again, and passes on how they differ.
     fn render_anew(&mut self, id: usize, work: &mut Work) {
@@ -272,60 +258,6 @@ impl Engine {
             self.program.pass_on(node, output, &mut work);
         }
         work.results.into_iter().map(|(_, change)| change).collect()
-    }
-
-    /// Gives a view that was not restored the rows that its inputs already have, since it may be told to retract them.
-    fn seed(&mut self, id: usize, saved: Option<&ViewState>, run: &mut Restoring<'_>) {
-        let program = self.program.clone();
-        let relation = &program.catalog.relations[id];
-        let mut seeds = Work::default();
-        for node in relation.nodes.clone() {
-            for (port, input) in program.nodes[node].inputs.iter().enumerate() {
-                let input = program.nodes[*input].relation;
-                match if input == id { Ok(Vec::new()) } else { self.present_rows(input, &run.is_restored) } {
-                    Ok(rows) if rows.is_empty() => {}
-                    Ok(rows) => {
-                        seeds.waiting.entry(node).or_default().extend(rows.into_iter().map(|rows| (port, rows)))
-                    }
-                    Err(error) => run.work.failures.push((id, error.to_string())),
-                }
-            }
-        }
-        let input_since = relation.reads.iter().map(|read| self.live[*read].since).max();
-        if let Some(since) = input_since.filter(|_| self.can_be_rebuilt(id)) {
-            self.live[id].since = since;
-        }
-        // A view that lets rows out after a delay must not give again those whose delay was over.
-        let delayed = saved.filter(|saved| relation.delays_rows() && saved.now != Clock::UNSET);
-        if let Some((saved, span)) = delayed.zip(relation.span) {
-            self.live[id].clock.now = saved.now + span - saved.span.unwrap_or(span);
-            self.run_alone(id, seeds);
-            self.live[id].clock.now = saved.now;
-            return self.weigh(id);
-        }
-        for (node, mut rows) in seeds.waiting {
-            // They come before whatever has changed in them since.
-            let waiting = run.work.waiting.entry(node).or_default();
-            rows.append(waiting);
-            *waiting = rows;
-        }
-    }
-
-    fn present_rows(&self, id: usize, is_restored: &[bool]) -> Result<Vec<Change>, SegmentError> {
-        let relations = &self.program.catalog.relations;
-        match (&relations[id].kind, &self.live[id].kept) {
-            (RelationKind::Union(members), _) => {
-                let mut all = Vec::new();
-                for member in members.iter().copied() {
-                    for rows in self.present_rows(member, is_restored)? {
-                        all.push(relations[member].shown_in_union(&rows, &relations[id].columns.schema));
-                    }
-                }
-                Ok(all)
-            }
-            (_, kept @ Kept::All(_)) if is_restored[id] => kept.scan(&relations[id].columns.types, &[]).collect(),
-            _ => Ok(Vec::new()),
-        }
     }
 
     /// Takes from the restored readers of a union the rows of each member that is gone or was not restored.

@@ -77,7 +77,7 @@ impl KeyFilter {
     #[inline(always)]
     pub fn each_passing(&self, hashes: &[u64], bits: &[FilterLine], mut pass: impl FnMut(usize)) {
         /// Lines are asked for this far ahead, so that waiting for them overlaps with testing others.
-        const AHEAD: usize = 24;
+        const AHEAD: usize = 56;
         for hash in hashes.iter().take(AHEAD) {
             super::prefetch(&self.lines[self.place(*hash)]);
         }

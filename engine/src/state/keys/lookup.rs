@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::filter::FilterLine;
-use super::{KeyRun, KeyStore};
+use super::{KeyRun, KeyStore, MEMTABLE_AHEAD};
 use crate::data::row::EncodedRows;
 use crate::state::error::SegmentError;
 
-/// This many keys are looked for in one run after another. Their bits stay in the nearest cache meanwhile.
-const KEYS_AT_A_TIME: usize = 256;
+/// This many keys are looked for in one run after another. Their bits stay in the cache meanwhile.
+const KEYS_AT_A_TIME: usize = 2_048;
 
 #[derive(Default)]
 pub struct OlderValues {
@@ -67,10 +67,10 @@ impl KeyStore {
             for run in self.runs.iter().rev() {
                 match run {
                     KeyRun::Frozen(frozen) => {
-                        for hash in hashes {
-                            frozen.table.prefetch(*hash);
-                        }
                         for (number, hash) in (first..).zip(hashes) {
+                            if let Some(later) = hashes.get(number - first + MEMTABLE_AHEAD) {
+                                frozen.table.prefetch(*later);
+                            }
                             if frozen.table.get(*hash, keys.get(number)).is_some() {
                                 candidates.push((number, run));
                             }

@@ -10,22 +10,29 @@ use super::writer::SegmentWriter;
 use super::{Entry, KeyHasher, TimeRange};
 use crate::data::row::EncodedRows;
 use crate::state::error::{SegmentError, damaged};
-use crate::state::storage::Storage;
+use crate::state::storage::{Storage, yield_to_readers};
 
 /// At one entry of a segment.
 struct SegmentCursor<'a> {
     segment: &'a Segment,
     next_block: usize,
     entries: Vec<u8>,
-    /// Where the entry starts and ends in `entries`.
+    /// Where the entry starts and ends in `entries`, where its key ends, and the lengths of its key and value.
     start: usize,
     end: usize,
+    key_end: usize,
+    key_len: usize,
+    value_len: usize,
 }
 
 impl SegmentCursor<'_> {
     #[inline(always)]
     fn entry(&self) -> Entry<'_> {
-        Entry::first_of(&self.entries[self.start..]).unwrap_or_default()
+        Entry {
+            key: &self.entries[self.key_end - self.key_len..self.key_end],
+            value: &self.entries[self.end - self.value_len..self.end],
+            whole: &self.entries[self.start..self.end],
+        }
     }
 
     /// Moves on, and gives the hash of the entry that it is then at.
@@ -43,6 +50,9 @@ impl SegmentCursor<'_> {
         let entry = Entry::first_of(&self.entries[self.start..]);
         let entry = entry.ok_or_else(|| self.segment.unreadable(damaged("an entry is cut short")))?;
         self.end = self.start + entry.whole.len();
+        self.key_end = entry.key.as_ptr_range().end.addr() - self.entries.as_ptr().addr();
+        self.key_len = entry.key.len();
+        self.value_len = entry.value.len();
         Ok(Some(hasher.hash(entry.key)))
     }
 }
@@ -53,13 +63,22 @@ pub fn each_newest(
     hasher: KeyHasher,
     mut take: impl FnMut(u64, Entry<'_>) -> Result<ControlFlow<()>, SegmentError>,
 ) -> Result<(), SegmentError> {
-    let cursor = |segment| SegmentCursor { segment, next_block: 0, entries: Vec::new(), start: 0, end: 0 };
+    let cursor = |segment| SegmentCursor {
+        segment,
+        next_block: 0,
+        entries: Vec::new(),
+        start: 0,
+        end: 0,
+        key_end: 0,
+        key_len: 0,
+        value_len: 0,
+    };
     let mut cursors: Vec<_> = segments.iter().rev().map(|segment| cursor(&**segment)).collect();
     let mut order = Tournament::new(cursors.len());
     for (place, cursor) in cursors.iter_mut().enumerate() {
         order.set(place, cursor.advance(hasher)?);
     }
-    // The keys that have been given with the last hash.
+    // The keys that have been given with the last hash, as far as another cursor may have them too.
     let mut given = EncodedRows::default();
     let mut last_hash = 0;
     while let Some((hash, place)) = order.least() {
@@ -67,8 +86,10 @@ pub fn each_newest(
         if std::mem::replace(&mut last_hash, hash) != hash {
             given.clear();
         }
-        if given.iter().all(|(key, _)| key != entry.key) {
-            given.push(entry.key, 1);
+        if given.is_empty() || given.iter().all(|(key, _)| key != entry.key) {
+            if order.is_tied(place, hash) {
+                given.push(entry.key, 1);
+            }
             if take(hash, entry)?.is_break() {
                 break;
             }
@@ -100,6 +121,18 @@ impl Tournament {
             node /= 2;
             self.0[node] = least;
         }
+    }
+
+    /// Whether another cursor has the hash of this one, which is the least.
+    #[inline(always)]
+    fn is_tied(&self, place: usize, hash: u64) -> bool {
+        let mut node = self.0.len() / 2 + place;
+        let mut is_tied = false;
+        while node > 1 {
+            is_tied |= (self.0[node ^ 1] >> 64) as u64 == hash;
+            node /= 2;
+        }
+        is_tied
     }
 
     #[inline(always)]
@@ -146,7 +179,10 @@ impl RunningMerge {
         let work = {
             let inputs = inputs.clone();
             let is_cancelled = is_cancelled.clone();
-            move || merge(&inputs, drops_deleted, hasher, &storage, &is_cancelled)
+            move || {
+                yield_to_readers();
+                merge(&inputs, drops_deleted, hasher, &storage, &is_cancelled)
+            }
         };
         let thread = std::thread::Builder::new().name("merge".into()).spawn(work)?;
         Ok(Self { inputs, thread: Some(thread), is_cancelled })

@@ -35,6 +35,8 @@ use merge::RunningMerge;
 pub(crate) use run::KeyRun;
 pub(crate) use segment::{Segment, SegmentBytes, SegmentSummary};
 
+/// A memtable is asked for the place of a key this many keys ahead, so that the waits for memory overlap.
+const MEMTABLE_AHEAD: usize = 32;
 /// A longer key is stored as its digest, which is this long.
 const DIGEST_BYTES: usize = 16;
 /// A memtable takes about 2% of what its store has on disk, within these. A larger one saves merging and filters to ask.
@@ -187,15 +189,13 @@ impl KeyStore {
         keys: &EncodedRows,
         mut update: impl FnMut(usize, Option<&[u8]>, &mut Vec<u8>) -> Option<Micros>,
     ) -> Result<(), SegmentError> {
-        /// The memtable is asked for the place of a key this far ahead.
-        const AHEAD: usize = 16;
         let digests = self.digests(keys);
         let keys = digests.as_ref().unwrap_or(keys);
         let hashes: Vec<_> = keys.iter().map(|(key, _)| self.hasher.hash(key)).collect();
         let older = self.find_older(keys, &hashes)?;
         let mut value = Vec::new();
         for (number, hash) in hashes.iter().copied().enumerate() {
-            if let Some(later) = hashes.get(number + AHEAD) {
+            if let Some(later) = hashes.get(number + MEMTABLE_AHEAD) {
                 self.memtable.prefetch(*later);
             }
             let key = keys.get(number);
