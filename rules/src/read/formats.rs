@@ -53,7 +53,7 @@ pub(super) fn read(
         let contracts = (format.read)(file, loader);
         return vec![DocumentContracts { contracts, failed: loader.failed_since(start) }];
     }
-    let roots = yaml::parse(file, loader);
+    let roots = yaml::parse(file, &mut loader.mistakes);
     let Some(roots) = loader.report(roots) else { return Vec::new() };
     if roots.is_empty() {
         unknown(None, loader);

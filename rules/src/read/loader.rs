@@ -86,7 +86,7 @@ impl Loader {
 
     /// The one YAML or JSON document of an included file.
     pub fn tree(&mut self, file: &File) -> Option<YamlNode> {
-        let documents = yaml::parse(file, self);
+        let documents = yaml::parse(file, &mut self.mistakes);
         let mut documents = self.report(documents)?;
         if documents.len() != 1 {
             let message = format!("this file holds {} documents", documents.len());

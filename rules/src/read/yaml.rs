@@ -5,8 +5,6 @@ use std::ops::Range;
 
 use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, StructureStyle};
 
-use super::Loader;
-use super::expect::one_or_many;
 use super::file::File;
 use super::node::{Value, YamlNode};
 use crate::model::mistake::quoted;
@@ -18,11 +16,11 @@ const MAX_NODES: usize = 500_000;
 /// The text that aliases may add to a file.
 const MAX_ALIASED_BYTES: usize = 16 << 20;
 
-/// The documents of a file that are not empty. A repeated key is reported, and the first one kept.
-pub(crate) fn parse(file: &File, loader: &mut Loader) -> Result<Vec<YamlNode>, Mistake> {
+/// The documents of a file that are not empty. A repeated key is added to `mistakes`, and the first one kept.
+pub(crate) fn parse(file: &File, mistakes: &mut Vec<Mistake>) -> Result<Vec<YamlNode>, Mistake> {
     let mut builder = TreeBuilder {
         file,
-        loader,
+        mistakes,
         open: Vec::new(),
         anchors: HashMap::new(),
         documents: Vec::new(),
@@ -91,7 +89,7 @@ struct OpenCollection {
 
 struct TreeBuilder<'a> {
     file: &'a File,
-    loader: &'a mut Loader,
+    mistakes: &'a mut Vec<Mistake>,
     open: Vec<OpenCollection>,
     anchors: HashMap<usize, (YamlNode, ExpandedSize)>,
     documents: Vec<YamlNode>,
@@ -103,8 +101,9 @@ impl TreeBuilder<'_> {
     fn take(&mut self, event: Event<'_>, span: Span) -> Result<(), Mistake> {
         let place = self.file.place(span.start.line(), span.start.col() + 1);
         if let Some(tag) = event.tag().filter(|tag| tag.is_custom()) {
-            let message = format!("the YAML tag {} has no meaning here", quoted(&tag.original()));
-            self.loader.error(&place, message, "put quotes around a value that starts with `!`");
+            let mistake =
+                Mistake::error(&place, format!("the YAML tag {} has no meaning here", quoted(&tag.original())));
+            self.mistakes.push(mistake.with_hint("put quotes around a value that starts with `!`"));
         }
         let is_map = matches!(event, Event::MappingStart { .. });
         match event {
@@ -195,15 +194,16 @@ impl TreeBuilder<'_> {
         let mut merged = Vec::new();
         for [key, value] in nodes.as_chunks().0 {
             let Some(name) = key.text() else {
-                let message = format!("a key must be text, and this is {}", key.described());
-                self.loader.error(&key.place, message, "put quotes around a value that starts with `{` or `[`");
+                let mistake =
+                    Mistake::error(&key.place, format!("a key must be text, and this is {}", key.described()));
+                self.mistakes.push(mistake.with_hint("put quotes around a value that starts with `{` or `[`"));
                 continue;
             };
             if name == "<<" && matches!(key.value, Value::Plain(_)) {
-                merged.extend(one_or_many(Some(value)));
+                merged.extend(if value.is_list() { value.items() } else { std::slice::from_ref(value) });
             } else if let Some(line) = lines.get(name) {
-                let message = format!("the key {} is given twice", quoted(name));
-                self.loader.error(&key.place, message, format!("merge this with the one on line {line}"));
+                let mistake = Mistake::error(&key.place, format!("the key {} is given twice", quoted(name)));
+                self.mistakes.push(mistake.with_hint(format!("merge this with the one on line {line}")));
             } else {
                 lines.insert(name, key.place.line);
                 entries.push((key.clone(), value.clone()));
@@ -212,8 +212,8 @@ impl TreeBuilder<'_> {
         let mut names: HashSet<_> = lines.into_keys().collect();
         for source in merged {
             if !source.is_map() {
-                let message = format!("`<<` cannot merge {}", source.described());
-                self.loader.error(&source.place, message, "give it a map, as in `<<: *defaults`");
+                let mistake = Mistake::error(&source.place, format!("`<<` cannot merge {}", source.described()));
+                self.mistakes.push(mistake.with_hint("give it a map, as in `<<: *defaults`"));
             }
             let added = source.entries().filter(|(name, ..)| names.insert(name));
             entries.extend(added.map(|(_, key, value)| (key.clone(), value.clone())));

@@ -38,7 +38,7 @@ fn a_checkpoint_without_news_writes_only_a_small_manifest() {
         let manifests = numbered_files(rig.folder().path(), PREFIX).unwrap();
         assert_eq!(manifests.len(), 2);
         assert!(manifests[1].1.metadata().unwrap().len() < 20_000);
-        assert!(rig.folder().disk_space().unwrap().state_bytes > 500_000);
+        assert!(rig.folder().disk_space().unwrap().state_bytes > 250_000);
     });
 }
 

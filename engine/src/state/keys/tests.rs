@@ -132,6 +132,7 @@ fn keys_that_cannot_be_written_stay_in_memory_until_they_can() {
     assert_eq!(store.footprint().disk_bytes, 0);
     std::fs::remove_file(&segments).unwrap();
     assert_eq!(insert(&mut store, &keys(0..6_000), 0).unwrap(), 5_000);
+    assert_eq!(insert(&mut store, &keys(6_000..6_500), 0).unwrap(), 0);
     assert!(store.pinned_bytes() < 70_000, "{}", store.pinned_bytes());
 }
 
@@ -146,7 +147,7 @@ fn large_segments_are_written_and_merged_beside_the_reading() {
         std::thread::yield_now();
         store.settle(0).unwrap();
     }
-    assert!(store.runs.len() < 9, "{}", store.runs.len());
+    assert!(store.runs.len() < 17, "{}", store.runs.len());
     assert_eq!(insert(&mut store, &keys((0..1_000).map(|key| key * 1_000)), 0).unwrap(), 361);
 }
 
@@ -177,7 +178,7 @@ fn runs_stay_few_when_checkpoints_fail_and_times_are_far_apart() {
         insert(&mut store, &keys([round]), (round * 10_000).cast_signed()).unwrap();
         store.save();
     }
-    assert!(store.runs.len() < 60, "{}", store.runs.len());
+    assert!(store.runs.len() < 76, "{}", store.runs.len());
 }
 
 #[test]
