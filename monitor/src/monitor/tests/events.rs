@@ -267,7 +267,7 @@ fn a_reference_whose_keys_may_be_gone_is_ok_until_one_is_missed_and_is_then_told
         let contract = "name: t\nschema: [{name: id, type: string, unique: true}]";
         let ids = burst(1, 3_000, |id| json!({"id": format!("{id:0100}")}));
         let mut server = Server::new([("t", vec![[ids, burst(701, 1, |_| json!({"id": format!("{:0100}", 5)}))].concat()])], 0);
-        server.limits.view_state_bytes = 200_000;
+        server.limits.view_state_bytes = 100_000;
 server.memory_budget_bytes = 1 << 30;
         server.edit(contract);
         server.run_until(60);

@@ -204,7 +204,7 @@ pub(in crate::read) fn custom(
     let Some(text) = implementation.text() else { return read(table, check, implementation, column) };
     let file = File::within(&implementation.place, text);
     let mut loader = Loader::default();
-    let documents = yaml::parse(&file, &mut loader)?;
+    let documents = yaml::parse(&file, &mut loader.mistakes)?;
     match (&documents[..], loader.mistakes.pop()) {
         ([document], None) => read(table, check, document, column),
         (_, Some(mistake)) => Err(mistake.into()),
