@@ -53,7 +53,7 @@ class FilledBench:
 
     def fill(self, name: str, *history: str, stdin: IO[bytes] | None = None) -> Iterator[dict[str, Any]]:
         """Fills the state of the contracts in the folder `name`, and tells of each checkpoint."""
-        command = [self.program, self.stipule.folder / name, self.state(name), *history]
+        command: list[str | Path] = [self.program, self.stipule.folder / name, self.state(name), *history]
         with subprocess.Popen(command, stdin=stdin, stdout=subprocess.PIPE) as child:
             for line in child.stdout or []:
                 try:
@@ -93,13 +93,17 @@ class FilledBench:
         repeats = {"id.unique": count // REPEAT_EVERY + 1}
         server.wait_for(lambda: server.violations("keys") == repeats, "a repeat of the first key")
         result = f"{time.perf_counter() - started:.1f} s, {memory_of(server.pid) / 1e6:,.0f} MB"
-        print(f"| From a start with {count // MILLION:,} million keys until a repeat of the first is counted | {result} |")
+        print(
+            f"| From a start with {count // MILLION:,} million keys until a repeat of the first is counted | {result} |"
+        )
         server.kill()
         shutil.rmtree(self.state("restart"))
 
     def fill_history(self, name: str, contracts: int, days: int) -> list[dict[str, Any]]:
         for topic in (f"{name}_{number}" for number in range(contracts)):
-            self.stipule.write(f"{name}/{topic}.yaml", Workload.contract(topic).replace("name: orders", f"name: {topic}"))
+            self.stipule.write(
+                f"{name}/{topic}.yaml", Workload.contract(topic).replace("name: orders", f"name: {topic}")
+            )
         return list(self.fill(name, str(days), json.dumps(ORDER).replace('"$id"', "$id")))
 
     def history(self, broker: Broker, contracts: int) -> None:
@@ -114,7 +118,9 @@ class FilledBench:
         # Holds three checkpoints.
         time.sleep(30)
         for case, query in {"A contract's chart of 35 days": CHART, "The last 30 minutes of all": OVERVIEW}.items():
-            print(f"| {case}, median of nine | {statistics.median(timed(server, query) for _ in range(9)) * 1e3:.0f} ms |")
+            print(
+                f"| {case}, median of nine | {statistics.median(timed(server, query) for _ in range(9)) * 1e3:.0f} ms |"
+            )
         sizes = f"{memory_of(server.pid) / 1e6:,.0f} MB at the peak, {last['folder_bytes'] / 1e9:.1f} GB on disk"
         print(f"| {contracts:,} contracts with 35 days of one message a minute | {sizes} |", flush=True)
         server.kill()
@@ -126,7 +132,9 @@ class FilledBench:
         for first, last in [(40, 65), (65, 90)]:
             own = [it for it in checkpoints if first < it["messages"] / contracts / 1_440 <= last]
             memory, disk = (statistics.median(it[key] for it in own) / 1e6 for key in ["memory", "folder_bytes"])
-            print(f"| {contracts} such contracts, median of days {first} to {last} | {memory:.0f} MB, {disk:,.0f} MB on disk |")
+            print(
+                f"| {contracts} such contracts, median of days {first} to {last} | {memory:.0f} MB, {disk:,.0f} MB on disk |"
+            )
         shutil.rmtree(self.state("days"))
 
 

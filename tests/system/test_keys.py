@@ -10,7 +10,9 @@ import re
 import time
 from collections import Counter
 
-from harness import Broker, Stipule, wait_until_equal
+from confluent_kafka import TopicPartition
+
+from harness import Broker, Stipule, get, wait_until_equal
 
 KILLS = int(os.environ.get("STIPULE_KILLS", "10"))
 SEED = int(os.environ.get("STIPULE_SEED", "1"))
@@ -110,3 +112,26 @@ def test_a_lost_file_of_recent_rows_leaves_every_objective_known(stipule: Stipul
     server.wait_for_status("a", "id.type", "ok")
     assert server.messages("a") == 5_000
     assert "the view a has lost its state" in server.output()
+    server.wait_for(lambda: server.value("SELECT count(*) FROM incidents WHERE slo = 'state'"), "the incident")
+
+
+def test_a_table_keeps_no_copy_of_its_keys_and_says_when_it_lacks_rows(stipule: Stipule, broker: Broker) -> None:
+    topic = broker.create_topic()
+    contract = stipule.write("latest.yaml", LATEST.format(topic) + "\nprimary_key: [customer]")
+    server = stipule.serve(contract, "--brokers", broker.address, config=CONFIG)
+    broker.produce(topic, [json.dumps({"customer": customer}) for customer in range(20_000)])
+    wait_until_equal(lambda: server.value("SELECT count(*) FROM latest"), 20_000)
+    server.wait_for_status("latest", "customer.unique", "ok")
+    assert server.value("SELECT sum(state_bytes) FROM views") < 200_000
+    assert server.stop() == 0
+    for path in (server.log.parent / "stipule-state").glob("segments/*"):
+        path.write_bytes(bytes(path.stat().st_size))
+    broker.admin.delete_records([TopicPartition(topic, 0, 15_000)]).popitem()[1].result(60)
+
+    def answer() -> object:
+        result = json.loads(get(f"{server.url}/api/v1/sql", {"query": "SELECT count(*) AS n FROM latest"}))
+        return result["rows"], result["notices"]
+
+    server.start()
+    notice = "latest may lack rows: it was reset, and retention had removed earlier messages"
+    wait_until_equal(answer, ([{"n": 5_000}], [notice]))

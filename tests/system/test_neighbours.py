@@ -35,7 +35,9 @@ def test_a_slow_pattern_holds_up_neither_another_contract_nor_its_own_repair(sti
     assert 'stipule_contract_cpu_seconds_total{contract="slow"}' in server.metrics()
 
 
-def test_a_partition_that_only_one_of_two_readers_has_seen_is_read_once_by_each(stipule: Stipule, broker: Broker) -> None:
+def test_a_partition_that_only_one_of_two_readers_has_seen_is_read_once_by_each(
+    stipule: Stipule, broker: Broker
+) -> None:
     topic = broker.create_topic()
     stipule.write("contracts/slow.yaml", CONTRACT.format("slow", f"'^{topic}$'", r"^(?=.*x)(\w+\s?)+$"))
     stipule.write("contracts/healthy.yaml", CONTRACT.format("healthy", topic, "x"))

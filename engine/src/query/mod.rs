@@ -33,6 +33,11 @@ const TURN: Duration = Duration::from_secs(2);
 /// Supplies the rows of the tables that the engine's user declared.
 pub trait Tables: Send + Sync {
     fn rows(&self, table: &Name) -> Option<RecordBatch>;
+
+    /// Why the table of a stream may not have the right rows, if it may not.
+    fn doubt(&self, _stream: &Name) -> Option<String> {
+        None
+    }
 }
 
 #[derive(Clone)]

@@ -57,8 +57,13 @@ impl SnapshotReader {
         };
         let of_rows = (0..found.len()).filter_map(|table| dropped(stored(table)?));
         let of_masks = deciding.iter().filter_map(|column| masked(stored(column.table)?, column));
+        let streams = (0..found.len())
+            .filter_map(stored)
+            .filter(|relation| relation.name().schema == "public")
+            .flat_map(streams_of);
+        let of_tables = streams.filter_map(|stream| self.tables.as_ref()?.doubt(stream.name()));
         let mut seen = BTreeSet::new();
-        of_rows.chain(of_masks).filter(|notice| seen.insert(notice.clone())).collect()
+        of_rows.chain(of_tables).chain(of_masks).filter(|notice| seen.insert(notice.clone())).collect()
     }
 
     fn source(&self, name: &TableReference) -> Result<TableRows, SqlError> {
@@ -166,15 +171,21 @@ fn masked(relation: RelationRef<'_>, stored: &StoredColumn) -> Option<String> {
 
 /// Whether a stream that it reads, by any way, has a masked column.
 fn reads_masked_stream(relation: RelationRef<'_>) -> bool {
+    streams_of(relation).iter().any(|stream| (0..stream.schema().fields().len()).any(|column| stream.is_masked(column)))
+}
+
+/// The streams that it is or reads, by any way.
+fn streams_of(relation: RelationRef<'_>) -> Vec<RelationRef<'_>> {
+    let mut streams = Vec::new();
     let mut seen = BTreeSet::new();
     let mut waiting = vec![relation];
     while let Some(relation) = waiting.pop() {
-        if relation.is_stream() && (0..relation.schema().fields().len()).any(|column| relation.is_masked(column)) {
-            return true;
+        if relation.is_stream() {
+            streams.push(relation);
         }
         waiting.extend(relation.reads().filter(|read| seen.insert(read.id)));
     }
-    false
+    streams
 }
 
 /// The way to a field within a value, as far as it leads through structs and arrays. An item has the index 0.

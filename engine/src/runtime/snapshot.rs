@@ -12,7 +12,7 @@ use crate::data::change::Change;
 use crate::graph::catalog::{Name, RelationKind, batch};
 use crate::graph::program::Program;
 use crate::operator::Clock;
-use crate::sql::SqlError;
+use crate::sql::{SqlError, SqlErrorKind};
 use crate::state::error::SegmentError;
 use crate::state::keep::Kept;
 
@@ -271,7 +271,8 @@ impl<'a> RelationRef<'a> {
         if matches!(self.frozen().kept, Kept::All(_)) {
             self.snapshot.program.damaged.lock().push((self.id, error.to_string()));
         }
-        SqlError::invalid(format!("the rows of {} are lost, since {error}", self.name()))
+        SqlError::new(SqlErrorKind::Internal, format!("the rows of {} are lost, since {error}", self.name()))
+            .with_hint("restart stipule, which resets the views that need this file")
     }
 
     /// Its kept rows, masked, a part at a time.

@@ -74,7 +74,7 @@ impl Rig {
     }
 
     pub fn checkpoint(&mut self) {
-        let checkpoint = Checkpoint { engine: self.engine().save(), own: Vec::new() };
+        let checkpoint = Checkpoint { engine: self.engine().save(), ..Checkpoint::default() };
         self.folder().write(&checkpoint).unwrap();
     }
 

@@ -30,6 +30,8 @@ pub struct SavedContract {
     /// The length of its window, and the time from which that holds every message, if it has not from the start.
     pub window: Option<Micros>,
     pub window_from: Option<Micros>,
+    /// Its table was lost, and has not been read again from a topic that still had every message.
+    pub lacks_rows: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ use stipule_engine::{Checkpoint, Engine, EngineState, Fresh, Storage};
 use stipule_rules::Role;
 use stipule_source::PartitionProgress;
 
+use super::faults::LostState;
 use super::lookback::{Lookback, Lookbacks, ReadPosition};
 use super::masks::{self, NewMarks};
 use super::{Monitor, MonitoredContract, changes, first_release, reading};
@@ -45,7 +46,11 @@ impl MonitorState {
         for samples in self.samples.values_mut() {
             samples.shrink();
         }
-        Ok(Checkpoint { engine: self.engine.take().unwrap_or_default(), own: serde_json::to_vec(&self)? })
+        Ok(Checkpoint {
+            engine: self.engine.take().unwrap_or_default(),
+            own: serde_json::to_vec(&self)?,
+            lost: Vec::new(),
+        })
     }
 
     /// Gives the engine its state. Gives the views that are without theirs.
@@ -124,7 +129,8 @@ impl Monitor {
     ) -> serde_json::Result<Self> {
         let mut carried = MonitorState { engine: Some(checkpoint.engine), ..serde_json::from_slice(&checkpoint.own)? };
         alerts.restore(std::mem::take(&mut carried.alerts));
-        Ok(Self::resumed(assembly, Arc::new(Mutex::new(alerts)), storage, carried, None))
+        let monitor = Self::resumed(assembly, Arc::new(Mutex::new(alerts)), storage, carried, None);
+        Ok(Self { lost_state: LostState::of(&checkpoint.lost), ..monitor })
     }
 
     pub(super) fn resumed(
@@ -216,6 +222,7 @@ impl Monitor {
             cluster_topics: Arc::default(),
             checkpoint_error: None,
             disk_shortage: None,
+            lost_state: None,
             storage,
             resets: carried.resets,
             judged: None,
@@ -287,6 +294,7 @@ impl Monitor {
         next.cluster_topics = self.cluster_topics.clone();
         next.checkpoint_error = self.checkpoint_error.take();
         next.disk_shortage = self.disk_shortage.take();
+        next.lost_state = self.lost_state.take();
         next.made = std::mem::take(&mut self.made);
         *self = next;
     }

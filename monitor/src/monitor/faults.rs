@@ -1,10 +1,36 @@
 //! The parts of the monitor that have stopped working, for the operator to hear of.
 
-use stipule_engine::{Snapshot, ViewStatus};
+use stipule_decode::Micros;
+use stipule_engine::{Name, Snapshot, ViewStatus};
 use stipule_rules::Mode;
 
 use super::Monitor;
 use crate::alerts::Fault;
+use crate::time::SECOND;
+
+/// State was found damaged at the start. Nothing can mend that, so its incident ends by itself.
+pub struct LostState {
+    reason: String,
+    first_told_at: Option<Micros>,
+}
+
+impl LostState {
+    const OPEN_FOR: Micros = 3_600 * SECOND;
+
+    pub fn of(views: &[Name]) -> Option<Self> {
+        let first = views.first()?;
+        let others =
+            if views.len() > 1 { format!(" and {} more, which the log names", views.len() - 1) } else { String::new() };
+        Some(Self {
+            reason: format!("a file of the state was damaged or missing, which reset {first}{others}"),
+            first_told_at: None,
+        })
+    }
+
+    pub fn is_told(&mut self, now: Micros) -> bool {
+        now - *self.first_told_at.get_or_insert(now) > Self::OPEN_FOR
+    }
+}
 
 impl Monitor {
     pub(super) fn faults(&self, snapshot: &Snapshot) -> Vec<Fault> {
@@ -40,6 +66,11 @@ impl Monitor {
             slo: "checkpoints".into(),
             promise: "checkpoints are written".into(),
             reason: format!("a restart would resume from the last successful checkpoint: {error}"),
+        }));
+        faults.extend(self.lost_state.iter().map(|lost| Fault {
+            slo: "state".into(),
+            promise: "saved state opens whole".into(),
+            reason: lost.reason.clone(),
         }));
         faults.extend(self.disk_shortage.iter().map(|shortage| Fault {
             slo: "disk".into(),

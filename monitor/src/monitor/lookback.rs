@@ -109,6 +109,8 @@ impl Lookbacks {
         let is_fresh = |view: &Name| fresh.iter().any(|fresh| fresh.name == *view);
         let table = Name::new("public", name);
         if loaded.contract.source.envelope != Envelope::None && is_fresh(&table) {
+            let was_read = !position(name).partitions.is_empty();
+            memory.lacks_rows |= was_read && fresh.iter().any(|fresh| fresh.name == table && fresh.loss.is_some());
             self.add(LookbackView { view: table, contract: name.clone(), rule: None }, position(name), false, None);
         }
         for (rule, past) in &loaded.pasts {
@@ -180,6 +182,12 @@ impl Lookbacks {
         self.all.iter().filter(|lookback| !lookback.is_for_keys).map(|lookback| &lookback.subscription)
     }
 
+    /// The contracts whose tables wait for one.
+    pub fn tables(&self) -> Vec<String> {
+        let learners = self.all.iter().flat_map(|lookback| &lookback.learners);
+        learners.filter(|learner| learner.rule.is_none()).map(|learner| learner.contract.clone()).collect()
+    }
+
     /// By contract, the doubts about the rules that wait for one.
     pub fn doubts(&self) -> HashMap<&str, Vec<Doubt>> {
         let mut doubts = HashMap::<_, Vec<_>>::new();
@@ -225,6 +233,9 @@ impl Monitor {
                 let Some(place) = self.places.get(&learner.contract) else { continue };
                 let counts = Arc::make_mut(&mut self.contracts[*place].counts);
                 hold_clocks(&mut self.engine, &counts.loaded, learner, false);
+                if learner.rule.is_none() {
+                    counts.memory.lacks_rows &= gap.is_some();
+                }
                 if let Some(counted) = learner.rule.as_ref().and_then(|rule| counts.memory.counted.get_mut(rule)) {
                     counted.whole_from = counted.whole_from.min(lookback.from.max(gap));
                     counted.lacks_keys |= lookback.is_for_keys && gap.is_some();

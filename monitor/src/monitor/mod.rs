@@ -74,6 +74,7 @@ pub struct Monitor {
     pub checkpoint_error: Option<String>,
     /// How little room the state has left, while that is too little.
     pub disk_shortage: Option<String>,
+    lost_state: Option<faults::LostState>,
     resets: Resets,
     /// The tables that views read, and when they were last given their rows.
     fed_tables: Vec<Name>,
@@ -232,6 +233,7 @@ impl Monitor {
     /// Judges, and lets alerting act on that. With `last`, nothing is held back for grouping.
     pub fn alert(&mut self, now: Micros, last: bool) -> Vec<Notification> {
         self.judge(now);
+        self.lost_state.take_if(|lost| lost.is_told(now));
         let mut made = std::mem::take(&mut self.made);
         let Some(snapshot) = &self.judged else { return made };
         let witness = SnapshotEvidence { snapshot, contracts: &self.contracts, faults: self.faults(snapshot) };
@@ -267,6 +269,7 @@ impl Monitor {
             cluster_topics: self.cluster_topics.clone(),
             load_errors: self.load_errors.clone(),
             resets: self.resets.clone(),
+            reread_tables: self.lookbacks.tables(),
             alerts,
         };
         if !self.fed_tables.is_empty() && now.saturating_sub(self.fed_at) >= SECOND {

@@ -34,6 +34,8 @@ pub struct StatusSnapshot {
     /// What the last reload refused.
     pub load_errors: Arc<[Mistake]>,
     pub resets: Resets,
+    /// The contracts whose tables are being read again.
+    pub reread_tables: Vec<String>,
     pub alerts: Arc<AlertSnapshot>,
 }
 

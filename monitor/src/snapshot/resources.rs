@@ -12,7 +12,7 @@ pub struct Resources<'a> {
     pub contract: &'a str,
     /// Decoding its messages and running every view on them, since the process started.
     pub cpu_time: Duration,
-    /// The state and the kept rows of its stream and of the views that it was compiled to.
+    /// The state and the kept rows of its stream, its `views`, and the views that it was compiled to.
     pub memory_bytes: u64,
     pub disk_bytes: u64,
 }
@@ -23,11 +23,12 @@ impl StatusSnapshot {
             let loaded = &counts.loaded;
             let versions = loaded.versions.iter().map(|version| &version.stream);
             let reports = loaded.job.iter().map(|job| &job.reports().name);
-            let streams = versions.chain(reports).chain([&loaded.contract.name]);
-            let streams = streams.filter_map(|stream| self.snapshot.find(&Name::new("public", stream)));
+            let own_views = loaded.contract.views.iter().map(|view| &view.name);
+            let names = versions.chain(reports).chain(own_views).chain([&loaded.contract.name]);
+            let public = names.filter_map(|name| self.snapshot.find(&Name::new("public", name)));
             let views = loaded.rule_steps.iter().map(|(_, view)| view).chain(&loaded.shared_views);
             let own: HashMap<_, _> =
-                views.map(|id| self.snapshot.get(*id)).chain(streams).map(|view| (view.id(), view)).collect();
+                views.map(|id| self.snapshot.get(*id)).chain(public).map(|view| (view.id(), view)).collect();
             Resources {
                 contract: &loaded.contract.name,
                 cpu_time: own.values().map(|view| view.cpu_time()).sum(),

@@ -60,6 +60,19 @@ impl Tables for StatusSnapshot {
         let own = TABLES.iter().find(|(name, _)| *name == table.name).map(|(_, make)| make(Some(self)));
         own.or_else(|| self.alerts.tables.iter().find(|(name, _)| *name == table.name).map(|(_, rows)| rows.clone()))
     }
+
+    fn doubt(&self, stream: &Name) -> Option<String> {
+        if self.reread_tables.contains(&stream.name) {
+            return Some(format!(
+                "{stream} is being read again from the start of its topic, so its rows are not current"
+            ));
+        }
+        let counts = self.contracts.iter().find(|counts| counts.loaded.contract.name == stream.name)?;
+        counts
+            .memory
+            .lacks_rows
+            .then(|| format!("{stream} may lack rows: it was reset, and retention had removed earlier messages"))
+    }
 }
 
 fn each(

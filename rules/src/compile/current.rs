@@ -176,8 +176,16 @@ impl Compiler<'_> {
     }
 
     /// `unique` under an envelope: no two live rows share the value.
-    pub(super) fn unique_rows(&mut self, rule: CompiledRule, keys: &[Sql], observed: Sql, place: &Place) {
-        let present = Sql::filter(keys.iter().map(|key| sql!("{} IS NOT NULL", key)));
+    pub(super) fn unique_rows(
+        &mut self,
+        rule: CompiledRule,
+        keys: &[Sql],
+        can_repeat: bool,
+        observed: Sql,
+        place: &Place,
+    ) {
+        let never = (!can_repeat).then(|| sql!("FALSE"));
+        let present = Sql::filter(keys.iter().map(|key| sql!("{} IS NOT NULL", key)).chain(never));
         let shared = sql!(
             "SELECT {} AS observed\nFROM {}{}\nGROUP BY {}\nHAVING count(*) > 1",
             observed,

@@ -52,7 +52,16 @@ impl Compiler<'_> {
         };
         if self.contract.source.envelope != Envelope::None {
             let keys = comparable(&values);
-            return self.unique_rows(rule, &keys, observed(&keys), place);
+            // The table has one row for each primary key, so the rule needs no copy of those keys to hold.
+            let is_plain = |path: &String| {
+                use FieldType::{Bigint, Bytes, Date, Decimal, Int, String, Timestamp};
+                contract.field(path).is_some_and(|field| {
+                    matches!(field.kind, String | Int | Bigint | Decimal { .. } | Date | Timestamp | Bytes)
+                })
+            };
+            let key = &contract.primary_key;
+            let has_key = !key.is_empty() && key.iter().all(|path| paths.contains(path) && is_plain(path));
+            return self.unique_rows(rule, &keys, !has_key, observed(&keys), place);
         }
 
         let sharing = versions_with_key(self.versions, self.contract, paths);

@@ -94,6 +94,10 @@ impl Engine {
         }
         for (id, relation) in relations.iter().enumerate() {
             let mut sections: Vec<_> = self.operators_of_mut(id).map(|operator| operator.save()).collect();
+            // What they take on disk changes as checkpoints are written.
+            if sections.iter().any(|section| section.chunks().next().is_some()) {
+                self.touched.insert(id);
+            }
             let live = &self.live[id];
             sections.push(live.kept.save());
             match &live.status {

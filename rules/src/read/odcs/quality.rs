@@ -203,9 +203,9 @@ pub(in crate::read) fn custom(
     };
     let Some(text) = implementation.text() else { return read(table, check, implementation, column) };
     let file = File::within(&implementation.place, text);
-    let mut loader = Loader::default();
-    let documents = yaml::parse(&file, &mut loader.mistakes)?;
-    match (&documents[..], loader.mistakes.pop()) {
+    let mut mistakes = Vec::new();
+    let documents = yaml::parse(&file, &mut mistakes)?;
+    match (&documents[..], mistakes.pop()) {
         ([document], None) => read(table, check, document, column),
         (_, Some(mistake)) => Err(mistake.into()),
         _ => skip("its implementation is not one YAML document"),

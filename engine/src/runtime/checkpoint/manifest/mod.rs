@@ -5,6 +5,7 @@ mod write;
 
 use serde::{Deserialize, Serialize};
 
+use crate::graph::catalog::Name;
 use crate::runtime::engine::EngineState;
 use crate::state::keys::{KeyHasher, SegmentSummary};
 use crate::state::pack::PackPlace;
@@ -28,6 +29,8 @@ const NO_FILE: u64 = 0;
 pub struct Checkpoint {
     pub engine: EngineState,
     pub own: Vec<u8>,
+    /// Of one that has been read: the views that it lacks, because a file is damaged.
+    pub lost: Vec<Name>,
 }
 
 /// The names of the fields are a stored format.

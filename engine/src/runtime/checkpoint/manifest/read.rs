@@ -18,6 +18,9 @@ use crate::state::runs::Run;
 use crate::state::saved::{Saved, SavedPart};
 use crate::state::storage::Storage;
 
+/// This much of the chunks is checked at the start, and the rest when it is read. After a failure, all is checked.
+const CHECKED_BYTES: u64 = 512 << 20;
+
 pub fn read_format(input: &mut impl Read) -> io::Result<u32> {
     let mut magic = [0; MAGIC.len()];
     input.read_exact(&mut magic)?;
@@ -30,6 +33,8 @@ pub struct ManifestReader<'a> {
     format: u32,
     storage: &'a Arc<Storage>,
     all_filter_bytes: usize,
+    /// How much more of the chunks is to be checked.
+    bytes_to_check: u64,
     packs: BTreeMap<u64, Arc<Pack>>,
     /// The numbers of the files that it refers to.
     pub files: BTreeSet<u64>,
@@ -49,6 +54,7 @@ impl<'a> ManifestReader<'a> {
             format,
             storage,
             all_filter_bytes: 0,
+            bytes_to_check: CHECKED_BYTES,
             packs: BTreeMap::new(),
             files: BTreeSet::new(),
             damage: None,
@@ -60,6 +66,9 @@ impl<'a> ManifestReader<'a> {
     pub fn read(&mut self, input: &mut impl Read) -> io::Result<Checkpoint> {
         let own = read_frame(input)?;
         let mut engine: EngineState = serde_json::from_slice(&read_frame(input)?)?;
+        if !engine.failed.is_empty() {
+            self.bytes_to_check = u64::MAX;
+        }
         if self.format > 1 {
             self.all_filter_bytes = serde_json::from_slice(&read_frame(input)?)?;
         }
@@ -73,7 +82,7 @@ impl<'a> ManifestReader<'a> {
             }
         }
         engine.failed.extend(self.lost.iter().cloned());
-        Ok(Checkpoint { engine, own })
+        Ok(Checkpoint { engine, own, lost: self.lost.iter().map(|(name, _)| name.clone()).collect() })
     }
 
     fn read_section(&mut self, input: &mut impl Read) -> io::Result<Saved> {
@@ -114,6 +123,10 @@ impl<'a> ManifestReader<'a> {
         let bytes = integer(fields)?;
         let opened = self.packed(place).and_then(|packed| {
             if !self.storage.caches_chunk_of(bytes) {
+                if let Some(left) = self.bytes_to_check.checked_sub(place.length) {
+                    self.bytes_to_check = left;
+                    packed.read()?;
+                }
                 return Ok(Chunk::in_file(packed, len, bytes, newest));
             }
             let chunk = Chunk::in_memory(unpack_rows(&packed)?, newest, None);
