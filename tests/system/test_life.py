@@ -121,7 +121,7 @@ def test_an_enforced_contract_whose_rule_has_stopped_passes_nothing_as_valid(sti
         """,
     )
     ids = [json.dumps({"id": f"{number:0200}"}) for number in range(2_000)]
-    server = stipule.serve(contract, "--brokers", broker.address, config={"limits": {"view_state_bytes": 200_000}})
+    server = stipule.serve(contract, "--brokers", broker.address, config={"limits": {"view_state_bytes": 50_000}})
     broker.produce(topic, ids)
     server.wait_for(lambda: any(it["slo"] == "checks.t" for it in incidents(server)), "the operator's incident")
     broker.produce(topic, ids[:10])

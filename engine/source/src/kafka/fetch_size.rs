@@ -5,7 +5,7 @@
 
 use stipule_decode::Micros;
 
-pub(super) const LEAST_BYTES: usize = 96 << 10;
+pub(super) const LEAST_BYTES: usize = 64 << 10;
 const MOST_BYTES: usize = 2 << 20;
 /// They grow after this many readings in a row that found little, though more was to come.
 const THIN_READINGS: u32 = 16;
@@ -69,12 +69,12 @@ mod tests {
     #[test]
     fn it_grows_only_while_a_backlog_comes_thinly() {
         let size = &mut FetchSize::least();
-        assert_eq!(after(size, &[Supply::Thin, Supply::Ample(0)], 100, 0), 96);
-        assert_eq!(after(size, &[Supply::Thin, Supply::Nothing], 16, 0), 384);
+        assert_eq!(after(size, &[Supply::Thin, Supply::Ample(0)], 100, 0), 64);
+        assert_eq!(after(size, &[Supply::Thin, Supply::Nothing], 16, 0), 256);
         assert_eq!(after(size, &[Supply::Thin], 100, 0), 2_048);
-        assert_eq!(after(size, &[Supply::Ample(200 << 20)], 1, 0), 96);
-        assert_eq!(after(size, &[Supply::Thin], 16, 0), 384);
-        assert_eq!(after(size, &[Supply::CaughtUp], 1, QUIET_FOR), 384);
-        assert_eq!(after(size, &[Supply::CaughtUp], 1, QUIET_FOR + 1), 96);
+        assert_eq!(after(size, &[Supply::Ample(200 << 20)], 1, 0), 64);
+        assert_eq!(after(size, &[Supply::Thin], 16, 0), 256);
+        assert_eq!(after(size, &[Supply::CaughtUp], 1, QUIET_FOR), 256);
+        assert_eq!(after(size, &[Supply::CaughtUp], 1, QUIET_FOR + 1), 64);
     }
 }
