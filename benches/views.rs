@@ -186,9 +186,6 @@ fn growth(name: &str, sql: &str) -> bool {
             resident_bytes().unwrap_or(f64::NAN) / 1e6,
             snapshot.find(&Name::new("public", "measured")).unwrap().row_count(),
         );
-        let (start, _saved) = (cpu_seconds(libc::CLOCK_THREAD_CPUTIME_ID), run.engine.save());
-        let pause = cpu_seconds(libc::CLOCK_THREAD_CPUTIME_ID) - start;
-        println!("{name} after {after}M: a checkpoint holds up reading for {:.1} ms", pause * 1e3);
         cost
     });
     let ratios = [late.all / early.all, late.core / early.core, late.state_bytes as f64 / early.state_bytes as f64];

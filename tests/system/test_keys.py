@@ -126,7 +126,8 @@ def test_a_table_keeps_no_copy_of_its_keys_and_says_when_it_lacks_rows(stipule: 
     assert server.stop() == 0
     for path in (server.log.parent / "stipule-state").glob("segments/*"):
         path.write_bytes(bytes(path.stat().st_size))
-    broker.admin.delete_records([TopicPartition(topic, 0, 15_000)]).popitem()[1].result(60)
+    for deletion in broker.admin.delete_records([TopicPartition(topic, 0, 15_000)]).values():
+        deletion.result(60)
 
     def answer() -> object:
         result = json.loads(get(f"{server.url}/api/v1/sql", {"query": "SELECT count(*) AS n FROM latest"}))
