@@ -37,7 +37,7 @@ def run_servers(keys: KeyBench, filled: FilledBench, broker: Broker, wanted: lis
         keys.serve(broker, 10 * MILLION)
     if "neighbours" in wanted:
         neighbours.compressed_backlog(keys.stipule, broker, 250, 4 * MILLION)
-        neighbours.compressed_backlog(keys.stipule, broker, 4_500, MILLION)
+        neighbours.compressed_backlog(keys.stipule, broker, 7_000, 500_000)
         neighbours.slow_pattern(keys.stipule, broker)
     if "restart" in wanted:
         filled.restart(broker, 1_000 * MILLION)
