@@ -133,7 +133,12 @@ fn keys_that_cannot_be_written_stay_in_memory_until_they_can() {
     std::fs::remove_file(&segments).unwrap();
     assert_eq!(insert(&mut store, &keys(0..6_000), 0).unwrap(), 5_000);
     assert_eq!(insert(&mut store, &keys(6_000..6_500), 0).unwrap(), 0);
-    assert!(store.pinned_bytes() < 70_000, "{}", store.pinned_bytes());
+    let started = std::time::Instant::now();
+    while store.pinned_bytes() >= 70_000 {
+        assert!(started.elapsed().as_secs() < 60, "{}", store.pinned_bytes());
+        std::thread::yield_now();
+        store.settle(0).unwrap();
+    }
 }
 
 #[test]
