@@ -20,6 +20,7 @@ pub use model::contract::{
     Compatibility, Consumer, Contract, DeclaredFormat, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped,
     Source, View, ViewMetric,
 };
+pub use model::database_type::DatabaseType;
 pub use model::duration::{DurationError, describe_duration, parse_duration};
 pub use model::field::{Bound, CheckKind, Encoding, Field, FieldType, NullMeans, Reference, UnknownFields};
 pub use model::mistake::{Level, Mistake, Place, suggest};

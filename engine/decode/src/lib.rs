@@ -25,6 +25,6 @@ pub use rows::layout::StreamError;
 pub use scan::without_bom;
 pub use schema::registry::{Framing, RegisteredSchema, Registry, RegistryError, SchemaId, Schemas, WireFormat};
 pub use stream::{
-    Column, ColumnType, Envelope, NullMeans, Privacy, StreamSpec, Undeclared, ValueEncoding, WriterSchema,
+    Column, ColumnType, DatabaseType, Envelope, NullMeans, Privacy, StreamSpec, Undeclared, ValueEncoding, WriterSchema,
 };
 pub use value::time::Micros;

@@ -26,6 +26,8 @@ pub struct StreamSpec {
     /// `writer_schema` is from that registry, so a message that starts like a frame is one.
     pub schema_is_registered: bool,
     pub envelope: Envelope,
+    /// A field goes to the column whose name differs from its own only in ASCII letter case.
+    pub ignore_case: bool,
     /// Fills the column `_json` with each row as JSON text. Otherwise that is NULL, and costs nothing.
     pub needs_json: bool,
     /// Under an envelope, the paths of the columns that identify a row. If empty, the Kafka key does.
@@ -51,11 +53,14 @@ impl std::fmt::Debug for Privacy {
 #[derive(Clone, Debug, Default)]
 pub struct Column {
     pub name: String,
+    /// Other names under which a writer may send it.
+    pub aliases: Vec<String>,
     pub kind: ColumnType,
     /// Its absence, where its parent is there, is a finding.
     pub required: bool,
     pub null_means: NullMeans,
     pub encoding: ValueEncoding,
+    pub database_type: Option<DatabaseType>,
     /// The zone of a timestamp that has no offset; UTC if none is given.
     pub timezone: Option<Tz>,
     /// Its values, and those of all columns under it, are never shown.
@@ -124,6 +129,24 @@ pub enum ValueEncoding {
     Formatted(String),
 }
 
+/// What a column is in its database, where that decides how Kafka Connect and Debezium write it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DatabaseType {
+    /// With no scale, each value has its own.
+    Numeric {
+        scale: Option<i16>,
+    },
+    /// A timestamp in no zone or a time of day, with this many digits for parts of a second.
+    Clock {
+        digits: u8,
+    },
+    Interval,
+    Json,
+    UnsignedBigint,
+    /// A number that stands for a boolean.
+    Flag,
+}
+
 #[derive(Clone, Debug)]
 pub enum WriterSchema {
     /// As JSON text.
@@ -138,6 +161,14 @@ pub enum Envelope {
     None,
     Upsert,
     Debezium,
+    /// The rows of Debezium's change events, without the events around them.
+    DebeziumUnwrapped,
+}
+
+impl Envelope {
+    pub fn is_debezium(self) -> bool {
+        matches!(self, Self::Debezium | Self::DebeziumUnwrapped)
+    }
 }
 
 /// The one type of every timestamp.

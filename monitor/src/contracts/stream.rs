@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use stipule_decode as decode;
 use stipule_rules::{
-    Contract, DeclaredFormat, Encoding, Envelope, Field, FieldType, NullMeans, Origin, Pii, UnknownFields,
+    Contract, DatabaseType, DeclaredFormat, Encoding, Envelope, Field, FieldType, NullMeans, Origin, Pii, UnknownFields,
 };
 
 pub fn spec(contract: &Contract, pii: &Arc<Pii>, run: &super::RunOptions) -> decode::StreamSpec {
@@ -27,8 +27,10 @@ pub fn spec(contract: &Contract, pii: &Arc<Pii>, run: &super::RunOptions) -> dec
     spec.envelope = match contract.source.envelope {
         Envelope::Upsert => decode::Envelope::Upsert,
         Envelope::Debezium => decode::Envelope::Debezium,
+        Envelope::DebeziumUnwrapped => decode::Envelope::DebeziumUnwrapped,
         Envelope::None => decode::Envelope::None,
     };
+    spec.ignore_case = contract.source.ignore_case;
     spec.needs_json = contract.rules.iter().any(|rule| matches!(rule.kind, stipule_rules::RuleKind::JsonSchema { .. }));
     spec.schema_is_registered = contract.schema_is_registered;
     spec.writer_schema = match &contract.origin {
@@ -55,10 +57,24 @@ fn undeclared(setting: UnknownFields) -> decode::Undeclared {
     }
 }
 
+fn database_type(database_type: DatabaseType) -> Option<decode::DatabaseType> {
+    Some(match database_type {
+        DatabaseType::Numeric { scale } => decode::DatabaseType::Numeric { scale },
+        DatabaseType::Timestamp { digits } | DatabaseType::Time { digits } => decode::DatabaseType::Clock { digits },
+        DatabaseType::Interval => decode::DatabaseType::Interval,
+        DatabaseType::Json => decode::DatabaseType::Json,
+        DatabaseType::UnsignedBigint => decode::DatabaseType::UnsignedBigint,
+        DatabaseType::Flag => decode::DatabaseType::Flag,
+        DatabaseType::ZonedTimestamp | DatabaseType::ZonedTime | DatabaseType::Date => return None,
+    })
+}
+
 fn column(field: &Field, unknown_fields: UnknownFields) -> decode::Column {
     use decode::{ColumnType as To, ValueEncoding};
     let mut column = decode::Column::default();
     column.name.clone_from(&field.name);
+    column.aliases.clone_from(&field.aliases);
+    column.database_type = field.database_type().and_then(database_type);
     column.required = field.required;
     column.timezone = field.timezone;
     column.sensitive = field.pii;

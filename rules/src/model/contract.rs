@@ -89,6 +89,8 @@ pub struct Source {
     /// Told from each message's framing if not stated.
     pub format: Option<DeclaredFormat>,
     pub envelope: Envelope,
+    /// Names in messages are matched to fields in any letter case.
+    pub ignore_case: bool,
     /// The path of a timestamp or date field outside any array.
     pub event_time: Option<String>,
     /// Where a message names the version of the contract that it follows.
@@ -107,13 +109,14 @@ pub enum DeclaredFormat {
     Protobuf,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum Envelope {
     #[default]
     None,
     Upsert,
     Debezium,
+    DebeziumUnwrapped,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

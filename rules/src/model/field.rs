@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::NaiveDate;
 use chrono_tz::Tz;
 
-use crate::{Place, Share};
+use crate::{DatabaseType, Place, Share};
 
 /// One declared field. The items of an array and the values of a map are fields with an empty name.
 ///
@@ -15,11 +15,15 @@ use crate::{Place, Share};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Field {
     pub name: String,
+    /// Other names under which a message may have it.
+    pub aliases: Vec<String>,
     pub kind: FieldType,
     /// The field must be there whenever its parent is.
     pub required: bool,
     pub null_means: NullMeans,
     pub encoding: Encoding,
+    /// It is kept through a change of type, and counts only where it [fits](DatabaseType::fits).
+    pub(crate) database_type: Option<DatabaseType>,
     /// The zone of a timestamp that has no offset; UTC if none is given.
     pub timezone: Option<Tz>,
     pub pii: bool,
@@ -179,6 +183,10 @@ pub enum CheckKind {
 }
 
 impl Field {
+    pub fn database_type(&self) -> Option<DatabaseType> {
+        self.database_type.filter(|database_type| database_type.fits(&self.kind))
+    }
+
     /// The constraints that it has which one message is enough to judge.
     pub(crate) fn constraints(&self) -> impl Iterator<Item = CheckKind> + use<> {
         let all = [

@@ -1,6 +1,7 @@
 //! What a contract is, whichever format it was read from.
 
 pub(crate) mod contract;
+pub(crate) mod database_type;
 pub(crate) mod duration;
 pub(crate) mod field;
 pub(crate) mod mistake;

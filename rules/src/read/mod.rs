@@ -5,6 +5,7 @@ mod budget;
 mod constraint;
 mod datacontract;
 mod dbt;
+mod debezium;
 mod expect;
 mod expectations;
 mod file;

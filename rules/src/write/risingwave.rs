@@ -66,7 +66,10 @@ fn source(contract: &Contract, left_out: &mut LeftOut) -> String {
         "INCLUDE partition AS \"_partition\"\nINCLUDE offset AS \"_offset\"\nINCLUDE timestamp AS \"_timestamp\"\n";
     let (what, format, include) = match source.envelope {
         Envelope::None => ("SOURCE", "PLAIN", position),
-        Envelope::Upsert => {
+        Envelope::Upsert | Envelope::DebeziumUnwrapped => {
+            if source.envelope == Envelope::DebeziumUnwrapped {
+                left_out.note("envelope", "RisingWave reads the rows as plain upserts, without Debezium's encodings");
+            }
             columns.push("PRIMARY KEY (\"_key\")".into());
             ("TABLE", "UPSERT", "INCLUDE key AS \"_key\"\n")
         }

@@ -5,8 +5,10 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::Decoder;
+use super::wrapper::{self, PlainRoom};
+use crate::format::json::extended;
 use crate::raw::Origin;
-use crate::rows::layout::ROOT;
+
 use crate::{ColumnType, Envelope, RawBatch, scan};
 
 impl Decoder {
@@ -21,15 +23,30 @@ impl Decoder {
             }
             _ => Cow::Owned(self.to_json(payload, schema_id)?),
         };
-        if self.stream.envelope == Envelope::None {
+        if self.stream.envelope == Envelope::None && !self.may_be_wrapped(&text) {
             return Some(text);
         }
-        let is_event = self.stream.envelope == Envelope::Debezium;
-        let object = scan::document(&text, self.limits.nesting_depth).ok().filter(|value| value.starts_with(b"{"))?;
-        let wrapped = scan::unwrapped(object).filter(|_| is_event || self.nodes[ROOT].child(b"payload").is_none());
-        let inner = wrapped.map_or(object, |(_, payload)| payload);
-        let row = if is_event && inner.starts_with(b"{") { scan::members(inner, ["after"])[0]? } else { inner };
-        Some(Cow::Owned(row.to_vec()))
+        let object = scan::document(&text, self.limits.nesting_depth).ok()?;
+        let event = self.wrappers.wants_attributes.then(|| wrapper::with_attributes(&self.nodes, raw, message, object));
+        let mut room = PlainRoom::default();
+        let plain = self
+            .wrappers
+            .plain(self.context(), event.as_ref().and_then(Option::as_deref).unwrap_or(object), &mut room)
+            .ok()?;
+        if self.stream.envelope != Envelope::Debezium {
+            return Some(Cow::Owned(plain.json.to_vec()));
+        }
+        let [row] = scan::members(plain.json, ["after"]);
+        Some(Cow::Owned(match row? {
+            text @ [b'"', ..] => extended::to_plain(&scan::text(text), self.limits.nesting_depth),
+            row => row.to_vec(),
+        }))
+    }
+
+    /// A quick test, which spares most messages a second reading.
+    fn may_be_wrapped(&self, json: &[u8]) -> bool {
+        let has = |key: &str| memchr::memmem::find(json, key.as_bytes()).is_some();
+        self.wrappers.wants_attributes || has("\"payload\"") || has("\"specversion\"")
     }
 
     /// A cell of a CSV file is text, unless its column is of another type and it reads as JSON.

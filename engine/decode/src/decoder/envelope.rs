@@ -1,19 +1,18 @@
 //! Messages that change a table: upserts by key, and Debezium's change events.
 
-use std::rc::Rc;
-
 use arrow::array::{BinaryArray, BinaryBuilder};
-use foldhash::HashMap;
 
 use super::Decoder;
+use super::event::{self, Action, Part};
 use super::readers::Readers;
+use super::wrapper;
 use crate::format::binary::{JsonWriter, utf8};
-use crate::format::{Refusal, csv, json};
+use crate::format::json::extended;
+use crate::format::{Refusal, csv};
 use crate::frame::framing::Frame;
 use crate::frame::opener::{Body, Opener, Scratch};
 use crate::raw::bytes_at;
 use crate::rows::columns;
-use crate::rows::connect::Types;
 use crate::rows::layout::ROOT;
 use crate::{Envelope, scan};
 
@@ -39,15 +38,13 @@ pub(crate) struct TableChangesBuilder {
     rows: Vec<Option<u32>>,
     keys: BinaryBuilder,
     unchanged: BinaryBuilder,
-    /// By the text of Connect's schema, which is empty where there is none.
-    types: HashMap<Box<[u8]>, Rc<Types>>,
 }
 
 impl Default for TableChangesBuilder {
     fn default() -> Self {
         let keys = BinaryBuilder::with_capacity(0, 0);
         let unchanged = BinaryBuilder::with_capacity(0, 0);
-        Self { messages: Vec::new(), rows: Vec::new(), keys, unchanged, types: HashMap::default() }
+        Self { messages: Vec::new(), rows: Vec::new(), keys, unchanged }
     }
 }
 
@@ -72,6 +69,7 @@ impl TableChangesBuilder {
         }
     }
 
+    /// JSON is plain and checked, and `readers` know how its values are written.
     pub fn message(
         &mut self,
         decoder: &Decoder,
@@ -79,74 +77,23 @@ impl TableChangesBuilder {
         opener: &mut Opener,
         message: u32,
         body: Body,
+        operation: Option<&[u8]>,
     ) -> Result<(), Refusal> {
-        let is_event = decoder.stream.envelope == Envelope::Debezium && !matches!(body, Body::Cells(_));
-        let mut text = JsonWriter::new(Some(decoder.limits.message_bytes));
-        let transcoded = is_event && matches!(body, Body::Protobuf(_));
-        let body = if transcoded {
-            body.write(decoder.limits.nesting_depth, &mut text).map_err(|fault| body.explain(fault))?;
-            Body::Json(&text.text)
-        } else {
-            body
+        let action = match (decoder.stream.envelope, body) {
+            (Envelope::None | Envelope::Upsert, _) | (_, Body::Cells(_)) => {
+                Action::Upsert { before: None, after: Part::Record(body) }
+            }
+            (Envelope::Debezium, _) => event::of_event(body, operation, &decoder.limits)?,
+            (Envelope::DebeziumUnwrapped, _) => event::of_unwrapped(body, &decoder.limits)?,
         };
-        let body = self.unwrap(decoder, readers, body, is_event)?;
-        readers.json.rows.transcoded = transcoded;
-        let (before, after, operation) = match body {
-            Body::Json(b"null") => {
-                self.delete(decoder, readers, opener, message, None)?;
-                readers.json.rows.findings.tombstone(message);
-                return Ok(());
-            }
-            _ if is_event => event(decoder, body)?,
-            _ => (None, Some(body), None),
-        };
-        match (operation, after) {
-            (Some(b"t"), _) => self.push(message, None, None, None),
-            (Some(b"d"), _) => self.delete(decoder, readers, opener, message, before)?,
-            (_, Some(after)) => return self.upsert(decoder, readers, message, before, after),
-            (None, None) if before.is_some() => self.delete(decoder, readers, opener, message, before)?,
-            (Some(_), None) => {
-                return Err(Refusal::Bad("the change event is no delete, but has no `after`".to_owned()));
-            }
-            (None, None) => {
-                let advice = "the message is no Debezium change event; for rows that are already unwrapped, use `envelope: upsert`";
-                return Err(Refusal::Bad(advice.to_owned()));
-            }
+        match action {
+            Action::Upsert { before, after } => return self.upsert(decoder, readers, message, before, &after),
+            Action::Delete(before) => self.delete(decoder, readers, opener, message, before)?,
+            Action::Truncate => self.push(message, None, None, None),
+            Action::Nothing => {}
         }
         readers.json.rows.findings.no_row(message, "delete", "the message deletes");
         Ok(())
-    }
-
-    /// Takes off Connect's wrapper of `schema` and `payload`, and tells the rows how values are written.
-    fn unwrap<'b>(
-        &mut self,
-        decoder: &Decoder,
-        readers: &mut Readers,
-        body: Body<'b>,
-        is_event: bool,
-    ) -> Result<Body<'b>, Refusal> {
-        readers.json.rows.connect = None;
-        let Body::Json(bytes) = body else { return Ok(body) };
-        if bytes.trim_ascii() == b"null" {
-            return Ok(Body::Json(b"null"));
-        }
-        let object = json::object_of(bytes, decoder.limits.nesting_depth, decoder.nodes[ROOT].masked)?;
-        let (schema, payload) = scan::unwrapped(object)
-            .filter(|_| is_event || decoder.nodes[ROOT].child(b"payload").is_none())
-            .unwrap_or((b"", object));
-        let is_stated = schema.starts_with(b"{");
-        if is_stated || decoder.stream.envelope == Envelope::Debezium {
-            if !self.types.contains_key(schema) {
-                let types = if is_stated {
-                    Types::stated(&decoder.nodes, schema, is_event)
-                } else {
-                    Types::assumed(&decoder.nodes)
-                };
-                self.types.insert(schema.into(), types.into());
-            }
-            readers.json.rows.connect = self.types.get(schema).cloned();
-        }
-        Ok(Body::Json(payload))
     }
 
     fn upsert(
@@ -154,13 +101,13 @@ impl TableChangesBuilder {
         decoder: &Decoder,
         readers: &mut Readers,
         message: u32,
-        before: Option<Body>,
-        after: Body,
+        before: Option<Part>,
+        after: &Part,
     ) -> Result<(), Refusal> {
         let by_kafka =
             kafka_key(readers, message).filter(|_| decoder.key.is_empty()).map(|key| [&[BY_KAFKA_KEY], key].concat());
-        let old = before.filter(|_| by_kafka.is_none()).and_then(|before| key_of(decoder, readers, before));
-        readers.read(after)?;
+        let old = before.filter(|_| by_kafka.is_none()).and_then(|before| key_of(decoder, readers, &before));
+        read_row(decoder, readers, after)?;
         // A row that lacks its key is one of its own.
         let key = by_kafka.or_else(|| key_of_row(decoder, readers)).unwrap_or_else(|| {
             let (topic, partition, offset) = readers.raw.coordinates(message as usize);
@@ -183,12 +130,12 @@ impl TableChangesBuilder {
         readers: &mut Readers,
         opener: &mut Opener,
         message: u32,
-        before: Option<Body>,
+        before: Option<Part>,
     ) -> Result<(), Refusal> {
         let key = match kafka_key(readers, message) {
             Some(key) if decoder.key.is_empty() => Some([&[BY_KAFKA_KEY], key].concat()),
-            kafka_key => match (before.and_then(|before| key_of(decoder, readers, before)), kafka_key) {
-                (None, Some(key)) => self.key_in_kafka_key(decoder, readers, opener, message, key)?,
+            kafka_key => match (before.and_then(|before| key_of(decoder, readers, &before)), kafka_key) {
+                (None, Some(key)) => key_in_kafka_key(decoder, readers, opener, message, key)?,
                 (key, _) => key,
             },
         };
@@ -197,71 +144,81 @@ impl TableChangesBuilder {
         }
         Ok(())
     }
-
-    /// Reads Kafka's key as a message that holds the key's columns, or as the value of the only one.
-    fn key_in_kafka_key(
-        &mut self,
-        decoder: &Decoder,
-        readers: &mut Readers,
-        opener: &mut Opener,
-        message: u32,
-        key: &[u8],
-    ) -> Result<Option<Vec<u8>>, Refusal> {
-        let header = Frame::in_headers(readers.raw, message as usize, b"key", key).and_then(Result::ok);
-        let mut room = Scratch::default();
-        let is_framed = header.is_some() || Frame::in_payload(key, opener.framing()).is_some();
-        let mut text = JsonWriter::new(Some(decoder.limits.message_bytes));
-        let body = match is_framed.then(|| opener.open(key, header, &mut room, &mut String::new())) {
-            Some(Err(Refusal::Unavailable(cause))) => return Err(Refusal::Unavailable(cause)),
-            Some(Ok(body)) => body,
-            _ => Body::Json(key),
-        };
-        let body = self.unwrap(decoder, readers, body, false).unwrap_or(body);
-        let found = key_of(decoder, readers, body);
-        let [column] = decoder.key[..] else { return Ok(found) };
-        let value = match body {
-            Body::Json(bytes) => bytes,
-            _ => body.write(1, &mut text).map_or(&[][..], |()| &text.text),
-        };
-        Ok(found.or_else(|| {
-            let quoted = scan::document(value, 0).ok().filter(|value| value.starts_with(b"\""));
-            let cell = quoted.map_or(value.into(), scan::text);
-            let row = readers.json.rows.next_row();
-            readers.json.rows.builders[column].reach(row);
-            let read = utf8(&cell).ok().and_then(|cell| csv::read_cell(&mut readers.json, column, row, cell).ok());
-            let key = read.and_then(|()| key_of_row(decoder, readers));
-            readers.json.rows.roll_back();
-            key
-        }))
-    }
 }
 
-/// The `before`, `after` and `op` of a change event.
-type Event<'b> = (Option<Body<'b>>, Option<Body<'b>>, Option<&'b [u8]>);
+/// Reads Kafka's key as a message that holds the key's columns, or as the value of the only one.
+fn key_in_kafka_key(
+    decoder: &Decoder,
+    readers: &mut Readers,
+    opener: &mut Opener,
+    message: u32,
+    key: &[u8],
+) -> Result<Option<Vec<u8>>, Refusal> {
+    let header = Frame::in_headers(readers.raw, message as usize, b"key", key).and_then(Result::ok);
+    let mut room = Scratch::default();
+    let is_framed = header.is_some() || Frame::in_payload(key, opener.framing()).is_some();
+    let mut body = match is_framed.then(|| opener.open(key, header, &mut room, &mut String::new())) {
+        Some(Err(Refusal::Unavailable(cause))) => return Err(Refusal::Unavailable(cause)),
+        Some(Ok(body)) => body,
+        _ => Body::Json(key),
+    };
+    if let Body::Json(bytes) = body {
+        let Ok(json) = scan::document(bytes, decoder.limits.nesting_depth) else {
+            readers.expect_plain(false);
+            return Ok(key_of_text(decoder, readers, bytes));
+        };
+        let plain = wrapper::plain_key(json);
+        readers.expect_json(&plain, false);
+        body = Body::Json(plain.json);
+    } else {
+        readers.expect_typed(&decoder.stream, body);
+    }
+    if let Some(key) = key_of(decoder, readers, &Part::Record(body)) {
+        return Ok(Some(key));
+    }
+    let mut text = JsonWriter::new(Some(decoder.limits.message_bytes));
+    let mut value = match body {
+        Body::Json(json) => json.to_vec(),
+        _ => body.write(2, &mut text).map_or(Vec::new(), |()| text.text),
+    };
+    // The connector for MongoDB has a document's `_id` as `id`, and as the text of its JSON unless it is unwrapped.
+    if let ([column], [Some(id)]) = (&decoder.key[..], scan::members(&value, ["id"]))
+        && decoder.nodes[*column].path == "_id"
+    {
+        let is_document = decoder.stream.envelope == Envelope::Debezium && id.starts_with(b"\"");
+        readers.expect_plain(true);
+        value =
+            if is_document { extended::to_plain(&scan::text(id), decoder.limits.nesting_depth) } else { id.to_vec() };
+    }
+    let quoted = scan::document(&value, 0).ok().filter(|value| value.starts_with(b"\""));
+    Ok(key_of_text(decoder, readers, &quoted.map_or(value[..].into(), scan::text)))
+}
 
-fn event<'b>(decoder: &Decoder, body: Body<'b>) -> Result<Event<'b>, Refusal> {
-    const NAMES: [&str; 3] = ["before", "after", "op"];
-    match body {
-        Body::Avro(message) => {
-            let [before, after, op] =
-                message.fields(NAMES, decoder.limits.nesting_depth).map_err(|fault| body.explain(fault))?;
-            Ok((before.map(Body::Avro), after.map(Body::Avro), op.and_then(|op| op.text())))
+/// The key of the row that has this text as the value of the only column of the key.
+fn key_of_text(decoder: &Decoder, readers: &mut Readers, text: &[u8]) -> Option<Vec<u8>> {
+    let [column] = decoder.key[..] else { return None };
+    let row = readers.json.rows.next_row();
+    readers.json.rows.builders[column].reach(row);
+    let read = utf8(text).ok().and_then(|cell| csv::read_cell(&mut readers.json, column, row, cell).ok());
+    let key = read.and_then(|()| key_of_row(decoder, readers));
+    readers.json.rows.roll_back();
+    key
+}
+
+/// A row that is text is a document of MongoDB.
+fn read_row(decoder: &Decoder, readers: &mut Readers, row: &Part) -> Result<(), Refusal> {
+    match row {
+        Part::Record(body) => readers.read(*body),
+        Part::Text(text) => {
+            readers.expect_plain(true);
+            readers.read(Body::Json(&extended::to_plain(text, decoder.limits.nesting_depth)))
         }
-        Body::Json(object @ [b'{', ..]) => {
-            let [before, after, op] = scan::members(object, NAMES).map(|value| value.filter(|value| *value != b"null"));
-            Ok((
-                before.map(Body::Json),
-                after.map(Body::Json),
-                op.and_then(|op| op.strip_prefix(b"\"")?.strip_suffix(b"\"")),
-            ))
-        }
-        _ => Ok((None, None, None)),
     }
 }
 
 /// The key of a row that is not to be kept.
-fn key_of(decoder: &Decoder, readers: &mut Readers, image: Body) -> Option<Vec<u8>> {
-    let key = readers.read(image).ok().and_then(|()| key_of_row(decoder, readers));
+fn key_of(decoder: &Decoder, readers: &mut Readers, row: &Part) -> Option<Vec<u8>> {
+    let key = read_row(decoder, readers, row).ok().and_then(|()| key_of_row(decoder, readers));
     readers.json.rows.roll_back();
     key
 }

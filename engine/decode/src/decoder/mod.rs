@@ -3,7 +3,9 @@
 mod as_json;
 mod batch;
 mod envelope;
+mod event;
 mod readers;
+mod wrapper;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -18,6 +20,7 @@ use crate::frame::framing::Frame;
 use crate::frame::opener::{Body, Opener, Scratch};
 use crate::raw::Origin;
 use crate::rows::columns::Size;
+use crate::rows::connect::Modes;
 use crate::rows::layout::{self, LayoutNode, ROOT};
 use crate::rows::undeclared::UndeclaredNames;
 use crate::rows::writer::RowWriter;
@@ -26,6 +29,7 @@ use crate::schema::{avro, protobuf};
 use crate::{Findings, Limits, MASK, RawBatch, RegistryError, StreamError, StreamSpec, WriterSchema, scan};
 use batch::Batch;
 pub use envelope::TableChanges;
+use wrapper::{Context, PlainRoom, Wrappers};
 
 /// Why a batch cannot be decoded. A batch of a topic fails only for the registry, and is then to be tried again.
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +55,9 @@ pub struct Decoder {
     undeclared: UndeclaredNames,
     /// One for each thread that has decoded at the same time as others.
     hints: Mutex<Vec<SpeedHints>>,
+    wrappers: Wrappers,
+    /// What earlier batches have shown of the connector that writes each topic.
+    modes: Mutex<HashMap<Arc<str>, Modes>>,
 }
 
 /// What earlier batches have taught about the stream. It only changes the speed.
@@ -81,9 +88,12 @@ impl Decoder {
                 .try_fold(ROOT, |node, name| nodes[node].child(name.as_bytes()).filter(|_| !name.is_empty()));
             found.ok_or_else(|| StreamError::UnknownKey(path.join(".")))
         };
+        let own_schema = stream.writer_schema.as_ref().map(parse_schema).transpose()?;
         Ok(Self {
             key: stream.key.iter().map(column).collect::<Result<_, _>>()?,
-            own_schema: stream.writer_schema.as_ref().map(parse_schema).transpose()?,
+            wrappers: Wrappers::new(&nodes, stream.envelope, own_schema.as_ref()),
+            own_schema,
+            modes: Mutex::default(),
             file_schemas: Mutex::default(),
             message_type: nodes[ROOT].column.kind.arrow_type(),
             nodes,
@@ -104,10 +114,25 @@ impl Decoder {
             }
             Origin::Cells(_) | Origin::Messages => {}
         }
+        // Messages that are not from a topic, such as those of one call of a checker, are judged by themselves.
+        let earlier = raw.kafka.as_ref().and_then(|_| self.modes.lock().get(&raw.topic).cloned()).unwrap_or_default();
+        let (mut decoded, mut modes) = self.decode_with(raw, earlier.clone())?;
+        if modes.has_hindsight(&earlier) {
+            (decoded, modes) = self.decode_with(raw, modes)?;
+        }
+        if raw.kafka.is_some() && modes != earlier {
+            self.modes.lock().insert(raw.topic.clone(), modes);
+        }
+        Ok(decoded)
+    }
+
+    /// Also gives the modes as the batch leaves them.
+    fn decode_with(&self, raw: &RawBatch, modes: Modes) -> Result<(Decoded, Modes), RegistryError> {
         let hints = self.hints.lock().pop();
         let SpeedHints { mut predictor, sizes } = hints
             .unwrap_or_else(|| SpeedHints { predictor: json::KeyPredictor::new(self.nodes.len()), sizes: Vec::new() });
-        let mut rows = RowWriter::new(&self.nodes, &self.undeclared, self.stream.envelope, &self.limits, raw, &sizes);
+        let mut rows = RowWriter::new(&self.nodes, &self.undeclared, &self.stream, &self.limits, raw, &sizes);
+        rows.connect.modes = modes;
         let scratch = &mut Vec::new();
         let levels = self.limits.nesting_depth;
         let reader = json::Reader { rows: &mut rows, predictor: &mut predictor, scratch, levels, repeats: false };
@@ -116,16 +141,28 @@ impl Decoder {
         let schema_ids = batch.schema_ids();
         let changes = batch.table.map(envelope::TableChangesBuilder::finish);
         self.hints.lock().push(SpeedHints { predictor, sizes: rows.sizes() });
+        let modes = std::mem::take(&mut rows.connect.modes);
         let (columns, messages, findings) = rows.finish(&self.message_type);
-        Ok(Decoded { columns, messages, schema_ids, findings, changes })
+        Ok((Decoded { columns, messages, schema_ids, findings, changes }, modes))
     }
 
     /// A payload as JSON text for people: masked, and cut to the limit. `schema_id` is what decoding gave for it.
     pub fn show(&self, payload: &[u8], schema_id: Option<&str>) -> String {
-        match self.to_json(payload, schema_id) {
-            Some(json) => json::show(&self.nodes, &json, self.stream.envelope, &self.limits),
-            None if self.nodes[ROOT].masked => MASK.to_owned(),
-            None => json::show(&self.nodes, payload, self.stream.envelope, &self.limits),
+        let is_masked = self.nodes[ROOT].masked;
+        let json = self.to_json(payload, schema_id);
+        let text = json.as_deref().unwrap_or(payload);
+        let object = scan::document(text, self.limits.nesting_depth).ok().filter(|value| value.starts_with(b"{"));
+        // The data of a CloudEvent cannot be told from an event that lacks attributes, and they mask other fields.
+        let may_be_data = self.wrappers.wants_attributes && !object.is_some_and(wrapper::is_event);
+        if is_masked && (json.is_none() || may_be_data) {
+            return MASK.to_owned();
+        }
+        let mut room = PlainRoom::default();
+        let plain = object.map(|object| self.wrappers.plain(self.context(), object, &mut room));
+        match plain {
+            Some(Ok(plain)) => json::show(&self.nodes, plain.json, self.stream.envelope, &self.limits),
+            Some(Err(_)) if is_masked => MASK.to_owned(),
+            _ => json::show(&self.nodes, text, self.stream.envelope, &self.limits),
         }
     }
 
@@ -153,6 +190,10 @@ impl Decoder {
         }
         let mut out = JsonWriter::new(Some(self.limits.message_bytes));
         body.write(self.limits.nesting_depth, &mut out).ok().map(|()| out.text)
+    }
+
+    fn context(&self) -> Context<'_> {
+        Context { nodes: &self.nodes, own_schema: self.own_schema.as_ref(), limits: &self.limits }
     }
 
     fn opener(&self) -> Opener<'_> {

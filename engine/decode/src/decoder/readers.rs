@@ -1,10 +1,16 @@
 //! Hands a message to the reader of its format.
 
-use crate::RawBatch;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::wrapper::Plain;
 use crate::format::binary::Bindings;
 use crate::format::csv::{self, Headings};
 use crate::format::{Refusal, json, protobuf};
 use crate::frame::opener::Body;
+use crate::rows::connect::Forms;
+use crate::{RawBatch, StreamSpec, WriterSchema};
 
 /// The readers of all formats, which fill the same rows.
 pub(crate) struct Readers<'r, 'a> {
@@ -13,11 +19,57 @@ pub(crate) struct Readers<'r, 'a> {
     bindings: Bindings,
     entries: protobuf::Entries,
     headings: Headings,
+    /// By the text of Connect's schema, which is empty where there is none.
+    json_forms: HashMap<Box<[u8]>, Rc<Forms>>,
+    binary_forms: Option<Rc<Forms>>,
 }
 
 impl<'r, 'a> Readers<'r, 'a> {
     pub fn new(json: json::Reader<'r, 'a>, raw: &'a RawBatch) -> Self {
-        Self { json, raw, bindings: Default::default(), entries: Default::default(), headings: Default::default() }
+        Self {
+            json,
+            raw,
+            bindings: Default::default(),
+            entries: Default::default(),
+            headings: Default::default(),
+            json_forms: HashMap::default(),
+            binary_forms: None,
+        }
+    }
+
+    /// Tells the rows how the values of JSON are written. `is_event` says what Connect's schema is of.
+    pub fn expect_json(&mut self, plain: &Plain, is_event: bool) {
+        let rows = &mut *self.json.rows;
+        rows.transcoded = plain.is_transcoded;
+        rows.connect.forms = None;
+        if plain.schema.is_none() && !rows.is_debezium {
+            return;
+        }
+        let schema = plain.schema.unwrap_or_default();
+        rows.connect.forms = self.json_forms.get(schema).cloned().or_else(|| {
+            let forms = Rc::new(Forms::stated(rows.nodes, schema, is_event));
+            self.json_forms.insert(schema.into(), forms.clone());
+            Some(forms)
+        });
+    }
+
+    /// The same for any other format.
+    pub fn expect_typed(&mut self, stream: &StreamSpec, body: Body) {
+        self.expect_plain(false);
+        let rows = &mut *self.json.rows;
+        if rows.is_debezium && !matches!(body, Body::Cells(_)) {
+            let forms = self.binary_forms.get_or_insert_with(|| Rc::new(Forms::of_binary(rows.nodes)));
+            rows.connect.forms = Some(forms.clone());
+            // A contract that is itself Protobuf does not know which columns can be NULL.
+            rows.unsent_is_null = !matches!(stream.writer_schema, Some(WriterSchema::Protobuf { .. }))
+                && matches!(body, Body::Protobuf(message) if !message.has_nullable_scalars());
+        }
+    }
+
+    /// The same for JSON that is not from Kafka Connect.
+    pub fn expect_plain(&mut self, is_transcoded: bool) {
+        self.json.rows.transcoded = is_transcoded;
+        self.json.rows.connect.forms = None;
     }
 
     #[inline(always)]
@@ -40,6 +92,18 @@ impl<'r, 'a> Readers<'r, 'a> {
             Body::Protobuf(message) => {
                 message.read(&mut self.json, &mut self.bindings, &mut self.entries).map_err(|fault| body.explain(fault))
             }
+        }?;
+        let rows = &mut *self.json.rows;
+        if let Some(node) = rows.unsettled {
+            return Err(Refusal::Unreadable(format!(
+                "{} is ambiguous: it may be a number or base64, and no other decimal shows which; \
+                 with `decimal.handling.mode=string`, give the field `encoding: string`",
+                rows.nodes[node].path
+            )));
         }
+        if rows.is_debezium {
+            rows.drop_unavailable_items();
+        }
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::rows::columns::Spans;
 use crate::rows::layout::LayoutNode;
@@ -176,7 +176,15 @@ impl Bindings {
     #[inline]
     pub fn bind<F>(&mut self, nodes: &[LayoutNode], node: usize, fields: &[F], name: impl Fn(&F) -> &str) -> usize {
         *self.starts.entry((node, fields.as_ptr().addr())).or_insert_with(|| {
-            self.columns.extend(fields.iter().map(|field| nodes[node].child(name(field).as_bytes())));
+            let column_of = |field: &F| nodes[node].child(name(field).as_bytes());
+            let is_own_name = |field: &F, column: usize| nodes[column].column.name == name(field);
+            // A column takes one field: that of its own name, or else the first that has another name for it.
+            let mut taken: HashSet<_> = fields
+                .iter()
+                .filter_map(|field| column_of(field).filter(|column| is_own_name(field, *column)))
+                .collect();
+            let bound = |field| column_of(field).filter(|column| is_own_name(field, *column) || taken.insert(*column));
+            self.columns.extend(fields.iter().map(bound));
             self.columns.len() - fields.len()
         })
     }
@@ -184,6 +192,23 @@ impl Bindings {
     #[inline(always)]
     pub fn columns(&self, places: Range<usize>) -> &[Option<usize>] {
         &self.columns[places]
+    }
+}
+
+/// The value of a field that says what a message is, or that holds the row.
+pub(crate) enum Member<'a, M> {
+    /// A boolean is `true` or `false`.
+    Text(&'a [u8]),
+    Other(M),
+}
+
+impl<'a, M> Member<'a, M> {
+    pub fn of(value: WireScalar<'a>) -> Option<Self> {
+        match value {
+            WireScalar::Text(text) => Some(Self::Text(text)),
+            WireScalar::Boolean(value) => Some(Self::Text(if value { b"true" } else { b"false" })),
+            _ => None,
+        }
     }
 }
 
@@ -207,6 +232,25 @@ impl JsonWriter {
 
     pub fn raw(&mut self, text: &str) -> Result<(), Fault> {
         self.write(|out| out.extend_from_slice(text.as_bytes()))
+    }
+
+    pub fn json(&mut self, value: &[u8]) -> Result<(), Fault> {
+        self.write(|out| out.extend_from_slice(value))
+    }
+
+    /// Writes a checked object or array again, and leaves each value to `write`, which also gets its key.
+    pub fn rewrite(
+        &mut self,
+        json: &[u8],
+        mut write: impl FnMut(&[u8], &[u8], &mut Self) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        self.json(&json[..1])?;
+        for (key, value) in scan::parts(json, 0) {
+            let key = (!key.is_empty()).then(|| scan::text(key));
+            self.part(key.as_deref())?;
+            write(key.as_deref().unwrap_or_default(), &json[value], self)?;
+        }
+        self.json(&json[json.len() - 1..])
     }
 
     pub fn scalar(&mut self, value: WireScalar) -> Result<(), Fault> {

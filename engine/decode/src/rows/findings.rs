@@ -19,7 +19,8 @@ pub(crate) const OBSERVED_BYTES: usize = 256;
 pub struct Findings {
     /// The index of the message in the raw batch.
     pub messages: Vec<u32>,
-    /// `decode`, `tombstone` or `delete` (the message has no row); `type`, `required`, `undeclared` or `forbidden`.
+    /// `decode`, `unreadable`, `tombstone` or `delete` (the message has no row);
+    /// `type`, `required`, `undeclared` or `forbidden`.
     pub kinds: StringArray,
     /// For `type`, `required` and `undeclared`: a path such as `shipping.country` or `lines[].sku`.
     pub fields: StringArray,
@@ -40,6 +41,8 @@ enum PendingFinding {
 pub(crate) struct Recorder<'a> {
     nodes: &'a [LayoutNode],
     undeclared_fields: UndeclaredFields<'a>,
+    /// Debezium adds fields such as `__op` to a row that it unwraps.
+    has_added_fields: bool,
     pending: Vec<PendingFinding>,
     text: String,
     /// Counts the attempts at messages, from 1.
@@ -51,10 +54,11 @@ pub(crate) struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(nodes: &'a [LayoutNode], names: &'a UndeclaredNames) -> Self {
+    pub fn new(nodes: &'a [LayoutNode], names: &'a UndeclaredNames, has_added_fields: bool) -> Self {
         Self {
             nodes,
             undeclared_fields: UndeclaredFields::new(nodes, names),
+            has_added_fields,
             pending: Vec::new(),
             text: String::new(),
             attempt: 1,
@@ -105,7 +109,8 @@ impl<'a> Recorder<'a> {
 
     #[inline]
     pub fn undeclared(&mut self, parent: usize, name: &[u8], observed_type: &'static str) {
-        if self.nodes[parent].undeclared() != Undeclared::Ignore {
+        let is_added = self.has_added_fields && parent == ROOT && name.starts_with(b"__");
+        if self.nodes[parent].undeclared() != Undeclared::Ignore && !is_added {
             self.undeclared_fields.add(parent, name, observed_type);
         }
     }

@@ -47,11 +47,14 @@ pub(crate) struct LayoutNode {
     /// The parsed form of [`ValueEncoding::Formatted`].
     pub format: Vec<Item<'static>>,
     by_name: HashMap<Box<[u8]>, usize>,
+    /// `by_name` also has each name in lower case.
+    ignores_case: bool,
 }
 
 impl LayoutNode {
     pub fn child(&self, name: &[u8]) -> Option<usize> {
-        self.by_name.get(name).copied()
+        let in_any_case = || self.ignores_case.then(|| self.by_name.get(&name.to_ascii_lowercase()[..])).flatten();
+        self.by_name.get(name).or_else(in_any_case).copied()
     }
 
     pub fn undeclared(&self) -> Undeclared {
@@ -68,6 +71,15 @@ pub(crate) fn lay_out(stream: &StreamSpec) -> Result<Vec<LayoutNode>, StreamErro
     let mut nodes = Vec::new();
     add(&mut nodes, &message, String::new(), 0, false)?;
     nodes[ROOT].masked |= !stream.privacy.paths.is_empty();
+    for child in 1..nodes.len() {
+        let Column { name, aliases, .. } = nodes[child].column.clone();
+        let parent = nodes[child].parent;
+        nodes[parent].ignores_case = stream.ignore_case;
+        for name in aliases.into_iter().chain([name]) {
+            let name = if stream.ignore_case { name.to_ascii_lowercase() } else { name };
+            nodes[parent].by_name.entry(name.into_bytes().into()).or_insert(child);
+        }
+    }
     Ok(nodes)
 }
 
@@ -102,6 +114,7 @@ fn add(
         required: Vec::new(),
         format,
         by_name: HashMap::default(),
+        ignores_case: false,
     });
     let under: Vec<(&Column, String)> = match &column.kind {
         ColumnType::Struct(fields, _) if index == ROOT => fields.iter().map(|f| (f, f.name.clone())).collect(),

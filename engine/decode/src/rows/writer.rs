@@ -1,21 +1,20 @@
 //! The rows of one batch as they are decoded. A message is kept whole or leaves no trace.
 
 use std::hash::BuildHasher;
-use std::rc::Rc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::DataType;
 use hashbrown::HashTable;
 
 use super::columns::{self, Builder, Size, Values};
-use super::connect;
+use super::connect::{Connect, Reading, unavailable};
 use super::findings::{Findings, Recorder};
 use super::layout::{LayoutNode, ROOT};
 use super::misfit::{Explanation, Misfit};
 use super::undeclared::UndeclaredNames;
 use super::value_path::ValuePath;
 use crate::value::scalar::WireScalar;
-use crate::{Envelope, Limits, NullMeans, RawBatch, ValueEncoding};
+use crate::{Envelope, Limits, NullMeans, RawBatch, StreamSpec, ValueEncoding, WriterSchema};
 
 /// How many times the limit on the size of a message its items may take in columns.
 const EXPANSION: usize = 16;
@@ -33,8 +32,15 @@ pub(crate) struct RowWriter<'a> {
     pub limit_bytes: usize,
     /// The values are JSON made from a format with types of its own, which need no encoding.
     pub transcoded: bool,
-    /// The values are JSON as Kafka Connect writes it.
-    pub connect: Option<Rc<connect::Types>>,
+    pub connect: Connect,
+    /// The column of a decimal in the message being read that may be digits or base64.
+    pub unsettled: Option<usize>,
+    /// A Protobuf field that is not sent is NULL unless it is required, since its writer sends NULL as zero.
+    pub unsent_is_null: bool,
+    /// JSON may be in Avro's own form, which has objects around the values of unions.
+    pub may_be_avro: bool,
+    /// Something in the JSON that was read suggests a wrapper or Avro's form, so it needs a closer look.
+    pub is_irregular: bool,
     /// Empty, or a byte for each column of the message being read: 1 where Debezium had no value to send.
     pub unchanged: Vec<u8>,
     /// Any text may be the marker for a value that is unavailable.
@@ -50,7 +56,7 @@ impl<'a> RowWriter<'a> {
     pub fn new(
         nodes: &'a [LayoutNode],
         undeclared: &'a UndeclaredNames,
-        envelope: Envelope,
+        stream: &StreamSpec,
         limits: &Limits,
         raw: &RawBatch,
         sizes: &[Size],
@@ -63,19 +69,24 @@ impl<'a> RowWriter<'a> {
             let rows = if rows <= earlier { messages } else { scale(rows + rows / 8) };
             Size { rows, bytes: scale(bytes + bytes / 8) + 64 }
         };
-        let is_debezium = envelope == Envelope::Debezium;
-        let builder = |(index, node)| {
+        let is_debezium = stream.envelope.is_debezium();
+        let builder = |(index, node): (usize, &LayoutNode)| {
             let mut builder = Builder::new(node, room(index));
-            builder.plain &= !(is_debezium && matches!(builder.values, Values::String(_)));
+            let may_need_reading = matches!(builder.values, Values::String(_)) || node.column.database_type.is_some();
+            builder.plain &= !(is_debezium && may_need_reading);
             builder
         };
         Self {
             nodes,
             builders: nodes.iter().enumerate().map(builder).collect(),
-            findings: Recorder::new(nodes, undeclared),
+            findings: Recorder::new(nodes, undeclared, stream.envelope == Envelope::DebeziumUnwrapped),
             limit_bytes: limits.message_bytes,
             transcoded: false,
-            connect: None,
+            connect: Connect::default(),
+            unsettled: None,
+            unsent_is_null: false,
+            may_be_avro: matches!(stream.writer_schema, Some(WriterSchema::Avro(_))),
+            is_irregular: false,
             unchanged: Vec::new(),
             is_debezium,
             item_bytes: 0,
@@ -104,16 +115,26 @@ impl<'a> RowWriter<'a> {
     fn put_any(&mut self, node: usize, row: usize, written: WireScalar) {
         let column = &self.nodes[node];
         let builder = &mut self.builders[node];
-        if self.is_debezium && connect::is_unavailable(written) {
+        if self.is_debezium && unavailable::is_marker(written) {
             let columns = &self.nodes[ROOT].children;
             self.unchanged.resize(columns.len(), 0);
             self.unchanged[columns.partition_point(|&column| column <= node) - 1] = 1;
             return builder.pad(row + 1);
         }
         let mut room = Vec::new();
-        let value = self.connect.as_ref().map_or(written, |types| types.interpret(node, written, &mut room));
+        let value = match self.connect.read(node, &column.column, written, &mut room) {
+            Reading::Value(value) => value,
+            Reading::Null => return builder.pad(row + 1),
+            Reading::Unsettled => {
+                self.unsettled = Some(node);
+                return builder.pad(row + 1);
+            }
+        };
         let stored = match value.store(column, &column.column.encoding, &mut builder.values) {
-            Err(_) if self.transcoded => value.store(column, &ValueEncoding::Plain, &mut builder.values),
+            Err(_) if self.transcoded => {
+                let value = value.not_finite().map_or(value, WireScalar::Double);
+                value.store(column, &ValueEncoding::Plain, &mut builder.values)
+            }
             stored => stored,
         };
         match stored {
@@ -145,6 +166,7 @@ impl<'a> RowWriter<'a> {
         misfit: Misfit,
         observed: impl FnOnce() -> Vec<u8>,
     ) {
+        self.is_irregular |= self.may_be_avro;
         self.builders[node].pad(row + 1);
         let place = ValuePath { nodes: self.nodes, builders: &self.builders, node, row };
         let explanation = Explanation { node: &self.nodes[node], place, observed_type, misfit };
@@ -204,6 +226,36 @@ impl<'a> RowWriter<'a> {
         })
     }
 
+    /// Whether a text is JSON that stands for the value of the column.
+    #[inline(always)]
+    pub fn is_document(&self, node: usize, text: &[u8]) -> bool {
+        self.connect.forms.is_some() && self.connect.is_document(node, &self.nodes[node].column, text)
+    }
+
+    /// Whether an undeclared key suggests a wrapper around the message, or around the value of a union.
+    pub fn is_telltale(&self, parent: usize, name: &[u8]) -> bool {
+        if parent == ROOT { matches!(name, b"schema" | b"payload" | b"specversion") } else { self.may_be_avro }
+    }
+
+    /// Makes each list and map of the row that was read NULL, if it only says that its value is unavailable.
+    pub fn drop_unavailable_items(&mut self) {
+        let row = self.next_row();
+        let columns = &self.nodes[ROOT].children;
+        for (place, &node) in columns.iter().enumerate() {
+            let builder = &self.builders[node];
+            if builder.len <= row || !matches!(builder.values, Values::List(_) | Values::Map(..)) {
+                continue;
+            }
+            let items = &self.builders[self.nodes[node].children[0]];
+            if self.unchanged.get(place) == Some(&1) || unavailable::spells_marker(builder, items) {
+                self.unchanged.resize(columns.len(), 0);
+                self.unchanged[place] = 1;
+                columns::truncate(self.nodes, &mut self.builders, node, row);
+                self.builders[node].pad(row + 1);
+            }
+        }
+    }
+
     /// Keeps the message being read.
     #[inline]
     pub fn commit(&mut self, message: u32) {
@@ -217,6 +269,7 @@ impl<'a> RowWriter<'a> {
     pub fn roll_back(&mut self) {
         columns::truncate(self.nodes, &mut self.builders, ROOT, self.messages.len());
         self.findings.discard();
+        self.unsettled = None;
         self.unchanged.clear();
         self.item_bytes = 0;
     }
@@ -225,6 +278,12 @@ impl<'a> RowWriter<'a> {
     pub fn reject(&mut self, message: u32, explanation: &str) {
         self.roll_back();
         self.findings.no_row(message, "decode", explanation);
+    }
+
+    /// The same for a message that is not at fault, because stipule cannot read its schema.
+    pub fn leave_unjudged(&mut self, message: u32, explanation: &str) {
+        self.roll_back();
+        self.findings.no_row(message, "unreadable", explanation);
     }
 
     pub fn sizes(&self) -> Vec<Size> {

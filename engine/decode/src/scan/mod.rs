@@ -268,9 +268,12 @@ pub(crate) fn parts(bytes: &[u8], opener: usize) -> impl Iterator<Item = (&[u8],
     })
 }
 
-/// The last value of each of these keys in a checked object.
+/// The last value of each of these keys in a checked value, if that is an object.
 pub(crate) fn members<'a, const N: usize>(object: &'a [u8], names: [&str; N]) -> [Option<&'a [u8]>; N] {
     let mut found = [None; N];
+    if !object.starts_with(b"{") {
+        return found;
+    }
     for (key, value) in parts(object, 0) {
         if let Some(place) = names.iter().position(|name| *name.as_bytes() == *text(key)) {
             found[place] = Some(&object[value]);
@@ -279,18 +282,10 @@ pub(crate) fn members<'a, const N: usize>(object: &'a [u8], names: [&str; N]) ->
     found
 }
 
-/// The `schema` and the `payload` of a checked object that has just those, as Kafka Connect writes them.
-pub(crate) fn unwrapped(object: &[u8]) -> Option<(&[u8], &[u8])> {
-    let mut schema = None;
-    let mut payload = None;
-    for (key, value) in parts(object, 0) {
-        match key {
-            b"\"schema\"" => schema = Some(&object[value]),
-            b"\"payload\"" => payload = Some(&object[value]),
-            _ => return None,
-        }
-    }
-    schema.zip(payload)
+/// The number that a checked value holds, if that is a string of just a number.
+pub(crate) fn quoted_number(value: &[u8]) -> Option<&[u8]> {
+    let [b'"', inner @ .., b'"'] = value else { return None };
+    number(inner, 0).is_ok_and(|end| end == inner.len()).then_some(inner)
 }
 
 /// Appends a checked value without the space between its parts, and stops once `out` is longer than `limit`.

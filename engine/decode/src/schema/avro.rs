@@ -50,6 +50,8 @@ pub(crate) struct Field {
 pub struct Schema {
     pub(crate) types: Vec<Type>,
     pub(crate) root: usize,
+    /// The full names of the first of its types.
+    pub(crate) names: Vec<String>,
     /// Names it in single-object encoding.
     pub fingerprint: u64,
 }
@@ -72,7 +74,8 @@ impl Schema {
         let parsed = parsed::parse_json(&json, &references)?;
         // The named types come first, so that they keep their indexes. Each is an empty record until its turn.
         let types = parsed.named.iter().map(|_| Type::Record(Vec::new())).collect();
-        let mut schema = Self { types, root: 0, fingerprint: parsed::fingerprint(&parsed) };
+        let names = parsed.named.iter().map(|named| named.full_name.clone()).collect();
+        let mut schema = Self { types, root: 0, names, fingerprint: parsed::fingerprint(&parsed) };
         for (index, Named { full_name, shape, node }) in parsed.named.iter().enumerate() {
             schema.types[index] = match shape {
                 Shape::Record(members) => schema.record(full_name, members),

@@ -67,6 +67,7 @@ pub(crate) enum Shape {
 #[derive(Debug)]
 pub(crate) struct Field {
     pub name: String,
+    pub json_name: String,
     pub number: u32,
     pub kind: FieldKind,
     pub shape: Shape,
@@ -270,7 +271,17 @@ fn field(descriptor: &FieldDescriptor, places: &HashMap<String, usize>) -> Field
     let is_timestamp = descriptor.field_descriptor_proto().type_name() == ".google.protobuf.Timestamp";
     let shared = descriptor.containing_oneof().filter(|oneof| oneof.fields().len() > 1);
     let oneof = shared.map(|_| descriptor.field_descriptor_proto().oneof_index().unsigned_abs());
-    Field { name: descriptor.name().to_owned(), number: descriptor.number(), kind, shape, tag, is_timestamp, oneof }
+    let json_name = descriptor.json_name().to_owned();
+    Field {
+        name: descriptor.name().to_owned(),
+        json_name,
+        number: descriptor.number(),
+        kind,
+        shape,
+        tag,
+        is_timestamp,
+        oneof,
+    }
 }
 
 struct Files(BTreeMap<String, String>);

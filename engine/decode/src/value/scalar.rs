@@ -66,6 +66,27 @@ impl<'a> WireScalar<'a> {
         };
     }
 
+    pub fn integer(self) -> Option<i64> {
+        match self {
+            Self::Integer(value) => Some(value),
+            Self::Number(text) => str::from_utf8(text).ok()?.parse().ok(),
+            _ => None,
+        }
+    }
+
+    /// Infinity or NaN, also in the words that formats without such numbers have for them.
+    pub fn not_finite(self) -> Option<f64> {
+        let value = match self {
+            Self::Double(value) => value,
+            Self::Float(value) => value.into(),
+            Self::Text(b"NaN" | b"NAN") => f64::NAN,
+            Self::Text(b"Infinity" | b"POSITIVE_INFINITY" | b"inf") => f64::INFINITY,
+            Self::Text(b"-Infinity" | b"NEGATIVE_INFINITY" | b"-inf") => f64::NEG_INFINITY,
+            _ => return None,
+        };
+        (!value.is_finite()).then_some(value)
+    }
+
     /// The text of a value that is a number. A time is the count that it was written as.
     pub fn digits(self) -> Option<Cow<'a, [u8]>> {
         match self {

@@ -176,6 +176,7 @@ impl Builder {
         let findings = relation("findings", findings.0, findings.1);
         let mut table = relation("public", columns.clone(), shape);
         if spec.envelope != Envelope::None {
+            // Rows that Debezium has unwrapped make the same table as any others that are upserted.
             let envelope = if spec.envelope == Envelope::Debezium { "debezium" } else { "upsert" };
             let key = spec.key.iter().flatten().map(String::as_str);
             table.fingerprint = fingerprint([&spec.name, &spec.topic, envelope].into_iter().chain(key));

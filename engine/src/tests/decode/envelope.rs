@@ -116,7 +116,7 @@ fn connect_writes_decimals_and_times_its_own_way() {
         (plain(json!({"price": "BNI=", "day": 1})), "12.34 1970-01-02 -"),
         (plain(json!({"price": "nA==", "at": 1})), "-1.00 - - type:at"),
         (plain(json!({"price": {"scale": 1, "value": "BNI="}})), "123.40 - -"),
-        (plain(json!({"price": "19.99"})), "- - - type:price"),
+        (plain(json!({"price": "19.99"})), "19.99 - -"),
         (wrapped(json!({"price": "BNI=", "at": 1})), "123.40 - 1970-01-01T00:00:00.000001Z"),
     ];
     assert_outcomes(&decoder, &cases.map(|(event, expected)| (event.to_string(), expected)));
@@ -171,4 +171,23 @@ fn real_events_decode_to_their_known_content() {
             &[(events["expected_snapshot"].to_string(), "123.4567 2020-07-17 18:00:22 2020-07-17T18:00:22.123456Z")],
         );
     }
+}
+
+#[test]
+fn a_topic_remembers_how_its_decimals_are_written() {
+    let decoder = table(Envelope::DebeziumUnwrapped, &[], stream(vec![column("price", decimal(10, 2))]));
+    let kinds = |price: &str| {
+        let message = json!({"price": price}).to_string();
+        let found = decoder.decode(&kafka_batch(&[(None, None, Some(message.as_bytes()))])).unwrap().findings;
+        found.kinds.iter().flatten().collect::<String>()
+    };
+    assert_eq!(["1234", "B88=", "1234"].map(kinds), ["unreadable", "", ""]);
+}
+
+#[test]
+fn a_document_is_deleted_by_its_key() {
+    let decoder = table(Envelope::Debezium, &["_id"], stream(vec![column("_id", ColumnType::String)]));
+    let insert = json!({"after": r#"{"_id": {"$oid": "0a"}}"#, "op": "c"}).to_string();
+    let key = json!({"id": r#"{"$oid": "0a"}"#}).to_string();
+    assert_eq!(changes(&decoder, &[(&key, &insert), (&key, r#"{"op": "d"}"#)]), "+a -a");
 }

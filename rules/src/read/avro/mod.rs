@@ -10,7 +10,7 @@ use stipule_avro::Shape;
 use self::schema::{Member, Named, Schema, Type};
 use super::budget::Budget;
 use super::expect::choices;
-use super::{File, Loader, YamlNode, quoted};
+use super::{File, Loader, YamlNode, debezium, quoted};
 use crate::model::number::parse_count;
 use crate::read::pii_tags::PiiPaths;
 use crate::{Contract, Encoding, Field, FieldType, NullMeans, Origin, Place};
@@ -130,7 +130,9 @@ impl Fields<'_> {
             field.null_means = NullMeans::WrongType;
         }
         field.pii |= pii::is_tagged(record, member, self.pii_paths);
-        Field { name: member.name.clone(), description: member.node.string_of("doc"), ..field }
+        let aliases = member.node.get("aliases").map_or(&[][..], YamlNode::items);
+        let aliases = aliases.iter().filter_map(|alias| alias.text().map(String::from)).collect();
+        Field { name: member.name.clone(), aliases, description: member.node.string_of("doc"), ..field }
     }
 
     fn field(&mut self, kind: &Type, place: &Place, depth: usize) -> Field {
@@ -164,6 +166,7 @@ impl Fields<'_> {
                     _ => FieldType::String,
                 };
                 self.logical(name, node, &mut field);
+                field.database_type = node.text_of("connect.name").and_then(debezium::database_type);
             }
             Type::Array(item) => field.kind = FieldType::Array(Box::new(self.field(item, place, depth + 1))),
             Type::Map(value) => field.kind = FieldType::Map(Box::new(self.field(value, place, depth + 1))),

@@ -10,8 +10,9 @@ use crate::read::constraint::{self, End, REFERENCE_GRACE, TypeClass, UNIQUE_WITH
 use crate::read::expect::{choices, one_or_many};
 use crate::read::types::parse_type;
 use crate::read::validate::{distinct, distinct_fields};
+use crate::read::yaml::MAX_DEPTH;
 use crate::read::{Loader, YamlNode, quoted};
-use crate::{Encoding, Field, FieldType, Reference};
+use crate::{DatabaseType, Encoding, Field, FieldType, Reference, UnknownFields};
 
 /// The name comes first, since the items of an array take all but it.
 const KEYS: &[&str] = &[
@@ -21,7 +22,9 @@ const KEYS: &[&str] = &[
     "description",
     "required",
     "null_means",
+    "aliases",
     "encoding",
+    "database_type",
     "timezone",
     "pii",
     "enum",
@@ -87,16 +90,49 @@ pub(super) fn refine_all(fields: &mut Vec<Field>, list: Option<&YamlNode>, loade
         };
         if let Some(field) = found {
             refine(field, node, loader);
+        } else if node.has("type")
+            && let Some((members, name)) = members_for(fields, &path)
+        {
+            members.push(Field { name: name.into(), ..typed(node, loader) });
         } else if node.has("type") {
             index.insert(path.clone(), fields.len());
             fields.push(Field { name: path.clone(), ..typed(node, loader) });
         } else {
-            let known = choices(&path, fields.iter().map(|field| field.name.as_str()));
+            let known = match members_for(fields, &path) {
+                Some(_) => "to declare it, give it a `type`".to_owned(),
+                None => choices(&path, fields.iter().map(|field| field.name.as_str())),
+            };
             loader.error(node.place_of("name"), format!("the schema has no field {}", quoted(&path)), known);
         }
         named.push((path, &node.place));
     }
     distinct(named.iter().map(|(path, place)| (path.as_str(), *place)), "field", &mut loader.mistakes);
+}
+
+/// Makes an object of a field that holds any JSON, so that fields within it can be declared. It may still have others.
+fn open_up(field: &mut Field) {
+    if field.kind == FieldType::Json {
+        field.kind = FieldType::Object { fields: Vec::new(), unknown_fields: Some(UnknownFields::Allow) };
+    }
+}
+
+/// Where a new field belongs whose path leads into an object or into JSON, and its name there.
+fn members_for<'f, 'p>(fields: &'f mut [Field], path: &'p str) -> Option<(&'f mut Vec<Field>, &'p str)> {
+    let is_holder = |field: &mut Field| matches!(field.kind, FieldType::Json | FieldType::Object { .. });
+    let dot =
+        path.rmatch_indices('.').map(|(at, _)| at).find(|at| field_mut(fields, &path[..*at]).is_some_and(is_holder))?;
+    let mut holder = field_mut(fields, &path[..dot])?;
+    let mut names = path[dot + 1..].splitn(MAX_DEPTH, '.').peekable();
+    loop {
+        open_up(holder);
+        let place = holder.place.clone();
+        let FieldType::Object { fields, .. } = &mut holder.kind else { return None };
+        let name = names.next()?;
+        if names.peek().is_none() {
+            return Some((fields, name));
+        }
+        holder = fields.push_mut(Field { name: name.into(), place, ..Field::default() });
+    }
 }
 
 /// Adds the native keys that a field in another format carries.
@@ -114,7 +150,11 @@ fn refine(field: &mut Field, node: &YamlNode, loader: &mut Loader) {
         // Each constraint would be blamed for the same mistake.
         return;
     }
+    if node.has("fields") && !node.has("type") {
+        open_up(field);
+    }
     parts(field, node, loader);
+    field.aliases.extend(loader.texts(node.get("aliases")));
     presence(field, node, loader);
     representation(field, node, loader);
     values(field, node, loader);
@@ -139,9 +179,34 @@ fn retype(field: &mut Field, node: &YamlNode, loader: &mut Loader) -> bool {
         set_some(&mut field.format, typed.format);
     } else {
         // What the schema said of the values of another type does not carry over.
-        let Field { name, required, null_means, pii, unique, references, description, facts, place, .. } =
-            std::mem::take(field);
-        *field = Field { name, required, null_means, pii, unique, references, description, facts, place, ..typed };
+        let Field {
+            name,
+            aliases,
+            required,
+            null_means,
+            database_type,
+            pii,
+            unique,
+            references,
+            description,
+            facts,
+            place,
+            ..
+        } = std::mem::take(field);
+        *field = Field {
+            name,
+            aliases,
+            required,
+            null_means,
+            database_type,
+            pii,
+            unique,
+            references,
+            description,
+            facts,
+            place,
+            ..typed
+        };
     }
     true
 }
@@ -227,6 +292,14 @@ fn representation(field: &mut Field, node: &YamlNode, loader: &mut Loader) {
             loader.error(node.place_of("encoding"), "`encoding` and `format` both say how it is written", "keep one");
         }
         field.encoding = encoding;
+    }
+    if let Some(text) = loader.text(node.get("database_type")) {
+        field.database_type = DatabaseType::parse(&text);
+        if field.database_type().is_none() {
+            let message = format!("{} does not change how the type `{}` is read", quoted(&text), field.kind);
+            let hint = "it is for types such as `timestamp(3)`, `numeric`, `interval` and `jsonb`";
+            loader.warn(node.place_of("database_type"), message, hint);
+        }
     }
     set_some(&mut field.timezone, loader.timezone(node.get("timezone")));
     if node.has("timezone") && field.kind != FieldType::Timestamp {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::field;
 use crate::read::expect::choices;
 use crate::read::pii_tags::PiiPaths;
-use crate::read::{File, Loader, YamlNode, quoted, read_schema};
+use crate::read::{File, Loader, YamlNode, debezium, quoted, read_schema};
 use crate::{Contract, Mistake, Place};
 
 pub(super) fn read(contract: &mut Contract, root: &YamlNode, file: &File, loader: &mut Loader) {
@@ -24,6 +24,8 @@ pub(super) fn read(contract: &mut Contract, root: &YamlNode, file: &File, loader
         let source = crate::Source { format: included.source.format, ..crate::Source::default() };
         let schema_is_registered = schema.has("subject");
         *contract = Contract { name, place, source, version: None, schema_is_registered, ..included };
+        let envelope = root.get("source").and_then(|source| source.text_of("envelope"));
+        debezium::adopt(contract, envelope.and_then(|name| name.parse().ok()).unwrap_or_default());
     } else {
         return;
     }

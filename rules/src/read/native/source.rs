@@ -5,7 +5,8 @@ use crate::read::paths::Paths;
 use crate::read::{Loader, YamlNode, quoted};
 use crate::{Contract, Mode, Quarantine, VersionFrom};
 
-const KEYS: &[&str] = &["topic", "format", "envelope", "event_time", "version_from", "schema_ids", "brokers"];
+const KEYS: &[&str] =
+    &["topic", "format", "envelope", "ignore_case", "event_time", "version_from", "schema_ids", "brokers"];
 
 pub(super) fn read(contract: &mut Contract, node: Option<&YamlNode>, loader: &mut Loader) {
     let Some(node) = loader.map(node, "`source`", KEYS) else { return };
@@ -21,6 +22,7 @@ pub(super) fn read(contract: &mut Contract, node: Option<&YamlNode>, loader: &mu
     set_some(&mut source.topic, node.get("topic").and_then(|given| topic_or_pattern(given, loader)));
     set_some(&mut source.format, loader.variant(node.get("format"), "a wire format"));
     set(&mut source.envelope, loader.variant(node.get("envelope"), "an envelope"));
+    set(&mut source.ignore_case, loader.flag(node.get("ignore_case")));
     source.schema_ids.extend(loader.texts(node.get("schema_ids")));
     set_some(&mut source.brokers, node.get("brokers").map(|brokers| loader.texts(brokers).join(",")));
 }

@@ -1,8 +1,9 @@
 //! Avro's binary encoding. A message is read with its writer's schema, and its fields go to the columns of their names.
 
 mod fast_path;
+pub mod json_form;
 
-use super::binary::{Bindings, Cursor, Fault, JsonWriter, MAX_LEVELS, utf8};
+use super::binary::{Bindings, Cursor, Fault, JsonWriter, MAX_LEVELS, Member, utf8};
 use super::json;
 use crate::rows::columns::{self, Values};
 use crate::rows::layout::ROOT;
@@ -56,23 +57,26 @@ impl<'a> Unread<'a> {
     }
 
     /// The fields of a whole message that have these names and are not null.
-    pub fn fields<const N: usize>(mut self, names: [&str; N], levels: usize) -> Result<[Option<Self>; N], Fault> {
+    pub fn members<const N: usize>(
+        mut self,
+        names: [&str; N],
+        levels: usize,
+    ) -> Result<[Option<Member<'a, Self>>; N], Fault> {
         let Type::Record(fields) = self.datum.branch(self.kind)? else { return Err(Fault::NotRecord) };
-        let mut found = [None; N];
+        let mut found = [const { None }; N];
         for Field { name, kind, .. } in fields {
             let kind = self.datum.branch(&self.datum.types[*kind])?;
             let mut datum = self.datum;
             self.datum.write(kind, levels.min(MAX_LEVELS), &mut JsonWriter::new(None))?;
-            if let Some(place) = names.iter().position(|wanted| wanted == name) {
+            if let Some(place) = names.iter().position(|wanted| wanted == name)
+                && !matches!(kind, Type::Null)
+            {
                 datum.cursor.0 = &datum.cursor.0[..datum.cursor.0.len() - self.datum.cursor.0.len()];
-                found[place] = (!matches!(kind, Type::Null)).then_some(Self { datum, kind });
+                let text = { datum }.scalar(kind)?.and_then(Member::of);
+                found[place] = text.or(Some(Member::Other(Self { datum, kind })));
             }
         }
         self.datum.ended().map(|()| found)
-    }
-
-    pub fn text(mut self) -> Option<&'a [u8]> {
-        if let Ok(Some(WireScalar::Text(text))) = self.datum.scalar(self.kind) { Some(text) } else { None }
     }
 
     /// Reads a record as the next row.
@@ -207,7 +211,7 @@ impl<'a> RowReader<'a, '_, '_, '_> {
         let kind = self.datum.branch(kind)?;
         self.reader.rows.builders[node].reach(row);
         match self.datum.scalar(kind)? {
-            Some(scalar) => self.reader.rows.put(node, row, scalar),
+            Some(scalar) => self.reader.put(node, row, scalar)?,
             None if matches!(kind, Type::Null) => self.reader.rows.null(node, row),
             None => return self.nested(kind, node, row),
         }

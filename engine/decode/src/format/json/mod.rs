@@ -3,11 +3,12 @@
 //! A message is read once, in the hope that it is well formed and repeats no key. If that fails it is rolled back,
 //! and only then is it worked out why: a damaged one is explained, and one that repeats a key is read again.
 
+pub mod extended;
 mod fast_path;
 mod predictor;
 mod show;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Refusal;
 use super::binary::{Fault, MAX_LEVELS};
@@ -67,18 +68,50 @@ impl Reader<'_, '_> {
 
     /// Reads a value that is known to be well formed into a column that has reached the row.
     pub fn checked(&mut self, value: &[u8], node: usize, row: usize) -> Result<(), TooLarge> {
-        self.repeats = true;
+        let repeats = std::mem::replace(&mut self.repeats, true);
         let end = self.any_value(value, 0, node, row);
-        self.repeats = false;
+        self.repeats = repeats;
         end.map(drop).ok_or(TooLarge)
     }
 
     /// Like [`Self::checked`], for JSON that was made from a binary value.
     pub fn transcoded(&mut self, value: &[u8], node: usize, row: usize) -> Result<(), TooLarge> {
         self.rows.builders[node].reach(row);
-        self.rows.transcoded = true;
+        let transcoded = std::mem::replace(&mut self.rows.transcoded, true);
         let read = self.checked(value, node, row);
-        self.rows.transcoded = false;
+        self.rows.transcoded = transcoded;
+        read
+    }
+
+    /// Adds a single value of a binary message, which may be JSON inside a text.
+    #[inline(always)]
+    pub fn put(&mut self, node: usize, row: usize, value: WireScalar) -> Result<(), TooLarge> {
+        match value {
+            WireScalar::Text(text) if self.rows.is_document(node, text) => self.document(text, node, row),
+            _ => {
+                self.rows.put(node, row, value);
+                Ok(())
+            }
+        }
+    }
+
+    /// Reads the text of a column such as `jsonb`. The values within it are not written in Kafka Connect's way.
+    #[inline(never)]
+    fn document(&mut self, text: &[u8], node: usize, row: usize) -> Result<(), TooLarge> {
+        let forms = self.rows.connect.forms.take();
+        let builder = &mut self.rows.builders[node];
+        let mut read = Ok(());
+        match (scan::document(text, self.levels.saturating_sub(self.rows.nodes[node].depth)), &mut builder.values) {
+            // To the database this is a value like any other.
+            (Ok(b"null"), Values::Json(texts)) => {
+                texts.push(b"null");
+                builder.len += 1;
+            }
+            (Ok(b"null"), _) => builder.pad(row + 1),
+            (Ok(value), _) => read = self.checked(value, node, row),
+            (Err(_), _) => self.rows.put(node, row, WireScalar::Text(text)),
+        }
+        self.rows.connect.forms = forms;
         read
     }
 
@@ -150,7 +183,10 @@ impl Reader<'_, '_> {
             if let Some(field) = parent.child(name) {
                 break (Next::Field(field as u32), start);
             }
-            if let Some(undeclared) = self.predictor.undeclared(node, name) {
+            // Such a key is never guessed, so that it always comes this way.
+            if self.rows.is_telltale(node, name) {
+                self.rows.is_irregular = true;
+            } else if let Some(undeclared) = self.predictor.undeclared(node, name) {
                 break (Next::Undeclared(undeclared), start);
             }
             after = scan::value(bytes, start, self.levels - parent.depth - 1).ok()?;
@@ -207,7 +243,13 @@ impl Reader<'_, '_> {
             (b'[', Values::List(_)) | (b'{', Values::Map(..)) => return self.items(bytes, at, node),
             (b'"', _) => {
                 let (end, escaped) = scan::string(bytes, at).ok()?;
-                self.rows.put(node, row, WireScalar::Text(unescaped(&bytes[at..end], escaped, self.scratch)));
+                let text = unescaped(&bytes[at..end], escaped, self.scratch);
+                if self.rows.is_document(node, text) {
+                    let text = text.to_vec();
+                    self.document(&text, node, row).ok()?;
+                } else {
+                    self.rows.put(node, row, WireScalar::Text(text));
+                }
                 return Some(end);
             }
             _ => {}
@@ -220,9 +262,10 @@ impl Reader<'_, '_> {
                 scan::compact(value, &mut texts.bytes, usize::MAX);
                 texts.close();
                 builder.len += 1;
+                self.rows.is_irregular |= self.rows.may_be_avro && matches!(first, b'{' | b'[');
             }
             (b'{', Values::Decimal { .. } | Values::Double(_) | Values::Int(_) | Values::Bigint(_))
-                if self.rows.connect.is_some()
+                if self.rows.connect.forms.is_some()
                     && let Some((digits, scale)) = connect::variable_decimal(value) =>
             {
                 self.rows.put(node, row, WireScalar::Decimal(&digits, scale));
@@ -286,12 +329,20 @@ impl Reader<'_, '_> {
             if place == members.len() { members.push((scan::text(key), value)) } else { members[place].1 = value }
         }
         if let Values::Struct = self.rows.builders[node].values {
+            let nodes = self.rows.nodes;
+            let is_own_name = |name: &[u8], field: usize| nodes[field].column.name.as_bytes() == name;
+            let mut taken = HashSet::default();
             for (name, value) in members {
-                match self.rows.nodes[node].child(&name) {
+                match nodes[node].child(&name) {
+                    // A column's own name counts before any other for it.
+                    Some(field)
+                        if !is_own_name(&name, field) && places.contains_key(nodes[field].column.name.as_bytes()) => {}
+                    Some(field) if !taken.insert(field) => {}
                     Some(field) => _ = self.value(bytes, value.start, field, row)?,
                     None => self.rows.findings.undeclared(node, &name, type_of(&bytes[value])),
                 }
             }
+            self.rows.is_irregular = true;
             self.rows.close_struct(node, row);
         } else {
             let item = self.rows.nodes[node].children[0];

@@ -1,5 +1,6 @@
 //! A message as people may see it.
 
+use super::extended;
 use crate::excerpt::cut;
 use crate::rows::layout::{LayoutNode, ROOT};
 use crate::scan;
@@ -10,16 +11,8 @@ use crate::{ColumnType, Envelope, Limits, MASK};
 pub(crate) fn show(nodes: &[LayoutNode], payload: &[u8], envelope: Envelope, limits: &Limits) -> String {
     let mut shown = String::new();
     let limit = limits.payload_bytes;
-    let mut masker = Masker { nodes, out: Vec::new(), limit };
-    let may_be_wrapped =
-        envelope == Envelope::Debezium || envelope == Envelope::Upsert && nodes[ROOT].child(b"payload").is_none();
-    let value = scan::document(payload, limits.nesting_depth).map(|value| {
-        (may_be_wrapped && value[0] == b'{')
-            .then(|| scan::unwrapped(value))
-            .flatten()
-            .map_or(value, |(_, payload)| payload)
-    });
-    match (value, nodes[ROOT].masked) {
+    let mut masker = Masker { nodes, out: Vec::new(), limit, levels: limits.nesting_depth };
+    match (scan::document(payload, limits.nesting_depth), nodes[ROOT].masked) {
         (Ok(event @ [b'{', ..]), true) if envelope == Envelope::Debezium => masker.event(event),
         (Ok(value @ [b'{', ..]), true) => masker.value(value, Some(ROOT)),
         (_, true) => return MASK.to_owned(),
@@ -34,6 +27,7 @@ struct Masker<'a> {
     nodes: &'a [LayoutNode],
     out: Vec<u8>,
     limit: usize,
+    levels: usize,
 }
 
 impl Masker<'_> {
@@ -47,6 +41,13 @@ impl Masker<'_> {
             }
             (Some((node, ColumnType::Map(_))), b'{') | (Some((node, ColumnType::List(_))), b'[') => {
                 self.parts(value, |masker, _, part| masker.value(part, Some(node.children[0])));
+            }
+            // Debezium sends the JSON of a column such as `jsonb` as text, and all of a document of MongoDB.
+            (Some((_, ColumnType::Struct(..) | ColumnType::List(_) | ColumnType::Map(_))), b'"')
+                if let text = extended::to_plain(&scan::text(value), self.levels)
+                    && let Ok(document @ [b'{' | b'[', ..]) = scan::document(&text, self.levels) =>
+            {
+                self.value(document, node);
             }
             // An object where none belongs is made of undeclared fields.
             (Some((node, kind)), first)

@@ -20,6 +20,9 @@ pub(super) fn fields(
 ) -> usize {
     let builders = &mut rows.builders[..];
     let mut count = 0;
+    if rows.is_debezium {
+        return 0;
+    }
     let mut read = *cursor;
     while let (Some(field), Some(&column)) = (fields.get(count), columns.get(count)) {
         let mut ahead = read;

@@ -1,13 +1,14 @@
 //! Protobuf. A message is read with its writer's schema, and its fields go to the columns of their names.
 
 mod fast_path;
+pub mod json_form;
 mod text;
 mod wire;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::binary::{Bindings, Cursor, Fault, JsonWriter, MAX_LEVELS};
+use super::binary::{Bindings, Cursor, Fault, JsonWriter, MAX_LEVELS, Member};
 use super::json;
 use crate::rows::columns::{self, Values};
 use crate::rows::layout::ROOT;
@@ -27,7 +28,40 @@ pub(crate) struct Unread<'a> {
     pub body: &'a [u8],
 }
 
-impl Unread<'_> {
+impl<'a> Unread<'a> {
+    /// The fields that have these names and are sent.
+    pub fn members<const N: usize>(self, names: [&str; N]) -> Result<[Option<Member<'a, Self>>; N], Fault> {
+        let message = &self.schema.messages[self.message];
+        let mut entries = Vec::new();
+        wire::gather(message, self.body, &mut entries)?;
+        let mut found = [const { None }; N];
+        for entry in entries {
+            let Some(field) = message.fields.get(entry.field as usize) else { continue };
+            let Some(place) = names.iter().position(|name| *name == field.name) else { continue };
+            let FieldKind::Message(message) = field.kind else {
+                found[place] = Member::of(wire::scalar(self.schema, field.kind, entry.raw, self.body)?);
+                continue;
+            };
+            let inner = Self { schema: self.schema, message, body: entry.raw.bytes(self.body) };
+            found[place] = if self.schema.messages[message].known == Some(Known::Wrapper) {
+                inner.members(["value"])?.into_iter().next().flatten()
+            } else {
+                Some(Member::Other(inner))
+            };
+        }
+        Ok(found)
+    }
+
+    /// Whether its writer tells NULL from zero. By default Confluent's converter for Kafka Connect does not.
+    pub fn has_nullable_scalars(self) -> bool {
+        let messages = &self.schema.messages;
+        let is_nullable = |field: &Field| match field.kind {
+            FieldKind::Message(inner) => messages[inner].known == Some(Known::Wrapper),
+            _ => field.shape == Shape::Optional,
+        };
+        let holds_nullable = |field: &Field| matches!(field.kind, FieldKind::Message(inner) if messages[inner].fields.iter().any(is_nullable));
+        messages[self.message].fields.iter().any(|field| is_nullable(field) || holds_nullable(field))
+    }
     pub fn write(self, levels: usize, out: &mut JsonWriter) -> Result<(), Fault> {
         let mut writer = text::Writer { schema: self.schema, entries: &mut Vec::new(), out };
         writer.message(&self.schema.messages[self.message], self.body, levels.min(MAX_LEVELS)).map(drop)
@@ -151,6 +185,11 @@ impl RowReader<'_, '_, '_> {
         Ok(first..self.entries.len())
     }
 
+    fn is_null_if_unsent(&self, column: usize) -> bool {
+        let node = &self.reader.rows.nodes[column];
+        self.reader.rows.unsent_is_null && node.parent == ROOT && !node.column.required
+    }
+
     /// `column` is the field's, or else the struct that does not declare it.
     #[inline(always)]
     fn field(
@@ -163,6 +202,7 @@ impl RowReader<'_, '_, '_> {
     ) -> Result<(), Fault> {
         match (column, field.shape) {
             (Err(_), _) | (_, Shape::Optional) if values.is_empty() => Ok(()),
+            (Ok(column), _) if values.is_empty() && self.is_null_if_unsent(column) => Ok(()),
             (Ok(column), Shape::Implicit | Shape::Optional) => self.single(field.kind, values, body, column, row),
             (Ok(column), _) => self.repeated(field, values, body, column, row),
             (Err(parent), _) => {
@@ -190,8 +230,7 @@ impl RowReader<'_, '_, '_> {
             return self.named(kind, values, body, node, row);
         }
         let value = wire::scalar(self.schema, kind, wire::last(&self.entries[values]), body)?;
-        self.reader.rows.put(node, row, value);
-        Ok(())
+        Ok(self.reader.put(node, row, value)?)
     }
 
     /// A message or an enum, whose reading depends on the column.
@@ -220,9 +259,10 @@ impl RowReader<'_, '_, '_> {
         let inner = wire::joined(&self.entries[values.clone()], body);
         let wrapped = message.fields.first().filter(|field| field.shape == Shape::Implicit);
         match (message.known, wrapped, matches!(column, Values::Struct)) {
-            (Some(Known::Wrapper), Some(field), false) => {
+            // Text that Kafka Connect has wrapped may hold the JSON of a struct.
+            (Some(Known::Wrapper), Some(field), is_struct) if !is_struct || self.reader.rows.is_debezium => {
                 let [raw, ..] = wire::first_fields(message, &inner, self.entries)?;
-                self.reader.rows.put(node, row, wire::scalar(schema, field.kind, raw, &inner)?);
+                self.reader.put(node, row, wire::scalar(schema, field.kind, raw, &inner)?)?;
             }
             (Some(Known::Wrapper | Known::Value), None, _) => {
                 return self.as_json(node, row, |writer, levels| writer.message(message, &inner, levels));

@@ -1,0 +1,228 @@
+//! Makes plain JSON of a message: takes off what a CloudEvent and Kafka Connect put around it, and rewrites the JSON
+//! forms of Avro and Protobuf.
+
+use crate::format::avro::json_form as avro_form;
+use crate::format::binary::{Fault, JsonWriter, utf8};
+use crate::format::protobuf::json_form as protobuf_form;
+use crate::format::{Refusal, json};
+use crate::rows::layout::{LayoutNode, ROOT};
+use crate::schema::registry::Writer;
+use crate::value::scalar::{WireScalar, from_base64};
+use crate::{ColumnType, Envelope, Limits, RawBatch, scan};
+
+const EVENT_ATTRIBUTES: [&str; 8] =
+    ["id", "source", "specversion", "type", "datacontenttype", "dataschema", "subject", "time"];
+/// How many times the limit on the size of a message it may take once it is rewritten.
+const EXPANSION: usize = 16;
+
+/// What it takes to read the JSON form of the stream's own schema.
+enum JsonForm {
+    Avro(avro_form::FieldTypes),
+    Protobuf(protobuf_form::FieldPlaces),
+}
+
+/// What a stream makes of wrappers. One that declares the fields of a wrapper is about the wrapper, and keeps it.
+pub(super) struct Wrappers {
+    json_form: Option<JsonForm>,
+    keeps_connect: bool,
+    keeps_events: bool,
+    /// It declares `specversion`, so it wants the attributes that an event in binary mode has in its headers.
+    pub wants_attributes: bool,
+}
+
+/// The stream that a message is of.
+#[derive(Clone, Copy)]
+pub(super) struct Context<'a> {
+    pub nodes: &'a [LayoutNode],
+    pub own_schema: Option<&'a (Writer, usize)>,
+    pub limits: &'a Limits,
+}
+
+/// Holds what [`Plain`] borrows.
+#[derive(Default)]
+pub(super) struct PlainRoom {
+    data: Vec<u8>,
+    rewritten: Vec<u8>,
+}
+
+#[derive(Default)]
+pub(super) struct Plain<'b> {
+    /// A checked value.
+    pub json: &'b [u8],
+    /// Kafka Connect's, as JSON.
+    pub schema: Option<&'b [u8]>,
+    /// What Debezium's change event does, if that is in an attribute of the CloudEvent around it.
+    pub operation: Option<&'b [u8]>,
+    /// It was in the JSON form of a format with types of its own.
+    pub is_transcoded: bool,
+}
+
+/// The members by which the wrappers are known.
+#[derive(Default)]
+struct Outline<'b> {
+    members: usize,
+    schema: Option<&'b [u8]>,
+    payload: Option<&'b [u8]>,
+    /// How many of the attributes that every CloudEvent has.
+    attributes: usize,
+    data: Option<&'b [u8]>,
+    data_base64: Option<&'b [u8]>,
+    operation: Option<&'b [u8]>,
+}
+
+impl<'b> Outline<'b> {
+    fn of(json: &'b [u8]) -> Self {
+        let mut outline = Self::default();
+        for (key, value) in scan::parts(json, 0) {
+            let value = &json[value];
+            outline.members += 1;
+            match (key, value) {
+                (b"\"schema\"", _) => outline.schema = Some(value),
+                (b"\"payload\"", _) => outline.payload = Some(value),
+                (b"\"specversion\"" | b"\"id\"" | b"\"source\"" | b"\"type\"", [b'"', ..]) => outline.attributes += 1,
+                (b"\"data\"", _) => outline.data = Some(value).filter(|value| *value != b"null"),
+                (b"\"data_base64\"", [b'"', ..]) => outline.data_base64 = Some(value),
+                (b"\"iodebeziumop\"", [b'"', operation @ .., b'"']) => outline.operation = Some(operation),
+                _ => {}
+            }
+        }
+        outline
+    }
+
+    fn is_event(&self) -> bool {
+        self.attributes == 4
+    }
+
+    /// The schema and the payload, if it has just those.
+    fn connect(&self) -> Option<(&'b [u8], &'b [u8])> {
+        self.schema.zip(self.payload).filter(|_| self.members == 2)
+    }
+}
+
+impl Wrappers {
+    pub fn new(nodes: &[LayoutNode], envelope: Envelope, own_schema: Option<&(Writer, usize)>) -> Self {
+        // Under Debezium's own envelope, the stream's fields are those of a row, and never those of the message.
+        let is_about_message = envelope != Envelope::Debezium;
+        let declares = |name: &str| is_about_message && nodes[ROOT].child(name.as_bytes()).is_some();
+        let columns = &nodes[ROOT].children;
+        let is_attribute = |column: &usize| EVENT_ATTRIBUTES.contains(&nodes[*column].column.name.as_str());
+        let has_only_attributes = declares("type") && columns.iter().all(is_attribute);
+        Self {
+            json_form: own_schema.and_then(|(writer, _)| match writer {
+                Writer::Avro(schema) => Some(JsonForm::Avro(avro_form::FieldTypes::new(schema))),
+                Writer::Protobuf(schema) => Some(JsonForm::Protobuf(protobuf_form::FieldPlaces::new(schema))),
+                Writer::Json => None,
+            }),
+            keeps_connect: declares("payload"),
+            keeps_events: has_only_attributes || ["specversion", "data", "data_base64"].into_iter().any(declares),
+            wants_attributes: declares("specversion"),
+        }
+    }
+
+    /// Whether JSON that fits the columns can still mean something else, so that each message has to be looked at.
+    pub fn always_rewrites(&self) -> bool {
+        matches!(self.json_form, Some(JsonForm::Protobuf(_)))
+    }
+
+    /// `object` has been checked.
+    pub fn plain<'b>(&self, context: Context, object: &'b [u8], room: &'b mut PlainRoom) -> Result<Plain<'b>, Refusal> {
+        let mut plain = Plain { json: object, ..Plain::default() };
+        let mut outline = Outline::of(object);
+        if outline.is_event() && !self.keeps_events {
+            plain.operation = outline.operation;
+            plain.json = data_of(&outline, context, &mut room.data)?;
+            outline = Outline::of(plain.json);
+        }
+        // A table may have a column of the wrapper's name, as an outbox does.
+        if let Some((schema, payload)) =
+            outline.connect().filter(|(schema, _)| !self.keeps_connect || lists_payload(schema))
+        {
+            plain.schema = Some(schema).filter(|schema| schema.starts_with(b"{"));
+            plain.json = payload;
+        }
+        if plain.schema.is_none() && plain.json.starts_with(b"{") && self.json_form.is_some() {
+            let mut out = JsonWriter::new(Some(context.limits.message_bytes.saturating_mul(EXPANSION)));
+            plain.is_transcoded = self
+                .rewrite(context, plain.json, &mut out)
+                .map_err(|fault| Refusal::Bad(format!("the message {fault}")))?;
+            room.rewritten = out.text;
+            plain.json = &room.rewritten;
+        }
+        Ok(plain)
+    }
+
+    /// Says whether it was in the form of the stream's own schema.
+    fn rewrite(&self, context: Context, json: &[u8], out: &mut JsonWriter) -> Result<bool, Fault> {
+        match (&self.json_form, context.own_schema) {
+            (Some(JsonForm::Avro(fields)), Some((Writer::Avro(schema), _))) => {
+                avro_form::write_plain(schema, fields, json, out)
+            }
+            (Some(JsonForm::Protobuf(places)), Some((Writer::Protobuf(schema), message))) => {
+                let rewriter = protobuf_form::Rewriter { schema, places, nodes: context.nodes };
+                rewriter.write_plain(*message, json, out).map(|()| true)
+            }
+            _ => out.json(json).map(|()| false),
+        }
+    }
+}
+
+/// A checked Kafka key without Connect's wrapper.
+pub(super) fn plain_key(json: &[u8]) -> Plain<'_> {
+    let (schema, json) = Outline::of(json).connect().unwrap_or((b"", json));
+    Plain { json, schema: Some(schema).filter(|schema| schema.starts_with(b"{")), ..Plain::default() }
+}
+
+/// Whether a checked value is a CloudEvent in structured mode.
+pub(super) fn is_event(json: &[u8]) -> bool {
+    scan::members(json, ["specversion"])[0].is_some()
+}
+
+fn lists_payload(schema: &[u8]) -> bool {
+    let [Some(fields)] = scan::members(schema, ["fields"]) else { return false };
+    scan::parts(fields, 0).any(|(_, field)| scan::members(&fields[field], ["field"])[0] == Some(b"\"payload\""))
+}
+
+/// The data of a CloudEvent, as a checked value.
+fn data_of<'b>(event: &Outline<'b>, context: Context, room: &'b mut Vec<u8>) -> Result<&'b [u8], Refusal> {
+    room.clear();
+    match (event.data, event.data_base64) {
+        (Some(text @ [b'"', ..]), _) => room.extend_from_slice(&scan::text(text)),
+        (Some(data @ [b'{', ..]), _) => return Ok(data),
+        (Some(other), _) => room.extend_from_slice(other),
+        (None, Some(text)) => from_base64(&scan::text(text), room)
+            .map_err(|_| Refusal::Bad("the `data_base64` of the CloudEvent is not base64".to_owned()))?,
+        (None, None) => return Ok(b"{}"),
+    }
+    json::object_of(room, context.limits.nesting_depth, context.nodes[ROOT].masked).map_err(|refusal| match refusal {
+        Refusal::Bad(cause) => Refusal::Bad(cause.replacen("the message", "the data of the CloudEvent", 1)),
+        other => other,
+    })
+}
+
+/// A CloudEvent in binary mode as one in structured mode, if the message is one. `data` is its checked payload.
+pub(super) fn with_attributes(nodes: &[LayoutNode], raw: &RawBatch, message: usize, data: &[u8]) -> Option<Vec<u8>> {
+    if !raw.headers(message).any(|(name, _)| name == b"ce_specversion") || is_event(data) {
+        return None;
+    }
+    let mut out = JsonWriter::new(Some(usize::MAX));
+    out.raw("{").ok()?;
+    for (name, value) in raw.headers(message) {
+        let name = if name == b"content-type" { Some(&b"datacontenttype"[..]) } else { name.strip_prefix(b"ce_") };
+        let (Some(Ok(name)), Some(Ok(value))) = (name.map(utf8), value.map(utf8)) else { continue };
+        out.part(Some(name)).ok()?;
+        // A header is text, also for an attribute that is an integer or a boolean.
+        let kind = nodes[ROOT].child(name).map(|node| &nodes[node].column.kind);
+        match (kind, scan::document(value, 0)) {
+            (
+                Some(ColumnType::Int | ColumnType::Bigint | ColumnType::Decimal { .. } | ColumnType::Boolean),
+                Ok(value),
+            ) => out.json(value),
+            _ => out.scalar(WireScalar::Text(value)),
+        }
+        .ok()?;
+    }
+    out.part(Some(b"data")).ok()?;
+    out.json(data).ok()?;
+    out.raw("}").ok()?;
+    Some(out.text)
+}
