@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use stipule_decode::{Limits, Micros, Schemas};
-use stipule_engine::{Engine, ViewStatus};
-use stipule_rules::{CheckKind, Contract, Mistake, RuleKind};
+use stipule_engine::{Engine, RelationId, ViewStatus};
+use stipule_rules::{CheckKind, Contract, Counter, Mistake, Role, RuleKind};
 use stipule_source::{MemorySource, Message, SourceError};
 
 use crate::alerts::Violation;
@@ -22,6 +22,8 @@ pub enum CheckError {
     Source(#[from] SourceError),
     #[error("a check has stopped: {0}")]
     Stopped(String),
+    #[error("a message names a schema that stipule cannot read")]
+    Unreadable,
 }
 
 /// A contract that has been planned once, for any number of calls of [`Self::check`].
@@ -32,6 +34,8 @@ pub struct Checker {
     topic: String,
     limits: Limits,
     unjudged: Vec<String>,
+    /// The view of the counters, if there is a registry, whose schemas may be unreadable.
+    totals: Option<RelationId>,
 }
 
 impl Checker {
@@ -62,7 +66,8 @@ impl Checker {
             loaded.rules.iter().filter(|rule| rule.checked.is_empty() || rule.kind == CheckKind::References);
         unjudged.extend(needs_more.map(|rule| rule.id.clone()));
         let topic = loaded.contract.topic().to_owned();
-        Ok(Self { engine: assembly.engine, topic, limits: limits.clone(), unjudged })
+        let totals = loaded.view(&Role::Totals).filter(|_| run.schemas.is_some());
+        Ok(Self { engine: assembly.engine, topic, limits: limits.clone(), unjudged, totals })
     }
 
     /// The rules that need more than the messages of one call.
@@ -82,6 +87,12 @@ impl Checker {
             return Err(CheckError::Stopped(why.clone()));
         }
         let found: Vec<_> = self.engine.take_watched().iter().map(|violations| violations.rows()).collect();
+        if let Some(totals) = self.totals {
+            let totals = self.engine.snapshot().get(totals).rows().unwrap_or_default();
+            if rows::each(&totals).any(|row| row.text("counter").map(Counter::parse) == Some(Counter::Unreadable)) {
+                return Err(CheckError::Unreadable);
+            }
+        }
         let mut by_message = vec![Vec::new(); payloads.len()];
         for row in rows::each(&found) {
             by_message[row.count("kafka_offset") as usize].push(Violation::of_row(row));

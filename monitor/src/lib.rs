@@ -19,4 +19,4 @@ pub mod time;
 
 pub use assembly::Assembly;
 pub use checker::{CheckError, Checker};
-pub use monitor::{JudgedBatch, LentStep, Monitor, MonitorState, examples_of};
+pub use monitor::{JudgedBatch, LentStep, Monitor, MonitorState, examples_of, unreadable_messages};

@@ -53,8 +53,13 @@ pub fn run(Arguments { judging: arguments, format }: &Arguments) -> anyhow::Resu
         ReportFormat::Json => writeln!(std::io::stdout(), "{:#}", report.as_json())?,
         ReportFormat::Text => report.print()?,
     }
-    let failed = report.incidents.iter().any(|incident| incident.severity >= arguments.fail_on.into());
-    Ok(if failed { ExitStatus::Breached } else { ExitStatus::Holds })
+    let grave = report.incidents.iter().filter(|incident| incident.severity >= arguments.fail_on.into());
+    Ok(ExitStatus::of(grave.copied().map(status_of)))
+}
+
+/// What an incident says of the data. One of stipule's own faults says only that it was not all judged.
+fn status_of(incident: &Incident) -> Status {
+    if incident.contract.is_empty() { Status::Unknown } else { Status::Breached }
 }
 
 struct Report<'a> {
@@ -101,7 +106,7 @@ impl Report<'_> {
         };
         let unjudged = |(contract, slo, status, reason)| json!({"contract": contract, "slo": slo, "status": status, "reason": reason});
         json!({
-            "status": if self.incidents.is_empty() { Status::Ok } else { Status::Breached },
+            "status": self.incidents.iter().copied().map(status_of).max().unwrap_or(Status::Ok),
             "from": time::rfc3339(self.from),
             "to": time::rfc3339(self.status_snapshot.now),
             "messages": self.messages(),

@@ -56,7 +56,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
                 Box::new(KafkaSource::connect(settings, &config.limits)?)
             }
         };
-        let stream = StreamSpec { schemas: config.schemas(), ..StreamSpec::default() };
+        let stream = StreamSpec { topic: topic.to_owned(), schemas: config.schemas(), ..StreamSpec::default() };
         Ok(stipule_engine::sample(&mut *source, stream, arguments.sample, &config.limits)?)
     };
     let mut sample = read(arguments.from.unwrap_or(Start::At(clock::now() - 86_400 * stipule_monitor::time::SECOND)))?;

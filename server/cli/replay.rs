@@ -16,6 +16,7 @@ use serde::Serialize;
 use stipule_engine::{Batch, Changes};
 use stipule_monitor::contracts::{Definitions, LoadedContract, RunOptions};
 use stipule_monitor::text::{count, counted, one_line};
+use stipule_monitor::unreadable_messages;
 use stipule_rules::Contract;
 use stipule_source::kafka::{ForwardBatch, Forwarder, KafkaSource, Subscription, Until};
 
@@ -24,7 +25,7 @@ use crate::clients::kafka;
 use crate::clock;
 use crate::loading::{assemble, offline_monitor};
 use crate::output::{ExitStatus, ReportFormat};
-use crate::service::enforce::{self, INVALID, Stamp, VALID};
+use crate::service::enforce::{self, INVALID, NamedSchemas, Stamp, TargetSubjects, VALID};
 
 const FLUSH_TIMEOUT: Duration = Duration::from_mins(2);
 
@@ -85,6 +86,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
         "no contract has `quarantine: {{valid: TOPIC, invalid: TOPIC}}`, so there is nothing to replay"
     );
 
+    let subjects = TargetSubjects::new(&config)?;
     let monitor = offline_monitor(assembly, &config);
     let intake = monitor.intake(clock::now());
     let now = clock::now();
@@ -93,7 +95,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
         let (monitor, replays) = &mut *reading.lock();
         for judged in monitor.take(step, now) {
             if let Some(it) = replays.get_mut(judged.batch.stream()) {
-                it.take(&judged.batch, &judged.violations, arguments.dry_run);
+                it.take(&judged.batch, &judged.violations, subjects.as_ref(), arguments.dry_run);
             }
         }
         ControlFlow::Continue(())
@@ -155,10 +157,13 @@ impl Replay {
         }
     }
 
-    fn take(&mut self, batch: &Batch, violations: &[Changes], is_dry_run: bool) {
+    fn take(&mut self, batch: &Batch, violations: &[Changes], subjects: Option<&TargetSubjects>, is_dry_run: bool) {
         let (raw, messages, _) = batch.raw();
         let mut parcel = ForwardBatch::new(raw);
         let mut verdicts = enforce::verdicts(batch, violations);
+        let unreadable = unreadable_messages(batch);
+        let valid = topics(&self.contract).map(|(valid, _)| valid);
+        let mut named = NamedSchemas::default();
         for message in messages {
             let found = Stamp::find(&raw.headers(message).collect::<Vec<_>>());
             let (own_headers, before) = found.map_or((usize::MAX, None), |(own, stamp)| (own, Some(stamp)));
@@ -166,8 +171,14 @@ impl Replay {
             if before.as_ref().is_some_and(|stamp| stamp.contract != self.contract.name) {
                 continue;
             }
-            match self.judge(before, verdicts.remove(&message)) {
+            // A message that cannot be judged again keeps its verdict.
+            let is_unjudged = unreadable.binary_search(&message).is_ok();
+            let stamp = if is_unjudged { before } else { self.judge(before, verdicts.remove(&message)) };
+            match stamp {
                 None => {
+                    if let Some(valid) = valid {
+                        named.note(raw, message, &raw.topic, valid);
+                    }
                     self.tally.valid_messages += 1;
                     parcel.copy(message, VALID, own_headers, Vec::new());
                 }
@@ -181,6 +192,9 @@ impl Replay {
             }
         }
         if !is_dry_run {
+            if let Some(subjects) = subjects {
+                subjects.register(named);
+            }
             self.forwarder.forward(parcel);
         }
     }

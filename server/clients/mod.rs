@@ -1,9 +1,13 @@
 //! How other systems are reached: Kafka and schema registries.
 
+mod aws;
 pub mod crypto;
+mod expiring;
 pub mod kafka;
+mod oauth;
 pub mod receivers;
 pub mod registry;
+mod thread;
 
 use std::path::Path;
 
@@ -12,6 +16,7 @@ use crate::config::Config;
 /// Reads the config, and makes a client for the registry that it names.
 pub fn load_config(path: Option<&Path>) -> anyhow::Result<Config> {
     let mut config = Config::load(path)?;
-    config.registry_connection = config.registry.as_ref().map(registry::connect).transpose()?;
+    config.registry_connection =
+        config.registry.as_ref().map(|settings| registry::connect(settings, &config.aws)).transpose()?;
     Ok(config)
 }

@@ -1,5 +1,6 @@
 //! `stipule.yaml`: what is about the place and not the data. No error quotes a value, since any may be a secret.
 
+mod aws;
 mod error;
 mod limits;
 mod monitor;
@@ -23,9 +24,10 @@ use stipule_decode::{Limits, Schemas};
 use stipule_monitor::contracts::{FlinkSettings, SourceTimes};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
+pub use aws::{AwsSettings, is_region};
 use error::ConfigError;
 pub use receivers::{Alertmanager, Email, Heartbeat, PagerDuty, Receiver, ReceiverKind, SmtpTls, Webhook};
-pub use registry::{RegistryConnection, RegistryKind, RegistrySettings};
+pub use registry::{OAuthClient, RegistryConnection, RegistryKind, RegistrySettings};
 pub use value::Secret;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -45,6 +47,8 @@ pub struct Config {
     /// librdkafka properties.
     #[serde(deserialize_with = "value::section")]
     pub kafka: BTreeMap<String, Secret>,
+    #[serde(deserialize_with = "aws::read")]
+    pub aws: AwsSettings,
     #[serde(deserialize_with = "registry::read")]
     pub registry: Option<RegistrySettings>,
     /// Made from `registry` when a file is loaded.
@@ -109,6 +113,7 @@ impl Default for Config {
             external_url: None,
             replicas: Vec::new(),
             kafka: BTreeMap::new(),
+            aws: AwsSettings::default(),
             registry: None,
             registry_connection: None,
             source: SourceTimes::default(),

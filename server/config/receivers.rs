@@ -107,6 +107,9 @@ pub struct Email {
     pub username: Option<Secret>,
     #[serde(default, deserialize_with = "value::optional")]
     pub password: Option<Secret>,
+    /// The name in the greeting (EHLO).
+    #[serde(default, deserialize_with = "value::optional")]
+    pub hello: Option<String>,
     #[serde(deserialize_with = "value::one")]
     pub from: Mailbox,
     #[serde(deserialize_with = "value::many")]
@@ -243,6 +246,8 @@ impl Email {
             address.is_some() || !self.host.contains([':', '/', '@', ' ']),
             "`host` is a name or an address alone; the port goes in `port`"
         );
+        let is_name = |name: &String| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte));
+        ensure!(self.hello.iter().all(is_name), "`hello` is the name of a host, such as stipule.example.org");
         ensure!(self.username.is_some() == self.password.is_some(), "`username` and `password` go together");
         ensure!(
             self.password.is_none() || self.tls != SmtpTls::None || is_local,

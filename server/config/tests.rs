@@ -82,6 +82,8 @@ fn each_mistake_has_its_line_and_quotes_no_secret() {
         (format!("{slack}routes:\n- to: chat\n  oncall: @orders"), 5, "put quotes around a handle"),
         (format!("{slack}routes:\n- {{to: chat, severity: [page]}}"), 4, "info, warning, critical"),
         (format!("{slack}heartbeat: {{to: chat}}"), 3, "Alertmanager receivers only"),
+        (format!("{email} host: h, hello: 'a b'}}"), 2, "`hello` is the name of a host"),
+        ("aws: {external_id: hunter2}".into(), 1, "needs a `role_arn`"),
         (format!("{email} host: 'h:25'}}"), 2, "the port goes in `port`"),
         (format!("{email} host: h, tls: none, username: u, password: hunter2}}"), 2, "in the clear"),
     ];
@@ -116,7 +118,12 @@ fn the_published_schema_has_exactly_the_keys_that_are_read() {
 
 #[test]
 fn the_examples_in_the_docs_load() {
-    let pages = [include_str!("../../docs/configuration.md"), include_str!("../../docs/alerting.md")].concat();
+    let pages = [
+        include_str!("../../docs/configuration.md"),
+        include_str!("../../docs/alerting.md"),
+        include_str!("../../docs/managed-kafka.md"),
+    ]
+    .concat();
     let blocks = pages.split("```yaml\n").skip(1).filter_map(|rest| Some(rest.split_once("```")?.0));
     let examples: Vec<_> = blocks.filter(|block| block.starts_with("# stipule.yaml")).collect();
     assert!(!examples.is_empty());

@@ -134,6 +134,12 @@ impl FromText for u16 {
     }
 }
 
+impl FromText for bool {
+    fn from_text<E: Error>(text: &str) -> Result<Self, E> {
+        text.trim().parse().map_err(|_| E::custom("expected true or false"))
+    }
+}
+
 /// Marks an enum that is written as one word, in any letter case.
 pub(super) trait Word: for<'de> Deserialize<'de> {}
 impl Word for TokenRole {}

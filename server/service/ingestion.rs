@@ -12,7 +12,7 @@ use stipule_monitor::time::SECOND;
 use stipule_monitor::{Assembly, JudgedBatch, Monitor};
 use stipule_source::kafka::KafkaSource;
 
-use super::enforce::Enforcers;
+use super::enforce::{Enforcers, TargetSubjects};
 use super::loans::Loans;
 use super::{Options, Service, ServiceListener};
 use crate::clients::kafka;
@@ -50,16 +50,16 @@ impl Drop for StopOnDrop<'_> {
 }
 
 impl Ingestion {
-    pub fn new(service: Arc<Service>, monitor: Monitor) -> Self {
-        Self {
-            enforcers: Enforcers::new(service.options.state.as_deref()),
+    pub fn new(service: Arc<Service>, monitor: Monitor) -> anyhow::Result<Self> {
+        Ok(Self {
+            enforcers: Enforcers::new(service.options.state.as_deref(), TargetSubjects::new(&service.options.config)?),
             monitor: Mutex::new(monitor),
             loans: Loans::default(),
             next: Mutex::default(),
             held_back: Arc::default(),
             is_reloaded: AtomicBool::new(false),
             service,
-        }
+        })
     }
 
     /// Reads, with each job on a thread of its own, until the service stops.

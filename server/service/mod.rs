@@ -183,7 +183,7 @@ pub fn run(
     runtime.block_on(async { serve(&service, Listeners { http, postgres }) });
     let contracts = counted(service.status_snapshot().contracts.len() as u64, "contract");
     tracing::info!("watching {contracts}; listening on {}://{address}", service.access.scheme());
-    let ingestion = Arc::new(Ingestion::new(service.clone(), monitor));
+    let ingestion = Arc::new(Ingestion::new(service.clone(), monitor)?);
     if service.options.discover {
         runtime.spawn(ingestion.clone().discover());
     }

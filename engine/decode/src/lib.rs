@@ -18,12 +18,15 @@ pub mod value;
 
 pub use decoder::{DecodeError, Decoded, Decoder, TableChanges};
 pub use excerpt::MASK;
+pub use frame::framing::named_schema;
 pub use limits::{Limits, STACK_BYTES};
 pub use raw::RawBatch;
 pub use rows::findings::Findings;
 pub use rows::layout::StreamError;
 pub use scan::without_bom;
-pub use schema::registry::{Framing, RegisteredSchema, Registry, RegistryError, SchemaId, Schemas, WireFormat};
+pub use schema::registry::{
+    FetchError, Framing, MessagePart, RegisteredSchema, Registry, RegistryError, SchemaId, Schemas, WireFormat,
+};
 pub use stream::{
     Column, ColumnType, Envelope, NullMeans, Privacy, StreamSpec, Undeclared, ValueEncoding, WriterSchema,
 };

@@ -27,7 +27,11 @@ pub fn sample(
     let mut bytes = 0;
     while let Some(reading) = source.read()? {
         for raw in reading.batches.iter().filter(|raw| !raw.earlier) {
-            let ids = decoder.decode(raw).map_err(|error| SourceError(error.to_string()))?.schema_ids;
+            let decoded = decoder.decode(raw).map_err(|error| SourceError(error.to_string()))?;
+            if let Some(finding) = decoded.findings.kinds.iter().position(|kind| kind == Some("unreadable")) {
+                return Err(SourceError(decoded.findings.explanations.value(finding).to_owned()));
+            }
+            let ids = decoded.schema_ids;
             for index in (0..raw.len()).filter(|index| !matches!(raw.payloads[*index], Payload::Tombstone)) {
                 let id = ids.as_ref().filter(|ids| ids.is_valid(index)).map(|ids| ids.value(index));
                 let json = raw.payload(index).and_then(|payload| decoder.to_json(payload, id)).unwrap_or_default();

@@ -32,6 +32,9 @@ pub struct SavedContract {
     pub window_from: Option<Micros>,
     /// Its table was lost, and has not been read again from a topic that still had every message.
     pub lacks_rows: bool,
+    /// Why the schema of the last message that was not judged cannot be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreadable: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -62,6 +62,7 @@ impl Monitor {
                 None => faults.push(fault),
             }
         }
+        faults.extend(self.unreadable_faults());
         faults.extend(self.checkpoint_error.iter().map(|error| Fault {
             slo: "checkpoints".into(),
             promise: "checkpoints are written".into(),

@@ -13,6 +13,7 @@ mod reading;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod unreadable;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -36,6 +37,7 @@ use evidence::SnapshotEvidence;
 pub use evidence::examples_of;
 use lookback::Lookbacks;
 pub use steps::{JudgedBatch, LentStep};
+pub use unreadable::unreadable_messages;
 
 /// A live monitor is judged twice a second. After a longer pause, its process did not run.
 const FROZEN_AFTER: Micros = 3 * SECOND;
@@ -187,11 +189,12 @@ impl Monitor {
             }
             let loaded = watched.counts.loaded.clone();
             let mut doubts = waiting.remove(loaded.contract.name.as_str()).unwrap_or_default();
+            let health = healths.get(loaded.subscription()).unwrap_or(&clear);
+            doubts.extend(self.unreadable_doubts(&self.contracts[place].counts, health.frontier));
             doubts.extend(self.doubts(&self.contracts[place].counts, &healths));
             let stopped = self.stopped_rules(&loaded).join(", ");
             let held_for = (!stopped.is_empty())
                 .then(|| format!("its messages are not forwarded, since {stopped} cannot be checked"));
-            let health = healths.get(loaded.subscription()).unwrap_or(&clear);
             let watched = &mut self.contracts[place];
             let slo_status = &mut Arc::make_mut(&mut self.statuses)[place];
             watched.judge.judge(slo_status, &mut watched.counts, health, &doubts, held_for.as_deref(), now);

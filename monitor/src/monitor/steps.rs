@@ -6,8 +6,8 @@ use std::sync::Arc;
 use stipule_decode::Micros;
 use stipule_engine::{Batch, Changes, LaneId, Loan, Pushed, Step};
 
-use super::Monitor;
 use super::evidence::{self, SnapshotEvidence};
+use super::{Monitor, unreadable};
 use crate::objectives::source::TopicTracker;
 use crate::time::SECOND;
 
@@ -106,6 +106,7 @@ impl Monitor {
         for JudgedBatch { batch, violations, .. } in judged {
             if let Some(place) = self.places.get(batch.stream()) {
                 evidence::sample(&mut self.contracts[*place].sampler, batch, violations);
+                unreadable::note(&mut self.contracts[*place].counts, batch);
             }
             self.taken += batch.raw().1.len() as u64;
         }

@@ -17,6 +17,8 @@ pub enum Lack {
     Input,
     /// A breach may be none, and waiting will not tell.
     Keys,
+    /// It lacks the event times of some messages, so a breach may be none.
+    Events,
     /// It has forgotten or not judged messages of its window, so only a breach can be believed.
     Judgements,
     /// The same, because of messages from before it began.
@@ -28,7 +30,7 @@ impl Doubt {
         let is_own = |rule: &String| *rule == objective.slo || objective.rules.contains(rule);
         let is_doubted = match self.lack {
             Lack::Input => true,
-            Lack::Keys => status == Status::Breached,
+            Lack::Keys | Lack::Events => status == Status::Breached,
             Lack::Judgements | Lack::Past => status == Status::Ok,
         };
         is_doubted && self.rule.as_ref().is_none_or(is_own)

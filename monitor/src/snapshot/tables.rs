@@ -96,6 +96,7 @@ fn contracts(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
     .count("messages", |(_, counts, _)| counts.messages())
     .count("invalid_messages", |(_, counts, _)| counts.count(&Counter::Invalid))
     .count("tombstones", |(_, counts, _)| counts.count(&Counter::Tombstones))
+    .count("unreadable_messages", |(_, counts, _)| counts.count(&Counter::Unreadable))
     .time("since", |(_, counts, _)| counts.read_from())
     .text("description", |(contract, ..)| contract.description.as_ref())
     .text("runbook", |(contract, ..)| contract.runbook.as_ref())

@@ -9,6 +9,9 @@ pub enum Counter {
     Decoded,
     #[strum(to_string = ":decode")]
     Undecodable,
+    /// Messages that were not judged, because stipule cannot read their schema.
+    #[strum(to_string = ":unreadable")]
+    Unreadable,
     #[strum(to_string = ":tombstone")]
     Tombstones,
     #[strum(to_string = ":delete")]
@@ -43,13 +46,15 @@ pub enum Counter {
 
 impl Counter {
     /// These add up to all messages.
-    pub const MESSAGES: [Self; 4] = [Self::Decoded, Self::Undecodable, Self::Tombstones, Self::Deletes];
+    pub const MESSAGES: [Self; 5] =
+        [Self::Decoded, Self::Undecodable, Self::Unreadable, Self::Tombstones, Self::Deletes];
 
     pub fn parse(name: &str) -> Self {
         let Some(name) = name.strip_prefix(':') else { return Self::Rule(name.into()) };
         match name {
             "decoded" => Self::Decoded,
             "decode" => Self::Undecodable,
+            "unreadable" => Self::Unreadable,
             "tombstone" => Self::Tombstones,
             "delete" => Self::Deletes,
             "invalid" => Self::Invalid,

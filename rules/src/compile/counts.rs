@@ -95,8 +95,10 @@ impl Compiler<'_> {
         let mut all = Vec::new();
         for version in self.versions {
             let stream = Sql::name(&version.name);
-            let rowless =
-                sql!("findings.{}\nWHERE kind IN ('decode', 'tombstone', 'delete', 'earlier', 'start')", stream);
+            let rowless = sql!(
+                "findings.{}\nWHERE kind IN ('decode', 'unreadable', 'tombstone', 'delete', 'earlier', 'start')",
+                stream
+            );
             all.push(own(
                 Counter::Decoded.sql(),
                 names.map(|name| metadata(version, name)),

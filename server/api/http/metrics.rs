@@ -25,6 +25,7 @@ const LABEL_BYTES: usize = 200;
 const HELP: &[(&str, &str)] = &[
     ("messages_total", "Messages read, whether or not they could be decoded."),
     ("invalid_messages_total", "Messages that broke at least one rule."),
+    ("unreadable_messages_total", "Messages that were not judged, because stipule cannot read their schema."),
     ("violations_total", "Violations of each rule."),
     ("freshness_seconds", "The age of the newest event, at the frontier."),
     ("slo_status", "1 for the present status of an objective, and 0 for the others."),
@@ -133,6 +134,8 @@ impl Scrape {
             );
             self.add("messages_total", &[contract], counts.messages() as f64);
             self.add("invalid_messages_total", &[contract], counts.count(&stipule_rules::Counter::Invalid) as f64);
+            let unreadable = counts.count(&stipule_rules::Counter::Unreadable);
+            self.add("unreadable_messages_total", &[contract], unreadable as f64);
             if let Some(age) = counts.age(contract_status.frontier) {
                 self.add("freshness_seconds", &[contract], seconds(age));
             }

@@ -471,6 +471,7 @@ components:
         messages: {type: integer}
         invalid_messages: {type: integer}
         tombstones: {type: integer}
+        unreadable_messages: {type: integer}
         since: {$ref: "#/components/schemas/OptionalTime"}
         description: {type: [string, "null"]}
         runbook: {type: [string, "null"]}

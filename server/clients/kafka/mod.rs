@@ -1,6 +1,7 @@
 //! Which Kafka cluster is read, and with what properties and tokens.
 
-mod oauth;
+mod msk;
+mod sasl;
 
 use std::sync::Arc;
 
@@ -24,6 +25,6 @@ pub fn settings(brokers: Option<&str>, config: &Config, contracts: &[Arc<Contrac
         }
         settings.properties.insert(SERVERS.into(), first.into());
     }
-    oauth::provide_tokens(&mut settings)?;
+    sasl::prepare(&mut settings, &config.aws)?;
     Ok(settings)
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use lettre::message::Mailbox;
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::transport::smtp::authentication::Credentials;
+use lettre::transport::smtp::extension::ClientId;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 use stipule_monitor::alerts::Notification;
 use stipule_monitor::text;
@@ -21,6 +22,17 @@ pub struct Email {
     timeout: Duration,
 }
 
+/// Strict servers refuse a greeting with anything but a full name, and a container's own name has no domain.
+fn hello(config: &config::Email, machine: ClientId) -> ClientId {
+    match (&config.hello, machine) {
+        (Some(name), _) => name.parse().map_or_else(|_| ClientId::Domain(name.clone()), ClientId::Ipv4),
+        (None, ClientId::Domain(name)) if name.contains('.') && !name.starts_with("localhost") => {
+            ClientId::Domain(name)
+        }
+        (None, _) => ClientId::Domain(config.from.email.domain().to_owned()),
+    }
+}
+
 impl Email {
     pub fn new(config: config::Email, timeout: Duration) -> anyhow::Result<Self> {
         crate::clients::crypto::install();
@@ -35,7 +47,7 @@ impl Email {
         if let (Some(username), Some(password)) = (&config.username, &config.password) {
             transport = transport.credentials(Credentials::new(username.expose().clone(), password.expose().clone()));
         }
-        let transport = transport.timeout(Some(timeout)).build();
+        let transport = transport.hello_name(hello(&config, ClientId::default())).timeout(Some(timeout)).build();
         Ok(Self { transport, config, timeout })
     }
 

@@ -40,7 +40,7 @@ impl Apicurio {
         match response.status.as_u16() {
             200 => Ok(Some(response)),
             404 if response.json()["name"].as_str().is_some_and(names_what) => Ok(None),
-            _ => Err(response.unexpected()),
+            _ => Err(response.unexpected().into()),
         }
     }
 
@@ -62,7 +62,7 @@ impl Apicurio {
 }
 
 impl RegistryApi for Apicurio {
-    fn by_id(&self, id: SchemaId) -> RegistryResult<FetchedSchema> {
+    fn by_id(&self, id: SchemaId, _: Option<&str>) -> RegistryResult<FetchedSchema> {
         let (kind, number) = match id {
             SchemaId::Number(number) => ("contentIds", number),
             SchemaId::Global(number) => ("globalIds", number),

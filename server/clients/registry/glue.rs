@@ -1,115 +1,104 @@
-//! AWS Glue's schema registry, with requests signed by Signature Version 4. A subject is `SCHEMA` or `REGISTRY/SCHEMA`.
+//! AWS Glue's schema registry. A subject is `SCHEMA` or `REGISTRY/SCHEMA`.
+
+use std::time::SystemTime;
 
 use anyhow::Context;
-use chrono::{DateTime, Utc};
-use hmac::{Hmac, KeyInit, Mac};
+use aws_credential_types::Credentials;
+use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings};
 use reqwest::Url;
+use reqwest::blocking::RequestBuilder;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
-use stipule_decode::{RegisteredSchema, RegistryError, SchemaId, WireFormat};
+use stipule_decode::{FetchError, RegisteredSchema, RegistryError, SchemaId, WireFormat};
 
 use super::http::{self, RegistryHttp};
-use super::{FetchedSchema, RegistryApi, RegistryResult};
-use crate::config::{RegistrySettings, Secret};
+use super::{FetchedSchema, RegistryApi, RegistryResult, unsupported};
+use crate::clients::aws::{self, AwsIdentity};
+use crate::config::{AwsSettings, RegistrySettings, Secret};
+
+const HEADERS: [(&str, &str); 2] =
+    [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", "AWSGlue.GetSchemaVersion")];
 
 pub(super) struct Glue {
     http: RegistryHttp,
-    signer: Signer,
+    identity: AwsIdentity,
 }
 
-pub(super) struct Signer {
-    pub region: String,
-    pub access_key_id: Secret,
-    pub secret_access_key: Secret,
-    pub session_token: Option<Secret>,
-}
-
-fn sign(key: &[u8], text: &str) -> Vec<u8> {
-    let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
-    mac.chain_update(text).finalize().into_bytes().to_vec()
-}
-
-impl Signer {
-    /// The headers of a `GetSchemaVersion` request, with its signature last.
-    pub fn headers(&self, url: &Url, body: &str, now: DateTime<Utc>) -> Vec<(&'static str, String)> {
-        let time = now.format("%Y%m%dT%H%M%SZ").to_string();
-        let host = url.host_str().unwrap_or_default();
-        let host = url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
-        // In the order of their names, as the signature needs them.
-        let mut headers = vec![
-            ("content-type", "application/x-amz-json-1.1".to_owned()),
-            ("host", host),
-            ("x-amz-date", time.clone()),
-        ];
-        headers.extend(self.session_token.iter().map(|token| ("x-amz-security-token", token.expose().clone())));
-        headers.push(("x-amz-target", "AWSGlue.GetSchemaVersion".to_owned()));
-        let names = headers.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(";");
-        let lines: String = headers.iter().map(|(name, value)| format!("{name}:{value}\n")).collect();
-        let request = format!("POST\n{}\n\n{lines}\n{names}\n{}", url.path(), hex::encode(Sha256::digest(body)));
-        let scope = [&time[..8], &self.region, "glue", "aws4_request"];
-        let key = scope
-            .iter()
-            .fold(format!("AWS4{}", self.secret_access_key.expose()).into_bytes(), |key, part| sign(&key, part));
-        let scope = scope.join("/");
-        let signature = hex::encode(sign(
-            &key,
-            &format!("AWS4-HMAC-SHA256\n{time}\n{scope}\n{}", hex::encode(Sha256::digest(request))),
-        ));
-        let id = self.access_key_id.expose();
-        headers.push((
-            "authorization",
-            format!("AWS4-HMAC-SHA256 Credential={id}/{scope}, SignedHeaders={names}, Signature={signature}"),
-        ));
-        headers
+fn endpoint(region: &str) -> anyhow::Result<Url> {
+    for name in ["AWS_ENDPOINT_URL_GLUE", "AWS_ENDPOINT_URL"] {
+        if let Some(url) = std::env::var(name).ok().filter(|url| !url.is_empty()) {
+            return url.parse().with_context(|| format!("{name} is not a URL"));
+        }
     }
+    let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
+    Ok(format!("https://glue.{region}.{domain}").parse()?)
 }
 
 impl Glue {
-    /// Keys that the settings lack come from AWS's usual environment variables.
-    pub fn new(http: RegistryHttp, settings: &RegistrySettings) -> anyhow::Result<Self> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty()).map(Secret::new);
-        let (id, secret, session_token) = match &settings.access_key_id {
-            Some(id) => (Some(id.clone()), settings.secret_access_key.clone(), settings.session_token.clone()),
-            None => (variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"), variable("AWS_SESSION_TOKEN")),
-        };
-        let (access_key_id, secret_access_key) = id.zip(secret).context(
-            "Glue needs `access_key_id` and `secret_access_key` under `registry`, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
-        )?;
-        let region = settings.region.clone().unwrap_or_default();
-        Ok(Self { http, signer: Signer { region, access_key_id, secret_access_key, session_token } })
+    /// The registry's own region and keys come before those of `aws` and of the chain.
+    pub fn new(settings: &RegistrySettings, aws: &AwsSettings) -> anyhow::Result<Self> {
+        let session_token = settings.session_token.as_ref().map(|token| token.expose().clone());
+        let keys = settings.access_key_id.as_ref().zip(settings.secret_access_key.as_ref());
+        let keys =
+            keys.map(|(id, secret)| Credentials::new(id.expose(), secret.expose(), session_token, None, "config"));
+        let region = settings.region.clone().or_else(|| aws.region.clone());
+        let identity = AwsIdentity::new(AwsSettings { region, ..aws.clone() }, keys).context("cannot use Glue")?;
+        let mut settings = settings.clone();
+        if settings.url.is_none() {
+            settings.url = Some(Secret::new(endpoint(&identity.region)?));
+        }
+        Ok(Self { http: RegistryHttp::new(&settings)?, identity })
+    }
+
+    fn signed(&self, body: String) -> anyhow::Result<RequestBuilder> {
+        let url = &self.http.url;
+        let signable =
+            SignableRequest::new("POST", url.as_str(), HEADERS.into_iter(), SignableBody::Bytes(body.as_bytes()))?;
+        let scope = (self.identity.region.as_str(), "glue");
+        let signed =
+            aws::sign(signable, self.identity.credentials()?, scope, SigningSettings::default(), SystemTime::now())?;
+        let mut request = self.http.client.post(url.clone()).body(body);
+        for (name, value) in HEADERS.into_iter().chain(signed.headers()) {
+            request = request.header(name, value);
+        }
+        Ok(request)
     }
 
     fn version(&self, request: &Value) -> RegistryResult<FetchedSchema> {
-        let body = request.to_string();
-        let headers = self.signer.headers(&self.http.url, &body, Utc::now());
-        let request = self.http.client.post(self.http.url.clone()).body(body);
-        let response =
-            http::send(headers.into_iter().fold(request, |request, (name, value)| request.header(name, value)))?;
+        let request = self.signed(request.to_string()).map_err(|error| RegistryError(format!("{error:#}")))?;
+        let response = http::send(request)?;
         let answer = response.json();
         // The name of an error may have a namespace before it.
         let error = answer["__type"].as_str().and_then(|name| name.rsplit('#').next());
-        let format = match answer["DataFormat"].as_str() {
-            Some("AVRO") => WireFormat::Avro,
-            Some("PROTOBUF") => WireFormat::Protobuf,
-            _ => WireFormat::Json,
-        };
         match (answer["SchemaDefinition"].as_str(), error) {
             (Some(text), _) => Ok(Some(FetchedSchema {
-                schema: RegisteredSchema::new(format, text.to_owned()),
+                schema: RegisteredSchema::new(format_of(&answer)?, text.to_owned()),
                 references: Vec::new(),
                 tags: Default::default(),
             })),
             (_, Some("EntityNotFoundException" | "InvalidInputException")) => Ok(None),
             (_, Some(name)) if name.len() < 64 && name.bytes().all(|byte| byte.is_ascii_alphabetic()) => {
-                Err(RegistryError(format!("the schema registry answered {name}")))
+                if matches!(name, "ExpiredTokenException" | "UnrecognizedClientException" | "InvalidSignatureException")
+                {
+                    self.identity.forget();
+                }
+                Err(RegistryError(format!("the schema registry answered {name}")).into())
             }
-            _ => Err(response.unexpected()),
+            _ => Err(response.unexpected().into()),
         }
     }
 }
 
+fn format_of(answer: &Value) -> Result<WireFormat, FetchError> {
+    match answer["DataFormat"].as_str().unwrap_or_default() {
+        "AVRO" => Ok(WireFormat::Avro),
+        "PROTOBUF" => Ok(WireFormat::Protobuf),
+        "JSON" => Ok(WireFormat::Json),
+        other => Err(unsupported(other)),
+    }
+}
+
 impl RegistryApi for Glue {
-    fn by_id(&self, id: SchemaId) -> RegistryResult<FetchedSchema> {
+    fn by_id(&self, id: SchemaId, _: Option<&str>) -> RegistryResult<FetchedSchema> {
         if matches!(id, SchemaId::Uuid(_)) {
             self.version(&json!({"SchemaVersionId": id.to_string()}))
         } else {

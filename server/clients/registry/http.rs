@@ -8,17 +8,20 @@ use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, StatusCode, Url};
 use serde_json::Value;
-use stipule_decode::RegistryError;
+use stipule_decode::{FetchError, RegistryError};
 
+use crate::clients::oauth::TokenEndpoint;
 use crate::config::RegistrySettings;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: u64 = 16 << 20;
+const KIND: &str = "application/vnd.schemaregistry.v1+json";
 
 pub(super) struct RegistryHttp {
     pub client: Client,
     pub url: Url,
     settings: RegistrySettings,
+    tokens: Option<TokenEndpoint>,
 }
 
 pub(super) struct Response {
@@ -45,11 +48,7 @@ impl Response {
 
 impl RegistryHttp {
     pub fn new(settings: &RegistrySettings) -> anyhow::Result<Self> {
-        let url = match (&settings.url, settings.region.as_deref().unwrap_or_default()) {
-            (Some(url), _) => url.expose().clone(),
-            (None, region) if region.starts_with("cn-") => format!("https://glue.{region}.amazonaws.com.cn").parse()?,
-            (None, region) => format!("https://glue.{region}.amazonaws.com").parse()?,
-        };
+        let url = settings.url.as_ref().context("the registry needs a `url`")?.expose().clone();
         crate::clients::crypto::install();
         // A redirect could take a credential elsewhere.
         let mut client = Client::builder()
@@ -65,27 +64,49 @@ impl RegistryHttp {
         } else if url.scheme() == "http" {
             client = client.tls_certs_only([]);
         }
-        Ok(Self { client: client.build().context("cannot set up HTTPS")?, url, settings: settings.clone() })
+        let tokens = settings.oauth.clone().map(TokenEndpoint::new);
+        Ok(Self { client: client.build().context("cannot set up HTTPS")?, url, settings: settings.clone(), tokens })
     }
 
-    pub fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Response, RegistryError> {
+    pub fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Response, FetchError> {
         self.ask(path, |url| self.client.get(url).query(query))
     }
 
-    pub fn post(&self, path: &[&str], query: &[(&str, &str)], body: &Value) -> Result<Response, RegistryError> {
-        let kind = "application/vnd.schemaregistry.v1+json";
-        self.ask(path, |url| self.client.post(url).query(query).header("content-type", kind).body(body.to_string()))
+    pub fn post(&self, path: &[&str], query: &[(&str, &str)], body: &Value) -> Result<Response, FetchError> {
+        self.ask(path, |url| self.client.post(url).query(query).header("content-type", KIND).body(body.to_string()))
+    }
+
+    pub fn put(&self, path: &[&str], body: &Value) -> Result<Response, FetchError> {
+        self.ask(path, |url| self.client.put(url).header("content-type", KIND).body(body.to_string()))
     }
 
     /// Each part of the path is escaped, since subjects may hold any character.
-    fn ask(&self, path: &[&str], request: impl FnOnce(Url) -> RequestBuilder) -> Result<Response, RegistryError> {
+    fn ask(&self, path: &[&str], request: impl FnOnce(Url) -> RequestBuilder) -> Result<Response, FetchError> {
         let mut url = self.url.clone();
         url.path_segments_mut()
             .map_err(|()| RegistryError("the registry's URL can have no path".into()))?
             .pop_if_empty()
             .extend(path);
-        let request = request(url);
-        send(match (&self.settings.username, &self.settings.password, &self.settings.token) {
+        let response = send(self.authorize(request(url))?)?;
+        if let Some(tokens) = self.tokens.as_ref().filter(|_| response.status == StatusCode::UNAUTHORIZED) {
+            tokens.forget();
+        }
+        Ok(response)
+    }
+
+    fn authorize(&self, mut request: RequestBuilder) -> Result<RequestBuilder, RegistryError> {
+        let RegistrySettings { username, password, token, logical_cluster, identity_pool_id, .. } = &self.settings;
+        for (name, value) in [("target-sr-cluster", logical_cluster), ("Confluent-Identity-Pool-Id", identity_pool_id)]
+        {
+            if let Some(value) = value {
+                request = request.header(name, value.expose());
+            }
+        }
+        if let Some(tokens) = &self.tokens {
+            let token = tokens.token().map_err(|error| RegistryError(format!("{error:#}")))?;
+            return Ok(request.bearer_auth(token.value));
+        }
+        Ok(match (username, password, token) {
             (Some(username), Some(password), _) => request.basic_auth(username, Some(password.expose())),
             (_, _, Some(token)) => request.bearer_auth(token.expose()),
             _ => request,
@@ -93,15 +114,15 @@ impl RegistryHttp {
     }
 }
 
-pub(super) fn send(request: RequestBuilder) -> Result<Response, RegistryError> {
+pub(super) fn send(request: RequestBuilder) -> Result<Response, FetchError> {
     let failed =
         |error: anyhow::Error| RegistryError(format!("cannot reach the schema registry: {}", error.root_cause()));
     let response = request.timeout(TIMEOUT).send().map_err(|error| failed(error.without_url().into()))?;
     let status = response.status();
-    let mut text = String::new();
-    response.take(MAX_ANSWER_BYTES + 1).read_to_string(&mut text).map_err(|error| failed(error.into()))?;
-    if text.len() as u64 > MAX_ANSWER_BYTES {
-        return Err(RegistryError("the schema registry answered with more than 16 MiB".into()));
+    let mut bytes = Vec::new();
+    response.take(MAX_ANSWER_BYTES + 1).read_to_end(&mut bytes).map_err(|error| failed(error.into()))?;
+    if status.is_success() && bytes.len() as u64 > MAX_ANSWER_BYTES {
+        return Err(FetchError::Unreadable("the schema registry answered with more than the limit of 16 MiB".into()));
     }
-    Ok(Response { status, text })
+    Ok(Response { status, text: String::from_utf8_lossy(&bytes).into_owned() })
 }

@@ -2,6 +2,8 @@
 
 mod apicurio;
 mod confluent;
+mod context;
+mod copier;
 mod glue;
 mod http;
 mod publisher;
@@ -11,10 +13,12 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use stipule_decode::{Framing, RegisteredSchema, Registry, RegistryError, SchemaId, Schemas};
+use stipule_decode::{FetchError, Framing, RegisteredSchema, Registry, RegistryError, SchemaId, Schemas};
 use stipule_rules::{SubjectSchema, Subjects};
 
-use crate::config::{RegistryConnection, RegistryKind, RegistrySettings};
+use super::thread::apart;
+use crate::config::{AwsSettings, RegistryConnection, RegistryKind, RegistrySettings};
+pub use copier::{Copied, CopyError, ForwardedSchema, SubjectCopier};
 use http::RegistryHttp;
 pub use publisher::{Compatibility, Publisher, Submission};
 
@@ -22,7 +26,7 @@ pub use publisher::{Compatibility, Publisher, Submission};
 const MAX_REFERENCES: usize = 500;
 
 /// `None` if the registry says that it has no such thing; an error if it gave no verdict.
-type RegistryResult<T> = Result<Option<T>, RegistryError>;
+type RegistryResult<T> = Result<Option<T>, FetchError>;
 
 /// A schema that another refers to.
 struct Reference {
@@ -40,7 +44,8 @@ struct FetchedSchema {
 }
 
 trait RegistryApi: Send + Sync {
-    fn by_id(&self, id: SchemaId) -> RegistryResult<FetchedSchema>;
+    /// `subject` is where the schema is likely to be.
+    fn by_id(&self, id: SchemaId, subject: Option<&str>) -> RegistryResult<FetchedSchema>;
 
     /// The latest version if none is given.
     fn by_subject(&self, subject: &str, version: Option<&str>) -> RegistryResult<FetchedSchema>;
@@ -53,19 +58,19 @@ struct Client {
 }
 
 /// Asks nothing yet.
-pub fn connect(settings: &RegistrySettings) -> anyhow::Result<RegistryConnection> {
-    let client = Client::new(settings)?;
+pub fn connect(settings: &RegistrySettings, aws: &AwsSettings) -> anyhow::Result<RegistryConnection> {
+    let client = apart(|| Client::new(settings, aws))?;
     Ok(RegistryConnection { schemas: Arc::new(Schemas::new(client.clone())), subjects: Arc::new(client) })
 }
 
 impl Client {
-    fn new(settings: &RegistrySettings) -> anyhow::Result<Self> {
-        let http = apart(|| RegistryHttp::new(settings))?;
+    fn new(settings: &RegistrySettings, aws: &AwsSettings) -> anyhow::Result<Self> {
+        let apicurio = |is_v2| RegistryHttp::new(settings).map(|http| Arc::new(apicurio::Apicurio { http, is_v2 }));
         let (service, framing): (Arc<dyn RegistryApi>, _) = match settings.kind {
-            RegistryKind::Confluent => (Arc::new(confluent::Confluent(http)), Framing::Confluent),
-            RegistryKind::Apicurio3 => (Arc::new(apicurio::Apicurio { http, is_v2: false }), Framing::Apicurio3),
-            RegistryKind::Apicurio2 => (Arc::new(apicurio::Apicurio { http, is_v2: true }), Framing::Apicurio2),
-            RegistryKind::Glue => (Arc::new(glue::Glue::new(http, settings)?), Framing::Glue),
+            RegistryKind::Confluent => (Arc::new(confluent::Confluent::new(settings)?), Framing::Confluent),
+            RegistryKind::Apicurio3 => (apicurio(false)?, Framing::Apicurio3),
+            RegistryKind::Apicurio2 => (apicurio(true)?, Framing::Apicurio2),
+            RegistryKind::Glue => (Arc::new(glue::Glue::new(settings, aws)?), Framing::Glue),
         };
         Ok(Self { service, framing })
     }
@@ -74,7 +79,12 @@ impl Client {
     fn complete(&self, found: Option<FetchedSchema>) -> RegistryResult<RegisteredSchema> {
         let Some(FetchedSchema { mut schema, references: mut pending, .. }) = found else { return Ok(None) };
         let mut asked = std::collections::HashSet::new();
-        while let Some(reference) = pending.pop().filter(|_| asked.len() < MAX_REFERENCES) {
+        while let Some(reference) = pending.pop() {
+            if asked.len() >= MAX_REFERENCES && !asked.contains(&reference.name) {
+                return Err(FetchError::Unreadable(format!(
+                    "it has more than the limit of {MAX_REFERENCES} references"
+                )));
+            }
             if asked.insert(reference.name.clone())
                 && let Some(found) = self.service.by_subject(&reference.subject, Some(&reference.version))?
             {
@@ -86,9 +96,9 @@ impl Client {
     }
 }
 
-/// The blocking client must not run on a thread of an async runtime, and a query that shows a payload may be on one.
-fn apart<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    std::thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+/// For a type of schema that a plugin of the registry has added.
+fn unsupported(kind: &str) -> FetchError {
+    FetchError::Unreadable(format!("its type {} is not supported", stipule_monitor::text::one_line(kind, 40)))
 }
 
 impl Registry for Client {
@@ -96,9 +106,11 @@ impl Registry for Client {
         self.framing
     }
 
-    fn schema(&self, id: SchemaId) -> Result<Option<RegisteredSchema>, RegistryError> {
-        apart(|| self.complete(self.service.by_id(id)?))
-            .map_err(|cause| RegistryError(format!("cannot look up schema {id}: {cause}")))
+    fn schema(&self, id: SchemaId, subject: Option<&str>) -> Result<Option<RegisteredSchema>, FetchError> {
+        apart(|| self.complete(self.service.by_id(id, subject)?)).map_err(|error| match error {
+            FetchError::Unavailable(cause) => RegistryError(format!("cannot look up schema {id}: {cause}")).into(),
+            unreadable => unreadable,
+        })
     }
 }
 

@@ -3,8 +3,8 @@
 use anyhow::{anyhow, bail, ensure};
 use serde_json::{Value, json};
 
-use super::confluent::is_unknown;
-use super::http::{RegistryHttp, Response};
+use super::confluent::{Confluent, is_unknown};
+use super::http::Response;
 use crate::config::{RegistryKind, RegistrySettings};
 
 /// A schema for a subject.
@@ -24,7 +24,7 @@ pub enum Compatibility {
     Incompatible(Vec<String>),
 }
 
-pub struct Publisher(RegistryHttp);
+pub struct Publisher(Confluent);
 
 impl Publisher {
     pub fn new(settings: &RegistrySettings) -> anyhow::Result<Self> {
@@ -32,12 +32,12 @@ impl Publisher {
             settings.kind == RegistryKind::Confluent,
             "publishing needs Confluent's API; Apicurio serves it under /apis/ccompat/v7, which --registry can name"
         );
-        Ok(Self(RegistryHttp::new(settings)?))
+        Ok(Self(Confluent::new(settings)?))
     }
 
     /// Whether the schema may follow the subject's latest version, under the subject's own level of compatibility.
     pub fn fit(&self, schema: &Submission) -> anyhow::Result<Compatibility> {
-        let path = ["compatibility", "subjects", &schema.subject, "versions", "latest"];
+        let path = ["compatibility", "subjects", &self.subject(schema), "versions", "latest"];
         let response = self.post(&path, &[("verbose", "true")], schema)?;
         let answer = response.json();
         let reasons = answer["messages"].as_array().into_iter().flatten().filter_map(Value::as_str);
@@ -51,7 +51,7 @@ impl Publisher {
 
     /// A transitive level may still refuse a schema that fits the latest version.
     pub fn register(&self, schema: &Submission) -> anyhow::Result<Compatibility> {
-        let response = self.post(&["subjects", &schema.subject, "versions"], &[], schema)?;
+        let response = self.post(&["subjects", &self.subject(schema), "versions"], &[], schema)?;
         let answer = response.json();
         match response.status.as_u16() {
             200 if answer["id"].is_u64() => Ok(Compatibility::Compatible),
@@ -62,17 +62,21 @@ impl Publisher {
 
     /// The id and the version under which the subject has this schema.
     pub fn find(&self, schema: &Submission) -> anyhow::Result<Option<(u64, u64)>> {
-        let response = self.post(&["subjects", &schema.subject], &[], schema)?;
+        let response = self.post(&["subjects", &self.subject(schema)], &[], schema)?;
         let answer = response.json();
         let found = answer["id"].as_u64().zip(answer["version"].as_u64()).filter(|_| response.status.is_success());
         if found.is_some() || is_unknown(&response) { Ok(found) } else { Err(failure(&response, schema)) }
+    }
+
+    fn subject(&self, schema: &Submission) -> String {
+        self.0.context.qualify(&schema.subject)
     }
 
     fn post(&self, path: &[&str], query: &[(&str, &str)], schema: &Submission) -> anyhow::Result<Response> {
         let reference = |(name, version): &(String, u64)| json!({"name": name, "subject": name, "version": version});
         let references = Value::from_iter(schema.references.iter().map(reference));
         let body = json!({"schema": schema.text, "schemaType": schema.schema_type, "references": references});
-        Ok(self.0.post(path, query, &body)?)
+        Ok(self.0.http.post(path, query, &body)?)
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use stipule_decode::WireFormat;
 
 use super::*;
-use crate::config::{Config, Secret};
+use crate::config::Config;
 
 /// Answers a request whose path and body are those of a route and whose authorization starts as given.
 async fn client(settings: &str, authorization: &'static str, routes: Vec<(&'static str, u16, String)>) -> Client {
@@ -31,11 +31,12 @@ async fn client(settings: &str, authorization: &'static str, routes: Vec<(&'stat
         async move { answer(request).await }
     });
     tokio::spawn(axum::serve(listener, service).into_future());
-    Client::new(&Config::parse(&text, Path::new("stipule.yaml")).unwrap().registry.unwrap()).unwrap()
+    let config = Config::parse(&text, Path::new("stipule.yaml")).unwrap();
+    apart(|| Client::new(config.registry.as_ref().unwrap(), &config.aws)).unwrap()
 }
 
 fn by_id(client: &Client, id: SchemaId) -> Result<Option<RegisteredSchema>, String> {
-    Registry::schema(client, id).map_err(|error| error.0)
+    Registry::schema(client, id, None).map_err(|error| error.to_string())
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
@@ -117,23 +118,15 @@ async fn glue_is_asked_with_signed_requests() {
 }
 
 #[test]
-fn the_signature_is_that_of_botocore() {
-    let [access_key_id, secret_access_key, session] =
-        ["id", "secret", "session"].map(|text| Secret::new(text.to_owned()));
-    let signer =
-        glue::Signer { region: "eu-west-1".to_owned(), access_key_id, secret_access_key, session_token: Some(session) };
-    let (url, now) = ("https://glue.eu-west-1.amazonaws.com".parse().unwrap(), "2026-03-01T10:00:00Z".parse().unwrap());
-    let (_, authorization) = signer.headers(&url, "{}", now).pop().unwrap();
-    assert!(authorization.ends_with("Signature=43725a36c6ecae96ab165313232ef52b4a1a4ef3e1aba7437be74488bc47737f"));
-}
-
-#[test]
 fn settings_that_do_not_go_together_are_refused() {
     for (settings, flaw) in [
         ("username: u, password: p", "needs a `url`"),
         ("url: 'http://h', username: u", "go together"),
         ("url: 'http://h', region: eu-west-1", "`type: glue`"),
-        ("type: glue, region: 'h/'", "needs a `region`"),
+        ("type: glue, region: 'h/'", "expected a region"),
+        ("url: 'http://h', identity_pool_id: p", "need `oauth` or a `token`"),
+        ("url: 'http://h', context: ':.a:'", "without colons"),
+        ("type: apicurio3, url: 'http://h', context: a", "are for `type: confluent`"),
         ("type: apicurio, url: 'http://h'", "apicurio3, apicurio2"),
     ] {
         let error =

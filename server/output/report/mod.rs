@@ -144,6 +144,7 @@ impl ContractReport<'_> {
             "messages": self.counts.messages(),
             "invalid_messages": self.counts.count(&Counter::Invalid),
             "tombstones": self.counts.count(&Counter::Tombstones),
+            "unreadable_messages": self.counts.count(&Counter::Unreadable),
             "rules": Value::from_iter(self.rules.iter().map(rule)),
             "slos": Value::from_iter(self.objectives.iter().map(slo)),
             "drift": Value::from_iter(self.drift.iter().map(drift)),

@@ -58,9 +58,13 @@ impl Report<'_> {
         } else {
             format!("{} invalid ({})", count(invalid), percent(invalid as f64 / messages as f64))
         };
+        let unreadable = match report.counts.count(&Counter::Unreadable) {
+            0 => String::new(),
+            messages => format!(", {} not judged", count(messages)),
+        };
         writeln!(
             out,
-            "{BOLD}{title}{BOLD:#}: {style}{}{style:#}, {}, {invalid}",
+            "{BOLD}{title}{BOLD:#}: {style}{}{style:#}, {}, {invalid}{unreadable}",
             status.name(),
             counted(messages, "message")
         )?;

@@ -2,6 +2,7 @@
 
 mod folder;
 mod stamp;
+mod subjects;
 #[cfg(test)]
 mod tests;
 mod verdicts;
@@ -24,6 +25,7 @@ use crate::output::answer::json_rows;
 pub use folder::replay_folder;
 use folder::{enforcer_folder, folders_with_spool};
 pub use stamp::Stamp;
+pub use subjects::{NamedSchemas, TargetSubjects};
 pub use verdicts::{MessageVerdict, verdicts};
 
 /// The places of the topics among a forwarder's targets.
@@ -39,6 +41,7 @@ const LAST_PATIENCE: Duration = Duration::from_secs(10);
 /// By the name of their contract. Each has a transaction of its own, so one that is stuck holds up no other.
 pub struct Enforcers {
     state: Option<PathBuf>,
+    subjects: Option<TargetSubjects>,
     by_contract: RwLock<HashMap<String, Enforcer>>,
     /// For each contract that has any, the rules that cannot be evaluated.
     unjudged: RwLock<HashMap<String, Vec<String>>>,
@@ -63,8 +66,8 @@ pub fn forwards(contract: &Contract) -> bool {
 
 impl Enforcers {
     /// In `state`, the state folder, they keep what a checkpoint has passed and the broker has not yet taken.
-    pub fn new(state: Option<&Path>) -> Self {
-        Self { state: state.map(Path::to_owned), by_contract: RwLock::default(), unjudged: RwLock::default() }
+    pub fn new(state: Option<&Path>, subjects: Option<TargetSubjects>) -> Self {
+        Self { state: state.map(Path::to_owned), subjects, by_contract: RwLock::default(), unjudged: RwLock::default() }
     }
 
     /// Gives each contract that writes to topics a forwarder, and ties it to the source that `settings` will make.
@@ -132,6 +135,7 @@ impl Enforcers {
         if enforcer.targets[VALID].is_some() {
             let unjudged = self.unjudged.read().get(batch.stream()).cloned().unwrap_or_default();
             let mut broken = verdicts(batch, violations);
+            let mut named = NamedSchemas::default();
             for message in messages {
                 let stamp = match broken.remove(&message) {
                     Some(MessageVerdict { rules, origin }) => Some(Stamp::new(&enforcer.contract, rules, origin)),
@@ -142,10 +146,14 @@ impl Enforcers {
                         Some(Stamp::unjudged(&enforcer.contract, unjudged.clone(), origin))
                     }
                 };
-                match stamp {
-                    None => parcel.copy(message, VALID, usize::MAX, Vec::new()),
-                    Some(stamp) => parcel.copy(message, INVALID, usize::MAX, stamp.into_headers()),
+                let target = if stamp.is_some() { INVALID } else { VALID };
+                parcel.copy(message, target, usize::MAX, stamp.map(Stamp::into_headers).unwrap_or_default());
+                if let Some(topic) = enforcer.targets[target].as_ref().filter(|_| self.subjects.is_some()) {
+                    named.note(raw, message, &raw.topic, topic);
                 }
+            }
+            if let Some(subjects) = &self.subjects {
+                subjects.register(named);
             }
         }
         write_violations(&enforcers, violations, Some((batch, &mut parcel)));

@@ -62,7 +62,7 @@ fn while_a_rule_cannot_be_evaluated_only_tombstones_are_valid() {
     let definitions = Definitions::of(stipule_rules::load(&[file], &Default::default()));
     let limits = Config::default().limits;
     let assembly = Assembly::new(definitions, &limits, &RunOptions::default(), 0);
-    let enforcers = Enforcers::new(Some(folder.path()));
+    let enforcers = Enforcers::new(Some(folder.path()), None);
 
     for unjudged in [vec!["id.unique".to_owned()], Vec::new()] {
         producer.send(BaseRecord::<(), _>::to("orders").payload(r#"{"id": 1}"#)).unwrap();

@@ -9,7 +9,7 @@ use crate::format::{Refusal, json};
 use crate::frame::framing::Frame;
 use crate::frame::opener::{Body, Opener, Scratch};
 use crate::raw::{Origin, Payload};
-use crate::{Envelope, RawBatch, RegistryError, WireFormat, scan};
+use crate::{Envelope, MessagePart, RawBatch, RegistryError, WireFormat, scan};
 
 pub(crate) struct Batch<'r, 'a> {
     decoder: &'a Decoder,
@@ -49,8 +49,11 @@ impl<'r, 'a> Batch<'r, 'a> {
             let outcome = match payload {
                 Payload::At(range) if range.len() <= limit => {
                     let bytes = &raw.bytes[range.start as usize..range.end as usize];
-                    let frame =
-                        if has_headers { Frame::in_headers(raw, message as usize, b"value", bytes) } else { None };
+                    let frame = if has_headers {
+                        Frame::in_headers(raw, message as usize, MessagePart::Value, bytes)
+                    } else {
+                        None
+                    };
                     match frame.transpose() {
                         Ok(None) if is_plain && scan::opens_object(bytes) => {
                             self.readers.read_json(bytes).map(|()| self.readers.json.rows.commit(message))
@@ -66,6 +69,7 @@ impl<'r, 'a> Batch<'r, 'a> {
             match outcome {
                 Ok(()) => {}
                 Err(Refusal::Bad(explanation)) => self.readers.json.rows.reject(message, &explanation),
+                Err(Refusal::Unreadable(cause)) => self.readers.json.rows.leave_unjudged(message, &cause),
                 Err(Refusal::Unavailable(cause)) => return Err(cause),
             }
         }

@@ -15,7 +15,7 @@ use crate::raw::bytes_at;
 use crate::rows::columns;
 use crate::rows::connect::Types;
 use crate::rows::layout::ROOT;
-use crate::{Envelope, scan};
+use crate::{Envelope, MessagePart, scan};
 
 /// What the messages of a batch do to a table, in their order. One message may make two changes, or none.
 pub struct TableChanges {
@@ -207,12 +207,12 @@ impl TableChangesBuilder {
         message: u32,
         key: &[u8],
     ) -> Result<Option<Vec<u8>>, Refusal> {
-        let header = Frame::in_headers(readers.raw, message as usize, b"key", key).and_then(Result::ok);
+        let header = Frame::in_headers(readers.raw, message as usize, MessagePart::Key, key).and_then(Result::ok);
         let mut room = Scratch::default();
         let is_framed = header.is_some() || Frame::in_payload(key, opener.framing()).is_some();
         let mut text = JsonWriter::new(Some(decoder.limits.message_bytes));
-        let body = match is_framed.then(|| opener.open(key, header, &mut room, &mut String::new())) {
-            Some(Err(Refusal::Unavailable(cause))) => return Err(Refusal::Unavailable(cause)),
+        let body = match is_framed.then(|| opener.open_key(key, header, &mut room)) {
+            Some(Err(refusal @ (Refusal::Unavailable(_) | Refusal::Unreadable(_)))) => return Err(refusal),
             Some(Ok(body)) => body,
             _ => Body::Json(key),
         };

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::framing::{self, Frame};
 use crate::format::binary::{Fault, JsonWriter};
 use crate::format::{Refusal, avro, protobuf};
-use crate::schema::registry::{Framing, LookupError, SchemaId, SchemaLookup, Writer};
+use crate::schema::registry::{Framing, LookupError, MessagePart, SchemaId, SchemaKey, SchemaLookup, Writer};
 use crate::{Limits, StreamSpec, WireFormat, WriterSchema, scan};
 
 /// Registries count their ids up from 1, and Confluent Cloud from 100,001.
@@ -69,7 +69,7 @@ pub(crate) struct Opener<'a> {
     own_schema: Option<&'a (Writer, usize)>,
     limits: &'a Limits,
     /// Holds each schema until the batch ends.
-    named: HashMap<SchemaId, Rc<NamedSchema>>,
+    named: HashMap<(SchemaId, MessagePart), Rc<NamedSchema>>,
 }
 
 /// Holds what an opened message borrows.
@@ -99,6 +99,34 @@ impl<'a> Opener<'a> {
     where
         'a: 'b,
     {
+        self.open_part(MessagePart::Value, payload, header, room, id)
+    }
+
+    /// The same for a Kafka key, with a `room` that no value has used.
+    pub fn open_key<'b>(
+        &mut self,
+        key: &'b [u8],
+        header: Option<Frame<'b>>,
+        room: &'b mut Scratch,
+    ) -> Result<Body<'b>, Refusal>
+    where
+        'a: 'b,
+    {
+        self.open_part(MessagePart::Key, key, header, room, &mut String::new())
+    }
+
+    #[inline]
+    fn open_part<'b>(
+        &mut self,
+        part: MessagePart,
+        payload: &'b [u8],
+        header: Option<Frame<'b>>,
+        room: &'b mut Scratch,
+        id: &mut impl Write,
+    ) -> Result<Body<'b>, Refusal>
+    where
+        'a: 'b,
+    {
         let Some(frame) = header.or_else(|| Frame::in_payload(payload, self.framing())) else {
             return self.bare(payload);
         };
@@ -106,7 +134,7 @@ impl<'a> Opener<'a> {
         // One that was not looked up has no text, and is asked for again.
         let named: &NamedSchema = match named.take().filter(|last| last.id == frame.id && !last.text.is_empty()) {
             Some(last) => named.insert(last),
-            None => named.insert(self.look_up(frame.id)?),
+            None => named.insert(self.look_up(frame.id, part)?),
         };
         let as_bare = if named.answer.is_err() && header.is_none() { self.whole_bare_record(payload) } else { None };
         if let Some(body @ Body::Avro(_)) = as_bare
@@ -124,6 +152,10 @@ impl<'a> Opener<'a> {
             Ok(writer) => writer,
             // JSON can be read without its schema.
             Err(_) if self.stream.schemas.is_none() && scan::opens_object(bytes) => &Writer::Json,
+            Err(cause @ LookupError::Unreadable(..)) => {
+                let _ = id.write_str(&named.text);
+                return Err(Refusal::Unreadable(cause.to_string()));
+            }
             Err(cause) => {
                 // Else the payload would later be taken for a bare one, and shown by the wrong schema.
                 if header.is_some() || as_bare.is_some() {
@@ -133,7 +165,7 @@ impl<'a> Opener<'a> {
             }
         };
         let _ = id.write_str(&named.text);
-        frame.write_indexes(id);
+        frame.write_choice(id);
         let body = match writer {
             Writer::Json => Body::Json(bytes),
             Writer::Avro(schema) => Body::Avro(schema.message(bytes)),
@@ -173,11 +205,14 @@ impl<'a> Opener<'a> {
         self.stream.schema_is_registered || is_likely_id && self.whole_bare_record(frame.body).is_some()
     }
 
-    fn look_up(&mut self, id: SchemaId) -> Result<Rc<NamedSchema>, Refusal> {
-        if let Some(named) = self.named.get(&id) {
+    fn look_up(&mut self, id: SchemaId, part: MessagePart) -> Result<Rc<NamedSchema>, Refusal> {
+        if let Some(named) = self.named.get(&(id, part)) {
             return Ok(named.clone());
         }
-        let answer = match self.stream.schemas.as_ref().map(|schemas| schemas.get(id)) {
+        // A payload is shown without its topic, and must then get the same schema. So a pattern has no subject.
+        let topic = &self.stream.topic;
+        let subject = (!topic.is_empty() && !topic.starts_with('^')).then(|| part.subject(topic));
+        let answer = match self.stream.schemas.as_ref().map(|schemas| schemas.get(SchemaKey { id, subject })) {
             None => Err(LookupError::NoRegistry(id)),
             Some(Err(cause)) => return Err(Refusal::Unavailable(cause)),
             Some(Ok(Some(answer))) => answer,
@@ -186,7 +221,7 @@ impl<'a> Opener<'a> {
                 return Ok(Rc::new(NamedSchema { id, text: String::new(), answer }));
             }
         };
-        Ok(self.named.entry(id).or_insert(Rc::new(NamedSchema { id, text: id.to_string(), answer })).clone())
+        Ok(self.named.entry((id, part)).or_insert(Rc::new(NamedSchema { id, text: id.to_string(), answer })).clone())
     }
 
     /// A message that names no schema in a registry.

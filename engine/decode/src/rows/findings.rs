@@ -19,7 +19,8 @@ pub(crate) const OBSERVED_BYTES: usize = 256;
 pub struct Findings {
     /// The index of the message in the raw batch.
     pub messages: Vec<u32>,
-    /// `decode`, `tombstone` or `delete` (the message has no row); `type`, `required`, `undeclared` or `forbidden`.
+    /// `decode`, `unreadable`, `tombstone` or `delete` (the message has no row);
+    /// `type`, `required`, `undeclared` or `forbidden`.
     pub kinds: StringArray,
     /// For `type`, `required` and `undeclared`: a path such as `shipping.country` or `lines[].sku`.
     pub fields: StringArray,

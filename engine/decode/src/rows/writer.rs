@@ -227,6 +227,12 @@ impl<'a> RowWriter<'a> {
         self.findings.no_row(message, "decode", explanation);
     }
 
+    /// The same for a message that is not at fault, because stipule cannot read its schema.
+    pub fn leave_unjudged(&mut self, message: u32, explanation: &str) {
+        self.roll_back();
+        self.findings.no_row(message, "unreadable", explanation);
+    }
+
     pub fn sizes(&self) -> Vec<Size> {
         self.builders.iter().map(Builder::size).collect()
     }

@@ -12,7 +12,7 @@ use super::{avro, protobuf};
 use crate::limits::STACK_BYTES;
 use crate::value::scalar::uuid_text;
 
-/// How long an id stays unknown before the registry is asked again.
+/// How long an id stays unknown or unreadable before the registry is asked again.
 const UNKNOWN_FOR: Duration = Duration::from_mins(1);
 /// How long a registry that has failed is left alone.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -68,6 +68,38 @@ pub enum Framing {
 #[error("{0}")]
 pub struct RegistryError(pub String);
 
+/// Why a registry gives no schema, although it may have one.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum FetchError {
+    /// Messages wait until the registry answers.
+    #[error(transparent)]
+    Unavailable(#[from] RegistryError),
+    /// It has answered, but stipule cannot use the answer. Messages pass without being judged.
+    #[error("{0}")]
+    Unreadable(String),
+}
+
+/// The half of a Kafka message that names a schema.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MessagePart {
+    Key,
+    Value,
+}
+
+impl MessagePart {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Key => "key",
+            Self::Value => "value",
+        }
+    }
+
+    /// Its subject in a topic, as serializers name it by default.
+    pub fn subject(self, topic: &str) -> String {
+        format!("{topic}-{}", self.name())
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum SchemaError {
     #[error(transparent)]
@@ -76,12 +108,14 @@ pub enum SchemaError {
     Protobuf(#[from] protobuf::SchemaError),
 }
 
-/// A schema registry. [`Schemas`] asks it once for each id, and one id at a time.
+/// A schema registry. [`Schemas`] asks it once for each id and subject, and one at a time.
 pub trait Registry: Send + Sync {
     fn framing(&self) -> Framing;
 
     /// Blocks for at most a few seconds. `None` if the registry says that it has no such schema.
-    fn schema(&self, id: SchemaId) -> Result<Option<RegisteredSchema>, RegistryError>;
+    ///
+    /// `subject` is where the schema is likely to be. It tells apart equal ids in different contexts of the registry.
+    fn schema(&self, id: SchemaId, subject: Option<&str>) -> Result<Option<RegisteredSchema>, FetchError>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -109,8 +143,9 @@ pub(crate) enum Writer {
 /// Why a message that names a schema cannot be decoded.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum LookupError {
-    #[error("the message's schema {0} cannot be read: {1}")]
-    Unreadable(SchemaId, Arc<SchemaError>),
+    /// This one is no fault of the producer.
+    #[error("stipule cannot read schema {0}: {1}")]
+    Unreadable(SchemaId, Arc<str>),
     #[error("the message names schema {0}, which the registry does not know")]
     Unknown(SchemaId),
     #[error(
@@ -123,11 +158,18 @@ pub(crate) enum LookupError {
 
 pub(crate) type SchemaLookup = Result<Arc<Writer>, LookupError>;
 
+/// An id, and the subject that it is looked up under.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct SchemaKey {
+    pub id: SchemaId,
+    pub subject: Option<String>,
+}
+
 /// The schemas of one registry, cached for all streams that use it.
 pub struct Schemas {
     registry: Box<dyn Registry>,
     /// Each with the time at which it lapses, if it does.
-    answers: DashMap<SchemaId, (SchemaLookup, Option<Instant>)>,
+    answers: DashMap<SchemaKey, (SchemaLookup, Option<Instant>)>,
     /// Held while the registry is asked, so that schemas already known never wait for it.
     pace: Mutex<Pace>,
     outage: Mutex<Option<Outage>>,
@@ -158,13 +200,13 @@ impl Schemas {
         Self { registry, answers: DashMap::new(), pace: pace.into(), outage: Mutex::default() }
     }
 
-    pub(crate) fn framing(&self) -> Framing {
+    pub fn framing(&self) -> Framing {
         self.registry.framing()
     }
 
     /// `Ok(None)` if the id was not looked up, because so many were unknown of late. It fails while the registry does.
-    pub(crate) fn get(self: &Arc<Self>, id: SchemaId) -> Result<Option<SchemaLookup>, RegistryError> {
-        if let Some(answer) = self.known(id) {
+    pub(crate) fn get(self: &Arc<Self>, key: SchemaKey) -> Result<Option<SchemaLookup>, RegistryError> {
+        if let Some(answer) = self.known(&key) {
             return Ok(Some(answer));
         }
         if let Some(outage) = &mut *self.outage.lock() {
@@ -172,7 +214,7 @@ impl Schemas {
             if outage.failed_at.take_if(|at| at.elapsed() >= RETRY_AFTER).is_some() {
                 let cache = self.clone();
                 // The next reader finds the answer, or the outage, in the cache.
-                let retry = move || _ = cache.ask(id, &mut cache.pace.lock());
+                let retry = move || _ = cache.ask(key, &mut cache.pace.lock());
                 if std::thread::Builder::new().name("registry".into()).stack_size(STACK_BYTES).spawn(retry).is_err() {
                     outage.failed_at = Some(Instant::now());
                 }
@@ -181,28 +223,29 @@ impl Schemas {
         }
         let mut pace = self.pace.lock();
         let cause = self.outage.lock().as_ref().map(|outage| outage.cause.clone());
-        match (self.known(id), cause) {
+        match (self.known(&key), cause) {
             (Some(answer), _) => Ok(Some(answer)),
             (_, Some(cause)) => Err(cause),
-            _ => self.ask(id, &mut pace),
+            _ => self.ask(key, &mut pace),
         }
     }
 
-    fn known(&self, id: SchemaId) -> Option<SchemaLookup> {
-        let (answer, lapses) = self.answers.get(&id)?.clone();
+    fn known(&self, key: &SchemaKey) -> Option<SchemaLookup> {
+        let (answer, lapses) = self.answers.get(key)?.clone();
         lapses.is_none_or(|at| Instant::now() < at).then_some(answer)
     }
 
     /// Notes whether the registry is down.
-    fn ask(&self, id: SchemaId, pace: &mut Pace) -> Result<Option<SchemaLookup>, RegistryError> {
-        let outcome = self.look_up(id, pace);
+    fn ask(&self, key: SchemaKey, pace: &mut Pace) -> Result<Option<SchemaLookup>, RegistryError> {
+        let outcome = self.look_up(key, pace);
         let outage = |cause: &RegistryError| Outage { cause: cause.clone(), failed_at: Some(Instant::now()) };
         *self.outage.lock() = outcome.as_ref().err().map(outage);
         outcome
     }
 
     /// An id that comes again after it was put off is likelier to be real, and draws on an allowance of its own.
-    fn look_up(&self, id: SchemaId, pace: &mut Pace) -> Result<Option<SchemaLookup>, RegistryError> {
+    fn look_up(&self, key: SchemaKey, pace: &mut Pace) -> Result<Option<SchemaLookup>, RegistryError> {
+        let id = key.id;
         let now = Instant::now();
         let allowance = usize::from(pace.put_off.contains(&id));
         if pace.recovered[allowance] >= now + MISS_PERIOD * MISSES_AT_ONCE {
@@ -212,18 +255,22 @@ impl Schemas {
             pace.put_off.insert(id);
             return Ok(None);
         }
-        let found = self.registry.schema(id)?;
-        let entry = if let Some(schema) = found {
-            (parse(&schema).map_err(|cause| LookupError::Unreadable(id, cause.into())), None)
-        } else {
+        let found = self.registry.schema(id, key.subject.as_deref());
+        if !matches!(found, Ok(Some(_)) | Err(FetchError::Unavailable(_))) {
             pace.recovered[allowance] = pace.recovered[allowance].max(now) + MISS_PERIOD;
-            (Err(LookupError::Unknown(id)), Some(now + UNKNOWN_FOR))
+        }
+        let answer = match found {
+            Ok(Some(schema)) => parse(&schema).map_err(|cause| LookupError::Unreadable(id, cause.to_string().into())),
+            Ok(None) => Err(LookupError::Unknown(id)),
+            Err(FetchError::Unreadable(cause)) => Err(LookupError::Unreadable(id, cause.into())),
+            Err(FetchError::Unavailable(cause)) => return Err(cause),
         };
+        let lapses = answer.is_err().then_some(now + UNKNOWN_FOR);
         if self.answers.len() >= MAX_IDS {
             self.answers.clear();
         }
-        self.answers.insert(id, entry.clone());
-        Ok(Some(entry.0))
+        self.answers.insert(key, (answer.clone(), lapses));
+        Ok(Some(answer))
     }
 }
 

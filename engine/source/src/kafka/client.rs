@@ -2,22 +2,41 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rdkafka::bindings::rd_kafka_outq_len;
-use rdkafka::client::OAuthToken;
+use rdkafka::bindings::{rd_kafka_outq_len, rd_kafka_t};
+use rdkafka::client::{Client, OAuthToken};
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::producer::{DeliveryResult, ProducerContext};
+use rdkafka::producer::{DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext, Message as _};
 
 use super::settings::{KafkaSettings, TokenSource};
+use super::token::set_token;
 use crate::SourceError;
 
 pub(super) type Consumer = BaseConsumer<Context>;
+
+/// A consumer or a producer.
+pub(super) trait KafkaClient: FromClientConfigAndContext<Context> {
+    fn inner(&self) -> &Client<Context>;
+}
+
+impl KafkaClient for Consumer {
+    fn inner(&self) -> &Client<Context> {
+        self.client()
+    }
+}
+
+impl KafkaClient for ThreadedProducer<Context> {
+    fn inner(&self) -> &Client<Context> {
+        self.client()
+    }
+}
 
 /// Properties that may only have the one value, and why.
 const FIXED: &[(&str, &str, &str)] = &[
@@ -46,6 +65,8 @@ const IDENTITIES: &[&str] = &["group.id", "transactional.id"];
 pub(super) struct Context {
     secrets: Vec<String>,
     token: Option<TokenSource>,
+    /// The client that it belongs to, from just after that is made.
+    client: OnceLock<AtomicPtr<rd_kafka_t>>,
     is_debugging: bool,
     last_error: Mutex<Option<String>>,
     pub deliveries: Deliveries,
@@ -94,24 +115,24 @@ fn needs_system_roots(properties: &BTreeMap<String, String>) -> bool {
 }
 
 /// Makes a client, which connects in the background.
-pub(super) fn create<T: FromClientConfigAndContext<Context>>(
-    settings: &KafkaSettings,
-    config: &ClientConfig,
-) -> Result<T, SourceError> {
+pub(super) fn create<T: KafkaClient>(settings: &KafkaSettings, config: &ClientConfig) -> Result<T, SourceError> {
     let context = Context {
         secrets: secrets(&settings.properties),
         token: settings.token.clone(),
+        client: OnceLock::new(),
         is_debugging: settings.properties.contains_key("debug"),
         last_error: Mutex::default(),
         deliveries: Deliveries::default(),
     };
-    config.create_with_context(context).map_err(|error| {
+    let client: T = config.create_with_context(context).map_err(|error| {
         let cause = match error {
             KafkaError::ClientCreation(cause) => cause,
             other => other.to_string(),
         };
         SourceError(format!("the Kafka properties cannot be used: {}", redact(&cause, &secrets(&settings.properties))))
-    })
+    })?;
+    client.inner().context().client.get_or_init(|| AtomicPtr::new(client.inner().native_ptr()));
+    Ok(client)
 }
 
 pub(super) fn brokers(settings: &KafkaSettings) -> &str {
@@ -193,7 +214,10 @@ impl ClientContext for Context {
 
     fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn Error>> {
         let token = self.token.as_ref().ok_or("OAUTHBEARER needs a token file or client credentials")?()?;
-        Ok(OAuthToken { token: token.value, principal_name: "stipule".into(), lifetime_ms: token.expires_at / 1_000 })
+        // SAFETY: only the client itself calls this, while it is polled.
+        unsafe { set_token(self.client.wait().load(Ordering::Relaxed), &token) }?;
+        // The crate would replace the token with any that is returned. librdkafka ignores a failure with no text.
+        Err("".into())
     }
 }
 

@@ -24,6 +24,7 @@ mod source;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod token;
 mod topic;
 
 use stipule_decode::Micros;

@@ -37,12 +37,8 @@ pub type TokenSource = Arc<dyn Fn() -> Result<BearerToken, SourceError> + Send +
 pub struct BearerToken {
     pub value: String,
     pub expires_at: Micros,
-}
-
-impl BearerToken {
-    pub fn new(value: String, expires_at: Micros) -> Self {
-        Self { value, expires_at }
-    }
+    /// SASL extensions (RFC 7628), by their names.
+    pub extensions: Vec<(String, String)>,
 }
 
 /// Properties show by name alone, since their values may be secrets.

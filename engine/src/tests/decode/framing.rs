@@ -55,7 +55,7 @@ fn one_topic_mixes_versions_and_formats() {
             ("", "00 00 00 00 03 04 02 00 08 04", "2 -", "3", r#"{"n":2}"#),
             ("", "00 00 00 00 03 02 0a", "decode:", "3", ""),
             ("", "00 00 00 00 03 fe ff ff ff ff ff ff ff 7f", "decode:", "3", ""),
-            ("", "00 00 00 00 05 00", "decode:", "", ""),
+            ("", "00 00 00 00 05 00", "unreadable:", "5", ""),
             ("", "00 00 00 00 09 00", "decode:", "", ""),
             ("", "00 00", "decode:", "", ""),
             (
@@ -79,6 +79,7 @@ fn apicurio_and_glue_have_layouts_of_their_own() {
         &mixed(Framing::Apicurio3),
         &[
             ("", "00 00 00 00 03 03 0a 01 'A' 0a 01 'b'", "- b", "3", r#"{"s":"b"}"#),
+            ("apicurio.value.contentId=00 00 00 00 00 00 00 03", "03 0a 01 'A' 0a 01 'b'", "- b", "3", r#"{"s":"b"}"#),
             ("apicurio.value.contentId=00 00 00 00 00 00 00 02", "00 00", "0 ", "2", r#"{"n":0,"s":""}"#),
         ],
     );

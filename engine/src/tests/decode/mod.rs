@@ -16,8 +16,8 @@ use arrow::array::Array;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use stipule_decode::raw::{KafkaColumns, Payload};
 use stipule_decode::{
-    Column, ColumnType, Decoded, Decoder, Framing, Limits, RawBatch, RegisteredSchema, Registry, RegistryError,
-    SchemaId, Schemas, StreamSpec, Undeclared, WireFormat,
+    Column, ColumnType, Decoded, Decoder, FetchError, Framing, Limits, RawBatch, RegisteredSchema, Registry,
+    RegistryError, SchemaId, Schemas, StreamSpec, Undeclared, WireFormat,
 };
 
 use super::rig::batch;
@@ -136,14 +136,14 @@ impl Registry for Memory {
         self.framing
     }
 
-    fn schema(&self, id: SchemaId) -> Result<Option<RegisteredSchema>, RegistryError> {
+    fn schema(&self, id: SchemaId, _: Option<&str>) -> Result<Option<RegisteredSchema>, FetchError> {
         self.asked.fetch_add(1, Ordering::Relaxed);
         let number = match id {
             SchemaId::Number(number) | SchemaId::Global(number) => number as usize,
             SchemaId::Uuid(bytes) => bytes[0].into(),
         };
         if self.is_down.load(Ordering::Relaxed) {
-            Err(RegistryError("down".to_owned()))
+            Err(RegistryError("down".to_owned()).into())
         } else {
             Ok(self.schemas.get(number.wrapping_sub(1)).cloned())
         }
