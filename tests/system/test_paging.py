@@ -3,9 +3,12 @@
 import email
 import email.policy
 import json
+import re
+import socket
 import ssl
 
 import pytest
+import yaml
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 from standardwebhooks import Webhook, WebhookVerificationError
@@ -259,6 +262,47 @@ def test_mail_over_starttls_with_a_password(orders, broker, monkeypatch):
     assert firing["Bcc"] is None and "\nBcc" not in firing.get_content()
     assert "<!channel>" in firing.get_content() and "app_version = 4.2.0" in firing.get_content()
     assert "hunter2" not in server.output()
+
+
+@pytest.mark.parametrize("hello", [None, "stipule.example.com"])
+def test_the_mail_greeting_is_a_full_name(stipule, hello):
+    greetings = []
+
+    class Greeted:
+        async def handle_DATA(self, server, session, envelope):
+            greetings.append(session.host_name)
+            return "250 OK"
+
+    account = {"host": "127.0.0.1", "port": free_port(), "tls": "none", "from": "a@example.org", "to": "b@example.org"}
+    config = {"receivers": [{"name": "mail", "email": account | ({"hello": hello} if hello else {})}]}
+    contract = stipule.write("orders.yaml", CONTRACT.format(topic="orders", window="1m"))
+    smtp = Controller(Greeted(), hostname="127.0.0.1", port=account["port"])
+    smtp.start()
+    try:
+        done = stipule.run("notify", "--test", contract, "--config", stipule.config(config), "--hold", "1s")
+    finally:
+        smtp.stop()
+    machine = socket.gethostname()
+    is_full = "." in machine and not machine.startswith("localhost")
+    assert set(greetings) == {hello or (machine if is_full else "example.org")}, done.stderr
+
+
+def test_the_recipe_opens_and_closes_an_alert_in_jira_service_management(stipule, sink, tmp_path):
+    recipe = (REPOSITORY / "deploy/prometheus/alertmanager-opsgenie.yaml").read_text()
+    config = yaml.safe_load(re.sub(r"https://[^/]+", sink.url, recipe))
+    config["global"]["opsgenie_api_key_file"] = str(stipule.write("key", "the-key"))
+    config["route"] |= {"group_wait": "0s", "group_interval": "1s"}
+    contract = stipule.write("orders.yaml", CONTRACT.format(topic="orders", window="1m"))
+    with Alertmanager(tmp_path / "alertmanager", "", config) as alertmanager:
+        receivers = [{"name": "alertmanager", "alertmanager": {"url": alertmanager.url}}]
+        stipule.run("notify", "--test", contract, "--config", stipule.config({"receivers": receivers}), "--hold", "3s")
+        wait_for(lambda: len(sink.requests) >= 2, "the alert and its end")
+    opened, closed = sink.requests
+    alert = opened.json()
+    assert (opened.path, opened.headers["authorization"]) == ("/jsm/ops/integration/v2/alerts", "GenieKey the-key")
+    assert 0 < len(alert["message"]) <= 130 and alert["priority"] == "P1" and alert["description"].strip()
+    assert alert["tags"] == ["stipule", "orders", "shop"]
+    assert closed.path == f"{opened.path}/{alert['alias']}/close?identifierType=alias"
 
 
 def test_notify_sends_a_sample_down_a_route(stipule, sink, alertmanager):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Broker, Stipule, Workload, wait_until_equal
+from harness import Broker, Stipule, Workload, get, wait_until_equal
 from harness.registry import Apicurio, Registry
 from harness.serializers import FORMATS, serialize
 
@@ -126,14 +126,31 @@ def test_apicurio_is_read_through_its_own_api(broker: Broker, apicurio: Apicurio
     producer.produce(topic, b"\0" + avro + b"\x02\x00")
     producer.produce(topic, b"\x04\x02", headers=[("apicurio.value.globalId", avro)])
     producer.produce(topic, b"\0" + protobuf + b"\x07\x0a\x05Shirt" + b"\x08\x03\x12\x01L")
+    named = [("apicurio.value.globalId", protobuf), ("apicurio.protobuf.type", b"Shirt")]
+    producer.produce(topic, b"\x08\x04\x12\x02XL", headers=[*named])
     producer.produce(topic, b"\0" + (999).to_bytes(8) + b"\x02\x00")
     assert producer.flush(60) == 0
     contract = stipule.write("a.yaml", f"name: shirts\nsource: {{topic: {topic}}}\nschema: {{subject: shop/shirt}}")
     config = {"kafka": broker.plain(), "registry": {"type": "apicurio2", "url": apicurio.own_url}}
     server = stipule.serve(contract, config=config)
-    wait_until_equal(lambda: server.violations("shirts"), {"size.enum": 1, "decode": 1})
+    wait_until_equal(lambda: server.violations("shirts"), {"size.enum": 2, "decode": 1})
     rows = server.sql("SELECT n, size FROM shirts ORDER BY n")
-    assert [(row["n"], row["size"]) for row in rows] == [(1, "S"), (2, "M"), (3, "L")]
+    assert [(row["n"], row["size"]) for row in rows] == [(1, "S"), (2, "M"), (3, "L"), (4, "XL")]
+    assert server.value("SELECT payload FROM violations WHERE kafka_offset = 3") == '{"n":4,"size":"XL"}'
+
+
+def test_a_real_registry_takes_the_subject_of_a_target(broker: Broker, apicurio: Apicurio, stipule: Stipule) -> None:
+    topic = broker.create_topic()
+    valid, invalid = (broker.create_topic(f"{topic}.{target}") for target in ["valid", "invalid"])
+    schema = {"schema": json.dumps({"type": "record", "name": "R", "fields": [{"name": "n", "type": "long"}]})}
+    schema_id = json.loads(get(f"{apicurio.url}/subjects/{topic}-value/versions", schema))["id"]
+    broker.produce(topic, [b"\0" + schema_id.to_bytes(4) + b"\x02"])
+    enforced = f"mode: enforce\nquarantine: {{valid: {valid}, invalid: {invalid}}}\n"
+    contract = stipule.write("a.yaml", f"name: {topic}\n{enforced}schema: [{{name: n, type: int}}]")
+    stipule.serve(contract, config={"kafka": broker.plain(), "registry": {"url": apicurio.url}})
+    wait_until_equal(lambda: len(broker.read(valid)), 1)
+    # What Connect's converter asks.
+    assert json.loads(get(f"{apicurio.url}/subjects/{valid}-value", schema))["id"] == schema_id
 
 
 @pytest.mark.parametrize("wire_format", ["avro", "protobuf"])

@@ -28,7 +28,7 @@ from .certificates import Certificates
 from .process import Process, free_port
 from .waiting import DEADLINE_SECONDS, wait_for
 
-# The one user of the SASL listener, under every mechanism.
+# The user of the SASL listener, under every mechanism. PLAIN also takes Event Hubs' name with this password.
 USER = "monitor"
 PASSWORD = "correct-horse-battery"
 
@@ -52,11 +52,17 @@ class Broker(Process):
     """Listens in plain text at `address`, for SASL over TLS at `sasl_address`, and for mutual TLS at `tls_address`.
 
     It keeps its ports and its data through `stop` and `start`. A topic is open to all until it has an ACL.
-    With `first`, it joins that one's cluster as a broker that is no controller.
+    With `first`, it joins that one's cluster as a broker that is no controller. It loads plugins from `classes`
+    in its folder.
     """
 
     def __init__(
-        self, folder: Path, first: "Broker | None" = None, overrides: Mapping[str, object] = {}, heap: str = "512m"
+        self,
+        folder: Path,
+        first: "Broker | None" = None,
+        overrides: Mapping[str, object] = {},
+        heap: str = "512m",
+        java_options: Iterable[str] = (),
     ) -> None:
         self.controller: str = first.controller if first else f"127.0.0.1:{free_port()}"
         self.cluster_id: str = first.cluster_id if first else base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[:22]
@@ -69,7 +75,7 @@ class Broker(Process):
         if first:
             values |= {"process.roles": "broker", "listeners": values["advertised.listeners"]}
         properties.write_text("".join(f"{name}={value}\n" for name, value in values.items()))
-        java = [*_JAVA, f"-Xmx{heap}", "-cp", f"{os.environ['STIPULE_KAFKA_JARS']}/*"]
+        java = [*_JAVA, f"-Xmx{heap}", *java_options, "-cp", f"{os.environ['STIPULE_KAFKA_JARS']}/*:{folder}/classes"]
         users = [f"--add-scram=SCRAM-SHA-{bits}=[name={USER},password={PASSWORD}]" for bits in (256, 512)]
         formatting = [
             *java,
@@ -119,7 +125,9 @@ class Broker(Process):
             "ssl.truststore.location": self.certificates.authority,
             "listener.name.ssl.ssl.client.auth": "required",
             "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
-            f"{sasl}.plain.sasl.jaas.config": f'{_LOGIN}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";',
+            f"{sasl}.plain.sasl.jaas.config": (
+                f'{_LOGIN}.plain.PlainLoginModule required user_{USER}="{PASSWORD}" user_$ConnectionString="{PASSWORD}";'
+            ),
             f"{sasl}.scram-sha-256.sasl.jaas.config": f"{_LOGIN}.scram.ScramLoginModule required;",
             f"{sasl}.scram-sha-512.sasl.jaas.config": f"{_LOGIN}.scram.ScramLoginModule required;",
             f"{sasl}.oauthbearer.sasl.jaas.config": (

@@ -32,6 +32,7 @@ class Request:
     headers: dict[str, str]
     """By their names in lower case."""
     body: bytes
+    method: str = "POST"
     arrived: float = field(default_factory=time.monotonic)
 
     def json(self) -> Any:
@@ -39,7 +40,7 @@ class Request:
 
 
 class Loopback:
-    """Within a `with` block, answers each request to `url` with the status and the JSON that `answer` gives."""
+    """Within a `with` block, answers each request to `url` with the status and the JSON or bytes that `answer` gives."""
 
     def __init__(self) -> None:
         answer = self.answer
@@ -48,15 +49,15 @@ class Loopback:
             def do_POST(self) -> None:
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 headers = {name.lower(): text for name, text in self.headers.items()}
-                status, content = answer(Request(self.path, headers, body))
-                reply = json.dumps(content).encode()
+                status, content = answer(Request(self.path, headers, body, self.command))
+                reply = content if isinstance(content, bytes) else json.dumps(content).encode()
                 self.send_response(status)
                 self.send_header("Content-Type", "application/json")
                 self.send_header("Content-Length", str(len(reply)))
                 self.end_headers()
                 self.wfile.write(reply)
 
-            do_GET = do_POST
+            do_GET = do_PUT = do_POST
 
             def log_message(self, format: str, *args: object) -> None:
                 pass

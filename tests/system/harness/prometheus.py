@@ -46,10 +46,10 @@ class Prometheus(_Service):
 
 
 class Alertmanager(_Service):
-    """Posts each alert, when it fires and when it resolves, to `webhook`."""
+    """Posts each alert, when it fires and when it resolves, to `webhook`, unless it has a `config` of its own."""
 
-    def __init__(self, folder: Path, webhook: str) -> None:
-        config = {
+    def __init__(self, folder: Path, webhook: str, config: object = None) -> None:
+        config = config or {
             "route": {"receiver": "pager", "group_by": ["..."], "group_wait": "1s", "group_interval": "1s"},
             "receivers": [{"name": "pager", "webhook_configs": [{"url": webhook, "send_resolved": True}]}],
         }
