@@ -12,7 +12,7 @@ use crate::frame::framing::Frame;
 use crate::frame::opener::{Body, Opener, Scratch};
 use crate::raw::{Origin, Payload};
 use crate::rows::layout::ROOT;
-use crate::{Envelope, RawBatch, RegistryError, WireFormat, scan};
+use crate::{Envelope, MessagePart, RawBatch, RegistryError, WireFormat, scan};
 
 pub(crate) struct Batch<'r, 'a> {
     decoder: &'a Decoder,
@@ -59,8 +59,11 @@ impl<'r, 'a> Batch<'r, 'a> {
             let outcome = match payload {
                 Payload::At(range) if range.len() <= limit => {
                     let bytes = &raw.bytes[range.start as usize..range.end as usize];
-                    let frame =
-                        if has_headers { Frame::in_headers(raw, message as usize, b"value", bytes) } else { None };
+                    let frame = if has_headers {
+                        Frame::in_headers(raw, message as usize, MessagePart::Value, bytes)
+                    } else {
+                        None
+                    };
                     match frame.transpose() {
                         Ok(None) if is_plain && scan::opens_object(bytes) => self.likely_row(message, bytes),
                         Ok(header) => self.message(message, bytes, header),
