@@ -8,8 +8,9 @@ use regex::Regex;
 
 use crate::harness::project;
 
-const LAYERS: [(&str, &str); 7] = [
+const LAYERS: [(&str, &str); 8] = [
     ("avro/src", "schema parse json"),
+    ("protobuf/src", "error tokens descriptor editions features unread validate built_in compile"),
     ("rules/src", "model sql read write diff infer compile"),
     ("engine/decode/src", "limits record excerpt scan value text schema stream raw rows format frame decoder"),
     ("engine/source/src", "source outlier subscription memory file kafka"),

@@ -7,6 +7,7 @@ mod empty_input;
 mod error;
 mod far_dates;
 mod having;
+mod lambda;
 mod lateral;
 mod parse;
 mod push_down;
@@ -190,8 +191,8 @@ impl ContextProvider for Provider<'_> {
         self.context.functions.iter().find(named).or_else(|| self.dialect.functions.scalar.get(name)).cloned()
     }
 
-    fn get_higher_order_meta(&self, _name: &str) -> Option<Arc<HigherOrderUDF>> {
-        None
+    fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
+        lambda::FUNCTIONS.iter().find(|function| function.name() == name).cloned()
     }
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
@@ -215,7 +216,7 @@ impl ContextProvider for Provider<'_> {
     }
 
     fn higher_order_function_names(&self) -> Vec<String> {
-        Vec::new()
+        lambda::FUNCTIONS.iter().map(|function| function.name().to_owned()).collect()
     }
 
     fn udaf_names(&self) -> Vec<String> {

@@ -255,6 +255,7 @@ impl VisitorMut for Mender {
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<SqlError> {
         settle_number(expr);
+        super::lambda::settle(expr);
         ControlFlow::Continue(())
     }
 }

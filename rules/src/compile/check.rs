@@ -96,6 +96,20 @@ pub(super) fn has(expr: &Expr, test: fn(&Expr) -> bool) -> bool {
     !parts([expr], test).is_empty()
 }
 
+/// Removes the values that read the item of a lambda in `exprs`, such as the `line` of `line -> (...)`.
+pub(super) fn remove_items<'a>(values: &mut Vec<Expr>, exprs: impl IntoIterator<Item = &'a Expr>) {
+    let mut items = Vec::new();
+    for expr in exprs {
+        visit(&mut expr.clone(), &mut |part| {
+            if let SqlPart::Enter(Expr::BinaryOp { left, op: BinaryOperator::Arrow, .. }) = part {
+                items.push((**left).clone());
+            }
+        });
+    }
+    let is_name = |expr: &Expr| matches!(expr, Expr::Identifier(_));
+    values.retain(|value| !parts([value], is_name).iter().any(|name| items.contains(name)));
+}
+
 /// Whether a window function is `lag()` in the order of reading, the one whose value no later message can change.
 pub(super) fn looks_back(expr: &Expr, seq: &str) -> bool {
     let Expr::Function(call) = expr else { return false };

@@ -19,6 +19,7 @@ impl Compiler<'_> {
         window: Option<Duration>,
     ) -> Result<(), Mistake> {
         let promise = filter.as_ref().map_or(condition.to_string(), |filter| format!("{condition} where {filter}"));
+        let promise = rule.promise.clone().unwrap_or(promise);
         let mut compiled =
             self.named_rule(rule, CheckKind::Row, self.fields_in(filter.iter().chain([&condition])), promise.clone());
         let written = json!([condition.to_string(), filter.as_ref().map(Expr::to_string)]);
@@ -51,6 +52,7 @@ impl Compiler<'_> {
             .map(|filter| sql!("breaks(NOT ({}))", Sql::of(filter)));
         let mut values: Vec<_> =
             check::parts(filter.iter().chain([&condition]), |expr| check::is_column(expr) || check::is_windowed(expr));
+        check::remove_items(&mut values, filter.iter().chain([&condition]));
         let names: Vec<_> = values
             .iter()
             .map(|value| value.to_string().split(" OVER ").next().unwrap_or_default().to_owned())

@@ -72,6 +72,8 @@ pub struct Rule {
     pub(crate) alerting: Alerting,
     /// Its SQL was written for another database, so it is skipped if it cannot run.
     pub is_foreign: bool,
+    /// What a row rule demands, in words, if its SQL is generated and so tells people little.
+    pub(crate) promise: Option<String>,
     /// Where its SQL stands.
     pub place: Place,
 }
@@ -84,6 +86,7 @@ impl Rule {
             kind,
             alerting: Alerting::default(),
             is_foreign: false,
+            promise: None,
             place: place.clone(),
         }
     }

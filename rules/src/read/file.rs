@@ -22,6 +22,9 @@ pub(crate) struct File {
     pub references: Option<Rc<BTreeMap<String, String>>>,
     /// For a registry subject, the fields that its metadata tags as PII.
     pub pii_paths: PiiPaths,
+    /// For a registry subject, Confluent's `metadata.tags` and `ruleSet`.
+    pub tags: BTreeMap<String, Vec<String>>,
+    pub rule_set: Option<serde_json::Value>,
     name: Arc<str>,
     /// For text that is a value in another file, the place of that value.
     within: Option<Place>,
@@ -41,6 +44,8 @@ impl File {
             wanted: None,
             references: None,
             pii_paths: PiiPaths::default(),
+            tags: BTreeMap::new(),
+            rule_set: None,
             within: None,
             lines,
         }

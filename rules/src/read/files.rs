@@ -41,6 +41,8 @@ pub struct SubjectSchema {
     pub references: BTreeMap<String, String>,
     /// Confluent's `metadata.tags`: the tags of fields, by a path that may have wildcards.
     pub tags: BTreeMap<String, Vec<String>>,
+    /// Confluent's `ruleSet`, as the registry gives it.
+    pub rule_set: Option<serde_json::Value>,
 }
 
 impl SubjectSchema {

@@ -1,7 +1,8 @@
 //! The formats of contracts, and how one is told from another.
 
 use super::{
-    File, Loader, YamlNode, avro, datacontract, dbt, expectations, json_schema, native, odcs, protobuf, soda, sql, yaml,
+    File, Loader, YamlNode, avro, confluent, datacontract, dbt, expectations, json_schema, native, odcs, protobuf,
+    soda, sql, yaml,
 };
 use crate::Contract;
 
@@ -50,7 +51,8 @@ pub(super) fn read(
 ) -> Vec<DocumentContracts> {
     let start = loader.mistakes.len();
     if let Some(format) = TEXT_FORMATS.iter().find(|format| (format.recognises)(file)) {
-        let contracts = (format.read)(file, loader);
+        let mut contracts = (format.read)(file, loader);
+        confluent::add_rules(&mut contracts, file, loader);
         return vec![DocumentContracts { contracts, failed: loader.failed_since(start) }];
     }
     let roots = yaml::parse(file, &mut loader.mistakes);
@@ -64,7 +66,8 @@ pub(super) fn read(
         let start = loader.mistakes.len();
         match TREE_FORMATS.iter().find(|format| (format.recognises)(root, file)) {
             Some(format) => {
-                let contracts = (format.read)(root, file, loader);
+                let mut contracts = (format.read)(root, file, loader);
+                confluent::add_rules(&mut contracts, file, loader);
                 documents.push(DocumentContracts { contracts, failed: malformed || loader.failed_since(start) });
             }
             None => unknown(Some(root), loader),

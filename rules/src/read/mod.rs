@@ -2,6 +2,8 @@
 
 pub(crate) mod avro;
 mod budget;
+mod cel;
+mod confluent;
 mod constraint;
 mod datacontract;
 mod dbt;

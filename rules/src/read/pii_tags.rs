@@ -36,6 +36,12 @@ impl PiiPaths {
     }
 }
 
+/// The tags that `metadata.tags` gives a field.
+pub(super) fn tags_of(tags: &BTreeMap<String, Vec<String>>, full_name: &str) -> Vec<String> {
+    let matching = tags.iter().filter(|(path, _)| matches(&tokens(path), full_name));
+    matching.flat_map(|(_, tags)| tags.clone()).collect()
+}
+
 /// An index such as `[0]` or `[*]` is left out, since a mask covers all items of an array.
 fn tokens(path: &str) -> Vec<GlobToken> {
     let mut tokens = Vec::new();

@@ -24,6 +24,7 @@ pub(super) fn bound_paths(contract: &mut Contract, loader: &mut Loader) {
 
 pub(super) fn contract(contract: &mut Contract, loader: &mut Loader) {
     bound_paths(contract, loader);
+    super::confluent::skip_constraints_on_ciphertext(contract);
     let name = &contract.name;
     if name.trim().is_empty() || name.chars().count() > MAX_NAME_CHARS {
         let message = format!("the name of a contract has 1 to {MAX_NAME_CHARS} characters");

@@ -57,6 +57,7 @@ impl Apicurio {
             schema: RegisteredSchema::new(format_of(&text), text),
             references: links.into_iter().map(reference).collect(),
             tags: Default::default(),
+            rule_set: None,
         }))
     }
 }

@@ -17,6 +17,7 @@ struct SchemaBody {
     schema_type: Option<String>,
     references: Option<Vec<Link>>,
     metadata: Option<Metadata>,
+    rule_set: Option<serde_json::Value>,
 }
 
 #[derive(Deserialize)]
@@ -51,7 +52,12 @@ fn read(response: &Response) -> RegistryResult<FetchedSchema> {
         |link: Link| Reference { name: link.name, subject: link.subject, version: link.version.to_string() };
     let references = body.references.into_iter().flatten().map(reference).collect();
     let tags = body.metadata.and_then(|metadata| metadata.tags).unwrap_or_default();
-    Ok(Some(FetchedSchema { schema: RegisteredSchema::new(format, body.schema), references, tags }))
+    Ok(Some(FetchedSchema {
+        schema: RegisteredSchema::new(format, body.schema),
+        references,
+        tags,
+        rule_set: body.rule_set,
+    }))
 }
 
 impl RegistryApi for Confluent {

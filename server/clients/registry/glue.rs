@@ -98,6 +98,7 @@ impl Glue {
                 schema: RegisteredSchema::new(format, text.to_owned()),
                 references: Vec::new(),
                 tags: Default::default(),
+                rule_set: None,
             })),
             (_, Some("EntityNotFoundException" | "InvalidInputException")) => Ok(None),
             (_, Some(name)) if name.len() < 64 && name.bytes().all(|byte| byte.is_ascii_alphabetic()) => {

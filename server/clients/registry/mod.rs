@@ -37,6 +37,8 @@ struct FetchedSchema {
     references: Vec<Reference>,
     /// Confluent's `metadata.tags`.
     tags: BTreeMap<String, Vec<String>>,
+    /// Confluent's `ruleSet`.
+    rule_set: Option<serde_json::Value>,
 }
 
 trait RegistryApi: Send + Sync {
@@ -110,7 +112,8 @@ impl Subjects for Client {
     ) -> Result<SubjectSchema, Box<dyn std::error::Error + Send + Sync>> {
         let found = apart(|| self.service.by_subject(subject, version))?;
         let tags = found.as_ref().map(|found| found.tags.clone()).unwrap_or_default();
+        let rule_set = found.as_ref().and_then(|found| found.rule_set.clone());
         let found = apart(|| self.complete(found))?.ok_or("the registry has no such subject or version")?;
-        Ok(SubjectSchema { text: found.text, references: found.references, tags })
+        Ok(SubjectSchema { text: found.text, references: found.references, tags, rule_set })
     }
 }

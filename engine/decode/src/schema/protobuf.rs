@@ -3,12 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use prost_reflect::{DescriptorPool, FieldDescriptor, FileDescriptor, Kind as Reflected, MessageDescriptor};
-use protox::file::{File, FileResolver, GoogleFileResolver};
+use stipule_protobuf::{allows_invalid_utf8, has_presence};
 
-use crate::value::scalar::from_base64;
-
-/// The parser recurses at each brace.
-const MAX_BRACES: usize = 100;
 /// Fields with numbers below this are found in a table.
 const LOW_NUMBERS: u32 = 512;
 
@@ -36,6 +32,8 @@ pub(crate) enum FieldKind {
     Sfixed64,
     Bool,
     String,
+    /// A string that need not be valid UTF-8.
+    UncheckedString,
     Bytes,
     /// A place in [`Schema::enums`].
     Enum(usize),
@@ -48,7 +46,7 @@ pub(crate) fn wire_type(kind: FieldKind) -> u8 {
     match kind {
         FieldKind::Double | FieldKind::Fixed64 | FieldKind::Sfixed64 => FIXED64,
         FieldKind::Float | FieldKind::Fixed32 | FieldKind::Sfixed32 => FIXED32,
-        FieldKind::String | FieldKind::Bytes | FieldKind::Message(_) => DELIMITED,
+        FieldKind::String | FieldKind::UncheckedString | FieldKind::Bytes | FieldKind::Message(_) => DELIMITED,
         _ => VARINT,
     }
 }
@@ -128,9 +126,7 @@ pub enum SchemaError {
     #[error(transparent)]
     Descriptors(#[from] prost_reflect::DescriptorError),
     #[error(transparent)]
-    Text(#[from] protox::Error),
-    #[error("its braces nest more than {MAX_BRACES} deep")]
-    TooDeep,
+    Text(#[from] stipule_protobuf::CompileError),
     #[error("it has no message {0}")]
     NoMessage(String),
     #[error("it has no file")]
@@ -150,14 +146,7 @@ impl Schema {
     /// Each text is a `.proto` file, or its descriptor in base64, as Confluent's clients register it.
     pub fn parse(text: &str, references: &BTreeMap<String, String>) -> Result<Self, SchemaError> {
         const NAME: &str = "(registered).proto";
-        let mut files = references.clone();
-        files.insert(NAME.to_owned(), text.to_owned());
-        if files.values().any(|text| depth_of_braces(text) > MAX_BRACES) {
-            return Err(SchemaError::TooDeep);
-        }
-        let mut compiler = protox::Compiler::with_file_resolver(Files(files));
-        compiler.include_imports(true).open_file(NAME)?;
-        let pool = compiler.descriptor_pool();
+        let pool = stipule_protobuf::compile(NAME, text, &mut |_, import| references.get(import).cloned())?.pool;
         Ok(Self::new(&pool, &pool.get_file_by_name(NAME).ok_or(SchemaError::NoFile)?))
     }
 
@@ -198,14 +187,6 @@ impl Schema {
         };
         self.outermost.iter().chain(&self.sorted).copied().find(is_named)
     }
-}
-
-fn depth_of_braces(text: &str) -> usize {
-    let depths = text.matches(['{', '}']).scan(0_usize, |depth, brace| {
-        *depth = if brace == "{" { *depth + 1 } else { depth.saturating_sub(1) };
-        Some(*depth)
-    });
-    depths.max().unwrap_or(0)
 }
 
 fn message(descriptor: &MessageDescriptor, places: &HashMap<String, usize>) -> Message {
@@ -255,6 +236,7 @@ fn field(descriptor: &FieldDescriptor, places: &HashMap<String, usize>) -> Field
         Reflected::Sfixed32 => FieldKind::Sfixed32,
         Reflected::Sfixed64 => FieldKind::Sfixed64,
         Reflected::Bool => FieldKind::Bool,
+        Reflected::String if allows_invalid_utf8(descriptor) => FieldKind::UncheckedString,
         Reflected::String => FieldKind::String,
         Reflected::Bytes => FieldKind::Bytes,
         Reflected::Enum(one) => FieldKind::Enum(places[one.full_name()]),
@@ -263,7 +245,7 @@ fn field(descriptor: &FieldDescriptor, places: &HashMap<String, usize>) -> Field
     let shape = match descriptor {
         _ if descriptor.is_map() => Shape::Map,
         _ if descriptor.is_list() => Shape::List,
-        _ if descriptor.supports_presence() && !descriptor.parent_message().is_map_entry() => Shape::Optional,
+        _ if has_presence(descriptor) && !descriptor.parent_message().is_map_entry() => Shape::Optional,
         _ => Shape::Implicit,
     };
     let tag = u64::from(descriptor.number()) << 3 | u64::from(wire_type(kind));
@@ -272,55 +254,3 @@ fn field(descriptor: &FieldDescriptor, places: &HashMap<String, usize>) -> Field
     let oneof = shared.map(|_| descriptor.field_descriptor_proto().oneof_index().unsigned_abs());
     Field { name: descriptor.name().to_owned(), number: descriptor.number(), kind, shape, tag, is_timestamp, oneof }
 }
-
-struct Files(BTreeMap<String, String>);
-
-impl FileResolver for Files {
-    fn open_file(&self, name: &str) -> Result<File, protox::Error> {
-        let Some(text) = self.0.get(name).cloned().or_else(|| built_in(name)) else {
-            return GoogleFileResolver::new().open_file(name);
-        };
-        let mut bytes = Vec::new();
-        match from_base64(text.as_bytes(), &mut bytes)
-            .ok()
-            .and_then(|()| File::decode_file_descriptor_proto(&bytes[..]).ok())
-        {
-            Some(file) => {
-                let mut descriptor = file.file_descriptor_proto().clone();
-                descriptor.name = Some(name.to_owned());
-                Ok(File::from_file_descriptor_proto(descriptor))
-            }
-            None => File::from_source(name, &text),
-        }
-    }
-}
-
-/// Imports that Confluent's registry takes as given, and so lists no reference for.
-fn built_in(name: &str) -> Option<String> {
-    let (package, body) = match name {
-        "confluent/meta.proto" => ("confluent", CONFLUENT_META),
-        "confluent/type/decimal.proto" | "confluent/types/decimal.proto" => {
-            ("confluent.type", "message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }")
-        }
-        "google/type/date.proto" => ("google.type", "message Date { int32 year = 1; int32 month = 2; int32 day = 3; }"),
-        "google/type/decimal.proto" => ("google.type", "message Decimal { string value = 1; }"),
-        "google/type/latlng.proto" => ("google.type", "message LatLng { double latitude = 1; double longitude = 2; }"),
-        "google/type/money.proto" => {
-            ("google.type", "message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }")
-        }
-        "google/type/timeofday.proto" => (
-            "google.type",
-            "message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }",
-        ),
-        _ => return None,
-    };
-    Some(format!("syntax = \"proto3\"; package {package}; {body}"))
-}
-
-const CONFLUENT_META: &str = r#"import "google/protobuf/descriptor.proto";
-    message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }
-    extend google.protobuf.FileOptions { Meta file_meta = 1088; }
-    extend google.protobuf.MessageOptions { Meta message_meta = 1088; }
-    extend google.protobuf.FieldOptions { Meta field_meta = 1088; }
-    extend google.protobuf.EnumOptions { Meta enum_meta = 1088; }
-    extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }"#;

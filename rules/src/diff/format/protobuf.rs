@@ -80,7 +80,7 @@ fn members(message: &MessageDescriptor) -> std::collections::BTreeMap<u32, Proto
         json_name: field.json_name().into(),
         kind: field.kind(),
         is_group: field.is_group(),
-        label: Label::of(field.cardinality(), field.is_map(), field.supports_presence()),
+        label: Label::of(field.cardinality(), field.is_map(), stipule_protobuf::has_presence(&field)),
         oneof: field.containing_oneof().filter(|oneof| !oneof.is_synthetic()).map(|oneof| oneof.name().into()),
     });
     let extensions = message.extensions().map(|field| ProtoField {

@@ -93,6 +93,8 @@ fn fetch(subject: &str, version: Option<&str>, place: &Place, loader: &Loader) -
     }
     let mut file = File::decode(Path::new(subject), schema.text.as_bytes())?;
     file.pii_paths = PiiPaths::new(&schema.tags);
+    file.tags = schema.tags;
+    file.rule_set = schema.rule_set;
     file.references = Some(Rc::new(schema.references));
     Ok(file)
 }

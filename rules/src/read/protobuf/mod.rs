@@ -1,17 +1,23 @@
 //! `.proto` files. The contract is one message of the file.
 
-mod built_in;
+mod columns;
 mod imports;
+mod meta;
+mod options;
 mod pii;
+mod protovalidate;
+mod standard;
 
 use std::collections::{HashMap, HashSet};
 
 use prost_reflect::{Cardinality, FieldDescriptor, FileDescriptor, Kind, MessageDescriptor};
 
 use self::imports::CompiledProto;
+use self::protovalidate::Protovalidate;
 use super::budget::Budget;
+use super::cel::{RuleWriter, Site, Translator};
 use super::expect::choices;
-use super::{File, Loader, quoted};
+use super::{File, Loader, confluent, quoted};
 use crate::{Contract, Field, FieldType, Mistake, Origin, Place};
 
 const DECIMAL: &str = "confluent.type.Decimal";
@@ -20,7 +26,7 @@ pub(super) fn recognises(file: &File) -> bool {
     let declares_message = |line: &str| line.starts_with("message ") && line.contains('{');
     // A registry's subject has no extension, and a YAML contract may quote a whole schema, indented.
     file.has_extension("proto")
-        || imports::descriptor(file).is_some()
+        || file.references.is_some() && stipule_protobuf::is_descriptor(&file.text)
         || file.text.lines().any(|line| states(line, "syntax") || states(line, "edition") || declares_message(line))
 }
 
@@ -32,10 +38,15 @@ fn states(line: &str, keyword: &str) -> bool {
 pub(super) fn read(file: &File, loader: &mut Loader) -> Vec<Contract> {
     let compiled = imports::compile(file, loader);
     let Some(compiled) = loader.report(compiled) else { return Vec::new() };
+    let pool = &compiled.schema.pool;
+    if !loader.in_schema && pool.get_file_by_name(&compiled.name).is_some_and(|own| own.messages().len() == 0) {
+        loader.warn(&file.whole(), "this file has no message, so it is left out", "a contract is one message");
+        return Vec::new();
+    }
     let mut fields = MessageReader {
         root: file,
         compiled: &compiled,
-        holding_pii: pii::holding_tagged(&compiled.pool, &file.pii_paths),
+        holding_pii: pii::holding_tagged(pool, &file.pii_paths),
         sources: HashMap::new(),
         open: Vec::new(),
         budget: Budget::default(),
@@ -44,18 +55,40 @@ pub(super) fn read(file: &File, loader: &mut Loader) -> Vec<Contract> {
     let message = fields.choose_message();
     let Some(message) = fields.loader.report(message) else { return Vec::new() };
     let (place, description) = fields.source(&message.parent_file(), message.path());
-    vec![Contract {
+    let mut contract = Contract {
         name: message.name().to_owned(),
         description,
         fields: fields.members(&message, 0),
         origin: Origin::Protobuf {
-            descriptors: compiled.descriptors.as_slice().into(),
+            descriptors: stipule_protobuf::encode_without_sources(pool).into(),
             message: message.full_name().into(),
             files: compiled.files.as_slice().into(),
         },
         place,
         ..Contract::default()
-    }]
+    };
+    add_rules(&mut contract, &message, &compiled, file, loader);
+    vec![contract]
+}
+
+/// Adds Confluent's rules and protovalidate's.
+fn add_rules(
+    contract: &mut Contract,
+    message: &MessageDescriptor,
+    compiled: &CompiledProto,
+    file: &File,
+    loader: &mut Loader,
+) {
+    let pool = &compiled.schema.pool;
+    let unread_options = &compiled.schema.unread_options;
+    let mut root = columns::ColumnReader::new(pool, file).record(message, &contract.fields);
+    let mut translator = Translator::with_constants(columns::enum_constants(pool));
+    let mut writer = RuleWriter::new(contract);
+    confluent::add_rules_of(&mut root, file, &mut writer, &mut translator, loader);
+    let site = Site::message(&root, &writer.contract.place);
+    let holding_rules = protovalidate::holding_rules(pool, unread_options);
+    Protovalidate { writer: &mut writer, translator: &mut translator, unread_options, holding_rules }
+        .message(&site, message);
 }
 
 struct MessageReader<'a> {
@@ -73,7 +106,7 @@ struct MessageReader<'a> {
 impl MessageReader<'_> {
     /// The message asked for, else the first that no other message of the file holds.
     fn choose_message(&mut self) -> Result<MessageDescriptor, Mistake> {
-        let all = self.compiled.pool.all_messages();
+        let all = self.compiled.schema.pool.all_messages();
         let own: Vec<_> = all.filter(|one| one.parent_file().name() == self.compiled.name).collect();
         if let Some(wanted) = &self.root.wanted {
             let is_wanted = |one: &&MessageDescriptor| {
@@ -140,7 +173,7 @@ impl MessageReader<'_> {
             }
             kind if member.is_list() => holder(FieldType::Array(Box::new(self.value(&kind, &place, depth + 1)))),
             Kind::Message(message) if message.full_name() == DECIMAL => {
-                holder(built_in::stated_decimal(member).unwrap_or_default())
+                holder(meta::stated_decimal(member).unwrap_or_default())
             }
             kind => self.value(&kind, &place, depth),
         };

@@ -186,7 +186,7 @@ impl RowReader<'_, '_, '_> {
         row: usize,
     ) -> Result<(), Fault> {
         self.reader.rows.builders[node].reach(row);
-        if let FieldKind::Message(_) | FieldKind::Enum(_) = kind {
+        if let FieldKind::Message(_) | FieldKind::Enum(_) | FieldKind::UncheckedString = kind {
             return self.named(kind, values, body, node, row);
         }
         let value = wire::scalar(self.schema, kind, wire::last(&self.entries[values]), body)?;
@@ -194,7 +194,7 @@ impl RowReader<'_, '_, '_> {
         Ok(())
     }
 
-    /// A message or an enum, whose reading depends on the column.
+    /// A message, an enum or an unchecked string, whose reading depends on the column.
     fn named(
         &mut self,
         kind: FieldKind,
@@ -206,11 +206,15 @@ impl RowReader<'_, '_, '_> {
         let schema = self.schema;
         let column = &self.reader.rows.builders[node].values;
         let FieldKind::Message(place) = kind else {
-            let kind = if matches!(column, Values::Int(_) | Values::Bigint(_)) { FieldKind::Int32 } else { kind };
+            let is_number = matches!((kind, column), (FieldKind::Enum(_), Values::Int(_) | Values::Bigint(_)));
+            let kind = if is_number { FieldKind::Int32 } else { kind };
             match wire::scalar(schema, kind, wire::last(&self.entries[values]), body)? {
                 // A number that the writer's enum lacks is left for the contract's `enum` to judge.
                 WireScalar::Integer(number) if matches!(column, Values::String(_)) => {
                     self.reader.rows.put(node, row, WireScalar::Text(number.to_string().as_bytes()));
+                }
+                WireScalar::Bytes(bytes) if matches!(column, Values::String(_)) => {
+                    self.reader.rows.put(node, row, WireScalar::Text(String::from_utf8_lossy(bytes).as_bytes()));
                 }
                 value => self.reader.rows.put(node, row, value),
             }

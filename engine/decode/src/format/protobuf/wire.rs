@@ -193,6 +193,9 @@ pub(super) fn scalar<'b>(
 ) -> Result<WireScalar<'b>, Fault> {
     Ok(match kind {
         FieldKind::String => WireScalar::Text(utf8(raw.bytes(body))?),
+        FieldKind::UncheckedString => {
+            utf8(raw.bytes(body)).map_or(WireScalar::Bytes(raw.bytes(body)), WireScalar::Text)
+        }
         FieldKind::Bytes | FieldKind::Message(_) => WireScalar::Bytes(raw.bytes(body)),
         FieldKind::Double => WireScalar::Double(f64::from_bits(raw.0)),
         FieldKind::Float => WireScalar::Float(f32::from_bits(raw.0 as u32)),
