@@ -30,6 +30,7 @@ struct SchemaBody {
     schema_type: Option<String>,
     references: Option<Vec<Link>>,
     metadata: Option<Metadata>,
+    rule_set: Option<serde_json::Value>,
 }
 
 #[derive(Deserialize)]
@@ -65,7 +66,12 @@ fn read(response: &Response) -> RegistryResult<FetchedSchema> {
         |link: Link| Reference { name: link.name, subject: link.subject, version: link.version.to_string() };
     let references = body.references.into_iter().flatten().map(reference).collect();
     let tags = body.metadata.and_then(|metadata| metadata.tags).unwrap_or_default();
-    Ok(Some(FetchedSchema { schema: RegisteredSchema::new(format, body.schema), references, tags }))
+    Ok(Some(FetchedSchema {
+        schema: RegisteredSchema::new(format, body.schema),
+        references,
+        tags,
+        rule_set: body.rule_set,
+    }))
 }
 
 /// A reference that names no context is in that of the schema which has it.
