@@ -44,7 +44,9 @@ impl Checker {
         let mut definitions = Definitions::default();
         for version in versions {
             let mut contract = Contract::clone(version);
-            let queries = contract.rules.extract_if(.., |rule| matches!(rule.kind, RuleKind::Query { .. }));
+            let queries = contract
+                .rules
+                .extract_if(.., |rule| matches!(rule.kind, RuleKind::Query { .. }) || version.needs_kafka_for(rule));
             unjudged.extend(queries.map(|rule| rule.name));
             contract.views.clear();
             contract.consumers.clear();

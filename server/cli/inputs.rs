@@ -138,7 +138,9 @@ impl InputPlan {
         let mut files: Vec<_> = self.files.iter().collect();
         files.sort_by_key(|(topic, _)| !subscriptions.iter().any(|it| it.from_beginning && it.topic == *topic));
         for (topic, path) in files {
-            let source = FileSource::open(path, topic, &config.limits)?;
+            let readers = monitor.definitions().contracts.iter().filter(|contract| contract.topic() == topic);
+            let fields = readers.flat_map(|contract| &contract.fields).map(|field| field.name.as_str());
+            let source = FileSource::open(path, topic, &config.limits)?.expecting(fields);
             opened.progress.push(source.progress());
             opened.names.push((
                 topic.clone(),

@@ -8,7 +8,21 @@ use sqlparser::ast::{Expr, Ident};
 use super::judge::{Violations, shown};
 use super::{Compiler, Counter, NEEDS_CLOCK, check, identity, refusal};
 use crate::sql::{Sql, sql};
-use crate::{CheckKind, Mistake, Rule};
+use crate::{CheckKind, Contract, Mistake, Rule, RuleKind};
+
+impl Contract {
+    /// Whether a rule from another format is about a message's key or headers, which a payload alone does not have.
+    pub fn needs_kafka_for(&self, rule: &Rule) -> bool {
+        let RuleKind::Check { check, .. } = &rule.kind else { return false };
+        let is_from_kafka = |column: &Expr| {
+            let written = column.to_string();
+            let name = written.split('[').next().unwrap_or_default();
+            matches!(name, "_key" | "_headers") && self.field(name).is_none()
+        };
+        let reads_kafka = |condition: Expr| check::parts([&condition], check::is_column).iter().any(is_from_kafka);
+        rule.is_foreign && crate::sql::parse::expression(check).is_ok_and(reads_kafka)
+    }
+}
 
 impl Compiler<'_> {
     pub(super) fn row_rule(
@@ -42,6 +56,10 @@ impl Compiler<'_> {
         compiled.looks_back = !lags.is_empty();
         if timed && !self.horizon.has_clock {
             self.skip(compiled, NEEDS_CLOCK);
+            return Ok(());
+        }
+        if !self.horizon.has_kafka && self.contract.needs_kafka_for(rule) {
+            self.skip(compiled, "a file has no keys or headers");
             return Ok(());
         }
         let lag_name = |index: usize| format!("_lag_{}", index + 1);

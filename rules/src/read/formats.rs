@@ -1,9 +1,10 @@
 //! The formats of contracts, and how one is told from another.
 
 use super::{
-    File, Loader, YamlNode, avro, datacontract, dbt, expectations, json_schema, native, odcs, protobuf, soda, sql, yaml,
+    File, Loader, YamlNode, asyncapi, avro, datacontract, dbt, expectations, json_schema, native, odcs, protobuf, soda,
+    sql, yaml,
 };
-use crate::Contract;
+use crate::{Contract, Level};
 
 /// A format with a syntax of its own.
 struct TextFormat {
@@ -24,14 +25,15 @@ const TEXT_FORMATS: &[TextFormat] = &[
     TextFormat { recognises: protobuf::recognises, read: protobuf::read },
 ];
 
-/// The first format that recognises a document reads it.
+/// The first format that recognises a document reads it. Ours is the last.
 const TREE_FORMATS: &[TreeFormat] = &[
+    TreeFormat { recognises: asyncapi::recognises, read: asyncapi::read },
     TreeFormat { recognises: odcs::recognises, read: odcs::read },
     TreeFormat { recognises: datacontract::recognises, read: datacontract::read },
     TreeFormat { recognises: dbt::recognises, read: dbt::read },
     TreeFormat { recognises: soda::recognises, read: soda::read },
     TreeFormat { recognises: expectations::recognises, read: expectations::read },
-    TreeFormat { recognises: avro::recognises, read: avro::read },
+    TreeFormat { recognises: avro::recognises, read: avro::read_alone },
     TreeFormat { recognises: json_schema::recognises, read: json_schema::read },
     TreeFormat { recognises: native::recognises, read: native::read },
 ];
@@ -58,13 +60,20 @@ pub(super) fn read(
     if roots.is_empty() {
         unknown(None, loader);
     }
+    let format_of = |root| TREE_FORMATS.iter().position(|format| (format.recognises)(root, file));
+    if roots.iter().any(|root| format_of(root) == Some(TREE_FORMATS.len() - 1)) {
+        // Other tools let a key repeat. Ours does not.
+        for mistake in &mut loader.mistakes[start..] {
+            mistake.level = Level::Error;
+        }
+    }
     let malformed = loader.failed_since(start);
     let mut documents = Vec::new();
     for root in &roots {
         let start = loader.mistakes.len();
-        match TREE_FORMATS.iter().find(|format| (format.recognises)(root, file)) {
-            Some(format) => {
-                let contracts = (format.read)(root, file, loader);
+        match format_of(root) {
+            Some(index) => {
+                let contracts = (TREE_FORMATS[index].read)(root, file, loader);
                 documents.push(DocumentContracts { contracts, failed: malformed || loader.failed_since(start) });
             }
             None => unknown(Some(root), loader),

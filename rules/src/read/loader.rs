@@ -27,6 +27,8 @@ pub(crate) struct Loader {
     pub(super) open_tables: Vec<String>,
     /// The file at hand is another contract's `schema`.
     pub(super) in_schema: bool,
+    /// What this file shares with the others that are loaded with it.
+    pub(super) siblings: Rc<super::siblings::Siblings>,
 }
 
 impl Loader {

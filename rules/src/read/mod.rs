@@ -1,5 +1,6 @@
 //! Loads contracts from files. Each format has one reader, listed in `formats`.
 
+mod asyncapi;
 pub(crate) mod avro;
 mod budget;
 mod constraint;
@@ -12,12 +13,14 @@ mod files;
 mod formats;
 pub(crate) mod json_schema;
 mod loader;
+mod namesakes;
 mod native;
 mod node;
 mod odcs;
 mod paths;
 mod pii_tags;
 mod protobuf;
+mod siblings;
 mod soda;
 mod sql;
 mod table;
@@ -29,10 +32,12 @@ mod yaml;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use self::files::CandidateFile;
 use self::formats::DocumentContracts;
+use self::siblings::Siblings;
 pub(crate) use crate::model::mistake::quoted;
 use crate::{Contract, Level, Mistake, Place, View};
 pub(crate) use constraint::{REFERENCE_GRACE, UNIQUE_WITHIN};
@@ -42,8 +47,8 @@ pub(crate) use loader::Loader;
 pub(crate) use native::is_topic;
 pub(crate) use node::YamlNode;
 
-const FORMATS_HINT: &str = "a contract has `name` and `schema`, or is ODCS, a Data Contract, a JSON Schema, Avro, \
-                            Protobuf, CREATE TABLE, dbt, Soda or Great Expectations";
+const FORMATS_HINT: &str = "a contract has `name` and `schema`, or is ODCS, a Data Contract, AsyncAPI, a JSON Schema, \
+                            Avro, Protobuf, CREATE TABLE, dbt, Soda or Great Expectations";
 
 /// How to load.
 #[derive(Clone)]
@@ -89,7 +94,8 @@ impl LoadedFiles {
 pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
     let mut loaded = LoadedFiles::default();
     let found = files::search(options.files(), paths, &mut loaded.mistakes);
-    let read: Vec<_> = found.iter().map(|found| read_file(found, options)).collect();
+    let siblings = Rc::new(Siblings::new(found.iter().map(|found| found.path.clone())));
+    let read: Vec<_> = found.iter().map(|found| read_file(found, &siblings, options)).collect();
     let included = included_files(&found, &read, options);
     let mut environments = BTreeSet::new();
     let mut open_tables = HashSet::new();
@@ -116,6 +122,7 @@ pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
         environments.append(&mut loader.environments);
         open_tables.extend(loader.open_tables);
     }
+    siblings.settle(&mut loaded, |path| included.contains(&options.files().identity(path)));
     table::declare_referenced(&mut loaded.contracts, &open_tables);
     validate::together(&mut loaded);
     if loaded.contracts.is_empty() && loaded.views.is_empty() && !loaded.has_errors() {
@@ -138,8 +145,12 @@ fn without_repeats<T: Clone + Eq + Hash>(items: impl IntoIterator<Item = T>) -> 
     items.into_iter().filter(|item| seen.insert(item.clone())).collect()
 }
 
-fn read_file(found: &CandidateFile, options: &LoadOptions) -> (Vec<DocumentContracts>, Loader) {
-    let mut loader = Loader { options: options.clone(), ..Loader::default() };
+fn read_file(
+    found: &CandidateFile,
+    siblings: &Rc<Siblings>,
+    options: &LoadOptions,
+) -> (Vec<DocumentContracts>, Loader) {
+    let mut loader = Loader { options: options.clone(), siblings: Rc::clone(siblings), ..Loader::default() };
     // Sample messages often lie beside their contract.
     let may_be_data = !found.named && file::has_extension(&found.path, "json");
     if may_be_data && holds_messages(found, options) {

@@ -26,6 +26,32 @@ pub(crate) enum Value {
 }
 
 impl YamlNode {
+    /// Text that a reader has made, and that is blamed on `place`.
+    pub fn of_text(text: &str, place: &Place) -> Self {
+        Self { value: Value::Quoted(text.into()), place: place.clone() }
+    }
+
+    pub fn of_items(items: impl IntoIterator<Item = Self>, place: &Place) -> Self {
+        Self { value: Value::List(items.into_iter().collect()), place: place.clone() }
+    }
+
+    /// A map, each of whose keys has the place of its value.
+    pub fn of_entries<'a>(entries: impl IntoIterator<Item = (&'a str, Self)>, place: &Place) -> Self {
+        let entries = entries.into_iter().map(|(name, value)| (Self::of_text(name, &value.place), value));
+        Self { value: Value::Map(entries.collect()), place: place.clone() }
+    }
+
+    /// This map with the value of one key added or replaced.
+    pub fn with(&self, key: &str, value: Self) -> Self {
+        self.overlaid(&Self::of_entries([(key, value)], &self.place))
+    }
+
+    /// This map with only the keys that pass a test.
+    pub fn keeping(&self, test: impl Fn(&str) -> bool) -> Self {
+        let kept = self.entries().filter(|(name, ..)| test(name)).map(|(_, key, value)| (key.clone(), value.clone()));
+        Self { value: Value::Map(kept.collect()), place: self.place.clone() }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(&self.value, Value::Plain(text) if matches!(&**text, "" | "~" | "null" | "Null" | "NULL"))
     }

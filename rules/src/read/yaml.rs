@@ -1,5 +1,6 @@
 //! Parses YAML, and so JSON, into nodes.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
@@ -16,7 +17,8 @@ const MAX_NODES: usize = 500_000;
 /// The text that aliases may add to a file.
 const MAX_ALIASED_BYTES: usize = 16 << 20;
 
-/// The documents of a file that are not empty. A repeated key is added to `mistakes`, and the first one kept.
+/// The documents of a file that are not empty. A repeated key is added to `mistakes`, as a warning if
+/// its value is the same, and the first one kept.
 pub(crate) fn parse(file: &File, mistakes: &mut Vec<Mistake>) -> Result<Vec<YamlNode>, Mistake> {
     let mut builder = TreeBuilder {
         file,
@@ -187,10 +189,10 @@ impl TreeBuilder<'_> {
         self.add(Child { node: YamlNode { value, place }, bytes: None }, size, anchor);
     }
 
-    /// Pairs keys with values, refuses repeated keys, and applies merge keys.
+    /// Pairs keys with values, reports repeated keys, and applies merge keys.
     fn map(&mut self, nodes: &[YamlNode]) -> Value {
         let mut entries = Vec::new();
-        let mut lines = HashMap::new();
+        let mut firsts: HashMap<_, (usize, &YamlNode, OnceCell<_>)> = HashMap::new();
         let mut merged = Vec::new();
         for [key, value] in nodes.as_chunks().0 {
             let Some(name) = key.text() else {
@@ -201,15 +203,20 @@ impl TreeBuilder<'_> {
             };
             if name == "<<" && matches!(key.value, Value::Plain(_)) {
                 merged.extend(if value.is_list() { value.items() } else { std::slice::from_ref(value) });
-            } else if let Some(line) = lines.get(name) {
-                let mistake = Mistake::error(&key.place, format!("the key {} is given twice", quoted(name)));
-                self.mistakes.push(mistake.with_hint(format!("merge this with the one on line {line}")));
+            } else if let Some((line, first, json)) = firsts.get(name) {
+                let message = format!("the key {} is given twice", quoted(name));
+                self.mistakes.push(if *json.get_or_init(|| first.to_json()) == value.to_json() {
+                    Mistake::warning(&key.place, message)
+                        .with_hint(format!("remove it; line {line} has the same value"))
+                } else {
+                    Mistake::error(&key.place, message).with_hint(format!("merge this with the one on line {line}"))
+                });
             } else {
-                lines.insert(name, key.place.line);
+                firsts.insert(name, (key.place.line, value, OnceCell::new()));
                 entries.push((key.clone(), value.clone()));
             }
         }
-        let mut names: HashSet<_> = lines.into_keys().collect();
+        let mut names: HashSet<_> = firsts.into_keys().collect();
         for source in merged {
             if !source.is_map() {
                 let mistake = Mistake::error(&source.place, format!("`<<` cannot merge {}", source.described()));

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::Decoder;
+use crate::format::csv;
 use crate::raw::Origin;
 use crate::rows::layout::ROOT;
 use crate::{ColumnType, Envelope, RawBatch, scan};
@@ -37,7 +38,8 @@ impl Decoder {
         let mut row: Value = serde_json::from_slice(payload).ok()?;
         for column in self.stream.columns.iter().filter(|column| !matches!(column.kind, ColumnType::String)) {
             if let Some(cell) = row.get_mut(&column.name)
-                && let Some(value) = cell.as_str().and_then(|text| text.parse().ok())
+                && let Some(value) =
+                    cell.as_str().and_then(|text| serde_json::from_slice(&csv::plain(column, text.as_bytes())).ok())
             {
                 *cell = value;
             }

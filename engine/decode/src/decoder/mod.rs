@@ -32,7 +32,7 @@ pub use envelope::TableChanges;
 pub enum DecodeError {
     #[error(transparent)]
     Registry(#[from] RegistryError),
-    #[error("the first row of the CSV file names no field of {0}; it must be the header, with no title above it")]
+    #[error("the CSV file names no field of {0} in its first 20 lines; one of them must be the header")]
     NoDeclaredHeading(String),
 }
 

@@ -3,6 +3,8 @@
 //! The file source hands over each row as a JSON object of strings, with no member for an empty cell. A row that does
 //! not match the header comes as an array: why, and then its cells.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 
 use super::{Refusal, json};
@@ -11,7 +13,7 @@ use crate::rows::layout::{LayoutNode, ROOT};
 use crate::rows::writer::TooLarge;
 use crate::value::number::Exact;
 use crate::value::scalar::WireScalar;
-use crate::{ColumnType, ValueEncoding, scan};
+use crate::{Column, ColumnType, ValueEncoding, scan};
 
 /// Where the cells under each heading go: the nodes from the top down to the column, or none.
 #[derive(Default)]
@@ -35,7 +37,7 @@ fn route(nodes: &[LayoutNode], parent: usize, heading: &[u8]) -> Option<Vec<usiz
     })
 }
 
-/// False for a file none of whose cells would be judged, such as one with a title above its header.
+/// False for a file none of whose cells would be judged, such as one with no header.
 pub(crate) fn has_declared_heading(nodes: &[LayoutNode], headings: &[Vec<u8>]) -> bool {
     let is_declared = |key: &Vec<u8>| route(nodes, ROOT, &scan::text(&key[..key.len() - 1])).is_some();
     nodes[ROOT].children.is_empty() || headings.iter().any(is_declared)
@@ -59,6 +61,10 @@ pub(crate) fn read(reader: &mut json::Reader, headings: &mut Headings, payload: 
             reader.rows.findings.undeclared(ROOT, &scan::text(heading), "string");
             continue;
         };
+        let cell = plain(&nodes[column].column, &cell);
+        if cell.is_empty() {
+            continue;
+        }
         if !outer.iter().chain([&column]).all(|&node| reader.rows.builders[node].reach(row)) {
             return Err(Refusal::Bad(format!("the row has more than one cell for {}", nodes[column].path)));
         }
@@ -72,6 +78,50 @@ pub(crate) fn read(reader: &mut json::Reader, headings: &mut Headings, payload: 
         reader.rows.close_struct(node, row);
     }
     Ok(())
+}
+
+/// A cell without what a spreadsheet adds to a value of its column: spaces around it, and the local form of a number.
+pub(crate) fn plain<'a>(column: &Column, cell: &'a [u8]) -> Cow<'a, [u8]> {
+    let trimmed = cell.trim_ascii();
+    match column.kind {
+        ColumnType::String | ColumnType::Bytes | ColumnType::Json => Cow::Borrowed(cell),
+        _ if matches!(column.encoding, ValueEncoding::Formatted(_)) => Cow::Borrowed(cell),
+        ColumnType::Int | ColumnType::Bigint | ColumnType::Double | ColumnType::Decimal { .. } => {
+            local_number(trimmed).map_or(Cow::Borrowed(trimmed), Cow::Owned)
+        }
+        _ => Cow::Borrowed(trimmed),
+    }
+}
+
+/// A number with a decimal comma or with groups of thousands, as JSON writes it. `1,234` can be read in both ways, so
+/// it is not read.
+fn local_number(cell: &[u8]) -> Option<Vec<u8>> {
+    const GROUP_MARKS: [char; 7] = [',', '.', ' ', '\'', '’', '\u{a0}', '\u{202f}'];
+    let is_plain = cell.iter().all(|byte| byte.is_ascii_digit() || matches!(byte, b'.' | b'-'));
+    if is_plain && cell.iter().filter(|byte| **byte == b'.').count() < 2 {
+        return None;
+    }
+    let text = str::from_utf8(cell).ok()?;
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let sign = &text[..text.len() - unsigned.len()];
+    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let is_grouped = |whole: &str, mark: char| {
+        whole.split_once(mark).is_some_and(|(first, rest)| {
+            let leads = is_digits(first) && first.len() <= 3 && !first.starts_with('0');
+            leads && rest.split(mark).all(|group| is_digits(group) && group.len() == 3)
+        })
+    };
+    let with_point = |point: char| {
+        let (whole, fraction) = unsigned.split_once(point).map_or((unsigned, None), |(a, b)| (a, Some(b)));
+        let is_whole = is_digits(whole) || GROUP_MARKS.into_iter().any(|mark| is_grouped(whole, mark));
+        let fraction = fraction.map(|digits| format!(".{digits}")).unwrap_or_default();
+        let number = format!("{sign}{}{fraction}", whole.replace(GROUP_MARKS, ""));
+        (is_whole && Exact::parse(number.as_bytes()).is_some()).then_some(number)
+    };
+    match (with_point('.'), with_point(',')) {
+        (Some(one), Some(other)) if one != other => None,
+        (one, other) => one.or(other).map(String::into_bytes),
+    }
 }
 
 /// Reads UTF-8 as a value of a column that has reached the row.

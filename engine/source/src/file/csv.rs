@@ -1,4 +1,4 @@
-//! CSV as spreadsheets save it. The first row names the columns, and an offset is the line on which a row starts.
+//! CSV as spreadsheets save it. A header names the columns, and an offset is the line on which a row starts.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -10,6 +10,8 @@ use super::{FileError, Origin, Splitter, Window};
 
 const DELIMITERS: [u8; 4] = *b"|\t;,";
 const MAX_COLUMNS: usize = 1 << 16;
+/// The header is among this many lines that are not empty.
+const MAX_HEADER_LINE: usize = 20;
 
 fn first_lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split(|byte| matches!(byte, b'\r' | b'\n')).filter(|line| !line.is_empty())
@@ -23,8 +25,27 @@ fn delimiter(line: &[u8]) -> Option<u8> {
     DELIMITERS.into_iter().max_by_key(count).filter(|delimiter| count(delimiter) > 0)
 }
 
-/// By the name of the file, else by a first line of several cells where none of the first lines looks like JSON.
-pub(super) fn recognises(name: &str, bytes: &[u8]) -> bool {
+/// The line that names most of the fields, and the first of those that name as many. What stands above it is a title.
+fn header<'a>(bytes: &'a [u8], fields: &HashSet<String>) -> Option<&'a [u8]> {
+    let is_field = |cell: &&[u8]| {
+        let heading = String::from_utf8_lossy(cell).trim().trim_matches('"').to_lowercase();
+        fields.contains(&heading) || heading.split_once('.').is_some_and(|(outer, _)| fields.contains(outer))
+    };
+    let mut best = None;
+    let mut most = 0;
+    for line in first_lines(bytes).take(MAX_HEADER_LINE) {
+        let separator = delimiter(line).unwrap_or(b',');
+        let named = line.split(|byte| *byte == separator).filter(is_field).collect::<HashSet<_>>().len();
+        if named > most {
+            best = Some(line);
+            most = named;
+        }
+    }
+    best
+}
+
+/// By the name of the file, else by a header of several cells where none of the first lines looks like JSON.
+pub(super) fn recognises(name: &str, bytes: &[u8], fields: &HashSet<String>) -> bool {
     let name = name.to_ascii_lowercase();
     let extension =
         name.trim_end_matches(".gz").trim_end_matches(".zst").rsplit_once('.').map(|(_, extension)| extension);
@@ -33,30 +54,45 @@ pub(super) fn recognises(name: &str, bytes: &[u8]) -> bool {
         Some("csv" | "tsv") => !first_lines(bytes).next().is_some_and(|line| line.starts_with(b"{\"")),
         Some("json" | "jsonl" | "ndjson") => false,
         _ => {
-            first_lines(bytes).next().and_then(delimiter).is_some() && !first_lines(bytes).take(20).any(looks_like_json)
+            !first_lines(bytes).take(MAX_HEADER_LINE).any(looks_like_json)
+                && header(bytes, fields).or(first_lines(bytes).next()).and_then(delimiter).is_some()
         }
     }
 }
 
-pub(super) fn splitter(window: &mut Window, last_chance: bool) -> Option<Box<dyn Splitter>> {
-    let Some(first) = first_lines(&window.bytes).next() else {
-        return last_chance.then(|| Box::new(CsvRows::new(b',')) as _);
-    };
-    let mut separator = delimiter(first).unwrap_or(b',');
+pub(super) fn splitter(window: &mut Window, fields: &HashSet<String>, last_chance: bool) -> Option<Box<dyn Splitter>> {
     // Excel may state the delimiter on a line of its own.
-    if let [b's', b'e', b'p', b'=', stated] = *first
-        && window.bytes.starts_with(first)
-    {
-        separator = stated;
-        window.start = first.len();
-        window.scanned = first.len();
+    let (stated, rest) = match &window.bytes[..] {
+        [b's', b'e', b'p', b'=', stated, rest @ ..] if matches!(rest, [] | [b'\r' | b'\n', ..]) => {
+            (Some(*stated), rest)
+        }
+        all => (None, all),
+    };
+    let found = header(rest, fields);
+    let may_follow = !fields.is_empty() && found.is_none() && first_lines(rest).nth(MAX_HEADER_LINE).is_none();
+    let line = found.or(first_lines(rest).next());
+    if !last_chance && (may_follow || line.is_none()) {
+        return None;
     }
+    let line = line.unwrap_or(rest);
+    let separator = stated.or(delimiter(line)).unwrap_or(b',');
+    let mut rows = CsvRows::new(separator);
+    let mut later_headings = line.split(|byte| *byte == separator).skip(1).peekable();
+    rows.is_spaced = later_headings.peek().is_some() && later_headings.all(|cell| cell.starts_with(b" "));
+    let start = line.as_ptr().addr() - window.bytes.as_ptr().addr();
+    rows.count_lines(&window.bytes[..start]);
+    window.start = start;
+    window.scanned = start;
     window.origin = Origin::Cells(Arc::default());
-    Some(Box::new(CsvRows::new(separator)))
+    Some(Box::new(rows))
 }
 
 struct CsvRows {
     reader: Reader,
+    delimiter: u8,
+    /// The header has a space after each delimiter, so spaces there belong to no cell.
+    is_spaced: bool,
+    after_delimiter: bool,
     /// Each heading as a JSON key with its colon.
     headings: Option<Arc<[Vec<u8>]>>,
     /// The cells of the row so far, end to end, and where each ends.
@@ -75,6 +111,9 @@ impl CsvRows {
     fn new(delimiter: u8) -> Self {
         Self {
             reader: ReaderBuilder::new().delimiter(delimiter).build(),
+            delimiter,
+            is_spaced: false,
+            after_delimiter: false,
             headings: None,
             cells: vec![0; 4_096],
             ends: vec![0; MAX_COLUMNS + 1],
@@ -103,10 +142,16 @@ impl CsvRows {
         if self.length == 0 {
             self.first_line = self.lines + 1;
         }
+        if self.after_delimiter && bytes[0] == b' ' {
+            return (1, false);
+        }
+        let cell_end = self.is_spaced.then(|| memchr::memchr2(self.delimiter, b'\n', bytes)).flatten();
+        let bytes = cell_end.map_or(bytes, |end| &bytes[..=end]);
         let cells = &mut self.cells[self.filled.0..];
         let ends = &mut self.ends[self.filled.1..];
         let (result, taken, written, ended) = self.reader.read_record(bytes, cells, ends);
         self.filled = (self.filled.0 + written, self.filled.1 + ended);
+        self.after_delimiter = self.is_spaced && ended > 0 && result != ReadRecordResult::Record;
         self.length += taken as u64;
         self.count_lines(&bytes[..taken]);
         match result {

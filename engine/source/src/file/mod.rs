@@ -9,6 +9,7 @@ mod parquet;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -32,6 +33,8 @@ pub struct FileSource {
     name: String,
     subscription: Arc<str>,
     input: Input,
+    /// The names of the expected fields, in lower case.
+    fields: HashSet<String>,
     /// Chosen once enough of the input has been seen.
     splitter: Option<Box<dyn Splitter>>,
     window: Window,
@@ -126,7 +129,14 @@ impl FileSource {
     fn new(name: String, input: Input, subscription: &str, limits: &Limits) -> Self {
         // Places within a batch are kept in 31 bits.
         let window = Window { message_bytes: limits.message_bytes.min(1 << 30), ..Window::default() };
-        Self { name, subscription: subscription.into(), input, splitter: None, window, failure: None }
+        let fields = HashSet::new();
+        Self { name, subscription: subscription.into(), input, fields, splitter: None, window, failure: None }
+    }
+
+    /// Names the fields that messages should have, by which the header of a CSV file is told from a title above it.
+    #[must_use]
+    pub fn expecting<'a>(self, fields: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { fields: fields.into_iter().map(str::to_lowercase).collect(), ..self }
     }
 
     /// The bytes of the file that have been consumed, and how many it has if that is known.
@@ -148,7 +158,9 @@ impl FileSource {
                     self.failure = Some(FileError::ParquetNotSeekable);
                     None
                 }
-                bytes if csv::recognises(&self.name, bytes) => csv::splitter(window, last_chance),
+                bytes if csv::recognises(&self.name, bytes, &self.fields) => {
+                    csv::splitter(window, &self.fields, last_chance)
+                }
                 _ => json::splitter(window, last_chance),
             };
         }

@@ -74,7 +74,7 @@ fn a_cell_is_read_as_the_type_of_its_column() {
         home,
         list("tags", column("", Int)),
     ]));
-    let content = "price,at,home.zip,home.ok,tags\n123456789012345678.90,2026-03-01 10:00:00,1,TRUE,\"[1, 2]\"\n\"19,99\",,,yes,x\n1,,,,\n";
+    let content = "price,at,home.zip,home.ok,tags\n123456789012345678.90,2026-03-01 10:00:00,1,TRUE,\"[1, 2]\"\n\"1,999\",,,yes,x\n1,,,,\n";
     let expected = [
         "2: 123456789012345678.90 2026-03-01T10:00:00Z {zip: 1, ok: true} [1, 2]",
         "3: - - {zip: -, ok: -} - required:home.zip type:home.ok type:price type:tags",

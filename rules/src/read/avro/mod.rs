@@ -1,5 +1,7 @@
 //! Avro schemas.
 
+mod folder;
+mod nameless;
 mod pii;
 pub(crate) mod schema;
 
@@ -7,6 +9,7 @@ use std::collections::HashSet;
 
 use stipule_avro::Shape;
 
+pub(super) use self::folder::{full_name, read_alone};
 use self::schema::{Member, Named, Schema, Type};
 use super::budget::Budget;
 use super::expect::choices;
@@ -20,11 +23,11 @@ pub(super) fn recognises_file(file: &File) -> bool {
 }
 
 pub(super) fn read_file(file: &File, loader: &mut Loader) -> Vec<Contract> {
-    tree(file, loader).map(|root| read(&root, file, loader)).unwrap_or_default()
+    tree(file, loader).map(|root| read_alone(&root, file, loader)).unwrap_or_default()
 }
 
 /// Avro's Java library allows `//` and `/* */` comments, so schemas have them. Spaces keep every place as it was.
-fn tree(file: &File, loader: &mut Loader) -> Option<YamlNode> {
+pub(super) fn tree(file: &File, loader: &mut Loader) -> Option<YamlNode> {
     let mut text = String::with_capacity(file.text.len());
     let mut rest = file.text.as_str();
     let mut in_string = false;
@@ -50,7 +53,7 @@ pub(super) fn recognises(root: &YamlNode, _: &File) -> bool {
 
 pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Contract> {
     let start = loader.mistakes.len();
-    let mut schema = schema::parse(root, file, loader);
+    let mut schema = schema::parse(&nameless::named(root, file, loader), file, loader);
     choose_root(&mut schema, root, file, loader);
     let mut contract = Contract { name: file.stem(), place: root.place.clone(), ..Contract::default() };
     let holding_pii = pii::holding_tagged(&schema, &file.pii_paths);

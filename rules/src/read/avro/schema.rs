@@ -111,8 +111,10 @@ impl stipule_avro::Loader<YamlNode> for FileLoader<'_> {
         let of_registry = self.file.references.iter().flat_map(|references| references.keys().cloned());
         let mut names = vec![format!("{full_name}.avsc"), format!("{short}.avsc")];
         names.extend(of_registry.filter(|reference| reference == full_name || reference == short));
-        let file = names.iter().find_map(|name| self.loader.include(self.file, name, &node.place).ok())?;
-        super::tree(&file, self.loader)
+        match names.iter().find_map(|name| self.loader.include(self.file, name, &node.place).ok()) {
+            Some(file) => super::tree(&file, self.loader),
+            None => super::folder::definition(full_name, name, self.file, self.loader),
+        }
     }
 
     fn report(&mut self, node: &YamlNode, problem: Problem, known: &[Named]) {

@@ -16,8 +16,8 @@ const MAX_INLINED_BYTES: usize = 16 << 20;
 const MAX_INLINED_DEPTH: usize = 64;
 const DRAFT_4_INTEGER: &str = "urn:stipule:draft-04-integer";
 
-/// The schema allows no object, and so no message.
-pub(super) struct NoObject;
+/// The schema allows no object, and so no message, but only values of these types.
+pub(super) struct NoObject(pub Vec<&'static str>);
 
 struct FieldExtractor<'a> {
     flat: &'a FlatSchema,
@@ -31,9 +31,11 @@ struct FieldExtractor<'a> {
 pub(super) fn split(flat: &FlatSchema, contract: &mut Contract) -> Result<Option<Value>, NoObject> {
     let mut split = FieldExtractor { flat, open: Vec::new(), inlined_bytes: 0, budget: Budget::default() };
     let mut parts = split.parts(flat.root.clone());
-    if !parts.take_types().contains(&"object") {
-        return Err(NoObject);
+    let types = split.possible_types(flat.root.clone(), 0);
+    if !types.contains(&"object") {
+        return Err(NoObject(types));
     }
+    parts.take_types();
     let whole = split.annotated(&parts);
     contract.description = whole.description;
     contract.facts = whole.facts;
@@ -86,6 +88,21 @@ impl FieldExtractor<'_> {
             }
         }
         AllOf(parts)
+    }
+
+    /// The types that a schema leaves open, judged by its `type`, its lists of values and its branches.
+    fn possible_types(&self, schema: Value, depth: usize) -> Vec<&'static str> {
+        const MAX_DEPTH: usize = 2;
+        const MAX_BRANCHES: usize = 32;
+        let mut alone = Self { flat: self.flat, open: Vec::new(), inlined_bytes: 0, budget: Budget::default() };
+        let mut parts = alone.parts(schema);
+        let mut types = parts.take_types();
+        let choices = parts.all("anyOf").chain(parts.all("oneOf")).filter_map(Value::as_array).take(1);
+        for branches in choices.filter(|branches| depth < MAX_DEPTH && branches.len() <= MAX_BRANCHES) {
+            let allowed: Vec<_> = branches.iter().flat_map(|one| self.possible_types(one.clone(), depth + 1)).collect();
+            types.retain(|name| allowed.contains(name) || *name == "number" && allowed.contains(&"integer"));
+        }
+        types
     }
 
     fn inline(&mut self, part: &Map<String, Value>) -> Option<Value> {

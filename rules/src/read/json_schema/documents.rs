@@ -1,17 +1,20 @@
 //! A schema with the files that it refers to, each checked against its draft. Nothing is fetched.
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use referencing::{Draft, Registry, Retrieve, Uri, unescape_segment, uri};
 use serde_json::{Value, json};
 
-use super::keywords::{HOLD_LIST, HOLD_MAP, HOLD_ONE, asserts};
-use crate::read::{File, Loader, YamlNode, quoted};
+use super::keywords::{DRAFT_4, DRAFT_7, DRAFT_2019_09, DRAFT_2020_12, HOLD_LIST, HOLD_MAP, HOLD_ONE, asserts};
+use super::tidy::tidy;
+use crate::read::{File, Loader, YamlNode, quoted, yaml};
 use crate::{Mistake, Place};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+/// Snowplow's meta-schema, which is draft 4 and the key `self`.
+const IGLU: &str = "/com.snowplowanalytics.self-desc/";
 const MAX_DOCUMENTS: usize = 1_000;
 /// Stands for the folder of the contract, with room above it for `../`. A real path would end up in messages.
 const FOLDER: &str = "stipule:///_/_/_/_/_/_/_/_/_/_/_/_/_/_/_/_/";
@@ -94,6 +97,7 @@ impl SchemaDocuments {
     /// Gives whether the document is valid under its draft.
     fn add(&mut self, uri: String, name: String, node: YamlNode, file: &File, loader: &mut Loader) -> bool {
         let mut schema = node.to_json();
+        tidy(&mut schema);
         if Draft::default().detect(&schema) == Draft::Unknown {
             self.follow_dialect(&mut schema, node.place_of("$schema"), file, loader);
         }
@@ -110,6 +114,10 @@ impl SchemaDocuments {
         let Some(Value::String(dialect)) = schema.as_object_mut().and_then(|keys| keys.shift_remove("$schema")) else {
             return;
         };
+        if dialect.contains(IGLU) {
+            schema["$schema"] = DRAFT_4.into();
+            return;
+        }
         let found = self.find(dialect.trim_end_matches('#'), file, loader).and_then(|(_, found)| loader.tree(&found));
         let Some(meta) = found.map(|node| node.to_json()) else {
             let message = format!("{} is no known draft, so the draft is told from the keywords", quoted(&dialect));
@@ -136,6 +144,7 @@ impl SchemaDocuments {
         let mut names = Vec::new();
         for document in &self.0 {
             let id = document.draft.create_resource_ref(&document.schema).id().map(str::to_owned);
+            let id = id.map(|id| if id.starts_with('/') { format!("stipule://{id}") } else { id });
             let folder = document.name.rfind('/').map_or("", |end| &document.name[..=end]);
             let paths = id.iter().chain([&document.uri]).filter_map(|base| path_between(base, wanted));
             names.extend(paths.map(|path| format!("{folder}{path}")));
@@ -149,10 +158,29 @@ impl SchemaDocuments {
             names.extend(names.clone().iter().map(|name| format!("./{name}")));
         }
         let mut tried = HashSet::new();
+        // A schema that was downloaded lies beside this one, under the last part of its URL.
+        let last = wanted.rsplit('/').next().filter(|_| wanted.starts_with("http")).map(decoded);
+        names.extend(last.filter(|last| !self.0.iter().any(|document| document.name.starts_with(last))));
         let spellings = names.iter().flat_map(|name| ["", ".json", ".yaml"].map(|ending| format!("{name}{ending}")));
         let mut spellings = spellings.filter(|name| tried.insert(name.clone()));
-        spellings.find_map(|name| loader.include(file, &name, &file.whole()).ok().map(|found| (name, found)))
+        let at_path =
+            spellings.find_map(|name| loader.include(file, &name, &file.whole()).ok().map(|found| (name, found)));
+        at_path.or_else(|| by_id(wanted, file, loader))
     }
+}
+
+/// The schema among the other files whose `$id` is this URI, whatever its file is called.
+fn by_id(wanted: &str, file: &File, loader: &mut Loader) -> Option<(String, File)> {
+    let id = wanted.strip_prefix("stipule://").unwrap_or(wanted);
+    let has_id = |other: &File| {
+        let root = yaml::parse(other, &mut Vec::new()).ok().and_then(|mut documents| documents.pop());
+        let own = root.and_then(|root| root.string_of("$id").or(root.string_of("id")));
+        own.is_some_and(|own| own.trim_end_matches('#') == id)
+    };
+    let others = loader.siblings_mentioning(file, &["json", "yaml", "yml"], id);
+    let found = others.iter().find(|other| has_id(other))?;
+    loader.included.push(found.path.clone());
+    Some((found.path.file_name()?.to_string_lossy().into_owned(), File::new(&found.path, &found.text)))
 }
 
 /// The relative path from the folder of one URI to another on the same host.
@@ -168,14 +196,20 @@ fn decoded(path: &str) -> String {
     uri::EncodedString::new(path).map_or_else(|| path.to_owned(), |path| path.decode().to_string_lossy().into_owned())
 }
 
-fn meta_validator(draft: Draft) -> jsonschema::meta::MetaValidator<'static> {
-    match draft {
-        Draft::Draft4 => jsonschema::draft4::meta::validator(),
-        Draft::Draft6 => jsonschema::draft6::meta::validator(),
-        Draft::Draft7 => jsonschema::draft7::meta::validator(),
-        Draft::Draft201909 => jsonschema::draft201909::meta::validator(),
-        _ => jsonschema::draft202012::meta::validator(),
-    }
+/// It asserts no `format`. Patterns and references are checked where they are used, and as other tools read them.
+fn meta_validator(draft: Draft) -> &'static jsonschema::Validator {
+    static VALIDATORS: [OnceLock<jsonschema::Validator>; 5] = [const { OnceLock::new() }; 5];
+    let (index, uri) = match draft {
+        Draft::Draft4 => (0, DRAFT_4),
+        Draft::Draft6 => (1, "http://json-schema.org/draft-06/schema#"),
+        Draft::Draft7 => (2, DRAFT_7),
+        Draft::Draft201909 => (3, DRAFT_2019_09),
+        _ => (4, DRAFT_2020_12),
+    };
+    VALIDATORS[index].get_or_init(|| {
+        let options = jsonschema::options().offline().should_validate_formats(false);
+        options.build(&json!({"$schema": uri, "$ref": uri})).expect("the meta-schemas are built in")
+    })
 }
 
 /// The draft that a schema names, else `usual` or the newest under which it is a schema at all.

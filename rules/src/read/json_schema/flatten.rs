@@ -21,7 +21,7 @@ pub(super) const PLACE: &str = "$place";
 pub(super) const STRICT_INTEGER: &str = "$strictInteger";
 const MAX_DEFINITIONS: usize = 10_000;
 /// Keys that judge nothing and are worth no warning.
-const INERT: [&str; 12] = [
+pub(super) const INERT: [&str; 13] = [
     "$schema",
     "$id",
     "id",
@@ -34,6 +34,7 @@ const INERT: [&str; 12] = [
     "contentSchema",
     "example",
     "version",
+    "self",
 ];
 
 pub(super) struct FlatSchema {

@@ -2,6 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
+pub(crate) const DRAFT_4: &str = "http://json-schema.org/draft-04/schema#";
+pub(crate) const DRAFT_7: &str = "http://json-schema.org/draft-07/schema#";
+pub(crate) const DRAFT_2019_09: &str = "https://json-schema.org/draft/2019-09/schema";
 pub(crate) const DRAFT_2020_12: &str = "https://json-schema.org/draft/2020-12/schema";
 /// How each reference of a flattened schema starts.
 pub(crate) const DEFINITIONS: &str = "#/$defs/";
@@ -20,6 +23,26 @@ pub(super) const HOLD_ONE: [&str; 10] = [
 ];
 pub(super) const HOLD_LIST: [&str; 4] = ["allOf", "anyOf", "oneOf", "prefixItems"];
 pub(super) const HOLD_MAP: [&str; 4] = ["$defs", "dependentSchemas", "patternProperties", "properties"];
+
+/// What the value of a keyword is, in any draft.
+#[derive(Clone, Copy)]
+pub(crate) enum Holds {
+    /// A schema, or a list of them.
+    Schemas,
+    /// A map whose values are schemas.
+    NamedSchemas,
+    Data,
+}
+
+pub(crate) fn holds(keyword: &str) -> Holds {
+    if HOLD_MAP.contains(&keyword) || matches!(keyword, "definitions" | "dependencies") {
+        Holds::NamedSchemas
+    } else if HOLD_ONE.contains(&keyword) || HOLD_LIST.contains(&keyword) || keyword == "additionalItems" {
+        Holds::Schemas
+    } else {
+        Holds::Data
+    }
+}
 
 /// The keywords that say nothing of a value unless it is of one type.
 pub(super) const OF_TYPE: [(&str, &[&str]); 4] = [

@@ -8,8 +8,11 @@ mod columns;
 mod documents;
 mod flatten;
 pub(crate) mod keywords;
+mod name;
 mod pii;
 mod scalars;
+mod subject;
+mod tidy;
 
 use std::sync::Arc;
 
@@ -17,7 +20,7 @@ use serde_json::Value;
 
 use self::documents::SchemaDocuments;
 use super::{File, Loader, YamlNode};
-use crate::{Contract, Origin, Rule, RuleKind};
+use crate::{Contract, Mistake, Origin, Rule, RuleKind};
 
 /// The name of the rule that holds whatever has no column form.
 pub(crate) const RULE: &str = "json_schema";
@@ -32,31 +35,39 @@ pub(super) fn recognises(root: &YamlNode, _: &File) -> bool {
         || ["$ref", "allOf", "anyOf", "oneOf", "patternProperties", "additionalProperties"]
             .iter()
             .any(|key| root.has(key))
+        || subject::is_other_schema(root)
 }
 
+/// A schema that is a file of its own.
 pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Contract> {
-    let is_name =
-        |title: &&str| (1..=100).contains(&title.trim().len()) && !title.contains(Contract::is_barred_from_name);
-    let mut contract = Contract {
-        name: root.text_of("title").filter(is_name).map_or_else(|| file.stem(), |title| title.trim().to_owned()),
-        version: root.string_of("version"),
-        place: root.place.clone(),
-        ..Contract::default()
-    };
+    let Some(root) = subject::of_message(root, file, loader) else { return Vec::new() };
+    match contract(&root, file, loader) {
+        Ok(mut contract) => {
+            name::give(&mut contract, &root, file);
+            loader.may_rename(&contract, None, [name::of_file(file)]);
+            vec![contract]
+        }
+        Err(mistake) => {
+            loader.leave_out(mistake);
+            Vec::new()
+        }
+    }
+}
+
+/// The fields and the rule of a schema, whose references start from `file`. The error is that it allows no object.
+pub(super) fn contract(root: &YamlNode, file: &File, loader: &mut Loader) -> Result<Contract, Mistake> {
+    let mut contract = Contract { place: root.place.clone(), ..Contract::default() };
     let start = loader.mistakes.len();
-    let Some(documents) = SchemaDocuments::load(root, file, loader) else { return vec![contract] };
+    let Some(documents) = SchemaDocuments::load(root, file, loader) else { return Ok(contract) };
     let flat = flatten::flatten(&documents, &mut loader.mistakes);
-    let Some(flat) = flat.filter(|_| !loader.failed_since(start)) else { return vec![contract] };
+    let Some(flat) = flat.filter(|_| !loader.failed_since(start)) else { return Ok(contract) };
     match columns::split(&flat, &mut contract) {
         Ok(None) => {}
         Ok(Some(schema)) => contract.rules.push(Rule {
             description: Some("The keywords of the JSON Schema that have no column form.".into()),
             ..Rule::new(RULE, RuleKind::JsonSchema { schema }, &root.place)
         }),
-        Err(columns::NoObject) => {
-            let hint = "a message is a JSON object: describe one, with this as one of its `properties`";
-            loader.error(root.place_of("type"), "no object is valid under this schema", hint);
-        }
+        Err(columns::NoObject(types)) => return Err(subject::no_object(root, &types)),
     }
     if !pii::mark(&flat, &file.pii_paths, &mut contract) {
         let message = "the tag `PII` is only on keys that are no fields, so nothing is masked";
@@ -65,7 +76,7 @@ pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Con
     // A registry knows a schema by its text, so one that stands alone is kept as it was written.
     let origin = documents.lone().cloned().unwrap_or_else(|| flat.into_schema());
     contract.origin = Origin::JsonSchema(Arc::new(origin));
-    vec![contract]
+    Ok(contract)
 }
 
 /// A self-contained schema of any draft as one of draft 2020-12, whose references all lead to its own `$defs`.
