@@ -42,6 +42,7 @@ impl Assembly {
                 has_changed = true;
             }
         }
+        has_changed |= assembly.definitions.leave_out_unfit_views(&assembly.mistakes);
         if has_changed { Self::new(assembly.definitions, limits, run, now) } else { assembly }
     }
 

@@ -33,6 +33,22 @@ impl Definitions {
         self.mistakes.iter().any(|mistake| mistake.level == Level::Error)
     }
 
+    /// Turns the error of each view that may be a database's into a warning, and removes the view. False if none has one.
+    pub fn leave_out_unfit_views(&mut self, mistakes: &[Mistake]) -> bool {
+        let count = self.views.len();
+        self.views.retain(|view| {
+            let subject = format!("the view `{}`", view.name);
+            let is_its_error = |it: &&Mistake| {
+                it.level == Level::Error && it.place.file == view.place.file && it.message.contains(&subject)
+            };
+            let Some(error) = mistakes.iter().find(is_its_error).filter(|_| view.is_foreign) else { return true };
+            let warning = Mistake::warning(&error.place, &error.message);
+            self.mistakes.push(warning.with_hint("it is taken for a view of the database, and left out"));
+            false
+        });
+        self.views.len() < count
+    }
+
     /// The newest version of each contract.
     pub fn newest(&self) -> impl Iterator<Item = &Arc<Contract>> {
         let mut by_name = HashMap::<_, &Arc<Contract>>::new();

@@ -3,7 +3,7 @@
 use super::shares::ShareOf;
 use super::{CompiledRule, Compiler, Counter, identity};
 use crate::sql::sql;
-use crate::{Alerting, CheckKind, Measure, Objective, Severity, Share, Stated};
+use crate::{Alerting, CheckKind, Measure, Objective, Severity, Share, Skipped, Stated};
 
 const MIN_VIOLATIONS: u64 = 5;
 
@@ -103,6 +103,11 @@ impl Compiler<'_> {
         let promise = format!("{} can be read", self.contract.topic());
         let readable = self.level("source.readable", Measure::Lag, None, promise, &Alerting::default());
         self.out.objectives.push(Objective { window: None, ..readable });
+        if let Some(unreadable) = self.contract.skipped.iter().find(|skipped| skipped.slo == Skipped::UNREADABLE) {
+            for objective in &mut self.out.objectives {
+                objective.skipped = Some(unreadable.reason.clone());
+            }
+        }
         for skipped in &self.contract.skipped {
             let taken = |slo: &String| self.out.objectives.iter().any(|objective| objective.slo == *slo);
             let numbered = (2..).map(|number| format!("{}_{number}", skipped.slo));

@@ -129,6 +129,8 @@ pub struct View {
     pub name: String,
     pub sql: String,
     pub metric: Option<ViewMetric>,
+    /// It may have been written for a database, so it is left out if it cannot run.
+    pub is_foreign: bool,
     /// Where its SQL stands.
     pub place: Place,
 }
@@ -205,6 +207,8 @@ pub struct Skipped {
 }
 
 impl Skipped {
+    /// The id that says that stipule cannot decode the topic, so that every objective is skipped for the same reason.
+    pub(crate) const UNREADABLE: &str = "source.format";
     const FIGURE: &str = "; it promises ";
 
     /// A reason that tells what is promised, so that a weaker promise shows between two versions.

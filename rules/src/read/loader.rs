@@ -1,6 +1,6 @@
 //! What a reader works with: other files, and the list of mistakes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -27,6 +27,12 @@ pub(crate) struct Loader {
     pub(super) open_tables: Vec<String>,
     /// The file at hand is another contract's `schema`.
     pub(super) in_schema: bool,
+    /// The names that contracts of several files have. A table of such a name adds its schema to it.
+    pub(super) shared_names: Rc<HashSet<String>>,
+    /// Some of the contracts are tables of SQL.
+    pub(super) has_tables: bool,
+    /// The lines of the contracts that stand for many tables. A contract for one of those tables takes its place.
+    pub(super) defaults: Vec<usize>,
 }
 
 impl Loader {

@@ -21,6 +21,7 @@ mod protobuf;
 mod soda;
 mod sql;
 mod table;
+mod table_names;
 mod types;
 mod validate;
 mod value;
@@ -29,6 +30,7 @@ mod yaml;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use self::files::CandidateFile;
@@ -89,8 +91,9 @@ impl LoadedFiles {
 pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
     let mut loaded = LoadedFiles::default();
     let found = files::search(options.files(), paths, &mut loaded.mistakes);
-    let read: Vec<_> = found.iter().map(|found| read_file(found, options)).collect();
+    let mut read: Vec<_> = found.iter().map(|found| read_file(found, options, Rc::default())).collect();
     let included = included_files(&found, &read, options);
+    table_names::tell_apart(&found, &mut read, &included, options);
     let mut environments = BTreeSet::new();
     let mut open_tables = HashSet::new();
     for (found, (documents, mut loader)) in found.iter().zip(read) {
@@ -117,6 +120,7 @@ pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
         open_tables.extend(loader.open_tables);
     }
     table::declare_referenced(&mut loaded.contracts, &open_tables);
+    table_names::drop_repeated_views(&mut loaded);
     validate::together(&mut loaded);
     if loaded.contracts.is_empty() && loaded.views.is_empty() && !loaded.has_errors() {
         let place = paths.first().map(|path| file::whole(path)).unwrap_or_default();
@@ -138,8 +142,12 @@ fn without_repeats<T: Clone + Eq + Hash>(items: impl IntoIterator<Item = T>) -> 
     items.into_iter().filter(|item| seen.insert(item.clone())).collect()
 }
 
-fn read_file(found: &CandidateFile, options: &LoadOptions) -> (Vec<DocumentContracts>, Loader) {
-    let mut loader = Loader { options: options.clone(), ..Loader::default() };
+fn read_file(
+    found: &CandidateFile,
+    options: &LoadOptions,
+    shared_names: Rc<HashSet<String>>,
+) -> (Vec<DocumentContracts>, Loader) {
+    let mut loader = Loader { options: options.clone(), shared_names, ..Loader::default() };
     // Sample messages often lie beside their contract.
     let may_be_data = !found.named && file::has_extension(&found.path, "json");
     if may_be_data && holds_messages(found, options) {

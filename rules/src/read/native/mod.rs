@@ -5,6 +5,7 @@ mod rule;
 mod schema;
 mod sla;
 mod source;
+mod tables;
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -64,6 +65,9 @@ pub(super) fn recognises(root: &YamlNode, file: &File) -> bool {
 
 pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Contract> {
     loader.map(root, "the contract", KEYS);
+    if let Some(contracts) = tables::read(root, file, loader) {
+        return contracts;
+    }
     let name = loader.needed(root, "the contract", "name");
     let mut contract = Contract {
         name: loader.text(name).unwrap_or_else(|| file.stem()),
@@ -78,6 +82,7 @@ pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Con
 /// Adds the native keys that a contract in another format carries.
 pub(super) fn extend(contract: &mut Contract, keys: &YamlNode, loader: &mut Loader) {
     if loader.map(keys, "the keys for stipule", &KEYS[2..]).is_some() {
+        tables::refuse_topic_prefix(keys, loader);
         field::refine_all(&mut contract.fields, keys.get("fields"), loader);
         apply(contract, keys, loader);
     }
@@ -242,7 +247,7 @@ fn view(node: &YamlNode, loader: &mut Loader) -> Option<View> {
         }
     });
     let sql = loader.needed(node, "this view", "sql")?;
-    Some(View { sql: loader.text(sql)?, name: name?, metric, place: sql.place.clone() })
+    Some(View { sql: loader.text(sql)?, name: name?, metric, is_foreign: false, place: sql.place.clone() })
 }
 
 fn consumer(node: &YamlNode, paths: &Paths<'_>, loader: &mut Loader) -> Option<Consumer> {

@@ -16,6 +16,7 @@ pub(super) fn read(contract: &mut Contract, root: &YamlNode, file: &File, loader
         contract.fields = field::read_all(root.get("fields"), loader);
         return;
     };
+    super::tables::refuse_topic_prefix(root, loader);
     if schema.is_list() {
         contract.fields = field::read_all(Some(schema), loader);
     } else if let Some(included) = include(schema, &contract.name, file, loader) {
@@ -37,6 +38,9 @@ fn include(schema: &YamlNode, name: &str, from: &File, loader: &mut Loader) -> O
         return None;
     }
     let mut file = open(schema, from, loader)?;
+    if schema.has("table") {
+        loader.error(schema.place_of("table"), "`table` picks a table from a file of SQL", "write `message`");
+    }
     file.wanted = loader.text(schema.get("message"));
     let start = loader.mistakes.len();
     let mut contracts = read_schema(&file, &schema.place, loader);
@@ -51,14 +55,14 @@ fn include(schema: &YamlNode, name: &str, from: &File, loader: &mut Loader) -> O
     Some(contracts.swap_remove(chosen?))
 }
 
-fn open(schema: &YamlNode, from: &File, loader: &mut Loader) -> Option<File> {
+pub(super) fn open(schema: &YamlNode, from: &File, loader: &mut Loader) -> Option<File> {
     if schema.is_map() && !schema.has("file") && !schema.has("subject") {
         let hint = "start each field with `- name:`, or give a file, or `{subject: NAME}`";
         loader.expected(schema, "a list of fields", hint);
         return None;
     }
     if schema.is_map() {
-        loader.map(schema, "`schema`", &["file", "subject", "version", "message"]);
+        loader.map(schema, "`schema`", &["file", "subject", "version", "message", "table"]);
     }
     let file = match (schema.get("subject"), schema.get("file")) {
         (Some(subject), None) => {

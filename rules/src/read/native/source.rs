@@ -5,7 +5,8 @@ use crate::read::paths::Paths;
 use crate::read::{Loader, YamlNode, quoted};
 use crate::{Contract, Mode, Quarantine, VersionFrom};
 
-const KEYS: &[&str] = &["topic", "format", "envelope", "event_time", "version_from", "schema_ids", "brokers"];
+const KEYS: &[&str] =
+    &["topic", "topic_prefix", "format", "envelope", "event_time", "version_from", "schema_ids", "brokers"];
 
 pub(super) fn read(contract: &mut Contract, node: Option<&YamlNode>, loader: &mut Loader) {
     let Some(node) = loader.map(node, "`source`", KEYS) else { return };

@@ -4,12 +4,12 @@ use crate::read::quoted;
 use crate::read::table::{Skip, skip};
 
 /// Whether the pattern of a date has a time of day too.
-pub(super) fn tells_time(pattern: &str) -> bool {
+pub(crate) fn tells_time(pattern: &str) -> bool {
     pattern == "date-time" || pattern.contains("HH") || pattern.contains(":mm")
 }
 
 /// The same pattern for `strftime`, or none if it only names ISO 8601.
-pub(super) fn strftime(pattern: &str) -> Result<Option<String>, Skip> {
+pub(crate) fn strftime(pattern: &str) -> Result<Option<String>, Skip> {
     let name = pattern.to_lowercase();
     if matches!(name.as_str(), "date" | "time" | "date-time" | "datetime")
         || name.starts_with("iso")

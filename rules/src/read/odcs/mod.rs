@@ -1,6 +1,6 @@
 //! The Open Data Contract Standard, 3.0 to 3.2. Each object of its `schema` is a contract.
 
-mod date_format;
+pub(super) mod date_format;
 pub(super) mod property;
 pub(super) mod quality;
 mod relationship;

@@ -1,182 +1,323 @@
-//! Cuts a file into statements, each of which knows where its tokens lie.
+//! The tokens of one statement, and a cursor that takes them from the front.
+//!
+//! No parser knows every vendor's clauses, so statements are read by their keywords and brackets. A reader takes
+//! what it knows, and must account for whatever is left in the cursor.
 
 use std::ops::Range;
 
 use sqlparser::dialect::GenericDialect;
-use sqlparser::tokenizer::{Location, Token, Tokenizer};
+use sqlparser::tokenizer::{Location, Token, Tokenizer, TokenizerError, Word};
 
+use super::Dialect;
+use crate::Place;
 use crate::read::File;
-use crate::{Mistake, Place};
 
-/// The tokens between two semicolons, without spaces and comments. It has at least one.
+/// The types whose parts stand between `<` and `>`.
+const GENERIC_TYPES: [&str; 6] = ["ARRAY", "MAP", "STRUCT", "ROW", "MULTISET", "RANGE"];
+
+/// What all statements of a file have in common.
+#[derive(Clone, Copy)]
+pub(super) struct Context<'a> {
+    pub file: &'a File,
+    /// The file's text, as the script has cleaned it.
+    pub sql: &'a str,
+    pub dialect: Dialect,
+    /// Names without quotes are read as the database stores them.
+    pub folds_names: bool,
+}
+
 pub(super) struct Statement<'a> {
-    file: &'a File,
-    sql: &'a str,
+    context: Context<'a>,
+    start: usize,
     tokens: Vec<LocatedToken>,
 }
 
 struct LocatedToken {
     token: Token,
-    start: Location,
     bytes: Range<usize>,
+    /// For an opening bracket, how many tokens later it is closed.
+    closed_after: Option<usize>,
 }
 
-/// `sql` is the file's text, with all that is no SQL blanked out.
-pub(super) fn split<'a>(file: &'a File, sql: &'a str) -> Result<Vec<Statement<'a>>, Mistake> {
-    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(|error| {
-        Mistake::error(&place(file, error.location), format!("this cannot be read as SQL: {}", error.message))
-            .with_hint("look for a quote or a comment that is never closed")
-    })?;
-    let mut characters = sql.chars();
-    let mut here = Location::new(1, 1);
-    let mut offset_of = |location: Location| {
-        while here < location
-            && let Some(c) = characters.next()
-        {
-            here = if c == '\n' { Location::new(here.line + 1, 1) } else { Location::new(here.line, here.column + 1) };
-        }
-        sql.len() - characters.as_str().len()
-    };
-    let mut statements = Vec::new();
-    let mut open = Vec::new();
-    for found in tokens {
-        match found.token {
-            Token::Whitespace(_) => {}
-            Token::SemiColon => statements.push(std::mem::take(&mut open)),
-            token => {
-                let bytes = offset_of(found.span.start)..offset_of(found.span.end);
-                open.push(LocatedToken { token, start: found.span.start, bytes });
+impl<'a> Statement<'a> {
+    pub fn new(context: Context<'a>, bytes: Range<usize>) -> Result<Self, TokenizerError> {
+        let text = &context.sql[bytes.clone()];
+        let mut characters = text.chars();
+        let mut here = Location::new(1, 1);
+        let mut offset_of = |location: Location| {
+            while here < location
+                && let Some(c) = characters.next()
+            {
+                here =
+                    if c == '\n' { Location::new(here.line + 1, 1) } else { Location::new(here.line, here.column + 1) };
+            }
+            bytes.end - characters.as_str().len()
+        };
+        let mut tokens = Vec::new();
+        for found in Tokenizer::new(&GenericDialect, text).tokenize_with_location()? {
+            let start = offset_of(found.span.start);
+            let end = offset_of(found.span.end);
+            let mut push = |token, bytes| tokens.push(LocatedToken { token, bytes, closed_after: None });
+            match found.token {
+                Token::Whitespace(_) => {}
+                Token::ShiftRight => {
+                    push(Token::Gt, start..start + 1);
+                    push(Token::Gt, start + 1..end);
+                }
+                token => push(token, start..end),
             }
         }
+        match_brackets(&mut tokens);
+        Ok(Self { context, start: bytes.start, tokens })
     }
-    statements.push(open);
-    Ok(statements
-        .into_iter()
-        .filter(|tokens| !tokens.is_empty())
-        .map(|tokens| Statement { file, sql, tokens })
-        .collect())
+
+    pub fn tokens(&self) -> Tokens<'_> {
+        Tokens { statement: self, at: 0, end: self.tokens.len() }
+    }
 }
 
-fn place(file: &File, location: Location) -> Place {
-    file.place(location.line as usize, location.column as usize)
+fn match_brackets(tokens: &mut [LocatedToken]) {
+    let mut open: Vec<usize> = Vec::new();
+    for at in 0..tokens.len() {
+        let is_angle_open = |open: &[usize]| open.last().is_some_and(|last| tokens[*last].token == Token::Lt);
+        let opening = match tokens[at].token {
+            Token::LParen | Token::LBracket => {
+                open.push(at);
+                None
+            }
+            Token::Lt if at > 0 && GENERIC_TYPES.iter().any(|name| is_keyword(&tokens[at - 1].token, name)) => {
+                open.push(at);
+                None
+            }
+            Token::Gt if is_angle_open(&open) => open.pop(),
+            Token::RParen | Token::RBracket => {
+                // Such a `<` compared a column that is named like a type.
+                while is_angle_open(&open) {
+                    open.pop();
+                }
+                open.pop()
+            }
+            _ => None,
+        };
+        if let Some(opening) = opening {
+            tokens[opening].closed_after = Some(at - opening);
+        }
+    }
 }
 
-impl Statement<'_> {
+fn is_keyword(token: &Token, keyword: &str) -> bool {
+    matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(keyword))
+}
+
+/// A run of a statement's tokens. A phrase is keywords with a space between each two.
+#[derive(Clone)]
+pub(super) struct Tokens<'a> {
+    statement: &'a Statement<'a>,
+    at: usize,
+    end: usize,
+}
+
+impl<'a> Tokens<'a> {
+    fn rest(&self) -> &'a [LocatedToken] {
+        &self.statement.tokens[self.at..self.end]
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.statement.context.dialect
+    }
+
     pub fn len(&self) -> usize {
-        self.tokens.len()
+        self.end - self.at
     }
 
-    pub fn token(&self, at: usize) -> &Token {
-        self.tokens.get(at).map_or(&Token::EOF, |located| &located.token)
+    pub fn is_empty(&self) -> bool {
+        self.at == self.end
     }
 
-    /// The place of a token, or of the last if there is none that far.
-    pub fn place(&self, at: usize) -> Place {
-        place(self.file, self.tokens[at.min(self.len() - 1)].start)
+    pub fn peek(&self) -> &'a Token {
+        self.rest().first().map_or(&Token::EOF, |located| &located.token)
     }
 
-    /// These tokens as they were typed.
-    pub fn text(&self, range: Range<usize>) -> &str {
-        match self.tokens.get(range) {
-            Some(tokens @ [first, ..]) => &self.sql[first.bytes.start..tokens[tokens.len() - 1].bytes.end],
+    pub fn previous(&self) -> &'a Token {
+        self.at.checked_sub(1).map_or(&Token::EOF, |at| &self.statement.tokens[at].token)
+    }
+
+    /// The place of the next token, or of the statement's last if there is none.
+    pub fn place(&self) -> Place {
+        let Statement { context, start, tokens } = self.statement;
+        context.file.place_of(tokens.get(self.at).or(tokens.last()).map_or(*start, |located| located.bytes.start))
+    }
+
+    /// The tokens as they were typed.
+    pub fn text(&self) -> &'a str {
+        match self.rest().first().zip(self.rest().last()) {
+            Some((first, last)) => &self.statement.context.sql[first.bytes.start..last.bytes.end],
+            None => "",
+        }
+    }
+
+    /// The white space before the next token.
+    pub fn gap(&self) -> &'a str {
+        match self.at.checked_sub(1).and_then(|before| self.statement.tokens.get(before..=self.at)) {
+            Some([before, next]) => &self.statement.context.sql[before.bytes.end..next.bytes.start],
             _ => "",
         }
     }
 
-    /// The first two words.
-    pub fn opening(&self) -> String {
-        format!("{} {}", self.text(0..1), self.text(1..2)).trim().into()
+    pub fn is(&self, phrase: &str) -> bool {
+        let mut tokens = self.rest().iter();
+        phrase.split(' ').all(|keyword| tokens.next().is_some_and(|next| is_keyword(&next.token, keyword)))
     }
 
-    pub fn is_word(&self, at: usize, keyword: &str) -> bool {
-        matches!(self.token(at), Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(keyword))
+    pub fn is_any(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.is(phrase))
     }
 
-    /// The position after these keywords, if they stand at `at`.
-    pub fn after(&self, at: usize, keywords: &str) -> Option<usize> {
-        keywords.split(' ').try_fold(at, |at, keyword| self.is_word(at, keyword).then_some(at + 1))
-    }
-
-    /// Whether one of these phrases stands at `at`.
-    pub fn has_any(&self, at: usize, phrases: &[&str]) -> bool {
-        phrases.iter().any(|keywords| self.after(at, keywords).is_some())
-    }
-
-    /// The position after those of the phrases that stand at `at`, in their order.
-    pub fn past(&self, at: usize, phrases: &[&str]) -> usize {
-        phrases.iter().fold(at, |at, keywords| self.after(at, keywords).unwrap_or(at))
-    }
-
-    /// Whether it creates a `VIEW`, or a `TABLE` by any of its names, and where the name stands.
-    pub fn creates(&self) -> Option<(&'static str, usize)> {
-        let start = self.after(0, "CREATE")?;
-        // Words such as `OR REPLACE`, `MATERIALIZED` and `TEMPORARY` come between.
-        let words = (start..start + 5).take_while(|at| !self.has_any(*at, &["INDEX", "TYPE", "FUNCTION"]));
-        let mut kinds = words.flat_map(|at| ["VIEW", "TABLE", "STREAM", "SOURCE"].map(|kind| (kind, at)));
-        let (kind, at) = kinds.find(|(kind, at)| self.is_word(*at, kind))?;
-        Some((kind, self.past(at + 1, &["IF NOT EXISTS"])))
-    }
-
-    /// The parts of a dotted name, and the position after it.
-    pub fn name(&self, mut at: usize) -> (Vec<String>, usize) {
-        let mut parts = Vec::new();
-        while let Token::Word(word) = self.token(at) {
-            parts.push(word.value.clone());
-            if *self.token(at + 1) != Token::Period {
-                return (parts, at + 1);
-            }
-            at += 2;
+    /// Takes the phrase, if it is next.
+    pub fn eat(&mut self, phrase: &str) -> bool {
+        let is_next = self.is(phrase);
+        if is_next {
+            self.at += phrase.split(' ').count();
         }
-        (Vec::new(), at)
+        is_next
     }
 
-    /// The position after the bracket that closes the one at `at`.
-    pub fn bracketed(&self, at: usize) -> Option<usize> {
-        let mut depth = 0;
-        for position in at..self.len() {
-            depth +=
-                i32::from(*self.token(position) == Token::LParen) - i32::from(*self.token(position) == Token::RParen);
-            if depth <= 0 {
-                return (position > at).then_some(position + 1);
-            }
+    /// Takes the first of the phrases that is next.
+    pub fn eat_any(&mut self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.eat(phrase))
+    }
+
+    pub fn eat_token(&mut self, token: &Token) -> bool {
+        let is_next = !self.is_empty() && self.peek() == token;
+        self.at += usize::from(is_next);
+        is_next
+    }
+
+    /// Takes one token, even if it is a bracket.
+    pub fn take_token(&mut self) -> Self {
+        self.take(1)
+    }
+
+    /// Takes one token, or a bracket with all that is in it.
+    pub fn take_item(&mut self) -> Self {
+        self.take(1 + self.rest().first().and_then(|located| located.closed_after).unwrap_or(0))
+    }
+
+    pub fn take_all(&mut self) -> Self {
+        self.take(self.len())
+    }
+
+    fn take(&mut self, count: usize) -> Self {
+        let taken = Self { end: self.end.min(self.at + count), ..self.clone() };
+        self.at = taken.end;
+        taken
+    }
+
+    /// Takes all up to the first position outside brackets that `stops`.
+    pub fn take_until(&mut self, stops: impl Fn(&Self) -> bool) -> Self {
+        let start = self.clone();
+        while !self.is_empty() && !stops(self) {
+            self.take_item();
         }
-        None
+        start.before(self)
     }
 
-    /// The positions in `range` that lie in no bracket. `<` is one only in a type.
-    pub fn outermost(&self, range: Range<usize>) -> Vec<usize> {
-        let mut round = 0_usize;
-        let mut angled = 0_usize;
-        let outside = |at: &usize| {
-            match self.token(*at) {
-                Token::LParen | Token::LBracket => round += 1,
-                Token::RParen | Token::RBracket => round = round.saturating_sub(1),
-                Token::Lt if self.has_any(at.wrapping_sub(1), &["ARRAY", "MAP", "STRUCT", "ROW"]) => angled += 1,
-                Token::Gt => angled = angled.saturating_sub(1),
-                Token::ShiftRight => angled = angled.saturating_sub(2),
-                _ => return round + angled == 0,
-            }
-            false
-        };
-        range.filter(outside).collect()
+    /// The tokens that were taken between this cursor and a `later` one.
+    pub fn before(&self, later: &Self) -> Self {
+        Self { end: later.at, ..self.clone() }
     }
 
-    /// What commas separate in `range`.
-    pub fn elements(&self, range: Range<usize>) -> Vec<Range<usize>> {
-        let commas = self.outermost(range.clone()).into_iter().filter(|at| *self.token(*at) == Token::Comma);
-        let mut start = range.start;
-        let elements = commas.chain([range.end]).map(|end| std::mem::replace(&mut start, end + 1)..end);
-        elements.filter(|element| !element.is_empty()).collect()
+    /// The tokens without the first item.
+    pub fn tail(&self) -> Self {
+        let mut tail = self.clone();
+        tail.take_item();
+        tail
     }
 
-    pub fn string(&self, at: usize) -> Option<String> {
-        match self.token(at) {
-            Token::SingleQuotedString(text) => Some(text.clone()),
+    /// What follows the first occurrence of a phrase outside brackets.
+    pub fn after(&self, phrase: &str) -> Option<Self> {
+        let mut rest = self.clone();
+        rest.take_until(|next| next.is(phrase));
+        rest.eat(phrase).then_some(rest)
+    }
+
+    /// Takes a bracket that opens with this token, and gives what is in it.
+    pub fn enclosed_by(&mut self, opening: &Token) -> Option<Self> {
+        let first = self.rest().first().filter(|first| first.token == *opening)?;
+        let whole = self.take(1 + first.closed_after.filter(|count| *count < self.len())?);
+        Some(Self { at: whole.at + 1, end: whole.end - 1, ..whole })
+    }
+
+    /// Takes round brackets, and gives what is in them.
+    pub fn bracketed(&mut self) -> Option<Self> {
+        self.enclosed_by(&Token::LParen)
+    }
+
+    /// What commas separate.
+    pub fn list(mut self) -> Vec<Self> {
+        let mut elements = Vec::new();
+        while !self.is_empty() {
+            elements.push(self.take_until(|next| *next.peek() == Token::Comma));
+            self.take_token();
+        }
+        elements.retain(|element| !element.is_empty());
+        elements
+    }
+
+    pub fn word(&self) -> Option<&'a Word> {
+        match self.peek() {
+            Token::Word(word) => Some(word),
             _ => None,
         }
     }
 
-    pub fn strings(&self, range: Range<usize>) -> Vec<String> {
-        range.filter_map(|at| self.string(at)).collect()
+    /// Takes a name.
+    pub fn name(&mut self) -> Option<String> {
+        let Context { dialect, folds_names, .. } = self.statement.context;
+        let name = match self.peek() {
+            Token::Word(word) if folds_names && word.quote_style.is_none() => dialect.fold(&word.value),
+            Token::Word(word) => word.value.clone(),
+            _ => return None,
+        };
+        self.at += 1;
+        Some(name)
+    }
+
+    /// Takes a name with dots, and gives its parts. The name of a project in BigQuery may have hyphens.
+    pub fn dotted_name(&mut self) -> Vec<String> {
+        let mut parts = Vec::new();
+        loop {
+            let start = self.clone();
+            let Some(mut part) = self.name() else { return parts };
+            if *self.peek() == Token::Minus && self.gap().is_empty() {
+                self.take_until(|next| !next.gap().is_empty() || matches!(next.peek(), Token::Period | Token::LParen));
+                part = start.before(self).text().into();
+            }
+            // BigQuery quotes all the parts at once, and the dot in `project-1.sales` is read as a number's.
+            let is_quoted = start.word().is_some_and(|word| word.quote_style.is_some());
+            if is_quoted && self.dialect() != Dialect::BigQuery {
+                parts.push(part);
+            } else {
+                parts.extend(part.split('.').map(String::from));
+            }
+            if !self.eat_token(&Token::Period) {
+                return parts;
+            }
+        }
+    }
+
+    /// Takes a string.
+    pub fn string(&mut self) -> Option<String> {
+        let has_escapes = self.dialect().escapes_with_backslash();
+        let text = match self.peek() {
+            Token::SingleQuotedString(text) if has_escapes => text.replace("\\\\", "\\"),
+            Token::SingleQuotedString(text)
+            | Token::NationalStringLiteral(text)
+            | Token::EscapedStringLiteral(text) => text.clone(),
+            Token::Word(word) if word.quote_style == Some('"') => word.value.clone(),
+            _ => return None,
+        };
+        self.at += 1;
+        Some(text)
     }
 }

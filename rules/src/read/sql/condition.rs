@@ -1,0 +1,118 @@
+//! The condition of a `CHECK` or of a partial index.
+
+use sqlparser::ast::Expr;
+use sqlparser::dialect::{self, GenericDialect, MsSqlDialect, MySqlDialect, PostgreSqlDialect};
+use sqlparser::parser::{Parser, ParserError, ParserOptions};
+use sqlparser::tokenizer::Token;
+
+use super::Dialect;
+use super::column_type::ColumnType;
+use super::definition::Table;
+use super::statement::Tokens;
+use crate::read::table::{Skip, skip};
+use crate::sql::{quote_name, quote_text};
+
+/// Dropping a tree recurses as deep as its longest chain of operators.
+const MAX_TOKENS: usize = 8_192;
+
+/// It is kept as tokens, since a later statement may rename a column in it.
+#[derive(Clone)]
+pub(super) struct Condition(Vec<Piece>);
+
+#[derive(Clone)]
+struct Piece {
+    follows_space: bool,
+    text: String,
+    /// Set for a word that may name a column.
+    name: Option<String>,
+}
+
+impl Condition {
+    pub fn read(mut tokens: Tokens<'_>) -> Self {
+        let mut pieces = Vec::new();
+        while !tokens.is_empty() {
+            let mut token = tokens.take_token();
+            let follows_space = !token.gap().is_empty();
+            let is_type = *token.previous() == Token::DoubleColon;
+            let text = match (token.peek(), tokens.peek()) {
+                // MySQL writes a string with its character set, as in `_utf8mb4'a'`.
+                (Token::Word(word), Token::SingleQuotedString(_)) if word.value.starts_with('_') => String::new(),
+                (Token::NationalStringLiteral(text), _) => quote_text(text),
+                _ if is_type && token.is("bpchar") => "text".into(),
+                _ => token.text().into(),
+            };
+            let may_be_column = !is_type && !matches!(tokens.peek(), Token::LParen | Token::SingleQuotedString(_));
+            pieces.push(Piece { follows_space, text, name: token.name().filter(|_| may_be_column) });
+        }
+        Self(pieces)
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn mentions(&self, column: &str) -> bool {
+        self.0.iter().filter_map(|piece| piece.name.as_ref()).any(|name| name.eq_ignore_ascii_case(column))
+    }
+
+    pub fn rename(&mut self, old: &str, new: &str) {
+        for piece in &mut self.0 {
+            if piece.name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(old)) {
+                piece.text = quote_name(new);
+                piece.name = Some(new.into());
+            }
+        }
+    }
+
+    /// The condition over the columns of this table.
+    pub fn parse(&self, table: &Table, dialect: Dialect) -> Result<Expr, Skip> {
+        if self.size() > MAX_TOKENS {
+            return skip(format!("its SQL is longer than {MAX_TOKENS} tokens"));
+        }
+        let has_class = self.0.iter().any(|piece| piece.text.starts_with('\'') && piece.text.contains('['));
+        if dialect == Dialect::SqlServer && has_class && self.mentions_keyword("LIKE") {
+            return skip("its `LIKE` has a class in brackets, which only SQL Server reads");
+        }
+        let mut sql = String::new();
+        for piece in &self.0 {
+            if piece.follows_space {
+                sql.push(' ');
+            }
+            sql += &piece.spelled(table, dialect);
+        }
+        let others: [&dyn dialect::Dialect; 3] = [&PostgreSqlDialect {}, &MySqlDialect {}, &MsSqlDialect {}];
+        let parsed = parse(&sql, &GenericDialect)
+            .or_else(|error| others.into_iter().find_map(|dialect| parse(&sql, dialect).ok()).ok_or(error));
+        parsed.or_else(|error| {
+            let error = error.to_string();
+            let cause = error.trim_start_matches("sql parser error: ").split(" at Line: ").next().unwrap_or_default();
+            skip(format!("its SQL is in a dialect that stipule does not read ({cause})"))
+        })
+    }
+
+    fn mentions_keyword(&self, keyword: &str) -> bool {
+        self.0.iter().any(|piece| piece.text.eq_ignore_ascii_case(keyword))
+    }
+}
+
+impl Piece {
+    fn spelled(&self, table: &Table, dialect: Dialect) -> String {
+        let Some((name, column)) = self.name.as_ref().and_then(|name| Some((name, table.column(name)?))) else {
+            return self.text.clone();
+        };
+        // In stipule's SQL, only a name without quotes is matched in any letter case.
+        let is_quoted = self.text.starts_with(['"', '`']);
+        let text = if is_quoted && *name != column.name { quote_name(&column.name) } else { self.text.clone() };
+        // PostgreSQL pads a `char(n)` with spaces, and ignores them when it compares.
+        let is_padded = dialect == Dialect::PostgreSql && column.kind.as_ref().is_some_and(ColumnType::is_padded);
+        if is_padded { format!("rtrim({text})") } else { text }
+    }
+}
+
+fn parse(sql: &str, dialect: &dyn dialect::Dialect) -> Result<Expr, ParserError> {
+    // Quotes that stay escaped are written back exactly.
+    let mut parser = Parser::new(dialect).with_options(ParserOptions::new().with_unescape(false)).try_with_sql(sql)?;
+    let parsed = parser.parse_expr()?;
+    parser.expect_token(&Token::EOF)?;
+    Ok(parsed)
+}

@@ -1,0 +1,227 @@
+//! A table as a file's statements leave it, before it becomes a contract.
+
+use std::fmt;
+
+use super::column_type::ColumnType;
+use super::condition::Condition;
+use super::statement::Tokens;
+use crate::read::quoted;
+use crate::{Mistake, Place};
+
+/// The name of a table or a type. What MySQL calls a database is the `schema`.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(super) struct QualifiedName {
+    pub database: Option<String>,
+    pub schema: Option<String>,
+    pub name: String,
+}
+
+impl QualifiedName {
+    pub fn of(mut parts: Vec<String>) -> Option<Self> {
+        let name = parts.pop()?;
+        let schema = parts.pop();
+        Some(Self { database: parts.pop(), schema, name })
+    }
+
+    pub fn read(tokens: &mut Tokens<'_>) -> Option<Self> {
+        Self::of(tokens.dotted_name())
+    }
+
+    /// Whether the two differ in nothing that both state, letter case aside.
+    pub fn may_be(&self, other: &Self) -> bool {
+        let agree = |own: &Option<String>, other: &Option<String>| {
+            own.as_ref().zip(other.as_ref()).is_none_or(|(own, other)| own.eq_ignore_ascii_case(other))
+        };
+        self.name.eq_ignore_ascii_case(&other.name)
+            && agree(&self.schema, &other.schema)
+            && agree(&self.database, &other.database)
+    }
+}
+
+impl fmt::Display for QualifiedName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for part in self.database.iter().chain(&self.schema) {
+            write!(f, "{part}.")?;
+        }
+        f.write_str(&self.name)
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Table {
+    pub name: QualifiedName,
+    pub place: Place,
+    pub kind: TableKind,
+    pub comment: Option<String>,
+    pub columns: Vec<Column>,
+    pub constraints: Vec<Constraint>,
+    /// What `WITH (...)` states.
+    pub properties: Vec<Property>,
+    /// The positions in the catalog of the tables that inherit from it or are its partitions.
+    pub children: Vec<usize>,
+    pub is_partition: bool,
+    pub is_dropped: bool,
+    /// They are reported only if the table is wanted.
+    pub mistakes: Vec<Mistake>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum TableKind {
+    #[default]
+    Table,
+    /// A ksqlDB stream, whose rows no later row replaces.
+    Stream,
+    /// Its columns come from a query, or from a table of another file.
+    Derived,
+    View,
+}
+
+#[derive(Clone)]
+pub(super) struct Column {
+    pub name: String,
+    pub is_quoted: bool,
+    /// SQLite needs none, and nor does an `ALTER` that keeps the type.
+    pub kind: Option<ColumnType>,
+    /// Whether it is `NOT NULL`, if that is stated.
+    pub is_required: Option<bool>,
+    pub origin: ColumnOrigin,
+    pub comment: Option<String>,
+    pub place: Place,
+}
+
+/// Where a column's value comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ColumnOrigin {
+    Value,
+    /// The database computes and stores it.
+    Generated,
+    /// Whoever reads the topic computes it.
+    Computed,
+    KafkaKey,
+    KafkaTimestamp,
+    /// A header, an offset or the like.
+    Metadata,
+}
+
+#[derive(Clone)]
+pub(super) struct Constraint {
+    pub name: Option<String>,
+    pub columns: Vec<String>,
+    pub kind: ConstraintKind,
+    pub form: ConstraintForm,
+    pub place: Place,
+}
+
+#[derive(Clone)]
+pub(super) enum ConstraintKind {
+    NotNull,
+    PrimaryKey,
+    Unique {
+        filter: Option<Condition>,
+    },
+    Check {
+        condition: Condition,
+        is_inherited: bool,
+    },
+    ForeignKey {
+        table: QualifiedName,
+        columns: Vec<String>,
+    },
+    Watermark,
+    /// It becomes a skipped objective.
+    Unchecked {
+        id: &'static str,
+        reason: String,
+    },
+}
+
+/// Where a constraint was written, which the id of its rule depends on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ConstraintForm {
+    OfColumn,
+    OfTable,
+    Index,
+}
+
+#[derive(Clone)]
+pub(super) struct Property {
+    /// In lower case.
+    pub key: String,
+    pub value: String,
+    pub place: Place,
+}
+
+impl Column {
+    pub fn new(name: String, place: Place) -> Self {
+        Self {
+            name,
+            is_quoted: false,
+            kind: None,
+            is_required: None,
+            origin: ColumnOrigin::Value,
+            comment: None,
+            place,
+        }
+    }
+}
+
+impl Constraint {
+    /// One of the whole table, which has no name.
+    pub fn new(kind: ConstraintKind, columns: Vec<String>, place: Place) -> Self {
+        Self { name: None, columns, kind, form: ConstraintForm::OfTable, place }
+    }
+
+    pub fn unchecked(id: &'static str, reason: impl Into<String>, place: Place) -> Self {
+        Self::new(ConstraintKind::Unchecked { id, reason: reason.into() }, Vec::new(), place)
+    }
+
+    /// Stands for tokens that no reader took.
+    pub fn unread(id: &'static str, tokens: &Tokens<'_>) -> Self {
+        let text = tokens.text().split_whitespace().collect::<Vec<_>>().join(" ");
+        Self::unchecked(id, format!("stipule does not understand {}", quoted(&text)), tokens.place())
+    }
+
+    pub fn condition_mut(&mut self) -> Option<&mut Condition> {
+        match &mut self.kind {
+            ConstraintKind::Check { condition, .. } => Some(condition),
+            ConstraintKind::Unique { filter } => filter.as_mut(),
+            _ => None,
+        }
+    }
+
+    /// Whether it passes to a table that inherits. A partition has all the constraints of its parent.
+    pub fn is_inherited(&self) -> bool {
+        matches!(self.kind, ConstraintKind::NotNull | ConstraintKind::Check { is_inherited: true, .. })
+    }
+}
+
+impl Table {
+    /// Whether it can be a contract.
+    pub fn has_rows(&self) -> bool {
+        matches!(self.kind, TableKind::Table | TableKind::Stream)
+    }
+
+    /// The column of this name, or else the one that differs only in letter case.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        let exact = self.columns.iter().position(|column| column.name == name);
+        exact.or_else(|| self.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name)))
+    }
+
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.position(name).map(|at| &self.columns[at])
+    }
+
+    pub fn column_mut(&mut self, name: &str) -> Option<&mut Column> {
+        self.position(name).map(|at| &mut self.columns[at])
+    }
+
+    pub fn primary_key(&self) -> Vec<String> {
+        let keys = self.constraints.iter().filter(|it| matches!(it.kind, ConstraintKind::PrimaryKey));
+        keys.flat_map(|key| key.columns.clone()).collect()
+    }
+
+    pub fn set_property(&mut self, property: Property) {
+        self.properties.retain(|earlier| earlier.key != property.key);
+        self.properties.push(property);
+    }
+}

@@ -1,0 +1,138 @@
+//! Which system a file of SQL was written for.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    PostgreSql,
+    /// MariaDB too.
+    MySql,
+    SqlServer,
+    Oracle,
+    Sqlite,
+    Snowflake,
+    BigQuery,
+    ClickHouse,
+    /// Spark and Databricks too.
+    Hive,
+    Flink,
+    KsqlDb,
+    /// The file has nothing that only one system writes.
+    Other,
+}
+
+/// What the programs that dump a database write at the top of the file.
+const HEADERS: [(Dialect, &str); 3] = [
+    (Dialect::PostgreSql, "-- postgresql database "),
+    (Dialect::MySql, "-- mysql dump "),
+    (Dialect::MySql, "-- mariadb dump "),
+];
+
+/// The first of these that a file has settles its dialect.
+const SURE_SIGNS: [(Dialect, &str); 6] = [
+    (
+        Dialect::Flink,
+        r"[(,]\s*'(connector|connector\.type|(value\.)?format|topic|changelog\.mode)'\s*=|\bwatermark\s+for\b",
+    ),
+    (
+        Dialect::Snowflake,
+        r"\btransient\s+table\b|\bmasking\s+policy\b|\bwith\s+tag\s*\(|\bnumber\(38,0\)|\btimestamp_tz\b",
+    ),
+    (
+        Dialect::KsqlDb,
+        r"\bwith\s*\(([^;]*,)?\s*(kafka_topic|value_format)\s*=|\bcreate\s+stream\s+\S+\s*(\(|with\b|as\b)",
+    ),
+    (
+        Dialect::ClickHouse,
+        r"\bengine\s*=?\s*(\w*mergetree|kafka|distributed)\b|\b(nullable|lowcardinality)\(|\w\s+uint\d+\b",
+    ),
+    (Dialect::BigQuery, r"[\w`] +(int64|float64|bignumeric)\b|\boptions\s*\(\s*description\b"),
+    (Dialect::Hive, r"\bstored\s+as\b|\btblproperties\b|\brow\s+format\s|\busing\s+(delta|parquet|iceberg|orc)\b"),
+];
+
+/// Failing those, the dialect with the most of these wins, and the earlier one in a tie.
+const SIGNS: [(Dialect, &str); 5] = [
+    (
+        Dialect::PostgreSql,
+        r#"[\w"] +((big|small)?serial|jsonb|timestamptz|bytea|citext)\b|\b(plpgsql|pg_catalog|search_path)\b|[\w')]::\w|\bcharacter varying\b|\bwithout time zone\b|\bowner to\b|\bas enum\b|\binherits\s*\(|\bpartition of\b|\bpublic\.|\bcreate (extension|domain)\b|\bfrom stdin\b"#,
+    ),
+    (
+        Dialect::MySql,
+        r"\bengine\s*=|\b(auto_increment|unsigned|mediumint|(tiny|medium|long)(text|blob))\b|/\*!|(?m)^delimiter\s|\bcharset\b|\b(table|exists)\s+`|\benum\s*\('|\bon update current_timestamp\b|\btinyint\(",
+    ),
+    (
+        Dialect::SqlServer,
+        r"(?m)^[ \t]*go[ \t]*$|\btable\s+\[|\]\.\[|\bdbo\b|\b(nonclustered|uniqueidentifier|datetime2)\b|\(max\)",
+    ),
+    (Dialect::Oracle, r"\b(n?varchar2|pctfree|sysdate)\b|\bnot null enable\b|[\w\x22] +number\("),
+    (Dialect::Sqlite, r"\bprimary key autoincrement\b|(?m)^pragma\s|\bwithout rowid\b|\bsqlite_"),
+];
+
+struct Patterns {
+    comment: Regex,
+    sure_signs: [(Dialect, Regex); SURE_SIGNS.len()],
+    signs: [(Dialect, Regex); SIGNS.len()],
+}
+
+static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
+    let compile = |pattern: &str| Regex::new(&format!("(?-u){pattern}")).expect("the pattern is a constant");
+    Patterns {
+        comment: compile("--.*"),
+        sure_signs: SURE_SIGNS.map(|(dialect, pattern)| (dialect, compile(pattern))),
+        signs: SIGNS.map(|(dialect, pattern)| (dialect, compile(pattern))),
+    }
+});
+
+/// The comments that open a file, in which a dump says where it is from.
+pub(super) fn header(text: &str) -> impl Iterator<Item = &str> {
+    let is_preamble = |line: &&str| line.is_empty() || line.starts_with("--") || line.starts_with("/*");
+    text.lines().map(str::trim).take_while(is_preamble)
+}
+
+impl Dialect {
+    /// The database that wrote this text, if it is a dump.
+    pub(super) fn of_dump(text: &str) -> Option<Self> {
+        header(text).find_map(|line| {
+            let line = line.to_ascii_lowercase();
+            HEADERS.iter().find(|(_, opening)| line.starts_with(opening)).map(|(dialect, _)| *dialect)
+        })
+    }
+
+    pub(super) fn detect(text: &str) -> Self {
+        if let Some(dialect) = Self::of_dump(text) {
+            return dialect;
+        }
+        let lower = text.as_bytes().to_ascii_lowercase();
+        let code = PATTERNS.comment.replace_all(&lower, &b""[..]);
+        if let Some((dialect, _)) = PATTERNS.sure_signs.iter().find(|(_, sign)| sign.is_match(&code)) {
+            return *dialect;
+        }
+        let counts = PATTERNS.signs.iter().rev().map(|(dialect, signs)| (*dialect, signs.find_iter(&code).count()));
+        let best = counts.filter(|(_, count)| *count > 0).max_by_key(|(_, count)| *count);
+        best.map_or(Self::Other, |(dialect, _)| dialect)
+    }
+
+    /// The name that the database stores for one that was written without quotes.
+    pub(super) fn fold(self, name: &str) -> String {
+        match self {
+            Self::PostgreSql => name.to_ascii_lowercase(),
+            Self::Oracle => name.to_uppercase(),
+            _ => name.into(),
+        }
+    }
+
+    /// The schema of a table that names none.
+    pub(super) fn default_schema(self) -> Option<&'static str> {
+        match self {
+            Self::PostgreSql => Some("public"),
+            Self::SqlServer => Some("dbo"),
+            _ => None,
+        }
+    }
+
+    pub(super) fn escapes_with_backslash(self) -> bool {
+        matches!(self, Self::MySql | Self::Snowflake | Self::BigQuery | Self::ClickHouse | Self::Hive)
+    }
+}
