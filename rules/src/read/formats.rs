@@ -1,8 +1,8 @@
 //! The formats of contracts, and how one is told from another.
 
 use super::{
-    File, Loader, YamlNode, asyncapi, avro, confluent, datacontract, dbt, expectations, json_schema, native, odcs, protobuf,
-    soda, sql, yaml,
+    File, Loader, YamlNode, asyncapi, avro, confluent, datacontract, dbt, expectations, json_schema, native, odcs,
+    protobuf, soda, sql, yaml,
 };
 use crate::{Contract, Level};
 

@@ -1,6 +1,6 @@
 //! What a reader works with: other files, and the list of mistakes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -29,6 +29,12 @@ pub(crate) struct Loader {
     pub(super) in_schema: bool,
     /// What this file shares with the others that are loaded with it.
     pub(super) siblings: Rc<super::siblings::Siblings>,
+    /// The names that contracts of several files have. A table of such a name adds its schema to it.
+    pub(super) shared_names: Rc<HashSet<String>>,
+    /// Some of the contracts are tables of SQL.
+    pub(super) has_tables: bool,
+    /// The lines of the contracts that stand for many tables. A contract for one of those tables takes its place.
+    pub(super) defaults: Vec<usize>,
 }
 
 impl Loader {

@@ -27,6 +27,7 @@ mod siblings;
 mod soda;
 mod sql;
 mod table;
+mod table_names;
 mod types;
 mod validate;
 mod value;
@@ -98,8 +99,9 @@ pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
     let mut loaded = LoadedFiles::default();
     let found = files::search(options.files(), paths, &mut loaded.mistakes);
     let siblings = Rc::new(Siblings::new(found.iter().map(|found| found.path.clone())));
-    let read: Vec<_> = found.iter().map(|found| read_file(found, &siblings, options)).collect();
+    let mut read: Vec<_> = found.iter().map(|found| read_file(found, &siblings, options, Rc::default())).collect();
     let included = included_files(&found, &read, options);
+    table_names::tell_apart(&found, &mut read, &included, options);
     let mut environments = BTreeSet::new();
     let mut open_tables = HashSet::new();
     for (found, (documents, mut loader)) in found.iter().zip(read) {
@@ -127,6 +129,7 @@ pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
     }
     siblings.settle(&mut loaded, |path| included.contains(&options.files().identity(path)));
     table::declare_referenced(&mut loaded.contracts, &open_tables);
+    table_names::drop_repeated_views(&mut loaded);
     validate::together(&mut loaded);
     if loaded.contracts.is_empty() && loaded.views.is_empty() && !loaded.has_errors() {
         let place = paths.first().map(|path| file::whole(path)).unwrap_or_default();
@@ -152,8 +155,10 @@ fn read_file(
     found: &CandidateFile,
     siblings: &Rc<Siblings>,
     options: &LoadOptions,
+    shared_names: Rc<HashSet<String>>,
 ) -> (Vec<DocumentContracts>, Loader) {
-    let mut loader = Loader { options: options.clone(), siblings: Rc::clone(siblings), ..Loader::default() };
+    let mut loader =
+        Loader { options: options.clone(), siblings: Rc::clone(siblings), shared_names, ..Loader::default() };
     // Sample messages often lie beside their contract.
     let may_be_data = !found.named && file::has_extension(&found.path, "json");
     if may_be_data && holds_messages(found, options) {

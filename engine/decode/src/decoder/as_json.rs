@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::Decoder;
 use super::wrapper::{self, PlainRoom};
-use crate::format::json::extended;
 use crate::format::csv;
+use crate::format::json::extended;
 use crate::raw::Origin;
 
 use crate::{ColumnType, Envelope, RawBatch, scan};

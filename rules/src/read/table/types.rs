@@ -24,6 +24,9 @@ pub(crate) fn database_type(text: &str, place: &Place) -> Result<Field, Skip> {
         ("numeric" | "decimal" | "dec" | "bignumeric" | "money" | "smallmoney", "") => "double",
         ("double" | "float" | "real" | "double precision" | "binary_float" | "binary_double", _) => "double",
         ("number", "(*,0)" | "(*, 0)") => "decimal(38,0)",
+        ("numeric" | "decimal" | "dec", _) if is_wide_fraction(size) => "double",
+        ("hstore", _) => "json",
+        (name, _) if name.starts_with("interval ") => "string",
         ("xml" | "inet" | "cidr" | "macaddr" | "interval" | "fixedstring" | "set", _) => "string",
         ("ntext" | "nclob" | "longvarchar" | "long varchar", _) => "string",
         ("tinyblob" | "mediumblob" | "image" | "raw" | "long raw" | "longvarbinary" | "long varbinary", _) => "bytes",
@@ -68,4 +71,10 @@ pub(crate) fn implied_by_bound(bound: &YamlNode) -> FieldType {
         text if text.len() == "2026-03-01".len() => FieldType::Date,
         _ => FieldType::Timestamp,
     }
+}
+
+/// Whether `(PRECISION, SCALE)` has a fraction, and more digits than a `decimal` holds.
+fn is_wide_fraction(size: &str) -> bool {
+    let mut numbers = size.trim_matches(['(', ')']).split(',').map(|number| number.trim().parse::<u16>());
+    matches!((numbers.next(), numbers.next()), (Some(Ok(39..)), Some(Ok(1..))))
 }
