@@ -1,6 +1,7 @@
 """Contexts, ACLs, unreadable schemas and the subjects of target topics: a real broker, and a stand-in registry."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -94,6 +95,31 @@ def test_an_unreadable_schema_gives_no_verdict(stipule, broker, registry, topic,
 
     broker.produce(topic, [framed(good, b"\x20")])
     assert check(stipule, file, config)[0] == 1
+
+
+def test_no_breach_comes_of_what_unreadable_messages_may_hold(stipule, broker, registry, topic, config):
+    orders = broker.create_topic()
+    broker.produce(topic, ['{"n": 1, "at": "2020-01-01T00:00:00Z"}'])
+    broker.produce(orders, ['{"n": 2}'])
+    fields = "[{name: n, type: bigint}, {name: at, type: timestamp}]"
+    stipule.write(
+        "all/a.yaml", f"name: a\nsource: {{topic: {topic}, event_time: at}}\nschema: {fields}\nsla: {{freshness: 1h}}"
+    )
+    stipule.write(
+        "all/b.yaml", f"name: b\nsource: {{topic: {orders}}}\nschema: [{{name: n, type: bigint, references: a.n}}]"
+    )
+
+    def statuses():
+        query = "SELECT status FROM slos WHERE slo IN ('sla.freshness', 'n.references')"
+        now = (datetime.now(UTC) + timedelta(minutes=5)).isoformat()
+        options = ["--config", stipule.config(config), "--now", now, "--format", "json"]
+        done = stipule.run("check", "all", "--sql", query, *options)
+        assert done.stdout, done.stderr
+        return [row["status"] for row in json.loads(done.stdout)["rows"]]
+
+    assert statuses() == ["breached"] * 2
+    broker.produce(topic, [framed(registry.add(f"{topic}-value", LOST_IMPORT), b"\0")])
+    assert statuses() == ["unknown"] * 2
 
 
 def test_an_unreadable_schema_is_the_operators_to_mend(stipule, broker, registry, topic, config):

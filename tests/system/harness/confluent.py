@@ -97,7 +97,9 @@ class StrictRegistry(Loopback):
             case _, "subjects", subject, *_ if self.readable is not None and subject not in self.readable:
                 return FORBIDDEN
             case "GET", "subjects", subject, "versions":
-                return (200, [known["version"] for known in self._of(subject)]) if self._of(subject) else _missing(40401)
+                return (
+                    (200, [known["version"] for known in self._of(subject)]) if self._of(subject) else _missing(40401)
+                )
             case "GET", "subjects", subject, "versions", version:
                 found = [known for known in self._of(subject) if version in ("latest", str(known["version"]))]
                 return (200, found[-1]) if found else _missing(40401)
@@ -105,7 +107,9 @@ class StrictRegistry(Loopback):
                 found = [known for known in self._of(subject) if _content(known) == _content(request.json())]
                 return (200, found[0]) if found else _missing(40403 if self._of(subject) else 40401)
             case "GET", "config", subject:
-                return (200, {"compatibilityLevel": self.levels[subject]}) if subject in self.levels else _missing(40408)
+                return (
+                    (200, {"compatibilityLevel": self.levels[subject]}) if subject in self.levels else _missing(40408)
+                )
             case "POST" | "PUT", *_ if self.is_read_only:
                 return 403, {"error_code": 40301, "message": "User is denied operation Write"}
             case "POST", "subjects", subject, "versions":

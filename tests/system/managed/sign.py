@@ -24,7 +24,9 @@ def sign(asked: dict[str, Any]) -> object:
     """Glue's authorization if there is a body, and else MSK's token."""
     credentials = Credentials(*asked["keys"])
     if "body" not in asked:
-        return MSKAuthTokenProvider.generate_auth_token_from_credentials_provider(asked["region"], Given(credentials))[0]
+        return MSKAuthTokenProvider.generate_auth_token_from_credentials_provider(asked["region"], Given(credentials))[
+            0
+        ]
     request = AWSRequest("POST", asked["url"], asked["headers"], asked["body"])
     SigV4Auth(credentials, "glue", asked["region"]).add_auth(request)
     return request.headers["Authorization"]

@@ -60,7 +60,9 @@ class Account(Loopback):
         query = dict(parse_qsl(urlsplit(decoded(token)).query))
         key = query["X-Amz-Credential"].split("/")[0]
         expiry = datetime.fromisoformat(self.keys[key]["Expiration"]).timestamp()
-        ours, theirs = (decoded(it).split("&User-Agent=")[0] for it in [token, self.sign(key, time=query["X-Amz-Date"])])
+        ours, theirs = (
+            decoded(it).split("&User-Agent=")[0] for it in [token, self.sign(key, time=query["X-Amz-Date"])]
+        )
         is_valid = ours == theirs and time.time() < expiry
         (self.logins if is_valid else self.refusals).append(key)
         return expiry if is_valid else 0
@@ -131,8 +133,11 @@ def moto(tmp_path_factory):
             return bool(get(f"{self.url}/moto-api/data.json"))
 
         def glue(self, action, **body):
-            scope = f"AWS4-HMAC-SHA256 Credential=test/20260301/{REGION}/glue/aws4_request, Signature=0"
-            return json.loads(get(self.url, body, {"X-Amz-Target": f"AWSGlue.{action}", "Authorization": scope}))
+            scope = (
+                f"AWS4-HMAC-SHA256 Credential=test/20260301/{REGION}/glue/aws4_request, SignedHeaders=host, Signature=0"
+            )
+            headers = {"X-Amz-Target": f"AWSGlue.{action}", "Content-Type": "application/x-amz-json-1.1"}
+            return json.loads(get(f"{self.url}/", body, {**headers, "Authorization": scope}))
 
     command = ["env", "AWS_EC2_METADATA_DISABLED=true", PYTHON, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
     with Moto(command, tmp_path_factory.mktemp("moto") / "moto.log") as moto:
@@ -205,6 +210,7 @@ def test_each_source_of_the_chain(stipule, broker, account, topic, monkeypatch, 
     else:
         in_environment(monkeypatch, keys)
         config["aws"] = {"role_arn": role, "external_id": "hunter2"}
+    broker.produce(topic, ['{"n": 1}'])
     done = run(stipule, config, "check", contract(stipule, topic))
     assert done.returncode == 0 and account.refusals == [], done.stderr
     is_assumed = source in ("web identity", "role")
