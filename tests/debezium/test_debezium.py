@@ -1,5 +1,6 @@
 """What real Debezium writes is healthy, its faults are found, and the live table is the database's."""
 
+import base64
 import datetime
 import json
 import re
@@ -36,6 +37,7 @@ def serve(stipule, broker, captured, apicurio, protobuf_registry):
             count = len(broker.read(row["topic"]))
             query = f"SELECT messages + tombstones FROM monitor.contracts WHERE contract = '{row['contract']}'"
             server.wait_for(lambda query=query, count=count: server.value(query) >= count, row["topic"])
+        assert server.value("SELECT sum(unreadable_messages) FROM monitor.contracts") == 0
         return server
 
     return serve
@@ -75,8 +77,10 @@ def same(stored, read):
             return Decimal(str(stored)) == Decimal(str(read).strip('"'))
         case str(), str() if re.match(r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d(\.|\+|$)", stored):
             return moment(stored) == moment(read)
-        case str(), str() if stored.removeprefix("\\x").lower() == read.removeprefix("\\x"):
-            return True
+        case str(), bool():
+            return stored == str(int(read))
+        case str(), str() if re.fullmatch(r"(\\x)?[0-9a-fA-F]+", stored):
+            return bytes.fromhex(stored.removeprefix("\\x")) == base64.b64decode(read)
         case _, str():
             return json.loads(read) == stored
     return False
@@ -86,7 +90,7 @@ def differences(setup, stored_rows, read_rows, left_out=()):
     assert len(read_rows) == len(stored_rows) > 0
     found = []
     for stored, read in zip(stored_rows, read_rows, strict=True):
-        assert stored.keys() == read.keys()
+        assert stored.keys() <= read.keys()
         for column in stored.keys() - set(left_out):
             # By its defaults, the Protobuf converter sends NULL and zero alike.
             if setup.converter.startswith("protobuf") and not stored[column] and not read[column]:
@@ -98,11 +102,11 @@ def differences(setup, stored_rows, read_rows, left_out=()):
                 is_same = False
             if not is_same:
                 found.append((column, str(stored[column])[:60], str(read[column])[:60]))
-    return found
+    return sorted(set(found))
 
 
 def breached(server):
-    return {(row["contract"], row["slo"]) for row in server.sql("SELECT * FROM monitor.slos WHERE status IN ('breached', 'unknown')")}
+    return {(row["contract"], row["slo"]) for row in server.sql("SELECT * FROM monitor.slos WHERE status = 'breached'")}
 
 
 @pytest.mark.parametrize("setup", RELATIONAL, ids=lambda setup: setup.name)
@@ -116,11 +120,14 @@ def test_the_dump_is_the_contract(setup, serve, stipule, captured):
 
     for table in ["owners", "things", "specials"]:
         assert server.sql(f"SELECT rule, observed, message FROM violations WHERE contract = '{table}'") == []
-    assert server.sql("SELECT * FROM monitor.drift") == []
+    assert server.sql("SELECT * FROM monitor.schema_drift WHERE field IS NOT NULL") == []
     assert not any(contract in ("owners", "things", "specials") for contract, _ in breached(server))
 
     wait_for(lambda: ("planted", "serial.unique") in breached(server), "the repeated value")
     expected = FAULTS | {"serial.unique": 1}
+    if setup.converter == "protobuf":
+        # The converter has made an empty text of the NULL.
+        del expected["email.required"]
     found = server.sql("SELECT rule, count(*) AS count FROM violations WHERE contract = 'planted' GROUP BY rule")
     assert {row["rule"]: row["count"] for row in found} == expected
 

@@ -6,7 +6,8 @@ use chrono::DateTime;
 
 use super::time::{DAY, DAYS, Micros};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The coarsest is the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Unit {
     Days,
     Millis,

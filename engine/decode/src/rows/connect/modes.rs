@@ -69,8 +69,8 @@ impl Doubts {
         for (mode, doubt) in TIME_MODES.iter().zip(&mut self.against) {
             *doubt += match mode.unit(meaning, digits) {
                 unit if unit == shown => 0,
-                // In milliseconds it would be out of range. In too fine a unit it would only be close to 1970.
-                Unit::Millis => MOST_DOUBT / 2,
+                // In a coarser unit it would be out of range. In a finer one it would only be close to 1970.
+                unit if unit < shown => MOST_DOUBT / 2,
                 _ => 1,
             };
         }
