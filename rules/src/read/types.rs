@@ -69,9 +69,30 @@ pub(crate) fn parse_type(text: &str, place: &Place) -> Result<Field, Mistake> {
 
 fn simple(name: &str) -> Option<FieldType> {
     Some(match name {
-        "string" | "str" | "text" | "varchar" | "char" | "character" | "character varying" | "char varying"
-        | "nvarchar" | "nchar" | "varchar2" | "nvarchar2" | "bpchar" | "citext" | "clob" | "tinytext"
-        | "mediumtext" | "longtext" | "uuid" | "uniqueidentifier" => FieldType::String,
+        "string"
+        | "str"
+        | "text"
+        | "varchar"
+        | "char"
+        | "character"
+        | "character varying"
+        | "char varying"
+        | "nvarchar"
+        | "nchar"
+        | "national varchar"
+        | "national char"
+        | "national character"
+        | "national character varying"
+        | "varchar2"
+        | "nvarchar2"
+        | "bpchar"
+        | "citext"
+        | "clob"
+        | "tinytext"
+        | "mediumtext"
+        | "longtext"
+        | "uuid"
+        | "uniqueidentifier" => FieldType::String,
         "boolean" | "bool" => FieldType::Boolean,
         "int" | "integer" | "int4" | "int32" | "smallint" | "int2" | "int16" | "tinyint" | "mediumint" | "serial"
         | "smallserial" | "short" => FieldType::Int,
@@ -91,7 +112,7 @@ fn simple(name: &str) -> Option<FieldType> {
         | "datetime2"
         | "datetimeoffset" => FieldType::Timestamp,
         "date" => FieldType::Date,
-        "time" | "time without time zone" => FieldType::Time,
+        "time" | "time without time zone" | "time with time zone" => FieldType::Time,
         "bytes" | "binary" | "varbinary" | "bytea" | "blob" | "longblob" => FieldType::Bytes,
         "json" | "jsonb" | "variant" | "any" => FieldType::Json,
         _ => return None,

@@ -42,6 +42,11 @@ pub(super) fn contract(at: usize, naming: &Naming<'_>, loader: &mut Loader) -> C
     let mut builder = Builder { naming, dialect: catalog.dialect, table, layout, out, mistakes: mistakes.clone() };
     builder.out.contract.description.clone_from(comment);
     builder.out.contract.source = builder.layout.source.clone();
+    // ksqlDB matches names in any letter case. PostgreSQL folds those without quotes, whoever then writes the topic.
+    let may_be_folded =
+        matches!(catalog.dialect, Dialect::PostgreSql) || naming.is_change_stream && catalog.dialect == Dialect::Other;
+    let has_capitals = columns.iter().any(|it| !it.is_quoted && it.name.contains(|c: char| c.is_ascii_uppercase()));
+    builder.out.contract.source.ignore_case = catalog.dialect == Dialect::KsqlDb || may_be_folded && has_capitals;
 
     let mut budget = Budget::default();
     let mut all = Vec::new();

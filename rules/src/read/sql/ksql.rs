@@ -30,7 +30,7 @@ pub(super) fn layout(table: &Table) -> Layout {
     // Before it had `KEY` columns, ksqlDB called the key `ROWKEY`.
     let key_columns = table.primary_key().into_iter().chain(["ROWKEY".into()]).collect();
     let mut layout = Layout { key_columns, ..Layout::default() };
-    layout.source.ignore_case = true;
+
     if table.kind == TableKind::Table {
         layout.source.envelope = Envelope::Upsert;
     }

@@ -13,7 +13,7 @@ pub(crate) fn database_type(text: &str, place: &Place) -> Result<Field, Skip> {
     if let Some(wrapper) = wrapper.filter(|_| lower.ends_with(')') && lower.matches('(').count() <= 3) {
         return database_type(&text.trim()[wrapper.len()..text.trim().len() - 1], place);
     }
-    let bare = lower.trim_end_matches(" zerofill").trim_end_matches(" binary");
+    let bare = lower.trim_end_matches(" zerofill").trim_end_matches(" binary").trim_end_matches(" signed");
     let (signed, is_unsigned) = bare.strip_suffix(" unsigned").map_or((bare, false), |signed| (signed, true));
     // SQL Server quotes the name of a type.
     let unquoted = if signed.starts_with('"') { signed.replacen('"', "", 2) } else { signed.into() };
@@ -31,7 +31,7 @@ pub(crate) fn database_type(text: &str, place: &Place) -> Result<Field, Skip> {
         ("ntext" | "nclob" | "longvarchar" | "long varchar", _) => "string",
         ("tinyblob" | "mediumblob" | "image" | "raw" | "long raw" | "longvarbinary" | "long varbinary", _) => "bytes",
         ("smalldatetime" | "datetime64", _) => "timestamp",
-        ("timetz" | "time with time zone", _) => "time",
+        ("timetz", _) => "time",
         ("bit", "" | "(1)") | ("tinyint", "(1)") if !is_unsigned => "boolean",
         ("year" | "uint8" | "uint16", _) => "int",
         ("bigint" | "uint64", _) if is_unsigned => "decimal(20,0)",
