@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use stipule_decode::{Limits, Micros, Schemas};
 use stipule_engine::{Engine, RelationId, ViewStatus};
-use stipule_rules::{CheckKind, Contract, Counter, Mistake, Role, RuleKind};
+use stipule_rules::{CheckKind, Contract, Counter, Envelope, Mistake, Role, RuleKind};
 use stipule_source::{MemorySource, Message, SourceError};
 
 use crate::alerts::Violation;
@@ -22,7 +22,7 @@ pub enum CheckError {
     Source(#[from] SourceError),
     #[error("a check has stopped: {0}")]
     Stopped(String),
-    #[error("a message names a schema that stipule cannot read")]
+    #[error("stipule cannot read a message: its schema is unreadable, or a value is ambiguous")]
     Unreadable,
 }
 
@@ -34,7 +34,7 @@ pub struct Checker {
     topic: String,
     limits: Limits,
     unjudged: Vec<String>,
-    /// The view of the counters, if there is a registry, whose schemas may be unreadable.
+    /// The view of the counters, if a message may be unreadable: one with a registry's schema, or one of Debezium.
     totals: Option<RelationId>,
 }
 
@@ -68,7 +68,9 @@ impl Checker {
             loaded.rules.iter().filter(|rule| rule.checked.is_empty() || rule.kind == CheckKind::References);
         unjudged.extend(needs_more.map(|rule| rule.id.clone()));
         let topic = loaded.contract.topic().to_owned();
-        let totals = loaded.view(&Role::Totals).filter(|_| run.schemas.is_some());
+        let totals = loaded
+            .view(&Role::Totals)
+            .filter(|_| run.schemas.is_some() || loaded.contract.source.envelope != Envelope::None);
         Ok(Self { engine: assembly.engine, topic, limits: limits.clone(), unjudged, totals })
     }
 

@@ -1,6 +1,6 @@
 //! Sees to it that a target topic has the subject of a schema before the first message with that schema reaches it.
 //!
-//! Forwarding never depends on it. What the registry refuses is logged once, and tried again each minute.
+//! Forwarding goes on if it fails. What the registry refuses is logged once, and tried again each minute.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -14,6 +14,8 @@ use crate::config::Config;
 const ROUND: Duration = Duration::from_mins(1);
 /// Bytes with no frame can look like any number of ids. After so many in a round, keys or values wait for the next.
 const MISSES_IN_A_ROUND: usize = 10;
+/// No further retry of a round starts after this, since messages wait meanwhile.
+const RETRY_TIME: Duration = Duration::from_millis(250);
 const MAX_SETTLED: usize = 100_000;
 const MAX_FAILED: usize = 1_000;
 
@@ -65,7 +67,10 @@ impl Progress {
         self.round_began = Instant::now();
         self.misses.clear();
         self.is_down = false;
-        self.failed.iter().cloned().collect()
+        let mut failed: Vec<_> = self.failed.iter().cloned().collect();
+        // There may be no time for all of them.
+        fastrand::shuffle(&mut failed);
+        failed
     }
 
     fn is_new(&self, schema: &ForwardedSchema) -> bool {
@@ -110,7 +115,8 @@ impl TargetSubjects {
     /// Waits for the registry only for a schema that is new to its target.
     pub fn register(&self, named: NamedSchemas<'_>) {
         let again = self.progress.lock().begin_round();
-        for schema in again {
+        let began = Instant::now();
+        for schema in again.into_iter().take_while(|_| began.elapsed() < RETRY_TIME) {
             self.copy(schema);
         }
         for (source, target, part, id) in named.all {

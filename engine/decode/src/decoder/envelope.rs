@@ -90,7 +90,16 @@ impl TableChangesBuilder {
             Action::Upsert { before, after } => return self.upsert(decoder, readers, message, before, &after),
             Action::Delete(before) => self.delete(decoder, readers, opener, message, before)?,
             Action::Truncate => self.push(message, None, None, None),
-            Action::Nothing => {}
+            // The document was gone by the time that the connector looked it up, so its delete follows.
+            Action::UpdateWithoutRow if readers.json.rows.connect.modes.has_whole_documents => {}
+            Action::UpdateWithoutRow => {
+                let cause = "the update has no document; the connector needs a `capture.mode` with `update_full`";
+                return Err(Refusal::Unreadable(cause.to_owned()));
+            }
+            Action::UpdateDocument { before, after } => {
+                readers.json.rows.connect.modes.has_whole_documents = true;
+                return self.upsert(decoder, readers, message, before, &after);
+            }
         }
         readers.json.rows.findings.no_row(message, "delete", "the message deletes");
         Ok(())
@@ -186,7 +195,7 @@ fn key_in_kafka_key(
         && decoder.nodes[*column].path == "_id"
     {
         let is_document = decoder.stream.envelope == Envelope::Debezium && id.starts_with(b"\"");
-        readers.expect_plain(true);
+        readers.expect_document();
         value =
             if is_document { extended::to_plain(&scan::text(id), decoder.limits.nesting_depth) } else { id.to_vec() };
     }
@@ -210,7 +219,7 @@ fn read_row(decoder: &Decoder, readers: &mut Readers, row: &Part) -> Result<(), 
     match row {
         Part::Record(body) => readers.read(*body),
         Part::Text(text) => {
-            readers.expect_plain(true);
+            readers.expect_document();
             readers.read(Body::Json(&extended::to_plain(text, decoder.limits.nesting_depth)))
         }
     }

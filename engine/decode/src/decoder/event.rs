@@ -57,8 +57,13 @@ pub(super) enum Action<'b> {
     /// Without the row, the message's key says which.
     Delete(Option<Part<'b>>),
     Truncate,
-    /// An update of a document of MongoDB that was gone by the time that the connector looked it up.
-    Nothing,
+    /// An update in MongoDB, with the document that the connector has looked up.
+    UpdateDocument {
+        before: Option<Part<'b>>,
+        after: Part<'b>,
+    },
+    /// One that only describes what has changed.
+    UpdateWithoutRow,
 }
 
 /// `operation` counts if the event has no `op` of its own.
@@ -68,8 +73,9 @@ pub(super) fn of_event<'b>(body: Body<'b>, operation: Option<&[u8]>, limits: &Li
     match (op.as_ref().and_then(Part::text).or(operation), after) {
         (Some(b"t"), _) => Ok(Action::Truncate),
         (Some(b"d"), _) => Ok(Action::Delete(before)),
+        (Some(b"u"), Some(after @ Part::Text(_))) => Ok(Action::UpdateDocument { before, after }),
         (_, Some(after)) => Ok(Action::Upsert { before, after }),
-        (Some(b"u"), None) if update.is_some() => Ok(Action::Nothing),
+        (Some(b"u"), None) if update.is_some() => Ok(Action::UpdateWithoutRow),
         (None, None) if before.is_some() => Ok(Action::Delete(before)),
         (Some(_), None) => refusal("the change event is no delete, but has no `after`"),
         (None, None) => refusal(

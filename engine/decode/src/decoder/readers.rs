@@ -22,6 +22,7 @@ pub(crate) struct Readers<'r, 'a> {
     /// By the text of Connect's schema, which is empty where there is none.
     json_forms: HashMap<Box<[u8]>, Rc<Forms>>,
     binary_forms: Option<Rc<Forms>>,
+    document_forms: Option<Rc<Forms>>,
 }
 
 impl<'r, 'a> Readers<'r, 'a> {
@@ -34,6 +35,7 @@ impl<'r, 'a> Readers<'r, 'a> {
             headings: Default::default(),
             json_forms: HashMap::default(),
             binary_forms: None,
+            document_forms: None,
         }
     }
 
@@ -66,6 +68,14 @@ impl<'r, 'a> Readers<'r, 'a> {
         }
     }
 
+    /// The same for a document of MongoDB.
+    pub fn expect_document(&mut self) {
+        let rows = &mut *self.json.rows;
+        rows.transcoded = true;
+        rows.connect.forms =
+            Some(self.document_forms.get_or_insert_with(|| Rc::new(Forms::of_document(rows.nodes))).clone());
+    }
+
     /// The same for JSON that is not from Kafka Connect.
     pub fn expect_plain(&mut self, is_transcoded: bool) {
         self.json.rows.transcoded = is_transcoded;
@@ -94,7 +104,8 @@ impl<'r, 'a> Readers<'r, 'a> {
             }
         }?;
         let rows = &mut *self.json.rows;
-        if let Some(node) = rows.unsettled {
+        // A message that breaks a rule anyway is judged without the value.
+        if let Some(node) = rows.unsettled.take().filter(|_| !rows.findings.has_violation()) {
             return Err(Refusal::Unreadable(format!(
                 "{} is ambiguous: it may be a number or base64, and no other decimal shows which; \
                  with `decimal.handling.mode=string`, give the field `encoding: string`",

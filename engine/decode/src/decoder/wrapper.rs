@@ -8,24 +8,25 @@ use crate::format::{Refusal, json};
 use crate::rows::layout::{LayoutNode, ROOT};
 use crate::schema::registry::Writer;
 use crate::value::scalar::{WireScalar, from_base64};
-use crate::{ColumnType, Envelope, Limits, RawBatch, scan};
+use crate::{ColumnType, Envelope, Limits, RawBatch, ValueEncoding, scan};
 
-const EVENT_ATTRIBUTES: [&str; 8] =
-    ["id", "source", "specversion", "type", "datacontenttype", "dataschema", "subject", "time"];
+/// The fields of a CloudEvent, but for its extensions.
+const EVENT_FIELDS: [&str; 10] =
+    ["id", "source", "specversion", "type", "datacontenttype", "dataschema", "subject", "time", "data", "data_base64"];
 /// How many times the limit on the size of a message it may take once it is rewritten.
 const EXPANSION: usize = 16;
 
 /// What it takes to read the JSON form of the stream's own schema.
 enum JsonForm {
-    Avro(avro_form::FieldTypes),
+    Avro(avro_form::Reading),
     Protobuf(protobuf_form::FieldPlaces),
 }
 
-/// What a stream makes of wrappers. One that declares the fields of a wrapper is about the wrapper, and keeps it.
+/// What a stream makes of wrappers. One stays on if the stream's fields are those of the wrapper.
 pub(super) struct Wrappers {
     json_form: Option<JsonForm>,
-    keeps_connect: bool,
-    keeps_events: bool,
+    /// Its fields may be those of the message itself. Under Debezium's own envelope they never are.
+    is_about_message: bool,
     /// It declares `specversion`, so it wants the attributes that an event in binary mode has in its headers.
     pub wants_attributes: bool,
 }
@@ -95,28 +96,51 @@ impl<'b> Outline<'b> {
 
     /// The schema and the payload, if it has just those.
     fn connect(&self) -> Option<(&'b [u8], &'b [u8])> {
-        self.schema.zip(self.payload).filter(|_| self.members == 2)
+        let schema = self.schema.filter(|schema| matches!(schema, [b'{' | b'n', ..]));
+        schema.zip(self.payload).filter(|_| self.members == 2)
     }
 }
 
 impl Wrappers {
     pub fn new(nodes: &[LayoutNode], envelope: Envelope, own_schema: Option<&(Writer, usize)>) -> Self {
-        // Under Debezium's own envelope, the stream's fields are those of a row, and never those of the message.
         let is_about_message = envelope != Envelope::Debezium;
-        let declares = |name: &str| is_about_message && nodes[ROOT].child(name.as_bytes()).is_some();
-        let columns = &nodes[ROOT].children;
-        let is_attribute = |column: &usize| EVENT_ATTRIBUTES.contains(&nodes[*column].column.name.as_str());
-        let has_only_attributes = declares("type") && columns.iter().all(is_attribute);
         Self {
             json_form: own_schema.and_then(|(writer, _)| match writer {
-                Writer::Avro(schema) => Some(JsonForm::Avro(avro_form::FieldTypes::new(schema))),
+                Writer::Avro(schema) => {
+                    let has_quoted_numbers = nodes.iter().any(|node| node.column.encoding == ValueEncoding::String);
+                    Some(JsonForm::Avro(avro_form::Reading::new(schema, has_quoted_numbers || envelope.is_debezium())))
+                }
                 Writer::Protobuf(schema) => Some(JsonForm::Protobuf(protobuf_form::FieldPlaces::new(schema))),
                 Writer::Json => None,
             }),
-            keeps_connect: declares("payload"),
-            keeps_events: has_only_attributes || ["specversion", "data", "data_base64"].into_iter().any(declares),
-            wants_attributes: declares("specversion"),
+            is_about_message,
+            wants_attributes: is_about_message && nodes[ROOT].child(b"specversion").is_some(),
         }
+    }
+
+    /// `data` is what the event holds, if that is an object.
+    fn keeps_event(&self, root: &LayoutNode, event: &[u8], data: Option<&[u8]>) -> bool {
+        if !self.is_about_message || self.wants_attributes {
+            return self.wants_attributes;
+        }
+        let data = data.unwrap_or(b"{}");
+        let declares = |name: &str| root.child(name.as_bytes()).is_some();
+        let is_not_in_data = |name: &str| scan::members(data, [name])[0].is_none();
+        if has_column(root, event, &EVENT_FIELDS) {
+            true
+        } else if has_column(root, data, &EVENT_FIELDS) {
+            false
+        } else {
+            ["data", "data_base64", "type", "source"].into_iter().any(|name| declares(name) && is_not_in_data(name))
+        }
+    }
+
+    /// A table may have a column of the wrapper's name, as an outbox does.
+    fn keeps_connect(&self, root: &LayoutNode, schema: &[u8], payload: &[u8]) -> bool {
+        self.is_about_message
+            && root.child(b"payload").is_some()
+            && !lists_payload(schema)
+            && !has_column(root, payload, &["schema", "payload"])
     }
 
     /// Whether JSON that fits the columns can still mean something else, so that each message has to be looked at.
@@ -128,14 +152,17 @@ impl Wrappers {
     pub fn plain<'b>(&self, context: Context, object: &'b [u8], room: &'b mut PlainRoom) -> Result<Plain<'b>, Refusal> {
         let mut plain = Plain { json: object, ..Plain::default() };
         let mut outline = Outline::of(object);
-        if outline.is_event() && !self.keeps_events {
-            plain.operation = outline.operation;
-            plain.json = data_of(&outline, context, &mut room.data)?;
-            outline = Outline::of(plain.json);
+        let root = &context.nodes[ROOT];
+        if outline.is_event() {
+            let data = data_of(&outline, context, &mut room.data);
+            if !self.keeps_event(root, object, data.as_ref().ok().copied()) {
+                plain.operation = outline.operation;
+                plain.json = data?;
+                outline = Outline::of(plain.json);
+            }
         }
-        // A table may have a column of the wrapper's name, as an outbox does.
         if let Some((schema, payload)) =
-            outline.connect().filter(|(schema, _)| !self.keeps_connect || lists_payload(schema))
+            outline.connect().filter(|(schema, payload)| !self.keeps_connect(root, schema, payload))
         {
             plain.schema = Some(schema).filter(|schema| schema.starts_with(b"{"));
             plain.json = payload;
@@ -154,8 +181,8 @@ impl Wrappers {
     /// Says whether it was in the form of the stream's own schema.
     fn rewrite(&self, context: Context, json: &[u8], out: &mut JsonWriter) -> Result<bool, Fault> {
         match (&self.json_form, context.own_schema) {
-            (Some(JsonForm::Avro(fields)), Some((Writer::Avro(schema), _))) => {
-                avro_form::write_plain(schema, fields, json, out)
+            (Some(JsonForm::Avro(reading)), Some((Writer::Avro(schema), _))) => {
+                avro_form::write_plain(schema, reading, json, out)
             }
             (Some(JsonForm::Protobuf(places)), Some((Writer::Protobuf(schema), message))) => {
                 let rewriter = protobuf_form::Rewriter { schema, places, nodes: context.nodes };
@@ -175,6 +202,12 @@ pub(super) fn plain_key(json: &[u8]) -> Plain<'_> {
 /// Whether a checked value is a CloudEvent in structured mode.
 pub(super) fn is_event(json: &[u8]) -> bool {
     scan::members(json, ["specversion"])[0].is_some()
+}
+
+/// Whether a checked value is an object that has a declared field other than these.
+fn has_column(root: &LayoutNode, json: &[u8], others: &[&str]) -> bool {
+    let is_column = |name: &[u8]| root.child(name).is_some() && others.iter().all(|other| other.as_bytes() != name);
+    json.starts_with(b"{") && scan::parts(json, 0).any(|(key, _)| is_column(&scan::text(key)))
 }
 
 fn lists_payload(schema: &[u8]) -> bool {

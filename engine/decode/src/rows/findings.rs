@@ -115,6 +115,11 @@ impl<'a> Recorder<'a> {
         }
     }
 
+    /// Whether the message being read lacks a field, or has one of the wrong type.
+    pub fn has_violation(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
     /// Forgets what was found in the message being read.
     pub fn discard(&mut self) {
         self.pending.clear();

@@ -38,6 +38,7 @@ pub(crate) enum Type {
 #[derive(Debug)]
 pub(crate) struct Field {
     pub name: String,
+    pub aliases: Vec<String>,
     pub kind: usize,
     /// The type that it has unless it is null.
     pub usual: usize,
@@ -113,7 +114,9 @@ impl Schema {
 
     fn field(&mut self, member: &Member<&Value>) -> Field {
         let kind = self.add(&member.kind);
-        let mut field = Field { name: member.name.clone(), kind, usual: kind, tags: None };
+        let aliases = member.node["aliases"].as_array().into_iter().flatten();
+        let aliases = aliases.filter_map(|alias| alias.as_str().map(String::from)).collect();
+        let mut field = Field { name: member.name.clone(), aliases, kind, usual: kind, tags: None };
         if let Type::Union(branches) = &self.types[kind] {
             let tagged = || branches.iter().zip((0..0x80).step_by(2));
             let first = |is_null| tagged().find(|(branch, _)| matches!(self.types[**branch], Type::Null) == is_null);

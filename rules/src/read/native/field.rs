@@ -91,17 +91,14 @@ pub(super) fn refine_all(fields: &mut Vec<Field>, list: Option<&YamlNode>, loade
         if let Some(field) = found {
             refine(field, node, loader);
         } else if node.has("type")
-            && let Some((members, name)) = members_for(fields, &path)
+            && let Some(field) = declare_within(fields, &path)
         {
-            members.push(Field { name: name.into(), ..typed(node, loader) });
+            *field = Field { name: std::mem::take(&mut field.name), ..typed(node, loader) };
         } else if node.has("type") {
             index.insert(path.clone(), fields.len());
             fields.push(Field { name: path.clone(), ..typed(node, loader) });
         } else {
-            let known = match members_for(fields, &path) {
-                Some(_) => "to declare it, give it a `type`".to_owned(),
-                None => choices(&path, fields.iter().map(|field| field.name.as_str())),
-            };
+            let known = choices(&path, fields.iter().map(|field| field.name.as_str()));
             loader.error(node.place_of("name"), format!("the schema has no field {}", quoted(&path)), known);
         }
         named.push((path, &node.place));
@@ -116,23 +113,30 @@ fn open_up(field: &mut Field) {
     }
 }
 
-/// Where a new field belongs whose path leads into an object or into JSON, and its name there.
-fn members_for<'f, 'p>(fields: &'f mut [Field], path: &'p str) -> Option<(&'f mut Vec<Field>, &'p str)> {
+/// Declares a field whose path leads into an object or into JSON, with the objects and arrays on the way. It holds any
+/// JSON until it is given a type.
+fn declare_within<'f>(fields: &'f mut [Field], path: &str) -> Option<&'f mut Field> {
     let is_holder = |field: &mut Field| matches!(field.kind, FieldType::Json | FieldType::Object { .. });
-    let dot =
-        path.rmatch_indices('.').map(|(at, _)| at).find(|at| field_mut(fields, &path[..*at]).is_some_and(is_holder))?;
-    let mut holder = field_mut(fields, &path[..dot])?;
-    let mut names = path[dot + 1..].splitn(MAX_DEPTH, '.').peekable();
-    loop {
-        open_up(holder);
-        let place = holder.place.clone();
-        let FieldType::Object { fields, .. } = &mut holder.kind else { return None };
-        let name = names.next()?;
-        if names.peek().is_none() {
-            return Some((fields, name));
+    let mut starts = path.rmatch_indices(['.', '[']).map(|(at, _)| at).take(MAX_DEPTH);
+    let start = starts.find(|at| field_mut(fields, &path[..*at]).is_some_and(is_holder))?;
+    let mut field = field_mut(fields, &path[..start])?;
+    let mut rest = &path[start..];
+    while !rest.is_empty() {
+        let any = Field { place: field.place.clone(), ..Field::default() };
+        if let Some(after) = rest.strip_prefix("[]").filter(|_| field.kind == FieldType::Json) {
+            field.kind = FieldType::Array(Box::new(any));
+            field = field.children_mut().first_mut()?;
+            rest = after;
+            continue;
         }
-        holder = fields.push_mut(Field { name: name.into(), place, ..Field::default() });
+        let names = rest.strip_prefix('.')?;
+        let (name, after) = names.split_at(names.find(['.', '[']).unwrap_or(names.len()));
+        open_up(field);
+        let FieldType::Object { fields, .. } = &mut field.kind else { return None };
+        field = fields.push_mut(Field { name: name.into(), ..any });
+        rest = after;
     }
+    Some(field)
 }
 
 /// Adds the native keys that a field in another format carries.

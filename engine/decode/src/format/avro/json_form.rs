@@ -10,27 +10,34 @@ use crate::schema::avro::{Schema, Type};
 use crate::value::number::Exact;
 use crate::value::scalar::{WireScalar, from_base64};
 
-/// For each type that is a record, the types of its fields by name.
-pub(crate) struct FieldTypes(Vec<HashMap<Box<[u8]>, usize>>);
+/// What is worked out once for a stream.
+pub(crate) struct Reading {
+    /// For each type that is a record, the types of its fields by their names and aliases.
+    fields: Vec<HashMap<Box<[u8]>, usize>>,
+    /// The stream may have decimals as text of another kind: digits, or base64.
+    has_quoted_decimals: bool,
+}
 
-impl FieldTypes {
-    pub fn new(schema: &Schema) -> Self {
-        let by_name = |kind: &Type| match kind {
-            Type::Record(fields) => fields.iter().map(|field| (field.name.as_bytes().into(), field.kind)).collect(),
-            _ => HashMap::default(),
+impl Reading {
+    pub fn new(schema: &Schema, has_quoted_decimals: bool) -> Self {
+        let by_name = |kind: &Type| {
+            let Type::Record(fields) = kind else { return HashMap::default() };
+            let aliases = fields.iter().flat_map(|field| field.aliases.iter().map(|alias| (alias, field.kind)));
+            let names = fields.iter().map(|field| (&field.name, field.kind));
+            aliases.chain(names).map(|(name, kind)| (name.as_bytes().into(), kind)).collect()
         };
-        Self(schema.types.iter().map(by_name).collect())
+        Self { fields: schema.types.iter().map(by_name).collect(), has_quoted_decimals }
     }
 }
 
 /// Writes a checked value as plain JSON, and says whether it was in Avro's form.
 pub(crate) fn write_plain(
     schema: &Schema,
-    fields: &FieldTypes,
+    reading: &Reading,
     json: &[u8],
     out: &mut JsonWriter,
 ) -> Result<bool, Fault> {
-    let mut rewriter = Rewriter { schema, fields, is_avro: false, kept_text: false };
+    let mut rewriter = Rewriter { schema, reading, is_avro: false, kept_text: false };
     rewriter.value(schema.root, json, MAX_LEVELS, out)?;
     if rewriter.is_avro && rewriter.kept_text {
         out.text.clear();
@@ -41,7 +48,7 @@ pub(crate) fn write_plain(
 
 struct Rewriter<'a> {
     schema: &'a Schema,
-    fields: &'a FieldTypes,
+    reading: &'a Reading,
     /// Something in the message can only be Avro's form.
     is_avro: bool,
     /// A text was left as it is, because until then it could be base64 or a number.
@@ -64,10 +71,12 @@ impl Rewriter<'_> {
                     _ => out.json(json),
                 }
             }
-            (Type::Record(_), b'{') => out.rewrite(json, |name, value, out| match self.fields.0[kind].get(name) {
-                Some(field) => self.value(*field, value, levels, out),
-                None => out.json(value),
-            }),
+            (Type::Record(_), b'{') => {
+                out.rewrite(json, |name, value, out| match self.reading.fields[kind].get(name) {
+                    Some(field) => self.value(*field, value, levels, out),
+                    None => out.json(value),
+                })
+            }
             (Type::Array(item), b'[') | (Type::Map(item), b'{') => {
                 out.rewrite(json, |_, value, out| self.value(*item, value, levels, out))
             }
@@ -121,6 +130,10 @@ impl Rewriter<'_> {
         let Ok(bytes) = letters.chars().map(u8::try_from).collect::<Result<Vec<_>, _>>() else { return out.json(json) };
         let may_be_plain = match kind {
             Type::Uuid => bytes.len() != 16,
+            // Text such as `19.99` is far more often a number in quotes, which is then to be found.
+            Type::Decimal { .. } if !self.reading.has_quoted_decimals => {
+                text.contains(&b'.') && Exact::parse(&text).is_some()
+            }
             _ => Exact::parse(&text).is_some() || from_base64(&text, &mut Vec::new()).is_ok(),
         };
         if may_be_plain && !self.is_avro {

@@ -59,7 +59,9 @@ fn single(object: &[u8]) -> Option<Vec<u8>> {
         (b"$date", _) => {
             let count = scan::members(value, ["$numberLong"])[0].and_then(scan::quoted_number).unwrap_or(value);
             let count = WireScalar::Number(count).integer()?;
-            Some(WireScalar::Moment(Moment { count, unit: Unit::Millis, meaning: Meaning::Instant }).to_json())
+            let moment = Moment { count, unit: Unit::Millis, meaning: Meaning::Instant };
+            let beyond_range = WireScalar::Text(if count > 0 { b"infinity" } else { b"-infinity" });
+            Some(moment.micros().map_or(beyond_range, |_| WireScalar::Moment(moment)).to_json())
         }
         (b"$binary", b'"') => binary(value, scan::members(object, ["$type"])[0]?),
         (b"$binary", b'{') => {

@@ -20,6 +20,8 @@ pub(super) enum Form {
     CountOfSomeUnit(Meaning),
     /// JSON inside a string.
     Document,
+    /// A value of MongoDB, which only has to be brought within range.
+    Typed,
 }
 
 /// One for each node.
@@ -27,6 +29,10 @@ pub(super) enum Form {
 pub(crate) struct Forms(pub(super) Vec<Form>);
 
 impl Forms {
+    pub fn of_document(nodes: &[LayoutNode]) -> Self {
+        Self(vec![Form::Typed; nodes.len()])
+    }
+
     /// For Avro and Protobuf, which have bytes and so no need of base64.
     pub fn of_binary(nodes: &[LayoutNode]) -> Self {
         let form = |node: &LayoutNode| match assumed(&node.column) {

@@ -61,6 +61,7 @@ impl Connect {
             (_, WireScalar::Moment(moment)) if let Some(meaning) = meaning_of(column) => {
                 WireScalar::Moment(times::infinite(moment.count, meaning).unwrap_or_else(|| times::nearest(moment)))
             }
+            (Form::Typed, _) => value,
             _ if let Some(count) = value.integer() => self.count(node, column, form, count, room).unwrap_or(value),
             _ => value,
         })
@@ -70,6 +71,7 @@ impl Connect {
     pub fn is_document(&self, node: usize, column: &Column, text: &[u8]) -> bool {
         let Some(forms) = &self.forms else { return false };
         let is_document = match column.kind {
+            _ if forms.0[node] == Form::Typed => false,
             ColumnType::Struct(..) | ColumnType::List(_) | ColumnType::Map(_) => true,
             ColumnType::Json => forms.0[node] == Form::Document || matches!(text, [b'{' | b'[', ..]),
             _ => false,
@@ -85,9 +87,12 @@ impl Connect {
             (_, number) => number.is_some(),
         };
         let mode = match (is_base64(text, room), Exact::parse(text)) {
-            (false, None) => return Reading::Value(WireScalar::Text(text)),
-            (true, None) => Some(*self.modes.decimals.insert(DecimalMode::Base64)),
-            (false, Some(_)) => Some(*self.modes.decimals.insert(DecimalMode::Digits)),
+            (true, None) if self.modes.saw_base64(text) => Some(DecimalMode::Base64),
+            (_, None) => return Reading::Value(WireScalar::Text(text)),
+            (false, Some(_)) => {
+                self.modes.saw_digits();
+                Some(DecimalMode::Digits)
+            }
             (true, digits) => {
                 let decoded = Exact::parse(number::decimal_text(room, scale).as_bytes());
                 self.modes.settle_decimal(text).or(match (fits(decoded), fits(digits)) {

@@ -7,6 +7,7 @@ use crate::rows::layout::ROOT;
 use crate::value::moment::{Meaning, Unit, in_range};
 use crate::value::time::{DAY, DAYS, Micros, SECOND};
 
+const MINUTE: Micros = 60 * SECOND;
 const YEAR: Micros = 365 * DAY;
 /// MySQL's `TIME` is also a length of time.
 pub(super) const LONGEST_TIME: Micros = 839 * 3_600 * SECOND;
@@ -66,6 +67,11 @@ impl Doubts {
     }
 
     fn weigh(&mut self, shown: Unit, meaning: Meaning, digits: u8) {
+        // A time of day in milliseconds is also some seconds in microseconds, so it counts only while nothing else does.
+        let is_weak = meaning == Meaning::Time && shown == Unit::Millis;
+        if is_weak && self.has_evidence() {
+            return;
+        }
         for (mode, doubt) in TIME_MODES.iter().zip(&mut self.against) {
             *doubt += match mode.unit(meaning, digits) {
                 unit if unit == shown => 0,
@@ -81,7 +87,11 @@ impl Doubts {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Modes {
-    pub(super) decimals: Option<DecimalMode>,
+    decimals: Option<DecimalMode>,
+    /// The last decimal, if that was a word of base64 among digits.
+    stray: Option<Vec<u8>>,
+    /// An update of MongoDB has had its whole document.
+    pub has_whole_documents: bool,
     /// A decimal that could be either, while nothing else is known.
     unsettled: Option<Vec<u8>>,
     /// By node. The columns whose precision is known share those of the root.
@@ -89,6 +99,22 @@ pub(crate) struct Modes {
 }
 
 impl Modes {
+    pub(super) fn saw_digits(&mut self) {
+        self.decimals = Some(DecimalMode::Digits);
+        self.stray = None;
+    }
+
+    /// Says whether it is a decimal. Among digits, a word such as `null` is not, until a different one follows.
+    pub(super) fn saw_base64(&mut self, text: &[u8]) -> bool {
+        let is_word = self.decimals == Some(DecimalMode::Digits) && text.iter().all(u8::is_ascii_alphanumeric);
+        if is_word && self.stray.get_or_insert_with(|| text.to_vec()) == text {
+            return false;
+        }
+        self.decimals = Some(DecimalMode::Base64);
+        self.stray = None;
+        true
+    }
+
     /// For text that is both. One value in 1,600 of base64 is all digits, so two that differ settle it.
     pub(super) fn settle_decimal(&mut self, text: &[u8]) -> Option<DecimalMode> {
         if self.decimals.is_none() && self.unsettled.get_or_insert_with(|| text.to_vec()) != text {
@@ -128,7 +154,10 @@ impl Modes {
         let is_new = |place: usize| !earlier.times.get(place).is_some_and(Doubts::has_evidence);
         let differs = |doubts: &Doubts| doubts.has_evidence() && doubts.applied != 1 << doubts.likeliest();
         let of_decimals = earlier.decimals.is_none() && self.decimals.is_some() && self.unsettled.is_some();
-        of_decimals || self.times.iter().enumerate().any(|(place, doubts)| is_new(place) && differs(doubts))
+        let of_documents = self.has_whole_documents && !earlier.has_whole_documents;
+        of_decimals
+            || of_documents
+            || self.times.iter().enumerate().any(|(place, doubts)| is_new(place) && differs(doubts))
     }
 }
 
@@ -142,10 +171,14 @@ fn unit_shown(count: i64, meaning: Meaning) -> Option<Unit> {
         _ => in_range(micros),
     };
     let (unit, micros) = readings.into_iter().find(is_possible)?;
-    let is_ordinary = match meaning {
-        Meaning::Time => micros.abs() >= 120 * SECOND,
+    // What could also be an ordinary value under Debezium's defaults shows nothing: a day or two from 1970, or a short time.
+    let is_ordinary = match (meaning, unit) {
+        (Meaning::Time, Unit::Millis) => micros % MINUTE == 0 && count % SECOND != 0 && micros >= 2 * MINUTE,
+        (Meaning::Time, _) => true,
         // The last day that there is often stands for "never".
-        _ => micros.abs() >= YEAR && (-70 * YEAR..230 * YEAR).contains(&micros) || micros / DAY == DAYS.end - 1,
+        _ if micros / DAY == DAYS.end - 1 => true,
+        (_, Unit::Millis) => (20 * YEAR..130 * YEAR).contains(&micros),
+        _ => (-70 * YEAR..230 * YEAR).contains(&micros),
     };
     is_ordinary.then_some(unit)
 }
