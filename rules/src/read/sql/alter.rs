@@ -13,11 +13,11 @@ use super::{Dialect, constraint, create};
 /// The actions that are about owners, storage, partitions and when the database checks.
 const IDLE: &str = "OWNER,REPLICA IDENTITY,ENABLE,DISABLE,FORCE,NO FORCE,CHECK CONSTRAINT,NOCHECK CONSTRAINT,VALIDATE,\
     CLUSTER,SET,RESET,UNSET,ALTER CONSTRAINT,ALTER INDEX,ALTER CHECK,ALTER SORTKEY,ALTER DISTKEY,ALTER DISTSTYLE,ENGINE,\
-    AUTO_INCREMENT,COMMENT,CONVERT TO,DEFAULT,CHARACTER SET,CHARSET,COLLATE,ROW_FORMAT,ALGORITHM,LOCK,ORDER BY,\
-    PARTITION,ADD PARTITION,ADD IF NOT EXISTS PARTITION,DROP PARTITION,DROP IF EXISTS PARTITION,TRUNCATE PARTITION,\
-    REORGANIZE,COALESCE,EXCHANGE,REMOVE PARTITIONING,RECOVER PARTITIONS,REBUILD,MOVE,SHRINK,ADD ROW ACCESS POLICY,\
+    AUTO_INCREMENT,COMMENT,CONVERT TO,DEFAULT,CHARACTER SET,CHARSET,COLLATE,ROW_FORMAT,ALGORITHM,LOCK,\
+    PARTITION,ADD PARTITION,ADD IF NOT EXISTS PARTITION,DROP IF EXISTS PARTITION,\
+    STORAGE,TABLESPACE,COALESCE,EXCHANGE,REMOVE PARTITIONING,RECOVER PARTITIONS,REBUILD,MOVE,SHRINK,ADD ROW ACCESS POLICY,\
     ADD SEARCH OPTIMIZATION,ADD DEFAULT,ADD DISTRIBUTION,DROP DEFAULT,MODIFY TTL,MODIFY SETTING,MODIFY COMMENT,\
-    MODIFY ORDER BY,MODIFY CONSTRAINT,MATERIALIZE,DROP PROJECTION";
+    MODIFY CONSTRAINT,MATERIALIZE,DROP PROJECTION";
 
 /// The same, after `ALTER COLUMN name`.
 const IDLE_ON_COLUMN: &str = "SET DEFAULT,DROP DEFAULT,ADD GENERATED,SET GENERATED,DROP IDENTITY,RESTART,SET STATISTICS,\
@@ -43,7 +43,10 @@ pub(super) fn actions(mut tokens: Tokens<'_>, catalog: &Catalog) -> Vec<Action> 
     tokens.eat_any(&["WITH CHECK", "WITH NOCHECK"]);
     let mut actions = Vec::new();
     let mut is_adding = false;
-    for element in tokens.list() {
+    // These go on with a list of partitions or columns.
+    let with_lists = ["ORDER BY", "MODIFY ORDER BY", "DROP PARTITION", "TRUNCATE PARTITION", "REORGANIZE"];
+    let elements = tokens.list().into_iter().take_while(|element| !element.is_any(&with_lists));
+    for element in elements {
         let changes = if let Some(action) = on_table(element.clone()) {
             actions.push(action);
             continue;
@@ -154,10 +157,14 @@ fn removal(mut tokens: Tokens<'_>) -> Option<Vec<Change>> {
     }
     let name = tokens.name()?;
     tokens.eat_any(&["CASCADE CONSTRAINTS", "CASCADE", "RESTRICT"]);
-    let change = match is_constraint || is_index {
-        true if name.eq_ignore_ascii_case("PRIMARY") => Change::DropPrimaryKey,
-        true => Change::DropConstraint(name),
-        false => Change::DropColumn(name),
+    let change = if is_constraint {
+        Change::DropConstraint(name)
+    } else if !is_index {
+        Change::DropColumn(name)
+    } else if name.eq_ignore_ascii_case("PRIMARY") {
+        Change::DropPrimaryKey
+    } else {
+        Change::DropIndex(name)
     };
     tokens.is_empty().then(|| vec![change])
 }

@@ -73,6 +73,7 @@ impl Catalog {
         for constraint in &mut table.constraints {
             self.qualify_reference(constraint);
         }
+        table.settle();
         let at = self.tables.len();
         self.by_name.entry(table.name.name.to_lowercase()).or_default().push(at);
         self.tables.push(table);
@@ -167,9 +168,11 @@ impl Catalog {
             for child in self.descendants(at, |child| change.passes_to(child)) {
                 self.spend(1)?;
                 self.tables[child].apply(change.clone(), self.dialect, place);
+                self.tables[child].settle();
             }
         }
         self.tables[at].apply(change, self.dialect, place);
+        self.tables[at].settle();
         Ok(())
     }
 
@@ -207,10 +210,18 @@ impl Catalog {
         }
     }
 
-    /// `DROP INDEX` need not name the table.
-    pub fn drop_index(&mut self, name: &str) {
-        for table in &mut self.tables {
-            table.constraints.retain(|constraint| !constraint.is_named(name));
+    /// Gives a type another name, also in the columns that are of it.
+    pub fn rename_type(&mut self, old: &QualifiedName, name: String) {
+        let Some(old) = self.user_type(old).map(|found| found.name.clone()) else { return };
+        let namesakes = self.types.entry(old.name.to_lowercase()).or_default();
+        let Some(at) = namesakes.iter().rposition(|it| it.name == old) else { return };
+        let new = QualifiedName { name, ..old.clone() };
+        let renamed = UserType { name: new.clone(), ..namesakes.remove(at) };
+        self.add_type(renamed);
+        let columns = self.tables.iter_mut().flat_map(|table| &mut table.columns);
+        let bases = self.types.values_mut().flatten().map(|user_type| &mut user_type.base);
+        for kind in columns.filter_map(|column| column.kind.as_mut()).chain(bases) {
+            kind.rename(&old, &new);
         }
     }
 }

@@ -39,6 +39,7 @@ pub(super) enum Change {
         new: String,
     },
     DropConstraint(String),
+    DropIndex(String),
     DropPrimaryKey,
     DropWatermark,
     SetProperty(Property),
@@ -61,7 +62,8 @@ impl Change {
             | Self::RenameColumn { .. }
             | Self::DropColumn(_)
             | Self::RenameConstraint { .. }
-            | Self::DropConstraint(_) => true,
+            | Self::DropConstraint(_)
+            | Self::DropIndex(_) => true,
         }
     }
 }
@@ -98,6 +100,7 @@ impl Table {
                 }
             }
             Change::DropConstraint(name) => self.drop_constraint(&name, place),
+            Change::DropIndex(name) => self.drop_index(&name),
             Change::DropPrimaryKey => self.constraints.retain(|it| !matches!(it.kind, ConstraintKind::PrimaryKey)),
             Change::DropWatermark => self.constraints.retain(|it| !matches!(it.kind, ConstraintKind::Watermark)),
             Change::SetProperty(property) => self.set_property(property),
@@ -106,16 +109,32 @@ impl Table {
         }
     }
 
+    /// Does what the database does by itself once a statement has run.
+    pub fn settle(&mut self) {
+        for name in self.primary_key() {
+            if let Some(column) = self.column_mut(&name) {
+                column.is_required = Some(true);
+            }
+        }
+        for constraint in self.constraints.iter_mut().filter(|it| it.name.is_none() && it.made_up_name.is_none()) {
+            constraint.made_up_name = constraint.name_in(&self.name.name);
+        }
+    }
+
+    /// A foreign key or a check may have the name of an index, and stays.
+    pub fn drop_index(&mut self, name: &str) {
+        self.constraints.retain(|it| {
+            let is_index = matches!(it.kind, ConstraintKind::Unique { .. } | ConstraintKind::Unchecked { .. });
+            !(is_index && (it.is_named(name) || it.is_named_by_database(name)))
+        });
+    }
+
     fn add_column(&mut self, definition: ColumnDefinition, may_exist: bool, dialect: Dialect) {
         let ColumnDefinition { column, constraints } = definition;
-        let is_same = |own: &Column| {
-            let keeps_case = dialect == Dialect::Flink || own.is_quoted || column.is_quoted;
-            own.name == column.name || !keeps_case && own.name.eq_ignore_ascii_case(&column.name)
-        };
         if self.columns.len() == MAX_COLUMNS {
             let message = format!("this table has more than {MAX_COLUMNS} columns");
             self.mistakes.push(Mistake::error(&self.place, message).with_hint("split it up"));
-        } else if !self.columns.iter().any(is_same) {
+        } else if !self.columns.iter().any(|own| own.has_name_of(&column, dialect)) {
             self.columns.push(column);
             self.constraints.extend(constraints);
         } else if !may_exist {
@@ -177,8 +196,7 @@ impl Table {
 
     fn drop_constraint(&mut self, name: &str, place: &Place) {
         let count = self.constraints.len();
-        let table = &self.name.name;
-        self.constraints.retain(|it| !it.is_named(name) && !it.is_named_by_database(table, name));
+        self.constraints.retain(|it| !it.is_named(name) && !it.is_named_by_database(name));
         let is_nameless = |it: &Constraint| it.name.is_none() && it.suffix().is_some();
         if self.constraints.len() == count && self.constraints.iter().any(is_nameless) {
             let reason = format!("it drops {}, which may be one of the constraints that have no name", quoted(name));
@@ -202,18 +220,25 @@ impl Constraint {
         self.name.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name))
     }
 
+    /// Whether `CREATE UNIQUE INDEX` made it under this name.
+    pub fn is_index(&self, name: &str) -> bool {
+        self.form == ConstraintForm::Index && self.is_named(name)
+    }
+
     /// Whether PostgreSQL or MySQL gives this name to it, if it has none.
-    fn is_named_by_database(&self, table: &str, name: &str) -> bool {
-        let Some(suffix) = self.suffix().filter(|_| self.name.is_none()) else { return false };
-        let columns = self.columns.join("_");
-        let of_postgres = match (&self.kind, self.form) {
-            (ConstraintKind::PrimaryKey, _) | (ConstraintKind::Check { .. }, ConstraintForm::OfTable) => {
-                format!("{table}_{suffix}")
-            }
-            _ => format!("{table}_{columns}_{suffix}"),
-        };
+    fn is_named_by_database(&self, name: &str) -> bool {
         let of_mysql = self.columns.first().filter(|_| matches!(self.kind, ConstraintKind::Unique { .. }));
-        name.eq_ignore_ascii_case(&of_postgres) || of_mysql.is_some_and(|first| name.eq_ignore_ascii_case(first))
+        self.name.is_none() && self.made_up_name.iter().chain(of_mysql).any(|own| own.eq_ignore_ascii_case(name))
+    }
+
+    fn name_in(&self, table: &str) -> Option<String> {
+        let suffix = self.suffix()?;
+        let has_columns = !self.columns.is_empty() && !matches!(self.kind, ConstraintKind::PrimaryKey);
+        Some(if has_columns {
+            format!("{table}_{}_{suffix}", self.columns.join("_"))
+        } else {
+            format!("{table}_{suffix}")
+        })
     }
 
     /// The end of the name that PostgreSQL makes up for it.

@@ -121,7 +121,16 @@ impl ColumnType {
             || tokens.eat_any(&SUFFIXES)
             || tokens.eat_any(own_suffixes)
         {}
-        Some(Self::Named { text: start.before(tokens).text().into(), name })
+        Some(Self::Named { text: start.before(tokens).text().split_whitespace().collect::<Vec<_>>().join(" "), name })
+    }
+
+    pub fn rename(&mut self, old: &QualifiedName, new: &QualifiedName) {
+        match self {
+            Self::Named { name, .. } if name.may_be(old) => *name = new.clone(),
+            Self::Named { .. } | Self::Enum(_) => {}
+            Self::Array(item) | Self::Map(item) => item.kind.rename(old, new),
+            Self::Struct(members) => members.iter_mut().for_each(|member| member.kind.rename(old, new)),
+        }
     }
 
     /// Whether stipule knows it without a `CREATE TYPE`.

@@ -204,10 +204,11 @@ fn equal_nulls() -> ConstraintKind {
 
 fn check(tokens: &mut Tokens<'_>) -> Option<ConstraintKind> {
     tokens.eat("NOT FOR REPLICATION");
-    let inside = match tokens.dialect() {
-        Dialect::ClickHouse => tokens.take_all(),
-        _ => tokens.bracketed()?,
-    };
+    // ClickHouse needs no brackets.
+    let rest = tokens.tail();
+    let is_enclosed = *tokens.peek() == Token::LParen && (rest.is_empty() || rest.is_any(&FLAGS));
+    let is_bare = tokens.dialect() == Dialect::ClickHouse && !is_enclosed;
+    let inside = if is_bare { tokens.take_all() } else { tokens.bracketed()? };
     Some(ConstraintKind::Check { condition: Condition::read(inside), is_inherited: !tokens.eat("NO INHERIT") })
 }
 

@@ -124,7 +124,7 @@ impl Builder<'_> {
     }
 
     fn constraint(&mut self, constraint: &Constraint) {
-        let Constraint { name, columns, kind, form, place } = constraint;
+        let Constraint { name, made_up_name: _, columns, kind, form, place } = constraint;
         let joined = Some(columns.join("_")).filter(|joined| !joined.is_empty());
         let check = |kind, name: Option<&String>| Check::new(joined.as_deref(), kind, name.map(String::as_str), place);
         let (check, outcome) = match kind {

@@ -237,7 +237,7 @@ impl Creation<'_> {
         let other = &self.catalog.tables[from];
         let is_stored = |column: &&Column| matches!(column.origin, ColumnOrigin::Value | ColumnOrigin::Generated);
         for column in other.columns.iter().filter(|column| copied.computed || is_stored(column)) {
-            match self.table.column_mut(&column.name) {
+            match self.table.columns.iter_mut().find(|own| own.has_name_of(column, self.catalog.dialect)) {
                 Some(own) => own.is_required = own.is_required.max(column.is_required),
                 None => self.table.columns.push(column.clone()),
             }
@@ -272,7 +272,9 @@ impl Creation<'_> {
         for change in own {
             let change = match change {
                 Change::AddColumn { mut definition, .. }
-                    if let Some(at) = table.position(&definition.column.name).filter(|at| *at < taken) =>
+                    if let Some(at) = table.columns[..taken]
+                        .iter()
+                        .position(|it| it.has_name_of(&definition.column, catalog.dialect)) =>
                 {
                     let column = &mut definition.column;
                     column.is_required = column.is_required.max(table.columns[at].is_required);

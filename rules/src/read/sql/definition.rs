@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Dialect;
 use super::column_type::ColumnType;
 use super::condition::Condition;
 use super::statement::Tokens;
@@ -106,6 +107,8 @@ pub(super) enum ColumnOrigin {
 #[derive(Clone)]
 pub(super) struct Constraint {
     pub name: Option<String>,
+    /// The name that PostgreSQL makes up for one that has none. It stays when a table or a column is renamed.
+    pub made_up_name: Option<String>,
     pub columns: Vec<String>,
     pub kind: ConstraintKind,
     pub form: ConstraintForm,
@@ -152,6 +155,12 @@ pub(super) struct Property {
 }
 
 impl Column {
+    /// Whether a table could not have both.
+    pub fn has_name_of(&self, other: &Self, dialect: Dialect) -> bool {
+        let keeps_case = dialect == Dialect::Flink || self.is_quoted || other.is_quoted;
+        self.name == other.name || !keeps_case && self.name.eq_ignore_ascii_case(&other.name)
+    }
+
     pub fn new(name: String, place: Place) -> Self {
         Self {
             name,
@@ -168,7 +177,7 @@ impl Column {
 impl Constraint {
     /// One of the whole table, which has no name.
     pub fn new(kind: ConstraintKind, columns: Vec<String>, place: Place) -> Self {
-        Self { name: None, columns, kind, form: ConstraintForm::OfTable, place }
+        Self { name: None, made_up_name: None, columns, kind, form: ConstraintForm::OfTable, place }
     }
 
     pub fn unchecked(id: &'static str, reason: impl Into<String>, place: Place) -> Self {

@@ -19,6 +19,7 @@ mod flink;
 mod ksql;
 mod layout;
 mod naming;
+mod opening;
 mod run;
 mod script;
 mod statement;

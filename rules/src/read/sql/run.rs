@@ -8,6 +8,7 @@ use super::alter::{self, Action};
 use super::catalog::{Catalog, CatalogFull, MAX_COPIED};
 use super::change::Change;
 use super::definition::{ConstraintForm, QualifiedName, Table, TableKind};
+use super::opening::{IDLE, MODIFIERS, ON_ROWS, may_define_tables, opening, starts_statement};
 use super::script::Script;
 use super::statement::{Context, Statement, Tokens};
 use super::user_type::UserType;
@@ -15,21 +16,6 @@ use super::view::ViewDefinition;
 use super::{Dialect, constraint, create, dialect};
 use crate::read::quoted;
 use crate::{Mistake, Place};
-
-/// The words that may stand between `CREATE` and what it creates.
-const MODIFIERS: &str = "OR REPLACE,OR ALTER,OR REFRESH,GLOBAL,LOCAL,PRIVATE,TEMPORARY,TEMP,UNLOGGED,FOREIGN,EXTERNAL,\
-    TRANSIENT,VOLATILE,DYNAMIC,HYBRID,ICEBERG,TRANSACTIONAL,MANAGED,STREAMING,LIVE,VIRTUAL,CACHED,MEMORY,MULTISET,SET,\
-    COLUMN,MATERIALIZED,SECURE,RECURSIVE,FORCE,NOFORCE,EDITIONABLE,NONEDITIONABLE,SQL SECURITY DEFINER,\
-    SQL SECURITY INVOKER";
-
-/// The statements that leave the definitions of tables as they are. So does any `CREATE`, `ALTER` or `DROP` of
-/// something else.
-const IDLE: &str = "SET,UNSET,RESET,BEGIN,START,COMMIT,ROLLBACK,SAVEPOINT,END,GRANT,REVOKE,DENY,SECURITY LABEL,COMMENT,\
-    CREATE,ALTER,DROP,REFRESH,ANALYZE,VACUUM,REINDEX,CLUSTER,OPTIMIZE,FLUSH,CHECKPOINT,PRAGMA,SHOW,DESCRIBE,EXPLAIN,PRINT,\
-    DECLARE,DEFINE,IF,ELSE,TERMINATE,EXIT,QUIT,ADD JAR,LOAD,UNLOCK,LOCK,DEALLOCATE,WHENEVER,SPOOL";
-
-/// Those that read and write rows. Beside stipule's own views, they are a mistake.
-const ON_ROWS: &str = "SELECT,WITH,INSERT,REPLACE,UPSERT,MERGE,UPDATE,DELETE,TRUNCATE,COPY,EXECUTE STATEMENT SET";
 
 /// All that a file defines.
 pub(super) struct Definitions {
@@ -261,9 +247,11 @@ impl Definitions {
             let Some(name) = index.dotted_name().pop() else { continue };
             let table = index.eat("ON").then(|| QualifiedName::read(&mut index)).flatten();
             match table.map(|table| self.catalog.find(&table)) {
-                Some(Some(at)) => self.catalog.tables[at].constraints.retain(|it| !it.is_named(&name)),
+                Some(Some(at)) => self.catalog.tables[at].drop_index(&name),
                 Some(None) => {}
-                None => self.catalog.drop_index(&name),
+                None => {
+                    self.catalog.tables.iter_mut().for_each(|table| table.constraints.retain(|it| !it.is_index(&name)))
+                }
             }
         }
     }
@@ -297,6 +285,9 @@ impl Definitions {
 
     fn alter_type(&mut self, mut tokens: Tokens<'_>, place: &Place) {
         let name = QualifiedName::read(&mut tokens).unwrap_or_default();
+        if let Some(new) = tokens.after("RENAME TO").and_then(|mut new| new.name()) {
+            return self.catalog.rename_type(&name, new);
+        }
         match self.catalog.user_type_mut(&name) {
             Some(user_type) => user_type.alter(&tokens),
             None if tokens.is("OWNER") => {}
@@ -349,37 +340,3 @@ impl Definitions {
 
 const ONE_FILE: &str =
     "each file is read by itself; put a table's statements in one file, or use a dump of the database";
-
-/// Whether a statement begins here although no semicolon ended the one at `start`, as SQL Server allows.
-fn starts_statement(start: &Tokens<'_>, next: &Tokens<'_>) -> bool {
-    let is_sql_server = next.dialect() == Dialect::SqlServer;
-    let is_definition = next.is_any(&["CREATE", "ALTER TABLE", "DROP TABLE"]);
-    let is_other = is_sql_server && next.is_any(&["INSERT", "IF", "END", "EXEC", "EXECUTE", "PRINT", "GRANT", "USE"]);
-    let starts_line = next.gap().contains('\n');
-    let is_start = if is_definition { starts_line || is_sql_server } else { is_other && starts_line };
-    if !is_start {
-        return false;
-    }
-    let mut opening = start.tail();
-    opening.eat_any(&["OR REPLACE", "OR ALTER"]);
-    let has_body = opening.is_any(&["PROC", "PROCEDURE", "FUNCTION", "TRIGGER", "EVENT", "PACKAGE", "DEFINER", "TASK"]);
-    !has_body && !start.is_any(&["GRANT", "REVOKE", "DENY", "SHOW"])
-}
-
-/// Whether a statement that is not run has the words of a definition, as a `DO` block or dynamic SQL may.
-fn may_define_tables(statement: &Tokens<'_>) -> bool {
-    let text = statement.text().to_ascii_lowercase();
-    let runs_code = statement.is_any(&["DO", "EXEC", "EXECUTE", "CALL", "PREPARE", "PERFORM", "RETURN"]);
-    !runs_code
-        || ["create table", "alter table", "alter type", "create unique", "sp_rename"]
-            .iter()
-            .any(|it| text.contains(it))
-}
-
-/// The first two words.
-fn opening(statement: &Tokens<'_>) -> String {
-    let mut rest = statement.clone();
-    let first = rest.take_token().text();
-    let second = rest.word().map_or("", |word| &word.value);
-    format!("{first} {second}").trim().into()
-}
