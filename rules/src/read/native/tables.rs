@@ -12,7 +12,14 @@ pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Option<
     let schema =
         root.get("schema").filter(|schema| !schema.is_list() && !schema.has("subject") && !loader.in_schema)?;
     let start = loader.mistakes.len();
-    let Some(included) = schema::open(schema, file, loader).filter(sql::recognises) else {
+    let opened = schema::open(schema, file, loader);
+    if opened.is_none()
+        && !root.has("name")
+        && (schema.has("table") || root.get("source").is_some_and(|it| it.has("topic_prefix")))
+    {
+        return Some(Vec::new());
+    }
+    let Some(included) = opened.filter(sql::recognises) else {
         // The file is opened again as any other schema.
         loader.mistakes.truncate(start);
         return None;

@@ -34,11 +34,11 @@ const HEADERS: [(Dialect, &str); 3] = [
 const SURE_SIGNS: [(Dialect, &str); 6] = [
     (
         Dialect::Flink,
-        r"[(,]\s*'(connector|connector\.type|(value\.)?format|topic|changelog\.mode)'\s*=|\bwatermark\s+for\b",
+        r"\bwith\s*\(([^;]*,)?\s*'(connector|connector\.type|(value\.)?format|topic|changelog\.mode)'\s*=|\bwatermark\s+for\b",
     ),
     (
         Dialect::Snowflake,
-        r"\btransient\s+table\b|\bmasking\s+policy\b|\bwith\s+tag\s*\(|\bnumber\(38,0\)|\btimestamp_tz\b",
+        r"\btransient\s+table\b|\bmasking\s+policy\b|\bwith\s+tag\s*\(|\bvarchar\(16777216\)|\btimestamp_n?tz\(",
     ),
     (
         Dialect::KsqlDb,
@@ -72,6 +72,7 @@ const SIGNS: [(Dialect, &str); 5] = [
 
 struct Patterns {
     comment: Regex,
+    string: Regex,
     sure_signs: [(Dialect, Regex); SURE_SIGNS.len()],
     signs: [(Dialect, Regex); SIGNS.len()],
 }
@@ -79,7 +80,8 @@ struct Patterns {
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
     let compile = |pattern: &str| Regex::new(&format!("(?-u){pattern}")).expect("the pattern is a constant");
     Patterns {
-        comment: compile("--.*"),
+        comment: compile(r"--.*|(?s)/\*[^!].*?\*/"),
+        string: compile(r"'[^'\n]*'"),
         sure_signs: SURE_SIGNS.map(|(dialect, pattern)| (dialect, compile(pattern))),
         signs: SIGNS.map(|(dialect, pattern)| (dialect, compile(pattern))),
     }
@@ -105,8 +107,13 @@ impl Dialect {
             return dialect;
         }
         let lower = text.as_bytes().to_ascii_lowercase();
-        let code = PATTERNS.comment.replace_all(&lower, &b""[..]);
-        if let Some((dialect, _)) = PATTERNS.sure_signs.iter().find(|(_, sign)| sign.is_match(&code)) {
+        let with_strings = PATTERNS.comment.replace_all(&lower, &b""[..]);
+        let code = PATTERNS.string.replace_all(&with_strings, &b"''"[..]);
+        // Only Flink is known by what its strings say.
+        let shows = |(dialect, sign): &&(Self, Regex)| {
+            sign.is_match(if *dialect == Self::Flink { &with_strings } else { &code })
+        };
+        if let Some((dialect, _)) = PATTERNS.sure_signs.iter().find(shows) {
             return *dialect;
         }
         let counts = PATTERNS.signs.iter().rev().map(|(dialect, signs)| (*dialect, signs.find_iter(&code).count()));

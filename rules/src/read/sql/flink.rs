@@ -38,8 +38,11 @@ pub(super) fn layout(table: &Table) -> Layout {
     if connector.as_deref() == Some("upsert-kafka") {
         layout.source.envelope = Envelope::Upsert;
     }
-    let is_confluent = connector.as_deref() == Some("confluent") || value("changelog.mode").is_some();
     let format = find(&["value.format", "format", "format.type"]);
+    // Confluent Cloud leaves the key's columns out of the value by default.
+    let is_confluent = connector.as_deref() == Some("confluent")
+        || value("changelog.mode").is_some()
+        || format.is_some_and(|format| format.value.ends_with("-registry"));
     let is_readable = format.is_none_or(|format| set_format(&mut layout, format));
     let key_columns = find(&["key.fields", "distributed by"]).map_or_else(
         || table.primary_key(),

@@ -80,7 +80,9 @@ impl<'a> Naming<'a> {
         let table = |at: &usize| &self.catalog.tables[*at].name;
         let is_meant = |at: &usize| table(at).name == *text || table(at).may_be(&name);
         let mut found: Vec<_> = self.standing.iter().copied().filter(is_meant).collect();
-        if found.iter().any(|at| table(at).name == name.name) {
+        // One schema may have both `Orders` and `orders`.
+        let share_schema = found.windows(2).all(|pair| table(&pair[0]).schema == table(&pair[1]).schema);
+        if share_schema && found.iter().any(|at| table(at).name == name.name) {
             found.retain(|at| table(at).name == name.name);
         }
         match found[..] {
@@ -125,8 +127,10 @@ impl<'a> Naming<'a> {
             .catalog
             .namesakes(&own.name)
             .filter(|other| *other != at && self.standing.binary_search(other).is_ok());
-        let others: Vec<_> =
-            others.map(|other| &self.catalog.tables[other].name).filter(|it| it.name == own.name).collect();
+        let others: Vec<_> = others
+            .map(|other| &self.catalog.tables[other].name)
+            .filter(|it| it.name == own.name || it.schema != own.schema)
+            .collect();
         let mut name = match others.iter().any(|other| other.schema == own.schema) {
             true => own.to_string(),
             false if others.is_empty() => own.name.clone(),

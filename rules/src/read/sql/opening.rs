@@ -38,7 +38,8 @@ pub(super) fn starts_statement(start: &Tokens<'_>, next: &Tokens<'_>) -> bool {
 /// Whether a statement that is not run has the words of a definition, as a `DO` block or dynamic SQL may.
 pub(super) fn may_define_tables(statement: &Tokens<'_>) -> bool {
     let text = statement.text().to_ascii_lowercase();
-    let runs_code = statement.is_any(&["DO", "EXEC", "EXECUTE", "CALL", "PREPARE", "PERFORM", "RETURN"]);
+    let runs_code = statement.word().is_none()
+        || statement.is_any(&["DO", "EXEC", "EXECUTE", "CALL", "PREPARE", "PERFORM", "RETURN"]);
     !runs_code
         || ["create table", "alter table", "alter type", "create unique", "sp_rename"]
             .iter()

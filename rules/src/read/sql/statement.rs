@@ -67,6 +67,9 @@ impl<'a> Statement<'a> {
                 token => push(token, start..end),
             }
         }
+        if context.dialect == Dialect::MySql {
+            join_names_with_digits(&mut tokens, context.sql);
+        }
         match_brackets(&mut tokens);
         Ok(Self { context, start: bytes.start, tokens })
     }
@@ -74,6 +77,19 @@ impl<'a> Statement<'a> {
     pub fn tokens(&self) -> Tokens<'_> {
         Tokens { statement: self, at: 0, end: self.tokens.len() }
     }
+}
+
+/// In MySQL, `2fa` is a name.
+fn join_names_with_digits(tokens: &mut Vec<LocatedToken>, sql: &str) {
+    tokens.dedup_by(|word, number| {
+        let is_name = matches!((&number.token, &word.token), (Token::Number(..), Token::Word(it)) if it.quote_style.is_none())
+            && number.bytes.end == word.bytes.start;
+        if is_name {
+            number.bytes.end = word.bytes.end;
+            number.token = Token::make_word(&sql[number.bytes.clone()], None);
+        }
+        is_name
+    });
 }
 
 fn match_brackets(tokens: &mut [LocatedToken]) {
