@@ -144,7 +144,8 @@ impl Table {
     }
 
     fn amend_column(&mut self, definition: ColumnDefinition, place: &Place) {
-        let Column { name, is_quoted: _, kind, is_required, origin: _, comment, place: _ } = definition.column;
+        let Column { name, is_quoted: _, kind, is_required, origin: _, collation: _, comment, place: _ } =
+            definition.column;
         self.edit_column(&name, place, |own| {
             own.kind = kind.or(own.kind.take());
             own.is_required = is_required.or(own.is_required);

@@ -120,6 +120,10 @@ impl ColumnDefinition {
     fn option(&mut self, tokens: &mut Tokens<'_>) -> Result<(), Mistake> {
         if tokens.eat_any(&FLAGS) || constraint::eat_characteristic(tokens) {
             return Ok(());
+        } else if tokens.eat("COLLATE") {
+            self.column.collation =
+                tokens.dotted_name().pop().or_else(|| tokens.string()).map(|name| name.to_lowercase());
+            return Ok(());
         } else if tokens.eat_any(&SETTINGS) {
             if tokens.dotted_name().is_empty() {
                 tokens.take_item();

@@ -74,11 +74,22 @@ impl Condition {
             return skip("its `LIKE` has a class in brackets, which only SQL Server reads");
         }
         let mut sql = String::new();
-        for piece in &self.0 {
+        let mut folded_until = 0;
+        for (at, piece) in self.0.iter().enumerate() {
             if piece.follows_space {
                 sql.push(' ');
             }
-            sql += &piece.spelled(table, dialect);
+            let text = piece.spelled(table, dialect);
+            if let Some(length) =
+                comparison_with_texts(&self.0[at + 1..]).filter(|_| piece.ignores_case(table, dialect))
+            {
+                folded_until = at + 1 + length;
+                sql += &format!("lower({text})");
+            } else if at < folded_until && piece.is_text() {
+                sql += &text.to_lowercase();
+            } else {
+                sql += &text;
+            }
         }
         let others: [&dyn dialect::Dialect; 3] = [&PostgreSqlDialect {}, &MySqlDialect {}, &MsSqlDialect {}];
         let parsed = parse(&sql, &GenericDialect)
@@ -95,7 +106,37 @@ impl Condition {
     }
 }
 
+/// How many of the first pieces compare what came before them with fixed texts, as `NOT IN ('a', 'b')` does.
+fn comparison_with_texts(pieces: &[Piece]) -> Option<usize> {
+    let is = |at: usize, words: &[&str]| {
+        pieces.get(at).is_some_and(|it| words.iter().any(|word| it.text.eq_ignore_ascii_case(word)))
+    };
+    let operator = usize::from(is(0, &["NOT"]));
+    let is_list = is(operator, &["IN"]) && is(operator + 1, &["("]);
+    if !is_list && !is(operator, &["=", "<>", "!=", "LIKE"]) {
+        return None;
+    }
+    let start = operator + 1 + usize::from(is_list);
+    let is_operand = |piece: &&Piece| piece.text.is_empty() || piece.is_text() || is_list && piece.text == ",";
+    let end = start + pieces[start..].iter().take_while(is_operand).count();
+    let is_whole =
+        if is_list { is(end, &[")"]) } else { end == pieces.len() || is(end, &[")", "AND", "OR", "THEN", "ESCAPE"]) };
+    (end > start && is_whole).then_some(end)
+}
+
 impl Piece {
+    fn is_text(&self) -> bool {
+        self.text.starts_with('\'')
+    }
+
+    /// Whether it is a column of text that the database compares in any letter case, as these two do by default.
+    fn ignores_case(&self, table: &Table, dialect: Dialect) -> bool {
+        let Some(column) = self.name.as_ref().and_then(|name| table.column(name)) else { return false };
+        let is_text = |text: String| text.contains("char") || text.contains("text");
+        matches!(dialect, Dialect::MySql | Dialect::SqlServer)
+            && column.kind.as_ref().and_then(ColumnType::spelling).is_some_and(is_text)
+            && column.collation.as_ref().is_none_or(|collation| collation.contains("_ci"))
+    }
     fn spelled(&self, table: &Table, dialect: Dialect) -> String {
         let Some((name, column)) = self.name.as_ref().and_then(|name| Some((name, table.column(name)?))) else {
             return self.text.clone();

@@ -77,7 +77,7 @@ impl Builder<'_> {
 
     /// Adds the field of a column, and gives the constraints that its domain brings.
     fn column(&mut self, column: &Column, budget: &mut Budget) -> Vec<Constraint> {
-        let Column { name, is_quoted: _, kind, is_required, origin: _, comment, place } = column;
+        let Column { name, is_quoted: _, kind, is_required, origin: _, collation: _, comment, place } = column;
         let origin = self.origin(column);
         let absence = match origin {
             ColumnOrigin::Value | ColumnOrigin::Generated => None,

@@ -86,6 +86,8 @@ pub(super) struct Column {
     /// Whether it is `NOT NULL`, if that is stated.
     pub is_required: Option<bool>,
     pub origin: ColumnOrigin,
+    /// In lower case.
+    pub collation: Option<String>,
     pub comment: Option<String>,
     pub place: Place,
 }
@@ -168,6 +170,7 @@ impl Column {
             kind: None,
             is_required: None,
             origin: ColumnOrigin::Value,
+            collation: None,
             comment: None,
             place,
         }
