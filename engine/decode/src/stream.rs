@@ -122,6 +122,8 @@ pub enum ValueEncoding {
     EpochNanos,
     /// A date, time or timestamp as text in this `strftime` format.
     Formatted(String),
+    /// A timestamp that may also be written as a date alone, for its midnight.
+    DateOrTimestamp,
 }
 
 #[derive(Clone, Debug)]

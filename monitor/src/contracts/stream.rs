@@ -96,6 +96,7 @@ fn column(field: &Field, unknown_fields: UnknownFields) -> decode::Column {
         Encoding::EpochNanos => ValueEncoding::EpochNanos,
         Encoding::Formatted(format) => ValueEncoding::Formatted(format.clone()),
         Encoding::Plain => ValueEncoding::Plain,
+        Encoding::DateOrTimestamp => ValueEncoding::DateOrTimestamp,
     };
     column
 }

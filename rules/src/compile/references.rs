@@ -118,10 +118,14 @@ fn are_comparable(types: [Option<&FieldType>; 2]) -> bool {
 
 /// The values of two fields in a form in which they can be compared whatever they hold.
 fn comparable(sides: [(&Contract, &str, Sql); 2]) -> [Sql; 2] {
-    use FieldType::{Bigint, Int, Json, String};
+    use FieldType::{Bigint, Decimal, Double, Int, Json, String};
     let kinds = sides.each_ref().map(|(contract, path, _)| contract.field(path).map(|field| &field.kind));
     sides.map(|(.., value)| match kinds {
         [Some(Json), Some(Json)] => sql!("canonical_json({})", value),
+        // `7`, `7.0` and `7.00` are one number.
+        [Some(Json), Some(Double | Decimal { .. })] | [Some(Double | Decimal { .. }), Some(Json)] => {
+            sql!("canonical_json(btrim(CAST({} AS TEXT), '\"'))", value)
+        }
         // A value of type `json` is JSON text, in which a string has quotes.
         [Some(Json), _] | [_, Some(Json)] => sql!("btrim(CAST({} AS TEXT), '\"')", value),
         [Some(String), Some(Int | Bigint)] | [Some(Int | Bigint), Some(String)] => sql!("CAST({} AS TEXT)", value),

@@ -126,6 +126,8 @@ pub enum Encoding {
     EpochNanos,
     /// A date, time or timestamp as text in this `strftime` format.
     Formatted(String),
+    /// A timestamp that may also be written as a date alone, for its midnight.
+    DateOrTimestamp,
 }
 
 impl Encoding {

@@ -10,7 +10,7 @@ use chrono::format::{Item, StrftimeItems};
 use super::expect::choices;
 use super::node::Value;
 use super::{YamlNode, quoted, value, without_repeats};
-use crate::model::number::{parse_count, scaled};
+use crate::model::number::scaled;
 use crate::{Encoding, Field, FieldType, Mistake, Place};
 
 /// For how long `unique` remembers a value, unless told otherwise.
@@ -163,17 +163,6 @@ pub(crate) fn values_of_type(field: &Field, nodes: &[YamlNode]) -> Vec<String> {
     without_repeats(each.flatten())
 }
 
-pub(crate) fn set_length(field: &mut Field, least: Option<&YamlNode>, most: Option<&YamlNode>) -> Result<(), Mistake> {
-    let counted = |field: &Field, end: &YamlNode| {
-        TypeClass::Sized.check(field, "length", &end.place)?;
-        let count = end.text().and_then(parse_count);
-        count.ok_or_else(|| Mistake::error(&end.place, format!("{} is not a length", end.described())))
-    };
-    field.min_length = least.map(|end| counted(field, end)).transpose()?;
-    field.max_length = most.map(|end| counted(field, end)).transpose()?;
-    Ok(())
-}
-
 pub(crate) fn set_allowed(field: &mut Field, nodes: &[YamlNode], place: &Place) -> Result<(), Mistake> {
     let allowed = values(field, "enum", nodes, place)?;
     if allowed.is_empty() {
@@ -217,15 +206,6 @@ pub(crate) fn pattern(node: &YamlNode) -> Result<&str, Mistake> {
             "patterns are in the dialect of JavaScript (ECMA-262)",
         )),
     }
-}
-
-/// A pattern of Python or of a database, with its anchors and named groups as ECMA-262 writes them.
-pub(crate) fn ecma_pattern(node: &YamlNode) -> YamlNode {
-    let Some(text) = node.text() else { return node.clone() };
-    let pieces = text
-        .split("\\\\")
-        .map(|piece| piece.replace("\\A", "^").replace("\\Z", "$").replace("\\z", "$").replace("(?P<", "(?<"));
-    YamlNode { value: Value::Quoted(pieces.collect::<Vec<_>>().join("\\\\").into()), place: node.place.clone() }
 }
 
 pub(crate) fn set_pattern(field: &mut Field, node: &YamlNode) -> Result<(), Mistake> {

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use super::constraint::{self, End, TypeClass};
 use super::odcs::property::{describe, set_unique};
+use super::odcs::quality::Standard;
 use super::odcs::{quality, server, sla, without_schema};
-use super::table::{Check, Skip, TableDefinition, database_type, implied_type, skip};
+use super::table::{Check, Keys, Skip, TableDefinition, database_type, is_bare_number, skip, type_of_enum};
 use super::{File, Loader, YamlNode, native, quoted};
 use crate::{Contract, Deprecation, Field, FieldType, Latency, Stated, UnknownFields};
 
@@ -173,6 +174,13 @@ impl ModelReader<'_> {
                 key.push(path.clone());
             }
         }
+        for (path, node) in &self.found {
+            let is_key = key.contains(path) || node.has("references") || loader.flag(node.get("unique")) == Some(true);
+            if is_key && node.text_of("type").is_some_and(is_bare_number) {
+                let outcome = self.table.attempt(|table| table.keep_digits(path));
+                self.table.settle(&format!("{path}.digits"), &node.place, outcome);
+            }
+        }
         let outcome = self.table.primary_key(&key);
         self.table.settle("primary_key.unique", &model.place, outcome);
         for (path, node) in &self.found {
@@ -186,9 +194,9 @@ impl ModelReader<'_> {
                 };
                 self.table.settle_check(&check, outcome);
             }
-            quality::read_all(&mut self.table, node, Some(path), false, loader);
+            quality::read_all(&mut self.table, node, Some(path), Standard::DataContract, loader);
         }
-        quality::read_all(&mut self.table, model, None, false, loader);
+        quality::read_all(&mut self.table, model, None, Standard::DataContract, loader);
     }
 
     fn fields(&mut self, parent: &YamlNode, prefix: &str, depth: usize, loader: &mut Loader) -> Vec<Field> {
@@ -250,7 +258,7 @@ impl ModelReader<'_> {
                 format!("decimal({precision},{})", node.text_of("scale").unwrap_or("0"))
             }
             (Some("null") | None, _) => {
-                return Field { kind: implied_type(node.items_of("enum")).unwrap_or_default(), ..Field::default() };
+                return Field { kind: type_of_enum(node.items_of("enum")).unwrap_or_default(), ..Field::default() };
             }
             (Some(kind), _) => kind.into(),
         };
@@ -317,6 +325,9 @@ fn constrain(field: &mut Field, path: &str, key: &str, value: &YamlNode, loader:
         "keys" if value.entries().any(|(key, ..)| !matches!(key, "type" | "description" | "required")) => {
             return skip("the keys of a map are not checked");
         }
+        "precision" | "scale" if field.kind == FieldType::Double => {
+            return skip("only a decimal type with a precision has its digits checked");
+        }
         _ => {}
     }
     Ok(())
@@ -327,25 +338,25 @@ fn service_levels(table: &mut TableDefinition, root: &YamlNode, models: &[String
     // Freshness chooses the event time.
     levels.sort_by_key(|(name, ..)| *name != "freshness");
     for &(name, key, level) in loader.few(&levels, "service levels", root.place_of("servicelevels")) {
-        let element = level.text_of("timestampField").or(level.text_of("sourceTimestampField"));
+        let keys = Keys::of(level);
+        keys.descriptive(&["description"]);
+        let element = keys.text("timestampField").or_else(|| keys.text("sourceTimestampField"));
         let own = element.and_then(|element| sla::column_of(element, std::slice::from_ref(&table.contract.name)));
         if own.is_none() && element.is_some_and(|element| sla::column_of(element, models).is_some()) {
             continue;
         }
         let column = own.or(element);
         let check = Check::new(Some("sla"), name, None, &key.place);
-        let threshold =
-            level.text_of("threshold").map_or_else(|| skip("it has no threshold"), |text| sla::length(text, ""));
-        let outcome = match name {
-            "freshness" => threshold.and_then(|max| table.freshness(&check, column, max)),
-            "latency" => threshold.and_then(|max| latency(table, &check, level, column, max)),
+        let threshold = || keys.text("threshold").map_or_else(|| skip("it has no threshold"), |it| sla::length(it, ""));
+        table.enforce([check], &keys, |table, check| match name {
+            "freshness" => table.freshness(&check, column, threshold()?),
+            "latency" => latency(table, &check, &keys, column, threshold()?),
             "retention" => sla::retention(&mut table.contract, level.text_of("period").unwrap_or("36500 days")),
             _ => {
                 let figure = ["percentage", "interval", "responseTime"].iter().find_map(|key| level.text_of(key));
                 skip(crate::Skipped::with_figure("messages do not show it", figure.unwrap_or_default()))
             }
-        };
-        table.settle_check(&check, outcome);
+        });
     }
 }
 
@@ -353,12 +364,12 @@ fn service_levels(table: &mut TableDefinition, root: &YamlNode, models: &[String
 fn latency(
     table: &mut TableDefinition,
     check: &Check,
-    level: &YamlNode,
+    keys: &Keys,
     source: Option<&str>,
     max: std::time::Duration,
 ) -> Result<(), Skip> {
     let Some(source) = source.filter(|_| !max.is_zero()) else { return skip("it needs a `sourceTimestampField`") };
-    let Some(processed) = level.text_of("processedTimestampField") else {
+    let Some(processed) = keys.text("processedTimestampField") else {
         table.event_time(source)?;
         table.contract.sla.latency = Some(Stated::new(Latency { max }, &check.place));
         return Ok(());
@@ -370,8 +381,8 @@ fn latency(
     {
         return skip("its two fields are not both timestamps of this model");
     }
-    let source = table.column(source, None)?;
-    let processed = table.column(processed, None)?;
+    let source = table.column(source)?;
+    let processed = table.column(processed)?;
     let passes = format!("{processed} <= {source} + INTERVAL '{} seconds'", max.as_secs_f64());
     table.rows(&Check { id: "latency".into(), ..check.clone() }, &passes)
 }

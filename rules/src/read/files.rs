@@ -130,6 +130,7 @@ pub(super) fn search(files: &dyn Files, paths: &[PathBuf], mistakes: &mut Vec<Mi
             Err(error) => mistakes.push(Mistake::error(&whole(&path), format!("cannot list this folder: {error}"))),
             Ok(Some(mut entries)) if seen.insert(identity.clone()) => {
                 entries.retain(|entry| !name_of(entry).starts_with('.'));
+                leave_out_dbt_artifacts(&mut entries);
                 entries.sort();
                 pending.extend(entries.into_iter().rev().map(|entry| (entry, false)));
             }
@@ -140,6 +141,14 @@ pub(super) fn search(files: &dyn Files, paths: &[PathBuf], mistakes: &mut Vec<Mi
         }
     }
     found
+}
+
+/// What dbt builds or installs in a project's folder holds copies of its files, and other projects' files.
+fn leave_out_dbt_artifacts(entries: &mut Vec<PathBuf>) {
+    const FOLDERS: [&str; 5] = ["target", "logs", "dbt_packages", "dbt_modules", "dbt_internal_packages"];
+    if entries.iter().any(|entry| name_of(entry) == "dbt_project.yml") {
+        entries.retain(|entry| !FOLDERS.contains(&name_of(entry).as_str()));
+    }
 }
 
 fn name_of(path: &Path) -> String {

@@ -19,6 +19,7 @@ struct TreeFormat {
 
 /// The first format that recognises a file reads it. These are asked before the file is parsed as YAML.
 const TEXT_FORMATS: &[TextFormat] = &[
+    TextFormat { recognises: dbt::recognises_project_file, read: dbt::read_project_file },
     TextFormat { recognises: sql::recognises, read: sql::read },
     TextFormat { recognises: avro::recognises_file, read: avro::read_file },
     TextFormat { recognises: protobuf::recognises, read: protobuf::read },

@@ -1,6 +1,6 @@
 //! What a reader works with: other files, and the list of mistakes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -25,6 +25,8 @@ pub(crate) struct Loader {
     pub(super) environments: BTreeSet<String>,
     /// The contracts that need not list their fields.
     pub(super) open_tables: Vec<String>,
+    /// The names that several contracts were found to have, on a first reading.
+    pub(super) shared_names: HashSet<String>,
     /// The file at hand is another contract's `schema`.
     pub(super) in_schema: bool,
 }

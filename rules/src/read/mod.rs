@@ -89,8 +89,9 @@ impl LoadedFiles {
 pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
     let mut loaded = LoadedFiles::default();
     let found = files::search(options.files(), paths, &mut loaded.mistakes);
-    let read: Vec<_> = found.iter().map(|found| read_file(found, options)).collect();
+    let mut read: Vec<_> = found.iter().map(|found| read_file(found, options, HashSet::new())).collect();
     let included = included_files(&found, &read, options);
+    qualify_shared_names(&found, &mut read, &included, options);
     let mut environments = BTreeSet::new();
     let mut open_tables = HashSet::new();
     for (found, (documents, mut loader)) in found.iter().zip(read) {
@@ -138,8 +139,29 @@ fn without_repeats<T: Clone + Eq + Hash>(items: impl IntoIterator<Item = T>) -> 
     items.into_iter().filter(|item| seen.insert(item.clone())).collect()
 }
 
-fn read_file(found: &CandidateFile, options: &LoadOptions) -> (Vec<DocumentContracts>, Loader) {
-    let mut loader = Loader { options: options.clone(), ..Loader::default() };
+/// Reads the files of checks on tables again if some names are shared, so that they can tell their tables apart.
+fn qualify_shared_names(
+    found: &[CandidateFile],
+    read: &mut [(Vec<DocumentContracts>, Loader)],
+    included: &HashSet<PathBuf>,
+    options: &LoadOptions,
+) {
+    let standing = found.iter().zip(&*read).filter(|(found, _)| !included.contains(&found.identity));
+    let documents = standing.flat_map(|(_, (documents, _))| documents);
+    let shared = table::shared_names(documents.flat_map(|document| &document.contracts));
+    for (found, read) in found.iter().zip(read) {
+        if !shared.is_empty() && !read.1.open_tables.is_empty() {
+            *read = read_file(found, options, shared.clone());
+        }
+    }
+}
+
+fn read_file(
+    found: &CandidateFile,
+    options: &LoadOptions,
+    shared_names: HashSet<String>,
+) -> (Vec<DocumentContracts>, Loader) {
+    let mut loader = Loader { options: options.clone(), shared_names, ..Loader::default() };
     // Sample messages often lie beside their contract.
     let may_be_data = !found.named && file::has_extension(&found.path, "json");
     if may_be_data && holds_messages(found, options) {

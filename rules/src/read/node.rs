@@ -98,14 +98,6 @@ impl YamlNode {
         self.get(key).map_or(&[], Self::items)
     }
 
-    /// The kind and the settings of a check that is written as `KIND`, `{KIND: {...}}` or `{KEY: KIND, ...}`.
-    pub fn kind_and_body<'n>(&'n self, key: &str, unnamed: &'n str) -> (&'n str, &'n YamlNode) {
-        match (self.text().or(self.text_of(key)), self.entries().next()) {
-            (None, Some((kind, _, body))) => (kind, body),
-            (kind, _) => (kind.unwrap_or(unnamed), self),
-        }
-    }
-
     /// The place of a key, or this node's own if it has no such key.
     pub fn place_of(&self, key: &str) -> &Place {
         self.entries().find(|(name, ..)| *name == key).map_or(&self.place, |(_, key, _)| &key.place)

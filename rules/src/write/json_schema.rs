@@ -127,7 +127,7 @@ impl JsonSchemaWriter<'_> {
             }
         };
         Some(match (&field.kind, &field.encoding) {
-            (_, Encoding::String | Encoding::Formatted(_)) => {
+            (_, Encoding::String | Encoding::Formatted(_) | Encoding::DateOrTimestamp) => {
                 self.left_out.note(path, format!("it is any string, not only one that holds a {}", field.kind));
                 "string"
             }

@@ -95,7 +95,9 @@ impl ProtoWriter<'_> {
             (FieldType::Int, _) => "int32",
             (FieldType::Double, _) => "double",
             (FieldType::Bytes, _) => "bytes",
-            (FieldType::Timestamp, Encoding::Plain) => return known("timestamp", "Timestamp"),
+            (FieldType::Timestamp, Encoding::Plain | Encoding::DateOrTimestamp) => {
+                return known("timestamp", "Timestamp");
+            }
             (FieldType::Json, _) => return known("struct", "Value"),
             (FieldType::Decimal { .. } | FieldType::Date | FieldType::Time, Encoding::Plain) => {
                 self.left_out.note(path, format!("Protobuf has no {}, so it is a string", field.kind));

@@ -108,7 +108,7 @@ fn kind(field: &Field) -> String {
             let members: Vec<_> = fields.iter().map(column).collect();
             format!("struct<{}>", members.join(", "))
         }
-        (kind, Encoding::Plain) => scalar_type(kind).unwrap_or_else(|| "jsonb".into()),
+        (kind, Encoding::Plain | Encoding::DateOrTimestamp) => scalar_type(kind).unwrap_or_else(|| "jsonb".into()),
         _ => "bigint".into(),
     }
 }

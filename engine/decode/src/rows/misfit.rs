@@ -81,6 +81,7 @@ impl Explanation<'_> {
             ValueEncoding::EpochMicros => f.write_str(" as a number of microseconds"),
             ValueEncoding::EpochNanos => f.write_str(" as a number of nanoseconds"),
             ValueEncoding::Formatted(format) => write!(f, " in the format `{format}`"),
+            ValueEncoding::DateOrTimestamp => f.write_str(" or a date"),
         }
     }
 

@@ -51,6 +51,11 @@ fn formatted(value: WireScalar, node: &LayoutNode, encoding: &ValueEncoding) -> 
 
 pub(crate) fn timestamp(value: WireScalar, node: &LayoutNode, encoding: &ValueEncoding) -> Result<Micros, Misfit> {
     const DATE_ALONE: Misfit = Misfit::Is("a date alone; it would fit the type date");
+    if *encoding == ValueEncoding::DateOrTimestamp
+        && let Ok(days) = date(value, node, encoding)
+    {
+        return Ok(Micros::from(days) * DAY);
+    }
     let written = if let WireScalar::Moment(counted) = value {
         match counted.meaning {
             Meaning::Instant => return checked(counted),

@@ -6,6 +6,7 @@ mod canonical_json;
 mod comparable;
 mod growth;
 mod json_schema;
+mod json_value;
 mod positions;
 mod template;
 mod text;
@@ -225,6 +226,7 @@ impl Functions {
         let own = verdict_functions().into_iter().chain(text::functions(limits)).chain(time::functions());
         let own =
             own.chain(json_schema::functions(limits)).chain(comparable::functions()).chain([positions::function()]);
+        let own = own.chain(json_value::functions());
         let own = own.map(ScalarUDF::new_from_impl).chain(to_char::functions()).map(Arc::new);
         let theirs =
             SessionStateDefaults::default_scalar_functions().into_iter().filter_map(|f| growth::guard(f, limits));

@@ -210,6 +210,7 @@ fn representation(field: &mut Field, node: &YamlNode, loader: &mut Loader) {
     if let Some(encoding) = loader.word(node.get("encoding"), "an encoding", &encodings) {
         let (fits, hint) = match encoding {
             Encoding::Plain => (true, ""),
+            Encoding::DateOrTimestamp => (field.kind == FieldType::Timestamp, "it is for `type: timestamp`"),
             Encoding::String => (TypeClass::Number.holds(&field.kind), "`string` is for a number inside quotes"),
             Encoding::EpochDays => (field.kind == FieldType::Date, "`epoch_days` is for `type: date`"),
             _ => (

@@ -132,13 +132,23 @@ impl OdcsDocument<'_> {
         table.other_names = ["name", "physicalName"].iter().filter_map(|key| object.string_of(key)).collect();
         table.contract.source.topic = loader.text(object.get("physicalName"));
         let mut properties = Vec::new();
+        let mut names = std::collections::HashSet::new();
         for node in loader.list(object.get("properties")) {
+            let name = node.text_of("physicalName").or(node.text_of("name")).unwrap_or_default();
+            if !names.insert(name) && !name.is_empty() {
+                table.skip(&format!("{name}.repeated"), "only the first property of a name is read", &node.place);
+                continue;
+            }
             let mut walk =
                 property::PropertyReader { document: self, table: &mut table, found: &mut properties, loader };
             if let Some(field) = walk.named(node, "") {
                 table.add(field);
                 table.alias(node.text_of("name").unwrap_or_default());
             }
+        }
+        for (path, node) in properties.iter().filter(|(_, node)| property::is_key_of_any_precision(node)) {
+            let outcome = table.attempt(|table| table.keep_digits(path));
+            table.settle(&format!("{path}.digits"), &node.place, outcome);
         }
         let mut key: Vec<_> =
             properties.iter().filter(|(_, node)| loader.flag(node.get("primaryKey")) == Some(true)).collect();
@@ -149,7 +159,7 @@ impl OdcsDocument<'_> {
         table.settle("primary_key.unique", &object.place, outcome);
         for (path, node) in properties.iter().map(|(path, node)| (Some(path.as_str()), *node)).chain([(None, object)]) {
             relationship::read_all(&mut table, self.root, node, path, loader);
-            quality::read_all(&mut table, node, path, self.is_strict, loader);
+            quality::read_all(&mut table, node, path, quality::Standard::Odcs { is_strict: self.is_strict }, loader);
         }
         Some(table)
     }

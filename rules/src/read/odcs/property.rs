@@ -4,7 +4,7 @@ use super::date_format::{strftime, tells_time};
 use super::{OdcsDocument, custom};
 use crate::read::constraint::{self, End, TypeClass, UNIQUE_WITHIN, set_bound};
 use crate::read::expect::parse_flag;
-use crate::read::table::{Skip, TableDefinition, database_type, implied_type, is_sensitive, skip};
+use crate::read::table::{Skip, TableDefinition, database_type, is_bare_number, is_sensitive, skip, type_of_enum};
 use crate::read::types::parse_type;
 use crate::read::validate::{distinct, distinct_fields};
 use crate::read::{Loader, YamlNode, native};
@@ -57,6 +57,9 @@ const OPTIONS: &[&str] = &[
     "precision",
     "scale",
 ];
+/// Those that rule no value out.
+const DESCRIPTIVE_OPTIONS: [&str; 6] =
+    ["timezone", "defaultTimezone", "elementType", "distanceMetric", "embeddingModel", "embeddingModelVersion"];
 const MAX_PATH_BYTES: usize = 1_024;
 /// Each logical type, and the native type that it is unless more is said.
 const LOGICAL_TYPES: &[(&str, &str)] = &[
@@ -233,7 +236,11 @@ impl<'n> PropertyReader<'_, 'n> {
             }
             "required" => require(field, self.loader.texts(value))?,
             "normalized" if is_on(name) => return skip("the norm of a vector is not checked"),
-            _ => {}
+            "precision" | "scale" if matches!(field.kind, FieldType::Decimal { .. }) => {}
+            "exclusiveMinimum" | "exclusiveMaximum" | "normalized" => {}
+            // The others that the standard lacks have been reported as unknown.
+            _ if DESCRIPTIVE_OPTIONS.contains(&name) || !OPTIONS.contains(&name) => {}
+            _ => return skip(format!("`{name}` is not checked on the type `{}`", field.kind)),
         }
         Ok(())
     }
@@ -258,11 +265,19 @@ impl<'n> PropertyReader<'_, 'n> {
             self.loader.error(&list.place, "this list allows no value", "list the values, or remove it");
         }
         if field.kind == FieldType::Json {
-            field.kind = implied_type(&values).unwrap_or_default();
+            field.kind = type_of_enum(&values).unwrap_or_default();
         }
         let outcome = constraint::set_allowed(field, &values, &list.place);
         self.table.settle(&format!("{path}.enum"), &list.place, outcome);
     }
+}
+
+/// Whether it is a key whose type says only that it is a number.
+pub(super) fn is_key_of_any_precision(node: &YamlNode) -> bool {
+    let is_on = |key| node.text_of(key).and_then(parse_flag) == Some(true);
+    let has_format = node.get("logicalTypeOptions").is_some_and(|options| options.has("format"));
+    let is_key = is_on("unique") || is_on("primaryKey") || node.has("relationships");
+    is_key && !has_format && node.text_of("physicalType").or(node.text_of("logicalType")).is_some_and(is_bare_number)
 }
 
 /// The decimal type that a precision and a scale among the options or the custom properties spell.

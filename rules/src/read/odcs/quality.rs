@@ -1,25 +1,16 @@
 //! Quality rules, which the older Data Contract Specification writes in the same way.
 
-use crate::FieldType;
-use crate::read::expect::one_or_many;
-use crate::read::table::{Check, Skip, TableDefinition, Threshold, implied_type, severity, skip};
-use crate::read::{File, Loader, YamlNode, constraint, expectations, quoted, soda, yaml};
+use crate::read::expect::{one_or_many, texts};
+use crate::read::table::{Check, Keys, Skip, TableDefinition, Threshold, ValueTest, severity, skip};
+use crate::read::{File, Loader, YamlNode, expectations, quoted, soda, yaml};
 
-const KEYS: &[&str] = &[
-    "type",
-    "metric",
-    "query",
+/// These say what a rule is called, why it matters or when it is run.
+const DESCRIPTIVE: &[&str] = &[
     "name",
     "id",
     "description",
     "dimension",
     "severity",
-    "unit",
-    "rule",
-    "arguments",
-    "validValues",
-    "engine",
-    "implementation",
     "dialect",
     "method",
     "schedule",
@@ -29,6 +20,8 @@ const KEYS: &[&str] = &[
     "authoritativeDefinitions",
     "customProperties",
 ];
+const KEYS: &[&str] =
+    &["type", "metric", "query", "unit", "rule", "arguments", "validValues", "engine", "implementation"];
 const OPERATORS: &[(&str, &str)] = &[
     ("mustBe", "="),
     ("mustNotBe", "<>"),
@@ -46,34 +39,57 @@ const DIMENSIONS: [&str; 7] =
 const METRICS: [&str; 5] = ["nullValues", "missingValues", "invalidValues", "duplicateValues", "rowCount"];
 const TYPES: [&str; 4] = ["library", "sql", "custom", "text"];
 
-/// The rules under `quality` of an object, or of the property at `column`. Before ODCS 3.1 a rule may hold anything.
+/// Whose rules they are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::read) enum Standard {
+    /// From 3.1 on, what the standard does not allow is an error.
+    Odcs {
+        is_strict: bool,
+    },
+    DataContract,
+}
+
+impl Standard {
+    fn is_strict(self) -> bool {
+        self == Self::Odcs { is_strict: true }
+    }
+
+    /// ODCS says that a range is without its ends. The older specification's own tool includes them.
+    fn ends(self) -> [&'static str; 2] {
+        if self == Self::DataContract { [">=", "<="] } else { [">", "<"] }
+    }
+}
+
+/// The rules under `quality` of an object, or of the property at `column`.
 pub(in crate::read) fn read_all(
     table: &mut TableDefinition,
     owner: &YamlNode,
     column: Option<&str>,
-    is_strict: bool,
+    standard: Standard,
     loader: &mut Loader,
 ) {
     for node in one_or_many(owner.get("quality")) {
-        let keys: Vec<_> = KEYS.iter().copied().chain(OPERATORS.iter().map(|(key, _)| *key)).collect();
-        if loader.known_keys(node, "a quality rule", &keys, is_strict)
-            && let Some((id, outcome)) = read(table, node, column, is_strict, loader)
-        {
-            table.settle(&id, &node.place, outcome);
+        let operators = OPERATORS.iter().map(|(key, _)| key);
+        let known: Vec<_> = KEYS.iter().chain(DESCRIPTIVE).chain(operators).copied().collect();
+        if loader.known_keys(node, "a quality rule", &known, standard.is_strict()) {
+            read(table, node, column, standard, loader);
         }
     }
 }
 
-/// The id of the rule, and whether it could be added. `None` after a mistake.
+/// `None` after a mistake.
 fn read(
     table: &mut TableDefinition,
     node: &YamlNode,
     column: Option<&str>,
-    is_strict: bool,
+    standard: Standard,
     loader: &mut Loader,
-) -> Option<(String, Result<(), Skip>)> {
+) -> Option<()> {
+    let is_strict = standard.is_strict();
+    let keys = Keys::of(node);
+    keys.descriptive(DESCRIPTIVE);
     let metric = node.text_of("metric").or(node.text_of("rule"));
-    let kind = match node.get("type") {
+    let kind = match keys.get("type") {
         Some(kind) => loader.word(kind, "a type of quality rule", &TYPES.map(|kind| (kind, kind)))?,
         None if node.has("query") => "sql",
         None if metric.is_none() && !OPERATORS.iter().any(|(key, _)| node.has(key)) => "text",
@@ -86,7 +102,11 @@ fn read(
     let mut check = Check::new(column, metric.filter(|_| kind == "library").unwrap_or(kind), name, &node.place);
     check.description = node.string_of("description");
     check.severity = severity(node.text_of("severity"));
-    let outcome = match kind {
+    let with_threshold = |table: &mut TableDefinition, check: Check, threshold, add: &AddRule<'_>| match threshold {
+        Ok(threshold) => table.enforce([Check { threshold, ..check }], &keys, add),
+        Err(refusal) => table.settle_check(&check, Err(refusal)),
+    };
+    match kind {
         "library" => {
             let given = node
                 .get("rule")
@@ -95,43 +115,52 @@ fn read(
             if is_strict && node.has("metric") {
                 loader.word(given, "a metric", &METRICS.map(|metric| (metric, ())))?;
             }
-            let threshold = threshold(node, is_strict, loader)?;
-            let arguments = node.get("arguments").unwrap_or(node);
+            // `rule` is the older name of `metric`.
+            keys.descriptive(&["metric", "rule"]);
+            let threshold = threshold(node, &keys, standard, loader)?;
+            let arguments = keys.within("arguments").or(&keys);
             if metric == Some("invalidValues") && !arguments.has("validValues") && !arguments.has("pattern") {
                 let hint = "add `arguments` with `validValues` or `pattern`";
                 loader.error(&given.place, "`invalidValues` does not say what is valid", hint);
                 return None;
             }
-            threshold.and_then(|threshold| {
-                library(table, &Check { threshold, ..check.clone() }, metric.unwrap_or_default(), arguments, column)
-            })
+            with_threshold(table, check, threshold, &|table, check| {
+                library(table, &check, metric.unwrap_or_default(), &arguments, column)
+            });
         }
-        "sql" if !is_strict && !node.has("query") => skip("it has no `query`"),
+        "sql" if !is_strict && !node.has("query") => table.settle_check(&check, skip("it has no `query`")),
         "sql" => {
             let query = loader.needed(node, "this rule", "query")?;
             let sql = loader.text(query)?;
-            let threshold = threshold(node, is_strict, loader)?;
+            // A query gives its result in the unit itself.
+            keys.descriptive(&["query", "unit"]);
+            let threshold = threshold(node, &keys, standard, loader)?;
             check.place = query.place.clone();
-            threshold.and_then(|threshold| match threshold.is_stated() {
-                true => table.query_value(&Check { threshold, ..check.clone() }, &sql, column),
+            with_threshold(table, check, threshold, &|table, check| match check.threshold.is_stated() {
+                true => table.query_value(&check, &sql, column),
                 false => skip("it does not say what the result must be"),
-            })
+            });
         }
         "custom" => {
             let engine = loader.needed(node, "this rule", "engine");
             let implementation = loader.needed(node, "this rule", "implementation")?;
-            custom(table, &check, &loader.text(engine)?, implementation, column)
+            let engine = loader.text(engine)?;
+            keys.descriptive(&["engine", "implementation", "unit"]);
+            table.enforce([check], &keys, |table, check| custom(table, &check, &engine, implementation, column));
         }
-        _ => skip("it is written for people to read"),
-    };
-    Some((check.id, outcome))
+        _ => table.settle_check(&check, skip("it is written for people to read")),
+    }
+    Some(())
 }
 
+type AddRule<'a> = dyn Fn(&mut TableDefinition, Check) -> Result<(), Skip> + 'a;
+
 /// None after a mistake.
-fn threshold(node: &YamlNode, is_strict: bool, loader: &mut Loader) -> Option<Result<Threshold, Skip>> {
-    let given: Vec<_> = OPERATORS.iter().filter_map(|(key, operator)| Some((*operator, node.get(key)?))).collect();
+fn threshold(node: &YamlNode, keys: &Keys, standard: Standard, loader: &mut Loader) -> Option<Result<Threshold, Skip>> {
+    let given: Vec<_> = OPERATORS.iter().filter_map(|(key, operator)| Some((*operator, keys.get(key)?))).collect();
     let is_range = |operator: &str| matches!(operator, "between" | "outside");
-    if given.len() != 1 && is_strict || given.len() > 1 && given.iter().any(|(operator, _)| is_range(operator)) {
+    let has_range = given.iter().any(|(operator, _)| is_range(operator));
+    if given.len() != 1 && standard.is_strict() || given.len() > 1 && has_range {
         let message = if given.is_empty() { "this rule has no operator" } else { "this rule has several operators" };
         loader.error(&node.place, message, "give it exactly one, such as `mustBe: 0` or `mustBeBetween: [1, 9]`");
         return None;
@@ -142,13 +171,14 @@ fn threshold(node: &YamlNode, is_strict: bool, loader: &mut Loader) -> Option<Re
             loader.error(&ends.place, "a range takes two numbers", "write it as in `[1, 9]`");
             return None;
         }
-        [("between", ends)] => Threshold::between(ends),
-        [("outside", ends)] => Threshold::between(ends).map(Threshold::negated),
+        [("between", ends)] => Threshold::between(ends, standard.ends()),
+        [("outside", ends)] => Threshold::between(ends, standard.ends()).map(Threshold::negated),
         _ => given.iter().try_for_each(|(operator, number)| threshold.and_node(operator, number)).map(|()| threshold),
     };
+    let units =
+        [("%", true), ("percent", true), ("percentage", true), ("rows", false), ("row", false), ("count", false)];
     Some(outcome.map(|mut threshold| {
-        threshold.percent |=
-            node.text_of("unit").is_some_and(|unit| unit == "%" || unit.to_lowercase().starts_with("percent"));
+        threshold.percent |= keys.word("unit", &units) == Some(true);
         threshold
     }))
 }
@@ -157,31 +187,26 @@ fn library(
     table: &mut TableDefinition,
     check: &Check,
     metric: &str,
-    arguments: &YamlNode,
+    arguments: &Keys,
     column: Option<&str>,
 ) -> Result<(), Skip> {
+    let listed = |key| arguments.get(key).map(|values| one_or_many(Some(values)).to_vec());
     match (metric, column) {
         ("rowCount", _) => table.row_count(check),
-        ("duplicateValues" | "duplicateCount", _) => {
-            let listed = arguments.items_of("properties").iter().filter_map(YamlNode::text);
-            let columns: Vec<_> =
-                listed.chain(column.filter(|_| !arguments.has("properties"))).map(String::from).collect();
-            table.duplicates(check, &columns)
-        }
-        ("nullValues" | "nullCheck" | "missingValues", Some(column)) => {
-            table.missing(check, column, arguments.items_of("missingValues"), None)
+        ("duplicateValues" | "duplicateCount", _) => match arguments.get("properties") {
+            None => table.duplicates(check, column.map(String::from).as_slice()),
+            properties => table.duplicates(check, &texts(properties)),
+        },
+        ("nullValues" | "nullCheck", Some(column)) => table.values(check, column, &[ValueTest::Present]),
+        ("missingValues", Some(column)) => {
+            let others = listed("missingValues").filter(|values| !values.iter().all(YamlNode::is_null));
+            let tests = [ValueTest::Present].into_iter().chain(others.map(ValueTest::NoneOf));
+            table.values(check, column, &Vec::from_iter(tests))
         }
         ("invalidValues" | "validValues", Some(column)) => {
-            let listed = arguments.get("validValues");
-            let implied = listed.and_then(|listed| implied_type(listed.items())).unwrap_or(FieldType::String);
-            let mut probe = table.probe(column, Some(implied))?;
-            if let Some(listed) = listed {
-                constraint::set_allowed(&mut probe, listed.items(), &listed.place)?;
-            }
-            if let Some(pattern) = arguments.get("pattern") {
-                constraint::set_pattern(&mut probe, pattern)?;
-            }
-            table.values(check, column, probe, None)
+            let pattern = arguments.get("pattern").cloned().map(ValueTest::Pattern);
+            let tests = listed("validValues").map(ValueTest::OneOf).into_iter().chain(pattern);
+            table.values(check, column, &Vec::from_iter(tests))
         }
         (metric, None) if METRICS.contains(&metric) => skip("this metric belongs on a property"),
         (metric, _) => skip(format!("{} is not a metric of the standard's library", quoted(metric))),

@@ -5,16 +5,15 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::model::number::{parse_count, parse_share};
-use crate::read::table::{Check, Skip, TableDefinition, skip};
+use crate::read::table::{Check, Keys, Skip, TableDefinition, skip};
 use crate::read::{Loader, YamlNode, quoted};
 use crate::{Contract, Skipped, Stated, Volume, parse_duration};
 
-const KEYS: &[&str] = &[
+const FIGURES: &[&str] = &["value", "unit", "valueExt"];
+/// Those that choose the objective and its field, and those that change no verdict.
+const DESCRIPTIVE: &[&str] = &[
     "property",
-    "value",
-    "unit",
     "element",
-    "valueExt",
     "id",
     "driver",
     "description",
@@ -29,7 +28,7 @@ pub(super) fn properties<'n>(root: &'n YamlNode, loader: &mut Loader) -> Vec<(St
     let mut found = Vec::new();
     let levels = loader.list(root.get("slaProperties"));
     for node in loader.few(levels, "service levels", root.place_of("slaProperties")) {
-        if loader.map(node, "a service level", KEYS).is_none() {
+        if loader.map(node, "a service level", &[DESCRIPTIVE, FIGURES].concat()).is_none() {
             continue;
         }
         if !node.has("value") {
@@ -66,9 +65,12 @@ pub(super) fn apply(
         }
         let column = Some(own.unwrap_or(elements[0])).filter(|column| !column.is_empty());
         let check = Check::new(Some("sla"), objective, None, &node.place);
-        let value = node.text_of("value").unwrap_or_default();
-        let unit = node.text_of("unit").unwrap_or_default();
-        let outcome = match objective.as_str() {
+        let keys = Keys::of(node);
+        keys.descriptive(DESCRIPTIVE);
+        let value = keys.text("value").unwrap_or_default();
+        let unit = keys.text("unit").unwrap_or_default();
+        keys.harmless("valueExt", &[value]);
+        table.enforce([check], &keys, |table, check| match objective.as_str() {
             "frequency" if table.contract.sla.freshness.is_some() => {
                 skip("`latency` already says how old the data may be")
             }
@@ -79,8 +81,7 @@ pub(super) fn apply(
                 retention(&mut table.contract, &format!("{value} {}", if unit == "m" { "months" } else { unit }))
             }
             _ => skip(Skipped::with_figure("messages do not show it", &format!("{value} {unit}"))),
-        };
-        table.settle_check(&check, outcome);
+        });
     }
 }
 

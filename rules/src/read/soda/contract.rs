@@ -1,10 +1,11 @@
 //! Soda's contracts. A check is `{type: KIND, ...}` in version 3, and `{KIND: {...}}` in version 4.
 
-use super::check::{self, CheckKeys};
-use crate::read::expect::{parse_flag, texts};
-use crate::read::table::{Check, Skip, TableDefinition, Threshold, severity, skip};
-use crate::read::{Loader, YamlNode};
-use crate::{Contract, FieldType, UnknownFields};
+use super::metric::{DESCRIPTIVE, Metric};
+use super::validity::{Language, MISSING_KEYS, VALIDITY_KEYS, spelling};
+use crate::read::expect::texts;
+use crate::read::table::{Check, Keys, Skip, TableDefinition, Threshold, severity, skip};
+use crate::read::{File, Loader, YamlNode};
+use crate::{Contract, FieldType, UnknownFields, parse_duration};
 
 const KEYS: &[&str] = &[
     "dataset",
@@ -33,19 +34,7 @@ const COLUMN_KEYS: &[&str] = &[
     "numeric_precision",
     "numeric_scale",
     "datetime_precision",
-];
-const CHECK_KEYS: &[&str] = &[
-    "type",
-    "threshold",
-    "column",
-    "columns",
-    "function",
-    "expression",
-    "query",
-    "metric",
-    "unit",
-    "allow_extra_columns",
-    "allow_other_column_order",
+    "valid_reference_data",
 ];
 const COMPARISONS: &[(&str, &str)] = &[
     ("must_be", "="),
@@ -59,41 +48,48 @@ const COMPARISONS: &[(&str, &str)] = &[
     ("less_than_or_equal_to", "<="),
 ];
 
-pub(super) fn read(root: &YamlNode, loader: &mut Loader) -> Option<Contract> {
+pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Option<Contract> {
     loader.known_keys(root, "the contract", KEYS, false);
     let dataset = loader.needed(root, "the contract", "dataset")?;
-    let mut table = TableDefinition::open(loader.text(dataset)?.rsplit('/').next().unwrap_or_default(), &dataset.place);
+    let path = loader.text(dataset)?;
+    let mut steps = path.rsplit('/');
+    let name = steps.next().unwrap_or_default();
+    let qualifier = steps.next().or(root.text_of("schema")).map_or_else(|| file.qualifier(name), String::from);
+    let mut table = TableDefinition::qualified(name, &qualifier, &dataset.place, loader);
     table.contract.owner = root.string_of("owner");
     table.contract.description = root.string_of("description");
-    let mut columns = Vec::new();
+    let mut checks = Vec::new();
     for node in loader.list(root.get("columns")) {
         let Some(name) = loader.needed_text(node, "this column", "name") else { continue };
-        let field = table.add_column(&name, data_type(node).as_deref(), &node.place);
-        field.description = node.string_of("description");
-        if field.kind == FieldType::String {
-            field.max_length = loader.count(node.get("character_maximum_length")).or(field.max_length);
-        }
-        columns.push((name, node));
-    }
-    let filter = root.text_of("filter").or(root.text_of("filter_sql")).map(|filter| table.expression(filter, None));
-    let outer = match filter.transpose() {
-        Ok(filter) => Check { filter, ..Check::default() },
-        Err(Skip(reason)) => {
-            table.skip("checks", format!("the filter of all checks cannot be applied: {reason}"), &root.place);
-            return Some(table.finish(None, loader));
-        }
-    };
-    for (name, column) in columns {
-        let outcome = CheckKeys::of([column]).only(|key| COLUMN_KEYS.contains(&key));
-        if outcome.is_ok() {
-            for node in loader.list(column.get("checks")) {
-                add(&mut table, node, Some(column), Some(&name), &outer);
+        if let Ok(field) = table.declare_column(&name, data_type(node).as_deref(), &node.place) {
+            field.description = node.string_of("description");
+            if field.kind == FieldType::String {
+                field.max_length = loader.count(node.get("character_maximum_length")).or(field.max_length);
             }
         }
-        table.settle(&format!("{name}.checks"), &column.place, outcome);
+        // What a column says of missing and valid values is for its checks to take.
+        let keys = Keys::spelled(node, spelling);
+        keys.descriptive(&[COLUMN_KEYS, &MISSING_KEYS, &VALIDITY_KEYS].concat());
+        let outcome = keys.all_taken();
+        if outcome.is_ok() {
+            checks.extend(loader.list(node.get("checks")).iter().map(|check| (check, Some((name.clone(), node)))));
+        }
+        table.settle(&format!("{name}.checks"), &node.place, outcome);
     }
-    for node in loader.list(root.get("checks")) {
-        add(&mut table, node, None, None, &outer);
+    checks.extend(loader.list(root.get("checks")).iter().map(|check| (check, None)));
+    // Freshness gives its column a type, before any other check reads that column as it is.
+    checks.sort_by_key(|(check, _)| !Keys::of_check(check, "type", spelling).0.starts_with("freshness"));
+    let mut outer = Check::default();
+    match table.attempt(|table| table.filter(&mut outer, root.text_of("filter").or(root.text_of("filter_sql")))) {
+        Ok(()) => {
+            for (check, column) in &checks {
+                let (name, declared) = column.as_ref().map(|(name, declared)| (name.as_str(), *declared)).unzip();
+                add(&mut table, check, declared, name, &outer);
+            }
+        }
+        Err(Skip(reason)) => {
+            table.skip("checks", format!("the filter of all checks cannot be applied: {reason}"), &root.place);
+        }
     }
     Some(table.finish(None, loader))
 }
@@ -114,89 +110,95 @@ pub(super) fn add(
     column: Option<&str>,
     outer: &Check,
 ) {
-    let (kind, body) = node.kind_and_body("type", "check");
-    let settings = CheckKeys::of([body].into_iter().chain(declared));
-    let column = column.or(body.text_of("column"));
-    let mut check = outer.inner(column, kind, body.text_of("name"), &node.place);
-    let threshold = body.get("threshold").unwrap_or(body);
-    check.severity = severity(threshold.text_of("level")).or(check.severity);
-    let outcome = CheckKeys::of([body])
-        .only(|key| CHECK_KEYS.contains(&key) || key.starts_with("must_"))
-        .and_then(|()| table.filter(&mut check, settings.text("filter")))
-        .and_then(|()| read_threshold(threshold))
-        .and_then(|read| {
-            check.threshold = read;
-            check.threshold.percent |= threshold.text_of("metric") == Some("percent");
-            enforce(table, &mut check, kind, column, &settings)
-        });
-    table.settle_check(&check, outcome);
-    if let Some(additional) = threshold.get("additional") {
-        let mut second = Check { severity: severity(additional.text_of("level").or(Some("fail"))), ..check.clone() };
-        let outcome = read_threshold(additional).and_then(|read| {
-            second.threshold = read;
-            second.threshold.percent = check.threshold.percent;
-            enforce(table, &mut second, kind, column, &settings)
-        });
-        table.settle(&second.id, &additional.place, outcome);
+    let language = if node.has("type") { Language::SodaCl } else { Language::Version4 };
+    let (kind, own) = Keys::of_check(node, "type", spelling);
+    own.descriptive(DESCRIPTIVE);
+    let column = column.or_else(|| own.text("column"));
+    let check = outer.inner(column, kind, own.text("name"), &node.place);
+    let threshold = if own.has("threshold") { own.within("threshold") } else { own.clone() };
+    let unit = kind.starts_with("freshness").then(|| threshold.text("unit")).flatten();
+    let keys = declared.into_iter().fold(own.clone(), Keys::or_shared);
+    match levels(&check, &threshold, language) {
+        Ok(levels) => table.enforce(levels, &keys, |table, check| {
+            enforce(Metric { table, check, keys: &keys, language }, kind, column, unit)
+        }),
+        Err(refusal) => table.settle_check(&check, Err(refusal)),
     }
 }
 
-fn enforce(
-    table: &mut TableDefinition,
-    check: &mut Check,
-    kind: &str,
-    column: Option<&str>,
-    settings: &CheckKeys<'_>,
-) -> Result<(), Skip> {
-    let listed = settings.get("columns");
-    let columns = if listed.is_some() { texts(listed) } else { Vec::from_iter(column.map(String::from)) };
-    let expression = settings.text("expression");
-    let query = settings.text("query");
+/// The check with its threshold, and again with an `additional` one.
+fn levels(check: &Check, threshold: &Keys, language: Language) -> Result<Vec<Check>, Skip> {
+    let is_share = match language {
+        Language::Version4 => threshold.word("metric", &[("percent", true), ("count", false)]) == Some(true),
+        // There it is the name of a user's metric.
+        Language::SodaCl => {
+            threshold.descriptive(&["metric"]);
+            false
+        }
+    };
+    let level = |keys: &Keys, default| -> Result<Check, Skip> {
+        let mut threshold = read_threshold(keys)?;
+        threshold.percent |= is_share;
+        let severity = keys.take("level", |level| severity(level.text())).or(default);
+        Ok(Check { threshold, severity, ..check.clone() })
+    };
+    let mut levels = vec![level(threshold, check.severity)?];
+    if threshold.has("additional") {
+        levels.push(level(&threshold.within("additional"), severity(Some("fail")))?);
+    }
+    Ok(levels)
+}
+
+fn enforce(mut it: Metric<'_>, kind: &str, column: Option<&str>, unit: Option<&str>) -> Result<(), Skip> {
+    let keys = it.keys;
+    let columns = || keys.get("columns").map_or_else(|| Vec::from_iter(column.map(String::from)), |it| texts(Some(it)));
     match kind {
-        "schema" if settings.text("allow_extra_columns").and_then(parse_flag) == Some(true) => Ok(()),
         "schema" => {
-            table.contract.unknown_fields = UnknownFields::Forbid;
-            Ok(())
+            keys.descriptive(&["allow_other_column_order"]);
+            if keys.flag("allow_extra_columns") != Some(true) {
+                it.table.contract.unknown_fields = UnknownFields::Forbid;
+            }
+            it.table.expect_columns(&it.check, &[])
         }
         "row_count" | "rows_exist" => {
-            if !check.threshold.is_stated() {
-                check.threshold.and(">", "0")?;
+            if !it.check.threshold.is_stated() {
+                it.check.threshold.and(">", "0")?;
             }
-            table.row_count(check)
+            it.add("row_count", &[])
         }
-        "freshness" => {
-            let unit = settings.get("threshold").and_then(|threshold| threshold.text_of("unit"));
-            check::freshness(table, check, column, unit.unwrap_or("hour"))
+        "failed_rows" | "failed_rows_expression" | "failed_rows_query" => it.failed_rows(["expression", "query"]),
+        "metric" | "metric_expression" | "metric_query" => it.of_sql(["expression", "query"]),
+        "aggregate" => it.add(keys.text("function").unwrap_or(kind), &columns()),
+        _ if kind.starts_with("freshness") => {
+            let unit = kind.strip_prefix("freshness_in_").or(unit).unwrap_or("hour");
+            let Some((most, column)) = it.check.threshold.ceiling().zip(column) else {
+                return skip("freshness takes a column and an upper bound");
+            };
+            let max = parse_duration(&format!("{most} {unit}"))?;
+            it.table.filter(&mut it.check, keys.text("filter"))?;
+            it.table.freshness_of_either(&it.check, column, max)
         }
-        "failed_rows" | "failed_rows_expression" | "failed_rows_query" => {
-            check::failed_rows(table, check, expression, query)
-        }
-        "metric" | "metric_expression" | "metric_query" => check::own_metric(table, check, expression, query),
-        "aggregate" => check::metric(table, check, settings.text("function").unwrap_or(kind), &columns, settings),
-        _ => match kind.strip_prefix("freshness_in_") {
-            Some(unit) => check::freshness(table, check, column, unit),
-            None => check::metric(table, check, kind, &columns, settings),
-        },
+        _ => it.add(kind, &columns()),
     }
 }
 
-fn read_threshold(node: &YamlNode) -> Result<Threshold, Skip> {
-    match (node.get("must_be_between"), node.get("must_be_not_between")) {
-        (Some(ends), _) if ends.is_list() => Threshold::between(ends),
-        (_, Some(ends)) if ends.is_list() => Threshold::between(ends).map(Threshold::negated),
-        (Some(ends), _) => comparisons(ends),
-        (_, Some(ends)) => comparisons(ends).map(Threshold::either),
-        _ => comparisons(node),
+fn read_threshold(keys: &Keys) -> Result<Threshold, Skip> {
+    let listed = |key| keys.take(key, |ends| ends.is_list().then_some(ends));
+    match (listed("must_be_between"), listed("must_be_not_between")) {
+        (Some(ends), None) => Threshold::between(ends, [">=", "<="]),
+        (None, Some(ends)) => Threshold::between(ends, [">=", "<="]).map(Threshold::negated),
+        (Some(_), Some(_)) => skip("it has two ranges"),
+        _ if keys.has("must_be_between") => comparisons(&keys.within("must_be_between")),
+        _ if keys.has("must_be_not_between") => comparisons(&keys.within("must_be_not_between")).map(Threshold::either),
+        _ => comparisons(keys),
     }
 }
 
-fn comparisons(node: &YamlNode) -> Result<Threshold, Skip> {
+fn comparisons(keys: &Keys) -> Result<Threshold, Skip> {
     let mut threshold = Threshold::default();
-    for (key, _, number) in node.entries() {
-        match COMPARISONS.iter().find(|(name, _)| *name == key || key.strip_prefix("must_be_") == Some(name)) {
-            Some((_, operator)) => threshold.and_node(operator, number)?,
-            None if key.starts_with("must_") => return skip(format!("`{key}` is not a comparison")),
-            None => {}
+    for (name, operator) in COMPARISONS {
+        if let Some(number) = keys.get(name).or_else(|| keys.get(&format!("must_be_{name}"))) {
+            threshold.and_node(operator, number)?;
         }
     }
     Ok(threshold)

@@ -1,23 +1,30 @@
 //! Soda: the contracts of its versions 3 and 4, and files of SodaCL checks.
 
-mod check;
 mod contract;
+mod metric;
+mod sections;
 mod sodacl;
+mod validity;
+mod variables;
 
 use super::table::{Check, Skip, TableDefinition, skip};
 use super::{File, Loader, YamlNode};
 use crate::Contract;
 
 pub(super) fn recognises(root: &YamlNode, _: &File) -> bool {
-    is_contract(root) || sodacl::recognises(root)
+    is_contract(root) || sections::recognises(root)
 }
 
 fn is_contract(root: &YamlNode) -> bool {
     root.has("dataset") && (root.has("columns") || root.has("checks"))
 }
 
-pub(super) fn read(root: &YamlNode, _: &File, loader: &mut Loader) -> Vec<Contract> {
-    if is_contract(root) { contract::read(root, loader).into_iter().collect() } else { sodacl::read(root, loader) }
+pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Contract> {
+    let root = &variables::filled_in(root);
+    match is_contract(root) {
+        true => contract::read(root, file, loader).into_iter().collect(),
+        false => sections::read(root, file, loader),
+    }
 }
 
 /// Checks inside a contract of another format, where `outer` is the rule that holds them.
@@ -27,16 +34,16 @@ pub(super) fn embedded(
     node: &YamlNode,
     column: Option<&str>,
 ) -> Result<(), Skip> {
-    if sodacl::recognises(node) {
-        sodacl::add_own(table, node, outer);
+    if sections::recognises(node) {
+        sections::add_own(table, &variables::filled_in(node), outer);
     } else if node.is_list() {
         for item in node.items() {
-            sodacl::add(table, item, outer);
+            sodacl::add(table, item, outer, None);
         }
     } else if node.has("type") {
         contract::add(table, node, None, column, outer);
     } else if node.is_map() {
-        sodacl::add(table, node, outer);
+        sodacl::add(table, node, outer, None);
     } else {
         return skip("its implementation holds no check");
     }

@@ -1,68 +1,14 @@
-//! SodaCL, whose checks are short sentences under `checks for TABLE`.
+//! The checks of SodaCL, which are short sentences.
 
-use std::collections::BTreeMap;
+use super::metric::{DESCRIPTIVE, Metric};
+use super::validity::{Language, spelling};
+use crate::read::expect::texts;
+use crate::read::node::Value;
+use crate::read::table::{Check, Keys, Skip, TableDefinition, Threshold, skip};
+use crate::read::{YamlNode, quoted};
+use crate::{Severity, parse_duration};
 
-use super::check::{self, CheckKeys};
-use crate::read::table::{Check, Skip, TableDefinition, Threshold, database_type, skip};
-use crate::read::{Loader, YamlNode, quoted};
-use crate::{Contract, Severity, parse_duration};
-
-pub(super) fn recognises(root: &YamlNode) -> bool {
-    root.entries().any(|(key, ..)| section(key, "checks for ").is_some())
-}
-
-/// The table and the partition of a key such as `checks for orders [daily]`.
-fn section<'k>(key: &'k str, opening: &str) -> Option<(&'k str, Option<&'k str>)> {
-    let rest = key.strip_prefix(opening)?;
-    let (table, partition) = rest.split_once('[').map_or((rest, None), |(table, partition)| (table, Some(partition)));
-    Some((table.trim().trim_matches('"'), partition))
-}
-
-pub(super) fn read(root: &YamlNode, loader: &mut Loader) -> Vec<Contract> {
-    let mut tables = BTreeMap::new();
-    let sections: Vec<_> = root.entries().collect();
-    for &(name, key, checks) in loader.few(&sections, "sections", &root.place) {
-        match section(name, "checks for ") {
-            Some((table, _)) => {
-                loader.list(checks);
-                tables.entry(table).or_insert(&key.place);
-            }
-            None if name.starts_with("filter ") => {}
-            None => {
-                loader.warn(&key.place, format!("{} is not read", quoted(name)), "put checks under `checks for TABLE`")
-            }
-        }
-    }
-    let contracts = tables.into_iter().map(|(name, place)| {
-        let mut table = TableDefinition::open(name, place);
-        add_own(&mut table, root, &Check::default());
-        table.finish(None, loader)
-    });
-    contracts.collect()
-}
-
-/// Adds the checks that are for this table.
-pub(super) fn add_own(table: &mut TableDefinition, root: &YamlNode, outer: &Check) {
-    for (name, key, checks) in root.entries() {
-        let Some(own @ (_, partition)) = section(name, "checks for ").filter(|(name, _)| table.is_called(name)) else {
-            continue;
-        };
-        let mut outer = outer.clone();
-        let filter = partition.and_then(|_| root.entries().find(|(name, ..)| section(name, "filter ") == Some(own)));
-        let outcome = match filter.and_then(|(.., filter)| filter.text_of("where")) {
-            None if partition.is_some() => skip("its filter is not in this file"),
-            filter => table.filter(&mut outer, filter),
-        };
-        if outcome.is_ok() {
-            // Stated types come before those that other checks would imply.
-            let (schemas, others): (Vec<_>, Vec<_>) = checks.items().iter().partition(|check| check.has("schema"));
-            for check in schemas.into_iter().chain(others) {
-                add(table, check, &outer);
-            }
-        }
-        table.settle("checks", &key.place, outcome);
-    }
-}
+const LEVELS: [(&str, Severity); 2] = [("fail", Severity::Critical), ("warn", Severity::Warning)];
 
 /// The start of a check, as in `missing_count(email) < 5`.
 struct Sentence<'s> {
@@ -93,60 +39,66 @@ fn names(list: &str) -> Vec<String> {
         .collect()
 }
 
-/// Adds one check, which is a sentence alone or with a map of settings.
-pub(super) fn add(table: &mut TableDefinition, node: &YamlNode, outer: &Check) {
-    let (text, body) =
-        node.entries().next().map_or((node.text().unwrap_or_default(), node), |(text, _, body)| (text, body));
+pub(super) fn states_type(node: &YamlNode) -> bool {
+    let text = node.text().or(node.entries().next().map(|(text, ..)| text)).unwrap_or_default();
+    matches!(Sentence::parse(text).metric, "schema" | "freshness")
+}
+
+/// Whether Soda applies a setting that stands under `configurations for`.
+pub(super) fn is_shared(setting: &str) -> bool {
+    setting.starts_with("missing") || setting.starts_with("valid")
+}
+
+/// The settings of one column among those of a table, each of which is written `SETTING for COLUMN`.
+fn settings_of(column: &str, settings: &YamlNode) -> YamlNode {
+    let own = settings.entries().filter_map(|(name, key, value)| {
+        let (setting, _) = name.split_once(" for ").filter(|(it, name)| name.trim() == column && is_shared(it))?;
+        Some((YamlNode { value: Value::Plain(setting.trim().into()), place: key.place.clone() }, value.clone()))
+    });
+    YamlNode { value: Value::Map(own.collect()), place: settings.place.clone() }
+}
+
+/// Adds one check, which is a sentence alone or with a map of keys. `settings` are those of its table's columns.
+pub(super) fn add(table: &mut TableDefinition, node: &YamlNode, outer: &Check, settings: Option<&YamlNode>) {
+    let (text, mut keys) = Keys::of_check(node, "", spelling);
     let sentence = Sentence::parse(text);
-    let settings = CheckKeys::of([body]);
+    let column = sentence.columns.first().map(String::as_str);
+    if let Some((column, settings)) = column.zip(settings) {
+        keys = keys.or_shared(&settings_of(column, settings));
+    }
+    keys.descriptive(DESCRIPTIVE);
     let kind = match sentence.metric {
         "failed" => "failed_rows",
         "values" => "reference",
         "" => "check",
         metric => metric,
     };
-    let mut check = outer.inner(sentence.columns.first().map(String::as_str), kind, settings.text("name"), &node.place);
-    let is_known = |key: &str| {
-        matches!(key, "warn" | "fail" | "fail_condition" | "fail_query")
-            || key.strip_prefix(sentence.metric).is_some_and(|rest| matches!(rest, "_expression" | "_query"))
-    };
-    let ready = settings.only(is_known).and_then(|()| table.filter(&mut check, settings.text("filter")));
-    if ready.is_err() {
-        return table.settle_check(&check, ready);
-    }
-    let levels = [("fail", Severity::Critical), ("warn", Severity::Warning)];
-    let mut levels: Vec<_> =
-        levels.iter().filter_map(|(key, severity)| Some((Some(settings.get(key)?), Some(*severity)))).collect();
+    let check = outer.inner(column, kind, keys.text("name"), &node.place);
+    let stated = LEVELS.iter().filter(|(key, _)| keys.get(key).is_some());
+    let mut levels: Vec<_> = stated.map(|(_, severity)| Check { severity: Some(*severity), ..check.clone() }).collect();
     if levels.is_empty() {
-        levels.push((None, check.severity));
+        levels.push(check);
     }
-    for (when, severity) in levels {
-        let outcome = enforce(table, Check { severity, ..check.clone() }, &sentence, when, &settings);
-        table.settle_check(&check, outcome);
-    }
+    table.enforce(levels, &keys, |table, check| {
+        let when = LEVELS.iter().find(|(_, severity)| check.severity == Some(*severity));
+        let when = when.and_then(|(key, _)| keys.get(key));
+        enforce(Metric { table, check, keys: &keys, language: Language::SodaCl }, &sentence, when)
+    });
 }
 
 /// `when` says what breaks the check, where the sentence does not say what meets it.
-fn enforce(
-    table: &mut TableDefinition,
-    mut check: Check,
-    sentence: &Sentence<'_>,
-    when: Option<&YamlNode>,
-    settings: &CheckKeys<'_>,
-) -> Result<(), Skip> {
-    let breaks = when.and_then(YamlNode::text).map(|when| when.trim().trim_start_matches("when").trim());
+fn enforce(mut it: Metric<'_>, sentence: &Sentence<'_>, when: Option<&YamlNode>) -> Result<(), Skip> {
+    if sentence.metric == "schema" {
+        return schema(it.table, &it.check, when);
+    }
+    let breaks = when.map(|when| when.text().unwrap_or_default().trim().trim_start_matches("when").trim());
     let threshold =
         |stated: &str| breaks.map_or_else(|| comparison(stated), |breaks| comparison(breaks).map(Threshold::negated));
-    let own = |suffix: &str| settings.text(&format!("{}_{suffix}", sentence.metric));
     match sentence.metric {
-        "schema" => when.iter().flat_map(|when| when.entries()).try_for_each(|(rule, _, columns)| {
-            let outcome = schema(table, &check, rule, columns);
-            table.settle(&check.id, &columns.place, outcome);
-            Ok(())
-        }),
         "failed" => {
-            check.threshold = threshold("= 0")?;
-            check::failed_rows(table, &check, settings.text("fail_condition"), settings.text("fail_query"))
+            it.check.threshold = threshold("= 0")?;
+            it.check.threshold.percent = false;
+            it.failed_rows(["fail_condition", "fail_query"])
         }
         "values" => {
             let parts = sentence.rest.strip_prefix("in").and_then(|rest| rest.split_once(" must exist in "));
@@ -155,7 +107,8 @@ fn enforce(
             else {
                 return skip("only `values in (a) must exist in TABLE (b)` is checked");
             };
-            table.references(&check, &names(from), other.trim(), &names(to))
+            it.check.threshold = threshold("= 0")?;
+            it.table.references(&it.check, &names(from), other.trim(), &names(to))
         }
         "freshness" => {
             let most = breaks.map_or(sentence.rest.strip_prefix('<'), |breaks| breaks.strip_prefix('>'));
@@ -168,16 +121,21 @@ fn enforce(
                 rest if rest.ends_with('d') => "h",
                 _ => "m",
             };
-            table.freshness(&check, Some(column), parse_duration(&format!("{}{unit}", most.trim_start_matches('=')))?)
+            let max = parse_duration(&format!("{}{unit}", most.trim_start_matches('=')))?;
+            it.table.filter(&mut it.check, it.keys.text("filter"))?;
+            it.table.freshness_of_either(&it.check, column, max)
         }
-        "anomaly" | "change" | "distribution_difference" | "group" => {
-            skip("it needs the history that Soda Cloud keeps")
-        }
+        "anomaly" | "change" | "distribution_difference" => skip("it needs the history that Soda Cloud keeps"),
+        "group" => skip("it judges the groups of a query"),
         metric => {
-            check.threshold = threshold(sentence.rest)?;
-            match (own("expression"), own("query")) {
-                (None, None) => check::metric(table, &check, metric, &sentence.columns, settings),
-                (expression, query) => check::own_metric(table, &check, expression, query),
+            if breaks.is_some() && !sentence.rest.is_empty() {
+                return skip("it has a threshold both in its first line and under `warn` or `fail`");
+            }
+            it.check.threshold = threshold(sentence.rest)?;
+            let [expression, query] = ["expression", "query"].map(|suffix| format!("{metric}_{suffix}"));
+            match it.keys.has(&expression) || it.keys.has(&query) {
+                true => it.of_sql([&expression, &query]),
+                false => it.add(metric, &sentence.columns),
             }
         }
     }
@@ -200,21 +158,32 @@ fn comparison(text: &str) -> Result<Threshold, Skip> {
     Ok(if is_negated { threshold.negated() } else { threshold })
 }
 
-/// A column of a table may hold NULL, so one that is required is only declared.
-fn schema(table: &mut TableDefinition, check: &Check, rule: &str, columns: &YamlNode) -> Result<(), Skip> {
-    let listed = || columns.items().iter().filter_map(YamlNode::text);
-    match rule {
-        "when required column missing" => table.expect_columns(listed()),
-        "when wrong column type" => columns.entries().try_for_each(|(name, _, kind)| {
-            let stated = database_type(kind.text().unwrap_or_default(), &kind.place)?.kind;
-            table.set_type(name, stated)
-        }),
-        "when forbidden column present" if !listed().any(|name| name.contains(['*', '%'])) => {
-            listed().try_for_each(|name| {
-                let column = table.column(name, None)?;
-                table.rows(&Check { id: format!("{name}.absent"), ..check.clone() }, &format!("{column} IS NULL"))
-            })
-        }
-        _ => skip(format!("{} is not something that a message shows", quoted(rule))),
+/// Each rule of a `schema` check is honoured or skipped by itself. Such a check looks at no rows, so no filter counts.
+fn schema(table: &mut TableDefinition, check: &Check, rules: Option<&YamlNode>) -> Result<(), Skip> {
+    let Some(rules) = rules.filter(|rules| rules.is_map()) else {
+        return skip("it has no rule under `warn` or `fail`");
+    };
+    let check = &Check { filter: None, ..check.clone() };
+    for (rule, _, columns) in rules.entries() {
+        let listed = texts(Some(columns));
+        let outcome = table.attempt(|table| match rule {
+            "when required column missing" => table.expect_columns(check, &listed),
+            "when wrong column type" => {
+                for (name, _, kind) in columns.entries() {
+                    let outcome = table.attempt(|table| table.state_type(check, name, kind.text().as_slice()));
+                    table.settle(&format!("{name}.declared_type"), &kind.place, outcome);
+                }
+                Ok(())
+            }
+            "when forbidden column present" if !listed.iter().any(|name| name.contains(['*', '%'])) => {
+                listed.iter().try_for_each(|name| {
+                    let column = table.column(name)?;
+                    table.rows(&Check { id: format!("{name}.absent"), ..check.clone() }, &format!("{column} IS NULL"))
+                })
+            }
+            _ => skip(format!("{} is not something that a message shows", quoted(rule))),
+        });
+        table.settle(&check.id, &columns.place, outcome);
     }
+    Ok(())
 }

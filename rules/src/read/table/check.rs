@@ -1,9 +1,7 @@
 //! The kinds of check that the formats for tables have in common.
 
-use super::{Skip, TableDefinition, Threshold, implied_type, skip};
-use crate::read::YamlNode;
-use crate::read::constraint::{UNIQUE_WITHIN, values_of_type};
-use crate::{Alerting, CheckKind, Field, Place, Rule, RuleKind, Severity, Share};
+use super::{Reading, Skip, TableDefinition, Threshold, skip};
+use crate::{Alerting, Place, Rule, RuleKind, Severity, Share};
 
 /// What any check may state besides its subject.
 #[derive(Clone, Default)]
@@ -17,6 +15,10 @@ pub(crate) struct Check {
     /// The rows that it looks at, in SQL that is ready to run.
     pub filter: Option<String>,
     pub threshold: Threshold,
+    /// Paths or SQL: an aggregate must hold for each group of these.
+    pub by: Vec<String>,
+    /// In SQL: the threshold counts the distinct values of this among the failing rows, and not the rows.
+    pub distinct: Option<String>,
     pub place: Place,
 }
 
@@ -48,61 +50,64 @@ impl Check {
         self.filter.is_none() && self.threshold.allows_no_row()
     }
 
-    fn where_clause(&self) -> String {
+    /// Refuses a count of failures to tolerate, for a check that either holds or does not.
+    pub fn judged_whole(&self) -> Result<(), Skip> {
+        match self.threshold.allows_no_row() {
+            true => Ok(()),
+            false => skip("it tolerates some failures, and this check counts no rows"),
+        }
+    }
+
+    pub(super) fn where_clause(&self) -> String {
         self.filter.as_ref().map_or_else(String::new, |filter| format!(" WHERE {filter}"))
     }
 
     /// The comparison of a count of rows with the threshold.
-    fn holds_of(&self, count: &str, all: &str) -> String {
+    pub(super) fn holds_of(&self, count: &str, all: &str) -> String {
         match self.threshold.percent {
             true => self.threshold.sql(&format!("100 * CAST({count} AS DOUBLE) / nullif({all}, 0)")),
             false => self.threshold.sql(count),
         }
     }
+
+    /// How a constraint that stands for this check alerts.
+    fn alerting(&self) -> Alerting {
+        Alerting { severity: self.severity, threshold: self.threshold.passing_share(), ..Alerting::default() }
+    }
 }
 
 impl TableDefinition {
-    /// Holds a column to the constraints of `probe` and to a `further` condition in SQL.
-    pub fn values(&mut self, check: &Check, column: &str, probe: Field, further: Option<String>) -> Result<(), Skip> {
-        if let [constraint] = Vec::from_iter(probe.constraints())[..]
-            && further.is_none()
-            && check.is_absolute()
-            && !check.is_named
-            && adopt(self.field(column, None)?, &probe, constraint)
-        {
-            let id = format!("{}.{constraint}", self.path(column)?);
-            self.set_severity(&id, check);
-            return Ok(());
-        }
-        let passes = self.condition(column, &probe, further)?;
-        self.rows(check, &passes)
-    }
-
-    /// Counts the rows in which a column is NULL, has one of the `listed` values, or breaks a `further` condition.
-    pub fn missing(
-        &mut self,
-        check: &Check,
-        column: &str,
-        listed: &[YamlNode],
-        further: Option<String>,
-    ) -> Result<(), Skip> {
-        let mut probe = self.probe(column, implied_type(listed))?;
-        probe.required = true;
-        probe.forbidden = values_of_type(&probe, listed);
-        self.values(check, column, probe, further)
-    }
-
     /// Counts the rows for which `passes` is false.
     pub fn rows(&mut self, check: &Check, passes: &str) -> Result<(), Skip> {
-        match check.threshold.passing_share() {
-            _ if check.threshold.allows_no_row() => self.add_check(check, passes.into(), None),
-            Some(share) => self.add_check(check, passes.into(), Some(share)),
-            None => {
-                let failing = format!("count(*) FILTER (WHERE NOT ({passes}))");
-                self.add_check(check, check.holds_of(&failing, "count(*)"), None);
-            }
+        let share = check.threshold.passing_share();
+        if share.is_some() || check.threshold.allows_no_row() {
+            self.add_check(check, passes.into(), share);
+            return Ok(());
+        }
+        let counted = check.distinct.as_ref().map_or("*".into(), |value| format!("DISTINCT {value}"));
+        let failing = format!("count({counted}) FILTER (WHERE NOT ({passes}))");
+        self.add_check(check, check.holds_of(&failing, "count(*)"), None);
+        Ok(())
+    }
+
+    /// Has an aggregate judged for each group of these columns.
+    pub fn group(&mut self, check: &mut Check, columns: &[String]) -> Result<(), Skip> {
+        for column in columns {
+            let key = match column.contains('(') {
+                true => self.expression_as(column, None, Reading::Key)?,
+                false => self.path(column)?,
+            };
+            check.by.push(key);
         }
         Ok(())
+    }
+
+    /// Compares an aggregate function of a column's numbers with the threshold.
+    pub fn measure_numbers(&mut self, check: &Check, function: &str, column: &str) -> Result<(), Skip> {
+        // A double keeps the order of all numbers but those that it cannot tell from the threshold.
+        let is_exact = function == "sum" || matches!(function, "min" | "max") && check.threshold.exceeds_a_double();
+        let value = self.read_as(column, if is_exact { Reading::Exact } else { Reading::Double })?;
+        self.measure(check, &format!("{function}({value})"))
     }
 
     /// Compares an aggregate with the threshold.
@@ -117,40 +122,12 @@ impl TableDefinition {
     pub fn row_count(&mut self, check: &Check) -> Result<(), Skip> {
         if check.threshold.percent {
             return skip("a count of all rows is no percentage");
-        } else if check.threshold.allows_zero() {
+        } else if check.threshold.allows_zero() || !check.by.is_empty() {
             return self.measure(check, "count(*)");
         }
         // A window rule does not judge a window that is empty, and this one must.
         let query = format!("SELECT count(*) FROM {}{}", self.relation(), check.where_clause());
         self.measure_query(check, &query);
-        Ok(())
-    }
-
-    /// Counts the rows that repeat an earlier one in these columns, none of which is NULL.
-    pub fn duplicates(&mut self, check: &Check, columns: &[String]) -> Result<(), Skip> {
-        let fields = columns.iter().map(|column| self.key_path(column)).collect::<Result<Vec<_>, _>>()?;
-        let keys = fields.iter().map(|path| self.column(path, None)).collect::<Result<Vec<_>, _>>()?;
-        match (&fields[..], &keys[..]) {
-            ([], _) => return skip("it names no field"),
-            ([path], _) if check.is_absolute() && !check.is_named => {
-                self.field(path, None)?.unique = Some(UNIQUE_WITHIN);
-                self.set_severity(&format!("{path}.unique"), check);
-            }
-            _ if check.is_absolute() => self.add_rule(check, RuleKind::Unique { fields, within: UNIQUE_WITHIN }, None),
-            (_, [key]) => {
-                let surplus = format!("count({key}) - count(DISTINCT {key})");
-                self.add_check(check, check.holds_of(&surplus, "count(*)"), None);
-            }
-            _ => {
-                let whole = keys.iter().map(|key| format!("{key} IS NOT NULL")).collect::<Vec<_>>().join(" AND ");
-                let from = format!("{}{}", self.relation(), check.where_clause());
-                let keys = keys.join(", ");
-                let groups = format!("SELECT count(*) AS n, {whole} AS whole FROM {from} GROUP BY {keys}");
-                let holds = check.holds_of("sum(CASE WHEN whole THEN n - 1 ELSE 0 END)", "sum(n)");
-                let query = format!("SELECT sum(n) AS messages FROM ({groups}) AS keyed HAVING NOT ({holds})");
-                self.add_rule(check, RuleKind::Query { query, windowed: true }, None);
-            }
-        }
         Ok(())
     }
 
@@ -163,8 +140,8 @@ impl TableDefinition {
 
     /// A row rule, or a window rule if the SQL aggregates.
     pub fn add_check(&mut self, check: &Check, sql: String, threshold: Option<Share>) {
-        let kind =
-            RuleKind::Check { check: sql, filter: check.filter.clone(), by: Vec::new(), window: None, min_rows: None };
+        let filter = check.filter.clone();
+        let kind = RuleKind::Check { check: sql, filter, by: check.by.clone(), window: None, min_rows: None };
         self.add_rule(check, kind, threshold);
     }
 
@@ -180,35 +157,18 @@ impl TableDefinition {
         });
     }
 
-    /// Gives a constraint the severity of the first check that asks for it with one.
-    pub(super) fn set_severity(&mut self, id: &str, check: &Check) {
-        if check.severity.is_some() && self.ids.insert(id.into(), 1).is_none() {
-            let alerting = Alerting { severity: check.severity, ..Alerting::default() };
+    /// Gives a constraint the severity and the tolerance of the check that asks for it.
+    pub(super) fn set_alerting(&mut self, id: &str, check: &Check) {
+        let alerting = check.alerting();
+        if alerting != Alerting::default() && !self.ids.contains_key(id) {
+            self.count_id(id, 1);
             self.contract.overrides.push((id.into(), alerting, check.place.clone()));
         }
     }
-}
 
-/// Gives the field the probe's constraint, unless it has another of that kind.
-fn adopt(field: &mut Field, probe: &Field, constraint: CheckKind) -> bool {
-    if field.constraints().any(|taken| taken == constraint) {
-        return constraint == CheckKind::Required;
+    /// Whether a constraint that is already there alerts as the check would.
+    pub(super) fn alerts_as(&self, id: &str, check: &Check) -> bool {
+        let own = self.contract.overrides.iter().find(|(overridden, ..)| overridden == id);
+        own.map_or_else(Alerting::default, |(_, alerting, _)| alerting.clone()) == check.alerting()
     }
-    match constraint {
-        CheckKind::Required => field.required = true,
-        CheckKind::Enum => field.allowed.clone_from(&probe.allowed),
-        CheckKind::Forbidden => field.forbidden.clone_from(&probe.forbidden),
-        CheckKind::Range => {
-            field.minimum.clone_from(&probe.minimum);
-            field.maximum.clone_from(&probe.maximum);
-        }
-        CheckKind::Length => {
-            field.min_length = probe.min_length;
-            field.max_length = probe.max_length;
-        }
-        CheckKind::Pattern => field.pattern.clone_from(&probe.pattern),
-        CheckKind::Format => field.format.clone_from(&probe.format),
-        _ => return false,
-    }
-    true
 }

@@ -4,14 +4,17 @@ use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query,
-    SelectItem, SetExpr, TableFactor, Value, Visit, VisitMut, VisitorMut,
+    BinaryOperator, Expr, Ident, ObjectName, Query, Select, SelectItem, SetExpr, TableFactor, Visit, VisitMut,
+    VisitorMut,
 };
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::{Parser, ParserError, ParserOptions};
 use sqlparser::tokenizer::Token;
 
+use super::operand::column_name;
+use super::reading::Reading;
 use super::sql_text::identifier;
+use super::untyped::JsonRewriter;
 use super::{Check, Skip, TableDefinition, check_functions, skip};
 use crate::read::quoted;
 use crate::{FieldType, RuleKind};
@@ -21,15 +24,17 @@ const MAX_SQL_BYTES: usize = 16_384;
 
 const TABLE_PLACEHOLDERS: [&str; 6] = ["object", "table", "model", "batch", "this", "dataset"];
 const COLUMN_PLACEHOLDERS: [&str; 3] = ["property", "column", "field"];
-const OF_NUMBERS: [&str; 9] = ["sum", "avg", "median", "stddev", "variance", "abs", "round", "floor", "ceil"];
-const OF_TEXT: [&str; 7] =
-    ["length", "char_length", "character_length", "lower", "upper", "regexp_like", "starts_with"];
 
 impl TableDefinition {
     /// An expression over one row, or over all if it aggregates.
     pub fn expression(&mut self, sql: &str, column: Option<&str>) -> Result<String, Skip> {
+        self.expression_as(sql, column, Reading::Boolean)
+    }
+
+    /// The same, where the result is read in some way if it has no type.
+    pub fn expression_as(&mut self, sql: &str, column: Option<&str>, reading: Reading) -> Result<String, Skip> {
         let mut expression = parse(&self.fill(sql, column)?, |parser| parser.parse_expr())?;
-        self.adapt(&mut expression)?;
+        self.adapt(&mut expression, Some(reading))?;
         Ok(expression.to_string())
     }
 
@@ -44,13 +49,16 @@ impl TableDefinition {
     /// The one value of a query must meet the threshold.
     pub fn query_value(&mut self, check: &Check, sql: &str, column: Option<&str>) -> Result<(), Skip> {
         let query = self.query(sql, column)?;
-        let Some((value, filter)) = self.plain_select(&query) else {
-            self.measure_query(check, &query.to_string());
+        // A query chooses its rows and gives its percentage itself.
+        let mut check = Check { filter: None, ..check.clone() };
+        check.threshold.percent = false;
+        let Some(([SelectItem::UnnamedExpr(call) | SelectItem::ExprWithAlias { expr: call, .. }], filter)) =
+            self.plain_select(&query).filter(|(items, _)| items.iter().all(is_call))
+        else {
+            self.measure_query(&check, &query.to_string());
             return Ok(());
         };
-        let mut check = check.clone();
-        // A query gives its percentage itself.
-        check.threshold.percent = false;
+        let value = call.to_string();
         let counts_rows = matches!(value.to_lowercase().as_str(), "count(*)" | "count(1)");
         match filter {
             Some(fails) if counts_rows && check.threshold.allows_zero() => self.failing_rows(&check, &fails),
@@ -65,7 +73,9 @@ impl TableDefinition {
     pub fn query_rows(&mut self, check: &Check, sql: &str) -> Result<(), Skip> {
         let query = self.query(sql, None)?;
         match self.plain_select(&query) {
-            Some((value, Some(fails))) if value == "*" => return self.failing_rows(check, &fails),
+            Some((items, Some(fails))) if items.iter().all(is_column) => {
+                return self.failing_rows(&Check { filter: None, ..check.clone() }, &fails);
+            }
             _ if check.threshold.percent => return skip("the rows of a query are no percentage"),
             _ if check.threshold.allows_no_row() => {
                 self.add_rule(check, RuleKind::Query { query: query.to_string(), windowed: true }, None);
@@ -85,32 +95,25 @@ impl TableDefinition {
 
     fn query(&mut self, sql: &str, column: Option<&str>) -> Result<Box<Query>, Skip> {
         let mut query = parse(&self.fill(sql, column)?, |parser| parser.parse_query())?;
-        self.adapt(&mut query)?;
+        self.adapt(&mut query, None)?;
         Ok(query)
     }
 
-    /// The value and the filter of `SELECT value FROM this [WHERE filter]`, where the value is `*` or a call.
-    fn plain_select(&self, query: &Query) -> Option<(String, Option<String>)> {
+    /// The items and the filter of `SELECT items FROM this [WHERE filter]`.
+    fn plain_select<'q>(&self, query: &'q Query) -> Option<(&'q [SelectItem], Option<String>)> {
         let SetExpr::Select(select) = &*query.body else { return None };
-        let [item] = &select.projection[..] else { return None };
+        let items: Vec<_> = select.projection.iter().map(SelectItem::to_string).collect();
         let filter = select.selection.as_ref().map(Expr::to_string);
         let clause = filter.as_ref().map_or_else(String::new, |filter| format!(" WHERE {filter}"));
         let whole = query.to_string();
-        if whole != format!("SELECT {item} FROM {}{clause}", self.relation()) || whole.matches("SELECT ").count() > 1 {
-            return None;
-        }
-        match item {
-            SelectItem::Wildcard(_) => Some((item.to_string(), filter)),
-            SelectItem::UnnamedExpr(call @ Expr::Function(_))
-            | SelectItem::ExprWithAlias { expr: call @ Expr::Function(_), .. } => Some((call.to_string(), filter)),
-            _ => None,
-        }
+        let is_plain = whole == format!("SELECT {} FROM {}{clause}", items.join(", "), self.relation());
+        (is_plain && whole.matches("SELECT ").count() == 1).then_some((&select.projection, filter))
     }
 
     /// Replaces `{object}`, `${column}` and their like.
     fn fill(&mut self, sql: &str, column: Option<&str>) -> Result<String, Skip> {
         let mut sql = sql.trim().trim_end_matches(';').replace("${schema}.", "").replace("{schema}.", "");
-        let column = column.filter(|_| sql.contains('{')).map(|column| self.column(column, None)).transpose()?;
+        let column = column.filter(|_| sql.contains('{')).map(|column| self.column(column)).transpose()?;
         let relation = self.relation();
         let tables = TABLE_PLACEHOLDERS.iter().map(|name| (name, &relation));
         for (name, value) in
@@ -126,28 +129,43 @@ impl TableDefinition {
         Ok(sql)
     }
 
-    /// Points the SQL at the stream, and makes sure that each column it computes on has a type.
-    fn adapt(&mut self, tree: &mut (impl Visit + VisitMut)) -> Result<(), Skip> {
+    /// Points the SQL at the stream, declares its columns, and has it read the values of those that are `json`.
+    fn adapt(&mut self, tree: &mut (impl Visit + VisitMut), wanted: Option<Reading>) -> Result<(), Skip> {
         check_functions(tree)?;
         let mut found =
-            ForeignSqlAdapter { table: self, own_names: HashSet::new(), uses: Vec::new(), harmless: HashMap::new() };
+            ForeignSqlAdapter { table: self, own_names: HashSet::new(), mentioned: Vec::new(), renamed: Vec::new() };
         if let ControlFlow::Break(refusal) = VisitMut::visit(tree, &mut found) {
             return Err(refusal);
         }
-        let ForeignSqlAdapter { own_names, mut uses, mut harmless, .. } = found;
-        uses.retain(|(name, _)| !own_names.contains(&name.to_lowercase()) || self.columns.contains_key(name));
-        for (name, implied) in &uses {
-            self.field(name, implied.clone())?;
+        let ForeignSqlAdapter { own_names, mut mentioned, renamed, .. } = found;
+        mentioned.retain(|name| !own_names.contains(&name.to_lowercase()) || self.columns.contains_key(name));
+        let mut columns = HashMap::new();
+        for name in &mentioned {
+            self.settle_type(name)?;
+            columns.extend(Reading::of_type(&self.declared(name)?.kind).map(|reading| (name.to_lowercase(), reading)));
         }
-        for (name, _) in uses.iter().filter(|(_, implied)| implied.is_none()) {
-            let spare = harmless.entry(name.clone()).or_default();
-            *spare -= 1;
-            if *spare < 0 && self.field(name, None)?.kind == FieldType::Json {
-                return skip(format!("its SQL computes on {}, whose type is not stated", quoted(name)));
+        // Inner queries were visited last.
+        for (alias, column) in renamed.into_iter().rev() {
+            if let Some(reading) = columns.get(&column).copied() {
+                columns.insert(alias, reading);
             }
+        }
+        if columns.values().any(|reading| *reading == Reading::Json) {
+            JsonRewriter { columns, depth: 0 }.tree(tree, wanted)?;
         }
         Ok(())
     }
+}
+
+fn is_call(item: &SelectItem) -> bool {
+    matches!(
+        item,
+        SelectItem::UnnamedExpr(Expr::Function(_)) | SelectItem::ExprWithAlias { expr: Expr::Function(_), .. }
+    )
+}
+
+fn is_column(item: &SelectItem) -> bool {
+    matches!(item, SelectItem::Wildcard(_) | SelectItem::UnnamedExpr(Expr::Identifier(_)))
 }
 
 fn parse<T>(sql: &str, part: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserError>) -> Result<T, Skip> {
@@ -167,10 +185,10 @@ struct ForeignSqlAdapter<'t> {
     table: &'t TableDefinition,
     /// The names that the SQL itself gives to tables and values, in lower case.
     own_names: HashSet<String>,
-    /// Each mention of a column, and again with a type wherever its use implies one.
-    uses: Vec<(String, Option<FieldType>)>,
-    /// How many mentions of each column work on a value of any type.
-    harmless: HashMap<String, isize>,
+    /// Each name that may be a column.
+    mentioned: Vec<String>,
+    /// Each alias of a plain column with that column, in lower case.
+    renamed: Vec<(String, String)>,
 }
 
 impl VisitorMut for ForeignSqlAdapter<'_> {
@@ -178,12 +196,25 @@ impl VisitorMut for ForeignSqlAdapter<'_> {
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Skip> {
         let tables = query.with.iter().flat_map(|with| &with.cte_tables).map(|table| &table.alias.name);
-        let items = query.body.as_select().into_iter().flat_map(|select| &select.projection);
-        let values = items.filter_map(|item| match item {
-            SelectItem::ExprWithAlias { alias, .. } => Some(alias),
-            _ => None,
-        });
-        self.own_names.extend(tables.chain(values).map(|name| name.value.to_lowercase()));
+        self.own_names.extend(tables.map(|name| name.value.to_lowercase()));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Skip> {
+        for item in &select.projection {
+            let SelectItem::ExprWithAlias { expr, alias } = item else { continue };
+            let alias = alias.value.to_lowercase();
+            self.renamed.extend(column_name(expr).map(|column| (alias.clone(), column.to_lowercase())));
+            // In `lower(email) AS email`, the name is a column too.
+            let sql = expr.to_string().to_lowercase();
+            if !sql.contains(&format!("({alias})")) && sql != alias {
+                self.own_names.insert(alias);
+            }
+        }
+        if let Some(flag) = select.selection.take_if(|flag| column_name(flag).is_some_and(|name| self.is_untyped(name)))
+        {
+            select.selection = Some(Expr::IsTrue(Box::new(flag)));
+        }
         ControlFlow::Continue(())
     }
 
@@ -211,7 +242,10 @@ impl VisitorMut for ForeignSqlAdapter<'_> {
                 }
                 _ => {}
             },
-            other => self.note_types(other),
+            Expr::BinaryOp { left, op: BinaryOperator::Eq | BinaryOperator::NotEq, right }
+            | Expr::Like { expr: left, pattern: right, .. } => self.refuse_quoted_text(left, [&**right])?,
+            Expr::InList { expr, list, .. } => self.refuse_quoted_text(expr, list.iter())?,
+            _ => {}
         }
         ControlFlow::Continue(())
     }
@@ -220,70 +254,27 @@ impl VisitorMut for ForeignSqlAdapter<'_> {
 impl ForeignSqlAdapter<'_> {
     fn mention(&mut self, name: &mut Ident) {
         let column = self.table.columns.get(&name.value).map(|at| &self.table.contract.fields[*at].name);
-        self.uses.push((column.unwrap_or(&name.value).clone(), None));
+        self.mentioned.push(column.unwrap_or(&name.value).clone());
         if let Some(column) = column.filter(|column| **column != name.value) {
             *name = Ident::new(identifier(column));
         }
     }
 
-    fn imply(&mut self, operand: &Expr, kind: Option<FieldType>) {
-        if let Some((name, kind)) = column_name(operand).zip(kind) {
-            self.uses.push((name.into(), Some(kind)));
+    fn is_untyped(&self, name: &str) -> bool {
+        self.table.position(name).is_none_or(|at| self.table.contract.fields[at].kind == FieldType::Json)
+    }
+
+    /// In `status = "paid"`, MySQL and BigQuery see a text. Taken for a column, it would be NULL and pass every row.
+    fn refuse_quoted_text<'e>(&self, subject: &Expr, others: impl IntoIterator<Item = &'e Expr>) -> ControlFlow<Skip> {
+        let in_quotes =
+            |expression: &Expr| matches!(expression, Expr::Identifier(name) if name.quote_style == Some('"'));
+        let mut names = others.into_iter().filter(|other| in_quotes(other)).filter_map(column_name);
+        match names.find(|name| self.table.position(name).is_none()) {
+            Some(name) if !in_quotes(subject) => ControlFlow::Break(Skip(format!(
+                "{} in double quotes is a text in some databases and a column in others",
+                quoted(name)
+            ))),
+            _ => ControlFlow::Continue(()),
         }
-    }
-
-    fn excuse(&mut self, operand: &Expr) {
-        if let Some(name) = column_name(operand) {
-            *self.harmless.entry(name.into()).or_default() += 1;
-        }
-    }
-
-    fn note_types(&mut self, expression: &Expr) {
-        match expression {
-            Expr::IsNull(operand) | Expr::IsNotNull(operand) => self.excuse(operand),
-            Expr::BinaryOp { left, op, right } => {
-                let scales =
-                    matches!(op, BinaryOperator::Multiply | BinaryOperator::Divide).then_some(FieldType::Double);
-                self.imply(left, type_of(right).or(scales.clone()));
-                self.imply(right, type_of(left).or(scales));
-            }
-            Expr::Between { expr, low, .. } => self.imply(expr, type_of(low)),
-            Expr::InList { expr, list, .. } => self.imply(expr, list.first().and_then(type_of)),
-            Expr::Like { expr, .. } | Expr::ILike { expr, .. } | Expr::Trim { expr, .. } => {
-                self.imply(expr, Some(FieldType::String));
-            }
-            Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) => {
-                let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(first))) = list.args.first() else { return };
-                match name.to_string().to_lowercase().as_str() {
-                    "count" => self.excuse(first),
-                    name if OF_NUMBERS.contains(&name) => self.imply(first, Some(FieldType::Double)),
-                    name if OF_TEXT.contains(&name) => self.imply(first, Some(FieldType::String)),
-                    _ => {}
-                }
-            }
-            _ => {}
-        }
-    }
-}
-
-fn column_name(expression: &Expr) -> Option<&str> {
-    match expression {
-        Expr::Identifier(name) => Some(&name.value),
-        _ => None,
-    }
-}
-
-/// The type of a value that is plain to see.
-fn type_of(expression: &Expr) -> Option<FieldType> {
-    match expression {
-        Expr::Value(value) => match &value.value {
-            Value::Number(..) => Some(FieldType::Double),
-            Value::Boolean(_) => Some(FieldType::Boolean),
-            Value::SingleQuotedString(_) => Some(FieldType::String),
-            _ => None,
-        },
-        Expr::UnaryOp { expr, .. } if matches!(**expr, Expr::Value(_)) => type_of(expr),
-        Expr::BinaryOp { op: BinaryOperator::Multiply | BinaryOperator::Divide, .. } => Some(FieldType::Double),
-        _ => None,
     }
 }

@@ -3,34 +3,52 @@
 //! Their readers say what each check asks, and this says it in the model: as a constraint where there is one, else as
 //! a rule in SQL, else as a skipped objective with the reason.
 
+mod attempt;
 mod check;
+mod duplicates;
 mod foreign_sql;
+mod freshness;
 mod functions;
+mod keys;
+mod operand;
+mod quantile;
+mod reading;
 mod referenced;
+mod regex;
+mod shared_names;
 mod sql_text;
+mod stated_type;
 mod threshold;
 mod types;
 mod unfit;
+mod untyped;
+mod values;
 mod words;
 
 use std::collections::{HashMap, HashSet};
-use std::time::Duration;
 
 pub(crate) use check::Check;
+pub(crate) use duplicates::{Counted, Duplicates, NullKeys};
 pub(crate) use functions::check_functions;
+pub(crate) use keys::Keys;
+pub(crate) use quantile::Rank;
+pub(crate) use reading::Reading;
 pub(crate) use referenced::declare_referenced;
+pub(crate) use regex::{RegexDialect, ecma_pattern};
+pub(crate) use shared_names::shared_names;
+pub(crate) use stated_type::{is_bare_number, type_of_enum};
 pub(crate) use threshold::Threshold;
-pub(crate) use types::{database_type, implied_by_bound, implied_type};
+pub(crate) use types::database_type;
+pub(crate) use values::{ValueTest, operator_of, pasted_values};
 pub(crate) use words::{is_sensitive, severity};
 
+use self::attempt::Earlier;
 use super::constraint::{REFERENCE_GRACE, TypeClass};
 use super::paths::set_primary_key;
 use super::validate::distinct_fields;
 use super::{Loader, YamlNode, native, quoted, without_repeats};
 use crate::model::path::field_mut;
-use crate::{
-    Alerting, Contract, Field, FieldType, Freshness, Mistake, Place, Reference, Skipped, Stated, UnknownFields,
-};
+use crate::{Contract, Field, FieldType, Mistake, Place, Reference, Skipped, UnknownFields};
 
 /// Why a check cannot be enforced.
 pub(crate) struct Skip(pub String);
@@ -60,10 +78,12 @@ pub(crate) struct TableDefinition {
     is_open: bool,
     /// The position of each column by its name, by its other names, and by those in lower case.
     columns: HashMap<String, usize>,
-    /// The columns of no stated type. Each takes the type that the first check of its values implies.
+    /// The columns of no stated type that may still get one, since no SQL reads them as `json` yet.
     untyped: HashSet<String>,
     /// How often each id of a rule or a skipped objective has been asked for.
     ids: HashMap<String, usize>,
+    /// While a check is being added, what undoes it.
+    journal: Option<Vec<Earlier>>,
 }
 
 impl TableDefinition {
@@ -114,18 +134,14 @@ impl TableDefinition {
         self.other_names.iter().chain([&self.contract.name]).any(|own| own.eq_ignore_ascii_case(name))
     }
 
-    /// Gives a column the type that a check states, unless it has another.
-    pub fn set_type(&mut self, name: &str, kind: FieldType) -> Result<(), Skip> {
-        match &self.field(name, Some(kind.clone()))?.kind {
-            declared if *declared == kind => Ok(()),
-            declared => skip(format!("{} is declared as `{declared}`", quoted(name))),
-        }
+    fn position(&self, name: &str) -> Option<usize> {
+        self.columns.get(name).or_else(|| self.columns.get(&name.to_lowercase())).copied()
     }
 
     /// The path of the field that a check names.
     pub fn path(&mut self, name: &str) -> Result<String, Skip> {
-        if let Some(at) = self.columns.get(name).or_else(|| self.columns.get(&name.to_lowercase())) {
-            return Ok(self.contract.fields[*at].name.clone());
+        if let Some(at) = self.position(name) {
+            return Ok(self.contract.fields[at].name.clone());
         }
         if !name.contains(['.', '[']) || self.contract.field(name).is_none() {
             if !self.is_open || name.is_empty() {
@@ -136,27 +152,54 @@ impl TableDefinition {
         Ok(name.into())
     }
 
-    /// The field that a check names, which takes the `implied` type if it has none.
-    pub fn field(&mut self, name: &str, implied: Option<FieldType>) -> Result<&mut Field, Skip> {
+    /// The field that a check names.
+    pub fn declared(&mut self, name: &str) -> Result<&Field, Skip> {
         let path = self.path(name)?;
-        let implied = implied.filter(|_| self.untyped.remove(&path));
+        match self.columns.get(&path) {
+            Some(at) => Ok(&self.contract.fields[*at]),
+            None => self.contract.field(&path).ok_or_else(|| Skip(format!("there is no field {path}"))),
+        }
+    }
+
+    /// The same, to be changed. It takes the `stated` type if it has none.
+    pub fn field(&mut self, name: &str, stated: Option<FieldType>) -> Result<&mut Field, Skip> {
+        let path = self.path(name)?;
+        let stated = stated.filter(|_| self.untyped.contains(&path));
+        if stated.is_some() {
+            self.settle_type(&path)?;
+        }
+        if self.journal.is_some() {
+            let earlier = self.declared(&path)?.clone();
+            self.note(Earlier::Field(path.clone(), Box::new(earlier)));
+        }
         let field = match self.columns.get(&path) {
             Some(at) => &mut self.contract.fields[*at],
             None => {
                 field_mut(&mut self.contract.fields, &path).ok_or_else(|| Skip(format!("there is no field {path}")))?
             }
         };
-        if let Some(kind) = implied {
+        if let Some(kind) = stated.filter(|_| field.kind == FieldType::Json) {
             field.kind = kind;
         }
         Ok(field)
     }
 
-    /// Declares each of these columns, if the format need not list them, and else looks for it.
-    pub fn expect_columns(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<(), Skip> {
-        for name in names {
-            self.path(name.as_ref())?;
+    /// From now on the column keeps the type that it has.
+    fn settle_type(&mut self, name: &str) -> Result<(), Skip> {
+        let path = self.path(name)?;
+        if self.untyped.remove(&path) {
+            self.note(Earlier::Untyped(path));
         }
+        Ok(())
+    }
+
+    /// Declares the columns that a check wants a table to have, and lists that much of the check as skipped.
+    pub fn expect_columns(&mut self, check: &Check, names: &[String]) -> Result<(), Skip> {
+        for name in names {
+            self.path(name)?;
+        }
+        let reason = "a message may leave out what is NULL, so it shows neither which columns exist nor their order";
+        self.skip(&check.id, reason, &check.place);
         Ok(())
     }
 
@@ -165,22 +208,21 @@ impl TableDefinition {
         Ok(())
     }
 
-    /// A field of the column's type with no constraints, on which a reader sets those of one check.
-    pub fn probe(&mut self, name: &str, implied: Option<FieldType>) -> Result<Field, Skip> {
-        let field = self.field(name, implied)?;
-        Ok(Field { kind: field.kind.clone(), timezone: field.timezone, ..Field::default() })
-    }
-
     /// The id as it is the first time, and with a number after that.
     fn unused(&mut self, id: &str) -> String {
         let mut unused = id.to_owned();
         while self.ids.contains_key(&unused) {
-            let count = self.ids.entry(id.into()).or_default();
-            *count += 1;
+            let count = self.ids.get(id).map_or(1, |count| count + 1);
+            self.count_id(id, count);
             unused = format!("{id}_{count}");
         }
-        self.ids.insert(unused.clone(), 1);
+        self.count_id(&unused, 1);
         unused
+    }
+
+    fn count_id(&mut self, id: &str, count: usize) {
+        let earlier = self.ids.insert(id.into(), count);
+        self.note(Earlier::Id(id.into(), earlier));
     }
 
     pub fn skip(&mut self, id: &str, reason: impl Into<String>, place: &Place) {
@@ -203,7 +245,7 @@ impl TableDefinition {
     /// The path of a field that has one plain value in each message.
     fn key_path(&mut self, name: &str) -> Result<String, Skip> {
         let path = self.path(name)?;
-        let field = self.field(&path, None)?;
+        let field = self.declared(&path)?;
         if path.contains("[]") || field.kind != FieldType::Json && !TypeClass::Scalar.holds(&field.kind) {
             return skip(format!("{} has more than one value in a message", quoted(&path)));
         }
@@ -228,35 +270,8 @@ impl TableDefinition {
             return skip("a field can have only one reference");
         }
         field.references = Some(Reference { target: format!("{table}.{to}"), grace: REFERENCE_GRACE });
-        self.set_severity(&format!("{path}.references"), check);
+        self.set_alerting(&format!("{path}.references"), check);
         Ok(())
-    }
-
-    /// The newest value of the column, or the newest Kafka timestamp, is never older than `max`.
-    pub fn freshness(&mut self, check: &Check, column: Option<&str>, max: Duration) -> Result<(), Skip> {
-        if self.contract.sla.freshness.is_some() || check.filter.is_some() {
-            return skip("a contract has one freshness, over all its messages");
-        } else if max.is_zero() {
-            return skip("nothing is ever newer than now");
-        }
-        if let Some(column) = column {
-            self.event_time(column)?;
-        }
-        self.ids.insert("sla.freshness".into(), 1);
-        let alerting = Alerting { severity: check.severity, ..Alerting::default() };
-        self.contract.sla.freshness = Some(Stated { level: Freshness::Max(max), alerting, place: check.place.clone() });
-        Ok(())
-    }
-
-    pub fn event_time(&mut self, column: &str) -> Result<(), Skip> {
-        let path = self.key_path(column)?;
-        if !matches!(self.field(&path, Some(FieldType::Timestamp))?.kind, FieldType::Timestamp | FieldType::Date) {
-            return skip(format!("{} is not a timestamp or a date", quoted(&path)));
-        }
-        match self.contract.source.event_time.get_or_insert(path.clone()) {
-            chosen if *chosen == path => Ok(()),
-            chosen => skip(format!("the event time is {}, and a contract has only one", quoted(chosen))),
-        }
     }
 
     /// The contract, with the native keys that its file carries for it.

@@ -1,10 +1,11 @@
-//! Names, values and constraints as the text of SQL.
+//! Columns and their values as the text of SQL.
 
+use super::reading::{Reading, compared};
 use super::{Skip, TableDefinition, skip};
-use crate::read::constraint::{self, TypeClass};
-use crate::read::{YamlNode, quoted};
-use crate::sql::{Sql, SqlDialect, quote_text};
-use crate::{Field, FieldType};
+use crate::FieldType;
+use crate::read::constraint::TypeClass;
+use crate::read::quoted;
+use crate::sql::SqlDialect;
 
 pub(super) fn identifier(name: &str) -> String {
     SqlDialect::RuleText.name(name).into_text()
@@ -12,8 +13,7 @@ pub(super) fn identifier(name: &str) -> String {
 
 impl TableDefinition {
     /// The field that a check names, in SQL.
-    pub fn column(&mut self, name: &str, implied: Option<FieldType>) -> Result<String, Skip> {
-        self.field(name, implied)?;
+    pub fn column(&mut self, name: &str) -> Result<String, Skip> {
         let path = self.path(name)?;
         if self.columns.contains_key(&path) {
             Ok(identifier(&path))
@@ -24,39 +24,35 @@ impl TableDefinition {
         }
     }
 
-    /// The same, for a check that computes on numbers.
-    pub fn number(&mut self, name: &str) -> Result<String, Skip> {
-        self.fitting(name, FieldType::Double, TypeClass::Number, "a number")
-    }
-
-    /// The same, for a check that looks into text.
-    pub fn text(&mut self, name: &str) -> Result<String, Skip> {
-        self.fitting(name, FieldType::String, TypeClass::Text, "a string")
-    }
-
-    fn fitting(&mut self, name: &str, implied: FieldType, class: TypeClass, what: &str) -> Result<String, Skip> {
-        match class.holds(&self.field(name, Some(implied))?.kind) {
-            true => self.column(name, None),
-            false => skip(format!("{} is not {what}", quoted(name))),
+    /// The value of a field, for a check that computes on it in some way.
+    pub fn read_as(&mut self, name: &str, reading: Reading) -> Result<String, Skip> {
+        self.settle_type(name)?;
+        let column = self.column(name)?;
+        let kind = &self.declared(name)?.kind;
+        match (reading, Reading::of_type(kind)) {
+            (_, Some(Reading::Json)) => Ok(reading.of_json(&column)),
+            (Reading::Json | Reading::Key, _) => Ok(column),
+            (_, Some(own)) if own == reading => Ok(column),
+            (Reading::Exact | Reading::Double, _) if kind.is_number() => Ok(column),
+            (Reading::Text, _) if TypeClass::Listable.holds(kind) => Ok(format!("CAST({column} AS TEXT)")),
+            _ => skip(format!("{} is of the type `{kind}`, to which this check does not apply", quoted(name))),
         }
     }
 
-    pub fn matches(&mut self, name: &str, pattern: &YamlNode) -> Result<String, Skip> {
-        Ok(format!("matches({}, {})", self.text(name)?, quote_text(constraint::pattern(pattern)?)))
-    }
-
-    /// SQL that is true where the field has one of these normalised values, if there are any.
-    pub fn among(&mut self, name: &str, values: &[String]) -> Result<Option<String>, Skip> {
-        let probe = Field { allowed: Some(values.to_vec()), ..self.probe(name, None)? };
-        (!values.is_empty()).then(|| self.condition(name, &probe, None)).transpose()
-    }
-
-    /// SQL that is false where the field breaks a constraint of `probe`, or a `further` condition.
-    pub fn condition(&mut self, name: &str, probe: &Field, further: Option<String>) -> Result<String, Skip> {
-        let column = Sql::from_template(self.column(name, None)?);
-        let own = probe.constraints().filter_map(|kind| SqlDialect::RuleText.condition(kind, probe, &column));
-        let all = own.map(Sql::into_text).chain(further).reduce(|all, one| format!("{all} AND {one}"));
-        all.ok_or_else(|| Skip("it asks nothing of the values".into()))
+    /// SQL that compares two columns.
+    pub fn columns_compared(&mut self, left: &str, operator: &str, right: &str) -> Result<String, Skip> {
+        let left_kind = self.declared(left)?.kind.clone();
+        let right_kind = self.declared(right)?.kind.clone();
+        let reading = match (&left_kind, &right_kind) {
+            (FieldType::Json, other) | (other, FieldType::Json) => Reading::of_type(other).unwrap_or(Reading::Text),
+            _ => Reading::Json,
+        };
+        let left = self.read_as(left, reading)?;
+        let right = self.read_as(right, reading)?;
+        Ok(match (left_kind, right_kind) {
+            (FieldType::Json, FieldType::Json) => compared(&left, operator, &right),
+            _ => format!("{left} {operator} {right}"),
+        })
     }
 
     pub(super) fn relation(&self) -> String {

@@ -5,6 +5,10 @@ use crate::Share;
 use crate::model::number::{json_number, parse_share, unscaled};
 use crate::read::{YamlNode, quoted};
 
+/// What rounding to two places hides of a percentage: 0.005%.
+const ROUNDED_AWAY_BILLIONTHS: u32 = 50_000;
+const DIGITS_OF_A_DOUBLE: usize = 15;
+
 /// Comparisons with numbers. With none, a count of failing rows must be zero.
 #[derive(Clone, Default)]
 pub(crate) struct Threshold {
@@ -14,6 +18,10 @@ pub(crate) struct Threshold {
     any: bool,
     /// A count of rows is taken as a percentage of all rows.
     pub percent: bool,
+    /// A percentage is rounded to two places before it is compared.
+    pub is_rounded: bool,
+    /// No more rows than this are counted.
+    pub limit: Option<u64>,
 }
 
 impl Threshold {
@@ -47,12 +55,12 @@ impl Threshold {
         self.and(&comparison[..comparison.len() - number.len()], number)
     }
 
-    /// Between two numbers, both included.
-    pub fn between(ends: &YamlNode) -> Result<Self, Skip> {
+    /// Between two numbers, by the operators for the lower and the upper one.
+    pub fn between(ends: &YamlNode, [above, below]: [&str; 2]) -> Result<Self, Skip> {
         let [least, most] = ends.items() else { return skip("a range takes two numbers") };
         let mut threshold = Self::default();
-        threshold.and_node(">=", least)?;
-        threshold.and_node("<=", most)?;
+        threshold.and_node(above, least)?;
+        threshold.and_node(below, most)?;
         Ok(threshold)
     }
 
@@ -78,9 +86,27 @@ impl Threshold {
     }
 
     pub fn sql(&self, measured: &str) -> String {
-        let terms: Vec<_> =
-            self.terms.iter().map(|(operator, number)| format!("{measured} {operator} {number}")).collect();
-        if terms.is_empty() { format!("{measured} = 0") } else { terms.join(if self.any { " OR " } else { " AND " }) }
+        let measured = match self.limit {
+            Some(limit) => format!("least({measured}, {limit})"),
+            None if self.percent && self.is_rounded => format!("round({measured}, 2)"),
+            None => measured.into(),
+        };
+        self.joined(self.terms().map(|(operator, number)| format!("{measured} {operator} {number}")).collect())
+    }
+
+    /// Each operator and its number.
+    pub fn terms(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let stated = self.terms.iter().map(|(operator, number)| (*operator, number.as_str()));
+        stated.chain(self.terms.is_empty().then_some(("=", "0")))
+    }
+
+    /// One condition from the SQL of each term.
+    pub fn joined(&self, terms: Vec<String>) -> String {
+        terms.join(if self.any { " OR " } else { " AND " })
+    }
+
+    pub fn exceeds_a_double(&self) -> bool {
+        self.terms().any(|(_, number)| number.bytes().take_while(|byte| *byte != b'.').count() > DIGITS_OF_A_DOUBLE)
     }
 
     pub fn allows_zero(&self) -> bool {
@@ -103,14 +129,20 @@ impl Threshold {
 
     /// The share of rows that must pass, if it can be said so.
     pub fn passing_share(&self) -> Option<Share> {
-        let ("<=", number) = self.only_term().filter(|_| self.percent)? else { return None };
-        parse_share(&format!("{number}%")).ok().map(Share::rest)
+        let failing = match self.only_term().filter(|_| self.percent)? {
+            _ if self.allows_no_row() && !self.is_rounded => return None,
+            _ if self.allows_no_row() => Share::ALL.rest(),
+            ("<=", number) => parse_share(&format!("{number}%")).ok()?,
+            _ => return None,
+        };
+        let hidden = if self.is_rounded { ROUNDED_AWAY_BILLIONTHS } else { 0 };
+        Some(Share { billionths: failing.rest().billionths.saturating_sub(hidden) })
     }
 
     /// At least this share of rows must pass.
     pub fn of_passing(share: Share) -> Self {
         let failing = unscaled(share.rest().billionths.into(), 7);
-        Self { terms: vec![("<=", failing)], any: false, percent: true }
+        Self { terms: vec![("<=", failing)], percent: true, ..Self::default() }
     }
 
     /// The number that it stays under, if that is all it says.

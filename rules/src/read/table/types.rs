@@ -1,7 +1,6 @@
-//! The type of a column, as a database spells it or as a check implies it.
+//! The type of a column, as a database spells it.
 
 use super::Skip;
-use crate::read::YamlNode;
 use crate::read::constraint::{self};
 use crate::read::types::parse_type;
 use crate::{Field, FieldType, Place, UnknownFields};
@@ -48,24 +47,4 @@ pub(crate) fn database_type(text: &str, place: &Place) -> Result<Field, Skip> {
         *unknown_fields = Some(UnknownFields::Allow);
     }
     Ok(field)
-}
-
-/// The type that a check implies by comparing a column with these values.
-pub(crate) fn implied_type(values: &[YamlNode]) -> Option<FieldType> {
-    let mut kinds = values.iter().filter(|value| !value.is_null()).map(|value| match value.to_json() {
-        serde_json::Value::Number(_) => FieldType::Double,
-        serde_json::Value::Bool(_) => FieldType::Boolean,
-        _ => FieldType::String,
-    });
-    let first = kinds.next()?;
-    Some(if kinds.all(|kind| kind == first) { first } else { FieldType::String })
-}
-
-/// The type that a check implies by bounding a column with this value.
-pub(crate) fn implied_by_bound(bound: &YamlNode) -> FieldType {
-    match bound.text().unwrap_or_default() {
-        text if text.parse::<f64>().is_ok() => FieldType::Double,
-        text if text.len() == "2026-03-01".len() => FieldType::Date,
-        _ => FieldType::Timestamp,
-    }
 }

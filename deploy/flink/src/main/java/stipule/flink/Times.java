@@ -39,6 +39,9 @@ final class Times {
             case "time" -> timeOfDay(Scalars.text(given, Kind.STRING));
             default -> timestamp(Scalars.text(given, Kind.STRING), field);
         };
+        if (micros == null && "date_or_timestamp".equals(field.encoding)) {
+            micros = date(Scalars.text(given, Kind.STRING));
+        }
         if (micros == null) {
             throw new Fault((isCounted ? "a number that is no " : "a string that is no ISO 8601 ") + field.type);
         }

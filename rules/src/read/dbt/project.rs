@@ -1,0 +1,52 @@
+//! The files of a dbt project that describe no table: models and macros in Jinja, and the project's own settings.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::Contract;
+use crate::read::{File, Loader, quoted, yaml};
+
+const SETTINGS: [&str; 6] = ["dbt_project", "packages", "package-lock", "dependencies", "profiles", "selectors"];
+
+/// Whichever comes first: a tag of Jinja, or a statement that stipule reads. The rows of a dump may hold anything.
+static FIRST_MARK: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?im)\{\{-?\s*[a-z_]|\{%-?\s*[a-z]|\{#|^\s*(?<statement>create)\s").expect("the pattern is valid")
+});
+
+pub(in crate::read) fn recognises_project_file(file: &File) -> bool {
+    if file.has_extension("sql") {
+        return FIRST_MARK.captures(&file.text).is_some_and(|first| first.name("statement").is_none());
+    }
+    let name = file.path.file_name().unwrap_or_default().to_string_lossy();
+    let has_key =
+        |key: &str| file.text.lines().any(|line| line.strip_prefix(key).is_some_and(|it| it.starts_with(':')));
+    match name.strip_suffix(".yml").filter(|stem| SETTINGS.contains(stem)) {
+        Some("dbt_project") => true,
+        Some("profiles") => file.text.contains("outputs:"),
+        Some(_) => ["packages", "projects", "selectors"].into_iter().any(has_key),
+        None => false,
+    }
+}
+
+/// They hold no contract. The project's settings for all tests would change those of other files, so they are reported.
+pub(in crate::read) fn read_project_file(file: &File, loader: &mut Loader) -> Vec<Contract> {
+    const CHANGING: [&str; 7] = ["severity", "enabled", "where", "error_if", "warn_if", "fail_calc", "limit"];
+    if file.stem() != "dbt_project" {
+        return Vec::new();
+    }
+    let roots = yaml::parse(file, &mut Vec::new()).unwrap_or_default();
+    let mut pending: Vec<_> =
+        roots.iter().flat_map(|root| [root.get("data_tests"), root.get("tests")]).flatten().collect();
+    while let Some(settings) = pending.pop() {
+        for (name, key, value) in settings.entries() {
+            if value.is_map() {
+                pending.push(value);
+            } else if CHANGING.contains(&name.trim_start_matches('+')) {
+                let message = format!("the project's {} is not applied to its tests", quoted(name));
+                loader.warn(&key.place, message, "state it in the `config` of each test");
+            }
+        }
+    }
+    Vec::new()
+}

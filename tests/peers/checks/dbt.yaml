@@ -1,0 +1,56 @@
+# dbt. An item is a test of the model `orders`, or with `column` a test of that column.
+- {column: id, test: not_null}
+- {column: email, test: not_null}
+- {column: email, test: {not_null: {config: {where: "country = 'US'"}}}}
+- {column: email, test: {not_null: {where: qty > 3}}}
+- {column: email, test: {not_null: {config: {severity: warn}}}}
+- {column: email, test: {not_null: {config: {error_if: ">2", warn_if: ">1"}}}}
+- {column: email, test: {not_null: {config: {error_if: ">5", warn_if: ">=3"}}}}
+- {column: email, test: {not_null: {config: {error_if: ">2"}}}}
+- {column: email, test: {not_null: {config: {severity: warn, warn_if: ">2", error_if: ">0"}}}}
+- {column: email, test: {not_null: {config: {limit: 1, error_if: ">1", warn_if: ">1"}}}}
+- {column: email, test: {not_null: {config: {limit: 100, store_failures: false}}}}
+- {column: email, test: {not_null: {config: {fail_calc: "count(*) - 2"}}}}
+- {column: email, test: {not_null: {config: {enabled: false}}}}
+- {column: qty, test: {name: qty_is_there, test_name: not_null}}
+- {test: {not_null: {arguments: {column_name: qty}}}}
+- {test: {not_null: {column_name: "coalesce(email, name, hall)"}}}
+- {column: id, test: unique}
+- {column: email, test: unique}
+- {column: token, test: unique}
+- {column: email, test: {unique: {config: {where: "country = 'DE'"}}}}
+- {column: country, test: {unique: {config: {error_if: ">3", warn_if: ">3"}}}}
+- {test: {unique: {column_name: "hall || '-' || seat"}}}
+- {column: status, test: {accepted_values: {values: [new, paid, shipped]}}}
+- {column: country, test: {accepted_values: {arguments: {values: [DE, FR, US]}}}}
+- {column: seat, test: {accepted_values: {values: [1, 2], quote: false}}}
+- {column: seat, test: {accepted_values: {values: ["1", "2"]}}}
+- {column: seat, test: {accepted_values: {values: ["1"], quote: false}}}
+- {column: active, test: {accepted_values: {values: [true, false], quote: false}}}
+- {column: active, test: {accepted_values: {values: ["true"]}}}
+- {column: country, test: {accepted_values: {values: ["'DE'", "'FR'", "'US'"], quote: false}}}
+- {column: country, test: {accepted_values: {values: [DE], config: {error_if: ">2", warn_if: ">2"}}}}
+- {column: id, test: {accepted_values: {values: [9007199254740992], quote: false, config: {where: id > 100}}}}
+- {column: status, test: {accepted_values: {values: [new, paid], config: {where: "country = 'DE' and qty < 10"}}}}
+- {column: hall, test: {relationships: {to: "ref('orders')", field: hall}}}
+- {column: qty, test: {dbt_utils.accepted_range: {min_value: 0, max_value: 10}}}
+- {column: qty, test: {dbt_utils.accepted_range: {min_value: -1, max_value: 11}}}
+- {column: qty, test: {dbt_utils.accepted_range: {arguments: {min_value: -1, inclusive: false}}}}
+- {column: net, test: {dbt_utils.accepted_range: {max_value: total}}}
+- {column: day, test: {dbt_utils.accepted_range: {min_value: "'2026-01-01'"}}}
+- {test: {dbt_utils.expression_is_true: {expression: total = net + tax}}}
+- {test: {dbt_utils.expression_is_true: {expression: total >= net}}}
+- {test: {dbt_utils.expression_is_true: {expression: shipped_at >= created_at, config: {where: "country = 'DE'"}}}}
+- {column: price, test: {dbt_utils.expression_is_true: {expression: "> 0"}}}
+- {column: name, test: dbt_utils.not_empty_string}
+- {column: name, test: {dbt_utils.not_empty_string: {trim_whitespace: false}}}
+- {column: status, test: {dbt_utils.not_accepted_values: {values: [N/A]}}}
+- {column: email, test: {dbt_utils.not_null_proportion: {at_least: 0.8}}}
+- {column: email, test: {dbt_utils.not_null_proportion: {at_least: 0.5, at_most: 0.7}}}
+- {column: email, test: {dbt_utils.not_null_proportion: {at_least: 0.7, group_by_columns: [country]}}}
+- {column: note, test: dbt_utils.at_least_one}
+- {column: seat, test: dbt_utils.at_least_one}
+- {column: country, test: dbt_utils.not_constant}
+- {test: {dbt_utils.unique_combination_of_columns: {combination_of_columns: [hall, seat]}}}
+- {test: {dbt_utils.unique_combination_of_columns: {combination_of_columns: [hall, year]}}}
+- {test: {dbt_utils.unique_combination_of_columns: {combination_of_columns: [country, id]}}}

@@ -1,0 +1,88 @@
+# Great Expectations. An item is an expectation without its `expect_`, and its arguments. GX itself saves the suite.
+- column_values_to_not_be_null: {column: id}
+- column_values_to_not_be_null: {column: email}
+- column_values_to_not_be_null: {column: email, mostly: 0.8}
+- column_values_to_not_be_null: {column: email, mostly: 0.81}
+- column_values_to_not_be_null: {column: qty, row_condition: 'country=="DE"', condition_parser: pandas}
+- column_values_to_not_be_null: {column: qty, row_condition: 'col("country")=="FR"', condition_parser: great_expectations}
+- column_values_to_not_be_null: {column: shipped_at, row_condition: 'col("email").notnull()', condition_parser: great_expectations}
+- column_values_to_not_be_null: {column: email, row_condition: {type: comparison, column: {name: qty}, operator: ">", parameter: 3}}
+- column_values_to_not_be_null:
+    column: email
+    row_condition:
+      type: and
+      conditions:
+        - {type: comparison, column: {name: qty}, operator: "<", parameter: 10}
+        - {type: comparison, column: {name: country}, operator: IN, parameter: [FR, US]}
+- column_values_to_not_be_null: {column: seat, row_condition: {type: nullity, column: {name: hall}, is_null: false}}
+- column_values_to_be_null: {column: note}
+- column_values_to_be_null: {column: shipped_at, mostly: 0.3}
+- column_values_to_be_unique: {column: id}
+- column_values_to_be_unique: {column: email}
+- column_values_to_be_unique: {column: email, mostly: 0.8}
+- column_values_to_be_unique: {column: token}
+- column_values_to_be_between: {column: qty, min_value: 0, max_value: 10}
+- column_values_to_be_between: {column: qty, min_value: -1, max_value: 11}
+- column_values_to_be_between: {column: qty, min_value: -1, max_value: 11, strict_min: true}
+- column_values_to_be_between: {column: price, max_value: 100, strict_max: true}
+- column_values_to_be_between: {column: qty, min_value: 0, mostly: 0.89}
+- column_values_to_be_between: {column: qty, min_value: 0, mostly: 0.88}
+- column_values_to_be_between: {column: id, min_value: 1}
+- column_values_to_be_between: {column: created_at, min_value: "2026-03-01T08:10:00", max_value: "2026-03-02T00:00:00"}
+- column_values_to_be_in_set: {column: status, value_set: [new, paid, shipped]}
+- column_values_to_be_in_set: {column: country, value_set: [DE, FR, US]}
+- column_values_to_be_in_set: {column: seat, value_set: [1, 2]}
+- column_values_to_be_in_set: {column: active, value_set: [true]}
+- column_values_to_be_in_set: {column: price, value_set: [0, 100, 55, 42], mostly: 0.4}
+- column_values_to_not_be_in_set: {column: status, value_set: [N/A, ""]}
+- column_values_to_not_be_in_set: {column: id, value_set: [9007199254740993]}
+- column_values_to_match_regex: {column: code, regex: '^AB-\d{3}$'}
+- column_values_to_match_regex: {column: code, regex: 'AB-\d{3}'}
+- column_values_to_match_regex: {column: code, regex: '(?i)\Ax?ab[-_]\d+\Z'}
+- column_values_to_match_regex: {column: name, regex: '^\w+$'}
+- column_values_to_match_regex: {column: year, regex: '^\d{4}$'}
+- column_values_to_match_regex: {column: code, regex: '^(?!X)'}
+- column_values_to_not_match_regex: {column: name, regex: '^\s*$'}
+- column_values_to_match_regex_list: {column: code, regex_list: ['^AB', '^ab', '^X'], match_on: any}
+- column_values_to_match_regex_list: {column: code, regex_list: ['^AB', '-'], match_on: all}
+- column_values_to_not_match_regex_list: {column: email, regex_list: [' ', '\.org$']}
+- column_value_lengths_to_be_between: {column: name, min_value: 1, max_value: 3}
+- column_value_lengths_to_equal: {column: country, value: 2}
+- column_value_lengths_to_equal: {column: code, value: 6, mostly: 0.9}
+- column_pair_values_a_to_be_greater_than_b: {column_A: total, column_B: net}
+- column_pair_values_a_to_be_greater_than_b: {column_A: total, column_B: net, or_equal: true}
+- column_pair_values_a_to_be_greater_than_b: {column_A: net, column_B: tax, or_equal: true}
+- column_pair_values_a_to_be_greater_than_b: {column_A: net, column_B: tax, or_equal: true, ignore_row_if: either_value_is_missing}
+- column_pair_values_a_to_be_greater_than_b: {column_A: shipped_at, column_B: created_at, ignore_row_if: either_value_is_missing}
+- column_pair_values_to_be_equal: {column_A: net, column_B: total}
+- column_pair_values_to_be_in_set: {column_A: hall, column_B: country, value_pairs_set: [[A, DE], [A, FR], [B, US]], ignore_row_if: either_value_is_missing}
+- compound_columns_to_be_unique: {column_list: [hall, seat]}
+- compound_columns_to_be_unique: {column_list: [hall, seat], ignore_row_if: any_value_is_missing}
+- compound_columns_to_be_unique: {column_list: [hall, year]}
+- compound_columns_to_be_unique: {column_list: [hall, seat], ignore_row_if: never}
+- multicolumn_sum_to_equal: {column_list: [net, tax], sum_total: 12, mostly: 0.1}
+- select_column_values_to_be_unique_within_record: {column_list: [net, total]}
+- column_min_to_be_between: {column: qty, min_value: -1, max_value: 0}
+- column_min_to_be_between: {column: qty, min_value: -1, strict_min: true}
+- column_max_to_be_between: {column: price, max_value: 100}
+- column_mean_to_be_between: {column: qty, min_value: 4, max_value: 4}
+- column_median_to_be_between: {column: net, min_value: 35, max_value: 35}
+- column_sum_to_be_between: {column: total, min_value: 436}
+- column_stdev_to_be_between: {column: qty, min_value: 4.2, max_value: 4.3}
+- column_mean_to_be_between: {column: qty, min_value: 5, row_condition: 'col("country")=="DE"', condition_parser: great_expectations}
+- column_quantile_values_to_be_between: {column: year, quantile_ranges: {quantiles: [0.05, 0.95], value_ranges: [[999, 999], [2026, null]]}}
+- column_quantile_values_to_be_between: {column: net, quantile_ranges: {quantiles: [0.3], value_ranges: [[20, 20]]}}
+- column_unique_value_count_to_be_between: {column: country, min_value: 3, max_value: 3}
+- column_unique_value_count_to_be_between: {column: id, min_value: 10}
+- column_proportion_of_unique_values_to_be_between: {column: email, min_value: 0.9}
+- column_proportion_of_non_null_values_to_be_between: {column: email, min_value: 0.8}
+- column_distinct_values_to_be_in_set: {column: country, value_set: [DE, FR]}
+- column_distinct_values_to_contain_set: {column: country, value_set: [DE, FR]}
+- column_distinct_values_to_equal_set: {column: country, value_set: [DE, FR, US, IT]}
+- column_most_common_value_to_be_in_set: {column: country, value_set: [DE]}
+- table_row_count_to_be_between: {min_value: 10, max_value: 10}
+- table_row_count_to_equal: {value: 9}
+- column_to_exist: {column: qty}
+- column_values_to_be_increasing: {column: created_at}
+- column_values_to_be_of_type: {column: status, type_: str}
+- column_values_to_not_be_null: {column: qty, severity: warning}
