@@ -25,10 +25,12 @@ pub(crate) struct Loader {
     pub(super) environments: BTreeSet<String>,
     /// The contracts that need not list their fields.
     pub(super) open_tables: Vec<String>,
-    /// The names that several contracts were found to have, on a first reading.
-    pub(super) shared_names: HashSet<String>,
     /// The file at hand is another contract's `schema`.
     pub(super) in_schema: bool,
+    /// The names that contracts of several files have. A table of such a name adds its schema to it.
+    pub(super) shared_names: Rc<HashSet<String>>,
+    /// Some of the contracts are tables, which can take longer names.
+    pub(super) has_tables: bool,
 }
 
 impl Loader {

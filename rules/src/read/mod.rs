@@ -21,6 +21,7 @@ mod protobuf;
 mod soda;
 mod sql;
 mod table;
+mod table_names;
 mod types;
 mod validate;
 mod value;
@@ -29,6 +30,7 @@ mod yaml;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use self::files::CandidateFile;
@@ -89,9 +91,9 @@ impl LoadedFiles {
 pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
     let mut loaded = LoadedFiles::default();
     let found = files::search(options.files(), paths, &mut loaded.mistakes);
-    let mut read: Vec<_> = found.iter().map(|found| read_file(found, options, HashSet::new())).collect();
+    let mut read: Vec<_> = found.iter().map(|found| read_file(found, options, Rc::default())).collect();
     let included = included_files(&found, &read, options);
-    qualify_shared_names(&found, &mut read, &included, options);
+    table_names::tell_apart(&found, &mut read, &included, options);
     let mut environments = BTreeSet::new();
     let mut open_tables = HashSet::new();
     for (found, (documents, mut loader)) in found.iter().zip(read) {
@@ -139,27 +141,10 @@ fn without_repeats<T: Clone + Eq + Hash>(items: impl IntoIterator<Item = T>) -> 
     items.into_iter().filter(|item| seen.insert(item.clone())).collect()
 }
 
-/// Reads the files of checks on tables again if some names are shared, so that they can tell their tables apart.
-fn qualify_shared_names(
-    found: &[CandidateFile],
-    read: &mut [(Vec<DocumentContracts>, Loader)],
-    included: &HashSet<PathBuf>,
-    options: &LoadOptions,
-) {
-    let standing = found.iter().zip(&*read).filter(|(found, _)| !included.contains(&found.identity));
-    let documents = standing.flat_map(|(_, (documents, _))| documents);
-    let shared = table::shared_names(documents.flat_map(|document| &document.contracts));
-    for (found, read) in found.iter().zip(read) {
-        if !shared.is_empty() && !read.1.open_tables.is_empty() {
-            *read = read_file(found, options, shared.clone());
-        }
-    }
-}
-
 fn read_file(
     found: &CandidateFile,
     options: &LoadOptions,
-    shared_names: HashSet<String>,
+    shared_names: Rc<HashSet<String>>,
 ) -> (Vec<DocumentContracts>, Loader) {
     let mut loader = Loader { options: options.clone(), shared_names, ..Loader::default() };
     // Sample messages often lie beside their contract.

@@ -1,11 +1,12 @@
 //! The constraints of a model or a column.
 
-use super::names::{contract_of, unquoted};
+use super::names::{Subject, contract_of, unquoted};
 use crate::read::expect::texts;
 use crate::read::table::{Check, Keys, TableDefinition, skip};
 use crate::read::{Loader, YamlNode, quoted};
 
-pub(super) fn add(table: &mut TableDefinition, node: &YamlNode, column: Option<&str>, loader: &Loader) {
+pub(super) fn add(table: &mut TableDefinition, node: &YamlNode, subject: Option<&Subject>, loader: &Loader) {
+    let column = subject.map(Subject::name);
     let keys = Keys::of(node);
     keys.descriptive(&["warn_unenforced", "warn_unsupported"]);
     // These tell a database's planner whether to trust the constraint.
@@ -15,6 +16,7 @@ pub(super) fn add(table: &mut TableDefinition, node: &YamlNode, column: Option<&
     let names = |key| Vec::from_iter(texts(keys.get(key)).iter().map(|name| unquoted(name).to_owned()));
     let columns = column.map_or_else(|| names("columns"), |column| vec![column.into()]);
     table.enforce([check], &keys, |table, check| match kind {
+        _ if matches!(subject, Some(Subject::Expression(_))) => skip("it is of a nested field, and no column"),
         "not_null" if columns.is_empty() => skip("it names no column"),
         "not_null" => columns.iter().try_for_each(|column| table.require(column)),
         "unique" => table.duplicates(&check, &columns),

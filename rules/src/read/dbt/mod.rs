@@ -7,7 +7,7 @@ mod names;
 mod project;
 mod test;
 
-use self::names::unquoted;
+use self::names::{Subject, unquoted};
 pub(super) use self::project::{read_project_file, recognises_project_file};
 use self::test::DbtTest;
 use super::expect::{one_or_many, parse_flag};
@@ -65,9 +65,11 @@ const OTHER_KEYS: &[&str] = &[
 
 pub(super) fn recognises(root: &YamlNode, file: &File) -> bool {
     let has_named = |section: &&str| root.items_of(section).first().is_some_and(|first| first.has("name"));
-    let is_own = |key: &str| key == "version" || SECTIONS.contains(&key) || OTHER_SECTIONS.contains(&key);
-    let has_only_others = root.is_map() && root.entries().all(|(key, ..)| is_own(key)) && !file.has_extension("json");
-    (SECTIONS.iter().any(has_named) || has_only_others && root.entries().count() > 0) && !root.has("schema")
+    let is_section = |key: &str| SECTIONS.contains(&key) || OTHER_SECTIONS.contains(&key);
+    let mut sections = root.entries().filter(|(key, ..)| *key != "version");
+    let has_only_sections = sections.all(|(key, _, list)| is_section(key) && (list.is_list() || list.is_null()));
+    let describes_no_table = has_only_sections && root.entries().next().is_some() && !file.has_extension("json");
+    (SECTIONS.iter().any(has_named) || describes_no_table) && !root.has("schema")
 }
 
 pub(super) fn read(root: &YamlNode, _: &File, loader: &mut Loader) -> Vec<Contract> {
@@ -103,8 +105,8 @@ fn model(node: &YamlNode, source: Option<&YamlNode>, loader: &mut Loader) -> Opt
     if is_on(setting(node, "enabled").or(source.and_then(|source| setting(source, "enabled")))) == Some(false) {
         return None;
     }
-    let qualifier = source.and_then(|source| source.text_of("name")).unwrap_or_default();
-    let mut table = TableDefinition::qualified(&loader.text(name)?, qualifier, &name.place, loader);
+    let schema = source.and_then(|source| source.text_of("name")).unwrap_or_default();
+    let mut table = TableDefinition::in_schema(&loader.text(name)?, schema, &name.place, loader);
     table.contract.description = node.string_of("description");
     table.contract.owner = meta(node, "owner").and_then(YamlNode::text).map(String::from);
     if let Some(tags) = setting(node, "tags") {
@@ -117,12 +119,22 @@ fn model(node: &YamlNode, source: Option<&YamlNode>, loader: &mut Loader) -> Opt
         table.skip("versions", "only the columns that all versions share are read", &versions.place);
     }
     let mut owners = Vec::new();
+    let mut structs = Vec::new();
     for column in loader.list(node.get("columns")) {
         let Some(written) = loader.needed_text(column, "this column", "name") else { continue };
         if let Ok(field) = table.declare_column(unquoted(&written), column.text_of("data_type"), &column.place) {
             describe(field, column, loader);
         }
-        owners.push((Some(names::Subject::of(&written, is_on(column.get("quote")) == Some(true))), column));
+        let subject = Subject::of(&written, is_on(column.get("quote")) == Some(true));
+        // A field of a struct is listed as `address.city`, and the struct itself need not be.
+        if let (Subject::Expression(_), Some((outer, _))) = (&subject, written.split_once('.')) {
+            structs.push((outer.to_owned(), &column.place));
+        }
+        owners.push((Some(subject), column));
+    }
+    for (name, place) in structs {
+        let outcome = table.declare_column(&name, None, place).map(|_| ());
+        table.settle(&name, place, outcome);
     }
     owners.push((None, node));
     let mut tests = Vec::new();
@@ -139,7 +151,7 @@ fn model(node: &YamlNode, source: Option<&YamlNode>, loader: &mut Loader) -> Opt
     }
     for (subject, owner) in &owners {
         for node in loader.list(owner.get("constraints")) {
-            constraint::add(&mut table, node, subject.as_ref().map(names::Subject::name), loader);
+            constraint::add(&mut table, node, subject.as_ref(), loader);
         }
     }
     for test in others {

@@ -1,6 +1,7 @@
 //! How dbt names columns and tables.
 
 use crate::read::Loader;
+use crate::read::table::contract_name;
 
 /// What a test is about. dbt pastes it into SQL, so it need not be a column.
 #[derive(Clone)]
@@ -37,7 +38,7 @@ pub(super) fn contract_of(reference: &str, loader: &Loader) -> String {
     let positional = reference.split('=').next().unwrap_or_default();
     let names: Vec<_> = positional.split(['\'', '"']).skip(1).step_by(2).collect();
     match names[..] {
-        [source, table] if reference.contains("source(") => loader.contract_name(table, source),
+        [source, table] if reference.contains("source(") => contract_name(table, source, loader),
         [.., last] => last.into(),
         [] => reference.rsplit('.').next().unwrap_or(reference).trim().into(),
     }

@@ -9,14 +9,21 @@ use crate::read::{File, Loader, quoted, yaml};
 
 const SETTINGS: [&str; 6] = ["dbt_project", "packages", "package-lock", "dependencies", "profiles", "selectors"];
 
-/// Whichever comes first: a tag of Jinja, or a statement that stipule reads. The rows of a dump may hold anything.
-static FIRST_MARK: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?im)\{\{-?\s*[a-z_]|\{%-?\s*[a-z]|\{#|^\s*(?<statement>create)\s").expect("the pattern is valid")
-});
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
+}
+
+static MACRO: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^\s*\{%-?\s*(macro|materialization)\s"));
+static JINJA: LazyLock<Regex> = LazyLock::new(|| regex(r"\{\{|\{%|\{#"));
+static DEFINITION: LazyLock<Regex> = LazyLock::new(|| regex(r"(?im)^\s*create\s"));
 
 pub(in crate::read) fn recognises_project_file(file: &File) -> bool {
     if file.has_extension("sql") {
-        return FIRST_MARK.captures(&file.text).is_some_and(|first| first.name("statement").is_none());
+        // A macro may create a table, and the rows of a dump may hold anything.
+        return match DEFINITION.find(&file.text) {
+            Some(definition) => MACRO.is_match(&file.text[..definition.start()]),
+            None => JINJA.is_match(&file.text),
+        };
     }
     let name = file.path.file_name().unwrap_or_default().to_string_lossy();
     let has_key =

@@ -42,7 +42,7 @@ fn kind_of(node: &YamlNode) -> Option<&str> {
 pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Contract> {
     let stated = root.get("name").or(root.get("expectation_suite_name"));
     let name = loader.text(stated).unwrap_or_else(|| file.stem());
-    let mut table = TableDefinition::qualified(&name, &file.qualifier(&name), &stated.unwrap_or(root).place, loader);
+    let mut table = TableDefinition::in_file(&name, file, &stated.unwrap_or(root).place, loader);
     let outcome = embedded(&mut table, &Check::default(), root, None);
     table.settle("expectations", &root.place, outcome);
     vec![table.finish(root.get("meta").and_then(|meta| meta.get("stipule")), loader)]

@@ -54,8 +54,10 @@ pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Option<
     let path = loader.text(dataset)?;
     let mut steps = path.rsplit('/');
     let name = steps.next().unwrap_or_default();
-    let qualifier = steps.next().or(root.text_of("schema")).map_or_else(|| file.qualifier(name), String::from);
-    let mut table = TableDefinition::qualified(name, &qualifier, &dataset.place, loader);
+    let mut table = match steps.next().or(root.text_of("schema")) {
+        Some(schema) => TableDefinition::in_schema(name, schema, &dataset.place, loader),
+        None => TableDefinition::in_file(name, file, &dataset.place, loader),
+    };
     table.contract.owner = root.string_of("owner");
     table.contract.description = root.string_of("description");
     let mut checks = Vec::new();

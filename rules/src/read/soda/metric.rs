@@ -47,7 +47,7 @@ impl Metric<'_> {
             .trim_end_matches("_count")
             .trim_end_matches("_values");
         match (kind, columns) {
-            ("row", []) => self.table.row_count(&self.check),
+            ("row", _) => self.table.row_count(&self.check),
             ("duplicate", _) => self.duplicates(columns),
             ("missing", [column]) => {
                 // What is valid has no bearing on what is missing.
@@ -131,13 +131,18 @@ impl Metric<'_> {
                 return Ok(());
             }
         }
+        let includes_null = self.keys.flag("include_null") == Some(true);
+        if tests.is_empty() {
+            // A mistyped key is the likelier cause, and the better reason to give.
+            self.keys.all_taken()?;
+        }
         // A value that counts as missing is never invalid.
         if !not_missing.is_empty() {
             let is_there = self.table.condition(column, &not_missing)?;
             let is_valid = self.table.condition(column, &tests)?;
             tests = vec![ValueTest::Sql(format!("(CASE WHEN {is_there} THEN {is_valid} END)"))];
         }
-        if self.keys.flag("include_null") == Some(true) {
+        if includes_null {
             tests.push(ValueTest::Present);
         }
         self.table.values(&self.check, column, &tests)

@@ -36,11 +36,12 @@ fn datasets(each: &YamlNode) -> [Vec<String>; 2] {
 }
 
 fn is_like(name: &str, pattern: &str) -> bool {
-    let pieces: Vec<_> = pattern.split('%').map(regex::escape).collect();
-    match pieces.len() {
-        1 => name.eq_ignore_ascii_case(pattern),
-        _ => regex::Regex::new(&format!("(?i)^{}$", pieces.join(".*"))).is_ok_and(|like| like.is_match(name)),
-    }
+    let name = name.to_lowercase();
+    let pattern = pattern.to_lowercase();
+    let pieces: Vec<_> = pattern.split('%').collect();
+    let [first, middle @ .., last] = &pieces[..] else { return name == pattern };
+    let inside = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    inside.and_then(|inside| middle.iter().try_fold(inside, |rest, piece| Some(rest.split_once(piece)?.1))).is_some()
 }
 
 fn covers(each: &YamlNode, name: &str) -> bool {
@@ -72,7 +73,7 @@ pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Con
     }
     let tables = Vec::from_iter(tables);
     let contracts = loader.few(&tables, "tables", &root.place).iter().map(|(name, place)| {
-        let mut table = TableDefinition::qualified(name, &file.qualifier(name), place, loader);
+        let mut table = TableDefinition::in_file(name, file, place, loader);
         add_own(&mut table, root, &Check::default());
         table.finish(None, loader)
     });

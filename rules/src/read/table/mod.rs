@@ -35,7 +35,7 @@ pub(crate) use quantile::Rank;
 pub(crate) use reading::Reading;
 pub(crate) use referenced::declare_referenced;
 pub(crate) use regex::{RegexDialect, ecma_pattern};
-pub(crate) use shared_names::shared_names;
+pub(crate) use shared_names::contract_name;
 pub(crate) use stated_type::{is_bare_number, type_of_enum};
 pub(crate) use threshold::Threshold;
 pub(crate) use types::database_type;

@@ -18,6 +18,7 @@ use crate::read::quoted;
 use crate::sql::visit::{SqlPart, visit};
 
 const MAX_DEPTH: usize = 100;
+const MAX_REWRITTEN_BYTES: usize = 128 << 10;
 
 pub(super) struct JsonRewriter {
     /// What each column holds, by its name in lower case.
@@ -254,6 +255,10 @@ impl JsonRewriter {
         let sql = match listed.filter(|_| left == JSON && joint == " OR ") {
             Some(listed) => listed_in(&subject.to_string(), &Vec::from_iter(listed.iter().map(String::as_str))),
             None => {
+                // Each comparison repeats the subject, so one list inside another multiplies.
+                if subject.to_string().len() * others.len() > MAX_REWRITTEN_BYTES {
+                    return skip("its SQL grows too long over columns of no stated type");
+                }
                 let each = others.iter().zip(rights).map(|((operator, other), right)| {
                     compare((Expr::clone(subject), left), operator, (Expr::clone(other), right))
                 });
