@@ -31,7 +31,7 @@ pub(crate) struct Loader {
     pub(super) siblings: Rc<super::siblings::Siblings>,
     /// The names that contracts of several files have. A table of such a name adds its schema to it.
     pub(super) shared_names: Rc<HashSet<String>>,
-    /// Some of the contracts are tables of SQL.
+    /// Some of the contracts are tables, which can take longer names.
     pub(super) has_tables: bool,
     /// The lines of the contracts that stand for many tables. A contract for one of those tables takes its place.
     pub(super) defaults: Vec<usize>,

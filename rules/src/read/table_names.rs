@@ -1,4 +1,4 @@
-//! What files of SQL define under a name that another file has too.
+//! Tables and views whose name another file has too.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;

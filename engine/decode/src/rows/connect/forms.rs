@@ -78,7 +78,7 @@ impl Forms {
 /// An `encoding` says all that there is to say.
 fn assumed(column: &Column) -> Form {
     match (&column.kind, column.database_type) {
-        _ if column.encoding != ValueEncoding::Plain => Form::Plain,
+        _ if !matches!(column.encoding, ValueEncoding::Plain | ValueEncoding::DateOrTimestamp) => Form::Plain,
         (_, Some(DatabaseType::UnsignedBigint)) => Form::Base64(0),
         (_, Some(DatabaseType::Numeric { scale: Some(scale) })) => Form::Base64OrDigits(scale.into()),
         (_, Some(DatabaseType::Numeric { scale: None })) => Form::Digits,
