@@ -14,3 +14,4 @@ mod lifecycle;
 mod serve;
 mod state;
 mod status;
+mod subjects;

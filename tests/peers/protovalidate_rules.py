@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections import Counter
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 import protovalidate
@@ -88,7 +89,7 @@ def run_stipule(folder: Path, topics: dict[str, list[Message]]) -> tuple[dict[tu
     if producer.flush(120):
         sys.exit("the mock cluster did not take all messages")
     broker = next(iter(producer.list_topics(timeout=30).brokers.values()))
-    source = ["--brokers", f"{broker.host}:{broker.port}", "--from", "earliest"]
+    source = ["--brokers", f"{broker.host}:{broker.port}", "--from", "earliest", "--now", datetime.now(UTC).isoformat()]
     output = ["--format", "json", "--violations", "violations.jsonl"]
     command = [os.environ["STIPULE"], "check", *(f"{topic}.yaml" for topic in topics), *source, *output]
     checked = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
@@ -100,7 +101,7 @@ def run_stipule(folder: Path, topics: dict[str, list[Message]]) -> tuple[dict[tu
             sys.exit(f"stipule read {contract['messages']} messages of {contract['contract']}")
         for objective in contract["slos"]:
             if objective["status"] == "skipped":
-                skipped[contract["contract"]] = f"{objective['slo']}: {objective['detail']}"
+                skipped[contract["contract"]] = f"{objective['slo']}: {objective['reason']}"
     violations = [json.loads(line) for line in (folder / "violations.jsonl").read_text().split("\n") if line]
     return {(found["contract"], found["kafka_offset"]): found["rule"] for found in violations}, skipped
 

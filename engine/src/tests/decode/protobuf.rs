@@ -97,3 +97,11 @@ fn nesting_is_limited() {
     let nested = [message(""), (0..5_000).fold(Vec::new(), wrap)].concat();
     assert!(explanation(&decoder, nested).contains("nests deeper"));
 }
+
+#[test]
+fn a_string_of_an_edition_may_be_exempt_from_utf8() {
+    let text = r#"edition = "2023"; message M { string a = 1 [features.utf8_validation = NONE]; string b = 2; }"#;
+    let columns = vec![column("a", ColumnType::String), column("b", ColumnType::String)];
+    let decoder = decoder(registered(Framing::Confluent, &[(WireFormat::Protobuf, text)], columns));
+    assert_outcomes(&decoder, &[(message("0a 02 'x' ff"), "x\u{fffd} -"), (message("12 01 ff"), "decode:")]);
+}

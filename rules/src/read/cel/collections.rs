@@ -96,13 +96,17 @@ impl Items {
 impl Stored {
     /// CEL's `has()`.
     pub fn is_set(&self, absent: &Absent) -> Translated<Value> {
-        if *absent == Absent::Zero { self.read(absent)?.is_zero()?.not() } else { Ok(self.is_not_null()) }
+        match absent {
+            Absent::Zero => self.read(absent)?.is_zero()?.not(),
+            Absent::NullOrUnset => Err(Untranslatable::Feature("`has` on a field that may be null")),
+            _ => Ok(self.is_not_null()),
+        }
     }
 }
 
 /// What an item reads as where it may not be there at all.
 fn sought(slot: &Slot, sql: Sql) -> Translated<Value> {
-    let absent = if slot.absent == Absent::Null { Absent::Null } else { Absent::Error };
+    let absent = if matches!(slot.absent, Absent::Null | Absent::NullOrUnset) { Absent::Null } else { Absent::Error };
     Stored::computed(sql, &slot.column).read(&absent)
 }
 

@@ -38,7 +38,10 @@ pub(crate) enum Absent {
     Zero,
     /// This value, or else zero or empty.
     Default(Option<Constant>),
+    /// `null`, and it counts as not set.
     Null,
+    /// `null`, which the message may hold as a value.
+    NullOrUnset,
     Error,
     /// The SQL around it has ruled that out.
     Impossible,

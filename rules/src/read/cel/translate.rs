@@ -47,6 +47,9 @@ fn parse(expression: &str) -> Translated<Rc<IdedExpr>> {
     let parser = cel::parser::Parser::new().max_recursion_depth(MAX_DEPTH).enable_ident_escape_syntax(true);
     parser.parse(expression).map(Rc::new).map_err(|errors| {
         let first = errors.errors.first().map_or("", |error| &error.msg);
+        if first.contains("Recursion limit") {
+            return Untranslatable::TooDeep;
+        }
         Untranslatable::Syntax(first.chars().take(160).collect())
     })
 }

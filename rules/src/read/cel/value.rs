@@ -206,7 +206,7 @@ impl Stored {
     pub fn read(&self, absent: &Absent) -> Translated<Value> {
         let if_null = match absent {
             Absent::Zero | Absent::Default(_) | Absent::Impossible => IfNull::Never,
-            Absent::Null => IfNull::Null,
+            Absent::Null | Absent::NullOrUnset => IfNull::Null,
             Absent::Error => IfNull::Error,
         };
         let Some((kind, sql)) = self.converted() else {

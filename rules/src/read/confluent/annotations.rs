@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::read::cel::{Absent, Column, Constant, InlineRule, Kind, Member, Slot};
 use crate::read::pii_tags::tags_of;
 use crate::read::{File, json_schema};
-use crate::{Contract, Field, FieldType, Origin};
+use crate::{Contract, Field, FieldType, NullMeans, Origin};
 
 const RULES: &str = "confluent:rules";
 const TAGS: &str = "confluent:tags";
@@ -160,7 +160,9 @@ impl<'a> Reader<'a> {
             _ if has_type("string") => "STRING",
             other => other,
         };
-        Slot { column, absent: Absent::Null, type_name, rules: self.take_rules(&nodes) }
+        let may_be_null = self.is_avro || field.null_means == NullMeans::Value;
+        let absent = if may_be_null { Absent::NullOrUnset } else { Absent::Null };
+        Slot { column, absent, type_name, rules: self.take_rules(&nodes) }
     }
 
     fn member(&mut self, field: &Field, record: &[&'a Value], path: &str) -> Member {

@@ -106,7 +106,7 @@ impl Condition<'_, '_> {
             self.add(site.clone().when_not_null(), &id, &present);
             // Only in Avro does a rule see a null, and only some clients show it one. An error there breaks nothing.
             let null = variables("NULL", Ok(Value::Null));
-            if leaf.absent == Absent::Null
+            if leaf.absent == Absent::NullOrUnset
                 && matches!(self.writer.contract.origin, crate::Origin::Avro(_))
                 && is_false(&self.translator.condition(self.rule.guard_and_expression().1, &null))
             {

@@ -56,21 +56,26 @@ pub(super) fn add_rules_of(
         transforms::mark_encrypted(&whole, rule, writer.contract);
         transforms::hide(root, rule, translator);
     }
-    for (index, rule) in rule_set.rules.iter().enumerate().filter(|(_, rule)| !rule.is_transform()) {
-        // Writers run the rules in order, and readers in reverse. So for both, the transforms that are listed after a
-        // condition lie between it and the topic.
-        let phase = if rule.runs_on(Phase::Write) { Phase::Write } else { Phase::Read };
-        let mut seen = root.clone();
-        for later in rule_set.rules[index..].iter().filter(|later| later.is_transform() && later.runs_on(phase)) {
-            transforms::hide(&mut seen, later, translator);
+    // Writers run the rules in order, and readers in reverse. So for both, the transforms that are listed after a
+    // condition lie between it and the topic.
+    let mut as_read = root.clone();
+    let mut seen_by = Vec::new();
+    for rule in rule_set.rules.iter().rev() {
+        if !rule.is_transform() {
+            seen_by.push((rule, if rule.runs_on(Phase::Write) { root.clone() } else { as_read.clone() }));
+            continue;
         }
+        for (phase, message) in [(Phase::Write, &mut *root), (Phase::Read, &mut as_read)] {
+            if rule.runs_on(phase) {
+                transforms::hide(message, rule, translator);
+            }
+        }
+    }
+    for (rule, seen) in seen_by.into_iter().rev() {
         match seen.column {
             Column::Record(_) => conditions::add(&Site::message(&seen, &place), rule, writer, translator),
             _ => writer.skip(&whole, &rule.id(), "the subject is no Avro record, Protobuf message or JSON object"),
         }
-    }
-    for rule in rule_set.rules.iter().filter(|rule| rule.is_transform() && rule.runs_on(Phase::Write)) {
-        transforms::hide(root, rule, translator);
     }
     conditions::add_inline(&Site::message(root, &place), root, writer, translator);
 }

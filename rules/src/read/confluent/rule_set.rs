@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::model::mistake::quoted;
 
-/// Each transform is tried on every field, for each condition.
+/// Each rule is tried on every field.
 const MAX_RULES: usize = 200;
 
 #[derive(Default)]

@@ -1,6 +1,5 @@
 //! Agreement with the verdicts of Apicurio Registry, buf and datacontract-cli on their own test files.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -75,13 +74,12 @@ fn json_schema_verdicts_are_apicurios_unless_explained() {
     assert_eq!(differences.join("\n"), explained.collect::<Vec<_>>().join("\n"));
 }
 
-/// One contract that imports each file of a buf module, leaving out the files that are named.
-fn module(folder: &Path, left_out: &BTreeSet<String>) -> Vec<Contract> {
+/// One contract that imports each file of a buf module.
+fn module(folder: &Path) -> Vec<Contract> {
     let read = |path: &Path| {
         (path.file_name().unwrap().to_string_lossy().into_owned(), std::fs::read_to_string(path).unwrap())
     };
     let mut files: Vec<_> = files_under(folder, ".proto").iter().map(|path| read(path)).collect();
-    files.retain(|(name, _)| !left_out.contains(name));
     let imports: String = files.iter().map(|(name, _)| format!("import \"{name}\";\n")).collect();
     files.push(("all.proto".into(), format!("syntax = \"proto3\";\n{imports}message All {{ int32 a = 1; }}")));
     let files: Vec<_> = files.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
@@ -92,8 +90,8 @@ fn module(folder: &Path, left_out: &BTreeSet<String>) -> Vec<Contract> {
 
 /// The full names of the definitions that span a line, innermost last.
 fn definitions_at(folder: &Path, file: &str, line: i32) -> Vec<String> {
-    let mut compiler = protox::Compiler::new([folder]).unwrap();
-    let pool = compiler.include_source_info(true).open_file(folder.join(file)).unwrap().descriptor_pool();
+    let read = |name: &str| std::fs::read_to_string(folder.join(name)).ok();
+    let pool = stipule_protobuf::compile(file, &read(file).unwrap(), &mut |_, import| read(import)).unwrap().pool;
     let info = pool.get_file_by_name(file).unwrap().file_descriptor_proto().source_code_info.clone().unwrap();
     let spans = |path: &[i32]| {
         let mut spans = info.location.iter().filter(|location| location.path == path).map(|location| &location.span);
@@ -117,19 +115,12 @@ fn each_finding_of_buf_is_breaking() {
     let root = corpus("compatibility/buf-protobuf");
     let expected = std::fs::read_to_string(root.join("expected.tsv")).unwrap();
     let rows: Vec<Vec<_>> = expected.lines().skip(1).map(|line| line.split('\t').collect()).collect();
-    let (mut found, mut in_editions, mut missed) = (0, 0, Vec::new());
+    let (mut found, mut missed) = (0, Vec::new());
     for findings in rows.chunk_by(|a, b| a[0] == b[0]) {
         let folders = ["previous", "current"].map(|side| root.join(side).join(findings[0][0]));
-        let editions = folders.iter().flat_map(|folder| files_under(folder, ".proto"));
-        let editions = editions.filter(|path| std::fs::read_to_string(path).unwrap().contains("edition = "));
-        let editions = editions.map(|path| path.file_name().unwrap().to_string_lossy().into_owned()).collect();
-        let [old, new] = folders.each_ref().map(|folder| module(folder, &editions));
+        let [old, new] = folders.each_ref().map(|folder| module(folder));
         let changes = changes(&old, &new, Compatibility::Full);
         for finding in findings {
-            if editions.contains(finding[1]) {
-                in_editions += 1;
-                continue;
-            }
             let at = definitions_at(&folders[1], finding[1], finding[2].parse().unwrap()).pop().unwrap_or_default();
             // What was deleted is reported at whatever held it, and an entry of a map at the map.
             let is_about = |change: &Change| match change.subject.strip_prefix(&at) {
@@ -143,7 +134,7 @@ fn each_finding_of_buf_is_breaking() {
             }
         }
     }
-    println!("buf: {found} of {} findings; {in_editions} are in files of editions, which are refused", rows.len());
+    println!("buf: {found} of {} findings", rows.len());
     let explained = include_str!("buf.txt").lines().filter_map(|line| line.strip_prefix("- "));
     assert_eq!(missed.join("\n"), explained.collect::<Vec<_>>().join("\n"));
 }
