@@ -68,6 +68,7 @@ pub(super) fn read(
         }
     }
     let malformed = loader.failed_since(start);
+    let parsed = loader.mistakes.len();
     let mut documents = Vec::new();
     for root in &roots {
         let start = loader.mistakes.len();
@@ -77,6 +78,13 @@ pub(super) fn read(
                 documents.push(DocumentContracts { contracts, failed: malformed || loader.failed_since(start) });
             }
             None => unknown(Some(root), loader),
+        }
+    }
+    let is_left_out = documents.len() == roots.len() && documents.iter().all(|document| document.contracts.is_empty());
+    if is_left_out && !loader.in_schema {
+        // Nothing depends on which of two values a key has. A file that uses this one reads it again.
+        for mistake in &mut loader.mistakes[start..parsed] {
+            mistake.level = Level::Warning;
         }
     }
     documents

@@ -63,13 +63,17 @@ pub(super) fn tell_apart<'a>(loaded: &mut LoadedFiles, spare_of: impl Fn(&Contra
     *contracts = kept.map(|(_, contract)| contract).collect();
 }
 
-/// The spare names, then the contract's own after ever more of its file's path.
+/// The spare names, then the file's, then the contract's own after ever more of its file's path.
 fn choices(contract: &Contract, spare: &SpareNames) -> Vec<String> {
     let path = Path::new(&*contract.place.file);
     let folders = path.parent().into_iter().flat_map(|folder| folder.iter().rev());
     let mut names = spare.names.clone();
     let mut name = contract.name.clone();
-    names.extend(path.file_stem().map(|stem| format!("{}.{name}", stem.to_string_lossy())));
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let stem = stem.trim_end_matches(".schema");
+    // Without a topic of its own it reads the one of its name, for which the file's name is as good a guess.
+    names.extend(contract.source.topic.is_none().then(|| stem.to_owned()));
+    names.push(format!("{stem}.{name}"));
     for folder in folders.map(|folder| folder.to_string_lossy()).filter(|folder| !matches!(&**folder, "." | ".." | "/"))
     {
         name = format!("{folder}.{name}");

@@ -136,8 +136,15 @@ pub(super) fn read(
         channel.add_operation(&bindings, &message, document, loader)?;
     }
     let place = node.place.to_string();
+    let lists_messages = !channel.messages.is_empty();
     for operation in operations.iter().filter(|operation| operation.channel.1 == place) {
-        channel.add_operation(&operation.node.get("bindings").cloned(), &operation.messages, document, loader)?;
+        // Its messages are among the channel's, so it is needed only if the channel lists none.
+        match channel.add_operation(&operation.node.get("bindings").cloned(), &operation.messages, document, loader) {
+            Err(mistake) if lists_messages => {
+                loader.warn(&mistake.place, mistake.message, "this operation is left out")
+            }
+            outcome => outcome?,
+        }
     }
     Ok(channel)
 }

@@ -17,7 +17,7 @@ pub(in crate::read) fn read_alone(root: &YamlNode, file: &File, loader: &mut Loa
     for contract in &contracts {
         let mut full_names = types.iter().filter_map(|node| full_name(node, ""));
         let own = full_names.rfind(|name| name.rsplit('.').next() == Some(&contract.name));
-        loader.may_rename(contract, None, own.into_iter().chain([file.stem()]));
+        loader.may_rename(contract, None, own);
     }
     contracts
 }

@@ -158,29 +158,44 @@ impl SchemaDocuments {
             names.extend(names.clone().iter().map(|name| format!("./{name}")));
         }
         let mut tried = HashSet::new();
-        // A schema that was downloaded lies beside this one, under the last part of its URL.
-        let last = wanted.rsplit('/').next().filter(|_| wanted.starts_with("http")).map(decoded);
-        names.extend(last.filter(|last| !self.0.iter().any(|document| document.name.starts_with(last))));
         let spellings = names.iter().flat_map(|name| ["", ".json", ".yaml"].map(|ending| format!("{name}{ending}")));
         let mut spellings = spellings.filter(|name| tried.insert(name.clone()));
         let at_path =
             spellings.find_map(|name| loader.include(file, &name, &file.whole()).ok().map(|found| (name, found)));
-        at_path.or_else(|| by_id(wanted, file, loader))
+        at_path.or_else(|| by_id(wanted, file, loader)).or_else(|| by_last_part(wanted, file, loader))
     }
 }
 
 /// The schema among the other files whose `$id` is this URI, whatever its file is called.
 fn by_id(wanted: &str, file: &File, loader: &mut Loader) -> Option<(String, File)> {
     let id = wanted.strip_prefix("stipule://").unwrap_or(wanted);
-    let has_id = |other: &File| {
-        let root = yaml::parse(other, &mut Vec::new()).ok().and_then(|mut documents| documents.pop());
-        let own = root.and_then(|root| root.string_of("$id").or(root.string_of("id")));
-        own.is_some_and(|own| own.trim_end_matches('#') == id)
+    // Most files that mention it refer to it, and need not be parsed.
+    let follows_key = |other: &File| {
+        let before = |(at, _)| other.text[..at].trim_end_matches(['"', '\'', ':', ' ', '\n', '\t']);
+        other.text.match_indices(id).map(before).any(|before| before.ends_with("id"))
     };
     let others = loader.siblings_mentioning(file, &["json", "yaml", "yml"], id);
-    let found = others.iter().find(|other| has_id(other))?;
+    let found = others.iter().find(|other| follows_key(other) && id_of(other).as_deref() == Some(id))?;
     loader.included.push(found.path.clone());
     Some((found.path.file_name()?.to_string_lossy().into_owned(), File::new(&found.path, &found.text)))
+}
+
+/// A schema that was downloaded lies beside this one, under the last part of its URL, if it has no `$id`.
+fn by_last_part(wanted: &str, file: &File, loader: &mut Loader) -> Option<(String, File)> {
+    let name = decoded(wanted.rsplit('/').next().filter(|_| wanted.starts_with("http"))?);
+    let path = file.path.with_file_name(&name);
+    let is_other_file = file.references.is_none() && path != file.path && !name.contains('/');
+    let found = is_other_file.then(|| loader.open(&path, &file.whole()).ok())??;
+    if id_of(&found).is_some() {
+        return None;
+    }
+    loader.included.push(path);
+    Some((name, found))
+}
+
+fn id_of(file: &File) -> Option<String> {
+    let root = yaml::parse(file, &mut Vec::new()).ok()?.pop()?;
+    root.text_of("$id").or(root.text_of("id")).map(|id| id.trim_end_matches('#').to_owned())
 }
 
 /// The relative path from the folder of one URI to another on the same host.

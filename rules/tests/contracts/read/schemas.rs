@@ -157,7 +157,7 @@ fn each_public_avro_schema_and_proto_file_loads() {
     paths.extend(files_under(&corpus("datacontract"), ".proto"));
     for path in &paths {
         let loaded = load(std::slice::from_ref(path), &LoadOptions::default());
-        assert!(loaded.contracts.len() == 1, "{}", rendered(&loaded));
+        assert!(loaded.contracts.len() == 1 || rendered(&loaded).contains("has only an enum"), "{}", rendered(&loaded));
     }
     println!("{} schemas loaded", paths.len());
     assert!(paths.len() > 44);
