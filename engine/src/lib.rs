@@ -26,7 +26,9 @@ pub use graph::catalog::Name;
 pub use graph::intake::{Batch, Intake};
 pub use graph::lane::LaneId;
 pub use graph::program::Frontiers;
-pub use query::{MemoryReservation, Metered, Parameter, Query, QueryResult, Tables, Workers};
+pub use query::{
+    CatalogQuery, MemoryReservation, Metered, POSTGRES_TYPE, Parameter, Query, QueryResult, Tables, Workers,
+};
 pub use runtime::checkpoint::{Checkpoint, CheckpointError, DiskSpace, StateFolder};
 pub use runtime::engine::{Engine, EngineState, Fresh, Loan, Loss, PastReader, Pushed};
 pub use runtime::snapshot::{Changes, RelationId, RelationRef, Snapshot, ViewStatus};

@@ -8,11 +8,15 @@ use regex::Regex;
 
 use crate::harness::project;
 
-const LAYERS: [(&str, &str); 7] = [
+const LAYERS: [(&str, &str); 8] = [
     ("avro/src", "schema parse json"),
     ("rules/src", "model sql read write diff infer compile"),
     ("engine/decode/src", "limits record excerpt scan value text schema stream raw rows format frame decoder"),
     ("engine/source/src", "source outlier subscription memory file kafka"),
+    (
+        "engine/pg_catalog/src",
+        "error value names types database rows catalog cast tables functions plan run bind statement",
+    ),
     ("engine/src", "data state expr sql operator plan graph runtime driver query"),
     ("monitor/src", "text time status contracts alerts snapshot assembly checker objectives monitor"),
     ("server", "clock config clients delivery loading output service api cli"),

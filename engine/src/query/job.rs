@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::BatchCoalescer;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{Field, FieldRef, SchemaRef};
 use datafusion::common::{Result, TableReference};
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -18,6 +18,7 @@ use stipule_decode::{Limits, Micros};
 
 use super::lineage::{StoredColumn, deciding_columns};
 use super::parameter::{self, Parameter};
+use super::postgres::CatalogQuery;
 use super::scan::{self, BATCH_ROWS, Relations};
 use super::{exact, internal};
 use crate::data::cells::Cells;
@@ -32,12 +33,13 @@ pub(super) struct Job {
     pub now: Micros,
     pub parameters: Vec<Parameter>,
     pub plan_only: bool,
+    pub catalog: Option<CatalogQuery>,
 }
 
 /// All of an answer but its rows.
 pub(super) struct ResultHeader {
     pub schema: SchemaRef,
-    pub parameters: Vec<DataType>,
+    pub parameters: Vec<FieldRef>,
     /// The columns whose values decided the rows.
     pub deciding: Vec<StoredColumn>,
 }
@@ -54,12 +56,20 @@ impl Job {
         relations: Arc<dyn Relations>,
         emit: Emit<'_>,
     ) -> Result<ResultHeader, SqlError> {
+        if let Some(catalog) = &self.catalog
+            && let Some((stream, parameters)) = catalog.answer(&self.parameters, self.plan_only)?
+        {
+            let schema = stream.schema();
+            collect(stream, &dialect.limits, emit).await?;
+            return Ok(ResultHeader { schema, parameters, deciding: Vec::new() });
+        }
         let mut words = Tokens::new(&self.sql, dialect.limits.sql_bytes, &dialect.limits)?;
         words.respell(&self.names);
         let explain = words.strip(&["explain"]);
         let plan = |words: &Tokens| logical_plan(words, self.now, dialect, &relations);
         let parameters = if self.plan_only { parameter::types(&words, &self.parameters, plan)? } else { Vec::new() };
         let blanks: Vec<_> = parameters.iter().cloned().map(Parameter::blank).collect();
+        let parameters = parameters.into_iter().map(|data_type| Arc::new(Field::new("", data_type, true))).collect();
         parameter::bind(&mut words, if self.plan_only { &blanks } else { &self.parameters })?;
         let plan = plan(&words)?;
         let deciding = if explain || self.plan_only { Vec::new() } else { deciding_columns(&plan, &*relations)? };

@@ -6,6 +6,7 @@ mod exact;
 mod job;
 mod lineage;
 mod parameter;
+mod postgres;
 mod reader;
 mod scan;
 mod worker;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{FieldRef, SchemaRef};
 use stipule_decode::Micros;
 use stipule_decode::limits::STACK_BYTES;
 
@@ -23,6 +24,7 @@ use crate::runtime::snapshot::Snapshot;
 use crate::sql::{SqlError, SqlErrorKind, Tokens};
 use job::{Job, ResultHeader};
 pub use parameter::Parameter;
+pub use postgres::{CatalogQuery, POSTGRES_TYPE};
 use reader::SnapshotReader;
 use worker::Cancellation;
 pub use worker::{MemoryReservation, Metered, Workers};
@@ -50,6 +52,8 @@ pub struct Query {
     pub parameters: Vec<Parameter>,
     /// Only find the columns and the types of the parameters, whose values are not looked at.
     pub plan_only: bool,
+    /// For a client of the Postgres protocol, whose query may be for `pg_catalog`.
+    pub catalog: Option<CatalogQuery>,
     /// Where it runs. Without them it runs in this process, where only what DataFusion counts is held to the limits:
     /// that is for queries that can be trusted.
     pub workers: Option<Arc<Workers>>,
@@ -57,7 +61,15 @@ pub struct Query {
 
 impl Query {
     pub fn new(sql: impl Into<String>, now: Micros) -> Self {
-        Self { sql: sql.into(), now, tables: None, parameters: Vec::new(), plan_only: false, workers: None }
+        Self {
+            sql: sql.into(),
+            now,
+            tables: None,
+            parameters: Vec::new(),
+            plan_only: false,
+            catalog: None,
+            workers: None,
+        }
     }
 }
 
@@ -68,7 +80,7 @@ pub struct QueryResult {
     /// What the reader should know, such as that a relation has dropped rows.
     pub notices: Vec<String>,
     /// The type of each parameter, if the query was only planned.
-    pub parameters: Vec<DataType>,
+    pub parameters: Vec<FieldRef>,
     /// To be kept until a large result of a worker has been sent.
     pub room: Option<MemoryReservation>,
 }
@@ -134,14 +146,14 @@ impl Snapshot {
     fn answer(self: &Arc<Self>, query: Query, cancellation: &Cancellation) -> Result<QueryResult, SqlError> {
         let words = self.words(&query.sql)?;
         let dialect = &self.program.dialect;
-        let Query { sql, now, tables, parameters, plan_only, workers } = query;
+        let Query { sql, now, tables, parameters, plan_only, catalog, workers } = query;
         let reader = Arc::new(SnapshotReader::new(self.clone(), tables));
         if let Some(rows) = describe::statement(self, &words)? {
             let heading = ResultHeader { schema: rows.schema(), parameters: Vec::new(), deciding: Vec::new() };
             return Ok(QueryResult::new(heading, vec![rows], &reader));
         }
         let names = words.names().map(|(name, _)| name.to_owned()).collect();
-        let job = Job { sql, names, now, parameters, plan_only };
+        let job = Job { sql, names, now, parameters, plan_only, catalog };
         match workers {
             Some(workers) => workers.run(&job, &dialect.limits, &reader, cancellation),
             None => {

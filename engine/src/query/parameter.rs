@@ -18,8 +18,8 @@ const MAX_PARAMETERS: usize = u16::MAX as usize;
 /// The value of a parameter, and its type if that is not the one that its literal would have.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Parameter {
-    value: Value,
-    sql_type: Option<String>,
+    pub(super) value: Value,
+    pub(super) sql_type: Option<String>,
 }
 
 impl Parameter {

@@ -25,7 +25,9 @@ pub fn parameter(bytes: Option<&[u8]>, oid: u32, is_binary: bool) -> Option<Para
 
 fn text(text: &str, scalar: ScalarType) -> Option<Value> {
     Some(match scalar {
-        ScalarType::Int | ScalarType::Bigint => text.trim().parse::<i64>().ok()?.into(),
+        ScalarType::Smallint | ScalarType::Int | ScalarType::Bigint | ScalarType::Oid => {
+            text.trim().parse::<i64>().ok()?.into()
+        }
         ScalarType::Decimal => {
             let (sign, digits) = text.trim().strip_prefix('-').map_or(("", text.trim()), |digits| ("-", digits));
             let digits = digits.trim_start_matches('+').trim_start_matches('0');
@@ -92,10 +94,13 @@ fn binary(mut bytes: &[u8], oid: u32) -> Option<Value> {
         (ScalarType::Text, 1..) if oid == Postgres::JSONB.oid() => codec::text_from_sql(&bytes[1..]).ok()?.into(),
         (ScalarType::Text | ScalarType::Json, _) => codec::text_from_sql(bytes).ok()?.into(),
         (ScalarType::Boolean, _) => codec::bool_from_sql(bytes).ok()?.to_string(),
-        (ScalarType::Int | ScalarType::Bigint, 2) => codec::int2_from_sql(bytes).ok()?.to_string(),
+        (ScalarType::Oid, _) => codec::oid_from_sql(bytes).ok()?.to_string(),
+        (ScalarType::Smallint | ScalarType::Int | ScalarType::Bigint, 2) => {
+            codec::int2_from_sql(bytes).ok()?.to_string()
+        }
         (ScalarType::Int | ScalarType::Bigint, 4) => codec::int4_from_sql(bytes).ok()?.to_string(),
         (ScalarType::Int | ScalarType::Bigint, _) => codec::int8_from_sql(bytes).ok()?.to_string(),
-        (ScalarType::Double, 4) => f64::from(codec::float4_from_sql(bytes).ok()?).to_string(),
+        (ScalarType::Real | ScalarType::Double, 4) => f64::from(codec::float4_from_sql(bytes).ok()?).to_string(),
         (ScalarType::Double, _) => codec::float8_from_sql(bytes).ok()?.to_string(),
         (ScalarType::Decimal, _) => numeric(bytes)?,
         (ScalarType::Timestamp, _) => moment(codec::timestamp_from_sql(bytes).ok()?.saturating_add(EPOCH_MICROS), true),

@@ -14,11 +14,11 @@ use stipule_engine::Cells;
 
 use super::types::{DAY_MICROS, EPOCH_DAYS, EPOCH_MICROS, ScalarType, Type};
 
-/// Only an array of over 2 GiB cannot be written.
+/// Only an array of over 2 GiB, or a number too large for its type, cannot be written.
 type EncodeError = Box<dyn std::error::Error + Send + Sync>;
 
 pub struct ColumnWriter {
-    scalar: ScalarType,
+    told: Type,
     /// Dates and times are integers here.
     array: ArrayRef,
     cells: Cells,
@@ -31,13 +31,12 @@ impl ColumnWriter {
         let cast = |array: &ArrayRef, to: &DataType| {
             cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
         };
-        let scalar = told.scalar;
         let mut items = None;
-        let array = match (scalar, array.data_type()) {
+        let array = match (told.scalar, array.data_type()) {
             (_, DataType::Null) => array.clone(),
             _ if told.is_array => {
                 let list = array.as_list_opt::<i32>().ok_or(ArrowError::CastError("expected an array".into()))?;
-                items = Some(Box::new(Self::new(list.values(), Type { scalar, is_array: false })?));
+                items = Some(Box::new(Self::new(list.values(), told.item())?));
                 array.clone()
             }
             (ScalarType::Text | ScalarType::Json, _) => array.clone(),
@@ -47,7 +46,7 @@ impl ColumnWriter {
             (ScalarType::Date, _) => cast(&cast(array, &DataType::Date32)?, &DataType::Int32)?,
             _ => cast(array, &told.data_type())?,
         };
-        Ok(Self { scalar, cells: Cells::new(&array), array, items })
+        Ok(Self { told, cells: Cells::new(&array), array, items })
     }
 
     /// Appends a value after its length.
@@ -65,6 +64,10 @@ impl ColumnWriter {
         let length = (out.len() - start - 4) as i32;
         out[start..start + 4].copy_from_slice(&length.to_be_bytes());
         Ok(())
+    }
+
+    pub fn text_or_null(&self, row: usize) -> Option<String> {
+        (!self.cells.is_null(row)).then(|| self.text(row))
     }
 
     fn int(&self, row: usize) -> i32 {
@@ -94,7 +97,7 @@ impl ColumnWriter {
             let item = |at| if items.cells.is_null(at) { "NULL".into() } else { array_item(items.text(at)) };
             return format!("{{{}}}", self.places(row).map(item).collect::<Vec<_>>().join(","));
         }
-        match self.scalar {
+        match self.told.scalar {
             ScalarType::Boolean => if self.array.as_boolean().value(row) { "t" } else { "f" }.into(),
             ScalarType::Timestamp => moment(self.bigint(row), true),
             ScalarType::Date => moment(i64::from(self.int(row)).saturating_mul(DAY_MICROS), false),
@@ -114,15 +117,18 @@ impl ColumnWriter {
         if let Some(items) = &self.items {
             let places = self.places(row);
             let dimension = (!places.is_empty()).then(|| ArrayDimension { len: places.len() as i32, lower_bound: 1 });
-            let oid = Type { scalar: self.scalar, is_array: false }.oid();
+            let oid = self.told.item().oid();
             let item = |at, out: &mut BytesMut| {
                 if items.cells.is_null(at) { Ok(IsNull::Yes) } else { items.binary(at, out).map(|()| IsNull::No) }
             };
             return codec::array_to_sql(dimension, oid, places, item, out);
         }
-        match self.scalar {
+        match self.told.scalar {
             ScalarType::Text | ScalarType::Json => codec::text_to_sql(&self.text(row), out),
             ScalarType::Boolean => codec::bool_to_sql(self.array.as_boolean().value(row), out),
+            ScalarType::Smallint => codec::int2_to_sql(self.int(row).try_into()?, out),
+            ScalarType::Oid => codec::oid_to_sql(self.bigint(row).try_into()?, out),
+            ScalarType::Real => codec::float4_to_sql(self.array.as_primitive::<Float64Type>().value(row) as f32, out),
             ScalarType::Int => codec::int4_to_sql(self.int(row), out),
             ScalarType::Bigint => codec::int8_to_sql(self.bigint(row), out),
             ScalarType::Double => codec::float8_to_sql(self.array.as_primitive::<Float64Type>().value(row), out),

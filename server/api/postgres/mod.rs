@@ -1,8 +1,9 @@
 //! The Postgres protocol, under the tokens, TLS and limits of HTTP. pgwire reads and writes the messages. The session is
 //! ours, since pgwire's would take a gigabyte in one message and any number of statements.
 
-mod catalog;
+mod copy;
 mod cursor;
+mod database;
 mod decode;
 mod encode;
 mod error;

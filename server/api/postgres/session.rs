@@ -9,17 +9,17 @@ use pgwire::messages::PgWireFrontendMessage as FromClient;
 use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{Bind, BindComplete, CloseComplete, Parse, ParseComplete, PortalSuspended};
 use pgwire::messages::response::{CommandComplete, EmptyQueryResponse, ReadyForQuery, TransactionStatus};
-use stipule_engine::{Parameter, Query};
+use stipule_engine::{CatalogQuery, Parameter, Query};
 use tokio::sync::Notify;
 use tokio::task::block_in_place;
 
-use super::cursor::{Cursor, description, is_binary};
+use super::cursor::{Cursor, Framing, description, is_binary};
 use super::error::notice;
 use super::settings::Settings;
-use super::statement::{Statement, split};
+use super::statement::{Sql, Statement, split};
 use super::types::Type;
 use super::wire::Wire;
-use super::{Error, decode};
+use super::{Error, database, decode};
 use crate::service::Service;
 use crate::service::access::Connection;
 
@@ -57,6 +57,14 @@ struct Portal {
     formats: Vec<i16>,
     told: Option<SchemaRef>,
     cursor: Option<Cursor>,
+}
+
+impl Portal {
+    /// Those of the rows that it gives. A `COPY` gives data and no rows.
+    fn columns(&self) -> Option<&SchemaRef> {
+        let cursor = self.cursor.as_ref().filter(|_| !matches!(*self.statement, Statement::Copy(..)));
+        cursor.map(|cursor| &cursor.told)
+    }
 }
 
 impl<'a> Session<'a> {
@@ -128,7 +136,7 @@ impl<'a> Session<'a> {
             FromClient::Describe(describe) => {
                 let mut portal = self.portal(&describe.name)?;
                 self.start(&mut portal).await?;
-                self.describe(portal.cursor.as_ref().map(|cursor| &cursor.told), &portal.formats)?;
+                self.describe(portal.columns(), &portal.formats)?;
                 self.portals.insert(describe.name, portal);
             }
             FromClient::Execute(execute) => {
@@ -164,8 +172,8 @@ impl<'a> Session<'a> {
                 cursor: None,
             };
             self.start(&mut portal).await?;
-            if let Some(cursor) = &portal.cursor {
-                self.describe(Some(&cursor.told), &[])?;
+            if let Some(columns) = portal.columns() {
+                self.describe(Some(columns), &[])?;
             }
             self.execute(&mut portal, None).await?;
         }
@@ -209,12 +217,12 @@ impl<'a> Session<'a> {
 
     /// Settles the types of the parameters, and gives the columns.
     async fn plan(&mut self, prepared: &mut Prepared) -> Result<Option<SchemaRef>, Error> {
-        let Statement::Query(sql, before) = &*prepared.statement else {
+        let Statement::Query(sql) = &*prepared.statement else {
             return Ok(self.look_up(&prepared.statement)?.map(|rows| rows.schema()));
         };
         let blank =
             |oid: &u32| Parameter::new(serde_json::Value::Null, Type::of_oid(*oid).map(Type::data_type).as_ref());
-        let answer = self.ask(sql, *before, prepared.oids.iter().map(blank).collect(), true).await?;
+        let answer = self.ask(sql, prepared.oids.iter().map(blank).collect(), true).await?;
         prepared.oids.resize(answer.parameters.len(), 0);
         for (oid, found) in prepared.oids.iter_mut().zip(&answer.parameters).filter(|(oid, _)| **oid == 0) {
             *oid = Type::of(found).oid();
@@ -255,7 +263,7 @@ impl<'a> Session<'a> {
         let parameter = |(place, (bytes, oid)): (usize, (&Option<bytes::Bytes>, &u32))| {
             let unknown =
                 || Error::unsupported(format!("parameter ${} is of type {oid}, which stipule lacks", place + 1));
-            let name = Type::of_oid(*oid).ok_or_else(unknown)?.name(None);
+            let name = Type::of_oid(*oid).ok_or_else(unknown)?.name();
             decode::parameter(bytes.as_deref(), *oid, is_binary(&bind.parameter_format_codes, place))
                 .ok_or_else(|| Error::new("22P02", format!("parameter ${} is not a valid {name}", place + 1)))
         };
@@ -278,16 +286,17 @@ impl<'a> Session<'a> {
 
     async fn ask(
         &mut self,
-        sql: &str,
-        before: usize,
+        sql: &Sql,
         parameters: Vec<Parameter>,
         plan_only: bool,
     ) -> Result<stipule_engine::QueryResult, Error> {
-        let query = Query { parameters, plan_only, ..Query::new(sql, crate::clock::now()) };
+        let describe = || Arc::new(database::describe(&self.service.status_snapshot(), &self.settings));
+        let catalog = sql.for_catalog.clone().map(|sql| CatalogQuery { sql, database: block_in_place(describe) });
+        let query = Query { parameters, plan_only, catalog, ..Query::new(&sql.text, crate::clock::now()) };
         tokio::select! {
             biased;
             () = self.cancel.notified() => Err(Error::new("57014", "the query was cancelled")),
-            answer = self.service.query(query) => answer.map_err(|error| Error::of_query(error, sql, before)),
+            answer = self.service.query(query) => answer.map_err(|error| Error::of_query(error, &sql.text, sql.before)),
             () = self.wire.closed() => Err(Error::gone()),
         }
     }
@@ -295,9 +304,6 @@ impl<'a> Session<'a> {
     /// The rows of a statement that the session answers itself.
     fn look_up(&self, statement: &Statement) -> Result<Option<RecordBatch>, Error> {
         match statement {
-            Statement::Catalog(lookup) => {
-                block_in_place(|| lookup.rows(&self.service.status_snapshot().snapshot)).map(Some)
-            }
             Statement::Show(name) => {
                 let value: ArrayRef = Arc::new(StringArray::from(vec![self.settings.get(name)?]));
                 Ok(RecordBatch::try_from_iter([(name, value)]).ok())
@@ -310,8 +316,8 @@ impl<'a> Session<'a> {
     async fn start(&mut self, portal: &mut Portal) -> Result<(), Error> {
         let (columns, batches, sending) = match &*portal.statement {
             _ if portal.cursor.is_some() => return Ok(()),
-            Statement::Query(sql, before) => {
-                let answer = self.ask(sql, *before, std::mem::take(&mut portal.parameters), false).await?;
+            Statement::Query(sql) | Statement::Copy(sql, _) => {
+                let answer = self.ask(sql, std::mem::take(&mut portal.parameters), false).await?;
                 for text in &answer.notices {
                     self.wire.put(notice(text));
                 }
@@ -335,7 +341,12 @@ impl<'a> Session<'a> {
             }
             return Ok(());
         };
-        let rows = cursor.send(self.wire, &portal.formats, most).await?;
+        if let Statement::Copy(_, format) = *portal.statement {
+            let rows = cursor.copy(self.wire, format).await?;
+            self.wire.put(CommandComplete::new(format!("COPY {rows}")));
+            return Ok(());
+        }
+        let rows = cursor.send(self.wire, Framing::Rows(&portal.formats), most).await?;
         match *portal.statement {
             _ if !cursor.has_ended() => self.wire.put(PortalSuspended::new()),
             Statement::Show(_) => self.wire.put(CommandComplete::new("SHOW".into())),

@@ -8,6 +8,8 @@ use stipule_monitor::text::one_line;
 use super::Error;
 
 pub const DATABASE: &str = "stipule";
+/// In the order of `search_path`.
+pub const SCHEMAS: [&str; 2] = ["public", "monitor"];
 const VERSION: &str = concat!("15.0 (stipule ", env!("CARGO_PKG_VERSION"), ")");
 
 /// A client is told these when it connects.
@@ -23,7 +25,7 @@ const REPORTED: [(&str, &str); 10] = [
     ("default_transaction_read_only", "on"),
     ("is_superuser", "off"),
 ];
-const OTHERS: [(&str, &str); 7] = [
+const OTHERS: [(&str, &str); 14] = [
     ("server_version_num", "150000"),
     ("search_path", "public, monitor"),
     ("transaction_isolation", "read committed"),
@@ -31,10 +33,17 @@ const OTHERS: [(&str, &str); 7] = [
     ("extra_float_digits", "3"),
     ("bytea_output", "hex"),
     ("max_identifier_length", "63"),
+    ("max_index_keys", "32"),
+    ("block_size", "8192"),
+    ("default_transaction_isolation", "read committed"),
+    ("in_hot_standby", "off"),
+    ("jit", "off"),
+    ("lc_collate", "C"),
+    ("lc_ctype", "C"),
 ];
 
 pub struct Settings {
-    user: String,
+    pub user: String,
     application: String,
 }
 
@@ -49,9 +58,12 @@ impl Settings {
         all.map(|(name, value)| ParameterStatus::new(name.into(), value.into()))
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
+        REPORTED.into_iter().chain(OTHERS).chain([("application_name", self.application.as_str())])
+    }
+
     pub fn get(&self, name: &str) -> Result<&str, Error> {
-        let mut all = REPORTED.into_iter().chain(OTHERS).chain([("application_name", self.application.as_str())]);
-        let found = all.find(|(known, _)| known.eq_ignore_ascii_case(name));
+        let found = self.all().find(|(known, _)| known.eq_ignore_ascii_case(name));
         found.map(|(_, value)| value).ok_or_else(|| Error::new("42704", format!("there is no setting `{name}`")))
     }
 
@@ -72,7 +84,7 @@ impl Settings {
     pub fn function(&self, name: &str) -> Option<String> {
         match name {
             "version" => Some(format!("PostgreSQL {VERSION}")),
-            "current_schema" => Some("public".into()),
+            "current_schema" => Some(SCHEMAS[0].into()),
             "current_database" | "current_catalog" => Some(DATABASE.into()),
             "current_user" | "session_user" => Some(self.user.clone()),
             _ => None,

@@ -2,9 +2,10 @@
 
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 use sqlparser::tokenizer::Token;
+use stipule_pg_catalog::is_catalog_word;
 
 use super::Error;
-use super::catalog::Lookup;
+use super::copy::CopyFormat;
 use super::settings::Settings;
 use super::word::{Word, words};
 
@@ -19,16 +20,36 @@ pub enum Statement {
     Deallocate(&'static str, Option<String>),
     /// There is nothing to do but to send this tag.
     Accepted(&'static str),
-    Catalog(Lookup),
-    /// With the number of characters before it.
-    Query(String, usize),
+    Query(Sql),
+    Copy(Sql, CopyFormat),
+}
+
+/// A query for the engine.
+#[derive(Debug, PartialEq)]
+pub struct Sql {
+    pub text: String,
+    /// The number of characters that the client sent before it.
+    pub before: usize,
+    /// The text as it was sent, if the query may be for PostgreSQL's catalog.
+    pub for_catalog: Option<String>,
+}
+
+impl Sql {
+    fn new(sql: &str, own: &[Word], before: usize, settings: &Settings) -> Result<Self, Error> {
+        let text = with_session_values(sql, own, settings)?;
+        let left = words(&text).unwrap_or_default();
+        let is_called = |place: usize| left.get(place + 1).is_some_and(|next| next.token == Token::LParen);
+        let mut names = left.iter().enumerate().filter(|(_, word)| matches!(word.token, Token::Word(_)));
+        let is_for_catalog = names.any(|(place, word)| is_catalog_word(word.value(), is_called(place)));
+        Ok(Self { text, before, for_catalog: is_for_catalog.then(|| sent(sql, own).into()) })
+    }
 }
 
 /// Never none: text with only comments in it is one empty statement.
 pub fn split(sql: &str, max_bytes: usize, settings: &Settings) -> Result<Vec<Statement>, Error> {
     // The engine has the words for what is too long, or has a quote that is never closed.
     let Some(words) = (sql.len() <= max_bytes).then(|| words(sql)).flatten() else {
-        return Ok(vec![Statement::Query(sql.into(), 0)]);
+        return Ok(vec![Statement::Query(Sql { text: sql.into(), before: 0, for_catalog: None })]);
     };
     let mut statements = Vec::new();
     let mut counted_bytes = 0;
@@ -38,11 +59,40 @@ pub fn split(sql: &str, max_bytes: usize, settings: &Settings) -> Result<Vec<Sta
         counted_bytes = words[0].place.start;
         statements.push(match command(words) {
             Some(command) => command,
-            None if let Some(lookup) = Lookup::of(words)? => Statement::Catalog(lookup),
-            None => Statement::Query(with_session_values(sql, words, settings)?, characters_before),
+            None if let Some(copy) = copy(sql, words, characters_before, settings)? => copy,
+            None => Statement::Query(Sql::new(sql, words, characters_before, settings)?),
         });
     }
     Ok(if statements.is_empty() { vec![Statement::Empty] } else { statements })
+}
+
+/// The text from the first of the words to the last.
+fn sent<'a>(sql: &'a str, words: &[Word]) -> &'a str {
+    words.first().zip(words.last()).map_or("", |(first, last)| &sql[first.place.start..last.place.end])
+}
+
+/// `COPY (query) TO STDOUT` or `COPY table (columns) TO STDOUT`. The engine refuses any other `COPY`.
+fn copy(sql: &str, words: &[Word], before: usize, settings: &Settings) -> Result<Option<Statement>, Error> {
+    let to = words.windows(2).rposition(|pair| pair[0].text == "to" && pair[1].text == "stdout");
+    let Some(to) = to.filter(|to| words[0].text == "copy" && *to > 1) else { return Ok(None) };
+    let format = CopyFormat::of(&words[to + 2..])?;
+    let source = &words[1..to];
+    let (table, bracketed) =
+        source.split_at(source.iter().position(|it| it.token == Token::LParen).unwrap_or(source.len()));
+    let inner = match bracketed {
+        [] => bracketed,
+        [_, inner @ .., last] if last.token == Token::RParen && !inner.is_empty() => inner,
+        _ => return Ok(None),
+    };
+    let query = if table.is_empty() {
+        Sql::new(sql, inner, before + sql[words[0].place.start..inner[0].place.start].chars().count(), settings)?
+    } else {
+        let select =
+            format!("SELECT {} FROM {}", if inner.is_empty() { "*" } else { sent(sql, inner) }, sent(sql, table));
+        let Some(own) = self::words(&select) else { return Ok(None) };
+        Sql::new(&select, &own, before, settings)?
+    };
+    Ok(Some(Statement::Copy(query, format)))
 }
 
 fn command(words: &[Word]) -> Option<Statement> {
@@ -81,7 +131,8 @@ fn command(words: &[Word]) -> Option<Statement> {
     })
 }
 
-/// The text of a statement, with each call of a function such as `version()` replaced by its value.
+/// The text of a statement, with each call of a function such as `version()` replaced by its value. `COLLATE "C"` is left
+/// out, since that is the only order that the engine has.
 fn with_session_values(sql: &str, words: &[Word], settings: &Settings) -> Result<String, Error> {
     let mut text = String::new();
     let mut copied = words[0].place.start;
@@ -91,6 +142,10 @@ fn with_session_values(sql: &str, words: &[Word], settings: &Settings) -> Result
         depth += word.depth();
         let before = first.checked_sub(1).map_or("", |before| texts[before]);
         let at = first + if texts[first..].starts_with(&["pg_catalog", "."]) { 2 } else { 0 };
+        if let ["collate", "\"C\"", ..] = texts[first..] {
+            text += &sql[copied..word.place.start];
+            copied = words[first + 1].place.end;
+        }
         let (value, length) = match texts[at..] {
             _ if matches!(before, "." | "as") => continue,
             ["current_setting", "(", _, ")", ..] => (Some(settings.get(words[at + 2].value())?.to_owned()), 4),
@@ -118,7 +173,7 @@ mod tests {
     #[test]
     fn text_is_split_where_the_engine_would_split_it() {
         let settings = Settings::new(&[("user".into(), "o'x".into())].into());
-        let query = |sql: &str, before| Query(sql.into(), before);
+        let query = |sql: &str, before| Query(Sql { text: sql.into(), before, for_catalog: None });
         for (sql, expected) in [
             ("-- ping", vec![Empty]),
             (" ; /* ; */ ;", vec![Empty]),
@@ -129,6 +184,7 @@ mod tests {
                 vec![Transaction("BEGIN", true), Accepted("ROLLBACK"), Transaction("COMMIT", false)],
             ),
             ("SET SESSION TIME ZONE 'Asia/Tokyo'", vec![Set("timezone".into(), "Asia/Tokyo".into())]),
+            ("SELECT a > 'b' COLLATE \"C\" FROM t", vec![query("SELECT a > 'b'  FROM t", 0)]),
             ("SHOW TABLES", vec![query("SHOW TABLES", 0)]),
             (
                 "SELECT version, 'version()' FROM contracts",

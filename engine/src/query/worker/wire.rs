@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use serde::de::DeserializeOwned;
@@ -41,14 +41,12 @@ pub(super) type SentRows = Option<(SchemaRef, Vec<RecordBatch>)>;
 impl ResultHeader {
     /// One schema, of the parameters and then the columns.
     pub(super) fn pack(&self) -> SchemaRef {
-        let parameters = self.parameters.iter().map(|data_type| Arc::new(Field::new("", data_type.clone(), true)));
-        Arc::new(Schema::new(parameters.chain(self.schema.fields().iter().cloned()).collect::<Vec<_>>()))
+        Arc::new(Schema::new([&self.parameters[..], &self.schema.fields()[..]].concat()))
     }
 
     pub(super) fn unpack(packed: &Schema, parameters: usize, deciding: Vec<StoredColumn>) -> Self {
         let (parameters, columns) = packed.fields().split_at(parameters);
-        let parameters = parameters.iter().map(|field| field.data_type().clone()).collect();
-        Self { schema: Arc::new(Schema::new(columns.to_vec())), parameters, deciding }
+        Self { schema: Arc::new(Schema::new(columns.to_vec())), parameters: parameters.to_vec(), deciding }
     }
 }
 
