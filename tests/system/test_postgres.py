@@ -1,4 +1,4 @@
-"""The Postgres protocol, through real psql, psycopg, the JDBC driver and pgx, against the demo."""
+"""The Postgres protocol, through real psql, psycopg, SQLAlchemy, the JDBC driver and pgx, against the demo."""
 
 import json
 import os
@@ -14,13 +14,18 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+import pandas
 import psycopg
 import pytest
+import sqlalchemy
 
 from harness import Certificates, Server, Stipule, free_port
 
 CLIENTS = Path(__file__).parent / "clients"
 ENDLESS = "SELECT levenshtein(repeat('ab', 900000), repeat('cd', 900000))"
+ENDLESS_IN_THE_CATALOG = (
+    "SELECT 1 FROM pg_attribute a, pg_attribute b, pg_attribute c WHERE a.attnum + b.attnum + c.attnum < 0"
+)
 # By the name that HTTP gives a type: PostgreSQL's, and what psycopg, JDBC and pgx make of a value.
 TYPES = {
     "string": ("text", str, "String", "string"),
@@ -110,6 +115,80 @@ def test_psql_lists_and_describes(demo: Demo) -> None:
     assert error[0] == "é" and error[2].index("contrct") == error[3].index("^") and "`contract`" in error[4]
 
 
+def test_psqls_other_commands_find_no_error(demo: Demo) -> None:
+    kinds = "A Ac a b C c config D d dp es et eu ew F Fd f g i L l m O o P p Rp Rs rds s T u X x y"
+    assert "ERROR" not in psql(address(demo.port), *(rf"\d{kind}+ *" for kind in kinds.split()))
+    assert "FROM orders GROUP BY country" in psql(address(demo.port), r"\sv revenue_by_country")
+    assert psql(address(demo.port), r"\d stipule.mon*.sl?s") == psql(address(demo.port), r"\d slos")
+
+
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2"])
+def test_sqlalchemy_inspects_with_its_defaults(demo: Demo, driver: str) -> None:
+    url = f"postgresql+{driver}://anyone@127.0.0.1:{demo.port}/stipule"
+    engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+    inspector = sqlalchemy.inspect(engine)
+    assert inspector.get_schema_names() == ["information_schema", "monitor", "public"]
+    assert sorted(inspector.get_table_names()) == ["orders", "payments", "shipments"]
+    assert sorted(inspector.get_view_names("monitor")) == sorted(demo.views)
+    assert inspector.has_table("slos", "monitor") and not inspector.has_table("slos", "public")
+    assert inspector.get_pk_constraint("orders")["constrained_columns"] == []
+    assert inspector.get_foreign_keys("orders") == inspector.get_indexes("orders") == []
+
+    orders = sqlalchemy.Table("orders", sqlalchemy.MetaData(), autoload_with=engine)
+    assert orders.comment == demo.server.value("SELECT description FROM contracts WHERE contract = 'orders'")
+    assert orders.comment
+    assert str(orders.c.price.type) == "NUMERIC(10, 2)" and orders.c.created_at.type.timezone
+    metadata = sqlalchemy.MetaData()
+    metadata.reflect(engine, schema="monitor", views=True)
+    for view, columns in demo.views.items():
+        found = [(column.name, column.type.python_type) for column in metadata.tables[f"monitor.{view}"].columns]
+        assert found == [(name, TYPES[kind][1]) for name, kind in columns]
+    assert sorted(pandas.read_sql("contracts", engine)["contract"]) == ["orders", "payments", "shipments"]
+    emails = pandas.read_sql(sqlalchemy.select(orders.c.email).where(orders.c.email.is_not(None)).limit(3), engine)
+    assert list(emails["email"]) == ["***"] * 3
+
+
+def test_descriptions_are_comments_and_names_stay_text(stipule: Stipule) -> None:
+    name = "a'; \"b\" --"
+    contract = {"name": "odd.one", "schema": [{"name": name, "type": "string", "description": "It's <odd>"}]}
+    port = free_port()
+    stipule.serve_alone(str(stipule.write("odd.json", json.dumps(contract))), "--postgres", f"127.0.0.1:{port}")
+    engine = sqlalchemy.create_engine(f"postgresql://anyone@127.0.0.1:{port}/stipule", poolclass=sqlalchemy.NullPool)
+    table = sqlalchemy.Table("odd.one", sqlalchemy.MetaData(), autoload_with=engine)
+    assert table.c[name].comment == "It's <odd>"
+    assert pandas.read_sql(table.select(), engine).columns[0] == name
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_the_catalog_has_postgres_types(connection: psycopg.Connection[Any], binary: bool) -> None:
+    query = "SELECT oid, typname, typlen, ARRAY[typname], 1.5::real FROM pg_type WHERE oid = %s"
+    cursor = connection.execute(query, [psycopg.types.numeric.Oid(23)], binary=binary)
+    assert cursor.fetchall() == [(23, "int4", 4, ["int4"], 1.5)]
+    assert [column.type_display for column in cursor.description] == ["oid", "name", "int2", "name[]", "float4"]
+
+
+def test_copy_sends_rows_in_each_format(connection: psycopg.Connection[Any]) -> None:
+    def copied(statement: str) -> bytes:
+        with connection.cursor().copy(statement) as copy:
+            return b"".join(copy)
+
+    row = "(SELECT 7 AS n, NULL AS nothing, '' AS blank, concat('a,\"\\', chr(10)) AS odd)"
+    assert copied(f"COPY {row} TO STDOUT") == b'7\t\\N\t\ta,"\\\\\\n\n'
+    assert copied(f"COPY {row} TO STDOUT WITH CSV HEADER") == b'n,nothing,blank,odd\n7,,"","a,""\\\n"\n'
+    with connection.cursor().copy(f"COPY {row} TO STDOUT (FORMAT binary)") as copy:
+        copy.set_types(["int8", "text", "text", "text"])
+        assert list(copy.rows()) == [(7, None, "", 'a,"\\\n')]
+    assert copied("COPY (SELECT 1 WHERE false) TO STDOUT BINARY") == b"PGCOPY\n\xff\r\n" + bytes(9) + b"\xff\xff"
+    assert set(copied("COPY public.orders (email) TO STDOUT").split()) - {b"\\N"} == {b"***"}
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="delimiter"):
+        copied("COPY orders TO STDOUT (DELIMITER ';')")
+
+
+def test_duckdbs_literals_mean_what_they_do_in_postgres(connection: psycopg.Connection[Any]) -> None:
+    query = r"""SELECT (1 = 1) = 'true' AS a, X'6162' = '\x6162'::BYTEA AS b, 'a' > 'B' COLLATE "C" AS c"""
+    assert connection.execute(query).fetchone() == (True, True, True)
+
+
 @pytest.mark.parametrize("binary", [False, True])
 def test_psycopg_reads_every_view(demo: Demo, connection: psycopg.Connection[Any], binary: bool) -> None:
     for view, columns in demo.views.items():
@@ -140,7 +219,8 @@ def test_parameters_take_the_type_of_their_place(connection: psycopg.Connection[
     assert connection.execute("SELECT 10 > %s", ["9"]).fetchone() == (True,)
 
 
-def test_a_session_goes_on_after_commands_errors_and_a_cancel(connection: psycopg.Connection[Any]) -> None:
+@pytest.mark.parametrize("endless", [ENDLESS, ENDLESS_IN_THE_CATALOG])
+def test_a_session_goes_on_after_commands_errors_and_a_cancel(connection: psycopg.Connection[Any], endless: str) -> None:
     notices: list[str] = []
     connection.add_notice_handler(lambda notice: notices.append(notice.message_primary))
     connection.execute("SET application_name = 'tests'; SET TIME ZONE 'Asia/Tokyo'")
@@ -150,7 +230,9 @@ def test_a_session_goes_on_after_commands_errors_and_a_cancel(connection: psycop
         ("DELETE FROM orders", psycopg.errors.ReadOnlySqlTransaction),
         ("SELECT * FROM nothing", psycopg.errors.UndefinedTable),
         ("SELECT repeat('x', 2000000000)", psycopg.errors.ProgramLimitExceeded),
-        ("SELECT relname FROM pg_catalog.pg_class WHERE reltuples > 0", psycopg.errors.FeatureNotSupported),
+        ("SELECT relnam FROM pg_catalog.pg_class", psycopg.errors.UndefinedColumn),
+        ("SELECT oid FROM pg_am, generate_series(1, 2000000000)", psycopg.errors.ProgramLimitExceeded),
+        ("COPY orders FROM STDIN", psycopg.errors.ReadOnlySqlTransaction),
     ]:
         for prepare in [False, True]:
             with pytest.raises(error):
@@ -158,7 +240,7 @@ def test_a_session_goes_on_after_commands_errors_and_a_cancel(connection: psycop
             connection.rollback()
     ended = threading.Event()
     with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(connection.execute, ENDLESS)
+        running = pool.submit(connection.execute, endless)
         running.add_done_callback(lambda _: ended.set())
         while not ended.wait(0.2):
             connection.cancel_safe()
@@ -215,6 +297,21 @@ def test_jdbc_reads_every_view(demo: Demo) -> None:
     check_views(demo, ask(command, queries, CLIENTS / "jdbc"), 2)
 
 
+def test_jdbc_lists_tables_and_columns(demo: Demo) -> None:
+    url = f"jdbc:postgresql://127.0.0.1:{demo.port}/stipule?user=anyone"
+    command = ["java", "-cp", f"{os.environ['STIPULE_JDBC_JARS']}/*", "Browse.java", url]
+    told: dict[str, list[str]] = {}
+    for line in subprocess.check_output(command, cwd=CLIENTS / "jdbc", text=True, timeout=600).splitlines():
+        call, row = line.split(" ", 1)
+        told.setdefault(call, []).append(row)
+    assert told["catalog"] == ["stipule"] and told["schema"] == ["information_schema", "monitor", "pg_catalog", "public"]
+    assert {"public orders TABLE", *(f"monitor {view} VIEW" for view in demo.views)} < set(told["table"])
+    views = sorted(demo.views.items())
+    assert told["column"] == [f"{view} {name} {TYPES[kind][0]}" for view, columns in views for name, kind in columns]
+    assert told["price"] == ["10 2"] and {"int8 -5", "_text 2003"} < set(told["type"]) and "none" not in told
+    assert (told["name_length"], told["keywords"]) == (["63"], ["true"])
+
+
 def test_pgx_reads_every_view(demo: Demo) -> None:
     queries = [f"SELECT * FROM monitor.{view} LIMIT $1" for view in demo.views]
     check_views(demo, ask([os.environ["STIPULE_PGX"], address(demo.port), "extended"], queries, CLIENTS), 3)
@@ -250,7 +347,7 @@ def test_grafanas_queries_pass_through_pgx(demo: Demo) -> None:
     ]
     answers = ask([os.environ["STIPULE_PGX"], address(demo.port), "simple"], queries, CLIENTS)
     version, timescale, schemas, tables, own, columns, panel = (answer["rows"] for answer in answers)
-    assert (version, timescale, schemas) == ([["1500"]], [], [["monitor"], ["public"]])
+    assert (version, timescale, schemas) == ([["1500"]], [], [["information_schema"], ["monitor"], ["public"]])
     assert ["orders"] in tables and ["violations"] in tables
     assert [name.strip('"') for (name,) in own] == sorted(demo.views)
     assert ["minute", "timestamp with time zone"] in columns and len(columns) == len(demo.views["traffic"])

@@ -2,5 +2,5 @@
 SELECT oid, typname, format_type(oid, NULL), typlen, typtype, typcategory, typalign, typstorage, typarray, typcollation,
        typinput::oid, typinput, typoutput::oid, typoutput, typreceive::oid, typreceive, typsend::oid, typsend
 FROM pg_type
-WHERE (typtype = 'b' AND typname !~ '^_') OR typname IN ('anyarray', 'record', 'unknown', 'void')
+WHERE typtype IN ('b', 'p') AND typname !~ '^_'
 ORDER BY oid;

@@ -10,8 +10,9 @@ pub struct Database {
     /// Also the name of the role that owns everything.
     pub name: String,
     pub user: String,
-    /// The time, as PostgreSQL prints it.
+    /// The time, and when the server started, as PostgreSQL prints them.
     pub now: String,
+    pub started_at: String,
     /// Each name with its value. `version()` reads `server_version`.
     pub settings: Vec<(String, String)>,
     /// All of them, in the order of the search path.

@@ -1,7 +1,7 @@
 //! `pg_catalog` and `information_schema` as tables, and PostgreSQL's `SELECT` over them.
 //!
-//! **A catalog query gives what PostgreSQL 15 would give for a database with the same tables, or an error.** It sees only
-//! a [`Database`], which describes relations and holds none of their rows.
+//! **A query that PostgreSQL 15 accepts means the same here, or is an error.** It sees only a
+//! [`Database`], which describes relations and holds none of their rows.
 //!
 //! Clients fill these queries with correlated subqueries, lateral calls, functions that return sets, and types such as
 //! `regclass`, which DataFusion cannot plan. Catalogs are small, so this crate runs them a row at a time, with nested

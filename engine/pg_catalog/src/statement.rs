@@ -24,7 +24,7 @@ pub fn is_catalog_word(word: &str, is_called: bool) -> bool {
     let is_function = || SYSTEM_FUNCTIONS.iter().any(|function| function.names.split_whitespace().any(|it| it == word));
     match word {
         // Queries on data have these too.
-        "now" | "current_timestamp" => false,
+        "now" | "current_timestamp" | "age" => false,
         INFORMATION_SCHEMA | "oid" | "quote_ident" | "quote_literal" => true,
         _ if word.starts_with("pg_") => true,
         _ if is_called => is_function(),

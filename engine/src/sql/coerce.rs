@@ -14,6 +14,7 @@ use stipule_decode::value::time::DAY;
 
 use super::bins::binned;
 use super::rewrite_expressions;
+use crate::expr::literal_text;
 use crate::expr::scalar::constant;
 
 /// The least scale of a decimal dividend. A quotient has four places more.
@@ -125,6 +126,14 @@ fn coerce_operands(BinaryExpr { left, op, right }: &mut BinaryExpr, schema: &DFS
         return Ok(false);
     }
     if unify(vec![left, right], schema)? {
+        return Ok(true);
+    }
+    // DuckDB sends a filter on a boolean as `flag = 'true'`, which PostgreSQL accepts.
+    if compares
+        && let Some(truth) = literal_text(right).and_then(|text| text.parse::<bool>().ok())
+        && matches!(left.get_type(schema), Ok(DataType::Boolean))
+    {
+        **right = lit(truth);
         return Ok(true);
     }
     if compares && [&left, &right].iter().all(|side| matches!(side.get_type(schema), Ok(DataType::Interval(_)))) {

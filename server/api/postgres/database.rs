@@ -24,6 +24,7 @@ pub fn describe(status: &StatusSnapshot, settings: &Settings) -> Database {
         name: DATABASE.into(),
         user: settings.user.clone(),
         now: moment(crate::clock::now(), true),
+        started_at: moment(settings.started_at, true),
         settings: settings.all().map(|(name, value)| (name.into(), value.into())).collect(),
         schemas: SCHEMAS.map(String::from).into(),
         relations: listed.into_iter().map(|own| relation(own, contract(own).copied())).collect(),

@@ -7,6 +7,7 @@ mod database;
 mod decode;
 mod encode;
 mod error;
+mod rewrite;
 mod session;
 mod settings;
 mod statement;
@@ -22,6 +23,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use pgwire::messages::startup::{Authentication, BackendKeyData, NegotiateProtocolVersion, SecretKey, Startup};
 use pgwire::messages::{PgWireFrontendMessage as FromClient, ProtocolVersion};
+use stipule_decode::Micros;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -42,6 +44,7 @@ type CancelKey = [i32; 2];
 struct Port {
     service: Arc<Service>,
     tls: Option<TlsAcceptor>,
+    started_at: Micros,
     cancels: Mutex<HashMap<CancelKey, Arc<Notify>>>,
 }
 
@@ -56,7 +59,8 @@ impl Drop for CancelEntry<'_> {
 
 pub async fn serve(listener: TcpListener, service: Arc<Service>) {
     let tls = service.access.tls.as_ref().map(|tls| tls.acceptor("postgresql"));
-    let port = Arc::new(Port { service: service.clone(), tls, cancels: Mutex::default() });
+    let port =
+        Arc::new(Port { service: service.clone(), tls, started_at: crate::clock::now(), cancels: Mutex::default() });
     service.access.connections.accept(listener, |stream, connection| port.clone().talk(stream, connection)).await;
 }
 
@@ -116,7 +120,7 @@ impl Port {
         let listed = CancelEntry(self, random_key()?);
         let cancel = Arc::new(Notify::new());
         self.cancels.lock().insert(listed.1, cancel.clone());
-        let settings = settings::Settings::new(&startup.parameters);
+        let settings = settings::Settings::new(&startup.parameters, self.started_at);
         wire.put(Authentication::Ok);
         for status in settings.reported() {
             wire.put(status);

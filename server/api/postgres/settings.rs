@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use pgwire::messages::startup::ParameterStatus;
+use stipule_decode::Micros;
 use stipule_monitor::text::one_line;
 
 use super::Error;
@@ -25,7 +26,7 @@ const REPORTED: [(&str, &str); 10] = [
     ("default_transaction_read_only", "on"),
     ("is_superuser", "off"),
 ];
-const OTHERS: [(&str, &str); 14] = [
+const OTHERS: [(&str, &str); 25] = [
     ("server_version_num", "150000"),
     ("search_path", "public, monitor"),
     ("transaction_isolation", "read committed"),
@@ -40,17 +41,30 @@ const OTHERS: [(&str, &str); 14] = [
     ("jit", "off"),
     ("lc_collate", "C"),
     ("lc_ctype", "C"),
+    ("lc_messages", "C"),
+    ("lc_monetary", "C"),
+    ("lc_numeric", "C"),
+    ("lc_time", "C"),
+    ("default_table_access_method", "heap"),
+    ("default_tablespace", ""),
+    ("max_function_args", "100"),
+    ("max_prepared_transactions", "0"),
+    ("array_nulls", "on"),
+    ("backslash_quote", "safe_encoding"),
+    ("row_security", "on"),
 ];
 
 pub struct Settings {
     pub user: String,
     application: String,
+    /// When the port was opened.
+    pub started_at: Micros,
 }
 
 impl Settings {
-    pub fn new(startup: &BTreeMap<String, String>) -> Self {
+    pub fn new(startup: &BTreeMap<String, String>, started_at: Micros) -> Self {
         let given = |name| one_line(startup.get(name).map_or("", String::as_str), 63);
-        Self { user: given("user"), application: given("application_name") }
+        Self { user: given("user"), application: given("application_name"), started_at }
     }
 
     pub fn reported(&self) -> impl Iterator<Item = ParameterStatus> {

@@ -1,11 +1,11 @@
 //! Splits what a client sends into statements, and tells those that the session answers from those for the engine.
 
-use postgres_protocol::escape::{escape_identifier, escape_literal};
 use sqlparser::tokenizer::Token;
 use stipule_pg_catalog::is_catalog_word;
 
 use super::Error;
 use super::copy::CopyFormat;
+use super::rewrite::for_engine;
 use super::settings::Settings;
 use super::word::{Word, words};
 
@@ -36,7 +36,7 @@ pub struct Sql {
 
 impl Sql {
     fn new(sql: &str, own: &[Word], before: usize, settings: &Settings) -> Result<Self, Error> {
-        let text = with_session_values(sql, own, settings)?;
+        let text = for_engine(sql, own, settings)?;
         let left = words(&text).unwrap_or_default();
         let is_called = |place: usize| left.get(place + 1).is_some_and(|next| next.token == Token::LParen);
         let mut names = left.iter().enumerate().filter(|(_, word)| matches!(word.token, Token::Word(_)));
@@ -131,40 +131,6 @@ fn command(words: &[Word]) -> Option<Statement> {
     })
 }
 
-/// The text of a statement, with each call of a function such as `version()` replaced by its value. `COLLATE "C"` is left
-/// out, since that is the only order that the engine has.
-fn with_session_values(sql: &str, words: &[Word], settings: &Settings) -> Result<String, Error> {
-    let mut text = String::new();
-    let mut copied = words[0].place.start;
-    let mut depth = 0;
-    let texts: Vec<_> = words.iter().map(|word| word.text.as_str()).collect();
-    for (first, word) in words.iter().enumerate() {
-        depth += word.depth();
-        let before = first.checked_sub(1).map_or("", |before| texts[before]);
-        let at = first + if texts[first..].starts_with(&["pg_catalog", "."]) { 2 } else { 0 };
-        if let ["collate", "\"C\"", ..] = texts[first..] {
-            text += &sql[copied..word.place.start];
-            copied = words[first + 1].place.end;
-        }
-        let (value, length) = match texts[at..] {
-            _ if matches!(before, "." | "as") => continue,
-            ["current_setting", "(", _, ")", ..] => (Some(settings.get(words[at + 2].value())?.to_owned()), 4),
-            [name, "(", ")", ..] => (settings.function(name), 3),
-            [name, ..] if name != "version" => (settings.function(name), 1),
-            _ => continue,
-        };
-        let Some(value) = value else { continue };
-        text += &format!("{}{}", &sql[copied..word.place.start], escape_literal(&value));
-        let is_column =
-            matches!(before, "select" | ",") && matches!(texts.get(at + length), None | Some(&("," | "from")));
-        if depth == 0 && is_column {
-            text += &format!(" AS {}", escape_identifier(texts[at]));
-        }
-        copied = words[at + length - 1].place.end;
-    }
-    Ok(text + &sql[copied..words[words.len() - 1].place.end])
-}
-
 #[cfg(test)]
 mod tests {
     use super::Statement::*;
@@ -172,7 +138,7 @@ mod tests {
 
     #[test]
     fn text_is_split_where_the_engine_would_split_it() {
-        let settings = Settings::new(&[("user".into(), "o'x".into())].into());
+        let settings = Settings::new(&[("user".into(), "o'x".into())].into(), 0);
         let query = |sql: &str, before| Query(Sql { text: sql.into(), before, for_catalog: None });
         for (sql, expected) in [
             ("-- ping", vec![Empty]),
@@ -185,6 +151,7 @@ mod tests {
             ),
             ("SET SESSION TIME ZONE 'Asia/Tokyo'", vec![Set("timezone".into(), "Asia/Tokyo".into())]),
             ("SELECT a > 'b' COLLATE \"C\" FROM t", vec![query("SELECT a > 'b'  FROM t", 0)]),
+            (r"SELECT '\x00ff'::BYTEA, '\x0g'::bytea", vec![query(r"SELECT X'00ff', '\x0g'::bytea", 0)]),
             ("SHOW TABLES", vec![query("SHOW TABLES", 0)]),
             (
                 "SELECT version, 'version()' FROM contracts",

@@ -75,6 +75,10 @@ impl Binder<'_> {
                 self.call_on(trim_function(trim_where.as_ref()), arguments)?
             }
             E::Position { expr, r#in } => self.call_on("strpos", [&**r#in, &**expr])?,
+            E::Extract { field: ast::DateTimeField::Epoch, expr, .. } => self.call_on("extract_epoch", [&**expr])?,
+            E::AtTimeZone { timestamp, time_zone } if time_zone.to_string().eq_ignore_ascii_case("'utc'") => {
+                self.expr(timestamp)?
+            }
             E::Floor { expr, .. } => self.call_on("floor", [&**expr])?,
             E::Ceil { expr, .. } => self.call_on("ceil", [&**expr])?,
             _ => self.predicate(expr)?,
@@ -165,7 +169,7 @@ impl Binder<'_> {
         Ok(value)
     }
 
-    pub(super) fn field(&mut self, record: Typed, field: &str) -> Typed {
+    fn field(&mut self, record: Typed, field: &str) -> Typed {
         let Some((place, kind)) = SetFunction::field(field) else {
             return Typed::new(Expr::Failing(Error::UnknownColumn(field.into()), vec![record.expr]), Type::UNKNOWN);
         };

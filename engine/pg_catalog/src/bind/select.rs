@@ -6,7 +6,6 @@ use super::query::Columns;
 use super::scope::{Scope, ScopeColumn};
 use super::{Binder, Typed, last_name, name};
 use crate::error::{Error, Result};
-use crate::functions::SetFunction;
 use crate::plan::{Computed, Expr, Query, Select, SortKey, Step, order_joins};
 use crate::types::Type;
 
@@ -110,14 +109,6 @@ impl Binder<'_> {
             SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), _) => {
                 let table = last_name(table);
                 outputs.extend(visible(scope.table(&table).ok_or(Error::UnknownRelation(table))?));
-            }
-            SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::Expr(record), _) => {
-                let set = title(record).and_then(|function| SetFunction::named(&function));
-                let fields = set.ok_or_else(|| Error::unsupported(item))?.columns(Type::UNKNOWN);
-                let record = self.expr(record)?;
-                for (field, _) in fields {
-                    outputs.push((field.into(), self.field(record.clone(), field)));
-                }
             }
             other => return Err(Error::unsupported(other)),
         }

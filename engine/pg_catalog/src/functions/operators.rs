@@ -35,6 +35,10 @@ pub const FUNCTIONS: &[Function] = &[
         _ => Ok(call.real(0)?.abs().into()),
     }),
     Function::new("^ power", &[Type::FLOAT8; 2], Type::FLOAT8, |call| Ok(call.real(0)?.powf(call.real(1)?).into())),
+    Function::new("extract_epoch", &[Type::TIMESTAMPTZ], Type::NUMERIC, |call| {
+        let time = |value: &Value| chrono::DateTime::parse_from_str(value.as_text()?, "%F %T%.f%#z").ok();
+        Ok((call.get(0, "a time with a zone", time)?.timestamp_micros() as f64 / 1e6).into())
+    }),
     Function::new("floor", &[Type::FLOAT8], Type::FLOAT8, |call| Ok(call.real(0)?.floor().into())),
     Function::new("ceil ceiling", &[Type::FLOAT8], Type::FLOAT8, |call| Ok(call.real(0)?.ceil().into())),
     Function::new("round", &[Type::FLOAT8, Type::INT4], Type::NUMERIC, |call| {

@@ -90,6 +90,17 @@ const FUNCTIONS: &[SetFunction] = &[
         body: |_| Ok(Vec::new()),
     },
     SetFunction {
+        name: "pg_partition_tree",
+        parameters: &[],
+        columns: &[
+            ("relid", Type::REGCLASS),
+            ("parentrelid", Type::REGCLASS),
+            ("isleaf", Type::BOOL),
+            ("level", Type::INT4),
+        ],
+        body: |_| Ok(Vec::new()),
+    },
+    SetFunction {
         name: "pg_partition_ancestors",
         parameters: &[],
         columns: &[("relid", Type::REGCLASS)],
@@ -102,7 +113,7 @@ impl SetFunction {
         FUNCTIONS.iter().find(|function| function.name == name)
     }
 
-    /// The place and type of a field of the records that one of these functions gives. No two use the same name.
+    /// The place and type of a field of the records that one of these functions gives. A name has one place.
     pub fn field(name: &str) -> Option<(usize, Type)> {
         let mut all =
             FUNCTIONS.iter().flat_map(|function| function.columns(Type::INT4.array()).into_iter().enumerate());

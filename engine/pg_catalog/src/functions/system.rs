@@ -36,6 +36,13 @@ pub const FUNCTIONS: &[Function] = &[
     // Like `SET`, it changes nothing. It gives the value that holds.
     Function::new("set_config", &[TEXT, TEXT, BOOL], TEXT, |call| Ok(call.catalog.setting(call.text(0)?).into())),
     Function::new("now current_timestamp", &[], Type::TIMESTAMPTZ, |call| Ok((&call.catalog.database.now).into())),
+    Function::new("pg_postmaster_start_time", &[], Type::TIMESTAMPTZ, |call| {
+        Ok((&call.catalog.database.started_at).into())
+    }),
+    // All that is read belongs to one transaction, whose id is each row's `xmin`.
+    Function::new("txid_current", &[], Type::INT8, |_| Ok(1.into())),
+    Function::new("age", &[Type::XID], INT, |call| Ok(1_i64.saturating_sub(call.integer(0)?).into())),
+    Function::new("pg_char_to_encoding", &[], INT, |call| Ok(if call.text(0)? == "UTF8" { 6 } else { -1 }.into())),
     Function::new("pg_client_encoding getdatabaseencoding", &[], NAME, |_| Ok("UTF8".into())),
     Function::new("pg_encoding_to_char", &[INT], NAME, |call| Ok((call.integer(0)? == 6).then_some("UTF8").into())),
     Function::new("pg_backend_pid pg_my_temp_schema", &[], INT, |_| Ok(0.into())),
@@ -82,16 +89,18 @@ pub const FUNCTIONS: &[Function] = &[
         Ok(column.and_then(|column| column.comment.as_ref()).into())
     }),
     Function::new("pg_get_viewdef", &[], TEXT, |call| Ok(relation(call)?.and_then(Relation::definition).into())),
-    // There is no such object, whatever the id.
+    // There is nothing of the kind, whatever the arguments.
     Function::new(
         "pg_get_expr pg_get_indexdef pg_get_constraintdef pg_get_triggerdef pg_get_ruledef pg_get_partkeydef \
          pg_get_serial_sequence pg_get_statisticsobjdef pg_get_partition_constraintdef pg_get_functiondef \
          pg_get_function_result pg_get_function_arguments pg_get_function_identity_arguments pg_relation_filepath \
+         pg_get_function_sqlbody \
          inet_server_addr inet_client_addr",
         &[],
         TEXT,
         |_| Ok(Value::Null),
     ),
+    Function::new("acldefault", &[], TEXT.array(), |_| Ok(Value::Null)),
     Function::new("pg_table_size pg_relation_size pg_total_relation_size", &[], Type::INT8, |call| {
         Ok(relation(call)?.map(|relation| relation.size_bytes).into())
     }),
@@ -100,7 +109,9 @@ pub const FUNCTIONS: &[Function] = &[
         Ok(call.catalog.relations.iter().map(|(_, relation)| relation.size_bytes).sum::<usize>().into())
     }),
     Function::new("pg_size_pretty", &[Type::INT8], TEXT, |call| Ok(pretty_size(call.real(0)?).into())),
-    // These look through domains, of which there are none.
+    // These look through domains, of which there are none. The first two take a row of `pg_attribute`.
+    Function::new("_pg_truetypid", &[], OID, |call| Ok(call.array(0)?.get(2).cloned().into())),
+    Function::new("_pg_truetypmod", &[], INT, |call| Ok(call.array(0)?.get(8).cloned().into())),
     Function::new("_pg_char_max_length _pg_char_octet_length", &[], INT, |_| Ok(Value::Null)),
     Function::new("_pg_numeric_precision", &[OID, INT], INT, |call| Ok(digits(call)?.0.into())),
     Function::new("_pg_numeric_scale", &[OID, INT], INT, |call| Ok(digits(call)?.1.into())),

@@ -156,8 +156,13 @@ fn types(table: Entry<'_>) -> Rows {
         .each("typname", |kind| kind.internal_name())
         .each("typlen", |kind| kind.length())
         .each("typbyval", |kind| kind.is_passed_by_value())
-        .each("typtype", |kind| kind.base().kind)
-        .each("typcategory", |kind| if kind.is_array() { "A" } else { kind.base().category })
+        .each(
+            "typtype",
+            |kind| if kind.is_array() && kind.item() != Some(Type::RECORD) { "b" } else { kind.base().kind },
+        )
+        .each("typcategory", |kind| {
+            if kind.is_array() && kind.item() != Some(Type::RECORD) { "A" } else { kind.base().category }
+        })
         .each("typelem", |kind| kind.item().filter(|_| *kind != Type::ANYARRAY).map_or(0, Type::oid))
         .each("typarray", |kind| if kind.is_array() { 0 } else { kind.base().array })
         .each("typinput", |kind| kind.functions()[0].0)
