@@ -149,7 +149,7 @@ def test_sqlalchemy_inspects_with_its_defaults(demo: Demo, driver: str) -> None:
 
 
 def test_descriptions_are_comments_and_names_stay_text(stipule: Stipule) -> None:
-    name = "a'; \"b\" --"
+    name = 'a\'; "b" --'
     contract = {"name": "odd.one", "schema": [{"name": name, "type": "string", "description": "It's <odd>"}]}
     port = free_port()
     stipule.serve_alone(str(stipule.write("odd.json", json.dumps(contract))), "--postgres", f"127.0.0.1:{port}")
@@ -185,8 +185,8 @@ def test_copy_sends_rows_in_each_format(connection: psycopg.Connection[Any]) -> 
 
 
 def test_duckdbs_literals_mean_what_they_do_in_postgres(connection: psycopg.Connection[Any]) -> None:
-    query = r"""SELECT (1 = 1) = 'true' AS a, X'6162' = '\x6162'::BYTEA AS b, 'a' > 'B' COLLATE "C" AS c"""
-    assert connection.execute(query).fetchone() == (True, True, True)
+    query = r"""SELECT 1 WHERE (1 = 1) = 'true' AND X'6162' = '\x6162'::BYTEA AND 'a' > 'B' COLLATE "C" """
+    assert connection.execute(query).fetchone() == (1,)
 
 
 @pytest.mark.parametrize("binary", [False, True])
@@ -220,7 +220,9 @@ def test_parameters_take_the_type_of_their_place(connection: psycopg.Connection[
 
 
 @pytest.mark.parametrize("endless", [ENDLESS, ENDLESS_IN_THE_CATALOG])
-def test_a_session_goes_on_after_commands_errors_and_a_cancel(connection: psycopg.Connection[Any], endless: str) -> None:
+def test_a_session_goes_on_after_commands_errors_and_a_cancel(
+    connection: psycopg.Connection[Any], endless: str
+) -> None:
     notices: list[str] = []
     connection.add_notice_handler(lambda notice: notices.append(notice.message_primary))
     connection.execute("SET application_name = 'tests'; SET TIME ZONE 'Asia/Tokyo'")
@@ -304,7 +306,12 @@ def test_jdbc_lists_tables_and_columns(demo: Demo) -> None:
     for line in subprocess.check_output(command, cwd=CLIENTS / "jdbc", text=True, timeout=600).splitlines():
         call, row = line.split(" ", 1)
         told.setdefault(call, []).append(row)
-    assert told["catalog"] == ["stipule"] and told["schema"] == ["information_schema", "monitor", "pg_catalog", "public"]
+    assert told["catalog"] == ["stipule"] and told["schema"] == [
+        "information_schema",
+        "monitor",
+        "pg_catalog",
+        "public",
+    ]
     assert {"public orders TABLE", *(f"monitor {view} VIEW" for view in demo.views)} < set(told["table"])
     views = sorted(demo.views.items())
     assert told["column"] == [f"{view} {name} {TYPES[kind][0]}" for view, columns in views for name, kind in columns]

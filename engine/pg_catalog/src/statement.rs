@@ -96,6 +96,10 @@ impl Statement {
                 row[place] = cast(&catalog, &row[place], *kind, kind.sent())?;
             }
         }
+        let mut items = rows.iter().flatten().filter_map(Value::as_array).flatten();
+        if items.any(|item| item.as_array().is_some()) {
+            return Err(Error::Unsupported("an array of arrays".into()));
+        }
         let columns = bound.columns.into_iter().map(|(name, kind)| (name, kind.sent())).collect();
         Ok(Answer { columns, parameters: binder.parameters.into_iter().map(Type::sent).collect(), rows })
     }

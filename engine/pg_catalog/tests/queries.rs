@@ -92,6 +92,7 @@ fn a_mistake_is_an_error_that_names_it() {
         ("SELECT relpages / 0 FROM pg_class", "division by zero"),
         ("SELECT 9223372036854775807 + 1", "out of range"),
         ("SELECT left('a')", "argument 2 of `left` must be an integer"),
+        ("SELECT ARRAY[ARRAY[1]]", "an array of arrays is not supported"),
         ("SELECT $2", "no value was given for the parameter $2"),
     ] {
         let found = run(sql).err().map(|error| error.to_string()).unwrap_or_default();
