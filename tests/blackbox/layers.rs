@@ -8,7 +8,7 @@ use regex::Regex;
 
 use crate::harness::project;
 
-const LAYERS: [(&str, &str); 8] = [
+const LAYERS: [(&str, &str); 9] = [
     ("avro/src", "schema parse json"),
     ("protobuf/src", "error tokens descriptor editions features unread validate built_in compile"),
     ("rules/src", "model sql read write diff infer compile"),
