@@ -29,7 +29,7 @@ const OPTIONS: &str = "syntax = 'proto2'; package buf.validate;
     enum KnownRegex { KNOWN_REGEX_UNSPECIFIED = 0; KNOWN_REGEX_HTTP_HEADER_NAME = 1; KNOWN_REGEX_HTTP_HEADER_VALUE = 2; }";
 
 /// The fields of each message as `TYPE NAME NUMBER`, where `*` marks a repeated one.
-const MESSAGES: [(&str, &str); 15] = [
+const MESSAGES: [(&str, &str); 19] = [
     ("Rule", "string id 1, string message 2, string expression 3"),
     ("MessageRules", "bool disabled 1, *Rule cel 3, *MessageOneofRule oneof 4, *string cel_expression 5"),
     ("MessageOneofRule", "*string fields 1, bool required 2"),
@@ -66,6 +66,16 @@ const MESSAGES: [(&str, &str); 15] = [
         "TimestampRules",
         "@Timestamp const 2, @Timestamp lt 3, @Timestamp lte 4, @Timestamp gt 5, @Timestamp gte 6, bool lt_now 7,
         bool gt_now 8, @Duration within 9, *@Timestamp example 10",
+    ),
+    // The results of a validation, which a message may carry.
+    ("Violations", "*Violation violations 1"),
+    ("Violation", "string rule_id 2, string message 3, bool for_key 4, FieldPath field 5, FieldPath rule 6"),
+    ("FieldPath", "*FieldPathElement elements 1"),
+    (
+        "FieldPathElement",
+        "int32 field_number 1, string field_name 2, @FieldDescriptorProto.Type field_type 3,
+        @FieldDescriptorProto.Type key_type 4, @FieldDescriptorProto.Type value_type 5, uint64 index 6, bool bool_key 7,
+        int64 int_key 8, uint64 uint_key 9, string string_key 10",
     ),
 ];
 

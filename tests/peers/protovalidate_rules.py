@@ -146,7 +146,9 @@ def main() -> int:
             kind = message_factory.GetMessageClass(pool.FindMessageTypeByName(f"{check.name}.M"))
             topics[check.name] = [text_format.Parse(text, kind()) for text in check.messages]
         outcomes = compare(folder, topics)
-    print(f"{len(checks)} checks: {outcomes['agree']} agree, {outcomes['skipped']} skipped, {outcomes['differ']} differ")
+    print(
+        f"{len(checks)} checks: {outcomes['agree']} agree, {outcomes['skipped']} skipped, {outcomes['differ']} differ"
+    )
     print(f"protovalidate finds {outcomes['valid messages']} messages valid and {outcomes['invalid messages']} invalid")
     return 1 if outcomes["differ"] else 0
 

@@ -68,6 +68,7 @@ pub(super) fn read(file: &File, loader: &mut Loader) -> Vec<Contract> {
         ..Contract::default()
     };
     add_rules(&mut contract, &message, &compiled, file, loader);
+    loader.may_rename(&contract, None, [message.full_name().to_owned()]);
     vec![contract]
 }
 
