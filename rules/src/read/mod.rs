@@ -1,5 +1,6 @@
 //! Loads contracts from files. Each format has one reader, listed in `formats`.
 
+mod among_siblings;
 mod asyncapi;
 pub(crate) mod avro;
 mod budget;

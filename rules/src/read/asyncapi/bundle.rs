@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::document::{Document, child, reference_of, split, steps};
+use super::format::{Dialect, dialect};
 use crate::Mistake;
 use crate::read::json_schema::keywords::{DRAFT_4, Holds, holds};
 use crate::read::node::Value;
@@ -28,15 +29,6 @@ const AVRO_CONSTRAINTS: [&str; 11] = [
     "maxItems",
     "uniqueItems",
 ];
-
-/// A kind of JSON Schema.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Dialect {
-    /// The URI of the draft that it builds on.
-    pub draft: &'static str,
-    /// It has OpenAPI 3.0's `nullable`.
-    pub has_nullable: bool,
-}
 
 /// One JSON Schema that any of these schemas satisfies, with all that they refer to under its `definitions`.
 pub(super) fn json_schema(schemas: &[(YamlNode, Dialect)], document: &Document) -> Result<YamlNode, Mistake> {
@@ -140,7 +132,7 @@ impl Bundler<'_> {
             (outcome, _) => outcome?.node,
         };
         if let (Some(format), Some(schema)) = (target.get("schemaFormat"), target.get("schema")) {
-            scope.dialect = super::payload::dialect(format)?;
+            scope.dialect = dialect(format)?;
             target = schema.clone();
         }
         let count = self.names.len();

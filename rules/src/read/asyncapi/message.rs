@@ -2,7 +2,7 @@
 
 use super::document::Document;
 use super::keys::{self, NATIVE};
-use super::payload::Schema;
+use super::schema::Schema;
 use crate::read::expect::one_or_many;
 use crate::read::{Loader, YamlNode};
 use crate::{Example, Mistake, Place};

@@ -3,8 +3,9 @@
 //! Kafka holds both as bytes, and only text has one usual encoding. What is asked of any other type is skipped.
 
 use super::document::{Document, attempt};
+use super::format::SchemaFormat;
 use super::message::Message;
-use super::payload::{Schema, SchemaFormat};
+use super::schema::Schema;
 use super::union;
 use crate::read::{Loader, quoted};
 use crate::sql::{Sql, sql};

@@ -5,11 +5,13 @@
 mod bundle;
 mod channel;
 mod document;
+mod format;
 mod keys;
 mod message;
 mod metadata;
 mod native;
 mod payload;
+mod schema;
 mod server;
 mod topic;
 mod union;
