@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use crate::FieldType;
-
 /// It is displayed as SQL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DatabaseType {
@@ -53,23 +51,6 @@ impl DatabaseType {
             (["tinyint"], [1]) => Self::Flag,
             _ => return None,
         })
-    }
-
-    /// Whether it tells anything about a field of this type.
-    pub(crate) fn fits(self, kind: &FieldType) -> bool {
-        match self {
-            Self::Numeric { scale } => match kind {
-                FieldType::Decimal { scale: own, .. } => scale != Some((*own).into()),
-                kind => kind.is_number(),
-            },
-            Self::Timestamp { .. } => *kind == FieldType::Timestamp,
-            Self::Time { .. } => *kind == FieldType::Time,
-            Self::ZonedTimestamp | Self::ZonedTime | Self::Date => false,
-            Self::Interval => *kind == FieldType::String,
-            Self::Json => *kind == FieldType::Json,
-            Self::UnsignedBigint => kind.is_number(),
-            Self::Flag => *kind == FieldType::Boolean,
-        }
     }
 }
 

@@ -241,3 +241,22 @@ impl FieldType {
         matches!(self, Self::Object { unknown_fields: Some(UnknownFields::Forbid), .. })
     }
 }
+
+impl DatabaseType {
+    /// Whether it tells anything about a field of this type.
+    pub(crate) fn fits(self, kind: &FieldType) -> bool {
+        match self {
+            Self::Numeric { scale } => match kind {
+                FieldType::Decimal { scale: own, .. } => scale != Some((*own).into()),
+                kind => kind.is_number(),
+            },
+            Self::Timestamp { .. } => *kind == FieldType::Timestamp,
+            Self::Time { .. } => *kind == FieldType::Time,
+            Self::ZonedTimestamp | Self::ZonedTime | Self::Date => false,
+            Self::Interval => *kind == FieldType::String,
+            Self::Json => *kind == FieldType::Json,
+            Self::UnsignedBigint => kind.is_number(),
+            Self::Flag => *kind == FieldType::Boolean,
+        }
+    }
+}

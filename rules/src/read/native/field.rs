@@ -182,6 +182,11 @@ fn retype(field: &mut Field, node: &YamlNode, loader: &mut Loader) -> bool {
         set_some(&mut field.max_length, typed.max_length);
         set_some(&mut field.format, typed.format);
     } else {
+        if let FieldType::Decimal { scale, .. } = field.kind {
+            // Debezium still writes its values with that scale.
+            let written = DatabaseType::Numeric { scale: Some(scale.into()) };
+            field.database_type = field.database_type.or(Some(written).filter(|written| written.fits(&typed.kind)));
+        }
         // What the schema said of the values of another type does not carry over.
         let Field {
             name,

@@ -26,7 +26,7 @@ fn built_in_field(text: &str, dialect: Dialect, place: &Place) -> Result<Field, 
             Some(DatabaseType::Numeric { scale: Some(4) })
         }
         (Dialect::PostgreSql | Dialect::MySql | Dialect::SqlServer | Dialect::Oracle | Dialect::Other, parsed) => {
-            parsed
+            parsed.filter(|parsed| parsed.fits(&field.kind))
         }
         // Debezium reads none of the others.
         _ => None,
