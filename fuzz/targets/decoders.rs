@@ -55,6 +55,8 @@ static DECODERS: LazyLock<Vec<Decoder>> = LazyLock::new(|| {
         (Some(WireFormat::Json), None, Envelope::None),
         (None, None, Envelope::Debezium),
         (None, None, Envelope::Upsert),
+        (None, None, Envelope::DebeziumUnwrapped),
+        (None, Some(WriterSchema::Avro(AVRO.into())), Envelope::None),
         (Some(WireFormat::Avro), Some(WriterSchema::Avro(AVRO.into())), Envelope::None),
         (Some(WireFormat::Protobuf), Some(WriterSchema::Protobuf { descriptors, message: "M".into() }), Envelope::None),
     ];

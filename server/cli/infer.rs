@@ -71,6 +71,12 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
         "there is nothing to learn from: {} read, and no object with a field among them",
         counted(sample.len() as u64, "message")
     );
+    let is_change_event = |message: &serde_json::Value| message.get("after").is_some() && message.get("op").is_some();
+    if sample.iter().filter_map(|(message, _)| message.as_ref()).all(is_change_event) {
+        eprintln!(
+            "these are Debezium's change events; for a contract on their rows, give the table's dump as its `schema`"
+        );
+    }
     let tagged =
         config.registry_connection.as_ref().map(|registry| TaggedFields::of_topic(topic, registry.subjects.clone()));
     let inferred = stipule_rules::infer(topic, &sample, &tagged.unwrap_or_default());

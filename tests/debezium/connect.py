@@ -68,7 +68,9 @@ class Connect(Process):
         files = [_write(folder / f"{number}.properties", values) for number, values in enumerate([worker, *connectors])]
         java = ["java", "-Xmx3g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Duser.timezone=UTC"]
         program = ["-cp", f"{os.environ['STIPULE_CONNECT_JARS']}/*", "org.apache.kafka.connect.cli.ConnectStandalone"]
-        super().__init__([*java, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", *program, *files], folder / "connect.log")
+        super().__init__(
+            [*java, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", *program, *files], folder / "connect.log"
+        )
 
 
 def _write(path: Path, values: Mapping[str, object]) -> Path:

@@ -56,7 +56,9 @@ class Postgresql(Postgres):
 
     def prepare(self) -> str:
         """Gives the dump, and then lets the table `faults` take rows that break it."""
-        self.sql((HERE / "postgres.sql").read_text() + "CALL fill(1); CREATE PUBLICATION dbz_publication FOR ALL TABLES;")
+        self.sql(
+            (HERE / "postgres.sql").read_text() + "CALL fill(1); CREATE PUBLICATION dbz_publication FOR ALL TABLES;"
+        )
         command = ["pg_dump", "--schema-only", "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres"]
         dump = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         self.sql("""
@@ -129,7 +131,13 @@ class Mysql(Process):
         columns = self.sql(
             "SELECT column_name, data_type FROM information_schema.columns WHERE table_schema = 'shop' AND table_name = 'things'"
         )
-        forms = {"binary": "hex({})", "varbinary": "hex({})", "blob": "hex({})", "bit": "{} + 0", "point": "ST_AsText({})"}
+        forms = {
+            "binary": "hex({})",
+            "varbinary": "hex({})",
+            "blob": "hex({})",
+            "bit": "{} + 0",
+            "point": "ST_AsText({})",
+        }
         pairs = (line.split("\t") for line in columns.splitlines())
         members = ", ".join(f"'{name}', " + forms.get(kind, "{}").format(f"`{name}`") for name, kind in pairs)
         rows = self.sql(f"SELECT json_object({members}) FROM shop.things ORDER BY id")
@@ -156,7 +164,9 @@ class Mongo(Process):
         self.address = f"127.0.0.1:{free_port()}"
         (folder / "mongo").mkdir()
         options = ["--bind_ip=127.0.0.1", f"--port={self.address.split(':')[1]}", "--nounixsocket", "--replSet=one"]
-        super().__init__([f"{os.environ['STIPULE_MONGO']}/mongod", f"--dbpath={folder / 'mongo'}", *options], folder / "mongo.log")
+        super().__init__(
+            [f"{os.environ['STIPULE_MONGO']}/mongod", f"--dbpath={folder / 'mongo'}", *options], folder / "mongo.log"
+        )
         self._client: Any = pymongo.MongoClient(self.address, directConnection=True, uuidRepresentation="standard")
 
     def answers(self) -> bool:

@@ -37,7 +37,9 @@ def _describe(schema: Schema, message: Any, outermost: Any, has_optionals: bool)
     for number, member in enumerate(schema["fields"], 1):
         is_list = member["type"] == "array"
         kind = member["items"] if is_list else member
-        field = message.field.add(name=member["field"], number=number, label="LABEL_REPEATED" if is_list else "LABEL_OPTIONAL")
+        field = message.field.add(
+            name=member["field"], number=number, label="LABEL_REPEATED" if is_list else "LABEL_OPTIONAL"
+        )
         if logical := _LOGICAL.get(kind.get("name")):
             field.type_name = f".{logical.DESCRIPTOR.full_name}"
             if parameters := kind.get("parameters"):
@@ -59,7 +61,9 @@ def _describe(schema: Schema, message: Any, outermost: Any, has_optionals: bool)
 
 def _message_class(schema: Schema, has_optionals: bool) -> Any:
     imports = [descriptor_pb2.DESCRIPTOR, meta_pb2.DESCRIPTOR, *(kind.DESCRIPTOR.file for kind in _LOGICAL.values())]
-    file = descriptor_pb2.FileDescriptorProto(name="default", syntax="proto3", dependency=[it.name for it in imports[1:]])
+    file = descriptor_pb2.FileDescriptorProto(
+        name="default", syntax="proto3", dependency=[it.name for it in imports[1:]]
+    )
     message = file.message_type.add(name=_short_name(schema))
     _describe(schema, message, message, has_optionals)
     pool = descriptor_pool.DescriptorPool()
@@ -79,7 +83,12 @@ def _value(schema: Schema, value: Any) -> Any:
             return {"year": day.year, "month": day.month, "day": day.day}
         case "Time", _:
             clock = datetime.datetime.min + datetime.timedelta(milliseconds=value)
-            return {"hours": clock.hour, "minutes": clock.minute, "seconds": clock.second, "nanos": clock.microsecond * 1_000}
+            return {
+                "hours": clock.hour,
+                "minutes": clock.minute,
+                "seconds": clock.second,
+                "nanos": clock.microsecond * 1_000,
+            }
         case "Timestamp", _:
             return {"seconds": value // 1_000, "nanos": value % 1_000 * 1_000_000}
         case _, "struct":
@@ -106,5 +115,7 @@ class Converter:
             return None
         kind = _message_class(message["schema"], self._has_optionals)
         serializer = ProtobufSerializer(kind, self._client, {"skip.known.types": True})
-        written: bytes | None = serializer(kind(**_value(message["schema"], message["payload"])), SerializationContext(topic, part))
+        written: bytes | None = serializer(
+            kind(**_value(message["schema"], message["payload"])), SerializationContext(topic, part)
+        )
         return written

@@ -93,9 +93,9 @@ def differences(setup, stored_rows, read_rows, left_out=()):
         assert stored.keys() <= read.keys()
         for column in stored.keys() - set(left_out):
             # By its defaults, the Protobuf converter sends NULL and zero alike.
-            if setup.converter.startswith("protobuf") and not stored[column] and not read[column]:
-                if setup.converter == "protobuf" or read[column] == []:
-                    continue
+            is_lost = setup.converter == "protobuf" or setup.converter == "protobuf_optional" and read[column] == []
+            if is_lost and not stored[column] and not read[column]:
+                continue
             try:
                 is_same = same(stored[column], read[column])
             except (ValueError, ArithmeticError):
@@ -115,7 +115,12 @@ def test_the_dump_is_the_contract(setup, serve, stipule, captured):
     stipule.write("dump.sql", database.dump)
     source = {"topic_prefix": setup.name, "envelope": setup.envelope}
     color = {"name": "attrs.color", "type": "string", "enum": ["red", "blue"]}
-    faults = {"name": "planted", "schema": {"file": "../dump.sql", "table": "faults"}, "source": source, "fields": [color]}
+    faults = {
+        "name": "planted",
+        "schema": {"file": "../dump.sql", "table": "faults"},
+        "source": source,
+        "fields": [color],
+    }
     server = serve(setup, {"all": {"schema": "../dump.sql", "source": source}, "faults": faults})
 
     for table in ["owners", "things", "specials"]:
@@ -137,7 +142,9 @@ def test_the_dump_is_the_contract(setup, serve, stipule, captured):
 
     if setup.database == "postgres":
         years = "SELECT id, extract(year FROM at), extract(year FROM at3), extract(year FROM instant), extract(year FROM day)"
-        rows = [list(row.values()) for row in server.sql(f"{years} FROM specials WHERE id IN (1, 2, 100, 101) ORDER BY id")]
+        rows = [
+            list(row.values()) for row in server.sql(f"{years} FROM specials WHERE id IN (1, 2, 100, 101) ORDER BY id")
+        ]
         if setup.converter.startswith("protobuf") and setup.times == "connect":
             rows = [[*row[:-1], row[1]] for row in rows]
         assert rows == [[1, *[9999] * 4], [2, *[0] * 4], [100, *[9999] * 4], [101, *[0] * 4]]
@@ -147,25 +154,38 @@ def test_the_dump_is_the_contract(setup, serve, stipule, captured):
 def test_the_subject_is_the_contract(setup, serve, captured):
     def contract(table):
         name = topic(setup, table)
-        return {"name": table, "schema": {"subject": f"{name}-value"}, "source": {"topic": name, "envelope": setup.envelope}}
+        return {
+            "name": table,
+            "schema": {"subject": f"{name}-value"},
+            "source": {"topic": name, "envelope": setup.envelope},
+        }
 
     server = serve(setup, {table: contract(table) for table in ["things", "specials"]})
     assert server.sql("SELECT rule, observed, message FROM violations") == []
     assert breached(server) == set()
     # Protobuf keeps none of the names that tell a time from a number.
-    columns = ["id", "quantity", "price", "note", "label"] + (["at", "day", "clock", "instant", "attrs"] if setup.converter == "avro" else [])
+    columns = ["id", "quantity", "price", "note", "label"] + (
+        ["at", "day", "clock", "instant", "attrs"] if setup.converter == "avro" else []
+    )
     stored = [{column: row[column] for column in columns} for row in captured(setup.database).things]
     assert differences(setup, stored, server.sql(f"SELECT {', '.join(columns)} FROM things ORDER BY id")) == []
 
 
-@pytest.mark.parametrize("setup", [setup for setup in SETUPS if setup.database == "mongo"], ids=lambda setup: setup.name)
+@pytest.mark.parametrize(
+    "setup", [setup for setup in SETUPS if setup.database == "mongo"], ids=lambda setup: setup.name
+)
 def test_documents(setup, serve, captured):
     kinds = {"_id": "string", "quantity": "int", "large": "bigint", "price": "decimal(6,2)", "wide": "double"}
     kinds |= {"at": "timestamp", "token": "string", "blob": "bytes", "lines": "array<struct<sku: string, count: int>>"}
     fields = [{"name": name, "type": kind, "nullable": False} for name, kind in kinds.items()]
     least = {"name": "quantity", "type": "int", "range": [0, None]}
     contracts = {
-        table: {"name": table, "schema": schema, "primary_key": ["_id"], "source": {"topic": topic(setup, table), "envelope": setup.envelope}}
+        table: {
+            "name": table,
+            "schema": schema,
+            "primary_key": ["_id"],
+            "source": {"topic": topic(setup, table), "envelope": setup.envelope},
+        }
         for table, schema in [("things", fields), ("faults", [fields[0], least])]
     }
     server = serve(setup, contracts)

@@ -35,7 +35,7 @@ pub fn sample(
             for index in (0..raw.len()).filter(|index| !matches!(raw.payloads[*index], Payload::Tombstone)) {
                 let id = ids.as_ref().filter(|ids| ids.is_valid(index)).map(|ids| ids.value(index));
                 let json = raw.payload(index).and_then(|payload| decoder.to_json(payload, id)).unwrap_or_default();
-                let mut message = serde_json::from_slice(&json).ok().filter(Value::is_object);
+                let mut message = decoder.unwrapped(&json).filter(Value::is_object);
                 if let Some(row) = &mut message
                     && matches!(raw.origin, Origin::Cells(_))
                 {

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::files::CandidateFile;
 use super::formats::DocumentContracts;
 use super::{LoadOptions, LoadedFiles, Loader, quoted, read_file};
+use crate::model::path::field_mut;
 use crate::{Contract, Mistake};
 
 type ReadFile = (Vec<DocumentContracts>, Loader);
@@ -22,9 +23,11 @@ pub(super) fn tell_apart(
     let mut files: Vec<_> = found.iter().zip(read).filter(|(found, _)| !included.contains(&found.identity)).collect();
     let specific = files.iter().flat_map(|(_, file)| contracts(file).filter(|it| !is_default(it, &file.1)));
     let specific: HashSet<_> = specific.map(name_and_topic).collect();
+    let defaults = files.iter().flat_map(|(_, file)| contracts(file).filter(|it| is_default(it, &file.1)));
+    let pii: HashMap<_, _> = defaults.map(|default| (name_and_topic(default), pii_paths(default))).collect();
     let mut counts: HashMap<_, usize> = HashMap::new();
     for (_, file) in &mut files {
-        drop_replaced(file, &specific);
+        drop_replaced(file, &specific, &pii);
         for contract in contracts(file) {
             *counts.entry((contract.name.clone(), contract.version.clone())).or_default() += 1;
         }
@@ -36,7 +39,7 @@ pub(super) fn tell_apart(
     let shared = Rc::new(shared);
     for (found, file) in files.into_iter().filter(|(_, file)| file.1.has_tables) {
         *file = read_file(found, &Rc::clone(&file.1.siblings), options, Rc::clone(&shared));
-        drop_replaced(file, &specific);
+        drop_replaced(file, &specific, &pii);
     }
 }
 
@@ -52,9 +55,29 @@ fn name_and_topic(contract: &Contract) -> (String, String) {
     (contract.name.clone(), contract.topic().into())
 }
 
-fn drop_replaced((documents, loader): &mut ReadFile, specific: &HashSet<(String, String)>) {
+fn pii_paths(contract: &Contract) -> Vec<String> {
+    contract.all_fields().into_iter().filter(|(_, field)| field.pii).map(|(path, _)| path).collect()
+}
+
+/// What a default has marked `pii` stays so in the contract that takes its place.
+fn drop_replaced(
+    (documents, loader): &mut ReadFile,
+    specific: &HashSet<(String, String)>,
+    pii: &HashMap<(String, String), Vec<String>>,
+) {
     for document in documents {
         document.contracts.retain(|it| !(is_default(it, loader) && specific.contains(&name_and_topic(it))));
+        for contract in &mut document.contracts {
+            for path in pii.get(&name_and_topic(contract)).into_iter().flatten() {
+                // A field within JSON that this contract does not declare makes all of that JSON sensitive.
+                let mut holders = path.rmatch_indices(['.', '[']).map(|(at, _)| &path[..at]);
+                let declared = Some(path.as_str()).filter(|path| contract.field(path).is_some());
+                let nearest = declared.or_else(|| holders.find(|holder| contract.field(holder).is_some()));
+                if let Some(field) = nearest.and_then(|path| field_mut(&mut contract.fields, path)) {
+                    field.pii = true;
+                }
+            }
+        }
     }
 }
 

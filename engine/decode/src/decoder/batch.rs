@@ -120,6 +120,10 @@ impl<'r, 'a> Batch<'r, 'a> {
         self.readers.expect_json(&plain, decoder.stream.envelope == Envelope::Debezium);
         let outcome = match plain.json {
             b"null" => self.tombstone(message),
+            json if decoder.wrappers.lacks_envelope(&decoder.nodes[ROOT], json) => Err(Refusal::Bad(
+                "the message is a change event of Debezium, so the contract needs `source: {envelope: debezium}`"
+                    .to_owned(),
+            )),
             json => self.keep(message, Body::Json(json), plain.operation),
         };
         self.readers.expect_plain(false);

@@ -119,28 +119,33 @@ impl Wrappers {
     }
 
     /// `data` is what the event holds, if that is an object.
-    fn keeps_event(&self, root: &LayoutNode, event: &[u8], data: Option<&[u8]>) -> bool {
-        if !self.is_about_message || self.wants_attributes {
-            return self.wants_attributes;
+    fn keeps_event(&self, nodes: &[LayoutNode], event: &[u8], data: Option<&[u8]>) -> bool {
+        let root = &nodes[ROOT];
+        if !self.is_about_message {
+            return false;
+        } else if self.wants_attributes || has_column(root, event, &EVENT_FIELDS) {
+            return true;
         }
-        let data = data.unwrap_or(b"{}");
         let declares = |name: &str| root.child(name.as_bytes()).is_some();
-        let is_not_in_data = |name: &str| scan::members(data, [name])[0].is_none();
-        if has_column(root, event, &EVENT_FIELDS) {
-            true
-        } else if has_column(root, data, &EVENT_FIELDS) {
-            false
-        } else {
-            ["data", "data_base64", "type", "source"].into_iter().any(|name| declares(name) && is_not_in_data(name))
+        if declares("data") || declares("data_base64") {
+            return !data.is_some_and(|data| has_column(root, data, &EVENT_FIELDS));
         }
+        let is_attribute = |column: &usize| EVENT_FIELDS.contains(&nodes[*column].column.name.as_str());
+        declares("type") && root.children.iter().all(is_attribute)
     }
 
     /// A table may have a column of the wrapper's name, as an outbox does.
     fn keeps_connect(&self, root: &LayoutNode, schema: &[u8], payload: &[u8]) -> bool {
+        let is_of_wrapper = |name: &str| root.child(name.as_bytes()).is_some() && !lists(schema, name);
         self.is_about_message
             && root.child(b"payload").is_some()
-            && !lists_payload(schema)
+            && (is_of_wrapper("payload") || is_of_wrapper("schema"))
             && !has_column(root, payload, &["schema", "payload"])
+    }
+
+    /// Whether plain JSON is a change event of Debezium that has none of the fields which the stream requires.
+    pub fn lacks_envelope(&self, root: &LayoutNode, json: &[u8]) -> bool {
+        self.is_about_message && !root.required.is_empty() && is_change_event(json) && !has_column(root, json, &[])
     }
 
     /// Whether JSON that fits the columns can still mean something else, so that each message has to be looked at.
@@ -155,7 +160,7 @@ impl Wrappers {
         let root = &context.nodes[ROOT];
         if outline.is_event() {
             let data = data_of(&outline, context, &mut room.data);
-            if !self.keeps_event(root, object, data.as_ref().ok().copied()) {
+            if !self.keeps_event(context.nodes, object, data.as_ref().ok().copied()) {
                 plain.operation = outline.operation;
                 plain.json = data?;
                 outline = Outline::of(plain.json);
@@ -210,9 +215,15 @@ fn has_column(root: &LayoutNode, json: &[u8], others: &[&str]) -> bool {
     json.starts_with(b"{") && scan::parts(json, 0).any(|(key, _)| is_column(&scan::text(key)))
 }
 
-fn lists_payload(schema: &[u8]) -> bool {
+/// Whether Connect's schema has a field of this name.
+fn lists(schema: &[u8], name: &str) -> bool {
     let [Some(fields)] = scan::members(schema, ["fields"]) else { return false };
-    scan::parts(fields, 0).any(|(_, field)| scan::members(&fields[field], ["field"])[0] == Some(b"\"payload\""))
+    let is_it = |field: &[u8]| matches!(scan::members(field, ["field"]), [Some([b'"', own @ .., b'"'])] if own == name.as_bytes());
+    scan::parts(fields, 0).any(|(_, field)| is_it(&fields[field]))
+}
+
+fn is_change_event(json: &[u8]) -> bool {
+    matches!(scan::members(json, ["after", "op"]), [Some(_), Some([b'"', _, b'"'])])
 }
 
 /// The data of a CloudEvent, as a checked value.

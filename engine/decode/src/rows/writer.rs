@@ -234,7 +234,11 @@ impl<'a> RowWriter<'a> {
 
     /// Whether an undeclared key suggests a wrapper around the message, or around the value of a union.
     pub fn is_telltale(&self, parent: usize, name: &[u8]) -> bool {
-        if parent == ROOT { matches!(name, b"schema" | b"payload" | b"specversion") } else { self.may_be_avro }
+        if parent == ROOT {
+            matches!(name, b"schema" | b"payload" | b"specversion" | b"after")
+        } else {
+            self.may_be_avro
+        }
     }
 
     /// Makes each list and map of the row that was read NULL, if it only says that its value is unavailable.

@@ -128,3 +128,12 @@ fn single_objects_and_fingerprints_are_those_of_the_specification() {
     }
     assert!(checked > 20);
 }
+
+#[test]
+fn an_alias_binds_an_old_name_unless_the_writer_has_the_new_one_too() {
+    let renamed = || vec![Column { aliases: vec!["old".into()], ..column("new", Bigint) }];
+    let only_old = record(&[("old", json!("long"))]);
+    assert_outcomes(&bare(&only_old, renamed()), &[(hex("02"), "1")]);
+    let both = record(&[("old", json!("long")), ("new", json!("long"))]);
+    assert_outcomes(&bare(&both, renamed()), &[(hex("02 04"), "2 undeclared:old")]);
+}

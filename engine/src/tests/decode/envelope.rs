@@ -191,3 +191,40 @@ fn a_document_is_deleted_by_its_key() {
     let key = json!({"id": r#"{"$oid": "0a"}"#}).to_string();
     assert_eq!(changes(&decoder, &[(&key, &insert), (&key, r#"{"op": "d"}"#)]), "+a -a");
 }
+
+#[test]
+fn a_cloudevent_in_binary_mode_has_its_attributes_in_headers() {
+    let data = || vec![Column { sensitive: true, ..column("id", ColumnType::Int) }];
+    let message = br#"{"id": 7}"#;
+    let raw = kafka_batch(&[(None, Some(("ce_specversion", b"1.0")), Some(message))]);
+    assert_eq!(outcome(&decoder(stream(data())).decode(&raw).unwrap(), 0), "7");
+    let attributes = ["specversion", "id"].map(|name| column(name, ColumnType::String));
+    let whole = decoder(stream([&attributes[..], &[object("data", data())]].concat()));
+    assert_eq!(outcome(&whole.decode(&raw).unwrap(), 0), "1.0 - {id: 7}");
+    assert_eq!(whole.show(message, None), "***");
+}
+
+#[test]
+fn protobuf_that_cannot_say_null_sends_nothing_for_it() {
+    let decoder = |label: &str| {
+        let row = format!("message Value {{ int32 id = 1; {label} int32 owner = 2; int32 rank = 3; }}");
+        let event = format!("syntax = \"proto3\"; message Envelope {{ Value after = 2; string op = 4; {row} }}");
+        let columns = vec![required(column("id", ColumnType::Int)), column("rank", ColumnType::Int)];
+        table(Envelope::Debezium, &["id"], registered(Framing::Confluent, &[(WireFormat::Protobuf, &event)], columns))
+    };
+    let insert = hex("00 00 00 00 01 00 12 00 22 01 'c'");
+    assert_outcomes(&decoder(""), &[(&insert, "0 -")]);
+    assert_outcomes(&decoder("optional"), &[(&insert, "0 0")]);
+    assert_damage_is_contained(&decoder(""), &insert);
+}
+
+#[test]
+fn damage_to_a_wrapper_or_a_document_is_contained() {
+    let columns = || vec![object("box", vec![column("n", ColumnType::Int)]), column("price", decimal(10, 2))];
+    let row = json!({"box": r#"{"n": 1}"#, "price": "BNI="});
+    let schema = json!({"fields": [{"field": "price", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}]});
+    let event = json!({"specversion": "1.0", "id": "1", "source": "s", "type": "t", "data": {"schema": schema, "payload": row}});
+    assert_damage_is_contained(&decoder(stream(columns())), event.to_string().as_bytes());
+    let document = json!({"after": r#"{"box": {"n": {"$numberInt": "1"}}, "price": NaN}"#, "op": "c"});
+    assert_damage_is_contained(&table(Envelope::Debezium, &[], stream(columns())), document.to_string().as_bytes());
+}

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use crate::rows::layout::{LayoutNode, ROOT};
-use crate::value::moment::{self, Meaning, Unit};
+use crate::value::moment::{self, Meaning, Moment, Unit};
+use crate::value::scalar::{WireScalar, from_base64};
 use crate::{Column, ColumnType, DatabaseType, ValueEncoding};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,14 +53,10 @@ impl Forms {
     }
 
     fn note(&mut self, nodes: &[LayoutNode], node: usize, schema: &Value) {
-        let name = schema["name"].as_str().unwrap_or_default();
-        let scale = schema["parameters"]["scale"].as_str().and_then(|scale| scale.parse().ok());
-        self.0[node] = match (name, scale, self.0[node]) {
-            ("org.apache.kafka.connect.data.Decimal", Some(scale), _) => Form::Base64(scale),
-            ("io.debezium.data.Json", ..) => Form::Document,
-            _ if let Some((unit, meaning)) = moment::named(name) => Form::Count(unit, meaning),
-            (.., Form::Base64OrDigits(_)) if schema["type"] == "string" => Form::Digits,
-            (.., assumed) => assumed,
+        self.0[node] = match (named(schema), self.0[node]) {
+            (Some(form), _) => form,
+            (None, Form::Base64OrDigits(_)) if schema["type"] == "string" => Form::Digits,
+            (None, assumed) => assumed,
         };
         match nodes[node].column.kind {
             ColumnType::List(_) => self.note(nodes, nodes[node].children[0], &schema["items"]),
@@ -73,6 +70,44 @@ impl Forms {
             }
         }
     }
+}
+
+/// The form that the name in Connect's schema of a value stands for.
+fn named(schema: &Value) -> Option<Form> {
+    match schema["name"].as_str()? {
+        "org.apache.kafka.connect.data.Decimal" => {
+            Some(Form::Base64(schema["parameters"]["scale"].as_str()?.parse().ok()?))
+        }
+        "io.debezium.data.Json" => Some(Form::Document),
+        name => moment::named(name).map(|(unit, meaning)| Form::Count(unit, meaning)),
+    }
+}
+
+/// Writes the decimals and times within a value as plain JSON has them.
+pub(crate) fn make_plain(schema: &Value, value: &mut Value) {
+    let mut bytes = Vec::new();
+    let single = match (named(schema), &mut *value) {
+        (Some(Form::Base64(scale)), Value::String(text)) if from_base64(text.as_bytes(), &mut bytes).is_ok() => {
+            WireScalar::Decimal(&bytes, scale)
+        }
+        (Some(Form::Count(unit, meaning)), Value::Number(count)) if let Some(count) = count.as_i64() => {
+            WireScalar::Moment(Moment { count, unit, meaning })
+        }
+        (_, Value::Array(items)) => return items.iter_mut().for_each(|item| make_plain(&schema["items"], item)),
+        (_, Value::Object(members)) if schema["type"] == "map" => {
+            return members.values_mut().for_each(|member| make_plain(&schema["values"], member));
+        }
+        (_, Value::Object(members)) => {
+            for (name, field) in fields(schema) {
+                if let Some(member) = members.get_mut(name) {
+                    make_plain(field, member);
+                }
+            }
+            return;
+        }
+        _ => return,
+    };
+    *value = serde_json::from_slice(&single.to_json()).unwrap_or_default();
 }
 
 /// An `encoding` says all that there is to say.

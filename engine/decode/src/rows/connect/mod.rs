@@ -15,7 +15,7 @@ use crate::value::number::{self, Exact};
 use crate::value::scalar::{WireScalar, from_base64};
 use crate::{Column, ColumnType, DatabaseType};
 use forms::Form;
-pub(crate) use forms::Forms;
+pub(crate) use forms::{Forms, make_plain};
 use modes::DecimalMode;
 pub(crate) use modes::Modes;
 
