@@ -29,6 +29,7 @@ mod soda;
 mod sql;
 mod table;
 mod table_names;
+mod topic_name;
 mod types;
 mod validate;
 mod value;
@@ -49,8 +50,8 @@ pub(crate) use constraint::{REFERENCE_GRACE, UNIQUE_WITHIN};
 pub(crate) use file::File;
 pub use files::{Files, MemoryFiles, SubjectSchema, Subjects};
 pub(crate) use loader::Loader;
-pub(crate) use native::is_topic;
 pub(crate) use node::YamlNode;
+pub(crate) use topic_name::is_topic;
 
 const FORMATS_HINT: &str = "a contract has `name` and `schema`, or is ODCS, a Data Contract, AsyncAPI, a JSON Schema, \
                             Avro, Protobuf, CREATE TABLE, dbt, Soda or Great Expectations";

@@ -157,7 +157,7 @@ fn model(node: &YamlNode, source: Option<&YamlNode>, loader: &mut Loader) -> Opt
     for test in others {
         test.add(&mut table, loader);
     }
-    Some(table.finish(meta(node, "stipule"), loader))
+    Some(native::finish_table(table, meta(node, "stipule"), loader))
 }
 
 /// A column may be listed twice. The later description wins, and either entry may mark it as sensitive.

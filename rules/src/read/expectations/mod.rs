@@ -9,7 +9,7 @@ mod rows;
 use self::arguments::{Expectation, Tool};
 use super::expect::one_or_many;
 use super::table::{Check, Keys, Skip, TableDefinition, severity, skip};
-use super::{File, Loader, YamlNode};
+use super::{File, Loader, YamlNode, native};
 use crate::Contract;
 
 /// These say how a result is reported, or where the expectation came from.
@@ -45,7 +45,7 @@ pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Con
     let mut table = TableDefinition::in_file(&name, file, &stated.unwrap_or(root).place, loader);
     let outcome = embedded(&mut table, &Check::default(), root, None);
     table.settle("expectations", &root.place, outcome);
-    vec![table.finish(root.get("meta").and_then(|meta| meta.get("stipule")), loader)]
+    vec![native::finish_table(table, root.get("meta").and_then(|meta| meta.get("stipule")), loader)]
 }
 
 /// A suite, a list of expectations or a single one, where `outer` is the rule of another format that holds it.

@@ -1,6 +1,7 @@
 //! stipule's own format.
 
 mod field;
+mod field_values;
 mod rule;
 mod schema;
 mod sla;
@@ -10,9 +11,9 @@ mod tables;
 use std::collections::{BTreeMap, HashSet};
 
 pub(super) use self::field::extend_field;
-pub(crate) use self::source::is_topic;
 use super::expect::one_or_many;
 use super::paths::{Paths, set_primary_key};
+use super::table::TableDefinition;
 use super::validate::bound_paths;
 use super::{File, Loader, YamlNode, quoted};
 use crate::{Consumer, Contract, Deprecation, Example, Skipped, View, ViewMetric, suggest};
@@ -82,10 +83,23 @@ pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Con
 /// Adds the native keys that a contract in another format carries.
 pub(super) fn extend(contract: &mut Contract, keys: &YamlNode, loader: &mut Loader) {
     if loader.map(keys, "the keys for stipule", &KEYS[2..]).is_some() {
-        tables::refuse_topic_prefix(keys, loader);
+        source::refuse_topic_prefix(keys, loader);
         field::refine_all(&mut contract.fields, keys.get("fields"), loader);
         apply(contract, keys, loader);
     }
+}
+
+/// The contract of a table in another format, with the native keys that its file carries for it.
+pub(super) fn finish_table<'n>(
+    table: TableDefinition,
+    native: impl IntoIterator<Item = &'n YamlNode>,
+    loader: &mut Loader,
+) -> Contract {
+    let mut contract = table.finish(loader);
+    for keys in native {
+        extend(&mut contract, keys, loader);
+    }
+    contract
 }
 
 /// Every key but the name and the schema. What is not given stays as it is.

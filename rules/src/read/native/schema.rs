@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use super::field;
+use super::{field, source};
 use crate::read::expect::choices;
 use crate::read::pii_tags::PiiPaths;
 use crate::read::{File, Loader, YamlNode, debezium, quoted, read_schema};
@@ -16,7 +16,7 @@ pub(super) fn read(contract: &mut Contract, root: &YamlNode, file: &File, loader
         contract.fields = field::read_all(root.get("fields"), loader);
         return;
     };
-    super::tables::refuse_topic_prefix(root, loader);
+    source::refuse_topic_prefix(root, loader);
     if schema.is_list() {
         contract.fields = field::read_all(Some(schema), loader);
     } else if let Some(included) = include(schema, &contract.name, file, loader) {

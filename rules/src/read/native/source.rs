@@ -2,7 +2,7 @@
 
 use super::{set, set_some};
 use crate::read::paths::Paths;
-use crate::read::{Loader, YamlNode, quoted};
+use crate::read::{Loader, YamlNode, is_topic, quoted};
 use crate::{Contract, Mode, Quarantine, VersionFrom};
 
 const KEYS: &[&str] = &[
@@ -36,6 +36,15 @@ pub(super) fn read(contract: &mut Contract, node: Option<&YamlNode>, loader: &mu
     set_some(&mut source.brokers, node.get("brokers").map(|brokers| loader.texts(brokers).join(",")));
 }
 
+/// For a contract whose schema is no file of SQL.
+pub(super) fn refuse_topic_prefix(root: &YamlNode, loader: &mut Loader) {
+    let environments = root.get("environments").into_iter().flat_map(YamlNode::entries).map(|(.., keys)| keys);
+    for source in environments.chain([root]).filter_map(|keys| keys.get("source")).filter(|it| it.has("topic_prefix")) {
+        let hint = "give a dump as the `schema`, or name the topic under `topic`";
+        loader.error(source.place_of("topic_prefix"), "`topic_prefix` needs a schema of SQL tables", hint);
+    }
+}
+
 fn version_from(node: &YamlNode, paths: &Paths<'_>, loader: &mut Loader) -> Option<VersionFrom> {
     loader.map(node, "`version_from`", &["header", "field"])?;
     match (node.get("header"), node.get("field")) {
@@ -56,10 +65,6 @@ fn topic_or_pattern(node: &YamlNode, loader: &mut Loader) -> Option<String> {
         return loader.report(crate::read::constraint::pattern(node)).map(String::from);
     }
     topic(node, loader)
-}
-
-pub(crate) fn is_topic(text: &str) -> bool {
-    (1..=249).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
 fn topic(node: &YamlNode, loader: &mut Loader) -> Option<String> {

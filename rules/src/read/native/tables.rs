@@ -96,15 +96,6 @@ fn deployed_source(root: &YamlNode, loader: &Loader) -> Option<YamlNode> {
     chosen.map_or_else(|| root.clone(), |keys| overlay(root, keys)).get("source").cloned()
 }
 
-/// For a contract whose schema is no file of SQL.
-pub(super) fn refuse_topic_prefix(root: &YamlNode, loader: &mut Loader) {
-    let environments = root.get("environments").into_iter().flat_map(YamlNode::entries).map(|(.., keys)| keys);
-    for source in environments.chain([root]).filter_map(|keys| keys.get("source")).filter(|it| it.has("topic_prefix")) {
-        let hint = "give a dump as the `schema`, or name the topic under `topic`";
-        loader.error(source.place_of("topic_prefix"), "`topic_prefix` needs a schema of SQL tables", hint);
-    }
-}
-
 fn refuse_keys_of_one_table(root: &YamlNode, topic: Option<&YamlNode>, contracts: &[Contract], loader: &mut Loader) {
     let keys = ["primary_key", "examples"].map(|key| (key, root.get(key)));
     for (key, node) in keys.into_iter().chain([("topic", topic)]) {

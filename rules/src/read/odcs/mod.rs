@@ -1,6 +1,5 @@
 //! The Open Data Contract Standard, 3.0 to 3.2. Each object of its `schema` is a contract.
 
-pub(super) mod date_format;
 pub(super) mod property;
 pub(super) mod quality;
 mod relationship;
@@ -8,7 +7,7 @@ pub(super) mod server;
 pub(super) mod sla;
 
 use super::table::TableDefinition;
-use super::{File, Loader, YamlNode};
+use super::{File, Loader, YamlNode, native};
 use crate::Contract;
 
 const KEYS: &[&str] = &[
@@ -89,7 +88,7 @@ pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Con
         server::apply(&mut table.contract, kafka, is_alone, loader);
         sla::apply(&mut table, &levels, root.text_of("slaDefaultElement"), &names);
         let own = custom(object, "stipule").filter(|_| !objects.is_empty());
-        table.finish(custom(root, "stipule").into_iter().chain(own), loader)
+        native::finish_table(table, custom(root, "stipule").into_iter().chain(own), loader)
     });
     finished.collect()
 }

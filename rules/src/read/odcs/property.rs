@@ -1,10 +1,11 @@
 //! Properties, with their logical types and the options of those.
 
-use super::date_format::{strftime, tells_time};
 use super::{OdcsDocument, custom};
 use crate::read::constraint::{self, End, TypeClass, UNIQUE_WITHIN, set_bound};
 use crate::read::expect::parse_flag;
-use crate::read::table::{Skip, TableDefinition, database_type, is_bare_number, is_sensitive, skip, type_of_enum};
+use crate::read::table::{
+    Skip, TableDefinition, database_type, is_bare_number, is_sensitive, skip, strftime, tells_time, type_of_enum,
+};
 use crate::read::types::parse_type;
 use crate::read::validate::{distinct, distinct_fields};
 use crate::read::{Loader, YamlNode, native};

@@ -85,5 +85,5 @@ pub(in crate::read) fn apply(contract: &mut Contract, server: Option<&YamlNode>,
         }
     }
     // The physical name of a table need not be one that Kafka allows.
-    contract.source.topic.take_if(|topic| *topic == contract.name || !crate::read::native::is_topic(topic));
+    contract.source.topic.take_if(|topic| *topic == contract.name || !crate::read::is_topic(topic));
 }

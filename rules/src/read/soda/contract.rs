@@ -93,7 +93,7 @@ pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Option<
             table.skip("checks", format!("the filter of all checks cannot be applied: {reason}"), &root.place);
         }
     }
-    Some(table.finish(None, loader))
+    Some(table.finish(loader))
 }
 
 fn data_type(column: &YamlNode) -> Option<String> {

@@ -75,7 +75,7 @@ pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Con
     let contracts = loader.few(&tables, "tables", &root.place).iter().map(|(name, place)| {
         let mut table = TableDefinition::in_file(name, file, place, loader);
         add_own(&mut table, root, &Check::default());
-        table.finish(None, loader)
+        table.finish(loader)
     });
     contracts.collect()
 }

@@ -3,10 +3,11 @@
 use sqlparser::tokenizer::Token;
 
 use super::catalog::Catalog;
-use super::change::Change;
+use super::change::{Action, Change};
 use super::column::ColumnDefinition;
 use super::column_type::ColumnType;
-use super::definition::{Constraint, QualifiedName};
+use super::definition::Constraint;
+use super::qualified_name::QualifiedName;
 use super::statement::Tokens;
 use super::{Dialect, constraint, create};
 
@@ -23,16 +24,6 @@ const IDLE: &str = "OWNER,REPLICA IDENTITY,ENABLE,DISABLE,FORCE,NO FORCE,CHECK C
 const IDLE_ON_COLUMN: &str = "SET DEFAULT,DROP DEFAULT,ADD GENERATED,SET GENERATED,DROP IDENTITY,RESTART,SET STATISTICS,\
     SET STORAGE,SET COMPRESSION,SET OPTIONS,OPTIONS,SET VISIBLE,SET INVISIBLE,SET TAG,SET MASKING POLICY,ADD MASKED,\
     COMMENT,ENCODE,RESET";
-
-/// What an `ALTER TABLE` does.
-pub(super) enum Action {
-    Change(Box<Change>),
-    Rename(QualifiedName),
-    MoveTo { schema: String },
-    AttachPartition(QualifiedName),
-    DetachPartition(QualifiedName),
-    Inherit(QualifiedName),
-}
 
 /// `tokens` follow the name of the table.
 pub(super) fn actions(mut tokens: Tokens<'_>, catalog: &Catalog) -> Vec<Action> {

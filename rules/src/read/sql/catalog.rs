@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Dialect;
-use super::alter::Action;
-use super::change::{Change, rename_among};
+use super::change::{Action, Change, rename_among};
 use super::column_type::ColumnType;
-use super::definition::{Constraint, ConstraintKind, QualifiedName, Table};
+use super::definition::{Constraint, ConstraintKind, Table};
+use super::qualified_name::QualifiedName;
 use super::user_type::UserType;
 use crate::Place;
 

@@ -4,11 +4,22 @@ use super::Dialect;
 use super::column::ColumnDefinition;
 use super::column_type::ColumnType;
 use super::definition::{Column, Constraint, ConstraintForm, ConstraintKind, Property, Table};
+use super::qualified_name::QualifiedName;
 use crate::read::quoted;
 use crate::{Mistake, Place};
 
 /// Each column is compared with each other.
 const MAX_COLUMNS: usize = 10_000;
+
+/// What an `ALTER TABLE` does.
+pub(super) enum Action {
+    Change(Box<Change>),
+    Rename(QualifiedName),
+    MoveTo { schema: String },
+    AttachPartition(QualifiedName),
+    DetachPartition(QualifiedName),
+    Inherit(QualifiedName),
+}
 
 #[derive(Clone)]
 pub(super) enum Change {

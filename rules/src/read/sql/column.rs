@@ -2,7 +2,7 @@
 
 use sqlparser::tokenizer::Token;
 
-use super::column_type::ColumnType;
+use super::column_type::{ColumnType, is_name_and_type};
 use super::definition::{Column, ColumnOrigin, Constraint, ConstraintForm, ConstraintKind};
 use super::statement::Tokens;
 use super::{Dialect, constraint};
@@ -232,8 +232,4 @@ fn take_until_option<'a>(tokens: &mut Tokens<'a>) -> Tokens<'a> {
         let is_in_expression = matches!(next.previous(), Token::DoubleColon | Token::Period);
         !is_in_expression && [&MEANINGFUL[..], &FLAGS, &SETTINGS, &OPEN_ENDED].iter().any(|words| next.is_any(words))
     })
-}
-
-pub(super) fn is_name_and_type(tokens: &Tokens<'_>) -> bool {
-    tokens.word().is_some() && ColumnType::read(&mut tokens.tail()).is_some_and(|kind| kind.is_built_in())
 }

@@ -2,7 +2,7 @@
 
 use sqlparser::tokenizer::Token;
 
-use super::definition::QualifiedName;
+use super::qualified_name::QualifiedName;
 use super::statement::Tokens;
 use crate::read::table::database_type;
 
@@ -166,4 +166,8 @@ impl Member {
             || tokens.string().is_some() && tokens.is_empty();
         is_read.then_some(Self { name, kind, is_required })
     }
+}
+
+pub(super) fn is_name_and_type(tokens: &Tokens<'_>) -> bool {
+    tokens.word().is_some() && ColumnType::read(&mut tokens.tail()).is_some_and(|kind| kind.is_built_in())
 }

@@ -3,9 +3,10 @@
 use sqlparser::tokenizer::Token;
 
 use super::Dialect;
-use super::column::is_name_and_type;
+use super::column_type::is_name_and_type;
 use super::condition::Condition;
-use super::definition::{Constraint, ConstraintForm, ConstraintKind, QualifiedName};
+use super::definition::{Constraint, ConstraintForm, ConstraintKind};
+use super::qualified_name::QualifiedName;
 use super::statement::Tokens;
 use crate::Mistake;
 

@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use sqlparser::ast::{Expr, visit_expressions};
 
-use super::Dialect;
 use super::condition::Condition;
-use super::definition::{Column, ColumnOrigin, Constraint, ConstraintForm, ConstraintKind, QualifiedName, Table};
+use super::definition::{Column, ColumnOrigin, Constraint, ConstraintForm, ConstraintKind, Table};
 use super::field::{self, ResolvedType};
 use super::layout::{Layout, TimeColumn};
 use super::naming::Naming;
+use super::qualified_name::QualifiedName;
 use super::user_type::VALUE;
+use super::{Dialect, flink, ksql};
 use crate::read::budget::Budget;
-use crate::read::odcs::date_format::{strftime, tells_time};
-use crate::read::table::{Check, Skip, TableDefinition, check_functions, skip};
+use crate::read::table::{Check, Skip, TableDefinition, check_functions, skip, strftime, tells_time};
 use crate::read::{Loader, quoted};
 use crate::{Contract, Encoding, Envelope, Field, FieldType, Mistake, NullMeans, UnknownFields, suggest};
 
@@ -38,7 +38,7 @@ pub(super) fn contract(at: usize, naming: &Naming<'_>, loader: &mut Loader) -> C
     let table = &catalog.tables[at];
     let Table { place, comment, columns, constraints, mistakes, .. } = table;
     let out = TableDefinition::closed(&naming.contract_name(at), place);
-    let layout = Layout::of(table, catalog.dialect);
+    let layout = layout_of(table, catalog.dialect);
     let mut builder = Builder { naming, dialect: catalog.dialect, table, layout, out, mistakes: mistakes.clone() };
     builder.out.contract.description.clone_from(comment);
     builder.out.contract.source = builder.layout.source.clone();
@@ -61,6 +61,18 @@ pub(super) fn contract(at: usize, naming: &Naming<'_>, loader: &mut Loader) -> C
         builder.constraint(constraint);
     }
     builder.finish(&all, loader)
+}
+
+fn layout_of(table: &Table, dialect: Dialect) -> Layout {
+    let has = |key: &str| table.properties.iter().any(|property| property.key == key);
+    if has("kafka_topic") || dialect == Dialect::KsqlDb {
+        ksql::layout(table)
+    } else if has("connector") || has("topic") || dialect == Dialect::Flink {
+        flink::layout(table)
+    } else {
+        // In a database, they tune the table's storage.
+        Layout::default()
+    }
 }
 
 impl Builder<'_> {
@@ -284,7 +296,7 @@ impl Builder<'_> {
             self.out.skip("columns", "it lists no column of the value", &self.table.place);
         }
         loader.mistakes.append(&mut self.mistakes);
-        self.out.finish(None, loader)
+        self.out.finish(loader)
     }
 }
 

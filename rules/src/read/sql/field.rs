@@ -3,7 +3,8 @@
 use super::Dialect;
 use super::catalog::Catalog;
 use super::column_type::{ColumnType, Member};
-use super::definition::{Constraint, QualifiedName};
+use super::definition::Constraint;
+use super::qualified_name::QualifiedName;
 use super::user_type::UserType;
 use crate::read::budget::Budget;
 use crate::read::table::{Skip, database_type};

@@ -1,7 +1,6 @@
 //! How the rows of a table lie in a topic, as its `WITH (...)` says.
 
-use super::definition::{Constraint, Property, Table};
-use super::{Dialect, flink, ksql};
+use super::definition::{Constraint, Property};
 use crate::read::{is_topic, quoted};
 use crate::{Place, Skipped, Source};
 
@@ -28,18 +27,6 @@ pub(super) struct TimeColumn {
 }
 
 impl Layout {
-    pub fn of(table: &Table, dialect: Dialect) -> Self {
-        let has = |key: &str| table.properties.iter().any(|property| property.key == key);
-        if has("kafka_topic") || dialect == Dialect::KsqlDb {
-            ksql::layout(table)
-        } else if has("connector") || has("topic") || dialect == Dialect::Flink {
-            flink::layout(table)
-        } else {
-            // In a database, they tune the table's storage.
-            Self::default()
-        }
-    }
-
     pub fn set_topic(&mut self, property: &Property) {
         if is_topic(&property.value) {
             self.source.topic = Some(property.value.clone());

@@ -3,8 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use super::catalog::Catalog;
-use super::definition::{QualifiedName, Table, TableKind};
+use super::definition::{Table, TableKind};
 use super::layout::any_topic_of;
+use super::qualified_name::QualifiedName;
 use super::{Dialect, Request, TableName, Wanted};
 use crate::read::expect::choices;
 use crate::read::{is_topic, quoted};

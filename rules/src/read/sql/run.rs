@@ -4,16 +4,16 @@ use std::ops::Range;
 
 use sqlparser::tokenizer::Token;
 
-use super::alter::{self, Action};
 use super::catalog::{Catalog, CatalogFull, MAX_COPIED};
-use super::change::Change;
-use super::definition::{ConstraintForm, QualifiedName, Table, TableKind};
+use super::change::{Action, Change};
+use super::definition::{ConstraintForm, Table, TableKind};
 use super::opening::{IDLE, MODIFIERS, ON_ROWS, may_define_tables, opening, starts_statement};
+use super::qualified_name::QualifiedName;
 use super::script::Script;
 use super::statement::{Context, Statement, Tokens};
 use super::user_type::UserType;
 use super::view::ViewDefinition;
-use super::{Dialect, constraint, create, dialect};
+use super::{Dialect, alter, constraint, create, dialect};
 use crate::read::quoted;
 use crate::{Mistake, Place};
 

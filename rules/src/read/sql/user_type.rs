@@ -3,7 +3,8 @@
 use super::column::ColumnDefinition;
 use super::column_type::{ColumnType, Member};
 use super::constraint;
-use super::definition::{Column, Constraint, QualifiedName};
+use super::definition::{Column, Constraint};
+use super::qualified_name::QualifiedName;
 use super::statement::Tokens;
 
 /// What a domain's conditions call the column.

@@ -5,6 +5,7 @@
 
 mod attempt;
 mod check;
+mod date_format;
 mod duplicates;
 mod foreign_sql;
 mod freshness;
@@ -28,6 +29,7 @@ mod words;
 use std::collections::{HashMap, HashSet};
 
 pub(crate) use check::Check;
+pub(crate) use date_format::{strftime, tells_time};
 pub(crate) use duplicates::{Counted, Duplicates, NullKeys};
 pub(crate) use functions::check_functions;
 pub(crate) use keys::Keys;
@@ -46,7 +48,7 @@ use self::attempt::Earlier;
 use super::constraint::{REFERENCE_GRACE, TypeClass};
 use super::paths::set_primary_key;
 use super::validate::distinct_fields;
-use super::{Loader, YamlNode, native, quoted, without_repeats};
+use super::{Loader, quoted, without_repeats};
 use crate::model::path::field_mut;
 use crate::{Contract, Field, FieldType, Mistake, Place, Reference, Skipped, UnknownFields};
 
@@ -274,15 +276,11 @@ impl TableDefinition {
         Ok(())
     }
 
-    /// The contract, with the native keys that its file carries for it.
-    pub fn finish<'n>(mut self, native: impl IntoIterator<Item = &'n YamlNode>, loader: &mut Loader) -> Contract {
+    pub fn finish(mut self, loader: &mut Loader) -> Contract {
         let contract = &mut self.contract;
         distinct_fields(&contract.fields, loader);
         if contract.fields.is_empty() {
             contract.unknown_fields = UnknownFields::Allow;
-        }
-        for keys in native {
-            native::extend(contract, keys, loader);
         }
         if self.is_open {
             loader.open_tables.push(contract.name.clone());

@@ -2,7 +2,7 @@
 
 use super::TableDefinition;
 use crate::Place;
-use crate::read::{File, Loader, native};
+use crate::read::{File, Loader, is_topic};
 
 /// The name of a table's contract, which is `PREFIX.NAME` if another contract has the same.
 pub(crate) fn contract_name(name: &str, prefix: &str, loader: &Loader) -> String {
@@ -28,7 +28,7 @@ impl TableDefinition {
         let folder = file.path.parent().and_then(|folder| folder.file_name()).filter(|_| says_nothing);
         let prefix = folder.map_or(stem, |folder| folder.to_string_lossy().into());
         let mut table = Self::in_schema(name, &prefix, place, loader);
-        if loader.shared_names.contains(name) && native::is_topic(name) {
+        if loader.shared_names.contains(name) && is_topic(name) {
             table.contract.source.topic = Some(name.into());
         }
         table

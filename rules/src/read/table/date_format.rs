@@ -1,7 +1,7 @@
-//! The patterns of Java's `DateTimeFormatter`, in which ODCS states how a date is written.
+//! The patterns of Java's `DateTimeFormatter`, in which ODCS and ksqlDB state how a date is written.
 
+use super::{Skip, skip};
 use crate::read::quoted;
-use crate::read::table::{Skip, skip};
 
 /// Whether the pattern of a date has a time of day too.
 pub(crate) fn tells_time(pattern: &str) -> bool {
