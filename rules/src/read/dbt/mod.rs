@@ -107,6 +107,7 @@ fn model(node: &YamlNode, source: Option<&YamlNode>, loader: &mut Loader) -> Opt
     }
     let schema = source.and_then(|source| source.text_of("name")).unwrap_or_default();
     let mut table = TableDefinition::in_schema(&loader.text(name)?, schema, &name.place, loader);
+    table.folds_names = true;
     table.contract.description = node.string_of("description");
     table.contract.owner = meta(node, "owner").and_then(YamlNode::text).map(String::from);
     if let Some(tags) = setting(node, "tags") {

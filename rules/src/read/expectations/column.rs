@@ -80,7 +80,9 @@ fn of_type(it: &mut Expectation<'_>, column: &str) -> Result<(), Skip> {
 
 fn of_time_format(it: &mut Expectation<'_>, column: &str) -> Result<(), Skip> {
     let format = it.argument(&["strftime_format"])?;
-    let text = format.text().unwrap_or_default().replace(".%f", "%.f");
+    // Python's `%z` takes `Z` too, and `%%z` is no offset.
+    let parts = format.text().unwrap_or_default().split("%%");
+    let text = Vec::from_iter(parts.map(|part| part.replace(".%f", "%.f").replace("%z", "%#z"))).join("%%");
     let has = |letters: &str| letters.chars().any(|letter| text.contains(&format!("%{letter}")));
     let kind = match (has("Yy") && (has("mbB") && has("d") || has("j")), has("HI"), has("M")) {
         _ if !it.check.is_absolute() => return skip("a field has one format, in all messages"),

@@ -117,7 +117,8 @@ fn of_test(table: &mut TableDefinition, token: &Captures<'_>, condition: &YamlNo
     let name = part(&["called", "ticked", "bare"]).unwrap_or_default();
     let column = table.column(name)?;
     if let Some(nullity) = part(&["nullity"]) {
-        return Ok(format!("{column} IS {}NULL", if nullity.starts_with("not") { "NOT " } else { "" }));
+        let is_present = nullity.to_lowercase().starts_with("not");
+        return Ok(format!("{column} IS {}NULL", if is_present { "NOT " } else { "" }));
     }
     let (test, is_negative) = match part(&["isin", "list"]) {
         Some(list) => {

@@ -3,7 +3,7 @@
 use super::{set, set_some};
 use crate::read::paths::Paths;
 use crate::read::{Loader, YamlNode, is_topic, quoted};
-use crate::{Contract, Mode, Quarantine, VersionFrom};
+use crate::{Contract, Envelope, Mode, Quarantine, VersionFrom};
 
 const KEYS: &[&str] = &[
     "topic",
@@ -30,10 +30,22 @@ pub(super) fn read(contract: &mut Contract, node: Option<&YamlNode>, loader: &mu
     set_some(&mut source.version_from, version_from);
     set_some(&mut source.topic, node.get("topic").and_then(|given| topic_or_pattern(given, loader)));
     set_some(&mut source.format, loader.variant(node.get("format"), "a wire format"));
-    set(&mut source.envelope, loader.variant(node.get("envelope"), "an envelope"));
+    set(&mut source.envelope, envelope(node.get("envelope"), loader));
     set(&mut source.ignore_case, loader.flag(node.get("ignore_case")));
     source.schema_ids.extend(loader.texts(node.get("schema_ids")));
     set_some(&mut source.brokers, node.get("brokers").map(|brokers| loader.texts(brokers).join(",")));
+}
+
+fn envelope(node: Option<&YamlNode>, loader: &mut Loader) -> Option<Envelope> {
+    let node = node?;
+    let text = node.text().unwrap_or_default();
+    let name = text.to_lowercase().replace(['_', '-', ' '], "");
+    if matches!(name.as_str(), "cloudevents" | "cloudevent" | "connect" | "kafkaconnect") {
+        let hint = "remove `envelope`: CloudEvents and Kafka Connect's wrapper need no setting";
+        loader.error(&node.place, format!("{} is not an envelope", quoted(text)), hint);
+        return None;
+    }
+    loader.variant(Some(node), "an envelope")
 }
 
 /// For a contract whose schema is no file of SQL.

@@ -58,6 +58,7 @@ pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Option<
         Some(schema) => TableDefinition::in_schema(name, schema, &dataset.place, loader),
         None => TableDefinition::in_file(name, file, &dataset.place, loader),
     };
+    table.folds_names = true;
     table.contract.owner = root.string_of("owner");
     table.contract.description = root.string_of("description");
     let mut checks = Vec::new();

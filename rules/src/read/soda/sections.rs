@@ -74,6 +74,7 @@ pub(super) fn read(root: &YamlNode, file: &File, loader: &mut Loader) -> Vec<Con
     let tables = Vec::from_iter(tables);
     let contracts = loader.few(&tables, "tables", &root.place).iter().map(|(name, place)| {
         let mut table = TableDefinition::in_file(name, file, place, loader);
+        table.folds_names = true;
         add_own(&mut table, root, &Check::default());
         table.finish(loader)
     });

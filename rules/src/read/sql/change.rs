@@ -1,5 +1,7 @@
 //! What a statement does to one table.
 
+use std::collections::{BTreeSet, HashMap, HashSet};
+
 use super::Dialect;
 use super::column::ColumnDefinition;
 use super::column_type::ColumnType;
@@ -127,8 +129,28 @@ impl Table {
                 column.is_required = Some(true);
             }
         }
-        for constraint in self.constraints.iter_mut().filter(|it| it.name.is_none() && it.made_up_name.is_none()) {
-            constraint.made_up_name = constraint.name_in(&self.name.name);
+        self.make_up_names();
+    }
+
+    /// Names each new constraint that has no name as PostgreSQL does, which numbers a name that is taken.
+    fn make_up_names(&mut self) {
+        let is_new = |it: &Constraint| it.name.is_none() && it.made_up_name.is_none() && it.suffix().is_some();
+        if !self.constraints.iter().any(is_new) {
+            return;
+        }
+        let names = self.constraints.iter().filter_map(|it| it.name.as_ref().or(it.made_up_name.as_ref()));
+        let mut taken: HashSet<_> = names.map(|name| name.to_lowercase()).collect();
+        let mut repeats = HashMap::<String, usize>::new();
+        for at in 0..self.constraints.len() {
+            let constraint = &self.constraints[at];
+            let Some(stem) = is_new(constraint).then(|| constraint.name_in(self)).flatten() else { continue };
+            let count = repeats.entry(stem.clone()).or_default();
+            let mut name = stem.clone();
+            while !taken.insert(name.to_lowercase()) {
+                *count += 1;
+                name = format!("{stem}{count}");
+            }
+            self.constraints[at].made_up_name = Some(name);
         }
     }
 
@@ -243,14 +265,19 @@ impl Constraint {
         self.name.is_none() && self.made_up_name.iter().chain(of_mysql).any(|own| own.eq_ignore_ascii_case(name))
     }
 
-    fn name_in(&self, table: &str) -> Option<String> {
-        let suffix = self.suffix()?;
-        let has_columns = !self.columns.is_empty() && !matches!(self.kind, ConstraintKind::PrimaryKey);
-        Some(if has_columns {
-            format!("{table}_{}_{suffix}", self.columns.join("_"))
-        } else {
-            format!("{table}_{suffix}")
-        })
+    fn name_in(&self, table: &Table) -> Option<String> {
+        let mut parts = vec![table.name.name.as_str()];
+        match &self.kind {
+            ConstraintKind::PrimaryKey => {}
+            // Wherever a check is written, it is named after its column if it reads only one.
+            ConstraintKind::Check { condition, .. } => {
+                let read: BTreeSet<_> = condition.names().filter_map(|name| table.position(name)).collect();
+                parts.extend(read.first().filter(|_| read.len() == 1).map(|at| table.columns[*at].name.as_str()));
+            }
+            _ => parts.extend(self.columns.iter().map(String::as_str)),
+        }
+        parts.push(self.suffix()?);
+        Some(parts.join("_"))
     }
 
     /// The end of the name that PostgreSQL makes up for it.

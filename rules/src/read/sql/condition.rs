@@ -2,6 +2,7 @@
 
 use sqlparser::tokenizer::Token;
 
+use super::Dialect;
 use super::statement::Tokens;
 use crate::sql::{quote_name, quote_text};
 
@@ -27,6 +28,11 @@ impl Condition {
             let text = match (token.peek(), tokens.peek()) {
                 // MySQL writes a string with its character set, as in `_utf8mb4'a'`.
                 (Token::Word(word), Token::SingleQuotedString(_)) if word.value.starts_with('_') => String::new(),
+                (Token::SingleQuotedString(text) | Token::NationalStringLiteral(text), _)
+                    if tokens.dialect().escapes_with_backslash() =>
+                {
+                    quote_text(&unescaped(text, tokens.dialect()))
+                }
                 (Token::NationalStringLiteral(text), _) => quote_text(text),
                 _ if is_type && token.is("bpchar") => "text".into(),
                 _ => token.text().into(),
@@ -41,8 +47,13 @@ impl Condition {
         self.0.len()
     }
 
+    /// The words that may name a column.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|piece| piece.name.as_deref())
+    }
+
     pub fn mentions(&self, column: &str) -> bool {
-        self.0.iter().filter_map(|piece| piece.name.as_ref()).any(|name| name.eq_ignore_ascii_case(column))
+        self.names().any(|name| name.eq_ignore_ascii_case(column))
     }
 
     pub fn rename(&mut self, old: &str, new: &str) {
@@ -53,4 +64,29 @@ impl Condition {
             }
         }
     }
+}
+
+/// The text that a string stands for, in a dialect that escapes with a backslash.
+fn unescaped(written: &str, dialect: Dialect) -> String {
+    let mut text = String::new();
+    let mut letters = written.chars();
+    while let Some(letter) = letters.next() {
+        if letter != '\\' {
+            text.push(letter);
+            continue;
+        }
+        match letters.next() {
+            None | Some('\\') => text.push('\\'),
+            Some('0') => text.push('\0'),
+            Some('b') => text.push('\u{8}'),
+            Some('n') => text.push('\n'),
+            Some('r') => text.push('\r'),
+            Some('t') => text.push('\t'),
+            Some('Z') if dialect == Dialect::MySql => text.push('\u{1a}'),
+            // `LIKE` reads these two. ClickHouse keeps each backslash that it does not know.
+            Some(other) if matches!(other, '%' | '_') || dialect == Dialect::ClickHouse => text.extend(['\\', other]),
+            Some(other) => text.push(other),
+        }
+    }
+    text
 }

@@ -11,6 +11,7 @@ use super::field::{self, ResolvedType};
 use super::layout::{Layout, TimeColumn};
 use super::naming::Naming;
 use super::qualified_name::QualifiedName;
+use super::translation::translate;
 use super::user_type::VALUE;
 use super::{Dialect, flink, ksql};
 use crate::read::budget::Budget;
@@ -40,6 +41,7 @@ pub(super) fn contract(at: usize, naming: &Naming<'_>, loader: &mut Loader) -> C
     let out = TableDefinition::closed(&naming.contract_name(at), place);
     let layout = layout_of(table, catalog.dialect);
     let mut builder = Builder { naming, dialect: catalog.dialect, table, layout, out, mistakes: mistakes.clone() };
+    builder.out.is_translated = true;
     builder.out.contract.description.clone_from(comment);
     builder.out.contract.source = builder.layout.source.clone();
     // ksqlDB matches names in any letter case. PostgreSQL folds those without quotes, whoever then writes the topic.
@@ -184,15 +186,21 @@ impl Builder<'_> {
         }
     }
 
+    fn condition(&self, condition: &Condition) -> Result<Expr, Skip> {
+        let mut parsed = condition.parse(self.table, self.dialect)?;
+        check_functions(&parsed)?;
+        translate(&mut parsed, self.table, &self.out, self.dialect)?;
+        Ok(parsed)
+    }
+
     fn unique(&mut self, check: &mut Check, columns: &[String], filter: Option<&Condition>) -> Result<(), Skip> {
-        let filter = filter.map(|filter| filter.parse(self.table, self.dialect)).transpose()?;
+        let filter = filter.map(|filter| self.condition(filter)).transpose()?;
         self.out.filter(check, filter.map(|filter| filter.to_string()).as_deref())?;
         self.out.duplicates(check, columns)
     }
 
     fn check(&mut self, check: &Check, condition: &Condition) -> Result<(), Skip> {
-        let passes = condition.parse(self.table, self.dialect)?;
-        check_functions(&passes)?;
+        let passes = self.condition(condition)?;
         // No database takes a mistyped column, so that is left for the compiler to report.
         let fields = || self.table.columns.iter().map(|column| column.name.as_str());
         let mistyped = visit_expressions(&passes, |part| match part {

@@ -154,6 +154,10 @@ impl Creation<'_> {
         } else {
             *tokens = start.tail();
             take_until_clause(tokens);
+            if let Some(mut rest) = start.before(tokens).after("COLLATE") {
+                rest.eat_token(&Token::Eq);
+                self.table.collation = rest.name().or_else(|| rest.string()).map(|name| name.to_lowercase());
+            }
             let is_storage = STORAGE.split(',').any(|phrase| start.is(phrase)) || start.is("PARTITIONED BY");
             if !is_storage {
                 self.own.push(Change::AddConstraint(Constraint::unread("clause", &start.before(tokens))));
@@ -246,6 +250,7 @@ impl Creation<'_> {
         self.table.constraints.extend(other.constraints.iter().filter(|constraint| takes(constraint)).cloned());
         if copied.options {
             self.table.properties.clone_from(&other.properties);
+            self.table.collation.clone_from(&other.collation);
         }
     }
 

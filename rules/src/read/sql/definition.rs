@@ -14,6 +14,8 @@ pub(super) struct Table {
     pub place: Place,
     pub kind: TableKind,
     pub comment: Option<String>,
+    /// That of the columns that state none, in lower case.
+    pub collation: Option<String>,
     pub columns: Vec<Column>,
     pub constraints: Vec<Constraint>,
     /// What `WITH (...)` states.
@@ -185,6 +187,14 @@ impl Table {
 
     pub fn column_mut(&mut self, name: &str) -> Option<&mut Column> {
         self.position(name).map(|at| &mut self.columns[at])
+    }
+
+    /// Whether it is a column of text that the database compares in any letter case, as these two do by default.
+    pub fn ignores_case(&self, column: &Column, dialect: Dialect) -> bool {
+        let is_text = |text: String| text.contains("char") || text.contains("text");
+        matches!(dialect, Dialect::MySql | Dialect::SqlServer)
+            && column.kind.as_ref().and_then(ColumnType::spelling).is_some_and(is_text)
+            && column.collation.as_ref().or(self.collation.as_ref()).is_none_or(|collation| collation.contains("_ci"))
     }
 
     pub fn primary_key(&self) -> Vec<String> {

@@ -33,16 +33,17 @@ const HEADERS: [(Dialect, &str); 3] = [
 /// The first of these that a file has settles its dialect.
 const SURE_SIGNS: [(Dialect, &str); 6] = [
     (
-        Dialect::Flink,
-        r"\bwith\s*\(([^;]*,)?\s*'(connector|connector\.type|(value\.)?format|topic|changelog\.mode)'\s*=|\bwatermark\s+for\b",
-    ),
-    (
         Dialect::Snowflake,
         r"\btransient\s+table\b|\bmasking\s+policy\b|\bwith\s+tag\s*\(|\bvarchar\(16777216\)|\btimestamp_n?tz\(",
     ),
     (
         Dialect::KsqlDb,
-        r"\bwith\s*\(([^;]*,)?\s*(kafka_topic|value_format)\s*=|\bcreate\s+stream\s+\S+\s*(\(|with\b|as\b)",
+        r"\bwith\s*\(([^;]*,)?\s*(kafka_topic|value_format)\s*=|\bcreate\s+stream\s+\S+\s*(\(|with\b|as\b)|\bcreate\s+(source|sink)\s+connector\s+(if\s+not\s+exists\s+)?\S+\s+with\b",
+    ),
+    // After ksqlDB, whose connectors have such options too.
+    (
+        Dialect::Flink,
+        r"\bwith\s*\(([^;]*,)?\s*'(connector|connector\.type|(value\.)?format|topic|changelog\.mode)'\s*=|\bwatermark\s+for\b",
     ),
     (
         Dialect::ClickHouse,
@@ -137,6 +138,16 @@ impl Dialect {
             Self::SqlServer => Some("dbo"),
             _ => None,
         }
+    }
+
+    /// Whether `1 / 2` is a half, and not 0.
+    pub(super) fn divides_exactly(self) -> bool {
+        matches!(self, Self::MySql | Self::Oracle | Self::Snowflake | Self::BigQuery | Self::ClickHouse | Self::Hive)
+    }
+
+    /// Whether `CAST(0.6 AS integer)` is 1, and not 0.
+    pub(super) fn rounds_casts(self) -> bool {
+        matches!(self, Self::PostgreSql | Self::MySql | Self::Oracle | Self::Snowflake | Self::BigQuery | Self::Other)
     }
 
     pub(super) fn escapes_with_backslash(self) -> bool {

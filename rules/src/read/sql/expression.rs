@@ -81,13 +81,9 @@ impl Piece {
         self.text.starts_with('\'')
     }
 
-    /// Whether it is a column of text that the database compares in any letter case, as these two do by default.
     fn ignores_case(&self, table: &Table, dialect: Dialect) -> bool {
-        let Some(column) = self.name.as_ref().and_then(|name| table.column(name)) else { return false };
-        let is_text = |text: String| text.contains("char") || text.contains("text");
-        matches!(dialect, Dialect::MySql | Dialect::SqlServer)
-            && column.kind.as_ref().and_then(ColumnType::spelling).is_some_and(is_text)
-            && column.collation.as_ref().is_none_or(|collation| collation.contains("_ci"))
+        let column = self.name.as_ref().and_then(|name| table.column(name));
+        column.is_some_and(|column| table.ignores_case(column, dialect))
     }
 
     fn spelled(&self, table: &Table, dialect: Dialect) -> String {

@@ -14,7 +14,15 @@ use crate::{DatabaseType, Encoding, Field, FieldType, Place};
 /// The one place where a type of the database, such as `timestamp(3)`, becomes a field. The base types of domains,
 /// the items of arrays and the members of structs come here too.
 fn built_in_field(text: &str, dialect: Dialect, place: &Place) -> Result<Field, Skip> {
-    let mut field = database_type(text, place)?;
+    let name = text.trim().to_lowercase();
+    if dialect == Dialect::Oracle && name == "date" {
+        let field = built_in_field("timestamp(0)", dialect, place)?;
+        return Ok(Field { encoding: Encoding::DateOrTimestamp, ..field });
+    }
+    // In these databases, each name of an integer stands for one type of at least 64 bits.
+    let is_wide = matches!(dialect, Dialect::Sqlite | Dialect::Snowflake | Dialect::BigQuery | Dialect::Oracle)
+        && ["int", "integer", "smallint", "tinyint", "mediumint", "byteint", "int2"].contains(&name.as_str());
+    let mut field = database_type(if is_wide { "bigint" } else { text }, place)?;
     if dialect == Dialect::KsqlDb {
         field.encoding = match field.kind {
             FieldType::Timestamp | FieldType::Time => Encoding::EpochMillis,

@@ -25,6 +25,7 @@ mod qualified_name;
 mod run;
 mod script;
 mod statement;
+mod translation;
 mod user_type;
 mod view;
 

@@ -114,8 +114,12 @@ impl<'a> Naming<'a> {
         };
         let names: Vec<_> = self.standing.iter().map(spelled).collect();
         let choices = choices(&wanted.text, names.iter().map(String::as_str));
+        let every = match self.request.topic_prefix {
+            Some(_) => "",
+            None => ", or set `source.topic_prefix` to get a contract for each table",
+        };
         Mistake::error(&wanted.place, format!("the file has no table {}{cause}", quoted(&wanted.text)))
-            .with_hint(format!("pick one with `schema: {{file: ..., table: NAME}}`; {choices}"))
+            .with_hint(format!("pick one with `schema: {{file: ..., table: NAME}}`{every}; {choices}"))
     }
 
     /// The table's name, with its schema and its database where that is needed to tell it from another.

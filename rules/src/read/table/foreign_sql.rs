@@ -25,6 +25,11 @@ const MAX_SQL_BYTES: usize = 16_384;
 const TABLE_PLACEHOLDERS: [&str; 6] = ["object", "table", "model", "batch", "this", "dataset"];
 const COLUMN_PLACEHOLDERS: [&str; 3] = ["property", "column", "field"];
 
+/// The words that look like columns, but whose values a database supplies.
+const PSEUDOCOLUMNS: &str = "sysdate systimestamp localtime localtimestamp current_time current_datetime utc_date \
+    utc_time utc_timestamp dbtimezone sessiontimezone current_user session_user system_user current_role \
+    current_schema current_catalog current_database rownum rowid ora_rowscn ctid _partitiondate _partitiontime";
+
 impl TableDefinition {
     /// An expression over one row, or over all if it aggregates.
     pub fn expression(&mut self, sql: &str, column: Option<&str>) -> Result<String, Skip> {
@@ -132,12 +137,22 @@ impl TableDefinition {
     /// Points the SQL at the stream, declares its columns, and has it read the values of those that are `json`.
     fn adapt(&mut self, tree: &mut (impl Visit + VisitMut), wanted: Option<Reading>) -> Result<(), Skip> {
         check_functions(tree)?;
-        let mut found =
-            ForeignSqlAdapter { table: self, own_names: HashSet::new(), mentioned: Vec::new(), renamed: Vec::new() };
+        let mut found = ForeignSqlAdapter {
+            table: self,
+            own_names: HashSet::new(),
+            mentioned: Vec::new(),
+            renamed: Vec::new(),
+            table_aliases: HashSet::new(),
+            qualifiers: Vec::new(),
+        };
         if let ControlFlow::Break(refusal) = VisitMut::visit(tree, &mut found) {
             return Err(refusal);
         }
-        let ForeignSqlAdapter { own_names, mut mentioned, renamed, .. } = found;
+        let ForeignSqlAdapter { own_names, mut mentioned, renamed, table_aliases, qualifiers, .. } = found;
+        let is_table = |name: &str| own_names.contains(name) || table_aliases.contains(name);
+        if let Some(name) = qualifiers.iter().find(|name| !is_table(&name.to_lowercase())) {
+            return skip(format!("its SQL reads a part of {}, which is no declared column or table", quoted(name)));
+        }
         mentioned.retain(|name| !own_names.contains(&name.to_lowercase()) || self.columns.contains_key(name));
         let mut columns = HashMap::new();
         for name in &mentioned {
@@ -149,6 +164,10 @@ impl TableDefinition {
             if let Some(reading) = columns.get(&column).copied() {
                 columns.insert(alias, reading);
             }
+        }
+        if !self.is_translated {
+            self.divide_exactly(tree);
+            self.round_casts(tree);
         }
         if columns.values().any(|reading| *reading == Reading::Json) {
             JsonRewriter { columns, depth: 0 }.tree(tree, wanted)?;
@@ -189,6 +208,10 @@ struct ForeignSqlAdapter<'t> {
     mentioned: Vec<String>,
     /// Each alias of a plain column with that column, in lower case.
     renamed: Vec<(String, String)>,
+    /// In lower case.
+    table_aliases: HashSet<String>,
+    /// Each `a` of an `a.b` that is neither the table nor one of its columns.
+    qualifiers: Vec<String>,
 }
 
 impl VisitorMut for ForeignSqlAdapter<'_> {
@@ -219,6 +242,13 @@ impl VisitorMut for ForeignSqlAdapter<'_> {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Skip> {
+        if let TableFactor::Table { alias: Some(alias), .. }
+        | TableFactor::Derived { alias: Some(alias), .. }
+        | TableFactor::UNNEST { alias: Some(alias), .. }
+        | TableFactor::NestedJoin { alias: Some(alias), .. } = factor
+        {
+            self.table_aliases.insert(alias.name.value.to_lowercase());
+        }
         let TableFactor::Table { name, .. } = factor else { return ControlFlow::Continue(()) };
         let last = name.0.last().and_then(|part| part.as_ident()).map_or("", |part| &part.value);
         if self.table.is_called(last) || self.table.is_called(&name.to_string()) {
@@ -231,12 +261,18 @@ impl VisitorMut for ForeignSqlAdapter<'_> {
 
     fn pre_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Skip> {
         match expression {
+            Expr::Identifier(name) if self.is_pseudocolumn(name) => {
+                let name = quoted(&name.value);
+                return ControlFlow::Break(Skip(format!("its SQL reads {name}, whose value only a database has")));
+            }
             Expr::Identifier(name) => self.mention(name),
             Expr::CompoundIdentifier(parts) => match &mut parts[..] {
                 [first, ..] if self.table.columns.contains_key(&first.value) => self.mention(first),
                 [.., table, column] => {
                     if self.table.is_called(&table.value) {
                         *table = Ident::new(self.table.relation());
+                    } else {
+                        self.qualifiers.push(table.value.clone());
                     }
                     self.mention(column);
                 }
@@ -258,6 +294,14 @@ impl ForeignSqlAdapter<'_> {
         if let Some(column) = column.filter(|column| **column != name.value) {
             *name = Ident::new(identifier(column));
         }
+    }
+
+    fn is_pseudocolumn(&self, name: &Ident) -> bool {
+        let lower = name.value.to_lowercase();
+        name.quote_style.is_none()
+            && PSEUDOCOLUMNS.split(' ').any(|word| word == lower)
+            && self.table.position(&name.value).is_none()
+            && !self.own_names.contains(&lower)
     }
 
     fn is_untyped(&self, name: &str) -> bool {

@@ -3,6 +3,7 @@
 //! Their readers say what each check asks, and this says it in the model: as a constraint where there is one, else as
 //! a rule in SQL, else as a skipped objective with the reason.
 
+mod arithmetic;
 mod attempt;
 mod check;
 mod date_format;
@@ -33,6 +34,7 @@ pub(crate) use date_format::{strftime, tells_time};
 pub(crate) use duplicates::{Counted, Duplicates, NullKeys};
 pub(crate) use functions::check_functions;
 pub(crate) use keys::Keys;
+pub(crate) use operand::{arguments, call, written};
 pub(crate) use quantile::Rank;
 pub(crate) use reading::Reading;
 pub(crate) use referenced::declare_referenced;
@@ -76,6 +78,10 @@ pub(crate) struct TableDefinition {
     pub contract: Contract,
     /// Other names by which its SQL may call it.
     pub other_names: Vec<String>,
+    /// Its reader knows the database, and has made the arithmetic of its SQL that database's.
+    pub is_translated: bool,
+    /// Its checks run in a database, which matches the names of columns in any letter case.
+    pub folds_names: bool,
     /// The format need not list its columns, so a check declares the one that it names.
     is_open: bool,
     /// The position of each column by its name, by its other names, and by those in lower case.
@@ -281,6 +287,12 @@ impl TableDefinition {
         distinct_fields(&contract.fields, loader);
         if contract.fields.is_empty() {
             contract.unknown_fields = UnknownFields::Allow;
+        }
+        if self.folds_names {
+            let names = || contract.fields.iter().map(|field| &field.name);
+            let has_capitals = names().any(|name| name.contains(|c: char| c.is_ascii_uppercase()));
+            let folded: HashSet<_> = names().map(|name| name.to_ascii_lowercase()).collect();
+            contract.source.ignore_case |= has_capitals && folded.len() == contract.fields.len();
         }
         if self.is_open {
             loader.open_tables.push(contract.name.clone());

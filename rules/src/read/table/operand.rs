@@ -2,7 +2,8 @@
 
 use serde_json::Value as Json;
 use sqlparser::ast::{
-    BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, UnaryOperator, Value,
+    BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments,
+    Ident, ObjectName, UnaryOperator, Value,
 };
 
 use super::reading::{Reading, compared, compared_with, is_time};
@@ -31,7 +32,7 @@ impl Gives {
     }
 }
 
-pub(super) fn arguments(call: &mut Function) -> Vec<&mut Expr> {
+pub(crate) fn arguments(call: &mut Function) -> Vec<&mut Expr> {
     let FunctionArguments::List(list) = &mut call.args else { return Vec::new() };
     let plain = list.args.iter_mut().filter_map(|argument| match argument {
         FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => Some(argument),
@@ -40,8 +41,22 @@ pub(super) fn arguments(call: &mut Function) -> Vec<&mut Expr> {
     plain.collect()
 }
 
+pub(crate) fn call(name: &str, arguments: Vec<Expr>) -> Expr {
+    let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).collect();
+    Expr::Function(Function {
+        name: ObjectName::from(vec![Ident::new(name)]),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
+
 /// A node that prints as this SQL, which is made of nodes that were parsed.
-pub(super) fn written(sql: String) -> Expr {
+pub(crate) fn written(sql: String) -> Expr {
     Expr::value(Value::Placeholder(sql))
 }
 

@@ -48,14 +48,19 @@ impl TableDefinition {
         self.field(name, None)
     }
 
-    /// Gives a column the one type that holds each of these, unless it has another. A name that stipule does not
-    /// know is taken to be another system's for one that it does.
+    /// Gives a column the one type that holds each of these, unless it has another.
     pub fn state_type(&mut self, check: &Check, column: &str, names: &[&str]) -> Result<(), Skip> {
         if !check.is_absolute() {
             return skip("a field has one type, in all messages");
         }
-        let fields = names.iter().filter_map(|name| database_type(widest(name), &check.place).ok());
-        let kinds: Vec<_> = fields.map(|field| field.kind).collect();
+        let mut kinds = Vec::new();
+        for name in names {
+            match database_type(widest(name), &check.place) {
+                Ok(field) => kinds.push(field.kind),
+                Err(_) if names.len() == 1 => {}
+                Err(_) => return skip(format!("it allows the type {}, which stipule does not know", quoted(name))),
+            }
+        }
         let kind = match &kinds[..] {
             [] => return skip("it names no type that stipule knows"),
             _ if kinds.iter().all(|kind| matches!(kind, FieldType::Int | FieldType::Bigint)) => FieldType::Bigint,

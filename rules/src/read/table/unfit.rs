@@ -11,7 +11,8 @@ impl Contract {
         let spot = |place: &Place| (place.file.clone(), place.line, place.column);
         let skipped = |rule: &Rule| {
             let mut here = mistakes.iter().filter(|mistake| spot(&mistake.place) == spot(&rule.place));
-            let reason = format!("its SQL cannot run here: {}", here.find_map(|mistake| mistake.fault_of(&rule.name))?);
+            let fault = here.find_map(|mistake| mistake.fault_of(&rule.name))?;
+            let reason = format!("its SQL cannot run here: {}", in_plain_words(fault));
             Some(Skipped { slo: rule.name.clone(), reason, place: rule.place.clone() })
         };
         let unfit: Vec<_> = self.rules.iter().filter(|rule| rule.is_foreign).filter_map(skipped).collect();
@@ -24,4 +25,10 @@ impl Contract {
             contract
         })
     }
+}
+
+/// DataFusion prints the syntax tree of what it does not support.
+fn in_plain_words(fault: &str) -> &str {
+    let shows_tree = ["Unsupported ast node", "Span(", "Ident {", "ValueWithSpan"].iter().any(|it| fault.contains(it));
+    if shows_tree { "it has an operator or a clause that stipule does not support" } else { fault }
 }
