@@ -90,8 +90,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         (*form as usize % DECODERS.len(), rest.splitn(4, |byte| *byte == b'\n').collect());
     let (decoder, together) = (&DECODERS[form], decode(&DECODERS[form], &messages));
     together.columns.iter().for_each(|column| column.to_data().validate_full().unwrap());
-    let rowless =
-        together.findings.kinds.iter().flatten().filter(|kind| matches!(*kind, "decode" | "unreadable" | "tombstone" | "delete"));
+    let rowless = together
+        .findings
+        .kinds
+        .iter()
+        .flatten()
+        .filter(|kind| matches!(*kind, "decode" | "unreadable" | "tombstone" | "delete"));
     assert_eq!(together.messages.len() + rowless.count(), messages.len());
 
     let (last, alone) = (messages[messages.len() - 1], decode(decoder, &messages[messages.len() - 1..]));

@@ -18,7 +18,7 @@ from google.type import date_pb2, timeofday_pb2
 
 _CONNECT = "org.apache.kafka.connect.data."
 _LOGICAL = {
-    f"{_CONNECT}Decimal": decimal_pb2.Decimal,
+    f"{_CONNECT}Decimal": decimal_pb2.Decimal,  # type: ignore[attr-defined]
     f"{_CONNECT}Date": date_pb2.Date,
     f"{_CONNECT}Time": timeofday_pb2.TimeOfDay,
     f"{_CONNECT}Timestamp": timestamp_pb2.Timestamp,
@@ -44,7 +44,8 @@ def _describe(schema: Schema, message: Any, outermost: Any, has_optionals: bool)
             field.type_name = f".{logical.DESCRIPTOR.full_name}"
             if parameters := kind.get("parameters"):
                 stated = {"scale": parameters["scale"], "precision": parameters.get("connect.decimal.precision")}
-                field.options.Extensions[meta_pb2.field_meta].params.update({k: v for k, v in stated.items() if v})
+                meta = field.options.Extensions[meta_pb2.field_meta]  # type: ignore[attr-defined]
+                meta.params.update({k: v for k, v in stated.items() if v})
         elif kind["type"] == "struct":
             field.type_name = _short_name(kind) + ("Message" if _short_name(kind) == field.name else "")
             if all(known.name != field.type_name for known in outermost.nested_type):
