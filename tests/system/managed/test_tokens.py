@@ -233,7 +233,7 @@ def test_reading_and_forwarding_outlast_their_credentials(stipule, broker, accou
     server = stipule.serve(contract(stipule, topic), config=example("Amazon MSK with IAM", broker))
     forward_for(25, broker, topic)
     assert len(set(account.logins)) >= 3
-    assert server.slo(topic, "source.readable")["status"] == "ok"
+    server.wait_for_status(topic, "source.readable", "ok")
 
 
 def test_the_extensions_come_with_every_token(stipule, broker, account, topic):
