@@ -20,10 +20,7 @@ def registry():
 
 @pytest.fixture
 def topic(broker):
-    topic = broker.create_topic()
-    for target in "valid", "invalid":
-        broker.create_topic(f"{topic}.{target}")
-    return topic
+    return broker.create_topic_with_targets()
 
 
 @pytest.fixture

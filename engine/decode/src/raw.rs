@@ -179,6 +179,11 @@ impl RawBatch {
         matches!(self.payloads[message], Payload::Tombstone)
     }
 
+    /// Whether any of its messages has a header.
+    pub(crate) fn has_headers(&self) -> bool {
+        self.kafka.as_ref().is_some_and(|kafka| !kafka.header_names.is_empty())
+    }
+
     /// The names and values of a message's headers, in their order and with their repeats.
     pub fn headers(&self, message: usize) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
         self.kafka.iter().flat_map(move |kafka| {

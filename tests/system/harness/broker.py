@@ -181,6 +181,13 @@ class Broker(Process):
         wait_for(lambda: self.partitions(name) == partitions, f"topic {name}")
         return name
 
+    def create_topic_with_targets(self) -> str:
+        """Also `NAME.valid` and `NAME.invalid`, for a contract that enforces."""
+        name = self.create_topic()
+        for target in "valid", "invalid":
+            self.create_topic(f"{name}.{target}")
+        return name
+
     def create_topic_on(self, name: str, replicas: list[list[int]], config: Mapping[str, str] = {}) -> str:
         """With a partition for each list of nodes, led by the first."""
         topic = NewTopic(name, len(replicas), replica_assignment=replicas, config=dict(config))

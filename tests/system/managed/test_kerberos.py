@@ -78,9 +78,7 @@ def config(kdc, broker, tmp_path, monkeypatch):
 
 @pytest.fixture
 def topic(broker):
-    topic = broker.create_topic()
-    for target in "valid", "invalid":
-        broker.create_topic(f"{topic}.{target}")
+    topic = broker.create_topic_with_targets()
     broker.produce(topic, ['{"n": 1}', '{"n": "x"}'])
     return topic
 

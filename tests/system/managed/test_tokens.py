@@ -146,10 +146,7 @@ def moto(tmp_path_factory):
 
 @pytest.fixture
 def topic(broker):
-    topic = broker.create_topic()
-    for target in "valid", "invalid":
-        broker.create_topic(f"{topic}.{target}")
-    return topic
+    return broker.create_topic_with_targets()
 
 
 def contract(stipule, topic, schema="[{name: n, type: bigint, range: [0, 9]}]"):

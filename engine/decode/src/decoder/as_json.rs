@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::Decoder;
-use super::wrapper::{self, PlainRoom};
+use super::wrapper::PlainRoom;
 use crate::format::csv;
 use crate::format::json::extended;
 use crate::raw::Origin;
@@ -29,12 +29,9 @@ impl Decoder {
             return Some(text);
         }
         let object = scan::document(&text, self.limits.nesting_depth).ok()?;
-        let event = self.wrappers.wants_attributes.then(|| wrapper::with_attributes(&self.nodes, raw, message, object));
+        let event = self.with_attributes(raw, message, object);
         let mut room = PlainRoom::default();
-        let plain = self
-            .wrappers
-            .plain(self.context(), event.as_ref().and_then(Option::as_deref).unwrap_or(object), &mut room)
-            .ok()?;
+        let plain = self.wrappers.plain(self.context(), event.as_deref().unwrap_or(object), &mut room).ok()?;
         if self.stream.envelope != Envelope::Debezium {
             return Some(Cow::Owned(plain.json.to_vec()));
         }

@@ -1,11 +1,11 @@
 //! Decodes one raw batch: opens each message, and keeps its row or says why it has none.
 
-use arrow::array::{Array, ArrayBuilder, StringArray, StringBuilder};
+use arrow::array::{ArrayBuilder, StringArray, StringBuilder};
 
 use super::Decoder;
 use super::envelope::TableChangesBuilder;
 use super::readers::Readers;
-use super::wrapper::{self, PlainRoom};
+use super::wrapper::PlainRoom;
 use crate::format::binary::JsonWriter;
 use crate::format::{Refusal, json};
 use crate::frame::framing::Frame;
@@ -29,8 +29,7 @@ pub(crate) struct Batch<'r, 'a> {
 
 impl<'r, 'a> Batch<'r, 'a> {
     pub fn new(decoder: &'a Decoder, raw: &'a RawBatch, json: json::Reader<'r, 'a>) -> Self {
-        let has_headers = raw.kafka.as_ref().is_some_and(|kafka| !kafka.header_names.is_empty());
-        let needs_headers = has_headers && decoder.wrappers.wants_attributes;
+        let needs_headers = raw.has_headers() && decoder.wrappers.wants_attributes;
         Self {
             expects_rows: decoder.stream.envelope == Envelope::None
                 && !decoder.wrappers.always_rewrites()
@@ -54,7 +53,7 @@ impl<'r, 'a> Batch<'r, 'a> {
         let takes_json = matches!(raw.origin, Origin::Messages)
             && (raw.kafka.is_none() || matches!(self.decoder.stream.format, None | Some(WireFormat::Json)));
         let is_plain = takes_json && self.expects_rows;
-        let has_headers = raw.kafka.as_ref().is_some_and(|kafka| !kafka.header_names.is_empty());
+        let has_headers = raw.has_headers();
         for (message, payload) in (0..).zip(&raw.payloads) {
             let outcome = match payload {
                 Payload::At(range) if range.len() <= limit => {
@@ -114,7 +113,7 @@ impl<'r, 'a> Batch<'r, 'a> {
             return self.tombstone(message);
         }
         let object = json::object_of(bytes, decoder.limits.nesting_depth, decoder.nodes[ROOT].masked)?;
-        let event = self.with_attributes(message, object);
+        let event = decoder.with_attributes(self.readers.raw, message as usize, object);
         let mut room = PlainRoom::default();
         let plain = decoder.wrappers.plain(decoder.context(), event.as_deref().unwrap_or(object), &mut room)?;
         self.readers.expect_json(&plain, decoder.stream.envelope == Envelope::Debezium);
@@ -140,18 +139,13 @@ impl<'r, 'a> Batch<'r, 'a> {
         if self.decoder.wrappers.wants_attributes && !matches!(body, Body::Cells(_)) {
             let mut data = JsonWriter::new(Some(self.decoder.limits.message_bytes));
             body.write(self.decoder.limits.nesting_depth, &mut data).map_err(|fault| body.explain(fault))?;
-            if let Some(event) = self.with_attributes(message, &data.text) {
+            if let Some(event) = self.decoder.with_attributes(self.readers.raw, message as usize, &data.text) {
                 self.readers.expect_plain(true);
                 return self.keep(message, Body::Json(&event), None);
             }
         }
         self.readers.expect_typed(&self.decoder.stream, body);
         self.keep(message, body, None)
-    }
-
-    fn with_attributes(&self, message: u32, data: &[u8]) -> Option<Vec<u8>> {
-        let event = || wrapper::with_attributes(&self.decoder.nodes, self.readers.raw, message as usize, data);
-        self.decoder.wrappers.wants_attributes.then(event).flatten()
     }
 
     #[inline(always)]

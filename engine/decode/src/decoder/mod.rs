@@ -192,6 +192,11 @@ impl Decoder {
         body.write(self.limits.nesting_depth, &mut out).ok().map(|()| out.text)
     }
 
+    /// The whole of a CloudEvent in binary mode, if the message is one and the stream wants its attributes.
+    fn with_attributes(&self, raw: &RawBatch, message: usize, data: &[u8]) -> Option<Vec<u8>> {
+        if self.wrappers.wants_attributes { wrapper::with_attributes(&self.nodes, raw, message, data) } else { None }
+    }
+
     fn context(&self) -> Context<'_> {
         Context { nodes: &self.nodes, own_schema: self.own_schema.as_ref(), limits: &self.limits }
     }
