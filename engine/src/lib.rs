@@ -20,6 +20,7 @@ mod tests;
 pub use data::cells::{Cells, type_name};
 pub use data::mask::{Withheld, WithheldRows};
 pub use driver::pipeline::{Paced, Pacing, Step};
+pub use driver::replay::NextStop;
 pub use driver::sample::{Sampled, sample};
 pub use graph::build::{Builder, Keep, ViewSpec};
 pub use graph::catalog::Name;
@@ -33,4 +34,5 @@ pub use runtime::checkpoint::{Checkpoint, CheckpointError, DiskSpace, StateFolde
 pub use runtime::engine::{Engine, EngineState, Fresh, Loan, Loss, PastReader, Pushed};
 pub use runtime::snapshot::{Changes, RelationId, RelationRef, Snapshot, ViewStatus};
 pub use sql::{SqlError, SqlErrorKind};
+pub use state::attachment::Attachment;
 pub use state::storage::Storage;

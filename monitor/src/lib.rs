@@ -8,6 +8,7 @@
 
 pub mod alerts;
 mod assembly;
+mod baselines;
 mod checker;
 pub mod contracts;
 mod monitor;
@@ -18,5 +19,6 @@ pub mod text;
 pub mod time;
 
 pub use assembly::Assembly;
+pub use baselines::{LearnedPast, Lesson, PastTraffic, Study};
 pub use checker::{CheckError, Checker};
 pub use monitor::{JudgedBatch, LentStep, Monitor, MonitorState, examples_of, unreadable_messages};

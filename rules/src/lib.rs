@@ -23,6 +23,7 @@ pub use model::contract::{
 pub use model::database_type::DatabaseType;
 pub use model::duration::{DurationError, describe_duration, parse_duration};
 pub use model::field::{Bound, CheckKind, Encoding, Field, FieldType, NullMeans, Reference, UnknownFields};
+pub use model::learned::{AggregateKind, LearnedRule, Learning, Observed, Sensitivity};
 pub use model::mistake::{Level, Mistake, Place, suggest};
 pub use model::number::Share;
 pub use model::objective::{
@@ -34,4 +35,5 @@ pub use sql::{quote_name, quote_text};
 pub use write::{ExportedContract, Target, escape_markdown, write};
 
 use model::contract::{Deprecation, VersionFrom};
-use model::objective::Volume;
+use model::learned::NullRate;
+use model::objective::{Volume, VolumeBounds};

@@ -36,6 +36,9 @@ pub struct Acknowledgement {
     /// The name of the person who is handling it
     #[arg(long, env = "USER", hide_env = true, value_name = "NAME")]
     by: Option<String>,
+    /// Teach its learned objective that this is normal, which also ends the incident
+    #[arg(long)]
+    normal: bool,
     #[command(flatten)]
     asking: ClientOptions,
 }
@@ -63,9 +66,11 @@ pub fn run(Arguments { id, all, contract, asking }: &Arguments) -> anyhow::Resul
     Ok(ExitStatus::Holds)
 }
 
-pub fn acknowledge(Acknowledgement { id, by, asking }: &Acknowledgement) -> anyhow::Result<ExitStatus> {
+pub fn acknowledge(Acknowledgement { id, by, normal, asking }: &Acknowledgement) -> anyhow::Result<ExitStatus> {
     let request = asking.server.request(Method::POST, &["incidents", &id.to_string(), "ack"])?;
-    asking.report(request.json(&json!({"by": by})), |incident| writeln!(std::io::stdout(), "{}", heading(incident)))?;
+    asking.report(request.json(&json!({"by": by, "normal": normal})), |incident| {
+        writeln!(std::io::stdout(), "{}", heading(incident))
+    })?;
     Ok(ExitStatus::Holds)
 }
 

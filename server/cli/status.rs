@@ -68,6 +68,8 @@ struct ObjectiveResponse {
     severity: Severity,
     status: Status,
     reason: Option<String>,
+    #[serde(default)]
+    learning: bool,
 }
 
 pub fn run(Arguments { contract, fail_on, since, asking }: &Arguments) -> anyhow::Result<ExitStatus> {
@@ -81,7 +83,7 @@ pub fn run(Arguments { contract, fail_on, since, asking }: &Arguments) -> anyhow
         return Ok(ExitStatus::Breached);
     }
     let objectives = answer.contracts.iter().flat_map(|contract| &contract.slos);
-    let present = objectives.filter(|slo| slo.severity >= least).map(|slo| slo.status);
+    let present = objectives.filter(|slo| slo.severity >= least && !slo.learning).map(|slo| slo.status);
     Ok(ExitStatus::of(present.chain(answer.read_in_part().map(|_| Status::Unknown))))
 }
 
@@ -108,7 +110,7 @@ fn print_present(answer: &StatusResponse) -> std::io::Result<()> {
         amiss.sort_by_key(|slo| std::cmp::Reverse(slo.status));
         // A topic that cannot be read leaves all of its objectives unknown, for one reason.
         for alike in amiss.chunk_by(|a, b| a.status == Status::Unknown && a.reason == b.reason) {
-            let ObjectiveResponse { slo, severity, status, reason } = alike[0];
+            let ObjectiveResponse { slo, severity, status, reason, .. } = alike[0];
             let which = if alike.len() == 1 {
                 format!("({})", severity.name())
             } else {

@@ -1,19 +1,21 @@
 //! Drives a monitor through the past on a virtual clock, which stops only where something can have changed.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use stipule_decode::Micros;
-use stipule_engine::Step;
+use stipule_engine::{NextStop, Step};
 use stipule_monitor::Monitor;
 use stipule_monitor::alerts::Notification;
 use stipule_monitor::snapshot::StatusSnapshot;
-use stipule_monitor::status::Status;
+use stipule_monitor::status::{ObjectiveStatus, Status};
 use stipule_monitor::time::{self, SECOND};
+use stipule_rules::Measure;
 
 /// The clock stops at each arrival, but in dense traffic only this often: while something fails, and while nothing does.
 const STEP_WHILE_FAILING: Micros = 10 * SECOND;
 const STEP_WHILE_WELL: Micros = 60 * SECOND;
+/// It passes over messages that break nothing in strides of at most this, where those can change no status.
+const LONGEST_STRIDE: Micros = 3_600 * SECOND;
 
 pub struct VirtualClock<'a> {
     pub monitor: &'a mut Monitor,
@@ -30,13 +32,25 @@ pub struct Replayed {
     pub notifications: Vec<Notification>,
 }
 
+/// Whether only a deadline or a violation by one message can change its status.
+fn waits_for_news(slo_status: &ObjectiveStatus) -> bool {
+    let objective = &slo_status.objective;
+    let has_failures = slo_status.failed > 0 || slo_status.burn.iter().any(|window| window.failed > 0);
+    match objective.measure {
+        _ if objective.skipped.is_some() => true,
+        Measure::Age => slo_status.status != Status::Breached,
+        Measure::PassingShare => !objective.rules.is_empty() && !has_failures,
+        measure => measure == Measure::Lag || objective.learning.is_some(),
+    }
+}
+
 impl<'a> VirtualClock<'a> {
     pub fn new(monitor: &'a mut Monitor) -> Self {
         Self { monitor, from: None, last_arrival: 0, now: 0, notifications: Vec::new() }
     }
 
-    /// Takes what arrived up to `now`. Gives the times between which the clock is to stop next.
-    pub fn stop(&mut self, now: Micros, step: Step) -> RangeInclusive<Micros> {
+    /// Takes what arrived up to `now`.
+    pub fn stop(&mut self, now: Micros, step: Step) -> NextStop {
         if self.from.is_none() {
             self.from = Some(now);
             self.monitor.start(now);
@@ -55,29 +69,37 @@ impl<'a> VirtualClock<'a> {
         self.next_stop()
     }
 
-    fn next_stop(&self) -> RangeInclusive<Micros> {
+    fn next_stop(&self) -> NextStop {
         let now = self.now;
         let alerts = self.monitor.alerts().lock();
         let objectives = self.monitor.statuses().iter().flat_map(|of| &of.objectives);
-        let is_failing = objectives.clone().any(|slo_status| slo_status.status == Status::Breached);
+        let is_failing = objectives.clone().any(|it| it.status == Status::Breached && it.objective.learning.is_none());
+        let can_stride = self.monitor.judges_messages_alone() && objectives.clone().all(waits_for_news);
+        let elapsed = now.saturating_sub(self.from.unwrap_or(now));
         let shortest_window = objectives.filter_map(|slo_status| slo_status.objective.window).min();
         // A short replay can afford to stop at every second that has a message.
-        let step = (now.saturating_sub(self.from.unwrap_or(now)) / 1_000)
+        let step = (elapsed / 1_000)
             .min(if is_failing { STEP_WHILE_FAILING } else { STEP_WHILE_WELL })
             .min(shortest_window.map_or(Micros::MAX, |window| time::micros(window) / 4))
             .max(SECOND);
         // The longer nothing has arrived, the longer the windows that can still hold anything.
         let idle = step.max(now.saturating_sub(self.last_arrival) / 120);
         let due = self.monitor.deadlines().map(|due| due.saturating_add(SECOND)).chain(alerts.next_due());
-        let latest = due.filter(|due| *due > now).fold(now.saturating_add(idle), Micros::min);
-        now.saturating_add(step).min(latest)..=latest
+        let due = due.filter(|due| *due > now).min().unwrap_or(Micros::MAX);
+        let latest = due.min(now.saturating_add(idle));
+        let stride = if can_stride { (elapsed / 1_000).min(LONGEST_STRIDE) } else { 0 };
+        NextStop {
+            within: now.saturating_add(step).min(latest)..=latest,
+            stride_to: due.min(now.saturating_add(stride)),
+        }
     }
 
     /// Lets the clock run on to `until`, and tells what still waits to be grouped.
     pub fn finish(mut self, until: Option<Micros>) -> Replayed {
         if let Some(until) = until.filter(|_| self.from.is_some()) {
             while self.now < until {
-                self.stop(until.min(*self.next_stop().end()), Step::default());
+                let NextStop { within, stride_to } = self.next_stop();
+                self.stop(until.min(stride_to.max(*within.end())), Step::default());
             }
         }
         self.monitor.end(self.now);

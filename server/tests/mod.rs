@@ -71,21 +71,7 @@ fn healthy(name: &str) -> ContractStatus {
             objective.rules = vec![slo.to_owned()];
             objective.fields = vec![field.to_owned()];
         }
-        ObjectiveStatus {
-            objective: objective.into(),
-            status: Status::Ok,
-            at_frontier: Status::Ok,
-            value: Some(1.0),
-            since: None,
-            reason: None,
-            reason_at_frontier: None,
-            checked: 100,
-            failed: 0,
-            budget_remaining: None,
-            burn: Vec::new(),
-            is_stuck: false,
-            is_met_so_far: false,
-        }
+        ObjectiveStatus { value: Some(1.0), checked: 100, ..ObjectiveStatus::new(objective, Status::Ok) }
     };
     let mut contract = Contract::default();
     contract.name = name.to_owned();

@@ -8,7 +8,7 @@ use regex::Regex;
 
 use crate::harness::project;
 
-const LAYERS: [(&str, &str); 9] = [
+const LAYERS: [(&str, &str); 10] = [
     ("avro/src", "schema parse json"),
     ("protobuf/src", "error tokens descriptor editions features unread validate built_in compile"),
     ("rules/src", "model sql read write diff infer compile"),
@@ -19,7 +19,8 @@ const LAYERS: [(&str, &str); 9] = [
         "error value names types database rows catalog cast tables functions plan run bind statement",
     ),
     ("engine/src", "data state expr sql operator plan graph runtime driver query"),
-    ("monitor/src", "text time status contracts alerts snapshot assembly checker objectives monitor"),
+    ("monitor/baseline/src", "calendar reading history scale band series silence traffic measures"),
+    ("monitor/src", "text time status contracts alerts snapshot assembly checker baselines objectives monitor"),
     ("server", "clock config clients delivery loading output service api cli"),
 ];
 

@@ -7,8 +7,16 @@ use stipule_decode::Micros;
 use stipule_source::{Source, SourceError};
 
 use super::pipeline::Step;
-use crate::graph::intake::{Intake, OpenedBatch};
+use crate::graph::intake::{Batch, Intake, OpenedBatch};
 use crate::graph::program::Frontiers;
+
+/// When a virtual clock is to stop next.
+pub struct NextStop {
+    /// At the next arrival within these times.
+    pub within: RangeInclusive<Micros>,
+    /// Or not before this time, if no message up to then has a finding or gives a row to a watched view.
+    pub stride_to: Micros,
+}
 
 /// Messages of one batch whose arrivals never go back, and which have not been handed on.
 struct WaitingRun {
@@ -36,11 +44,10 @@ impl ReplayedSource<'_> {
 
 impl Intake {
     /// Calls `sink` with the clock, from the first arrival to the last, and with the messages that arrived up to then.
-    /// `sink` answers between which times the clock is to stop next; within those, it stops at the next arrival.
     pub fn replay(
         &self,
         sources: &mut [Box<dyn Source>],
-        sink: &mut dyn FnMut(Micros, Step) -> RangeInclusive<Micros>,
+        sink: &mut dyn FnMut(Micros, Step) -> NextStop,
     ) -> Result<(), SourceError> {
         let mut inputs: Vec<_> = sources
             .iter_mut()
@@ -48,8 +55,9 @@ impl Intake {
             .collect();
         let mut held = Vec::<WaitingRun>::new();
         let mut last = None;
-        let mut earliest = Micros::MIN;
-        let mut latest = Micros::MAX;
+        let mut stop = NextStop { within: Micros::MIN..=Micros::MAX, stride_to: Micros::MIN };
+        // Up to here there is a message that is not clean, so no stride is tried.
+        let mut unclean_until = if self.watches_state() { Micros::MAX } else { Micros::MIN };
         loop {
             if let Some(behind) = (0..inputs.len()).min_by_key(|input| inputs[*input].frontier()) {
                 match inputs[behind].source.read()? {
@@ -61,14 +69,21 @@ impl Intake {
             }
             let read_to = inputs.iter().map(ReplayedSource::frontier).min().unwrap_or(Micros::MAX);
             while let Some(first) = held.iter().map(WaitingRun::first_arrival).min() {
-                let next = first.max(earliest).min(latest);
-                let next = if inputs.is_empty() { next.min(last.unwrap_or(next)) } else { next };
+                let end = last.filter(|_| inputs.is_empty()).unwrap_or(Micros::MAX);
+                let next = first.max(*stop.within.start()).min(*stop.within.end()).min(end);
+                let is_stride = next > unclean_until && stop.stride_to.min(end) > next;
+                let next = if is_stride { stop.stride_to.min(end) } else { next };
                 if next >= read_to {
                     break;
                 }
-                let stops = sink(next, self.release(&mut held, next));
-                earliest = *stops.start();
-                latest = next.saturating_add(1).max(*stops.end());
+                let (step, taken) = self.step_until(&held, next);
+                if is_stride && !step.batches.iter().all(Batch::is_clean) {
+                    unclean_until = next;
+                    continue;
+                }
+                self.release(&mut held, &taken);
+                stop = sink(next, step);
+                stop.within = *stop.within.start()..=next.saturating_add(1).max(*stop.within.end());
             }
             if inputs.is_empty() {
                 return Ok(());
@@ -102,19 +117,36 @@ impl Intake {
         Ok(())
     }
 
-    fn release(&self, held: &mut Vec<WaitingRun>, until: Micros) -> Step {
+    /// Whether a watched view needs state, so that a batch does not show whether it gives that a row.
+    fn watches_state(&self) -> bool {
+        let watched = self.program.catalog.relations.iter().filter(|relation| relation.watched);
+        watched.filter_map(|relation| relation.output).any(|node| !self.program.nodes[node].stateless)
+    }
+
+    /// The step of the messages that arrive up to a time, and how many those are of each run.
+    fn step_until(&self, held: &[WaitingRun], until: Micros) -> (Step, Vec<usize>) {
         let mut step = Step {
             frontiers: Frontiers((0..self.streams()).map(|stream| (stream, until)).collect()),
             ..Step::default()
         };
-        for WaitingRun { opened, range } in held.iter_mut() {
+        let mut next_seq = self.number(0);
+        let mut taken = Vec::new();
+        for WaitingRun { opened, range } in held {
             let due = opened.arrivals()[range.clone()].partition_point(|arrival| *arrival <= until);
             if due > 0 {
-                step.batches.push(self.prepare(opened, range.start..range.start + due, self.number(due)));
-                range.start += due;
+                step.batches.push(self.prepare(opened, range.start..range.start + due, next_seq));
+                next_seq += due as i64;
             }
+            taken.push(due);
         }
-        held.retain(|held| !held.range.is_empty());
-        step
+        (step, taken)
+    }
+
+    fn release(&self, held: &mut Vec<WaitingRun>, taken: &[usize]) {
+        self.number(taken.iter().sum());
+        for (run, count) in held.iter_mut().zip(taken) {
+            run.range.start += count;
+        }
+        held.retain(|run| !run.range.is_empty());
     }
 }

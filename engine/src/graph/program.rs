@@ -28,6 +28,8 @@ pub(crate) struct Program {
     pub lanes: Vec<Lane>,
     /// By stream: the processor time that its messages and its clock have taken.
     pub cpu_nanos: Vec<AtomicU64>,
+    /// Whether that is measured, which takes two system calls for each piece of work.
+    pub is_timed: AtomicBool,
     /// The relations whose rows a reader of a snapshot has found damaged, and how.
     pub damaged: Mutex<Vec<(usize, String)>>,
     pub ticks: Ticks,
@@ -76,6 +78,9 @@ pub(crate) fn thread_time() -> Duration {
 impl Program {
     /// Does some work, and divides the processor time that it takes among these streams.
     pub fn timed<T>(&self, streams: &[usize], work: impl FnOnce() -> T) -> T {
+        if !self.is_timed.load(Ordering::Relaxed) {
+            return work();
+        }
         let before = thread_time();
         let result = work();
         let nanos = (thread_time() - before).as_nanos() as u64;

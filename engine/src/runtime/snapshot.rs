@@ -51,8 +51,8 @@ pub(crate) struct RelationState {
     pub kept: Kept,
     /// The one that its operators last settled at.
     pub clock: Clock,
-    /// Its clock stands still.
-    pub is_held: bool,
+    /// Its clock goes no further.
+    pub clock_limit: Micros,
     pub status: ViewStatus,
     pub since: Micros,
     pub errors: u64,
@@ -72,7 +72,7 @@ impl RelationState {
         Self {
             kept,
             clock: Clock::START,
-            is_held: false,
+            clock_limit: Micros::MAX,
             status: ViewStatus::Running,
             since,
             errors: 0,

@@ -1,5 +1,6 @@
 //! What operators and relations keep, where it goes when it is large, and its form in a checkpoint.
 
+pub(crate) mod attachment;
 pub(crate) mod chunk;
 pub(crate) mod error;
 pub(crate) mod journal;

@@ -29,7 +29,7 @@ impl AlertCondition {
             Status::Breached if slo_status.failed < objective.min_violations => {
                 Self::Firing(objective.severity.min(Severity::Warning))
             }
-            Status::Breached => Self::Firing(objective.severity),
+            Status::Breached => Self::Firing(slo_status.severity()),
         }
     }
 }

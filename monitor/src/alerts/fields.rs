@@ -21,6 +21,9 @@ pub fn rule_reads(contract: &Contract, rule: &str, path: &str) -> bool {
     match contract.rules.iter().find(|named| named.name == rule).map(|named| &named.kind) {
         Some(RuleKind::Check { check, filter, .. }) => [check].into_iter().chain(filter).any(|sql| names(sql, path)),
         Some(RuleKind::Unique { fields, .. }) => fields.iter().any(|field| overlap(field, path)),
+        Some(RuleKind::Learned(rule)) => {
+            [&rule.aggregate].into_iter().chain(&rule.filter).chain(&rule.by).any(|sql| names(sql, path))
+        }
         Some(_) => false,
         None if rule == "primary_key.unique" => contract.primary_key.iter().any(|field| overlap(field, path)),
         None => rule.rsplit_once('.').is_some_and(|(field, _)| overlap(field, path)),

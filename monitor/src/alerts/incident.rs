@@ -36,6 +36,12 @@ pub struct Incident {
     #[serde(with = "time::optional")]
     pub acknowledged_at: Option<Micros>,
     pub acknowledged_by: Option<String>,
+    /// Its objective is learned, and can be told that this is normal.
+    #[serde(default)]
+    pub is_learned: bool,
+    /// When someone did.
+    #[serde(default, with = "time::optional")]
+    pub called_normal_at: Option<Micros>,
     #[serde(with = "time::optional")]
     pub resolved_at: Option<Micros>,
     /// Since when its objective has been met again, while it is.
@@ -112,6 +118,7 @@ impl Incident {
         self.promise.clone_from(&objective.promise);
         self.value = slo_status.value.filter(|value| value.is_finite());
         self.target = objective.target;
+        self.is_learned = objective.learning.is_some();
         self.reading = self.value.map(|value| match self.target {
             Some(target) => format!("{} (target {})", show(value, objective.measure), show(target, objective.measure)),
             None => show(value, objective.measure),

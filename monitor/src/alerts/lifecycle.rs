@@ -43,6 +43,27 @@ impl Alerts {
         Ok(Incident::clone(&self.state.incidents[&id]))
     }
 
+    /// Has a learned objective take what an incident was about for normal. One that is open is acknowledged, and ends
+    /// as soon as the objective has learned that.
+    pub fn call_normal(&mut self, now: Micros, id: u64, by: Option<&str>) -> Result<Incident, Refusal> {
+        let known = self.incident(id).ok_or_else(|| Refusal::NotFound(format!("there is no incident {id}")))?;
+        if !known.is_learned {
+            return Err(Refusal::Invalid(format!("{} is not learned; change its limit in the contract", known.slo)));
+        }
+        if known.resolved_at.is_none() {
+            self.acknowledge(now, id, by)?;
+        }
+        self.amend(id, |incident| incident.called_normal_at = Some(now));
+        self.state.called_normal.push(id);
+        Ok(Incident::clone(&self.state.incidents[&id]))
+    }
+
+    /// The incidents that have been called normal since the last call.
+    pub(crate) fn take_normal(&mut self) -> Vec<Arc<Incident>> {
+        let ids = std::mem::take(&mut self.state.called_normal);
+        ids.iter().filter_map(|id| self.state.incidents.get(id).cloned()).collect()
+    }
+
     pub(super) fn judge(&mut self, round: &mut Round, of: &ContractStatus, watches: &mut ContractAlerts) {
         // An outage stays open for a while after the brokers return, which gives each topic time to be read again.
         let in_outage = of.no_broker
@@ -235,8 +256,9 @@ impl Alerts {
         watch.trickle.pause();
         let is_page = watch.severity == Severity::Critical;
         let wait = if is_page { watch.trickle.resolve_after(slo_status) } else { slo_status.objective.resolve_after };
-        let held = self.has_waited(wait, *watch.met_since.get_or_insert(at), at);
         let id = watch.incident;
+        let is_normal = self.incident(id).is_some_and(|incident| incident.called_normal_at.is_some());
+        let held = self.has_waited(wait, *watch.met_since.get_or_insert(at), at) || is_normal;
         if self.incident(id).is_some_and(|incident| incident.met_at.is_none()) {
             self.amend(id, |incident| incident.met_at = Some(at));
         }

@@ -81,6 +81,8 @@ pub struct AlertState {
     /// By contract and objective: when it was last seen to be stuck.
     stuck: BTreeMap<String, BTreeMap<String, Micros>>,
     outbox: Outbox,
+    /// The incidents that have been called normal, of which their objectives have yet to learn.
+    called_normal: Vec<u64>,
 }
 
 impl AlertState {

@@ -95,6 +95,9 @@ impl Assembly {
             builder.keep_all_for(query);
         }
         let mut engine = builder.build(now);
+        if !run.live && run.query.is_none() {
+            engine.stop_timing();
+        }
         if !run.horizon.has_clock {
             engine.skip_clocked_views("it depends on now(), which needs a clock; pass --now");
         }

@@ -16,12 +16,16 @@ use super::masks::{self, NewMarks};
 use super::{Monitor, MonitoredContract, changes, first_release, reading};
 use crate::alerts::{AlertState, Alerts, Sampler, Samples};
 use crate::assembly::Assembly;
+use crate::baselines::{Baselines, Outset, SavedBaselines};
 use crate::contracts::LoadedContract;
 use crate::contracts::counts::{ContractCounts, SavedContract};
 use crate::objectives::judge::Judge;
 use crate::objectives::source::TopicTracker;
 use crate::snapshot::{Resets, tables};
 use crate::status::{ContractStatus, ObjectiveStatus, Status};
+
+/// Follows the name of a contract in that of an attachment.
+const BASELINES: &str = ":baselines";
 
 /// All of a monitor that outlives it. The names of the fields are a stored format.
 #[derive(Default, Serialize, Deserialize)]
@@ -34,6 +38,9 @@ pub struct MonitorState {
     /// By contract.
     samples: BTreeMap<String, Samples>,
     lookbacks: Vec<Lookback>,
+    /// By contract.
+    #[serde(skip)]
+    baselines: BTreeMap<String, SavedBaselines>,
     #[serde(skip)]
     engine: Option<EngineState>,
     #[serde(skip)]
@@ -46,7 +53,12 @@ impl MonitorState {
         for samples in self.samples.values_mut() {
             samples.shrink();
         }
+        let mut attachments = BTreeMap::new();
+        for (contract, baselines) in &self.baselines {
+            attachments.insert(format!("{contract}{BASELINES}"), baselines.attachment()?);
+        }
         Ok(Checkpoint {
+            attachments,
             engine: self.engine.take().unwrap_or_default(),
             own: serde_json::to_vec(&self)?,
             lost: Vec::new(),
@@ -118,6 +130,7 @@ struct Edit {
     marked: Vec<String>,
     /// It is new, and has PII.
     brings_pii: bool,
+    baselines: Baselines,
 }
 
 impl Monitor {
@@ -128,6 +141,13 @@ impl Monitor {
         checkpoint: Checkpoint,
     ) -> serde_json::Result<Self> {
         let mut carried = MonitorState { engine: Some(checkpoint.engine), ..serde_json::from_slice(&checkpoint.own)? };
+        for (name, attachment) in checkpoint.attachments {
+            let Some(contract) = name.strip_suffix(BASELINES) else { continue };
+            match SavedBaselines::read(attachment) {
+                Ok(baselines) => _ = carried.baselines.insert(contract.into(), baselines),
+                Err(error) => tracing::error!("what {contract} had learned cannot be read, so it learns anew: {error}"),
+            }
+        }
         alerts.restore(std::mem::take(&mut carried.alerts));
         let monitor = Self::resumed(assembly, Arc::new(Mutex::new(alerts)), storage, carried, None);
         Ok(Self { lost_state: LostState::of(&checkpoint.lost), ..monitor })
@@ -192,13 +212,16 @@ impl Monitor {
                 changes::note_window(loaded, &mut memory, read_from, is_unknown);
                 lookbacks.plan(&engine, loaded, &mut memory, &own, &position);
             }
-            edits.push(Edit { memory, changed, marked, brings_pii: is_unknown && !loaded.pii.is_empty() });
+            let outset = Outset { read_from: read_from.filter(|_| run.live), live_at: run.live.then_some(now) };
+            let baselines = Baselines::new(loaded, carried.baselines.remove(name), &own, outset);
+            baselines.limit_clocks(&mut engine);
+            edits.push(Edit { baselines, memory, changed, marked, brings_pii: is_unknown && !loaded.pii.is_empty() });
         }
         conceal(&mut engine, &mut alerts.lock(), &contracts, &mut edits);
 
         let snapshot = engine.snapshot();
         let mut watched = Vec::new();
-        for (loaded, Edit { memory, changed, marked, .. }) in contracts.iter().zip(edits) {
+        for (loaded, Edit { memory, changed, marked, baselines, .. }) in contracts.iter().zip(edits) {
             let mut counts = ContractCounts::new(loaded.clone(), memory);
             if let Some(totals) = loaded.view(&Role::Totals) {
                 counts.read_totals(snapshot.get(totals));
@@ -208,7 +231,7 @@ impl Monitor {
             if let Some(samples) = carried.samples.remove(&loaded.contract.name) {
                 sampler.resume(samples, &changed, !marked.is_empty());
             }
-            let judge = Judge::new(loaded, run.horizon.whole_input);
+            let judge = Judge::new(loaded, run.horizon.whole_input, baselines);
             watched.push(MonitoredContract { counts: Arc::new(counts), judge, sampler, judged: None });
         }
         let mut monitor = Self {
@@ -260,6 +283,7 @@ impl Monitor {
         for watched in &self.contracts {
             let name = &watched.counts.loaded.contract.name;
             carried.contracts.insert(name.clone(), watched.counts.memory.clone());
+            carried.baselines.extend(watched.judge.baselines.save().map(|saved| (name.clone(), saved)));
             if self.alerts.lock().is_watching(name) {
                 carried.samples.insert(name.clone(), watched.sampler.samples());
             }

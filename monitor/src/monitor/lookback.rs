@@ -219,7 +219,7 @@ impl Lookbacks {
 /// Stops or starts the clocks of a reference, so that no value is missed before all keys have been read.
 fn hold_clocks(engine: &mut Engine, loaded: &LoadedContract, learner: &LookbackView, is_held: bool) {
     for (_, view) in loaded.rule_steps.iter().filter(|(rule, _)| Some(rule) == learner.rule.as_ref()) {
-        engine.hold_clock(*view, is_held);
+        engine.limit_clock(*view, if is_held { Micros::MIN } else { Micros::MAX });
     }
 }
 

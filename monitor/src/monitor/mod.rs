@@ -7,6 +7,7 @@ mod doubts;
 mod evidence;
 mod faults;
 mod first_release;
+mod learning;
 mod lookback;
 mod masks;
 mod reading;
@@ -21,7 +22,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use stipule_decode::Micros;
 use stipule_engine::{Changes, Engine, Intake, Name, Snapshot, SqlError, Storage, Tables};
-use stipule_rules::Mistake;
+use stipule_rules::{CheckKind, Mistake};
 use stipule_source::kafka::Subscription;
 
 use crate::alerts::{Alerts, Evidence, Notification, Sampler};
@@ -112,6 +113,12 @@ impl Monitor {
         !self.fed_tables.is_empty()
     }
 
+    /// Whether every rule judges each message as it is read, or is learned, and no view reads the monitor's own tables.
+    pub fn judges_messages_alone(&self) -> bool {
+        let mut rules = self.contracts.iter().flat_map(|watched| &watched.counts.loaded.rules);
+        !self.feeds_tables() && rules.all(|rule| rule.routes() || rule.kind == CheckKind::Learned)
+    }
+
     /// No message of a file arrives after `file_clock`.
     pub fn intake(&self, file_clock: Micros) -> Intake {
         self.engine.intake(file_clock)
@@ -127,7 +134,7 @@ impl Monitor {
     }
 
     pub fn deadlines(&self) -> impl Iterator<Item = Micros> {
-        self.contracts.iter().flat_map(|watched| watched.judge.deadlines())
+        self.contracts.iter().flat_map(|watched| watched.judge.deadlines().chain(watched.judge.baselines.deadlines()))
     }
 
     /// Notes when watching began, from which an empty topic ages.
@@ -172,6 +179,7 @@ impl Monitor {
         if self.run.horizon.has_clock {
             self.engine.advance_tables(now);
         }
+        self.accept_normal(now);
         let places: Vec<_> = (0..self.contracts.len()).collect();
         self.judged = Some(self.judge_some(&places, now));
     }
@@ -196,6 +204,12 @@ impl Monitor {
             let held_for = (!stopped.is_empty())
                 .then(|| format!("its messages are not forwarded, since {stopped} cannot be checked"));
             let watched = &mut self.contracts[place];
+            let baselines = &mut watched.judge.baselines;
+            if let Some(frontier) = health.frontier
+                && baselines.advance(&snapshot, frontier, health.outage.as_ref(), health.gap_until)
+            {
+                baselines.limit_clocks(&mut self.engine);
+            }
             let slo_status = &mut Arc::make_mut(&mut self.statuses)[place];
             watched.judge.judge(slo_status, &mut watched.counts, health, &doubts, held_for.as_deref(), now);
         }

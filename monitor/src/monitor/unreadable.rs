@@ -54,7 +54,7 @@ fn lack_of(objective: &Objective, window: Duration) -> Option<(Lack, Duration)> 
         Measure::Age => {
             Some((Lack::Events, objective.target.map_or(Duration::from_hours(24), Duration::from_secs_f64)))
         }
-        Measure::Rows | Measure::Shift => Some((Lack::Input, own_window)),
+        Measure::Rows | Measure::Shift | Measure::Aggregate => Some((Lack::Input, own_window)),
         Measure::PassingShare | Measure::NullShare => Some((Lack::Judgements, own_window)),
     }
 }

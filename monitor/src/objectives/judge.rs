@@ -10,6 +10,7 @@ use stipule_rules::{Measure, Objective, Role, describe_duration};
 
 use super::doubt::{Doubt, Lack};
 use super::source::SourceHealth;
+use crate::baselines::{Baselines, Verdict};
 use crate::contracts::LoadedContract;
 use crate::contracts::counts::ContractCounts;
 use crate::status::rows::{self, Row};
@@ -44,6 +45,7 @@ pub struct Judge {
     /// By rule: when it last could not be evaluated for a row, if that is known, and why.
     lapses: HashMap<String, (Option<Micros>, String)>,
     whole_input: bool,
+    pub baselines: Baselines,
     places: HashMap<String, usize>,
 }
 
@@ -73,7 +75,8 @@ impl Judge {
     pub fn deadlines(&self) -> impl Iterator<Item = Micros> {
         self.readings.iter().filter_map(|reading| reading.due_at.flatten())
     }
-    pub fn new(loaded: &LoadedContract, whole_input: bool) -> Self {
+
+    pub fn new(loaded: &LoadedContract, whole_input: bool, baselines: Baselines) -> Self {
         let places =
             loaded.objectives.iter().enumerate().map(|(place, objective)| (objective.slo.clone(), place)).collect();
         Self {
@@ -81,6 +84,7 @@ impl Judge {
             gaps: vec![None; loaded.objectives.len()],
             lapses: HashMap::new(),
             whole_input,
+            baselines,
             places,
         }
     }
@@ -205,8 +209,11 @@ impl Judge {
         contract_status.catching_up = health.catching_up;
         // A contract that is held has its own cause, whatever the brokers do.
         contract_status.no_broker = health.no_broker && held_for.is_none();
-        for ((slo_status, reading), gap) in contract_status.objectives.iter_mut().zip(&self.readings).zip(&self.gaps) {
+        for (place, slo_status) in contract_status.objectives.iter_mut().enumerate() {
             let objective = &*slo_status.objective;
+            let reading = &self.readings[place];
+            let gap = &self.gaps[place];
+            let learned = self.baselines.verdict(place, counts, health.frontier, health.outage.as_ref());
             let mut is_stuck = false;
             let mut is_met_so_far = false;
             let verdict = match (&objective.skipped, &reading.stopped) {
@@ -219,13 +226,16 @@ impl Judge {
                 },
                 (_, Some((status, why))) => Evaluation::without_value(*status, why),
                 _ => {
-                    let verdict = verdict(objective, reading, counts, health.frontier);
+                    let verdict = match &learned {
+                        Some(learned) => Evaluation::learned(learned),
+                        None => verdict(objective, reading, counts, health.frontier),
+                    };
                     let lapse = self.lapse(objective, counts, health.frontier);
                     let doubt = doubts.iter().find(|doubt| doubt.is_about(objective, verdict.status));
                     let is_silence = matches!(objective.measure, Measure::Age | Measure::Messages);
                     let is_new = !counts.memory.breaches.contains_key(&objective.slo);
                     match (verdict.status, gap.as_ref().or(lapse), doubt) {
-                        (Status::Breached, ..) if is_silence && is_new && health.is_within_outage => {
+                        (Status::Breached, ..) if is_silence && is_new && health.is_within_outage() => {
                             Evaluation::without_value(
                                 Status::Unknown,
                                 "producers may not have reconnected since the broker outage",
@@ -266,6 +276,11 @@ impl Judge {
             slo_status.burn.clone_from(&reading.burn);
             slo_status.is_stuck = is_stuck && blind.is_none();
             slo_status.is_met_so_far = is_met_so_far && (blind.is_none() || health.catching_up);
+            if let Some(learned) = learned {
+                slo_status.is_learning = learned.is_learning && status == Status::Unknown && blind.is_none();
+                slo_status.is_mild = learned.is_mild;
+                slo_status.baselines.clone_from(&learned.baselines);
+            }
             if is_met_so_far && counts.memory.breaches.contains_key(&slo_status.objective.slo) {
                 Arc::make_mut(counts).memory.breaches.remove(&slo_status.objective.slo);
             }
@@ -284,6 +299,10 @@ struct Evaluation {
 impl Evaluation {
     fn without_value(status: Status, reason: &str) -> Self {
         Self { status, value: None, since: None, reason: Some(reason.into()) }
+    }
+
+    fn learned(verdict: &Verdict) -> Self {
+        Self { status: verdict.status, value: verdict.value, since: verdict.since, reason: verdict.reason.clone() }
     }
 
     /// A breach that is in doubt keeps its counts.

@@ -56,11 +56,16 @@ pub struct SourceHealth {
     pub blind: Option<String>,
     pub catching_up: bool,
     pub no_broker: bool,
-    /// The frontier is within a broker outage or just after it, so a silence says nothing of the producers.
-    pub is_within_outage: bool,
+    /// The last broker outage and the time around it, in which a silence says nothing of the producers.
+    pub outage: Option<RangeInclusive<Micros>>,
+    /// Before this time, retention may have removed messages unread.
+    pub gap_until: Option<Micros>,
 }
 
 impl SourceHealth {
+    pub fn is_within_outage(&self) -> bool {
+        self.outage.as_ref().zip(self.frontier).is_some_and(|(outage, at)| outage.contains(&at))
+    }
     /// An input that is not held against the wall clock.
     pub fn clear(frontier: Option<Micros>) -> Self {
         Self {
@@ -72,7 +77,8 @@ impl SourceHealth {
             blind: None,
             catching_up: false,
             no_broker: false,
-            is_within_outage: false,
+            outage: None,
+            gap_until: None,
         }
     }
 }
@@ -261,7 +267,8 @@ impl TopicTracker {
             catching_up: status != Status::Breached && blind.is_some(),
             blind,
             no_broker,
-            is_within_outage: self.outage.as_ref().zip(self.frontier).is_some_and(|(outage, at)| outage.contains(&at)),
+            outage: self.outage.clone(),
+            gap_until: self.gap_until(),
         }
     }
 }

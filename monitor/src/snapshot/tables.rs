@@ -9,15 +9,16 @@ use super::StatusSnapshot;
 use crate::alerts::{AlertSettings, Alerts};
 use crate::status::table::MonitorTable;
 use crate::status::{ContractStatus, Status};
-use crate::time::seconds;
+use crate::time::{SECOND, seconds};
 
 /// Makes a table from a status snapshot, or with no rows from none.
 type TableMaker = fn(Option<&StatusSnapshot>) -> RecordBatch;
 
-const TABLES: [(&str, TableMaker); 12] = [
+const TABLES: [(&str, TableMaker); 13] = [
     ("contracts", contracts),
     ("rules", rules),
     ("slos", slos),
+    ("baselines", baselines),
     ("freshness", freshness),
     ("fields", fields),
     ("consumers", consumers),
@@ -138,6 +139,7 @@ fn slos(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
         Measure::Age | Measure::Lag => "seconds",
         Measure::Messages => "messages",
         Measure::Shift => "psi",
+        Measure::Aggregate => "value",
         _ => "rows",
     };
     MonitorTable::of(
@@ -145,7 +147,7 @@ fn slos(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
     )
     .text("contract", |(_, of)| Some(&of.contract.name))
     .text("slo", |(slo_status, _)| Some(&slo_status.objective.slo))
-    .text("severity", |(slo_status, _)| Some(slo_status.objective.severity.name()))
+    .text("severity", |(slo_status, _)| Some(slo_status.severity().name()))
     .text("status", |(slo_status, _)| Some(slo_status.status.name()))
     .number("value", |(slo_status, _)| slo_status.value)
     .number("target", |(slo_status, _)| slo_status.objective.target)
@@ -159,6 +161,27 @@ fn slos(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
     .text("promise", |(slo_status, _)| Some(&slo_status.objective.promise))
     .text("runbook", |(slo_status, _)| slo_status.objective.runbook.as_ref())
     .finish()
+}
+
+fn baselines(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
+    let objectives = each(status_snapshot).flat_map(|(_, of)| of.objectives.iter().map(move |it| (it, &*of.contract)));
+    let all = objectives.flat_map(|(slo_status, contract)| {
+        slo_status.baselines.iter().map(move |baseline| (baseline, &slo_status.objective.slo, contract))
+    });
+    MonitorTable::of(all)
+        .text("contract", |(.., contract)| Some(&contract.name))
+        .text("slo", |(_, slo, _)| Some(slo))
+        .text("measure", |(baseline, ..)| Some(baseline.of.name()))
+        .text("segment", |(baseline, ..)| baseline.segment.as_ref())
+        .text("status", |(baseline, ..)| Some(baseline.status().name()))
+        .number("value", |(baseline, ..)| Some(baseline.reading.value))
+        .number("low", |(baseline, ..)| Some(baseline.band()?.low))
+        .number("expected", |(baseline, ..)| Some(baseline.band()?.usual))
+        .number("high", |(baseline, ..)| Some(baseline.band()?.high))
+        .integer("window_seconds", |(baseline, ..)| Some(baseline.reading.window))
+        .time("measured_at", |(baseline, ..)| Some(baseline.reading.until * SECOND))
+        .text("reason", |(baseline, _, contract)| Some(baseline.reason(contract.timezone())))
+        .finish()
 }
 
 fn freshness(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {

@@ -1,7 +1,9 @@
 //! The status of objectives, and the rows of the views that hold it.
 
+mod baseline;
 mod objective;
 pub mod rows;
 pub mod table;
 
+pub use baseline::{Baseline, BaselineOf};
 pub use objective::{BurnWindow, ContractStatus, ObjectiveStatus, Status};

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use stipule_decode::Micros;
-use stipule_rules::{Contract, Objective};
+use stipule_rules::{Contract, Objective, Severity};
+
+use super::Baseline;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -43,9 +45,14 @@ pub struct ContractStatus {
 }
 
 impl ContractStatus {
-    /// The worst of its objectives'.
+    /// The worst of its objectives', leaving out those that are learning.
     pub fn status(&self) -> Status {
-        self.objectives.iter().map(|slo_status| slo_status.status).max().unwrap_or(Status::Skipped)
+        self.objectives
+            .iter()
+            .filter(|slo_status| !slo_status.is_learning)
+            .map(|slo_status| slo_status.status)
+            .max()
+            .unwrap_or(Status::Skipped)
     }
 
     pub fn objective(&self, slo: &str) -> Option<&ObjectiveStatus> {
@@ -78,6 +85,11 @@ pub struct ObjectiveStatus {
     pub is_stuck: bool,
     /// It is unknown only because it has not seen far enough back. All that it has seen is met, which ends an incident.
     pub is_met_so_far: bool,
+    /// It is unknown only because it has no basis yet, which is nobody's fault.
+    pub is_learning: bool,
+    /// It is breached by a surprise that is no outage, and so is a warning at most.
+    pub is_mild: bool,
+    pub baselines: Arc<[Baseline]>,
 }
 
 impl ObjectiveStatus {
@@ -97,7 +109,15 @@ impl ObjectiveStatus {
             burn: Vec::new(),
             is_stuck: false,
             is_met_so_far: false,
+            is_learning: false,
+            is_mild: false,
+            baselines: Arc::default(),
         }
+    }
+
+    /// That of its breach, if it has one.
+    pub fn severity(&self) -> Severity {
+        if self.is_mild { self.objective.severity.min(Severity::Warning) } else { self.objective.severity }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use sqlparser::ast::{BinaryOperator, Expr, FunctionArguments, WindowType};
 
+use crate::AggregateKind;
 use crate::sql::visit::{SqlPart, visit};
 use crate::sql::{Sql, parse};
 
@@ -57,13 +58,32 @@ pub(super) fn is_aggregate(expr: &Expr) -> bool {
     !is_windowed(expr) && function_name(expr).is_some_and(|name| AGGREGATES.contains(&name.as_str()))
 }
 
+/// Whether it grows with the messages, as `count(*)` and `sum(a) - sum(b)` do.
+fn is_extent(expr: &Expr) -> bool {
+    let is_total = |expr: &Expr| matches!(function_name(expr).as_deref(), Some("count" | "sum" | "approx_distinct"));
+    has(expr, is_aggregate) && !has(expr, is_ratio) && parts([expr], is_aggregate).iter().all(is_total)
+}
+
+pub(super) fn kind_of_aggregate(expr: &Expr) -> AggregateKind {
+    let is_average =
+        |expr: &Expr| matches!(function_name(expr).as_deref(), Some("avg" | "mean" | "median" | "approx_median"));
+    if is_extent(expr) {
+        AggregateKind::Total
+    } else if parts([expr], is_aggregate).iter().all(is_average) {
+        AggregateKind::Typical
+    } else {
+        AggregateKind::Other
+    }
+}
+
+/// Whether an aggregate tells only how many there are, and nothing of the values.
+pub(super) fn only_counts(aggregate: &Expr) -> bool {
+    matches!(function_name(aggregate).as_deref(), Some("count" | "approx_distinct"))
+}
+
 /// Whether it is a comparison such as `count(*) >= 10`, which a part of a window may fail though the whole would not.
 pub(super) fn wants_a_least_total(expr: &Expr) -> bool {
     use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq};
-    let is_total = |expr: &Expr| matches!(function_name(expr).as_deref(), Some("count" | "sum" | "approx_distinct"));
-    let is_extent = |expr: &Expr| {
-        has(expr, is_aggregate) && !has(expr, is_ratio) && parts([expr], is_aggregate).iter().all(is_total)
-    };
     let wants = |total: &Expr, least: &Expr| is_extent(total) && !has(least, is_aggregate);
     match expr {
         Expr::BinaryOp { left, op: Gt | GtEq, right } | Expr::BinaryOp { left: right, op: Lt | LtEq, right: left } => {

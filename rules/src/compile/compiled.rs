@@ -124,6 +124,13 @@ pub enum Role {
     Objectives(Vec<String>),
     /// For each objective with a budget and each length of window: `slo`, `seconds`, `checked` and `failed`.
     Budget,
+    /// What learned objectives are given, for each `slot` that begins at the view's `now()` or later: `messages`,
+    /// `first_at`, `last_at` and `newest_event`.
+    Arrivals,
+    /// The same, with `messages` and the NULLs of each field whose rate is learned.
+    Nulls,
+    /// The same for the learned rule of this id, with `segment`, `messages` and `value`.
+    Periods(String),
 }
 
 #[derive(Clone, Debug)]
@@ -164,7 +171,11 @@ impl CompiledRule {
     /// The one field that a constraint is on.
     pub fn field(&self) -> Option<&str> {
         match &self.fields[..] {
-            [field] if !matches!(self.kind, CheckKind::Row | CheckKind::Window | CheckKind::Query) => Some(field),
+            [field]
+                if !matches!(self.kind, CheckKind::Row | CheckKind::Window | CheckKind::Query | CheckKind::Learned) =>
+            {
+                Some(field)
+            }
             _ => None,
         }
     }

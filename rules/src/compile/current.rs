@@ -27,6 +27,11 @@ impl Compiler<'_> {
         if hides_metadata { self.messages() } else { sql!("public.{}", Sql::name(&self.contract.name)) }
     }
 
+    /// The messages of all its versions, whatever envelope they have.
+    pub(super) fn all_messages(&self) -> Sql {
+        if self.versions.len() > 1 { self.table() } else { self.messages() }
+    }
+
     pub(super) fn step(&mut self, rule: &CompiledRule, part: &str, query: Sql, place: &Place) -> &mut CompiledView {
         let view = self.view_of_rule(&rule.id, place, part, query);
         view.identity = Some(rule.identity.clone());

@@ -57,7 +57,7 @@ impl Compiler<'_> {
             (sql!("count(*) AS recent, 0 AS earlier"), within(&arrived_at, window, slice_of(window, 60))),
             (sql!("0 AS recent, count(*) AS earlier"), earlier),
         ];
-        let messages = if self.versions.len() > 1 { self.table() } else { self.messages() };
+        let messages = self.all_messages();
         let sides = sides.map(|(counts, during)| {
             sql!("SELECT {} AS category, {}\nFROM {}\nWHERE {}\nGROUP BY 1", category, counts, messages, during)
         });

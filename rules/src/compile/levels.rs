@@ -9,7 +9,10 @@ use super::constraints::column;
 use super::shares::exactly;
 use super::{Compiler, Counter, NEEDS_CLOCK, Role, identity, metadata, slice_of, within};
 use crate::sql::{Sql, sql};
-use crate::{Alerting, Freshness, Latency, Measure, Objective, Severity, Volume, describe_duration};
+use crate::{
+    Alerting, Freshness, Latency, Measure, NullRate, Objective, Observed, Severity, Volume, VolumeBounds,
+    describe_duration,
+};
 
 const DAY: Duration = Duration::from_hours(24);
 
@@ -27,7 +30,14 @@ impl Compiler<'_> {
 
     pub(super) fn null_rates(&mut self) {
         for (path, field) in self.contract.all_fields() {
-            let Some(rate) = field.max_null_rate else { continue };
+            let rate = match field.max_null_rate {
+                Some(NullRate::AtMost(rate)) => rate,
+                Some(NullRate::Learned(sensitivity)) => {
+                    self.learned_null_rate(&path, field, sensitivity);
+                    continue;
+                }
+                None => continue,
+            };
             let slo = format!("{path}.null_rate");
             let promise = format!("{path} is NULL in at most {rate} of messages");
             let objective =
@@ -80,7 +90,7 @@ impl Compiler<'_> {
     }
 
     /// Why messages cannot be placed in time, if they cannot.
-    fn timeless(&self) -> Option<String> {
+    pub(super) fn timeless(&self) -> Option<String> {
         if !self.horizon.has_clock {
             return Some(NEEDS_CLOCK.into());
         }
@@ -92,6 +102,9 @@ impl Compiler<'_> {
         let Some(stated) = &self.contract.sla.freshness else { return };
         let slo = "sla.freshness";
         let (target, due_at) = match &stated.level {
+            Freshness::Learned(sensitivity) => {
+                return self.learned_level(Observed::Freshness, *sensitivity, &stated.alerting);
+            }
             Freshness::Max(age) => (Some(age.as_secs_f64()), sql!("since + {}", Sql::interval(*age))),
             Freshness::By { time, timezone } => {
                 let next = |after| {
@@ -121,10 +134,16 @@ impl Compiler<'_> {
 
     pub(super) fn volume(&mut self) {
         let Some(stated) = &self.contract.sla.volume else { return };
-        let Volume { min, max, per, baseline } = stated.level;
+        let bounds = match &stated.level {
+            Volume::Bounds(bounds) => bounds,
+            Volume::Learned(sensitivity) => {
+                return self.learned_level(Observed::Volume, *sensitivity, &stated.alerting);
+            }
+        };
+        let VolumeBounds { min, max, per, baseline } = *bounds;
         let slo = "sla.volume";
         let per = per.unwrap_or(self.contract.window());
-        let promise = format!("the message count per {} is {}", describe_duration(per), stated.level.bounds());
+        let promise = format!("the message count per {} is {}", describe_duration(per), bounds.bounds());
         let objective =
             self.level(slo, Measure::Messages, min.or(max).map(|count| count as f64), promise, &stated.alerting);
         self.out.objectives.push(Objective { window: Some(per), skipped: self.timeless(), ..objective });

@@ -95,7 +95,7 @@ impl Compiler<'_> {
 }
 
 /// Where the keys of an objective are written.
-fn place_of<'a>(contract: &'a Contract, slo: &str) -> &'a Place {
+pub(super) fn place_of<'a>(contract: &'a Contract, slo: &str) -> &'a Place {
     let sla = &contract.sla;
     let stated = match slo {
         "sla.completeness" => sla.completeness.as_ref().map(|stated| &stated.place),

@@ -13,6 +13,7 @@ mod findings;
 mod flink;
 mod identity;
 mod judge;
+mod learned;
 mod levels;
 mod mistakes;
 mod named;
@@ -79,6 +80,7 @@ pub fn compile(contract: &Contract, loaded: &[&Contract], horizon: Horizon) -> C
     compiler.share_views();
     compiler.freshness();
     compiler.volume();
+    compiler.observations();
     compiler.remaining_objectives();
     compiler.find_mistakes();
     compiler.out.rules.shrink_to_fit();
@@ -102,6 +104,8 @@ struct Compiler<'a> {
     /// Queries for the messages that some further counter counts.
     marks: Vec<Sql>,
     shares: Vec<shares::ShareOf>,
+    /// The columns of the view of NULLs, each with the identity of what it counts.
+    null_counts: Vec<(Sql, String)>,
 }
 
 /// The name of a metadata column in `messages.CONTRACT`: its own, unless a field has taken that.
@@ -138,6 +142,7 @@ impl<'a> Compiler<'a> {
             late: Vec::new(),
             marks: Vec::new(),
             shares: Vec::new(),
+            null_counts: Vec::new(),
         }
     }
 

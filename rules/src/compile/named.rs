@@ -14,7 +14,7 @@ use crate::{CheckKind, Mistake, Pii, Rule, RuleKind};
 impl Compiler<'_> {
     pub(super) fn rule(&mut self, rule: &Rule) -> Result<(), Mistake> {
         match &rule.kind {
-            RuleKind::Query { .. } | RuleKind::Distribution { .. } if self.only_messages => {}
+            RuleKind::Query { .. } | RuleKind::Distribution { .. } | RuleKind::Learned(_) if self.only_messages => {}
             RuleKind::Check { check, filter, by, window, min_rows } => {
                 self.check(rule, check, filter.as_deref(), by, *window, *min_rows)?
             }
@@ -27,6 +27,7 @@ impl Compiler<'_> {
                 self.unique(&rule.name, fields, *within, &rule.alerting, &rule.place)
             }
             RuleKind::JsonSchema { schema } => self.json_schema_rule(rule, schema),
+            RuleKind::Learned(learned) => self.learned_rule(rule, learned)?,
         }
         Ok(())
     }
@@ -73,10 +74,7 @@ impl Compiler<'_> {
             if self.only_messages {
                 return Ok(());
             }
-            let by = by.iter().map(|key| {
-                Ok((key.clone(), self.column(key).map_or_else(|| parse(key).map(|key| Sql::of(&key)), Ok)?))
-            });
-            let by = by.collect::<Result<Vec<_>, _>>()?;
+            let by = self.segments(rule, by)?;
             self.window_rule(
                 rule,
                 &condition,
@@ -92,6 +90,17 @@ impl Compiler<'_> {
             return Err(refusal(rule, fault, "use an aggregate such as avg(), or take those keys out"));
         }
         self.row_rule(rule, condition, filter, window)
+    }
+
+    /// Each key of `by` with its value. A key is the path of a field, or an expression.
+    pub(super) fn segments(&self, rule: &Rule, by: &[String]) -> Result<Vec<(String, Sql)>, Mistake> {
+        let value = |key: &String| match self.column(key) {
+            Some(column) => Ok(column),
+            None => parse::expression(key)
+                .map(|key| Sql::of(&key))
+                .map_err(|fault| refusal(rule, fault, "write a field, or one SQL expression")),
+        };
+        by.iter().map(|key| Ok((key.clone(), value(key)?))).collect()
     }
 
     /// The paths of the fields that some expressions name.

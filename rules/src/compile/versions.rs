@@ -6,7 +6,7 @@
 use super::{Compiler, Counter, Role, Version, constraints, metadata};
 use crate::model::pii::is_within;
 use crate::sql::{Sql, sql};
-use crate::{Contract, Envelope, Field, FieldType, Mode, Rule, RuleKind, VersionFrom};
+use crate::{Contract, Envelope, Field, FieldType, Mode, NullRate, Rule, RuleKind, VersionFrom};
 
 /// The headers by which a producer commonly names itself.
 const SENDER_HEADERS: [&str; 6] = ["producer", "client_id", "client.id", "service", "app", "source"];
@@ -110,7 +110,13 @@ impl Compiler<'_> {
     /// Adds a view of the messages of all versions in the columns of the newest, for the rules that judge many at once.
     pub(super) fn all_versions(&mut self) {
         let judges_many = |rule: &Rule| !matches!(rule.kind, RuleKind::Unique { .. } | RuleKind::JsonSchema { .. });
-        if self.versions.len() == 1 || !self.contract.rules.iter().any(judges_many) {
+        let learns_nulls = || {
+            self.contract
+                .all_fields()
+                .iter()
+                .any(|(_, field)| matches!(field.max_null_rate, Some(NullRate::Learned(_))))
+        };
+        if self.versions.len() == 1 || !(self.contract.rules.iter().any(judges_many) || learns_nulls()) {
             return;
         }
         let of_version = |version: &&Contract| {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::change::{ChangeKind, Effect, SubjectChanges};
 use super::number::Number;
 
-use crate::{Bound, Field, FieldType, describe_duration};
+use crate::{Bound, Field, FieldType, NullRate, describe_duration};
 
 /// A list in a message shows no more values than this.
 const MAX_LISTED: usize = 10;
@@ -136,7 +136,11 @@ fn compare_bounds(old: &Field, new: &Field, about: &mut SubjectChanges) {
     });
     about.moved(ChangeKind::Constraint, effect, "multiple_of", old.multiple_of.clone(), new.multiple_of.clone());
 
-    let effect = moved_limit(old.max_null_rate, new.max_null_rate, |before, after| Some(before.cmp(&after)));
+    let effect = moved_limit(old.max_null_rate, new.max_null_rate, |before, after| match (before, after) {
+        (NullRate::AtMost(before), NullRate::AtMost(after)) => Some(before.cmp(&after)),
+        (NullRate::Learned(before), NullRate::Learned(after)) => Some(after.cmp(&before)),
+        _ => None,
+    });
     let effect = effect.map(|effect| if effect == Effect::Narrows { Effect::Adds } else { Effect::Withdraws });
     about.moved(ChangeKind::ServiceLevel, effect, "max_null_rate", old.max_null_rate, new.max_null_rate);
 }

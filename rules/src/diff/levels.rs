@@ -74,6 +74,7 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
             (Freshness::By { time, timezone }, Freshness::By { time: new, timezone: zone }) => {
                 new > time || zone != timezone
             }
+            (Freshness::Learned(old), Freshness::Learned(new)) => new < old,
             _ => true,
         }
     });
@@ -81,8 +82,8 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
     levels.compare("sla.latency", latencies, |one| describe_duration(one.max), |old, new| new.max > old.max);
     let windowed = |contract: &Contract| {
         let mut volume = contract.sla.volume.clone();
-        if let Some(volume) = &mut volume {
-            volume.level.per.get_or_insert(contract.window());
+        if let Some(Stated { level: Volume::Bounds(bounds), .. }) = &mut volume {
+            bounds.per.get_or_insert(contract.window());
         }
         volume
     };
@@ -102,6 +103,11 @@ pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
 
 /// The new promise must hold in each of the old one's windows, however messages fall within its own.
 fn is_weaker_volume(old: &Volume, new: &Volume) -> bool {
+    let (old, new) = match (old, new) {
+        (Volume::Bounds(old), Volume::Bounds(new)) => (old, new),
+        (Volume::Learned(old), Volume::Learned(new)) => return new < old,
+        _ => return true,
+    };
     let nanos = |per: Option<Duration>| per.unwrap_or_default().as_nanos().max(1);
     let inside = nanos(old.per) / nanos(new.per);
     let around = nanos(old.per).div_ceil(nanos(new.per));

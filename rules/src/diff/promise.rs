@@ -87,6 +87,7 @@ fn tidied(kind: &RuleKind) -> RuleKind {
     let texts = match &mut kind {
         RuleKind::Check { check, filter, .. } => [Some(check), filter.as_mut()],
         RuleKind::Query { query, .. } => [Some(query), None],
+        RuleKind::Learned(learned) => [Some(&mut learned.aggregate), learned.filter.as_mut()],
         _ => [None, None],
     };
     for sql in texts.into_iter().flatten() {

@@ -60,6 +60,10 @@ impl Contract {
         self.source.topic.as_deref().unwrap_or(&self.name)
     }
 
+    pub fn timezone(&self) -> chrono_tz::Tz {
+        self.sla.timezone.unwrap_or(chrono_tz::UTC)
+    }
+
     pub fn window(&self) -> Duration {
         self.sla.window.unwrap_or(Duration::from_mins(10))
     }

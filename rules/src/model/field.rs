@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::NaiveDate;
 use chrono_tz::Tz;
 
-use crate::{DatabaseType, Place, Share};
+use crate::{DatabaseType, NullRate, Place};
 
 /// One declared field. The items of an array and the values of a map are fields with an empty name.
 ///
@@ -46,7 +46,7 @@ pub struct Field {
     /// For how long a value must not repeat.
     pub unique: Option<Duration>,
     pub references: Option<Reference>,
-    pub(crate) max_null_rate: Option<Share>,
+    pub(crate) max_null_rate: Option<NullRate>,
 
     pub description: Option<String>,
     pub unit: Option<String>,
@@ -182,6 +182,7 @@ pub enum CheckKind {
     Query,
     Distribution,
     JsonSchema,
+    Learned,
 }
 
 impl Field {

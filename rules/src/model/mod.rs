@@ -4,6 +4,7 @@ pub(crate) mod contract;
 pub(crate) mod database_type;
 pub(crate) mod duration;
 pub(crate) mod field;
+pub(crate) mod learned;
 pub(crate) mod mistake;
 pub(crate) mod number;
 pub(crate) mod objective;

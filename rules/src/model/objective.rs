@@ -7,7 +7,7 @@ use chrono::NaiveTime;
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
-use crate::{Place, Share, describe_duration};
+use crate::{LearnedRule, Learning, Place, Sensitivity, Share, describe_duration};
 
 #[derive(
     Clone,
@@ -95,16 +95,37 @@ impl Rule {
 #[derive(Clone, Debug, PartialEq)]
 pub enum RuleKind {
     /// A row rule, or a window rule if `check` aggregates.
-    Check { check: String, filter: Option<String>, by: Vec<String>, window: Option<Duration>, min_rows: Option<u64> },
+    Check {
+        check: String,
+        filter: Option<String>,
+        by: Vec<String>,
+        window: Option<Duration>,
+        min_rows: Option<u64>,
+    },
     /// Each row of the query is a violation for as long as it is there. With `windowed`, the query sees only the
     /// last `sla.window` of the contract's own stream, as rules written for tables expect.
-    Query { query: String, windowed: bool },
+    Query {
+        query: String,
+        windowed: bool,
+    },
     /// The values of a field must not shift from those of the time before.
-    Distribution { field: String, max_psi: f64, baseline: Duration, window: Option<Duration>, min_rows: Option<u64> },
+    Distribution {
+        field: String,
+        max_psi: f64,
+        baseline: Duration,
+        window: Option<Duration>,
+        min_rows: Option<u64>,
+    },
     /// These fields must not repeat together.
-    Unique { fields: Vec<String>, within: Duration },
+    Unique {
+        fields: Vec<String>,
+        within: Duration,
+    },
     /// Each message must be valid under this JSON Schema, which refers to nothing outside itself.
-    JsonSchema { schema: serde_json::Value },
+    JsonSchema {
+        schema: serde_json::Value,
+    },
+    Learned(LearnedRule),
 }
 
 /// A service level with the keys that stand beside it.
@@ -125,6 +146,8 @@ impl<T> Stated<T> {
 pub struct Sla {
     /// Over which shares are judged; 10 minutes if not stated.
     pub(crate) window: Option<Duration>,
+    /// Of seasons and schedules; UTC if not stated.
+    pub(crate) timezone: Option<Tz>,
     pub freshness: Option<Stated<Freshness>>,
     pub latency: Option<Stated<Latency>>,
     pub(crate) volume: Option<Stated<Volume>>,
@@ -138,7 +161,11 @@ pub enum Freshness {
     /// The newest event is never older than this.
     Max(Duration),
     /// Each day has an event of its own by this time.
-    By { time: NaiveTime, timezone: Tz },
+    By {
+        time: NaiveTime,
+        timezone: Tz,
+    },
+    Learned(Sensitivity),
 }
 
 impl fmt::Display for Freshness {
@@ -146,6 +173,7 @@ impl fmt::Display for Freshness {
         match self {
             Self::Max(age) => write!(f, "at most {} old", describe_duration(*age)),
             Self::By { time, timezone } => write!(f, "each day by {} {timezone}", time.format("%H:%M")),
+            Self::Learned(sensitivity) => sensitivity.fmt(f),
         }
     }
 }
@@ -160,9 +188,15 @@ impl Latency {
     pub(crate) const USUAL_THRESHOLD: Share = Share { billionths: 990_000_000 };
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Volume {
+    Bounds(VolumeBounds),
+    Learned(Sensitivity),
+}
+
 /// At least one of the bounds and the baseline is given.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Volume {
+pub(crate) struct VolumeBounds {
     pub min: Option<u64>,
     pub max: Option<u64>,
     /// Over which messages are counted; `sla.window` if not stated.
@@ -171,7 +205,7 @@ pub(crate) struct Volume {
     pub baseline: Option<(Share, Duration)>,
 }
 
-impl Volume {
+impl VolumeBounds {
     /// What the number of messages must be, in words.
     pub(crate) fn bounds(&self) -> String {
         let baseline =
@@ -192,8 +226,13 @@ pub(crate) fn join_given(parts: impl IntoIterator<Item = Option<String>>, separa
 
 impl fmt::Display for Volume {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let per = self.per.map_or("window".into(), describe_duration);
-        write!(f, "{} (messages per {per})", self.bounds())
+        match self {
+            Self::Bounds(bounds) => {
+                let per = bounds.per.map_or("window".into(), describe_duration);
+                write!(f, "{} (messages per {per})", bounds.bounds())
+            }
+            Self::Learned(sensitivity) => sensitivity.fmt(f),
+        }
     }
 }
 
@@ -225,6 +264,7 @@ pub struct Objective {
     pub budget: Option<Duration>,
     /// Why it is never judged.
     pub skipped: Option<String>,
+    pub learning: Option<Learning>,
 }
 
 /// What an objective's value is.
@@ -244,6 +284,8 @@ pub enum Measure {
     Shift,
     /// How far the frontier trails the clock, in seconds.
     Lag,
+    /// The value of a learned rule's aggregate.
+    Aggregate,
 }
 
 /// The multi-window burn-rate alerts for a budget of 30 days, as long window, short window, the share of the budget
@@ -285,6 +327,7 @@ impl Objective {
             min_violations: 0,
             budget: None,
             skipped: None,
+            learning: None,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::LeftOut;
 use crate::model::objective::join_given;
-use crate::{Contract, Field, NullMeans, Rule, RuleKind, UnknownFields, describe_duration};
+use crate::{Contract, Field, NullMeans, NullRate, Rule, RuleKind, UnknownFields, describe_duration};
 
 pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
     left_out.keep_all();
@@ -125,7 +125,10 @@ fn constraints(field: &Field) -> String {
         field.kind.is_closed().then(|| "no undeclared fields".into()),
         field.unique.map(|within| format!("unique within {}", describe_duration(within))),
         field.references.as_ref().map(|to| format!("references {}", to.target)),
-        field.max_null_rate.map(|share| format!("null in at most {share}")),
+        field.max_null_rate.map(|rate| match rate {
+            NullRate::AtMost(share) => format!("null in at most {share}"),
+            NullRate::Learned(_) => "null no more often than usual".into(),
+        }),
         field.unit.as_ref().map(|unit| format!("in {unit}")),
         field.pii.then(|| "PII".into()),
         field.deprecation_started_at.map(|date| format!("deprecated since {date}")),
@@ -152,5 +155,13 @@ fn what_it_checks(rule: &Rule) -> String {
             format!("{} unique within {}", fields.join(", "), describe_duration(*within))
         }
         RuleKind::JsonSchema { schema } => format!("valid under {schema}"),
+        RuleKind::Learned(learned) => {
+            let parts = [
+                Some(format!("{} is as usual", learned.aggregate)),
+                learned.filter.as_ref().map(|filter| format!("where {filter}")),
+                (!learned.by.is_empty()).then(|| format!("by {}", learned.by.join(", "))),
+            ];
+            join_given(parts, ", ")
+        }
     }
 }

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::{LeftOut, compact, json_value, range_entries, yaml};
 use crate::read::{REFERENCE_GRACE, UNIQUE_WITHIN};
 use crate::{
-    Alerting, Contract, Encoding, Field, FieldType, Freshness, Origin, Rule, RuleKind, Share, Sla, Source, Stated,
-    describe_duration,
+    Alerting, Contract, Encoding, Field, FieldType, Freshness, NullRate, Origin, Rule, RuleKind, Sensitivity, Share,
+    Sla, Source, Stated, Volume, describe_duration,
 };
 
 /// An item of a list is written on one line if that is no longer than this.
@@ -106,6 +106,15 @@ fn shortened(map: Value, key: &str) -> Value {
     }
 }
 
+fn learned(sensitivity: Sensitivity) -> Value {
+    json!({"learned": word(stated(sensitivity)).map_or(json!(true), |word| json!({"sensitivity": word}))})
+}
+
+/// `learned` for `{learned: true}`.
+fn shortened_learned(level: Value) -> Value {
+    if level == json!({"learned": true}) { json!("learned") } else { level }
+}
+
 fn source(source: &Source) -> Value {
     compact(json!({
         "topic": source.topic,
@@ -140,30 +149,33 @@ pub(super) fn field(field: &Field, is_named: bool) -> Value {
     let (presence, when_required) =
         if stated(field.null_means).is_some() { ("required", true) } else { ("nullable", false) };
     let own = compact(json!({
-        "name": is_named.then_some(field.name.as_str()),
-        "type": field.kind.to_string(),
-        "aliases": field.aliases,
-        presence: field.required.then_some(when_required),
-        "null_means": word(stated(field.null_means)),
-        "encoding": encoding,
-        "database_type": field.database_type().map(|database_type| database_type.to_string()),
-        "timezone": field.timezone.map(|zone| zone.name()),
-        "pii": stated(field.pii),
-        "enum": Value::from_iter(field.allowed.iter().flatten().map(value)),
-        "forbidden": Value::from_iter(field.forbidden.iter().map(value)),
-        "range": range(field, value),
-        "multiple_of": field.multiple_of.as_ref().map(value),
-        "length": length,
-        "pattern": field.pattern,
-        "format": format,
-        "unique_items": stated(field.unique_items),
-        "unique": unique,
-        "references": references,
-        "max_null_rate": share(field.max_null_rate),
-        "unit": field.unit,
-        "description": field.description,
-        "deprecation_started_at": field.deprecation_started_at,
-    }));
+           "name": is_named.then_some(field.name.as_str()),
+           "type": field.kind.to_string(),
+           "aliases": field.aliases,
+           presence: field.required.then_some(when_required),
+           "null_means": word(stated(field.null_means)),
+           "encoding": encoding,
+           "database_type": field.database_type().map(|database_type| database_type.to_string()),
+           "timezone": field.timezone.map(|zone| zone.name()),
+           "pii": stated(field.pii),
+           "enum": Value::from_iter(field.allowed.iter().flatten().map(value)),
+           "forbidden": Value::from_iter(field.forbidden.iter().map(value)),
+           "range": range(field, value),
+           "multiple_of": field.multiple_of.as_ref().map(value),
+           "length": length,
+           "pattern": field.pattern,
+           "format": format,
+           "unique_items": stated(field.unique_items),
+           "unique": unique,
+           "references": references,
+           "max_null_rate": field.max_null_rate.map(|rate| match rate {
+    NullRate::AtMost(rate) => json!(share(rate)),
+    NullRate::Learned(sensitivity) => shortened_learned(learned(sensitivity)),
+    }),
+           "unit": field.unit,
+           "description": field.description,
+           "deprecation_started_at": field.deprecation_started_at,
+       }));
     joined([own, json!(field.facts), parts(&field.kind)])
 }
 
@@ -208,6 +220,14 @@ fn rule(rule: &Rule) -> Value {
             "within": time(Some(*within).filter(|within| *within != UNIQUE_WITHIN)),
         })),
         RuleKind::JsonSchema { schema } => json!({"json_schema": schema}),
+        RuleKind::Learned(learned) => compact(json!({
+        "learned": learned.aggregate,
+        "where": learned.filter,
+        "by": learned.by,
+        "window": time(learned.window),
+        "min_rows": learned.min_rows,
+        "sensitivity": word(stated(learned.sensitivity)),
+               })),
     };
     joined([compact(json!({"name": rule.name, "description": rule.description})), kind, alerting(&rule.alerting)])
 }
@@ -227,13 +247,19 @@ fn alerting(alerting: &Alerting) -> Value {
 
 fn sla(sla: &Sla) -> Value {
     fn level<T>(stated: Option<&Stated<T>>, main_key: &str, keys: impl Fn(&T) -> Value) -> Value {
-        stated.map(|stated| shortened(joined([keys(&stated.level), alerting(&stated.alerting)]), main_key)).into()
+        let all = stated.map(|stated| joined([keys(&stated.level), alerting(&stated.alerting)]));
+        all.map(|all| shortened_learned(shortened(all, main_key))).into()
     }
     let freshness = level(sla.freshness.as_ref(), "max", |freshness| match freshness {
         Freshness::Max(max) => json!({"max": time(*max)}),
         Freshness::By { time, timezone } => json!({"by": time, "timezone": timezone.name()}),
+        Freshness::Learned(sensitivity) => learned(*sensitivity),
     });
     let volume = level(sla.volume.as_ref(), "", |volume| {
+        let volume = match volume {
+            Volume::Bounds(bounds) => bounds,
+            Volume::Learned(sensitivity) => return learned(*sensitivity),
+        };
         let (within, days) = volume.baseline.unzip();
         compact(json!({
             "min": volume.min,
@@ -246,6 +272,7 @@ fn sla(sla: &Sla) -> Value {
     let target =
         |stated: &Option<Stated<Share>>| level(stated.as_ref(), "target", |target| json!({"target": share(*target)}));
     compact(json!({
+        "timezone": sla.timezone.map(|zone| zone.name()),
         "window": time(sla.window),
         "freshness": freshness,
         "latency": level(sla.latency.as_ref(), "max", |latency| json!({"max": time(latency.max)})),

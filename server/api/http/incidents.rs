@@ -6,7 +6,7 @@ use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use stipule_monitor::alerts::{Incident, Refusal};
+use stipule_monitor::alerts::{Alerts, Incident, Refusal};
 
 use super::{Error, ServiceState, blocking, json_body};
 
@@ -31,6 +31,8 @@ enum StatusFilter {
 #[serde(deny_unknown_fields)]
 struct Acknowledgement {
     by: Option<String>,
+    #[serde(default)]
+    normal: bool,
 }
 
 impl From<Refusal> for Error {
@@ -73,9 +75,10 @@ pub async fn acknowledge(
 ) -> Result<Json<Value>, Error> {
     let Path(id) = id?;
     let body = body?;
-    let Acknowledgement { by } =
+    let Acknowledgement { by, normal } =
         if body.trim_ascii().is_empty() { Acknowledgement::default() } else { json_body(&body)? };
-    let incident = blocking(move || service.change_alerts(|alerts, now| alerts.acknowledge(now, id, by.as_deref())));
+    let change = if normal { Alerts::call_normal } else { Alerts::acknowledge };
+    let incident = blocking(move || service.change_alerts(|alerts, now| change(alerts, now, id, by.as_deref())));
     Ok(Json(incident.await??.as_json()))
 }
 

@@ -31,6 +31,9 @@ const HELP: &[(&str, &str)] = &[
     ("slo_status", "1 for the present status of an objective, and 0 for the others."),
     ("slo_value", "The value of an objective, while it has one."),
     ("slo_target", "What the value of an objective is held against."),
+    ("baseline_value", "What a learned objective has measured."),
+    ("baseline_low", "The least value that is no surprise now."),
+    ("baseline_high", "The greatest value that is no surprise now."),
     ("error_budget_remaining_ratio", "The share of an error budget that is left."),
     ("incident_open", "1 while an objective has an open incident, also while it is unknown."),
     ("contract_info", "Always 1; the labels describe the contract."),
@@ -148,7 +151,7 @@ impl Scrape {
             }
             for slo_status in &contract_status.objectives {
                 let slo = ("slo", slo_status.objective.slo.as_str());
-                let severity = ("severity", slo_status.objective.severity.name());
+                let severity = ("severity", slo_status.severity().name());
                 for status in Status::ALL {
                     self.add(
                         "slo_status",
@@ -163,6 +166,15 @@ impl Scrape {
                 ];
                 for (name, value) in values.into_iter().filter_map(|(name, value)| Some((name, value?))) {
                     self.add(name, &[contract, slo], value);
+                }
+                for baseline in slo_status.baselines.iter() {
+                    let segment = ("segment", baseline.segment.as_deref().unwrap_or_default());
+                    let labels = [contract, slo, ("measure", baseline.of.name()), segment];
+                    self.add("baseline_value", &labels, baseline.reading.value);
+                    if let Some(band) = baseline.band() {
+                        self.add("baseline_low", &labels, band.low);
+                        self.add("baseline_high", &labels, band.high);
+                    }
                 }
             }
         }

@@ -62,8 +62,9 @@ pub async fn status(
 fn objective(slo_status: &ObjectiveStatus) -> Value {
     json!({
         "slo": slo_status.objective.slo,
-        "severity": slo_status.objective.severity,
+        "severity": slo_status.severity(),
         "status": slo_status.status,
+        "learning": slo_status.is_learning,
         "value": slo_status.value,
         "target": slo_status.objective.target,
         "since": slo_status.since.map(time::rfc3339),

@@ -76,7 +76,9 @@ fn beside(old: &Contract, new: &Contract) -> Contract {
     let mut contract = old.clone();
     contract.name = name_of_old(&new.name);
     contract.source.topic = Some(new.topic().to_owned());
-    contract.rules.retain(|rule| !matches!(rule.kind, RuleKind::Query { .. } | RuleKind::Distribution { .. }));
+    contract.rules.retain(|rule| {
+        !matches!(rule.kind, RuleKind::Query { .. } | RuleKind::Distribution { .. } | RuleKind::Learned(_))
+    });
     contract.views.clear();
     contract.consumers.clear();
     contract.overrides.clear();

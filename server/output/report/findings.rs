@@ -33,7 +33,8 @@ fn finding(report: &ContractReport<'_>, slo_status: &ObjectiveStatus, fail_on: S
     let outcome = match slo_status.status {
         Status::Ok => CaseOutcome::Passed,
         Status::Skipped => CaseOutcome::Skipped,
-        _ if objective.severity >= fail_on => CaseOutcome::Failed,
+        _ if slo_status.is_learning => CaseOutcome::Skipped,
+        _ if slo_status.severity() >= fail_on => CaseOutcome::Failed,
         _ => CaseOutcome::Warned,
     };
     let failing = || format!("{} of {} fail", count(slo_status.failed), count(slo_status.checked));

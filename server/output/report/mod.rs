@@ -70,7 +70,7 @@ impl<'a> Report<'a> {
                 std::cmp::Reverse((
                     of.status == Status::Breached,
                     of.status == Status::Unknown,
-                    of.objective.severity,
+                    of.severity(),
                     of.failed,
                 ))
             });
@@ -101,7 +101,8 @@ impl<'a> Report<'a> {
     pub fn verdict(&self, fail_on: Severity) -> ExitStatus {
         let all = self.contracts.iter().flat_map(|contract| &contract.contract_status.objectives);
         ExitStatus::of(
-            all.filter(|slo_status| slo_status.objective.severity >= fail_on).map(|slo_status| slo_status.status),
+            all.filter(|slo_status| slo_status.severity() >= fail_on && !slo_status.is_learning)
+                .map(|slo_status| slo_status.status),
         )
     }
 
@@ -125,15 +126,16 @@ impl ContractReport<'_> {
         let rule = |RuleReport { rule, checked, violations, examples }: &RuleReport<'_>| json!({"rule": rule.id, "checked": checked, "violations": violations, "examples": examples});
         let slo = |(slo_status, blame): &(&ObjectiveStatus, Vec<Cause>)| {
             json!({
-                "slo": slo_status.objective.slo,
-                "severity": slo_status.objective.severity,
-                "status": slo_status.status,
-                "value": slo_status.value,
-                "target": slo_status.objective.target,
-                "reason": slo_status.reason,
-                "budget_remaining": slo_status.budget_remaining,
-                "blame": Value::from_iter(blame.iter().map(Cause::to_string)),
-            })
+                    "slo": slo_status.objective.slo,
+                    "severity": slo_status.severity(),
+            "status": slo_status.status,
+            "learning": slo_status.is_learning,
+                    "value": slo_status.value,
+                    "target": slo_status.objective.target,
+                    "reason": slo_status.reason,
+                    "budget_remaining": slo_status.budget_remaining,
+                    "blame": Value::from_iter(blame.iter().map(Cause::to_string)),
+                })
         };
         let drift =
             |drift: &Drift| json!({"field": drift.field, "change": drift.change, "observed_type": drift.observed_type});

@@ -118,7 +118,7 @@ impl Report<'_> {
             "\n  {style}{:<8}{style:#}  {BOLD}{}{BOLD:#} ({}): {}",
             slo_status.status.name(),
             safe(&objective.slo),
-            objective.severity.name(),
+            slo_status.severity().name(),
             safe(&objective.promise)
         )?;
         let allowed = objective.target.filter(|target| objective.measure == Measure::PassingShare && *target < 1.0);

@@ -286,6 +286,7 @@ impl Builder {
         let program = Program {
             lanes: find_lanes(&mut catalog, &streams, |node| operators[node].is_some()),
             cpu_nanos: streams.iter().map(|_| 0.into()).collect(),
+            is_timed: true.into(),
             damaged: Default::default(),
             catalog,
             dialect,

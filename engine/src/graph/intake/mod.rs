@@ -70,6 +70,14 @@ impl Batch {
         (&self.raw, self.range.clone(), self.first_seq)
     }
 
+    /// Whether it has no finding, and gives no row to a watched view that needs no state.
+    pub(crate) fn is_clean(&self) -> bool {
+        let is_watched = |relation: usize| self.program.catalog.relations[relation].watched;
+        self.findings.len == 0
+            && self.work.errors.is_empty()
+            && !self.work.results.iter().any(|(relation, _)| is_watched(*relation))
+    }
+
     /// Its rows of `messages.NAME`, **not masked**.
     pub fn messages(&self) -> RecordBatch {
         batch(&self.program.streams[self.stream].messages.0.schema, self.messages.clone())

@@ -60,9 +60,9 @@ impl Engine {
         let program = self.program.clone();
         carrier.total_bytes = 0;
         for id in program.lanes[lane].relations.iter().copied() {
-            let RelationState { status, is_held, state_bytes, .. } = &carrier.live[id];
+            let RelationState { status, clock_limit, state_bytes, .. } = &carrier.live[id];
             self.live[id].status = status.clone();
-            self.live[id].is_held = *is_held;
+            self.live[id].clock_limit = *clock_limit;
             self.live[id].state_bytes = *state_bytes;
             carrier.total_bytes += state_bytes;
         }
@@ -90,7 +90,7 @@ impl Engine {
         for id in self.program.clone().lanes[lane].relations.iter().copied() {
             let stand_in = &mut carrier.live[id];
             self.total_bytes = self.total_bytes + self.live[id].state_bytes - std::mem::take(&mut stand_in.state_bytes);
-            self.live[id].is_held = stand_in.is_held;
+            self.live[id].clock_limit = stand_in.clock_limit;
             if stand_in.status != ViewStatus::Running && self.live[id].status == ViewStatus::Running {
                 self.stop(id, stand_in.status.clone());
             }

@@ -156,6 +156,11 @@ impl Engine {
         Arc::new(Snapshot { program: self.program.clone(), frozen })
     }
 
+    /// For a run in which nobody will ask what each stream has cost.
+    pub fn stop_timing(&mut self) {
+        self.program.is_timed.store(false, std::sync::atomic::Ordering::Relaxed);
+    }
+
     /// Stops the views that depend on `now()`, for a run that has no clock.
     pub fn skip_clocked_views(&mut self, reason: &str) {
         for id in 0..self.live.len() {
@@ -344,7 +349,7 @@ impl Engine {
     fn clock_of(&self, relation: usize) -> Clock {
         let clocks = self.program.catalog.relations[relation].clocks.iter();
         let least = clocks.map(|clock| self.frontiers[*clock]).min();
-        let now = least.filter(|_| !self.live[relation].is_held).unwrap_or(Clock::UNSET);
+        let now = least.unwrap_or(Clock::UNSET).min(self.live[relation].clock_limit);
         Clock { now: now.max(self.live[relation].clock.now), ended: self.ended }
     }
 

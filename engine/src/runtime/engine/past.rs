@@ -82,9 +82,10 @@ impl Engine {
         }
     }
 
-    /// Stops the clock of a view, or lets it go on.
-    pub fn hold_clock(&mut self, view: RelationId, is_held: bool) {
-        self.live[view.0].is_held = is_held;
-        self.unsettle(view.0);
+    /// Keeps the `now()` of a view from passing this time. It never goes back.
+    pub fn limit_clock(&mut self, view: RelationId, limit: Micros) {
+        if std::mem::replace(&mut self.live[view.0].clock_limit, limit) != limit {
+            self.unsettle(view.0);
+        }
     }
 }

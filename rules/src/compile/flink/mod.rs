@@ -13,7 +13,9 @@ mod script;
 mod term;
 
 use super::{Compiled, CompiledRule, Horizon, compile};
-use crate::{CheckKind, Contract, DeclaredFormat, Envelope, ExportedContract, Mistake, Mode, Origin};
+use crate::{CheckKind, Contract, DeclaredFormat, Envelope, ExportedContract, Mistake, Mode, Observed, Origin};
+
+const NEEDS_MESSAGES: &str = "it needs the messages themselves, which stay in Flink";
 
 /// A contract whose messages are judged on Apache Flink.
 #[derive(Clone, Debug)]
@@ -30,7 +32,12 @@ impl FlinkJob {
     /// Its topics are named `topic_prefix`, the contract's name, and `.counts` or `.violations`. Fails with all that
     /// cannot be translated.
     pub fn new(contract: &Contract, topic_prefix: &str) -> Result<Self, Vec<Mistake>> {
-        let compiled = compile(contract, &[], Horizon::default());
+        let mut compiled = compile(contract, &[], Horizon::default());
+        for objective in &mut compiled.objectives {
+            if objective.learning.as_ref().is_some_and(|learning| matches!(learning.observed, Observed::Nulls { .. })) {
+                objective.skipped = Some(NEEDS_MESSAGES.into());
+            }
+        }
         let stem = format!("{topic_prefix}{}", contract.name);
         let refuse = |what| Mistake::error(&contract.place, format!("Flink cannot run `{}`: {what}", contract.name));
         let mut mistakes: Vec<_> = obstacles(contract, &stem).map(refuse).collect();
@@ -72,9 +79,7 @@ impl FlinkJob {
 fn left_out(rule: &CompiledRule) -> Option<&str> {
     match rule.kind {
         CheckKind::References => Some("it needs the messages of two topics, and a Flink job reads one"),
-        CheckKind::Window | CheckKind::Query | CheckKind::Distribution => {
-            Some("it needs the messages themselves, which stay in Flink")
-        }
+        CheckKind::Window | CheckKind::Query | CheckKind::Distribution | CheckKind::Learned => Some(NEEDS_MESSAGES),
         _ => rule.skipped.as_deref(),
     }
 }

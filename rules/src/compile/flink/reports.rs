@@ -43,7 +43,7 @@ impl FlinkJob {
                 (Role::Violations, _) => view.sql = violations(self).into_text(),
                 (Role::Drift, _) => view.sql = drift(self).into_text(),
                 (_, Stage::Counting) => view.sql = counts(self).into_text(),
-                (Role::Deprecated, _) | (_, Stage::Judging) => return false,
+                (Role::Deprecated | Role::Nulls, _) | (_, Stage::Judging) => return false,
                 _ => {}
             }
             true

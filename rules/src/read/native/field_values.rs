@@ -2,11 +2,11 @@
 
 use strum::IntoEnumIterator;
 
-use super::{set, set_some};
+use super::{learned, set, set_some};
 use crate::read::constraint::{self, End, REFERENCE_GRACE, TypeClass, UNIQUE_WITHIN};
 use crate::read::expect::one_or_many;
 use crate::read::{Loader, YamlNode, quoted};
-use crate::{DatabaseType, Encoding, Field, FieldType, Reference};
+use crate::{DatabaseType, Encoding, Field, FieldType, NullRate, Reference};
 
 const RANGE_KEYS: &[&str] = &["min", "max", "exclusive_min", "exclusive_max"];
 
@@ -19,7 +19,17 @@ pub(super) fn presence(field: &mut Field, node: &YamlNode, loader: &mut Loader) 
     }
     set(&mut field.required, required.or(nullable.map(|nullable| !nullable)));
     set(&mut field.null_means, loader.variant(node.get("null_means"), "a meaning of null"));
-    set_some(&mut field.max_null_rate, loader.share(node.get("max_null_rate")));
+    set_some(&mut field.max_null_rate, node.get("max_null_rate").and_then(|rate| null_rate(rate, loader)));
+}
+
+fn null_rate(node: &YamlNode, loader: &mut Loader) -> Option<NullRate> {
+    if !learned::is_learned(node) {
+        return loader.share(Some(node)).map(NullRate::AtMost);
+    }
+    if node.is_map() {
+        loader.map(node, "`max_null_rate`", &["learned"]);
+    }
+    Some(NullRate::Learned(learned::sensitivity(node, &[], loader)))
 }
 
 pub(super) fn representation(field: &mut Field, node: &YamlNode, loader: &mut Loader) {

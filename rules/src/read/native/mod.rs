@@ -2,6 +2,7 @@
 
 mod field;
 mod field_values;
+mod learned;
 mod rule;
 mod schema;
 mod sla;

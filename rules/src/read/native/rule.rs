@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{field_list, name_of};
+use super::{field_list, learned, name_of};
 use crate::read::constraint::UNIQUE_WITHIN;
 use crate::read::expect::one_or_many;
 use crate::read::paths::Paths;
@@ -12,12 +12,13 @@ use crate::{Alerting, Mistake, Rule, RuleKind};
 pub(super) const ALERTING_KEYS: &[&str] =
     &["severity", "threshold", "runbook", "for", "resolve_after", "escalate_after", "min_violations", "budget"];
 /// The key that makes each kind of rule, then the others that it takes.
-const KINDS: [&[&str]; 5] = [
+const KINDS: [&[&str]; 6] = [
     &["check", "where", "by", "window", "min_rows"],
     &["query", "windowed"],
     &["distribution", "window", "min_rows"],
     &["unique", "within"],
     &["json_schema"],
+    &["learned", "where", "by", "window", "min_rows", "sensitivity"],
 ];
 const DISTRIBUTION_KEYS: &[&str] = &["field", "max_psi", "baseline", "window", "min_rows"];
 
@@ -51,7 +52,7 @@ fn read(node: &YamlNode, paths: &Paths<'_>, loader: &mut Loader) -> Option<Rule>
     let of_any_kind = KINDS.concat();
     loader.map(node, "a rule", &[&["name"], &of_any_kind[..], &["description"], ALERTING_KEYS].concat())?;
     let Some((keys, body)) = KINDS.iter().find_map(|keys| Some((keys, node.get(keys[0])?))) else {
-        let hint = "give it one of `check`, `query`, `distribution`, `unique` and `json_schema`";
+        let hint = "give it one of `check`, `learned`, `query`, `distribution`, `unique` and `json_schema`";
         loader.error(&node.place, "this rule checks nothing", hint);
         return None;
     };
@@ -64,6 +65,7 @@ fn read(node: &YamlNode, paths: &Paths<'_>, loader: &mut Loader) -> Option<Rule>
     }
     let kind = match keys[0] {
         "check" => check(node, loader),
+        "learned" => learned::rule(node, loader).map(RuleKind::Learned),
         "query" => {
             let windowed = loader.flag(node.get("windowed")).unwrap_or(false);
             sql(Some(body), loader).map(|query| RuleKind::Query { query, windowed })
@@ -88,7 +90,7 @@ fn named(node: &YamlNode, body: &YamlNode, kind: Option<RuleKind>, loader: &mut 
         Some(RuleKind::Distribution { field, .. }) => Some(format!("{field}.distribution")),
         Some(RuleKind::Unique { fields, .. }) => Some(format!("{}.unique", fields.join("_"))),
         Some(RuleKind::JsonSchema { .. }) => Some("json_schema".into()),
-        None if !node.has("check") && !node.has("query") => None,
+        None if !node.has("check") && !node.has("query") && !node.has("learned") => None,
         _ => name_of(node, "this rule", loader),
     }?;
     if matches!(name.as_str(), "decode" | "unknown_fields" | "source.readable") || name.starts_with("sla.") {

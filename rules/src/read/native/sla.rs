@@ -3,14 +3,18 @@
 use std::time::Duration;
 
 use super::rule::{ALERTING_KEYS, alerting, sql};
-use super::set_some;
+use super::{learned, set_some};
 use crate::read::expect::one_or_many;
 use crate::read::value::parse_time;
 use crate::read::{Loader, YamlNode};
-use crate::{Alerting, Contract, Freshness, Latency, Rule, RuleKind, Share, Stated, Volume};
+use crate::{Alerting, Contract, Freshness, Latency, Rule, RuleKind, Share, Stated, Volume, VolumeBounds};
 
 const KEYS: &[&str] =
-    &["freshness", "completeness", "latency", "volume", "uniqueness", "validity", "accuracy", "window"];
+    &["freshness", "completeness", "latency", "volume", "uniqueness", "validity", "accuracy", "window", "timezone"];
+
+/// Each of these starts with the key that takes the place of the others.
+const FRESHNESS_KEYS: &[&str] = &["learned", "max", "by", "timezone"];
+const VOLUME_KEYS: &[&str] = &["learned", "min", "max", "per", "within", "baseline"];
 
 const DAY: Duration = Duration::from_hours(24);
 
@@ -18,9 +22,10 @@ pub(super) fn read(contract: &mut Contract, node: Option<&YamlNode>, loader: &mu
     let Some(node) = loader.map(node, "`sla`", KEYS) else { return };
     let sla = &mut contract.sla;
     set_some(&mut sla.window, loader.period(node.get("window")));
-    set_some(&mut sla.freshness, stated(node, "freshness", &["max", "by", "timezone"], loader, freshness));
+    set_some(&mut sla.timezone, loader.timezone(node.get("timezone")));
+    set_some(&mut sla.freshness, stated(node, "freshness", FRESHNESS_KEYS, loader, freshness));
     set_some(&mut sla.latency, stated(node, "latency", &["max", "target"], loader, latency));
-    set_some(&mut sla.volume, stated(node, "volume", &["min", "max", "per", "within", "baseline"], loader, volume));
+    set_some(&mut sla.volume, stated(node, "volume", VOLUME_KEYS, loader, volume));
     let shares =
         [("completeness", &mut sla.completeness), ("uniqueness", &mut sla.uniqueness), ("validity", &mut sla.validity)];
     for (key, value) in shares {
@@ -60,6 +65,9 @@ fn main_value<'n>(node: &'n YamlNode, key: &str, loader: &mut Loader) -> Option<
 }
 
 fn freshness(node: &YamlNode, _: &mut Alerting, loader: &mut Loader) -> Option<Freshness> {
+    if learned::is_learned(node) {
+        return Some(Freshness::Learned(learned::sensitivity(node, &FRESHNESS_KEYS[1..], loader)));
+    }
     let Some(by) = node.get("by") else {
         if node.has("timezone") {
             loader.error(node.place_of("timezone"), "`timezone` goes with `by`", "add `by: \"08:00\"`, or remove it");
@@ -91,8 +99,11 @@ fn share(node: &YamlNode, alerting: &mut Alerting, loader: &mut Loader) -> Optio
 }
 
 fn volume(node: &YamlNode, _: &mut Alerting, loader: &mut Loader) -> Option<Volume> {
+    if learned::is_learned(node) {
+        return Some(Volume::Learned(learned::sensitivity(node, &VOLUME_KEYS[1..], loader)));
+    }
     if !["min", "max", "within"].iter().any(|key| node.get(key).is_some()) {
-        let hint = "write `{min: 1000, per: 1 hour}`, or `{within: 10%, baseline: 7 days}`";
+        let hint = "write `learned`, `{min: 1000, per: 1 hour}`, or `{within: 10%, baseline: 7 days}`";
         loader.error(&node.place, "this volume has no `min`, `max` or `within`", hint);
         return None;
     }
@@ -108,5 +119,5 @@ fn volume(node: &YamlNode, _: &mut Alerting, loader: &mut Loader) -> Option<Volu
         loader.error(node.place_of("baseline"), "`baseline` goes with `within`", "add `within: 10%`");
     }
     let baseline = loader.share(node.get("within")).map(|within| (within, days));
-    Some(Volume { min, max, per: loader.period(node.get("per")), baseline })
+    Some(Volume::Bounds(VolumeBounds { min, max, per: loader.period(node.get("per")), baseline }))
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::model::number::{parse_count, parse_share};
 use crate::read::table::{Check, Keys, Skip, TableDefinition, skip};
 use crate::read::{Loader, YamlNode, quoted};
-use crate::{Contract, Skipped, Stated, Volume, parse_duration};
+use crate::{Contract, Skipped, Stated, Volume, VolumeBounds, parse_duration};
 
 const FIGURES: &[&str] = &["value", "unit", "valueExt"];
 /// Those that choose the objective and its field, and those that change no verdict.
@@ -134,7 +134,7 @@ fn throughput(contract: &mut Contract, node: &YamlNode, value: &str, unit: &str)
     // A rate for each second is meant on average, and not for every second.
     let times = u32::try_from(contract.window().as_nanos() / per.as_nanos().max(1)).unwrap_or(1).max(1);
     let min = count.saturating_mul(times.into()).min(i64::MAX as u64);
-    let level = Volume { min: Some(min), max: None, per: Some(per * times), baseline: None };
+    let level = Volume::Bounds(VolumeBounds { min: Some(min), max: None, per: Some(per * times), baseline: None });
     contract.sla.volume = Some(Stated::new(level, &node.place));
     Ok(())
 }

@@ -3,10 +3,13 @@
 mod read;
 mod write;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::graph::catalog::Name;
 use crate::runtime::engine::EngineState;
+use crate::state::attachment::Attachment;
 use crate::state::keys::{KeyHasher, SegmentSummary};
 use crate::state::pack::PackPlace;
 pub use read::{ManifestReader, is_damage, read_format};
@@ -29,6 +32,8 @@ const NO_FILE: u64 = 0;
 pub struct Checkpoint {
     pub engine: EngineState,
     pub own: Vec<u8>,
+    /// By their names. Of one that has been read, those whose file is damaged are missing.
+    pub attachments: BTreeMap<String, Attachment>,
     /// Of one that has been read: the views that it lacks, because a file is damaged.
     pub lost: Vec<Name>,
 }

@@ -10,6 +10,7 @@ use super::{CHUNK, Checkpoint, KEYS, ListedKeys, MAGIC, NO_FILE, RECORDS, RUN, S
 use crate::graph::catalog::Name;
 use crate::runtime::checkpoint::frame::read_frame;
 use crate::runtime::engine::EngineState;
+use crate::state::attachment::Attachment;
 use crate::state::chunk::{Chunk, read_records, unpack_rows};
 use crate::state::error::{SegmentError, damaged};
 use crate::state::keys::{KeyRun, SavedKeys, Segment, SegmentBytes, SegmentSummary};
@@ -82,7 +83,22 @@ impl<'a> ManifestReader<'a> {
             }
         }
         engine.failed.extend(self.lost.iter().cloned());
-        Ok(Checkpoint { engine, own, lost: self.lost.iter().map(|(name, _)| name.clone()).collect() })
+        let attachments = if self.format > 1 { self.read_attachments(input)? } else { BTreeMap::new() };
+        Ok(Checkpoint { engine, own, attachments, lost: self.lost.iter().map(|(name, _)| name.clone()).collect() })
+    }
+
+    fn read_attachments(&mut self, input: &mut impl Read) -> io::Result<BTreeMap<String, Attachment>> {
+        let mut attachments = BTreeMap::new();
+        loop {
+            let frame = read_frame(input)?;
+            let mut fields = Fields(&frame);
+            let Some(name) = fields.bytes() else { return Ok(attachments) };
+            let name = String::from_utf8_lossy(name).into_owned();
+            match self.chunk(&mut fields)? {
+                Some(chunk) => _ = attachments.insert(name, Attachment(chunk)),
+                None => self.lost.extend(self.damage.take().map(|why| (Name::new("public", name), why.to_string()))),
+            }
+        }
     }
 
     fn read_section(&mut self, input: &mut impl Read) -> io::Result<Saved> {

@@ -1,0 +1,226 @@
+//! The arrivals of a topic: how many messages are usual, and how long a silence.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::band::{Comparison, PastErrors, Window};
+use crate::calendar::Calendar;
+use crate::reading::{Basis, Reading};
+use crate::scale::Scale;
+use crate::series::{Level, Series};
+use crate::silence::{Quiet, Silence};
+use crate::{DAY, HOUR, MEMORY_DAYS, SLOT, Settings};
+
+const PER_HOUR: i64 = HOUR / SLOT;
+/// Nearly nothing is less than this share of the fewest that are usual, where those are at least this many.
+const NEARLY_NOTHING: f64 = 0.1;
+const NEARLY_NOTHING_OF: f64 = 30.0;
+/// Where the band of an hour never starts above this share of the usual, only a day can show a drop.
+const TELLING_LOW: f64 = 0.4;
+
+/// The messages of one slot.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Arrivals {
+    pub messages: u64,
+    /// When the first and the last came, if that is known.
+    pub times: Option<[i64; 2]>,
+}
+
+/// The windows over which messages are counted. The shortest only tells of outages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Span {
+    Quarter,
+    Hour,
+    Day,
+}
+
+impl Span {
+    fn window(self) -> Window {
+        match self {
+            Self::Quarter => Window { length: PER_HOUR / 4, slack: PER_HOUR },
+            Self::Hour => Window { length: PER_HOUR, slack: PER_HOUR },
+            Self::Day => Window { length: 24 * PER_HOUR, slack: 2 * PER_HOUR },
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Traffic {
+    series: Series,
+    /// By [`Span`].
+    errors: [PastErrors; 3],
+    silence: Silence,
+    /// The window in which the last surprise was found.
+    span: Span,
+    /// When the band of an hour could last have shown a drop.
+    telling_at: i64,
+    readings: [Option<Reading>; 3],
+}
+
+impl Default for Traffic {
+    fn default() -> Self {
+        Self {
+            series: Series::new(SLOT),
+            errors: Default::default(),
+            silence: Silence::default(),
+            span: Span::Hour,
+            telling_at: 0,
+            readings: [None; 3],
+        }
+    }
+}
+
+impl Traffic {
+    /// Whether empty slots would change nothing: there has been no message yet, or none for as long as it remembers.
+    pub fn is_dormant(&self) -> bool {
+        let history = &self.series.history;
+        history.is_empty() || history.end() * SLOT - self.silence.since > MEMORY_DAYS * DAY
+    }
+
+    /// Takes the slot that starts at this time, which has no arrivals if they are not known.
+    pub fn observe(&mut self, start: i64, arrivals: Option<Arrivals>, volume: &Settings, silence: &Settings) {
+        if self.is_dormant() {
+            if arrivals.is_none_or(|arrivals| arrivals.messages == 0) {
+                return;
+            }
+            *self = Self::default();
+            self.silence.begin(start);
+        }
+        self.judge_silence(start, arrivals, silence);
+        self.series.history.push(start.div_euclid(SLOT), arrivals.map(|arrivals| arrivals.messages as f64));
+        self.judge_volume(start + SLOT, arrivals.map(|arrivals| arrivals.messages), volume);
+    }
+
+    fn judge_silence(&mut self, start: i64, arrivals: Option<Arrivals>, settings: &Settings) {
+        let Some(Arrivals { messages, times }) = arrivals.filter(|_| !self.series.may_have_ended()) else {
+            if !self.silence.is_overdue() {
+                self.silence.begin(start + SLOT - 1);
+            }
+            return;
+        };
+        let [first, last] = times.unwrap_or([start + SLOT / 2; 2]);
+        let until = if messages == 0 { start + SLOT } else { first };
+        if self.silence.last_until(until, &self.series.history, settings) {
+            let has_seen_weekday = self.silence.quiet(&self.series.history, settings).basis == Basis::SameWeekday;
+            self.series.begin(self.silence.since..until, false, has_seen_weekday);
+            self.span = Span::Hour;
+        } else if messages > 0 {
+            self.silence.learn_pause(first, &self.series.history, settings);
+        }
+        if messages > 0 {
+            self.silence.begin(last);
+        }
+    }
+
+    /// Gives a comparison only if there is a basis for it.
+    fn compare(&mut self, calendar: &Calendar, until: i64, span: Span, settings: &Settings) -> Option<Comparison> {
+        let end = until.div_euclid(SLOT);
+        let window = span.window();
+        self.readings[span as usize] = None;
+        let value = self.series.history.sum(end - window.length..end)?;
+        let (basis, range) = self.series.range(calendar, end - 1, window);
+        // A day spans two weekdays, so no other stands in for it.
+        let is_judged = basis == Basis::SameWeekday || (basis == Basis::OtherDays && span != Span::Day);
+        let range = range.filter(|_| is_judged || span != Span::Day);
+        let comparison = range.map(|range| {
+            let range = self.series.with_trial(range, Scale::COUNT);
+            self.errors[span as usize].compare(until, value, range, Scale::COUNT, settings.width, is_judged)
+        });
+        let comparison = comparison.filter(|_| is_judged);
+        let band = comparison.map(|comparison| comparison.band);
+        let window = window.length * SLOT;
+        let reading = Reading { value, until, window, messages: value as u64, basis, band, surprise: None };
+        self.readings[span as usize] = Some(reading);
+        comparison
+    }
+
+    /// A pause is for [`Silence`] to judge, which knows how long the topic's own are.
+    fn is_nearly_nothing(&self, comparison: &Comparison, span: Span) -> bool {
+        let end = self.series.history.end();
+        let has_pause = self.series.history.get(end - 3..end).is_none_or(|counts| counts.contains(&0.0));
+        let low = comparison.range.low;
+        let basis = self.readings[span as usize].map(|reading| reading.basis);
+        comparison.surprise() == Some(false)
+            && basis == Some(Basis::SameWeekday)
+            && low >= NEARLY_NOTHING_OF
+            && comparison.value < NEARLY_NOTHING * low
+            && (!has_pause || (span == Span::Hour && comparison.value > 0.0 && self.silence.is_sure()))
+    }
+
+    fn judge_volume(&mut self, until: i64, messages: Option<u64>, settings: &Settings) {
+        let calendar = Calendar::around(settings.zone, until);
+        let quarter = self.compare(&calendar, until, Span::Quarter, settings);
+        let hour = self.compare(&calendar, until, Span::Hour, settings);
+        let day = (until % HOUR == 0).then(|| self.compare(&calendar, until, Span::Day, settings)).flatten();
+        if hour.is_some_and(|hour| hour.band.low > TELLING_LOW * hour.band.usual) {
+            self.telling_at = until;
+        }
+        let day_tells_more = until - self.telling_at > 7 * DAY;
+        let own = if self.span == Span::Day { day } else { hour };
+        let quarter_is_low = self.span == Span::Quarter && quarter.is_some_and(|it| it.surprise() == Some(false));
+        if let Some(own) = own.filter(|_| !self.silence.is_overdue() && !quarter_is_low) {
+            self.series.end_if_back(&own, Scale::COUNT);
+        }
+        for (span, comparison) in [(Span::Hour, hour), (Span::Quarter, quarter), (Span::Day, day)] {
+            let Some(comparison) = comparison else { continue };
+            let Some(is_high) = comparison.surprise() else { continue };
+            let is_outage = span != Span::Day && self.is_nearly_nothing(&comparison, span);
+            let going_on = self.series.surprise();
+            let is_told = match span {
+                Span::Quarter => is_outage && going_on.is_none_or(|surprise| !surprise.is_outage),
+                Span::Hour => !self.silence.is_overdue(),
+                Span::Day => day_tells_more && going_on.is_none(),
+            };
+            if is_told {
+                self.series.begin(until - span.window().length * SLOT..until, is_high, is_outage);
+                self.span = span;
+            }
+        }
+        if self.series.surprise().is_some_and(|surprise| !surprise.is_high) {
+            for errors in &mut self.errors {
+                errors.forget_drop();
+            }
+        }
+        let level =
+            messages.zip(hour).map(|(count, hour)| Level::of(count as f64, hour.band.usual / PER_HOUR as f64, 1.0));
+        self.series.go_on(until, level.unwrap_or_default(), Scale::COUNT);
+    }
+
+    /// None before the first message, and while the window holds a slot that is not known.
+    pub fn volume(&self) -> Option<Reading> {
+        let surprise = self.series.surprise();
+        let until = self.series.history.end() * SLOT;
+        let is_sparse = until - self.telling_at > 7 * DAY;
+        let day = self.readings[Span::Day as usize].filter(|day| is_sparse && day.band.is_some());
+        let reading = match surprise {
+            Some(_) => self.readings[self.span as usize],
+            None => day.or(self.readings[Span::Hour as usize]),
+        };
+        reading.map(|reading| Reading { surprise, ..reading })
+    }
+
+    /// None before the first message.
+    pub fn quiet(&mut self, settings: &Settings) -> Option<Quiet> {
+        let quiet = (!self.series.history.is_empty()).then(|| self.silence.quiet(&self.series.history, settings))?;
+        Some(Quiet { due: quiet.due.filter(|_| !self.series.may_have_ended()), ..quiet })
+    }
+
+    /// How many whole days it has seen. None before the first message.
+    pub fn days(&self) -> Option<i64> {
+        Some(&self.series.history).filter(|history| !history.is_empty()).map(|history| history.days())
+    }
+
+    /// Takes what was a surprise in these seconds for normal.
+    pub fn accept(&mut self, seconds: Range<i64>, settings: &Settings) {
+        if seconds.end >= self.series.history.end() * SLOT
+            && self.silence.last_until(seconds.end, &self.series.history, settings)
+        {
+            self.series.begin(self.silence.since..seconds.end, false, true);
+            self.series.expect_nothing();
+            self.silence.begin(seconds.end);
+        }
+        self.series.accept(seconds);
+    }
+}

@@ -1,0 +1,192 @@
+//! The learned objectives of a contract: what they have learned, and how they stand.
+//!
+//! Views count the messages of each slot. Once the frontier has passed a slot, its rows go to the models of
+//! `stipule_baseline`. The models are stored once an hour, and the views keep the slots since then, so a checkpoint
+//! always holds everything.
+
+mod study;
+mod track;
+mod verdict;
+
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+use stipule_baseline::{HOUR, SLOT};
+use stipule_decode::Micros;
+use stipule_engine::{Attachment, Engine, Fresh, RelationId, Snapshot, ViewStatus};
+use stipule_rules::Envelope;
+
+use crate::contracts::LoadedContract;
+use crate::time::SECOND;
+pub use study::{LearnedPast, Lesson, PastTraffic, Study};
+use track::{Blindness, Plan, Track};
+use verdict::Standing;
+pub use verdict::Verdict;
+
+/// All that a contract has learned. The names of the fields are a stored format.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Learned {
+    topic: String,
+    /// By [`Plan::key`].
+    tracks: BTreeMap<String, Track>,
+}
+
+/// What is learned, on its way to a checkpoint or to the next monitor.
+#[derive(Clone)]
+pub struct SavedBaselines {
+    learned: Arc<Learned>,
+    /// That of a time from which the views still have every slot.
+    stored: Arc<OnceLock<Attachment>>,
+}
+
+impl SavedBaselines {
+    pub fn read(attachment: Attachment) -> std::io::Result<Self> {
+        Ok(Self { learned: serde_json::from_slice(&attachment.read()?)?, stored: Arc::new(attachment.into()) })
+    }
+
+    pub fn attachment(&self) -> serde_json::Result<Attachment> {
+        if let Some(stored) = self.stored.get() {
+            return Ok(stored.clone());
+        }
+        let bytes = serde_json::to_vec(&self.learned)?;
+        Ok(self.stored.get_or_init(|| Attachment::new(&bytes)).clone())
+    }
+}
+
+pub struct Baselines {
+    loaded: Arc<LoadedContract>,
+    plans: Vec<Plan>,
+    saved: SavedBaselines,
+    /// By view: the start of the first slot that it keeps.
+    kept_from: Vec<(RelationId, i64)>,
+    /// No slot ends before this.
+    next_end: i64,
+    /// By the place of the objective.
+    standings: Vec<Option<Standing>>,
+}
+
+/// Where the reading of a contract's topic stands when it is loaded.
+#[derive(Clone, Copy)]
+pub struct Outset {
+    /// The time from which its messages will be read. Without one, that is its beginning.
+    pub read_from: Option<Micros>,
+    /// The present, if the past of the topic can be asked for.
+    pub live_at: Option<Micros>,
+}
+
+fn seconds(at: Micros) -> i64 {
+    at.div_euclid(SECOND)
+}
+
+impl Baselines {
+    /// Goes on with what was `saved`, as far as that means the same. `fresh` are the views without their state.
+    pub fn new(loaded: &Arc<LoadedContract>, saved: Option<SavedBaselines>, fresh: &[&Fresh], outset: Outset) -> Self {
+        let topic = loaded.subscription().to_owned();
+        let mut earlier =
+            saved.map(|saved| Arc::unwrap_or_clone(saved.learned)).filter(|it| it.topic == topic).unwrap_or_default();
+        let plans = Plan::all(loaded);
+        let mut tracks = BTreeMap::new();
+        for plan in &plans {
+            // Compaction may have thinned a table's topic out, so reading it does not tell how many messages came.
+            let is_table = plan.counts_arrivals() && loaded.contract.source.envelope != Envelope::None;
+            let start = outset.read_from.or(outset.live_at.filter(|_| is_table)).map(seconds);
+            let mut track = match earlier.tracks.remove(&plan.key).filter(|track| track.identity == plan.identity) {
+                Some(track) => track,
+                None => Track::new(plan, start, outset.live_at.is_some() && loaded.job.is_none()),
+            };
+            if fresh.iter().any(|view| view.id == plan.view) {
+                track.known_from = outset.read_from.map_or(track.known_from, seconds);
+            }
+            tracks.insert(plan.key.clone(), track);
+        }
+        let mut kept_from = Vec::new();
+        for plan in &plans {
+            if !kept_from.contains(&(plan.view, i64::MIN)) {
+                kept_from.push((plan.view, i64::MIN));
+            }
+        }
+        let saved = SavedBaselines { learned: Arc::new(Learned { topic, tracks }), stored: Arc::default() };
+        let mut baselines =
+            Self { loaded: loaded.clone(), plans, saved, kept_from, next_end: i64::MIN, standings: Vec::new() };
+        baselines.restate(None);
+        baselines
+    }
+
+    pub fn save(&self) -> Option<SavedBaselines> {
+        (!self.plans.is_empty()).then(|| self.saved.clone())
+    }
+
+    /// Keeps the views from dropping a slot that the stored models have not read.
+    pub fn limit_clocks(&self, engine: &mut Engine) {
+        for (view, from) in &self.kept_from {
+            engine.limit_clock(*view, from.saturating_mul(SECOND));
+        }
+    }
+
+    /// Reads the slots that the frontier has passed. Gives whether there may have been any.
+    pub fn advance(
+        &mut self,
+        snapshot: &Snapshot,
+        frontier: Micros,
+        outage: Option<&RangeInclusive<Micros>>,
+        gap_until: Option<Micros>,
+    ) -> bool {
+        let frontier = seconds(frontier);
+        if self.plans.is_empty() || frontier < self.next_end {
+            return false;
+        }
+        self.next_end = (frontier.div_euclid(SLOT) + 1) * SLOT;
+        let blindness = Blindness {
+            outage: outage.map(|outage| seconds(*outage.start())..seconds(*outage.end())),
+            until: gap_until.map_or(i64::MIN, seconds),
+        };
+        let tracks = &mut Arc::make_mut(&mut self.saved.learned).tracks;
+        for (view, kept_from) in &mut self.kept_from {
+            let relation = snapshot.get(*view);
+            // A view whose rows cannot be read fails, and that is told.
+            let Some(batches) = relation.rows().ok().filter(|_| *relation.status() == ViewStatus::Running) else {
+                continue;
+            };
+            let slots = track::by_slot(&batches);
+            let mut unread = i64::MAX;
+            for plan in self.plans.iter().filter(|plan| plan.view == *view) {
+                let Some(track) = tracks.get_mut(&plan.key) else { continue };
+                if !track.awaits_past {
+                    track.read(plan, &slots, frontier, &blindness);
+                }
+                unread = unread.min(track.next.map_or(i64::MIN, |next| next.div_euclid(HOUR) * HOUR));
+            }
+            if std::mem::replace(kept_from, unread) != unread {
+                self.saved.stored = Arc::default();
+            }
+        }
+        self.restate(Some(snapshot));
+        true
+    }
+
+    /// Takes what an objective found surprising in these times for normal.
+    pub fn accept(&mut self, slo: &str, times: &Range<Micros>) {
+        let tracks = &mut Arc::make_mut(&mut self.saved.learned).tracks;
+        for plan in self.plans.iter().filter(|plan| plan.slos.iter().any(|own| own == slo)) {
+            if let Some(track) = tracks.get_mut(&plan.key) {
+                track.accept(plan, seconds(times.start)..seconds(times.end) + 1);
+            }
+        }
+        self.has_changed();
+    }
+
+    /// After a change that reading the views again would not repeat.
+    fn has_changed(&mut self) {
+        self.saved.stored = Arc::default();
+        self.next_end = i64::MIN;
+    }
+
+    /// The times at which a verdict can change although no message comes.
+    pub fn deadlines(&self) -> impl Iterator<Item = Micros> {
+        let is_active = self.saved.learned.tracks.values().any(|track| track.is_active(self.next_end));
+        let silences = self.standings.iter().flatten().filter_map(Standing::due);
+        silences.chain(is_active.then_some(self.next_end - 1)).map(|at| at.saturating_mul(SECOND))
+    }
+}

@@ -1,0 +1,163 @@
+//! Learns from what a topic held before it was first watched, apart from the monitor, which goes on meanwhile.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use stipule_baseline::{DAY, MEMORY_DAYS, SLOT};
+use stipule_decode::{Limits, Micros};
+use stipule_engine::{Builder, Engine, Intake, Step, ViewSpec};
+use stipule_rules::{AggregateKind, Horizon, Observed, Role};
+
+use super::track::{self, Blindness, Plan, Track};
+use super::{Baselines, seconds};
+use crate::contracts::{LoadedContract, RunOptions, checks, stream};
+use crate::status::table::MonitorTable;
+use crate::time::SECOND;
+
+/// The past that the learned objectives of one contract wait for.
+#[derive(Clone)]
+pub struct Lesson {
+    pub loaded: Arc<LoadedContract>,
+    /// Both are the start of a slot.
+    pub from: Micros,
+    pub until: Micros,
+    /// The tracks that wait, each with the start of the first period that it will read for itself.
+    waiting: Vec<(Plan, i64)>,
+}
+
+/// What a topic held of a lesson's time.
+#[derive(Clone, Debug, Default)]
+pub struct PastTraffic {
+    /// The start of the first slot of which no message has been removed.
+    pub from: Micros,
+    /// The messages of each slot from then on, up to the lesson's end.
+    pub counts: Vec<u64>,
+    /// The study was given only some of the messages.
+    pub is_sampled: bool,
+}
+
+/// For [`crate::Monitor::teach`].
+pub struct LearnedPast {
+    pub(crate) contract: String,
+    topic: String,
+    tracks: BTreeMap<String, Track>,
+}
+
+/// The views of some lessons, to be given their messages in any order.
+pub struct Study {
+    engine: Engine,
+    /// By contract: its views, each with its role.
+    views: BTreeMap<String, Vec<(Role, String)>>,
+}
+
+impl Lesson {
+    pub const SLOT: Micros = SLOT * SECOND;
+
+    /// Whether it needs the messages themselves, and not only how many there were.
+    pub fn needs_messages(&self) -> bool {
+        self.waiting.iter().any(|(plan, _)| !plan.counts_arrivals())
+    }
+
+    /// What is learned when the past cannot be had.
+    pub fn without_past(&self) -> LearnedPast {
+        self.learned(|_, _| {})
+    }
+
+    fn learned(&self, mut teach: impl FnMut(&Plan, &mut Track)) -> LearnedPast {
+        let mut tracks = BTreeMap::new();
+        for (plan, next) in &self.waiting {
+            let mut track = Track::new(plan, None, false);
+            teach(plan, &mut track);
+            // The periods between the past and the first that it reads for itself have been seen in part.
+            track.known_from = *next;
+            track.next = track.next.or(Some(*next));
+            tracks.insert(plan.key.clone(), track);
+        }
+        LearnedPast { contract: self.loaded.contract.name.clone(), topic: self.loaded.subscription().into(), tracks }
+    }
+}
+
+impl Study {
+    pub fn new(lessons: &[Lesson], limits: &Limits, run: &RunOptions) -> Self {
+        let mut builder = Builder::new(limits, None);
+        let mut specs = Vec::new();
+        let mut views = BTreeMap::<_, Vec<_>>::new();
+        for Lesson { loaded, waiting, .. } in lessons.iter().filter(|lesson| lesson.needs_messages()) {
+            let contract = &loaded.contract;
+            if builder.stream(stream::spec(contract, &loaded.pii, run)).is_err() {
+                continue;
+            }
+            for view in stipule_rules::compile(contract, &[], Horizon::default()).views {
+                if view.role != Role::Arrivals && waiting.iter().any(|(plan, _)| plan.role == view.role) {
+                    specs.push(ViewSpec { name: checks(&view.name), sql: view.sql.into(), ..ViewSpec::default() });
+                    views.entry(contract.name.clone()).or_default().push((view.role, view.name));
+                }
+            }
+        }
+        // The monitor runs these views too. One that cannot be planned here teaches nothing.
+        builder.views(&specs);
+        let mut engine = builder.build(0);
+        let start = lessons.iter().map(|lesson| lesson.from).min().unwrap_or_default();
+        engine.advance_all(start);
+        Self { engine, views }
+    }
+
+    /// It takes the topics of the lessons that need messages.
+    pub fn intake(&self) -> Intake {
+        self.engine.intake(Micros::MAX)
+    }
+
+    pub fn take(&mut self, step: Step) {
+        for mut batch in step.batches {
+            self.engine.push(&mut batch);
+        }
+    }
+
+    /// Call it when all messages of the lesson have been taken.
+    pub fn finish(&mut self, lesson: &Lesson, past: &PastTraffic) -> LearnedPast {
+        let snapshot = self.engine.snapshot();
+        let counts = MonitorTable::of((0..).zip(past.counts.iter().copied()).filter(|(_, count)| *count > 0))
+            .time("slot", |(place, _)| Some(past.from + place * Lesson::SLOT))
+            .count("messages", |(_, count)| count)
+            .finish();
+        let mut rows = vec![(&Role::Arrivals, vec![counts])];
+        for (role, name) in self.views.get(&lesson.loaded.contract.name).into_iter().flatten() {
+            rows.extend(snapshot.find(&checks(name)).and_then(|view| view.rows().ok()).map(|batches| (role, batches)));
+        }
+        let slots: Vec<_> = rows.iter().map(|(role, batches)| (*role, track::by_slot(batches))).collect();
+        let blindness = Blindness { outage: None, until: seconds(past.from) };
+        lesson.learned(|plan, track| {
+            let needs_all = matches!(plan.observed, Observed::Aggregate { kind, .. } if kind != AggregateKind::Typical);
+            let own = slots.iter().find(|(role, _)| **role == plan.role).filter(|_| !(needs_all && past.is_sampled));
+            let next = lesson.waiting.iter().find(|(other, _)| other.key == plan.key).map(|(_, next)| *next);
+            if let Some(((_, slots), next)) = own.zip(next) {
+                track.read(plan, slots, next.min(seconds(lesson.until)), &blindness);
+            }
+        })
+    }
+}
+
+impl Baselines {
+    /// The past that it waits for, if any.
+    pub fn lesson(&self, now: Micros) -> Option<Lesson> {
+        let tracks = &self.saved.learned.tracks;
+        let waits = |plan: &Plan| Some((plan.clone(), tracks.get(&plan.key).filter(|track| track.awaits_past)?.next?));
+        let waiting: Vec<_> = self.plans.iter().filter_map(waits).collect();
+        let until = waiting.iter().map(|(_, next)| *next).max()?.min(seconds(now).div_euclid(SLOT) * SLOT);
+        let from = until - (MEMORY_DAYS - 1) * DAY;
+        Some(Lesson { loaded: self.loaded.clone(), from: from * SECOND, until: until * SECOND, waiting })
+    }
+
+    /// Takes the tracks that it still waits for.
+    pub fn teach(&mut self, past: LearnedPast) {
+        let learned = Arc::make_mut(&mut self.saved.learned);
+        for (key, mut taught) in past.tracks.into_iter().filter(|_| past.topic == learned.topic) {
+            let is_waiting = |own: &&mut Track| own.awaits_past && own.identity == taught.identity;
+            if let Some(own) = learned.tracks.get_mut(&key).filter(is_waiting) {
+                taught.known_from = taught.known_from.max(own.known_from).max(own.next.unwrap_or(i64::MIN));
+                *own = taught;
+            }
+        }
+        self.has_changed();
+    }
+}

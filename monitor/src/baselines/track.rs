@@ -1,0 +1,234 @@
+//! One model, and how the rows of its view are given to it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use arrow::array::RecordBatch;
+use serde::{Deserialize, Serialize};
+use stipule_baseline::{Aggregates, Arrivals, DAY, Delays, Group, NullShares, SLOT, Settings, Traffic};
+use stipule_engine::RelationId;
+use stipule_rules::{AggregateKind, Observed, Role, Sensitivity};
+
+use crate::contracts::LoadedContract;
+use crate::status::rows::{self, Row};
+use crate::time::SECOND;
+
+/// The key and the identity of the track that volume and freshness share.
+pub const ARRIVALS: &str = ":arrivals";
+
+/// What a track is to learn, by the contract as it is loaded now.
+#[derive(Clone)]
+pub struct Plan {
+    /// [`ARRIVALS`], or the id of its objective.
+    pub key: String,
+    pub identity: String,
+    /// The objectives that it serves.
+    pub slos: Vec<String>,
+    pub observed: Observed,
+    pub role: Role,
+    pub view: RelationId,
+    pub settings: Settings,
+    /// For arrivals: those of silences.
+    pub silence_settings: Settings,
+}
+
+/// The names of the fields are a stored format.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Track {
+    pub identity: String,
+    pub model: Model,
+    /// The start of the next period to read, unless that is whichever comes first.
+    pub next: Option<i64>,
+    /// Its view has not seen all the messages of a period that starts before this.
+    pub known_from: i64,
+    /// It reads no slot until it has been given those before `next`.
+    pub awaits_past: bool,
+    /// The end of the last period that had messages.
+    busy_at: i64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Model {
+    Traffic(Box<Traffic>),
+    Delays(Box<Delays>),
+    NullShares(Box<NullShares>),
+    Aggregates(Aggregates),
+}
+
+/// The times of which the counts say nothing about the producers.
+pub struct Blindness {
+    pub outage: Option<Range<i64>>,
+    pub until: i64,
+}
+
+/// The rows of a view by the start of their slot.
+pub type Slots<'a> = BTreeMap<i64, Vec<Row<'a>>>;
+
+pub fn by_slot(batches: &[RecordBatch]) -> Slots<'_> {
+    let mut slots = Slots::new();
+    for row in rows::each(batches) {
+        if let Some(start) = row.time("slot") {
+            slots.entry(start / SECOND).or_default().push(row);
+        }
+    }
+    slots
+}
+
+impl Plan {
+    pub fn all(loaded: &LoadedContract) -> Vec<Self> {
+        let mut plans = Vec::<Self>::new();
+        for objective in loaded.objectives.iter().filter(|objective| objective.skipped.is_none()) {
+            let Some(learning) = &objective.learning else { continue };
+            let role = match learning.observed {
+                Observed::Volume | Observed::Freshness => Role::Arrivals,
+                Observed::Nulls { .. } => Role::Nulls,
+                Observed::Aggregate { .. } => Role::Periods(objective.slo.clone()),
+            };
+            let Some(view) = loaded.view(&role) else { continue };
+            let width = match learning.sensitivity {
+                Sensitivity::Low => 1.5,
+                Sensitivity::Normal => 1.0,
+                Sensitivity::High => 0.7,
+            };
+            let settings = Settings { zone: loaded.contract.timezone(), width };
+            let own = Self {
+                key: objective.slo.clone(),
+                identity: learning.identity.clone(),
+                slos: vec![objective.slo.clone()],
+                observed: learning.observed.clone(),
+                role,
+                view,
+                settings,
+                silence_settings: settings,
+            };
+            if own.role == Role::Arrivals {
+                // Freshness comes first, and so decides what a silence is.
+                match plans.iter_mut().find(|plan| plan.counts_arrivals()) {
+                    Some(shared) => {
+                        shared.slos.push(objective.slo.clone());
+                        shared.settings = settings;
+                    }
+                    None => {
+                        let observed = Observed::Volume;
+                        plans.push(Self { key: ARRIVALS.into(), identity: ARRIVALS.into(), observed, ..own.clone() });
+                    }
+                }
+            }
+            let has_delays = own.observed == Observed::Freshness && loaded.contract.source.event_time.is_some();
+            if own.role != Role::Arrivals || has_delays {
+                plans.push(own);
+            }
+        }
+        plans
+    }
+
+    pub fn counts_arrivals(&self) -> bool {
+        self.observed == Observed::Volume
+    }
+
+    pub fn period(&self) -> i64 {
+        match self.observed {
+            Observed::Aggregate { period, .. } => period.as_secs().cast_signed(),
+            _ => SLOT,
+        }
+    }
+}
+
+impl Track {
+    /// For a view that sees every message from `start` on, or all there are.
+    pub fn new(plan: &Plan, start: Option<i64>, can_ask_for_past: bool) -> Self {
+        let model = match plan.observed {
+            Observed::Volume => Model::Traffic(Box::default()),
+            Observed::Freshness => Model::Delays(Box::default()),
+            Observed::Nulls { .. } => Model::NullShares(Box::default()),
+            Observed::Aggregate { kind, .. } => {
+                Model::Aggregates(Aggregates::new(plan.period(), kind == AggregateKind::Total))
+            }
+        };
+        Self {
+            identity: plan.identity.clone(),
+            awaits_past: can_ask_for_past && start.is_some() && plan.observed != Observed::Freshness,
+            model,
+            next: start.map(|start| ((start - 1).div_euclid(plan.period()) + 1) * plan.period()),
+            known_from: i64::MIN,
+            busy_at: i64::MIN,
+        }
+    }
+
+    /// Whether a window that ends at this time can still hold a message.
+    pub fn is_active(&self, at: i64) -> bool {
+        at <= self.busy_at.saturating_add(2 * DAY)
+    }
+
+    /// Whether periods without messages would change nothing.
+    fn is_dormant(&self) -> bool {
+        match &self.model {
+            Model::Traffic(traffic) => traffic.is_dormant(),
+            Model::Aggregates(aggregates) => aggregates.is_dormant(),
+            Model::Delays(_) | Model::NullShares(_) => true,
+        }
+    }
+
+    /// Reads each period that ends by `until`.
+    pub fn read(&mut self, plan: &Plan, slots: &Slots<'_>, until: i64, blindness: &Blindness) {
+        let period = plan.period();
+        let end = until.div_euclid(period) * period;
+        let mut start = self.next.unwrap_or(i64::MIN);
+        loop {
+            if self.is_dormant() {
+                start = slots.range(start..).next().map_or(end, |(busy, _)| end.min(*busy)).max(start);
+            }
+            if start >= end {
+                self.next = Some(start);
+                return;
+            }
+            let in_outage = blindness.outage.as_ref().is_some_and(|it| it.start < start + period && start < it.end);
+            let is_known = !in_outage && start >= self.known_from.max(blindness.until);
+            self.observe(plan, start, is_known.then(|| slots.get(&start).map_or(&[][..], Vec::as_slice)));
+            start += period;
+        }
+    }
+
+    /// Takes the rows of one period, if they are known.
+    fn observe(&mut self, plan: &Plan, start: i64, rows: Option<&[Row<'_>]>) {
+        let row = rows.and_then(<[_]>::first);
+        let time = |name| Some(row?.time(name)?.div_euclid(SECOND));
+        let messages = row.map_or(0, |row| row.count("messages"));
+        if messages > 0 {
+            self.busy_at = start + plan.period();
+        }
+        match (&mut self.model, &plan.observed) {
+            (Model::Traffic(traffic), _) => {
+                let times = time("first_at").zip(time("last_at")).map(<[_; 2]>::from);
+                let arrivals = rows.map(|_| Arrivals { messages, times });
+                traffic.observe(start, arrivals, &plan.settings, &plan.silence_settings);
+            }
+            (Model::Delays(delays), _) => {
+                if let Some((arrived, happened)) = time("last_at").zip(time("newest_event")) {
+                    delays.observe(start, (arrived - happened) as f64, messages, &plan.settings);
+                }
+            }
+            (Model::NullShares(shares), Observed::Nulls { column, min_rows }) => {
+                if let Some(row) = row.filter(|_| messages > 0) {
+                    shares.observe(start, row.count(column), messages, *min_rows, &plan.settings);
+                }
+            }
+            (Model::Aggregates(aggregates), Observed::Aggregate { min_rows, .. }) if let Some(rows) = rows => {
+                let group = |row: &Row<'_>| Group { messages: row.count("messages"), value: row.number("value") };
+                let groups = rows.iter().map(|row| (row.text("segment").unwrap_or_default(), group(row))).collect();
+                aggregates.observe(start, &groups, *min_rows, &plan.settings);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn accept(&mut self, plan: &Plan, seconds: Range<i64>) {
+        match &mut self.model {
+            Model::Traffic(traffic) => traffic.accept(seconds, &plan.silence_settings),
+            Model::Delays(delays) => delays.accept(seconds),
+            Model::NullShares(shares) => shares.accept(seconds),
+            Model::Aggregates(aggregates) => aggregates.accept(seconds),
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! What the learned objectives are told from outside: the past of their topics, and what is normal.
+
+use stipule_decode::Micros;
+
+use super::Monitor;
+use crate::baselines::{LearnedPast, Lesson};
+
+impl Monitor {
+    /// The pasts that learned objectives wait for. They judge nothing until they are given to [`Self::teach`].
+    pub fn lessons(&self, now: Micros) -> Vec<Lesson> {
+        self.contracts.iter().filter_map(|watched| watched.judge.baselines.lesson(now)).collect()
+    }
+
+    pub fn teach(&mut self, past: LearnedPast) {
+        if let Some(place) = self.places.get(&past.contract) {
+            self.contracts[*place].judge.baselines.teach(past);
+        }
+    }
+
+    /// Tells the learned objectives of the incidents that someone has called normal.
+    pub(super) fn accept_normal(&mut self, now: Micros) {
+        for incident in self.alerts.lock().take_normal() {
+            if let Some(place) = self.places.get(&incident.contract) {
+                let times = incident.started_at - crate::time::SECOND..incident.resolved_at.unwrap_or(now);
+                self.contracts[*place].judge.baselines.accept(&incident.slo, &times);
+            }
+        }
+    }
+}
