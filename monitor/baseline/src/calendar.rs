@@ -1,6 +1,8 @@
 //! The same local time on earlier days, through clock changes.
 
-use chrono::{DateTime, Offset, TimeZone};
+use std::ops::Range;
+
+use chrono::{DateTime, Datelike, Days, Offset, TimeZone};
 use chrono_tz::Tz;
 
 use crate::{DAY, MEMORY_DAYS};
@@ -40,6 +42,17 @@ impl Calendar {
 
     fn offset(&self, at: i64) -> i64 {
         self.offsets[usize::from(at >= self.change)]
+    }
+
+    pub fn changes_within(&self, times: Range<i64>) -> bool {
+        self.offsets[0] != self.offsets[1] && times.contains(&self.change)
+    }
+
+    /// How many days ago the same day of the last month was. The last days of a month are counted from its end.
+    pub fn month_earlier(&self, at: i64) -> i64 {
+        let date = DateTime::from_timestamp(at + self.offset(at), 0).unwrap_or_default().date_naive();
+        let month = if date.day() > 25 { date } else { date - Days::new(date.day().into()) };
+        month.num_days_in_month().into()
     }
 
     /// When the clock showed the same time, this many days earlier.

@@ -41,6 +41,8 @@ pub struct EarlierDay {
 pub struct ComparableDays {
     pub like: Vec<EarlierDay>,
     pub same_weekday: Vec<EarlierDay>,
+    /// The same day of the last month, if that was a surprise.
+    pub odd_last_month: Option<EarlierDay>,
 }
 
 fn overlap(a: &Range<i64>, b: &Range<i64>) -> bool {
@@ -168,9 +170,20 @@ impl History {
         };
         let all = 1..MEMORY_DAYS.min((index - self.first) * self.period / DAY + 2);
         let like = all.clone().filter(|days| calendar.is_weekend(at, *days) == is_weekend);
+        // Days past the first few that were no surprise are never used.
+        let mut usual = 0;
+        let is_needed = |day: &EarlierDay| {
+            usual += usize::from(day.surprise.is_none());
+            usual <= LIKE_DAYS
+        };
         let mut found = ComparableDays {
-            like: like.filter_map(earlier_day).collect(),
+            like: like.filter_map(earlier_day).take_while(is_needed).collect(),
             same_weekday: all.clone().filter(|days| days % 7 == 0).filter_map(earlier_day).collect(),
+            odd_last_month: self
+                .surprises
+                .first()
+                .and_then(|_| earlier_day(calendar.month_earlier(at)))
+                .filter(|day| day.surprise.is_some()),
         };
         if found.like.is_empty() && is_flat() {
             found.like = all.filter_map(earlier_day).collect();

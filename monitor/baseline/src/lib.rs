@@ -9,8 +9,10 @@
 
 mod band;
 mod calendar;
+mod forecast;
 mod history;
 mod measures;
+mod pauses;
 mod reading;
 mod scale;
 mod series;

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::band::{PastErrors, Window};
+use crate::band::{PastErrors, UsualRange, Window};
 use crate::calendar::Calendar;
-use crate::reading::{Band, Basis, Reading};
+use crate::reading::{Basis, Reading};
 use crate::scale::Scale;
 use crate::series::{Level, Series};
 use crate::{DAY, HOUR, MEMORY_DAYS, SLOT, Settings};
@@ -25,7 +25,7 @@ struct Measured {
     series: Series,
     /// That of the period with this index.
     #[serde(skip)]
-    range: Option<(i64, Basis, Option<Band>)>,
+    range: Option<(i64, Basis, Option<UsualRange>)>,
     reading: Option<Reading>,
 }
 
@@ -49,7 +49,7 @@ impl Measured {
         (until - 1).div_euclid(self.series.history.period)
     }
 
-    fn range(&mut self, until: i64, settings: &Settings) -> (Basis, Option<Band>) {
+    fn range(&mut self, until: i64, settings: &Settings) -> (Basis, Option<UsualRange>) {
         let index = self.index(until);
         if let Some((_, basis, range)) = self.range.filter(|(known, ..)| *known == index) {
             return (basis, range);
@@ -67,8 +67,10 @@ impl Measured {
         let is_judged = matches!(basis, Basis::SameWeekday | Basis::OtherDays);
         let has_floor = matches!(scale, Scale::Total { .. } | Scale::Number { .. });
         let comparison = range.map(|range| {
-            let range = self.series.with_trial(range, scale);
-            let range = Band { low: if has_floor { range.low } else { 0.0 }, ..range };
+            let mut range = self.series.with_trial(range, scale);
+            if !has_floor {
+                range.band.low = 0.0;
+            }
             errors.compare(until, value, range, scale, settings.width, is_judged)
         });
         let comparison = comparison.filter(|_| is_judged);
@@ -201,12 +203,11 @@ impl Segment {
         let (_, range) = self.measured.range(until, settings);
         let size = match range {
             _ if is_total => Some(value.abs() / group.messages as f64).filter(|each| each.is_normal()),
-            range => range.map(|range| (value - range.usual).abs()),
+            range => range.map(|range| (value - range.band.usual).abs()),
         };
-        let scale = match range {
-            _ if is_total => Scale::Total { each: self.size.or(size).unwrap_or(1.0) },
-            Some(range) => Scale::Number { spread: self.size.unwrap_or(0.0).max((range.high - range.low) / 4.0) },
-            None => Scale::Number { spread: 0.0 },
+        let scale = match is_total {
+            true => Scale::total(self.size.or(size).unwrap_or(1.0)),
+            false => Scale::Number { spread: self.size.unwrap_or(0.0) },
         };
         let window = self.measured.series.history.period;
         let observation = Observation { value, until, window, messages: group.messages, newest: (value, 1.0) };

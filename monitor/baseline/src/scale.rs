@@ -2,6 +2,7 @@
 
 /// Besides chance, a count is taken to vary by 5%, which is half as much in its square root.
 const COUNT_NOISE: f64 = 0.025;
+const DAY_NOISE: f64 = 0.04;
 /// The same for the angle of a share, and the noise of a delay in its logarithm.
 const SHARE_NOISE: f64 = 0.02;
 const DELAY_NOISE: f64 = 0.17;
@@ -10,9 +11,10 @@ const SHORT_DELAY: f64 = 600.0;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Scale {
-    /// A count, or a sum to which each message adds about `each`.
+    /// A count, or a sum to which each message adds about `each`. Its square root varies by at least `noise` of itself.
     Total {
         each: f64,
+        noise: f64,
     },
     /// A share of this many messages.
     Share {
@@ -26,12 +28,21 @@ pub enum Scale {
 }
 
 impl Scale {
-    pub const COUNT: Self = Self::Total { each: 1.0 };
+    pub const COUNT: Self = Self::total(1.0);
+
+    pub const fn total(each: f64) -> Self {
+        Self::Total { each, noise: COUNT_NOISE }
+    }
+
+    /// For counts of whole days that have varied by this share of their square root.
+    pub fn of_days(variation: f64) -> Self {
+        Self::Total { each: 1.0, noise: variation.max(DAY_NOISE) }
+    }
 
     /// The value on a scale on which chance is about as large everywhere.
     pub fn even(self, value: f64) -> f64 {
         match self {
-            Self::Total { each } => (value / each).abs().sqrt().copysign(value),
+            Self::Total { each, .. } => (value / each).abs().sqrt().copysign(value),
             Self::Share { .. } => value.clamp(0.0, 1.0).sqrt().asin(),
             Self::Delay => (SHORT_DELAY + value.max(0.0)).ln(),
             Self::Number { .. } => value,
@@ -40,7 +51,7 @@ impl Scale {
 
     pub fn value(self, even: f64) -> f64 {
         match self {
-            Self::Total { each } => even * even.abs() * each,
+            Self::Total { each, .. } => even * even.abs() * each,
             Self::Share { .. } => even.clamp(0.0, std::f64::consts::FRAC_PI_2).sin().powi(2),
             Self::Delay => (even.exp() - SHORT_DELAY).max(0.0),
             Self::Number { .. } => even,
@@ -50,7 +61,7 @@ impl Scale {
     /// The size of chance at a place on the even scale.
     pub fn unit(self, even: f64) -> f64 {
         match self {
-            Self::Total { .. } => (0.25 + (COUNT_NOISE * even).powi(2)).sqrt(),
+            Self::Total { noise, .. } => (0.25 + (noise * even).powi(2)).sqrt(),
             Self::Share { of } => (0.25 / of.max(1.0) + SHARE_NOISE.powi(2)).sqrt(),
             Self::Delay => DELAY_NOISE,
             Self::Number { spread } => spread.max(0.01 * even.abs()).max(1e-9),

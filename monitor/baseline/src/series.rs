@@ -5,12 +5,14 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::DAY;
-use crate::band::{Comparison, Window};
+use crate::band::{Comparison, UsualRange, Window};
 use crate::calendar::Calendar;
 use crate::history::History;
 use crate::reading::{Band, Basis, Surprise};
 use crate::scale::Scale;
 
+/// A surprise ends within this share of the margin.
+const BACK_WITHIN: f64 = 0.3;
 /// A surprise that lasts this long is the new level.
 const NORMAL_AFTER: i64 = 3 * DAY;
 /// For this long after a new level is accepted, the old one is usual too.
@@ -82,19 +84,20 @@ impl Series {
     }
 
     /// What is usual for the window that ends with this period.
-    pub fn range(&self, calendar: &Calendar, index: i64, window: Window) -> (Basis, Option<Band>) {
+    pub fn range(&self, calendar: &Calendar, index: i64, window: Window) -> (Basis, Option<UsualRange>) {
         let days = self.history.comparable_days(calendar, index, &window.reach(), || self.history.is_flat());
         (self.history.basis(&days), window.range(&self.history, &days))
     }
 
     /// The range with room for a level that is on trial.
-    pub fn with_trial(&self, range: Band, scale: Scale) -> Band {
+    pub fn with_trial(&self, usual: UsualRange, scale: Scale) -> UsualRange {
+        let range = usual.band;
         let mut wider = range;
         for level in self.trial.iter().flat_map(|trial| [trial.accepted, trial.since_then]) {
             let [a, b] = [range.low, range.high].map(|end| level.moved(end, scale));
             wider = wider.with(&Band { low: a.min(b), usual: range.usual, high: a.max(b) });
         }
-        wider
+        UsualRange { band: wider, ..usual }
     }
 
     pub fn surprise(&self) -> Option<Surprise> {
@@ -124,7 +127,7 @@ impl Series {
     pub fn end_if_back(&mut self, comparison: &Comparison, scale: Scale) {
         self.episode.take_if(|episode| {
             let is_empty = scale.is_total() && comparison.value == 0.0;
-            comparison.excess[usize::from(episode.is_high)] < 0.5 && (episode.is_high || !is_empty)
+            comparison.excess[usize::from(episode.is_high)] < BACK_WITHIN && (episode.is_high || !is_empty)
         });
     }
 
@@ -165,7 +168,7 @@ impl Series {
     fn end_trial(&mut self, now: i64, scale: Scale) {
         let is_over = |trial: &mut Trial| {
             let has_enough = match scale {
-                Scale::Total { each } => trial.since_then.usual.abs() >= TRIAL_MESSAGES * each,
+                Scale::Total { each, .. } => trial.since_then.usual.abs() >= TRIAL_MESSAGES * each,
                 _ => true,
             };
             now - trial.accepted_at >= if has_enough { TRIAL } else { 7 * DAY }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::band::{Comparison, PastErrors, Window};
+use crate::band::{Comparison, PastErrors, UsualRange, Window};
 use crate::calendar::Calendar;
 use crate::reading::{Basis, Reading};
 use crate::scale::Scale;
@@ -13,11 +13,16 @@ use crate::silence::{Quiet, Silence};
 use crate::{DAY, HOUR, MEMORY_DAYS, SLOT, Settings};
 
 const PER_HOUR: i64 = HOUR / SLOT;
+/// By how many slots a batch may be early or late.
+const BATCH_SLACK: i64 = 4 * PER_HOUR;
 /// Nearly nothing is less than this share of the fewest that are usual, where those are at least this many.
 const NEARLY_NOTHING: f64 = 0.1;
 const NEARLY_NOTHING_OF: f64 = 30.0;
 /// Where the band of an hour never starts above this share of the usual, only a day can show a drop.
 const TELLING_LOW: f64 = 0.4;
+/// The variation of days is a mean over about this many hours, of which none counts for more than this.
+const VARIATION_HOURS: f64 = 240.0;
+const MOST_DAY_VARIATION: f64 = 0.25;
 
 /// The messages of one slot.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,7 +32,7 @@ pub struct Arrivals {
     pub times: Option<[i64; 2]>,
 }
 
-/// The windows over which messages are counted. The shortest only tells of outages.
+/// The windows over which messages are counted. The shortest only tells of bursts and outages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Span {
@@ -41,7 +46,7 @@ impl Span {
         match self {
             Self::Quarter => Window { length: PER_HOUR / 4, slack: PER_HOUR },
             Self::Hour => Window { length: PER_HOUR, slack: PER_HOUR },
-            Self::Day => Window { length: 24 * PER_HOUR, slack: 2 * PER_HOUR },
+            Self::Day => Window { length: 24 * PER_HOUR, slack: BATCH_SLACK },
         }
     }
 }
@@ -56,6 +61,8 @@ pub struct Traffic {
     span: Span,
     /// When the band of an hour could last have shown a drop.
     telling_at: i64,
+    /// A running mean of how far the square root of a day's count is from the usual, as a share of that.
+    day_variation: Option<f64>,
     readings: [Option<Reading>; 3],
 }
 
@@ -67,6 +74,7 @@ impl Default for Traffic {
             silence: Silence::default(),
             span: Span::Hour,
             telling_at: 0,
+            day_variation: None,
             readings: [None; 3],
         }
     }
@@ -114,6 +122,11 @@ impl Traffic {
         }
     }
 
+    /// Whether an hour has had too few messages, or too uneven ones, to show a drop.
+    fn is_sparse(&self, at: i64) -> bool {
+        at - self.telling_at > 7 * DAY
+    }
+
     /// Gives a comparison only if there is a basis for it.
     fn compare(&mut self, calendar: &Calendar, until: i64, span: Span, settings: &Settings) -> Option<Comparison> {
         let end = until.div_euclid(SLOT);
@@ -123,10 +136,22 @@ impl Traffic {
         let (basis, range) = self.series.range(calendar, end - 1, window);
         // A day spans two weekdays, so no other stands in for it.
         let is_judged = basis == Basis::SameWeekday || (basis == Basis::OtherDays && span != Span::Day);
-        let range = range.filter(|_| is_judged || span != Span::Day);
+        let mut range = range.filter(|_| is_judged || span != Span::Day);
+        // A batch that comes some hours early or late is no burst.
+        let is_early_or_late =
+            |range: &&mut UsualRange| range.band.usual == 0.0 && value > range.band.high && self.is_sparse(until);
+        if let Some(range) = range.as_mut().filter(is_early_or_late) {
+            let (_, wider) = self.series.range(calendar, end - 1, Window { slack: BATCH_SLACK, ..window });
+            range.band.high = wider.map_or(range.band.high, |wider| wider.band.high.max(range.band.high));
+        }
+        let scale = if span == Span::Day {
+            Scale::of_days(self.day_variation.unwrap_or(MOST_DAY_VARIATION))
+        } else {
+            Scale::COUNT
+        };
         let comparison = range.map(|range| {
             let range = self.series.with_trial(range, Scale::COUNT);
-            self.errors[span as usize].compare(until, value, range, Scale::COUNT, settings.width, is_judged)
+            self.errors[span as usize].compare(until, value, range, scale, settings.width, is_judged)
         });
         let comparison = comparison.filter(|_| is_judged);
         let band = comparison.map(|comparison| comparison.band);
@@ -151,16 +176,22 @@ impl Traffic {
 
     fn judge_volume(&mut self, until: i64, messages: Option<u64>, settings: &Settings) {
         let calendar = Calendar::around(settings.zone, until);
-        let quarter = self.compare(&calendar, until, Span::Quarter, settings);
         let hour = self.compare(&calendar, until, Span::Hour, settings);
+        let end = until.div_euclid(SLOT);
+        // Most quarters are plainly neither a burst nor nearly nothing.
+        let pace = self.series.history.sum(end - Span::Quarter.window().length..end).map(|quarter| 4.0 * quarter);
+        let stands_out =
+            pace.zip(hour).is_some_and(|(pace, hour)| pace < hour.band.usual / 2.0 || pace > hour.range.high);
+        self.errors[Span::Quarter as usize].move_to(until);
+        let quarter = stands_out.then(|| self.compare(&calendar, until, Span::Quarter, settings)).flatten();
         let day = (until % HOUR == 0).then(|| self.compare(&calendar, until, Span::Day, settings)).flatten();
         if hour.is_some_and(|hour| hour.band.low > TELLING_LOW * hour.band.usual) {
             self.telling_at = until;
         }
-        let day_tells_more = until - self.telling_at > 7 * DAY;
+        let day_tells_more = self.is_sparse(until);
         let own = if self.span == Span::Day { day } else { hour };
-        let quarter_is_low = self.span == Span::Quarter && quarter.is_some_and(|it| it.surprise() == Some(false));
-        if let Some(own) = own.filter(|_| !self.silence.is_overdue() && !quarter_is_low) {
+        let quarter_is_odd = self.span == Span::Quarter && quarter.is_some_and(|it| it.surprise().is_some());
+        if let Some(own) = own.filter(|_| !self.silence.is_overdue() && !quarter_is_odd) {
             self.series.end_if_back(&own, Scale::COUNT);
         }
         for (span, comparison) in [(Span::Hour, hour), (Span::Quarter, quarter), (Span::Day, day)] {
@@ -169,6 +200,7 @@ impl Traffic {
             let is_outage = span != Span::Day && self.is_nearly_nothing(&comparison, span);
             let going_on = self.series.surprise();
             let is_told = match span {
+                Span::Quarter if is_high => going_on.is_none(),
                 Span::Quarter => is_outage && going_on.is_none_or(|surprise| !surprise.is_outage),
                 Span::Hour => !self.silence.is_overdue(),
                 Span::Day => day_tells_more && going_on.is_none(),
@@ -178,10 +210,20 @@ impl Traffic {
                 self.span = span;
             }
         }
-        if self.series.surprise().is_some_and(|surprise| !surprise.is_high) {
+        if self.series.surprise().is_some_and(|surprise| surprise.is_outage) {
             for errors in &mut self.errors {
                 errors.forget_drop();
             }
+        }
+        if let Some(hour) = hour.filter(|_| until % HOUR == 0 && self.series.surprise().is_none()) {
+            self.silence.learn_scatter(hour.value, hour.band.usual);
+        }
+        if let Some(Comparison { value, band, .. }) =
+            day.filter(|day| day.band.usual > 0.0 && self.series.surprise().is_none())
+        {
+            let variation = ((value / band.usual).sqrt() - 1.0).abs().min(MOST_DAY_VARIATION);
+            let mean = self.day_variation.unwrap_or(MOST_DAY_VARIATION / 2.0);
+            self.day_variation = Some(mean + (variation - mean) / VARIATION_HOURS);
         }
         let level =
             messages.zip(hour).map(|(count, hour)| Level::of(count as f64, hour.band.usual / PER_HOUR as f64, 1.0));
@@ -192,10 +234,12 @@ impl Traffic {
     pub fn volume(&self) -> Option<Reading> {
         let surprise = self.series.surprise();
         let until = self.series.history.end() * SLOT;
-        let is_sparse = until - self.telling_at > 7 * DAY;
+        let is_sparse = self.is_sparse(until);
         let day = self.readings[Span::Day as usize].filter(|day| is_sparse && day.band.is_some());
         let reading = match surprise {
-            Some(_) => self.readings[self.span as usize],
+            Some(_) => self.readings[self.span as usize]
+                .filter(|it| until - it.until < HOUR)
+                .or(self.readings[Span::Hour as usize]),
             None => day.or(self.readings[Span::Hour as usize]),
         };
         reading.map(|reading| Reading { surprise, ..reading })
@@ -222,5 +266,6 @@ impl Traffic {
             self.silence.begin(seconds.end);
         }
         self.series.accept(seconds);
+        self.silence.reconsider();
     }
 }
