@@ -52,3 +52,12 @@ pub fn matches(pattern: &str, text: &str) -> bool {
 pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
+
+/// With four significant digits, or all those before the point.
+pub fn number(value: f64) -> String {
+    if value.abs() >= 1_000.0 || value == 0.0 {
+        return count(value.round() as i128);
+    }
+    let decimals = (3.0 - value.abs().log10().floor()).min(12.0) as usize;
+    format!("{value:.decimals$}").trim_end_matches('0').trim_end_matches('.').to_owned()
+}

@@ -7,7 +7,14 @@ fn it_runs_anywhere_and_pages_with_blame() {
     let folder = Folder::new();
     let demo = folder.listen(&["demo"]);
     until("a page that names the release", || demo.log().contains("header app_version = 4.2.0").then_some(()));
+    until("a learned band", || demo.log().contains("[warning] page_views: sla.volume is breached").then_some(()));
     let said = demo.log();
+    assert!(
+        regex::Regex::new(r"\d+ messages in the last hour; \d+ to \d+ are usual on \w+days at")
+            .unwrap()
+            .is_match(&said),
+        "{said}"
+    );
     assert!(said.contains("[critical] orders: price.type is breached"), "{said}");
 
     let queries: Vec<_> = said.lines().filter_map(|line| line.split_once(" \"SELECT")?.1.strip_suffix('"')).collect();

@@ -115,6 +115,13 @@ pub struct PastErrors {
     reaches: [f32; 2],
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    Learning,
+    Judging,
+    InSurprise,
+}
+
 /// A value against its range.
 #[derive(Clone, Copy, Debug)]
 pub struct Comparison {
@@ -155,8 +162,8 @@ impl PastErrors {
         }
     }
 
-    /// Compares, and learns from the error. A surprise counts as no more than the margin, so only bursts that keep
-    /// coming widen that.
+    /// Compares, and learns from the error. A surprise counts once, and as no more than the band, so only bursts that
+    /// keep coming widen that.
     pub fn compare(
         &mut self,
         at: i64,
@@ -164,7 +171,7 @@ impl PastErrors {
         usual: UsualRange,
         scale: Scale,
         width: f64,
-        is_judged: bool,
+        phase: Phase,
     ) -> Comparison {
         self.move_to(at);
         let range = usual.band;
@@ -178,8 +185,8 @@ impl PastErrors {
             let far = f64::from(self.reaches[side]) * scale.unit(middle) - sign * (end - middle);
             let margin = near.max(far) * width;
             let beyond = sign * (scale.even(value) - end);
-            if beyond > 0.0 {
-                let learned = if is_judged { beyond.min(margin) } else { beyond };
+            if beyond > 0.0 && phase != Phase::InSurprise {
+                let learned = if phase == Phase::Judging { beyond.min(margin) } else { beyond };
                 let error = (learned + sign * (end - middle)) / scale.unit(middle);
                 self.worst_today[side] = self.worst_today[side].max(error.min(1e6) as f32);
             }
@@ -190,7 +197,7 @@ impl PastErrors {
         Comparison { value, range, band: Band { low, usual: range.usual, high: ends[1] }, excess }
     }
 
-    /// An outage is no reason to expect the next one.
+    /// A drop is no reason to expect the next one.
     pub fn forget_drop(&mut self) {
         self.worst_today[0] = 0.0;
     }

@@ -83,13 +83,18 @@ impl<'a> Forecast<'a> {
         self.totals[(slot - self.first) as usize]
     }
 
-    /// The part of a silence that counts. The longer it is, the less exactly its ends fall at the same time each day.
-    fn core(&self, since: i64, until: i64) -> [i64; 2] {
+    /// By how much the end of a silence may be late. The longer it is, the less exactly that is at the same time each day.
+    pub fn leeway(since: i64, until: i64) -> i64 {
+        ((until - since - HOUR) * 3 / 20).clamp(0, 3 * HOUR)
+    }
+
+    /// The part of a silence that counts, without the last `leeway` of it.
+    pub fn core(&self, since: i64, until: i64, leeway: i64) -> [i64; 2] {
         let beyond_hour = (until - since - HOUR).max(0);
         let lost_hour =
             if self.calendar.changes_within(since - HOUR..until + HOUR) { beyond_hour.min(HOUR) } else { 0 };
         let start = since + (beyond_hour * 3 / 10).min(6 * HOUR);
-        [start, start.max(until - (beyond_hour * 3 / 20).min(3 * HOUR) - lost_hour)]
+        [start, start.max(until - leeway - lost_hour)]
     }
 
     /// The messages that usually come between two times, by the group of days that has fewer.
@@ -103,22 +108,31 @@ impl<'a> Forecast<'a> {
         (to[0] - from[0]).min(to[1] - from[1])
     }
 
-    /// Whether all comparable days but one had messages in the whole slots of a silence, and would have had if
-    /// the day had run an hour early or late.
-    pub fn is_always_busy(&mut self, since: i64, until: i64) -> bool {
-        let [from, to] = self.core(since, until);
+    /// How many of the like days, and of the same weekdays, had no message in the whole slots between two times.
+    fn idle_days(&mut self, [from, to]: [i64; 2], shift: i64) -> [usize; 2] {
+        let start = self.total(from.div_euclid(SLOT) + 1 + shift);
+        let end = self.total(to.div_euclid(SLOT) + shift);
         let idle = |from: &[u16], to: &[u16]| from.iter().zip(to).filter(|(from, to)| from >= to).count();
-        [0, -SLACK, SLACK].into_iter().all(|shift| {
-            let start = self.total(from.div_euclid(SLOT) + 1 + shift);
-            let end = self.total(to.div_euclid(SLOT) + shift);
-            idle(&start.busy_like, &end.busy_like) <= 1 && idle(&start.busy_weekday, &end.busy_weekday) <= 1
-        })
+        [idle(&start.busy_like, &end.busy_like), idle(&start.busy_weekday, &end.busy_weekday)]
+    }
+
+    /// Whether all comparable days but one had messages then, and would have had if they had run an hour early or late.
+    pub fn is_always_busy(&mut self, core: [i64; 2]) -> bool {
+        [0, -SLACK, SLACK].into_iter().all(|shift| self.idle_days(core, shift).iter().all(|idle| *idle <= 1))
+    }
+
+    /// How far apart the comparable days had their first messages in a time in which they all had some.
+    pub fn jitter(&mut self, [from, to]: [i64; 2]) -> i64 {
+        let is_mixed = |end: &i64| {
+            let idle = self.idle_days([from, *end], 0);
+            idle != [LIKE_DAYS, SAME_WEEKDAYS] && idle.iter().any(|idle| *idle > 1)
+        };
+        (from..to).step_by(SLOT as usize).filter(is_mixed).count() as i64 * SLOT
     }
 
     /// How many messages a silence has missed. Where the hour before or after has far fewer, it may only be the edge of
     /// the usual hours or of a batch that has moved, and those count.
-    pub fn missed(&mut self, since: i64, until: i64) -> f32 {
-        let core = self.core(since, until);
+    pub fn missed(&mut self, core: [i64; 2]) -> f32 {
         let [own, earlier, later] = [0, -HOUR, HOUR].map(|shift| self.messages(core.map(|end| end + shift)));
         own.min(2.0 * earlier.min(later))
     }

@@ -143,7 +143,7 @@ impl History {
         // A surprise that is going on is no rhythm.
         let Some(low) = sums.get(sums.len() / 8) else { return false };
         let high = sums[sums.len() - 1 - sums.len() / 8];
-        high - low <= 0.5 * high.abs()
+        high - low <= 0.5 * high.abs() && (high != 0.0 || sums.last() == Some(&0.0))
     }
 
     /// The earlier days on which the periods within `reach` of this time of day are in the history, and are not all
@@ -185,6 +185,11 @@ impl History {
                 .and_then(|_| earlier_day(calendar.month_earlier(at)))
                 .filter(|day| day.surprise.is_some()),
         };
+        // Where the week turns, a window reaches into the other kind of day, and only the same weekday is like it.
+        let turns = calendar.is_weekend(at + reach.start * self.period, 0) != is_weekend;
+        if turns && found.same_weekday.is_empty() {
+            found.like.clear();
+        }
         if found.like.is_empty() && is_flat() {
             found.like = all.filter_map(earlier_day).collect();
         }

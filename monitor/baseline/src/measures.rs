@@ -71,7 +71,7 @@ impl Measured {
             if !has_floor {
                 range.band.low = 0.0;
             }
-            errors.compare(until, value, range, scale, settings.width, is_judged)
+            errors.compare(until, value, range, scale, settings.width, self.series.phase(is_judged))
         });
         let comparison = comparison.filter(|_| is_judged);
         if let Some(comparison) = &comparison {
@@ -179,7 +179,8 @@ pub struct Group {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Segment {
     measured: Measured,
-    /// A running mean: for a total of what one message adds, and else of how far the value is from the usual.
+    /// A running mean: for a total of what one message adds, and else of how far the value would be from the usual if it
+    /// were that of one message.
     size: Option<f64>,
     /// The end of the last period in which it had messages.
     seen_at: i64,
@@ -201,13 +202,14 @@ impl Segment {
     fn observe(&mut self, until: i64, group: Group, is_total: bool, errors: &mut PastErrors, settings: &Settings) {
         let Some(value) = group.value.filter(|value| value.abs() < f32::MAX.into()) else { return };
         let (_, range) = self.measured.range(until, settings);
+        let root = (group.messages.max(1) as f64).sqrt();
         let size = match range {
             _ if is_total => Some(value.abs() / group.messages as f64).filter(|each| each.is_normal()),
-            range => range.map(|range| (value - range.band.usual).abs()),
+            range => range.map(|range| (value - range.band.usual).abs() * root),
         };
         let scale = match is_total {
             true => Scale::total(self.size.or(size).unwrap_or(1.0)),
-            false => Scale::Number { spread: self.size.unwrap_or(0.0) },
+            false => Scale::Number { spread: self.size.unwrap_or(0.0) / root },
         };
         let window = self.measured.series.history.period;
         let observation = Observation { value, until, window, messages: group.messages, newest: (value, 1.0) };

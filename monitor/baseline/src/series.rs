@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::DAY;
-use crate::band::{Comparison, UsualRange, Window};
+use crate::band::{Comparison, Phase, UsualRange, Window};
 use crate::calendar::Calendar;
 use crate::history::History;
 use crate::reading::{Band, Basis, Surprise};
 use crate::scale::Scale;
+use crate::{DAY, HOUR};
 
 /// A surprise ends within this share of the margin.
 const BACK_WITHIN: f64 = 0.3;
@@ -17,6 +17,8 @@ const BACK_WITHIN: f64 = 0.3;
 const NORMAL_AFTER: i64 = 3 * DAY;
 /// For this long after a new level is accepted, the old one is usual too.
 const TRIAL: i64 = DAY;
+/// A level is the old or the new one within this share of their difference.
+const NEAR: f64 = 0.25;
 /// A total is compared with its old level once this many messages were expected.
 const TRIAL_MESSAGES: f64 = 50.0;
 /// A total that has changed by more than this factor is learned anew.
@@ -104,6 +106,14 @@ impl Series {
         self.episode.map(|Episode { since, is_high, is_outage, .. }| Surprise { since, is_high, is_outage })
     }
 
+    pub fn phase(&self, is_judged: bool) -> Phase {
+        match self.episode {
+            Some(_) => Phase::InSurprise,
+            None if is_judged => Phase::Judging,
+            None => Phase::Learning,
+        }
+    }
+
     /// Whether a level is on trial at which there are next to no messages.
     pub fn may_have_ended(&self) -> bool {
         self.trial.is_some_and(|trial| trial.accepted.observed * GREATEST_FACTOR <= trial.accepted.usual)
@@ -164,7 +174,7 @@ impl Series {
         }
     }
 
-    /// Moves the history to the level that the trial has had, which is the old one if the change did not last.
+    /// Moves the history to the new level if that has lasted. If the level was neither old nor new, the trial goes on.
     fn end_trial(&mut self, now: i64, scale: Scale) {
         let is_over = |trial: &mut Trial| {
             let has_enough = match scale {
@@ -176,9 +186,15 @@ impl Series {
         let Some(Trial { from, accepted, since_then, .. }) = self.trial.take_if(is_over) else { return };
         let index = from.div_euclid(self.history.period);
         let [old, tried, lasting] = [Level::default(), accepted, since_then].map(|level| level.moved(1.0, scale));
-        if scale.is_total() && !(1.0 / GREATEST_FACTOR..GREATEST_FACTOR).contains(&lasting) {
-            self.history.forget_before(index + (DAY / 24 / self.history.period) + 1);
-        } else if (lasting - tried).abs() < (lasting - old).abs() {
+        let is_near = |level: f64| (lasting - level).abs() <= NEAR * (tried - old).abs();
+        if is_near(old) {
+            return;
+        }
+        if !is_near(tried) {
+            self.trial = Some(Trial { from, accepted_at: now, accepted: since_then, since_then: Level::default() });
+        } else if scale.is_total() && !(1.0 / GREATEST_FACTOR..GREATEST_FACTOR).contains(&lasting) {
+            self.history.forget_before(index + (HOUR / self.history.period) + 1);
+        } else {
             self.history.move_level(index, |value| since_then.moved(value, scale));
         }
     }

@@ -22,6 +22,8 @@ const TIMETABLE_MESSAGES: f32 = 7.0;
 const TIMETABLE_SECONDS: f32 = 1_500.0;
 /// About how many hours the scatter is a mean of.
 const SCATTER_HOURS: f32 = 100.0;
+/// How late a long silence may end, besides the hour that any day may, however punctual the topic has been.
+const LEAST_LEEWAY: i64 = 1_200;
 /// No deadline lies further ahead.
 const HORIZON: i64 = 10 * DAY;
 
@@ -73,13 +75,17 @@ impl Silence {
         }
         let first = (self.since.div_euclid(SLOT) + 2) * SLOT;
         for until in (first..self.since + HORIZON).step_by(60) {
-            let missed = forecast.missed(self.since, until);
+            let leeway = Forecast::leeway(self.since, until);
+            let core = forecast.core(self.since, until, leeway.min(LEAST_LEEWAY));
+            let missed = forecast.missed(core);
             let is_off_timetable =
                 missed >= TIMETABLE_MESSAGES * width && (until - self.since) as f32 >= TIMETABLE_SECONDS * width;
-            if (missed >= limit || (keeps_timetable && is_off_timetable)) && forecast.is_always_busy(self.since, until)
-            {
-                let basis = forecast.basis(self.since, until);
-                return Quiet { since: self.since, due: Some(until), basis };
+            if (missed >= limit || (keeps_timetable && is_off_timetable)) && forecast.is_always_busy(core) {
+                // A few days do not show how punctual a topic is, and a few weeks do not for one that sends once a week.
+                let is_proven = history.days() >= 14 && until - self.since < 4 * DAY;
+                let rest = (leeway - LEAST_LEEWAY).max(0);
+                let due = until + if is_proven && rest > 0 { rest.min(forecast.jitter(core)) } else { rest };
+                return Quiet { since: self.since, due: Some(due), basis: forecast.basis(self.since, until) };
             }
         }
         undecided
@@ -136,7 +142,8 @@ impl Silence {
         if !forecast.has_seen(self.since, until) {
             return;
         }
-        self.pauses.add(until, forecast.missed(self.since, until));
+        let core = forecast.core(self.since, until, Forecast::leeway(self.since, until));
+        self.pauses.add(until, forecast.missed(core));
     }
 
     /// Takes the count of a healthy hour, and the usual one.

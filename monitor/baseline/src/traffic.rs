@@ -144,14 +144,13 @@ impl Traffic {
             let (_, wider) = self.series.range(calendar, end - 1, Window { slack: BATCH_SLACK, ..window });
             range.band.high = wider.map_or(range.band.high, |wider| wider.band.high.max(range.band.high));
         }
-        let scale = if span == Span::Day {
-            Scale::of_days(self.day_variation.unwrap_or(MOST_DAY_VARIATION))
-        } else {
-            Scale::COUNT
-        };
+        // A batch varies in size as the days do.
+        let is_batch = self.is_sparse(until) && range.is_some_and(|range| range.band.low == 0.0);
+        let variation = self.day_variation.unwrap_or(MOST_DAY_VARIATION);
+        let scale = if span == Span::Day || is_batch { Scale::of_days(variation) } else { Scale::COUNT };
         let comparison = range.map(|range| {
             let range = self.series.with_trial(range, Scale::COUNT);
-            self.errors[span as usize].compare(until, value, range, scale, settings.width, is_judged)
+            self.errors[span as usize].compare(until, value, range, scale, settings.width, self.series.phase(is_judged))
         });
         let comparison = comparison.filter(|_| is_judged);
         let band = comparison.map(|comparison| comparison.band);
@@ -210,7 +209,7 @@ impl Traffic {
                 self.span = span;
             }
         }
-        if self.series.surprise().is_some_and(|surprise| surprise.is_outage) {
+        if self.series.surprise().is_some_and(|surprise| !surprise.is_high) {
             for errors in &mut self.errors {
                 errors.forget_drop();
             }

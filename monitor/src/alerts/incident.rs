@@ -223,6 +223,7 @@ fn show(value: f64, measure: Measure) -> String {
         Measure::PassingShare | Measure::NullShare => text::percent(value),
         Measure::Age | Measure::Lag => time::span((value * 1e6) as Micros),
         Measure::Messages | Measure::Rows => text::count(value.round() as i64),
+        Measure::Aggregate => text::number(value),
         _ => format!("{value:.3}"),
     }
 }

@@ -172,6 +172,9 @@ impl Alerts {
         // An old incident has little new to say, and blame is the dearest part of a round.
         let slowest = if self.replaying { Micros::MAX } else { DESCRIBE_OLD_EVERY };
         let every = (moment.at.saturating_sub(incident.opened_at) / 8).clamp(DESCRIBE_YOUNG_EVERY, slowest);
+        if moment.slo_status.is_recovering {
+            return false;
+        }
         if !at_once && !round.last && moment.at.saturating_sub(watch.described_at) < every {
             return false;
         }

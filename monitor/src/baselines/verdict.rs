@@ -25,6 +25,7 @@ pub struct Verdict {
     pub reason: Option<String>,
     pub is_learning: bool,
     pub is_mild: bool,
+    pub is_recovering: bool,
     pub baselines: Arc<[Baseline]>,
 }
 
@@ -51,6 +52,7 @@ impl Verdict {
             reason: Some(reason),
             is_learning,
             is_mild: false,
+            is_recovering: false,
             baselines,
         }
     }
@@ -58,11 +60,13 @@ impl Verdict {
     /// It is breached if any of these is, and is told by the one that has been for longest.
     fn of(baselines: Vec<Baseline>, learning: &Learning, zone: Tz) -> Self {
         let surprises = baselines.iter().filter_map(|baseline| Some((baseline, baseline.reading.surprise?)));
-        let first =
-            surprises.clone().min_by_key(|(baseline, it)| (it.since, std::cmp::Reverse(baseline.reading.messages)));
+        let first = surprises.clone().min_by_key(|(baseline, it)| {
+            (baseline.is_recovering(), it.since, std::cmp::Reverse(baseline.reading.messages))
+        });
         let only = baselines.first().filter(|baseline| baseline.segment.is_none());
         let mut verdict = match (first, baselines.first()) {
             (Some((baseline, surprise)), _) => {
+                let recovering = if baseline.is_recovering() { "not clearly back yet: " } else { "" };
                 let others = Some(surprises.count() as u64 - 1).filter(|others| *others > 0 && only.is_none());
                 let others = others.map(|others| format!("; {} also unusual", counted(others, "other segment")));
                 Self {
@@ -70,7 +74,11 @@ impl Verdict {
                     value: Some(baseline.reading.value),
                     since: Some(surprise.since * SECOND),
                     is_mild: learning.pages_only_for_outages && !surprise.is_outage,
-                    ..Self::unknown(baseline.reason(zone) + &others.unwrap_or_default(), false)
+                    is_recovering: baseline.is_recovering(),
+                    ..Self::unknown(
+                        format!("{recovering}{}{}", baseline.reason(zone), others.unwrap_or_default()),
+                        false,
+                    )
                 }
             }
             (None, Some(first)) => {

@@ -279,6 +279,7 @@ impl Judge {
             if let Some(learned) = learned {
                 slo_status.is_learning = learned.is_learning && status == Status::Unknown && blind.is_none();
                 slo_status.is_mild = learned.is_mild;
+                slo_status.is_recovering = learned.is_recovering;
                 slo_status.baselines.clone_from(&learned.baselines);
             }
             if is_met_so_far && counts.memory.breaches.contains_key(&slo_status.objective.slo) {

@@ -7,7 +7,7 @@ use chrono_tz::Tz;
 use stipule_baseline::{Band, Basis, HOUR, LEAST_DAYS, Reading};
 
 use super::objective::Status;
-use crate::text::{count, counted, percent};
+use crate::text::{count, counted, number, percent};
 use crate::time::{self, SECOND};
 
 /// A row of `monitor.baselines`.
@@ -27,15 +27,6 @@ pub enum BaselineOf {
     Delay,
     NullShare,
     Aggregate(Arc<str>),
-}
-
-/// With four significant digits, or all those before the point.
-fn number(value: f64) -> String {
-    if value.abs() >= 1_000.0 || value == 0.0 {
-        return count(value.round() as i128);
-    }
-    let decimals = (3.0 - value.abs().log10().floor()).min(12.0) as usize;
-    format!("{value:.decimals$}").trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 
 fn span(seconds: f64) -> String {
@@ -61,6 +52,14 @@ impl Baseline {
             (None, Some(_)) => Status::Ok,
             (None, None) => Status::Unknown,
         }
+    }
+
+    /// Whether it is back in its band after a surprise, though not yet far enough to end that.
+    pub fn is_recovering(&self) -> bool {
+        let Reading { value, band, surprise, .. } = self.reading;
+        surprise.is_some()
+            && self.of != BaselineOf::Silence
+            && band.is_none_or(|band| (band.low..=band.high).contains(&value))
     }
 
     /// Messages come whole.
@@ -106,6 +105,9 @@ impl Baseline {
             BaselineOf::Messages => format!("{} to {} are", count(low as i128), count(high as i128)),
             BaselineOf::Silence | BaselineOf::Delay => format!("up to {} is", span(high)),
             BaselineOf::NullShare => format!("up to {} is", percent(high)),
+            BaselineOf::Aggregate(_) if high - low > 20.0 => {
+                format!("{} to {} is", number(low.ceil()), number(high.floor()))
+            }
             BaselineOf::Aggregate(_) => format!("{} to {} is", number(low), number(high)),
         };
         let days = if basis == Basis::SameWeekday { at.format("%As").to_string() } else { "other days".into() };

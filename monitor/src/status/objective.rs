@@ -89,6 +89,8 @@ pub struct ObjectiveStatus {
     pub is_learning: bool,
     /// It is breached by a surprise that is no outage, and so is a warning at most.
     pub is_mild: bool,
+    /// It is breached, but its last reading is inside its band, and so does not tell what the breach is.
+    pub is_recovering: bool,
     pub baselines: Arc<[Baseline]>,
 }
 
@@ -111,6 +113,7 @@ impl ObjectiveStatus {
             is_met_so_far: false,
             is_learning: false,
             is_mild: false,
+            is_recovering: false,
             baselines: Arc::default(),
         }
     }

@@ -1,6 +1,7 @@
 //! `stipule demo`: a broker, faulty producers and the ordinary monitor, in one process.
 
 mod producers;
+mod visitors;
 
 use std::io::Write;
 use std::net::SocketAddr;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use anyhow::Context;
 use rdkafka::ClientConfig;
 use rdkafka::mocking::MockCluster;
+use rdkafka::producer::{BaseProducer, Producer};
 use stipule_monitor::alerts::Notification;
 use stipule_rules::LoadOptions;
 use stipule_source::kafka::Start;
@@ -20,10 +22,11 @@ use crate::output::ExitStatus;
 use crate::service::access::{Addresses, DEFAULT_ADDRESS};
 use crate::service::{self, Options, ServiceListener};
 
-const CONTRACTS: [(&str, &str); 3] = [
+const CONTRACTS: [(&str, &str); 4] = [
     ("orders", include_str!("../../../examples/orders.yaml")),
     ("payments", include_str!("../../../examples/payments.yaml")),
     ("shipments", include_str!("../../../examples/shipments.yaml")),
+    (visitors::TOPIC, include_str!("../../../examples/page_views.yaml")),
 ];
 const PARTITIONS: i32 = 3;
 
@@ -46,11 +49,14 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     let folder =
         tempfile::Builder::new().prefix("stipule-demo-").tempdir().context("cannot make a temporary folder")?;
     for (name, text) in CONTRACTS {
-        cluster.create_topic(name, PARTITIONS, 1)?;
+        cluster.create_topic(name, if name == visitors::TOPIC { 1 } else { PARTITIONS }, 1)?;
         std::fs::write(folder.path().join(format!("{name}.yaml")), text)?;
     }
     let brokers = cluster.bootstrap_servers();
-    let kafka = ClientConfig::new().set("bootstrap.servers", &brokers).create()?;
+    let kafka: BaseProducer = ClientConfig::new().set("bootstrap.servers", &brokers).create()?;
+    let mut visitors = visitors::Visitors::new();
+    visitors.catch_up(&kafka);
+    kafka.flush(Duration::from_secs(30)).context("cannot write the demo's past")?;
     let options = Options {
         paths: vec![folder.path().to_owned()],
         load: LoadOptions::default(),
@@ -65,7 +71,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
     };
     std::thread::scope(|scope| {
         let (curtain, cue) = mpsc::channel();
-        scope.spawn(move || cue.recv().map(|()| producers::run(kafka, &cue)));
+        scope.spawn(move || cue.recv().map(|()| producers::run(kafka, visitors, &cue)));
         service::run(options, &Narrator { brokers: &brokers, folder: folder.path(), curtain }, crate::api::serve)
     })?;
     Ok(ExitStatus::Holds)
@@ -81,6 +87,7 @@ impl ServiceListener for Narrator<'_> {
         say(&format!(
             "Three producers write orders, payments and shipments to a broker at {brokers}, and stipule watches them.
 Once a minute they go wrong and recover. Each page is printed here.
+A fourth topic holds a week of page views, from which stipule learns what is usual. The last hour was not.
 
 The console is at http://{address}. Or, in another terminal:
 
@@ -88,6 +95,7 @@ The console is at http://{address}. Or, in another terminal:
   {program} sql{url} \"SELECT rule, observed, message FROM violations LIMIT 5\"
   {program} sql{url} \"SELECT contract, age_seconds, status FROM freshness\"
   {program} sql{url} \"SELECT * FROM schema_drift\"
+  {program} sql{url} \"SELECT slo, value, low, high, reason FROM baselines\"
   {program} sql{url} \"SELECT * FROM revenue_by_country\"
   curl http://{address}/metrics
 

@@ -10,6 +10,8 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord};
 use serde_json::{Value, json};
 
+use super::visitors::Visitors;
+
 const TICK: Duration = Duration::from_millis(100);
 const ROUND_SECONDS: u64 = 60;
 const ORDERS_PER_TICK: u64 = 5;
@@ -45,7 +47,7 @@ struct Producers {
 }
 
 /// Produces until the other end of `stop` is dropped.
-pub fn run(kafka: BaseProducer, stop: &Receiver<()>) {
+pub fn run(kafka: BaseProducer, mut visitors: Visitors, stop: &Receiver<()>) {
     let began = Instant::now();
     let mut producers = Producers { kafka, chance: Rng::new(), last_id: 0, second: 0 };
     while stop.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
@@ -62,6 +64,7 @@ pub fn run(kafka: BaseProducer, stop: &Receiver<()>) {
         }
         producers.payment();
         producers.shipment();
+        visitors.catch_up(&producers.kafka);
         producers.kafka.poll(Duration::ZERO);
     }
 }
