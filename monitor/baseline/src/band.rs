@@ -157,7 +157,8 @@ impl PastErrors {
             let ordinary = errors[errors.len() / ODD_DAY_IN];
             let middling = errors[errors.len() / 2];
             // The fewer the days, the more the worst of them leaves out.
-            let doubt = 1.0 + 2.0 / errors.len() as f32;
+            let days = errors.len() as f32;
+            let doubt = 1.0 + 1.0 / days + 20.0 / days.powi(2);
             self.reaches[side] = doubt * (ERROR_FACTOR * ordinary).max(ordinary + MIDDLING_FACTOR * middling);
         }
     }

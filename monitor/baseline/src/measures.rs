@@ -75,7 +75,7 @@ impl Measured {
         });
         let comparison = comparison.filter(|_| is_judged);
         if let Some(comparison) = &comparison {
-            self.series.end_if_back(comparison, scale);
+            self.series.end_if_back(until, comparison, scale);
             if let Some(is_high) = comparison.surprise() {
                 self.series.begin(until - window..until, is_high, false);
             }

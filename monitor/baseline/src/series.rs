@@ -11,8 +11,10 @@ use crate::reading::{Band, Basis, Surprise};
 use crate::scale::Scale;
 use crate::{DAY, HOUR};
 
-/// A surprise ends within this share of the margin.
+/// A surprise ends within this share of the margin. Unless it is an outage, it must stay there for this long, so that
+/// an odd afternoon is one incident.
 const BACK_WITHIN: f64 = 0.3;
+const BACK_FOR: i64 = HOUR;
 /// A surprise that lasts this long is the new level.
 const NORMAL_AFTER: i64 = 3 * DAY;
 /// For this long after a new level is accepted, the old one is usual too.
@@ -39,6 +41,8 @@ struct Episode {
     since: i64,
     is_high: bool,
     is_outage: bool,
+    /// Since when it has been well inside the band, while it is.
+    back_since: Option<i64>,
     level: Level,
 }
 
@@ -128,17 +132,27 @@ impl Series {
 
     /// Begins a surprise about these seconds, or makes the one that is going on an outage.
     pub fn begin(&mut self, window: Range<i64>, is_high: bool, is_outage: bool) {
-        let fresh = Episode { from: window.start, since: window.end, is_high, is_outage, level: Level::default() };
+        let fresh = Episode {
+            from: window.start,
+            since: window.end,
+            is_high,
+            is_outage,
+            back_since: None,
+            level: Level::default(),
+        };
         let episode = self.episode.filter(|episode| episode.is_high == is_high).unwrap_or(fresh);
         self.episode = Some(Episode { is_outage: is_outage || episode.is_outage, ..episode });
     }
 
     /// Ends the surprise once the value is well inside the band. Nothing at a time when nothing is usual ends no drop.
-    pub fn end_if_back(&mut self, comparison: &Comparison, scale: Scale) {
-        self.episode.take_if(|episode| {
-            let is_empty = scale.is_total() && comparison.value == 0.0;
-            comparison.excess[usize::from(episode.is_high)] < BACK_WITHIN && (episode.is_high || !is_empty)
-        });
+    pub fn end_if_back(&mut self, at: i64, comparison: &Comparison, scale: Scale) {
+        let Some(episode) = &mut self.episode else { return };
+        let is_empty = scale.is_total() && comparison.value == 0.0;
+        let is_back = comparison.excess[usize::from(episode.is_high)] < BACK_WITHIN && (episode.is_high || !is_empty);
+        episode.back_since = is_back.then(|| episode.back_since.unwrap_or(at));
+        if episode.back_since.is_some_and(|since| episode.is_outage || at - since >= BACK_FOR) {
+            self.episode = None;
+        }
     }
 
     /// Call it for each observation, after [`Self::begin`] and [`Self::end_if_back`]. An outage is never normal by itself.
@@ -148,7 +162,9 @@ impl Series {
             self.end_trial(until, scale);
         }
         let Some(episode) = &mut self.episode else { return };
-        episode.level.add(level);
+        if episode.back_since.is_none() {
+            episode.level.add(level);
+        }
         let Episode { from, since, is_outage, .. } = *episode;
         // In the first week, a weekday that differs from the others looks like a surprise, and must be learned.
         if self.history.days() >= 7 {

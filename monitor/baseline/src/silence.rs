@@ -111,9 +111,9 @@ impl Silence {
         quiet
     }
 
-    /// Whether the topic has hardly ever paused for a slot when messages were due.
-    pub fn is_sure(&self) -> bool {
-        self.limit() <= CHANCE_WITHOUT_PAUSES
+    /// Whether the topic pauses for longer than random arrivals would.
+    pub fn often_pauses(&self) -> bool {
+        self.limit() > 3.0 * CHANCE
     }
 
     pub fn is_overdue(&self) -> bool {

@@ -160,7 +160,13 @@ impl Traffic {
         comparison
     }
 
-    /// A pause is for [`Silence`] to judge, which knows how long the topic's own are.
+    /// Whether a window has an empty slot, in a topic that often pauses. That is for [`Silence`] to judge.
+    fn may_be_pause(&self, span: Span) -> bool {
+        let end = self.series.history.end();
+        let counts = self.series.history.get(end - span.window().length..end);
+        counts.is_none_or(|counts| counts.contains(&0.0)) && self.silence.often_pauses()
+    }
+
     fn is_nearly_nothing(&self, comparison: &Comparison, span: Span) -> bool {
         let end = self.series.history.end();
         let has_pause = self.series.history.get(end - 3..end).is_none_or(|counts| counts.contains(&0.0));
@@ -170,7 +176,7 @@ impl Traffic {
             && basis == Some(Basis::SameWeekday)
             && low >= NEARLY_NOTHING_OF
             && comparison.value < NEARLY_NOTHING * low
-            && (!has_pause || (span == Span::Hour && comparison.value > 0.0 && self.silence.is_sure()))
+            && (!has_pause || (span == Span::Hour && comparison.value > 0.0 && !self.may_be_pause(span)))
     }
 
     fn judge_volume(&mut self, until: i64, messages: Option<u64>, settings: &Settings) {
@@ -191,7 +197,7 @@ impl Traffic {
         let own = if self.span == Span::Day { day } else { hour };
         let quarter_is_odd = self.span == Span::Quarter && quarter.is_some_and(|it| it.surprise().is_some());
         if let Some(own) = own.filter(|_| !self.silence.is_overdue() && !quarter_is_odd) {
-            self.series.end_if_back(&own, Scale::COUNT);
+            self.series.end_if_back(until, &own, Scale::COUNT);
         }
         for (span, comparison) in [(Span::Hour, hour), (Span::Quarter, quarter), (Span::Day, day)] {
             let Some(comparison) = comparison else { continue };
@@ -201,7 +207,7 @@ impl Traffic {
             let is_told = match span {
                 Span::Quarter if is_high => going_on.is_none(),
                 Span::Quarter => is_outage && going_on.is_none_or(|surprise| !surprise.is_outage),
-                Span::Hour => !self.silence.is_overdue(),
+                Span::Hour => !self.silence.is_overdue() && (is_high || !self.may_be_pause(Span::Hour)),
                 Span::Day => day_tells_more && going_on.is_none(),
             };
             if is_told {

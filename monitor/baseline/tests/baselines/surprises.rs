@@ -34,7 +34,7 @@ fn silence_and_nearly_nothing_page_and_other_surprises_warn() {
         assert_eq!(simulation.told(), [(22, kind)]);
         let incident = simulation.incidents[0];
         let delay = incident.paged_at.unwrap_or(incident.from) - at(22, 14.0);
-        assert!(delay <= minutes * 60 && incident.until <= at(22, 18.0), "{factor}: {delay} s, {incident:?}");
+        assert!(delay <= minutes * 60 && incident.until <= at(22, 19.0), "{factor}: {delay} s, {incident:?}");
     }
 }
 
