@@ -6,6 +6,7 @@ mod clients;
 mod clock;
 mod config;
 mod delivery;
+mod inference;
 mod loading;
 mod output;
 mod service;

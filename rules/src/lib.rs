@@ -15,7 +15,7 @@ pub use compile::{
     Compiled, CompiledRule, CompiledView, Counter, FlinkJob, Horizon, Past, Role, Tally, Version, compile,
 };
 pub use diff::{Bump, Change, ChangeClass, Comparison, compare};
-pub use infer::{Inferred, TaggedFields, infer};
+pub use infer::{Inferred, Purpose, TaggedFields, TopicFacts, TopicKind, infer};
 pub use model::contract::{
     Compatibility, Consumer, Contract, DeclaredFormat, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped,
     Source, View, ViewMetric,
@@ -30,6 +30,7 @@ pub use model::objective::{
     Alerting, BurnAlert, Freshness, Latency, Measure, Objective, Rule, RuleKind, Severity, Sla, Stated,
 };
 pub use model::pii::{Pii, paths_overlap};
+pub use model::pii_values::looks_like_pii;
 pub use read::{Files, LoadOptions, LoadedFiles, MemoryFiles, SubjectSchema, Subjects, load};
 pub use sql::{quote_name, quote_text};
 pub use write::{ExportedContract, Target, escape_markdown, write};

@@ -3,16 +3,16 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::ensure;
-use stipule_decode::StreamSpec;
-use stipule_monitor::text::{counted, one_line};
-use stipule_rules::TaggedFields;
+use anyhow::Context;
+use stipule_monitor::text::one_line;
+use stipule_rules::Purpose;
 use stipule_source::kafka::{KafkaSource, Start, Subscription, Until};
 use stipule_source::{FileSource, Source};
 
 use super::options::parse_start;
 use crate::clients::kafka;
 use crate::clock;
+use crate::inference::{self, TopicSample};
 use crate::output::ExitStatus;
 
 #[derive(clap::Args)]
@@ -56,31 +56,20 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
                 Box::new(KafkaSource::connect(settings, &config.limits)?)
             }
         };
-        let stream = StreamSpec { topic: topic.to_owned(), schemas: config.schemas(), ..StreamSpec::default() };
-        Ok(stipule_engine::sample(&mut *source, stream, arguments.sample, &config.limits)?)
+        let mut sample = TopicSample { topic: topic.to_owned(), ..TopicSample::default() };
+        while sample.batches.iter().map(|raw| raw.len()).sum::<usize>() < arguments.sample
+            && let Some(reading) = source.read()?
+        {
+            sample.batches.extend(reading.batches.into_iter().filter(|raw| !raw.earlier));
+        }
+        Ok(sample)
     };
     let mut sample = read(arguments.from.unwrap_or(Start::At(clock::now() - 86_400 * stipule_monitor::time::SECOND)))?;
-    if sample.is_empty() && arguments.input.is_none() && arguments.from.is_none() {
+    if sample.batches.is_empty() && arguments.input.is_none() && arguments.from.is_none() {
         sample = read(Start::Earliest)?;
     }
-    let has_fields = sample.iter().any(|(message, _)| {
-        message.as_ref().and_then(|message| message.as_object()).is_some_and(|fields| !fields.is_empty())
-    });
-    ensure!(
-        has_fields,
-        "there is nothing to learn from: {} read, and no object with a field among them",
-        counted(sample.len() as u64, "message")
-    );
-    let is_change_event = |message: &serde_json::Value| message.get("after").is_some() && message.get("op").is_some();
-    if sample.iter().filter_map(|(message, _)| message.as_ref()).all(is_change_event) {
-        eprintln!(
-            "these are Debezium's change events; for a contract on their rows, give the table's dump as its `schema`"
-        );
-    }
-    let tagged =
-        config.registry_connection.as_ref().map(|registry| TaggedFields::of_topic(topic, registry.subjects.clone()));
-    let inferred = stipule_rules::infer(topic, &sample, &tagged.unwrap_or_default());
-    for fault in &inferred.faults {
+    let inferred = inference::infer(&sample, &config, Purpose::Review)?.context("there is nothing to learn from")?;
+    for fault in &inferred.notes {
         eprintln!("rare, so taken for a fault: {}", one_line(fault, 500));
     }
     std::io::stdout().write_all(inferred.contract.as_bytes())?;

@@ -5,6 +5,7 @@ mod guess;
 mod levels;
 mod scalar;
 mod tagged;
+mod topic;
 
 use std::collections::HashSet;
 use std::fmt::Write;
@@ -14,17 +15,28 @@ use serde_json::Value;
 use self::field::FieldGuesser;
 use self::guess::FieldGuess;
 pub use self::tagged::TaggedFields;
+pub use self::topic::{TopicFacts, TopicKind};
 use crate::Contract;
 
 /// What at most one in this many messages shows is taken for a fault.
 const RARE: usize = 200;
 
-#[derive(Clone, Debug, Default)]
+/// Who a contract is written for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Nobody reads it before it runs, so it holds nothing that healthy data could break.
+    Watch,
+    /// A person reviews it, so it also guesses constraints.
+    Review,
+}
+
+#[derive(Clone, Debug)]
 pub struct Inferred {
+    pub kind: TopicKind,
     /// In the native format, with comments.
     pub contract: String,
     /// What the sample held that the contract does not allow. None quotes a value that may be PII.
-    pub faults: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 fn is_rare(count: usize, of: usize) -> bool {
@@ -93,7 +105,7 @@ pub fn infer(topic: &str, sample: &[(Option<Value>, Option<i64>)], tagged: &Tagg
             _ = writeln!(text, "#   {}", fault.escape_debug().to_string().replace("\\'", "'").replace("\\\"", "\""));
         }
     }
-    Inferred { contract: text, faults }
+    Inferred { kind: TopicKind::Events, contract: text, notes: faults }
 }
 
 /// Of the required fields that are named like an id and hardly ever repeat, the one named after the topic, else the first.
