@@ -1,9 +1,12 @@
 //! Turns a sample of a topic into a contract, for `infer` and for `serve --learn`.
 
+mod topics;
+
 use stipule_decode::{RawBatch, StreamSpec};
 use stipule_rules::{Inferred, Purpose, TaggedFields, TopicFacts};
 
 use crate::config::Config;
+pub use topics::reason_to_leave_out;
 
 /// Some of the messages of one topic or file.
 #[derive(Clone, Debug, Default)]

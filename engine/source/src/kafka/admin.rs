@@ -27,8 +27,10 @@ use crate::subscription::is_internal;
 /// How long the cluster has to answer.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 /// librdkafka matches answers to questions in quadratic time, so a request holds no more than this.
-const CHUNK: usize = 200;
+pub(super) const CHUNK: usize = 200;
 
+pub(super) type Queue = Owned<sys::rd_kafka_queue_t>;
+type Options = Owned<sys::rd_kafka_AdminOptions_t>;
 pub(super) type Layouts = HashMap<String, Result<Layout, Code>>;
 
 /// A client of its own, because a broker answers a connection's requests in turn and a fetch may keep it waiting.
@@ -78,14 +80,7 @@ impl Admin {
     /// The layout of each of `topics`, which are distinct.
     pub fn describe(&self, topics: &[Arc<str>]) -> Result<Layouts, ClientError> {
         let Some(first) = topics.first() else { return Ok(HashMap::default()) };
-        // Left alone, librdkafka would ask the controller, which may be down and which its mock cluster lacks.
-        let metadata = self.metadata(Some(first))?;
-        let brokers = metadata.brokers().iter().map(|broker| broker.id());
-        let broker = brokers.max_by_key(|&id| id == metadata.orig_broker_id());
-        let broker = broker.ok_or_else(|| ClientError("the cluster lists no broker".into()))?;
-        let (queue, options) = self.prepare();
-        // SAFETY: the options are alive.
-        unsafe { sys::rd_kafka_AdminOptions_set_broker(options.0, broker, ptr::null_mut(), 0) };
+        let (queue, options) = self.prepare_for_any_broker(first)?;
         for chunk in topics.chunks(CHUNK) {
             let names: Vec<_> = chunk.iter().filter_map(|name| CString::new(&**name).ok()).collect();
             let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
@@ -210,7 +205,19 @@ impl Admin {
         Err(self.explain(failure.unwrap_or(Code::OperationTimedOut)))
     }
 
-    fn prepare(&self) -> (Owned<sys::rd_kafka_queue_t>, Owned<sys::rd_kafka_AdminOptions_t>) {
+    /// Left alone, librdkafka would ask the controller, which may be down and which its mock cluster lacks.
+    pub fn prepare_for_any_broker(&self, topic: &str) -> Result<(Queue, Options), ClientError> {
+        let metadata = self.metadata(Some(topic))?;
+        let brokers = metadata.brokers().iter().map(|broker| broker.id());
+        let broker = brokers.max_by_key(|&id| id == metadata.orig_broker_id());
+        let broker = broker.ok_or_else(|| ClientError("the cluster lists no broker".into()))?;
+        let (queue, options) = self.prepare();
+        // SAFETY: the options are alive.
+        unsafe { sys::rd_kafka_AdminOptions_set_broker(options.0, broker, ptr::null_mut(), 0) };
+        Ok((queue, options))
+    }
+
+    pub fn prepare(&self) -> (Queue, Options) {
         let client = self.client.client().native_ptr();
         // SAFETY: the client outlives both, and the timeout is within what the options accept.
         unsafe {
@@ -224,7 +231,7 @@ impl Admin {
     }
 
     /// The next result. A request that times out gets one too.
-    fn answer(&self, queue: &Owned<sys::rd_kafka_queue_t>) -> Result<Owned<sys::rd_kafka_event_t>, ClientError> {
+    pub fn answer(&self, queue: &Queue) -> Result<Owned<sys::rd_kafka_event_t>, ClientError> {
         let began = Instant::now();
         while (self.keep_waiting)() && began.elapsed() < 3 * TIMEOUT {
             client::serve_events(&self.client);
@@ -262,7 +269,7 @@ impl Which<'_> {
     }
 }
 
-fn offset(answer: &sys::rd_kafka_topic_partition_t, which: Which) -> Result<i64, Code> {
+pub(super) fn offset(answer: &sys::rd_kafka_topic_partition_t, which: Which) -> Result<i64, Code> {
     match (Code::from(answer.err), answer.offset, which) {
         (Code::NoError, offset @ 0.., _) | (Code::NoError, offset @ -1, Which::At(_)) => Ok(offset),
         // A leader that did not answer leaves neither an offset nor an error.

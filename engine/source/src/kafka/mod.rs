@@ -5,6 +5,7 @@
 //! What they learn goes to each [`partition`] and its [`frontier`], which do no I/O and are told the time.
 
 mod admin;
+mod archive;
 mod client;
 mod cut;
 mod feed;
@@ -30,6 +31,7 @@ mod topic;
 use stipule_decode::Micros;
 
 pub use self::admin::list_topics;
+pub use self::archive::{Archive, Holding, Past, PastRequest, Sample, SampleSize, TopicError};
 pub use self::forward::Forwarder;
 pub use self::forward_batch::ForwardBatch;
 pub use self::settings::{BearerToken, KafkaSettings, TokenSource};
