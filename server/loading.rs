@@ -9,10 +9,14 @@ use stipule_monitor::{Assembly, Monitor};
 use crate::clock;
 use crate::config::Config;
 
+/// With what the config says of how contracts run.
+pub fn configured(run: &RunOptions, config: &Config) -> RunOptions {
+    RunOptions { schemas: config.schemas(), source_times: config.source, ..run.clone() }
+}
+
 /// Builds the engine, whatever mistakes there are.
 pub fn plan(definitions: Definitions, config: &Config, run: &RunOptions) -> Assembly {
-    let run = RunOptions { schemas: config.schemas(), source_times: config.source, ..run.clone() };
-    Assembly::new(definitions, &config.limits, &run, clock::now())
+    Assembly::new(definitions, &config.limits, &configured(run, config), clock::now())
 }
 
 /// Builds the engine, unless there are errors, which are then printed.

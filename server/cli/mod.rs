@@ -1,5 +1,6 @@
 //! The command line. Results go to standard output, and all else to standard error.
 
+mod adopt;
 mod backtest;
 mod check;
 mod client;
@@ -72,6 +73,8 @@ enum Command {
     Notify(notify::Arguments),
     /// Write a first contract from a file or a topic
     Infer(infer::Arguments),
+    /// Save the learned contracts of a running server as files, with their history
+    Adopt(adopt::Arguments),
     /// Run the examples, the consumers' SQL and the scenarios of contracts
     Test(test::Arguments),
     /// Query a running server
@@ -103,6 +106,7 @@ impl Cli {
             Command::Check(arguments) => check::run(&arguments),
             Command::Backtest(arguments) => backtest::run(&arguments),
             Command::Infer(arguments) => infer::run(&arguments),
+            Command::Adopt(arguments) => adopt::run(&arguments),
             Command::Test(arguments) => test::run(&arguments),
             Command::Status(arguments) => status::run(&arguments),
             Command::Incidents(arguments) => incidents::run(&arguments),

@@ -7,9 +7,11 @@ use stipule_source::kafka::Start;
 use super::options::{Cluster, Contracts, Receivers, parse_start, threads};
 use crate::output::ExitStatus;
 use crate::service::access::Addresses;
+use crate::service::learn::TopicPattern;
 use crate::service::{self, Options};
 
 #[derive(clap::Args)]
+#[command(mut_arg("paths", |paths| paths.required(false).required_unless_present("learn")))]
 pub struct Arguments {
     #[command(flatten)]
     contracts: Contracts,
@@ -27,6 +29,10 @@ pub struct Arguments {
     /// List the cluster's topics, so that monitor.topics shows those without a contract
     #[arg(long)]
     discover: bool,
+    /// Give each topic without a contract a learned one, or each that matches: a name with *, or a regular expression
+    /// that starts with ^. CONTRACTS may then be left out
+    #[arg(long, value_name = "PATTERN", num_args = 0..=1, default_missing_value = "^")]
+    learn: Option<TopicPattern>,
     #[command(flatten)]
     receivers: Receivers,
     /// Reader threads [default: one for each core]
@@ -38,7 +44,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitStatus> {
     let Arguments { contracts, cluster: Cluster { brokers }, from, addresses, state, .. } = arguments;
     let mut config = contracts.config()?;
     arguments.receivers.add_to(&mut config)?;
-    let load = contracts.load_options(&config);
+    let mut load = contracts.load_options(&config);
+    load.may_be_empty = arguments.learn.is_some();
     let options = Options {
         paths: contracts.paths,
         load,
@@ -48,6 +55,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitStatus> {
         addresses,
         state: Some(state),
         discover: arguments.discover,
+        learn: arguments.learn,
         threads: threads(arguments.threads),
     };
     service::run(options, &service::Silent, crate::api::serve)?;

@@ -78,6 +78,7 @@ pub fn run(Arguments { contract, fail_on, since, asking }: &Arguments) -> anyhow
         print_present(answer)?;
         print_past(answer)
     })?;
+    anyhow::ensure!(!answer.contracts.is_empty(), "the server has no contract yet, so nothing is checked");
     let least = Severity::from(*fail_on);
     if answer.incidents.iter().any(|incident| incident.severity >= least) {
         return Ok(ExitStatus::Breached);

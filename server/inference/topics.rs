@@ -21,7 +21,7 @@ impl From<Sample> for TopicSample {
     }
 }
 
-/// Why a topic is some tool's own, by the names that those tools use. `all` are the cluster's topics, in order.
+/// Why a topic is some tool's own or a quarantine, by the names that those tools use. `all` are the cluster's topics, in order.
 pub fn reason_to_leave_out(topic: &str, all: &[String], config: &Config) -> Option<&'static str> {
     let lower = topic.to_lowercase();
     let words: Vec<_> = lower.split(['.', '-', '_']).collect();
@@ -44,8 +44,18 @@ pub fn reason_to_leave_out(topic: &str, all: &[String], config: &Config) -> Opti
         () if is_streams_store || topic.ends_with("ksql_processing_log") => "it is internal to Kafka Streams",
         () if is_schema_history || has_words(&["debezium", "heartbeat"]) => "it is Debezium's own",
         () if is_own(topic, config) => "it is stipule's own",
+        () if is_quarantine(topic, &words, all) => "it holds messages that were set aside from another topic",
         () => return None,
     })
+}
+
+/// Dead letters, and what another stipule process forwards.
+fn is_quarantine(topic: &str, words: &[&str], all: &[String]) -> bool {
+    let is_dead_letters =
+        words.iter().any(|word| ["dlq", "dlt", "deadletter", "deadletters", "quarantine"].contains(word))
+            || words.windows(2).any(|pair| pair[0] == "dead" && pair[1].starts_with("letter"));
+    let source = topic.rsplit_once(['.', '-', '_']).filter(|(_, end)| ["valid", "invalid"].contains(end));
+    is_dead_letters || source.is_some_and(|(source, _)| all.iter().any(|other| other == source))
 }
 
 fn is_own(topic: &str, config: &Config) -> bool {
@@ -72,8 +82,10 @@ mod tests {
         let internal = "_schemas connect-configs docker-connect-offsets my_connect_statuses etl-config etl-offsets etl-status \
                         app-counts-changelog app-KSTREAM-AGGREGATE-STATE-STORE-0000000003-repartition heartbeats \
                         app-KTABLE-FK-JOIN-SUBSCRIPTION-RESPONSE-0000000014-topic eu.checkpoints.internal \
-                        mm2-offset-syncs.eu.internal schemahistory.shop schema-changes.shop stipule.orders.reports";
-        let data = "orders order-status device.config connections changelog shop.public.schema billing.internal";
+                        mm2-offset-syncs.eu.internal schemahistory.shop schema-changes.shop stipule.orders.reports \
+                        orders.invalid orders.DLT pay-dead-letter";
+        let data =
+            "orders order-status device.config connections changelog shop.public.schema billing.internal tickets.valid";
         let mut all: Vec<_> = internal.split(' ').chain(data.split(' ')).map(str::to_owned).collect();
         all.sort();
         let reason = |topic| reason_to_leave_out(topic, &all, &Config::default());

@@ -10,7 +10,7 @@ use stipule_decode::{Micros, STACK_BYTES};
 use stipule_engine::{Intake, LaneId, Paced, Step};
 use stipule_monitor::time::SECOND;
 use stipule_monitor::{Assembly, JudgedBatch, Monitor};
-use stipule_source::kafka::KafkaSource;
+use stipule_source::kafka::{Archive, KafkaSource};
 
 use super::enforce::{Enforcers, TargetSubjects};
 use super::loans::Loans;
@@ -24,7 +24,7 @@ pub const TICK: Duration = Duration::from_millis(25);
 const IDLE_TICK: Micros = SECOND / 2;
 
 /// The name of a thread, and its work.
-type Job<'a> = (&'static str, Box<dyn FnOnce() + Send + 'a>);
+pub type Job<'a> = (&'static str, Box<dyn FnOnce() + Send + 'a>);
 
 pub struct Ingestion {
     pub service: Arc<Service>,
@@ -34,6 +34,8 @@ pub struct Ingestion {
     pub enforcers: Enforcers,
     /// Contracts that have been loaded again, and wait for the readers to stop.
     pub next: Mutex<Option<Assembly>>,
+    /// Held from the planning of contracts until they run. Take it before any other lock.
+    pub loading: Mutex<()>,
     /// The subscriptions that the monitor wants no messages of for now.
     pub held_back: Arc<Mutex<Vec<Arc<str>>>>,
     /// Contracts have been loaded again, so what waits to be sent may have to be masked.
@@ -56,6 +58,7 @@ impl Ingestion {
             monitor: Mutex::new(monitor),
             loans: Loans::default(),
             next: Mutex::default(),
+            loading: Mutex::default(),
             held_back: Arc::default(),
             is_reloaded: AtomicBool::new(false),
             service,
@@ -63,7 +66,7 @@ impl Ingestion {
     }
 
     /// Reads, with each job on a thread of its own, until the service stops.
-    pub fn run(&self, jobs: [Job<'_>; 4]) -> anyhow::Result<()> {
+    pub fn run(&self, jobs: Vec<Job<'_>>) -> anyhow::Result<()> {
         std::thread::scope(|scope| {
             let _stop = StopOnDrop(&self.service);
             for (name, job) in jobs {
@@ -106,6 +109,15 @@ impl Ingestion {
         self.enforcers.prepare(&contracts, &config.deployment, &mut settings)?;
         let source = KafkaSource::connect(settings, &config.limits)?;
         Ok((intake, Paced::new(source, paces, self.held_back.clone(), clock::now)))
+    }
+
+    /// A look at what the cluster holds, apart from the readers. Its waits end when the service stops.
+    pub fn archive(&self) -> anyhow::Result<Archive> {
+        let Options { config, brokers, .. } = &self.service.options;
+        let settings =
+            kafka::settings(brokers.as_deref(), config, &self.service.status_snapshot().definitions.contracts)?;
+        let service = self.service.clone();
+        Ok(Archive::connect(settings, &config.limits, move || !service.is_stopping())?)
     }
 
     /// Breaks when the readers are to stop, for good or for a reload.

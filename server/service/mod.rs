@@ -6,17 +6,19 @@
 pub mod access;
 mod checkers;
 mod checkpoints;
-mod discover;
 pub mod enforce;
 mod files;
 mod ingestion;
+pub mod learn;
 mod loans;
 mod lookback;
+mod past;
 mod published;
 mod queries;
 mod reload;
 mod replicas;
 mod signals;
+mod topics;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -42,7 +44,8 @@ use crate::loading::assemble;
 use access::{Access, Addresses};
 use checkers::Checkers;
 use checkpoints::Checkpoints;
-use ingestion::Ingestion;
+use ingestion::{Ingestion, Job};
+use learn::{LearnedContracts, TopicPattern};
 use published::Published;
 pub use queries::work_if_asked;
 use reload::ReloadRequest;
@@ -57,6 +60,8 @@ pub struct Options {
     /// Without a folder, nothing outlives the process.
     pub state: Option<PathBuf>,
     pub discover: bool,
+    /// The topics that get a learned contract if they have no other.
+    pub learn: Option<TopicPattern>,
     pub threads: usize,
 }
 
@@ -96,6 +101,8 @@ pub struct Service {
     pub checkers: Checkers,
     pub checkpoints: Checkpoints,
     pub notifications: prometheus::IntCounterVec,
+    /// Never held while another lock is taken.
+    pub learned: Mutex<LearnedContracts>,
     alerts: Arc<Mutex<Alerts>>,
     workers: Arc<Workers>,
     reloads: mpsc::Sender<ReloadRequest>,
@@ -152,6 +159,10 @@ pub fn run(
     let definitions = Definitions::of(stipule_rules::load(&options.paths, &options.load));
     let assembly = assemble(definitions, &options.config, &options.run_options())?;
     let checkpoints = Checkpoints::open(options.state.as_deref(), options.config.memory_budget_bytes())?;
+    let learned = options.learn.as_ref().map(|pattern| LearnedContracts::open(options.state.as_deref(), pattern));
+    let learned = Mutex::new(learned.transpose()?.unwrap_or_default());
+    let of_files = &assembly.definitions;
+    let assembly = reload::plan_with_learned(&options, &learned, of_files, of_files).unwrap_or(assembly);
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .thread_stack_size(STACK_BYTES)
@@ -171,6 +182,7 @@ pub fn run(
         workers: queries::workers(&options.config.limits)?,
         stopping: watch::Sender::new(false),
         reloads,
+        learned,
         checkpoints,
         access,
         options,
@@ -183,17 +195,19 @@ pub fn run(
     runtime.block_on(async { serve(&service, Listeners { http, postgres }) });
     let contracts = counted(service.status_snapshot().contracts.len() as u64, "contract");
     tracing::info!("watching {contracts}; listening on {}://{address}", service.access.scheme());
-    let ingestion = Arc::new(Ingestion::new(service.clone(), monitor)?);
-    if service.options.discover {
-        runtime.spawn(ingestion.clone().discover());
-    }
+    let ingestion = Ingestion::new(service.clone(), monitor)?;
     audience.listening(address);
-    let read = ingestion.run([
+    let mut jobs: Vec<Job<'_>> = vec![
         ("clock", Box::new(|| ingestion.tick(delivery, audience))),
         ("checkpoints", Box::new(|| ingestion.take_checkpoints())),
         ("reload", Box::new(|| ingestion.watch_files(files, reload_requests))),
         ("lookback", Box::new(|| ingestion.look_back())),
-    ]);
+        ("past", Box::new(|| ingestion.learn_from_past())),
+    ];
+    if service.options.discover || service.options.learn.is_some() {
+        jobs.push(("topics", Box::new(|| ingestion.follow_topics())));
+    }
+    let read = ingestion.run(jobs);
     let saved = ingestion.checkpoint();
     runtime.shutdown_timeout(Duration::from_secs(1));
     read.and(saved)

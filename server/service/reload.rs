@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use stipule_monitor::Assembly;
 use stipule_monitor::contracts::Definitions;
 use stipule_monitor::text::one_line;
@@ -13,7 +14,8 @@ use stipule_source::kafka::{Forwarder, Subscription};
 use tokio::sync::oneshot;
 
 use super::ingestion::Ingestion;
-use super::{Service, enforce};
+use super::learn::LearnedContracts;
+use super::{Options, Service, enforce};
 use crate::clients::kafka;
 use crate::clock;
 use crate::loading;
@@ -139,8 +141,14 @@ impl Ingestion {
 
     /// Loads the files again, and returns once what they define is running. It takes as long as starting does.
     pub(super) fn reload(&self) -> Reloaded {
-        let old = self.service.status_snapshot().definitions.clone();
-        let (assembly, errors) = self.load_anew(&old);
+        let _loading = self.loading.lock();
+        let Service { options, learned, .. } = &*self.service;
+        let running = self.service.status_snapshot().definitions.clone();
+        let (mut assembly, errors) = self.load_anew(&of_files(&running));
+        if options.learn.is_some() {
+            let files = assembly.take().map_or_else(|| of_files(&running), |alone| alone.definitions);
+            assembly = plan_with_learned(options, learned, &files, &running);
+        }
         for error in &errors {
             tracing::error!("not loaded: {}", one_line(&format!("{}: {}", error.place, error.message), 1_000));
         }
@@ -149,14 +157,61 @@ impl Ingestion {
         monitor.load_errors = reloaded.errors.clone();
         self.service.published.show(monitor.publish(clock::now()));
         drop(monitor);
-        if reloaded.changed {
-            *self.next.lock() = assembly;
-            while self.next.lock().is_some() && !self.service.is_stopping() {
-                std::thread::sleep(super::ingestion::TICK);
-            }
-            let contracts = self.service.status_snapshot().contracts.len() as u64;
-            tracing::info!("reloaded: watching {}", stipule_monitor::text::counted(contracts, "contract"));
+        if let Some(assembly) = assembly {
+            self.switch_to(assembly);
         }
         reloaded
+    }
+
+    /// Returns once the learned contracts are running as they are now. The files stay as they were loaded.
+    pub(super) fn reload_learned(&self) {
+        let _loading = self.loading.lock();
+        let Service { options, learned, .. } = &*self.service;
+        let running = self.service.status_snapshot().definitions.clone();
+        if let Some(assembly) = plan_with_learned(options, learned, &of_files(&running), &running) {
+            self.switch_to(assembly);
+        }
+    }
+
+    fn switch_to(&self, assembly: Assembly) {
+        *self.next.lock() = Some(assembly);
+        while self.next.lock().is_some() && !self.service.is_stopping() {
+            std::thread::sleep(super::ingestion::TICK);
+        }
+        let contracts = self.service.status_snapshot().contracts.len() as u64;
+        tracing::info!("reloaded: watching {}", stipule_monitor::text::counted(contracts, "contract"));
+    }
+}
+
+fn of_files(all: &Definitions) -> Definitions {
+    let mut files = all.clone();
+    files.contracts.retain(|contract| !contract.is_learned);
+    files
+}
+
+/// Gives what is to run in place of `running`, if that differs. A learned contract that cannot run is left out.
+///
+/// `files` have been planned by themselves, so nothing in them depends on a learned contract, which may go at any time.
+pub(super) fn plan_with_learned(
+    options: &Options,
+    learned: &Mutex<LearnedContracts>,
+    files: &Definitions,
+    running: &Definitions,
+) -> Option<Assembly> {
+    loop {
+        let definitions = learned.lock().beside(files);
+        // A checkpoint must hold no contract that a restart would not find.
+        learned.lock().save();
+        if same(&definitions, running) {
+            return None;
+        }
+        let assembly = loading::plan(definitions, &options.config, &options.run_options());
+        let errors: Vec<_> = assembly.errors().collect();
+        let Some(first) = errors.first() else { return Some(assembly) };
+        if !learned.lock().refuse_those_with(&errors) {
+            let fault = one_line(&format!("{}: {}", first.place, first.message), 1_000);
+            tracing::error!("not loaded, since the files and the learned contracts do not fit together: {fault}");
+            return None;
+        }
     }
 }

@@ -47,6 +47,8 @@ pub struct Limits {
     pub kept_bytes: usize,
     /// The series of one view's `metric`.
     pub metric_series: usize,
+    /// The topics that `serve --learn` gives a contract.
+    pub learned_topics: usize,
 }
 
 impl Default for Limits {
@@ -73,6 +75,7 @@ impl Default for Limits {
             rule_violations: 10_000,
             kept_bytes: 32 * MIB,
             metric_series: 1_000,
+            learned_topics: 1_000,
         }
     }
 }

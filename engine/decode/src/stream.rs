@@ -41,6 +41,8 @@ pub struct Privacy {
     /// The paths of all that is sensitive in its messages, whether or not this stream declares it.
     pub paths: Vec<String>,
     pub headers: Option<Arc<PrivateHeaders>>,
+    /// Only the values of declared columns are shown, even if nothing is known to be sensitive.
+    pub hides_undeclared: bool,
 }
 
 impl std::fmt::Debug for Privacy {

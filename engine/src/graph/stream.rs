@@ -57,6 +57,7 @@ impl Stream {
         paths.dedup();
         let time_is_sensitive =
             paths.iter().any(|path| format!(".{}.", spec.event_time.join(".")).starts_with(&format!("{path}.")));
+        let hides_whole = spec.privacy.hides_undeclared || !paths.is_empty();
         let relation = |own: Vec<(String, DataType, ColumnShape)>| {
             // A field hides a metadata column of its name, which then takes another underscore.
             let free = |name: &str| {
@@ -65,10 +66,10 @@ impl Stream {
             };
             let metadata = Metadata::ALL.map(|column| {
                 let mask = match column {
-                    Metadata::Key | Metadata::Json if !paths.is_empty() => Mask::Hidden,
+                    Metadata::Key | Metadata::Json if hides_whole => Mask::Hidden,
                     Metadata::EventTime if time_is_sensitive => Mask::Hidden,
                     Metadata::Headers => spec.privacy.headers.clone().map_or(Mask::Clear, Mask::Headers),
-                    Metadata::Payload => Mask::Payload(decoder.clone(), !paths.is_empty()),
+                    Metadata::Payload => Mask::Payload(decoder.clone(), hides_whole),
                     _ => Mask::Clear,
                 };
                 (free(column.name()).unwrap_or_default(), column.data_type(), ColumnShape { mask, ..column.shape() })

@@ -18,6 +18,16 @@ pub struct Drift {
 }
 
 impl Drift {
+    /// The values of a field have come to look like PII.
+    pub fn of_pii(contract: &str, field: &str) -> Self {
+        Self {
+            contract: contract.into(),
+            field: Some(field.into()),
+            change: "masked_as_pii".into(),
+            observed_type: None,
+        }
+    }
+
     pub fn subject(&self) -> &str {
         self.field.as_deref().unwrap_or(&self.change)
     }

@@ -145,6 +145,8 @@ pub struct Alerts {
     wait_ends: Option<Micros>,
     /// By receiver: why it refused its last page.
     refusals: BTreeMap<String, String>,
+    /// Drift that no view holds, and that has yet to be told.
+    noted_drift: Vec<Drift>,
     next_drift: Micros,
     next_pruning: Micros,
 }

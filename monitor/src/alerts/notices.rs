@@ -81,13 +81,18 @@ impl Alerts {
         }
     }
 
+    /// Has this told with the rows of `monitor.schema_drift`.
+    pub fn note_drift(&mut self, drift: Vec<Drift>) {
+        self.noted_drift.extend(drift);
+    }
+
     pub(super) fn tell_drift(&mut self, round: &mut Round, statuses: &[ContractStatus]) {
         if round.now < self.next_drift && !round.last {
             return;
         }
         self.next_drift = round.now.saturating_add(self.group_wait.max(time::SECOND));
         let mut news: BTreeMap<String, Vec<Drift>> = BTreeMap::new();
-        for mut drift in round.evidence.drift() {
+        for mut drift in round.evidence.drift().into_iter().chain(std::mem::take(&mut self.noted_drift)) {
             if self.is_silenced(round.now, &drift.contract, DRIFT) {
                 continue;
             }

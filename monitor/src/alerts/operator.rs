@@ -20,6 +20,14 @@ pub struct Fault {
     pub slo: String,
     pub promise: String,
     pub reason: String,
+    pub severity: Severity,
+}
+
+impl Fault {
+    /// That of a fault in the checking of one contract.
+    pub fn severity_for(contract: &Contract) -> Severity {
+        if contract.is_learned { Severity::Warning } else { Severity::Critical }
+    }
 }
 
 pub fn subject(contract: &str, is_outage: bool) -> &str {
@@ -39,7 +47,7 @@ pub fn status_of_process(statuses: &[ContractStatus], faults: &[Fault], open: &[
     let mut objectives = Vec::from_iter(outage(statuses, is_cut_off));
     for fault in faults {
         let objective = Objective {
-            severity: Severity::Critical,
+            severity: fault.severity,
             promise: fault.promise.clone(),
             ..Objective::new(&fault.slo, Measure::Rows)
         };
@@ -54,7 +62,7 @@ pub fn status_of_process(statuses: &[ContractStatus], faults: &[Fault], open: &[
         }
     }
     let mut contract = Contract::default();
-    if statuses.iter().all(|contract_status| contract_status.contract.mode == Mode::Shadow) {
+    if !statuses.is_empty() && statuses.iter().all(|contract_status| contract_status.contract.mode == Mode::Shadow) {
         contract.mode = Mode::Shadow;
     }
     let contract = Arc::new(contract);

@@ -126,6 +126,7 @@ impl Alerts {
     /// Each receiver that has refused a page, and has taken nothing since.
     pub(super) fn refusing_receivers(&self) -> impl Iterator<Item = Fault> {
         self.refusals.iter().map(|(receiver, error)| Fault {
+            severity: stipule_rules::Severity::Critical,
             slo: format!("receivers.{receiver}"),
             promise: format!("the receiver {receiver} accepts pages"),
             reason: format!("it rejected a page: {error}"),

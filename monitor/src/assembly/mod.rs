@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use stipule_decode::{Limits, Micros};
 use stipule_engine::{Builder, Engine, Snapshot};
-use stipule_rules::{CheckKind, Compiled, Contract, Level, Mistake, Objective, Past, Pii, Role};
+use stipule_rules::{CheckKind, Compiled, Contract, Level, Mistake, Objective, Past, Pii, Role, Severity};
 
 use crate::contracts::{Definitions, Gauges, LoadedContract, RunOptions, checks, flink, stream};
 use crate::snapshot::tables;
@@ -72,7 +72,7 @@ impl Assembly {
         let read: Vec<_> = contracts
             .iter()
             .chain(&olders)
-            .filter(|contract| run.reads(contract) && !jobs.contains_key(&contract.name))
+            .filter(|contract| run.reads(contract) && !contract.is_learned && !jobs.contains_key(&contract.name))
             .map(|contract| &***contract)
             .collect();
         let compile = |contract: &&Arc<Contract>| match jobs.get(&contract.name) {
@@ -128,6 +128,11 @@ impl Assembly {
         Self { definitions, run: run.clone(), engine, contracts, gauges: gauges.into(), mistakes }
     }
 
+    /// The names of the views in the schema `monitor`.
+    pub fn monitor_views() -> impl Iterator<Item = String> {
+        tables::names().map(|name| name.name).chain(views::UNIONS.map(|(name, ..)| name.to_owned()))
+    }
+
     pub fn errors(&self) -> impl Iterator<Item = &Mistake> {
         self.mistakes.iter().filter(|mistake| mistake.level == Level::Error)
     }
@@ -159,6 +164,10 @@ fn loaded(
     let objective = |mut objective: Objective| {
         objective.skipped =
             objective.skipped.or_else(|| (!has_input).then(|| "no input was given for this contract".into()));
+        if contract.is_learned {
+            objective.severity = objective.severity.min(Severity::Warning);
+            objective.escalate_after = None;
+        }
         Arc::new(objective)
     };
     let own_pasts = compiled.rules.iter().filter_map(|rule| Some((rule.id.clone(), rule.past.clone()?)));

@@ -2,21 +2,38 @@
 
 use std::collections::HashMap;
 
+use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use stipule_engine::{Builder, Keep, Name, ViewSpec};
 use stipule_rules::{Compiled, CompiledView, Contract, Mistake, Role};
 
 use super::mistakes::{explained, mistake};
 use crate::contracts::{Definitions, checks, flink};
-use crate::snapshot::tables;
 
-/// The views of `monitor` that are those of all contracts together.
-const UNIONS: [(&str, &[Role]); 5] = [
-    ("violations", &[Role::Violations, Role::CurrentViolations]),
-    ("history", &[Role::History]),
-    ("traffic", &[Role::Traffic]),
-    ("schema_drift", &[Role::Drift]),
-    ("deprecated_fields", &[Role::Deprecated]),
+/// The views of `monitor` that are those of all contracts together, with their columns for when no contract adds to them.
+pub const UNIONS: [(&str, &[Role], &str); 5] = [
+    (
+        "violations",
+        &[Role::Violations, Role::CurrentViolations],
+        "contract contract_version rule kind field severity observed message payload topic kafka_partition kafka_offset \
+         message_key event_time detected_at schema_id message_seq arrived_at",
+    ),
+    ("history", &[Role::History], "contract rule minute violations"),
+    ("traffic", &[Role::Traffic], "contract minute messages invalid_messages bytes"),
+    ("schema_drift", &[Role::Drift], "contract field change observed_type schema_id messages first_seen last_seen"),
+    ("deprecated_fields", &[Role::Deprecated], "contract version field sender messages first_seen last_seen"),
 ];
+
+fn union_column(name: &str) -> Field {
+    let data_type = match name {
+        "kafka_partition" => DataType::Int32,
+        "kafka_offset" | "message_seq" | "violations" | "messages" | "invalid_messages" | "bytes" => DataType::Int64,
+        "event_time" | "detected_at" | "arrived_at" | "minute" | "first_seen" | "last_seen" => {
+            DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+        }
+        _ => DataType::Utf8,
+    };
+    Field::new(name, data_type, true)
+}
 
 /// Adds all views to the builder. Gives what is wrong with them.
 pub fn plan(
@@ -31,17 +48,19 @@ pub fn plan(
     let mut members: HashMap<_, Vec<_>> = HashMap::new();
     for (contract, compiled) in contracts.iter().zip(compiled) {
         for view in &mut compiled.views {
-            for (union, _) in UNIONS.iter().filter(|(_, roles)| roles.contains(&view.role)) {
+            for (union, ..) in UNIONS.iter().filter(|(_, roles, _)| roles.contains(&view.role)) {
                 members.entry(*union).or_default().push(checks(&view.name));
             }
             specs.push(spec(contract, view, !compiled.references.is_empty()));
             subjects.push(Some((view.subject.clone(), view.rule.clone(), view.place.clone())));
         }
     }
-    if !members.contains_key("deprecated_fields") {
-        tables::declare_none_deprecated(builder);
-    }
-    for (name, members) in UNIONS.iter().filter_map(|(name, _)| members.remove_entry(name)) {
+    for (name, _, columns) in UNIONS {
+        let Some(members) = members.remove(name) else {
+            let schema = Schema::new(columns.split(' ').map(union_column).collect::<Vec<_>>());
+            builder.table(Name::new("monitor", name), &schema);
+            continue;
+        };
         specs.push(ViewSpec { name: Name::new("monitor", name), members, ..ViewSpec::default() });
         subjects.push(None);
     }

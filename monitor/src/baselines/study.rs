@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use stipule_baseline::{DAY, MEMORY_DAYS, SLOT};
-use stipule_decode::{Limits, Micros};
-use stipule_engine::{Builder, Engine, Intake, Step, ViewSpec};
+use stipule_decode::{Limits, Micros, RawBatch};
+use stipule_engine::{Builder, Engine, ViewSpec};
 use stipule_rules::{AggregateKind, Horizon, Observed, Role};
+use stipule_source::{MemorySource, SourceError};
 
 use super::track::{self, Blindness, Plan, Track};
 use super::{Baselines, seconds};
@@ -43,18 +44,19 @@ pub struct LearnedPast {
     tracks: BTreeMap<String, Track>,
 }
 
-/// The views of some lessons, to be given their messages in any order.
+/// The views of one lesson, to be given its messages in any order.
 pub struct Study {
-    engine: Engine,
-    /// By contract: its views, each with its role.
-    views: BTreeMap<String, Vec<(Role, String)>>,
+    lesson: Lesson,
+    /// None if the lesson needs only the counts.
+    engine: Option<Engine>,
+    views: Vec<(Role, String)>,
 }
 
 impl Lesson {
     pub const SLOT: Micros = SLOT * SECOND;
 
     /// Whether it needs the messages themselves, and not only how many there were.
-    pub fn needs_messages(&self) -> bool {
+    fn needs_messages(&self) -> bool {
         self.waiting.iter().any(|(plan, _)| !plan.counts_arrivals())
     }
 
@@ -78,51 +80,49 @@ impl Lesson {
 }
 
 impl Study {
-    pub fn new(lessons: &[Lesson], limits: &Limits, run: &RunOptions) -> Self {
-        let mut builder = Builder::new(limits, None);
+    pub fn new(lesson: &Lesson, limits: &Limits, run: &RunOptions) -> Self {
+        let mut study = Self { lesson: lesson.clone(), engine: None, views: Vec::new() };
+        if !lesson.needs_messages() {
+            return study;
+        }
+        let Lesson { loaded, waiting, .. } = lesson;
+        let mut builder = Builder::new(&Limits { stream_rows: 1, ..limits.clone() }, None);
+        if builder.stream(stream::spec(&loaded.contract, &loaded.pii, run)).is_err() {
+            return study;
+        }
         let mut specs = Vec::new();
-        let mut views = BTreeMap::<_, Vec<_>>::new();
-        for Lesson { loaded, waiting, .. } in lessons.iter().filter(|lesson| lesson.needs_messages()) {
-            let contract = &loaded.contract;
-            if builder.stream(stream::spec(contract, &loaded.pii, run)).is_err() {
-                continue;
-            }
-            for view in stipule_rules::compile(contract, &[], Horizon::default()).views {
-                if view.role != Role::Arrivals && waiting.iter().any(|(plan, _)| plan.role == view.role) {
-                    specs.push(ViewSpec { name: checks(&view.name), sql: view.sql.into(), ..ViewSpec::default() });
-                    views.entry(contract.name.clone()).or_default().push((view.role, view.name));
-                }
+        for view in stipule_rules::compile(&loaded.contract, &[], Horizon::default()).views {
+            if view.role != Role::Arrivals && waiting.iter().any(|(plan, _)| plan.role == view.role) {
+                specs.push(ViewSpec { name: checks(&view.name), sql: view.sql.into(), ..ViewSpec::default() });
+                study.views.push((view.role, view.name));
             }
         }
         // The monitor runs these views too. One that cannot be planned here teaches nothing.
         builder.views(&specs);
-        let mut engine = builder.build(0);
-        let start = lessons.iter().map(|lesson| lesson.from).min().unwrap_or_default();
-        engine.advance_all(start);
-        Self { engine, views }
+        study.engine.insert(builder.build(0)).advance_all(lesson.from);
+        study
     }
 
-    /// It takes the topics of the lessons that need messages.
-    pub fn intake(&self) -> Intake {
-        self.engine.intake(Micros::MAX)
-    }
-
-    pub fn take(&mut self, step: Step) {
-        for mut batch in step.batches {
-            self.engine.push(&mut batch);
-        }
+    /// It fails only while the schema registry gives no answer.
+    pub fn take(&mut self, batch: RawBatch) -> Result<(), SourceError> {
+        let Some(engine) = &mut self.engine else { return Ok(()) };
+        engine.read_all(&mut MemorySource::from(batch), Micros::MAX)?;
+        engine.snapshot();
+        Ok(())
     }
 
     /// Call it when all messages of the lesson have been taken.
-    pub fn finish(&mut self, lesson: &Lesson, past: &PastTraffic) -> LearnedPast {
-        let snapshot = self.engine.snapshot();
+    pub fn finish(mut self, past: &PastTraffic) -> LearnedPast {
+        let lesson = &self.lesson;
+        let snapshot = self.engine.as_mut().map(Engine::snapshot);
         let counts = MonitorTable::of((0..).zip(past.counts.iter().copied()).filter(|(_, count)| *count > 0))
             .time("slot", |(place, _)| Some(past.from + place * Lesson::SLOT))
             .count("messages", |(_, count)| count)
             .finish();
         let mut rows = vec![(&Role::Arrivals, vec![counts])];
-        for (role, name) in self.views.get(&lesson.loaded.contract.name).into_iter().flatten() {
-            rows.extend(snapshot.find(&checks(name)).and_then(|view| view.rows().ok()).map(|batches| (role, batches)));
+        for (role, name) in &self.views {
+            let view = snapshot.as_ref().and_then(|snapshot| snapshot.find(&checks(name)));
+            rows.extend(view.and_then(|view| view.rows().ok()).map(|batches| (role, batches)));
         }
         let slots: Vec<_> = rows.iter().map(|(role, batches)| (*role, track::by_slot(batches))).collect();
         let blindness = Blindness { outage: None, until: seconds(past.from) };

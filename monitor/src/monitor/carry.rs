@@ -243,6 +243,7 @@ impl Monitor {
             contracts: watched,
             load_errors: Arc::default(),
             cluster_topics: Arc::default(),
+            listing_error: None,
             checkpoint_error: None,
             disk_shortage: None,
             lost_state: None,

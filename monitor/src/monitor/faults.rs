@@ -2,7 +2,7 @@
 
 use stipule_decode::Micros;
 use stipule_engine::{Name, Snapshot, ViewStatus};
-use stipule_rules::Mode;
+use stipule_rules::{Mode, Severity};
 
 use super::Monitor;
 use crate::alerts::Fault;
@@ -48,6 +48,7 @@ impl Monitor {
                         slo: format!("checks.{contract}"),
                         promise: format!("every check of {contract} is running"),
                         reason: format!("the {what} has stopped: {why}"),
+                        severity: Fault::severity_for(&loaded.contract),
                     }
                 }
                 None => Fault {
@@ -55,6 +56,7 @@ impl Monitor {
 
                     promise: format!("the view {name} is up to date"),
                     reason: format!("it has stopped: {why}"),
+                    severity: Severity::Critical,
                 },
             };
             match faults.iter_mut().find(|known| known.slo == fault.slo) {
@@ -67,16 +69,25 @@ impl Monitor {
             slo: "checkpoints".into(),
             promise: "checkpoints are written".into(),
             reason: format!("a restart would resume from the last successful checkpoint: {error}"),
+            severity: Severity::Critical,
         }));
         faults.extend(self.lost_state.iter().map(|lost| Fault {
             slo: "state".into(),
             promise: "saved state opens whole".into(),
             reason: lost.reason.clone(),
+            severity: Severity::Critical,
         }));
         faults.extend(self.disk_shortage.iter().map(|shortage| Fault {
             slo: "disk".into(),
             promise: "the state folder has room to grow".into(),
             reason: shortage.clone(),
+            severity: Severity::Critical,
+        }));
+        faults.extend(self.listing_error.iter().map(|error| Fault {
+            slo: "topics".into(),
+            promise: "the cluster's topics can be listed".into(),
+            reason: error.clone(),
+            severity: Severity::Warning,
         }));
         faults
     }

@@ -30,7 +30,7 @@ use crate::assembly::Assembly;
 use crate::contracts::{ContractCounts, Definitions, Gauges, RunOptions};
 use crate::objectives::judge::Judge;
 use crate::objectives::source::{SourceHealth, TopicTracker};
-use crate::snapshot::{Resets, StatusSnapshot};
+use crate::snapshot::{ClusterTopic, Resets, StatusSnapshot};
 use crate::status::ContractStatus;
 use crate::time::SECOND;
 pub use carry::MonitorState;
@@ -72,7 +72,9 @@ pub struct Monitor {
     /// That of the alerts in the last status snapshot.
     shown_revision: u64,
     pub load_errors: Arc<[Mistake]>,
-    pub cluster_topics: Arc<[String]>,
+    pub cluster_topics: Arc<[ClusterTopic]>,
+    /// Why the cluster's topics cannot be listed, while no contract tells of that.
+    pub listing_error: Option<String>,
     /// Why checkpoints are not being written, while they are not.
     pub checkpoint_error: Option<String>,
     /// How little room the state has left, while that is too little.

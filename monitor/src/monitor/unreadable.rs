@@ -103,6 +103,7 @@ impl Monitor {
                     slo: format!("schemas.{}", contract.name),
                     promise: format!("stipule can read the schemas of {}", contract.name),
                     reason: reason(&watched.counts),
+                    severity: Fault::severity_for(contract),
                 });
             }
         }

@@ -3,6 +3,7 @@
 mod resets;
 mod resources;
 pub(crate) mod tables;
+mod topics;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use crate::contracts::{ContractCounts, Definitions, Gauges};
 use crate::status::ContractStatus;
 pub use resets::Resets;
 pub use tables::lag_messages;
+pub use topics::ClusterTopic;
 
 #[derive(Clone)]
 pub struct StatusSnapshot {
@@ -29,8 +31,7 @@ pub struct StatusSnapshot {
     /// By subscription.
     pub topics: BTreeMap<Arc<str>, Arc<TopicProgress>>,
     pub gauges: Arc<[Gauges]>,
-    /// Those that `--discover` has found.
-    pub cluster_topics: Arc<[String]>,
+    pub cluster_topics: Arc<[ClusterTopic]>,
     /// What the last reload refused.
     pub load_errors: Arc<[Mistake]>,
     pub resets: Resets,
@@ -50,23 +51,6 @@ impl StatusSnapshot {
         all.sort_by_key(|partition| (&partition.topic, partition.partition));
         all.dedup_by_key(|partition| (&partition.topic, partition.partition));
         all
-    }
-
-    /// Each topic that is read or has been discovered, with the first contract that reads it.
-    pub fn coverage(&self) -> BTreeMap<&str, Option<&str>> {
-        let mut topics: BTreeMap<_, _> = self.cluster_topics.iter().map(|topic| (topic.as_str(), None)).collect();
-        for contract in self.statuses.iter().map(|contract_status| &contract_status.contract) {
-            let matched = self
-                .topics
-                .get(contract.topic())
-                .into_iter()
-                .flat_map(|read| &read.partitions)
-                .map(|partition| partition.topic.as_str());
-            for topic in matched.chain(Some(contract.topic()).filter(|topic| !topic.starts_with('^'))) {
-                topics.entry(topic).or_default().get_or_insert(contract.name.as_str());
-            }
-        }
-        topics
     }
 
     /// A query that can read the tables of `monitor` too. Run it on [`Self::snapshot`].

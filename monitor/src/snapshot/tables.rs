@@ -26,7 +26,7 @@ const TABLES: [(&str, TableMaker); 13] = [
     ("views", views),
     ("resources", resources),
     ("versions", versions),
-    ("topics", topics),
+    ("topics", super::topics::table),
     ("load_errors", load_errors),
 ];
 
@@ -41,15 +41,6 @@ pub fn declare(builder: &mut Builder) {
     for (name, rows) in empty() {
         builder.table(name, &rows.schema());
     }
-}
-
-/// `monitor.deprecated_fields`, for when no contract has a view to add to it.
-pub fn declare_none_deprecated(builder: &mut Builder) {
-    let texts = ["contract", "version", "field", "sender"]
-        .into_iter()
-        .fold(MonitorTable::of(std::iter::empty::<()>()), |table, name| table.text(name, |()| None::<&str>));
-    let rows = texts.count("messages", |()| 0).time("first_seen", |()| None).time("last_seen", |()| None).finish();
-    builder.table(Name::new("monitor", "deprecated_fields"), &rows.schema());
 }
 
 pub fn names() -> impl Iterator<Item = Name> {
@@ -101,8 +92,9 @@ fn contracts(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
     .time("since", |(_, counts, _)| counts.read_from())
     .text("description", |(contract, ..)| contract.description.as_ref())
     .text("runbook", |(contract, ..)| contract.runbook.as_ref())
-    .text("file", |(contract, ..)| Some(&contract.place.file))
+    .text("file", |(contract, ..)| Some(&contract.place.file).filter(|_| !contract.is_learned))
     .text("facts", |(contract, ..)| serde_json::to_string(&contract.facts).ok())
+    .flag("learned", |(contract, ..)| contract.is_learned)
     .finish()
 }
 
@@ -297,13 +289,6 @@ fn versions(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
         .flag("newest", |(version, .., contract)| version == contract.version.as_ref())
         .count("messages", |(_, counter, counts, _)| counts.count(counter))
         .time("last_seen", |(_, counter, counts, _)| counts.last_at(counter))
-        .finish()
-}
-
-fn topics(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
-    MonitorTable::of(status_snapshot.into_iter().flat_map(StatusSnapshot::coverage))
-        .text("topic", |(topic, _)| Some(topic))
-        .text("contract", |(_, contract)| contract)
         .finish()
 }
 

@@ -256,6 +256,7 @@ impl<'a> Compiler<'a> {
     ) -> CompiledRule {
         let alerting = self.alerting(id, own);
         let critical = matches!(kind, CheckKind::Decode | CheckKind::Type | CheckKind::Required | CheckKind::Unique);
+        let critical = critical && !self.contract.is_learned;
         CompiledRule {
             id: id.into(),
             kind,

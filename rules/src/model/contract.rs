@@ -47,6 +47,8 @@ pub struct Contract {
     pub origin: Origin,
     /// Its schema is a subject of the registry.
     pub schema_is_registered: bool,
+    /// `serve --learn` made it, and nobody has reviewed it. It pages nobody, and shows only what it declares.
+    pub is_learned: bool,
     pub place: Place,
 }
 

@@ -7,6 +7,9 @@ use crate::{Contract, Field, FieldType};
 
 /// A header whose name holds one of these is private, whatever the contract says.
 const PRIVATE_WORDS: [&str; 8] = ["auth", "token", "secret", "passw", "cookie", "key", "signature", "mail"];
+/// Of a learned contract's headers, only those are shown whose names end in one of these, which tell of the producer.
+const PRODUCER_WORDS: [&str; 10] =
+    ["version", "release", "build", "app", "service", "producer", "type", "schema", "region", "env"];
 /// A shorter name of a field, such as `ip`, must be a whole word of a header's name.
 const SHORTEST_PART: usize = 4;
 
@@ -16,6 +19,8 @@ pub struct Pii {
     paths: BTreeSet<String>,
     /// The last names of those paths, as [`words`] run together.
     names: BTreeSet<String>,
+    /// Nobody has said what is PII, so whatever is not declared may be.
+    is_unreviewed: bool,
 }
 
 /// Whether `inner` is the path `outer`, or lies inside it.
@@ -73,7 +78,9 @@ fn shares_messages_with(pattern: &str) -> impl Fn(&str) -> bool {
 impl Pii {
     pub fn by_topic<'a>(contracts: impl IntoIterator<Item = &'a Contract>) -> HashMap<String, Arc<Self>> {
         let mut topics = HashMap::<_, Vec<_>>::new();
+        let mut learned = BTreeSet::new();
         for contract in contracts {
+            learned.extend(contract.is_learned.then(|| contract.topic()));
             let own = contract.all_fields().into_iter().filter(|(_, field)| field.pii);
             topics.entry(contract.topic()).or_default().extend(own.map(|(path, _)| path));
         }
@@ -85,7 +92,8 @@ impl Pii {
                 all.entry(other).or_default().extend(own.iter().cloned());
             }
         }
-        all.into_iter().map(|(topic, paths)| (topic.to_owned(), Arc::new(Self::at(paths)))).collect()
+        let own = |topic, paths| Arc::new(Self { is_unreviewed: learned.contains(topic), ..Self::at(paths) });
+        all.into_iter().map(|(topic, paths)| (topic.to_owned(), own(topic, paths))).collect()
     }
 
     /// That of one contract, among these.
@@ -99,11 +107,15 @@ impl Pii {
     pub fn at(paths: impl IntoIterator<Item = String>) -> Self {
         let paths: BTreeSet<_> = paths.into_iter().collect();
         let names = paths.iter().map(|path| words(path.rsplit('.').next().unwrap_or_default()).concat());
-        Self { names: names.filter(|name| !name.is_empty()).collect(), paths }
+        Self { names: names.filter(|name| !name.is_empty()).collect(), paths, is_unreviewed: false }
     }
 
     pub fn is_empty(&self) -> bool {
         self.paths.is_empty()
+    }
+
+    pub fn is_unreviewed(&self) -> bool {
+        self.is_unreviewed
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &str> {
@@ -157,7 +169,10 @@ impl Pii {
             ..SHORTEST_PART => words.contains(field) || whole == *field,
             _ => whole.contains(field.as_str()),
         };
-        PRIVATE_WORDS.iter().any(|word| whole.contains(word)) || self.names.iter().any(is_named)
+        let tells_of_producer = words.last().is_some_and(|last| PRODUCER_WORDS.contains(&last.as_str()));
+        PRIVATE_WORDS.iter().any(|word| whole.contains(word))
+            || self.names.iter().any(is_named)
+            || (self.is_unreviewed && !tells_of_producer)
     }
 }
 

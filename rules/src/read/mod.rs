@@ -67,11 +67,13 @@ pub struct LoadOptions {
     pub files: Option<Arc<dyn Files>>,
     /// The registry that `schema: {subject: ...}` asks.
     pub subjects: Option<Arc<dyn Subjects>>,
+    /// Finding no contract is no error.
+    pub may_be_empty: bool,
 }
 
 impl Default for LoadOptions {
     fn default() -> Self {
-        Self { max_bytes: 4 << 20, environment: None, files: None, subjects: None }
+        Self { max_bytes: 4 << 20, environment: None, files: None, subjects: None, may_be_empty: false }
     }
 }
 
@@ -133,7 +135,7 @@ pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
     table::declare_referenced(&mut loaded.contracts, &open_tables);
     table_names::drop_repeated_views(&mut loaded);
     validate::together(&mut loaded);
-    if loaded.contracts.is_empty() && loaded.views.is_empty() && !loaded.has_errors() {
+    if loaded.contracts.is_empty() && loaded.views.is_empty() && !loaded.has_errors() && !options.may_be_empty {
         let place = paths.first().map(|path| file::whole(path)).unwrap_or_default();
         loaded.mistakes.push(Mistake::error(&place, "no contract was found").with_hint(FORMATS_HINT));
     }

@@ -1,6 +1,7 @@
 //! The HTTP API. Handlers read the latest status snapshot, so no request holds up reading or paging.
 
 mod access;
+mod adopt;
 mod changes;
 mod connection;
 mod console;
@@ -60,6 +61,7 @@ fn router(service: Arc<Service>) -> Router {
         .route("/api/v1/silences/{id}", delete(silences::end))
         .route("/api/v1/replica", get(silences::for_replicas))
         .route("/api/v1/reload", post(reload))
+        .route("/api/v1/adopt", post(adopt::adopt))
         .route("/api/v1/openapi.json", get(openapi::document))
         .route("/metrics", get(metrics::scrape))
         .route("/healthz", get(async || "ok\n"))

@@ -332,6 +332,45 @@ paths:
               schema: {type: object, required: [changed], properties: {changed: {type: boolean}}}
         default: {$ref: "#/components/responses/Error"}
 
+  /api/v1/adopt:
+    post:
+      operationId: adopt
+      summary: Save learned contracts as files
+      description: The server writes each file into the first of its contracts folders that is writable, and loads it.
+      x-role: admin
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [topics]
+              additionalProperties: false
+              properties:
+                topics: {type: array, minItems: 1, items: {type: string}}
+                text_only: {type: boolean, description: The server writes no file.}
+      responses:
+        "200":
+          description: The contracts. The client saves those without a `path`.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [adopted]
+                properties:
+                  adopted:
+                    type: array
+                    items:
+                      type: object
+                      required: [topic, contract, file_name, text, path]
+                      properties:
+                        topic: {type: string}
+                        contract: {type: string}
+                        file_name: {type: string}
+                        text: {type: string}
+                        path: {type: [string, "null"], description: Where the server has written it.}
+        default: {$ref: "#/components/responses/Error"}
+
   /api/v1/openapi.json:
     get:
       operationId: getDocument

@@ -61,6 +61,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitStatus> {
         addresses: arguments.addresses.clone(),
         state: None,
         discover: false,
+        learn: None,
         threads: 1,
     };
     std::thread::scope(|scope| {

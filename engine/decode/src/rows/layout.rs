@@ -70,7 +70,7 @@ pub(crate) fn lay_out(stream: &StreamSpec) -> Result<Vec<LayoutNode>, StreamErro
     let message = Column { kind: ColumnType::Struct(stream.columns.clone(), stream.undeclared), ..Column::default() };
     let mut nodes = Vec::new();
     add(&mut nodes, &message, String::new(), 0, false)?;
-    nodes[ROOT].masked |= !stream.privacy.paths.is_empty();
+    nodes[ROOT].masked |= stream.privacy.hides_undeclared || !stream.privacy.paths.is_empty();
     for child in 1..nodes.len() {
         let Column { name, aliases, .. } = nodes[child].column.clone();
         let parent = nodes[child].parent;

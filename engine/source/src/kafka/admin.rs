@@ -299,14 +299,6 @@ unsafe fn layout(topic: *const sys::rd_kafka_TopicDescription_t) -> Result<Layou
     }
 }
 
-/// The names of the topics that the client may see, in order and without Kafka's own.
-pub fn list_topics(settings: &KafkaSettings) -> Result<Vec<String>, SourceError> {
-    let admin = Admin::connect(settings, None, || true)?;
-    let mut topics = admin.topics().map_err(|cause| no_broker(client::brokers(settings), &cause))?;
-    topics.sort();
-    Ok(topics)
-}
-
 pub(super) fn no_broker(brokers: &str, cause: &impl Display) -> SourceError {
     SourceError(format!("no Kafka broker is reachable at {brokers}: {cause}"))
 }

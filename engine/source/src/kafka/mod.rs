@@ -30,7 +30,6 @@ mod topic;
 
 use stipule_decode::Micros;
 
-pub use self::admin::list_topics;
 pub use self::archive::{Archive, Holding, Past, PastRequest, Sample, SampleSize, TopicError};
 pub use self::forward::Forwarder;
 pub use self::forward_batch::ForwardBatch;

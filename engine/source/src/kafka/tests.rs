@@ -304,7 +304,8 @@ fn a_late_topic_is_missing_and_then_read_from_its_beginning() {
     let cluster = Cluster::with(&[("other", 1)]);
     let mut reader = Reader::new(KafkaSettings { from: Start::Latest, ..cluster.settings(&["late", "^la.e$"]) });
     reader.until(|reader| ["late", "^la.e$"].iter().all(|it| reader.state(it) == Some(&TopicState::Missing)));
-    assert_eq!(list_topics(&cluster.settings(&[])).unwrap(), ["other"]);
+    let archive = Archive::connect(cluster.settings(&[]), &Limits::default(), || true).unwrap();
+    assert_eq!(archive.topics().unwrap(), ["other"]);
     cluster.mock.create_topic("late", 1, 1).unwrap();
     cluster.send("late", 0, "m", [now()]);
     reader.catch_up("^la.e$");
