@@ -16,7 +16,7 @@ pub mod stream;
 pub mod text;
 pub mod value;
 
-pub use decoder::{DecodeError, Decoded, Decoder, TableChanges};
+pub use decoder::{DecodeError, Decoded, Decoder, TableChanges, Unwrapped};
 pub use excerpt::MASK;
 pub use frame::framing::named_schema;
 pub use limits::{Limits, STACK_BYTES};

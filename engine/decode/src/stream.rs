@@ -19,6 +19,8 @@ pub struct StreamSpec {
     pub event_time: Vec<String>,
     /// Told from each message's framing if not given.
     pub format: Option<WireFormat>,
+    /// Its messages are not read: each is a row without columns, and is never shown.
+    pub is_opaque: bool,
     /// Decodes binary messages that name no schema.
     pub writer_schema: Option<WriterSchema>,
     /// The registry that holds the schemas which messages name.

@@ -14,3 +14,4 @@ pub use gauges::Gauges;
 pub use loaded::LoadedContract;
 pub(crate) use loaded::checks;
 pub use options::{FlinkSettings, RunOptions, SourceTimes};
+pub use stream::spec as stream_spec;

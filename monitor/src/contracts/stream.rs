@@ -19,11 +19,17 @@ pub fn spec(contract: &Contract, pii: &Arc<Pii>, run: &super::RunOptions) -> dec
     spec.undeclared = undeclared(contract.unknown_fields);
     spec.event_time = contract.source.event_time.as_deref().and_then(|path| names(contract, path)).unwrap_or_default();
     spec.key = contract.primary_key.iter().filter_map(|path| names(contract, path)).collect();
-    spec.format = contract.source.format.map(|format| match format {
-        DeclaredFormat::Avro => decode::WireFormat::Avro,
-        DeclaredFormat::Protobuf => decode::WireFormat::Protobuf,
-        DeclaredFormat::Json => decode::WireFormat::Json,
+    spec.format = contract.source.format.and_then(|format| match format {
+        DeclaredFormat::Avro => Some(decode::WireFormat::Avro),
+        DeclaredFormat::Protobuf => Some(decode::WireFormat::Protobuf),
+        DeclaredFormat::Json => Some(decode::WireFormat::Json),
+        DeclaredFormat::Text => None,
     });
+    spec.is_opaque = contract.source.format == Some(DeclaredFormat::Text);
+    if spec.is_opaque {
+        // Nothing says where its PII is, so its keys are masked like those of any stream that has some.
+        spec.privacy.paths.push("_payload".into());
+    }
     spec.envelope = match contract.source.envelope {
         Envelope::Upsert => decode::Envelope::Upsert,
         Envelope::Debezium => decode::Envelope::Debezium,

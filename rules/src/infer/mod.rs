@@ -1,129 +1,207 @@
-//! Writes a first contract from a sample of messages. What is rare in the sample is reported as a fault, not learned.
+//! Infers a contract from a sample of messages and from the schemas that they were written with.
+//!
+//! A sample does not show all that is healthy. So limits that depend on the traffic are learned while the contract
+//! runs, and a constraint is guessed only for a person to review.
 
+mod connect;
+mod constraints;
+mod declared;
+mod draft;
 mod field;
-mod guess;
-mod levels;
+mod names;
+mod sample;
 mod scalar;
-mod tagged;
+mod text;
+mod time;
 mod topic;
-
-use std::collections::HashSet;
-use std::fmt::Write;
 
 use serde_json::Value;
 
-use self::field::FieldGuesser;
-use self::guess::FieldGuess;
-pub use self::tagged::TaggedFields;
-pub use self::topic::{TopicFacts, TopicKind};
-use crate::Contract;
+pub use self::draft::Draft;
+use self::field::{FieldGuesser, MAX_FIELDS, Sightings};
+pub use self::sample::{MessageContent, Purpose, Sample, SampledMessage, StatedSchema, TopicFacts};
+pub use self::text::Inferred;
+pub use self::topic::TopicKind;
+use crate::model::path::field_mut;
+use crate::read::{UNIQUE_WITHIN, is_topic};
+use crate::{
+    Contract, DeclaredFormat, Encoding, Envelope, FieldType, Freshness, Mode, NullRate, Place, Rule, RuleKind,
+    Sensitivity, Stated, UnknownFields, Volume,
+};
 
-/// What at most one in this many messages shows is taken for a fault.
-const RARE: usize = 200;
+/// How many messages it takes to believe that a topic has no other fields, or that a slow one never lacks a field.
+const MANY_MESSAGES: usize = 1_000;
+/// How many it takes to believe the latter of any other topic.
+const SOME_MESSAGES: usize = 10;
+/// How many fields of one contract get a learned null rate.
+const MAX_NULL_RATES: usize = 200;
 
-/// Who a contract is written for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    /// Nobody reads it before it runs, so it holds nothing that healthy data could break.
-    Watch,
-    /// A person reviews it, so it also guesses constraints.
-    Review,
-}
-
-#[derive(Clone, Debug)]
-pub struct Inferred {
-    pub kind: TopicKind,
-    /// In the native format, with comments.
-    pub contract: String,
-    /// What the sample held that the contract does not allow. None quotes a value that may be PII.
-    pub notes: Vec<String>,
-}
-
-fn is_rare(count: usize, of: usize) -> bool {
-    count * RARE <= of
-}
-
-/// Text as YAML reads it back, also between `{}`.
-fn yaml(text: &str) -> String {
-    let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
-    match text {
-        _ if is_word && !text.eq_ignore_ascii_case("null") => text.into(),
-        _ if !text.chars().any(|c| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}')) => {
-            format!("'{}'", text.replace('\'', "''"))
-        }
-        _ => format!(
-            "\"{}\"",
-            text.chars()
-                .map(|c| if c.is_ascii_alphanumeric() { c.into() } else { format!("\\U{:08X}", u32::from(c)) })
-                .collect::<String>()
-        ),
+/// Gives `None` if the sample has only deletions, or no message.
+pub fn infer(sample: &Sample, purpose: Purpose) -> Option<Draft> {
+    let rows = sample.rows();
+    let is_text = topic::is_text(sample);
+    if rows.is_empty() && !is_text {
+        return None;
     }
-}
-
-/// Each message is an object or, if it could not be decoded, `None`; beside it is its Kafka timestamp in microseconds.
-pub fn infer(topic: &str, sample: &[(Option<Value>, Option<i64>)], tagged: &TaggedFields) -> Inferred {
-    let messages: Vec<_> = sample.iter().filter_map(|(message, _)| message.as_ref()).collect();
-    let mut faults = Vec::new();
-    if messages.len() < sample.len() {
-        faults.push(format!("{} cannot be decoded as an object", sample.len() - messages.len()));
-    }
-    let mut fields = FieldGuesser { tagged, faults: &mut faults }.fields(&messages, "", 0);
-    let name = topic.replace(Contract::is_barred_from_name, "_");
-    choose_key(&name, &mut fields, &mut faults);
-    let event_time = levels::event_time(&fields);
-    let sent: Vec<_> = sample.iter().filter_map(|(_, at)| *at).collect();
-
-    let mut text = format!(
-        "# Inferred from {} messages. It says what they had in common; check that this is what you promise.\n",
-        sample.len()
-    );
-    let _ = writeln!(
-        text,
-        "name: {}\nversion: 0.1.0\n# owner: your-team\n# oncall: \"@your-oncall\"\nmode: shadow  # tells nobody; take this out to page",
-        yaml(&name)
-    );
-    let source = [
-        (name != topic).then(|| format!("topic: {}", yaml(topic))),
-        event_time.map(|field| format!("event_time: {}", yaml(&field.name))),
-    ];
-    let source: Vec<_> = source.into_iter().flatten().collect();
-    if !source.is_empty() {
-        let _ = writeln!(text, "source: {{{}}}", source.join(", "));
-    }
-    // A small sample may have missed a field, so only a large one closes the list.
-    text += if messages.len() >= 5 * RARE { "unknown_fields: forbid  # `warn` only notes them as drift\n" } else { "" };
-    text += "\nschema:\n";
-    for field in &fields {
-        field.write(2, &mut text);
-    }
-    text += &levels::products(&fields, &messages, &mut faults);
-    text += &levels::service_levels(event_time.map_or(&sent, |field| &field.times));
-    if !faults.is_empty() {
-        text += "\n# Rare in the sample, and so taken for faults:\n";
-        for fault in &faults {
-            _ = writeln!(text, "#   {}", fault.escape_debug().to_string().replace("\\'", "'").replace("\\\"", "\""));
-        }
-    }
-    Inferred { kind: TopicKind::Events, contract: text, notes: faults }
-}
-
-/// Of the required fields that are named like an id and hardly ever repeat, the one named after the topic, else the first.
-fn choose_key(name: &str, fields: &mut [FieldGuess<'_>], faults: &mut Vec<String>) {
-    let repeats = |field: &FieldGuess<'_>| {
-        field.values.len() - field.values.iter().map(ToString::to_string).collect::<HashSet<_>>().len()
+    let mut draft = Draft {
+        contract: named(sample.topic, purpose),
+        kind: TopicKind::Text,
+        purpose,
+        messages: sample.messages.len(),
+        arrivals: sample.messages.iter().filter_map(|message| message.at).collect(),
+        comments: Default::default(),
+        guesses: Default::default(),
+        notes: Vec::new(),
     };
-    let own = name.rsplit(['.', '-', '_']).next().unwrap_or(name).trim_end_matches('s').to_lowercase();
-    let keys = fields.iter_mut().filter(|field| {
-        field.required && field.is_id() && field.values.len() >= 20 && is_rare(repeats(field), field.values.len())
-    });
-    if let Some(key) =
-        keys.min_by_key(|field| !(field.name.to_lowercase().starts_with(&own) || field.name.eq_ignore_ascii_case("id")))
-    {
-        key.keys.push(("unique", "true".into()));
-        let repeats = repeats(key);
-        if repeats > 0 {
-            faults.push(format!("{}: {repeats} repeat an earlier value", key.name));
+    if is_text {
+        draft.contract.source.format = Some(DeclaredFormat::Text);
+    } else {
+        draft.describe_rows(sample, &rows);
+    }
+    if draft.kind != TopicKind::Table {
+        let sla = &mut draft.contract.sla;
+        sla.volume = Some(Stated::new(Volume::Learned(Sensitivity::Normal), &Place::default()));
+        sla.freshness = Some(Stated::new(Freshness::Learned(Sensitivity::Normal), &Place::default()));
+    } else if sample.is_of_file() {
+        draft.note("no time advances through the file, so there is no `sla`; if its topic is a stream, add `sla: {volume: learned, freshness: learned}`");
+    }
+    Some(draft)
+}
+
+fn named(topic: &str, purpose: Purpose) -> Contract {
+    // A name that starts with `^` would be read as a pattern over topics.
+    let name = topic.replace(|c| Contract::is_barred_from_name(c) || c == '^', "_");
+    let mut contract = Contract { name, ..Contract::default() };
+    contract.source.topic = (contract.name != topic && is_topic(topic)).then(|| topic.to_owned());
+    if purpose == Purpose::Review {
+        contract.version = Some("0.1.0".into());
+        contract.mode = Mode::Shadow;
+    }
+    contract
+}
+
+impl Draft {
+    fn describe_rows(&mut self, sample: &Sample, rows: &[&Value]) {
+        let envelope = topic::envelope(sample);
+        let declared = declared::declared(sample, envelope);
+        let mut guesser = FieldGuesser::new(self.purpose, &declared.tagged);
+        let contract = &mut self.contract;
+        contract.description = declared.description;
+        contract.source.envelope = envelope;
+        contract.fields = guesser.fields(declared.fields, rows, "", 0);
+        if envelope == Envelope::DebeziumUnwrapped {
+            contract.fields.retain(|field| !field.name.starts_with("__"));
+        }
+        if envelope != Envelope::None {
+            contract.primary_key = topic::fields_of_key(sample, &contract.fields);
+        }
+        let time = time::event_time(sample, contract);
+        self.kind = topic::kind(sample, envelope, &time);
+        if self.kind != TopicKind::Table {
+            // The times in a row that changes are about the row, so only Kafka can show that one is the change's.
+            contract.source.event_time = time.path.filter(|_| envelope == Envelope::None || !sample.is_of_file());
+            contract.sla.timezone = time::zone(sample, contract);
+        }
+        self.arrivals = time.arrivals;
+        if let Some(zone) = self.contract.sla.timezone {
+            self.note(format!("the timestamps have the offsets of {zone}; if yours is another such zone, change `sla.timezone`"));
+        }
+        let mut seen = guesser.seen;
+        self.comments = std::mem::take(&mut seen.comments);
+        self.guesses = std::mem::take(&mut seen.guesses);
+        if seen.has_other_keys {
+            self.contract.unknown_fields = UnknownFields::Allow;
+            self.note(format!("some keys look like data, or are past the limit of {MAX_FIELDS} fields, so they are not declared"));
+        }
+        match self.purpose {
+            Purpose::Watch => self.loosen_times(&seen),
+            Purpose::Review => {
+                self.guess_across_fields(sample, rows, &seen);
+                self.guess_required(&seen);
+                if declared.has_rules {
+                    self.note("the registry's schema has rules that are not copied; `schema: {subject: NAME}` checks them");
+                }
+            }
+        }
+        self.learn_null_rates();
+    }
+
+    /// A healthy producer may also write a time in another form, or an empty text or 0 in its place.
+    fn loosen_times(&mut self, seen: &Sightings) {
+        let contract = &mut self.contract;
+        for path in seen.undeclared.iter().filter(|path| contract.source.event_time.as_ref() != Some(path)) {
+            if let Some(field) = field_mut(&mut contract.fields, path)
+                && matches!(field.kind, FieldType::Timestamp | FieldType::Date | FieldType::Time)
+            {
+                field.kind = if field.encoding == Encoding::Plain { FieldType::String } else { FieldType::Double };
+                field.encoding = Encoding::Plain;
+            }
+        }
+    }
+
+    /// The key, the totals, and whether the list of fields is whole.
+    fn guess_across_fields(&mut self, sample: &Sample, rows: &[&Value], seen: &Sightings) {
+        let contract = &mut self.contract;
+        if contract.source.envelope == Envelope::None {
+            let id = topic::unique_id(&contract.name, &contract.fields, rows);
+            if let Some(field) = contract.fields.iter_mut().find(|field| Some(&field.name) == id.as_ref()) {
+                field.unique = Some(UNIQUE_WITHIN);
+                self.guesses.insert(format!("{}.unique", field.name));
+            }
+        } else if sample.is_of_file() {
+            contract.primary_key.extend(topic::own_id(&contract.name, &contract.fields, rows));
+        }
+        for (name, check) in constraints::totals(&contract.fields, rows) {
+            let kind = RuleKind::Check { check, filter: None, by: Vec::new(), window: None, min_rows: None };
+            contract.rules.push(Rule::new(&name, kind, &Place::default()));
+            self.guesses.insert(name);
+        }
+        // The fields that a schema declares change with its next version.
+        let is_whole = rows.len() >= MANY_MESSAGES && !seen.has_rare_fields && !seen.has_other_keys;
+        if is_whole && sample.schemas.is_empty() {
+            contract.unknown_fields = UnknownFields::Forbid;
+            self.guesses.insert("unknown_fields".into());
+        }
+        for (path, field) in contract.all_fields() {
+            let is_narrow = field.kind.is_number() && field.kind != FieldType::Double && field.encoding == Encoding::Plain;
+            if is_narrow && seen.undeclared.contains(&path) && !contract.primary_key.contains(&path) {
+                self.guesses.insert(format!("{path}.type"));
+            }
+        }
+    }
+
+    fn guess_required(&mut self, seen: &Sightings) {
+        // Where messages are few and far between, a month may pass without a null that is nothing unusual.
+        let is_slow = self.period().is_some_and(|(first, last)| last.saturating_sub(first) > time::DAY);
+        let evidence = if is_slow { MANY_MESSAGES } else { SOME_MESSAGES };
+        let contract = &mut self.contract;
+        for (path, values) in &seen.never_null {
+            let is_event_time = contract.source.event_time.as_ref() == Some(path);
+            if let Some(field) = field_mut(&mut contract.fields, path)
+                && (*values >= evidence || is_event_time || field.unique.is_some())
+            {
+                field.required = true;
+                self.guesses.insert(format!("{path}.required"));
+            }
+        }
+    }
+
+    /// A field that vanishes shows as a rise in its nulls.
+    fn learn_null_rates(&mut self) {
+        let contract = &mut self.contract;
+        let can_have_one = |(path, field): &(String, &crate::Field)| {
+            let is_told_by_parts = matches!(field.kind, FieldType::Object { .. })
+                && field.children().iter().any(|child| !child.required);
+            !field.required && !path.contains("[]") && !contract.primary_key.contains(path) && !is_told_by_parts
+        };
+        let paths: Vec<_> = contract.all_fields().into_iter().filter(can_have_one).map(|(path, _)| path).collect();
+        for path in paths.iter().take(MAX_NULL_RATES) {
+            if let Some(field) = field_mut(&mut contract.fields, path) {
+                field.max_null_rate.get_or_insert(NullRate::Learned(Sensitivity::Normal));
+            }
+        }
+        if paths.len() > MAX_NULL_RATES {
+            self.note(format!("only the first {MAX_NULL_RATES} of {} fields have a null rate", paths.len()));
         }
     }
 }

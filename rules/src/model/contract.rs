@@ -111,6 +111,8 @@ pub enum DeclaredFormat {
     Json,
     Avro,
     Protobuf,
+    /// Any text or bytes. It has no fields, and is never shown.
+    Text,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]

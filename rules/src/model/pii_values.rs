@@ -19,8 +19,6 @@ static DETECTORS: LazyLock<Vec<Detector>> = LazyLock::new(|| {
     let detector =
         |pattern: &str, confirms| Detector { candidates: Regex::new(pattern).expect("the pattern is valid"), confirms };
     vec![
-        detector(r"[^\s@/](?:@|%40)(?:[^\s@/:.,;<>]+\.)+[A-Za-z]{2,}", |_| true),
-        detector(r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.", |_| true),
         detector(r"\+[1-9][0-9 ().-]{7,20}[0-9]", is_international_phone),
         detector(r"(?:\([2-9][0-9]{2}\) ?|[2-9][0-9]{2}[-.])[0-9]{3}[-.][0-9]{4}", |_| true),
         detector(r"[0-8][0-9]{2}-[0-9]{2}-[0-9]{4}", is_social_security_number),
@@ -31,8 +29,12 @@ static DETECTORS: LazyLock<Vec<Detector>> = LazyLock::new(|| {
     ]
 });
 
-/// The first detectors, of e-mail addresses and tokens, match only a part of the value.
-const PARTIAL_DETECTORS: usize = 2;
+/// A part of an e-mail address or of a JSON Web Token, which gives it away wherever it stands.
+static TELLING_PART: LazyLock<Regex> = LazyLock::new(|| {
+    let email = r"[^\s@/](?:@|%40)(?:[^\s@/:.,;<>]+\.)+[A-Za-z]{2,}";
+    let token = r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.";
+    Regex::new(&format!("{email}|{token}")).expect("the pattern is valid")
+});
 
 /// Whether the text is or holds an e-mail address, a JSON Web Token, a phone number, a US social security number, a
 /// card number, an IBAN or an IP address. A name or a street cannot be told from other text.
@@ -40,12 +42,11 @@ pub fn looks_like_pii(text: &str) -> bool {
     if text.len() < SHORTEST_BYTES || !text.bytes().any(|byte| byte.is_ascii_digit() || matches!(byte, b'@' | b'.')) {
         return false;
     }
-    DETECTORS.iter().enumerate().any(|(place, detector)| {
-        detector.candidates.find_iter(text).any(|found| {
-            let is_whole = place < PARTIAL_DETECTORS || stands_alone(text, found.range());
-            is_whole && (detector.confirms)(found.as_str())
-        })
-    })
+    let finds = |detector: &Detector| {
+        let mut candidates = detector.candidates.find_iter(text);
+        candidates.any(|found| stands_alone(text, found.range()) && (detector.confirms)(found.as_str()))
+    };
+    TELLING_PART.is_match(text) || DETECTORS.iter().any(finds)
 }
 
 /// Whether a match is no part of a longer id, number or version, such as `ORD-555-123-4567` or `Chrome/120.0.0.0`.

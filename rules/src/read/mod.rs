@@ -24,6 +24,7 @@ mod odcs;
 mod paths;
 mod pii_tags;
 mod protobuf;
+mod registered;
 mod siblings;
 mod soda;
 mod sql;
@@ -51,6 +52,7 @@ pub(crate) use file::File;
 pub use files::{Files, MemoryFiles, SubjectSchema, Subjects};
 pub(crate) use loader::Loader;
 pub(crate) use node::YamlNode;
+pub(crate) use registered::{read_registered, row_of_debezium};
 pub(crate) use topic_name::is_topic;
 
 const FORMATS_HINT: &str = "a contract has `name` and `schema`, or is ODCS, a Data Contract, AsyncAPI, a JSON Schema, \

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{LoadedFiles, Loader, quoted};
-use crate::{Contract, Field, Mistake, Place};
+use crate::{Contract, DeclaredFormat, Envelope, Field, Mistake, Place};
 
 const MAX_NAME_CHARS: usize = 249;
 
@@ -32,6 +32,11 @@ pub(super) fn contract(contract: &mut Contract, loader: &mut Loader) {
     } else if name.contains(Contract::is_barred_from_name) {
         let message = format!("the name {} holds `/`, `:` or a control character", quoted(name));
         loader.error(&contract.place, message, "use letters, digits, `_`, `-` and `.`");
+    }
+    let has_rows = !contract.fields.is_empty() || contract.source.envelope != Envelope::None;
+    if contract.source.format == Some(DeclaredFormat::Text) && has_rows {
+        let hint = "write `schema: []` and no `envelope`, or name another format";
+        loader.error(&contract.place, "messages of `format: text` have no fields", hint);
     }
     distinct(contract.rules.iter().map(|rule| (&*rule.name, &rule.place)), "rule", &mut loader.mistakes);
     distinct(contract.views.iter().map(|view| (&*view.name, &view.place)), "view", &mut loader.mistakes);

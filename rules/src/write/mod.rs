@@ -19,6 +19,7 @@ use serde_json::{Map, Value, json};
 
 use self::left_out::LeftOut;
 pub use self::markdown::escape_markdown;
+pub(crate) use self::stipule::document as native_document;
 use crate::{Contract, Field, FieldType};
 
 /// A format that a contract can be written in.

@@ -52,12 +52,15 @@ fn source(contract: &Contract, left_out: &mut LeftOut) -> String {
         (Some(DeclaredFormat::Protobuf), _) => {
             format!("PROTOBUF (message = {}, {registry})", text(&super::names::type_name(&contract.name)))
         }
+        (Some(DeclaredFormat::Text), _) => "BYTES".into(),
         _ => "JSON".into(),
     };
     // For Avro and Protobuf the columns come from the registry.
     let mut columns = Vec::new();
     if encoding == "JSON" {
         columns.extend(contract.fields.iter().map(column));
+    } else if encoding == "BYTES" {
+        columns.push("payload BYTEA".into());
     } else {
         left_out.note("schema.registry", "put the registry's address in place of localhost");
     }

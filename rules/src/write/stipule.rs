@@ -39,7 +39,7 @@ fn item(value: &Value) -> String {
     }
 }
 
-pub(super) fn document(contract: &Contract) -> Value {
+pub(crate) fn document(contract: &Contract) -> Value {
     let views = contract
         .views
         .iter()

@@ -9,8 +9,6 @@ use super::wrapper::PlainRoom;
 use crate::format::csv;
 use crate::format::json::extended;
 use crate::raw::Origin;
-use crate::rows::connect;
-
 use crate::{ColumnType, Envelope, RawBatch, scan};
 
 impl Decoder {
@@ -40,18 +38,6 @@ impl Decoder {
             text @ [b'"', ..] => extended::to_plain(&scan::text(text), self.limits.nesting_depth),
             row => row.to_vec(),
         }))
-    }
-
-    /// JSON without its wrappers, and with the decimals and times of Connect's schema as plain JSON has them.
-    pub fn unwrapped(&self, json: &[u8]) -> Option<Value> {
-        let mut room = PlainRoom::default();
-        let object = scan::document(json, self.limits.nesting_depth).ok()?;
-        let plain = self.wrappers.plain(self.context(), object, &mut room).ok()?;
-        let mut row = serde_json::from_slice(plain.json).ok()?;
-        if let Some(schema) = plain.schema {
-            connect::make_plain(&serde_json::from_slice(schema).ok()?, &mut row);
-        }
-        Some(row)
     }
 
     /// A quick test, which spares most messages a second reading.

@@ -54,8 +54,10 @@ impl<'r, 'a> Batch<'r, 'a> {
             && (raw.kafka.is_none() || matches!(self.decoder.stream.format, None | Some(WireFormat::Json)));
         let is_plain = takes_json && self.expects_rows;
         let has_headers = raw.has_headers();
+        let is_opaque = self.decoder.stream.is_opaque;
         for (message, payload) in (0..).zip(&raw.payloads) {
             let outcome = match payload {
+                Payload::At(_) | Payload::TooLarge(_) if is_opaque => self.likely_row(message, b"{}"),
                 Payload::At(range) if range.len() <= limit => {
                     let bytes = &raw.bytes[range.start as usize..range.end as usize];
                     let frame = if has_headers {

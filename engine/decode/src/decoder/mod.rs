@@ -5,6 +5,7 @@ mod batch;
 mod envelope;
 mod event;
 mod readers;
+mod unwrapped;
 mod wrapper;
 
 use std::collections::{BTreeMap, HashMap};
@@ -29,6 +30,7 @@ use crate::schema::{avro, protobuf};
 use crate::{Findings, Limits, MASK, RawBatch, RegistryError, StreamError, StreamSpec, WriterSchema, scan};
 use batch::Batch;
 pub use envelope::TableChanges;
+pub use unwrapped::Unwrapped;
 use wrapper::{Context, PlainRoom, Wrappers};
 
 /// Why a batch cannot be decoded. A batch of a topic fails only for the registry, and is then to be tried again.
@@ -148,6 +150,9 @@ impl Decoder {
 
     /// A payload as JSON text for people: masked, and cut to the limit. `schema_id` is what decoding gave for it.
     pub fn show(&self, payload: &[u8], schema_id: Option<&str>) -> String {
+        if self.stream.is_opaque {
+            return MASK.to_owned();
+        }
         let is_masked = self.nodes[ROOT].masked;
         let json = self.to_json(payload, schema_id);
         let text = json.as_deref().unwrap_or(payload);

@@ -55,6 +55,8 @@ pub struct Schema {
     pub(crate) names: Vec<String>,
     /// Names it in single-object encoding.
     pub fingerprint: u64,
+    /// As it was written, with its docs and tags.
+    pub text: String,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -76,7 +78,7 @@ impl Schema {
         // The named types come first, so that they keep their indexes. Each is an empty record until its turn.
         let types = parsed.named.iter().map(|_| Type::Record(Vec::new())).collect();
         let names = parsed.named.iter().map(|named| named.full_name.clone()).collect();
-        let mut schema = Self { types, root: 0, names, fingerprint: parsed::fingerprint(&parsed) };
+        let mut schema = Self { types, root: 0, names, fingerprint: parsed::fingerprint(&parsed), text: text.into() };
         for (index, Named { full_name, shape, node }) in parsed.named.iter().enumerate() {
             schema.types[index] = match shape {
                 Shape::Record(members) => schema.record(full_name, members),

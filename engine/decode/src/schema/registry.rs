@@ -204,6 +204,11 @@ impl Schemas {
         self.registry.framing()
     }
 
+    /// The text of a schema, which is not cached. `subject` is where it is likely to be.
+    pub fn fetch(&self, id: SchemaId, subject: &str) -> Result<Option<RegisteredSchema>, FetchError> {
+        self.registry.schema(id, Some(subject))
+    }
+
     /// `Ok(None)` if the id was not looked up, because so many were unknown of late. It fails while the registry does.
     pub(crate) fn get(self: &Arc<Self>, key: SchemaKey) -> Result<Option<SchemaLookup>, RegistryError> {
         if let Some(answer) = self.known(&key) {

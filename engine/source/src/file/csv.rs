@@ -52,7 +52,7 @@ pub(super) fn recognises(name: &str, bytes: &[u8], fields: &HashSet<String>) -> 
     let looks_like_json = |line: &[u8]| matches!(line.trim_ascii_start(), [b'{' | b'[' | ..9, ..]);
     match extension {
         Some("csv" | "tsv") => !first_lines(bytes).next().is_some_and(|line| line.starts_with(b"{\"")),
-        Some("json" | "jsonl" | "ndjson") => false,
+        Some("json" | "jsonl" | "ndjson" | "log") => false,
         _ => {
             !first_lines(bytes).take(MAX_HEADER_LINE).any(looks_like_json)
                 && header(bytes, fields).or(first_lines(bytes).next()).and_then(delimiter).is_some()

@@ -96,14 +96,14 @@ impl Splitter for ParquetRows {
 /// The Avro type that [`write`] writes. `uuids` says of each leaf in turn whether it is a UUID.
 fn avro_type(data_type: &DataType, path: &str, uuids: &mut dyn Iterator<Item = bool>) -> Result<Value, FileError> {
     let logical = |base: &str, name: &str| json!({"type": base, "logicalType": name});
-    let decimal = |scale: i8| json!({"type": "bytes", "logicalType": "decimal", "scale": scale});
+    let decimal = |precision: u8, scale: i8| json!({"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale});
     let is_uuid = !data_type.is_nested() && uuids.next() == Some(true);
     let mut inner =
         |data_type: &DataType, path: &str| avro_type(data_type, path, uuids).map(|kind| json!([kind, "null"]));
     Ok(match data_type {
         DataType::Null => json!("null"),
         DataType::Boolean => json!("boolean"),
-        DataType::UInt64 => decimal(0),
+        DataType::UInt64 => decimal(20, 0),
         _ if data_type.is_integer() => json!("long"),
         DataType::Float16 | DataType::Float32 => json!("float"),
         DataType::Float64 => json!("double"),
@@ -112,7 +112,7 @@ fn avro_type(data_type: &DataType, path: &str, uuids: &mut dyn Iterator<Item = b
         DataType::FixedSizeBinary(size) => {
             json!({"type": "fixed", "name": path, "size": size, "logicalType": is_uuid.then_some("uuid")})
         }
-        DataType::Decimal128(_, scale) | DataType::Decimal256(_, scale) => decimal(*scale),
+        DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) => decimal(*precision, *scale),
         DataType::Date32 => logical("int", "date"),
         DataType::Time32(TimeUnit::Millisecond) => logical("int", "time-millis"),
         DataType::Time64(_) => logical("long", "time-micros"),

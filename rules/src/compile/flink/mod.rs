@@ -89,9 +89,11 @@ fn obstacles(contract: &Contract, stem: &str) -> impl Iterator<Item = &'static s
         Some(format) => format == DeclaredFormat::Json,
         None => !matches!(contract.origin, Origin::Avro(_) | Origin::Protobuf { .. }),
     };
+    let is_text = contract.source.format == Some(DeclaredFormat::Text);
     let writes_violations = contract.quarantine.as_ref().is_some_and(|topics| topics.violations.is_some());
     let all = [
-        (!is_json, "its messages are Avro or Protobuf, and the job reads only JSON"),
+        (is_text, "its messages are text, and the job reads only JSON"),
+        (!is_json && !is_text, "its messages are Avro or Protobuf, and the job reads only JSON"),
         (contract.source.envelope != Envelope::None, "it has a `source.envelope`"),
         (contract.topic().starts_with('^'), "its `source.topic` is a pattern"),
         (contract.mode == Mode::Enforce, "it has `mode: enforce`"),

@@ -1,12 +1,8 @@
 //! The `schema` key: a list of fields, a file or a registry subject.
 
-use std::path::Path;
-use std::rc::Rc;
-
 use super::{field, source};
 use crate::read::expect::choices;
-use crate::read::pii_tags::PiiPaths;
-use crate::read::{File, Loader, YamlNode, debezium, quoted, read_schema};
+use crate::read::{File, Loader, YamlNode, debezium, quoted, read_schema, registered};
 use crate::{Contract, Mistake, Place};
 
 pub(super) fn read(contract: &mut Contract, root: &YamlNode, file: &File, loader: &mut Loader) {
@@ -97,10 +93,5 @@ fn fetch(subject: &str, version: Option<&str>, place: &Place, loader: &Loader) -
     if schema.text.len() > limit {
         return Err(mistake(&format!("it is larger than {limit} bytes"), "raise `limits.contract_bytes`"));
     }
-    let mut file = File::decode(Path::new(subject), schema.text.as_bytes())?;
-    file.pii_paths = PiiPaths::new(&schema.tags);
-    file.tags = schema.tags;
-    file.rule_set = schema.rule_set;
-    file.references = Some(Rc::new(schema.references));
-    Ok(file)
+    registered::file_of(subject, schema)
 }
