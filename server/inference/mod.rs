@@ -1,6 +1,7 @@
 //! Turns a sample of a topic into a contract, for `infer` and for `serve --learn`.
 
 mod schemas;
+mod topics;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use stipule_rules::{
 };
 
 use crate::config::Config;
+pub use topics::reason_to_leave_out;
 
 /// Some of the messages of one topic or file.
 #[derive(Clone, Debug, Default)]
