@@ -15,7 +15,9 @@ pub use compile::{
     Compiled, CompiledRule, CompiledView, Counter, FlinkJob, Horizon, Past, Role, Tally, Version, compile,
 };
 pub use diff::{Bump, Change, ChangeClass, Comparison, compare};
-pub use infer::{Draft, Inferred, MessageContent, Purpose, Sample, SampledMessage, StatedSchema, TopicFacts, TopicKind, infer};
+pub use infer::{
+    Draft, Inferred, MessageContent, Purpose, Sample, SampledMessage, StatedSchema, TopicFacts, TopicKind, infer,
+};
 pub use model::contract::{
     Compatibility, Consumer, Contract, DeclaredFormat, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped,
     Source, View, ViewMetric,

@@ -70,7 +70,7 @@ enum Command {
     Silence(silence::Arguments),
     /// Send a sample notification to test routes and receivers
     Notify(notify::Arguments),
-    /// Write a first contract from a file or a topic
+    /// Write first contracts from files or topics
     Infer(infer::Arguments),
     /// Run the examples, the consumers' SQL and the scenarios of contracts
     Test(test::Arguments),

@@ -51,7 +51,8 @@ impl<'a> OpenedSample<'a> {
         let mut notes = Vec::new();
         let schemas = schemas::stated(&sample.topic, &sample.batches, &decoded, config, &mut notes)?;
         if decoded.unknown_frames * 2 > decoded.messages.len() {
-            let why = if config.registry.is_some() { "the registry does not know it" } else { "no `registry` is configured" };
+            let why =
+                if config.registry.is_some() { "the registry does not know it" } else { "no `registry` is configured" };
             notes.push(format!("the messages seem to name a schema, but {why}"));
         }
         let places = decoded.messages.iter().map(|message| message.place).collect();

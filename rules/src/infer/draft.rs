@@ -8,8 +8,8 @@ use super::topic::TopicKind;
 use crate::model::path::field_mut;
 use crate::model::pii::is_within;
 use crate::{
-    Alerting, CheckKind, Contract, Encoding, Field, FieldType, NullMeans, NullRate, Place, Sensitivity, Share,
-    UnknownFields,
+    Alerting, CheckKind, Contract, Encoding, Field, FieldType, NullMeans, NullRate, Place, RuleKind, Sensitivity,
+    Share, UnknownFields, quote_name,
 };
 
 /// A field is of no one type if more than this share of messages has another.
@@ -79,21 +79,20 @@ impl Draft {
         *field = Field { name, description, max_null_rate, pii: holds_pii, ..Field::default() };
         contract.source.event_time.take_if(|time| is_within(time, path));
         contract.overrides.retain(|(id, ..)| !is_within(id, path));
-        contract.rules.retain(|rule| !matches!(&rule.kind, crate::RuleKind::Check { check, .. } if check.contains(&crate::quote_name(path))));
+        contract
+            .rules
+            .retain(|rule| !matches!(&rule.kind, RuleKind::Check { check, .. } if check.contains(&quote_name(path))));
         if contract.primary_key.iter().any(|key| is_within(key, path)) {
             contract.primary_key.clear();
         }
         self.comments.insert(path.into(), "of several types".into());
     }
 
-    /// Whether a rule is one that [`Self::leave_out`] takes out.
-    pub fn is_guess(&self, id: &str) -> bool {
-        self.guesses.contains(id)
-    }
-
     /// Takes out a guess that other traffic broke. A guessed type of number makes way for `double`.
     pub fn leave_out(&mut self, id: &str) {
-        if !self.guesses.remove(id) {
+        // The sample's own strays have been made room for.
+        let is_tolerated = self.contract.overrides.iter().any(|(tolerated, ..)| tolerated == id);
+        if is_tolerated || !self.guesses.remove(id) {
             return;
         }
         self.note(format!("{id} is left out, since the backtest broke it"));

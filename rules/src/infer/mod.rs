@@ -104,14 +104,18 @@ impl Draft {
         }
         self.arrivals = time.arrivals;
         if let Some(zone) = self.contract.sla.timezone {
-            self.note(format!("the timestamps have the offsets of {zone}; if yours is another such zone, change `sla.timezone`"));
+            self.note(format!(
+                "the timestamps have the offsets of {zone}; if yours is another such zone, change `sla.timezone`"
+            ));
         }
         let mut seen = guesser.seen;
         self.comments = std::mem::take(&mut seen.comments);
         self.guesses = std::mem::take(&mut seen.guesses);
         if seen.has_other_keys {
             self.contract.unknown_fields = UnknownFields::Allow;
-            self.note(format!("some keys look like data, or are past the limit of {MAX_FIELDS} fields, so they are not declared"));
+            self.note(format!(
+                "some keys look like data, or are past the limit of {MAX_FIELDS} fields, so they are not declared"
+            ));
         }
         match self.purpose {
             Purpose::Watch => self.loosen_times(&seen),
@@ -119,7 +123,9 @@ impl Draft {
                 self.guess_across_fields(sample, rows, &seen);
                 self.guess_required(&seen);
                 if declared.has_rules {
-                    self.note("the registry's schema has rules that are not copied; `schema: {subject: NAME}` checks them");
+                    self.note(
+                        "the registry's schema has rules that are not copied; `schema: {subject: NAME}` checks them",
+                    );
                 }
             }
         }
@@ -163,7 +169,8 @@ impl Draft {
             self.guesses.insert("unknown_fields".into());
         }
         for (path, field) in contract.all_fields() {
-            let is_narrow = field.kind.is_number() && field.kind != FieldType::Double && field.encoding == Encoding::Plain;
+            let is_narrow =
+                field.kind.is_number() && field.kind != FieldType::Double && field.encoding == Encoding::Plain;
             if is_narrow && seen.undeclared.contains(&path) && !contract.primary_key.contains(&path) {
                 self.guesses.insert(format!("{path}.type"));
             }
@@ -190,8 +197,8 @@ impl Draft {
     fn learn_null_rates(&mut self) {
         let contract = &mut self.contract;
         let can_have_one = |(path, field): &(String, &crate::Field)| {
-            let is_told_by_parts = matches!(field.kind, FieldType::Object { .. })
-                && field.children().iter().any(|child| !child.required);
+            let is_told_by_parts =
+                matches!(field.kind, FieldType::Object { .. }) && field.children().iter().any(|child| !child.required);
             !field.required && !path.contains("[]") && !contract.primary_key.contains(path) && !is_told_by_parts
         };
         let paths: Vec<_> = contract.all_fields().into_iter().filter(can_have_one).map(|(path, _)| path).collect();

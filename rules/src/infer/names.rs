@@ -48,8 +48,10 @@ pub(super) fn rank_as_time(name: &str) -> Option<usize> {
 /// Also true of what lies within such a field, as `address.line1` does.
 pub(super) fn is_pii(path: &str) -> bool {
     let all = words(path);
-    let is_name = all == ["name"]
-        || all.windows(2).any(|pair| pair[1] == "name" && has(PERSONS, pair[0].trim_end_matches('s')));
-    let is_listed = |word: &String| has(PII, word) || ["s", "es"].iter().any(|end| word.strip_suffix(end).is_some_and(|one| has(PII, one)));
+    let is_name =
+        all == ["name"] || all.windows(2).any(|pair| pair[1] == "name" && has(PERSONS, pair[0].trim_end_matches('s')));
+    let is_listed = |word: &String| {
+        has(PII, word) || ["s", "es"].iter().any(|end| word.strip_suffix(end).is_some_and(|one| has(PII, one)))
+    };
     !ends_in(path, ABOUT_PII) && (is_name || all.iter().any(is_listed))
 }

@@ -38,7 +38,9 @@ pub(super) fn type_number(field: &mut Field, values: &[&Value], purpose: Purpose
     // The years 2000 to 2100 lie apart in each unit.
     let is_unit = |per_second: f64| numbers.iter().all(|number| (9.4e8..4.1e9).contains(&(number / per_second)));
     let unit = time::EPOCH_UNITS.into_iter().find(|(_, per_second)| is_unit(*per_second));
-    if let Some((encoding, _)) = unit.filter(|_| names::rank_as_time(&field.name).is_some() && !names::is_id(&field.name)) {
+    if let Some((encoding, _)) =
+        unit.filter(|_| names::rank_as_time(&field.name).is_some() && !names::is_id(&field.name))
+    {
         field.kind = FieldType::Timestamp;
         field.encoding = encoding;
         return;
@@ -60,7 +62,9 @@ pub(super) fn type_text(field: &mut Field, values: &[&Value], purpose: Purpose) 
     let texts: Vec<_> = values.iter().filter_map(|value| value.as_str()).collect();
     let is_amount = || {
         let is_code = names::is_id(&field.name) || names::is_version(&field.name);
-        purpose == Purpose::Review && !is_code && is_rare(texts.iter().filter(|it| !it.contains('.')).count(), texts.len())
+        purpose == Purpose::Review
+            && !is_code
+            && is_rare(texts.iter().filter(|it| !it.contains('.')).count(), texts.len())
     };
     if all_but_rare(&texts, |text| time::instant(text).is_some()) {
         field.kind = FieldType::Timestamp;

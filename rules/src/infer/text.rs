@@ -20,14 +20,16 @@ pub struct Inferred {
 fn quoted(text: &str) -> String {
     let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
-    let is_special = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let is_special =
+        |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
     if is_word && !text.eq_ignore_ascii_case("null") {
         return text.into();
     }
     if !text.contains(is_special) {
         return format!("'{}'", text.replace('\'', "''"));
     }
-    let escape = |c: char| if is_special(c) || "\"\\".contains(c) { format!("\\u{:04X}", u32::from(c)) } else { c.into() };
+    let escape =
+        |c: char| if is_special(c) || "\"\\".contains(c) { format!("\\u{:04X}", u32::from(c)) } else { c.into() };
     format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }
 

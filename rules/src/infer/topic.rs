@@ -78,8 +78,12 @@ fn can_be_key(field: &Field) -> bool {
 
 /// The fields that each message's Kafka key is made of, if it is.
 pub(super) fn fields_of_key(sample: &Sample, fields: &[Field]) -> Vec<String> {
-    let pairs: Option<Vec<_>> =
-        sample.messages.iter().filter_map(|it| Some((it.key.as_ref(), it.row()?))).map(|(key, row)| Some((key?, row))).collect();
+    let pairs: Option<Vec<_>> = sample
+        .messages
+        .iter()
+        .filter_map(|it| Some((it.key.as_ref(), it.row()?)))
+        .map(|(key, row)| Some((key?, row)))
+        .collect();
     let pairs = pairs.unwrap_or_default();
     let is_same = |key: &Value, value: &Value| {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);

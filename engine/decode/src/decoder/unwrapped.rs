@@ -32,7 +32,8 @@ impl Decoder {
         if is_change_event(&row, plain.operation) {
             envelope = Envelope::Debezium;
             row = row.get_mut("after").map(Value::take).unwrap_or_default();
-            schema = schema.and_then(|event| event["fields"].as_array()?.iter().find(|it| it["field"] == "after").cloned());
+            schema =
+                schema.and_then(|event| event["fields"].as_array()?.iter().find(|it| it["field"] == "after").cloned());
             // A document of MongoDB is the text of its JSON.
             if let Value::String(text) = &row {
                 row = serde_json::from_slice(&extended::to_plain(text.as_bytes(), self.limits.nesting_depth)).ok()?;

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use stipule_rules::{LoadedFiles, SubjectSchema, Subjects, TaggedFields, Target, infer, load, write};
+use stipule_rules::{
+    Envelope, LoadedFiles, MessageContent, Purpose, Sample, SampledMessage, StatedSchema, SubjectSchema, Subjects,
+    Target, infer, load, write,
+};
 
 use super::{load_first, options_for, rendered};
 
@@ -121,9 +124,15 @@ fn an_exported_contract_keeps_the_tags_of_the_registry_or_says_that_it_does_not(
 #[test]
 fn an_inferred_contract_quotes_no_value_of_a_tagged_field() {
     let message = |number: usize| json!({"blood": format!("kind{}", number % 2), "home": {"city": "Oslo"}});
-    let sample: Vec<_> = (0..500).map(|number| (Some(message(number)), None)).collect();
-    assert!(infer("people", &sample, &TaggedFields::default()).contract.contains("kind1"));
-    let tagged = TaggedFields::of_topic("people", Arc::new(Registry(avro().to_string(), &["**.blood"])));
-    let contract = infer("people", &sample, &tagged).contract;
+    let sampled =
+        |number| SampledMessage { content: MessageContent::Row(message(number), Envelope::None), key: None, at: None };
+    let messages: Vec<_> = (0..500).map(sampled).collect();
+    let contract = |schemas: &[StatedSchema]| {
+        let sample = Sample { topic: "people", messages: &messages, schemas, ..Sample::default() };
+        infer(&sample, Purpose::Review).unwrap().finish().contract
+    };
+    assert!(contract(&[]).contains("kind1"));
+    let schema = Registry(avro().to_string(), &["**.blood"]).schema("people-value", None).unwrap();
+    let contract = contract(&[StatedSchema::Text(schema)]);
     assert!(!contract.contains("kind1") && contract.contains("pii: true"), "{contract}");
 }
