@@ -71,7 +71,7 @@ enum Command {
     Silence(silence::Arguments),
     /// Send a sample notification to test routes and receivers
     Notify(notify::Arguments),
-    /// Write a first contract from a file or a topic
+    /// Write first contracts from files or topics
     Infer(infer::Arguments),
     /// Save the learned contracts of a running server as files, with their history
     Adopt(adopt::Arguments),
