@@ -11,7 +11,12 @@ use crate::config::Config;
 
 /// Builds the engine, whatever mistakes there are.
 pub fn plan(definitions: Definitions, config: &Config, run: &RunOptions) -> Assembly {
-    let run = RunOptions { schemas: config.schemas(), source_times: config.source, ..run.clone() };
+    let run = RunOptions {
+        schemas: config.schemas(),
+        source_times: config.source,
+        skips_profiles: !config.profiles,
+        ..run.clone()
+    };
     Assembly::new(definitions, &config.limits, &run, clock::now())
 }
 

@@ -13,6 +13,7 @@ mod checker;
 pub mod contracts;
 mod monitor;
 mod objectives;
+mod profiles;
 pub mod snapshot;
 pub mod status;
 pub mod text;

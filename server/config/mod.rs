@@ -60,6 +60,9 @@ pub struct Config {
     pub flink: FlinkSettings,
     #[serde(deserialize_with = "value::period")]
     pub checkpoint_interval: Duration,
+    /// Whether `monitor.profiles` has rows.
+    #[serde(deserialize_with = "value::one")]
+    pub profiles: bool,
     #[serde(deserialize_with = "value::section")]
     pub receivers: Vec<Receiver>,
     #[serde(deserialize_with = "value::section")]
@@ -119,6 +122,7 @@ impl Default for Config {
             source: SourceTimes::default(),
             flink: FlinkSettings::default(),
             checkpoint_interval: Duration::from_secs(10),
+            profiles: true,
             receivers: Vec::new(),
             routes: Vec::new(),
             operator: Vec::new(),

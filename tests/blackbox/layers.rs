@@ -8,7 +8,7 @@ use regex::Regex;
 
 use crate::harness::project;
 
-const LAYERS: [(&str, &str); 10] = [
+const LAYERS: [(&str, &str); 11] = [
     ("avro/src", "schema parse json"),
     ("protobuf/src", "error tokens descriptor editions features unread validate built_in compile"),
     ("rules/src", "model sql read write diff infer compile"),
@@ -20,7 +20,11 @@ const LAYERS: [(&str, &str); 10] = [
     ),
     ("engine/src", "data state expr sql operator plan graph runtime driver query"),
     ("monitor/baseline/src", "calendar reading history scale band series silence traffic measures"),
-    ("monitor/src", "text time status contracts alerts snapshot assembly checker baselines objectives monitor"),
+    ("monitor/profile/src", "value digest distinct frequent tally estimates suspicion summary sketch layout period"),
+    (
+        "monitor/src",
+        "text time status contracts alerts profiles snapshot assembly checker baselines objectives monitor",
+    ),
     ("server", "clock config clients delivery loading inference output service api cli"),
 ];
 

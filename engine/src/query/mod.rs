@@ -36,10 +36,27 @@ const TURN: Duration = Duration::from_secs(2);
 pub trait Tables: Send + Sync {
     fn rows(&self, table: &Name) -> Option<RecordBatch>;
 
+    /// A table that a query is to read in parts, and not through [`Self::rows`].
+    fn large(&self, _table: &Name) -> Option<Arc<dyn LargeTable>> {
+        None
+    }
+
     /// Why the table of a stream may not have the right rows, if it may not.
     fn doubt(&self, _stream: &Name) -> Option<String> {
         None
     }
+}
+
+/// A table whose parts are made only when a query needs them.
+pub trait LargeTable: Send + Sync {
+    /// For each part, the text that all its rows have in the first column.
+    fn first_texts(&self) -> Vec<&str>;
+
+    /// Each of `since` is a column and a time. Rows with an earlier time in that column may be left out.
+    fn part(&self, place: usize, since: &[(usize, Micros)]) -> std::io::Result<RecordBatch>;
+
+    /// What the reader of any of its rows should know.
+    fn notices(&self) -> Vec<String>;
 }
 
 #[derive(Clone)]

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::bounds::ScanBounds;
 use super::lineage::StoredColumn;
 use super::scan::{Relations, ScanPage, ScanRequest, bytes};
-use super::{Tables, describe, internal};
+use super::{LargeTable, Tables, describe, internal};
 
 use crate::data::mask::Mask;
 use crate::graph::catalog::{RelationKind, batch};
@@ -31,7 +31,7 @@ pub(super) struct SnapshotReader {
 
 /// Where one scan of a relation stands.
 struct ScanCursor {
-    /// The members that are yet to be read.
+    /// The members, or the parts of a large table, that are yet to be read.
     members: std::vec::IntoIter<usize>,
     /// The one that is being read.
     reading: Option<(usize, KeptRows)>,
@@ -39,6 +39,7 @@ struct ScanCursor {
 
 enum TableRows {
     Whole(RecordBatch),
+    Large(Arc<dyn LargeTable>, SchemaRef),
     Kept(usize),
 }
 
@@ -62,8 +63,12 @@ impl SnapshotReader {
             .filter(|relation| relation.name().schema == "public")
             .flat_map(streams_of);
         let of_tables = streams.filter_map(|stream| self.tables.as_ref()?.doubt(stream.name()));
+        let of_large = found.iter().flat_map(|(_, rows)| match rows {
+            TableRows::Large(table, _) => table.notices(),
+            _ => Vec::new(),
+        });
         let mut seen = BTreeSet::new();
-        of_rows.chain(of_tables).chain(of_masks).filter(|notice| seen.insert(notice.clone())).collect()
+        of_rows.chain(of_tables).chain(of_large).chain(of_masks).filter(|notice| seen.insert(notice.clone())).collect()
     }
 
     fn source(&self, name: &TableReference) -> Result<TableRows, SqlError> {
@@ -76,6 +81,9 @@ impl SnapshotReader {
             (ViewStatus::Failed(reason), ..) => refuse(format!("the view {} has failed: {reason}", relation.name())),
             (ViewStatus::Skipped(reason), ..) => refuse(format!("the view {} is skipped: {reason}", relation.name())),
             (_, RelationKind::Table, _) => {
+                if let Some(table) = self.tables.as_ref().and_then(|tables| tables.large(relation.name())) {
+                    return Ok(TableRows::Large(table, relation.schema().clone()));
+                }
                 let rows = self.tables.as_ref().and_then(|tables| tables.rows(relation.name()));
                 Ok(TableRows::Whole(rows.unwrap_or_else(|| RecordBatch::new_empty(relation.schema().clone()))))
             }
@@ -84,6 +92,35 @@ impl SnapshotReader {
             }
             _ => Ok(TableRows::Kept(relation.id)),
         }
+    }
+
+    fn read_large(
+        &self,
+        table: &dyn LargeTable,
+        schema: &SchemaRef,
+        request: &ScanRequest,
+        cursor: Option<usize>,
+    ) -> Result<ScanPage, SqlError> {
+        let ScanRequest { columns, bounds, .. } = request;
+        let mut cursors = self.cursors.lock();
+        let place = cursor.unwrap_or(cursors.len());
+        if cursor.is_none() {
+            let needed = table.first_texts().into_iter().enumerate().filter(|(_, text)| bounds.admits(text));
+            let parts: Vec<_> = needed.map(|(part, _)| part).collect();
+            cursors.push(ScanCursor { members: parts.into_iter(), reading: None });
+        }
+        let parts = &mut cursors[place].members;
+        let mut batches = Vec::new();
+        let mut size = 0;
+        while size < PART_BYTES
+            && let Some(part) = parts.next()
+        {
+            let rows = table.part(part, &bounds.since).map_err(internal)?;
+            size += bytes(&rows);
+            let rows = RecordBatch::try_new(schema.clone(), rows.columns().to_vec()).map_err(internal)?;
+            batches.push(rows.project(columns).map_err(internal)?);
+        }
+        Ok(ScanPage { batches, next: (parts.len() > 0).then_some(place) })
     }
 }
 
@@ -96,6 +133,7 @@ impl Relations for SnapshotReader {
         }
         Ok(match &found[place].1 {
             TableRows::Whole(rows) => (place, rows.schema()),
+            TableRows::Large(_, schema) => (place, schema.clone()),
             TableRows::Kept(id) => (place, self.snapshot.at(*id).schema().clone()),
         })
     }
@@ -107,6 +145,7 @@ impl Relations for SnapshotReader {
             TableRows::Whole(rows) => {
                 return Ok(ScanPage { batches: vec![rows.project(columns).map_err(internal)?], next: None });
             }
+            TableRows::Large(table, schema) => return self.read_large(&**table, schema, request, cursor),
             TableRows::Kept(id) => self.snapshot.at(*id),
         };
         let mut cursors = self.cursors.lock();

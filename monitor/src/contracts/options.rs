@@ -27,6 +27,8 @@ pub struct RunOptions {
     /// The contracts for which a job's reports are read, and not the messages.
     pub flink: FlinkSettings,
     pub source_times: SourceTimes,
+    /// `monitor.profiles` has no rows. Otherwise it has them if the run is live, or if the query or a view names it.
+    pub skips_profiles: bool,
 }
 
 impl RunOptions {

@@ -13,7 +13,7 @@ use stipule_source::PartitionProgress;
 use super::faults::LostState;
 use super::lookback::{Lookback, Lookbacks, ReadPosition};
 use super::masks::{self, NewMarks};
-use super::{Monitor, MonitoredContract, changes, first_release, reading};
+use super::{Monitor, MonitoredContract, changes, first_release, profiling, reading};
 use crate::alerts::{AlertState, Alerts, Sampler, Samples};
 use crate::assembly::Assembly;
 use crate::baselines::{Baselines, Outset, SavedBaselines};
@@ -21,6 +21,7 @@ use crate::contracts::LoadedContract;
 use crate::contracts::counts::{ContractCounts, SavedContract};
 use crate::objectives::judge::Judge;
 use crate::objectives::source::TopicTracker;
+use crate::profiles::SavedProfiles;
 use crate::snapshot::{Resets, tables};
 use crate::status::{ContractStatus, ObjectiveStatus, Status};
 
@@ -42,6 +43,8 @@ pub struct MonitorState {
     #[serde(skip)]
     baselines: BTreeMap<String, SavedBaselines>,
     #[serde(skip)]
+    profiles: SavedProfiles,
+    #[serde(skip)]
     engine: Option<EngineState>,
     #[serde(skip)]
     resets: Resets,
@@ -53,7 +56,7 @@ impl MonitorState {
         for samples in self.samples.values_mut() {
             samples.shrink();
         }
-        let mut attachments = BTreeMap::new();
+        let mut attachments = std::mem::take(&mut self.profiles).into_attachments();
         for (contract, baselines) in &self.baselines {
             attachments.insert(format!("{contract}{BASELINES}"), baselines.attachment()?);
         }
@@ -141,6 +144,7 @@ impl Monitor {
         checkpoint: Checkpoint,
     ) -> serde_json::Result<Self> {
         let mut carried = MonitorState { engine: Some(checkpoint.engine), ..serde_json::from_slice(&checkpoint.own)? };
+        carried.profiles = SavedProfiles::Stored(checkpoint.attachments.clone());
         for (name, attachment) in checkpoint.attachments {
             let Some(contract) = name.strip_suffix(BASELINES) else { continue };
             match SavedBaselines::read(attachment) {
@@ -237,6 +241,8 @@ impl Monitor {
         let mut monitor = Self {
             fed_tables: tables::names().filter(|name| engine.is_read(name)).collect(),
             fed_at: Micros::MIN,
+            profiles: Arc::new(profiling::resume(&contracts, carried.profiles, &run, &engine)),
+            profiles_due: Micros::MIN,
             statuses: Arc::new(contracts.iter().map(|loaded| unjudged(loaded)).collect()),
             shown_revision: 0,
             definitions: Arc::new(definitions),
@@ -275,6 +281,7 @@ impl Monitor {
             lookbacks: self.lookbacks.all.clone(),
             engine: Some(self.engine.save()),
             resets: self.resets.clone(),
+            profiles: self.profiles.save(),
             ..MonitorState::default()
         };
         for (name, topic) in self.topics.iter().filter(|(_, topic)| !topic.partitions().is_empty()) {

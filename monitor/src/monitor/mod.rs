@@ -10,6 +10,7 @@ mod first_release;
 mod learning;
 mod lookback;
 mod masks;
+mod profiling;
 mod reading;
 mod steps;
 #[cfg(test)]
@@ -30,6 +31,7 @@ use crate::assembly::Assembly;
 use crate::contracts::{ContractCounts, Definitions, Gauges, RunOptions};
 use crate::objectives::judge::Judge;
 use crate::objectives::source::{SourceHealth, TopicTracker};
+use crate::profiles::Profiles;
 use crate::snapshot::{Resets, StatusSnapshot};
 use crate::status::ContractStatus;
 use crate::time::SECOND;
@@ -63,6 +65,7 @@ pub struct Monitor {
     /// By subscription: the places of the contracts that read it.
     readers: HashMap<Arc<str>, Vec<usize>>,
     gauges: Arc<[Gauges]>,
+    profiles: Arc<Profiles>,
     /// By subscription.
     topics: BTreeMap<Arc<str>, TopicTracker>,
     starts: BTreeMap<Arc<str>, Subscription>,
@@ -82,6 +85,8 @@ pub struct Monitor {
     /// The tables that views read, and when they were last given their rows.
     fed_tables: Vec<Name>,
     fed_at: Micros,
+    /// When `monitor.profiles`, which is large, is next given its rows.
+    profiles_due: Micros,
     /// The snapshot that all objectives were last read from, and when.
     judged: Option<Arc<Snapshot>>,
     judged_at: Option<Micros>,
@@ -162,6 +167,7 @@ impl Monitor {
     /// Moves a virtual clock, when nothing is left to read before `now`.
     pub fn advance(&mut self, now: Micros) {
         self.engine.advance_all(now);
+        self.profiles.advance(now);
     }
 
     /// Ends the input at `now`, and settles.
@@ -171,6 +177,7 @@ impl Monitor {
         }
         self.engine.end();
         self.fed_at = Micros::MIN;
+        self.profiles_due = Micros::MIN;
         self.settle()
     }
 
@@ -287,12 +294,15 @@ impl Monitor {
             load_errors: self.load_errors.clone(),
             resets: self.resets.clone(),
             reread_tables: self.lookbacks.tables(),
+            profiles: self.profiles.clone(),
             alerts,
         };
         if !self.fed_tables.is_empty() && now.saturating_sub(self.fed_at) >= SECOND {
-            for (name, rows) in self.fed_tables.iter().filter_map(|name| Some((name, status_snapshot.rows(name)?))) {
+            let small = self.fed_tables.iter().filter(|name| status_snapshot.large(name).is_none());
+            for (name, rows) in small.filter_map(|name| Some((name, status_snapshot.rows(name)?))) {
                 self.engine.replace(name, &rows);
             }
+            self.feed_profiles(now);
             self.fed_at = now;
             status_snapshot.snapshot = self.engine.snapshot();
         }

@@ -7,6 +7,7 @@ use stipule_decode::Micros;
 use stipule_engine::{Batch, Changes, LaneId, Loan, Pushed, Step};
 
 use super::evidence::{self, SnapshotEvidence};
+use super::profiling::ProfileWork;
 use super::{Monitor, unreadable};
 use crate::objectives::source::TopicTracker;
 use crate::time::SECOND;
@@ -29,11 +30,13 @@ pub struct LentStep {
     /// For each batch: the rules that had stopped when the loan began, and what came of it.
     stopped: Vec<Vec<String>>,
     pushed: Vec<Pushed>,
+    profile_work: ProfileWork,
 }
 
 impl LentStep {
-    /// Does all the work of the views.
+    /// Does all the work of the views and the profiles.
     pub fn run(&mut self) {
+        self.profile_work.run(&self.step);
         self.pushed = self.step.batches.iter_mut().map(|batch| self.loan.push(batch)).collect();
         self.loan.settle();
     }
@@ -43,6 +46,7 @@ impl Monitor {
     /// Takes one step of the source. Gives its batches in order.
     pub fn take(&mut self, mut step: Step, now: Micros) -> Vec<JudgedBatch> {
         self.begin(&mut step);
+        self.profile_work(&step).run(&step);
         let mut judged = Vec::new();
         for mut batch in std::mem::take(&mut step.batches) {
             self.engine.push(&mut batch);
@@ -60,13 +64,19 @@ impl Monitor {
     pub fn lend(&mut self, lane: LaneId, mut step: Step) -> LentStep {
         self.begin(&mut step);
         let stopped = step.batches.iter().map(|batch| self.stopped_for(batch)).collect();
-        LentStep { loan: self.engine.lend(lane), step, stopped, pushed: Vec::new() }
+        LentStep {
+            loan: self.engine.lend(lane),
+            profile_work: self.profile_work(&step),
+            step,
+            stopped,
+            pushed: Vec::new(),
+        }
     }
 
     /// For a step that has run. Gives its batches in order.
     pub fn take_back(
         &mut self,
-        LentStep { loan, mut step, stopped, pushed }: LentStep,
+        LentStep { loan, mut step, stopped, pushed, .. }: LentStep,
         now: Micros,
     ) -> Vec<JudgedBatch> {
         self.engine.give_back(loan);

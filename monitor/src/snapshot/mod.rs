@@ -14,6 +14,7 @@ use stipule_source::{PartitionProgress, TopicProgress};
 
 use crate::alerts::AlertSnapshot;
 use crate::contracts::{ContractCounts, Definitions, Gauges};
+use crate::profiles::Profiles;
 use crate::status::ContractStatus;
 pub use resets::Resets;
 pub use tables::lag_messages;
@@ -37,6 +38,8 @@ pub struct StatusSnapshot {
     /// The contracts whose tables are being read again.
     pub reread_tables: Vec<String>,
     pub alerts: Arc<AlertSnapshot>,
+    /// Unlike the rest, they go on changing.
+    pub(crate) profiles: Arc<Profiles>,
 }
 
 impl StatusSnapshot {
@@ -67,6 +70,11 @@ impl StatusSnapshot {
             }
         }
         topics
+    }
+
+    /// The name of a contract and the path of a field, for each field whose values look like PII, marked or not.
+    pub fn fields_like_pii(&self) -> Vec<(&str, &str)> {
+        self.profiles.fields_like_pii()
     }
 
     /// A query that can read the tables of `monitor` too. Run it on [`Self::snapshot`].

@@ -1,12 +1,15 @@
 //! The views of `monitor` that are read off a status snapshot. The others are the engine's own, or alerting's.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
-use stipule_engine::{Builder, Name, RelationRef, Tables, ViewStatus};
+use stipule_engine::{Builder, LargeTable, Name, RelationRef, Tables, ViewStatus};
 use stipule_rules::{Counter, Measure};
 use stipule_source::PartitionProgress;
 
 use super::StatusSnapshot;
 use crate::alerts::{AlertSettings, Alerts};
+use crate::profiles::{self, Profiles};
 use crate::status::table::MonitorTable;
 use crate::status::{ContractStatus, Status};
 use crate::time::{SECOND, seconds};
@@ -14,13 +17,14 @@ use crate::time::{SECOND, seconds};
 /// Makes a table from a status snapshot, or with no rows from none.
 type TableMaker = fn(Option<&StatusSnapshot>) -> RecordBatch;
 
-const TABLES: [(&str, TableMaker); 13] = [
+const TABLES: [(&str, TableMaker); 14] = [
     ("contracts", contracts),
     ("rules", rules),
     ("slos", slos),
     ("baselines", baselines),
     ("freshness", freshness),
     ("fields", fields),
+    (profiles::table::NAME, profiles),
     ("consumers", consumers),
     ("partitions", partitions),
     ("views", views),
@@ -60,6 +64,10 @@ impl Tables for StatusSnapshot {
     fn rows(&self, table: &Name) -> Option<RecordBatch> {
         let own = TABLES.iter().find(|(name, _)| *name == table.name).map(|(_, make)| make(Some(self)));
         own.or_else(|| self.alerts.tables.iter().find(|(name, _)| *name == table.name).map(|(_, rows)| rows.clone()))
+    }
+
+    fn large(&self, table: &Name) -> Option<Arc<dyn LargeTable>> {
+        (table.name == profiles::table::NAME).then(|| self.profiles.clone() as _)
     }
 
     fn doubt(&self, stream: &Name) -> Option<String> {
@@ -219,6 +227,10 @@ fn fields(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
         .text("deprecation_started_at", |(field, ..)| field.deprecation_started_at.map(|day| day.to_string()))
         .text("facts", |(field, ..)| serde_json::to_string(&field.facts).ok())
         .finish()
+}
+
+fn profiles(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
+    status_snapshot.map_or(&Profiles::default(), |status_snapshot| &status_snapshot.profiles).whole_table()
 }
 
 fn consumers(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {

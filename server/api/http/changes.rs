@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use axum::Extension;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
@@ -27,6 +28,8 @@ struct Follower {
     status_snapshots: Receiver<Arc<StatusSnapshot>>,
     /// The status snapshot that the reader is up to date with.
     told: Option<Arc<StatusSnapshot>>,
+    /// The rows that it has of one of the monitor's own tables, which may differ each time that they are made.
+    told_rows: Option<RecordBatch>,
     connection: Arc<Connection>,
     /// The last event, until there is room for another. A reader that has stopped would never hear `too_slow`.
     sending: Option<Sending>,
@@ -55,6 +58,7 @@ pub async fn follow(
         name,
         status_snapshots: service.published.follow(),
         told: None,
+        told_rows: None,
         connection,
         sending: None,
         _place: place,
@@ -84,7 +88,15 @@ impl Follower {
             let status_snapshot = self.status_snapshots.recv().await.map_err(|_| too_slow())?;
             let told = self.told.replace(status_snapshot.clone());
             let name = self.name.clone();
-            if let Some(event) = blocking(move || event(&name, told.as_deref(), &status_snapshot)).await?? {
+            let told_rows = self.told_rows.take();
+            let (event, rows) = blocking(move || {
+                let rows =
+                    Some(&name).filter(|name| name.schema == "monitor").and_then(|name| status_snapshot.rows(name));
+                (event(&name, told.as_deref(), told_rows, &status_snapshot, rows.clone()), rows)
+            })
+            .await?;
+            self.told_rows = rows;
+            if let Some(event) = event? {
                 self.sending = Some(self.connection.sending(None));
                 return Ok(event);
             }
@@ -93,7 +105,13 @@ impl Follower {
 }
 
 /// After a reload the view may be another, so its rows are sent again.
-fn event(name: &Name, told: Option<&StatusSnapshot>, status_snapshot: &StatusSnapshot) -> Result<Option<Event>, Error> {
+fn event(
+    name: &Name,
+    told: Option<&StatusSnapshot>,
+    told_rows: Option<RecordBatch>,
+    status_snapshot: &StatusSnapshot,
+    table: Option<RecordBatch>,
+) -> Result<Option<Event>, Error> {
     let view = status_snapshot
         .snapshot
         .find(name)
@@ -101,7 +119,6 @@ fn event(name: &Name, told: Option<&StatusSnapshot>, status_snapshot: &StatusSna
     if let ViewStatus::Failed(why) = view.status() {
         return Err(Error::new(StatusCode::GONE, "view_failed", format!("the view `{name}` has failed: {why}")));
     }
-    let table = Some(name).filter(|name| name.schema == "monitor").and_then(|name| status_snapshot.rows(name));
     let Some(told) = told.filter(|told| status_snapshot.snapshot.follows(&told.snapshot)) else {
         let mut json = Vec::new();
         let rows = table.map_or_else(|| view.rows(), |rows| Ok(vec![rows]));
@@ -109,7 +126,7 @@ fn event(name: &Name, told: Option<&StatusSnapshot>, status_snapshot: &StatusSna
         RowPrinter::new(view.schema(), rows, Vec::new()).write(Format::Json, &mut json).ok();
         return Ok(Some(Event::default().event("rows").data(String::from_utf8_lossy(&json).trim_end())));
     };
-    let mut changes = match table.zip(told.rows(name)) {
+    let mut changes = match table.zip(told_rows) {
         Some((rows, before)) => difference(&before, &rows),
         None => changes_of(view, told).ok_or_else(too_slow)?,
     };
@@ -131,7 +148,7 @@ fn changes_of(view: RelationRef<'_>, told: &StatusSnapshot) -> Option<Vec<(Strin
 }
 
 /// The monitor's own tables keep no changes, and are small enough to be compared.
-fn difference(before: &arrow::array::RecordBatch, after: &arrow::array::RecordBatch) -> Vec<(String, i64)> {
+fn difference(before: &RecordBatch, after: &RecordBatch) -> Vec<(String, i64)> {
     let mut weights = HashMap::<String, i64>::new();
     for (rows, sign) in [(before, -1), (after, 1)] {
         let Ok(()) = json_rows(rows.schema_ref(), rows, |_, row| {

@@ -9,7 +9,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, TimestampMicrosecondArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, TimestampMicrosecondArray};
+use arrow::datatypes::TimestampMicrosecondType;
 use parking_lot::Mutex;
 use stipule_decode::{Decoded, Micros, RawBatch};
 use stipule_source::SourceError;
@@ -56,6 +57,8 @@ pub struct Batch {
     pub(crate) work: Work,
     messages: Change,
     findings: Change,
+    /// The messages that went to the streams which share them with this one, each with its stream.
+    others: Vec<(usize, Change)>,
     program: Arc<Program>,
 }
 
@@ -81,6 +84,20 @@ impl Batch {
     /// Its rows of `messages.NAME`, **not masked**.
     pub fn messages(&self) -> RecordBatch {
         batch(&self.program.streams[self.stream].messages.0.schema, self.messages.clone())
+    }
+
+    /// The fields of its messages, **not masked**, and when each message arrived: for its stream, and then for each
+    /// that shares its messages.
+    pub fn fields(&self) -> impl Iterator<Item = (StructArray, &[Micros])> {
+        let others = self.others.iter().map(|(stream, messages)| (*stream, messages));
+        [(self.stream, &self.messages)].into_iter().chain(others).filter_map(|(stream, messages)| {
+            let stream = &self.program.streams[stream];
+            let (own, metadata) = messages.columns.split_at_checked(stream.spec.columns.len())?;
+            let arrivals = metadata[Metadata::ArrivedAt as usize].as_primitive::<TimestampMicrosecondType>();
+            let fields = stream.messages.0.schema.fields()[..own.len()].into();
+            let own = StructArray::try_new_with_length(fields, own.to_vec(), None, messages.len);
+            Some((own.expect("the columns are those of the stream"), &arrivals.values()[..]))
+        })
     }
 
     /// Its rows of `findings.NAME`, **not masked**.
@@ -170,16 +187,28 @@ impl Intake {
     /// Adds the metadata to some messages, and does all the work on them that needs no state.
     pub(crate) fn prepare(&self, opened: &OpenedBatch, range: Range<usize>, first_seq: i64) -> Batch {
         let mut work = Work::default();
+        let mut others = Vec::new();
         let (messages, findings) = self.program.timed(&[opened.stream], || {
             let entered = self.enter(opened, range.clone(), first_seq, &mut work);
             for other in &opened.others {
-                self.enter(other, range.clone(), first_seq, &mut work);
+                let (messages, _) = self.enter(other, range.clone(), first_seq, &mut work);
+                others.push((other.stream, messages));
             }
             self.program.run_stateless(&mut work, self.wanted.as_deref());
             entered
         });
         let program = self.program.clone();
-        Batch { stream: opened.stream, raw: opened.raw.clone(), range, first_seq, work, messages, findings, program }
+        Batch {
+            stream: opened.stream,
+            raw: opened.raw.clone(),
+            range,
+            first_seq,
+            work,
+            messages,
+            findings,
+            others,
+            program,
+        }
     }
 
     /// Hands the rows of one stream to those that read them. Gives its messages and its findings.

@@ -95,7 +95,7 @@ impl<'a> ManifestReader<'a> {
             let Some(name) = fields.bytes() else { return Ok(attachments) };
             let name = String::from_utf8_lossy(name).into_owned();
             match self.chunk(&mut fields)? {
-                Some(chunk) => _ = attachments.insert(name, Attachment(chunk)),
+                Some(chunk) => _ = attachments.insert(name, Attachment { chunk, lasts: true }),
                 None => self.lost.extend(self.damage.take().map(|why| (Name::new("public", name), why.to_string()))),
             }
         }

@@ -99,7 +99,8 @@ pub fn write(checkpoint: &Checkpoint, storage: &Arc<Storage>, out: &mut impl Wri
     let sections = || checkpoint.engine.views.iter().flat_map(|view| &view.sections);
     let key_runs = sections().flat_map(|section| &section.keys).flat_map(|keys| &keys.runs);
     let segments = key_runs.map(KeyRun::segment).collect::<Result<Vec<_>, _>>()?;
-    let attached = checkpoint.attachments.values().map(|attachment| &attachment.0);
+    let attached =
+        checkpoint.attachments.values().filter(|attachment| attachment.lasts).map(|attachment| &attachment.chunk);
     let chunks = sections().flat_map(Saved::chunks).chain(attached).filter_map(|chunk| Piece::of_chunk(chunk, storage));
     let pieces: Vec<_> = segments.iter().filter_map(|segment| Piece::of_segment(segment)).chain(chunks).collect();
     pack_all(&pieces, storage)?;
@@ -117,7 +118,7 @@ pub fn write(checkpoint: &Checkpoint, storage: &Arc<Storage>, out: &mut impl Wri
     for (name, attachment) in &checkpoint.attachments {
         let mut frame = Vec::new();
         put_bytes(name.as_bytes(), &mut frame);
-        files.put_chunk(&attachment.0, &mut frame)?;
+        files.put_chunk(&attachment.chunk, &mut frame)?;
         write_frame(&frame, out)?;
     }
     write_frame(&[], out)?;
