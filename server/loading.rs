@@ -11,7 +11,12 @@ use crate::config::Config;
 
 /// With what the config says of how contracts run.
 pub fn configured(run: &RunOptions, config: &Config) -> RunOptions {
-    RunOptions { schemas: config.schemas(), source_times: config.source, ..run.clone() }
+    RunOptions {
+        schemas: config.schemas(),
+        source_times: config.source,
+        skips_profiles: !config.profiles,
+        ..run.clone()
+    }
 }
 
 /// Builds the engine, whatever mistakes there are.
