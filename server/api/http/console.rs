@@ -38,6 +38,7 @@ const ASSETS: &[(&str, &[u8])] = embedded![
     "parts/faults.js",
     "parts/history.js",
     "parts/incident-table.js",
+    "parts/learned.js",
     "parts/marks.js",
     "parts/messages.js",
     "parts/panel.js",

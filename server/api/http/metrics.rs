@@ -43,8 +43,8 @@ const HELP: &[(&str, &str)] = &[
     ("source_lag_messages", "Offsets that have not been read yet."),
     ("source_lag_seconds", "How far the frontier trails the clock."),
     ("source_skipped_messages_total", "Offsets that were gone before they could be read."),
-    ("topic_covered", "1 if a contract reads the topic, and 0 if --discover found it without one."),
-    ("topics_without_contract", "Topics that --discover found without a contract."),
+    ("topic_covered", "1 if a contract reads the topic, and 0 if --discover or --learn found it without one."),
+    ("topics_without_contract", "Topics that --discover or --learn found without a contract."),
     ("view_state_bytes", "The state of a view; for checks.CONTRACT, of all views of a contract's rules."),
     (
         "view_disk_bytes",

@@ -6,6 +6,7 @@ import { ago, count, counted, duration, measure, percent } from "../format.js";
 import { links } from "../links.js";
 import { trafficPanel, violationsPanel } from "../parts/history.js";
 import { incidentsWhere, incidentTable } from "../parts/incident-table.js";
+import { adopt, baselinesQuery, baselineTable } from "../parts/learned.js";
 import { budgetLeft, factList, icon, runbookLink, statusBadge, tag } from "../parts/marks.js";
 import { messagesPanel } from "../parts/messages.js";
 import { empty, panel, problem, reporting } from "../parts/panel.js";
@@ -22,9 +23,10 @@ const DEFAULT_RANGE = "1h";
 const FEW_OBJECTIVES = 6;
 const FEW_INCIDENTS = 5;
 
-/** @param {Row} row @param {Visit} visit */
-function heading(row, visit) {
-  const { contract, version, mode, description, messages, invalid_messages } = row;
+/** @param {Row} row @param {Visit} visit @param {HTMLElement} outcome of an adoption */
+function heading(row, visit, outcome) {
+  const { contract, version, mode, description, messages, invalid_messages, learned } = row;
+  const onclick = () => adopt(row.topic, outcome).then(visit.refresh);
   const silence = h("button", { onclick: () => askToSilence({ contract }, visit) }, icon("silenced"), "Silence");
   return [
     h(
@@ -34,8 +36,10 @@ function heading(row, visit) {
       statusBadge(row),
       version && tag(`version ${version}`),
       mode !== "monitor" && tag(mode),
-      h("div", { class: "actions" }, silence),
+      learned && tag("learned"),
+      h("div", { class: "actions" }, learned && h("button", { onclick }, "Adopt"), silence),
     ),
+    learned && h("p", { class: "lead" }, "Learned from the topic. It only warns until it is adopted as a file."),
     description && h("p", { class: "lead" }, description),
     factList({
       Owner: row.owner,
@@ -50,8 +54,9 @@ function heading(row, visit) {
   ];
 }
 
-/** @param {Visit} visit @param {HTMLElement} rest is hidden if there is no such contract */
-function headingPart(visit, rest) {
+/** @param {Visit} visit @param {HTMLElement} rest is hidden if there is no such contract
+ * @param {HTMLElement} outcome */
+function headingPart(visit, rest, outcome) {
   const element = h("div", { class: "heading" }, h("h1", {}, visit.name));
   const about = sql`
     SELECT c.*, f.last_event_time, s.severity
@@ -65,7 +70,7 @@ function headingPart(visit, rest) {
     reporting(element, async () => {
       const [row] = (await query(about, signal)).rows;
       rest.hidden = !row;
-      return row ? heading(row, visit) : [h("h1", {}, visit.name), problem("there is no such contract")];
+      return row ? heading(row, visit, outcome) : [h("h1", {}, visit.name), problem("there is no such contract")];
     });
   return { element, refresh };
 }
@@ -138,6 +143,12 @@ function healthTab({ name: contract, parameters, signal }, minutes) {
       ORDER BY ${WORST_FIRST}, slo NOT LIKE 'sla.%', since DESC NULLS LAST, slo`,
     render: folded(objectiveTable, inSight, "objective"),
   });
+  const baselines = panel({
+    title: "What is usual",
+    sql: baselinesQuery(contract),
+    onlyWithRows: true,
+    render: folded(baselineTable, inSight, "learned objective"),
+  });
   const field = parameters.get("field");
   const messages = messagesPanel({
     where: () => (field ? sql`contract = ${contract} AND field = ${field}` : sql`contract = ${contract}`),
@@ -147,11 +158,13 @@ function healthTab({ name: contract, parameters, signal }, minutes) {
   });
   const charts = [trafficPanel(subject, signal), violationsPanel(subject, signal)];
   const pair = h("div", { class: "pair" }, charts[0].element, charts[1].element);
-  const below = [objectives.element, messages.element, incidents.element];
+  const below = [objectives.element, baselines.element, messages.element, incidents.element];
   return {
-    content: field ? [messages.element, pair, objectives.element, incidents.element] : [pair, ...below],
+    content: field
+      ? [messages.element, pair, objectives.element, baselines.element, incidents.element]
+      : [pair, ...below],
     first: incidents,
-    parts: [objectives, ...charts, messages],
+    parts: [objectives, baselines, ...charts, messages],
   };
 }
 
@@ -179,6 +192,7 @@ export function contractPage(visit) {
     !tab && h("nav", { class: "ranges", "aria-label": "Time range" }, ranges),
   );
   const rest = h("div", { class: "stack" }, choices, content);
-  const head = headingPart(visit, rest);
-  return { title: name, content: [head.element, rest], parts: [head, ...parts], ...order };
+  const outcome = h("div");
+  const head = headingPart(visit, rest, outcome);
+  return { title: name, content: [head.element, outcome, rest], parts: [head, ...parts], ...order };
 }

@@ -6,6 +6,7 @@ import { compact, count, counted, duration, percent } from "../format.js";
 import { links } from "../links.js";
 import { checkpointsPanel, failedViewsPanel, loadErrorsPanel } from "../parts/faults.js";
 import { incidentsWhere, incidentTable } from "../parts/incident-table.js";
+import { uncoveredTopicsPanel } from "../parts/learned.js";
 import { budgetLeft, icon, statusBadge, tag } from "../parts/marks.js";
 import { empty, panel, reporting } from "../parts/panel.js";
 import { table, twoLines } from "../parts/table.js";
@@ -19,7 +20,7 @@ const TREND_MINUTES = 30;
 const CONTRACTS = sql`
   SELECT * FROM (
     SELECT c.contract, c.status, s.severity, s.trouble, c.owner, c.oncall, c.domain, c.topic, c.mode, c.description,
-      f.age_seconds, f.max_age_seconds, f.status AS freshness, t.messages, t.invalid_messages, s.budget_remaining
+      c.learned, f.age_seconds, f.max_age_seconds, f.status AS freshness, t.messages, t.invalid_messages, s.budget_remaining
     FROM monitor.contracts c
     LEFT JOIN monitor.freshness f ON f.contract = c.contract
     LEFT JOIN (
@@ -58,8 +59,12 @@ function trend(minutes = []) {
 }
 
 /** @param {Row} row */
-function nameCell({ contract, mode, trouble, description }) {
-  const name = [h("a", { class: "name", href: links.contract(contract) }, contract), mode !== "monitor" && tag(mode)];
+function nameCell({ contract, mode, learned, trouble, description }) {
+  const name = [
+    h("a", { class: "name", href: links.contract(contract) }, contract),
+    mode !== "monitor" && tag(mode),
+    learned && tag("learned"),
+  ];
   return twoLines(name, h("span", { class: "clipped" }, trouble ?? description));
 }
 
@@ -205,6 +210,7 @@ class ContractList {
 export function overviewPage({ parameters }) {
   const contracts = new ContractList(parameters);
   const faults = [checkpointsPanel(), failedViewsPanel(), loadErrorsPanel()];
+  const uncovered = uncoveredTopicsPanel();
   const incidents = panel({
     title: "Open incidents",
     sql: incidentsWhere(sql`resolved_at IS NULL`, 5),
@@ -219,7 +225,8 @@ export function overviewPage({ parameters }) {
       ...faults.map((fault) => fault.element),
       incidents.element,
       contracts.element,
+      uncovered.element,
     ],
-    parts: [contracts, incidents, ...faults],
+    parts: [contracts, incidents, ...faults, uncovered],
   };
 }

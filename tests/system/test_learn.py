@@ -1,0 +1,157 @@
+"""Learning from the past of a topic, `serve --learn`, and `adopt`."""
+
+import json
+import time
+
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AclBinding, AclOperation, AclPermissionType, ResourcePatternType, ResourceType
+from playwright.sync_api import expect
+
+from harness import USER, Sink, wait_for, wait_until_equal
+from harness.browser import Tab, chromium
+
+SLOT, DAY = 300, 86_400
+UNIONS = ("violations", "history", "traffic", "schema_drift")
+
+
+def write_days(broker, topic, days, each_slot=10, padding=0, transactional=False):
+    """Up to now, in two partitions. One message in five has no coupon."""
+    producer = broker.producer({"compression.type": "lz4", **({"transactional.id": topic} if transactional else {})})
+    if transactional:
+        producer.init_transactions()
+    now = int(time.time())
+    for number, hour in enumerate(range(now - int(days * DAY), now, 3_600)):
+        if transactional:
+            producer.begin_transaction()
+        for place, at in enumerate(range(hour, min(hour + 3_600, now), SLOT // each_slot)):
+            value = {"id": number * 1_000 + place, "coupon": "spring" if place % 5 else None, "note": "x" * padding}
+            producer.produce(topic, json.dumps(value), partition=place % 2, timestamp=at * 1_000)
+        if transactional:
+            producer.commit_transaction()
+    assert producer.flush(60) == 0
+
+
+def usual(server, contract, slo):
+    return server.value(f"SELECT expected FROM baselines WHERE contract = '{contract}' AND slo = '{slo}'")
+
+
+def topics(server):
+    return {row.pop("topic"): row for row in server.sql("SELECT * FROM monitor.topics")}
+
+
+def origins(server, prefix):
+    return {topic.removeprefix(prefix): row["origin"] for topic, row in topics(server).items() if prefix in topic}
+
+
+def test_learned_objectives_start_from_what_their_topics_hold(stipule, broker):
+    whole, counted, cut, *parts = (broker.create_topic(partitions=2) for _ in range(5))
+    for topic in whole, cut, *parts:
+        write_days(broker, topic, 9)
+    # At 39 MB it is counted by its offsets.
+    write_days(broker, counted, 9, padding=1_500, transactional=True)
+    for removed in broker.admin.delete_records([TopicPartition(cut, 1, 10_000)]).values():
+        removed.result(60)
+    sources = {"whole": whole, "counted": counted, "cut": cut, "both": f"^({'|'.join(parts)})$", "absent": "no_topic"}
+    for name, topic in sources.items():
+        schema = [{"name": "coupon", "type": "string", "max_null_rate": "learned"}]
+        stipule.write(
+            f"contracts/{name}.yaml", json.dumps({"name": name, "source": {"topic": topic}, "schema": schema})
+        )
+    server = stipule.serve(stipule.folder / "contracts", "--brokers", broker.address)
+    for name in "whole", "counted", "both":
+        server.wait_for(lambda name=name: usual(server, name, "coupon.null_rate"), f"the usual nulls of {name}")
+        assert abs(usual(server, name, "coupon.null_rate") - 0.2) < 0.02
+
+    for file in (stipule.folder / "contracts").iterdir():
+        file.write_text(json.dumps({**json.loads(file.read_text()), "sla": {"volume": "learned"}}))
+    for name, each_hour in {"whole": 120, "counted": 120, "both": 240}.items():
+        server.wait_for(lambda name=name: usual(server, name, "sla.volume"), f"the usual volume of {name}")
+        assert abs(usual(server, name, "sla.volume") - each_hour) < 2, name
+    server.wait_for_status("cut", "sla.volume", "unknown", "learning, 2 of 3 days")
+    assert server.sql("SELECT contract, slo, summary FROM incidents") == []
+
+
+def test_a_cluster_is_learned_as_it_changes_and_a_restart_learns_nothing_again(stipule, broker):
+    shop = broker.new_name("shop") + "."
+    names = ["orders", "logs", "empty", "secret", "filed", "orders.dlq", "app-counts-changelog"]
+    for name in names:
+        broker.create_topic(shop + name, partitions=2)
+        if name != "empty":
+            broker.produce(shop + name, [f"line {n}" if name == "logs" else json.dumps({"n": n}) for n in range(150)])
+    allowed = AclOperation.DESCRIBE, AclPermissionType.ALLOW
+    acl = AclBinding(ResourceType.TOPIC, shop + "secret", ResourcePatternType.LITERAL, f"User:{USER}", "*", *allowed)
+    broker.admin.create_acls([acl])[acl].result(60)
+    # It takes the name of another topic.
+    stipule.write("contracts/a.yaml", f"name: {shop}logs\nsource: {{topic: '^{shop}fil.*'}}\nschema: []")
+    server = stipule.serve(stipule.folder / "contracts", "--learn", f"{shop}*", config={"kafka": broker.sasl()})
+    expected = dict.fromkeys(names, "none") | {"orders": "learned", "logs": "learned", "filed": "file"}
+    wait_until_equal(lambda: origins(server, shop), expected)
+    rows = topics(server)
+    assert (rows[shop + "logs"]["contract"], rows[shop + "logs"]["kind"]) == (f"{shop}logs_topic", "text")
+    for name, words in {"empty": "no message", "secret": "denied", "app-counts-changelog": "Streams"}.items():
+        assert words in rows[shop + name]["reason"]
+
+    broker.produce(shop + "empty", ['{"a": 1}'])
+    broker.delete_topic(shop + "logs")
+    del expected["logs"]
+    wait_until_equal(lambda: origins(server, shop), expected | {"empty": "learned"})
+    broker.produce(shop + "empty", ['{"a": 1, "b": true}'] * 5)
+    wait_until_equal(lambda: server.value(f"SELECT count(*) FROM fields WHERE contract = '{shop}empty'"), 2)
+
+    broker.produce(shop + "orders", ['{"n": 1, "added": 1}'] * 2_000)
+    wait_until_equal(lambda: server.messages(shop + "orders"), 2_150)
+    assert server.stop() == 0
+    server.start()
+    assert server.messages(shop + "orders") == 2_150
+    wait_until_equal(lambda: origins(server, shop), expected | {"empty": "learned"})
+    assert server.sql(f"SELECT field FROM fields WHERE contract = '{shop}orders'") == [{"field": "n"}]
+    assert server.sql("SELECT contract, slo, summary FROM incidents") == []
+
+
+def test_a_learned_contract_warns_and_hides_what_it_does_not_know_until_it_is_adopted(stipule, broker):
+    (stipule.folder / "contracts").mkdir()
+    with Sink() as sink:
+        config = {
+            "kafka": broker.plain(),
+            "group_wait": "1s",
+            "receivers": [{"name": "a", "webhook": {"url": sink.url}}],
+        }
+        server = stipule.serve(stipule.folder / "contracts", "--learn", "violations", config=config)
+        assert stipule.run("status", "--url", server.url).returncode == 2
+        columns = [server.sql(f"DESCRIBE monitor.{view}") for view in UNIONS]
+        # Its contract must not hide the monitor's view of that name.
+        topic, name = broker.create_topic("violations", partitions=2), "violations_topic"
+        write_days(broker, topic, 4)
+        server.wait_for(lambda: usual(server, name, "sla.volume"), "the usual volume")
+        assert [server.sql(f"DESCRIBE monitor.{view}") for view in UNIONS] == columns
+
+        broken = ['{"id": "none", "coupon": "spring", "note": "", "boss": "hidden-1"}', "hidden-2"]
+        broker.produce(topic, broken * 50, key="hidden-3", headers={"user": "hidden-4"})
+        incidents = "SELECT slo, severity FROM incidents WHERE slo IN ('decode', 'id.type') ORDER BY id"
+        server.wait_for(lambda: len(server.sql(incidents)) == 2, "two incidents")
+        assert {row["severity"] for row in server.sql(incidents)} == {"warning"}
+        broker.produce(topic, [json.dumps({"id": 1, "coupon": "spring", "note": "ann@example.org"})] * 5_000)
+        wait_for(lambda: any(b"masked_as_pii" in request.body for request in sink.requests), "the drift")
+        shown = [server.sql(f"SELECT * FROM {view}") for view in (name, "violations", "blame", "incidents", "profiles")]
+        everything = json.dumps(shown) + "".join(request.body.decode() for request in sink.requests)
+        assert "boss" in everything and "hidden-" not in everything and "ann@" not in everything
+
+    before = server.messages(name), usual(server, name, "sla.volume")
+    assert stipule.run("adopt", topic, "--output", "saved", "--url", server.url).returncode == 0
+    text = (stipule.folder / "saved/violations.yaml").read_text()
+    assert "pii: true" in text and topics(server)[topic]["origin"] == "learned"
+    assert "exists already" in stipule.run("adopt", topic, "--output", "saved", "--url", server.url).stderr
+    with chromium() as browser:
+        tab = Tab(browser.new_page(), server.url)
+        tab.open(f"contracts/{name}")
+        expect(tab.page.get_by_role("region", name="What is usual")).to_contain_text("usual on")
+        assert tab.barriers() == []
+        tab.page.get_by_role("button", name="Adopt").click()
+        expect(tab.page.get_by_text("The contract can now page")).to_be_visible()
+        assert tab.errors == []
+    assert (stipule.folder / "contracts/violations.yaml").read_text() == text
+    assert topics(server)[topic]["origin"] == "file"
+    assert server.messages(name) == before[0] and abs(usual(server, name, "sla.volume") - before[1]) < 2
+    server.wait_for(lambda: {row["severity"] for row in server.sql(incidents)} == {"critical"}, "the pages")
+    assert len(server.sql(incidents)) == 2
+    assert "has no learned contract" in stipule.run("adopt", topic, "--url", server.url).stderr
