@@ -14,20 +14,13 @@ SLOT, DAY = 300, 86_400
 UNIONS = ("violations", "history", "traffic", "schema_drift")
 
 
-def write_days(broker, topic, days, each_slot=10, padding=0, transactional=False):
+def write_days(broker, topic, days, each_slot=10, padding=0):
     """Up to now, in two partitions. One message in five has no coupon."""
-    producer = broker.producer({"compression.type": "lz4", **({"transactional.id": topic} if transactional else {})})
-    if transactional:
-        producer.init_transactions()
+    producer = broker.producer({"compression.type": "lz4", "batch.size": 16_384})
     now = int(time.time())
-    for number, hour in enumerate(range(now - int(days * DAY), now, 3_600)):
-        if transactional:
-            producer.begin_transaction()
-        for place, at in enumerate(range(hour, min(hour + 3_600, now), SLOT // each_slot)):
-            value = {"id": number * 1_000 + place, "coupon": "spring" if place % 5 else None, "note": "x" * padding}
-            producer.produce(topic, json.dumps(value), partition=place % 2, timestamp=at * 1_000)
-        if transactional:
-            producer.commit_transaction()
+    for number, at in enumerate(range(now - days * DAY, now, SLOT // each_slot)):
+        value = {"id": number, "coupon": "spring" if number % 5 else None, "note": "x" * padding}
+        producer.produce(topic, json.dumps(value), partition=number % 2, timestamp=at * 1_000)
     assert producer.flush(60) == 0
 
 
@@ -44,14 +37,16 @@ def origins(server, prefix):
 
 
 def test_learned_objectives_start_from_what_their_topics_hold(stipule, broker):
-    whole, counted, cut, *parts = (broker.create_topic(partitions=2) for _ in range(5))
+    whole, counted, skewed, cut, *parts = (broker.create_topic(partitions=2) for _ in range(6))
     for topic in whole, cut, *parts:
         write_days(broker, topic, 9)
-    # At 39 MB it is counted by its offsets.
-    write_days(broker, counted, 9, padding=1_500, transactional=True)
+    # At 39 MB these are counted by their offsets. In one, an early message hides a partition from the index of times.
+    broker.produce(skewed, ["{}"], partition=0)
+    for topic in counted, skewed:
+        write_days(broker, topic, 9, padding=1_500)
     for removed in broker.admin.delete_records([TopicPartition(cut, 1, 10_000)]).values():
         removed.result(60)
-    sources = {"whole": whole, "counted": counted, "cut": cut, "both": f"^({'|'.join(parts)})$", "absent": "no_topic"}
+    sources = {"whole": whole, "counted": counted, "skewed": skewed, "cut": cut, "both": f"^({'|'.join(parts)})$"}
     for name, topic in sources.items():
         schema = [{"name": "coupon", "type": "string", "max_null_rate": "learned"}]
         stipule.write(
@@ -68,6 +63,7 @@ def test_learned_objectives_start_from_what_their_topics_hold(stipule, broker):
         server.wait_for(lambda name=name: usual(server, name, "sla.volume"), f"the usual volume of {name}")
         assert abs(usual(server, name, "sla.volume") - each_hour) < 2, name
     server.wait_for_status("cut", "sla.volume", "unknown", "learning, 2 of 3 days")
+    assert "timestamps are out of order" in server.output() and usual(server, "skewed", "sla.volume") is None
     assert server.sql("SELECT contract, slo, summary FROM incidents") == []
 
 

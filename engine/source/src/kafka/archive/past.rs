@@ -255,7 +255,7 @@ impl Archive {
     }
 
     /// What to read of each of its parts. A past that cannot be had is made empty.
-    fn plan(&self, job: &mut Job, message_bytes: usize, now: Micros) -> Result<Vec<Extract>, TopicError> {
+    fn plan(&mut self, job: &mut Job, message_bytes: usize, now: Micros) -> Result<Vec<Extract>, TopicError> {
         let offsets: u64 = job.parts.iter().map(|part| length(&part.offsets())).sum();
         if offsets.saturating_mul(message_bytes as u64) <= PAST_BYTES as u64 {
             let whole = |part: &Part| Extract::new(part.name.clone(), vec![Stretch::whole(part.offsets())]);
@@ -269,9 +269,9 @@ impl Archive {
         let is_timeless = job.parts.iter().any(|part| part.start.is_timeless);
         let ask = |questions: &[_]| ask::offsets_at(&self.admin, questions);
         let edges = if is_timeless { None } else { Edges::look_up(&partitions, &job.slots, now, ask)? };
-        let Some(edges) = edges else {
-            let cause =
-                if is_timeless { "the broker cannot look up its times" } else { "it has timestamps in the future" };
+        let hides_slots = edges.as_ref().map(|edges| self.hides_last_slots(job, edges)).transpose()?;
+        let Some(edges) = edges.filter(|_| hides_slots == Some(false)) else {
+            let cause = if is_timeless { "the broker cannot look up its times" } else { "its timestamps are out of order" };
             tracing::warn!("the past of {} is too large to read and cannot be counted: {cause}", job.subscription);
             job.slots = Slots::new(until, until, slot);
             return Ok(Vec::new());
@@ -285,5 +285,29 @@ impl Archive {
             Extract::new(part.name.clone(), stretches.into_iter().map(|(_, stretch)| stretch).collect())
         };
         Ok(job.parts.iter_mut().zip(stretches).map(extract).collect())
+    }
+
+    /// Whether a partition only seems to be silent at the end of the past. One timestamp that was far ahead, which may be
+    /// that of a transaction's marker, hides all that follow it from the broker's index.
+    fn hides_last_slots(&mut self, job: &Job, edges: &Edges) -> Result<bool, TopicError> {
+        let count = job.slots.counts.len();
+        let mut probes = Vec::new();
+        for (place, part) in job.parts.iter().enumerate() {
+            let last_hour = edges.within(place, count.saturating_sub(job.slots.per_hour())..count);
+            if last_hour.is_empty() {
+                let next = Stretch::new(last_hour.end..part.held.end, PROBED_OFFSETS.unsigned_abs(), BATCH_BYTES);
+                probes.push(Extract::new(part.name.clone(), vec![next]));
+            }
+        }
+        let long_before = job.slots.start_of(count) - FAR_AHEAD;
+        let mut early = vec![0; probes.len()];
+        let mut count_early = |place: usize, message: &Message| {
+            early[place] += u64::from(message.timestamp.is_some_and(|time| time < long_before));
+        };
+        self.extract(&mut probes, &mut count_early).map_err(|error| TopicError::Failed(error.0))?;
+        if let Some(error) = probes.iter().find_map(|probe| probe.error.clone()) {
+            return Err(error);
+        }
+        Ok(probes.iter().zip(early).any(|(probe, early)| probe.stretches.iter().any(|read| 2 * early > read.messages)))
     }
 }
