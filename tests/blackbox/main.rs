@@ -11,6 +11,7 @@ mod harness;
 mod json_schema_suite;
 mod layers;
 mod lifecycle;
+mod null_rates;
 mod serve;
 mod state;
 mod status;

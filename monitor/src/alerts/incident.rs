@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 use stipule_decode::Micros;
 use stipule_rules::{Measure, Severity};
 
-use super::{Cause, Evidence, condition, fields, operator};
+use super::{Cause, Evidence, companions, condition, fields, operator};
 use crate::status::rows::Row;
 use crate::status::{ContractStatus, ObjectiveStatus};
 use crate::{text, time};
 
 const MAX_EXAMPLES: usize = 3;
-const ONE_FAULT_WITHIN: Micros = 3_600 * time::SECOND;
+pub(super) const ONE_FAULT_WITHIN: Micros = 3_600 * time::SECOND;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
@@ -114,7 +114,12 @@ impl Incident {
     /// Brings it up to date with a status that fires.
     pub(super) fn describe(&mut self, of: &ContractStatus, slo_status: &ObjectiveStatus, evidence: &dyn Evidence) {
         let objective = &slo_status.objective;
-        self.summary = text::cut(condition::summary(slo_status), 1_000);
+        let companions = companions::fields(self, of);
+        let mut summary = condition::summary(slo_status);
+        if !companions.is_empty() {
+            summary += &format!("; NULLs rose with it in {}", companions.join(", "));
+        }
+        self.summary = text::cut(summary, 1_000);
         self.promise.clone_from(&objective.promise);
         self.value = slo_status.value.filter(|value| value.is_finite());
         self.target = objective.target;
@@ -124,7 +129,7 @@ impl Incident {
             None => show(value, objective.measure),
         });
         self.runbook = objective.runbook.clone().or_else(|| of.contract.runbook.clone());
-        let mut affected = objective.fields.clone();
+        let mut affected = [objective.fields.clone(), companions].concat();
         if !objective.rules.is_empty() {
             let examples = evidence.examples(&self.contract, &objective.rules, self.started_at);
             // A stated share covers many fields, of which only those that fail are affected.

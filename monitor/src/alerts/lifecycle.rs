@@ -8,7 +8,7 @@ use stipule_rules::{Measure, Severity};
 
 use super::condition::{self, AlertCondition};
 use super::open::{ContractAlerts, OpenIncident};
-use super::{Alerts, Incident, Refusal, Round, operator};
+use super::{Alerts, Incident, Refusal, Round, companions, operator};
 use crate::status::{ContractStatus, ObjectiveStatus, Status};
 use crate::text;
 use crate::time::{SECOND, has_passed, micros};
@@ -127,6 +127,11 @@ impl Alerts {
             let deadline = slo_status.since.filter(|_| slo_status.objective.measure == Measure::Age);
             let since = *watches.pending.entry(slo.clone()).or_insert(deadline.unwrap_or(at).min(at));
             if !self.has_waited(slo_status.objective.open_after, since, at) {
+                return;
+            }
+            let mut others = watches.open.values().filter_map(|watch| self.incident(watch.incident));
+            let is_heard = |other: &Incident| !self.is_silenced(round.now, &of.contract.name, &other.slo);
+            if others.any(|other| companions::is_companion(slo_status, other, of) && is_heard(other)) {
                 return;
             }
             watches.pending.remove(slo);

@@ -3,6 +3,7 @@
 //! [`Alerts`] decides who is told what, and keeps each notification until its caller records what became of it.
 
 mod blame;
+mod companions;
 mod conceal;
 mod condition;
 mod drift;
