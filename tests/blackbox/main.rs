@@ -8,6 +8,7 @@ mod error_budget;
 mod faults;
 mod flink;
 mod harness;
+mod infer;
 mod json_schema_suite;
 mod layers;
 mod lifecycle;

@@ -46,7 +46,6 @@ impl JsonKind {
     /// Whether a field of a type can be written so. Any scalar may be text, and a time may be a number.
     fn fits(self, kind: &FieldType) -> bool {
         match kind {
-            FieldType::Json => true,
             FieldType::Object { .. } | FieldType::Map(_) => self == Self::Object,
             FieldType::Array(_) => self == Self::Array,
             FieldType::Boolean => self == Self::Boolean,
@@ -151,9 +150,11 @@ impl<'g> FieldGuesser<'g> {
         values.retain(|value| !value.is_null());
         let missing = places.saturating_sub(values.len());
         let usual = JsonKind::usual(&values).filter(|_| depth < DEPTH);
-        let declared = declared.filter(|field| values.is_empty() || usual.is_some_and(|usual| usual.fits(&field.kind)));
+        let description = declared.as_ref().and_then(|field| field.description.clone());
+        let takes_all = |field: &Field| values.is_empty() || field.kind == FieldType::Json;
+        let declared = declared.filter(|field| takes_all(field) || usual.is_some_and(|usual| usual.fits(&field.kind)));
         let is_declared = declared.is_some();
-        let mut field = declared.unwrap_or_else(|| Field { name: name.into(), ..Field::default() });
+        let mut field = declared.unwrap_or_else(|| Field { name: name.into(), description, ..Field::default() });
         if !is_declared {
             self.seen.undeclared.insert(path.into());
             if missing == 0 {
@@ -197,6 +198,8 @@ impl<'g> FieldGuesser<'g> {
                 let values = entries().map(|(_, value)| value).collect();
                 **item = self.item(is_declared.then(|| (**item).clone()), path, values, depth);
             }
+            // `is_mobile` is no phone number.
+            FieldType::Boolean => {}
             _ => field.pii |= names::is_pii(path) || self.tagged.touches(path) || has_pii_values(&own),
         }
         if self.purpose == Purpose::Review {

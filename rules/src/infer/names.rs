@@ -31,6 +31,10 @@ pub(super) fn is_version(name: &str) -> bool {
     words(name).iter().any(|word| word == "version")
 }
 
+pub(super) fn is_money(name: &str) -> bool {
+    ends_in(name, "amount price total cost fee tax balance")
+}
+
 pub(super) fn is_from_list(path: &str) -> bool {
     ends_in(path, LISTS)
 }

@@ -54,7 +54,12 @@ pub(super) fn type_number(field: &mut Field, values: &[&Value], purpose: Purpose
         Purpose::Watch => FieldType::Double,
         Purpose::Review if is_whole && largest > 1e6 => FieldType::Bigint,
         Purpose::Review if is_whole => FieldType::Int,
-        Purpose::Review => decimal(&texts).unwrap_or(FieldType::Double),
+        Purpose::Review => {
+            // A measurement with many places may come with more.
+            let is_exact =
+                |kind: &FieldType| matches!(kind, FieldType::Decimal { scale: 2, .. }) || names::is_money(&field.name);
+            decimal(&texts).filter(is_exact).unwrap_or(FieldType::Double)
+        }
     };
 }
 

@@ -46,6 +46,7 @@ fn flow(value: &Value) -> String {
 fn entry((key, value): (&String, &Value)) -> String {
     match (key.as_str(), value) {
         // These are stipule's own words, and need no quotes.
+        ("version", Value::String(text)) => format!("{key}: {text}"),
         ("type", Value::String(text)) if text.starts_with("decimal(") => format!("{key}: {text}"),
         _ => format!("{}: {}", quoted(key), flow(value)),
     }
