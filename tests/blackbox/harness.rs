@@ -173,6 +173,11 @@ impl Broker {
         self.cluster.bootstrap_servers()
     }
 
+    pub fn send_at(&self, topic: &str, message: &str, at: chrono::DateTime<chrono::Utc>) {
+        self.producer.send(BaseRecord::<(), str>::to(topic).payload(message).timestamp(at.timestamp_millis())).unwrap();
+        self.producer.flush(PATIENCE).unwrap();
+    }
+
     pub fn send(&self, topic: &str, messages: &[&str]) {
         messages
             .iter()

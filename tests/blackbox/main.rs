@@ -11,6 +11,7 @@ mod harness;
 mod json_schema_suite;
 mod layers;
 mod lifecycle;
+mod profiles;
 mod serve;
 mod state;
 mod status;

@@ -237,6 +237,7 @@ impl Life {
         same("slos", "contract slo status value checked failed", &|row| !may_lack(&row["slo"]));
         same("history", "rule minute violations", &|row| restarted(&row["rule"]).is_none());
         same("traffic", "contract minute messages bytes", &|_| true);
+        same("profiles", "contract field period_start messages nulls distinct_values", &|row| row["field"] != "coupon");
         same("schema_drift", "field messages first_seen", &|row| row["field"] != "coupon" || self.ways[9] == 1);
         same("violations", "rule kafka_partition kafka_offset", &|row| {
             let arrived_at = row["arrived_at"]
