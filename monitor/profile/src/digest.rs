@@ -5,7 +5,7 @@
 
 use stipule_decode::record::{Fields, put_integer};
 
-use crate::value::{put_list, put_word, read_flag, read_list, read_word};
+use crate::value::{make_room, put_list, put_word, read_flag, read_list, read_word};
 
 /// Pooling leaves at most about this many centroids, and usually two thirds of that.
 const COMPRESSION: f64 = 100.0;
@@ -51,6 +51,7 @@ impl Digest {
         if self.0.len() >= ROOM {
             self.pool();
         }
+        make_room(&mut self.0, ROOM);
         self.0.push(centroid);
     }
 

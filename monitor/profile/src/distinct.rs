@@ -2,7 +2,7 @@
 
 use stipule_decode::record::{Fields, put_bytes, put_integer};
 
-use crate::value::{put_list, put_word, read_flag, read_list, read_word};
+use crate::value::{make_room, put_list, put_word, read_flag, read_list, read_word};
 
 const INDEX_BITS: u32 = 11;
 /// The standard error is 1.04 over the square root of this, which is 2.3%.
@@ -44,6 +44,7 @@ impl Distinct {
         let Self::Few(hashes) = self else { return };
         let Err(place) = hashes.binary_search(&hash) else { return };
         if hashes.len() < FEW {
+            make_room(hashes, FEW);
             hashes.insert(place, hash);
             return;
         }

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use stipule_decode::record::{Fields, put_integer};
 
-use crate::value::{Value, put_list, put_word, read_list, read_word};
+use crate::value::{Value, make_room, put_list, put_word, read_list, read_word};
 
 const COUNTERS: usize = 32;
 
@@ -51,6 +51,7 @@ impl Frequent {
             credit -= price;
         }
         if credit > 0 {
+            make_room(&mut self.counters, COUNTERS);
             self.counters.push(Counter { hash, count, credit, value: None });
         }
     }

@@ -235,6 +235,14 @@ impl ValueKind {
     }
 }
 
+/// Makes room for one more item. A copy has no room to spare, and doubling it could take it far past its limit.
+#[inline]
+pub(crate) fn make_room<T>(items: &mut Vec<T>, limit: usize) {
+    if items.len() == items.capacity() {
+        items.reserve_exact((items.len() + 1).next_power_of_two().min(limit).saturating_sub(items.len()));
+    }
+}
+
 pub(crate) fn read_flag(from: &mut Fields<'_>) -> Option<bool> {
     Some(from.integer::<u8>()? != 0)
 }

@@ -1,5 +1,7 @@
 //! The sketches against exact answers, at the errors and sizes that the manual states.
 
+use std::alloc::{GlobalAlloc, System};
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -8,6 +10,33 @@ use arrow::datatypes::{Float64Type, Int64Type};
 use fastrand::Rng;
 use stipule_profile::{Layout, Period, QUANTILES, Shown, Summary, Suspicion};
 use stipule_rules::{Contract, Field, FieldType};
+
+thread_local! {
+    static FREED_BYTES: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: the system's allocator does all the work.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: std::alloc::Layout) -> *mut u8 {
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: std::alloc::Layout) {
+        FREED_BYTES.set(FREED_BYTES.get() + layout.size().next_multiple_of(16));
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn memory_bytes(period: Period) -> usize {
+    let before = FREED_BYTES.get();
+    drop(period);
+    FREED_BYTES.get() - before
+}
 
 /// The sketch of a contract's one field.
 struct OneField {
@@ -71,8 +100,10 @@ fn texts(values: impl IntoIterator<Item = String>) -> ArrayRef {
     Arc::new(StringArray::from_iter_values(values))
 }
 
-/// Each gives the value of the nth message.
-const SHAPES: [(&str, fn(&mut Rng, usize) -> f64); 9] = [
+/// Gives the value of the nth message.
+type Shape = fn(&mut Rng, usize) -> f64;
+
+const SHAPES: [(&str, Shape); 9] = [
     ("uniform", |rng, _| rng.f64()),
     ("rising", |_, nth| nth as f64),
     ("falling", |_, nth| -(nth as f64)),
@@ -187,7 +218,7 @@ fn batches_and_checkpoints_change_nothing() {
 }
 
 #[test]
-fn no_values_make_a_sketch_larger_than_5_kib_or_a_summary_larger_than_1() {
+fn no_values_make_a_sketch_larger_than_8_kib_or_a_summary_larger_than_1() {
     let huge = |nth: usize| format!("{nth:08}{}", "é".repeat(50_000));
     let columns = [
         (FieldType::String, texts((0..31).map(huge))),
@@ -197,16 +228,22 @@ fn no_values_make_a_sketch_larger_than_5_kib_or_a_summary_larger_than_1() {
             FieldType::String,
             texts((0..300_000).map(|nth| format!("{:070}", if nth % 9 == 0 { nth } else { nth % 31 }))),
         ),
+        (FieldType::Bigint, integers(0..256)),
         (FieldType::Json, texts((0..300_000).map(|nth| nth.to_string()))),
         (FieldType::Bigint, integers((0..300_000).map(|nth| i64::MAX - nth))),
     ];
     for (kind, column) in columns {
-        for hours in [1, 24] {
-            let field = OneField::merged(&kind, &column, hours);
+        let mut hour = OneField::new(kind.clone());
+        for start in (0..column.len()).step_by(125) {
+            // A checkpoint makes the next batch copy the sketch.
+            hour.period = hour.period.clone();
+            hour = hour.with(&column.slice(start, 125.min(column.len() - start)));
+        }
+        for field in [hour, OneField::merged(&kind, &column, 24)] {
             let mut summary = Vec::new();
             field.summary().write(&mut summary);
-            let sizes = (field.period.to_bytes(&field.layout).len(), summary.len());
-            assert!(sizes.0 <= 5 << 10 && sizes.1 <= 1 << 10, "{kind}, {}: {sizes:?}", column.len());
+            let sizes = (memory_bytes(field.period), summary.len());
+            assert!(sizes.0 <= 8 << 10 && sizes.1 <= 1 << 10, "{kind}, {}: {sizes:?}", column.len());
         }
     }
 }
