@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections import defaultdict
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,7 @@ def errors(stipule: Stipule) -> None:
         answer = stipule.run("check", contract, "--input", "flights.jsonl", "--format", "json", "--sql", sql)
         rows = json.loads(answer.stdout)["rows"]
         require(sum(row["messages"] for row in rows if row["field"] == "dest") == len(data), "every flight counts once")
-        found = defaultdict(list)
+        found: dict[str, list[float]] = defaultdict(list)
         for row in rows:
             start = pd.Timestamp(row["period_start"])
             within = data["at"].between(start, start + pd.Timedelta(seconds=row["period_seconds"]), inclusive="left")
@@ -98,7 +99,9 @@ def speed(stipule: Stipule, messages: int = 2_000_000) -> None:
         options = ["--config", str(stipule.config({"profiles": is_on})), "--format", "json", "--sql", sql]
         seconds[is_on].append(measure([*command, *options], lambda printed: printed).cpu_seconds)
     off, on = min(seconds[False]), min(seconds[True])
-    print(f"{messages / off:,.0f} messages a CPU second without profiles, and {messages / on:,.0f} with ({off / on:.0%})")
+    print(
+        f"{messages / off:,.0f} messages a CPU second without profiles, and {messages / on:,.0f} with ({off / on:.0%})"
+    )
     print(f"{(on - off) / messages * 1e9:.0f} ns a message")
 
 
@@ -135,9 +138,11 @@ def size(stipule: Stipule, broker: Broker, count: int = 500) -> None:
         require(producer.flush(60) == 0, "every message is produced")
     for is_on in False, True:
         config = {"profiles": is_on, "limits": {"stream_rows": 1}}
-        server = stipule.serve(stipule.folder / "wide", "--brokers", broker.address, "--from", "earliest", config=config)
-        total = "SELECT sum(messages) FROM contracts"
-        wait_until_equal(lambda it=server, sql=total: it.value(sql), count * len(times), seconds=1_800)  # type: ignore[misc]
+        server = stipule.serve(
+            stipule.folder / "wide", "--brokers", broker.address, "--from", "earliest", config=config
+        )
+        total = partial(server.value, "SELECT sum(messages) FROM contracts")
+        wait_until_equal(total, count * len(times), seconds=1_800)
         peak = memory_of(server.pid)
         require(server.stop() == 0, "it stops")
         server.start()
