@@ -13,6 +13,7 @@ mod json_schema_suite;
 mod layers;
 mod lifecycle;
 mod null_rates;
+mod profiles;
 mod serve;
 mod state;
 mod status;
