@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use stipule_monitor::{LearnedPast, Lesson, PastTraffic, Study};
-use stipule_source::kafka::{Archive, PastRequest};
+use stipule_source::kafka::{Archive, Past, PastRequest};
 
 use super::ingestion::Ingestion;
 use crate::clock;
@@ -72,6 +72,7 @@ impl Ingestion {
                 let failed = failures.remove(name).map_or(0, |(failed, _)| failed);
                 let past = match learned {
                     Ok(past) => past,
+                    Err(_) if self.service.is_stopping() => return Ok(()),
                     Err(error) if failed + 1 < ATTEMPTS => {
                         if failed == 0 {
                             tracing::warn!("cannot read the past of {name}: {error}; retrying");
@@ -85,6 +86,7 @@ impl Ingestion {
                     }
                 };
                 self.monitor.lock().teach(past);
+                tracing::debug!("{name} has learned from its past");
             }
         }
         Ok(())
@@ -108,7 +110,8 @@ impl Ingestion {
                 studies[place] = Err(error.into());
             }
         })?;
-        let finish = |(study, past): (anyhow::Result<Study>, Result<stipule_source::kafka::Past, _>)| {
+        tracing::debug!("read the past of {} topics", pasts.len());
+        let finish = |(study, past): (anyhow::Result<Study>, Result<Past, _>)| {
             let past = past?;
             Ok(study?.finish(&PastTraffic { from: past.from, counts: past.counts, is_sampled: past.is_sampled }))
         };

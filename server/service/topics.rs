@@ -106,7 +106,9 @@ impl Learner<'_> {
             let ripe = self.ripe(&archive, wanted)?;
             self.show();
             for topics in ripe.chunks(TOPICS_AT_ONCE) {
-                for (topic, sample) in topics.iter().zip(archive.samples(topics, SAMPLE)?) {
+                let samples = archive.samples(topics, SAMPLE)?;
+                tracing::debug!("sampled {} topics", topics.len());
+                for (topic, sample) in topics.iter().zip(samples) {
                     if let Err(error) = sample.map_err(Into::into).and_then(|sample| self.learn(sample)) {
                         self.fail(topic, format!("{error:#}"));
                     }
@@ -218,6 +220,7 @@ impl Learner<'_> {
             }
             None => LearnedContract::load(&topic, stored)?,
         };
+        tracing::debug!("learned {topic}, of the kind {}", learned.kind);
         service.learned.lock().insert(learned);
         self.obstacles.remove(&topic);
         self.note_change();
@@ -228,6 +231,7 @@ impl Learner<'_> {
         let cause = one_line(&cause, 500);
         let times = match self.obstacles.get(topic) {
             Some(Obstacle::Failed { times, .. }) => times + 1,
+            _ if self.ingestion.service.is_stopping() => 0,
             _ => {
                 tracing::warn!("cannot learn {topic}: {cause}; retrying");
                 0

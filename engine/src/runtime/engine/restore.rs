@@ -93,7 +93,8 @@ impl Engine {
                 (None, Some(Err(loss))) if saved.is_some_and(|saved| saved.layouts != ["nothing"]) => Some(loss),
                 _ => None,
             };
-            let loss = loss.filter(|_| !is_rebuilt && relation.kind != RelationKind::Table);
+            let holds_state = !matches!(relation.kind, RelationKind::Table | RelationKind::Union(_));
+            let loss = loss.filter(|_| !is_rebuilt && holds_state);
             fresh.push(Fresh { id: RelationId(id), name: relation.name.clone(), loss });
         }
         for id in 0..self.live.len() {

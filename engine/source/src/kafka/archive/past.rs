@@ -271,7 +271,8 @@ impl Archive {
         let edges = if is_timeless { None } else { Edges::look_up(&partitions, &job.slots, now, ask)? };
         let hides_slots = edges.as_ref().map(|edges| self.hides_last_slots(job, edges)).transpose()?;
         let Some(edges) = edges.filter(|_| hides_slots == Some(false)) else {
-            let cause = if is_timeless { "the broker cannot look up its times" } else { "its timestamps are out of order" };
+            let cause =
+                if is_timeless { "the broker cannot look up its times" } else { "its timestamps are out of order" };
             tracing::warn!("the past of {} is too large to read and cannot be counted: {cause}", job.subscription);
             job.slots = Slots::new(until, until, slot);
             return Ok(Vec::new());
