@@ -3,6 +3,7 @@
 //! [`Alerts`] decides who is told what, and keeps each notification until its caller records what became of it.
 
 mod blame;
+mod companions;
 mod conceal;
 mod condition;
 mod drift;
@@ -145,6 +146,8 @@ pub struct Alerts {
     wait_ends: Option<Micros>,
     /// By receiver: why it refused its last page.
     refusals: BTreeMap<String, String>,
+    /// Drift that no view holds, and that has yet to be told.
+    noted_drift: Vec<Drift>,
     next_drift: Micros,
     next_pruning: Micros,
 }

@@ -3,6 +3,7 @@
 mod resets;
 mod resources;
 pub(crate) mod tables;
+mod topics;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,9 +15,11 @@ use stipule_source::{PartitionProgress, TopicProgress};
 
 use crate::alerts::AlertSnapshot;
 use crate::contracts::{ContractCounts, Definitions, Gauges};
+use crate::profiles::Profiles;
 use crate::status::ContractStatus;
 pub use resets::Resets;
 pub use tables::lag_messages;
+pub use topics::ClusterTopic;
 
 #[derive(Clone)]
 pub struct StatusSnapshot {
@@ -29,14 +32,15 @@ pub struct StatusSnapshot {
     /// By subscription.
     pub topics: BTreeMap<Arc<str>, Arc<TopicProgress>>,
     pub gauges: Arc<[Gauges]>,
-    /// Those that `--discover` has found.
-    pub cluster_topics: Arc<[String]>,
+    pub cluster_topics: Arc<[ClusterTopic]>,
     /// What the last reload refused.
     pub load_errors: Arc<[Mistake]>,
     pub resets: Resets,
     /// The contracts whose tables are being read again.
     pub reread_tables: Vec<String>,
     pub alerts: Arc<AlertSnapshot>,
+    /// Unlike the rest, they go on changing.
+    pub(crate) profiles: Arc<Profiles>,
 }
 
 impl StatusSnapshot {
@@ -52,21 +56,9 @@ impl StatusSnapshot {
         all
     }
 
-    /// Each topic that is read or has been discovered, with the first contract that reads it.
-    pub fn coverage(&self) -> BTreeMap<&str, Option<&str>> {
-        let mut topics: BTreeMap<_, _> = self.cluster_topics.iter().map(|topic| (topic.as_str(), None)).collect();
-        for contract in self.statuses.iter().map(|contract_status| &contract_status.contract) {
-            let matched = self
-                .topics
-                .get(contract.topic())
-                .into_iter()
-                .flat_map(|read| &read.partitions)
-                .map(|partition| partition.topic.as_str());
-            for topic in matched.chain(Some(contract.topic()).filter(|topic| !topic.starts_with('^'))) {
-                topics.entry(topic).or_default().get_or_insert(contract.name.as_str());
-            }
-        }
-        topics
+    /// The name of a contract and the path of a field, for each field whose values look like PII, marked or not.
+    pub fn fields_like_pii(&self) -> Vec<(&str, &str)> {
+        self.profiles.fields_like_pii()
     }
 
     /// A query that can read the tables of `monitor` too. Run it on [`Self::snapshot`].

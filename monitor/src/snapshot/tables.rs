@@ -1,12 +1,15 @@
 //! The views of `monitor` that are read off a status snapshot. The others are the engine's own, or alerting's.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
-use stipule_engine::{Builder, Name, RelationRef, Tables, ViewStatus};
+use stipule_engine::{Builder, LargeTable, Name, RelationRef, Tables, ViewStatus};
 use stipule_rules::{Counter, Measure};
 use stipule_source::PartitionProgress;
 
 use super::StatusSnapshot;
 use crate::alerts::{AlertSettings, Alerts};
+use crate::profiles::{self, Profiles};
 use crate::status::table::MonitorTable;
 use crate::status::{ContractStatus, Status};
 use crate::time::{SECOND, seconds};
@@ -14,19 +17,20 @@ use crate::time::{SECOND, seconds};
 /// Makes a table from a status snapshot, or with no rows from none.
 type TableMaker = fn(Option<&StatusSnapshot>) -> RecordBatch;
 
-const TABLES: [(&str, TableMaker); 13] = [
+const TABLES: [(&str, TableMaker); 14] = [
     ("contracts", contracts),
     ("rules", rules),
     ("slos", slos),
     ("baselines", baselines),
     ("freshness", freshness),
     ("fields", fields),
+    (profiles::table::NAME, profiles),
     ("consumers", consumers),
     ("partitions", partitions),
     ("views", views),
     ("resources", resources),
     ("versions", versions),
-    ("topics", topics),
+    ("topics", super::topics::table),
     ("load_errors", load_errors),
 ];
 
@@ -43,15 +47,6 @@ pub fn declare(builder: &mut Builder) {
     }
 }
 
-/// `monitor.deprecated_fields`, for when no contract has a view to add to it.
-pub fn declare_none_deprecated(builder: &mut Builder) {
-    let texts = ["contract", "version", "field", "sender"]
-        .into_iter()
-        .fold(MonitorTable::of(std::iter::empty::<()>()), |table, name| table.text(name, |()| None::<&str>));
-    let rows = texts.count("messages", |()| 0).time("first_seen", |()| None).time("last_seen", |()| None).finish();
-    builder.table(Name::new("monitor", "deprecated_fields"), &rows.schema());
-}
-
 pub fn names() -> impl Iterator<Item = Name> {
     empty().map(|(name, _)| name)
 }
@@ -60,6 +55,10 @@ impl Tables for StatusSnapshot {
     fn rows(&self, table: &Name) -> Option<RecordBatch> {
         let own = TABLES.iter().find(|(name, _)| *name == table.name).map(|(_, make)| make(Some(self)));
         own.or_else(|| self.alerts.tables.iter().find(|(name, _)| *name == table.name).map(|(_, rows)| rows.clone()))
+    }
+
+    fn large(&self, table: &Name) -> Option<Arc<dyn LargeTable>> {
+        (table.name == profiles::table::NAME).then(|| self.profiles.clone() as _)
     }
 
     fn doubt(&self, stream: &Name) -> Option<String> {
@@ -101,8 +100,9 @@ fn contracts(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
     .time("since", |(_, counts, _)| counts.read_from())
     .text("description", |(contract, ..)| contract.description.as_ref())
     .text("runbook", |(contract, ..)| contract.runbook.as_ref())
-    .text("file", |(contract, ..)| Some(&contract.place.file))
+    .text("file", |(contract, ..)| Some(&contract.place.file).filter(|_| !contract.is_learned))
     .text("facts", |(contract, ..)| serde_json::to_string(&contract.facts).ok())
+    .flag("learned", |(contract, ..)| contract.is_learned)
     .finish()
 }
 
@@ -221,6 +221,10 @@ fn fields(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
         .finish()
 }
 
+fn profiles(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
+    status_snapshot.map_or(&Profiles::default(), |status_snapshot| &status_snapshot.profiles).whole_table()
+}
+
 fn consumers(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
     MonitorTable::of(each(status_snapshot).flat_map(|(_, contract_status)| {
         contract_status.contract.consumers.iter().map(|consumer| (consumer, &contract_status.contract.name))
@@ -297,13 +301,6 @@ fn versions(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
         .flag("newest", |(version, .., contract)| version == contract.version.as_ref())
         .count("messages", |(_, counter, counts, _)| counts.count(counter))
         .time("last_seen", |(_, counter, counts, _)| counts.last_at(counter))
-        .finish()
-}
-
-fn topics(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
-    MonitorTable::of(status_snapshot.into_iter().flat_map(StatusSnapshot::coverage))
-        .text("topic", |(topic, _)| Some(topic))
-        .text("contract", |(_, contract)| contract)
         .finish()
 }
 

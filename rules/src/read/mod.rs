@@ -24,6 +24,7 @@ mod odcs;
 mod paths;
 mod pii_tags;
 mod protobuf;
+mod registered;
 mod siblings;
 mod soda;
 mod sql;
@@ -51,6 +52,7 @@ pub(crate) use file::File;
 pub use files::{Files, MemoryFiles, SubjectSchema, Subjects};
 pub(crate) use loader::Loader;
 pub(crate) use node::YamlNode;
+pub(crate) use registered::{read_registered, row_of_debezium};
 pub(crate) use topic_name::is_topic;
 
 const FORMATS_HINT: &str = "a contract has `name` and `schema`, or is ODCS, a Data Contract, AsyncAPI, a JSON Schema, \
@@ -67,11 +69,13 @@ pub struct LoadOptions {
     pub files: Option<Arc<dyn Files>>,
     /// The registry that `schema: {subject: ...}` asks.
     pub subjects: Option<Arc<dyn Subjects>>,
+    /// Finding no contract is no error.
+    pub may_be_empty: bool,
 }
 
 impl Default for LoadOptions {
     fn default() -> Self {
-        Self { max_bytes: 4 << 20, environment: None, files: None, subjects: None }
+        Self { max_bytes: 4 << 20, environment: None, files: None, subjects: None, may_be_empty: false }
     }
 }
 
@@ -133,7 +137,7 @@ pub fn load(paths: &[PathBuf], options: &LoadOptions) -> LoadedFiles {
     table::declare_referenced(&mut loaded.contracts, &open_tables);
     table_names::drop_repeated_views(&mut loaded);
     validate::together(&mut loaded);
-    if loaded.contracts.is_empty() && loaded.views.is_empty() && !loaded.has_errors() {
+    if loaded.contracts.is_empty() && loaded.views.is_empty() && !loaded.has_errors() && !options.may_be_empty {
         let place = paths.first().map(|path| file::whole(path)).unwrap_or_default();
         loaded.mistakes.push(Mistake::error(&place, "no contract was found").with_hint(FORMATS_HINT));
     }
