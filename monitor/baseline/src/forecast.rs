@@ -3,12 +3,12 @@
 use crate::calendar::Calendar;
 use crate::history::{EarlierDay, History, LIKE_DAYS, SAME_WEEKDAYS};
 use crate::reading::Basis;
-use crate::{DAY, HOUR, SLOT, Settings};
+use crate::{DAY, HOUR, PER_HOUR, SLOT, Settings};
 
 /// A slot counts for no more messages than this, so that the size of a burst does not matter.
 const MOST_PER_SLOT: f32 = 20.0;
 /// A day may start or end this many slots earlier or later than usual.
-const SLACK: i64 = HOUR / SLOT;
+const SLACK: i64 = PER_HOUR;
 
 /// The running totals of a forecast, which serve the next one too, since they depend only on earlier days.
 #[derive(Clone, Debug, Default)]
@@ -41,7 +41,7 @@ pub struct Forecast<'a> {
 
 impl<'a> Forecast<'a> {
     pub fn new(history: &'a History, settings: &Settings, since: i64, known: &'a mut RunningTotals) -> Self {
-        let first = since.div_euclid(SLOT) - SLACK;
+        let first = since.div_euclid(HOUR) * PER_HOUR - SLACK;
         if !(0..known.totals.len() as i64).contains(&(first - known.first)) {
             *known = RunningTotals { first, totals: vec![RunningTotal::default()] };
         }
@@ -54,33 +54,41 @@ impl<'a> Forecast<'a> {
         self.total(until.div_euclid(SLOT) + 1).unseen == self.total(since.div_euclid(SLOT)).unseen
     }
 
-    /// Gives the mean of some days, and counts those with messages. Too few days are repeated.
-    fn add_days(&self, days: &[EarlierDay], busy: &mut [u16]) -> f32 {
-        let count = |day: &EarlierDay| self.history.get(day.index..day.index + 1).map_or(0.0, |one| one[0]);
+    /// Gives the mean of some days in one slot of their hour, and counts those with messages. Too few days are repeated.
+    fn add_days(days: &[(&[f32], bool)], slot: usize, busy: &mut [u16]) -> f32 {
         // A silence that was called normal is normal on any day.
-        let is_excused = days.iter().any(|day| day.is_accepted && count(day) == 0.0);
-        for (busy, day) in busy.iter_mut().zip(days.iter().cycle()) {
-            *busy += u16::from(count(day) > 0.0 && !is_excused);
+        let is_excused = days.iter().any(|(counts, is_accepted)| *is_accepted && counts[slot] == 0.0);
+        for (busy, (counts, _)) in busy.iter_mut().zip(days.iter().cycle()) {
+            *busy += u16::from(counts[slot] > 0.0 && !is_excused);
         }
-        let sum: f32 = days.iter().map(|day| count(day).min(MOST_PER_SLOT)).sum();
-        sum / days.len().max(1) as f32
+        let known = days.iter().map(|(counts, _)| counts[slot]).filter(|count| !count.is_nan());
+        known.map(|count| count.min(MOST_PER_SLOT)).sum::<f32>() / days.len().max(1) as f32
     }
 
-    fn total(&mut self, slot: i64) -> RunningTotal {
-        while self.first + self.totals.len() as i64 <= slot {
-            let mut total = self.totals[self.totals.len() - 1];
-            let index = self.first + self.totals.len() as i64 - 1;
-            let is_flat = || *self.is_flat.get_or_insert_with(|| self.history.is_flat());
-            let days = self.history.comparable_days(&self.calendar, index, &(0..1), is_flat);
-            let like = if days.like.is_empty() { &days.same_weekday } else { &days.like };
-            let same_weekday = if days.same_weekday.is_empty() { like } else { &days.same_weekday };
-            total.messages[0] += self.add_days(like, &mut total.busy_like);
-            total.messages[1] += self.add_days(same_weekday, &mut total.busy_weekday);
-            total.new_weekday += u16::from(days.same_weekday.is_empty());
+    fn add_hour(&mut self) {
+        let mut total = self.totals[self.totals.len() - 1];
+        let index = self.first + self.totals.len() as i64 - 1;
+        let is_flat = || *self.is_flat.get_or_insert_with(|| self.history.is_flat());
+        let days = self.history.comparable_days(&self.calendar, index, &(0..PER_HOUR), is_flat);
+        let hour = |day: &EarlierDay| Some((self.history.get(day.index..day.index + PER_HOUR)?, day.is_accepted));
+        let [like, weekdays] =
+            [&days.like, &days.same_weekday].map(|days| Vec::from_iter(days.iter().filter_map(hour)));
+        let like = if like.is_empty() { &weekdays } else { &like };
+        for slot in 0..PER_HOUR as usize {
+            total.messages[0] += Self::add_days(like, slot, &mut total.busy_like);
+            total.messages[1] +=
+                Self::add_days(if weekdays.is_empty() { like } else { &weekdays }, slot, &mut total.busy_weekday);
+            total.new_weekday += u16::from(weekdays.is_empty());
             total.unseen += u16::from(like.is_empty());
             self.totals.push(total);
         }
-        self.totals[(slot - self.first) as usize]
+    }
+
+    fn total(&mut self, slot: i64) -> &RunningTotal {
+        while self.first + self.totals.len() as i64 <= slot {
+            self.add_hour();
+        }
+        &self.totals[(slot - self.first) as usize]
     }
 
     /// By how much the end of a silence may be late. The longer it is, the less exactly that is at the same time each day.
@@ -110,8 +118,8 @@ impl<'a> Forecast<'a> {
 
     /// How many of the like days, and of the same weekdays, had no message in the whole slots between two times.
     fn idle_days(&mut self, [from, to]: [i64; 2], shift: i64) -> [usize; 2] {
-        let start = self.total(from.div_euclid(SLOT) + 1 + shift);
-        let end = self.total(to.div_euclid(SLOT) + shift);
+        let start = *self.total(from.div_euclid(SLOT) + 1 + shift);
+        let end = *self.total(to.div_euclid(SLOT) + shift);
         let idle = |from: &[u16], to: &[u16]| from.iter().zip(to).filter(|(from, to)| from >= to).count();
         [idle(&start.busy_like, &end.busy_like), idle(&start.busy_weekday, &end.busy_weekday)]
     }
@@ -138,8 +146,8 @@ impl<'a> Forecast<'a> {
     }
 
     pub fn basis(&mut self, since: i64, until: i64) -> Basis {
-        let start = self.total(since.div_euclid(SLOT));
-        let end = self.total(until.div_euclid(SLOT) + 1);
+        let start = *self.total(since.div_euclid(SLOT));
+        let end = *self.total(until.div_euclid(SLOT) + 1);
         match self.history.basis(&Default::default()) {
             too_few @ Basis::TooFewDays(_) => too_few,
             _ if !self.has_seen(since, until) => Basis::NoLikeDay,

@@ -13,6 +13,8 @@ pub const LIKE_DAYS: usize = 10;
 pub const SAME_WEEKDAYS: usize = 5;
 /// What has been a surprise on this many comparable days in a row is a habit.
 const HABIT_DAYS: usize = 3;
+/// A time is steadily busy if half of its periods have a value, and those are at least this many.
+const STEADY_SLOTS: usize = 6;
 
 /// One value for each period. A period is known by its index: its start divided by its length.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -195,7 +197,21 @@ impl History {
         }
         keep_usual(&mut found.like, LIKE_DAYS);
         keep_usual(&mut found.same_weekday, SAME_WEEKDAYS);
+        self.drop_closed_days(&mut found, reach);
         found
+    }
+
+    /// Where this weekday is steadily busy, a day that is closed then is not like it, as Sunday is not like a shop's Saturday.
+    fn drop_closed_days(&self, days: &mut ComparableDays, reach: &Range<i64>) {
+        let values = |day: &EarlierDay| self.get(day.index + reach.start..day.index + reach.end).unwrap_or_default();
+        let is_steady = |day: &EarlierDay| {
+            let busy = values(day).iter().filter(|value| **value > 0.0).count();
+            busy >= STEADY_SLOTS && 2 * busy >= values(day).len()
+        };
+        let is_closed = |day: &EarlierDay| !day.is_accepted && values(day).iter().all(|value| *value == 0.0);
+        if days.same_weekday.len() >= 2 && days.like.iter().any(is_closed) && days.same_weekday.iter().all(is_steady) {
+            days.like.retain(|day| !is_closed(day));
+        }
     }
 
     pub fn basis(&self, days: &ComparableDays) -> Basis {

@@ -28,6 +28,7 @@ pub use traffic::{Arrivals, Traffic};
 pub const SLOT: i64 = 300;
 pub const HOUR: i64 = 3_600;
 pub const DAY: i64 = 86_400;
+const PER_HOUR: i64 = HOUR / SLOT;
 /// For how many days a series is remembered, and how many it needs before it is judged.
 pub const MEMORY_DAYS: i64 = 36;
 pub const LEAST_DAYS: i64 = 3;

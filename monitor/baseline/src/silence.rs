@@ -9,7 +9,7 @@ use crate::forecast::{Forecast, RunningTotals};
 use crate::history::History;
 use crate::pauses::Pauses;
 use crate::reading::Basis;
-use crate::{DAY, SLOT, Settings};
+use crate::{DAY, HOUR, SLOT, Settings};
 
 /// Random arrivals leave out this many messages about once in a million pauses.
 const CHANCE: f32 = 14.0;
@@ -74,7 +74,9 @@ impl Silence {
             return undecided;
         }
         let first = (self.since.div_euclid(SLOT) + 2) * SLOT;
-        for until in (first..self.since + HORIZON).step_by(60) {
+        // The longer a silence, the less a minute matters.
+        let next = |until: &i64| Some(until + 60 * ((until - first) / HOUR + 1));
+        for until in std::iter::successors(Some(first), next).take_while(|until| *until < self.since + HORIZON) {
             let leeway = Forecast::leeway(self.since, until);
             let core = forecast.core(self.since, until, leeway.min(LEAST_LEEWAY));
             let missed = forecast.missed(core);

@@ -10,9 +10,8 @@ use crate::reading::{Basis, Reading};
 use crate::scale::Scale;
 use crate::series::{Level, Series};
 use crate::silence::{Quiet, Silence};
-use crate::{DAY, HOUR, MEMORY_DAYS, SLOT, Settings};
+use crate::{DAY, HOUR, MEMORY_DAYS, PER_HOUR, SLOT, Settings};
 
-const PER_HOUR: i64 = HOUR / SLOT;
 /// By how many slots a batch may be early or late.
 const BATCH_SLACK: i64 = 4 * PER_HOUR;
 /// Nearly nothing is less than this share of the fewest that are usual, where those are at least this many.

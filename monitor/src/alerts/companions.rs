@@ -8,7 +8,7 @@ use super::incident::{Incident, ONE_FAULT_WITHIN};
 use crate::status::{ContractStatus, ObjectiveStatus, Status};
 
 /// Whether it is a learned null rate that rose at about the time at which the incident of another did.
-pub(super) fn is_companion(slo_status: &ObjectiveStatus, incident: &Incident, of: &ContractStatus) -> bool {
+pub(crate) fn is_companion(slo_status: &ObjectiveStatus, incident: &Incident, of: &ContractStatus) -> bool {
     let is_learned_null_rate =
         |it: &ObjectiveStatus| it.objective.measure == Measure::NullShare && it.objective.learning.is_some();
     is_learned_null_rate(slo_status)

@@ -3,7 +3,9 @@
 use stipule_decode::Micros;
 
 use super::Monitor;
+use crate::alerts::is_companion;
 use crate::baselines::{LearnedPast, Lesson};
+use crate::time::SECOND;
 
 impl Monitor {
     /// The pasts that learned objectives wait for. They judge nothing until they are given to [`Self::teach`].
@@ -20,9 +22,12 @@ impl Monitor {
     /// Tells the learned objectives of the incidents that someone has called normal.
     pub(super) fn accept_normal(&mut self, now: Micros) {
         for incident in self.alerts.lock().take_normal() {
-            if let Some(place) = self.places.get(&incident.contract) {
-                let times = incident.started_at - crate::time::SECOND..incident.resolved_at.unwrap_or(now);
-                self.contracts[*place].judge.baselines.accept(&incident.slo, &times);
+            let Some(place) = self.places.get(&incident.contract).copied() else { continue };
+            let of = &self.statuses[place];
+            let companions = of.objectives.iter().filter(|slo_status| is_companion(slo_status, &incident, of));
+            let times = incident.started_at - SECOND..incident.resolved_at.unwrap_or(now);
+            for slo in companions.map(|slo_status| &slo_status.objective.slo).chain([&incident.slo]) {
+                self.contracts[place].judge.baselines.accept(slo, &times);
             }
         }
     }

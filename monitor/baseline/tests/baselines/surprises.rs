@@ -59,6 +59,16 @@ fn a_morning_without_messages_and_a_missing_batch_page() {
 }
 
 #[test]
+fn a_day_on_which_it_is_closed_hides_no_outage_on_another() {
+    for (closed, day) in [(6, 26), (4, 22)] {
+        let is_open = |minute: Minute| minute.weekday != closed && (8.0..18.0).contains(&minute.hour);
+        let rate = |minute: Minute| 3.0 * f64::from(is_open(minute) && !minute.is(day, 12.0..13.0));
+        let told = Simulation::new(1).run(at(30, 0.0), rate).told();
+        assert_eq!(Vec::from_iter(told.into_iter().filter(|(day, _)| *day >= 7)), [(day, "page")]);
+    }
+}
+
+#[test]
 fn half_of_a_small_count_is_found_by_the_day() {
     let rate = |minute: Minute| if (30..32).contains(&minute.day) { 0.05 } else { 0.15 };
     assert!(matches!(Simulation::new(1).run(at(36, 0.0), rate).told()[..], [(30 | 31, "low")]));

@@ -2,6 +2,7 @@
 
 mod events;
 mod kafka;
+mod learned;
 mod model;
 
 use std::ops::ControlFlow;
