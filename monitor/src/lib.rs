@@ -9,6 +9,7 @@
 pub mod alerts;
 mod assembly;
 mod baselines;
+mod chance;
 mod checker;
 pub mod contracts;
 mod monitor;

@@ -30,6 +30,7 @@ pub use model::objective::{
     Alerting, BurnAlert, Freshness, Latency, Measure, Objective, Rule, RuleKind, Severity, Sla, Stated,
 };
 pub use model::pii::{Pii, paths_overlap};
+pub use model::schedule::{Schedule, Stretch};
 pub use read::{Files, LoadOptions, LoadedFiles, MemoryFiles, SubjectSchema, Subjects, load};
 pub use sql::{quote_name, quote_text};
 pub use write::{ExportedContract, Target, escape_markdown, write};
@@ -37,3 +38,4 @@ pub use write::{ExportedContract, Target, escape_markdown, write};
 use model::contract::{Deprecation, VersionFrom};
 use model::learned::NullRate;
 use model::objective::{Volume, VolumeBounds};
+use model::schedule::{Dates, Hours};

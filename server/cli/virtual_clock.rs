@@ -37,7 +37,7 @@ fn waits_for_news(slo_status: &ObjectiveStatus) -> bool {
     let objective = &slo_status.objective;
     let has_failures = slo_status.failed > 0 || slo_status.burn.iter().any(|window| window.failed > 0);
     match objective.measure {
-        _ if objective.skipped.is_some() => true,
+        _ if slo_status.status == Status::Skipped => true,
         Measure::Age => slo_status.status != Status::Breached,
         Measure::PassingShare => !objective.rules.is_empty() && !has_failures,
         measure => measure == Measure::Lag || objective.learning.is_some(),

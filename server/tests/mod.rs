@@ -44,11 +44,11 @@ impl Evidence for Facts {
         self.examples.iter().filter(|example| rules.contains(&example.rule)).cloned().collect()
     }
 
-    fn blame(&self, _: &str, _: &[String], _: Micros) -> Vec<Cause> {
+    fn blame(&self, _: &ContractStatus, _: &ObjectiveStatus, _: Micros) -> Vec<Cause> {
         self.blame.clone()
     }
 
-    fn can_blame(&self, _: &str, _: &[String], _: Micros) -> bool {
+    fn can_blame(&self, _: &ContractStatus, _: &ObjectiveStatus, _: Micros) -> bool {
         !self.blame.is_empty()
     }
 

@@ -17,12 +17,14 @@ fn a_page_says_what_to_do_and_values_stay_on_their_line() {
         ..Violation::default()
     });
     rig.facts.blame.push(Cause {
+        symptom: Symptom::Violations,
         dimension: Dimension::Header,
         name: Some("app_version".into()),
         value: Some("4.2.0".into()),
         failing_share: 0.98,
         passing_share: 0.03,
         against_earlier: false,
+        is_tentative: false,
         kafka_partition: 2,
         kafka_offset: 18_211,
         is_first: true,

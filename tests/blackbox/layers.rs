@@ -20,7 +20,7 @@ const LAYERS: [(&str, &str); 10] = [
     ),
     ("engine/src", "data state expr sql operator plan graph runtime driver query"),
     ("monitor/baseline/src", "calendar reading history scale band series silence traffic measures"),
-    ("monitor/src", "text time status contracts alerts snapshot assembly checker baselines objectives monitor"),
+    ("monitor/src", "chance text time status contracts alerts snapshot assembly checker baselines objectives monitor"),
     ("server", "clock config clients delivery loading output service api cli"),
 ];
 

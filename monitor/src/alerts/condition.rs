@@ -22,6 +22,7 @@ impl AlertCondition {
         let objective = &slo_status.objective;
         match if slo_status.is_met_so_far { Status::Ok } else { status } {
             Status::Unknown | Status::Skipped => Self::Unknown,
+            _ if slo_status.has_only_earlier_failures => Self::Met,
             _ if has_budget(slo_status) => {
                 burning(slo_status).map_or(Self::Met, |(alert, _)| Self::Firing(alert.severity))
             }

@@ -47,6 +47,9 @@ pub struct Incident {
     /// Since when its objective has been met again, while it is.
     #[serde(default, with = "time::optional")]
     pub met_at: Option<Micros>,
+    /// It ended while still breached, because the schedule of its objective closed.
+    #[serde(default)]
+    pub ended_by_schedule: bool,
     /// It was found in a backlog, and has not been seen to last into the present.
     pub in_backlog: bool,
     pub examples: Vec<Violation>,
@@ -108,7 +111,11 @@ impl Incident {
         let is_absence = |incident: &Self| matches!(incident.slo.as_str(), "sla.freshness" | "sla.volume");
         self.opened_at.abs_diff(other.opened_at) <= ONE_FAULT_WITHIN.unsigned_abs()
             && ((is_absence(self) && is_absence(other))
-                || self.blame.first().zip(other.blame.first()).is_some_and(|(a, b)| a.is_same_as(b)))
+                || self.proven_cause().zip(other.proven_cause()).is_some_and(|(a, b)| a.is_same_as(b)))
+    }
+
+    fn proven_cause(&self) -> Option<&Cause> {
+        self.blame.first().filter(|cause| !cause.is_tentative)
     }
 
     /// Brings it up to date with a status that fires.
@@ -135,15 +142,17 @@ impl Incident {
             if !examples.is_empty() {
                 self.examples = varied(examples);
             }
-            // What stood out at the start stays true once the samples no longer show it.
-            let mut blame = evidence.blame(&self.contract, &objective.rules, self.started_at);
+        }
+        if !objective.rules.is_empty() || matches!(objective.measure, Measure::NullShare | Measure::Messages) {
+            let mut blame = evidence.blame(of, slo_status, self.started_at);
             for cause in &mut blame {
                 cause.keep_first_of(&self.blame);
             }
-            if !blame.is_empty() {
+            // What was proven at the start stays true once the samples no longer show it.
+            if blame.first().is_some_and(|cause| !cause.is_tentative) || self.proven_cause().is_none() {
                 self.blame = blame;
             }
-            self.blame_is_conclusive |= evidence.can_blame(&self.contract, &objective.rules, self.started_at);
+            self.blame_is_conclusive |= evidence.can_blame(of, slo_status, self.started_at);
         }
         // A monitor that cannot read says nothing about the data.
         for consumer in of.contract.consumers.iter().filter(|_| self.slo != operator::READABLE) {

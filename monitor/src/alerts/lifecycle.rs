@@ -72,6 +72,9 @@ impl Alerts {
                 .contracts
                 .get(operator::ALL_CONTRACTS)
                 .is_some_and(|own| own.open.contains_key(operator::READABLE));
+        for slo_status in &of.objectives {
+            self.end_with_schedule(slo_status, watches);
+        }
         let mut still_judged = 0;
         let watched = watches.open.len() + watches.pending.len();
         for slo_status in of.objectives.iter().filter(|slo_status| slo_status.status != Status::Skipped) {
@@ -106,6 +109,29 @@ impl Alerts {
             };
             self.end_unjudged(round.now, watches, |slo| of.objectives.iter().any(|slo_status| judged(slo_status, slo)));
         }
+    }
+
+    /// Ends an incident whose schedule has closed, even if that has opened again since the last round.
+    fn end_with_schedule(&mut self, slo_status: &ObjectiveStatus, watches: &mut ContractAlerts) {
+        let Some((stretch, schedule)) = slo_status.stretch.zip(slo_status.objective.schedule.as_ref()) else { return };
+        let slo = &slo_status.objective.slo;
+        let is_over = |began_at: Micros| !stretch.is_open || began_at < stretch.from;
+        if watches.pending.get(slo).is_some_and(|since| is_over(*since)) {
+            watches.pending.remove(slo);
+        }
+        let open = watches.open.get(slo).and_then(|watch| self.incident(watch.incident));
+        let Some((id, started_at)) = open.map(|it| (it.id, it.started_at)).filter(|(_, at)| is_over(*at)) else {
+            return;
+        };
+        watches.open.remove(slo);
+        let closed_at = schedule.stretch_at(started_at).until.min(stretch.from);
+        self.amend(id, |incident| {
+            incident.resolved_at = Some(closed_at.max(incident.opened_at));
+            incident.ended_by_schedule = incident.met_at.is_none();
+            if incident.ended_by_schedule {
+                incident.summary.push_str(" (still breached when its schedule closed)");
+            }
+        });
     }
 
     /// Ends the incidents of objectives that have left the contract.
@@ -194,6 +220,7 @@ impl Alerts {
             Some(since) if !condition::has_budget(slo_status) => since,
             since => since.map_or(breached_since, |since| since.min(breached_since)),
         };
+        incident.started_at = incident.started_at.max(slo_status.stretch.map_or(Micros::MIN, |stretch| stretch.from));
         // In a backlog, the first failing message may be ahead of the frontier.
         incident.opened_at = at.max(incident.started_at);
         incident.in_backlog = in_backlog;

@@ -30,9 +30,9 @@ use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
 use stipule_decode::Micros;
 
-use crate::status::{ContractStatus, Status};
+use crate::status::{ContractStatus, ObjectiveStatus, Status};
 use crate::time;
-pub use blame::{Cause, Dimension, Sampler, Samples};
+pub use blame::{Cause, Dimension, Sampler, Samples, Symptom};
 pub use conceal::Concealment;
 pub use drift::{DRIFT, Drift};
 pub(crate) use fields::spells;
@@ -55,11 +55,11 @@ pub trait Evidence {
     /// The newest few violations of each of these rules, among the messages that arrived at or after `since`.
     fn examples(&self, contract: &str, rules: &[String], since: Micros) -> Vec<Violation>;
 
-    /// [`Sampler::blame`] of the contract's sampler.
-    fn blame(&self, contract: &str, rules: &[String], since: Micros) -> Vec<Cause>;
+    /// [`Sampler::explain`] of the contract's sampler.
+    fn blame(&self, of: &ContractStatus, slo_status: &ObjectiveStatus, since: Micros) -> Vec<Cause>;
 
     /// Whether there are enough samples for blame to find what there is to find.
-    fn can_blame(&self, contract: &str, rules: &[String], since: Micros) -> bool;
+    fn can_blame(&self, of: &ContractStatus, slo_status: &ObjectiveStatus, since: Micros) -> bool;
     fn faults(&self) -> &[Fault];
     /// The rows of `monitor.schema_drift`. Those that were told before are passed over.
     fn drift(&self) -> Vec<Drift>;

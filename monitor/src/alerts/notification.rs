@@ -161,6 +161,7 @@ impl Notification {
         let mut named = std::collections::HashSet::new();
         let slos = listed(self.incidents.iter().map(|incident| incident.slo.as_str()).filter(|slo| named.insert(*slo)));
         let is = if self.incidents.len() == 1 { "is" } else { "are" };
+        let unmet = self.incidents.iter().filter(|incident| incident.ended_by_schedule).count();
         let news = match (self.kind, self.incidents.as_slice()) {
             (NotificationKind::Drift, _) => {
                 format!("schema drift in {}", listed(self.drift.iter().map(Drift::subject)))
@@ -168,7 +169,12 @@ impl Notification {
             (NotificationKind::Notice, _) => {
                 format!("{} cannot be checked", listed(self.notice.iter().map(|it| it.slo.as_str())))
             }
+            (NotificationKind::Backlog, _) if unmet > 0 => format!("{slos} failed while stipule was not reading"),
             (NotificationKind::Backlog, _) => format!("{slos} failed and recovered while stipule was not reading"),
+            (NotificationKind::Resolved, all) if unmet > 0 && unmet == all.len() => {
+                format!("{slos} {is} still breached, but now outside the schedule")
+            }
+            (NotificationKind::Resolved, _) if unmet > 0 => format!("{slos} are met again or outside the schedule"),
             (NotificationKind::Resolved, _) => format!("{slos} {is} met again"),
             (_, [only]) => format!("{slos}{IS_BREACHED}: {}", only.summary),
             _ => format!("{slos} are breached"),

@@ -87,6 +87,12 @@ impl Baselines {
         let mut earlier =
             saved.map(|saved| Arc::unwrap_or_clone(saved.learned)).filter(|it| it.topic == topic).unwrap_or_default();
         let plans = Plan::all(loaded);
+        // Volume parts from freshness when they except different days, and keeps what they have learned.
+        for plan in plans.iter().filter(|plan| plan.counts_arrivals() && plan.key != track::ARRIVALS) {
+            if let Some(shared) = earlier.tracks.get(track::ARRIVALS).cloned() {
+                earlier.tracks.entry(plan.key.clone()).or_insert(shared);
+            }
+        }
         let mut tracks = BTreeMap::new();
         for plan in &plans {
             // Compaction may have thinned a table's topic out, so reading it does not tell how many messages came.

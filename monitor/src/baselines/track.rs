@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
 use stipule_baseline::{Aggregates, Arrivals, DAY, Delays, Group, NullShares, SLOT, Settings, Traffic};
 use stipule_engine::RelationId;
-use stipule_rules::{AggregateKind, Observed, Role, Sensitivity};
+use stipule_rules::{AggregateKind, Observed, Role, Schedule, Sensitivity};
 
 use crate::contracts::LoadedContract;
 use crate::status::rows::{self, Row};
@@ -30,6 +30,8 @@ pub struct Plan {
     pub settings: Settings,
     /// For arrivals: those of silences.
     pub silence_settings: Settings,
+    /// It is blind outside this. Arrivals are only on excepted days, since a night tells how a morning begins.
+    pub schedule: Option<Schedule>,
 }
 
 /// The names of the fields are a stored format.
@@ -92,6 +94,7 @@ impl Plan {
                 Sensitivity::High => 0.7,
             };
             let settings = Settings { zone: loaded.contract.timezone(), width };
+            let schedule = objective.schedule.as_deref();
             let own = Self {
                 key: objective.slo.clone(),
                 identity: learning.identity.clone(),
@@ -101,17 +104,26 @@ impl Plan {
                 view,
                 settings,
                 silence_settings: settings,
+                schedule: schedule.cloned(),
             };
             if own.role == Role::Arrivals {
                 // Freshness comes first, and so decides what a silence is.
-                match plans.iter_mut().find(|plan| plan.counts_arrivals()) {
+                let schedule = schedule.and_then(Schedule::exceptions);
+                match plans.iter_mut().find(|plan| plan.counts_arrivals() && plan.schedule == schedule) {
                     Some(shared) => {
                         shared.slos.push(objective.slo.clone());
                         shared.settings = settings;
                     }
                     None => {
                         let observed = Observed::Volume;
-                        plans.push(Self { key: ARRIVALS.into(), identity: ARRIVALS.into(), observed, ..own.clone() });
+                        let key = if plans.iter().any(Self::counts_arrivals) { &objective.slo } else { ARRIVALS };
+                        plans.push(Self {
+                            key: key.into(),
+                            identity: ARRIVALS.into(),
+                            observed,
+                            schedule,
+                            ..own.clone()
+                        });
                     }
                 }
             }
@@ -184,7 +196,8 @@ impl Track {
                 return;
             }
             let in_outage = blindness.outage.as_ref().is_some_and(|it| it.start < start + period && start < it.end);
-            let is_known = !in_outage && start >= self.known_from.max(blindness.until);
+            let is_on_schedule = plan.schedule.as_ref().is_none_or(|schedule| schedule.covers(start..start + period));
+            let is_known = !in_outage && is_on_schedule && start >= self.known_from.max(blindness.until);
             self.observe(plan, start, is_known.then(|| slots.get(&start).map_or(&[][..], Vec::as_slice)));
             start += period;
         }

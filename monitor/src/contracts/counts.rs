@@ -62,6 +62,20 @@ pub struct SavedRule {
     /// Up to this time its window has messages that it did not judge, or has forgotten, for this reason.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub in_doubt: Option<(Micros, String)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub null_run: Option<NullRun>,
+}
+
+/// The messages since a null rate was last within its limit.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NullRun {
+    /// The totals at that time, which are those of its schedule if it had one.
+    pub messages_before: u64,
+    pub nulls_before: u64,
+    pub is_scheduled: bool,
+    /// When the last of those messages arrived, and the first NULL after it.
+    pub after: Option<Micros>,
+    pub since: Option<Micros>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

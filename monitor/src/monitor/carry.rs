@@ -227,7 +227,7 @@ impl Monitor {
                 counts.read_totals(snapshot.get(totals));
             }
             counts.leave_out_earlier(&changed);
-            let mut sampler = Sampler::new(loaded.contract.clone(), loaded.pii.clone());
+            let mut sampler = Sampler::new(loaded.contract.clone(), loaded.pii.clone(), &loaded.objectives);
             if let Some(samples) = carried.samples.remove(&loaded.contract.name) {
                 sampler.resume(samples, &changed, !marked.is_empty());
             }

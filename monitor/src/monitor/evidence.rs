@@ -10,6 +10,7 @@ use super::MonitoredContract;
 use crate::alerts::{Cause, Drift, Evidence, Fault, Sampler, Violation};
 use crate::contracts::LoadedContract;
 use crate::status::rows::{self, Row};
+use crate::status::{ContractStatus, ObjectiveStatus};
 
 const EXAMPLES: usize = 3;
 
@@ -49,12 +50,14 @@ impl Evidence for SnapshotEvidence<'_> {
         rules.iter().flat_map(|rule| examples_of(self.snapshot, &watched.counts.loaded, rule, since)).collect()
     }
 
-    fn blame(&self, contract: &str, rules: &[String], since: Micros) -> Vec<Cause> {
-        self.find(contract).map(|watched| watched.sampler.blame(rules, since)).unwrap_or_default()
+    fn blame(&self, of: &ContractStatus, slo_status: &ObjectiveStatus, since: Micros) -> Vec<Cause> {
+        self.find(&of.contract.name)
+            .map(|watched| watched.sampler.explain(slo_status, since, of.frontier))
+            .unwrap_or_default()
     }
 
-    fn can_blame(&self, contract: &str, rules: &[String], since: Micros) -> bool {
-        self.find(contract).is_some_and(|watched| watched.sampler.can_blame(rules, since))
+    fn can_blame(&self, of: &ContractStatus, slo_status: &ObjectiveStatus, since: Micros) -> bool {
+        self.find(&of.contract.name).is_some_and(|watched| watched.sampler.can_explain(&slo_status.objective, since))
     }
 
     fn faults(&self) -> &[Fault] {

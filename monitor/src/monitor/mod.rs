@@ -211,7 +211,9 @@ impl Monitor {
                 baselines.limit_clocks(&mut self.engine);
             }
             let slo_status = &mut Arc::make_mut(&mut self.statuses)[place];
+            watched.judge.follow_schedules(health.frontier, now);
             watched.judge.judge(slo_status, &mut watched.counts, health, &doubts, held_for.as_deref(), now);
+            watched.sampler.follow(slo_status);
         }
         snapshot
     }

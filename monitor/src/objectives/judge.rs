@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use stipule_decode::Micros;
 use stipule_engine::{RelationRef, Snapshot, ViewStatus};
-use stipule_rules::{Measure, Objective, Role, describe_duration};
+use stipule_rules::{Counter, Measure, Objective, Role, describe_duration};
 
 use super::doubt::{Doubt, Lack};
+use super::null_rate::{self, Excess, NullWindow};
+use super::schedule::Scheduled;
 use super::source::SourceHealth;
 use crate::baselines::{Baselines, Verdict};
 use crate::contracts::LoadedContract;
@@ -29,6 +31,7 @@ struct Measurement {
     /// If the row has a deadline in place of a verdict.
     due_at: Option<Option<Micros>>,
     needs: Micros,
+    is_low: bool,
     detail: Option<String>,
 
     /// When its view began.
@@ -44,6 +47,8 @@ pub struct Judge {
     gaps: Vec<Option<String>>,
     /// By rule: when it last could not be evaluated for a row, if that is known, and why.
     lapses: HashMap<String, (Option<Micros>, String)>,
+    /// By objective.
+    schedules: Vec<Option<Box<Scheduled>>>,
     whole_input: bool,
     pub baselines: Baselines,
     places: HashMap<String, usize>,
@@ -66,14 +71,26 @@ impl Measurement {
         self.failed = row.count("failed");
         self.due_at = row.has("due_at").then(|| row.time("due_at"));
         self.needs = row.integer("needs_seconds").unwrap_or(0) * time::SECOND;
+        self.is_low = row.flag("is_low") == Some(true);
         self.detail = row.text("detail").map(str::to_owned);
     }
 }
 
 impl Judge {
-    /// The times after which a freshness objective is breached, unless a message comes first.
+    /// The times after which a status changes although no message comes: those of freshness, and of schedules.
     pub fn deadlines(&self) -> impl Iterator<Item = Micros> {
-        self.readings.iter().filter_map(|reading| reading.due_at.flatten())
+        let due = self.readings.iter().zip(&self.schedules).filter_map(|(reading, scheduled)| {
+            let due_at = reading.due_at.flatten()?;
+            Some(scheduled.as_ref().map_or(due_at, |scheduled| scheduled.due_at(due_at)))
+        });
+        due.chain(self.schedules.iter().flatten().flat_map(|scheduled| scheduled.deadlines()))
+    }
+
+    /// Call it before [`Self::judge`].
+    pub fn follow_schedules(&mut self, frontier: Option<Micros>, now: Micros) {
+        for scheduled in self.schedules.iter_mut().flatten() {
+            scheduled.follow(frontier, now);
+        }
     }
 
     pub fn new(loaded: &LoadedContract, whole_input: bool, baselines: Baselines) -> Self {
@@ -83,6 +100,7 @@ impl Judge {
             readings: vec![Measurement::default(); loaded.objectives.len()],
             gaps: vec![None; loaded.objectives.len()],
             lapses: HashMap::new(),
+            schedules: loaded.objectives.iter().map(|it| Scheduled::of(it, &loaded.contract).map(Box::new)).collect(),
             whole_input,
             baselines,
             places,
@@ -214,10 +232,18 @@ impl Judge {
             let reading = &self.readings[place];
             let gap = &self.gaps[place];
             let learned = self.baselines.verdict(place, counts, health.frontier, health.outage.as_ref());
+            let scheduled = self.schedules[place].as_deref();
+            let opened_at = scheduled.and_then(Scheduled::opened_at);
+            let off_schedule =
+                scheduled.and_then(|it| off_schedule(it, objective, reading, learned.as_deref(), counts));
+            if off_schedule.is_some() || counts.memory.breaches.get(&objective.slo).copied() < opened_at {
+                forget_breach(counts, &objective.slo);
+            }
             let mut is_stuck = false;
             let mut is_met_so_far = false;
             let verdict = match (&objective.skipped, &reading.stopped) {
                 (Some(why), _) => Evaluation::without_value(Status::Skipped, why),
+                _ if let Some(why) = &off_schedule => Evaluation::without_value(Status::Skipped, why),
                 _ if objective.measure == Measure::Lag => Evaluation {
                     status: if held_for.is_some() { Status::Breached } else { health.status },
                     value: health.lag.map(time::seconds),
@@ -228,7 +254,10 @@ impl Judge {
                 _ => {
                     let verdict = match &learned {
                         Some(learned) => Evaluation::learned(learned),
-                        None => verdict(objective, reading, counts, health.frontier),
+                        None if objective.measure == Measure::NullShare => {
+                            null_rate_verdict(objective, reading, counts, health.frontier)
+                        }
+                        None => verdict(objective, reading, scheduled, counts, health.frontier),
                     };
                     let lapse = self.lapse(objective, counts, health.frontier);
                     let doubt = doubts.iter().find(|doubt| doubt.is_about(objective, verdict.status));
@@ -254,10 +283,12 @@ impl Judge {
                     }
                 }
             };
-            let blind = health
-                .blind
-                .as_ref()
-                .filter(|_| verdict.status != Status::Skipped && objective.measure != Measure::Lag);
+            // A frontier that lags behind may be outside the schedule when the present is not.
+            let is_never_judged =
+                objective.skipped.is_some() || (verdict.status == Status::Skipped && off_schedule.is_none());
+            let blind = health.blind.as_ref().filter(|_| !is_never_judged && objective.measure != Measure::Lag);
+            let verdict =
+                Evaluation { since: verdict.since.map(|since| since.max(opened_at.unwrap_or(since))), ..verdict };
             let status = if blind.is_some() { Status::Unknown } else { verdict.status };
             let breached_since = note_breach(counts, &objective.slo, &verdict, health.frontier.unwrap_or(now));
             slo_status.since = breached_since
@@ -274,15 +305,23 @@ impl Judge {
             slo_status.checked = reading.checked;
             slo_status.failed = reading.failed;
             slo_status.burn.clone_from(&reading.burn);
+            slo_status.is_low = reading.is_low;
+            slo_status.stretch = scheduled.and_then(Scheduled::stretch);
+            slo_status.has_only_earlier_failures = opened_at.is_some() && {
+                let last_failure = counts.last_at(&Counter::FailedOnSchedule(objective.slo.clone()));
+                last_failure.is_some() && last_failure < opened_at
+            };
             slo_status.is_stuck = is_stuck && blind.is_none();
             slo_status.is_met_so_far = is_met_so_far && (blind.is_none() || health.catching_up);
             if let Some(learned) = learned {
                 slo_status.is_learning = learned.is_learning && status == Status::Unknown && blind.is_none();
                 slo_status.is_mild = learned.is_mild;
+                slo_status.is_low =
+                    learned.baselines.iter().any(|it| it.reading.surprise.is_some_and(|it| !it.is_high));
                 slo_status.baselines.clone_from(&learned.baselines);
             }
-            if is_met_so_far && counts.memory.breaches.contains_key(&slo_status.objective.slo) {
-                Arc::make_mut(counts).memory.breaches.remove(&slo_status.objective.slo);
+            if is_met_so_far {
+                forget_breach(counts, &slo_status.objective.slo);
             }
         }
     }
@@ -317,6 +356,33 @@ impl Evaluation {
     }
 }
 
+/// Why its schedule keeps an objective from being judged now, if it does.
+fn off_schedule(
+    scheduled: &Scheduled,
+    objective: &Objective,
+    reading: &Measurement,
+    learned: Option<&Verdict>,
+    counts: &ContractCounts,
+) -> Option<String> {
+    let Some(opened_at) = scheduled.opened_at() else { return scheduled.why_closed() };
+    let is_new = counts.memory.breaches.get(&objective.slo).is_none_or(|since| *since < opened_at);
+    match learned {
+        Some(learned) if learned.status == Status::Breached && is_new => {
+            scheduled.why_left_over(learned, counts.last_arrival())
+        }
+        Some(_) => None,
+        // Too many messages are too many in any part of a window.
+        None if objective.measure == Measure::Messages && reading.needs == 0 => None,
+        None => scheduled.why_too_early(),
+    }
+}
+
+fn forget_breach(counts: &mut Arc<ContractCounts>, slo: &str) {
+    if counts.memory.breaches.contains_key(slo) {
+        Arc::make_mut(counts).memory.breaches.remove(slo);
+    }
+}
+
 /// Gives when the breach began, if there is one. That stays while its first violations leave the window.
 fn note_breach(counts: &mut Arc<ContractCounts>, slo: &str, verdict: &Evaluation, at: Micros) -> Option<Micros> {
     match (verdict.status, counts.memory.breaches.get(slo).copied()) {
@@ -332,9 +398,31 @@ fn note_breach(counts: &mut Arc<ContractCounts>, slo: &str, verdict: &Evaluation
     }
 }
 
+fn null_rate_verdict(
+    objective: &Objective,
+    reading: &Measurement,
+    counts: &mut Arc<ContractCounts>,
+    frontier: Option<Micros>,
+) -> Evaluation {
+    let exact = verdict(objective, reading, None, counts, frontier);
+    let Some(is_met) = reading.met else { return exact };
+    let window = NullWindow { messages: reading.checked, nulls: reading.failed, is_met, first_null: reading.since };
+    match null_rate::excess(objective, &window, counts, frontier) {
+        Excess::Unproven => Evaluation { status: Status::Ok, reason: None, ..exact },
+        Excess::InWindow { since } => Evaluation { since, ..exact },
+        Excess::InRun { since, share, counts } => Evaluation {
+            status: Status::Breached,
+            value: Some(share),
+            since,
+            reason: Some(format!("{counts} ({})", percent(share))),
+        },
+    }
+}
+
 fn verdict(
     objective: &Objective,
     reading: &Measurement,
+    scheduled: Option<&Scheduled>,
     counts: &ContractCounts,
     frontier: Option<Micros>,
 ) -> Evaluation {
@@ -342,7 +430,9 @@ fn verdict(
         let Some((due_at, frontier)) = due_at.zip(frontier) else {
             return Evaluation::without_value(Status::Unknown, "no event time has been read");
         };
+        let due_at = scheduled.map_or(due_at, |scheduled| scheduled.due_at(due_at));
         let age = counts.age(Some(frontier));
+        let open_for = scheduled.and_then(Scheduled::opened_at).map_or(Micros::MAX, |opened_at| frontier - opened_at);
         let what = if counts.last_event_time().is_some() {
             "the newest event is"
         } else {
@@ -353,7 +443,7 @@ fn verdict(
         });
         return Evaluation {
             status: if reason.is_some() { Status::Breached } else { Status::Ok },
-            value: age.map(time::seconds),
+            value: age.map(|age| time::seconds(age.min(open_for))),
             since: Some(due_at),
             reason,
         };

@@ -2,4 +2,6 @@
 
 pub mod doubt;
 pub mod judge;
+mod null_rate;
+mod schedule;
 pub mod source;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use stipule_decode::Micros;
-use stipule_rules::{Contract, Objective, Severity};
+use stipule_rules::{Contract, Objective, Severity, Stretch};
 
 use super::Baseline;
 
@@ -90,6 +90,12 @@ pub struct ObjectiveStatus {
     /// It is breached by a surprise that is no outage, and so is a warning at most.
     pub is_mild: bool,
     pub baselines: Arc<[Baseline]>,
+    /// A count or a total is breached because it is too small.
+    pub is_low: bool,
+    /// That of its schedule in which it was judged.
+    pub stretch: Option<Stretch>,
+    /// Nothing has failed since its schedule opened, so what its windows hold opens no incident.
+    pub has_only_earlier_failures: bool,
 }
 
 impl ObjectiveStatus {
@@ -112,6 +118,9 @@ impl ObjectiveStatus {
             is_learning: false,
             is_mild: false,
             baselines: Arc::default(),
+            is_low: false,
+            stretch: None,
+            has_only_earlier_failures: false,
         }
     }
 

@@ -120,7 +120,7 @@ pub enum Role {
     /// Its part of `monitor.deprecated_fields`.
     Deprecated,
     /// For each of these objectives: `slo`, and some of `value`, `met`, `checked`, `failed`, `since`, `due_at` (after
-    /// which it is breached), `needs_seconds` (how much must have been read) and `detail`.
+    /// which it is breached), `needs_seconds` (how much must have been read), `is_low` and `detail`.
     Objectives(Vec<String>),
     /// For each objective with a budget and each length of window: `slo`, `seconds`, `checked` and `failed`.
     Budget,

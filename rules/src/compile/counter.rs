@@ -36,6 +36,11 @@ pub enum Counter {
     /// The messages that a rule or objective has judged, if it selects only some.
     #[strum(to_string = ":checked {0}")]
     Checked(String),
+    /// The messages that a share has judged within its schedule, and those of them that fail.
+    #[strum(to_string = ":on schedule {0}")]
+    CheckedOnSchedule(String),
+    #[strum(to_string = ":failed on schedule {0}")]
+    FailedOnSchedule(String),
     /// The messages that fail an objective which is no rule.
     #[strum(to_string = ":{0}")]
     Failed(String),
@@ -64,13 +69,21 @@ impl Counter {
             _ if let Some(version) = name.strip_prefix("version ") => Self::Version(version.into()),
             _ if let Some(id) = name.strip_prefix("before ") => Self::Before(id.into()),
             _ if let Some(id) = name.strip_prefix("checked ") => Self::Checked(id.into()),
+            _ if let Some(id) = name.strip_prefix("on schedule ") => Self::CheckedOnSchedule(id.into()),
+            _ if let Some(id) = name.strip_prefix("failed on schedule ") => Self::FailedOnSchedule(id.into()),
             slo => Self::Failed(slo.into()),
         }
     }
 
     /// The counters that belong to one rule or objective alone, besides [`Self::Rule`].
     pub fn owned_by(id: &str) -> Vec<Self> {
-        let mut own = vec![Self::Failed(id.into()), Self::Checked(id.into()), Self::Before(id.into())];
+        let mut own = vec![
+            Self::Failed(id.into()),
+            Self::Checked(id.into()),
+            Self::Before(id.into()),
+            Self::CheckedOnSchedule(id.into()),
+            Self::FailedOnSchedule(id.into()),
+        ];
         // A rule may be named like a counter that all rules share, as `decode` is.
         own.retain(|counter| Self::parse(&counter.to_string()) == *counter);
         own

@@ -68,9 +68,10 @@ impl Compiler<'_> {
         }
         let counts = Sql::union_all([self.counted_in_batches()].into_iter().chain(late).collect());
         self.shared("counts", Role::Step, counts).stage = Stage::Counting;
+        self.count_on_schedule();
         let totals = sql!(
             "SELECT counter, sum(messages) AS messages, min(first_at) AS first_at, max(last_at) AS last_at, max(newest_event) AS newest_event\nFROM {}\nGROUP BY counter",
-            self.named(":counts"),
+            self.all_counts(),
         );
         self.shared("totals", Role::Totals, totals);
         self.by_minute();

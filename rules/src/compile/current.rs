@@ -6,6 +6,7 @@ use serde_json::json;
 use sqlparser::ast::{Expr, Query, With};
 
 use super::judge::shown;
+use super::schedule::is_within;
 use super::shares::exactly;
 use super::{CompiledRule, CompiledView, Compiler, Role, check, identity, refusal, slice_of, within};
 use crate::sql::parse;
@@ -96,12 +97,16 @@ impl Compiler<'_> {
         let aggregates = check::parts([condition], check::is_aggregate);
         // What the aggregates are held against is a threshold.
         let reads = identity::reads_in_any_order(self.contract, &self.fields_in(filter.into_iter().chain(&aggregates)));
-        let holds = json!([
+        let mut holds = json!([
             Vec::from_iter(aggregates.iter().map(Expr::to_string)),
             filter.map(Expr::to_string),
             Vec::from_iter(by.iter().map(|(name, _)| name)),
             window.as_millis().to_string(),
         ]);
+        let schedule = self.schedule(&compiled.alerting);
+        if let Some(schedule) = &schedule {
+            holds = json!([holds, schedule.to_string()]);
+        }
         compiled.identity = identity::identity("window", reads, holds);
         if self.contract.source.envelope == Envelope::None {
             compiled.past = self.own_past(&format!("/{}/groups", rule.name), window + slice_of(window, 60));
@@ -110,6 +115,7 @@ impl Compiler<'_> {
             by.iter().cloned().chain(aggregates.iter().map(|aggregate| (aggregate.to_string(), Sql::of(aggregate)))),
         );
         let conditions = filter.map(|filter| sql!("({})", Sql::of(filter))).into_iter().chain(self.recent(window));
+        let conditions = conditions.chain(schedule.map(|schedule| is_within(&schedule, &self.metadata("_arrived_at"))));
         let keys = Sql::join(", ", by.iter().map(|(_, key)| key.clone()));
         let groups = sql!(
             "SELECT breaks({0}) AS fails, error_of({0}) AS error,\n  {1} AS observed\nFROM {2}{3}{4}\nHAVING count(*) >= {5}",
@@ -130,6 +136,7 @@ impl Compiler<'_> {
         // Like a minimum volume, a total is not too small until its whole window has been read.
         let needs = (!self.horizon.whole_input && check::has(condition, check::wants_a_least_total))
             .then(|| sql!(",\n  CASE WHEN failed > 0 THEN {} END AS needs_seconds", Sql::number(window.as_secs())));
+        let whole_window = needs.as_ref().map(|_| window);
         // A group that cannot be evaluated is neither passed nor failed.
         let objective = sql!(
             "checked, failed, CAST(checked - failed AS DOUBLE) / nullif(checked, 0) AS value,\n  \
@@ -141,7 +148,9 @@ impl Compiler<'_> {
         let source = sql!("{}\nWHERE fails AND error IS NULL", groups);
         let window = (!self.horizon.whole_input).then_some(window);
         let parts = [sql!("observed"), source, objective];
-        self.add_current_rule(compiled, parts, Measure::PassingShare, threshold.ratio(), &rule.place).window = window;
+        let objective = self.add_current_rule(compiled, parts, Measure::PassingShare, threshold.ratio(), &rule.place);
+        objective.window = window;
+        objective.whole_window = whole_window;
     }
 
     pub(super) fn query_rule(&mut self, rule: &Rule, text: &str, windowed: bool) -> Result<(), Mistake> {
@@ -149,6 +158,7 @@ impl Compiler<'_> {
             .map_err(|fault| refusal(rule, fault, "write one SELECT, each row of which is a violation"))?;
         let written = query.to_string();
         let recent = self.recent(self.contract.window()).filter(|_| windowed);
+        let whole_window = recent.as_ref().map(|_| self.contract.window());
         if recent.is_some() || self.versions.len() > 1 {
             let narrowed = sql!(
                 "WITH {} AS (SELECT * FROM {}{}) SELECT 1",
@@ -176,7 +186,7 @@ impl Compiler<'_> {
             view.identity = Some(identity::identity("query", json!([]), json!([written, window])));
         }
         let rows = view.reference();
-        self.no_rows(compiled, sql!("shown()"), rows, &rule.place);
+        self.no_rows(compiled, sql!("shown()"), rows, &rule.place).whole_window = whole_window;
         Ok(())
     }
 
@@ -202,12 +212,12 @@ impl Compiler<'_> {
         self.no_rows(rule, sql!("observed"), rows, place);
     }
 
-    fn no_rows(&mut self, rule: CompiledRule, observed: Sql, rows: Sql, place: &Place) {
+    fn no_rows(&mut self, rule: CompiledRule, observed: Sql, rows: Sql, place: &Place) -> &mut Objective {
         let violations = self.named(&format!("/{}", rule.id));
         let objective = sql!(
             "count(*) AS failed, CAST(count(*) AS DOUBLE) AS value, count(*) = 0 AS met, min(observed) AS detail\nFROM {}",
             violations
         );
-        self.add_current_rule(rule, [observed, rows, objective], Measure::Rows, 0.0, place);
+        self.add_current_rule(rule, [observed, rows, objective], Measure::Rows, 0.0, place)
     }
 }

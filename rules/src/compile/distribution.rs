@@ -80,6 +80,6 @@ impl Compiler<'_> {
         let objective =
             sql!("psi AS value, coalesce(psi <= {}, TRUE) AS met, {} AS needs_seconds\nFROM {}", limit, needs, shift);
         let violations = [sql!("shown('psi', round(psi, 3))"), sql!("{}\nWHERE psi > {}", shift, limit), objective];
-        self.add_current_rule(compiled, violations, Measure::Shift, max_psi, &rule.place);
+        self.add_current_rule(compiled, violations, Measure::Shift, max_psi, &rule.place).whole_window = Some(window);
     }
 }

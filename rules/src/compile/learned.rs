@@ -64,7 +64,7 @@ impl Compiler<'_> {
 
     pub(super) fn learned_null_rate(&mut self, path: &str, field: &Field, sensitivity: Sensitivity) {
         let slo = format!("{path}.null_rate");
-        let own = Alerting::default();
+        let own = field.null_rate_keys.as_deref().cloned().unwrap_or_default();
         let mut objective = self.objective(&slo, Measure::NullShare, &self.alerting(&slo, &own), Severity::Warning);
         objective.promise = format!("{path} is NULL no more often than is usual");
         objective.fields = vec![path.into()];
@@ -78,7 +78,8 @@ impl Compiler<'_> {
             }
             None => objective.skipped = Some("its field lies inside an array or map".into()),
         }
-        self.add_learned(objective, &own, (Observed::Nulls { column, min_rows: None }, sensitivity, identity));
+        let min_rows = objective.min_rows;
+        self.add_learned(objective, &own, (Observed::Nulls { column, min_rows }, sensitivity, identity));
     }
 
     pub(super) fn learned_rule(&mut self, rule: &Rule, learned: &LearnedRule) -> Result<(), Mistake> {
@@ -123,7 +124,11 @@ impl Compiler<'_> {
         self.step(&compiled, "", query, &rule.place).role = Role::Periods(rule.name.clone());
 
         let kind = check::kind_of_aggregate(&aggregate);
-        let min_rows = learned.min_rows.unwrap_or(if kind == AggregateKind::Total { 0 } else { AVERAGE_ROWS });
+        let min_rows = self.min_rows(rule, learned.min_rows).unwrap_or(if kind == AggregateKind::Total {
+            0
+        } else {
+            AVERAGE_ROWS
+        });
         let observed = Observed::Aggregate { text: aggregate.to_string(), period, kind, min_rows };
         let objective = Objective { window: Some(period), ..self.objective_of(&compiled, Measure::Aggregate, None) };
         self.add_learned(objective, &rule.alerting, (observed, learned.sensitivity, compiled.identity.clone()));

@@ -6,11 +6,12 @@ use chrono::NaiveTime;
 use serde_json::json;
 
 use super::constraints::column;
+use super::schedule::is_within;
 use super::shares::exactly;
 use super::{Compiler, Counter, NEEDS_CLOCK, Role, identity, metadata, slice_of, within};
 use crate::sql::{Sql, sql};
 use crate::{
-    Alerting, Freshness, Latency, Measure, NullRate, Objective, Observed, Severity, Volume, VolumeBounds,
+    Alerting, Freshness, Latency, Measure, Mistake, NullRate, Objective, Observed, Severity, Volume, VolumeBounds,
     describe_duration,
 };
 
@@ -40,8 +41,12 @@ impl Compiler<'_> {
             };
             let slo = format!("{path}.null_rate");
             let promise = format!("{path} is NULL in at most {rate} of messages");
-            let objective =
-                self.objective(&slo, Measure::NullShare, &self.alerting(&slo, &Alerting::default()), Severity::Warning);
+            let keys = self.alerting(&slo, &field.null_rate_keys.as_deref().cloned().unwrap_or_default());
+            if keys.threshold.is_some() {
+                let warning = Mistake::warning(&field.place, format!("the `threshold` of `{slo}` has no effect"));
+                self.out.mistakes.push(warning.with_hint("its limit is `max_null_rate`"));
+            }
+            let objective = self.objective(&slo, Measure::NullShare, &keys, Severity::Warning);
             let mut objective =
                 Objective { target: Some(rate.ratio()), promise, fields: vec![path.clone()], ..objective };
             match self.column(&path) {
@@ -146,7 +151,9 @@ impl Compiler<'_> {
         let promise = format!("the message count per {} is {}", describe_duration(per), bounds.bounds());
         let objective =
             self.level(slo, Measure::Messages, min.or(max).map(|count| count as f64), promise, &stated.alerting);
-        self.out.objectives.push(Objective { window: Some(per), skipped: self.timeless(), ..objective });
+        let on_schedule = objective.schedule.as_ref().map(|schedule| is_within(schedule, &sql!("second")));
+        let whole_window = (min.is_some() || baseline.is_some()).then_some(per);
+        self.out.objectives.push(Objective { window: Some(per), whole_window, skipped: self.timeless(), ..objective });
         if self.timeless().is_some() {
             return;
         }
@@ -156,7 +163,7 @@ impl Compiler<'_> {
                 "SELECT {} AS day, coalesce(sum(messages), 0) AS messages\nFROM {}{}",
                 Sql::number(day),
                 self.named(":counts"),
-                Sql::filter([counted, during])
+                Sql::filter([counted, during].into_iter().chain(on_schedule.clone()))
             )
         };
         let days = baseline.map_or(0, |(_, length)| length.div_duration_f64(DAY).ceil() as u32);
@@ -183,18 +190,23 @@ impl Compiler<'_> {
             conditions.push(sql!("messages <= {}", Sql::number(max)));
         }
         if let Some((share, _)) = baseline {
-            conditions.push(sql!("(usual = 0 OR abs(messages - usual) <= {} * usual)", exactly(share)));
+            conditions.push(sql!("(coalesce(usual, 0) = 0 OR abs(messages - usual) <= {} * usual)", exactly(share)));
         }
         // Too many messages are too many however little has been read.
         let needs = Sql::number(if min.is_none() && days == 0 { 0 } else { (DAY * days + per).as_secs() });
         let needs = max
             .map_or(needs.clone(), |max| sql!("CASE WHEN messages > {} THEN 0 ELSE {} END", Sql::number(max), needs));
+        // A day on which the schedule was closed at this time has no count.
+        let is_usual = if on_schedule.is_some() { sql!("day > 0 AND messages > 0") } else { sql!("day > 0") };
         let query = sql!(
             "SELECT 'sla.volume' AS slo, CAST(messages AS DOUBLE) AS value, {} AS met, {} AS needs_seconds,\n  \
+             messages < greatest({}, usual) AS is_low,\n  \
              'the median of the same time on the days before is ' || shown(CAST(usual AS BIGINT)) AS detail\nFROM (\n\
-             SELECT max(messages) FILTER (WHERE day = 0) AS messages, median(CAST(messages AS DECIMAL(20, 1))) FILTER (WHERE day > 0) AS usual\nFROM {}\n)",
+             SELECT max(messages) FILTER (WHERE day = 0) AS messages, median(CAST(messages AS DECIMAL(20, 1))) FILTER (WHERE {}) AS usual\nFROM {}\n)",
             Sql::join(" AND ", conditions),
             needs,
+            Sql::number(min.unwrap_or(0)),
+            is_usual,
             self.named(":volumes"),
         );
         self.view(":volume", Role::Objectives(vec![slo.into()]), query).place = stated.place.clone();

@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 
 use super::Compiler;
-use crate::{Contract, Measure, Mistake, Mode, Objective, Place, Severity, suggest};
+use crate::{CheckKind, Contract, Measure, Mistake, Mode, Objective, Place, Severity, suggest};
 
 impl Compiler<'_> {
     pub(super) fn find_mistakes(&mut self) {
         self.check_ids();
         self.check_event_time();
         self.check_budgets();
+        self.check_min_rows();
         self.check_oncall();
     }
 
@@ -73,6 +74,18 @@ impl Compiler<'_> {
         }
     }
 
+    fn check_min_rows(&mut self) {
+        for (slo, _, place) in self.contract.overrides.iter().filter(|(_, keys, _)| keys.min_rows.is_some()) {
+            let Some(objective) = self.out.objectives.iter().find(|objective| objective.slo == *slo) else { continue };
+            let kind = self.out.rules.iter().find(|rule| rule.id == *slo).map(|rule| rule.kind);
+            let has_groups = matches!(kind, Some(CheckKind::Window | CheckKind::Distribution | CheckKind::Learned));
+            if !has_groups && objective.measure != Measure::NullShare {
+                let hint = "it is for null rates and for rules that aggregate; a share has `min_violations`";
+                self.mistake(place, format!("`{slo}` has no `min_rows`"), hint);
+            }
+        }
+    }
+
     fn check_oncall(&mut self) {
         let contract = self.contract;
         let has_critical = self
@@ -106,8 +119,12 @@ pub(super) fn place_of<'a>(contract: &'a Contract, slo: &str) -> &'a Place {
         "sla.volume" => sla.volume.as_ref().map(|stated| &stated.place),
         _ => contract.rules.iter().find(|rule| rule.name == slo).map(|rule| &rule.place),
     };
-    let over = contract.overrides.iter().find(|(id, alerting, _)| id == slo && alerting.budget.is_some());
-    over.map(|(.., place)| place).or(stated).unwrap_or(&contract.place)
+    let field = slo.strip_suffix(".null_rate").and_then(|path| contract.field(path)).map(|field| &field.place);
+    let over = contract
+        .overrides
+        .iter()
+        .find(|(id, alerting, _)| id == slo && (alerting.budget.is_some() || !alerting.during.is_empty()));
+    over.map(|(.., place)| place).or(stated).or(field).unwrap_or(&contract.place)
 }
 
 fn budget_mistake(objective: &Objective, judges_no_messages: bool, place: &Place) -> Option<Mistake> {

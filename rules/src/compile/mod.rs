@@ -20,6 +20,7 @@ mod named;
 mod objectives;
 mod references;
 mod rows;
+mod schedule;
 mod shares;
 mod unique;
 mod versions;
@@ -82,6 +83,7 @@ pub fn compile(contract: &Contract, loaded: &[&Contract], horizon: Horizon) -> C
     compiler.volume();
     compiler.observations();
     compiler.remaining_objectives();
+    compiler.settle_schedules();
     compiler.find_mistakes();
     compiler.out.rules.shrink_to_fit();
     compiler.out.objectives.shrink_to_fit();
@@ -104,6 +106,7 @@ struct Compiler<'a> {
     /// Queries for the messages that some further counter counts.
     marks: Vec<Sql>,
     shares: Vec<shares::ShareOf>,
+    has_scheduled_counts: bool,
     /// The columns of the view of NULLs, each with the identity of what it counts.
     null_counts: Vec<(Sql, String)>,
 }
@@ -142,6 +145,7 @@ impl<'a> Compiler<'a> {
             late: Vec::new(),
             marks: Vec::new(),
             shares: Vec::new(),
+            has_scheduled_counts: false,
             null_counts: Vec::new(),
         }
     }
@@ -225,17 +229,12 @@ impl<'a> Compiler<'a> {
 
     /// The keys of an objective: those under `overrides`, else its own.
     fn alerting(&self, id: &str, own: &Alerting) -> Alerting {
-        let Some(over) = self.overrides.get(id) else { return own.clone() };
-        Alerting {
-            severity: over.severity.or(own.severity),
-            threshold: over.threshold.or(own.threshold),
-            runbook: over.runbook.clone().or_else(|| own.runbook.clone()),
-            open_after: over.open_after.or(own.open_after),
-            resolve_after: over.resolve_after.or(own.resolve_after),
-            escalate_after: over.escalate_after.or(own.escalate_after),
-            min_violations: over.min_violations.or(own.min_violations),
-            budget: over.budget.or(own.budget),
-        }
+        self.overrides.get(id).map_or_else(|| own.clone(), |over| own.under(over))
+    }
+
+    /// That under `overrides`, else the rule's own.
+    fn min_rows(&self, rule: &Rule, own: Option<u64>) -> Option<u64> {
+        self.alerting(&rule.name, &rule.alerting).min_rows.or(own)
     }
 
     /// The last `length` of its own messages, for the view `CONTRACT` + `suffix`.

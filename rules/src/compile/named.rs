@@ -21,7 +21,7 @@ impl Compiler<'_> {
             RuleKind::Query { query, windowed } => self.query_rule(rule, query, *windowed)?,
             RuleKind::Distribution { field, max_psi, baseline, window, min_rows } => {
                 let window = window.unwrap_or(self.contract.window());
-                self.distribution(rule, field, *max_psi, window, *baseline, *min_rows);
+                self.distribution(rule, field, *max_psi, window, *baseline, self.min_rows(rule, *min_rows));
             }
             RuleKind::Unique { fields, within } => {
                 self.unique(&rule.name, fields, *within, &rule.alerting, &rule.place)
@@ -81,7 +81,7 @@ impl Compiler<'_> {
                 filter.as_ref(),
                 &by,
                 window.unwrap_or(self.contract.window()),
-                min_rows.unwrap_or(1),
+                self.min_rows(rule, min_rows).unwrap_or(1),
             );
             return Ok(());
         }

@@ -20,6 +20,8 @@ impl Compiler<'_> {
             escalate_after: alerting.escalate_after,
             min_violations: alerting.min_violations.unwrap_or(0),
             budget: alerting.budget,
+            schedule: self.schedule(alerting),
+            min_rows: alerting.min_rows,
             ..defaults
         }
     }

@@ -28,7 +28,9 @@ fn terms<'a>(shares: impl Iterator<Item = &'a ShareOf>) -> Sql {
     for share in shares {
         let before = Counter::Before(share.slo.clone());
         let checked = share.checked.iter().map(|counter| (counter, 1));
-        for (counter, sign) in checked.chain([(&before, -1), (&share.failed, 0)]) {
+        // The counters of a schedule begin together.
+        let earlier = (!matches!(share.failed, Counter::FailedOnSchedule(_))).then_some((&before, -1));
+        for (counter, sign) in checked.chain(earlier).chain([(&share.failed, 0)]) {
             let slo = Sql::text(&share.slo);
             let threshold = exactly(share.threshold);
             rows.push(sql!("({}, {}, {}, {})", slo, threshold, counter.sql(), Sql::number(sign)));
@@ -62,8 +64,7 @@ impl Compiler<'_> {
     fn window(&mut self, suffix: &str, kind: &str, columns: &Sql, length: Duration) {
         let slice = slice_of(length, 60);
         let recent = within(&sql!("second"), length, slice);
-        let query =
-            sql!("SELECT counter, {}\nFROM {}\nWHERE {}\nGROUP BY counter", columns, self.named(":counts"), recent);
+        let query = sql!("SELECT counter, {}\nFROM {}\nWHERE {}\nGROUP BY counter", columns, self.all_counts(), recent);
         self.lasting(suffix, Role::Counts, query, identity::of_kind(kind)).span = Some(length + slice);
     }
 

@@ -7,9 +7,10 @@ use chrono::DateTime;
 use serde_json::Value;
 
 use super::change::{ChangeKind, Effect, SubjectChanges};
+use super::levels::compare_alerting;
 use super::number::Number;
 
-use crate::{Bound, Field, FieldType, NullRate, describe_duration};
+use crate::{Bound, Field, FieldType, NullRate, Share, describe_duration};
 
 /// A list in a message shows no more values than this.
 const MAX_LISTED: usize = 10;
@@ -143,6 +144,10 @@ fn compare_bounds(old: &Field, new: &Field, about: &mut SubjectChanges) {
     });
     let effect = effect.map(|effect| if effect == Effect::Narrows { Effect::Adds } else { Effect::Withdraws });
     about.moved(ChangeKind::ServiceLevel, effect, "max_null_rate", old.max_null_rate, new.max_null_rate);
+    if old.max_null_rate.is_some() && new.max_null_rate.is_some() {
+        let [before, after] = [old, new].map(|field| field.null_rate_keys.as_deref().cloned().unwrap_or_default());
+        compare_alerting(&before, &after, Share::ALL, about);
+    }
 }
 
 fn compare_keys(old: &Field, new: &Field, about: &mut SubjectChanges) {

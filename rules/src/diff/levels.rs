@@ -12,7 +12,13 @@ pub(super) fn compare_alerting(old: &Alerting, new: &Alerting, usual: Share, abo
     let before = old.threshold.unwrap_or(usual);
     let after = new.threshold.unwrap_or(usual);
     level(about, "the threshold", Some(before), Some(after), after < before);
-    let rest = |alerting: &Alerting| Alerting { threshold: None, ..alerting.clone() };
+    let rest = |alerting: &Alerting| Alerting {
+        threshold: None,
+        during: Vec::new(),
+        except: Vec::new(),
+        min_rows: None,
+        ..alerting.clone()
+    };
     about.described("how it alerts", &rest(old), &rest(new));
 }
 

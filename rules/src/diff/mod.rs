@@ -10,6 +10,7 @@ mod levels;
 mod notice;
 mod number;
 mod promise;
+mod schedule;
 mod version;
 
 use std::path::Path;

@@ -7,13 +7,14 @@ use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::change::{ChangeKind, Changes, Effect, SubjectChanges};
 use super::levels::{self, compare_alerting, is_stronger, level};
-use super::{constraint, format};
+use super::{constraint, format, schedule};
 use crate::{Contract, Origin, Rule, RuleKind, Share, Skipped};
 
 pub(super) fn compare(old: &Contract, new: &Contract, changes: &mut Changes) {
     compare_source(old, new, changes);
     compare_rules(old, new, changes);
     levels::compare(old, new, changes);
+    schedule::compare(old, new, changes);
     compare_lists(old, new, changes);
     let about = &mut changes.about("contract", &new.place);
     for (key, before, after) in [

@@ -9,7 +9,7 @@ use std::time::Duration;
 use chrono::NaiveDate;
 use serde::Serialize;
 
-use crate::{Alerting, Field, Place, Rule, Sla, UnknownFields};
+use crate::{Alerting, Field, Place, Rule, Schedule, Sla, UnknownFields};
 
 /// What a stream's producer promises.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -62,6 +62,42 @@ impl Contract {
 
     pub fn timezone(&self) -> chrono_tz::Tz {
         self.sla.timezone.unwrap_or(chrono_tz::UTC)
+    }
+
+    /// By id: the keys that stand beside each service level, rule and null rate.
+    pub(crate) fn own_keys(&self) -> BTreeMap<String, Alerting> {
+        let sla = &self.sla;
+        let levels = [
+            ("sla.freshness", sla.freshness.as_ref().map(|stated| &stated.alerting)),
+            ("sla.latency", sla.latency.as_ref().map(|stated| &stated.alerting)),
+            ("sla.volume", sla.volume.as_ref().map(|stated| &stated.alerting)),
+            ("sla.completeness", sla.completeness.as_ref().map(|stated| &stated.alerting)),
+            ("sla.uniqueness", sla.uniqueness.as_ref().map(|stated| &stated.alerting)),
+            ("sla.validity", sla.validity.as_ref().map(|stated| &stated.alerting)),
+        ];
+        let mut all: BTreeMap<_, _> =
+            levels.into_iter().filter_map(|(slo, keys)| Some((slo.to_owned(), keys?.clone()))).collect();
+        all.extend(self.rules.iter().map(|rule| (rule.name.clone(), rule.alerting.clone())));
+        for (path, field) in self.all_fields().into_iter().filter(|(_, field)| field.max_null_rate.is_some()) {
+            all.insert(format!("{path}.null_rate"), field.null_rate_keys.as_deref().cloned().unwrap_or_default());
+        }
+        all
+    }
+
+    /// The same, with the overrides of any objective applied.
+    pub(crate) fn objective_keys(&self) -> BTreeMap<String, Alerting> {
+        let mut all = self.own_keys();
+        for (slo, over, _) in &self.overrides {
+            let keys = all.entry(slo.clone()).or_default();
+            *keys = keys.under(over);
+        }
+        all
+    }
+
+    /// By the id of each objective that has one.
+    pub(crate) fn schedules(&self) -> Vec<(String, Schedule)> {
+        let all = self.objective_keys().into_iter();
+        all.filter_map(|(slo, keys)| Some((slo, keys.schedule(self.timezone())?))).collect()
     }
 
     pub fn window(&self) -> Duration {

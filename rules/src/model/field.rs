@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::NaiveDate;
 use chrono_tz::Tz;
 
-use crate::{DatabaseType, NullRate, Place};
+use crate::{Alerting, DatabaseType, NullRate, Place};
 
 /// One declared field. The items of an array and the values of a map are fields with an empty name.
 ///
@@ -47,6 +47,8 @@ pub struct Field {
     pub unique: Option<Duration>,
     pub references: Option<Reference>,
     pub(crate) max_null_rate: Option<NullRate>,
+    /// The keys of that objective, if it has any.
+    pub(crate) null_rate_keys: Option<Box<Alerting>>,
 
     pub description: Option<String>,
     pub unit: Option<String>,

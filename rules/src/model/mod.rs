@@ -10,3 +10,4 @@ pub(crate) mod number;
 pub(crate) mod objective;
 pub(crate) mod path;
 pub(crate) mod pii;
+pub(crate) mod schedule;

@@ -1,13 +1,14 @@
 //! What a contract promises beyond its fields: rules, service levels, and how a breach is told.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::NaiveTime;
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
-use crate::{LearnedRule, Learning, Place, Sensitivity, Share, describe_duration};
+use crate::{Dates, Hours, LearnedRule, Learning, Place, Schedule, Sensitivity, Share, describe_duration};
 
 #[derive(
     Clone,
@@ -54,9 +55,35 @@ pub struct Alerting {
     pub(crate) min_violations: Option<u64>,
     /// The period of the error budget, which turns on burn-rate alerts.
     pub(crate) budget: Option<Duration>,
+    pub(crate) during: Vec<Hours>,
+    pub(crate) except: Vec<Dates>,
+    /// Of a null rate, or in the place of a rule's own.
+    pub(crate) min_rows: Option<u64>,
 }
 
 impl Alerting {
+    /// These keys, with those of an override in their place.
+    pub(crate) fn under(&self, over: &Self) -> Self {
+        Self {
+            severity: over.severity.or(self.severity),
+            threshold: over.threshold.or(self.threshold),
+            runbook: over.runbook.clone().or_else(|| self.runbook.clone()),
+            open_after: over.open_after.or(self.open_after),
+            resolve_after: over.resolve_after.or(self.resolve_after),
+            escalate_after: over.escalate_after.or(self.escalate_after),
+            min_violations: over.min_violations.or(self.min_violations),
+            budget: over.budget.or(self.budget),
+            during: if over.during.is_empty() { self.during.clone() } else { over.during.clone() },
+            except: if over.except.is_empty() { self.except.clone() } else { over.except.clone() },
+            min_rows: over.min_rows.or(self.min_rows),
+        }
+    }
+
+    pub(crate) fn schedule(&self, zone: Tz) -> Option<Schedule> {
+        let is_stated = !self.during.is_empty() || !self.except.is_empty();
+        is_stated.then(|| Schedule { during: self.during.clone(), except: self.except.clone(), zone })
+    }
+
     /// Whether a single failure breaches a rule with these keys.
     pub(crate) fn allows_no_failure(&self) -> bool {
         self.threshold.is_none_or(|share| share == Share::ALL)
@@ -265,6 +292,12 @@ pub struct Objective {
     /// Why it is never judged.
     pub skipped: Option<String>,
     pub learning: Option<Learning>,
+    /// When it is judged, unless that is always.
+    pub schedule: Option<Arc<Schedule>>,
+    /// The length of a window that tells nothing unless all of it lies within the schedule.
+    pub whole_window: Option<Duration>,
+    /// A null rate is met while its window holds fewer messages.
+    pub min_rows: Option<u64>,
 }
 
 /// What an objective's value is.
@@ -328,6 +361,9 @@ impl Objective {
             budget: None,
             skipped: None,
             learning: None,
+            schedule: None,
+            whole_window: None,
+            min_rows: None,
         }
     }
 

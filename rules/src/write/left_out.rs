@@ -8,6 +8,8 @@ use crate::{Contract, Field, FieldType, LoadOptions, MemoryFiles, UnknownFields,
 
 pub(super) struct LeftOut {
     promised: Vec<String>,
+    /// The objectives that have a schedule.
+    scheduled: Vec<String>,
     kept: HashSet<String>,
     notes: Vec<String>,
 }
@@ -45,7 +47,8 @@ impl LeftOut {
             .chain(of_contract.into_iter().filter(|(_, has)| *has).map(|(id, _)| id.to_owned()))
             .chain(contract.skipped.iter().map(|skipped| skipped.slo.clone()))
             .chain(contract.views.iter().map(|view| format!("view {}", view.name)));
-        Self { promised: promised.collect(), kept: HashSet::new(), notes: Vec::new() }
+        let scheduled = contract.schedules().into_iter().map(|(slo, _)| slo).collect();
+        Self { promised: promised.collect(), scheduled, kept: HashSet::new(), notes: Vec::new() }
     }
 
     /// Records that the rule or objective of this id is expressed.
@@ -60,6 +63,7 @@ impl LeftOut {
 
     pub fn keep_all(&mut self) {
         self.promised.clear();
+        self.scheduled.clear();
     }
 
     /// Keeps what a contract has from these files alone, of which the last is its schema, and gives that contract.
@@ -93,6 +97,11 @@ impl LeftOut {
     }
 
     pub fn into_lines(self) -> Vec<String> {
-        self.promised.into_iter().filter(|id| !self.kept.contains(id)).chain(self.notes).collect()
+        let is_left_out = |id: &&String| self.promised.contains(id) && !self.kept.contains(*id);
+        let timeless = self.scheduled.iter().filter(|id| !is_left_out(id));
+        let timeless =
+            timeless.map(|id| format!("{id}: its schedule is left out, so other tools apply it at all times"));
+        let left_out = self.promised.iter().filter(|id| !self.kept.contains(*id)).cloned();
+        left_out.chain(timeless).chain(self.notes.iter().cloned()).collect()
     }
 }

@@ -25,6 +25,8 @@ pub(super) fn write(contract: &Contract, left_out: &mut LeftOut) -> String {
         ["Objective", "Promise"],
         levels(contract).into_iter().map(|(slo, level)| [slo.into(), level]),
     );
+    let schedules = contract.schedules().into_iter().map(|(slo, schedule)| [slo, schedule.to_string()]);
+    page += &table("Schedules", ["Objective", "Holds during"], schedules);
     let skipped = contract.skipped.iter().map(|one| [one.slo.clone(), one.reason.clone()]);
     page += &table("Not enforced", ["Objective", "Reason"], skipped);
     page += &table("Views", ["View", "SQL"], contract.views.iter().map(|view| [view.name.clone(), view.sql.clone()]));
@@ -129,6 +131,7 @@ fn constraints(field: &Field) -> String {
             NullRate::AtMost(share) => format!("null in at most {share}"),
             NullRate::Learned(_) => "null no more often than usual".into(),
         }),
+        field.null_rate_keys.as_ref().and_then(|keys| keys.min_rows).map(|rows| format!("judged from {rows} messages")),
         field.unit.as_ref().map(|unit| format!("in {unit}")),
         field.pii.then(|| "PII".into()),
         field.deprecation_started_at.map(|date| format!("deprecated since {date}")),

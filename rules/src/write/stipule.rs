@@ -149,34 +149,40 @@ pub(super) fn field(field: &Field, is_named: bool) -> Value {
     let (presence, when_required) =
         if stated(field.null_means).is_some() { ("required", true) } else { ("nullable", false) };
     let own = compact(json!({
-           "name": is_named.then_some(field.name.as_str()),
-           "type": field.kind.to_string(),
-           "aliases": field.aliases,
-           presence: field.required.then_some(when_required),
-           "null_means": word(stated(field.null_means)),
-           "encoding": encoding,
-           "database_type": field.database_type().map(|database_type| database_type.to_string()),
-           "timezone": field.timezone.map(|zone| zone.name()),
-           "pii": stated(field.pii),
-           "enum": Value::from_iter(field.allowed.iter().flatten().map(value)),
-           "forbidden": Value::from_iter(field.forbidden.iter().map(value)),
-           "range": range(field, value),
-           "multiple_of": field.multiple_of.as_ref().map(value),
-           "length": length,
-           "pattern": field.pattern,
-           "format": format,
-           "unique_items": stated(field.unique_items),
-           "unique": unique,
-           "references": references,
-           "max_null_rate": field.max_null_rate.map(|rate| match rate {
-    NullRate::AtMost(rate) => json!(share(rate)),
-    NullRate::Learned(sensitivity) => shortened_learned(learned(sensitivity)),
-    }),
-           "unit": field.unit,
-           "description": field.description,
-           "deprecation_started_at": field.deprecation_started_at,
-       }));
+        "name": is_named.then_some(field.name.as_str()),
+        "type": field.kind.to_string(),
+        "aliases": field.aliases,
+        presence: field.required.then_some(when_required),
+        "null_means": word(stated(field.null_means)),
+        "encoding": encoding,
+        "database_type": field.database_type().map(|database_type| database_type.to_string()),
+        "timezone": field.timezone.map(|zone| zone.name()),
+        "pii": stated(field.pii),
+        "enum": Value::from_iter(field.allowed.iter().flatten().map(value)),
+        "forbidden": Value::from_iter(field.forbidden.iter().map(value)),
+        "range": range(field, value),
+        "multiple_of": field.multiple_of.as_ref().map(value),
+        "length": length,
+        "pattern": field.pattern,
+        "format": format,
+        "unique_items": stated(field.unique_items),
+        "unique": unique,
+        "references": references,
+        "max_null_rate": null_rate(field),
+        "unit": field.unit,
+        "description": field.description,
+        "deprecation_started_at": field.deprecation_started_at,
+    }));
     joined([own, json!(field.facts), parts(&field.kind)])
+}
+
+fn null_rate(field: &Field) -> Value {
+    let limit = match field.max_null_rate {
+        Some(NullRate::AtMost(rate)) => json!({"max": share(rate)}),
+        Some(NullRate::Learned(sensitivity)) => learned(sensitivity),
+        None => return Value::Null,
+    };
+    shortened_learned(shortened(joined([limit, field.null_rate_keys.as_deref().map(alerting).into()]), "max"))
 }
 
 fn range(field: &Field, value: impl Fn(&String) -> Value) -> Value {
@@ -233,7 +239,11 @@ fn rule(rule: &Rule) -> Value {
 }
 
 fn alerting(alerting: &Alerting) -> Value {
+    let during: Vec<_> = alerting.during.iter().map(ToString::to_string).collect();
     compact(json!({
+        "min_rows": alerting.min_rows,
+        "during": if let [only] = &during[..] { json!(only) } else { json!(during) },
+        "except": Value::from_iter(alerting.except.iter().map(ToString::to_string)),
         "threshold": share(alerting.threshold),
         "severity": alerting.severity,
         "for": time(alerting.open_after),

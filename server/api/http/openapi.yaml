@@ -501,6 +501,8 @@ components:
       type: object
       required: [dimension, name, value, failing_share, passing_share]
       properties:
+        symptom: {description: "For a drop, the shares are the present and the usual one.", type: string, enum: [violations, nulls, drop]}
+        is_tentative: {description: Too few messages have failed to rule chance out., type: boolean}
         dimension: {type: string, enum: [header, schema_id, field, partition]}
         name: {type: [string, "null"]}
         value: {type: [string, "null"]}
@@ -532,6 +534,7 @@ components:
         resolved_at: {$ref: "#/components/schemas/OptionalTime"}
         met_at: {$ref: "#/components/schemas/OptionalTime"}
         in_backlog: {type: boolean}
+        ended_by_schedule: {description: It was still breached when the schedule of its objective closed., type: boolean}
         examples: {type: array, items: {$ref: "#/components/schemas/Violation"}}
         blame: {type: array, items: {$ref: "#/components/schemas/Cause"}}
         blame_is_conclusive: {description: There were enough samples for an empty `blame` to mean something., type: boolean}

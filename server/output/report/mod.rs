@@ -60,9 +60,7 @@ impl<'a> Report<'a> {
                     .unwrap_or_else(|| examples_of(&status_snapshot.snapshot, &counts.loaded, &rule.id, Micros::MIN)),
             };
             let blame = |of: &ObjectiveStatus| match &evidence {
-                Some(evidence) if of.status == Status::Breached => {
-                    evidence.blame(name, &of.objective.rules, Micros::MIN)
-                }
+                Some(evidence) if of.status == Status::Breached => evidence.blame(contract_status, of, Micros::MIN),
                 _ => Vec::new(),
             };
             let mut objectives: Vec<_> = contract_status.objectives.iter().map(|of| (of, blame(of))).collect();

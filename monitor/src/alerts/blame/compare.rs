@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Cause;
+use super::cause::{Cause, Symptom};
+use super::feature::Feature;
 use super::row::{SampledField, SampledRow, SampledValue};
-use crate::alerts::Dimension;
 
-const MAX_CAUSES: usize = 3;
+pub const MAX_CAUSES: usize = 3;
 /// By how much a value's share of the failing rows must exceed its share of the passing ones.
 const MIN_LIFT: f64 = 0.3;
 /// The chance that one comparison names anything at all where nothing is to blame.
-const FALSE_BLAME: f64 = 0.001;
+pub const FALSE_BLAME: f64 = 0.001;
+/// The same for a cause that is only called likely.
+const FALSE_HINT: f64 = 0.02;
 
 pub struct Comparison<'a> {
     pub fields: &'a [SampledField],
@@ -18,27 +20,8 @@ pub struct Comparison<'a> {
     pub own: Vec<bool>,
     pub failing: Vec<&'a SampledRow>,
     pub onsets: Vec<&'a SampledRow>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Feature<'a> {
-    Header(SampledValue<'a>),
-    SchemaId,
-    Field(usize),
-    Partition,
-}
-
-impl Feature<'_> {
-    fn of(self, row: &SampledRow) -> SampledValue<'_> {
-        match self {
-            Self::Header(name) => {
-                row.headers().filter(|header| header.0 == name).last().map_or(SampledValue::Null, |header| header.1)
-            }
-            Self::SchemaId => row.schema_id(),
-            Self::Field(index) => row.field(index),
-            Self::Partition => SampledValue::Integer(row.partition.into()),
-        }
-    }
+    /// Rows that failed while all was well, as NULLs may.
+    pub usual_failures: &'a [&'a SampledRow],
 }
 
 #[derive(Clone, Copy)]
@@ -78,19 +61,27 @@ impl<'a> Suspect<'a> {
         self.failing.share() - self.passing.share()
     }
 
-    /// By Fisher's exact test, one-sided.
-    fn stands_out(&self, tried: usize) -> bool {
-        let ln_choose = |n: usize, k: usize| (0..k).map(|i| ((n - i) as f64 / (i + 1) as f64).ln()).sum::<f64>();
-        let failing = self.failing;
-        let passing = self.passing;
-        let with = failing.with + passing.with;
-        let chance = || {
-            let all = ln_choose(failing.all + passing.all, with);
-            let each = |k| (ln_choose(failing.all, k) + ln_choose(passing.all, with - k) - all).exp();
-            (failing.with..=with.min(failing.all)).map(each).sum::<f64>()
-        };
-        self.lift() >= MIN_LIFT && failing.with >= 3 && chance() * tried as f64 <= FALSE_BLAME
+    fn chance(&self) -> f64 {
+        let with = self.failing.with + self.passing.with;
+        tails(self.failing.all, self.passing.all, with)
+            .nth(with.min(self.failing.all) - self.failing.with)
+            .unwrap_or(1.0)
     }
+
+    fn stands_out(&self, tried: usize) -> bool {
+        self.lift() >= MIN_LIFT && self.failing.with >= 3 && self.chance() * tried as f64 <= FALSE_BLAME
+    }
+}
+
+/// Fisher's exact test, one-sided, for a value that `with` rows have: the chance that as many of them fail as can, that
+/// at most one fewer does, and so on.
+fn tails(failing: usize, passing: usize, with: usize) -> impl Iterator<Item = f64> {
+    let ln_choose = |n: usize, k: usize| (0..k).map(|i| ((n - i) as f64 / (i + 1) as f64).ln()).sum::<f64>();
+    let all = ln_choose(failing + passing, with);
+    (with.saturating_sub(passing)..=with.min(failing)).rev().scan(0.0, move |sum, k| {
+        *sum += (ln_choose(failing, k) + ln_choose(passing, with - k) - all).exp();
+        Some(*sum)
+    })
 }
 
 impl<'a> Comparison<'a> {
@@ -108,21 +99,30 @@ impl<'a> Comparison<'a> {
         self.suspects(earlier, earlier).iter().filter(is_new).filter_map(|suspect| self.cause(suspect, true)).collect()
     }
 
+    /// For the first few failures, which can prove nothing: the value that nearly all have, if chance seldom does that.
+    /// `during` are the rows that have passed since the first of them.
+    pub fn likeliest(&self, during: &[&'a SampledRow], usual: &[&'a SampledRow]) -> Option<Cause> {
+        let mut hints = Vec::new();
+        for against_usual in self.candidates(usual, usual) {
+            let against_during = Suspect::new(against_usual.feature, against_usual.value, &self.failing, during);
+            // A producer may fill one partition after another, so only those of the same time can be told apart.
+            let has_contrast = against_usual.feature != Feature::Partition || !during.is_empty();
+            let is_common = against_usual.failing.share() >= 0.8 && against_during.lift() >= MIN_LIFT;
+            if has_contrast && is_common && !self.is_innocent(&against_usual, usual) {
+                hints.extend([(against_usual, usual), (against_during, during)]);
+            }
+        }
+        let weighed =
+            hints.into_iter().map(|(hint, passing)| (self.chance_of_any(hint.chance(), passing, usual), hint));
+        let (_, best) = weighed.filter(|(chance, _)| *chance <= FALSE_HINT).min_by(|a, b| a.0.total_cmp(&b.0))?;
+        Some(Cause { is_tentative: true, ..self.cause(&best, false)? })
+    }
+
     /// Best first, without those that only stand out by going along with a better one.
     fn suspects(&self, passing: &[&'a SampledRow], usual: &[&'a SampledRow]) -> Vec<Suspect<'a>> {
-        let mut all = Vec::new();
-        for feature in self.features(usual) {
-            let values: BTreeSet<_> = self.failing.iter().map(|row| feature.of(row)).collect();
-            // A field is NULL also where it is mistyped, which is the failure and not its cause.
-            let is_named = |value: &SampledValue| {
-                *value != SampledValue::Other && (*value != SampledValue::Null || matches!(feature, Feature::Header(_)))
-            };
-            all.extend(
-                values.into_iter().filter(is_named).map(|value| Suspect::new(feature, value, &self.failing, passing)),
-            );
-        }
+        let mut all = self.candidates(passing, usual);
         let tried = all.len();
-        all.retain(|suspect| suspect.stands_out(tried) && !self.follows_from_own(suspect.feature, usual));
+        all.retain(|suspect| suspect.stands_out(tried) && !self.is_innocent(suspect, usual));
         all.sort_by(|a, b| b.lift().total_cmp(&a.lift()));
         let mut chosen: Vec<Suspect> = Vec::new();
         for suspect in all {
@@ -139,17 +139,44 @@ impl<'a> Comparison<'a> {
         chosen
     }
 
-    /// Those with few values. One with many is an identifier, which may well be a person's.
-    fn features(&self, passing: &[&'a SampledRow]) -> BTreeSet<Feature<'a>> {
-        let rows = self.failing.iter().chain(passing);
-        let headers = rows.flat_map(|row| row.headers().map(|(name, _)| Feature::Header(name)));
-        let fields = (0..self.fields.len()).filter(|index| !self.own[*index]).map(Feature::Field);
-        let mut features: BTreeSet<_> = headers.chain(fields).collect();
-        features.retain(|feature| {
-            passing.iter().map(|row| feature.of(row)).collect::<BTreeSet<_>>().len() <= (passing.len() / 2).max(4)
-        });
-        features.extend([Feature::SchemaId, Feature::Partition]);
-        features
+    fn features(&self, usual: &[&'a SampledRow]) -> BTreeSet<Feature<'a>> {
+        let fields = (0..self.fields.len()).filter(|index| !self.own[*index]);
+        Feature::all(self.failing.iter().chain(usual).copied(), fields, usual)
+    }
+
+    /// Each value that a failing row has.
+    fn candidates(&self, passing: &[&'a SampledRow], usual: &[&'a SampledRow]) -> Vec<Suspect<'a>> {
+        let mut all = Vec::new();
+        for feature in self.features(usual) {
+            let values: BTreeSet<_> = self.failing.iter().map(|row| feature.of(row)).collect();
+            // A field is NULL also where it is mistyped, which is the failure and not its cause.
+            let is_named = |value: &SampledValue| {
+                *value != SampledValue::Other && (*value != SampledValue::Null || matches!(feature, Feature::Header(_)))
+            };
+            all.extend(
+                values.into_iter().filter(is_named).map(|value| Suspect::new(feature, value, &self.failing, passing)),
+            );
+        }
+        all
+    }
+
+    /// Whether it would stand out without any fault: it follows from the rule's own field, or has long had the failures.
+    fn is_innocent(&self, suspect: &Suspect, usual: &[&SampledRow]) -> bool {
+        let earlier = Suspect::new(suspect.feature, suspect.value, self.usual_failures, &[]).failing;
+        (earlier.with >= 2 && earlier.share() >= suspect.failing.share() - MIN_LIFT / 2.0)
+            || self.follows_from_own(suspect.feature, usual)
+    }
+
+    /// The chance that any value at all stands out as far as one with this chance of its own, by Tarone's method.
+    fn chance_of_any(&self, chance: f64, passing: &[&'a SampledRow], usual: &[&'a SampledRow]) -> f64 {
+        let mut counts = BTreeMap::new();
+        for feature in self.features(usual) {
+            for row in self.failing.iter().chain(passing) {
+                *counts.entry((feature, feature.of(row))).or_insert(0) += 1;
+            }
+        }
+        let as_far = |with| tails(self.failing.len(), passing.len(), with).take_while(|tail| *tail <= chance).last();
+        counts.into_values().filter_map(as_far).sum()
     }
 
     /// Whether, in messages that pass, the feature varies and a field of the broken rule settles it, as a country does
@@ -174,23 +201,15 @@ impl<'a> Comparison<'a> {
     }
 
     fn cause(&self, suspect: &Suspect, against_earlier: bool) -> Option<Cause> {
-        let spelled = |value| match value {
-            SampledValue::Text(text) => Some(text.to_owned()),
-            SampledValue::Integer(number) => Some(number.to_string()),
-            SampledValue::Null | SampledValue::Other => None,
-        };
-        let (dimension, name) = match suspect.feature {
-            Feature::Header(name) => (Dimension::Header, spelled(name)),
-            Feature::SchemaId => (Dimension::SchemaId, None),
-            Feature::Field(index) => (Dimension::Field, Some(self.fields[index].path.clone())),
-            Feature::Partition => (Dimension::Partition, None),
-        };
+        let (dimension, name) = suspect.feature.named(self.fields);
         let earliest =
             self.onsets.iter().chain(&self.failing).filter(|row| suspect.marks(row)).min_by_key(|row| row.seq)?;
         Some(Cause {
+            symptom: Symptom::Violations,
+            is_tentative: false,
             dimension,
             name,
-            value: spelled(suspect.value),
+            value: suspect.value.spelled(),
             failing_share: suspect.failing.share(),
             passing_share: suspect.passing.share(),
             against_earlier,

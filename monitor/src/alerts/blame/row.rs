@@ -48,6 +48,16 @@ pub enum SampledValue<'a> {
     Text(&'a str),
 }
 
+impl SampledValue<'_> {
+    pub fn spelled(self) -> Option<String> {
+        match self {
+            Self::Text(text) => Some(text.to_owned()),
+            Self::Integer(number) => Some(number.to_string()),
+            Self::Null | Self::Other => None,
+        }
+    }
+}
+
 /// The names of the fields are a stored format.
 #[derive(Serialize, Deserialize)]
 pub struct SampledRow {
@@ -175,10 +185,6 @@ impl<'a> SampledBatch<'a> {
         let metadata = |name: &str| {
             batch.schema_ref().fields().iter().rposition(|field| field.name() == name).map(|at| batch.column(at))
         };
-        let field = |field: &SampledField| {
-            let top = batch.column_by_name(&field.names[0])?;
-            field.names[1..].iter().try_fold(top, |parent, name| parent.as_struct_opt()?.column_by_name(name))
-        };
         let SampledColumn::Bigint(seq) = SampledColumn::of(metadata("_seq").filter(|seq| !seq.is_empty())) else {
             return None;
         };
@@ -190,7 +196,7 @@ impl<'a> SampledBatch<'a> {
             offset: SampledColumn::of(metadata("_offset")),
             schema_id: SampledColumn::of(metadata("_schema_id")),
             headers: metadata("_headers").and_then(|array| array.as_map_opt()),
-            fields: fields.iter().map(|sampled| SampledColumn::of(field(sampled))).collect(),
+            fields: fields.iter().map(|sampled| SampledColumn::of(column(batch, &sampled.names))).collect(),
         })
     }
 
@@ -230,6 +236,12 @@ impl<'a> SampledBatch<'a> {
         }
         row
     }
+}
+
+/// That of the field with these names, from the outermost.
+pub fn column<'a>(batch: &'a RecordBatch, names: &[String]) -> Option<&'a ArrayRef> {
+    let top = batch.column_by_name(names.first()?)?;
+    names[1..].iter().try_fold(top, |parent, name| parent.as_struct_opt()?.column_by_name(name))
 }
 
 fn is_public(header: SampledValue, pii: &Pii) -> bool {

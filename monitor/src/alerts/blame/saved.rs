@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::mix::Mix;
+use super::row::SampledRow;
 use super::sample::DrawnRow;
 use super::{RuleSamples, Sampler};
 
@@ -17,6 +19,8 @@ pub struct Samples {
     messages: usize,
     recent: VecDeque<DrawnRow>,
     rules: Vec<RuleSamples>,
+    earlier: VecDeque<Arc<SampledRow>>,
+    mix: Option<Mix>,
 }
 
 impl Samples {
@@ -37,6 +41,8 @@ impl Sampler {
             messages: self.messages,
             recent: self.recent.clone(),
             rules: self.rules.clone(),
+            earlier: self.earlier.clone(),
+            mix: self.mix.clone(),
         }
     }
 
@@ -51,12 +57,20 @@ impl Sampler {
             let of_rules = samples.rules.iter_mut().flat_map(|rule| {
                 rule.failing.rows_mut().chain(rule.passing.rows_mut()).chain(&mut rule.onsets).chain(&mut rule.before)
             });
-            for row in samples.recent.iter_mut().map(|drawn| &mut drawn.row).chain(of_rules) {
+            for row in samples.recent.iter_mut().map(|drawn| &mut drawn.row).chain(&mut samples.earlier).chain(of_rules)
+            {
                 *row = Arc::new(row.refitted(&places, &self.pii));
             }
         }
         self.messages = samples.messages;
         self.recent = samples.recent;
         self.rules = samples.rules;
+        for rule in &mut self.rules {
+            rule.is_breached &= self.null_rates.iter().any(|field| field.slo == rule.id && !field.is_always_sampled);
+        }
+        self.earlier = samples.earlier;
+        if let Some((mix, earlier)) = self.mix.as_mut().zip(samples.mix) {
+            mix.resume(earlier, &self.fields, &self.pii);
+        }
     }
 }

@@ -72,7 +72,7 @@ type Fault = fn(&mut Message, &mut Rng);
 /// As from Kafka, each batch is of one partition.
 fn sampled(seed: u64, batches: i64, size: i64, fault: Fault) -> Sampler {
     let mut rng = Rng::with_seed(seed);
-    let mut sampler = Sampler::new(contract(), Pii::by_topic([&*contract()]).into_values().next().unwrap());
+    let mut sampler = Sampler::new(contract(), Pii::by_topic([&*contract()]).into_values().next().unwrap(), &[]);
     for number in 0..batches {
         let message = |seq| {
             let (country, currency) = rng.choice([("DE", "EUR"), ("FR", "EUR"), ("US", "USD"), ("GB", "GBP")]).unwrap();
@@ -110,7 +110,7 @@ fn sampled(seed: u64, batches: i64, size: i64, fault: Fault) -> Sampler {
 }
 
 fn blamed(sampler: &Sampler, since_seq: i64) -> String {
-    let causes = sampler.blame(&[RULE.to_owned(), "decode".to_owned()], since_seq * time::SECOND);
+    let causes = sampler.blame(&[RULE.to_owned(), "decode".to_owned()], since_seq * time::SECOND, &[]);
     let named = |cause: &Cause| {
         format!(
             "{}={}",
@@ -118,7 +118,7 @@ fn blamed(sampler: &Sampler, since_seq: i64) -> String {
             cause.value.as_deref().unwrap_or("none")
         )
     };
-    causes.iter().map(named).collect::<Vec<_>>().join(" ")
+    causes.iter().filter(|cause| !cause.is_tentative).map(named).collect::<Vec<_>>().join(" ")
 }
 
 const RULE: &str = "country.enum";
@@ -185,13 +185,22 @@ fn chance_is_not_blamed() {
 }
 
 #[test]
+fn chance_is_seldom_called_likely() {
+    let hinted = (0..300).filter(|seed| {
+        let sampler = sampled(*seed, 40, 5, |it, rng| fail(it, it.seq >= 180 && rng.f64() < 0.25, |_| ()));
+        !sampler.blame(&[RULE.to_owned()], 0, &[]).is_empty()
+    });
+    assert!(hinted.count() <= 12);
+}
+
+#[test]
 fn an_earlier_fault_is_left_out_and_the_samples_stay_bounded() {
     let sampler = sampled(1, 400, 50, |it, rng| {
         fail(it, it.seq < 15_000 && rng.bool(), |it| it.app = "3.9");
         fail(it, it.seq >= 19_801 && it.seq % 2 == 1, |it| it.schema_id = "8");
     });
     assert_eq!((blamed(&sampler, 0).as_str(), blamed(&sampler, 19_000).as_str()), ("app=3.9", "schema_id=8"));
-    let said = sampler.blame(&[RULE.to_owned()], 19_000 * time::SECOND)[0].to_string();
+    let said = sampler.blame(&[RULE.to_owned()], 19_000 * time::SECOND, &[])[0].to_string();
     assert_eq!(
         said,
         "100% of failing messages have schema id 8, against 0% of passing ones; first at partition 0, offset 19,801"

@@ -175,7 +175,8 @@ rules: [{name: small, check: sum(a) < 5, window: 2 days}]";
         server.stop();
         server.edit(contract);
         let monitor = server.monitor();
-        assert_eq!(monitor.contracts[0].sampler.blame(&["a.type".into()], 0).len(), 1);
+        let mistyped = monitor.statuses()[0].objective("a.type").unwrap();
+        assert_eq!(monitor.contracts[0].sampler.explain(mistyped, 0, None).len(), 1);
         server.run_until(400);
         assert_eq!(server.select("blame", "value kafka_offset", |_| true), json!([["new", 1]]));
     }

@@ -80,7 +80,7 @@ const PARTS: [Part; 18] = [
         &[],
     ),
     part(&[", range: [0, 100]", ", range: [0, 500]", ""], &["amount.range"], &["sla.validity"]),
-    part(&[", max_null_rate: 5%", ", max_null_rate: 20%"], &[], &["amount.null_rate"]),
+    part(&[", max_null_rate: 5%, min_rows: 1", ", max_null_rate: 20%, min_rows: 1"], &[], &["amount.null_rate"]),
     part(&["[placed, paid]", "[paid, placed]"], &[], &[]),
     part(&["", ", pii: true"], &[], &[]),
     part(&["", ", pii: true"], &[], &[]),

@@ -64,7 +64,19 @@ pub(crate) fn skip_constraints_on_ciphertext(contract: &mut Contract) {
         let mut kinds: Vec<_> = stated.constraints().filter(|kind| *kind != CheckKind::Required).collect();
         kinds.extend(stated.unique.map(|_| CheckKind::Unique));
         kinds.extend(stated.references.as_ref().map(|_| CheckKind::References));
-        let Field { name, kind, required, null_means, pii, max_null_rate, description, facts, place, .. } = stated;
+        let Field {
+            name,
+            kind,
+            required,
+            null_means,
+            pii,
+            max_null_rate,
+            null_rate_keys,
+            description,
+            facts,
+            place,
+            ..
+        } = stated;
         let skipped = |slo, reason: &str| Skipped { slo, reason: reason.into(), place: place.clone() };
         contract.skipped.extend(kinds.iter().map(|kind| skipped(format!("{path}.{kind}"), "the field is encrypted")));
         // What is left of a JSON Schema may constrain the field too.
@@ -80,6 +92,7 @@ pub(crate) fn skip_constraints_on_ciphertext(contract: &mut Contract) {
             null_means,
             pii,
             max_null_rate,
+            null_rate_keys,
             description,
             facts,
             place,

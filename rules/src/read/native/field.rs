@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::field_values::{across_messages, length, presence, range, representation, values};
+use super::field_values::{across_messages, length, null_rate, presence, range, representation, values};
 use super::{facts, set, set_some};
 use crate::model::path::field_mut;
 use crate::read::constraint;
@@ -37,6 +37,7 @@ const KEYS: &[&str] = &[
     "unique",
     "references",
     "max_null_rate",
+    "min_rows",
     "fields",
     "items",
     "values",
@@ -158,6 +159,7 @@ fn refine(field: &mut Field, node: &YamlNode, loader: &mut Loader) {
     parts(field, node, loader);
     field.aliases.extend(loader.texts(node.get("aliases")));
     presence(field, node, loader);
+    null_rate(field, node, loader);
     representation(field, node, loader);
     values(field, node, loader);
     range(field, node, loader);

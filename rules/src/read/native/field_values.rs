@@ -2,11 +2,12 @@
 
 use strum::IntoEnumIterator;
 
+use super::rule::{ALERTING_KEYS, alerting};
 use super::{learned, set, set_some};
 use crate::read::constraint::{self, End, REFERENCE_GRACE, TypeClass, UNIQUE_WITHIN};
 use crate::read::expect::one_or_many;
 use crate::read::{Loader, YamlNode, quoted};
-use crate::{DatabaseType, Encoding, Field, FieldType, NullRate, Reference};
+use crate::{Alerting, DatabaseType, Encoding, Field, FieldType, NullRate, Reference};
 
 const RANGE_KEYS: &[&str] = &["min", "max", "exclusive_min", "exclusive_max"];
 
@@ -19,17 +20,31 @@ pub(super) fn presence(field: &mut Field, node: &YamlNode, loader: &mut Loader) 
     }
     set(&mut field.required, required.or(nullable.map(|nullable| !nullable)));
     set(&mut field.null_means, loader.variant(node.get("null_means"), "a meaning of null"));
-    set_some(&mut field.max_null_rate, node.get("max_null_rate").and_then(|rate| null_rate(rate, loader)));
 }
 
-fn null_rate(node: &YamlNode, loader: &mut Loader) -> Option<NullRate> {
-    if !learned::is_learned(node) {
-        return loader.share(Some(node)).map(NullRate::AtMost);
+/// `max_null_rate`: a share, `learned`, or a map of either and the keys of any objective. `min_rows` may stand beside it.
+pub(super) fn null_rate(field: &mut Field, node: &YamlNode, loader: &mut Loader) {
+    let mut keys = field.null_rate_keys.take().map_or_else(Alerting::default, |keys| *keys);
+    if let Some(rate) = node.get("max_null_rate") {
+        if rate.is_map() {
+            loader.map(rate, "`max_null_rate`", &[&["max", "learned", "min_rows"], ALERTING_KEYS].concat());
+        }
+        if rate.has("min_rows") && node.has("min_rows") {
+            loader.error(node.place_of("min_rows"), "`min_rows` is given twice", "keep one");
+        }
+        keys = Alerting { min_rows: loader.count(rate.get("min_rows")), ..alerting(rate, loader) };
+        let limit = if learned::is_learned(rate) {
+            Some(NullRate::Learned(learned::sensitivity(rate, &["max"], loader)))
+        } else {
+            let max = if rate.is_map() { loader.needed(rate, "`max_null_rate`", "max") } else { Some(rate) };
+            loader.share(max).map(NullRate::AtMost)
+        };
+        set_some(&mut field.max_null_rate, limit);
+    } else if node.has("min_rows") && field.max_null_rate.is_none() {
+        loader.error(node.place_of("min_rows"), "`min_rows` goes with `max_null_rate`", "add that, or remove it");
     }
-    if node.is_map() {
-        loader.map(node, "`max_null_rate`", &["learned"]);
-    }
-    Some(NullRate::Learned(learned::sensitivity(node, &[], loader)))
+    set_some(&mut keys.min_rows, loader.count(node.get("min_rows")));
+    field.null_rate_keys = (keys != Alerting::default()).then(|| Box::new(keys));
 }
 
 pub(super) fn representation(field: &mut Field, node: &YamlNode, loader: &mut Loader) {

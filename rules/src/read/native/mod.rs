@@ -4,6 +4,7 @@ mod field;
 mod field_values;
 mod learned;
 mod rule;
+mod schedule;
 mod schema;
 mod sla;
 mod source;
@@ -17,7 +18,7 @@ use super::paths::{Paths, set_primary_key};
 use super::table::TableDefinition;
 use super::validate::bound_paths;
 use super::{File, Loader, YamlNode, quoted};
-use crate::{Consumer, Contract, Deprecation, Example, Skipped, View, ViewMetric, suggest};
+use crate::{Alerting, Consumer, Contract, Deprecation, Example, Skipped, View, ViewMetric, suggest};
 
 const KEYS: &[&str] = &[
     "name",
@@ -191,8 +192,9 @@ fn deploy(contract: &mut Contract, root: &YamlNode, loader: &mut Loader) {
     source::quarantine(contract, root, loader);
     sla::read(contract, root.get("sla"), loader);
     for (slo, key, node) in loader.entries(root.get("overrides")) {
-        if let Some(node) = loader.map(node, "an override", rule::ALERTING_KEYS) {
-            contract.overrides.push((slo.into(), rule::alerting(node, loader), key.place.clone()));
+        if let Some(node) = loader.map(node, "an override", &[rule::ALERTING_KEYS, &["min_rows"]].concat()) {
+            let keys = Alerting { min_rows: loader.count(node.get("min_rows")), ..rule::alerting(node, loader) };
+            contract.overrides.push((slo.into(), keys, key.place.clone()));
         }
     }
 }

@@ -2,15 +2,25 @@
 
 use std::time::Duration;
 
-use super::{field_list, learned, name_of};
+use super::{field_list, learned, name_of, schedule};
 use crate::read::constraint::UNIQUE_WITHIN;
 use crate::read::expect::one_or_many;
 use crate::read::paths::Paths;
 use crate::read::{Loader, YamlNode, quoted};
 use crate::{Alerting, Mistake, Rule, RuleKind};
 
-pub(super) const ALERTING_KEYS: &[&str] =
-    &["severity", "threshold", "runbook", "for", "resolve_after", "escalate_after", "min_violations", "budget"];
+pub(super) const ALERTING_KEYS: &[&str] = &[
+    "severity",
+    "threshold",
+    "runbook",
+    "for",
+    "resolve_after",
+    "escalate_after",
+    "min_violations",
+    "budget",
+    "during",
+    "except",
+];
 /// The key that makes each kind of rule, then the others that it takes.
 const KINDS: [&[&str]; 6] = [
     &["check", "where", "by", "window", "min_rows"],
@@ -32,6 +42,9 @@ pub(super) fn alerting(node: &YamlNode, loader: &mut Loader) -> Alerting {
         escalate_after: loader.duration(node.get("escalate_after")),
         min_violations: loader.count(node.get("min_violations")),
         budget: loader.period(node.get("budget")),
+        during: schedule::during(node.get("during"), loader),
+        except: schedule::except(node.get("except"), loader),
+        min_rows: None,
     }
 }
 

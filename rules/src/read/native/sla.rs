@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use chrono_tz::Tz;
+
 use super::rule::{ALERTING_KEYS, alerting, sql};
 use super::{learned, set_some};
 use crate::read::expect::one_or_many;
@@ -23,7 +25,9 @@ pub(super) fn read(contract: &mut Contract, node: Option<&YamlNode>, loader: &mu
     let sla = &mut contract.sla;
     set_some(&mut sla.window, loader.period(node.get("window")));
     set_some(&mut sla.timezone, loader.timezone(node.get("timezone")));
-    set_some(&mut sla.freshness, stated(node, "freshness", FRESHNESS_KEYS, loader, freshness));
+    let zone = sla.timezone.unwrap_or(chrono_tz::UTC);
+    let fresh = stated(node, "freshness", FRESHNESS_KEYS, loader, |node, _, loader| freshness(node, zone, loader));
+    set_some(&mut sla.freshness, fresh);
     set_some(&mut sla.latency, stated(node, "latency", &["max", "target"], loader, latency));
     set_some(&mut sla.volume, stated(node, "volume", VOLUME_KEYS, loader, volume));
     let shares =
@@ -45,7 +49,7 @@ fn stated<T>(
     key: &str,
     keys: &[&str],
     loader: &mut Loader,
-    level: fn(&YamlNode, &mut Alerting, &mut Loader) -> Option<T>,
+    level: impl Fn(&YamlNode, &mut Alerting, &mut Loader) -> Option<T>,
 ) -> Option<Stated<T>> {
     let node = sla.get(key)?;
     if node.is_map() {
@@ -64,7 +68,7 @@ fn main_value<'n>(node: &'n YamlNode, key: &str, loader: &mut Loader) -> Option<
     if node.is_map() { loader.needed(node, "this service level", key) } else { Some(node) }
 }
 
-fn freshness(node: &YamlNode, _: &mut Alerting, loader: &mut Loader) -> Option<Freshness> {
+fn freshness(node: &YamlNode, zone: Tz, loader: &mut Loader) -> Option<Freshness> {
     if learned::is_learned(node) {
         return Some(Freshness::Learned(learned::sensitivity(node, &FRESHNESS_KEYS[1..], loader)));
     }
@@ -78,7 +82,7 @@ fn freshness(node: &YamlNode, _: &mut Alerting, loader: &mut Loader) -> Option<F
     if node.has("max") {
         loader.error(node.place_of("max"), "freshness is either `max` or `by`", "keep one");
     }
-    let timezone = loader.timezone(node.get("timezone")).unwrap_or(chrono_tz::UTC);
+    let timezone = loader.timezone(node.get("timezone")).unwrap_or(zone);
     let time =
         loader.scalar(by, "a time of day", "write it as in \"08:00\", and its zone under `timezone`", parse_time)?;
     Some(Freshness::By { time, timezone })

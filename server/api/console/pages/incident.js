@@ -60,6 +60,10 @@ function heading(incident, { owner, oncall, isSilenced }, visit, failure) {
 /** @param {Row} cause */
 function causeOf(cause) {
   const { dimension, name, value, against_earlier, is_first, kafka_partition, kafka_offset } = cause;
+  const isDrop = cause.symptom === "drop";
+  const others = against_earlier ? "Earlier messages" : "Passing messages";
+  const seen = isDrop ? "Last seen" : is_first ? "First" : "Seen";
+  const doubt = cause.is_tentative === true ? ". Likely, from few messages" : "";
   const what = value === null ? `no ${name}` : name === null ? value : `${name} = ${value || '""'}`;
   /** @param {string} label @param {string} share @param {string} tone */
   const bar = (label, share, tone) => [h("span", {}, label), meter(Number(share), tone), h("b", {}, percent(share, 0))];
@@ -70,14 +74,10 @@ function causeOf(cause) {
     h(
       "div",
       { class: "shares" },
-      bar("Failing messages", cause.failing_share, "critical"),
-      bar(against_earlier ? "Earlier messages" : "Passing messages", cause.passing_share, "ok"),
+      bar(isDrop ? "Share now" : "Failing messages", cause.failing_share, "critical"),
+      bar(isDrop ? "Usual share" : others, cause.passing_share, "ok"),
     ),
-    h(
-      "p",
-      { class: "second" },
-      `${is_first ? "First" : "Seen"} at partition ${kafka_partition}, offset ${kafka_offset}`,
-    ),
+    h("p", { class: "second" }, `${seen} at partition ${kafka_partition}, offset ${kafka_offset}${doubt}`),
   );
 }
 
@@ -263,7 +263,7 @@ export function incidentPage(visit) {
     incident = found;
     drawHeading();
     const hasExamples = found.examples.length > 0;
-    show(blame, hasExamples && blameBox(found));
+    show(blame, (hasExamples || found.blame.length > 0) && blameBox(found));
     partitions.element.hidden = !isAboutReading(found);
     const home = hasExamples ? side : lead;
     if (traffic.element.parentNode !== home) home.prepend(traffic.element);
