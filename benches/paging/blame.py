@@ -16,7 +16,7 @@ from pathlib import Path
 from harness import Broker, Server, Stipule, Workload
 
 LIMIT = 0.05
-BLAME = ("stipule::alerts::blame", "stipule::monitor::evidence::sample")
+BLAME = ("stipule_monitor::alerts::blame", "stipule_monitor::monitor::evidence::sample")
 
 
 def record(data: Path) -> list[str]:

@@ -23,6 +23,7 @@ from harness import Broker, Stipule
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
 START = 1_772_409_600  # Monday 2 March 2026
 MESSAGES_PER_MINUTE = 6
+CONTRACT = Path(__file__).with_suffix(".yaml").read_text()
 CURRENCIES = {"DE": "EUR", "FR": "EUR", "GB": "GBP", "US": "USD"}
 
 
@@ -86,14 +87,14 @@ def faulty(seed: int, release_at: int, silence_at: int) -> Iterator[Message]:
             yield message
 
 
-def backtest(stipule: Stipule, broker: Broker, messages: Iterator[Message]) -> Any:
+def backtest(stipule: Stipule, broker: Broker, messages: Iterator[Message], contracts: str = CONTRACT) -> Any:
     topic, producer = broker.create_topic(partitions=6), broker.producer({"compression.type": "lz4"})
     for message in messages:
         value = json.dumps(message.body)[: 30 if message.is_cut_short else None]
         headers: Any = {"app_version": message.version}
         producer.produce(topic, value, partition=message.partition, timestamp=int(message.at * 1000), headers=headers)
     assert producer.flush(60) == 0
-    contract = stipule.write("orders.yaml", Path(__file__).with_suffix(".yaml").read_text().replace("TOPIC", topic))
+    contract = stipule.write("orders.yaml", contracts.replace("TOPIC", topic))
     done = stipule.run(
         "backtest", contract, "--brokers", broker.address, "--from=earliest", "--format=json", seconds=900
     )
@@ -111,9 +112,14 @@ def first_cause(incident: Any) -> tuple[str, str | None, str] | None:
     return next(((cause["dimension"], cause["name"], cause["value"]) for cause in incident["blame"]), None)
 
 
-def week(stipule: Stipule, broker: Broker, seed: int) -> dict[str, bool]:
+def fault_times(seed: int) -> tuple[int, int]:
     rng = random.Random(f"times {seed}")
     release_at, silence_at = (START + day * DAY + rng.randrange(20 * HOUR) for day in rng.sample(range(1, 7), 2))
+    return release_at, silence_at
+
+
+def week(stipule: Stipule, broker: Broker, seed: int) -> dict[str, bool]:
+    release_at, silence_at = fault_times(seed)
     quiet = backtest(stipule, broker, healthy(random.Random(seed)))
     report = backtest(stipule, broker, faulty(seed, release_at, silence_at))
     of_release, of_silence = pages(report, release_at, 3 * HOUR), pages(report, silence_at, 2 * HOUR)

@@ -56,10 +56,11 @@ fn every_whole_contract_loads() {
 #[test]
 fn every_rule_of_the_cookbook_runs_with_bounded_state() {
     let recipes = blocks("docs/cookbook.md", "yaml");
-    assert_eq!(recipes.len(), 21);
+    assert_eq!(recipes.len(), 22);
     let (levels, rules): (Vec<_>, Vec<_>) =
         recipes[1..].iter().map(String::as_str).partition(|recipe| recipe.starts_with("sla:"));
-    let contract = format!("{}{}rules:\n{}", recipes[0], levels.concat(), rules.concat().replace("rules:\n", ""));
+    // The recipes for volume exclude each other. The first is learned.
+    let contract = format!("{}{}rules:\n{}", recipes[0], levels[0], rules.concat().replace("rules:\n", ""));
     let folder = Folder::new();
     folder.write("orders.yaml", &contract);
     let linted = said(&folder.run(&["lint", "orders.yaml"]));

@@ -63,7 +63,9 @@ pub fn status_of_process(statuses: &[ContractStatus], faults: &[Fault], open: &[
 
 /// An outage began when the last topic stopped, and is as urgent as the most urgent contract asks.
 fn outage(statuses: &[ContractStatus], is_cut_off: bool) -> Option<ObjectiveStatus> {
-    let concerned = || statuses.iter().filter(|of| of.no_broker == is_cut_off);
+    // A contract that is outside the schedule of its `source.readable` has no say.
+    let has_say = |of: &&ContractStatus| of.objective(READABLE).and_then(|it| it.stretch).is_none_or(|it| it.is_open);
+    let concerned = || statuses.iter().filter(|of| of.no_broker == is_cut_off).filter(has_say);
     let has_audience = concerned().any(|of| of.contract.mode != Mode::Shadow);
     let asking = concerned().filter(|of| of.contract.mode != Mode::Shadow || !has_audience);
     let asked: Vec<_> = asking.filter_map(|of| Some(&*of.objective(READABLE)?.objective)).collect();

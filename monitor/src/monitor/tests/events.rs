@@ -168,6 +168,38 @@ rules: [{name: small, check: sum(a) < 5, window: 2 days}]";
         assert!(!server.everything().contains("secret"));
     }
 
+    fn a_backlog_is_held_against_the_schedule_of_its_own_time() {
+        let contract = "name: t\nschema: [{name: a, type: int}]\noverrides: {a.type: {during: 10:05-10:10}}";
+        let mut server = watching(contract, [burst(290, 9, |_| json!({"a": "x"})), burst(400, 9, |_| json!({"a": "x"}))]);
+        server.stop();
+        server.run_until(3_000);
+        server.edit(contract);
+        server.run_until(3_100);
+        assert_eq!(server.select("incidents", "resolved_at", |_| true), json!([["2026-03-01T10:10:00Z"]]));
+        assert_eq!(server.incidents(), [("a.type".into(), 400, None)]);
+        assert_eq!(server.slo("a.type")[0], "skipped");
+        assert!(server.heard().iter().all(|(receiver, ..)| receiver == "chat"));
+    }
+
+    fn another_excepted_day_keeps_what_a_schedule_has_counted() {
+        let contract = "name: t\nschema: [{name: a, type: int}]\noverrides: {a.type: {except: [2026-12-25]}}";
+        let mut server = watching(contract, [burst(1, 9, |_| json!({"a": "x"}))]);
+        server.edit(&contract.replace("25]", "25, 2026-12-26]"));
+        assert_eq!(server.slo("a.type"), json!(["breached", 9, 9]));
+        assert_eq!(server.resets(), []);
+    }
+
+    fn the_nulls_of_a_slow_topic_add_up_over_a_restart() {
+        let contract = "name: t\nschema: [{name: a, type: int, max_null_rate: 5%}]";
+        let mut server = watching(contract, [1, 700, 1_400, 2_100].map(|second| burst(second, 1, |_| json!({}))));
+        server.run_until(1_500);
+        assert_eq!(server.slo("a.null_rate"), json!(["ok", 1, 1]));
+        server.stop();
+        server.edit(contract);
+        server.run_until(2_200);
+        assert_eq!(server.slo("a.null_rate"), json!(["breached", 1, 1]));
+    }
+
     fn blame_keeps_its_samples_and_its_first_offset_over_a_restart() {
         let contract = "name: t\nschema: [{name: a, type: int}, {name: app, type: string}]";
         let mixed = |n: i64| if n % 2 == 1 { json!({"a": "x", "app": "new"}) } else { json!({"a": 1, "app": "old"}) };

@@ -30,6 +30,9 @@ schema:
   - {name: coupon, type: string, forbidden: [""], length: {max: 8}, pattern: '^\w+$'}
   - {name: created_at, type: timestamp, timezone: Europe/Berlin}
   - {name: due, type: date, format: "%d/%m/%Y"}
+  - {name: note, type: string, max_null_rate: {max: 50%, for: 1 hour, during: "Sat,Sun"}, min_rows: 100}
+  - {name: floor, type: int, max_null_rate: {learned: {sensitivity: low}, min_rows: 10}}
+  - {name: door, type: int, max_null_rate: learned}
   - {name: labels, type: map, values: string}
   - name: lines
     type: array
@@ -43,12 +46,14 @@ rules:
   - {name: not_zeroed, check: avg(amount) > 1, by: [status], window: 15 minutes, min_rows: 100}
   - {name: heavy, query: SELECT order_id FROM orders WHERE weight > 100, windowed: true}
   - {name: once_a_day, unique: [customer_id, due], within: 1 day}
+  - {name: usual, learned: avg(amount), by: [status], sensitivity: high, except: 2026-12-25}
   - {json_schema: {maxProperties: 20}}
 distribution: {field: status, max_psi: 0.25, baseline: 7 days, min_rows: 50}
 sla:
   window: 5 minutes
+  timezone: America/New_York
   freshness: {by: "08:00", timezone: Europe/Berlin, for: 5 minutes}
-  latency: {max: 500 ms, target: 95%}
+  latency: {max: 500 ms, target: 95%, during: ["Mon-Fri 07:00-21:00", "Sun 22:00-06:00"]}
   volume: {min: 1000, max: 100000, per: 1 hour, within: 10%, baseline: 7 days}
   completeness: 99.9%
   uniqueness: 100%
@@ -56,6 +61,7 @@ sla:
   accuracy: [weight < 1000]
 overrides:
   email.format: {resolve_after: 1 hour, escalate_after: 1 day, min_violations: 10, runbook: "https://example.org"}
+  email.null_rate: {min_rows: 50, except: [2026-12-24..2026-12-26, 2027-01-01]}
 views:
   - name: by_status
     sql: SELECT status, count(*) AS orders FROM orders GROUP BY status
