@@ -193,6 +193,6 @@ impl Baselines {
     pub fn deadlines(&self) -> impl Iterator<Item = Micros> {
         let is_active = self.saved.learned.tracks.values().any(|track| track.is_active(self.next_end));
         let silences = self.standings.iter().flatten().filter_map(Standing::due);
-        silences.chain(is_active.then_some(self.next_end - 1)).map(|at| at.saturating_mul(SECOND))
+        silences.chain(is_active.then(|| self.next_end.saturating_sub(1))).map(|at| at.saturating_mul(SECOND))
     }
 }
