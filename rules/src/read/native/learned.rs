@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::rule::sql;
+use super::sql;
 use crate::read::{Loader, YamlNode};
 use crate::{LearnedRule, Learning, Sensitivity};
 

@@ -227,6 +227,10 @@ fn handle(node: Option<&YamlNode>, loader: &mut Loader) -> Option<String> {
     Some(handle)
 }
 
+fn sql(node: Option<&YamlNode>, loader: &mut Loader) -> Option<String> {
+    loader.text_if(node, "SQL", "put quotes around it", |text| !text.trim().is_empty())
+}
+
 /// The text under `name`, which is not blank and fits on a line.
 fn name_of(node: &YamlNode, what: &str, loader: &mut Loader) -> Option<String> {
     let name = loader.needed(node, what, "name");

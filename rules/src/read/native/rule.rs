@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{field_list, learned, name_of, schedule};
+use super::{field_list, learned, name_of, schedule, sql};
 use crate::read::constraint::UNIQUE_WITHIN;
 use crate::read::expect::one_or_many;
 use crate::read::paths::Paths;
@@ -115,10 +115,6 @@ fn named(node: &YamlNode, body: &YamlNode, kind: Option<RuleKind>, loader: &mut 
         return None;
     }
     Some(Rule { description, alerting, ..Rule::new(name, kind?, &body.place) })
-}
-
-pub(super) fn sql(node: Option<&YamlNode>, loader: &mut Loader) -> Option<String> {
-    loader.text_if(node, "SQL", "put quotes around it", |text| !text.trim().is_empty())
 }
 
 fn check(node: &YamlNode, loader: &mut Loader) -> Option<RuleKind> {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use chrono_tz::Tz;
 
-use super::rule::{ALERTING_KEYS, alerting, sql};
-use super::{learned, set_some};
+use super::rule::{ALERTING_KEYS, alerting};
+use super::{learned, set_some, sql};
 use crate::read::expect::one_or_many;
 use crate::read::value::parse_time;
 use crate::read::{Loader, YamlNode};
