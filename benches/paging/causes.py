@@ -2,7 +2,7 @@
 
     STIPULE=target/release/stipule tests/system/run --script benches/paging/causes.py [RELEASES [WEEKS [FIRST_SEED]]]
 
-The releases are those of weeks.py, cut to the hours around them, and as many that damage messages at random. Each week
+The releases are those of weeks.py, cut to the messages around their start, and as many that damage messages at random. Each week
 has eight drops in volume and eight rises of a null rate, of which a quarter have no cause. One producer works only by
 day, and one kind of order never has an address. Exits 1 if over 5% of the first notifications blame a wrong value.
 """
@@ -10,12 +10,15 @@ day, and one kind of order never has an address. Exits 1 if over 5% of the first
 import json
 import math
 import random
+import re
 import sys
 import tempfile
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from datetime import datetime
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -71,19 +74,25 @@ def release(stipule: Stipule, broker: Broker, seed: int, tally: Tally) -> None:
     rng = random.Random(seed)
 
     def around(messages: Iterator[Message]) -> list[Message]:
-        return [message for message in messages if at - HOUR <= message.at < at + HOUR]
+        near = list(takewhile(lambda message: message.at < at + HOUR, messages))
+        start = bisect(near, at, key=lambda message: message.at)
+        return near[start - 130 : start + 70]
 
     at_random = around(weeks.healthy(random.Random(seed)))
     for message in at_random:
         if message.at >= at and rng.random() < 0.25:
             weeks.DAMAGE[seed % len(weeks.DAMAGE)](message)
-    patient = weeks.CONTRACT.replace("name: orders", "name: patient").replace("critical", "critical, min_violations: 5")
+    contract = re.sub(r"sla:\n(  .*\n)+", "", weeks.CONTRACT)
+    patient = contract.replace("critical", "critical, min_violations: 5")
     planted = weeks.CAUSES[seed % len(weeks.CAUSES)][0]
     for cause, messages in ((planted, around(weeks.faulty(seed, at, silence_at))), (None, at_random)):
-        pages = [it for it in backtest(stipule, broker, f"{weeks.CONTRACT}---\n{patient}", messages) if it["is_page"]]
-        for name, label in (("orders", "release"), ("patient", "release, paged at 5 violations")):
-            own = (page for page in pages if page["contract"] == name)
-            tally[label + ("" if cause else ", no cause")][outcome(own, at, cause)] += 1
+        pages = [it for it in backtest(stipule, broker, contract, messages) if it["is_page"]]
+        kind = "" if cause else ", no cause"
+        tally[f"release{kind}"][outcome(pages, at, cause)] += 1
+        if any(page["slo"] == "status.enum" for page in pages):
+            pages = [it for it in backtest(stipule, broker, patient, messages) if it["is_page"]]
+        tally[f"release, paged at 5 violations{kind}"][outcome(pages, at, cause)] += 1
+    print(f"after release {seed}: {json.dumps(tally)}", file=sys.stderr)
 
 
 def healthy(rng: random.Random) -> Iterator[Message]:
