@@ -49,12 +49,20 @@ fn what_only_judges_or_tells_is_no_part_of_an_identity() {
 
 #[test]
 fn the_stored_name_of_each_counter_reads_back() {
-    let names = ":decoded,:decode,:unreadable,:tombstone,:delete,:invalid,:earlier,:start,:progress,:version 2,:before a,:checked a";
+    let names = ":decoded,:decode,:unreadable,:tombstone,:delete,:invalid,:earlier,:start,:progress,:version 2,:before a,:checked a,:on schedule a,:failed on schedule a";
     for name in names.split(',') {
         assert!(!matches!(Counter::parse(name), Counter::Failed(_) | Counter::Rule(_)), "{name}");
         assert_eq!(Counter::parse(name).to_string(), name);
     }
     assert_eq!(Counter::parse(":sla.latency"), Counter::Failed("sla.latency".into()));
     assert_eq!(Counter::parse("a.range"), Counter::Rule("a.range".into()));
-    assert_eq!(Counter::owned_by("decode"), [Counter::Checked("decode".into()), Counter::Before("decode".into())]);
+    assert_eq!(
+        Counter::owned_by("decode"),
+        [
+            Counter::Checked("decode".into()),
+            Counter::Before("decode".into()),
+            Counter::CheckedOnSchedule("decode".into()),
+            Counter::FailedOnSchedule("decode".into())
+        ]
+    );
 }
