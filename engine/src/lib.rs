@@ -21,14 +21,14 @@ pub use data::cells::{Cells, type_name};
 pub use data::mask::{Withheld, WithheldRows};
 pub use driver::pipeline::{Paced, Pacing, Step};
 pub use driver::replay::NextStop;
-pub use driver::sample::{Sampled, sample};
+pub use driver::sample::{DecodedSample, Sampled, sample};
 pub use graph::build::{Builder, Keep, ViewSpec};
 pub use graph::catalog::Name;
 pub use graph::intake::{Batch, Intake};
 pub use graph::lane::LaneId;
 pub use graph::program::Frontiers;
 pub use query::{
-    CatalogQuery, MemoryReservation, Metered, POSTGRES_TYPE, Parameter, Query, QueryResult, Tables, Workers,
+    CatalogQuery, LargeTable, MemoryReservation, Metered, POSTGRES_TYPE, Parameter, Query, QueryResult, Tables, Workers,
 };
 pub use runtime::checkpoint::{Checkpoint, CheckpointError, DiskSpace, StateFolder};
 pub use runtime::engine::{Engine, EngineState, Fresh, Loan, Loss, PastReader, Pushed};

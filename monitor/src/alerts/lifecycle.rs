@@ -8,7 +8,7 @@ use stipule_rules::{Measure, Severity};
 
 use super::condition::{self, AlertCondition};
 use super::open::{ContractAlerts, OpenIncident};
-use super::{Alerts, Incident, Refusal, Round, operator};
+use super::{Alerts, Incident, Refusal, Round, companions, operator};
 use crate::status::{ContractStatus, ObjectiveStatus, Status};
 use crate::text;
 use crate::time::{SECOND, has_passed, micros};
@@ -155,6 +155,11 @@ impl Alerts {
             if !self.has_waited(slo_status.objective.open_after, since, at) {
                 return;
             }
+            let mut others = watches.open.values().filter_map(|watch| self.incident(watch.incident));
+            let is_heard = |other: &Incident| !self.is_silenced(round.now, &of.contract.name, &other.slo);
+            if others.any(|other| companions::is_companion(slo_status, other, of) && is_heard(other)) {
+                return;
+            }
             watches.pending.remove(slo);
             let watch = self.open(round, moment, severity, since);
             if moment.in_backlog {
@@ -198,6 +203,9 @@ impl Alerts {
         // An old incident has little new to say, and blame is the dearest part of a round.
         let slowest = if self.replaying { Micros::MAX } else { DESCRIBE_OLD_EVERY };
         let every = (moment.at.saturating_sub(incident.opened_at) / 8).clamp(DESCRIBE_YOUNG_EVERY, slowest);
+        if moment.slo_status.is_recovering {
+            return false;
+        }
         if !at_once && !round.last && moment.at.saturating_sub(watch.described_at) < every {
             return false;
         }

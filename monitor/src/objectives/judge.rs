@@ -318,6 +318,7 @@ impl Judge {
                 slo_status.is_mild = learned.is_mild;
                 slo_status.is_low =
                     learned.baselines.iter().any(|it| it.reading.surprise.is_some_and(|it| !it.is_high));
+                slo_status.is_recovering = learned.is_recovering;
                 slo_status.baselines.clone_from(&learned.baselines);
             }
             if is_met_so_far {

@@ -89,6 +89,8 @@ pub struct ObjectiveStatus {
     pub is_learning: bool,
     /// It is breached by a surprise that is no outage, and so is a warning at most.
     pub is_mild: bool,
+    /// It is breached, but its last reading is inside its band, and so does not tell what the breach is.
+    pub is_recovering: bool,
     pub baselines: Arc<[Baseline]>,
     /// A count or a total is breached because it is too small.
     pub is_low: bool,
@@ -117,6 +119,7 @@ impl ObjectiveStatus {
             is_met_so_far: false,
             is_learning: false,
             is_mild: false,
+            is_recovering: false,
             baselines: Arc::default(),
             is_low: false,
             stretch: None,

@@ -10,4 +10,5 @@ pub(crate) mod number;
 pub(crate) mod objective;
 pub(crate) mod path;
 pub(crate) mod pii;
+pub(crate) mod pii_values;
 pub(crate) mod schedule;
