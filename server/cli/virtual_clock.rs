@@ -14,8 +14,8 @@ use stipule_rules::Measure;
 /// The clock stops at each arrival, but in dense traffic only this often: while something fails, and while nothing does.
 const STEP_WHILE_FAILING: Micros = 10 * SECOND;
 const STEP_WHILE_WELL: Micros = 60 * SECOND;
-/// It passes over messages that break nothing in strides of at most this, where those can change no status.
-const LONGEST_STRIDE: Micros = 3_600 * SECOND;
+/// It passes over messages that break nothing in strides of this length, where those can change no status.
+const STRIDE: Micros = 2 * 3_600 * SECOND;
 
 pub struct VirtualClock<'a> {
     pub monitor: &'a mut Monitor,
@@ -37,10 +37,11 @@ fn waits_for_news(slo_status: &ObjectiveStatus) -> bool {
     let objective = &slo_status.objective;
     let has_failures = slo_status.failed > 0 || slo_status.burn.iter().any(|window| window.failed > 0);
     match objective.measure {
-        _ if objective.skipped.is_some() => true,
-        Measure::Age => slo_status.status != Status::Breached,
+        _ if slo_status.status == Status::Breached => false,
+        _ if slo_status.status == Status::Skipped => true,
+
         Measure::PassingShare => !objective.rules.is_empty() && !has_failures,
-        measure => measure == Measure::Lag || objective.learning.is_some(),
+        measure => matches!(measure, Measure::Lag | Measure::Age) || objective.learning.is_some(),
     }
 }
 
@@ -51,17 +52,25 @@ impl<'a> VirtualClock<'a> {
 
     /// Takes what arrived up to `now`.
     pub fn stop(&mut self, now: Micros, step: Step) -> NextStop {
-        if self.from.is_none() {
+        let is_first = self.from.is_none();
+        if is_first {
             self.from = Some(now);
             self.monitor.start(now);
         }
         if !step.batches.is_empty() {
             self.last_arrival = now;
         }
-        self.now = now;
+        let mut judged_at = std::mem::replace(&mut self.now, now);
         self.monitor.take(step, now);
         self.monitor.advance(now);
         self.monitor.settle();
+        if !is_first && self.next_due(judged_at, true) < now {
+            self.monitor.pass_over(now);
+            while self.next_due(judged_at, true) < now {
+                judged_at = self.next_due(judged_at, true);
+                self.notifications.extend(self.monitor.alert(judged_at, false));
+            }
+        }
         self.notifications.extend(self.monitor.alert(now, false));
         if self.monitor.feeds_tables() {
             self.monitor.status_snapshot(now);
@@ -69,9 +78,16 @@ impl<'a> VirtualClock<'a> {
         self.next_stop()
     }
 
+    /// The first deadline after a time. Those of learned objectives can be passed over, and made up for later.
+    fn next_due(&self, after: Micros, with_learned: bool) -> Micros {
+        let deadlines = self.monitor.deadlines().chain(self.monitor.learned_deadlines().filter(|_| with_learned));
+        let all = deadlines.map(|due| due.saturating_add(SECOND)).chain(self.monitor.alerts().lock().next_due());
+        all.filter(|due| *due > after).min().unwrap_or(Micros::MAX)
+    }
+
     fn next_stop(&self) -> NextStop {
         let now = self.now;
-        let alerts = self.monitor.alerts().lock();
+
         let objectives = self.monitor.statuses().iter().flat_map(|of| &of.objectives);
         let is_failing = objectives.clone().any(|it| it.status == Status::Breached && it.objective.learning.is_none());
         let can_stride = self.monitor.judges_messages_alone() && objectives.clone().all(waits_for_news);
@@ -84,13 +100,11 @@ impl<'a> VirtualClock<'a> {
             .max(SECOND);
         // The longer nothing has arrived, the longer the windows that can still hold anything.
         let idle = step.max(now.saturating_sub(self.last_arrival) / 120);
-        let due = self.monitor.deadlines().map(|due| due.saturating_add(SECOND)).chain(alerts.next_due());
-        let due = due.filter(|due| *due > now).min().unwrap_or(Micros::MAX);
-        let latest = due.min(now.saturating_add(idle));
-        let stride = if can_stride { (elapsed / 1_000).min(LONGEST_STRIDE) } else { 0 };
+        let latest = self.next_due(now, true).min(now.saturating_add(idle));
+        let stride = if can_stride { STRIDE.max(idle) } else { 0 };
         NextStop {
             within: now.saturating_add(step).min(latest)..=latest,
-            stride_to: due.min(now.saturating_add(stride)),
+            stride_to: self.next_due(now, false).min(now.saturating_add(stride)),
         }
     }
 

@@ -62,6 +62,8 @@ pub struct Traffic {
     telling_at: i64,
     /// A running mean of how far the square root of a day's count is from the usual, as a share of that.
     day_variation: Option<f64>,
+    #[serde(skip)]
+    was_overdue: bool,
     readings: [Option<Reading>; 3],
 }
 
@@ -74,6 +76,7 @@ impl Default for Traffic {
             span: Span::Hour,
             telling_at: 0,
             day_variation: None,
+            was_overdue: false,
             readings: [None; 3],
         }
     }
@@ -109,7 +112,8 @@ impl Traffic {
         };
         let [first, last] = times.unwrap_or([start + SLOT / 2; 2]);
         let until = if messages == 0 { start + SLOT } else { first };
-        if self.silence.last_until(until, &self.series.history, settings) {
+        self.was_overdue = self.silence.last_until(until, &self.series.history, settings);
+        if self.was_overdue {
             let has_seen_weekday = self.silence.quiet(&self.series.history, settings).basis == Basis::SameWeekday;
             self.series.begin(self.silence.since..until, false, has_seen_weekday);
             self.span = Span::Hour;
@@ -255,9 +259,9 @@ impl Traffic {
         Some(Quiet { due: quiet.due.filter(|_| !self.series.may_have_ended()), ..quiet })
     }
 
-    /// How many whole days it has seen. None before the first message.
-    pub fn days(&self) -> Option<i64> {
-        Some(&self.series.history).filter(|history| !history.is_empty()).map(|history| history.days())
+    /// Whether the last slot had a surprise, if only a silence that has ended in it.
+    pub fn is_surprised(&self) -> bool {
+        self.series.surprise().is_some() || self.was_overdue
     }
 
     /// Takes what was a surprise in these seconds for normal.

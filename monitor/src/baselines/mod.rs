@@ -63,6 +63,9 @@ pub struct Baselines {
     kept_from: Vec<(RelationId, i64)>,
     /// No slot ends before this.
     next_end: i64,
+    /// Up to here the views hold messages that the frontier has not reached. The first that has not been read came then.
+    given_until: i64,
+    next_arrival: Option<i64>,
     /// By the place of the objective.
     standings: Vec<Option<Standing>>,
 }
@@ -87,6 +90,12 @@ impl Baselines {
         let mut earlier =
             saved.map(|saved| Arc::unwrap_or_clone(saved.learned)).filter(|it| it.topic == topic).unwrap_or_default();
         let plans = Plan::all(loaded);
+        // Volume parts from freshness when they except different days, and keeps what they have learned.
+        for plan in plans.iter().filter(|plan| plan.counts_arrivals() && plan.key != track::ARRIVALS) {
+            if let Some(shared) = earlier.tracks.get(track::ARRIVALS).cloned() {
+                earlier.tracks.entry(plan.key.clone()).or_insert(shared);
+            }
+        }
         let mut tracks = BTreeMap::new();
         for plan in &plans {
             // Compaction may have thinned a table's topic out, so reading it does not tell how many messages came.
@@ -108,8 +117,16 @@ impl Baselines {
             }
         }
         let saved = SavedBaselines { learned: Arc::new(Learned { topic, tracks }), stored: Arc::default() };
-        let mut baselines =
-            Self { loaded: loaded.clone(), plans, saved, kept_from, next_end: i64::MIN, standings: Vec::new() };
+        let mut baselines = Self {
+            loaded: loaded.clone(),
+            plans,
+            saved,
+            kept_from,
+            next_end: i64::MIN,
+            given_until: i64::MIN,
+            next_arrival: None,
+            standings: Vec::new(),
+        };
         baselines.restate(None);
         baselines
     }
@@ -137,11 +154,38 @@ impl Baselines {
         if self.plans.is_empty() || frontier < self.next_end {
             return false;
         }
-        self.next_end = (frontier.div_euclid(SLOT) + 1) * SLOT;
         let blindness = Blindness {
             outage: outage.map(|outage| seconds(*outage.start())..seconds(*outage.end())),
             until: gap_until.map_or(i64::MIN, seconds),
         };
+        self.read(snapshot, frontier, &blindness);
+        self.restate(Some(snapshot));
+        true
+    }
+
+    /// For a replay whose views have been given the messages up to `until` at once. Reads them all, unless an objective
+    /// would be breached on the way. Then it reads none, and is to be judged at each of its deadlines.
+    pub fn pass_over(&mut self, snapshot: &Snapshot, until: Micros) {
+        let until = seconds(until);
+        if self.plans.is_empty() || until < self.next_end {
+            return;
+        }
+        let before = (self.saved.clone(), self.kept_from.clone(), self.next_end);
+        let mut was_surprised = self.read(snapshot, until, &Blindness::NONE);
+        self.restate(Some(snapshot));
+        was_surprised |= self.standings.iter().flatten().filter_map(Standing::due).any(|due| due <= until);
+        if was_surprised {
+            (self.saved, self.kept_from, self.next_end) = before;
+            self.given_until = until;
+            self.read(snapshot, self.next_end.saturating_sub(1), &Blindness::NONE);
+            self.restate(Some(snapshot));
+        }
+    }
+
+    /// Gives whether any slot had a surprise.
+    fn read(&mut self, snapshot: &Snapshot, frontier: i64, blindness: &Blindness) -> bool {
+        let mut was_surprised = false;
+        self.next_end = (frontier.div_euclid(SLOT) + 1).saturating_mul(SLOT);
         let tracks = &mut Arc::make_mut(&mut self.saved.learned).tracks;
         for (view, kept_from) in &mut self.kept_from {
             let relation = snapshot.get(*view);
@@ -154,7 +198,11 @@ impl Baselines {
             for plan in self.plans.iter().filter(|plan| plan.view == *view) {
                 let Some(track) = tracks.get_mut(&plan.key) else { continue };
                 if !track.awaits_past {
-                    track.read(plan, &slots, frontier, &blindness);
+                    was_surprised |= track.read(plan, &slots, frontier, blindness);
+                }
+                if plan.counts_arrivals() {
+                    let unread = slots.range(track.next.unwrap_or(i64::MIN)..).flat_map(|(_, rows)| rows).next();
+                    self.next_arrival = unread.and_then(|row| row.time("first_at")).map(seconds);
                 }
                 unread = unread.min(track.next.map_or(i64::MIN, |next| next.div_euclid(HOUR) * HOUR));
             }
@@ -162,8 +210,7 @@ impl Baselines {
                 self.saved.stored = Arc::default();
             }
         }
-        self.restate(Some(snapshot));
-        true
+        was_surprised
     }
 
     /// Takes what an objective found surprising in these times for normal.

@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
 use stipule_baseline::{Aggregates, Arrivals, DAY, Delays, Group, NullShares, SLOT, Settings, Traffic};
 use stipule_engine::RelationId;
-use stipule_rules::{AggregateKind, Observed, Role, Sensitivity};
+use stipule_rules::{AggregateKind, Observed, Role, Schedule, Sensitivity};
 
 use crate::contracts::LoadedContract;
 use crate::status::rows::{self, Row};
@@ -30,6 +30,8 @@ pub struct Plan {
     pub settings: Settings,
     /// For arrivals: those of silences.
     pub silence_settings: Settings,
+    /// It is blind outside this. Arrivals are only on excepted days, since a night tells how a morning begins.
+    pub schedule: Option<Schedule>,
 }
 
 /// The names of the fields are a stored format.
@@ -62,6 +64,10 @@ pub struct Blindness {
     pub until: i64,
 }
 
+impl Blindness {
+    pub const NONE: Self = Self { outage: None, until: i64::MIN };
+}
+
 /// The rows of a view by the start of their slot.
 pub type Slots<'a> = BTreeMap<i64, Vec<Row<'a>>>;
 
@@ -92,6 +98,7 @@ impl Plan {
                 Sensitivity::High => 0.7,
             };
             let settings = Settings { zone: loaded.contract.timezone(), width };
+            let schedule = objective.schedule.as_deref();
             let own = Self {
                 key: objective.slo.clone(),
                 identity: learning.identity.clone(),
@@ -101,17 +108,26 @@ impl Plan {
                 view,
                 settings,
                 silence_settings: settings,
+                schedule: schedule.cloned(),
             };
             if own.role == Role::Arrivals {
                 // Freshness comes first, and so decides what a silence is.
-                match plans.iter_mut().find(|plan| plan.counts_arrivals()) {
+                let schedule = schedule.and_then(Schedule::exceptions);
+                match plans.iter_mut().find(|plan| plan.counts_arrivals() && plan.schedule == schedule) {
                     Some(shared) => {
                         shared.slos.push(objective.slo.clone());
                         shared.settings = settings;
                     }
                     None => {
                         let observed = Observed::Volume;
-                        plans.push(Self { key: ARRIVALS.into(), identity: ARRIVALS.into(), observed, ..own.clone() });
+                        let key = if plans.iter().any(Self::counts_arrivals) { &objective.slo } else { ARRIVALS };
+                        plans.push(Self {
+                            key: key.into(),
+                            identity: ARRIVALS.into(),
+                            observed,
+                            schedule,
+                            ..own.clone()
+                        });
                     }
                 }
             }
@@ -161,6 +177,15 @@ impl Track {
         at <= self.busy_at.saturating_add(2 * DAY)
     }
 
+    fn is_surprised(&self) -> bool {
+        match &self.model {
+            Model::Traffic(traffic) => traffic.is_surprised(),
+            Model::Delays(delays) => delays.reading().is_some_and(|reading| reading.surprise.is_some()),
+            Model::NullShares(shares) => shares.reading().is_some_and(|reading| reading.surprise.is_some()),
+            Model::Aggregates(aggregates) => aggregates.readings().any(|(_, reading)| reading.surprise.is_some()),
+        }
+    }
+
     /// Whether periods without messages would change nothing.
     fn is_dormant(&self) -> bool {
         match &self.model {
@@ -170,8 +195,9 @@ impl Track {
         }
     }
 
-    /// Reads each period that ends by `until`.
-    pub fn read(&mut self, plan: &Plan, slots: &Slots<'_>, until: i64, blindness: &Blindness) {
+    /// Reads each period that ends by `until`. Gives whether any had a surprise.
+    pub fn read(&mut self, plan: &Plan, slots: &Slots<'_>, until: i64, blindness: &Blindness) -> bool {
+        let mut was_surprised = false;
         let period = plan.period();
         let end = until.div_euclid(period) * period;
         let mut start = self.next.unwrap_or(i64::MIN);
@@ -181,11 +207,13 @@ impl Track {
             }
             if start >= end {
                 self.next = Some(start);
-                return;
+                return was_surprised;
             }
             let in_outage = blindness.outage.as_ref().is_some_and(|it| it.start < start + period && start < it.end);
-            let is_known = !in_outage && start >= self.known_from.max(blindness.until);
+            let is_on_schedule = plan.schedule.as_ref().is_none_or(|schedule| schedule.covers(start..start + period));
+            let is_known = !in_outage && is_on_schedule && start >= self.known_from.max(blindness.until);
             self.observe(plan, start, is_known.then(|| slots.get(&start).map_or(&[][..], Vec::as_slice)));
+            was_surprised |= self.is_surprised();
             start += period;
         }
     }

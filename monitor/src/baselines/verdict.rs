@@ -168,7 +168,10 @@ impl Baselines {
         let Standing { verdict, quiet } = self.standings.get(place)?.as_ref()?;
         let learning = self.loaded.objectives[place].learning.as_ref()?;
         let Some(((quiet, unread_from), frontier)) = quiet.zip(frontier) else { return Some(Cow::Borrowed(verdict)) };
-        let last = counts.last_arrival().map(seconds).filter(|last| *last >= unread_from);
+        let last = match seconds(frontier) < self.given_until {
+            true => self.next_arrival.filter(|next| *next <= seconds(frontier)),
+            false => counts.last_arrival().map(seconds).filter(|last| *last >= unread_from),
+        };
         let in_outage = |outage: &RangeInclusive<Micros>| {
             quiet.since < seconds(*outage.end()) && Some(seconds(*outage.start())) < quiet.due
         };
@@ -182,8 +185,9 @@ impl Baselines {
         }
         let zone = self.loaded.contract.timezone();
         if learning.observed == Observed::Freshness {
+            let value = counts.age(Some(frontier)).map(|age| crate::time::seconds(age).max(now.reading.value));
             let all = [now].into_iter().chain(verdict.baselines.iter().cloned()).collect();
-            let value = counts.age(Some(frontier)).map(crate::time::seconds);
+
             return Some(Cow::Owned(Verdict { value, ..Verdict::of(all, learning, zone) }));
         }
         if now.reading.surprise.is_none() {

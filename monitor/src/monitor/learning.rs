@@ -19,6 +19,21 @@ impl Monitor {
         }
     }
 
+    /// The times at which a learned objective can change although no message comes.
+    pub fn learned_deadlines(&self) -> impl Iterator<Item = Micros> {
+        self.contracts.iter().flat_map(|watched| watched.judge.baselines.deadlines())
+    }
+
+    /// For a replay that has taken the messages up to `until` at once: lets each contract learn them, unless that would
+    /// pass over a breach. The deadlines before `until` are then those of the contracts that are still to be judged.
+    pub fn pass_over(&mut self, until: Micros) {
+        let snapshot = self.engine.snapshot();
+        for watched in &mut self.contracts {
+            watched.judge.baselines.pass_over(&snapshot, until);
+            watched.judge.baselines.limit_clocks(&mut self.engine);
+        }
+    }
+
     /// Tells the learned objectives of the incidents that someone has called normal.
     pub(super) fn accept_normal(&mut self, now: Micros) {
         for incident in self.alerts.lock().take_normal() {

@@ -141,7 +141,7 @@ impl Monitor {
     }
 
     pub fn deadlines(&self) -> impl Iterator<Item = Micros> {
-        self.contracts.iter().flat_map(|watched| watched.judge.deadlines().chain(watched.judge.baselines.deadlines()))
+        self.contracts.iter().flat_map(|watched| watched.judge.deadlines())
     }
 
     /// Notes when watching began, from which an empty topic ages.
@@ -220,7 +220,9 @@ impl Monitor {
                 baselines.limit_clocks(&mut self.engine);
             }
             let slo_status = &mut Arc::make_mut(&mut self.statuses)[place];
+            watched.judge.follow_schedules(health.frontier, now);
             watched.judge.judge(slo_status, &mut watched.counts, health, &doubts, held_for.as_deref(), now);
+            watched.sampler.follow(slo_status);
         }
         snapshot
     }

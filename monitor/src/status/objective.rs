@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use stipule_decode::Micros;
-use stipule_rules::{Contract, Objective, Severity};
+use stipule_rules::{Contract, Objective, Severity, Stretch};
 
 use super::Baseline;
 
@@ -92,6 +92,12 @@ pub struct ObjectiveStatus {
     /// It is breached, but its last reading is inside its band, and so does not tell what the breach is.
     pub is_recovering: bool,
     pub baselines: Arc<[Baseline]>,
+    /// A count or a total is breached because it is too small.
+    pub is_low: bool,
+    /// That of its schedule in which it was judged.
+    pub stretch: Option<Stretch>,
+    /// Nothing has failed since its schedule opened, so what its windows hold opens no incident.
+    pub has_only_earlier_failures: bool,
 }
 
 impl ObjectiveStatus {
@@ -115,6 +121,9 @@ impl ObjectiveStatus {
             is_mild: false,
             is_recovering: false,
             baselines: Arc::default(),
+            is_low: false,
+            stretch: None,
+            has_only_earlier_failures: false,
         }
     }
 

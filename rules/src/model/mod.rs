@@ -11,3 +11,4 @@ pub(crate) mod objective;
 pub(crate) mod path;
 pub(crate) mod pii;
 pub(crate) mod pii_values;
+pub(crate) mod schedule;
