@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use stipule_decode::Micros;
 use stipule_engine::Pacing;
-use stipule_rules::{Envelope, Measure, Mode};
+use stipule_rules::{Envelope, Learning, Measure, Mode};
 use stipule_source::PartitionProgress;
 use stipule_source::kafka::{Selector, Start, Subscription};
 
@@ -77,6 +77,10 @@ impl Monitor {
             let ahead = topic.partitions().iter().filter(is_ahead).cloned().collect();
             let unpaced = Pacing { window: Micros::MAX, frontier: topic.frontier, ahead, ..Pacing::default() };
             let pace = paces.entry(name.clone()).or_insert(unpaced);
+            // Hundreds of learned contracts start at once, and none of them pages, so their backlogs get few stops.
+            if loaded.contract.is_learned {
+                pace.least_step = time::micros(Learning::SLOT);
+            }
             pace.is_forwarded |= loaded.contract.quarantine.is_some();
             let referenced = loaded.references.iter().filter_map(|(other, _)| self.subscription_of(other));
             pace.follows.extend(referenced.filter(|other| *other != &**name).map(Arc::from));
@@ -84,7 +88,7 @@ impl Monitor {
                 pace.window = pace.window.min(objective.window.map_or(Micros::MAX, time::micros));
                 if objective.measure == Measure::Age {
                     // A daily deadline has no length, and any silence may miss it.
-                    let longest = objective.target.map_or(0, |seconds| (seconds * 1e6) as Micros);
+                    let longest = objective.target.map_or(pace.least_step, |seconds| (seconds * 1e6) as Micros);
                     pace.silence = Some(pace.silence.map_or(longest, |other| other.min(longest)));
                 }
             }

@@ -28,6 +28,8 @@ const DENSE_FOR: Micros = 120 * SECOND;
 pub struct Pacing {
     /// The shortest window of the views over it.
     pub window: Micros,
+    /// Its stops lie at least this far apart, whatever the window.
+    pub least_step: Micros,
     /// The frontier also stops just before the end of a silence that is longer than this.
     pub silence: Option<Micros>,
     /// Its messages are forwarded, so those that are read again after a crash must stay before all others.
@@ -165,7 +167,7 @@ impl PacedSubscription {
 
     /// A sixtieth of the window, which is what a window is rounded to; for what is over a day old, a quarter.
     fn step(&self, now: Micros) -> Micros {
-        let fine = (self.pace.window / 60 / SECOND).clamp(1, 60) * SECOND;
+        let fine = ((self.pace.window / 60 / SECOND).clamp(1, 60) * SECOND).max(self.pace.least_step);
         let is_old = self.frontier.or_else(|| self.first_arrival()).is_some_and(|time| time < now - DAY);
         if is_old { fine * (self.pace.window / 4 / fine).clamp(1, 15) } else { fine }
     }
