@@ -115,6 +115,13 @@ pub struct PastErrors {
     reaches: [f32; 2],
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    Learning,
+    Judging,
+    InSurprise,
+}
+
 /// A value against its range.
 #[derive(Clone, Copy, Debug)]
 pub struct Comparison {
@@ -150,13 +157,14 @@ impl PastErrors {
             let ordinary = errors[errors.len() / ODD_DAY_IN];
             let middling = errors[errors.len() / 2];
             // The fewer the days, the more the worst of them leaves out.
-            let doubt = 1.0 + 2.0 / errors.len() as f32;
+            let days = errors.len() as f32;
+            let doubt = 1.0 + 1.0 / days + 20.0 / days.powi(2);
             self.reaches[side] = doubt * (ERROR_FACTOR * ordinary).max(ordinary + MIDDLING_FACTOR * middling);
         }
     }
 
-    /// Compares, and learns from the error. A surprise counts as no more than the margin, so only bursts that keep
-    /// coming widen that.
+    /// Compares, and learns from the error. A surprise counts once, and as no more than the band, so only bursts that
+    /// keep coming widen that.
     pub fn compare(
         &mut self,
         at: i64,
@@ -164,7 +172,7 @@ impl PastErrors {
         usual: UsualRange,
         scale: Scale,
         width: f64,
-        is_judged: bool,
+        phase: Phase,
     ) -> Comparison {
         self.move_to(at);
         let range = usual.band;
@@ -178,8 +186,8 @@ impl PastErrors {
             let far = f64::from(self.reaches[side]) * scale.unit(middle) - sign * (end - middle);
             let margin = near.max(far) * width;
             let beyond = sign * (scale.even(value) - end);
-            if beyond > 0.0 {
-                let learned = if is_judged { beyond.min(margin) } else { beyond };
+            if beyond > 0.0 && phase != Phase::InSurprise {
+                let learned = if phase == Phase::Judging { beyond.min(margin) } else { beyond };
                 let error = (learned + sign * (end - middle)) / scale.unit(middle);
                 self.worst_today[side] = self.worst_today[side].max(error.min(1e6) as f32);
             }
@@ -190,7 +198,7 @@ impl PastErrors {
         Comparison { value, range, band: Band { low, usual: range.usual, high: ends[1] }, excess }
     }
 
-    /// An outage is no reason to expect the next one.
+    /// A drop is no reason to expect the next one.
     pub fn forget_drop(&mut self) {
         self.worst_today[0] = 0.0;
     }

@@ -4,19 +4,23 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::DAY;
-use crate::band::{Comparison, UsualRange, Window};
+use crate::band::{Comparison, Phase, UsualRange, Window};
 use crate::calendar::Calendar;
 use crate::history::History;
 use crate::reading::{Band, Basis, Surprise};
 use crate::scale::Scale;
+use crate::{DAY, HOUR};
 
-/// A surprise ends within this share of the margin.
+/// A surprise ends within this share of the margin. Unless it is an outage, it must stay there for this long, so that
+/// an odd afternoon is one incident.
 const BACK_WITHIN: f64 = 0.3;
+const BACK_FOR: i64 = HOUR;
 /// A surprise that lasts this long is the new level.
 const NORMAL_AFTER: i64 = 3 * DAY;
 /// For this long after a new level is accepted, the old one is usual too.
 const TRIAL: i64 = DAY;
+/// A level is the old or the new one within this share of their difference.
+const NEAR: f64 = 0.25;
 /// A total is compared with its old level once this many messages were expected.
 const TRIAL_MESSAGES: f64 = 50.0;
 /// A total that has changed by more than this factor is learned anew.
@@ -37,6 +41,8 @@ struct Episode {
     since: i64,
     is_high: bool,
     is_outage: bool,
+    /// Since when it has been well inside the band, while it is.
+    back_since: Option<i64>,
     level: Level,
 }
 
@@ -104,6 +110,14 @@ impl Series {
         self.episode.map(|Episode { since, is_high, is_outage, .. }| Surprise { since, is_high, is_outage })
     }
 
+    pub fn phase(&self, is_judged: bool) -> Phase {
+        match self.episode {
+            Some(_) => Phase::InSurprise,
+            None if is_judged => Phase::Judging,
+            None => Phase::Learning,
+        }
+    }
+
     /// Whether a level is on trial at which there are next to no messages.
     pub fn may_have_ended(&self) -> bool {
         self.trial.is_some_and(|trial| trial.accepted.observed * GREATEST_FACTOR <= trial.accepted.usual)
@@ -118,17 +132,27 @@ impl Series {
 
     /// Begins a surprise about these seconds, or makes the one that is going on an outage.
     pub fn begin(&mut self, window: Range<i64>, is_high: bool, is_outage: bool) {
-        let fresh = Episode { from: window.start, since: window.end, is_high, is_outage, level: Level::default() };
+        let fresh = Episode {
+            from: window.start,
+            since: window.end,
+            is_high,
+            is_outage,
+            back_since: None,
+            level: Level::default(),
+        };
         let episode = self.episode.filter(|episode| episode.is_high == is_high).unwrap_or(fresh);
         self.episode = Some(Episode { is_outage: is_outage || episode.is_outage, ..episode });
     }
 
     /// Ends the surprise once the value is well inside the band. Nothing at a time when nothing is usual ends no drop.
-    pub fn end_if_back(&mut self, comparison: &Comparison, scale: Scale) {
-        self.episode.take_if(|episode| {
-            let is_empty = scale.is_total() && comparison.value == 0.0;
-            comparison.excess[usize::from(episode.is_high)] < BACK_WITHIN && (episode.is_high || !is_empty)
-        });
+    pub fn end_if_back(&mut self, at: i64, comparison: &Comparison, scale: Scale) {
+        let Some(episode) = &mut self.episode else { return };
+        let is_empty = scale.is_total() && comparison.value == 0.0;
+        let is_back = comparison.excess[usize::from(episode.is_high)] < BACK_WITHIN && (episode.is_high || !is_empty);
+        episode.back_since = is_back.then(|| episode.back_since.unwrap_or(at));
+        if episode.back_since.is_some_and(|since| episode.is_outage || at - since >= BACK_FOR) {
+            self.episode = None;
+        }
     }
 
     /// Call it for each observation, after [`Self::begin`] and [`Self::end_if_back`]. An outage is never normal by itself.
@@ -138,7 +162,9 @@ impl Series {
             self.end_trial(until, scale);
         }
         let Some(episode) = &mut self.episode else { return };
-        episode.level.add(level);
+        if episode.back_since.is_none() {
+            episode.level.add(level);
+        }
         let Episode { from, since, is_outage, .. } = *episode;
         // In the first week, a weekday that differs from the others looks like a surprise, and must be learned.
         if self.history.days() >= 7 {
@@ -164,7 +190,7 @@ impl Series {
         }
     }
 
-    /// Moves the history to the level that the trial has had, which is the old one if the change did not last.
+    /// Moves the history to the new level if that has lasted. If the level was neither old nor new, the trial goes on.
     fn end_trial(&mut self, now: i64, scale: Scale) {
         let is_over = |trial: &mut Trial| {
             let has_enough = match scale {
@@ -176,9 +202,15 @@ impl Series {
         let Some(Trial { from, accepted, since_then, .. }) = self.trial.take_if(is_over) else { return };
         let index = from.div_euclid(self.history.period);
         let [old, tried, lasting] = [Level::default(), accepted, since_then].map(|level| level.moved(1.0, scale));
-        if scale.is_total() && !(1.0 / GREATEST_FACTOR..GREATEST_FACTOR).contains(&lasting) {
-            self.history.forget_before(index + (DAY / 24 / self.history.period) + 1);
-        } else if (lasting - tried).abs() < (lasting - old).abs() {
+        let is_near = |level: f64| (lasting - level).abs() <= NEAR * (tried - old).abs();
+        if is_near(old) {
+            return;
+        }
+        if !is_near(tried) {
+            self.trial = Some(Trial { from, accepted_at: now, accepted: since_then, since_then: Level::default() });
+        } else if scale.is_total() && !(1.0 / GREATEST_FACTOR..GREATEST_FACTOR).contains(&lasting) {
+            self.history.forget_before(index + (HOUR / self.history.period) + 1);
+        } else {
             self.history.move_level(index, |value| since_then.moved(value, scale));
         }
     }
