@@ -14,7 +14,7 @@ SLOT, DAY = 300, 86_400
 UNIONS = ("violations", "history", "traffic", "schema_drift")
 
 
-def write_days(broker, topic, days, each_slot=10, padding=0):
+def write_days(broker, topic, days, each_slot=5, padding=0):
     """Up to now, in two partitions. One message in five has no coupon."""
     producer = broker.producer({"compression.type": "lz4", "batch.size": 16_384})
     now = int(time.time())
@@ -39,12 +39,12 @@ def origins(server, prefix):
 def test_learned_objectives_start_from_what_their_topics_hold(stipule, broker):
     whole, counted, skewed, cut, *parts = (broker.create_topic(partitions=2) for _ in range(6))
     for topic in whole, cut, *parts:
-        write_days(broker, topic, 9)
-    # At 39 MB these are counted by their offsets. In one, an early message hides a partition from the index of times.
+        write_days(broker, topic, 8)
+    # At 38 MB these are counted by their offsets. In one, an early message hides a partition from the index of times.
     broker.produce(skewed, ["{}"], partition=0)
     for topic in counted, skewed:
-        write_days(broker, topic, 9, padding=1_500)
-    for removed in broker.admin.delete_records([TopicPartition(cut, 1, 10_000)]).values():
+        write_days(broker, topic, 8, padding=3_200)
+    for removed in broker.admin.delete_records([TopicPartition(cut, 1, 4_000)]).values():
         removed.result(60)
     sources = {"whole": whole, "counted": counted, "skewed": skewed, "cut": cut, "both": f"^({'|'.join(parts)})$"}
     for name, topic in sources.items():
@@ -59,7 +59,7 @@ def test_learned_objectives_start_from_what_their_topics_hold(stipule, broker):
 
     for file in (stipule.folder / "contracts").iterdir():
         file.write_text(json.dumps({**json.loads(file.read_text()), "sla": {"volume": "learned"}}))
-    for name, each_hour in {"whole": 120, "counted": 120, "both": 240}.items():
+    for name, each_hour in {"whole": 60, "counted": 60, "both": 120}.items():
         server.wait_for(lambda name=name: usual(server, name, "sla.volume"), f"the usual volume of {name}")
         assert abs(usual(server, name, "sla.volume") - each_hour) < 2, name
     server.wait_for_status("cut", "sla.volume", "unknown", "learning, 2 of 3 days")
