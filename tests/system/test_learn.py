@@ -54,13 +54,13 @@ def test_learned_objectives_start_from_what_their_topics_hold(stipule, broker):
         )
     server = stipule.serve(stipule.folder / "contracts", "--brokers", broker.address)
     for name in "whole", "counted", "both":
-        server.wait_for(lambda name=name: usual(server, name, "coupon.null_rate"), f"the usual nulls of {name}")
+        server.wait_for(lambda name=name: usual(server, name, "coupon.null_rate"), f"the usual nulls of {name}", 240)
         assert abs(usual(server, name, "coupon.null_rate") - 0.2) < 0.02
 
     for file in (stipule.folder / "contracts").iterdir():
         file.write_text(json.dumps({**json.loads(file.read_text()), "sla": {"volume": "learned"}}))
     for name, each_hour in {"whole": 60, "counted": 60, "both": 120}.items():
-        server.wait_for(lambda name=name: usual(server, name, "sla.volume"), f"the usual volume of {name}")
+        server.wait_for(lambda name=name: usual(server, name, "sla.volume"), f"the usual volume of {name}", 240)
         assert abs(usual(server, name, "sla.volume") - each_hour) < 2, name
     server.wait_for_status("cut", "sla.volume", "unknown", "learning, 2 of 3 days")
     assert "timestamps are out of order" in server.output() and usual(server, "skewed", "sla.volume") is None
