@@ -151,7 +151,7 @@ def main() -> None:
         incidents = server.sql("SELECT contract, slo, severity, summary FROM incidents")
         print(f"Incidents: {len(incidents)}", *incidents[:20], sep="\n  ")
         without = "SELECT contract, reason FROM slos WHERE slo = 'sla.volume' AND status = 'unknown' LIMIT 20"
-        print("Volumes that are not judged:", *server.sql(without) or ["none"], sep="\n  ")
+        print("Volumes that are not judged:", *server.sql(without), sep="\n  ")
         print("The end of the log:", *server.output().splitlines()[-15:], sep="\n  ")
 
 
