@@ -144,14 +144,13 @@ impl Traffic {
             let (_, wider) = self.series.range(calendar, end - 1, Window { slack: BATCH_SLACK, ..window });
             range.band.high = wider.map_or(range.band.high, |wider| wider.band.high.max(range.band.high));
         }
-        let scale = if span == Span::Day {
-            Scale::of_days(self.day_variation.unwrap_or(MOST_DAY_VARIATION))
-        } else {
-            Scale::COUNT
-        };
+        // A batch varies in size as the days do.
+        let is_batch = self.is_sparse(until) && range.is_some_and(|range| range.band.low == 0.0);
+        let variation = self.day_variation.unwrap_or(MOST_DAY_VARIATION);
+        let scale = if span == Span::Day || is_batch { Scale::of_days(variation) } else { Scale::COUNT };
         let comparison = range.map(|range| {
             let range = self.series.with_trial(range, Scale::COUNT);
-            self.errors[span as usize].compare(until, value, range, scale, settings.width, is_judged)
+            self.errors[span as usize].compare(until, value, range, scale, settings.width, self.series.phase(is_judged))
         });
         let comparison = comparison.filter(|_| is_judged);
         let band = comparison.map(|comparison| comparison.band);
@@ -161,7 +160,13 @@ impl Traffic {
         comparison
     }
 
-    /// A pause is for [`Silence`] to judge, which knows how long the topic's own are.
+    /// Whether a window has an empty slot, in a topic that often pauses. That is for [`Silence`] to judge.
+    fn may_be_pause(&self, span: Span) -> bool {
+        let end = self.series.history.end();
+        let counts = self.series.history.get(end - span.window().length..end);
+        counts.is_none_or(|counts| counts.contains(&0.0)) && self.silence.often_pauses()
+    }
+
     fn is_nearly_nothing(&self, comparison: &Comparison, span: Span) -> bool {
         let end = self.series.history.end();
         let has_pause = self.series.history.get(end - 3..end).is_none_or(|counts| counts.contains(&0.0));
@@ -171,7 +176,7 @@ impl Traffic {
             && basis == Some(Basis::SameWeekday)
             && low >= NEARLY_NOTHING_OF
             && comparison.value < NEARLY_NOTHING * low
-            && (!has_pause || (span == Span::Hour && comparison.value > 0.0 && self.silence.is_sure()))
+            && (!has_pause || (span == Span::Hour && comparison.value > 0.0 && !self.may_be_pause(span)))
     }
 
     fn judge_volume(&mut self, until: i64, messages: Option<u64>, settings: &Settings) {
@@ -192,7 +197,7 @@ impl Traffic {
         let own = if self.span == Span::Day { day } else { hour };
         let quarter_is_odd = self.span == Span::Quarter && quarter.is_some_and(|it| it.surprise().is_some());
         if let Some(own) = own.filter(|_| !self.silence.is_overdue() && !quarter_is_odd) {
-            self.series.end_if_back(&own, Scale::COUNT);
+            self.series.end_if_back(until, &own, Scale::COUNT);
         }
         for (span, comparison) in [(Span::Hour, hour), (Span::Quarter, quarter), (Span::Day, day)] {
             let Some(comparison) = comparison else { continue };
@@ -202,7 +207,7 @@ impl Traffic {
             let is_told = match span {
                 Span::Quarter if is_high => going_on.is_none(),
                 Span::Quarter => is_outage && going_on.is_none_or(|surprise| !surprise.is_outage),
-                Span::Hour => !self.silence.is_overdue(),
+                Span::Hour => !self.silence.is_overdue() && (is_high || !self.may_be_pause(Span::Hour)),
                 Span::Day => day_tells_more && going_on.is_none(),
             };
             if is_told {
@@ -210,7 +215,7 @@ impl Traffic {
                 self.span = span;
             }
         }
-        if self.series.surprise().is_some_and(|surprise| surprise.is_outage) {
+        if self.series.surprise().is_some_and(|surprise| !surprise.is_high) {
             for errors in &mut self.errors {
                 errors.forget_drop();
             }
