@@ -24,6 +24,11 @@ pub trait Loader<N> {
     /// Also report what the specification forbids but does not keep a message from being read, such as a `-` in a name.
     const IS_STRICT: bool;
 
+    /// Whether a strict loader takes a field of any name all the same, as the columns of a Parquet file have.
+    fn takes_any_name(&self) -> bool {
+        false
+    }
+
     /// Another schema that may define the type that `node` names. It is asked until the type is known or it has none.
     fn load(&mut self, full_name: &str, name: &str, node: &N) -> Option<N>;
 
@@ -217,7 +222,7 @@ impl<N: SchemaNode, L: Loader<N>> Parser<'_, N, L> {
     /// The name of a field or a symbol, unless it is faulty. Messages can be read although a symbol repeats.
     fn name(&mut self, node: &N, what: &'static str, seen: &mut HashSet<String>) -> Option<String> {
         let name = self.expect(node.text(), node, Problem::NotText)?.to_owned();
-        if L::IS_STRICT && (!is_full_name(&name) || name.contains('.')) {
+        if L::IS_STRICT && !self.loader.takes_any_name() && (!is_full_name(&name) || name.contains('.')) {
             self.report(node, Problem::InvalidName { what, name });
         } else if (L::IS_STRICT || what == "field") && !seen.insert(name.clone()) {
             self.report(node, Problem::RepeatedName { what, name });

@@ -27,6 +27,8 @@ pub(crate) struct Loader {
     pub(super) open_tables: Vec<String>,
     /// The file at hand is another contract's `schema`.
     pub(super) in_schema: bool,
+    /// The schema at hand is one that messages were written with, so its names are facts and no mistakes.
+    pub(super) is_of_writer: bool,
     /// What this file shares with the others that are loaded with it.
     pub(super) siblings: Rc<super::siblings::Siblings>,
     /// The names that contracts of several files have. A table of such a name adds its schema to it.

@@ -20,7 +20,7 @@ pub(super) fn file_of(subject: &str, schema: SubjectSchema) -> Result<File, Mist
 pub(crate) fn read_registered(schema: &SubjectSchema, name: Option<&str>) -> Option<Contract> {
     let mut file = file_of("schema", schema.clone()).ok()?;
     file.wanted = name.map(str::to_owned);
-    let mut loader = Loader::default();
+    let mut loader = Loader { is_of_writer: true, ..Loader::default() };
     let mut contract = read_schema(&file, &Place::default(), &mut loader).into_iter().next()?;
     validate::contract(&mut contract, &mut loader);
     Some(contract)

@@ -103,6 +103,10 @@ impl stipule_avro::Loader<YamlNode> for FileLoader<'_> {
     const MAX_DEPTH: usize = MAX_DEPTH;
     const IS_STRICT: bool = true;
 
+    fn takes_any_name(&self) -> bool {
+        self.loader.is_of_writer
+    }
+
     fn load(&mut self, full_name: &str, name: &str, node: &YamlNode) -> Option<YamlNode> {
         if !is_full_name(name) || !self.sought.insert(full_name.to_owned()) {
             return None;
