@@ -58,8 +58,7 @@ struct Topic {
 impl Topic {
     fn new(seed: u64) -> Self {
         let files = Arc::new(MemoryFiles::from_iter([("t.yaml", CONTRACT)]));
-        let mut options = LoadOptions::default();
-        options.files = Some(files);
+        let options = LoadOptions { files: Some(files), ..LoadOptions::default() };
         let contract = Arc::new(stipule_rules::load(&["t.yaml".into()], &options).contracts.remove(0));
         let objectives = stipule_rules::compile(&contract, &[], Horizon::default()).objectives;
         let objectives: Vec<_> = objectives.into_iter().map(Arc::new).collect();

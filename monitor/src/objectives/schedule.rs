@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, NaiveTime, TimeDelta, TimeZone};
 use chrono_tz::Tz;
+use stipule_baseline::Reading;
 use stipule_decode::Micros;
 use stipule_rules::{Contract, Freshness, Measure, Objective, Schedule, Stretch};
 
@@ -88,15 +89,22 @@ impl Scheduled {
         let has_passed =
             |seconds: i64| self.at - stretch.from >= (seconds * SECOND).min((stretch.until - stretch.from) / 2);
         let began_within = verdict.since > Some(stretch.from);
+        // A surprise outlasts its cause until the value is well inside a band, and a day may have no band.
+        let lasts = |reading: &Reading| {
+            began_within || reading.band.is_some_and(|band| !(band.low..=band.high).contains(&reading.value))
+        };
         let counts = |Baseline { of, reading, .. }: &Baseline| match of {
             BaselineOf::Silence => began_within || has_passed(reading.band.map_or(0, |band| band.high as i64)),
             // These learn nothing outside the schedule.
-            _ => reading.until * SECOND > stretch.from,
+            _ => reading.until * SECOND > stretch.from && lasts(reading),
         };
         let is_own = if self.objective.measure == Measure::Messages {
             let is_new_silence = last_arrival >= Some(stretch.from) && verdict.since > last_arrival;
             let window = self.objective.window.unwrap_or_default().as_secs().cast_signed();
-            is_new_silence || has_passed(verdict.baselines.first().map_or(window, |first| first.reading.window))
+            let reading = verdict.baselines.first().map(|first| &first.reading);
+            let is_silent = last_arrival < Some(stretch.from);
+            let is_unusual = is_silent || reading.map_or(began_within, lasts);
+            is_new_silence || (is_unusual && has_passed(reading.map_or(window, |reading| reading.window)))
         } else {
             verdict.baselines.iter().filter(|baseline| baseline.reading.surprise.is_some()).any(counts)
         };
