@@ -19,7 +19,10 @@ const LAYERS: [(&str, &str); 11] = [
         "error value names types database rows catalog cast tables functions plan run bind statement",
     ),
     ("engine/src", "data state expr sql operator plan graph runtime driver query"),
-    ("monitor/baseline/src", "calendar reading history scale band series forecast pauses silence traffic measures"),
+    (
+        "monitor/baseline/src",
+        "settings calendar reading history scale band series forecast pauses silence traffic measures",
+    ),
     ("monitor/profile/src", "value digest distinct frequent tally estimates suspicion summary sketch layout period"),
     (
         "monitor/src",

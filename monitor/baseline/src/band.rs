@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::history::{ComparableDays, EarlierDay, History};
 use crate::reading::Band;
 use crate::scale::Scale;
-use crate::{DAY, MEMORY_DAYS};
+use crate::settings::{DAY, MEMORY_DAYS};
 
 /// A band reaches at least this many units of chance beyond the range of the comparable days.
 const LEAST_MARGIN: f64 = 4.0;

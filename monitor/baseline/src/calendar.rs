@@ -5,7 +5,7 @@ use std::ops::Range;
 use chrono::{DateTime, Datelike, Days, Offset, TimeZone};
 use chrono_tz::Tz;
 
-use crate::{DAY, MEMORY_DAYS};
+use crate::settings::{DAY, MEMORY_DAYS};
 
 /// A time zone from [`MEMORY_DAYS`] before some instant to as long after it, with one clock change at most.
 #[derive(Clone, Copy)]

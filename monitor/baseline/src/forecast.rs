@@ -3,7 +3,7 @@
 use crate::calendar::Calendar;
 use crate::history::{EarlierDay, History, LIKE_DAYS, SAME_WEEKDAYS};
 use crate::reading::Basis;
-use crate::{DAY, HOUR, PER_HOUR, SLOT, Settings};
+use crate::settings::{DAY, HOUR, PER_HOUR, SLOT, Settings};
 
 /// A slot counts for no more messages than this, so that the size of a burst does not matter.
 const MOST_PER_SLOT: f32 = 20.0;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::calendar::Calendar;
 use crate::reading::Basis;
-use crate::{DAY, HOUR, LEAST_DAYS, MEMORY_DAYS};
+use crate::settings::{DAY, HOUR, LEAST_DAYS, MEMORY_DAYS};
 
 /// How many days of the same kind a time is compared with, and how many of the same weekday.
 pub const LIKE_DAYS: usize = 10;

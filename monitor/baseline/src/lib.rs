@@ -16,26 +16,12 @@ mod pauses;
 mod reading;
 mod scale;
 mod series;
+mod settings;
 mod silence;
 mod traffic;
 
 pub use measures::{Aggregates, Delays, Group, MAX_SEGMENTS, NullShares};
 pub use reading::{Band, Basis, Reading, Surprise};
+pub use settings::{DAY, HOUR, LEAST_DAYS, MEMORY_DAYS, SLOT, Settings};
 pub use silence::Quiet;
 pub use traffic::{Arrivals, Traffic};
-
-/// Messages are counted in slots of this many seconds.
-pub const SLOT: i64 = 300;
-pub const HOUR: i64 = 3_600;
-pub const DAY: i64 = 86_400;
-const PER_HOUR: i64 = HOUR / SLOT;
-/// For how many days a series is remembered, and how many it needs before it is judged.
-pub const MEMORY_DAYS: i64 = 36;
-pub const LEAST_DAYS: i64 = 3;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Settings {
-    pub zone: chrono_tz::Tz,
-    /// By how much every margin is multiplied.
-    pub width: f64,
-}

@@ -10,7 +10,7 @@ use crate::calendar::Calendar;
 use crate::reading::{Basis, Reading};
 use crate::scale::Scale;
 use crate::series::{Level, Series};
-use crate::{DAY, HOUR, MEMORY_DAYS, SLOT, Settings};
+use crate::settings::{DAY, HOUR, MEMORY_DAYS, SLOT, Settings};
 
 /// A share of NULLs is taken over the last hour, or as far back as it takes to have this many messages.
 const SHARE_MESSAGES: u64 = 20;

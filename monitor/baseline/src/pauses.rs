@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DAY, MEMORY_DAYS};
+use crate::settings::{DAY, MEMORY_DAYS};
 
 /// Fewer say nothing of the next one.
 const FEW: usize = 7;

@@ -9,7 +9,7 @@ use crate::calendar::Calendar;
 use crate::history::History;
 use crate::reading::{Band, Basis, Surprise};
 use crate::scale::Scale;
-use crate::{DAY, HOUR};
+use crate::settings::{DAY, HOUR};
 
 /// A surprise ends within this share of the margin. Unless it is an outage, it must stay there for this long, so that
 /// an odd afternoon is one incident.

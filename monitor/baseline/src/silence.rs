@@ -9,7 +9,7 @@ use crate::forecast::{Forecast, RunningTotals};
 use crate::history::History;
 use crate::pauses::Pauses;
 use crate::reading::Basis;
-use crate::{DAY, HOUR, SLOT, Settings};
+use crate::settings::{DAY, HOUR, SLOT, Settings};
 
 /// Random arrivals leave out this many messages about once in a million pauses.
 const CHANCE: f32 = 14.0;

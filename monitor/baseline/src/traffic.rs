@@ -9,8 +9,8 @@ use crate::calendar::Calendar;
 use crate::reading::{Basis, Reading};
 use crate::scale::Scale;
 use crate::series::{Level, Series};
+use crate::settings::{DAY, HOUR, MEMORY_DAYS, PER_HOUR, SLOT, Settings};
 use crate::silence::{Quiet, Silence};
-use crate::{DAY, HOUR, MEMORY_DAYS, PER_HOUR, SLOT, Settings};
 
 /// By how many slots a batch may be early or late.
 const BATCH_SLACK: i64 = 4 * PER_HOUR;
