@@ -6,7 +6,7 @@ use chrono::DateTime;
 use chrono_tz::Tz;
 use stipule_baseline::{Band, Basis, HOUR, LEAST_DAYS, Reading};
 
-use super::objective::Status;
+use super::Status;
 use crate::text::{count, counted, number, percent};
 use crate::time::{self, SECOND};
 

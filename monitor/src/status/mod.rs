@@ -4,6 +4,8 @@ mod baseline;
 mod objective;
 pub mod rows;
 pub mod table;
+mod verdict;
 
 pub use baseline::{Baseline, BaselineOf};
-pub use objective::{BurnWindow, ContractStatus, ObjectiveStatus, Status};
+pub use objective::{BurnWindow, ContractStatus, ObjectiveStatus};
+pub use verdict::Status;

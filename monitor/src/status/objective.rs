@@ -3,33 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use stipule_decode::Micros;
 use stipule_rules::{Contract, Objective, Severity, Stretch};
 
-use super::Baseline;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Skipped,
-    Ok,
-    Unknown,
-    Breached,
-}
-
-impl Status {
-    pub const ALL: [Self; 4] = [Self::Ok, Self::Breached, Self::Unknown, Self::Skipped];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Skipped => "skipped",
-            Self::Ok => "ok",
-            Self::Unknown => "unknown",
-            Self::Breached => "breached",
-        }
-    }
-}
+use super::{Baseline, Status};
 
 /// One contract at one moment.
 #[derive(Clone, Debug)]
