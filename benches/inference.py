@@ -24,9 +24,8 @@ BLIZZARD = ("2013-02-08", "2013-02-09")
 STORM = 0.08
 
 
-def stipule(*arguments: str | Path, variable: str = "STIPULE") -> str:
-    binary = os.environ.get(variable) or os.environ["STIPULE"]
-    done = subprocess.run([binary, *arguments], capture_output=True, text=True, check=False)
+def stipule(*arguments: str | Path) -> str:
+    done = subprocess.run([os.environ["STIPULE"], *arguments], capture_output=True, text=True, check=False)
     if done.returncode not in (0, 1):
         raise SystemExit(done.stderr)
     return done.stdout
@@ -44,7 +43,7 @@ def incidents(contracts: Path, files: list[Path], month: int) -> list[tuple[str,
     found = []
     for file in files:
         arguments = ["backtest", contracts / f"{file.stem}.yaml", "--input", file, "--format", "json"]
-        for incident in json.loads(stipule(*arguments, variable="STIPULE_BACKTEST"))["incidents"]:
+        for incident in json.loads(stipule(*arguments))["incidents"]:
             opened = pd.Timestamp(incident["opened_at"]).tz_convert(ZONE)
             if opened.month == month:
                 found.append((str(opened.date()), incident["slo"]))
