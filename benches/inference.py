@@ -42,7 +42,7 @@ def incidents(contracts: Path, files: list[Path], month: int) -> list[tuple[str,
     """The day and the objective of each that opened in the month. A topic is replayed alone, so its end is no outage."""
     found = []
     for file in files:
-        arguments = ["backtest", contracts / f"{file.stem}.yaml", "--input", file, "--format", "json"]
+        arguments: list[str | Path] = ["backtest", contracts / f"{file.stem}.yaml", "--input", file, "--format", "json"]
         for incident in json.loads(stipule(*arguments))["incidents"]:
             opened = pd.Timestamp(incident["opened_at"]).tz_convert(ZONE)
             if opened.month == month:
