@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use stipule_decode::Micros;
 use stipule_rules::{Measure, Severity};
 
-use super::{Cause, Evidence, companions, condition, fields, operator};
+use super::{Cause, Evidence, condition, fields, operator};
 use crate::status::rows::Row;
 use crate::status::{ContractStatus, ObjectiveStatus};
 use crate::{text, time};
@@ -121,7 +121,7 @@ impl Incident {
     /// Brings it up to date with a status that fires.
     pub(super) fn describe(&mut self, of: &ContractStatus, slo_status: &ObjectiveStatus, evidence: &dyn Evidence) {
         let objective = &slo_status.objective;
-        let companions = companions::fields(self, of);
+        let companions = self.companion_fields(of);
         let mut summary = condition::summary(slo_status);
         if !companions.is_empty() {
             summary += &format!("; NULLs rose with it in {}", companions.join(", "));

@@ -8,7 +8,7 @@ use stipule_rules::{Measure, Severity};
 
 use super::condition::{self, AlertCondition};
 use super::open::{ContractAlerts, OpenIncident};
-use super::{Alerts, Incident, Refusal, Round, companions, operator};
+use super::{Alerts, Incident, Refusal, Round, operator};
 use crate::status::{ContractStatus, ObjectiveStatus, Status};
 use crate::text;
 use crate::time::{SECOND, has_passed, micros};
@@ -157,7 +157,7 @@ impl Alerts {
             }
             let mut others = watches.open.values().filter_map(|watch| self.incident(watch.incident));
             let is_heard = |other: &Incident| !self.is_silenced(round.now, &of.contract.name, &other.slo);
-            if others.any(|other| companions::is_companion(slo_status, other, of) && is_heard(other)) {
+            if others.any(|other| other.is_companion(slo_status, of) && is_heard(other)) {
                 return;
             }
             watches.pending.remove(slo);

@@ -34,7 +34,7 @@ use stipule_decode::Micros;
 use crate::status::{ContractStatus, ObjectiveStatus, Status};
 use crate::time;
 pub use blame::{Cause, Dimension, Sampler, Samples, Symptom};
-pub(crate) use companions::is_companion;
+
 pub use conceal::Concealment;
 pub use drift::{DRIFT, Drift};
 pub(crate) use fields::spells;

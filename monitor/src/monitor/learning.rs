@@ -3,7 +3,7 @@
 use stipule_decode::Micros;
 
 use super::Monitor;
-use crate::alerts::is_companion;
+
 use crate::baselines::{LearnedPast, Lesson};
 use crate::time::SECOND;
 
@@ -39,7 +39,7 @@ impl Monitor {
         for incident in self.alerts.lock().take_normal() {
             let Some(place) = self.places.get(&incident.contract).copied() else { continue };
             let of = &self.statuses[place];
-            let companions = of.objectives.iter().filter(|slo_status| is_companion(slo_status, &incident, of));
+            let companions = of.objectives.iter().filter(|slo_status| incident.is_companion(slo_status, of));
             let times = incident.started_at - SECOND..incident.resolved_at.unwrap_or(now);
             for slo in companions.map(|slo_status| &slo_status.objective.slo).chain([&incident.slo]) {
                 self.contracts[place].judge.baselines.accept(slo, &times);

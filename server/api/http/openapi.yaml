@@ -235,6 +235,7 @@ paths:
               additionalProperties: false
               properties:
                 by: {type: [string, "null"]}
+                normal: {description: Teaches a learned objective that this is normal. The incident may be over., type: boolean}
       responses:
         "200": {$ref: "#/components/responses/Incident"}
         default: {$ref: "#/components/responses/Error"}
@@ -570,6 +571,8 @@ components:
         escalated_at: {$ref: "#/components/schemas/OptionalTime"}
         acknowledged_at: {$ref: "#/components/schemas/OptionalTime"}
         acknowledged_by: {type: [string, "null"]}
+        is_learned: {description: Its objective can be told that this is normal., type: boolean}
+        called_normal_at: {$ref: "#/components/schemas/OptionalTime"}
         resolved_at: {$ref: "#/components/schemas/OptionalTime"}
         met_at: {$ref: "#/components/schemas/OptionalTime"}
         in_backlog: {type: boolean}

@@ -1,6 +1,6 @@
 """How quiet the contracts of `stipule infer` are on the next month of real traffic: New York's departures of 2013.
 
-    benches/inference [--month N] [--split dest|carrier,origin|...] [--loose] [--keep FOLDER]
+    benches/learned/run inference [--month N] [--split dest|carrier,origin|...] [--loose] [--keep FOLDER]
 
 The flights, with all 19 columns, are split into the 30 largest topics. Contracts are inferred from one month, and
 backtested on the next: alone, so that learned objectives start anew, and after the month that they came from.
