@@ -23,8 +23,9 @@ from pathlib import Path
 from typing import Any
 
 import weeks
-from harness import Broker, Stipule
 from weeks import DAY, HOUR, MINUTE, START, Message
+
+from harness import Broker, Stipule
 
 Named = tuple[str, str | None, str] | None
 Fault = tuple[Named, Callable[[Message, random.Random], bool]]
@@ -75,7 +76,7 @@ def release(stipule: Stipule, broker: Broker, seed: int, tally: Tally) -> None:
 
     def around(messages: Iterator[Message]) -> list[Message]:
         near = list(takewhile(lambda message: message.at < at + HOUR, messages))
-        start = bisect(near, at, key=lambda message: message.at)
+        start = bisect([message.at for message in near], at)
         return near[start - 130 : start + 70]
 
     at_random = around(weeks.healthy(random.Random(seed)))
