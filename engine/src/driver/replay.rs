@@ -10,6 +10,9 @@ use super::pipeline::Step;
 use crate::graph::intake::{Batch, Intake, OpenedBatch};
 use crate::graph::program::Frontiers;
 
+/// A stride ends where reading stands once this many messages wait for it.
+const STRIDE_MESSAGES: usize = 50_000;
+
 /// When a virtual clock is to stop next.
 pub struct NextStop {
     /// At the next arrival within these times.
@@ -71,8 +74,10 @@ impl Intake {
             while let Some(first) = held.iter().map(WaitingRun::first_arrival).min() {
                 let end = last.filter(|_| inputs.is_empty()).unwrap_or(Micros::MAX);
                 let next = first.max(*stop.within.start()).min(*stop.within.end()).min(end);
-                let is_stride = next > unclean_until && stop.stride_to.min(end) > next;
-                let next = if is_stride { stop.stride_to.min(end) } else { next };
+                let is_full = held.iter().map(|run| run.range.len()).sum::<usize>() >= STRIDE_MESSAGES;
+                let stride_to = stop.stride_to.min(if is_full { end.min(read_to.saturating_sub(1)) } else { end });
+                let is_stride = next > unclean_until && stride_to > next;
+                let next = if is_stride { stride_to } else { next };
                 if next >= read_to {
                     break;
                 }

@@ -78,6 +78,13 @@ impl History {
         self.values.len() as i64 * self.period / DAY
     }
 
+    /// Whether its values add up to less than this, and lie on fewer days than a basis needs.
+    pub fn has_little(&self, sum: f32) -> bool {
+        let days = self.values.chunks((DAY / self.period) as usize);
+        let busy_days = days.filter(|day| day.iter().any(|value| *value > 0.0)).count() as i64;
+        busy_days < LEAST_DAYS && self.values.iter().filter(|value| **value > 0.0).sum::<f32>() < sum
+    }
+
     /// The periods that it passes over stay unknown.
     pub fn push(&mut self, index: i64, value: Option<f64>) {
         let per_day = DAY / self.period;
@@ -157,10 +164,10 @@ impl History {
         reach: &Range<i64>,
         is_flat: impl FnOnce() -> bool,
     ) -> ComparableDays {
-        let at = index * self.period;
+        let at = index * self.period + self.period / 2;
         let is_weekend = calendar.is_weekend(at, 0);
         let earlier_day = |days: i64| {
-            let index = (calendar.earlier(at, days) + self.period / 2).div_euclid(self.period);
+            let index = calendar.earlier(at, days).div_euclid(self.period);
             let span = index + reach.start..index + reach.end;
             self.get(span.clone()).filter(|values| values.iter().any(|value| !value.is_nan()))?;
             let touches = |range: &Range<i64>| overlap(range, &span);

@@ -54,8 +54,12 @@ impl Measured {
         if let Some((_, basis, range)) = self.range.filter(|(known, ..)| *known == index) {
             return (basis, range);
         }
-        let window = Window { length: 1, slack: HOUR / self.series.history.period };
-        let (basis, range) = self.series.range(&Calendar::around(settings.zone, until), index, window);
+        let calendar = Calendar::around(settings.zone, until);
+        let period = self.series.history.period;
+        // Periods are cut in UTC, so after a clock change a long one covers other local hours than it did.
+        let has_moved = period < DAY && calendar.changes_within(until - MEMORY_DAYS * DAY..until);
+        let window = Window { length: 1, slack: (HOUR / period).max(has_moved.into()) };
+        let (basis, range) = self.series.range(&calendar, index, window);
         self.range = Some((index, basis, range));
         (basis, range)
     }
@@ -85,6 +89,18 @@ impl Measured {
         self.series.history.push(self.index(until), Some(value));
         let band = comparison.map(|comparison| comparison.band);
         self.reading = Some(Reading { value, until, window, messages, basis, band, surprise: None });
+    }
+
+    /// After a day without a value its surprise ends, and after two it has no reading.
+    fn age(&mut self, now: i64) {
+        let Some(until) = self.reading.map(|reading| reading.until) else { return };
+        let missed = now - until - self.series.history.period;
+        if missed >= DAY {
+            self.series.end(now);
+        }
+        if missed >= 2 * DAY {
+            self.reading = None;
+        }
     }
 
     fn reading(&self) -> Option<Reading> {
@@ -254,6 +270,7 @@ impl Aggregates {
             if group.messages >= min_messages {
                 segment.observe(until, group, self.is_total, &mut self.errors, settings);
             }
+            segment.measured.age(until);
         }
     }
 

@@ -24,6 +24,8 @@ const TIMETABLE_SECONDS: f32 = 1_500.0;
 const SCATTER_HOURS: f32 = 100.0;
 /// How late a long silence may end, besides the hour that any day may, however punctual the topic has been.
 const LEAST_LEEWAY: i64 = 1_200;
+/// A silence that is overdue for this long is no day off, whatever has been seen of its weekdays.
+const LONGER_THAN_WEEKEND: i64 = 3 * DAY - HOUR;
 /// No deadline lies further ahead.
 const HORIZON: i64 = 10 * DAY;
 
@@ -95,11 +97,15 @@ impl Silence {
 
     /// How it stands after the last slot of the history.
     pub fn quiet(&mut self, history: &History, settings: &Settings) -> Quiet {
+        let now = history.end() * SLOT;
         if let Some((due, has_seen_weekday)) = self.overdue {
-            let basis = if has_seen_weekday { Basis::SameWeekday } else { Basis::OtherDays };
+            let basis = if has_seen_weekday || now - self.since >= LONGER_THAN_WEEKEND {
+                Basis::SameWeekday
+            } else {
+                Basis::OtherDays
+            };
             return Quiet { since: self.since, due: Some(due), basis };
         }
-        let now = history.end() * SLOT;
         if let Some((quiet, _)) = self.known.filter(|(_, holds_until)| now < *holds_until) {
             return quiet;
         }

@@ -19,6 +19,8 @@ const NEARLY_NOTHING: f64 = 0.1;
 const NEARLY_NOTHING_OF: f64 = 30.0;
 /// Where the band of an hour never starts above this share of the usual, only a day can show a drop.
 const TELLING_LOW: f64 = 0.4;
+/// So few messages on one or two days are no traffic to learn from.
+const TRIAL_MESSAGES: f32 = 1_000.0;
 /// The variation of days is a mean over about this many hours, of which none counts for more than this.
 const VARIATION_HOURS: f64 = 240.0;
 const MOST_DAY_VARIATION: f64 = 0.25;
@@ -89,9 +91,24 @@ impl Traffic {
         history.is_empty() || history.end() * SLOT - self.silence.since > MEMORY_DAYS * DAY
     }
 
+    /// Whether it has had just a few messages, days ago, as a topic has before its launch. A weekly batch comes on time.
+    fn has_only_been_tried(&self, now: i64) -> bool {
+        let silence = now - self.silence.since;
+        let is_weekly = (silence + DAY / 4) % (7 * DAY) < DAY / 2;
+        silence > 3 * DAY && !is_weekly && self.series.history.has_little(TRIAL_MESSAGES)
+    }
+
+    /// A message came in a slot that is not to be learned from, so an outage is over.
+    pub fn end_outage(&mut self, at: i64) {
+        if self.silence.is_overdue() {
+            self.silence.begin(at);
+            self.series.end(at);
+        }
+    }
+
     /// Takes the slot that starts at this time, which has no arrivals if they are not known.
     pub fn observe(&mut self, start: i64, arrivals: Option<Arrivals>, volume: &Settings, silence: &Settings) {
-        if self.is_dormant() {
+        if self.is_dormant() || (arrivals.is_some_and(|it| it.messages > 0) && self.has_only_been_tried(start)) {
             if arrivals.is_none_or(|arrivals| arrivals.messages == 0) {
                 return;
             }

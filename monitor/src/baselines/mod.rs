@@ -159,6 +159,10 @@ impl Baselines {
             until: gap_until.map_or(i64::MIN, seconds),
         };
         self.read(snapshot, frontier, &blindness);
+        // The views do not tell of an outage, so after a restart its slots must not be read again.
+        if blindness.outage.is_some_and(|outage| outage.end > frontier - HOUR) {
+            self.saved.stored = Arc::default();
+        }
         self.restate(Some(snapshot));
         true
     }

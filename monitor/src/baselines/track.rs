@@ -212,6 +212,12 @@ impl Track {
             let in_outage = blindness.outage.as_ref().is_some_and(|it| it.start < start + period && start < it.end);
             let is_on_schedule = plan.schedule.as_ref().is_none_or(|schedule| schedule.covers(start..start + period));
             let is_known = !in_outage && is_on_schedule && start >= self.known_from.max(blindness.until);
+            if !is_known
+                && let Model::Traffic(traffic) = &mut self.model
+                && let Some(last) = slots.get(&start).and_then(|rows| rows.first()?.time("last_at"))
+            {
+                traffic.end_outage(last.div_euclid(SECOND));
+            }
             self.observe(plan, start, is_known.then(|| slots.get(&start).map_or(&[][..], Vec::as_slice)));
             was_surprised |= self.is_surprised();
             start += period;

@@ -526,6 +526,7 @@ components:
         target: {type: [number, "null"]}
         since: {$ref: "#/components/schemas/OptionalTime"}
         reason: {type: [string, "null"]}
+        learning: {description: "It is unknown only because it has no basis yet, which does not count for its contract.", type: boolean}
     Violation:
       type: object
       required: [rule, field, observed, message]

@@ -111,6 +111,35 @@ fn one_segment_of_many_is_found_and_the_others_are_quiet() {
 }
 
 #[test]
+fn a_segment_that_has_gone_keeps_no_surprise_open() {
+    let mut aggregates = Aggregates::new(HOUR, false);
+    let mut stood = Vec::new();
+    for time in (at(0, 0.0)..at(25, 0.0)).step_by(HOUR as usize) {
+        let value = Some(if time == at(20, 12.0) { 500.0 } else { 50.0 });
+        let groups = (time <= at(20, 12.0)).then_some(("a", Group { messages: 100, value }));
+        aggregates.observe(time, &groups.into_iter().collect(), 10, &SETTINGS);
+        stood.push(aggregates.readings().next().map(|(_, reading)| reading.surprise.is_some()));
+    }
+    stood.dedup();
+    assert_eq!(stood, [Some(false), Some(true), Some(false), None]);
+}
+
+#[test]
+fn long_windows_are_quiet_through_weekends_and_a_clock_change() {
+    for period in [2 * HOUR, 6 * HOUR, 24 * HOUR] {
+        let mut aggregates = Aggregates::new(period, true);
+        let mut onsets = Onsets::default();
+        for time in (at(0, 0.0) / period * period..at(50, 0.0)).step_by(period as usize) {
+            let messages: f64 = (time..time + period).step_by(60).map(|time| 5.0 * Minute::of(time).office()).sum();
+            let groups = [("", Group { messages: messages as u64, value: Some(messages) })];
+            aggregates.observe(time, &groups.into(), 0, &SETTINGS);
+            onsets.note(time, aggregates.readings().map(|(_, reading)| reading));
+        }
+        assert_eq!(onsets.0, [0; 0], "{period}");
+    }
+}
+
+#[test]
 fn the_largest_segments_are_kept_and_the_rest_counted() {
     let names: Vec<_> = (0..MAX_SEGMENTS as u64 + 5).map(|number| (number.to_string(), number + 1)).collect();
     let groups =

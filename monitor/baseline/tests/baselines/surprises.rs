@@ -47,6 +47,29 @@ fn a_silence_on_a_weekday_that_is_new_only_warns() {
 }
 
 #[test]
+fn an_outage_in_the_first_week_hides_none_in_the_next() {
+    let rate = changed(0.0, |minute| [3, 10, 17].iter().any(|day| minute.is(*day, 12.0..15.0)));
+    assert_eq!(Simulation::new(1).run(at(19, 0.0), rate).told().len(), 3);
+}
+
+#[test]
+fn a_topic_that_dies_in_its_first_week_pages_in_the_end() {
+    let mut simulation = Simulation::new(1);
+    simulation.run(at(20, 0.0), changed(0.0, |minute| (minute.day, minute.hour) >= (3, 12.0)));
+    assert_eq!((simulation.told(), simulation.incidents[0].until), (vec![(3, "page")], at(20, 0.0)));
+}
+
+#[test]
+fn a_few_messages_before_the_launch_are_not_learned() {
+    let rate = |minute: Minute| match minute.day {
+        0 => f64::from(minute.hour < 0.1),
+        1..18 => 0.0,
+        _ => wave(minute) * f64::from(!minute.is(29, 12.0..15.0)),
+    };
+    assert_eq!(Simulation::new(1).run(at(31, 0.0), rate).told(), [(29, "page")]);
+}
+
+#[test]
 fn a_morning_without_messages_and_a_missing_batch_page() {
     let office = |minute: Minute| 3.0 * minute.office() * f64::from(minute.day != 21);
     let batch = |minute: Minute| 500.0 * f64::from((4.0..4.1).contains(&minute.hour) && minute.day != 21);
