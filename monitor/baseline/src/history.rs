@@ -69,6 +69,11 @@ impl History {
         self.values.is_empty()
     }
 
+    /// In seconds.
+    pub fn start(&self) -> i64 {
+        self.first * self.period
+    }
+
     /// The index after the last.
     pub fn end(&self) -> i64 {
         self.first + self.values.len() as i64
@@ -152,7 +157,8 @@ impl History {
         // A surprise that is going on is no rhythm.
         let Some(low) = sums.get(sums.len() / 8) else { return false };
         let high = sums[sums.len() - 1 - sums.len() / 8];
-        high - low <= 0.5 * high.abs() && (high != 0.0 || sums.last() == Some(&0.0))
+        let is_level = self.period < DAY && high != 0.0 && high - low <= 0.5 * high.abs();
+        is_level || sums.iter().all(|sum| *sum == 0.0)
     }
 
     /// The earlier days on which the periods within `reach` of this time of day are in the history, and are not all

@@ -176,8 +176,9 @@ impl Series {
         }
         let Episode { from, since, is_outage, .. } = *episode;
         // In the first week, a weekday that differs from the others looks like a surprise, and must be learned.
-        if self.history.days() >= 7 {
-            self.history.mark_surprise(self.indexes(&(from..until)));
+        let unusual_from = from.max(self.history.start() + 7 * DAY);
+        if unusual_from < until {
+            self.history.mark_surprise(self.indexes(&(unusual_from..until)));
         }
         if until - since >= NORMAL_AFTER && !is_outage {
             self.accept(since..until);

@@ -77,7 +77,7 @@ impl Silence {
         }
         let first = (self.since.div_euclid(SLOT) + 2) * SLOT;
         // The longer a silence, the less a minute matters.
-        let next = |until: &i64| Some(until + 60 * ((until - first) / HOUR + 1));
+        let next = |until: &i64| Some(until + 60 * ((until - first) / HOUR + 1).min(15));
         for until in std::iter::successors(Some(first), next).take_while(|until| *until < self.since + HORIZON) {
             let leeway = Forecast::leeway(self.since, until);
             let core = forecast.core(self.since, until, leeway.min(LEAST_LEEWAY));
