@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use stipule_decode::Micros;
 use stipule_engine::Pacing;
-use stipule_rules::{Envelope, Learning, Measure, Mode};
+use stipule_rules::{Envelope, Learning, Measure, Mode, Objective};
 use stipule_source::PartitionProgress;
 use stipule_source::kafka::{Selector, Start, Subscription};
 
@@ -33,6 +33,18 @@ pub fn starts(contracts: &[Arc<LoadedContract>], run: &RunOptions, now: Micros) 
         subscription.from = run.from.or(run.live.then_some(Start::At(earliest)));
     }
     all
+}
+
+/// Whether its backlog needs only a stop for each slot: it learns, and any other breach lasts longer than a slot. Hundreds of
+/// learned contracts start at once, and none of them pages.
+fn is_judged_by_slots(loaded: &LoadedContract) -> bool {
+    let outlasts_slot = |objective: &Objective| {
+        let is_plain = objective.measure == Measure::PassingShare && objective.target == Some(1.0);
+        is_plain && objective.open_after.is_zero() && objective.window >= Some(2 * Learning::SLOT)
+    };
+    let mut stated = loaded.objectives.iter().filter(|objective| objective.learning.is_none());
+    let learns = stated.clone().count() < loaded.objectives.len();
+    loaded.contract.is_learned || (learns && stated.all(|it| it.measure == Measure::Lag || outlasts_slot(it)))
 }
 
 /// The time at which a subscription starts, unless that is its beginning.
@@ -75,11 +87,12 @@ impl Monitor {
         for loaded in self.contracts.iter().map(|watched| &watched.counts.loaded).filter(|it| it.job.is_none()) {
             let Some((name, topic)) = self.topics.get_key_value(loaded.subscription()) else { continue };
             let ahead = topic.partitions().iter().filter(is_ahead).cloned().collect();
-            let unpaced = Pacing { window: Micros::MAX, frontier: topic.frontier, ahead, ..Pacing::default() };
+            let least_step = time::micros(Learning::SLOT);
+            let unpaced =
+                Pacing { window: Micros::MAX, least_step, frontier: topic.frontier, ahead, ..Pacing::default() };
             let pace = paces.entry(name.clone()).or_insert(unpaced);
-            // Hundreds of learned contracts start at once, and none of them pages, so their backlogs get few stops.
-            if loaded.contract.is_learned {
-                pace.least_step = time::micros(Learning::SLOT);
+            if !is_judged_by_slots(loaded) {
+                pace.least_step = 0;
             }
             pace.is_forwarded |= loaded.contract.quarantine.is_some();
             let referenced = loaded.references.iter().filter_map(|(other, _)| self.subscription_of(other));

@@ -10,7 +10,7 @@ use crate::clock;
 
 pub const TOPIC: &str = "page_views";
 const HOUR: f64 = 3_600.0;
-const PAST_SECONDS: f64 = 8.0 * 24.0 * HOUR;
+const PAST_SECONDS: f64 = 7.25 * 24.0 * HOUR;
 const SLUMP_SECONDS: f64 = 1.25 * HOUR;
 
 pub struct Visitors {
