@@ -16,7 +16,8 @@ pub use compile::{
 };
 pub use diff::{Bump, Change, ChangeClass, Comparison, compare};
 pub use infer::{
-    Draft, Inferred, MessageContent, Purpose, Sample, SampledMessage, StatedSchema, TopicFacts, TopicKind, infer,
+    Draft, Inferred, MessageContent, Purpose, Sample, SampledMessage, StatedSchema, TopicFacts, TopicKind,
+    WritingHours, infer, tagged_as_pii,
 };
 pub use model::contract::{
     Compatibility, Consumer, Contract, DeclaredFormat, Envelope, Example, Mode, Origin, ProtoFile, Quarantine, Skipped,

@@ -63,6 +63,9 @@ pub struct Config {
     /// Whether `monitor.profiles` has rows.
     #[serde(deserialize_with = "value::one")]
     pub profiles: bool,
+    /// For inferred and learned contracts whose messages show no zone.
+    #[serde(deserialize_with = "value::optional")]
+    pub timezone: Option<chrono_tz::Tz>,
     #[serde(deserialize_with = "value::section")]
     pub receivers: Vec<Receiver>,
     #[serde(deserialize_with = "value::section")]
@@ -123,6 +126,7 @@ impl Default for Config {
             flink: FlinkSettings::default(),
             checkpoint_interval: Duration::from_secs(10),
             profiles: true,
+            timezone: None,
             receivers: Vec::new(),
             routes: Vec::new(),
             operator: Vec::new(),

@@ -128,6 +128,12 @@ impl FromText for Mailbox {
     }
 }
 
+impl FromText for chrono_tz::Tz {
+    fn from_text<E: Error>(text: &str) -> Result<Self, E> {
+        text.trim().parse().map_err(|_| E::custom("expected a time zone, such as `Europe/Berlin`"))
+    }
+}
+
 impl FromText for u16 {
     fn from_text<E: Error>(text: &str) -> Result<Self, E> {
         text.trim().parse().ok().filter(|port| *port > 0).ok_or_else(|| E::custom("expected a port from 1 to 65535"))

@@ -14,6 +14,7 @@ use stipule_rules::{
 };
 
 use crate::config::Config;
+pub use schemas::{Lookups, SchemaGap};
 pub use topics::reason_to_leave_out;
 
 /// Some of the messages of one topic or file.
@@ -42,22 +43,23 @@ pub struct OpenedSample<'a> {
     places: Vec<(usize, usize)>,
     schemas: Vec<StatedSchema>,
     notes: Vec<String>,
+    pub gap: Option<SchemaGap>,
 }
 
 impl<'a> OpenedSample<'a> {
     pub fn open(sample: &'a TopicSample, config: &'a Config) -> anyhow::Result<Self> {
+        Self::open_among(sample, config, &mut Lookups::default())
+    }
+
+    /// As one of several that share their look-ups.
+    pub fn open_among(sample: &'a TopicSample, config: &'a Config, lookups: &mut Lookups) -> anyhow::Result<Self> {
         let stream = StreamSpec { topic: sample.topic.clone(), schemas: config.schemas(), ..StreamSpec::default() };
         let decoded = stipule_engine::sample(&sample.batches, stream, &config.limits)?;
         let mut notes = Vec::new();
-        let schemas = schemas::stated(&sample.topic, &sample.batches, &decoded, config, &mut notes)?;
-        if decoded.unknown_frames * 2 > decoded.messages.len() {
-            let why =
-                if config.registry.is_some() { "the registry does not know it" } else { "no `registry` is configured" };
-            notes.push(format!("the messages seem to name a schema, but {why}"));
-        }
+        let (schemas, gap) = schemas::stated(&sample.topic, &sample.batches, &decoded, config, lookups, &mut notes)?;
         let places = decoded.messages.iter().map(|message| message.place).collect();
         let messages = decoded.messages.into_iter().map(message).collect();
-        Ok(Self { sample, config, messages, places, schemas, notes })
+        Ok(Self { sample, config, messages, places, schemas, notes, gap })
     }
 
     pub fn messages(&self) -> usize {
@@ -71,6 +73,9 @@ impl<'a> OpenedSample<'a> {
         let Some(mut draft) = stipule_rules::infer(&sample, purpose) else { return Ok(None) };
         for note in &self.notes {
             draft.note(note);
+        }
+        if let Some(zone) = self.config.timezone {
+            draft.default_to_zone(zone);
         }
         self.fit(&mut draft, count)?;
         Ok(Some(draft))

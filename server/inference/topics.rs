@@ -16,6 +16,7 @@ impl From<Sample> for TopicSample {
             last_at,
             messages: Some(sample.holding.offsets()),
             sampled_at: Some(clock::now()),
+            is_known_table: false,
         };
         Self { topic: sample.holding.topic.to_string(), batches: sample.batch.into_iter().collect(), facts }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use stipule_monitor::{LearnedPast, Lesson, PastTraffic, Study};
-use stipule_source::kafka::{Archive, Past, PastRequest};
+use stipule_source::kafka::{Archive, Past, PastMessages, PastRequest};
 
 use super::ingestion::Ingestion;
 use crate::clock;
@@ -103,13 +103,17 @@ impl Ingestion {
             until: lesson.until,
             slot: Lesson::SLOT,
         };
-        let pasts = archive.pasts(&lessons.iter().map(request).collect::<Vec<_>>(), &mut |place, batch| {
-            if let Ok(study) = &mut studies[place]
-                && let Err(error) = study.take(batch)
-            {
-                studies[place] = Err(error.into());
-            }
-        })?;
+        let pasts =
+            archive.pasts(&lessons.iter().map(request).collect::<Vec<_>>(), &mut |place, messages| match messages {
+                PastMessages::StartOver => studies[place] = study(&lessons[place]),
+                PastMessages::Batch(batch) => {
+                    if let Ok(study) = &mut studies[place]
+                        && let Err(error) = study.take(*batch)
+                    {
+                        studies[place] = Err(error.into());
+                    }
+                }
+            })?;
         tracing::debug!("read the past of {} topics", pasts.len());
         let finish = |(study, past): (anyhow::Result<Study>, Result<Past, _>)| {
             let past = past?;

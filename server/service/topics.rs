@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use stipule_monitor::alerts::Drift;
 use stipule_monitor::snapshot::ClusterTopic;
 use stipule_monitor::text::{count, one_line};
-use stipule_rules::{Contract, Purpose};
+use stipule_rules::{Contract, Purpose, TopicKind};
 use stipule_source::kafka::{Archive, Sample, SampleSize, TopicError};
 
 use super::ingestion::Ingestion;
-use super::learn::{Claims, LearnedContract, StoredContract, TopicPattern};
-use crate::inference;
+use super::learn::{Claims, LearnedContract, StoredContract, SubjectChecks, TopicPattern};
+use crate::clock;
+use crate::inference::{Lookups, OpenedSample, TopicSample};
 
 const TICK: Duration = Duration::from_millis(500);
 /// The pause between two listings grows with the number of topics, from the least to the longest.
@@ -48,6 +49,7 @@ struct Learner<'a> {
     /// How many contracts have changed since the last load, and when the first did.
     changes: Option<(usize, Instant)>,
     load_time: Duration,
+    subject_checks: SubjectChecks,
 }
 
 impl Ingestion {
@@ -59,7 +61,9 @@ impl Ingestion {
             obstacles: HashMap::new(),
             changes: None,
             load_time: Duration::ZERO,
+            subject_checks: SubjectChecks::default(),
         };
+        learner.apply_zone();
         let mut next_look = Instant::now();
         let mut failing_since = None;
         while !self.service.is_stopping() {
@@ -103,13 +107,15 @@ impl Learner<'_> {
         if let Some(pattern) = &self.ingestion.service.options.learn {
             let wanted = self.wanted(pattern);
             self.forget_others(&archive, &wanted)?;
+            let mut lookups = Lookups::default();
+            self.check_subjects(&mut lookups);
             let ripe = self.ripe(&archive, wanted)?;
             self.show();
             for topics in ripe.chunks(TOPICS_AT_ONCE) {
                 let samples = archive.samples(topics, SAMPLE)?;
                 tracing::debug!("sampled {} topics", topics.len());
                 for (topic, sample) in topics.iter().zip(samples) {
-                    if let Err(error) = sample.map_err(Into::into).and_then(|sample| self.learn(sample)) {
+                    if let Err(error) = sample.map_err(Into::into).and_then(|sample| self.learn(sample, &mut lookups)) {
                         self.fail(topic, format!("{error:#}"));
                     }
                 }
@@ -123,6 +129,7 @@ impl Learner<'_> {
                 self.mask_new_pii();
             }
         }
+        self.ingestion.service.learned.lock().save();
         self.show();
         archive.rest();
         self.archive = Some(archive);
@@ -161,17 +168,12 @@ impl Learner<'_> {
     /// Those that have something new to learn from, as far as there is room for them.
     fn ripe(&mut self, archive: &Archive, mut wanted: Vec<Arc<str>>) -> anyhow::Result<Vec<Arc<str>>> {
         let service = &self.ingestion.service;
-        let known: HashMap<_, _> = service
-            .learned
-            .lock()
-            .by_topic()
-            .iter()
-            .map(|(topic, learned)| (topic.clone(), learned.outgrown_at()))
-            .collect();
+        let known = service.learned.lock().by_topic().clone();
         let mut room = service.options.config.limits.learned_topics.saturating_sub(known.len());
         wanted.retain(|topic| match self.obstacles.get(&**topic) {
             Some(Obstacle::Failed { retry_at, .. }) if Instant::now() < *retry_at => false,
-            _ => known.get(&**topic).map_or(room > 0, Option::is_some),
+            _ if self.subject_checks.mendable.contains(&**topic) => true,
+            _ => known.get(&**topic).map_or(room > 0, |it| it.kind == TopicKind::Table || it.outgrown_at().is_some()),
         });
         let mut ripe = Vec::new();
         for (topic, holding) in wanted.iter().zip(archive.holdings(&wanted)?) {
@@ -186,8 +188,15 @@ impl Learner<'_> {
             let is_unchanged = matches!(self.obstacles.get(&**topic), Some(Obstacle::Empty(then)) if *then == written);
             if is_unchanged || holding.offsets() == 0 {
                 self.obstacles.insert(topic.to_string(), Obstacle::Empty(written));
-            } else if let Some(outgrown_at) = known.get(&**topic) {
-                ripe.extend(outgrown_at.filter(|at| written >= *at).map(|_| topic.clone()));
+            } else if let Some(learned) = known.get(&**topic) {
+                let mut store = service.learned.lock();
+                if let Some(grown) = store.by_topic().get(&**topic).and_then(|it| it.grown(written, clock::now())) {
+                    store.insert(grown);
+                }
+                let is_outgrown = learned.outgrown_at().is_some_and(|at| written >= at);
+                if is_outgrown || self.subject_checks.mendable.contains(&**topic) {
+                    ripe.push(topic.clone());
+                }
             } else if room > 0 {
                 room -= 1;
                 ripe.push(topic.clone());
@@ -196,35 +205,85 @@ impl Learner<'_> {
         Ok(ripe)
     }
 
-    fn learn(&mut self, sample: Sample) -> anyhow::Result<()> {
+    fn learn(&mut self, sample: Sample, lookups: &mut Lookups) -> anyhow::Result<()> {
         let service = &self.ingestion.service;
         let topic = sample.holding.topic.to_string();
         let messages = sample.holding.offsets();
         let written = sample.holding.written();
-        let Some(inferred) = inference::infer(&sample.into(), &service.options.config, Purpose::Watch)? else {
+        let config = &service.options.config;
+        let earlier = service.learned.lock().by_topic().get(&topic).cloned();
+        let mut sample = TopicSample::from(sample);
+        sample.facts.is_known_table = earlier.as_ref().is_some_and(LearnedContract::stays_table);
+        let opened = OpenedSample::open_among(&sample, config, lookups)?;
+        let Some(draft) = opened.draft(opened.messages(), Purpose::Watch)? else {
             self.obstacles.insert(topic, Obstacle::Empty(written));
             return Ok(());
         };
-        let earlier = service.learned.lock().by_topic().get(&topic).cloned();
-        let messages = messages.saturating_add(earlier.as_ref().map_or(0, |earlier| earlier.stored.messages));
-        let stored = StoredContract { text: inferred.contract, kind: inferred.kind.to_string(), messages, written };
-        let learned = match earlier {
-            // What has changed in a table that is still one is drift, and must not become its contract.
-            Some(mut earlier) if !earlier.knows_little() && earlier.kind == inferred.kind => {
-                earlier.stored.written = written;
-                service.learned.lock().insert(earlier);
-                return Ok(());
-            }
-            Some(earlier) => {
-                LearnedContract::load(&topic, stored)?.renamed(&earlier.contract.name)?.marked(earlier.pii_paths())?
-            }
-            None => LearnedContract::load(&topic, stored)?,
+        let has_configured_zone = config.timezone.is_some() && draft.contract().sla.timezone == config.timezone;
+        let inferred = draft.finish();
+        let stored = StoredContract {
+            text: inferred.contract,
+            kind: inferred.kind.to_string(),
+            messages,
+            written,
+            incomplete: opened.gap,
+            has_configured_zone,
+            ..StoredContract::default()
         };
+        let mut learned = LearnedContract::load(&topic, stored)?;
+        if let Some(earlier) = &earlier {
+            learned = earlier.succeeded_by(&learned)?;
+        }
+        let gap = learned.stored.incomplete;
+        if earlier.as_ref().is_none_or(|earlier| earlier.stored.incomplete != gap) {
+            for note in inferred.notes.iter().map(|note| one_line(note, 500)) {
+                match gap {
+                    Some(_) => tracing::warn!("the learned contract of {topic} is incomplete: {note}"),
+                    None => tracing::info!("learned {topic}: {note}"),
+                }
+            }
+        }
         tracing::debug!("learned {topic}, of the kind {}", learned.kind);
-        service.learned.lock().insert(learned);
+        self.subject_checks.note_learned(&topic, gap);
         self.obstacles.remove(&topic);
-        self.note_change();
+        let has_changed = earlier.is_none_or(|earlier| earlier.contract != learned.contract);
+        service.learned.lock().insert(learned);
+        if has_changed {
+            self.note_change();
+        }
         Ok(())
+    }
+
+    /// The config's `timezone` may have changed since the contracts were stored.
+    fn apply_zone(&mut self) {
+        let service = &self.ingestion.service;
+        let mut store = service.learned.lock();
+        for (topic, learned) in store.by_topic().clone() {
+            match learned.in_zone(service.options.config.timezone) {
+                Ok(zoned) if zoned.contract == learned.contract => {}
+                Ok(zoned) => {
+                    store.insert(zoned);
+                    self.note_change();
+                }
+                Err(error) => tracing::error!("{topic} keeps its time zone, since {error}"),
+            }
+        }
+    }
+
+    fn check_subjects(&mut self, lookups: &mut Lookups) {
+        let service = &self.ingestion.service;
+        if let Some(registry) = &service.options.config.registry_connection {
+            let marked = self.subject_checks.run(&service.learned, registry, lookups);
+            self.tell_once_masked(marked);
+        }
+    }
+
+    fn tell_once_masked(&mut self, marked: Vec<Drift>) {
+        if !marked.is_empty() {
+            self.note_change();
+            self.load_changes();
+            self.ingestion.service.change_alerts(|alerts, _| alerts.note_drift(marked));
+        }
     }
 
     fn fail(&mut self, topic: &str, cause: String) {
@@ -291,11 +350,7 @@ impl Learner<'_> {
             }
             marked.push(Drift::of_pii(name, path));
         }
-        if !marked.is_empty() {
-            self.note_change();
-            self.load_changes();
-            service.change_alerts(|alerts, _| alerts.note_drift(marked));
-        }
+        self.tell_once_masked(marked);
     }
 
     /// Gives `monitor.topics` its rows.
@@ -311,6 +366,8 @@ impl Learner<'_> {
             let left_out = pattern.leaves_out(name, &self.topics, &claims, config);
             row.is_left_out = left_out.is_some();
             row.kind = store.by_topic().get(name).map(|learned| learned.kind);
+            let gap = store.by_topic().get(name).and_then(|learned| learned.stored.incomplete);
+            row.shortcoming = gap.map(|gap| format!("its contract is incomplete: {gap}"));
             row.reason = Some(match (left_out, self.obstacles.get(name)) {
                 (Some(reason), _) => reason.into(),
                 _ if !pattern.matches(name) => "it does not match the pattern of --learn".into(),

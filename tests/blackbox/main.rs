@@ -12,6 +12,7 @@ mod harness;
 mod infer;
 mod json_schema_suite;
 mod layers;
+mod learn;
 mod lifecycle;
 mod null_rates;
 mod profiles;

@@ -15,7 +15,7 @@ use crate::estimates::Estimates;
 use crate::summary::{QUANTILES, Shown, Summary};
 use crate::suspicion::{Suspicion, next_tested};
 use crate::tally::Tally;
-use crate::value::{Cell, SMALL_DIGITS, Value, ValueKind, ordered};
+use crate::value::{Cell, Double, SMALL_DIGITS, Value, ValueKind, ordered};
 
 const COMMONEST: usize = 10;
 
@@ -57,7 +57,7 @@ impl Sketch {
             }
             DataType::Int64 => self.add_cells(column.as_primitive::<Int64Type>().iter().flatten(), subject),
             DataType::Float64 => {
-                self.add_cells(column.as_primitive::<Float64Type>().iter().flatten().map(ordered), subject)
+                self.add_cells(column.as_primitive::<Float64Type>().iter().flatten().map(ordered).map(Double), subject)
             }
             DataType::Decimal128(..=SMALL_DIGITS, _) => {
                 let units = column.as_primitive::<Decimal128Type>().iter().flatten();

@@ -76,6 +76,27 @@ impl Cell for i64 {
     }
 }
 
+/// A double, as [`ordered`] gives it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Double(pub i64);
+
+impl Cell for Double {
+    #[inline]
+    fn hash(self) -> u64 {
+        self.0.hash()
+    }
+
+    #[inline]
+    fn keep(self) -> Value {
+        Value::Small(self.0)
+    }
+
+    fn looks_like_pii(self) -> Option<bool> {
+        let number = self.keep().double();
+        if number.fract() == 0.0 { (number as i128).looks_like_pii() } else { Some(false) }
+    }
+}
+
 impl Cell for i128 {
     #[inline]
     fn hash(self) -> u64 {
@@ -181,13 +202,14 @@ impl ValueKind {
     }
 
     pub(crate) fn may_look_like_pii(self) -> bool {
-        matches!(self, Self::Text | Self::Opaque | Self::Integer | Self::Decimal { scale: 0, .. })
+        matches!(self, Self::Text | Self::Opaque | Self::Integer | Self::Double | Self::Decimal { scale: 0, .. })
     }
 
     pub(crate) fn looks_like_pii(self, value: &Value) -> bool {
         let verdict = match self {
             Self::Text if value.bytes().last() == Some(&CUT_FROM_PII) => Some(true),
             Self::Text => value.bytes().looks_like_pii(),
+            Self::Double => Double(value.integer() as i64).looks_like_pii(),
             _ if self.may_look_like_pii() => value.integer().looks_like_pii(),
             _ => None,
         };

@@ -278,3 +278,16 @@ fn a_value_that_looks_like_pii_is_masked_wherever_it_is_cut() {
         }
     }
 }
+
+#[test]
+fn card_numbers_are_found_among_doubles_and_ids_and_times_are_not() {
+    let doubles =
+        |values: Vec<f64>| OneField::new(FieldType::Double).with(&(Arc::new(Float64Array::from(values)) as _));
+    let cards = doubles(vec![4_111_111_111_111_111.0, 5_555_555_555_554_444.0, 378_282_246_310_005.0]);
+    assert!(cards.looks_like_pii());
+    assert_eq!(cards.summary().range, Some((Shown::Masked, Shown::Masked)));
+    assert!(cards.summary().quantiles.is_empty());
+    for first in [4e15, 1.77e15, 0.5] {
+        assert!(!doubles((0..5_000).map(|nth| first + f64::from(nth)).collect()).looks_like_pii(), "{first}");
+    }
+}

@@ -16,6 +16,8 @@ pub struct ClusterTopic {
     pub kind: Option<TopicKind>,
     /// Why it has no contract, unless it has one.
     pub reason: Option<String>,
+    /// Why its learned contract is incomplete, if it is.
+    pub shortcoming: Option<String>,
     /// It is not meant to have one.
     pub is_left_out: bool,
 }
@@ -52,6 +54,9 @@ pub(super) fn table(status_snapshot: Option<&StatusSnapshot>) -> RecordBatch {
         .text("kind", |(topic, contract)| {
             found.get(topic)?.kind.filter(|_| contract.is_some_and(|it| it.is_learned)).map(<&str>::from)
         })
-        .text("reason", |(topic, contract)| found.get(topic)?.reason.as_ref().filter(|_| contract.is_none()))
+        .text("reason", |(topic, contract)| match contract {
+            None => found.get(topic)?.reason.as_ref(),
+            Some(contract) => found.get(topic)?.shortcoming.as_ref().filter(|_| contract.is_learned),
+        })
         .finish()
 }

@@ -61,6 +61,13 @@ pub(super) fn declared(sample: &Sample, envelope: Envelope) -> Declared {
     declared
 }
 
+/// The paths that a schema tags as PII, in the rows that a contract reads.
+pub fn tagged_as_pii(schema: &SubjectSchema, contract: &Contract) -> Vec<String> {
+    let keys = contract.fields.iter().map(|field| field.name.as_str()).collect();
+    let types = types_of(schema, contract.source.envelope, &BTreeSet::from([keys]));
+    types.iter().flat_map(Contract::all_fields).filter(|(_, field)| field.pii).map(|(path, _)| path).collect()
+}
+
 /// The type that a schema is usually read as, and its others if that one leaves rows unexplained.
 fn types_of(schema: &SubjectSchema, envelope: Envelope, shapes: &BTreeSet<Keys>) -> Vec<Contract> {
     let read = |name: Option<&str>| read_registered(schema, name).map(|contract| row_of_debezium(contract, envelope));

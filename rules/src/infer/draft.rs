@@ -42,6 +42,13 @@ impl Draft {
         Some((*self.arrivals.first()?, *self.arrivals.last()?))
     }
 
+    /// Gives its objectives a zone, unless the messages have shown one.
+    pub fn default_to_zone(&mut self, zone: chrono_tz::Tz) {
+        if self.kind != TopicKind::Table {
+            self.contract.sla.timezone.get_or_insert(zone);
+        }
+    }
+
     /// Adds to what a person should know. It must quote no value.
     pub fn note(&mut self, note: impl Into<String>) {
         self.notes.push(note.into());
@@ -76,7 +83,13 @@ impl Draft {
         let holds_pii = contract.all_fields().iter().any(|(own, field)| field.pii && is_within(own, path));
         let Some(field) = field_mut(&mut contract.fields, path) else { return };
         let Field { name, description, max_null_rate, .. } = std::mem::take(field);
-        *field = Field { name, description, max_null_rate, pii: holds_pii, ..Field::default() };
+        *field = Field {
+            name,
+            description,
+            max_null_rate,
+            pii: holds_pii || self.purpose == Purpose::Watch,
+            ..Field::default()
+        };
         contract.source.event_time.take_if(|time| is_within(time, path));
         contract.overrides.retain(|(id, ..)| !is_within(id, path));
         contract

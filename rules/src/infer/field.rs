@@ -94,8 +94,9 @@ pub(super) struct Sightings {
     pub undeclared: HashSet<String>,
     /// A field was rare, so others may have been missed.
     pub has_rare_fields: bool,
-    /// Some keys are data, or are past the limit, and so are not declared.
-    pub has_other_keys: bool,
+    /// The objects with keys that are data or are past the limit, and so are not declared. Each is named by what the paths
+    /// of its fields start with.
+    pub open_objects: HashSet<String>,
 }
 
 pub(super) struct FieldGuesser<'g> {
@@ -125,10 +126,14 @@ impl<'g> FieldGuesser<'g> {
         }
         for (name, values) in members {
             let path = format!("{parent}{name}");
-            let is_data = name.is_empty() || looks_like_pii(name) || has_data_keys && is_sparse(&values, objects.len());
+            let is_passing_id = names::holds_generated_id(name) && values.len() * 2 <= objects.len();
+            let is_data = name.is_empty()
+                || looks_like_pii(name)
+                || is_passing_id
+                || has_data_keys && is_sparse(&values, objects.len());
             // A name with a dot may spell the path of another field.
             if is_data || self.paths.len() >= MAX_FIELDS || !self.paths.insert(path.clone()) {
-                self.seen.has_other_keys = true;
+                self.seen.open_objects.insert(parent.into());
                 continue;
             }
             self.seen.has_rare_fields |= is_rare(values.len(), objects.len());
@@ -182,8 +187,9 @@ impl<'g> FieldGuesser<'g> {
         field.pii |= self.tagged.hides(path) || has_pii_values(&strays);
         match &mut field.kind {
             FieldType::Object { fields, unknown_fields } => {
-                *fields = self.fields(std::mem::take(fields), &own, &format!("{path}."), depth + 1);
-                if fields.is_empty() {
+                let parent = format!("{path}.");
+                *fields = self.fields(std::mem::take(fields), &own, &parent, depth + 1);
+                if fields.is_empty() || self.seen.open_objects.contains(&parent) {
                     *unknown_fields = Some(UnknownFields::Allow);
                 }
             }
@@ -194,13 +200,20 @@ impl<'g> FieldGuesser<'g> {
             FieldType::Map(item) => {
                 let entries = || own.iter().filter_map(|object| object.as_object()).flatten();
                 field.pii |= entries().any(|(key, _)| looks_like_pii(key) || names::is_pii(key));
+                // Nothing says what its keys will be.
+                field.pii |= self.purpose == Purpose::Watch && entries().next().is_none();
                 field.pii |= !is_declared && self.tagged.touches(path);
                 let values = entries().map(|(_, value)| value).collect();
                 **item = self.item(is_declared.then(|| (**item).clone()), path, values, depth);
             }
             // `is_mobile` is no phone number.
             FieldType::Boolean => {}
-            _ => field.pii |= names::is_pii(path) || self.tagged.touches(path) || has_pii_values(&own),
+            // It may come to hold anything, and nobody will have looked.
+            FieldType::Json if self.purpose == Purpose::Watch => field.pii = true,
+            _ => {
+                field.pii |= names::is_pii(path) || self.tagged.touches(path);
+                field.pii |= has_pii_values(&own) || scalar::are_card_numbers(&values);
+            }
         }
         if self.purpose == Purpose::Review {
             // What lies within PII is not quoted either.
@@ -248,8 +261,12 @@ fn is_sparse(values: &[&Value], objects: usize) -> bool {
 /// Whether the keys of some objects are data, and no names of fields.
 fn is_map(members: &[(&str, Vec<&Value>)], objects: usize) -> bool {
     let sparse = members.iter().filter(|(_, values)| is_sparse(values, objects)).count();
-    let is_data = |name: &str| looks_like_pii(name) || name.starts_with(|c: char| c.is_ascii_digit());
-    members.iter().all(|(name, _)| is_data(name)) || (members.len() > MAP_KEYS && sparse * 2 > members.len())
+    let is_number = |name: &str| name.parse::<f64>().is_ok() && name.contains(|c: char| c.is_ascii_digit());
+    let is_data = |name: &str| looks_like_pii(name) || is_number(name) || names::holds_generated_id(name);
+    let data = members.iter().filter(|(name, _)| is_data(name)).count();
+    members.iter().all(|(name, _)| is_data(name) || name.starts_with(|c: char| c.is_ascii_digit()))
+        || data * 2 > members.len()
+        || (members.len() > MAP_KEYS && sparse * 2 > members.len())
 }
 
 /// Its type, and what is said about it. A later version of its schema may allow more values than this one.

@@ -17,11 +17,12 @@ mod topic;
 
 use serde_json::Value;
 
+pub use self::declared::tagged_as_pii;
 pub use self::draft::Draft;
 use self::field::{FieldGuesser, MAX_FIELDS, Sightings};
 pub use self::sample::{MessageContent, Purpose, Sample, SampledMessage, StatedSchema, TopicFacts};
 pub use self::text::Inferred;
-pub use self::topic::TopicKind;
+pub use self::topic::{TopicKind, WritingHours};
 use crate::model::path::field_mut;
 use crate::read::{UNIQUE_WITHIN, is_topic};
 use crate::{
@@ -111,8 +112,10 @@ impl Draft {
         let mut seen = guesser.seen;
         self.comments = std::mem::take(&mut seen.comments);
         self.guesses = std::mem::take(&mut seen.guesses);
-        if seen.has_other_keys {
+        if seen.open_objects.contains("") {
             self.contract.unknown_fields = UnknownFields::Allow;
+        }
+        if !seen.open_objects.is_empty() {
             self.note(format!(
                 "some keys look like data, or are past the limit of {MAX_FIELDS} fields, so they are not declared"
             ));
@@ -163,7 +166,7 @@ impl Draft {
             self.guesses.insert(name);
         }
         // The fields that a schema declares change with its next version.
-        let is_whole = rows.len() >= MANY_MESSAGES && !seen.has_rare_fields && !seen.has_other_keys;
+        let is_whole = rows.len() >= MANY_MESSAGES && !seen.has_rare_fields && seen.open_objects.is_empty();
         if is_whole && sample.schemas.is_empty() {
             contract.unknown_fields = UnknownFields::Forbid;
             self.guesses.insert("unknown_fields".into());

@@ -3,7 +3,12 @@
 use crate::model::pii::words;
 
 const PII: &str = "email mail phone mobile telephone ssn passport iban street address ip dob birthdate birthday birth \
-                   surname firstname lastname fullname username password secret token card";
+                   surname firstname lastname fullname username card cvv cvc authorization authorisation cookie credential \
+                   pwd passphrase passcode jwt bearer otp";
+/// These also count at the end of a word, as in `accesstoken`.
+const SECRETS: &str = "password passwd secret token";
+/// Before `key`, these make it a credential.
+const KEYS: &str = "api private access secret signing encryption auth ssh license licence master session";
 /// Before `name`, these make it that of a person.
 const PERSONS: &str = "first last full given family middle user customer contact person holder";
 /// As the last word, these say something about PII and are none.
@@ -54,8 +59,16 @@ pub(super) fn is_pii(path: &str) -> bool {
     let all = words(path);
     let is_name =
         all == ["name"] || all.windows(2).any(|pair| pair[1] == "name" && has(PERSONS, pair[0].trim_end_matches('s')));
-    let is_listed = |word: &String| {
-        has(PII, word) || ["s", "es"].iter().any(|end| word.strip_suffix(end).is_some_and(|one| has(PII, one)))
-    };
-    !ends_in(path, ABOUT_PII) && (is_name || all.iter().any(is_listed))
+    let is_key = |word: &str| word.strip_suffix("key").is_some_and(|kind| has(KEYS, kind));
+    let is_one = |word: &str| has(PII, word) || is_key(word) || SECRETS.split(' ').any(|end| word.ends_with(end));
+    let is_listed = |word: &String| ["", "s", "es"].iter().any(|end| word.strip_suffix(end).is_some_and(is_one));
+    let names_key = all.windows(2).any(|pair| has(KEYS, &pair[0]) && has("key keys", &pair[1]));
+    let is_auth = ends_in(path, "auth") || all.windows(2).any(|pair| pair == ["auth", "header"]);
+    !ends_in(path, ABOUT_PII) && (is_name || names_key || is_auth || all.iter().any(is_listed))
+}
+
+/// Whether a key holds a UUID, a hash or another long run of hexadecimal digits.
+pub(super) fn holds_generated_id(key: &str) -> bool {
+    let is_id = |run: &str| run.len() >= 12 && run.bytes().any(|byte| byte.is_ascii_digit());
+    key.split(|c: char| !c.is_ascii_hexdigit() && c != '-').any(|run| is_id(&run.replace('-', "")))
 }

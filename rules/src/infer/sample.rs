@@ -56,6 +56,8 @@ pub struct TopicFacts {
     pub messages: Option<u64>,
     /// When the sample was taken.
     pub sampled_at: Option<i64>,
+    /// It was found to be a table before, and has not been written to like a stream since.
+    pub is_known_table: bool,
 }
 
 /// Who a contract is written for.

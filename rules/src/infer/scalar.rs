@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::sample::{Purpose, is_rare};
 use super::{names, time};
-use crate::{Encoding, Field, FieldType};
+use crate::{Encoding, Field, FieldType, looks_like_pii};
 
 /// A double holds every whole number below this.
 const EXACT_IN_DOUBLE: f64 = 9e15;
@@ -30,6 +30,22 @@ fn decimal(numbers: &[&str]) -> Option<FieldType> {
 
 fn all_but_rare<T>(values: &[T], passes: impl Fn(&T) -> bool) -> bool {
     values.iter().filter(|value| !passes(value)).nth(values.len() / super::sample::RARE).is_none()
+}
+
+/// Whether most of the numbers in these values are card numbers. Some of any long ids pass for one by chance.
+pub(super) fn are_card_numbers(values: &[&Value]) -> bool {
+    let mut pending = values.to_vec();
+    let mut numbers = Vec::new();
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::Array(items) => pending.extend(items),
+            Value::Object(members) => pending.extend(members.values()),
+            // A zero often stands for no card.
+            _ => numbers.extend(value.as_f64().filter(|number| *number != 0.0)),
+        }
+    }
+    let is_card = |number: &&f64| **number > 0.0 && number.fract() == 0.0 && looks_like_pii(&number.to_string());
+    numbers.iter().filter(is_card).count() * 2 > numbers.len()
 }
 
 pub(super) fn type_number(field: &mut Field, values: &[&Value], purpose: Purpose) {

@@ -13,6 +13,10 @@ use crate::{Envelope, Field, FieldType};
 const RESTING_FACTOR: i64 = 10;
 /// Fewer messages are no table, however close together they came.
 const TABLE_ROWS: u64 = 10;
+/// A table is a stream once it has been written to in this many separate hours, within this long.
+const STREAM_HOURS: usize = 3;
+const STREAM_PERIOD: i64 = 7 * DAY;
+const HOUR: i64 = DAY / 24;
 /// How many values it takes to believe that they never repeat.
 const KEY_VALUES: usize = 20;
 
@@ -27,6 +31,24 @@ pub enum TopicKind {
     Changes,
     /// Text or bytes without fields.
     Text,
+}
+
+/// The last times, an hour or more apart, at which a table was written to after its load.
+#[derive(Clone, Debug, Default)]
+pub struct WritingHours(pub Vec<i64>);
+
+impl WritingHours {
+    /// Times come in order, in microseconds.
+    pub fn note(&mut self, at: i64) {
+        self.0.retain(|earlier| at.saturating_sub(*earlier) <= STREAM_PERIOD);
+        if self.0.last().is_none_or(|last| at.saturating_sub(*last) >= HOUR) {
+            self.0.push(at);
+        }
+    }
+
+    pub fn show_stream(&self) -> bool {
+        self.0.len() >= STREAM_HOURS
+    }
 }
 
 pub(super) fn is_text(sample: &Sample) -> bool {
@@ -64,12 +86,29 @@ fn was_loaded_once(sample: &Sample, time: &EventTime) -> bool {
     if sample.is_of_file() {
         return !time.advances;
     }
+    if facts.is_known_table {
+        return true;
+    }
     let (Some(first), Some(last), Some(now)) = (facts.first_at, facts.last_at, facts.sampled_at) else { return false };
+    let last = end_of_load(sample).unwrap_or(last);
     let idle = now.saturating_sub(last);
     let is_resting = idle / RESTING_FACTOR > last.saturating_sub(first);
     // Events that were copied in a moment ago are the start of a stream.
     let is_backfill = time.advances && idle < DAY;
     is_resting && !is_backfill && facts.messages.unwrap_or(sample.messages.len() as u64) >= TABLE_ROWS
+}
+
+/// When the first burst of messages ended, if only a few corrections have followed it.
+fn end_of_load(sample: &Sample) -> Option<i64> {
+    let times: Vec<_> = sample.messages.iter().filter_map(|message| message.at).collect();
+    let last = times.windows(2).position(|pair| pair[1].saturating_sub(pair[0]) >= HOUR)?;
+    let later = &times[last + 1..];
+    let mut hours = WritingHours::default();
+    let is_stream = later.iter().any(|at| {
+        hours.note(*at);
+        hours.show_stream()
+    });
+    (!is_stream && later.len() * 10 <= times.len()).then_some(times[last])
 }
 
 fn can_be_key(field: &Field) -> bool {

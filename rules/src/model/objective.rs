@@ -174,7 +174,7 @@ pub struct Sla {
     /// Over which shares are judged; 10 minutes if not stated.
     pub(crate) window: Option<Duration>,
     /// Of seasons and schedules; UTC if not stated.
-    pub(crate) timezone: Option<Tz>,
+    pub timezone: Option<Tz>,
     pub freshness: Option<Stated<Freshness>>,
     pub latency: Option<Stated<Latency>>,
     pub(crate) volume: Option<Stated<Volume>>,

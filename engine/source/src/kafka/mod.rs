@@ -30,7 +30,7 @@ mod topic;
 
 use stipule_decode::Micros;
 
-pub use self::archive::{Archive, Holding, Past, PastRequest, Sample, SampleSize, TopicError};
+pub use self::archive::{Archive, Holding, Past, PastMessages, PastRequest, Sample, SampleSize, TopicError};
 pub use self::forward::Forwarder;
 pub use self::forward_batch::ForwardBatch;
 pub use self::settings::{BearerToken, KafkaSettings, TokenSource};

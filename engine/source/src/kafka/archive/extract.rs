@@ -1,6 +1,8 @@
 //! Reads given stretches of many partitions, each partition's in order.
 
+use std::cell::Cell;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -51,6 +53,8 @@ pub(super) struct Extract {
     /// In order, none empty and none overlapping another.
     pub stretches: Vec<Stretch>,
     pub error: Option<TopicError>,
+    /// How many more bytes it may read, together with the extracts that share this. At zero they all end.
+    pub allowance: Rc<Cell<usize>>,
     /// The stretch that is being read.
     current: usize,
     /// The next offset that the fetcher will give.
@@ -70,16 +74,20 @@ impl Stretch {
 impl Extract {
     pub fn new(partition: PartitionName, mut stretches: Vec<Stretch>) -> Self {
         stretches.retain(|stretch| !stretch.offsets.is_empty());
-        Self { partition, stretches, error: None, current: 0, position: 0 }
+        Self { partition, stretches, error: None, allowance: Rc::new(Cell::new(usize::MAX)), current: 0, position: 0 }
     }
 
     /// The next offset that it wants, unless it is done.
     fn wanted(&self) -> Option<i64> {
-        self.stretches.get(self.current).filter(|_| self.error.is_none()).map(|stretch| stretch.offsets.start)
+        let goes_on = self.error.is_none() && self.allowance.get() > 0;
+        self.stretches.get(self.current).filter(|_| goes_on).map(|stretch| stretch.offsets.start)
     }
 
     /// Says whether the message is one of a stretch.
     fn accept(&mut self, message: &Message) -> bool {
+        if self.allowance.get() == 0 {
+            return false;
+        }
         self.position = message.offset + 1;
         while self.stretches.get(self.current).is_some_and(|stretch| stretch.offsets.end <= message.offset) {
             self.current += 1;
@@ -89,6 +97,7 @@ impl Extract {
         };
         stretch.messages += 1;
         stretch.bytes += message.weight();
+        self.allowance.set(self.allowance.get().saturating_sub(message.weight()));
         if stretch.messages >= stretch.most_messages || stretch.bytes >= stretch.most_bytes {
             stretch.offsets.end = self.position;
         }

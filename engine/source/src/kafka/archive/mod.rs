@@ -18,7 +18,7 @@ use std::sync::Arc;
 use stipule_decode::Limits;
 
 pub use self::holding::{Holding, TopicError};
-pub use self::past::{Past, PastRequest};
+pub use self::past::{Past, PastMessages, PastRequest};
 pub use self::sample::{Sample, SampleSize};
 use super::admin::{Admin, no_broker};
 use super::client;
@@ -34,6 +34,7 @@ pub struct Archive {
     /// The fetcher knows each topic by its place here.
     fetched_topics: Vec<Arc<str>>,
     message_bytes: usize,
+    past_bytes: usize,
 }
 
 impl Archive {
@@ -44,7 +45,14 @@ impl Archive {
         keep_waiting: impl Fn() -> bool + Send + 'static,
     ) -> Result<Self, SourceError> {
         let admin = Admin::connect(&settings, None, keep_waiting)?;
-        Ok(Self { admin, fetcher: None, settings, fetched_topics: Vec::new(), message_bytes: limits.message_bytes })
+        Ok(Self {
+            admin,
+            fetcher: None,
+            settings,
+            fetched_topics: Vec::new(),
+            message_bytes: limits.message_bytes,
+            past_bytes: past::PAST_BYTES,
+        })
     }
 
     /// The names of the topics that the client may see, in order and without Kafka's own.

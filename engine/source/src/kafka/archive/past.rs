@@ -2,8 +2,10 @@
 //!
 //! A past of few bytes is read whole. Any other is counted by offsets, and one stretch of each hour is read.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -22,8 +24,8 @@ use crate::kafka::position::PartitionName;
 use crate::outlier::FAR_AHEAD;
 use crate::subscription::Selector;
 
-/// How much is read of one past.
-const PAST_BYTES: usize = 32 << 20;
+/// How much is read of one past. One that was estimated to fit is given up at twice as much.
+pub(super) const PAST_BYTES: usize = 32 << 20;
 /// The newest of these many offsets tell how large the messages are.
 const PROBED_OFFSETS: i64 = 20;
 /// How many times a broker is asked for an offset for one past, unless that covers fewer days than the least.
@@ -51,6 +53,13 @@ pub struct Past {
     pub is_sampled: bool,
 }
 
+/// What is handed out of one past while it is read.
+pub enum PastMessages {
+    Batch(Box<RawBatch>),
+    /// It has turned out too large to read whole. Forget its batches so far, since a sample of it follows.
+    StartOver,
+}
+
 /// The reading of one past.
 struct Job {
     subscription: Arc<str>,
@@ -59,6 +68,8 @@ struct Job {
     slots: Slots,
     /// Unless it is read whole.
     edges: Option<Edges>,
+    /// How many more bytes may be read of it whole.
+    allowance: Rc<Cell<usize>>,
 }
 
 /// One partition of it.
@@ -140,11 +151,33 @@ impl Archive {
     pub fn pasts(
         &mut self,
         requests: &[PastRequest],
-        take: &mut dyn FnMut(usize, RawBatch),
+        take: &mut dyn FnMut(usize, PastMessages),
     ) -> Result<Vec<Result<Past, TopicError>>, SourceError> {
         let now = crate::kafka::now();
         let mut jobs = self.jobs(requests, now)?;
         let sizes = self.message_sizes(&jobs)?;
+        self.read_jobs(&mut jobs, sizes, now, &mut |place, batch| take(place, PastMessages::Batch(batch.into())))?;
+        for (place, job) in jobs.iter_mut().enumerate() {
+            if job.as_ref().is_ok_and(|job| job.allowance.get() == 0) {
+                take(place, PastMessages::StartOver);
+                let mut again = self.jobs(&requests[place..=place], now)?;
+                // With messages of this size, no past is read whole.
+                let sizes = vec![usize::MAX];
+                self.read_jobs(&mut again, sizes, now, &mut |_, batch| take(place, PastMessages::Batch(batch.into())))?;
+                *job = again.remove(0);
+            }
+        }
+        Ok(jobs.into_iter().map(|job| Ok(job?.finish(now))).collect())
+    }
+
+    /// `sizes` are the bytes of a message of each job.
+    fn read_jobs(
+        &mut self,
+        jobs: &mut [Result<Job, TopicError>],
+        sizes: Vec<usize>,
+        now: Micros,
+        take: &mut dyn FnMut(usize, RawBatch),
+    ) -> Result<(), SourceError> {
         let mut extracts = Vec::new();
         let mut owners = Vec::new();
         for (owner, size) in sizes.into_iter().enumerate() {
@@ -176,7 +209,7 @@ impl Archive {
                 jobs[owner] = Err(error);
             }
         }
-        Ok(jobs.into_iter().map(|job| Ok(job?.finish(now))).collect())
+        Ok(())
     }
 
     fn jobs(&self, requests: &[PastRequest], now: Micros) -> Result<Vec<Result<Job, TopicError>>, SourceError> {
@@ -196,7 +229,9 @@ impl Archive {
         let job = |(request, selector): (&PastRequest, &Selector)| {
             let slots = Slots::new(request.from, request.until, request.slot);
             let subscription = request.subscription.clone();
-            let mut job = Job { subscription, parts: Vec::new(), compaction: Compaction::Off, slots, edges: None };
+            let allowance = Rc::new(Cell::new(2 * self.past_bytes));
+            let mut job =
+                Job { subscription, parts: Vec::new(), compaction: Compaction::Off, slots, edges: None, allowance };
             for topic in topics_of(selector) {
                 match &holdings[&topic] {
                     Ok(holding) => job.parts.extend(self.parts(holding, request.from, now)?),
@@ -257,8 +292,12 @@ impl Archive {
     /// What to read of each of its parts. A past that cannot be had is made empty.
     fn plan(&mut self, job: &mut Job, message_bytes: usize, now: Micros) -> Result<Vec<Extract>, TopicError> {
         let offsets: u64 = job.parts.iter().map(|part| length(&part.offsets())).sum();
-        if offsets.saturating_mul(message_bytes as u64) <= PAST_BYTES as u64 {
-            let whole = |part: &Part| Extract::new(part.name.clone(), vec![Stretch::whole(part.offsets())]);
+        if offsets.saturating_mul(message_bytes as u64) <= self.past_bytes as u64 {
+            let whole = |part: &Part| {
+                let mut extract = Extract::new(part.name.clone(), vec![Stretch::whole(part.offsets())]);
+                extract.allowance = job.allowance.clone();
+                extract
+            };
             return Ok(job.parts.iter().map(whole).collect());
         }
         let Slots { from, length: slot, .. } = job.slots;
@@ -279,7 +318,7 @@ impl Archive {
         };
         edges.count(&mut job.slots);
         let busy_hours = job.slots.counts.chunks(job.slots.per_hour()).filter(|hour| hour.iter().any(|it| *it > 0));
-        let stretches = edges.stretches(&job.slots, MESSAGES_AN_HOUR, PAST_BYTES / busy_hours.count().max(1));
+        let stretches = edges.stretches(&job.slots, MESSAGES_AN_HOUR, self.past_bytes / busy_hours.count().max(1));
         job.edges = Some(edges);
         let extract = |(part, stretches): (&mut Part, Vec<(usize, Stretch)>)| {
             part.hours = stretches.iter().map(|(hour, stretch)| (*hour, stretch.offsets.clone())).collect();

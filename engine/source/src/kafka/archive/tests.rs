@@ -36,9 +36,33 @@ fn a_small_past_is_read_whole_with_late_messages_at_their_place_in_the_log() {
     cluster.send("a.2", 0, "{}", minutes(&[2, 16]));
     let request = |name: &str| PastRequest { subscription: name.into(), from, until: from + HOUR / 3, slot: HOUR / 12 };
     let mut taken = [0; 3];
-    let pasts =
-        archive(&cluster).pasts(&["^a", "a.2", "b"].map(request), &mut |place, batch| taken[place] += batch.len());
+    let pasts = archive(&cluster).pasts(&["^a", "a.2", "b"].map(request), &mut |place, messages| match messages {
+        PastMessages::Batch(batch) => taken[place] += batch.len(),
+        PastMessages::StartOver => panic!("past {place} is small"),
+    });
     let counts: Vec<_> = pasts.unwrap().into_iter().map(|past| past.unwrap().counts).collect();
     assert_eq!(counts, [[9, 0, 2, 1], [1, 0, 0, 1], [0; 4]]);
     assert_eq!(taken, [13, 2, 0]);
+}
+
+#[test]
+fn a_past_that_is_far_larger_than_its_newest_messages_suggest_is_not_read_whole() {
+    let cluster = Cluster::with(&[("shrunk", 1), ("small", 1)]);
+    let from: Micros = 480_000 * HOUR;
+    cluster.send("shrunk", 0, &"x".repeat(952), vec![from; 1_000]);
+    cluster.send("shrunk", 0, "{}", vec![from; 20]);
+    cluster.send("small", 0, "{}", vec![from; 20]);
+    let mut archive = archive(&cluster);
+    archive.past_bytes = 100_000;
+    let request = |name: &str| PastRequest { subscription: name.into(), from, until: from + HOUR, slot: HOUR };
+    let mut kept = [0; 2];
+    let mut forgotten = [0; 2];
+    let pasts = archive.pasts(&["shrunk", "small"].map(request), &mut |place, messages| match messages {
+        PastMessages::Batch(batch) => kept[place] += batch.len(),
+        PastMessages::StartOver => forgotten[place] = std::mem::take(&mut kept[place]),
+    });
+    // This broker cannot count by offsets, so no sample follows.
+    let counts: Vec<_> = pasts.unwrap().into_iter().map(|past| past.unwrap().counts).collect();
+    assert_eq!(counts, [vec![], vec![20]]);
+    assert_eq!((kept, forgotten), ([0, 20], [200, 0]));
 }
