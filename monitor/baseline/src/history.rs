@@ -69,6 +69,11 @@ impl History {
         self.values.is_empty()
     }
 
+    /// In seconds.
+    pub fn start(&self) -> i64 {
+        self.first * self.period
+    }
+
     /// The index after the last.
     pub fn end(&self) -> i64 {
         self.first + self.values.len() as i64
@@ -76,6 +81,13 @@ impl History {
 
     pub fn days(&self) -> i64 {
         self.values.len() as i64 * self.period / DAY
+    }
+
+    /// Whether its values add up to less than this, and lie on fewer days than a basis needs.
+    pub fn has_little(&self, sum: f32) -> bool {
+        let days = self.values.chunks((DAY / self.period) as usize);
+        let busy_days = days.filter(|day| day.iter().any(|value| *value > 0.0)).count() as i64;
+        busy_days < LEAST_DAYS && self.values.iter().filter(|value| **value > 0.0).sum::<f32>() < sum
     }
 
     /// The periods that it passes over stay unknown.
@@ -145,7 +157,8 @@ impl History {
         // A surprise that is going on is no rhythm.
         let Some(low) = sums.get(sums.len() / 8) else { return false };
         let high = sums[sums.len() - 1 - sums.len() / 8];
-        high - low <= 0.5 * high.abs() && (high != 0.0 || sums.last() == Some(&0.0))
+        let is_level = self.period < DAY && high != 0.0 && high - low <= 0.5 * high.abs();
+        is_level || sums.iter().all(|sum| *sum == 0.0)
     }
 
     /// The earlier days on which the periods within `reach` of this time of day are in the history, and are not all
@@ -157,10 +170,10 @@ impl History {
         reach: &Range<i64>,
         is_flat: impl FnOnce() -> bool,
     ) -> ComparableDays {
-        let at = index * self.period;
+        let at = index * self.period + self.period / 2;
         let is_weekend = calendar.is_weekend(at, 0);
         let earlier_day = |days: i64| {
-            let index = (calendar.earlier(at, days) + self.period / 2).div_euclid(self.period);
+            let index = calendar.earlier(at, days).div_euclid(self.period);
             let span = index + reach.start..index + reach.end;
             self.get(span.clone()).filter(|values| values.iter().any(|value| !value.is_nan()))?;
             let touches = |range: &Range<i64>| overlap(range, &span);

@@ -15,6 +15,7 @@ use crate::settings::{DAY, HOUR};
 /// an odd afternoon is one incident.
 const BACK_WITHIN: f64 = 0.3;
 const BACK_FOR: i64 = HOUR;
+const SHORT_DROP: i64 = 9 * HOUR;
 /// A surprise that lasts this long is the new level.
 const NORMAL_AFTER: i64 = 3 * DAY;
 /// For this long after a new level is accepted, the old one is usual too.
@@ -151,7 +152,15 @@ impl Series {
         let is_back = comparison.excess[usize::from(episode.is_high)] < BACK_WITHIN && (episode.is_high || !is_empty);
         episode.back_since = is_back.then(|| episode.back_since.unwrap_or(at));
         if episode.back_since.is_some_and(|since| episode.is_outage || at - since >= BACK_FOR) {
-            self.episode = None;
+            self.end(at);
+        }
+    }
+
+    /// Ends the surprise, if there is one.
+    pub fn end(&mut self, at: i64) {
+        // A short drop is no closed day, also in the first week.
+        if let Some(Episode { from, .. }) = self.episode.take().filter(|it| !it.is_high && at - it.from < SHORT_DROP) {
+            self.history.mark_surprise(self.indexes(&(from..at)));
         }
     }
 
@@ -167,8 +176,9 @@ impl Series {
         }
         let Episode { from, since, is_outage, .. } = *episode;
         // In the first week, a weekday that differs from the others looks like a surprise, and must be learned.
-        if self.history.days() >= 7 {
-            self.history.mark_surprise(self.indexes(&(from..until)));
+        let unusual_from = from.max(self.history.start() + 7 * DAY);
+        if unusual_from < until {
+            self.history.mark_surprise(self.indexes(&(unusual_from..until)));
         }
         if until - since >= NORMAL_AFTER && !is_outage {
             self.accept(since..until);

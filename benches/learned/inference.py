@@ -1,6 +1,6 @@
 """How quiet the contracts of `stipule infer` are on the next month of real traffic: New York's departures of 2013.
 
-    benches/inference [--month N] [--split dest|carrier,origin|...] [--loose] [--keep FOLDER]
+    benches/learned/run inference [--month N] [--split dest|carrier,origin|...] [--loose] [--keep FOLDER]
 
 The flights, with all 19 columns, are split into the 30 largest topics. Contracts are inferred from one month, and
 backtested on the next: alone, so that learned objectives start anew, and after the month that they came from.
@@ -24,9 +24,8 @@ BLIZZARD = ("2013-02-08", "2013-02-09")
 STORM = 0.08
 
 
-def stipule(*arguments: str | Path, variable: str = "STIPULE") -> str:
-    binary = os.environ.get(variable) or os.environ["STIPULE"]
-    done = subprocess.run([binary, *arguments], capture_output=True, text=True, check=False)
+def stipule(*arguments: str | Path) -> str:
+    done = subprocess.run([os.environ["STIPULE"], *arguments], capture_output=True, text=True, check=False)
     if done.returncode not in (0, 1):
         raise SystemExit(done.stderr)
     return done.stdout
@@ -43,8 +42,8 @@ def incidents(contracts: Path, files: list[Path], month: int) -> list[tuple[str,
     """The day and the objective of each that opened in the month. A topic is replayed alone, so its end is no outage."""
     found = []
     for file in files:
-        arguments = ["backtest", contracts / f"{file.stem}.yaml", "--input", file, "--format", "json"]
-        for incident in json.loads(stipule(*arguments, variable="STIPULE_BACKTEST"))["incidents"]:
+        arguments: list[str | Path] = ["backtest", contracts / f"{file.stem}.yaml", "--input", file, "--format", "json"]
+        for incident in json.loads(stipule(*arguments))["incidents"]:
             opened = pd.Timestamp(incident["opened_at"]).tz_convert(ZONE)
             if opened.month == month:
                 found.append((str(opened.date()), incident["slo"]))
