@@ -50,7 +50,7 @@ impl Server {
 fn a_band_and_its_counts_go_on_through_kills_and_edits() {
     on_deep_stack(|| {
         let mut server = taught(|_| true);
-        assert_eq!(server.volume(), json!(["ok", 360.0, 360.0]));
+        assert_eq!(server.volume(), json!(["ok", 360, 360]));
         for (second, contract) in [(900, CONTRACT), (3_300, &CONTRACT.replace("int", "double")), (4_500, CONTRACT)] {
             server.leap_to(second - 600);
             server.checkpoint();
@@ -60,7 +60,7 @@ fn a_band_and_its_counts_go_on_through_kills_and_edits() {
             server.leap_to(second + 120);
             server.load(&format!("{contract}\nowner: someone"));
             server.leap_to(second + 360);
-            assert_eq!(server.volume(), json!(["ok", 360.0, 360.0]), "at {second}");
+            assert_eq!(server.volume(), json!(["ok", 360, 360]), "at {second}");
         }
         assert!(server.monitor().lessons(START).is_empty());
         assert_eq!(server.incidents(), []);
@@ -77,7 +77,7 @@ fn a_silence_pages_once_and_is_found_in_a_backlog_too() {
                 server.cluster.lock().now += 2_700 * SECOND;
                 server.load(CONTRACT);
             }
-            server.leap_to(2_760);
+            server.leap_to(2_940);
             let both = ["sla.freshness", "sla.volume"].map(|slo| (slo.to_owned(), Severity::Critical));
             assert_eq!(server.severities(), both);
             assert_eq!(server.incidents()[0].1, 900);
@@ -96,7 +96,7 @@ fn a_broker_outage_is_no_silence() {
         server.cluster.lock().is_down = false;
         server.leap_to(6_000);
         assert!(server.incidents().iter().all(|(slo, ..)| slo == "source.readable"), "{:?}", server.incidents());
-        assert_eq!(server.volume(), json!(["ok", 360.0, 360.0]));
+        assert_eq!(server.volume(), json!(["ok", 360, 360]));
     });
 }
 
@@ -115,6 +115,6 @@ fn a_drop_warns_until_it_is_called_normal() {
         server.stop();
         server.load(CONTRACT);
         server.leap_to(6_000);
-        assert_eq!((server.volume(), server.incidents().len()), (json!(["ok", 120.0, 360.0]), 1));
+        assert_eq!((server.volume(), server.incidents().len()), (json!(["ok", 120, 360]), 1));
     });
 }
