@@ -43,7 +43,8 @@ impl Scale {
     pub fn even(self, value: f64) -> f64 {
         match self {
             Self::Total { each, .. } => (value / each).abs().sqrt().copysign(value),
-            Self::Share { .. } => value.clamp(0.0, 1.0).sqrt().asin(),
+            // That all of a few are NULL says less than the angle of 100% would.
+            Self::Share { of } => (value.clamp(0.0, 1.0) * of / (of + 1.0)).sqrt().asin(),
             Self::Delay => (SHORT_DELAY + value.max(0.0)).ln(),
             Self::Number { .. } => value,
         }
@@ -52,7 +53,9 @@ impl Scale {
     pub fn value(self, even: f64) -> f64 {
         match self {
             Self::Total { each, .. } => even * even.abs() * each,
-            Self::Share { .. } => even.clamp(0.0, std::f64::consts::FRAC_PI_2).sin().powi(2),
+            Self::Share { of } => {
+                (even.clamp(0.0, std::f64::consts::FRAC_PI_2).sin().powi(2) * (of + 1.0) / of).min(1.0)
+            }
             Self::Delay => (even.exp() - SHORT_DELAY).max(0.0),
             Self::Number { .. } => even,
         }

@@ -149,6 +149,10 @@ impl Alerts {
         let ObjectiveAt { of, slo_status, at, .. } = moment;
         let slo = &slo_status.objective.slo;
         if !watches.open.contains_key(slo) {
+            // What is all but over when it is first seen, as in a topic's past, is no news.
+            if slo_status.is_recovering {
+                return;
+            }
             // A deadline is exact. A share may have been failing for long before it crossed its threshold.
             let deadline = slo_status.since.filter(|_| slo_status.objective.measure == Measure::Age);
             let since = *watches.pending.entry(slo.clone()).or_insert(deadline.unwrap_or(at).min(at));

@@ -39,7 +39,7 @@ fn null_onsets(per_slot: f64, share: impl Fn(Minute) -> f64) -> Vec<i64> {
 
 #[test]
 fn a_field_that_vanishes_is_found_at_any_rate_and_chance_is_not() {
-    for (per_slot, usual) in [(200.0, 0.0), (200.0, 0.9), (5.0, 0.01), (5.0, 0.3), (0.2, 0.02)] {
+    for (per_slot, usual) in [(200.0, 0.0), (200.0, 0.9), (5.0, 0.01), (5.0, 0.3), (3.0, 0.7), (0.2, 0.02)] {
         let share = |minute: Minute| if minute.is(30, 8.0..20.0) { 1.0 } else { usual };
         assert_eq!(null_onsets(per_slot, share), [30], "{per_slot} {usual}");
     }
