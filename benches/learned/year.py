@@ -49,7 +49,9 @@ class Year:
         return np.asarray(np.exp(np.interp(self.minute / minutes, np.arange(len(knots)), knots)))
 
     def hours(self, first: float, last: float, jitter: float = 0) -> Series:
-        return np.asarray((self.hour >= first + self.each_day(jitter)) & (self.hour < last + self.each_day(jitter)), float)
+        return np.asarray(
+            (self.hour >= first + self.each_day(jitter)) & (self.hour < last + self.each_day(jitter)), float
+        )
 
     def office(self, jitter: float = 0) -> Series:
         return np.asarray(self.hours(8, 18, jitter) * (self.weekday < 5))
@@ -125,7 +127,10 @@ def main() -> None:
         for number, (shape, scale) in enumerate(topics):
             if shape in (sys.argv[2:] or SHAPES):
                 results.append(backtest(Path(folder), seed, number, shape, scale))
-                print("{:<20} x{}: {:>9,} messages, {} pages, {:>2} warnings".format(shape, scale, *results[-1]), flush=True)
+                print(
+                    "{:<20} x{}: {:>9,} messages, {} pages, {:>2} warnings".format(shape, scale, *results[-1]),
+                    flush=True,
+                )
     _, pages, warnings = zip(*results, strict=True)
     print(f"{len(results)} topics: {sum(pages)} pages, {sum(warnings)} warnings, at most {max(warnings)} for one topic")
     sys.exit(int(sum(pages) > 0 or max(warnings) >= 12))
