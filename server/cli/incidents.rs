@@ -80,7 +80,8 @@ fn heading(incident: &Incident) -> String {
     let by = by.map(|by| format!(" by {by}")).unwrap_or_default();
     let subject = incident.subject();
     let status = incident.status();
-    one_line(&format!("incident {id}, {subject} {slo} ({}): {status}{by}", severity.name()), 600)
+    let normal = if incident.called_normal_at.is_some() { ", and called normal" } else { "" };
+    one_line(&format!("incident {id}, {subject} {slo} ({}): {status}{by}{normal}", severity.name()), 600)
 }
 
 fn print_one(incident: &Incident) -> std::io::Result<()> {

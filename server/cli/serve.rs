@@ -58,6 +58,6 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitStatus> {
         learn: arguments.learn,
         threads: threads(arguments.threads),
     };
-    service::run(options, &service::Silent, crate::api::serve)?;
+    service::run(options, &service::Logger, crate::api::serve)?;
     Ok(ExitStatus::Holds)
 }

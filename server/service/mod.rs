@@ -31,7 +31,7 @@ use stipule_engine::Workers;
 use stipule_monitor::alerts::{Alerts, Notification};
 use stipule_monitor::contracts::{Definitions, RunOptions};
 use stipule_monitor::snapshot::StatusSnapshot;
-use stipule_monitor::text::counted;
+use stipule_monitor::text::{counted, one_line};
 use stipule_rules::LoadOptions;
 use stipule_source::kafka::Start;
 use tokio::net::TcpListener;
@@ -72,9 +72,16 @@ pub trait ServiceListener: Sync {
     fn notified(&self, _notification: &Notification) {}
 }
 
-pub struct Silent;
+/// Logs what no receiver is told.
+pub struct Logger;
 
-impl ServiceListener for Silent {}
+impl ServiceListener for Logger {
+    fn notified(&self, notification: &Notification) {
+        if notification.to.receiver.is_none() && notification.to.consumer.is_none() {
+            tracing::info!("{}", one_line(&notification.title(), 1_000));
+        }
+    }
+}
 
 impl Options {
     fn run_options(&self) -> RunOptions {

@@ -127,7 +127,7 @@ def test_no_page_has_a_barrier(new_tab, demo, options):
 def test_the_overview_is_searched_by_keyboard(tab):
     tab.open()
     names = region(tab, "All contracts").get_by_role("row").get_by_role("link")
-    expect(names).to_have_count(3)
+    expect(names).to_have_count(4)
     tab.page.keyboard.type("/WAREHOUSE oncall")
     expect(names).to_have_text(["shipments"])
     tab.page.keyboard.press("Enter")

@@ -127,6 +127,11 @@ impl History {
         Some(sum).filter(|sum| !sum.is_nan())
     }
 
+    /// Whether any of the last so many periods was part of a surprise.
+    pub fn was_surprised_within(&self, periods: i64) -> bool {
+        self.surprises.last().is_some_and(|last| last.end > self.end() - periods)
+    }
+
     pub fn mark_surprise(&mut self, mut range: Range<i64>) {
         while let Some(last) = self.surprises.pop_if(|last| last.end >= range.start) {
             range = range.start.min(last.start)..range.end.max(last.end);

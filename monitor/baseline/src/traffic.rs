@@ -33,12 +33,14 @@ pub struct Arrivals {
     pub times: Option<[i64; 2]>,
 }
 
-/// The windows over which messages are counted. The shortest only tells of bursts and outages.
+/// The windows over which messages are counted. The shortest only tells of bursts and outages, and four hours only
+/// of a drop that an hour has too few messages to show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Span {
     Quarter,
     Hour,
+    FourHours,
     Day,
 }
 
@@ -47,6 +49,7 @@ impl Span {
         match self {
             Self::Quarter => Window { length: PER_HOUR / 4, slack: PER_HOUR },
             Self::Hour => Window { length: PER_HOUR, slack: PER_HOUR },
+            Self::FourHours => Window { length: 4 * PER_HOUR, slack: PER_HOUR },
             Self::Day => Window { length: 24 * PER_HOUR, slack: BATCH_SLACK },
         }
     }
@@ -56,7 +59,7 @@ impl Span {
 pub struct Traffic {
     series: Series,
     /// By [`Span`].
-    errors: [PastErrors; 3],
+    errors: [PastErrors; 4],
     silence: Silence,
     /// The window in which the last surprise was found.
     span: Span,
@@ -66,7 +69,7 @@ pub struct Traffic {
     day_variation: Option<f64>,
     #[serde(skip)]
     was_overdue: bool,
-    readings: [Option<Reading>; 3],
+    readings: [Option<Reading>; 4],
 }
 
 impl Default for Traffic {
@@ -79,7 +82,7 @@ impl Default for Traffic {
             telling_at: 0,
             day_variation: None,
             was_overdue: false,
-            readings: [None; 3],
+            readings: [None; 4],
         }
     }
 }
@@ -209,26 +212,38 @@ impl Traffic {
             pace.zip(hour).is_some_and(|(pace, hour)| pace < hour.band.usual / 2.0 || pace > hour.range.high);
         self.errors[Span::Quarter as usize].move_to(until);
         let quarter = stands_out.then(|| self.compare(&calendar, until, Span::Quarter, settings)).flatten();
+        let four_hours =
+            (until % (HOUR / 2) == 0).then(|| self.compare(&calendar, until, Span::FourHours, settings)).flatten();
         let day = (until % HOUR == 0).then(|| self.compare(&calendar, until, Span::Day, settings)).flatten();
         if hour.is_some_and(|hour| hour.band.low > TELLING_LOW * hour.band.usual) {
             self.telling_at = until;
         }
+        let hour_tells_little = hour.is_some_and(|hour| hour.band.low < TELLING_LOW * hour.band.usual);
         let day_tells_more = self.is_sparse(until);
-        let own = if self.span == Span::Day { day } else { hour };
+        let own = match self.span {
+            Span::Day => day,
+            Span::FourHours => four_hours,
+            Span::Hour | Span::Quarter => hour,
+        };
         let quarter_is_odd = self.span == Span::Quarter && quarter.is_some_and(|it| it.surprise().is_some());
         if let Some(own) = own.filter(|_| !self.silence.is_overdue() && !quarter_is_odd) {
             self.series.end_if_back(until, &own, Scale::COUNT);
         }
-        for (span, comparison) in [(Span::Hour, hour), (Span::Quarter, quarter), (Span::Day, day)] {
+        for (span, comparison) in
+            [(Span::Hour, hour), (Span::Quarter, quarter), (Span::FourHours, four_hours), (Span::Day, day)]
+        {
             let Some(comparison) = comparison else { continue };
             let Some(is_high) = comparison.surprise() else { continue };
-            let is_outage = span != Span::Day && self.is_nearly_nothing(&comparison, span);
+            let is_outage = matches!(span, Span::Hour | Span::Quarter) && self.is_nearly_nothing(&comparison, span);
             let going_on = self.series.surprise();
+            // A long window still holds an incident that is over.
+            let is_news = going_on.is_none() && !self.series.history.was_surprised_within(span.window().length);
             let is_told = match span {
                 Span::Quarter if is_high => going_on.is_none(),
                 Span::Quarter => is_outage && going_on.is_none_or(|surprise| !surprise.is_outage),
                 Span::Hour => !self.silence.is_overdue() && (is_high || !self.may_be_pause(Span::Hour)),
-                Span::Day => day_tells_more && going_on.is_none(),
+                Span::FourHours => !is_high && is_news && hour_tells_little && !self.may_be_pause(span),
+                Span::Day => day_tells_more && is_news,
             };
             if is_told {
                 self.series.begin(until - span.window().length * SLOT..until, is_high, is_outage);

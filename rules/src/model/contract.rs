@@ -25,6 +25,8 @@ pub struct Contract {
     pub mode: Mode,
     pub source: Source,
     pub unknown_fields: UnknownFields,
+    /// Only the values of declared fields are shown, and the headers that tell of the producer.
+    pub mask_undeclared: bool,
     pub fields: Vec<Field>,
     /// Paths of fields, each of which a reader has made required.
     pub primary_key: Vec<String>,

@@ -78,9 +78,9 @@ fn shares_messages_with(pattern: &str) -> impl Fn(&str) -> bool {
 impl Pii {
     pub fn by_topic<'a>(contracts: impl IntoIterator<Item = &'a Contract>) -> HashMap<String, Arc<Self>> {
         let mut topics = HashMap::<_, Vec<_>>::new();
-        let mut learned = BTreeSet::new();
+        let mut unreviewed = BTreeSet::new();
         for contract in contracts {
-            learned.extend(contract.is_learned.then(|| contract.topic()));
+            unreviewed.extend((contract.is_learned || contract.mask_undeclared).then(|| contract.topic()));
             let own = contract.all_fields().into_iter().filter(|(_, field)| field.pii);
             topics.entry(contract.topic()).or_default().extend(own.map(|(path, _)| path));
         }
@@ -92,7 +92,7 @@ impl Pii {
                 all.entry(other).or_default().extend(own.iter().cloned());
             }
         }
-        let own = |topic, paths| Arc::new(Self { is_unreviewed: learned.contains(topic), ..Self::at(paths) });
+        let own = |topic, paths| Arc::new(Self { is_unreviewed: unreviewed.contains(topic), ..Self::at(paths) });
         all.into_iter().map(|(topic, paths)| (topic.to_owned(), own(topic, paths))).collect()
     }
 

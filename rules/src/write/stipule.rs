@@ -54,6 +54,7 @@ pub(crate) fn document(contract: &Contract) -> Value {
         "runbook": contract.runbook,
         "mode": word(stated(contract.mode)),
         "unknown_fields": word(stated(contract.unknown_fields)),
+        "mask_undeclared": stated(contract.mask_undeclared),
         "primary_key": contract.primary_key,
         "compatibility": word(stated(contract.compatibility)),
         "deprecation_started_at": contract.deprecation_started_at,

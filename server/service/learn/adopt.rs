@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::store::LearnedContracts;
 
+/// What a learned contract hides is not to show just because it has become a file.
+const KEEP_MASKS: &str = "\nmask_undeclared: true  # take this out once all PII is marked\n";
+
 #[derive(Serialize, Deserialize)]
 pub struct Adopted {
     pub topic: String,
@@ -59,7 +62,7 @@ impl LearnedContracts {
                     topic: topic.clone(),
                     contract,
                     file_name,
-                    text: learned.stored.text.clone(),
+                    text: format!("{}{KEEP_MASKS}", learned.stored.text),
                     path: None,
                 });
             }

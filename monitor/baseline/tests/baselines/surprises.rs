@@ -92,6 +92,14 @@ fn a_day_on_which_it_is_closed_hides_no_outage_on_another() {
 }
 
 #[test]
+fn a_drop_that_an_hour_cannot_show_is_found_within_four() {
+    let rate = |minute: Minute| if minute.is(22, 10.0..16.0) { 0.15 } else { 0.5 };
+    let mut simulation = Simulation::new(1);
+    assert_eq!(simulation.run(at(24, 0.0), rate).told(), [(22, "low")]);
+    assert!(simulation.incidents[0].from <= at(22, 14.0));
+}
+
+#[test]
 fn half_of_a_small_count_is_found_by_the_day() {
     let rate = |minute: Minute| if (30..32).contains(&minute.day) { 0.05 } else { 0.15 };
     assert!(matches!(Simulation::new(1).run(at(36, 0.0), rate).told()[..], [(30 | 31, "low")]));

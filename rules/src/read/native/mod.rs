@@ -32,6 +32,7 @@ const KEYS: &[&str] = &[
     "mode",
     "source",
     "unknown_fields",
+    "mask_undeclared",
     "fields",
     "primary_key",
     "rules",
@@ -109,6 +110,7 @@ fn apply(contract: &mut Contract, root: &YamlNode, loader: &mut Loader) {
     bound_paths(contract, loader);
     describe(contract, root, loader);
     set(&mut contract.unknown_fields, loader.variant(root.get("unknown_fields"), "a policy"));
+    set(&mut contract.mask_undeclared, loader.flag(root.get("mask_undeclared")));
     set(&mut contract.compatibility, loader.variant(root.get("compatibility"), "a compatibility"));
     if let Some(key) = root.get("primary_key") {
         let key = field_list(key, "primary_key", &Paths::of(contract), loader);
