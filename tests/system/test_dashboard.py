@@ -40,7 +40,7 @@ def test_the_variable_lists_the_contracts(prometheus):
     (variable,) = [variable for variable in DASHBOARD["templating"]["list"] if variable["name"] == "contract"]
     metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]).groups()
     series = wait_for(lambda: prometheus.query(metric), "a scrape")
-    assert sorted(labels[label] for labels, _ in series) == ["orders", "payments", "shipments"]
+    assert sorted(labels[label] for labels, _ in series) == ["orders", "page_views", "payments", "shipments"]
 
 
 @pytest.mark.parametrize("expression", queries("expr"))

@@ -55,7 +55,8 @@ def test_learned_objectives_start_from_what_their_topics_hold(stipule, broker):
     server = stipule.serve(stipule.folder / "contracts", "--brokers", broker.address)
     for name in "whole", "counted", "both":
         server.wait_for(lambda name=name: usual(server, name, "coupon.null_rate"), f"the usual nulls of {name}", 240)
-        assert abs(usual(server, name, "coupon.null_rate") - 0.2) < 0.02
+        # The sample of a counted topic has about 30 messages an hour, so one message moves the share by 0.03.
+        assert abs(usual(server, name, "coupon.null_rate") - 0.2) < (0.07 if name == "counted" else 0.02)
 
     for file in (stipule.folder / "contracts").iterdir():
         file.write_text(json.dumps({**json.loads(file.read_text()), "sla": {"volume": "learned"}}))

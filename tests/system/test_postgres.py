@@ -97,7 +97,7 @@ def connection(demo: Demo) -> Iterator[psycopg.Connection[Any]]:
 def test_psql_lists_and_describes(demo: Demo) -> None:
     url = address(demo.port)
     assert psql(url, r"\dt") == "".join(
-        f"public|{name}|table|stipule\n" for name in ["orders", "payments", "shipments"]
+        f"public|{name}|table|stipule\n" for name in ["orders", "page_views", "payments", "shipments"]
     )
     assert psql(url, r"\dv monitor.*") == "".join(f"monitor|{name}|view|stipule\n" for name in sorted(demo.views))
     assert psql(url, r"\d").count("\n") == demo.server.value("SELECT count(*) FROM information_schema.tables")
@@ -128,7 +128,7 @@ def test_sqlalchemy_inspects_with_its_defaults(demo: Demo, driver: str) -> None:
     engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
     inspector = sqlalchemy.inspect(engine)
     assert inspector.get_schema_names() == ["information_schema", "monitor", "public"]
-    assert sorted(inspector.get_table_names()) == ["orders", "payments", "shipments"]
+    assert sorted(inspector.get_table_names()) == ["orders", "page_views", "payments", "shipments"]
     assert sorted(inspector.get_view_names("monitor")) == sorted(demo.views)
     assert inspector.has_table("slos", "monitor") and not inspector.has_table("slos", "public")
     assert inspector.get_pk_constraint("orders")["constrained_columns"] == []
@@ -143,7 +143,7 @@ def test_sqlalchemy_inspects_with_its_defaults(demo: Demo, driver: str) -> None:
     for view, columns in demo.views.items():
         found = [(column.name, column.type.python_type) for column in metadata.tables[f"monitor.{view}"].columns]
         assert found == [(name, TYPES[kind][1]) for name, kind in columns]
-    assert sorted(pandas.read_sql("contracts", engine)["contract"]) == ["orders", "payments", "shipments"]
+    assert sorted(pandas.read_sql("contracts", engine)["contract"]) == ["orders", "page_views", "payments", "shipments"]
     emails = pandas.read_sql(sqlalchemy.select(orders.c.email).where(orders.c.email.is_not(None)).limit(3), engine)
     assert list(emails["email"]) == ["***"] * 3
 

@@ -155,5 +155,5 @@ def test_adbc_describes_and_reads_a_view(demo):
     with adbc_driver_postgresql.dbapi.connect(demo) as connection, connection.cursor() as cursor:
         cursor.execute("SELECT * FROM contracts")
         table = cursor.fetch_arrow_table()
-        assert sorted(table["contract"].to_pylist()) == ["orders", "payments", "shipments"]
+        assert sorted(table["contract"].to_pylist()) == ["orders", "page_views", "payments", "shipments"]
         assert connection.adbc_get_table_schema("contracts").names == table.column_names
