@@ -7,6 +7,11 @@ fn it_runs_anywhere_and_pages_with_blame() {
     let folder = Folder::new();
     let demo = folder.listen(&["demo"]);
     until("a page that names the release", || demo.log().contains("header app_version = 4.2.0").then_some(()));
+    // A week of page views takes a debug build a while.
+    for messages in [7_000, 14_000, 21_000] {
+        let query = format!("SELECT 1 FROM contracts WHERE contract = 'page_views' AND messages > {messages}");
+        until("more page views", || demo.rows(&query).get(0).map(drop));
+    }
     until("a learned band", || demo.log().contains("[warning] page_views: sla.volume is breached").then_some(()));
     let said = demo.log();
     assert!(

@@ -57,7 +57,7 @@ def test_each_format_gives_the_same_counts(
     contract = stipule.write("orders.yaml", Workload.contract(topic))
     server = stipule.serve(contract, config={"kafka": broker.plain(), "registry": {"url": registry.url}})
     wait_until_equal(lambda: server.violations("orders"), workload.violations)
-    assert server.messages("orders") == 2_000
+    wait_until_equal(lambda: server.messages("orders"), 2_000)
     payload = server.value("SELECT payload FROM violations WHERE rule = 'email.format' LIMIT 1")
     assert '"email":"***"' in payload
     assert '"currency":"' in payload

@@ -1,4 +1,4 @@
-//! The demo's page views: a week with days and nights for stipule to learn, a slump in the last hour, and the present.
+//! The demo's page views: a week with days and nights for stipule to learn, and a slump that began an hour ago.
 
 use std::time::Duration;
 
@@ -26,14 +26,14 @@ fn now() -> f64 {
 
 impl Visitors {
     pub fn new() -> Self {
-        Self { chance: Rng::new(), began_at: now(), next_at: now() - PAST_SECONDS }
+        Self { chance: Rng::with_seed(1), began_at: now(), next_at: now() - PAST_SECONDS }
     }
 
     /// The busiest time of day is that at which the demo began.
     fn per_hour(&self) -> f64 {
         let before = self.began_at - self.next_at;
         let usual = 130.0 + 100.0 * (before / (24.0 * HOUR) * std::f64::consts::TAU).cos();
-        if (0.0..SLUMP_SECONDS).contains(&before) { usual / 4.0 } else { usual }
+        if before < SLUMP_SECONDS { usual / 5.0 } else { usual }
     }
 
     /// Writes the page views up to now, each with the time at which it happened.

@@ -130,7 +130,7 @@ def test_duckdb_lists_the_same_tables_and_reads_them(demo, mirror):
         tables = ours.sql("SHOW ALL TABLES").fetchall()
         assert tables == real.sql("SHOW ALL TABLES").fetchall()
         read = {name: ours.sql(f"FROM s.{schema}.{name} LIMIT 5").fetchall() for _, schema, name, *_ in tables}
-        assert len(read["orders"]) == 5 and len(read["contracts"]) == 3
+        assert len(read["orders"]) == 5 and len(read["contracts"]) == 4
 
 
 def test_duckdbs_filters_are_applied(demo):
@@ -140,7 +140,7 @@ def test_duckdbs_filters_are_applied(demo):
         assert ours.sql("SELECT DISTINCT email FROM s.orders WHERE email IS NOT NULL").fetchall() == [("***",)]
         (price,) = ours.sql("SELECT max(price) FROM s.orders WHERE price < 20.5 AND quantity IN (1, 2)").fetchone()
         assert 0 < price < Decimal("20.5")
-        assert ours.sql("SELECT count(*) FROM s.monitor.contracts").fetchone() == (3,)
+        assert ours.sql("SELECT count(*) FROM s.monitor.contracts").fetchone() == (4,)
 
 
 def test_asyncpg_looks_up_the_types_of_arrays(demo):
