@@ -186,7 +186,11 @@ impl PastErrors {
             let far = f64::from(self.reaches[side]) * scale.unit(middle) - sign * (end - middle);
             let margin = near.max(far) * width;
             let beyond = sign * (scale.even(value) - end);
-            if beyond > 0.0 && phase != Phase::InSurprise {
+            // While no day is left out as odd, each rise of NULLs would widen the band for the next.
+            let is_early_rise = matches!(scale, Scale::Share { .. }) && self.earlier.len() < ODD_DAY_IN;
+            if beyond > margin && phase == Phase::Judging && is_early_rise {
+                self.worst_today[side] = 0.0;
+            } else if beyond > 0.0 && phase != Phase::InSurprise {
                 let learned = if phase == Phase::Judging { beyond.min(margin) } else { beyond };
                 let error = (learned + sign * (end - middle)) / scale.unit(middle);
                 self.worst_today[side] = self.worst_today[side].max(error.min(1e6) as f32);

@@ -15,7 +15,7 @@ use crate::settings::{DAY, HOUR};
 /// an odd afternoon is one incident.
 const BACK_WITHIN: f64 = 0.3;
 const BACK_FOR: i64 = HOUR;
-const SHORT_DROP: i64 = 9 * HOUR;
+const SHORT_SURPRISE: i64 = 9 * HOUR;
 /// A surprise that lasts this long is the new level.
 const NORMAL_AFTER: i64 = 3 * DAY;
 /// For this long after a new level is accepted, the old one is usual too.
@@ -152,6 +152,11 @@ impl Series {
         let is_back = comparison.excess[usize::from(episode.is_high)] < BACK_WITHIN && (episode.is_high || !is_empty);
         episode.back_since = is_back.then(|| episode.back_since.unwrap_or(at));
         if episode.back_since.is_some_and(|since| episode.is_outage || at - since >= BACK_FOR) {
+            // Only a count has weekly jobs, which look like short peaks in the first week.
+            if !scale.is_total() && at - episode.from < SHORT_SURPRISE {
+                let from = episode.from;
+                self.history.mark_surprise(self.indexes(&(from..at)));
+            }
             self.end(at);
         }
     }
@@ -159,7 +164,9 @@ impl Series {
     /// Ends the surprise, if there is one.
     pub fn end(&mut self, at: i64) {
         // A short drop is no closed day, also in the first week.
-        if let Some(Episode { from, .. }) = self.episode.take().filter(|it| !it.is_high && at - it.from < SHORT_DROP) {
+        if let Some(Episode { from, .. }) =
+            self.episode.take().filter(|it| !it.is_high && at - it.from < SHORT_SURPRISE)
+        {
             self.history.mark_surprise(self.indexes(&(from..at)));
         }
     }

@@ -52,6 +52,14 @@ fn nulls_of_the_night_are_usual_only_at_night() {
 }
 
 #[test]
+fn rises_in_the_first_days_hide_none_of_the_next() {
+    let rises = [(3, 6.0), (3, 15.0), (4, 6.0), (4, 15.0), (7, 15.0), (8, 10.0)];
+    let share =
+        |minute: Minute| if rises.iter().any(|(day, hour)| minute.is(*day, *hour..hour + 1.5)) { 0.4 } else { 0.1 };
+    assert_eq!(null_onsets(75.0, share), rises.map(|(day, _)| day));
+}
+
+#[test]
 fn a_lasting_share_is_accepted() {
     let share = |minute: Minute| {
         if minute.is(50, 9.0..11.0) {
